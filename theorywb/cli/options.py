@@ -1,0 +1,71 @@
+"""The options that several commands share. Each is passed on to the library under its own name."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+# Lets a formula that starts with a minus sign through as an argument.
+FORMULAS = {"ignore_unknown_options": True}
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    def apply(command: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def assignments(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    """NAME=VALUE, repeated, as a dictionary."""
+    found: dict[str, str] = {}
+    for name, equals, value in (text.partition("=") for text in given):
+        if not equals or not name.strip():
+            raise click.BadParameter(f"expected NAME=VALUE, not {name + equals + value!r}.")
+        if found.setdefault(name.strip(), value) != value:
+            raise click.BadParameter(f"{name} is given two values.")
+    return found
+
+
+def writable(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
+    """Refuses an output that cannot be written before any work is done."""
+    if path is not None and not Path(path).resolve().parent.is_dir():
+        raise click.BadParameter(f"cannot write {path}: there is no folder {Path(path).parent}.")
+    if path is not None and option.name == "plot":
+        from theorywb.plotting import picture_kind
+
+        picture_kind(path)
+    return path
+
+
+def _not_an_option(context: click.Context, argument: click.Parameter, text: str | None) -> str | None:
+    if text and text.startswith("--"):
+        raise click.NoSuchOption(text, possibilities=[name for p in context.command.params for name in p.opts])
+    return text
+
+
+problem = _together(
+    click.argument("kernel", required=False, callback=_not_an_option),
+    click.option("--density", metavar="D", help='Of the inputs: "uniform(0, 1)", "normal(0, 1)"…, or a formula in x.'),
+    click.option("--domain", nargs=2, metavar="A B", help="Restrict the density to this interval."),
+    click.option("--no-normalize", "normalize", flag_value=False, default=True, help="Keep the density's mass."),
+    click.option("--set", multiple=True, metavar="NAME=VALUE", callback=assignments, help="Give a parameter a value."),
+)
+method = click.option(
+    "--method",
+    type=click.Choice(["auto", "exact", "numeric"]),
+    default="auto",
+    help="A closed form, the solver, or (auto) the first where there is one.",
+)
+digits = click.option("--digits", type=int, help="Exit with 1 unless this many are reached. Without it the aim is 10.")
+noise_variance = click.option("--noise-variance", required=True, metavar="S", help="The variance of the noise.")
+counts = click.option("--n", required=True, metavar="LIST", help="Numbers of samples, such as 10,1e6,1e30.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+plot = click.option("--plot", type=click.Path(dir_okay=False), callback=writable, help="Draw to a .png, .pdf or .svg.")
+csv = click.option("--csv", type=click.Path(dir_okay=False), callback=writable, help="Write the table as CSV.")
+outputs = _together(as_json, plot, csv)

@@ -1,0 +1,101 @@
+"""Running a command: notices and errors go to standard error, and decide the exit status."""
+
+from __future__ import annotations
+
+import json
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from theorywb.errors import InputError, NoAnswerError, Notice, Shortfall, suggestion
+
+if TYPE_CHECKING:
+    from theorywb.results import Result
+
+# In the order of the help. Each is the module of that name in this package, which defines `command`.
+COMMANDS = ("spectrum", "bounds", "rate", "derive", "simulate", "verify", "reproduce")
+
+_notices: dict[str, type[Warning]] = {}
+
+
+class Commands(click.Group):
+    """A group whose failures are one message, in JSON too if that was asked for, and never a traceback."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in COMMANDS:
+            raise InputError(f"Unknown command {cmd_name}. {suggestion(cmd_name, COMMANDS)}")
+        return import_module(f"theorywb.cli.{cmd_name}").command
+
+    def main(self, args: Sequence[str] | None = None, *more: Any, **options: Any) -> NoReturn:  # type: ignore[override]
+        args = list(sys.argv[1:] if args is None else args)
+
+        def fail(message: str, status: int) -> NoReturn:
+            click.echo(f"Error: {message}", err=True)
+            if "--json" in args:
+                click.echo(json.dumps({"error": message}))
+            sys.exit(status)
+
+        _notices.clear()
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("always", Notice)
+                warnings.showwarning = _show_notice
+                status = super().main(args or ["--help"], *more, **options | {"standalone_mode": False})
+        except click.ClickException as error:
+            fail(error.format_message(), 2)
+        except InputError as error:
+            fail(str(error), 2)
+        except NoAnswerError as error:
+            fail(str(error), 1)
+        except MemoryError:
+            fail("The computation ran out of memory.", 1)
+        except click.Abort:
+            fail("Interrupted.", 130)
+        sys.exit(status or 0)
+
+
+def _show_notice(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+    if str(message) not in _notices:
+        _notices[str(message)] = category
+        click.echo(f"Notice: {message}", err=True)
+
+
+def emit(result: Result, as_json: bool, plot: str | None = None, csv: str | None = None) -> None:
+    """Write the files that were asked for, then print the result."""
+    if plot:
+        from theorywb import plotting
+
+        plotting.save(result.plot(), plot)  # type: ignore[attr-defined]
+    if csv:
+        result.to_csv(csv)
+    if as_json:
+        click.echo(json.dumps(result.to_json() | {"notices": list(_notices)}, indent=2, allow_nan=False))
+    else:
+        from rich.console import Console
+
+        result._show(Console(width=None if sys.stdout.isatty() else 200, highlight=False))
+
+
+def digits_status(digits: int | None) -> int:
+    """The exit status: 1 if digits were asked for and missed."""
+    return int(digits is not None and Shortfall in _notices.values())
+
+
+@contextmanager
+def progress_bar(always: bool = False) -> Iterator[Callable[[str, int, int], None]]:
+    """A function (what, done, total) that draws a bar on standard error, if that is a terminal or `always`."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=not always, disable=not (always or console.is_terminal)) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda what, done, total: bar.update(task, description=what, completed=done, total=total)

@@ -1,0 +1,113 @@
+"""Quantities against the number of samples: what `bounds` and `simulate` return."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, Literal
+
+import mpmath as mp
+import numpy as np
+
+from theorywb.errors import InputError, NoAnswerError, suggestion
+from theorywb.estimate import DEFAULT_DIGITS, Estimate
+from theorywb.results import Result, Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Kind = Literal["upper", "lower", "approximation", "value", "formal"]
+
+_PANELS = ("risk and dimension", "Gibbs error and loss", "mean squared error")
+_LINE_STYLES = {"upper": "--", "lower": ":", "approximation": "-."}
+
+
+@dataclass(frozen=True)
+class Row:
+    n: int | Decimal
+    quantities: Mapping[str, Estimate | None]
+
+
+@dataclass(frozen=True, repr=False)
+class Curves(Result):
+    """One row for each n. `curves["mse"]` is a quantity over all of them, as an array Estimate.
+
+    `method` says how they were computed, `kinds` what each quantity is, and `reasons` why one is missing (None).
+    """
+
+    rows: Sequence[Row]
+    method: str
+    kinds: Mapping[str, Kind]
+    reasons: Mapping[str, str] = field(default_factory=dict)
+    title: str = ""
+    digits: int = DEFAULT_DIGITS
+
+    @property
+    def n(self) -> np.ndarray:
+        return np.array([float(row.n) for row in self.rows])
+
+    def __getitem__(self, name: str) -> Estimate:
+        if name not in self.kinds:
+            raise InputError(f"There is no quantity {name!r} here. {suggestion(name, self.kinds)}")
+        column = [found for row in self.rows if (found := row.quantities[name])]
+        if len(column) < len(self.rows):
+            raise NoAnswerError(f"{name}: {self.reasons[name]}")
+        return Estimate.stack(column)
+
+    def to_json(self) -> dict[str, Any]:
+        def entry(name: str, estimate: Estimate | None) -> Any:
+            return estimate and estimate.to_json() | {"kind": self.kinds[name]}
+
+        rows = [
+            {"n": f"{Decimal(row.n):f}", "quantities": {name: entry(name, e) for name, e in row.quantities.items()}}
+            for row in self.rows
+        ]
+        return {"method": self.method, "rows": rows, "reasons": dict(self.reasons)}
+
+    def _table(self) -> Table:
+        rows = [
+            [count_text(row.n) if i == 0 else "", name, self.kinds[name], estimate]
+            for row in self.rows
+            for i, (name, estimate) in enumerate(row.quantities.items())
+        ]
+        notes = [f"{name}: {reason}" for name, reason in self.reasons.items()]
+        return Table(["n", "quantity", "kind", "value"], rows, self.title, notes, self.digits)
+
+    def _sheet(self) -> Table:
+        return Table(["n", *self.kinds], [[row.n, *(row.quantities[q] for q in self.kinds)] for row in self.rows])
+
+    def plot(self, *others: Curves) -> Figure:
+        """Every quantity against n, beside those of `others`: simulations as points, and the rest as lines."""
+        from theorywb import plotting
+
+        drawn = [(curves, name) for curves in (self, *others) for name in curves.kinds]
+        drawn = [(curves, name) for curves, name in drawn if any(row.quantities[name] for row in curves.rows)]
+        titles = [title for title in _PANELS if any(_panel(name) == title for _, name in drawn)]
+        with plotting.panels(len(titles)) as (figure, axes):
+            for curves, name in drawn:
+                curves._draw(axes[titles.index(_panel(name))], name)
+            for panel, title in zip(axes, titles, strict=True):
+                panel.set(xscale="log", yscale="log", xlabel="$n$", title=title)
+                panel.legend()
+            figure.suptitle(plotting.literal(self.title), wrap=True, fontsize="medium")
+        return figure
+
+    def _draw(self, panel: Any, name: str) -> None:
+        points = sorted(((float(row.n), e) for row in self.rows if (e := row.quantities[name])), key=lambda p: p[0])
+        n, column = [p[0] for p in points], Estimate.stack([p[1] for p in points])
+        value, error = np.asarray(column.value, dtype=float), np.asarray(column.error, dtype=float)
+        if column.error_kind == "standard_error":
+            panel.errorbar(n, value, 2 * error, fmt="o", label=f"{name} (simulated)")
+        else:
+            panel.plot(n, value, _LINE_STYLES.get(self.kinds[name], "-"), marker="." * (len(n) < 6), label=name)
+
+
+def count_text(n: int | Decimal) -> str:
+    """A count in full while that is short, and otherwise as 1e+30."""
+    full = f"{Decimal(n):f}"
+    return full if len(full) < 9 else mp.nstr(mp.mpf(full), 12, min_fixed=0, max_fixed=0).replace(".0e", "e")
+
+
+def _panel(name: str) -> str:
+    return _PANELS[2 if "mse" in name else 1 if "gibbs" in name or "loss" in name else 0]

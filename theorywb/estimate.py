@@ -1,0 +1,200 @@
+"""A value with its error."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import mpmath as mp
+import numpy as np
+
+from theorywb.errors import InputError, Shortfall, notify
+
+ErrorKind = Literal["bound", "estimate", "standard_error"]
+
+DEFAULT_DIGITS = 10
+FLOAT_DIGITS = 15
+MAX_DIGITS = 10_000
+GUARD_DIGITS = 10
+_WEAKEST_LAST: tuple[ErrorKind, ...] = ("bound", "estimate", "standard_error")
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A number, or an array of them, with an absolute error.
+
+    `error_kind` says what the error is: a proved `bound`, an `estimate` from the disagreement of two computations, or
+    the `standard_error` of a simulation. Sums, products and quotients of scalars carry the error along.
+
+    >>> Estimate(0.123456, 2e-4, "estimate")
+    0.123 ± 0.00066
+    """
+
+    value: Any
+    error: Any
+    error_kind: ErrorKind = "estimate"
+
+    @staticmethod
+    def stack(parts: Sequence[Estimate]) -> Estimate:
+        """One array from scalars."""
+        return Estimate(np.array([p.value for p in parts]), np.array([p.error for p in parts]), _weakest(*parts))
+
+    @property
+    def digits(self) -> float:
+        """How many significant digits the error leaves, in the worst entry."""
+        if np.ndim(self.value):
+            return min((part.digits for part in self), default=float("inf"))
+        if not self.error:
+            return float("inf")
+        return max(0.0, float(mp.log10(abs(mp.mpf(self.value)) / self.error)))
+
+    def delivered(self, digits: int | None, what: str) -> Estimate:
+        """The form that users get: float64 where that holds the digits, and a notice if it has fewer than the aim."""
+        aim = aimed_digits(digits)
+        result = self
+        sizes = [abs(v) for v in np.ravel(self.value) if v]
+        if aim <= FLOAT_DIGITS and all(1e-290 < size < 1e300 for size in sizes):
+            value = np.asarray(self.value, dtype=float)
+            error = np.asarray(self.error, dtype=float) * (1 + 1e-15) + np.spacing(abs(value)) / 2 * (value != 0)
+            result = Estimate(value[()], error[()], self.error_kind)
+        elif np.ndim(self.value):
+            promote = np.frompyfunc(mp.mpmathify, 1, 1)
+            result = Estimate(promote(self.value), promote(self.error), self.error_kind)
+        if result.digits < aim:
+            notify(f"{what}: {int(result.digits)} of the {aim} digits aimed at were reached.", Shortfall)
+        return result
+
+    def to_json(self) -> Any:
+        """Decimal strings, with an error that includes the rounding to them; a list for an array."""
+        if np.ndim(self.value):
+            return [part.to_json() for part in self]
+        value, error = self._decimal(spare=2)
+        return {"value": value, "error": error, "error_kind": self.error_kind}
+
+    def text(self, digits: int | None = None) -> str:
+        """At most `digits` digits of a scalar, none that its error does not support, and the error of what is shown."""
+        if self.error_kind == "standard_error":
+            return " ± ".join(self._decimal(spare=2))
+        return " ± ".join(self._decimal(spare=0, most=digits))
+
+    def _decimal(self, spare: int, most: int | None = None) -> tuple[str, str]:
+        exact = mp.mpmathify(self.value)
+        held = FLOAT_DIGITS + 2 + int(exact.bc * 0.302)
+        shown = max(1, min(int(min(self.digits, held)) + spare + (spare == 0 and self._leads_low()), most or held))
+        with mp.workdps(held + GUARD_DIGITS):
+            text = mp.nstr(exact, shown, min_fixed=-5, max_fixed=min(shown, 16) + 1).removesuffix(".0")
+            rounding = 0 if self.error_kind == "standard_error" else abs(mp.mpf(text) - exact)
+            error = self.error + rounding
+            if not error or not mp.isfinite(error):
+                return text, "inf" if error else "0"
+            unit = mp.mpf(10) ** (mp.floor(mp.log10(error)) - 1)
+            return text, mp.nstr(mp.ceil(error / unit) * unit, 2, min_fixed=-5, max_fixed=3)
+
+    def _leads_low(self) -> bool:
+        """Whether one digit more than the relative error suggests is still worth at least twice the error."""
+        if not self.error or not self.value:
+            return False
+        place = mp.floor(mp.log10(abs(mp.mpf(self.value)))) - int(self.digits)
+        return bool(mp.mpf(10) ** place >= 2 * self.error)
+
+    def __repr__(self) -> str:
+        if np.ndim(self.value):
+            return np.array2string(np.arange(len(self)), separator=", ", formatter={"int": lambda i: repr(self[i])})
+        return self.text()
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.value, dtype=dtype, copy=copy)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __getitem__(self, index: Any) -> Estimate:
+        return Estimate(self.value[index], self.error[index], self.error_kind)
+
+    def __iter__(self) -> Iterator[Estimate]:
+        return (self[i] for i in range(len(self)))
+
+    def __add__(self, other: Any) -> Estimate:
+        other = _as_estimate(other)
+        return _rounded(self.value + other.value, self.error + other.error, self, other)
+
+    def __mul__(self, other: Any) -> Estimate:
+        other = _as_estimate(other)
+        error = abs(self.value) * other.error + abs(other.value) * self.error + self.error * other.error
+        return _rounded(self.value * other.value, error, self, other)
+
+    def __truediv__(self, other: Any) -> Estimate:
+        other = _as_estimate(other)
+        value = self.value / other.value
+        room = abs(other.value) - other.error
+        error = (self.error + abs(value) * other.error) / room if room > 0 else float("inf")
+        return _rounded(value, error, self, other)
+
+    def __neg__(self) -> Estimate:
+        return self * -1
+
+    def __sub__(self, other: Any) -> Estimate:
+        return self + _as_estimate(other) * -1
+
+    def __rsub__(self, other: Any) -> Estimate:
+        return -self + other
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+    __array_priority__ = 1
+
+
+class EstimatedArray(np.ndarray):
+    """A float array that also has an Estimate's `value`, `error` and `error_kind`. Arithmetic gives plain arrays."""
+
+    error: np.ndarray
+    error_kind: ErrorKind
+
+    def __new__(cls, estimate: Estimate) -> EstimatedArray:
+        array = np.asarray(estimate.value, dtype=float).view(cls)
+        array.error, array.error_kind = np.asarray(estimate.error, dtype=float), estimate.error_kind
+        return array
+
+    @property
+    def value(self) -> np.ndarray:
+        return self.view(np.ndarray)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return np.asarray(array)[()]
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.value[index]
+
+
+def aimed_digits(digits: int | None) -> int:
+    """The digits to aim at: those asked for, or the default."""
+    if digits is None:
+        return DEFAULT_DIGITS
+    if not isinstance(digits, int | np.integer) or not 1 <= digits <= MAX_DIGITS:
+        raise InputError(f"digits must be a whole number from 1 to {MAX_DIGITS}, not {digits!r}.")
+    return int(digits)
+
+
+def working_precision(digits: int | None) -> Any:
+    """A context in which mpmath carries the digits aimed at, and guard digits."""
+    return mp.workdps(max(aimed_digits(digits), FLOAT_DIGITS) + GUARD_DIGITS)
+
+
+def _as_estimate(number: Any) -> Estimate:
+    return number if isinstance(number, Estimate) else Estimate(number, 0, "bound")
+
+
+def _weakest(*parts: Estimate) -> ErrorKind:
+    return max((p.error_kind for p in parts), key=_WEAKEST_LAST.index, default="bound")
+
+
+def _rounded(value: Any, error: Any, *operands: Estimate) -> Estimate:
+    unit = np.finfo(float).eps if np.asarray(value).dtype == float else 2 * mp.eps
+    return Estimate(value, error + abs(value) * unit, _weakest(*operands))

@@ -1,0 +1,1 @@
+"""The formula language, kernels and densities, and their structure."""

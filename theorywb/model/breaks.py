@@ -1,0 +1,105 @@
+"""Where a function stops being smooth: read from its formula, or found from its values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from fractions import Fraction
+from itertools import combinations, islice, product
+
+import numpy as np
+import sympy as sp
+from scipy.fft import dct
+
+from theorywb.model.symbols import ScaledBesselK
+
+_MOST_BRANCHES = 64
+_MOST_SUSPECTS = 2000
+_LOBATTO = (1 - np.cos(np.linspace(0, np.pi, 17))) / 2
+
+
+def switches(expression: sp.Expr, variables: Iterable[sp.Symbol]) -> set[sp.Expr]:
+    """The parts of an expression at whose zeros alone it can fail to be analytic."""
+    found: set[sp.Expr] = set()
+    for part in sp.preorder_traversal(expression):
+        if isinstance(part, sp.Min | sp.Max):
+            found.update(a - b for a, b in combinations(part.args, 2))
+        elif isinstance(part, sp.Abs | sp.sign | sp.log) or (part.is_Pow and not _is_whole(part.exp)):
+            found.add(part.args[0])
+        elif isinstance(part, sp.besselj | sp.bessely | sp.besseli | sp.besselk | ScaledBesselK):
+            found.add(part.args[1])
+        elif isinstance(part, sp.asin | sp.acos | sp.acosh | sp.atanh):
+            found.update((part.args[0] - 1, part.args[0] + 1))
+    return {switch for switch in found if switch.has(*variables)}
+
+
+def branches(expression: sp.Expr) -> set[sp.Expr]:
+    """The smooth formulas among which the abs, sign, min and max of an expression choose."""
+    if not expression.has(sp.Abs, sp.sign, sp.Min, sp.Max):
+        return {expression}
+    if isinstance(expression, sp.sign):
+        return {sp.S.One, sp.S.NegativeOne}
+    if isinstance(expression, sp.Min | sp.Max):
+        return {branch for argument in expression.args for branch in branches(argument)}
+    if isinstance(expression, sp.Abs):
+        return {sign * branch for branch in branches(expression.args[0]) for sign in (1, -1)}
+    choices = product(*(sorted(branches(argument), key=sp.default_sort_key) for argument in expression.args))
+    return {expression.func(*arguments) for arguments in islice(choices, _MOST_BRANCHES)}
+
+
+def real_roots(polynomial: sp.Expr, variable: sp.Symbol) -> list[sp.Expr] | None:
+    """The real zeros of a polynomial, exactly where they have a short form; None for anything else."""
+    if not polynomial.is_polynomial(variable):
+        return None
+    if not (slope := polynomial.diff(variable)).has(variable):
+        return [-polynomial.xreplace({variable: sp.S.Zero}) / slope] if slope else []
+    if polynomial.is_Pow or polynomial.is_Mul:
+        factors = [factor.as_base_exp()[0] for factor in sp.Mul.make_args(polynomial)]
+        if factors != [polynomial]:
+            return [root for factor in factors for root in real_roots(factor, variable) or []]
+    if any(power.exp > 8 for power in polynomial.atoms(sp.Pow) if power.has(variable)):
+        return None
+    found = sp.roots(sp.Poly(polynomial, variable), cubics=False, quartics=False, multiple=True)
+    return [root for root in found if root.is_real] if len(found) == sp.degree(polynomial, variable) else None
+
+
+def edges(function: Callable[[np.ndarray], np.ndarray], lower: float, upper: float) -> list[sp.Expr]:
+    """The points inside an interval where a function or one of its first two derivatives jumps or blows up.
+
+    Overlapping intervals are halved for as long as a Chebyshev series fails on them; an edge is where that goes on
+    below 1e-5 of the whole. It is given as a simple fraction, or a simple fraction of π, if one lies that close.
+    """
+    length = upper - lower
+    step, index = length / 64, np.arange(63)
+    scale = 0.0
+    found: list[tuple[float, float]] = []
+    while len(index) and len(index) < _MOST_SUSPECTS:
+        x = lower + step * (index[:, None] + 2 * _LOBATTO)
+        values = np.nan_to_num(function(x), nan=0.0, posinf=0.0, neginf=0.0)
+        scale = scale or float(abs(values).max())
+        noise = 8 * np.spacing(abs(x).max(axis=1)) * np.median(abs(np.diff(values)), axis=1) / step
+        rough = index[abs(dct(values, type=1)[:, -3:]).max(axis=1) / 16 > 1e-13 * scale + noise]
+        if step < 1e-5 * length:
+            middles = lower + step * (rough + 1)
+            found = [(x, h) for x, h in found if not (abs(middles - x) < 2 * h).any()]
+            found += [
+                (float(run.mean()), step)
+                for run in np.split(middles, np.flatnonzero(np.diff(rough) > 2) + 1)
+                if len(run)
+            ]
+        if step < 200 * np.spacing(max(abs(lower), abs(upper))):
+            break
+        step, index = step / 2, np.unique(2 * rough[:, None] + np.arange(3))
+    inside = [(x, h) for x, h in sorted(found) if lower + 4 * h < x < upper - 4 * h]
+    return [_recognised(x, 2 * h, length) for x, h in inside]
+
+
+def _recognised(x: float, tolerance: float, length: float) -> sp.Expr:
+    for unit in (sp.S.One, sp.pi):
+        fraction = Fraction(x / float(unit)).limit_denominator(max(1, int(min(1e4, 100 / length + 1000))))
+        if abs(fraction * float(unit) - x) <= tolerance:
+            return sp.Rational(fraction.numerator, fraction.denominator) * unit
+    return sp.Rational(x)
+
+
+def _is_whole(exponent: sp.Expr) -> bool:
+    return bool(exponent.is_Integer and exponent >= 0)

@@ -1,0 +1,210 @@
+"""Covering an interval with panels on which a function is resolved, wherever its mass lies and at whatever scale."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import sympy as sp
+
+from theorywb.errors import InputError
+from theorywb.estimate import Estimate
+from theorywb.model import breaks
+from theorywb.model.line_function import LineFunction
+from theorywb.model.mesh import Mesh
+from theorywb.model.quadrature import gauss, unresolved
+
+NODES = 24
+_MOST_PANELS = 600
+_SCAN = 10.0 ** np.arange(-70, 70.1, 0.5)
+# The edges of geometric panels, as logarithms of the distance from a site in units of its scale.
+_OUTWARD = np.array([0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 160, 192, 224, 256.0])
+_INWARD = -np.array([0, 2, 6, 12, 20, 32, 48, 72, 104, 152, 216, 300, 400, 520, 660.0])
+
+
+class DivergentError(InputError):
+    """An integral is infinite; `where` is the point, or the infinity, that makes it so."""
+
+    def __init__(self, what: str, where: object) -> None:
+        self.where = f"{where}".replace("oo", "inf")
+        super().__init__(f"The {what} is not integrable: its integral diverges near x = {self.where}.")
+
+
+@dataclass(frozen=True)
+class Cover:
+    """A mesh, the function's values at its Gauss nodes, the integral, and the sites that the mesh was built around."""
+
+    mesh: Mesh
+    values: np.ndarray
+    integral: Estimate
+    kinks: frozenset[sp.Expr]
+    singular: frozenset[sp.Expr]
+
+    @property
+    def masses(self) -> np.ndarray:
+        """The integral over each panel."""
+        nodes, weights = gauss(NODES)
+        return (self.values * self.mesh.jacobian(nodes)) @ weights
+
+
+def cover(
+    function: LineFunction,
+    lower: sp.Expr,
+    upper: sp.Expr,
+    kinks: Iterable[sp.Expr] = (),
+    singular: Iterable[sp.Expr] = (),
+) -> Cover:
+    """Resolve a function between two exact ends. Panels also end at the given `kinks`, and crowd at `singular` ones."""
+    own, complete = function.kinks()
+    points = {point for point in (*own, *kinks, *singular) if lower < point < upper}
+    found = _cover(function, lower, upper, points, set(singular))
+    if complete:
+        return found
+    mass = abs(found.masses)
+    ends = found.mesh[mass > 1e-17 * mass.sum()].points(np.array([0.0, 1.0])) if mass.any() else np.zeros((0, 2))
+    if len(ends):
+        ends[:, 0], ends[:, 1] = np.maximum(ends[:, 0], -1e8), np.minimum(ends[:, 1], 1e8)
+        bulk = ends[(mass > 1e-4 * mass.sum())[mass > 1e-17 * mass.sum()]]
+        reach = 4 * np.ptp(bulk)
+        span = max(ends.min(), bulk.min() - reach), min(ends.max(), bulk.max() + reach)
+        new = {p for p in breaks.edges(function, *span) if all(abs(p - q) > 1e-9 * reach for q in points)}
+        if new:
+            return _cover(function, lower, upper, points | new, set(singular))
+    return found
+
+
+def _cover(function: LineFunction, lower: sp.Expr, upper: sp.Expr, kinks: set, singular: set) -> Cover:
+    sites = _sites(function, lower, upper, kinks)
+    panels: list[tuple[sp.Expr, float, float, bool]] = []
+    beyond = 0.0
+    for left, right in pairwise(sites):
+        reach = float(right - left) / 2
+        for site, side, far in ((left, 1, right), (right, -1, left)):
+            if site.is_infinite:
+                continue
+            scale = _scale(function, site, side, reach)
+            crowd = site in singular or (site in (lower, upper, *kinks) and is_singular(function, site, side * scale))
+            if crowd:
+                singular = singular | {site}
+            arm = list(_arm(scale, reach, function.closest(site) if crowd else 0))
+            laid = [(site, a, b, kind) if side > 0 else (site, -b, -a, kind) for a, b, kind in arm]
+            if crowd:
+                beyond += _beyond(function, site, side * arm[0][0], 4.0, site)
+            if far.is_infinite:
+                beyond += _beyond(function, site, side * arm[-1][1], 1 / 4, far)
+            panels += laid[::side]
+    mesh, values, doubt = _resolve(function, Mesh.of(panels))
+    nodes, weights = gauss(NODES)
+    terms = values * mesh.jacobian(nodes) * weights
+    integral = Estimate(float(terms.sum()) + beyond, abs(beyond) / 4 + doubt + 5e-16 * float(abs(terms).sum()))
+    return Cover(mesh, values, integral, frozenset(kinks), frozenset(singular))
+
+
+def _sites(function: LineFunction, lower: sp.Expr, upper: sp.Expr, kinks: set) -> list[sp.Expr]:
+    """The ends, the kinks, and those landmarks whose features are too narrow to be seen from them."""
+    sites = [lower, *kinks, upper]
+    if function.expr is not None and not function.expr.free_symbols:
+        landmarks = []
+    else:
+        landmarks = [
+            point for point in (*function.landmarks(), *_peak(function, lower, upper)) if lower < point < upper
+        ]
+    room = {point: float(min(point - lower, upper - point)) for point in landmarks}
+    scales = {point: min(_scale(function, point, side, room[point]) for side in (1, -1)) for point in landmarks}
+    for point in sorted(landmarks, key=lambda point: (scales[point], abs(float(point)))):
+        if all(abs(float(point - site)) > 4 * scales[point] for site in sites):
+            sites.append(point)
+    if all(site.is_infinite for site in sites):
+        sites.append(sp.S.Zero)
+    return sorted(sites, key=lambda site: site.evalf(40))
+
+
+def _peak(function: LineFunction, lower: sp.Expr, upper: sp.Expr) -> list[sp.Expr]:
+    """The highest point of a callable on a fine grid, since it has no formula to show its landmarks."""
+    if function.expr is not None:
+        return []
+    a, b = float(lower), float(upper)
+    x = (
+        np.linspace(a, b, 20001)
+        if np.isfinite(b - a)
+        else np.sinh(np.linspace(*np.arcsinh(np.clip([a, b], -1e12, 1e12)), 200001))
+    )
+    height = np.nan_to_num(abs(function(x[1:-1])), nan=0.0, posinf=0.0)
+    top = int(height.argmax())
+    return [sp.Rational(f"{x[top + 1]:.12g}")] if 0 < top < len(height) - 1 and height[top] > height[top + 1] else []
+
+
+def _scale(function: LineFunction, site: sp.Expr, side: int, reach: float) -> float:
+    """The distance from a site, on one side, of the function's first feature: a peak of its mass, or a levelling off."""
+    distance = _SCAN[(_SCAN < reach / 2) & (_SCAN > 1e3 * function.closest(site))]
+    if len(distance) < 3 or (function.expr is not None and not function.expr.free_symbols):
+        return reach if np.isfinite(reach) else 1.0
+    values = np.clip(np.nan_to_num(function.near(site, side * distance)), -1e200, 1e200)
+    mass, change = abs(values) * distance, abs(values - values[0])
+    features = (mass[1:] < mass[:-1]) & (mass[:-1] > 0)
+    if change[2] <= 1e-6 * abs(values[0]):
+        features |= (change[1:] < 1.05 * change[:-1]) & (change[:-1] > 1e-11 * abs(values[0]))
+    if features.any():
+        return float(distance[features.argmax()])
+    return reach if np.isfinite(reach) else max(1.0, abs(float(site)))
+
+
+def is_singular(function: LineFunction, site: sp.Expr, scale: float) -> bool:
+    """Whether the function fails to look like a polynomial even very close to a site, on the side of the scale's sign."""
+    values = function.near(site, scale * 2.0**-20 * gauss(NODES)[0])
+    return not np.isfinite(values).all() or bool(unresolved(values) > 1e-9 * abs(values).max())
+
+
+def _arm(scale: float, reach: float, closest: float) -> Iterator[tuple[float, float, bool]]:
+    """The panels on one side of a site, as distances from it. A singular site is approached no nearer than `closest`."""
+    scale = reach if scale > reach / 3 else scale
+    if closest:
+        inner = [d for d in scale * np.exp(_INWARD) if d > 8 * closest] or [scale]
+        yield from ((a, b, True) for a, b in pairwise([max(closest, inner[-1] * 1e-60), *inner[::-1]]))
+    else:
+        yield 0.0, scale, False
+    outer = [d for d in scale * np.exp(_OUTWARD) if d < reach / 1.5] + [reach] * bool(scale < reach < np.inf)
+    yield from ((a, b, True) for a, b in pairwise(outer))
+
+
+def _beyond(function: LineFunction, site: sp.Expr, last: float, inward: float, limit: sp.Expr) -> float:
+    """The integral between the last panel and a singular point or infinity, from the power law that leads there."""
+    offsets = last * inward ** np.array([0.0, 8.0])
+    edge, inside = np.nan_to_num(function.near(site, offsets) * abs(offsets), nan=0.0, posinf=np.inf)
+    if abs(edge) < 1e-100:
+        return 0.0
+    decay = np.log(abs(inside / edge)) / (8 * abs(np.log(inward))) if np.isfinite(edge) and inside else 0.0
+    if decay < 0.009:
+        raise DivergentError(function.what, limit)
+    return float(edge / decay)
+
+
+def _resolve(function: LineFunction, mesh: Mesh) -> tuple[Mesh, np.ndarray, float]:
+    """Halve panels until the function is a polynomial on each. Returns the mesh, the values, and the doubt that is left."""
+    nodes, weights = gauss(NODES)
+    values = function.on(mesh, nodes)
+    for _ in range(60):
+        if function.expr is None:  # far out, a callable overflows to inf·0 where it has long been 0
+            values[np.isnan(values) & (abs(mesh.offsets(nodes)) > 1e20)] = 0
+        if not np.isfinite(values).all():
+            middle = abs(mesh.points(nodes)[~np.isfinite(values)])
+            where = mesh.points(nodes)[~np.isfinite(values)][middle.argmin()]
+            if np.isnan(values).any():
+                raise InputError(
+                    f"The {function.what} has no real value at x = {where:.4g}. Restrict it with --domain."
+                )
+            raise DivergentError(function.what, f"{where:.4g}")
+        terms = values * mesh.jacobian(nodes)
+        doubt = unresolved(terms)
+        rough = doubt > 1e-13 * (abs(terms) @ weights).sum()
+        if function.expr is None:  # below this, the rounding of x itself makes a callable's values rough
+            rough &= abs(np.diff(mesh.offsets(np.array([0.0, 1.0])))[:, 0]) > 1e-7 * abs(mesh.base)
+        if not rough.any() or len(mesh) + rough.sum() > _MOST_PANELS:
+            break
+        mesh, fresh = mesh.split(1 + rough), np.repeat(rough, 1 + rough)
+        values = np.repeat(values, 1 + rough, axis=0)
+        values[fresh] = function.on(mesh[fresh], nodes)
+    total = (abs(terms) @ weights).sum()
+    return mesh, values, float(doubt[doubt > 1e-13 * total].sum())

@@ -1,0 +1,224 @@
+"""The density of the inputs, on the line."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from theorywb.errors import InputError, NoClosedFormError, suggestion
+from theorywb.estimate import Estimate
+from theorywb.model import formula
+from theorywb.model.cover import NODES, Cover, cover
+from theorywb.model.effort import attempt
+from theorywb.model.line_function import LineFunction
+from theorywb.model.mesh import Mesh
+from theorywb.model.named_densities import DENSITIES, Shape, is_location, named_shape, scipy_shape
+from theorywb.model.quadrature import gauss, legendre_basis, to_coefficients
+from theorywb.model.symbols import X
+
+
+@dataclass(frozen=True)
+class Density:
+    """f on [lower, upper]: its `shape`, divided by the shape's integral if `normalize`.
+
+    `unit` says that the shape is known to integrate to 1. The numerical members need every parameter to have a value.
+    """
+
+    shape: LineFunction
+    lower: sp.Expr
+    upper: sp.Expr
+    normalize: bool = True
+    unit: bool = False
+    text: str = ""
+
+    @staticmethod
+    def read(given: Any, domain: Any = None, normalize: bool = True, scope: formula.Scope | None = None) -> Density:
+        """From text, a SymPy expression, a vectorised callable or a frozen `scipy.stats` distribution."""
+        scope = scope or formula.Scope()
+        density = _whole(given, scope)
+        if domain is None:
+            return replace(density, normalize=normalize)
+        a, b = (formula.expression(end, scope) for end in domain_ends(domain))
+        lower = density.lower if (density.lower - a).is_extended_nonnegative or a is -sp.oo else a
+        upper = density.upper if (b - density.upper).is_extended_nonnegative or b is sp.oo else b
+        if a == b or (b - a).is_extended_positive is False:
+            raise InputError(f"The domain runs from {a} to {b}; its first end must be below its second.")
+        if lower == upper or (upper - lower).is_extended_positive is False:
+            raise InputError(f"The domain from {a} to {b} misses the support of the density {density.text}.")
+        unit = density.unit and (lower, upper) == (density.lower, density.upper)
+        return Density(
+            density.shape, lower, upper, normalize, unit, f"{density.text} on [{a}, {b}]".replace("oo", "inf")
+        )
+
+    @property
+    def parameters(self) -> frozenset[sp.Symbol]:
+        parts = (part for part in (self.shape.expr, self.lower, self.upper) if part is not None)
+        return frozenset(symbol for part in parts for symbol in part.free_symbols) - {X}
+
+    def substituted(self, values: Mapping[sp.Symbol, sp.Expr]) -> Density:
+        shape = self.shape if self.shape.expr is None else replace(self.shape, expr=self.shape.expr.xreplace(values))
+        return replace(self, shape=shape, lower=self.lower.xreplace(values), upper=self.upper.xreplace(values))
+
+    @cached_property
+    def expr(self) -> sp.Expr:
+        """f as an exact formula in X, valid between the ends. Raises NoClosedFormError if there is none."""
+        shape = self.shape.expr
+        if shape is None:
+            raise NoClosedFormError("The density is a callable, which has no formula to derive from.")
+        if self.unit or not self.normalize:
+            return shape
+        mass = attempt(lambda: sp.integrate(shape, (X, self.lower, self.upper), conds="none"))
+        if mass is None or mass.has(sp.Integral, sp.Piecewise, sp.oo, sp.nan, sp.zoo, sp.I, sp.exp_polar):
+            raise NoClosedFormError(f"SymPy finds no closed form for the integral of the density {self.text}.")
+        if not self.parameters and abs(float(mass) / self.shape_mass.value - 1) > 1e-9:
+            raise NoClosedFormError(f"SymPy's integral of the density {self.text} disagrees with quadrature.")
+        return shape / mass
+
+    @cached_property
+    def cover(self) -> Cover:
+        """Panels that resolve the shape. Building them is what finds a density to be negative or not integrable."""
+        try:
+            found = cover(self.shape, self.lower, self.upper)
+        except InputError:
+            probes = np.sinh(np.linspace(*np.arcsinh(np.clip([float(self.lower), float(self.upper)], -1e3, 1e3)), 201))
+            self._refuse_negative(probes[1:-1], self.shape(probes[1:-1]))
+            raise
+        self._refuse_negative(found.mesh.points(gauss(NODES)[0]), found.values)
+        if not found.integral.value > 0:
+            raise InputError(
+                f"The density {self.text} is zero wherever it was looked at. Give its range with --domain."
+            )
+        return found
+
+    def _refuse_negative(self, x: np.ndarray, values: np.ndarray) -> None:
+        negative = values < (0 if self.shape.expr is not None else -1e-14 * np.nanmax(abs(values)))
+        if negative.any():
+            where = x[negative][abs(x[negative]).argsort()[negative.sum() // 8]]
+            raise InputError(f"The density {self.text} is negative at x = {where:.4g}. Restrict it with --domain.")
+
+    @property
+    def shape_mass(self) -> Estimate:
+        return Estimate(1.0, 0.0, "bound") if self.unit else self.cover.integral
+
+    @property
+    def is_probability(self) -> bool:
+        """Whether f integrates to 1."""
+        return self.normalize or abs(self.shape_mass.value - 1) < 1e-12
+
+    @property
+    def factor(self) -> Estimate:
+        """What the shape is multiplied by to give f."""
+        return Estimate(1.0, 0.0, "bound") / self.shape_mass if self.normalize else Estimate(1.0, 0.0, "bound")
+
+    def __call__(self, x: Any) -> np.ndarray:
+        """f in doubles, 0 beyond the ends."""
+        x = np.asarray(x, dtype=float)
+        inside = (x >= float(self.lower)) & (x <= float(self.upper))
+        values = np.zeros(x.shape)
+        values[inside] = self.shape(x[inside]) * self.factor.value
+        return values
+
+    def weights(self, mesh: Mesh, count: int) -> np.ndarray:
+        """The weights that integrate against f at the `count` Gauss nodes of each panel."""
+        nodes, weights = gauss(count)
+        values = np.nan_to_num(self.shape.on(mesh, nodes), nan=0.0)
+        return np.maximum(values, 0) * mesh.jacobian(nodes) * weights * self.factor.value
+
+    def integral(self, function: LineFunction) -> Estimate:
+        """∫ g f dx. Raises InputError if it diverges."""
+        product = self.shape.times(function, function.what)
+        return cover(product, self.lower, self.upper, self.cover.kinks).integral * self.factor
+
+    def quantile(self, probability: Any) -> np.ndarray:
+        """The inverse of the distribution function: uniform random numbers go in, and inputs come out."""
+        return np.interp(probability, *self._distribution)
+
+    @cached_property
+    def _distribution(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distribution function on a grid so fine that linear interpolation is off by about 1e-7."""
+        masses = self.cover.masses
+        kept = masses > 1e-17 * masses.sum()
+        mesh, steps = self.cover.mesh[kept], 2048 if kept.sum() < 64 else 256
+        middles = (np.arange(steps) + 0.5) / steps
+        coefficients = (self.cover.values[kept] * mesh.jacobian(gauss(NODES)[0])) @ to_coefficients(NODES)
+        cells = np.maximum(coefficients @ legendre_basis(middles, NODES).T, 0)
+        cells *= (masses[kept] / cells.sum(axis=1))[:, None]
+        cumulative = np.cumsum(np.pad(cells, ((0, 0), (1, 0))))
+        return cumulative / cumulative[-1], np.maximum.accumulate(mesh.points(np.linspace(0, 1, steps + 1)).ravel())
+
+
+def domain_ends(domain: Any) -> tuple[Any, Any]:
+    if isinstance(domain, str) or not hasattr(domain, "__len__") or len(domain) != 2:
+        raise InputError(f"A domain is a pair of ends, such as (0, 1), not {domain!r}.")
+    return domain[0], domain[1]
+
+
+def named_call(tree: ast.expr) -> tuple[str, dict[str, ast.expr]] | None:
+    """The name and the arguments, if the whole formula is one named density."""
+    if isinstance(tree, ast.Name) and tree.id.lower() in DENSITIES:
+        tree = ast.Call(tree, [], [])
+    if not (isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name)):
+        return None
+    name = tree.func.id.lower()
+    if name in formula.FUNCTIONS and (name not in DENSITIES or (len(tree.args) == 1 and "'x'" in ast.dump(tree))):
+        return None
+    if name not in DENSITIES:
+        raise InputError(f"Unknown density {tree.func.id}. {suggestion(name, DENSITIES)}")
+    parameters = tuple(inspect.signature(DENSITIES[name]).parameters)
+    arguments = formula.bind(tree, name, parameters)
+    if missing := [parameter for parameter in parameters if parameter not in arguments]:
+        raise InputError(f"The density {name}({', '.join(parameters)}) lacks its {' and '.join(missing)}.")
+    return name, arguments
+
+
+def located_arguments(tree: ast.expr) -> dict[str, ast.expr]:
+    """The arguments of a named density that are locations or ends."""
+    name, arguments = named_call(tree) or ("", {})
+    return {argument: node for argument, node in arguments.items() if is_location(name, argument)}
+
+
+def _whole(given: Any, scope: formula.Scope) -> Density:
+    """The density on its whole support."""
+
+    def named(shape: Shape, text: str) -> Density:
+        return Density(LineFunction(shape[0], what=f"density {text}"), *shape[1:], unit=True, text=text)
+
+    if hasattr(given, "dist") and hasattr(given, "pdf"):
+        text = f"scipy.stats.{given.dist.name}"
+        if not np.isfinite(given.median()):
+            raise InputError(f"The parameters of {text} are not valid.")
+        if shape := scipy_shape(given, lambda number: formula.constant(number, f"A parameter of {text}")):
+            return named(shape, text)
+        lower, upper, middle = (formula.expression(x, scope) for x in (*given.support(), f"{given.median():.12g}"))
+        return Density(LineFunction(None, given.pdf, f"density {text}", (middle,)), lower, upper, unit=True, text=text)
+    if callable(given) and not isinstance(given, sp.Expr):
+        text = getattr(given, "__name__", "a callable")
+        return Density(LineFunction(None, given, f"density {text}"), -sp.oo, sp.oo, text=text)
+    text = str(given).strip()
+    if isinstance(given, str) and (call := named_call(formula.parse(given))):
+        name, arguments = call
+        return named(named_shape(name, {a: formula.build(node, scope) for a, node in arguments.items()}), text)
+    calls = dict.fromkeys(DENSITIES.keys() - formula.FUNCTIONS.keys(), _component)
+    expr = formula.expression(given, replace(scope, variables={"x": X, "x1": X}, calls=calls))
+    if expr.has(sp.oo, -sp.oo):
+        raise InputError(f"The density {text} is infinite.")
+    return Density(LineFunction(expr, what=f"density {text}"), -sp.oo, sp.oo, text=text)
+
+
+def _component(call: ast.Call, scope: formula.Scope) -> sp.Expr:
+    """A named density inside a formula, as in a mixture: its formula, switched off beyond its support."""
+    name, arguments = named_call(call) or ("", {})
+    constants = replace(scope, variables={})
+    expr, lower, upper = named_shape(name, {a: formula.build(node, constants) for a, node in arguments.items()})
+    if lower.is_finite:
+        expr = expr.xreplace({X: sp.Max(X, lower, evaluate=False)}) * (1 + sp.sign(X - lower)) / 2
+    if upper.is_finite:
+        expr = expr.xreplace({X: sp.Min(X, upper, evaluate=False)}) * (1 + sp.sign(upper - X)) / 2
+    return expr

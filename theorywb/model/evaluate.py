@@ -1,0 +1,184 @@
+"""Evaluating an expression on arrays, in doubles or in balls (Arb's numbers with a proved radius), without `eval`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
+
+import mpmath as mp
+import numpy as np
+import sympy as sp
+from flint import arb, ctx
+
+from theorywb.errors import InputError
+from theorywb.estimate import Estimate
+from theorywb.model.symbols import ScaledBesselK
+
+_SETTLING_BITS = (96, 384, 1536)
+
+
+def _special(name: str) -> Callable[..., Any]:
+    def call(*arguments: Any) -> Any:
+        from scipy import special
+
+        return getattr(special, name)(*arguments)
+
+    return call
+
+
+def _scaled_bessel(nu: Any, t: Any) -> Any:
+    at_zero = np.where(nu > 0, 2.0 ** (nu - 1) * _special("gamma")(nu), np.inf)
+    # Where t is so small that the Bessel function overflows, the product has long reached its limit.
+    return np.where(t < np.where(nu > 1, 1e-10, 1e-150), at_zero, np.exp(nu * np.log(t) - t) * _special("kve")(nu, t))
+
+
+def _scaled_bessel_ball(nu: arb, t: arb) -> arb:
+    return arb(2) ** (nu - 1) * nu.gamma() if t.is_zero() and nu > 0 else t**nu * t.bessel_k(nu)
+
+
+# For each SymPy function, its version for float arrays and its version for one ball.
+_FUNCTIONS: dict[Any, tuple[Callable[..., Any], Callable[..., Any]]] = {
+    **{getattr(sp, f): (getattr(np, f), getattr(arb, f)) for f in ("exp", "log", "sin", "cos", "tan", "sinh", "cosh")},
+    **{getattr(sp, f): (getattr(np, f), getattr(arb, f)) for f in ("tanh", "asin", "acos", "atan", "asinh", "acosh")},
+    **{getattr(sp, f): (_special(f), getattr(arb, f)) for f in ("erf", "erfc", "erfi", "gamma")},
+    sp.atanh: (np.atanh, arb.atanh),
+    sp.cot: (lambda t: 1 / np.tan(t), arb.cot),
+    sp.sec: (lambda t: 1 / np.cos(t), arb.sec),
+    sp.csc: (lambda t: 1 / np.sin(t), arb.csc),
+    sp.coth: (lambda t: 1 / np.tanh(t), arb.coth),
+    sp.sech: (lambda t: 1 / np.cosh(t), arb.sech),
+    sp.csch: (lambda t: 1 / np.sinh(t), arb.csch),
+    sp.sinc: (lambda t: np.sinc(t / np.pi), arb.sinc),
+    sp.sign: (np.sign, arb.sgn),
+    sp.Abs: (np.abs, lambda t: abs(t).nonnegative_part() if t.contains(0) else abs(t)),
+    sp.Min: (lambda *ts: reduce(np.minimum, ts), lambda *ts: reduce(arb.min, ts)),
+    sp.Max: (lambda *ts: reduce(np.maximum, ts), lambda *ts: reduce(arb.max, ts)),
+    sp.loggamma: (_special("gammaln"), arb.lgamma),
+    sp.besselj: (_special("jv"), lambda nu, t: t.bessel_j(nu)),
+    sp.bessely: (_special("yv"), lambda nu, t: t.bessel_y(nu)),
+    sp.besseli: (_special("iv"), lambda nu, t: t.bessel_i(nu)),
+    sp.besselk: (_special("kv"), lambda nu, t: t.bessel_k(nu)),
+    ScaledBesselK: (_scaled_bessel, _scaled_bessel_ball),
+}
+
+
+def _walk(expression: sp.Expr, known: dict[sp.Expr, Any], in_balls: bool) -> Any:
+    """The value of an expression, given those of its symbols; `known` collects the values of its parts."""
+    if expression in known:
+        return known[expression]
+
+    def value(part: sp.Expr) -> Any:
+        return _walk(part, known, in_balls)
+
+    if expression.is_Symbol:
+        raise InputError(f"The parameter {expression} has no value. Give it one, as in --set {expression}=1.")
+    if expression.is_Atom or (expression.is_number and not in_balls):
+        result = _atom(expression, in_balls)
+    elif expression.is_Add or expression.is_Mul:
+        result = reduce(operator.add if expression.is_Add else operator.mul, map(value, expression.args))
+    elif expression.is_Pow and expression.exp.is_Integer:
+        result = value(expression.base) ** int(expression.exp)
+    elif expression.is_Pow:
+        base = value(expression.base)
+        result = np.sqrt(base) if expression.exp is sp.S.Half else base ** value(expression.exp)
+    elif expression.func in _FUNCTIONS:
+        function = _FUNCTIONS[expression.func][in_balls]
+        result = (np.frompyfunc(function, len(expression.args), 1) if in_balls else function)(
+            *map(value, expression.args)
+        )
+    else:
+        raise InputError(f"{expression.func.__name__} is not a function of the formula language.")
+    known[expression] = result
+    return result
+
+
+def _atom(number: sp.Expr, in_balls: bool) -> Any:
+    if not number.is_Rational and not number.is_extended_real:
+        return arb.nan() if in_balls else np.float64("nan")
+    if not in_balls:
+        return np.float64(float(number))
+    if number.is_Rational:
+        return arb(int(number.p)) / int(number.q)
+    if number.is_infinite:
+        return arb(float(number))
+    with mp.workprec(ctx.prec + 10):
+        return arb(mp.mpf(number.evalf(mp.mp.dps + 2))) * arb(1, (1, -ctx.prec))
+
+
+def balls(expression: sp.Expr, values: Mapping[sp.Symbol, Any] | None = None) -> Any:
+    """The expression at flint's current precision; the values are balls or arrays of them, which broadcast."""
+    return _walk(expression, dict(values or {}), in_balls=True)
+
+
+def as_balls(numbers: Any) -> np.ndarray:
+    """Doubles, as an array of exact balls."""
+    return np.asarray(np.frompyfunc(arb, 1, 1)(np.asarray(numbers, dtype=float)), dtype=object)
+
+
+def ball_estimate(ball: arb) -> Estimate:
+    """A ball as an Estimate of mpmath numbers, without rounding."""
+    value, radius = (mp.mp.make_mpf(mp.libmp.from_man_exp(*map(int, b.man_exp()))) for b in (ball.mid(), ball.rad()))
+    return Estimate(value, radius, "bound")
+
+
+def floats(expression: sp.Expr, values: Mapping[sp.Symbol, Any]) -> np.ndarray:
+    """The expression in doubles. Where they overflow or meet 0/0, it is evaluated again by `settled`."""
+    arrays = {symbol: np.asarray(value, dtype=float) for symbol, value in values.items()}
+    shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
+    with np.errstate(all="ignore"):
+        result = np.asarray(_walk(expression, dict(arrays), in_balls=False), dtype=float)
+        if result.shape != shape or expression.is_Symbol:
+            result = np.broadcast_to(result, shape).copy()
+        if np.isfinite(result.sum()):
+            return result
+    failed = ~np.isfinite(result)
+    points = {symbol: as_balls(np.broadcast_to(array, shape)[failed]) for symbol, array in arrays.items()}
+    result[failed] = settled(expression, lambda: points)
+    return result
+
+
+def settled(expression: sp.Expr, points: Callable[[], Mapping[sp.Symbol, np.ndarray]]) -> np.ndarray:
+    """The expression at flat arrays of balls, as doubles that are right to the last bit or so; nan where it is not real.
+
+    `points` is called at each precision that is tried. A point where the formula reads 0/0 is moved very slightly, so a
+    removable singularity gets its limit, and a pole gets infinity.
+    """
+    result, pending = np.empty(0), np.empty(0, dtype=int)
+    for bits in _SETTLING_BITS:
+        with ctx.workprec(bits):
+            values = points()
+            if bits == _SETTLING_BITS[0]:
+                result = np.full(len(next(iter(values.values()))), np.nan)
+                pending = np.arange(len(result))
+            values = {symbol: value[pending] for symbol, value in values.items()}
+            found = np.broadcast_to(balls(expression, values), pending.shape)
+            result[pending] = [_double(ball, strict=bits < _SETTLING_BITS[-1]) for ball in found]
+            undefined = np.isnan(result[pending])
+            if bits == _SETTLING_BITS[-1] and undefined.any():
+                result[pending[undefined]] = _limit(expression, {s: value[undefined] for s, value in values.items()})
+        pending = pending[undefined]
+        if not len(pending):
+            break
+    return result
+
+
+def _limit(expression: sp.Expr, values: Mapping[sp.Symbol, np.ndarray]) -> np.ndarray:
+    def moved(bits: int) -> np.ndarray:
+        step = arb(2) ** -bits
+        nearby = {symbol: value + step * (i + 1) for i, (symbol, value) in enumerate(values.items())}
+        found = np.broadcast_to(balls(expression, nearby), next(iter(values.values())).shape)
+        return np.array([_double(ball, strict=False) for ball in found])
+
+    near, nearer = moved(200), moved(300)
+    with np.errstate(invalid="ignore"):
+        return np.where(abs(nearer) > abs(near) * (1 + 1e-6), np.copysign(np.inf, nearer), nearer)
+
+
+def _double(ball: arb, strict: bool) -> float:
+    """A ball as a double; nan if its radius leaves that open, though unless `strict` a small one around 0 is 0."""
+    if ball.rel_accuracy_bits() >= 54 and ball.is_finite():
+        return float(ball)
+    radius = float(ball.rad()) if ball.is_finite() else np.inf
+    return 0.0 if radius <= (0 if strict else 1e-100) else np.nan

@@ -1,0 +1,100 @@
+"""A function of one variable, evaluated on a mesh without losing the distance to a singular point."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from theorywb.errors import InputError
+from theorywb.model import breaks
+from theorywb.model.evaluate import as_balls, balls, floats, settled
+from theorywb.model.mesh import Mesh
+from theorywb.model.symbols import X
+
+
+@dataclass(frozen=True)
+class LineFunction:
+    """An expression in X, or (with `expr` None) a callable. `what` names it in messages, and `sites` say where to look."""
+
+    expr: sp.Expr | None
+    function: Callable[..., Any] | None = None
+    what: str = "function"
+    sites: tuple[sp.Expr, ...] = ()
+
+    def __call__(self, x: Any) -> np.ndarray:
+        return call_vectorised(self.function, self.what, x) if self.function else floats(self.expr, {X: x})
+
+    def near(self, anchor: sp.Expr, offsets: np.ndarray) -> np.ndarray:
+        """The values at anchor + offsets. For a formula the sum is exact, and nothing underflows on the way."""
+        if self.expr is None:
+            return self(float(anchor) + offsets)
+        if not self.expr.has(X):
+            return np.full(offsets.shape, float(self.expr))
+        exact = as_balls(offsets.ravel())
+        return settled(self.expr, lambda: {X: exact + balls(anchor)}).reshape(offsets.shape)
+
+    def on(self, mesh: Mesh, s: np.ndarray) -> np.ndarray:
+        """The values at the points s of each panel."""
+        offsets = mesh.offsets(s)
+        values = np.empty(offsets.shape)
+        for anchor in set(mesh.anchor):
+            rows = np.array([a == anchor for a in mesh.anchor])
+            values[rows] = self.near(anchor, offsets[rows])
+        return values
+
+    def closest(self, anchor: sp.Expr) -> float:
+        """The least distance from the anchor at which the values can be trusted."""
+        return max(1e-290, 0 if self.expr is not None else 4e-16 * abs(float(anchor)))
+
+    def times(self, other: LineFunction, what: str) -> LineFunction:
+        if self.expr is not None and other.expr is not None:
+            return LineFunction(self.expr * other.expr, what=what, sites=self.sites + other.sites)
+
+        def product(x: np.ndarray) -> np.ndarray:
+            first = self(x)
+            first[first != 0] *= other(x[first != 0])
+            return first
+
+        return LineFunction(None, product, what, (*self.landmarks(), *other.landmarks()))
+
+    def kinks(self) -> tuple[set[sp.Expr], bool]:
+        """The points where the formula says that it may not be smooth, and whether those are certainly all."""
+        if self.expr is None:
+            return set(), False
+        points, complete = set(), True
+        for switch in breaks.switches(self.expr, [X]):
+            for branch in breaks.branches(switch):
+                roots = breaks.real_roots(branch, X)
+                complete &= roots is not None or bool(branch.is_positive)
+                points |= {root for root in roots or [] if abs(switch.xreplace({X: root}).evalf(30, chop=True)) < 1e-25}
+        return points, complete
+
+    def landmarks(self) -> list[sp.Expr]:
+        """Where a narrow feature could sit: the centres of the formula's linear and quadratic parts."""
+        found = {*self.sites, sp.S.Zero}
+        for part in self.expr.atoms(sp.Add) if self.expr is not None else ():
+            if part.has(X) and part.is_polynomial(X):
+                slope = part.diff(X)
+                if not slope.diff(X).has(X):
+                    found.update(breaks.real_roots(slope if slope.has(X) else part, X) or [])
+        return sorted(found, key=float)
+
+
+def call_vectorised(function: Callable[..., Any], what: str, *arguments: Any) -> np.ndarray:
+    """A user's callable on arrays that broadcast."""
+    arrays = np.broadcast_arrays(*(np.asarray(argument, dtype=float) for argument in arguments))
+    try:
+        with np.errstate(all="ignore"):
+            values = np.asarray(function(*(array.flatten() for array in arrays)))
+        if np.iscomplexobj(values):
+            raise TypeError("it returns complex numbers")
+        return np.broadcast_to(values.astype(float), arrays[0].size).reshape(arrays[0].shape).copy()
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The {what} must take {'two NumPy arrays' if len(arrays) == 2 else 'a NumPy array'} and return a real "
+            f"value for each entry (use np.minimum for min, and so on), but it failed: {error}"
+        ) from error

@@ -1,0 +1,164 @@
+"""A kernel under a density: reading the pair, and checking that it is a covariance with a finite trace."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from theorywb.errors import InputError, notify, suggestion
+from theorywb.estimate import Estimate
+from theorywb.model import formula
+from theorywb.model.cover import DivergentError
+from theorywb.model.density import Density, domain_ends, located_arguments
+from theorywb.model.kernel import Kernel
+from theorywb.model.line_function import LineFunction
+from theorywb.model.symbols import X, Y
+from theorywb.model.validity import check_covariance
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The integral operator φ ↦ ∫K(x, y) φ(y) f(y) dy. It may have symbolic `parameters`."""
+
+    kernel: Kernel
+    density: Density
+
+    @staticmethod
+    def read(
+        kernel: Any,
+        density: Any,
+        domain: Any = None,
+        normalize: bool = True,
+        values: Mapping[str, Any] | None = None,
+        symbolic: bool = False,
+    ) -> Problem:
+        """Read and check what a user gave. Unless `symbolic`, a parameter that is not in `values` is an error."""
+        if kernel is None or density is None:
+            raise InputError('A problem needs a kernel and a density, as in "min(x, y)" --density "uniform(0, 1)".')
+        exact = {str(name): formula.constant(value, f"The value of {name}") for name, value in (values or {}).items()}
+        signed = frozenset(_signed_names(kernel, density, domain))
+
+        def read(scope: formula.Scope) -> Problem:
+            return Problem(Kernel.read(kernel, scope), Density.read(density, domain, normalize, scope))
+
+        problem = read(formula.Scope(signed=signed))
+        if exact:
+            names = {parameter.name for parameter in problem.parameters}
+            for name in exact.keys() - names:
+                hint = suggestion(name, names) if names else "It has no parameters."
+                raise InputError(f"A value was set for {name}, which is not a parameter of the problem. {hint}")
+            problem = read(formula.Scope(values=exact, signed=signed))
+        if problem.parameters and not symbolic:
+            names = {parameter.name for parameter in problem.parameters}
+            raise InputError(
+                f"Unknown name {', '.join(sorted(names))}: a parameter needs a value here, as in --set {min(names)}=1."
+            )
+        if problem.parameters:
+            problem.sample_values  # noqa: B018  (checks the problem at one choice of values)
+        else:
+            problem.check()
+            mass = problem.density.shape_mass.value
+            if normalize and abs(mass - 1) > 1e-12:
+                notify(f"The density integrates to {mass:.10g} and was normalised; --no-normalize keeps its mass.")
+        return problem
+
+    @property
+    def text(self) -> str:
+        return f"{self.kernel.text} under {self.density.text}"
+
+    @property
+    def parameters(self) -> frozenset[sp.Symbol]:
+        return self.kernel.parameters | self.density.parameters
+
+    def substituted(self, values: Mapping[sp.Symbol, sp.Expr]) -> Problem:
+        return Problem(self.kernel.substituted(values), self.density.substituted(values)) if values else self
+
+    @cached_property
+    def sample_values(self) -> dict[sp.Symbol, sp.Expr]:
+        """Unremarkable values of the parameters that make the problem valid, for checking a symbolic result."""
+        names = sorted(self.parameters, key=str)
+        failures = []
+        for values in _trial_values(names):
+            trial = self.substituted(values)
+            try:
+                if trial.density.lower < trial.density.upper:
+                    trial.check()
+                    return values
+            except InputError as error:
+                failures.append(f"With {', '.join(f'{name} = {value}' for name, value in values.items())}: {error}")
+        raise InputError(failures[0] if failures else "The ends of the density's support are in the wrong order.")
+
+    def check(self) -> None:
+        self.density.cover  # noqa: B018  (building it checks the density)
+        check_covariance(self.kernel, self.density, self.origin)
+        if not self.trace.value > 0:
+            raise InputError(f"The kernel {self.kernel.text} is zero wherever the density is positive.")
+
+    @cached_property
+    def origin(self) -> sp.Expr:
+        """A point near the inputs if they lie far from 0, so that `kernel.shifted(origin)` keeps their differences."""
+        low, middle, high = self.density.quantile([0.1, 0.5, 0.9])
+        if abs(middle) <= 8 * (high - low):
+            return sp.S.Zero
+        mesh = self.density.cover.mesh
+        return mesh.anchor[abs(mesh.base - middle).argmin()]
+
+    @cached_property
+    def variance(self) -> LineFunction:
+        """K(x, x)."""
+        kernel = self.kernel
+        if kernel.expr is not None:
+            diagonal = kernel.expr.xreplace({Y: X})
+            if diagonal.has(sp.nan, sp.zoo):  # 0/0 on the diagonal: the value there is a limit
+                diagonal = kernel.expr.xreplace({Y: X + sp.Rational(1, 2**400)})
+            return LineFunction(diagonal, what="variance K(x, x)")
+        return LineFunction(None, lambda x: kernel(x, x), "variance K(x, x)")
+
+    @cached_property
+    def trace(self) -> Estimate:
+        """∫K(x, x) f dx, the sum of the eigenvalues."""
+        variance = self.variance.expr
+        if variance is not None and not variance.has(X):
+            return self.density.shape_mass * self.density.factor * float(variance)
+        try:
+            return self.density.integral(self.variance)
+        except DivergentError as error:
+            raise InputError(
+                f"The trace ∫K(x, x) f(x) dx is infinite (it diverges near x = {error.where}), and so is every bound. "
+                "Use a density with lighter tails, or restrict it with --domain."
+            ) from None
+
+
+def _trial_values(names: list[sp.Symbol]) -> Iterator[dict[sp.Symbol, sp.Expr]]:
+    generic = [sp.Rational(int(v * 97), 97) for v in np.linspace(0.37, 0.89, len(names))]
+    for order in (generic, generic[::-1]):
+        for scale in (1, 4, sp.Rational(1, 4)):
+            yield {name: value * scale for name, value in zip(names, order, strict=True)}
+    yield {name: sp.Integer(2 + i) for i, name in enumerate(names)}
+
+
+def _signed_names(kernel: Any, density: Any, domain: Any) -> set[str]:
+    """The parameters that may be negative: locations, as the m of x − m is, and the ends of intervals."""
+    trees = [formula.parse(given) for given in (kernel, density) if isinstance(given, str)]
+    places: list[ast.AST] = []
+    for node in (node for tree in trees for node in ast.walk(tree)):
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub) and isinstance(node.left, ast.Name):
+            places += [node.right] * (node.left.id in ("x", "y"))
+    intervals = [[formula.parse(str(end)) for end in domain_ends(domain)]] if domain is not None else []
+    if isinstance(density, str):
+        located = located_arguments(trees[-1])
+        intervals += [[located.pop("a"), located.pop("b")]] if "a" in located else []
+        places += located.values()
+    for lower, upper in intervals:
+        # The T of [0, T] and the L of [−L, L] are positive, or there would be no interval.
+        mirrored = isinstance(lower, ast.UnaryOp) and ast.dump(lower.operand) == ast.dump(upper)
+        places += [] if isinstance(lower, ast.Constant) or mirrored else [lower, upper]
+    names = {place.id for place in places if isinstance(place, ast.Name)}
+    expressions = [given for given in (kernel, density) if isinstance(given, sp.Expr)]
+    return names | {s.name for e in expressions for s in e.free_symbols if s.is_real and not s.is_positive}

@@ -1,0 +1,73 @@
+"""The look of every figure, and saving one."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+from theorywb.errors import InputError
+from theorywb.files import replacing
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+_STYLE: Any = {
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "font.size": 9.5,
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 4,
+    "pdf.fonttype": 42,
+    "svg.hashsalt": "theorywb",
+}
+_UNDATED: dict[str, dict[str, None]] = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
+
+
+class Picture(Figure):
+    """A matplotlib figure that shows in a notebook without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        return render(self, "png", dpi=110)
+
+
+@contextmanager
+def panels(columns: int = 1, rows: int = 1, width: float = 4.4, height: float = 3.4) -> Iterator[tuple[Picture, Any]]:
+    """A figure and the flat array of its axes, each `width` by `height` inches; draw inside the block."""
+    with mpl.rc_context(_STYLE):
+        figure = Picture(figsize=(width * columns, height * rows), layout="constrained")
+        yield figure, figure.subplots(rows, columns, squeeze=False).ravel()
+
+
+def literal(text: str) -> str:
+    """A user's text, made safe from matplotlib's mathematics parser."""
+    return text.replace("$", r"\$")
+
+
+def render(figure: Figure, kind: str, dpi: int = 160) -> bytes:
+    """The figure as the bytes of a file, the same on every run."""
+    buffer = io.BytesIO()
+    with mpl.rc_context(_STYLE):
+        figure.savefig(buffer, format=kind, dpi=dpi, metadata=_UNDATED[kind])
+    return buffer.getvalue()
+
+
+def picture_kind(path: str | Path) -> str:
+    kind = Path(path).suffix.lower().lstrip(".")
+    if kind not in _UNDATED:
+        raise InputError(f"Cannot tell what picture {path} should be: end its name in .png, .pdf or .svg.")
+    return kind
+
+
+def save(figure: Figure, path: str | Path) -> None:
+    content = render(figure, picture_kind(path))
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)

@@ -1,0 +1,110 @@
+"""What all results share: they print as tables in a terminal and in a notebook, and export as JSON and CSV."""
+
+from __future__ import annotations
+
+import io
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from theorywb.estimate import DEFAULT_DIGITS, Estimate
+from theorywb.files import write_csv
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of Estimates, text, plain numbers and None. Text is never read as markup."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    title: str = ""
+    notes: Sequence[str] = ()
+    digits: int = DEFAULT_DIGITS
+
+    def cells(self) -> list[list[str]]:
+        return [[self._text(cell) for cell in row] for row in self.rows]
+
+    def _text(self, cell: Any) -> str:
+        if isinstance(cell, Estimate):
+            return cell.text(self.digits + 1)
+        if isinstance(cell, float):
+            return f"{cell:.{self.digits}g}"
+        return "–" if cell is None else str(cell)
+
+    def show(self, console: Console) -> None:
+        from rich import box, table, text
+
+        drawn = table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for name in self.header:
+            drawn.add_column(text.Text(name), overflow="fold")
+        for row in self.cells():
+            drawn.add_row(*map(text.Text, row))
+        if self.title:
+            console.print(text.Text(self.title, style="bold"))
+        console.print(drawn)
+        for note in self.notes:
+            console.print(text.Text(note))
+
+    def html(self) -> str:
+        def line(tag: str, cells: Sequence[str]) -> str:
+            return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+        caption = f"<caption>{escape(self.title)}</caption>" if self.title else ""
+        body = "".join(line("td", row) for row in self.cells())
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        return f"<table>{caption}<thead>{line('th', self.header)}</thead><tbody>{body}</tbody></table>{notes}"
+
+    def write_csv(self, path: str | Path) -> None:
+        """A column of Estimates becomes two: the values, and `<name>_error`."""
+        paired = [any(isinstance(row[j], Estimate) for row in self.rows) for j in range(len(self.header))]
+
+        def spread(cell: Any, pair: bool) -> list[Any]:
+            if isinstance(cell, Estimate):
+                decimal = cell.to_json()
+                return [decimal["value"], decimal["error"]]
+            return [cell, None] if pair else [cell]
+
+        header = [
+            part for name, pair in zip(self.header, paired, strict=True) for part in [name, f"{name}_error"][: 1 + pair]
+        ]
+        rows = [[part for c, pair in zip(row, paired, strict=True) for part in spread(c, pair)] for row in self.rows]
+        write_csv(path, header, rows)
+
+
+class Result(ABC):
+    """An answer of the workbench. Subclasses are frozen dataclasses with `repr=False`; most have `plot()`."""
+
+    @abstractmethod
+    def to_json(self) -> dict[str, Any]:
+        """What the command prints with `--json`."""
+
+    @abstractmethod
+    def _table(self) -> Table:
+        """The result for a reader."""
+
+    def _sheet(self) -> Table:
+        """The result for a spreadsheet."""
+        return self._table()
+
+    def to_csv(self, path: str | Path) -> None:
+        """What the command writes with `--csv`."""
+        self._sheet().write_csv(path)
+
+    def _show(self, console: Console) -> None:
+        self._table().show(console)
+
+    def _repr_html_(self) -> str | None:
+        return self._table().html()
+
+    def __repr__(self) -> str:
+        from rich.console import Console
+
+        text = io.StringIO()
+        self._show(Console(file=text, width=120, force_jupyter=False, force_terminal=False))
+        return "\n".join(line.rstrip() for line in text.getvalue().splitlines())

@@ -1,0 +1,1 @@
+"""The eigenvalues of a kernel under a density, all infinitely many of them."""

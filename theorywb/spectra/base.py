@@ -1,0 +1,120 @@
+"""The Spectrum: what every way of getting the eigenvalues has in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, Literal
+
+import mpmath as mp
+import numpy as np
+import sympy as sp
+
+from theorywb.errors import InputError, NoAnswerError
+from theorywb.estimate import Estimate, EstimatedArray, aimed_digits, working_precision
+from theorywb.model import formula
+from theorywb.model.problem import Problem
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_EIGENVALUES = 100_000
+
+
+class Spectrum(ABC):
+    """The whole spectrum λ₀ ≥ λ₁ ≥ … of a kernel under a density. Get one from `spectrum`.
+
+    A subclass supplies the methods that start with `compute_`. They are for the package's own use: they take checked
+    arguments, run inside `working_precision(digits)`, and give no notice of a shortfall.
+    """
+
+    method: Literal["exact", "numeric"]
+    problem: Problem | None = None
+
+    @property
+    def rank(self) -> int | None:
+        """The number of positive eigenvalues, or None if it is not known to be finite."""
+        return None
+
+    @property
+    def text(self) -> str:
+        """The problem, in the user's words."""
+        return self.problem.text if self.problem else ""
+
+    @abstractmethod
+    def compute_eigenvalues(self, count: int, digits: int) -> Estimate:
+        """An array of the `count` largest, or of all if the rank is smaller."""
+
+    @abstractmethod
+    def compute_logdet(self, z: mp.mpf, derivative: int, digits: int) -> Estimate:
+        """D(z), D′(z) or D″(z) for z ≥ 0, in mpmath numbers."""
+
+    def compute_eigenfunctions(self, x: np.ndarray, count: int) -> Estimate:
+        """Shape (len(x), count) in doubles, normalised, each with a sign that does not depend on x."""
+        raise NoAnswerError("This spectrum has no eigenfunctions, since it does not come from a kernel.")
+
+    def logdet_expansion(self) -> sp.Expr | None:
+        """The terms of D for large Z that do not vanish, as far as a closed form gives them; None without one."""
+        return None
+
+    def eigenvalues(self, count: int, digits: int | None = None) -> Estimate:
+        """The `count` largest eigenvalues, repeated by multiplicity and stopping at a finite rank."""
+        with working_precision(digits):
+            return self.compute_eigenvalues(_counted(count), aimed_digits(digits)).delivered(digits, "eigenvalues")
+
+    def logdet(self, z: Any, digits: int | None = None, derivative: int = 0) -> Estimate:
+        """D(z) = log det(I + zK) = Σ log(1 + zλ_k), or its first or second derivative."""
+        exact = formula.constant(z, "z")
+        if exact < 0:
+            raise InputError(f"z must not be negative, and is {z}.")
+        if derivative not in (0, 1, 2):
+            raise InputError(f"derivative must be 0, 1 or 2, not {derivative!r}.")
+        with working_precision(digits):
+            found = self.compute_logdet(as_mpf(exact), derivative, aimed_digits(digits))
+            return found.delivered(digits, "logdet")
+
+    def eigenfunctions(self, x: Any, count: int) -> EstimatedArray:
+        """φ_0 … φ_(count−1) at the points x: an array of shape (len(x), count), with `.error` beside it.
+
+        They have ∫φ²f = 1. Each is positive where, from the left, it first reaches a tenth of its largest size over
+        the central 99% of the inputs.
+        """
+        try:
+            points = np.atleast_1d(np.asarray(x, dtype=float))
+        except (TypeError, ValueError):
+            points = np.array([np.nan])
+        if points.ndim != 1 or not np.isfinite(points).all():
+            raise InputError("x must be a list of finite numbers.")
+        gauge = self.problem.density.quantile(np.linspace(0.005, 0.995, 397)) if self.problem else np.empty(0)
+        with working_precision(None):
+            found = self.compute_eigenfunctions(np.concatenate([gauge, points]), _counted(count))
+        gauged = found.value[: len(gauge)]
+        first = (abs(gauged) >= abs(gauged).max(axis=0) / 10).argmax(axis=0)
+        signs = np.where(gauged[first, np.arange(len(first))] < 0, -1, 1)
+        return EstimatedArray(Estimate(found.value[len(gauge) :] * signs, found.error[len(gauge) :], found.error_kind))
+
+    def plot(self, top: int = 30) -> Figure:
+        """The leading eigenvalues, and the first eigenfunctions if there are any."""
+        from theorywb.spectra.listing import Listing
+
+        return Listing.of(self, top).plot()
+
+    def _repr_html_(self) -> str | None:
+        from theorywb.spectra.listing import Listing
+
+        return Listing.of(self, 10)._repr_html_()
+
+    def __repr__(self) -> str:
+        return f"<Spectrum of {self.text} ({self.method})>"
+
+
+def as_mpf(number: sp.Expr) -> mp.mpf:
+    """An exact number at mpmath's current precision."""
+    return mp.mpf(number.evalf(mp.mp.dps + 5))
+
+
+def _counted(count: int) -> int:
+    if not isinstance(count, int | np.integer) or not 1 <= count <= MAX_EIGENVALUES:
+        raise InputError(
+            f"The number of eigenvalues must be a whole number from 1 to {MAX_EIGENVALUES}, not {count!r}."
+        )
+    return int(count)

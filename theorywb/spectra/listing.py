@@ -1,0 +1,56 @@
+"""The top of a spectrum, as a table and a picture."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import mpmath as mp
+import numpy as np
+
+from theorywb.estimate import Estimate, aimed_digits
+from theorywb.results import Result, Table
+from theorywb.spectra.base import Spectrum
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False)
+class Listing(Result):
+    spectrum: Spectrum
+    eigenvalues: Estimate
+    digits: int
+
+    @staticmethod
+    def of(spectrum: Spectrum, top: int, digits: int | None = None) -> Listing:
+        return Listing(spectrum, spectrum.eigenvalues(top, digits), aimed_digits(digits))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"method": self.spectrum.method, "rank": self.spectrum.rank, "eigenvalues": self.eigenvalues.to_json()}
+
+    def _table(self) -> Table:
+        notes = [f"The rank is {rank}: all other eigenvalues are 0."] if (rank := self.spectrum.rank) else []
+        title = f"{self.spectrum.text} ({self.spectrum.method})"
+        return Table(["k", "eigenvalue"], list(enumerate(self.eigenvalues)), title, notes, self.digits)
+
+    def plot(self) -> Figure:
+        from theorywb import plotting
+
+        problem = self.spectrum.problem
+        with plotting.panels(2 if problem else 1) as (figure, axes):
+            positive = [(k, value) for k, value in enumerate(self.eigenvalues.value) if value > mp.mpf("1e-300")]
+            axes[0].semilogy(*np.array(positive, dtype=float).T, "o")
+            axes[0].set(xlabel="$k$", ylabel=r"eigenvalue $\lambda_k$")
+            axes[0].xaxis.get_major_locator().set_params(integer=True)
+            if problem:
+                ends = zip(
+                    (problem.density.lower, problem.density.upper), (0.005, 0.995), (1e-5, 1 - 1e-5), strict=True
+                )
+                x = np.linspace(*problem.density.quantile([near if e.is_finite else far for e, far, near in ends]), 400)
+                for k, values in enumerate(self.spectrum.eigenfunctions(x, min(4, len(self.eigenvalues))).value.T):
+                    axes[1].plot(x, values, label=f"$k = {k}$")
+                axes[1].set(xlabel="$x$", ylabel=r"eigenfunction $\varphi_k(x)$")
+                axes[1].legend()
+            figure.suptitle(plotting.literal(self.spectrum.text), wrap=True, fontsize="medium")
+        return figure

@@ -1,0 +1,1 @@
+"""What a spectrum says about learning."""
