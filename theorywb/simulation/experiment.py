@@ -1,0 +1,159 @@
+"""Many data sets of one size: drawing them in batches, measuring each, and pooling the results."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from theorywb.errors import InputError, NoAnswerError
+from theorywb.model.line_function import LineFunction
+from theorywb.simulation.engine import Batch, Breakdown, Engine, Workload
+from theorywb.simulation.quantities import Gauge, inputs_seen
+from theorywb.simulation.sampling import Sampler, nested_rules, uniforms
+
+_BATCH_NUMBERS = 1e6  # enough to hide Python's overhead, and few enough to stay near the processor
+_TASK_SECONDS = 0.2
+_MOST_TASKS = 2000
+_EPSILON = np.finfo(float).eps
+
+
+@dataclass(frozen=True)
+class Tally:
+    """For each n and quantity: the mean of `count` data sets, its sum of squared deviations, and the mean bias."""
+
+    count: int
+    mean: np.ndarray
+    deviation: np.ndarray
+    bias: np.ndarray
+
+    @staticmethod
+    def pooled(parts: Iterable[Tally]) -> Tally:
+        parts = list(parts)
+        count = sum(part.count for part in parts)
+        mean, bias = np.sum([part.count / count * np.array([part.mean, part.bias]) for part in parts], axis=0)
+        deviation = np.sum([part.deviation + part.count * (part.mean - mean) ** 2 for part in parts], axis=0)
+        return Tally(count, mean, deviation, bias)
+
+    @property
+    def standard_error(self) -> np.ndarray:
+        return np.sqrt(self.deviation / (self.count - 1) / self.count)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """The quantities `names` at each of `counts`, all from the leading inputs of the same data sets."""
+
+    sampler: Sampler
+    engine: Engine
+    work: Workload
+    edges: np.ndarray
+    counts: Sequence[int]
+    names: Sequence[str]
+    noise: float
+    truth: LineFunction | None
+    seed: int
+
+    @property
+    def _batch_size(self) -> int:
+        return max(1, int(_BATCH_NUMBERS / self.engine.footprint(self.work)))
+
+    def tasks(self, replicates: int) -> list[range]:
+        """The data sets, in runs that are each worth sending to a worker."""
+        size = max(_TASK_SECONDS / self.engine.seconds(self.work), replicates / _MOST_TASKS)
+        return _runs(range(replicates), self._batch_size * max(1, int(size / self._batch_size)))
+
+    def run(self, rows: range) -> Tally:
+        with _threads().limit(limits=1):  # the number of threads would show in the last bits
+            return Tally.pooled(self._tally(*self._draw(part)) for part in _runs(rows, self._batch_size))
+
+    def rounding(self) -> np.ndarray:
+        """The error that rounding leaves in each mean, relative to it.
+
+        It is at most about n ε K(x, x)/s. Where that could matter, it is measured: a nudge of the inputs, too slight to
+        change the exact answer, changes every rounding.
+        """
+        worst = _EPSILON * (100 + self.work.sizes[-1] * self.sampler.problem.trace.value / self.noise)
+        if worst < 1e-7:
+            return np.full((len(self.counts), len(self.names)), worst)
+        batch, gauge = self._draw(range(min(self._batch_size, 16)))
+        nudged = replace(batch, inputs=batch.inputs * (1 - 1e-13), probes=batch.probes * (1 - 1e-13))
+        with _threads().limit(limits=1):
+            first, second = self._measure(batch, gauge)[0], self._measure(nudged, gauge)[0]
+        size = np.maximum(abs(first) + abs(second), 1e-300).mean(axis=-1)
+        return np.where(size > 1e-299, 4 * abs(first - second).mean(axis=-1) / size + 100 * _EPSILON, 1.0)
+
+    def _draw(self, rows: range) -> tuple[Batch, Gauge]:
+        n, weights = self.counts[-1], np.diff(self.edges)
+        inputs = self.sampler.points(uniforms((self.seed, n, 0), rows, n)[:, : self.work.sizes[-1]])
+        probes = self.sampler.within(self.edges, uniforms((self.seed, n, 1), rows, len(weights)))
+        rules = np.empty((len(rows), len(weights), 0))
+        if self.work.rules:
+            rules = nested_rules(weights, uniforms((self.seed, n, 2), rows, len(weights) // 2))
+        return Batch(inputs, probes, rules, self._true(inputs)), Gauge(self.noise, weights, self._true(probes))
+
+    def _true(self, points: np.ndarray) -> np.ndarray | None:
+        if self.truth is None:
+            return None
+        x = points + self.sampler.origin
+        values = self.truth(x)
+        if not np.isfinite(values).all():
+            raise InputError(f"The {self.truth.what} is not real and finite at x = {x[~np.isfinite(values)][0]:.6g}.")
+        return values
+
+    def _tally(self, batch: Batch, gauge: Gauge) -> Tally:
+        values, biases = self._measure(batch, gauge)
+        count = values.shape[-1]
+        return Tally(count, values.mean(axis=-1), count * values.var(axis=-1), biases.mean(axis=-1))
+
+    def _measure(self, batch: Batch, gauge: Gauge) -> np.ndarray:
+        """Values and biases, by n, quantity and data set."""
+        found = np.empty((2, len(self.counts), len(self.names), len(batch.inputs)))
+        wanted: dict[int, list[tuple[int, int]]] = {size: [] for size in self.work.sizes}
+        for i, j in np.ndindex(found.shape[1:3]):
+            wanted[inputs_seen(self.names[j], self.counts[i])].append((i, j))
+        try:
+            with np.errstate(all="ignore"):
+                for size, posterior in zip(wanted, self.engine.posteriors(batch, self.work.sizes), strict=True):
+                    for i, j in wanted[size]:
+                        found[:, i, j] = gauge(self.names[j], posterior)
+        except Breakdown:
+            raise self._diagnosis(batch) from None
+        if not (abs(found) < 1e150).all():
+            raise self._diagnosis(batch)
+        return found
+
+    def _diagnosis(self, batch: Batch) -> Exception:
+        """Whether a failure is the fault of the kernel or of the arithmetic."""
+        problem = self.sampler.problem
+        kernel = problem.kernel.shifted(problem.origin)
+        samples = [x[:1500] for x in np.concatenate([batch.probes, batch.inputs], axis=1)]
+        for x in samples:
+            matrix = kernel.gram(x)
+            if not np.isfinite(matrix).all():
+                return InputError(f"The kernel {kernel.text} is not real and finite on some of the inputs drawn.")
+            eigenvalues = np.linalg.eigvalsh(matrix)
+            if eigenvalues[0] < -1e-11 * eigenvalues[-1]:
+                return InputError(
+                    f"The kernel {kernel.text} is not positive semidefinite on its domain: its matrix on {len(x)} of "
+                    f"the inputs drawn has the eigenvalue {eigenvalues[0]:.3g}."
+                )
+        return self.beyond_doubles()
+
+    def beyond_doubles(self) -> NoAnswerError:
+        return NoAnswerError(
+            f"At n = {self.counts[-1]}, a noise variance of {self.noise:g} is lost in the rounding of the kernel's "
+            "matrix, so a simulation in double precision cannot be trusted. Use more noise or fewer samples."
+        )
+
+
+def _runs(rows: range, size: int) -> list[range]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+@cache
+def _threads() -> ThreadpoolController:
+    return ThreadpoolController()

@@ -1,0 +1,86 @@
+"""What a simulation measures on one data set. The noise and the function are integrated out in these formulas.
+
+At a test input, v is the posterior variance, b the bias of the posterior mean and N its variance under the noise.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from theorywb.errors import InputError, suggestion
+from theorywb.simulation.engine import Posterior
+
+# Each as a function of (v, s), to be averaged over the test input.
+_PRIOR: dict[str, Callable[..., np.ndarray]] = {
+    "loss": lambda v, s: np.log1p(v / s) / 2,
+    "mse": lambda v, s: v,
+    "gibbs_squared": lambda v, s: v / s,
+    "gibbs_hellinger": lambda v, s: -np.expm1(-np.log1p(v / (2 * s)) / 2),
+}
+# Each as a function of (v, b², N, s).
+_TRUTH: dict[str, Callable[..., np.ndarray]] = {
+    "truth_loss": lambda v, b2, N, s: np.log1p(v / s) / 2 + (b2 + N - v) / (2 * (s + v)),
+    "truth_mse": lambda v, b2, N, s: b2 + N,
+    "truth_gibbs_squared": lambda v, b2, N, s: (v + b2 + N) / (2 * s),
+    "truth_gibbs_hellinger": lambda v, b2, N, s: (
+        -np.expm1(-np.log1p((v + N) / (4 * s)) / 2 - b2 / (8 * s + 2 * (v + N)))
+    ),
+}
+_DEFAULT = ("loss", "risk", "mse", "gibbs_squared", "gibbs_hellinger")
+NAMES = (*_DEFAULT, "gibbs_printed", *(f"truth_{name}" for name in _DEFAULT))
+
+
+def read_quantities(given: Any, truth: bool) -> tuple[str, ...]:
+    """The names asked for. A true function adds the `truth_` twin of each, unless the list names some itself."""
+    names = _DEFAULT if given is None else given.split(",") if isinstance(given, str) else given
+    if not hasattr(names, "__iter__") or not (names := [str(name).strip() for name in names]):
+        raise InputError(f"quantities must list some of {', '.join(NAMES)}; it is {given!r}.")
+    for name in names:
+        if name not in NAMES:
+            raise InputError(f"A simulation has no quantity {name!r}. {suggestion(name, NAMES)}")
+        if needs_truth(name) and not truth:
+            raise InputError(f'{name} needs a true function, as in --truth "sin(x)".')
+    if truth and not any(map(needs_truth, names)):
+        names += [f"truth_{name}" for name in names if name in _DEFAULT]
+    return tuple(dict.fromkeys(names))
+
+
+def needs_truth(name: str) -> bool:
+    return name.startswith("truth_")
+
+
+def needs_probes(name: str) -> bool:
+    return not name.endswith("risk")
+
+
+def inputs_seen(name: str, n: int) -> int:
+    """The loss L_n is that of predicting the n-th sample from those before it."""
+    return n - name.endswith("loss")
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """Turns posteriors into quantities: `weights` average over the probes, and `truth` is θ* at them."""
+
+    noise: float
+    weights: np.ndarray
+    truth: np.ndarray | None
+
+    def __call__(self, name: str, posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
+        """The quantity on each data set, and a sample of its systematic error."""
+        p, s = posterior, self.noise
+        if name == "gibbs_printed":
+            value, coarse = -np.expm1(-p.fredholm.T / 2)
+            return value, coarse - value
+        v = np.maximum(p.variance, 0)
+        if name == "risk":
+            value = p.logdet / 2
+        elif name == "truth_risk":
+            value = (p.logdet + p.fit - p.freedom) / 2
+        elif name in _PRIOR:
+            value = _PRIOR[name](v, s) @ self.weights
+        else:
+            value = _TRUTH[name](v, (self.truth - p.mean) ** 2, np.maximum(p.scatter, 0), s) @ self.weights
+        return value, abs(value) * p.truncation

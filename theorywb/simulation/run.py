@@ -1,0 +1,205 @@
+"""From a question about a learning curve to its simulated answer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from theorywb.curves import Curves, Row
+from theorywb.errors import InputError, NoAnswerError
+from theorywb.estimate import Estimate
+from theorywb.model import formula
+from theorywb.model.cover import DivergentError
+from theorywb.model.line_function import LineFunction
+from theorywb.model.problem import Problem
+from theorywb.model.truth import problem_values, read_truth
+from theorywb.simulation.choose import Engines
+from theorywb.simulation.engine import Workload
+from theorywb.simulation.experiment import Experiment, Tally
+from theorywb.simulation.quantities import inputs_seen, needs_probes, needs_truth, read_quantities
+from theorywb.simulation.sampling import Sampler
+
+Progress = Callable[[str, int, int], None]
+
+MOST_REPLICATES = 10**8
+_DEFAULT_REPLICATES = (8, 20_000)
+_DEFAULT_SECONDS = 3.0
+_TIER = 10  # by default, sizes that are this far apart get data sets of their own
+_WORST_ROUNDING = 0.02
+_NOT_A_PROBABILITY = "Inputs can only be drawn from a probability density, so simulate does not take --no-normalize."
+
+
+def simulate(
+    kernel: Any,
+    density: Any,
+    *,
+    n: Any,
+    noise_variance: Any,
+    quantities: Any = None,
+    replicates: int | None = None,
+    seed: int = 0,
+    truth: Any = None,
+    jobs: int = 1,
+    domain: Any = None,
+    normalize: bool = True,
+    set: Mapping[str, Any] | None = None,
+    progress: Progress | None = None,
+) -> Curves:
+    """Learning curves of Gaussian-process regression by Monte Carlo, each value with its standard error.
+
+    Only the inputs X are drawn; the noise and the function are integrated out. With s the noise variance and v the
+    posterior variance at a test input after n samples, the quantities are
+
+        loss             E ½log(1 + v/s), after n − 1 samples
+        risk             ½E log det(I + K_X/s), the sum of the first n losses
+        mse              E v
+        gibbs_squared    E v/s
+        gibbs_hellinger  1 − E(1 + v/2s)^(−½)
+        gibbs_printed    1 − E det(I + C/s)^(−½), Opper's eq. 15, with C the posterior covariance; only if asked for
+
+    `truth`, a formula in x or a callable, adds the first five for that fixed function, named `truth_loss` and so on.
+    `replicates` is the number of data sets: by default, as many as take a few seconds. The numbers depend on `seed`,
+    and not on the number of workers, `jobs`. `progress(what, done, total)` is called as the work goes on.
+
+    >>> risk = simulate("min(x, y)", "uniform(0, 1)", n=1, noise_variance=1, quantities="risk")["risk"][0]
+    >>> bool(abs(risk.value - (np.log(2) - 1 / 2)) < 4 * risk.error < 0.003)
+    True
+    """
+    if not normalize:
+        raise InputError(_NOT_A_PROBABILITY)
+    return simulate_problem(
+        Problem.read(kernel, density, domain, values=problem_values(set, truth, kernel, density, domain)),
+        n=n,
+        noise_variance=noise_variance,
+        quantities=quantities,
+        replicates=replicates,
+        seed=seed,
+        truth=None if truth is None else read_truth(truth, set),
+        jobs=jobs,
+        progress=progress,
+    )
+
+
+def simulate_problem(
+    problem: Problem,
+    *,
+    n: Any,
+    noise_variance: Any,
+    quantities: Any = None,
+    replicates: int | None = None,
+    seed: int = 0,
+    truth: Any = None,
+    jobs: int = 1,
+    progress: Progress | None = None,
+    engine: str | None = None,
+) -> Curves:
+    """`simulate` for a problem that has been read. `engine` insists on one by name; all draw the same inputs."""
+    if not problem.density.is_probability:
+        raise InputError(_NOT_A_PROBABILITY)
+    counts = _read_counts(n)
+    noise = float(formula.constant(noise_variance, "The noise variance", positive=True))
+    if not 1e-100 <= noise <= 1e100:
+        raise InputError(f"A simulation takes a noise variance from 1e-100 to 1e100, not {noise_variance}.")
+    names = read_quantities(quantities, truth is not None)
+    seed = _whole(seed, "The seed", 0, 2**128)
+    if _whole(jobs, "The number of jobs", -1, 1024) == 0:
+        raise InputError("The number of jobs cannot be 0; -1 is one for each core.")
+    if replicates is not None:
+        replicates = _whole(replicates, "The number of replicates", 2, MOST_REPLICATES)
+    function = None if truth is None else _square_integrable(read_truth(truth), problem)
+    function = function if any(map(needs_truth, names)) else None
+
+    engines = Engines(Sampler(problem), noise)
+    tiers = _tiers(counts) if replicates is None else [sorted({*counts})]
+    experiments = [_design(engines, tier, names, function, seed, engine) for tier in tiers]
+    draws = [replicates or _affordable(e, _DEFAULT_SECONDS / len(tiers)) for e in experiments]
+    roundings = [experiment.rounding() for experiment in experiments]
+    for experiment, rounding in zip(experiments, roundings, strict=True):
+        if rounding.max() > _WORST_ROUNDING:
+            raise experiment.beyond_doubles()
+
+    rows = {}
+    for experiment, rounding, tally in zip(
+        experiments, roundings, _run(experiments, draws, jobs, progress), strict=True
+    ):
+        errors = np.sqrt(tally.standard_error**2 + tally.bias**2 + (rounding * tally.mean) ** 2)
+        for count, values, error in zip(experiment.counts, tally.mean, errors, strict=True):
+            rows[count] = Row(count, dict(zip(names, Estimate(values, error, "standard_error"), strict=True)))
+    method = experiments[0].engine.name
+    drawn = " to ".join(map(str, sorted({min(draws), max(draws)})))
+    learning = f", {function.what}" if function else ""
+    title = f"{problem.text}, noise variance {noise_variance}{learning} ({method}, {drawn} data sets)"
+    return Curves([rows[count] for count in counts], method, dict.fromkeys(names, "value"), title=title)
+
+
+def _tiers(counts: Sequence[int]) -> list[list[int]]:
+    """Groups of sizes, the largest first. A small n is noisier and cheaper than a large one, so it gets more draws."""
+    tiers: list[list[int]] = []
+    for count in sorted({*counts}, reverse=True):
+        if not tiers or count * _TIER <= tiers[-1][-1]:
+            tiers.append([])
+        tiers[-1].insert(0, count)
+    return tiers
+
+
+def _design(
+    engines: Engines, counts: list[int], names: Sequence[str], truth: LineFunction | None, seed: int, only: str | None
+) -> Experiment:
+    sampler, noise, n = engines.sampler, engines.noise, min(counts[-1], 10**15)
+    printed = "gibbs_printed" in names
+    edges = np.zeros(1)
+    if any(map(needs_probes, names)):
+        cells = int(np.clip(4 * np.sqrt(n), 96 if printed else 16, 2048))
+        rarest = 1e-3 * min(1, noise / sampler.problem.trace.value) / n
+        edges = sampler.strata(cells, rarest, ratio=1 + min(2, 64 / cells))
+    sizes = sorted({inputs_seen(name, count) for name in names for count in counts})
+    work = Workload(sizes, len(edges) - 1, 2 * printed, truth is not None)
+    return Experiment(sampler, engines.cheapest(work, only), work, edges, counts, names, noise, truth, seed)
+
+
+def _affordable(experiment: Experiment, seconds: float) -> int:
+    """A round number of data sets that takes about this long."""
+    count = np.clip(seconds / experiment.engine.seconds(experiment.work), *_DEFAULT_REPLICATES)
+    return int(float(f"{count:.2g}"))
+
+
+def _run(experiments: list[Experiment], draws: list[int], jobs: int, progress: Progress | None) -> list[Tally]:
+    tasks = [(i, rows) for i, experiment in enumerate(experiments) for rows in experiment.tasks(draws[i])]
+    results = Parallel(jobs, return_as="generator")(delayed(experiments[i].run)(rows) for i, rows in tasks)
+    parts: list[list[Tally]] = [[] for _ in experiments]
+    for done, ((i, _), tally) in enumerate(zip(tasks, results, strict=True), 1):
+        parts[i].append(tally)
+        if progress:
+            progress(f"Simulating n = {experiments[i].counts[-1]}", done, len(tasks))
+    return [Tally.pooled(part) for part in parts]
+
+
+def _read_counts(given: Any) -> list[int]:
+    counts = formula.constants(given, "n", positive=True)
+    for count in counts:
+        if not count.is_Integer:
+            raise InputError(f"A simulation needs a whole number of samples, not n = {count.evalf(10):g}.")
+    return [int(count) for count in counts]
+
+
+def _whole(given: Any, what: str, least: int, most: int) -> int:
+    if isinstance(given, bool) or not isinstance(given, int | np.integer) or not least <= int(given) <= most:
+        raise InputError(f"{what} must be a whole number from {least} to {most:.4g}, not {given!r}.")
+    return int(given)
+
+
+def _square_integrable(truth: LineFunction, problem: Problem) -> LineFunction:
+    """Refuses a function whose errors are infinite, which averages of finitely many draws would not show."""
+    try:
+        with suppress(NoAnswerError):  # too rough to integrate, but not too large
+            problem.density.integral(truth.times(truth, truth.what))
+    except DivergentError as error:
+        raise InputError(
+            f"The square of the {truth.what} has an infinite integral under the density (it diverges near "
+            f"x = {error.where}), so its errors are infinite too."
+        ) from None
+    return truth
