@@ -1,0 +1,109 @@
+"""What a class of solvable problems supplies."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import sympy as sp
+from flint import acb, arb
+
+from theorywb.estimate import Estimate
+from theorywb.model.problem import Problem
+from theorywb.model.symbols import Z
+
+PHI = sp.Function("varphi")
+DET = sp.Function("Delta")  # det(I + zK)
+LOGDET = sp.Function("D")
+EIGENVALUE = sp.Symbol("lambda_k", positive=True)
+
+Level = tuple[arb, int]  # an eigenvalue and its multiplicity
+
+
+@dataclass(frozen=True)
+class Step:
+    """A sentence, and the equations that it leads to."""
+
+    text: str
+    equations: tuple[sp.Basic, ...] = ()
+
+
+def equation(left: sp.Basic, right: sp.Basic) -> sp.Eq:
+    return sp.Eq(left, right, evaluate=False)
+
+
+class ClosedForm(ABC):
+    """A problem that was recognised as one of a class.
+
+    The formulas may hold the problem's parameters, and are worked out only when asked for. The numerical members need
+    a problem without parameters, and work at flint's current precision: a wide or infinite ball asks for more.
+    """
+
+    family: ClassVar[str]
+    problem: Problem
+
+    @classmethod
+    @abstractmethod
+    def recognise(cls, problem: Problem) -> ClosedForm:
+        """Raises NoClosedFormError, with a clause that says why, if the problem is not of this class."""
+
+    @abstractmethod
+    def steps(self) -> list[Step]:
+        """The derivation, from the integral equation to the determinant and the eigenpairs."""
+
+    @property
+    @abstractmethod
+    def determinant(self) -> sp.Expr:
+        """det(I + ZK)."""
+
+    @property
+    @abstractmethod
+    def expansion(self) -> sp.Expr:
+        """The terms of D(Z) that do not vanish for large Z, as far as they can be derived."""
+
+    @property
+    def logdet(self) -> sp.Expr:
+        """D(Z)."""
+        return sp.log(self.determinant)
+
+    @property
+    def characteristic_equation(self) -> sp.Expr:
+        """An expression in Z that vanishes at Z = −1/λ for the eigenvalues λ, and nowhere else."""
+        return self.determinant
+
+    @property
+    def eigenvalues(self) -> sp.Expr | None:
+        """λ as a formula in INDEX, descending from 0."""
+        return None
+
+    @property
+    def eigenfunctions(self) -> sp.Expr | None:
+        """φ as a formula in INDEX and X, with ∫φ²f = 1."""
+        return None
+
+    @property
+    def rank(self) -> int | None:
+        return None
+
+    def residuals(self) -> list[sp.Expr]:
+        """Expressions that are identically 0 if the eigenpairs satisfy the integral equation for every INDEX."""
+        return []
+
+    def determinant_ball(self, z: acb) -> acb:
+        """det(I + zK). Classes with a formula for the eigenvalues may supply `logdet_ball` instead."""
+        raise NotImplementedError
+
+    def logdet_ball(self, z: arb) -> arb:
+        """D(z) for z > 0."""
+        return self.determinant_ball(acb(z)).real.log()
+
+    @abstractmethod
+    def eigenfunction_values(self, x: np.ndarray, levels: Sequence[Level]) -> Estimate:
+        """An orthonormal basis of each of the leading eigenspaces at the points x, a function to a column."""
+
+    def determinant_at(self, z: sp.Expr) -> sp.Expr:
+        """The formula `determinant` as a number of 30 digits, for checking it."""
+        return self.determinant.xreplace({Z: z}).evalf(30)

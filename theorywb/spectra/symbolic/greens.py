@@ -1,0 +1,207 @@
+"""Green's-function kernels: sums of u(min)·v(max) with exponential-polynomial factors, under a uniform density."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+import mpmath as mp
+import numpy as np
+import sympy as sp
+from flint import acb, arb, ctx
+
+from theorywb.errors import InputError
+from theorywb.estimate import Estimate
+from theorywb.model.effort import attempt
+from theorywb.model.evaluate import balls
+from theorywb.model.problem import Problem
+from theorywb.model.symbols import INDEX, X, Y, Z
+from theorywb.spectra.symbolic import greens_formulas as formulas
+from theorywb.spectra.symbolic.closed_form import DET, EIGENVALUE, PHI, ClosedForm, Level, Step, equation
+from theorywb.spectra.symbolic.greens_balls import BallSystem, Function, function_values
+from theorywb.spectra.symbolic.greens_formulas import Explicit, W, mirrored, polynomial
+from theorywb.spectra.symbolic.greens_system import S, GreensSystem
+from theorywb.spectra.symbolic.precision import Sharpener
+
+_FORMULA_CALLS = 4_000_000
+
+
+@dataclass(frozen=True)
+class GreensForm(ClosedForm):
+    family = "Green's functions"
+
+    problem: Problem
+    system: GreensSystem
+    _by_precision: dict[int, BallSystem] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def recognise(cls, problem: Problem) -> GreensForm:
+        return cls(problem, GreensSystem.of(problem))
+
+    @cached_property
+    def _explicit(self) -> Explicit | None:
+        return attempt(lambda: Explicit.of(self.system), _FORMULA_CALLS)
+
+    @cached_property
+    def _exponents(self) -> list[sp.Expr]:
+        """One of each pair ±s: a radical, or else a function of Z that the derivation defines."""
+        named = [sp.Function(f"s_{j + 1}")(Z) for j in range(self.system.order // 2)]
+        return formulas.exponents(self.system) or named
+
+    @cached_property
+    def determinant(self) -> sp.Expr:
+        if self._explicit and (written := attempt(self._explicit.determinant, _FORMULA_CALLS)) is not None:
+            return written
+        whole, volterra = formulas.matrices(self.system, self._exponents)
+        return sp.Determinant(whole) / sp.Determinant(volterra)
+
+    def determinant_at(self, z: sp.Expr) -> sp.Expr:
+        formula = self.determinant
+        if not formula.has(sp.Determinant):
+            return super().determinant_at(z)
+        values = {Z: z}
+        if formulas.exponents(self.system) is None:
+            even = (self._symbol.xreplace({Z: z}).evalf(120).coeff(S, i) for i in range(self.system.order, -1, -2))
+            squares = sp.Poly(even, S).nroots(100, maxsteps=2000)
+            values |= {s: sp.sqrt(square) for s, square in zip(self._exponents, squares, strict=True)}
+        with mp.workdps(100):
+            determinants = {
+                part: sp.Float(1) * mp.det(mp.matrix(part.arg.xreplace(values).evalf(100).tolist()))
+                for part in formula.atoms(sp.Determinant)
+            }
+        return formula.xreplace(determinants).evalf(30)
+
+    @cached_property
+    def _symbol(self) -> sp.Expr:
+        """P(S) + ZN(S)."""
+        return polynomial([p + Z * n for p, n in zip(self.system.denominator, self.system.numerator, strict=True)], S)
+
+    @cached_property
+    def expansion(self) -> sp.Expr:
+        """The exponents that grow with Z are the roots of s^p ± cZ, and D starts with L times those on the right."""
+        index, kink = next((i, kink) for i, kink in enumerate(self.system.kinks) if kink != 0)
+        p = index + 1
+        leading = self.system.length * sp.root(sp.factor((-1) ** (p // 2) * kink), p) / sp.sin(sp.pi / p)
+        return leading * sp.root(Z, p) + (self._explicit.lower_terms() if self._explicit else 0)
+
+    @cached_property
+    def _frequencies(self) -> sp.Expr | None:
+        return self._explicit.frequencies() if len(self.system.modes) == 2 and self._explicit else None
+
+    @cached_property
+    def eigenvalues(self) -> sp.Expr | None:
+        if self._frequencies is None or self._explicit is None:
+            return None
+        return sp.factor(-1 / self._explicit.z.xreplace({W: sp.I * W})).xreplace({W: self._frequencies})
+
+    @cached_property
+    def _conditions(self) -> sp.Matrix | None:
+        return None if self.system.extra else attempt(lambda: formulas.local_conditions(self.system), _FORMULA_CALLS)
+
+    @cached_property
+    def eigenfunctions(self) -> sp.Expr | None:
+        """The combination of cos ω(x − a) and sin ω(x − a) that meets a boundary condition at a, normalised."""
+        if self._frequencies is None or self._conditions is None:
+            return None
+        row = next((row for row in self._conditions.tolist() if row[2] == row[3] == 0), None)
+        if row is None:
+            return None
+        system, angle = self.system, sp.expand(self._frequencies * self.system.length)
+        cosine, sine = (-W * row[1], row[0]) if row[0] != 0 else (sp.S.One, sp.S.Zero)
+        wave = cosine * sp.cos(W * X) + sine * sp.sin(W * X)
+        square = sp.integrate(sp.expand(wave**2), (X, 0, system.length)).subs(W * system.length, angle)
+        normalised = wave / sp.sqrt(sp.factor(system.density * square))
+        found = normalised.xreplace({W: self._frequencies, X: X - system.lower})
+        if self._frequencies.xreplace({INDEX: 0}) == 0:
+            return sp.Piecewise((1 / sp.sqrt(system.density * system.length), sp.Eq(INDEX, 0)), (found, True))
+        return found
+
+    def residuals(self) -> list[sp.Expr]:
+        if self.eigenfunctions is None or self.eigenvalues is None:
+            return []
+        system, function = self.system, self.eigenfunctions
+        if isinstance(function, sp.Piecewise):
+            cases = [(function.args[0].expr, sp.S.Zero), (function.args[1].expr, INDEX + 1)]
+        else:
+            cases = [(function, INDEX)]
+        residuals = []
+        for general, index in cases:
+            phi = general.xreplace({INDEX: index})
+            pieces = [(system.branch, system.lower, X), (mirrored(system.branch), X, system.upper)]
+            image = sum(formulas.integrated(kernel * phi.xreplace({X: Y}), start, end) for kernel, start, end in pieces)
+            residuals.append(system.density * image - self.eigenvalues.xreplace({INDEX: index}) * phi.rewrite(sp.exp))
+        return residuals
+
+    def steps(self) -> list[Step]:
+        from theorywb.spectra.symbolic.greens_steps import boundary_value_steps
+
+        system, s = self.system, sp.Symbol("s")
+        steps = boundary_value_steps(system, self._conditions)
+        extra = " Each finite-rank term adds its own function." if system.extra else ""
+        symbol = equation(self._symbol.xreplace({S: s}), sp.S.Zero)
+        steps.append(Step(f"The solutions are combinations of exp(sx), over the roots s below.{extra}", (symbol,)))
+        text = (
+            "The conditions are a linear system for the weights of that combination. Its determinant, divided by that "
+            "of the same system for the Volterra part of the kernel, is the Fredholm determinant det(I + zK)."
+        )
+        if self.determinant.has(sp.Determinant):
+            names = [sp.Symbol(f"s_{j + 1}") for j in range(system.order // 2)]
+            whole, volterra = formulas.matrices(system, [s])
+            a, b = (sp.MatrixSymbol(name, len(system.modes), len(system.modes)) for name in "AB")
+            steps.append(Step(text, (equation(DET(Z), sp.Determinant(a) / sp.Determinant(b)),)))
+            columns = (equation(sp.Function("A")(s), whole[:, 0]), equation(sp.Function("B")(s), volterra[:, 0]))
+            steps.append(Step("A and B have one column for each root s.", columns))
+            if system.extra:
+                rest = (equation(sp.Symbol("A_0"), whole[:, 2:]), equation(sp.Symbol("B_0"), volterra[:, 2:]))
+                steps.append(Step("Their remaining columns come from the finite-rank terms.", rest))
+            if radicals := formulas.exponents(system):
+                steps.append(Step("The roots are these and their negatives.", tuple(map(equation, names, radicals))))
+        else:
+            steps.append(Step(text, (equation(DET(Z), self.determinant),)))
+        if self.eigenvalues is None:
+            text = "The eigenvalues are the roots of the characteristic equation, each as often as its multiplicity."
+            return [*steps, Step(text, (equation(DET(-1 / EIGENVALUE), sp.S.Zero),))]
+        steps.append(Step("Its zeros z = −1/λ give the eigenvalues.", (equation(EIGENVALUE, self.eigenvalues),)))
+        if self.eigenfunctions is not None:
+            shown = equation(sp.Function(f"{PHI}_k")(X), self.eigenfunctions)
+            steps.append(Step("The conditions then fix the eigenfunctions, which are normalised.", (shown,)))
+        return steps
+
+    @property
+    def _balls(self) -> BallSystem:
+        if ctx.prec not in self._by_precision:
+            self._by_precision[ctx.prec] = BallSystem(self.system)
+        return self._by_precision[ctx.prec]
+
+    def determinant_ball(self, z: acb) -> acb:
+        return self._balls.determinant(z)
+
+    def eigenfunction_values(self, x: np.ndarray, levels: Sequence[Level]) -> Estimate:
+        lower, upper = self.system.lower, self.system.upper
+        slack = 4 * np.spacing(max(abs(float(lower)), abs(float(upper))))
+        if x.min() < float(lower) - slack or x.max() > float(upper) + slack:
+            raise InputError(f"The eigenfunctions live on [{lower}, {upper}], and x has points outside it.")
+        sharpen, columns = Sharpener(), []
+        with ctx.workprec(256):
+            origin = balls(lower)
+            points = [(arb(point) - origin).mid() for point in x]
+
+        def add_eigenspace(level: Level) -> list[acb]:
+            """Returns balls that are narrow only if the weights are, which are all that is needed of them."""
+            functions: list[Function] = self._balls.eigenspace(*level)
+            length, size = self._balls.length, (self._balls.density * self._balls.length).sqrt()
+            spreads = [
+                sum(c * length**p * (rate * length * end).exp() for c, p, rate in function) * size
+                for function in functions
+                for end in (0, 1)
+            ]
+            widths = [acb(arb(1, spread.rad())) for spread in spreads]
+            if all(width.rel_accuracy_bits() >= 64 for width in widths):
+                columns.extend(function_values(function, length, points) for function in functions)
+            return widths
+
+        for level in levels:
+            sharpen(partial(add_eigenspace, level), 64, loss=256)
+        values, errors = np.transpose(columns, (1, 2, 0))
+        return Estimate(values, errors, "estimate")
