@@ -14,7 +14,7 @@ _HOMES = {
     "Notice": "errors",
     "Spectrum": "spectra.base",
     "bounds": "theory.bounds",
-    "derive": "spectra.symbolic",
+    "derive": "theory.derivation",
     "rate": "theory.rates",
     "reproduce": "paper.reproduction",
     "simulate": "simulation",

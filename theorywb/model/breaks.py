@@ -94,10 +94,11 @@ def edges(function: Callable[[np.ndarray], np.ndarray], lower: float, upper: flo
 
 
 def _recognised(x: float, tolerance: float, length: float) -> sp.Expr:
-    for unit in (sp.S.One, sp.pi):
-        fraction = Fraction(x / float(unit)).limit_denominator(max(1, int(min(1e4, 100 / length + 1000))))
-        if abs(fraction * float(unit) - x) <= tolerance:
-            return sp.Rational(fraction.numerator, fraction.denominator) * unit
+    for denominator in (1, 12, 100, 1000 + int(min(1e6, 100 / length))):
+        for unit in (sp.S.One, sp.pi):
+            fraction = Fraction(x / float(unit)).limit_denominator(denominator)
+            if abs(fraction * float(unit) - x) <= tolerance:
+                return sp.Rational(fraction.numerator, fraction.denominator) * unit
     return sp.Rational(x)
 
 

@@ -63,16 +63,15 @@ def cover(
     if complete:
         return found
     mass = abs(found.masses)
-    ends = found.mesh[mass > 1e-17 * mass.sum()].points(np.array([0.0, 1.0])) if mass.any() else np.zeros((0, 2))
-    if len(ends):
-        ends[:, 0], ends[:, 1] = np.maximum(ends[:, 0], -1e8), np.minimum(ends[:, 1], 1e8)
-        bulk = ends[(mass > 1e-4 * mass.sum())[mass > 1e-17 * mass.sum()]]
-        reach = 4 * np.ptp(bulk)
-        span = max(ends.min(), bulk.min() - reach), min(ends.max(), bulk.max() + reach)
-        new = {p for p in breaks.edges(function, *span) if all(abs(p - q) > 1e-9 * reach for q in points)}
-        if new:
-            return _cover(function, lower, upper, points | new, set(singular))
-    return found
+    if not mass.any():
+        return found
+    # Search the panels that matter, but no further than a few widths from the bulk, which keeps the search sharp.
+    bulk, whole = (found.mesh[mass > share * mass.sum()].points(np.array([0.0, 1.0])) for share in (1e-3, 1e-17))
+    width = np.ptp(bulk)
+    start = max(float(lower), whole.min() - width / 16, bulk.min() - 4 * width)
+    stop = min(float(upper), whole.max() + width / 16, bulk.max() + 4 * width)
+    new = {p for p in breaks.edges(function, start, stop) if all(abs(p - q) > 1e-6 * width for q in points)}
+    return _cover(function, lower, upper, points | new, set(singular)) if new else found
 
 
 def _cover(function: LineFunction, lower: sp.Expr, upper: sp.Expr, kinks: set, singular: set) -> Cover:

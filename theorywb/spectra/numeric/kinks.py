@@ -1,0 +1,118 @@
+"""Where a kernel is not smooth, apart from its diagonal: along straight lines, and at fixed values of either input."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import sympy as sp
+
+from theorywb.model import breaks
+from theorywb.model.evaluate import floats
+from theorywb.model.kernel import Kernel
+from theorywb.model.symbols import X, Y
+
+_MOST_ECHOES = 24
+_MOST_LINES = 40
+_SLICES = ((0.011, 0.0137), (0.463, 0.4791), (0.9859, 0.989))
+
+
+@dataclass(frozen=True)
+class Line:
+    """y = slope·x + shift."""
+
+    slope: float
+    shift: float
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return self.slope * x + self.shift
+
+
+DIAGONAL = Line(1.0, 0.0)
+
+
+@dataclass(frozen=True)
+class Kinks:
+    """`fractional` says that a kink may be a fractional power, and `on_diagonal` that one may lie on x = y."""
+
+    lines: tuple[Line, ...] = ()
+    points: frozenset[sp.Expr] = frozenset()
+    fractional: bool = False
+    on_diagonal: bool = True
+
+    def echoes(self, sources: set[sp.Expr], lower: float, upper: float) -> set[sp.Expr]:
+        """The images of the sources under the lines, again and again: eigenfunctions inherit kinks there."""
+        known = [float(source) for source in sources]
+        newest, found = known[:], set()
+        span = min(upper - lower, 1 + max(map(abs, known), default=0))
+        while newest and len(found) < _MOST_ECHOES:
+            images, newest = sorted(line.slope * x + line.shift for line in self.lines for x in newest), []
+            for x in images:
+                if lower < x < upper and all(abs(x - other) > 1e-7 * span for other in known):
+                    known.append(x)
+                    newest.append(x)
+                    found.add(sp.Rational(x))
+        return found
+
+
+def find_kinks(kernel: Kernel, quantiles: np.ndarray) -> Kinks:
+    """From the formula where its switches are products of linear factors, and otherwise from slices of its values."""
+    if kernel.expr is None:
+        return _from_slices(kernel, quantiles)
+    lines: set[Line] = set()
+    points: set[sp.Expr] = set()
+    unread = False
+    for switch in breaks.switches(kernel.expr, (X, Y)):
+        for branch in {X - Y} if switch in (X - Y, Y - X) else breaks.branches(switch):
+            factors = [branch]
+            if branch.is_polynomial(X, Y) and not _is_linear(branch) and not branch.is_positive:
+                factors = [factor for factor, _ in sp.factor_list(branch, X, Y)[1]]
+            for factor in factors:
+                if not _is_linear(factor):
+                    unread |= not factor.is_positive
+                    continue
+                a, b, c = factor.diff(X), factor.diff(Y), factor.xreplace({X: sp.S.Zero, Y: sp.S.Zero})
+                if (a == 0) != (b == 0):
+                    points.add(-c / (a + b))
+                elif b != 0 and _vanishes(switch, line := Line(float(-a / b), float(-c / b)), quantiles):
+                    lines.add(line)
+    fractional = any(not power.exp.is_Integer for power in kernel.expr.atoms(sp.Pow) if power.has(X, Y))
+    if unread:
+        found = _from_slices(kernel, quantiles)
+        lines |= {line for line in found.lines if not any(_same(line, other, quantiles) for other in lines)}
+        points |= {point for point in found.points if all(abs(point - other) > 1e-9 for other in points)}
+    return Kinks(tuple(lines - {DIAGONAL}), frozenset(points), fractional, unread or DIAGONAL in lines)
+
+
+def _is_linear(expression: sp.Expr) -> bool:
+    return not expression.diff(X).has(X, Y) and not expression.diff(Y).has(X, Y)
+
+
+def _vanishes(switch: sp.Expr, line: Line, x: np.ndarray) -> bool:
+    """Whether the switch is really 0 along part of a line that one of its branches suggests."""
+    on, off = (abs(floats(switch, {X: x, Y: line(x) + step})) for step in (0, 1e-4 * np.ptp(x)))
+    return bool((on <= 1e-6 * off).any())
+
+
+def _same(a: Line, b: Line, x: np.ndarray) -> bool:
+    return bool(abs(a(x) - b(x)).max() < 1e-5 * np.ptp(x))
+
+
+def _from_slices(kernel: Kernel, quantiles: np.ndarray) -> Kinks:
+    """Kinks that two nearby slices y = constant agree on: fixed in x, or moving with slope 1 or −1."""
+    lower, upper = quantiles[0], quantiles[-1]
+    lines = [DIAGONAL]
+    points: list[sp.Expr] = []
+    for pair in _SLICES:
+        y0, y1 = np.quantile(quantiles, pair)
+        first, second = (breaks.edges(lambda x, y=y: kernel(x, y), lower, upper) for y in (y0, y1))  # type: ignore[misc]
+        for a, b, slope in product(first[:_MOST_LINES], second[:_MOST_LINES], (0, 1, -1)):
+            if abs(float(b) - float(a) - slope * (y1 - y0)) > 1e-5 * (upper - lower):
+                continue
+            if not slope:
+                points += [a] * all(abs(a - other) > 1e-5 * (upper - lower) for other in points)
+                continue
+            for line in (Line(slope, y0 - slope * float(a)), Line(slope, float(a) - slope * y0)):
+                lines += [line] * (not any(_same(line, other, quantiles) for other in lines))
+    return Kinks(tuple(lines[1:]), frozenset(points), fractional=True)

@@ -1,0 +1,175 @@
+"""The laws that the number of eigenvalues N(t) above exp(−t) may follow, and Widom's, which the kernel implies."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import sympy as sp
+from scipy.special import wrightomega
+
+from theorywb.errors import InputError
+from theorywb.model.cover import cover
+from theorywb.model.evaluate import floats
+from theorywb.model.line_function import LineFunction
+from theorywb.model.local import Term, local_symbol
+from theorywb.model.quadrature import gauss
+from theorywb.model.symbols import X
+from theorywb.spectra.numeric.counting import Family
+from theorywb.spectra.numeric.discrete import Modes
+from theorywb.spectra.numeric.layout import Layout
+
+_TERMS = 12
+_DEPTH = 10
+
+
+@dataclass(frozen=True)
+class Widom:
+    """The local spectral density Σ c_j(x)/ω^p_j, and with its first term N ~ `constant`·exp(t/p) (None if infinite)."""
+
+    terms: list[Term]
+    constant: float | None
+
+    @property
+    def power(self) -> float:
+        return float(self.terms[0].power)
+
+    @staticmethod
+    def of(layout: Layout) -> Widom | None:
+        density = layout.problem.density
+        places = [sp.Rational(f"{x:.15g}") for x in density.quantile([0.4137, 0.0213, 0.9791])]
+        found = [local_symbol(layout.problem.kernel, at, _DEPTH * (at is places[0])) for at in places]
+        terms = found[0]
+        if not terms or any(not other or other[0].power != terms[0].power for other in found):
+            return None
+        if any(other and other[0] != terms[0] for other in found):
+            return Widom(terms[:1], None)
+        local = density.shape.times(LineFunction(sp.Abs(terms[0].coefficient)), "local density")
+        exponent = 1 / terms[0].power
+        if local.expr is not None:
+            integrand = LineFunction(sp.Pow(sp.Abs(local.expr, evaluate=False), exponent, evaluate=False))
+        else:
+            integrand = LineFunction(None, lambda x: abs(local(x)) ** float(exponent), sites=local.sites)
+        try:
+            integral = cover(integrand, density.lower, density.upper, density.cover.kinks).integral
+        except InputError:
+            return Widom(terms, None)
+        constant = integral.value * density.factor.value ** float(exponent) / np.pi
+        return Widom(terms, constant if integral.error < 1e-9 * integral.value else None)
+
+    def phase_space(self, modes: Modes, last: float) -> Callable[[np.ndarray], np.ndarray]:
+        """N(t) by all the terms: the area of {f(x) S(x, ω) > exp(−t)} over 2π, for t around `last` and beyond."""
+        s, plain = gauss(modes.weights.shape[1])
+        x, lengths = modes.mesh.points(s).ravel(), (modes.mesh.jacobian(s) * plain).ravel()
+        density = modes.weights.ravel() / lengths
+        local = np.array([floats(term.coefficient, {X: x}) * density for term in self.terms]).T
+        powers = np.array([float(term.power) for term in self.terms])
+        local, lengths = local[local[:, 0] > 0], lengths[local[:, 0] > 0]
+        # Each point's own grid of log ω, from far below the last resolved frequency to where the first term rules.
+        guess = (np.log(local[:, 0]) + last) / powers[0]
+        steps = np.concatenate([np.arange(-6, 24, 0.02), np.arange(24, 900, 4.0)])
+        grid = np.concatenate([np.arange(last - 16, last + 100, 0.05), np.arange(last + 100, 1500, 2.0)])
+        total = np.zeros(len(grid))
+        for row, start, length in zip(local, guess, lengths, strict=True):
+            log_omega = start + steps
+            with np.errstate(all="ignore"):
+                shape = np.exp(-np.outer(log_omega, powers - powers[0])) @ row
+                t = np.minimum.accumulate(np.nan_to_num(powers[0] * log_omega - np.log(shape), nan=np.inf)[::-1])[::-1]
+            total += length * np.exp(np.interp(grid, t, log_omega, left=-np.inf) - grid / powers[0])
+        excess = np.log(np.maximum(total, 1e-300) / np.pi)
+        return lambda t: np.exp(np.interp(t, grid, excess) + t / powers[0])
+
+
+def _lattice(step: float) -> np.ndarray:
+    """The exponents 0, step, 1, 2·step, 1 + step…: those that an expansion in 1/N and in N^−step generates."""
+    return np.unique((step * np.arange(_TERMS)[:, None] + np.arange(_TERMS)).round(9))[: _TERMS + 1]
+
+
+def power_laws(t: np.ndarray, widom: Widom | None, derived: bool, unbounded: bool) -> list[Family]:
+    """N ~ μ = exp(t/p) with corrections. If `derived`, the first term is Widom's; p is fitted if he does not give it."""
+    last, size = t[-1], len(t)
+    slope = (last - t[size // 2]) / np.log((size - 0.5) / (size // 2 + 0.5))
+    if widom is None:
+        free = (max(1.001, slope / 1.3), max(1.2, slope * 1.5))
+
+        def fitted(step: float, logs: int) -> Family:
+            def terms(t: np.ndarray, p: float) -> list[np.ndarray]:
+                mu = np.exp((t - last) / p)
+                return [mu * (t - last)] * logs + [mu ** (1 - e) for e in _lattice(step)]
+
+            return Family("a power of k with a fitted exponent", terms, theta=free)
+
+        return [fitted(1, 0), fitted(0.5, 0), *([fitted(1, 1)] if unbounded else [])]
+
+    p, constant = widom.power, widom.constant if derived else None
+    name = "Widom's law" if derived else "a power of k with the kernel's exponent and a fitted constant"
+
+    def family(
+        rest: Callable[[np.ndarray, float], list[np.ndarray]], theta: tuple[float, float] | None = None
+    ) -> Family:
+        def terms(t: np.ndarray, theta: float) -> list[np.ndarray]:
+            mu = np.exp((t - last) / p)
+            return [mu] * (constant is None) + rest(mu, theta)
+
+        return Family(name, terms, lambda t: (constant or 0.0) * np.exp(t / p), theta)
+
+    def powers(step: float, lead: float = 1.0) -> Family:
+        exponents = [0.0, *(e for e in (lead - _lattice(step)[int(lead == 1) :]).round(9) if e)]
+        return family(lambda mu, _: [mu**e for e in exponents])
+
+    def logarithms(first: float, step: float) -> Family:
+        def rest(mu: np.ndarray, _: float) -> list[np.ndarray]:
+            slow = [np.maximum(np.log(mu * size), 0.1) ** e for e in first - step * np.arange(_TERMS) if e]
+            return [mu**0, slow[0], slow[1], 1 / mu, *slow[2:]]
+
+        return family(rest)
+
+    gaps = {round(float(term.power) - p, 9) for term in widom.terms[1:3]} | {round(p % 1, 9)}
+    families = [powers(1), powers(1 / 2, 0), powers(1 / 3, 0), *(powers(gap) for gap in gaps if gap % 1)]
+    families.append(
+        family(lambda mu, step: [mu**-e for e in (0, step, 1, 2 * step, 1 + step, 3 * step, 2, 4 * step)], (0.1, 0.97))
+    )
+    if unbounded:
+        families += [logarithms(0.5, 1), logarithms(0.5, 0.5), logarithms(1, 1), logarithms(-1, 1)]
+        families.append(family(lambda mu, g: [mu**e for e in (g, 0, -g, -1, -2 * g, g - 1, -3 * g, -2)], (0.05, 0.95)))
+        if widom.constant is None:
+            families.append(family(lambda mu, _: [mu * np.log(mu), mu**0, np.log(mu), *(mu**-j for j in range(1, 9))]))
+    return families
+
+
+def crossover_laws(t: np.ndarray, count: Callable[[np.ndarray], np.ndarray]) -> list[Family]:
+    """Widom's law while its local exponent p is still changing. The ends add a count that changes with p.
+
+    That is p/4 for a Matérn kernel; the first family takes this, and the others take 0 and p/2 to bracket it.
+    """
+
+    def family(share: float) -> Family:
+        def known(t: np.ndarray) -> np.ndarray:
+            return count(t) + share / np.maximum(np.log(count(t + 0.5) / count(t - 0.5)), 0.02)
+
+        return Family("Widom's law with several terms", lambda t, _: [count(t) ** -j for j in (0, 1, 2)], known)
+
+    return [family(0.25), family(0.0), family(0.5)]
+
+
+def smooth_laws(t: np.ndarray) -> list[Family]:
+    """The laws of analytic kernels: N ~ t (geometric decay), t/log t (entire kernels), or another power of t."""
+
+    def height(u: np.ndarray) -> np.ndarray:
+        return np.maximum(u - t[0] + 1, 1e-3) / (t[-1] - t[0] + 1)
+
+    def power(u: np.ndarray, gamma: float) -> list[np.ndarray]:
+        h = height(u)
+        return [h**gamma, h**0, *(h ** (gamma - j) * np.log(h) ** i for j in range(1, 5) for i in (0, 1))]
+
+    def entire(u: np.ndarray, shift: float) -> list[np.ndarray]:
+        h = height(u)
+        w = wrightomega(np.log(h) + shift)
+        return [h / w, h**0, 1 / w, *(h / w * np.exp(-2 * w * j) / w**i for j in (1, 2) for i in (0, 1, 2))]
+
+    return [
+        Family("geometric decay", lambda u, _: [height(u) ** (1 - j) for j in range(_TERMS)]),
+        Family("a stretched exponential in k", power, theta=(0.4, 3.0)),
+        Family("the decay of an entire kernel", entire, theta=(-2.0, 10.0)),
+    ]

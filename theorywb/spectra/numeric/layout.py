@@ -1,0 +1,83 @@
+"""The panels that the solver starts from, and what it knows of the kernel before it has solved anything."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import sympy as sp
+
+from theorywb.model.cover import cover, is_singular
+from theorywb.model.kernel import Kernel
+from theorywb.model.line_function import LineFunction
+from theorywb.model.mesh import Mesh
+from theorywb.model.problem import Problem
+from theorywb.model.symbols import Y
+from theorywb.spectra.numeric.galerkin import ENDS, crossed_blocks, touching
+from theorywb.spectra.numeric.kinks import Kinks, find_kinks
+
+_PROBES = np.concatenate([[1e-9], np.linspace(0.02, 0.98, 25), [1 - 1e-9]])
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A problem made ready to solve. The kernel and its kinks are in the coordinate x − origin; meshes are in x."""
+
+    problem: Problem
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return self.problem.kernel.shifted(self.problem.origin)
+
+    @cached_property
+    def kinks(self) -> Kinks:
+        return find_kinks(self.kernel, self.problem.density.quantile(_PROBES) - float(self.problem.origin))
+
+    @cached_property
+    def mesh(self) -> Mesh:
+        """Panels that resolve K(x, x) f(x), end at every kink of the eigenfunctions, and crowd at singular points."""
+        problem, density, origin = self.problem, self.problem.density, self.problem.origin
+        inside = {origin + point for point in self.kinks.points if density.lower < origin + point < density.upper}
+        sites = {site for site in (density.lower, density.upper, *density.cover.kinks, *inside) if site.is_finite}
+        lower, upper = float(density.lower - origin), float(density.upper - origin)
+        echoes = {origin + x for x in self.kinks.echoes({site - origin for site in sites}, lower, upper)}
+        singular = density.cover.singular | {site for site in sites if self._is_singular(site)}
+        shape = density.shape.times(problem.variance, "trace")
+        return cover(shape, density.lower, density.upper, sites | echoes, singular).mesh
+
+    @cached_property
+    def is_crossed(self) -> bool:
+        """Whether a line of kinks other than the diagonal passes through the support."""
+        return bool(crossed_blocks(self.mesh.shifted(self.problem.origin), self.kinks.lines))
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        """Whether the formula shows the kernel to be analytic on every pair of panels."""
+        from theorywb.model.local import local_symbol
+
+        if self.kernel.expr is None or self.is_crossed:
+            return False
+        places = {sp.Rational(f"{x:.15g}") for x in self.problem.density.quantile([0.0213, 0.4137, 0.9791])}
+        return not self.kinks.on_diagonal or all(local_symbol(self.problem.kernel, at) == [] for at in places)
+
+    def _is_singular(self, site: sp.Expr) -> bool:
+        kernel, density = self.problem.kernel, self.problem.density
+        low, y, high = density.quantile([0.1, 0.4137, 0.9])
+        if kernel.expr is None:
+            section = LineFunction(None, lambda x: kernel(x, y))
+        elif not self.kinks.fractional and not kernel.expr.has(sp.log, sp.asin, sp.acos):
+            return False
+        else:
+            section = LineFunction(kernel.expr.xreplace({Y: sp.Rational(y)}))
+        sides = [side for side, end in ((1, density.upper), (-1, density.lower)) if site != end]
+        return any(is_singular(section, site, side * (high - low)) for side in sides)
+
+
+def uneven(mesh: Mesh) -> np.ndarray:
+    """The panels that are over four times as coarse as a neighbour, which would spoil the quadrature between them."""
+    left, pace = touching(mesh), mesh.jacobian(ENDS)
+    ratio = pace[left, 1] / pace[left + 1, 0]
+    coarse = np.zeros(len(mesh), dtype=bool)
+    coarse[left[ratio > 4.5]] = coarse[left[ratio < 1 / 4.5] + 1] = True
+    return coarse

@@ -1,0 +1,176 @@
+"""Refining the mesh until two discretisations of different order agree on the eigenvalues that were asked for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d
+
+from theorywb.errors import InputError, NoAnswerError
+from theorywb.model.mesh import Mesh
+from theorywb.model.quadrature import gauss
+from theorywb.spectra.numeric.discrete import Goal, Modes, in_balls, in_doubles
+from theorywb.spectra.numeric.layout import Layout, uneven
+
+COARSE, FINE = 26, 32  # Gauss nodes on a panel
+MOST_PANELS = 100
+_MOST_PANELS_IN_BALLS = {True: 64, False: 24}  # for a smooth kernel, and for one with a kink
+_MOST_ROUNDS = 24
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Two discretisations on one mesh. The finer gives the eigenvalues, and their difference the errors.
+
+    `scatter` is that relative difference. `errors` adds rounding, and the trace `dropped` with the panels left out.
+    """
+
+    goal: Goal
+    coarse: Modes
+    fine: Modes
+    scatter: np.ndarray
+    errors: np.ndarray
+    dropped: float
+    mesh: Mesh
+
+    @property
+    def roots(self) -> np.ndarray:
+        return self.fine.roots[: len(self.errors)]
+
+    def reaches(self, goal: Goal) -> bool:
+        enough = len(self.errors) >= goal.count or self.fine.complete
+        return enough and bool((self.errors[: goal.count] <= goal.tolerance).all())
+
+
+def solve(layout: Layout, goal: Goal, start: Solution | None = None, precise: bool = False) -> Solution:
+    """Meet the goal as nearly as the limits on size allow: in doubles or, if `precise`, in balls from their `start`."""
+    mesh = start.mesh if start else layout.mesh
+    bits = _first_bits(start, goal) if start and precise else 0
+    most = _MOST_PANELS_IN_BALLS[layout.is_smooth] if bits else MOST_PANELS
+    smallest = start.roots[-1] ** 2 if start else layout.problem.trace.value / goal.count**2
+    best: Solution | None = None
+    strictness = 1.0
+    for remaining in reversed(range(_MOST_ROUNDS)):
+        mesh, kept, weights, dropped = _trimmed(layout, mesh, goal.tolerance / 30 * max(smallest, goal.level))
+        if kept.sum() > 1.3 * MOST_PANELS:
+            raise NoAnswerError(f"The density or the kernel has too much detail: it needs over {MOST_PANELS} panels.")
+        coarse = _modes(layout, mesh[kept], weights, goal, bits, vectors=True)
+        bits = coarse.bits
+        wanted = int(np.count_nonzero(coarse.roots > max(30 * coarse.noise, np.sqrt(goal.level * goal.tolerance))))
+        wanted = goal.count if wanted > 0.8 * weights.size else min(max(wanted, 1), goal.count)
+        smallest = max(coarse.roots[min(wanted, len(coarse.roots)) - 1], coarse.noise) ** 2
+        parts = _parts(coarse, goal, wanted, strictness)
+        if parts.sum() > most:
+            parts = np.maximum(1, np.floor(parts * max(most / parts.sum(), 0.3))).astype(int)
+            parts = parts if parts.sum() <= most else np.ones_like(parts)
+        wider = dropped > goal.tolerance / 10 * max(smallest, goal.level, 1e-280) and kept.sum() < most
+        if not remaining or not (wider or (parts > 1).any()):
+            finer = layout.problem.density.weights(mesh[kept], FINE)
+            fine = _modes(layout, mesh[kept], finer, goal, bits, vectors=goal.sharp)
+            found = _compared(layout, goal, coarse, fine, wanted, dropped, mesh)
+            excess = _excess(found)
+            if excess <= 1 or not remaining or (best and excess > _excess(best) / 2):
+                return _checked(layout, found)
+            best, strictness = found, strictness * max(10, excess)
+            parts = _parts(coarse, goal, wanted, strictness)
+            if parts.sum() > most or not (parts > 1).any():
+                return _checked(layout, found)
+        everywhere = np.ones(len(mesh), dtype=int)
+        everywhere[kept] = parts
+        mesh = mesh.split(everywhere)
+    raise AssertionError("the last round returns")
+
+
+def _modes(layout: Layout, mesh: Mesh, weights: np.ndarray, goal: Goal, bits: int, vectors: bool) -> Modes:
+    return in_balls(layout, mesh, weights, goal, bits) if bits else in_doubles(layout, mesh, weights, vectors)
+
+
+def _first_bits(start: Solution, goal: Goal) -> int:
+    """A guess at the precision that the goal needs, from the decay of the eigenvalues that are known."""
+    drop = 2 * np.log2(start.roots[0] / start.roots[-1]) * max(1, goal.count / len(start.roots))
+    if goal.level:
+        drop = np.log2(start.roots[0] ** 2 / goal.level)
+    return 64 * int((min(drop, 700) + 190) // 64)
+
+
+def _trimmed(layout: Layout, mesh: Mesh, negligible: float) -> tuple[Mesh, np.ndarray, np.ndarray, float]:
+    """The mesh, evened out; which panels to keep; their weights; and the trace on the others, which is negligible.
+
+    Leaving panels out moves no eigenvalue by more than the trace on them.
+    """
+    for _ in range(12):
+        weights = layout.problem.density.weights(mesh, COARSE)
+        x = mesh.shifted(layout.problem.origin).points(gauss(COARSE)[0])[weights > 0]
+        traces = np.zeros(weights.shape)
+        traces[weights > 0] = layout.kernel(x, x) * weights[weights > 0]
+        shares = abs(traces).sum(axis=1)
+        order = shares.argsort()
+        kept = np.ones(len(mesh), dtype=bool)
+        kept[order[shares[order].cumsum() <= negligible]] = False
+        coarse = np.zeros(len(mesh), dtype=bool)
+        coarse[kept] = uneven(mesh[kept])
+        if not coarse.any() or not layout.kinks.on_diagonal:
+            break
+        mesh, kept, weights = mesh.split(1 + coarse), np.repeat(kept, 1 + coarse), weights[:0]
+    if not len(weights):
+        weights, shares = layout.problem.density.weights(mesh, COARSE), np.repeat(shares, 1 + coarse)
+    return mesh, kept, weights[kept], float(shares[~kept].sum())
+
+
+def _allowed(modes: Modes, goal: Goal, count: int) -> np.ndarray:
+    """The relative error that each eigenvalue may have: what the goal allows, or what rounding imposes."""
+    roots = np.maximum(modes.roots[:count], 1e-290)
+    slack = np.minimum(np.maximum(np.sqrt(goal.level * goal.tolerance), modes.noise) / roots, 1)
+    return np.maximum(goal.tolerance, slack**2)
+
+
+def _parts(modes: Modes, goal: Goal, wanted: int, strictness: float) -> np.ndarray:
+    """Into how many parts to cut each panel: by the number of modes that it holds, and then by their roughness."""
+    seen = min(wanted, modes.weights.size // 2, len(modes.roots))
+    allowed = _allowed(modes, goal, seen)
+    if goal.sharp:
+        allowed = np.maximum(allowed**2 * 100, 1e-21)
+    capacity = np.interp(np.log10(allowed[-1]), [-21, -14, -10, -5], [5.4, 7.4, 8.8, 11])
+    load = modes.shares(seen) * min(wanted / seen, 4 if modes.mesh.geometric.any() else 40) / capacity
+    if load.max() > 1.3:
+        return np.where(load > 1.1, np.ceil(load), 1).astype(int)
+    roughness = modes.roughness(seen) * (strictness / 30) / allowed
+    failing = roughness.sum(axis=0) > 1
+    if not failing.any():
+        return np.ones(len(load), dtype=int)
+    blame = roughness[:, failing].max(axis=1)
+    return 1 + (blame > max(0.5 / len(load), 1e-4 * blame.max()))
+
+
+def _compared(
+    layout: Layout, goal: Goal, coarse: Modes, fine: Modes, count: int, dropped: float, mesh: Mesh
+) -> Solution:
+    count = min(count, len(coarse.roots), int(np.count_nonzero(fine.roots > 3 * fine.noise)))
+    roots = fine.roots[:count]
+    scatter = maximum_filter1d(abs((coarse.roots[:count] / roots) ** 2 - 1), 3)
+    # The trace that the nodes miss, at a singular end say, beyond what rounding explains.
+    density = layout.problem.density
+    unsure = density.cover.integral.error / density.cover.integral.value
+    missed = dropped + (unsure * layout.problem.trace.value if unsure > 1e-14 else 0)
+    errors = 3 * scatter + (fine.noise / roots) ** 2 + (np.sqrt(missed) / roots) ** 2 + 1e-14 + 2e-16 * np.arange(count)
+    return Solution(
+        goal, coarse, replace(fine, complete=fine.complete and count == len(fine.roots)), scatter, errors, dropped, mesh
+    )
+
+
+def _excess(solution: Solution) -> float:
+    """By what factor the two discretisations disagree more than they may."""
+    allowed = _allowed(solution.fine, solution.goal, len(solution.scatter))
+    return float((3.5 * solution.scatter / np.where(allowed > solution.goal.tolerance, 4 * allowed, allowed)).max())
+
+
+def _checked(layout: Layout, solution: Solution) -> Solution:
+    """The solution, unless both discretisations find the same eigenvalue well below 0."""
+    coarse, fine, top = solution.coarse.roots[-1], solution.fine.roots[-1], solution.fine.roots[0]
+    if fine < -1e-6 * top and abs(coarse / fine - 1) < 0.01:
+        raise InputError(
+            f"The kernel {layout.kernel.text} is not positive semidefinite on its domain: "
+            f"it has the eigenvalue {-(fine**2):.3g}."
+        )
+    return solution
