@@ -2,21 +2,76 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+
+import numpy as np
 
 from theorywb.curves import count_text
 from theorywb.errors import InputError, suggestion
 from theorywb.model.kernel import Kernel
+from theorywb.model.markov import StateSpace, state_space
 from theorywb.simulation.dense import Dense
 from theorywb.simulation.engine import Engine, Workload
+from theorywb.simulation.lowrank import Features, LowRank
+from theorywb.simulation.markov import Markov
 from theorywb.simulation.sampling import Sampler
+
+_NAMES = (Dense.name, Markov.name, LowRank.name)
+_FEW = 40  # inputs, for which no structure repays the search for it
 
 
 @dataclass(frozen=True)
 class Engines:
+    """The engines of a problem. Each kind of structure is looked for once, and only if it might be used."""
+
     sampler: Sampler
     noise: float
 
-    def cheapest(self, work: Workload, only: str | None = None) -> Engine:
-        return Dense(self.sampler.problem.kernel.shifted(self.sampler.problem.origin), self.noise)
+    def cheapest(self, work: Workload, n: int, only: str | None = None) -> Engine:
+        """Refuses an n that none can do."""
+        if only is not None and only not in _NAMES:
+            raise InputError(f"Unknown engine {only}. {suggestion(only, _NAMES)}")
+        engines = [engine for engine in self._candidates(n, only) if only in (None, engine.name)]
+        if able := [engine for engine in engines if n <= engine.largest()]:
+            return min(able, key=lambda engine: engine.seconds(work))
+        if not engines:
+            raise InputError(f"The formula {self._kernel.text} shows no Gauss–Markov structure.")
+        best = max(engines, key=lambda engine: engine.largest())
+        why = (
+            "The kernel is neither Gauss–Markov nor, at this noise and under this density, of low enough rank"
+            if best.name == Dense.name
+            else f"That is beyond the memory or the precision of the {best.name} engine"
+        )
+        raise InputError(
+            f"Cannot simulate n = {count_text(n)}. {why}: the largest n that works is {best.largest()}. "
+            "The bounds hold at any n."
+        )
+
+    def _candidates(self, n: int, only: str | None) -> Iterator[Engine]:
+        yield Dense(self._kernel, self.noise)
+        if n <= _FEW and only is None:
+            return
+        if self._form:
+            yield Markov(self._form, self.noise)
+        if only or not self._form or self._form.order > 1:
+            yield LowRank(self._features, self.noise).trimmed(min(n, 10**15))
+
+    @cached_property
+    def _kernel(self) -> Kernel:
+        return self.sampler.problem.kernel.shifted(self.sampler.problem.origin)
+
+    @cached_property
+    def _form(self) -> StateSpace | None:
+        edges = self.sampler.strata(160, rarest=0, ratio=4)
+        return state_space(self._kernel, np.unique(self.sampler.points(np.clip(edges, 1e-17, 1 - 1e-16))))
+
+    @cached_property
+    def _features(self) -> Features:
+        edges = self.sampler.strata(1500, rarest=1e-13, ratio=1.05)
+        candidates = self.sampler.points(np.clip(edges, 1e-13, 1 - 1e-13))
+        # The points of the trial avoid the cells' middles, which could hide a kernel's period.
+        trial = self.sampler.within(edges, np.arange(1, len(edges)) * 0.6180339887 % 1)
+        with np.errstate(all="ignore"):
+            return Features.build(self._kernel, candidates, trial, np.diff(edges))

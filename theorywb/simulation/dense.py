@@ -30,7 +30,7 @@ class Dense:
     noise: float
     name: ClassVar[str] = "dense"
 
-    def largest(self, truth: bool) -> int:
+    def largest(self) -> int:
         return LARGEST
 
     def seconds(self, work: Workload) -> float:

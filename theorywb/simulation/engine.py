@@ -11,7 +11,6 @@ from scipy.linalg import blas, lapack
 
 from theorywb.model.kernel import Kernel
 
-MEMORY = 1.7e9  # bytes of arrays for one data set
 CLEARLY_NEGATIVE = -1e-7  # a variance below this share of the prior's is not rounding
 
 
@@ -23,7 +22,7 @@ class Breakdown(ArithmeticError):
 class Batch:
     """Data sets, one along the first axis of every array; the second axis counts points.
 
-    `probes` are the test inputs. `rules` has, along a third axis, the weights on them of each quadrature rule for which
+    `probes` are the test inputs, ascending. `rules` has, along a third axis, the weights on them of each quadrature rule for which
     a Fredholm determinant is wanted. `targets` is the true function at the inputs.
     """
 
@@ -60,8 +59,8 @@ class Workload:
 class Engine(Protocol):
     name: ClassVar[str]
 
-    def largest(self, truth: bool) -> int:
-        """The most inputs that it can take."""
+    def largest(self) -> int:
+        """The most inputs that it can take, within 2 GB of memory."""
 
     def seconds(self, work: Workload) -> float:
         """Roughly what a data set costs. It is a formula, not a timing, so that a seed always gives the same run."""

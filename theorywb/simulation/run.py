@@ -158,7 +158,7 @@ def _design(
         edges = sampler.strata(cells, rarest, ratio=1 + min(2, 64 / cells))
     sizes = sorted({inputs_seen(name, count) for name in names for count in counts})
     work = Workload(sizes, len(edges) - 1, 2 * printed, truth is not None)
-    return Experiment(sampler, engines.cheapest(work, only), work, edges, counts, names, noise, truth, seed)
+    return Experiment(sampler, engines.cheapest(work, counts[-1], only), work, edges, counts, names, noise, truth, seed)
 
 
 def _affordable(experiment: Experiment, seconds: float) -> int:

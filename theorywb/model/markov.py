@@ -1,0 +1,215 @@
+"""The state-space structure of a Gauss–Markov kernel, read from its formula.
+
+For x ≤ y such a kernel is h(y)ᵀ A(y, x) g(x), where A(y, x) = A(y, t) A(t, x) carries a short state along the line. That
+is so whenever the formula, on that side of the diagonal, is a finite sum of products u(x) v(y). Exponentials and powers
+of y − x are kept in A, where they neither overflow nor cancel as their factors would.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import sympy as sp
+
+from theorywb.model.effort import attempt
+from theorywb.model.evaluate import floats
+from theorywb.model.kernel import Kernel
+from theorywb.model.symbols import X, Y
+
+MOST_STATES = 12
+_AGREEMENT = 1e-11
+_LAG = sp.Dummy("lag", positive=True)
+
+Term = tuple[sp.Expr, sp.Expr]  # u(x) and v(y), both in the symbol X
+
+
+@dataclass(frozen=True)
+class Block:
+    """The part v(y) exp(b(y) − b(x)) Σ u_k(x) (y − x)^k/k! of a kernel: b is `exponent`, v `reader`, and u `sources`."""
+
+    exponent: sp.Expr
+    reader: sp.Expr
+    sources: tuple[sp.Expr, ...]
+
+
+@dataclass(frozen=True)
+class StateSpace:
+    """K(x, y) = h(y)ᵀ A(y, x) g(x) for x ≤ y. The state's axes come first in every array."""
+
+    blocks: tuple[Block, ...]
+
+    @property
+    def order(self) -> int:
+        return sum(len(block.sources) for block in self.blocks)
+
+    def source(self, x: np.ndarray) -> np.ndarray:
+        """g(x)."""
+        return np.stack([floats(u, {X: x}) for block in self.blocks for u in block.sources])
+
+    def reader(self, y: np.ndarray) -> np.ndarray:
+        """h(y)."""
+        parts = [part for block in self.blocks for part in [block.reader] + [sp.S.Zero] * (len(block.sources) - 1)]
+        return np.stack([floats(v, {X: y}) for v in parts])
+
+    def transition(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """A(y, x): a Jordan block's exponential for each block."""
+        lag, start = y - x, 0
+        matrix = np.zeros((self.order, self.order, *lag.shape))
+        for block in self.blocks:
+            b, size = block.exponent, len(block.sources)
+            rate = b / X
+            entry = np.exp(float(rate) * lag if rate.is_number else floats(b, {X: y}) - floats(b, {X: x}))
+            for k in range(size):
+                entry = entry * lag / k if k else entry
+                for i in range(start, start + size - k):
+                    matrix[i, i + k] = entry
+            start += size
+        return matrix
+
+
+def state_space(kernel: Kernel, points: np.ndarray) -> StateSpace | None:
+    """The structure of a kernel on the range of the ascending points, or None if its formula shows none.
+
+    The points, a few hundred, should reach the ends of the range. They decide the branch of each min, max and abs, and
+    the result is checked against the kernel on all their pairs.
+
+    >>> state_space(Kernel.read("matern(3/2, 1) + min(x, y)"), np.linspace(0, 1, 50)).order
+    3
+    """
+    if (expr := kernel.expr) is None:
+        return None
+    x, y = (points[index] for index in np.triu_indices(len(points)))
+    with np.errstate(all="ignore"):
+        forms = attempt(lambda: _forms(_below_diagonal(expr, x[x < y], y[x < y])))
+        return next((form for form in forms or () if form.order <= MOST_STATES and _agrees(form, kernel, x, y)), None)
+
+
+def _below_diagonal(expr: sp.Expr, x: np.ndarray, y: np.ndarray) -> sp.Expr:
+    """The formula for x < y: every min, max, abs and sign that takes one branch on all these pairs is resolved."""
+
+    def side(switch: sp.Expr) -> int:
+        values = floats(switch, {X: x, Y: y})
+        return 1 if (values >= 0).all() else -1 if (values <= 0).all() else 0
+
+    def resolved(part: sp.Expr) -> sp.Expr:
+        if isinstance(part, sp.Abs | sp.sign):
+            sign = side(part.args[0])
+            return part if not sign else sp.Integer(sign) if isinstance(part, sp.sign) else sign * part.args[0]
+        left = list(part.args)
+        for a, b in combinations(part.args, 2):
+            if a in left and b in left and (sign := side(a - b)):
+                left.remove(a if (sign > 0) == isinstance(part, sp.Min) else b)
+        return part.func(*left, evaluate=False) if len(left) > 1 else left[0]
+
+    return expr.replace(lambda part: isinstance(part, sp.Abs | sp.sign | sp.Min | sp.Max), resolved)
+
+
+def _forms(expr: sp.Expr) -> list[StateSpace]:
+    """Ways to write the formula, the shortest state first: with powers of y as they stand, or as powers of y − x."""
+    groups = _separated(expr)
+    if not groups:
+        return []
+    plain = [[Block(b, v, (u,)) for u, v in _fewest(terms)] for b, terms in groups.items()]
+    lagged = [_lagged(b, terms) for b, terms in groups.items()]
+    shortest = [
+        min(pair, key=lambda blocks: StateSpace(tuple(blocks)).order) for pair in zip(lagged, plain, strict=True)
+    ]
+    return [StateSpace(tuple(block for blocks in choice for block in blocks)) for choice in (shortest, lagged)]
+
+
+def _separated(expr: sp.Expr) -> dict[sp.Expr, list[Term]] | None:
+    """The formula as a sum of u(x) v(y) exp(b(y) − b(x)), by b; None if it is not one."""
+    hidden: dict[sp.Expr, sp.Dummy] = {}
+
+    def opened(part: sp.Expr) -> sp.Expr:
+        """A polynomial in X, Y and stand-ins for exponentials and for functions of one of them."""
+        if part.is_Atom or not part.has(X, Y):
+            return part
+        if part.is_Add or part.is_Mul or (part.is_Pow and part.exp.is_Integer and part.exp > 0):
+            return part.func(*map(opened, part.args))
+        if part.is_Pow and not part.base.has(X, Y):
+            part = sp.exp(part.exp * sp.log(part.base), evaluate=False)
+        elif part.has(X) and part.has(Y) and not isinstance(part, sp.exp) and (split := _split(part)) != part:
+            return opened(split)
+        return hidden.setdefault(part, sp.Dummy())
+
+    groups: dict[sp.Expr, list[Term]] = defaultdict(list)
+    polynomial = sp.expand(opened(expr))
+    shown = {dummy: part for part, dummy in hidden.items()}
+    for term in sp.Add.make_args(polynomial):
+        exponent, u, v = sp.S.Zero, sp.S.One, sp.S.One
+        for factor in sp.Mul.make_args(term):
+            base, power = factor.as_base_exp()
+            if isinstance(shown.get(base), sp.exp):
+                exponent += power * shown[base].args[0]
+            elif not (factor := factor.xreplace(shown)).has(Y):
+                u *= factor
+            elif not factor.has(X):
+                v *= factor.xreplace({Y: X})
+            else:
+                return None
+        a, b = sp.expand(exponent).as_independent(Y, as_Add=True)
+        if b.has(X):
+            return None
+        b = b.xreplace({Y: X})
+        groups[b].append((u * sp.exp(a + b), v))
+    return groups
+
+
+def _split(part: sp.Expr) -> sp.Expr:
+    """A function of both inputs by its addition theorem, or a power of a product as a product; else unchanged."""
+    if isinstance(part, sp.sin | sp.cos | sp.sinh | sp.cosh):
+        if isinstance(part, sp.sinh | sp.cosh):
+            return part.rewrite(sp.exp)
+        a, b = sp.expand(part.args[0]).as_independent(Y, as_Add=True)
+        if not b.has(X):
+            return part.func(a) * sp.cos(b) + part.func(a + sp.pi / 2) * sp.sin(b)
+    elif part.is_Pow and not part.exp.has(X, Y):
+        u, v = sp.factor_terms(part.base).as_independent(Y, as_Add=False)
+        if u.has(X) and not v.has(X):
+            return u**part.exp * v**part.exp
+    return part
+
+
+def _fewest(terms: list[Term]) -> list[Term]:
+    """The same sum, with terms merged wherever their v, or up to a constant their u, is the same."""
+    by_reader: dict[sp.Expr, sp.Expr] = defaultdict(lambda: sp.S.Zero)
+    for u, v in terms:
+        by_reader[v] += u
+    by_source: dict[sp.Expr, sp.Expr] = defaultdict(lambda: sp.S.Zero)
+    for v, u in by_reader.items():
+        if u != 0:
+            constant, shape = sp.factor_terms(u).as_independent(X, as_Add=False)
+            sign = -1 if shape.could_extract_minus_sign() else 1
+            by_source[sign * shape] += sign * constant * v
+    return list(by_source.items())
+
+
+def _lagged(exponent: sp.Expr, terms: list[Term]) -> list[Block]:
+    """Blocks in which each whole power of y is written as one of x + (y − x)."""
+    sums: dict[sp.Expr, sp.Expr] = defaultdict(lambda: sp.S.Zero)
+    for u, v in terms:
+        power = v.as_powers_dict().get(X, 0)
+        power = power if sp.Integer(0) <= power and sp.S(power).is_Integer else 0
+        sums[v / X**power] += u * (X + _LAG) ** power
+    blocks = []
+    for v, total in sums.items():
+        if (total := sp.expand_mul(sp.expand_multinomial(total, deep=True))) != 0:
+            coefficients = sp.Poly(total, _LAG, expand=False).all_coeffs()[::-1]
+            blocks.append(Block(exponent, v, tuple(u * sp.factorial(k) for k, u in enumerate(coefficients))))
+    return blocks
+
+
+def _agrees(form: StateSpace, kernel: Kernel, x: np.ndarray, y: np.ndarray) -> bool:
+    """Whether the form gives the kernel on these pairs, from terms that are not so large that they cancel."""
+    if not form.order:
+        return False
+    g, h, A = form.source(x), form.reader(y), form.transition(y, x)
+    terms = h[:, None] * A * g
+    variances = kernel(x, x), kernel(y, y)
+    scale = np.sqrt(abs(variances[0])) * np.sqrt(abs(variances[1])) + np.median(variances[0])
+    error = abs(terms.sum(axis=(0, 1)) - kernel(x, y)) + 1e-15 * abs(terms).sum(axis=(0, 1))
+    return bool((error <= _AGREEMENT * scale).all() and max(abs(part).max() for part in (g, h, A)) < 1e100)

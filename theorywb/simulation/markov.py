@@ -1,0 +1,119 @@
+"""Gauss–Markov kernels, in time linear in n."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from theorywb.model.markov import StateSpace
+from theorywb.simulation.engine import Batch, Posterior, Workload, checked
+from theorywb.simulation.segments import Segments, coupled, inner, join, points, sweep, times
+
+LARGEST = 20_000_000
+# N = s ∂v/∂s and tr KG = −s ∂logdet/∂s. Giving s this imaginary part yields both, free of any cancellation.
+_STEP = 1e-20
+_STRETCH = 2**15  # inputs taken at a time, so that the work on them stays in the processor's cache
+
+
+@dataclass(frozen=True)
+class Markov:
+    form: StateSpace
+    noise: float
+    name: ClassVar[str] = "markov"
+
+    def largest(self) -> int:
+        return LARGEST
+
+    def seconds(self, work: Workload) -> float:
+        d, m = self.form.order, work.probes
+        joins = sum((size + m) * (1 + work.rules) + 2 * m * (2 + np.log2(1 + size / max(m, 1))) for size in work.sizes)
+        return joins * (4e-8 + 4e-8 * d**2 + 8e-9 * d**3) * (1 + 1.5 * work.truth)
+
+    def footprint(self, work: Workload) -> float:
+        return 30 * (work.sizes[-1] + work.probes + 1)
+
+    def posteriors(self, batch: Batch, sizes: Sequence[int]) -> Iterator[Posterior]:
+        for size in sizes:
+            yield self._posterior(batch, size)
+
+    def _posterior(self, batch: Batch, size: int) -> Posterior:
+        count, m = batch.probes.shape
+        x, observed, targets = _lined_up(batch, size)
+        precision = (1 - 1j * _STEP if len(targets) else 1) / self.noise
+        whole, before, after = self._sweep(x, observed, precision, targets, ~observed)
+        g, h = (part(batch.probes.ravel())[:, None] for part in (self.form.source, self.form.reader))
+        # Given the inputs to its left, a probe's covariance with those to its right is U c.
+        S, J = before.explained, after.information
+        c = g - times(S, h)
+        solved, _ = coupled(S, J, np.concatenate([c, before.forward - times(S, after.backward)], axis=1))
+        variance = (inner(h, c) - inner(c, times(J, solved[:, :1]))).reshape(count, m)
+        logdet = whole.logdet[0, 0]
+        found = Posterior(
+            logdet=logdet.real,
+            variance=checked(variance.real, inner(h, g).reshape(count, m)),
+            fredholm=self._fredholm(x, observed, batch.rules) - logdet.real[:, None],
+        )
+        if not len(targets):
+            return found
+        mean = inner(h, before.forward) + inner(c, after.backward - times(J, solved[:, 1:]))
+        return replace(
+            found,
+            fit=whole.fit[0, 0].real,
+            freedom=-logdet.imag / _STEP,
+            mean=mean.real.reshape(count, m),
+            scatter=variance.imag / _STEP,
+        )
+
+    def _fredholm(self, x: np.ndarray, observed: np.ndarray, rules: np.ndarray) -> np.ndarray:
+        """log det(I + K/s) when each probe too is observed, with the noise variance s over its weight."""
+        found = np.empty((len(x), rules.shape[2]))
+        for k in range(rules.shape[2]):
+            weights = np.ones(x.shape)
+            weights[~observed] = rules[:, :, k].ravel()
+            whole, _, _ = self._sweep(x, weights, 1 / self.noise, np.empty((0, *x.shape)), np.zeros_like(observed))
+            found[:, k] = whole.logdet[0, 0]
+        return found
+
+    def _sweep(
+        self, x: np.ndarray, weights: np.ndarray, precision: Any, targets: np.ndarray, wanted: np.ndarray
+    ) -> tuple[Segments, Segments, Segments]:
+        """Each data set as one run; and at each wanted point, the runs up to and including it, and those after it."""
+        form, stretches = self.form, []
+        for start in range(0, x.shape[1], _STRETCH):
+            part = np.s_[..., start : start + _STRETCH]
+            here = x[part]
+            previous = np.concatenate([x[:, max(start - 1, 0), None], here[:, :-1]], axis=1)
+            A = form.transition(here, previous)
+            runs = points(A, form.source(here), form.reader(here), weights[part] * precision, targets[part])
+            row, place = np.nonzero(wanted[part])
+            whole, before, after = sweep(runs, row * here.shape[1] + place)
+            before = join(before, runs.map(lambda field: field[:, :, row, place]))  # noqa: B023
+            stretches.append((whole, before, after, row))
+        if len(stretches) == 1:
+            return stretches[0][:3]
+
+        wholes, befores, afters, rows = zip(*stretches, strict=True)
+        runs = Segments(*(np.stack(fields, axis=-1) for fields in zip(*wholes, strict=True)))
+        whole, earlier, later = sweep(runs, np.arange(runs.logdet.size))
+        before, after = (
+            Segments(*(np.concatenate(f, axis=-1) for f in zip(*s, strict=True))) for s in (befores, afters)
+        )
+        home = np.concatenate([row * len(rows) + i for i, row in enumerate(rows)])
+        order = np.argsort(home, kind="stable")
+        return whole, join(earlier.at(home), before).at(order), join(after, later.at(home)).at(order)
+
+
+def _lined_up(batch: Batch, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The inputs in order, with the ascending probes among them; which are inputs; and the targets, in no row or one."""
+    inputs, probes = batch.inputs[:, :size], batch.probes
+    x = np.concatenate([inputs, probes], axis=1)
+    x.sort(axis=1)
+    observed = np.ones(x.shape, dtype=bool)
+    for flags, line, own in zip(observed, x, probes, strict=True) if probes.size else ():
+        # Probes that coincide take successive places.
+        flags[line.searchsorted(own) + np.arange(len(own)) - own.searchsorted(own)] = False
+    targets = np.zeros((int(batch.targets is not None), *x.shape))
+    if batch.targets is not None:
+        targets[0][observed] = np.take_along_axis(batch.targets, inputs.argsort(axis=1), axis=1).ravel()
+    return x, observed, targets
