@@ -140,4 +140,5 @@ def _transformed(power: sp.Expr, logs: int, coefficient: sp.Expr) -> Term:
         raise NoSeriesError
     wave = sp.pi * sp.cos(sp.pi * power / 2) if logs else 2 * sp.sin(sp.pi * power / 2)
     exact = -sp.gamma(power + 1) * wave * coefficient
-    return Term(power + 1, attempt(lambda: sp.factor_terms(sp.expand_mul(exact)), calls=50_000) or exact)
+    tidy = attempt(lambda: sp.factor_terms(sp.expand_mul(exact)), calls=50_000) or exact
+    return Term(power + 1, min(tidy, exact, key=sp.count_ops))

@@ -1,0 +1,224 @@
+"""The growth of D, fitted to the resolved eigenvalues alone, without the model of the tail.
+
+Each law is one for the number k of eigenvalues above λ, or for t = log(λ₀/λ), with the corrections that come with it:
+
+    k ~ C λ^(−a) t^m    gives   D ~ C π/sin(πa) z^a log^m z
+    k ~ C t^m           gives   D ~ C log^(m+1) z/(m + 1)
+    t ~ γ k log k       gives   D ~ log² z/(2γ log log z)
+
+Almost any law fits one stretch of a smooth sequence. So each is fitted to three stretches, and judged by how far its
+exponent and its constant move from one to the next; that drift is also their error.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import mpmath as mp
+import numpy as np
+import sympy as sp
+
+from theorywb.estimate import Estimate
+from theorywb.theory.growth import Order
+
+Columns = Callable[[np.ndarray], Sequence[np.ndarray]]
+
+FEWEST = 20  # distinct eigenvalues
+_STRETCHES = ((1 / 8, 1 / 2), (1 / 4, 3 / 4), (1 / 3, 1))  # as fractions of the resolved eigenvalues
+
+
+@dataclass(frozen=True)
+class Decay:
+    """The resolved eigenvalues λ = top · e^(−t), each with the number k above it, itself counted as a half."""
+
+    k: np.ndarray
+    t: np.ndarray
+    top: mp.mpf
+
+    @staticmethod
+    def of(eigenvalues: Estimate) -> Decay:
+        pairs = zip(eigenvalues.value, eigenvalues.error, strict=True)
+        resolved = [bool(error < 1e-3 * value) for value, error in pairs]
+        values = [mp.mpf(value) for value in eigenvalues.value[: [*resolved, False].index(False)]]
+        t = np.array([float(mp.log(values[0] / value)) for value in values])
+        first = np.flatnonzero(np.diff(t, prepend=-1) > 1e-9)  # of each repeated eigenvalue; the last may be cut short
+        return Decay((first[:-1] + first[1:]) / 2, t[first[:-1]], values[0] if values else mp.mpf(1))
+
+    @property
+    def stretches(self) -> list[slice]:
+        return [slice(int(a * len(self.k)), int(b * len(self.k))) for a, b in _STRETCHES]
+
+    @property
+    def z_range(self) -> tuple[mp.mpf, mp.mpf]:
+        """The z at which the first and the last eigenvalue of the fit come to count."""
+        return mp.exp(self.t[self.stretches[0].start]) / self.top, mp.exp(self.t[-1]) / self.top
+
+
+@dataclass(frozen=True)
+class Law:
+    """D ~ constant · order(z). `exponent` is the power of z, or else of log z, as it was fitted, if it was."""
+
+    order: Order
+    constant: Estimate
+    exponent: Estimate | None = None
+
+    @property
+    def drift(self) -> float:
+        parts = (self.constant, self.exponent) if self.exponent else (self.constant,)
+        return max(float(part.error / part.value) if part.value > 0 else np.inf for part in parts)
+
+
+def fit_law(decay: Decay, kink: sp.Expr | None = None, entire: bool = False, kernel: bool = False) -> Law | None:
+    """The law that drifts least, if any is steady enough.
+
+    What is known of the problem rules out laws that could only be a passing regime. With a `kink` of the power p, D
+    grows at least like z^(1/p). An `entire` kernel on a bounded interval has neither a power nor a log-power law. And
+    log^m z with m < 2 is how log² z/log log z looks over any range, so it is not offered for a `kernel`.
+    """
+    if len(decay.k) < FEWEST:
+        return None
+    candidates: list[tuple[Law, float, float]] = []  # each with the drift allowed, and a handicap for its flexibility
+    if not entire:
+        least = 0 if kink is None else 1 / kink
+        for logs in range(3 if kink is None else 2):
+            laws = (law for law in _power_laws(decay, logs, kink) if law.order.power >= least)
+            candidates += [(law, 0.05, 3**logs) for law in laws]
+    if kink is None:
+        candidates += [(law, 0.15, 2) for law in _factorial_laws(decay)]
+    if kink is None and not entire:
+        candidates += [(law, 0.03, 1) for law in _geometric_laws(decay)]
+        candidates += [(law, 0.03, 3) for law in _log_power_laws(decay) if law.order.logs >= 2 or not kernel]
+    steady = [(max(law.drift, 1e-9) * handicap, law) for law, allowed, handicap in candidates if law.drift < allowed]
+    return min(steady, key=lambda pair: pair[0])[1] if steady else None
+
+
+def power_constants(decay: Decay, a: float, slower: Sequence[float] = ()) -> list[Estimate]:
+    """The constant of D ~ c z^a, under each choice of corrections. `slower` are known corrections z^b to it."""
+    choices = [_power_columns(decay, a, 0, extra, slower) for extra in range(3)]
+    return [_coefficient(decay, columns, decay.t, decay.k) * _power_factor(decay, a) for columns in choices]
+
+
+def _power_laws(decay: Decay, logs: int, kink: sp.Expr | None) -> Iterator[Law]:
+    slope = _slope(decay.t, np.log(decay.k))
+    for extra in range(3 - bool(logs)):
+
+        def columns(a: float, extra: int = extra) -> Columns:
+            return _power_columns(decay, a, logs, extra)
+
+        if logs and kink is not None:  # a logarithm comes from an integral in Widom's law that only just diverges
+            fitted, power = None, 1 / kink
+        else:
+            fitted = _exponent(decay, columns, slope / 2, 1.3 * slope)
+            power = _recognised(fitted, None if kink is None else 1 / kink, reciprocal=True)
+        if 0 < (a := float(power)) < 1:
+            constant = _coefficient(decay, columns(a), decay.t, decay.k) * _power_factor(decay, a)
+            yield Law(Order(power, sp.Integer(logs)), _widened(constant, fitted, power, decay.t[-1]), fitted)
+
+
+def _power_columns(decay: Decay, a: float, logs: int, extra: int, slower: Sequence[float] = ()) -> Columns:
+    def columns(t: np.ndarray) -> list[np.ndarray]:
+        u = np.exp(a * (t - decay.t[-1]))
+        main = [u * t**j for j in range(logs, -1, -1)] + [u ** (b / a) for b in slower]
+        return [*main, *[t**0, 1 / np.maximum(u, 1e-30), t][: 1 + extra]]
+
+    return columns
+
+
+def _power_factor(decay: Decay, a: float) -> mp.mpf:
+    return (decay.top * mp.exp(-decay.t[-1])) ** a * mp.pi / mp.sin(mp.pi * a)
+
+
+def _geometric_laws(decay: Decay) -> Iterator[Law]:
+    for columns in (lambda k: [k, k**0], lambda k: [k, k**0, np.log(k)], lambda k: [k, k**0, np.log(k), 1 / k]):
+        yield Law(Order(logs=sp.Integer(2)), Estimate(0.5, 0) / _coefficient(decay, columns, decay.k, decay.t))
+
+
+def _factorial_laws(decay: Decay) -> Iterator[Law]:
+    for count in (3, 4, 5, 6):
+
+        def columns(k: np.ndarray, count: int = count) -> list[np.ndarray]:
+            return [k * np.log(k), k, k**0, np.log(k), 1 / k, 1 / k**2][:count]
+
+        gamma = _coefficient(decay, columns, decay.k, decay.t)
+        if gamma.value * decay.k[-1] > 0.02 * decay.t[-1]:  # or the term is mere rounding
+            yield Law(Order(logs=sp.Integer(2), log_logs=sp.Integer(-1)), Estimate(0.5, 0) / gamma)
+
+
+def _log_power_laws(decay: Decay) -> Iterator[Law]:
+    slope = _slope(np.log(1 + decay.t), np.log(decay.k))
+    for extra in range(2):
+
+        def columns(m: float, extra: int = extra) -> Columns:
+            return lambda t: [t**m, t ** (m - 1), t**0, t ** (m - 2)][: 3 + extra]
+
+        fitted = _exponent(decay, columns, max(slope - 0.4, 0.02), slope + 0.7)
+        m = _recognised(fitted)
+        constant = _coefficient(decay, columns(float(m)), decay.t, decay.k) / float(m + 1)
+        yield Law(Order(logs=m + 1), _widened(constant, fitted, m, np.log(decay.t[-1])), fitted + 1)
+
+
+def _slope(x: np.ndarray, y: np.ndarray) -> float:
+    return float(np.polyfit(x[len(x) // 2 :], y[len(x) // 2 :], 1)[0])
+
+
+def _regress(columns: Sequence[np.ndarray], y: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """The least-squares coefficients, their standard errors, and the residual."""
+    matrix = np.column_stack(columns)
+    scale = abs(matrix).max(axis=0)
+    inverse = np.linalg.pinv(matrix / scale, rcond=1e-13) / scale[:, None]
+    coefficients = inverse @ y
+    residual = float(np.linalg.norm(y - matrix @ coefficients)) / np.sqrt(max(len(y) - len(columns), 1))
+    return coefficients, residual * np.linalg.norm(inverse, axis=1), residual
+
+
+def _drifting(found: Sequence[float], scatter: float) -> Estimate:
+    """The value from the last stretch, with an error from its distance to the others."""
+    return Estimate(found[-1], 2 * max(abs(v - found[-1]) for v in found) + 2 * scatter + 1e-10 * abs(found[-1]))
+
+
+def _coefficient(decay: Decay, columns: Columns, x: np.ndarray, y: np.ndarray) -> Estimate:
+    """The coefficient of the first column."""
+    fits = [_regress(columns(x[part]), y[part]) for part in decay.stretches]
+    return _drifting([float(fit[0][0]) for fit in fits], float(fits[-1][1][0]))
+
+
+def _exponent(decay: Decay, columns: Callable[[float], Columns], low: float, high: float) -> Estimate:
+    """The exponent with which the columns fit the counts best."""
+    from scipy.optimize import minimize_scalar
+
+    found = []
+    grid = np.linspace(low, high, 25)
+    for part in decay.stretches:
+        t, k = decay.t[part], decay.k[part]
+
+        def residual(exponent: float, t: np.ndarray = t, k: np.ndarray = k) -> float:
+            return _regress(columns(exponent)(t), k)[2]
+
+        best = int(np.argmin([residual(exponent) for exponent in grid]))
+        bracket = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+        found.append(float(minimize_scalar(residual, bounds=bracket, options={"xatol": 1e-10}).x))
+    if not low * 1.001 < found[-1] < high * 0.999:
+        return Estimate(found[-1], high)
+    at, beside = (np.column_stack(columns(found[-1] + step)(t)) for step in (0, 1e-6))
+    sensitivity = (beside - at) @ _regress(list(at.T), k)[0] / 1e-6
+    return _drifting(found, float(_regress([sensitivity, *at.T], k)[1][0]) + 1e-7)
+
+
+def _recognised(fitted: Estimate, likely: sp.Expr | None = None, reciprocal: bool = False) -> sp.Expr:
+    """The `likely` exponent if it lies within the error, or else a fraction too simple to lie there by chance."""
+    if likely is not None and abs(float(likely) - fitted.value) <= fitted.error:
+        return likely
+    value = 1 / fitted.value if reciprocal else fitted.value
+    error = value * fitted.error / fitted.value
+    for denominator in range(1, 101):
+        near = Fraction(value).limit_denominator(denominator)
+        if near and abs(near - value) <= error < 0.15 / denominator**2:
+            return 1 / sp.Rational(near) if reciprocal else sp.Rational(near)
+    return sp.Float(fitted.value, max(3, int(fitted.digits) + 2))
+
+
+def _widened(constant: Estimate, fitted: Estimate | None, exponent: sp.Expr, lever: float) -> Estimate:
+    """The constant, with the doubt that it inherits from an exponent that was not recognised."""
+    return constant * Estimate(1.0, fitted.error * abs(lever)) if fitted and exponent.is_Float else constant

@@ -1,0 +1,189 @@
+"""What `rate` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import mpmath as mp
+import numpy as np
+import sympy as sp
+
+from theorywb.curves import Kind
+from theorywb.errors import InputError, NoAnswerError, suggestion
+from theorywb.estimate import working_precision
+from theorywb.model.symbols import N, Z, formula_text
+from theorywb.results import Result, Table
+from theorywb.spectra.base import as_mpf
+from theorywb.theory.logdet_growth import Basis, Growth, Inquiry
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Rate:
+    """One quantity at large n: its `leading` term, and with a closed form its `expansion`, as SymPy expressions.
+
+    `relative_error` is that of a constant that was fitted or found by quadrature, and None for an exact one.
+    """
+
+    leading: sp.Expr | None
+    expansion: sp.Expr | None
+    basis: Basis
+    kind: Kind
+    relative_error: float | None = None
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """Whether a quantity was found to be Θ(formula)."""
+
+    quantity: str
+    formula: sp.Expr
+    holds: bool
+
+
+@dataclass(frozen=True, repr=False)
+class Rates(Result):
+    """A Rate for each quantity, as in `rates["information"].leading`, and the `expectation` if one was tested."""
+
+    rates: Mapping[str, Rate]
+    expectation: Expectation | None
+    title: str
+    _noise: sp.Expr
+    _growth: Growth
+    _inquiry: Inquiry
+
+    def __getitem__(self, name: str) -> Rate:
+        if name not in self.rates:
+            raise InputError(f"There is no quantity {name!r} here. {suggestion(name, self.rates)}")
+        return self.rates[name]
+
+    @property
+    def method(self) -> str:
+        """`exact` if the rates were derived, and otherwise `numeric`."""
+        return "exact" if self._growth.basis == "derived" else "numeric"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """How the rates were found and checked, or why there are none."""
+        notes = self._growth.notes
+        if span := self._n_range():
+            notes += (f"They govern n from {span[0]} to {span[1]}; beyond that the law is an extrapolation.",)
+        if exponent := self._growth.exponent:
+            notes += (f"The fit gave D the exponent {exponent.text(8)}.",)
+        return notes
+
+    def _n_range(self) -> list[str] | None:
+        if not self._growth.z_range:
+            return None
+        if self._noise.is_number:
+            return [mp.nstr(z * as_mpf(self._noise), 2, min_fixed=-2, max_fixed=1) for z in self._growth.z_range]
+        return [formula_text(sp.Float(z, 2) * self._noise) for z in self._growth.z_range]
+
+    def to_json(self) -> dict[str, Any]:
+        def entry(rate: Rate) -> dict[str, Any]:
+            return {
+                "leading": _text(rate.leading),
+                "expansion": _text(rate.expansion),
+                "basis": rate.basis,
+                "kind": rate.kind,
+                "relative_error": _error_text(rate),
+            }
+
+        tested, exponent = self.expectation, self._growth.exponent
+        return {
+            "method": self.method,
+            "rates": {name: entry(rate) for name, rate in self.rates.items()},
+            "n_range": self._n_range(),
+            "fitted_exponent": exponent and exponent.to_json(),
+            "expectation": tested
+            and {"quantity": tested.quantity, "formula": _text(tested.formula), "holds": tested.holds},
+            "notes": list(self.notes),
+        }
+
+    def _table(self) -> Table:
+        rates = self.rates.values()
+        further = [None if r.expansion is None else (r.expansion - r.leading) or None for r in rates]
+        columns: dict[str, list[Any]] = {
+            "quantity": list(self.rates),
+            "kind": [rate.kind for rate in rates],
+            "leading term": [None if rate.leading is None else _readable(rate.leading) for rate in rates],
+            "in decimals": [_in_decimals(rate) for rate in rates],
+            "relative error": [_error_text(rate) for rate in rates],
+            "further terms": [None if terms is None else _readable(terms) for terms in further],
+            "basis": [rate.basis for rate in rates],
+        }
+        shown = {name: cells for name, cells in columns.items() if any(cells) or name == "leading term"}
+        notes = list(self.notes)
+        if tested := self.expectation:
+            verdict = "is" if tested.holds else "was not found to be" if self._growth.basis == "none" else "is not"
+            notes.append(f"{tested.quantity} {verdict} Θ({_readable(tested.formula)}).")
+        return Table(list(shown), list(zip(*shown.values(), strict=True)), self.title, notes)
+
+    def _sheet(self) -> Table:
+        entries = self.to_json()["rates"]
+        header = ["quantity", *next(iter(entries.values()))]
+        return Table(header, [[name, *entry.values()] for name, entry in entries.items()])
+
+    def plot(self) -> Figure:
+        """`information` and its local exponent against n, beside those of its law. Parameters take sample values."""
+        from theorywb import plotting
+
+        values = dict.fromkeys(self._noise.free_symbols, sp.S.One) | dict(self._inquiry.values)
+        noise = float(self._noise.xreplace(values))
+        z, logdet, slope = self._measured().T
+        with plotting.panels(2) as (figure, (left, right)):
+            left.plot(z * noise, logdet / 2, label="from the spectrum")
+            right.plot(z * noise, z * slope / logdet, label="from the spectrum")
+            if self._growth.logdet is not None:
+                law = self._growth.logdet.xreplace(values)
+                curve = np.array([[float(e.evalf(subs={Z: at})) for e in (law, law.diff(Z))] for at in z])
+                curve[(curve[:, 0] <= 0) | (curve[:, 1] <= 0) | (z < 20)] = np.nan
+                left.plot(z * noise, curve[:, 0] / 2, "--", label=f"{self._growth.basis} law")
+                right.plot(z * noise, z * curve[:, 1] / curve[:, 0], "--", label=f"{self._growth.basis} law")
+            left.set(xscale="log", yscale="log", xlabel="$n$", title="information")
+            right.set(xscale="log", ylim=(0, 1), xlabel="$n$", title="its local exponent")
+            left.legend()
+            sample = ", ".join(f"{name} = {float(value):.3g}" for name, value in values.items())
+            figure.suptitle(
+                plotting.literal(self.title + f" (at {sample})" * bool(sample)), wrap=True, fontsize="medium"
+            )
+        return figure
+
+    def _measured(self) -> np.ndarray:
+        """Rows of z, D and D′ over 30 decades, as far as the spectrum knows them to 1%."""
+        spectrum, rows = self._inquiry.spectrum, []
+        with working_precision(None):
+            top = mp.mpf(spectrum.compute_eigenvalues(1, 4).value[0])
+            for z in (10**decade / top for decade in np.linspace(0, 30, 41)):
+                try:
+                    found = [spectrum.compute_logdet(z, derivative, 4) for derivative in (0, 1)]
+                except NoAnswerError:
+                    break
+                if min(part.digits for part in found) < 2:
+                    break
+                rows.append([float(z), *map(float, found)])
+        return np.array(rows).reshape(-1, 3)
+
+
+def _text(expr: sp.Expr | None) -> str | None:
+    return None if expr is None else formula_text(expr)
+
+
+def _readable(expr: sp.Expr) -> str:
+    return str(expr).replace("**", "^")
+
+
+def _in_decimals(rate: Rate) -> str | None:
+    """The leading term with an exact constant worked out."""
+    if rate.leading is None or rate.relative_error or rate.leading.free_symbols - {N}:
+        return None
+    constant, growth = rate.leading.as_independent(N, as_Add=False)
+    return _readable(constant.evalf(7) * growth)
+
+
+def _error_text(rate: Rate) -> str | None:
+    return None if rate.relative_error is None else f"{rate.relative_error * 1.05:.1e}"

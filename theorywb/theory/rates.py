@@ -1,0 +1,150 @@
+"""How each quantity grows or falls with the number of samples."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import sympy as sp
+
+from theorywb.errors import InputError, suggestion
+from theorywb.model import formula
+from theorywb.model.problem import Problem
+from theorywb.model.symbols import NOISE_VARIANCE, N
+from theorywb.spectra.base import Spectrum
+from theorywb.spectra.choose import check_method
+from theorywb.theory.growth import Order, order_of, quantity_terms
+from theorywb.theory.logdet_growth import Growth, Inquiry
+from theorywb.theory.quantities import QUANTITIES
+from theorywb.theory.rate_results import Expectation, Rate, Rates
+
+
+def rate(
+    kernel: Any = None,
+    density: Any = None,
+    *,
+    noise_variance: Any,
+    quantity: str | None = None,
+    expect: Any = None,
+    method: str = "auto",
+    domain: Any = None,
+    normalize: bool = True,
+    set: Mapping[str, Any] | None = None,
+) -> Rates:
+    """The leading term at large n, with its constant, of every quantity of `bounds`, or of one `quantity`.
+
+    The first argument is a Spectrum, or a kernel followed by the other arguments of `spectrum`. Parameters and the noise
+    variance may stay symbolic. The growth of D(z) = log det(I + zK) is derived, from a closed form or by Widom's law, or
+    else fitted to the eigenvalues; `method="exact"` allows only the first, and `method="numeric"` only the second.
+    `expect` is a formula F in n: the result's `expectation` says whether the quantity, by default `information`, is Θ(F).
+
+    >>> found = rate("min(x, y)", "uniform(0, 1)", noise_variance="s", expect="sqrt(n)")
+    >>> found["information"].leading, found["mse_lower"].leading, found.expectation.holds
+    (sqrt(n)/(2*sqrt(s)), sqrt(s)/(2*sqrt(n)), True)
+    """
+    check_method(method)
+    if quantity is not None and quantity not in QUANTITIES:
+        raise InputError(f"Unknown quantity {quantity!r}. {suggestion(str(quantity), QUANTITIES)}")
+    values = {str(name): formula.constant(value, f"The value of {name}") for name, value in (set or {}).items()}
+    noise = _noise(noise_variance, values)
+    expected = None if expect is None else _expected(expect, values)
+    own = {symbol.name for symbol in _noise(noise_variance, {}).free_symbols}
+    subject = _subject(kernel, density, domain, normalize, values, own, symbolic=method != "numeric")
+    inquiry = Inquiry(subject, method)
+    if expected is not None:
+        order_of(expected, inquiry.values).size(inquiry.values)  # refuses a bad formula before the work is done
+
+    growth = inquiry.growth()
+    proper = inquiry.problem is None or _is_probability(inquiry.problem, inquiry.values)
+    rates, orders = {}, {}
+    for name in [quantity] if quantity else QUANTITIES:
+        kind = QUANTITIES[name].kind if proper or QUANTITIES[name].survives_majorant else "formal"
+        if growth.logdet is None:
+            rates[name] = Rate(None, None, "none", kind)
+            continue
+        terms = quantity_terms(QUANTITIES[name], growth.logdet, noise, inquiry.values)
+        orders[name] = terms[0][1]
+        written = [_rounded(coefficient, growth) * order.of(N) for coefficient, order in terms]
+        expansion = sp.Add(*written) if growth.complete else None
+        rates[name] = Rate(written[0], expansion, growth.basis, kind, _doubt(growth))
+    expectation = None
+    if expected is not None:
+        tested = quantity or "information"
+        holds = tested in orders and _same(orders[tested], order_of(expected, inquiry.values), growth)
+        expectation = Expectation(tested, expected, holds)
+    title = f"{subject.text}, noise variance {noise_variance}"
+    return Rates(rates, expectation, title, noise, growth, inquiry)
+
+
+def _noise(given: Any, values: Mapping[str, sp.Expr]) -> sp.Expr:
+    try:
+        noise = formula.expression(given, formula.Scope({"noise_variance": NOISE_VARIANCE}, values))
+    except InputError as error:
+        raise InputError(f"The noise variance: {error}") from None
+    if not noise.is_positive:
+        raise InputError(f"The noise variance must be positive and finite, not {given}.")
+    return noise
+
+
+def _expected(given: Any, values: Mapping[str, sp.Expr]) -> sp.Expr:
+    try:
+        expected = formula.expression(given, formula.Scope({"n": N, "noise_variance": NOISE_VARIANCE}, values))
+    except InputError as error:
+        raise InputError(f"The expected rate: {error}") from None
+    if expected.is_zero or expected.is_infinite or expected.could_extract_minus_sign() and not expected.is_Add:
+        raise InputError(f"The expected rate must be positive and finite, not {given}.")
+    return expected
+
+
+def _subject(
+    kernel: Any,
+    density: Any,
+    domain: Any,
+    normalize: bool,
+    values: Mapping[str, sp.Expr],
+    own: set[str],
+    symbolic: bool,
+) -> Problem | Spectrum:
+    """What the rate is asked of. The names in `own` are the noise variance's, which the problem need not have."""
+    if isinstance(kernel, Spectrum):
+        if density is not None or domain is not None or not normalize or values.keys() - own:
+            raise InputError("A Spectrum already has its density and its parameters; give those to `spectrum`.")
+        return kernel
+    if own & values.keys():
+        names = {name.name for name in Problem.read(kernel, density, domain, normalize, symbolic=True).parameters}
+        values = {name: value for name, value in values.items() if name in names or name not in own}
+    return Problem.read(kernel, density, domain, normalize, values, symbolic)
+
+
+def _is_probability(problem: Problem, values: Mapping[sp.Symbol, sp.Expr]) -> bool:
+    return problem.density.substituted(values).is_probability if values else problem.density.is_probability
+
+
+def _digits(growth: Growth) -> int:
+    """Those of a constant that its error supports, and one more."""
+    return min(12, max(3, 2 - int(sp.log(growth.doubt, 10))))
+
+
+def _doubt(growth: Growth) -> float | None:
+    """The relative error of the constants as they are printed."""
+    return growth.doubt + 5 * 10.0 ** -_digits(growth) if growth.doubt else None
+
+
+def _rounded(coefficient: sp.Expr, growth: Growth) -> sp.Expr:
+    if not growth.doubt:
+        return coefficient
+    number, rest = sp.expand_power_base(coefficient).as_independent(*coefficient.free_symbols, as_Add=False)
+    if not coefficient.free_symbols:
+        number, rest = coefficient, sp.S.One
+    return sp.Float(str(number.evalf(_digits(growth))), _digits(growth)) * rest
+
+
+def _same(found: Order, expected: Order, growth: Growth) -> bool:
+    """Whether two orders are equal; an exponent that is a float, to within its error."""
+
+    def equal(a: sp.Expr, b: sp.Expr) -> bool:
+        if a.is_Float and growth.exponent and b.is_number:
+            return bool(abs(a - b) <= growth.exponent.error)
+        return sp.cancel(a - b) == 0
+
+    return all(equal(a, b) for a, b in zip(found, expected, strict=True))
