@@ -1,8 +1,8 @@
 """The state-space structure of a Gauss–Markov kernel, read from its formula.
 
-For x ≤ y such a kernel is h(y)ᵀ A(y, x) g(x), where A(y, x) = A(y, t) A(t, x) carries a short state along the line. That
-is so whenever the formula, on that side of the diagonal, is a finite sum of products u(x) v(y). Exponentials and powers
-of y − x are kept in A, where they neither overflow nor cancel as their factors would.
+For x ≤ y such a kernel is h(y)ᵀ A(y, x) g(x), where A(y, x) = A(y, t) A(t, x) carries a short state along the line.
+That is so whenever the formula, on that side of the diagonal, is a finite sum of products u(x) v(y). Exponentials and
+powers of y − x are kept in A, where they neither overflow nor cancel as their factors would.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ Term = tuple[sp.Expr, sp.Expr]  # u(x) and v(y), both in the symbol X
 
 @dataclass(frozen=True)
 class Block:
-    """The part v(y) exp(b(y) − b(x)) Σ u_k(x) (y − x)^k/k! of a kernel: b is `exponent`, v `reader`, and u `sources`."""
+    """The part v(y) exp(b(y) − b(x)) Σ u_k(x) (y − x)^k/k! of a kernel, given as b, v and the u_k."""
 
     exponent: sp.Expr
     reader: sp.Expr
@@ -112,12 +112,13 @@ def _forms(expr: sp.Expr) -> list[StateSpace]:
     groups = _separated(expr)
     if not groups:
         return []
-    plain = [[Block(b, v, (u,)) for u, v in _fewest(terms)] for b, terms in groups.items()]
-    lagged = [_lagged(b, terms) for b, terms in groups.items()]
-    shortest = [
-        min(pair, key=lambda blocks: StateSpace(tuple(blocks)).order) for pair in zip(lagged, plain, strict=True)
-    ]
-    return [StateSpace(tuple(block for blocks in choice for block in blocks)) for choice in (shortest, lagged)]
+    shortest, lagged = [], []
+    for exponent, terms in groups.items():
+        plain, other = [Block(exponent, v, (u,)) for u, v in _fewest(terms)], _lagged(exponent, terms)
+        # In a tie, what decays is best measured from nearby, and what does not from a fixed origin.
+        shortest += plain if len(plain) + (exponent != 0) <= StateSpace(tuple(other)).order else other
+        lagged += other
+    return [StateSpace(tuple(shortest)), StateSpace(tuple(lagged))]
 
 
 def _separated(expr: sp.Expr) -> dict[sp.Expr, list[Term]] | None:

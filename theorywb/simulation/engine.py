@@ -22,8 +22,8 @@ class Breakdown(ArithmeticError):
 class Batch:
     """Data sets, one along the first axis of every array; the second axis counts points.
 
-    `probes` are the test inputs, ascending. `rules` has, along a third axis, the weights on them of each quadrature rule for which
-    a Fredholm determinant is wanted. `targets` is the true function at the inputs.
+    `probes` are the test inputs, ascending. `rules` has, along a third axis, the weights on them of each quadrature
+    rule for which a Fredholm determinant is wanted. `targets` is the true function at the inputs.
     """
 
     inputs: np.ndarray

@@ -99,7 +99,7 @@ class Experiment:
         if self.truth is None:
             return None
         x = points + self.sampler.origin
-        values = self.truth(x)
+        values = np.concatenate([self.truth(part) for part in np.array_split(x, 1 + x.size // 2**18, axis=1)], axis=1)
         if not np.isfinite(values).all():
             raise InputError(f"The {self.truth.what} is not real and finite at x = {x[~np.isfinite(values)][0]:.6g}.")
         return values

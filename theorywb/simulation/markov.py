@@ -13,7 +13,7 @@ from theorywb.simulation.segments import Segments, coupled, inner, join, points,
 LARGEST = 20_000_000
 # N = s ∂v/∂s and tr KG = −s ∂logdet/∂s. Giving s this imaginary part yields both, free of any cancellation.
 _STEP = 1e-20
-_STRETCH = 2**15  # inputs taken at a time, so that the work on them stays in the processor's cache
+_STRETCH = 2**17  # inputs taken at a time, over the state's size: few enough to stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,10 @@ class Markov:
     def seconds(self, work: Workload) -> float:
         d, m = self.form.order, work.probes
         joins = sum((size + m) * (1 + work.rules) + 2 * m * (2 + np.log2(1 + size / max(m, 1))) for size in work.sizes)
-        return joins * (4e-8 + 4e-8 * d**2 + 8e-9 * d**3) * (1 + 1.5 * work.truth)
+        return joins * (1.2e-7 + 6e-8 * d**2 + 1e-8 * d**3) * (1 + 0.8 * work.truth)
 
     def footprint(self, work: Workload) -> float:
-        return 30 * (work.sizes[-1] + work.probes + 1)
+        return 10 * self.form.order**2 * (work.sizes[-1] + 2 * work.probes + 1)
 
     def posteriors(self, batch: Batch, sizes: Sequence[int]) -> Iterator[Posterior]:
         for size in sizes:
@@ -79,17 +79,16 @@ class Markov:
         self, x: np.ndarray, weights: np.ndarray, precision: Any, targets: np.ndarray, wanted: np.ndarray
     ) -> tuple[Segments, Segments, Segments]:
         """Each data set as one run; and at each wanted point, the runs up to and including it, and those after it."""
-        form, stretches = self.form, []
-        for start in range(0, x.shape[1], _STRETCH):
-            part = np.s_[..., start : start + _STRETCH]
+        form, stretches, length = self.form, [], _STRETCH // self.form.order
+        for start in range(0, x.shape[1], length):
+            part = np.s_[..., start : start + length]
             here = x[part]
             previous = np.concatenate([x[:, max(start - 1, 0), None], here[:, :-1]], axis=1)
             A = form.transition(here, previous)
             runs = points(A, form.source(here), form.reader(here), weights[part] * precision, targets[part])
-            row, place = np.nonzero(wanted[part])
-            whole, before, after = sweep(runs, row * here.shape[1] + place)
-            before = join(before, runs.map(lambda field: field[:, :, row, place]))  # noqa: B023
-            stretches.append((whole, before, after, row))
+            places = np.flatnonzero(wanted[part])
+            whole, before, after = sweep(runs, places)
+            stretches.append((whole, join(before, runs.take(places)), after, places // here.shape[1]))
         if len(stretches) == 1:
             return stretches[0][:3]
 
@@ -101,11 +100,11 @@ class Markov:
         )
         home = np.concatenate([row * len(rows) + i for i, row in enumerate(rows)])
         order = np.argsort(home, kind="stable")
-        return whole, join(earlier.at(home), before).at(order), join(after, later.at(home)).at(order)
+        return whole, join(earlier.take(home), before).take(order), join(after, later.take(home)).take(order)
 
 
 def _lined_up(batch: Batch, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The inputs in order, with the ascending probes among them; which are inputs; and the targets, in no row or one."""
+    """The inputs and probes in order; which of them are inputs; and the targets, in one row or none."""
     inputs, probes = batch.inputs[:, :size], batch.probes
     x = np.concatenate([inputs, probes], axis=1)
     x.sort(axis=1)

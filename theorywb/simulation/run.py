@@ -155,7 +155,7 @@ def _design(
     if any(map(needs_probes, names)):
         cells = int(np.clip(4 * np.sqrt(n), 96 if printed else 16, 2048))
         rarest = 1e-3 * min(1, noise / sampler.problem.trace.value) / n
-        edges = sampler.strata(cells, rarest, ratio=1 + min(2, 64 / cells))
+        edges = sampler.strata(cells, rarest, ratio=1 + min(2, 128 / cells))
     sizes = sorted({inputs_seen(name, count) for name in names for count in counts})
     work = Workload(sizes, len(edges) - 1, 2 * printed, truth is not None)
     return Experiment(sampler, engines.cheapest(work, counts[-1], only), work, edges, counts, names, noise, truth, seed)

@@ -9,7 +9,7 @@ import numpy as np
 
 from theorywb.model.problem import Problem
 
-_THINNEST = 1e-15
+_THINNEST = 1e-14
 
 
 @dataclass(frozen=True)
@@ -26,20 +26,21 @@ class Sampler:
         return self.problem.density.quantile(probability) - self.origin
 
     def strata(self, count: int, rarest: float, ratio: float) -> np.ndarray:
-        """The edges, in probability, of an even number of cells: `count` equal ones, those at the ends cut further.
+        """The edges, in probability, of an even number of cells: `count` equal ones, halved where the density varies.
 
-        Most of the error at large n sits where the inputs are rare, so there the cells shrink by `ratio` each, down to
-        the probability `rarest`. An end at which the density does not fade needs none of that.
+        At large n much of the error sits where inputs are rare, in tails and between modes, and equal cells would
+        hardly ever put a point there. So a cell is halved until the density varies by less than `ratio` across it, or
+        its probability is below `rarest`. The ratio is relaxed if that takes too many cells.
         """
-        tail = ratio ** -np.arange(1, np.log(1 / max(rarest, _THINNEST)) / np.log(ratio) + 1)
-        tail = tail[np.diff(tail, prepend=1) > -1 / count]
-        low, high = (tail if self._fades(end) else tail[:0] for end in (0, 1))
-        edges = np.unique(np.concatenate([np.linspace(0, 1, count + 1), low, 1 - high]))
-        return edges if len(edges) % 2 else np.insert(edges, 1, edges[1] / 2)
-
-    def _fades(self, end: int) -> bool:
-        near, far = np.ptp(self.points(abs(end - np.array([[1e-6, 2e-6], [0.05, 0.1]]))), axis=1) / [1e-6, 0.05]
-        return bool(near > 3 * far)
+        edges = np.linspace(0, 1, count + 1)
+        while len(edges) < 4 * count + 300:
+            steps = np.diff(self.points(np.linspace(edges[:-1], edges[1:], 5)), axis=0)
+            uneven = np.ptp(np.log(abs(steps) + 1e-300), axis=0) > np.log(ratio)
+            halved = np.flatnonzero(uneven & (np.diff(edges) > max(rarest, _THINNEST)))
+            if not len(halved):
+                return edges if len(edges) % 2 else np.insert(edges, 1, edges[1] / 2)
+            edges = np.insert(edges, halved + 1, (edges[halved] + edges[halved + 1]) / 2)
+        return self.strata(count, rarest, ratio * ratio)
 
     def within(self, edges: np.ndarray, uniform: np.ndarray) -> np.ndarray:
         """A random point of each cell. With the cells' widths as weights, they give an unbiased average."""
@@ -47,7 +48,7 @@ class Sampler:
 
 
 def uniforms(key: tuple[int, ...], rows: range, width: int) -> np.ndarray:
-    """Some rows of the endless table of random numbers that the key names, so that how work is split changes nothing."""
+    """Some rows of the endless table of random numbers that the key names: how work is split changes nothing."""
     return np.random.Generator(np.random.PCG64(key).advance(rows.start * width)).random((len(rows), width))
 
 

@@ -1,10 +1,10 @@
 """Runs of neighbouring inputs under a Gauss–Markov kernel, and how two of them join.
 
-With K(x, y) = h(y)ᵀA(y, x)g(x), the covariance between a run and the next is V₁U₂ᵀ, where the rows of U are h(x)ᵀA(x, l),
-those of V are (A(r, x)g(x))ᵀ, r is a run's last input and l the last one before it. So all that matters of a run is a few
-matrices of the state's size, and joining is block elimination. It is associative, which lets NumPy join all neighbouring
-pairs at once: n inputs take log n passes, and work in proportion to n. No difference of inputs is ever divided by, so
-inputs may coincide.
+With K(x, y) = h(y)ᵀA(y, x)g(x), the covariance between a run and the next is V₁U₂ᵀ, where the rows of U are h(x)ᵀA(x,
+l), those of V are (A(r, x)g(x))ᵀ, r is a run's last input and l the last one before it. So all that matters of a run
+is a few matrices of the state's size, and joining is block elimination. It is associative, which lets NumPy join all
+neighbouring pairs at once: n inputs take log n passes, and work in proportion to n. No difference of inputs is ever
+divided by, so inputs may coincide.
 """
 
 from __future__ import annotations
@@ -31,8 +31,13 @@ class Segments(NamedTuple):
     def map(self, function: Callable[[np.ndarray], np.ndarray]) -> Segments:
         return Segments(*map(function, self))
 
-    def at(self, index: Any) -> Segments:
+    def at(self, index: int | slice) -> Segments:
+        """Along the last axis, without copying."""
         return self.map(lambda part: part[..., index])
+
+    def take(self, indices: np.ndarray) -> Segments:
+        """From the flattened runs. Indexing would put the runs first in memory, and slow all arithmetic on them."""
+        return self.map(lambda part: part.reshape(*part.shape[:2], self.logdet.size).take(indices, axis=2))
 
     def empty(self, *shape: int) -> Segments:
         """Runs of no input, which change nothing that they are joined to."""
@@ -54,7 +59,7 @@ def points(A: np.ndarray, g: np.ndarray, h: np.ndarray, precision: Any, targets:
         forward=inner(V, Gtheta),
         backward=inner(U, Gtheta),
         fit=inner(theta, Gtheta),
-        logdet=_log1p(ratio)[None, None],
+        logdet=_log(ratio, plus=1)[None, None],
     )
 
 
@@ -71,7 +76,7 @@ def join(left: Segments, right: Segments) -> Segments:
         forward=right.forward + carried[:, 2 * d :],
         backward=left.backward + inner(left.carry, surprise),
         fit=left.fit + right.fit - inner(left.forward, surprise) - inner(right.backward, state),
-        logdet=left.logdet + right.logdet + _log1p(determinant - 1),
+        logdet=left.logdet + right.logdet + _log(determinant),
     )
 
 
@@ -83,20 +88,18 @@ def sweep(runs: Segments, wanted: np.ndarray) -> tuple[Segments, Segments, Segme
     rows, length = runs.logdet.shape[2:]
     if length == 1:
         return runs.at(0), runs.empty(len(wanted)), runs.empty(len(wanted))
-    row, place = np.divmod(wanted, length)
     if length % 2:
         runs = Segments(*(np.concatenate(pair, axis=-1) for pair in zip(runs, runs.empty(rows, 1), strict=True)))
-    siblings = runs.map(lambda part: part[:, :, row, place ^ 1])
-    runs = join(runs.at(np.s_[::2]), runs.at(np.s_[1::2]))
-    parents, parent = np.unique(row * ((length + 1) // 2) + place // 2, return_inverse=True)
-    whole, before, after = sweep(runs, parents)
-    before, after = before.at(parent), after.at(parent)
+        wanted = wanted + wanted // length
+    new = np.diff(wanted // 2, prepend=-1) > 0
+    whole, before, after = sweep(join(runs.at(np.s_[::2]), runs.at(np.s_[1::2])), wanted[new] // 2)
     if len(wanted):
-        second, first = np.flatnonzero(place % 2), np.flatnonzero(1 - place % 2)
-        for part, new in zip(before, join(before.at(second), siblings.at(second)), strict=True):
-            part[..., second] = new
-        for part, new in zip(after, join(siblings.at(first), after.at(first)), strict=True):
-            part[..., first] = new
+        before, after = before.take(new.cumsum() - 1), after.take(new.cumsum() - 1)
+        second, first = np.flatnonzero(wanted % 2), np.flatnonzero(1 - wanted % 2)
+        for part, joined in zip(before, join(before.take(second), runs.take(wanted[second] - 1)), strict=True):
+            part[..., second] = joined
+        for part, joined in zip(after, join(runs.take(wanted[first] + 1), after.take(first)), strict=True):
+            part[..., first] = joined
     return whole, before, after
 
 
@@ -139,6 +142,7 @@ def inner(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return times(a.swapaxes(0, 1), b)
 
 
-def _log1p(z: np.ndarray) -> np.ndarray:
-    """log(1 + z), where an imaginary part is infinitesimal. NumPy's complex version loses a small real part."""
-    return np.log1p(z.real) + 1j * (z.imag / (1 + z.real)) if np.iscomplexobj(z) else np.log1p(z)
+def _log(z: np.ndarray, plus: int = 0) -> np.ndarray:
+    """log z or log(1 + z), where an imaginary part is infinitesimal. NumPy's complex log1p loses a small real part."""
+    real = np.log1p(z.real) if plus else np.log(z.real)
+    return real + 1j * (z.imag / (plus + z.real)) if np.iscomplexobj(z) else real
