@@ -34,6 +34,7 @@ class Curves(Result):
     """One row for each n. `curves["mse"]` is a quantity over all of them, as an array Estimate.
 
     `method` says how they were computed, `kinds` what each quantity is, and `reasons` why one is missing (None).
+    `tail` says how the solver continued the spectrum beyond the eigenvalues that it resolved, if it had to.
     """
 
     rows: Sequence[Row]
@@ -42,6 +43,7 @@ class Curves(Result):
     reasons: Mapping[str, str] = field(default_factory=dict)
     title: str = ""
     digits: int = DEFAULT_DIGITS
+    tail: str | None = None
 
     @property
     def n(self) -> np.ndarray:
@@ -63,7 +65,7 @@ class Curves(Result):
             {"n": f"{Decimal(row.n):f}", "quantities": {name: entry(name, e) for name, e in row.quantities.items()}}
             for row in self.rows
         ]
-        return {"method": self.method, "rows": rows, "reasons": dict(self.reasons)}
+        return {"method": self.method, "rows": rows, "reasons": dict(self.reasons), "tail": self.tail}
 
     def _table(self) -> Table:
         rows = [
@@ -72,6 +74,7 @@ class Curves(Result):
             for i, (name, estimate) in enumerate(row.quantities.items())
         ]
         notes = [f"{name}: {reason}" for name, reason in self.reasons.items()]
+        notes += [f"The tail of the spectrum is {self.tail}."] if self.tail else []
         return Table(["n", "quantity", "kind", "value"], rows, self.title, notes, self.digits)
 
     def _sheet(self) -> Table:

@@ -29,6 +29,7 @@ class Spectrum(ABC):
 
     method: Literal["exact", "numeric"]
     problem: Problem | None = None
+    tail: str | None = None  # the law that continued the resolved eigenvalues, once a sum has needed one
 
     @property
     def rank(self) -> int | None:

@@ -45,7 +45,9 @@ def bounds(
     proper = spectrum.problem is None or spectrum.problem.density.is_probability
     kinds = {name: q.kind if proper or q.survives_majorant else "formal" for name, q in QUANTITIES.items()}
     title = f"{spectrum.text}, noise variance {noise_variance} ({spectrum.method})"
-    return Curves([rows[count] for count in counts], spectrum.method, kinds, title=title, digits=aim)
+    return Curves(
+        [rows[count] for count in counts], spectrum.method, kinds, title=title, digits=aim, tail=spectrum.tail
+    )
 
 
 def _label(count: sp.Expr) -> int | Decimal:

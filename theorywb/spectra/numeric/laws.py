@@ -98,12 +98,12 @@ def power_laws(t: np.ndarray, widom: Widom | None, derived: bool, unbounded: boo
                 mu = np.exp((t - last) / p)
                 return [mu * (t - last)] * logs + [mu ** (1 - e) for e in _lattice(step)]
 
-            return Family("a power of k with a fitted exponent", terms, theta=free)
+            return Family("fitted, as a power of k", terms, theta=free)
 
         return [fitted(1, 0), fitted(0.5, 0), *([fitted(1, 1)] if unbounded else [])]
 
     p, constant = widom.power, widom.constant if derived else None
-    name = "Widom's law" if derived else "a power of k with the kernel's exponent and a fitted constant"
+    name = "derived, by Widom's law" if derived else "fitted, with the exponent that Widom's law gives"
 
     def family(
         rest: Callable[[np.ndarray, float], list[np.ndarray]], theta: tuple[float, float] | None = None
@@ -148,7 +148,9 @@ def crossover_laws(t: np.ndarray, count: Callable[[np.ndarray], np.ndarray]) -> 
         def known(t: np.ndarray) -> np.ndarray:
             return count(t) + share / np.maximum(np.log(count(t + 0.5) / count(t - 0.5)), 0.02)
 
-        return Family("Widom's law with several terms", lambda t, _: [count(t) ** -j for j in (0, 1, 2)], known)
+        return Family(
+            "derived, by Widom's law with several terms", lambda t, _: [count(t) ** -j for j in (0, 1, 2)], known
+        )
 
     return [family(0.25), family(0.0), family(0.5)]
 
@@ -169,7 +171,7 @@ def smooth_laws(t: np.ndarray) -> list[Family]:
         return [h / w, h**0, 1 / w, *(h / w * np.exp(-2 * w * j) / w**i for j in (1, 2) for i in (0, 1, 2))]
 
     return [
-        Family("geometric decay", lambda u, _: [height(u) ** (1 - j) for j in range(_TERMS)]),
-        Family("a stretched exponential in k", power, theta=(0.4, 3.0)),
-        Family("the decay of an entire kernel", entire, theta=(-2.0, 10.0)),
+        Family("fitted, as geometric decay", lambda u, _: [height(u) ** (1 - j) for j in range(_TERMS)]),
+        Family("fitted, as a stretched exponential in k", power, theta=(0.4, 3.0)),
+        Family("fitted, as the decay of an entire kernel", entire, theta=(-2.0, 10.0)),
     ]

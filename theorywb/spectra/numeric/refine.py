@@ -19,7 +19,7 @@ _MOST_PANELS_IN_BALLS = {True: 64, False: 24}  # for a smooth kernel, and for on
 _MOST_ROUNDS = 24
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Solution:
     """Two discretisations on one mesh. The finer gives the eigenvalues, and their difference the errors.
 
@@ -43,10 +43,10 @@ class Solution:
         return enough and bool((self.errors[: goal.count] <= goal.tolerance).all())
 
 
-def solve(layout: Layout, goal: Goal, start: Solution | None = None, precise: bool = False) -> Solution:
-    """Meet the goal as nearly as the limits on size allow: in doubles or, if `precise`, in balls from their `start`."""
+def solve(layout: Layout, goal: Goal, start: Solution | None = None) -> Solution:
+    """Meet the goal as nearly as the limits on size allow: in doubles, or in balls from a `start` in doubles."""
     mesh = start.mesh if start else layout.mesh
-    bits = _first_bits(start, goal) if start and precise else 0
+    bits = _first_bits(start, goal) if start else 0
     most = _MOST_PANELS_IN_BALLS[layout.is_smooth] if bits else MOST_PANELS
     smallest = start.roots[-1] ** 2 if start else layout.problem.trace.value / goal.count**2
     best: Solution | None = None

@@ -30,7 +30,7 @@ class Fit:
     rivals: list[Law]
     staircase: Staircase
     miss: float
-    slack: float = 2e-14
+    slack: float = 2e-13
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,12 @@ class Whole:
             least, most = -np.log(np.maximum(trace.value - values.sum() + np.array([-doubt, doubt]), [0, doubt]))
             return float(least), float(most)
 
-    def total(self, summand: Summand, aim: float) -> tuple[Estimate, str]:
+    @property
+    def reach(self) -> float:
+        """The log z up to which the trace alone brackets the tail well enough."""
+        return self.rest[1] + np.log(len(self.t) / 20)
+
+    def total(self, summand: Summand, aim: float) -> tuple[Estimate, str | None]:
         """The sum over the whole spectrum, and what stood in for its tail. No law is fitted if the trace meets the aim."""
         head = self._head(summand, np.ones(len(self.t)))
         least, most = self.rest
@@ -76,7 +81,7 @@ class Whole:
             continued = self._continued(summand, self.fit)
             if continued.error < bracketed.error:
                 return continued, self.fit.law.family.name
-        return bracketed, "the trace"
+        return bracketed, None
 
     def _head(self, summand: Summand, window: np.ndarray) -> Estimate:
         errors = np.minimum(self.solution.errors[: len(self.t)], 10)
@@ -94,7 +99,7 @@ class Whole:
             * (1 + 2 * np.pi / step) ** 2
             * summand(np.array(max(centre, summand.log_z)))
         )
-        error = _SAFETY * spread + fit.miss * summand(np.array(centre)) + fit.slack * abs(tail) + ripple
+        error = _SAFETY * (spread + fit.miss * summand(np.array(centre))) + fit.slack * abs(tail) + ripple
         relative, unexplained = self._trace_mismatch
         hidden = 2 * summand.bracket(self.t[-1], np.inf, unexplained).error if np.isfinite(unexplained) else 0
         return head + Estimate(tail, float(error + relative * abs(tail) + hidden))

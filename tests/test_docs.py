@@ -1,0 +1,41 @@
+"""Every example in the README, in docs/ and in a docstring runs."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+import theorywb
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MODULES = [module.name for module in pkgutil.walk_packages(theorywb.__path__, "theorywb.")]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_of_a_page_run_and_its_links_lead_somewhere(page, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("examples.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
+    runpy.run_path("examples.py")
+    for line in "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines():
+        words = shlex.split(line, comments=True)
+        if words[:1] == ["theorywb"] and words[1] != "reproduce":  # which has a test of its own
+            run = cli(*words[1:])
+            assert run.status == int("# exits 1" in line), f"{line}\n{run.stderr}"
+    for target in re.findall(r"\]\(((?!http)[\w./-]+\.\w+)[#)]", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_examples_in_docstrings_run():
+    results = {name: doctest.testmod(importlib.import_module(name)) for name in MODULES}
+    assert not [name for name, result in results.items() if result.failed]
+    assert sum(result.attempted for result in results.values()) > 5
