@@ -137,6 +137,14 @@ def test_overwhelming_noise_loses_no_digits():
     assert curves["risk"].value[0] == pytest.approx(2.5e-20, rel=1e-12, abs=0)
 
 
+@pytest.mark.parametrize("n", [1, 1000, 100_000])
+def test_where_the_inputs_do_not_matter_the_error_is_that_of_rounding(n):
+    curves = simulate("1", "uniform(0, 1)", n=n, noise_variance=0.1, quantities="risk,mse", replicates=2)
+    for name, exact in {"risk": np.log1p(10 * n) / 2, "mse": 1 / (1 + 10 * n)}.items():
+        assert agrees(curves[name][0], exact)
+        assert curves[name][0].error < 1e-4 * exact
+
+
 def test_parameters_of_the_true_function():
     options = {"n": 4, "noise_variance": 0.1, "replicates": 5}
     named = simulate("ou(b)", "uniform(0, 1)", truth="a*x + b", set={"a": -2, "b": 3}, **options)

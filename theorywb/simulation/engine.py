@@ -57,7 +57,13 @@ class Workload:
 
 
 class Engine(Protocol):
+    """A frozen dataclass that computes posteriors for one kernel and noise variance."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
     name: ClassVar[str]
+
+    @property
+    def noise(self) -> float: ...
 
     def largest(self) -> int:
         """The most inputs that it can take, within 2 GB of memory."""

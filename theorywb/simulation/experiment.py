@@ -19,6 +19,8 @@ _BATCH_NUMBERS = 1e6  # enough to hide Python's overhead, and few enough to stay
 _TASK_SECONDS = 0.2
 _MOST_TASKS = 2000
 _EPSILON = np.finfo(float).eps
+_NUDGE = 1e-11
+_WORST_ROUNDING = 0.02
 
 
 @dataclass(frozen=True)
@@ -70,21 +72,24 @@ class Experiment:
         with _threads().limit(limits=1):  # the number of threads would show in the last bits
             return Tally.pooled(self._tally(*self._draw(part)) for part in _runs(rows, self._batch_size))
 
-    def rounding(self) -> np.ndarray:
-        """The error that rounding leaves in each mean, relative to it.
+    def errors(self, tally: Tally) -> np.ndarray:
+        """The standard errors, with what approximation and rounding may add to them.
 
-        It is at most about n ε K(x, x)/s. Where that could matter, it is measured: a nudge of the inputs, too slight to
-        change the exact answer, changes every rounding.
+        Rounding leaves a relative error of the order of n ε K(x, x)/s. Unless a thousand times that is still small
+        beside the standard error, it is measured: a nudge too slight to change the exact answer changes every rounding.
         """
-        worst = _EPSILON * (100 + self.work.sizes[-1] * self.sampler.problem.trace.value / self.noise)
-        if worst < 1e-7:
-            return np.full((len(self.counts), len(self.names)), worst)
+        errors, size = np.hypot(tally.standard_error, tally.bias), abs(tally.mean)
+        expected = _EPSILON * (100 + self.work.sizes[-1] * self.sampler.problem.trace.value / self.noise)
+        if expected < 1e-7 and (1000 * expected * size <= errors).all():
+            return errors
         batch, gauge = self._draw(range(min(self._batch_size, 16)))
-        nudged = replace(batch, inputs=batch.inputs * (1 - 1e-13), probes=batch.probes * (1 - 1e-13))
+        nudged = replace(self, engine=replace(self.engine, noise=self.noise * (1 + _NUDGE)))
+        moved = replace(batch, inputs=batch.inputs * (1 - _NUDGE), probes=batch.probes * (1 - _NUDGE))
         with _threads().limit(limits=1):
-            first, second = self._measure(batch, gauge)[0], self._measure(nudged, gauge)[0]
-        size = np.maximum(abs(first) + abs(second), 1e-300).mean(axis=-1)
-        return np.where(size > 1e-299, 4 * abs(first - second).mean(axis=-1) / size + 100 * _EPSILON, 1.0)
+            change = abs(self._measure(batch, gauge)[0] - nudged._measure(moved, gauge)[0]).mean(axis=-1)
+        if not (4 * change < _WORST_ROUNDING * size).all():
+            raise self._beyond_doubles()
+        return np.hypot(errors, 4 * change + min(expected, 1e-7) * size)
 
     def _draw(self, rows: range) -> tuple[Batch, Gauge]:
         n, weights = self.counts[-1], np.diff(self.edges)
@@ -141,9 +146,9 @@ class Experiment:
                     f"The kernel {kernel.text} is not positive semidefinite on its domain: its matrix on {len(x)} of "
                     f"the inputs drawn has the eigenvalue {eigenvalues[0]:.3g}."
                 )
-        return self.beyond_doubles()
+        return self._beyond_doubles()
 
-    def beyond_doubles(self) -> NoAnswerError:
+    def _beyond_doubles(self) -> NoAnswerError:
         return NoAnswerError(
             f"At n = {self.counts[-1]}, a noise variance of {self.noise:g} is lost in the rounding of the kernel's "
             "matrix, so a simulation in double precision cannot be trusted. Use more noise or fewer samples."

@@ -94,7 +94,7 @@ class LowRank:
         each = (
             5e-6 + (1e-8 + 5e-11 * r) * r * r * (1 + work.rules + work.truth) + 1e-10 * m * r * r * (1 + 2 * work.truth)
         )
-        return (work.sizes[-1] + m) * (5e-8 + 1.2e-8 * r + 1e-10 * r * r) + len(work.sizes) * each
+        return (work.sizes[-1] + m) * (5e-8 + 1.2e-8 * r + 1e-10 * r * r) + 2 * len(work.sizes) * each
 
     def footprint(self, work: Workload) -> float:
         r = len(self.features.pivots)

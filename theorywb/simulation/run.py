@@ -29,7 +29,6 @@ MOST_REPLICATES = 10**8
 _DEFAULT_REPLICATES = (8, 20_000)
 _DEFAULT_SECONDS = 3.0
 _TIER = 10  # by default, sizes that are this far apart get data sets of their own
-_WORST_ROUNDING = 0.02
 _NOT_A_PROBABILITY = "Inputs can only be drawn from a probability density, so simulate does not take --no-normalize."
 
 
@@ -117,17 +116,10 @@ def simulate_problem(
     tiers = _tiers(counts) if replicates is None else [sorted({*counts})]
     experiments = [_design(engines, tier, names, function, seed, engine) for tier in tiers]
     draws = [replicates or _affordable(e, _DEFAULT_SECONDS / len(tiers)) for e in experiments]
-    roundings = [experiment.rounding() for experiment in experiments]
-    for experiment, rounding in zip(experiments, roundings, strict=True):
-        if rounding.max() > _WORST_ROUNDING:
-            raise experiment.beyond_doubles()
 
     rows = {}
-    for experiment, rounding, tally in zip(
-        experiments, roundings, _run(experiments, draws, jobs, progress), strict=True
-    ):
-        errors = np.sqrt(tally.standard_error**2 + tally.bias**2 + (rounding * tally.mean) ** 2)
-        for count, values, error in zip(experiment.counts, tally.mean, errors, strict=True):
+    for experiment, tally in zip(experiments, _run(experiments, draws, jobs, progress), strict=True):
+        for count, values, error in zip(experiment.counts, tally.mean, experiment.errors(tally), strict=True):
             rows[count] = Row(count, dict(zip(names, Estimate(values, error, "standard_error"), strict=True)))
     method = experiments[0].engine.name
     drawn = " to ".join(map(str, sorted({min(draws), max(draws)})))
@@ -182,7 +174,7 @@ def _read_counts(given: Any) -> list[int]:
     counts = formula.constants(given, "n", positive=True)
     for count in counts:
         if not count.is_Integer:
-            raise InputError(f"A simulation needs a whole number of samples, not n = {count.evalf(10):g}.")
+            raise InputError(f"A simulation needs a whole number of samples, not n = {float(count):.15g}.")
     return [int(count) for count in counts]
 
 
