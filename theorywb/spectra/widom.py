@@ -54,7 +54,7 @@ def leading_kink(problem: Problem) -> Term | None:
     def agreement(candidate: Term) -> int:
         """A term that vanishes in one region is missing from the coefficient found there, so they can differ."""
         pairs = ([floats(t.coefficient.xreplace(values), {X: x}) for t in (candidate, term)] for x, term in found)
-        return sum(bool(np.isclose(*pair, rtol=1e-9, atol=0)) for pair in pairs)
+        return sum(bool(abs(a - b) <= 1e-9 * abs(b)) for a, b in pairs)
 
     return max(dict.fromkeys(term for _, term in found), key=agreement)
 

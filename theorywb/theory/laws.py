@@ -203,7 +203,8 @@ def _exponent(decay: Decay, columns: Callable[[float], Columns], low: float, hig
         return Estimate(found[-1], high)
     at, beside = (np.column_stack(columns(found[-1] + step)(t)) for step in (0, 1e-6))
     sensitivity = (beside - at) @ _regress(list(at.T), k)[0] / 1e-6
-    return _drifting(found, float(_regress([sensitivity, *at.T], k)[1][0]) + 1e-7)
+    fitted = _drifting(found, float(_regress([sensitivity, *at.T], k)[1][0]) + 1e-7)
+    return Estimate(fitted.value, 2 * fitted.error)  # a correction that was left out biases all the stretches alike
 
 
 def _recognised(fitted: Estimate, likely: sp.Expr | None = None, reciprocal: bool = False) -> sp.Expr:

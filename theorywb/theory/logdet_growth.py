@@ -24,6 +24,7 @@ from theorywb.theory.laws import FEWEST, Decay, fit_law, power_constants
 Basis = Literal["derived", "fitted", "none"]
 
 _ENTIRE = (sp.exp, sp.sin, sp.cos, sp.sinh, sp.cosh, sp.sinc, sp.erf, sp.erfc)
+_DOUBLES_REACH = 30  # the log(λ₀/λ) down to which doubles resolve eigenvalues
 _SLACK = 0.005  # of a derived constant, beyond the error of that from the eigenvalues
 _USELESS = 0.2  # the relative error beyond which a constant from the eigenvalues checks nothing
 
@@ -32,8 +33,8 @@ _USELESS = 0.2  # the relative error beyond which a constant from the eigenvalue
 class Growth:
     """D at large Z: its leading term, or if `complete` as many terms as a closed form gives.
 
-    `doubt` is the relative error of a constant that is a float. A fit has the `z_range` that it rests on, and perhaps the
-    `exponent` before it was recognised as a fraction. `notes` say how it was found, or why it was not.
+    `doubt` is the relative error of a constant that is a float. A fit has the `z_range` that it rests on, and perhaps
+    the `exponent` before it was recognised as a fraction. `notes` say how it was found, or why it was not.
     """
 
     logdet: sp.Expr | None
@@ -104,19 +105,31 @@ class Inquiry:
 
     def _resolved(self) -> Iterator[Decay]:
         """More and more eigenvalues, for as long as the spectrum resolves them."""
-        counts = (400, 4000) if not self.problem else (150, 400) if self.kink else (60, 120, 240)
-        for count in counts:
-            if count not in self._decays:
-                try:
-                    with working_precision(None):
-                        self._decays[count] = Decay.of(self.spectrum.compute_eigenvalues(count, 6))
-                except NoAnswerError:
-                    if count == counts[0]:
-                        raise
-                    return
-            yield (decay := self._decays[count])
-            if self.problem and (not len(decay.k) or decay.k[-1] < 0.8 * count):
+        count: int | None = self._next_count(None)
+        last = None
+        while count:
+            try:
+                with working_precision(None):
+                    last = self._decays.get(count) or Decay.of(self.spectrum.compute_eigenvalues(count, 6))
+            except NoAnswerError:
+                if last is None:
+                    raise
                 return
+            self._decays[count] = last
+            yield last
+            if self.problem and (not len(last.k) or last.k[-1] < 0.8 * count):
+                return
+            count = self._next_count(count)
+
+    def _next_count(self, done: int | None) -> int | None:
+        """How many eigenvalues to ask for next. Those of a kinked kernel are dear once they are below doubles."""
+        counts = [400, 4000] if not self.problem else [60, 120]
+        if self.kink:
+            power = float(self.kink.power.xreplace(self.values))
+            k, t = (done, self._decays[done].t[-1]) if done else (1, 0.0)
+            cheap = int(k * np.exp((_DOUBLES_REACH - t) / power))
+            counts = [min(max(cheap, 48 if done else 32), 400 if done else 150)]
+        return next((count for count in counts if count > 1.3 * (done or 0)), None)
 
     def _widom(self, problem: Problem, kink: Term) -> Growth:
         law = widom.widom_law(problem, kink)
@@ -159,7 +172,7 @@ class Inquiry:
             for decay in self._resolved() if self.spectrum.rank is None else ():
                 law = fit_law(decay, kink, self._is_entire_on_interval(), kernel=self.problem is not None)
                 best, reach = (law, decay) if law else None, int(decay.k[-1]) + 2 if len(decay.k) else 0
-                if law and law.drift < (0.02 if law.order.log_logs else 2e-4):
+                if law and law.drift < (0.05 if law.order.log_logs else 3e-4 if law.order.power else 3e-3):
                     break
         except NoAnswerError as failure:
             return Growth(None, "none", (str(failure),))

@@ -33,10 +33,10 @@ def rate(
 ) -> Rates:
     """The leading term at large n, with its constant, of every quantity of `bounds`, or of one `quantity`.
 
-    The first argument is a Spectrum, or a kernel followed by the other arguments of `spectrum`. Parameters and the noise
-    variance may stay symbolic. The growth of D(z) = log det(I + zK) is derived, from a closed form or by Widom's law, or
-    else fitted to the eigenvalues; `method="exact"` allows only the first, and `method="numeric"` only the second.
-    `expect` is a formula F in n: the result's `expectation` says whether the quantity, by default `information`, is Θ(F).
+    The first argument is a Spectrum, or a kernel followed by the other arguments of `spectrum`. Parameters and the
+    noise variance may stay symbolic. The growth of D(z) = log det(I + zK) is derived, from a closed form or by Widom's
+    law, or else fitted to the eigenvalues; `method="exact"` only derives, and `method="numeric"` only fits. `expect` is
+    a formula F in n: the result's `expectation` says whether the quantity, by default `information`, is Θ(F).
 
     >>> found = rate("min(x, y)", "uniform(0, 1)", noise_variance="s", expect="sqrt(n)")
     >>> found["information"].leading, found["mse_lower"].leading, found.expectation.holds
