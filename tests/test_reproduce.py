@@ -1,0 +1,153 @@
+import csv
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import theorywb as tw
+from theorywb.paper import reproduction
+from theorywb.paper.claims import CLAIMS
+from theorywb.paper.figures import PLATES
+from theorywb.paper.figures.priors import draw_paths
+from theorywb.paper.plate import Skipped
+
+HOLD = """eq3 eq5 eq6 eq7 eq8 eq9 eq13 density-majorant eq16-second eq18 eps-ratio wiener-spectrum eq19 eq20 eq21 eq22
+eq23 eq24 finite-dimension slides-linear-covariance slides-predictive slides-likelihood"""
+VERDICTS = (
+    dict.fromkeys(HOLD.split(), "holds")
+    | dict.fromkeys(["eq14", "loss-monotone", "gaussian-spectrum", "effective-dimension"], "corrected")
+    | {"eq16-first": "refuted"}
+)
+QUICK_CLAIM = next(claim for claim in CLAIMS if claim.id == "eq8")
+QUICK_PLATE = next(plate for plate in PLATES if plate.name == "slides-linear")
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def series(folder, figure, panel, name):
+    """The abscissae and the values of one curve."""
+    with (folder / f"{figure}.csv").open(encoding="utf-8") as file:
+        rows = [row[2:4] for row in csv.reader(file) if row[:2] == [panel, name]]
+    assert rows
+    return np.array(rows, dtype=float).T
+
+
+def test_a_whole_run_checks_every_claim_and_draws_every_figure(tmp_path):
+    """One test, because the run is long and parallel workers would each repeat a fixture."""
+    command = [sys.executable, "-m", "theorywb", "reproduce", "--json"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", check=False)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert "100%" in run.stderr and "Notice" not in run.stderr
+    answer, out = json.loads(run.stdout), tmp_path / "figures"
+    assert {claim["id"]: claim["verdict"] for claim in answer["claims"]} == VERDICTS
+    assert sorted(tmp_path / name for name in answer["files"]) == sorted(out.iterdir())
+
+    index, page = ((out / name).read_text("utf-8") for name in ("README.md", "claims.md"))
+    assert all(f"| [{name}](#{name}) | {verdict} |" in page for name, verdict in VERDICTS.items())
+    for plate in PLATES:
+        assert (out / f"{plate.name}.png").read_bytes().startswith(b"\x89PNG")
+        assert (out / f"{plate.name}.pdf").read_bytes().startswith(b"%PDF")
+        assert all(f"({plate.name}.{kind})" in index for kind in ("png", "pdf", "csv"))
+
+    wiener, gaussian, golden = "Wiener kernel", "Gaussian kernel", (1 + 5**0.5) / 2
+    k, solved = series(out, "spectra", gaussian, "numerical")
+    np.testing.assert_allclose(solved, np.sqrt(np.pi) / golden ** (2 * k + 1), rtol=1e-9)
+    x, mode = series(out, "eigenfunctions", wiener, "numerical 1")
+    np.testing.assert_allclose(mode, np.sqrt(2) * np.sin(1.5 * np.pi * x), atol=1e-8)
+    n, simulated = series(out, "risk-bounds", wiener, "risk")
+    assert simulated[-1] == pytest.approx(np.sqrt(n[-1] / 0.1) / 2, rel=0.01)
+    n, lower = series(out, "gibbs-bounds", f"{wiener}, lower bound", "gibbs_squared_lower")
+    assert lower[-1] == pytest.approx(3 / (16 * np.sqrt(0.2 * n[-1])))
+    n, exponent = series(out, "growth-exponents", wiener, "numerical")
+    assert (n[-1], exponent[-1]) == (1e30, pytest.approx(0.5))
+    assert series(out, "growth-exponents", wiener, "truncated")[1][-1] < 0.05
+    n, dimension = series(out, "effective-dimension", wiener, "effective_dimension")
+    np.testing.assert_allclose(dimension, np.sqrt(n / 0.1) * np.tanh(np.sqrt(n / 0.1)) / 2, rtol=1e-9)
+    nodes, error = series(out, "solver-convergence", wiener, "nystrom")
+    assert np.log(error[-1] / error[-2]) / np.log(nodes[-1] / nodes[-2]) == pytest.approx(-2, abs=0.05)
+    assert series(out, "solver-convergence", wiener, "solver")[1][-1] < 1e-11
+
+
+@pytest.fixture
+def only(monkeypatch):
+    """Cuts the run down to the claims and figures given."""
+
+    def cut(claims=(QUICK_CLAIM,), plates=(QUICK_PLATE,)):
+        monkeypatch.setattr(reproduction, "CLAIMS", claims)
+        monkeypatch.setattr(reproduction, "PLATES", plates)
+
+    cut()
+    return cut
+
+
+def test_two_runs_give_the_same_bytes(only, tmp_path):
+    only(claims=[claim for claim in CLAIMS if claim.id == "eq7"])
+    tw.reproduce(tmp_path / "a")
+    tw.reproduce(tmp_path / "b" / "nested")
+    assert len(contents(tmp_path / "a")) == 5
+    assert contents(tmp_path / "a") == contents(tmp_path / "b" / "nested")
+
+
+def test_a_failed_claim_exits_1_and_is_marked_on_the_page(only, cli, tmp_path):
+    only(claims=[replace(QUICK_CLAIM, expected="corrected")])
+    run = cli("reproduce", "--out", tmp_path)
+    assert run.status == 1 and "FAILED: eq8" in run.stdout
+    assert "FAILED, expected corrected" in (tmp_path / "claims.md").read_text("utf-8")
+
+
+def test_a_skipped_figure_keeps_its_files_and_its_entry(only, cli, tmp_path):
+    tw.reproduce(tmp_path / "old")
+    before = contents(tmp_path / "old")
+    only(plates=[replace(QUICK_PLATE, draw=lambda examples: Skipped("there are no data."))])
+    run = cli("reproduce", "--out", tmp_path / "old", "--json")
+    assert run.status == 0 and "left out: there are no data." in run.stderr
+    assert [Path(name).name for name in run.json["files"]] == ["claims.md", "README.md"]
+    assert contents(tmp_path / "old") == before
+    tw.reproduce(tmp_path / "new")
+    assert QUICK_PLATE.name not in (tmp_path / "new" / "README.md").read_text("utf-8")
+
+
+def test_an_interrupted_run_changes_nothing(only, cli, tmp_path):
+    def interrupt(examples):
+        raise KeyboardInterrupt
+
+    only(plates=[QUICK_PLATE, replace(QUICK_PLATE, name="second", draw=interrupt)])
+    (tmp_path / "slides-linear.png").write_bytes(b"old")
+    assert cli("reproduce", "--out", tmp_path).status == 130
+    assert contents(tmp_path) == {"slides-linear.png": b"old"}
+
+
+@pytest.mark.parametrize(
+    ("existing", "out", "cause"),
+    [
+        ("file", "file", "not a folder"),
+        ("file", "file/below", "Not a directory"),
+        ("README.md", ".", "would be lost"),
+        ("claims.md/inside", ".", "not a regular file"),
+    ],
+)
+def test_a_folder_that_cannot_take_the_files_is_refused(only, cli, tmp_path, existing, out, cause):
+    (tmp_path / existing).parent.mkdir(exist_ok=True)
+    (tmp_path / existing).write_text("mine")
+    run = cli("reproduce", "--out", tmp_path / out)
+    assert run.status == 2 and cause in run.stderr
+    assert (tmp_path / existing).read_text() == "mine" and len(list(tmp_path.iterdir())) == 1
+
+
+def test_the_committed_figures_are_those_of_the_list():
+    folder = Path(__file__).parents[1] / "figures"
+    assert (folder / "README.md").read_text("utf-8") == reproduction._index(PLATES)
+    assert all((folder / f"{plate.name}.{kind}").is_file() for plate in PLATES for kind in ("png", "pdf", "csv"))
+
+
+def test_prior_draws_have_the_kernel_as_their_covariance():
+    x, count = np.array([-1.0, 0.0, 0.5, 2.0]), 20_000
+    paths, K = draw_paths("1 + x*y", x, seed=0, count=count), 1 + np.outer(x, x)
+    standard_error = np.sqrt((np.outer(K.diagonal(), K.diagonal()) + K**2) / count)
+    assert (abs(paths.T @ paths / count - K) < 4 * standard_error).all()

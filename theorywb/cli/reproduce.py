@@ -1,0 +1,21 @@
+import click
+
+from theorywb.cli import options
+from theorywb.cli.running import emit, progress_bar
+
+
+@click.command()
+@click.option("--out", default="figures", metavar="DIR", show_default=True, help="The folder to write to.")
+@options.as_json
+def command(out: str, as_json: bool) -> int:
+    """Check every claim of the paper and draw its figures.
+
+    Writes the claims as a page, each figure as PNG and PDF with its numbers as CSV, and an index. Exits with 1 if a
+    claim's verdict is not the expected one.
+    """
+    from theorywb.paper.reproduction import reproduce
+
+    with progress_bar(always=True) as progress:
+        reproduction = reproduce(out, progress=progress)
+    emit(reproduction, as_json)
+    return int(not reproduction.passed)

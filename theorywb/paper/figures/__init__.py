@@ -1,0 +1,5 @@
+"""Every figure, in the order of the index. To add one, write its function and list it in its topic's `PLATES`."""
+
+from theorywb.paper.figures import learning, priors, spectra
+
+PLATES = (*spectra.PLATES, *learning.PLATES, *priors.PLATES)

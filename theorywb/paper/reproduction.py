@@ -1,0 +1,122 @@
+"""Checking every claim and drawing every figure, into one folder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from theorywb import plotting
+from theorywb.errors import InputError, notify
+from theorywb.files import write_text
+from theorywb.paper.audit import Audit, examine
+from theorywb.paper.claims import CLAIMS
+from theorywb.paper.examples import Examples
+from theorywb.paper.figures import PLATES
+from theorywb.paper.plate import Plate, Skipped
+from theorywb.results import Result, Table
+
+INDEX, CLAIMS_PAGE = "README.md", "claims.md"
+_KINDS = ("png", "pdf", "csv")
+_HEADING = "# Figures\n\nWritten by `theorywb reproduce`"
+
+
+@dataclass(frozen=True, repr=False)
+class Reproduction(Result):
+    """The `files` that this run wrote, the `audit` of the claims, and the reason for each figure that was `skipped`."""
+
+    files: Sequence[Path]
+    audit: Audit
+    skipped: Mapping[str, str]
+
+    @property
+    def passed(self) -> bool:
+        return self.audit.passed
+
+    def to_json(self) -> dict[str, Any]:
+        claims = [{"id": f.id, "verdict": f.verdict, "passed": f.passed} for f in self.audit.claims]
+        files = [str(path) for path in self.files]
+        return {"files": files, "claims": claims, "passed": self.passed, "skipped": dict(self.skipped)}
+
+    def _table(self) -> Table:
+        titles = {plate.name: plate.title for plate in PLATES}
+        rows = [
+            [f"{path.stem}.{{{','.join(_KINDS)}}}", titles[path.stem]] for path in self.files if path.suffix == ".png"
+        ]
+        rows += [[CLAIMS_PAGE, "The claims, with their evidence"], [INDEX, "The index"]]
+        return Table(["file", "content"], rows, f"Written to {self.files[-1].parent}", [self.audit._summary()])
+
+
+def reproduce(out: str | Path = "figures", *, progress: Callable[[str, int, int], None] | None = None) -> Reproduction:
+    """Check every claim and draw every figure, into the folder `out`.
+
+    It writes claims.md, each figure as PNG and PDF with its numbers as CSV, and the index README.md. They replace the
+    old files only once all are made. A claim that fails does not stop the run: see `passed`. `progress` is called
+    with the name of a step, the number done and their total.
+    """
+    folder, report = Path(out), progress or (lambda what, done, total: None)
+    total = len(CLAIMS) + len(PLATES)
+    examples, findings, skipped, names = Examples(), [], {}, []
+    # One thread adds up in one order, which keeps the last digits, and so the bytes, the same.
+    with _scratch_in(folder) as scratch, threadpool_limits(1):
+        for done, claim in enumerate(CLAIMS):
+            report(f"Checking {claim.id}", done, total)
+            findings.append(examine(claim, examples))
+        for done, plate in enumerate(PLATES, len(CLAIMS)):
+            report(f"Drawing {plate.name}", done, total)
+            drawing = plate.draw(examples)
+            if isinstance(drawing, Skipped):
+                skipped[plate.name] = drawing.reason
+                notify(f"The figure {plate.name} was left out: {drawing.reason}")
+                continue
+            png, pdf, csv = _files(plate)
+            plotting.save(drawing.figure, Path(scratch, png))
+            drawing.figure.set_layout_engine("none")  # laid out once, for both
+            plotting.save(drawing.figure, Path(scratch, pdf))
+            drawing.numbers.write_csv(Path(scratch, csv))
+            names += [png, pdf, csv]
+        audit = Audit(findings)
+        shown = [p for p in PLATES if p.name not in skipped or all((folder / name).is_file() for name in _files(p))]
+        write_text(Path(scratch, CLAIMS_PAGE), audit._page())
+        write_text(Path(scratch, INDEX), _index(shown))
+        try:
+            files = [Path(scratch, name).replace(folder / name) for name in [*names, CLAIMS_PAGE, INDEX]]
+        except OSError as error:
+            raise InputError(f"Cannot write {error.filename2}: {error.strerror}.") from error
+    report("Done", total, total)
+    return Reproduction(files, audit, skipped)
+
+
+def _files(plate: Plate) -> list[str]:
+    return [f"{plate.name}.{kind}" for kind in _KINDS]
+
+
+def _scratch_in(folder: Path) -> TemporaryDirectory[str]:
+    """Makes the folder, and refuses one that cannot take the files before any work is done."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in [INDEX, CLAIMS_PAGE, *(name for plate in PLATES for name in _files(plate))]:
+            if (folder / name).exists() and not (folder / name).is_file():
+                raise InputError(f"Cannot write {folder / name}: it is not a regular file.")
+        if (folder / INDEX).exists() and not (folder / INDEX).read_text("utf-8", "replace").startswith(_HEADING):
+            raise InputError(f"{folder / INDEX} is not an index of figures, and would be lost. Choose another folder.")
+        return TemporaryDirectory(dir=folder, prefix=".theorywb-")
+    except OSError as error:
+        reason = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+        raise InputError(f"Cannot write to {folder}: {reason}.") from error
+
+
+def _index(plates: Sequence[Plate]) -> str:
+    sections = [
+        f"{_HEADING}, from M. Opper's *Regression with Gaussian Processes: Average Case Performance* and W. W. Loh's "
+        f"slides on R. M. Neal's paper. [The claims]({CLAIMS_PAGE}) are checked on a page of their own.",
+        "Each CSV file has one row for each point drawn, with its panel, its series and, where it has one, its error.",
+    ]
+    for plate in plates:
+        png, pdf, csv = _files(plate)
+        sections += [f"## {plate.title}", f"![{plate.title}]({png})", plate.caption, f"[PDF]({pdf}) · [numbers]({csv})"]
+    return "\n\n".join(sections) + "\n"
