@@ -13,7 +13,6 @@ from flint import acb, arb
 
 from theorywb.estimate import Estimate
 from theorywb.model.problem import Problem
-from theorywb.model.symbols import Z
 
 PHI = sp.Function("varphi")
 DET = sp.Function("Delta")  # det(I + zK)
@@ -104,6 +103,6 @@ class ClosedForm(ABC):
     def eigenfunction_values(self, x: np.ndarray, levels: Sequence[Level]) -> Estimate:
         """An orthonormal basis of each of the leading eigenspaces at the points x, a function to a column."""
 
-    def determinant_at(self, z: sp.Expr) -> sp.Expr:
-        """The formula `determinant` as a number of 30 digits, for checking it."""
-        return self.determinant.xreplace({Z: z}).evalf(30)
+    def determinant_at(self, values: dict[sp.Symbol, sp.Expr]) -> sp.Expr | None:
+        """The formula `determinant` at values of Z and the parameters, to 30 digits; None if it is not finite in form."""
+        return self.determinant.xreplace(values).evalf(30)

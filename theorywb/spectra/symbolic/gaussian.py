@@ -145,7 +145,7 @@ class GaussianForm(ClosedForm):
     def logdet(self) -> sp.Expr:
         return sp.Sum(sp.log(1 + Z * self.eigenvalues), (INDEX, 0, sp.oo))
 
-    def determinant_at(self, z: sp.Expr) -> sp.Expr | None:
+    def determinant_at(self, values: dict[sp.Symbol, sp.Expr]) -> sp.Expr | None:
         return None
 
     @cached_property

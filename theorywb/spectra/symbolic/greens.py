@@ -21,6 +21,7 @@ from theorywb.spectra.symbolic import greens_formulas as formulas
 from theorywb.spectra.symbolic.closed_form import DET, EIGENVALUE, PHI, ClosedForm, Level, Step, equation
 from theorywb.spectra.symbolic.greens_balls import BallSystem, Function, function_values
 from theorywb.spectra.symbolic.greens_formulas import Explicit, W, mirrored, polynomial
+from theorywb.spectra.symbolic.greens_steps import boundary_value_steps
 from theorywb.spectra.symbolic.greens_system import S, GreensSystem
 from theorywb.spectra.symbolic.precision import Sharpener
 
@@ -56,15 +57,14 @@ class GreensForm(ClosedForm):
         whole, volterra = formulas.matrices(self.system, self._exponents)
         return sp.Determinant(whole) / sp.Determinant(volterra)
 
-    def determinant_at(self, z: sp.Expr) -> sp.Expr:
+    def determinant_at(self, values: dict[sp.Symbol, sp.Expr]) -> sp.Expr | None:
         formula = self.determinant
         if not formula.has(sp.Determinant):
-            return super().determinant_at(z)
-        values = {Z: z}
+            return super().determinant_at(values)
         if formulas.exponents(self.system) is None:
-            even = (self._symbol.xreplace({Z: z}).evalf(120).coeff(S, i) for i in range(self.system.order, -1, -2))
+            even = [self._symbol.coeff(S, i).xreplace(values).evalf(120) for i in range(self.system.order, -1, -2)]
             squares = sp.Poly(even, S).nroots(100, maxsteps=2000)
-            values |= {s: sp.sqrt(square) for s, square in zip(self._exponents, squares, strict=True)}
+            values = values | {s: sp.sqrt(square) for s, square in zip(self._exponents, squares, strict=True)}
         with mp.workdps(100):
             determinants = {
                 part: sp.Float(1) * mp.det(mp.matrix(part.arg.xreplace(values).evalf(100).tolist()))
@@ -134,8 +134,6 @@ class GreensForm(ClosedForm):
         return residuals
 
     def steps(self) -> list[Step]:
-        from theorywb.spectra.symbolic.greens_steps import boundary_value_steps
-
         system, s = self.system, sp.Symbol("s")
         steps = boundary_value_steps(system, self._conditions)
         extra = " Each finite-rank term adds its own function." if system.extra else ""

@@ -30,7 +30,7 @@ class BallSystem:
 
     def determinant(self, z: acb) -> acb:
         _, whole, volterra = self._rows(z)
-        return whole.det() / volterra.det()
+        return _determinant(whole) / _determinant(volterra)
 
     def eigenspace(self, eigenvalue: arb, dimension: int) -> list[Function]:
         """An orthonormal basis, by one step of inverse iteration from real combinations of the modes.
@@ -104,6 +104,16 @@ def function_values(function: Function, length: acb, points: list[arb]) -> tuple
 
 def _matrix(numbers: sp.Matrix) -> acb_mat:
     return acb_mat([[complex_ball(entry) for entry in row] for row in numbers.tolist()])
+
+
+def _determinant(matrix: acb_mat) -> acb:
+    """With each row scaled to size 1 first, since they differ by factors like e^(sL), which would mislead pivoting."""
+    rows, scale = [], arb(1)
+    for row in matrix.tolist():
+        size = max(entry.abs_upper() for entry in row)
+        rows.append([entry / size for entry in row])
+        scale *= size
+    return acb_mat(rows).det() * scale
 
 
 def _roots(coefficients: list[acb]) -> list[acb]:

@@ -1,0 +1,95 @@
+"""Independent checks of a derivation. One that fails raises NoAnswerError, so no wrong formula is shown."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import mpmath as mp
+import numpy as np
+import sympy as sp
+
+from theorywb.errors import NoAnswerError, Notice
+from theorywb.estimate import working_precision
+from theorywb.model.effort import attempt
+from theorywb.model.quadrature import gauss
+from theorywb.model.symbols import INDEX, Z
+from theorywb.spectra.base import as_mpf
+from theorywb.spectra.numeric import NumericSpectrum
+from theorywb.spectra.symbolic.closed_form import ClosedForm
+from theorywb.spectra.symbolic.spectrum import ExactSpectrum
+
+_MODES = 6
+_TOLERANCE = 1e-8
+
+
+@dataclass(frozen=True)
+class Check:
+    """A check that passed."""
+
+    name: str
+    evidence: str
+
+
+def check(form: ClosedForm) -> list[Check]:
+    """By substitution, by the trace and against the solver; at sample values of any parameters."""
+    values = form.problem.sample_values if form.problem.parameters else {}
+    where = " at " + ", ".join(f"{name} = {value}" for name, value in values.items()) if values else ""
+    exact = ExactSpectrum(form.recognise(form.problem.substituted(values)) if values else form)
+    passed = []
+    residuals = attempt(form.residuals)
+    if residuals and attempt(lambda: all(_is_zero(residual) for residual in residuals)):
+        passed.append(Check("proof", "The eigenpairs satisfy the integral equation identically, for every k."))
+    with working_precision(25), warnings.catch_warnings(action="ignore", category=Notice):
+        for name, what, gap, room in _comparisons(form, exact, values):
+            if not gap <= _TOLERANCE + room:
+                raise NoAnswerError(f"The derivation fails its check{where}: {what} differ by {float(gap):.1e}.")
+            passed.append(Check(name, f"{what[0].upper()}{what[1:]} differ by a relative {float(gap):.0e}{where}."))
+    return passed
+
+
+def _comparisons(
+    form: ClosedForm, exact: ExactSpectrum, values: dict[sp.Symbol, sp.Expr]
+) -> Iterator[tuple[str, str, float, float]]:
+    """Each check's name, what it compares, their relative difference, and the error of the reference."""
+    problem = exact.form.problem
+    eigenvalues = exact.compute_eigenvalues(_MODES, 20).value
+    yield "substitution", "the two sides of the integral equation", _residual(exact, float(eigenvalues[0])), 0
+
+    trace = problem.trace
+    gap = abs(exact.compute_logdet(mp.mpf(0), 1, 20).value / trace.value - 1)
+    yield "trace", "the slope of the determinant at 0 and the trace", gap, 3 * trace.error / trace.value
+
+    if values and form.eigenvalues is not None:
+        formula = form.eigenvalues.xreplace(values)
+        gaps = (abs(as_mpf(formula.xreplace({INDEX: sp.Integer(k)})) / v - 1) for k, v in enumerate(eigenvalues))
+        yield "eigenvalues", "the general formula and the eigenvalues derived afresh", max(gaps), 0
+    z = sp.Rational(str(mp.nstr(mp.pi / eigenvalues[0], 6)))
+    if (written := form.determinant_at({**values, Z: z})) is not None:
+        gap = abs(mp.mpmathify(written) / mp.exp(exact.compute_logdet(as_mpf(z), 0, 20).value) - 1)
+        yield "determinant", "the determinant as written and as evaluated in ball arithmetic", gap, 0
+
+    solved = NumericSpectrum(problem).compute_eigenvalues(len(eigenvalues), 10)
+    pairs = [(abs(a.value / b - 1), 3 * a.error / b) for a, b in zip(solved, eigenvalues, strict=True)]
+    gap, room = max(pairs, key=lambda pair: (pair[0] > _TOLERANCE + pair[1], pair[0]))
+    yield "solver", f"the first {len(eigenvalues)} eigenvalues and the solver's", gap, room
+
+
+def _residual(exact: ExactSpectrum, eigenvalue: float) -> float:
+    """Kφ₀ − λ₀φ₀ at three points, by Gauss quadrature on panels that shrink towards each."""
+    problem = exact.form.problem
+    points = problem.density.quantile([0.2, 0.45, 0.9])
+    reach = 8 * (points[-1] - points[0])
+    lower = max(float(problem.density.lower), points[0] - reach)
+    upper = min(float(problem.density.upper), points[-1] + reach)
+    steps = np.union1d(np.linspace(0, 1, 17), 2.0 ** -np.arange(30))
+    nodes, weights = gauss(20)
+    t, w = ((steps[:-1, None] + np.diff(steps)[:, None] * nodes).ravel(), np.outer(np.diff(steps), weights).ravel())
+    y = np.array([np.concatenate([x + (end - x) * t for end in (lower, upper)]) for x in points])
+    w = np.array([np.concatenate([abs(end - x) * w for end in (lower, upper)]) for x in points])
+    phi = exact.compute_eigenfunctions(np.concatenate([points, y.ravel()]), 1).value[:, 0]
+    image = (problem.kernel(points[:, None], y) * problem.density(y) * w * phi[3:].reshape(y.shape)).sum(axis=1)
+    return float(abs(image / eigenvalue - phi[:3]).max() / abs(phi[:3]).max())
+
+
+def _is_zero(residual: sp.Expr) -> bool:
+    return sp.expand(sp.together(sp.expand(residual)).as_numer_denom()[0]) == 0

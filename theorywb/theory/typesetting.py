@@ -1,0 +1,89 @@
+"""The steps of a derivation as plain text, Markdown and LaTeX. The user's words stay text in each."""
+
+import re
+import textwrap
+from collections.abc import Sequence
+
+import sympy as sp
+from sympy.printing.latex import LatexPrinter
+
+from theorywb.model.symbols import NOISE_VARIANCE
+from theorywb.spectra.symbolic.checks import Check
+from theorywb.spectra.symbolic.closed_form import Step
+
+_SYMBOLS = {"−": "$-$", "λ": r"$\lambda$", "σ": r"$\sigma$", "²": "$^2$", "√": r"$\surd$", "π": r"$\pi$"}
+_PREAMBLE = r"""\documentclass{article}
+\usepackage[margin=2cm]{geometry}
+\usepackage{amsmath,graphicx}
+% A displayed equation, scaled down if it is wider than the page.
+\newcommand{\fitted}[1]{\sbox0{$\displaystyle #1$}%
+  \[\ifdim\wd0>\linewidth\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi\]}
+\begin{document}"""
+
+
+class Name(sp.Symbol):
+    """The name of a quantity, which is set as a word."""
+
+
+class Asymptotic(sp.Basic):
+    """left ~ right."""
+
+
+class _Printer(LatexPrinter):
+    def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
+        if symbol == NOISE_VARIANCE:
+            return r"{\sigma^{2}}"
+        if isinstance(symbol, Name) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*", symbol.name):
+            return (
+                r"\mathrm{"
+                + re.sub(r"[^\x00-\x7f]", lambda c: f"u{ord(c[0]):x}", symbol.name).replace("_", r"\_")
+                + "}"
+            )
+        return super()._print_Symbol(symbol, style)
+
+    def _hprint_Function(self, func: str) -> str:
+        stem = func.rstrip("'")
+        return super()._hprint_Function(stem) + func[len(stem) :]
+
+
+def math(relation: sp.Basic) -> str:
+    sign = r" \sim " if isinstance(relation, Asymptotic) else " = "
+    return sign.join(_Printer().doprint(side) for side in relation.args)
+
+
+def text(title: str, steps: Sequence[Step], checks: Sequence[Check]) -> str:
+    lines = [title]
+    for number, step in enumerate(steps, 1):
+        lines += ["", textwrap.fill(f"{number}. {step.text}", 110, subsequent_indent="   ")]
+        for relation in step.equations:
+            sign = " ~ " if isinstance(relation, Asymptotic) else " = "
+            plain = sign.join(map(str, relation.args)).replace("varphi", "φ").replace("**", "^")
+            lines.append(textwrap.indent(plain, "     "))
+    return "\n".join([*lines, "", "Checks", *(f"   {check.name}: {check.evidence}" for check in checks)])
+
+
+def markdown(title: str, steps: Sequence[Step], checks: Sequence[Check]) -> str:
+    def literal(words: str) -> str:
+        return re.sub(r"([\\`*_$<>\[\]&~|#])", r"\\\1", " ".join(words.split()))
+
+    blocks = [f"### {literal(title)}"]
+    for number, step in enumerate(steps, 1):
+        blocks += [f"**{number}.** {literal(step.text)}", *(f"$${math(relation)}$$" for relation in step.equations)]
+    return "\n\n".join([*blocks, "**Checks**", "\n".join(f"- {c.name}: {literal(c.evidence)}" for c in checks)])
+
+
+def latex(title: str, steps: Sequence[Step], checks: Sequence[Check]) -> str:
+    lines = [_PREAMBLE, rf"\section*{{\texttt{{{_escaped(title)}}}}}", r"\begin{enumerate}"]
+    for step in steps:
+        lines += [rf"\item {_escaped(step.text)}", *(rf"\fitted{{{math(relation)}}}" for relation in step.equations)]
+    lines += [r"\end{enumerate}", r"\subsection*{Checks}", r"\begin{description}"]
+    lines += [rf"\item[{check.name}] {_escaped(check.evidence)}" for check in checks]
+    return "\n".join([*lines, r"\end{description}", r"\end{document}"])
+
+
+def _escaped(words: str) -> str:
+    def escape(match: re.Match[str]) -> str:
+        code = ord(match[0])
+        return _SYMBOLS.get(match[0], rf"\texttt{{\char{code}}}" if code < 128 else f"U+{code:04X}")
+
+    return re.sub(r"[\\{}$&#^_%~<>|]|[^\x00-\x7f]", escape, " ".join(words.split()))
