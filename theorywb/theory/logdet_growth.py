@@ -25,7 +25,7 @@ Basis = Literal["derived", "fitted", "none"]
 
 _ENTIRE = (sp.exp, sp.sin, sp.cos, sp.sinh, sp.cosh, sp.sinc, sp.erf, sp.erfc)
 _DOUBLES_REACH = 30  # the log(λ₀/λ) down to which doubles resolve eigenvalues
-_SLACK = 0.005  # of a derived constant, beyond the error of that from the eigenvalues
+_SLACK = 0.005  # the relative distance allowed between a derived constant and a measured one, beyond its error
 _USELESS = 0.2  # the relative error beyond which a constant from the eigenvalues checks nothing
 
 
@@ -90,7 +90,7 @@ class Inquiry:
             advice = f"A fit needs a value for {', '.join(names)}, as in --set {names[0]}=1." if names else ""
             raise NoClosedFormError(f"{cause} {advice or 'With --method auto the rate is fitted.'}")
         found = self._fitted()
-        return replace(found, notes=refusals + found.notes)
+        return replace(found, notes=tuple(dict.fromkeys(refusals + found.notes)))
 
     def _closed_form(self) -> sp.Expr | None:
         if self.given:
@@ -105,21 +105,24 @@ class Inquiry:
 
     def _resolved(self) -> Iterator[Decay]:
         """More and more eigenvalues, for as long as the spectrum resolves them."""
-        count: int | None = self._next_count(None)
-        last = None
+        count = self._next_count(None)
         while count:
-            try:
-                with working_precision(None):
-                    last = self._decays.get(count) or Decay.of(self.spectrum.compute_eigenvalues(count, 6))
-            except NoAnswerError:
-                if last is None:
-                    raise
-                return
-            self._decays[count] = last
-            yield last
-            if self.problem and (not len(last.k) or last.k[-1] < 0.8 * count):
+            if count not in self._decays:
+                self._decays[count] = self._decay(count)
+            yield (decay := self._decays[count])
+            if not len(decay.k) or (self.problem and decay.k[-1] < 0.8 * count):
                 return
             count = self._next_count(count)
+
+    def _decay(self, count: int) -> Decay:
+        """That of `count` eigenvalues, or of fewer if the spectrum declines so many."""
+        try:
+            with working_precision(None):
+                return Decay.of(self.spectrum.compute_eigenvalues(count, 6))
+        except NoAnswerError:
+            if count <= FEWEST // 2:
+                raise
+            return self._decay(int(0.75 * count))
 
     def _next_count(self, done: int | None) -> int | None:
         """How many eigenvalues to ask for next. Those of a kinked kernel are dear once they are below doubles."""

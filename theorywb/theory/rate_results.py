@@ -71,7 +71,7 @@ class Rates(Result):
         """How the rates were found and checked, or why there are none."""
         notes = self._growth.notes
         if span := self._n_range():
-            notes += (f"They govern n from {span[0]} to {span[1]}; beyond that the law is an extrapolation.",)
+            notes += (f"The fit covers n from {span[0]} to {span[1]}; beyond that the law is an extrapolation.",)
         if exponent := self._growth.exponent:
             notes += (f"The fit gave D the exponent {exponent.text(8)}.",)
         return notes
