@@ -34,7 +34,7 @@ class Commands(click.Group):
             raise InputError(f"Unknown command {cmd_name}. {suggestion(cmd_name, COMMANDS)}")
         return import_module(f"theorywb.cli.{cmd_name}").command
 
-    def main(self, args: Sequence[str] | None = None, *more: Any, **options: Any) -> NoReturn:  # type: ignore[override]
+    def main(self, args: Sequence[str] | None = None, *more: Any, **options: Any) -> NoReturn:
         args = list(sys.argv[1:] if args is None else args)
 
         def fail(message: str, status: int) -> NoReturn:
@@ -48,7 +48,7 @@ class Commands(click.Group):
             with warnings.catch_warnings():
                 warnings.simplefilter("always", Notice)
                 warnings.showwarning = _show_notice
-                status = super().main(args or ["--help"], *more, **options | {"standalone_mode": False})
+                status = super().main(args or ["--help"], "theorywb", standalone_mode=False)
         except click.ClickException as error:
             fail(error.format_message(), 2)
         except InputError as error:

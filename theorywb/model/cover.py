@@ -124,20 +124,25 @@ def _peak(function: LineFunction, lower: sp.Expr, upper: sp.Expr) -> list[sp.Exp
     """The highest point of a callable on a fine grid, since it has no formula to show its landmarks."""
     if function.expr is not None:
         return []
-    a, b = float(lower), float(upper)
-    x = (
-        np.linspace(a, b, 20001)
-        if np.isfinite(b - a)
-        else np.sinh(np.linspace(*np.arcsinh(np.clip([a, b], -1e12, 1e12)), 200001))
-    )
+    x = probes(lower, upper, 1e12, 200_001)
     height = np.nan_to_num(abs(function(x[1:-1])), nan=0.0, posinf=0.0)
     top = int(height.argmax())
     return [sp.Rational(f"{x[top + 1]:.12g}")] if 0 < top < len(height) - 1 and height[top] > height[top + 1] else []
 
 
+def probes(lower: sp.Expr, upper: sp.Expr, far: float, count: int) -> np.ndarray:
+    """Points over an interval: evenly spaced if it is bounded, and otherwise ever more sparsely out to ±far."""
+    a, b = float(lower), float(upper)
+    if np.isfinite(b - a):
+        return np.linspace(a, b, count)
+    return np.sinh(
+        np.linspace(np.arcsinh(a if np.isfinite(a) else -far), np.arcsinh(b if np.isfinite(b) else far), count)
+    )
+
+
 def _scale(function: LineFunction, site: sp.Expr, side: int, reach: float) -> float:
-    """The distance from a site, on one side, of the function's first feature: a peak of its mass, or a levelling off."""
-    distance = _SCAN[(_SCAN < reach / 2) & (_SCAN > 1e3 * function.closest(site))]
+    """How far to one side of a site the function's first feature is: a peak of its mass, or a levelling off."""
+    distance = _SCAN[slice(*np.searchsorted(_SCAN, [1e3 * function.closest(site), reach / 2]))]
     if len(distance) < 3 or (function.expr is not None and not function.expr.free_symbols):
         return reach if np.isfinite(reach) else 1.0
     values = np.clip(np.nan_to_num(function.near(site, side * distance)), -1e200, 1e200)
@@ -151,13 +156,13 @@ def _scale(function: LineFunction, site: sp.Expr, side: int, reach: float) -> fl
 
 
 def is_singular(function: LineFunction, site: sp.Expr, scale: float) -> bool:
-    """Whether the function fails to look like a polynomial even very close to a site, on the side of the scale's sign."""
+    """Whether the function is unlike a polynomial even very close to a site, on the side of the scale's sign."""
     values = function.near(site, scale * 2.0**-20 * gauss(NODES)[0])
     return not np.isfinite(values).all() or bool(unresolved(values) > 1e-9 * abs(values).max())
 
 
 def _arm(scale: float, reach: float, closest: float) -> Iterator[tuple[float, float, bool]]:
-    """The panels on one side of a site, as distances from it. A singular site is approached no nearer than `closest`."""
+    """The panels on one side of a site, as distances from it. They stop `closest` short of a singular site."""
     scale = reach if scale > reach / 3 else scale
     if closest:
         inner = [d for d in scale * np.exp(_INWARD) if d > 8 * closest] or [scale]
@@ -181,7 +186,7 @@ def _beyond(function: LineFunction, site: sp.Expr, last: float, inward: float, l
 
 
 def _resolve(function: LineFunction, mesh: Mesh) -> tuple[Mesh, np.ndarray, float]:
-    """Halve panels until the function is a polynomial on each. Returns the mesh, the values, and the doubt that is left."""
+    """Halve panels until the function is a polynomial on each. Returns them, its values, and the doubt left."""
     nodes, weights = gauss(NODES)
     values = function.on(mesh, nodes)
     for _ in range(60):

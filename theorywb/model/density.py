@@ -15,7 +15,7 @@ import sympy as sp
 from theorywb.errors import InputError, NoClosedFormError, suggestion
 from theorywb.estimate import Estimate
 from theorywb.model import formula
-from theorywb.model.cover import NODES, Cover, cover
+from theorywb.model.cover import NODES, Cover, cover, probes
 from theorywb.model.effort import attempt
 from theorywb.model.line_function import LineFunction
 from theorywb.model.mesh import Mesh
@@ -87,8 +87,8 @@ class Density:
         try:
             found = cover(self.shape, self.lower, self.upper)
         except InputError:
-            probes = np.sinh(np.linspace(*np.arcsinh(np.clip([float(self.lower), float(self.upper)], -1e3, 1e3)), 201))
-            self._refuse_negative(probes[1:-1], self.shape(probes[1:-1]))
+            x = probes(self.lower, self.upper, 1e3, 201)[1:-1]
+            self._refuse_negative(x, self.shape(x))
             raise
         self._refuse_negative(found.mesh.points(gauss(NODES)[0]), found.values)
         if not found.integral.value > 0:
@@ -139,6 +139,14 @@ class Density:
     def quantile(self, probability: Any) -> np.ndarray:
         """The inverse of the distribution function: uniform random numbers go in, and inputs come out."""
         return np.interp(probability, *self._distribution)
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        """The range that a picture shows: the support, less half a percent of the inputs towards an infinite end."""
+        low, high = self.quantile(
+            [1e-6 if self.lower.is_finite else 0.005, 1 - (1e-6 if self.upper.is_finite else 0.005)]
+        )
+        return float(low), float(high)
 
     @cached_property
     def _distribution(self) -> tuple[np.ndarray, np.ndarray]:

@@ -140,7 +140,7 @@ def floats(expression: sp.Expr, values: Mapping[sp.Symbol, Any]) -> np.ndarray:
 
 
 def settled(expression: sp.Expr, points: Callable[[], Mapping[sp.Symbol, np.ndarray]]) -> np.ndarray:
-    """The expression at flat arrays of balls, as doubles that are right to the last bit or so; nan where it is not real.
+    """The expression at flat arrays of balls, as doubles right to the last bit or so; nan where it is not real.
 
     `points` is called at each precision that is tried. A point where the formula reads 0/0 is moved very slightly, so a
     removable singularity gets its limit, and a pole gets infinity.

@@ -175,7 +175,7 @@ def constants(given: Any, what: str, positive: bool = False) -> list[sp.Expr]:
         if re.search(r"\d,0\d\d(?![\d.])", given):
             raise InputError(f"{what}: commas separate the entries of {given!r}, so write a thousand as 1000 or 1e3.")
         given = re.split(r",(?![^()]*\))", given.strip().removeprefix("[").removesuffix("]"))
-    entries = list(given) if hasattr(given, "__iter__") and getattr(given, "ndim", 1) else [given]
+    entries = list(given) if hasattr(given, "__iter__") and getattr(given, "ndim", True) else [given]
     if not entries:
         raise InputError(f"{what} is an empty list.")
     return [constant(entry.item() if hasattr(entry, "item") else entry, what, positive) for entry in entries]

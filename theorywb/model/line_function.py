@@ -18,7 +18,10 @@ from theorywb.model.symbols import X
 
 @dataclass(frozen=True)
 class LineFunction:
-    """An expression in X, or (with `expr` None) a callable. `what` names it in messages, and `sites` say where to look."""
+    """An expression in X, or (with `expr` None) a callable.
+
+    `what` names it in messages, and `sites` are points near which it is known to have mass.
+    """
 
     expr: sp.Expr | None
     function: Callable[..., Any] | None = None

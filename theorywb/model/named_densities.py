@@ -49,7 +49,7 @@ DENSITIES: dict[str, Callable[..., Shape]] = {
 MAX_SHAPE = 1000
 _LOCATIONS = {"uniform": ("a", "b"), "normal": ("mean",), "laplace": ("loc",), "cauchy": ("loc",)}
 # SciPy's name for each, with the arguments of its standard form that follow the shapes.
-_SCIPY = {
+_SCIPY: dict[str, tuple[Any, ...]] = {
     "uniform": ("uniform", 0, 1),
     "norm": ("normal", 0, 1),
     "expon": ("exponential", 1),

@@ -44,10 +44,7 @@ class Listing(Result):
             axes[0].set(xlabel="$k$", ylabel=r"eigenvalue $\lambda_k$")
             axes[0].xaxis.get_major_locator().set_params(integer=True)
             if problem:
-                ends = zip(
-                    (problem.density.lower, problem.density.upper), (0.005, 0.995), (1e-5, 1 - 1e-5), strict=True
-                )
-                x = np.linspace(*problem.density.quantile([near if e.is_finite else far for e, far, near in ends]), 400)
+                x = np.linspace(*problem.density.extent, 400)
                 for k, values in enumerate(self.spectrum.eigenfunctions(x, min(4, len(self.eigenvalues))).value.T):
                     axes[1].plot(x, values, label=f"$k = {k}$")
                 axes[1].set(xlabel="$x$", ylabel=r"eigenfunction $\varphi_k(x)$")

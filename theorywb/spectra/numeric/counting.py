@@ -24,12 +24,17 @@ Terms = Callable[[np.ndarray, float], list[np.ndarray]]
 
 @dataclass(frozen=True)
 class Family:
-    """N(t) = known(t) + Σ c_j terms(t, θ)_j. The terms come most important first; θ, if it has a range, is fitted too."""
+    """N(t) = known(t) + Σ c_j terms(t, θ)_j. The largest terms come first; θ is fitted if it has a range."""
 
     name: str
     terms: Terms
     known: Callable[[np.ndarray], np.ndarray] = np.zeros_like
     theta: tuple[float, float] | None = None
+
+    @property
+    def derived(self) -> bool:
+        """Whether the leading term comes from the kernel, and not from the fit."""
+        return self.known is not np.zeros_like
 
 
 @dataclass(frozen=True)

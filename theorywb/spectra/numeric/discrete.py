@@ -103,7 +103,7 @@ def in_balls(layout: Layout, mesh: Mesh, weights: np.ndarray, goal: Goal, bits: 
     roots, vectors = singular_pairs(factor.columns)
     modes = Modes(mesh, weights, roots, vectors, factor.root_of_rest, bits)
     if not layout.is_smooth:
-        return replace(modes, noise=1e-8 * roots[min(len(roots), goal.count) // 8])
+        return replace(modes, noise=5e-8 * roots[min(len(roots), goal.count) // 2])
     vanished = factor.root_of_rest < 1e-150 * roots[-1] and len(roots) < weights.size
     return replace(modes, complete=True, noise=0.0) if vanished else modes
 
@@ -122,9 +122,7 @@ def _factor(layout: Layout, mesh: Mesh, weights: np.ndarray, goal: Goal, numbers
 
     def enough(roots: list[float], rest: float) -> bool:
         last = roots[goal.count - 1] if len(roots) >= goal.count else 0.0
-        return (
-            rest < np.sqrt(goal.tolerance / 30) * max(last, np.sqrt(goal.level)) or len(roots) > 1.3 * goal.count + 40
-        )
+        return rest < np.sqrt(goal.tolerance / 30) * max(last, np.sqrt(goal.level)) or len(roots) > goal.count + 100
 
     def column(j: int) -> np.ndarray:
         return numbers.evaluate(layout.kernel, x, x[j : j + 1]) * (root * root[j])

@@ -74,8 +74,8 @@ def pivoted_cholesky(
     remainder = arb_mat(whole.tolist())
     for block in blocks:
         remainder -= block * block.transpose()
-    lower, order, rank, _ = lapack.dpstrf(as_array(remainder).astype(float), lower=1)
-    finished = np.tril(lower)[np.argsort(order), :rank]
+    lower, order, rank, _ = lapack.dpstrf(as_array(remainder).astype(float), lower=1, tol=0)
+    finished = np.tril(lower)[np.argsort(order), : min(rank, size - len(columns))]
     return Factor(np.column_stack([*columns, finished]), 0.0, False, negative)
 
 

@@ -1,8 +1,8 @@
 """The kernel as a matrix on the Gauss nodes of a mesh, accurate to spectral order although the kernel has kinks.
 
-An entry is the kernel's double integral against the Lagrange polynomials of two nodes, each divided by its weight. Where
-the kernel is smooth that is its value at the nodes, as in Nyström's method; only the blocks that a kink passes through
-or touches are integrated. With the weights W of the density, the operator is the symmetric matrix √W · M · √W.
+An entry is the kernel's double integral against the Lagrange polynomials of two nodes, each divided by its weight.
+Where the kernel is smooth that is its value at the nodes, as in Nyström's method; only the blocks that a kink touches
+are integrated. With the weights W of the density, the operator is the symmetric matrix √W · M · √W.
 """
 
 from __future__ import annotations
@@ -92,7 +92,7 @@ def _triangle_rule(nodes: int, numbers: Arithmetic) -> tuple[np.ndarray, ...]:
 @lru_cache(maxsize=8)
 def _corner_rule(nodes: int, numbers: Arithmetic) -> tuple[np.ndarray, np.ndarray]:
     """Distances from the point where two panels meet, with the weighted polynomials there."""
-    r, weights = _crowded(nodes * 3 // 4, numbers)
+    r, weights = _crowded(min(nodes, nodes * 3 // numbers.crowding), numbers)
     return r, numbers.cardinals(r, nodes) * weights[:, None]
 
 

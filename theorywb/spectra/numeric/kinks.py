@@ -44,7 +44,8 @@ class Kinks:
     def echoes(self, sources: set[sp.Expr], lower: float, upper: float) -> set[sp.Expr]:
         """The images of the sources under the lines, again and again: eigenfunctions inherit kinks there."""
         known = [float(source) for source in sources]
-        newest, found = known[:], set()
+        newest = known[:]
+        found: set[sp.Expr] = set()
         span = min(upper - lower, 1 + max(map(abs, known), default=0))
         while newest and len(found) < _MOST_ECHOES:
             images, newest = sorted(line.slope * x + line.shift for line in self.lines for x in newest), []

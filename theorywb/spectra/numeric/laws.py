@@ -87,7 +87,7 @@ def _lattice(step: float) -> np.ndarray:
 
 
 def power_laws(t: np.ndarray, widom: Widom | None, derived: bool, unbounded: bool) -> list[Family]:
-    """N ~ μ = exp(t/p) with corrections. If `derived`, the first term is Widom's; p is fitted if he does not give it."""
+    """N ~ μ = exp(t/p) with corrections. If `derived`, the first term is Widom's. Without his law p is fitted."""
     last, size = t[-1], len(t)
     slope = (last - t[size // 2]) / np.log((size - 0.5) / (size // 2 + 0.5))
     if widom is None:
@@ -112,7 +112,7 @@ def power_laws(t: np.ndarray, widom: Widom | None, derived: bool, unbounded: boo
             mu = np.exp((t - last) / p)
             return [mu] * (constant is None) + rest(mu, theta)
 
-        return Family(name, terms, lambda t: (constant or 0.0) * np.exp(t / p), theta)
+        return Family(name, terms, (lambda t: constant * np.exp(t / p)) if constant else np.zeros_like, theta)
 
     def powers(step: float, lead: float = 1.0) -> Family:
         exponents = [0.0, *(e for e in (lead - _lattice(step)[int(lead == 1) :]).round(9) if e)]
@@ -125,11 +125,18 @@ def power_laws(t: np.ndarray, widom: Widom | None, derived: bool, unbounded: boo
 
         return family(rest)
 
+    def short_range(mu: np.ndarray, corner: float) -> list[np.ndarray]:
+        """A short length puts a branch point μ = corner close to the resolved modes; these terms take it out."""
+        nu = np.sqrt(np.maximum(mu**2 - corner**2, 0))
+        return [mu**0, nu - mu, *((corner / (nu + corner)) ** j for j in range(1, _TERMS))]
+
     gaps = {round(float(term.power) - p, 9) for term in widom.terms[1:3]} | {round(p % 1, 9)}
     families = [powers(1), powers(1 / 2, 0), powers(1 / 3, 0), *(powers(gap) for gap in gaps if gap % 1)]
     families.append(
         family(lambda mu, step: [mu**-e for e in (0, step, 1, 2 * step, 1 + step, 3 * step, 2, 4 * step)], (0.1, 0.97))
     )
+    if (corner := np.exp((t[0] - last) / p)) > 0.04:
+        families.append(family(short_range, (corner / 1.05, corner * 1.05)))
     if unbounded:
         families += [logarithms(0.5, 1), logarithms(0.5, 0.5), logarithms(1, 1), logarithms(-1, 1)]
         families.append(family(lambda mu, g: [mu**e for e in (g, 0, -g, -1, -2 * g, g - 1, -3 * g, -2)], (0.05, 0.95)))
@@ -159,7 +166,7 @@ def smooth_laws(t: np.ndarray) -> list[Family]:
     """The laws of analytic kernels: N ~ t (geometric decay), t/log t (entire kernels), or another power of t."""
 
     def height(u: np.ndarray) -> np.ndarray:
-        return np.maximum(u - t[0] + 1, 1e-3) / (t[-1] - t[0] + 1)
+        return np.maximum((u - t[0]) / (t[-1] - t[0]), 1e-4)
 
     def power(u: np.ndarray, gamma: float) -> list[np.ndarray]:
         h = height(u)

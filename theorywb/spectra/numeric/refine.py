@@ -72,8 +72,11 @@ def solve(layout: Layout, goal: Goal, start: Solution | None = None) -> Solution
             excess = _excess(found)
             if excess <= 1 or not remaining or (best and excess > _excess(best) / 2):
                 return _checked(layout, found)
-            best, strictness = found, strictness * max(10, excess)
-            parts = _parts(coarse, goal, wanted, strictness)
+            best = found
+            for step in (max(10, excess), 10, 10):
+                strictness *= step
+                if (parts := _parts(coarse, goal, wanted, strictness)).max() > 1:
+                    break
             if parts.sum() > most or not (parts > 1).any():
                 return _checked(layout, found)
         everywhere = np.ones(len(mesh), dtype=int)
@@ -99,22 +102,21 @@ def _trimmed(layout: Layout, mesh: Mesh, negligible: float) -> tuple[Mesh, np.nd
 
     Leaving panels out moves no eigenvalue by more than the trace on them.
     """
-    for _ in range(12):
+    for remaining in reversed(range(14)):
         weights = layout.problem.density.weights(mesh, COARSE)
         x = mesh.shifted(layout.problem.origin).points(gauss(COARSE)[0])[weights > 0]
         traces = np.zeros(weights.shape)
-        traces[weights > 0] = layout.kernel(x, x) * weights[weights > 0]
-        shares = abs(traces).sum(axis=1)
+        traces[weights > 0] = abs(layout.kernel(x, x)) * weights[weights > 0]
+        shares = traces.sum(axis=1)
         order = shares.argsort()
         kept = np.ones(len(mesh), dtype=bool)
         kept[order[shares[order].cumsum() <= negligible]] = False
-        coarse = np.zeros(len(mesh), dtype=bool)
-        coarse[kept] = uneven(mesh[kept])
-        if not coarse.any() or not layout.kinks.on_diagonal:
+        # A panel over which the density falls off a cliff would only be halved again and again, at a solve each time.
+        coarse = kept & mesh.geometric & (traces.min(axis=1) < 1e-16 * traces.max(axis=1))
+        coarse[kept] |= uneven(mesh[kept]) & layout.kinks.on_diagonal
+        if not coarse.any() or not remaining or kept.sum() > MOST_PANELS / 2:
             break
-        mesh, kept, weights = mesh.split(1 + coarse), np.repeat(kept, 1 + coarse), weights[:0]
-    if not len(weights):
-        weights, shares = layout.problem.density.weights(mesh, COARSE), np.repeat(shares, 1 + coarse)
+        mesh = mesh.split(1 + coarse)
     return mesh, kept, weights[kept], float(shares[~kept].sum())
 
 

@@ -30,7 +30,7 @@ _FIRST_MODES, _MORE_MODES = 240, 600
 _MOST_IN_BALLS, _FOR_TAIL_IN_BALLS = {True: 400, False: 190}, {True: 320, False: 110}
 # Unless more digits are asked for, a sum over a kinked kernel that is this accurate is not worth a solve that costs
 # ten times as much.
-_GOOD_ENOUGH = 5e-8
+_GOOD_ENOUGH = 2e-7
 
 
 class NumericSpectrum(Spectrum):
@@ -146,6 +146,7 @@ class NumericSpectrum(Spectrum):
             plain = self._solve(Goal(_MORE_MODES, 1e-10))
             yield plain
         most = _FOR_TAIL_IN_BALLS[smooth]
-        if self._can_raise_precision and not deep and np.count_nonzero(plain.errors < 1e-7) < most:
+        rounded = np.count_nonzero(plain.fine.roots > 3e3 * plain.fine.noise) < most
+        if self._can_raise_precision and not deep and rounded:
             start = self._solve(Goal(most // 4, 1e-10))
             yield self._solve(Goal(most, 1e-12, level) if smooth else Goal(most, 1e-10), start)

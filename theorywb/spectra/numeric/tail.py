@@ -73,7 +73,7 @@ class Whole:
         return self.rest[1] + np.log(len(self.t) / 20)
 
     def total(self, summand: Summand, aim: float) -> tuple[Estimate, str | None]:
-        """The sum over the whole spectrum, and what stood in for its tail. No law is fitted if the trace meets the aim."""
+        """The sum over the whole spectrum, and the law of its tail; None if the trace brackets that well enough."""
         head = self._head(summand, np.ones(len(self.t)))
         least, most = self.rest
         bracketed = head + summand.bracket(self.t[-1], least, most) if np.isfinite(most) else head
@@ -100,9 +100,11 @@ class Whole:
             * summand(np.array(max(centre, summand.log_z)))
         )
         error = _SAFETY * (spread + fit.miss * summand(np.array(centre))) + fit.slack * abs(tail) + ripple
-        relative, unexplained = self._trace_mismatch
+        missed, share, unexplained = self._trace_mismatch
+        # A derived law is right in the end, so it can miss only a few eigenvalues; another may be off by a factor.
+        error += _SAFETY * (missed * summand(np.array(centre)) if fit.law.family.derived else share * abs(tail))
         hidden = 2 * summand.bracket(self.t[-1], np.inf, unexplained).error if np.isfinite(unexplained) else 0
-        return head + Estimate(tail, float(error + relative * abs(tail) + hidden))
+        return head + Estimate(tail, float(error + hidden))
 
     def _tail(self, summand: Summand, fit: Fit) -> tuple[float, float]:
         """∫ summand · window dN by the best law, and how far its rivals stray from that."""
@@ -128,8 +130,8 @@ class Whole:
         return best, max(abs(integral(rival) - best) for rival in fit.rivals)
 
     @cached_property
-    def _trace_mismatch(self) -> tuple[float, float]:
-        """By what share the law's tail misses the trace that is left; and −log of the miss if no law could explain it."""
+    def _trace_mismatch(self) -> tuple[float, float, float]:
+        """How far the law misses the trace that is left: in eigenvalues, as a share, and as −log if inexplicably."""
         assert self.fit
         centre, width = self.fit.staircase.centres[-1], self.fit.staircase.widths[-1]
         summand = Summand(-1e5, 1, centre)
@@ -142,9 +144,9 @@ class Whole:
         least, most = np.exp(np.minimum(centre - np.array(self.rest), 600)) + overlap
         miss = max(least - tail, tail - most, 0.0)
         if not miss > 0 or not tail > 0:
-            return 0.0, np.inf
+            return 0.0, 0.0, np.inf
         unexplained = miss > 30 * (spread + self.fit.miss) and tail < least
-        return _SAFETY * miss / tail, centre - np.log(miss) if unexplained else np.inf
+        return miss, miss / tail, centre - np.log(miss) if unexplained else np.inf
 
     @cached_property
     def fit(self) -> Fit | None:
