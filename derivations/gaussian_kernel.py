@@ -19,7 +19,7 @@ general
 # %% [markdown]
 # ## Opper's example
 #
-# The paper takes $b = 1$ and $f = e^{-x^2}$, which is not normalised. The ratio is then the inverse square of the golden
+# The paper takes $b = 1$ and $f = e^{-x^2}$, which is not normalised. The ratio is the inverse square of the golden
 # ratio $g$, and the eigenvalues must add up to $\int f = \sqrt\pi$.
 
 # %%

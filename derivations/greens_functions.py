@@ -33,7 +33,7 @@ ou
 # %% [markdown]
 # ## The integrated Wiener process
 #
-# Here the third derivative jumps, and the problem is that of a vibrating beam, clamped at one end and free at the other.
+# Here the third derivative jumps, and the problem is that of a beam, clamped at one end and free at the other.
 
 # %%
 beam = tw.derive("min(x, y)^2*(3*max(x, y) - min(x, y))/6", "uniform(0, 1)")
@@ -51,4 +51,4 @@ assert wiener.determinant == sp.cosh(sp.sqrt(z))
 assert sp.simplify(wiener.eigenvalues - 1 / (sp.pi * (k + sp.S.Half)) ** 2) == 0
 assert sp.simplify(wiener.quantities["risk_upper_printed"] - sp.log(sp.cosh(root)) / 2 - root * sp.tanh(root) / 4) == 0
 assert sp.simplify(ou.determinant.diff(z).subs(z, 0).rewrite(sp.exp)) == 1
-assert abs(beam.determinant.subs(z, -(3**4)) - (1 + sp.cos(3) * sp.cosh(3)) / 2).evalf(30) < 1e-25
+assert abs(complex(beam.determinant.subs(z, -(3**4)) - (1 + sp.cos(3) * sp.cosh(3)) / 2)) < 1e-25

@@ -104,5 +104,5 @@ class ClosedForm(ABC):
         """An orthonormal basis of each of the leading eigenspaces at the points x, a function to a column."""
 
     def determinant_at(self, values: dict[sp.Symbol, sp.Expr]) -> sp.Expr | None:
-        """The formula `determinant` at values of Z and the parameters, to 30 digits; None if it is not finite in form."""
+        """The formula `determinant` at values of Z and the parameters, to 30 digits; None for an infinite product."""
         return self.determinant.xreplace(values).evalf(30)

@@ -1,4 +1,4 @@
-"""Gaussian kernels under a normal density: both are exponentials of quadratics, and the eigenfunctions are Hermite's."""
+"""Gaussian kernels under a normal density: both are exponentials of quadratics, and the modes are Hermite's."""
 
 from __future__ import annotations
 

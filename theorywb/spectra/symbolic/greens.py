@@ -22,7 +22,7 @@ from theorywb.spectra.symbolic.closed_form import DET, EIGENVALUE, PHI, ClosedFo
 from theorywb.spectra.symbolic.greens_balls import BallSystem, Function, function_values
 from theorywb.spectra.symbolic.greens_formulas import Explicit, W, mirrored, polynomial
 from theorywb.spectra.symbolic.greens_steps import boundary_value_steps
-from theorywb.spectra.symbolic.greens_system import S, GreensSystem
+from theorywb.spectra.symbolic.greens_system import GreensSystem, S
 from theorywb.spectra.symbolic.precision import Sharpener
 
 _FORMULA_CALLS = 4_000_000
@@ -125,12 +125,16 @@ class GreensForm(ClosedForm):
             cases = [(function.args[0].expr, sp.S.Zero), (function.args[1].expr, INDEX + 1)]
         else:
             cases = [(function, INDEX)]
+        length = sp.Dummy(positive=True) if system.upper.is_Symbol and system.lower != 0 else system.length
+        moved = {X: X + system.lower, Y: Y + system.lower, system.upper: system.lower + length}
+        moved = {old: new for old, new in moved.items() if old.is_Symbol}
+        branch, density, eigenvalue = (e.xreplace(moved) for e in (system.branch, system.density, self.eigenvalues))
         residuals = []
         for general, index in cases:
-            phi = general.xreplace({INDEX: index})
-            pieces = [(system.branch, system.lower, X), (mirrored(system.branch), X, system.upper)]
+            phi = general.xreplace(moved | {INDEX: index})
+            pieces = [(branch, sp.S.Zero, X), (mirrored(branch), X, length)]
             image = sum(formulas.integrated(kernel * phi.xreplace({X: Y}), start, end) for kernel, start, end in pieces)
-            residuals.append(system.density * image - self.eigenvalues.xreplace({INDEX: index}) * phi.rewrite(sp.exp))
+            residuals.append(density * image - eigenvalue.xreplace({INDEX: index}) * phi.rewrite(sp.exp))
         return residuals
 
     def steps(self) -> list[Step]:

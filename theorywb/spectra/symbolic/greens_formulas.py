@@ -10,7 +10,7 @@ from sympy.polys.matrices import DomainMatrix
 
 from theorywb.model.symbols import INDEX, X, Y, Z
 from theorywb.spectra.symbolic.exponentials import collected, primitive, separate, value
-from theorywb.spectra.symbolic.greens_system import S, GreensSystem
+from theorywb.spectra.symbolic.greens_system import GreensSystem, S
 
 W = sp.Dummy("w", positive=True)
 MAX_EXPLICIT_MODES = 5

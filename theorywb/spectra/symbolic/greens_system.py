@@ -134,7 +134,7 @@ class GreensSystem:
         return identity, volterra + self.coefficients.T * products, volterra
 
     def ends(self, roots: Sequence[sp.Expr]) -> tuple[sp.Matrix, sp.Matrix, sp.Matrix]:
-        """A, B and W, a column for each root s. In the modes, (I + zK)e^(sx) is z(A + Be^(sL)), and (I + zV)e^(sx) zW."""
+        """A, B and W, a column for each s: I + zK maps e^(sx) to z(A + Be^(sL)), and I + zV maps it to zW."""
         start, end = (
             sp.Matrix([primitives(self.modes, s, at, sp.exp) for s in roots]).T for at in (sp.S.Zero, self.length)
         )

@@ -90,7 +90,7 @@ class Zeros:
         if expected == 1 and (self._value(t - width, 0, 8) * self._value(t + width, 0, 8)).real < 0:
             order = 1
         else:
-            # A zero adds less than 1 to a growth. One beyond `width` adds under 1/77 as much to the first as to the second.
+            # A zero adds under 1 to a growth. Beyond `width` it adds under 1/77 as much to the first as to the second.
             least = self._growth(t, width / 16) - self._growth(t, width) / 77
             order = int(least.lower().ceil().unique_fmpz())
         if order > 0:
