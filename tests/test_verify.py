@@ -10,7 +10,6 @@ from theorywb.estimate import Estimate
 from theorywb.paper import audit, examples, integrals
 from theorywb.paper.claims import gibbs, risk, worked
 from theorywb.paper.evidence import Check, Evidence, agree, below, grows_from_zero, identity, nonnegative
-from theorywb.theory import derivation
 from theorywb.theory.quantities import QUANTITIES
 
 TRUE, FALSE = Check("true", "exact", True), Check("false", "exact", False)
@@ -77,13 +76,13 @@ def test_a_wrong_formula_of_bounds_fails(cli, monkeypatch, name, claim, wrong):
 
 
 def test_a_wrong_determinant_from_derive_fails(cli, monkeypatch):
-    right = derivation.derive
+    right = examples.derive
 
     def wrong(*arguments, **options):
         found = right(*arguments, **options)
         return replace(found, determinant=found.determinant**2)
 
-    monkeypatch.setattr(derivation, "derive", wrong)
+    monkeypatch.setattr(examples, "derive", wrong)
     assert_fails(cli, "wiener-spectrum")
 
 

@@ -16,6 +16,7 @@ from theorywb.simulation import simulate
 from theorywb.spectra.base import Spectrum
 from theorywb.spectra.choose import spectrum
 from theorywb.theory.bounds import bounds
+from theorywb.theory.derivation import Derivation, derive
 from theorywb.theory.rates import rate
 
 NOISE = sp.Rational(1, 10)
@@ -52,10 +53,8 @@ class Example:
         return spectrum(self.kernel, self.printed_density, method=method, normalize=False)
 
     @cached_property
-    def derivation(self) -> Any:
+    def derivation(self) -> Derivation:
         """Under the paper's own density."""
-        from theorywb.theory.derivation import derive
-
         return derive(self.kernel, self.printed_density, normalize=False)
 
     @cached_property
