@@ -34,7 +34,8 @@ def eigenfunctions(layout: Layout, solution: Solution, x: np.ndarray, count: int
     usual = np.nanquantile(np.where(np.isfinite(errors), errors, np.nanmax(errors[1])), 0.75, axis=1, keepdims=True)
     errors = np.nan_to_num(errors, nan=np.inf) + np.minimum(usual, [[[np.inf]], [[0.0]]]) + usual.min(axis=0)
     better = errors.argmin(axis=0)[None]
-    return Estimate(*(np.take_along_axis(a, better, axis=0)[0, :, :count] for a in (values, errors)))
+    value, error = (np.take_along_axis(part, better, axis=0)[0, :, :count] for part in (values, errors))
+    return Estimate(value, error)
 
 
 def _alignment(layout: Layout, solution: Solution) -> np.ndarray:

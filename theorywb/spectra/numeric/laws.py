@@ -39,8 +39,8 @@ class Widom:
     def of(layout: Layout) -> Widom | None:
         density = layout.problem.density
         places = [sp.Rational(f"{x:.15g}") for x in density.quantile([0.4137, 0.0213, 0.9791])]
-        found = [local_symbol(layout.problem.kernel, at, _DEPTH * (at is places[0])) for at in places]
-        terms = found[0]
+        found = [local_symbol(layout.problem.kernel, at) for at in places]
+        terms = found[0] and (local_symbol(layout.problem.kernel, places[0], _DEPTH) or found[0])
         if not terms or any(not other or other[0].power != terms[0].power for other in found):
             return None
         if any(other and other[0] != terms[0] for other in found):
