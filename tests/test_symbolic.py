@@ -10,7 +10,7 @@ from flint import acb, arb, ctx
 import theorywb as tw
 from theorywb.errors import NoClosedFormError
 from theorywb.model.problem import Problem
-from theorywb.model.symbols import Z
+from theorywb.model.symbols import INDEX, X, Z
 from theorywb.spectra.base import as_mpf
 from theorywb.spectra.symbolic import greens_formulas, logdet_expansion
 from theorywb.spectra.symbolic.roots import Zeros
@@ -100,6 +100,13 @@ def test_the_expansion_leaves_only_what_vanishes(kernel, density):
 def test_other_kernels_are_declined(kernel):
     with pytest.raises(NoClosedFormError):
         tw.spectrum(kernel, "uniform(0, 1)", method="exact")
+
+
+def test_a_constant_mode_is_counted_and_normalised():
+    found = derive("cosh(min(x, y))*cosh(2 - max(x, y))/sinh(2)", "uniform(0, 2)")  # 1 − d²/dx², with free ends
+    for k in range(3):
+        assert float(found.eigenvalues.subs(INDEX, k)) == pytest.approx(0.5 / (1 + (k * np.pi / 2) ** 2))
+        assert float(found.eigenfunctions.subs({INDEX: k, X: 0})) ** 2 == pytest.approx(2 if k else 1)
 
 
 def test_a_wrong_formula_fails_its_check(monkeypatch):

@@ -52,13 +52,13 @@ class Derivation(Result):
         formulas = ("determinant", "characteristic_equation", "eigenvalues", "eigenfunctions")
         return {
             "steps": [{"text": step.text, "latex": list(map(typesetting.math, step.equations))} for step in self.steps],
-            **{name: None if (found := getattr(self, name)) is None else formula_text(found) for name in formulas},
-            "quantities": {name: formula_text(formula) for name, formula in self.quantities.items()},
+            **{name: None if (found := getattr(self, name)) is None else _line(found) for name in formulas},
+            "quantities": {name: _line(formula) for name, formula in self.quantities.items()},
             "checks": [asdict(passed) for passed in self.checks],
         }
 
     def _table(self) -> Table:
-        rows = [(name, formula_text(formula)) for name, formula in self.quantities.items()]
+        rows = [(name, _line(formula)) for name, formula in self.quantities.items()]
         return Table(["quantity", "formula"], rows, self.title)
 
     def _show(self, console: Console) -> None:
@@ -69,6 +69,11 @@ class Derivation(Result):
 
     def _repr_markdown_(self) -> str:
         return self.to_markdown()
+
+
+def _line(formula: sp.Expr) -> str:
+    """Without the padding that SymPy gives the entries of a matrix."""
+    return " ".join(formula_text(formula).split())
 
 
 def derive(

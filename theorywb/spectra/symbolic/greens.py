@@ -184,13 +184,14 @@ class GreensForm(ClosedForm):
         slack = 4 * np.spacing(max(abs(float(lower)), abs(float(upper))))
         if x.min() < float(lower) - slack or x.max() > float(upper) + slack:
             raise InputError(f"The eigenfunctions live on [{lower}, {upper}], and x has points outside it.")
-        sharpen, columns = Sharpener(), []
+        sharpen = Sharpener()
+        columns: list[tuple[np.ndarray, np.ndarray]] = []
         with ctx.workprec(256):
             origin = balls(lower)
             points = [(arb(point) - origin).mid() for point in x]
 
         def add_eigenspace(level: Level) -> list[acb]:
-            """Returns balls that are narrow only if the weights are, which are all that is needed of them."""
+            """Adds its columns if the precision suffices, which the widths of the returned balls tell."""
             functions: list[Function] = self._balls.eigenspace(*level)
             length, size = self._balls.length, (self._balls.density * self._balls.length).sqrt()
             spreads = [

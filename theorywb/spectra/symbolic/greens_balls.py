@@ -96,9 +96,9 @@ def function_values(function: Function, length: acb, points: list[arb]) -> tuple
             total += term.real
             error += abs(term) * (8 + len(function) + 3 * abs(exponent)) * np.finfo(float).eps
     if not error.max() < 1e-11 * abs(total).max():
-        exact = [sum(c * t**power * (rate * t).exp() for c, power, rate in function).real for t in points]
+        exact = [sum((c * t**p * (rate * t).exp() for c, p, rate in function), acb(0)).real for t in points]
         total = np.array(exact, dtype=float)
-        error = np.array([value.rad() for value in exact], dtype=float)
+        error = np.array([float(value.rad()) for value in exact])
     return total, error + np.spacing(abs(total).max())
 
 
