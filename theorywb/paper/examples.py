@@ -57,6 +57,14 @@ class Example:
         """Under the paper's own density."""
         return derive(self.kernel, self.printed_density, normalize=False)
 
+    @property
+    def eigenpairs(self) -> tuple[sp.Expr, sp.Expr]:
+        """The derived λ_k and φ_k(x)."""
+        derived = self.derivation
+        if derived.eigenvalues is None or derived.eigenfunctions is None:
+            raise NoAnswerError(f"The eigenpairs of the {self.name} example were not derived.")
+        return derived.eigenvalues, derived.eigenfunctions
+
     @cached_property
     def rates(self) -> dict[str, sp.Expr]:
         """The leading term of each quantity, derived from the closed form."""

@@ -39,9 +39,9 @@ def line_bound(wiener: Example) -> sp.Expr:
 
 
 def line_weights(wiener: Example) -> Check:
-    derived = wiener.derivation
-    coefficient = sp.integrate(2 * X * derived.eigenfunctions, (X, 0, 1))
-    return identity("θ* = 2x has w*² = 8λ in every Wiener mode", coefficient**2, 8 * derived.eigenvalues**2)
+    eigenvalues, eigenfunctions = wiener.eigenpairs
+    coefficient = sp.integrate(2 * X * eigenfunctions, (X, 0, 1))
+    return identity("θ* = 2x has w*² = 8λ in every Wiener mode", coefficient**2, 8 * eigenvalues**2)
 
 
 def _eq8(examples: Examples) -> Evidence:

@@ -39,16 +39,16 @@ def _first(formula: sp.Expr, count: int) -> list[float]:
 
 def _wiener_spectrum(examples: Examples) -> Evidence:
     wiener = examples.wiener
-    derived, printed = wiener.derivation, wiener.printed_eigenvalues
-    mode = derived.eigenfunctions.subs(X, Y)
+    (eigenvalues, eigenfunctions), printed = wiener.eigenpairs, wiener.printed_eigenvalues
+    mode = eigenfunctions.subs(X, Y)
     image = sp.integrate(Y * mode, (Y, 0, X)) + X * sp.integrate(mode, (Y, X, 1))
     return Evidence(
         [
-            identity("`derive` finds these eigenvalues", derived.eigenvalues, printed),
-            identity("With its eigenfunctions they solve eq. 12", image, printed * derived.eigenfunctions),
+            identity("`derive` finds these eigenvalues", eigenvalues, printed),
+            identity("With its eigenfunctions they solve eq. 12", image, printed * eigenfunctions),
             agree("The solver finds the first 50", wiener.numeric.eigenvalues(50), _first(printed, 50)),
         ],
-        support=[identity("det(I + zK) = cosh √z", derived.determinant, sp.cosh(sp.sqrt(Z)))],
+        support=[identity("det(I + zK) = cosh √z", wiener.derivation.determinant, sp.cosh(sp.sqrt(Z)))],
     )
 
 
@@ -116,7 +116,7 @@ def _gaussian_spectrum(examples: Examples) -> Evidence:
         return [
             Check(adds_up.statement, "exact", adds_up.true, f"{float(total):.4f} against {float(trace):.4f}"),
             agree("The solver finds the first 20", solved, _first(eigenvalues, 20)),
-            agree("`derive` finds them", _first(gaussian.derivation.eigenvalues, 20), _first(eigenvalues, 20)),
+            agree("`derive` finds them", _first(gaussian.eigenpairs[0], 20), _first(eigenvalues, 20)),
         ]
 
     narrower = spectrum(gaussian.kernel, "exp(-2*x^2)", normalize=False).eigenvalues(1)
