@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,8 @@ from matplotlib.rcsetup import cycler
 
 from theorywb.errors import InputError
 from theorywb.files import replacing
+
+logging.getLogger("fontTools").setLevel(logging.ERROR)  # it remarks on the dates inside the fonts that a PDF embeds
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
