@@ -87,13 +87,15 @@ def test_the_gaussian_determinant_is_the_sum_over_its_eigenvalues():
     [
         ("ou(length=0.3)", "uniform(1, 3)"),
         ("min(x,y)^2*(3*max(x,y) - min(x,y))", "uniform(0, 2)"),
+        ("matern(nu=3/2, length=0.6)", "uniform(0, 2)"),
+        ("matern(nu=5/2, length=0.9)", "uniform(-1, 2)"),
         ("se(length=0.4)", "normal(1, 2)"),
     ],
 )
 def test_the_expansion_leaves_only_what_vanishes(kernel, density):
-    value = tw.spectrum(kernel, density, method="exact").logdet("1e40", digits=40).value
-    with mp.workdps(50):
-        assert abs(as_mpf(logdet_expansion(Problem.read(kernel, density)).subs(Z, 10**40)) - value) < 1e-8
+    value = tw.spectrum(kernel, density, method="exact").logdet("1e70", digits=50).value
+    with mp.workdps(60):
+        assert abs(as_mpf(logdet_expansion(Problem.read(kernel, density)).subs(Z, 10**70)) - value) < 1e-8
 
 
 @pytest.mark.parametrize("kernel", ["max(0, 1 - 2*abs(x-y))", "se(length=1)", "fbm(hurst=0.3)", "x*y*min(x, y)"])

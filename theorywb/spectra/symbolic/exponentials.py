@@ -25,7 +25,7 @@ def separate(expr: sp.Expr) -> Terms:
     {((0, -1), (1, 0)): 2}
     """
     if not expr.has(X, Y):
-        return collected([((ONE, ONE), expr)])
+        return collected([((ONE, ONE), expr.rewrite([sp.sinh, sp.cosh], sp.exp))])
     if expr.is_Symbol:
         linear = (1, sp.S.Zero)
         return {(linear, ONE) if expr == X else (ONE, linear): sp.S.One}

@@ -83,7 +83,8 @@ class GreensForm(ClosedForm):
         index, kink = next((i, kink) for i, kink in enumerate(self.system.kinks) if kink != 0)
         p = index + 1
         leading = self.system.length * sp.root(sp.factor((-1) ** (p // 2) * kink), p) / sp.sin(sp.pi / p)
-        return leading * sp.root(Z, p) + (self._explicit.lower_terms() if self._explicit else 0)
+        lower = self._explicit.lower_terms() if self._explicit else attempt(lambda: formulas.lower_terms(self.system))
+        return leading * sp.root(Z, p) + (lower or 0)
 
     @cached_property
     def _frequencies(self) -> sp.Expr | None:

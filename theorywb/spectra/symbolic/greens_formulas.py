@@ -131,8 +131,7 @@ def local_conditions(system: GreensSystem) -> sp.Matrix:
     At either end, a derivative of φ + zKφ = 0 is a local term plus a combination of the moments ∫eφ. Eliminating the
     moments leaves as many conditions as the order of the equation.
     """
-    order, modes = system.order, [X**power * sp.exp(rate * X) for power, rate in system.modes]
-    wronskian = sp.Matrix([[mode.diff(X, i) for mode in modes] for i in range(order)])
+    order, wronskian = system.order, _wronskian(system)
     moments = sp.Matrix.vstack(
         wronskian.xreplace({X: 0}) * system.coefficients.T,
         wronskian.xreplace({X: system.length}) * system.coefficients,
@@ -140,10 +139,40 @@ def local_conditions(system: GreensSystem) -> sp.Matrix:
     # The highest derivatives come first, so that each condition is solved for one of them.
     columns = [end * order + i for i in reversed(range(order)) for end in (1, 0)]
     joined = moments.row_join(sp.eye(2 * order)[:, columns])
-    reduced = joined.rref(iszerofunc=lambda entry: _tidy(entry) == 0, pivots=False)[order:, order:]
+    # Elimination is quick over rational functions, but there a radical would pass for an independent symbol.
+    if joined.has(sp.I) or any(not power.exp.is_Integer for power in joined.atoms(sp.Pow)):
+        echelon = joined.rref(iszerofunc=lambda entry: _tidy(entry) == 0, pivots=False)
+    else:
+        echelon = _over_field(joined).rref()[0].to_Matrix()
+    reduced = echelon[order:, order:]
     rows = reduced[::-1, [columns.index(j) for j in range(2 * order)]]
     local = sp.Matrix(order, order, lambda i, j: Z * system.kinks[i - 1 - j] if j < i else int(i == j))
     return (rows * sp.diag(local, local)).applyfunc(_tidy)
+
+
+def lower_terms(system: GreensSystem) -> sp.Expr | None:
+    """The log Z and constant terms of D, when all 2m exponents grow with Z and there is no extra mode.
+
+    A column of either matrix is a series in 1/s whose coefficients are derivatives of the modes at an end. The leading
+    term of a determinant is then that of the lowest derivatives, times a Vandermonde determinant in the 1/s. None if
+    the first m derivatives at the two ends are dependent, so that higher ones would be needed.
+    """
+    if system.extra or any(kink != 0 for kink in system.kinks[:-1]):
+        return None
+    half, matrix = system.order // 2, system.coefficients
+    start, end = (_wronskian(system).xreplace({X: at}) for at in (sp.S.Zero, system.length))
+    lowest = sp.Matrix.vstack(start[:half, :] * matrix.T, end[:half, :] * matrix).applyfunc(sp.expand)
+    ratio = _tidy(_determinant(lowest) / _determinant((start * (matrix - matrix.T)).applyfunc(sp.expand)))
+    if ratio == 0:
+        return None
+    cauchy = sp.Mul(*(2 * sp.cos(sp.pi * (i - j) / system.order) for i in range(half) for j in range(half)))
+    size = sp.factor((-1) ** half * system.kinks[-1])
+    return half * sp.log(Z) / 2 + sp.log(abs(ratio) * size ** sp.Rational(half, 2) / cauchy)
+
+
+def _wronskian(system: GreensSystem) -> sp.Matrix:
+    modes = [X**power * sp.exp(rate * X) for power, rate in system.modes]
+    return sp.Matrix([[mode.diff(X, i) for mode in modes] for i in range(system.order)])
 
 
 def mirrored(branch: sp.Expr) -> sp.Expr:
@@ -161,9 +190,13 @@ def _distributed(entry: sp.Expr) -> sp.Expr:
     return sp.expand(entry.xreplace(poles)).xreplace({dummy: pole for pole, dummy in poles.items()})
 
 
+def _over_field(matrix: sp.Matrix) -> DomainMatrix:
+    """Over the rational functions in whatever the entries hold. Dense, since an entry may only now turn out to be 0."""
+    return DomainMatrix.from_Matrix(matrix, fmt="dense", field=True, composite=True)
+
+
 def _determinant(matrix: sp.Matrix) -> sp.Expr:
-    """Over the field of rational functions in whatever the entries hold, exponentials and radicals included."""
-    exact = DomainMatrix.from_Matrix(matrix, field=True, composite=True)
+    exact = _over_field(matrix)
     return exact.domain.to_sympy(exact.det())
 
 
