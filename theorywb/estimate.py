@@ -44,6 +44,8 @@ class Estimate:
     def digits(self) -> float:
         """How many significant digits the error leaves, in the worst entry."""
         if np.ndim(self.value):
+            if self.value.dtype == float and self.error.dtype == float and self.error.all() and len(self):
+                return float(np.log10(max(1, (abs(self.value) / self.error).min())))
             return min((part.digits for part in self), default=float("inf"))
         if not self.error:
             return float("inf")

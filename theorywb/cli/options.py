@@ -49,12 +49,27 @@ def _not_an_option(context: click.Context, argument: click.Parameter, text: str 
     return text
 
 
-problem = _together(
+def _needs_a_kernel(context: click.Context, option: click.Parameter, given: str | None) -> None:
+    if given is not None:
+        raise click.UsageError(
+            f"{context.info_name} needs a kernel and a density: eigenvalues alone have no eigenfunctions."
+        )
+
+
+_kernel = _together(
     click.argument("kernel", required=False, callback=_not_an_option),
     click.option("--density", metavar="D", help='Of the inputs: "uniform(0, 1)", "normal(0, 1)"…, or a formula in x.'),
     click.option("--domain", nargs=2, metavar="A B", help="Restrict the density to this interval."),
     click.option("--no-normalize", "normalize", flag_value=False, default=True, help="Keep the density's mass."),
     click.option("--set", multiple=True, metavar="NAME=VALUE", callback=assignments, help="Give a parameter a value."),
+)
+problem = _together(
+    _kernel,
+    click.option("--eigenvalues", metavar="SPEC", help="In place of a kernel: a formula in k, or a list."),
+    click.option("--first-index", type=int, default=0, help="The k of the first eigenvalue; 0 by default."),
+)
+kernel_problem = _together(
+    _kernel, click.option("--eigenvalues", hidden=True, expose_value=False, callback=_needs_a_kernel)
 )
 method = click.option(
     "--method",

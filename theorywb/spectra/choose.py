@@ -18,6 +18,8 @@ def spectrum(
     normalize: bool = True,
     set: Mapping[str, Any] | None = None,
     method: str = "auto",
+    eigenvalues: Any = None,
+    first_index: int = 0,
 ) -> Spectrum:
     """The spectrum of ∫K(x, y) φ(y) f(y) dy = λ φ(x).
 
@@ -26,10 +28,20 @@ def spectrum(
     parameters their values. `method` is "exact" (a derived closed form), "numeric" (the solver) or "auto" (the first
     where there is one, and otherwise the second).
 
+    In place of a kernel and a density, `eigenvalues` is a list, or a formula in k from k = `first_index`.
+
     >>> spectrum("min(x, y)", "uniform(0, 1)").eigenvalues(2).value.round(6).tolist()
     [0.405285, 0.045032]
     """
     check_method(method)
+    if eigenvalues is not None:
+        if kernel is not None or density is not None or domain is not None or not normalize:
+            raise InputError("Give either a kernel with its density, or the eigenvalues, and not both.")
+        from theorywb.spectra.given import given_spectrum
+
+        return given_spectrum(eigenvalues, first_index, set, "numeric" if method == "numeric" else "exact")
+    if first_index:
+        raise InputError("--first-index goes with --eigenvalues.")
     return spectrum_of(Problem.read(kernel, density, domain, normalize, set), method)
 
 

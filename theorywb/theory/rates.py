@@ -12,7 +12,7 @@ from theorywb.model import formula
 from theorywb.model.problem import Problem
 from theorywb.model.symbols import NOISE_VARIANCE, N
 from theorywb.spectra.base import Spectrum
-from theorywb.spectra.choose import check_method
+from theorywb.spectra.choose import check_method, spectrum
 from theorywb.theory.growth import Order, order_of, quantity_terms
 from theorywb.theory.logdet_growth import Growth, Inquiry
 from theorywb.theory.quantities import QUANTITIES
@@ -30,6 +30,8 @@ def rate(
     domain: Any = None,
     normalize: bool = True,
     set: Mapping[str, Any] | None = None,
+    eigenvalues: Any = None,
+    first_index: int = 0,
 ) -> Rates:
     """The leading term at large n, with its constant, of every quantity of `bounds`, or of one `quantity`.
 
@@ -49,7 +51,11 @@ def rate(
     noise = _noise(noise_variance, values)
     expected = None if expect is None else _expected(expect, values)
     own = {symbol.name for symbol in _noise(noise_variance, {}).free_symbols}
-    subject = _subject(kernel, density, domain, normalize, values, own, symbolic=method != "numeric")
+    if eigenvalues is not None or first_index:
+        given = {"domain": domain, "normalize": normalize, "eigenvalues": eigenvalues, "first_index": first_index}
+        subject: Problem | Spectrum = spectrum(kernel, density, set=set, method=method, **given)
+    else:
+        subject = _subject(kernel, density, domain, normalize, values, own, symbolic=method != "numeric")
     inquiry = Inquiry(subject, method)
     if expected is not None:
         order_of(expected, inquiry.values).size(inquiry.values)  # refuses a bad formula before the work is done

@@ -7,6 +7,7 @@ are integrated. With the weights W of the density, the operator is the symmetric
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import lru_cache
 from itertools import combinations
 
@@ -17,7 +18,7 @@ from scipy.special import betainc
 from theorywb.model.kernel import Kernel
 from theorywb.model.mesh import Mesh
 from theorywb.model.problem import Problem
-from theorywb.model.quadrature import gauss, legendre_basis
+from theorywb.model.quadrature import gauss, legendre_basis, unresolved
 from theorywb.spectra.numeric.arithmetic import Arithmetic, Doubles
 from theorywb.spectra.numeric.kinks import DIAGONAL, Kinks, Line
 
@@ -33,12 +34,14 @@ def assemble(kernel: Kernel, mesh: Mesh, nodes: int, kinks: Kinks, numbers: Arit
         matrix[i, :, :i] = numbers.evaluate(kernel, x[i, :, None, None], x[:i])
 
     panel = np.arange(count)
+    if not kinks.fractional and _resolved(kernel, mesh, nodes):
+        numbers = replace(numbers, crowding=1)
     s, t, at_s, at_t = _triangle_rule(nodes, numbers)
     values = numbers.evaluate(kernel, numbers.points(mesh, s), numbers.points(mesh, t))
     matrix[panel, :, panel] = [numbers.product(at_s * row, at_t) for row in values]
 
     left = touching(mesh)
-    if len(left):
+    if len(left) and numbers.crowding > 1:
         r, at_r = _corner_rule(nodes, numbers)
         after, before = numbers.points(mesh[left + 1], r), numbers.points(mesh[left], 1 - r)
         values = numbers.evaluate(kernel, after[:, :, None], before[:, None, :])
@@ -49,6 +52,12 @@ def assemble(kernel: Kernel, mesh: Mesh, nodes: int, kinks: Kinks, numbers: Arit
         matrix[i, :, j] = block / 2 if i == j else block
     square = matrix.reshape(count * nodes, -1)
     return square + square.T
+
+
+def _resolved(kernel: Kernel, mesh: Mesh, nodes: int) -> bool:
+    """Whether the kernel has no peak narrower than a panel, so that a plain corner needs no crowded quadrature."""
+    values = kernel(mesh.points(ENDS)[:, :, None], mesh.points(gauss(nodes * 3 // 4)[0])[:, None])
+    return bool((unresolved(values) <= 1e-13 * abs(values).max(axis=(1, 2))[:, None]).all())
 
 
 def touching(mesh: Mesh) -> np.ndarray:

@@ -11,8 +11,9 @@ import sympy as sp
 from theorywb.model import breaks
 from theorywb.model.evaluate import floats
 from theorywb.model.kernel import Kernel
-from theorywb.model.symbols import X, Y
+from theorywb.model.symbols import ScaledBesselK, X, Y
 
+_BRANCHED = (sp.log, sp.asin, sp.acos, sp.acosh, sp.besselj, sp.bessely, sp.besseli, sp.besselk, ScaledBesselK)
 _MOST_ECHOES = 24
 _MOST_LINES = 40
 _SLICES = ((0.011, 0.0137), (0.463, 0.4791), (0.9859, 0.989))
@@ -34,7 +35,7 @@ DIAGONAL = Line(1.0, 0.0)
 
 @dataclass(frozen=True)
 class Kinks:
-    """`fractional` says that a kink may be a fractional power, and `on_diagonal` that one may lie on x = y."""
+    """`fractional` says that a kink may be worse than a corner, and `on_diagonal` that one may lie on x = y."""
 
     lines: tuple[Line, ...] = ()
     points: frozenset[sp.Expr] = frozenset()
@@ -65,7 +66,10 @@ def find_kinks(kernel: Kernel, quantiles: np.ndarray) -> Kinks:
     points: set[sp.Expr] = set()
     unread = False
     for switch in breaks.switches(kernel.expr, (X, Y)):
-        for branch in {X - Y} if switch in (X - Y, Y - X) else breaks.branches(switch):
+        if switch in (X - Y, Y - X):
+            lines.add(DIAGONAL)
+            continue
+        for branch in breaks.branches(switch):
             factors = [branch]
             if branch.is_polynomial(X, Y) and not _is_linear(branch) and not branch.is_positive:
                 factors = [factor for factor, _ in sp.factor_list(branch, X, Y)[1]]
@@ -79,6 +83,7 @@ def find_kinks(kernel: Kernel, quantiles: np.ndarray) -> Kinks:
                 elif b != 0 and _vanishes(switch, line := Line(float(-a / b), float(-c / b)), quantiles):
                     lines.add(line)
     fractional = any(not power.exp.is_Integer for power in kernel.expr.atoms(sp.Pow) if power.has(X, Y))
+    fractional |= any(part.has(X, Y) for part in kernel.expr.atoms(*_BRANCHED))
     if unread:
         found = _from_slices(kernel, quantiles)
         lines |= {line for line in found.lines if not any(_same(line, other, quantiles) for other in lines)}

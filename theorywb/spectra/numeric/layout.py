@@ -66,7 +66,7 @@ class Layout:
         low, y, high = density.quantile([0.1, 0.4137, 0.9])
         if kernel.expr is None:
             section = LineFunction(None, lambda x: kernel(x, y))
-        elif not self.kinks.fractional and not kernel.expr.has(sp.log, sp.asin, sp.acos):
+        elif not self.kinks.fractional:
             return False
         else:
             section = LineFunction(kernel.expr.xreplace({Y: sp.Rational(y)}))

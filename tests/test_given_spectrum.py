@@ -1,0 +1,85 @@
+import mpmath as mp
+import numpy as np
+import pytest
+
+import theorywb as tw
+
+
+def power_law(alpha, z):
+    """Σ log(1 + z k^−α) for large z, from the poles of its Mellin transform."""
+    series = mp.fsum((-1) ** (m + 1) * mp.zeta(-alpha * m) / (m * z**m) for m in range(1, 5))
+    return mp.pi / mp.sin(mp.pi / alpha) * z ** (1 / alpha) - mp.log(z) / 2 - alpha * mp.log(2 * mp.pi) / 2 + series
+
+
+def direct(eigenvalue, count):
+    return lambda z: mp.fsum(mp.log1p(z * eigenvalue(mp.mpf(k))) for k in range(1, count))
+
+
+@pytest.mark.parametrize(
+    ("text", "z", "truth"),
+    [
+        ("k^-1.2", 10**12, lambda z: power_law(mp.mpf("1.2"), z)),
+        ("k^-1.01", 10**100, lambda z: power_law(mp.mpf("1.01"), z)),
+        ("k^-1.2", "1e-20", lambda z: z * mp.zeta(mp.mpf("1.2")) - z**2 * mp.zeta(mp.mpf("2.4")) / 2),
+        ("1/(pi*(k - 1/2))^2", 50, lambda z: mp.log(mp.cosh(mp.sqrt(z)))),
+        ("k^3*2^-k", 10**100, direct(lambda k: k**3 * 2**-k, 600)),
+        ("exp(-sqrt(k))", 10, direct(lambda k: mp.exp(-mp.sqrt(k)), 12000)),
+        ("1/gamma(k)^2", 10**40, direct(lambda k: mp.gamma(k) ** -2, 100)),
+        ("max(0, 1 - k/3000.5)", 1000, direct(lambda k: 1 - k / mp.mpf("3000.5"), 3001)),
+        ("(2 + (-1)^k)/k^2", 9, lambda z: mp.log(mp.cosh(mp.pi * 3 / 2) * mp.sinh(w := mp.pi * mp.sqrt(27) / 2) / w)),
+    ],
+)
+def test_a_formula_is_summed_to_the_digits_asked_for(text, z, truth):
+    found = tw.spectrum(eigenvalues=text, first_index=1).logdet(z, digits=30)
+    with mp.workdps(130):
+        assert abs(found.value - truth(mp.mpf(z))) <= found.error + found.value * 1e-38
+    assert found.digits >= 30
+
+
+def test_derivatives_of_random_power_laws():
+    rng = np.random.default_rng(0)
+    for _ in range(4):
+        alpha, z = f"{rng.uniform(1.05, 6):.2f}", 10 ** int(rng.integers(30, 100))
+        spectrum = tw.spectrum(eigenvalues="(k + 1)^-a", set={"a": alpha})
+        with mp.workdps(60):
+            for order in (1, 2):
+                truth = mp.diff(lambda u: power_law(mp.mpf(alpha), u * z), 1, order) / z**order  # noqa: B023
+                found = spectrum.logdet(z, digits=20, derivative=order)
+                assert abs(found.value - truth) <= found.error <= 1e-20 * abs(truth)
+
+
+def test_the_slowest_decay_has_its_trace():
+    found = tw.spectrum(eigenvalues="1/(k*log(k)^2)", first_index=2).logdet(0, derivative=1)
+    assert found.value == pytest.approx(2.10974280123689197447, rel=1e-11)  # OEIS A115563
+
+
+def test_eigenvalues_are_sorted_and_a_rank_is_found(cli):
+    assert tw.spectrum(eigenvalues="k*2^-k").eigenvalues(4).value.tolist() == [0.5, 0.5, 0.375, 0.25]
+    assert tw.spectrum(eigenvalues="max(0, 5 - k)").rank == 5
+    run = cli("bounds", "--eigenvalues", "0.25, 1, 0, 1/2", "--noise-variance", 1, "--n", 4, "--json")
+    assert float(run.json["rows"][0]["quantities"]["information"]["value"]) == pytest.approx(np.log(30) / 2, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["k^-2"], "--first-index 1"),
+        (["1/(k + 1)"], "infinite"),
+        (["1/((k + 2)*log(k + 2))"], "infinite"),
+        (["2^k"], "infinite"),
+        (["(5 - k)/2^k"], "negative"),
+        (["1, -1"], "negative"),
+        (["(k + 1)^-a"], "--set a="),
+        (["1, 2", "--density", "uniform(0, 1)"], "not both"),
+    ],
+)
+def test_bad_eigenvalues_exit_2(cli, arguments, cause):
+    run = cli("spectrum", "--eigenvalues", *arguments)
+    assert run.status == 2
+    assert cause in run.stderr
+
+
+def test_there_is_nothing_to_simulate(cli):
+    run = cli("simulate", "--eigenvalues", "2^-k", "--noise-variance", 1, "--n", 3)
+    assert run.status == 2
+    assert "no eigenfunctions" in run.stderr

@@ -1,0 +1,94 @@
+"""Σ g(k) over a long or infinite range on which g is smooth, to any precision, in balls at flint's current precision.
+
+Gregory's form of the Euler–Maclaurin formula turns the sum into an integral and differences of the terms at its ends.
+The integral is taken in log k, on panels that double in length, so it follows even 1/(k log²k) to the end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from flint import arb, ctx, fmpq
+
+from theorywb.errors import NoAnswerError
+
+Terms = Callable[[np.ndarray], np.ndarray]
+
+_MOST_PANELS = 3000
+
+
+class DivergentSumError(NoAnswerError):
+    pass
+
+
+def explicit_terms(digits: int) -> int:
+    """How many terms next to an end are best added one by one, for the differences beyond them to converge."""
+    return 40 + 4 * digits
+
+
+def smooth_sum(terms: Terms, first: int, last: int | None, digits: int, scale: arb) -> arb:
+    """Σ from first to last (None for ∞), to that many digits of the sum or of `scale`. Its radius is an estimate."""
+    count = digits + 10
+    total = _integral(terms, arb(first).log(), None if last is None else arb(last).log(), digits, scale)
+    for end, step in [(first, 1)] + ([] if last is None else [(last, -1)]):
+        differences, corrections = terms(np.array([arb(end + step * j) for j in range(count)])), []
+        for coefficient in _gregory(count):
+            corrections.append(differences[0] * coefficient)
+            differences = np.diff(differences)
+        total += sum(corrections) + arb(0, 10 * count * (abs(corrections[-1]) + abs(corrections[-2])).upper())
+    return total
+
+
+@cache
+def _gregory(count: int) -> list[fmpq]:
+    """The coefficients of t/log(1 + t) after the first: 1/2, −1/12, 1/24…"""
+    series = [fmpq(1)]
+    for n in range(1, count + 1):
+        series.append(-sum((series[n - j] * fmpq((-1) ** j, j + 1) for j in range(1, n + 1)), fmpq(0)))
+    return series[1:]
+
+
+@cache
+def _rule(count: int, bits: int) -> tuple[np.ndarray, np.ndarray]:
+    roots = [arb.legendre_p_root(count, j, weight=True) for j in range(count)]
+    return np.array([(1 - t) / 2 for t, _ in roots]), np.array([w / 2 for _, w in roots])
+
+
+def _integral(terms: Terms, start: arb, stop: arb | None, digits: int, scale: arb) -> arb:
+    nodes, weights = _rule(12 + 2 * digits // 3, ctx.prec)
+    unit, budget = arb(10) ** -(digits + 2), _MOST_PANELS
+
+    def panel(a: arb, b: arb) -> arb:
+        k = np.exp(nodes * (b - a) + a)
+        return (terms(k) * k) @ weights * (b - a)
+
+    def refined(a: arb, b: arb, whole: arb, size: arb, depth: int) -> arb:
+        nonlocal budget
+        budget -= 1
+        middle = (a + b) / 2
+        left, right = panel(a, middle), panel(middle, b)
+        size, doubt = size.max(abs(left + right)).mid(), abs(left + right - whole).upper()
+        if doubt <= unit * size or budget < 0 or depth > 60:
+            return left + right + arb(0, doubt)
+        return refined(a, middle, left, size, depth + 1) + refined(middle, b, right, size, depth + 1)
+
+    total, before, a = arb(0), None, start
+    for _ in range(4 * digits + 40):
+        b = 2 * a if stop is None or 2 * a < stop else stop
+        piece = refined(a, b, panel(a, b), abs(total) + scale, 0)
+        total += piece
+        if b is stop or piece.is_zero():
+            return total
+        ratio = (abs(piece).upper() / before).mid() if before else arb(1)
+        if ratio < 0.99:
+            rest = abs(piece).upper() * ratio / (1 - ratio)
+            if rest < unit * (abs(total) + scale):
+                return total + arb(0, 2 * rest)
+        elif a > 1e6:
+            break
+        a, before = b, abs(piece).upper()
+    if not ratio < 0.99:
+        raise DivergentSumError("The sum diverges.")
+    return total + rest + arb(0, rest)
