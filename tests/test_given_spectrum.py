@@ -1,6 +1,7 @@
 import mpmath as mp
 import numpy as np
 import pytest
+import sympy as sp
 
 import theorywb as tw
 
@@ -83,3 +84,22 @@ def test_there_is_nothing_to_simulate(cli):
     run = cli("simulate", "--eigenvalues", "2^-k", "--noise-variance", 1, "--n", 3)
     assert run.status == 2
     assert "no eigenfunctions" in run.stderr
+
+
+@pytest.mark.parametrize(
+    "text", ["3*k^-1.5", "1/(k^2 + k)", "log(k + 1)/k^3", "k*2^-k", "exp(-2*sqrt(k))", "1/gamma(k)"]
+)
+def test_the_derived_rate_is_approached_by_the_sums(text):
+    spectrum = tw.spectrum(eigenvalues=text, first_index=1)
+    found = tw.rate(spectrum, noise_variance=1)["information"]
+    (n,) = found.leading.free_symbols
+    near, far = (abs(float(2 * found.leading.subs(n, z) / spectrum.logdet(z).value) - 1) for z in (10**30, 10**150))
+    assert found.basis == "derived"
+    assert far < 1e-9 or far < near < (0.7 if "gamma" in text else 0.2)
+
+
+def test_a_symbolic_exponent(cli):
+    arguments = ["--eigenvalues", "k^-alpha", "--first-index", 1, "--json"]
+    leading = cli("rate", *arguments, "--noise-variance", 1).json["rates"]["information"]["leading"]
+    assert sp.sympify(leading).subs({"alpha": 2, "n": 100}) == 5 * sp.pi
+    assert sp.sympify(cli("derive", *arguments).json["eigenvalues"]).subs({"alpha": 2, "k": 2}) == sp.Rational(1, 9)

@@ -102,9 +102,10 @@ def test_a_defect_that_sampling_misses_is_found_in_the_pivots():
         solved("se(1) - 1e-14*cos(20*(x - y))", UNIT).eigenvalues(20)
 
 
-def test_eigenfunctions_of_a_kinked_kernel_anywhere():
+@pytest.mark.parametrize("method", ["numeric", "exact"])
+def test_eigenfunctions_of_a_kinked_kernel_anywhere(method):
     x = np.array([0, 1e-9, 0.1, 0.5, 0.77, 1, 1.5])
-    found = solved("min(x, y)", UNIT).eigenfunctions(x, 12)
+    found = tw.spectrum("min(x, y)", UNIT, method=method).eigenfunctions(x, 12)
     truth = np.sqrt(2) * np.sin(np.pi * (np.arange(12) + 0.5) * np.minimum(x, 1)[:, None])
     assert found.shape == (7, 12)
     assert (abs(found - truth) <= found.error + 1e-14).all()

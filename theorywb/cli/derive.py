@@ -7,7 +7,7 @@ from theorywb.cli.running import emit
 
 
 @click.command(context_settings=options.FORMULAS)
-@options.kernel_problem
+@options.problem
 @click.option("--format", "style", type=click.Choice(["text", "markdown", "latex"]), default="text", show_default=True)
 @options.as_json
 @options.csv

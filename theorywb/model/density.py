@@ -117,10 +117,13 @@ class Density:
         """What the shape is multiplied by to give f."""
         return Estimate(1.0, 0.0, "bound") / self.shape_mass if self.normalize else Estimate(1.0, 0.0, "bound")
 
+    def contains(self, x: np.ndarray) -> np.ndarray:
+        return (x >= float(self.lower)) & (x <= float(self.upper))
+
     def __call__(self, x: Any) -> np.ndarray:
         """f in doubles, 0 beyond the ends."""
         x = np.asarray(x, dtype=float)
-        inside = (x >= float(self.lower)) & (x <= float(self.upper))
+        inside = self.contains(x)
         values = np.zeros(x.shape)
         values[inside] = self.shape(x[inside]) * self.factor.value
         return values

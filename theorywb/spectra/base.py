@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import mpmath as mp
@@ -29,6 +31,7 @@ class Spectrum(ABC):
 
     method: Literal["exact", "numeric"]
     problem: Problem | None = None
+    sample_values: Mapping[sp.Symbol, sp.Expr] = {}  # stand-ins, in the numbers, for symbols of `logdet_expansion`
     tail: str | None = None  # the law that continued the resolved eigenvalues, once a sum has needed one
 
     @property
@@ -87,11 +90,24 @@ class Spectrum(ABC):
             raise InputError("x must be a list of finite numbers.")
         gauge = self.problem.density.quantile(np.linspace(0.005, 0.995, 397)) if self.problem else np.empty(0)
         with working_precision(None):
-            found = self.compute_eigenfunctions(np.concatenate([gauge, points]), _counted(count))
+            found = self._reaching(points).compute_eigenfunctions(np.concatenate([gauge, points]), _counted(count))
         gauged = found.value[: len(gauge)]
         first = (abs(gauged) >= abs(gauged).max(axis=0) / 10).argmax(axis=0)
         signs = np.where(gauged[first, np.arange(len(first))] < 0, -1, 1)
         return EstimatedArray(Estimate(found.value[len(gauge) :] * signs, found.error[len(gauge) :], found.error_kind))
+
+    def _reaching(self, x: np.ndarray) -> Spectrum:
+        """A closed form holds on the support. Beyond it the integral equation defines φ, which is the solver's job."""
+        if self.method == "exact" and self.problem and not self.problem.density.contains(x).all():
+            return self._solver
+        return self
+
+    @cached_property
+    def _solver(self) -> Spectrum:
+        from theorywb.spectra.numeric import NumericSpectrum
+
+        assert self.problem
+        return NumericSpectrum(self.problem)
 
     def plot(self, top: int = 30) -> Figure:
         """The leading eigenvalues, and the first eigenfunctions if there are any."""

@@ -34,15 +34,41 @@ def spectrum(
     [0.405285, 0.045032]
     """
     check_method(method)
-    if eigenvalues is not None:
-        if kernel is not None or density is not None or domain is not None or not normalize:
-            raise InputError("Give either a kernel with its density, or the eigenvalues, and not both.")
-        from theorywb.spectra.given import given_spectrum
+    subject = read_subject(
+        kernel,
+        density,
+        set,
+        method,
+        domain=domain,
+        normalize=normalize,
+        eigenvalues=eigenvalues,
+        first_index=first_index,
+    )
+    return subject if isinstance(subject, Spectrum) else spectrum_of(subject, method)
 
-        return given_spectrum(eigenvalues, first_index, set, "numeric" if method == "numeric" else "exact")
-    if first_index:
-        raise InputError("--first-index goes with --eigenvalues.")
-    return spectrum_of(Problem.read(kernel, density, domain, normalize, set), method)
+
+def read_subject(
+    kernel: Any,
+    density: Any,
+    values: Mapping[str, Any] | None,
+    method: str = "auto",
+    symbolic: bool = False,
+    *,
+    domain: Any = None,
+    normalize: bool = True,
+    eigenvalues: Any = None,
+    first_index: int = 0,
+) -> Problem | Spectrum:
+    """What a question is about, from the arguments of `spectrum`. If `symbolic`, parameters may lack a value."""
+    if eigenvalues is None:
+        if first_index:
+            raise InputError("--first-index goes with --eigenvalues.")
+        return Problem.read(kernel, density, domain, normalize, values, symbolic)
+    if kernel is not None or density is not None or domain is not None or not normalize:
+        raise InputError("Give either a kernel with its density, or the eigenvalues, and not both.")
+    from theorywb.spectra.given import given_spectrum
+
+    return given_spectrum(eigenvalues, first_index, values, "numeric" if method == "numeric" else "exact", symbolic)
 
 
 def spectrum_of(problem: Problem, method: str) -> Spectrum:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal
@@ -17,8 +18,9 @@ from theorywb.errors import InputError, NoAnswerError
 from theorywb.estimate import Estimate
 from theorywb.model import breaks, formula
 from theorywb.model.evaluate import ball_estimate, balls
-from theorywb.model.symbols import INDEX
+from theorywb.model.symbols import INDEX, Z
 from theorywb.spectra.base import MAX_EIGENVALUES, Spectrum
+from theorywb.spectra.given_growth import leading_logdet
 from theorywb.spectra.summation import DivergentSumError, Terms, explicit_terms, smooth_sum
 
 Method = Literal["exact", "numeric"]
@@ -27,16 +29,26 @@ _MOST_EXPLICIT = 6000
 _FAR = [round(1.5**j) for j in range(1, 180)]  # indices at which a formula's behaviour is looked at, out to 1e31
 
 
-def given_spectrum(given: Any, first_index: int, values: Mapping[str, Any] | None, method: Method) -> Spectrum:
+def given_spectrum(
+    given: Any, first_index: int, values: Mapping[str, Any] | None, method: Method, symbolic: bool = False
+) -> Spectrum:
+    """If `symbolic`, parameters may lack a value: the numbers are then those at the spectrum's `sample_values`."""
     if not isinstance(first_index, int | np.integer) or not 0 <= first_index <= 10**9:
         raise InputError(f"The first index must be a whole number from 0 to 1e9, not {first_index!r}.")
     exact = {str(name): formula.constant(value, f"The value of {name}") for name, value in (values or {}).items()}
     scope = formula.Scope({"k": INDEX}, exact)
     if isinstance(given, sp.Expr) and given.free_symbols or isinstance(given, str) and re.search(r"\bk\b", given):
         expr = formula.expression(given, scope)
-        if unknown := sorted(map(str, expr.free_symbols - {INDEX})):
-            raise InputError(f"Unknown name {', '.join(unknown)}: give it a value, as in --set {unknown[0]}=2.")
-        return FormulaSpectrum(expr, int(first_index), str(given), method)
+        unknown = sorted(expr.free_symbols - {INDEX}, key=str)
+        if unknown and not symbolic:
+            raise InputError(
+                f"Unknown name {', '.join(map(str, unknown))}: give it a value, as in --set {unknown[0]}=2."
+            )
+        for sample in (sp.Rational(17, 7), sp.Rational(3, 7)) if unknown else ():
+            with suppress(InputError):
+                trial = {name: sample + sp.Rational(i, 97) for i, name in enumerate(unknown)}
+                return FormulaSpectrum(expr, int(first_index), str(given), method, trial)
+        return FormulaSpectrum(expr, int(first_index), str(given), method, dict.fromkeys(unknown, sp.Integer(2)))
     if hasattr(given, "__len__") and not isinstance(given, str) and len(given) > MAX_EIGENVALUES:
         raise InputError(f"A list holds up to {MAX_EIGENVALUES} eigenvalues, and this one has {len(given)}.")
     return ListSpectrum(formula.constants(given, "The eigenvalues"), method)
@@ -62,22 +74,25 @@ class ListSpectrum(Spectrum):
     def __init__(self, eigenvalues: list[sp.Expr], method: Method) -> None:
         if negative := [value for value in eigenvalues if value < 0]:
             raise InputError(f"Eigenvalues cannot be negative, and {float(negative[0]):g} is.")
-        self.method, self._values = method, [value for value in eigenvalues if value != 0]
-        if not self._values:
+        self.method, self.values = method, [value for value in eigenvalues if value != 0]
+        if not self.values:
             raise InputError("All the eigenvalues are 0.")
         self._balls: dict[int, np.ndarray] = {}
 
     @property
     def rank(self) -> int:
-        return len(self._values)
+        return len(self.values)
 
     @property
     def text(self) -> str:
         return f"a list of {self.rank} eigenvalue{'s' * (self.rank > 1)}"
 
+    def logdet_expansion(self) -> sp.Expr:
+        return self.rank * sp.log(Z) + (sp.log(sp.Mul(*self.values)) if self.rank <= 20 else 0)
+
     def _all(self) -> np.ndarray:
         if ctx.prec not in self._balls:
-            self._balls[ctx.prec] = np.array([balls(value) for value in self._values])
+            self._balls[ctx.prec] = np.array([balls(value) for value in self.values])
         return self._balls[ctx.prec]
 
     def compute_eigenvalues(self, count: int, digits: int) -> Estimate:
@@ -92,8 +107,11 @@ class ListSpectrum(Spectrum):
 class FormulaSpectrum(Spectrum):
     """λ(k) for k = first, first + 1, …, in any order so long as they fall in the end."""
 
-    def __init__(self, expr: sp.Expr, first: int, text: str, method: Method) -> None:
-        self.method, self.expr, self.first, self._text = method, expr, first, text
+    def __init__(
+        self, expr: sp.Expr, first: int, text: str, method: Method, values: Mapping[sp.Symbol, sp.Expr]
+    ) -> None:
+        self.method, self.expr, self.first, self._text, self.sample_values = method, expr, first, text, values
+        expr = expr.xreplace(values)
         # A sign that alternates is smooth on the even and on the odd indices.
         halves = [expr.xreplace({INDEX: 2 * INDEX + first + parity}) for parity in (0, 1)]
         alternates = any(h.count(sp.cos) + h.count(sp.sin) < expr.count(sp.cos) + expr.count(sp.sin) for h in halves)
@@ -130,6 +148,9 @@ class FormulaSpectrum(Spectrum):
         if not all(strand.ends and max(strand.kinks, default=0) <= MAX_EIGENVALUES for strand in self._strands):
             return None
         return sum(int((strand.at(range(max(strand.kinks, default=0) + 1)) > 0).sum()) for strand in self._strands)
+
+    def logdet_expansion(self) -> sp.Expr | None:
+        return self.rank * sp.log(Z) if self.rank else leading_logdet(self.expr) if len(self._strands) == 1 else None
 
     def compute_eigenvalues(self, count: int, digits: int) -> Estimate:
         count = min(count, self.rank or count)

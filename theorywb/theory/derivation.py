@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 
+from theorywb.errors import NoClosedFormError
 from theorywb.model.problem import Problem
 from theorywb.model.symbols import NOISE_VARIANCE, N, Z, formula_text
 from theorywb.results import Result, Table
+from theorywb.spectra.choose import read_subject
 from theorywb.spectra.symbolic import closed_form
 from theorywb.spectra.symbolic.checks import Check, check
-from theorywb.spectra.symbolic.closed_form import DET, LOGDET, Step, equation
+from theorywb.spectra.symbolic.closed_form import DET, LOGDET, ClosedForm, Step, equation
+from theorywb.spectra.symbolic.given_form import GivenForm
 from theorywb.theory import typesetting
 from theorywb.theory.quantities import QUANTITIES
 
@@ -77,7 +80,7 @@ def _line(formula: sp.Expr) -> str:
 
 
 def derive(
-    kernel: Any, density: Any, *, domain: Any = None, normalize: bool = True, set: Mapping[str, Any] | None = None
+    kernel: Any = None, density: Any = None, *, set: Mapping[str, Any] | None = None, **options: Any
 ) -> Derivation:
     """Derive det(I + zK), the eigenpairs and the bounds from the structure of a kernel and a density.
 
@@ -87,12 +90,16 @@ def derive(
     >>> derive("min(x, y)", "uniform(0, T)").determinant
     cosh(sqrt(T)*sqrt(z))
     """
-    return derivation_of(Problem.read(kernel, density, domain, normalize, set, symbolic=True))
+    subject = read_subject(kernel, density, set, symbolic=True, **options)
+    return derivation_of(subject) if isinstance(subject, Problem) else _assembled(subject.text, GivenForm(subject), [])
 
 
 def derivation_of(problem: Problem) -> Derivation:
     form = closed_form(problem)
-    checks = check(form)
+    return _assembled(problem.text, form, check(form))
+
+
+def _assembled(title: str, form: ClosedForm | GivenForm, checks: list[Check]) -> Derivation:
     logdet, is_matrix = form.logdet, form.logdet.has(sp.Determinant)
     if is_matrix:
         derivatives = [logdet, sp.Derivative(logdet, Z), sp.Derivative(logdet, (Z, 2))]
@@ -118,14 +125,18 @@ def derivation_of(problem: Problem) -> Derivation:
         )
         for name, formula in quantities.items()
     ]
+    try:
+        growth = [Step("For large z it starts with these terms.", (typesetting.Asymptotic(LOGDET(Z), form.expansion),))]
+    except NoClosedFormError:
+        growth = []
     steps = (
         *form.steps(),
         Step("Every bound follows from the logarithm of the determinant.", (equation(LOGDET(Z), sp.log(DET(Z))),)),
-        Step("For large z it starts with these terms.", (typesetting.Asymptotic(LOGDET(Z), form.expansion),)),
+        *growth,
         Step("For n samples and the noise variance σ², put z = n/σ².", tuple(shown)),
     )
     return Derivation(
-        problem.text,
+        title,
         steps,
         form.determinant,
         form.characteristic_equation,

@@ -53,7 +53,7 @@ class Inquiry:
         self.method = method
         self.given = subject if isinstance(subject, Spectrum) else None
         self.problem = subject.problem if isinstance(subject, Spectrum) else subject
-        self.values = widom.sample_values(self.problem) if self.problem else {}
+        self.values = widom.sample_values(self.problem) if self.problem else dict(subject.sample_values)
         self._decays: dict[int, Decay] = {}
 
     @cached_property

@@ -12,7 +12,7 @@ from theorywb.model import formula
 from theorywb.model.problem import Problem
 from theorywb.model.symbols import NOISE_VARIANCE, N
 from theorywb.spectra.base import Spectrum
-from theorywb.spectra.choose import check_method, spectrum
+from theorywb.spectra.choose import check_method, read_subject
 from theorywb.theory.growth import Order, order_of, quantity_terms
 from theorywb.theory.logdet_growth import Growth, Inquiry
 from theorywb.theory.quantities import QUANTITIES
@@ -27,11 +27,8 @@ def rate(
     quantity: str | None = None,
     expect: Any = None,
     method: str = "auto",
-    domain: Any = None,
-    normalize: bool = True,
     set: Mapping[str, Any] | None = None,
-    eigenvalues: Any = None,
-    first_index: int = 0,
+    **options: Any,
 ) -> Rates:
     """The leading term at large n, with its constant, of every quantity of `bounds`, or of one `quantity`.
 
@@ -51,11 +48,7 @@ def rate(
     noise = _noise(noise_variance, values)
     expected = None if expect is None else _expected(expect, values)
     own = {symbol.name for symbol in _noise(noise_variance, {}).free_symbols}
-    if eigenvalues is not None or first_index:
-        given = {"domain": domain, "normalize": normalize, "eigenvalues": eigenvalues, "first_index": first_index}
-        subject: Problem | Spectrum = spectrum(kernel, density, set=set, method=method, **given)
-    else:
-        subject = _subject(kernel, density, domain, normalize, values, own, symbolic=method != "numeric")
+    subject = _subject(kernel, density, values, own, method, options)
     inquiry = Inquiry(subject, method)
     if expected is not None:
         order_of(expected, inquiry.values).size(inquiry.values)  # refuses a bad formula before the work is done
@@ -103,23 +96,17 @@ def _expected(given: Any, values: Mapping[str, sp.Expr]) -> sp.Expr:
 
 
 def _subject(
-    kernel: Any,
-    density: Any,
-    domain: Any,
-    normalize: bool,
-    values: Mapping[str, sp.Expr],
-    own: set[str],
-    symbolic: bool,
+    kernel: Any, density: Any, values: Mapping[str, sp.Expr], own: set[str], method: str, options: dict[str, Any]
 ) -> Problem | Spectrum:
     """What the rate is asked of. The names in `own` are the noise variance's, which the problem need not have."""
     if isinstance(kernel, Spectrum):
-        if density is not None or domain is not None or not normalize or values.keys() - own:
+        if density is not None or options or values.keys() - own:
             raise InputError("A Spectrum already has its density and its parameters; give those to `spectrum`.")
         return kernel
     if own & values.keys():
-        names = {name.name for name in Problem.read(kernel, density, domain, normalize, symbolic=True).parameters}
+        names = {name.name for name in read_subject(kernel, density, None, method, True, **options).sample_values}
         values = {name: value for name, value in values.items() if name in names or name not in own}
-    return Problem.read(kernel, density, domain, normalize, values, symbolic)
+    return read_subject(kernel, density, values, method, method != "numeric", **options)
 
 
 def _is_probability(problem: Problem, values: Mapping[sp.Symbol, sp.Expr]) -> bool:

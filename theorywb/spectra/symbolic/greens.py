@@ -11,7 +11,6 @@ import numpy as np
 import sympy as sp
 from flint import acb, arb, ctx
 
-from theorywb.errors import InputError
 from theorywb.estimate import Estimate
 from theorywb.model.effort import attempt
 from theorywb.model.evaluate import balls
@@ -181,14 +180,10 @@ class GreensForm(ClosedForm):
         return self._balls.determinant(z)
 
     def eigenfunction_values(self, x: np.ndarray, levels: Sequence[Level]) -> Estimate:
-        lower, upper = self.system.lower, self.system.upper
-        slack = 4 * np.spacing(max(abs(float(lower)), abs(float(upper))))
-        if x.min() < float(lower) - slack or x.max() > float(upper) + slack:
-            raise InputError(f"The eigenfunctions live on [{lower}, {upper}], and x has points outside it.")
         sharpen = Sharpener()
         columns: list[tuple[np.ndarray, np.ndarray]] = []
         with ctx.workprec(256):
-            origin = balls(lower)
+            origin = balls(self.system.lower)
             points = [(arb(point) - origin).mid() for point in x]
 
         def add_eigenspace(level: Level) -> list[acb]:

@@ -1,0 +1,41 @@
+"""What can be derived for a spectrum that is given directly: its determinant, and how that grows."""
+
+import sympy as sp
+
+from theorywb.errors import NoClosedFormError
+from theorywb.model.symbols import INDEX, Z
+from theorywb.spectra.base import Spectrum
+from theorywb.spectra.given import FormulaSpectrum, ListSpectrum
+from theorywb.spectra.symbolic.closed_form import DET, Step, equation
+
+_LONGEST_LIST = 100
+
+
+class GivenForm:
+    eigenfunctions = None
+
+    def __init__(self, spectrum: Spectrum) -> None:
+        self._spectrum = spectrum
+        if isinstance(spectrum, FormulaSpectrum):
+            self.eigenvalues = spectrum.expr.xreplace({INDEX: INDEX + spectrum.first})
+            self.determinant = sp.Product(1 + Z * self.eigenvalues, (INDEX, 0, sp.oo))
+            self.logdet = sp.Sum(sp.log(1 + Z * self.eigenvalues), (INDEX, 0, sp.oo))
+        elif isinstance(spectrum, ListSpectrum) and spectrum.rank <= _LONGEST_LIST:
+            self.eigenvalues = None
+            self.determinant = sp.Mul(*(1 + Z * value for value in spectrum.values))
+            self.logdet = sp.Add(*(sp.log(1 + Z * value) for value in spectrum.values))
+        else:
+            raise NoClosedFormError(
+                f"derive writes out lists of up to {_LONGEST_LIST} eigenvalues; use bounds or rate."
+            )
+        self.characteristic_equation = self.determinant
+
+    @property
+    def expansion(self) -> sp.Expr:
+        if (found := self._spectrum.logdet_expansion()) is None:
+            raise NoClosedFormError("The decay of the eigenvalues follows none of the known laws.")
+        return found
+
+    def steps(self) -> list[Step]:
+        text = "The determinant det(I + zK) is the product over the given eigenvalues."
+        return [Step(text, (equation(DET(Z), self.determinant),))]
