@@ -130,11 +130,16 @@ def power_laws(t: np.ndarray, widom: Widom | None, derived: bool, unbounded: boo
         nu = np.sqrt(np.maximum(mu**2 - corner**2, 0))
         return [mu**0, nu - mu, *((corner / (nu + corner)) ** j for j in range(1, _TERMS))]
 
+    def stiff_end(mu: np.ndarray, log_rate: float) -> list[np.ndarray]:
+        """A small variance at an end, as in 0.001 + min(x, y), turns its phase slowly from fixed to free."""
+        return [mu**0, np.arctan(np.exp(log_rate) * mu), *(mu**-j for j in range(1, _TERMS))]
+
     gaps = {round(float(term.power) - p, 9) for term in widom.terms[1:3]} | {round(p % 1, 9)}
     families = [powers(1), powers(1 / 2, 0), powers(1 / 3, 0), *(powers(gap) for gap in gaps if gap % 1)]
     families.append(
         family(lambda mu, step: [mu**-e for e in (0, step, 1, 2 * step, 1 + step, 3 * step, 2, 4 * step)], (0.1, 0.97))
     )
+    families.append(family(stiff_end, (-5.0, 2.0)))
     if (corner := np.exp((t[0] - last) / p)) > 0.04:
         families.append(family(short_range, (corner / 1.05, corner * 1.05)))
     if unbounded:
