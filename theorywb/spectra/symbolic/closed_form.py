@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+import mpmath as mp
 import numpy as np
 import sympy as sp
 from flint import acb, arb
@@ -98,6 +99,14 @@ class ClosedForm(ABC):
     def logdet_ball(self, z: arb) -> arb:
         """D(z) for z > 0."""
         return self.determinant_ball(acb(z)).real.log()
+
+    def logdet_sum(self, z: mp.mpf, derivative: int, digits: int) -> Estimate | None:
+        """D(z), D′(z) or D″(z), from a class that sums them itself in place of supplying `logdet_ball`."""
+        return None
+
+    def levels(self, count: int, bits: int) -> list[Level] | None:
+        """At least the `count` largest eigenvalues, with multiplicity, from a class that finds them itself."""
+        return None
 
     @abstractmethod
     def eigenfunction_values(self, x: np.ndarray, levels: Sequence[Level]) -> Estimate:

@@ -50,6 +50,8 @@ class ExactSpectrum(Spectrum):
         """
         if z == 0 and derivative == 0:
             return Estimate(mp.mpf(0), mp.mpf(0), "bound")
+        if (summed := self.form.logdet_sum(z, derivative, digits)) is not None:
+            return summed
         bits = bits_for(digits)
 
         def difference() -> arb:
@@ -65,6 +67,8 @@ class ExactSpectrum(Spectrum):
 
     def _levels(self, count: int, bits: int) -> list[Level]:
         count = min(count, self.rank or count)
+        if (levels := self.form.levels(count, bits)) is not None:
+            return levels
         if (formula := self.form.eigenvalues) is not None:
             indices = np.array([arb(k) for k in range(count)], dtype=object)
             return [(value, 1) for value in self._sharpen(lambda: list(balls(formula, {INDEX: indices})), bits)]

@@ -1,0 +1,181 @@
+"""Fourier coefficients c_k = (1/2π)∫g(cos θ) cos kθ dθ as formulas in k, by three rules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import sympy as sp
+
+from theorywb.errors import NoClosedFormError
+from theorywb.model.symbols import INDEX
+from theorywb.spectra.symbolic.periodic_profile import COSINE, MAX_DEGREE, Profile
+
+_P = sp.Dummy("p", positive=True)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """weight · shape(COSINE), where the shape has the Fourier `coefficient`."""
+
+    weight: sp.Expr
+    parameter: sp.Expr
+    order: int = 0
+
+    @property
+    def shape(self) -> sp.Expr:
+        raise NotImplementedError
+
+    @property
+    def coefficient(self) -> sp.Expr:
+        raise NotImplementedError
+
+
+class Exponential(Piece):
+    rule = "The generating function of the modified Bessel functions I gives the coefficients of an exponential."
+    raised = "Each derivative in its rate brings down a factor of the cosine."
+
+    @property
+    def shape(self) -> sp.Expr:
+        return COSINE**self.order * sp.exp(self.parameter * COSINE)
+
+    @property
+    def coefficient(self) -> sp.Expr:
+        return sp.besseli(INDEX, _P).diff(_P, self.order).xreplace({_P: self.parameter})
+
+
+@dataclass(frozen=True)
+class Pole(Piece):
+    """A pole at cos θ = place. The parameter is the q inside the unit circle with (q + 1/q)/2 = place."""
+
+    place: sp.Expr = sp.S.Zero
+
+    rule = "On the unit circle a partial fraction has one pole inside, and its residue is geometric in k."
+    raised = "Differentiating in the place of the pole raises its order."
+
+    @property
+    def shape(self) -> sp.Expr:
+        return (self.place - COSINE) ** -(self.order + 1)
+
+    @property
+    def coefficient(self) -> sp.Expr:
+        """qᵏ/s for a simple pole, where s = p − q has s² = p² − 1; so ds/dp = p/s and dq/dp = −q/s."""
+        s = sp.Dummy("s")
+        factor = 1 / s
+        for j in range(1, self.order + 1):
+            factor = sp.factor((INDEX * factor / s - factor.diff(_P) - factor.diff(s) * _P / s) / j)
+        return factor.xreplace({_P: self.place, s: sp.factor(self.place - self.parameter)}) * self.parameter**INDEX
+
+
+class Cusp(Piece):
+    """|sin(θ/2)|^α, with α as the parameter."""
+
+    rule = "Euler's beta integral gives the coefficients of a power of the sine of the half angle."
+    raised = ""
+
+    @property
+    def shape(self) -> sp.Expr:
+        return sp.Pow((1 - COSINE) / 2, self.parameter / 2, evaluate=False)
+
+    @property
+    def amplitude(self) -> sp.Expr:
+        """The limit of c_k·k^(1 + α)."""
+        alpha = self.parameter
+        return -sp.gamma(alpha + 1) * sp.sin(sp.pi * alpha / 2) / (2**alpha * sp.pi)
+
+    @property
+    def coefficient(self) -> sp.Expr:
+        return self.amplitude * sp.gamma(INDEX - self.parameter / 2) / sp.gamma(INDEX + 1 + self.parameter / 2)
+
+
+@dataclass
+class Series:
+    """A profile as a sum of pieces and of added[j]·cos(jθ/periods)."""
+
+    periods: int
+    added: dict[int, sp.Expr]
+    pieces: list[Piece] = field(default_factory=list)
+
+    @staticmethod
+    def of(profile: Profile) -> Series:
+        series = Series(profile.periods, dict(profile.added))
+        weights: dict[Piece, sp.Expr] = {}
+        variance = sp.factor(sp.Add(*profile.added.values(), *profile.terms).xreplace({COSINE: sp.S.One}))
+        for term in profile.terms:
+            for piece in series._pieces_of(term, variance):
+                key = replace(piece, weight=sp.S.One)
+                weights[key] = weights.get(key, sp.S.Zero) + piece.weight
+        pieces = (replace(piece, weight=sp.factor(weight)) for piece, weight in weights.items())
+        series.pieces = [piece for piece in pieces if piece.weight != 0]
+        series.added = {j: sp.factor(part) for j, part in sorted(series.added.items()) if sp.factor(part) != 0}
+        if not series.pieces:
+            raise NoClosedFormError("the kernel has finite rank")
+        return series
+
+    def _pieces_of(self, term: sp.Expr, variance: sp.Expr) -> Iterator[Piece]:
+        rational, exponent, alpha = sp.S.One, sp.S.Zero, sp.S.Zero
+        for part in sp.Mul.make_args(term):
+            base, power = part.as_base_exp()
+            if part.is_rational_function(COSINE):
+                rational *= part
+            elif not base.has(COSINE) and base.is_positive and power.is_polynomial(COSINE):
+                exponent += power * sp.log(base)
+            elif not power.has(COSINE) and base.is_polynomial(COSINE):
+                degree = sp.degree(base, COSINE)
+                scale = sp.cancel(base / ((1 - COSINE) / 2) ** degree)
+                if scale.has(COSINE) or scale.is_negative:
+                    raise NoClosedFormError("the base of a fractional power is not a power of sin(θ/2)")
+                rational, alpha = rational * scale**power, alpha + 2 * degree * power
+            else:
+                raise NoClosedFormError("no rule gives the Fourier coefficients of one of its factors")
+        rate = sp.factor(exponent.diff(COSINE))
+        if rate.has(COSINE):
+            raise NoClosedFormError("an exponent is not linear in the cosine of one common angle")
+        rational *= sp.exp(sp.factor(exponent.xreplace({COSINE: sp.S.Zero})))
+        constant, rational = rational.as_independent(COSINE, as_Add=False)
+        top, bottom = (sp.Poly(part, COSINE) for part in sp.cancel(rational).as_numer_denom())
+        if max(top.degree(), bottom.degree()) > MAX_DEGREE:
+            raise NoClosedFormError("the kernel has too high a harmonic")
+        if (rate != 0) + (alpha != 0) + (bottom.degree() > 0) > 1:
+            raise NoClosedFormError("no rule covers a product of an exponential, a quotient or a fractional power")
+        if rate != 0:
+            yield from (Exponential(constant * c / bottom.LC(), rate, j) for (j,), c in top.terms())
+        elif alpha.is_even:
+            self._add(constant * (top.div(bottom)[0].as_expr() * ((1 - COSINE) / 2) ** (alpha / 2)))
+            yield from _partial_fractions(constant, top, bottom, variance)
+        else:
+            shifted = sp.Poly(top.as_expr().xreplace({COSINE: 1 - 2 * _P}), _P)
+            yield from (Cusp(constant * c / bottom.LC(), alpha + 2 * j) for (j,), c in shifted.terms())
+
+    def _add(self, polynomial: sp.Expr) -> None:
+        for (degree,), c in sp.Poly(polynomial, COSINE).terms():
+            for j in range(degree + 1):
+                harmonic = abs(degree - 2 * j) * self.periods
+                self.added[harmonic] = self.added.get(harmonic, sp.S.Zero) + c * sp.binomial(degree, j) / 2**degree
+
+
+def _partial_fractions(constant: sp.Expr, top: sp.Poly, bottom: sp.Poly, variance: sp.Expr) -> Iterator[Pole]:
+    places: dict[sp.Expr, int] = {}
+    for factor, repeats in bottom.factor_list()[1]:
+        if factor.degree() > 2 or factor.degree() == 2 and not factor.discriminant().is_positive:
+            raise NoClosedFormError("the denominator does not split into real factors that are linear in the cosine")
+        places |= {sp.factor(place): repeats for place in sp.roots(factor)}
+    for place, repeats in places.items():
+        if (place**2 - 1).is_nonpositive:
+            raise NoClosedFormError("the denominator vanishes")
+        others = sp.Mul(*((COSINE - other) ** times for other, times in places.items() if other != place))
+        regular = constant * top.as_expr() / (bottom.LC() * others)
+        root = sp.sqrt(sp.factor(place**2 - 1)).replace(sp.Abs, lambda inner: _size(inner, variance))
+        q = place - sp.sign(place) * root
+        q = sp.factor(q) if q.is_rational_function() and q.free_symbols else q
+        for j in range(repeats):
+            weight = regular.diff(COSINE, j).xreplace({COSINE: place}) / sp.factorial(j)
+            yield Pole(weight * (-1) ** (repeats - j), q, repeats - j - 1, place)
+
+
+def _size(value: sp.Expr, variance: sp.Expr) -> sp.Expr:
+    """|value|, without the bars if a positive variance settles its sign, as it does for 1 − q in Poisson's kernel."""
+    ratio = sp.factor(value * variance), sp.factor(value / variance)
+    if any(r.is_positive for r in ratio):
+        return value
+    return -value if any(r.is_negative for r in ratio) else sp.Abs(value)
