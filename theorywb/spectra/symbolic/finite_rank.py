@@ -1,0 +1,317 @@
+"""Kernels of finite rank, K = Σ C_ij g_i(x)g_j(y): the operator is the matrix CM, with the moments M = ∫ggᵀf."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+import mpmath as mp
+import numpy as np
+import sympy as sp
+from flint import acb, acb_mat, acb_poly, arb, ctx
+
+from theorywb.errors import InputError, NoAnswerError, NoClosedFormError
+from theorywb.estimate import Estimate
+from theorywb.model.effort import attempt
+from theorywb.model.evaluate import as_balls, ball_estimate, settled
+from theorywb.model.line_function import LineFunction
+from theorywb.model.problem import Problem
+from theorywb.model.symbols import INDEX, X, Y, Z
+from theorywb.spectra.symbolic.closed_form import DET, PHI, ClosedForm, Level, Step, equation
+from theorywb.spectra.symbolic.moments import Moments, ball
+from theorywb.spectra.symbolic.precision import Sharpener
+from theorywb.spectra.symbolic.separable import Products, sides
+
+MAX_FUNCTIONS = 32
+_CALLS = 3_000_000
+_SHORT = 120  # operations in a formula that is still worth reading
+_SHOWN = 6  # rows of a matrix that is still worth printing
+
+
+@dataclass(frozen=True)
+class FiniteRankForm(ClosedForm):
+    family = "finite-rank kernels"
+
+    problem: Problem
+    functions: sp.Matrix  # g, linearly independent where the density is positive
+    coefficients: sp.Matrix  # C, invertible
+    moments: sp.Matrix  # M
+    conditions: tuple[sp.Basic, ...]
+    _polynomials: dict[int, acb_poly] = field(default_factory=dict, repr=False, compare=False)
+
+    @classmethod
+    def recognise(cls, problem: Problem) -> FiniteRankForm:
+        values = problem.sample_values if problem.parameters else {}
+        products = sides(problem.kernel.expr, values)
+        form = attempt(partial(cls._reduced, problem, products, values), _CALLS)
+        if form is None:
+            raise NoClosedFormError("the moments take too much work to derive")
+        return form
+
+    @classmethod
+    def _reduced(cls, problem: Problem, products: list[Products], values: dict[sp.Symbol, sp.Expr]) -> FiniteRankForm:
+        spanning = sorted({g for side in products for pair in side for g in pair}, key=_simplest_first)
+        if len(spanning) > MAX_FUNCTIONS:
+            raise NoClosedFormError(f"the kernel is made of more than {MAX_FUNCTIONS} functions")
+        table = Moments(problem.density, spanning, values)
+        columns = [table.coordinates(g) for g in spanning]
+        keys = dict.fromkeys(key for column in columns for key in column)
+        relations, kept = _echelon(sp.Matrix([[column.get(key, 0) for column in columns] for key in keys]), table)
+        first, *others = (
+            relations * sp.Matrix([[side.get((g, h), 0) for h in spanning] for g in spanning]) * relations.T
+            for side in products
+        )
+        if not all(_is_zero(entry, table) for other in (*others, first.T) for entry in other - first):
+            raise NoClosedFormError("the kernel is not one symmetric sum of products")
+        mixing, pivots = _echelon(first, table)  # C = mixingᵀ C[pivots, pivots] mixing
+        g = mixing * sp.Matrix([spanning[j] for j in kept])
+        found = {product: table.of(product) for product in dict.fromkeys(g * g.T)}
+        moments = (g * g.T).applyfunc(found.get)
+        _compare_with_quadrature(problem.substituted(values), g, found, table)
+        with ctx.workprec(512):
+            if not acb_mat([[table.value(entry) for entry in row] for row in moments.tolist()]).det().real > 0:
+                raise NoClosedFormError("the kernel's functions cannot be proved independent")
+        return cls(problem, g, first.extract(pivots, pivots), moments, tuple(dict.fromkeys(table.conditions)))
+
+    @property
+    def rank(self) -> int:
+        return len(self.functions)
+
+    @cached_property
+    def _operator(self) -> sp.Matrix:
+        return self.coefficients * self.moments
+
+    @cached_property
+    def _blocks(self) -> list[tuple[list[int], list[sp.Expr] | None]]:
+        """The indices of each diagonal block B of CM, and the coefficients of det(I + zB) if they can be written."""
+        groups = self._operator.connected_components()
+        return [(group, _coefficients(self._operator.extract(group, group))) for group in groups]
+
+    @cached_property
+    def determinant(self) -> sp.Expr:
+        return sp.Mul(
+            *(
+                sp.Add(*(c * Z**j for j, c in enumerate(found)))
+                if found
+                else sp.Determinant(sp.ImmutableMatrix(sp.eye(len(group)) + Z * self._operator.extract(group, group)))
+                for group, found in self._blocks
+            )
+        )
+
+    def determinant_at(self, values: dict[sp.Symbol, sp.Expr]) -> sp.Expr:
+        with ctx.workprec(2048):
+            known = {name: ball(value, {}) for name, value in values.items()}
+            for part in self.determinant.atoms(sp.Determinant):
+                known[part] = _matrix(part.arg, known).det()
+            return sp.Float(ball_estimate(ball(self.determinant, known).real).value, 30)
+
+    @cached_property
+    def expansion(self) -> sp.Expr:
+        """The constant is the logarithm of the product of the eigenvalues."""
+        tops = [found[-1] for _, found in self._blocks if found]
+        return self.rank * sp.log(Z) + (sp.log(sp.Mul(*tops)) if len(tops) == len(self._blocks) else 0)
+
+    @cached_property
+    def _pairs(self) -> list[tuple[sp.Expr, sp.Expr]]:
+        """All the eigenpairs, in no order, if the blocks have at most two rows and the formulas are short."""
+        if any(len(group) > 2 for group in self._operator.connected_components()):
+            return []
+        pairs = []
+        for group, found in self._blocks:
+            if not found or sum(map(sp.count_ops, found)) > _SHORT:
+                return []
+            block, g = self._operator.extract(group, group), self.functions.extract(group, [0])
+            solved = [(found[1], sp.Matrix([1]))]
+            if len(group) == 2:
+                if 0 in (block[0, 1], block[1, 0]):
+                    return []
+                root = sp.sqrt(sp.factor_terms(sp.expand(found[1] ** 2 - 4 * found[2])))
+                levels = [(found[1] + sign * root) / 2 for sign in (1, -1)]
+                solved = [(level, sp.Matrix([1, (level - block[0, 0]) / block[0, 1]])) for level in levels]
+            moments = self.moments.extract(group, group)
+            pairs += [(level, v.dot(g) / sp.sqrt(v.dot(moments * v))) for level, v in solved]
+        return pairs
+
+    @cached_property
+    def _descending(self) -> list[tuple[sp.Expr, sp.Expr]]:
+        """The eigenpairs in order, if the order is the same for all values of the parameters."""
+        if not self._pairs or len(self._blocks) == 1:
+            return self._pairs
+        values = self.problem.sample_values if self.problem.parameters else {}
+        pairs = sorted(self._pairs, key=lambda pair: -sp.re(pair[0].xreplace(values).evalf(40)))
+        gaps = (a[0] - b[0] for a, b in zip(pairs, pairs[1:], strict=False))
+        return pairs if all(sp.factor_terms(gap).is_nonnegative for gap in gaps) else []
+
+    def _indexed(self, part: int) -> sp.Expr | None:
+        cases = [(pair[part], sp.Eq(INDEX, k)) for k, pair in enumerate(self._descending)]
+        return sp.Piecewise(*cases, (0, True)) if cases else None
+
+    @property
+    def eigenvalues(self) -> sp.Expr | None:
+        return self._indexed(0)
+
+    def levels(self, count: int, bits: int) -> list[Level] | None:
+        formulas = [level for level, _ in self._descending[:count]]
+        if not formulas:
+            return None
+        return [(value, 1) for value in Sharpener()(lambda: [ball(level, {}).real for level in formulas], bits)]
+
+    @property
+    def eigenfunctions(self) -> sp.Expr | None:
+        return self._indexed(1)
+
+    def steps(self) -> list[Step]:
+        density, eigenvalue = self.problem.density, sp.Symbol("lambda")
+        f, kernel, g = sp.Function("f"), sp.Function("K")(X, Y), partial(_subscripted, "g")
+        i, j = sp.symbols("i j", integer=True)
+        c, m, v, a = (sp.Symbol(name) for name in ("C_ij", "M_ij", "v_i", "A_ij"))
+        over = [(index, 0, self.rank - 1) for index in (i, j)]
+        assumed = [Step("The kinks are taken to lie in this order.", self.conditions)] if self.conditions else []
+        steps = [
+            Step(
+                f"The kernel is a sum of products of linearly independent functions, so its rank is {self.rank}.",
+                (
+                    equation(
+                        sp.Integral(kernel * PHI(Y) * f(Y), (Y, density.lower, density.upper)), eigenvalue * PHI(X)
+                    ),
+                    equation(kernel, sp.Sum(c * g(i)(X) * g(j)(Y), *over)),
+                    *(equation(g(k)(X), function) for k, function in enumerate(self.functions)),
+                    *_entries("C", self.coefficients),
+                ),
+            ),
+            *assumed,
+            Step(
+                "The density enters only through the moments of these functions.",
+                (
+                    equation(m, sp.Integral(g(i)(X) * g(j)(X) * f(X), (X, density.lower, density.upper))),
+                    *_entries("M", self.moments),
+                ),
+            ),
+            Step(
+                "The operator maps every function into their span, and multiplies the coefficients v by the matrix "
+                "A = CM. So Av = λv, and det(I + zK) = det(I + zA) is a polynomial, with a root at each z = −1/λ.",
+                (
+                    equation(PHI(X), sp.Sum(v * g(i)(X), over[0])),
+                    equation(a, sp.Sum(sp.Symbol("C_il") * sp.Symbol("M_lj"), (sp.Symbol("l"), 0, self.rank - 1))),
+                    *([] if self.determinant.has(sp.Determinant) else [equation(DET(Z), self.determinant)]),
+                ),
+            ),
+        ]
+        if pairs := self._descending or self._pairs:
+            order = "from the largest down" if self._descending else "in an order that depends on the parameters"
+            shown = [
+                equation(*both)
+                for k, pair in enumerate(pairs)
+                for both in zip((sp.Symbol(f"lambda_{k}"), _subscripted(PHI, k)(X)), pair, strict=True)
+            ]
+            steps.append(Step(f"These are the eigenpairs, {order}. All other eigenvalues are 0.", tuple(shown)))
+        return steps
+
+    def determinant_ball(self, z: acb) -> acb:
+        if ctx.prec not in self._polynomials:
+            known: dict[sp.Expr, acb] = {}
+            negated = -_matrix(self.coefficients, known) * _matrix(self.moments, known)
+            self._polynomials[ctx.prec] = acb_poly([c.real for c in negated.charpoly().coeffs()[::-1]])
+        return self._polynomials[ctx.prec](z)
+
+    def eigenfunction_values(self, x: np.ndarray, levels: Sequence[Level]) -> Estimate:
+        """With M = LLᵀ the functions L⁻¹g are orthonormal, and in their terms the operator is the symmetric LᵀCL."""
+
+        def spread() -> arb:
+            moments = _matrix(self.moments, {})
+            diagonal = np.prod([moments[k, k] for k in range(self.rank)])
+            operator = _matrix(self.coefficients, {}) * moments
+            return (diagonal / moments.det() * operator.trace() ** self.rank / operator.det()).real
+
+        bits = 256 + 2 * int(float(Sharpener()(spread, 10).log()) / np.log(2))
+        with ctx.workprec(2 * bits), mp.workprec(bits):
+            c, m = (
+                mp.matrix([[ball_estimate(entry.real).value for entry in row] for row in _matrix(given, {}).tolist()])
+                for given in (self.coefficients, self.moments)
+            )
+            lower = mp.cholesky(m, tol=0)
+            vectors = mp.inverse(lower.T) * mp.eigsy(lower.T * c * lower)[1]
+            count = sum(repeats for _, repeats in levels)
+            weights = [[sp.Float(w, precision=bits) for w in vectors[:, self.rank - 1 - k]] for k in range(count)]
+        functions = [sp.Add(*(sp.Rational(w) * g for w, g in zip(row, self.functions, strict=True))) for row in weights]
+        values = np.column_stack([settled(function, lambda: {X: as_balls(x)}) for function in functions])
+        return Estimate(values, 2 * np.finfo(float).eps * abs(values) + 1e-30, "estimate")
+
+
+def _simplest_first(function: sp.Expr) -> tuple[int, tuple[object, ...]]:
+    return sp.count_ops(function), sp.default_sort_key(function)
+
+
+def _subscripted(name: object, index: object) -> sp.Function:
+    return sp.Function(f"{name}_{index}")
+
+
+def _entries(name: str, matrix: sp.Matrix) -> list[sp.Eq]:
+    """A symmetric matrix, whole if it is small, and otherwise by its upper entries that are not 0."""
+    if matrix.rows <= _SHOWN and sum(map(sp.count_ops, matrix)) <= _SHORT / 2:
+        return [equation(sp.MatrixSymbol(name, *matrix.shape), sp.ImmutableMatrix(matrix))]
+    return [equation(sp.Symbol(f"{name}_{i},{j}"), entry) for (i, j), entry in matrix.todok().items() if i <= j]
+
+
+def _matrix(matrix: sp.Matrix, known: dict[sp.Expr, acb]) -> acb_mat:
+    return acb_mat([[ball(entry, known) for entry in row] for row in matrix.tolist()])
+
+
+def _is_zero(entry: sp.Expr, table: Moments) -> bool:
+    """Proved either way: by a ball that excludes 0, or by simplification."""
+    if entry.is_Rational or not table.value(entry).contains(0):
+        return entry == 0
+    if sp.simplify(entry) != 0:
+        raise NoClosedFormError("the rank of the kernel cannot be decided")
+    return True
+
+
+def _echelon(matrix: sp.Matrix, table: Moments) -> tuple[sp.Matrix, list[int]]:
+    """The rows of the reduced echelon form that are not 0, and the pivot columns."""
+    rows, pivots = matrix.tolist(), []
+    done: list[list[sp.Expr]] = []
+    for j in range(matrix.cols):
+        place = next((i for i, row in enumerate(rows) if not _is_zero(row[j], table)), None)
+        if place is not None:
+            pivot = rows.pop(place)
+            pivot = [entry / pivot[j] for entry in pivot]
+            for row in (*done, *rows):
+                row[:] = [a - row[j] * b for a, b in zip(row, pivot, strict=True)] if row[j] != 0 else row
+            done.append(pivot)
+            pivots.append(j)
+    return sp.Matrix(done).applyfunc(lambda e: 0 if _is_zero(e, table) else e if e.is_Atom else sp.simplify(e)), pivots
+
+
+def _coefficients(block: sp.Matrix) -> list[sp.Expr] | None:
+    """Those of det(I + zB), from the constant up."""
+    if block.rows == 1:
+        return [sp.S.One, block[0]]
+    if all(entry.is_Rational for entry in block):
+        return (-block).charpoly().all_coeffs()
+    if all(entry.is_rational_function() and not entry.has(sp.Function) for entry in block) and block.rows <= _SHOWN:
+        found = attempt(lambda: [sp.factor(c) for c in _charpoly(block)], 500_000)
+        if found:
+            return found
+    if block.rows > 4:
+        return None
+    names = sp.Matrix(*block.shape, lambda i, j: sp.Dummy())
+    return [c.xreplace(dict(zip(names, block, strict=True))) for c in _charpoly(names)]
+
+
+def _charpoly(block: sp.Matrix) -> list[sp.Expr]:
+    exact = (-block).to_DM()
+    return [exact.domain.to_sympy(c) for c in exact.charpoly()]
+
+
+def _compare_with_quadrature(problem: Problem, g: sp.Matrix, found: dict[sp.Expr, sp.Expr], table: Moments) -> None:
+    """Each moment, on the scale that the Cauchy–Schwarz inequality gives it."""
+    values = {product: table.value(moment) for product, moment in found.items()}
+    scales = {a * b: float(abs(values[a * a] * values[b * b]).sqrt()) for a in g for b in g}
+    for product, value in values.items():
+        try:
+            reference = problem.density.integral(LineFunction(product.xreplace(table.values), what="moment"))
+        except (InputError, NoAnswerError):
+            raise NoClosedFormError("quadrature cannot confirm the moments") from None
+        if not float(abs(value - float(reference.value))) <= 1e-9 * scales[product] + 3 * reference.error:
+            raise NoClosedFormError("the formula for a moment disagrees with quadrature")

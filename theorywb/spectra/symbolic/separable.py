@@ -1,0 +1,143 @@
+"""Writing a kernel as a finite sum of products g(x)h(y), and a function of x as a sum of standard terms."""
+
+from collections.abc import Mapping
+from functools import reduce
+
+import sympy as sp
+from flint import arb
+
+from theorywb.errors import NoClosedFormError
+from theorywb.model.evaluate import balls
+from theorywb.model.symbols import X, Y
+from theorywb.spectra.symbolic.exponentials import collected
+
+Products = dict[tuple[sp.Expr, sp.Expr], sp.Expr]  # the coefficient of each g(x)h(y), with g and h written in X
+Terms = dict[tuple[sp.Expr, sp.Expr], sp.Expr]  # the coefficient of each factor(x)·exp(exponent(x))
+
+MAX_PRODUCTS = 1000
+SWITCHES = (sp.Abs, sp.sign, sp.Min, sp.Max)
+_NOT_FINITE = "the kernel is not a finite sum of products g(x)h(y)"
+_ONE = sp.S.One
+# f(u + v) = f(u)·even(v) + f′(u)·odd(v)
+_ADDITION = {
+    sp.cos: (sp.cos, sp.sin),
+    sp.sin: (sp.cos, sp.sin),
+    sp.cosh: (sp.cosh, sp.sinh),
+    sp.sinh: (sp.cosh, sp.sinh),
+}
+
+
+def sides(kernel: sp.Expr, values: Mapping[sp.Symbol, sp.Expr]) -> list[Products]:
+    """The products for x > y and, if the formula switches on the diagonal, those for x < y."""
+    switches = {}
+    for node in kernel.atoms(*SWITCHES):
+        if node.has(X) and node.has(Y) and len(node.args) <= 2:
+            gap = switch(node)
+            slope = gap.xreplace({X: _ONE, Y: sp.S.Zero})
+            if slope.is_nonzero and sp.expand_mul(gap - slope * (X - Y)) == 0:
+                switches[node] = sp.sign(slope)
+    if not switches:
+        return [split(kernel)]
+    both = [kernel.xreplace({node: branch(node, side * sign) for node, sign in switches.items()}) for side in (1, -1)]
+    point = {X: arb(0.7), Y: arb(0.3)} | {name: balls(value) for name, value in values.items()}
+    if not balls(both[0], point).overlaps(balls(both[1], point)):
+        raise NoClosedFormError("the kernel has a kink on the diagonal")
+    return [split(side) for side in both]
+
+
+def switch(node: sp.Expr) -> sp.Expr:
+    """The quantity whose sign decides the branch of an abs, a sign, a min or a max."""
+    return node.args[0] - sp.Add(*node.args[1:])
+
+
+def branch(node: sp.Expr, sign: sp.Expr) -> sp.Expr:
+    if isinstance(node, sp.Min | sp.Max):
+        return node.args[(sign == 1) == isinstance(node, sp.Min)]
+    return sign * (node.args[0] if isinstance(node, sp.Abs) else _ONE)
+
+
+def split(expr: sp.Expr) -> Products:
+    """Raises NoClosedFormError unless the formula is a finite sum of products.
+
+    >>> split(sp.cos(X - Y))
+    {(cos(x), cos(x)): 1, (sin(x), sin(x)): 1}
+    """
+    if not expr.has(X) or not expr.has(Y):
+        constant, function = expr.as_independent(X, Y, as_Add=False)
+        return {(_ONE, function.xreplace({Y: X})) if expr.has(Y) else (function, _ONE): constant} if expr != 0 else {}
+    if expr.is_Add:
+        return collected(term for part in expr.args for term in split(part).items())
+    if expr.is_Mul:
+        return reduce(_product, map(split, expr.args))
+    base, power = expr.as_base_exp()
+    if power.is_Integer and 1 < power <= MAX_PRODUCTS:
+        return reduce(_product, [split(base)] * int(power))
+    if not base.has(X, Y):
+        u, v = _summands(power)
+        return _product(split(base**u), split(base**v))
+    if expr.func in _ADDITION:
+        (u, v), (even, odd), t = _summands(expr.args[0]), _ADDITION[expr.func], sp.Dummy()
+        return split(expr.func(u) * even(v) + expr.func(t).diff(t).xreplace({t: u}) * odd(v))
+    if expr.is_Pow and not power.has(X, Y):
+        u, v = _factors(base)
+        return _product(*(split((part if power.is_Integer else abs(part)) ** power) for part in (u, v)))
+    if isinstance(expr, sp.Abs | sp.sign):
+        return _product(*(split(expr.func(part)) for part in _factors(expr.args[0])))
+    raise NoClosedFormError(_NOT_FINITE)
+
+
+def _summands(expr: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    u, v = expr.expand(power_exp=False, power_base=False, log=False).as_independent(Y, as_Add=True)
+    if v.has(X):
+        raise NoClosedFormError(_NOT_FINITE)
+    return u, v
+
+
+def _factors(expr: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    products = split(expr)
+    if len(products) != 1:
+        raise NoClosedFormError(_NOT_FINITE)
+    [((g, h), coefficient)] = products.items()
+    return coefficient * g, h.xreplace({X: Y})
+
+
+def _product(first: Products, second: Products) -> Products:
+    if len(first) * len(second) > MAX_PRODUCTS:
+        raise NoClosedFormError(f"the kernel has more than {MAX_PRODUCTS} products when multiplied out")
+    return collected(((g * u, h * v), a * b) for (g, h), a in first.items() for (u, v), b in second.items())
+
+
+def terms(expr: sp.Expr) -> Terms:
+    """A function of X, multiplied out, with its sines and cosines as exponentials.
+
+    >>> terms(X * sp.cosh(X))
+    {(x, x): 1/2, (x, -x): 1/2}
+    """
+    zero = sp.S.Zero
+    if not expr.has(X):
+        return {(_ONE, zero): expr}
+    if expr.is_Add:
+        return _gathered([term for part in expr.args for term in terms(part).items()])
+    if expr.is_Mul:
+        return reduce(times, map(terms, expr.args))
+    base, power = expr.as_base_exp()
+    if power.is_Integer and 1 < power <= MAX_PRODUCTS and base != X:
+        return reduce(times, [terms(base)] * int(power))
+    if expr.func in _ADDITION:
+        return terms(expr.rewrite(sp.exp, deep=False))
+    if not base.has(X):
+        constant, exponent = sp.expand(power * sp.log(base)).as_independent(X, as_Add=True)
+        return {(_ONE, exponent): sp.exp(constant)}
+    return {(expr, zero): _ONE}
+
+
+def times(first: Terms, second: Terms) -> Terms:
+    return _gathered([((g * h, u + v), a * b) for (g, u), a in first.items() for (h, v), b in second.items()])
+
+
+def _gathered(found: list[tuple[tuple[sp.Expr, sp.Expr], sp.Expr]]) -> Terms:
+    sums: Terms = {}
+    for (factor, exponent), coefficient in found:
+        key = sp.powsimp(factor, combine="exp") if factor.is_Mul else factor, exponent
+        sums[key] = sums.get(key, sp.S.Zero) + coefficient
+    return {key: total for key, total in sums.items() if total != 0}
