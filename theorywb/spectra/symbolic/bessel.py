@@ -14,7 +14,6 @@ import numpy as np
 import sympy as sp
 from flint import acb, arb, ctx
 
-from theorywb.errors import InputError
 from theorywb.estimate import Estimate
 from theorywb.model.evaluate import balls
 from theorywb.model.problem import Problem
@@ -80,7 +79,7 @@ class BesselForm(ClosedForm):
         for side in (self.left, self.right):
             condition = side.factor * slope(X) - side.factor.diff(X) * PHI(X)
             limit = sp.Limit(condition, X, side.end) if side.end.is_infinite else at(condition, side.end)
-            conditions.append(equation(limit if side.end.is_infinite else sp.factor_terms(limit), sp.S.Zero))
+            conditions.append(equation(-limit if limit.could_extract_minus_sign() else limit, sp.S.Zero))
         steps = [
             Step(
                 "The kernel is u(min(x, y)) v(max(x, y)). Write z = −1/λ, and split the integral equation at y = x.",
@@ -119,10 +118,6 @@ class BesselForm(ClosedForm):
         return complex_value(self.determinant, {Z: z})
 
     def eigenfunction_values(self, x: np.ndarray, levels: Sequence[Level]) -> Estimate:
-        lower, upper = float(self.left.end), float(self.right.end)
-        slack = 4 * np.spacing(max((abs(end) for end in (lower, upper) if np.isfinite(end)), default=0))
-        if x.min() < lower - slack or x.max() > upper + slack:
-            raise InputError(f"The eigenfunctions live on [{lower:g}, {upper:g}], and x has points outside it.")
         sharpen = Sharpener()
         found = [sharpen(partial(self._eigenfunction, x, level), _BITS, loss=_BITS) for level, _ in levels]
         values = np.array([[float(value.real) for value in column] for column in found]).T

@@ -62,7 +62,7 @@ class Factors:
         basis = [value(mode, X) for mode in (first, second)]
         u = sp.Add(*(sp.cancel(matrix[row, j] / matrix[row, column]) * basis[j] for j in (0, 1)))
         v = sp.factor_terms(matrix[:, column].dot(basis))
-        c = sp.factor(sp.expand(at(u.diff(X) * v - u * v.diff(X), sp.S.Zero)))
+        c = _tidy(sp.expand(at(u.diff(X) * v - u * v.diff(X), sp.S.Zero)))
         if c == 0:
             raise NoClosedFormError("the kernel has no kink on the diagonal")
         return Factors(u, v, a * _sign(a, problem), c)
@@ -104,7 +104,7 @@ class Law:
             raise NoClosedFormError("the density has a zero or a pole inside the interval")
         if exponent == -2:
             raise NoClosedFormError("an inverse square leads to Euler's equation, not to Bessel's")
-        scale = sp.factor(at(shape, root + side))
+        scale = _tidy(sp.expand_func(at(shape, root + side)))
         return Law(scale, exponent, root, side, side * _sign(exponent + 2, problem), lower, upper)
 
     @property
@@ -139,6 +139,12 @@ class Law:
         return self.side * self.scale * self.across(self.distance**power / power if power else sp.log(self.distance))
 
 
+def _tidy(ratio: sp.Expr) -> sp.Expr:
+    """Only rational functions are factored: SymPy would read exp(p/q) as a polynomial of degree p."""
+    rational = not ratio.has(sp.exp) and all(power.exp.is_Integer for power in ratio.atoms(sp.Pow))
+    return sp.factor(ratio) if rational else sp.factor_terms(sp.together(ratio))
+
+
 def laws(problem: Problem) -> list[Law]:
     """The law of the density, or the two that meet at its peak, as those of a Laplace density do."""
     density = problem.density
@@ -161,4 +167,4 @@ def laws(problem: Problem) -> list[Law]:
     if density.unit or not density.normalize:
         return found
     mass = sp.Add(*(law.mass for law in found))
-    return [replace(law, scale=sp.factor_terms(sp.together(law.scale / mass))) for law in found]
+    return [replace(law, scale=_tidy(law.scale / mass)) for law in found]
