@@ -35,8 +35,8 @@ def test_closed_forms_agree_with_the_solver_and_with_their_expansion(kernel, den
         tw.spectrum(kernel, density, domain=domain, normalize=False, method=method) for method in ("exact", "numeric")
     )
     assert isinstance(exact.form, BesselForm)
-    for ask in (lambda s: s.eigenvalues(2), lambda s: s.logdet(0, derivative=1), lambda s: s.logdet(17)):
-        ours, theirs = ask(exact), ask(numeric)
+    trace = exact.logdet(0, derivative=1), exact.problem.trace
+    for ours, theirs in [(exact.eigenvalues(4), numeric.eigenvalues(4)), trace]:
         assert np.all(abs(ours.value - theirs.value) <= ours.error + 3 * theirs.error + 1e-13 * abs(ours.value))
     x = exact.problem.density.quantile([0.1, 0.4, 0.8])
     ours, theirs = exact.compute_eigenfunctions(x, 1).value, numeric.eigenfunctions(x, 1).value
