@@ -60,6 +60,11 @@ class Spectrum(ABC):
         """The terms of D for large Z that do not vanish, as far as a closed form gives them; None without one."""
         return None
 
+    def logdet_near(self, z: mp.mpf, derivative: int, digits: int) -> Estimate:
+        """`compute_logdet` at a z that was itself rounded."""
+        found = self.compute_logdet(z, derivative, digits)
+        return found + Estimate(0, 8 * mp.eps * abs(found.value), "bound")
+
     def eigenvalues(self, count: int, digits: int | None = None) -> Estimate:
         """The `count` largest eigenvalues, repeated by multiplicity and stopping at a finite rank."""
         with working_precision(digits):
@@ -73,8 +78,7 @@ class Spectrum(ABC):
         if derivative not in (0, 1, 2):
             raise InputError(f"derivative must be 0, 1 or 2, not {derivative!r}.")
         with working_precision(digits):
-            found = self.compute_logdet(as_mpf(exact), derivative, aimed_digits(digits))
-            return found.delivered(digits, "logdet")
+            return self.logdet_near(as_mpf(exact), derivative, aimed_digits(digits)).delivered(digits, "logdet")
 
     def eigenfunctions(self, x: Any, count: int) -> EstimatedArray:
         """φ_0 … φ_(count−1) at the points x: an array of shape (len(x), count), with `.error` beside it.

@@ -32,8 +32,7 @@ def bounds(
 
     @cache
     def D(z: mp.mpf, derivative: int) -> Estimate:
-        found = spectrum.compute_logdet(z, derivative, aim + 2)
-        return found + Estimate(0, 8 * mp.eps * abs(found.value), "bound")  # z itself was rounded
+        return spectrum.logdet_near(z, derivative, aim + 2)
 
     rows = {}
     with working_precision(digits):

@@ -76,7 +76,9 @@ class Inquiry:
         refusals: tuple[str, ...] = ()
         if self.method != "numeric":
             if (logdet := self._closed_form()) is not None:
-                return Growth(logdet, "derived", ("Derived from the determinant in closed form.",), complete=True)
+                return Growth(
+                    logdet, "derived", ("Derived from the determinant in closed form.",), complete=logdet.is_Add
+                )
             try:
                 if self.problem and self.kink:
                     return self._widom(self.problem, self.kink)

@@ -67,8 +67,8 @@ class Modes:
         return np.minimum(both**2, first * second)
 
     def shares(self, count: int) -> np.ndarray:
-        """How many of the first modes live on each panel."""
-        return (self.vectors[:, :count] ** 2).reshape(len(self.mesh), -1).sum(axis=1)
+        """For each panel and each mode, the part of the mode that lives there."""
+        return (self.vectors[:, :count] ** 2).reshape(*self.weights.shape, -1).sum(axis=1)
 
 
 def in_doubles(layout: Layout, mesh: Mesh, weights: np.ndarray, vectors: bool) -> Modes:

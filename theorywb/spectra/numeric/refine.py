@@ -134,7 +134,7 @@ def _parts(modes: Modes, goal: Goal, wanted: int, strictness: float) -> np.ndarr
     if goal.sharp:
         allowed = np.maximum(allowed**2 * 100, 1e-21)
     capacity = np.interp(np.log10(allowed[-1]), [-21, -14, -10, -5], [5.4, 7.4, 8.8, 11])
-    load = modes.shares(seen) * min(wanted / seen, 4 if modes.mesh.geometric.any() else 40) / capacity
+    load = modes.shares(seen).sum(axis=1) * min(wanted / seen, 4 if modes.mesh.geometric.any() else 40) / capacity
     if load.max() > 1.3:
         return np.where(load > 1.1, np.ceil(load), 1).astype(int)
     roughness = modes.roughness(seen) * (strictness / 30) / allowed
@@ -151,6 +151,9 @@ def _compared(
     count = min(count, len(coarse.roots), int(np.count_nonzero(fine.roots > 3 * fine.noise)))
     roots = fine.roots[:count]
     scatter = maximum_filter1d(abs((coarse.roots[:count] / roots) ** 2 - 1), 3)
+    # Where a mode is no polynomial at all, the two discretisations can agree by chance.
+    roughness = coarse.roughness(count)
+    scatter += (roughness * (roughness > 3e-3 * coarse.shares(count))).sum(axis=0)
     # The trace that the nodes miss, at a singular end say, beyond what rounding explains.
     density = layout.problem.density
     unsure = density.cover.integral.error / density.cover.integral.value

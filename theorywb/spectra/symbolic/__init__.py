@@ -12,12 +12,15 @@ from theorywb.errors import NoClosedFormError
 from theorywb.model.effort import attempt
 from theorywb.model.problem import Problem
 from theorywb.spectra.base import Spectrum
+from theorywb.spectra.symbolic.bessel import BesselForm
 from theorywb.spectra.symbolic.closed_form import ClosedForm
+from theorywb.spectra.symbolic.finite_rank import FiniteRankForm
 from theorywb.spectra.symbolic.gaussian import GaussianForm
 from theorywb.spectra.symbolic.greens import GreensForm
+from theorywb.spectra.symbolic.periodic import PeriodicForm
 from theorywb.spectra.symbolic.spectrum import ExactSpectrum
 
-CLASSES: tuple[type[ClosedForm], ...] = (GreensForm, GaussianForm)
+CLASSES: tuple[type[ClosedForm], ...] = (FiniteRankForm, GreensForm, GaussianForm, PeriodicForm, BesselForm)
 
 
 def closed_form(problem: Problem) -> ClosedForm:

@@ -53,7 +53,7 @@ def _comparisons(
     """Each check's name, what it compares, their relative difference, and the error of the reference."""
     problem = exact.form.problem
     eigenvalues = exact.compute_eigenvalues(_MODES, 20).value
-    yield "substitution", "the two sides of the integral equation", _residual(exact, float(eigenvalues[0])), 0
+    yield "substitution", "the two sides of the integral equation", *_residual(exact, float(eigenvalues[0]))
 
     trace = problem.trace
     gap = abs(exact.compute_logdet(mp.mpf(0), 1, 20).value / trace.value - 1)
@@ -74,21 +74,27 @@ def _comparisons(
     yield "solver", f"the first {len(eigenvalues)} eigenvalues and the solver's", gap, room
 
 
-def _residual(exact: ExactSpectrum, eigenvalue: float) -> float:
-    """Kφ₀ − λ₀φ₀ at three points, by Gauss quadrature on panels that shrink towards each."""
-    problem = exact.form.problem
-    points = problem.density.quantile([0.2, 0.45, 0.9])
-    reach = 8 * (points[-1] - points[0])
-    lower = max(float(problem.density.lower), points[0] - reach)
-    upper = min(float(problem.density.upper), points[-1] + reach)
-    steps = np.union1d(np.linspace(0, 1, 17), 2.0 ** -np.arange(30))
-    nodes, weights = gauss(20)
-    t, w = ((steps[:-1, None] + np.diff(steps)[:, None] * nodes).ravel(), np.outer(np.diff(steps), weights).ravel())
-    y = np.array([np.concatenate([x + (end - x) * t for end in (lower, upper)]) for x in points])
-    w = np.array([np.concatenate([abs(end - x) * w for end in (lower, upper)]) for x in points])
-    phi = exact.compute_eigenfunctions(np.concatenate([points, y.ravel()]), 1).value[:, 0]
-    image = (problem.kernel(points[:, None], y) * problem.density(y) * w * phi[3:].reshape(y.shape)).sum(axis=1)
-    return float(abs(image / eigenvalue - phi[:3]).max() / abs(phi[:3]).max())
+def _residual(exact: ExactSpectrum, eigenvalue: float) -> tuple[float, float]:
+    """Kφ₀ − λ₀φ₀ at three points, and the error of the quadrature, which is on the density's panels, cut at each."""
+    problem, density = exact.form.problem, exact.form.problem.density
+    points = density.quantile([0.2, 0.45, 0.9])
+    mesh = density.cover.mesh[density.cover.masses > 1e-60 * density.cover.masses.sum()]
+    mesh = mesh.split(np.full(len(mesh), max(1, 24 // len(mesh))))
+    cuts = np.sort(mesh.coordinates(np.tile(points, (len(mesh), 1))))
+    edges = np.pad(cuts, ((0, 0), (1, 1)), constant_values=(0, 1))
+    widths = np.diff(edges)[:, :, None]
+
+    def sides(count: int) -> np.ndarray:
+        u, weights = gauss(count)
+        u, weights = u**2 * (3 - 2 * u), weights * 6 * u * (1 - u)  # crowded at the cuts, where the kernel has its kink
+        s = (edges[:, :-1, None] + widths * u).reshape(len(mesh), -1)
+        w = (widths * weights).reshape(s.shape) * mesh.jacobian(s)
+        y, w = mesh.points(s)[w > 0], (w * np.nan_to_num(density.shape.on(mesh, s)))[w > 0] * density.factor.value
+        phi = exact.compute_eigenfunctions(np.concatenate([points, y]), 1).value[:, 0]
+        return (problem.kernel.gram(points, y) @ (w * phi[3:]) / eigenvalue - phi[:3]) / abs(phi[:3]).max()
+
+    coarse, fine = sides(26), sides(36)
+    return float(abs(fine).max()), min(10 * float(abs(fine - coarse).max()), 0.01)
 
 
 def _is_zero(residual: sp.Expr) -> bool:
