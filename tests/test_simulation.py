@@ -33,9 +33,11 @@ def test_reference_values(problem, noise, n, replicates, expected):
 
 
 def test_risk_of_a_fixed_function():
-    curves = simulate(*WIENER, n=1, noise_variance=1, truth="2*x", quantities="truth_risk,truth_loss")
-    assert agrees(curves["truth_risk"][0], 3.5 * np.log(2) - 2)
-    assert agrees(curves["truth_loss"][0], 3.5 * np.log(2) - 2)
+    names, exact = ["truth_risk", "truth_loss"], 3.5 * np.log(2) - 2
+    curves = simulate(*WIENER, n=1, noise_variance=1, truth="2*x", quantities=names, replicates=40000)
+    for name in names:
+        assert agrees(curves[name][0], exact), name
+        assert curves[name][0].error < 0.005 * exact
 
 
 def test_risk_is_the_sum_of_the_losses():

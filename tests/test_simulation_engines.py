@@ -97,6 +97,18 @@ def test_markov_keeps_its_digits_on_crowded_inputs_with_little_noise():
     assert_same("matern(7/2, 1)", UNIFORM, ["low-rank", "markov"], 5e-6, n=[50_000], noise=1e-5, quantities=quantities)
 
 
+@pytest.mark.parametrize(
+    ("kernel", "density"),
+    [("bridge", UNIFORM), ("ou(1)", "cauchy(0, 1)"), ("matern(7/2, 1)", UNIFORM), ("wiener + matern(3/2, 1)", UNIFORM)],
+)
+def test_filters_agree_with_dense_on_a_curve_of_risks(kernel, density):
+    options = {"n": range(1, 61), "noise_variance": 1e-4, "quantities": "risk", "replicates": 8}
+    dense, filtered = (
+        simulate_problem(Problem.read(kernel, density), **options, engine=e) for e in ("dense", "markov")
+    )
+    np.testing.assert_allclose(filtered["risk"].value, dense["risk"].value, rtol=1e-9)
+
+
 def test_long_data_sets_are_joined_from_stretches(monkeypatch):
     monkeypatch.setattr(markov, "_STRETCH", 46)
     assert_same("matern(3/2, 1)", UNIFORM, ["dense", "markov"], 1e-9, n=[60])
@@ -127,7 +139,8 @@ def test_coincident_inputs_against_exact_arithmetic():
 
 @pytest.mark.parametrize("engine", ["dense", "markov"])
 @pytest.mark.parametrize("noise", [1e-3, 10])
-def test_an_indefinite_kernel_that_slipped_through_is_refused(engine, noise):
+@pytest.mark.parametrize("options", [{"replicates": 2}, {"replicates": 100, "quantities": "risk"}])
+def test_an_indefinite_kernel_that_slipped_through_is_refused(engine, noise, options):
     unchecked = Problem(Kernel.read("(1 + 3*r)*exp(-r)"), Density.read(UNIFORM))
     with pytest.raises(InputError, match="not positive semidefinite"):
-        simulate_problem(unchecked, n=300, noise_variance=noise, replicates=2, engine=engine)
+        simulate_problem(unchecked, n=300, noise_variance=noise, **options, engine=engine)

@@ -15,6 +15,7 @@ from theorywb.cli.running import emit, progress_bar
 @click.option("--replicates", type=int, help="Data sets to draw. Without it, as many as take a few seconds.")
 @click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same numbers.")
 @click.option("--jobs", type=int, default=1, show_default=True, help="Worker processes; -1 is one for each core.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, in place of --jobs.")
 @options.outputs
 def command(as_json: bool, plot: str | None, csv: str | None, **arguments: Any) -> None:
     """Learning curves by Monte Carlo, with standard errors."""

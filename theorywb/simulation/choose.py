@@ -20,6 +20,7 @@ from theorywb.simulation.sampling import Sampler
 
 _NAMES = (Dense.name, Markov.name, LowRank.name)
 _FEW = 40  # inputs, for which no structure repays the search for it
+_SEARCH_SECONDS = 0.3  # what looking for low rank may cost
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,17 @@ class Engines:
     sampler: Sampler
     noise: float
 
-    def cheapest(self, work: Workload, n: int, only: str | None = None) -> Engine:
+    def cheapest(self, work: Workload, n: int, replicates: int | None, only: str | None) -> Engine:
         """Refuses an n that none can do."""
         if only is not None and only not in _NAMES:
             raise InputError(f"Unknown engine {only}. {suggestion(only, _NAMES)}")
-        engines = [engine for engine in self._candidates(n, only) if only in (None, engine.name)]
+        engines: list[Engine] = []
+        for engine in self._candidates(n, only):
+            if only in (None, engine.name):
+                engines.append(engine)
+                quick = replicates and n <= engine.largest() and replicates * engine.seconds(work) < _SEARCH_SECONDS
+                if quick and engine.name == Markov.name:
+                    break
         if able := [engine for engine in engines if n <= engine.largest()]:
             return min(able, key=lambda engine: engine.seconds(work))
         if not engines:

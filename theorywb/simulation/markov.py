@@ -14,6 +14,7 @@ LARGEST = 20_000_000
 # N = s ∂v/∂s and tr KG = −s ∂logdet/∂s. Giving s this imaginary part yields both, free of any cancellation.
 _STEP = 1e-20
 _STRETCH = 2**17  # inputs taken at a time, over the state's size: few enough to stay in the processor's cache
+_WIDE = 100  # observations in a step of the filters, from which they beat joining
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,34 @@ class Markov:
         return 10 * self.form.order**2 * (work.sizes[-1] + 2 * work.probes + 1)
 
     def posteriors(self, batch: Batch, sizes: Sequence[int]) -> Iterator[Posterior]:
-        for size in sizes:
-            yield self._posterior(batch, size)
+        count, n = batch.inputs.shape
+        wide = count * sum(sizes) >= _WIDE * n and 10 * sum(sizes) >= len(sizes) * n
+        if wide and not batch.probes.size and batch.targets is None:
+            yield from (Posterior(logdet, batch.probes, None) for logdet in self._filtered(batch.inputs, sizes))
+        else:
+            yield from (self._posterior(batch, size) for size in sizes)
+
+    def _filtered(self, inputs: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
+        """log det(I + K/s) by size and data set, from Kalman filters that all step along the sorted inputs together.
+
+        The filter of a size passes over the inputs that were drawn later. A step does less arithmetic than a join, but
+        is a turn of a Python loop.
+        """
+        form, s, limits = self.form, self.noise, np.array(sizes)[:, None]
+        drawn, x = inputs.argsort(axis=1).T, np.sort(inputs, axis=1).T.copy()[:, None]
+        transitions = np.moveaxis(form.transition(x, np.concatenate([x[:1], x[:-1]])), 2, 0)
+        sources, readers = (np.moveaxis(part(x), 1, 0) for part in (form.source, form.reader))
+        logdet, least = np.zeros((2, len(sizes), len(inputs)))
+        explained = np.zeros((form.order, form.order, *logdet.shape))
+        for A, g, h, position in zip(transitions, sources, readers, drawn, strict=True):
+            explained = times(times(A, explained), A.swapaxes(0, 1))
+            c = g - times(h[None], explained)[0]
+            variance, seen = times(h[None], c[:, None])[0, 0], position < limits
+            explained += c[:, None] * (c * (seen / (s + variance)))
+            logdet += np.log1p(variance * seen / s)
+            np.minimum(least, variance, out=least)
+        checked(least.T, (sources * readers).sum(axis=(1, 2)).T + 1e-6 * s)
+        return logdet
 
     def _posterior(self, batch: Batch, size: int) -> Posterior:
         count, m = batch.probes.shape

@@ -22,6 +22,7 @@ from theorywb.simulation.engine import Workload
 from theorywb.simulation.experiment import Experiment, Tally
 from theorywb.simulation.quantities import inputs_seen, needs_probes, needs_truth, read_quantities
 from theorywb.simulation.sampling import Sampler
+from theorywb.simulation.workers import workers
 
 Progress = Callable[[str, int, int], None]
 
@@ -43,6 +44,7 @@ def simulate(
     seed: int = 0,
     truth: Any = None,
     jobs: int = 1,
+    scheduler: str | None = None,
     domain: Any = None,
     normalize: bool = True,
     set: Mapping[str, Any] | None = None,
@@ -62,7 +64,8 @@ def simulate(
 
     `truth`, a formula in x or a callable, adds the first five for that fixed function, named `truth_loss` and so on.
     `replicates` is the number of data sets: by default, as many as take a few seconds. The numbers depend on `seed`,
-    and not on the number of workers, `jobs`. `progress(what, done, total)` is called as the work goes on.
+    and not on the number of workers, `jobs`, nor on `scheduler`, the address of a Dask cluster to use in their place.
+    `progress(what, done, total)` is called as the work goes on.
 
     >>> risk = simulate("min(x, y)", "uniform(0, 1)", n=1, noise_variance=1, quantities="risk")["risk"][0]
     >>> bool(abs(risk.value - (np.log(2) - 1 / 2)) < 4 * risk.error < 0.003)
@@ -79,6 +82,7 @@ def simulate(
         seed=seed,
         truth=None if truth is None else read_truth(truth, set),
         jobs=jobs,
+        scheduler=scheduler,
         progress=progress,
     )
 
@@ -93,6 +97,7 @@ def simulate_problem(
     seed: int = 0,
     truth: Any = None,
     jobs: int = 1,
+    scheduler: str | None = None,
     progress: Progress | None = None,
     engine: str | None = None,
 ) -> Curves:
@@ -114,11 +119,14 @@ def simulate_problem(
 
     engines = Engines(Sampler(problem), noise)
     tiers = _tiers(counts) if replicates is None else [sorted({*counts})]
-    experiments = [_design(engines, tier, names, function, seed, engine) for tier in tiers]
+    experiments = [_design(engines, tier, names, function, replicates, seed, engine) for tier in tiers]
     draws = [replicates or _affordable(e, _DEFAULT_SECONDS / len(tiers)) for e in experiments]
 
+    with workers(jobs, scheduler) as pool:
+        tallies = _run(experiments, draws, pool, progress)
+
     rows = {}
-    for experiment, tally in zip(experiments, _run(experiments, draws, jobs, progress), strict=True):
+    for experiment, tally in zip(experiments, tallies, strict=True):
         for count, values, error in zip(experiment.counts, tally.mean, experiment.errors(tally), strict=True):
             rows[count] = Row(count, dict(zip(names, Estimate(values, error, "standard_error"), strict=True)))
     method = experiments[0].engine.name
@@ -139,7 +147,13 @@ def _tiers(counts: Sequence[int]) -> list[list[int]]:
 
 
 def _design(
-    engines: Engines, counts: list[int], names: Sequence[str], truth: LineFunction | None, seed: int, only: str | None
+    engines: Engines,
+    counts: list[int],
+    names: Sequence[str],
+    truth: LineFunction | None,
+    replicates: int | None,
+    seed: int,
+    only: str | None,
 ) -> Experiment:
     sampler, noise, n = engines.sampler, engines.noise, min(counts[-1], 10**15)
     printed = "gibbs_printed" in names
@@ -150,7 +164,8 @@ def _design(
         edges = sampler.strata(cells, rarest, ratio=1 + min(2, 128 / cells))
     sizes = sorted({inputs_seen(name, count) for name in names for count in counts})
     work = Workload(sizes, len(edges) - 1, 2 * printed, truth is not None)
-    return Experiment(sampler, engines.cheapest(work, counts[-1], only), work, edges, counts, names, noise, truth, seed)
+    engine = engines.cheapest(work, counts[-1], replicates, only)
+    return Experiment(sampler, engine, work, edges, counts, names, noise, truth, seed)
 
 
 def _affordable(experiment: Experiment, seconds: float) -> int:
@@ -159,9 +174,9 @@ def _affordable(experiment: Experiment, seconds: float) -> int:
     return int(float(f"{count:.2g}"))
 
 
-def _run(experiments: list[Experiment], draws: list[int], jobs: int, progress: Progress | None) -> list[Tally]:
+def _run(experiments: list[Experiment], draws: list[int], pool: Parallel, progress: Progress | None) -> list[Tally]:
     tasks = [(i, rows) for i, experiment in enumerate(experiments) for rows in experiment.tasks(draws[i])]
-    results = Parallel(jobs, return_as="generator")(delayed(experiments[i].run)(rows) for i, rows in tasks)
+    results = pool(delayed(experiments[i].run)(rows) for i, rows in tasks)
     parts: list[list[Tally]] = [[] for _ in experiments]
     for done, ((i, _), tally) in enumerate(zip(tasks, results, strict=True), 1):
         parts[i].append(tally)
