@@ -1,0 +1,120 @@
+"""From a problem to its page on the disk."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from theorywb.errors import InputError, NoClosedFormError, Notice
+from theorywb.files import write_text
+from theorywb.model import formula
+from theorywb.model.problem import Problem
+from theorywb.reporting import page
+from theorywb.reporting.findings import investigate
+from theorywb.results import Result, Table
+from theorywb.simulation.run import Progress
+from theorywb.spectra.base import Spectrum
+from theorywb.spectra.choose import as_spectrum, check_method, read_subject
+from theorywb.theory.derivation import Derivation, derivation_of, derive
+
+_COUNTS = (1, 3, 10, 30, 100, 300, 1000)  # as far as the dense engine, which takes any kernel, is quick
+_NOT_A_PROBABILITY = "Inputs can only be drawn from a probability density, so report does not take --no-normalize."
+
+
+@dataclass(frozen=True, repr=False)
+class Report(Result):
+    """The `files` that were written, and the `reasons` why parts of the page are missing, by the part's name."""
+
+    files: tuple[Path, ...]
+    reasons: Mapping[str, str]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"files": [str(file) for file in self.files], "reasons": dict(self.reasons)}
+
+    def _table(self) -> Table:
+        notes = [f"{part}: {reason}" for part, reason in self.reasons.items()]
+        return Table(["written"], [[file] for file in self.files], notes=notes)
+
+
+def report(
+    kernel: Any = None,
+    density: Any = None,
+    *,
+    noise_variance: Any,
+    out: str | Path,
+    n: Any = None,
+    seed: int = 0,
+    method: str = "auto",
+    set: Mapping[str, Any] | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Report:
+    """Write one HTML page that opens offline: the derivation, spectrum and rates, and the bounds against simulation.
+
+    The first argument is a Spectrum, or a kernel followed by the other arguments of `spectrum`. `n` lists the numbers
+    of samples, by default from 1 to 1,000. A part that cannot be had says why in its place, and the rest is written.
+    `progress(what, done, total)` is called as the work goes on.
+
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     written = report(eigenvalues=[1, 0.5], noise_variance=0.1, n=10, out=f"{folder}/page.html")
+    >>> written.files[0].name, written.reasons["simulation"]
+    ('page.html', 'Eigenvalues alone have no eigenfunctions, so there is nothing to simulate.')
+    """
+    check_method(method)
+    path = Path(out)
+    if path.is_dir() or not path.resolve().parent.is_dir():
+        raise InputError(f"Cannot write {out}: it must name a file in a folder that exists.")
+    if not options.get("normalize", True):
+        raise InputError(_NOT_A_PROBABILITY)
+    if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= int(seed) <= 2**128:
+        raise InputError(f"The seed must be a whole number from 0 to 2^128, not {seed!r}.")
+    counts = sorted({*formula.constants(_COUNTS if n is None else n, "n", positive=True)})
+    formula.constant(noise_variance, "The noise variance", positive=True)
+
+    with _overheard() as heard:
+        if isinstance(kernel, Spectrum):
+            subject: Problem | Spectrum = as_spectrum(kernel, density, **options, **({"set": set} if set else {}))
+        else:
+            subject = read_subject(kernel, density, set, method, **options)
+        problem = subject if isinstance(subject, Problem) else subject.problem
+        if problem and not problem.density.is_probability:
+            raise InputError(_NOT_A_PROBABILITY)
+
+        def derivation() -> Derivation:
+            if problem:
+                return derivation_of(problem)
+            if isinstance(kernel, Spectrum):
+                raise NoClosedFormError("For a derivation, give `report` the eigenvalues in place of their Spectrum.")
+            return derive(set=set, **options)
+
+        findings = investigate(subject, derivation, counts, noise_variance, seed, method, progress or (lambda *_: None))
+        pictures = page.figures(findings)
+
+    facts = {"Kernel": problem.kernel.text, "Inputs": problem.density.text} if problem else {"Spectrum": subject.text}
+    if set:
+        facts["Parameters"] = ", ".join(f"{name} = {value}" for name, value in set.items())
+    facts["Noise variance"] = str(noise_variance)
+    if findings.simulation:
+        facts["Seed"] = str(seed)
+    notices = [*dict.fromkeys(str(warning.message) for warning in heard if issubclass(warning.category, Notice))]
+    write_text(path, page.html(subject.text, facts, findings, pictures, notices))
+    return Report((path,), findings.gaps)
+
+
+@contextmanager
+def _overheard() -> Iterator[list[warnings.WarningMessage]]:
+    """The warnings of a block, which still reach the caller afterwards. The page's reader needs its notices too."""
+    heard: list[warnings.WarningMessage] = []
+    try:
+        with warnings.catch_warnings(record=True) as heard:
+            warnings.simplefilter("always", Notice)
+            yield heard
+    finally:
+        for warning in {str(warning.message): warning for warning in heard}.values():
+            warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
