@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import mpmath as mp
@@ -39,6 +39,15 @@ class Estimate:
     def stack(parts: Sequence[Estimate]) -> Estimate:
         """One array from scalars."""
         return Estimate(np.array([p.value for p in parts]), np.array([p.error for p in parts]), _weakest(*parts))
+
+    @staticmethod
+    def together(parts: Mapping[str, Estimate], digits: int | None, what: str) -> dict[str, Estimate]:
+        """Scalars, `delivered` with one notice for all, which names the one that has the fewest digits."""
+        if not parts:
+            return {}
+        worst = min(parts, key=lambda name: parts[name].digits)
+        whole = Estimate.stack(list(parts.values())).delivered(digits, f"{worst} at {what}")
+        return {name: replace(one, error_kind=parts[name].error_kind) for name, one in zip(parts, whole, strict=True)}
 
     @property
     def digits(self) -> float:

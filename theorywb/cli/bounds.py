@@ -10,6 +10,8 @@ from theorywb.cli.running import digits_status, emit
 @options.problem
 @options.noise_variance
 @options.counts
+@click.option("--truth", metavar="FORMULA", help="Add the quantities for this fixed true function of x.")
+@click.option("--quantities", metavar="LIST", help="Only these, by name.")
 @options.method
 @options.digits
 @options.outputs

@@ -64,6 +64,11 @@ class LineFunction:
 
         return LineFunction(None, product, what, (*self.landmarks(), *other.landmarks()))
 
+    def plus(self, other: LineFunction, factor: float) -> LineFunction:
+        if self.expr is not None and other.expr is not None:
+            return LineFunction(self.expr + sp.Rational(factor) * other.expr, what=self.what)
+        return LineFunction(None, lambda x: self(x) + factor * other(x), self.what)
+
     def kinks(self) -> tuple[set[sp.Expr], bool]:
         """The points where the formula says that it may not be smooth, and whether those are certainly all."""
         if self.expr is None:

@@ -20,6 +20,7 @@ from theorywb.model.kernel import Kernel
 from theorywb.model.line_function import LineFunction
 from theorywb.model.symbols import X, Y
 from theorywb.model.validity import check_covariance
+from theorywb.model.variance import LargestVariance, largest_variance
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,10 @@ class Problem:
                 diagonal = kernel.expr.xreplace({Y: X + sp.Rational(1, 2**400)})
             return LineFunction(diagonal, what="variance K(x, x)")
         return LineFunction(None, lambda x: kernel(x, x), "variance K(x, x)")
+
+    @cached_property
+    def largest_variance(self) -> LargestVariance | None:
+        return largest_variance(self)
 
     @cached_property
     def trace(self) -> Estimate:

@@ -17,6 +17,7 @@ from theorywb.spectra.base import Spectrum
 from theorywb.spectra.choose import spectrum
 from theorywb.theory.bounds import bounds
 from theorywb.theory.derivation import Derivation, derive
+from theorywb.theory.quantities import QUANTITIES
 from theorywb.theory.rates import rate
 
 NOISE = sp.Rational(1, 10)
@@ -69,17 +70,17 @@ class Example:
     def rates(self) -> dict[str, sp.Expr]:
         """The leading term of each quantity, derived from the closed form."""
         rates = rate(self.exact, noise_variance=NOISE).rates
-        if any(found.basis != "derived" for found in rates.values()):
+        if any(rates[name].basis != "derived" for name in QUANTITIES):
             raise NoAnswerError(f"The rates of the {self.name} example were not derived.")
         return {name: found.leading for name, found in rates.items()}
 
-    def bounds(self, n: Any) -> Curves:
-        return bounds(self.exact, n=n, noise_variance=NOISE)
+    def bounds(self, n: Any, quantities: Any = tuple(QUANTITIES)) -> Curves:
+        return bounds(self.exact, n=n, noise_variance=NOISE, quantities=quantities)
 
     @cached_property
     def deep(self) -> Curves:
         """The bounds at three enormous n, evenly spaced in log n, from the solver: no closed form enters."""
-        return bounds(self.numeric, n=_DEEP, noise_variance=NOISE, digits=7)
+        return bounds(self.numeric, n=_DEEP, noise_variance=NOISE, digits=7, quantities=QUANTITIES)
 
     def simulate(self, n: Any, replicates: int, noise_variance: Any = NOISE, **options: Any) -> Curves:
         return simulate(self.kernel, self.density, n=n, noise_variance=noise_variance, replicates=replicates, **options)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,6 +14,7 @@ import sympy as sp
 from theorywb.errors import InputError, NoAnswerError
 from theorywb.estimate import Estimate, EstimatedArray, aimed_digits, working_precision
 from theorywb.model import formula
+from theorywb.model.line_function import LineFunction
 from theorywb.model.problem import Problem
 
 if TYPE_CHECKING:
@@ -55,6 +56,18 @@ class Spectrum(ABC):
     def compute_eigenfunctions(self, x: np.ndarray, count: int) -> Estimate:
         """Shape (len(x), count) in doubles, normalised, each with a sign that does not depend on x."""
         raise NoAnswerError("This spectrum has no eigenfunctions, since it does not come from a kernel.")
+
+    def mode_variances(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Leading λ_k with ∫K(x, x) φ_k² f, in doubles, by two computations whose difference is their error."""
+        return self._solver.mode_variances() if self.problem else []
+
+    def resolvent(self, truth: LineFunction) -> Callable[[mp.mpf, int], Estimate]:
+        """(z, j) ↦ Σ θ_k²/(1 + zλ_k)^j for the function θ; its part outside the span counts with λ = 0."""
+        if self.problem is None:
+            raise NoAnswerError("It needs eigenfunctions, and only the eigenvalues were given.")
+        from theorywb.spectra.numeric.resolvent import Resolvent
+
+        return Resolvent(self.problem, truth)
 
     def logdet_expansion(self) -> sp.Expr | None:
         """The terms of D for large Z that do not vanish, as far as a closed form gives them; None without one."""

@@ -166,7 +166,7 @@ class FormulaSpectrum(Spectrum):
 
     def compute_logdet(self, z: mp.mpf, derivative: int, digits: int) -> Estimate:
         with ctx.workprec(_bits(digits)):
-            total = sum(strand.total(arb(z), derivative, digits) for strand in self._strands)
+            total = sum((strand.total(arb(z), derivative, digits) for strand in self._strands), arb(0))
             if not total.is_finite() or not total.rad() <= abs(total.mid()):
                 raise NoAnswerError(f"The formula {self._text} is too irregular in k for its tail to be summed.")
             found = ball_estimate(total * (-1 if derivative == 2 else 1))

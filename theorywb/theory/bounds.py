@@ -1,26 +1,40 @@
 """The bounds on a learning curve, evaluated."""
 
+from collections.abc import Mapping
 from decimal import Decimal
-from functools import cache
 from typing import Any
 
-import mpmath as mp
 import sympy as sp
 
-from theorywb.curves import Curves, Row, count_text
+from theorywb.curves import Curves, Kind, Row, count_text
+from theorywb.errors import InputError, suggestion
 from theorywb.estimate import Estimate, aimed_digits, working_precision
 from theorywb.model import formula
-from theorywb.spectra.base import as_mpf
+from theorywb.model.truth import problem_values, read_truth
+from theorywb.spectra.base import Spectrum, as_mpf
 from theorywb.spectra.choose import as_spectrum
+from theorywb.theory.learning import MSE_KINDS, TRUTH_KINDS, Learner, MissingError
 from theorywb.theory.quantities import QUANTITIES
+
+_SURVIVE_A_MAJORANT = {"truth_risk_upper", *(name for name, q in QUANTITIES.items() if q.survives_majorant)}
 
 
 def bounds(
-    kernel: Any = None, density: Any = None, *, n: Any, noise_variance: Any, digits: int | None = None, **options: Any
+    kernel: Any = None,
+    density: Any = None,
+    *,
+    n: Any,
+    noise_variance: Any,
+    digits: int | None = None,
+    truth: Any = None,
+    quantities: Any = None,
+    set: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> Curves:
-    """Bounds on the risk and the errors of Gaussian-process regression after n samples.
+    """Bounds on, and approximations of, the risk and the errors of Gaussian-process regression after n samples.
 
-    The first argument is a Spectrum, or a kernel followed by the other arguments of `spectrum`.
+    The first argument is a Spectrum, or a kernel followed by the other arguments of `spectrum`. `truth`, a formula in x
+    or a callable, adds the quantities for that fixed function. `quantities` picks some by name.
 
     >>> bounds("min(x, y)", "uniform(0, 1)", n=10, noise_variance=0.1)["information"].value.round(6).tolist()
     [4.653426]
@@ -28,25 +42,51 @@ def bounds(
     counts = formula.constants(n, "n", positive=True)
     noise = formula.constant(noise_variance, "The noise variance", positive=True)
     aim = aimed_digits(digits)
+    kinds = _kinds(quantities, truth is not None)
+    function = None if truth is None else read_truth(truth, set)
+    if not isinstance(kernel, Spectrum):
+        options["set"] = problem_values(set, truth, kernel, density, options.get("domain"))
+    elif set and truth is None:
+        options["set"] = set
     spectrum = as_spectrum(kernel, density, **options)
 
-    @cache
-    def D(z: mp.mpf, derivative: int) -> Estimate:
-        return spectrum.logdet_near(z, derivative, aim + 2)
-
-    rows = {}
+    rows, reasons = {}, {}
     with working_precision(digits):
+        learner = Learner(spectrum, as_mpf(noise), aim, function)
         for count in sorted(counts, reverse=True):  # the largest first: what resolves it resolves the rest
+            values: dict[str, Estimate] = {}
+            for name in kinds:
+                try:
+                    values[name] = _evaluated(name, learner, count)
+                except MissingError as error:
+                    reasons[name] = str(error)
             label = _label(count)
-            values = {name: q.formula(D, as_mpf(count), as_mpf(noise)) for name, q in QUANTITIES.items()}
-            delivered = Estimate.stack(list(values.values())).delivered(digits, f"n = {count_text(label)}")
-            rows[count] = Row(label, dict(zip(values, delivered, strict=True)))
-    proper = spectrum.problem is None or spectrum.problem.density.is_probability
-    kinds = {name: q.kind if proper or q.survives_majorant else "formal" for name, q in QUANTITIES.items()}
-    title = f"{spectrum.text}, noise variance {noise_variance} ({spectrum.method})"
-    return Curves(
-        [rows[count] for count in counts], spectrum.method, kinds, title=title, digits=aim, tail=spectrum.tail
-    )
+            delivered = Estimate.together(values, digits, f"n = {count_text(label)}")
+            rows[count] = Row(label, {name: delivered.get(name) for name in kinds})
+    if spectrum.problem and not spectrum.problem.density.is_probability:
+        kinds = {name: kind if name in _SURVIVE_A_MAJORANT else "formal" for name, kind in kinds.items()}
+    learning = f", {function.what}" if function else ""
+    title = f"{spectrum.text}, noise variance {noise_variance}{learning} ({spectrum.method})"
+    return Curves([rows[count] for count in counts], spectrum.method, kinds, reasons, title, aim, spectrum.tail)
+
+
+def _kinds(wanted: Any, has_truth: bool) -> dict[str, Kind]:
+    kinds = {name: quantity.kind for name, quantity in QUANTITIES.items()} | MSE_KINDS | TRUTH_KINDS
+    if wanted is None:
+        return {name: kind for name, kind in kinds.items() if has_truth or name not in TRUTH_KINDS}
+    names = [str(name).strip() for name in (wanted.split(",") if isinstance(wanted, str) else wanted)]
+    for name in names or [""]:
+        if name not in kinds:
+            raise InputError(f"Unknown quantity {name!r}. {suggestion(name, kinds)}")
+        if name in TRUTH_KINDS and not has_truth:
+            raise InputError(f"{name} needs a true function: give one with --truth.")
+    return {name: kinds[name] for name in names}
+
+
+def _evaluated(name: str, learner: Learner, count: sp.Expr) -> Estimate:
+    if name in QUANTITIES:
+        return QUANTITIES[name].formula(learner.D, as_mpf(count), learner.s)
+    return getattr(learner, name)(as_mpf(count))
 
 
 def _label(count: sp.Expr) -> int | Decimal:

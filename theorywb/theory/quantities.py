@@ -56,6 +56,29 @@ def _mse_lower(D: Logdet, n: Any, s: Any) -> Any:
     return D(n / s, 1)
 
 
+def limiting_forms(largest_variance: Any, finite_rank: bool) -> dict[str, Quantity | None]:
+    """For the other quantities of the mean squared error, a formula with the same leading term, or None.
+
+    `largest_variance` is sup K(x, x), or None if that is unknown or infinite.
+    """
+
+    def leave_one_out(D: Logdet, n: Any, s: Any) -> Any:
+        return D(n / s, 1) * (1 + largest_variance / s)
+
+    def projection(D: Logdet, n: Any, s: Any) -> Any:
+        return D(n / (s + largest_variance), 1)
+
+    bounded = largest_variance is not None
+    least = Quantity("upper", projection) if bounded and not finite_rank else None
+    return {
+        "mse_upper_leave_one_out": Quantity("upper", leave_one_out) if bounded else None,
+        "mse_upper_projection": least,
+        "mse_upper": least,
+        "mse_lc": Quantity("approximation", _mse_lower),
+        "mse_uc": Quantity("approximation", _mse_lower),
+    }
+
+
 QUANTITIES = {
     "information": Quantity("upper", _information, survives_majorant=True),
     "risk_upper": Quantity("upper", _risk_upper, survives_majorant=True),

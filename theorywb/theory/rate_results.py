@@ -70,6 +70,8 @@ class Rates(Result):
     def notes(self) -> tuple[str, ...]:
         """How the rates were found and checked, or why there are none."""
         notes = self._growth.notes
+        if self._growth.logdet is not None and any(rate.basis == "none" for rate in self.rates.values()):
+            notes += ("The rates of the upper bounds on the error need a bounded K(x, x), and two an infinite rank.",)
         if span := self._n_range():
             notes += (f"The fit covers n from {span[0]} to {span[1]}; beyond that the law is an extrapolation.",)
         if exponent := self._growth.exponent:
@@ -119,7 +121,9 @@ class Rates(Result):
         shown = {name: cells for name, cells in columns.items() if any(cells) or name == "leading term"}
         notes = list(self.notes)
         if tested := self.expectation:
-            verdict = "is" if tested.holds else "was not found to be" if self._growth.basis == "none" else "is not"
+            verdict = (
+                "is" if tested.holds else "is not" if self.rates[tested.quantity].leading else "was not found to be"
+            )
             notes.append(f"{tested.quantity} {verdict} Θ({_readable(tested.formula)}).")
         return Table(list(shown), list(zip(*shown.values(), strict=True)), self.title, notes)
 

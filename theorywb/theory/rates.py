@@ -10,12 +10,13 @@ import sympy as sp
 from theorywb.errors import InputError, suggestion
 from theorywb.model import formula
 from theorywb.model.problem import Problem
-from theorywb.model.symbols import NOISE_VARIANCE, N
+from theorywb.model.symbols import NOISE_VARIANCE, N, Z
 from theorywb.spectra.base import Spectrum
 from theorywb.spectra.choose import check_method, read_subject
 from theorywb.theory.growth import Order, order_of, quantity_terms
+from theorywb.theory.learning import MSE_KINDS
 from theorywb.theory.logdet_growth import Growth, Inquiry
-from theorywb.theory.quantities import QUANTITIES
+from theorywb.theory.quantities import QUANTITIES, limiting_forms
 from theorywb.theory.rate_results import Expectation, Rate, Rates
 
 
@@ -42,8 +43,8 @@ def rate(
     (sqrt(n)/(2*sqrt(s)), sqrt(s)/(2*sqrt(n)), True)
     """
     check_method(method)
-    if quantity is not None and quantity not in QUANTITIES:
-        raise InputError(f"Unknown quantity {quantity!r}. {suggestion(str(quantity), QUANTITIES)}")
+    if quantity is not None and quantity not in (names := [*QUANTITIES, *MSE_KINDS]):
+        raise InputError(f"Unknown quantity {quantity!r}. {suggestion(str(quantity), names)}")
     values = {str(name): formula.constant(value, f"The value of {name}") for name, value in (set or {}).items()}
     noise = _noise(noise_variance, values)
     expected = None if expect is None else _expected(expect, values)
@@ -56,15 +57,19 @@ def rate(
     growth = inquiry.growth()
     proper = inquiry.problem is None or _is_probability(inquiry.problem, inquiry.values)
     rates, orders = {}, {}
-    for name in [quantity] if quantity else QUANTITIES:
-        kind = QUANTITIES[name].kind if proper or QUANTITIES[name].survives_majorant else "formal"
-        if growth.logdet is None:
+    largest = inquiry.problem and inquiry.problem.largest_variance
+    finite_rank = growth.logdet is not None and not (growth.logdet.diff(Z) * Z).expand().has(Z)
+    forms = {**QUANTITIES, **limiting_forms(largest and largest.value, finite_rank)}
+    for name in [quantity] if quantity else forms:
+        form = forms[name]
+        kind = (form.kind if form else MSE_KINDS[name]) if proper or (form and form.survives_majorant) else "formal"
+        if growth.logdet is None or form is None:
             rates[name] = Rate(None, None, "none", kind)
             continue
-        terms = quantity_terms(QUANTITIES[name], growth.logdet, noise, inquiry.values)
+        terms = quantity_terms(form, growth.logdet, noise, inquiry.values)
         orders[name] = terms[0][1]
         written = [_rounded(coefficient, growth) * order.of(N) for coefficient, order in terms]
-        expansion = sp.Add(*written) if growth.complete else None
+        expansion = sp.Add(*written) if growth.complete and name in QUANTITIES else None
         rates[name] = Rate(written[0], expansion, growth.basis, kind, _doubt(growth))
     expectation = None
     if expected is not None:

@@ -3,7 +3,6 @@
 import numpy as np
 import sympy as sp
 
-from theorywb.estimate import Estimate
 from theorywb.model.symbols import INDEX, NOISE_VARIANCE, N, X, Y, Z
 from theorywb.paper.claims.gibbs import CHORD
 from theorywb.paper.evidence import Check, Claim, Evidence, agree, below, identity
@@ -154,7 +153,7 @@ def _effective_dimension(examples: Examples) -> Evidence:
         return Check(statement, "symbolic", bool(limit.is_finite), f"their ratio tends to {float(limit):.4g}")
 
     lower, mse = gaussian.bounds(MANY)["mse_lower"], gaussian.many["mse"]
-    upper: Estimate = gaussian.bounds([n + 1 for n in MANY])["mse_lower"] * float(1 + 1 / NOISE)
+    upper = gaussian.bounds(MANY, "mse_upper_leave_one_out")["mse_upper_leave_one_out"]
     gram = sp.ones(3) * EIGENVALUE
     smoother = gram * (gram + S * sp.eye(3)).inv("ADJ")
     return Evidence(
@@ -176,7 +175,7 @@ def _effective_dimension(examples: Examples) -> Evidence:
             ),
             *_rate(gaussian, "effective_dimension", "log n/(2 log g)", 1 / (2 * _LOG_G), sp.S.Zero, 1),
             below("The mean squared error is above `mse_lower`", lower, mse, MANY),
-            below("It is below 1 + κ times `mse_lower` at n + 1, the leave-one-out bound", mse, upper, MANY),
+            below("It is below `mse_upper_leave_one_out`, which is 1 + κ times `mse_lower` at n + 1", mse, upper, MANY),
         ],
     )
 

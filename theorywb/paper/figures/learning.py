@@ -18,6 +18,12 @@ _RISK_BOUNDS = (
     ("risk_upper_printed", "--", RED, "eq. 14 as printed in our copy"),
     ("information", "-.", GREEN, r"$\frac{1}{2}\log\det(I + zK)$"),
 )
+_MSE_CURVES = (
+    ("mse_upper", "--", RED, "upper bound"),
+    ("mse_uc", "-.", PINK, "upper continuous approximation"),
+    ("mse_lc", "-", BLUE, "lower continuous approximation"),
+    ("mse_lower", ":", GREEN, "lower bound"),
+)
 
 
 def _simulated(example: Example, name: str) -> Estimate:
@@ -76,6 +82,31 @@ def _gibbs(examples: Examples) -> Drawing:
     return series.of(figure)
 
 
+def _errors(examples: Examples) -> Drawing:
+    series = Series("n")
+    with plotting.panels(2, 2, height=3.1) as (figure, axes):
+        for top, bottom, example in zip(axes[:2], axes[2:], examples.both, strict=True):
+            names = [name for name, *_ in _MSE_CURVES]
+            curves, at_simulated, mse = (
+                example.bounds(GRID, names),
+                example.bounds(SIMULATED, names),
+                _simulated(example, "mse"),
+            )
+            _against_n(top, f"{example.name} kernel", "mean squared error")
+            _against_n(
+                bottom, f"{example.name} kernel, relative to the simulation", "curve / simulated error", "linear"
+            )
+            for name, style, colour, label in _MSE_CURVES:
+                series.draw(top, name, GRID, curves[name], style, color=colour, label=label)
+                ratio = Estimate.stack([curve / truth for curve, truth in zip(at_simulated[name], mse, strict=True)])
+                series.draw(bottom, name, SIMULATED, ratio, "." + style, color=colour)
+            series.draw(top, "mse", SIMULATED, mse, "o", color=BLACK, label="simulated")
+            bottom.axhline(1, color=BLACK, linewidth=0.7)
+            bottom.set(ylim=(0, 4))
+        axes[0].legend(loc="lower left")
+    return series.of(figure)
+
+
 def _growth(examples: Examples) -> Drawing:
     counts = [10**power for power in range(1, 31)]
     n, series = np.array(counts, dtype=float), Series("n")
@@ -93,7 +124,8 @@ def _growth(examples: Examples) -> Drawing:
                 ("numerical", example.numeric, 2, "o", {"color": BLACK, **RINGS}),
             ):
                 chosen = slice(step - 1, None, step)
-                curves = bounds(spectrum, n=counts[chosen], noise_variance=NOISE, digits=6)
+                names = ["effective_dimension", "information"]
+                curves = bounds(spectrum, n=counts[chosen], noise_variance=NOISE, digits=6, quantities=names)
                 pairs = zip(curves["effective_dimension"], curves["information"], strict=True)
                 slope = Estimate.stack([dimension / (half * 2) for dimension, half in pairs]) * factor[chosen]
                 series.draw(panel, name, n[chosen], slope, style, label=name, **options)
@@ -147,6 +179,14 @@ PLATES = (
         "The Gibbs errors and their bounds",
         "Above: eq. 16 bounds the loss, and the loss bounds the Hellinger error. The error ε₁ of eq. 15 runs along the "
         f"loss and can exceed it. Below: eq. 18 bounds the squared error from beneath, at the right rate. {_SETTING}",
+    ),
+    Plate(
+        "learning-curves",
+        _errors,
+        "The mean squared error",
+        "The Bayes mean squared error between its proved bounds, `mse_lower` and `mse_upper`, with Sollich's two "
+        "approximations, `mse_lc` and `mse_uc`. The lower panels divide each by the simulation, and stop at a ratio of "
+        f"4. {_SETTING}",
     ),
     Plate(
         "growth-exponents",

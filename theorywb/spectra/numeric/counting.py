@@ -14,6 +14,8 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import ndtr, roots_hermitenorm
 
+from theorywb.model.quadrature import gauss
+
 REACH = 7.0  # of the Gaussian, in standard deviations
 _WIDTHS = (1.25, 2.6, 5.0, 9.0)  # its standard deviation, in steps
 _HELD_OUT = 0.6  # a law is judged by fitting it to the modes below this share, and predicting the rest
@@ -50,13 +52,13 @@ class Law:
 
 @dataclass(frozen=True)
 class Staircase:
-    """The smoothed counts at some centres t, each with the width of its Gaussian and its noise."""
+    """The smoothed counts at some centres t, each with its Gaussian's width, its noise and its place k."""
 
     centres: np.ndarray
     widths: np.ndarray
     counts: np.ndarray
     noise: np.ndarray
-    steps: float
+    ranks: np.ndarray
 
     @cached_property
     def samples(self) -> np.ndarray:
@@ -66,8 +68,8 @@ class Staircase:
         return values @ _WEIGHTS / _WEIGHTS.sum()
 
     def fit(self, family: Family, order: int, share: float = 1.0) -> Law:
-        """The least-squares law with that many terms, on the counts up to a share of the last."""
-        rows = self.counts <= max(share * self.counts[-1], self.counts[min(order + 3, len(self.counts) - 1)])
+        """The least-squares law with that many terms, up to a share of the last place."""
+        rows = self.ranks <= max(share * self.ranks[-1], self.ranks[min(order + 3, len(self.ranks) - 1)])
         target = (self.counts - self.smoothed(family.known(self.samples)))[rows] / self.noise[rows]
 
         def solved(theta: float) -> tuple[np.ndarray, float]:
@@ -113,7 +115,15 @@ def staircases(t: np.ndarray, scatter: np.ndarray) -> Iterator[Staircase]:
             return
         counts = ndtr((t[index, None] - t) / widths[:, None]).sum(axis=1)
         noise = np.array([np.median(scatter[k - margin : k + margin]) for k in index]) / spacing / 3
-        yield Staircase(t[index], widths, counts, noise + 2e-14 * size, steps)
+        yield Staircase(t[index], widths, counts, noise + 2e-14 * size, index)
+
+
+def window_rule(centre: float, width: float, log_z: float) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and weights in t, a row to a panel, from where a law takes over to well beyond log z."""
+    nodes, weights = gauss(12)
+    far = max(log_z, centre + REACH * width) + 42
+    edges = np.concatenate([centre + width * np.arange(-REACH, REACH), np.arange(centre + REACH * width, far, 1.5)])
+    return edges[:-1, None] + np.diff(edges)[:, None] * nodes, np.diff(edges)[:, None] * weights
 
 
 def candidates(stairs: list[Staircase], families: list[Family]) -> list[Candidate]:

@@ -25,12 +25,13 @@ _MOST_BITS = 2400
 class Goal:
     """The `count` largest eigenvalues, each to `tolerance` times itself or times `level`, whichever is more.
 
-    `sharp` asks for eigenfunctions as accurate as the eigenvalues, which takes a finer mesh.
+    `vectors` asks for the eigenvectors too, and `sharp` for them to be as accurate at every point as the eigenvalues.
     """
 
     count: int
     tolerance: float
     level: float = 0.0
+    vectors: bool = False
     sharp: bool = False
 
 

@@ -14,11 +14,11 @@ from theorywb.model.cover import cover
 from theorywb.model.evaluate import floats
 from theorywb.model.line_function import LineFunction
 from theorywb.model.local import Term, local_symbol
+from theorywb.model.problem import Problem
 from theorywb.model.quadrature import gauss
 from theorywb.model.symbols import X
 from theorywb.spectra.numeric.counting import Family
 from theorywb.spectra.numeric.discrete import Modes
-from theorywb.spectra.numeric.layout import Layout
 
 _TERMS = 12
 _DEPTH = 10
@@ -36,11 +36,11 @@ class Widom:
         return float(self.terms[0].power)
 
     @staticmethod
-    def of(layout: Layout) -> Widom | None:
-        density = layout.problem.density
+    def of(problem: Problem) -> Widom | None:
+        density = problem.density
         places = [sp.Rational(f"{x:.15g}") for x in density.quantile([0.4137, 0.0213, 0.9791])]
-        found = [local_symbol(layout.problem.kernel, at) for at in places]
-        terms = found[0] and (local_symbol(layout.problem.kernel, places[0], _DEPTH) or found[0])
+        found = [local_symbol(problem.kernel, at) for at in places]
+        terms = found[0] and (local_symbol(problem.kernel, places[0], _DEPTH) or found[0])
         if not terms or any(not other or other[0].power != terms[0].power for other in found):
             return None
         if any(other and other[0] != terms[0] for other in found):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import sympy as sp
@@ -17,14 +18,21 @@ from theorywb.model.symbols import Y
 from theorywb.spectra.numeric.galerkin import ENDS, crossed_blocks, touching
 from theorywb.spectra.numeric.kinks import Kinks, find_kinks
 
+if TYPE_CHECKING:
+    from theorywb.spectra.numeric.laws import Widom
+
 _PROBES = np.concatenate([[1e-9], np.linspace(0.02, 0.98, 25), [1 - 1e-9]])
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A problem made ready to solve. The kernel and its kinks are in the coordinate x − origin; meshes are in x."""
+    """A problem made ready to solve. The kernel and its kinks are in the coordinate x − origin; meshes are in x.
+
+    The mesh also resolves `extra`, a function that is not negative, if there is one.
+    """
 
     problem: Problem
+    extra: LineFunction | None = None
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -39,11 +47,18 @@ class Layout:
         """Panels that resolve K(x, x) f(x), end at every kink of the eigenfunctions, and crowd at singular points."""
         problem, density, origin = self.problem, self.problem.density, self.problem.origin
         inside = {origin + point for point in self.kinks.points if density.lower < origin + point < density.upper}
+        if self.extra:
+            found = cover(density.shape.times(self.extra, self.extra.what), density.lower, density.upper)
+            inside |= found.kinks
         sites = {site for site in (density.lower, density.upper, *density.cover.kinks, *inside) if site.is_finite}
         lower, upper = float(density.lower - origin), float(density.upper - origin)
         echoes = {origin + x for x in self.kinks.echoes({site - origin for site in sites}, lower, upper)}
         singular = density.cover.singular | {site for site in sites if self._is_singular(site)}
-        shape = density.shape.times(problem.variance, "trace")
+        weight = problem.variance
+        if self.extra:
+            singular |= found.singular
+            weight = weight.plus(self.extra, problem.trace.value / (found.integral * density.factor).value)
+        shape = density.shape.times(weight, "trace")
         return cover(shape, density.lower, density.upper, sites | echoes, singular).mesh
 
     @cached_property
@@ -60,6 +75,12 @@ class Layout:
             return False
         places = {sp.Rational(f"{x:.15g}") for x in self.problem.density.quantile([0.0213, 0.4137, 0.9791])}
         return not self.kinks.on_diagonal or all(local_symbol(self.problem.kernel, at) == [] for at in places)
+
+    @cached_property
+    def widom(self) -> Widom | None:
+        from theorywb.spectra.numeric.laws import Widom
+
+        return Widom.of(self.problem)
 
     def _is_singular(self, site: sp.Expr) -> bool:
         kernel, density = self.problem.kernel, self.problem.density

@@ -67,7 +67,7 @@ def solve(layout: Layout, goal: Goal, start: Solution | None = None) -> Solution
         wider = dropped > goal.tolerance / 10 * max(smallest, goal.level, 1e-280) and kept.sum() < most
         if not remaining or not (wider or (parts > 1).any()):
             finer = layout.problem.density.weights(mesh[kept], FINE)
-            fine = _modes(layout, mesh[kept], finer, goal, bits, vectors=goal.sharp)
+            fine = _modes(layout, mesh[kept], finer, goal, bits, vectors=goal.vectors)
             found = _compared(layout, goal, coarse, fine, wanted, dropped, mesh)
             excess = _excess(found)
             if excess <= 1 or not remaining or (best and excess > _excess(best) / 2):

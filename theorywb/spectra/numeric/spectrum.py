@@ -12,6 +12,7 @@ import numpy as np
 from theorywb.errors import NoAnswerError, notify
 from theorywb.estimate import DEFAULT_DIGITS, Estimate
 from theorywb.model.problem import Problem
+from theorywb.model.quadrature import gauss
 from theorywb.spectra.base import Spectrum
 from theorywb.spectra.numeric.discrete import Goal
 from theorywb.spectra.numeric.eigenfunctions import eigenfunctions
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 MOST_EIGENVALUES = 800
 LARGEST_Z = "1e300"
 _FINEST = 1e-13
-_FIRST_MODES, _MORE_MODES = 240, 600
+_FIRST_MODES, _MORE_MODES, _VARIANCE_MODES = 240, 600, 64
 # In balls, for a smooth kernel and for one with a kink: the most modes, and those that a tail is fitted to.
 _MOST_IN_BALLS, _FOR_TAIL_IN_BALLS = {True: 400, False: 190}, {True: 320, False: 110}
 # Unless more digits are asked for, a sum over a kinked kernel that is this accurate is not worth a solve that costs
@@ -76,10 +77,19 @@ class NumericSpectrum(Spectrum):
         return Estimate(values, values * errors)
 
     def compute_eigenfunctions(self, x: np.ndarray, count: int) -> Estimate:
-        solution = self._leading(Goal(min(count, MOST_EIGENVALUES) + 3, 1e-10, sharp=True))
+        solution = self._leading(Goal(min(count, MOST_EIGENVALUES) + 3, 1e-10, vectors=True, sharp=True))
         if len(solution.roots) < count and not solution.fine.complete:
             raise NoAnswerError(f"The solver resolves {len(solution.roots)} eigenfunctions; {count} were asked for.")
         return eigenfunctions(self._layout, solution, x, count)
+
+    def mode_variances(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        solution = self._solve(Goal(_VARIANCE_MODES, 1e-11, vectors=True))
+        count = max(1, int(np.count_nonzero(solution.errors < 1e-7)))
+        found = []
+        for modes in (solution.fine, solution.coarse):
+            x = modes.mesh.shifted(self.problem.origin).points(gauss(modes.weights.shape[1])[0]).ravel()
+            found.append((modes.roots[:count] ** 2, self._layout.kernel(x, x) @ modes.vectors[:, :count] ** 2))
+        return found
 
     def compute_logdet(self, z: mp.mpf, derivative: int, digits: int) -> Estimate:
         if z > mp.mpf(LARGEST_Z):

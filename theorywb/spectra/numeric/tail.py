@@ -10,7 +10,7 @@ from scipy.special import ndtr
 
 from theorywb.estimate import Estimate
 from theorywb.spectra.numeric import laws
-from theorywb.spectra.numeric.counting import REACH, Candidate, Law, Staircase, candidates, staircases
+from theorywb.spectra.numeric.counting import Candidate, Law, Staircase, candidates, staircases, window_rule
 from theorywb.spectra.numeric.layout import Layout
 from theorywb.spectra.numeric.refine import Solution
 from theorywb.spectra.numeric.sums import Summand
@@ -109,14 +109,11 @@ class Whole:
     def _tail(self, summand: Summand, fit: Fit) -> tuple[float, float]:
         """∫ summand · window dN by the best law, and how far its rivals stray from that."""
         centre, width = fit.staircase.centres[-1], fit.staircase.widths[-1]
-        nodes, weights = np.polynomial.legendre.leggauss(12)
-        far = max(summand.log_z, centre + REACH * width) + 42
-        edges = np.concatenate([centre + width * np.arange(-REACH, REACH), np.arange(centre + REACH * width, far, 1.5)])
-        t = edges[:-1, None] + np.diff(edges)[:, None] * (nodes + 1) / 2
+        t, weights = window_rule(centre, width, summand.log_z)
         # By parts, so that N is never differentiated: the weight of N(t) is −d/dt of summand · window.
         u = (t - centre) / width
         weight = summand.sensitivity(t) * ndtr(u) - summand(t) * np.exp(-(u**2) / 2) / (width * np.sqrt(2 * np.pi))
-        weight *= np.diff(edges)[:, None] * weights / 2
+        weight *= weights
 
         def integral(law: Law) -> float:
             with np.errstate(all="ignore"):
@@ -158,7 +155,7 @@ class Whole:
             return None
         density = self.layout.problem.density
         unbounded = bool(density.lower.is_infinite or density.upper.is_infinite)
-        widom = laws.Widom.of(self.layout)
+        widom = self.layout.widom
         if widom is None or (widom.constant is None and unbounded):
             families = laws.power_laws(t, None, False, unbounded)
             families += laws.power_laws(t, widom, False, unbounded) if widom else []

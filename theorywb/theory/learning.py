@@ -1,0 +1,178 @@
+"""The mean squared error from a spectrum: its upper bounds and approximations, and the curves of a fixed function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import mpmath as mp
+import numpy as np
+
+from theorywb.curves import Kind
+from theorywb.errors import NoAnswerError
+from theorywb.estimate import Estimate
+from theorywb.model.line_function import LineFunction
+from theorywb.spectra.base import Spectrum, as_mpf
+from theorywb.theory.roots import increasing_root
+
+
+class MissingError(NoAnswerError):
+    """An ingredient of one quantity is missing; the others can still be had."""
+
+
+@dataclass(frozen=True)
+class Learner:
+    """A spectrum with a noise variance s. Its methods take n, and run inside `working_precision`."""
+
+    spectrum: Spectrum
+    s: mp.mpf
+    digits: int
+    truth: LineFunction | None = None
+
+    def D(self, z: mp.mpf, derivative: int) -> Estimate:
+        if (z, derivative) not in self._known:
+            self._known[z, derivative] = self.spectrum.logdet_near(z, derivative, self.digits + 2)
+        return self._known[z, derivative]
+
+    @cached_property
+    def _known(self) -> dict[tuple[mp.mpf, int], Estimate]:
+        return {}
+
+    @property
+    def trace(self) -> Estimate:
+        return self.D(mp.mpf(0), 1)
+
+    @cached_property
+    def _largest(self) -> mp.mpf | None:
+        """sup K(x, x), or None if that is infinite."""
+        if self.spectrum.problem is None:
+            raise MissingError("It needs K(x, x), and only the eigenvalues were given.")
+        largest = self.spectrum.problem.largest_variance
+        return largest and as_mpf(largest.value)
+
+    def mse_upper_leave_one_out(self, n: mp.mpf) -> Estimate:
+        """(1 + sup K(x, x)/s) D′((n + 1)/s)."""
+        if self._largest is None:
+            raise MissingError("It needs a bounded K(x, x).")
+        return self.D((n + 1) / self.s, 1) * (1 + self._largest / self.s)
+
+    def mse_upper_projection(self, n: mp.mpf) -> Estimate:
+        """Σλ − nΣλ²/((n − 1)λ + s + c_k), with c_k = ∫K(x, x) φ_k² f.
+
+        Beyond the modes whose c_k is computed, sup K(x, x) stands for it, or ∞. A larger c_k keeps it a bound.
+        """
+        if n < 1:
+            raise MissingError("It needs n ≥ 1.")
+        if self._largest is None:
+            total = self.trace
+        elif n == 1:
+            total = self.trace + self.D(mp.mpf(0), 2) / (self.s + self._largest)
+        else:
+            slope = self.D((n - 1) / (self.s + self._largest), 1)
+            total = slope - (self.trace - slope) / (n - 1)
+        if not self._modes:
+            return total
+
+        def terms(eigenvalues: np.ndarray, c: object) -> np.ndarray:
+            """Each mode's λ − nλ²/((n − 1)λ + s + c), without cancellation."""
+            return eigenvalues * (c + self.s - eigenvalues) / (eigenvalues * (n - 1) + self.s + c)
+
+        def corrected(eigenvalues: np.ndarray, variances: np.ndarray) -> Estimate:
+            counted = eigenvalues if self._largest is None else terms(eigenvalues, self._largest)
+            own = terms(eigenvalues, variances).sum()
+            if self.spectrum.rank == len(eigenvalues):
+                return Estimate(own, 1e-13 * own)
+            return total + Estimate(own - counted.sum(), 1e-13 * counted.sum())
+
+        fine, coarse = (corrected(*modes) for modes in self._modes)
+        found = Estimate(fine.value, fine.error + 3 * abs(fine.value - coarse.value))
+        # Where the modes' doubles cannot give the digits asked for, the top of their range is as good a bound.
+        if found.digits < min(self.digits, total.digits):
+            return Estimate(found.value + found.error, (found.value + found.error) * mp.eps)
+        return found
+
+    @cached_property
+    def _modes(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        assert self.spectrum.problem
+        largest = self.spectrum.problem.largest_variance
+        if largest and largest.is_constant:
+            return []
+        promote = np.frompyfunc(mp.mpf, 1, 1)
+        return [(promote(values), promote(variances)) for values, variances in self.spectrum.mode_variances()]
+
+    def mse_upper(self, n: mp.mpf) -> Estimate:
+        """The least of the upper bounds that there are, and of the trace."""
+        found = [self.trace]
+        for bound in (self.mse_upper_leave_one_out, self.mse_upper_projection):
+            try:
+                found.append(bound(n))
+            except MissingError:
+                continue
+        return min(found, key=lambda estimate: estimate.value + estimate.error)
+
+    def mse_lc(self, n: mp.mpf) -> Estimate:
+        """The ε that solves ε = D′(n/(s + ε)), found as the z with z(s + D′(z)) = n."""
+        return self._slope_at(self._effective_z(n))
+
+    def mse_uc(self, n: mp.mpf) -> Estimate:
+        """D′(z), where sz + D(z) = n."""
+
+        def equation(z: mp.mpf) -> tuple[Estimate, mp.mpf]:
+            return self.D(z, 0) + self.s * z, self.s + self.D(z, 1).value
+
+        return self._slope_at(self._root(equation, n))
+
+    def _effective_z(self, n: mp.mpf) -> Estimate:
+        def equation(z: mp.mpf) -> tuple[Estimate, mp.mpf]:
+            return (self.D(z, 1) + self.s) * z, self.s + self.D(z, 1).value + z * self.D(z, 2).value
+
+        return self._root(equation, n)
+
+    def _root(self, equation: Callable[[mp.mpf], tuple[Estimate, mp.mpf]], n: mp.mpf) -> Estimate:
+        return increasing_root(equation, n, n / (self.s + 2 * self.trace.value), n / self.s, self.digits)
+
+    def _slope_at(self, z: Estimate) -> Estimate:
+        """D′ at an uncertain z. Its relative change is at most that of z."""
+        slope = self.D(z.value, 1)
+        return slope + Estimate(0, slope.value * z.error / z.value)
+
+    @cached_property
+    def _resolvent(self) -> Callable[[mp.mpf, int], Estimate]:
+        assert self.truth
+        try:
+            return self.spectrum.resolvent(self.truth)
+        except NoAnswerError as error:
+            raise MissingError(str(error)) from None
+
+    def truth_risk_upper(self, n: mp.mpf) -> Estimate:
+        """Eq. 14 as derived: D/2 + (z/2) Σ θ_k²/(1 + zλ_k)."""
+        z = n / self.s
+        return (self.D(z, 0) + self._resolvent(z, 1) * z) / 2
+
+    def truth_gibbs_squared_lower(self, n: mp.mpf) -> Estimate:
+        """Eq. 18: Σ[λ_k/(1 + 2zλ_k) + θ_k²/(1 + 2zλ_k)²]/4s."""
+        z = 2 * n / self.s
+        return (self.D(z, 1) + self._resolvent(z, 2)) / (4 * self.s)
+
+    def truth_mse_predicted(self, n: mp.mpf) -> Estimate:
+        """Canatar, Bordelon and Pehlevan's [nΣ(1 − l_k)²θ_k² + sΣl_k²]/(n − Σl_k²), with l_k = zλ_k/(1 + zλ_k)."""
+        z = self._effective_z(n)
+        squares = -self.D(z.value, 2) * z.value**2
+        found = (self._resolvent(z.value, 2) * n + squares * self.s) / (n - squares)
+        return found + Estimate(0, 2 * found.value * z.error / z.value * n / (n - squares.value))
+
+
+# Each is the method of Learner with that name.
+MSE_KINDS: dict[str, Kind] = {
+    "mse_upper_leave_one_out": "upper",
+    "mse_upper_projection": "upper",
+    "mse_upper": "upper",
+    "mse_lc": "approximation",
+    "mse_uc": "approximation",
+}
+TRUTH_KINDS: dict[str, Kind] = {
+    "truth_risk_upper": "upper",
+    "truth_gibbs_squared_lower": "lower",
+    "truth_mse_predicted": "approximation",
+}

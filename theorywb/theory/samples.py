@@ -1,0 +1,158 @@
+"""How many samples it takes to bring the mean squared error down to a target."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import mpmath as mp
+
+from theorywb.curves import count_text
+from theorywb.errors import InputError, NoAnswerError
+from theorywb.estimate import DEFAULT_DIGITS, Estimate, working_precision
+from theorywb.model import formula
+from theorywb.results import Result, Table
+from theorywb.spectra.base import Spectrum, as_mpf
+from theorywb.spectra.choose import as_spectrum
+from theorywb.theory.bounds import bounds
+from theorywb.theory.learning import Learner
+from theorywb.theory.roots import increasing_root
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST = mp.mpf("1e290")
+_MOST_DIGITS = 120
+
+
+@dataclass(frozen=True, repr=False)
+class Samples(Result):
+    """Fewer than `at_least` samples cannot reach the target, and `at_most` do (None if no upper bound gets there).
+
+    Both are proved, given the spectrum, and rounded outwards by its error. `estimate` is by `mse_lc`.
+    """
+
+    at_least: int
+    estimate: int
+    at_most: int | None
+    notes: tuple[str, ...]
+    _spectrum: Spectrum
+    _mse: Any
+    _noise_variance: Any
+
+    def to_json(self) -> dict[str, Any]:
+        counts = {"at_least": self.at_least, "estimate": self.estimate, "at_most": self.at_most}
+        written = {name: None if count is None else str(count) for name, count in counts.items()}
+        return {"method": self._spectrum.method, **written, "notes": list(self.notes)}
+
+    def _table(self) -> Table:
+        rows: list[list[Any]] = [
+            ["at_least", str(self.at_least), "proved, by mse_lower"],
+            ["estimate", str(self.estimate), "an approximation, by mse_lc"],
+            ["at_most", None if self.at_most is None else str(self.at_most), "proved, by mse_upper"],
+        ]
+        problem = f"{self._spectrum.text}, noise variance {self._noise_variance}"
+        title = f"Samples for a mean squared error of {self._mse}: {problem}"
+        return Table(["count", "n", "basis"], rows, title, self.notes)
+
+    def plot(self) -> Figure:
+        """The three curves of the error, and where they cross the target."""
+        last = 10 * max(self.at_most or 0, self.estimate, 10)
+        n = sorted({int(mp.mpf(last) ** (j / 24)) for j in range(25)})
+        names = ["mse_upper", "mse_lc", "mse_lower"]
+        figure = bounds(self._spectrum, n=n, noise_variance=self._noise_variance, quantities=names, digits=3).plot()
+        target = float(formula.constant(self._mse, "The target"))
+        counts = [float(count) for count in (self.at_least, self.estimate, self.at_most) if count]
+        figure.axes[0].axhline(target, color="grey", linewidth=0.8)
+        figure.axes[0].plot(counts, [target] * len(counts), "ko")
+        return figure
+
+
+def samples(kernel: Any = None, density: Any = None, *, mse: Any, noise_variance: Any, **options: Any) -> Samples:
+    """The number of samples at which the Bayes mean squared error, averaged over the prior, falls to `mse`.
+
+    The first argument is a Spectrum, or a kernel followed by the other arguments of `spectrum`.
+
+    >>> found = samples("min(x, y)", "uniform(0, 1)", mse=1e-3, noise_variance=0.1)
+    >>> found.at_least, found.estimate
+    (25000, 25250)
+    """
+    target = formula.constant(mse, "The target error", positive=True)
+    noise = formula.constant(noise_variance, "The noise variance", positive=True)
+    refusal = "The mean squared error needs a probability density, so samples does not take --no-normalize."
+    if not options.get("normalize", True):
+        raise InputError(refusal)
+    spectrum = as_spectrum(kernel, density, **options)
+    if spectrum.problem and not spectrum.problem.density.is_probability:
+        raise InputError(refusal)
+
+    digits = DEFAULT_DIGITS
+    while True:
+        with working_precision(digits):
+            counts = _counts(Learner(spectrum, as_mpf(noise), digits), as_mpf(target))
+        needed = min(len(str(max(count or 0 for count in counts))) + 6, _MOST_DIGITS)
+        if needed <= digits or spectrum.method != "exact":
+            break
+        digits = needed
+    notes = [] if counts[2] is not None else ["No upper bound on the error reaches the target; see `bounds` for why."]
+    notes += ["The prior variance is already within the target."] * (counts[2] == 0)
+    notes += [f"The tail of the spectrum is {spectrum.tail}."] if spectrum.tail else []
+    return Samples(*counts, tuple(notes), spectrum, mse, noise_variance)
+
+
+def _counts(learner: Learner, target: mp.mpf) -> tuple[int, int, int | None]:
+    trace, s = learner.trace, learner.s
+    if target >= trace.value - trace.error:
+        return 0, 0, 0
+
+    def equation(z: mp.mpf) -> tuple[Estimate, mp.mpf]:
+        slope = learner.D(z, 1)
+        return Estimate(1, 0) / slope, -learner.D(z, 2).value / slope.value**2
+
+    low = (1 / target - 1 / trace.value) / 2  # D′ is at least trace/(1 + z·trace)
+    high = _first_power(lambda z: learner.D(z, 1).value <= target, 2 * low)
+    if high is None:
+        raise NoAnswerError(f"Even {count_text(int(_MOST * s))} samples would not bring the error down that far.")
+    z = increasing_root(equation, 1 / target, low, high, learner.digits)
+    at_least = max(1, int(mp.ceil((z.value - z.error) * s)))
+    estimate = max(at_least, int(mp.ceil((z.value - z.error) * (s + target))))
+    return at_least, estimate, _enough(learner, target, at_least)
+
+
+def _enough(learner: Learner, target: mp.mpf, start: int) -> int | None:
+    """The least n at which `mse_upper`, with its error, is within the target."""
+
+    def upper(n: mp.mpf) -> mp.mpf:
+        found = learner.mse_upper(mp.mpf(n))
+        return found.value + found.error
+
+    try:
+        bounded = learner.spectrum.problem is not None and learner.spectrum.problem.largest_variance is not None
+        reached = (
+            _first_power(lambda n: upper(n) <= target, mp.mpf(start)) if bounded or upper(_MOST) <= target else None
+        )
+    except NoAnswerError:
+        return None
+    if reached is None:
+        return None
+    low, high = start - 1, int(mp.ceil(reached))
+    for step in range(400):  # the secant method on the logarithms, with a halving in between if it is slow
+        if high - low <= max(1, high * mp.mpf(10) ** -learner.digits):
+            break
+        a, b = mp.log(upper(max(low, 1)) / target), mp.log(upper(high) / target)
+        share = a / (a - b) if step % 3 < 2 and a > b else 0.5
+        guess = max(low, 1) * (mp.mpf(high) / max(low, 1)) ** share
+        middle = min(max(int(guess) + step % 2, low + 1), high - 1)
+        low, high = (low, middle) if upper(middle) <= target else (middle, high)
+    return high
+
+
+def _first_power(holds: Callable[[mp.mpf], bool], start: mp.mpf) -> mp.mpf | None:
+    """A point, not far beyond the first, at which a condition holds that goes on holding."""
+    factor = mp.mpf(2)
+    while not holds(start):
+        start, factor = start * factor, min(factor**2, 1e4)
+        if start > _MOST:
+            return None
+    return start
