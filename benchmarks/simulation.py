@@ -5,6 +5,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 from multiprocessing import get_context
 
 import numpy as np
@@ -22,8 +23,9 @@ LARGE = [
     ("matern(3/2, 1)", UNIFORM),
     ("exp(-(x-y)^2)", "normal(0, sqrt(1/2))"),
 ]
+DRAWS = 8  # the fewest that `simulate` takes by default
 SIZES = list(range(50, 1001, 50))
-DATA_SETS = 20
+DATA_SETS = (20, 100)
 
 
 def processor_time(work, runs=3):
@@ -44,19 +46,19 @@ def ours(kernel, density, n, replicates):
 
 def large_row(kernel, density):
     """Needs a process of its own, whose peak memory it reports."""
-    small, _ = processor_time(partial(ours, kernel, density, 10**5, 20), runs=2)
-    large, curves = processor_time(partial(ours, kernel, density, 10**6, 2), runs=2)
-    small, large = small / 20, large / 2
+    small, _ = processor_time(partial(ours, kernel, density, 10**5, DRAWS), runs=2)
+    large, curves = processor_time(partial(ours, kernel, density, 10**6, DRAWS), runs=2)
+    small, large = small / DRAWS, large / DRAWS
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return [f"`{kernel}`", curves.method, f"{small:.2g}", f"{large:.2g}", f"{large / small:.1f}", f"{peak / 1e6:.0f}"]
 
 
-def refitted(kernel):
+def refitted(kernel, count):
     """½ log det(I + K/s) from the factor of each fit: a row for each data set. Nothing is predicted."""
     from sklearn.gaussian_process import GaussianProcessRegressor
 
     model = GaussianProcessRegressor(kernel, alpha=NOISE, optimizer=None)
-    inputs = np.random.default_rng(0).random((DATA_SETS, SIZES[-1], 1))
+    inputs = np.random.default_rng(0).random((count, SIZES[-1], 1))
     return np.array(
         [[np.log(model.fit(x[:n], np.zeros(n)).L_.diagonal() / np.sqrt(NOISE)).sum() for n in SIZES] for x in inputs]
     )
@@ -70,12 +72,13 @@ def curve_rows():
         ("exp(-r)", Matern(1, nu=0.5)),
         ("matern(3/2, 1)", Matern(1, nu=1.5)),
     ]
-    for text, kernel in pairs:
-        seconds, curves = processor_time(partial(ours, text, UNIFORM, SIZES, DATA_SETS))
-        theirs, risks = processor_time(partial(refitted, kernel), runs=1)
-        error = np.hypot(curves["risk"].error, risks.std(axis=0, ddof=1) / np.sqrt(DATA_SETS))
+    for (text, kernel), count in product(pairs, DATA_SETS):
+        seconds, curves = processor_time(partial(ours, text, UNIFORM, SIZES, count))
+        theirs, risks = processor_time(partial(refitted, kernel, count), runs=1)
+        error = np.hypot(curves["risk"].error, risks.std(axis=0, ddof=1) / np.sqrt(count))
         gap = (abs(curves["risk"].value - risks.mean(axis=0)) / error).max()
-        yield [f"`{text}`", curves.method, f"{seconds:.2g}", f"{theirs:.2g}", f"{theirs / seconds:.1f}", f"{gap:.1f}"]
+        figures = [f"{seconds:.2g}", f"{theirs:.2g}", f"{theirs / seconds:.0f}", f"{gap:.1f}"]
+        yield [f"`{text}`", curves.method, count, *figures]
 
 
 def main():
@@ -83,7 +86,7 @@ def main():
         rows = list(pool.map(large_row, *zip(*LARGE, strict=True)))
     print_table(["Kernel", "Engine", "Seconds, n = 1e5", "Seconds, n = 1e6", "Ratio", "Peak MB"], rows)
     print()
-    print_table(["Kernel", "Engine", "Seconds", "scikit-learn", "Times ours", "Widest gap"], curve_rows())
+    print_table(["Kernel", "Engine", "Data sets", "Seconds", "scikit-learn", "Times ours", "Widest gap"], curve_rows())
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from scipy.linalg import blas, lapack
 
 from theorywb.model.kernel import Kernel
 
+BATCH_NUMBERS = 1e6  # enough to hide Python's overhead, and few enough to stay near the processor
 CLEARLY_NEGATIVE = -1e-7  # a variance below this share of the prior's is not rounding
 
 

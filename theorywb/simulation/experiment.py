@@ -11,11 +11,10 @@ from threadpoolctl import ThreadpoolController
 
 from theorywb.errors import InputError, NoAnswerError
 from theorywb.model.line_function import LineFunction
-from theorywb.simulation.engine import Batch, Breakdown, Engine, Workload
+from theorywb.simulation.engine import BATCH_NUMBERS, Batch, Breakdown, Engine, Workload
 from theorywb.simulation.quantities import Gauge, inputs_seen
 from theorywb.simulation.sampling import Sampler, nested_rules, uniforms
 
-_BATCH_NUMBERS = 1e6  # enough to hide Python's overhead, and few enough to stay near the processor
 _TASK_SECONDS = 0.2
 _MOST_TASKS = 2000
 _EPSILON = np.finfo(float).eps
@@ -61,7 +60,7 @@ class Experiment:
 
     @property
     def _batch_size(self) -> int:
-        return max(1, int(_BATCH_NUMBERS / self.engine.footprint(self.work)))
+        return max(1, int(BATCH_NUMBERS / self.engine.footprint(self.work)))
 
     def tasks(self, replicates: int) -> list[range]:
         """The data sets, in runs that are each worth sending to a worker."""

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from theorywb.model.markov import StateSpace
-from theorywb.simulation.engine import Batch, Posterior, Workload, checked
+from theorywb.simulation.engine import BATCH_NUMBERS, Batch, Posterior, Workload, checked
 from theorywb.simulation.segments import Segments, coupled, inner, join, points, sweep, times
 
 LARGEST = 20_000_000
@@ -27,7 +27,9 @@ class Markov:
         return LARGEST
 
     def seconds(self, work: Workload) -> float:
-        d, m = self.form.order, work.probes
+        d, m, n = self.form.order, work.probes, work.sizes[-1]
+        if not (m or work.truth) and _wide(BATCH_NUMBERS // self.footprint(work), work.sizes):
+            return n * (3e-7 + 1.5e-8 * len(work.sizes) + 4e-7 * d**2 + 4e-9 * d**3 * len(work.sizes))
         joins = sum((size + m) * (1 + work.rules) + 2 * m * (2 + np.log2(1 + size / max(m, 1))) for size in work.sizes)
         return joins * (1.2e-7 + 6e-8 * d**2 + 1e-8 * d**3) * (1 + 0.8 * work.truth)
 
@@ -35,9 +37,7 @@ class Markov:
         return 10 * self.form.order**2 * (work.sizes[-1] + 2 * work.probes + 1)
 
     def posteriors(self, batch: Batch, sizes: Sequence[int]) -> Iterator[Posterior]:
-        count, n = batch.inputs.shape
-        wide = count * sum(sizes) >= _WIDE * n and 10 * sum(sizes) >= len(sizes) * n
-        if wide and not batch.probes.size and batch.targets is None:
+        if _wide(len(batch.inputs), sizes) and not batch.probes.size and batch.targets is None:
             yield from (Posterior(logdet, batch.probes, None) for logdet in self._filtered(batch.inputs, sizes))
         else:
             yield from (self._posterior(batch, size) for size in sizes)
@@ -128,6 +128,11 @@ class Markov:
         home = np.concatenate([row * len(rows) + i for i, row in enumerate(rows)])
         order = np.argsort(home, kind="stable")
         return whole, join(earlier.take(home), before).take(order), join(after, later.take(home)).take(order)
+
+
+def _wide(count: float, sizes: Sequence[int]) -> bool:
+    """Whether filters on so many data sets would have enough to do in a step, and not too much to pass over."""
+    return count * sum(sizes) >= _WIDE * sizes[-1] > 0 and 10 * sum(sizes) >= len(sizes) * sizes[-1]
 
 
 def _lined_up(batch: Batch, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
