@@ -94,3 +94,19 @@ def test_random_text_is_an_expression_or_a_clear_error():
         except tw.InputError:
             outcomes.add("refused")
     assert outcomes == {True, "refused"}
+
+
+@pytest.mark.parametrize("dim", [2, 12])
+def test_kernels_of_several_inputs(dim):
+    x = np.random.default_rng(dim).random((5, dim))
+    lengths = np.arange(1, dim + 1)
+    r, scaled = (np.linalg.norm((x[:, None] - x) / scale, axis=-1) for scale in (1, lengths))
+    for text, truth in [
+        (f"matern(1.3, {lengths.tolist()}) + x1*y1", matern(1.3, scaled) + np.outer(x[:, 0], x[:, 0])),
+        ("ou(2)*(1 + dot) + 3", np.exp(-r / 2) * (1 + x @ x.T) + 3),
+        ("wiener", np.minimum(x[:, None], x).prod(axis=-1)),
+        (lambda a, b: (a * b).sum(axis=1), x @ x.T),
+    ]:
+        np.testing.assert_allclose(Kernel.read(text, dim=dim).gram(x), truth, rtol=1e-12)
+    with pytest.raises(tw.InputError, match="x is reserved"):
+        Kernel.read("x*y", dim=dim)

@@ -9,12 +9,16 @@ from typing import Any
 
 _HOMES = {
     "Estimate": "estimate",
+    "GaussianProcessRegressor": "inference.estimator",
     "InputError": "errors",
     "NoAnswerError": "errors",
     "Notice": "errors",
     "Spectrum": "spectra.base",
     "bounds": "theory.bounds",
+    "compare": "inference.comparison",
     "derive": "theory.derivation",
+    "fit": "inference.regression",
+    "load": "inference.storage",
     "rate": "theory.rates",
     "report": "reporting",
     "reproduce": "paper.reproduction",

@@ -84,3 +84,14 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON d
 plot = click.option("--plot", type=click.Path(dir_okay=False), callback=writable, help="Draw to a .png, .pdf or .svg.")
 csv = click.option("--csv", type=click.Path(dir_okay=False), callback=writable, help="Write the table as CSV.")
 outputs = _together(as_json, plot, csv)
+file_format = _together(
+    click.option("--delimiter", metavar="CHAR", help='What separates the columns: a character, "tab" or "space".'),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--skip-rows", type=click.IntRange(0), metavar="N", help="Lines before the header."),
+)
+data = _together(
+    click.argument("file", type=click.Path(exists=True, dir_okay=False)),
+    click.option("--response", required=True, metavar="COL", help="The column to predict."),
+    click.option("--inputs", metavar="LIST", help="The columns to predict from; by default every other numeric one."),
+    file_format,
+)

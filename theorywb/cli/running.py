@@ -18,7 +18,20 @@ if TYPE_CHECKING:
     from theorywb.results import Result
 
 # In the order of the help. Each is the module of that name in this package, which defines `command`.
-COMMANDS = ("spectrum", "bounds", "rate", "derive", "simulate", "samples", "report", "verify", "reproduce")
+COMMANDS = (
+    "spectrum",
+    "bounds",
+    "rate",
+    "derive",
+    "simulate",
+    "samples",
+    "report",
+    "fit",
+    "predict",
+    "compare",
+    "verify",
+    "reproduce",
+)
 
 _notices: dict[str, type[Warning]] = {}
 

@@ -78,7 +78,7 @@ class Scope:
             raise InputError(f"{name} cannot be a parameter: {_NOT_PARAMETERS[name]}.")
         if _INPUT_NAME.fullmatch(name):
             here = f"a formula in {', '.join(list(self.variables)[:8])}" if self.variables else "a constant"
-            raise InputError(f"{name} is reserved for a kernel's inputs and has no meaning here, where {here} belongs.")
+            raise InputError(f"{name} is reserved for the inputs and has no meaning here, where {here} belongs.")
         if name not in self.values:
             return sp.Symbol(name, real=True) if name in self.signed else sp.Symbol(name, positive=True)
         if name not in self.signed and not self.values[name].is_positive:

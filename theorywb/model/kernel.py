@@ -1,9 +1,10 @@
-"""A kernel on the line."""
+"""A kernel, on the line or on several inputs."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,43 +14,51 @@ from theorywb.errors import InputError
 from theorywb.model import formula, named_kernels
 from theorywb.model.evaluate import floats
 from theorywb.model.line_function import call_vectorised
+from theorywb.model.space import Space
 from theorywb.model.symbols import X, Y
-
-_VARIABLES = {"x": X, "y": Y, "x1": X, "y1": Y, "r": sp.Abs(X - Y), "dot": X * Y}
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """K(x, y): an expression in X and Y, or (with `expr` None) a callable that works in doubles only."""
+    """K(x, y): an expression in the symbols of its space, or (with `expr` None) a callable that works in doubles only.
+
+    On the line a point is a number. Beyond it, the coordinates of points lie along the last axis of an array.
+    """
 
     expr: sp.Expr | None
     function: Callable[..., Any] | None = field(default=None, repr=False)
     text: str = ""
+    space: Space = Space()
 
     @staticmethod
-    def read(given: Any, scope: formula.Scope | None = None) -> Kernel:
+    def read(given: Any, scope: formula.Scope | None = None, dim: int = 1) -> Kernel:
         """From text, a SymPy expression or a vectorised callable. The scope holds the values of parameters."""
-        calls = dict.fromkeys(named_kernels.KERNELS, named_kernels.build_call)
-        scope = replace(scope or formula.Scope(), variables=_VARIABLES, calls=calls)
+        space = Space(dim)
+        calls = dict.fromkeys(named_kernels.KERNELS, partial(named_kernels.build_call, space))
+        scope = replace(scope or formula.Scope(), variables=space.variables, calls=calls)
         if isinstance(given, str):
             expr = formula.build(named_kernels.complete(formula.parse(given)), scope)
         elif callable(given) and not isinstance(given, sp.Expr):
-            return Kernel(None, given, getattr(given, "__name__", "a callable"))
+            return Kernel(None, given, getattr(given, "__name__", "a callable"), space)
         else:
             expr = formula.expression(given, scope)
         if expr.has(sp.oo, -sp.oo):
             raise InputError(f"The kernel {given} is infinite.")
-        return Kernel(expr, text=str(given).strip())
+        return Kernel(expr, None, str(given).strip(), space)
 
     @property
     def parameters(self) -> frozenset[sp.Symbol]:
-        return frozenset() if self.expr is None else frozenset(self.expr.free_symbols - {X, Y})
+        return frozenset() if self.expr is None else frozenset(self.expr.free_symbols - self.space.symbols)
 
     def __call__(self, x: Any, y: Any) -> np.ndarray:
         """K in doubles; x and y broadcast."""
-        if self.function:
-            return call_vectorised(self.function, "kernel", x, y)
-        return floats(self.expr, {X: x, Y: y})
+        if self.expr is None:
+            assert self.function
+            return call_vectorised(self.function, "kernel", x, y, dim=self.space.dim)
+        x, y = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
+        values = floats(self.expr, self.space.values(self.expr.free_symbols, x, y))
+        shape = np.broadcast_shapes(x.shape, y.shape)[: -1 if self.space.dim > 1 else None]
+        return values if values.shape == shape else np.broadcast_to(values, shape).copy()
 
     def gram(self, x: np.ndarray, y: np.ndarray | None = None) -> np.ndarray:
         """The matrix K(x_i, y_j), with y = x by default."""
@@ -59,7 +68,7 @@ class Kernel:
         return self if self.expr is None else replace(self, expr=self.expr.xreplace(values))
 
     def shifted(self, origin: sp.Expr) -> Kernel:
-        """K(origin + x, origin + y). In a formula the origin cancels exactly from x − y."""
+        """K(origin + x, origin + y) on the line. In a formula the origin cancels exactly from x − y."""
         if origin == 0:
             return self
         if function := self.function:

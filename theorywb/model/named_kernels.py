@@ -7,69 +7,76 @@ import inspect
 from collections import Counter
 from collections.abc import Callable, Iterator
 from decimal import Decimal
+from typing import Any
 
 import sympy as sp
 
 from theorywb.errors import InputError
 from theorywb.model import formula
+from theorywb.model.space import Length, Space
 from theorywb.model.symbols import ScaledBesselK, X, Y
 
 MAX_NU = 50
 
 
-def _constant() -> sp.Expr:
+def _constant(space: Space) -> sp.Expr:
     return sp.S.One
 
 
-def _linear() -> sp.Expr:
-    return X * Y
+def _linear(space: Space) -> sp.Expr:
+    return space.dot
 
 
-def _polynomial(degree: sp.Expr, offset: sp.Expr) -> sp.Expr:
+def _polynomial(space: Space, degree: sp.Expr, offset: sp.Expr) -> sp.Expr:
     if degree.is_number and not degree.is_Integer:
         raise InputError(f"The degree of a polynomial kernel must be a whole number, not {degree}.")
-    return formula.power(offset + X * Y, degree)
+    return formula.power(offset + space.dot, degree)
 
 
-def _wiener() -> sp.Expr:
-    return sp.Min(X, Y, evaluate=False)
+def _wiener(space: Space) -> sp.Expr:
+    return sp.Mul(*(sp.Min(x, y, evaluate=False) for x, y in space.pairs))
 
 
-def _bridge() -> sp.Expr:
-    return _wiener() - X * Y
+def _bridge(space: Space) -> sp.Expr:
+    return sp.Mul(*(sp.Min(x, y, evaluate=False) - x * y for x, y in space.pairs))
 
 
-def _se(length: sp.Expr) -> sp.Expr:
-    return sp.exp(-((X - Y) ** 2) / (2 * length**2))
+def _se(space: Space, length: Length) -> sp.Expr:
+    return sp.exp(-space.squared_distance(length) / 2)
 
 
-def _ou(length: sp.Expr) -> sp.Expr:
-    return sp.exp(-sp.Abs(X - Y) / length)
+def _ou(space: Space, length: Length) -> sp.Expr:
+    return sp.exp(-space.distance(length))
 
 
-def _matern(nu: sp.Expr, length: sp.Expr) -> sp.Expr:
+def _matern(space: Space, nu: sp.Expr, length: Length) -> sp.Expr:
     if nu is sp.oo:
-        return _se(length)
+        return _se(space, length)
     if nu.is_number and nu > MAX_NU:
         raise InputError(f"matern takes nu up to {MAX_NU}, not {nu}; its limit for large nu is se.")
     shape = 2 ** (1 - nu) / sp.gamma(nu) * ScaledBesselK(nu, t := sp.Dummy(nonnegative=True))
     if not shape.has(ScaledBesselK):
         shape = sp.expand(shape * sp.exp(t)) * sp.exp(-t)
-    return shape.xreplace({t: sp.sqrt(2 * nu) * sp.Abs(X - Y) / length})
+    return shape.xreplace({t: sp.sqrt(2 * nu) * space.distance(length)})
 
 
-def _rq(alpha: sp.Expr, length: sp.Expr) -> sp.Expr:
-    return formula.power(1 + (X - Y) ** 2 / (2 * alpha * length**2), -alpha)
+def _rq(space: Space, alpha: sp.Expr, length: Length) -> sp.Expr:
+    return formula.power(1 + space.squared_distance(length) / (2 * alpha), -alpha)
 
 
-def _periodic(period: sp.Expr, length: sp.Expr) -> sp.Expr:
-    return sp.exp(-2 * sp.sin(sp.pi * (X - Y) / period) ** 2 / length**2)
+def _periodic(space: Space, period: sp.Expr, length: Length) -> sp.Expr:
+    if isinstance(length, tuple):
+        gaps = [(x - y, scale) for (x, y), scale in zip(space.pairs, length, strict=True)]
+    else:
+        gaps = [(X - Y if space.dim == 1 else space.distance(), length)]
+    return sp.exp(sp.Add(*(-2 * sp.sin(sp.pi * gap / period) ** 2 / scale**2 for gap, scale in gaps)))
 
 
-def _fbm(hurst: sp.Expr) -> sp.Expr:
+def _fbm(space: Space, hurst: sp.Expr) -> sp.Expr:
     if hurst.is_number and hurst > 1:
         raise InputError(f"fbm needs a Hurst index between 0 and 1, not {hurst}.")
-    return (sp.Abs(X) ** (2 * hurst) + sp.Abs(Y) ** (2 * hurst) - sp.Abs(X - Y) ** (2 * hurst)) / 2
+    x, y = space.norms
+    return (x ** (2 * hurst) + y ** (2 * hurst) - space.distance() ** (2 * hurst)) / 2
 
 
 KERNELS: dict[str, Callable[..., sp.Expr]] = {
@@ -79,7 +86,7 @@ KERNELS: dict[str, Callable[..., sp.Expr]] = {
 
 
 def argument_names(name: str) -> tuple[str, ...]:
-    return (*inspect.signature(KERNELS[name]).parameters, "variance")
+    return (*list(inspect.signature(KERNELS[name]).parameters)[1:], "variance")
 
 
 def complete(tree: ast.expr) -> ast.expr:
@@ -111,22 +118,31 @@ def complete(tree: ast.expr) -> ast.expr:
     return tree
 
 
-def build_call(call: ast.Call, scope: formula.Scope) -> sp.Expr:
+def build_call(space: Space, call: ast.Call, scope: formula.Scope) -> sp.Expr:
     """The formula of one completed call."""
     name, _ = next(_named_calls(call))
-    arguments = {}
-    for argument in call.keywords:
-        node = argument.value
-        if argument.arg == "length" and isinstance(node, ast.List):
-            if len(node.elts) != 1:
-                raise InputError(f"{name} was given {len(node.elts)} lengths, but there is one input.")
-            node = node.elts[0]
+
+    def checked(argument: str | None, node: ast.expr) -> sp.Expr:
         value = formula.build(node, scope)
-        may_vanish = argument.arg in ("offset", "degree", "variance")
-        if value.has(X, Y) or (value.is_extended_nonnegative if may_vanish else value.is_extended_positive) is False:
-            raise InputError(f"The {argument.arg} of {name} must be a positive constant, not {value}.")
-        arguments[str(argument.arg)] = value
-    return arguments.pop("variance") * KERNELS[name](**arguments)
+        sign = (
+            value.is_extended_nonnegative
+            if argument in ("offset", "degree", "variance")
+            else value.is_extended_positive
+        )
+        if value.free_symbols & space.symbols or sign is False:
+            raise InputError(f"The {argument} of {name} must be a positive constant, not {value}.")
+        return value
+
+    arguments: dict[str, Any] = {}
+    for argument, node in ((str(keyword.arg), keyword.value) for keyword in call.keywords):
+        if argument != "length" or not isinstance(node, ast.List):
+            arguments[argument] = checked(argument, node)
+            continue
+        lengths = tuple(checked(argument, entry) for entry in node.elts)
+        if len(lengths) != space.dim:
+            raise InputError(f"{name} was given {len(lengths)} lengths, but the inputs have the dimension {space.dim}.")
+        arguments[argument] = lengths if space.dim > 1 else lengths[0]
+    return arguments.pop("variance") * KERNELS[name](space, **arguments)
 
 
 class _Calls(ast.NodeTransformer):

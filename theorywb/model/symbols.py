@@ -6,6 +6,8 @@ import sympy as sp
 from sympy.printing.str import StrPrinter
 
 X, Y = sp.symbols("x y", real=True)
+DISTANCE, X_NORM, Y_NORM = sp.symbols("r |x| |y|", nonnegative=True)  # these and DOT are for several inputs only
+DOT = sp.Symbol("dot", real=True)
 INDEX = sp.Symbol("k", integer=True, nonnegative=True)
 N, Z, NOISE_VARIANCE = sp.symbols("n z noise_variance", positive=True)
 
