@@ -18,7 +18,7 @@ from theorywb.errors import InputError, notify
 
 MAX_BYTES = 400_000_000
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_COMMENT = re.compile(r'\s*"?(#(?!N/A)|%|//)')
+_COMMENT = re.compile(r'\s*"?(#(?!N/A)|%|//|```)')
 _SUMMARY = re.compile(r"(grand )?(total|sum|mean|average)s?:?", re.IGNORECASE)
 _FLAGS = "If the file was misread, give --delimiter, --decimal or --skip-rows."
 
