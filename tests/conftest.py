@@ -1,5 +1,7 @@
 import json
+import os
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -28,6 +30,15 @@ def cli():
         return Run(result.exit_code, result.stdout, result.stderr)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of published data sets, which are not ours to ship."""
+    folder = os.environ.get("THEORYWB_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("needs the published data sets: set THEORYWB_DATA to the folder that holds them")
+    return Path(folder)
 
 
 @pytest.fixture(autouse=True, scope="session")

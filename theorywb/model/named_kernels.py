@@ -17,6 +17,7 @@ from theorywb.model.space import Length, Space
 from theorywb.model.symbols import ScaledBesselK, X, Y
 
 MAX_NU = 50
+NEVER_FITTED = ("nu", "degree", "order", "depth")
 
 
 def _constant(space: Space) -> sp.Expr:
@@ -89,22 +90,29 @@ def argument_names(name: str) -> tuple[str, ...]:
     return (*list(inspect.signature(KERNELS[name]).parameters)[1:], "variance")
 
 
-def complete(tree: ast.expr) -> ast.expr:
+def complete(tree: ast.expr, fitted_on: Space | None = None) -> ast.expr:
     """The tree with every named kernel a call that spells out all its arguments.
 
     An argument that was left out becomes a parameter of that occurrence alone: `length` if it is the only length left
     out, and otherwise `length_1`, `length_2`… from the left. A variance that was left out is 1.
+
+    For a kernel that is to be fitted on a space, each product of named kernels has one variance among its parameters,
+    and on several inputs a length that was left out is the list `length[1]`, `length[2]`…
     """
     tree = _Calls().visit(tree)
     calls = list(_named_calls(tree))
     given = [formula.bind(call, name, argument_names(name)) for name, call in calls]
+    scaled = [call for (_, call), bound in zip(calls, given, strict=True) if "variance" in bound]
+    free = _free_variances(tree, scaled, fitted_on) if fitted_on else []
+    for (_, call), bound in zip(calls, given, strict=True):
+        if call not in free:
+            bound.setdefault("variance", ast.Constant(Decimal(1)))  # type: ignore[arg-type]
     omitted = Counter(
         a for (name, _), bound in zip(calls, given, strict=True) for a in argument_names(name) if a not in bound
     )
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     seen: Counter[str] = Counter()
     for (name, call), bound in zip(calls, given, strict=True):
-        bound.setdefault("variance", ast.Constant(Decimal(1)))  # type: ignore[arg-type]
         for argument in (a for a in argument_names(name) if a not in bound):
             seen[argument] += 1
             parameter = argument if omitted[argument] == 1 else f"{argument}_{seen[argument]}"
@@ -114,8 +122,45 @@ def complete(tree: ast.expr) -> ast.expr:
                     f"already uses. To share it, write {name}({argument}={parameter})."
                 )
             bound[argument] = ast.Name(parameter)
+            if argument == "length" and fitted_on and fitted_on.dim > 1:
+                bound[argument] = ast.List([ast.Name(f"{parameter}[{i + 1}]") for i in range(fitted_on.dim)])
         call.args, call.keywords = [], [ast.keyword(argument, bound[argument]) for argument in argument_names(name)]
     return tree
+
+
+def spelled_out(tree: ast.expr) -> Iterator[tuple[str, str, ast.expr]]:
+    """(kernel, argument, its formula) for each argument of each named kernel in a completed tree."""
+    return ((name, str(given.arg), given.value) for name, call in _named_calls(tree) for given in call.keywords)
+
+
+def _free_variances(node: ast.expr, scaled: list[ast.Call], space: Space) -> list[ast.Call]:
+    """The calls whose variance is fitted: the first of each product, unless the product has an amplitude already.
+
+    It has one if a variance is written in it, if a factor is made of parameters alone, or if a factor is a sum of
+    named kernels, whose terms have their own.
+    """
+    factors = list(_factors(node))
+    own = [call for factor in factors for _, call in _named_calls(factor) if call is factor]
+    others = [factor for factor in factors if factor not in own]
+    parts = [part for factor in others for part in ast.iter_child_nodes(factor) if isinstance(part, ast.expr)]
+    inner = [call for part in parts for call in _free_variances(part, scaled, space)]
+
+    def is_amplitude(factor: ast.expr) -> bool:
+        called = [part.func for part in ast.walk(factor) if isinstance(part, ast.Call)]
+        names = {part.id for part in ast.walk(factor) if isinstance(part, ast.Name) and part not in called} - {"pi"}
+        return bool(names) and names.isdisjoint(space.variables) and not any(_named_calls(factor))
+
+    if inner or any(call in scaled for call in own) or any(map(is_amplitude, others)):
+        return inner
+    return own[:1]
+
+
+def _factors(node: ast.expr) -> Iterator[ast.expr]:
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Div):
+        yield from _factors(node.left)
+        yield from _factors(node.right)
+    else:
+        yield node
 
 
 def build_call(space: Space, call: ast.Call, scope: formula.Scope) -> sp.Expr:

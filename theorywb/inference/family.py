@@ -1,0 +1,165 @@
+"""A kernel with parameters to be fitted: their names, and the kernel's text once they have values."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from theorywb.errors import InputError, suggestion
+from theorywb.model import formula, named_kernels
+from theorywb.model.kernel import Kernel
+from theorywb.model.space import Space
+
+_CALLABLE = sp.Dummy("kernel")  # stands for the values of a kernel that is a Python function
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """K(x, y; θ) for positive θ, whose entries go with `names`. It knows nothing of the likelihood."""
+
+    source: str  # as the user wrote it
+    fixed: Mapping[str, float]
+    kernel: Kernel
+    symbols: tuple[sp.Symbol, ...] = ()
+    tree: ast.expr | None = None  # with every argument spelled out; None for a callable
+
+    @staticmethod
+    def read(given: Any, dim: int, values: Mapping[str, Any] | None = None) -> Family:
+        """From text, a SymPy expression or a vectorised callable; the parameters in `values` are not fitted."""
+        if isinstance(given, sp.Expr):
+            given = str(given.xreplace({sp.E: sp.Symbol("exp(1)")}))
+        if not isinstance(given, str):
+            if not callable(given):
+                raise InputError(f"A kernel is a formula or a function of two points, not {given!r:.60}.")
+            kernel = Kernel.read(given, dim=dim)
+            return Family(kernel.text, assigned(values, (), "A value"), kernel)
+        space = Space(dim)
+        tree = named_kernels.complete(formula.parse(given), fitted_on=space)
+        calls = dict.fromkeys(named_kernels.KERNELS, partial(named_kernels.build_call, space))
+        names = [name for name in _names(tree) if name not in (*space.variables, "pi", "inf")]
+        fixed = assigned(values, names, "A value")
+        for name, argument, node in named_kernels.spelled_out(tree):
+            unknown = [parameter for parameter in _names(node) if parameter in names and parameter not in fixed]
+            if argument in named_kernels.NEVER_FITTED and unknown:
+                example = "3/2" if argument == "nu" else "2"
+                raise InputError(f"The {argument} of {name} is never fitted: give it, as in {name}({example}).")
+        exact = {name: formula.constant(value, name) for name, value in fixed.items()}
+        expr = formula.build(tree, formula.Scope(space.variables, exact, calls=calls))
+        if expr.has(sp.oo, -sp.oo):
+            raise InputError(f"The kernel {given} is infinite.")
+        kernel = Kernel(expr, None, given.strip(), space)
+        symbols = sorted(kernel.parameters, key=lambda symbol: names.index(symbol.name))
+        idle = {name: 1.0 for name in names if name not in fixed and name not in map(str, symbols)}
+        return Family(kernel.text, fixed | idle, kernel, tuple(symbols), tree)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(symbol.name for symbol in self.symbols)
+
+    @property
+    def expr(self) -> sp.Expr:
+        return _CALLABLE if self.kernel.expr is None else self.kernel.expr
+
+    @cached_property
+    def slopes(self) -> tuple[sp.Expr, ...]:
+        """∂K/∂θ for each parameter."""
+        return tuple(self.expr.diff(symbol) for symbol in self.symbols)
+
+    @cached_property
+    def ceilings(self) -> np.ndarray:
+        """The greatest value that each parameter may take."""
+        given = named_kernels.spelled_out(self.tree) if self.tree else ()
+        indices = {node.id for _, argument, node in given if argument == "hurst" and isinstance(node, ast.Name)}
+        return np.array([1.0 if name in indices else np.inf for name in self.names])
+
+    @cached_property
+    def features(self) -> tuple[sp.Expr, ...]:
+        """The largest parts of the formula that have inputs but no parameter."""
+
+        def parts(expr: sp.Expr) -> list[sp.Expr]:
+            if expr.free_symbols.isdisjoint(self.symbols):
+                return [expr] if expr.free_symbols else []
+            return [part for argument in expr.args for part in parts(argument)]
+
+        return tuple(dict.fromkeys(parts(self.expr)))
+
+    @cached_property
+    def _input_symbols(self) -> frozenset[sp.Symbol]:
+        return frozenset(self.expr.free_symbols - set(self.symbols))
+
+    def inputs(self, x: np.ndarray, y: np.ndarray) -> dict[sp.Symbol, np.ndarray]:
+        """The formula's input symbols at points that broadcast, with coordinates along the last axis."""
+        if self.kernel.space.dim == 1:
+            x, y = x[..., 0], y[..., 0]
+        if self.kernel.expr is None:
+            return {_CALLABLE: self.kernel(x, y)}
+        return self.kernel.space.values(self._input_symbols, x, y)
+
+    def text(self, values: Iterable[float]) -> str:
+        """The kernel in the formula language, with numbers that read back as the same doubles."""
+        if self.tree is None:
+            return self.source
+        numbers = {**self.fixed, **dict(zip(self.names, values, strict=True))}
+        tree = _Written(lambda name: repr(float(numbers[name])) if name in numbers else name)
+        return ast.unparse(tree.visit(copy.deepcopy(self.tree))).replace(" ** ", "^")
+
+
+def assigned(given: Mapping[str, Any] | None, names: Iterable[str], what: str) -> dict[str, float]:
+    """Positive numbers by parameter. `length` stands for all of `length[1]`, `length[2]`…, with one value or a list."""
+    names, found = list(names), {}
+    for name, value in (given or {}).items():
+        targets = [known for known in names if name in (known, known.partition("[")[0])]
+        if not targets:
+            hint = suggestion(str(name), names) if names else "There are none."
+            raise InputError(f"{what} was given for {name}, which is not a free parameter. {hint}")
+        numbers = [float(v) for v in formula.constants(value, f"{what} for {name}", positive=True)]
+        if len(numbers) not in (1, len(targets)):
+            raise InputError(f"{what} for {name} has {len(numbers)} entries, but {len(targets)} belong there.")
+        if not all(0 < number < np.inf for number in numbers):
+            raise InputError(f"{what} for {name} is beyond the range of double precision.")
+        found |= dict(zip(targets, numbers * (len(targets) // len(numbers)), strict=True))
+    return found
+
+
+def grouped(names: Iterable[str], values: Iterable[float]) -> dict[str, Any]:
+    """Values by name, with `length[1]`, `length[2]`… as one list if none of them is missing from the start."""
+    found: dict[str, Any] = {}
+    for name, value in zip(names, values, strict=True):
+        entry = re.fullmatch(r"(.+)\[(\d+)\]", name)
+        if entry and int(entry[2]) == len(found.get(entry[1], [])) + 1:
+            found.setdefault(entry[1], []).append(float(value))
+        else:
+            found[name] = float(value)
+    return found
+
+
+def _names(node: ast.AST) -> list[str]:
+    """The names that are not called, from the left."""
+    if isinstance(node, ast.Name):
+        return [node.id]
+    parts = [*node.args, *node.keywords] if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
+    return list(dict.fromkeys(name for part in parts for name in _names(part)))
+
+
+class _Written(ast.NodeTransformer):
+    """Turns parameters and numbers into names that `ast.unparse` prints as numbers."""
+
+    def __init__(self, spelling: Callable[[str], str]) -> None:
+        self.spelling = spelling
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return ast.Name(self.spelling(node.id))
+
+    def visit_Constant(self, node: ast.Constant) -> ast.expr:
+        return ast.Name(str(node.value).lower())
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        return ast.Call(node.func, [*map(self.visit, node.args)], [*map(self.visit, node.keywords)])

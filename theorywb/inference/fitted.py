@@ -1,0 +1,223 @@
+"""A fitted regression and its predictions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from theorywb.inference import observations
+from theorywb.inference.family import Family, grouped
+from theorywb.inference.gaussian import NOISE, GaussianEvidence
+from theorywb.results import Result, Table
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from theorywb.plotting import Picture
+
+_BATCHES = 20
+_MOST_PANELS = 12
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Prediction(Result):
+    """At each of the `points`: the posterior mean, the sd of the latent function, and that of a new observation.
+
+    After a Bayesian fit, `mean_error` is the Monte Carlo standard error of the mean.
+    """
+
+    inputs: tuple[str, ...]
+    points: np.ndarray
+    mean: np.ndarray
+    sd_latent: np.ndarray
+    sd_observation: np.ndarray
+    mean_error: np.ndarray | None = None
+
+    def _columns(self) -> dict[str, list[float]]:
+        names = ("mean", "sd_latent", "sd_observation", "mean_error")
+        return {name: getattr(self, name).tolist() for name in names if getattr(self, name) is not None}
+
+    def to_json(self) -> dict[str, Any]:
+        columns = {"at": self.points.tolist(), **self._columns()}
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        return {"inputs": list(self.inputs), "predictions": rows}
+
+    def _table(self) -> Table:
+        columns = self._columns()
+        return Table([*self.inputs, *columns], np.column_stack([self.points, *columns.values()]).tolist())
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(Result):
+    """A regression on data. The parameters, the kernel and the likelihood are those at the likelihood's maximum."""
+
+    inputs: tuple[str, ...]
+    response: str
+    log_likelihood: float
+    _mean: str
+    _offset: float
+    _targets: np.ndarray
+    _evidence: GaussianEvidence
+    _values: np.ndarray
+    priors: Mapping[str, str] | None = None
+    diagnostics: Mapping[str, Any] | None = None
+    _draws: np.ndarray | None = None
+
+    @property
+    def n(self) -> int:
+        return len(self._targets)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The kernel's fitted parameters; a length for each input is a list."""
+        return grouped(self._family.names, self._values[: len(self._family.names)])
+
+    @property
+    def noise_variance(self) -> float:
+        return float(self._values[-1]) if self._evidence.noise is None else self._evidence.noise
+
+    @property
+    def kernel(self) -> str:
+        """The fitted kernel, as text that the other commands accept."""
+        return self._family.text(self._values[: len(self._family.names)])
+
+    @property
+    def _family(self) -> Family:
+        return self._evidence.gram.family
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return self._family.names + (NOISE,) * (self._evidence.noise is None)
+
+    def predict(self, X_new: Any) -> Prediction:
+        """The posterior at new points; after a Bayesian fit, the moments of the mixture over the draws."""
+        points = observations.new_inputs(X_new, self.inputs)
+        draws = self._values[None] if self._draws is None else self._draws
+        means, variance = np.empty((len(draws), len(points))), np.zeros(len(points))
+        for i, values in enumerate(draws):
+            means[i], own = self._evidence.posterior(values, points)
+            variance += own / len(draws)
+        variance += means.var(axis=0)
+        noise = draws[:, -1].mean() if self._evidence.noise is None else self._evidence.noise
+        error = None
+        if len(draws) >= _BATCHES:  # by batch means, since successive draws are correlated
+            batches = [batch.mean(axis=0) for batch in np.array_split(means, _BATCHES)]
+            error = np.std(batches, axis=0, ddof=1) / np.sqrt(_BATCHES)
+        mean = self._offset + means.mean(axis=0)
+        return Prediction(self.inputs, points, mean, np.sqrt(variance), np.sqrt(variance + noise), error)
+
+    def save(self, path: str | Path) -> None:
+        """Write the model, with its data, as JSON that `load` and the `predict` command read."""
+        from theorywb.inference.storage import save
+
+        save(self, path)
+
+    def plot(self) -> Picture:
+        """The mean with bands of two sd. With several inputs, a panel for each, with the others at their medians."""
+        return self._picture(self._evidence.gram.points[:0])
+
+    def _picture(self, marked: np.ndarray) -> Picture:
+        from theorywb.plotting import COLOURS, literal, panels
+
+        points = self._evidence.gram.points
+        dim, shown = len(self.inputs), min(len(self.inputs), _MOST_PANELS)
+        steps = int(np.clip(3 * self.n, 200, 1500)) if dim == 1 and self._draws is None else 200
+        lines = np.tile(np.median(points, axis=0), (shown, steps, 1))
+        for i in range(shown):
+            reach = np.concatenate([points[:, i], marked[:, i]])
+            lines[i, :, i] = np.linspace(reach.min(), reach.max(), steps)
+        band = self.predict(lines.reshape(-1, dim))
+        columns = min(shown, 3)
+        with panels(columns, -(-shown // columns), width=6.4 if dim == 1 else 4.0) as (figure, axes):
+            for i, ax in enumerate(axes[:shown]):
+                x, rows = lines[i, :, i], slice(i * steps, (i + 1) * steps)
+                mean = band.mean[rows]
+                for sd, alpha, label in ((band.sd_observation, 0.15, "observation"), (band.sd_latent, 0.35, "latent")):
+                    edges = mean - 2 * sd[rows], mean + 2 * sd[rows]
+                    ax.fill_between(x, *edges, color=COLOURS[0], alpha=alpha, lw=0, label=f"± 2 sd, {label}")
+                ax.plot(x, mean, color=COLOURS[0], label="mean")
+                ax.plot(points[:, i], self._targets, ".", color="black", alpha=0.7 if dim == 1 else 0.3, label="data")
+                ax.set(xlabel=literal(self.inputs[i]), ylabel=literal(self.response))
+                ax.ticklabel_format(useOffset=False)
+            for ax in axes[shown:]:
+                ax.remove()
+            axes[0].legend()
+            if dim > 1:
+                which = "each input" if shown == dim else f"the first {shown} of {dim} inputs"
+                figure.suptitle(f"Along {which}, with the others at their medians; the data are not so held")
+        return figure
+
+    def to_json(self) -> dict[str, Any]:
+        bayes = {} if self._draws is None else {"priors": self.priors, "diagnostics": self.diagnostics}
+        return {
+            "n": self.n,
+            "inputs": list(self.inputs),
+            "response": self.response,
+            "mean": self._mean,
+            "kernel": self.kernel,
+            "parameters": self.parameters,
+            "noise_variance": self.noise_variance,
+            "jitter": self._evidence.jitter,
+            "log_likelihood": self.log_likelihood,
+            **bayes,
+        }
+
+    def _sheet(self) -> Table:
+        header, rows = ["parameter", "value"], [[n, float(v)] for n, v in zip(self._names, self._values, strict=True)]
+        if self._draws is not None and self.priors is not None:
+            header = ["parameter", "maximum likelihood", "posterior 5%", "median", "95%", "prior"]
+            quantiles = np.quantile(self._draws, [0.05, 0.5, 0.95], axis=0).T.tolist()
+            rows = [[*row, *q, self.priors.get(str(row[0]))] for row, q in zip(rows, quantiles, strict=True)]
+        if self._evidence.noise is not None:
+            rows.append([NOISE, self.noise_variance, *[None] * (len(header) - 2)])
+        return Table(header, rows)
+
+    def _summary(self) -> Table:
+        sheet = self._sheet()
+        title = f"{self.response} on {', '.join(self.inputs)}: {self.n} rows, {self._mean} mean"
+        notes = [f"Log-likelihood: {self.log_likelihood:.5f}"]
+        if self.diagnostics:
+            notes.append(f"MCMC: {_in_words(self.diagnostics)}")
+        return Table(sheet.header, sheet.rows, title, notes, digits=7)
+
+    def _table(self) -> Table:
+        table = self._summary()
+        return Table(table.header, table.rows, table.title, [*table.notes, f"Kernel: {self.kernel}"], table.digits)
+
+    def _show(self, console: Console) -> None:
+        self._summary().show(console)
+        console.out(f"Kernel: {self.kernel}", highlight=False)  # on one line, to be copied
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Forecast(Result):
+    """What `fit` and `predict` print: a model, with its predictions if any were asked for."""
+
+    model: Fit
+    prediction: Prediction | None
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model.to_json() | (self.prediction.to_json() if self.prediction else {"predictions": []})
+
+    def plot(self) -> Picture:
+        return self.model._picture(self.prediction.points) if self.prediction else self.model.plot()
+
+    def _table(self) -> Table:
+        return (self.prediction or self.model)._sheet()
+
+    def _show(self, console: Console) -> None:
+        self.model._show(console)
+        if self.prediction:
+            console.print()
+            self.prediction._show(console)
+
+
+def _in_words(value: Any) -> str:
+    if isinstance(value, Mapping):
+        parts = [(key.replace("_", " "), _in_words(part), isinstance(part, Mapping)) for key, part in value.items()]
+        return ", ".join(f"{key} ({text})" if nested else f"{key} {text}" for key, text, nested in parts)
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
