@@ -98,7 +98,7 @@ def _region(evidence: GaussianEvidence, targets: np.ndarray) -> tuple[scales.Reg
     power = max(float(np.mean(evidence.residuals**2)), spread)
     region = scales.region(evidence.gram.family, evidence.gram.points, power, evidence.residuals)
     if evidence.noise is None:
-        region = region.extended(NOISE, spread, (1e-4, 1), (_LEAST_NOISE, 1e3 * power / spread), amplitude=1)
+        region = region.extended(NOISE, spread, (1e-4, 1), (_LEAST_NOISE, 1e3 * power / spread), is_noise=True)
     if region.names and not varies and len(targets) > 1:
         notify("The response is constant, so the data say nothing of the kernel or the noise.")
     return region, spread

@@ -27,22 +27,24 @@ class Region:
     likely: np.ndarray  # (p, 2): where searches start
     limits: np.ndarray  # (p, 2): where they must stay
     amplitude: np.ndarray  # the step in u that multiplies the covariance by e
+    finer: np.ndarray  # a step towards a model that resolves more of the data and calls less of it noise
     hints: Mapping[int, np.ndarray] = field(default_factory=dict)  # values that the data suggest, by parameter
 
     def values(self, u: np.ndarray) -> np.ndarray:
         return self.centres * np.exp(u)
 
     def extended(
-        self, name: str, centre: float, likely: tuple[float, float], limits: tuple[float, float], amplitude: float
+        self, name: str, centre: float, likely: tuple[float, float], limits: tuple[float, float], is_noise: bool
     ) -> Region:
-        """With one more parameter, such as the likelihood's; its ranges are factors of its centre."""
+        """With one more parameter, the likelihood's, which may be a noise variance; its ranges are factors of the centre."""
         return replace(
             self,
             names=(*self.names, name),
             centres=np.append(self.centres, centre),
             likely=np.vstack([self.likely, np.log(likely)]),
             limits=np.vstack([self.limits, np.log(limits)]),
-            amplitude=np.append(self.amplitude, amplitude),
+            amplitude=np.append(self.amplitude, float(is_noise)),
+            finer=np.append(self.finer, -2.0 * is_noise),
         )
 
 
@@ -64,7 +66,8 @@ def region(family: Family, points: np.ndarray, variance: float, signal: np.ndarr
     ceilings = (np.log(family.ceilings) - logs)[:, None]
     likely, limits = (np.minimum(np.sort(ends, axis=1), ceilings) for ends in (likely, limits))
     hints = {} if signal is None else {i: v - logs[i] for i, v in _periods(family, points, signal).items()}
-    return Region(family.names, np.exp(logs), likely, limits, amplitude, hints)
+    finer = -0.6 * power * (abs(amplitude) <= 0.01)
+    return Region(family.names, np.exp(logs), likely, limits, amplitude, finer, hints)
 
 
 def _balanced(family: Family, points: np.ndarray, variance: float) -> np.ndarray:

@@ -1,7 +1,8 @@
 """The search for the global maximum of a marginal likelihood, whatever the likelihood of the observations.
 
 Many points are screened, and the promising ones climbed, on a subset of the rows. The distinct maxima move on through
-larger subsets, and the best are polished on all rows. Everything happens in the unit-free coordinates of a Region.
+larger subsets, where the best is also challenged by hops to its neighbours, and are polished on all rows. Everything
+happens in the unit-free coordinates of a Region.
 """
 
 from __future__ import annotations
@@ -63,6 +64,13 @@ def maximise(
         steps, tolerance = (500, 1e-5 if n <= 1000 else 1e-3) if size == n else (30, 0.05)
         climbed = [climb(evidence, region, u, steps, tolerance) for u in chosen]
         peaks = _distinct(climbed + peaks[len(chosen) :])[:10]
+        for _ in range(4 if peaks and size <= 1000 else 0):
+            hops = [climb(evidence, region, u, 25, 0.05) for u in _hops(region, peaks[0].u, size == sizes[0])]
+            best = max(hops, key=lambda peak: peak.height, default=peaks[0])
+            if best.height < peaks[0].height + 0.1:
+                peaks = peaks[:1] + _distinct([peak for peak in peaks[1:] + hops if peak.height < peaks[0].height - 1])
+                break
+            peaks = _distinct([climb(evidence, region, best.u, steps, tolerance), *peaks])
     return region.values(peaks[0].u) if peaks else None
 
 
@@ -135,7 +143,7 @@ def degeneracies(evidence: Evidence, region: Region, values: np.ndarray, ridges:
 
 
 def _origins(evidence: Evidence, region: Region, given: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Where to climb from: the best points of a Latin hypercube, and others of it that owe nothing to their height."""
+    """Where to climb from: high points of a Latin hypercube, and others that owe nothing to their height."""
     p = len(region.names)
     count, climbs = min(40 + 30 * p, 300), min(6 + 2 * p, 20)
     cube = (rng.permuted(np.tile(np.arange(count), (p, 1)), axis=1).T + rng.random((count, p))) / count
@@ -148,8 +156,23 @@ def _origins(evidence: Evidence, region: Region, given: np.ndarray, rng: np.rand
     trials = np.clip(scaled, *region.limits.T)
     heights = np.array([evidence(region.values(u)) for u in trials])
     finite = np.flatnonzero(np.isfinite(heights))
-    best = finite[np.argsort(-heights[finite], kind="stable")][: climbs // 2]
-    return list(trials[list(dict.fromkeys([*best, *finite]))[:climbs]])
+    ranked = finite[np.argsort(-heights[finite].round(6), kind="stable")]
+    shapes = trials[:, abs(region.amplitude) <= 0.01]
+    apart: list[int] = []  # the best of each neighbourhood, since the best overall tend to share one basin
+    for i in ranked:
+        if len(apart) < climbs - 3 and all(abs(shapes[i] - shapes[j]).max(initial=0) > 0.6 for j in apart):
+            apart.append(i)
+    return list(trials[list(dict.fromkeys([*apart, *finite]))[:climbs]])
+
+
+def _hops(region: Region, u: np.ndarray, thorough: bool) -> list[np.ndarray]:
+    """Origins near a maximum: finer and coarser models, and a second chance for parameters that have run off."""
+    found = [u + times * region.finer for times in ((1, 2, -1) if thorough else (1,)) if region.finer.any()]
+    if thorough:
+        within = np.clip(u, *region.likely.T)
+        strays = np.flatnonzero(abs(u - within) > 1)[:8]
+        found += [np.where(np.arange(len(u)) == i, region.likely[i].mean(), u) for i in strays]
+    return [np.clip(origin, *region.limits.T) for origin in found]
 
 
 def _subset(points: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
