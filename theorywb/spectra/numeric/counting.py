@@ -17,7 +17,7 @@ from scipy.special import ndtr, roots_hermitenorm
 from theorywb.model.quadrature import gauss
 
 REACH = 7.0  # of the Gaussian, in standard deviations
-_WIDTHS = (1.25, 2.6, 5.0, 9.0)  # its standard deviation, in steps
+_WIDTHS = (1.25, 2.6, 5.0, 9.0, 18.0)  # its standard deviation, in steps
 _HELD_OUT = 0.6  # a law is judged by fitting it to the modes below this share, and predicting the rest
 _NODES, _WEIGHTS = roots_hermitenorm(10)
 

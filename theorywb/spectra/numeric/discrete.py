@@ -104,7 +104,7 @@ def in_balls(layout: Layout, mesh: Mesh, weights: np.ndarray, goal: Goal, bits: 
     roots, vectors = singular_pairs(factor.columns)
     modes = Modes(mesh, weights, roots, vectors, factor.root_of_rest, bits)
     if not layout.is_smooth:
-        return replace(modes, noise=5e-8 * roots[min(len(roots), goal.count) // 2])
+        return modes
     vanished = factor.root_of_rest < 1e-150 * roots[-1] and len(roots) < weights.size
     return replace(modes, complete=True, noise=0.0) if vanished else modes
 
@@ -114,9 +114,13 @@ def _factor(layout: Layout, mesh: Mesh, weights: np.ndarray, goal: Goal, numbers
     mesh = mesh.shifted(layout.problem.origin)
     if not layout.is_smooth:
         matrix = assemble(layout.kernel, mesh, nodes, layout.kinks, numbers) * root * root[:, None]
-        return pivoted_cholesky(
-            matrix.diagonal(), matrix.__getitem__, lambda done, _: len(done) > goal.count / 2, matrix
-        )
+
+        def doubles_suffice(roots: list[float], rest: float) -> bool:
+            """Whether the pivots fall so slowly that the last one wanted is within a few digits of the present one."""
+            done = len(roots)
+            return done > goal.count or (done > goal.count / 2 and roots[-1] > roots[done // 2] / 20)
+
+        return pivoted_cholesky(matrix.diagonal(), matrix.__getitem__, doubles_suffice, matrix)
 
     # Doubles serve as nodes: moving a node of an analytic kernel changes each eigenvalue by a relative amount.
     x = as_balls(mesh.points(gauss(nodes)[0]).ravel())

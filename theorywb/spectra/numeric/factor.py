@@ -21,7 +21,7 @@ SMALLEST_ROOT = 1e-280
 
 @dataclass(frozen=True)
 class Factor:
-    """A ≈ L Lᵀ with L in doubles. `root_of_rest`² is the trace of A − L Lᵀ.
+    """A ≈ L Lᵀ with L in doubles. `root_of_rest`² is the trace of A − L Lᵀ, or what rounding leaves.
 
     `exhausted` says that the pivots ran down into rounding noise, and `negative` is the worst pivot below that noise.
     """
@@ -76,7 +76,7 @@ def pivoted_cholesky(
         remainder -= block * block.transpose()
     lower, order, rank, _ = lapack.dpstrf(as_array(remainder).astype(float), lower=1, tol=0)
     finished = np.tril(lower)[np.argsort(order), : min(rank, size - len(columns))]
-    return Factor(np.column_stack([*columns, finished]), 0.0, False, negative)
+    return Factor(np.column_stack([*columns, finished]), 3e-8 * rest, False, negative)
 
 
 def singular_pairs(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

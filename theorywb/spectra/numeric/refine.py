@@ -17,6 +17,7 @@ COARSE, FINE = 26, 32  # Gauss nodes on a panel
 MOST_PANELS = 100
 _MOST_PANELS_IN_BALLS = {True: 64, False: 24}  # for a smooth kernel, and for one with a kink
 _MOST_ROUNDS = 24
+_MOST_WORK_IN_BALLS = 3e8  # nodes × modes², summed over the rounds: some ten seconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +51,14 @@ def solve(layout: Layout, goal: Goal, start: Solution | None = None) -> Solution
     most = _MOST_PANELS_IN_BALLS[layout.is_smooth] if bits else MOST_PANELS
     smallest = start.roots[-1] ** 2 if start else layout.problem.trace.value / goal.count**2
     best: Solution | None = None
-    strictness = 1.0
+    strictness, work = 1.0, 0
     for remaining in reversed(range(_MOST_ROUNDS)):
         mesh, kept, weights, dropped = _trimmed(layout, mesh, goal.tolerance / 30 * max(smallest, goal.level))
         if kept.sum() > 1.3 * MOST_PANELS:
             raise NoAnswerError(f"The density or the kernel has too much detail: it needs over {MOST_PANELS} panels.")
         coarse = _modes(layout, mesh[kept], weights, goal, bits, vectors=True)
-        bits = coarse.bits
+        bits, work = coarse.bits, work + bool(bits) * weights.size * len(coarse.roots) ** 2
+        remaining *= work < _MOST_WORK_IN_BALLS
         wanted = int(np.count_nonzero(coarse.roots > max(30 * coarse.noise, np.sqrt(goal.level * goal.tolerance))))
         wanted = goal.count if wanted > 0.8 * weights.size else min(max(wanted, 1), goal.count)
         smallest = max(coarse.roots[min(wanted, len(coarse.roots)) - 1], coarse.noise) ** 2

@@ -29,7 +29,7 @@ _FINEST = 1e-13
 _FIRST_MODES, _MORE_MODES, _VARIANCE_MODES = 240, 600, 64
 # In balls, for a smooth kernel and for one with a kink: the most modes, and those that a tail is fitted to.
 _MOST_IN_BALLS, _FOR_TAIL_IN_BALLS = {True: 400, False: 190}, {True: 320, False: 110}
-# Unless more digits are asked for, a sum over a kinked kernel that is this accurate is not worth a solve that costs
+# Unless more digits are asked for, a sum over many modes that is this accurate is not worth a solve that costs
 # ten times as much.
 _GOOD_ENOUGH = 2e-7
 
@@ -95,7 +95,6 @@ class NumericSpectrum(Spectrum):
         if z > mp.mpf(LARGEST_Z):
             raise NoAnswerError(f"The solver takes n/noise_variance up to {LARGEST_Z}.")
         aim = max(10.0**-digits, _FINEST)
-        enough = max(aim, 1e-11 if self._layout.is_smooth or digits > DEFAULT_DIGITS + 2 else _GOOD_ENOUGH)
         best, least, reach = None, 0.5 if derivative < 2 else 1.0, -np.inf
         for whole in map(self._whole, self._ladder(float(z))):
             summand = Summand.at(z, derivative, whole.t[0])
@@ -103,7 +102,8 @@ class NumericSpectrum(Spectrum):
             reach = max(reach, whole.reach)
             if np.isfinite(total.value) and total.error <= least * total.value:
                 best, least = (summand.unscaled(total), law), total.error / total.value if total.value else 0.0
-            if least <= enough:
+            cheap_to_improve = len(whole.t) < (60 if self._layout.is_smooth else 25)
+            if least <= max(aim, 1e-11 if cheap_to_improve or digits > DEFAULT_DIGITS + 2 else _GOOD_ENOUGH):
                 break
         if best is None:
             raise NoAnswerError(
@@ -159,4 +159,4 @@ class NumericSpectrum(Spectrum):
         rounded = np.count_nonzero(plain.fine.roots > 3e3 * plain.fine.noise) < most
         if self._can_raise_precision and not deep and rounded:
             start = self._solve(Goal(most // 4, 1e-10))
-            yield self._solve(Goal(most, 1e-12, level) if smooth else Goal(most, 1e-10), start)
+            yield self._solve(Goal(most, 1e-12 if smooth else 1e-10, level), start)

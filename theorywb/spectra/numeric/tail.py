@@ -61,6 +61,10 @@ class Whole:
                 roots = [*fine.roots[len(self.t) :], fine.noise, 0.0 if fine.complete else np.sqrt(solution.dropped)]
                 middle = -np.logaddexp.reduce(2 * np.log(roots))
                 return middle + 0.5, middle - 0.5
+            if fine.bits and len(self.t) < solution.goal.count:
+                # The modes went down to the goal's level, and the discrete ones below it are nearly all that is left.
+                middle = -np.log(np.sum(fine.roots[len(self.t) :] ** 2) + solution.dropped + fine.noise**2)
+                return middle + 1, middle - 1
             values, trace = np.exp(-self.t), self.layout.problem.trace
             doubt = trace.error + 4e-15 * trace.value + 3 * values @ solution.scatter[: len(values)] + solution.dropped
             doubt += np.sqrt(len(values)) * fine.noise**2
