@@ -43,14 +43,15 @@ def test_a_whole_run_checks_every_claim_and_draws_every_figure(tmp_path):
     command = [sys.executable, "-m", "theorywb", "reproduce", "--json"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", check=False)
     assert run.returncode == 0, run.stdout + run.stderr
-    assert "100%" in run.stderr and "Notice" not in run.stderr
+    assert "100%" in run.stderr and run.stderr.count("Notice") == 1 and "--fossil FILE" in run.stderr
     answer, out = json.loads(run.stdout), tmp_path / "figures"
     assert {claim["id"]: claim["verdict"] for claim in answer["claims"]} == VERDICTS
     assert sorted(tmp_path / name for name in answer["files"]) == sorted(out.iterdir())
 
     index, page = ((out / name).read_text("utf-8") for name in ("README.md", "claims.md"))
     assert all(f"| [{name}](#{name}) | {verdict} |" in page for name, verdict in VERDICTS.items())
-    for plate in PLATES:
+    assert set(answer["skipped"]) == {plate.name for plate in PLATES if plate.name.startswith("fossil-")}
+    for plate in (plate for plate in PLATES if plate.name not in answer["skipped"]):
         assert (out / f"{plate.name}.png").read_bytes().startswith(b"\x89PNG")
         assert (out / f"{plate.name}.pdf").read_bytes().startswith(b"%PDF")
         assert all(f"({plate.name}.{kind})" in index for kind in ("png", "pdf", "csv"))
@@ -72,6 +73,9 @@ def test_a_whole_run_checks_every_claim_and_draws_every_figure(tmp_path):
     nodes, error = series(out, "solver-convergence", wiener, "nystrom")
     assert np.log(error[-1] / error[-2]) / np.log(nodes[-1] / nodes[-2]) == pytest.approx(-2, abs=0.05)
     assert series(out, "solver-convergence", wiener, "solver")[1][-1] < 1e-11
+    x1, x2, _, mean, sd = np.loadtxt(out / "several-inputs.csv", delimiter=",", skiprows=1).T
+    miss = mean - np.sin(2 * x1) * np.cos(x2 / 2) - x2 / 4
+    assert miss.std() < 0.1 and np.mean(abs(miss) < 2 * sd) > 0.85
 
 
 @pytest.fixture
@@ -106,7 +110,7 @@ def test_a_skipped_figure_keeps_its_files_and_its_entry(only, cli, tmp_path):
     before = contents(tmp_path / "old")
     only(plates=[replace(QUICK_PLATE, draw=lambda examples: Skipped("there are no data."))])
     run = cli("reproduce", "--out", tmp_path / "old", "--json")
-    assert run.status == 0 and "left out: there are no data." in run.stderr
+    assert run.status == 0 and "Left out slides-linear: there are no data." in run.stderr
     assert [Path(name).name for name in run.json["files"]] == ["claims.md", "README.md"]
     assert contents(tmp_path / "old") == before
     tw.reproduce(tmp_path / "new")

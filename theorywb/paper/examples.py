@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 
@@ -19,6 +19,9 @@ from theorywb.theory.bounds import bounds
 from theorywb.theory.derivation import Derivation, derive
 from theorywb.theory.quantities import QUANTITIES
 from theorywb.theory.rates import rate
+
+if TYPE_CHECKING:
+    from theorywb.data import Data
 
 NOISE = sp.Rational(1, 10)
 # Numbers of samples to simulate.
@@ -122,6 +125,7 @@ class Examples:
 
     wiener: Example = field(default_factory=_wiener)
     gaussian: Example = field(default_factory=_gaussian)
+    fossil: Data | None = None
 
     @property
     def both(self) -> tuple[Example, Example]:

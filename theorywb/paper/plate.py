@@ -43,7 +43,16 @@ class Series:
         self._rows: list[list[Any]] = []
 
     def draw(self, panel: Any, name: str, x: Any, y: Any, style: str = "-", **options: Any) -> None:
-        """Record under the panel's title and `name`. A simulated Estimate gets bars of two standard errors."""
+        """Record and draw. A simulated Estimate gets bars of two standard errors."""
+        self.record(panel, name, x, y)
+        x, value = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
+        if isinstance(y, Estimate) and y.error_kind == "standard_error":
+            panel.errorbar(x, value, 2 * np.asarray(y.error, dtype=float), fmt=style, elinewidth=0.9, **options)
+        else:
+            panel.plot(x, value, style, **options)
+
+    def record(self, panel: Any, name: str, x: Any, y: Any) -> None:
+        """Record under the panel's title and `name`."""
         x, value = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
         if isinstance(y, Estimate):
             error = np.asarray(y.error, dtype=float)
@@ -53,10 +62,6 @@ class Series:
         else:
             rest = [[f"{v:.10g}", None, None] for v in value]
         self._rows += [[panel.get_title(), name, f"{at:.10g}", *cells] for at, cells in zip(x, rest, strict=True)]
-        if isinstance(y, Estimate) and y.error_kind == "standard_error":
-            panel.errorbar(x, value, 2 * error, fmt=style, elinewidth=0.9, **options)
-        else:
-            panel.plot(x, value, style, **options)
 
     def of(self, figure: Figure) -> Drawing:
         return Drawing(figure, Table(self._header, self._rows))

@@ -17,6 +17,7 @@ from theorywb.paper.audit import Audit, examine
 from theorywb.paper.claims import CLAIMS
 from theorywb.paper.examples import Examples
 from theorywb.paper.figures import PLATES
+from theorywb.paper.fossil import download_fossil, read_fossil
 from theorywb.paper.plate import Plate, Skipped
 from theorywb.results import Result, Table
 
@@ -51,16 +52,28 @@ class Reproduction(Result):
         return Table(["file", "content"], rows, f"Written to {self.files[-1].parent}", [self.audit._summary()])
 
 
-def reproduce(out: str | Path = "figures", *, progress: Callable[[str, int, int], None] | None = None) -> Reproduction:
+def reproduce(
+    out: str | Path = "figures",
+    *,
+    fossil: str | Path | None = None,
+    download: bool = False,
+    progress: Callable[[str, int, int], None] | None = None,
+) -> Reproduction:
     """Check every claim and draw every figure, into the folder `out`.
 
     It writes claims.md, each figure as PNG and PDF with its numbers as CSV, and the index README.md. They replace the
     old files only once all are made. A claim that fails does not stop the run: see `passed`. `progress` is called
     with the name of a step, the number done and their total.
+
+    The figures of the fossil data need a copy of them, the file `fossil`, or leave to `download` the published one.
+    Without either they are left out, and those of an earlier run stay.
     """
+    if fossil is not None and download:
+        raise InputError("Give --fossil FILE or --download, not both.")
+    data = download_fossil() if download else None if fossil is None else read_fossil(fossil)
     folder, report = Path(out), progress or (lambda what, done, total: None)
     total = len(CLAIMS) + len(PLATES)
-    examples, findings, skipped, names = Examples(), [], {}, []
+    examples, findings, skipped, names = Examples(fossil=data), [], {}, []
     # One thread adds up in one order, which keeps the last digits, and so the bytes, the same.
     with _scratch_in(folder) as scratch, threadpool_limits(1):
         for done, claim in enumerate(CLAIMS):
@@ -71,7 +84,6 @@ def reproduce(out: str | Path = "figures", *, progress: Callable[[str, int, int]
             drawing = plate.draw(examples)
             if isinstance(drawing, Skipped):
                 skipped[plate.name] = drawing.reason
-                notify(f"The figure {plate.name} was left out: {drawing.reason}")
                 continue
             png, pdf, csv = _files(plate)
             plotting.save(drawing.figure, Path(scratch, png))
@@ -88,6 +100,8 @@ def reproduce(out: str | Path = "figures", *, progress: Callable[[str, int, int]
         except OSError as error:
             raise InputError(f"Cannot write {error.filename2}: {error.strerror}.") from error
     report("Done", total, total)
+    for reason in dict.fromkeys(skipped.values()):
+        notify(f"Left out {', '.join(name for name in skipped if skipped[name] == reason)}: {reason}")
     return Reproduction(files, audit, skipped)
 
 
@@ -114,7 +128,7 @@ def _index(plates: Sequence[Plate]) -> str:
     sections = [
         f"{_HEADING}, from M. Opper's *Regression with Gaussian Processes: Average Case Performance* and W. W. Loh's "
         f"slides on R. M. Neal's paper. [The claims]({CLAIMS_PAGE}) are checked on a page of their own.",
-        "Each CSV file has one row for each point drawn, with its panel, its series and, where it has one, its error.",
+        "Each CSV file has one row for each computed point that is drawn, with its error where it has one.",
     ]
     for plate in plates:
         png, pdf, csv = _files(plate)

@@ -1,5 +1,5 @@
 """Every figure, in the order of the index. To add one, write its function and list it in its topic's `PLATES`."""
 
-from theorywb.paper.figures import learning, priors, spectra
+from theorywb.paper.figures import learning, priors, regression, spectra
 
-PLATES = (*spectra.PLATES, *learning.PLATES, *priors.PLATES)
+PLATES = (*spectra.PLATES, *learning.PLATES, *priors.PLATES, *regression.PLATES)

@@ -1,0 +1,58 @@
+"""`fit` as a scikit-learn estimator."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from theorywb.inference import regression
+
+
+class GaussianProcessRegressor(RegressorMixin, BaseEstimator):
+    """Gaussian-process regression for pipelines, cross-validation and grid search. The arguments are those of `fit`.
+
+    After fitting, `fit_` is the result of `fit`, and `kernel_` is the fitted kernel as text.
+
+    >>> x = np.linspace(0, 6, 30)[:, None]
+    >>> model = GaussianProcessRegressor("se", noise_variance=1e-4).fit(x, np.sin(x[:, 0]))
+    >>> model.predict([[np.pi / 2]]).round(2)
+    array([1.])
+    """
+
+    def __init__(
+        self,
+        kernel: Any = "se",
+        *,
+        mean: str = "sample",
+        noise_variance: Any = None,
+        bayes: bool = False,
+        prior: Mapping[str, Any] | None = None,
+        start: Mapping[str, Any] | None = None,
+        set: Mapping[str, Any] | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.mean = mean
+        self.noise_variance = noise_variance
+        self.bayes = bayes
+        self.prior = prior
+        self.start = start
+        self.set = set
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any) -> GaussianProcessRegressor:
+        """X has one row for each observation and one column for each input."""
+        X, y = validate_data(self, X, y, dtype=float, y_numeric=True)
+        self.fit_ = regression.fit(X, y, **self.get_params(deep=False))
+        self.kernel_ = self.fit_.kernel
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+        """The predictive mean and, with `return_std`, the standard deviation of the latent function, without noise."""
+        check_is_fitted(self)
+        predicted = self.fit_.predict(validate_data(self, X, dtype=float, reset=False))
+        return (predicted.mean, predicted.sd_latent) if return_std else predicted.mean
