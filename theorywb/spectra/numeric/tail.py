@@ -16,6 +16,7 @@ from theorywb.spectra.numeric.refine import Solution
 from theorywb.spectra.numeric.sums import Summand
 
 _SAFETY = 3.0
+_FITTED = 5.0  # a further factor where even the leading term is fitted, and so shares any bias of the eigenvalues
 _WORST_MISS = 0.7  # eigenvalues; a law that predicts the resolved ones no better than this is not used
 
 
@@ -103,6 +104,7 @@ class Whole:
             * (1 + 2 * np.pi / step) ** 2
             * summand(np.array(max(centre, summand.log_z)))
         )
+        spread *= 1 if fit.law.family.derived else _FITTED
         error = _SAFETY * (spread + fit.miss * summand(np.array(centre))) + fit.slack * abs(tail) + ripple
         missed, share, unexplained = self._trace_mismatch
         # A derived law is right in the end, so it can miss only a few eigenvalues; another may be off by a factor.
