@@ -1,0 +1,81 @@
+"""The commands `fit` and `predict`, and the stored format."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import theorywb as tw
+
+STORED = Path(__file__).parent / "fixtures" / "regression-v1.json"  # never to be written again
+
+
+@pytest.fixture
+def table(tmp_path):
+    x = np.linspace(0, 5, 15)
+    y = np.sin(x) + 0.1 * np.random.default_rng(0).standard_normal(15)
+    np.savetxt(tmp_path / "data.csv", np.column_stack([x, y]), delimiter=",", header="t,height", comments="")
+    return tmp_path / "data.csv"
+
+
+def test_predict_repeats_what_fit_said(cli, table, tmp_path):
+    model, points, picture = tmp_path / "model.json", tmp_path / "points.csv", tmp_path / "fit.png"
+    points.write_text("other,t\n0,-1\n0,2\n")
+    fitted = cli(
+        "fit", table, "--response", "height", "--at", "-1,2", "--save", model, "--plot", picture, "--json"
+    ).json
+    assert fitted["n"] == 15 and set(fitted["parameters"]) == {"length", "variance"}
+    assert fitted["predictions"][1]["mean"] == pytest.approx(np.sin(2), abs=0.15)
+    assert cli("predict", model, "--at-file", points, "--json").json["predictions"] == fitted["predictions"]
+    assert picture.read_bytes().startswith(b"\x89PNG")
+    assert fitted["kernel"] in cli("predict", model, "--at", "1").stdout
+    assert cli("spectrum", fitted["kernel"], "--density", "normal(2, 1)", "--top", 2).status == 0
+    assert cli("predict", model).status == 2
+
+
+def test_the_data_file_is_never_overwritten(cli, table):
+    before = table.read_bytes()
+    assert cli("fit", table, "--response", "height", "--csv", table).status == 2
+    assert table.read_bytes() == before
+
+
+def test_a_bayesian_fit_keeps_its_draws(table, tmp_path):
+    model = tw.fit(*np.loadtxt(table, delimiter=",", skiprows=1).T, "a*x*y", noise_variance=0.01, bayes=True)
+    model.save(tmp_path / "model.json")
+    again = tw.load(tmp_path / "model.json")
+    assert again.predict([1, 7]).to_json() == model.predict([1, 7]).to_json()
+    assert again.to_json() == model.to_json() and "posterior 5%" in repr(again)
+
+
+def test_a_model_of_version_1_loads():
+    stored = json.loads(STORED.read_text())
+    X, y, fitted, new = np.array(stored["X"]), np.array(stored["y"]), stored["fitted"], np.array([[1.0, 2.0]])
+
+    def kernel(a, b):
+        gaps = (a[:, None] - b) / [fitted["length[1]"], fitted["length[2]"]]
+        return fitted["variance"] * np.exp(-(gaps**2).sum(axis=-1) / 2) + 0.25 * a @ b.T
+
+    weights = np.linalg.solve(kernel(X, X) + fitted["noise_variance"] * np.eye(len(X)), y - y.mean())
+    assert tw.load(STORED).predict(new).mean == pytest.approx(y.mean() + kernel(new, X) @ weights, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format": "other"}, "not a model that theorywb saved"),
+        ({"version": 2}, "newer format version 2"),
+        ({"kind": "ranking"}, "does not know: ranking"),
+        ({"y": [1, 2]}, "damaged.*do not match"),
+        ({"fitted": {}}, "damaged.*lacks"),
+        ({"offset": 40}, "damaged.*log-likelihood"),
+        ({"jitter": None}, "damaged.*jitter"),
+        ({"formula": "se +"}, "damaged.*formula"),
+        (None, "not JSON"),
+    ],
+)
+def test_a_file_that_cannot_be_trusted_is_refused(tmp_path, change, message):
+    text = STORED.read_text()
+    (tmp_path / "model.json").write_text(json.dumps(json.loads(text) | change) if change else text[:200])
+    with pytest.raises(tw.InputError, match=message):
+        tw.load(tmp_path / "model.json")
