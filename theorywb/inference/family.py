@@ -114,7 +114,8 @@ class Family:
 
 def assigned(given: Mapping[str, Any] | None, names: Iterable[str], what: str) -> dict[str, float]:
     """Positive numbers by parameter. `length` stands for all of `length[1]`, `length[2]`…, with one value or a list."""
-    names, found = list(names), {}
+    names = list(names)
+    found: dict[str, float] = {}
     for name, value in (given or {}).items():
         targets = [known for known in names if name in (known, known.partition("[")[0])]
         if not targets:

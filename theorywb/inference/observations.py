@@ -17,7 +17,7 @@ def numbers(given: Any, what: str) -> np.ndarray:
     try:
         if np.asarray(given).dtype.kind in "cmM":
             raise TypeError("complex numbers, dates and durations must be converted first")
-        array = np.ma.filled(np.ma.array(given, dtype=float, copy=True), np.nan)
+        array: np.ndarray = np.ma.filled(np.ma.array(given, dtype=float, copy=True), np.nan)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{what} must be real numbers: {error}.") from None
     array = np.asarray(array, order="C")

@@ -36,7 +36,7 @@ class Region:
     def extended(
         self, name: str, centre: float, likely: tuple[float, float], limits: tuple[float, float], is_noise: bool
     ) -> Region:
-        """With one more parameter, the likelihood's, which may be a noise variance; its ranges are factors of the centre."""
+        """With a parameter of the likelihood, such as a noise variance; its ranges are factors of its centre."""
         return replace(
             self,
             names=(*self.names, name),

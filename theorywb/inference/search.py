@@ -59,13 +59,18 @@ def maximise(
         # The dearer a climb, the fewer are made, and the closer to the best they must start.
         most, margin = (4, 0.25 * size + 2 * p) if size <= 1000 else (2, 0.01 * size)
         chosen = [peak.u for peak in peaks[:most] if peak.height >= peaks[0].height - margin]
+        waiting = peaks[len(chosen) :]
         if size == n and start:
-            chosen.append(np.where(np.isnan(given), chosen[0] if chosen else 0, given))
+            chosen.insert(0, np.where(np.isnan(given), chosen[0] if chosen else 0, given))
         steps, tolerance = (500, 1e-5 if n <= 1000 else 1e-3) if size == n else (30, 0.05)
-        climbed = [climb(evidence, region, u, steps, tolerance) for u in chosen]
-        peaks = _distinct(climbed + peaks[len(chosen) :])[:10]
+        climbed: list[Peak] = []
+        for u in chosen:
+            rival = max((peak.height for peak in climbed), default=-np.inf)
+            climbed.append(climb(evidence, region, u, steps, tolerance, rival))
+        peaks = _distinct(climbed + waiting)[:10]
         for _ in range(4 if peaks and size <= 1000 else 0):
-            hops = [climb(evidence, region, u, 25, 0.05) for u in _hops(region, peaks[0].u, size == sizes[0])]
+            origins = _hops(region, peaks[0].u, thorough=size == sizes[0])
+            hops = [climb(evidence, region, u, 25, 0.05, peaks[0].height) for u in origins]
             best = max(hops, key=lambda peak: peak.height, default=peaks[0])
             if best.height < peaks[0].height + 0.1:
                 peaks = peaks[:1] + _distinct([peak for peak in peaks[1:] + hops if peak.height < peaks[0].height - 1])
@@ -74,8 +79,10 @@ def maximise(
     return region.values(peaks[0].u) if peaks else None
 
 
-def climb(evidence: Evidence, region: Region, origin: np.ndarray, steps: int, tolerance: float) -> Peak:
-    """L-BFGS-B from the origin, until no derivative exceeds the tolerance or rounding stops it."""
+def climb(
+    evidence: Evidence, region: Region, origin: np.ndarray, steps: int, tolerance: float, rival: float = -np.inf
+) -> Peak:
+    """L-BFGS-B from the origin, until no derivative exceeds the tolerance, or it is too slow to reach its rival."""
     best = Peak(-np.inf, origin)
     first, unit = 0.0, 1.0
 
@@ -94,6 +101,8 @@ def climb(evidence: Evidence, region: Region, origin: np.ndarray, steps: int, to
     def stop_if_level(u: np.ndarray) -> None:
         heights.append(best.height)
         if len(heights) > 3 and heights[-1] - heights[-4] < tolerance / 100:
+            raise StopIteration
+        if len(heights) > 5 and heights[-1] + 10 * (heights[-1] - heights[-6]) < rival:
             raise StopIteration
 
     heights: list[float] = []
@@ -146,6 +155,8 @@ def _origins(evidence: Evidence, region: Region, given: np.ndarray, rng: np.rand
     """Where to climb from: high points of a Latin hypercube, and others that owe nothing to their height."""
     p = len(region.names)
     count, climbs = min(40 + 30 * p, 300), min(6 + 2 * p, 20)
+    if not np.isnan(given).any():  # the caller has said where to look, and this is a second opinion
+        count, climbs = 60, 6
     cube = (rng.permuted(np.tile(np.arange(count), (p, 1)), axis=1).T + rng.random((count, p))) / count
     trials = region.likely[:, 0] + cube * np.ptp(region.likely, axis=1)
     trials[1] = 0
