@@ -148,7 +148,7 @@ class Fit(Result):
             axes[0].legend()
             if dim > 1:
                 which = "each input" if shown == dim else f"the first {shown} of {dim} inputs"
-                figure.suptitle(f"Along {which}, with the others at their medians; the data are not so held")
+                figure.suptitle(f"Along {which}, with the others at their medians; the dots are all the data")
         return figure
 
     def to_json(self) -> dict[str, Any]:
