@@ -16,7 +16,7 @@ from theorywb.spectra.numeric.refine import Solution
 from theorywb.spectra.numeric.sums import Summand
 
 _SAFETY = 3.0
-_FITTED = 5.0  # a further factor where even the leading term is fitted, and so shares any bias of the eigenvalues
+_HEAVY = 5.0  # a further factor for a leading term that is fitted to modes reaching into a density's far tail
 _WORST_MISS = 0.7  # eigenvalues; a law that predicts the resolved ones no better than this is not used
 
 
@@ -73,6 +73,10 @@ class Whole:
             return float(least), float(most)
 
     @property
+    def _unbounded(self) -> bool:
+        return bool(self.layout.problem.density.lower.is_infinite or self.layout.problem.density.upper.is_infinite)
+
+    @property
     def reach(self) -> float:
         """The log z up to which the trace alone brackets the tail well enough."""
         return self.rest[1] + np.log(len(self.t) / 20)
@@ -104,7 +108,7 @@ class Whole:
             * (1 + 2 * np.pi / step) ** 2
             * summand(np.array(max(centre, summand.log_z)))
         )
-        spread *= 1 if fit.law.family.derived else _FITTED
+        spread *= _HEAVY if self._unbounded and not fit.law.family.derived else 1
         error = _SAFETY * (spread + fit.miss * summand(np.array(centre))) + fit.slack * abs(tail) + ripple
         missed, share, unexplained = self._trace_mismatch
         # A derived law is right in the end, so it can miss only a few eigenvalues; another may be off by a factor.
@@ -159,8 +163,7 @@ class Whole:
         stairs = list(staircases(t, self.solution.scatter))
         if not stairs or self.solution.fine.complete:
             return None
-        density = self.layout.problem.density
-        unbounded = bool(density.lower.is_infinite or density.upper.is_infinite)
+        unbounded = self._unbounded
         widom = self.layout.widom
         if widom is None or (widom.constant is None and unbounded):
             families = laws.power_laws(t, None, False, unbounded)
