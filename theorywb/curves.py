@@ -35,6 +35,7 @@ class Curves(Result):
 
     `method` says how they were computed, `kinds` what each quantity is, and `reasons` why one is missing (None).
     `tail` says how the solver continued the spectrum beyond the eigenvalues that it resolved, if it had to.
+    For a sample of inputs, rows beyond `supported_n` are extrapolated: they hold for the sample, not its population.
     """
 
     rows: Sequence[Row]
@@ -44,6 +45,7 @@ class Curves(Result):
     title: str = ""
     digits: int = DEFAULT_DIGITS
     tail: str | None = None
+    supported_n: int | None = None
 
     @property
     def n(self) -> np.ndarray:
@@ -63,22 +65,37 @@ class Curves(Result):
 
         rows = [
             {"n": f"{Decimal(row.n):f}", "quantities": {name: entry(name, e) for name, e in row.quantities.items()}}
+            | ({} if self.supported_n is None else {"extrapolated": row.n > self.supported_n})
             for row in self.rows
         ]
-        return {"method": self.method, "rows": rows, "reasons": dict(self.reasons), "tail": self.tail}
+        return {
+            "method": self.method,
+            "rows": rows,
+            "reasons": dict(self.reasons),
+            "tail": self.tail,
+            "supported_n": None if self.supported_n is None else str(self.supported_n),
+        }
 
     def _table(self) -> Table:
         rows = [
-            [count_text(row.n) if i == 0 else "", name, self.kinds[name], estimate]
+            [self._label(row) if i == 0 else "", name, self.kinds[name], estimate]
             for row in self.rows
             for i, (name, estimate) in enumerate(row.quantities.items())
         ]
         notes = [f"{name}: {reason}" for name, reason in self.reasons.items()]
         notes += [f"The tail of the spectrum is {self.tail}."] if self.tail else []
+        if self.supported_n is not None:
+            notes.append(extrapolation_note(self.supported_n, max(row.n for row in self.rows)))
         return Table(["n", "quantity", "kind", "value"], rows, self.title, notes, self.digits)
 
+    def _label(self, row: Row) -> str:
+        return count_text(row.n) + " (extrapolated)" * (self.supported_n is not None and row.n > self.supported_n)
+
     def _sheet(self) -> Table:
-        return Table(["n", *self.kinds], [[row.n, *(row.quantities[q] for q in self.kinds)] for row in self.rows])
+        rows: list[list[Any]] = [[row.n, *(row.quantities[q] for q in self.kinds)] for row in self.rows]
+        if self.supported_n is None:
+            return Table(["n", *self.kinds], rows)
+        return Table(["n", *self.kinds, "extrapolated"], [[*row, row[0] > self.supported_n] for row in rows])
 
     def plot(self, *others: Curves) -> Figure:
         """Every quantity against n, beside those of `others`: simulations as points, and the rest as lines."""
@@ -92,6 +109,8 @@ class Curves(Result):
                 curves._draw(axes[titles.index(_panel(name))], name)
             for panel, title in zip(axes, titles, strict=True):
                 panel.set(xscale="log", yscale="log", xlabel="$n$", title=title)
+                if self.supported_n is not None and self.n.max() > self.supported_n:
+                    panel.axvspan(max(self.supported_n, self.n.min()), self.n.max(), color="0.93", label="extrapolated")
                 panel.legend()
             figure.suptitle(plotting.literal(self.title), wrap=True, fontsize="medium")
         return figure
@@ -110,6 +129,11 @@ def count_text(n: int | Decimal) -> str:
     """A count in full while that is short, and otherwise as 1e+30."""
     full = f"{Decimal(n):f}"
     return full if len(full) < 9 else mp.nstr(mp.mpf(full), 12, min_fixed=0, max_fixed=0).replace(".0e", "e")
+
+
+def extrapolation_note(supported: int, largest: int | Decimal) -> str:
+    beyond = " Beyond that the numbers are extrapolated: they hold for these rows alone." * (largest > supported)
+    return f"The sample speaks for its population up to n = {supported}.{beyond}"
 
 
 def _panel(name: str) -> str:

@@ -56,11 +56,22 @@ def _needs_a_kernel(context: click.Context, option: click.Parameter, given: str 
         )
 
 
+file_format = _together(
+    click.option("--delimiter", metavar="CHAR", help='What separates the columns: a character, "tab" or "space".'),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--skip-rows", type=click.IntRange(0), metavar="N", help="Lines before the header."),
+)
 _kernel = _together(
     click.argument("kernel", required=False, callback=_not_an_option),
     click.option("--density", metavar="D", help='Of the inputs: "uniform(0, 1)", "normal(0, 1)"…, or a formula in x.'),
     click.option("--domain", nargs=2, metavar="A B", help="Restrict the density to this interval."),
     click.option("--no-normalize", "normalize", flag_value=False, default=True, help="Keep the density's mass."),
+    click.option("--dim", type=int, metavar="D", help='Apply the density to each of D coordinates; or it is "sphere".'),
+    click.option(
+        "--data", type=click.Path(exists=True, dir_okay=False), help="In place of a density: your own inputs."
+    ),
+    click.option("--inputs", metavar="LIST", help="The columns of --data to use; by default every numeric one."),
+    file_format,
     click.option("--set", multiple=True, metavar="NAME=VALUE", callback=assignments, help="Give a parameter a value."),
 )
 problem = _together(
@@ -84,11 +95,6 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON d
 plot = click.option("--plot", type=click.Path(dir_okay=False), callback=writable, help="Draw to a .png, .pdf or .svg.")
 csv = click.option("--csv", type=click.Path(dir_okay=False), callback=writable, help="Write the table as CSV.")
 outputs = _together(as_json, plot, csv)
-file_format = _together(
-    click.option("--delimiter", metavar="CHAR", help='What separates the columns: a character, "tab" or "space".'),
-    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
-    click.option("--skip-rows", type=click.IntRange(0), metavar="N", help="Lines before the header."),
-)
 data = _together(
     click.argument("file", type=click.Path(exists=True, dir_okay=False)),
     click.option("--response", required=True, metavar="COL", help="The column to predict."),

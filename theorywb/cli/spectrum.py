@@ -9,13 +9,16 @@ from theorywb.cli.running import digits_status, emit
 @click.command(context_settings=options.FORMULAS)
 @options.problem
 @click.option("--top", type=int, default=10, show_default=True, help="How many eigenvalues.")
+@click.option("--levels", type=int, metavar="K", help="List this many distinct eigenvalues, with their multiplicities.")
 @options.method
 @options.digits
 @options.outputs
-def command(top: int, digits: int | None, as_json: bool, plot: str | None, csv: str | None, **problem: Any) -> int:
+def command(
+    top: int, levels: int | None, digits: int | None, as_json: bool, plot: str | None, csv: str | None, **problem: Any
+) -> int:
     """The leading eigenvalues of a kernel under a density."""
     from theorywb.spectra.choose import spectrum
     from theorywb.spectra.listing import Listing
 
-    emit(Listing.of(spectrum(**problem), top, digits), as_json, plot, csv)
+    emit(Listing.of(spectrum(**problem), top, digits, levels), as_json, plot, csv)
     return digits_status(digits)

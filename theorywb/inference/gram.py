@@ -13,7 +13,7 @@ from scipy.linalg import lapack
 
 from theorywb.errors import InputError
 from theorywb.inference.family import Family
-from theorywb.model.evaluate import _walk, floats
+from theorywb.model.evaluate import floats, walk
 
 _BLOCK_ENTRIES = 30_000  # small enough that a formula's intermediate arrays stay in the processor's cache
 _MOST_KEPT = 40_000_000  # entries of parameter-free arrays
@@ -28,13 +28,13 @@ class Pairs:
         self.shape = np.broadcast_shapes(x.shape, y.shape)[:-1]
         known: dict[sp.Expr, Any] = dict(family.inputs(x, y))
         with np.errstate(all="ignore"):
-            self.features = {part: _walk(part, known, in_balls=False) for part in family.features}
+            self.features = {part: walk(part, known, in_balls=False) for part in family.features}
         self.base = {part: value for part, value in known.items() if part.is_Symbol} | self.features
 
     def values(self, theta: np.ndarray) -> np.ndarray:
         """K, with the limit where the formula reads 0/0, and NaN where it has no value."""
         with np.errstate(all="ignore"):
-            found = self._spread(_walk(self.family.expr, self._known(theta), in_balls=False))
+            found = self._spread(walk(self.family.expr, self._known(theta), in_balls=False))
             if np.isfinite(found.sum()) or self.family.kernel.expr is None:
                 return found
         found, failed = found.copy(), ~np.isfinite(found)
@@ -54,7 +54,7 @@ class Pairs:
             for i, expr in enumerate(self.family.slopes):
                 slope = self._spread(np.nan)
                 with suppress(InputError):  # the derivative has left the formula language, as that of gamma does
-                    slope = self._spread(_walk(expr, known, in_balls=False))
+                    slope = self._spread(walk(expr, known, in_balls=False))
                 found[i] = theta[i] * np.vdot(weights, slope)
                 if not np.isfinite(found[i]):
                     failed = ~np.isfinite(slope)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from theorywb.errors import InputError, NoClosedFormError, suggestion
+from theorywb.errors import InputError, NoClosedFormError, notify, suggestion
 from theorywb.estimate import Estimate
 from theorywb.model import formula
 from theorywb.model.cover import NODES, Cover, cover, probes
@@ -96,6 +96,15 @@ class Density:
                 f"The density {self.text} is zero wherever it was looked at. Give its range with --domain."
             )
         return found
+
+    def check(self) -> None:
+        if not self.lower < self.upper:
+            raise InputError("The ends of the density's support are in the wrong order.")
+        self.cover  # noqa: B018  (building it is the check)
+
+    def announce(self) -> None:
+        if self.normalize and abs((mass := self.shape_mass.value) - 1) > 1e-12:
+            notify(f"The density integrates to {mass:.10g} and was normalised; --no-normalize keeps its mass.")
 
     def _refuse_negative(self, x: np.ndarray, values: np.ndarray) -> None:
         negative = values < (0 if self.shape.expr is not None else -1e-14 * np.nanmax(abs(values)))

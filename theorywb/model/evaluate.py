@@ -64,13 +64,13 @@ _FUNCTIONS: dict[Any, tuple[Callable[..., Any], Callable[..., Any]]] = {
 }
 
 
-def _walk(expression: sp.Expr, known: dict[sp.Expr, Any], in_balls: bool) -> Any:
+def walk(expression: sp.Expr, known: dict[sp.Expr, Any], in_balls: bool) -> Any:
     """The value of an expression, given those of its symbols; `known` collects the values of its parts."""
     if expression in known:
         return known[expression]
 
     def value(part: sp.Expr) -> Any:
-        return _walk(part, known, in_balls)
+        return walk(part, known, in_balls)
 
     if expression.is_Symbol:
         raise InputError(f"The parameter {expression} has no value. Give it one, as in --set {expression}=1.")
@@ -109,7 +109,7 @@ def _atom(number: sp.Expr, in_balls: bool) -> Any:
 
 def balls(expression: sp.Expr, values: Mapping[sp.Symbol, Any] | None = None) -> Any:
     """The expression at flint's current precision; the values are balls or arrays of them, which broadcast."""
-    return _walk(expression, dict(values or {}), in_balls=True)
+    return walk(expression, dict(values or {}), in_balls=True)
 
 
 def as_balls(numbers: Any) -> np.ndarray:
@@ -128,7 +128,7 @@ def floats(expression: sp.Expr, values: Mapping[sp.Symbol, Any]) -> np.ndarray:
     arrays = {symbol: np.asarray(value, dtype=float) for symbol, value in values.items()}
     shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
     with np.errstate(all="ignore"):
-        result = np.asarray(_walk(expression, dict(arrays), in_balls=False), dtype=float)
+        result = np.asarray(walk(expression, dict(arrays), in_balls=False), dtype=float)
         if result.shape != shape or expression.is_Symbol:
             result = np.broadcast_to(result, shape).copy()
         if np.isfinite(result.sum()):

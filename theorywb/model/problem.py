@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import sympy as sp
 
-from theorywb.errors import InputError, notify, suggestion
+from theorywb.errors import InputError, suggestion
 from theorywb.estimate import Estimate
 from theorywb.model import formula
 from theorywb.model.cover import DivergentError
@@ -23,9 +24,70 @@ from theorywb.model.validity import check_covariance
 from theorywb.model.variance import LargestVariance, largest_variance
 
 
-@dataclass(frozen=True)
-class Problem:
+class Operator(ABC):
     """The integral operator φ ↦ ∫K(x, y) φ(y) f(y) dy. It may have symbolic `parameters`."""
+
+    kernel: Kernel
+    density: Any
+
+    @abstractmethod
+    def substituted(self, values: Mapping[sp.Symbol, sp.Expr]) -> Self: ...
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raises InputError unless the kernel is a covariance with a finite trace under a valid density."""
+
+    @property
+    def text(self) -> str:
+        return f"{self.kernel.text} under {self.density.text}"
+
+    @property
+    def parameters(self) -> frozenset[sp.Symbol]:
+        return self.kernel.parameters | self.density.parameters
+
+    @cached_property
+    def sample_values(self) -> dict[sp.Symbol, sp.Expr]:
+        """Unremarkable values of the parameters that make the problem valid, for checking a symbolic result."""
+        failures = []
+        for values in _trial_values(sorted(self.parameters, key=str)) if self.parameters else ():
+            try:
+                self.substituted(values).check()
+                return values
+            except InputError as error:
+                failures.append(f"With {', '.join(f'{name} = {value}' for name, value in values.items())}: {error}")
+        if failures:
+            raise InputError(min(failures, key=lambda failure: "wrong order" in failure))
+        return {}
+
+
+Read = TypeVar("Read", bound=Operator)
+
+
+def checked(
+    read: Callable[[formula.Scope], Read], signed: frozenset[str], values: Mapping[str, Any] | None, symbolic: bool
+) -> Read:
+    """What `read` makes of the parameters' values. Unless `symbolic`, a parameter without a value is an error."""
+    exact = {str(name): formula.constant(value, f"The value of {name}") for name, value in (values or {}).items()}
+    problem = read(formula.Scope(signed=signed))
+    if exact:
+        names = {parameter.name for parameter in problem.parameters}
+        for name in exact.keys() - names:
+            hint = suggestion(name, names) if names else "It has no parameters."
+            raise InputError(f"A value was set for {name}, which is not a parameter of the problem. {hint}")
+        problem = read(formula.Scope(values=exact, signed=signed))
+    if problem.parameters and not symbolic:
+        names = {parameter.name for parameter in problem.parameters}
+        raise InputError(
+            f"Unknown name {', '.join(sorted(names))}: a parameter needs a value here, as in --set {min(names)}=1."
+        )
+    if not problem.sample_values:  # finding those checks a symbolic problem
+        problem.check()
+    return problem
+
+
+@dataclass(frozen=True)
+class Problem(Operator):
+    """A kernel under a density on the line."""
 
     kernel: Kernel
     density: Density
@@ -39,64 +101,22 @@ class Problem:
         values: Mapping[str, Any] | None = None,
         symbolic: bool = False,
     ) -> Problem:
-        """Read and check what a user gave. Unless `symbolic`, a parameter that is not in `values` is an error."""
         if kernel is None or density is None:
             raise InputError('A problem needs a kernel and a density, as in "min(x, y)" --density "uniform(0, 1)".')
-        exact = {str(name): formula.constant(value, f"The value of {name}") for name, value in (values or {}).items()}
-        signed = frozenset(_signed_names(kernel, density, domain))
 
         def read(scope: formula.Scope) -> Problem:
             return Problem(Kernel.read(kernel, scope), Density.read(density, domain, normalize, scope))
 
-        problem = read(formula.Scope(signed=signed))
-        if exact:
-            names = {parameter.name for parameter in problem.parameters}
-            for name in exact.keys() - names:
-                hint = suggestion(name, names) if names else "It has no parameters."
-                raise InputError(f"A value was set for {name}, which is not a parameter of the problem. {hint}")
-            problem = read(formula.Scope(values=exact, signed=signed))
-        if problem.parameters and not symbolic:
-            names = {parameter.name for parameter in problem.parameters}
-            raise InputError(
-                f"Unknown name {', '.join(sorted(names))}: a parameter needs a value here, as in --set {min(names)}=1."
-            )
-        if problem.parameters:
-            problem.sample_values  # noqa: B018  (checks the problem at one choice of values)
-        else:
-            problem.check()
-            mass = problem.density.shape_mass.value
-            if normalize and abs(mass - 1) > 1e-12:
-                notify(f"The density integrates to {mass:.10g} and was normalised; --no-normalize keeps its mass.")
+        problem = checked(read, signed_names(kernel, density, domain), values, symbolic)
+        if not problem.parameters:
+            problem.density.announce()
         return problem
-
-    @property
-    def text(self) -> str:
-        return f"{self.kernel.text} under {self.density.text}"
-
-    @property
-    def parameters(self) -> frozenset[sp.Symbol]:
-        return self.kernel.parameters | self.density.parameters
 
     def substituted(self, values: Mapping[sp.Symbol, sp.Expr]) -> Problem:
         return Problem(self.kernel.substituted(values), self.density.substituted(values)) if values else self
 
-    @cached_property
-    def sample_values(self) -> dict[sp.Symbol, sp.Expr]:
-        """Unremarkable values of the parameters that make the problem valid, for checking a symbolic result."""
-        names = sorted(self.parameters, key=str)
-        failures = []
-        for values in _trial_values(names):
-            trial = self.substituted(values)
-            try:
-                if trial.density.lower < trial.density.upper:
-                    trial.check()
-                    return values
-            except InputError as error:
-                failures.append(f"With {', '.join(f'{name} = {value}' for name, value in values.items())}: {error}")
-        raise InputError(failures[0] if failures else "The ends of the density's support are in the wrong order.")
-
     def check(self) -> None:
-        self.density.cover  # noqa: B018  (building it checks the density)
+        self.density.check()
         check_covariance(self.kernel, self.density, self.origin)
         if not self.trace.value > 0:
             raise InputError(f"The kernel {self.kernel.text} is zero wherever the density is positive.")
@@ -148,7 +168,7 @@ def _trial_values(names: list[sp.Symbol]) -> Iterator[dict[sp.Symbol, sp.Expr]]:
     yield {name: sp.Integer(2 + i) for i, name in enumerate(names)}
 
 
-def _signed_names(kernel: Any, density: Any, domain: Any) -> set[str]:
+def signed_names(kernel: Any, density: Any, domain: Any) -> frozenset[str]:
     """The parameters that may be negative: locations, as the m of x − m is, and the ends of intervals."""
     trees = [formula.parse(given) for given in (kernel, density) if isinstance(given, str)]
     places: list[ast.AST] = []
@@ -166,4 +186,4 @@ def _signed_names(kernel: Any, density: Any, domain: Any) -> set[str]:
         places += [] if isinstance(lower, ast.Constant) or mirrored else [lower, upper]
     names = {place.id for place in places if isinstance(place, ast.Name)}
     expressions = [given for given in (kernel, density) if isinstance(given, sp.Expr)]
-    return names | {s.name for e in expressions for s in e.free_symbols if s.is_real and not s.is_positive}
+    return frozenset(names) | {s.name for e in expressions for s in e.free_symbols if s.is_real and not s.is_positive}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import sympy as sp
@@ -14,7 +15,7 @@ from theorywb.model.symbols import DISTANCE, DOT, X_NORM, Y_NORM, X, Y
 
 MAX_DIM = 1000
 
-Length = sp.Expr | tuple[sp.Expr, ...]  # one for all inputs, or one for each
+Length: TypeAlias = sp.Expr | tuple[sp.Expr, ...]  # one for all inputs, or one for each
 
 
 @dataclass(frozen=True)

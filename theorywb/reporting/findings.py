@@ -10,7 +10,7 @@ import sympy as sp
 
 from theorywb.curves import Curves
 from theorywb.errors import InputError, NoAnswerError
-from theorywb.model.problem import Problem
+from theorywb.model.reading import AnyProblem
 from theorywb.simulation.run import Progress, simulate_problem
 from theorywb.spectra.base import Spectrum
 from theorywb.spectra.choose import spectrum_of
@@ -40,7 +40,7 @@ class Findings:
 
 
 def investigate(
-    subject: Problem | Spectrum,
+    subject: AnyProblem | Spectrum,
     derive: Callable[[], Derivation],
     counts: list[sp.Expr],
     noise: Any,
@@ -49,7 +49,7 @@ def investigate(
     progress: Progress,
 ) -> Findings:
     """The arguments have been checked, so a refusal from here on is about one part and not about the input."""
-    problem = subject if isinstance(subject, Problem) else subject.problem
+    problem = subject.problem if isinstance(subject, Spectrum) else subject
     gaps: dict[str, str] = {}
 
     def announce(part: str, fraction: float = 0) -> None:

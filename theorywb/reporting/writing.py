@@ -13,7 +13,7 @@ from typing import Any
 from theorywb.errors import InputError, NoClosedFormError, Notice
 from theorywb.files import write_text
 from theorywb.model import formula
-from theorywb.model.problem import Problem
+from theorywb.model.reading import AnyProblem
 from theorywb.reporting import page
 from theorywb.reporting.findings import investigate
 from theorywb.results import Result, Table
@@ -79,10 +79,10 @@ def report(
 
     with _overheard() as heard:
         if isinstance(kernel, Spectrum):
-            subject: Problem | Spectrum = as_spectrum(kernel, density, **options, **({"set": set} if set else {}))
+            subject: AnyProblem | Spectrum = as_spectrum(kernel, density, **options, **({"set": set} if set else {}))
         else:
             subject = read_subject(kernel, density, set, method, **options)
-        problem = subject if isinstance(subject, Problem) else subject.problem
+        problem = subject.problem if isinstance(subject, Spectrum) else subject
         if problem and not problem.density.is_probability:
             raise InputError(_NOT_A_PROBABILITY)
 

@@ -16,9 +16,10 @@ from theorywb.simulation.dense import Dense
 from theorywb.simulation.engine import Engine, Workload
 from theorywb.simulation.lowrank import Features, LowRank
 from theorywb.simulation.markov import Markov
-from theorywb.simulation.sampling import Sampler
+from theorywb.simulation.sampling import AnySampler, Sampler
 
 _NAMES = (Dense.name, Markov.name, LowRank.name)
+_MOST_COORDINATES = 30_000_000
 _FEW = 40  # inputs, for which no structure repays the search for it
 _SEARCH_SECONDS = 0.3  # what looking for low rank may cost
 
@@ -27,13 +28,17 @@ _SEARCH_SECONDS = 0.3  # what looking for low rank may cost
 class Engines:
     """The engines of a problem. Each kind of structure is looked for once, and only if it might be used."""
 
-    sampler: Sampler
+    sampler: AnySampler
     noise: float
 
     def cheapest(self, work: Workload, n: int, replicates: int | None, only: str | None) -> Engine:
         """Refuses an n that none can do."""
         if only is not None and only not in _NAMES:
             raise InputError(f"Unknown engine {only}. {suggestion(only, _NAMES)}")
+        if n * (dim := self._kernel.space.dim) > _MOST_COORDINATES and dim > 1:
+            raise InputError(
+                f"Cannot simulate n = {count_text(n)}: in {dim} dimensions no engine holds over {_MOST_COORDINATES // dim} inputs."
+            )
         engines: list[Engine] = []
         for engine in self._candidates(n, only):
             if only in (None, engine.name):
@@ -71,14 +76,12 @@ class Engines:
 
     @cached_property
     def _form(self) -> StateSpace | None:
+        if not isinstance(self.sampler, Sampler):
+            return None
         edges = self.sampler.strata(160, rarest=0, ratio=4)
         return state_space(self._kernel, np.unique(self.sampler.points(np.clip(edges, 1e-17, 1 - 1e-16))))
 
     @cached_property
     def _features(self) -> Features:
-        edges = self.sampler.strata(1500, rarest=1e-13, ratio=1.05)
-        candidates = self.sampler.points(np.clip(edges, 1e-13, 1 - 1e-13))
-        # The points of the trial avoid the cells' middles, which could hide a kernel's period.
-        trial = self.sampler.within(edges, np.arange(1, len(edges)) * 0.6180339887 % 1)
         with np.errstate(all="ignore"):
-            return Features.build(self._kernel, candidates, trial, np.diff(edges))
+            return Features.build(self._kernel, *self.sampler.spread())

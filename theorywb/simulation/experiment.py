@@ -10,10 +10,10 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from theorywb.errors import InputError, NoAnswerError
-from theorywb.model.line_function import LineFunction
+from theorywb.model.truth import Truth
 from theorywb.simulation.engine import BATCH_NUMBERS, Batch, Breakdown, Engine, Workload
 from theorywb.simulation.quantities import Gauge, inputs_seen
-from theorywb.simulation.sampling import Sampler, nested_rules, uniforms
+from theorywb.simulation.sampling import AnySampler, nested_rules, uniforms
 
 _TASK_SECONDS = 0.2
 _MOST_TASKS = 2000
@@ -48,19 +48,20 @@ class Tally:
 class Experiment:
     """The quantities `names` at each of `counts`, all from the leading inputs of the same data sets."""
 
-    sampler: Sampler
+    sampler: AnySampler
     engine: Engine
     work: Workload
     edges: np.ndarray
     counts: Sequence[int]
     names: Sequence[str]
     noise: float
-    truth: LineFunction | None
+    truth: Truth | None
     seed: int
 
     @property
     def _batch_size(self) -> int:
-        return max(1, int(BATCH_NUMBERS / self.engine.footprint(self.work)))
+        coordinates = (self.counts[-1] + self.work.probes) * self.sampler.problem.kernel.space.dim
+        return max(1, int(BATCH_NUMBERS / max(self.engine.footprint(self.work), coordinates)))
 
     def tasks(self, replicates: int) -> list[range]:
         """The data sets, in runs that are each worth sending to a worker."""
@@ -91,9 +92,9 @@ class Experiment:
         return np.hypot(errors, 4 * change + min(expected, 1e-7) * size)
 
     def _draw(self, rows: range) -> tuple[Batch, Gauge]:
-        n, weights = self.counts[-1], np.diff(self.edges)
-        inputs = self.sampler.points(uniforms((self.seed, n, 0), rows, n)[:, : self.work.sizes[-1]])
-        probes = self.sampler.within(self.edges, uniforms((self.seed, n, 1), rows, len(weights)))
+        n, weights, width = self.counts[-1], np.diff(self.edges), self.sampler.width
+        inputs = self.sampler.drawn(uniforms((self.seed, n, 0), rows, n * width))[:, : self.work.sizes[-1]]
+        probes = self.sampler.within(self.edges, uniforms((self.seed, n, 1), rows, len(weights) * width))
         rules = np.empty((len(rows), len(weights), 0))
         if self.work.rules:
             rules = nested_rules(weights, uniforms((self.seed, n, 2), rows, len(weights) // 2))
@@ -105,7 +106,9 @@ class Experiment:
         x = points + self.sampler.origin
         values = np.concatenate([self.truth(part) for part in np.array_split(x, 1 + x.size // 2**18, axis=1)], axis=1)
         if not np.isfinite(values).all():
-            raise InputError(f"The {self.truth.what} is not real and finite at x = {x[~np.isfinite(values)][0]:.6g}.")
+            raise InputError(
+                f"The {self.truth.what} is not real and finite at x = {x[~np.isfinite(values)][0].round(6)}."
+            )
         return values
 
     def _tally(self, batch: Batch, gauge: Gauge) -> Tally:

@@ -16,12 +16,13 @@ from theorywb.model import formula
 from theorywb.model.cover import DivergentError
 from theorywb.model.line_function import LineFunction
 from theorywb.model.problem import Problem
-from theorywb.model.truth import problem_values, read_truth
+from theorywb.model.reading import AnyProblem, read_problem
+from theorywb.model.truth import Truth, problem_values, read_truth
 from theorywb.simulation.choose import Engines
 from theorywb.simulation.engine import Workload
 from theorywb.simulation.experiment import Experiment, Tally
 from theorywb.simulation.quantities import inputs_seen, needs_probes, needs_truth, read_quantities
-from theorywb.simulation.sampling import Sampler
+from theorywb.simulation.sampling import Sampler, SpaceSampler
 from theorywb.simulation.workers import workers
 
 Progress = Callable[[str, int, int], None]
@@ -35,7 +36,7 @@ _NOT_A_PROBABILITY = "Inputs can only be drawn from a probability density, so si
 
 def simulate(
     kernel: Any,
-    density: Any,
+    density: Any = None,
     *,
     n: Any,
     noise_variance: Any,
@@ -45,10 +46,9 @@ def simulate(
     truth: Any = None,
     jobs: int = 1,
     scheduler: str | None = None,
-    domain: Any = None,
-    normalize: bool = True,
     set: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
+    **options: Any,
 ) -> Curves:
     """Learning curves of Gaussian-process regression by Monte Carlo, each value with its standard error.
 
@@ -71,16 +71,19 @@ def simulate(
     >>> bool(abs(risk.value - (np.log(2) - 1 / 2)) < 4 * risk.error < 0.003)
     True
     """
-    if not normalize:
+    if not options.get("normalize", True):
         raise InputError(_NOT_A_PROBABILITY)
+    problem = read_problem(
+        kernel, density, problem_values(set, truth, kernel, density, options.get("domain")), **options
+    )
     return simulate_problem(
-        Problem.read(kernel, density, domain, values=problem_values(set, truth, kernel, density, domain)),
+        problem,
         n=n,
         noise_variance=noise_variance,
         quantities=quantities,
         replicates=replicates,
         seed=seed,
-        truth=None if truth is None else read_truth(truth, set),
+        truth=None if truth is None else read_truth(truth, set, problem.kernel.space.dim),
         jobs=jobs,
         scheduler=scheduler,
         progress=progress,
@@ -88,7 +91,7 @@ def simulate(
 
 
 def simulate_problem(
-    problem: Problem,
+    problem: AnyProblem,
     *,
     n: Any,
     noise_variance: Any,
@@ -114,10 +117,10 @@ def simulate_problem(
         raise InputError("The number of jobs cannot be 0; -1 is one for each core.")
     if replicates is not None:
         replicates = _whole(replicates, "The number of replicates", 2, MOST_REPLICATES)
-    function = None if truth is None else _square_integrable(read_truth(truth), problem)
+    function = None if truth is None else _square_integrable(read_truth(truth, dim=problem.kernel.space.dim), problem)
     function = function if any(map(needs_truth, names)) else None
 
-    engines = Engines(Sampler(problem), noise)
+    engines = Engines(Sampler(problem) if isinstance(problem, Problem) else SpaceSampler(problem), noise)
     tiers = _tiers(counts) if replicates is None else [sorted({*counts})]
     experiments = [_design(engines, tier, names, function, replicates, seed, engine) for tier in tiers]
     draws = [replicates or _affordable(e, _DEFAULT_SECONDS / len(tiers)) for e in experiments]
@@ -150,7 +153,7 @@ def _design(
     engines: Engines,
     counts: list[int],
     names: Sequence[str],
-    truth: LineFunction | None,
+    truth: Truth | None,
     replicates: int | None,
     seed: int,
     only: str | None,
@@ -199,8 +202,10 @@ def _whole(given: Any, what: str, least: int, most: int) -> int:
     return int(given)
 
 
-def _square_integrable(truth: LineFunction, problem: Problem) -> LineFunction:
+def _square_integrable(truth: Truth, problem: AnyProblem) -> Truth:
     """Refuses a function whose errors are infinite, which averages of finitely many draws would not show."""
+    if not isinstance(problem, Problem) or not isinstance(truth, LineFunction):
+        return truth
     try:
         with suppress(NoAnswerError):  # too rough to integrate, but not too large
             problem.density.integral(truth.times(truth, truth.what))

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from theorywb.model.problem import Problem
+from theorywb.model.space_problem import SpaceProblem
 
 _THINNEST = 1e-14
 
@@ -17,6 +19,18 @@ class Sampler:
     """Points are measured from the problem's `origin`, as `kernel.shifted(origin)` takes them."""
 
     problem: Problem
+    width: ClassVar[int] = 1  # uniform random numbers to a point
+
+    def drawn(self, uniform: np.ndarray) -> np.ndarray:
+        """Points, from `width` random numbers for each along the last axis."""
+        return self.points(uniform)
+
+    def spread(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Points that reach everywhere; and others, with their weights, to average over."""
+        edges = self.strata(1500, rarest=1e-13, ratio=1.05)
+        # The second set avoids the cells' middles, which could hide a kernel's period.
+        trial = self.within(edges, np.arange(1, len(edges)) * 0.6180339887 % 1)
+        return self.points(np.clip(edges, 1e-13, 1 - 1e-13)), trial, np.diff(edges)
 
     @cached_property
     def origin(self) -> float:
@@ -45,6 +59,34 @@ class Sampler:
     def within(self, edges: np.ndarray, uniform: np.ndarray) -> np.ndarray:
         """A random point of each cell. With the cells' widths as weights, they give an unbiased average."""
         return self.points(edges[:-1] + np.diff(edges) * uniform)
+
+
+@dataclass(frozen=True)
+class SpaceSampler:
+    """A Sampler beyond the line, where test inputs are drawn as the others are."""
+
+    problem: SpaceProblem
+    origin: ClassVar[float] = 0.0
+
+    @property
+    def width(self) -> int:
+        return self.problem.density.width
+
+    def drawn(self, uniform: np.ndarray) -> np.ndarray:
+        return self.problem.density.draw(uniform.reshape(len(uniform), -1, self.width))
+
+    def spread(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        points = self.problem.sample(5000)
+        return points[:2000], points[2000:], np.full(3000, 1 / 3000)
+
+    def strata(self, count: int, rarest: float, ratio: float) -> np.ndarray:
+        return np.linspace(0, 1, 4 * count + 1)
+
+    def within(self, edges: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+        return self.drawn(uniform)
+
+
+AnySampler = Sampler | SpaceSampler
 
 
 def uniforms(key: tuple[int, ...], rows: range, width: int) -> np.ndarray:

@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from theorywb.errors import InputError, NoClosedFormError, suggestion
+from theorywb.model.inputs import Sample, Sphere
 from theorywb.model.problem import Problem
+from theorywb.model.reading import AnyProblem, read_problem
+from theorywb.model.space_problem import SpaceProblem
 from theorywb.spectra.base import Spectrum
 
 METHODS = ("auto", "exact", "numeric")
@@ -14,36 +17,29 @@ def spectrum(
     kernel: Any = None,
     density: Any = None,
     *,
-    domain: Any = None,
-    normalize: bool = True,
-    set: Mapping[str, Any] | None = None,
     method: str = "auto",
-    eigenvalues: Any = None,
-    first_index: int = 0,
+    set: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> Spectrum:
     """The spectrum of ∫K(x, y) φ(y) f(y) dy = λ φ(x).
 
     The kernel and the density are formulas, SymPy expressions or vectorised callables; the density may also be a frozen
-    `scipy.stats` distribution. `domain=(a, b)` restricts it, `normalize=False` keeps its mass, and `set={"b": 2}` gives
-    parameters their values. `method` is "exact" (a derived closed form), "numeric" (the solver) or "auto" (the first
-    where there is one, and otherwise the second).
+    `scipy.stats` distribution. `method` is "exact" (a derived closed form), "numeric" (the solver) or "auto" (the first
+    where there is one, and otherwise the second). `set={"b": 2}` gives parameters their values. The options are
 
-    In place of a kernel and a density, `eigenvalues` is a list, or a formula in k from k = `first_index`.
+        domain=(a, b)      restricts the density
+        normalize=False    keeps its mass
+        dim=d              applies it to each of d coordinates; or the density is "sphere"
+        data=              in place of a density: an array with a row for each case, or a file, which may come with
+                           inputs=, delimiter=, decimal= and skip_rows=
+        eigenvalues=       in place of both: a list, or a formula in k from k = first_index
+        gram=              in place of both: the kernel's matrix on a sample of inputs
 
     >>> spectrum("min(x, y)", "uniform(0, 1)").eigenvalues(2).value.round(6).tolist()
     [0.405285, 0.045032]
     """
     check_method(method)
-    subject = read_subject(
-        kernel,
-        density,
-        set,
-        method,
-        domain=domain,
-        normalize=normalize,
-        eigenvalues=eigenvalues,
-        first_index=first_index,
-    )
+    subject = read_subject(kernel, density, set, method, **options)
     return subject if isinstance(subject, Spectrum) else spectrum_of(subject, method)
 
 
@@ -54,24 +50,40 @@ def read_subject(
     method: str = "auto",
     symbolic: bool = False,
     *,
-    domain: Any = None,
-    normalize: bool = True,
     eigenvalues: Any = None,
     first_index: int = 0,
-) -> Problem | Spectrum:
+    gram: Any = None,
+    **options: Any,
+) -> AnyProblem | Spectrum:
     """What a question is about, from the arguments of `spectrum`. If `symbolic`, parameters may lack a value."""
-    if eigenvalues is None:
-        if first_index:
-            raise InputError("--first-index goes with --eigenvalues.")
-        return Problem.read(kernel, density, domain, normalize, values, symbolic)
-    if kernel is not None or density is not None or domain is not None or not normalize:
-        raise InputError("Give either a kernel with its density, or the eigenvalues, and not both.")
+    if eigenvalues is None and first_index:
+        raise InputError("--first-index goes with --eigenvalues.")
+    if eigenvalues is None and gram is None:
+        return read_problem(kernel, density, values, symbolic, **options)
+    stated = [
+        kernel,
+        density,
+        eigenvalues,
+        gram,
+        *(v for name, v in options.items() if (name, v is True) != ("normalize", True)),
+    ]
+    if sum(part is not None for part in stated) > 1:
+        raise InputError("Give either a kernel with its inputs, or the eigenvalues or the Gram matrix, and not both.")
+    if gram is not None:
+        from theorywb.spectra.empirical import gram_spectrum
+
+        _refuse_exact(method, "A Gram matrix")
+        return gram_spectrum(gram)
     from theorywb.spectra.given import given_spectrum
 
     return given_spectrum(eigenvalues, first_index, values, "numeric" if method == "numeric" else "exact", symbolic)
 
 
-def spectrum_of(problem: Problem, method: str) -> Spectrum:
+def spectrum_of(problem: AnyProblem, method: str) -> Spectrum:
+    return _on_the_line(problem, method) if isinstance(problem, Problem) else _beyond_the_line(problem, method)
+
+
+def _on_the_line(problem: Problem, method: str) -> Spectrum:
     if method != "numeric":
         from theorywb.spectra.symbolic import exact_spectrum
 
@@ -83,6 +95,34 @@ def spectrum_of(problem: Problem, method: str) -> Spectrum:
     from theorywb.spectra.numeric import NumericSpectrum
 
     return NumericSpectrum(problem)
+
+
+def _beyond_the_line(problem: SpaceProblem, method: str) -> Spectrum:
+    if isinstance(problem.density, Sphere):
+        from theorywb.spectra.sphere import sphere_spectrum
+
+        return sphere_spectrum(problem, method)
+    if isinstance(problem.density, Sample):
+        from theorywb.spectra.empirical import empirical_spectrum
+
+        _refuse_exact(method, "A sample of inputs")
+        if problem.parameters:
+            name = min(map(str, problem.parameters))
+            raise InputError(f"With data, {name} needs a value, as in --set {name}=1.")
+        return empirical_spectrum(problem)
+    from theorywb.spectra.product import product_spectrum
+
+    if found := product_spectrum(problem, method):
+        return found
+    from theorywb.spectra.box import box_spectrum
+
+    _refuse_exact(method, "A kernel that is no product over the coordinates")
+    return box_spectrum(problem)
+
+
+def _refuse_exact(method: str, what: str) -> None:
+    if method == "exact":
+        raise NoClosedFormError(f"{what} has no spectrum in closed form. Use --method auto.")
 
 
 def as_spectrum(kernel: Any, density: Any, **options: Any) -> Spectrum:

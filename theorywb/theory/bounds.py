@@ -43,12 +43,14 @@ def bounds(
     noise = formula.constant(noise_variance, "The noise variance", positive=True)
     aim = aimed_digits(digits)
     kinds = _kinds(quantities, truth is not None)
-    function = None if truth is None else read_truth(truth, set)
     if not isinstance(kernel, Spectrum):
         options["set"] = problem_values(set, truth, kernel, density, options.get("domain"))
     elif set and truth is None:
         options["set"] = set
     spectrum = as_spectrum(kernel, density, **options)
+    function = (
+        None if truth is None else read_truth(truth, set, spectrum.problem.kernel.space.dim if spectrum.problem else 1)
+    )
 
     rows, reasons = {}, {}
     with working_precision(digits):
@@ -67,7 +69,16 @@ def bounds(
         kinds = {name: kind if name in _SURVIVE_A_MAJORANT else "formal" for name, kind in kinds.items()}
     learning = f", {function.what}" if function else ""
     title = f"{spectrum.text}, noise variance {noise_variance}{learning} ({spectrum.method})"
-    return Curves([rows[count] for count in counts], spectrum.method, kinds, reasons, title, aim, spectrum.tail)
+    return Curves(
+        [rows[count] for count in counts],
+        spectrum.method,
+        kinds,
+        reasons,
+        title,
+        aim,
+        spectrum.tail,
+        spectrum.supported_n(float(noise)),
+    )
 
 
 def _kinds(wanted: Any, has_truth: bool) -> dict[str, Kind]:

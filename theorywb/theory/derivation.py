@@ -10,8 +10,10 @@ import sympy as sp
 
 from theorywb.errors import NoClosedFormError
 from theorywb.model.problem import Problem
+from theorywb.model.reading import AnyProblem
 from theorywb.model.symbols import NOISE_VARIANCE, N, Z, formula_text
 from theorywb.results import Result, Table
+from theorywb.spectra.base import Spectrum
 from theorywb.spectra.choose import read_subject
 from theorywb.spectra.symbolic import closed_form
 from theorywb.spectra.symbolic.checks import Check, check
@@ -91,10 +93,12 @@ def derive(
     cosh(sqrt(T)*sqrt(z))
     """
     subject = read_subject(kernel, density, set, symbolic=True, **options)
-    return derivation_of(subject) if isinstance(subject, Problem) else _assembled(subject.text, GivenForm(subject), [])
+    return _assembled(subject.text, GivenForm(subject), []) if isinstance(subject, Spectrum) else derivation_of(subject)
 
 
-def derivation_of(problem: Problem) -> Derivation:
+def derivation_of(problem: AnyProblem) -> Derivation:
+    if not isinstance(problem, Problem):
+        raise NoClosedFormError("Derivations are written out for a density on the line. `rate` derives rates here too.")
     form = closed_form(problem)
     return _assembled(problem.text, form, check(form))
 

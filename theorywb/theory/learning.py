@@ -12,7 +12,7 @@ import numpy as np
 from theorywb.curves import Kind
 from theorywb.errors import NoAnswerError
 from theorywb.estimate import Estimate
-from theorywb.model.line_function import LineFunction
+from theorywb.model.truth import Truth
 from theorywb.spectra.base import Spectrum, as_mpf
 from theorywb.theory.roots import increasing_root
 
@@ -28,7 +28,7 @@ class Learner:
     spectrum: Spectrum
     s: mp.mpf
     digits: int
-    truth: LineFunction | None = None
+    truth: Truth | None = None
 
     def D(self, z: mp.mpf, derivative: int) -> Estimate:
         if (z, derivative) not in self._known:
@@ -46,9 +46,9 @@ class Learner:
     @cached_property
     def _largest(self) -> mp.mpf | None:
         """sup K(x, x), or None if that is infinite."""
-        if self.spectrum.problem is None:
+        largest = self.spectrum.largest_variance
+        if largest is None and self.spectrum.problem is None:
             raise MissingError("It needs K(x, x), and only the eigenvalues were given.")
-        largest = self.spectrum.problem.largest_variance
         return largest and as_mpf(largest.value)
 
     def mse_upper_leave_one_out(self, n: mp.mpf) -> Estimate:
@@ -94,8 +94,7 @@ class Learner:
 
     @cached_property
     def _modes(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        assert self.spectrum.problem
-        largest = self.spectrum.problem.largest_variance
+        largest = self.spectrum.largest_variance
         if largest and largest.is_constant:
             return []
         promote = np.frompyfunc(mp.mpf, 1, 1)

@@ -15,6 +15,8 @@ from theorywb.errors import NoAnswerError, NoClosedFormError
 from theorywb.estimate import Estimate, working_precision
 from theorywb.model.local import Term, local_symbol
 from theorywb.model.problem import Problem
+from theorywb.model.reading import AnyProblem
+from theorywb.model.space_problem import SpaceProblem
 from theorywb.model.symbols import X, Y, Z
 from theorywb.spectra import widom
 from theorywb.spectra.base import Spectrum
@@ -49,11 +51,14 @@ class Growth:
 class Inquiry:
     """The search for the growth of D, for a problem that may have symbolic parameters, or for a spectrum."""
 
-    def __init__(self, subject: Problem | Spectrum, method: str) -> None:
+    def __init__(self, subject: AnyProblem | Spectrum, method: str) -> None:
+        if isinstance(subject, SpaceProblem):
+            subject = spectrum_of(subject, "numeric" if method == "numeric" else "auto")
         self.method = method
         self.given = subject if isinstance(subject, Spectrum) else None
-        self.problem = subject.problem if isinstance(subject, Spectrum) else subject
-        self.values = widom.sample_values(self.problem) if self.problem else dict(subject.sample_values)
+        self.stated = subject.problem if isinstance(subject, Spectrum) else subject
+        self.problem = self.stated if isinstance(self.stated, Problem) else None  # on the line, where more is known
+        self.values = dict(subject.sample_values)
         self._decays: dict[int, Decay] = {}
 
     @cached_property
@@ -76,9 +81,7 @@ class Inquiry:
         refusals: tuple[str, ...] = ()
         if self.method != "numeric":
             if (logdet := self._closed_form()) is not None:
-                return Growth(
-                    logdet, "derived", ("Derived from the determinant in closed form.",), complete=logdet.is_Add
-                )
+                return Growth(logdet, "derived", (self.given or Spectrum).growth_notes, complete=logdet.is_Add)
             try:
                 if self.problem and self.kink:
                     return self._widom(self.problem, self.kink)

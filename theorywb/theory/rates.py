@@ -9,7 +9,7 @@ import sympy as sp
 
 from theorywb.errors import InputError, suggestion
 from theorywb.model import formula
-from theorywb.model.problem import Problem
+from theorywb.model.reading import AnyProblem
 from theorywb.model.symbols import NOISE_VARIANCE, N, Z
 from theorywb.spectra.base import Spectrum
 from theorywb.spectra.choose import check_method, read_subject
@@ -55,9 +55,9 @@ def rate(
         order_of(expected, inquiry.values).size(inquiry.values)  # refuses a bad formula before the work is done
 
     growth = inquiry.growth()
-    proper = inquiry.problem is None or _is_probability(inquiry.problem, inquiry.values)
+    proper = inquiry.stated is None or _is_probability(inquiry.stated, inquiry.values)
     rates, orders = {}, {}
-    largest = inquiry.problem and inquiry.problem.largest_variance
+    largest = (inquiry.given or inquiry.stated or inquiry.spectrum).largest_variance
     finite_rank = growth.logdet is not None and not (growth.logdet.diff(Z) * Z).expand().has(Z)
     forms = {**QUANTITIES, **limiting_forms(largest and largest.value, finite_rank)}
     for name in [quantity] if quantity else forms:
@@ -102,7 +102,7 @@ def _expected(given: Any, values: Mapping[str, sp.Expr]) -> sp.Expr:
 
 def _subject(
     kernel: Any, density: Any, values: Mapping[str, sp.Expr], own: set[str], method: str, options: dict[str, Any]
-) -> Problem | Spectrum:
+) -> AnyProblem | Spectrum:
     """What the rate is asked of. The names in `own` are the noise variance's, which the problem need not have."""
     if isinstance(kernel, Spectrum):
         if density is not None or options or values.keys() - own:
@@ -114,7 +114,7 @@ def _subject(
     return read_subject(kernel, density, values, method, method != "numeric", **options)
 
 
-def _is_probability(problem: Problem, values: Mapping[sp.Symbol, sp.Expr]) -> bool:
+def _is_probability(problem: AnyProblem, values: Mapping[sp.Symbol, sp.Expr]) -> bool:
     return problem.density.substituted(values).is_probability if values else problem.density.is_probability
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import mpmath as mp
 
-from theorywb.curves import count_text
+from theorywb.curves import count_text, extrapolation_note
 from theorywb.errors import InputError, NoAnswerError
 from theorywb.estimate import DEFAULT_DIGITS, Estimate, working_precision
 from theorywb.model import formula
@@ -98,6 +98,8 @@ def samples(kernel: Any = None, density: Any = None, *, mse: Any, noise_variance
     notes = [] if counts[2] is not None else ["No upper bound on the error reaches the target; see `bounds` for why."]
     notes += ["The prior variance is already within the target."] * (counts[2] == 0)
     notes += [f"The tail of the spectrum is {spectrum.tail}."] if spectrum.tail else []
+    if (supported := spectrum.supported_n(float(noise))) is not None:
+        notes += [extrapolation_note(supported, max(count or 0 for count in counts))]
     return Samples(*counts, tuple(notes), spectrum, mse, noise_variance)
 
 
@@ -128,7 +130,7 @@ def _enough(learner: Learner, target: mp.mpf, start: int) -> int | None:
         return found.value + found.error
 
     try:
-        bounded = learner.spectrum.problem is not None and learner.spectrum.problem.largest_variance is not None
+        bounded = learner.spectrum.largest_variance is not None
         reached = (
             _first_power(lambda n: upper(n) <= target, mp.mpf(start)) if bounded or upper(_MOST) <= target else None
         )

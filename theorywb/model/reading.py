@@ -1,0 +1,85 @@
+"""From the arguments that state a problem to the problem, checked."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from theorywb.errors import InputError
+from theorywb.model import formula
+from theorywb.model.density import Density
+from theorywb.model.inputs import Independent, Inputs, Sample, Sphere
+from theorywb.model.kernel import Kernel
+from theorywb.model.problem import Problem, checked, signed_names
+from theorywb.model.space import Space
+from theorywb.model.space_problem import SpaceProblem
+
+MAX_ROWS = 100_000
+
+AnyProblem = Problem | SpaceProblem
+
+
+def read_problem(
+    kernel: Any,
+    density: Any,
+    values: Mapping[str, Any] | None = None,
+    symbolic: bool = False,
+    *,
+    domain: Any = None,
+    normalize: bool = True,
+    dim: int | None = None,
+    data: Any = None,
+    inputs: Any = None,
+    **file_format: Any,
+) -> AnyProblem:
+    """The keywords are those of `spectrum`. Unless `symbolic`, a parameter that is not in `values` is an error."""
+    if unknown := file_format.keys() - {"delimiter", "decimal", "skip_rows"}:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    if not isinstance(data, str | Path) and (inputs is not None or any(v is not None for v in file_format.values())):
+        raise InputError("--inputs, --delimiter, --decimal and --skip-rows go with a file given by --data.")
+    fixed: Inputs | None = None
+    if data is not None:
+        if density is not None or domain is not None or not normalize:
+            raise InputError("Give either a density or the data, and not both.")
+        fixed = _sample(data, inputs, file_format)
+        if dim not in (None, fixed.dim):
+            raise InputError(f"The data have {fixed.dim} inputs, not {dim}.")
+    elif isinstance(density, str) and density.strip().lower() == "sphere":
+        if dim is None or Space(dim).dim < 2 or domain is not None:
+            raise InputError(
+                "The sphere needs --dim, the dimension of the space around it, from 2 up, and no --domain."
+            )
+        fixed = Sphere(dim)
+    elif dim is None or Space(dim).dim == 1:
+        return Problem.read(kernel, density, domain, normalize, values, symbolic)
+    if kernel is None or (density is None and fixed is None):
+        raise InputError('A problem needs a kernel and its inputs, as in "se(1)" --density "normal(0, 1)" --dim 3.')
+
+    def read(scope: formula.Scope) -> SpaceProblem:
+        distribution = fixed or Independent(Density.read(density, domain, normalize, scope), int(dim or 1))
+        return SpaceProblem(Kernel.read(kernel, scope, distribution.dim), distribution)
+
+    problem = checked(read, signed_names(kernel, None if fixed else density, domain), values, symbolic)
+    if isinstance(problem.density, Independent) and not problem.parameters:
+        problem.density.line.announce()
+    return problem
+
+
+def _sample(data: Any, inputs: Any, file_format: dict[str, Any]) -> Sample:
+    name = ""
+    if isinstance(data, str | Path):
+        from theorywb.data import read_data
+
+        name, data = f" of {Path(data).name}", read_data(data, None, inputs, most_rows=MAX_ROWS, **file_format).X
+    try:
+        points = np.array(data, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The data must be an array of numbers with a row for each case: {error}") from None
+    if points.ndim not in (1, 2) or not points.size or not np.isfinite(points).all():
+        raise InputError("The data must be finite numbers, with a row for each case and a column for each input.")
+    if not 2 <= len(points) <= MAX_ROWS:
+        raise InputError(f"The data must have from 2 to {MAX_ROWS} rows, and have {len(points)}.")
+    return Sample(points.ravel() if points.size == len(points) else points, f"the {len(points)} rows{name}")
