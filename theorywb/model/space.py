@@ -82,7 +82,7 @@ class Space:
         return expr.xreplace({symbol: meaning() for symbol, meaning in meanings.items() if expr.has(symbol)})
 
     def values(self, symbols: Iterable[sp.Symbol], x: np.ndarray, y: np.ndarray) -> dict[sp.Symbol, np.ndarray]:
-        """Those of the symbols that are inputs, at points that broadcast. Beyond the line, coordinates are the last axis."""
+        """Those of the symbols that are inputs, at points that broadcast, with any coordinates along the last axis."""
         if self.dim == 1:
             return {X: x, Y: y}
         wanted = set(symbols)

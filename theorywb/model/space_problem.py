@@ -61,7 +61,7 @@ class SpaceProblem(Operator):
 
     @cached_property
     def trace(self) -> Estimate:
-        """The mean of K(x, x): exact where that is constant or the inputs are a sample, and otherwise by Monte Carlo."""
+        """The mean of K(x, x): exact if that is constant or the inputs are a sample, and otherwise by Monte Carlo."""
         if self._is_level:
             return Estimate(value := float(self.diagonal), abs(value) * 2e-16, "bound")  # type: ignore[arg-type]
         if isinstance(self.density, Independent):

@@ -10,6 +10,7 @@ import sympy as sp
 
 from theorywb.curves import Curves
 from theorywb.errors import NoAnswerError
+from theorywb.model.problem import Problem
 from theorywb.model.symbols import INDEX
 from theorywb.paper.sampling import Sampled, sample_everything
 from theorywb.simulation import simulate
@@ -41,6 +42,10 @@ class Example:
     density: str
     printed_density: str
     printed_eigenvalues: sp.Expr
+
+    @cached_property
+    def problem(self) -> Problem:
+        return Problem.read(self.kernel, self.density)
 
     @cached_property
     def exact(self) -> Spectrum:
@@ -139,5 +144,4 @@ class Examples:
     @cached_property
     def sampled(self) -> Sampled:
         """The Wiener example after ten samples, with nothing integrated out."""
-        assert self.wiener.exact.problem
-        return sample_everything(self.wiener.exact.problem, 10, float(NOISE), replicates=40_000)
+        return sample_everything(self.wiener.problem, 10, float(NOISE), replicates=40_000)

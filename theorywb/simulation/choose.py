@@ -37,7 +37,7 @@ class Engines:
             raise InputError(f"Unknown engine {only}. {suggestion(only, _NAMES)}")
         if n * (dim := self._kernel.space.dim) > _MOST_COORDINATES and dim > 1:
             raise InputError(
-                f"Cannot simulate n = {count_text(n)}: in {dim} dimensions no engine holds over {_MOST_COORDINATES // dim} inputs."
+                f"Cannot simulate n = {count_text(n)}: no engine holds over {_MOST_COORDINATES // dim} such inputs."
             )
         engines: list[Engine] = []
         for engine in self._candidates(n, only):

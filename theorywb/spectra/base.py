@@ -61,7 +61,7 @@ class Spectrum(ABC):
         raise NoAnswerError(f"No eigenfunctions are computed for {self.text}.")
 
     def compute_levels(self, count: int, digits: int) -> tuple[Estimate, list[int]]:
-        """The `count` largest distinct eigenvalues and their multiplicities. Those whose errors overlap count as one."""
+        """The `count` largest distinct eigenvalues and their multiplicities. Overlapping ones count as one."""
         size = count + 1
         while True:
             found = self.compute_eigenvalues(size, digits)

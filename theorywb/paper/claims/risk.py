@@ -111,8 +111,7 @@ def _eq13(examples: Examples) -> Evidence:
     legendre, hermite = np.polynomial.legendre.leggauss(60), np.polynomial.hermite.hermgauss(60)
     rules = ((legendre[0] + 1) / 2, legendre[1] / 2), (hermite[0], hermite[1] / np.sqrt(np.pi))
     for example, count, (nodes, weights) in zip(examples.both, (2000, 50), rules, strict=True):
-        problem = example.exact.problem
-        assert problem
+        problem = example.problem
         x = problem.density.quantile(np.linspace(0.1, 0.9, 9))
         eigenvalues, modes = example.exact.eigenvalues(count).value, example.exact.eigenfunctions(x, count).value
         left_out = abs(problem.trace.value - eigenvalues.sum()) * (modes**2).max() + 1e-12

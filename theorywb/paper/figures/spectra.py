@@ -31,9 +31,8 @@ def _eigenfunctions(examples: Examples) -> Drawing:
     series = Series("x")
     with plotting.panels(2) as (figure, axes):
         for panel, example, ends in zip(axes, examples.both, ((0, 1), (-3, 3)), strict=True):
-            assert example.exact.problem
             x, marked = np.linspace(*ends, 161), slice(4, None, 8)
-            root = np.sqrt(example.exact.problem.density(x))
+            root = np.sqrt(example.problem.density(x))
             exact, numeric = example.exact.eigenfunctions(x, 4), example.numeric.eigenfunctions(x[marked], 4)
             panel.set(title=f"{example.name} kernel", xlabel="$x$", ylabel=r"$\varphi_k(x)\,\sqrt{f(x)}$")
             panel.axhline(0, color=GREY, linewidth=0.5)
@@ -48,8 +47,7 @@ def _eigenfunctions(examples: Examples) -> Drawing:
 
 
 def _convergence(examples: Examples) -> Drawing:
-    problem, top, panels = examples.wiener.exact.problem, 20, 4
-    assert problem
+    problem, top, panels = examples.wiener.problem, 20, 4
     exact = examples.wiener.exact.eigenvalues(top).value
 
     def worst(found: np.ndarray) -> float:
