@@ -24,6 +24,7 @@ def _named(flag: str, metavar: str, help: str) -> options.Decorator:
 @_named("--prior", "NAME=DIST", 'With --bayes, replace a prior: "length=lognormal(median, sd_of_log)".')
 @click.option("--seed", type=click.IntRange(0), default=0, help="Of the search and of MCMC; 0 by default.")
 @where
+@click.option("--learning-curve", is_flag=True, help="Say what mean squared error more rows would buy.")
 @click.option("--save", type=click.Path(dir_okay=False), callback=options.writable, help="Write the model as JSON.")
 @options.outputs
 def command(
@@ -32,6 +33,7 @@ def command(
     inputs: str | None,
     at: str | None,
     at_file: str | None,
+    learning_curve: bool,
     save: str | None,
     as_json: bool,
     plot: str | None,
@@ -56,4 +58,5 @@ def command(
     model = fit(pd.DataFrame(data.X, columns=list(data.inputs)), pd.Series(data.y, name=data.response), **arguments)
     if save:
         model.save(save)
-    emit(Forecast(model, None if points is None else model.predict(points)), as_json, plot, csv)
+    prediction = None if points is None else model.predict(points)
+    emit(Forecast(model, prediction, model.learning_curve() if learning_curve else None), as_json, plot, csv)

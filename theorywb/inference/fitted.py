@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import sympy as sp
 
+from theorywb.errors import InputError, Shortfall
 from theorywb.inference import observations
 from theorywb.inference.family import Family, grouped
 from theorywb.inference.gaussian import NOISE, GaussianEvidence
@@ -17,6 +20,7 @@ from theorywb.results import Result, Table
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from theorywb.curves import Curves
     from theorywb.plotting import Picture
 
 _BATCHES = 20
@@ -110,6 +114,37 @@ class Fit(Result):
         mean = self._offset + means.mean(axis=0)
         return Prediction(self.inputs, points, mean, np.sqrt(variance), np.sqrt(variance + noise), error)
 
+    def learning_curve(self, n: Any = None) -> Curves:
+        """The mean squared error that n rows like the training inputs would leave, if the fitted model is right.
+
+        `mse_lc` is the prediction, between `mse_lower` and `mse_upper`. They are errors in the latent function, in the
+        response's units squared; a new observation adds the noise variance. By default n is 1, 2, 4 and 10 times the
+        rows fitted. The kernel and the noise are those of the likelihood's maximum, and are taken as known.
+
+        >>> from theorywb import fit
+        >>> x = np.linspace(0, 6, 30)
+        >>> fit(x, np.sin(x), "exp(-r^2)", noise_variance=0.1).learning_curve().n.tolist()
+        [30.0, 60.0, 120.0, 300.0]
+        """
+        from theorywb.model.inputs import Sample
+        from theorywb.model.space_problem import SpaceProblem
+        from theorywb.spectra.empirical import empirical_spectrum
+        from theorywb.theory.bounds import bounds
+
+        if not self.noise_variance:
+            raise InputError("A learning curve needs a positive noise variance, and this fit has it fixed at 0.")
+        family, points = self._family, self._evidence.gram.points
+        kernel = family.kernel.substituted(dict(zip(family.symbols, map(sp.Float, self._values), strict=False)))
+        sample = Sample(points[:, 0] if len(self.inputs) == 1 else points, "the training inputs")
+        with warnings.catch_warnings(action="ignore", category=Shortfall):  # no sample gives 10 digits
+            curves = bounds(
+                empirical_spectrum(SpaceProblem(kernel, sample)),
+                n=[self.n * times for times in (1, 2, 4, 10)] if n is None else n,
+                noise_variance=self.noise_variance,
+                quantities=["mse_lower", "mse_lc", "mse_upper"],
+            )
+        return replace(curves, title=f"Mean squared error in {self.response} after n rows, without the noise")
+
     def save(self, path: str | Path) -> None:
         """Write the model, with its data, as JSON that `load` and the `predict` command read."""
         from theorywb.inference.storage import save
@@ -195,25 +230,28 @@ class Fit(Result):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Forecast(Result):
-    """What `fit` and `predict` print: a model, with its predictions if any were asked for."""
+    """What `fit` and `predict` print: a model, with its predictions and learning curve if they were asked for."""
 
     model: Fit
     prediction: Prediction | None
+    learning_curve: Curves | None = None
 
     def to_json(self) -> dict[str, Any]:
-        return self.model.to_json() | (self.prediction.to_json() if self.prediction else {"predictions": []})
+        curve = {"learning_curve": self.learning_curve.to_json()} if self.learning_curve else {}
+        return self.model.to_json() | (self.prediction.to_json() if self.prediction else {"predictions": []}) | curve
 
     def plot(self) -> Picture:
         return self.model._picture(self.prediction.points) if self.prediction else self.model.plot()
 
     def _table(self) -> Table:
-        return (self.prediction or self.model)._sheet()
+        return (self.prediction or self.learning_curve or self.model)._sheet()
 
     def _show(self, console: Console) -> None:
         self.model._show(console)
-        if self.prediction:
-            console.print()
-            self.prediction._show(console)
+        for part in (self.prediction, self.learning_curve):
+            if part:
+                console.print()
+                part._show(console)
 
 
 def _in_words(value: Any) -> str:

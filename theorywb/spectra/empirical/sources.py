@@ -1,0 +1,77 @@
+"""From a kernel on the user's rows, or from a Gram matrix, to its spectrum."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from theorywb.errors import InputError
+from theorywb.model.inputs import Sample
+from theorywb.model.space_problem import SpaceProblem
+from theorywb.spectra.base import Spectrum
+from theorywb.spectra.empirical import modes
+from theorywb.spectra.empirical.spectrum import EmpiricalSpectrum
+
+MAX_GRAM_ROWS = 10_000
+
+
+def empirical_spectrum(problem: SpaceProblem) -> Spectrum:
+    """The eigenvalues of K(x_i, x_j)/m for a problem whose density is a Sample of m rows."""
+    assert isinstance(problem.density, Sample)
+    kernel, points = problem.kernel, problem.density.points
+
+    def entries(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return _finite(kernel.gram(points[rows], points[columns]))
+
+    spectrum = EmpiricalSpectrum(entries, _checked_diagonal(kernel(points, points)), points)
+    spectrum.problem = problem
+    return spectrum
+
+
+def gram_spectrum(matrix: Any) -> Spectrum:
+    """The eigenvalues of K/m, for the symmetric positive semidefinite matrix K of a kernel on m rows.
+
+    >>> gram_spectrum([[2, 1], [1, 2]]).eigenvalues(2).value.round(6).tolist()
+    [1.5, 0.5]
+    """
+    try:
+        given = np.asarray(matrix)
+    except ValueError:
+        raise InputError("A Gram matrix must be square, and its rows differ in length.") from None
+    if given.dtype.kind not in "biuf":
+        raise InputError("A Gram matrix must be an array of real numbers.")
+    if given.ndim != 2 or given.shape[0] != given.shape[1]:
+        raise InputError(f"A Gram matrix must be square, not of the shape {given.shape}.")
+    if len(given) > MAX_GRAM_ROWS:
+        raise InputError(f"The limit of a Gram matrix is {MAX_GRAM_ROWS:,} rows. Give the kernel and its data instead.")
+    eps = max(modes.EPS, float(np.finfo(given.dtype).eps)) if given.dtype.kind == "f" else modes.EPS
+    gram = _finite(given.astype(float, copy=False))
+    diagonal = _checked_diagonal(gram.diagonal().copy())
+    if not linalg.issymmetric(gram, atol=modes.slack(eps) * diagonal.max()):
+        raise InputError("A Gram matrix must be symmetric, and this one is not.")
+    if len(gram) > modes.DENSE_ROWS:  # a low-rank factor sees too few entries to tell
+        padded = np.array(gram, order="F")
+        np.fill_diagonal(padded, diagonal + modes.slack(eps) * diagonal.sum())
+        if linalg.lapack.dpotrf(padded, overwrite_a=True)[1]:
+            raise modes.indefinite()
+    return EmpiricalSpectrum(lambda rows, columns: gram[np.ix_(rows, columns)], diagonal, None, eps)
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    if not np.isfinite(values).all():
+        raise InputError("K is not finite for some pair of rows.")
+    return values
+
+
+def _checked_diagonal(diagonal: np.ndarray) -> np.ndarray:
+    if len(diagonal) < 2:
+        raise InputError(f"A sampling error needs at least 2 rows, not {len(diagonal)}.")
+    if _finite(diagonal).min() < -modes.slack(modes.EPS) * diagonal.max():
+        raise modes.indefinite()
+    if not diagonal.any():
+        raise InputError("K(x, x) is 0 on every row, so there is no spectrum.")
+    if not 1e-100 < diagonal.max() < 1e100:
+        raise InputError(f"The largest K(x, x) is {diagonal.max():.3g}, outside 1e-100 to 1e100. Change its units.")
+    return np.maximum(diagonal, 0)
