@@ -45,7 +45,7 @@ class Curves(Result):
     title: str = ""
     digits: int = DEFAULT_DIGITS
     tail: str | None = None
-    supported_n: int | None = None
+    supported_n: float | None = None
 
     @property
     def n(self) -> np.ndarray:
@@ -131,9 +131,9 @@ def count_text(n: int | Decimal) -> str:
     return full if len(full) < 9 else mp.nstr(mp.mpf(full), 12, min_fixed=0, max_fixed=0).replace(".0e", "e")
 
 
-def extrapolation_note(supported: int, largest: int | Decimal) -> str:
+def extrapolation_note(supported: float, largest: int | Decimal) -> str:
     beyond = " Beyond that the numbers are extrapolated: they hold for these rows alone." * (largest > supported)
-    return f"The sample speaks for its population up to n = {supported}.{beyond}"
+    return f"The sample speaks for its population {f'up to n = {supported}' if np.isfinite(supported) else 'at every n'}.{beyond}"
 
 
 def _panel(name: str) -> str:

@@ -72,7 +72,7 @@ class Estimate:
         elif np.ndim(self.value):
             promote = np.frompyfunc(mp.mpmathify, 1, 1)
             result = Estimate(promote(self.value), promote(self.error), self.error_kind)
-        if result.digits < aim:
+        if result.digits < aim and (digits or self.error_kind != "standard_error"):  # no sample aims at 10 digits
             notify(f"{what}: {int(result.digits)} of the {aim} digits aimed at were reached.", Shortfall)
         return result
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy as sp
 
-from theorywb.errors import InputError, Shortfall
+from theorywb.errors import InputError
 from theorywb.inference import observations
 from theorywb.inference.family import Family, grouped
 from theorywb.inference.gaussian import NOISE, GaussianEvidence
@@ -136,13 +135,12 @@ class Fit(Result):
         family, points = self._family, self._evidence.gram.points
         kernel = family.kernel.substituted(dict(zip(family.symbols, map(sp.Float, self._values), strict=False)))
         sample = Sample(points[:, 0] if len(self.inputs) == 1 else points, "the training inputs")
-        with warnings.catch_warnings(action="ignore", category=Shortfall):  # no sample gives 10 digits
-            curves = bounds(
-                empirical_spectrum(SpaceProblem(kernel, sample)),
-                n=[self.n * times for times in (1, 2, 4, 10)] if n is None else n,
-                noise_variance=self.noise_variance,
-                quantities=["mse_lower", "mse_lc", "mse_upper"],
-            )
+        curves = bounds(
+            empirical_spectrum(SpaceProblem(kernel, sample)),
+            n=[self.n * times for times in (1, 2, 4, 10)] if n is None else n,
+            noise_variance=self.noise_variance,
+            quantities=["mse_lower", "mse_lc", "mse_upper"],
+        )
         return replace(curves, title=f"Mean squared error in {self.response} after n rows, without the noise")
 
     def save(self, path: str | Path) -> None:

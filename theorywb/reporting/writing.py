@@ -10,6 +10,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+from theorywb.curves import extrapolation_note
 from theorywb.errors import InputError, NoClosedFormError, Notice
 from theorywb.files import write_text
 from theorywb.model import formula
@@ -103,6 +104,8 @@ def report(
     if findings.simulation:
         facts["Seed"] = str(seed)
     notices = [*dict.fromkeys(str(warning.message) for warning in heard if issubclass(warning.category, Notice))]
+    if findings.bounds and findings.bounds.supported_n is not None:
+        notices.append(extrapolation_note(findings.bounds.supported_n, int(counts[-1])))
     write_text(path, page.html(subject.text, facts, findings, pictures, notices))
     return Report((path,), findings.gaps)
 

@@ -74,8 +74,8 @@ class Spectrum(ABC):
         levels = [Estimate(g.value[0], max(g.error) + g.value[0] - g.value[-1], g.error_kind) for g in groups]
         return Estimate.stack(levels), [len(group) for group in groups]
 
-    def supported_n(self, noise_variance: float) -> int | None:
-        """For the spectrum of a sample, the largest n at which it speaks for the population."""
+    def supported_n(self, noise_variance: float) -> float | None:
+        """For the spectrum of a sample, the largest n at which it speaks for the population; otherwise None."""
         return None
 
     @cached_property

@@ -174,6 +174,8 @@ class Inquiry:
         return best
 
     def _fitted(self) -> Growth:
+        if self.given and self.given.supported_n(1.0) is not None and not self.given.rank:
+            return Growth(None, "none", ("A sample of inputs fixes no rate at large n. State their density instead.",))
         kink = self.kink.power if self.kink else None
         best, reach = None, 0
         try:

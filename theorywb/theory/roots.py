@@ -18,11 +18,12 @@ def increasing_root(
     `equation(x)` gives the function and its derivative. Newton's method is applied to the logarithms of both, in which
     a power law is a straight line; a step that leaves the bracket is replaced by halving it.
     """
-    x = high
+    x, close = high, 0
     for _ in range(_MOST_STEPS):
         found, slope = equation(x)
         miss = found.value - target
-        if abs(miss) <= max(found.error, abs(slope) * x * mp.mpf(10) ** -(digits + 1)) or high - low < 4 * mp.eps * x:
+        close += abs(miss) <= found.error  # two more steps centre the root within a wide error
+        if close > 2 or abs(miss) <= abs(slope) * x * mp.mpf(10) ** -(digits + 1) or high - low < 4 * mp.eps * x:
             return Estimate(x, min(1.1 * (abs(miss) + found.error) / abs(slope), high) + 4 * mp.eps * x)
         low, high = (low, x) if miss > 0 else (x, high)
         x *= (target / found.value) ** (found.value / (x * slope)) if slope > 0 and found.value > 0 else 0

@@ -144,17 +144,17 @@ class EmpiricalSpectrum(Spectrum):
         terms, slopes = _terms(np.array([size, 0]), z, derivative)
         return least * terms[0] / size, most * slopes[1]
 
-    def supported_n(self, noise_variance: float) -> int | None:
+    def supported_n(self, noise_variance: float) -> float:
         """The largest n up to which the sample's D′(n/s) is short of the population's by at most 10%, on average.
 
         The rows' leverages h_i sum to the sample's zD′(z). By Jensen's inequality the population's lies between the
         expectations of Σ h_i and of the leave-one-out sum Σ h_i/(1 − h_i). This is the n at which they part by 10%,
-        so the effective dimension is then at most m/10. If they never do, as with a low rank, there is no limit.
+        so the effective dimension is then at most m/10. If they never do, as with a low rank, it is infinite.
         """
         noise = float(noise_variance)
         if not 0 < noise < np.inf:
             raise InputError(f"The noise variance must be positive and finite, not {noise_variance}.")
-        return None if self._supported_z is None else int(mp.mpf(self._supported_z) * noise)
+        return np.inf if self._supported_z is None else int(mp.mpf(self._supported_z) * noise)
 
     @cached_property
     def _supported_z(self) -> float | None:
