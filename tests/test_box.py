@@ -69,3 +69,28 @@ def test_a_smooth_kernel_says_how_far_it_reaches():
 def test_four_dimensions_are_refused():
     with pytest.raises(NoAnswerError, match="--data"):
         solved(EXPONENTIAL, dim=4)
+
+
+def test_nystrom_and_galerkin_agree_on_a_kink():
+    """A factor g(x) g(y) in the kernel is a factor g² in the density."""
+    moved = solved("6^2 * sqrt(x1*(1-x1)*x2*(1-x2)) * sqrt(y1*(1-y1)*y2*(1-y2)) * exp(-r)").eigenvalues(10)
+    truth = solved("exp(-r)", "beta(2, 2)").eigenvalues(10, digits=6)
+    assert (abs(moved.value - truth.value) <= moved.error + truth.error).all()
+    assert moved.digits > 2
+
+
+def test_a_length_for_each_input_enters_the_rate_through_their_product():
+    rate = tw.rate("matern(nu=3/2, length=[a, b])", "uniform(0, T)", dim=2, noise_variance=1)
+    information = rate.rates["information"]
+    values = {"a": 1 / 3, "b": 2.0, "T": 5.0, "n": 1e5}
+    found = information.leading.subs({s: values[s.name] for s in information.leading.free_symbols})
+    # S(ω) = 6π 3^(3/2)/|ω|^5 at length 1, and the box has the area T²/ab in those units.
+    area = values["T"] ** 2 / (values["a"] * values["b"])
+    truth = area / 4 * (1e5 * 6 * np.pi * 3**1.5 / area) ** 0.4 / np.sin(0.4 * np.pi) / 2
+    assert information.basis == "derived"
+    assert float(found) == pytest.approx(truth, rel=1e-12)
+
+
+def test_a_callable_of_finite_rank_gains_no_eigenvalues():
+    found = solved(lambda x, y: 1 + (x * y).sum(axis=-1), "uniform(-1, 1)").eigenvalues(6)
+    assert found.value == pytest.approx([1, 1 / 3, 1 / 3, 0, 0, 0], rel=1e-13, abs=0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
@@ -91,24 +92,30 @@ class Axis:
     def _unmapped(self, t: np.ndarray) -> np.ndarray:
         return self.centre + self.scale * (t if self.is_bounded else np.sinh(t))
 
-    def rule(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The Gauss rule of the density: in x, or in t if its tails are heavy."""
+    def rule(self, count: int, gathered: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The Gauss rule of the density. It is `gathered` towards the centre if asked, or if the tails are heavy."""
         x, weights = self.measure
-        heavy = np.ptp(x) > 500 * self.scale
-        diagonal, beside = _recurrence(self._mapped(x) if heavy else (x - self.centre) / self.scale, weights, count)
+        gathered = not self.is_bounded and (gathered or np.ptp(x) > 500 * self.scale)
+        scale = self.scale / (3 if gathered else 1)
+        t = (x - self.centre) / scale
+        diagonal, beside = _recurrence(np.arcsinh(t) if gathered else t, weights, count)
         t, vectors = eigh_tridiagonal(diagonal, beside[:-1], lapack_driver="stev")
-        return self._unmapped(t) if heavy else self.centre + self.scale * t, weights.sum() * vectors[0] ** 2
+        return self.centre + scale * (np.sinh(t) if gathered else t), weights.sum() * vectors[0] ** 2
 
     def differences(self, order: int, shortest: float, count: int) -> tuple[np.ndarray, np.ndarray]:
         """A rule for u = |x − y| with `count` nodes a panel, graded towards the kernel's kink down to `shortest`."""
-        width, panels = self.ends[1] - self.ends[0], order // 4 + 2
+        width, panels = self.ends[1] - self.ends[0], order // 5 + 2
         steps = (1 - np.cos(np.pi * np.arange(1, panels + 1) / panels)) / 2
         if self.is_bounded:
             edges = width * steps
         else:
             edges = self.scale * np.sinh(np.arcsinh(width / self.scale) * np.linspace(0, 1, panels + 5)[1:] ** 1.5)
         levels = max(1, int(np.ceil(np.log(edges[0] / shortest) / np.log(4))))
-        return composite(np.concatenate([[0], edges[0] * 0.25 ** np.arange(levels, 0, -1), edges]), count)
+        # The panels next to the kink hold so little of the integral that they need fewer nodes.
+        near = pairwise([0, *edges[0] * 0.25 ** np.arange(levels, -1, -1)])
+        rules = [composite(np.array(ends), min(count, count // 4 + 2 * k)) for k, ends in enumerate(near)]
+        nodes, weights = zip(*rules, composite(edges, count), strict=True)
+        return np.concatenate(nodes), np.concatenate(weights)
 
     def correlations(self, order: int, u: np.ndarray, count: int) -> tuple[np.ndarray, float]:
         """C + Cᵀ at each u, with C_ij = ∫ q_i f (x + u) q_j f (x) dx, and the relative error of the rule's mass."""
@@ -135,10 +142,10 @@ class Axis:
         first, last = self._mapped(np.array(self.ends))
         even = self._unmapped(first + (last - first) * (1 - np.cos(np.linspace(0, np.pi, order // 3 + 6))) / 2)
         near = self.scale * 0.2 ** np.arange(2, count + 3)
-        parts = [even[1:-1], self.ends, self.density.quantile(np.linspace(0.02, 0.98, 9))]
+        parts = [even[1:-1], np.array(self.ends), self.density.quantile(np.linspace(0.02, 0.98, 9))]
         parts += [lower + near] if self.density.lower.is_finite else []
         parts += [upper - near] if self.density.upper.is_finite else []
-        parts.append([float(kink) for kink in self.density.cover.kinks])
+        parts.append(np.array([float(kink) for kink in self.density.cover.kinks]))
         return np.unique(np.clip(np.concatenate(parts), lower, upper))
 
     def _weighted_polynomials(

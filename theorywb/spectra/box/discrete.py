@@ -51,8 +51,8 @@ class Operator:
     def dim(self) -> int:
         return self.kernel.space.dim
 
-    def rule(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        nodes, weights = self.axis.rule(count)
+    def rule(self, count: int, gathered: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        nodes, weights = self.axis.rule(count, gathered)
         return grid([nodes] * self.dim), grid([weights] * self.dim).prod(axis=1)
 
     @cached_property
@@ -85,11 +85,14 @@ class Operator:
             size = _BLOCKS[level] * (2**self.dim if self.axis.is_symmetric else 2)
             orders = self._orders(size)
             (fine, miss), (coarse, _) = self._galerkin(orders, 16), self._galerkin((0.84 * orders).astype(int), 13)
+            self._refuse_negative(fine, coarse)
             fine = fine[: len(coarse)]
-            change = abs(fine - coarse) + self.dim * miss * abs(fine)
+            change = abs(fine - coarse) + 4 * self.dim * miss * abs(fine)
         else:
             counts = _NODES[self.dim][level]
-            rough, coarse, fine = (self._nystrom(count)[: counts[0] ** self.dim] for count in counts)
+            found = [self._nystrom(count, kink_power is not None) for count in counts]
+            self._refuse_negative(found[2], found[1])
+            rough, coarse, fine = (values[: len(found[0])] for values in found)
             # The steps shrink at least as 1/nodes; a step that is much smaller may be an accident, or be geometric.
             step, earlier = abs(fine - coarse), abs(coarse - rough)
             change = np.maximum(step, np.minimum(earlier / 4, 100 * step))
@@ -98,15 +101,17 @@ class Operator:
                 fine, coarse = fine + gains[1] * (fine - coarse), coarse + gains[0] * (coarse - rough)
                 change = np.maximum(abs(fine - coarse), step / 30)
         size = np.maximum(abs(fine), noise)
-        if (fine + _SAFETY * change).min() < -1e-9 * fine[0]:
-            raise InputError(f"The kernel {self.kernel.text} is not positive semidefinite in {self.dim} dimensions.")
         # Neighbours may swap places between orders, so each takes the largest relative change among them.
         errors = _SAFETY * size * maximum_filter1d(np.where(change > noise, change / size, 0), 3) + 2 * noise
         order = np.argsort(-fine, kind="stable")
         return Modes(np.maximum(fine[order], 0), errors[order], noise)
 
-    def _nystrom(self, count: int) -> np.ndarray:
-        x, weights = self.rule(count)
+    def _refuse_negative(self, fine: np.ndarray, coarse: np.ndarray) -> None:
+        if fine[-1] + _SAFETY * abs(fine[-1] - coarse[-1]) < -1e-9 * fine[0]:
+            raise InputError(f"The kernel {self.kernel.text} is not positive semidefinite in {self.dim} dimensions.")
+
+    def _nystrom(self, count: int, gathered: bool) -> np.ndarray:
+        x, weights = self.rule(count, gathered)
         roots, matrix = np.sqrt(weights), np.zeros((len(x), len(x)))
         for start in range(0, len(x), 256):
             rows, end = slice(start, start + 256), start + 256
@@ -138,7 +143,8 @@ class Operator:
         nodes = [rules[order][0] for order in orders]
         others = grid(nodes[1:])
         values = np.array([self._profile(np.column_stack([np.full(len(others), u), others])) for u in nodes[0]])
-        values = values.reshape([len(u) for u in nodes])
+        # The axis of the lowest order is contracted first, which keeps the arrays small.
+        values, orders = values.reshape([len(u) for u in nodes]).transpose(orders.argsort()), np.sort(orders)
         stride, found = 2 if self.axis.is_symmetric else 1, []
         for parity in product(range(stride), repeat=self.dim):
             block, degrees = values, [np.arange(first, n, stride) for first, n in zip(parity, orders, strict=True)]

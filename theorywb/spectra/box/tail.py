@@ -15,7 +15,7 @@ from theorywb.spectra.box.weyl import PhaseSpace
 from theorywb.spectra.numeric.counting import Candidate, Family, Law, Staircase
 from theorywb.spectra.numeric.sums import Summand
 
-_SAFETY = 3.0
+_SAFETY = 8.0
 _WIDTHS = (0.3, 0.45, 0.6, 0.8, 1.1, 1.6, 2.4)  # of the Gaussian that smooths the count, in the radius s
 _TOLERANCES = (1e-5, 1e-3, 3e-2, 0.3)  # the relative errors up to which eigenvalues are used
 _WORST_MISS = 0.03  # as a share of the count; a law that predicts it no better is not used
@@ -52,7 +52,7 @@ class Tail:
         """The best law, and then the rivals that the eigenvalues cannot rule out."""
         best = self.best
         moved = replace(best.staircase, counts=_counts(self.phase, _raised(self.modes), best.staircase))
-        return [best.law(), best.early, best.law(more=1), moved.fit(best.early.family, best.order)]
+        return [best.law(), best.early, best.law(more=1), best.law(more=2), moved.fit(best.early.family, best.order)]
 
     @cached_property
     def measured(self) -> Estimate:
@@ -60,8 +60,8 @@ class Tail:
         terms, staircase = self.best.early.family.terms, self.best.staircase
         free = Family("free", lambda s, theta: [self.phase.count(s), *terms(s, theta)])
         order = min(self.best.order, 3) + 1
-        value, other = (float(staircase.fit(free, n).coefficients[0]) for n in (order, order + 1))
-        return Estimate(value, 2 * abs(value - other))
+        value, *others = (float(staircase.fit(free, order + more).coefficients[0]) for more in (0, -1, 1))
+        return Estimate(value, 2 * max(abs(value - other) for other in others) + self.best.miss / staircase.counts[-1])
 
     @cached_property
     def _is_borne_out(self) -> bool:
@@ -120,7 +120,7 @@ class Tail:
 def _family(phase: PhaseSpace) -> Family:
     """After Widom's count come the faces, s^(d−1), and then the edges, corners and later terms of the kernel."""
     slower = {round(j * gap, 9) for gap in phase.gaps for j in (1, 2, 3)}
-    drops = sorted({*range(1, 8), *(drop for drop in slower if abs(drop - round(drop)) > 0.05 or drop < 0.5)})
+    drops = sorted({*range(1, 9), *(drop for drop in slower if abs(drop - round(drop)) > 0.05 or drop < 0.5)})
 
     def terms(s: np.ndarray, _: float) -> list[np.ndarray]:
         s = np.maximum(s, 0)
