@@ -99,14 +99,15 @@ def _ball(dim: int) -> sp.Expr:
 def logdet_constant(kink: Kink, kernel: Kernel, density: Density, number: Estimate) -> sp.Expr:
     """The constant of D ~ z^(d/p) as a formula, or as `number` if the kink's strength varies from place to place."""
     dim, c = kernel.space.dim, kink.terms[0].coefficient
-    exponent = dim / kink.power
+    power = sp.expand(kink.power / dim)
+    exponent = 1 / power
     if c.free_symbols & kernel.space.symbols:
         if kernel.parameters or density.parameters:
             raise NoClosedFormError("A kink whose strength varies needs a value for every parameter.")
         return sp.Float(number.value, max(1, int(min(number.digits, 15))))
     profile = Kernel(sp.S.One) if kink.profile.parameters & kernel.space.symbols else kink.profile
-    sine = sp.sin(sp.pi * exponent)
-    line = widom_law(Problem(profile, density), Term(1 / exponent, sp.S.One)).constant * sine
+    sine = sp.sin(sp.pi / power)
+    line = widom_law(Problem(profile, density), Term(power, sp.S.One)).constant * sine
     # The power of c stays whole: spread over its factors, it is long.
     strength = c / kink.volume
     whole = strength.is_number and sp.count_ops(strength) > 8
