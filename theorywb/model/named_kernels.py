@@ -17,6 +17,8 @@ from theorywb.model.space import Length, Space
 from theorywb.model.symbols import ScaledBesselK, X, Y
 
 MAX_NU = 50
+MAX_ORDER = 10
+MAX_DEPTH = 6
 NEVER_FITTED = ("nu", "degree", "order", "depth")
 
 
@@ -80,9 +82,60 @@ def _fbm(space: Space, hurst: sp.Expr) -> sp.Expr:
     return (x ** (2 * hurst) + y ** (2 * hurst) - space.distance() ** (2 * hurst)) / 2
 
 
+def _arc_cosine(space: Space, order: sp.Expr) -> sp.Expr:
+    """Cho and Saul (2009), eq. 3, over (2n − 1)!!. Their J obey J_(n+1) = (2n + 1) cos θ J_n + n² sin²θ J_(n−1)."""
+    n = _whole(order, "order of arc_cosine", 0, MAX_ORDER)
+
+    def profile(angle: sp.Expr) -> sp.Expr:
+        cos, sin = sp.cos(angle), sp.sin(angle)
+        j = [sp.pi - angle, sin + (sp.pi - angle) * cos]
+        for i in range(1, n):
+            j.append((2 * i + 1) * cos * j[i] + i**2 * sin**2 * j[i - 1])
+        return j[n] / (sp.pi * sp.factorial2(2 * n - 1))
+
+    return _homogeneous(space, profile, n)
+
+
+def _ntk(space: Space, depth: sp.Expr) -> sp.Expr:
+    """Θ ← Θ κ₀ + κ₁ at each layer (Jacot, Gabriel and Hongler 2018), with the arc-cosine κ; over depth + 1."""
+    layers = _whole(depth, "depth of ntk", 1, MAX_DEPTH)
+
+    def profile(angle: sp.Expr) -> sp.Expr:
+        tangent = sp.cos(angle)
+        for _ in range(layers):
+            # (1 − κ₁)/2, in a form that keeps its digits at small angles.
+            gap = sp.sin(angle / 2) ** 2 - (sp.sin(angle) - angle * sp.cos(angle)) / (2 * sp.pi)
+            tangent = tangent * (1 - angle / sp.pi) + 1 - 2 * gap
+            angle = 2 * sp.asin(sp.sqrt(gap))
+        return tangent / (layers + 1)
+
+    return _homogeneous(space, profile, 1)
+
+
+def _homogeneous(space: Space, profile: Callable[[sp.Expr], sp.Expr], power: int) -> sp.Expr:
+    """(|x||y|)^power times a function of the angle between x and y."""
+    x, y = space.norms
+    if space.dim == 1:
+        size, signed = ((x * y) ** power, X * Y * (x * y) ** (power - 1)) if power else (1, sp.sign(X) * sp.sign(Y))
+        return (size + signed) / 2 + profile(sp.pi) * (size - signed) / 2
+    # These are 2|x||y|(1 ∓ cos θ). Whatever the rounding, the sine below is at most 1, and is 0 where x = y.
+    apart, together = (sp.Abs(space.squared_distance() - (x + side * y) ** 2) for side in (-1, 1))
+    return (x * y) ** power * profile(2 * sp.asin(sp.sqrt(apart / (apart + together))))
+
+
+def _whole(value: sp.Expr, what: str, least: int, most: int) -> int:
+    if not value.is_Integer or not least <= value <= most:
+        given = f"not {value}" if value.is_number else "and is never fitted or left as a symbol"
+        raise InputError(f"The {what} must be a whole number from {least} to {most}, {given}.")
+    return int(value)
+
+
 KERNELS: dict[str, Callable[..., sp.Expr]] = {
     shape.__name__.lstrip("_"): shape
-    for shape in (_constant, _linear, _polynomial, _wiener, _bridge, _se, _ou, _matern, _rq, _periodic, _fbm)
+    for shape in (
+        *(_constant, _linear, _polynomial, _wiener, _bridge, _se, _ou, _matern, _rq, _periodic, _fbm),
+        *(_arc_cosine, _ntk),
+    )
 }
 
 
@@ -171,7 +224,7 @@ def build_call(space: Space, call: ast.Call, scope: formula.Scope) -> sp.Expr:
         value = formula.build(node, scope)
         sign = (
             value.is_extended_nonnegative
-            if argument in ("offset", "degree", "variance")
+            if argument in ("offset", "degree", "order", "variance")
             else value.is_extended_positive
         )
         if value.free_symbols & space.symbols or sign is False:
