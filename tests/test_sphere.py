@@ -1,0 +1,52 @@
+import mpmath as mp
+import numpy as np
+import pytest
+
+import theorywb as tw
+from theorywb.errors import NoAnswerError
+
+
+def sphere(kernel, dim, **options):
+    return tw.spectrum(kernel, "sphere", dim=dim, **options)
+
+
+@pytest.mark.parametrize(("dim", "degree", "size"), [(2, 9, 2), (3, 100, 201), (1000, 2, 500499)])
+def test_exponential_against_bessel(dim, degree, size):
+    values, sizes = sphere("exp(dot)", dim).compute_levels(degree + 1, 14)
+    with mp.workdps(40):
+        nu = mp.mpf(dim) / 2 - 1
+        truth = mp.gamma(nu + 1) * 2**nu * mp.besseli(nu + degree, 1)
+        assert abs(values.value[-1] / truth - 1) < 1e-14
+    assert sizes[-1] == size
+
+
+def test_relu_levels_are_squares_of_its_legendre_coefficients():
+    values, sizes = sphere("arc_cosine(1)", 3).compute_levels(4, 12)
+    assert np.asarray(values, dtype=float) == pytest.approx([6 / n**2 for n in (4, 6, 16, 96)], rel=1e-12)
+    assert sizes == [1, 3, 5, 9]
+
+
+def test_power_tail_against_a_direct_sum():
+    k = np.arange(1, 10**6, dtype=float)
+    truth = np.log1p(1e4 * 2 / 3) + (2 * k + 1) @ np.log1p(1e4 * 4 / ((4 * k * k - 1) * (2 * k + 3))) + 1e4 / (1e6)
+    assert float(sphere("2 - r", 3).logdet(10**4)) == pytest.approx(truth, rel=1e-10)
+
+
+def test_tangent_kernel_against_a_gram_matrix():
+    spectrum = sphere("ntk(2)", 3)
+    x = np.random.default_rng(0).normal(size=(600, 3))
+    gram = spectrum.problem.kernel.gram(x / np.linalg.norm(x, axis=1, keepdims=True))
+    assert np.diag(gram) == pytest.approx(1, abs=1e-12)
+    assert np.linalg.eigvalsh(gram / 600)[-4:].sum() == pytest.approx(spectrum.eigenvalues(4).value.sum(), rel=0.02)
+
+
+def test_polynomial_by_both_methods():
+    exact, numeric = (sphere("(1 + dot)^3", 4, method=method) for method in ("exact", "numeric"))
+    assert exact.rank == 30
+    assert exact.eigenvalues(99).value.sum() == pytest.approx(8)
+    assert float(numeric.logdet(1e9)) == pytest.approx(float(exact.logdet(1e9)), rel=1e-10)
+
+
+def test_a_kernel_that_rotation_changes_is_refused():
+    with pytest.raises(NoAnswerError, match="rotated"):
+        sphere("exp(x1*y1)", 3)

@@ -1,0 +1,79 @@
+"""What the spectra on a sphere share: one eigenvalue for each degree of the spherical harmonics."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from functools import cache
+from math import comb
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from flint import arb
+
+from theorywb.errors import NoAnswerError
+from theorywb.estimate import Estimate
+from theorywb.model.evaluate import ball_estimate
+from theorywb.spectra.base import Spectrum
+from theorywb.spectra.sphere.profile import Profile
+
+if TYPE_CHECKING:
+    from theorywb.model.space_problem import SpaceProblem
+
+Level = tuple[arb, int]  # an eigenvalue and its multiplicity
+
+
+@cache
+def multiplicity(degree: int, dim: int) -> int:
+    """The number of independent spherical harmonics of a degree, on the unit sphere of R^dim."""
+    return comb(degree + dim - 1, dim - 1) - (comb(degree + dim - 3, dim - 1) if degree > 1 else 0)
+
+
+def leading(eigenvalues: Iterable[arb], dim: int, count: int, repeated: bool) -> tuple[list[Level], bool]:
+    """From eigenvalues by degree, the top `count` levels (or `repeated` eigenvalues), and whether there were as many.
+
+    Degrees whose eigenvalues cannot be told apart make one level.
+    """
+    found: list[Level] = []
+    total = 0
+    positive = [(value, degree) for degree, value in enumerate(eigenvalues) if value > 0]
+    for value, degree in sorted(positive, key=lambda pair: pair[0].mid(), reverse=True):
+        size = multiplicity(degree, dim)
+        if found and found[-1][0].overlaps(value):
+            found[-1] = (found[-1][0].union(value), found[-1][1] + size)
+        elif total >= count:
+            break
+        else:
+            found.append((value, size))
+        total = total + size if repeated else len(found)
+    return found, total >= count
+
+
+class SphereSpectrum(Spectrum):
+    problem: Any
+    growth_notes: tuple[str, ...] = ()
+
+    def __init__(self, problem: SpaceProblem, profile: Profile) -> None:
+        self.problem, self.profile, self.sample_values = problem, profile, profile.values
+
+    @abstractmethod
+    def _levels(self, count: int, digits: int, repeated: bool) -> list[Level]:
+        """As `leading` counts them; fewer only if the rank is finite."""
+
+    def compute_levels(self, count: int, digits: int) -> tuple[Estimate, list[int]]:
+        levels = self._levels(count, digits, repeated=False)
+        return self._stacked(levels), [size for _, size in levels]
+
+    def compute_eigenvalues(self, count: int, digits: int) -> Estimate:
+        levels = self._levels(count, digits, repeated=True)
+        return self._stacked(levels)[np.repeat(range(len(levels)), [min(size, count) for _, size in levels])[:count]]
+
+    def compute_eigenfunctions(self, x: np.ndarray, count: int) -> Estimate:
+        raise NoAnswerError("On the sphere the eigenfunctions are the spherical harmonics, which are not evaluated.")
+
+    def _stacked(self, levels: list[Level]) -> Estimate:
+        return Estimate.stack([self._estimate(value) for value, _ in levels])
+
+    def _estimate(self, ball: arb) -> Estimate:
+        found = ball_estimate(ball)
+        return found if self.method == "exact" else Estimate(found.value, found.error, "estimate")

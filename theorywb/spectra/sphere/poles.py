@@ -1,0 +1,95 @@
+"""The singularities of a profile at x = y and x = −y, and the power laws that they give its eigenvalues.
+
+A term a·r^p at x = y adds a·C(p)·Γ(k − p/2)/Γ(k + p/2 + d − 1) to λ_k, with
+C(p) = 2^(p+d−2) Γ(d/2) Γ((p + d − 1)/2) / (√π Γ(−p/2)), which is 0 for even p. One at x = −y adds (−1)^k times that.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import sympy as sp
+from flint import ctx
+
+from theorywb.model.evaluate import balls
+from theorywb.model.series import Expander, NoSeriesError, TooShortError
+from theorywb.model.symbols import DISTANCE, DOT, X, Y
+from theorywb.spectra.sphere.profile import Profile, replaced
+
+_LIMITS = (3.5, 9.5, 17.5, 33.5)
+
+
+@dataclass(frozen=True)
+class Term:
+    """coefficient · r^power (log r)^logs, where `size` is the power at the sample values of the parameters."""
+
+    size: float
+    logs: int
+    power: sp.Expr
+    coefficient: sp.Expr
+
+    @property
+    def even(self) -> bool:
+        return self.size % 2 == 0
+
+    def amplitude(self, dim: int) -> sp.Expr | None:
+        """c of λ_k ~ c k^−(power + d − 1), or None if a logarithm of k comes with it."""
+        if self.logs != self.even:
+            return None
+        p, d = self.power, sp.Integer(dim)
+        # r^p log r is the derivative of r^p in p.
+        pole = -((-1) ** (p / 2)) * sp.factorial(p / 2) / 2 if self.even else 1 / sp.gamma(-p / 2)
+        return self.coefficient * 2 ** (p + d - 2) * sp.gamma(d / 2) * sp.gamma((p + d - 1) / 2) / sp.sqrt(sp.pi) * pole
+
+
+def singular_terms(profile: Profile) -> tuple[list[Term], list[Term]] | None:
+    """The first terms that act on the even and on the odd degrees, strongest first; None if there is no such series."""
+    if profile.symbolic is None:
+        return None
+    if _analytic(profile):
+        return [], []
+    s, other = X - Y, sp.sqrt(4 - (X - Y) ** 2)
+    ends = [replaced(profile.symbolic, {DISTANCE: r, DOT: t}) for r, t in ((s, 1 - s**2 / 2), (other, s**2 / 2 - 1))]
+    found = None
+    with ctx.workprec(300):
+        point = {symbol: balls(sp.S(value)) for symbol, value in {**profile.values, X: sp.Rational(3, 7)}.items()}
+        for limit in _LIMITS:
+            try:
+                found, order = _terms(Expander(point, limit), ends)
+            except TooShortError:
+                continue
+            except NoSeriesError:
+                break
+            if all(found) or (any(found) and order > 7):
+                if min(terms[0].size for terms in found if terms) + 1 < order:
+                    break
+    return found
+
+
+def _terms(expander: Expander, ends: list[sp.Expr]) -> tuple[tuple[list[Term], list[Term]], float]:
+    near, far = map(expander, ends)
+    order = min(near.order, far.order)
+
+    def acting(sign: int) -> list[Term]:
+        terms = (
+            Term(expander.size(key[0]), key[1], key[0], sp.S(near.terms.get(key, 0) + sign * far.terms.get(key, 0)))
+            for key in {*near.terms, *far.terms}
+        )
+        kept = (t for t in terms if t.size < order and (t.logs or not t.even) and not expander.vanishes(t.coefficient))
+        return sorted(kept, key=lambda term: (term.size, -term.logs))
+
+    return (acting(1), acting(-1)), order
+
+
+def _analytic(profile: Profile) -> bool:
+    """Whether the formula is plainly free of branch points at the poles."""
+
+    def plain(part: sp.Expr) -> bool:
+        if part.is_Pow and not part.exp.is_Integer:
+            if any(part.base.xreplace({DOT: sp.Integer(t)}).is_zero for t in (1, -1)):
+                return False
+        elif part.is_Function and not isinstance(part, sp.exp | sp.sin | sp.cos | sp.sinh | sp.cosh | sp.erf):
+            return not part.has(DOT)
+        return all(map(plain, part.args))
+
+    return plain(profile.in_dot)
