@@ -60,9 +60,9 @@ def singular_terms(profile: Profile) -> tuple[list[Term], list[Term]] | None:
                 continue
             except NoSeriesError:
                 break
-            if all(found) or (any(found) and order > 7):
-                if min(terms[0].size for terms in found if terms) + 1 < order:
-                    break
+            lowest = min((terms[0].size for terms in found if terms), default=order)
+            if (all(found) or order > 7) and lowest + 1 < order:
+                break
     return found
 
 

@@ -21,7 +21,7 @@ _ROUNDING = 2.0**-48  # of a callable, relative to K(x, x)
 
 
 def replaced(expr: sp.Expr, values: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
-    """`xreplace` that visits a shared part once, since a deep network's kernel repeats its parts exponentially often."""
+    """`xreplace` that visits a shared part once, since a deep network's kernel repeats its parts very often."""
 
     @cache
     def visit(part: sp.Expr) -> sp.Expr:

@@ -115,8 +115,8 @@ class QuadratureSpectrum(SphereSpectrum):
         bits = int(3.33 * digits) + 2
         for table in self._tables(bits + 30):
             with ctx.workprec(bits + 150):
-                total = table.head(arb(z), derivative, table.resolved) if self._whole(table) else None
-                total = table.bracket(arb(z), derivative) if total is None else total
+                whole = self._whole(table)
+                total = table.head(arb(z), derivative, table.resolved) if whole else table.bracket(arb(z), derivative)
                 if total.rel_accuracy_bits() >= bits:
                     break
             if tail := self._tail(table):
@@ -154,7 +154,7 @@ class QuadratureSpectrum(SphereSpectrum):
         return 2 * sp.log(Z) ** d / (sp.factorial(d) * sp.log(sp.log(Z)) ** (d - 1))
 
     def _power_growth(self) -> sp.Expr | None:
-        """With q = d − 1, a parity has k^q/q! harmonics below degree k. If λ ~ c k^−s, it adds (cz)^(q/s) π/(q! sin(πq/s))."""
+        """A parity has k^q/q! harmonics below k, q = d − 1. If λ ~ c k^−s, it adds (cz)^(q/s) π/(q! sin(πq/s))."""
         assert self._terms
         firsts = {parity: terms[0] for parity, terms in enumerate(self._terms) if terms}
         lowest = min(firsts.values(), key=lambda term: term.size)
@@ -169,7 +169,7 @@ class QuadratureSpectrum(SphereSpectrum):
         q = self.profile.dim - 1
         share = q / (q + lowest.power)
         self.growth_notes = (
-            f"The kernel's singularity of order {lowest.power} at the poles makes λ fall as degree^−({q + lowest.power}).",
+            f"The kernel's singularity of order {lowest.power} makes λ fall as degree^−({q + lowest.power}).",
             "The constant of that law agrees with the computed eigenvalues to 0.1%.",
         )
         scale = sp.Add(*(sp.Pow(c, share, evaluate=q < 10 and None) for c in amplitudes.values()))
