@@ -1,0 +1,133 @@
+"""Products of problems on the line, against sums over their eigenvalues."""
+
+from functools import cache
+from math import comb
+
+import mpmath as mp
+import numpy as np
+import pytest
+import sympy as sp
+
+from theorywb.errors import NoClosedFormError
+from theorywb.estimate import working_precision
+from theorywb.model.density import Density
+from theorywb.model.formula import Scope
+from theorywb.model.inputs import Independent
+from theorywb.model.kernel import Kernel
+from theorywb.model.space_problem import SpaceProblem
+from theorywb.model.symbols import Z
+from theorywb.spectra.product import product_spectrum
+
+BOX, NORMAL = "uniform(0, 1)", "normal(0, 1)"
+WIENER = 1 / (np.pi * (np.arange(400_000) + 0.5)) ** 2
+
+
+@cache
+def product(kernel, density, dim, method="auto"):
+    inputs = Independent(Density.read(density, None, True, Scope()), dim)
+    return product_spectrum(SpaceProblem(Kernel.read(kernel, dim=dim), inputs), method)
+
+
+def gaussian(length):
+    """The top and the ratio under normal(0, 1), from Rasmussen and Williams (2006), section 4.3.1."""
+    a, b = mp.mpf(1) / 4, 1 / (2 * mp.mpf(length) ** 2)
+    total = a + b + mp.sqrt(a**2 + 2 * a * b)
+    return mp.sqrt(2 * a / total), b / total
+
+
+def term(value, z, derivative):
+    return mp.log1p(z * value) if derivative == 0 else -((-value / (1 + z * value)) ** derivative)
+
+
+def assert_covers(found, truth, tolerance, slack=0.0):
+    assert abs(found.value - truth) <= found.error + slack * abs(truth)
+    assert found.error <= tolerance * abs(truth)
+
+
+@pytest.mark.parametrize("kernel", ["exp(-r)", "1 + dot", "min(x1, y1) + min(x2, y2)", "ou(length=[1, 2])", "dot^2"])
+def test_other_kernels_are_declined(kernel):
+    assert product(kernel, BOX, 2) is None
+
+
+@pytest.mark.parametrize(
+    ("kernel", "top"),
+    [
+        ("3*min(x1, y1)*min(x2, y2)", 48 / np.pi**4),
+        ("min(x2, y2)", 4 / np.pi**2),
+        ("(x1*y1 - min(x1, y1))*(x2*y2 - min(x2, y2))", 1 / np.pi**4),
+        ("x1*y1 + x1*y1*x2*y2", (4 + 13**0.5) / 18),
+    ],
+)
+def test_spellings(kernel, top):
+    assert product(kernel, BOX, 2).eigenvalues(1).value[0] == pytest.approx(top, rel=1e-12)
+
+
+@pytest.mark.parametrize(("dim", "z"), [(3, 0), (3, "1e-9"), (3, 100), (3, "1e30"), (100, "1e13"), (100, "1e60")])
+def test_equal_lengths_against_level_sums(dim, z):
+    with mp.workdps(50):
+        top, q = gaussian(1)
+        for j in range(3):
+            truth = sum(comb(k + dim - 1, k) * term(top**dim * q**k, mp.mpf(z), j) for k in range(600))
+            assert_covers(product("se(length=1)", NORMAL, dim).logdet(z, 25, j), truth, 1e-25)
+
+
+def test_multiplicities_are_counted():
+    with working_precision(None):
+        _, repeats = product("se(length=1)", NORMAL, 1000).compute_levels(70, 10)
+    assert repeats == [comb(k + 999, k) for k in range(70)]
+    assert repeats[-1] > 1e100
+
+
+def test_unequal_lengths_against_brute_force():
+    first, second = (float(top) * float(q) ** np.arange(120) for top, q in map(gaussian, (1, 2)))
+    values = np.sort(2 * np.outer(first, second).ravel())[::-1]
+    found = product("se(length=[1, 2], variance=2)", NORMAL, 2)
+    assert found.eigenvalues(200).value == pytest.approx(values[:200], rel=1e-12, abs=0)
+    for z in 10 ** np.random.default_rng(0).uniform(-5, 25, 8):
+        assert_covers(found.logdet(z), np.log1p(z * values).sum(), 1e-10, 1e-13)
+
+
+@pytest.mark.parametrize(("method", "tolerance"), [("exact", 1e-10), ("numeric", 1e-6)])
+@pytest.mark.parametrize("z", [1, 1e4, 1e8])
+def test_sheet_against_log_cosh(z, method, tolerance):
+    root = np.sqrt(z * WIENER)
+    terms = np.where(root > 30, root - np.log(2), np.log1p(2 * np.sinh(np.minimum(root, 30) / 2) ** 2))
+    rest = z / (2 * np.pi**2 * len(root)) - z**2 / (36 * np.pi**4 * len(root) ** 3)
+    assert_covers(product("wiener", BOX, 2, method).logdet(z), terms.sum() + rest, tolerance, 1e-11)
+
+
+def test_sheet_at_huge_z_is_the_residue_of_its_zeta_function():
+    with mp.workdps(30):
+        z = mp.mpf(10) ** 40
+
+        def regular(s):
+            zeta = mp.zeta(2 * s, 0.5) * (s - 0.5) / mp.pi ** (2 * s)
+            return mp.pi * z**s / (s * mp.sinpi(s)) * zeta**3
+
+        truth = mp.diff(regular, 0.5, 2, singular=True) / 2
+        assert_covers(product("wiener", BOX, 3).logdet("1e40", 14), truth, 1e-14)
+
+
+def test_finite_rank_times_a_kink():
+    found = product("min(x1, y1)*(1 + x2*y2)", BOX, 2)
+    roots = np.sqrt([(4 + 13**0.5) / 6, (4 - 13**0.5) / 6])
+    assert_covers(found.logdet(900), np.log(np.cosh(30 * roots)).sum(), 1e-10, 1e-14)
+    assert float(found.logdet_expansion() / sp.sqrt(Z)) == pytest.approx(roots.sum())
+
+
+def test_rates():
+    assert product("wiener", BOX, 3).logdet_expansion() == sp.sqrt(Z) * sp.log(Z) ** 2 / (8 * sp.pi**2)
+    constant = product("se(length=[1, 2])", NORMAL, 2).logdet_expansion() / sp.log(Z) ** 3
+    assert float(constant) == pytest.approx(float(1 / (6 * mp.log(gaussian(1)[1]) * mp.log(gaussian(2)[1]))))
+
+
+def test_eigenfunctions_rebuild_the_kernel():
+    found, x = product("se(length=[2, 3])", NORMAL, 2), np.random.default_rng(1).normal(size=(5, 2))
+    with working_precision(None):
+        modes = found.compute_eigenfunctions(x, 150).value
+    assert (modes * found.eigenvalues(150).value) @ modes.T == pytest.approx(found.problem.kernel.gram(x), abs=1e-9)
+
+
+def test_exact_needs_a_closed_form_for_each_factor():
+    with pytest.raises(NoClosedFormError):
+        product("exp(dot)", BOX, 2, "exact")

@@ -1,0 +1,102 @@
+"""Splitting a formula in several inputs into one kernel for each coordinate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import sympy as sp
+
+from theorywb.model.effort import attempt
+from theorywb.model.inputs import Independent
+from theorywb.model.kernel import Kernel
+from theorywb.model.problem import Problem
+from theorywb.model.space import Space
+from theorywb.model.space_problem import SpaceProblem
+from theorywb.model.symbols import DISTANCE, DOT, X_NORM, Y_NORM, X, Y, formula_text
+
+# What each coordinate adds to a quantity that is a sum over the coordinates.
+_SHARES = {DISTANCE**2: (X - Y) ** 2, DOT: X * Y, X_NORM**2: X**2, Y_NORM**2: Y**2}
+_LARGEST_MULTIPLIED_OUT = 200  # operations
+
+
+@dataclass(frozen=True)
+class Product:
+    """`scale` times the distinct problems on the line, each with the coordinates that it acts on."""
+
+    scale: sp.Expr
+    lines: tuple[tuple[Problem, tuple[int, ...]], ...]
+
+
+def factored(problem: SpaceProblem) -> Product | None:
+    expr, density = problem.kernel.expr, problem.density
+    if expr is None or not isinstance(density, Independent):
+        return None
+    if (split := _split(expr, problem.kernel.space)) is None:
+        return None
+    scale, kernels = split
+    values = problem.sample_values if problem.parameters else {}
+    x = density.line.substituted(values).quantile(np.linspace(0.001, 0.999, 67))
+    signs = {k: -1 if np.nansum(Kernel(k.xreplace(values))(x, x)) < 0 else 1 for k in set(kernels)}
+    places: dict[sp.Expr, list[int]] = {}
+    for i, kernel in enumerate(kernels):
+        places.setdefault(signs[kernel] * kernel, []).append(i)
+        scale *= signs[kernel]
+    lines = ((Problem(Kernel(k, text=formula_text(k)), density.line), tuple(at)) for k, at in places.items())
+    return Product(scale, tuple(lines))
+
+
+def _split(expr: sp.Expr, space: Space) -> tuple[sp.Expr, list[sp.Expr]] | None:
+    """The constant, and the factor of each coordinate in X and Y."""
+    coordinate = {symbol: i for i, pair in enumerate(space.pairs) for symbol in pair}
+    names = {symbol: name for pair in space.pairs for symbol, name in zip(pair, (X, Y), strict=True)}
+    scale, kernels, shared = sp.S.One, [sp.S.One] * space.dim, sp.S.One
+    for part in _parts(expr, space):
+        inputs = part.free_symbols & space.symbols
+        if not inputs:
+            scale *= part
+        elif _is_on_one_coordinate(part, space):
+            kernels[coordinate[inputs.pop()]] *= part.xreplace(names)
+        elif isinstance(part, sp.exp) and (term := part.exp.as_independent(*inputs, as_Add=False))[1] in _SHARES:
+            shared *= sp.exp(term[0] * _SHARES[term[1]])
+        else:
+            return None
+    joined = {kernel: sp.powsimp(kernel * shared, combine="exp") for kernel in set(kernels)}
+    return scale, [joined[kernel] for kernel in kernels]
+
+
+def _is_on_one_coordinate(expr: sp.Expr, space: Space) -> bool:
+    inputs = expr.free_symbols & space.symbols
+    return len(inputs) <= 2 and any(inputs.issubset(pair) for pair in space.pairs)
+
+
+def _parts(expr: sp.Expr, space: Space) -> Iterator[sp.Expr]:
+    """Factors of the expression, taken apart until each is on one coordinate or will not come apart."""
+    base, exponent = expr.as_base_exp()
+    if _is_on_one_coordinate(expr, space):
+        yield expr
+    elif expr.is_Mul:
+        for factor in expr.args:
+            yield from _parts(factor, space)
+    elif base.free_symbols.isdisjoint(space.symbols):
+        yield from (sp.exp(term * sp.log(base)) for term in _terms(exponent, space))
+    elif exponent != 1 and exponent.free_symbols.isdisjoint(space.symbols):
+        inner = list(_parts(base, space))
+        is_safe = exponent.is_integer or all(part.is_nonnegative for part in inner)
+        yield from ((part**exponent for part in inner) if is_safe else [expr])
+    elif expr.is_Add and not expr.has(DISTANCE, DOT, X_NORM, Y_NORM) and sp.count_ops(expr) < _LARGEST_MULTIPLIED_OUT:
+        product = attempt(lambda: sp.factor(expr), calls=100_000)
+        yield from _parts(product, space) if product is not None and not product.is_Add else [expr]
+    else:
+        yield expr
+
+
+def _terms(expr: sp.Expr, space: Space) -> Iterator[sp.Expr]:
+    """Terms of a sum, with constants multiplied into brackets that hold several coordinates."""
+    for term in sp.Add.make_args(expr):
+        constant, rest = term.as_independent(*(term.free_symbols & space.symbols), as_Add=False)
+        if rest.is_Add and not _is_on_one_coordinate(rest, space):
+            yield from (constant * inner for inner in _terms(rest, space))
+        else:
+            yield term

@@ -1,0 +1,143 @@
+"""ζ(s) = Σ λ_k^s of one factor, from its leading eigenvalues and a law that continues them.
+
+Everything works at flint's current precision, on object arrays of complex balls s.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import comb
+
+import numpy as np
+from flint import acb_poly, arb, arb_mat, arb_poly, ctx
+
+from theorywb.spectra.summation import _gregory
+
+_ORDERS = (1, 2, 3, 4, 5, 6, 8, 11, 14, 18, 24, 30)
+_FIT_BITS = 900  # the normal equations square a condition number that is large already
+_MOST_SERIES_TERMS = 150
+
+
+@dataclass(frozen=True)
+class GeometricLaw:
+    """log λ = start + j·step for j = 0, 1, 2…"""
+
+    start: arb
+    step: arb
+    abscissa = 0.0  # ζ converges to the right of it
+
+    def logarithm(self, j: int) -> arb:
+        return self.start + j * self.step
+
+    def atoms(self) -> list[tuple[arb, arb]]:
+        return []
+
+    def rest(self, s: np.ndarray) -> np.ndarray:
+        return np.exp(s * self.start) / (1 - np.exp(s * self.step))
+
+
+@dataclass(frozen=True)
+class PowerLaw:
+    """log λ = power·log v + Σ series[m]·vᵐ, with v = origin/(origin + j) for j = 0, 1, 2…
+
+    By Gregory's formula, the sum over j is an integral and a weighted sum of the first `differences` terms.
+    """
+
+    origin: arb
+    power: arb
+    series: tuple[arb, ...]
+    differences: int
+
+    @property
+    def abscissa(self) -> float:
+        return 1 / float(self.power) if self.power > 0 else np.inf
+
+    def logarithm(self, j: int) -> arb:
+        v = self.origin / (self.origin + j)
+        return self.power * v.log() + arb_poly(list(self.series))(v)
+
+    def atoms(self) -> list[tuple[arb, arb]]:
+        gregory = _gregory(self.differences)
+        weights = (
+            sum(g * ((-1) ** (m - j) * comb(m, j)) for m, g in enumerate(gregory) if m >= j)
+            for j in range(self.differences)
+        )
+        return [(self.logarithm(j), arb(weight)) for j, weight in enumerate(weights)]
+
+    def rest(self, s: np.ndarray) -> np.ndarray:
+        """∫λ^s dj, term by term in v. The coefficient of each power of v is a polynomial in s."""
+        order, small = len(self.series), arb(10) ** -(self.differences + 4)
+        terms = [arb_poly([1])]
+        while len(terms) < _MOST_SERIES_TERMS and not all(abs(term(arb(4))) < small for term in terms[-order:]):
+            n = len(terms)
+            parts = (terms[n - m] * (self.series[m] * m / n) for m in range(1, min(n + 1, order)))
+            terms.append(sum(parts, arb_poly([])) * arb_poly([0, 1]))
+        pole = s * self.power - 1
+        total = sum(np.frompyfunc(acb_poly(term), 1, 1)(s) / (pole + n) for n, term in enumerate(terms))
+        return total * np.exp(s * self.series[0]) * self.origin
+
+
+Law = GeometricLaw | PowerLaw
+
+
+@dataclass(frozen=True, eq=False)
+class Zeta:
+    """A whole spectrum: the logarithms of its leading eigenvalues, and laws that between them give all the others."""
+
+    head: Sequence[arb]
+    laws: Sequence[Law] = ()
+
+    @property
+    def abscissa(self) -> float:
+        return max((law.abscissa for law in self.laws), default=0.0)
+
+    def __call__(self, s: np.ndarray) -> np.ndarray:
+        atoms = [(t, arb(1)) for t in self.head] + [atom for law in self.laws for atom in law.atoms()]
+        return sum(np.exp(s * t) * weight for t, weight in atoms) + sum(law.rest(s) for law in self.laws)
+
+
+def continued(head: Sequence[arb], power: arb | None, digits: int) -> tuple[Zeta, Zeta] | None:
+    """The spectrum with a law fitted to the last half of the head, and with a rival fitted to the quarter before.
+
+    Of the geometric law and the power laws of each order, that on which the two fits agree best is taken. `power` is
+    the exponent, if it is known. Even and odd k have a law each, as those of a symmetric or a periodic problem differ.
+    """
+    count = len(head)
+    orders = [order for order in _ORDERS if order < count // 8]
+    with ctx.workprec(_FIT_BITS):
+        shapes = [(power, order) for order in orders] if power else [(None, order) for order in [0, *orders[:7]]]
+        found = []
+        for known, order in shapes:
+            best, rival = ([_fit(head, end, parity, known, order) for parity in (0, 1)] for end in (count, count // 2))
+            pairs = [(a, b) for a, b in zip(best, rival, strict=True)]
+            gaps = [abs(float(a.logarithm(j) - b.logarithm(j))) for a, b in pairs for j in (0, count // 2, 20 * count)]
+            if all(law.abscissa < 0.999 and law.logarithm(count) < law.logarithm(0) for law in best + rival):
+                sizes = [abs(float(law.logarithm(20 * count) - law.logarithm(0))) for law in best]
+                found.append((max(gaps) / min(sizes), best, rival))
+    if not found:
+        return None
+    _, best, rival = min(found, key=lambda candidate: candidate[0])
+    differences = min(digits + 6, count // 4 + 3)
+    return Zeta(head, _summed(best, differences)), Zeta(head, _summed(rival, differences - 3))
+
+
+def _summed(laws: list[Law], differences: int) -> list[Law]:
+    return [replace(law, differences=differences) if isinstance(law, PowerLaw) else law for law in laws]
+
+
+def _fit(head: Sequence[arb], end: int, parity: int, power: arb | None, order: int) -> Law:
+    """By least squares on every other k from end/2 to end, for those from len(head) + parity. Order 0 is geometric."""
+    first = len(head) + parity
+    origin = arb(first + 1) / 2
+    rows, targets = [], []
+    for k in range(end // 2 + (first - end // 2) % 2, end, 2):
+        v = arb(first + 1) / (k + 1)
+        row = [v**m for m in range(order)] + ([] if power else [v.log()])
+        rows.append(row if order else [arb(1), arb(k - first) / 2])
+        targets.append([head[k] - power * v.log() if power else head[k]])
+    design = arb_mat(rows)
+    solution = (design.transpose() * design).solve(design.transpose() * arb_mat(targets), algorithm="approx").entries()
+    if not order:
+        return GeometricLaw(*solution)
+    return PowerLaw(origin, power or solution[-1], tuple(solution[:order]), 0)
