@@ -130,7 +130,7 @@ class ProductSpectrum(Spectrum):
 
     def _sum(self, z: mp.mpf, derivative: int, digits: int, head: int) -> Estimate | None:
         """With so many eigenvalues ahead of each fitted law; None if a factor cannot supply them."""
-        versions = [found for factor in self._factors if (found := factor.versions(head, digits))]
+        versions = [known for factor in self._factors if (known := factor.versions(head, digits))]
         if len(versions) < len(self._factors):
             return None
         with ctx.workprec(_bits(digits)):

@@ -94,7 +94,7 @@ class Zeta:
 
     def __call__(self, s: np.ndarray) -> np.ndarray:
         atoms = [(t, arb(1)) for t in self.head] + [atom for law in self.laws for atom in law.atoms()]
-        return sum(np.exp(s * t) * weight for t, weight in atoms) + sum(law.rest(s) for law in self.laws)
+        return np.sum([np.exp(s * t) * weight for t, weight in atoms] + [law.rest(s) for law in self.laws], axis=0)
 
 
 def continued(head: Sequence[arb], power: arb | None, digits: int) -> tuple[Zeta, Zeta] | None:
