@@ -15,6 +15,7 @@ _HOMES = {
     "Notice": "errors",
     "Spectrum": "spectra.base",
     "bounds": "theory.bounds",
+    "classify": "inference.classification",
     "compare": "inference.comparison",
     "derive": "theory.derivation",
     "fit": "inference.regression",

@@ -12,6 +12,7 @@ from theorywb.data.numbers import PATTERNS, is_missing, looks_numeric, number
 from theorywb.data.sheet import Sheet, read_sheet, too_many_rows
 from theorywb.errors import InputError, notify
 
+_WORDS = {"none", "null", "missing", "-"}  # no number, but a plausible name for a class
 _SAMPLE = 2000  # rows that decide which columns are numeric, and how their numbers are written
 
 
@@ -34,8 +35,12 @@ def read_data(
     decimal: str | None = None,
     skip_rows: int | None = None,
     most_rows: int | None = None,
+    labels: bool = False,
 ) -> Data:
-    """The inputs default to every other numeric column. A row is dropped only if a column in use is missing."""
+    """The inputs default to every other numeric column. A row is dropped only if a column in use is missing.
+
+    With `labels`, the response is kept as text.
+    """
     names = [name.strip() for name in inputs.split(",")] if isinstance(inputs, str) else list(inputs or [])
     sheet = read_sheet(file, [response] if response else names, delimiter, skip_rows, most_rows)
     if isinstance(inputs, str) and inputs in sheet.header:
@@ -44,8 +49,11 @@ def read_data(
     chosen = [_position(sheet, name) for name in names] or _numeric_columns(sheet, target)
     if len({*chosen, *target}) < len(chosen) + len(target):
         raise InputError("A column is named twice among the inputs and the response.")
-    table = _numbers(sheet, chosen + target, decimal)
+    table = _numbers(sheet, chosen + target * (not labels), decimal)
     complete = ~np.isnan(table).any(axis=1)
+    if labels:
+        words = np.array([cells[target[0]] for _, cells in sheet.rows])
+        complete &= [word.lower() in _WORDS or not is_missing(word) for word in words]
     if not complete.any():
         raise sheet.error("no row has a value in every column in use.")
     if dropped := int((~complete).sum()):
@@ -53,7 +61,7 @@ def read_data(
     if most_rows and complete.sum() > most_rows:
         raise too_many_rows(sheet.name, int(complete.sum()), most_rows)
     table = table[complete]
-    y = table[:, -1] if target else np.empty(0)
+    y = words[complete] if labels else table[:, -1] if target else np.empty(0)
     return Data(
         table[:, : len(chosen)], y, tuple(sheet.header[j] for j in chosen), sheet.header[target[0]] if target else ""
     )

@@ -145,7 +145,7 @@ class Fit(Result):
 
     def save(self, path: str | Path) -> None:
         """Write the model, with its data, as JSON that `load` and the `predict` command read."""
-        from theorywb.inference.storage import save
+        from theorywb.inference.stored_regression import save
 
         save(self, path)
 

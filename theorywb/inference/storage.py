@@ -3,55 +3,34 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from theorywb.errors import InputError
 from theorywb.files import write_text
-from theorywb.inference import observations
-from theorywb.inference.family import Family
-from theorywb.inference.fitted import Fit
-from theorywb.inference.gaussian import NOISE, GaussianEvidence
-from theorywb.inference.gram import Gram
 
 FORMAT = "theorywb-model"
 VERSION = 1
+# For each kind of model and likelihood, the module of this package whose `restore(document)` reads it.
+_READERS = {
+    ("regression", "gaussian"): "stored_regression",
+    ("regression", "student"): "stored_regression",
+    ("classification", "logistic"): "stored_classification",
+    ("classification", "softmax"): "stored_classification",
+}
 
 
-def save(model: Fit, path: str | Path) -> None:
-    evidence, family = model._evidence, model._family
-    if family.tree is None:
-        raise InputError("A model whose kernel is a Python function cannot be saved. Write the kernel as a formula.")
-    document = {
-        "format": FORMAT,
-        "version": VERSION,
-        "kind": "regression",
-        "likelihood": "gaussian",
-        "formula": family.source,
-        "set": family.fixed,
-        "fitted": dict(zip(model._names, model._values.tolist(), strict=True)),
-        "fixed_noise_variance": evidence.noise,
-        "jitter": evidence.jitter,
-        "mean": model._mean,
-        "offset": model._offset,
-        "log_likelihood": model.log_likelihood,
-        "inputs": model.inputs,
-        "response": model.response,
-        "X": evidence.gram.points.tolist(),
-        "y": model._targets.tolist(),
-    }
-    if model._draws is not None:
-        draws = dict(zip(model._names, model._draws.T.tolist(), strict=True))
-        document["posterior"] = {"priors": model.priors, "diagnostics": model.diagnostics, "draws": draws}
-    lines = [f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in document.items()]
+def write(document: Mapping[str, Any], path: str | Path) -> None:
+    """A document with a `kind` and a `likelihood`, under the format's name and version, one field to a line."""
+    fields = {"format": FORMAT, "version": VERSION, **document}
+    lines = [f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in fields.items()]
     write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def load(path: str | Path) -> Fit:
-    """A model that `Fit.save` or `fit --save` wrote. Nothing is fitted again, and nothing in the file is run.
+def load(path: str | Path) -> Any:
+    """A model that `.save` or `--save` wrote. Nothing is fitted again, and nothing in the file is run.
 
     >>> import tempfile, theorywb as tw
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -66,7 +45,7 @@ def load(path: str | Path) -> Fit:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not a saved model, or is damaged: it is not JSON ({error}).") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise InputError(f"{path} is not a model that theorywb saved. Make one with fit --save.")
+        raise InputError(f"{path} is not a model that theorywb saved. Make one with fit --save or classify --save.")
     version, kind = document.get("version"), (str(document.get("kind")), str(document.get("likelihood")))
     if type(version) is not int or version < 1:
         raise InputError(f"{path} is damaged: its format version is {version!r:.40}.")
@@ -75,45 +54,8 @@ def load(path: str | Path) -> Fit:
     if kind not in _READERS:
         raise InputError(f"{path} holds a kind of model that this theorywb does not know: {', '.join(kind)}.")
     try:
-        return _READERS[kind](document)
+        return import_module(f"theorywb.inference.{_READERS[kind]}").restore(document)
     except KeyError as error:
         raise InputError(f"{path} is damaged: it lacks the field {error}.") from None
     except (TypeError, ValueError, AttributeError, OverflowError) as error:
         raise InputError(f"{path} is damaged: {str(error).rstrip('.')}.") from None
-
-
-def _regression(document: Mapping[str, Any]) -> Fit:
-    def number(key: str, least: float = -np.inf) -> float:
-        if type(document[key]) not in (int, float) or not least <= document[key] < np.inf:
-            raise ValueError(f"its {key} is {document[key]!r:.40}")
-        return float(document[key])
-
-    points, _ = observations.training_inputs(document["X"])
-    targets, inputs = observations.numbers(document["y"], "The responses"), tuple(map(str, document["inputs"]))
-    if targets.ndim != 1 or points.shape != (len(targets), len(inputs)):
-        raise ValueError("its X, y and inputs do not match in size")
-    family = Family.read(document["formula"], len(inputs), document["set"])
-    noise = None if document["fixed_noise_variance"] is None else number("fixed_noise_variance", 0)
-    names = family.names + (NOISE,) * (noise is None)
-
-    def by_name(columns: Mapping[str, Any], ndim: int) -> np.ndarray:
-        values = np.array([columns[name] for name in names], dtype=float)
-        if values.ndim != ndim or not ((values > 0) & (values < np.inf)).all() or (ndim == 2 and not values.size):
-            raise ValueError("its parameters are not all positive numbers")
-        return values.T
-
-    values, offset = by_name(document["fitted"], 1), number("offset")
-    evidence = GaussianEvidence(Gram(family, points), targets - offset, noise, number("jitter", 0))
-    height = number("log_likelihood")
-    found = evidence(values)
-    if not np.isfinite(found) or abs(found - height) > 1e-6 * (1 + abs(height)) + 100 * evidence.rounding(values):
-        raise ValueError(f"its data and parameters give the log-likelihood {found:.10g}, not {height:.10g} as it says")
-    posterior = document.get("posterior")
-    bayes: Any = ()
-    if posterior is not None:
-        bayes = dict(posterior["priors"]), dict(posterior["diagnostics"]), by_name(posterior["draws"], 2)
-    response, mean = str(document["response"]), str(document["mean"])
-    return Fit(inputs, response, height, mean, offset, targets, evidence, values, *bayes)
-
-
-_READERS: dict[tuple[str, str], Callable[[Mapping[str, Any]], Fit]] = {("regression", "gaussian"): _regression}

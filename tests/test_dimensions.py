@@ -1,0 +1,82 @@
+"""The commands on inputs beyond the line."""
+
+import numpy as np
+import pytest
+
+import theorywb as tw
+
+ROWS = np.random.default_rng(0).normal(size=(400, 3)) * [1, 2, 0.5]
+CASES = {
+    "sheet": ("wiener", {"density": "uniform(0, 1)", "dim": 2}),
+    "gaussian": ("se([1, 2, 3])", {"density": "normal(0, 1)", "dim": 3}),
+    "box": ("matern(3/2, 0.6)", {"density": "uniform(0, 1)", "dim": 2}),
+    "sphere": ("ntk(depth=2)", {"density": "sphere", "dim": 6}),
+    "data": ("rq(2, 1.5)", {"data": ROWS}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_simulation_lies_between_the_bounds(case):
+    kernel, inputs = CASES[case]
+    setting = {"n": [3, 30, 200], "noise_variance": 0.05}
+    spectrum = tw.spectrum(kernel, **inputs)
+    simulated, bounded = tw.simulate(kernel, replicates=60, **inputs, **setting), tw.bounds(spectrum, **setting)
+    for name, bound, side in [
+        ("mse", "mse_lower", -1),
+        ("mse", "mse_upper", 1),
+        ("risk", "information", 1),
+        ("gibbs_squared", "gibbs_squared_lower", -1),
+    ]:
+        assert (side * (bounded[bound].value - simulated[name].value) > -4 * simulated[name].error).all(), bound
+    assert bounded["mse_lc"].value == pytest.approx(simulated["mse"].value, rel=0.3)
+    needed = tw.samples(spectrum, mse=round(float(simulated["mse"].value[1]), 4), noise_variance=0.05)
+    assert needed.at_least <= 30 <= needed.at_most + 1
+
+
+def test_a_fixed_function_of_several_inputs():
+    # With the kernel x·y on the sphere, one sample u leaves the error x₁ − u₁ (u·x)/(1 + s), beside the noise's share.
+    d, s = 4, 0.5
+    found = tw.simulate("dot", "sphere", dim=d, n=1, noise_variance=s, truth="x1", quantities="truth_mse")["truth_mse"][
+        0
+    ]
+    truth = 1 / d - 2 / (d**2 * (1 + s)) + (1 / d + s) / (d * (1 + s) ** 2)
+    assert abs(found.value - truth) < 4 * found.error < 0.05 * truth
+
+
+def test_levels_and_a_report(cli, tmp_path):
+    problem = ["exp(dot)", "--density", "sphere", "--dim", 3]
+    last = cli("spectrum", *problem, "--levels", 101, "--json").json["levels"][-1]
+    assert (float(last["eigenvalue"]["value"]), last["multiplicity"]) == (
+        pytest.approx(7.4814917547601e-190, rel=1e-12, abs=0),
+        "201",
+    )
+    run = cli("report", *problem, "--noise-variance", 0.1, "--n", "2,8", "--out", tmp_path / "a.html", "--json")
+    assert run.status == 0
+    assert not {"spectrum", "bounds", "simulation"} & set(run.json["reasons"])
+
+
+def test_rows_beyond_a_samples_reach_are_marked(cli, tmp_path):
+    np.savetxt(tmp_path / "rows.txt", ROWS, header="a b c")
+    problem = ["bounds", "ou(2)", "--data", tmp_path / "rows.txt", "--inputs", "a,c", "--noise-variance", 0.1]
+    found = cli(*problem, "--n", "1,1e9", "--json").json
+    assert [row["extrapolated"] for row in found["rows"]] == [False, True]
+    assert f"up to n = {found['supported_n']}" in cli(*problem, "--n", "1e9").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["x*y", "--density", "normal(0, 1)", "--dim", 2], "x is reserved"),
+        (["x3*y3", "--density", "normal(0, 1)", "--dim", 2], "x3 is reserved"),
+        (["se([1, 2])", "--density", "normal(0, 1)", "--dim", 3], "2 lengths"),
+        (["dot", "--density", "sphere"], "needs --dim"),
+        (["dot", "--density", "sphere", "--dim", 5000], "1 to 1000"),
+        (["dot", "--density", "cauchy(0, 1)", "--dim", 2], "trace"),
+        (["x1*y2", "--density", "normal(0, 1)", "--dim", 2], "not symmetric"),
+        (["r", "--density", "sphere", "--dim", 3], "not positive semidefinite"),
+    ],
+)
+def test_a_bad_problem_exits_2(cli, arguments, cause):
+    run = cli("spectrum", *arguments)
+    assert run.status == 2
+    assert cause in run.stderr
