@@ -8,7 +8,7 @@ from theorywb.cli.running import digits_status, emit
 
 @click.command(context_settings=options.FORMULAS)
 @options.problem
-@options.noise_variance
+@options.observations
 @options.counts
 @click.option("--truth", metavar="FORMULA", help="Add the quantities for this fixed true function of x.")
 @click.option("--quantities", metavar="LIST", help="Only these, by name.")

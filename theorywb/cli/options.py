@@ -90,6 +90,15 @@ method = click.option(
 )
 digits = click.option("--digits", type=int, help="Exit with 1 unless this many are reached. Without it the aim is 10.")
 noise_variance = click.option("--noise-variance", required=True, metavar="S", help="The variance of the noise.")
+observations = _together(
+    click.option("--noise-variance", metavar="S", help="The variance of the noise."),
+    click.option(
+        "--likelihood",
+        type=click.Choice(["gaussian", "logistic"]),
+        default="gaussian",
+        help="Noisy values, or the labels of the sigmoid model.",
+    ),
+)
 counts = click.option("--n", required=True, metavar="LIST", help="Numbers of samples, such as 10,1e6,1e30.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 plot = click.option("--plot", type=click.Path(dir_okay=False), callback=writable, help="Draw to a .png, .pdf or .svg.")

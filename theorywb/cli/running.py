@@ -27,6 +27,7 @@ COMMANDS = (
     "samples",
     "report",
     "fit",
+    "classify",
     "predict",
     "compare",
     "verify",

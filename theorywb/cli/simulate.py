@@ -8,7 +8,7 @@ from theorywb.cli.running import emit, progress_bar
 
 @click.command(context_settings=options.FORMULAS)
 @options.kernel_problem
-@options.noise_variance
+@options.observations
 @click.option("--n", required=True, metavar="LIST", help="Numbers of samples, such as 10,1000,1e6.")
 @click.option("--quantities", metavar="LIST", help="Such as risk,mse. Without it, all but gibbs_printed.")
 @click.option("--truth", metavar="FORMULA", help="A true function of x, which adds the quantities named truth_….")

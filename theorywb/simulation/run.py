@@ -14,10 +14,12 @@ from theorywb.errors import InputError, NoAnswerError
 from theorywb.estimate import Estimate
 from theorywb.model import formula
 from theorywb.model.cover import DivergentError
+from theorywb.model.likelihood import read_noise
 from theorywb.model.line_function import LineFunction
 from theorywb.model.problem import Problem
 from theorywb.model.reading import AnyProblem, read_problem
 from theorywb.model.truth import Truth, problem_values, read_truth
+from theorywb.simulation import logistic
 from theorywb.simulation.choose import Engines
 from theorywb.simulation.engine import Workload
 from theorywb.simulation.experiment import Experiment, Tally
@@ -39,7 +41,8 @@ def simulate(
     density: Any = None,
     *,
     n: Any,
-    noise_variance: Any,
+    noise_variance: Any = None,
+    likelihood: str = "gaussian",
     quantities: Any = None,
     replicates: int | None = None,
     seed: int = 0,
@@ -67,6 +70,8 @@ def simulate(
     and not on the number of workers, `jobs`, nor on `scheduler`, the address of a Dask cluster to use in their place.
     `progress(what, done, total)` is called as the work goes on.
 
+    With `likelihood="logistic"` the observations are labels of the sigmoid model, and only the risk is simulated.
+
     >>> risk = simulate("min(x, y)", "uniform(0, 1)", n=1, noise_variance=1, quantities="risk")["risk"][0]
     >>> bool(abs(risk.value - (np.log(2) - 1 / 2)) < 4 * risk.error < 0.003)
     True
@@ -80,6 +85,7 @@ def simulate(
         problem,
         n=n,
         noise_variance=noise_variance,
+        likelihood=likelihood,
         quantities=quantities,
         replicates=replicates,
         seed=seed,
@@ -94,7 +100,8 @@ def simulate_problem(
     problem: AnyProblem,
     *,
     n: Any,
-    noise_variance: Any,
+    noise_variance: Any = None,
+    likelihood: str = "gaussian",
     quantities: Any = None,
     replicates: int | None = None,
     seed: int = 0,
@@ -108,10 +115,13 @@ def simulate_problem(
     if not problem.density.is_probability:
         raise InputError(_NOT_A_PROBABILITY)
     counts = _read_counts(n)
-    noise = float(formula.constant(noise_variance, "The noise variance", positive=True))
+    exact_noise, observed = read_noise(likelihood, noise_variance)
+    noise = float(exact_noise)
     if not 1e-100 <= noise <= 1e100:
         raise InputError(f"A simulation takes a noise variance from 1e-100 to 1e100, not {noise_variance}.")
-    names = read_quantities(quantities, truth is not None)
+    names = read_quantities(
+        "risk" if quantities is None and likelihood == "logistic" else quantities, truth is not None
+    )
     seed = _whole(seed, "The seed", 0, 2**128)
     if _whole(jobs, "The number of jobs", -1, 1024) == 0:
         raise InputError("The number of jobs cannot be 0; -1 is one for each core.")
@@ -120,7 +130,13 @@ def simulate_problem(
     function = None if truth is None else _square_integrable(read_truth(truth, dim=problem.kernel.space.dim), problem)
     function = function if any(map(needs_truth, names)) else None
 
-    engines = Engines(Sampler(problem) if isinstance(problem, Problem) else SpaceSampler(problem), noise)
+    sampler = Sampler(problem) if isinstance(problem, Problem) else SpaceSampler(problem)
+    title = f"{problem.text}, {observed}{f', {function.what}' if function else ''}"
+    if likelihood == "logistic":
+        with workers(jobs, scheduler) as pool:
+            return logistic.curves(sampler, counts, names, function, replicates, seed, pool, title)
+
+    engines = Engines(sampler, noise)
     tiers = _tiers(counts) if replicates is None else [sorted({*counts})]
     experiments = [_design(engines, tier, names, function, replicates, seed, engine) for tier in tiers]
     draws = [replicates or _affordable(e, _DEFAULT_SECONDS / len(tiers)) for e in experiments]
@@ -134,8 +150,7 @@ def simulate_problem(
             rows[count] = Row(count, dict(zip(names, Estimate(values, error, "standard_error"), strict=True)))
     method = experiments[0].engine.name
     drawn = " to ".join(map(str, sorted({min(draws), max(draws)})))
-    learning = f", {function.what}" if function else ""
-    title = f"{problem.text}, noise variance {noise_variance}{learning} ({method}, {drawn} data sets)"
+    title = f"{title} ({method}, {drawn} data sets)"
     return Curves([rows[count] for count in counts], method, dict.fromkeys(names, "value"), title=title)
 
 

@@ -10,12 +10,14 @@ from theorywb.curves import Curves, Kind, Row, count_text
 from theorywb.errors import InputError, suggestion
 from theorywb.estimate import Estimate, aimed_digits, working_precision
 from theorywb.model import formula
+from theorywb.model.likelihood import read_noise
 from theorywb.model.truth import problem_values, read_truth
 from theorywb.spectra.base import Spectrum, as_mpf
 from theorywb.spectra.choose import as_spectrum
 from theorywb.theory.learning import MSE_KINDS, TRUTH_KINDS, Learner, MissingError
 from theorywb.theory.quantities import QUANTITIES
 
+_FROM_EQUATION_9 = ("risk_upper", "gibbs_hellinger_upper", "truth_risk_upper")
 _SURVIVE_A_MAJORANT = {"truth_risk_upper", *(name for name, q in QUANTITIES.items() if q.survives_majorant)}
 
 
@@ -24,7 +26,8 @@ def bounds(
     density: Any = None,
     *,
     n: Any,
-    noise_variance: Any,
+    noise_variance: Any = None,
+    likelihood: str = "gaussian",
     digits: int | None = None,
     truth: Any = None,
     quantities: Any = None,
@@ -34,15 +37,16 @@ def bounds(
     """Bounds on, and approximations of, the risk and the errors of Gaussian-process regression after n samples.
 
     The first argument is a Spectrum, or a kernel followed by the other arguments of `spectrum`. `truth`, a formula in x
-    or a callable, adds the quantities for that fixed function. `quantities` picks some by name.
+    or a callable, adds the quantities for that fixed function. `quantities` picks some by name. With
+    `likelihood="logistic"` the observations are labels of the sigmoid model, and there is no noise variance.
 
     >>> bounds("min(x, y)", "uniform(0, 1)", n=10, noise_variance=0.1)["information"].value.round(6).tolist()
     [4.653426]
     """
     counts = formula.constants(n, "n", positive=True)
-    noise = formula.constant(noise_variance, "The noise variance", positive=True)
+    noise, observed = read_noise(likelihood, noise_variance)
     aim = aimed_digits(digits)
-    kinds = _kinds(quantities, truth is not None)
+    kinds = _kinds(quantities, truth is not None, likelihood)
     if not isinstance(kernel, Spectrum):
         options["set"] = problem_values(set, truth, kernel, density, options.get("domain"))
     elif set and truth is None:
@@ -68,7 +72,7 @@ def bounds(
     if spectrum.problem and not spectrum.problem.density.is_probability:
         kinds = {name: kind if name in _SURVIVE_A_MAJORANT else "formal" for name, kind in kinds.items()}
     learning = f", {function.what}" if function else ""
-    title = f"{spectrum.text}, noise variance {noise_variance}{learning} ({spectrum.method})"
+    title = f"{spectrum.text}, {observed}{learning} ({spectrum.method})"
     return Curves(
         [rows[count] for count in counts],
         spectrum.method,
@@ -81,14 +85,17 @@ def bounds(
     )
 
 
-def _kinds(wanted: Any, has_truth: bool) -> dict[str, Kind]:
+def _kinds(wanted: Any, has_truth: bool, likelihood: str) -> dict[str, Kind]:
     kinds = {name: quantity.kind for name, quantity in QUANTITIES.items()} | MSE_KINDS | TRUTH_KINDS
+    valid = _FROM_EQUATION_9 if likelihood == "logistic" else kinds
     if wanted is None:
-        return {name: kind for name, kind in kinds.items() if has_truth or name not in TRUTH_KINDS}
+        return {name: kind for name, kind in kinds.items() if name in valid and (has_truth or name not in TRUTH_KINDS)}
     names = [str(name).strip() for name in (wanted.split(",") if isinstance(wanted, str) else wanted)]
     for name in names or [""]:
         if name not in kinds:
             raise InputError(f"Unknown quantity {name!r}. {suggestion(name, kinds)}")
+        if name not in valid:
+            raise InputError(f"{name} does not carry over to the sigmoid model. These do: {', '.join(valid)}.")
         if name in TRUTH_KINDS and not has_truth:
             raise InputError(f"{name} needs a true function: give one with --truth.")
     return {name: kinds[name] for name in names}
