@@ -18,6 +18,13 @@ def _named(flag: str, metavar: str, help: str) -> options.Decorator:
     "--mean", type=click.Choice(["sample", "zero"]), default="sample", help="The prior mean; sample by default."
 )
 @click.option("--noise-variance", metavar="S", help="Fix the variance of the noise, which is otherwise fitted.")
+@click.option(
+    "--likelihood",
+    type=click.Choice(["gaussian", "student"]),
+    default="gaussian",
+    help="The noise; gaussian by default. student discounts outliers.",
+)
+@click.option("--degrees-of-freedom", metavar="NU", help="Of Student-t noise, from 1 up; 4 by default.")
 @_named("--set", "NAME=VALUE", "Fix a parameter.")
 @_named("--start", "NAME=VALUE", "Also search from this value.")
 @click.option("--bayes", is_flag=True, help="Integrate the parameters out by MCMC.")
@@ -46,9 +53,11 @@ def command(
     import pandas as pd
 
     from theorywb.data import read_data
-    from theorywb.inference.fitted import Forecast
+    from theorywb.inference.fitted import NO_STUDENT_CURVE, Forecast
     from theorywb.inference.regression import MAX_ROWS, fit
 
+    if learning_curve and arguments["likelihood"] == "student":
+        raise click.UsageError(NO_STUDENT_CURVE)
     for output in (save, plot, csv):
         if output and Path(output).exists() and Path(output).samefile(file):
             raise click.UsageError(f"{output} is the data file, which would be overwritten. Choose another name.")

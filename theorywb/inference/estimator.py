@@ -29,6 +29,8 @@ class GaussianProcessRegressor(RegressorMixin, BaseEstimator):
         *,
         mean: str = "sample",
         noise_variance: Any = None,
+        likelihood: str = "gaussian",
+        degrees_of_freedom: Any = None,
         bayes: bool = False,
         prior: Mapping[str, Any] | None = None,
         start: Mapping[str, Any] | None = None,
@@ -38,6 +40,8 @@ class GaussianProcessRegressor(RegressorMixin, BaseEstimator):
         self.kernel = kernel
         self.mean = mean
         self.noise_variance = noise_variance
+        self.likelihood = likelihood
+        self.degrees_of_freedom = degrees_of_freedom
         self.bayes = bayes
         self.prior = prior
         self.start = start

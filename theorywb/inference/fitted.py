@@ -14,6 +14,7 @@ from theorywb.errors import InputError
 from theorywb.inference import observations
 from theorywb.inference.family import Family, grouped
 from theorywb.inference.gaussian import NOISE, GaussianEvidence
+from theorywb.inference.student import StudentEvidence
 from theorywb.results import Result, Table
 
 if TYPE_CHECKING:
@@ -22,15 +23,16 @@ if TYPE_CHECKING:
     from theorywb.curves import Curves
     from theorywb.plotting import Picture
 
+NO_STUDENT_CURVE = "The theory of learning curves is for Gaussian noise, so a fit with Student-t noise has none."
 _BATCHES = 20
-_MOST_PANELS = 12
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Prediction(Result):
     """At each of the `points`: the posterior mean, the sd of the latent function, and that of a new observation.
 
-    After a Bayesian fit, `mean_error` is the Monte Carlo standard error of the mean.
+    After a Bayesian fit, `mean_error` is the Monte Carlo standard error of the mean. Student-t noise with at most
+    2 degrees of freedom has no variance, so `sd_observation` is then infinite, and null in JSON.
     """
 
     inputs: tuple[str, ...]
@@ -46,6 +48,7 @@ class Prediction(Result):
 
     def to_json(self) -> dict[str, Any]:
         columns = {"at": self.points.tolist(), **self._columns()}
+        columns["sd_observation"] = [sd if sd < np.inf else None for sd in columns["sd_observation"]]
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         return {"inputs": list(self.inputs), "predictions": rows}
 
@@ -56,7 +59,10 @@ class Prediction(Result):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit(Result):
-    """A regression on data. The parameters, the kernel and the likelihood are those at the likelihood's maximum."""
+    """A regression on data. The parameters, the kernel and the likelihood are those at the likelihood's maximum.
+
+    With Student-t noise, `log_likelihood` is a lower bound and `noise_variance` is the square of the noise's scale.
+    """
 
     inputs: tuple[str, ...]
     response: str
@@ -84,6 +90,15 @@ class Fit(Result):
         return float(self._values[-1]) if self._evidence.noise is None else self._evidence.noise
 
     @property
+    def likelihood(self) -> str:
+        return "gaussian" if self.degrees_of_freedom is None else "student"
+
+    @property
+    def degrees_of_freedom(self) -> float | None:
+        """Of Student-t noise; None if the noise is Gaussian."""
+        return self._evidence.degrees_of_freedom if isinstance(self._evidence, StudentEvidence) else None
+
+    @property
     def kernel(self) -> str:
         """The fitted kernel, as text that the other commands accept."""
         return self._family.text(self._values[: len(self._family.names)])
@@ -106,6 +121,8 @@ class Fit(Result):
             variance += own / len(draws)
         variance += means.var(axis=0)
         noise = draws[:, -1].mean() if self._evidence.noise is None else self._evidence.noise
+        if nu := self.degrees_of_freedom:
+            noise = noise * nu / (nu - 2) if nu > 2 else np.inf
         error = None
         if len(draws) >= _BATCHES:  # by batch means, since successive draws are correlated
             batches = [batch.mean(axis=0) for batch in np.array_split(means, _BATCHES)]
@@ -130,6 +147,8 @@ class Fit(Result):
         from theorywb.spectra.empirical import empirical_spectrum
         from theorywb.theory.bounds import bounds
 
+        if self.likelihood != "gaussian":
+            raise InputError(NO_STUDENT_CURVE)
         if not self.noise_variance:
             raise InputError("A learning curve needs a positive noise variance, and this fit has it fixed at 0.")
         family, points = self._family, self._evidence.gram.points
@@ -151,41 +170,13 @@ class Fit(Result):
 
     def plot(self) -> Picture:
         """The mean with bands of two sd. With several inputs, a panel for each, with the others at their medians."""
-        return self._picture(self._evidence.gram.points[:0])
+        from theorywb.inference.regression_picture import picture
 
-    def _picture(self, marked: np.ndarray) -> Picture:
-        from theorywb.plotting import COLOURS, literal, panels
-
-        points = self._evidence.gram.points
-        dim, shown = len(self.inputs), min(len(self.inputs), _MOST_PANELS)
-        steps = int(np.clip(3 * self.n, 200, 1500)) if dim == 1 and self._draws is None else 200
-        lines = np.tile(np.median(points, axis=0), (shown, steps, 1))
-        for i in range(shown):
-            reach = np.concatenate([points[:, i], marked[:, i]])
-            lines[i, :, i] = np.linspace(reach.min(), reach.max(), steps)
-        band = self.predict(lines.reshape(-1, dim))
-        columns = min(shown, 3)
-        with panels(columns, -(-shown // columns), width=6.4 if dim == 1 else 4.0) as (figure, axes):
-            for i, ax in enumerate(axes[:shown]):
-                x, rows = lines[i, :, i], slice(i * steps, (i + 1) * steps)
-                mean = band.mean[rows]
-                for sd, alpha, label in ((band.sd_observation, 0.15, "observation"), (band.sd_latent, 0.35, "latent")):
-                    edges = mean - 2 * sd[rows], mean + 2 * sd[rows]
-                    ax.fill_between(x, *edges, color=COLOURS[0], alpha=alpha, lw=0, label=f"± 2 sd, {label}")
-                ax.plot(x, mean, color=COLOURS[0], label="mean")
-                ax.plot(points[:, i], self._targets, ".", color="black", alpha=0.7 if dim == 1 else 0.3, label="data")
-                ax.set(xlabel=literal(self.inputs[i]), ylabel=literal(self.response))
-                ax.ticklabel_format(useOffset=False)
-            for ax in axes[shown:]:
-                ax.remove()
-            axes[0].legend()
-            if dim > 1:
-                which = "each input" if shown == dim else f"the first {shown} of {dim} inputs"
-                figure.suptitle(f"Along {which}, with the others at their medians; the dots are all the data")
-        return figure
+        return picture(self)
 
     def to_json(self) -> dict[str, Any]:
         bayes = {} if self._draws is None else {"priors": self.priors, "diagnostics": self.diagnostics}
+        student = {"degrees_of_freedom": self.degrees_of_freedom, "approximation": "variational lower bound"}
         return {
             "n": self.n,
             "inputs": list(self.inputs),
@@ -196,6 +187,8 @@ class Fit(Result):
             "noise_variance": self.noise_variance,
             "jitter": self._evidence.jitter,
             "log_likelihood": self.log_likelihood,
+            "likelihood": self.likelihood,
+            **(student if self.degrees_of_freedom else {}),
             **bayes,
         }
 
@@ -213,6 +206,11 @@ class Fit(Result):
         sheet = self._sheet()
         title = f"{self.response} on {', '.join(self.inputs)}: {self.n} rows, {self._mean} mean"
         notes = [f"Log-likelihood: {self.log_likelihood:.5f}"]
+        if nu := self.degrees_of_freedom:
+            variance = f"its variance is {nu / (nu - 2):.4g} times that" if nu > 2 else "it has no finite variance"
+            notes[0] += " (approximate: a variational lower bound)"
+            notes.append(f"Student-t noise, ν = {nu:g}: noise_variance is its squared scale, and {variance}.")
+            notes.append("Predictions are approximate too; sd_observation includes the noise's whole variance.")
         if self.diagnostics:
             notes.append(f"MCMC: {_in_words(self.diagnostics)}")
         return Table(sheet.header, sheet.rows, title, notes, digits=7)
@@ -239,7 +237,9 @@ class Forecast(Result):
         return self.model.to_json() | (self.prediction.to_json() if self.prediction else {"predictions": []}) | curve
 
     def plot(self) -> Picture:
-        return self.model._picture(self.prediction.points) if self.prediction else self.model.plot()
+        from theorywb.inference.regression_picture import picture
+
+        return picture(self.model, self.prediction.points if self.prediction else None)
 
     def _table(self) -> Table:
         return (self.prediction or self.learning_curve or self.model)._sheet()

@@ -6,6 +6,7 @@ The formulas are eqs. 2.25, 2.26, 2.30 and 5.9 of Rasmussen and Williams, Gaussi
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack, solve_triangular
@@ -18,7 +19,7 @@ NOISE = "noise_variance"
 
 @dataclass(frozen=True, eq=False)
 class GaussianEvidence:
-    """log p(y) = −½ yᵀC⁻¹y − ½ log det C − (n/2) log 2π, with C = K + σ²I.
+    """log p(y) = −½ yᵀC⁻¹y − ½ log det C − (n/2) log 2π, with C = K + σ²I, or K + σ² diag(1/weights).
 
     Its argument holds the kernel's parameters and then, unless `noise` fixes it, σ².
     """
@@ -28,10 +29,11 @@ class GaussianEvidence:
     noise: float | None
     jitter: float = 0.0
     strict: bool = False  # whether K itself must be semidefinite, which costs a second factorisation
+    weights: np.ndarray | None = None
 
     def __call__(self, values: np.ndarray) -> float:
         solved = self._solved(values)
-        return -np.inf if solved is None else _log_density(*solved)
+        return -np.inf if solved is None else log_density(*solved)
 
     def with_gradient(self, values: np.ndarray) -> tuple[float, np.ndarray]:
         """∂/∂θ = ½ tr[(ααᵀ − C⁻¹) ∂C/∂θ], where α = C⁻¹y."""
@@ -39,12 +41,14 @@ class GaussianEvidence:
         if solved is None:
             return -np.inf, np.zeros(len(values))
         factor, white = solved
-        height, alpha = _log_density(factor, white), blas.dtrsv(factor, white)
+        height, alpha = log_density(factor, white), blas.dtrsv(factor, white)
         inverse, _ = lapack.dpotri(factor, overwrite_c=True)
-        weights = blas.dsyr(-1.0, alpha, a=inverse, overwrite_a=True).T
+        slopes = blas.dsyr(-1.0, alpha, a=inverse, overwrite_a=True).T
         theta, noise = self._split(values)
-        gradient = self.gram.contracted(theta, weights)
-        return height, -(np.append(gradient, noise * weights.trace() / 2) if self.noise is None else gradient)
+        gradient = self.gram.contracted(theta, slopes)
+        if self.noise is None:
+            gradient = np.append(gradient, np.sum(self._variances(noise) * slopes.diagonal()) / 2)
+        return height, -gradient
 
     def best_scale(self, values: np.ndarray) -> float:
         """yᵀC⁻¹y / n, which is exact if the noise scales along with the kernel."""
@@ -87,14 +91,18 @@ class GaussianEvidence:
     def _split(self, values: np.ndarray) -> tuple[np.ndarray, float]:
         return (values[:-1], values[-1]) if self.noise is None else (values, self.noise)
 
+    def _variances(self, noise: float) -> Any:
+        """Of the noise: one number, or one for each row."""
+        return noise if self.weights is None else noise / self.weights
+
     def _solved(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """U with UᵀU = C, and U⁻ᵀy."""
         theta, noise = self._split(values)
         if (theta > self.gram.family.ceilings).any() or (self.strict and not self.gram.is_semidefinite(theta)):
             return None
-        factor = cholesky(self.gram.lower(theta), noise + self.jitter)
+        factor = cholesky(self.gram.lower(theta), self._variances(noise) + self.jitter)
         return None if factor is None else (factor, blas.dtrsv(factor, self.residuals, trans=1))
 
 
-def _log_density(factor: np.ndarray, white: np.ndarray) -> float:
+def log_density(factor: np.ndarray, white: np.ndarray) -> float:
     return float(-blas.ddot(white, white) / 2 - np.log(factor.diagonal()).sum() - len(white) * np.log(2 * np.pi) / 2)

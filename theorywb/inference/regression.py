@@ -1,4 +1,4 @@
-"""Exact Gaussian-process regression, with the hyperparameters fitted or integrated out."""
+"""Gaussian-process regression, with the hyperparameters fitted or integrated out."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from theorywb.inference.fitted import Fit
 from theorywb.inference.gaussian import NOISE, GaussianEvidence
 from theorywb.inference.gram import Gram
 from theorywb.inference.observations import MAX_ROWS as MAX_ROWS
+from theorywb.inference.student import StudentEvidence, tamed
 from theorywb.model import formula
 
 _LEAST_NOISE = 1e-12  # of the response's variance
@@ -28,6 +29,8 @@ def fit(
     *,
     mean: str = "sample",
     noise_variance: Any = None,
+    likelihood: str = "gaussian",
+    degrees_of_freedom: Any = None,
     bayes: bool = False,
     prior: Mapping[str, str] | None = None,
     start: Mapping[str, Any] | None = None,
@@ -40,6 +43,9 @@ def fit(
     log p(y) = −½ (y−m)ᵀ(K + σ²I)⁻¹(y−m) − ½ log det(K + σ²I) − (n/2) log 2π (Rasmussen and Williams, eq. 2.30),
     where m is the `"sample"` mean or `"zero"`. The search is global; `start` adds a place to look. With `bayes`,
     predictions are averaged over the parameters' posterior, under priors that `prior` replaces by name.
+
+    With `likelihood="student"`, ε/σ is Student-t with `degrees_of_freedom` (4 by default), which discounts outliers.
+    The likelihood is then a variational lower bound, and `noise_variance` is σ², the square of the scale.
 
     >>> x = np.linspace(0, 6, 30)
     >>> model = fit(x, np.sin(x) + 0.01 * np.cos(99 * x**2))
@@ -60,43 +66,75 @@ def fit(
     noise = None if noise_variance is None else float(formula.constant(noise_variance, "The noise variance"))
     if noise is not None and not 0 <= noise < np.inf:
         raise InputError(f"The noise variance must be finite and not negative, not {noise_variance}.")
+    nu = _degrees_of_freedom(likelihood, degrees_of_freedom, noise, bayes)
     family = Family.read(kernel, len(inputs), set)
-    offset = float(targets.mean()) if mean == "sample" else 0.0
-    evidence = GaussianEvidence(Gram(family, points), targets - offset, noise)
+    typical = targets if nu is None else tamed(targets, nu)
+    offset = float(typical.mean()) if mean == "sample" else 0.0
+    given = Gram(family, points), targets - offset, noise
+    evidence = GaussianEvidence(*given) if nu is None else StudentEvidence(*given, degrees_of_freedom=nu)
 
-    region, spread = _region(evidence, targets)
+    region, spread = _region(evidence, typical, offset)
     if region.names and len(points) == 1:
         raise InputError(f"1 sample cannot determine {', '.join(region.names)}. Give more rows, or fix their values.")
     if bayes and not region.names:
         raise InputError("The kernel and the noise are fixed, so a Bayesian fit has no parameter to integrate out.")
+    centres = region.centres * [0.1 if name == NOISE else 1 for name in region.names]
+    medians = dict(zip(region.names, centres.tolist(), strict=True))
+    if bayes:
+        from theorywb.inference.bayes import Priors, sample
+
+        Priors.read(medians, prior)  # so that a mistake in them does not wait for the search
+    if nu and region.names and len(points) > 1000:
+        notify(f"Student-t noise factorises the matrix of {len(points):,} rows many times a step, which takes a while.")
     evidence.gram.check(region.centres[: len(family.names)])
     for name in np.array(inputs)[np.ptp(points, axis=0) == 0] if region.names else ():
         notify(f"The input {name} is constant, so the data say nothing of how the response depends on it.")
     evidence, values = _maximum(evidence, region, spread, assigned(start, region.names, "A start"), seed)
     _remark(evidence, region, values)
+    if isinstance(evidence, StudentEvidence):
+        evidence = evidence.held(values)
     response = observations.name_of(y, "y")
     result = Fit(inputs, response, evidence(values), mean, offset, targets, evidence, values)
     if not bayes:
         return result
 
-    from theorywb.inference.bayes import sample
-
     if len(points) > 500:
         notify(f"MCMC factorises the matrix of {len(points):,} rows many thousands of times, which will take a while.")
-    centres = region.centres * [0.1 if name == NOISE else 1 for name in region.names]
-    at, medians = (dict(zip(region.names, row.tolist(), strict=True)) for row in (values, centres))
-    posterior = sample(evidence, at, medians, prior, seed)
+    posterior = sample(evidence, dict(zip(region.names, values.tolist(), strict=True)), medians, prior, seed)
     return replace(result, priors=posterior.priors, diagnostics=posterior.diagnostics, _draws=posterior.draws)
 
 
-def _region(evidence: GaussianEvidence, targets: np.ndarray) -> tuple[scales.Region, float]:
+def _degrees_of_freedom(likelihood: str, given: Any, noise: float | None, bayes: bool) -> float | None:
+    """ν, or None for Gaussian noise."""
+    if likelihood not in ("gaussian", "student"):
+        raise InputError(f"The likelihood is gaussian or student, not {likelihood!r}.")
+    if likelihood == "gaussian":
+        if given is not None:
+            raise InputError(
+                'Degrees of freedom are for Student-t noise: add --likelihood student, or likelihood="student".'
+            )
+        return None
+    if bayes:
+        raise InputError(
+            "A Bayesian fit needs Gaussian noise: with Student-t noise only a bound on the likelihood is known, "
+            "and sampling that would not give the posterior. Leave out --bayes or --likelihood student."
+        )
+    if noise == 0:
+        raise InputError("Student-t noise needs a positive noise variance. To interpolate, use Gaussian noise.")
+    nu = 4.0 if given is None else float(formula.constant(given, "The number of degrees of freedom"))
+    if not 1 <= nu < np.inf:
+        raise InputError(f"The degrees of freedom must be finite and at least 1, not {given}.")
+    return nu
+
+
+def _region(evidence: GaussianEvidence, targets: np.ndarray, offset: float) -> tuple[scales.Region, float]:
     """Where the parameters may lie, and the variance of the response (or a stand-in, if it is constant)."""
     varies = np.ptp(targets) > 0
     if varies and np.ptp(targets) < 1e-100:
         raise InputError("The response varies by less than 1e-100. Change its units.")
     spread = float(targets.var()) if varies else float(targets[0] ** 2) or 1.0
-    power = max(float(np.mean(evidence.residuals**2)), spread)
-    region = scales.region(evidence.gram.family, evidence.gram.points, power, evidence.residuals)
+    power = max(float(np.mean((targets - offset) ** 2)), spread)
+    region = scales.region(evidence.gram.family, evidence.gram.points, power, targets - offset)
     if evidence.noise is None:
         region = region.extended(NOISE, spread, (1e-4, 1), (_LEAST_NOISE, 1e3 * power / spread), is_noise=True)
     if region.names and not varies and len(targets) > 1:

@@ -12,6 +12,7 @@ from theorywb.inference.family import Family
 from theorywb.inference.fitted import Fit
 from theorywb.inference.gaussian import NOISE, GaussianEvidence
 from theorywb.inference.gram import Gram
+from theorywb.inference.student import StudentEvidence
 
 
 def save(model: Fit, path: str | Path) -> None:
@@ -20,7 +21,7 @@ def save(model: Fit, path: str | Path) -> None:
         raise InputError("A model whose kernel is a Python function cannot be saved. Write the kernel as a formula.")
     document = {
         "kind": "regression",
-        "likelihood": "gaussian",
+        "likelihood": model.likelihood,
         "formula": family.source,
         "set": family.fixed,
         "fitted": dict(zip(model._names, model._values.tolist(), strict=True)),
@@ -34,6 +35,8 @@ def save(model: Fit, path: str | Path) -> None:
         "X": evidence.gram.points.tolist(),
         "y": model._targets.tolist(),
     }
+    if evidence.weights is not None:
+        document |= {"degrees_of_freedom": model.degrees_of_freedom, "weights": evidence.weights.tolist()}
     if model._draws is not None:
         draws = dict(zip(model._names, model._draws.T.tolist(), strict=True))
         document["posterior"] = {"priors": model.priors, "diagnostics": model.diagnostics, "draws": draws}
@@ -61,7 +64,13 @@ def restore(document: Mapping[str, Any]) -> Fit:
         return values.T
 
     values, offset = by_name(document["fitted"], 1), number("offset")
-    evidence = GaussianEvidence(Gram(family, points), targets - offset, noise, number("jitter", 0))
+    given = Gram(family, points), targets - offset, noise, number("jitter", 0)
+    evidence = GaussianEvidence(*given)
+    if document["likelihood"] == "student":
+        weights = np.array(document["weights"], dtype=float)
+        if weights.shape != targets.shape or not ((weights > 0) & (weights < np.inf)).all():
+            raise ValueError("its weights are not a positive number for each row")
+        evidence = StudentEvidence(*given, weights=weights, degrees_of_freedom=number("degrees_of_freedom", 1))
     height = number("log_likelihood")
     found = evidence(values)
     if not np.isfinite(found) or abs(found - height) > 1e-6 * (1 + abs(height)) + 100 * evidence.rounding(values):
