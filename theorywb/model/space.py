@@ -92,6 +92,8 @@ class Space:
         found |= {s: np.linalg.norm(p, axis=-1) for s, p in ((X_NORM, x), (Y_NORM, y)) if s in wanted}
         if DOT in wanted or (DISTANCE in wanted and self.dim > 8):
             found[DOT] = np.einsum("...i,...i->...", x, y, optimize=self.dim > 8)
+        if DOT in wanted:  # rounding must not push the cosine of unit vectors past 1
+            found[DOT] = np.where(abs(abs(found[DOT]) - 1) < 2e-15, np.sign(found[DOT]), found[DOT])
         if DISTANCE in wanted:
             found[DISTANCE] = np.sqrt(self._squared(x, y, found.get(DOT)))
         return found

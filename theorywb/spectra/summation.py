@@ -34,7 +34,7 @@ def smooth_sum(terms: Terms, first: int, last: int | None, digits: int, scale: a
     total = _integral(terms, arb(first).log(), None if last is None else arb(last).log(), digits, scale)
     for end, step in [(first, 1)] + ([] if last is None else [(last, -1)]):
         differences, corrections = terms(np.array([arb(end + step * j) for j in range(count)])), []
-        for coefficient in gregory(count):
+        for coefficient in gregory_coefficients(count):
             corrections.append(differences[0] * coefficient)
             differences = np.diff(differences)
         total += sum(corrections) + arb(0, 10 * count * (abs(corrections[-1]) + abs(corrections[-2])).upper())
@@ -42,7 +42,7 @@ def smooth_sum(terms: Terms, first: int, last: int | None, digits: int, scale: a
 
 
 @cache
-def gregory(count: int) -> list[fmpq]:
+def gregory_coefficients(count: int) -> list[fmpq]:
     """The coefficients of t/log(1 + t) after the first: 1/2, −1/12, 1/24…"""
     series = [fmpq(1)]
     for n in range(1, count + 1):

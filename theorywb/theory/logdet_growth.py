@@ -27,6 +27,7 @@ Basis = Literal["derived", "fitted", "none"]
 
 _ENTIRE = (sp.exp, sp.sin, sp.cos, sp.sinh, sp.cosh, sp.sinc, sp.erf, sp.erfc)
 _DOUBLES_REACH = 30  # the log(λ₀/λ) down to which doubles resolve eigenvalues
+_LONGEST_CONSTANT = 100  # characters; a longer one is given in decimals
 _SLACK = 0.005  # the relative distance allowed between a derived constant and a measured one, beyond its error
 _USELESS = 0.2  # the relative error beyond which a constant from the eigenvalues checks nothing
 
@@ -81,7 +82,10 @@ class Inquiry:
         refusals: tuple[str, ...] = ()
         if self.method != "numeric":
             if (logdet := self._closed_form()) is not None:
-                return Growth(logdet, "derived", (self.given or Spectrum).growth_notes, complete=logdet.is_Add)
+                notes, (constant, shape) = (self.given or Spectrum).growth_notes, logdet.as_independent(Z, as_Add=False)
+                if constant.is_number and len(str(constant)) > _LONGEST_CONSTANT:
+                    return Growth(constant.evalf(17) * shape, "derived", notes, doubt=1e-14)
+                return Growth(logdet, "derived", notes, complete=logdet.is_Add)
             try:
                 if self.problem and self.kink:
                     return self._widom(self.problem, self.kink)

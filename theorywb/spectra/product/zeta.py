@@ -12,7 +12,7 @@ from math import comb
 import numpy as np
 from flint import acb_poly, arb, arb_mat, arb_poly, ctx
 
-from theorywb.spectra.summation import gregory
+from theorywb.spectra.summation import gregory_coefficients
 
 _ORDERS = (1, 2, 3, 4, 5, 6, 8, 11, 14, 18, 24, 30)
 _FIT_BITS = 900  # the normal equations square a condition number that is large already
@@ -58,7 +58,7 @@ class PowerLaw:
         return self.power * v.log() + arb_poly(list(self.series))(v)
 
     def atoms(self) -> list[tuple[arb, arb]]:
-        gregory = gregory(self.differences)
+        gregory = gregory_coefficients(self.differences)
         weights = (
             sum(g * ((-1) ** (m - j) * comb(m, j)) for m, g in enumerate(gregory) if m >= j)
             for j in range(self.differences)
