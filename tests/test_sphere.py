@@ -50,3 +50,22 @@ def test_polynomial_by_both_methods():
 def test_a_kernel_that_rotation_changes_is_refused():
     with pytest.raises(NoAnswerError, match="rotated"):
         sphere("exp(x1*y1)", 3)
+
+
+def test_a_kernel_of_the_geodesic_distance_has_its_tail():
+    # On the circle π/2 − angle is a triangle wave: λ = 2/(πk²) twice for each odd k, so D = 2 log cosh √(πz/2).
+    found = tw.spectrum("pi/2 - acos(dot)", "sphere", dim=2).logdet(10**20)
+    assert abs(found.value - 2 * (np.sqrt(np.pi * 1e20 / 2) - np.log(2))) <= found.error + 1e-5 < 1e-8 * found.value
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_mixtures_sum_to_their_trace(seed):
+    rng = np.random.default_rng(seed)
+    dim, (a, length) = int(rng.integers(2, 40)), rng.uniform(0.3, 2, 2).round(2)
+    found = tw.spectrum(f"{a}*arc_cosine({seed}) + ou({length})", "sphere", dim=dim).logdet("1e-25")
+    assert found.value == pytest.approx((a + 1) * 1e-25, rel=1e-9, abs=0)
+
+
+def test_a_faintly_negative_eigenvalue_is_refused():
+    with pytest.raises(tw.InputError, match="negative eigenvalue"):
+        tw.spectrum("exp(dot) - 1e-9*dot^16", "sphere", dim=3).eigenvalues(400)

@@ -49,7 +49,11 @@ def singular_terms(profile: Profile) -> tuple[list[Term], list[Term]] | None:
     if _analytic(profile):
         return [], []
     s, other = X - Y, sp.sqrt(4 - (X - Y) ** 2)
-    ends = [replaced(profile.symbolic, {DISTANCE: r, DOT: t}) for r, t in ((s, 1 - s**2 / 2), (other, s**2 / 2 - 1))]
+    angle = 2 * sp.asin(s / 2)  # from the nearer pole, where acos(dot) itself has a branch point
+    ends = [
+        replaced(profile.symbolic, {DISTANCE: r, DOT: t, sp.acos(DOT): arc, sp.asin(DOT): sp.pi / 2 - arc})
+        for r, t, arc in ((s, 1 - s**2 / 2, angle), (other, s**2 / 2 - 1, sp.pi - angle))
+    ]
     found = None
     with ctx.workprec(300):
         point = {symbol: balls(sp.S(value)) for symbol, value in {**profile.values, X: sp.Rational(3, 7)}.items()}

@@ -25,7 +25,7 @@ def replaced(expr: sp.Expr, values: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
 
     @cache
     def visit(part: sp.Expr) -> sp.Expr:
-        return part.func(*map(visit, part.args)) if part.args else values.get(part, part)
+        return part.func(*map(visit, part.args)) if part.args and part not in values else values.get(part, part)
 
     return visit(expr)
 
