@@ -1,4 +1,5 @@
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
@@ -31,6 +32,13 @@ def new_points(at: str | None, at_file: str | None, inputs: Sequence[str], **fil
     return None if at is None else [float(value) for value in constants(at, "--at")]
 
 
+def keep(sources: Sequence[str | None], outputs: Sequence[str | None]) -> None:
+    """Refuses an output that would replace a file that is being read."""
+    for output in filter(None, outputs):
+        if Path(output).exists() and any(map(Path(output).samefile, filter(None, sources))):
+            raise click.UsageError(f"{output} is being read, and would be overwritten. Choose another name.")
+
+
 @click.command()
 @click.argument("model", type=click.Path(exists=True, dir_okay=False))
 @where
@@ -39,12 +47,16 @@ def new_points(at: str | None, at_file: str | None, inputs: Sequence[str], **fil
 def command(
     model: str, at: str | None, at_file: str | None, as_json: bool, plot: str | None, csv: str | None, **layout: Any
 ) -> None:
-    """Predictions from a model that fit saved."""
+    """Predictions from a model that fit or classify saved."""
+    from theorywb.inference.classifier import ClassForecast, Classifier
     from theorywb.inference.fitted import Forecast
     from theorywb.inference.storage import load
 
     if at is None and at_file is None and plot is None:
         raise click.UsageError("Say where to predict, with --at LIST or --at-file FILE.")
+    keep((model, at_file), (plot, csv))
     fitted = load(model)
     points = new_points(at, at_file, fitted.inputs, **layout)
-    emit(Forecast(fitted, None if points is None else fitted.predict(points)), as_json, plot, csv)
+    prediction = None if points is None else fitted.predict(points)
+    forecast = ClassForecast if isinstance(fitted, Classifier) else Forecast
+    emit(forecast(fitted, prediction), as_json, plot, csv)
