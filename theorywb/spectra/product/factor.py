@@ -21,6 +21,7 @@ from theorywb.spectra.product.zeta import GeometricLaw, Zeta, continued
 from theorywb.spectra.symbolic.closed_form import ClosedForm
 from theorywb.spectra.symbolic.spectrum import ExactSpectrum
 
+_DIGITS_IN_DOUBLES = 8
 HEADS = (32, 64, 128, 256, 512)  # how many eigenvalues precede a fitted law, in order of cost
 _SPARE_DIGITS = 25  # for what a fit loses
 _CLOSED_BITS = 4000
@@ -91,7 +92,9 @@ class Factor:
                 whole = Zeta((), [GeometricLaw(*(balls(part).log() for part in self.geometric))])
             return Versions(whole, whole, whole)
         try:
-            values = self.eigenvalues(self.spectrum.rank or head, digits)
+            # The solver gets a long head of a kinked kernel to more digits only by raising its precision, which is slow.
+            plain = self.spectrum.method == "numeric" and self.power and digits <= DEFAULT_DIGITS + 2
+            values = self.eigenvalues(self.spectrum.rank or head, _DIGITS_IN_DOUBLES if plain else digits)
         except NoAnswerError:
             return None
         if self.is_fitted:
