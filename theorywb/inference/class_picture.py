@@ -22,9 +22,11 @@ def picture(model: Classifier, marked: np.ndarray) -> Picture:
     colours = [COLOURS[c % len(COLOURS)] for c in range(len(model.classes))]
     with panels(width=6.4, height=4.4) as (figure, (ax,)):
         draw = _curves if len(model.inputs) == 1 else _regions
-        x, y = draw(ax, model, ends, colours).T
+        places = draw(ax, model, ends, colours)
         dots = [
-            ax.scatter(x[codes == c], y[codes == c], 12, colour, _MARKERS[c // len(COLOURS)], edgecolors="w", lw=0.3)
+            ax.scatter(
+                *places[codes == c].T, s=12, c=colour, marker=_MARKERS[c // len(COLOURS)], edgecolors="w", lw=0.3
+            )
             for c, colour in enumerate(colours)
         ]
         names = [literal(str(label)) for label in model.classes]

@@ -96,6 +96,9 @@ def _maximum(
     evidence: ClassEvidence, region: scales.Region, start: Mapping[str, float], seed: int
 ) -> tuple[np.ndarray, Mode]:
     gram = evidence.gram
+    # Given a full start the search screens fewer points, which matters when each costs a run of Newton's method.
+    if not region.hints:
+        start = {**dict(zip(region.names, region.centres.tolist(), strict=True)), **start}
 
     def searched(strict: bool) -> np.ndarray | None:
         def evidence_of(rows: np.ndarray) -> ClassEvidence:

@@ -20,7 +20,7 @@ from theorywb.inference.laplace_classes import ClassEvidence
 from theorywb.inference.latent_draws import Draws, contrasts, prior_root
 
 _CHAINS = 4
-_WARM_UP = (40, 60, 100)  # sweeps of each chain between one tuning and the next
+_WARM_UP = (40, 60, 100, 200)  # sweeps of each chain between one tuning and the next
 _FIRST_SWEEPS, _MOST_SWEEPS = 500, 4000
 _MOST_WORK = 400_000  # sweeps times rows, past which a run with free parameters is not doubled
 _WATCHED = 4  # rows whose latent values are diagnosed
@@ -173,7 +173,7 @@ def sample(
 ) -> tuple[Draws, dict[str, Any]]:
     """Draws and their diagnostics. The run is doubled until those pass or its limit is reached."""
     sampler, n = Sampler(evidence, optimum, priors, seed), len(evidence.codes)
-    for sweeps in _WARM_UP:
+    for sweeps in _WARM_UP if len(optimum) else _WARM_UP[:2]:
         sampler.tune(*(part[sweeps // 4 :] for part in sampler.run(sweeps, tuning=True)))
     sampler.run(_WARM_UP[0], tuning=True)
     rows = np.unique(np.linspace(0, n - 1, _WATCHED).astype(int))
