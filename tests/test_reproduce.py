@@ -76,6 +76,16 @@ def test_a_whole_run_checks_every_claim_and_draws_every_figure(tmp_path):
     x1, x2, _, mean, sd = np.loadtxt(out / "several-inputs.csv", delimiter=",", skiprows=1).T
     miss = mean - np.sin(2 * x1) * np.cos(x2 / 2) - x2 / 4
     assert miss.std() < 0.1 and np.mean(abs(miss) < 2 * sd) > 0.85
+    relevance = series(out, "three-classes", "Relevance of the inputs", "inverse length")[1]
+    assert relevance[:2].min() > 3 * relevance[2:].max()
+    assert 0.16 < series(out, "three-classes", "Three classes", "test error")[1][0] < 0.22
+    gaussian_miss, student_miss = (
+        np.linalg.norm(series(out, "outliers", noise, "mean")[1] - series(out, "outliers", noise, "truth")[1])
+        for noise in ("Gaussian noise", "Student-t noise")
+    )
+    assert student_miss < gaussian_miss
+    shortfall, bound = (series(out, "support-vectors", "Convergence", name)[1] for name in ("shortfall", "bound"))
+    assert (shortfall > 0).all() and (shortfall < bound).all() and shortfall[-1] < 1e-6 * shortfall[0]
 
 
 @pytest.fixture
