@@ -18,7 +18,8 @@ from theorywb.inference.laplace_classes import ClassEvidence, Mode
 MAX_ROWS = 5000  # for two classes; with C of them, this over √C
 _MOST_SAMPLED = 1000
 _TYPICAL_VARIANCE = 9.0  # of a latent function
-_AMPLITUDES = (-14, 9)  # its range, as logarithms of factors: beyond it the classes are tied, or the link is a step
+# Its range, as logarithms of factors. Separable classes would push it up to where Laplace's posterior is far too wide.
+_AMPLITUDES = (-14, 3)
 
 
 def classify(
