@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
 import theorywb as tw
+from theorywb.estimate import stack
 from theorywb.inference import baselines, comparison
 
 SMOOTHERS = (baselines.smoothing_spline, baselines.local_linear, baselines.polynomial)
@@ -90,7 +91,7 @@ def test_standard_errors_match_the_scatter_of_repeats():
     first = random.normal(size=(1000, 300))
     second = first + random.normal(0, 0.3, first.shape)
     for found in [comparison._rmse(e) for e in first], list(map(comparison._rmse, second, first)):
-        found = tw.Estimate.stack(found)
+        found = stack(found)
         assert found.error.mean() == pytest.approx(found.value.std(), rel=0.08)
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import theorywb as tw
 from theorywb.errors import InputError
+from theorywb.estimate import stack
 from theorywb.spectra.empirical import gram_spectrum, modes
 
 pytestmark = pytest.mark.filterwarnings("ignore::theorywb.errors.Shortfall")
@@ -29,7 +30,7 @@ def sums(values, z):
 
 
 def logdets(spectrum, z):
-    return tw.Estimate.stack([spectrum.logdet(z, derivative=j) for j in range(3)])
+    return stack([spectrum.logdet(z, derivative=j) for j in range(3)])
 
 
 def test_eigenvalues_are_those_of_the_matrix_over_m():
@@ -49,7 +50,7 @@ def test_standard_errors_match_the_scatter_about_the_population():
     truth = np.r_[1 / (np.pi * (np.arange(3) + 0.5)) ** 2, wiener_logdet(20)]
     for _ in range(100):
         spectrum = wiener(rng, 150)
-        found = tw.Estimate.stack([*spectrum.eigenvalues(3), *logdets(spectrum, 20)])
+        found = stack([*spectrum.eigenvalues(3), *logdets(spectrum, 20)])
         scores.append((found.value - truth) / found.error)
     assert np.sqrt(np.mean(np.square(scores), axis=0)) == pytest.approx(1, abs=0.3)
 

@@ -4,6 +4,7 @@ import pytest
 
 import theorywb as tw
 from theorywb.errors import Shortfall
+from theorywb.estimate import delivered
 
 
 def test_printing_never_hides_part_of_the_error():
@@ -27,11 +28,11 @@ def test_arithmetic_covers_the_worst_case():
 
 
 def test_values_are_doubles_unless_doubles_cannot_hold_them():
-    assert isinstance(tw.Estimate(mp.mpf(2), mp.mpf(0)).delivered(None, "").value, float)
-    assert isinstance(tw.Estimate(mp.mpf(2), mp.mpf(0)).delivered(16, "").value, mp.mpf)
-    assert tw.Estimate(mp.mpf("1e-400"), mp.mpf(0)).delivered(None, "").value > 0
+    assert isinstance(delivered(tw.Estimate(mp.mpf(2), mp.mpf(0)), None, "").value, float)
+    assert isinstance(delivered(tw.Estimate(mp.mpf(2), mp.mpf(0)), 16, "").value, mp.mpf)
+    assert delivered(tw.Estimate(mp.mpf("1e-400"), mp.mpf(0)), None, "").value > 0
 
 
 def test_a_shortfall_is_noticed():
     with pytest.warns(Shortfall, match="5 of the 10 digits"):
-        tw.Estimate(1.0, 3e-6).delivered(None, "it")
+        delivered(tw.Estimate(1.0, 3e-6), None, "it")

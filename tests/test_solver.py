@@ -6,7 +6,7 @@ from scipy import special
 
 import theorywb as tw
 from theorywb.model.problem import Problem
-from theorywb.spectra.numeric.galerkin import nystrom_eigenvalues, uniform_panel_eigenvalues
+from theorywb.paper.quadrature_study import nystrom_eigenvalues, uniform_panel_eigenvalues
 
 UNIT = "uniform(0, 1)"
 WIENER = 1 / (np.pi * (np.arange(100) + 0.5)) ** 2

@@ -13,7 +13,7 @@ from theorywb.model.problem import Problem
 from theorywb.model.symbols import Z
 from theorywb.spectra.base import as_mpf
 from theorywb.spectra.symbolic.bessel import BesselForm
-from theorywb.spectra.symbolic.bessel_balls import complex_value
+from theorywb.spectra.symbolic.complex_balls import complex_ball
 
 CASES = [
     ("0.4 + 3*(x + y - abs(x - y))/2", "beta(0.6, 1)", None),
@@ -58,9 +58,9 @@ def test_errors_cover_the_truth_at_forty_digits(z):
 def test_a_wide_argument_gives_a_tight_ball_that_holds_its_ends(kind):
     formula = kind(sp.Rational(2, 7), Z)
     with ctx.workprec(600):
-        whole = complex_value(formula, {Z: acb(0, arb(120, 2.0**-40))})
+        whole = complex_ball(formula, {Z: acb(0, arb(120, 2.0**-40))})
         assert whole.rel_accuracy_bits() > 30
-        assert all(whole.contains(complex_value(formula, {Z: acb(0, 120 + sign * 2.0**-40)})) for sign in (1, -1))
+        assert all(whole.contains(complex_ball(formula, {Z: acb(0, 120 + sign * 2.0**-40)})) for sign in (1, -1))
 
 
 def test_an_eigenfunction_reaches_a_singular_end():

@@ -4,38 +4,6 @@ The names listed here are the public interface; the modules behind them are not.
 keeps the command line quick to start.
 """
 
-from importlib import import_module
-from typing import Any
+import lazy_loader
 
-_HOMES = {
-    "Estimate": "estimate",
-    "GaussianProcessRegressor": "inference.estimator",
-    "InputError": "errors",
-    "NoAnswerError": "errors",
-    "Notice": "errors",
-    "Spectrum": "spectra.base",
-    "bounds": "theory.bounds",
-    "classify": "inference.classification",
-    "compare": "inference.comparison",
-    "derive": "theory.derivation",
-    "fit": "inference.regression",
-    "load": "inference.storage",
-    "rate": "theory.rates",
-    "report": "reporting",
-    "reproduce": "paper.reproduction",
-    "samples": "theory.samples",
-    "simulate": "simulation",
-    "spectrum": "spectra.choose",
-    "verify": "paper.audit",
-}
-__all__ = sorted(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'theorywb' has no attribute {name!r}")
-    return getattr(import_module(f"theorywb.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

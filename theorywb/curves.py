@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Literal
@@ -11,7 +11,7 @@ import mpmath as mp
 import numpy as np
 
 from theorywb.errors import InputError, NoAnswerError, suggestion
-from theorywb.estimate import DEFAULT_DIGITS, Estimate
+from theorywb.estimate import DEFAULT_DIGITS, Estimate, stack
 from theorywb.results import Result, Table
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Curves(Result):
         column = [found for row in self.rows if (found := row.quantities[name])]
         if len(column) < len(self.rows):
             raise NoAnswerError(f"{name}: {self.reasons[name]}")
-        return Estimate.stack(column)
+        return stack(column)
 
     def to_json(self) -> dict[str, Any]:
         def entry(name: str, estimate: Estimate | None) -> Any:
@@ -73,7 +73,7 @@ class Curves(Result):
             "rows": rows,
             "reasons": dict(self.reasons),
             "tail": self.tail,
-            "supported_n": None if self.supported_n is None else str(self.supported_n),
+            "supported_n": None if self.supported_n in (None, np.inf) else str(self.supported_n),
         }
 
     def _table(self) -> Table:
@@ -103,6 +103,8 @@ class Curves(Result):
 
         drawn = [(curves, name) for curves in (self, *others) for name in curves.kinds]
         drawn = [(curves, name) for curves, name in drawn if any(row.quantities[name] for row in curves.rows)]
+        if not drawn:
+            raise NoAnswerError(f"There is nothing to draw. {' '.join(self.reasons.values())}")
         titles = [title for title in _PANELS if any(_panel(name) == title for _, name in drawn)]
         with plotting.panels(len(titles)) as (figure, axes):
             for curves, name in drawn:
@@ -117,7 +119,7 @@ class Curves(Result):
 
     def _draw(self, panel: Any, name: str) -> None:
         points = sorted(((float(row.n), e) for row in self.rows if (e := row.quantities[name])), key=lambda p: p[0])
-        n, column = [p[0] for p in points], Estimate.stack([p[1] for p in points])
+        n, column = [p[0] for p in points], stack([p[1] for p in points])
         value, error = np.asarray(column.value, dtype=float), np.asarray(column.error, dtype=float)
         if column.error_kind == "standard_error":
             panel.errorbar(n, value, 2 * error, fmt="o", label=f"{name} (simulated)")
@@ -133,8 +135,22 @@ def count_text(n: int | Decimal) -> str:
 
 def extrapolation_note(supported: float, largest: int | Decimal) -> str:
     beyond = " Beyond that the numbers are extrapolated: they hold for these rows alone." * (largest > supported)
-    return f"The sample speaks for its population {f'up to n = {supported}' if np.isfinite(supported) else 'at every n'}.{beyond}"
+    reach = f"up to n = {supported}" if np.isfinite(supported) else "at every n"
+    return f"The sample speaks for its population {reach}.{beyond}"
 
 
 def _panel(name: str) -> str:
     return _PANELS[2 if "mse" in name else 1 if "gibbs" in name or "loss" in name else 0]
+
+
+def read_names(given: Any, known: Collection[str], has_truth: bool) -> list[str]:
+    """The quantities in a list, or in text with commas. Those named truth_… need a true function."""
+    listed = given.split(",") if isinstance(given, str) else given
+    if not isinstance(listed, Iterable) or not (names := [str(name).strip() for name in listed]):
+        raise InputError(f"quantities must list some of {', '.join(known)}; it is {given!r}.")
+    for name in names:
+        if name not in known:
+            raise InputError(f"There is no quantity {name!r} here. {suggestion(name, known)}")
+        if name.startswith("truth_") and not has_truth:
+            raise InputError(f'{name} needs a true function, as in --truth "sin(x)".')
+    return names

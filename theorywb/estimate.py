@@ -9,7 +9,7 @@ from typing import Any, Literal
 import mpmath as mp
 import numpy as np
 
-from theorywb.errors import InputError, Shortfall, notify
+from theorywb.errors import Shortfall, notify, whole_number
 
 ErrorKind = Literal["bound", "estimate", "standard_error"]
 
@@ -35,20 +35,6 @@ class Estimate:
     error: Any
     error_kind: ErrorKind = "estimate"
 
-    @staticmethod
-    def stack(parts: Sequence[Estimate]) -> Estimate:
-        """One array from scalars."""
-        return Estimate(np.array([p.value for p in parts]), np.array([p.error for p in parts]), _weakest(*parts))
-
-    @staticmethod
-    def together(parts: Mapping[str, Estimate], digits: int | None, what: str) -> dict[str, Estimate]:
-        """Scalars, `delivered` with one notice for all, which names the one that has the fewest digits."""
-        if not parts:
-            return {}
-        worst = min(parts, key=lambda name: parts[name].digits)
-        whole = Estimate.stack(list(parts.values())).delivered(digits, f"{worst} at {what}")
-        return {name: replace(one, error_kind=parts[name].error_kind) for name, one in zip(parts, whole, strict=True)}
-
     @property
     def digits(self) -> float:
         """How many significant digits the error leaves, in the worst entry."""
@@ -59,22 +45,6 @@ class Estimate:
         if not self.error:
             return float("inf")
         return max(0.0, float(mp.log10(abs(mp.mpf(self.value)) / self.error)))
-
-    def delivered(self, digits: int | None, what: str) -> Estimate:
-        """The form that users get: float64 where that holds the digits, and a notice if it has fewer than the aim."""
-        aim = aimed_digits(digits)
-        result = self
-        sizes = [abs(v) for v in np.ravel(self.value) if v]
-        if aim <= FLOAT_DIGITS and all(1e-290 < size < 1e300 for size in sizes):
-            value = np.asarray(self.value, dtype=float)
-            error = np.asarray(self.error, dtype=float) * (1 + 1e-15) + np.spacing(abs(value)) / 2 * (value != 0)
-            result = Estimate(value[()], error[()], self.error_kind)
-        elif np.ndim(self.value):
-            promote = np.frompyfunc(mp.mpmathify, 1, 1)
-            result = Estimate(promote(self.value), promote(self.error), self.error_kind)
-        if result.digits < aim and (digits or self.error_kind != "standard_error"):  # no sample aims at 10 digits
-            notify(f"{what}: {int(result.digits)} of the {aim} digits aimed at were reached.", Shortfall)
-        return result
 
     def to_json(self) -> Any:
         """Decimal strings, with an error that includes the rounding to them; a list for an array."""
@@ -148,6 +118,9 @@ class Estimate:
         error = (self.error + abs(value) * other.error) / room if room > 0 else float("inf")
         return _rounded(value, error, self, other)
 
+    def __rtruediv__(self, other: Any) -> Estimate:
+        return _as_estimate(other) / self
+
     def __neg__(self) -> Estimate:
         return self * -1
 
@@ -184,13 +157,40 @@ class EstimatedArray(np.ndarray):
         return self.value[index]
 
 
+def stack(parts: Sequence[Estimate]) -> Estimate:
+    """One array from scalars."""
+    return Estimate(np.array([p.value for p in parts]), np.array([p.error for p in parts]), _weakest(*parts))
+
+
+def together(parts: Mapping[str, Estimate], digits: int | None, what: str) -> dict[str, Estimate]:
+    """Scalars, `delivered` with one notice for all, which names the one that has the fewest digits."""
+    if not parts:
+        return {}
+    worst = min(parts, key=lambda name: parts[name].digits)
+    whole = delivered(stack(list(parts.values())), digits, f"{worst} at {what}")
+    return {name: replace(one, error_kind=parts[name].error_kind) for name, one in zip(parts, whole, strict=True)}
+
+
+def delivered(found: Estimate, digits: int | None, what: str) -> Estimate:
+    """The form that users get: float64 where that holds the digits, and a notice if it has fewer than the aim."""
+    aim = aimed_digits(digits)
+    result = found
+    sizes = [abs(v) for v in np.ravel(found.value) if v]
+    if aim <= FLOAT_DIGITS and all(1e-290 < size < 1e300 for size in sizes):
+        value = np.asarray(found.value, dtype=float)
+        error = np.asarray(found.error, dtype=float) * (1 + 1e-15) + np.spacing(abs(value)) / 2 * (value != 0)
+        result = Estimate(value[()], error[()], found.error_kind)
+    elif np.ndim(found.value):
+        promote = np.frompyfunc(mp.mpmathify, 1, 1)
+        result = Estimate(promote(found.value), promote(found.error), found.error_kind)
+    if result.digits < aim and (digits or found.error_kind != "standard_error"):  # no sample aims at 10 digits
+        notify(f"{what}: {int(result.digits)} of the {aim} digits aimed at were reached.", Shortfall)
+    return result
+
+
 def aimed_digits(digits: int | None) -> int:
     """The digits to aim at: those asked for, or the default."""
-    if digits is None:
-        return DEFAULT_DIGITS
-    if not isinstance(digits, int | np.integer) or not 1 <= digits <= MAX_DIGITS:
-        raise InputError(f"digits must be a whole number from 1 to {MAX_DIGITS}, not {digits!r}.")
-    return int(digits)
+    return DEFAULT_DIGITS if digits is None else whole_number(digits, "digits", 1, MAX_DIGITS)
 
 
 def working_precision(digits: int | None) -> Any:

@@ -13,12 +13,22 @@ from theorywb.errors import InputError
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
+def check_writable(path: str | Path) -> Path:
+    """The path with its links resolved. Cheap, so that a command can refuse before it does any work."""
+    target = Path(os.path.realpath(path))
+    if not os.path.isdir(target.parent):
+        raise InputError(f"Cannot write {path}: there is no folder {Path(path).parent}.")
+    if os.path.exists(target) and not target.is_file():
+        raise InputError(f"Cannot write {path}: it is not a regular file.")
+    if not all(os.access(part, os.W_OK) for part in (target.parent, target) if os.path.exists(part)):
+        raise InputError(f"Cannot write {path}: permission denied.")
+    return target
+
+
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
     """A scratch path to write to, which takes the place of `path` only if the block completes."""
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():
-        raise InputError(f"Cannot write {path}: it is not a regular file.")
+    target = check_writable(path)
     try:
         with TemporaryDirectory(dir=target.parent, prefix=".theorywb-") as folder:
             scratch = Path(folder, target.name)

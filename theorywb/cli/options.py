@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from theorywb.files import check_writable
+
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 # Lets a formula that starts with a minus sign through as an argument.
@@ -21,7 +23,7 @@ def _together(*decorators: Decorator) -> Decorator:
     return apply
 
 
-def assignments(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+def _assignments(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
     """NAME=VALUE, repeated, as a dictionary."""
     found: dict[str, str] = {}
     for name, equals, value in (text.partition("=") for text in given):
@@ -32,15 +34,31 @@ def assignments(context: click.Context, option: click.Parameter, given: tuple[st
     return found
 
 
-def writable(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
-    """Refuses an output that cannot be written before any work is done."""
-    if path is not None and not Path(path).resolve().parent.is_dir():
-        raise click.BadParameter(f"cannot write {path}: there is no folder {Path(path).parent}.")
-    if path is not None and option.name == "plot":
+class _File(click.Path):
+    """Refuses, before any work is done, an output that cannot be written or that would replace another of the files."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        path = Path(name := str(super().convert(value, param, ctx))).resolve()
+        seen = ctx.meta.setdefault("files", {}) if ctx else {}
+        other, was_read = seen.setdefault(path, (param, self.exists))
+        if other is not param and not (was_read and self.exists):
+            role = "is being read, and would be overwritten" if was_read or self.exists else "is named for two outputs"
+            raise click.UsageError(f"{name} {role}. Choose another name.")
+        if not self.exists:
+            check_writable(name)
+        return name
+
+
+def _picture(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
+    if path is not None:
         from theorywb.plotting import picture_kind
 
         picture_kind(path)
     return path
+
+
+def _named(flag: str, metavar: str, help: str) -> Decorator:
+    return click.option(flag, multiple=True, metavar=metavar, callback=_assignments, help=help)
 
 
 def _not_an_option(context: click.Context, argument: click.Parameter, text: str | None) -> str | None:
@@ -56,6 +74,9 @@ def _needs_a_kernel(context: click.Context, option: click.Parameter, given: str 
         )
 
 
+INPUT = _File(exists=True, dir_okay=False)
+OUTPUT = _File(dir_okay=False)
+
 file_format = _together(
     click.option("--delimiter", metavar="CHAR", help='What separates the columns: a character, "tab" or "space".'),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
@@ -67,12 +88,10 @@ _kernel = _together(
     click.option("--domain", nargs=2, metavar="A B", help="Restrict the density to this interval."),
     click.option("--no-normalize", "normalize", flag_value=False, default=True, help="Keep the density's mass."),
     click.option("--dim", type=int, metavar="D", help='Apply the density to each of D coordinates; or it is "sphere".'),
-    click.option(
-        "--data", type=click.Path(exists=True, dir_okay=False), help="In place of a density: your own inputs."
-    ),
+    click.option("--data", type=INPUT, help="In place of a density: your own inputs."),
     click.option("--inputs", metavar="LIST", help="The columns of --data to use; by default every numeric one."),
     file_format,
-    click.option("--set", multiple=True, metavar="NAME=VALUE", callback=assignments, help="Give a parameter a value."),
+    _named("--set", "NAME=VALUE", "Give a parameter a value."),
 )
 problem = _together(
     _kernel,
@@ -101,12 +120,37 @@ observations = _together(
 )
 counts = click.option("--n", required=True, metavar="LIST", help="Numbers of samples, such as 10,1e6,1e30.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-plot = click.option("--plot", type=click.Path(dir_okay=False), callback=writable, help="Draw to a .png, .pdf or .svg.")
-csv = click.option("--csv", type=click.Path(dir_okay=False), callback=writable, help="Write the table as CSV.")
+plot = click.option("--plot", type=OUTPUT, callback=_picture, help="Draw to a .png, .pdf or .svg.")
+csv = click.option("--csv", type=OUTPUT, help="Write the table as CSV.")
 outputs = _together(as_json, plot, csv)
 data = _together(
-    click.argument("file", type=click.Path(exists=True, dir_okay=False)),
+    click.argument("file", type=INPUT),
     click.option("--response", required=True, metavar="COL", help="The column to predict."),
     click.option("--inputs", metavar="LIST", help="The columns to predict from; by default every other numeric one."),
     file_format,
 )
+seed = click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same numbers.")
+style = click.option(
+    "--format", "style", type=click.Choice(["text", "markdown", "latex"]), default="text", show_default=True
+)
+search = _together(
+    click.option("--kernel", default="se", metavar="K", show_default=True, help="Its parameters are fitted."),
+    _named("--set", "NAME=VALUE", "Fix a parameter."),
+    _named("--start", "NAME=VALUE", "Also search from this value."),
+    seed,
+)
+regression = _together(
+    click.option(
+        "--mean", type=click.Choice(["sample", "zero"]), default="sample", show_default=True, help="The prior mean."
+    ),
+    click.option("--noise-variance", metavar="S", help="Fix the variance of the noise, which is otherwise fitted."),
+)
+bayes = _together(
+    click.option("--bayes", is_flag=True, help="Integrate the unknowns out by MCMC."),
+    _named("--prior", "NAME=DIST", 'With --bayes, replace a prior: "length=lognormal(median, sd_of_log)".'),
+)
+where = _together(
+    click.option("--at", metavar="LIST", help="Predict at these values of the one input."),
+    click.option("--at-file", type=INPUT, help="Predict at its rows; columns go by name."),
+)
+save = click.option("--save", type=OUTPUT, help="Write the model as JSON.")

@@ -12,13 +12,14 @@ from theorywb.cli.running import emit
 @options.method
 @click.option("--quantity", metavar="NAME", help="Only this quantity, such as mse_lower.")
 @click.option("--expect", metavar="F", help="Exit with 1 unless the quantity (by default information) is Θ(F).")
+@options.style
 @options.outputs
-def command(as_json: bool, plot: str | None, csv: str | None, **arguments: Any) -> int:
+def command(style: str, as_json: bool, plot: str | None, csv: str | None, **arguments: Any) -> int:
     """How the risk and the errors grow or fall with n. Parameters may stay symbolic."""
     from theorywb.theory.rates import rate
 
     found = rate(**arguments)
-    emit(found, as_json, plot, csv)
+    emit(found, as_json, plot, csv, style)
     if found.expectation:
         return int(not found.expectation.holds)
     return int(all(each.basis == "none" for each in found.rates.values()))

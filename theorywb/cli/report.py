@@ -9,9 +9,9 @@ from theorywb.cli.running import emit, progress_bar
 @click.command(context_settings=options.FORMULAS)
 @options.problem
 @options.noise_variance
-@click.option("--out", required=True, metavar="FILE.html", help="The page to write.")
+@click.option("--out", required=True, type=options.OUTPUT, metavar="FILE.html", help="The page to write.")
 @click.option("--n", metavar="LIST", help="Numbers of samples, such as 10,1000,1e6. Without it, 1 to 1000.")
-@click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same page.")
+@options.seed
 @options.method
 @options.as_json
 def command(as_json: bool, **arguments: Any) -> None:

@@ -6,7 +6,7 @@ from theorywb.cli.running import emit, progress_bar
 
 @click.command()
 @click.option("--out", default="figures", metavar="DIR", show_default=True, help="The folder to write to.")
-@click.option("--fossil", type=click.Path(exists=True, dir_okay=False), help="The slides' data, to add their figures.")
+@click.option("--fossil", type=options.INPUT, help="The slides' data, to add their figures.")
 @click.option("--download", is_flag=True, help="Fetch those data from CRAN's mirror on GitHub, and check their hash.")
 @options.as_json
 def command(out: str, fossil: str | None, download: bool, as_json: bool) -> int:

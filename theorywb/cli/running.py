@@ -82,7 +82,7 @@ def _show_notice(message: Warning | str, category: type[Warning], *where: Any, *
         click.echo(f"Notice: {message}", err=True)
 
 
-def emit(result: Result, as_json: bool, plot: str | None = None, csv: str | None = None) -> None:
+def emit(result: Result, as_json: bool, plot: str | None = None, csv: str | None = None, style: str = "text") -> None:
     """Write the files that were asked for, then print the result."""
     if plot:
         from theorywb import plotting
@@ -92,6 +92,8 @@ def emit(result: Result, as_json: bool, plot: str | None = None, csv: str | None
         result.to_csv(csv)
     if as_json:
         click.echo(json.dumps(result.to_json() | {"notices": list(_notices)}, indent=2, allow_nan=False))
+    elif style != "text":
+        click.echo(getattr(result, f"to_{style}")())
     else:
         from rich.console import Console
 

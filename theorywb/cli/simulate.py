@@ -13,7 +13,7 @@ from theorywb.cli.running import emit, progress_bar
 @click.option("--quantities", metavar="LIST", help="Such as risk,mse. Without it, all but gibbs_printed.")
 @click.option("--truth", metavar="FORMULA", help="A true function of x, which adds the quantities named truth_….")
 @click.option("--replicates", type=int, help="Data sets to draw. Without it, as many as take a few seconds.")
-@click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same numbers.")
+@options.seed
 @click.option("--jobs", type=int, default=1, show_default=True, help="Worker processes; -1 is one for each core.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, in place of --jobs.")
 @options.outputs

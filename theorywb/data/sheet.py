@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import lzma
 import re
 import zlib
 from collections import Counter
@@ -68,7 +69,14 @@ def read_sheet(
         place, above = 0, [_cells(lines[0][1], delimiter)]  # the names are numbers
     if place is None:
         raise _error(name, "there is no header: the first line must name the columns.", lines[0][0])
-    rows = _rows([(number, line) for number, line in lines[place + 1 :] if not _COMMENT.match(line)], delimiter, name)
+    below = lines[place + 1 :]
+    marked = ((number, _cells(line, delimiter)) for number, line in below if _COMMENT.match(line))
+    if hidden := [n for n, cells in marked if len(cells) == len(above[place]) and any(map(looks_numeric, cells))]:
+        notify(
+            f"{name}: {len(hidden)} lines, from line {hidden[0]}, look like rows but start with #, % or //, and were "
+            "skipped as comments. If they are data, remove that mark."
+        )
+    rows = _rows([(number, line) for number, line in below if not _COMMENT.match(line)], delimiter, name)
     return _squared(Sheet(name, delimiter, above[place], rows))
 
 
@@ -84,7 +92,7 @@ def _text(file: str | Path) -> str:
     try:
         with xopen(file, "rb", threads=0) as stream:
             content = stream.read(MAX_BYTES + 1)
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"Cannot read {file}: {getattr(error, 'strerror', None) or error}.") from error
     if len(content) > MAX_BYTES:
         raise InputError(f"{file} is larger than the limit of {MAX_BYTES // 10**6} MB.")
@@ -144,8 +152,8 @@ def _squared(sheet: Sheet) -> Sheet:
         notify(f"{sheet.name}: line {rows.pop()[0]} is a note, and was skipped.")
     if not rows:
         raise sheet.error("there are no rows of data below the header.")
-    if _SUMMARY.fullmatch(rows[-1][1][0]):
-        raise sheet.error(f"the row {rows[-1][1][0]!r} looks like a summary, not a case. Remove it.", rows[-1][0])
+    if _SUMMARY.fullmatch(last := rows[-1][1][0]) and all(cells[0] != last for _, cells in rows[:-1]):
+        raise sheet.error(f"the row {last!r} looks like a summary, not a case. Remove it.", rows[-1][0])
     usual = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
     if usual == len(header) + 1 and [cells[0] for _, cells in rows] == [str(i + 1) for i in range(len(rows))]:
         header = ["", *header]  # R's row names

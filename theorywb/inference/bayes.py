@@ -130,7 +130,7 @@ def diagnose(chain: np.ndarray, names: list[str]) -> dict[str, Any]:
 def unconverged(diagnostics: Mapping[str, Any]) -> str:
     r_hat, effective = max(diagnostics["r_hat"].values()), min(diagnostics["effective_samples"].values())
     return (
-        f"The chains have not converged: the worst R-hat is {r_hat:.3g} (it should be below {_R_HAT}), with {effective} "
+        f"The chains have not converged: the worst R-hat is {r_hat:.3g} (it must be below {_R_HAT}), with {effective} "
         f"effective samples (over {_EFFECTIVE} are wanted). Tighter priors or a simpler kernel may help."
     )
 

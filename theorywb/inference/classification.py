@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from theorywb.errors import InputError, NoAnswerError, notify
+from theorywb.errors import Doubt, InputError, NoAnswerError, notify, read_seed
 from theorywb.inference import labels, observations, scales, search
 from theorywb.inference.classifier import Classifier
 from theorywb.inference.family import Family, assigned
@@ -52,8 +52,7 @@ def classify(
     check_size(len(points), len(classes), bayes)
     if prior and not bayes:
         raise InputError("Priors are for a Bayesian fit: add --bayes, or bayes=True.")
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+    seed = read_seed(seed)
     evidence = ClassEvidence(Gram(Family.read(kernel, len(inputs), set), points), codes, len(classes))
     region = _region(evidence)
     evidence.gram.check(region.centres)
@@ -64,7 +63,7 @@ def classify(
     for name in np.array(inputs)[np.ptp(points, axis=0) == 0] if region.names else ():
         notify(f"The input {name} is constant, so the data say nothing of how the class depends on it.")
     values, mode = _maximum(evidence, region, assigned(start, region.names, "A start"), seed)
-    result = Classifier(inputs, observations.name_of(y, "y"), classes, mode.log_evidence, evidence, values)
+    result = Classifier(inputs, observations.name_of(y, "y"), mode.log_evidence, None, None, evidence, values, classes)
     if not bayes:
         _remark(evidence, region, values, mode)
         return result
@@ -124,7 +123,8 @@ def _remark(evidence: ClassEvidence, region: scales.Region, values: np.ndarray, 
     if np.array_equal(guessed, evidence.codes) and mode.covariance.diagonal().mean() > _TYPICAL_VARIANCE:
         notify(
             "The fit separates the training classes perfectly. The labels it predicts are sound, but the Laplace "
-            "approximation then gives probabilities that are too cautious; --bayes, or bayes=True, does not."
+            "approximation then gives probabilities that are too cautious; --bayes, or bayes=True, does not.",
+            Doubt,
         )
     if found := search.degeneracies(evidence, region, values, ridges=False):
-        notify(f"The optimum is degenerate: {'; '.join(found)}.")
+        notify(f"The optimum is degenerate: {'; '.join(found)}.", Doubt)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,13 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from theorywb.inference import observations
-from theorywb.inference.family import grouped
 from theorywb.inference.laplace_classes import ClassEvidence
+from theorywb.inference.model import Model
 from theorywb.results import Result, Table
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
     from theorywb.inference.latent_draws import Draws
     from theorywb.plotting import Picture
 
@@ -58,22 +55,12 @@ class ClassPrediction(Result):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Classifier(Result):
-    """A classification of data. The parameters, the kernel and the likelihood are those at Laplace's maximum."""
+class Classifier(Model):
+    """A classification of data. Its `log_likelihood` is by the Laplace approximation."""
 
-    inputs: tuple[str, ...]
-    response: str
-    classes: np.ndarray
-    log_likelihood: float
     _evidence: ClassEvidence
-    _values: np.ndarray
-    priors: Mapping[str, str] | None = None
-    diagnostics: Mapping[str, Any] | None = None
+    classes: np.ndarray
     _draws: Draws | None = None
-
-    @property
-    def n(self) -> int:
-        return len(self._evidence.codes)
 
     @property
     def likelihood(self) -> str:
@@ -81,14 +68,8 @@ class Classifier(Result):
         return "logistic" if len(self.classes) == 2 else "softmax"
 
     @property
-    def parameters(self) -> dict[str, Any]:
-        """The kernel's fitted parameters; a length for each input is a list."""
-        return grouped(self._evidence.gram.family.names, self._values)
-
-    @property
-    def kernel(self) -> str:
-        """The fitted kernel, as text that the other commands accept."""
-        return self._evidence.gram.family.text(self._values)
+    def _sampled(self) -> np.ndarray | None:
+        return None if self._draws is None else self._draws.values
 
     def predict(self, X_new: Any) -> ClassPrediction:
         """The probability of each class at new points, averaged over the posterior of the latent values."""
@@ -103,35 +84,13 @@ class Classifier(Result):
 
         save(self, path)
 
-    def plot(self) -> Picture:
-        """The probabilities along the one input, or over the two that matter most with the others at their medians."""
+    def _picture(self, marked: np.ndarray) -> Picture:
         from theorywb.inference.class_picture import picture
 
-        return picture(self, self._evidence.gram.points[:0])
+        return picture(self, marked)
 
     def to_json(self) -> dict[str, Any]:
-        bayes = {} if self._draws is None else {"priors": self.priors, "diagnostics": self.diagnostics}
-        return {
-            "n": self.n,
-            "inputs": list(self.inputs),
-            "response": self.response,
-            "classes": self.classes.tolist(),
-            "likelihood": self.likelihood,
-            "kernel": self.kernel,
-            "parameters": self.parameters,
-            "log_likelihood": self.log_likelihood,
-            **bayes,
-        }
-
-    def _sheet(self) -> Table:
-        rows = [
-            [name, value] for name, value in zip(self._evidence.gram.family.names, self._values.tolist(), strict=True)
-        ]
-        if self._draws is None or not self.priors:
-            return Table(["parameter", "value"], rows)
-        quantiles = np.quantile(self._draws.values, [0.05, 0.5, 0.95], axis=0).T.tolist()
-        rows = [[*row, *q, self.priors.get(row[0])] for row, q in zip(rows, quantiles, strict=True)]
-        return Table(["parameter", "maximum likelihood", "posterior 5%", "median", "95%", "prior"], rows)
+        return super().to_json() | {"classes": self.classes.tolist()}
 
     def _summary(self) -> Table:
         sheet, counts = self._sheet(), np.bincount(self._evidence.codes)
@@ -147,36 +106,3 @@ class Classifier(Result):
             )
         title = f"{self.response} on {', '.join(self.inputs)}: {self.n} rows, {self.likelihood} model"
         return Table(sheet.header, sheet.rows, title, notes, digits=7)
-
-    def _table(self) -> Table:
-        table = self._summary()
-        return Table(table.header, table.rows, table.title, [*table.notes, f"Kernel: {self.kernel}"], table.digits)
-
-    def _show(self, console: Console) -> None:
-        self._summary().show(console)
-        console.out(f"Kernel: {self.kernel}", highlight=False)  # on one line, to be copied
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class ClassForecast(Result):
-    """What `classify` and `predict` print: a classifier, with its predictions if they were asked for."""
-
-    model: Classifier
-    prediction: ClassPrediction | None
-
-    def to_json(self) -> dict[str, Any]:
-        return self.model.to_json() | (self.prediction.to_json() if self.prediction else {"predictions": []})
-
-    def plot(self) -> Picture:
-        from theorywb.inference.class_picture import picture
-
-        return picture(self.model, self.prediction.points) if self.prediction else self.model.plot()
-
-    def _table(self) -> Table:
-        return (self.prediction or self.model)._sheet()
-
-    def _show(self, console: Console) -> None:
-        self.model._show(console)
-        if self.prediction:
-            console.print()
-            self.prediction._show(console)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from theorywb.errors import InputError, NoAnswerError, Notice, notify
+from theorywb.errors import InputError, NoAnswerError, Notice, notify, read_seed, whole_number
 from theorywb.estimate import Estimate
 from theorywb.inference import baselines, observations
 from theorywb.inference.regression import fit
@@ -109,18 +109,14 @@ def compare(
     >>> bool(worse.value > 2 * worse.error)
     True
     """
-    X, y = observations.training_inputs(X)[0], observations.numbers(y, "The responses")
-    n = len(X)
-    if y.shape not in ((n,), (n, 1)):
-        raise InputError(f"{n} rows of inputs need as many responses, not the shape {y.shape}.")
+    X = observations.training_inputs(X)[0]
+    n, y = len(X), observations.responses(y, len(X))
     if n < _FEWEST_ROWS:
         raise InputError(f"Cross-validation needs at least {_FEWEST_ROWS} rows, not {n}.")
-    y = y.ravel()
-    count = n if folds == "loo" else min(n, _whole(folds, 2, np.inf, 'folds must be "loo" or a whole number from 2'))
+    count = n if folds == "loo" else min(n, whole_number(folds, 'folds, unless it is "loo",', 2, 10**9))
     if degree != "auto":
-        most = baselines.MOST_DEGREE
-        degree = _whole(degree, 0, most, f'degree must be "auto" or a whole number from 0 to {most}')
-    seed = _whole(seed, 0, np.inf, "seed must be a whole number from 0")
+        degree = whole_number(degree, 'degree, unless it is "auto",', 0, baselines.MOST_DEGREE)
+    seed = read_seed(seed)
     remarks: list[str] = []
 
     def gp(X: np.ndarray, y: np.ndarray, X_new: np.ndarray) -> np.ndarray:
@@ -164,9 +160,3 @@ def _rmse(errors: np.ndarray, minus: np.ndarray | None = None) -> Estimate:
 
     each = shares(errors) - (0 if minus is None else shares(minus))
     return Estimate(each.mean(), each.std(ddof=1) / 2 / np.sqrt(len(each)), "standard_error")
-
-
-def _whole(given: Any, least: int, most: float, rule: str) -> int:
-    if not str(given).isdecimal() or not least <= int(given) <= most:
-        raise InputError(f"{rule}, not {given!r}.")
-    return int(given)

@@ -45,6 +45,9 @@ class Family:
         tree = named_kernels.complete(formula.parse(given), fitted_on=space)
         calls = dict.fromkeys(named_kernels.KERNELS, partial(named_kernels.build_call, space))
         names = [name for name in _names(tree) if name not in (*space.variables, "pi", "inf")]
+        for name in names:  # which would be fitted as a constant
+            if name.lower() in named_kernels.KERNELS or (isinstance(tree, ast.Name) and len(name) > 1):
+                raise InputError(f"Unknown kernel {name}. {suggestion(name.lower(), named_kernels.KERNELS)}")
         fixed = assigned(values, names, "A value")
         for name, argument, node in named_kernels.spelled_out(tree):
             unknown = [parameter for parameter in _names(node) if parameter in names and parameter not in fixed]

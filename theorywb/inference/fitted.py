@@ -12,14 +12,12 @@ import sympy as sp
 
 from theorywb.errors import InputError
 from theorywb.inference import observations
-from theorywb.inference.family import Family, grouped
 from theorywb.inference.gaussian import NOISE, GaussianEvidence
+from theorywb.inference.model import Model
 from theorywb.inference.student import StudentEvidence
 from theorywb.results import Result, Table
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
     from theorywb.curves import Curves
     from theorywb.plotting import Picture
 
@@ -58,32 +56,17 @@ class Prediction(Result):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit(Result):
-    """A regression on data. The parameters, the kernel and the likelihood are those at the likelihood's maximum.
+class Fit(Model):
+    """A regression on data.
 
     With Student-t noise, `log_likelihood` is a lower bound and `noise_variance` is the square of the noise's scale.
     """
 
-    inputs: tuple[str, ...]
-    response: str
-    log_likelihood: float
+    _evidence: GaussianEvidence
     _mean: str
     _offset: float
     _targets: np.ndarray
-    _evidence: GaussianEvidence
-    _values: np.ndarray
-    priors: Mapping[str, str] | None = None
-    diagnostics: Mapping[str, Any] | None = None
     _draws: np.ndarray | None = None
-
-    @property
-    def n(self) -> int:
-        return len(self._targets)
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        """The kernel's fitted parameters; a length for each input is a list."""
-        return grouped(self._family.names, self._values[: len(self._family.names)])
 
     @property
     def noise_variance(self) -> float:
@@ -99,13 +82,8 @@ class Fit(Result):
         return self._evidence.degrees_of_freedom if isinstance(self._evidence, StudentEvidence) else None
 
     @property
-    def kernel(self) -> str:
-        """The fitted kernel, as text that the other commands accept."""
-        return self._family.text(self._values[: len(self._family.names)])
-
-    @property
-    def _family(self) -> Family:
-        return self._evidence.gram.family
+    def _sampled(self) -> np.ndarray | None:
+        return self._draws
 
     @property
     def _names(self) -> tuple[str, ...]:
@@ -168,39 +146,20 @@ class Fit(Result):
 
         save(self, path)
 
-    def plot(self) -> Picture:
-        """The mean with bands of two sd. With several inputs, a panel for each, with the others at their medians."""
+    def _picture(self, marked: np.ndarray) -> Picture:
         from theorywb.inference.regression_picture import picture
 
-        return picture(self)
+        return picture(self, marked)
 
     def to_json(self) -> dict[str, Any]:
-        bayes = {} if self._draws is None else {"priors": self.priors, "diagnostics": self.diagnostics}
+        own = {"mean": self._mean, "noise_variance": self.noise_variance, "jitter": self._evidence.jitter}
         student = {"degrees_of_freedom": self.degrees_of_freedom, "approximation": "variational lower bound"}
-        return {
-            "n": self.n,
-            "inputs": list(self.inputs),
-            "response": self.response,
-            "mean": self._mean,
-            "kernel": self.kernel,
-            "parameters": self.parameters,
-            "noise_variance": self.noise_variance,
-            "jitter": self._evidence.jitter,
-            "log_likelihood": self.log_likelihood,
-            "likelihood": self.likelihood,
-            **(student if self.degrees_of_freedom else {}),
-            **bayes,
-        }
+        return super().to_json() | own | (student if self.degrees_of_freedom else {})
 
     def _sheet(self) -> Table:
-        header, rows = ["parameter", "value"], [[n, float(v)] for n, v in zip(self._names, self._values, strict=True)]
-        if self._draws is not None and self.priors is not None:
-            header = ["parameter", "maximum likelihood", "posterior 5%", "median", "95%", "prior"]
-            quantiles = np.quantile(self._draws, [0.05, 0.5, 0.95], axis=0).T.tolist()
-            rows = [[*row, *q, self.priors.get(str(row[0]))] for row, q in zip(rows, quantiles, strict=True)]
-        if self._evidence.noise is not None:
-            rows.append([NOISE, self.noise_variance, *[None] * (len(header) - 2)])
-        return Table(header, rows)
+        sheet = super()._sheet()
+        fixed = [NOISE, self.noise_variance, *[None] * (len(sheet.header) - 2)]
+        return sheet if self._evidence.noise is None else replace(sheet, rows=[*sheet.rows, fixed])
 
     def _summary(self) -> Table:
         sheet = self._sheet()
@@ -214,42 +173,6 @@ class Fit(Result):
         if self.diagnostics:
             notes.append(f"MCMC: {_in_words(self.diagnostics)}")
         return Table(sheet.header, sheet.rows, title, notes, digits=7)
-
-    def _table(self) -> Table:
-        table = self._summary()
-        return Table(table.header, table.rows, table.title, [*table.notes, f"Kernel: {self.kernel}"], table.digits)
-
-    def _show(self, console: Console) -> None:
-        self._summary().show(console)
-        console.out(f"Kernel: {self.kernel}", highlight=False)  # on one line, to be copied
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Forecast(Result):
-    """What `fit` and `predict` print: a model, with its predictions and learning curve if they were asked for."""
-
-    model: Fit
-    prediction: Prediction | None
-    learning_curve: Curves | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        curve = {"learning_curve": self.learning_curve.to_json()} if self.learning_curve else {}
-        return self.model.to_json() | (self.prediction.to_json() if self.prediction else {"predictions": []}) | curve
-
-    def plot(self) -> Picture:
-        from theorywb.inference.regression_picture import picture
-
-        return picture(self.model, self.prediction.points if self.prediction else None)
-
-    def _table(self) -> Table:
-        return (self.prediction or self.learning_curve or self.model)._sheet()
-
-    def _show(self, console: Console) -> None:
-        self.model._show(console)
-        for part in (self.prediction, self.learning_curve):
-            if part:
-                console.print()
-                part._show(console)
 
 
 def _in_words(value: Any) -> str:

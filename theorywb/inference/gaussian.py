@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas, lapack, solve_triangular
 
-from theorywb.errors import InputError, NoAnswerError
-from theorywb.inference.gram import Gram, Pairs, cholesky
+from theorywb.errors import NoAnswerError
+from theorywb.inference.gram import Gram, Pairs, check_variances, cholesky, covariances_with
 
 NOISE = "noise_variance"
 
@@ -61,7 +61,7 @@ class GaussianEvidence:
         if solved is None:
             return np.inf
         factor, white = solved
-        size = self._diagonal(values, self.gram.points).max()
+        size = Pairs(self.gram.family, self.gram.points, self.gram.points).values(self._split(values)[0]).max()
         return float(
             np.finfo(float).eps * size * (np.sum(blas.dtrsv(factor, white) ** 2) + sum(factor.diagonal() ** -2))
         )
@@ -72,21 +72,14 @@ class GaussianEvidence:
         if solved is None:
             raise NoAnswerError("The covariance matrix of the model's data is not positive definite.")
         factor, white = solved
-        family, theta = self.gram.family, self._split(values)[0]
-        prior = self._diagonal(values, points)
         mean, variance = np.empty((2, len(points)))
         for first in range(0, len(points), 500):
             rows = slice(first, first + 500)
-            cross = Pairs(family, points[rows, None], self.gram.points[None]).values(theta)
+            cross, prior = covariances_with(self.gram, self._split(values)[0], points[rows])
             shares = solve_triangular(factor, cross.T, trans="T", check_finite=False)
-            mean[rows], variance[rows] = white @ shares, prior[rows] - np.einsum("ij,ij->j", shares, shares)
-        for row in np.flatnonzero(~np.isfinite(mean + variance) | (variance < -1e-4 * abs(prior)))[:1]:
-            fault = "is not positive semidefinite" if np.isfinite(variance[row]) else "has no finite real value"
-            raise InputError(f"The kernel {family.source} {fault} at the new point {points[row].squeeze().tolist()}.")
+            mean[rows], variance[rows] = white @ shares, prior - np.einsum("ij,ij->j", shares, shares)
+            check_variances(self.gram, points[rows], variance[rows], prior)
         return mean, np.maximum(variance, 0)
-
-    def _diagonal(self, values: np.ndarray, points: np.ndarray) -> np.ndarray:
-        return Pairs(self.gram.family, points, points).values(self._split(values)[0])
 
     def _split(self, values: np.ndarray) -> tuple[np.ndarray, float]:
         return (values[:-1], values[-1]) if self.noise is None else (values, self.noise)

@@ -140,3 +140,15 @@ def cholesky(lower: np.ndarray, shift: float) -> np.ndarray | None:
     factor, failed = lapack.dpotrf(lower.T, lower=False, overwrite_a=True, clean=False)
     pivots = factor.diagonal()
     return None if failed or not np.all((pivots**2 > 1e-14 * diagonal) & np.isfinite(pivots)) else factor
+
+
+def covariances_with(gram: Gram, values: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel between new points and the data, and at each new point with itself."""
+    cross = Pairs(gram.family, points[:, None], gram.points[None]).values(values)
+    return cross, Pairs(gram.family, points, points).values(values)
+
+
+def check_variances(gram: Gram, points: np.ndarray, variance: np.ndarray, prior: np.ndarray) -> None:
+    for row in np.flatnonzero(~np.isfinite(variance) | (variance < -1e-4 * abs(prior)))[:1]:
+        fault = "is not positive semidefinite" if np.isfinite(variance[row]) else "has no finite real value"
+        raise InputError(f"The kernel {gram.family.source} {fault} at the new point {points[row].squeeze().tolist()}.")

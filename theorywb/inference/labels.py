@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from theorywb.errors import InputError, notify
+from theorywb.errors import Doubt, InputError, notify
 
 MAX_CLASSES = 30
 _MOST_FRACTIONS = 10  # distinct numbers, not all whole, that can still pass for classes
@@ -53,7 +53,7 @@ def check(classes: np.ndarray, codes: np.ndarray) -> None:
         raise InputError(f"The labels {classes[same[0]]} and {classes[same[0] + 1]} are one number. Spell it one way.")
     if lone := classes[np.bincount(codes) == 1].tolist():
         which = f"The class {lone[0]!r} has" if len(lone) == 1 else f"The classes {', '.join(map(repr, lone))} have"
-        notify(f"{which} only one member, so the probabilities there owe more to the prior than to the data.")
+        notify(f"{which} only one member, so the probabilities there owe more to the prior than to the data.", Doubt)
 
 
 def _numbers(classes: np.ndarray) -> np.ndarray | None:

@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas, cho_solve, lapack
 
-from theorywb.errors import InputError, NoAnswerError
+from theorywb.errors import NoAnswerError
 from theorywb.inference import links
-from theorywb.inference.gram import Gram, Pairs, cholesky
+from theorywb.inference.gram import Gram, check_variances, cholesky, covariances_with
 
 _NEWTON_STEPS = 100
 _SETTLED = 1e-7  # a Newton step in the latent values that is not worth taking
@@ -168,18 +168,6 @@ class ClassEvidence:
             check_variances(self.gram, points[rows], np.einsum("icc->ic", spread).min(axis=1), prior)
             found[rows], error[rows] = links.averaged(cross @ mode.a, spread)
         return found, error
-
-
-def covariances_with(gram: Gram, values: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel between new points and the data, and at each new point with itself."""
-    cross = Pairs(gram.family, points[:, None], gram.points[None]).values(values)
-    return cross, Pairs(gram.family, points, points).values(values)
-
-
-def check_variances(gram: Gram, points: np.ndarray, variance: np.ndarray, prior: np.ndarray) -> None:
-    for row in np.flatnonzero(~np.isfinite(variance) | (variance < -1e-4 * abs(prior)))[:1]:
-        fault = "is not positive semidefinite" if np.isfinite(variance[row]) else "has no finite real value"
-        raise InputError(f"The kernel {gram.family.source} {fault} at the new point {points[row].squeeze().tolist()}.")
 
 
 def symmetric(lower: np.ndarray) -> np.ndarray:

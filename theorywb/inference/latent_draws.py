@@ -9,8 +9,7 @@ from scipy.linalg import helmert, solve_triangular
 
 from theorywb.errors import NoAnswerError
 from theorywb.inference import links
-from theorywb.inference.gram import Gram, cholesky
-from theorywb.inference.laplace_classes import check_variances, covariances_with
+from theorywb.inference.gram import Gram, check_variances, cholesky, covariances_with
 
 JITTER = 1e-8  # of the mean prior variance; the stored latent values depend on it
 _BATCHES = 20

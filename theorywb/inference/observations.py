@@ -45,6 +45,13 @@ def training_inputs(X: Any) -> tuple[np.ndarray, tuple[str, ...]]:
     return points, names
 
 
+def responses(y: Any, rows: int) -> np.ndarray:
+    targets = numbers(y, "The responses")
+    if targets.shape not in ((rows,), (rows, 1)):
+        raise InputError(f"{rows} rows of inputs need as many responses, not the shape {targets.shape}.")
+    return targets.ravel()
+
+
 def name_of(column: Any, default: str) -> str:
     name = getattr(column, "name", None)
     return default if name is None else str(name)

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from theorywb.errors import InputError, NoAnswerError, notify
+from theorywb.errors import Doubt, InputError, NoAnswerError, notify, read_seed
 from theorywb.inference import observations, scales, search
 from theorywb.inference.family import Family, assigned
 from theorywb.inference.fitted import Fit
 from theorywb.inference.gaussian import NOISE, GaussianEvidence
 from theorywb.inference.gram import Gram
-from theorywb.inference.observations import MAX_ROWS as MAX_ROWS
 from theorywb.inference.student import StudentEvidence, tamed
 from theorywb.model import formula
 
@@ -53,16 +52,12 @@ def fit(
     (['length', 'variance'], array([1.]))
     """
     points, inputs = observations.training_inputs(X)
-    targets = observations.numbers(y, "The responses")
-    if targets.shape not in ((len(points),), (len(points), 1)):
-        raise InputError(f"{len(points)} rows of inputs need as many responses, not the shape {targets.shape}.")
-    targets = targets.ravel()
+    targets = observations.responses(y, len(points))
     if mean not in ("sample", "zero"):
         raise InputError(f"The mean is sample or zero, not {mean!r}.")
     if prior and not bayes:
         raise InputError("Priors are for a Bayesian fit: add --bayes, or bayes=True.")
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+    seed = read_seed(seed)
     noise = None if noise_variance is None else float(formula.constant(noise_variance, "The noise variance"))
     if noise is not None and not 0 <= noise < np.inf:
         raise InputError(f"The noise variance must be finite and not negative, not {noise_variance}.")
@@ -94,7 +89,7 @@ def fit(
     if isinstance(evidence, StudentEvidence):
         evidence = evidence.held(values)
     response = observations.name_of(y, "y")
-    result = Fit(inputs, response, evidence(values), mean, offset, targets, evidence, values)
+    result = Fit(inputs, response, evidence(values), None, None, evidence, values, mean, offset, targets)
     if not bayes:
         return result
 
@@ -197,7 +192,7 @@ def _remark(evidence: GaussianEvidence, region: scales.Region, values: np.ndarra
     if (error := evidence.rounding(values)) > 0.01:
         notify(f"The covariance matrix is nearly singular: rounding may move the log-likelihood by {error:.1g}.")
     if found := search.degeneracies(evidence, region, values, ridges=len(evidence.residuals) <= 1000):
-        notify(f"The optimum is degenerate: {'; '.join(found)}.")
+        notify(f"The optimum is degenerate: {'; '.join(found)}.", Doubt)
     if evidence.strict:
         notify("The kernel is positive semidefinite for only some values of its parameters; the search kept to those.")
     if len(evidence.gram.family.text(values[: len(evidence.gram.family.names)])) > formula.MAX_LENGTH:

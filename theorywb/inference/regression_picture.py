@@ -15,13 +15,13 @@ if TYPE_CHECKING:
 _MOST_PANELS = 12
 
 
-def picture(model: Fit, marked: np.ndarray | None = None) -> Picture:
+def picture(model: Fit, marked: np.ndarray) -> Picture:
     """The data, and the mean with its bands over a range that also covers the marked points."""
     points = model._evidence.gram.points
     dim, shown = len(model.inputs), min(len(model.inputs), _MOST_PANELS)
     steps = int(np.clip(3 * model.n, 200, 1500)) if dim == 1 and model._draws is None else 200
     lines = np.tile(np.median(points, axis=0), (shown, steps, 1))
-    reach = points if marked is None else np.vstack([points, marked])
+    reach = np.vstack([points, marked])
     for i in range(shown):
         lines[i, :, i] = np.linspace(reach[:, i].min(), reach[:, i].max(), steps)
     band = model.predict(lines.reshape(-1, dim))

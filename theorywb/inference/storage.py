@@ -1,32 +1,21 @@
-"""Saved models: versioned JSON, which holds numbers and formulas and is never run."""
+"""Loading saved models: versioned JSON, which holds numbers and formulas and is never run."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from theorywb.errors import InputError
-from theorywb.files import write_text
+from theorywb.inference import stored_classification, stored_regression
+from theorywb.inference.document import FORMAT, VERSION
 
-FORMAT = "theorywb-model"
-VERSION = 1
-# For each kind of model and likelihood, the module of this package whose `restore(document)` reads it.
 _READERS = {
-    ("regression", "gaussian"): "stored_regression",
-    ("regression", "student"): "stored_regression",
-    ("classification", "logistic"): "stored_classification",
-    ("classification", "softmax"): "stored_classification",
+    ("regression", "gaussian"): stored_regression,
+    ("regression", "student"): stored_regression,
+    ("classification", "logistic"): stored_classification,
+    ("classification", "softmax"): stored_classification,
 }
-
-
-def write(document: Mapping[str, Any], path: str | Path) -> None:
-    """A document with a `kind` and a `likelihood`, under the format's name and version, one field to a line."""
-    fields = {"format": FORMAT, "version": VERSION, **document}
-    lines = [f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in fields.items()]
-    write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def load(path: str | Path) -> Any:
@@ -54,7 +43,7 @@ def load(path: str | Path) -> Any:
     if kind not in _READERS:
         raise InputError(f"{path} holds a kind of model that this theorywb does not know: {', '.join(kind)}.")
     try:
-        return import_module(f"theorywb.inference.{_READERS[kind]}").restore(document)
+        return _READERS[kind].restore(document)
     except KeyError as error:
         raise InputError(f"{path} is damaged: it lacks the field {error}.") from None
     except (TypeError, ValueError, AttributeError, OverflowError) as error:

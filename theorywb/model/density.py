@@ -24,6 +24,10 @@ from theorywb.model.quadrature import gauss, legendre_basis, to_coefficients
 from theorywb.model.symbols import X
 
 
+class ReversedEndsError(InputError):
+    """Which says little of a problem whose ends are symbolic: other values put them in order."""
+
+
 @dataclass(frozen=True)
 class Density:
     """f on [lower, upper]: its `shape`, divided by the shape's integral if `normalize`.
@@ -53,9 +57,8 @@ class Density:
         if lower == upper or (upper - lower).is_extended_positive is False:
             raise InputError(f"The domain from {a} to {b} misses the support of the density {density.text}.")
         unit = density.unit and (lower, upper) == (density.lower, density.upper)
-        return Density(
-            density.shape, lower, upper, normalize, unit, f"{density.text} on [{a}, {b}]".replace("oo", "inf")
-        )
+        ends = ", ".join(str({sp.oo: "inf", -sp.oo: "-inf"}.get(end, end)) for end in (a, b))
+        return Density(density.shape, lower, upper, normalize, unit, f"{density.text} on [{ends}]")
 
     @property
     def parameters(self) -> frozenset[sp.Symbol]:
@@ -99,7 +102,7 @@ class Density:
 
     def check(self) -> None:
         if not self.lower < self.upper:
-            raise InputError("The ends of the density's support are in the wrong order.")
+            raise ReversedEndsError("The ends of the density's support are in the wrong order.")
         self.cover  # noqa: B018  (building it is the check)
 
     def announce(self) -> None:
@@ -187,7 +190,8 @@ def named_call(tree: ast.expr) -> tuple[str, dict[str, ast.expr]] | None:
     if not (isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name)):
         return None
     name = tree.func.id.lower()
-    if name in formula.FUNCTIONS and (name not in DENSITIES or (len(tree.args) == 1 and "'x'" in ast.dump(tree))):
+    of_x = any(isinstance(node, ast.Name) and node.id == "x" for node in ast.walk(tree))
+    if name in formula.FUNCTIONS and (name not in DENSITIES or (len(tree.args) == 1 and of_x)):
         return None
     if name not in DENSITIES:
         raise InputError(f"Unknown density {tree.func.id}. {suggestion(name, DENSITIES)}")

@@ -270,3 +270,10 @@ def _depth(tree: ast.AST) -> int:
     while level := [child for node in level for child in ast.iter_child_nodes(node)]:
         depth += 1
     return depth - 1
+
+
+def assigned(given: Mapping[str, Any] | None) -> dict[str, sp.Expr]:
+    """The exact values of parameters, by name."""
+    if not isinstance(given, Mapping | None):
+        raise InputError(f'set gives parameters their values, as in {{"b": 2}}, and is {given!r}.')
+    return {str(name): constant(value, f"The value of {name}") for name, value in (given or {}).items()}

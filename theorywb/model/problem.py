@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -16,7 +16,7 @@ from theorywb.errors import InputError, suggestion
 from theorywb.estimate import Estimate
 from theorywb.model import formula
 from theorywb.model.cover import DivergentError
-from theorywb.model.density import Density, domain_ends, located_arguments
+from theorywb.model.density import Density, ReversedEndsError, domain_ends, located_arguments
 from theorywb.model.kernel import Kernel
 from theorywb.model.line_function import LineFunction
 from theorywb.model.symbols import X, Y
@@ -54,9 +54,10 @@ class Operator(ABC):
                 self.substituted(values).check()
                 return values
             except InputError as error:
-                failures.append(f"With {', '.join(f'{name} = {value}' for name, value in values.items())}: {error}")
+                trial = ", ".join(f"{name} = {value}" for name, value in values.items())
+                failures.append((isinstance(error, ReversedEndsError), f"With {trial}: {error}"))
         if failures:
-            raise InputError(min(failures, key=lambda failure: "wrong order" in failure))
+            raise InputError(min(failures, key=lambda failure: failure[0])[1])
         return {}
 
 
@@ -67,22 +68,28 @@ def checked(
     read: Callable[[formula.Scope], Read], signed: frozenset[str], values: Mapping[str, Any] | None, symbolic: bool
 ) -> Read:
     """What `read` makes of the parameters' values. Unless `symbolic`, a parameter without a value is an error."""
-    exact = {str(name): formula.constant(value, f"The value of {name}") for name, value in (values or {}).items()}
+    exact = formula.assigned(values)
     problem = read(formula.Scope(signed=signed))
     if exact:
-        names = {parameter.name for parameter in problem.parameters}
-        for name in exact.keys() - names:
-            hint = suggestion(name, names) if names else "It has no parameters."
-            raise InputError(f"A value was set for {name}, which is not a parameter of the problem. {hint}")
+        refuse_unused(exact, problem.parameters)
         problem = read(formula.Scope(values=exact, signed=signed))
-    if problem.parameters and not symbolic:
-        names = {parameter.name for parameter in problem.parameters}
-        raise InputError(
-            f"Unknown name {', '.join(sorted(names))}: a parameter needs a value here, as in --set {min(names)}=1."
-        )
+    if not symbolic:
+        refuse_unset(problem.parameters)
     if not problem.sample_values:  # finding those checks a symbolic problem
         problem.check()
     return problem
+
+
+def refuse_unused(values: Mapping[str, Any], parameters: Iterable[sp.Symbol]) -> None:
+    names = {parameter.name for parameter in parameters}
+    for name in sorted(values.keys() - names):
+        hint = suggestion(name, names) if names else "It has no parameters."
+        raise InputError(f"A value was set for {name}, which is not a parameter of the problem. {hint}")
+
+
+def refuse_unset(parameters: Iterable[sp.Symbol]) -> None:
+    if names := sorted(parameter.name for parameter in parameters):
+        raise InputError(f"Unknown name {', '.join(names)}: a parameter needs a value here, as in --set {names[0]}=1.")
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,25 @@ from numpy.polynomial import legendre
 
 
 @cache
-def gauss(count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes, ascending, and weights, each right to the last bit (SciPy's end weights are not)."""
-    with ctx.workprec(96):
+def ball_gauss(count: int, bits: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes, ascending, and weights, as balls."""
+    with ctx.workprec(bits):
         roots = [arb.legendre_p_root(count, j, weight=True) for j in range(count)]
-        return np.array([float((1 - t) / 2) for t, _ in roots]), np.array([float(w / 2) for _, w in roots])
+        return np.array([(1 - t) / 2 for t, _ in roots]), np.array([w / 2 for _, w in roots])
+
+
+@cache
+def gauss(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """In doubles, each right to the last bit (SciPy's end weights are not)."""
+    nodes, weights = ball_gauss(count, 96)
+    return nodes.astype(float), weights.astype(float)
+
+
+def composite(edges: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes and weights of a Gauss rule on each panel."""
+    nodes, weights = gauss(count)
+    widths = np.diff(edges)[:, None]
+    return (edges[:-1, None] + widths * nodes).ravel(), (widths * weights).ravel()
 
 
 def legendre_basis(s: np.ndarray, count: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 import sympy as sp
 
-from theorywb.errors import InputError
+from theorywb.errors import whole_number
 from theorywb.model.symbols import DISTANCE, DOT, X_NORM, Y_NORM, X, Y
 
 MAX_DIM = 1000
@@ -26,8 +26,7 @@ class Space:
     dim: int = 1
 
     def __post_init__(self) -> None:
-        if isinstance(self.dim, bool) or not isinstance(self.dim, int | np.integer) or not 1 <= self.dim <= MAX_DIM:
-            raise InputError(f"The dimension must be a whole number from 1 to {MAX_DIM}, not {self.dim!r}.")
+        object.__setattr__(self, "dim", whole_number(self.dim, "The dimension", 1, MAX_DIM))
 
     @cached_property
     def pairs(self) -> tuple[tuple[sp.Symbol, sp.Symbol], ...]:

@@ -50,7 +50,7 @@ def read_truth(given: Any, values: Mapping[str, Any] | None = None, dim: int = 1
         return given
     if callable(given) and not isinstance(given, sp.Expr):
         return made(None, getattr(given, "__name__", "given as a callable"))
-    exact = {str(name): formula.constant(value, f"The value of {name}") for name, value in (values or {}).items()}
+    exact = formula.assigned(values)
     variables = {name: symbol for name, symbol in space.variables.items() if name.startswith("x")}
     try:
         expr = formula.expression(given, formula.Scope(variables, exact, signed=frozenset(exact)))

@@ -30,7 +30,7 @@ def largest_variance(problem: Problem) -> LargestVariance | None:
     general = problem.variance.expr
     if general is not None and not general.has(X):
         return LargestVariance(general, True)
-    values = problem.sample_values if problem.parameters else {}
+    values = problem.sample_values
     sample = problem.substituted(values)
     found = _search(sample)
     if found is None:

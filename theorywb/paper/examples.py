@@ -14,8 +14,8 @@ from theorywb.model.problem import Problem
 from theorywb.model.symbols import INDEX
 from theorywb.paper.sampling import Sampled, sample_everything
 from theorywb.simulation import simulate
-from theorywb.spectra.base import Spectrum
 from theorywb.spectra.choose import spectrum
+from theorywb.spectra.public import Spectrum
 from theorywb.theory.bounds import bounds
 from theorywb.theory.derivation import Derivation, derive
 from theorywb.theory.quantities import QUANTITIES

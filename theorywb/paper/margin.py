@@ -11,10 +11,10 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import ndtri
 
-from theorywb.errors import NoAnswerError, Notice
+from theorywb.errors import Doubt, NoAnswerError
 from theorywb.estimate import Estimate
 from theorywb.inference.classification import classify
-from theorywb.spectra.base import Spectrum
+from theorywb.spectra.public import Spectrum
 
 LENGTH = 0.5
 KERNEL, DENSITY = f"se({LENGTH}, variance=1)", "normal(0, 1)"
@@ -99,8 +99,7 @@ def learning_curves(sizes: Sequence[int], replicates: int, seed: int = 0) -> dic
         x, y = examples_of_rule(sizes[size], rng)
         new = ndtri((np.arange(_TEST_POINTS) + rng.uniform(size=_TEST_POINTS)) / _TEST_POINTS)
         theta = covariance(new, x) @ (kernel_margin(covariance(x, x), y).multipliers * y)
-        with warnings.catch_warnings():  # these two notices are about the probabilities, and only labels are used
-            warnings.filterwarnings("ignore", ".*(separates the training classes|only one member)", Notice)
+        with warnings.catch_warnings(action="ignore", category=Doubt):  # of the probabilities, which are not used
             answers = np.sign(theta), classify(x, y, GP_KERNEL).predict(new).labels
         errors[:, size, replicate] = [np.mean(answer != rule(new)) for answer in answers]
     return {

@@ -9,14 +9,15 @@ from typing import Any, TypeVar
 import sympy as sp
 
 from theorywb.curves import Curves
-from theorywb.errors import InputError, NoAnswerError
+from theorywb.errors import LimitError, NoAnswerError
 from theorywb.model.reading import AnyProblem
 from theorywb.simulation.run import Progress, simulate_problem
-from theorywb.spectra.base import Spectrum
+from theorywb.spectra.base import RawSpectrum
 from theorywb.spectra.choose import spectrum_of
 from theorywb.spectra.listing import Listing
+from theorywb.spectra.public import Spectrum
 from theorywb.theory.bounds import bounds
-from theorywb.theory.derivation import Derivation
+from theorywb.theory.derivation import Derivation, derivation_of
 from theorywb.theory.rate_results import Rates
 from theorywb.theory.rates import rate
 
@@ -40,16 +41,15 @@ class Findings:
 
 
 def investigate(
-    subject: AnyProblem | Spectrum,
-    derive: Callable[[], Derivation],
+    subject: AnyProblem | RawSpectrum,
     counts: list[sp.Expr],
     noise: Any,
     seed: int,
     method: str,
     progress: Progress,
 ) -> Findings:
-    """The arguments have been checked, so a refusal from here on is about one part and not about the input."""
-    problem = subject.problem if isinstance(subject, Spectrum) else subject
+    """A part that has no answer, or is past a limit, is a gap. A fault in the problem itself still raises."""
+    problem = subject.problem if isinstance(subject, RawSpectrum) else subject
     gaps: dict[str, str] = {}
 
     def announce(part: str, fraction: float = 0) -> None:
@@ -59,7 +59,7 @@ def investigate(
         announce(part)
         try:
             return compute()
-        except (NoAnswerError, InputError) as refusal:
+        except (NoAnswerError, LimitError) as refusal:
             gaps[part] = str(refusal)
             return None
 
@@ -72,10 +72,11 @@ def investigate(
                 return found
         return None
 
-    derivation = attempt("derivation", derive)
-    spectrum = attempt("spectrum", lambda: subject if isinstance(subject, Spectrum) else spectrum_of(subject, method))
+    derivation = attempt("derivation", lambda: derivation_of(subject))
+    raw = subject if isinstance(subject, RawSpectrum) else attempt("spectrum", lambda: spectrum_of(subject, method))
     listing = rates = curves = simulation = None
-    if spectrum:
+    if raw:
+        spectrum = Spectrum(raw)
         listing = attempt("spectrum", lambda: Listing.of(spectrum, _EIGENVALUES))
         rates = attempt("rates", lambda: rate(spectrum, noise_variance=noise, method=method))
         curves = as_far_as_possible("bounds", counts, lambda n: bounds(spectrum, n=n, noise_variance=noise))

@@ -13,10 +13,10 @@ from markupsafe import Markup
 
 from theorywb import plotting
 from theorywb.errors import NoAnswerError
-from theorywb.model.symbols import N
 from theorywb.reporting.comparison import KINDS, comparisons
 from theorywb.reporting.findings import Findings
 from theorywb.theory import typesetting
+from theorywb.theory.rate_results import in_decimals
 
 
 def figures(findings: Findings) -> tuple[dict[str, str], dict[str, str]]:
@@ -52,7 +52,7 @@ def html(
     environment.filters |= {
         "equation": lambda relation: _mathml(typesetting.math(relation)),
         "formula": lambda expr: _mathml(sp.latex(expr, fold_frac_powers=True, root_notation=False)),
-        "in_decimals": _in_decimals,
+        "in_decimals": in_decimals,
         "kind": lambda kind: KINDS.get(kind, kind),
     }
     return environment.get_template("page.html").render(
@@ -64,11 +64,6 @@ def html(
         undrawn=pictures[1],
         notices=notices,
     )
-
-
-def _in_decimals(term: sp.Expr) -> sp.Expr:
-    constant, growth = term.as_independent(N, as_Add=False)
-    return constant.evalf(7) * growth
 
 
 def _mathml(latex: str) -> Markup:

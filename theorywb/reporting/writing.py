@@ -6,25 +6,22 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from theorywb.curves import extrapolation_note
-from theorywb.errors import InputError, NoClosedFormError, Notice
-from theorywb.files import write_text
+from theorywb.errors import Notice, read_seed
+from theorywb.files import check_writable, write_text
 from theorywb.model import formula
-from theorywb.model.reading import AnyProblem
+from theorywb.model.reading import require_probability
 from theorywb.reporting import page
 from theorywb.reporting.findings import investigate
 from theorywb.results import Result, Table
 from theorywb.simulation.run import Progress
-from theorywb.spectra.base import Spectrum
-from theorywb.spectra.choose import as_spectrum, check_method, read_subject
-from theorywb.theory.derivation import Derivation, derivation_of, derive
+from theorywb.spectra.base import RawSpectrum
+from theorywb.spectra.choose import read_subject
 
 _COUNTS = (1, 3, 10, 30, 100, 300, 1000)  # as far as the dense engine, which takes any kernel, is quick
-_NOT_A_PROBABILITY = "Inputs can only be drawn from a probability density, so report does not take --no-normalize."
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,34 +64,18 @@ def report(
     >>> written.files[0].name, written.reasons["simulation"]
     ('page.html', 'Eigenvalues alone have no eigenfunctions, so there is nothing to simulate.')
     """
-    check_method(method)
     path = Path(out)
-    if path.is_dir() or not path.resolve().parent.is_dir():
-        raise InputError(f"Cannot write {out}: it must name a file in a folder that exists.")
-    if not options.get("normalize", True):
-        raise InputError(_NOT_A_PROBABILITY)
-    if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= int(seed) <= 2**128:
-        raise InputError(f"The seed must be a whole number from 0 to 2^128, not {seed!r}.")
+    check_writable(path)
+    require_probability(None, "report", options.get("normalize", True))
+    seed = read_seed(seed)
     counts = sorted({*formula.constants(_COUNTS if n is None else n, "n", positive=True)})
     formula.constant(noise_variance, "The noise variance", positive=True)
 
     with _overheard() as heard:
-        if isinstance(kernel, Spectrum):
-            subject: AnyProblem | Spectrum = as_spectrum(kernel, density, **options, **({"set": set} if set else {}))
-        else:
-            subject = read_subject(kernel, density, set, method, **options)
-        problem = subject.problem if isinstance(subject, Spectrum) else subject
-        if problem and not problem.density.is_probability:
-            raise InputError(_NOT_A_PROBABILITY)
-
-        def derivation() -> Derivation:
-            if problem:
-                return derivation_of(problem)
-            if isinstance(kernel, Spectrum):
-                raise NoClosedFormError("For a derivation, give `report` the eigenvalues in place of their Spectrum.")
-            return derive(set=set, **options)
-
-        findings = investigate(subject, derivation, counts, noise_variance, seed, method, progress or (lambda *_: None))
+        subject = read_subject(kernel, density, set, method, **options)
+        problem = subject.problem if isinstance(subject, RawSpectrum) else subject
+        require_probability(problem, "report")
+        findings = investigate(subject, counts, noise_variance, seed, method, progress or (lambda *_: None))
         pictures = page.figures(findings)
 
     facts = {"Kernel": problem.kernel.text, "Inputs": problem.density.text} if problem else {"Spectrum": subject.text}

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from theorywb.curves import count_text
-from theorywb.errors import InputError, suggestion
+from theorywb.errors import InputError, LimitError, suggestion
 from theorywb.model.kernel import Kernel
 from theorywb.model.markov import StateSpace, state_space
 from theorywb.simulation.dense import Dense
@@ -36,7 +36,7 @@ class Engines:
         if only is not None and only not in _NAMES:
             raise InputError(f"Unknown engine {only}. {suggestion(only, _NAMES)}")
         if n * (dim := self._kernel.space.dim) > _MOST_COORDINATES and dim > 1:
-            raise InputError(
+            raise LimitError(
                 f"Cannot simulate n = {count_text(n)}: no engine holds over {_MOST_COORDINATES // dim} such inputs."
             )
         engines: list[Engine] = []
@@ -56,7 +56,7 @@ class Engines:
             if best.name == Dense.name
             else f"That is beyond the memory or the precision of the {best.name} engine"
         )
-        raise InputError(
+        raise LimitError(
             f"Cannot simulate n = {count_text(n)}. {why}: the largest n that works is {best.largest()}. "
             "The bounds hold at any n."
         )

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from theorywb.errors import InputError, suggestion
+from theorywb.curves import read_names
 from theorywb.simulation.engine import Posterior
 
 # Each as a function of (v, s), to be averaged over the test input.
@@ -34,14 +34,7 @@ NAMES = (*_DEFAULT, "gibbs_printed", *(f"truth_{name}" for name in _DEFAULT))
 
 def read_quantities(given: Any, truth: bool) -> tuple[str, ...]:
     """The names asked for. A true function adds the `truth_` twin of each, unless the list names some itself."""
-    names = _DEFAULT if given is None else given.split(",") if isinstance(given, str) else given
-    if not hasattr(names, "__iter__") or not (names := [str(name).strip() for name in names]):
-        raise InputError(f"quantities must list some of {', '.join(NAMES)}; it is {given!r}.")
-    for name in names:
-        if name not in NAMES:
-            raise InputError(f"A simulation has no quantity {name!r}. {suggestion(name, NAMES)}")
-        if needs_truth(name) and not truth:
-            raise InputError(f'{name} needs a true function, as in --truth "sin(x)".')
+    names = read_names(_DEFAULT if given is None else given, NAMES, truth)
     if truth and not any(map(needs_truth, names)):
         names += [f"truth_{name}" for name in names if name in _DEFAULT]
     return tuple(dict.fromkeys(names))

@@ -10,14 +10,14 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from theorywb.curves import Curves, Row
-from theorywb.errors import InputError, NoAnswerError
+from theorywb.errors import InputError, LimitError, NoAnswerError, read_seed, whole_number
 from theorywb.estimate import Estimate
 from theorywb.model import formula
 from theorywb.model.cover import DivergentError
 from theorywb.model.likelihood import read_noise
 from theorywb.model.line_function import LineFunction
 from theorywb.model.problem import Problem
-from theorywb.model.reading import AnyProblem, read_problem
+from theorywb.model.reading import AnyProblem, read_problem, require_probability
 from theorywb.model.truth import Truth, problem_values, read_truth
 from theorywb.simulation import logistic
 from theorywb.simulation.choose import Engines
@@ -33,7 +33,6 @@ MOST_REPLICATES = 10**8
 _DEFAULT_REPLICATES = (8, 20_000)
 _DEFAULT_SECONDS = 3.0
 _TIER = 10  # by default, sizes that are this far apart get data sets of their own
-_NOT_A_PROBABILITY = "Inputs can only be drawn from a probability density, so simulate does not take --no-normalize."
 
 
 def simulate(
@@ -76,8 +75,7 @@ def simulate(
     >>> bool(abs(risk.value - (np.log(2) - 1 / 2)) < 4 * risk.error < 0.003)
     True
     """
-    if not options.get("normalize", True):
-        raise InputError(_NOT_A_PROBABILITY)
+    require_probability(None, "simulate", options.get("normalize", True))
     problem = read_problem(
         kernel, density, problem_values(set, truth, kernel, density, options.get("domain")), **options
     )
@@ -112,21 +110,20 @@ def simulate_problem(
     engine: str | None = None,
 ) -> Curves:
     """`simulate` for a problem that has been read. `engine` insists on one by name; all draw the same inputs."""
-    if not problem.density.is_probability:
-        raise InputError(_NOT_A_PROBABILITY)
+    require_probability(problem, "simulate")
     counts = _read_counts(n)
     exact_noise, observed = read_noise(likelihood, noise_variance)
     noise = float(exact_noise)
     if not 1e-100 <= noise <= 1e100:
-        raise InputError(f"A simulation takes a noise variance from 1e-100 to 1e100, not {noise_variance}.")
+        raise LimitError(f"A simulation takes a noise variance from 1e-100 to 1e100, not {noise_variance}.")
     names = read_quantities(
         "risk" if quantities is None and likelihood == "logistic" else quantities, truth is not None
     )
-    seed = _whole(seed, "The seed", 0, 2**128)
-    if _whole(jobs, "The number of jobs", -1, 1024) == 0:
+    seed = read_seed(seed)
+    if (jobs := whole_number(jobs, "The number of jobs", -1, 1024)) == 0:
         raise InputError("The number of jobs cannot be 0; -1 is one for each core.")
     if replicates is not None:
-        replicates = _whole(replicates, "The number of replicates", 2, MOST_REPLICATES)
+        replicates = whole_number(replicates, "The number of replicates", 2, MOST_REPLICATES)
     function = None if truth is None else _square_integrable(read_truth(truth, dim=problem.kernel.space.dim), problem)
     function = function if any(map(needs_truth, names)) else None
 
@@ -209,12 +206,6 @@ def _read_counts(given: Any) -> list[int]:
         if not count.is_Integer:
             raise InputError(f"A simulation needs a whole number of samples, not n = {float(count):.15g}.")
     return [int(count) for count in counts]
-
-
-def _whole(given: Any, what: str, least: int, most: int) -> int:
-    if isinstance(given, bool) or not isinstance(given, int | np.integer) or not least <= int(given) <= most:
-        raise InputError(f"{what} must be a whole number from {least} to {most:.4g}, not {given!r}.")
-    return int(given)
 
 
 def _square_integrable(truth: Truth, problem: AnyProblem) -> Truth:

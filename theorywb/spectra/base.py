@@ -1,4 +1,4 @@
-"""The Spectrum: what every way of getting the eigenvalues has in common."""
+"""What every way of getting the eigenvalues has in common."""
 
 from __future__ import annotations
 
@@ -6,30 +6,26 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import mpmath as mp
 import numpy as np
 import sympy as sp
 
-from theorywb.errors import InputError, NoAnswerError
-from theorywb.estimate import Estimate, EstimatedArray, aimed_digits, working_precision
-from theorywb.model import formula
+from theorywb.errors import NoAnswerError
+from theorywb.estimate import Estimate, stack
 from theorywb.model.problem import Problem
 from theorywb.model.reading import AnyProblem
 from theorywb.model.variance import LargestVariance
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 MAX_EIGENVALUES = 100_000
 
 
-class Spectrum(ABC):
-    """The whole spectrum λ₀ ≥ λ₁ ≥ … of a kernel under a density. Get one from `spectrum`.
+class RawSpectrum(ABC):
+    """The whole spectrum λ₀ ≥ λ₁ ≥ … of a kernel under a density, as the theory uses it. Users get a `Spectrum`.
 
-    A subclass supplies the methods that start with `compute_`. They are for the package's own use: they take checked
-    arguments, run inside `working_precision(digits)`, and give no notice of a shortfall.
+    A subclass supplies the methods that start with `compute_`. All methods take checked arguments, run inside
+    `working_precision(digits)`, and give no notice of a shortfall.
     """
 
     method: Literal["exact", "numeric"]
@@ -72,7 +68,7 @@ class Spectrum(ABC):
             size = min(2 * size, MAX_EIGENVALUES)
         groups = [found[start:stop] for start, stop in pairwise(starts[: count + 1])]
         levels = [Estimate(g.value[0], max(g.error) + g.value[0] - g.value[-1], g.error_kind) for g in groups]
-        return Estimate.stack(levels), [len(group) for group in groups]
+        return stack(levels), [len(group) for group in groups]
 
     def supported_n(self, noise_variance: float) -> float | None:
         """For the spectrum of a sample, the largest n at which it speaks for the population; otherwise None."""
@@ -105,88 +101,36 @@ class Spectrum(ABC):
         found = self.compute_logdet(z, derivative, digits)
         return found + Estimate(0, 8 * mp.eps * abs(found.value), "bound")
 
-    def eigenvalues(self, count: int, digits: int | None = None) -> Estimate:
-        """The `count` largest eigenvalues, repeated by multiplicity and stopping at a finite rank."""
-        with working_precision(digits):
-            return self.compute_eigenvalues(_counted(count), aimed_digits(digits)).delivered(digits, "eigenvalues")
-
-    def levels(self, count: int, digits: int | None = None) -> list[tuple[Estimate, int]]:
-        """The `count` largest distinct eigenvalues, each with its multiplicity."""
-        with working_precision(digits):
-            values, multiplicities = self.compute_levels(_counted(count), aimed_digits(digits))
-            return list(zip(values.delivered(digits, "levels"), map(int, multiplicities), strict=True))
-
-    def logdet(self, z: Any, digits: int | None = None, derivative: int = 0) -> Estimate:
-        """D(z) = log det(I + zK) = Σ log(1 + zλ_k), or its first or second derivative."""
-        exact = formula.constant(z, "z")
-        if exact < 0:
-            raise InputError(f"z must not be negative, and is {z}.")
-        if derivative not in (0, 1, 2):
-            raise InputError(f"derivative must be 0, 1 or 2, not {derivative!r}.")
-        with working_precision(digits):
-            return self.logdet_near(as_mpf(exact), derivative, aimed_digits(digits)).delivered(digits, "logdet")
-
-    def eigenfunctions(self, x: Any, count: int) -> EstimatedArray:
-        """φ_0 … φ_(count−1) at the points x: an array of shape (len(x), count), with `.error` beside it.
-
-        They have ∫φ²f = 1. Each is positive where, from the left, it first reaches a tenth of its largest size over
-        the central 99% of the inputs. Beyond the line x has a row for each point, and a fixed sample sets the signs.
-        """
-        try:
-            points = np.atleast_1d(np.asarray(x, dtype=float))
-        except (TypeError, ValueError):
-            points = np.array([np.nan])
-        if isinstance(self.problem, Problem):
-            gauge = self.problem.density.quantile(np.linspace(0.005, 0.995, 397))
-        else:
-            gauge = self.problem.sample(64) if self.problem else points[:0]
-        if points.shape[1:] != gauge.shape[1:] or not np.isfinite(points).all():
-            raise InputError(
-                f"x must be finite numbers, in an array of shape {('m', *gauge.shape[1:])}.".replace("'", "")
-            )
-        with working_precision(None):
-            found = self._reaching(points).compute_eigenfunctions(np.concatenate([gauge, points]), _counted(count))
+    def signed_eigenfunctions(self, x: np.ndarray, count: int) -> Estimate:
+        """`compute_eigenfunctions` anywhere, with the signs that `Spectrum.eigenfunctions` promises."""
+        gauge = self.gauge
+        found = self._reaching(x).compute_eigenfunctions(np.concatenate([gauge, x]), count)
         gauged = found.value[: len(gauge)]
         first = (abs(gauged) >= abs(gauged).max(axis=0) / 10).argmax(axis=0)
         signs = np.where(gauged[first, np.arange(len(first))] < 0, -1, 1)
-        return EstimatedArray(Estimate(found.value[len(gauge) :] * signs, found.error[len(gauge) :], found.error_kind))
+        return Estimate(found.value[len(gauge) :] * signs, found.error[len(gauge) :], found.error_kind)
 
-    def _reaching(self, x: np.ndarray) -> Spectrum:
+    @cached_property
+    def gauge(self) -> np.ndarray:
+        """The points at which the eigenfunctions' signs are fixed."""
+        if isinstance(self.problem, Problem):
+            return self.problem.density.quantile(np.linspace(0.005, 0.995, 397))
+        return self.problem.sample(64) if self.problem else np.empty(0)
+
+    def _reaching(self, x: np.ndarray) -> RawSpectrum:
         """A closed form holds on the support. Beyond it the integral equation defines φ, which is the solver's job."""
         if self.method == "exact" and isinstance(self.problem, Problem) and not self.problem.density.contains(x).all():
             return self._solver
         return self
 
     @cached_property
-    def _solver(self) -> Spectrum:
+    def _solver(self) -> RawSpectrum:
         from theorywb.spectra.numeric import NumericSpectrum
 
         assert isinstance(self.problem, Problem)
         return NumericSpectrum(self.problem)
 
-    def plot(self, top: int = 30) -> Figure:
-        """The leading eigenvalues, and the first eigenfunctions if there are any."""
-        from theorywb.spectra.listing import Listing
-
-        return Listing.of(self, top).plot()
-
-    def _repr_html_(self) -> str | None:
-        from theorywb.spectra.listing import Listing
-
-        return Listing.of(self, 10)._repr_html_()
-
-    def __repr__(self) -> str:
-        return f"<Spectrum of {self.text} ({self.method})>"
-
 
 def as_mpf(number: sp.Expr) -> mp.mpf:
     """An exact number at mpmath's current precision."""
     return mp.mpf(number.evalf(mp.mp.dps + 5))
-
-
-def _counted(count: int) -> int:
-    if not isinstance(count, int | np.integer) or not 1 <= count <= MAX_EIGENVALUES:
-        raise InputError(
-            f"The number of eigenvalues must be a whole number from 1 to {MAX_EIGENVALUES}, not {count!r}."
-        )
-    return int(count)

@@ -6,9 +6,10 @@ from typing import Any
 from theorywb.errors import InputError, NoClosedFormError, suggestion
 from theorywb.model.inputs import Sample, Sphere
 from theorywb.model.problem import Problem
-from theorywb.model.reading import AnyProblem, read_problem
+from theorywb.model.reading import AnyProblem, check_keywords, read_problem
 from theorywb.model.space_problem import SpaceProblem
-from theorywb.spectra.base import Spectrum
+from theorywb.spectra.base import RawSpectrum
+from theorywb.spectra.public import Spectrum
 
 METHODS = ("auto", "exact", "numeric")
 
@@ -38,9 +39,17 @@ def spectrum(
     >>> spectrum("min(x, y)", "uniform(0, 1)").eigenvalues(2).value.round(6).tolist()
     [0.405285, 0.045032]
     """
-    check_method(method)
+    return Spectrum(raw_spectrum(kernel, density, method=method, set=set, **options))
+
+
+def raw_spectrum(
+    kernel: Any, density: Any, *, method: str = "auto", set: Mapping[str, Any] | None = None, **options: Any
+) -> RawSpectrum:
+    """From the arguments of `spectrum`, of which the first may be a Spectrum already."""
+    if isinstance(kernel, Spectrum) and method not in ("auto", kernel.method):
+        raise InputError(f"This Spectrum is {kernel.method}; give method={method!r} to `spectrum`.")
     subject = read_subject(kernel, density, set, method, **options)
-    return subject if isinstance(subject, Spectrum) else spectrum_of(subject, method)
+    return subject if isinstance(subject, RawSpectrum) else spectrum_of(subject, method)
 
 
 def read_subject(
@@ -54,12 +63,18 @@ def read_subject(
     first_index: int = 0,
     gram: Any = None,
     **options: Any,
-) -> AnyProblem | Spectrum:
+) -> AnyProblem | RawSpectrum:
     """What a question is about, from the arguments of `spectrum`. If `symbolic`, parameters may lack a value."""
+    _check_method(method)
+    if isinstance(kernel, Spectrum):
+        if density is not None or eigenvalues is not None or gram is not None or values or options:
+            raise InputError("A Spectrum already has its inputs and its parameters; give those to `spectrum`.")
+        return kernel._raw
     if eigenvalues is None and first_index:
         raise InputError("--first-index goes with --eigenvalues.")
     if eigenvalues is None and gram is None:
         return read_problem(kernel, density, values, symbolic, **options)
+    check_keywords(options)
     stated = [
         kernel,
         density,
@@ -79,11 +94,11 @@ def read_subject(
     return given_spectrum(eigenvalues, first_index, values, "numeric" if method == "numeric" else "exact", symbolic)
 
 
-def spectrum_of(problem: AnyProblem, method: str) -> Spectrum:
+def spectrum_of(problem: AnyProblem, method: str) -> RawSpectrum:
     return _on_the_line(problem, method) if isinstance(problem, Problem) else _beyond_the_line(problem, method)
 
 
-def _on_the_line(problem: Problem, method: str) -> Spectrum:
+def _on_the_line(problem: Problem, method: str) -> RawSpectrum:
     if method != "numeric":
         from theorywb.spectra.symbolic import exact_spectrum
 
@@ -97,7 +112,7 @@ def _on_the_line(problem: Problem, method: str) -> Spectrum:
     return NumericSpectrum(problem)
 
 
-def _beyond_the_line(problem: SpaceProblem, method: str) -> Spectrum:
+def _beyond_the_line(problem: SpaceProblem, method: str) -> RawSpectrum:
     if isinstance(problem.density, Sphere):
         from theorywb.spectra.sphere import sphere_spectrum
 
@@ -125,15 +140,6 @@ def _refuse_exact(method: str, what: str) -> None:
         raise NoClosedFormError(f"{what} has no spectrum in closed form. Use --method auto.")
 
 
-def as_spectrum(kernel: Any, density: Any, **options: Any) -> Spectrum:
-    """The first argument if it is a Spectrum already, and otherwise the spectrum of the problem."""
-    if not isinstance(kernel, Spectrum):
-        return spectrum(kernel, density, **options)
-    if density is not None or options:
-        raise InputError("A Spectrum already has its density and its method; give those to `spectrum`.")
-    return kernel
-
-
-def check_method(method: str) -> None:
+def _check_method(method: str) -> None:
     if method not in METHODS:
         raise InputError(f"Unknown method {method!r}. {suggestion(str(method), METHODS)}")

@@ -14,14 +14,15 @@ import numpy as np
 import sympy as sp
 from flint import arb, ctx
 
-from theorywb.errors import InputError, NoAnswerError
-from theorywb.estimate import Estimate
+from theorywb.errors import InputError, NoAnswerError, whole_number
+from theorywb.estimate import Estimate, stack
 from theorywb.model import breaks, formula
 from theorywb.model.evaluate import ball_estimate, balls
+from theorywb.model.problem import refuse_unset, refuse_unused
 from theorywb.model.symbols import INDEX, Z
-from theorywb.spectra.base import MAX_EIGENVALUES, Spectrum
+from theorywb.spectra.base import MAX_EIGENVALUES, RawSpectrum
 from theorywb.spectra.given_growth import leading_logdet
-from theorywb.spectra.summation import DivergentSumError, Terms, explicit_terms, smooth_sum
+from theorywb.spectra.summation import DivergentSumError, Terms, explicit_terms, smooth_sum, summands
 
 Method = Literal["exact", "numeric"]
 
@@ -31,32 +32,25 @@ _FAR = [round(1.5**j) for j in range(1, 180)]  # indices at which a formula's be
 
 def given_spectrum(
     given: Any, first_index: int, values: Mapping[str, Any] | None, method: Method, symbolic: bool = False
-) -> Spectrum:
+) -> RawSpectrum:
     """If `symbolic`, parameters may lack a value: the numbers are then those at the spectrum's `sample_values`."""
-    if not isinstance(first_index, int | np.integer) or not 0 <= first_index <= 10**9:
-        raise InputError(f"The first index must be a whole number from 0 to 1e9, not {first_index!r}.")
-    exact = {str(name): formula.constant(value, f"The value of {name}") for name, value in (values or {}).items()}
-    scope = formula.Scope({"k": INDEX}, exact)
+    first_index, exact = whole_number(first_index, "The first index", 0, 10**9), formula.assigned(values)
     if isinstance(given, sp.Expr) and given.free_symbols or isinstance(given, str) and re.search(r"\bk\b", given):
-        expr = formula.expression(given, scope)
+        refuse_unused(exact, formula.expression(given, formula.Scope({"k": INDEX})).free_symbols - {INDEX})
+        expr = formula.expression(given, formula.Scope({"k": INDEX}, exact))
         unknown = sorted(expr.free_symbols - {INDEX}, key=str)
-        if unknown and not symbolic:
-            raise InputError(
-                f"Unknown name {', '.join(map(str, unknown))}: give it a value, as in --set {unknown[0]}=2."
-            )
+        if not symbolic:
+            refuse_unset(unknown)
         for sample in (sp.Rational(17, 7), sp.Rational(3, 7)) if unknown else ():
             with suppress(InputError):
                 trial = {name: sample + sp.Rational(i, 97) for i, name in enumerate(unknown)}
-                return FormulaSpectrum(expr, int(first_index), str(given), method, trial)
-        return FormulaSpectrum(expr, int(first_index), str(given), method, dict.fromkeys(unknown, sp.Integer(2)))
+                return FormulaSpectrum(expr, first_index, str(given), method, trial)
+        return FormulaSpectrum(expr, first_index, str(given), method, dict.fromkeys(unknown, sp.Integer(2)))
+    if first_index or exact:
+        raise InputError("--first-index and --set go with a formula in k, and not with a list of eigenvalues.")
     if hasattr(given, "__len__") and not isinstance(given, str) and len(given) > MAX_EIGENVALUES:
         raise InputError(f"A list holds up to {MAX_EIGENVALUES} eigenvalues, and this one has {len(given)}.")
     return ListSpectrum(formula.constants(given, "The eigenvalues"), method)
-
-
-def summands(eigenvalues: np.ndarray, z: arb, derivative: int) -> np.ndarray:
-    """What each eigenvalue adds to D, D′ or −D″."""
-    return (eigenvalues / (eigenvalues * z + 1)) ** derivative if derivative else np.log1p(eigenvalues * z)
 
 
 def _bits(digits: int) -> int:
@@ -68,7 +62,7 @@ def _descending(values: Any, count: int) -> list[arb]:
     return sorted((value for value in values if value > 0), key=arb.mid, reverse=True)[:count]
 
 
-class ListSpectrum(Spectrum):
+class ListSpectrum(RawSpectrum):
     """Finitely many eigenvalues; nothing is assumed beyond them."""
 
     def __init__(self, eigenvalues: list[sp.Expr], method: Method) -> None:
@@ -97,14 +91,14 @@ class ListSpectrum(Spectrum):
 
     def compute_eigenvalues(self, count: int, digits: int) -> Estimate:
         with ctx.workprec(_bits(digits)):
-            return Estimate.stack([ball_estimate(value) for value in _descending(self._all(), count)])
+            return stack([ball_estimate(value) for value in _descending(self._all(), count)])
 
     def compute_logdet(self, z: mp.mpf, derivative: int, digits: int) -> Estimate:
         with ctx.workprec(_bits(digits)):
             return ball_estimate(summands(self._all(), arb(z), derivative).sum() * (-1 if derivative == 2 else 1))
 
 
-class FormulaSpectrum(Spectrum):
+class FormulaSpectrum(RawSpectrum):
     """λ(k) for k = first, first + 1, …, in any order so long as they fall in the end."""
 
     def __init__(
@@ -159,7 +153,7 @@ class FormulaSpectrum(Spectrum):
                 top = _descending(np.concatenate([strand.at(range(size)) for strand in self._strands]), count)
                 later = [v for s in self._strands for v in s.at([k for k in (size, *_FAR, *s.kinks) if k >= size])]
                 if len(top) == count and not any(value > top[-1] for value in later):
-                    return Estimate.stack([ball_estimate(value) for value in top])
+                    return stack([ball_estimate(value) for value in top])
         raise NoAnswerError(
             f"The formula {self._text} still rises beyond k = {size}, so its largest values are unknown."
         )

@@ -11,7 +11,7 @@ import numpy as np
 from theorywb.estimate import Estimate, aimed_digits
 from theorywb.model.problem import Problem
 from theorywb.results import Result, Table
-from theorywb.spectra.base import Spectrum
+from theorywb.spectra.public import Spectrum
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,7 +37,7 @@ class Listing(Result):
 
     def _table(self) -> Table:
         notes = [f"The rank is {rank}: all other eigenvalues are 0."] if (rank := self.spectrum.rank) else []
-        title = f"{self.spectrum.text} ({self.spectrum.method})"
+        title = f"{self.spectrum._raw.text} ({self.spectrum.method})"
         if self.levels:
             rows = [(j, value, times) for j, (value, times) in enumerate(self.levels)]
             return Table(["level", "eigenvalue", "multiplicity"], rows, title, notes, self.digits)
@@ -46,7 +46,7 @@ class Listing(Result):
     def plot(self) -> Figure:
         from theorywb import plotting
 
-        problem = self.spectrum.problem if isinstance(self.spectrum.problem, Problem) else None
+        problem = self.spectrum._raw.problem if isinstance(self.spectrum._raw.problem, Problem) else None
         with plotting.panels(2 if problem else 1) as (figure, axes):
             values = [level.value for level, _ in self.levels] if self.levels else self.eigenvalues.value
             positive = [(k, value) for k, value in enumerate(values) if value > mp.mpf("1e-300")]
@@ -59,5 +59,5 @@ class Listing(Result):
                     axes[1].plot(x, mode, label=f"$k = {k}$")
                 axes[1].set(xlabel="$x$", ylabel=r"eigenfunction $\varphi_k(x)$")
                 axes[1].legend()
-            figure.suptitle(plotting.literal(self.spectrum.text), wrap=True, fontsize="medium")
+            figure.suptitle(plotting.literal(self.spectrum._raw.text), wrap=True, fontsize="medium")
         return figure

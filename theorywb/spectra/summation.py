@@ -13,6 +13,7 @@ import numpy as np
 from flint import arb, ctx, fmpq
 
 from theorywb.errors import NoAnswerError
+from theorywb.model.quadrature import ball_gauss
 
 Terms = Callable[[np.ndarray], np.ndarray]
 
@@ -21,6 +22,11 @@ _MOST_PANELS = 3000
 
 class DivergentSumError(NoAnswerError):
     pass
+
+
+def summands(eigenvalues: np.ndarray, z: arb, derivative: int) -> np.ndarray:
+    """What each eigenvalue adds to D, D′ or −D″."""
+    return (eigenvalues / (eigenvalues * z + 1)) ** derivative if derivative else np.log1p(eigenvalues * z)
 
 
 def explicit_terms(digits: int) -> int:
@@ -50,14 +56,8 @@ def gregory_coefficients(count: int) -> list[fmpq]:
     return series[1:]
 
 
-@cache
-def _rule(count: int, bits: int) -> tuple[np.ndarray, np.ndarray]:
-    roots = [arb.legendre_p_root(count, j, weight=True) for j in range(count)]
-    return np.array([(1 - t) / 2 for t, _ in roots]), np.array([w / 2 for _, w in roots])
-
-
 def _integral(terms: Terms, start: arb, stop: arb | None, digits: int, scale: arb) -> arb:
-    nodes, weights = _rule(12 + 2 * digits // 3, ctx.prec)
+    nodes, weights = ball_gauss(12 + 2 * digits // 3, ctx.prec)
     unit, budget = arb(10) ** -(digits + 2), _MOST_PANELS
 
     def panel(a: arb, b: arb) -> arb:

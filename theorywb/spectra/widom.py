@@ -37,13 +37,9 @@ class WidomLaw:
     value: Estimate
 
 
-def sample_values(problem: Problem) -> Values:
-    return problem.sample_values if problem.parameters else {}
-
-
 def leading_kink(problem: Problem) -> Term | None:
     """The leading term of the local spectral density where the kernel is roughest; None if no kink can be seen."""
-    values = sample_values(problem)
+    values = problem.sample_values
     places = problem.substituted(values).density.quantile(_QUANTILES)
     found = [(x, terms[0]) for x in places if (terms := local_symbol(problem.kernel, sp.Rational(x), values=values))]
     if not found:
@@ -70,10 +66,10 @@ def widom_law(problem: Problem, kink: Term) -> WidomLaw:
     >>> widom_law(problem, leading_kink(problem)).constant
     sqrt(2)*sqrt(T)*sqrt(a)
     """
-    values = sample_values(problem)
+    values = problem.sample_values
     _require_same_power(problem, kink, values)
     power = kink.power.xreplace(values)
-    number = _quadrature(kink.coefficient.xreplace(values), problem.substituted(values).density, 1 / power)
+    number = phase_integral(kink.coefficient.xreplace(values), problem.substituted(values).density, 1 / power)
     integral = _integral(problem, kink, number)
     constant = integral / sp.sin(sp.pi / kink.power)
     return WidomLaw(kink.power, constant, number / float(sp.sin(sp.pi / power)))
@@ -85,7 +81,7 @@ def has_other_kink(problem: Problem, kink: Term) -> bool:
     With symbolic parameters, one that other values would move into the domain counts too.
     """
     assert problem.kernel.expr is not None
-    values = sample_values(problem)
+    values = problem.sample_values
     if not _curves(problem.kernel.expr.xreplace(values)):
         return False
     others = (other for _, other in _other_values(values) if _is_valid(problem.substituted(other)))
@@ -143,11 +139,11 @@ def _is_valid(problem: Problem) -> bool:
     return True
 
 
-def _quadrature(coefficient: sp.Expr, density: Density, exponent: sp.Expr) -> Estimate:
+def phase_integral(coefficient: sp.Expr, density: Density, exponent: sp.Expr) -> Estimate:
     """∫(cf)^exponent dx."""
     product = density.shape.times(LineFunction(coefficient), "integrand of Widom's law")
     if product.expr is not None:
-        root = LineFunction(sp.Abs(product.expr, evaluate=False) ** exponent, what=product.what)
+        root = LineFunction(sp.Pow(sp.Abs(product.expr, evaluate=False), exponent, evaluate=False), what=product.what)
     else:
         root = LineFunction(None, lambda x: abs(product(x)) ** float(exponent), product.what, product.sites)
     try:
@@ -160,7 +156,7 @@ def _quadrature(coefficient: sp.Expr, density: Density, exponent: sp.Expr) -> Es
 
 def _integral(problem: Problem, kink: Term, number: Estimate) -> sp.Expr:
     """∫(cf)^(1/p) dx as a formula, given its value at the sample values."""
-    values, density, exponent = sample_values(problem), problem.density, 1 / kink.power
+    values, density, exponent = problem.sample_values, problem.density, 1 / kink.power
     digits = max(1, int(min(number.digits, 15)))
     try:
         f = density.expr

@@ -6,14 +6,15 @@ from typing import Any
 
 import sympy as sp
 
-from theorywb.curves import Curves, Kind, Row, count_text
-from theorywb.errors import InputError, suggestion
-from theorywb.estimate import Estimate, aimed_digits, working_precision
+from theorywb.curves import Curves, Kind, Row, count_text, read_names
+from theorywb.errors import InputError
+from theorywb.estimate import Estimate, aimed_digits, together, working_precision
 from theorywb.model import formula
 from theorywb.model.likelihood import read_noise
 from theorywb.model.truth import problem_values, read_truth
-from theorywb.spectra.base import Spectrum, as_mpf
-from theorywb.spectra.choose import as_spectrum
+from theorywb.spectra.base import as_mpf
+from theorywb.spectra.choose import raw_spectrum
+from theorywb.spectra.public import Spectrum
 from theorywb.theory.learning import MSE_KINDS, TRUTH_KINDS, Learner, MissingError
 from theorywb.theory.quantities import QUANTITIES
 
@@ -51,7 +52,7 @@ def bounds(
         options["set"] = problem_values(set, truth, kernel, density, options.get("domain"))
     elif set and truth is None:
         options["set"] = set
-    spectrum = as_spectrum(kernel, density, **options)
+    spectrum = raw_spectrum(kernel, density, **options)
     function = (
         None if truth is None else read_truth(truth, set, spectrum.problem.kernel.space.dim if spectrum.problem else 1)
     )
@@ -67,7 +68,7 @@ def bounds(
                 except MissingError as error:
                     reasons[name] = str(error)
             label = _label(count)
-            delivered = Estimate.together(values, digits, f"n = {count_text(label)}")
+            delivered = together(values, digits, f"n = {count_text(label)}")
             rows[count] = Row(label, {name: delivered.get(name) for name in kinds})
     if spectrum.problem and not spectrum.problem.density.is_probability:
         kinds = {name: kind if name in _SURVIVE_A_MAJORANT else "formal" for name, kind in kinds.items()}
@@ -90,14 +91,12 @@ def _kinds(wanted: Any, has_truth: bool, likelihood: str) -> dict[str, Kind]:
     valid = _FROM_EQUATION_9 if likelihood == "logistic" else kinds
     if wanted is None:
         return {name: kind for name, kind in kinds.items() if name in valid and (has_truth or name not in TRUTH_KINDS)}
-    names = [str(name).strip() for name in (wanted.split(",") if isinstance(wanted, str) else wanted)]
-    for name in names or [""]:
-        if name not in kinds:
-            raise InputError(f"Unknown quantity {name!r}. {suggestion(name, kinds)}")
+    names = read_names(wanted, kinds, has_truth)
+    if has_truth and not TRUTH_KINDS.keys() & set(names):
+        raise InputError(f"None of these quantities uses the true function. These do: {', '.join(TRUTH_KINDS)}.")
+    for name in names:
         if name not in valid:
             raise InputError(f"{name} does not carry over to the sigmoid model. These do: {', '.join(valid)}.")
-        if name in TRUTH_KINDS and not has_truth:
-            raise InputError(f"{name} needs a true function: give one with --truth.")
     return {name: kinds[name] for name in names}
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from theorywb.model.problem import Problem
 from theorywb.model.reading import AnyProblem
 from theorywb.model.symbols import NOISE_VARIANCE, N, Z, formula_text
 from theorywb.results import Result, Table
-from theorywb.spectra.base import Spectrum
+from theorywb.spectra.base import RawSpectrum
 from theorywb.spectra.choose import read_subject
 from theorywb.spectra.symbolic import closed_form
 from theorywb.spectra.symbolic.checks import Check, check
@@ -43,9 +44,6 @@ class Derivation(Result):
     quantities: Mapping[str, sp.Expr]
     checks: tuple[Check, ...]
 
-    def to_text(self) -> str:
-        return typesetting.text(self.title, self.steps, self.checks)
-
     def to_markdown(self) -> str:
         return typesetting.markdown(self.title, self.steps, self.checks)
 
@@ -67,7 +65,7 @@ class Derivation(Result):
         return Table(["quantity", "formula"], rows, self.title)
 
     def _show(self, console: Console) -> None:
-        console.out(self.to_text(), highlight=False)
+        console.out(typesetting.text(self.title, self.steps, self.checks), highlight=False)
 
     def _repr_html_(self) -> None:
         """None, so that a notebook typesets the Markdown."""
@@ -92,18 +90,35 @@ def derive(
     >>> derive("min(x, y)", "uniform(0, T)").determinant
     cosh(sqrt(T)*sqrt(z))
     """
-    subject = read_subject(kernel, density, set, symbolic=True, **options)
-    return _assembled(subject.text, GivenForm(subject), []) if isinstance(subject, Spectrum) else derivation_of(subject)
+    return derivation_of(read_subject(kernel, density, set, symbolic=True, **options))
 
 
-def derivation_of(problem: AnyProblem) -> Derivation:
+def derivation_of(subject: AnyProblem | RawSpectrum) -> Derivation:
+    if isinstance(subject, RawSpectrum) and subject.problem is None:
+        return _assembled(subject.text, GivenForm(subject), [], subject.sample_values)
+    problem = subject.problem if isinstance(subject, RawSpectrum) else subject
     if not isinstance(problem, Problem):
         raise NoClosedFormError("Derivations are written out for a density on the line. `rate` derives rates here too.")
     form = closed_form(problem)
-    return _assembled(problem.text, form, check(form))
+    return _assembled(problem.text, form, check(form), problem.parameters)
 
 
-def _assembled(title: str, form: ClosedForm | GivenForm, checks: list[Check]) -> Derivation:
+def _unshadowed(steps: Sequence[Step], parameters: Collection[sp.Symbol]) -> Sequence[Step]:
+    """The derivation's own c becomes c_aux if the problem has a parameter c too."""
+    taken = {parameter.name for parameter in parameters}
+    own = {symbol for step in steps for relation in step.equations for symbol in relation.atoms(sp.Symbol)}
+    renamed = {s: sp.Symbol(f"{s.name}_aux", **s.assumptions0) for s in own - {*parameters} if s.name in taken}
+    words = re.compile(rf"\b({'|'.join(re.escape(s.name) for s in renamed)})\b")
+
+    def rewritten(relation: sp.Basic) -> sp.Basic:
+        return equation(*(side.xreplace(renamed) for side in relation.args)) if relation.has(*renamed) else relation
+
+    return [Step(words.sub(r"\1_aux", s.text), tuple(map(rewritten, s.equations))) for s in steps] if renamed else steps
+
+
+def _assembled(
+    title: str, form: ClosedForm | GivenForm, checks: list[Check], parameters: Collection[sp.Symbol]
+) -> Derivation:
     logdet, is_matrix = form.logdet, form.logdet.has(sp.Determinant)
     if is_matrix:
         derivatives = [logdet, sp.Derivative(logdet, Z), sp.Derivative(logdet, (Z, 2))]
@@ -134,7 +149,7 @@ def _assembled(title: str, form: ClosedForm | GivenForm, checks: list[Check]) ->
     except NoClosedFormError:
         growth = []
     steps = (
-        *form.steps(),
+        *_unshadowed(form.steps(), parameters),
         Step("Every bound follows from the logarithm of the determinant.", (equation(LOGDET(Z), sp.log(DET(Z))),)),
         *growth,
         Step("For n samples and the noise variance σ², put z = n/σ².", tuple(shown)),

@@ -13,7 +13,7 @@ from theorywb.curves import Kind
 from theorywb.errors import NoAnswerError
 from theorywb.estimate import Estimate
 from theorywb.model.truth import Truth
-from theorywb.spectra.base import Spectrum, as_mpf
+from theorywb.spectra.base import RawSpectrum, as_mpf
 from theorywb.theory.roots import increasing_root
 
 
@@ -25,7 +25,7 @@ class MissingError(NoAnswerError):
 class Learner:
     """A spectrum with a noise variance s. Its methods take n, and run inside `working_precision`."""
 
-    spectrum: Spectrum
+    spectrum: RawSpectrum
     s: mp.mpf
     digits: int
     truth: Truth | None = None

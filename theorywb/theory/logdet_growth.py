@@ -19,7 +19,7 @@ from theorywb.model.reading import AnyProblem
 from theorywb.model.space_problem import SpaceProblem
 from theorywb.model.symbols import X, Y, Z
 from theorywb.spectra import widom
-from theorywb.spectra.base import Spectrum
+from theorywb.spectra.base import RawSpectrum
 from theorywb.spectra.choose import spectrum_of
 from theorywb.theory.laws import FEWEST, Decay, fit_law, power_constants
 
@@ -52,18 +52,18 @@ class Growth:
 class Inquiry:
     """The search for the growth of D, for a problem that may have symbolic parameters, or for a spectrum."""
 
-    def __init__(self, subject: AnyProblem | Spectrum, method: str) -> None:
+    def __init__(self, subject: AnyProblem | RawSpectrum, method: str) -> None:
         if isinstance(subject, SpaceProblem):
             subject = spectrum_of(subject, "numeric" if method == "numeric" else "auto")
         self.method = method
-        self.given = subject if isinstance(subject, Spectrum) else None
-        self.stated = subject.problem if isinstance(subject, Spectrum) else subject
+        self.given = subject if isinstance(subject, RawSpectrum) else None
+        self.stated = subject.problem if isinstance(subject, RawSpectrum) else subject
         self.problem = self.stated if isinstance(self.stated, Problem) else None  # on the line, where more is known
         self.values = dict(subject.sample_values)
         self._decays: dict[int, Decay] = {}
 
     @cached_property
-    def spectrum(self) -> Spectrum:
+    def spectrum(self) -> RawSpectrum:
         """That which was given, or else the solver's at the sample values."""
         if self.given and (self.method != "numeric" or self.given.method == "numeric" or not self.problem):
             return self.given
@@ -82,7 +82,10 @@ class Inquiry:
         refusals: tuple[str, ...] = ()
         if self.method != "numeric":
             if (logdet := self._closed_form()) is not None:
-                notes, (constant, shape) = (self.given or Spectrum).growth_notes, logdet.as_independent(Z, as_Add=False)
+                notes, (constant, shape) = (
+                    (self.given or RawSpectrum).growth_notes,
+                    logdet.as_independent(Z, as_Add=False),
+                )
                 if constant.is_number and len(str(constant)) > _LONGEST_CONSTANT:
                     return Growth(constant.evalf(17) * shape, "derived", notes, doubt=1e-14)
                 return Growth(logdet, "derived", notes, complete=logdet.is_Add)

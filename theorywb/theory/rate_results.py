@@ -16,6 +16,8 @@ from theorywb.estimate import working_precision
 from theorywb.model.symbols import N, Z, formula_text
 from theorywb.results import Result, Table
 from theorywb.spectra.base import as_mpf
+from theorywb.spectra.symbolic.closed_form import Step
+from theorywb.theory import typesetting
 from theorywb.theory.logdet_growth import Basis, Growth, Inquiry
 
 if TYPE_CHECKING:
@@ -113,19 +115,33 @@ class Rates(Result):
             "quantity": list(self.rates),
             "kind": [rate.kind for rate in rates],
             "leading term": [None if rate.leading is None else _readable(rate.leading) for rate in rates],
-            "in decimals": [_in_decimals(rate) for rate in rates],
+            "in decimals": [_decimal_text(rate) for rate in rates],
             "relative error": [_error_text(rate) for rate in rates],
             "further terms": [None if terms is None else _readable(terms) for terms in further],
             "basis": [rate.basis for rate in rates],
         }
         shown = {name: cells for name, cells in columns.items() if any(cells) or name == "leading term"}
-        notes = list(self.notes)
-        if tested := self.expectation:
-            verdict = (
-                "is" if tested.holds else "is not" if self.rates[tested.quantity].leading else "was not found to be"
-            )
-            notes.append(f"{tested.quantity} {verdict} Θ({_readable(tested.formula)}).")
-        return Table(list(shown), list(zip(*shown.values(), strict=True)), self.title, notes)
+        return Table(list(shown), list(zip(*shown.values(), strict=True)), self.title, self._remarks())
+
+    def _remarks(self) -> list[str]:
+        if not (tested := self.expectation):
+            return list(self.notes)
+        verdict = "is" if tested.holds else "is not" if self.rates[tested.quantity].leading else "was not found to be"
+        return [*self.notes, f"{tested.quantity} {verdict} Θ({_readable(tested.formula)})."]
+
+    def _steps(self) -> list[Step]:
+        found = {name: rate for name, rate in self.rates.items() if rate.leading is not None}
+        laws = tuple(typesetting.Asymptotic(typesetting.Name(name), rate.leading) for name, rate in found.items())
+        errors = [f" Its constant has a relative error of {e}." for e in map(_error_text, found.values()) if e]
+        words = f"The leading term as the number of samples n grows, {self._growth.basis}.{''.join(errors[:1])}"
+        return [Step(words, laws)] * bool(laws) + [Step(note, ()) for note in self._remarks()]
+
+    def to_markdown(self) -> str:
+        return typesetting.markdown(self.title, self._steps(), ())
+
+    def to_latex(self) -> str:
+        """A whole document, for pdflatex."""
+        return typesetting.latex(self.title, self._steps(), ())
 
     def _sheet(self) -> Table:
         entries = self.to_json()["rates"]
@@ -181,12 +197,16 @@ def _readable(expr: sp.Expr) -> str:
     return str(expr).replace("**", "^")
 
 
-def _in_decimals(rate: Rate) -> str | None:
+def _decimal_text(rate: Rate) -> str | None:
     """The leading term with an exact constant worked out."""
     if rate.leading is None or rate.relative_error or rate.leading.free_symbols - {N}:
         return None
-    constant, growth = rate.leading.as_independent(N, as_Add=False)
-    return _readable(constant.evalf(7) * growth)
+    return _readable(in_decimals(rate.leading))
+
+
+def in_decimals(term: sp.Expr) -> sp.Expr:
+    constant, growth = term.as_independent(N, as_Add=False)
+    return constant.evalf(7) * growth
 
 
 def _error_text(rate: Rate) -> str | None:

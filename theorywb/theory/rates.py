@@ -11,8 +11,8 @@ from theorywb.errors import InputError, suggestion
 from theorywb.model import formula
 from theorywb.model.reading import AnyProblem
 from theorywb.model.symbols import NOISE_VARIANCE, N, Z
-from theorywb.spectra.base import Spectrum
-from theorywb.spectra.choose import check_method, read_subject
+from theorywb.spectra.base import RawSpectrum
+from theorywb.spectra.choose import read_subject
 from theorywb.theory.growth import Order, order_of, quantity_terms
 from theorywb.theory.learning import MSE_KINDS
 from theorywb.theory.logdet_growth import Growth, Inquiry
@@ -42,10 +42,9 @@ def rate(
     >>> found["information"].leading, found["mse_lower"].leading, found.expectation.holds
     (sqrt(n)/(2*sqrt(s)), sqrt(s)/(2*sqrt(n)), True)
     """
-    check_method(method)
     if quantity is not None and quantity not in (names := [*QUANTITIES, *MSE_KINDS]):
         raise InputError(f"Unknown quantity {quantity!r}. {suggestion(str(quantity), names)}")
-    values = {str(name): formula.constant(value, f"The value of {name}") for name, value in (set or {}).items()}
+    values = formula.assigned(set)
     noise = _noise(noise_variance, values)
     expected = None if expect is None else _expected(expect, values)
     own = {symbol.name for symbol in _noise(noise_variance, {}).free_symbols}
@@ -102,12 +101,8 @@ def _expected(given: Any, values: Mapping[str, sp.Expr]) -> sp.Expr:
 
 def _subject(
     kernel: Any, density: Any, values: Mapping[str, sp.Expr], own: set[str], method: str, options: dict[str, Any]
-) -> AnyProblem | Spectrum:
+) -> AnyProblem | RawSpectrum:
     """What the rate is asked of. The names in `own` are the noise variance's, which the problem need not have."""
-    if isinstance(kernel, Spectrum):
-        if density is not None or options or values.keys() - own:
-            raise InputError("A Spectrum already has its density and its parameters; give those to `spectrum`.")
-        return kernel
     if own & values.keys():
         names = {name.name for name in read_subject(kernel, density, None, method, True, **options).sample_values}
         values = {name: value for name, value in values.items() if name in names or name not in own}

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 import mpmath as mp
 
 from theorywb.curves import count_text, extrapolation_note
-from theorywb.errors import InputError, NoAnswerError
+from theorywb.errors import NoAnswerError
 from theorywb.estimate import DEFAULT_DIGITS, Estimate, working_precision
 from theorywb.model import formula
+from theorywb.model.reading import require_probability
 from theorywb.results import Result, Table
-from theorywb.spectra.base import Spectrum, as_mpf
-from theorywb.spectra.choose import as_spectrum
+from theorywb.spectra.base import as_mpf
+from theorywb.spectra.choose import raw_spectrum
+from theorywb.spectra.public import Spectrum
 from theorywb.theory.bounds import bounds
 from theorywb.theory.learning import Learner
 from theorywb.theory.roots import increasing_root
@@ -52,7 +54,7 @@ class Samples(Result):
             ["estimate", str(self.estimate), "an approximation, by mse_lc"],
             ["at_most", None if self.at_most is None else str(self.at_most), "proved, by mse_upper"],
         ]
-        problem = f"{self._spectrum.text}, noise variance {self._noise_variance}"
+        problem = f"{self._spectrum._raw.text}, noise variance {self._noise_variance}"
         title = f"Samples for a mean squared error of {self._mse}: {problem}"
         return Table(["count", "n", "basis"], rows, title, self.notes)
 
@@ -80,12 +82,9 @@ def samples(kernel: Any = None, density: Any = None, *, mse: Any, noise_variance
     """
     target = formula.constant(mse, "The target error", positive=True)
     noise = formula.constant(noise_variance, "The noise variance", positive=True)
-    refusal = "The mean squared error needs a probability density, so samples does not take --no-normalize."
-    if not options.get("normalize", True):
-        raise InputError(refusal)
-    spectrum = as_spectrum(kernel, density, **options)
-    if spectrum.problem and not spectrum.problem.density.is_probability:
-        raise InputError(refusal)
+    require_probability(None, "samples", options.get("normalize", True))
+    spectrum = raw_spectrum(kernel, density, **options)
+    require_probability(spectrum.problem, "samples")
 
     digits = DEFAULT_DIGITS
     while True:
@@ -100,7 +99,7 @@ def samples(kernel: Any = None, density: Any = None, *, mse: Any, noise_variance
     notes += [f"The tail of the spectrum is {spectrum.tail}."] if spectrum.tail else []
     if (supported := spectrum.supported_n(float(noise))) is not None:
         notes += [extrapolation_note(supported, max(count or 0 for count in counts))]
-    return Samples(*counts, tuple(notes), spectrum, mse, noise_variance)
+    return Samples(*counts, tuple(notes), Spectrum(spectrum), mse, noise_variance)
 
 
 def _counts(learner: Learner, target: mp.mpf) -> tuple[int, int, int | None]:
@@ -110,7 +109,7 @@ def _counts(learner: Learner, target: mp.mpf) -> tuple[int, int, int | None]:
 
     def equation(z: mp.mpf) -> tuple[Estimate, mp.mpf]:
         slope = learner.D(z, 1)
-        return Estimate(1, 0) / slope, -learner.D(z, 2).value / slope.value**2
+        return 1 / slope, -learner.D(z, 2).value / slope.value**2
 
     low = (1 / target - 1 / trace.value) / 2  # D′ is at least trace/(1 + z·trace)
     high = _first_power(lambda z: learner.D(z, 1).value <= target, 2 * low)

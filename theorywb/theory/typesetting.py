@@ -1,4 +1,4 @@
-"""The steps of a derivation as plain text, Markdown and LaTeX. The user's words stay text in each."""
+"""Sentences with their equations as plain text, Markdown and LaTeX. The user's words stay text in each."""
 
 import re
 import textwrap
@@ -11,7 +11,10 @@ from theorywb.model.symbols import NOISE_VARIANCE
 from theorywb.spectra.symbolic.checks import Check
 from theorywb.spectra.symbolic.closed_form import Step
 
-_SYMBOLS = {"−": "$-$", "λ": r"$\lambda$", "σ": r"$\sigma$", "²": "$^2$", "√": r"$\surd$", "π": r"$\pi$"}
+_SYMBOLS = {"−": "$-$", "²": "$^2$", "√": r"$\surd$", "±": r"$\pm$", "–": "--", "×": r"$\times$"} | {
+    letter: f"$\\{name}$"
+    for letter, name in zip("λσπωνΘ", ("lambda", "sigma", "pi", "omega", "nu", "Theta"), strict=True)
+}
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[margin=2cm]{geometry}
 \usepackage{amsmath,graphicx}
@@ -59,7 +62,8 @@ def text(title: str, steps: Sequence[Step], checks: Sequence[Check]) -> str:
             sign = " ~ " if isinstance(relation, Asymptotic) else " = "
             plain = sign.join(map(str, relation.args)).replace("varphi", "φ").replace("**", "^")
             lines.append(textwrap.indent(plain, "     "))
-    return "\n".join([*lines, "", "Checks", *(f"   {check.name}: {check.evidence}" for check in checks)])
+    listed = [f"   {check.name}: {check.evidence}" for check in checks]
+    return "\n".join(lines + ["", "Checks", *listed] * bool(checks))
 
 
 def markdown(title: str, steps: Sequence[Step], checks: Sequence[Check]) -> str:
@@ -69,16 +73,17 @@ def markdown(title: str, steps: Sequence[Step], checks: Sequence[Check]) -> str:
     blocks = [f"### {literal(title)}"]
     for number, step in enumerate(steps, 1):
         blocks += [f"**{number}.** {literal(step.text)}", *(f"$${math(relation)}$$" for relation in step.equations)]
-    return "\n\n".join([*blocks, "**Checks**", "\n".join(f"- {c.name}: {literal(c.evidence)}" for c in checks)])
+    listed = "\n".join(f"- {check.name}: {literal(check.evidence)}" for check in checks)
+    return "\n\n".join(blocks + ["**Checks**", listed] * bool(checks))
 
 
 def latex(title: str, steps: Sequence[Step], checks: Sequence[Check]) -> str:
     lines = [_PREAMBLE, rf"\section*{{\texttt{{{_escaped(title)}}}}}", r"\begin{enumerate}"]
     for step in steps:
         lines += [rf"\item {_escaped(step.text)}", *(rf"\fitted{{{math(relation)}}}" for relation in step.equations)]
-    lines += [r"\end{enumerate}", r"\subsection*{Checks}", r"\begin{description}"]
-    lines += [rf"\item[{check.name}] {_escaped(check.evidence)}" for check in checks]
-    return "\n".join([*lines, r"\end{description}", r"\end{document}"])
+    listed = [rf"\item[{check.name}] {_escaped(check.evidence)}" for check in checks]
+    section = [r"\subsection*{Checks}", r"\begin{description}", *listed, r"\end{description}"]
+    return "\n".join([*lines, r"\end{enumerate}", *section * bool(checks), r"\end{document}"])
 
 
 def _escaped(words: str) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 import sympy as sp
 
 from theorywb import plotting
-from theorywb.estimate import Estimate
+from theorywb.estimate import stack
 from theorywb.paper.examples import Examples
 from theorywb.paper.plate import RINGS, Drawing, Plate, Series
 from theorywb.simulation import simulate
@@ -38,21 +38,23 @@ def _exponents(examples: Examples) -> Drawing:
             )
             series.draw(panel, f"derived, nu = {nu}", _DIMENSIONS, derived, ".", color=colour)
             label = "slope of the sum at $n = 10^{30}$" if nu == "5/2" else None
-            slopes = Estimate.stack(summed)
+            slopes = stack(summed)
             series.draw(panel, f"summed, nu = {nu}", _DIMENSIONS, slopes, "o", color=BLACK, label=label, **RINGS)
         panel.legend()
     return series.of(figure)
 
 
 def _staircase(examples: Examples) -> Drawing:
-    series, problem = Series("n"), {"dim": _AMBIENT, "noise_variance": _STAIRS_NOISE}
+    series = Series("n")
     grid, drawn = (
         np.unique(np.geomspace(1, 1e5, 61).round().astype(int)),
         [1, 3, 10, 20, 30, 45, 100, 200, 350, 500, 800, 2000],
     )
     found = spectrum(_STAIRS, "sphere", dim=_AMBIENT)
     curves = bounds(found, n=grid, noise_variance=_STAIRS_NOISE, quantities="mse_upper,mse_lc,mse_lower", digits=6)
-    simulated = simulate(_STAIRS, "sphere", n=drawn, quantities="mse", replicates=6, **problem)
+    simulated = simulate(
+        _STAIRS, "sphere", n=drawn, quantities="mse", replicates=6, dim=_AMBIENT, noise_variance=_STAIRS_NOISE
+    )
     with plotting.panels(width=5.6, height=3.8) as (figure, (panel,)):
         panel.set(title=f"The sphere in {_AMBIENT} dimensions", xscale="log", yscale="log")
         panel.set(xlabel="number of samples $n$", ylabel="mean squared error", ylim=(2e-6, 3))

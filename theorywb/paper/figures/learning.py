@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from theorywb import plotting
-from theorywb.estimate import Estimate
+from theorywb.estimate import Estimate, stack
 from theorywb.paper.examples import HUGE, MANY, NOISE, Example, Examples
 from theorywb.paper.plate import RINGS, Drawing, Plate, Series
 from theorywb.theory.bounds import bounds
@@ -27,7 +27,7 @@ _MSE_CURVES = (
 
 
 def _simulated(example: Example, name: str) -> Estimate:
-    return Estimate.stack([*example.many[name], *example.huge[name]])
+    return stack([*example.many[name], *example.huge[name]])
 
 
 def _against_n(panel: Any, title: str, ylabel: str, yscale: str = "log") -> None:
@@ -45,7 +45,7 @@ def _risk(examples: Examples) -> Drawing:
             at_simulated = example.bounds(SIMULATED)
             for name, style, colour, label in _RISK_BOUNDS:
                 series.draw(top, name, GRID, curves[name], style, color=colour, label=label)
-                ratio = Estimate.stack([bound / truth for bound, truth in zip(at_simulated[name], risk, strict=True)])
+                ratio = stack([bound / truth for bound, truth in zip(at_simulated[name], risk, strict=True)])
                 series.draw(bottom, name, SIMULATED, ratio, "." + style, color=colour)
             series.draw(top, "risk", SIMULATED, risk, "o", color=BLACK, label="simulated")
             bottom.axhline(1, color=BLACK, linewidth=0.7)
@@ -98,7 +98,7 @@ def _errors(examples: Examples) -> Drawing:
             )
             for name, style, colour, label in _MSE_CURVES:
                 series.draw(top, name, GRID, curves[name], style, color=colour, label=label)
-                ratio = Estimate.stack([curve / truth for curve, truth in zip(at_simulated[name], mse, strict=True)])
+                ratio = stack([curve / truth for curve, truth in zip(at_simulated[name], mse, strict=True)])
                 series.draw(bottom, name, SIMULATED, ratio, "." + style, color=colour)
             series.draw(top, "mse", SIMULATED, mse, "o", color=BLACK, label="simulated")
             bottom.axhline(1, color=BLACK, linewidth=0.7)
@@ -127,7 +127,7 @@ def _growth(examples: Examples) -> Drawing:
                 names = ["effective_dimension", "information"]
                 curves = bounds(spectrum, n=counts[chosen], noise_variance=NOISE, digits=6, quantities=names)
                 pairs = zip(curves["effective_dimension"], curves["information"], strict=True)
-                slope = Estimate.stack([dimension / (half * 2) for dimension, half in pairs]) * factor[chosen]
+                slope = stack([dimension / (half * 2) for dimension, half in pairs]) * factor[chosen]
                 series.draw(panel, name, n[chosen], slope, style, label=name, **options)
             signal = np.outer(z, example.exact.eigenvalues(kept).value)
             false = (signal / (1 + signal)).sum(axis=1) / np.log1p(signal).sum(axis=1) * factor

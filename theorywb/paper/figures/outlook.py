@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from theorywb import plotting
-from theorywb.errors import NoAnswerError, Notice
+from theorywb.errors import Doubt, NoAnswerError
 from theorywb.estimate import Estimate
 from theorywb.inference.classification import classify
 from theorywb.inference.regression import fit
@@ -25,8 +25,7 @@ _LABELLED, _MODES, _SIZES, _REPLICATES = 20, 40, [4, 8, 16, 32, 64, 128], 16
 def _three_classes(examples: Examples) -> Drawing:
     series, rng = Series("x"), np.random.default_rng(0)
     (X, y), (X_test, y_test) = neal.three_classes(_TRAINING, rng), neal.three_classes(_TEST, rng)
-    with warnings.catch_warnings():  # that these inputs have no effect is what the figure shows
-        warnings.filterwarnings("ignore", r"The optimum is degenerate: (length\[[34]\] has no effect[;.] ?)+$", Notice)
+    with warnings.catch_warnings(action="ignore", category=Doubt):  # two inputs have no effect, as the figure shows
         fitted = classify(X, y, _SOFTMAX_KERNEL)
     wrong = np.asarray(fitted.predict(X_test).labels, dtype=int) != y_test
     grid, angle = np.linspace(-0.3, 1.45, 41), np.linspace(0, 2 * np.pi, 121)

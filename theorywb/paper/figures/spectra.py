@@ -8,7 +8,7 @@ from theorywb.estimate import Estimate
 from theorywb.model.symbols import INDEX
 from theorywb.paper.examples import Examples
 from theorywb.paper.plate import RINGS, Drawing, Plate, Series
-from theorywb.spectra.numeric.galerkin import nystrom_eigenvalues, uniform_panel_eigenvalues
+from theorywb.paper.quadrature_study import nystrom_eigenvalues, uniform_panel_eigenvalues
 
 BLUE, RED, *_, BLACK, GREY = plotting.COLOURS
 

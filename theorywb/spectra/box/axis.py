@@ -11,17 +11,10 @@ import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
 from theorywb.model.density import Density
-from theorywb.model.quadrature import gauss, legendre_basis
+from theorywb.model.quadrature import composite, gauss, legendre_basis
 from theorywb.model.symbols import X
 
 _NEGLIGIBLE = 1e-17  # the mass that is cut from an infinite end
-
-
-def composite(edges: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes and weights of a Gauss rule on each panel."""
-    nodes, weights = gauss(count)
-    widths = np.diff(edges)[:, None]
-    return (edges[:-1, None] + widths * nodes).ravel(), (widths * weights).ravel()
 
 
 def _recurrence(t: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The Spectrum of a kernel on two or three independent inputs. It computes on demand, and keeps what it has."""
+"""The spectrum of a kernel on two or three independent inputs. It computes on demand, and keeps what it has."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from theorywb.estimate import Estimate
 from theorywb.model.inputs import Independent
 from theorywb.model.space_problem import SpaceProblem
 from theorywb.model.symbols import Z
-from theorywb.spectra.base import Spectrum
+from theorywb.spectra.base import RawSpectrum
 from theorywb.spectra.box import structure, weyl
 from theorywb.spectra.box.axis import Axis
 from theorywb.spectra.box.discrete import Modes, Operator
@@ -26,7 +26,7 @@ _FINEST = 1e-10  # the relative error that is not worth a finer solve
 _WIDEST = (0.25, 0.25, 1.0)  # the relative error of D, D′ and D″ beyond which there is no answer
 
 
-def box_spectrum(problem: SpaceProblem) -> Spectrum:
+def box_spectrum(problem: SpaceProblem) -> RawSpectrum:
     """The spectrum of any kernel under independent inputs in two or three dimensions, by the numerical solver."""
     if (dim := problem.kernel.space.dim) > MAX_DIM:
         raise NoAnswerError(
@@ -36,14 +36,14 @@ def box_spectrum(problem: SpaceProblem) -> Spectrum:
     return BoxSpectrum(problem)
 
 
-class BoxSpectrum(Spectrum):
+class BoxSpectrum(RawSpectrum):
     """Resolved eigenvalues (`discrete`), continued by Widom's law (`tail`) or bracketed by the trace that is left."""
 
     method = "numeric"
 
     def __init__(self, problem: SpaceProblem) -> None:
         self.problem = self._given = problem
-        self.sample_values = problem.sample_values if problem.parameters else {}
+        self.sample_values = problem.sample_values
         sample = problem.substituted(self.sample_values) if self.sample_values else problem
         assert isinstance(sample.density, Independent)
         self._operator = Operator(sample.kernel, Axis(sample.density.line))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from theorywb.estimate import Estimate
-from theorywb.spectra.box.axis import composite
+from theorywb.model.quadrature import composite
 from theorywb.spectra.box.discrete import Modes
 from theorywb.spectra.box.weyl import PhaseSpace
 from theorywb.spectra.numeric.counting import Candidate, Family, Law, Staircase

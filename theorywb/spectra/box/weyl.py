@@ -15,7 +15,7 @@ from theorywb.model.evaluate import floats
 from theorywb.model.kernel import Kernel
 from theorywb.model.local import Term
 from theorywb.model.problem import Problem
-from theorywb.spectra.box.axis import composite
+from theorywb.model.quadrature import composite
 from theorywb.spectra.box.discrete import Operator, grid
 from theorywb.spectra.box.structure import Kink
 from theorywb.spectra.widom import widom_law

@@ -10,14 +10,14 @@ from scipy import linalg
 from theorywb.errors import InputError
 from theorywb.model.inputs import Sample
 from theorywb.model.space_problem import SpaceProblem
-from theorywb.spectra.base import Spectrum
+from theorywb.spectra.base import RawSpectrum
 from theorywb.spectra.empirical import modes
 from theorywb.spectra.empirical.spectrum import EmpiricalSpectrum
 
 MAX_GRAM_ROWS = 10_000
 
 
-def empirical_spectrum(problem: SpaceProblem) -> Spectrum:
+def empirical_spectrum(problem: SpaceProblem) -> RawSpectrum:
     """The eigenvalues of K(x_i, x_j)/m for a problem whose density is a Sample of m rows."""
     assert isinstance(problem.density, Sample)
     kernel, points = problem.kernel, problem.density.points
@@ -30,7 +30,7 @@ def empirical_spectrum(problem: SpaceProblem) -> Spectrum:
     return spectrum
 
 
-def gram_spectrum(matrix: Any) -> Spectrum:
+def gram_spectrum(matrix: Any) -> RawSpectrum:
     """The eigenvalues of K/m, for the symmetric positive semidefinite matrix K of a kernel on m rows.
 
     >>> gram_spectrum([[2, 1], [1, 2]]).eigenvalues(2).value.round(6).tolist()

@@ -13,13 +13,13 @@ import sympy as sp
 from theorywb.errors import InputError, NoAnswerError
 from theorywb.estimate import Estimate
 from theorywb.model.variance import LargestVariance
-from theorywb.spectra.base import Spectrum
+from theorywb.spectra.base import RawSpectrum
 from theorywb.spectra.empirical.modes import EPS, Entries, decompose
 
 _BIAS = 0.1  # the share of D′ by which a sample that speaks for its population may fall short
 
 
-class EmpiricalSpectrum(Spectrum):
+class EmpiricalSpectrum(RawSpectrum):
     """The eigenvalues of K/m. Each error is the sampling error plus all that the solver leaves open.
 
     Sampling errors are by the delta method: more weight on row i moves λ_k at the rate λ_k(φ_k(x_i)² − 1).

@@ -11,7 +11,7 @@ from flint import arb, arb_mat, ctx
 from theorywb.model.evaluate import as_balls, balls
 from theorywb.model.kernel import Kernel
 from theorywb.model.mesh import Mesh
-from theorywb.model.quadrature import gauss, legendre_basis
+from theorywb.model.quadrature import ball_gauss, gauss, legendre_basis
 from theorywb.model.symbols import X, Y
 
 midpoints = np.frompyfunc(arb.mid, 1, 1)
@@ -48,8 +48,8 @@ class Balls:
     crowding: int = 2
 
     def gauss(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        roots = [arb.legendre_p_root(count, j, weight=True) for j in range(count)]
-        return midpoints(np.array([(1 - t) / 2 for t, _ in roots])), midpoints(np.array([w / 2 for _, w in roots]))
+        nodes, weights = ball_gauss(count, ctx.prec)
+        return midpoints(nodes), midpoints(weights)
 
     def cardinals(self, s: np.ndarray, count: int) -> np.ndarray:
         nodes, weights = self.gauss(count)

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import ndtr, roots_hermitenorm
 
-from theorywb.model.quadrature import gauss
+from theorywb.model.quadrature import composite
 
 REACH = 7.0  # of the Gaussian, in standard deviations
 _WIDTHS = (1.25, 2.6, 5.0, 9.0, 18.0)  # its standard deviation, in steps
@@ -120,10 +120,10 @@ def staircases(t: np.ndarray, scatter: np.ndarray) -> Iterator[Staircase]:
 
 def window_rule(centre: float, width: float, log_z: float) -> tuple[np.ndarray, np.ndarray]:
     """Nodes and weights in t, a row to a panel, from where a law takes over to well beyond log z."""
-    nodes, weights = gauss(12)
     far = max(log_z, centre + REACH * width) + 42
     edges = np.concatenate([centre + width * np.arange(-REACH, REACH), np.arange(centre + REACH * width, far, 1.5)])
-    return edges[:-1, None] + np.diff(edges)[:, None] * nodes, np.diff(edges)[:, None] * weights
+    nodes, weights = composite(edges, 12)
+    return nodes.reshape(-1, 12), weights.reshape(-1, 12)
 
 
 def candidates(stairs: list[Staircase], families: list[Family]) -> list[Candidate]:

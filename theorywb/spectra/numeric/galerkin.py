@@ -12,14 +12,12 @@ from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
-import sympy as sp
 from scipy.special import betainc
 
 from theorywb.model.kernel import Kernel
 from theorywb.model.mesh import Mesh
-from theorywb.model.problem import Problem
 from theorywb.model.quadrature import gauss, legendre_basis, unresolved
-from theorywb.spectra.numeric.arithmetic import Arithmetic, Doubles
+from theorywb.spectra.numeric.arithmetic import Arithmetic
 from theorywb.spectra.numeric.kinks import DIAGONAL, Kinks, Line
 
 ENDS = np.array([0.0, 1.0])
@@ -126,24 +124,3 @@ def _crossed_block(kernel: Kernel, rows: Mesh, columns: Mesh, lines: list[Line],
     moments = (legendre_basis(s, nodes).T * by_s) @ np.einsum("st,stn->sn", values, legendre_basis(t, nodes))
     at_nodes = legendre_basis(gauss(nodes)[0], nodes)
     return at_nodes @ moments @ at_nodes.T
-
-
-def uniform_panel_eigenvalues(problem: Problem, panels: int, nodes: int) -> np.ndarray:
-    """The eigenvalues on equal panels of a bounded domain, descending; for studying the order of convergence."""
-    mesh = _whole_domain(problem).split(np.array([panels]))
-    return _eigenvalues(problem, mesh, assemble(problem.kernel, mesh, nodes, Kinks(), Doubles()))
-
-
-def nystrom_eigenvalues(problem: Problem, nodes: int) -> np.ndarray:
-    """The eigenvalues by plain Gauss–Nyström quadrature on a bounded domain, descending; for comparison."""
-    mesh = _whole_domain(problem)
-    return _eigenvalues(problem, mesh, problem.kernel.gram(mesh.points(gauss(nodes)[0])[0]))
-
-
-def _whole_domain(problem: Problem) -> Mesh:
-    return Mesh.of([(sp.S.Zero, float(problem.density.lower), float(problem.density.upper), False)])
-
-
-def _eigenvalues(problem: Problem, mesh: Mesh, matrix: np.ndarray) -> np.ndarray:
-    root = np.sqrt(problem.density.weights(mesh, len(matrix) // len(mesh))).ravel()
-    return np.linalg.eigvalsh(matrix * root * root[:, None])[::-1]

@@ -9,16 +9,15 @@ import numpy as np
 import sympy as sp
 from scipy.special import wrightomega
 
-from theorywb.errors import InputError
-from theorywb.model.cover import cover
+from theorywb.errors import InputError, NoClosedFormError
 from theorywb.model.evaluate import floats
-from theorywb.model.line_function import LineFunction
 from theorywb.model.local import Term, local_symbol
 from theorywb.model.problem import Problem
 from theorywb.model.quadrature import gauss
 from theorywb.model.symbols import X
 from theorywb.spectra.numeric.counting import Family
 from theorywb.spectra.numeric.discrete import Modes
+from theorywb.spectra.widom import phase_integral
 
 _TERMS = 12
 _DEPTH = 10
@@ -45,18 +44,11 @@ class Widom:
             return None
         if any(other and other[0] != terms[0] for other in found):
             return Widom(terms[:1], None)
-        local = density.shape.times(LineFunction(sp.Abs(terms[0].coefficient)), "local density")
-        exponent = 1 / terms[0].power
-        if local.expr is not None:
-            integrand = LineFunction(sp.Pow(sp.Abs(local.expr, evaluate=False), exponent, evaluate=False))
-        else:
-            integrand = LineFunction(None, lambda x: abs(local(x)) ** float(exponent), sites=local.sites)
         try:
-            integral = cover(integrand, density.lower, density.upper, density.cover.kinks).integral
-        except InputError:
+            integral = phase_integral(terms[0].coefficient, density, 1 / terms[0].power)
+        except (InputError, NoClosedFormError):
             return Widom(terms, None)
-        constant = integral.value * density.factor.value ** float(exponent) / np.pi
-        return Widom(terms, constant if integral.error < 1e-9 * integral.value else None)
+        return Widom(terms, integral.value / np.pi if integral.digits > 9 else None)
 
     def phase_space(self, modes: Modes, last: float) -> Callable[[np.ndarray], np.ndarray]:
         """N(t) by all the terms: the area of {f(x) S(x, ω) > exp(−t)} over 2π, for t around `last` and beyond."""

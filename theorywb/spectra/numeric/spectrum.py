@@ -1,4 +1,4 @@
-"""The Spectrum that the solver gives. It computes on demand, and keeps what it has computed."""
+"""The spectrum that the solver gives. It computes on demand, and keeps what it has computed."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from theorywb.errors import NoAnswerError, notify
 from theorywb.estimate import DEFAULT_DIGITS, Estimate
 from theorywb.model.problem import Problem
 from theorywb.model.quadrature import gauss
-from theorywb.spectra.base import Spectrum
+from theorywb.spectra.base import RawSpectrum
 from theorywb.spectra.numeric.discrete import Goal
 from theorywb.spectra.numeric.eigenfunctions import eigenfunctions
 from theorywb.spectra.numeric.layout import Layout
@@ -34,7 +34,7 @@ _MOST_IN_BALLS, _FOR_TAIL_IN_BALLS = {True: 400, False: 190}, {True: 320, False:
 _GOOD_ENOUGH = 2e-7
 
 
-class NumericSpectrum(Spectrum):
+class NumericSpectrum(RawSpectrum):
     """The spectrum by panel quadrature, refined until two orders agree; see `galerkin`, `refine` and `tail`."""
 
     method = "numeric"

@@ -15,7 +15,7 @@ from theorywb.model.evaluate import balls
 from theorywb.model.problem import Problem
 from theorywb.model.symbols import INDEX
 from theorywb.spectra import widom
-from theorywb.spectra.base import Spectrum
+from theorywb.spectra.base import RawSpectrum
 from theorywb.spectra.choose import spectrum_of
 from theorywb.spectra.product.zeta import GeometricLaw, Zeta, continued
 from theorywb.spectra.symbolic.closed_form import ClosedForm
@@ -41,7 +41,7 @@ class Versions:
 
 
 class Factor:
-    def __init__(self, line: Problem, coordinates: tuple[int, ...], spectrum: Spectrum) -> None:
+    def __init__(self, line: Problem, coordinates: tuple[int, ...], spectrum: RawSpectrum) -> None:
         """`line` may have parameters; the spectrum is that at their sample values."""
         self.line, self.coordinates, self.spectrum = line, coordinates, spectrum
         self.repeats = len(coordinates)
@@ -92,7 +92,7 @@ class Factor:
                 whole = Zeta((), [GeometricLaw(*(balls(part).log() for part in self.geometric))])
             return Versions(whole, whole, whole)
         try:
-            # The solver gets a long head of a kinked kernel to more digits only by raising its precision, which is slow.
+            # The solver gets a long head of a kinked kernel to more digits only in slow multiple precision.
             plain = self.spectrum.method == "numeric" and self.power and digits <= DEFAULT_DIGITS + 2
             values = self.eigenvalues(self.spectrum.rank or head, _DIGITS_IN_DOUBLES if plain else digits)
         except NoAnswerError:

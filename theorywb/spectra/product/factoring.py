@@ -36,7 +36,7 @@ def factored(problem: SpaceProblem) -> Product | None:
     if (split := _split(expr, problem.kernel.space)) is None:
         return None
     scale, kernels = split
-    values = problem.sample_values if problem.parameters else {}
+    values = problem.sample_values
     x = density.line.substituted(values).quantile(np.linspace(0.001, 0.999, 67))
     signs = {k: -1 if np.nansum(Kernel(k.xreplace(values))(x, x)) < 0 else 1 for k in set(kernels)}
     places: dict[sp.Expr, list[int]] = {}

@@ -1,4 +1,4 @@
-"""The Spectrum of a product of problems on the line."""
+"""The spectrum of a product of problems on the line."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ import sympy as sp
 from flint import acb, arb, ctx
 
 from theorywb.errors import NoAnswerError
-from theorywb.estimate import DEFAULT_DIGITS, Estimate
+from theorywb.estimate import DEFAULT_DIGITS, Estimate, stack
 from theorywb.model.evaluate import ball_estimate, balls
 from theorywb.model.space_problem import SpaceProblem
-from theorywb.spectra.base import Spectrum
+from theorywb.spectra.base import RawSpectrum
 from theorywb.spectra.product import growth
 from theorywb.spectra.product.factor import HEADS, solved
 from theorywb.spectra.product.factoring import Product
@@ -31,7 +31,7 @@ _GOOD_ENOUGH = 2e-7  # for the solver, unless more digits are asked for
 _WORST = 0.2  # the relative error beyond which a disagreement says little about the truth
 
 
-class ProductSpectrum(Spectrum):
+class ProductSpectrum(RawSpectrum):
     """Its sums come from the factors' zeta functions (`zeta`, `mellin`), and its rate from their laws (`growth`)."""
 
     growth_notes = (
@@ -41,7 +41,7 @@ class ProductSpectrum(Spectrum):
 
     def __init__(self, problem: SpaceProblem, product: Product, method: str) -> None:
         self.problem = problem
-        self.sample_values = problem.sample_values if problem.parameters else {}
+        self.sample_values = problem.sample_values
         self._scale, self._may_derive = product.scale, method != "numeric"
         self._factors = [solved(line, places, self.sample_values, method) for line, places in product.lines]
         self.method = "exact" if all(f.spectrum.method == "exact" for f in self._factors) else "numeric"
@@ -58,7 +58,7 @@ class ProductSpectrum(Spectrum):
     def compute_levels(self, count: int, digits: int) -> tuple[Estimate, list[int]]:
         with ctx.workprec(_bits(digits)):
             levels = list(islice(self._levels(digits), count))
-        return Estimate.stack([self._estimate(value) for value, _ in levels]), [repeats for _, repeats in levels]
+        return stack([self._estimate(value) for value, _ in levels]), [repeats for _, repeats in levels]
 
     def compute_eigenvalues(self, count: int, digits: int) -> Estimate:
         found: list[Estimate] = []
@@ -67,7 +67,7 @@ class ProductSpectrum(Spectrum):
                 found += [self._estimate(value)] * min(repeats, count - len(found))
                 if len(found) == count:
                     break
-        return Estimate.stack(found)
+        return stack(found)
 
     def compute_eigenfunctions(self, x: np.ndarray, count: int) -> Estimate:
         places = [(factor, i) for factor in self._factors for i in factor.coordinates]
@@ -81,7 +81,7 @@ class ProductSpectrum(Spectrum):
         total = Estimate(np.ones(1), np.zeros(1))
         for factor in self._factors:
             own = indices[:, [k for k, (owner, _) in enumerate(places) if owner is factor]]
-            modes = factor.spectrum.eigenfunctions(x[:, factor.coordinates].T.ravel(), int(own.max()) + 1)
+            modes = factor.spectrum.signed_eigenfunctions(x[:, factor.coordinates].T.ravel(), int(own.max()) + 1)
             values, errors = (np.split(part, factor.repeats) for part in (modes.value, modes.error))
             for value, error, columns in zip(values, errors, own.T, strict=True):
                 total *= Estimate(value[:, columns], error[:, columns])

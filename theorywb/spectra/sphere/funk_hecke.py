@@ -14,9 +14,9 @@ import numpy as np
 from flint import arb, ctx
 
 from theorywb.errors import NoAnswerError
-from theorywb.spectra.given import summands
 from theorywb.spectra.sphere.levels import multiplicity
 from theorywb.spectra.sphere.profile import Profile, refuse_negative
+from theorywb.spectra.summation import summands
 
 _MOST_NODES = 6000
 

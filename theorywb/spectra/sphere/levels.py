@@ -12,9 +12,9 @@ import numpy as np
 from flint import arb
 
 from theorywb.errors import NoAnswerError
-from theorywb.estimate import Estimate
+from theorywb.estimate import Estimate, stack
 from theorywb.model.evaluate import ball_estimate
-from theorywb.spectra.base import Spectrum
+from theorywb.spectra.base import RawSpectrum
 from theorywb.spectra.sphere.profile import Profile
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def leading(eigenvalues: Iterable[arb], dim: int, count: int, repeated: bool) ->
     return found, total >= count
 
 
-class SphereSpectrum(Spectrum):
+class SphereSpectrum(RawSpectrum):
     problem: Any
     growth_notes: tuple[str, ...] = ()
 
@@ -72,7 +72,7 @@ class SphereSpectrum(Spectrum):
         raise NoAnswerError("On the sphere the eigenfunctions are the spherical harmonics, which are not evaluated.")
 
     def _stacked(self, levels: list[Level]) -> Estimate:
-        return Estimate.stack([self._estimate(value) for value, _ in levels])
+        return stack([self._estimate(value) for value, _ in levels])
 
     def _estimate(self, ball: arb) -> Estimate:
         found = ball_estimate(ball)

@@ -14,9 +14,9 @@ from theorywb.errors import InputError
 from theorywb.estimate import Estimate
 from theorywb.model.evaluate import balls
 from theorywb.model.symbols import Z
-from theorywb.spectra.given import summands
 from theorywb.spectra.sphere.levels import Level, SphereSpectrum, leading, multiplicity
 from theorywb.spectra.sphere.profile import Profile, refuse_negative
+from theorywb.spectra.summation import summands
 
 if TYPE_CHECKING:
     from theorywb.model.space_problem import SpaceProblem

@@ -8,12 +8,11 @@ import numpy as np
 from flint import arb, arb_mat, ctx
 
 from theorywb.model.evaluate import balls
-from theorywb.spectra.given import summands
 from theorywb.spectra.sphere.funk_hecke import Table
 from theorywb.spectra.sphere.levels import multiplicity
 from theorywb.spectra.sphere.poles import Term
 from theorywb.spectra.sphere.profile import Profile
-from theorywb.spectra.summation import smooth_sum
+from theorywb.spectra.summation import smooth_sum, summands
 
 MOST_DIGITS = 18
 _BITS = 400

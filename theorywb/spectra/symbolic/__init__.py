@@ -11,7 +11,7 @@ import sympy as sp
 from theorywb.errors import NoClosedFormError
 from theorywb.model.effort import attempt
 from theorywb.model.problem import Problem
-from theorywb.spectra.base import Spectrum
+from theorywb.spectra.base import RawSpectrum
 from theorywb.spectra.symbolic.bessel import BesselForm
 from theorywb.spectra.symbolic.closed_form import ClosedForm
 from theorywb.spectra.symbolic.finite_rank import FiniteRankForm
@@ -41,7 +41,7 @@ def closed_form(problem: Problem) -> ClosedForm:
     )
 
 
-def exact_spectrum(problem: Problem) -> Spectrum:
+def exact_spectrum(problem: Problem) -> RawSpectrum:
     """The spectrum of a problem without symbolic parameters, to any number of digits and with proved errors."""
     return ExactSpectrum(closed_form(problem))
 

@@ -18,10 +18,10 @@ from theorywb.estimate import Estimate
 from theorywb.model.evaluate import balls
 from theorywb.model.problem import Problem
 from theorywb.model.symbols import X, Y, Z
-from theorywb.spectra.symbolic.bessel_balls import complex_value
 from theorywb.spectra.symbolic.bessel_solutions import Jet, Solution, elementary, jet_at, total, wronskian
 from theorywb.spectra.symbolic.bessel_structure import Factors, Law, at, laws
 from theorywb.spectra.symbolic.closed_form import DET, EIGENVALUE, PHI, ClosedForm, Level, Step, equation
+from theorywb.spectra.symbolic.complex_balls import complex_ball
 from theorywb.spectra.symbolic.precision import Sharpener
 
 _BITS = 64  # of an eigenfunction's values, before they are rounded to doubles
@@ -115,7 +115,7 @@ class BesselForm(ClosedForm):
         return [*steps, Step(f"{text} normalises it.", (square,))]
 
     def determinant_ball(self, z: acb) -> acb:
-        return complex_value(self.determinant, {Z: z})
+        return complex_ball(self.determinant, {Z: z})
 
     def eigenfunction_values(self, x: np.ndarray, levels: Sequence[Level]) -> Estimate:
         sharpen = Sharpener()
@@ -136,13 +136,13 @@ class BesselForm(ClosedForm):
         step = (z * arb(2) ** -_BITS).mid()
         slope = (self.determinant_ball(z + step) - self.determinant_ball(z - step)) / (2 * step)
         known = {Z: z}
-        left, left_slope, right, right_slope = (complex_value(part, known).real for part in met)
+        left, left_slope, right, right_slope = (complex_ball(part, known).real for part in met)
         ratio = (left * right + left_slope * right_slope) / (right * right + right_slope * right_slope)
         weights = {1: 1 / (ratio * slope.real).sqrt()}
         weights[-1] = weights[1] * ratio
         for part in (part for function in functions.values() for part in sp.preorder_traversal(function)):
             if not part.has(X):
-                complex_value(part, known)
+                complex_ball(part, known)
 
         # Just inside the ends, where a power times a Bessel function may read 0·∞.
         margin = arb(float(np.ptp(self.problem.density.quantile([0.001, 0.999]))) or 1) * arb(2) ** (16 - ctx.prec)
@@ -154,5 +154,5 @@ class BesselForm(ClosedForm):
         for point in x:
             side = self._solved[-1 if point > meeting else 0].inward
             inside = first if first > point else last if last < point else arb(point)
-            values.append(acb(weights[side] * complex_value(functions[side], known | {X: acb(inside)}).real, scale))
+            values.append(acb(weights[side] * complex_ball(functions[side], known | {X: acb(inside)}).real, scale))
         return values

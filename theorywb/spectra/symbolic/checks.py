@@ -32,7 +32,7 @@ class Check:
 
 def check(form: ClosedForm) -> list[Check]:
     """By substitution, by the trace and against the solver; at sample values of any parameters."""
-    values = form.problem.sample_values if form.problem.parameters else {}
+    values = form.problem.sample_values
     where = " at " + ", ".join(f"{name} = {value}" for name, value in values.items()) if values else ""
     exact = ExactSpectrum(form.recognise(form.problem.substituted(values)) if values else form)
     passed = []

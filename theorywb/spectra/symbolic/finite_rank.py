@@ -19,7 +19,8 @@ from theorywb.model.line_function import LineFunction
 from theorywb.model.problem import Problem
 from theorywb.model.symbols import INDEX, X, Y, Z
 from theorywb.spectra.symbolic.closed_form import DET, PHI, ClosedForm, Level, Step, equation
-from theorywb.spectra.symbolic.moments import Moments, ball
+from theorywb.spectra.symbolic.complex_balls import complex_ball
+from theorywb.spectra.symbolic.moments import Moments
 from theorywb.spectra.symbolic.precision import Sharpener
 from theorywb.spectra.symbolic.separable import Products, sides
 
@@ -42,7 +43,7 @@ class FiniteRankForm(ClosedForm):
 
     @classmethod
     def recognise(cls, problem: Problem) -> FiniteRankForm:
-        values = problem.sample_values if problem.parameters else {}
+        values = problem.sample_values
         products = sides(problem.kernel.expr, values)
         form = attempt(partial(cls._reduced, problem, products, values), _CALLS)
         if form is None:
@@ -101,10 +102,10 @@ class FiniteRankForm(ClosedForm):
 
     def determinant_at(self, values: dict[sp.Symbol, sp.Expr]) -> sp.Expr:
         with ctx.workprec(2048):
-            known = {name: ball(value, {}) for name, value in values.items()}
+            known = {name: complex_ball(value) for name, value in values.items()}
             for part in self.determinant.atoms(sp.Determinant):
                 known[part] = _matrix(part.arg, known).det()
-            return sp.Float(ball_estimate(ball(self.determinant, known).real).value, 30)
+            return sp.Float(ball_estimate(complex_ball(self.determinant, known).real).value, 30)
 
     @cached_property
     def expansion(self) -> sp.Expr:
@@ -138,7 +139,7 @@ class FiniteRankForm(ClosedForm):
         """The eigenpairs in order, if the order is the same for all values of the parameters."""
         if not self._pairs or len(self._blocks) == 1:
             return self._pairs
-        values = self.problem.sample_values if self.problem.parameters else {}
+        values = self.problem.sample_values
         pairs = sorted(self._pairs, key=lambda pair: -sp.re(pair[0].xreplace(values).evalf(40)))
         gaps = (a[0] - b[0] for a, b in zip(pairs, pairs[1:], strict=False))
         return pairs if all(sp.factor_terms(gap).is_nonnegative for gap in gaps) else []
@@ -155,7 +156,7 @@ class FiniteRankForm(ClosedForm):
         formulas = [level for level, _ in self._descending[:count]]
         if not formulas:
             return None
-        return [(value, 1) for value in Sharpener()(lambda: [ball(level, {}).real for level in formulas], bits)]
+        return [(value, 1) for value in Sharpener()(lambda: [complex_ball(level).real for level in formulas], bits)]
 
     @property
     def eigenfunctions(self) -> sp.Expr | None:
@@ -255,7 +256,7 @@ def _entries(name: str, matrix: sp.Matrix) -> list[sp.Eq]:
 
 
 def _matrix(matrix: sp.Matrix, known: dict[sp.Expr, acb]) -> acb_mat:
-    return acb_mat([[ball(entry, known) for entry in row] for row in matrix.tolist()])
+    return acb_mat([[complex_ball(entry, known) for entry in row] for row in matrix.tolist()])
 
 
 def _is_zero(entry: sp.Expr, table: Moments) -> bool:

@@ -4,7 +4,7 @@ import sympy as sp
 
 from theorywb.errors import NoClosedFormError
 from theorywb.model.symbols import INDEX, Z
-from theorywb.spectra.base import Spectrum
+from theorywb.spectra.base import RawSpectrum
 from theorywb.spectra.given import FormulaSpectrum, ListSpectrum
 from theorywb.spectra.symbolic.closed_form import DET, Step, equation
 
@@ -14,7 +14,7 @@ _LONGEST_LIST = 100
 class GivenForm:
     eigenfunctions = None
 
-    def __init__(self, spectrum: Spectrum) -> None:
+    def __init__(self, spectrum: RawSpectrum) -> None:
         self._spectrum = spectrum
         if isinstance(spectrum, FormulaSpectrum):
             self.eigenvalues = spectrum.expr.xreplace({INDEX: INDEX + spectrum.first})
@@ -26,7 +26,7 @@ class GivenForm:
             self.logdet = sp.Add(*(sp.log(1 + Z * value) for value in spectrum.values))
         else:
             raise NoClosedFormError(
-                f"derive writes out lists of up to {_LONGEST_LIST} eigenvalues; use bounds or rate."
+                f"derive writes out a formula, or a list of up to {_LONGEST_LIST} eigenvalues; use bounds or rate."
             )
         self.characteristic_equation = self.determinant
 

@@ -6,8 +6,8 @@ import numpy as np
 import sympy as sp
 from flint import acb, acb_mat, acb_poly, arb, ctx
 
+from theorywb.spectra.symbolic.complex_balls import complex_ball
 from theorywb.spectra.symbolic.greens_system import GreensSystem, primitives
-from theorywb.spectra.symbolic.precision import complex_ball
 
 Function = list[tuple[acb, int, acb]]  # the (c, p, μ) of Σ c xᵖ e^(μx)
 

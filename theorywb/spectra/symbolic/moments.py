@@ -1,6 +1,5 @@
 """Integrals against a density in closed form, and their values in ball arithmetic."""
 
-import math
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from itertools import pairwise
@@ -11,47 +10,12 @@ from flint import acb, ctx
 from theorywb.errors import NoClosedFormError
 from theorywb.model.density import Density
 from theorywb.model.effort import attempt
-from theorywb.model.evaluate import balls
 from theorywb.model.symbols import X
+from theorywb.spectra.symbolic.complex_balls import complex_ball
 from theorywb.spectra.symbolic.separable import SWITCHES, Terms, branch, switch, terms, times
 
 _NO_FORMULA = "a moment of the density has no closed form"
 _CALLS = 600_000  # for an integral that none of the formulas here covers
-_SAME_NAME = (
-    *("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan", "asinh", "acosh", "atanh"),
-    *("erf", "erfc", "erfi", "gamma", "Ei", "Si", "Ci"),
-)
-_BALLS = {
-    **{getattr(sp, name): getattr(acb, name.lower()) for name in _SAME_NAME},
-    sp.Add: lambda *parts: sum(parts),
-    sp.Mul: lambda *parts: math.prod(parts),
-    sp.Pow: pow,
-    sp.re: lambda t: acb(t.real),
-    sp.Abs: lambda t: acb(abs(t)),
-    sp.uppergamma: lambda s, t: t.gamma_upper(s),
-    sp.expint: lambda s, t: t.expint(s),
-    sp.besseli: lambda nu, t: t.bessel_i(nu),
-    sp.besselj: lambda nu, t: t.bessel_j(nu),
-    sp.besselk: lambda nu, t: t.bessel_k(nu),
-}
-
-
-def ball(expr: sp.Expr, known: dict[sp.Expr, acb]) -> acb:
-    """A moment at flint's current precision. `known` holds the values of its symbols, and collects those of parts."""
-    if expr not in known:
-        if expr.is_Atom:
-            known[expr] = acb(0, 1) if expr is sp.I else acb(balls(expr))
-        elif isinstance(expr, sp.hyper):
-            upper, lower = ([ball(part, known) for part in group] for group in (expr.ap, expr.bq))
-            t = ball(expr.argument, known)
-            known[expr] = (
-                t.hypgeom_2f1(*upper, *lower) if (len(upper), len(lower)) == (2, 1) else t.hypgeom(upper, lower)
-            )
-        elif expr.func in _BALLS:
-            known[expr] = _BALLS[expr.func](*(ball(part, known) for part in expr.args))
-        else:
-            raise NoClosedFormError(_NO_FORMULA)
-    return known[expr]
 
 
 class Moments:
@@ -88,7 +52,7 @@ class Moments:
     def value(self, expr: sp.Expr) -> acb:
         """At the sample values."""
         with ctx.workprec(512):
-            return ball(expr, {name: ball(value, {}) for name, value in self.values.items()})
+            return complex_ball(expr, {name: complex_ball(value) for name, value in self.values.items()})
 
     def _integral(self, function: sp.Expr) -> sp.Expr:
         pieces = ((times(terms(self._on(function, *piece)), shape), piece) for piece, shape in self._shapes.items())

@@ -12,8 +12,7 @@ from theorywb.errors import InputError, NoAnswerError
 from theorywb.estimate import Estimate
 from theorywb.model.evaluate import ball_estimate, balls
 from theorywb.model.symbols import INDEX
-from theorywb.spectra.given import summands
-from theorywb.spectra.summation import explicit_terms, smooth_sum
+from theorywb.spectra.summation import explicit_terms, smooth_sum, summands
 
 _BLOCK = 64
 _MOST_TERMS = 400_000

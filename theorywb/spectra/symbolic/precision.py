@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-import sympy as sp
-from flint import acb, ctx
+from flint import ctx
 
 from theorywb.errors import NoAnswerError
-from theorywb.model.evaluate import balls
 
 MAX_EXTRA_BITS = 1 << 17
 
@@ -38,19 +36,3 @@ class Sharpener:
 
 def bits_for(digits: int) -> int:
     return int(digits * 3.33) + 20
-
-
-def complex_ball(number: sp.Expr) -> acb:
-    """An exact complex number at flint's current precision."""
-    if not number.has(sp.I):
-        return acb(balls(number))
-    if number is sp.I:
-        return acb(0, 1)
-    first, *rest = map(complex_ball, number.args)
-    if number.is_Add:
-        return sum(rest, first)
-    if number.is_Mul:
-        for factor in rest:
-            first *= factor
-        return first
-    return first ** rest[0] if number.is_Pow else getattr(first, number.func.__name__)()

@@ -1,4 +1,4 @@
-"""The Spectrum of a closed form: numbers with proved errors, from its determinant in ball arithmetic."""
+"""The spectrum of a closed form: numbers with proved errors, from its determinant in ball arithmetic."""
 
 import mpmath as mp
 import numpy as np
@@ -6,10 +6,10 @@ import sympy as sp
 from flint import arb, ctx
 
 from theorywb.errors import NoAnswerError
-from theorywb.estimate import Estimate
+from theorywb.estimate import Estimate, stack
 from theorywb.model.evaluate import ball_estimate, balls
 from theorywb.model.symbols import INDEX
-from theorywb.spectra.base import Spectrum
+from theorywb.spectra.base import RawSpectrum
 from theorywb.spectra.symbolic.closed_form import ClosedForm, Level
 from theorywb.spectra.symbolic.precision import Sharpener, bits_for
 from theorywb.spectra.symbolic.roots import Zeros
@@ -17,7 +17,7 @@ from theorywb.spectra.symbolic.roots import Zeros
 _EIGENFUNCTION_BITS = 128
 
 
-class ExactSpectrum(Spectrum):
+class ExactSpectrum(RawSpectrum):
     method = "exact"
 
     def __init__(self, form: ClosedForm) -> None:
@@ -36,7 +36,7 @@ class ExactSpectrum(Spectrum):
 
     def compute_eigenvalues(self, count: int, digits: int) -> Estimate:
         levels = self._levels(count, bits_for(digits))
-        return Estimate.stack([ball_estimate(value) for value, repeats in levels for _ in range(repeats)][:count])
+        return stack([ball_estimate(value) for value, repeats in levels for _ in range(repeats)][:count])
 
     def compute_eigenfunctions(self, x: np.ndarray, count: int) -> Estimate:
         return self.form.eigenfunction_values(x, self._levels(count, _EIGENFUNCTION_BITS))[:, :count]
