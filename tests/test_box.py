@@ -19,7 +19,8 @@ EXPONENTIAL = "matern(nu=1/2, length=1/2)"
 
 @cache
 def solved(kernel, density="uniform(0, 1)", dim=2):
-    return box_spectrum(SpaceProblem(Kernel.read(kernel, dim=dim), Independent(Density.read(density), dim)))
+    problem = SpaceProblem(Kernel.read(kernel, dim=dim), Independent(Density.read(density), dim))
+    return tw.Spectrum(box_spectrum(problem))
 
 
 @pytest.mark.parametrize(
@@ -51,7 +52,7 @@ def test_the_tail_holds_the_rest_of_the_trace():
 
 def test_the_sum_tends_to_the_derived_rate():
     truth = (4 * sp.pi * Z) ** sp.Rational(2, 3) / (2 * sp.sqrt(3))
-    assert sp.simplify(solved(EXPONENTIAL).logdet_expansion() / truth) == 1
+    assert sp.simplify(solved(EXPONENTIAL)._raw.logdet_expansion() / truth) == 1
     assert solved(EXPONENTIAL).logdet("1e45").value == pytest.approx(float(truth.subs(Z, 10**45)), rel=1e-10)
 
 

@@ -8,14 +8,14 @@ import pytest
 import theorywb as tw
 from theorywb.errors import InputError
 from theorywb.estimate import stack
-from theorywb.spectra.empirical import gram_spectrum, modes
+from theorywb.spectra.empirical import modes
 
 pytestmark = pytest.mark.filterwarnings("ignore::theorywb.errors.Shortfall")
 
 
 def wiener(rng, m):
     x = rng.random(m)
-    return gram_spectrum(np.minimum.outer(x, x))
+    return tw.spectrum(gram=np.minimum.outer(x, x))
 
 
 def wiener_logdet(z):
@@ -57,7 +57,7 @@ def test_standard_errors_match_the_scatter_about_the_population():
 
 def test_errors_cover_the_splitting_of_a_repeated_eigenvalue():
     X = np.random.default_rng(2).normal(size=(400, 40))
-    found = gram_spectrum(X @ X.T).eigenvalues(50)
+    found = tw.spectrum(gram=X @ X.T).eigenvalues(50)
     scores = (found.value - 1) / found.error
     assert len(found) == 40 and abs(scores).max() < 3 and np.sqrt(np.mean(scores**2)) > 0.5
 
@@ -76,7 +76,7 @@ def test_rounding_is_neither_dimensions_nor_a_finite_rank(m):
 def test_rank_is_not_read_from_repeated_rows_or_single_precision():
     assert tw.spectrum("exp(-r)", data=np.tile(np.arange(5.0), 20)).rank is None
     X = np.random.default_rng(4).normal(size=(100, 3)).astype(np.float32)
-    assert gram_spectrum(X @ X.T).rank == 3
+    assert tw.spectrum(gram=X @ X.T).rank == 3
 
 
 @pytest.mark.parametrize("power", [1, 2])
@@ -86,8 +86,8 @@ def test_a_truncated_factor_brackets_the_dense_answer(monkeypatch, power):
     expected = np.linalg.eigvalsh(K / 600)[::-1]
     monkeypatch.setattr(modes, "DENSE_ROWS", 100)
     monkeypatch.setattr(modes, "_MOST_COLUMNS", 80)
-    spectrum = gram_spectrum(K)
-    monkeypatch.setattr(spectrum, "_standard_error", lambda influences: 0.0)
+    spectrum = tw.spectrum(gram=K)
+    monkeypatch.setattr(spectrum._raw, "_standard_error", lambda influences: 0.0)
     assert spectrum.rank is None and "rank 80" in spectrum.tail
     found = spectrum.eigenvalues(600)
     assert len(found) <= 80 and (abs(found.value - expected[: len(found)]) <= found.error).all()
@@ -114,7 +114,7 @@ def test_the_bias_is_small_up_to_the_supported_n_and_large_far_beyond():
 def test_a_true_function_against_a_linear_solve():
     x = np.random.default_rng(7).random(80)
     residual = np.linalg.solve(np.eye(80) + 50 * np.minimum.outer(x, x) / 80, np.sin(5 * x))
-    resolvent = tw.spectrum("min(x, y)", data=x).resolvent(lambda x: np.sin(5 * x))
+    resolvent = tw.spectrum("min(x, y)", data=x)._raw.resolvent(lambda x: np.sin(5 * x))
     assert float(resolvent(50, 1)) == pytest.approx(np.mean(residual * np.sin(5 * x)))
     assert float(resolvent(50, 2)) == pytest.approx(np.mean(residual**2))
 
@@ -143,7 +143,7 @@ def test_simulation_lies_between_the_bounds(kernel):
 )
 def test_a_bad_gram_matrix_is_refused(matrix, cause):
     with pytest.raises(InputError, match=cause):
-        gram_spectrum(matrix)
+        tw.spectrum(gram=matrix)
 
 
 def test_too_many_rows_are_refused():

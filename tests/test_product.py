@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import sympy as sp
 
+import theorywb as tw
 from theorywb.errors import NoClosedFormError
 from theorywb.estimate import working_precision
 from theorywb.model.density import Density
@@ -25,7 +26,8 @@ WIENER = 1 / (np.pi * (np.arange(400_000) + 0.5)) ** 2
 @cache
 def product(kernel, density, dim, method="auto"):
     inputs = Independent(Density.read(density, None, True, Scope()), dim)
-    return product_spectrum(SpaceProblem(Kernel.read(kernel, dim=dim), inputs), method)
+    found = product_spectrum(SpaceProblem(Kernel.read(kernel, dim=dim), inputs), method)
+    return found and tw.Spectrum(found)
 
 
 def gaussian(length):
@@ -73,7 +75,7 @@ def test_equal_lengths_against_level_sums(dim, z):
 
 def test_multiplicities_are_counted():
     with working_precision(None):
-        _, repeats = product("se(length=1)", NORMAL, 1000).compute_levels(70, 10)
+        _, repeats = product("se(length=1)", NORMAL, 1000)._raw.compute_levels(70, 10)
     assert repeats == [comb(k + 999, k) for k in range(70)]
     assert repeats[-1] > 1e100
 
@@ -112,20 +114,22 @@ def test_finite_rank_times_a_kink():
     found = product("min(x1, y1)*(1 + x2*y2)", BOX, 2)
     roots = np.sqrt([(4 + 13**0.5) / 6, (4 - 13**0.5) / 6])
     assert_covers(found.logdet(900), np.log(np.cosh(30 * roots)).sum(), 1e-10, 1e-14)
-    assert float(found.logdet_expansion() / sp.sqrt(Z)) == pytest.approx(roots.sum())
+    assert float(found._raw.logdet_expansion() / sp.sqrt(Z)) == pytest.approx(roots.sum())
 
 
 def test_rates():
-    assert product("wiener", BOX, 3).logdet_expansion() == sp.sqrt(Z) * sp.log(Z) ** 2 / (8 * sp.pi**2)
-    constant = product("se(length=[1, 2])", NORMAL, 2).logdet_expansion() / sp.log(Z) ** 3
+    assert product("wiener", BOX, 3)._raw.logdet_expansion() == sp.sqrt(Z) * sp.log(Z) ** 2 / (8 * sp.pi**2)
+    constant = product("se(length=[1, 2])", NORMAL, 2)._raw.logdet_expansion() / sp.log(Z) ** 3
     assert float(constant) == pytest.approx(float(1 / (6 * mp.log(gaussian(1)[1]) * mp.log(gaussian(2)[1]))))
 
 
 def test_eigenfunctions_rebuild_the_kernel():
     found, x = product("se(length=[2, 3])", NORMAL, 2), np.random.default_rng(1).normal(size=(5, 2))
     with working_precision(None):
-        modes = found.compute_eigenfunctions(x, 150).value
-    assert (modes * found.eigenvalues(150).value) @ modes.T == pytest.approx(found.problem.kernel.gram(x), abs=1e-9)
+        modes = found._raw.compute_eigenfunctions(x, 150).value
+    assert (modes * found.eigenvalues(150).value) @ modes.T == pytest.approx(
+        found._raw.problem.kernel.gram(x), abs=1e-9
+    )
 
 
 def test_exact_needs_a_closed_form_for_each_factor():

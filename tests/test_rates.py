@@ -12,6 +12,7 @@ from theorywb.estimate import Estimate
 from theorywb.model.problem import Problem
 from theorywb.model.symbols import N, Z
 from theorywb.spectra import widom
+from theorywb.spectra.base import RawSpectrum
 from theorywb.theory.quantities import QUANTITIES
 
 UNIT = "uniform(0, 1)"
@@ -19,7 +20,7 @@ WIENER = ("min(x, y)", "--density", UNIT, "--noise-variance", "0.1")
 GOLDEN = (1 + 5**0.5) / 2
 
 
-class Given(tw.Spectrum):
+class Given(RawSpectrum):
     """The eigenvalues exp(−decay(k)) for k = 1, 2, …, without a problem behind them."""
 
     method = "numeric"
@@ -36,6 +37,10 @@ class Given(tw.Spectrum):
 
     def logdet_expansion(self):
         return self.expansion
+
+
+def given(decay=None, expansion=None):
+    return tw.Spectrum(Given(decay, expansion))
 
 
 def constant(rate, order):
@@ -175,24 +180,24 @@ def test_a_finite_rank():
     ],
 )
 def test_each_law_is_told_from_the_others(decay, order, truth):
-    assert_fitted(tw.rate(Given(decay), noise_variance=1)["information"], order, truth / 2, 1e-4)
+    assert_fitted(tw.rate(given(decay), noise_variance=1)["information"], order, truth / 2, 1e-4)
 
 
 def test_an_exponent_that_is_no_simple_fraction_stays_a_float():
-    spectrum = Given(lambda k: np.pi * np.log(k + 3))
+    spectrum = given(lambda k: np.pi * np.log(k + 3))
     assert tw.rate(spectrum, noise_variance=1, expect="n^(1/pi)").expectation.holds
     assert not tw.rate(spectrum, noise_variance=1, expect="n^(7/22)").expectation.holds
 
 
 def test_a_spectrum_without_a_law_has_no_rate():
-    spectrum = Given(lambda k: np.cumsum((3 + 2 * np.sin(3 * np.log(k))) / k))
+    spectrum = given(lambda k: np.cumsum((3 + 2 * np.sin(3 * np.log(k))) / k))
     rates = tw.rate(spectrum, noise_variance=1, expect="n^(1/3)")
     assert {(rate.leading, rate.basis) for rate in rates.rates.values()} == {(None, "none")}
     assert not rates.expectation.holds
 
 
 def test_any_expansion_in_powers_and_logarithms():
-    rates = tw.rate(Given(expansion=sp.sqrt(Z) * sp.log(2 * Z) + sp.log(Z) ** 4), noise_variance=4)
+    rates = tw.rate(given(expansion=sp.sqrt(Z) * sp.log(2 * Z) + sp.log(Z) ** 4), noise_variance=4)
     assert rates["information"].leading == sp.sqrt(N) * sp.log(N) / 4
     assert rates["effective_dimension"].leading == sp.sqrt(N) * sp.log(N) / 4
 

@@ -38,7 +38,7 @@ def test_closed_forms_agree_with_the_solver(kernel, density):
         ours, theirs = (s.logdet(z, derivative=order) for s in (exact, numeric))
         assert abs(ours.value - theirs.value) <= ours.error + 3 * theirs.error + 1e-12 * abs(ours.value)
     if kernel != PERIODIC:
-        x = exact.problem.density.quantile([0.1, 0.4, 0.8])
+        x = exact._raw.problem.density.quantile([0.1, 0.4, 0.8])
         np.testing.assert_allclose(exact.eigenfunctions(x, 3).value, numeric.eigenfunctions(x, 3).value, atol=1e-6)
 
 

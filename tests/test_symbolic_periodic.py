@@ -28,7 +28,7 @@ CASES = [
 @pytest.mark.parametrize(("kernel", "density"), CASES)
 def test_closed_forms_agree_with_the_solver(kernel, density):
     exact, numeric = (tw.spectrum(kernel, density, method=method) for method in ("exact", "numeric"))
-    assert isinstance(exact.form, PeriodicForm)
+    assert isinstance(exact._raw.form, PeriodicForm)
     pairs = [(exact.eigenvalues(9), numeric.eigenvalues(9))]
     pairs += [(exact.logdet(7, derivative=order), numeric.logdet(7, derivative=order)) for order in range(3)]
     for ours, theirs in pairs:
@@ -40,7 +40,7 @@ def test_eigenfunctions_follow_their_eigenvalues_when_those_do_not_fall_with_the
     x = 2 * np.pi * np.arange(64) / 64
     phi, weight = spectrum.eigenfunctions(x, 10).value, 6 * np.pi / 64
     np.testing.assert_allclose(phi.T @ phi * weight, np.eye(10), atol=1e-12)
-    image = spectrum.problem.kernel.gram(x) @ phi * weight
+    image = spectrum._raw.problem.kernel.gram(x) @ phi * weight
     np.testing.assert_allclose(image, phi * spectrum.eigenvalues(10).value, atol=1e-11)
 
 

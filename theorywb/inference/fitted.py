@@ -123,6 +123,7 @@ class Fit(Model):
         from theorywb.model.inputs import Sample
         from theorywb.model.space_problem import SpaceProblem
         from theorywb.spectra.empirical import empirical_spectrum
+        from theorywb.spectra.public import Spectrum
         from theorywb.theory.bounds import bounds
 
         if self.likelihood != "gaussian":
@@ -133,7 +134,7 @@ class Fit(Model):
         kernel = family.kernel.substituted(dict(zip(family.symbols, map(sp.Float, self._values), strict=False)))
         sample = Sample(points[:, 0] if len(self.inputs) == 1 else points, "the training inputs")
         curves = bounds(
-            empirical_spectrum(SpaceProblem(kernel, sample)),
+            Spectrum(empirical_spectrum(SpaceProblem(kernel, sample))),
             n=[self.n * times for times in (1, 2, 4, 10)] if n is None else n,
             noise_variance=self.noise_variance,
             quantities=["mse_lower", "mse_lc", "mse_upper"],

@@ -23,6 +23,16 @@ _KEYWORDS = ("domain", "normalize", "dim", "data", "inputs", "delimiter", "decim
 AnyProblem = Problem | SpaceProblem
 
 
+class Posed:
+    """Holds a problem that has been read, and so stands for both the kernel and its inputs."""
+
+    _problem: AnyProblem | None
+
+    def _stand_alone(self, *beside: Any) -> None:
+        if any(part is not None for part in beside):
+            raise InputError("A Spectrum already has its inputs and its parameters; give those to `spectrum`.")
+
+
 def read_problem(
     kernel: Any,
     density: Any,
@@ -42,6 +52,11 @@ def read_problem(
     """The keywords are those of `spectrum`. Unless `symbolic`, a parameter that is not in `values` is an error."""
     check_keywords(unknown)
     file_format = {"delimiter": delimiter, "decimal": decimal, "skip_rows": skip_rows}
+    if isinstance(kernel, Posed):
+        kernel._stand_alone(density, values or None, domain, dim, data, inputs, *file_format.values())
+        if kernel._problem is None:
+            raise InputError("This needs a kernel and its inputs, and the Spectrum has only eigenvalues.")
+        return kernel._problem
     if not isinstance(data, str | Path) and (inputs is not None or any(v is not None for v in file_format.values())):
         raise InputError("--inputs, --delimiter, --decimal and --skip-rows go with a file given by --data.")
     fixed: Inputs | None = None

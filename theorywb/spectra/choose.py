@@ -67,8 +67,7 @@ def read_subject(
     """What a question is about, from the arguments of `spectrum`. If `symbolic`, parameters may lack a value."""
     _check_method(method)
     if isinstance(kernel, Spectrum):
-        if density is not None or eigenvalues is not None or gram is not None or values or options:
-            raise InputError("A Spectrum already has its inputs and its parameters; give those to `spectrum`.")
+        kernel._stand_alone(density, values or None, eigenvalues, gram, *options.values())
         return kernel._raw
     if eigenvalues is None and first_index:
         raise InputError("--first-index goes with --eigenvalues.")

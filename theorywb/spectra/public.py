@@ -9,20 +9,21 @@ import numpy as np
 from theorywb.errors import InputError, whole_number
 from theorywb.estimate import Estimate, EstimatedArray, aimed_digits, delivered, working_precision
 from theorywb.model import formula
+from theorywb.model.reading import Posed
 from theorywb.spectra.base import MAX_EIGENVALUES, RawSpectrum, as_mpf
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Spectrum:
+class Spectrum(Posed):
     """The whole spectrum λ₀ ≥ λ₁ ≥ … of a kernel under a density. Get one from `spectrum`.
 
     It computes on demand and keeps what it has computed, so pass it to `bounds`, `rate` and `samples`.
     """
 
     def __init__(self, _raw: RawSpectrum, /) -> None:
-        self._raw = _raw
+        self._raw, self._problem = _raw, _raw.problem
 
     @property
     def method(self) -> Literal["exact", "numeric"]:
@@ -75,6 +76,10 @@ class Spectrum:
             raise InputError(f"x must be finite numbers, in an array of shape {('m', *shape)}.".replace("'", ""))
         with working_precision(None):
             return EstimatedArray(self._raw.signed_eigenfunctions(points, _counted(count)))
+
+    def supported_n(self, noise_variance: Any) -> float | None:
+        """For a sample of inputs, the largest n at which it speaks for their population; for a density, None."""
+        return self._raw.supported_n(float(formula.constant(noise_variance, "the noise variance", positive=True)))
 
     def plot(self, top: int = 30) -> Figure:
         """The leading eigenvalues, and the first eigenfunctions if there are any."""

@@ -33,7 +33,8 @@ def empirical_spectrum(problem: SpaceProblem) -> RawSpectrum:
 def gram_spectrum(matrix: Any) -> RawSpectrum:
     """The eigenvalues of K/m, for the symmetric positive semidefinite matrix K of a kernel on m rows.
 
-    >>> gram_spectrum([[2, 1], [1, 2]]).eigenvalues(2).value.round(6).tolist()
+    >>> from theorywb import spectrum
+    >>> spectrum(gram=[[2, 1], [1, 2]]).eigenvalues(2).value.round(6).tolist()
     [1.5, 0.5]
     """
     try:

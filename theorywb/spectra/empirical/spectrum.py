@@ -151,10 +151,7 @@ class EmpiricalSpectrum(RawSpectrum):
         expectations of Σ h_i and of the leave-one-out sum Σ h_i/(1 − h_i). This is the n at which they part by 10%,
         so the effective dimension is then at most m/10. If they never do, as with a low rank, it is infinite.
         """
-        noise = float(noise_variance)
-        if not 0 < noise < np.inf:
-            raise InputError(f"The noise variance must be positive and finite, not {noise_variance}.")
-        return np.inf if self._supported_z is None else int(mp.mpf(self._supported_z) * noise)
+        return np.inf if self._supported_z is None else int(mp.mpf(self._supported_z) * noise_variance)
 
     @cached_property
     def _supported_z(self) -> float | None:
