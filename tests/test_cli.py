@@ -36,6 +36,15 @@ WIENER = ["min(x, y)", "--density", UNIT]
         ("exp(-r^2.5)", UNIT, "not positive semidefinite"),
         ("1/r", UNIT, "not real and finite"),
         ("x*y", "cauchy(0, 1)", "trace"),
+        ("1e-300*x*y", "cauchy(0, 1)", "trace"),
+        ("tan(x)*tan(y)", "uniform(0, 3)", "diverges near x = 1.571"),
+        ("gamma(x)*gamma(y)*ou(1)", "normal(0, 1)", "diverges near x = 0"),
+        ("se(1) + 1 - sign(r)", UNIT, "white noise"),
+        ("se(1)*acos(3)", UNIT, "not real"),
+        ("se(1)*besselk(1e400, 10)", UNIT, "too large"),
+        ("se(1)", "cauchy(erfc(1e400), 1)", "too large"),
+        ("se(1)", "uniform(0, 1e400)", "limited to ±1e150"),
+        ("se(1)", "1e-300/(1 + abs(x))", "not integrable"),
         ("se(1)", "x", "negative"),
         ("se(1)", "1/(1 + abs(x))", "not integrable"),
         ("se(1)", "exp(-x)", "not integrable"),
@@ -70,6 +79,11 @@ def test_a_bad_option_exits_2_and_names_the_cause(cli, arguments, cause):
     run = cli("bounds", *WIENER, *arguments)
     assert (run.status, run.stdout) == (2, "")
     assert cause in run.stderr
+
+
+def test_a_kernel_too_short_to_resolve_exits_1(cli):
+    run = cli("spectrum", "se(1)", "--density", "uniform(3, 1e30)")
+    assert run.status == 1 and "resolves no eigenvalue" in run.stderr
 
 
 def test_values_may_be_negative_or_formulas(cli):

@@ -140,3 +140,17 @@ def test_eigenfunctions_of_a_fractional_kernel_under_a_singular_density_solve_th
     at_point = spectrum.eigenfunctions([0.36], 3)
     assert (abs(applied / spectrum.eigenvalues(3).value - at_point[0]) <= at_point.error[0] + 1e-10).all()
     assert at_point.error.max() < 1e-7
+
+
+def test_white_noise_in_a_callable_is_refused_and_a_rough_kernel_is_not():
+    with pytest.raises(tw.InputError, match="white noise"):
+        tw.spectrum(lambda x, y: np.exp(-((x - y) ** 2)) + 0.01 * (x == y), "normal(0, 1)")
+    assert tw.spectrum(lambda x, y: np.exp(-(abs(x - y) ** 0.02)), "normal(0, 1)").method == "numeric"
+
+
+def test_endless_oscillation_is_neither_called_invalid_nor_given_false_eigenvalues():
+    """The rank is 2, and the eigenvalues are (1 ± |E exp(2i/x)|)/2. Near 0 no panel resolves it."""
+    size = float(abs(mp.expint(2, -2j)))
+    found = tw.spectrum("cos(1/x - 1/y)", "uniform(0, 1)", method="numeric").eigenvalues(3)
+    assert (abs(found.value - [(1 + size) / 2, (1 - size) / 2, 0]) <= found.error).all()
+    assert found[0].error < 0.01

@@ -54,7 +54,7 @@ class Estimate:
         return {"value": value, "error": error, "error_kind": self.error_kind}
 
     def text(self, digits: int | None = None) -> str:
-        """At most `digits` digits of a scalar, none that its error does not support, and the error of what is shown."""
+        """At most `digits` digits of a scalar, beyond two only if its error supports them, and the error of those."""
         if self.error_kind == "standard_error":
             return " ± ".join(self._decimal(spare=2))
         return " ± ".join(self._decimal(spare=0, most=digits))
@@ -62,7 +62,8 @@ class Estimate:
     def _decimal(self, spare: int, most: int | None = None) -> tuple[str, str]:
         exact = mp.mpmathify(self.value)
         held = FLOAT_DIGITS + 2 + int(exact.bc * 0.302)
-        shown = max(1, min(int(min(self.digits, held)) + spare + (spare == 0 and self._leads_low()), most or held))
+        supported = int(min(self.digits, held)) + spare + (spare == 0 and self._leads_low())
+        shown = min(max(supported, 2), most or held)  # rounding to one digit could cost more than the error itself
         with mp.workdps(held + GUARD_DIGITS):
             text = mp.nstr(exact, shown, min_fixed=-5, max_fixed=min(shown, 16) + 1).removesuffix(".0")
             rounding = 0 if self.error_kind == "standard_error" else abs(mp.mpf(text) - exact)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -49,6 +49,7 @@ class Cover:
         return (self.values * self.mesh.jacobian(nodes)) @ weights
 
 
+@np.errstate(all="ignore")  # what is not finite is looked for, and refused
 def cover(
     function: LineFunction,
     lower: sp.Expr,
@@ -90,9 +91,9 @@ def _cover(function: LineFunction, lower: sp.Expr, upper: sp.Expr, kinks: set, s
             arm = list(_arm(scale, reach, function.closest(site) if crowd else 0))
             laid = [(site, a, b, kind) if side > 0 else (site, -b, -a, kind) for a, b, kind in arm]
             if crowd:
-                beyond += _beyond(function, site, side * arm[0][0], 4.0, site)
+                beyond += _beyond(function, site, side * scale, arm[0][0], 4.0, site)
             if far.is_infinite:
-                beyond += _beyond(function, site, side * arm[-1][1], 1 / 4, far)
+                beyond += _beyond(function, site, side * scale, arm[-1][1], 1 / 4, far)
             panels += laid[::side]
     mesh, values, doubt = _resolve(function, Mesh.of(panels))
     nodes, weights = gauss(NODES)
@@ -173,23 +174,28 @@ def _arm(scale: float, reach: float, closest: float) -> Iterator[tuple[float, fl
     yield from ((a, b, True) for a, b in pairwise(outer))
 
 
-def _beyond(function: LineFunction, site: sp.Expr, last: float, inward: float, limit: sp.Expr) -> float:
+def _beyond(function: LineFunction, site: sp.Expr, scale: float, last: float, inward: float, limit: sp.Expr) -> float:
     """The integral between the last panel and a singular point or infinity, from the power law that leads there."""
-    offsets = last * inward ** np.array([0.0, 8.0])
-    edge, inside = np.nan_to_num(function.near(site, offsets) * abs(offsets), nan=0.0, posinf=np.inf)
+    bulk = np.nan_to_num(abs(scale * function.near(site, scale * np.array([0.31, 0.97]))), posinf=0.0).max() or 1.0
+    if function.expr is not None:  # in units of the bulk's mass, a faint function does not underflow far out
+        function, unit = replace(function, expr=function.expr / sp.Rational(bulk)), 1.0
+    else:
+        unit = bulk
+    offsets = np.copysign(last, scale) * inward ** np.array([0.0, 8.0])
+    edge, inside = np.nan_to_num(function.near(site, offsets) * abs(offsets) / unit, nan=0.0, posinf=np.inf)
     if abs(edge) < 1e-100:
         return 0.0
     decay = np.log(abs(inside / edge)) / (8 * abs(np.log(inward))) if np.isfinite(edge) and inside else 0.0
     if decay < 0.009:
         raise DivergentError(function.what, limit)
-    return float(edge / decay)
+    return float(bulk * edge / decay)
 
 
 def _resolve(function: LineFunction, mesh: Mesh) -> tuple[Mesh, np.ndarray, float]:
     """Halve panels until the function is a polynomial on each. Returns them, its values, and the doubt left."""
     nodes, weights = gauss(NODES)
     values = function.on(mesh, nodes)
-    for _ in range(60):
+    for remaining in reversed(range(60)):
         if function.expr is None:  # far out, a callable overflows to inf·0 where it has long been 0
             values[np.isnan(values) & (abs(mesh.offsets(nodes)) > 1e20)] = 0
         if not np.isfinite(values).all():
@@ -205,10 +211,15 @@ def _resolve(function: LineFunction, mesh: Mesh) -> tuple[Mesh, np.ndarray, floa
         rough = doubt > 1e-13 * (abs(terms) @ weights).sum()
         if function.expr is None:  # below this, the rounding of x itself makes a callable's values rough
             rough &= abs(np.diff(mesh.offsets(np.array([0.0, 1.0])))[:, 0]) > 1e-7 * abs(mesh.base)
-        if not rough.any() or len(mesh) + rough.sum() > _MOST_PANELS:
+        if not remaining or not rough.any() or len(mesh) + rough.sum() > _MOST_PANELS:
             break
         mesh, fresh = mesh.split(1 + rough), np.repeat(rough, 1 + rough)
         values = np.repeat(values, 1 + rough, axis=0)
         values[fresh] = function.on(mesh[fresh], nodes)
     total = (abs(terms) @ weights).sum()
+    # A pole that the formula did not show draws the halving to itself, and stays unresolved however narrow its panel.
+    middles, widths = mesh.points(np.array([0.5]))[:, 0], mesh.jacobian(nodes) @ weights
+    worst = doubt.argmax()
+    if doubt[worst] > 0.02 * total and widths[worst] < 1e-9 * np.median(abs(middles)):
+        raise DivergentError(function.what, f"{middles[worst] if abs(middles[worst]) > 10 * widths[worst] else 0:.4g}")
     return mesh, values, float(doubt[doubt > 1e-13 * total].sum())

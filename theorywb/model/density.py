@@ -103,6 +103,8 @@ class Density:
     def check(self) -> None:
         if not self.lower < self.upper:
             raise ReversedEndsError("The ends of the density's support are in the wrong order.")
+        if any(end.is_finite and abs(end) > 1e150 for end in (self.lower, self.upper)):
+            raise InputError("A finite end of the density's support is limited to ±1e150. Use inf, or another unit.")
         self.cover  # noqa: B018  (building it is the check)
 
     def announce(self) -> None:

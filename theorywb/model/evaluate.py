@@ -17,6 +17,7 @@ from theorywb.estimate import Estimate
 from theorywb.model.symbols import ScaledBesselK
 
 _SETTLING_BITS = (96, 384, 1536)
+_HIGHEST_ORDER = 2000
 
 
 def _special(name: str) -> Callable[..., Any]:
@@ -38,6 +39,16 @@ def _scaled_bessel_ball(nu: arb, t: arb) -> arb:
     return arb(2) ** (nu - 1) * nu.gamma() if t.is_zero() and nu > 0 else t**nu * t.bessel_k(nu)
 
 
+def _bessel_ball(kind: str) -> Callable[[arb, arb], arb]:
+    """Arb takes very long at a high order, unless its power series applies; the value is then left unknown."""
+
+    def bessel(nu: arb, t: arb) -> arb:
+        quick = abs(nu) < _HIGHEST_ORDER or (kind in "ij" and t * t < _HIGHEST_ORDER * nu)
+        return getattr(t, f"bessel_{kind}")(nu) if quick else arb.nan()
+
+    return bessel
+
+
 # For each SymPy function, its version for float arrays and its version for one ball.
 _FUNCTIONS: dict[Any, tuple[Callable[..., Any], Callable[..., Any]]] = {
     **{getattr(sp, f): (getattr(np, f), getattr(arb, f)) for f in ("exp", "log", "sin", "cos", "tan", "sinh", "cosh")},
@@ -56,10 +67,10 @@ _FUNCTIONS: dict[Any, tuple[Callable[..., Any], Callable[..., Any]]] = {
     sp.Min: (lambda *ts: reduce(np.minimum, ts), lambda *ts: reduce(arb.min, ts)),
     sp.Max: (lambda *ts: reduce(np.maximum, ts), lambda *ts: reduce(arb.max, ts)),
     sp.loggamma: (_special("gammaln"), arb.lgamma),
-    sp.besselj: (_special("jv"), lambda nu, t: t.bessel_j(nu)),
-    sp.bessely: (_special("yv"), lambda nu, t: t.bessel_y(nu)),
-    sp.besseli: (_special("iv"), lambda nu, t: t.bessel_i(nu)),
-    sp.besselk: (_special("kv"), lambda nu, t: t.bessel_k(nu)),
+    sp.besselj: (_special("jv"), _bessel_ball("j")),
+    sp.bessely: (_special("yv"), _bessel_ball("y")),
+    sp.besseli: (_special("iv"), _bessel_ball("i")),
+    sp.besselk: (_special("kv"), _bessel_ball("k")),
     ScaledBesselK: (_scaled_bessel, _scaled_bessel_ball),
 }
 
@@ -109,7 +120,8 @@ def _atom(number: sp.Expr, in_balls: bool) -> Any:
 
 def balls(expression: sp.Expr, values: Mapping[sp.Symbol, Any] | None = None) -> Any:
     """The expression at flint's current precision; the values are balls or arrays of them, which broadcast."""
-    return walk(expression, dict(values or {}), in_balls=True)
+    with np.errstate(all="ignore"):  # flint's own use of doubles raises flags that say nothing of its result
+        return walk(expression, dict(values or {}), in_balls=True)
 
 
 def as_balls(numbers: Any) -> np.ndarray:

@@ -44,6 +44,12 @@ FUNCTIONS: dict[str, tuple[Callable[..., sp.Expr], int, float]] = {
     "min": (lambda *args: _extreme(sp.Min, args), 2, 8),
     "max": (lambda *args: _extreme(sp.Max, args), 2, 8),
 }
+# Of constant arguments, for the functions whose values overflow, or take very long, beyond them.
+_LARGEST_ARGUMENTS = {
+    **dict.fromkeys(("gamma", "factorial"), (450,)),
+    **dict.fromkeys(("erf", "erfc"), (1e100,)),
+    **{f"bessel{kind}": (1000, 1e100) for kind in "jyik"},
+}
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -215,8 +221,10 @@ def _call(name: str, call: ast.Call, scope: Scope) -> sp.Expr:
         count = least if least == most else f"{least} to {most}"
         raise InputError(f"{name} takes {count} argument{'s' * (most > 1)}, without names.")
     arguments = [build(argument, scope) for argument in call.args]
-    if name.lower() in ("gamma", "factorial") and arguments[0].is_Number and abs(arguments[0]) > 450:
-        raise _too_large()
+    largest = _LARGEST_ARGUMENTS.get(name.lower(), ())
+    for argument, limit in zip(arguments, largest, strict=False):
+        if argument.is_number and argument.is_finite and abs(argument.evalf(5)) > limit:
+            raise InputError(f"The formula has a constant that is too large: there, {name} takes up to {limit:g}.")
     if name.lower() == "exp":  # SymPy turns exp(c*log(b)) into b^c
         for term in sp.Add.make_args(arguments[0]):
             coefficient, rest = term.as_coeff_Mul()
@@ -236,12 +244,14 @@ def _checked(value: sp.Expr) -> sp.Expr:
     if value.has(sp.zoo, sp.nan, sp.AccumBounds):
         raise InputError("The formula is undefined: it divides by zero, or takes a function where it has no value.")
     if value.has(sp.I):
-        raise InputError("The formula is not real: it takes a root or a logarithm of a negative number.")
+        raise _not_real()
     if _digits(value) > MAX_CONSTANT_DIGITS:
         raise _too_large()
     if value.is_number and not value.is_Number:
-        size = abs(value.evalf(5, maxn=100))
-        if size.is_finite and size and abs(mp.log10(size)) > MAX_CONSTANT_DIGITS:
+        size = value.evalf(5, maxn=100)
+        if size.has(sp.I):
+            raise _not_real()
+        if size.is_finite and size and abs(mp.log10(abs(size))) > MAX_CONSTANT_DIGITS:
             raise _too_large()
     if any(part.exp.is_Rational and abs(part.exp) > MAX_EXPONENT for part in value.atoms(sp.Pow)):
         raise InputError(f"The formula has a power above the limit of {MAX_EXPONENT}.")
@@ -250,6 +260,10 @@ def _checked(value: sp.Expr) -> sp.Expr:
 
 def _digits(value: sp.Expr) -> float:
     return max((math.log10(max(abs(int(q.p)), int(q.q))) for q in value.atoms(sp.Rational)), default=0.0)
+
+
+def _not_real() -> InputError:
+    return InputError("The formula is not real: it takes a function outside its range, as sqrt(-1) and asin(2) do.")
 
 
 def _too_large() -> InputError:

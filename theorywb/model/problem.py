@@ -126,7 +126,9 @@ class Problem(Operator):
         self.density.check()
         check_covariance(self.kernel, self.density, self.origin)
         if not self.trace.value > 0:
-            raise InputError(f"The kernel {self.kernel.text} is zero wherever the density is positive.")
+            raise InputError(
+                f"The kernel {self.kernel.text} is zero, or below 1e-308, wherever the density is positive."
+            )
 
     @cached_property
     def origin(self) -> sp.Expr:

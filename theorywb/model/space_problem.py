@@ -18,7 +18,7 @@ from theorywb.model.inputs import Independent, Inputs, Sample, Sphere
 from theorywb.model.kernel import Kernel
 from theorywb.model.problem import Operator, Problem
 from theorywb.model.symbols import DISTANCE, DOT, X_NORM, Y_NORM, X
-from theorywb.model.validity import check_matrix
+from theorywb.model.validity import check_matrix, check_no_nugget
 from theorywb.model.variance import LargestVariance
 
 
@@ -39,6 +39,8 @@ class SpaceProblem(Operator):
         if isinstance(self.density, Independent):
             self.density.line.check()
         check_matrix(self.kernel, self.kernel.gram(points := self.sample(120)), points)
+        if not isinstance(self.density, Sample):
+            check_no_nugget(self.kernel, points)
         if not self.trace.value > 0:
             raise InputError(f"The kernel {self.kernel.text} is zero on its inputs.")
 

@@ -5,7 +5,9 @@ import sympy as sp
 
 from theorywb.errors import InputError
 from theorywb.model.density import Density
+from theorywb.model.evaluate import as_balls, settled
 from theorywb.model.kernel import Kernel
+from theorywb.model.symbols import X, Y
 
 _ROUNDING = 1e-11
 
@@ -22,7 +24,32 @@ def check_covariance(kernel: Kernel, density: Density, origin: sp.Expr) -> None:
     x = np.unique(density.quantile(np.concatenate([spread, tails, 1 - tails, *clusters])))
     inside = (x > float(density.lower)) & (x < float(density.upper))
     x = x[inside] if inside.any() else x
-    check_matrix(kernel, kernel.shifted(origin).gram(x - float(origin)), x)
+    shifted, offsets = kernel.shifted(origin), x - float(origin)
+    try:
+        check_matrix(kernel, shifted.gram(offsets), x)
+    except InputError:
+        if shifted.expr is None:
+            raise
+        # Rounding can be to blame, in a formula that cancels or has a large phase. Balls leave none.
+        pairs = {X: as_balls(np.repeat(offsets, len(x))), Y: as_balls(np.tile(offsets, len(x)))}
+        check_matrix(kernel, settled(shifted.expr, lambda: pairs).reshape(len(x), len(x)), x)
+    check_no_nugget(shifted, offsets)
+
+
+def check_no_nugget(kernel: Kernel, x: np.ndarray) -> None:
+    """Refuse white noise: it adds to K(x, x), and to the risk, but to no eigenvalue. Of formulas only `sign` jumps.
+
+    A continuous kernel, however rough, falls further over a longer step. A jump is the same over both.
+    """
+    if kernel.expr is not None and not kernel.expr.has(sp.sign):
+        return
+    variance, spread = kernel(x, x), abs(x) + np.median(abs(x))
+    near, far = (variance - kernel(x, x + step * spread) for step in (1e-15, 1e-12))
+    if np.mean((near > 1e-7 * variance) & (abs(far - near) < 1e-4 * near)) > 0.25:
+        raise InputError(
+            f"The kernel {kernel.text} jumps at x = y, as white noise does, which has no eigenvalues. "
+            "Leave that part out, and add its variance to the noise variance."
+        )
 
 
 def check_matrix(kernel: Kernel, matrix: np.ndarray, x: np.ndarray) -> None:
@@ -34,7 +61,7 @@ def check_matrix(kernel: Kernel, matrix: np.ndarray, x: np.ndarray) -> None:
         return InputError(f"The kernel {kernel.text} is not {problem} on its domain: {facts}.")
 
     if not np.isfinite(matrix).all():
-        raise refuse("real and finite", ~np.isfinite(matrix), "K({x}, {y}) = {value}")
+        raise refuse("real and finite", ~np.isfinite(matrix), "K({x}, {y}) = {value} in doubles")
     size = np.sqrt(np.maximum(abs(matrix.diagonal()), 1e-4 * np.median(abs(matrix.diagonal()))))
     size[size == 0] = np.sqrt(abs(matrix).max()) or 1.0
     scaled = matrix / size / size[:, None]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
@@ -106,26 +106,29 @@ class FormulaSpectrum(RawSpectrum):
     ) -> None:
         self.method, self.expr, self.first, self._text, self.sample_values = method, expr, first, text, values
         expr = expr.xreplace(values)
+        with ctx.workprec(_bits(15)):
+            self._check(_Strand(expr), range(first, first + 400))
         # A sign that alternates is smooth on the even and on the odd indices.
         halves = [expr.xreplace({INDEX: 2 * INDEX + first + parity}) for parity in (0, 1)]
         alternates = any(h.count(sp.cos) + h.count(sp.sin) < expr.count(sp.cos) + expr.count(sp.sin) for h in halves)
         alternates |= any(power.base.is_negative for power in expr.atoms(sp.Pow))
         self._strands = [_Strand(e) for e in (halves if alternates else [expr.xreplace({INDEX: INDEX + first})])]
         with ctx.workprec(_bits(15)):
-            self._check()
+            for parity, strand in enumerate(self._strands):
+                self._check(strand, sorted({*_FAR, *strand.kinks}), first + parity, len(self._strands))
+            self._check_trace()
 
-    def _check(self) -> None:
-        for parity, strand in enumerate(self._strands):
-            indices = sorted({*range(200), *_FAR, *strand.kinks})
-            for index, value in zip(indices, strand.at(indices), strict=True):
-                k = self.first + parity + index * len(self._strands)
-                if value < 0:
-                    raise InputError(
-                        f"Eigenvalues cannot be negative, and {self._text} is {float(value):.3g} at k = {k}."
-                    )
-                if not value.is_finite() and index < 200:
-                    hint = " If it starts at k = 1, say --first-index 1." * (k == 0)
-                    raise InputError(f"The formula {self._text} has no finite real value at k = {k}.{hint}")
+    def _check(self, strand: _Strand, indices: Sequence[int], start: int = 0, step: int = 1) -> None:
+        """The strand's index i stands for k = start + i·step. Far out, a ball may be infinite only from its width."""
+        for index, value in zip(indices, strand.at(indices), strict=True):
+            k = start + index * step
+            if value < 0:
+                raise InputError(f"Eigenvalues cannot be negative, and {self._text} is {float(value):.3g} at k = {k}.")
+            if not value.is_finite() and k < self.first + 200:
+                hint = " If it starts at k = 1, say --first-index 1." * (k == 0)
+                raise InputError(f"The formula {self._text} has no finite real value at k = {k}.{hint}")
+
+    def _check_trace(self) -> None:
         try:
             trace = self.compute_logdet(mp.mpf(0), 1, 4)
         except DivergentSumError:

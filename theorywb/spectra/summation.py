@@ -78,6 +78,8 @@ def _integral(terms: Terms, start: arb, stop: arb | None, digits: int, scale: ar
     for _ in range(4 * digits + 40):
         b = 2 * a if stop is None or 2 * a < stop else stop
         piece = refined(a, b, panel(a, b), abs(total) + scale, 0)
+        if before is None and not piece.is_finite():
+            raise NoAnswerError(f"The terms of the sum cannot be evaluated out to k = {float(b.exp()):.3g}.")
         total += piece
         if b is stop or piece.is_zero():
             return total

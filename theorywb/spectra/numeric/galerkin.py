@@ -55,6 +55,8 @@ def assemble(kernel: Kernel, mesh: Mesh, nodes: int, kinks: Kinks, numbers: Arit
 def _resolved(kernel: Kernel, mesh: Mesh, nodes: int) -> bool:
     """Whether the kernel has no peak narrower than a panel, so that a plain corner needs no crowded quadrature."""
     values = kernel(mesh.points(ENDS)[:, :, None], mesh.points(gauss(nodes * 3 // 4)[0])[:, None])
+    if not np.isfinite(values).all():
+        return False
     return bool((unresolved(values) <= 1e-13 * abs(values).max(axis=(1, 2))[:, None]).all())
 
 

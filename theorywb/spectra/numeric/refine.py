@@ -56,6 +56,8 @@ def solve(layout: Layout, goal: Goal, start: Solution | None = None) -> Solution
         mesh, kept, weights, dropped = _trimmed(layout, mesh, goal.tolerance / 30 * max(smallest, goal.level))
         if kept.sum() > 1.3 * MOST_PANELS:
             raise NoAnswerError(f"The density or the kernel has too much detail: it needs over {MOST_PANELS} panels.")
+        if not kept.any():
+            raise NoAnswerError("The inputs' mass lies closer to a point than the solver's doubles can follow.")
         coarse = _modes(layout, mesh[kept], weights, goal, bits, vectors=True)
         bits, work = coarse.bits, work + bool(bits) * weights.size * len(coarse.roots) ** 2
         remaining *= work < _MOST_WORK_IN_BALLS
@@ -151,6 +153,11 @@ def _compared(
     layout: Layout, goal: Goal, coarse: Modes, fine: Modes, count: int, dropped: float, mesh: Mesh
 ) -> Solution:
     count = min(count, len(coarse.roots), int(np.count_nonzero(fine.roots > 3 * fine.noise)))
+    if not count:
+        raise NoAnswerError(
+            f"The solver resolves no eigenvalue of {layout.problem.text}: the kernel varies over distances far below "
+            "the spread of the inputs."
+        )
     roots = fine.roots[:count]
     scatter = maximum_filter1d(abs((coarse.roots[:count] / roots) ** 2 - 1), 3)
     # Where a mode is no polynomial at all, the two discretisations can agree by chance.

@@ -74,7 +74,8 @@ class NumericSpectrum(RawSpectrum):
                 f"The solver resolves {np.count_nonzero(errors <= 0.5)} eigenvalues of this problem, and {count} were "
                 "asked for. Sums over the spectrum do not need them all."
             )
-        return Estimate(values, values * errors)
+        # A mode without one sure digit may be an artefact of a panel that could not be resolved, and stand for 0.
+        return Estimate(values, values * np.where(errors > 0.1, 1, errors))
 
     def compute_eigenfunctions(self, x: np.ndarray, count: int) -> Estimate:
         solution = self._leading(Goal(min(count, MOST_EIGENVALUES) + 3, 1e-10, vectors=True, sharp=True))
