@@ -25,10 +25,13 @@ def check_covariance(kernel: Kernel, density: Density, origin: sp.Expr) -> None:
     inside = (x > float(density.lower)) & (x < float(density.upper))
     x = x[inside] if inside.any() else x
     shifted, offsets = kernel.shifted(origin), x - float(origin)
+    if not (finite := np.isfinite(shifted(offsets, offsets))).all():  # each such value is slow to confirm
+        offsets, x = offsets[~finite][:1], x[~finite][:1]
+    matrix = shifted.gram(offsets)
     try:
-        check_matrix(kernel, shifted.gram(offsets), x)
+        check_matrix(kernel, matrix, x)
     except InputError:
-        if shifted.expr is None:
+        if shifted.expr is None or not np.isfinite(matrix).all():
             raise
         # Rounding can be to blame, in a formula that cancels or has a large phase. Balls leave none.
         pairs = {X: as_balls(np.repeat(offsets, len(x))), Y: as_balls(np.tile(offsets, len(x)))}
