@@ -4,8 +4,6 @@ import sys
 
 import pytest
 
-from theorywb.files import replacing, write_csv
-
 UNIT = "uniform(0, 1)"
 WIENER = ["min(x, y)", "--density", UNIT]
 
@@ -107,20 +105,6 @@ def test_tables_and_pictures_are_written(cli, tmp_path):
     assert float(rows[1]["eigenvalue"]) == pytest.approx(0.04503163717, rel=1e-9)
     assert float(rows[1]["eigenvalue_error"]) < 1e-12
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
-
-
-def test_an_interrupted_write_leaves_the_old_file(tmp_path):
-    target = tmp_path / "a.txt"
-    target.write_text("old")
-    with pytest.raises(KeyboardInterrupt), replacing(target) as scratch:
-        scratch.write_text("half")
-        raise KeyboardInterrupt
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.txt", "old")]
-
-
-def test_text_stays_text_in_a_spreadsheet(tmp_path):
-    write_csv(tmp_path / "a.csv", ["=1+1"], [["-2.5e-3"], ["-x"]])
-    assert (tmp_path / "a.csv").read_text().split() == ["'=1+1", "-2.5e-3", "'-x"]
 
 
 def test_help_imports_no_mathematics():

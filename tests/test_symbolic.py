@@ -134,3 +134,11 @@ def test_latex_compiles(kernel, density, cli, tmp_path):
     (tmp_path / "page.tex").write_text(run.stdout, encoding="utf-8")
     done = subprocess.run(["pdflatex", "-halt-on-error", "page.tex"], cwd=tmp_path, capture_output=True, input=b"")
     assert done.returncode == 0, done.stdout[-600:]
+
+
+@pytest.mark.parametrize("name", ["c", "w", "omega", "A", "t"])
+def test_no_symbol_of_a_derivation_looks_like_a_parameter(name):
+    for kernel, density in [(f"exp(-{name}*(x - y)^2)", "normal(0, 1)"), (f"{name}*min(x, y)", "uniform(0, 1)")]:
+        steps = tw.derive(kernel, density).steps
+        symbols = {symbol for step in steps for equation in step.equations for symbol in equation.atoms(sp.Symbol)}
+        assert [symbol for symbol in symbols if symbol.name == name] == [sp.Symbol(name, positive=True)]

@@ -1,0 +1,85 @@
+"""What the commands write: whole or not at all, never over an input, and LaTeX that compiles."""
+
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from theorywb.files import replacing, write_csv
+
+WIENER = ["min(x, y)", "--density", "uniform(0, 1)"]
+
+
+def contents(folder):
+    return {path.name: path.read_text() for path in folder.iterdir()}
+
+
+def test_an_interrupted_write_leaves_the_old_file(tmp_path):
+    target = tmp_path / "a.txt"
+    target.write_text("old")
+    with pytest.raises(KeyboardInterrupt), replacing(target) as scratch:
+        scratch.write_text("half")
+        raise KeyboardInterrupt
+    assert contents(tmp_path) == {"a.txt": "old"}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
+class TestARealProcess:
+    def start(self, folder, *arguments, before=None):
+        command = [sys.executable, "-B", "-m", "theorywb", *arguments]
+        return subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True, preexec_fn=before)
+
+    def test_ctrl_c_exits_130_and_changes_nothing(self, tmp_path):
+        (tmp_path / "a.csv").write_text("old")
+        problem = ["rq(1, 0.001)", "--density", "2", "--domain", "0", "1", "--noise-variance", "1", "--n", "1000"]
+        arguments = ["simulate", *problem, "--replicates", "5000", "--csv", "a.csv"]
+        with self.start(tmp_path, *arguments, before=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+            assert "normalised" in process.stderr.readline()  # so the work has begun
+            process.send_signal(signal.SIGINT)
+            assert process.stderr.read().strip() == "Error: Interrupted."
+        assert (process.returncode, contents(tmp_path)) == (130, {"a.csv": "old"})
+
+    def test_a_write_that_fails_halfway_exits_2_and_changes_nothing(self, tmp_path):
+        import resource
+
+        def limit():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+        (tmp_path / "a.csv").write_text("old")
+        with self.start(tmp_path, "spectrum", *WIENER, "--top", "500", "--csv", "a.csv", before=limit) as process:
+            assert process.stderr.read().startswith("Error: Cannot write a.csv")
+        assert (process.returncode, contents(tmp_path)) == (2, {"a.csv": "old"})
+
+
+@pytest.mark.parametrize(
+    ("outputs", "cause"),
+    [(["--csv", "d.csv"], "would be overwritten"), (["--csv", "m.json", "--save", "./m.json"], "two outputs")],
+)
+def test_an_output_replaces_no_other_file_of_the_command(cli, tmp_path, monkeypatch, outputs, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "d.csv").write_text(data := "x,y\n1,2\n2,3\n3,5\n")
+    run = cli("fit", "d.csv", "--response", "y", *outputs)
+    assert (run.status, contents(tmp_path)) == (2, {"d.csv": data})
+    assert cause in run.stderr
+
+
+def test_text_stays_text_in_a_spreadsheet(tmp_path):
+    write_csv(tmp_path / "a.csv", ["=1+1"], [["-2.5e-3"], ["-x"]])
+    assert (tmp_path / "a.csv").read_text().split() == ["'=1+1", "-2.5e-3", "'-x"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "shown"),
+    [
+        (["rate", "a_1*exp(-r^1.5)", "--density", "beta(2, 2)", "--noise-variance", "s"], r"n^{\frac{2}{5}}"),
+        (["derive", "--eigenvalues", "k^-alpha", "--first-index", "1"], r"\prod"),
+    ],
+)
+def test_latex_compiles(cli, tmp_path, arguments, shown):
+    (tmp_path / "a.tex").write_text(text := cli(*arguments, "--format", "latex").stdout, encoding="utf-8")
+    assert shown in text and text.isascii()
+    if shutil.which("pdflatex"):
+        done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "a.tex"], cwd=tmp_path, capture_output=True)
+        assert done.returncode == 0, done.stdout

@@ -1,0 +1,134 @@
+"""The public surface. A release may add to it; nothing listed here may be removed, renamed or reordered."""
+
+import inspect
+
+import numpy as np
+import pytest
+
+import theorywb as tw
+from theorywb.cli import main
+
+MODEL = "bayes prior start set seed"
+NOISE = "mean noise_variance likelihood degrees_of_freedom"
+# Arguments before the * may be given by position. `options` stands for the keywords of a problem.
+SIGNATURES = {
+    "spectrum": "kernel density * method set options",
+    "bounds": "kernel density * n noise_variance likelihood digits truth quantities set options",
+    "rate": "kernel density * noise_variance quantity expect method set options",
+    "derive": "kernel density * set options",
+    "simulate": "kernel density * n noise_variance likelihood quantities replicates seed truth jobs scheduler set "
+    "progress options",
+    "samples": "kernel density * mse noise_variance options",
+    "report": "kernel density * noise_variance out n seed method set progress options",
+    "fit": f"X y kernel * {NOISE} {MODEL}",
+    "classify": f"X y kernel * {MODEL}",
+    "compare": "X y kernel * folds degree mean noise_variance start set seed progress",
+    "load": "path *",
+    "verify": "ids *",
+    "reproduce": "out * fossil download progress",
+    "GaussianProcessRegressor": f"kernel * {NOISE} {MODEL}",
+    "Estimate": "value error error_kind *",
+}
+SPECTRUM = {
+    "eigenvalues": "self count digits *",
+    "levels": "self count digits *",
+    "logdet": "self z digits derivative *",
+    "eigenfunctions": "self x count *",
+    "supported_n": "self noise_variance *",
+    "plot": "self top *",
+}
+
+FILE = "delimiter decimal skip-rows"
+KERNEL = f"density domain no-normalize dim data inputs {FILE} set eigenvalues"
+SEARCH = f"response inputs {FILE} kernel set start seed"
+OPTIONS = {
+    "spectrum": f"{KERNEL} first-index top levels method digits json plot csv",
+    "bounds": f"{KERNEL} first-index noise-variance likelihood n truth quantities method digits json plot csv",
+    "rate": f"{KERNEL} first-index noise-variance method quantity expect format json plot csv",
+    "derive": f"{KERNEL} first-index format json csv",
+    "simulate": f"{KERNEL} noise-variance likelihood n quantities truth replicates seed jobs scheduler json plot csv",
+    "samples": f"{KERNEL} first-index noise-variance mse method json plot csv",
+    "report": f"{KERNEL} first-index noise-variance out n seed method json",
+    "fit": f"{SEARCH} mean noise-variance likelihood degrees-of-freedom bayes prior at at-file learning-curve save "
+    "json plot csv",
+    "classify": f"{SEARCH} bayes prior at at-file save json plot csv",
+    "predict": f"at at-file {FILE} json plot csv",
+    "compare": f"{SEARCH} mean noise-variance degree folds json plot csv",
+    "verify": "json csv",
+    "reproduce": "out fossil download json",
+}
+
+
+def arguments(function):
+    parameters = inspect.signature(function).parameters.values()
+    by_position = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    return " ".join([*by_position, "*", *(p.name for p in parameters if p.name not in by_position)])
+
+
+def test_the_names():
+    assert set(tw.__all__) == {*SIGNATURES, "Spectrum", "InputError", "NoAnswerError", "Notice"}
+
+
+def test_the_arguments():
+    assert {name: arguments(getattr(tw, name)) for name in SIGNATURES} == SIGNATURES
+    assert {name: arguments(getattr(tw.Spectrum, name)) for name in SPECTRUM} == SPECTRUM
+
+
+def test_the_commands_and_their_options():
+    def options(name):
+        return {flag[2:] for p in main.get_command(None, name).params for flag in p.opts if flag.startswith("--")}
+
+    assert {name: options(name) for name in main.list_commands(None)} == {n: {*o.split()} for n, o in OPTIONS.items()}
+
+
+def test_the_attributes_of_results(tmp_path):
+    x = np.linspace(0, 6, 12)
+    y = np.sin(x) + 0.1 * np.cos(77 * x)
+    s = tw.spectrum("min(x, y)", "uniform(0, 1)")
+    curves, rates = tw.bounds(s, n=10, noise_variance=1), tw.rate(s, noise_variance=1, expect="n")
+    fit, classifier, derivation, audit = tw.fit(x, y), tw.classify(x, y > 0), tw.derive(s), tw.verify(["eq8"])
+    result = "to_json to_csv"
+    model = (
+        f"{result} n inputs response kernel parameters likelihood log_likelihood priors diagnostics predict plot save"
+    )
+    for found, names in [
+        (s, " ".join(SPECTRUM) + " method rank tail"),
+        (s.logdet(1), "value error error_kind digits text to_json"),
+        (curves, f"{result} plot n rows kinds reasons method tail supported_n digits title"),
+        (curves.rows[0], "n quantities"),
+        (rates, f"{result} to_latex to_markdown plot rates expectation method notes title"),
+        (rates["information"], "leading expansion basis kind relative_error"),
+        (rates.expectation, "quantity formula holds"),
+        (
+            derivation,
+            f"{result} to_latex to_markdown title steps determinant characteristic_equation eigenvalues "
+            "eigenfunctions quantities checks",
+        ),
+        (derivation.steps[0], "text equations"),
+        (derivation.checks[0], "name evidence"),
+        (tw.samples(s, mse=0.1, noise_variance=1), f"{result} plot at_least estimate at_most notes"),
+        (tw.report(eigenvalues=[1], noise_variance=1, n=1, out=tmp_path / "a.html"), f"{result} files reasons"),
+        (fit, f"{model} noise_variance degrees_of_freedom learning_curve"),
+        (fit.predict([1]), f"{result} inputs points mean mean_error sd_latent sd_observation"),
+        (classifier, f"{model} classes"),
+        (classifier.predict([1]), f"{result} inputs points classes labels probabilities probability_error"),
+        (tw.compare(x, y, folds=2), f"{result} plot n folds degree rmse difference unavailable"),
+        (audit, f"{result} claims passed"),
+        (audit.claims[0], "to_json id claim verdict passed evidence"),
+    ]:
+        assert {name for name in dir(found) if not name.startswith("_")} == set(names.split()), type(found)
+
+
+def test_a_spectrum_stands_for_its_problem_in_a_simulation():
+    problem, setting = ("ou(1)", "normal(0, 1)"), {"n": 5, "noise_variance": 0.1, "replicates": 10}
+    s = tw.spectrum(*problem)
+    assert tw.simulate(s, **setting).to_json() == tw.simulate(*problem, **setting).to_json()
+    with pytest.raises(tw.InputError, match="already has its inputs"):
+        tw.simulate(s, "uniform(0, 1)", **setting)
+    with pytest.raises(tw.InputError, match="only eigenvalues"):
+        tw.simulate(tw.spectrum(eigenvalues=[1, 0.5]), **setting)
+
+
+def test_a_misspelt_keyword_is_named():
+    with pytest.raises(TypeError, match="Did you mean domain"):
+        tw.bounds("se(1)", "1", domian=(0, 1), n=1, noise_variance=1)
