@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
@@ -15,6 +15,8 @@ from theorywb.files import write_csv
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+Progress = Callable[[str, int, int], None]  # told what is being done, how much of it is, and how much there is
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ from theorywb.errors import InputError, NoAnswerError, Notice, notify, read_seed
 from theorywb.estimate import Estimate
 from theorywb.inference import baselines, observations
 from theorywb.inference.regression import fit
-from theorywb.results import Result, Table
+from theorywb.results import Progress, Result, Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -93,7 +93,7 @@ def compare(
     start: Mapping[str, Any] | None = None,
     set: Mapping[str, Any] | None = None,
     seed: int = 0,
-    progress: Callable[[str, int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Comparison:
     """Cross-validate a Gaussian process, a smoothing spline, local linear regression and a polynomial.
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 from itertools import combinations, islice, product
+from typing import Any
 
 import numpy as np
 import sympy as sp
 from scipy.fft import dct
 
-from theorywb.model.symbols import ScaledBesselK
+from theorywb.model.symbols import ScaledBesselK, X, Y
 
+CHOICES = (sp.Abs, sp.sign, sp.Min, sp.Max)  # the functions that choose among smooth formulas
 _MOST_BRANCHES = 64
 _MOST_SUSPECTS = 2000
 _LOBATTO = (1 - np.cos(np.linspace(0, np.pi, 17))) / 2
@@ -34,7 +36,7 @@ def switches(expression: sp.Expr, variables: Iterable[sp.Symbol]) -> set[sp.Expr
 
 def branches(expression: sp.Expr) -> set[sp.Expr]:
     """The smooth formulas among which the abs, sign, min and max of an expression choose."""
-    if not expression.has(sp.Abs, sp.sign, sp.Min, sp.Max):
+    if not expression.has(*CHOICES):
         return {expression}
     if isinstance(expression, sp.sign):
         return {sp.S.One, sp.S.NegativeOne}
@@ -44,6 +46,29 @@ def branches(expression: sp.Expr) -> set[sp.Expr]:
         return {sign * branch for branch in branches(expression.args[0]) for sign in (1, -1)}
     choices = product(*(sorted(branches(argument), key=sp.default_sort_key) for argument in expression.args))
     return {expression.func(*arguments) for arguments in islice(choices, _MOST_BRANCHES)}
+
+
+def chosen(choice: sp.Expr, side: Callable[[sp.Expr], Any]) -> sp.Expr:
+    """The branch that one of the `CHOICES` takes, where `side` gives a formula's sign, or 0 if that is open."""
+    if isinstance(choice, sp.Abs | sp.sign):
+        sign = side(choice.args[0])
+        return sign * (choice.args[0] if isinstance(choice, sp.Abs) else sp.S.One) if sign else choice
+    left = list(choice.args)
+    for a, b in combinations(choice.args, 2):
+        if a in left and b in left and (sign := side(a - b)):
+            left.remove(a if (sign == 1) == isinstance(choice, sp.Min) else b)
+    return choice.func(*left, evaluate=False) if len(left) > 1 else left[0]
+
+
+def resolved(expression: sp.Expr, side: Callable[[sp.Expr], Any]) -> sp.Expr:
+    """The expression with every choice that depends on the inputs made, from the inside out."""
+    if not expression.has(*CHOICES) or not expression.has(X, Y):
+        return expression
+    arguments = [resolved(argument, side) for argument in expression.args]
+    if isinstance(expression, CHOICES):
+        choice = expression.func(*arguments, evaluate=False)
+        return chosen(choice, side) if isinstance(choice, CHOICES) else choice
+    return expression.func(*arguments)
 
 
 def real_roots(polynomial: sp.Expr, variable: sp.Symbol) -> list[sp.Expr] | None:

@@ -9,7 +9,7 @@ import sympy as sp
 from flint import arb, ctx
 
 from theorywb.errors import InputError
-from theorywb.model.breaks import switches
+from theorywb.model.breaks import resolved, switches
 from theorywb.model.effort import attempt
 from theorywb.model.evaluate import balls
 from theorywb.model.kernel import Kernel
@@ -74,13 +74,7 @@ def is_smooth(kernel: Kernel, at: sp.Expr, values: Mapping[sp.Symbol, sp.Expr] |
         def near(expr: sp.Expr, distance: arb | int) -> arb:
             return balls(expr, {**point, X: x + distance, Y: x - distance})
 
-        def branch(part: sp.Expr) -> sp.Expr:
-            sizes = [near(argument, abs(x) * 2.0**-200).mid() for argument in part.args]
-            if isinstance(part, sp.Min | sp.Max):
-                return part.args[sizes.index((min if isinstance(part, sp.Min) else max)(sizes))]
-            return (1 if sizes[0] > 0 else -1) * (part.args[0] if isinstance(part, sp.Abs) else sp.S.One)
-
-        expr = kernel.expr.replace(lambda e: isinstance(e, sp.Abs | sp.sign | sp.Min | sp.Max) and e.has(X, Y), branch)
+        expr = resolved(kernel.expr, lambda switch: 1 if near(switch, abs(x) * 2.0**-200).mid() > 0 else -1)
         for part in sp.preorder_traversal(expr):
             single_valued = (part.is_Pow and part.exp.is_Integer) or (
                 isinstance(part, sp.besselj | sp.besseli) and part.order.is_Integer

@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 import sympy as sp
 
+from theorywb.model.breaks import resolved
 from theorywb.model.effort import attempt
 from theorywb.model.evaluate import floats
 from theorywb.model.kernel import Kernel
@@ -94,17 +94,7 @@ def _below_diagonal(expr: sp.Expr, x: np.ndarray, y: np.ndarray) -> sp.Expr:
         values = floats(switch, {X: x, Y: y})
         return 1 if (values >= 0).all() else -1 if (values <= 0).all() else 0
 
-    def resolved(part: sp.Expr) -> sp.Expr:
-        if isinstance(part, sp.Abs | sp.sign):
-            sign = side(part.args[0])
-            return part if not sign else sp.Integer(sign) if isinstance(part, sp.sign) else sign * part.args[0]
-        left = list(part.args)
-        for a, b in combinations(part.args, 2):
-            if a in left and b in left and (sign := side(a - b)):
-                left.remove(a if (sign > 0) == isinstance(part, sp.Min) else b)
-        return part.func(*left, evaluate=False) if len(left) > 1 else left[0]
-
-    return expr.replace(lambda part: isinstance(part, sp.Abs | sp.sign | sp.Min | sp.Max), resolved)
+    return resolved(expr, side)
 
 
 def _forms(expr: sp.Expr) -> list[StateSpace]:

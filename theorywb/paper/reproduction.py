@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,7 +19,7 @@ from theorywb.paper.examples import Examples
 from theorywb.paper.figures import PLATES
 from theorywb.paper.fossil import download_fossil, read_fossil
 from theorywb.paper.plate import Plate, Skipped
-from theorywb.results import Result, Table
+from theorywb.results import Progress, Result, Table
 
 INDEX, CLAIMS_PAGE = "README.md", "claims.md"
 _KINDS = ("png", "pdf", "csv")
@@ -57,7 +57,7 @@ def reproduce(
     *,
     fossil: str | Path | None = None,
     download: bool = False,
-    progress: Callable[[str, int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Reproduction:
     """Check every claim and draw every figure, into the folder `out`.
 

@@ -11,7 +11,8 @@ import sympy as sp
 from theorywb.curves import Curves
 from theorywb.errors import LimitError, NoAnswerError
 from theorywb.model.reading import AnyProblem
-from theorywb.simulation.run import Progress, simulate_problem
+from theorywb.results import Progress
+from theorywb.simulation.run import simulate_problem
 from theorywb.spectra.base import RawSpectrum
 from theorywb.spectra.choose import spectrum_of
 from theorywb.spectra.listing import Listing

@@ -16,8 +16,7 @@ from theorywb.model import formula
 from theorywb.model.reading import require_probability
 from theorywb.reporting import page
 from theorywb.reporting.findings import investigate
-from theorywb.results import Result, Table
-from theorywb.simulation.run import Progress
+from theorywb.results import Progress, Result, Table
 from theorywb.spectra.base import RawSpectrum
 from theorywb.spectra.choose import read_subject
 

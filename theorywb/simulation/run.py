@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -19,6 +19,7 @@ from theorywb.model.line_function import LineFunction
 from theorywb.model.problem import Problem
 from theorywb.model.reading import AnyProblem, read_problem, require_probability
 from theorywb.model.truth import Truth, problem_values, read_truth
+from theorywb.results import Progress
 from theorywb.simulation import logistic
 from theorywb.simulation.choose import Engines
 from theorywb.simulation.engine import Workload
@@ -26,8 +27,6 @@ from theorywb.simulation.experiment import Experiment, Tally
 from theorywb.simulation.quantities import inputs_seen, needs_probes, needs_truth, read_quantities
 from theorywb.simulation.sampling import Sampler, SpaceSampler
 from theorywb.simulation.workers import workers
-
-Progress = Callable[[str, int, int], None]
 
 MOST_REPLICATES = 10**8
 _DEFAULT_REPLICATES = (8, 20_000)

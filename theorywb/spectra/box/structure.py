@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import sympy as sp
 from flint import fmpq, fmpq_mat
 
-from theorywb.model.breaks import switches
+from theorywb.model.breaks import CHOICES, switches
 from theorywb.model.effort import attempt
 from theorywb.model.kernel import Kernel
 from theorywb.model.local import Term, local_symbol
@@ -44,7 +44,7 @@ def find_kink(kernel: Kernel, values: Mapping[sp.Symbol, sp.Expr]) -> Kink | Non
     radii = {metric: sp.Dummy(nonnegative=True) for metric in metrics}
     radial = space.in_coordinates(expr.xreplace({metric: r**2 for metric, r in radii.items()}))
     diagonal = dict(zip(ys, xs, strict=True))
-    for part in radial.atoms(sp.Abs, sp.sign, sp.Min, sp.Max):
+    for part in radial.atoms(*CHOICES):
         if part.has(*radii.values()) or (part.has(*xs) and part.has(*ys)):
             return None
     if any(switch.xreplace(diagonal) == 0 for switch in switches(radial, xs + ys)):

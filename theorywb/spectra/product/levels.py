@@ -10,8 +10,8 @@ import numpy as np
 from flint import arb
 
 from theorywb.errors import NoAnswerError
+from theorywb.spectra.levels import Level, merged
 from theorywb.spectra.product.factor import Factor
-from theorywb.spectra.symbolic.closed_form import Level
 
 _FIRST_BATCH = 12
 
@@ -20,7 +20,7 @@ class Levels:
     """Distinct values in descending order, with multiplicities. Values whose balls overlap count as one."""
 
     def __init__(self, descending: Iterable[Level]) -> None:
-        self._source = _merged(descending)
+        self._source = merged(descending)
         self._known: list[Level] = []
 
     def get(self, index: int) -> Level | None:
@@ -62,20 +62,6 @@ def _eigenvalues(factor: Factor, digits: int) -> Iterator[Level]:
             raise NoAnswerError(f"Only {done} eigenvalues of the factor {factor.line.kernel.text} can be resolved.")
         yield from ((value, 1) for value in values[done:])
         done = len(values)
-
-
-def _merged(descending: Iterable[Level]) -> Iterator[Level]:
-    current: Level | None = None
-    for value, repeats in descending:
-        if current and current[0].overlaps(value):
-            hull = current[0] if current[0].contains(value) else current[0].union(value)
-            current = hull, current[1] + repeats
-            continue
-        if current:
-            yield current
-        current = value, repeats
-    if current:
-        yield current
 
 
 def _power(levels: Levels, exponent: int) -> Levels:

@@ -13,17 +13,17 @@ import sympy as sp
 from flint import acb, arb, ctx
 
 from theorywb.errors import NoAnswerError
-from theorywb.estimate import DEFAULT_DIGITS, Estimate, stack
+from theorywb.estimate import DEFAULT_DIGITS, Estimate
 from theorywb.model.evaluate import ball_estimate, balls
 from theorywb.model.space_problem import SpaceProblem
 from theorywb.spectra.base import RawSpectrum
+from theorywb.spectra.levels import Level, distinct, repeated
 from theorywb.spectra.product import growth
 from theorywb.spectra.product.factor import HEADS, solved
 from theorywb.spectra.product.factoring import Product
 from theorywb.spectra.product.levels import leading_indices, product_levels
 from theorywb.spectra.product.mellin import Mellin
 from theorywb.spectra.product.zeta import Zeta
-from theorywb.spectra.symbolic.closed_form import Level
 
 _MOST_DIGITS, _MOST_DIGITS_FITTED = 100, 40
 _SAFETY = 5  # on the disagreement of two laws for the tails
@@ -57,17 +57,11 @@ class ProductSpectrum(RawSpectrum):
 
     def compute_levels(self, count: int, digits: int) -> tuple[Estimate, list[int]]:
         with ctx.workprec(_bits(digits)):
-            levels = list(islice(self._levels(digits), count))
-        return stack([self._estimate(value) for value, _ in levels]), [repeats for _, repeats in levels]
+            return distinct(islice(self._levels(digits), count), proved=self.method == "exact")
 
     def compute_eigenvalues(self, count: int, digits: int) -> Estimate:
-        found: list[Estimate] = []
         with ctx.workprec(_bits(digits)):
-            for value, repeats in self._levels(digits):
-                found += [self._estimate(value)] * min(repeats, count - len(found))
-                if len(found) == count:
-                    break
-        return stack(found)
+            return repeated(self._levels(digits), count, proved=self.method == "exact")
 
     def compute_eigenfunctions(self, x: np.ndarray, count: int) -> Estimate:
         places = [(factor, i) for factor in self._factors for i in factor.coordinates]
@@ -123,10 +117,6 @@ class ProductSpectrum(RawSpectrum):
     def _levels(self, digits: int) -> Iterator[Level]:
         scale = self._scale_ball()
         return ((value * scale, repeats) for value, repeats in product_levels(self._factors, digits))
-
-    def _estimate(self, ball: arb) -> Estimate:
-        found = ball_estimate(ball)
-        return found if self.method == "exact" else Estimate(found.value, found.error)
 
     def _sum(self, z: mp.mpf, derivative: int, digits: int, head: int) -> Estimate | None:
         """With so many eigenvalues ahead of each fitted law; None if a factor cannot supply them."""

@@ -12,15 +12,14 @@ import numpy as np
 from flint import arb
 
 from theorywb.errors import NoAnswerError
-from theorywb.estimate import Estimate, stack
-from theorywb.model.evaluate import ball_estimate
+from theorywb.estimate import Estimate
+from theorywb.spectra import levels
 from theorywb.spectra.base import RawSpectrum
+from theorywb.spectra.levels import Level
 from theorywb.spectra.sphere.profile import Profile
 
 if TYPE_CHECKING:
     from theorywb.model.space_problem import SpaceProblem
-
-Level = tuple[arb, int]  # an eigenvalue and its multiplicity
 
 
 @cache
@@ -37,15 +36,11 @@ def leading(eigenvalues: Iterable[arb], dim: int, count: int, repeated: bool) ->
     found: list[Level] = []
     total = 0
     positive = [(value, degree) for degree, value in enumerate(eigenvalues) if value > 0]
-    for value, degree in sorted(positive, key=lambda pair: pair[0].mid(), reverse=True):
-        size = multiplicity(degree, dim)
-        if found and found[-1][0].overlaps(value):
-            found[-1] = (found[-1][0].union(value), found[-1][1] + size)
-        elif total >= count:
+    positive.sort(key=lambda pair: pair[0].mid(), reverse=True)
+    for level in levels.merged((value, multiplicity(degree, dim)) for value, degree in positive):
+        found.append(level)
+        if (total := total + (level[1] if repeated else 1)) >= count:
             break
-        else:
-            found.append((value, size))
-        total = total + size if repeated else len(found)
     return found, total >= count
 
 
@@ -61,19 +56,10 @@ class SphereSpectrum(RawSpectrum):
         """As `leading` counts them; fewer only if the rank is finite."""
 
     def compute_levels(self, count: int, digits: int) -> tuple[Estimate, list[int]]:
-        levels = self._levels(count, digits, repeated=False)
-        return self._stacked(levels), [size for _, size in levels]
+        return levels.distinct(self._levels(count, digits, repeated=False), proved=self.method == "exact")
 
     def compute_eigenvalues(self, count: int, digits: int) -> Estimate:
-        levels = self._levels(count, digits, repeated=True)
-        return self._stacked(levels)[np.repeat(range(len(levels)), [min(size, count) for _, size in levels])[:count]]
+        return levels.repeated(self._levels(count, digits, repeated=True), count, proved=self.method == "exact")
 
     def compute_eigenfunctions(self, x: np.ndarray, count: int) -> Estimate:
         raise NoAnswerError("On the sphere the eigenfunctions are the spherical harmonics, which are not evaluated.")
-
-    def _stacked(self, levels: list[Level]) -> Estimate:
-        return stack([self._estimate(value) for value, _ in levels])
-
-    def _estimate(self, ball: arb) -> Estimate:
-        found = ball_estimate(ball)
-        return found if self.method == "exact" else Estimate(found.value, found.error, "estimate")

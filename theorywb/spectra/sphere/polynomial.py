@@ -12,9 +12,10 @@ from flint import arb, ctx
 
 from theorywb.errors import InputError
 from theorywb.estimate import Estimate
-from theorywb.model.evaluate import balls
+from theorywb.model.evaluate import ball_estimate, balls
 from theorywb.model.symbols import Z
-from theorywb.spectra.sphere.levels import Level, SphereSpectrum, leading, multiplicity
+from theorywb.spectra.levels import Level
+from theorywb.spectra.sphere.levels import SphereSpectrum, leading, multiplicity
 from theorywb.spectra.sphere.profile import Profile, refuse_negative
 from theorywb.spectra.summation import summands
 
@@ -72,4 +73,4 @@ class PolynomialSpectrum(SphereSpectrum):
     def compute_logdet(self, z: mp.mpf, derivative: int, digits: int) -> Estimate:
         with ctx.workprec(4 * digits + 200):
             total = summands(self._balls(), arb(z), derivative) @ np.array(self._sizes, dtype=object)
-            return self._estimate(-total if derivative == 2 else total)
+            return ball_estimate(-total if derivative == 2 else total)

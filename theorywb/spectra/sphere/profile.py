@@ -13,6 +13,7 @@ from flint import arb, ctx
 
 from theorywb.errors import InputError, NoAnswerError
 from theorywb.model import breaks
+from theorywb.model.breaks import CHOICES
 from theorywb.model.evaluate import balls
 from theorywb.model.kernel import Kernel
 from theorywb.model.symbols import DISTANCE, DOT, X_NORM, Y_NORM
@@ -111,7 +112,7 @@ class Profile:
             if (part := pending.pop()) not in parts:
                 parts.add(part)
                 pending += part.args
-        kinked = sp.Tuple(*(part for part in parts if isinstance(part, sp.Abs | sp.sign | sp.Min | sp.Max)))
+        kinked = sp.Tuple(*(part for part in parts if isinstance(part, CHOICES)))
         grid = np.array([arb(a) for a in (*np.geomspace(1e-5, 0.01, 20), *np.linspace(0.02, np.pi - 1e-5, 300))])
         return [
             (switch, low, high)

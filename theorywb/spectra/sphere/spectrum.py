@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,10 +14,11 @@ from flint import arb, ctx
 
 from theorywb.errors import InputError, NoAnswerError
 from theorywb.estimate import Estimate
-from theorywb.model.evaluate import balls
+from theorywb.model.evaluate import ball_estimate, balls
 from theorywb.model.symbols import DOT, Z
+from theorywb.spectra.levels import Level
 from theorywb.spectra.sphere.funk_hecke import Table, tabulate
-from theorywb.spectra.sphere.levels import Level, SphereSpectrum, leading
+from theorywb.spectra.sphere.levels import SphereSpectrum, leading
 from theorywb.spectra.sphere.poles import singular_terms
 from theorywb.spectra.sphere.polynomial import PolynomialSpectrum
 from theorywb.spectra.sphere.profile import Profile, refuse_negative
@@ -129,7 +131,7 @@ class QuadratureSpectrum(SphereSpectrum):
         if not total.is_finite():
             raise NoAnswerError(f"At z = {mp.nstr(z, 3)} the degrees beyond {table.degree} cannot be summed.")
         with ctx.workprec(bits + 150):
-            return self._estimate(-total if derivative == 2 else total)
+            return replace(ball_estimate(-total if derivative == 2 else total), error_kind="estimate")
 
     def _whole(self, table: Table) -> bool:
         return self.profile.polynomial is not None and table.resolved > self.profile.polynomial.degree()

@@ -18,9 +18,10 @@ from theorywb.estimate import Estimate
 from theorywb.model.evaluate import balls
 from theorywb.model.problem import Problem
 from theorywb.model.symbols import X, Y, Z
+from theorywb.spectra.levels import Level
 from theorywb.spectra.symbolic.bessel_solutions import Jet, Solution, elementary, jet_at, total, wronskian
 from theorywb.spectra.symbolic.bessel_structure import Factors, Law, at, laws
-from theorywb.spectra.symbolic.closed_form import DET, EIGENVALUE, PHI, ClosedForm, Level, Step, equation
+from theorywb.spectra.symbolic.closed_form import DET, EIGENVALUE, PHI, ClosedForm, Step, equation
 from theorywb.spectra.symbolic.complex_balls import complex_ball
 from theorywb.spectra.symbolic.precision import Sharpener
 

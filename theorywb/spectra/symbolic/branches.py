@@ -3,6 +3,7 @@
 import sympy as sp
 
 from theorywb.errors import NoClosedFormError
+from theorywb.model.breaks import resolved
 from theorywb.model.symbols import X, Y
 
 _U, _V, _LENGTH = (sp.Dummy(positive=True) for _ in range(3))
@@ -20,6 +21,10 @@ def below_diagonal(expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> sp.Expr:
     ordered = {upper: lower + _LENGTH} if upper.is_Symbol and not (upper - lower).is_positive else {}
 
     def sign(value: sp.Expr) -> int:
+        if value.is_Add and len(value.args) == 2:
+            for first, second in (value.args, value.args[::-1]):
+                if first.func == (-second).func == sp.exp:
+                    return sign(first.args[0] - (-second).args[0])
         mapped = value.xreplace(inside).xreplace(ordered)
         if mapped.is_rational_function(_U, _V):
             signs = [_shared_sign(sp.Poly(part, _U, _V).coeffs()) for part in mapped.as_numer_denom()]
@@ -29,30 +34,20 @@ def below_diagonal(expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> sp.Expr:
             return found
         raise NoClosedFormError("the formula has a kink off the diagonal, or may have one")
 
-    def exceeds(first: sp.Expr, second: sp.Expr) -> bool:
-        if first.func == second.func == sp.exp:
-            return exceeds(first.args[0], second.args[0])
-        return sign(first - second) > 0
+    def is_root_of_polynomial(part: sp.Expr) -> bool:
+        return (
+            part.is_Pow
+            and part.exp.is_Rational
+            and part.exp.q == 2
+            and part.has(X, Y)
+            and part.base.is_polynomial(X, Y)
+        )
 
-    def resolve(part: sp.Expr) -> sp.Expr:
-        if not part.has(X, Y) or part.is_Atom:
-            return part
-        first, *rest = arguments = [resolve(argument) for argument in part.args]
-        if isinstance(part, sp.Min | sp.Max):
-            for other in rest:
-                first = other if exceeds(first, other) == isinstance(part, sp.Min) else first
-            return first
-        if isinstance(part, sp.Abs):
-            return sign(first) * first
-        if isinstance(part, sp.sign):
-            return sp.Integer(sign(first))
-        if part.is_Pow and rest[0].is_Rational and rest[0].q == 2 and first.is_polynomial(X, Y):
-            root = sp.sqrt(sp.factor(first))
-            if root.has(sp.Abs):
-                return root.replace(sp.Abs, lambda inner: resolve(sp.Abs(inner))) ** rest[0].p
-        return part.func(*arguments)
+    def root(part: sp.Expr) -> sp.Expr:
+        found = sp.sqrt(sp.factor(part.base))
+        return found**part.exp.p if found.has(sp.Abs) else part
 
-    return resolve(expr)
+    return resolved(resolved(expr, sign).replace(is_root_of_polynomial, root), sign)
 
 
 def _shared_sign(numbers: list[sp.Expr]) -> int:

@@ -14,13 +14,12 @@ from flint import acb, arb
 
 from theorywb.estimate import Estimate
 from theorywb.model.problem import Problem
+from theorywb.spectra.levels import Level
 
 PHI = sp.Function("varphi")
 DET = sp.Function("Delta")  # det(I + zK)
 LOGDET = sp.Function("D")
 EIGENVALUE = sp.Symbol("lambda_k", positive=True)
-
-Level = tuple[arb, int]  # an eigenvalue and its multiplicity
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,10 @@ from theorywb.model.evaluate import as_balls, ball_estimate, settled
 from theorywb.model.line_function import LineFunction
 from theorywb.model.problem import Problem
 from theorywb.model.symbols import INDEX, X, Y, Z
-from theorywb.spectra.symbolic.closed_form import DET, PHI, ClosedForm, Level, Step, equation
+from theorywb.spectra.levels import Level
+from theorywb.spectra.symbolic.closed_form import DET, PHI, ClosedForm, Step, equation
 from theorywb.spectra.symbolic.complex_balls import complex_ball
+from theorywb.spectra.symbolic.exact_matrices import determinant_coefficients, echelon, is_zero
 from theorywb.spectra.symbolic.moments import Moments
 from theorywb.spectra.symbolic.precision import Sharpener
 from theorywb.spectra.symbolic.separable import Products, sides
@@ -58,14 +60,14 @@ class FiniteRankForm(ClosedForm):
         table = Moments(problem.density, spanning, values)
         columns = [table.coordinates(g) for g in spanning]
         keys = dict.fromkeys(key for column in columns for key in column)
-        relations, kept = _echelon(sp.Matrix([[column.get(key, 0) for column in columns] for key in keys]), table)
+        relations, kept = echelon(sp.Matrix([[column.get(key, 0) for column in columns] for key in keys]), table)
         first, *others = (
             relations * sp.Matrix([[side.get((g, h), 0) for h in spanning] for g in spanning]) * relations.T
             for side in products
         )
-        if not all(_is_zero(entry, table) for other in (*others, first.T) for entry in other - first):
+        if not all(is_zero(entry, table) for other in (*others, first.T) for entry in other - first):
             raise NoClosedFormError("the kernel is not one symmetric sum of products")
-        mixing, pivots = _echelon(first, table)  # C = mixingᵀ C[pivots, pivots] mixing
+        mixing, pivots = echelon(first, table)  # C = mixingᵀ C[pivots, pivots] mixing
         g = mixing * sp.Matrix([spanning[j] for j in kept])
         found = {product: table.of(product) for product in dict.fromkeys(g * g.T)}
         moments = (g * g.T).applyfunc(found.get)
@@ -87,7 +89,7 @@ class FiniteRankForm(ClosedForm):
     def _blocks(self) -> list[tuple[list[int], list[sp.Expr] | None]]:
         """The indices of each diagonal block B of CM, and the coefficients of det(I + zB) if they can be written."""
         groups = self._operator.connected_components()
-        return [(group, _coefficients(self._operator.extract(group, group))) for group in groups]
+        return [(group, determinant_coefficients(self._operator.extract(group, group))) for group in groups]
 
     @cached_property
     def determinant(self) -> sp.Expr:
@@ -257,52 +259,6 @@ def _entries(name: str, matrix: sp.Matrix) -> list[sp.Eq]:
 
 def _matrix(matrix: sp.Matrix, known: dict[sp.Expr, acb]) -> acb_mat:
     return acb_mat([[complex_ball(entry, known) for entry in row] for row in matrix.tolist()])
-
-
-def _is_zero(entry: sp.Expr, table: Moments) -> bool:
-    """Proved either way: by a ball that excludes 0, or by simplification."""
-    if entry.is_Rational or not table.value(entry).contains(0):
-        return entry == 0
-    if sp.simplify(entry) != 0:
-        raise NoClosedFormError("the rank of the kernel cannot be decided")
-    return True
-
-
-def _echelon(matrix: sp.Matrix, table: Moments) -> tuple[sp.Matrix, list[int]]:
-    """The rows of the reduced echelon form that are not 0, and the pivot columns."""
-    rows, pivots = matrix.tolist(), []
-    done: list[list[sp.Expr]] = []
-    for j in range(matrix.cols):
-        place = next((i for i, row in enumerate(rows) if not _is_zero(row[j], table)), None)
-        if place is not None:
-            pivot = rows.pop(place)
-            pivot = [entry / pivot[j] for entry in pivot]
-            for row in (*done, *rows):
-                row[:] = [a - row[j] * b for a, b in zip(row, pivot, strict=True)] if row[j] != 0 else row
-            done.append(pivot)
-            pivots.append(j)
-    return sp.Matrix(done).applyfunc(lambda e: 0 if _is_zero(e, table) else e if e.is_Atom else sp.simplify(e)), pivots
-
-
-def _coefficients(block: sp.Matrix) -> list[sp.Expr] | None:
-    """Those of det(I + zB), from the constant up."""
-    if block.rows == 1:
-        return [sp.S.One, block[0]]
-    if all(entry.is_Rational for entry in block):
-        return (-block).charpoly().all_coeffs()
-    if all(entry.is_rational_function() and not entry.has(sp.Function) for entry in block) and block.rows <= _SHOWN:
-        found = attempt(lambda: [sp.factor(c) for c in _charpoly(block)], 500_000)
-        if found:
-            return found
-    if block.rows > 4:
-        return None
-    names = sp.Matrix(*block.shape, lambda i, j: sp.Dummy())
-    return [c.xreplace(dict(zip(names, block, strict=True))) for c in _charpoly(names)]
-
-
-def _charpoly(block: sp.Matrix) -> list[sp.Expr]:
-    exact = (-block).to_DM()
-    return [exact.domain.to_sympy(c) for c in exact.charpoly()]
 
 
 def _compare_with_quadrature(problem: Problem, g: sp.Matrix, found: dict[sp.Expr, sp.Expr], table: Moments) -> None:

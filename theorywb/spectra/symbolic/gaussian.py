@@ -15,8 +15,9 @@ from theorywb.estimate import Estimate
 from theorywb.model.evaluate import balls
 from theorywb.model.problem import Problem
 from theorywb.model.symbols import INDEX, X, Y, Z
+from theorywb.spectra.levels import Level
 from theorywb.spectra.symbolic import geometric
-from theorywb.spectra.symbolic.closed_form import DET, EIGENVALUE, PHI, ClosedForm, Level, Step, equation
+from theorywb.spectra.symbolic.closed_form import DET, EIGENVALUE, PHI, ClosedForm, Step, equation
 
 _C = sp.Dummy("c", positive=True)
 _T = sp.Dummy("t", real=True)

@@ -16,8 +16,9 @@ from theorywb.model.effort import attempt
 from theorywb.model.evaluate import balls
 from theorywb.model.problem import Problem
 from theorywb.model.symbols import INDEX, X, Y, Z
+from theorywb.spectra.levels import Level
 from theorywb.spectra.symbolic import greens_formulas as formulas
-from theorywb.spectra.symbolic.closed_form import DET, EIGENVALUE, PHI, ClosedForm, Level, Step, equation
+from theorywb.spectra.symbolic.closed_form import DET, EIGENVALUE, PHI, ClosedForm, Step, equation
 from theorywb.spectra.symbolic.greens_balls import BallSystem, Function, function_values
 from theorywb.spectra.symbolic.greens_formulas import Explicit, W, mirrored, polynomial
 from theorywb.spectra.symbolic.greens_steps import boundary_value_steps

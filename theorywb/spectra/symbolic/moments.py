@@ -8,11 +8,12 @@ import sympy as sp
 from flint import acb, ctx
 
 from theorywb.errors import NoClosedFormError
+from theorywb.model.breaks import CHOICES
 from theorywb.model.density import Density
 from theorywb.model.effort import attempt
 from theorywb.model.symbols import X
 from theorywb.spectra.symbolic.complex_balls import complex_ball
-from theorywb.spectra.symbolic.separable import SWITCHES, Terms, branch, switch, terms, times
+from theorywb.spectra.symbolic.separable import Terms, branch, switch, terms, times
 
 _NO_FORMULA = "a moment of the density has no closed form"
 _CALLS = 600_000  # for an integral that none of the formulas here covers
@@ -27,7 +28,7 @@ class Moments:
     def __init__(self, density: Density, functions: Iterable[sp.Expr], values: Mapping[sp.Symbol, sp.Expr]) -> None:
         self.values = values
         self.conditions: list[sp.Basic] = []
-        nodes = (node for node in sp.Tuple(density.shape.expr, *functions).atoms(*SWITCHES) if node.has(X))
+        nodes = (node for node in sp.Tuple(density.shape.expr, *functions).atoms(*CHOICES) if node.has(X))
         ends = [density.lower, density.upper]
         for kink in sorted({kink for node in nodes for kink in _kinks(node)}, key=sp.default_sort_key):
             if kink not in ends and 0 < (place := sum(self._below(end, kink) for end in ends)) < len(ends):
@@ -70,14 +71,14 @@ class Moments:
         def chosen(node: sp.Expr) -> sp.Expr:
             return branch(node, sp.sign(switch(node).xreplace({X: sp.S(inside)}).xreplace(self.values)))
 
-        return function.replace(lambda node: isinstance(node, SWITCHES) and node.has(X), chosen)
+        return function.replace(lambda node: isinstance(node, CHOICES) and node.has(X), chosen)
 
 
 def _kinks(node: sp.Expr) -> list[sp.Expr]:
-    if not isinstance(node, SWITCHES) or not node.has(X):
+    if not isinstance(node, CHOICES) or not node.has(X):
         return []
     gap = switch(node)
-    if inner := next((part for part in sp.ordered(gap.atoms(*SWITCHES)) if part.has(X)), None):
+    if inner := next((part for part in sp.ordered(gap.atoms(*CHOICES)) if part.has(X)), None):
         return [kink for sign in (1, -1) for kink in _kinks(node.xreplace({inner: branch(inner, sp.S(sign))}))]
     if len(node.args) <= 2 and gap.is_polynomial(X) and sp.degree(gap, X) <= 2:
         roots = sp.roots(gap, X)

@@ -16,9 +16,10 @@ from theorywb.estimate import Estimate
 from theorywb.model.evaluate import as_balls, balls
 from theorywb.model.problem import Problem
 from theorywb.model.symbols import INDEX, X, Y, Z
+from theorywb.spectra.levels import Level
 from theorywb.spectra.symbolic import geometric
 from theorywb.spectra.symbolic.branches import below_diagonal
-from theorywb.spectra.symbolic.closed_form import DET, PHI, ClosedForm, Level, Step, equation
+from theorywb.spectra.symbolic.closed_form import DET, PHI, ClosedForm, Step, equation
 from theorywb.spectra.symbolic.periodic_profile import COSINE, Profile
 from theorywb.spectra.symbolic.periodic_rules import Cusp, Exponential, Pole, Series
 from theorywb.spectra.symbolic.periodic_sums import Harmonics, multiplicity

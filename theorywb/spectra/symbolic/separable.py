@@ -7,6 +7,7 @@ import sympy as sp
 from flint import arb
 
 from theorywb.errors import NoClosedFormError
+from theorywb.model.breaks import CHOICES, chosen
 from theorywb.model.evaluate import balls
 from theorywb.model.symbols import X, Y
 from theorywb.spectra.symbolic.exponentials import collected
@@ -15,7 +16,6 @@ Products = dict[tuple[sp.Expr, sp.Expr], sp.Expr]  # the coefficient of each g(x
 Terms = dict[tuple[sp.Expr, sp.Expr], sp.Expr]  # the coefficient of each factor(x)·exp(exponent(x))
 
 MAX_PRODUCTS = 1000
-SWITCHES = (sp.Abs, sp.sign, sp.Min, sp.Max)
 _NOT_FINITE = "the kernel is not a finite sum of products g(x)h(y)"
 _ONE = sp.S.One
 # f(u + v) = f(u)·even(v) + f′(u)·odd(v)
@@ -30,7 +30,7 @@ _ADDITION = {
 def sides(kernel: sp.Expr, values: Mapping[sp.Symbol, sp.Expr]) -> list[Products]:
     """The products for x > y and, if the formula switches on the diagonal, those for x < y."""
     switches = {}
-    for node in kernel.atoms(*SWITCHES):
+    for node in kernel.atoms(*CHOICES):
         if node.has(X) and node.has(Y) and len(node.args) <= 2:
             gap = switch(node)
             slope = gap.xreplace({X: _ONE, Y: sp.S.Zero})
@@ -51,9 +51,7 @@ def switch(node: sp.Expr) -> sp.Expr:
 
 
 def branch(node: sp.Expr, sign: sp.Expr) -> sp.Expr:
-    if isinstance(node, sp.Min | sp.Max):
-        return node.args[(sign == 1) == isinstance(node, sp.Min)]
-    return sign * (node.args[0] if isinstance(node, sp.Abs) else _ONE)
+    return chosen(node, lambda _: sign)
 
 
 def split(expr: sp.Expr) -> Products:

@@ -6,11 +6,12 @@ import sympy as sp
 from flint import arb, ctx
 
 from theorywb.errors import NoAnswerError
-from theorywb.estimate import Estimate, stack
+from theorywb.estimate import Estimate
 from theorywb.model.evaluate import ball_estimate, balls
 from theorywb.model.symbols import INDEX
 from theorywb.spectra.base import RawSpectrum
-from theorywb.spectra.symbolic.closed_form import ClosedForm, Level
+from theorywb.spectra.levels import Level, repeated
+from theorywb.spectra.symbolic.closed_form import ClosedForm
 from theorywb.spectra.symbolic.precision import Sharpener, bits_for
 from theorywb.spectra.symbolic.roots import Zeros
 
@@ -35,8 +36,7 @@ class ExactSpectrum(RawSpectrum):
         return self.form.expansion
 
     def compute_eigenvalues(self, count: int, digits: int) -> Estimate:
-        levels = self._levels(count, bits_for(digits))
-        return stack([ball_estimate(value) for value, repeats in levels for _ in range(repeats)][:count])
+        return repeated(self._levels(count, bits_for(digits)), count, proved=True)
 
     def compute_eigenfunctions(self, x: np.ndarray, count: int) -> Estimate:
         return self.form.eigenfunction_values(x, self._levels(count, _EIGENFUNCTION_BITS))[:, :count]
