@@ -37,6 +37,12 @@ class WidomLaw:
     value: Estimate
 
 
+def credit(coefficient: sp.Expr, power: sp.Expr) -> str:
+    """The sentence that says where a rate came from."""
+    values = f"c = {coefficient} and p = {power}".replace("**", "^")
+    return f"Derived by Widom's law from the local spectral density c/|ω|^p, with {values}."
+
+
 def leading_kink(problem: Problem) -> Term | None:
     """The leading term of the local spectral density where the kernel is roughest; None if no kink can be seen."""
     values = problem.sample_values

@@ -162,7 +162,7 @@ class Inquiry:
             raise NoAnswerError(f"Widom's law fails its check: {comparison}.")
         if widom.has_other_kink(problem, kink):
             raise NoAnswerError("Widom's law does not apply: the kernel has as sharp a kink off the diagonal as on it.")
-        note = f"Derived by Widom's law from the local spectral density ({kink.coefficient})/|ω|^({kink.power})."
+        note = widom.credit(kink.coefficient, kink.power)
         doubt = max(law.value.error / derived, 1e-14) if law.constant.has(sp.Float) else 0.0
         return Growth(law.constant * Z ** (1 / law.power), "derived", (note, f"Checked: {comparison}."), doubt=doubt)
 

@@ -18,10 +18,11 @@ _SYMBOLS = {"−": "$-$", "²": "$^2$", "√": r"$\surd$", "±": r"$\pm$", "–"
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[margin=2cm]{geometry}
 \usepackage{amsmath,graphicx}
-% A displayed equation, scaled down if it is wider than the page.
-\newcommand{\fitted}[1]{\sbox0{$\displaystyle #1$}%
-  \[\ifdim\wd0>\linewidth\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi\]}
 \begin{document}"""
+_FITTED = r"""% A displayed equation, scaled down if it is wider than the page.
+\providecommand{\fitted}[1]{\sbox0{$\displaystyle #1$}%
+  \[\ifdim\wd0>\linewidth\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi\]}"""
+_LINE = 70  # the characters of plain text that fit a line when typeset
 
 
 class Name(sp.Symbol):
@@ -78,12 +79,19 @@ def markdown(title: str, steps: Sequence[Step], checks: Sequence[Check]) -> str:
 
 
 def latex(title: str, steps: Sequence[Step], checks: Sequence[Check]) -> str:
-    lines = [_PREAMBLE, rf"\section*{{\texttt{{{_escaped(title)}}}}}", r"\begin{enumerate}"]
+    """A whole document, whose body defines what it uses and so can be pasted into another."""
+    lines = [rf"\section*{{\raggedright\texttt{{{_escaped(title)}}}}}", r"\begin{enumerate}"]
     for step in steps:
-        lines += [rf"\item {_escaped(step.text)}", *(rf"\fitted{{{math(relation)}}}" for relation in step.equations)]
+        lines += [rf"\item {_escaped(step.text)}", *map(_displayed, step.equations)]
+    macros = [_FITTED] * any(line.startswith(r"\fitted") for line in lines)
     listed = [rf"\item[{check.name}] {_escaped(check.evidence)}" for check in checks]
     section = [r"\subsection*{Checks}", r"\begin{description}", *listed, r"\end{description}"]
-    return "\n".join([*lines, r"\end{enumerate}", *section * bool(checks), r"\end{document}"])
+    return "\n".join([_PREAMBLE, *macros, *lines, r"\end{enumerate}", *section * bool(checks), r"\end{document}"])
+
+
+def _displayed(relation: sp.Basic) -> str:
+    length = sum(len(re.sub(r"[ *()]", "", str(side))) for side in relation.args)
+    return rf"\fitted{{{math(relation)}}}" if length > _LINE else rf"\[ {math(relation)} \]"
 
 
 def _escaped(words: str) -> str:

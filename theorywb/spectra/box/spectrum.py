@@ -13,6 +13,7 @@ from theorywb.estimate import Estimate
 from theorywb.model.inputs import Independent
 from theorywb.model.space_problem import SpaceProblem
 from theorywb.model.symbols import Z
+from theorywb.spectra import widom
 from theorywb.spectra.base import RawSpectrum
 from theorywb.spectra.box import structure, weyl
 from theorywb.spectra.box.axis import Axis
@@ -166,8 +167,7 @@ class BoxSpectrum(RawSpectrum):
             return None
         where = ", ".join(f"{name} = {float(value):.3g}" for name, value in self.sample_values.items())
         self.growth_notes = (
-            "Derived by Widom's law from the local spectral density "
-            f"({self._kink.terms[0].coefficient})/|ω|^({self._kink.power}).",
+            widom.credit(self._kink.terms[0].coefficient, self._kink.power),
             f"Checked: the constant of D is {number.value:.6g} by Widom's law and "
             f"{(self._tail.measured * number).text(6)} by the eigenvalues{f' (at {where})' if where else ''}.",
         )
