@@ -20,6 +20,7 @@ def matern(nu, t):
 @pytest.mark.parametrize(
     ("text", "truth"),
     [
+        ("√2.25*x*y + √(x*y) + √x*√y", lambda x, y: 1.5 * x * y + 2 * np.sqrt(x * y)),
         ("MIN(x, y) − x·y", lambda x, y: np.minimum(x, y) - x * y),
         ("exp(-2*(x-y)^2) + Exp(-(x-y)²)", lambda x, y: np.exp(-2 * (x - y) ** 2) + np.exp(-((x - y) ** 2))),
         ("-x^2 + 2^-y", lambda x, y: -(x**2) + 2**-y),

@@ -193,7 +193,7 @@ def test_a_spectrum_without_a_law_has_no_rate():
     spectrum = given(lambda k: np.cumsum((3 + 2 * np.sin(3 * np.log(k))) / k))
     rates = tw.rate(spectrum, noise_variance=1, expect="n^(1/3)")
     assert {(rate.leading, rate.basis) for rate in rates.rates.values()} == {(None, "none")}
-    assert not rates.expectation.holds
+    assert not rates.expectation.holds and not rates.expectation and not rates
 
 
 def test_any_expansion_in_powers_and_logarithms():
@@ -206,6 +206,7 @@ def test_any_expansion_in_powers_and_logarithms():
     ("arguments", "status"),
     [
         (["--expect", "sqrt(n)"], 0),
+        (["--expect", "C*√n"], 0),
         (["--expect", "7*sqrt(n + 1) + log(n)"], 0),
         (["--expect", "sqrt(n)*log(n)"], 1),
         (["--expect", "n^0.499"], 1),
@@ -225,6 +226,10 @@ def test_expect_sets_the_exit_status(cli, arguments, status):
         ([*WIENER, "--expect", "sin(n)"], 2, "Cannot tell how"),
         ([*WIENER, "--expect", "n^q"], 2, "Unknown name q"),
         ([*WIENER, "--expect", "0"], 2, "positive"),
+        ([*WIENER, "--expect", "sqrt(N)"], 2, "a formula in n"),
+        ([*WIENER, "--expect", "O(n)"], 2, "Give F alone"),
+        ([*WIENER, "--expect", "log²n"], 2, "as in log(t)^2"),
+        ([*WIENER, "--expect", "log^2(n)"], 2, "as in log(t)^2"),
         ([*WIENER, "--quantity", "informaton"], 2, "information"),
         ([*WIENER[:-1], "-1"], 2, "noise variance"),
         (["ou(l)", *WIENER[1:], "--method", "numeric"], 2, "--set l="),

@@ -120,7 +120,7 @@ def test_a_check_without_an_answer_fails_its_claim_alone(monkeypatch):
 
     monkeypatch.setattr(audit, "CLAIMS", [replace(c, check=no_answer) if c.id == "eq6" else c for c in audit.CLAIMS])
     found = tw.verify(["eq6", "eq8"])
-    assert [finding.passed for finding in found.claims] == [False, True]
+    assert [finding.passed for finding in found.claims] == [False, True] and not found
     assert "The solver gave up." in repr(found)
 
 

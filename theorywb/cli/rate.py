@@ -20,6 +20,4 @@ def command(style: str, as_json: bool, plot: str | None, csv: str | None, **argu
 
     found = rate(**arguments)
     emit(found, as_json, plot, csv, style)
-    if found.expectation:
-        return int(not found.expectation.holds)
-    return int(all(each.basis == "none" for each in found.rates.values()))
+    return int(not found)

@@ -96,7 +96,10 @@ def parse(text: str) -> ast.expr:
     """The syntax tree of a formula, with each number as a Decimal."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"The formula has {len(text)} characters; the limit is {MAX_LENGTH}.")
-    source = " ".join(text.translate(_TYPOGRAPHY).replace("^", "**").split())
+    source = re.sub(r"√\s*([\w.]+)", r"√(\1)", text.translate(_TYPOGRAPHY)).replace("√", " sqrt")
+    if powered := re.search(rf"\b({'|'.join(FUNCTIONS)})\^(\d+) ?[(a-df-z]", source):
+        raise InputError(f"Write the power of a function after its argument, as in {powered[1]}(t)^{powered[2]}.")
+    source = " ".join(source.replace("^", "**").split())
     source = re.sub(r"\w+", lambda word: _ESCAPE * keyword.iskeyword(word[0]) + word[0], source)
     if not source:
         raise InputError("The formula is empty.")

@@ -81,6 +81,9 @@ class Audit(Result):
     def passed(self) -> bool:
         return all(finding.passed for finding in self.claims)
 
+    def __bool__(self) -> bool:
+        return self.passed
+
     def to_json(self) -> dict[str, Any]:
         return {"claims": [finding.to_json() for finding in self.claims], "passed": self.passed}
 

@@ -38,6 +38,9 @@ class Reproduction(Result):
     def passed(self) -> bool:
         return self.audit.passed
 
+    def __bool__(self) -> bool:
+        return self.passed
+
     def to_json(self) -> dict[str, Any]:
         claims = [{"id": f.id, "verdict": f.verdict, "passed": f.passed} for f in self.audit.claims]
         files = [str(path) for path in self.files]

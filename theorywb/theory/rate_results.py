@@ -46,6 +46,9 @@ class Expectation:
     formula: sp.Expr
     holds: bool
 
+    def __bool__(self) -> bool:
+        return self.holds
+
 
 @dataclass(frozen=True, repr=False)
 class Rates(Result):
@@ -62,6 +65,12 @@ class Rates(Result):
         if name not in self.rates:
             raise InputError(f"There is no quantity {name!r} here. {suggestion(name, self.rates)}")
         return self.rates[name]
+
+    def __bool__(self) -> bool:
+        """Whether the expectation holds, or without one, whether any rate was found."""
+        if self.expectation is not None:
+            return self.expectation.holds
+        return any(rate.basis != "none" for rate in self.rates.values())
 
     @property
     def method(self) -> str:
@@ -103,8 +112,9 @@ class Rates(Result):
             "rates": {name: entry(rate) for name, rate in self.rates.items()},
             "n_range": self._n_range(),
             "fitted_exponent": exponent and exponent.to_json(),
-            "expectation": tested
-            and {"quantity": tested.quantity, "formula": _text(tested.formula), "holds": tested.holds},
+            "expectation": None
+            if tested is None
+            else {"quantity": tested.quantity, "formula": _text(tested.formula), "holds": tested.holds},
             "notes": list(self.notes),
         }
 
@@ -124,7 +134,7 @@ class Rates(Result):
         return Table(list(shown), list(zip(*shown.values(), strict=True)), self.title, self._remarks())
 
     def _remarks(self) -> list[str]:
-        if not (tested := self.expectation):
+        if (tested := self.expectation) is None:
             return list(self.notes)
         verdict = "is" if tested.holds else "is not" if self.rates[tested.quantity].leading else "was not found to be"
         return [*self.notes, f"{tested.quantity} {verdict} Θ({_readable(tested.formula)})."]

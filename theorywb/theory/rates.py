@@ -51,6 +51,8 @@ def rate(
     subject = _subject(kernel, density, values, own, method, options)
     inquiry = Inquiry(subject, method)
     if expected is not None:
+        if not expected.has(N) and expected.free_symbols - {*inquiry.values, *noise.free_symbols}:
+            raise InputError(f"The expected rate must be a formula in n, the number of samples, not {expect}.")
         order_of(expected, inquiry.values).size(inquiry.values)  # refuses a bad formula before the work is done
 
     growth = inquiry.growth()
@@ -90,8 +92,13 @@ def _noise(given: Any, values: Mapping[str, sp.Expr]) -> sp.Expr:
 
 
 def _expected(given: Any, values: Mapping[str, sp.Expr]) -> sp.Expr:
+    def refuse(*_: Any) -> sp.Expr:
+        raise InputError("Give F alone, without O( ) or Θ( ). What is tested is that the quantity is Θ(F).")
+
+    calls = dict.fromkeys(("o", "θ", "theta"), refuse)
+    scope = formula.Scope({"n": N, "noise_variance": NOISE_VARIANCE}, values, calls=calls)
     try:
-        expected = formula.expression(given, formula.Scope({"n": N, "noise_variance": NOISE_VARIANCE}, values))
+        expected = formula.expression(given, scope)
     except InputError as error:
         raise InputError(f"The expected rate: {error}") from None
     if expected.is_zero or expected.is_infinite or expected.could_extract_minus_sign() and not expected.is_Add:
