@@ -71,7 +71,7 @@ class Estimate:
             if not error or not mp.isfinite(error):
                 return text, "inf" if error else "0"
             unit = mp.mpf(10) ** (mp.floor(mp.log10(error)) - 1)
-            return text, mp.nstr(mp.ceil(error / unit) * unit, 2, min_fixed=-5, max_fixed=3)
+            return text, mp.nstr(mp.ceil(error / unit) * unit, 2, min_fixed=-5, max_fixed=3).removesuffix(".0")
 
     def _leads_low(self) -> bool:
         """Whether one digit more than the relative error suggests is still worth at least twice the error."""
@@ -156,6 +156,11 @@ class EstimatedArray(np.ndarray):
 
     def __getitem__(self, index: Any) -> Any:
         return self.value[index]
+
+    def __reduce__(self) -> Any:
+        if not hasattr(self, "error"):  # a view, such as the transpose
+            return self.value.__reduce__()
+        return EstimatedArray, (Estimate(self.value, self.error, self.error_kind),)
 
 
 def stack(parts: Sequence[Estimate]) -> Estimate:

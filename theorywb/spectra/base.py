@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, Literal, SupportsIndex
 
 import mpmath as mp
 import numpy as np
@@ -33,6 +33,11 @@ class RawSpectrum(ABC):
     growth_notes: tuple[str, ...] = ("Derived from the determinant in closed form.",)  # on `logdet_expansion`
     sample_values: Mapping[sp.Symbol, sp.Expr] = {}  # stand-ins, in the numbers, for symbols of `logdet_expansion`
     tail: str | None = None  # the law that continued the resolved eigenvalues, once a sum has needed one
+    recipe: tuple[Callable[..., RawSpectrum], tuple[Any, ...]] | None = None  # the call that makes it afresh
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """A copy, or a worker process, starts afresh: the balls and closures that it has computed do not pickle."""
+        return self.recipe or super().__reduce_ex__(protocol)
 
     @property
     def rank(self) -> int | None:

@@ -94,7 +94,9 @@ def read_subject(
 
 
 def spectrum_of(problem: AnyProblem, method: str) -> RawSpectrum:
-    return _on_the_line(problem, method) if isinstance(problem, Problem) else _beyond_the_line(problem, method)
+    found = _on_the_line(problem, method) if isinstance(problem, Problem) else _beyond_the_line(problem, method)
+    found.recipe = spectrum_of, (problem, method)
+    return found
 
 
 def _on_the_line(problem: Problem, method: str) -> RawSpectrum:

@@ -72,6 +72,7 @@ class ListSpectrum(RawSpectrum):
         if not self.values:
             raise InputError("All the eigenvalues are 0.")
         self._balls: dict[int, np.ndarray] = {}
+        self.recipe = ListSpectrum, (self.values, method)
 
     @property
     def rank(self) -> int:
