@@ -178,3 +178,28 @@ def test_bad_input_is_named(changes, message):
     X, y = generated(20)
     with pytest.raises(tw.InputError, match=message):
         tw.fit(**{"X": X, "y": y} | changes)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_signal_in_a_faint_feature_is_found(seed):
+    """On years, a parabola's curvature holds almost none of a polynomial kernel's variance."""
+    years = np.linspace(1980, 2020, 60)
+    parabola = ((years - 2000) / 20) ** 2
+    y = parabola + np.random.default_rng(0).normal(0, 0.05, 60)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        model = tw.fit(years, y, "polynomial(2)", seed=seed)
+    assert model.noise_variance == pytest.approx(0.05**2, rel=0.4)
+    assert model.predict(years).mean == pytest.approx(parabola, abs=0.05)
+
+
+def test_a_fitted_exponent_can_be_read_back():
+    """The rational quadratic tends to the Gaussian kernel, so its exponent rises without end on smooth data."""
+    x = np.linspace(0, 6, 40)
+    y = np.sin(x) + np.random.default_rng(0).normal(0, 0.05, 40)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        model = tw.fit(x, y, "rq")
+        again = tw.fit(x, y, model.kernel, noise_variance=model.noise_variance)
+    assert model.parameters["alpha"] > 100
+    assert again.log_likelihood == pytest.approx(model.log_likelihood, abs=1e-4)

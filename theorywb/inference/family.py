@@ -78,10 +78,17 @@ class Family:
 
     @cached_property
     def ceilings(self) -> np.ndarray:
-        """The greatest value that each parameter may take."""
+        """The greatest value that each parameter may take, so that the fitted kernel is one that can be read back."""
         given = named_kernels.spelled_out(self.tree) if self.tree else ()
         indices = {node.id for _, argument, node in given if argument == "hurst" and isinstance(node, ast.Name)}
-        return np.array([1.0 if name in indices else np.inf for name in self.names])
+        ceilings = {symbol: 1.0 if symbol.name in indices else np.inf for symbol in self.symbols}
+        for raised in self.expr.atoms(sp.Pow):
+            shift, rest = raised.exp.as_coeff_Add()
+            factor, symbol = rest.as_coeff_Mul()
+            if symbol in ceilings:
+                room = 0.999 * formula.MAX_EXPONENT - abs(shift)
+                ceilings[symbol] = min(ceilings[symbol], float(room / abs(factor)))
+        return np.array(list(ceilings.values()))
 
     @cached_property
     def features(self) -> tuple[sp.Expr, ...]:

@@ -28,6 +28,7 @@ class Region:
     limits: np.ndarray  # (p, 2): where they must stay
     amplitude: np.ndarray  # the step in u that multiplies the covariance by e
     finer: np.ndarray  # a step towards a model that resolves more of the data and calls less of it noise
+    louder: np.ndarray  # rows: steps that raise the kernel, or one of its terms, against the noise
     hints: Mapping[int, np.ndarray] = field(default_factory=dict)  # values that the data suggest, by parameter
 
     def values(self, u: np.ndarray) -> np.ndarray:
@@ -45,6 +46,7 @@ class Region:
             limits=np.vstack([self.limits, np.log(limits)]),
             amplitude=np.append(self.amplitude, float(is_noise)),
             finer=np.append(self.finer, -2.0 * is_noise),
+            louder=np.pad(self.louder, ((0, 0), (0, 1))),
         )
 
 
@@ -67,7 +69,10 @@ def region(family: Family, points: np.ndarray, variance: float, signal: np.ndarr
     likely, limits = (np.minimum(np.sort(ends, axis=1), ceilings) for ends in (likely, limits))
     hints = {} if signal is None else {i: v - logs[i] for i, v in _periods(family, points, signal).items()}
     finer = -0.6 * power * (abs(amplitude) <= 0.01)
-    return Region(family.names, np.exp(logs), likely, limits, amplitude, finer, hints)
+    louder = np.diag(amplitude)[abs(amplitude) > 0.01]
+    if len(louder) > 1:
+        louder = np.vstack([amplitude, louder[:8]])
+    return Region(family.names, np.exp(logs), likely, limits, amplitude, finer, louder, hints)
 
 
 def _balanced(family: Family, points: np.ndarray, variance: float) -> np.ndarray:

@@ -8,6 +8,7 @@ happens in the unit-free coordinates of a Region.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from itertools import product
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -70,6 +71,7 @@ def maximise(
         peaks = _distinct(climbed + waiting)[:10]
         for _ in range(4 if peaks and size <= 1000 else 0):
             origins = _hops(region, peaks[0].u, thorough=size == sizes[0])
+            origins += _louder(evidence, region, peaks[0].u)
             hops = [climb(evidence, region, u, 25, 0.05, peaks[0].height) for u in origins]
             best = max(hops, key=lambda peak: peak.height, default=peaks[0])
             if best.height < peaks[0].height + 0.1:
@@ -184,6 +186,21 @@ def _hops(region: Region, u: np.ndarray, thorough: bool) -> list[np.ndarray]:
         strays = np.flatnonzero(abs(u - within) > 1)[:8]
         found += [np.where(np.arange(len(u)) == i, region.likely[i].mean(), u) for i in strays]
     return [np.clip(origin, *region.limits.T) for origin in found]
+
+
+def _louder(evidence: Evidence, region: Region, u: np.ndarray) -> list[np.ndarray]:
+    """Origins with a far larger amplitude, where the evidence turns up again.
+
+    The signal may lie along features that hold very little of the kernel's variance, as the square of a small input
+    does in a polynomial kernel. They show only once the kernel is much larger than the signal.
+    """
+    found = []
+    for base, step in product((np.clip(u, *region.likely.T), 0 * u), region.louder):
+        line = np.clip(base + np.outer(np.arange(0, 25, 3), step), *region.limits.T)
+        heights = [*(evidence(region.values(point)) for point in line), -np.inf]
+        tops = [i for i in range(1, len(line)) if heights[i - 1] + _FLAT < heights[i] >= heights[i + 1]]
+        found += [Peak(heights[i], line[i]) for i in tops]
+    return [peak.u for peak in sorted(found, key=lambda peak: -peak.height)[:3]]
 
 
 def _subset(points: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:

@@ -210,7 +210,8 @@ def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
     fixed = exponent.as_coeff_Add()[0]
     if fixed.is_finite and abs(fixed) > MAX_EXPONENT:
         raise InputError(f"The formula has a constant that is too large: exponents are limited to {MAX_EXPONENT}.")
-    if fixed.is_finite and _digits(base) * abs(fixed) > MAX_CONSTANT_DIGITS:
+    stays_a_power = base.is_Add and not base.is_number and fixed < 0
+    if fixed.is_finite and not stays_a_power and _digits(base) * abs(fixed) > MAX_CONSTANT_DIGITS:
         raise _too_large()
     return base**exponent
 
