@@ -95,3 +95,8 @@ def test_a_length_for_each_input_enters_the_rate_through_their_product():
 def test_a_callable_of_finite_rank_gains_no_eigenvalues():
     found = solved(lambda x, y: 1 + (x * y).sum(axis=-1), "uniform(-1, 1)").eigenvalues(6)
     assert found.value == pytest.approx([1, 1 / 3, 1 / 3, 0, 0, 0], rel=1e-13, abs=0)
+
+
+def test_eigenvalues_near_rounding_do_not_spoil_a_large_one():
+    (first,) = tw.spectrum("1 + 1e-14*dot", "uniform(0, 1)", dim=2).eigenvalues(1)
+    assert abs(first.value - (1 + 0.5e-14)) <= first.error < 1e-9

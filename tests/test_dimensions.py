@@ -85,3 +85,18 @@ def test_a_bad_problem_exits_2(cli, arguments, cause):
     run = cli("spectrum", *arguments)
     assert run.status == 2
     assert cause in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("density", "truth"),
+    [("uniform(0, 1)", "1/sqrt(x1)"), ("uniform(0, 1)", "1/(x1 - x2)"), ("cauchy(0, 1)", "x1"), ("sphere", "1/x1")],
+)
+def test_a_truth_with_infinite_errors_is_refused(density, truth):
+    with pytest.raises(tw.NoAnswerError, match="infinite"):
+        tw.simulate("se(1)", density, dim=3, n=[5], noise_variance=0.1, truth=truth, replicates=2)
+
+
+@pytest.mark.parametrize("truth", ["log(abs(x1))", "exp(x1)", "x1^4*x2", "sign(x1)", "0"])
+def test_an_unbounded_or_flat_truth_with_finite_errors_is_simulated(truth):
+    found = tw.simulate("se(1)", "normal(0, 1)", dim=2, n=[5], noise_variance=0.1, truth=truth, replicates=2)
+    assert found["truth_mse"].value[0] > 0

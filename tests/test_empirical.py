@@ -85,6 +85,7 @@ def test_a_truncated_factor_brackets_the_dense_answer(monkeypatch, power):
     K = np.exp(-((2 * np.linalg.norm(X[:, None] - X, axis=-1)) ** power))
     expected = np.linalg.eigvalsh(K / 600)[::-1]
     monkeypatch.setattr(modes, "DENSE_ROWS", 100)
+    monkeypatch.setattr(modes, "_MOST_DENSE_ROWS", 100)
     monkeypatch.setattr(modes, "_MOST_COLUMNS", 80)
     spectrum = tw.spectrum(gram=K)
     monkeypatch.setattr(spectrum._raw, "_standard_error", lambda influences: 0.0)
@@ -168,3 +169,17 @@ def test_fit_says_what_more_rows_would_buy(cli, tmp_path):
     assert "600 (extrapolated)" in cli(*arguments).stdout
     with pytest.raises(InputError, match="positive noise"):
         tw.fit(X, y, "exp(-r)", noise_variance=0).learning_curve()
+
+
+def test_samples_for_a_rough_kernel_are_right_or_refused(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(300, 5))
+    values = np.linalg.eigvalsh(np.exp(-np.linalg.norm(X[:, None] - X, axis=-1)) / 300)
+    z = 20_000
+    target = sums(values, z)[1]
+    monkeypatch.setattr(modes, "DENSE_ROWS", 100)
+    monkeypatch.setattr(modes, "_MOST_COLUMNS", 100)
+    found = tw.samples("exp(-r)", data=X, mse=target, noise_variance=0.1)
+    assert found.estimate == pytest.approx(z * (0.1 + target), abs=1)
+    monkeypatch.setattr(modes, "_MOST_DENSE_ROWS", 100)
+    with pytest.raises(tw.NoAnswerError, match="not resolved down to that error"):
+        tw.samples("exp(-r)", data=X, mse=target, noise_variance=0.1)

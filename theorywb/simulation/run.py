@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,7 @@ from theorywb.curves import Curves, Row
 from theorywb.errors import InputError, LimitError, NoAnswerError, read_seed, whole_number
 from theorywb.estimate import Estimate
 from theorywb.model import formula
-from theorywb.model.cover import DivergentError
 from theorywb.model.likelihood import read_noise
-from theorywb.model.line_function import LineFunction
 from theorywb.model.problem import Problem
 from theorywb.model.reading import AnyProblem, read_problem, require_probability
 from theorywb.model.truth import Truth, problem_values, read_truth
@@ -24,6 +21,7 @@ from theorywb.simulation import logistic
 from theorywb.simulation.choose import Engines
 from theorywb.simulation.engine import Workload
 from theorywb.simulation.experiment import Experiment, Tally
+from theorywb.simulation.integrable import square_integrable
 from theorywb.simulation.quantities import inputs_seen, needs_probes, needs_truth, read_quantities
 from theorywb.simulation.sampling import Sampler, SpaceSampler
 from theorywb.simulation.workers import workers
@@ -123,7 +121,7 @@ def simulate_problem(
         raise InputError("The number of jobs cannot be 0; -1 is one for each core.")
     if replicates is not None:
         replicates = whole_number(replicates, "The number of replicates", 2, MOST_REPLICATES)
-    function = None if truth is None else _square_integrable(read_truth(truth, dim=problem.kernel.space.dim), problem)
+    function = None if truth is None else square_integrable(read_truth(truth, dim=problem.kernel.space.dim), problem)
     function = function if any(map(needs_truth, names)) else None
 
     sampler = Sampler(problem) if isinstance(problem, Problem) else SpaceSampler(problem)
@@ -205,18 +203,3 @@ def _read_counts(given: Any) -> list[int]:
         if not count.is_Integer:
             raise InputError(f"A simulation needs a whole number of samples, not n = {float(count):.15g}.")
     return [int(count) for count in counts]
-
-
-def _square_integrable(truth: Truth, problem: AnyProblem) -> Truth:
-    """Refuses a function whose errors are infinite, which averages of finitely many draws would not show."""
-    if not isinstance(problem, Problem) or not isinstance(truth, LineFunction):
-        return truth
-    try:
-        with suppress(NoAnswerError):  # too rough to integrate, but not too large
-            problem.density.integral(truth.times(truth, truth.what))
-    except DivergentError as error:
-        raise InputError(
-            f"The square of the {truth.what} has an infinite integral under the density (it diverges near "
-            f"x = {error.where}), so its errors are infinite too."
-        ) from None
-    return truth

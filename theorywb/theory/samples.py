@@ -50,9 +50,9 @@ class Samples(Result):
 
     def _table(self) -> Table:
         rows: list[list[Any]] = [
-            ["at_least", str(self.at_least), "proved, by mse_lower"],
+            ["at_least", str(self.at_least), "proved given the spectrum, by mse_lower"],
             ["estimate", str(self.estimate), "an approximation, by mse_lc"],
-            ["at_most", None if self.at_most is None else str(self.at_most), "proved, by mse_upper"],
+            ["at_most", None if self.at_most is None else str(self.at_most), "proved given the spectrum, by mse_upper"],
         ]
         problem = f"{self._spectrum._raw.text}, noise variance {self._noise_variance}"
         title = f"Samples for a mean squared error of {self._mse}: {problem}"
@@ -89,23 +89,25 @@ def samples(kernel: Any = None, density: Any = None, *, mse: Any, noise_variance
     digits = DEFAULT_DIGITS
     while True:
         with working_precision(digits):
-            counts = _counts(Learner(spectrum, as_mpf(noise), digits), as_mpf(target))
+            counts, doubt = _counts(Learner(spectrum, as_mpf(noise), digits), as_mpf(target))
         needed = min(len(str(max(count or 0 for count in counts))) + 6, _MOST_DIGITS)
         if needed <= digits or spectrum.method != "exact":
             break
         digits = needed
     notes = [] if counts[2] is not None else ["No upper bound on the error reaches the target; see `bounds` for why."]
     notes += ["The prior variance is already within the target."] * (counts[2] == 0)
+    notes += [f"The spectrum's error leaves the estimate uncertain by {doubt:.1%}."] * (doubt > 1e-3)
     notes += [f"The tail of the spectrum is {spectrum.tail}."] if spectrum.tail else []
     if (supported := spectrum.supported_n(float(noise))) is not None:
         notes += [extrapolation_note(supported, max(count or 0 for count in counts))]
     return Samples(*counts, tuple(notes), Spectrum(spectrum), mse, noise_variance)
 
 
-def _counts(learner: Learner, target: mp.mpf) -> tuple[int, int, int | None]:
+def _counts(learner: Learner, target: mp.mpf) -> tuple[tuple[int, int, int | None], float]:
+    """The three counts, and the relative error of the estimate."""
     trace, s = learner.trace, learner.s
     if target >= trace.value - trace.error:
-        return 0, 0, 0
+        return (0, 0, 0), 0.0
 
     def equation(z: mp.mpf) -> tuple[Estimate, mp.mpf]:
         slope = learner.D(z, 1)
@@ -116,9 +118,15 @@ def _counts(learner: Learner, target: mp.mpf) -> tuple[int, int, int | None]:
     if high is None:
         raise NoAnswerError(f"Even {count_text(int(_MOST * s))} samples would not bring the error down that far.")
     z = increasing_root(equation, 1 / target, low, high, learner.digits)
+    if not z.error * (s + target) <= max(z.value * (s + target), 1) / 2:
+        raise NoAnswerError(
+            "The spectrum is not resolved down to that error, so the count would be uncertain by more than half. "
+            "Give a larger target."
+        )
     at_least = max(1, int(mp.ceil((z.value - z.error) * s)))
-    estimate = max(at_least, int(mp.ceil((z.value - z.error) * (s + target))))
-    return at_least, estimate, _enough(learner, target, at_least)
+    rounding = min(z.error, z.value / 10**6)  # so that a whole number is not rounded up to the next
+    estimate = max(at_least, int(mp.ceil((z.value - rounding) * (s + target))))
+    return (at_least, estimate, _enough(learner, target, at_least)), float(z.error * (s + target) / estimate)
 
 
 def _enough(learner: Learner, target: mp.mpf, start: int) -> int | None:

@@ -102,7 +102,10 @@ class Operator:
                 change = np.maximum(abs(fine - coarse), step / 30)
         size = np.maximum(abs(fine), noise)
         # Neighbours may swap places between orders, so each takes the largest relative change among them.
-        errors = _SAFETY * size * maximum_filter1d(np.where(change > noise, change / size, 0), 3) + 2 * noise
+        # One that is far smaller cannot swap, so it passes on no more than a multiple of its own change.
+        change = np.where(change > noise, change, 0)
+        shared = np.minimum(size * maximum_filter1d(change / size, 3), 100 * maximum_filter1d(change, 3))
+        errors = _SAFETY * shared + 2 * noise
         order = np.argsort(-fine, kind="stable")
         return Modes(np.maximum(fine[order], 0), errors[order], noise)
 

@@ -14,6 +14,7 @@ Entries = Callable[[np.ndarray, np.ndarray], np.ndarray]  # the block of K at th
 
 EPS = float(np.finfo(float).eps)
 DENSE_ROWS = 2500
+_MOST_DENSE_ROWS = 5000  # for a kernel too rough for a factor
 _MOST_COLUMNS = 2000
 _WORK = 1e11  # rows × columns² of a factor
 _PIVOTS = 128
@@ -38,7 +39,10 @@ def decompose(entries: Entries, diagonal: np.ndarray, eps: float = EPS) -> Modes
     """The modes of a matrix whose entries have the relative precision `eps`."""
     if len(diagonal) <= DENSE_ROWS:
         return _dense(entries, diagonal, eps)
-    return low_rank(entries, diagonal, min(_MOST_COLUMNS, int((_WORK / len(diagonal)) ** 0.5)), eps)
+    found = low_rank(entries, diagonal, min(_MOST_COLUMNS, int((_WORK / len(diagonal)) ** 0.5)), eps)
+    if len(diagonal) <= _MOST_DENSE_ROWS and found.leftover.sum() > 1e-3 * diagonal.sum():
+        return _dense(entries, diagonal, eps)
+    return found
 
 
 def indefinite() -> InputError:

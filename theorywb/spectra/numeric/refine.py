@@ -55,7 +55,8 @@ def solve(layout: Layout, goal: Goal, start: Solution | None = None) -> Solution
     for remaining in reversed(range(_MOST_ROUNDS)):
         mesh, kept, weights, dropped = _trimmed(layout, mesh, goal.tolerance / 30 * max(smallest, goal.level))
         if kept.sum() > 1.3 * MOST_PANELS:
-            raise NoAnswerError(f"The density or the kernel has too much detail: it needs over {MOST_PANELS} panels.")
+            culprit = "true function, the density" if layout.extra else "density"
+            raise NoAnswerError(f"The {culprit} or the kernel has too much detail: it needs over {MOST_PANELS} panels.")
         if not kept.any():
             raise NoAnswerError("The inputs' mass lies closer to a point than the solver's doubles can follow.")
         coarse = _modes(layout, mesh[kept], weights, goal, bits, vectors=True)
