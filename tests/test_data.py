@@ -18,6 +18,7 @@ SAVED = {
     "western title": ("Café, µm\n\n" + EUROPEAN).encode("cp1252"),
     "tabs with decimal commas": EUROPEAN.replace(";", "\t").encode(),
     "grouped": EUROPEAN.replace("1200", "1.200").encode(),
+    "swiss": PLAIN.replace("1200", "1’200").encode(),
     "quoted": "\n".join(",".join(f'"{cell}"' for cell in line.split(";")) for line in EUROPEAN.split()).encode(),
     "aligned": (" " + SPACED.replace("\n", " \n  ")).encode(),
     "title": ("The ratio against age in 1997\n" + SPACED).encode(),
@@ -56,6 +57,10 @@ def test_however_it_is_saved_it_reads_the_same(tmp_path, way):
         ("age,ratio\nyears,%\n1,2\n3,4\n", "line 2: 'years'"),
         ("age,ratio\n1,inf\n2,3\n", "not a finite number"),
         ("site,age,ratio\na,1,2\nb,3,4\nTotal,4,6\n", "summary"),
+        ("site,age,ratio\na,1,2\nb,3,4\nMean,2,3\nSD,1.4,1.4\n", "line 4: the row 'Mean'"),
+        ("age,ratio\n1,2\n3,4\n5,6\n7,8\n9,1\n25,21\n", "line 7: this row is the sum"),
+        ("age\tratio\n950\t2\n1.100\t3\n", "'1.100' could be"),
+        ('site,age,ratio\na,1,2\n",3,4\n",5,6\nb,7,8\n', "line 3: a stray quotation mark"),
         ('age,ratio\n1,"2\n3,4\n5,6\n', "never closed"),
         ("age,rate\n1,2\n3,4\n", "The columns are: age, rate"),
         ("ratio,ratio\n1,2\n3,4\n", "2 columns"),
@@ -89,6 +94,39 @@ def test_only_columns_in_use_drop_a_row(tmp_path):
 def test_points_are_matched_by_name(tmp_path):
     assert read_points(saved(tmp_path, "b,c,a\n1,2,3\n"), ["a", "b"]).tolist() == [[3, 1]]
     assert read_points(saved(tmp_path, "a\n1.5\n2\n"), ["a"]).tolist() == [[1.5], [2]]
+
+
+@pytest.mark.parametrize(
+    ("content", "values"),
+    [
+        ("dose\n0,8\n0,9\n", [0.8, 0.9]),
+        ("dose\n2 500\n4 500\n", [2500, 4500]),
+        ("dose in mg\n1.5\n2\n", [1.5, 2]),
+        ('"dose"\n"1" 500\n"2" 600\n', [500, 600]),
+    ],
+)
+def test_one_column_is_not_split(tmp_path, content, values):
+    name = content.split("\n")[0].strip('"')
+    assert read_points(saved(tmp_path, content), [name])[:, 0].tolist() == values
+
+
+@pytest.mark.parametrize(("mark", "flag"), [(",", ","), (" ", "space")])
+def test_one_column_that_could_be_row_names(tmp_path, mark, flag):
+    path = saved(tmp_path, f"x\n1{mark}500\n2{mark}600\n")
+    with pytest.raises(tw.InputError, match=f"--delimiter tab.*--delimiter {flag}"):
+        read_points(path, ["x"])
+    assert read_points(path, ["x"], delimiter=flag)[:, 0].tolist() == [500, 600]
+    assert read_points(path, ["x"], delimiter="tab", decimal=".")[:, 0].tolist() == [1500, 2600]
+
+
+def test_a_cell_may_span_lines(tmp_path):
+    path = saved(tmp_path, 'note,age,ratio\n"wet,\ncold",1,2\ndry,3,4\ndry,5,6\n')
+    assert read_data(path, "ratio", "age", delimiter=",").y.tolist() == [2, 4, 6]
+
+
+def test_a_blank_line_among_points_is_noticed(tmp_path):
+    with pytest.warns(tw.Notice, match="line 3 starts no row"):
+        assert len(read_points(saved(tmp_path, 'a\n1\n""\n2\n'), ["a"])) == 2
 
 
 def test_too_many_rows(tmp_path):

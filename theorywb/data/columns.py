@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,8 @@ def read_data(
     if len({*chosen, *target}) < len(chosen) + len(target):
         raise InputError("A column is named twice among the inputs and the response.")
     table = _numbers(sheet, chosen + target * (not labels), decimal)
+    if _ends_in_totals(table):
+        raise sheet.error("this row is the sum of those above it, so it is a summary. Remove it.", sheet.rows[-1][0])
     complete = ~np.isnan(table).any(axis=1)
     if labels:
         words = np.array([cells[target[0]] for _, cells in sheet.rows])
@@ -80,7 +83,15 @@ def read_points(
     table = _numbers(sheet, [_position(sheet, name) for name in names], decimal)
     for row, column in np.argwhere(np.isnan(table))[:1]:
         raise sheet.error(f"{names[column]} is missing, so nothing can be predicted there.", sheet.rows[row][0])
+    if gaps := [line + 1 for (line, _), (following, _) in pairwise(sheet.rows) if following > line + 1]:
+        notify(f"{sheet.name}: line {gaps[0]} starts no row, so the predictions do not match the file line for line.")
     return table
+
+
+def _ends_in_totals(table: np.ndarray) -> bool:
+    """In one column or a few rows, it could be chance."""
+    sums = np.nansum(table[:-1], axis=0)
+    return bool(len(table) > 5 and np.count_nonzero(sums) > 1 and np.allclose(table[-1], sums, rtol=5e-4, atol=0))
 
 
 def _position(sheet: Sheet, name: str) -> int:
@@ -131,12 +142,13 @@ def _numbers(sheet: Sheet, columns: list[int], decimal: str | None) -> np.ndarra
 def _decimal_mark(sheet: Sheet, columns: list[int]) -> str:
     """The mark that some number needs. If all could be read either way, as 1,234 can, the user must say."""
     doubtful: tuple[int, str] | None = None
+    hundreds = {j for j in columns for _, cells in sheet.rows[:_SAMPLE] if len(cells[j]) == 3 and cells[j].isdigit()}
     for among in (columns, range(len(sheet.header))):
-        for line, cell in ((line, cells[j]) for line, cells in sheet.rows for j in among):
+        for line, j, cell in ((line, j, cells[j]) for line, cells in sheet.rows for j in among):
             point, comma = number(cell, "."), number(cell, ",")
             if (point is None) != (comma is None):
                 return "." if comma is None else ","
-            if point != comma and among is columns and ("," in cell or sheet.delimiter == ";"):
+            if point != comma and among is columns and ("," in cell or sheet.delimiter == ";" or j in hundreds):
                 doubtful = doubtful or (line, cell)
         if doubtful is None:
             return "."

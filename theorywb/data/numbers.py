@@ -3,7 +3,7 @@
 import re
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "missing", ".", "?", "-", "–", "—"})
-_SPACES = " '\u00a0\u202f"
+_SPACES = " '’\u00a0\u202f"
 
 
 def _pattern(decimal: str, group: str) -> re.Pattern[str]:

@@ -8,19 +8,20 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from charset_normalizer import from_bytes
 from xopen import xopen
 
-from theorywb.data.numbers import looks_numeric
+from theorywb.data.numbers import is_missing, looks_numeric
 from theorywb.errors import InputError, notify
 
 MAX_BYTES = 400_000_000
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _COMMENT = re.compile(r'\s*"?(#(?!N/A)|%|//|```)')
-_SUMMARY = re.compile(r"(grand )?(total|sum|mean|average)s?:?", re.IGNORECASE)
+_SUMMARY = re.compile(r"(grand )?(total|sum|mean|average|median|summe|gesamt|mittelwert|moyenne)s?:?", re.IGNORECASE)
+_FOOT = 6  # rows among which a summary is looked for
 _FLAGS = "If the file was misread, give --delimiter, --decimal or --skip-rows."
 
 Row = tuple[int, list[str]]
@@ -51,7 +52,7 @@ def read_sheet(
         raise too_many_rows(name, len(body) - 1, most_rows)
     if len(lines) < 2 or not body:
         raise _error(name, "there must be a header and at least one row of data.")
-    delimiter = _delimiter(delimiter, body)
+    is_sniffed, delimiter = delimiter is None, _delimiter(delimiter, body)
 
     first = next((i for i, (_, line) in enumerate(lines) if _is_data(line, delimiter)), len(lines) - 1)
     above = [_cells(_COMMENT.sub("", line, count=1), delimiter) for _, line in lines[:first]]
@@ -68,7 +69,8 @@ def read_sheet(
     if place is None and {cell.casefold() for cell in _cells(lines[0][1], delimiter)} & {w.casefold() for w in wanted}:
         place, above = 0, [_cells(lines[0][1], delimiter)]  # the names are numbers
     if place is None:
-        raise _error(name, "there is no header: the first line must name the columns.", lines[0][0])
+        problem = "there is no header: the first line must name the columns. If a later one does, give --skip-rows."
+        raise _error(name, problem, lines[0][0])
     below = lines[place + 1 :]
     marked = ((number, _cells(line, delimiter)) for number, line in below if _COMMENT.match(line))
     if hidden := [n for n, cells in marked if len(cells) == len(above[place]) and any(map(looks_numeric, cells))]:
@@ -76,8 +78,11 @@ def read_sheet(
             f"{name}: {len(hidden)} lines, from line {hidden[0]}, look like rows but start with #, % or //, and were "
             "skipped as comments. If they are data, remove that mark."
         )
-    rows = _rows([(number, line) for number, line in below if not _COMMENT.match(line)], delimiter, name)
-    return _squared(Sheet(name, delimiter, above[place], rows))
+    below = [(number, line) for number, line in below if not _COMMENT.match(line)]
+    sheet = Sheet(name, delimiter, above[place], _rows(below, delimiter, name))
+    if is_sniffed and _is_one_column(sheet, [line for _, line in below]):
+        sheet = Sheet(name, "\t", [" ".join(sheet.header)], _rows(below, "\t", name))
+    return _squared(sheet)
 
 
 def too_many_rows(name: str, rows: int, most: int) -> InputError:
@@ -130,6 +135,25 @@ def _is_data(line: str, delimiter: str) -> bool:
     return not _COMMENT.match(line) and numbers > 0 and (delimiter != " " or 2 * numbers >= len(cells))
 
 
+def _is_one_column(sheet: Sheet, lines: list[str]) -> bool:
+    """Whether each line is one number, so that what was taken for a delimiter belongs to it or to its name."""
+    has_one_name = len(sheet.header) == 1 or (sheet.delimiter == " " and all(len(row) == 1 for _, row in sheet.rows))
+    if not has_one_name or not all(looks_numeric(cell) or is_missing(cell) for cell in map(str.strip, lines)):
+        return False
+    if _has_row_names(sheet):
+        flag = "space" if sheet.delimiter == " " else sheet.delimiter
+        readings = f"one number (--delimiter tab) or a row's name and a number (--delimiter {flag})"
+        raise sheet.error(f"{lines[0].strip()!r} could be {readings}. Say which.", sheet.rows[0][0])
+    return True
+
+
+def _has_row_names(sheet: Sheet) -> bool:
+    """As R writes them: the rows' numbers, in a first column that the header leaves out."""
+    widths = Counter(len(cells) for _, cells in sheet.rows)
+    is_wider = bool(widths) and widths.most_common(1)[0][0] == len(sheet.header) + 1
+    return is_wider and all(cells[0] == str(i) for i, (_, cells) in enumerate(sheet.rows, 1))
+
+
 def _rows(lines: list[tuple[int, str]], delimiter: str, name: str) -> list[Row]:
     texts = (line.replace("\t", " ").strip() + "\n" if delimiter == " " else line + "\n" for _, line in lines)
     reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
@@ -138,11 +162,19 @@ def _rows(lines: list[tuple[int, str]], delimiter: str, name: str) -> list[Row]:
         for cells in reader:
             if reader.line_num - start > 20 or (reader.line_num == len(lines) > start + 1 and cells[-1].endswith("\n")):
                 raise csv.Error("a quotation mark is never closed")
+            if reader.line_num > start + 1 and _are_rows(lines[start : reader.line_num], delimiter, len(cells)):
+                raise csv.Error("a stray quotation mark joins this row to the next")
             rows.append((lines[start][0], [cell.strip() for cell in cells]))
             start = reader.line_num
     except csv.Error as error:
         raise _error(name, f"{error}.", lines[start][0]) from error
     return rows
+
+
+def _are_rows(lines: list[tuple[int, str]], delimiter: str, width: int) -> bool:
+    """Whether the lines of one quoted cell begin and end as whole rows would, but for their quotation marks."""
+    ends = [_cells(line.replace('"', "?"), delimiter) for _, line in (lines[0], lines[-1])]
+    return all(len(cells) == width and any(map(looks_numeric, cells)) for cells in ends)
 
 
 def _squared(sheet: Sheet) -> Sheet:
@@ -152,11 +184,12 @@ def _squared(sheet: Sheet) -> Sheet:
         notify(f"{sheet.name}: line {rows.pop()[0]} is a note, and was skipped.")
     if not rows:
         raise sheet.error("there are no rows of data below the header.")
-    if _SUMMARY.fullmatch(last := rows[-1][1][0]) and all(cells[0] != last for _, cells in rows[:-1]):
-        raise sheet.error(f"the row {last!r} looks like a summary, not a case. Remove it.", rows[-1][0])
-    usual = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
-    if usual == len(header) + 1 and [cells[0] for _, cells in rows] == [str(i + 1) for i in range(len(rows))]:
-        header = ["", *header]  # R's row names
+    for line, cells in rows[-_FOOT:]:
+        label = next(filter(None, cells), "")
+        if _SUMMARY.fullmatch(label) and sum(label in others for _, others in rows) == 1:
+            raise sheet.error(f"the row {label!r} looks like a summary, not a case. Remove it.", line)
+    if _has_row_names(replace(sheet, rows=rows)):
+        header = ["", *header]
     width = max((i + 1 for i, name in enumerate(header) if name), default=0)
     for line, cells in rows:
         if len(cells) < width or any(cells[len(header) :]):

@@ -9,7 +9,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from theorywb.curves import Curves, Row
-from theorywb.errors import InputError, LimitError, NoAnswerError, read_seed, whole_number
+from theorywb.errors import InputError, LimitError, read_seed, whole_number
 from theorywb.estimate import Estimate
 from theorywb.model import formula
 from theorywb.model.likelihood import read_noise

@@ -92,7 +92,9 @@ class RawSpectrum(ABC):
         if self.problem is None:
             raise NoAnswerError("It needs eigenfunctions, and only the eigenvalues were given.")
         if not isinstance(self.problem, Problem):
-            raise NoAnswerError("It needs the coefficients of the true function, which are computed only on the line and for data. `simulate` takes it anywhere.")
+            raise NoAnswerError(
+                "It needs the coefficients of the true function, which are computed only on the line and for data."
+            )
         from theorywb.spectra.numeric.resolvent import Resolvent
 
         return Resolvent(self.problem, truth)
