@@ -55,6 +55,7 @@ def test_however_it_is_saved_it_reads_the_same(tmp_path, way):
         ("age,ratio\n1,2\n3\n4,5\n5,6\n6,7\n", "line 3"),
         ("age,ratio\n1,2\nabout 3,4\n5,6\n", "'about 3' in the column age"),
         ("age,ratio\nyears,%\n1,2\n3,4\n", "line 2: 'years'"),
+        ("age,ratio\n1,2\n#DIV/0!,NA\n3,4\n", "line 3: '#DIV/0!'"),
         ("age,ratio\n1,inf\n2,3\n", "not a finite number"),
         ("site,age,ratio\na,1,2\nb,3,4\nTotal,4,6\n", "summary"),
         ("site,age,ratio\na,1,2\nb,3,4\nMean,2,3\nSD,1.4,1.4\n", "line 4: the row 'Mean'"),

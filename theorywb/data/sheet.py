@@ -19,7 +19,7 @@ from theorywb.errors import InputError, notify
 
 MAX_BYTES = 400_000_000
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_COMMENT = re.compile(r'\s*"?(#(?!N/A)|%|//|```)')
+_COMMENT = re.compile(r'\s*"?(#(?!N/A|[A-Z/0]+[!?])|%|//|```)')  # but not a spreadsheet's #DIV/0!
 _SUMMARY = re.compile(r"(grand )?(total|sum|mean|average|median|summe|gesamt|mittelwert|moyenne)s?:?", re.IGNORECASE)
 _FOOT = 6  # rows among which a summary is looked for
 _FLAGS = "If the file was misread, give --delimiter, --decimal or --skip-rows."
