@@ -181,3 +181,21 @@ def test_a_model_of_format_1_still_loads(tmp_path):
     (tmp_path / "model.json").write_text(json.dumps(json.loads(STORED.read_text()) | {"y": list("abc") * 4}))
     with pytest.raises(InputError, match="damaged"):
         tw.load(tmp_path / "model.json")
+
+
+@pytest.mark.parametrize("columns", [1, 3, 5])
+def test_both_forms_of_the_curvature_agree_with_the_whole_matrix(columns):
+    from theorywb.inference.curvature import Dense, Factored
+
+    rng = np.random.default_rng(columns)
+    F, p, v = rng.normal(size=(9, 4)), links.probabilities(rng.normal(size=(9, columns))), rng.normal(size=(9, columns))
+    K, W = np.kron(F @ F.T, np.eye(columns)), block_diag(*(np.diag(row) - np.outer(row, row) for row in p))
+    scaled = np.eye(len(K)) + K @ W
+    R = W @ np.linalg.inv(scaled)
+    spreads = np.einsum("icid->icd", (K - K @ R @ K).reshape(9, columns, 9, columns))
+    centring = np.eye(columns) - (columns > 1) / columns
+    for form in (Dense(F @ F.T, p), Factored(F, p)):
+        assert form.logdet == pytest.approx(np.linalg.slogdet(scaled)[1])
+        assert form.times(v).ravel() == pytest.approx(R @ v.ravel())
+        assert form.block_trace() == pytest.approx(np.einsum("icjc->ij", R.reshape(9, columns, 9, columns)))
+        assert centring @ form.spreads() @ centring == pytest.approx(centring @ spreads @ centring)

@@ -12,64 +12,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, cho_solve, lapack
 
 from theorywb.errors import NoAnswerError
 from theorywb.inference import links
-from theorywb.inference.gram import Gram, check_variances, cholesky, covariances_with
+from theorywb.inference.curvature import Curvature, Dense, curvatures, symmetric
+from theorywb.inference.gram import Gram, check_variances, covariances_with
 
 _NEWTON_STEPS = 100
 _SETTLED = 1e-7  # a Newton step in the latent values that is not worth taking
-
-
-class Curvature:
-    """R = (W⁻¹ + K)⁻¹ and log det(I + KW), without inverting W or K.
-
-    With D = diag(p) and E = D^½ (I + D^½ K D^½)⁻¹ D^½ for each class, the softmax has the blocks
-    R_cd = δ_cd E_c − E_c (ΣE)⁻¹ E_d. The sigmoid has R = E, with p(1 − p) in D.
-    """
-
-    def __init__(self, covariance: np.ndarray, p: np.ndarray) -> None:
-        self.joint = p.shape[1] > 1
-        self.roots = np.sqrt(p if self.joint else p * (1 - p)).T
-        self.factors = [_factor(covariance * root * root[:, None], 1.0) for root in self.roots]
-        self.logdet = 2 * sum(np.log(factor.diagonal()).sum() for factor in self.factors)
-        if self.joint:
-            self.coupling = _factor(np.sum(self.blocks, axis=0), 0.0)
-            self.logdet += 2 * np.log(self.coupling.diagonal()).sum()
-
-    @cached_property
-    def blocks(self) -> list[np.ndarray]:
-        """E for each column."""
-        inverses = (symmetric(lapack.dpotri(factor)[0].T) for factor in self.factors)
-        return [inverse * root * root[:, None] for inverse, root in zip(inverses, self.roots, strict=True)]
-
-    @cached_property
-    def _crossed(self) -> list[np.ndarray]:
-        """G for each class, where R_cd = δ_cd E_c − G_cᵀG_d."""
-        return [blas.dtrsm(1.0, self.coupling, block.T, trans_a=1) for block in self.blocks] if self.joint else []
-
-    def times(self, v: np.ndarray) -> np.ndarray:
-        if not self.joint:
-            return self.roots.T * cho_solve((self.factors[0], False), self.roots.T * v, check_finite=False)
-        own = np.column_stack([block @ column for block, column in zip(self.blocks, v.T, strict=True)])
-        shared = cho_solve((self.coupling, False), own.sum(axis=1), check_finite=False)
-        return own - np.column_stack([block @ shared for block in self.blocks])
-
-    def block_trace(self) -> np.ndarray:
-        """Σ_c R_cc."""
-        return np.sum(self.blocks, axis=0) - sum(part.T @ part for part in self._crossed)
-
-    def covariances(self, cross: np.ndarray, prior: np.ndarray) -> np.ndarray:
-        """k** I − k*ᵀRk*, a matrix for each row k* of `cross`."""
-        found = np.zeros((len(cross), len(self.roots), len(self.roots)))
-        if self.joint:
-            parts = np.stack([cross @ part.T for part in self._crossed], axis=1)
-            found += parts @ parts.transpose(0, 2, 1)
-        for c, (factor, root) in enumerate(zip(self.factors, self.roots, strict=True)):
-            shares = blas.dtrsm(1.0, factor, (cross * root).T, trans_a=1, overwrite_b=True)
-            found[:, c, c] += prior - np.einsum("ij,ij->j", shares, shares)
-        return found
 
 
 class Mode(NamedTuple):
@@ -93,7 +43,7 @@ class ClassEvidence:
     _recent: list[np.ndarray] = field(default_factory=list, init=False)  # the mode that a climb last visited
 
     def __call__(self, values: np.ndarray) -> float:
-        mode = self.mode(values)
+        mode = self.mode(values, *self._recent)
         return -np.inf if mode is None else mode.log_evidence
 
     @cached_property
@@ -110,7 +60,7 @@ class ClassEvidence:
             return -np.inf, np.zeros(len(values))
         self._recent[:] = [mode.f]
         _, a, f, covariance, curvature = mode
-        p, spread = links.probabilities(f), curvature.covariances(covariance, covariance.diagonal())
+        p, spread = links.probabilities(f), curvature.spreads()
         s = -links.curvature_times(p, np.einsum("icc->ic", spread) - 2 * np.einsum("icd,id->ic", spread, p)) / 2
         half = (a / 2 + s - curvature.times(covariance @ s)) @ a.T
         return mode.log_evidence, self.gram.contracted(values, half + half.T - curvature.block_trace())
@@ -130,16 +80,20 @@ class ClassEvidence:
             return links.log_likelihood(f, self.targets) - float(np.vdot(a, f)) / 2
 
         a = f = np.zeros(self.targets.shape)
+        curvature_at, borrowed = curvatures(covariance, f.shape[1]), None
         if guess is not None:  # a step from the mode of another kernel
             p = links.probabilities(guess)
             b = links.curvature_times(p, guess) + self.targets - p
-            b -= Curvature(covariance, p).times(covariance @ b)
+            curvature = curvature_at(p)
+            b -= curvature.times(covariance @ b)
             if height(b, covariance @ b) > height(a, f):
-                a, f = b, covariance @ b
+                a, f, borrowed = b, covariance @ b, curvature
         last = np.inf
         for _ in range(_NEWTON_STEPS):
-            curvature = Curvature(covariance, links.probabilities(f))
-            for turn in range(12):  # factorising is dear, so its result serves for as long as the steps shrink fast
+            curvature = borrowed or curvature_at(links.probabilities(f))
+            # Factorising is dear, so its result serves for as long as the steps shrink fast.
+            turns, borrowed = range(borrowed is not None, 20), None
+            for turn in turns:
                 slope = self.targets - links.probabilities(f) - a
                 step = slope - curvature.times(covariance @ slope)
                 move, level = covariance @ step, height(a, f)
@@ -160,22 +114,12 @@ class ClassEvidence:
         mode = self.mode(values)
         if mode is None:
             raise NoAnswerError("The most probable latent values of the model cannot be found in double precision.")
+        curvature = Dense(mode.covariance, links.probabilities(mode.f))
         found, error = np.empty((2, len(points), self.count))
         for first in range(0, len(points), 200):
             rows = slice(first, first + 200)
             cross, prior = covariances_with(self.gram, values, points[rows])
-            spread = mode.curvature.covariances(cross, prior)
+            spread = curvature.covariances(cross, prior)
             check_variances(self.gram, points[rows], np.einsum("icc->ic", spread).min(axis=1), prior)
             found[rows], error[rows] = links.averaged(cross @ mode.a, spread)
         return found, error
-
-
-def symmetric(lower: np.ndarray) -> np.ndarray:
-    return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
-
-
-def _factor(matrix: np.ndarray, shift: float) -> np.ndarray:
-    factor = cholesky(matrix, shift)
-    if factor is None:
-        raise np.linalg.LinAlgError
-    return factor

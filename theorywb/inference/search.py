@@ -71,7 +71,7 @@ def maximise(
         peaks = _distinct(climbed + waiting)[:10]
         for _ in range(4 if peaks and size <= 1000 else 0):
             origins = _hops(region, peaks[0].u, thorough=size == sizes[0])
-            origins += _louder(evidence, region, peaks[0].u)
+            origins += _louder(evidence, region, peaks[0].u) if size == sizes[0] else []
             hops = [climb(evidence, region, u, 25, 0.05, peaks[0].height) for u in origins]
             best = max(hops, key=lambda peak: peak.height, default=peaks[0])
             if best.height < peaks[0].height + 0.1:
