@@ -80,7 +80,7 @@ class ClassEvidence:
             return links.log_likelihood(f, self.targets) - float(np.vdot(a, f)) / 2
 
         a = f = np.zeros(self.targets.shape)
-        curvature_at, borrowed = curvatures(covariance, f.shape[1]), None
+        curvature_at, borrowed = curvatures(covariance, self.targets.shape[1]), None
         if guess is not None:  # a step from the mode of another kernel
             p = links.probabilities(guess)
             b = links.curvature_times(p, guess) + self.targets - p
