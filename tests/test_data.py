@@ -29,7 +29,7 @@ SAVED = {
     "spreadsheet": ("Table 1,,\n,,\n" + PLAIN.replace("\n", ",\n") + ",,\n").encode(),
     "missing": (PLAIN + "\n7,NA\n,2\n").encode(),
     "two files joined": PLAIN.replace("\n3", "\nage,ratio\n3").encode(),
-    "gzip": gzip.compress(PLAIN.encode()),
+    "gzip": gzip.compress(PLAIN.encode(), mtime=0),
 }
 
 
@@ -68,7 +68,7 @@ def test_however_it_is_saved_it_reads_the_same(tmp_path, way):
         ("1,2\n3,4\n", "no header"),
         ("age,ratio\n", "at least one row"),
         (b"PK\x03\x04\x00\x00\x81\x00", "not a text file"),
-        (gzip.compress(PLAIN.encode())[:-12], "Cannot read"),
+        (gzip.compress(PLAIN.encode(), mtime=0)[:-12], "Cannot read"),
     ],
 )
 def test_what_cannot_be_settled_is_named(tmp_path, content, cause):
