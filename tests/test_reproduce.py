@@ -2,6 +2,7 @@ import csv
 import json
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,7 +24,7 @@ VERDICTS = (
     | {"eq16-first": "refuted"}
 )
 QUICK_CLAIM = next(claim for claim in CLAIMS if claim.id == "eq8")
-QUICK_PLATE = next(plate for plate in PLATES if plate.name == "slides-linear")
+QUICK_PLATE = replace(next(plate for plate in PLATES if plate.name == "slides-linear"), apart=False)
 
 
 def contents(folder):
@@ -100,9 +101,11 @@ def only(monkeypatch):
     return cut
 
 
-def test_two_runs_give_the_same_bytes(only, tmp_path):
-    only(claims=[claim for claim in CLAIMS if claim.id == "eq7"])
+def test_two_runs_give_the_same_bytes_whichever_process_draws(only, tmp_path):
+    claims = [claim for claim in CLAIMS if claim.id == "eq7"]
+    only(claims)
     tw.reproduce(tmp_path / "a")
+    only(claims, [replace(QUICK_PLATE, apart=True)])
     tw.reproduce(tmp_path / "b" / "nested")
     assert len(contents(tmp_path / "a")) == 5
     assert contents(tmp_path / "a") == contents(tmp_path / "b" / "nested")
@@ -131,7 +134,8 @@ def test_an_interrupted_run_changes_nothing(only, cli, tmp_path):
     def interrupt(examples):
         raise KeyboardInterrupt
 
-    only(plates=[QUICK_PLATE, replace(QUICK_PLATE, name="second", draw=interrupt)])
+    endless = replace(QUICK_PLATE, name="endless", draw=lambda examples: time.sleep(10**6), apart=True)
+    only(plates=[endless, QUICK_PLATE, replace(QUICK_PLATE, name="last", draw=interrupt)])
     (tmp_path / "slides-linear.png").write_bytes(b"old")
     assert cli("reproduce", "--out", tmp_path).status == 130
     assert contents(tmp_path) == {"slides-linear.png": b"old"}

@@ -27,12 +27,16 @@ class Skipped:
 
 @dataclass(frozen=True)
 class Plate:
-    """`name` is the stem of its files. The caption is fixed text, so that it stays true of a figure that is skipped."""
+    """`name` is the stem of its files. The caption is fixed text, so that it stays true of a figure that is skipped.
+
+    One that is `apart` needs no data and nothing that the claims compute, so a second process draws it meanwhile.
+    """
 
     name: str
     draw: Callable[[Examples], Drawing | Skipped]
     title: str
     caption: str
+    apart: bool = False
 
 
 class Series:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import signal
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
 from theorywb import plotting
@@ -76,24 +80,19 @@ def reproduce(
     data = download_fossil() if download else None if fossil is None else read_fossil(fossil)
     folder, report = Path(out), progress or (lambda what, done, total: None)
     total = len(CLAIMS) + len(PLATES)
-    examples, findings, skipped, names = Examples(fossil=data), [], {}, []
-    # One thread adds up in one order, which keeps the last digits, and so the bytes, the same.
-    with _scratch_in(folder) as scratch, threadpool_limits(1):
+    examples, findings, skipped = Examples(fossil=data), [], {}
+    with _scratch_in(folder) as scratch, _second_process() as second:
+        begun = {plate.name: second.submit(_draw, plate, Examples(), scratch) for plate in PLATES if plate.apart}
         for done, claim in enumerate(CLAIMS):
             report(f"Checking {claim.id}", done, total)
-            findings.append(examine(claim, examples))
-        for done, plate in enumerate(PLATES, len(CLAIMS)):
+            with _one_thread():
+                findings.append(examine(claim, examples))
+        for done, plate in enumerate(sorted(PLATES, key=lambda plate: plate.apart), len(CLAIMS)):
             report(f"Drawing {plate.name}", done, total)
-            drawing = plate.draw(examples)
-            if isinstance(drawing, Skipped):
-                skipped[plate.name] = drawing.reason
-                continue
-            png, pdf, csv = _files(plate)
-            plotting.save(drawing.figure, Path(scratch, png))
-            drawing.figure.set_layout_engine("none")  # laid out once, for both
-            plotting.save(drawing.figure, Path(scratch, pdf))
-            drawing.numbers.write_csv(Path(scratch, csv))
-            names += [png, pdf, csv]
+            left_out = begun[plate.name].result() if plate.apart else _draw(plate, examples, scratch)
+            if left_out:
+                skipped[plate.name] = left_out.reason
+        names = [name for plate in PLATES if plate.name not in skipped for name in _files(plate)]
         audit = Audit(findings)
         shown = [p for p in PLATES if p.name not in skipped or all((folder / name).is_file() for name in _files(p))]
         write_text(Path(scratch, CLAIMS_PAGE), audit._page())
@@ -106,6 +105,34 @@ def reproduce(
     for reason in dict.fromkeys(skipped.values()):
         notify(f"Left out {', '.join(name for name in skipped if skipped[name] == reason)}: {reason}")
     return Reproduction(files, audit, skipped)
+
+
+def _one_thread() -> AbstractContextManager[Any]:
+    """One thread adds up in one order, which keeps the last digits, and so the bytes, the same."""
+    return threadpool_limits(1)
+
+
+@contextmanager
+def _second_process() -> Iterator[Executor]:
+    """It starts with the first job that it is given, and is stopped at once if this process gives up."""
+    executor = ProcessPoolExecutor(1, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
+    try:
+        yield executor
+    finally:
+        executor.shutdown(kill_workers=True)
+
+
+def _draw(plate: Plate, examples: Examples, folder: str) -> Skipped | None:
+    with _one_thread():
+        drawing = plate.draw(examples)
+    if isinstance(drawing, Skipped):
+        return drawing
+    png, pdf, csv = _files(plate)
+    plotting.save(drawing.figure, Path(folder, png))
+    drawing.figure.set_layout_engine("none")  # laid out once, for both
+    plotting.save(drawing.figure, Path(folder, pdf))
+    drawing.numbers.write_csv(Path(folder, csv))
+    return None
 
 
 def _files(plate: Plate) -> list[str]:
