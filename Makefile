@@ -6,21 +6,23 @@ VENV ?= .venv
 reproduce: $(VENV)/.installed
 	$(VENV)/bin/theorywb reproduce --out figures
 
-test: $(VENV)/.installed-test
-	$(VENV)/bin/python -m pytest -n 2
+test: $(VENV)/.installed-dev
+	$(VENV)/bin/python -m pytest -n 2 --dist worksteal
 
-lint: $(VENV)/.installed-lint
+lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 	$(VENV)/bin/deptry theorywb
 
-$(VENV)/.installed: pyproject.toml
+$(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(VENV)/bin/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.installed-%: $(VENV)/.installed
-	$(VENV)/bin/python -m pip install --quiet --editable ".[$*]"
+$(VENV)/.installed-dev: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(VENV)/bin/python -m pip install --quiet --editable ".[test,lint]"
 	touch $@
