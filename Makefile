@@ -1,12 +1,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: reproduce test lint
+.PHONY: reproduce test test-all lint
 
 reproduce: $(VENV)/.installed
 	$(VENV)/bin/theorywb reproduce --out figures
 
 test: $(VENV)/.installed-dev
+	$(VENV)/bin/python -m pytest -n 2 --dist worksteal -m "not slow"
+
+test-all: $(VENV)/.installed-dev
 	$(VENV)/bin/python -m pytest -n 2 --dist worksteal
 
 lint: $(VENV)/.installed-dev

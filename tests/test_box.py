@@ -72,6 +72,7 @@ def test_four_dimensions_are_refused():
         solved(EXPONENTIAL, dim=4)
 
 
+@pytest.mark.slow
 def test_nystrom_and_galerkin_agree_on_a_kink():
     """A factor g(x) g(y) in the kernel is a factor g² in the density."""
     moved = solved("6^2 * sqrt(x1*(1-x1)*x2*(1-x2)) * sqrt(y1*(1-y1)*y2*(1-y2)) * exp(-r)").eigenvalues(10)
@@ -80,6 +81,7 @@ def test_nystrom_and_galerkin_agree_on_a_kink():
     assert moved.digits > 2
 
 
+@pytest.mark.slow
 def test_a_length_for_each_input_enters_the_rate_through_their_product():
     rate = tw.rate("matern(nu=3/2, length=[a, b])", "uniform(0, T)", dim=2, noise_variance=1)
     information = rate.rates["information"]

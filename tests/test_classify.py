@@ -101,6 +101,7 @@ def test_softmax_mcmc_matches_importance_sampling_and_is_saved(tmp_path):
     assert tw.load(tmp_path / "model.json").predict([0.1]).probabilities == pytest.approx(found.probabilities)
 
 
+@pytest.mark.slow
 def test_the_irrelevant_inputs_of_neals_problem_get_long_lengths():
     model, (X, y) = tw.classify(*neal(150)), neal(1000, seed=1)
     assert min(model.parameters["length"][2:]) > 2 * max(model.parameters["length"][:2])

@@ -122,6 +122,7 @@ def test_bad_input_is_named(change, cause):
         tw.compare(**dict(zip("Xy", wave(), strict=True)) | change)
 
 
+@pytest.mark.slow
 def test_the_smoothers_reach_the_reference_errors_on_the_fossil_data():
     file = Path(os.environ.get("THEORYWB_DATA", ""), "fossil.txt.gz")
     if not file.is_file():

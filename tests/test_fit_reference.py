@@ -35,6 +35,7 @@ def test_the_fossil_predictions(data):
     assert found.sd_latent * 1e6 == pytest.approx([12.068, 9.029, 10.013, 9.200], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_the_bayesian_predictions_match_a_grid(data):
     prior = {"variance": "lognormal(1e-8, 2)", "length": "lognormal(5/sqrt(2), 1)"}
     found = tw.fit(*columns(data / "fossil.csv"), noise_variance=1e-9, bayes=True, prior=prior).predict(AGES)
@@ -43,6 +44,7 @@ def test_the_bayesian_predictions_match_a_grid(data):
     assert found.sd_latent * 1e6 == pytest.approx([13.224, 8.927, 10.091, 9.563], rel=0.02)
 
 
+@pytest.mark.slow
 def test_mauna_loa_from_starting_values(data):
     start = {f"variance_{i}": sd**2 for i, sd in enumerate([66, 2.4, 0.66, 0.18], 1)}
     start |= {f"length_{i}": length for i, length in enumerate([67, 90, 1.3, 1.2, 0.134], 1)}

@@ -141,7 +141,7 @@ SIDES = {
 }
 
 
-@pytest.mark.parametrize("seed", range(len(PROBLEMS)))
+@pytest.mark.parametrize("seed", [0, 1, 2, pytest.param(3, marks=pytest.mark.slow), *range(4, len(PROBLEMS))])
 def test_every_proved_bound_is_on_its_side_of_the_simulation(seed):
     kernel, density, truth = PROBLEMS[seed]
     setting = {

@@ -82,6 +82,7 @@ def test_a_wrong_file_is_refused(cli, tmp_path, text, more, cause):
     assert run.status == 2 and cause in run.stderr and not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_the_figures_show_the_reference_fits(tmp_path, monkeypatch):
     file = Path(os.environ.get("THEORYWB_DATA", ""), "fossil.txt.gz")
     if not file.is_file():

@@ -52,6 +52,7 @@ def test_a_fractional_kink():
 
 
 @pytest.mark.parametrize("tent", ["max(0, 1 - 2*r)", lambda x, y: np.maximum(0, 1 - 2 * abs(x - y))])
+@pytest.mark.slow
 def test_kinks_off_the_diagonal_change_the_constant(tent):
     spectrum = solved(tent, UNIT)
     assert_covers(spectrum.eigenvalues(20)[19], 0.001044587440249897, 1e-10)
@@ -148,6 +149,7 @@ def test_white_noise_in_a_callable_is_refused_and_a_rough_kernel_is_not():
     assert tw.spectrum(lambda x, y: np.exp(-(abs(x - y) ** 0.02)), "normal(0, 1)").method == "numeric"
 
 
+@pytest.mark.slow
 def test_endless_oscillation_is_neither_called_invalid_nor_given_false_eigenvalues():
     """The rank is 2, and the eigenvalues are (1 ± |E exp(2i/x)|)/2. Near 0 no panel resolves it."""
     size = float(abs(mp.expint(2, -2j)))

@@ -28,6 +28,7 @@ def draw(count, seed=0):
     return neal.outliers(count, np.random.default_rng(seed))
 
 
+@pytest.mark.slow
 def test_it_recovers_the_function_better_than_gaussian_noise():
     draws = [draw(100, seed) for seed in (100, 101, 102)]
     gaussian, student = ([error(tw.fit(*d, likelihood=name)) for d in draws] for name in ("gaussian", "student"))
