@@ -39,24 +39,10 @@ def series(folder, figure, panel, name):
     return np.array(rows, dtype=float).T
 
 
-def test_a_whole_run_checks_every_claim_and_draws_every_figure(tmp_path):
-    """One test, because the run is long and parallel workers would each repeat a fixture."""
-    command = [sys.executable, "-m", "theorywb", "reproduce", "--json"]
-    run = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", check=False)
-    assert run.returncode == 0, run.stdout + run.stderr
-    assert "100%" in run.stderr and run.stderr.count("Notice") == 1 and "--fossil FILE" in run.stderr
-    answer, out = json.loads(run.stdout), tmp_path / "figures"
-    assert {claim["id"]: claim["verdict"] for claim in answer["claims"]} == VERDICTS
-    assert sorted(tmp_path / name for name in answer["files"]) == sorted(out.iterdir())
-
-    index, page = ((out / name).read_text("utf-8") for name in ("README.md", "claims.md"))
-    assert all(f"| [{name}](#{name}) | {verdict} |" in page for name, verdict in VERDICTS.items())
-    assert set(answer["skipped"]) == {plate.name for plate in PLATES if plate.name.startswith("fossil-")}
-    for plate in (plate for plate in PLATES if plate.name not in answer["skipped"]):
-        assert (out / f"{plate.name}.png").read_bytes().startswith(b"\x89PNG")
-        assert (out / f"{plate.name}.pdf").read_bytes().startswith(b"%PDF")
-        assert all(f"({plate.name}.{kind})" in index for kind in ("png", "pdf", "csv"))
-
+def test_the_claims_have_their_verdicts_and_the_papers_figures_their_numbers(only, tmp_path):
+    only(CLAIMS, [plate for plate in PLATES if not plate.apart])
+    out = tmp_path / "figures"
+    assert {claim.id: claim.verdict for claim in tw.reproduce(out).audit.claims} == VERDICTS
     wiener, gaussian, golden = "Wiener kernel", "Gaussian kernel", (1 + 5**0.5) / 2
     k, solved = series(out, "spectra", gaussian, "numerical")
     np.testing.assert_allclose(solved, np.sqrt(np.pi) / golden ** (2 * k + 1), rtol=1e-9)
@@ -77,6 +63,27 @@ def test_a_whole_run_checks_every_claim_and_draws_every_figure(tmp_path):
     x1, x2, _, mean, sd = np.loadtxt(out / "several-inputs.csv", delimiter=",", skiprows=1).T
     miss = mean - np.sin(2 * x1) * np.cos(x2 / 2) - x2 / 4
     assert miss.std() < 0.1 and np.mean(abs(miss) < 2 * sd) > 0.85
+
+
+@pytest.mark.slow
+def test_a_whole_run_checks_every_claim_and_draws_every_figure(tmp_path):
+    """One test, because the run is long and parallel workers would each repeat a fixture."""
+    command = [sys.executable, "-m", "theorywb", "reproduce", "--json"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", check=False)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert "100%" in run.stderr and run.stderr.count("Notice") == 1 and "--fossil FILE" in run.stderr
+    answer, out = json.loads(run.stdout), tmp_path / "figures"
+    assert {claim["id"]: claim["verdict"] for claim in answer["claims"]} == VERDICTS
+    assert sorted(tmp_path / name for name in answer["files"]) == sorted(out.iterdir())
+
+    index, page = ((out / name).read_text("utf-8") for name in ("README.md", "claims.md"))
+    assert all(f"| [{name}](#{name}) | {verdict} |" in page for name, verdict in VERDICTS.items())
+    assert set(answer["skipped"]) == {plate.name for plate in PLATES if plate.name.startswith("fossil-")}
+    for plate in (plate for plate in PLATES if plate.name not in answer["skipped"]):
+        assert (out / f"{plate.name}.png").read_bytes().startswith(b"\x89PNG")
+        assert (out / f"{plate.name}.pdf").read_bytes().startswith(b"%PDF")
+        assert all(f"({plate.name}.{kind})" in index for kind in ("png", "pdf", "csv"))
+
     relevance = series(out, "three-classes", "Relevance of the inputs", "inverse length")[1]
     assert relevance[:2].min() > 3 * relevance[2:].max()
     assert 0.16 < series(out, "three-classes", "Three classes", "test error")[1][0] < 0.22
