@@ -148,6 +148,19 @@ def test_an_interrupted_run_changes_nothing(only, cli, tmp_path):
     assert contents(tmp_path) == {"slides-linear.png": b"old"}
 
 
+def test_ctrl_c_stops_both_processes_without_a_traceback(tmp_path):
+    """A terminal sends it to the whole group."""
+    script = """import os, signal, theorywb as tw
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    tw.reproduce(progress=lambda step, done, total: done == 1 and os.killpg(0, signal.SIGINT))
+except KeyboardInterrupt:
+    print("stopped")"""
+    run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, start_new_session=True)
+    assert (run.stdout, run.stderr) == (b"stopped\n", b"")
+    assert contents(tmp_path / "figures") == {}
+
+
 @pytest.mark.parametrize(
     ("existing", "out", "cause"),
     [

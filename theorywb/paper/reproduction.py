@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import signal
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Executor
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,18 +80,19 @@ def reproduce(
     data = download_fossil() if download else None if fossil is None else read_fossil(fossil)
     folder, report = Path(out), progress or (lambda what, done, total: None)
     total = len(CLAIMS) + len(PLATES)
-    examples, findings, skipped = Examples(fossil=data), [], {}
-    with _scratch_in(folder) as scratch, _second_process() as second:
-        begun = {plate.name: second.submit(_draw, plate, Examples(), scratch) for plate in PLATES if plate.apart}
+    examples, findings = Examples(fossil=data), []
+    skipped: dict[str, str] = {}
+    apart = [plate for plate in PLATES if plate.apart]
+    with _scratch_in(folder) as scratch, _drawn_meanwhile(apart, scratch) as wait:
         for done, claim in enumerate(CLAIMS):
             report(f"Checking {claim.id}", done, total)
             with _one_thread():
                 findings.append(examine(claim, examples))
-        for done, plate in enumerate(sorted(PLATES, key=lambda plate: plate.apart), len(CLAIMS)):
+        for done, plate in enumerate((plate for plate in PLATES if not plate.apart), len(CLAIMS)):
             report(f"Drawing {plate.name}", done, total)
-            left_out = begun[plate.name].result() if plate.apart else _draw(plate, examples, scratch)
-            if left_out:
-                skipped[plate.name] = left_out.reason
+            skipped |= _draw([plate], examples, scratch)
+        report("Drawing the rest", total - len(apart), total)
+        skipped |= wait()
         names = [name for plate in PLATES if plate.name not in skipped for name in _files(plate)]
         audit = Audit(findings)
         shown = [p for p in PLATES if p.name not in skipped or all((folder / name).is_file() for name in _files(p))]
@@ -113,26 +114,48 @@ def _one_thread() -> AbstractContextManager[Any]:
 
 
 @contextmanager
-def _second_process() -> Iterator[Executor]:
-    """It starts with the first job that it is given, and is stopped at once if this process gives up."""
-    executor = ProcessPoolExecutor(1, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
+def _drawn_meanwhile(plates: Sequence[Plate], folder: str) -> Iterator[Callable[[], dict[str, str]]]:
+    """Draws in a second process, which ends with the block. Gives a function that waits for what `_draw` returns."""
+    if not plates:
+        yield dict
+        return
+    executor = ProcessPoolExecutor(1)
     try:
-        yield executor
+        with _ignoring_interrupts():
+            job = executor.submit(_draw, plates, Examples(), folder)
+        yield job.result
     finally:
         executor.shutdown(kill_workers=True)
 
 
-def _draw(plate: Plate, examples: Examples, folder: str) -> Skipped | None:
-    with _one_thread():
-        drawing = plate.draw(examples)
-    if isinstance(drawing, Skipped):
-        return drawing
-    png, pdf, csv = _files(plate)
-    plotting.save(drawing.figure, Path(folder, png))
-    drawing.figure.set_layout_engine("none")  # laid out once, for both
-    plotting.save(drawing.figure, Path(folder, pdf))
-    drawing.numbers.write_csv(Path(folder, csv))
-    return None
+@contextmanager
+def _ignoring_interrupts() -> Iterator[None]:
+    """A process that starts in this block inherits that, and so prints no traceback of its own on Ctrl-C."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def _draw(plates: Sequence[Plate], examples: Examples, folder: str) -> dict[str, str]:
+    """Writes their files, and returns the reason for each that was skipped."""
+    skipped = {}
+    for plate in plates:
+        with _one_thread():
+            drawing = plate.draw(examples)
+        if isinstance(drawing, Skipped):
+            skipped[plate.name] = drawing.reason
+            continue
+        png, pdf, csv = _files(plate)
+        plotting.save(drawing.figure, Path(folder, png))
+        drawing.figure.set_layout_engine("none")  # laid out once, for both
+        plotting.save(drawing.figure, Path(folder, pdf))
+        drawing.numbers.write_csv(Path(folder, csv))
+    return skipped
 
 
 def _files(plate: Plate) -> list[str]:
