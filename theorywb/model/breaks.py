@@ -8,8 +8,8 @@ from itertools import combinations, islice, product
 from typing import Any
 
 import numpy as np
+import scipy  # it loads scipy.fft, which is slow to import, on first use
 import sympy as sp
-from scipy.fft import dct
 
 from theorywb.model.symbols import ScaledBesselK, X, Y
 
@@ -102,7 +102,7 @@ def edges(function: Callable[[np.ndarray], np.ndarray], lower: float, upper: flo
         values = np.nan_to_num(function(x), nan=0.0, posinf=0.0, neginf=0.0)
         scale = scale or float(abs(values).max())
         noise = 8 * np.spacing(abs(x).max(axis=1)) * np.median(abs(np.diff(values)), axis=1) / step
-        rough = index[abs(dct(values, type=1)[:, -3:]).max(axis=1) / 16 > 1e-13 * scale + noise]
+        rough = index[abs(scipy.fft.dct(values, type=1)[:, -3:]).max(axis=1) / 16 > 1e-13 * scale + noise]
         if step < 1e-5 * length:
             middles = lower + step * (rough + 1)
             found = [(x, h) for x, h in found if not (abs(middles - x) < 2 * h).any()]

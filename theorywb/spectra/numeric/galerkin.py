@@ -12,7 +12,7 @@ from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
-from scipy.special import betainc
+import scipy  # it loads scipy.special on first use
 
 from theorywb.model.kernel import Kernel
 from theorywb.model.mesh import Mesh
@@ -109,7 +109,7 @@ def _crossed_block(kernel: Kernel, rows: Mesh, columns: Mesh, lines: list[Line],
     """A block, integrated piece by piece between the lines that cross it."""
     u, weights = gauss(2 * nodes + 8 if crowd else nodes + 10)
     if crowd:
-        u, weights = betainc(3, 3, u), weights * 30 * (u * (1 - u)) ** 2
+        u, weights = scipy.special.betainc(3, 3, u), weights * 30 * (u * (1 - u)) ** 2
 
     def pieces(cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         widths = np.diff(cuts)[..., None]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
+from numpy.lib.stride_tricks import sliding_window_view
 
 from theorywb.errors import InputError, NoAnswerError
 from theorywb.model.mesh import Mesh
@@ -160,7 +160,7 @@ def _compared(
             "the spread of the inputs."
         )
     roots = fine.roots[:count]
-    scatter = maximum_filter1d(abs((coarse.roots[:count] / roots) ** 2 - 1), 3)
+    scatter = sliding_window_view(np.pad(abs((coarse.roots[:count] / roots) ** 2 - 1), 1), 3).max(axis=1)
     # Where a mode is no polynomial at all, the two discretisations can agree by chance.
     roughness = coarse.roughness(count)
     scatter += (roughness * (roughness > 3e-3 * coarse.shares(count))).sum(axis=0)
