@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -80,19 +80,18 @@ def reproduce(
     data = download_fossil() if download else None if fossil is None else read_fossil(fossil)
     folder, report = Path(out), progress or (lambda what, done, total: None)
     total = len(CLAIMS) + len(PLATES)
-    examples, findings = Examples(fossil=data), []
-    skipped: dict[str, str] = {}
+    examples, findings, outcomes = Examples(fossil=data), [], {}
     apart = [plate for plate in PLATES if plate.apart]
-    with _scratch_in(folder) as scratch, _drawn_meanwhile(apart, scratch) as wait:
+    # One thread adds up in one order, which keeps the last digits, and so the bytes, the same.
+    with _scratch_in(folder) as scratch, _drawn_meanwhile(apart, scratch) as wait, threadpool_limits(1):
         for done, claim in enumerate(CLAIMS):
             report(f"Checking {claim.id}", done, total)
-            with _one_thread():
-                findings.append(examine(claim, examples))
+            findings.append(examine(claim, examples))
         for done, plate in enumerate((plate for plate in PLATES if not plate.apart), len(CLAIMS)):
             report(f"Drawing {plate.name}", done, total)
-            skipped |= _draw([plate], examples, scratch)
+            outcomes[plate.name] = _draw(plate, examples, scratch)
         report("Drawing the rest", total - len(apart), total)
-        skipped |= wait()
+        skipped = {name: outcome.reason for name, outcome in (outcomes | wait()).items() if outcome}
         names = [name for plate in PLATES if plate.name not in skipped for name in _files(plate)]
         audit = Audit(findings)
         shown = [p for p in PLATES if p.name not in skipped or all((folder / name).is_file() for name in _files(p))]
@@ -108,21 +107,16 @@ def reproduce(
     return Reproduction(files, audit, skipped)
 
 
-def _one_thread() -> AbstractContextManager[Any]:
-    """One thread adds up in one order, which keeps the last digits, and so the bytes, the same."""
-    return threadpool_limits(1)
-
-
 @contextmanager
-def _drawn_meanwhile(plates: Sequence[Plate], folder: str) -> Iterator[Callable[[], dict[str, str]]]:
-    """Draws in a second process, which ends with the block. Gives a function that waits for what `_draw` returns."""
+def _drawn_meanwhile(plates: Sequence[Plate], folder: str) -> Iterator[Callable[[], dict[str, Skipped | None]]]:
+    """Draws in a second process, which ends with the block. Gives a function that waits for their outcomes."""
     if not plates:
         yield dict
         return
     executor = ProcessPoolExecutor(1)
     try:
         with _ignoring_interrupts():
-            job = executor.submit(_draw, plates, Examples(), folder)
+            job = executor.submit(_draw_all, plates, folder)
         yield job.result
     finally:
         executor.shutdown(kill_workers=True)
@@ -141,21 +135,22 @@ def _ignoring_interrupts() -> Iterator[None]:
         signal.signal(signal.SIGINT, before)
 
 
-def _draw(plates: Sequence[Plate], examples: Examples, folder: str) -> dict[str, str]:
-    """Writes their files, and returns the reason for each that was skipped."""
-    skipped = {}
-    for plate in plates:
-        with _one_thread():
-            drawing = plate.draw(examples)
-        if isinstance(drawing, Skipped):
-            skipped[plate.name] = drawing.reason
-            continue
-        png, pdf, csv = _files(plate)
-        plotting.save(drawing.figure, Path(folder, png))
-        drawing.figure.set_layout_engine("none")  # laid out once, for both
-        plotting.save(drawing.figure, Path(folder, pdf))
-        drawing.numbers.write_csv(Path(folder, csv))
-    return skipped
+def _draw_all(plates: Sequence[Plate], folder: str) -> dict[str, Skipped | None]:
+    """The second process's one job: loky prints a traceback if it is stopped with several waiting."""
+    with threadpool_limits(1):
+        return {plate.name: _draw(plate, Examples(), folder) for plate in plates}
+
+
+def _draw(plate: Plate, examples: Examples, folder: str) -> Skipped | None:
+    drawing = plate.draw(examples)
+    if isinstance(drawing, Skipped):
+        return drawing
+    png, pdf, csv = _files(plate)
+    plotting.save(drawing.figure, Path(folder, png))
+    drawing.figure.set_layout_engine("none")  # laid out once, for both
+    plotting.save(drawing.figure, Path(folder, pdf))
+    drawing.numbers.write_csv(Path(folder, csv))
+    return None
 
 
 def _files(plate: Plate) -> list[str]:

@@ -160,6 +160,7 @@ def _compared(
             "the spread of the inputs."
         )
     roots = fine.roots[:count]
+    # The largest among neighbours, without scipy.ndimage, whose import would slow every `bounds` command.
     scatter = sliding_window_view(np.pad(abs((coarse.roots[:count] / roots) ** 2 - 1), 1), 3).max(axis=1)
     # Where a mode is no polynomial at all, the two discretisations can agree by chance.
     roughness = coarse.roughness(count)
