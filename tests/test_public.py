@@ -110,7 +110,7 @@ def test_the_attributes_of_results(tmp_path):
         (curves, f"{result} plot n rows kinds reasons method tail supported_n digits title"),
         (curves.rows[0], "n quantities"),
         (rates, f"{result} to_latex to_markdown plot rates expectation method notes title"),
-        (rates["information"], "leading expansion basis kind relative_error theorem settles_at"),
+        (rates["information"], "leading expansion basis kind relative_error theorem settles_at is_proved"),
         (rates.expectation, "quantity formula holds"),
         (
             derivation,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -23,7 +24,7 @@ from theorywb.theory.quantities import QUANTITIES, Quantity, limiting_forms
 from theorywb.theory.question import Question
 from theorywb.theory.rate_results import Rate
 from theorywb.theory.ridge_laws import RidgeLaws
-from theorywb.theory.settling import Settling
+from theorywb.theory.settling import Settled, Settling
 
 RATE_KINDS: dict[str, Kind] = {**KINDS, **dict.fromkeys(TRUE_QUANTITIES, "value")}
 _LOCAL = ("mse_upper_local", "mse_upper", "risk_lower", *TRUE_QUANTITIES)
@@ -110,8 +111,24 @@ class LargeN:
         written = [growth.rounded(coefficient) * order.of(N) for coefficient, order in terms]
         expansion = sp.Add(*written) if growth.complete and name in QUANTITIES else None
         settle = partial(settling.of, name, written[0]) if settling else None
-        error, theorem = growth.printed_error, growth.theorem.sentence
-        return Rate(written[0], expansion, growth.basis, self._kind(name), error, theorem, settle)
+        return self._supported_by(
+            growth.theorem, name, written[0], growth.basis, growth.printed_error, expansion, settle
+        )
+
+    def _supported_by(
+        self,
+        theorem: Theorem,
+        name: str,
+        leading: sp.Expr,
+        basis: Basis,
+        relative_error: float | None,
+        expansion: sp.Expr | None = None,
+        settle: Callable[[], Settled] | None = None,
+    ) -> Rate:
+        """Make the rate of a quantity. It is proved only if it was derived, and from a theorem that is proved."""
+        is_proved = theorem.is_proved and basis == "derived"
+        kind = self._kind(name)
+        return Rate(leading, expansion, basis, kind, relative_error, theorem.sentence, settle, is_proved=is_proved)
 
     def _of_formula(self, name: str, expr: sp.Expr) -> Rate:
         if (law := Laws(self).of(expr)) is None:
@@ -123,9 +140,7 @@ class LargeN:
             replace(self.growth.theorem + _BY_COUNT, is_proved=law.is_proved),
         )
         basis: Basis = "fitted" if law.is_fitted else "derived"
-        return Rate(
-            scale.rounded(law.formula(N), N), None, basis, self._kind(name), scale.printed_error, theorem.sentence
-        )
+        return self._supported_by(theorem, name, scale.rounded(law.formula(N), N), basis, scale.printed_error)
 
     @cached_property
     def _ridge_laws(self) -> RidgeLaws:
@@ -139,6 +154,6 @@ class LargeN:
         scale, is_fitted = Growth([], relative_error=max(c.error for c in cases)), any(c.is_fitted for c in cases)
         pieces = [(sp.Add(*(scale.rounded(term, N) for term in case.terms)), case.condition) for case in cases]
         leading = pieces[0][0] if len(pieces) == 1 else sp.Piecewise(*pieces)
-        theorem = (self.growth.theorem + replace(_BY_COUNT, is_proved=not is_fitted)).sentence
+        theorem = self.growth.theorem + replace(_BY_COUNT, is_proved=not is_fitted)
         basis = "fitted" if is_fitted else self.growth.basis
-        return Rate(leading, None, basis, self._kind(name), scale.printed_error, theorem)
+        return self._supported_by(theorem, name, leading, basis, scale.printed_error)

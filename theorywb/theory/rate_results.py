@@ -49,7 +49,8 @@ class Rate:
     """One quantity at large n: its `leading` term, and with a closed form its `expansion`, as SymPy expressions.
 
     `relative_error` is that of a constant that was fitted, found by quadrature or bracketed, and None for an exact one.
-    `theorem` is the result that the rate rests on, with its hypotheses, and says whether the rate is proved.
+    `theorem` states the result on which the rate is based, with its hypotheses.
+    `is_proved` is true only if that result is a theorem whose hypotheses were checked.
     """
 
     leading: sp.Expr | None
@@ -59,6 +60,7 @@ class Rate:
     relative_error: float | None = None
     theorem: str | None = None
     _settle: Callable[[], Settled] | None = field(default=None, repr=False, compare=False)
+    is_proved: bool = field(default=False, kw_only=True)
 
     @cached_property
     def _settled(self) -> Settled:

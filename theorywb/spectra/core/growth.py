@@ -49,7 +49,7 @@ class Theorem:
     """The result that a rate rests on, with its hypotheses. Its formulas stand between dollar signs."""
 
     text: str
-    is_proved: bool
+    is_proved: bool = False
 
     def __add__(self, other: Theorem) -> Theorem:
         text = self.text if other.text in self.text else f"{self.text} {other.text}"

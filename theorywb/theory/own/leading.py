@@ -41,7 +41,7 @@ class Law:
 
     leading: Leading
     error: float = 0.0
-    is_proved: bool = True
+    is_proved: bool = False
     is_fitted: bool = False
 
     def formula(self, variable: sp.Symbol) -> sp.Expr:
@@ -89,7 +89,7 @@ class Laws:
         if not ingredients(written := closed(plain, question.subject.source, self.first)):
             found = self._leading(written)
         if found:
-            return Law(found)
+            return Law(found, is_proved=True)
         self._errors, self._is_proved, self._is_fitted = [], True, False
         with suppress(NoAnswerError):
             logs = {
@@ -144,7 +144,7 @@ class Laws:
             return self._nearly(growth.eigenvalues(self.large_n.values))
         if (rate := self.large_n.rate(part.name)).leading is None:
             raise NoAnswerError
-        self._note(rate.relative_error or 0, "not proved" not in str(rate.theorem), rate.basis == "fitted")
+        self._note(rate.relative_error or 0, rate.is_proved, rate.basis == "fitted")
         return self._nearly(rate.leading)
 
     def _constant(self, part: sp.Expr) -> sp.Expr:
