@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import theorywb as tw
+from theorywb.data.arrays import doubles
 from theorywb.data.columns import read_data, read_list, read_points
 
 X, Y = [0.5, -1.25, 3, 1200.5], [1e-3, 2.5, 0.707343, 4]
@@ -109,8 +110,8 @@ def test_only_columns_in_use_drop_a_row(tmp_path):
 
 
 def test_points_are_matched_by_name(tmp_path):
-    assert read_points(saved(tmp_path, "b,c,a\n1,2,3\n"), ["a", "b"]).tolist() == [[3, 1]]
-    assert read_points(saved(tmp_path, "a\n1.5\n2\n"), ["a"]).tolist() == [[1.5], [2]]
+    assert doubles(read_points(saved(tmp_path, "b,c,a\n1,2,3\n"), ["a", "b"]), "The points").tolist() == [[3, 1]]
+    assert doubles(read_points(saved(tmp_path, "a\n1.5\n2\n"), ["a"]), "The points").tolist() == [[1.5], [2]]
 
 
 @pytest.mark.parametrize(
@@ -124,7 +125,7 @@ def test_points_are_matched_by_name(tmp_path):
 )
 def test_one_column_is_not_split(tmp_path, content, values):
     name = content.split("\n")[0].strip('"')
-    assert read_points(saved(tmp_path, content), [name])[:, 0].tolist() == values
+    assert read_points(saved(tmp_path, content), [name]).iloc[:, 0].tolist() == values
 
 
 @pytest.mark.parametrize(("mark", "flag"), [(",", ","), (" ", "space")])
@@ -132,8 +133,8 @@ def test_one_column_that_could_be_row_names(tmp_path, mark, flag):
     path = saved(tmp_path, f"x\n1{mark}500\n2{mark}600\n")
     with pytest.raises(tw.InputError, match=f"--delimiter tab.*--delimiter {flag}"):
         read_points(path, ["x"])
-    assert read_points(path, ["x"], delimiter=flag)[:, 0].tolist() == [500, 600]
-    assert read_points(path, ["x"], delimiter="tab", decimal=".")[:, 0].tolist() == [1500, 2600]
+    assert read_points(path, ["x"], delimiter=flag).iloc[:, 0].tolist() == [500, 600]
+    assert read_points(path, ["x"], delimiter="tab", decimal=".").iloc[:, 0].tolist() == [1500, 2600]
 
 
 def test_a_cell_may_span_lines(tmp_path):
@@ -201,7 +202,7 @@ def test_a_name_may_start_like_a_comment(tmp_path, header):
 def test_without_a_header_the_columns_are_numbered(tmp_path):
     assert read_data(saved(tmp_path, "# measured today\n1 0.5\n2 0.25\n"), "2").y.tolist() == [0.5, 0.25]
     assert read_data(saved(tmp_path, "x,2019\n1,0.5\n2,3\n"), "2019").y.tolist() == [0.5, 3]
-    assert read_points(saved(tmp_path, "1.5\n2\n"), ["age"]).tolist() == [[1.5], [2]]
+    assert doubles(read_points(saved(tmp_path, "1.5\n2\n"), ["age"]), "The points").tolist() == [[1.5], [2]]
     with pytest.raises(tw.InputError, match="could be the header"):
         read_data(path := saved(tmp_path, "1,2\n3,4\n5,7\n"), "2")
     assert read_data(path, "2", header=False).y.tolist() == [2, 4, 7]
@@ -214,7 +215,10 @@ def test_dates_and_times_are_days(tmp_path, delimiter):
         f"t{delimiter}y\n1970-01-02 06:00{delimiter}1\n1970-01-03T12:00:00+12:00{delimiter}2\n1970-02-01{delimiter}3\n"
     )
     assert read_data(saved(tmp_path, text), "y").X[:, 0].tolist() == [1.25, 2, 31]
-    assert read_points(saved(tmp_path, "t\n6:00\n18:00:00\n"), ["t"]).tolist() == [[0.25], [0.75]]
+    assert doubles(read_points(saved(tmp_path, "t\n6:00\n18:00:00\n"), ["t"]), "The points").tolist() == [
+        [0.25],
+        [0.75],
+    ]
 
 
 def test_codes_for_a_gap(tmp_path):

@@ -6,9 +6,14 @@ from difflib import get_close_matches
 from numbers import Integral
 from typing import Any
 
+from theorywb.text import printable
+
 
 class InputError(ValueError):
     """What came in is not a valid problem. The command line exits with 2."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class LimitError(InputError):
@@ -17,6 +22,9 @@ class LimitError(InputError):
 
 class NoAnswerError(ArithmeticError):
     """The problem is valid, but no trustworthy answer can be had. The command line exits with 1."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class NoClosedFormError(NoAnswerError):
@@ -40,7 +48,7 @@ class Doubt(Notice):
 
 
 def notify(message: str, category: type[Notice] = Notice) -> None:
-    warnings.warn(message, category, stacklevel=2)
+    warnings.warn(printable(message), category, stacklevel=2)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

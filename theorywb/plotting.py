@@ -19,9 +19,11 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from theorywb import tex
 from theorywb.errors import InputError, NoAnswerError
 from theorywb.files import replacing
 from theorywb.isolation import isolated
+from theorywb.text import printable
 
 logging.getLogger("fontTools").setLevel(logging.ERROR)  # it remarks on the dates inside the fonts that a PDF embeds
 
@@ -146,8 +148,13 @@ def _exponents(numbers: Iterable[Any]) -> np.ndarray:
 
 
 def literal(text: str) -> str:
-    """A user's text, made safe from matplotlib's mathematics parser."""
-    return text.replace("$", r"\$")
+    """A user's text as a label that matplotlib shows as it is, and never reads as mathematics or as LaTeX."""
+    if mpl.rcParams["text.usetex"]:
+        return tex.escaped(text)
+    shown = printable(text).replace("\t", " ").replace("$", r"\$")
+    if shown.startswith("_"):
+        return " " + shown  # a legend leaves out a label that starts with an underscore
+    return shown
 
 
 @isolated

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from html import escape
+from numbers import Number
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from theorywb import tex
 from theorywb.estimate import DEFAULT_DIGITS, Estimate, whole_text
 from theorywb.files import write_csv
 from theorywb.isolation import isolated_members
+from theorywb.text import distinct_names, printable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -41,21 +43,31 @@ class Table:
             return cell.text(self.digits + 1)
         if isinstance(cell, float):
             return f"{cell:.{self.digits}g}"
-        return "–" if cell is None else whole_text(cell) if type(cell) is int else str(cell)
+        return "–" if cell is None else whole_text(cell) if type(cell) is int else printable(str(cell))
+
+    def latex(self) -> str:
+        """The table in LaTeX, where numbers are set as formulas. Text stays text, even if it looks like a number."""
+
+        def written(cell: Any) -> str:
+            text = self._text(cell)
+            return tex.Numeral(text) if isinstance(cell, Estimate | Number) else text
+
+        rows = [[written(cell) for cell in row] for row in self.rows]
+        return tex.table(self.header, rows, self.title, self.notes)
 
     def show(self, console: Console) -> None:
         from rich import box, table, text
 
         drawn = table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for name in self.header:
-            drawn.add_column(text.Text(name), overflow="fold")
+            drawn.add_column(text.Text(printable(name)), overflow="fold")
         for row in self.cells():
             drawn.add_row(*map(text.Text, row))
         if self.title:
-            console.print(text.Text(self.title, style="bold"))
+            console.print(text.Text(printable(self.title), style="bold"))
         console.print(drawn)
         for note in self.notes:
-            console.print(text.Text(note))
+            console.print(text.Text(printable(note)))
 
     def html(self) -> str:
         def line(tag: str, cells: Sequence[str]) -> str:
@@ -64,13 +76,17 @@ class Table:
         caption = f"<caption>{escape(self.title)}</caption>" if self.title else ""
         body = "".join(line("td", row) for row in self.cells())
         notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
-        return f"<table>{caption}<thead>{line('th', self.header)}</thead><tbody>{body}</tbody></table>{notes}"
+        head = line("th", self.header)
+        return printable(f"<table>{caption}<thead>{head}</thead><tbody>{body}</tbody></table>{notes}")
 
     def write_csv(self, path: str | Path) -> None:
         write_csv(path, *self.spread(as_text=True))
 
     def spread(self, as_text: bool) -> tuple[list[str], list[list[Any]]]:
-        """The header and the rows. A column of Estimates becomes two: the values, and `<name>_error`."""
+        """The header and the rows. A column of Estimates becomes two: the values, and `<name>_error`.
+
+        No two columns have one name: the later one gets an underscore.
+        """
         paired = [any(isinstance(row[j], Estimate) for row in self.rows) for j in range(len(self.header))]
 
         def spread(cell: Any, pair: bool) -> list[Any]:
@@ -87,7 +103,7 @@ class Table:
             part for name, pair in zip(self.header, paired, strict=True) for part in [name, f"{name}_error"][: 1 + pair]
         ]
         rows = [[part for c, pair in zip(row, paired, strict=True) for part in spread(c, pair)] for row in self.rows]
-        return header, rows
+        return distinct_names(header), rows
 
 
 @isolated_members
@@ -128,8 +144,7 @@ class Result(ABC):
         return tex.document(self._latex()) if standalone else self._latex()
 
     def _latex(self) -> str:
-        table = self._table()
-        return tex.table(table.header, table.cells(), table.title, table.notes)
+        return self._table().latex()
 
     def _show(self, console: Console) -> None:
         self._table().show(console)
@@ -138,8 +153,8 @@ class Result(ABC):
         return self._table().html()
 
     def __repr__(self) -> str:
-        from rich.console import Console
+        from theorywb.terminal import TextConsole
 
         text = io.StringIO()
-        self._show(Console(file=text, width=120, force_jupyter=False, force_terminal=False))
+        self._show(TextConsole(file=text, width=120, force_jupyter=False, force_terminal=False))
         return "\n".join(line.rstrip() for line in text.getvalue().splitlines())

@@ -22,6 +22,10 @@ _PAGE, _SMALL_PAGE, _GAP = 66, 78, 2.5  # in characters: the width of an article
 _UNBROKEN = 12  # characters of a word in a narrow column
 
 
+class Numeral(str):
+    """The text of a number, with or without its error, which a table sets as a formula."""
+
+
 def escaped(words: str) -> str:
     r"""Text that prints as itself. A character that the standard fonts lack is given by its code.
 
@@ -60,7 +64,7 @@ def document(body: str) -> str:
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], title: str, notes: Sequence[str]) -> str:
-    """Numbers, with or without errors, are set as formulas. Long cells wrap, so that the table fits the page."""
+    """Each Numeral is set as a formula, and the rest as text. Long cells wrap, so that the table fits the page."""
     widths = [max(len(line[j]) for line in (header, *rows)) * 1.1 + _GAP for j in range(len(header))]
     shares = _shares(widths) if sum(widths) > _SMALL_PAGE else [None] * len(widths)
 
@@ -92,7 +96,7 @@ def _shares(widths: list[float]) -> list[float | None]:
 
 def _cell(text: str, share: float | None) -> str:
     numbers = [_NUMBER.fullmatch(part) for part in text.split(" ± ")]
-    if all(numbers):
+    if isinstance(text, Numeral) and all(numbers):
         powers = (rf"{m[1]} \times 10^{{{m[2]}{m[3]}}}" if m[3] else m[1] for m in numbers if m)
         written = "$" + re.sub(r"(\d{5})(?=\d)", r"\1\\allowbreak " if share else r"\1", r" \pm ".join(powers)) + "$"
     else:

@@ -19,6 +19,7 @@ from theorywb.cli import waiting
 from theorywb.cli.streams import spell_out_what_cannot_be_encoded
 from theorywb.errors import InputError, NoAnswerError, Notice, Shortfall, notify, suggestion
 from theorywb.files import is_standard_output
+from theorywb.text import printable
 
 if TYPE_CHECKING:
     from theorywb.results import Result
@@ -69,7 +70,7 @@ class Commands(click.Group):
         args = list(sys.argv[1:] if args is None else args)
 
         def fail(message: str, status: int) -> NoReturn:
-            click.echo(f"Error: {message}", err=True)
+            click.echo(f"Error: {printable(message)}", err=True)
             if "--json" in args:
                 click.echo(json.dumps({"error": message}))
             sys.exit(status)
@@ -111,7 +112,7 @@ def _show_notice(message: Warning | str, category: type[Warning], *where: Any, *
     if str(message) not in _notices:
         _notices[str(message)] = category
         waiting.erase()
-        click.echo(f"Notice: {message}", err=True)
+        click.echo(f"Notice: {printable(str(message))}", err=True)
 
 
 def emit(
@@ -139,11 +140,11 @@ def emit(
     elif standalone or style == "latex":
         click.echo(result.to_latex(standalone))
     elif style == "markdown":
-        click.echo(result.to_markdown())  # type: ignore[attr-defined]
+        click.echo(printable(result.to_markdown()))  # type: ignore[attr-defined]
     elif not (csv and is_standard_output(csv)):
-        from rich.console import Console
+        from theorywb.terminal import TextConsole
 
-        result._show(Console(width=None if sys.stdout.isatty() else 200, highlight=False))
+        result._show(TextConsole(width=None if sys.stdout.isatty() else 200, highlight=False))
 
 
 def digits_status(digits: int | None) -> int:

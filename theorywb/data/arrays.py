@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from theorywb.data.cells import in_days
+from theorywb.data.dates import Kind, days, in_days, is_date, kind_of
 from theorywb.errors import InputError, notify
 
 _DATES = ("datetime64", "datetime", "date")
@@ -19,11 +19,53 @@ def doubles(given: Any, what: str) -> np.ndarray:
     try:
         if isinstance(given, pd.DataFrame) and given.shape[1]:
             return np.column_stack([doubles(column, what) for _, column in given.items()])
-        array = np.ma.asarray(given.to_timestamp() if isinstance(given, pd.PeriodIndex) else given)
+        array = np.ma.asarray(given)
         mask = np.ma.getmaskarray(array)
         return np.where(mask, np.nan, _converted(array.data))
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{what} must be real numbers: {str(error).rstrip('.')}.") from None
+
+
+def kinds(given: Any) -> tuple[Kind, ...]:
+    """For each column of what `doubles` takes, whether it holds numbers, dates or durations.
+
+    >>> kinds(pd.DataFrame({"day": pd.to_datetime(["2021-03-04"]), "dose": [0.5]})), kinds(["4 Mar 2021"])
+    (('date', 'number'), ('date',))
+    """
+    if isinstance(given, pd.DataFrame):
+        return tuple(kinds(column)[0] for _, column in given.items())
+    array = np.ma.asarray(given).data
+    columns = array.T if array.ndim == 2 else [array.ravel()]
+    return tuple(_kind(column) for column in columns)
+
+
+def _kind(column: np.ndarray) -> Kind:
+    inferred = pd.api.types.infer_dtype(column)
+    if inferred in (*_DATES, "period"):
+        return "date"
+    if inferred in _DURATIONS:
+        return "duration"
+    if _is_text_of_dates(column):
+        return kind_of(pd.Series(column, dtype=object).dropna())
+    return "number"
+
+
+def _is_text_of_dates(array: np.ndarray) -> bool:
+    if array.dtype.kind not in "OU":
+        return False
+    present = array[~pd.isna(array)]
+    return present.size > 0 and all(isinstance(entry, str) and is_date(entry) for entry in present)
+
+
+def _days_of_text(array: np.ndarray) -> np.ndarray:
+    cells = pd.Series(array.ravel(), dtype=object).fillna("")
+    values = days(cells)
+    unread = cells[values.isna() & (cells != "")]
+    if len(unread):
+        raise ValueError(
+            f"{str(unread.iloc[0])!r} is no valid date, or could be read in two ways; write it as 2021-03-31"
+        )
+    return values.to_numpy().reshape(array.shape)
 
 
 def _converted(array: np.ndarray) -> np.ndarray:
@@ -31,11 +73,17 @@ def _converted(array: np.ndarray) -> np.ndarray:
         raise TypeError("these are complex")
     if array.dtype.kind in "mM":
         return in_days(array)
-    if array.dtype.kind != "O":
+    if array.dtype.kind not in "OU":
         return array.astype(float)
     if array.ndim == 2 and array.shape[1] > 1:
         return np.column_stack([*map(_converted, array.T)])
+    if _is_text_of_dates(array):
+        return _days_of_text(array)
+    if array.dtype.kind == "U":
+        return array.astype(float)
     kind = pd.api.types.infer_dtype(array.ravel())
+    if kind == "period":
+        return in_days(pd.PeriodIndex(array.ravel()).to_timestamp().to_numpy()).reshape(array.shape)
     if kind in _DATES:
         return in_days(pd.to_datetime(array.ravel(), utc=True).tz_localize(None).to_numpy()).reshape(array.shape)
     if kind in _DURATIONS:

@@ -1,13 +1,10 @@
-"""Numbers and dates as they are written in files."""
+"""Numbers and gaps as they are written in files."""
 
 import re
 
-import numpy as np
-import pandas as pd
+from theorywb.data.dates import is_date
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "missing", ".", "?", "-", "–", "—"})
-_TIME = re.compile(r"[012]?\d:[0-5]\d(?::[0-5]\d(?:\.\d+)?)?")
-_DATE = re.compile(rf"\d{{4}}-[01]\d(?:-[0-3]\d(?:[T ]{_TIME.pattern} ?(?:Z|[-+]\d\d(?::?\d\d)?)?)?)?")
 _SPACES = " '’\u00a0\u202f"
 
 
@@ -41,25 +38,5 @@ def plain(cell: str, decimal: str) -> str:
     return cell.translate(_CLEANING[decimal])
 
 
-def is_date(cell: str) -> bool:
-    return bool(_DATE.fullmatch(cell) or _TIME.fullmatch(cell))
-
-
 def is_value(cell: str) -> bool:
     return looks_numeric(cell) or is_date(cell)
-
-
-def days(cells: pd.Series) -> pd.Series:
-    """Since 1970-01-01 for ISO dates, with UTC for those that have no zone; since midnight for times; otherwise nan."""
-    dated = cells.where(
-        cells.str.fullmatch(_DATE.pattern), "1970-01-01 " + cells.str.replace(r"^(?=\d:)", "0", regex=True)
-    )
-    found = pd.to_datetime(dated.where(cells.map(is_date)), format="ISO8601", utc=True, errors="coerce")
-    return pd.Series(in_days(found.dt.tz_localize(None).to_numpy()), index=cells.index)
-
-
-def in_days(times: np.ndarray) -> np.ndarray:
-    """Of NumPy's dates or durations, whatever their unit."""
-    if times.dtype.kind == "M":
-        times = times - np.datetime64("1970-01-01")
-    return times / np.timedelta64(1, "D")

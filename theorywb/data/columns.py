@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -9,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from theorywb.data import values
 from theorywb.data.cells import is_missing, looks_numeric, plain
+from theorywb.data.dates import Kind, from_days
 from theorywb.data.header import bare
 from theorywb.data.layout import Layout
 from theorywb.data.sheet import Sheet, read_sheet, too_many_rows
@@ -22,13 +25,23 @@ _WORDS = {"none", "null", "missing", "-"}  # no number, but a plausible name for
 
 @dataclass(frozen=True)
 class Data:
-    """X has a column for each of the `inputs`. Without a response, y is empty."""
+    """X has a column for each of the `inputs`. Without a response, y is empty.
+
+    `kinds` says of each input whether it is a number, a date or a duration. X holds the last two as days.
+    """
 
     X: np.ndarray
     y: np.ndarray
     inputs: tuple[str, ...]
     response: str
     beside: np.ndarray | None = None
+    kinds: tuple[Kind, ...] = ()
+
+
+def typed_frame(points: np.ndarray, names: Sequence[str], kinds: Sequence[Kind]) -> pd.DataFrame:
+    """The points as a data frame in which a column of dates or durations has that type."""
+    columns = zip(names, points.T, kinds, strict=True)
+    return pd.DataFrame({name: from_days(column, kind) for name, column, kind in columns})
 
 
 def read_data(
@@ -46,7 +59,7 @@ def read_data(
     With `labels`, the response is kept as text. `beside` names one more column, such as that of the noise variances.
     The options are those of a Layout.
     """
-    layout, names = Layout(**options), _listed(inputs)
+    layout, names = Layout(**options), listed(inputs)
     sheet = read_sheet(file, [response, *names] if response else names, layout, most_rows)
     if isinstance(inputs, str) and inputs in sheet.header:
         names = [inputs]  # one name with a comma in it
@@ -67,25 +80,28 @@ def read_data(
     shown = [*headers[0], headers[1], *(set(y) if labels else ())]
     if sheet.encoding and not all(text.isascii() or text in (response, *names) for text in shown):
         notify(f"{sheet.name} was read as {sheet.encoding}. If its names or labels look wrong, give --encoding.")
-    return Data(table[:, : len(chosen)], y, *headers, table[:, len(chosen)] if extra else None)
+    further = table[:, len(chosen)] if extra else None
+    return Data(table[:, : len(chosen)], y, *headers, further, values.kinds(sheet, chosen, layout))
 
 
-def read_points(file: str | Path, names: Sequence[str], **options: Any) -> np.ndarray:
+def read_points(file: str | Path, names: Sequence[str], **options: Any) -> pd.DataFrame:
     """The points at which to predict, by the columns' names. None may be missing: predictions keep the rows' order."""
     sheet = read_sheet(file, names, layout := Layout(**options))
     if len(names) == 1 and sheet.header == ["1"]:  # a bare list of values
         sheet = replace(sheet, header=[*names])
-    table, lines = values.numbers(sheet, [_position(sheet, name) for name in names], layout), sheet.cells.index
+    chosen = [_position(sheet, name) for name in names]
+    table = values.numbers(sheet, chosen, layout)
+    lines = sheet.cells.index
     for row, column in np.argwhere(np.isnan(table))[:1]:
         raise sheet.error(f"{names[column]} is missing, so nothing can be predicted there.", lines[row])
     if gaps := [line + 1 for line, following in pairwise(lines) if following > line + 1]:
         notify(f"{sheet.name}: line {gaps[0]} starts no row, so the predictions do not match the file line for line.")
-    return table
+    return typed_frame(table, names, values.kinds(sheet, chosen, layout))
 
 
 def read_list(file: str | Path, column: str | None, most: int, **options: Any) -> list[str]:
     """The numbers of one column, or of a file's only row, as text with all their digits."""
-    sheet = read_sheet(file, _listed(column), layout := Layout(**options), most)
+    sheet = read_sheet(file, listed(column), layout := Layout(**options), most)
     found = [_position(sheet, column)] if column else _numeric_columns(sheet, [])
     named = [j for j in found if bare(sheet.header[j]).startswith(("eigenvalue", "lambda", "λ"))]
     if len(found) != 1 and not (found and len(sheet.cells) == 1 and sheet.header[0] == "1"):
@@ -97,8 +113,19 @@ def read_list(file: str | Path, column: str | None, most: int, **options: Any) -
     return [plain(cell, mark) for cell in sheet.cells[found][is_present].to_numpy().ravel()]
 
 
-def _listed(names: str | Sequence[Any] | None) -> list[str]:
-    return [name.strip() for name in names.split(",")] if isinstance(names, str) else [*map(str, names or [])]
+def listed(names: str | Sequence[Any] | None) -> list[str]:
+    """The entries of a list, which as text has commas between them. One with a comma is quoted, as in a CSV file.
+
+    >>> listed('"X, m", depth')
+    ['X, m', 'depth']
+    """
+    if not isinstance(names, str):
+        return [] if names is None else [str(name) for name in names]
+    try:
+        rows = list(csv.reader([names], skipinitialspace=True))
+    except csv.Error:
+        raise InputError(f"Cannot read {names!r:.80} as a list with commas between its entries.") from None
+    return [name.strip() for name in rows[0]]
 
 
 def _labels(sheet: Sheet, j: int, layout: Layout) -> np.ndarray:
@@ -155,7 +182,7 @@ def _default_inputs(sheet: Sheet, taken: list[int]) -> list[int]:
     chosen = _numeric_columns(sheet, taken) or [j for j in others if values.holds_dates(sheet.cells[j])]
     if not chosen:
         raise sheet.error(
-            f"no column has numbers or ISO dates to use as an input. The columns are: {', '.join(sheet.header)}."
+            f"no column has numbers or dates to use as an input. The columns are: {', '.join(sheet.header)}."
         )
     left_out = ", ".join(sheet.header[j] for j in others if j not in chosen)
     remark = f" Not numeric, and left out: {left_out}." if left_out else ""

@@ -12,7 +12,8 @@ from typing import TypeVar
 import pandas as pd
 
 from theorywb.data import source
-from theorywb.data.cells import is_date, is_missing, is_value, looks_numeric
+from theorywb.data.cells import is_missing, is_value, looks_numeric
+from theorywb.data.dates import is_date
 from theorywb.data.delimited import COMMENT, Line, Row, cells_of, delimiter_of, fault, rows_of, without_remark
 from theorywb.data.header import MOST_ABOVE, Candidate, Header, Pattern, find_header
 from theorywb.data.layout import Layout

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from theorywb.data.cells import PATTERNS, days, is_date, is_missing, looks_numeric, number
+from theorywb.data.cells import PATTERNS, is_missing, looks_numeric, number
+from theorywb.data.dates import Kind, days, is_ambiguous, is_date, kind_of, order_of
 from theorywb.data.layout import Layout
 from theorywb.data.sheet import Sheet
 from theorywb.errors import InputError
@@ -39,6 +40,12 @@ def holds_dates(cells: pd.Series) -> bool:
     return 2 * sum(map(is_date, present)) > len(present)
 
 
+def kinds(sheet: Sheet, columns: list[int], layout: Layout) -> tuple[Kind, ...]:
+    """For each of these columns, whether `numbers` reads it as numbers, as dates or as times of day."""
+    without_gaps = (sheet.cells[j][~gaps(sheet.cells[j], layout.missing)] for j in columns)
+    return tuple(kind_of(cells) if holds_dates(cells) else "number" for cells in without_gaps)
+
+
 def _codes(missing: Any) -> list[str] | None:
     """None if the user has said that there are none."""
     if isinstance(missing, str):
@@ -51,12 +58,7 @@ def _column(sheet: Sheet, j: int, decimal: str, missing: Any) -> np.ndarray:
     is_dated = holds_dates(cells)
     values = days(cells) if is_dated else cells.map(lambda cell: number(cell, decimal)).astype(float)
     for line, cell in cells[~np.isfinite(values) & ~cells.map(is_missing)].iloc[:1].items():
-        kind = (
-            "an ISO date such as 2021-03-31" if is_dated or re.match(r"\d+([-./])\d+\1\d+", cell) else "a finite number"
-        )
-        mark = f" with the decimal mark {decimal!r}; see --decimal" if looks_numeric(cell) and not is_dated else ""
-        hint = " If it marks a gap, give it with --missing." * (not mark and not re.search(r"\d", cell))
-        raise sheet.error(f"{cell!r} in the column {sheet.header[j]} is not {kind}{mark}.{hint}", line)
+        raise sheet.error(f"{cell!r} in the column {sheet.header[j]} {_why_unread(cell, cells, decimal)}", line)
     if _codes(missing) is not None and not is_dated and (line := _line_of_a_code(values.dropna())):
         raise sheet.error(
             f"{cells[line]} in the column {sheet.header[j]} stands far from the other values, and may mark a gap. Give "
@@ -64,6 +66,18 @@ def _column(sheet: Sheet, j: int, decimal: str, missing: Any) -> np.ndarray:
             line,
         )
     return values.to_numpy()
+
+
+def _why_unread(cell: str, column: pd.Series, decimal: str) -> str:
+    """The end of a sentence that says why a cell has no value, and what to do about it."""
+    if is_ambiguous(cell) and order_of(column) is None:
+        return "could begin with the day or with the month. Write it as an ISO date such as 2021-03-31."
+    hint = "" if re.search(r"\d", cell) else " If it marks a gap, give it with --missing."
+    if holds_dates(column) or re.match(r"\d+([-./])\w+\1\d+", cell):
+        return f"cannot be read as a date. Write it as an ISO date such as 2021-03-31.{hint}"
+    if looks_numeric(cell):
+        return f"is not a finite number with the decimal mark {decimal!r}; see --decimal."
+    return f"is not a finite number.{hint}"
 
 
 def _line_of_a_code(values: pd.Series) -> int | None:
