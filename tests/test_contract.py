@@ -213,6 +213,7 @@ QUICK = (
     "rows",
     "list",
 )
+FINITE_RANK = [CASES[name] for name in ("box of finite rank", "polynomial on a sphere", "list")]
 MARKED = [pytest.param(case, id=name, marks=[] if name in QUICK else pytest.mark.slow) for name, case in CASES.items()]
 every_case = pytest.mark.parametrize("case", MARKED)
 
@@ -312,7 +313,7 @@ def test_errors_cover_the_truth(case):
     spectrum = solved(case)
     values, sizes = true_levels(case)
     assert_covers(spectrum.eigenvalues(TOP), np.repeat(values[:TOP], sizes[:TOP].astype(int))[:TOP], case.tolerance)
-    assert spectrum.rank in (None, sizes.sum())
+    assert spectrum.rank == (sizes.sum() if case in FINITE_RANK else None)
     for z in (0.1, 30, 1000):
         summands = [
             lambda v, z=z: np.log1p(z * v),

@@ -242,6 +242,7 @@ def test_the_projection_bound_claims_only_the_digits_that_it_has():
 def test_a_bound_from_rows_has_a_standard_error():
     rows = np.random.default_rng(0).random(50)
     found = tw.bounds("1 + x*y", data=rows, n=10, noise_variance=1).rows[0].quantities
+    assert {name for name, estimate in found.items() if estimate is None} == {"mse_upper_local", "risk_lower"}
     assert {estimate.error_kind for estimate in found.values() if estimate} == {"standard_error"}
 
 

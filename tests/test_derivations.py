@@ -189,9 +189,10 @@ def test_a_printed_formula_has_the_value_of_its_expression(seed):
         ][rng.integers(7)]
 
     formula, values = drawn(3), {"a": 0.7, "n": 1.3, "z": 0.4}
-    if not formula.has(sp.Abs, sp.zoo, sp.nan):
-        read = sp.sympify(plain(formula), {"E": sp.E})
-        assert float(read.subs(values)) == pytest.approx(float(formula.subs(values)), rel=1e-10)
+    while formula.has(sp.Abs, sp.zoo, sp.nan):  # draw again, so that every seed tests a formula
+        formula = drawn(3)
+    read = sp.sympify(plain(formula), {"E": sp.E})
+    assert float(read.subs(values)) == pytest.approx(float(formula.subs(values)), rel=1e-10)
 
 
 def compiled(folder, body, head=r"\documentclass{article}\usepackage{amsmath,amsthm}"):

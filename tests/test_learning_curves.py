@@ -162,7 +162,8 @@ def test_every_proved_bound_is_on_its_side_of_the_simulation(seed):
         for bound, side in [(b, -1) for b in below] + [(b, 1) for b in above]:
             if bound not in bounded.reasons:
                 assert (side * (bounded[bound].value - value) >= -room).all(), bound
-    assert set(bounded.reasons) <= {"mse_upper_leave_one_out"}
+    is_unbounded = kernel in ("polynomial(2, 1)", "wiener")  # K(x, x) has no supremum under their densities
+    assert set(bounded.reasons) == ({"mse_upper_leave_one_out"} if is_unbounded else set())
 
 
 @pytest.mark.slow

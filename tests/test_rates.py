@@ -57,7 +57,8 @@ def assert_fitted(rate, order, truth, tolerance):
 def test_every_expansion_matches_the_bounds_at_large_n(kernel, density, tolerance):
     spectrum = tw.spectrum(kernel, density)
     rates, bounds = tw.rate(spectrum, noise_variance=0.3), tw.bounds(spectrum, n=10**12, noise_variance=0.3, digits=14)
-    for name, rate in ((name, rate) for name, rate in rates.rates.items() if name in QUANTITIES):
+    for name in QUANTITIES:
+        rate = rates[name]
         assert rate.basis == "derived"
         assert float(rate.expansion.subs(N, 10**12)) / bounds[name].value[0] == pytest.approx(1, abs=tolerance)
 

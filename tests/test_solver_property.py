@@ -32,17 +32,14 @@ class Score:
 
 def score(case):
     result = Score()
-    try:
-        spectrum = tw.spectrum(case.kernel, case.density, domain=case.domain, method="numeric")
-        with mp.workdps(50):
-            truths = case.eigenvalues()
-        for found, truth in zip(spectrum.eigenvalues(TOP), truths, strict=True):
-            result.add(found, truth, case.tolerance)
-        for z in (10**30, 10**12, 10**6, 100):
-            for order, truth in enumerate(derivatives(case, mp.mpf(z))):
-                result.add(spectrum.logdet(z, derivative=order), truth, case.sum_tolerance)
-    except tw.NoAnswerError:
-        result.loose = float("inf")
+    spectrum = tw.spectrum(case.kernel, case.density, domain=case.domain, method="numeric")
+    with mp.workdps(50):
+        truths = case.eigenvalues()
+    for found, truth in zip(spectrum.eigenvalues(TOP), truths, strict=True):
+        result.add(found, truth, case.tolerance)
+    for z in (10**30, 10**12, 10**6, 100):
+        for order, truth in enumerate(derivatives(case, mp.mpf(z))):
+            result.add(spectrum.logdet(z, derivative=order), truth, case.sum_tolerance)
     return result
 
 

@@ -1,6 +1,7 @@
 """What is asked of a known problem, and how the answers are scored.
 
-A question takes the spectrum, the known problem and a setting. It yields a `Miss` for each number of the answer.
+A question takes the spectrum, the known problem and a setting. It yields a `Miss` for each number of the answer,
+and a `Gap` for each part of the answer that is missing or cannot be compared with the truth.
 """
 
 import traceback
@@ -9,10 +10,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import mpmath as mp
+import numpy as np
 import truths
 
 import theorywb as tw
-from awkward.known import TOP, Known, pick, size, text
+from awkward.known import BUILDING_DIGITS, TOP, Known, pick, size, text
 
 WRONG = 3  # reported errors
 _TRUTH_ERROR = 1e-17  # relative
@@ -23,6 +25,13 @@ _DIGITS = 50
 class Miss(NamedTuple):
     ratio: float  # of the true error to the reported one
     what: str
+
+
+class Gap(NamedTuple):
+    """A part of an answer that was not compared with the truth."""
+
+    part: str
+    refusal: str | None = None  # the reason for a refusal; None if the package does not promise this part
 
 
 class Setting(NamedTuple):
@@ -53,6 +62,11 @@ def _require_a_digit(name, found):
         raise tw.NoAnswerError(f"{name} has no correct digit: {found}")
 
 
+def _has_density(known):
+    """Without a density there are no local bounds, and there may be no upper bound on the error at all."""
+    return known.call.get("density") is not None
+
+
 def _slope(known, z):
     return truths.derivatives(known, z)[1]
 
@@ -65,14 +79,15 @@ def eigenvalues(spectrum, known, setting):
         yield _miss(f"eigenvalue {k}", one.value, one.error, true[k] if k < len(true) else 0)
     if spectrum.rank is not None and known.rank is not None:
         yield _claim(spectrum.rank == known.rank, f"the rank is {spectrum.rank}, truly {known.rank}")
+    elif known.rank not in (None, mp.inf):
+        yield Gap("finite rank")
     _require_a_digit("eigenvalue 0", found[0])
 
 
 def _compare_bounds(spectrum, setting, true, **options):
     curves = tw.bounds(spectrum, n=[setting.n], noise_variance=setting.noise, quantities=list(true), **options)
     for name, truth in true.items():
-        if (found := curves[name]) is None:
-            raise tw.NoAnswerError(f"{name} is missing")
+        found = curves[name]  # raises NoAnswerError if the quantity is missing
         yield _miss(name, found.value[0], found.error[0], truth, _SUPREMUM_SLACK * (name == "mse_upper_leave_one_out"))
     _require_a_digit(first := next(iter(true)), curves[first][0])
 
@@ -90,11 +105,16 @@ def sums(spectrum, known, setting):
             true["mse_upper_leave_one_out"] = _leave_one_out(known, n, s)
     yield from _compare_bounds(spectrum, setting, true)
     local = tw.bounds(spectrum, n=setting.n, noise_variance=setting.noise, quantities="mse_upper_local,risk_lower")
-    if (upper := local["mse_upper_local"]) is not None:
+    if _has_density(known):
+        for name, reason in local.reasons.items():
+            yield Gap(name, reason)
+    if "mse_upper_local" not in local.reasons:
+        upper = local["mse_upper_local"]
         with mp.workdps(_DIGITS):
             floor = _slope(known, (n + 1) / s)
         yield _claim(upper.value[0] + upper.error[0] >= floor, f"mse_upper_local is {upper}, below {floor}")
-    if (lower := local["risk_lower"]) is not None:
+    if "risk_lower" not in local.reasons:
+        lower = local["risk_lower"]
         yield _claim(lower.value[0] - lower.error[0] <= logdet / 2, f"risk_lower is {lower}, above {logdet / 2}")
 
 
@@ -116,6 +136,7 @@ def rate(spectrum, known, setting):
     if found.basis == "none":
         raise tw.NoAnswerError("no rate was found")
     if found.basis != "derived":
+        yield Gap("derived rate")
         return
     order = max(term[1:] for term in known.growth)
     constant = mp.fsum(term[0] for term in known.growth if term[1:] == order) / 2
@@ -151,7 +172,11 @@ def samples(spectrum, known, setting):
             before = _slope(known, (found.at_least - 1) / s) if found.at_least > 1 else known.trace
             what = f"at_least is {found.at_least} for mse={target}, and before it mse_lower is {mp.nstr(before, 17)}"
             misses.append(_claim(before > goal * (1 - mp.mpf(_TRUTH_ERROR)), what))
-        if found.at_most is not None:
+        if found.at_least is None:
+            misses.append(Gap("at_least", "samples gave no lower bound"))
+        if found.at_most is None:
+            misses.append(Gap("at_most", "samples gave no upper bound" if _has_density(known) else None))
+        else:
             upper = _upper_bound(known, found.at_most, s) if found.at_most else known.trace
             if found.at_most and not local.reasons:
                 upper = min(upper, max(local["mse_upper_local"].value[0], _slope(known, found.at_most / s)))
@@ -187,6 +212,14 @@ class Draw:
     known: Known
     questions: list
 
+    @classmethod
+    def of(cls, family, seed):
+        """Draw a problem of the family, and questions about it. The draw depends on no other family."""
+        rng = np.random.default_rng(seed)
+        with mp.workdps(BUILDING_DIGITS):
+            known = family(rng)
+            return cls(known, choose_questions(rng, known))
+
     def __str__(self):
         given = {name: value for name, value in self.known.call.items() if value is not None}
         call = ", ".join(f"{name}={_written(value)}" for name, value in given.items())
@@ -194,24 +227,48 @@ class Draw:
         truth = f", truth={self.known.truth!r}" if self.known.truth else ""
         return f"spectrum({call}): {asked}, {self.questions[0][1]}{truth}"
 
-    def score(self):
-        """A wrong number counts even if a later question is refused."""
-        misses, refusal = [Miss(0.0, "")], None
+    def _findings(self):
+        """Yield the misses and the gaps of every question. A refusal ends only the question that met it."""
+        try:
+            spectrum = tw.spectrum(**self.known.call)
+        except (tw.InputError, tw.NoAnswerError) as error:
+            yield Gap("spectrum", f"{type(error).__name__}: {error}")
+            return
+        for question, setting in self.questions:
+            try:
+                yield from question(spectrum, self.known, setting)
+            except (tw.InputError, tw.NoAnswerError) as error:
+                yield Gap(question.__name__, f"{type(error).__name__}: {error}")
+
+    def examine(self):
+        """Return the outcome, and the names of the parts that were not compared with the truth.
+
+        A wrong number outweighs a refusal, and a draw of which any part is refused is not covered.
+        """
         try:
             with warnings.catch_warnings(action="ignore", category=tw.Notice):
-                spectrum = tw.spectrum(**self.known.call)
-                for question, setting in self.questions:
-                    for miss in question(spectrum, self.known, setting):
-                        misses.append(miss)  # those before a refusal are kept
-        except (tw.InputError, tw.NoAnswerError) as error:
-            refusal = f"{type(error).__name__}: {error}"
+                findings = list(self._findings())
         except Exception as error:
             where = traceback.extract_tb(error.__traceback__)[-1]
-            return Outcome("crashed", float("inf"), f"{error!r} at {where.filename}:{where.lineno}")
-        worst = max(misses)
-        if worst.ratio > 1:
-            return Outcome("wrong" if worst.ratio > WRONG else "uncovered", *worst)
-        return Outcome("refused", worst.ratio, refusal) if refusal else Outcome("covered", *worst)
+            return Outcome("crashed", float("inf"), f"{error!r} at {where.filename}:{where.lineno}"), set()
+
+        worst = max((finding for finding in findings if isinstance(finding, Miss)), default=Miss(0.0, ""))
+        gaps = [finding for finding in findings if isinstance(finding, Gap)]
+        refusals = [f"{gap.part}: {gap.refusal}" for gap in gaps if gap.refusal is not None]
+        if worst.ratio > WRONG:
+            outcome = Outcome("wrong", *worst)
+        elif worst.ratio > 1:
+            outcome = Outcome("uncovered", *worst)
+        elif refusals:
+            outcome = Outcome("refused", worst.ratio, "; ".join(refusals))
+        else:
+            outcome = Outcome("covered", *worst)
+        return outcome, {gap.part for gap in gaps}
+
+    def score(self):
+        """Return the outcome alone."""
+        outcome, _ = self.examine()
+        return outcome
 
 
 def _written(value):
