@@ -4,27 +4,22 @@ from __future__ import annotations
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any, TypeVar
 
 import numpy as np
 
 from theorywb.errors import InputError, notify
+from theorywb.model import formula
 from theorywb.model.reading import KEYWORDS
+from theorywb.model.scikit_kernels import split_noise
+from theorywb.model.symbols import N
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 OF_SPECTRA = ("method", "eigenvalues", "first_index", "gram")  # the keywords of a problem that a simulation lacks
 _DEFAULTS = {"normalize": True, "method": "auto", "first_index": 0}
-_FORMULAS = {
-    "RBF": "se(length={length_scale})",
-    "Matern": "matern(nu={nu}, length={length_scale})",
-    "RationalQuadratic": "rq(alpha={alpha}, length={length_scale})",
-    "ExpSineSquared": "periodic(period={periodicity}, length={length_scale})",
-    "DotProduct": "({sigma_0}^2 + dot(x, y))",
-    "ConstantKernel": "{constant_value}",
-}
 
 
 class Fitted(ABC):
@@ -47,10 +42,7 @@ def takes_a_problem(*further: str) -> Callable[[Function], Function]:
             bound = signature.bind(*arguments, **keywords).arguments
             given = {**bound, **bound.get(options.name, {})}
             given.pop(options.name, None)
-            noise = _restated(given)
-            if noise is not None and "noise_variance" in signature.parameters and given.get("noise_variance") is None:
-                given["noise_variance"] = noise
-            return function(**given)
+            return function(**restated(given, takes_noise="noise_variance" in signature.parameters))
 
         shown = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=_DEFAULTS.get(name))
@@ -63,51 +55,56 @@ def takes_a_problem(*further: str) -> Callable[[Function], Function]:
     return decorate
 
 
-def _restated(given: dict[str, Any]) -> float | None:
-    """Puts formulas in place of objects, and returns the noise variance that the kernel came with."""
-    kernel, noise = given.get("kernel"), None
-    if _is_of_scikit_learn(given.get("teacher")):
-        given["teacher"] = _without_noise(given["teacher"])[0]
-    if _is_of_scikit_learn(kernel):
-        given["kernel"], noise = _without_noise(kernel)
-    elif isinstance(kernel, Fitted):
+def restated(arguments: Mapping[str, Any], takes_noise: bool = True) -> dict[str, Any]:
+    """The arguments of a call, with formulas in place of scikit-learn's kernels and of fitted models.
+
+    A WhiteKernel and a fitted model each come with a noise variance. If the function `takes_noise`, that variance is
+    the default for `noise_variance`.
+    """
+    given = dict(arguments)
+    if given.get("teacher") is not None:
+        given["teacher"], level = split_noise(given["teacher"])
+        if level is not None:
+            notify("The WhiteKernel of the teacher is left out, since noise is no part of the true function.")
+
+    kernel = given.get("kernel")
+    noise: float | str | None = None
+    if isinstance(kernel, Fitted):
         given["kernel"], rows, noise = kernel._as_problem()
         if all(given.get(name) is None for name in ("density", "domain", "data")):
             given["data"] = rows
         elif given.get("dim") is None:
             given["dim"] = rows.shape[1]
-    return noise
+    elif kernel is not None:
+        given["kernel"], noise = split_noise(kernel)
+        if noise is not None:
+            _announce_white_kernel(noise, given, takes_noise)
+
+    if takes_noise and noise is not None and given.get("noise_variance") is None:
+        given["noise_variance"] = noise
+    return given
 
 
-def _is_of_scikit_learn(kernel: Any) -> bool:
-    return type(kernel).__module__ == "sklearn.gaussian_process.kernels"
+def _announce_white_kernel(level: float | str, given: Mapping[str, Any], takes_noise: bool) -> None:
+    """Say what becomes of a WhiteKernel with this level."""
+    if given.get("likelihood") == "logistic":
+        raise InputError("A WhiteKernel is the variance of Gaussian noise, which the sigmoid model does not have.")
+
+    stated = given.get("noise_variance")
+    if not takes_noise:
+        notify(f"The WhiteKernel is left out of the kernel. Its level, {level}, is the variance of the noise.")
+    elif stated is None or _is_same_variance(level, stated):
+        notify(f"The WhiteKernel is left out of the kernel. Its level, {level}, is taken as the noise variance.")
+    else:
+        notify(
+            f"The noise variance is given twice: as {stated}, and as {level} by the WhiteKernel. "
+            f"The WhiteKernel is left out, and {stated} is used."
+        )
 
 
-def _without_noise(kernel: Any) -> tuple[str, float | None]:
-    """A WhiteKernel that is added to the rest is the noise."""
-
-    def terms(part: Any) -> list[Any]:
-        return [*terms(part.k1), *terms(part.k2)] if type(part).__name__ == "Sum" else [part]
-
-    white = [part for part in terms(kernel) if type(part).__name__ == "WhiteKernel"]
-    others = [_formula(part) for part in terms(kernel) if type(part).__name__ != "WhiteKernel"]
-    noise = sum(float(part.noise_level) for part in white)
-    if not others:
-        raise InputError("A WhiteKernel alone is noise, and has no eigenvalues.")
-    if white:
-        notify(f"The WhiteKernel is left out of the kernel. Its level, {noise:g}, is the default noise variance.")
-    return " + ".join(others), noise or None
-
-
-def _formula(kernel: Any) -> str:
-    match name := type(kernel).__name__:
-        case "Sum" | "Product":
-            return f"({_formula(kernel.k1)}{' + ' if name == 'Sum' else '*'}{_formula(kernel.k2)})"
-        case "Exponentiation":
-            return f"({_formula(kernel.kernel)})^{float(kernel.exponent):.17g}"
-        case "Matern" if kernel.nu == np.inf:
-            name = "RBF"
-    if name not in _FORMULAS:
-        raise InputError(f"scikit-learn's {name} has no formula here. Write the kernel out as one.")
-    numbers = {key: value for key, value in kernel.get_params().items() if not key.endswith("_bounds")}
-    return _FORMULAS[name].format(**{key: np.squeeze(value).tolist() for key, value in numbers.items()})
+def _is_same_variance(first: Any, second: Any) -> bool:
+    scope = formula.Scope({"n": N})
+    try:
+        return bool(formula.expression(first, scope) == formula.expression(second, scope))
+    except InputError:  # which is reported when the noise variance itself is read
+        return False

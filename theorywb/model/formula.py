@@ -74,6 +74,10 @@ def build(node: ast.expr, scope: Scope) -> sp.Expr:
     match node:
         case ast.Constant(value=Decimal() as number):
             return sp.Rational(*number.as_integer_ratio())
+        case ast.Constant(value=str() as word):
+            raise InputError(
+                f'"{word}" stands where a formula was expected. It goes in place of scikit-learn\'s bounds.'
+            )
         case ast.Name(id=name):
             return scope.lookup(name)
         case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):

@@ -14,6 +14,7 @@ import sympy as sp
 
 from theorywb.errors import InputError
 from theorywb.model import formula, vectors
+from theorywb.model.scikit_kernels import in_named_kernels
 from theorywb.model.space import Length, Space
 from theorywb.model.symbols import ScaledBesselK, X, Y
 from theorywb.model.tangent import DeepTangent, tangent_profile
@@ -139,7 +140,7 @@ def calls(space: Space) -> dict[str, Callable[[ast.Call, formula.Scope], sp.Expr
 
 
 def mentions_kernel(tree: ast.expr) -> bool:
-    return any(_named_calls(_Calls().visit(tree)))
+    return any(_named_calls(_Calls().visit(in_named_kernels(tree))))
 
 
 def argument_names(name: str) -> tuple[str, ...]:
@@ -155,7 +156,7 @@ def complete(tree: ast.expr, fitted_on: Space | None = None) -> ast.expr:
     For a kernel that is to be fitted on a space, each product of named kernels has one variance among its parameters,
     and on several inputs a length that was left out is the list `length[1]`, `length[2]`…
     """
-    tree = _Calls().visit(tree)
+    tree = _Calls().visit(in_named_kernels(tree, is_fitted=fitted_on is not None))
     calls = list(_named_calls(tree))
     given = [formula.bind(call, name, argument_names(name)) for name, call in calls]
     scaled = [call for (_, call), bound in zip(calls, given, strict=True) if "variance" in bound]

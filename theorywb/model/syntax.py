@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -38,6 +39,7 @@ items: item ("," item)* ","?
 ?atom: simple | ROOT simple -> root
 ?simple: NUMBER -> number
     | NAME -> name
+    | FIXED -> fixed
     | NAME CALL OPEN [items] CLOSE -> call
     | OPEN items CLOSE -> bracketed
     | BAR test END_BAR -> bars
@@ -51,12 +53,6 @@ _COMPARISONS |= dict.fromkeys(("<=", "≤", r"\le", r"\leq"), ast.LtE) | dict.fr
     (">=", "≥", r"\ge", r"\geq"), ast.GtE
 )
 _KEYWORDS = {"length_scale": "length", "lengthscale": "length", "periodicity": "period"}
-# scikit-learn's kernels, with the order of their arguments.
-_RENAMED = {
-    "RationalQuadratic": ("rq", "length", "alpha"),
-    "ExpSineSquared": ("periodic", "length", "period"),
-    "ConstantKernel": ("constant", "variance"),
-}
 _text: ContextVar[str] = ContextVar("text")  # that which is being parsed, for the messages
 
 
@@ -86,6 +82,32 @@ def heading(text: str) -> list[str]:
     """The names between the brackets of a heading such as `k(s, t) =`."""
     found = _HEADING.match(text.translate(TYPOGRAPHY))
     return [plain_name(name.strip()) for name in found[1].split(";")[0].split(",")] if found else []
+
+
+def heading_text(text: str) -> str:
+    """The heading of a formula as it was typed, with a space after it. It is empty if there is no heading."""
+    found = _HEADING.match(text.translate(TYPOGRAPHY))
+    return f"{text[: found.end()]} " if found else ""
+
+
+def unparse(tree: ast.expr) -> str:
+    """Text that `parse` reads as this tree.
+
+    >>> unparse(parse("0.1 e^(-|x - y|)"))
+    '0.1 * e^(-abs(x - y))'
+    """
+    printable = copy.deepcopy(tree)
+    for node in ast.walk(printable):
+        if isinstance(node, ast.Constant) and isinstance(node.value, Decimal):
+            node.value = _Digits(node.value)
+    return ast.unparse(printable).replace(" ** ", "^")
+
+
+class _Digits(Decimal):
+    """A number that `ast.unparse` prints as its digits."""
+
+    def __repr__(self) -> str:
+        return str(self).lower()
 
 
 def renamed(text: str, names: dict[str, str]) -> str:
@@ -224,6 +246,9 @@ class _Nodes(Transformer):
             raise too_large()
         return _spanning(_constant(digits), digits, digits)
 
+    def fixed(self, word: Token) -> _Part:
+        return _spanning(ast.Constant("fixed"), word, word)
+
     def name(self, spelled: Token) -> _Part:
         name = plain_name(spelled)
         node = ast.BinOp(ast.Name("x"), ast.Mult(), ast.Name("y")) if name == "xx'" else ast.Name(name)
@@ -237,9 +262,6 @@ class _Nodes(Transformer):
             raise NotationError(first.start_pos, "arguments with names come after those without")
         if first == "[" and name in ("x", "y"):
             raise NotationError(spelled.start_pos, f"the coordinates are called {name}1, {name}2 and so on")
-        if name in _RENAMED and len(arguments) < len(_RENAMED[name]):
-            name, *order = _RENAMED[name]
-            arguments, keywords = [], [*map(ast.keyword, order, arguments), *keywords]
         node = ast.Call(ast.Name(name), arguments[::-1] if (name, first) == ("Log", "[") else arguments, keywords)
         vars(node)["as_product"] = f"{_text.get()[: spelled.end_pos]}*{_text.get()[first.start_pos :]}"
         return _spanning(node, spelled, last, is_bracketed=True)

@@ -62,10 +62,11 @@ FUNCTION_NAMES = frozenset(
 TYPOGRAPHY = str.maketrans("−–—×·⋅∗′’∣", "---****''|")
 _LETTER = r"[^\W\dπ⁰¹²³⁴⁵⁶⁷⁸⁹ᵀ]"
 _FONTS = "mathbf|boldsymbol|bm|vec|mathrm|text|operatorname"
-_MODULE = r"(?:np|numpy|jnp|torch|math|sp|sympy|scipy|special|linalg)\."
+_MODULE = r"(?:np|numpy|jnp|torch|math|sp|sympy|scipy|special|linalg|sklearn|gaussian_process|gp|kernels)\."
 TERMINALS = rf"""
 NUMBER: /(\d+(_\d+)*(\.(\d+(_\d+)*)?)?|\.\d+(_\d+)*)([eE][-+]?\d+)?/
 NAME: /(\\({_FONTS})\s*\{{\\?\w+\}}|({_MODULE})*(?!_\+|_\{{\+){_LETTER}((?!_\+|_\{{|_\\)({_LETTER}|\d))*|\\[A-Za-z]+)(_\{{[\w\\]+\}}|_\\[A-Za-z]+|_[^\W_])?'*|π|∞/
+FIXED: /"fixed"|'fixed'/
 SIGN: /[-+]/
 TIMES: /\.?[*\/]|[%@∧]/
 POWER.2: /\.?\^|\*\*/
@@ -89,7 +90,7 @@ _WORDS = {"and": "AND", "or": "OR", "if": "IF", "else": "ELSE"}  # only after an
 _ENDS = {"NUMBER", "NAME", "CLOSE", "END_BAR", "END_ANGLE", "SUPERSCRIPT", "POSITIVE_PART"}
 _STARTS = {"NAME", "OPEN", "BAR", "ANGLE", "ROOT", "FRACTION"}
 _PARTNERS = {"(": ")", "[": "]", "{": "}", r"\{": r"\}", "⟨": "⟩", r"\langle": r"\rangle"}
-_NAMES = {"π": "pi", "∞": "inf", "x'": "y", "rbf": "se", "RBF": "se"}
+_NAMES = {"π": "pi", "∞": "inf", "x'": "y", "rbf": "se"}
 _OF_MODULES = {"oo": "inf", "E": "e", "kv": "besselk", "jv": "besselj", "iv": "besseli", "yv": "bessely"}
 
 
