@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -25,6 +26,10 @@ MAX_DIGITS = 10_000
 GUARD_DIGITS = 10
 STANDARD_ERRORS = 4  # that a comparison allows
 _MOST_FACTORS = 64
+_LARGEST_EXACT_INTEGER = 2**53  # in doubles
+_UNITS_IN_AN_ERROR = 4  # of rounding: a formula for an error has at most eight steps, of half a unit each
+_EPSILON = sys.float_info.epsilon
+_SMALLEST_DOUBLE = math.ulp(0.0)
 _WEAKEST_LAST: tuple[ErrorKind, ...] = ("bound", "estimate", "standard_error")
 
 
@@ -58,7 +63,7 @@ def _arithmetic(operation: Callable[[Estimate, Any], Estimate]) -> Callable[[Est
     def call(self: Estimate, other: Any) -> Estimate:
         with turn():
             if is_inside():
-                return operation(self, _as_estimate(other))
+                return operation(self, _as_estimate(other, self))
             with _precision_of(self, other):
                 return operation(self, _as_estimate(other, self))
 
@@ -185,16 +190,26 @@ class Estimate:
 
     @_arithmetic
     def __mul__(self, other: Any) -> Estimate:
-        error = abs(self.value) * other.error + abs(other.value) * self.error + self.error * other.error
-        return _rounded(self.value * other.value, error, self, other)
+        value = self.value * other.value
+        error = (
+            _error_product(abs(self.value), other.error)
+            + _error_product(abs(other.value), self.error)
+            + _error_product(self.error, other.error)
+            + _underflow(value, self.value, other.value)
+        )
+        return _rounded(value, error, self, other)
 
     @_arithmetic
     def __truediv__(self, other: Any) -> Estimate:
         value = self.value / other.value
-        room, moved = abs(other.value) - other.error, self.error + abs(value) * other.error
+        lost = _underflow(value, self.value)
+        moved = self.error + _error_product(abs(value) + lost, other.error)
+        room = _least_size(other)
         if np.ndim(moved):
-            return _rounded(value, np.where(room > 0, moved / np.where(room > 0, room, 1), np.inf), self, other)
-        return _rounded(value, moved / room if room > 0 else float("inf"), self, other)
+            error = np.where(room > 0, moved / np.where(room > 0, room, 1), np.inf)
+        else:
+            error = moved / room if room > 0 else math.inf
+        return _rounded(value, error + _underflow(error, moved) + lost, self, other)
 
     @_arithmetic
     def __pow__(self, other: Any) -> Estimate:
@@ -205,11 +220,15 @@ class Estimate:
             return raised if other.value >= 0 else 1 / raised
         if self.value < 0:
             raise ValueError("A negative Estimate has no real power of that exponent.")
-        bases = max(self.value - self.error, 0), self.value + self.error
-        if not bases[0] and other.value - other.error < 0:
-            return Estimate(self.value**other.value, float("inf"), _weakest(self, other))
-        value, powers = self.value**other.value, (other.value - other.error, other.value + other.error)
-        return _rounded(value, max(abs(base**power - value) for base in bases for power in powers), self, other) * 1
+        value = self.value**other.value
+        bases = [max(end, 0) for end in _ends(self)]
+        powers = _ends(other)
+        if not bases[0] and powers[0] < 0:
+            return Estimate(value, math.inf, _weakest(self, other))
+        # A power is monotone in its base and in its exponent, so it is furthest from the value at a corner.
+        furthest = max(abs(base**power - value) for base in bases for power in powers)
+        rounding_of_corner = abs(value) * _rounding_unit(value) + _underflow(value, bases[1])
+        return _rounded(value, furthest + rounding_of_corner, self, other)
 
     def __abs__(self) -> Estimate:
         return stack([*map(abs, self)]) if np.ndim(self.value) else -self if self.value < 0 else self
@@ -276,6 +295,8 @@ class EstimatedArray(np.ndarray):
     error_kind: ErrorKind
 
     def __new__(cls, estimate: Estimate) -> EstimatedArray:
+        if np.asarray(estimate.value).dtype == object:
+            estimate = _in_doubles(estimate)
         array = np.asarray(estimate.value, dtype=float).view(cls)
         array.error, array.error_kind = np.asarray(estimate.error, dtype=float), estimate.error_kind
         return array
@@ -308,7 +329,24 @@ class EstimatedArray(np.ndarray):
 
 def stack(parts: Sequence[Estimate]) -> Estimate:
     """One array from scalars."""
-    return Estimate(np.array([p.value for p in parts]), np.array([p.error for p in parts]), _weakest(*parts))
+    stacked = Estimate(np.array([p.value for p in parts]), np.array([p.error for p in parts]), _weakest(*parts))
+    # A double among mpmath's numbers would be rounded more coarsely than the arithmetic of the array allows for.
+    return in_mpmath(stacked) if stacked.value.dtype == object else stacked
+
+
+def in_mpmath(estimate: Estimate) -> Estimate:
+    """The same Estimate in mpmath's numbers. Unlike `mp.mpf`, this rounds nothing to the current precision."""
+    promote = np.frompyfunc(mp.mpmathify, 1, 1)
+    return Estimate(promote(estimate.value), promote(estimate.error), estimate.error_kind)
+
+
+def _in_doubles(estimate: Estimate) -> Estimate:
+    """The Estimate in doubles, with an error that includes the rounding of both its value and its error."""
+    value = np.asarray(estimate.value, dtype=float)
+    error = np.asarray(estimate.error, dtype=float)
+    rounding = np.where(value == 0, 0.0, np.spacing(abs(value)) / 2)
+    underflow = _underflow(value, estimate.value) + _underflow(error + rounding, estimate.error)
+    return Estimate(value[()], (error * (1 + 1e-15) + rounding + underflow)[()], estimate.error_kind)
 
 
 def together(parts: Mapping[str, Estimate], digits: int | None, what: str) -> dict[str, Estimate]:
@@ -326,12 +364,9 @@ def delivered(found: Estimate, digits: int | None, what: str) -> Estimate:
     result = found
     sizes = [abs(v) for v in np.ravel(found.value) if v]
     if aim <= FLOAT_DIGITS and all(1e-290 < size < 1e300 for size in sizes):
-        value = np.asarray(found.value, dtype=float)
-        error = np.asarray(found.error, dtype=float) * (1 + 1e-15) + np.spacing(abs(value)) / 2 * (value != 0)
-        result = Estimate(value[()], error[()], found.error_kind)
+        result = _in_doubles(found)
     elif np.ndim(found.value):
-        promote = np.frompyfunc(mp.mpmathify, 1, 1)
-        result = Estimate(promote(found.value), promote(found.error), found.error_kind)
+        result = in_mpmath(found)
     if result.digits < aim and (digits or found.error_kind != "standard_error"):  # no sample aims at 10 digits
         notify(f"{what}: {int(result.digits)} of the {aim} digits aimed at were reached.", Shortfall)
     return result
@@ -374,12 +409,20 @@ def _as_estimate(number: Any, beside: Estimate | None = None) -> Estimate:
     """`beside` a user's Estimate, a float means its decimal, and a fraction or a SymPy number is taken too."""
     if isinstance(number, Estimate):
         return number
-    if beside is None or is_inside() or isinstance(number, int | np.integer | mp.mpf | np.ndarray):
+    if beside is None:
+        return Estimate(number, 0, "bound")
+    if isinstance(number, int | np.integer):
+        if abs(number) > _LARGEST_EXACT_INTEGER and _is_double(beside.value):
+            return _in_doubles(Estimate(number, 0, "bound"))
+        return Estimate(number, 0, "bound")
+    if is_inside() or isinstance(number, mp.mpf | np.ndarray):
         return Estimate(number, 0, "bound")
     if isinstance(number, list | tuple):
         return Estimate(np.asarray(number), 0, "bound")
+    if isinstance(number, float) and Decimal(str(number)) == Decimal.from_float(number):
+        return Estimate(number, 0, "bound")
     if np.asarray(beside.value).dtype != object:
-        return Estimate(float(number), 0 if isinstance(number, float) else np.spacing(abs(float(number))), "bound")
+        return Estimate(float(number), np.spacing(abs(float(number))), "bound")
     if isinstance(number, Rational):
         return Estimate(mp.mpf(1), 0, "bound") * int(number.numerator) / int(number.denominator)
     value = mp.mpf(number.evalf(mp.mp.dps + 5) if hasattr(number, "evalf") else str(number))
@@ -390,6 +433,55 @@ def _weakest(*parts: Estimate) -> ErrorKind:
     return max((p.error_kind for p in parts), key=_WEAKEST_LAST.index, default="bound")
 
 
+def _is_double(number: Any) -> bool:
+    """Whether it is a double or an array of them, which unlike mpmath's numbers can underflow and overflow."""
+    return isinstance(number, float) or (isinstance(number, np.ndarray) and number.dtype == float)
+
+
+def _rounding_unit(number: Any) -> Any:
+    """At least twice the relative error of one operation in the arithmetic of this number."""
+    return _EPSILON if _is_double(number) else 2 * mp.eps
+
+
+def _underflow(result: Any, *factors: Any) -> Any:
+    """What underflow may have taken from a result that is exactly 0 if one of its `factors` is."""
+    if not _is_double(result):
+        return 0
+    is_lost = abs(result) < sys.float_info.min
+    for factor in factors:
+        is_lost = is_lost & (factor != 0)
+    if isinstance(is_lost, np.ndarray):
+        return np.where(is_lost, _SMALLEST_DOUBLE, 0.0)
+    return _SMALLEST_DOUBLE if is_lost else 0.0
+
+
+def _error_product(first: Any, second: Any) -> Any:
+    """A product of sizes or errors, which does not underflow to 0. An exact 0 times an infinite error is 0."""
+    if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
+        is_zero = (first == 0) | (second == 0)
+        product = np.where(is_zero, 0, first) * np.where(is_zero, 0, second)
+    else:
+        product = first * second if first and second else 0
+    return product + _underflow(product, first, second)
+
+
+def _least_size(estimate: Estimate) -> Any:
+    """|value| − error. mpmath's `abs` would round the value before the subtraction, which may cancel."""
+    if _is_double(estimate.value):
+        return abs(estimate.value) - estimate.error
+    return np.maximum(estimate.value - estimate.error, -(estimate.value + estimate.error))
+
+
+def _ends(estimate: Estimate) -> tuple[Any, Any]:
+    """The least and the most that a scalar can be, rounded outwards."""
+    if not estimate.error:
+        return estimate.value, estimate.value
+    reach = _rounded(estimate.value, estimate.error).error
+    return estimate.value - reach, estimate.value + reach
+
+
 def _rounded(value: Any, error: Any, *operands: Estimate) -> Estimate:
-    unit = np.finfo(float).eps if np.asarray(value).dtype == float else 2 * mp.eps
-    return Estimate(value, error + abs(value) * unit, _weakest(*operands))
+    """The result of an operation, with an error that includes the rounding of its value, and of the error itself."""
+    # An error needs few digits, and parts of it may have been computed in doubles even if the value was not.
+    widening = 1 + _UNITS_IN_AN_ERROR * max(_EPSILON, 2.0 ** (2 - mp.mp.prec))
+    return Estimate(value, error * widening + abs(value) * _rounding_unit(value), _weakest(*operands))

@@ -65,6 +65,10 @@ class Interval(NamedTuple):
 
 
 EVERYTHING = Interval(-_INFINITY, _INFINITY)
+PartTest = Callable[[sp.Expr, Mapping[sp.Expr, Interval]], bool]  # of a part of a formula, given the ranges of all
+
+# Functions that are real and finite on the whole line, although their range there, or Arb's ball, may be unbounded.
+_DEFINED_EVERYWHERE = (sp.exp, sp.sinh, sp.cosh, sp.asinh, sp.erfi, sp.Abs, sp.Min, sp.Max, sp.floor)
 
 
 def _ends(ball: arb) -> tuple[arb, arb]:
@@ -76,10 +80,17 @@ def _ends(ball: arb) -> tuple[arb, arb]:
 def enclose(expr: sp.Expr, box: Mapping[sp.Symbol, Interval]) -> Interval:
     """An interval that holds every real value of the formula in the box, at flint's precision.
 
+    Points at which a part of the formula is not real, or has a pole, are left out. `is_defined` excludes them.
+
     >>> x = sp.Symbol("x", real=True)
     >>> [float(end) for end in enclose(1 / (1 + x**2), {x: EVERYTHING})]
     [0.0, 1.0]
     """
+    return _ranges(expr, box)[expr]
+
+
+def _ranges(expr: sp.Expr, box: Mapping[sp.Symbol, Interval]) -> dict[sp.Expr, Interval]:
+    """The range of the formula, and those of all its parts."""
     known: dict[sp.Expr, Interval] = dict(box)
 
     def visit(part: sp.Expr) -> Interval:
@@ -87,7 +98,73 @@ def enclose(expr: sp.Expr, box: Mapping[sp.Symbol, Interval]) -> Interval:
             known[part] = Interval.around([balls(part)]) if part.is_Atom else applied(part, [*map(visit, part.args)])
         return known[part]
 
-    return visit(expr)
+    visit(expr)
+    return known
+
+
+def is_defined(expr: sp.Expr, box: Mapping[sp.Symbol, Interval]) -> bool:
+    """Whether every part of the formula is proved to be real and finite at every finite point of the box.
+
+    >>> x = sp.Symbol("x", real=True)
+    >>> [is_defined(sp.sqrt(x - 1), {x: Interval(arb(low), arb(2))}) for low in (0, 1)]
+    [False, True]
+    """
+    return _holds_for_parts(expr, box, _is_in_domain)
+
+
+def is_continuous(expr: sp.Expr, box: Mapping[sp.Symbol, Interval]) -> bool:
+    """Whether the formula is proved to be defined and without a jump in the box, as the mean value theorem needs.
+
+    A finite range does not show that: atan(1/x) is bounded and falls on both sides of 0, where it jumps upwards.
+
+    >>> x = sp.Symbol("x", real=True)
+    >>> [is_continuous(sp.atan(1 / x), {x: Interval(arb(low), arb(2))}) for low in (-1, 1)]
+    [False, True]
+    """
+    return _holds_for_parts(expr, box, _is_without_jump)
+
+
+def _holds_for_parts(expr: sp.Expr, box: Mapping[sp.Symbol, Interval], test: PartTest) -> bool:
+    try:
+        ranges = _ranges(expr, box)
+    except NotRealError:
+        return False
+    return all(test(part, ranges) for part in ranges if part not in box)
+
+
+def _is_in_domain(part: sp.Expr, ranges: Mapping[sp.Expr, Interval]) -> bool:
+    """Whether the outermost operation of this part is real and finite on the ranges of its arguments."""
+    if part.is_Atom:
+        return bool(ranges[part].size.is_finite())
+    if part.is_Add or part.is_Mul or isinstance(part, _DEFINED_EVERYWHERE):
+        return True
+    first = ranges[part.args[0]]
+    last = ranges[part.args[-1]]
+    if part.is_Pow:
+        if last.low == last.high and last.low.is_integer():
+            return bool(last.low >= 0) or not first.has_zero
+        return bool(first.low > 0 or (first.low >= 0 and last.low > 0))
+    if isinstance(part, sp.log | sp.gamma | ScaledBesselK) and last.low > 0:
+        return True
+    if isinstance(part, sp.acosh):
+        return bool(last.low >= 1)
+    if isinstance(part, sp.asin | sp.acos):
+        return bool(last.size <= 1)
+    if isinstance(part, ScaledBesselK):
+        return bool(last.low >= 0 and first.low > 0)
+    if isinstance(part, sp.atan2):
+        return not (first.has_zero and last.has_zero)
+    # Any other function is unbounded at the ends of its domain, or is enclosed by Arb, which fails outside it.
+    return bool(ranges[part].size.is_finite())
+
+
+def _is_without_jump(part: sp.Expr, ranges: Mapping[sp.Expr, Interval]) -> bool:
+    if isinstance(part, sp.sign | sp.floor):
+        return bool(ranges[part].low == ranges[part].high)
+    if isinstance(part, sp.atan2):  # it jumps by 2π across the negative axis
+        height, across = (ranges[argument] for argument in part.args)
+        return not height.has_zero or bool(across.low > 0)
+    return _is_in_domain(part, ranges)
 
 
 def applied(part: sp.Expr, arguments: list[Interval]) -> Interval:
@@ -122,7 +199,31 @@ def _whole_power(t: Interval, n: int) -> Interval:
 
 
 def _power(base: Interval, exponent: Interval) -> Interval:
-    return _exp(_log(base).times(exponent))
+    """A negative base has a real power only where the exponent is whole, and that power may have either sign."""
+    ends: list[arb] = []
+    if base.high >= 0:
+        ends += _exp(_log(base).times(exponent))
+    wholes = _whole_numbers(exponent) if base.low < 0 else None
+    if wholes:
+        negative_part = base.within(-_INFINITY, _ZERO)
+        sizes = _exp(_log(_absolute(negative_part)).times(wholes))
+        is_single = wholes.low == wholes.high and wholes.low.is_finite()
+        is_even = is_single and (wholes.low / 2).is_integer()
+        is_odd = is_single and ((wholes.low - 1) / 2).is_integer()
+        if not is_odd:
+            ends += sizes
+        if not is_even:
+            ends += [-size for size in sizes]
+    if not ends:
+        raise NotRealError
+    return Interval.around(ends)
+
+
+def _whole_numbers(t: Interval) -> Interval | None:
+    """An interval that holds the whole numbers in t, or None if there are none."""
+    least = _ends(t.low.ceil())[0] if t.low.is_finite() else t.low
+    most = _ends(t.high.floor())[1] if t.high.is_finite() else t.high
+    return Interval(least, most) if least <= most else None
 
 
 def _monotone(function: Callable[[arb], arb], domain: Interval, limits: tuple[arb, arb]) -> Callable[..., Interval]:
@@ -133,7 +234,11 @@ def _monotone(function: Callable[[arb], arb], domain: Interval, limits: tuple[ar
         if end in domain:
             return [limits[side]]
         value = function(end)
-        return [value] if value.is_finite() else [function(_HUGE if side else -_HUGE), limits[side]]
+        if value.is_finite():
+            return [value]
+        if abs(end) >= _HUGE:
+            return [function(_HUGE if side else -_HUGE), limits[side]]
+        return limits  # Arb could not evaluate it
 
     least, most = Interval.around(limits)
     return lambda t: Interval.around(value for end in t.within(*domain) for value in at(end)).within(least, most)

@@ -110,7 +110,8 @@ def from_ball(ball: arb, kind: ErrorKind = "bound") -> Estimate:
 
 
 def as_ball(found: Estimate) -> arb:
-    return arb(mp.mpf(found.value), mp.mpf(found.error))
+    """A ball that holds the Estimate. Its centre keeps every digit, whatever the precision of mpmath or flint."""
+    return arb(mp.mpmathify(found.value), mp.mpmathify(found.error))
 
 
 def descending(levels: Iterable[Level]) -> list[Level]:

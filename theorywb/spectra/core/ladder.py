@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import mpmath as mp
@@ -54,9 +54,11 @@ class Ladder:
             found = self.measure.logdet(z, derivative, self.digits)
             if found is None:
                 found = self.total(logdet_summand(z, derivative))
-                factor = (-1) ** (derivative - 1) * math.factorial(derivative - 1) if derivative else 1
-                found = replace(found, value=factor * found.value, error=abs(factor) * found.error)
-            self._logdets[z, derivative] = found + Estimate(0, 8 * mp.eps * abs(found.value), "bound")
+                if derivative > 1:
+                    found *= (-1) ** (derivative - 1) * math.factorial(derivative - 1)
+            # A relative change of z changes the j-th derivative by at most max(j, 1) times as much.
+            from_rounding_z = 8 * max(derivative, 1) * mp.eps * abs(found.value)
+            self._logdets[z, derivative] = found + Estimate(0, from_rounding_z, "bound")
         return self._logdets[z, derivative]
 
     def total(self, summand: Summand) -> Estimate:
@@ -137,8 +139,13 @@ def levels(source: Source, count: int, digits: int) -> tuple[Estimate, Sequence[
             break
         size = min(2 * size, MAX_EIGENVALUES)
     groups = [found[start:stop] for start, stop in pairwise(starts[: count + 1])]
-    hulls = [Estimate(g.value[0], max(g.error) + g.value[0] - g.value[-1], g.error_kind) for g in groups]
-    return stack(hulls), [len(group) for group in groups]
+    return stack([_hull(group) for group in groups]), [len(group) for group in groups]
+
+
+def _hull(group: Estimate) -> Estimate:
+    """The first of some descending eigenvalues, with an error that reaches all of them."""
+    spread = group.value[0] - group.value[-1]  # taken first, or a small error would be lost in rounding
+    return Estimate(group.value[0], max(group.error), group.error_kind) + Estimate(0, spread, "bound")
 
 
 def _leading(source: Source, request: Request, or_fewer: bool = False) -> tuple[Estimate, Sequence[int]]:
