@@ -76,10 +76,11 @@ def in_n(expr: sp.Expr, setting: Setting) -> sp.Expr:
 
 @dataclass(frozen=True)
 class Language:
-    """`defined` are the user's quantities, each in terms of ours."""
+    """`defined` are the user's quantities, each in terms of ours, and `definitions` are the same as they were typed."""
 
     scope: formula.Scope
     defined: dict[str, sp.Expr] = field(default_factory=dict)
+    definitions: dict[str, Any] = field(default_factory=dict)
 
     @staticmethod
     def of(
@@ -91,6 +92,7 @@ class Language:
         variables = {"n": N, "z": Z, "noise_variance": NOISE_VARIANCE, **quantities, **parameters}
         found = Language(formula.Scope(variables, values, frozenset(values), {"sum": _total, "logdet": _logdet}))
         pending = {str(name): given for name, given in (define or {}).items()}
+        found.definitions.update(pending)
         for name in pending:
             is_taken = name in {*_RESERVED, *FUNCTIONS, *formula.CONSTANTS, *parameters, *values}
             if is_taken or not re.fullmatch(r"[^\W\d]\w*", name) or formula.INPUT_NAME.fullmatch(name):
@@ -113,6 +115,21 @@ class Language:
         if found.has(INDEX) and not with_index:
             raise InputError(f"{what}: lambda_k has a meaning only inside sum(…), and k has none.")
         return found
+
+    def sums_in(self, given: Any) -> set[Total]:
+        """List every sum in a formula and in the definitions that it uses, even one that cancels when it is read."""
+        sums: set[Total] = set()
+
+        def recorded(call: ast.Call, scope: formula.Scope) -> sp.Expr:
+            total = _total(call, scope)
+            sums.update(total.atoms(Total))
+            return total
+
+        recording = replace(self.scope, calls={**self.scope.calls, "sum": recorded})
+        replace(self, scope=recording).read(given, "The formula", with_index=True)
+        for name in names_in(given) & self.definitions.keys():
+            sums |= self.sums_in(self.definitions[name])
+        return sums
 
 
 def _only_argument(call: ast.Call, name: str) -> ast.expr:
