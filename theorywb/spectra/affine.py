@@ -105,9 +105,22 @@ def moved(kernel: Kernel, shift: sp.Matrix, matrix: sp.Matrix) -> Kernel:
         a, b = np.array(shift, dtype=float).ravel(), np.array(matrix, dtype=float).T
         return replace(kernel, function=lambda s, t: kernel(a + s @ b, a + t @ b))
     xs, ys = (sp.Matrix(side) for side in zip(*kernel.space.pairs, strict=True))
-    gaps = sp.Matrix([sp.factor_terms(gap) for gap in matrix * (xs - ys)])
-    old, new = [*(xs - ys), *(ys - xs), *xs, *ys], [*gaps, *-gaps, *(shift + matrix * xs), *(shift + matrix * ys)]
+    old = [*(xs - ys), *(ys - xs), *xs, *ys]
+    new = [*_applied(matrix, xs - ys), *_applied(matrix, ys - xs), *(shift + matrix * xs), *(shift + matrix * ys)]
     return replace(kernel, expr=kernel.space.in_coordinates(kernel.expr).xreplace(dict(zip(old, new, strict=True))))
+
+
+def _applied(matrix: sp.Matrix, differences: sp.Matrix) -> list[sp.Expr]:
+    """The matrix times the differences, each of which stays in its bracket with its own coefficient.
+
+    A factor common to a whole row must not be taken out. For entries of many digits that leaves huge integers times a
+    tiny fraction, whose powers overflow and underflow in doubles.
+    """
+    rows = []
+    for row in matrix.tolist():
+        terms = [sp.factor_terms(entry * difference) for entry, difference in zip(row, differences, strict=True)]
+        rows.append(sp.Add(*terms))
+    return rows
 
 
 def _map_onto(density: Density, model: Density) -> tuple[sp.Expr, sp.Expr] | None:
