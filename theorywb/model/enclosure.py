@@ -13,7 +13,7 @@ import sympy as sp
 from flint import arb
 
 from theorywb.model.evaluate import ball_function, balls
-from theorywb.model.symbols import ScaledBesselK
+from theorywb.model.symbols import Digamma, Polygamma, ScaledBesselK
 from theorywb.model.tangent import DeepTangent
 
 BITS = 192  # the precision at which surveys enclose
@@ -259,6 +259,20 @@ def _gamma(t: Interval) -> Interval:
     return rising(t) if t.low >= 2 else _by_balls(sp.gamma, t)
 
 
+def _digamma(t: Interval) -> Interval:
+    """ψ rises from −∞ to ∞ on the positive numbers. Its poles are at 0 and the negative whole numbers."""
+    rising = _monotone(arb.digamma, _POSITIVE, (-_INFINITY, _INFINITY))
+    return rising(t) if t.low >= 0 else _by_balls(Digamma, t)
+
+
+def _polygamma(order: Interval, t: Interval) -> Interval:
+    """On the positive numbers, each derivative of ψ runs monotonically from its pole at 0 to the limit 0."""
+    if t.low < 0:
+        return _by_balls(Polygamma, order, t)
+    at_pole = _INFINITY if int(float(order.low)) % 2 else -_INFINITY
+    return _monotone(lambda end: ball_function(Polygamma)(order.low, end), _POSITIVE, (at_pole, _ZERO))(t)
+
+
 def _scaled_bessel(nu: Interval, t: Interval) -> Interval:
     """t^ν K_ν(t) falls from its value at 0."""
     order, function = nu.low.union(nu.high), ball_function(ScaledBesselK)
@@ -280,6 +294,8 @@ _RANGES: dict[type, Callable[..., Interval]] = {
     sp.cosh: lambda t: _cosh(_absolute(t)),
     sp.sech: lambda t: _reciprocal(_cosh(_absolute(t))),
     sp.gamma: _gamma,
+    Digamma: _digamma,
+    Polygamma: _polygamma,
     ScaledBesselK: _scaled_bessel,
     sp.sinh: _monotone(arb.sinh, EVERYTHING, EVERYTHING),
     sp.asinh: _monotone(arb.asinh, EVERYTHING, EVERYTHING),

@@ -10,11 +10,11 @@ from typing import Any
 import mpmath as mp
 import numpy as np
 import sympy as sp
-from flint import arb, ctx
+from flint import acb, arb, ctx
 
 from theorywb.errors import InputError
 from theorywb.estimate import Estimate
-from theorywb.model.symbols import ScaledBesselK
+from theorywb.model.symbols import Digamma, Polygamma, ScaledBesselK
 from theorywb.model.tangent import DeepTangent, tangent_ball, tangent_profile
 
 _SETTLING_BITS = (96, 384, 1536)
@@ -73,6 +73,8 @@ _FUNCTIONS: dict[Any, tuple[Callable[..., Any], Callable[..., Any]]] = {
     sp.Min: (lambda *ts: reduce(np.minimum, ts), lambda *ts: reduce(arb.min, ts)),
     sp.Max: (lambda *ts: reduce(np.maximum, ts), lambda *ts: reduce(arb.max, ts)),
     sp.loggamma: (_special("gammaln"), arb.lgamma),
+    Digamma: (_special("digamma"), arb.digamma),
+    Polygamma: (_special("polygamma"), lambda m, t: acb(t).polygamma(m).real),
     sp.besselj: (_special("jv"), _bessel_ball("j")),
     sp.bessely: (_special("yv"), _bessel_ball("y")),
     sp.besseli: (_special("iv"), _bessel_ball("i")),

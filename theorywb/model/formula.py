@@ -17,10 +17,10 @@ import mpmath as mp
 import sympy as sp
 
 from theorywb.errors import InputError, suggestion
-from theorywb.model import cases, exponents
+from theorywb.model import cases, exponents, special
 from theorywb.model.functions import FUNCTIONS, LARGEST_ARGUMENTS
 from theorywb.model.symbols import Symbol, subexpressions
-from theorywb.model.syntax import MAX_CONSTANT_DIGITS, parse, too_large
+from theorywb.model.syntax import MAX_CONSTANT_DIGITS, parse, too_large, typed_name
 
 MAX_EXPONENT = 1000
 CONSTANTS = {"pi": sp.pi, "inf": sp.oo, "e": sp.E}
@@ -44,12 +44,19 @@ _NOT_PARAMETERS = {
 
 @dataclass(frozen=True)
 class Scope:
-    """What the names in a formula mean. Any other name is a parameter: positive, unless it is in `signed`."""
+    """What the names in a formula mean. Any other name is a parameter: positive, unless it is in `signed`.
+
+    Pi and the E of E^t are constants, unless they have `values` or are `declared` to be parameters.
+    """
 
     variables: Mapping[str, sp.Expr] = field(default_factory=dict)
     values: Mapping[str, sp.Expr] = field(default_factory=dict)
     signed: frozenset[str] = frozenset()
     calls: Mapping[str, Callable[[ast.Call, Scope], sp.Expr]] = field(default_factory=dict)
+    declared: frozenset[str] = frozenset()
+
+    def has_parameter(self, name: str) -> bool:
+        return name in self.values or name in self.declared or name in self.variables
 
     def lookup(self, name: str) -> sp.Expr:
         if name in self.variables:
@@ -71,6 +78,10 @@ class Scope:
 
 def build(node: ast.expr, scope: Scope) -> sp.Expr:
     """The expression of a syntax tree."""
+    name = typed_name(node)
+    if name is not None and scope.has_parameter(name):
+        return scope.lookup(name)
+
     match node:
         case ast.Constant(value=Decimal() as number):
             return sp.Rational(*number.as_integer_ratio())
@@ -141,13 +152,14 @@ def expression(given: Any, scope: Scope) -> sp.Expr:
     if isinstance(given, sp.Expr):
         given = cases.without_conditions(given)
         exact = {number: expression(str(number), scope) for number in given.atoms(sp.Float)}
-        return _checked(given.xreplace(exact | {symbol: scope.lookup(symbol.name) for symbol in given.free_symbols}))
+        in_scope = given.xreplace(exact | {symbol: scope.lookup(symbol.name) for symbol in given.free_symbols})
+        return _checked(in_scope.replace(sp.atan2, special.atan2).replace(sp.polygamma, special.polygamma))
     if isinstance(given, numbers.Rational) and not isinstance(given, bool):
         return _checked(sp.Rational(int(given.numerator), int(given.denominator)))
     if isinstance(given, mp.mpf) and mp.isfinite(given):
         return sp.Rational(*mp.libmp.to_rational(given._mpf_))
     if isinstance(given, numbers.Real | Decimal | mp.mpf) and not isinstance(given, bool) and not math.isnan(given):
-        return build(parse(str(given).replace("Infinity", "inf")), scope)
+        return build(parse(str(given)), scope)
     raise InputError(f"Expected a formula or a number, not {given!r:.60}.")
 
 

@@ -7,7 +7,8 @@ from collections.abc import Callable
 import sympy as sp
 
 from theorywb.errors import InputError
-from theorywb.model import cases
+from theorywb.model import cases, special
+from theorywb.model.symbols import Digamma, Polygamma
 
 _UNARY = (
     "exp log sqrt sin cos tan cot sec csc asin acos atan sinh cosh tanh coth sech asinh acosh atanh "
@@ -33,6 +34,10 @@ FUNCTIONS: dict[str, tuple[Callable[..., sp.Expr], int, float]] = {
     "log2": (lambda t: sp.log(t, 2), 1, 1),
     "factorial": (lambda t: sp.gamma(t + 1), 1, 1),
     "γ": (sp.gamma, 1, 1),
+    "digamma": (Digamma, 1, 1),
+    "trigamma": (lambda t: Polygamma(1, t), 1, 1),
+    "polygamma": (special.polygamma, 1, 2),
+    **dict.fromkeys(("atan2", "arctan2"), (special.atan2, 2, 2)),
     "square": (lambda t: t**2, 1, 1),
     "sinc_pi": (lambda t: sp.sinc(sp.pi * t), 1, 1),
     "rational": (lambda p, q: p / q, 2, 2),

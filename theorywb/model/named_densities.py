@@ -42,8 +42,14 @@ def _gamma(shape: sp.Expr, rate: sp.Expr) -> Shape:
     return rate**shape * X ** (shape - 1) * sp.exp(-rate * X) / sp.gamma(shape), sp.S.Zero, sp.oo
 
 
+def _lognormal(median: sp.Expr, sd_of_log: sp.Expr) -> Shape:
+    exponent = -((sp.log(X) - sp.log(median)) ** 2) / (2 * sd_of_log**2)
+    return sp.exp(exponent) / (sp.sqrt(2 * sp.pi) * sd_of_log * X), sp.S.Zero, sp.oo
+
+
 DENSITIES: dict[str, Callable[..., Shape]] = {
-    shape.__name__.lstrip("_"): shape for shape in (_uniform, _normal, _exponential, _laplace, _cauchy, _beta, _gamma)
+    shape.__name__.lstrip("_"): shape
+    for shape in (_uniform, _normal, _exponential, _laplace, _cauchy, _beta, _gamma, _lognormal)
 }
 MAX_SHAPE = 1000
 _LOCATIONS = {"uniform": ("a", "b"), "normal": ("mean",), "laplace": ("loc",), "cauchy": ("loc",)}
@@ -66,8 +72,30 @@ def named_shape(name: str, arguments: dict[str, sp.Expr]) -> Shape:
 def switched_off(shape: Shape) -> sp.Expr:
     """The formula on the whole line, where it is 0 beyond its support."""
     expr, lower, upper = shape
+    if _is_singular_at_an_end(shape):
+        return _switched_off_at_a_singularity(shape)
     if lower.is_finite:
         expr = expr.xreplace({X: sp.Max(X, lower, evaluate=False)}) * (1 + sp.sign(X - lower)) / 2
     if upper.is_finite:
         expr = expr.xreplace({X: sp.Min(X, upper, evaluate=False)}) * (1 + sp.sign(upper - X)) / 2
     return expr
+
+
+def _is_singular_at_an_end(shape: Shape) -> bool:
+    """Whether the formula has no value at a finite end, as those of gamma(1/2, 1) and of lognormal have none at 0."""
+    expr, *ends = shape
+    parts = [part for part in expr.atoms(sp.Pow, sp.log) if part.has(X)]
+    return any(part.xreplace({X: end}).has(sp.zoo, sp.nan) for part in parts for end in ends if end.is_finite)
+
+
+def _switched_off_at_a_singularity(shape: Shape) -> sp.Expr:
+    """Beyond the support, the formula is taken at a point inside it, where it is finite, and multiplied by 0."""
+    expr, lower, upper = shape
+    is_inside = sp.S.One
+    if lower.is_finite:
+        is_inside *= (1 + sp.sign(X - lower)) / 2
+        inner_point = lower + 1
+    if upper.is_finite:
+        is_inside *= (1 + sp.sign(upper - X)) / 2
+        inner_point = (lower + upper) / 2 if lower.is_finite else upper - 1
+    return is_inside * expr.xreplace({X: is_inside * X + (1 - is_inside) * inner_point})

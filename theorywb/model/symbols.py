@@ -37,6 +37,7 @@ INDEX = Symbol("k", integer=True, nonnegative=True)
 N, Z, NOISE_VARIANCE = sp.symbols("n z noise_variance", positive=True, cls=Symbol)
 
 _MOST_SORTED = 400  # distinct parts of a formula whose terms are put in order, which is slow
+_LARGEST_WRITTEN_OUT = 20  # the largest whole number whose digamma is written as a fraction less Euler's constant
 
 Values = Mapping[sp.Symbol, sp.Expr]  # of the parameters of a problem
 
@@ -92,6 +93,64 @@ class ScaledBesselK(sp.Function):
     def _latex(self, printer: Any, exp: str | None = None) -> str:
         text = printer._print(self.rewrite(sp.besselk))
         return text if exp is None else rf"\left({text}\right)^{{{exp}}}"
+
+
+class Digamma(sp.Function):
+    """ψ(t), the derivative of log Γ(t).
+
+    SymPy's own version writes ψ(n) out as a sum of n fractions, which takes minutes if n is a number of samples.
+    """
+
+    @classmethod
+    def eval(cls, t: sp.Expr) -> sp.Expr | None:
+        if t.is_infinite or (t.is_Integer and t <= _LARGEST_WRITTEN_OUT):
+            return sp.polygamma(0, t)
+        return None
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return Polygamma(1, self.args[0])
+
+    def _eval_is_extended_real(self) -> bool | None:
+        return self.args[0].is_positive or None
+
+    def _eval_evalf(self, prec: int) -> sp.Expr | None:
+        return sp.polygamma(0, self.args[0], evaluate=False)._eval_evalf(prec)
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"digamma({printer._print(self.args[0])})"
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        text = rf"\psi\left({printer._print(self.args[0])}\right)"
+        return text if exp is None else f"{text}^{{{exp}}}"
+
+
+class Polygamma(sp.Function):
+    """The m-th derivative of `Digamma`, for a whole number m."""
+
+    @classmethod
+    def eval(cls, m: sp.Expr, t: sp.Expr) -> sp.Expr | None:
+        if m.is_zero:
+            return Digamma(t)
+        if t.is_infinite or (t.is_Integer and t <= 0):
+            return sp.polygamma(m, t)
+        return None
+
+    def fdiff(self, argindex: int = 2) -> sp.Expr:
+        m, t = self.args
+        return Polygamma(m + 1, t) if argindex == 2 else super().fdiff(argindex)
+
+    def _eval_is_extended_real(self) -> bool | None:
+        return self.args[1].is_positive or None
+
+    def _eval_evalf(self, prec: int) -> sp.Expr | None:
+        return sp.polygamma(*self.args, evaluate=False)._eval_evalf(prec)
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"polygamma({self.args[0]}, {printer._print(self.args[1])})"
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        text = rf"\psi^{{({self.args[0]})}}\left({printer._print(self.args[1])}\right)"
+        return text if exp is None else f"{text}^{{{exp}}}"
 
 
 class _UnambiguousPrinter(StrPrinter):

@@ -6,12 +6,12 @@ import ast
 import copy
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextvars import ContextVar
 from decimal import Decimal
 from functools import cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken, v_args
 
@@ -96,7 +96,8 @@ def unparse(tree: ast.expr) -> str:
     >>> unparse(parse("0.1 e^(-|x - y|)"))
     '0.1 * e^(-abs(x - y))'
     """
-    printable = copy.deepcopy(tree)
+    typed = {name for node in ast.walk(tree) if (name := typed_name(node))}
+    printable = with_parameters(copy.deepcopy(tree), typed)
     for node in ast.walk(printable):
         if isinstance(node, ast.Constant) and isinstance(node.value, Decimal):
             node.value = _Digits(node.value)
@@ -118,6 +119,26 @@ def renamed(text: str, names: dict[str, str]) -> str:
             parts += [text[done : token.start_pos], names[plain_name(token)]]
             done = token.end_pos or 0
     return "".join(parts) + text[done:]
+
+
+def typed_name(node: ast.AST) -> str | None:
+    """The name that was typed for a constant such as Pi, or the E of E^t. With a value, that name is a parameter."""
+    return getattr(node, "typed_name", None)
+
+
+def with_parameters(tree: ast.expr, names: Collection[str]) -> ast.expr:
+    """The tree in which these names are parameters, even where they would be constants.
+
+    >>> free_names(with_parameters(parse("E^2 cos(Pi r)"), ["E"]))
+    ['E', 'pi', 'r']
+    """
+
+    class Parameters(ast.NodeTransformer):
+        def visit(self, node: ast.AST) -> ast.AST:
+            name = typed_name(node)
+            return ast.Name(name) if name is not None and name in names else self.generic_visit(node)
+
+    return cast(ast.expr, Parameters().visit(tree))
 
 
 def free_names(node: ast.AST) -> list[str]:
@@ -178,6 +199,26 @@ def _constant(text: str) -> ast.Constant:
     return ast.Constant(Decimal(text))  # type: ignore[arg-type]
 
 
+def _foreign_constant(name: str) -> ast.expr | None:
+    """The value of a name that is a constant in Mathematica, SymPy, MATLAB or C."""
+    if name in ("Pi", "PI", "M_PI"):
+        return ast.Name("pi")
+    if name in ("Infinity", "Inf", "oo"):
+        return ast.Name("inf")
+    if name == "EulerGamma":
+        return ast.UnaryOp(ast.USub(), _called("digamma", _constant("1")))
+    if name == "GoldenRatio":
+        numerator = ast.BinOp(_constant("1"), ast.Add(), _called("sqrt", _constant("5")))
+        return ast.BinOp(numerator, ast.Div(), _constant("2"))
+    return None
+
+
+def _usually(constant: ast.expr, name: str) -> ast.expr:
+    """The node of a constant, which remembers that it was typed as a name that could also be a parameter's."""
+    vars(constant)["typed_name"] = name
+    return constant
+
+
 @v_args(inline=True)
 class _Nodes(Transformer):
     """One method for each rule of the grammar."""
@@ -226,7 +267,9 @@ class _Nodes(Transformer):
         return _spanning(node, sign, part, loose=part.loose, is_wide=part.is_wide)
 
     def raised(self, base: _Part, _: Token, exponent: _Part) -> _Part:
-        node, is_wide = ast.BinOp(base.node, ast.Pow(), exponent.node), base.text == "e" or exponent.text[0] in "-−+"
+        base_node = _usually(ast.Name("e"), "E") if base.text == "E" else base.node
+        node = ast.BinOp(base_node, ast.Pow(), exponent.node)
+        is_wide = base.text == "e" or exponent.text[0] in "-−+"
         return _spanning(node, base, exponent, loose=None if exponent.is_bracketed else exponent, is_wide=is_wide)
 
     def superscript(self, base: _Part, digits: Token) -> _Part:
@@ -251,7 +294,13 @@ class _Nodes(Transformer):
 
     def name(self, spelled: Token) -> _Part:
         name = plain_name(spelled)
-        node = ast.BinOp(ast.Name("x"), ast.Mult(), ast.Name("y")) if name == "xx'" else ast.Name(name)
+        node: ast.expr = ast.Name(name)
+        if name == "xx'":
+            node = ast.BinOp(ast.Name("x"), ast.Mult(), ast.Name("y"))
+        elif spelled == "math.tau":
+            node = ast.BinOp(_constant("2"), ast.Mult(), ast.Name("pi"))
+        elif not spelled.startswith("\\") and (constant := _foreign_constant(name)):  # LaTeX's \Pi is a parameter
+            node = _usually(constant, name)
         return _spanning(node, spelled, spelled)
 
     def call(self, spelled: Token, _: Token, first: Token, items: list[_Part] | None, last: Token) -> _Part:

@@ -47,6 +47,8 @@ FUNCTION_NAMES = frozenset(
         "erf",
         "erfc",
         "factorial",
+        "atan2",
+        "digamma",
         "besselj",
         "bessely",
         "besseli",
@@ -91,7 +93,16 @@ _ENDS = {"NUMBER", "NAME", "CLOSE", "END_BAR", "END_ANGLE", "SUPERSCRIPT", "POSI
 _STARTS = {"NAME", "OPEN", "BAR", "ANGLE", "ROOT", "FRACTION"}
 _PARTNERS = {"(": ")", "[": "]", "{": "}", r"\{": r"\}", "⟨": "⟩", r"\langle": r"\rangle"}
 _NAMES = {"π": "pi", "∞": "inf", "x'": "y", "rbf": "se"}
-_OF_MODULES = {"oo": "inf", "E": "e", "kv": "besselk", "jv": "besselj", "iv": "besseli", "yv": "bessely"}
+_OF_MODULES = {
+    "oo": "inf",
+    "E": "e",
+    "euler_gamma": "EulerGamma",
+    "psi": "digamma",
+    "kv": "besselk",
+    "jv": "besselj",
+    "iv": "besseli",
+    "yv": "bessely",
+}
 
 
 class NotationError(ValueError):
@@ -115,7 +126,8 @@ def plain_name(spelled: str) -> str:
         return _OF_MODULES.get(bare, bare)
     bare = re.sub(r"\\(ell|infty)(?![A-Za-z])", lambda found: {"ell": "l", "infty": "inf"}[found[1]], bare)
     name = re.sub(rf"^\\({_FONTS})\s*\{{|[\\{{}}]", "", bare)
-    return _NAMES.get(name) or unicodedata.normalize("NFKC", name)
+    name = unicodedata.normalize("NFKC", name)
+    return _NAMES.get(name, name)
 
 
 class Juxtaposition:
@@ -161,6 +173,6 @@ def _close(opened: list[Token], token: Token) -> None:
 
 def _is_call(name: Token, bracket: Token) -> bool:
     """A name before a round bracket; or before any other, if they touch or the name is a function's."""
-    if name.type != "NAME" or bracket.type != "OPEN" or name in ("π", r"\pi"):
+    if name.type != "NAME" or bracket.type != "OPEN" or name in ("π", r"\pi", "Pi"):
         return False
     return bracket == "(" or name.end_pos == bracket.start_pos or plain_name(name).lower() in FUNCTION_NAMES
