@@ -148,7 +148,7 @@ def test_a_blank_line_among_points_is_noticed(tmp_path):
 
 
 def test_too_many_rows(tmp_path):
-    with pytest.raises(tw.InputError, match="1000 rows, and the limit is 10"):
+    with pytest.raises(tw.InputError, match="more than 130 rows, and the limit is 10"):
         read_data(saved(tmp_path, "a,b\n" + "1,2\n" * 1000), "b", most_rows=10)
 
 
@@ -176,8 +176,10 @@ def test_random_tables_survive_every_dialect(tmp_path):
 )
 def test_names_and_labels_in_other_encodings(tmp_path, encoding, name, label):
     path = saved(tmp_path, f"{name},kind\n1,{label}\n2,b\n".encode(encoding))
-    for options in ({}, {"encoding": encoding}):
-        assert read_data(path, "kind", name, labels=True, **options).y.tolist() == [label, "b"]
+    assert read_data(path, "kind", name, labels=True, encoding=encoding).y.tolist() == [label, "b"]
+    for inputs in (name, None):
+        with pytest.raises(tw.InputError, match="not in UTF-8.*--encoding"):
+            read_data(path, "kind", inputs, labels=True)
 
 
 @pytest.mark.parametrize("kind", ["xlsx", "parquet", "npy"])

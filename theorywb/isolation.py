@@ -19,6 +19,8 @@ import mpmath as mp
 import numpy as np
 from flint import ctx
 
+from theorywb.files import one_run
+
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 Class = TypeVar("Class", bound=type)
@@ -62,7 +64,8 @@ def _defaults() -> Iterator[None]:
 def isolated(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """The function, run under the lock and with the libraries' default settings. The caller's are then put back.
 
-    A call from inside another keeps the precision that the outer one has chosen.
+    A call from inside another keeps the precision that the outer one has chosen. The outermost call is one
+    run, in which no output may replace a file that is read.
 
     >>> with mp.workdps(3):
     ...     isolated(lambda: mp.mp.dps)(), mp.mp.dps
@@ -74,7 +77,7 @@ def isolated(function: Callable[Arguments, Returned]) -> Callable[Arguments, Ret
         with _turn.lock:
             if _turn.has_defaults:
                 return function(*arguments, **keywords)
-            with _defaults():
+            with _defaults(), one_run():
                 return function(*arguments, **keywords)
 
     return call

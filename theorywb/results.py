@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import wraps
 from html import escape
 from numbers import Number
 from pathlib import Path
@@ -106,6 +107,16 @@ class Table:
         return distinct_names(header), rows
 
 
+def _spelled_out(show: Callable[[Result], str]) -> Callable[[Result], str]:
+    """A subclass's own `__repr__`, which then writes no control character to a terminal."""
+
+    @wraps(show)
+    def spelled(result: Result) -> str:
+        return printable(show(result))
+
+    return spelled
+
+
 @isolated_members
 class Result(ABC):
     """An answer of the workbench. Subclasses are frozen dataclasses with `repr=False`; most have `plot()`.
@@ -114,6 +125,8 @@ class Result(ABC):
     """
 
     def __init_subclass__(cls) -> None:
+        if "__repr__" in vars(cls):
+            cls.__repr__ = _spelled_out(cls.__repr__)  # type: ignore[method-assign, assignment]
         isolated_members(cls)
 
     @abstractmethod

@@ -1,12 +1,11 @@
 """The options that several commands share. Each is passed on to the library under its own name."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
 
-from theorywb.files import check_writable, names_a_file
+from theorywb.files import declare_input, declare_output, names_a_file
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -38,18 +37,13 @@ class _File(click.Path):
     """Refuses, before any work is done, an output that cannot be written or that would replace another of the files."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        path = Path(name := str(super().convert(value, param, ctx))).resolve()
-        if name == "-" and self.exists:
-            if ctx and ctx.meta.setdefault("standard input", param) is not param:
-                raise click.UsageError("Only one file can come from standard input.")
-            return name
-        seen = ctx.meta.setdefault("files", {}) if ctx else {}
-        other, was_read = seen.setdefault(path, (param, self.exists))
-        if other is not param and not (was_read and self.exists):
-            role = "is being read, and would be overwritten" if was_read or self.exists else "is named for two outputs"
-            raise click.UsageError(f"{name} {role}. Choose another name.")
+        name = str(super().convert(value, param, ctx))
         if not self.exists:
-            check_writable(name)
+            declare_output(name)
+            return name
+        if name == "-" and ctx and ctx.meta.setdefault("standard input", param) is not param:
+            raise click.UsageError("Only one file can come from standard input.")
+        declare_input(name)
         return name
 
 
@@ -101,7 +95,7 @@ file_format = _together(
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     click.option("--skip-rows", type=click.IntRange(0), metavar="N", help="Lines before the header."),
     click.option("--no-header", "header", flag_value=False, default=None, help="The first row is data."),
-    click.option("--encoding", metavar="NAME", help="Of a text file, such as cp1251, if it is in doubt."),
+    click.option("--encoding", metavar="NAME", help="The encoding of a text file that is not Unicode, such as cp1252."),
     click.option("--missing", metavar="LIST", help='The codes for a gap, such as -999; or "none".'),
 )
 _variables = click.option("--variables", metavar="S,T", help="The names of the kernel's inputs, if not x and y.")
@@ -171,7 +165,11 @@ outputs = _together(as_json, plot, csv)
 data = _together(
     click.argument("file", type=INPUT),
     click.option("--response", required=True, metavar="COL", help="The column to predict."),
-    click.option("--inputs", metavar="LIST", help="The columns to predict from; by default every other numeric one."),
+    click.option(
+        "--inputs",
+        metavar="LIST",
+        help="The columns to predict from; by default every other numeric one. Quote a name that has a comma.",
+    ),
     file_format,
 )
 seed = click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same numbers.")

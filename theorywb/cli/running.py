@@ -9,16 +9,16 @@ import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 from theorywb.cli import waiting
-from theorywb.cli.streams import spell_out_what_cannot_be_encoded
+from theorywb.cli.streams import discard_what_cannot_be_written, printing, spell_out_what_cannot_be_encoded
 from theorywb.errors import InputError, NoAnswerError, Notice, Shortfall, notify, suggestion
-from theorywb.files import is_standard_output
+from theorywb.files import declare_printing, is_standard_output, one_run
 from theorywb.text import printable
 
 if TYPE_CHECKING:
@@ -70,15 +70,18 @@ class Commands(click.Group):
         args = list(sys.argv[1:] if args is None else args)
 
         def fail(message: str, status: int) -> NoReturn:
-            click.echo(f"Error: {printable(message)}", err=True)
-            if "--json" in args:
-                click.echo(json.dumps({"error": message}))
+            with suppress(OSError):
+                click.echo(f"Error: {printable(message)}", err=True)
+                if "--json" in args:
+                    click.echo(json.dumps({"error": message}))
+            discard_what_cannot_be_written()
             sys.exit(status)
 
         _notices.clear()
         spell_out_what_cannot_be_encoded()
         try:
-            with warnings.catch_warnings(), _ending_cleanly(), waiting.counting_seconds():
+            with warnings.catch_warnings(), _ending_cleanly(), waiting.counting_seconds(), one_run():
+                declare_printing()
                 warnings.simplefilter("always", Notice)
                 warnings.showwarning = _show_notice
                 status = super().main(args or ["--help"], "theorywb", standalone_mode=False)
@@ -88,6 +91,9 @@ class Commands(click.Group):
             fail(str(error), 2)
         except NoAnswerError as error:
             fail(str(error), 1)
+        except OSError as error:
+            place = f": {error.filename}" if error.filename else ""
+            fail(f"{error.strerror or error}{place}.", 2)
         except MemoryError:
             fail("The computation ran out of memory.", 1)
         except click.Abort:
@@ -135,16 +141,17 @@ def emit(
         result.to_csv(csv)
     content = result.to_json() if as_json else {}
     waiting.stop()
-    if as_json:
-        click.echo(json.dumps(content | {"notices": list(_notices)}, indent=2, allow_nan=False))
-    elif standalone or style == "latex":
-        click.echo(result.to_latex(standalone))
-    elif style == "markdown":
-        click.echo(printable(result.to_markdown()))  # type: ignore[attr-defined]
-    elif not (csv and is_standard_output(csv)):
-        from theorywb.terminal import TextConsole
+    with printing():
+        if as_json:
+            click.echo(json.dumps(content | {"notices": list(_notices)}, indent=2, allow_nan=False))
+        elif standalone or style == "latex":
+            click.echo(result.to_latex(standalone))
+        elif style == "markdown":
+            click.echo(printable(result.to_markdown()))  # type: ignore[attr-defined]
+        elif not (csv and is_standard_output(csv)):
+            from theorywb.terminal import TextConsole
 
-        result._show(TextConsole(width=None if sys.stdout.isatty() else 200, highlight=False))
+            result._show(TextConsole(width=None if sys.stdout.isatty() else 200, highlight=False))
 
 
 def digits_status(digits: int | None) -> int:

@@ -5,6 +5,7 @@ import re
 from theorywb.data.dates import is_date
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "missing", ".", "?", "-", "–", "—"})
+UNDECODED = "\ufffd"  # what stands in the text for bytes that are not valid in its encoding
 _SPACES = " '’\u00a0\u202f"
 
 
@@ -20,6 +21,10 @@ _CLEANING = {
 }
 
 
+class StoredNumber(str):
+    """The text of a cell that a binary file stores as a number. Its decimal mark is a point, whatever others have."""
+
+
 def is_missing(cell: str) -> bool:
     return cell.lower() in MISSING
 
@@ -30,11 +35,15 @@ def looks_numeric(cell: str) -> bool:
 
 def number(cell: str, decimal: str) -> float | None:
     """None if the cell is no number with that decimal mark. Thousands may be grouped."""
+    if isinstance(cell, StoredNumber):
+        return float(cell)
     return float(plain(cell, decimal)) if PATTERNS[decimal].fullmatch(cell) else None
 
 
 def plain(cell: str, decimal: str) -> str:
     """A number with a decimal point, and without the marks between its thousands."""
+    if isinstance(cell, StoredNumber):
+        return str(cell)
     return cell.translate(_CLEANING[decimal])
 
 

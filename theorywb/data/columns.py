@@ -13,14 +13,18 @@ import numpy as np
 import pandas as pd
 
 from theorywb.data import values
-from theorywb.data.cells import is_missing, looks_numeric, plain
+from theorywb.data.cells import UNDECODED, is_missing, looks_numeric, plain
 from theorywb.data.dates import Kind, from_days
 from theorywb.data.header import bare
+from theorywb.data.labels import read_labels
 from theorywb.data.layout import Layout
-from theorywb.data.sheet import Sheet, read_sheet, too_many_rows
+from theorywb.data.ledger import named_lines
+from theorywb.data.sheet import Sheet, read_sheet
+from theorywb.data.source import too_many_rows
 from theorywb.errors import InputError, notify
 
-_WORDS = {"none", "null", "missing", "-"}  # no number, but a plausible name for a class
+_ROUNDING_OF_A_TOTAL = 5e-4  # of a total that is written with four significant digits
+_NEARLY_DOUBLING = 0.1  # how far a row of a doubling series may be from the sum of those above; tuned, not derived
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,8 @@ def read_data(
     The options are those of a Layout.
     """
     layout, names = Layout(**options), listed(inputs)
-    sheet = read_sheet(file, [response, *names] if response else names, layout, most_rows)
+    wanted = [response, *names] if response else names
+    sheet = read_sheet(file, wanted, layout, most_rows, label=response if labels else None)
     if isinstance(inputs, str) and inputs in sheet.header:
         names = [inputs]  # one name with a comma in it
     target, extra = ([] if name is None else [_position(sheet, name)] for name in (response, beside))
@@ -70,16 +75,17 @@ def read_data(
     table = values.numbers(sheet, chosen + extra + target * (not labels), layout)
     if _ends_in_totals(table):
         raise sheet.error(
-            "this row is the sum of those above it, so it is a summary. Remove it.", sheet.cells.index[-1]
+            "this row is the sum of those above it, as a summary is. Remove it, or if it is data, move it up.",
+            sheet.cells.index[-1],
         )
-    words = _labels(sheet, target[0], layout) if labels else None
+    words = read_labels(sheet, target[0], layout) if labels else None
     complete = _complete_rows(sheet, ~np.isnan(table).any(axis=1) & (words != ""), most_rows)
     table = table[complete]
     y = words[complete] if words is not None else table[:, -1] if target else np.empty(0)
     headers = tuple(sheet.header[j] for j in chosen), sheet.header[target[0]] if target else ""
-    shown = [*headers[0], headers[1], *(set(y) if labels else ())]
-    if sheet.encoding and not all(text.isascii() or text in (response, *names) for text in shown):
-        notify(f"{sheet.name} was read as {sheet.encoding}. If its names or labels look wrong, give --encoding.")
+    for name in (*headers[0], headers[1]):
+        if sheet.has_undecoded and UNDECODED in name:
+            raise sheet.error(f"the name of the column {name} cannot be read.")
     further = table[:, len(chosen)] if extra else None
     return Data(table[:, : len(chosen)], y, *headers, further, values.kinds(sheet, chosen, layout))
 
@@ -128,29 +134,30 @@ def listed(names: str | Sequence[Any] | None) -> list[str]:
     return [name.strip() for name in rows[0]]
 
 
-def _labels(sheet: Sheet, j: int, layout: Layout) -> np.ndarray:
-    """With "" for those that are missing."""
-    cells = sheet.cells[j]
-    is_gap = cells.map(lambda word: is_missing(word) and word.lower() not in _WORDS) | values.gaps(
-        cells, layout.missing
-    )
-    return cells.mask(is_gap, "").to_numpy(dtype=str)
-
-
 def _complete_rows(sheet: Sheet, complete: np.ndarray, most_rows: int | None) -> np.ndarray:
+    """Checks the number of the `complete` rows, and names the others in a notice."""
     if not complete.any():
         raise sheet.error("no row has a value in every column in use.")
-    if dropped := int((~complete).sum()):
-        notify(f"{sheet.name}: {dropped} of {len(complete)} rows lack a value in a column in use, and were dropped.")
+    dropped = sheet.cells.index[~complete].tolist()
+    if dropped:
+        notify(
+            f"{sheet.name}: {len(dropped)} of {len(complete)} rows lack a value in a column in use, and were dropped: "
+            f"{named_lines(dropped)}."
+        )
     if most_rows and complete.sum() > most_rows:
-        raise too_many_rows(sheet.name, int(complete.sum()), most_rows)
+        raise too_many_rows(sheet.name, str(complete.sum()), most_rows)
     return complete
 
 
 def _ends_in_totals(table: np.ndarray) -> bool:
-    """In one column or a few rows, it could be chance."""
+    """Whether the last row sums the others. In one column or a few rows, that could be chance."""
     sums = np.nansum(table[:-1], axis=0)
-    return bool(len(table) > 5 and np.count_nonzero(sums) > 1 and np.allclose(table[-1], sums, rtol=5e-4, atol=0))
+    if len(table) <= 5 or np.count_nonzero(sums) <= 1:
+        return False
+    is_sum = np.allclose(table[-1], sums, rtol=_ROUNDING_OF_A_TOTAL, atol=0)
+    # In a series that doubles, every row is about the sum of those above it.
+    is_doubling = np.allclose(table[-2], np.nansum(table[:-2], axis=0), rtol=_NEARLY_DOUBLING, atol=0)
+    return is_sum and not is_doubling
 
 
 def _position(sheet: Sheet, name: str) -> int:
@@ -161,7 +168,7 @@ def _position(sheet: Sheet, name: str) -> int:
             raise sheet.error(f"{len(found)} columns are called {name}. Rename them.")
         if found:
             return found[0]
-    hint = f" If that is a misreading, give --delimiter{', --encoding' * bool(sheet.encoding)} or --skip-rows."
+    hint = " If that is a misreading, give --delimiter, --encoding or --skip-rows."
     hint = " There is no header, so they go by number." if sheet.header[:1] == ["1"] else hint
     raise sheet.error(f"there is no column {name!r}. The columns are: {', '.join(filter(None, sheet.header))}.{hint}")
 
@@ -170,7 +177,8 @@ def _numeric_columns(sheet: Sheet, taken: list[int]) -> list[int]:
     """The named columns that are mostly numbers, so that one stray word is an error and not a lost input."""
 
     def is_numeric(j: int) -> bool:
-        cells = [cell for cell in sheet.cells[j].iloc[: values.SAMPLE] if not is_missing(cell)]
+        decoded = (cell.replace(UNDECODED, "") for cell in sheet.cells[j].iloc[: values.SAMPLE])
+        cells = [cell for cell in decoded if not is_missing(cell)]
         return 2 * sum(map(looks_numeric, cells)) > len(cells)
 
     return [j for j, name in enumerate(sheet.header) if name and j not in taken and is_numeric(j)]

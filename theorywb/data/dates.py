@@ -39,6 +39,7 @@ _FORMS = [
     )
 ]
 _TIME_OF_DAY = re.compile(_CLOCK, re.IGNORECASE | re.ASCII)
+_PLAIN_NUMBER = re.compile(r"[-+]?\d*\.?\d*")  # what most cells are, and far quicker to rule out than each form
 _LONGEST = 60  # characters, which is more than a weekday, a date, a time and a zone take
 _MICROSECONDS_IN_A_DAY = 86_400_000_000
 _MOST_DAYS = 1e8  # NumPy's microseconds overflow a little further from 1970
@@ -117,7 +118,7 @@ def iso_date(day: float) -> str:
 
 def _parts(cell: str) -> dict[str, str] | None:
     """The year, the month, the hour and so on that the text has, or None if it is no date and no time."""
-    if len(cell) > _LONGEST:
+    if len(cell) > _LONGEST or _PLAIN_NUMBER.fullmatch(cell):
         return None
     for form in (*_FORMS, _TIME_OF_DAY):
         match = form.fullmatch(cell)

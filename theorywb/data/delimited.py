@@ -6,19 +6,29 @@ import csv
 import io
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import pandas as pd
 
 from theorywb.data.cells import is_value
+from theorywb.data.ledger import Ledger
 from theorywb.errors import InputError
 
 COMMENT = re.compile(r'\s*"?(#(?!N/A|[A-Z/0]+[!?])|%|//|```)')  # but not a spreadsheet's #DIV/0!
-_REMARK = re.compile(r'(?<=[\d."])( +(#|//)(?![\d/]|N/A|[A-Z/0]+[!?])|\s*[,;]?\s*(#|//|%) +(?=[^\W\d]))[^\t"]*$')
+# A comment after a number or a quoted cell. A per cent sign that touches its number, as in "70% ethanol", starts none.
+_REMARK = re.compile(
+    r"""(?<=[\d."])
+    ( \ +(\#|//) (?![\d/]|N/A|[A-Z/0]+[!?])
+    | \s*([,;]\s*)? (\#|//|(?<=[\s,;])%) \ +(?=[^\W\d])
+    ) [^\t"]*$""",
+    re.VERBOSE,
+)
 _DATE_AND_TIME = re.compile(r"(?<=\d{4}-\d\d-\d\d) (?=\d\d:\d\d)")
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _END = "\x01"  # a last cell on every line, which shows how wide a row was before pandas padded it
 _LONGEST_CELL = 20  # lines
+WITHOUT_REMARK = "read without the comment at the end"
 
 Line = tuple[int, str]
 
@@ -41,16 +51,26 @@ def delimiter_of(given: str | None, lines: Sequence[str]) -> str:
         return given
     sniffer = csv.Sniffer()
     sniffer.preferred = ["\t", ";", "|", ","]  # a comma that comes with one of the others is a decimal mark
-    numeric = [without_remark(line) for line in lines[len(lines) // 2 :][:60] if re.search(r"\d", line)]
-    try:
-        return sniffer.sniff("\n".join(re.sub(r'"[^"]*"', "0", line) for line in numeric), "\t;|,").delimiter
-    except csv.Error:
-        return " "
+    sample = [re.sub(r'"[^"]*"', "0", line) for line in lines[len(lines) // 2 :][:60] if re.search(r"\d", line)]
+    # What looks like a comment may be part of a label, as in "Line 1 #A,5", so whole lines are tried first.
+    for tried in (sample, map(without_remark, sample)):
+        with suppress(csv.Error):
+            return sniffer.sniff("\n".join(tried), "\t;|,").delimiter
+    return " "
 
 
 def without_remark(line: str) -> str:
     """Without a comment after its last number."""
     return _REMARK.sub("", line)
+
+
+def without_extra_remark(line: str, delimiter: str, width: int) -> str:
+    """The line without a comment at its end, if that cannot be part of the last of its `width` cells."""
+    shorter = without_remark(line)
+    if shorter == line or len(cells_of(shorter, delimiter)) < width:
+        return line
+    has_too_many_cells = any(cells_of(line, delimiter)[width:])
+    return shorter if has_too_many_cells or shorter.endswith('"') else line
 
 
 def cells_of(line: str, delimiter: str) -> list[str]:
@@ -62,9 +82,15 @@ def cells_of(line: str, delimiter: str) -> list[str]:
         return [line]
 
 
-def rows_of(lines: Sequence[Line], delimiter: str, width: int, name: str) -> list[Row]:
+def rows_of(lines: Sequence[Line], delimiter: str, width: int, ledger: Ledger) -> list[Row]:
     """For a header of this width. A quoted cell may span lines."""
-    texts = [f"{_prepared(line, delimiter, width)}{delimiter}{_END}" for _, line in lines]
+    name = ledger.name
+    texts = []
+    for number, line in lines:
+        shorter = without_extra_remark(line, delimiter, width)
+        if shorter != line:
+            ledger.report([number], WITHOUT_REMARK)
+        texts.append(f"{_prepared(shorter, delimiter, width)}{delimiter}{_END}")
     most = sum(sorted(text.count(delimiter) + 1 for text in texts)[-(2 if any('"' in t for t in texts) else 1) :])
     if most * len(texts) > 10**8:
         raise fault(name, f"split at {delimiter!r}, some line has {most:,} cells, which is too many.")
@@ -89,14 +115,13 @@ def rows_of(lines: Sequence[Line], delimiter: str, width: int, name: str) -> lis
         if len(spanned) > 1 and (len(spanned) > _LONGEST_CELL or _are_rows(spanned, delimiter, len(cells))):
             raise fault(name, "a stray quotation mark joins this row to the next.", spanned[0][0])
         rows.append(Row(spanned[0][0], [cell.replace(delimiter + _END, "").strip() for cell in cells]))
+        ledger.report((number for number, _ in spanned[1:]), "read as part of a quoted cell that starts above")
         start += len(spanned)
     return rows
 
 
 def _prepared(line: str, delimiter: str, width: int) -> str:
     line = line.replace(_END, " ")
-    if (bare := without_remark(line)) != line and len(cells_of(bare, delimiter)) >= width:
-        line = bare
     if delimiter != " ":
         return line
     line = line.replace("\t", " ").strip()

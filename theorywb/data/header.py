@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from theorywb.data.cells import is_missing, is_value
-from theorywb.data.delimited import fault
-from theorywb.errors import notify
+from theorywb.data.cells import is_missing, is_value, looks_numeric
+from theorywb.data.delimited import fault, without_remark
+from theorywb.data.ledger import Ledger
 
 MOST_ABOVE = 2000  # lines before the data
 _MOST_TITLES = 10  # that look like rows of data
 _STRAY_VALUE = re.compile(r"(^|[\s<>~≈])[-+]?\d+(?![\d^/])")  # as in "about 3" or "<5", and not in "m2" or "1/s"
+_STARTS_WITH_A_NUMBER = re.compile(r"[<>~≈≤≥= ]*[-+−]?\.?\d")  # as "<0.5" and "3.2*" do
 
 
 class Candidate(NamedTuple):
@@ -45,7 +46,18 @@ class Pattern:
     def is_row(self, candidate: Candidate) -> bool:
         own = [candidate.cells[j] for j in self.numeric if j < len(candidate.cells)]
         is_whole = not candidate.is_comment and 0 < len(own) == len(self.numeric)
-        return is_whole and all(is_value(cell) or is_missing(cell) for cell in own)
+        return is_whole and all(is_value(without_remark(cell)) or is_missing(cell) for cell in own)
+
+    def resembles_row(self, candidate: Candidate) -> bool:
+        """Whether a line is a row of data, even if it has text such as "<0.5" or "ND" in a column of numbers."""
+        cells = candidate.cells
+        if candidate.is_comment or len(cells) < self.width or any(cells[self.width :]):
+            return False
+        own = [cells[j] for j in self.numeric]
+        numbers = [cell for cell in own if is_value(cell) or looks_numeric(cell.lstrip("<>~≈≤≥= "))]
+        if own and own[0] not in numbers and all(cell.isdigit() for cell in numbers):
+            return False  # a title such as "Survey,1997", or a header such as "dose,1,2"
+        return 0 < len(own) <= 2 * len(numbers)
 
     def are_units(self, candidate: Candidate) -> bool:
         own = [candidate.cells[j] for j in self.numeric if j < len(candidate.cells)]
@@ -62,27 +74,59 @@ class Header(NamedTuple):
 
 
 def find_header(
-    top: list[Candidate], pattern: Pattern, wanted: Sequence[str], has_header: bool | None, name: str
+    top: list[Candidate], pattern: Pattern, wanted: Sequence[str], has_header: bool | None, ledger: Ledger
 ) -> Header:
-    """The header is the last line above the data with a `wanted` name, or else the fullest of those just above them."""
-    first = next((i for i, line in enumerate(top) if pattern.is_row(line)), len(top) - 1)
+    """The header is the last line above the data with a `wanted` name, or else the fullest of those just above them.
+
+    The titles and the units are entered in the ledger.
+    """
+    first_whole = next((i for i, line in enumerate(top) if pattern.is_row(line)), len(top) - 1)
+    first = _first_row(top, first_whole, pattern)
     if has_header is False:
         place = None
     elif has_header:
         place = next((i for i, line in enumerate(top) if not line.is_comment), 0)
-    elif (place := _named(top, pattern, wanted, name)) is None:
-        place = _numerals(top[first], pattern, wanted, name) and first
-        place = _fullest(top[:first], pattern, wanted) if place is False else place
+    else:
+        place = _named(top, pattern, wanted, ledger.name)
+        if place is None and _numerals(top[first_whole], pattern, wanted, ledger.name):
+            place = first_whole
+        elif place is None:
+            place = _fullest(top[:first], pattern, wanted)
+            if place is not None and any(map(_STARTS_WITH_A_NUMBER.match, top[place].cells)):
+                ledger.report(
+                    [top[place].line], "taken for the header, and skipped", "If it is data, give --no-header."
+                )
+
     if place is None:
+        titles = [line.line for line in top[:first] if not line.is_comment]
+        ledger.report(titles, "skipped as text above the first row")
         return Header(None, 0, top[first].line - 1)
+
+    ledger.use([top[place].line])
+    for line in top[:place]:
+        if pattern.is_row(line) or pattern.resembles_row(line):
+            ledger.report([line.line], "skipped, despite the numbers, as text above the header")
+        elif not line.is_comment:
+            ledger.report([line.line], "skipped as text above the header")
     end = top[place].line
     for line in top[place + 1 : place + 4]:
         if not line.is_comment and (pattern.is_row(line) or not pattern.are_units(line)):
             break
         if not line.is_comment:
-            notify(f"{name}: line {line.line} has no number, and was skipped as a row of units.")
+            ledger.report([line.line], "skipped as a row of units, without a number")
             end = line.line
     return Header(top[place].cells, top[place].line, end)
+
+
+def _first_row(top: list[Candidate], first_whole: int, pattern: Pattern) -> int:
+    """Where the data begin: at the first row that is all numbers, or at the imperfect rows just above it."""
+    first = first_whole
+    for i in reversed(range(first_whole)):
+        if pattern.resembles_row(top[i]):
+            first = i
+        elif not top[i].is_comment:
+            break
+    return first
 
 
 def bare(column: str) -> str:
@@ -92,16 +136,20 @@ def bare(column: str) -> str:
 
 def _named(top: list[Candidate], pattern: Pattern, wanted: Sequence[str], name: str) -> int | None:
     keys = {*map(bare, wanted)} - {str(j + 1) for j in range(pattern.width)}
-    places = [i for i, line in enumerate(top) if keys & {*map(bare, line.cells)} and not pattern.is_row(line)]
+
+    def is_data(line: Candidate) -> bool:
+        """A header such as "site,Na" could pass for a row with a gap, but it has no number."""
+        return pattern.is_row(line) and any(map(is_value, line.cells))
+
+    places = [i for i, line in enumerate(top) if keys & {*map(bare, line.cells)} and not is_data(line)]
     if not places:
         return None
-    end = next((i for i in range(places[0], len(top)) if pattern.is_row(top[i])), len(top))
+    end = next((i for i in range(places[0], len(top)) if is_data(top[i])), len(top))
     above = [i for i in places if i < end]
     place = max(above, key=lambda i: (not top[i].is_comment and len(top[i].cells) >= pattern.width - 1, i))
-    if rows := [line.line for line in top[:place] if pattern.is_row(line)]:
-        if len(rows) > _MOST_TITLES:
-            raise fault(name, f"there are rows above the header in line {top[place].line}. Give --skip-rows.", rows[0])
-        notify(f"{name}: line {rows[0]} looks like a row, but stands above the header, and was skipped.")
+    rows = [line.line for line in top[:place] if pattern.is_row(line)]
+    if len(rows) > _MOST_TITLES:
+        raise fault(name, f"there are rows above the header in line {top[place].line}. Give --skip-rows.", rows[0])
     return place
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, fields
 from typing import Any
 
+from theorywb.errors import InputError, whole_number
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -14,6 +16,13 @@ class Layout:
     header: bool | None = None
     encoding: str | None = None
     missing: Any = None
+
+    def __post_init__(self) -> None:
+        for name in ("delimiter", "decimal", "encoding"):
+            if not isinstance(getattr(self, name), str | None):
+                raise InputError(f"The {name} must be given as text, not as {getattr(self, name)!r:.40}.")
+        if self.skip_rows is not None:
+            object.__setattr__(self, "skip_rows", whole_number(self.skip_rows, "The number of rows to skip", 0, 10**9))
 
 
 LAYOUT_KEYWORDS = tuple(field.name for field in fields(Layout))

@@ -3,103 +3,157 @@
 from __future__ import annotations
 
 import re
+import statistics
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import pandas as pd
 
-from theorywb.data import source
-from theorywb.data.cells import is_missing, is_value, looks_numeric
+from theorywb.data import binary, comments, source
+from theorywb.data.cells import UNDECODED, is_missing, is_value
 from theorywb.data.dates import is_date
-from theorywb.data.delimited import COMMENT, Line, Row, cells_of, delimiter_of, fault, rows_of, without_remark
+from theorywb.data.delimited import (
+    COMMENT,
+    Line,
+    Row,
+    cells_of,
+    delimiter_of,
+    fault,
+    rows_of,
+    without_extra_remark,
+    without_remark,
+)
 from theorywb.data.header import MOST_ABOVE, Candidate, Header, Pattern, find_header
 from theorywb.data.layout import Layout
+from theorywb.data.ledger import Ledger
 from theorywb.errors import InputError, notify
 
 _SUMMARY = re.compile(r"(grand )?(total|sum|mean|average|median|summe|gesamt|mittelwert|moyenne)s?:?", re.IGNORECASE)
-Item = TypeVar("Item")
 _FOOT = 6  # rows among which a summary is looked for
 _FLAGS = "If the file was misread, give --delimiter, --decimal or --skip-rows."
+_NOT_UNICODE = "The file is not in UTF-8. Name its encoding, as in --encoding cp1252 for Western Windows."
 
 
 @dataclass(frozen=True)
 class Sheet:
     """`cells` has the line numbers as its index, and a column for each name of the header.
 
-    The delimiter of a binary table is None. `encoding` is one that was guessed and could be wrong, or None.
+    The delimiter of a binary table is None. `has_undecoded` says that some of the text was not valid UTF-8.
+    `marks_na_as_text` says that the file tells the text NA from a gap, as R does with quotation marks.
     """
 
     name: str
     delimiter: str | None
     header: list[str]
     cells: pd.DataFrame
-    encoding: str | None = None
+    has_undecoded: bool = False
+    marks_na_as_text: bool = False
 
     def error(self, problem: str, line: int | None = None) -> InputError:
+        """The refusal of this file. If it shows text that could not be decoded, it says what to do about that."""
+        if self.has_undecoded and (UNDECODED in problem or not problem.isascii()):
+            problem = f"{problem} {_NOT_UNICODE}"
         return fault(self.name, problem, line)
 
 
-def read_sheet(file: str | Path, wanted: Sequence[str], layout: Layout, most_rows: int | None = None) -> Sheet:
-    """The `wanted` names help to find the header. Without one, the columns are called 1, 2 and so on."""
-    name, content, guessed = source.name_of(file), source.content_of(file), None
-    has_header = layout.header if layout.header is not None or layout.skip_rows is None else _after_skipping(wanted)
-    if binary := source.binary_rows(content, name):
-        delimiter, rows = None, [Row(*row) for row in enumerate(binary[0], 1) if any(row[1])]
-        rows = _some([row for row in rows if row.line > (layout.skip_rows or 0)], name, most_rows)
-        pattern, top = _pattern([row.cells for row in rows]), [Candidate(*row) for row in rows[:MOST_ABOVE]]
-        header = find_header(top, pattern, wanted, has_header if binary[1] is None else binary[1], name)
-        names, rows = header.names, [row for row in rows if row.line > header.end]
-    else:
-        text, encoding = source.text_of(content, name, layout.encoding, wanted)
-        guessed = None if layout.encoding or encoding.startswith(("utf", "ascii")) else encoding
-        lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if re.search(r'[^\s,;|"]', line)]
-        lines = [(number, line) for number, line in lines if number > (layout.skip_rows or 0)]
-        delimiter, names, rows = _delimited(lines, wanted, layout.delimiter, has_header, name, most_rows)
-    return Sheet(name, delimiter, *_squared(names, rows, delimiter, name), guessed)
+def read_sheet(
+    file: str | Path, wanted: Sequence[str], layout: Layout, most_rows: int | None = None, label: str | None = None
+) -> Sheet:
+    """Read a file as a table of text. Each line that has content becomes the header or a row, or a notice names it.
+
+    The `wanted` names help to find the header. Without one, the columns are called 1, 2 and so on. `label` names a
+    column that holds text, even where that looks like a number or a comment.
+    """
+    limit = source.RowLimit(source.name_of(file), most_rows, layout.skip_rows or 0)
+    with source.opened(file) as content:
+        table = binary.read_table(content, limit)
+        if table is not None:
+            return _sheet_of_table(table, limit.name, wanted, layout)
+        lines = source.lines_of(content, layout.encoding, limit)
+
+    has_undecoded = not layout.encoding and any(UNDECODED in line for _, line in lines)
+    ledger = Ledger(limit.name, (number for number, _ in lines))
+    try:
+        delimiter, names, rows = _delimited(lines, wanted, layout, label, ledger)
+        header, cells = _squared(names, rows, delimiter, ledger)
+    except InputError as error:
+        if has_undecoded:
+            raise InputError(f"{error} {_NOT_UNICODE}") from None
+        raise
+    comments.remove_remarks(cells, header, wanted, label, ledger)
+    ledger.close()
+    quotes_na = any('"NA"' in line for _, line in lines)
+    return Sheet(limit.name, delimiter, header, cells, has_undecoded, quotes_na)
 
 
-def too_many_rows(name: str, rows: int, most: int) -> InputError:
-    return InputError(f"{name} has {rows} rows, and the limit is {most}. Use a random subset of them.")
-
-
-def _after_skipping(wanted: Sequence[str]) -> bool | None:
-    """--skip-rows counts the lines before the header, if there is one."""
-    return True if any(wanted) else None
-
-
-def _some(rows: list[Item], name: str, most_rows: int | None) -> list[Item]:
-    if most_rows and len(rows) > 3 * most_rows + 100:
-        raise too_many_rows(name, len(rows) - 1, most_rows)
-    if not rows:
+def _sheet_of_table(table: binary.BinaryTable, name: str, wanted: Sequence[str], layout: Layout) -> Sheet:
+    if not table.rows:
         raise fault(name, "there must be at least one row of data.")
-    return rows
+    ledger = Ledger(name, (row.line for row in table.rows))
+    pattern = _pattern([row.cells for row in table.rows])
+    top = [Candidate(*row) for row in table.rows[:MOST_ABOVE]]
+    has_header = _has_header(layout, wanted) if table.has_header is None else table.has_header
+    header = find_header(top, pattern, wanted, has_header, ledger)
+    names, cells = _squared(header.names, [row for row in table.rows if row.line > header.end], None, ledger)
+    ledger.close()
+    return Sheet(name, None, names, cells, marks_na_as_text=table.has_header is not None)
+
+
+def _has_header(layout: Layout, wanted: Sequence[str]) -> bool | None:
+    """What the options say, or None. --skip-rows counts the lines before the header, if there is one."""
+    if layout.header is not None:
+        return bool(layout.header)
+    return True if layout.skip_rows is not None and any(wanted) else None
 
 
 def _pattern(rows: Sequence[list[str]]) -> Pattern:
     return Pattern.of(rows[len(rows) // 2 :][:200])
 
 
+def _dialect(body: list[str], given: str | None) -> tuple[str, list[list[str]]]:
+    """The delimiter of these lines, and the cells of some from their middle."""
+    delimiter = delimiter_of(given, body)
+    sample = body[len(body) // 2 :][:200]
+    if delimiter == " ":
+        return delimiter, [cells_of(without_remark(line), delimiter) for line in sample]
+    width = statistics.mode(len(cells_of(line, delimiter)) for line in sample) if sample else 0
+    rows = (cells_of(without_extra_remark(line, delimiter, width), delimiter) for line in sample)
+    return delimiter, [[*cells[:-1], without_remark(cells[-1])] for cells in rows]
+
+
 def _delimited(
-    lines: list[Line], wanted: Sequence[str], given: str | None, has_header: bool | None, name: str, most: int | None
+    lines: list[Line], wanted: Sequence[str], layout: Layout, label: str | None, ledger: Ledger
 ) -> tuple[str, list[str] | None, list[Row]]:
     """The delimiter, the names and the rows."""
-    body = _some([line for _, line in lines if not COMMENT.match(line)], name, most)
+    name = ledger.name
+    given = layout.delimiter
+    body = [line for _, line in lines if not COMMENT.match(line)]
+    delimiter, middle = _dialect(body, given)
+    if not any(is_value(cell) for cells in middle for cell in cells):  # every row may start with a label such as #1
+        body = [line for _, line in lines if not COMMENT.match(line) or comments.may_be_a_row(line)]
+        delimiter, middle = _dialect(body, given)
     if not any(re.search(r"\d", line) for line in body):
         raise fault(name, "there must be at least one row of data, and there is no number.")
-    delimiter = delimiter_of(given, body)
-    middle = [cells_of(without_remark(line), delimiter) for line in body[len(body) // 2 :][:200]]
     pattern = Pattern.of(middle)
-    top = [_candidate(*line, delimiter, pattern, wanted, given is None) for line in lines[:MOST_ABOVE]]
-    header = find_header(top, pattern, wanted, has_header, name)
-    below = _without_comments([line for line in lines if line[0] > header.end], delimiter, pattern, name)
+
+    commented = comments.comment_lines(lines, delimiter, pattern, label, ledger)
+    top = [
+        _candidate(number, line, number in commented, delimiter, pattern, wanted, given is None)
+        for number, line in lines[:MOST_ABOVE]
+    ]
+    header = find_header(top, pattern, wanted, _has_header(layout, wanted), ledger)
+    remarks = [(number, line) for number, line in lines if number in commented and number != header.line]
+    comments.report_comments(remarks, delimiter, pattern, ledger)
+
+    below = [(number, line) for number, line in lines if number > header.end and number not in commented]
     if not below:
         raise fault(name, "there must be at least one row of data below the header.")
     if given is None and _is_one_column(header, below, delimiter, wanted, name):
-        return "\t", header.names and [" ".join(header.names)], rows_of(below, "\t", 1, name)
-    names, rows = header.names, rows_of(below, delimiter, len(header.names or middle[0]), name)
+        return "\t", header.names and [" ".join(header.names)], rows_of(below, "\t", 1, ledger)
+    names = header.names
+    rows = rows_of(below, delimiter, len(names or middle[0]), ledger)
     is_quoted = all(
         line.lstrip().startswith('"') for number, line in lines if number == header.line or (number, line) in below[:20]
     )
@@ -110,11 +164,12 @@ def _delimited(
 
 
 def _candidate(
-    number: int, line: str, delimiter: str, pattern: Pattern, wanted: Sequence[str], may_differ: bool
+    number: int, line: str, is_marked: bool, delimiter: str, pattern: Pattern, wanted: Sequence[str], may_differ: bool
 ) -> Candidate:
     """A line as a header would be read: with another delimiter if only that fits, and with a # or % of a name."""
-    own = cells_of(without_remark(line), delimiter)
-    if mark := COMMENT.match(line):
+    own = cells_of(without_extra_remark(line, delimiter, pattern.width), delimiter)
+    mark = COMMENT.match(line) if is_marked else None
+    if mark:
         line = '"' * ('"' in mark[0]) + line[mark.end() :].lstrip("#%")
         stripped = cells_of(line, delimiter)
         is_name = len(own) == pattern.width and not any(map(is_value, own))
@@ -127,16 +182,6 @@ def _candidate(
     elif may_differ and delimiter == " " and len(listed := cells_of(line, ",")) == pattern.width > 1:
         own = own if any(map(is_value, own)) else listed
     return Candidate(number, own, bool(mark))
-
-
-def _without_comments(lines: list[Line], delimiter: str, pattern: Pattern, name: str) -> list[Line]:
-    marked = ((number, cells_of(line, delimiter)) for number, line in lines if COMMENT.match(line))
-    if hidden := [number for number, cells in marked if len(cells) == pattern.width and any(map(looks_numeric, cells))]:
-        notify(
-            f"{name}: {len(hidden)} lines, from line {hidden[0]}, look like rows but start with #, % or //, and were "
-            "skipped as comments. If they are data, remove that mark."
-        )
-    return [(number, line) for number, line in lines if not COMMENT.match(line)]
 
 
 def _is_one_column(header: Header, lines: list[Line], delimiter: str, wanted: Sequence[str], name: str) -> bool:
@@ -167,15 +212,19 @@ def _has_row_names(names: list[str], rows: list[Row], is_quoted: bool) -> bool:
 
 
 def _squared(
-    names: list[str] | None, rows: list[Row], delimiter: str | None, name: str
+    names: list[str] | None, rows: list[Row], delimiter: str | None, ledger: Ledger
 ) -> tuple[list[str], pd.DataFrame]:
     """Without repeated headers and notes at the foot, and with every row as wide as the header."""
-    if not (rows := [row for row in rows if row.cells != names or all(map(is_value, row.cells))]):
+    name = ledger.name
+    repeats = {row.line for row in rows if row.cells == names and not all(map(is_value, row.cells))}
+    ledger.report(repeats, "skipped as a repeat of the header")
+    rows = [row for row in rows if row.line not in repeats]
+    if not rows:
         raise fault(name, "there must be at least one row of data below the header.")
     pattern = _pattern([row.cells for row in rows])
     names = names or [str(j + 1) for j in range(pattern.width)]
     while len(rows) > 1 and len(names) > 1 and _is_note(rows[-1].cells, delimiter, pattern):
-        notify(f"{name}: line {rows.pop().line} is a note, and was skipped.")
+        ledger.report([rows.pop().line], "skipped as a note below the table")
     for line, cells in rows[-_FOOT:]:
         label = next(filter(None, cells), "")
         if _SUMMARY.fullmatch(label) and sum(label in others for _, others in rows) == 1:
@@ -186,6 +235,9 @@ def _squared(
             shown = "white space" if delimiter == " " else repr(delimiter)
             problem = f"split at {shown}, it has {len(cells)} cells, and the header ({', '.join(names)}) has {width}."
             raise fault(name, f"{problem} {_FLAGS}", line)
+    if not width:
+        raise fault(name, f"no column has a name. {_FLAGS}")
+    ledger.use(row.line for row in rows)
     table = pd.DataFrame([cells[:width] for _, cells in rows], index=[line for line, _ in rows], dtype=object)
     return names[:width], table
 

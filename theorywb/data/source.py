@@ -1,97 +1,164 @@
-"""From a file or standard input to its text, or to the cells of a binary table."""
+"""From a file or standard input to its bytes and its lines, read no further than the limits allow."""
 
 from __future__ import annotations
 
 import io
-import lzma
-import zipfile
-import zlib
-from collections.abc import Sequence
-from datetime import timedelta
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-import numpy as np
-import pandas as pd
-from charset_normalizer import from_bytes
 from xopen import xopen
 
-from theorywb.errors import InputError, notify
+from theorywb.data.delimited import Line
+from theorywb.errors import InputError, LimitError
+from theorywb.files import reading
 
-MAX_BYTES = 400_000_000
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "koi8_r", "gb18030", "big5", "cp932", "euc_jp", "cp949"]
+MAX_BYTES = 400_000_000  # after decompression
+_MOST_LINES = 2_000_000  # blank or not; a sheet of Excel has half as many
+_LONGEST_LINE = 10_000_000  # characters, which is room for the longest list of eigenvalues in one row
+_BUFFER = 65_536  # bytes, which is more than the header of an .npy file may take
+_CONTENT = re.compile(r'[^\s,;|"]')
+_BYTE_ORDER_MARK = "\ufeff"
 
 
 def name_of(file: str | Path) -> str:
     return "standard input" if str(file) == "-" else Path(file).name
 
 
-def content_of(file: str | Path) -> bytes:
-    """Decompressed."""
+def too_many_rows(name: str, rows: str, most: int) -> LimitError:
+    return LimitError(f"{name} has {rows} rows, and the limit is {most}. Use a random subset of them.")
+
+
+def too_large(name: str, most_bytes: int) -> LimitError:
+    return LimitError(f"{name} is larger than the limit of {most_bytes // 10**6} MB.")
+
+
+@dataclass(frozen=True)
+class RowLimit:
+    """How far a file is read, for a command that takes `most_rows` rows after the first `skipped` lines."""
+
+    name: str
+    most_rows: int | None
+    skipped: int = 0
+
+    def check(self, line: int, rows: int, is_total: bool = False) -> None:
+        """Refuse a file that has reached this line with so many rows; or, if `is_total`, that ends there."""
+        # Titles and rows with gaps do not count towards the limit, but they are known only once the file is read.
+        if self.most_rows and rows > 3 * self.most_rows + 100:
+            raise too_many_rows(self.name, str(rows) if is_total else f"more than {rows - 1}", self.most_rows)
+        if line > _MOST_LINES:
+            raise LimitError(f"{self.name} has more than {_MOST_LINES:,} lines, which is the limit.")
+
+
+@dataclass(frozen=True)
+class Content:
+    """An open file: the `stream` of its decompressed bytes, and its first ones, which tell its format.
+
+    `on_disk` is the file itself if it is not compressed and allows random access.
+    """
+
+    name: str
+    stream: io.BufferedReader
+    start: bytes
+    on_disk: IO[bytes] | None
+
+    def seekable(self) -> IO[bytes]:
+        """The bytes, for a format whose index is at its end."""
+        if self.on_disk is None:
+            return io.BytesIO(self.stream.read())
+        self.on_disk.seek(0)
+        return self.on_disk
+
+
+class _LimitedStream(io.RawIOBase):
+    """A stream that refuses to give more than `most_bytes`, and whose failures are messages."""
+
+    def __init__(self, stream: IO[bytes], name: str, most_bytes: int) -> None:
+        self._stream = stream
+        self._name = name
+        self._most_bytes = most_bytes
+        self._count = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with damage_reported(f"Cannot read {self._name}"):
+            chunk = self._stream.read(len(buffer))
+        self._count += len(chunk)
+        if self._count > self._most_bytes:
+            raise too_large(self._name, self._most_bytes)
+        buffer[: len(chunk)] = chunk
+        return len(chunk)
+
+
+@contextmanager
+def damage_reported(failure: str) -> Iterator[None]:
+    """A block in which a library unpacks a file. Given damaged bytes, those raise errors of nearly every class."""
     try:
-        with xopen(str(file), "rb", threads=0) as stream:
-            content = stream.read(MAX_BYTES + 1)
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise InputError(f"Cannot read {file}: {getattr(error, 'strerror', None) or error}.") from error
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{file} is larger than the limit of {MAX_BYTES // 10**6} MB.")
-    return content
+        yield
+    except (InputError, MemoryError, Warning):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+        raise InputError(f"{failure}: it may be damaged ({cause:.200}).") from error
 
 
-def text_of(content: bytes, name: str, encoding: str | None, wanted: Sequence[str]) -> tuple[str, str]:
-    """The text and its encoding. Of the readings that fit, UTF-8 is taken, or else the first with the wanted names."""
+@contextmanager
+def opened(file: str | Path, most_bytes: int = MAX_BYTES) -> Iterator[Content]:
+    """The content of a file, or of standard input for -. It is decompressed as it is read."""
+    name = name_of(file)
+    with reading(file) as raw:
+        is_on_disk = str(file) != "-" and raw.seekable()
+        if is_on_disk and os.fstat(raw.fileno()).st_size > most_bytes:
+            raise too_large(name, most_bytes)
+        with damage_reported(f"Cannot read {name}"):
+            unpacked = xopen(raw, "rb", threads=0)
+        stream = io.BufferedReader(_LimitedStream(unpacked, name, most_bytes), _BUFFER)
+        yield Content(name, stream, stream.peek(), raw if is_on_disk and unpacked is raw else None)
+
+
+def _decoded(content: Content, encoding: str | None, errors: str) -> io.TextIOWrapper:
+    """The text, in the given encoding or else in Unicode: UTF-8, or what a byte-order mark says."""
+    return io.TextIOWrapper(content.stream, encoding or json.detect_encoding(content.start), errors)
+
+
+def text_of(content: Content) -> str:
+    """The whole text of a file that must be in Unicode."""
+    return _decoded(content, None, "strict").read()
+
+
+def lines_of(content: Content, encoding: str | None, limit: RowLimit) -> list[Line]:
+    """The lines that have any content, each with its number.
+
+    Without an `encoding`, bytes that are not Unicode become the replacement character. They do no harm in a title or
+    in a column that is not used, and are refused elsewhere.
+    """
+    lines = []
     try:
-        readings = from_bytes(content, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=1)
-    except (LookupError, ValueError):
-        readings = None
-    best = max(
-        readings or (),
-        key=lambda r: ("utf_8" in r.could_be_from_charset, sum(word in str(r) for word in wanted)),
-        default=None,
-    )
-    if best is None and encoding:
-        raise InputError(f"{name} cannot be read in the encoding {encoding}.")
-    if best is None or "\0" in str(best):
-        raise InputError(f"{name} is not a text file, nor .xlsx, .parquet or .npy. Save it as one of those.")
-    return str(best), best.encoding
-
-
-def binary_rows(content: bytes, name: str) -> tuple[list[list[str]], bool | None] | None:
-    """The cells as text, and whether the first row is known to be the header; None for a file of text."""
-    stream = io.BytesIO(content)
-    try:
-        if content.startswith(b"PK\x03\x04"):
-            return _texts(_first_sheet(stream, name)), None
-        if content.startswith(b"PAR1") and content.endswith(b"PAR1"):
-            table = pd.read_parquet(stream)
-            table = table.reset_index() if any(table.index.names) else table
-        elif content.startswith(b"\x93NUMPY"):
-            table = pd.DataFrame(array := np.load(stream, allow_pickle=False))
-            if not array.dtype.names:
-                return _texts(table), False
-        else:
-            return None
-    except ImportError:
-        raise InputError(f'{name} needs pyarrow. Install it with pip install "theorywb[parquet]".') from None
-    except (ValueError, OSError, KeyError, EOFError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"Cannot read {name} as a table: {str(error).rstrip('.')}.") from None
-    return [[str(column) for column in table.columns], *_texts(table)], True
-
-
-def _first_sheet(stream: io.BytesIO, name: str) -> pd.DataFrame:
-    sheets = pd.read_excel(stream, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl")
-    filled = [title for title, sheet in sheets.items() if not sheet.empty] or [*sheets]
-    if len(filled) > 1:
-        notify(f"{name} has {len(filled)} sheets; only the first, {filled[0]}, is read.")
-    return sheets[filled[0]]
-
-
-def _texts(table: pd.DataFrame) -> list[list[str]]:
-    """A double is written so that it reads back as itself."""
-
-    def text(cell: Any) -> str:
-        if isinstance(cell, timedelta):
-            return repr(cell / timedelta(days=1))
-        return "" if pd.isna(cell) is True else str(cell).strip()
-
-    return [[*map(text, row)] for row in table.astype(object).to_numpy()]
+        text = _decoded(content, encoding, "strict" if encoding else "replace")
+        for number, whole in enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), 1):
+            if "\0" in whole:
+                raise InputError(
+                    f"{content.name} is not a text file, nor .xlsx, .parquet or .npy. Save it as one of those, or if "
+                    "it is text, give its --encoding."
+                )
+            if len(whole) == _LONGEST_LINE:
+                raise LimitError(f"{content.name}, line {number}: the limit is {_LONGEST_LINE:,} characters in a line.")
+            line = whole.removesuffix("\n").removeprefix(_BYTE_ORDER_MARK)
+            closes_a_cell = line.count('"') % 2 == 1
+            if number > limit.skipped and (_CONTENT.search(line) or closes_a_cell):
+                lines.append((number, line))
+            limit.check(number, len(lines))
+    except LookupError:
+        raise InputError(f"Unknown encoding {encoding!r}. Give --encoding a name such as cp1252 or utf-16.") from None
+    except UnicodeError:
+        raise InputError(
+            f"{content.name} cannot be read in the encoding {encoding}. Give another --encoding."
+        ) from None
+    return lines

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from theorywb.data.cells import PATTERNS, is_missing, looks_numeric, number
+from theorywb.data.cells import PATTERNS, StoredNumber, is_missing, looks_numeric, number
 from theorywb.data.dates import Kind, days, is_ambiguous, is_date, kind_of, order_of
 from theorywb.data.layout import Layout
 from theorywb.data.sheet import Sheet
@@ -26,7 +26,7 @@ def numbers(sheet: Sheet, columns: list[int], layout: Layout) -> np.ndarray:
 
 def gaps(cells: pd.Series, missing: Any, decimal: str = ".") -> pd.Series:
     """Which cells are one of the user's codes, as text or as a number."""
-    codes = _codes(missing) or []
+    codes = gap_codes(missing) or []
     values = {
         number(code, mark) for code in codes for mark in ("." if looks_numeric(code) and "." in code else decimal)
     }
@@ -46,8 +46,8 @@ def kinds(sheet: Sheet, columns: list[int], layout: Layout) -> tuple[Kind, ...]:
     return tuple(kind_of(cells) if holds_dates(cells) else "number" for cells in without_gaps)
 
 
-def _codes(missing: Any) -> list[str] | None:
-    """None if the user has said that there are none."""
+def gap_codes(missing: Any) -> list[str] | None:
+    """The user's codes for a gap, or None if the user has said that there are none."""
     if isinstance(missing, str):
         return None if missing.strip().lower() == "none" else [code.strip() for code in re.split("[,;]", missing)]
     return [] if missing is None else [str(code) for code in np.ravel(missing)] or None
@@ -59,7 +59,7 @@ def _column(sheet: Sheet, j: int, decimal: str, missing: Any) -> np.ndarray:
     values = days(cells) if is_dated else cells.map(lambda cell: number(cell, decimal)).astype(float)
     for line, cell in cells[~np.isfinite(values) & ~cells.map(is_missing)].iloc[:1].items():
         raise sheet.error(f"{cell!r} in the column {sheet.header[j]} {_why_unread(cell, cells, decimal)}", line)
-    if _codes(missing) is not None and not is_dated and (line := _line_of_a_code(values.dropna())):
+    if gap_codes(missing) is not None and not is_dated and (line := _line_of_a_code(values.dropna())):
         raise sheet.error(
             f"{cells[line]} in the column {sheet.header[j]} stands far from the other values, and may mark a gap. Give "
             f"--missing={values[line]:.15g} if it does, and --missing none if it is a value.",
@@ -90,16 +90,25 @@ def _line_of_a_code(values: pd.Series) -> int | None:
     return next(iter(codes.index[is_far]), None)
 
 
+def _is_doubtful_text(cell: str) -> bool:
+    """Whether a cell of a binary table is text whose value depends on the decimal mark."""
+    return not isinstance(cell, StoredNumber) and number(cell, ".") != number(cell, ",")
+
+
 def decimal_mark(sheet: Sheet, columns: list[int], given: str | None) -> str:
     """The mark that some number needs. If all could be read either way, as 1,234 can, the user must say."""
     if given is not None and given not in PATTERNS:
         raise InputError(f"The decimal mark is . or , and not {given!r}.")
-    if given or sheet.delimiter is None:
-        return given or "."
+    if given:
+        return given
+    if sheet.delimiter is None and not any(map(_is_doubtful_text, sheet.cells[columns].to_numpy().flat)):
+        return "."
     doubtful: tuple[int, str] | None = None
     hundreds = {j for j in columns if sheet.cells[j].iloc[:SAMPLE].str.fullmatch(r"\d{3}").any()}
     for among in (columns, range(len(sheet.header))):
         for line, j, cell in ((row[0], j, row[j + 1]) for row in sheet.cells.itertuples(name=None) for j in among):
+            if isinstance(cell, StoredNumber):
+                continue
             point, comma = number(cell, "."), number(cell, ",")
             if (point is None) != (comma is None):
                 return "." if comma is None else ","

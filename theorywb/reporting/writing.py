@@ -11,7 +11,7 @@ from typing import Any
 
 from theorywb.curves import extrapolation_note
 from theorywb.errors import Notice, read_seed
-from theorywb.files import check_writable, refuse_to_overwrite, write_text
+from theorywb.files import check_writable, write_text
 from theorywb.isolation import isolated
 from theorywb.model import formula
 from theorywb.model.arguments import OF_SPECTRA, takes_a_problem
@@ -69,7 +69,6 @@ def report(
     """
     path = Path(out)
     check_writable(path)
-    refuse_to_overwrite(path, options.get("data"), options.get("eigenvalues"))
     require_probability(None, "report", options.get("normalize", True))
     seed = read_seed(seed)
     counts = sorted({*formula.constants(_COUNTS if n is None else n, "n", positive=True)})
@@ -77,6 +76,7 @@ def report(
 
     with _overheard() as heard:
         subject = read_subject(kernel, density, set, method, **options)
+        check_writable(path)  # again, now that the files of the problem have been read
         problem = subject.problem
         require_probability(problem, "report")
         findings = investigate(subject, counts, noise_variance, seed, method, progress or (lambda *_: None))
