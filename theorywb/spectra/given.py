@@ -178,7 +178,8 @@ class FormulaSource(Source):
 
     def growth(self) -> Growth | None:
         if self.rank:
-            return Growth.of_rank(self.rank)
+            shape = self.expr.as_independent(INDEX, as_Add=False)[1]
+            return None if shape.free_symbols - {INDEX} else Growth.of_rank(self.rank)  # parameters may set the rank
         if self._values:
             general = residue_classes(with_cosines(self.expr))
             return class_growth([expr for expr in general if expr != 0], len(general), self._values)

@@ -5,15 +5,17 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import sympy as sp
 from flint import arb, ctx
 
 from theorywb.errors import InputError
-from theorywb.model.asymptotics import LOG, Leading, leading
+from theorywb.model.asymptotics import LOG, LOG_LOG, LOG_LOG_LOG, Leading, leading
 from theorywb.model.enclosure import BITS, EVERYTHING, Interval, slope
 from theorywb.model.evaluate import balls
 from theorywb.model.regularity.zeros import range_of
+from theorywb.model.series import NoSeriesError
 from theorywb.model.symbols import INDEX, Values, Z, subexpressions
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.given_growth import leading_logdet
@@ -112,25 +114,58 @@ def diverges(expr: sp.Expr) -> bool:
     """Whether the leading term of a formula without waves shows that its sum is infinite."""
     if expr == 0 or (found := leading(expr)) is None:
         return False
-    harmonic = leading(1 / (INDEX * sp.log(INDEX)))
-    assert harmonic
-    return (found * harmonic**sp.S.NegativeOne).direction >= 0
+    return has_finite_sum(found) is False
+
+
+def has_finite_sum(term: Leading) -> bool | None:
+    """Apply Bertrand's test to the leading term of a series in k. None means that the parameters decide."""
+    if term.coefficient == 0:
+        return True
+    over_the_edge = term * Leading(sp.S.One, dict.fromkeys((LOG, LOG_LOG, LOG_LOG_LOG), sp.S.One))
+    try:
+        return over_the_edge.direction < 0
+    except NoSeriesError:
+        return None
 
 
 def class_growth(classes: Sequence[sp.Expr], period: int, values: Values) -> Growth | None:
     """From those of the classes that have infinitely many eigenvalues. Each holds one in `period` of the indices."""
     terms: Counter[sp.Expr] = Counter()
+    exceptions: list[sp.Expr] = []
     for expr, repeats in Counter(classes).items():
         if (steady := _steady_part(expr)) is None or (logdet := leading_logdet(steady)) is None:
             return None
+        exceptions += _exceptions(steady) if values else []
         if period == 1:
-            return Growth.of(logdet, _WHY)
+            return replace(Growth.of(logdet, _WHY), exceptions=tuple(exceptions))
         constant, shape = logdet.as_independent(Z, as_Add=False)
         terms[shape] += constant * repeats / period
     if len(terms) > 1 and values:  # which class leads may depend on the parameters
         return None
     growth = Growth.of(sp.Add(*(constant * shape for shape, constant in terms.items())))
-    return Growth([growth.leading(values)], (f"{_WHY} Its period of {period} splits it into classes.",))
+    note = f"{_WHY} Its period of {period} splits it into classes."
+    return Growth([growth.leading(values)], (note,), theorem=growth.theorem, exceptions=tuple(exceptions))
+
+
+def _exceptions(expr: sp.Expr) -> list[sp.Expr]:
+    """List formulas in the parameters at whose zeros the leading term changes its form, and the sum may be finite.
+
+    For q^k/k² that is log q, and for k^−a/log²k it is a − 1.
+    """
+    decay = leading(expr)
+    assert decay and decay.fastest
+    sums = (leading(part) for part in subexpressions(expr) if part.is_Add and part.has(INDEX))
+    candidates = [term.coefficient for term in sums if term]
+
+    # On the edge, the fastest factor has gone, or is the 1/k that only just diverges.
+    on_the_edge = dict(decay.exponent)
+    gap = on_the_edge.pop(decay.fastest)
+    if decay.fastest == LOG:
+        on_the_edge[LOG] = sp.S.NegativeOne
+        gap = -gap - 1
+    if has_finite_sum(Leading(sp.S.One, on_the_edge)) is not False:
+        candidates.append(gap)
+    return [formula for formula in candidates if formula.free_symbols and not formula.is_nonzero]
 
 
 def _steady_part(expr: sp.Expr) -> sp.Expr | None:

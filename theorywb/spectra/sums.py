@@ -47,7 +47,14 @@ def sum_growth(problem: Problem) -> Growth | None:
         if term == problem.kernel.expr or (growth := _of_term(term, problem)) is None:
             return None
         found[term] = growth
-    return _joined(found, problem) if found else None
+    if not found:
+        return None
+    growth = _joined(found, problem)
+    weights = (term.as_independent(*space.symbols, as_Add=False)[0] for term in found)
+    if problem.parameters and not all(weight.is_positive for weight in weights):
+        # Each term was seen to be a covariance at the sample values, and may not be one at others.
+        return replace(growth, theorem=replace(growth.theorem, is_proved=False))
+    return growth
 
 
 def _coordinates(term: sp.Expr, problem: Problem) -> tuple[int, ...]:

@@ -136,7 +136,7 @@ class WidomLaw:
             if found is None or found.digits < 4:
                 continue
             miss = abs(formula.xreplace(other).evalf() - found.value)
-            if not (miss.is_Number and miss <= 1e-3 * found.value) and _is_valid(self.problem.substituted(other)):
+            if not (miss.is_Number and miss <= 1e-3 * found.value) and is_valid(self.problem.substituted(other)):
                 raise NoClosedFormError(f"The constant in Widom's law has no one formula for every value of {name}.")
 
     def _formula(self) -> sp.Expr:
@@ -204,7 +204,7 @@ def other_kink(problem: Problem, kink: Kink) -> str | None:
     if found or not values or not SwitchSet.of(problem.survey.expr, *whole_line).curves:
         return found
     for _, other in other_values(values):
-        if _is_valid(moved := problem.substituted(other)) and moved.survey:
+        if is_valid(moved := problem.substituted(other)) and moved.survey:
             found = found or moved.survey.other_kink(kink.power.xreplace(other))
     return found
 
@@ -217,7 +217,7 @@ def require_same_power(problem: Problem) -> None:
     usual = local_symbol(problem.kernel, at, values=values)
     for name, other in other_values(values):
         terms = local_symbol(problem.kernel, at, values=other) if name in problem.kernel.parameters else usual
-        if terms and usual and terms[0].power != usual[0].power and _is_valid(problem.substituted(other)):
+        if terms and usual and terms[0].power != usual[0].power and is_valid(problem.substituted(other)):
             raise NoClosedFormError(f"Which kink of the kernel is the sharpest depends on {name}.")
 
 
@@ -228,11 +228,13 @@ def other_values(values: Values) -> Iterator[tuple[sp.Symbol, Values]]:
             yield name, {**values, name: value}
 
 
-def _is_valid(problem: Problem) -> bool:
-    if not problem.density.lower < problem.density.upper:
+def is_valid(problem: Problem) -> bool:
+    """Say whether a problem without parameters is a covariance with a finite trace, on inputs that exist."""
+    formulas = sp.Tuple(problem.kernel.expr or 0, *(sp.Tuple(*ends) for ends in problem.inputs.ranges or ()))
+    if formulas.has(sp.nan, sp.zoo) or not all(lower < upper for lower, upper in problem.inputs.ranges or ()):
         return False
     try:
         problem.check()
     except InputError:
         return False
-    return True
+    return not problem.is_singular

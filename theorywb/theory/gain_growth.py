@@ -33,7 +33,8 @@ def worst_case_growth(source: Source, noise: sp.Expr) -> Growth:
     if (problem := source.problem) is None or problem.kernel.expr is None or problem.inputs.ranges is None:
         raise NoAnswerError("The rate of the gain needs a kernel with a formula, and inputs with a density.")
     if source.rank and problem.largest_variance:
-        return Growth.of_rank(source.rank)
+        growth = Growth.of_rank(source.rank)
+        return replace(growth, theorem=replace(growth.theorem, is_proved=source.is_exact))
     if (even := problem.inputs.evenly()) is None:
         form = radial_form(problem.kernel.expr, problem.kernel.space)
         if not (form and problem.largest_variance and vanishes_far_away(form[1], problem.sample_values)):

@@ -12,22 +12,27 @@ from theorywb.curves import Kind
 from theorywb.errors import InputError, MissingError, NoAnswerError
 from theorywb.model.symbols import N, Values
 from theorywb.spectra.core.growth import Basis, Growth, Order, Theorem
+from theorywb.spectra.special_values import may_be_valid, vanishing_factors, where_zero
 from theorywb.theory.closing import CLOSING, bounds_close
 from theorywb.theory.curve import KINDS, NOISE_FREE, TRUTH_KINDS, why_not
 from theorywb.theory.gain_growth import worst_case_growth
 from theorywb.theory.growth import quantity_terms
 from theorywb.theory.growth_search import find_growth
-from theorywb.theory.language import TRUE_QUANTITIES, in_n
+from theorywb.theory.language import TRUE_QUANTITIES, in_n, written
 from theorywb.theory.learning import GAIN_KINDS
+from theorywb.theory.own.closed import reduced
+from theorywb.theory.own.convergence import converges
 from theorywb.theory.own.leading import Laws
 from theorywb.theory.quantities import QUANTITIES, Quantity, limiting_forms
 from theorywb.theory.question import Question
 from theorywb.theory.rate_results import Rate
 from theorywb.theory.ridge_laws import RidgeLaws
 from theorywb.theory.settling import Settled, Settling
+from theorywb.writing.printers import plain
 
 RATE_KINDS: dict[str, Kind] = {**KINDS, **dict.fromkeys(TRUE_QUANTITIES, "value")}
 _LOCAL = ("mse_upper_local", "mse_upper", "risk_lower", *TRUE_QUANTITIES)
+_BY_LARGEST_VARIANCE = ("mse_upper_leave_one_out", "mse_upper_projection", "mse_upper")
 _BY_COUNT = Theorem("A sum over the eigenvalues tends to the integral against the law for their count.", True)
 
 
@@ -80,6 +85,7 @@ class LargeN:
     def _rate(self, name: str) -> Rate:
         setting, defined = self.question.setting, self.question.language.defined
         if name in defined:
+            self._require_convergence(name)
             return self._of_formula(name, in_n(defined[name], setting))
         if name in TRUTH_KINDS and self.question.target is None:
             raise InputError(f'{name} needs a true function, as in --truth "sin(x)".')
@@ -97,8 +103,32 @@ class LargeN:
             return self._of_form(name, QUANTITIES.get(name), self.growth, self._settling)
         closes, largest = name in _LOCAL and self.closes, self.question.subject.source.largest_variance
         form = limiting_forms(largest and largest.value, self._order == Order(logs=sp.S.One), closes)[name]
-        growth = replace(self.growth, theorem=self.growth.theorem + CLOSING) if closes else self.growth
-        return self._of_form(name, form, growth, self._settling)
+        theorem = self.growth.theorem + CLOSING if closes else self.growth.theorem
+        if not closes and name in _BY_LARGEST_VARIANCE:
+            # Where the local bound is not known to close, it may still be the least of the upper bounds.
+            is_proved = theorem.is_proved and bool(largest and largest.is_proved) and name != "mse_upper"
+            theorem = replace(theorem, is_proved=is_proved)
+        return self._of_form(name, form, replace(self.growth, theorem=theorem), self._settling)
+
+    def _require_convergence(self, name: str) -> None:
+        """Raise MissingError unless every sum in a user's definition is known to converge."""
+        language = self.question.language
+        for total in sorted(language.sums_in(language.definitions[name]), key=str):
+            verdict = converges(in_n(total, self.question.setting), self, trust_fits=True)
+            if verdict is False:
+                raise MissingError(f"It has no rate, because {plain(written(total))} diverges.")
+            if verdict is None:
+                raise MissingError(f"It has no rate, because {plain(written(total))} is not known to converge.")
+
+    @cached_property
+    def _exceptions(self) -> list[sp.Expr]:
+        """Formulas in the parameters at whose zeros the problem may be valid, while D has another leading term."""
+        source = self.question.subject.source
+        if not source.sample_values or not self.growth.terms:
+            return []
+        factors = sp.ordered(vanishing_factors(self.growth.leading(self.values)[0]))
+        vanishing = [part for part in factors if any(may_be_valid(source, point) for point in where_zero(part) or ())]
+        return list(self.growth.exceptions) or vanishing
 
     @cached_property
     def _settling(self) -> Settling:
@@ -108,12 +138,10 @@ class LargeN:
         if not growth.terms or form is None:
             return Rate(None, None, "none", self._kind(name))
         terms = quantity_terms(form, growth, self.question.setting.noise, self.question.subject.sample_values)
-        written = [growth.rounded(coefficient) * order.of(N) for coefficient, order in terms]
-        expansion = sp.Add(*written) if growth.complete and name in QUANTITIES else None
-        settle = partial(settling.of, name, written[0]) if settling else None
-        return self._supported_by(
-            growth.theorem, name, written[0], growth.basis, growth.printed_error, expansion, settle
-        )
+        each = [growth.rounded(coefficient) * order.of(N) for coefficient, order in terms]
+        expansion = sp.Add(*each) if growth.complete and name in QUANTITIES else None
+        settle = partial(settling.of, name, each[0]) if settling else None
+        return self._supported_by(growth.theorem, name, each[0], growth.basis, growth.printed_error, expansion, settle)
 
     def _supported_by(
         self,
@@ -126,14 +154,15 @@ class LargeN:
         settle: Callable[[], Settled] | None = None,
     ) -> Rate:
         """Make the rate of a quantity. It is proved only if it was derived, and from a theorem that is proved."""
-        is_proved = theorem.is_proved and basis == "derived"
+        self.notes.extend(f"The rates need not hold where {plain(formula)} = 0." for formula in self._exceptions)
+        is_proved = theorem.is_proved and basis == "derived" and not self._exceptions
         kind = self._kind(name)
         return Rate(leading, expansion, basis, kind, relative_error, theorem.sentence, settle, is_proved=is_proved)
 
     def _of_formula(self, name: str, expr: sp.Expr) -> Rate:
         if (law := Laws(self).of(expr)) is None:
             raise MissingError("No leading term follows from the laws of its ingredients.")
-        if law.leading.coefficient == 0 and law.leading.exponent:
+        if law.leading.coefficient == 0 and reduced(expr, self.question.setting) != 0:
             raise MissingError("The leading terms of its ingredients cancel, and the next are not known.")
         scale, theorem = (
             Growth([], relative_error=law.error),

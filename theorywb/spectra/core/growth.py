@@ -68,6 +68,7 @@ class Theorem:
 
 
 CLOSED_FORM = Theorem("The expansion at large $z$ of $D(z) = ∑log(1 + zλ_k)$, for a spectrum in closed form.", True)
+_NO_THEOREM = Theorem("No law for the eigenvalues is known.")
 _PRODUCT = Theorem("The eigenvalues of a product over independent inputs are the products of the factors' own.", True)
 
 
@@ -101,7 +102,8 @@ class Growth:
 
     `notes` say how it was found, or why it was not. `relative_error` is that of a constant that is a float, or that is
     the middle of a bracket. A derived growth holds only if its `predictions` do. A fit has the `z_range` that it rests
-    on, and perhaps the `exponent` before that was recognised as a fraction.
+    on, and perhaps the `exponent` before that was recognised as a fraction. The law fails where one of its
+    `exceptions`, which are formulas in the parameters, is 0, although the problem may be valid there.
     """
 
     terms: Sequence[tuple[sp.Expr, Order]]
@@ -112,7 +114,8 @@ class Growth:
     predictions: tuple[Prediction, ...] = ()
     exponent: Estimate | None = None
     z_range: tuple[mp.mpf, mp.mpf] | None = None
-    theorem: Theorem = CLOSED_FORM
+    theorem: Theorem = _NO_THEOREM
+    exceptions: tuple[sp.Expr, ...] = ()
 
     @staticmethod
     def of(logdet: sp.Expr, *notes: str) -> Growth:
@@ -121,7 +124,7 @@ class Growth:
         >>> Growth.of(sp.log(4 * Z) ** 2 / 2).leading({})
         (1/2, Order(power=0, logs=2, log_logs=0))
         """
-        return Growth(collected(_multiplied_out(logdet), Z), notes, complete=logdet.is_Add)
+        return Growth(collected(_multiplied_out(logdet), Z), notes, complete=logdet.is_Add, theorem=CLOSED_FORM)
 
     @staticmethod
     def of_rank(rank: int) -> Growth:

@@ -11,7 +11,7 @@ from flint import ctx
 from theorywb.errors import NoAnswerError, NoClosedFormError
 from theorywb.model.problem import Problem
 from theorywb.model.symbols import DOT, INDEX, Z, subexpressions
-from theorywb.spectra.core.growth import Growth, Order
+from theorywb.spectra.core.growth import CLOSED_FORM, Growth, Order
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.proofs.account import Account, Range, Shown
 from theorywb.spectra.proofs.funk_hecke import Degrees, in_dot, multiplicity
@@ -115,7 +115,7 @@ def _with_determinant(found: Account, degrees: Degrees, d: sp.Expr) -> Account:
     logdet = sp.Add(*(size * sp.log(1 + Z * value) for value, size in levels))
     rank, constant = sp.factor(sum(size for _, size in levels)), sum(size * sp.log(value) for value, size in levels)
     determinant = sp.Mul(*((1 + Z * value) ** size for value, size in levels))
-    growth = Growth([(rank, Order(logs=sp.S.One)), (constant, Order())], complete=True)
+    growth = Growth([(rank, Order(logs=sp.S.One)), (constant, Order())], complete=True, theorem=CLOSED_FORM)
     return replace(found, determinant=determinant, logdet=logdet, shown=Shown(logdet), growth=growth, remainder=1 / Z)
 
 

@@ -17,6 +17,7 @@ from theorywb.model.series import NoSeriesError
 from theorywb.model.symbols import INDEX, Values, subexpressions
 from theorywb.spectra.core.formula_summand import EACH
 from theorywb.spectra.core.growth import Growth, Order
+from theorywb.spectra.given_classes import has_finite_sum
 from theorywb.theory.language import Eigenvalue, Logdet, Total, ingredients
 from theorywb.theory.question import Question
 
@@ -67,12 +68,10 @@ def converges(total: Total, spectrum: KnownSpectrum, at: Values | None = None, t
         return None
 
     order = Order(*(substituted(exponent, at or {}) for exponent in order))
-    direction = _direction(far_terms * _count_on_the_edge(order))
-    if direction == -1:
-        return True
-    if direction is None or not far_terms.coefficient.is_nonzero:
+    is_finite = has_finite_sum(far_terms * _density_of_count(order))
+    if is_finite is False and not far_terms.coefficient.is_nonzero:
         return None
-    return False
+    return is_finite
 
 
 def _near_zero(terms: sp.Expr) -> Leading | None:
@@ -106,14 +105,11 @@ def _order_of_logdet(spectrum: KnownSpectrum, trust_fits: bool) -> Order | None:
     return growth.leading(spectrum.question.sample_values)[1]
 
 
-def _count_on_the_edge(order: Order) -> Leading:
-    """Give the number of eigenvalues near 1/t per unit of log t, times log t · log log t.
-
-    By Bertrand's test, a sum converges just when its terms times this tend to 0.
-    """
+def _density_of_count(order: Order) -> Leading:
+    """Give the order of the number of eigenvalues near 1/t, per unit of t."""
     # Without a power of z, the count is the slope of D in log z, and its own slope has lost two logarithms.
     logs = order.logs - 2 if order.power == 0 else order.logs
-    exponents = {LOG: order.power, LOG_LOG: logs + 1, LOG_LOG_LOG: order.log_logs + 1}
+    exponents = {LOG: order.power - 1, LOG_LOG: logs, LOG_LOG_LOG: order.log_logs}
     return Leading(sp.S.One, {scale: exponent for scale, exponent in exponents.items() if exponent != 0})
 
 
