@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: reproduce test test-quick lint
+.PHONY: reproduce test test-quick regression lint
 
 reproduce: $(VENV)/.installed
 	$(VENV)/bin/theorywb reproduce --out figures
@@ -11,6 +11,9 @@ test: $(VENV)/.installed-dev
 
 test-quick: $(VENV)/.installed-dev
 	$(VENV)/bin/python -m pytest -n 2 --dist worksteal -m "not slow"
+
+regression: $(VENV)/.installed
+	$(VENV)/bin/python benchmarks/record.py --jobs 2
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .
