@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 import time
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,11 +11,13 @@ import numpy as np
 import pytest
 
 import theorywb as tw
-from theorywb.paper import reproduction
+from theorywb import plotting
+from theorywb.errors import Doubt, notify
+from theorywb.paper import evidence, margin, reproduction
 from theorywb.paper.claims import CLAIMS
 from theorywb.paper.figures import PLATES
 from theorywb.paper.figures.priors import draw_paths
-from theorywb.paper.plate import Skipped
+from theorywb.paper.plate import Series, Skipped
 
 HOLD = """eq3 eq5 eq6 eq7 eq8 eq9 eq13 density-majorant eq16-second eq18 eps-ratio wiener-spectrum eq19 eq20 eq21 eq22
 eq23 eq24 finite-dimension slides-linear-covariance slides-predictive slides-likelihood"""
@@ -73,6 +76,7 @@ def test_a_whole_run_checks_every_claim_and_draws_every_figure(tmp_path):
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", check=False)
     assert run.returncode == 0, run.stdout + run.stderr
     assert "100%" in run.stderr and run.stderr.count("Notice") == 1 and "--fossil FILE" in run.stderr
+    assert ".py:" not in run.stderr  # Python's own display of a warning names the file and the line
     answer, out = json.loads(run.stdout), tmp_path / "figures"
     assert {claim["id"]: claim["verdict"] for claim in answer["claims"]} == VERDICTS
     assert sorted(tmp_path / name for name in answer["files"]) == sorted(out.iterdir())
@@ -118,6 +122,91 @@ def test_two_runs_give_the_same_bytes_whichever_process_draws(only, tmp_path):
     tw.reproduce(tmp_path / "b" / "nested")
     assert len(contents(tmp_path / "a")) == 6
     assert contents(tmp_path / "a") == contents(tmp_path / "b" / "nested")
+
+
+def sine_plate(shift=0.0, label="0.4454"):
+    """A figure of a sine, raised by the shift, with a label."""
+
+    def draw(examples):
+        series = Series("x")
+        x = np.linspace(0, 6, 50)
+        with plotting.panels() as (figure, (panel,)):
+            panel.set(ylim=(-1.5, 1.5))
+            series.draw(panel, "sine", x, np.sin(x) + shift)
+            panel.text(0, 1.2, label)
+        return series.of(figure)
+
+    return replace(QUICK_PLATE, name="sine", draw=draw)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("change", "is_kept"), [({"shift": 4e-5}, True), ({"shift": 2e-3}, False), ({"label": "0.4452"}, False)]
+)
+def test_a_picture_is_replaced_only_if_it_changes_by_more_than_rounding(only, tmp_path, change, is_kept):
+    only(plates=[sine_plate()])
+    tw.reproduce(tmp_path / "old")
+    before = contents(tmp_path / "old")
+    only(plates=[sine_plate(**change)])
+    tw.reproduce(tmp_path / "old")
+    tw.reproduce(tmp_path / "fresh")
+    fresh = contents(tmp_path / "fresh")
+    assert fresh["sine.png"] != before["sine.png"]
+    assert contents(tmp_path / "old") == fresh | {"sine.png": (before if is_kept else fresh)["sine.png"]}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kept_bytes", [0, 20, 5000])
+def test_a_damaged_picture_is_replaced(only, tmp_path, kept_bytes):
+    only(plates=[sine_plate()])
+    tw.reproduce(tmp_path)
+    whole = (tmp_path / "sine.png").read_bytes()
+    (tmp_path / "sine.png").write_bytes(whole[:kept_bytes])
+    tw.reproduce(tmp_path)
+    assert (tmp_path / "sine.png").read_bytes() == whole
+
+
+def test_the_evidence_does_not_depend_on_rounding():
+    truth = 1 / np.arange(1, 51) ** 2
+
+    def evidence_for(seed):
+        rounding = 1e-15 * np.random.default_rng(seed).standard_normal(50)
+        solved = tw.Estimate(truth * (1 + rounding), 1e-13 * truth)
+        return (
+            evidence.agree("They agree", solved, truth),
+            evidence.below("They are no larger", solved, truth),
+            evidence.negligible("The error is small", abs(rounding).max(), 1e-8),
+        )
+
+    assert len({evidence_for(seed) for seed in range(10)}) == 1
+    assert all(check.true for check in evidence_for(0))
+
+
+def test_the_evidence_shows_a_real_difference():
+    truth = 1 / np.arange(1, 51) ** 2
+    moved = truth * np.where(np.arange(50) == 9, 1.001, 1)
+    for tolerance, is_true in [(0, False), (0.01, True)]:
+        check = evidence.agree("They agree", moved, truth, tolerance=tolerance)
+        assert check.true == is_true
+        assert check.found.startswith("0.01001 against 0.01, the furthest apart of 50")
+    check = evidence.negligible("The error is small", 3e-7, 1e-8)
+    assert (check.true, check.found) == (False, "3e-07 against 1e-08")
+
+
+@pytest.mark.slow
+def test_a_notice_of_the_second_process_is_shown_like_any_other(only, cli, tmp_path):
+    def doubting(examples):
+        notify("This fit is doubtful.", Doubt)
+        return Skipped("there are no data.")
+
+    only(plates=[replace(QUICK_PLATE, draw=doubting, apart=True)])
+    assert "Notice: This fit is doubtful.\n" in cli("reproduce", "--out", tmp_path).stderr
+
+
+def test_the_learning_curves_of_small_data_sets_raise_no_notice():
+    with warnings.catch_warnings(action="error"):
+        curves = margin.learning_curves([2], replicates=2)  # each class has one member
+    assert 0 < curves["gp"].value[0] < 1
 
 
 @pytest.mark.slow

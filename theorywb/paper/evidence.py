@@ -17,6 +17,10 @@ from theorywb.theory.claims.checking import check
 
 Verdict = Literal["holds", "corrected", "refuted", "unconfirmed"]
 
+# The evidence is committed, so it must not show what rounding decides, which differs from one processor to another.
+_SHOWN_DIGITS = 7
+_ROUNDING = 1e-11  # the most that rounding leaves in a sum of some thousands of numbers of size 1
+
 
 @dataclass(frozen=True)
 class Check:
@@ -117,6 +121,12 @@ def agree(statement: str, left: Any, right: Any, n: Any = None, tolerance: float
     return _compare(statement, left, right, n, two_sided=True, tolerance=tolerance)
 
 
+def negligible(statement: str, error: float, limit: float) -> Check:
+    """Whether an error in numbers of size 1 is at most the limit. One that rounding could explain is not quoted."""
+    shown = f"less than {_ROUNDING:g}" if error < _ROUNDING else f"{error:.2g}"
+    return Check(statement, "numerical", bool(error <= limit), f"{shown} against {limit:g}")
+
+
 def _compare(statement: str, left: Any, right: Any, n: Any, two_sided: bool, tolerance: float) -> Check:
     sides = [side if isinstance(side, Estimate) else Estimate(side, 0, "bound") for side in (left, right)]
     parts = (np.asarray(part, dtype=float).ravel() for side in sides for part in (side.value, side.error))
@@ -126,17 +136,23 @@ def _compare(statement: str, left: Any, right: Any, n: Any, two_sided: bool, tol
     allowance = np.hypot(a_room * a_error, b_room * b_error) + (tolerance + 1e-14) * abs(b)
     excess = abs(a - b) if two_sided else a - b
     true = bool(np.all(excess <= allowance) and np.isfinite(allowance).all())
-    worst = int(np.argmax(excess / np.maximum(abs(a) + abs(b) if true and not two_sided else allowance, 1e-300)))
+    is_alike = abs(a - b) <= 10.0**-_SHOWN_DIGITS * abs(b)
+    severity = excess / np.maximum(abs(a) + abs(b) if true and not two_sided else allowance, 1e-300)
+    if true:
+        severity[is_alike] = 0  # rounding would decide which of these entries is quoted
+    worst = int(np.argmax(severity))
     shown = [
         Estimate(value[worst], error[worst], "standard_error").text()
         if random and error[worst] > 1e-9 * abs(value[worst])
-        else f"{value[worst]:.7g}"
+        else f"{value[worst]:.{_SHOWN_DIGITS}g}"
         for value, error, random in zip((a, b), (a_error, b_error), simulated, strict=True)
     ]
     found = " against ".join(shown)
     if n is not None:
         found += f" at n = {count_text(int(np.ravel(n)[worst]))}"
-    if len(a) > 1:
+    if len(a) > 1 and true and is_alike.all():
+        found += f", the first of {len(a)}, which all agree to {_SHOWN_DIGITS} digits"
+    elif len(a) > 1:
         found += f", the {'closest' if true and not two_sided else 'furthest apart'} of {len(a)}"
     if tolerance:
         found += f"; relative tolerance {tolerance:g}"

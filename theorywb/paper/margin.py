@@ -3,6 +3,7 @@
 θ(x) = Σ w_k √λ_k φ_k(x), where w maximises the stability κ = min_i y_i θ(x_i) under Σ w_k² = 1. There is no bias.
 """
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import ndtri
 
-from theorywb.errors import NoAnswerError
+from theorywb.errors import Doubt, NoAnswerError
 from theorywb.estimate import Estimate
 from theorywb.inference.classification import classify
 from theorywb.spectra.public import Spectrum
@@ -88,6 +89,16 @@ def examples_of_rule(count: int, rng: np.random.Generator) -> tuple[np.ndarray, 
             return x, rule(x)
 
 
+def _chance_of_plus(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Return the GP classifier's probability of the label +1 at the new inputs."""
+    with warnings.catch_warnings():
+        # A small data set often has a class with one member. The learning curve is meant to average over those too.
+        if min(np.sum(y > 0), np.sum(y < 0)) == 1:
+            warnings.simplefilter("ignore", Doubt)
+        classifier = classify(x, y, GP_KERNEL)
+    return classifier.predict(new).probabilities[:, 1]
+
+
 def learning_curves(sizes: Sequence[int], replicates: int, seed: int = 0) -> dict[str, Estimate]:
     """The probability of a wrong label, with its standard error, for the `margin`, the `gp` and their `difference`.
 
@@ -99,7 +110,7 @@ def learning_curves(sizes: Sequence[int], replicates: int, seed: int = 0) -> dic
         x, y = examples_of_rule(sizes[size], rng)
         new = ndtri((np.arange(_TEST_POINTS) + rng.uniform(size=_TEST_POINTS)) / _TEST_POINTS)
         theta = covariance(new, x) @ (kernel_margin(covariance(x, x), y).multipliers * y)
-        chance = classify(x, y, GP_KERNEL).predict(new[::_COARSENING]).probabilities[:, 1]
+        chance = _chance_of_plus(x, y, new[::_COARSENING])
         answers = np.sign(theta), np.sign(np.interp(new, new[::_COARSENING], chance) - 0.5)
         errors[:, size, replicate] = [np.mean(answer != rule(new)) for answer in answers]
     return {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import signal
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
 from theorywb import plotting, tex
-from theorywb.errors import InputError, notify
+from theorywb.errors import InputError, Notice, notify
 from theorywb.files import write_text
 from theorywb.isolation import isolated
 from theorywb.paper.audit import Audit, examine
@@ -23,6 +24,7 @@ from theorywb.paper.claims import CLAIMS
 from theorywb.paper.examples import Examples
 from theorywb.paper.figures import PLATES
 from theorywb.paper.fossil import download_fossil, read_fossil
+from theorywb.paper.pictures import looks_the_same
 from theorywb.paper.plate import Plate, Skipped
 from theorywb.results import Progress, Result, Table
 
@@ -33,7 +35,7 @@ _HEADING = "# Figures\n\nWritten by `theorywb reproduce`"
 
 @dataclass(frozen=True, repr=False)
 class Reproduction(Result):
-    """The `files` that this run wrote, the `audit` of the claims, and the reason for each figure that was `skipped`."""
+    """The `files` that are now up to date, the `audit` of the claims, and the reason for each `skipped` figure."""
 
     files: Sequence[Path]
     audit: Audit
@@ -75,7 +77,8 @@ def reproduce(
     """Check every claim and draw every figure, into the folder `out`.
 
     It writes claims.md, appendix.tex, each figure as PNG and PDF with its numbers as CSV, and the index README.md.
-    They replace the old files only once all are made. A claim that fails does not stop the run: see `passed`.
+    They replace the old files only once all are made. A PNG file that differs only by rounding is left as it is.
+    A claim that fails does not stop the run: see `passed`.
     `progress` is called with the name of a step, the number done and their total.
 
     The figures of the fossil data need a copy of them, the file `fossil`, or leave to `download` the published one.
@@ -105,13 +108,21 @@ def reproduce(
         write_text(Path(scratch, APPENDIX), _appendix(examples))
         write_text(Path(scratch, INDEX), _index(shown))
         try:
-            files = [Path(scratch, name).replace(folder / name) for name in [*names, APPENDIX, CLAIMS_PAGE, INDEX]]
+            files = [_publish(Path(scratch, name), folder) for name in [*names, APPENDIX, CLAIMS_PAGE, INDEX]]
         except OSError as error:
             raise InputError(f"Cannot write {error.filename2}: {error.strerror}.") from error
     report("Done", total, total)
     for reason in dict.fromkeys(skipped.values()):
         notify(f"Left out {', '.join(name for name in skipped if skipped[name] == reason)}: {reason}")
     return Reproduction(files, audit, skipped)
+
+
+def _publish(made: Path, folder: Path) -> Path:
+    """Move a finished file into the folder, unless it is a picture that looks the same as the one already there."""
+    target = folder / made.name
+    if made.suffix == ".png" and looks_the_same(target, made):
+        return target
+    return made.replace(target)
 
 
 @contextmanager
@@ -124,7 +135,14 @@ def _drawn_meanwhile(plates: Sequence[Plate], folder: str) -> Iterator[Callable[
     try:
         with _ignoring_interrupts():
             job = executor.submit(_draw_all, plates, folder)
-        yield job.result
+
+        def wait() -> dict[str, Skipped | None]:
+            outcomes, raised = job.result()
+            for warning in raised:
+                warnings.warn(warning, stacklevel=2)
+            return outcomes
+
+        yield wait
     finally:
         executor.shutdown(kill_workers=True)
 
@@ -142,10 +160,14 @@ def _ignoring_interrupts() -> Iterator[None]:
         signal.signal(signal.SIGINT, before)
 
 
-def _draw_all(plates: Sequence[Plate], folder: str) -> dict[str, Skipped | None]:
-    """The second process's one job: loky prints a traceback if it is stopped with several waiting."""
-    with threadpool_limits(1):
-        return {plate.name: _draw(plate, Examples(), folder) for plate in plates}
+def _draw_all(plates: Sequence[Plate], folder: str) -> tuple[dict[str, Skipped | None], list[Warning | str]]:
+    """The second process's one job: loky prints a traceback if it is stopped with several waiting.
+
+    It returns its warnings with the outcomes, so that the first process can show or filter them as its caller chose.
+    """
+    with threadpool_limits(1), warnings.catch_warnings(record=True, action="always", category=Notice) as raised:
+        outcomes = {plate.name: _draw(plate, Examples(), folder) for plate in plates}
+    return outcomes, [entry.message for entry in raised]
 
 
 def _draw(plate: Plate, examples: Examples, folder: str) -> Skipped | None:

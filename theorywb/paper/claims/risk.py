@@ -20,6 +20,7 @@ from theorywb.paper.evidence import (
     exactly_below,
     grows_from_zero,
     identity,
+    negligible,
     nonnegative,
 )
 from theorywb.paper.examples import MANY, NOISE, Example, Examples
@@ -120,8 +121,8 @@ def _eq13(examples: Examples) -> Evidence:
         overlaps = first.T @ (first * weights[:, None])
         checks += [
             agree(f"{example.name}: {count} modes sum to K, up to the trace left out", series, problem.kernel.gram(x)),
-            below(f"{example.name}: that remainder is small", left_out, 1e-3),
-            below(f"{example.name}: eight modes are orthonormal to 1e-8", abs(overlaps - np.eye(8)).max(), 1e-8),
+            negligible(f"{example.name}: that remainder is small", left_out, 1e-3),
+            negligible(f"{example.name}: eight modes are orthonormal", abs(overlaps - np.eye(8)).max(), 1e-8),
         ]
     return Evidence(checks)
 

@@ -59,7 +59,8 @@ def _fits(data: Data) -> Drawing:
             _shells(panel, data, f"{mean.capitalize()} mean")
             _band(series, panel, fitted.predict(_AGES))
             eta, rho = fitted.parameters["variance"] ** 0.5, 0.5**0.5 / fitted.parameters["length"]
-            text = f"$\\eta$ = {eta:.4g}\n$\\rho$ = {rho:.4g}\nlog-likelihood {fitted.log_likelihood:.2f}"
+            # With a zero mean the likelihood is so flat that rounding moves the fourth digit of the parameters.
+            text = f"$\\eta$ = {eta:#.2g}\n$\\rho$ = {rho:#.2g}\nlog-likelihood {fitted.log_likelihood:.2f}"
             panel.text(0.03, 0.04, text, transform=panel.transAxes)
         axes[1].sharey(axes[0])
         figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)

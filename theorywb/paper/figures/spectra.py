@@ -12,6 +12,9 @@ from theorywb.paper.quadrature_study import nystrom_eigenvalues, uniform_panel_e
 
 BLUE, RED, *_, BLACK, GREY = plotting.COLOURS
 
+# Rounding leaves relative errors of about 5e-14 in the eigenvalues, which differ from one processor to another.
+_LEAST_ERROR = 1e-12
+
 
 def _spectra(examples: Examples) -> Drawing:
     k, series = np.arange(31), Series("k")
@@ -51,7 +54,8 @@ def _convergence(examples: Examples) -> Drawing:
     exact = examples.wiener.exact.eigenvalues(top).value
 
     def worst(found: np.ndarray) -> float:
-        return float(abs(found[:top] / exact - 1).max())
+        error = abs(found[:top] / exact - 1).max()
+        return float(np.ceil(error / _LEAST_ERROR) * _LEAST_ERROR)
 
     orders, sizes = np.arange(6, 29, 2), np.array([24, 36, 54, 80, 120, 180, 270, 400, 600, 900])
     plain = [worst(nystrom_eigenvalues(problem, int(size))) for size in sizes]
@@ -92,6 +96,7 @@ PLATES = (
         "Convergence of the solver",
         "The Wiener kernel has a kink on its diagonal, which holds plain Gauss–Nyström quadrature to second order. The "
         "solver integrates each side of the kink apart, here on four equal panels of rising order, and its error falls "
-        "faster than any power until it meets rounding.",
+        f"faster than any power. Errors are rounded up to a multiple of {_LEAST_ERROR:g}, since rounding takes over "
+        "not far below that.",
     ),
 )
