@@ -14,12 +14,20 @@ import theorywb as tw
 from theorywb.errors import Shortfall
 from theorywb.estimate import Estimate, EstimatedArray, delivered, stack
 from theorywb.model import enclosure
+from theorywb.model.asymptotics import leading
+from theorywb.model.density import Density
 from theorywb.model.enclosure import Interval, NotRealError, enclose, is_continuous, is_defined, slope
 from theorywb.model.evaluate import ball_estimate, balls
-from theorywb.model.symbols import ScaledBesselK
+from theorywb.model.kernel import Kernel
+from theorywb.model.signs import sign_below_diagonal
+from theorywb.model.symbols import INDEX, ScaledBesselK, X, Y
+from theorywb.model.variance import largest_variance
 from theorywb.spectra.core.head import as_ball
+from theorywb.spectra.symbolic.periodic_rules import Cusp, Exponential, Pole
 
 x = sp.Symbol("x", real=True)
+a = sp.Symbol("a", positive=True)
+k = INDEX
 
 
 def exact(number):
@@ -219,3 +227,92 @@ def test_a_function_that_arb_cannot_evaluate_is_not_taken_for_its_limit():
     with ctx.workprec(53):
         for t in (10, 10**4, 10**6):
             assert enclose(ScaledBesselK(order, x), {x: Interval(arb(t), arb(t))}).high > 1
+
+
+def poisson_kernel(q):
+    """Its Fourier coefficients are q^|k|."""
+    return f"(1 - {q}^2)/(1 - 2*{q}*cos(2*pi*(x - y)) + {q}^2)"
+
+
+def test_the_largest_fourier_coefficient_is_found_far_out():
+    """The coefficients rise until k = 95, and only those near there are above the constant."""
+    kernel = f"0.1025 + {poisson_kernel(0.991)} - {poisson_kernel(0.988)}"
+    largest = tw.spectrum(kernel, "uniform(0, 1)").eigenvalues(1)[0]
+    assert largest.error_kind == "bound"
+    assert holds(largest, max(Fraction(991, 1000) ** k - Fraction(988, 1000) ** k for k in range(200)))
+
+
+@pytest.mark.parametrize(
+    "piece",
+    [
+        Exponential(1, sp.Integer(-300), 3),
+        Pole(1, sp.Rational(-49, 50), 2, sp.Rational(-4901, 4900)),
+        Cusp(1, sp.Rational(41, 2)),
+    ],
+)
+def test_no_later_fourier_coefficient_exceeds_the_envelope(piece):
+    indices = {INDEX: np.array([arb(index) for index in range(4, 200)])}
+    with ctx.workprec(1000):
+        sizes = abs(balls(piece.coefficient, indices)).astype(float)
+        envelope = balls(piece.envelope, indices).astype(float)
+    assert (np.maximum.accumulate(sizes[::-1])[::-1] <= envelope).all()
+
+
+def test_the_largest_variance_holds_for_every_value_of_a_parameter():
+    inputs = Density.read("uniform(0, 1)")
+    kernel = Kernel(10 - (X - a) * (Y - a))
+    largest = largest_variance(kernel, inputs, {a: sp.Rational(1, 3)}).value
+    assert [largest.subs(a, value) for value in (sp.S.Half, 3)] == [10, 6]
+    largest = largest_variance(Kernel((X - a) * (Y - a)), inputs, {a: sp.Rational(1, 3)}).value
+    assert [largest.subs(a, value) for value in (sp.Rational(1, 4), 3)] == [sp.Rational(9, 16), 9]
+
+
+def test_the_largest_variance_is_not_one_that_is_nearly_as_large():
+    tiny = sp.Rational(1, 10**13)
+    assert largest_variance(Kernel(1 + tiny * X * Y), Density.read("uniform(0, 1)"), {}).value == 1 + tiny
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        sp.sin(k) / sp.sin(2 * k),
+        k + 1 / sp.sin(k),
+        1 + 1 / (1 + k * sp.sin(k) ** 2),
+        sp.log(k * sp.sin(k) ** 2),
+        sp.atan(k * sp.sin(k)),
+        sp.Min(1, k * sp.sin(k) ** 2),
+        2 + (-1) ** k,
+        sp.floor(2 - 1 / k),
+    ],
+)
+def test_no_leading_term_is_claimed_for_what_oscillates_or_steps(formula):
+    assert leading(formula) is None
+
+
+@pytest.mark.parametrize("formula", [k + sp.sin(k), k + 1 / (2 + sp.sin(k)), k * sp.exp(1 / (a * k + 1))])
+def test_a_bounded_term_does_not_change_the_leading_term(formula):
+    assert leading(formula) == leading(k)
+    assert leading(formula).is_proved()
+
+
+@pytest.mark.parametrize(
+    ("formula", "exception"),
+    [
+        (1 + 1 / ((a - 1) ** 2 * k + 1), 1),
+        (sp.cos(1 / ((a - 1) * k + 1)), 1),
+        (sp.exp(k * (a - sp.Rational(7919, 10007))), 1),
+        (k / (1 + k ** (-5 * a)) - k + 1, sp.Rational(1, 10)),
+        (sp.exp(k * (sp.cos(k ** (-5 * a)) - 1)), sp.Rational(1, 20)),
+    ],
+)
+def test_a_leading_term_with_an_exception_is_not_proved(formula, exception):
+    """Each tends to 1 at some values of a, and does not at the exception."""
+    assert abs(formula.subs(a, exception).evalf(subs={k: 10**4}) - 1) > 0.4
+    assert leading(formula) is None or not leading(formula).is_proved()
+
+
+def test_a_slope_proves_no_sign_across_a_jump():
+    zero = sp.S.Zero
+    for falling in (sp.atan(1 / (X - sp.S.Half)), sp.floor(2 * X) - sp.exp(X)):
+        assert sign_below_diagonal(falling - falling.subs(X, Y), zero, sp.S.One) == 0
+    assert sign_below_diagonal(sp.atan(1 / X) - sp.atan(1 / Y), zero, sp.S.One) == 1

@@ -469,7 +469,8 @@ def _least_size(estimate: Estimate) -> Any:
     """|value| − error. mpmath's `abs` would round the value before the subtraction, which may cancel."""
     if _is_double(estimate.value):
         return abs(estimate.value) - estimate.error
-    return np.maximum(estimate.value - estimate.error, -(estimate.value + estimate.error))
+    larger = np.maximum if np.ndim(estimate.value) else max
+    return larger(estimate.value - estimate.error, -(estimate.value + estimate.error))
 
 
 def _ends(estimate: Estimate) -> tuple[Any, Any]:

@@ -267,7 +267,7 @@ def _factors(expr: sp.Expr) -> list[sp.Expr]:
 
 
 def is_zero(expr: sp.Expr) -> bool:
-    """Whether algebra proves the formula to be 0. False proves nothing.
+    """Whether algebra proves the formula to be 0 wherever it is defined. False proves nothing.
 
     >>> x = sp.Symbol("x")
     >>> is_zero(sp.cos(x) ** 2 + sp.sin(x) ** 2 - 1), is_zero(sp.sqrt(x**2) - x)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import sympy as sp
@@ -11,10 +11,12 @@ from flint import ctx
 
 from theorywb.errors import InputError
 from theorywb.model.algebra import factor, is_zero
+from theorywb.model.assumptions import Assumption
+from theorywb.model.enclosure import EVERYTHING, NotRealError, enclose
 from theorywb.model.evaluate import balls
 from theorywb.model.exponents import power, released
 from theorywb.model.series import Expander, NoSeriesError, TooShortError
-from theorywb.model.symbols import INDEX, X, Y
+from theorywb.model.symbols import INDEX, Values, X, Y
 
 Scale = tuple[sp.Expr, int, float]  # (a, b, d), which stands for kᵃ (log k)ᵇ (log log k)ᵈ
 Sum = dict[Scale, sp.Expr]  # the coefficient of each scale
@@ -24,7 +26,6 @@ LOG: Scale = (sp.S.Zero, 1, 0)
 LOG_LOG: Scale = (sp.S.Zero, 0, 1)
 LOG_LOG_LOG: Scale = (sp.S.Zero, 0, 0.5)  # a label that sorts between its neighbours
 _LIMITS = (1.5, 4.5, 12.5)  # the powers of 1/k up to which a series is tried, when its first terms cancel
-_BOUNDED = sp.Dummy("bounded", positive=True)  # stands for a factor that oscillates, as sin k does
 
 # Functions of an argument that tends to +∞, in terms of others that have the same leading behaviour.
 _AT_INFINITY: dict[type, Callable[..., sp.Expr]] = {
@@ -34,8 +35,6 @@ _AT_INFINITY: dict[type, Callable[..., sp.Expr]] = {
     sp.besseli: lambda _, t: sp.exp(t) / sp.sqrt(2 * sp.pi * t),
     sp.asinh: sp.log,
     sp.acosh: sp.log,
-    sp.sin: lambda _: _BOUNDED,
-    sp.cos: lambda _: _BOUNDED,
 }
 # The same, exactly, with the limit split off so that it can cancel.
 _WITH_LIMIT: dict[type, Callable[[sp.Expr], sp.Expr]] = {
@@ -49,18 +48,32 @@ _WITH_LIMIT: dict[type, Callable[[sp.Expr], sp.Expr]] = {
 
 @dataclass(frozen=True)
 class Leading:
-    """coefficient · exp(exponent), where every term of the exponent grows. So k^−2 has the exponent {LOG: −2}."""
+    """coefficient · exp(exponent), where every term of the exponent grows. So k^−2 has the exponent {LOG: −2}.
+
+    A formula with this leading term is (coefficient + o(1)) · exp(exponent), provided that the `assumptions` hold.
+    Within this module the coefficient may oscillate, as sin k does, but it is always bounded.
+    """
 
     coefficient: sp.Expr
     exponent: Sum
+    assumptions: frozenset[Assumption] = field(default=frozenset(), repr=False, compare=False)
+
+    def assuming(self, assumptions: Iterable[Assumption]) -> Leading:
+        return replace(self, assumptions=self.assumptions.union(assumptions))
+
+    def is_proved(self, values: Values | None = None) -> bool:
+        """Whether it is proved for all values of the parameters, and not only for generic ones. `values` fixes some."""
+        return all(assumption.is_proved(values or {}) for assumption in self.assumptions)
 
     def __mul__(self, other: Leading) -> Leading:
         scales = dict.fromkeys([*self.exponent, *other.exponent])
         sums = {scale: self.exponent.get(scale, sp.S.Zero) + other.exponent.get(scale, 0) for scale in scales}
-        return Leading(self.coefficient * other.coefficient, {s: c for s, c in sums.items() if not is_zero(c)})
+        exponent = {s: c for s, c in sums.items() if not is_zero(c)}
+        return Leading(self.coefficient * other.coefficient, exponent, self.assumptions | other.assumptions)
 
     def __pow__(self, exponent: sp.Expr) -> Leading:
-        return Leading(power(self.coefficient, exponent), {s: c * exponent for s, c in self.exponent.items()})
+        scaled = {s: c * exponent for s, c in self.exponent.items()}
+        return Leading(power(self.coefficient, exponent), scaled, self.assumptions)
 
     @property
     def is_power_law(self) -> bool:
@@ -90,9 +103,9 @@ def leading(expr: sp.Expr) -> Leading | None:
         with ctx.workprec(256):
             expr = expr.replace(lambda part: isinstance(part, sp.sign) and part.has(INDEX), _last_sign)
             found = _leading(expr.replace(lambda part: part.func in _WITH_LIMIT, _with_limit))
-    except (NoSeriesError, InputError):
+    except (NoSeriesError, InputError, NotRealError):
         return None
-    return None if found.coefficient.has(_BOUNDED) else found
+    return None if found.coefficient.has(INDEX) else found
 
 
 def largest(scales: Iterable[Scale]) -> Scale:
@@ -107,15 +120,31 @@ def _sign(number: sp.Expr) -> int:
     return int(sp.sign(number))
 
 
+def _steady_coefficient(found: Leading) -> sp.Expr:
+    """The coefficient, with a factor that oscillates replaced by its sign. That factor must stay away from 0."""
+    if not found.coefficient.has(INDEX):
+        return found.coefficient
+    steady, wave = sp.factor_terms(found.coefficient).as_independent(INDEX, as_Add=False)
+    values = enclose(wave, {INDEX: EVERYTHING})
+    if values.has_zero:
+        raise NoSeriesError
+    return steady if values.low > 0 else -steady
+
+
+def _eventual_sign(found: Leading) -> int:
+    """The sign that a formula with this leading term has from some k on, for all values of the parameters."""
+    if not found.is_proved():
+        raise NoSeriesError
+    return _sign(_steady_coefficient(found))
+
+
 def _is_large(argument: sp.Expr) -> bool:
     found = _leading(argument)
-    return found.direction > 0 and _sign(found.coefficient) > 0
+    return found.direction > 0 and _eventual_sign(found) > 0
 
 
 def _last_sign(part: sp.Expr) -> sp.Expr:
-    if (coefficient := _leading(part.args[0]).coefficient).has(_BOUNDED):
-        raise NoSeriesError
-    return sp.Integer(_sign(coefficient))
+    return sp.Integer(_eventual_sign(_leading(part.args[0])))
 
 
 def _with_limit(part: sp.Expr) -> sp.Expr:
@@ -133,9 +162,18 @@ def _leading(expr: sp.Expr) -> Leading:
         return _of_sum(expr)
     base, exponent = (sp.E, expr.exp) if isinstance(expr, sp.exp) else expr.as_base_exp()
     if exponent.has(INDEX):
-        growing = {scale: c for scale, c in _series(exponent * sp.log(base)).items() if _sign(scale[0]) >= 0}
-        return Leading(sp.exp(growing.pop(CONSTANT, 0)), growing)
-    return _leading(base) ** exponent if expr.is_Pow else _of_function(expr)
+        terms, assumptions = _series(exponent * sp.log(base))
+        growing = {scale: c for scale, c in terms.items() if _sign(scale[0]) >= 0}
+        return Leading(sp.exp(growing.pop(CONSTANT, 0)), growing, assumptions)
+    return _of_power(_leading(base), exponent) if expr.is_Pow else _of_function(expr)
+
+
+def _of_power(base: Leading, exponent: sp.Expr) -> Leading:
+    """A negative power needs a coefficient that is not 0, and a fractional one is real only if that is positive."""
+    raised = base**exponent
+    if exponent.is_positive and (exponent.is_integer or base.coefficient.is_nonnegative):
+        return raised
+    return raised.assuming([Assumption(_steady_coefficient(base), "nonzero" if exponent.is_integer else "positive")])
 
 
 def _of_sum(expr: sp.Expr) -> Leading:
@@ -147,21 +185,25 @@ def _of_sum(expr: sp.Expr) -> Leading:
         if direction >= 0:
             best = other if direction else Leading(best.coefficient + other.coefficient, best.exponent)
     if not is_zero(best.coefficient):
-        return best
+        return best.assuming(assumption for part in parts.values() for assumption in part.assumptions)
     if not best.is_power_law:
         raise NoSeriesError
-    return _from_series(sp.Add(*(term for term, part in parts.items() if part.is_power_law)))  # the rest falls faster
+    # The terms that are not powers of k fall faster than any power.
+    found = _from_series(sp.Add(*(term for term, part in parts.items() if part.is_power_law)))
+    return found.assuming(assumption for part in parts.values() for assumption in part.assumptions)
 
 
 def _of_function(expr: sp.Expr) -> Leading:
     *orders, argument = expr.args
     if isinstance(expr, sp.Min | sp.Max):
         side = 1 if isinstance(expr, sp.Max) else -1
-        return _leading(reduce(lambda a, b: a if _sign(_leading(a - b).coefficient) == side else b, expr.args))
+        return _leading(reduce(lambda a, b: a if _eventual_sign(_leading(a - b)) == side else b, expr.args))
     if any(order.has(INDEX) for order in orders):
         if isinstance(expr, sp.besseli | sp.besselj) and not argument.has(INDEX) and _is_large(orders[0]):
             return _leading((argument / 2) ** orders[0] / sp.gamma(orders[0] + 1))
         raise NoSeriesError
+    if isinstance(expr, sp.sin | sp.cos) and _leading(argument).direction > 0:
+        return Leading(expr, {})
     if expr.func in _AT_INFINITY and _is_large(argument):
         return _leading(_AT_INFINITY[expr.func](*expr.args))
     return _of_argument(expr, _leading(argument))
@@ -170,11 +212,13 @@ def _of_function(expr: sp.Expr) -> Leading:
 def _of_argument(expr: sp.Expr, inner: Leading) -> Leading:
     """A function of one argument, from the leading behaviour of that argument."""
     if isinstance(expr, sp.Abs):
-        return Leading(abs(inner.coefficient), inner.exponent)
+        return replace(inner, coefficient=abs(inner.coefficient))
     if isinstance(expr, sp.log) and inner.exponent:
-        return _of_scale(scale := largest(inner.exponent), inner.exponent[scale])
+        scale = largest(inner.exponent)
+        is_real = Assumption(_steady_coefficient(inner), "positive")
+        return _of_scale(scale, inner.exponent[scale]).assuming([is_real, *inner.assumptions])
     if isinstance(expr, sp.log) and inner.coefficient == 1:
-        return _leading(expr.args[0] - 1)
+        return _leading(expr.args[0] - 1).assuming(inner.assumptions)
     if inner.direction < 0 and isinstance(expr, sp.sin | sp.tan | sp.sinh | sp.tanh | sp.asin | sp.atan | sp.asinh):
         return inner
     return _from_series(expr)
@@ -188,12 +232,20 @@ def _of_scale(scale: Scale, coefficient: sp.Expr) -> Leading:
 
 
 def _from_series(expr: sp.Expr) -> Leading:
-    terms = _series(expr, nonzero=True)
-    return _of_scale(scale := largest(terms), terms[scale])
+    terms, assumptions = _series(expr, nonzero=True)
+    scale = largest(terms)
+    return _of_scale(scale, terms[scale]).assuming(assumptions)
 
 
-def _series(expr: sp.Expr, nonzero: bool = False) -> Sum:
-    """The terms in powers of k and log k, at least down to the constant, or if `nonzero` to the first that is not 0."""
+def _series(expr: sp.Expr, nonzero: bool = False) -> tuple[Sum, frozenset[Assumption]]:
+    """The terms in powers of k and log k, at least down to the constant, or if `nonzero` to the first that is not 0.
+
+    What the expansion assumed is returned with them.
+    """
+    coefficient, shape = expr.as_independent(INDEX, as_Add=False)
+    base, exponent = shape.as_base_exp()
+    if base == INDEX and not exponent.has(INDEX) and not exponent.is_number:  # it is its own series, for any exponent
+        return {(exponent, 0, 0): coefficient}, frozenset()
     names = sorted(expr.free_symbols - {INDEX}, key=str)
     point = {name: balls(sp.Rational(7919, 10007) ** (i + 1)) for i, name in enumerate([*names, X])}
     for limit in _LIMITS:
@@ -204,5 +256,5 @@ def _series(expr: sp.Expr, nonzero: bool = False) -> Sum:
             continue
         terms: Sum = {(-a, m, 0): (-1) ** m * c for (a, m), c in series.terms.items() if not expander.vanishes(c)}
         if terms if nonzero else series.order > 0:
-            return terms
+            return terms, frozenset(expander.assumptions)
     raise NoSeriesError

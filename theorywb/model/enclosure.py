@@ -144,7 +144,7 @@ def _is_in_domain(part: sp.Expr, ranges: Mapping[sp.Expr, Interval]) -> bool:
         if last.low == last.high and last.low.is_integer():
             return bool(last.low >= 0) or not first.has_zero
         return bool(first.low > 0 or (first.low >= 0 and last.low > 0))
-    if isinstance(part, sp.log | sp.gamma | ScaledBesselK) and last.low > 0:
+    if isinstance(part, sp.log | sp.gamma | Digamma | ScaledBesselK) and last.low > 0:
         return True
     if isinstance(part, sp.acosh):
         return bool(last.low >= 1)
@@ -152,8 +152,6 @@ def _is_in_domain(part: sp.Expr, ranges: Mapping[sp.Expr, Interval]) -> bool:
         return bool(last.size <= 1)
     if isinstance(part, ScaledBesselK):
         return bool(last.low >= 0 and first.low > 0)
-    if isinstance(part, sp.atan2):
-        return not (first.has_zero and last.has_zero)
     # Any other function is unbounded at the ends of its domain, or is enclosed by Arb, which fails outside it.
     return bool(ranges[part].size.is_finite())
 
@@ -161,9 +159,6 @@ def _is_in_domain(part: sp.Expr, ranges: Mapping[sp.Expr, Interval]) -> bool:
 def _is_without_jump(part: sp.Expr, ranges: Mapping[sp.Expr, Interval]) -> bool:
     if isinstance(part, sp.sign | sp.floor):
         return bool(ranges[part].low == ranges[part].high)
-    if isinstance(part, sp.atan2):  # it jumps by 2π across the negative axis
-        height, across = (ranges[argument] for argument in part.args)
-        return not height.has_zero or bool(across.low > 0)
     return _is_in_domain(part, ranges)
 
 

@@ -1,7 +1,8 @@
 """Truncated series Σ c r^a (log r)^m of a kernel K(x + r/2, x − r/2) as r → 0+, with any real powers a.
 
 The coefficients are exact formulas in x and the parameters. Which of two powers is the lower, and whether a coefficient
-is zero, is decided in ball arithmetic at one generic point, because SymPy is slow and unreliable at both.
+is zero, is decided in ball arithmetic at one generic point, because SymPy is slow and unreliable at both. Such
+decisions prove nothing, so the Expander lists them as its `assumptions`.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ import sympy as sp
 from flint import arb, ctx
 
 from theorywb.model import exponents
+from theorywb.model.assumptions import Assumption
 from theorywb.model.evaluate import balls
 from theorywb.model.symbols import ScaledBesselK, X, Y
 from theorywb.model.tangent import DeepTangent, tangent_series
@@ -62,6 +64,7 @@ class Expander:
 
     def __init__(self, point: Mapping[sp.Symbol, arb], limit: float) -> None:
         self.point, self.limit = point, limit
+        self.assumptions: set[Assumption] = set()
         self._formed = 0
         self._sizes: dict[sp.Expr, float] = {}
         self._known: dict[sp.Expr, Series] = {
@@ -72,13 +75,18 @@ class Expander:
     def size(self, power: sp.Expr) -> float:
         if power not in self._sizes:
             self._sizes[power] = float(power if power.is_Rational else balls(power, self.point))
+            if not power.is_number:
+                self.assumptions.add(Assumption(power, "number"))
         return self._sizes[power]
 
     def vanishes(self, coefficient: sp.Expr) -> bool:
         value = balls(coefficient, self.point)
         if not value.is_finite():
             raise NoSeriesError
-        return bool(value.contains(0))
+        if not value.contains(0):
+            return False
+        self.assumptions.add(Assumption(coefficient, "zero"))
+        return True
 
     def __call__(self, expr: sp.Expr) -> Series:
         if expr not in self._known:
@@ -103,7 +111,7 @@ class Expander:
 
     def _function(self, expr: sp.Expr) -> Series:
         *orders, argument = expr.args
-        if any(order.has(X, Y) for order in orders):
+        if any(order.has(X, Y) for order in orders) or isinstance(expr, sp.floor):
             raise NoSeriesError
         inner = self(argument)
         if isinstance(expr, DeepTangent):
@@ -182,6 +190,7 @@ class Expander:
         (power, logs), coefficient = terms[0]
         if logs:
             raise NoSeriesError
+        self.assumptions.add(Assumption(coefficient, "nonzero"))
         return power, coefficient, self._scaled(Series(dict(terms[1:]), series.order), 1 / coefficient, -power)
 
     def _centred(self, series: Series) -> tuple[sp.Expr, Series]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
 
@@ -9,11 +10,14 @@ import sympy as sp
 from flint import ctx
 
 from theorywb.errors import InputError
-from theorywb.model.enclosure import BITS, EVERYTHING, Interval, NotRealError, enclose, slope
+from theorywb.model.enclosure import BITS, EVERYTHING, Interval, NotRealError, enclose, is_continuous, slope
 from theorywb.model.evaluate import balls
 from theorywb.model.regularity.survey import breaks_of, inner_point
 from theorywb.model.regularity.zeros import Zeros, zeros
-from theorywb.model.symbols import X, Y
+from theorywb.model.symbols import Digamma, Polygamma, X, Y
+
+_WITH_STEPS = (sp.sign, sp.floor)
+_WITH_POLES = (sp.tan, sp.cot, sp.sec, sp.csc, sp.coth, sp.csch, sp.gamma, Digamma, Polygamma)
 
 
 @lru_cache(maxsize=256)
@@ -58,11 +62,11 @@ def _signs_between_zeros(expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> set[i
 
 def _is_continuous(expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> bool:
     """Whether it has neither a step nor a pole inside the range."""
-    if expr.has(sp.sign):
-        return False
-    if _range(expr, lower, upper).size.is_finite():
-        return True
-    if expr.has(sp.tan, sp.cot, sp.sec, sp.csc, sp.coth, sp.gamma):
+    with suppress(InputError):
+        if is_continuous(expr, dict.fromkeys((X, Y), Interval.between(lower, upper))):
+            return True
+    # What is left to show is that it divides by zero only at the ends of the range.
+    if expr.has(*_WITH_STEPS, *_WITH_POLES):
         return False
     divisors = [part.base for part in expr.atoms(sp.Pow) if part.has(Y) and not part.exp.is_positive]
     found = Zeros.joined(zeros(base, Y, lower, upper) for base in divisors if not base.has(X))

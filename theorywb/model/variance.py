@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
-from theorywb.model.algebra import is_zero
+from theorywb.model.algebra import factor, is_zero
 from theorywb.model.density import Density
 from theorywb.model.evaluate import floats
 from theorywb.model.exponents import substituted
@@ -48,7 +48,7 @@ def prior_variance(kernel: Kernel) -> LineFunction:
 
 
 def largest_variance(kernel: Kernel, density: Density, values: Values) -> LargestVariance | None:
-    """None if K(x, x) is unbounded. With symbolic parameters, its place is that for their sample `values`."""
+    """None if K(x, x) is unbounded. Symbolic parameters have the sample `values`."""
     general = prior_variance(kernel).expr
     if general is not None and not general.has(X):
         return LargestVariance(general, True)
@@ -72,15 +72,41 @@ def largest_variance(kernel: Kernel, density: Density, values: Values) -> Larges
 
 
 def _exact_maximum(variance: sp.Expr, density: Density, values: Values, most: float) -> sp.Expr | None:
-    """The variance at an end, at a stationary point or at 0, if it has the value `most` there."""
-    lower, upper = (end.xreplace(values) for end in (density.lower, density.upper))
-    for place in [density.lower, density.upper, *(real_roots(variance.diff(X), X) or []), sp.S.Zero]:
-        at = place.xreplace(values)
-        if at.is_finite and lower <= at <= upper:
-            exact = substituted(variance, {X: place})
-            if exact.xreplace(values).is_real and abs(floats(exact.xreplace(values), {}) - most) < _ROUNDING * most:
-                return exact
-    return None
+    """The largest variance at an end, at a stationary point or at 0, if it has the value `most`.
+
+    At other values of the parameters another of those places may lead, so each is kept unless it provably cannot.
+    """
+    stationary = real_roots(variance.diff(X), X) or []
+    places = [density.lower, density.upper, *stationary, sp.S.Zero]
+    leaders = [place for place in places if _attains(variance, density, values, place, most)]
+    if not leaders:
+        return None
+    if values:
+        peaks = [place for place in stationary if not substituted(variance.diff(X, 2), {X: place}).is_positive]
+        rivals = [place for place in (density.lower, density.upper, *peaks) if place.is_finite and place.is_real]
+        leaders = [_within_ends(place, density) for place in (*leaders, *rivals)]
+    largest, *others = dict.fromkeys(substituted(variance, {X: place}) for place in leaders)
+    for other in others:
+        # A variance is never negative, which SymPy cannot know.
+        if other != 0 and other.xreplace(values).is_real and not factor(largest - other).is_nonnegative:
+            largest = sp.Max(largest, other)
+    return largest
+
+
+def _attains(variance: sp.Expr, density: Density, values: Values, place: sp.Expr, most: float) -> bool:
+    """Whether the place is in the support and has the variance `most`, at these values of the parameters."""
+    at = place.xreplace(values)
+    if not (at.is_finite and density.lower.xreplace(values) <= at <= density.upper.xreplace(values)):
+        return False
+    exact = substituted(variance, {X: place}).xreplace(values)
+    return bool(exact.is_real and abs(floats(exact, {}) - most) < _ROUNDING * most)
+
+
+def _within_ends(place: sp.Expr, density: Density) -> sp.Expr:
+    """The point of the density's range that is nearest to the place."""
+    if place in (density.lower, density.upper):
+        return place
+    return sp.Min(sp.Max(place, density.lower), density.upper)
 
 
 def _sampled(variance: LineFunction, density: Density) -> LargestVariance | None:

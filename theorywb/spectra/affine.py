@@ -10,6 +10,7 @@ import numpy as np
 import sympy as sp
 
 from theorywb.estimate import MAX_DIGITS, Estimate
+from theorywb.model.algebra import is_zero
 from theorywb.model.density import Density
 from theorywb.model.evaluate import as_mpf
 from theorywb.model.inputs import CorrelatedNormal, Independent
@@ -133,4 +134,7 @@ def _map_onto(density: Density, model: Density) -> tuple[sp.Expr, sp.Expr] | Non
     shift = own[0] - scale * other[0]
     ends = [sp.expand(shift + scale * end) if end.is_finite else end for end in (model.lower, model.upper)]
     ratio = sp.powsimp(sp.expand(density.shape.expr.xreplace({X: shift + scale * X}) / model.shape.expr))  # type: ignore[union-attr]
-    return (shift, scale) if ends == [density.lower, density.upper] and not ratio.has(X) else None
+    if ends != [density.lower, density.upper] or ratio.has(X):
+        return None
+    has_same_mass = density.normalize or (density.unit and model.unit) or is_zero(ratio * scale - 1)
+    return (shift, scale) if has_same_mass else None

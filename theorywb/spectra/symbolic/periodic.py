@@ -80,7 +80,9 @@ class PeriodicForm(ClosedForm):
     def _harmonics(self) -> Harmonics:
         pieces = (piece.weight * piece.shape.xreplace({COSINE: sp.S.One}) for piece in self.series.pieces)
         trace = self.mass * sp.Add(*self.series.added.values(), *pieces)
-        return Harmonics(self.head, self.tail, self.first, self.series.periods, trace)
+        envelopes = (sp.Abs(piece.weight, evaluate=False) * piece.envelope for piece in self.series.pieces)
+        envelope = self.mass * sp.Add(*envelopes)
+        return Harmonics(self.head, self.tail, envelope, self.first, self.series.periods, trace)
 
     @cached_property
     def eigenvalues(self) -> sp.Expr | None:

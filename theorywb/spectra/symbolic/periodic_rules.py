@@ -32,6 +32,11 @@ class Piece:
     def coefficient(self) -> sp.Expr:
         raise NotImplementedError
 
+    @property
+    def envelope(self) -> sp.Expr:
+        """A formula in INDEX that the size of no coefficient from that index on exceeds, for an index above `order`."""
+        raise NotImplementedError
+
 
 class Exponential(Piece):
     @property
@@ -41,6 +46,11 @@ class Exponential(Piece):
     @property
     def coefficient(self) -> sp.Expr:
         return sp.besseli(INDEX, _P).diff(_P, self.order).xreplace({_P: self.parameter})
+
+    @property
+    def envelope(self) -> sp.Expr:
+        """The m-th derivative of I_k is an average of I_(k−m), …, I_(k+m), and their sizes fall with the index."""
+        return sp.besseli(INDEX - self.order, abs(self.parameter))
 
 
 @dataclass(frozen=True)
@@ -54,13 +64,31 @@ class Pole(Piece):
         return (self.place - COSINE) ** -(self.order + 1)
 
     @property
-    def coefficient(self) -> sp.Expr:
-        """qᵏ/s for a simple pole, where s = p − q has s² = p² − 1; so ds/dp = p/s and dq/dp = −q/s."""
+    def _polynomial(self) -> sp.Expr:
+        """The coefficient over qᵏ. That is 1/s for a simple pole, where s = p − q has s² = p² − 1.
+
+        A higher pole is a derivative in the place p, with ds/dp = p/s and dq/dp = −q/s.
+        """
         s = sp.Dummy("s")
         front = 1 / s
         for j in range(1, self.order + 1):
             front = factor((INDEX * front / s - front.diff(_P) - front.diff(s) * _P / s) / j)
-        return front.xreplace({_P: self.place, s: factor(self.place - self.parameter)}) * self.parameter**INDEX
+        return front.xreplace({_P: self.place, s: factor(self.place - self.parameter)})
+
+    @property
+    def coefficient(self) -> sp.Expr:
+        return self._polynomial * self.parameter**INDEX
+
+    @property
+    def envelope(self) -> sp.Expr:
+        """The coefficient is a sum of terms a·kʲqᵏ, each of which falls in size beyond k = j/log(1/|q|)."""
+        ratio = sp.Abs(self.parameter, evaluate=False)
+        terms = []
+        for j, a in enumerate(coefficients(self._polynomial, INDEX) or []):
+            peak = -j / sp.log(ratio, evaluate=False)
+            k = sp.Max(INDEX, peak, evaluate=False) if j else INDEX
+            terms.append(sp.Abs(a, evaluate=False) * k**j * sp.Pow(ratio, k, evaluate=False))
+        return sp.Add(*terms)
 
 
 class Cusp(Piece):
@@ -79,6 +107,11 @@ class Cusp(Piece):
     @property
     def coefficient(self) -> sp.Expr:
         return self.amplitude * sp.gamma(INDEX - self.parameter / 2) / sp.gamma(INDEX + 1 + self.parameter / 2)
+
+    @property
+    def envelope(self) -> sp.Expr:
+        """The ratio of successive coefficients is (k − α/2)/(k + 1 + α/2), which is below 1 in size."""
+        return sp.Abs(self.coefficient, evaluate=False)
 
 
 @dataclass

@@ -28,16 +28,22 @@ def multiplicity(harmonic: int) -> int:
 
 
 class Harmonics:
-    """The eigenvalue of harmonic j is head[j], or else `tail` at INDEX = j/periods for whole INDEX ≥ first."""
+    """The eigenvalue of harmonic j is head[j], or else `tail` at INDEX = j/periods for whole INDEX ≥ first.
 
-    def __init__(self, head: dict[int, sp.Expr], tail: sp.Expr, first: int, periods: int, trace: sp.Expr) -> None:
+    No value of the tail exceeds that of `envelope` at the same or any earlier INDEX.
+    """
+
+    def __init__(
+        self, head: dict[int, sp.Expr], tail: sp.Expr, envelope: sp.Expr, first: int, periods: int, trace: sp.Expr
+    ) -> None:
+        self.envelope = envelope
         self.head, self.tail, self.first, self.periods, self.trace = head, tail, first, periods, trace
         self._is_slow = any(part.has(INDEX) for part in tail.atoms(sp.gamma))
         self._known: dict[int, list[arb]] = {}
         self._brackets: dict[tuple[int, int], tuple[BallHead, Leftover]] = {}
 
     def leading(self, count: int) -> list[tuple[arb, int]]:
-        """The `count` largest eigenvalues, with multiplicity, and their harmonics. The far tail is only sampled."""
+        """The `count` largest eigenvalues, with multiplicity, and their harmonics."""
         size = count // 2 + _BLOCK
         while size <= _MOST_TERMS:
             harmonics = [*self.head, *(self.periods * (self.first + k) for k in range(size))]
@@ -47,10 +53,12 @@ class Harmonics:
                 if found < count:
                     top.append((value, harmonic))
                     found += multiplicity(harmonic)
-            far = [arb(self.first + size * 2**j + i) for j in range(30) for i in (0, 1)]
-            later = _far_values(self.tail, np.array(far))
-            if not any(value > top[-1][0] for value in later):
+            least = top[-1][0]
+            (later,) = _consecutive_values(self.envelope, self.first + size, 1)
+            if later <= least.upper():
                 return top
+            if not least.is_finite() or later.rel_accuracy_bits() < 1:  # this asks for more precision
+                return [(arb.nan(), 0)]
             size *= 4
         raise NoAnswerError(f"The Fourier coefficients still rise after {_MOST_TERMS} terms.")
 
@@ -100,11 +108,7 @@ class Harmonics:
         known = self._known.setdefault(ctx.prec, [])
         if len(known) < size:
             indices = range(self.first + len(known), self.first + max(size, 2 * len(known)))
-            given = {INDEX: np.array([arb(k) for k in indices])}
-            for part in (part for part in self.tail.atoms(sp.besseli) if part.has(INDEX)):
-                start = indices[0] + int(part.order - INDEX)
-                given[part] = _bessel_run(balls(part.argument), start, len(indices))
-            values = balls(self.tail, given)
+            values = _consecutive_values(self.tail, indices[0], len(indices))
             known.extend([self._checked(v, k * self.periods) for k, v in zip(indices, values, strict=True)])
         return known[:size]
 
@@ -113,6 +117,14 @@ class Harmonics:
         if value < 0:
             raise InputError(f"The kernel is not a covariance: its Fourier coefficient number {harmonic} is negative.")
         return value
+
+
+def _consecutive_values(formula: sp.Expr, start: int, count: int) -> np.ndarray:
+    """A formula in INDEX at `count` whole indices from `start`."""
+    given = {INDEX: np.array([arb(k) for k in range(start, start + count)])}
+    for part in (part for part in formula.atoms(sp.besseli) if part.has(INDEX)):
+        given[part] = _bessel_run(balls(part.argument), start + int(part.order - INDEX), count)
+    return balls(formula, given)
 
 
 def _far_values(tail: sp.Expr, k: np.ndarray) -> np.ndarray:
