@@ -111,6 +111,16 @@ def test_a_first_eigenvalue_is_not_taken_for_a_header_in_silence(tmp_path):
         read_list(tmp_path / "a.txt", None, 10)
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("inf\n2\n1\n", "line 1"), ("#DIV/0!\n2\n1\n", "line 1"), ("k,eigenvalue\n0,\n1,\n", "no row has a value")],
+)
+def test_eigenvalues_that_failed_are_refused(tmp_path, text, cause):
+    (tmp_path / "a.txt").write_text(text)
+    with pytest.raises(tw.InputError, match=cause):
+        read_list(tmp_path / "a.txt", None, 10)
+
+
 @pytest.mark.parametrize("is_first", [False, True])
 @pytest.mark.parametrize(
     "labels",
@@ -159,6 +169,12 @@ def test_names_with_commas_are_quoted_in_a_list(read):
 
 def test_a_cell_may_end_in_a_line_break(read):
     assert read('x,y,note\n1,2,"wet\n"\n3,4,dry\n5,6,"cold"\n7,9,dry\n', "y", "x")[0].y.tolist() == [2, 4, 6, 9]
+
+
+def test_the_header_and_the_first_row_may_span_lines(read):
+    text = 'y,"dose\n(mg)"\n"wet\n# cold",1\ndry,2\ndry,3\ndry,4\n'
+    data, _ = read(text, "y", "dose (mg)", labels=True)
+    assert (data.X[:, 0].tolist(), data.y[0]) == ([1, 2, 3, 4], "wet\n# cold")
 
 
 def test_a_doubling_series_is_no_summary(read):

@@ -4,7 +4,7 @@ import matplotlib as mpl
 import pytest
 
 import theorywb as tw
-from theorywb import plotting
+from theorywb import plotting, tex
 from theorywb.results import Table
 
 FIXED = "se(1, variance=1)"
@@ -34,6 +34,10 @@ def test_control_characters_are_spelled_out_in_the_library():
 def test_only_numbers_are_formulas_in_latex():
     written = Table(["1e5", "b"], [["2e7", 3e-9]]).latex()
     assert r"{1e5} & {b}" in written and r"{2e7} & $3 \times 10^{-9}$" in written
+
+
+def test_latex_makes_no_ligature_of_a_label():
+    assert tex.escaped("a--b''!`") == r"a-{}-b'{}'!\texttt{\char96}"
 
 
 def test_no_two_columns_of_a_spreadsheet_have_one_name():

@@ -35,6 +35,8 @@ def escaped(words: str) -> str:
 
     def one(match: re.Match[str]) -> str:
         char = match[0]
+        if char in "-'":  # two of them would join into a dash or a quotation mark
+            return char + "{}"
         letter, *marks = list(unicodedata.normalize("NFD", char))
         if char in _TEXT or char in _MATH:
             return _TEXT.get(char) or f"${_MATH[char]}$"
@@ -42,7 +44,7 @@ def escaped(words: str) -> str:
             return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
         return rf"\texttt{{\char{ord(char)}}}" if char.isascii() and char.isprintable() else f"U+{ord(char):04X}"
 
-    return re.sub(r"[\\{}$&#^_%~<>|]|[^ -~]", one, re.sub(r"\s+", " ", words))
+    return re.sub(r"[\\{}$&#^_%~<>|`]|[^ -~]|-(?=-)|'(?=')", one, re.sub(r"\s+", " ", words))
 
 
 def math(formula: str) -> str:

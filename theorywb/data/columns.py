@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -107,26 +107,37 @@ def read_points(file: str | Path, names: Sequence[str], **options: Any) -> pd.Da
 
 def read_list(file: str | Path, column: str | None, most: int, **options: Any) -> list[str]:
     """The numbers of one column, or of a file's only row, as text with all their digits."""
-    sheet = read_sheet(file, listed(column), layout := Layout(**options), most)
+    layout = Layout(**options)
+    names = listed(column)
+    if len(names) == 1:  # otherwise it is one name with a comma in it
+        column = names[0]
+    elif names and not isinstance(column, str):
+        raise InputError(f"The numbers are read from one column, not from {', '.join(names)}.")
+    sheet = read_sheet(file, [column] if column else [], layout, most)
     found = [_position(sheet, column)] if column else _numeric_columns(sheet, [])
-    named = [j for j in found if bare(sheet.header[j]).startswith(("eigenvalue", "lambda", "λ"))]
-    if len(found) != 1 and not (found and len(sheet.cells) == 1 and sheet.header[0] == "1"):
-        if not named:
+    if not column:
+        empty = [j for j in range(len(sheet.header)) if all(map(is_missing, sheet.cells[j]))]
+        named = [j for j in found + empty if bare(sheet.header[j]).startswith(("eigenvalue", "lambda", "λ"))]
+        is_one_row = bool(found) and len(sheet.cells) == 1 and sheet.header[0] == "1"
+        if named:
+            found = named[:1]
+        elif len(found) != 1 and not is_one_row:
             raise sheet.error(f"say with --inputs which column holds the numbers: {', '.join(sheet.header)}.")
-        found = named[:1]
     is_present = _complete_rows(sheet, ~np.isnan(values.numbers(sheet, found, layout)).any(axis=1), most)
     mark = values.decimal_mark(sheet, found, layout.decimal)
     return [plain(cell, mark) for cell in sheet.cells[found][is_present].to_numpy().ravel()]
 
 
-def listed(names: str | Sequence[Any] | None) -> list[str]:
+def listed(names: str | int | Sequence[Any] | None) -> list[str]:
     """The entries of a list, which as text has commas between them. One with a comma is quoted, as in a CSV file.
 
     >>> listed('"X, m", depth')
     ['X, m', 'depth']
     """
+    if names is None:
+        return []
     if not isinstance(names, str):
-        return [] if names is None else [str(name) for name in names]
+        return [str(name) for name in names] if isinstance(names, Iterable) else [str(names)]
     try:
         rows = list(csv.reader([names], skipinitialspace=True))
     except csv.Error:

@@ -28,6 +28,7 @@ _DATE_AND_TIME = re.compile(r"(?<=\d{4}-\d\d-\d\d) (?=\d\d:\d\d)")
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _END = "\x01"  # a last cell on every line, which shows how wide a row was before pandas padded it
 _LONGEST_CELL = 20  # lines
+_IN_A_CELL = "read as part of a quoted cell that starts above"
 WITHOUT_REMARK = "read without the comment at the end"
 
 Line = tuple[int, str]
@@ -51,7 +52,8 @@ def delimiter_of(given: str | None, lines: Sequence[str]) -> str:
         return given
     sniffer = csv.Sniffer()
     sniffer.preferred = ["\t", ";", "|", ","]  # a comma that comes with one of the others is a decimal mark
-    sample = [re.sub(r'"[^"]*"', "0", line) for line in lines[len(lines) // 2 :][:60] if re.search(r"\d", line)]
+    whole_rows = [line for line in lines[len(lines) // 2 :][:60] if re.search(r"\d", line) and not _is_open(line)]
+    sample = [re.sub(r'"[^"]*"', "0", line) for line in whole_rows or lines[-60:]]
     # What looks like a comment may be part of a label, as in "Line 1 #A,5", so whole lines are tried first.
     for tried in (sample, map(without_remark, sample)):
         with suppress(csv.Error):
@@ -80,6 +82,35 @@ def cells_of(line: str, delimiter: str) -> list[str]:
         return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
     except csv.Error:  # a cell of enormous length
         return [line]
+
+
+def with_cells_joined(lines: Sequence[Line], delimiter: str, ledger: Ledger) -> list[Line]:
+    """The lines, where those that a quoted cell spans have become one."""
+    joined = []
+    start = 0
+    while start < len(lines):
+        spanned = _lines_of_row(lines[start : start + _LONGEST_CELL], delimiter)
+        joined.append((spanned[0][0], "\n".join(line for _, line in spanned)))
+        ledger.report((number for number, _ in spanned[1:]), _IN_A_CELL)
+        start += len(spanned)
+    return joined
+
+
+def _is_open(line: str) -> bool:
+    return line.count('"') % 2 == 1
+
+
+def _lines_of_row(lines: Sequence[Line], delimiter: str) -> Sequence[Line]:
+    """The first line, with those that follow it if it opens a quoted cell that one of them closes properly."""
+    if not _is_open(lines[0][1]) or COMMENT.match(lines[0][1]):
+        return lines[:1]
+    reader = csv.reader((line for _, line in lines), delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        cells = next(reader)
+    except csv.Error:
+        return lines[:1]
+    spanned = lines[: reader.line_num]
+    return lines[:1] if _are_rows(spanned, delimiter, len(cells)) else spanned
 
 
 def rows_of(lines: Sequence[Line], delimiter: str, width: int, ledger: Ledger) -> list[Row]:
@@ -115,7 +146,7 @@ def rows_of(lines: Sequence[Line], delimiter: str, width: int, ledger: Ledger) -
         if len(spanned) > 1 and (len(spanned) > _LONGEST_CELL or _are_rows(spanned, delimiter, len(cells))):
             raise fault(name, "a stray quotation mark joins this row to the next.", spanned[0][0])
         rows.append(Row(spanned[0][0], [cell.replace(delimiter + _END, "").strip() for cell in cells]))
-        ledger.report((number for number, _ in spanned[1:]), "read as part of a quoted cell that starts above")
+        ledger.report((number for number, _ in spanned[1:]), _IN_A_CELL)
         start += len(spanned)
     return rows
 

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from theorywb.data.cells import is_missing, is_value, looks_numeric
+from theorywb.data.cells import is_missing, is_value
 from theorywb.data.delimited import fault, without_remark
 from theorywb.data.ledger import Ledger
 
 MOST_ABOVE = 2000  # lines before the data
 _MOST_TITLES = 10  # that look like rows of data
 _STRAY_VALUE = re.compile(r"(^|[\s<>~≈])[-+]?\d+(?![\d^/])")  # as in "about 3" or "<5", and not in "m2" or "1/s"
-_STARTS_WITH_A_NUMBER = re.compile(r"[<>~≈≤≥= ]*[-+−]?\.?\d")  # as "<0.5" and "3.2*" do
+_FAILED_NUMBER = re.compile(r"[-+−]?(inf|infinity|∞)|#[A-Z/0]+[!?]", re.IGNORECASE)  # such as #DIV/0!
 
 
 class Candidate(NamedTuple):
@@ -54,7 +54,7 @@ class Pattern:
         if candidate.is_comment or len(cells) < self.width or any(cells[self.width :]):
             return False
         own = [cells[j] for j in self.numeric]
-        numbers = [cell for cell in own if is_value(cell) or looks_numeric(cell.lstrip("<>~≈≤≥= "))]
+        numbers = [cell for cell in own if is_value(cell.lstrip("<>~≈≤≥= ")) or _FAILED_NUMBER.fullmatch(cell)]
         if own and own[0] not in numbers and all(cell.isdigit() for cell in numbers):
             return False  # a title such as "Survey,1997", or a header such as "dose,1,2"
         return 0 < len(own) <= 2 * len(numbers)
@@ -92,7 +92,7 @@ def find_header(
             place = first_whole
         elif place is None:
             place = _fullest(top[:first], pattern, wanted)
-            if place is not None and any(map(_STARTS_WITH_A_NUMBER.match, top[place].cells)):
+            if place is not None and any(map(_may_be_a_measurement, top[place].cells)):
                 ledger.report(
                     [top[place].line], "taken for the header, and skipped", "If it is data, give --no-header."
                 )
@@ -118,6 +118,10 @@ def find_header(
     return Header(top[place].cells, top[place].line, end)
 
 
+def _may_be_a_measurement(cell: str) -> bool:
+    return cell[:1].isdigit() or bool(_STRAY_VALUE.search(cell))
+
+
 def _first_row(top: list[Candidate], first_whole: int, pattern: Pattern) -> int:
     """Where the data begin: at the first row that is all numbers, or at the imperfect rows just above it."""
     first = first_whole
@@ -131,7 +135,7 @@ def _first_row(top: list[Candidate], first_whole: int, pattern: Pattern) -> int:
 
 def bare(column: str) -> str:
     """A name as it is compared, if there is no exact match."""
-    return column.strip().lstrip("#% ").casefold()
+    return " ".join(column.split()).lstrip("#% ").casefold()
 
 
 def _named(top: list[Candidate], pattern: Pattern, wanted: Sequence[str], name: str) -> int | None:

@@ -22,6 +22,7 @@ from theorywb.data.delimited import (
     delimiter_of,
     fault,
     rows_of,
+    with_cells_joined,
     without_extra_remark,
     without_remark,
 )
@@ -138,6 +139,7 @@ def _delimited(
         raise fault(name, "there must be at least one row of data, and there is no number.")
     pattern = Pattern.of(middle)
 
+    lines = with_cells_joined(lines, delimiter, ledger)
     commented = comments.comment_lines(lines, delimiter, pattern, label, ledger)
     top = [
         _candidate(number, line, number in commented, delimiter, pattern, wanted, given is None)

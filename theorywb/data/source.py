@@ -17,6 +17,7 @@ from xopen import xopen
 from theorywb.data.delimited import Line
 from theorywb.errors import InputError, LimitError
 from theorywb.files import reading
+from theorywb.text import printable
 
 MAX_BYTES = 400_000_000  # after decompression
 _MOST_LINES = 2_000_000  # blank or not; a sheet of Excel has half as many
@@ -27,7 +28,7 @@ _BYTE_ORDER_MARK = "\ufeff"
 
 
 def name_of(file: str | Path) -> str:
-    return "standard input" if str(file) == "-" else Path(file).name
+    return "standard input" if str(file) == "-" else printable(Path(file).name)
 
 
 def too_many_rows(name: str, rows: str, most: int) -> LimitError:
@@ -125,7 +126,10 @@ def opened(file: str | Path, most_bytes: int = MAX_BYTES) -> Iterator[Content]:
 
 def _decoded(content: Content, encoding: str | None, errors: str) -> io.TextIOWrapper:
     """The text, in the given encoding or else in Unicode: UTF-8, or what a byte-order mark says."""
-    return io.TextIOWrapper(content.stream, encoding or json.detect_encoding(content.start), errors)
+    try:
+        return io.TextIOWrapper(content.stream, encoding or json.detect_encoding(content.start), errors)
+    except (LookupError, ValueError):
+        raise InputError(f"Unknown encoding {encoding!r}. Give --encoding a name such as cp1252 or utf-16.") from None
 
 
 def text_of(content: Content) -> str:
@@ -139,9 +143,9 @@ def lines_of(content: Content, encoding: str | None, limit: RowLimit) -> list[Li
     Without an `encoding`, bytes that are not Unicode become the replacement character. They do no harm in a title or
     in a column that is not used, and are refused elsewhere.
     """
+    text = _decoded(content, encoding, "strict" if encoding else "replace")
     lines = []
     try:
-        text = _decoded(content, encoding, "strict" if encoding else "replace")
         for number, whole in enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), 1):
             if "\0" in whole:
                 raise InputError(
@@ -155,8 +159,6 @@ def lines_of(content: Content, encoding: str | None, limit: RowLimit) -> list[Li
             if number > limit.skipped and (_CONTENT.search(line) or closes_a_cell):
                 lines.append((number, line))
             limit.check(number, len(lines))
-    except LookupError:
-        raise InputError(f"Unknown encoding {encoding!r}. Give --encoding a name such as cp1252 or utf-16.") from None
     except UnicodeError:
         raise InputError(
             f"{content.name} cannot be read in the encoding {encoding}. Give another --encoding."
