@@ -37,7 +37,7 @@ def number(cell: str, decimal: str) -> float | None:
     """None if the cell is no number with that decimal mark. Thousands may be grouped."""
     if isinstance(cell, StoredNumber):
         return float(cell)
-    return float(plain(cell, decimal)) if PATTERNS[decimal].fullmatch(cell) else None
+    return float(cell.translate(_CLEANING[decimal])) if PATTERNS[decimal].fullmatch(cell) else None
 
 
 def plain(cell: str, decimal: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -22,6 +23,7 @@ _DAY = r"(?P<day>[0-3]?\d)(?:st|nd|rd|th)?"
 _MONTH_NAME = rf"(?P<month>{'|'.join(_MONTHS)})\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? +)?"
 _GAP = r"(?:[-/]|[.,]? *)"
+_YEAR_LAST = re.compile(rf"(?P<first>[0-3]?\d)(?P<mark>[-/.])(?P<second>[0-3]?\d)(?P=mark){_YEAR}")
 _CLOCK = r"(?P<hour>[012]?\d):(?P<rest>[0-5]\d(?::[0-5]\d(?:\.\d+)?)?)(?: ?(?P<half>[ap])m)?"
 _CLOCK_AND_ZONE = rf"(?:(?:T|,? +){_CLOCK} ?(?:Z|UTC|GMT|(?P<offset>[-+]\d\d(?::?\d\d)?))?)?"
 
@@ -35,12 +37,13 @@ _FORMS = [
         rf"{_YEAR}{_GAP}{_MONTH_NAME}(?:{_GAP}{_DAY})?",
         rf"{_WEEKDAY}(?:{_DAY}{_GAP})?{_MONTH_NAME}{_GAP}{_YEAR}",
         rf"{_WEEKDAY}{_MONTH_NAME}{_GAP}{_DAY}(?:[-/]|, *| +){_YEAR}",
-        rf"(?P<first>[0-3]?\d)(?P<mark>[-/.])(?P<second>[0-3]?\d)(?P=mark){_YEAR}",
+        _YEAR_LAST.pattern,
     )
 ]
 _TIME_OF_DAY = re.compile(_CLOCK, re.IGNORECASE | re.ASCII)
 _PLAIN_NUMBER = re.compile(r"[-+]?\d*\.?\d*")  # what most cells are, and far quicker to rule out than each form
 _LONGEST = 60  # characters, which is more than a weekday, a date, a time and a zone take
+_SAMPLE = 100  # cells that decide whether a column holds dates or times of day
 _MICROSECONDS_IN_A_DAY = 86_400_000_000
 _MOST_DAYS = 1e8  # NumPy's microseconds overflow a little further from 1970
 
@@ -51,20 +54,19 @@ def is_date(cell: str) -> bool:
 
 
 def kind_of(cells: pd.Series) -> Kind:
-    """The kind of a column of dates or times: that of most of its cells."""
-    written = [parts for parts in map(_parts, cells) if parts]
+    """The kind of a column of dates or times: that of most of its first cells."""
+    written = list(islice(filter(None, map(_parts, cells)), _SAMPLE))
     with_a_year = sum("year" in parts for parts in written)
     return "date" if 2 * with_a_year >= len(written) else "duration"
 
 
 def order_of(cells: pd.Series) -> Order | None:
     """Whether dates such as 03/04/2021 begin with the day or with the month, as the first number above 12 shows."""
-    for parts in map(_parts, cells):
-        if parts and "first" in parts:
-            if int(parts["first"]) > 12:
-                return "day first"
-            if int(parts["second"]) > 12:
-                return "month first"
+    for match in filter(None, map(_YEAR_LAST.match, cells)):
+        if int(match["first"]) > 12:
+            return "day first"
+        if int(match["second"]) > 12:
+            return "month first"
     return None
 
 

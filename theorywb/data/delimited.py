@@ -86,6 +86,8 @@ def cells_of(line: str, delimiter: str) -> list[str]:
 
 def with_cells_joined(lines: Sequence[Line], delimiter: str, ledger: Ledger) -> list[Line]:
     """The lines, where those that a quoted cell spans have become one."""
+    if not any(_is_open(line) for _, line in lines):
+        return list(lines)
     joined = []
     start = 0
     while start < len(lines):
