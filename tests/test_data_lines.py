@@ -129,6 +129,7 @@ def test_eigenvalues_that_failed_are_refused(tmp_path, text, cause):
         ["70 % ethanol", "70 % methanol", "5 % salt"],
         ["Line 1 #A", "Line 1 #B", "Line 2 # C"],
         ["1 // a", "1 // b"],
+        ["0", "10", "20 % a", "0", "20 % b"],
         ["#1", "#2", "#3"],
         ["#A", "%B", "C"],
         ["Na", "K", "Ca"],
@@ -160,6 +161,11 @@ def test_a_remark_after_a_numbered_class_is_no_new_class(read):
 def test_names_stay_whole(read, name):
     data, _ = read(f"x1,{name}\n1,2.5\n2,4\n3,1\n", name)
     assert (data.inputs, data.response, data.y.tolist()) == (("x1",), name, [2.5, 4, 1])
+
+
+@pytest.mark.parametrize("name", ["% cover", "# of cells", '"# eggs"'])
+def test_a_first_name_keeps_its_mark_without_being_asked_for(read, name):
+    assert read(f"{name},y\n1,2.5\n2,4\n", "y")[0].inputs == (name.strip('"'),)
 
 
 def test_names_with_commas_are_quoted_in_a_list(read):

@@ -126,7 +126,7 @@ class Result(ABC):
 
     def __init_subclass__(cls) -> None:
         if "__repr__" in vars(cls):
-            cls.__repr__ = _spelled_out(cls.__repr__)  # type: ignore[method-assign, assignment]
+            cls.__repr__ = _spelled_out(cls.__repr__)  # type: ignore[method-assign]
         isolated_members(cls)
 
     @abstractmethod

@@ -83,14 +83,13 @@ def remove_remarks(
 
     present = [cell for cell in cells[last] if not is_missing(cell)]
     name = bare(header[last])
-    if 2 * sum(map(is_value, present)) > len(present):
-        holds_numbers = True
-    elif label is not None and name == bare(label):
-        holds_numbers = False
-    elif last == 0 or name in map(bare, wanted):
-        holds_numbers = True
+    is_mostly_numbers = 2 * sum(map(is_value, present)) > len(present)
+    are_plainly_remarks = all(_MARK_OF_A_REMARK.search(cells.at[line, last]) for line in remarked)
+    if label is not None and name == bare(label):
+        holds_numbers = is_mostly_numbers and are_plainly_remarks
     else:
-        holds_numbers = all(_MARK_OF_A_REMARK.search(cells.at[line, last]) for line in remarked)
+        is_read_as_numbers = last == 0 or name in map(bare, wanted)
+        holds_numbers = is_mostly_numbers or are_plainly_remarks or is_read_as_numbers
 
     if holds_numbers:
         cells.loc[list(remarked), last] = list(remarked.values())

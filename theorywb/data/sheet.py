@@ -26,7 +26,7 @@ from theorywb.data.delimited import (
     without_extra_remark,
     without_remark,
 )
-from theorywb.data.header import MOST_ABOVE, Candidate, Header, Pattern, find_header
+from theorywb.data.header import MOST_ABOVE, Candidate, Header, Pattern, bare, find_header
 from theorywb.data.layout import Layout
 from theorywb.data.ledger import Ledger
 from theorywb.errors import InputError, notify
@@ -175,7 +175,8 @@ def _candidate(
         line = '"' * ('"' in mark[0]) + line[mark.end() :].lstrip("#%")
         stripped = cells_of(line, delimiter)
         is_name = len(own) == pattern.width and not any(map(is_value, own))
-        if is_name and (own[0] in wanted or re.match(r"%\w", own[0]) or sum(map(bool, stripped)) < sum(map(bool, own))):
+        is_mark_alone = sum(map(bool, stripped)) < sum(map(bool, own))
+        if is_name and (is_mark_alone or _is_part_of_name(mark[0], own[0], wanted)):
             return Candidate(number, own)
         own = stripped
     if may_differ and len(own) < pattern.width and not any(map(is_value, own)):
@@ -184,6 +185,13 @@ def _candidate(
     elif may_differ and delimiter == " " and len(listed := cells_of(line, ",")) == pattern.width > 1:
         own = own if any(map(is_value, own)) else listed
     return Candidate(number, own, bool(mark))
+
+
+def _is_part_of_name(mark: str, name: str, wanted: Sequence[str]) -> bool:
+    """Whether the mark that starts a header belongs to the first name, as in "% cover" and "# of cells"."""
+    if name in wanted or '"' in mark or re.match(r"%\w|# of ", name):
+        return True
+    return name.startswith("% ") and bare(name) not in map(bare, wanted)
 
 
 def _is_one_column(header: Header, lines: list[Line], delimiter: str, wanted: Sequence[str], name: str) -> bool:

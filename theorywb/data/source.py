@@ -64,7 +64,7 @@ class Content:
     """
 
     name: str
-    stream: io.BufferedReader
+    stream: IO[bytes]
     start: bytes
     on_disk: IO[bytes] | None
 
