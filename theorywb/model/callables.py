@@ -1,0 +1,78 @@
+"""A user's Python function, made to give the right value at each of many points.
+
+A function such as `lambda a, b: exp(-norm(a - b)**2)` is written for one pair of points. Given arrays of many points it
+does not fail, but mixes them all into one number. So a function's values on arrays are trusted only if they agree with
+its values at single points, and otherwise it is called once for each point.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+_AGREEMENT = 1e-9  # relative; a function may round differently on arrays of different lengths
+_WRONG_SHAPE = (TypeError, ValueError, IndexError)  # what NumPy raises for an array that a function does not expect
+
+
+def at_each_point(function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
+    """The function's value for each row of the arrays, which all have the shape (m,) or (m, dim).
+
+    >>> at_each_point(lambda a, b: np.sum(a * b), np.array([1.0, 2.0]), np.array([3.0, 4.0])).tolist()
+    [3.0, 8.0]
+    """
+    count = len(arrays[0])
+    if count == 0:
+        return np.empty(0)
+    rows = _telling_rows(arrays)
+    # A few rows come first, since a function that returns a whole matrix would exhaust the memory on all of them.
+    if np.shape(function(*(array[rows] for array in arrays))) == rows.shape:
+        alone = _values_alone(function, arrays, rows)
+        together = np.asarray(function(*(array.copy() for array in arrays)))
+        if together.shape == (count,) and (alone is None or _agree(together[rows], alone)):
+            return together
+    return _one_by_one(function, arrays)
+
+
+def _telling_rows(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """The first row, the last, and that of the closest pair of points, at which a narrow kernel does not vanish."""
+    count = len(arrays[0])
+    distances = abs(arrays[0] - arrays[-1]).reshape(count, -1).sum(axis=1)
+    return np.array([0, count - 1, distances.argmin()])
+
+
+def _values_alone(function: Callable[..., Any], arrays: Sequence[np.ndarray], rows: np.ndarray) -> np.ndarray | None:
+    """The values at these rows, from a call for each. None if the function takes no single point."""
+    try:
+        return _one_by_one(function, [array[rows] for array in arrays])
+    except _WRONG_SHAPE:
+        return None
+
+
+def _agree(first: np.ndarray, second: np.ndarray) -> bool:
+    first = first.astype(complex)
+    second = second.astype(complex)
+    size = abs(second[np.isfinite(second)]).max(initial=0)
+    is_same = (first == second) | (np.isnan(first) & np.isnan(second))
+    return bool((is_same | (abs(first - second) <= _AGREEMENT * size)).all())
+
+
+def _one_by_one(function: Callable[..., Any], arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """A call for each row. A point is passed as a vector or, if the function needs that, as a matrix of one row."""
+    count = len(arrays[0])
+    vectors = [array.reshape(count, -1) for array in arrays]
+    try:
+        return _single_values(function, vectors)
+    except _WRONG_SHAPE:
+        return _single_values(function, [vector[:, None] for vector in vectors])
+
+
+def _single_values(function: Callable[..., Any], arrays: Sequence[np.ndarray]) -> np.ndarray:
+    values = []
+    for point in zip(*(array.copy() for array in arrays), strict=True):
+        value = np.asarray(function(*point))
+        if value.size != 1:
+            raise ValueError(f"it returns {value.size} numbers where one belongs")
+        values.append(value.item())
+    return np.array(values)
