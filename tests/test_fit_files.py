@@ -65,7 +65,7 @@ def test_a_model_of_version_1_loads():
     ("change", "message"),
     [
         ({"format": "other"}, "not a model that theorywb saved"),
-        ({"version": 3}, "newer format version 3"),
+        ({"version": 4}, "newer format version 4"),
         ({"kind": "ranking"}, "does not know: ranking"),
         ({"y": [1, 2]}, "damaged.*do not match"),
         ({"fitted": {}}, "damaged.*lacks"),
@@ -94,10 +94,10 @@ def test_a_row_that_is_commented_out_is_counted(cli, tmp_path):
     assert run.json["n"] == 4 and "comment" in run.stderr
 
 
-def test_a_model_of_version_1_is_saved_again_as_version_2(tmp_path):
+def test_a_model_of_version_1_is_saved_again_as_version_3(tmp_path):
     tw.load(STORED).save(tmp_path / "model.json")
     old, new = json.loads(STORED.read_text()), json.loads((tmp_path / "model.json").read_text())
-    assert new["version"] == 2 and {key: new[key] for key in old} == old | {"version": 2}
+    assert new["version"] == 3 and {key: new[key] for key in old} == old | {"version": 3}
     assert tw.load(tmp_path / "model.json").predict([1, 2]).to_json() == tw.load(STORED).predict([1, 2]).to_json()
 
 
@@ -110,3 +110,33 @@ def test_a_column_of_noise_variances(cli, tmp_path):
     assert cli("predict", tmp_path / "m.json", "--at", "0", "--json").json == found | {"notices": []}
     assert "its own noise variance" in cli(*given).stdout
     assert cli(*given, "--noise-variance", 1).status == cli(*given, "--learning-curve").status == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "mean"),
+    [
+        ("matern", {"length", "variance"}, 0.9545463096677322),
+        ("constants", {"a", "E", "Pi"}, 1.0007121247022555),
+        ("location", {"a", "c", "variance"}, 1.0092590258614718),
+    ],
+)
+def test_a_formula_of_version_2_keeps_its_meaning(tmp_path, name, parameters, mean):
+    """The files and the means are those of release 0.2.0."""
+    old = tw.load(STORED.with_name(f"regression-{name}-v2.json"))
+    old.save(tmp_path / "model.json")
+    for model in (old, tw.load(tmp_path / "model.json")):
+        assert set(model.parameters) == parameters
+        assert model.predict([2.5]).mean == pytest.approx([mean], rel=1e-8)
+
+
+def test_a_model_of_version_2_takes_dates_and_numbers_alike(cli, tmp_path):
+    """The files and the values are those of release 0.2.0."""
+    tw.load(STORED.with_name("regression-dates-v2.json")).save(tmp_path / "model.json")
+    for path in (STORED.with_name("regression-dates-v2.json"), tmp_path / "model.json"):
+        assert tw.load(path).input_kinds == (None,)
+        for at, mean in [("2021-04-05", 0.952290046676699), ("18722", 0.952290046676699), ("1955", 0.02058333333333)]:
+            assert cli("predict", path, "--at", at, "--json").json["predictions"][0]["mean"] == pytest.approx(mean)
+
+    classifier = tw.load(STORED.with_name("classification-dates-v2.json"))
+    for point in (np.datetime64("2021-04-05"), 18722):
+        assert classifier.predict([point]).probabilities[0] == pytest.approx([0.6688, 0.3312], abs=0.02)

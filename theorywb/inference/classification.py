@@ -16,6 +16,8 @@ from theorywb.inference.classifier import Classifier
 from theorywb.inference.family import Family, assigned
 from theorywb.inference.gram import Gram
 from theorywb.inference.laplace_classes import MOST_VARIANCE, ClassEvidence
+from theorywb.inference.places import Place, anchored
+from theorywb.inference.scikit_models import latent_kernel
 from theorywb.isolation import isolated
 from theorywb.model.rank import has_finite_rank
 
@@ -59,21 +61,26 @@ def classify(
     if prior and not bayes:
         raise InputError("Priors are for a Bayesian fit: add --bayes, or bayes=True.")
     seed = read_seed(seed)
-    evidence = ClassEvidence(Gram(Family.read(kernel, points.shape[1], set, variables), points), codes, len(classes))
-    region = _region(evidence)
+    family = Family.read(latent_kernel(kernel), points.shape[1], set, variables)
+    searched_family, places = anchored(family, points)
+    evidence = ClassEvidence(Gram(searched_family, points), codes, len(classes))
+    region = validity.with_valid_centres(evidence.gram, _region(evidence, family, places))
     if bayes:
         from theorywb.inference.priors import Priors
 
-        priors = Priors.read(dict(zip(region.names, region.centres.tolist(), strict=True)), prior)
-    validity.check_inputs(evidence.gram, region, columns.names, "class")
-    searched, peaks = validity.valid_maxima(evidence, region, assigned(start, region.names, "A start"), seed)
+        priors = Priors.read(dict(zip(region.names, region.centres.tolist(), strict=True)), prior, places)
+    validity.remark_on_inputs(evidence.gram, region, columns.names, "class")
+    start = assigned(start, region.names, "A start", signed=family.signed_names)
+    searched, peaks = validity.valid_maxima(evidence, region, start, seed)
     if not region.names and not evidence.gram.is_semidefinite(np.empty(0)):
         raise validity.indefinite(evidence.gram)
     if not peaks:
         raise NoAnswerError("The most probable latent values are lost in rounding. Give the kernel a smaller variance.")
-    values, response = region.values(peaks[0].u), observations.name_of(y, "y")
-    result = Classifier(columns, response, peaks[0].height, None, None, evidence, values, classes, seed)
-    if region.names and evidence.gram.diagonal(values).max() > MOST_VARIANCE / 10:
+    values = region.as_written(region.values(peaks[0].u))
+    response = observations.name_of(y, "y")
+    written = replace(evidence, gram=Gram(family, points)) if places else evidence
+    result = Classifier(columns, response, peaks[0].height, None, None, written, values, classes, seed)
+    if region.names and written.gram.diagonal(values).max() > MOST_VARIANCE / 10:
         notify("The latent variance ends at the limit of double precision. Subtract the inputs' mean from them.", Doubt)
     if not bayes:
         validity.remark(searched, region, peaks[0])
@@ -87,6 +94,7 @@ def classify(
     posterior, rng = Posterior(searched, priors, region.maxima), np.random.default_rng(seed)
     mixture = mixture_of_modes(posterior, region, peaks, rng) if region.names else None
     draws, diagnostics = sample(evidence, posterior, mixture, rng)
+    draws = replace(draws, values=region.as_written(draws.values))
     return replace(result, priors=priors.texts, diagnostics=diagnostics, _draws=draws)
 
 
@@ -97,10 +105,10 @@ def check_size(rows: int, classes: int, bayes: bool) -> None:
         raise InputError(f"There are {rows:,} rows; the limit for {classes} classes{how} is {most:,}. Take a sample.")
 
 
-def _region(evidence: ClassEvidence) -> scales.Region:
+def _region(evidence: ClassEvidence, family: Family, places: Mapping[int, Place]) -> scales.Region:
     """A term of finite rank, such as an intercept or a trend, may need any variance if the inputs are far from 0."""
-    family, commonest = evidence.gram.family, evidence.codes == np.bincount(evidence.codes).argmax()
-    region = scales.region(family, evidence.gram.points, _TYPICAL_VARIANCE, commonest.astype(float))
+    commonest = evidence.codes == np.bincount(evidence.codes).argmax()
+    region = scales.region(family, places, evidence.gram.points, _TYPICAL_VARIANCE, commonest.astype(float))
     limits = region.limits.copy()
     for i in np.flatnonzero(region.is_amplitude):
         if not has_finite_rank(

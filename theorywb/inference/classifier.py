@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from theorywb.inference import links, observations
+from theorywb.inference import links
 from theorywb.inference.gram import symmetric
+from theorywb.inference.input_kinds import AtPoints
 from theorywb.inference.laplace_classes import ClassEvidence
 from theorywb.inference.latent_posterior import LatentPosterior
 from theorywb.inference.model import Model
-from theorywb.results import Result, Table
+from theorywb.results import Table
 
 if TYPE_CHECKING:
     from theorywb.inference.latent_draws import Draws
@@ -21,14 +22,12 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ClassPrediction(Result):
+class ClassPrediction(AtPoints):
     """`probabilities` has a row for each of the `points` and a column for each of the `classes`.
 
     `probability_error` is their Monte Carlo standard error.
     """
 
-    inputs: tuple[str, ...]
-    points: np.ndarray
     classes: np.ndarray
     probabilities: np.ndarray
     probability_error: np.ndarray
@@ -39,16 +38,23 @@ class ClassPrediction(Result):
         return self.classes[self.probabilities.argmax(axis=1)]
 
     def _rows(self) -> list[tuple[Any, ...]]:
-        columns = self.points, self.labels, self.probabilities, self.probability_error
+        columns = self.labels, self.probabilities, self.probability_error
         return list(zip(*(column.tolist() for column in columns), strict=True))
 
     def to_json(self) -> dict[str, Any]:
-        rows = [dict(zip(("at", "class", "probabilities", "probability_error"), r, strict=True)) for r in self._rows()]
+        rows = [
+            point | {"class": label, "probabilities": probabilities, "probability_error": errors}
+            for point, (label, probabilities, errors) in zip(self._json_points(), self._rows(), strict=True)
+        ]
         return {"inputs": list(self.inputs), "classes": self.classes.tolist(), "predictions": rows}
 
     def _sheet(self) -> Table:
-        header = [*self.inputs, "class", *(f"P({label})" for label in self.classes)]
-        return Table(header, [[*at, label, *p] for at, label, p, _ in self._rows()])
+        header = self._header(["class", *(f"P({label})" for label in self.classes)])
+        rows = [
+            [*point, label, *probabilities]
+            for point, (label, probabilities, _) in zip(self._shown_points(), self._rows(), strict=True)
+        ]
+        return Table(header, rows)
 
     def _table(self) -> Table:
         sheet, error = self._sheet(), self.probability_error.max(initial=0)
@@ -80,9 +86,11 @@ class Classifier(Model):
 
     def predict(self, X_new: Any) -> ClassPrediction:
         """The probability of each class at new points, averaged over the exact posterior of the latent values."""
-        points = observations.new_inputs(X_new, self._columns)
+        return self._predict(self._new_points(X_new))
+
+    def _predict(self, points: np.ndarray) -> ClassPrediction:
         found = self._draws.predict(self._evidence.gram, points) if self._draws else self._posterior.predict(points)
-        return ClassPrediction(self.inputs, points, self.classes, *found)
+        return ClassPrediction(self.inputs, points, self.classes, *found, input_kinds=self.input_kinds)
 
     def _normals(self, points: np.ndarray, draw: int) -> tuple[np.ndarray, np.ndarray]:
         gram, count = self._evidence.gram, len(self.classes)
@@ -119,4 +127,4 @@ class Classifier(Model):
                 "effective samples"
             )
         title = f"{self.response} on {', '.join(self.inputs)}: {self.n} rows, {self.likelihood} model"
-        return Table(sheet.header, sheet.rows, title, notes, digits=7)
+        return Table(sheet.header, sheet.rows, title, notes + self._notes_on_dates(), digits=7)

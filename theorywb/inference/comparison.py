@@ -14,10 +14,11 @@ from theorywb.data.arrays import unmasked
 from theorywb.errors import InputError, NoAnswerError, Notice, notify, read_seed, whole_number
 from theorywb.estimate import Estimate
 from theorywb.inference import baselines, observations
-from theorywb.inference.copies import distinct_rows
-from theorywb.inference.regression import fit
+from theorywb.inference.copies import rows_of_a_fold, without_copies
+from theorywb.inference.family import Family
+from theorywb.inference.regression import fit_rows
+from theorywb.inference.scikit_models import kernel_and_noise
 from theorywb.isolation import isolated
-from theorywb.model.variables import in_standard_names, input_names
 from theorywb.results import Progress, Result, Table
 
 if TYPE_CHECKING:
@@ -115,7 +116,7 @@ def compare(
     is R = √(Σeᵢ²/n), and its standard error is that of the mean of eᵢ²/2R (the delta method, with the rows taken as
     independent). A difference is paired row by row. `folds` is a number, or "loo" to leave one row out at a time;
     `seed` deals the rows to the folds. `degree` is the polynomial's, or "auto" to choose it in each fold. The kernel
-    and the other arguments go to `fit`. Copies of a row count once.
+    and the other arguments go to `fit`. A record that was entered twice counts once; replicates that tie all count.
 
     >>> x = np.linspace(0, 10, 40)
     >>> y = np.sin(x) + np.random.default_rng(0).normal(0, 0.1, 40)
@@ -123,25 +124,28 @@ def compare(
     >>> bool(worse.value > 2 * worse.error)
     True
     """
+    kernel, noise_variance = kernel_and_noise(kernel, noise_variance)
     X, y, noise_variance = unmasked(X, y, noise_variance)
-    X = observations.training_inputs(X)[0]
+    X, columns = observations.training_inputs(X)
     y, noise = observations.responses(y, len(X)), observations.noise_variances(noise_variance, len(X))
-    rows = distinct_rows(X, y, "A held-out row would otherwise be predicted from its copy.")
+    rows = without_copies(X, y, "A held-out row would otherwise be predicted from its copy.")
     X, y, noise = X[rows], y[rows], noise[rows] if np.ndim(noise) else noise
     if (n := len(rows)) < _FEWEST_ROWS:
         raise InputError(f"Cross-validation needs at least {_FEWEST_ROWS} rows, not {n}.")
     count = n if folds == "loo" else min(n, whole_number(folds, 'folds, unless it is "loo",', 2, 10**9))
     if degree != "auto":
         degree = whole_number(degree, 'degree, unless it is "auto",', 0, baselines.MOST_DEGREE)
-    seed, kernel = read_seed(seed), in_standard_names(kernel, input_names(kernel, variables, set or (), X.shape[1]))
+    seed = read_seed(seed)
+    family = Family.read(kernel, X.shape[1], set, variables)
     remarks: list[str] = []
 
     def gp(X: np.ndarray, y: np.ndarray, X_new: np.ndarray) -> np.ndarray:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", Notice)
-            known = noise[~held] if np.ndim(noise) else noise
-            fitted = fit(X, y, kernel, mean=mean, noise_variance=known, start=start, set=set, seed=seed)
-            predicted = fitted.predict(X_new).mean
+            known = observations.noise_variances(noise[~held], len(y)) if np.ndim(noise) else noise
+            kept = np.arange(len(y)) if np.any(known) else rows_of_a_fold(X, y)
+            fitted = fit_rows(family, X[kept], columns, y[kept], known, mean=mean, start=start, seed=seed)
+            predicted = fitted._predict(X_new).mean
         remarks.extend(str(remark.message) for remark in caught[:1])
         return predicted
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from theorywb.files import write_text
 from theorywb.inference.observations import plain_names
 
 FORMAT = "theorywb-model"
-VERSION = 2
+VERSION = 3
 
 
 def write(fields: Mapping[str, Any], path: str | Path) -> None:
@@ -37,10 +38,28 @@ def read(path: str | Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged: its format version is {version!r:.40}.")
     if version > VERSION:
         raise InputError(f"{path} has the newer format version {version}; this theorywb reads {VERSION}. Upgrade it.")
-    return _from_version_1(document) if version == 1 else document
+    if version <= 1:
+        document = _from_version_1(document)
+    if version <= 2:
+        document = _from_version_2(document)
+    return document
 
 
 def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
     """Version 1 has no seed, and takes the names x, or x1, x2…, as made up."""
     names = document.get("inputs")
     return {"seed": 0, "named_inputs": isinstance(names, list) and tuple(names) != plain_names(len(names))} | document
+
+
+def _from_version_2(document: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 does not know the kinds of its inputs, and its formulas read a few names otherwise.
+
+    Whatever it fitted is a parameter, even if it is called Pi. Matern is another spelling of matern, with ν first.
+    """
+    migrated = dict(document)
+    if isinstance(document.get("inputs"), list):
+        migrated["input_kinds"] = [None] * len(document["inputs"])
+    migrated["declared"] = document.get("fitted", ())
+    if isinstance(document.get("formula"), str):
+        migrated["formula"] = re.sub(r"\bMatern\b", "matern", document["formula"])
+    return migrated

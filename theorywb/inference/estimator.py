@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from theorywb.data.arrays import doubles, unmasked
+from theorywb.data.arrays import doubles, kinds, unmasked
 from theorywb.errors import InputError
 from theorywb.inference import regression
 from theorywb.isolation import isolated_members
@@ -60,9 +60,10 @@ class GaussianProcessRegressor(RegressorMixin, BaseEstimator):
         X, y, noise = (
             unmasked(X, y, self.noise_variance) if any(map(np.ma.is_masked, (X, y))) else (X, y, self.noise_variance)
         )
-        X, y = validate_data(self, _in_days(X), y, dtype=float, y_numeric=True)
-        if hasattr(self, "feature_names_in_"):
-            X = pd.DataFrame(X, columns=self.feature_names_in_)
+        checked, y = validate_data(self, _in_days(X), y, dtype=float, y_numeric=True)
+        if not _has_times(X):
+            names = getattr(self, "feature_names_in_", None)
+            X = checked if names is None else pd.DataFrame(checked, columns=names)
         self.fit_ = regression.fit(X, y, **self.get_params(deep=False) | {"noise_variance": noise})
         self.kernel_ = self.fit_.kernel
         return self
@@ -74,15 +75,23 @@ class GaussianProcessRegressor(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         if return_std and return_cov:
             raise InputError("Ask for return_std or return_cov, not both.")
-        X = validate_data(self, _in_days(X), dtype=float, reset=False)
+        checked = validate_data(self, _in_days(X), dtype=float, reset=False)
+        if not _has_times(X):
+            X = checked
         predicted = self.fit_.predict(X)
         if return_cov:
             return predicted.mean, self.fit_.covariance(X)
         return (predicted.mean, predicted.sd_latent) if return_std else predicted.mean
 
 
+def _has_times(X: Any) -> bool:
+    """Whether any input holds dates or durations. The model must then see them as they came, to know their kind."""
+    return isinstance(X, pd.DataFrame | np.ndarray | list) and any(kind != "number" for kind in kinds(X))
+
+
 def _in_days(X: Any) -> Any:
     """scikit-learn would take a date for a count of its unit."""
-    if isinstance(X, pd.DataFrame):
-        return X.apply(lambda column: _in_days(column) if column.dtype.kind in "mM" else column)
-    return doubles(X, "The inputs") if getattr(getattr(X, "dtype", None), "kind", "f") in "mM" else X
+    if not _has_times(X):
+        return X
+    days = doubles(X, "The inputs")
+    return pd.DataFrame(days, columns=X.columns) if isinstance(X, pd.DataFrame) else days

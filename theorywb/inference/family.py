@@ -5,22 +5,24 @@ from __future__ import annotations
 import ast
 import copy
 import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
+from theorywb.data.arrays import doubles, kinds
 from theorywb.errors import InputError, suggestion
+from theorywb.inference.locations import Location, locations
 from theorywb.model import formula, named_kernels
 from theorywb.model.cases import without_conditions
 from theorywb.model.evaluate import walk
 from theorywb.model.kernel import Kernel
 from theorywb.model.space import Space
 from theorywb.model.symbols import ScaledBesselK
-from theorywb.model.syntax import free_names
+from theorywb.model.syntax import free_names, typed_name, with_parameters
 from theorywb.model.variables import in_standard_names, input_names
 
 _CALLABLE = sp.Dummy("kernel")  # stands for the values of a kernel that is a Python function
@@ -28,17 +30,28 @@ _CALLABLE = sp.Dummy("kernel")  # stands for the values of a kernel that is a Py
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    """K(x, y; θ) for positive θ, whose entries go with `names`. It knows nothing of the likelihood."""
+    """K(x, y; θ), where the entries of θ go with `names`. They are positive, except for the `locations`."""
 
     source: str  # as the user wrote it
     fixed: Mapping[str, float]
     kernel: Kernel
     symbols: tuple[sp.Symbol, ...] = ()
     tree: ast.expr | None = None  # with every argument spelled out; None for a callable
+    locations: tuple[Location, ...] = ()
+    declared: tuple[str, ...] = ()  # names such as Pi that are fitted here, though they are usually constants
 
     @staticmethod
-    def read(given: Any, dim: int, values: Mapping[str, Any] | None = None, variables: Any = None) -> Family:
-        """From text, a SymPy expression or a vectorised callable; the parameters in `values` are not fitted."""
+    def read(
+        given: Any,
+        dim: int,
+        values: Mapping[str, Any] | None = None,
+        variables: Any = None,
+        declared: Collection[str] = (),
+    ) -> Family:
+        """From text, a SymPy expression or a vectorised callable; the parameters in `values` are not fitted.
+
+        Pi and the E of E^t are constants, unless they have values or are `declared` to be parameters.
+        """
         if isinstance(given, sp.Expr):
             given = str(without_conditions(given).xreplace({sp.E: sp.Symbol("exp(1)")}))
         given = in_standard_names(given, input_names(given, variables, values or (), dim))
@@ -48,30 +61,34 @@ class Family:
             kernel = Kernel.read(given, dim=dim)
             return Family(kernel.text, assigned(values, (), "A value"), kernel)
         space = Space(dim)
-        tree = named_kernels.complete(formula.parse(given), fitted_on=space)
+        tree = formula.parse(given)
+        constants = {typed_name(node) for node in ast.walk(tree)}
+        declared = tuple(name for name in declared if name in constants)
+        tree = named_kernels.complete(with_parameters(tree, {*declared, *(values or ())}), fitted_on=space)
         names = [
             name for name in free_names(tree) if name not in (*space.variables, *formula.CONSTANTS, "x", "y", "True")
         ]
         for name in names:  # which would be fitted as a constant
             if name.lower() in named_kernels.KERNELS or (isinstance(tree, ast.Name) and len(name) > 1):
                 raise InputError(f"Unknown kernel {name}. {suggestion(name.lower(), named_kernels.KERNELS)}")
-        fixed = assigned(values, names, "A value")
+        fixed = assigned(values, names, "A value", signed=names)
         for name, argument, node in named_kernels.spelled_out(tree):
             unknown = [parameter for parameter in free_names(node) if parameter in names and parameter not in fixed]
             if argument in named_kernels.NEVER_FITTED and unknown:
                 raise InputError(f"The {argument} of {name} is never fitted: give it, as in {name}(2).")
-        exact = {name: formula.constant(value, name) for name, value in fixed.items()}
-        expr = formula.build(tree, formula.Scope(space.variables, exact, calls=named_kernels.calls(space)))
-        if expr.has(sp.oo, -sp.oo):
-            raise InputError(f"The kernel {given} is infinite.")
-        kernel = Kernel(expr, None, given.strip(), space)
+        kernel, found = _kernel_and_locations(given.strip(), tree, space, names, fixed)
         symbols = sorted(kernel.parameters, key=lambda symbol: names.index(symbol.name))
         idle = {name: 1.0 for name in names if name not in fixed and name not in map(str, symbols)}
-        return Family(kernel.text, fixed | idle, kernel, tuple(symbols), tree)
+        return Family(kernel.text, fixed | idle, kernel, tuple(symbols), tree, found, declared)
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(symbol.name for symbol in self.symbols)
+
+    @property
+    def signed_names(self) -> tuple[str, ...]:
+        """The names of the parameters that may be negative."""
+        return tuple(location.symbol.name for location in self.locations)
 
     @property
     def expr(self) -> sp.Expr:
@@ -141,12 +158,51 @@ class Family:
         if self.tree is None:
             return self.source
         numbers = {**self.fixed, **dict(zip(self.names, values, strict=True))}
-        tree = _Written(lambda name: repr(float(numbers[name])) if name in numbers else name)
+        tree = _Written(lambda name: _as_an_operand(numbers[name]) if name in numbers else name)
         return ast.unparse(tree.visit(copy.deepcopy(self.tree))).replace(" ** ", "^")
 
 
-def assigned(given: Mapping[str, Any] | None, names: Iterable[str], what: str) -> dict[str, float]:
-    """Positive numbers by parameter. `length` stands for all of `length[1]`, `length[2]`…, with one value or a list."""
+def _kernel_and_locations(
+    text: str, tree: ast.expr, space: Space, names: list[str], fixed: Mapping[str, float]
+) -> tuple[Kernel, tuple[Location, ...]]:
+    """The kernel with its fixed values, and the locations among its free parameters."""
+
+    def built(values: Mapping[str, float], signed: Iterable[str]) -> Kernel:
+        exact = {name: formula.constant(value, name) for name, value in values.items()}
+        scope = formula.Scope(space.variables, exact, frozenset(signed), named_kernels.calls(space))
+        expr = formula.build(tree, scope)
+        if expr.has(sp.oo, -sp.oo):
+            raise InputError(f"The kernel {text} is infinite.")
+        return Kernel(expr, None, text, space)
+
+    # A value that is not positive is left out at first, so that the formula shows whether it is that of a location.
+    kernel = built({name: value for name, value in fixed.items() if value > 0}, signed=())
+    preferred = sorted(kernel.parameters, key=lambda symbol: (symbol.name not in fixed, names.index(symbol.name)))
+    found = locations(kernel, preferred)
+    signed = [location.symbol.name for location in found]
+    for name, value in fixed.items():
+        if value <= 0 and name not in signed:
+            raise InputError(f"A value for {name} must be positive, not {value:g}, since {name} is no location.")
+    if not found:
+        return kernel, ()
+
+    kernel = built(fixed, signed)
+    symbols = {symbol.name: symbol for symbol in kernel.parameters}
+    free = [location for location in found if location.symbol.name in symbols]
+    return kernel, tuple(replace(location, symbol=symbols[location.symbol.name]) for location in free)
+
+
+def _as_an_operand(value: float) -> str:
+    return f"({float(value)!r})" if value < 0 else repr(float(value))
+
+
+def assigned(
+    given: Mapping[str, Any] | None, names: Iterable[str], what: str, signed: Collection[str] = ()
+) -> dict[str, float]:
+    """Numbers by parameter. They must be positive, except that a parameter in `signed` takes any number, or a date.
+
+    `length` stands for all of `length[1]`, `length[2]`…, with one value or a list.
+    """
     names = list(names)
     found: dict[str, float] = {}
     for name, value in (given or {}).items():
@@ -154,10 +210,13 @@ def assigned(given: Mapping[str, Any] | None, names: Iterable[str], what: str) -
         if not targets:
             hint = suggestion(str(name), names) if names else "There are none."
             raise InputError(f"{what} was given for {name}, which is not a free parameter. {hint}")
-        numbers = [float(v) for v in formula.constants(value, f"{what} for {name}", positive=True)]
+        if name in signed and kinds(value) == ("date",):
+            value = doubles(value, f"{what} for {name}")
+        exact = formula.constants(value, f"{what} for {name}", positive=name not in signed)
+        numbers = [float(number) for number in exact]
         if len(numbers) not in (1, len(targets)):
             raise InputError(f"{what} for {name} has {len(numbers)} entries, but {len(targets)} belong there.")
-        if not all(0 < number < np.inf for number in numbers):
+        if not all(0 < abs(float(number)) < np.inf for number in exact if number != 0):
             raise InputError(f"{what} for {name} is beyond the range of double precision.")
         found |= dict(zip(targets, numbers * (len(targets) // len(numbers)), strict=True))
     return found

@@ -12,12 +12,12 @@ import numpy as np
 import sympy as sp
 
 from theorywb.errors import InputError
-from theorywb.inference import observations
 from theorywb.inference.gaussian import NOISE, GaussianEvidence
+from theorywb.inference.input_kinds import AtPoints
 from theorywb.inference.model import Model
 from theorywb.inference.student import StudentEvidence
 from theorywb.model.arguments import Fitted
-from theorywb.results import Result, Table
+from theorywb.results import Table
 
 if TYPE_CHECKING:
     from theorywb.curves import Curves
@@ -29,7 +29,7 @@ _BATCHES = 20
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Prediction(Result):
+class Prediction(AtPoints):
     """At each of the `points`: the posterior mean, the sd of the latent function, and that of a new observation.
 
     After a Bayesian fit, `mean_error` is the Monte Carlo standard error of the mean. Student-t noise with at most
@@ -37,26 +37,26 @@ class Prediction(Result):
     were given different noise variances, a new observation is taken to have their mean.
     """
 
-    inputs: tuple[str, ...]
-    points: np.ndarray
     mean: np.ndarray
     sd_latent: np.ndarray
     sd_observation: np.ndarray
     mean_error: np.ndarray | None = None
 
-    def _columns(self) -> dict[str, list[float]]:
+    def _columns(self) -> dict[str, list[Any]]:
         names = ("mean", "sd_latent", "sd_observation", "mean_error")
         return {name: getattr(self, name).tolist() for name in names if getattr(self, name) is not None}
 
     def to_json(self) -> dict[str, Any]:
-        columns = {"at": self.points.tolist(), **self._columns()}
+        columns = self._columns()
         columns["sd_observation"] = [sd if sd < np.inf else None for sd in columns["sd_observation"]]
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        return {"inputs": list(self.inputs), "predictions": rows}
+        predictions = [point | row for point, row in zip(self._json_points(), rows, strict=True)]
+        return {"inputs": list(self.inputs), "predictions": predictions}
 
     def _table(self) -> Table:
         columns = self._columns()
-        return Table([*self.inputs, *columns], np.column_stack([self.points, *columns.values()]).tolist())
+        rows = [[*point, *values] for point, *values in zip(self._shown_points(), *columns.values(), strict=True)]
+        return Table(self._header(list(columns)), rows)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -96,7 +96,9 @@ class Fit(Model, Fitted):
 
     def predict(self, X_new: Any) -> Prediction:
         """The posterior at new points; after a Bayesian fit, the moments of the mixture over the draws."""
-        points = observations.new_inputs(X_new, self._columns)
+        return self._predict(self._new_points(X_new))
+
+    def _predict(self, points: np.ndarray) -> Prediction:
         draws = self._values[None] if self._draws is None else self._draws
         means, variance = np.empty((len(draws), len(points))), np.zeros(len(points))
         for i, first in product(range(len(draws)), range(0, len(points), 500)):
@@ -112,7 +114,9 @@ class Fit(Model, Fitted):
             batches = [batch.mean(axis=0) for batch in np.array_split(means, _BATCHES)]
             error = np.std(batches, axis=0, ddof=1) / np.sqrt(_BATCHES)
         mean = self._offset + means.mean(axis=0)
-        return Prediction(self.inputs, points, mean, np.sqrt(variance), np.sqrt(variance + noise), error)
+        sd_latent = np.sqrt(variance)
+        sd_observation = np.sqrt(variance + noise)
+        return Prediction(self.inputs, points, mean, sd_latent, sd_observation, error, input_kinds=self.input_kinds)
 
     def _normals(self, points: np.ndarray, draw: int) -> tuple[np.ndarray, np.ndarray]:
         mean, conditional = self._evidence.posterior(self._values if self._draws is None else self._draws[draw], points)
@@ -202,7 +206,7 @@ class Fit(Model, Fitted):
             )
         if self.diagnostics:
             notes.append(f"MCMC: {_in_words(self.diagnostics)}")
-        return Table(sheet.header, sheet.rows, title, notes, digits=7)
+        return Table(sheet.header, sheet.rows, title, notes + self._notes_on_dates(), digits=7)
 
 
 def _in_words(value: Any) -> str:

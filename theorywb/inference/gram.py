@@ -47,9 +47,14 @@ class Pairs:
         # Balls are slow. During a search they are for the pairs that coincide, not for parameters that overflow.
         if not len(theta) or len(first) <= 2 * max(self.shape):
             x, y = (p[failed][first] for p in np.broadcast_arrays(self.x, self.y))
-            points = self.family.inputs(x, y) | dict(zip(self.family.symbols, theta, strict=True))
-            found[failed] = floats(self.family.expr, points)[spread.ravel()]
+            # One pair is enough to show that the parameters are outside their valid range.
+            if len(theta) and len(first) > 1 and np.isnan(self._in_balls(x[-1:], y[-1:], theta)).all():
+                return found
+            found[failed] = self._in_balls(x, y, theta)[spread.ravel()]
         return found
+
+    def _in_balls(self, x: np.ndarray, y: np.ndarray, theta: np.ndarray) -> np.ndarray:
+        return floats(self.family.expr, self.family.inputs(x, y) | dict(zip(self.family.symbols, theta, strict=True)))
 
     def slopes(self, theta: np.ndarray) -> Iterator[np.ndarray]:
         """∂K/∂θ for each parameter."""
@@ -116,6 +121,10 @@ class Gram:
         """Whether K has no eigenvalue further below 0 than rounding explains."""
         matrix = self.lower(theta)
         return cholesky(matrix, 1e-9 * abs(matrix.diagonal()).sum() + np.finfo(float).tiny) is not None
+
+    def is_finite(self, theta: np.ndarray) -> bool:
+        """Whether K has a finite real value at every pair of points."""
+        return all(np.isfinite(pairs.values(theta)).all() for _, pairs in self._blocks())
 
     def check(self, theta: np.ndarray) -> None:
         """Refuses a kernel that is not finite or not symmetric on the points."""

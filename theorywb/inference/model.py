@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from theorywb.data.dates import Kind, iso_date
 from theorywb.errors import InputError, read_seed, whole_number
 from theorywb.inference import document, observations
 from theorywb.inference.family import Family, grouped
+from theorywb.inference.input_kinds import notes_on_units
 from theorywb.results import Result, Table
 
 if TYPE_CHECKING:
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 
     from theorywb.curves import Curves
     from theorywb.plotting import Picture
+
+_MINUTES_IN_A_DAY = 1440
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -37,6 +41,14 @@ class Model(Result):
     @property
     def inputs(self) -> tuple[str, ...]:
         return self._columns.names
+
+    @property
+    def input_kinds(self) -> tuple[Kind | None, ...]:
+        """For each input `"number"`, `"date"` or `"duration"`; None in a model saved before kinds were kept.
+
+        Dates and durations are measured in days, and so are the kernel's lengths along them.
+        """
+        return self._columns.kinds
 
     @property
     def n(self) -> int:
@@ -60,6 +72,10 @@ class Model(Result):
     @abstractmethod
     def predict(self, X_new: Any) -> Any:
         """A Result with the `points`."""
+
+    @abstractmethod
+    def _predict(self, points: np.ndarray) -> Any:
+        """The same, at points that have been checked already and hold dates as days."""
 
     @abstractmethod
     def _normals(self, points: np.ndarray, draw: int) -> tuple[np.ndarray, np.ndarray]:
@@ -132,8 +148,11 @@ class Model(Result):
     def _draw_count(self) -> int:
         return 1 if self._sampled is None else len(self._sampled)
 
+    def _new_points(self, X_new: Any) -> np.ndarray:
+        return observations.new_inputs(X_new, self._columns, self._evidence.gram.points)
+
     def _joint_points(self, X_new: Any) -> np.ndarray:
-        points = observations.new_inputs(X_new, self._columns)
+        points = self._new_points(X_new)
         most = observations.MAX_ROWS // len(getattr(self, "classes", [None]))
         if not 0 < len(points) <= most:
             raise InputError(f"A joint posterior takes from 1 to {most:,} points, not {len(points):,}.")
@@ -148,10 +167,12 @@ class Model(Result):
             "likelihood": self.likelihood,
             "formula": family.source,
             "set": family.fixed,
+            "declared": family.declared,
             "fitted": dict(zip(self._names, self._values.tolist(), strict=True)),
             "log_likelihood": self.log_likelihood,
             "inputs": self.inputs,
             "named_inputs": self._columns.are_given,
+            "input_kinds": self.input_kinds,
             "response": self.response,
             **own,
             "X": self._evidence.gram.points.tolist(),
@@ -174,6 +195,8 @@ class Model(Result):
         return {
             "n": self.n,
             "inputs": list(self.inputs),
+            "input_kinds": list(self.input_kinds),
+            "input_units": ["days" if kind in ("date", "duration") else None for kind in self.input_kinds],
             "response": self.response,
             "likelihood": self.likelihood,
             "kernel": self.kernel,
@@ -189,6 +212,18 @@ class Model(Result):
         quantiles = np.quantile(self._sampled, [0.05, 0.5, 0.95], axis=0).T.tolist()
         rows = [[*row, *q, self.priors.get(row[0])] for row, q in zip(rows, quantiles, strict=True)]
         return Table(["parameter", "maximum likelihood", "posterior 5%", "median", "95%", "prior"], rows)
+
+    def _notes_on_dates(self) -> list[str]:
+        """Which inputs are measured in days, and the date of each location along one of them."""
+        notes = notes_on_units(self.inputs, self.input_kinds)
+        pairs = zip(self._family.kernel.space.pairs, self.input_kinds, strict=True)
+        dates = {coordinate for pair, kind in pairs if kind == "date" for coordinate in pair}
+        for location in self._family.locations:
+            if location.is_a_value_of(dates):
+                name = location.symbol.name
+                to_the_minute = round(self.parameters[name] * _MINUTES_IN_A_DAY) / _MINUTES_IN_A_DAY
+                notes.append(f"{name} is in days since 1970-01-01: it is {iso_date(to_the_minute)}.")
+        return notes
 
     def _table(self) -> Table:
         table = self._summary()

@@ -44,9 +44,13 @@ class Posterior(Modified):
 
     def expansion(self, values: np.ndarray) -> Expansion:
         height, gradient, information = self.evidence.expansion(values)
-        below, at, above = self.priors.log_densities(np.log(values) + _STEP * np.array([[-1], [0], [1]]))
+        logs = np.log(values)
+        steps = _STEP * np.eye(len(logs))
+        totals = self.priors.log_densities(np.vstack([logs, logs - steps, logs + steps])).sum(axis=1)
+        at = totals[0]
+        below, above = totals[1:].reshape(2, -1)
         bend = np.maximum((2 * at - below - above) / _STEP**2, 0)
-        return Expansion(height + at.sum(), gradient + (above - below) / (2 * _STEP), information + np.diag(bend))
+        return Expansion(height + at, gradient + (above - below) / (2 * _STEP), information + np.diag(bend))
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +103,11 @@ class Mixture:
 def mixture_of_modes(posterior: Posterior, region: Region, maxima: Sequence[Peak], rng: np.random.Generator) -> Mixture:
     """The posterior is climbed from every maximum of the likelihood, and from origins of its own."""
     offset = np.log(region.centres)[:, None]
-    low, median, high = posterior.priors.log_quantiles(0.16, 0.5, 0.84).T
-    support = posterior.priors.log_quantiles(0, 1) - offset + [2 * _STEP, -2 * _STEP]
+    best = region.values(maxima[0].u)
+    low, median, high = posterior.priors.log_quantiles(best, 0.16, 0.5, 0.84).T
+    if (low >= high).any():
+        raise InputError("The likelihood cannot be evaluated where the priors put their mass. Check their scales.")
+    support = posterior.priors.log_support(best) - offset + [2 * _STEP, -2 * _STEP]
     limits = np.minimum(support, region.ceilings[:, None] - 1e-9)
     likely = np.column_stack([low, high]) - offset
     likely = np.column_stack([np.minimum(likely, region.likely)[:, 0], np.maximum(likely, region.likely)[:, 1]])

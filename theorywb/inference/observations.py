@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from theorywb.data.arrays import doubles
+from theorywb.data.arrays import doubles, kinds
+from theorywb.data.dates import Kind
 from theorywb.errors import InputError
+from theorywb.inference.input_kinds import check_kind
 from theorywb.model import formula
 
 MAX_ROWS = 10_000
@@ -27,10 +29,11 @@ def numbers(given: Any, what: str) -> np.ndarray:
 
 
 class Columns(NamedTuple):
-    """The names of a model's inputs, and whether they came with the data or were made up."""
+    """The names of a model's inputs, whether they came with the data or were made up, and what each one holds."""
 
     names: tuple[str, ...]
     are_given: bool
+    kinds: tuple[Kind | None, ...]
 
 
 def training_inputs(X: Any) -> tuple[np.ndarray, Columns]:
@@ -45,7 +48,7 @@ def training_inputs(X: Any) -> tuple[np.ndarray, Columns]:
     names = plain_names(points.shape[1]) if labels is None else tuple(map(str, labels))
     if len(set(names)) < points.shape[1]:
         raise InputError(f"The inputs need different names, but have {', '.join(names)}.")
-    return points, Columns(names, labels is not None)
+    return points, Columns(names, labels is not None, kinds(X))
 
 
 def plain_names(dim: int) -> tuple[str, ...]:
@@ -79,28 +82,39 @@ def name_of(column: Any, default: str) -> str:
     return default if name is None else str(name)
 
 
-def new_inputs(X: Any, columns: Columns) -> np.ndarray:
-    """Points of shape (m, d). Labelled columns are matched by name, unless the model's came without names."""
+def new_inputs(X: Any, columns: Columns, fitted: np.ndarray) -> np.ndarray:
+    """Points of shape (m, d), of the same kinds as the `fitted` ones.
+
+    Labelled columns are matched by name, unless the model's came without names.
+    """
     names, dim = columns.names, len(columns.names)
-    points = numbers(_by_label(X, columns), "The new points")
+    labelled = _by_label(X, columns)
+    if labelled is None:
+        points = numbers(X, "The new points")
+        new_kinds = kinds(X) if points.ndim == 2 else kinds(X) * dim
+    else:
+        points = np.column_stack([numbers(column, "The new points") for column in labelled])
+        new_kinds = tuple(kind for column in labelled for kind in kinds(column))
     if points.ndim < 2 and (dim == 1 or points.size == dim):
         points = points.reshape(-1, dim)
     if points.ndim != 2 or points.shape[1] != dim:
         raise InputError(f"The new points must have the shape (m, {dim}), for {', '.join(names)}, not {points.shape}.")
+    for i, name in enumerate(names):
+        check_kind(name, columns.kinds[i], fitted[:, i], new_kinds[i], points[:, i])
     return points
 
 
-def _by_label(X: Any, columns: Columns) -> Any:
-    """The model's columns of a data frame, a row of one, a mapping or a structured array; anything else as it is."""
+def _by_label(X: Any, columns: Columns) -> list[Any] | None:
+    """The model's columns of a data frame, a row of one, a mapping or a structured array; None for anything else."""
     labels = {str(label): label for label in _labels(X, columns.names)}
     if all(name in labels for name in columns.names):
-        return np.column_stack([numbers(X[labels[name]], "The new points") for name in columns.names])
+        return [X[labels[name]] for name in columns.names]
     misplaced = any(
         label in columns.names and label != name for label, name in zip(labels, columns.names, strict=False)
     )
     if labels and (columns.are_given or misplaced or isinstance(X, Mapping)):
         raise InputError(f"The new points need the columns {', '.join(columns.names)}, but have {', '.join(labels)}.")
-    return X
+    return None
 
 
 def _labels(X: Any, names: Sequence[str]) -> Sequence[Any]:

@@ -49,9 +49,10 @@ def periods(family: Family, points: np.ndarray, signal: np.ndarray) -> dict[int,
         axes = [i for i, (x, _) in enumerate(space.pairs) if phase.has(x) or phase.has(DISTANCE)]
         if len(own) != 1 or own[0] in found or not axes or not np.ptp(x := points[:, axes[0]]):
             continue
-        unit_step = np.eye(space.dim)[[axes[0]]], np.zeros((1, space.dim))
+        # The phase at a step of 1 and at no step, since it need not start from 0.
+        unit_step = np.outer([1, 0], np.eye(space.dim)[axes[0]]), np.zeros((2, space.dim))
         pair = Pairs(replace(family, kernel=replace(family.kernel, expr=phase)), *unit_step)
-        speed, doubled = (abs(pair.values(np.full(len(family.symbols), theta)).item()) for theta in (1.0, 2.0))
+        speed, doubled = (np.ptp(pair.values(np.full(len(family.symbols), theta))) for theta in (1.0, 2.0))
         t = (x - x.min()) / np.ptp(x)
         if 0 < speed < np.inf and 0 < doubled < np.inf and speed != doubled and len(peaks := _peaks(t, signal)):
             turn = np.pi if family.expr.xreplace({wave: -wave}) == family.expr else 2 * np.pi  # sin² repeats after π

@@ -12,11 +12,13 @@ from theorywb.data.arrays import unmasked
 from theorywb.errors import Doubt, InputError, NoAnswerError, notify, read_seed
 from theorywb.inference import observations, scales, validity
 from theorywb.inference.ascent import Evidence, Peak, climb
-from theorywb.inference.copies import distinct_rows
+from theorywb.inference.copies import without_copies
 from theorywb.inference.family import Family, assigned
 from theorywb.inference.fitted import Fit
 from theorywb.inference.gaussian import NOISE, GaussianEvidence
 from theorywb.inference.gram import Gram
+from theorywb.inference.places import Place, anchored
+from theorywb.inference.scikit_models import kernel_and_noise
 from theorywb.inference.student import StudentEvidence, tamed
 from theorywb.isolation import isolated
 from theorywb.model import formula
@@ -52,7 +54,11 @@ def fit(
     log p(y) = −½ (y−m)ᵀ(K + σ²I)⁻¹(y−m) − ½ log det(K + σ²I) − (n/2) log 2π (Rasmussen and Williams, eq. 2.30),
     where m is the `"sample"` mean or `"zero"`. The search is global; `start` adds a place to look. With `bayes`,
     predictions are averaged over the parameters' posterior, under priors that `prior` replaces by name.
-    `noise_variance` is a number, or a known variance for each row. Unless it is positive, copies of a row count once.
+    `noise_variance` is a number, or a known variance for each row. Unless it is positive, a record that was entered
+    twice counts once; replicates that happen to tie all count.
+
+    Parameters are positive, except that a location, such as the c of x − c, may lie anywhere. A kernel object of
+    scikit-learn is held at its present values, and a WhiteKernel that is added to it is the default noise variance.
 
     With `likelihood="student"`, ε/σ is Student-t with `degrees_of_freedom` (4 by default), which discounts outliers.
     The likelihood is then a variational lower bound, and `noise_variance` is σ², the square of the scale.
@@ -62,36 +68,62 @@ def fit(
     >>> sorted(model.parameters), model.predict([1.5]).mean.round(1)
     (['length', 'variance'], array([1.]))
     """
+    kernel, noise_variance = kernel_and_noise(kernel, noise_variance)
     X, y, noise_variance = unmasked(X, y, noise_variance)
     points, columns = observations.training_inputs(X)
     targets, noise = observations.responses(y, len(points)), observations.noise_variances(noise_variance, len(points))
-    if mean not in ("sample", "zero"):
-        raise InputError(f"The mean is sample or zero, not {mean!r}.")
     if prior and not bayes:
         raise InputError("Priors are for a Bayesian fit: add --bayes, or bayes=True.")
     seed, nu = read_seed(seed), _degrees_of_freedom(likelihood, degrees_of_freedom, noise, bayes)
     family = Family.read(kernel, points.shape[1], set, variables)
     if not np.any(noise):
-        rows = distinct_rows(points, targets, "To count them all, give the noise variance.")
+        rows = without_copies(points, targets, "To count them all, give the noise variance.")
         points, targets = points[rows], targets[rows]
+    model = fit_rows(
+        family, points, columns, targets, noise, mean=mean, nu=nu, bayes=bayes, prior=prior, start=start, seed=seed
+    )
+    return replace(model, response=observations.name_of(y, "y"))
+
+
+def fit_rows(
+    family: Family,
+    points: np.ndarray,
+    columns: observations.Columns,
+    targets: np.ndarray,
+    noise: float | np.ndarray | None,
+    *,
+    mean: str,
+    start: Mapping[str, Any] | None,
+    seed: int,
+    nu: float | None = None,
+    bayes: bool = False,
+    prior: Mapping[str, str] | None = None,
+) -> Fit:
+    """The work of `fit`, on data that have been checked and of which every row counts."""
+    if mean not in ("sample", "zero"):
+        raise InputError(f"The mean is sample or zero, not {mean!r}.")
     typical = targets if nu is None else tamed(targets, nu)
     offset = float(typical.mean()) if mean == "sample" else 0.0
-    given = Gram(family, points), targets - offset, noise
+    searched_family, places = anchored(family, points)
+    given = Gram(searched_family, points), targets - offset, noise
     evidence = GaussianEvidence(*given) if nu is None else StudentEvidence(*given, degrees_of_freedom=nu)
 
-    region, spread = _region(evidence, typical, offset)
+    region, spread = _region(evidence, family, places, typical, offset)
+    region = validity.with_valid_centres(evidence.gram, region)
     priors = _priors(region, prior) if bayes else None  # read now, so that a mistake does not wait for the search
     if nu and region.names and len(points) > 1000:
         notify(f"Student-t noise factorises the matrix of {len(points):,} rows many times a step, which takes a while.")
-    validity.check_inputs(evidence.gram, region, columns.names, "response")
-    evidence, searched, peaks = _maxima(evidence, region, spread, assigned(start, region.names, "A start"), seed)
-    values = region.values(peaks[0].u)
+    validity.remark_on_inputs(evidence.gram, region, columns.names, "response")
+    start = assigned(start, region.names, "A start", signed=family.signed_names)
+    evidence, searched, peaks = _maxima(evidence, region, spread, start, seed)
+    values = region.as_written(region.values(peaks[0].u))
+    if places:
+        evidence = replace(evidence, gram=Gram(family, points))
     if isinstance(evidence, StudentEvidence):
         evidence = evidence.held(values)
     _remark_on_rounding(evidence, values)
     validity.remark(searched, region, peaks[0])
-    response = observations.name_of(y, "y")
-    result = Fit(columns, response, evidence(values), None, None, evidence, values, mean, offset, targets)
+    result = Fit(columns, "y", evidence(values), None, None, evidence, values, mean, offset, targets)
     if priors is None:
         _remark_on_few_rows(points, region, is_gaussian=nu is None)
         return result
@@ -103,7 +135,7 @@ def fit(
         notify(f"MCMC factorises the matrix of {len(points):,} rows many thousands of times, which will take a while.")
     posterior, rng = Posterior(searched, priors, region.maxima), np.random.default_rng(seed)
     draws, diagnostics = sample(posterior, mixture_of_modes(posterior, region, peaks, rng), rng)
-    return replace(result, priors=priors.texts, diagnostics=diagnostics, _draws=draws)
+    return replace(result, priors=priors.texts, diagnostics=diagnostics, _draws=region.as_written(draws))
 
 
 def _priors(region: scales.Region, given: Mapping[str, str] | None) -> Priors:
@@ -112,7 +144,7 @@ def _priors(region: scales.Region, given: Mapping[str, str] | None) -> Priors:
     if not region.names:
         raise InputError("The kernel and the noise are fixed, so a Bayesian fit has no parameter to integrate out.")
     centres = region.centres * [0.1 if name == NOISE else 1 for name in region.names]
-    return Priors.read(dict(zip(region.names, centres.tolist(), strict=True)), given)
+    return Priors.read(dict(zip(region.names, centres.tolist(), strict=True)), given, region.places)
 
 
 def _degrees_of_freedom(likelihood: str, given: Any, noise: Any, bayes: bool) -> float | None:
@@ -138,14 +170,16 @@ def _degrees_of_freedom(likelihood: str, given: Any, noise: Any, bayes: bool) ->
     return nu
 
 
-def _region(evidence: GaussianEvidence, targets: np.ndarray, offset: float) -> tuple[scales.Region, float]:
+def _region(
+    evidence: GaussianEvidence, family: Family, places: Mapping[int, Place], targets: np.ndarray, offset: float
+) -> tuple[scales.Region, float]:
     """Where the parameters may lie, and the variance of the response (or a stand-in, if it is constant)."""
     varies = np.ptp(targets) > 0
     if varies and np.ptp(targets) < 1e-100:
         raise InputError("The response varies by less than 1e-100. Change its units.")
     spread = float(targets.var()) if varies else float(targets[0] ** 2) or 1.0
     power = max(float(np.mean((targets - offset) ** 2)), spread)
-    region = scales.region(evidence.gram.family, evidence.gram.points, power, targets - offset)
+    region = scales.region(family, places, evidence.gram.points, power, targets - offset)
     if evidence.noise is None:
         region = region.with_noise(NOISE, spread, (1e-4, 1), (_LEAST_NOISE, 1e3 * power / spread))
     if region.names and len(targets) == 1:

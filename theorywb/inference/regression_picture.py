@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from theorywb.inference.input_kinds import label_axis, on_an_axis
 from theorywb.inference.model import Model
 from theorywb.plotting import COLOURS, Picture, literal, panels
 
@@ -19,20 +20,24 @@ def picture(model: Model, targets: np.ndarray, marked: np.ndarray) -> Picture:
     reach = np.vstack([points, marked])
     for i in range(shown):
         lines[i, :, i] = np.linspace(reach[:, i].min(), reach[:, i].max(), steps)
-    band = model.predict(lines.reshape(-1, dim))
+    band = model._predict(lines.reshape(-1, dim))
     columns = min(shown, 3)
     with panels(columns, -(-shown // columns), width=6.4 if dim == 1 else 4.0) as (figure, axes):
         for i, ax in enumerate(axes[:shown]):
-            x, rows = lines[i, :, i], slice(i * steps, (i + 1) * steps)
+            kind = model.input_kinds[i]
+            x = on_an_axis(lines[i, :, i], kind)
+            rows = slice(i * steps, (i + 1) * steps)
             mean = band.mean[rows]
             for sd, alpha, label in ((band.sd_observation, 0.15, "observation"), (band.sd_latent, 0.35, "latent")):
                 edges = mean - 2 * sd[rows], mean + 2 * sd[rows]
                 if np.isfinite(sd).all():
                     ax.fill_between(x, *edges, color=COLOURS[0], alpha=alpha, lw=0, label=f"± 2 sd, {label}")
             ax.plot(x, mean, color=COLOURS[0], label="mean")
-            ax.plot(points[:, i], targets, ".", color="black", alpha=0.7 if dim == 1 else 0.3, label="data")
-            ax.set(xlabel=literal(model.inputs[i]), ylabel=literal(model.response))
-            ax.ticklabel_format(useOffset=False)
+            observed = on_an_axis(points[:, i], kind)
+            ax.plot(observed, targets, ".", color="black", alpha=0.7 if dim == 1 else 0.3, label="data")
+            ax.set_ylabel(literal(model.response))
+            ax.ticklabel_format(axis="y" if kind == "date" else "both", useOffset=False)
+            label_axis(ax.xaxis, model.inputs[i], kind)
         for ax in axes[shown:]:
             ax.remove()
         axes[0].legend()

@@ -17,6 +17,13 @@ import sympy as sp
 from theorywb.inference.family import Family
 from theorywb.inference.gram import Pairs
 from theorywb.inference.periods import Period, periods
+from theorywb.inference.places import EDGE, Place, as_written, centred
+
+# In the logarithm of a location's stand-in: where searches start, and where they must stay.
+_LIKELY_PLACES = (-EDGE - 1, EDGE + 1)  # the data, and a quarter of their range on either side
+_PLACE_LIMITS = (-45, 45)  # a million times their range
+_LIKELY_BEYOND_AN_EDGE = (-5, 2)
+_LIMITS_BEYOND_AN_EDGE = (-30, 15)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +39,7 @@ class Region:
     finer: np.ndarray  # a step towards a model that resolves more of the data and calls less of it noise
     louder: np.ndarray  # rows: steps that raise the kernel, or one of its terms, against the noise
     periods: Mapping[int, Period]  # by the index of the parameter
+    places: Mapping[int, Place]  # likewise, of the locations, for which positive numbers stand in
 
     @property
     def ceilings(self) -> np.ndarray:
@@ -43,6 +51,19 @@ class Region:
 
     def values(self, u: Any) -> np.ndarray:
         return np.where(u >= self.ceilings - 1e-12, self.maxima, self.centres * np.exp(u))
+
+    def as_written(self, values: np.ndarray) -> np.ndarray:
+        """Values of the search as those of the user's formula, which has locations in place of their stand-ins."""
+        return as_written(self.places, values)
+
+    def recentred(self, u: np.ndarray) -> Region:
+        """With the typical values moved to u. The likely values move along, except those of a location."""
+        limits = self.limits - u[:, None]
+        likely = self.likely.copy()
+        for i in self.places:
+            likely[i] -= u[i]
+        likely = np.clip(likely, limits[:, :1], limits[:, 1:])
+        return replace(self, centres=self.centres * np.exp(u), likely=likely, limits=limits)
 
     def clipped(self, u: np.ndarray) -> np.ndarray:
         return np.clip(u, *self.limits.T)
@@ -62,18 +83,25 @@ class Region:
         )
 
 
-def region(family: Family, points: np.ndarray, variance: float, signal: np.ndarray) -> Region:
+def region(
+    family: Family, places: Mapping[int, Place], points: np.ndarray, variance: float, signal: np.ndarray
+) -> Region:
     """For a process of about this variance. Periods are hinted at by the periodogram of the signal."""
     n, dim = points.shape
+    on_stretched_inputs = centred(family, np.e * points)
+    family = centred(family, points)
     few = points[np.unique(np.linspace(0, n - 1, 150).astype(int))]
     logs = _balanced(family, few[:, None], few[None], variance)
     amplitude = np.round(_balanced(family, few[:, None], few[None], np.e * variance) - logs, 6)
-    stretched = _balanced(family, np.e * few[:, None], np.e * few[None], variance) - logs
+    stretched = _balanced(on_stretched_inputs, np.e * few[:, None], np.e * few[None], variance) - logs
     power = np.round(2 * stretched) / 2  # of the inputs' unit in each parameter
     close = _balanced(family, few, few + _neighbour_offsets(points), variance) - logs
     likely, limits = np.empty((2, len(logs), 2))
     for i in range(len(logs)):
-        if abs(amplitude[i]) > 0.01:
+        if i in places:
+            likely[i] = _LIKELY_BEYOND_AN_EDGE if places[i].is_one_sided else _LIKELY_PLACES
+            limits[i] = _LIMITS_BEYOND_AN_EDGE if places[i].is_one_sided else _PLACE_LIMITS
+        elif abs(amplitude[i]) > 0.01:
             likely[i], limits[i] = amplitude[i] * np.array([[-4, 2], [-35, 25]])
         elif power[i]:
             shortest = min(-np.log(n) / dim - 0.5, close[i] / power[i] - 1)
@@ -88,7 +116,7 @@ def region(family: Family, points: np.ndarray, variance: float, signal: np.ndarr
     louder = np.diag(amplitude)[abs(amplitude) > 0.01]
     if len(louder) > 1:
         louder = np.vstack([amplitude, louder[:8]])
-    return Region(family.names, np.exp(logs), likely, limits, family.ceilings, amplitude, finer, louder, waves)
+    return Region(family.names, np.exp(logs), likely, limits, family.ceilings, amplitude, finer, louder, waves, places)
 
 
 def _balanced(family: Family, x: np.ndarray, y: np.ndarray, variance: float) -> np.ndarray:

@@ -13,16 +13,19 @@ from itertools import product
 import numpy as np
 
 from theorywb.inference.ascent import Evidence, Peak, climb
+from theorywb.inference.places import as_searched
 from theorywb.inference.scales import Region
 
 _SUBSETS = (200, 600, 2000)
 _MANY_ROWS = 1000  # above which a climb is too dear to repeat
 _FLAT = 0.01  # a loss in log-likelihood that no data could be said to resist
+_SCANNED = 24  # gaps between rows at which a location is tried, in one round of a scan
 _ROUGH = 30, 1e-3  # the steps and the tolerance of a climb whose end is only compared with others
 
 
 def maximise(evidence: Evidence, region: Region, start: Mapping[str, float], seed: int) -> list[Peak]:
     """The maxima that were found, the highest first; none if the evidence was nowhere finite."""
+    start = as_searched(region.places, start, region.centres)
     rng, points = np.random.default_rng(seed), evidence.gram.points
     given = np.log([start.get(name, np.nan) for name in region.names]) - np.log(region.centres)
     peaks: list[Peak] = []
@@ -37,6 +40,8 @@ def maximise(evidence: Evidence, region: Region, start: Mapping[str, float], see
         peaks = _polished(part, region, peaks, extra, effort)
         if peaks and size <= _MANY_ROWS:
             peaks = _challenged(part, region, peaks, effort, thorough=is_first)
+        elif peaks and region.places:
+            peaks = _with_places_refined(part, region, peaks, effort)
     return peaks
 
 
@@ -69,6 +74,7 @@ def _challenged(
     for _ in range(10):
         best = peaks[0]
         starts = [best.u + region.finer] * bool(region.finer.any())
+        starts += _other_places(evidence, region, best.u)
         if thorough:
             starts += _neighbours(region, best.u) + _louder(evidence, region, best.u)
             starts += _other_periods(evidence, region, best.u)
@@ -97,6 +103,7 @@ def origins(evidence: Evidence, region: Region, given: np.ndarray, rng: np.rando
         if len(apart) < climbs - 3 and all(abs(shapes[i] - shapes[j]).max(initial=0) > 0.6 for j in apart):
             apart.append(i)
     chosen = list(trials[list(dict.fromkeys([*apart, *finite]))[:climbs]])
+    chosen += _other_places(evidence, region, 0 * region.finer) + _other_places(evidence, region, 3 * region.finer)
     return chosen + _other_periods(evidence, region, region.finer * region.is_amplitude)
 
 
@@ -144,9 +151,66 @@ def _other_periods(evidence: Evidence, region: Region, u: np.ndarray) -> list[np
     found: list[np.ndarray] = []
     for i, period in region.periods.items():
         logs = np.log(period.rivals(region.values(u)[i]) / region.centres[i])
-        trials, heights = _screened(evidence, region, (np.where(np.arange(len(u)) == i, log, u) for log in logs))
+        trials, heights = _screened(evidence, region, _moved(u, i, logs))
         found += list(trials[np.argsort(-heights.round(6), kind="stable")[:5]])
     return found
+
+
+def _other_places(evidence: Evidence, region: Region, u: np.ndarray) -> list[np.ndarray]:
+    """The best origins that differ from u in a location: for each, the tops of a scan along the data, and one near u.
+
+    A climb alone would not do, since a sharp change point has no gradient until it reaches a row.
+    """
+    found: list[np.ndarray] = []
+    for i, place in region.places.items():
+        gaps = place.gaps - np.log(region.centres[i])
+        if not len(gaps):
+            continue
+        stride = -(-len(gaps) // _SCANNED)
+        heights = _screened(evidence, region, _moved(u, i, gaps[::stride]))[1].round(6)
+        padded = np.pad(heights, 1, constant_values=-np.inf)
+        tops = np.flatnonzero((heights > padded[:-2]) & (heights >= padded[2:]))
+        highest = tops[np.argsort(-heights[tops], kind="stable")[:2]]
+        for gap in {*(highest * stride), _nearest_gap(gaps, u[i])}:
+            found.append(_best_gap_near(evidence, region, u, i, gap, stride))
+    return found
+
+
+def _with_places_refined(
+    evidence: Evidence, region: Region, peaks: list[Peak], effort: tuple[int, float]
+) -> list[Peak]:
+    """With each location of the best maximum moved to the best gap nearby, which a subset of the rows cannot tell."""
+    u = peaks[0].u
+    for i, place in region.places.items():
+        gaps = place.gaps - np.log(region.centres[i])
+        if len(gaps):
+            u = _best_gap_near(evidence, region, u, i, _nearest_gap(gaps, u[i]), reach=len(gaps) // 100)
+    if evidence(region.values(u)) < peaks[0].height + _FLAT:
+        return peaks
+    return _distinct([climb(evidence, region, u, *effort), *peaks])
+
+
+def _best_gap_near(evidence: Evidence, region: Region, u: np.ndarray, i: int, gap: int, reach: int) -> np.ndarray:
+    """u with the location i in the best gap between rows that is within `reach` gaps of this one, by finer scans."""
+    gaps = region.places[i].gaps - np.log(region.centres[i])
+    while True:
+        stride = max(reach // 4, 1)
+        tried = np.unique(np.clip(np.arange(gap - reach, gap + reach + 1, stride), 0, len(gaps) - 1))
+        trials, heights = _screened(evidence, region, _moved(u, i, gaps[tried]))
+        best = heights.round(6).argmax()
+        if stride == 1:
+            return trials[best]
+        gap = tried[best]
+        reach = stride
+
+
+def _nearest_gap(gaps: np.ndarray, coordinate: float) -> int:
+    return int(abs(gaps - coordinate).argmin())
+
+
+def _moved(u: np.ndarray, i: int, coordinates: np.ndarray) -> np.ndarray:
+    """A row for each of the coordinates, which takes the place of u's entry i."""
+    return np.where(np.arange(len(u)) == i, coordinates[:, None], u)
 
 
 def _louder(evidence: Evidence, region: Region, u: np.ndarray) -> list[np.ndarray]:
@@ -193,7 +257,7 @@ def degeneracies(evidence: Evidence, region: Region, peak: Peak) -> list[str]:
         is_possible = (moved <= region.ceilings).all() and direction @ peak.information @ direction < 2
         return bool(is_possible and evidence(region.values(moved)) > peak.height - _FLAT)
 
-    for i, (name, value) in enumerate(zip(region.names, region.values(peak.u), strict=True)):
+    for i, (name, value) in enumerate(zip(region.names, region.as_written(region.values(peak.u)), strict=True)):
         low, high = region.limits[i]
         down = peak.u[i] < low + 1e-3 or is_flat(-axes[i])
         up = peak.u[i] > high - 1e-3 or is_flat(axes[i])
@@ -201,6 +265,8 @@ def degeneracies(evidence: Evidence, region: Region, peak: Peak) -> list[str]:
             found.append(f"{name} has no effect")
         elif up and peak.u[i] > region.ceilings[i] - 1e-3:
             found.append(f"{name} is at its greatest possible value, {value:.3g}")
+        elif (down or up) and i in region.places:
+            found.append(f"{name} could as well lie to one side of {value:.10g}")
         elif down or up:
             found.append(f"{name} could as well be {'smaller' if down else 'larger'} than {value:.3g}")
         else:

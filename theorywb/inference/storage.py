@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
+from theorywb.data.dates import Kind
 from theorywb.errors import InputError, read_seed
 from theorywb.inference import document, labels, observations
 from theorywb.inference.classification import check_size
@@ -54,7 +55,9 @@ def _regression(saved: Mapping[str, Any]) -> Fit:
     else:
         noise = observations.noise_variances(noise, len(targets))
     names = gram.family.names + (NOISE,) * (noise is None)
-    values, offset = _parameters(saved["fitted"], names), _number(saved, "offset")
+    signed = gram.family.signed_names
+    values = _parameters(saved["fitted"], names, signed)
+    offset = _number(saved, "offset")
     given = gram, targets - offset, noise, _number(saved, "jitter", 0)
     evidence = GaussianEvidence(*given)
     if saved["likelihood"] == "student":
@@ -65,7 +68,7 @@ def _regression(saved: Mapping[str, Any]) -> Fit:
     found = evidence(values)
     slack = 1e-6 * (1 + abs(found)) + 100 * evidence.rounding(values) if np.isfinite(found) else 0
     posterior = saved.get("posterior")
-    draws = None if posterior is None else _parameters(posterior["draws"], names, -1)
+    draws = None if posterior is None else _parameters(posterior["draws"], names, signed, -1)
     return Fit(*_common(saved, found, slack), evidence, values, str(saved["mean"]), offset, targets, draws)
 
 
@@ -75,12 +78,14 @@ def _classifier(saved: Mapping[str, Any]) -> Classifier:
     if not 2 <= len(classes) <= labels.MAX_CLASSES or (len(classes) == 2) != (saved["likelihood"] == "logistic"):
         raise ValueError(f"its number of classes, {len(classes)}, does not suit its likelihood")
     check_size(len(codes), len(classes), bayes=False)
-    evidence, values = ClassEvidence(gram, codes, len(classes)), _parameters(saved["fitted"], gram.family.names)
+    evidence = ClassEvidence(gram, codes, len(classes))
+    signed = gram.family.signed_names
+    values = _parameters(saved["fitted"], gram.family.names, signed)
     if (posterior := saved.get("posterior")) is not None:
         latent = observations.numbers(posterior["latent"], "The latent values")
         if latent.shape[1:] != (len(codes), len(classes) - 1) or len(latent) < 2:
             raise ValueError("its latent values do not match its data in size")
-        draws = Draws(_parameters(posterior["draws"], gram.family.names, len(latent)), latent)
+        draws = Draws(_parameters(posterior["draws"], gram.family.names, signed, len(latent)), latent)
     found = evidence(values)
     slack = 1e-4 * (1 + abs(found)) + 1e-14 * len(codes) * abs(gram.diagonal(values)).max()
     model = Classifier(*_common(saved, found, slack), evidence, values, classes, read_seed(saved["seed"]), draws)
@@ -92,7 +97,8 @@ def _gram(saved: Mapping[str, Any]) -> Gram:
     points, _ = observations.training_inputs(saved["X"])
     if points.shape != (len(saved["y"]), len(saved["inputs"])):
         raise ValueError("its X, y and inputs do not match in size")
-    return Gram(Family.read(saved["formula"], points.shape[1], saved["set"], variables=()), points)
+    family = Family.read(saved["formula"], points.shape[1], saved["set"], variables=(), declared=saved["declared"])
+    return Gram(family, points)
 
 
 def _number(saved: Mapping[str, Any], key: str, least: float = -np.inf) -> float:
@@ -101,11 +107,12 @@ def _number(saved: Mapping[str, Any], key: str, least: float = -np.inf) -> float
     return float(saved[key])
 
 
-def _parameters(columns: Mapping[str, Any], names: Sequence[str], *draws: int) -> np.ndarray:
-    """The values of these names: one row, or a row for each of the draws."""
+def _parameters(columns: Mapping[str, Any], names: Sequence[str], signed: Collection[str], *draws: int) -> np.ndarray:
+    """The values of these names: one row, or a row for each of the draws. Only the `signed` may be negative."""
     values = np.array([columns[name] for name in names], dtype=float).reshape(len(names), *draws)
-    if not ((values > 0) & (values < np.inf)).all() or 0 in values.shape[1:]:
-        raise ValueError("its parameters are not all positive numbers")
+    positive = values[[i for i, name in enumerate(names) if name not in signed]]
+    if not (positive > 0).all() or not np.isfinite(values).all() or 0 in values.shape[1:]:
+        raise ValueError("its parameters are not all finite numbers, and positive unless they are locations")
     return values.T
 
 
@@ -116,5 +123,8 @@ def _common(saved: Mapping[str, Any], found: float, slack: float) -> tuple[obser
         raise ValueError(f"its data and parameters give the log-likelihood {found:.10g}, not {stated:.10g} as it says")
     posterior = saved.get("posterior")
     priors, diagnostics = (None if posterior is None else dict(posterior[key]) for key in ("priors", "diagnostics"))
-    columns = observations.Columns(tuple(map(str, saved["inputs"])), bool(saved["named_inputs"]))
+    kinds = tuple(saved["input_kinds"])
+    if len(kinds) != len(saved["inputs"]) or any(kind not in (*get_args(Kind), None) for kind in kinds):
+        raise ValueError(f"its input_kinds are {saved['input_kinds']!r:.60}")
+    columns = observations.Columns(tuple(map(str, saved["inputs"])), bool(saved["named_inputs"]), kinds)
     return columns, str(saved["response"]), stated, priors, diagnostics

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +17,11 @@ from theorywb.inference.scales import Region
 from theorywb.model.syntax import MAX_LENGTH
 
 _DENSE = 200  # points on the line that show whether a kernel is semidefinite between the data
+
+# The hunt for parameters at which a kernel has a value.
+_STEP_LENGTHS = (1, 0.5, 2, 4, 8)  # in the logarithm of a parameter
+_RANDOM_STEPS = 40  # of each length
+_FEW_ROWS = 20  # on which each step is tried first
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +43,37 @@ class Restricted(Modified):
         return self.evidence(values) if self.admits(values) else -np.inf
 
 
-def check_inputs(gram: Gram, region: Region, inputs: Sequence[str], response: str) -> None:
-    gram.check(region.centres[: len(gram.family.names)])
+def with_valid_centres(gram: Gram, region: Region) -> Region:
+    """The region, moved if the kernel has no value at its typical parameters. Refuses a kernel that never has one.
+
+    The typical values balance the terms of each sum. So they lie on the very edge of a constraint such as that of
+    sqrt(1 − 1/(4Q²)), and a valid value is usually a short step away.
+    """
+    count = len(gram.family.names)
+    try:
+        gram.check(region.centres[:count])
+    except InputError:
+        few = gram.on_rows(search.subset(gram.points, _FEW_ROWS, np.random.default_rng(0)))
+        for u in _steps_from_the_centre(region, count) if count else ():
+            theta = region.values(u)[:count]
+            if few.is_finite(theta) and gram.is_finite(theta):
+                gram.check(theta)
+                return region.recentred(u)
+        raise
+    return region
+
+
+def _steps_from_the_centre(region: Region, count: int) -> Iterator[np.ndarray]:
+    """Ever longer steps in the first `count` parameters: in each alone, and then in all at random."""
+    axes = np.eye(len(region.names))[:count]
+    for length in _STEP_LENGTHS:
+        yield from region.clipped(length * np.vstack([axes, -axes]))
+    rng = np.random.default_rng(0)
+    for length in _STEP_LENGTHS:
+        yield from region.clipped(length * rng.uniform(-1, 1, (_RANDOM_STEPS, count)) @ axes)
+
+
+def remark_on_inputs(gram: Gram, region: Region, inputs: Sequence[str], response: str) -> None:
     for name in np.array(inputs)[np.ptp(gram.points, axis=0) == 0] if region.names else ():
         notify(f"The input {name} is constant, so the data say nothing of how the {response} depends on it.")
 
@@ -63,11 +97,12 @@ def valid_maxima(
 
 def remark(evidence: Evidence, region: Region, peak: Peak) -> None:
     family = evidence.gram.family
+    values = region.as_written(region.values(peak.u))
     if found := search.degeneracies(evidence, region, peak):
         notify(f"The optimum is degenerate: {'; '.join(found)}.", Doubt)
     if isinstance(evidence, Restricted):
         notify("The kernel is positive semidefinite for only some values of its parameters; the search kept to those.")
-    if len(family.text(region.values(peak.u)[: len(family.names)])) > MAX_LENGTH:
+    if len(family.text(values[: len(family.names)])) > MAX_LENGTH:
         notify(f"The fitted kernel's text is over the {MAX_LENGTH} characters that the other commands read.")
 
 
