@@ -316,3 +316,15 @@ def test_a_slope_proves_no_sign_across_a_jump():
     for falling in (sp.atan(1 / (X - sp.S.Half)), sp.floor(2 * X) - sp.exp(X)):
         assert sign_below_diagonal(falling - falling.subs(X, Y), zero, sp.S.One) == 0
     assert sign_below_diagonal(sp.atan(1 / X) - sp.atan(1 / Y), zero, sp.S.One) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kernel", "claim"),
+    [
+        ("min(x, a)*min(y, a)", "sum(lambda_k) == a^2 - 2*a^3/3"),  # it is 1/3 for a > 1
+        ("1 + max((a - 2)*x, 0)*max((a - 2)*y, 0)", "sum(lambda_k) == 1"),  # it is 1 + (a − 2)²/3 for a > 2
+    ],
+)
+def test_a_closed_form_for_some_values_of_a_parameter_proves_nothing_for_all(kernel, claim):
+    assert tw.check(kernel, "uniform(0, 1)", claim=claim).claims[0].verdict == "refuted"

@@ -205,6 +205,7 @@ class Estimate:
         lost = _underflow(value, self.value)
         moved = self.error + _error_product(abs(value) + lost, other.error)
         room = _least_size(other)
+        error: Any
         if np.ndim(moved):
             error = np.where(room > 0, moved / np.where(room > 0, room, 1), np.inf)
         else:
@@ -412,7 +413,7 @@ def _as_estimate(number: Any, beside: Estimate | None = None) -> Estimate:
     if beside is None:
         return Estimate(number, 0, "bound")
     if isinstance(number, int | np.integer):
-        if abs(number) > _LARGEST_EXACT_INTEGER and _is_double(beside.value):
+        if abs(int(number)) > _LARGEST_EXACT_INTEGER and _is_double(beside.value):
             return _in_doubles(Estimate(number, 0, "bound"))
         return Estimate(number, 0, "bound")
     if is_inside() or isinstance(number, mp.mpf | np.ndarray):
@@ -448,6 +449,8 @@ def _underflow(result: Any, *factors: Any) -> Any:
     if not _is_double(result):
         return 0
     is_lost = abs(result) < sys.float_info.min
+    if isinstance(is_lost, np.ndarray) and not is_lost.any():
+        return 0.0
     for factor in factors:
         is_lost = is_lost & (factor != 0)
     if isinstance(is_lost, np.ndarray):
@@ -457,12 +460,16 @@ def _underflow(result: Any, *factors: Any) -> Any:
 
 def _error_product(first: Any, second: Any) -> Any:
     """A product of sizes or errors, which does not underflow to 0. An exact 0 times an infinite error is 0."""
+    product: Any
     if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
-        is_zero = (first == 0) | (second == 0)
-        product = np.where(is_zero, 0, first) * np.where(is_zero, 0, second)
+        with np.errstate(invalid="ignore"):
+            product = first * second
+        if _is_double(product) and np.all(product >= sys.float_info.min):  # the usual case
+            return product
+        product = np.where((first == 0) | (second == 0), 0, product)
     else:
         product = first * second if first and second else 0
-    return product + _underflow(product, first, second)
+    return product + _underflow(product, first, second) if _is_double(product) else product
 
 
 def _least_size(estimate: Estimate) -> Any:

@@ -99,9 +99,14 @@ class Partition:
     def sign(self, function: sp.Expr, a: sp.Expr, b: sp.Expr) -> sp.Expr:
         """The sign of a function at one point inside the piece from a to b."""
         inside = (a + b) / 2 if a != -sp.oo and b != sp.oo else a + 1 if a != -sp.oo else b - 1 if b != sp.oo else 0
-        sign = sp.sign(substituted(substituted(function, {X: sp.S(inside)}), self.values))
+        value = substituted(function, {X: sp.S(inside)})
+        sign = sp.sign(substituted(value, self.values))
         if not sign.is_Integer:
             raise NoClosedFormError("the branch of a formula depends on the parameters")
+        # A factor without x puts no kink in the interval, and yet its sign chooses the branch.
+        constant = factor(function).as_independent(X, as_Add=False)[0]
+        if constant.free_symbols:
+            self._below(sp.S.Zero, constant)
         return sign
 
     def on(self, function: sp.Expr, a: sp.Expr, b: sp.Expr) -> sp.Expr:

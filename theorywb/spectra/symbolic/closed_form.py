@@ -62,6 +62,11 @@ class ClosedForm(ABC):
     def rank(self) -> int | None:
         return None
 
+    @property
+    def is_general(self) -> bool:
+        """Whether the formulas hold for all values of the parameters, and not only near the sample values."""
+        return True
+
     def residuals(self) -> list[sp.Expr]:
         """Expressions that are identically 0 if the eigenpairs satisfy the integral equation for every INDEX."""
         return []

@@ -79,6 +79,10 @@ class FiniteRankForm(ClosedForm):
     def rank(self) -> int:
         return len(self.functions)
 
+    @property
+    def is_general(self) -> bool:
+        return not self.conditions
+
     @cached_property
     def _operator(self) -> sp.Matrix:
         return self.coefficients * self.moments

@@ -1,6 +1,7 @@
 """The spectrum of a closed form: numbers with proved errors, from its determinant in ball arithmetic."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -63,17 +64,20 @@ class ExactSource(Source):
 
     @property
     def eigenvalue_formula(self) -> sp.Expr | None:
-        return self.form.eigenvalues
+        return self.form.eigenvalues if self.form.is_general else None
 
     @property
     def logdet_formula(self) -> sp.Expr | None:
-        return self.form.logdet
+        return self.form.logdet if self.form.is_general else None
 
     def growth(self) -> Growth | None:
         try:
-            return Growth.of(self.form.expansion, "Derived from the determinant in closed form.")
+            growth = Growth.of(self.form.expansion, "Derived from the determinant in closed form.")
         except NoClosedFormError:
             return self._solver.growth()
+        if self.form.is_general:
+            return growth
+        return replace(growth, theorem=replace(growth.theorem, is_proved=False))
 
     def decay_hints(self) -> DecayHints:
         return self._solver.decay_hints()
