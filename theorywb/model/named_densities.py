@@ -98,4 +98,4 @@ def _switched_off_at_a_singularity(shape: Shape) -> sp.Expr:
     if upper.is_finite:
         is_inside *= (1 + sp.sign(upper - X)) / 2
         inner_point = (lower + upper) / 2 if lower.is_finite else upper - 1
-    return is_inside * expr.xreplace({X: is_inside * X + (1 - is_inside) * inner_point})
+    return is_inside * expr.xreplace({X: X + (1 - is_inside) * (inner_point - X)})

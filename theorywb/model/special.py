@@ -44,7 +44,8 @@ def atan2(a: sp.Expr, b: sp.Expr) -> sp.Expr:
             return sp.acos(b)
 
     # The half-angle formula gives the angle of (b, |a|). At the origin, its denominator is 1 in place of 0.
-    at_origin = 1 - sp.sign(squared_radius)
+    # The square keeps SymPy from merging that 1 into a sum, where doubles would lose a small term beside it.
+    at_origin = (1 - sp.sign(squared_radius)) ** 2
     radius = sp.sqrt(squared_radius) + at_origin
     if _is_never_negative(b):
         return 2 * sp.atan(a / (radius + b))

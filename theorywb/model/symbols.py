@@ -110,8 +110,8 @@ class Digamma(sp.Function):
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return Polygamma(1, self.args[0])
 
-    def _eval_is_extended_real(self) -> bool | None:
-        return self.args[0].is_positive or None
+    def _eval_is_real(self) -> bool | None:
+        return _is_off_the_poles(self.args[0])
 
     def _eval_evalf(self, prec: int) -> sp.Expr | None:
         return sp.polygamma(0, self.args[0], evaluate=False)._eval_evalf(prec)
@@ -139,8 +139,8 @@ class Polygamma(sp.Function):
         m, t = self.args
         return Polygamma(m + 1, t) if argindex == 2 else super().fdiff(argindex)
 
-    def _eval_is_extended_real(self) -> bool | None:
-        return self.args[1].is_positive or None
+    def _eval_is_real(self) -> bool | None:
+        return _is_off_the_poles(self.args[1])
 
     def _eval_evalf(self, prec: int) -> sp.Expr | None:
         return sp.polygamma(*self.args, evaluate=False)._eval_evalf(prec)
@@ -151,6 +151,11 @@ class Polygamma(sp.Function):
     def _latex(self, printer: Any, exp: str | None = None) -> str:
         text = rf"\psi^{{({self.args[0]})}}\left({printer._print(self.args[1])}\right)"
         return text if exp is None else f"{text}^{{{exp}}}"
+
+
+def _is_off_the_poles(t: sp.Expr) -> bool | None:
+    """True if t is surely real and is no pole of digamma, and otherwise None, which SymPy reads as unknown."""
+    return t.is_positive or t.is_noninteger or None
 
 
 class _UnambiguousPrinter(StrPrinter):

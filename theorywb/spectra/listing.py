@@ -5,18 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import mpmath as mp
-import numpy as np
 from flint import arb
 
-from theorywb.errors import InputError, NoAnswerError, notify, whole_number
+from theorywb.errors import InputError, whole_number
 from theorywb.estimate import DEFAULT_DIGITS, Estimate, aimed_digits, delivered, stack, whole_text, working_precision
-from theorywb.model import formula
-from theorywb.model.evaluate import as_mpf
 from theorywb.results import Result, Table
 from theorywb.spectra.core import ladder
 from theorywb.spectra.core.head import as_ball, from_ball
 from theorywb.spectra.harmonics import multiplicity
+from theorywb.spectra.shares import ModeCount, modes_holding
 from theorywb.spectra.subject import Subject
 
 if TYPE_CHECKING:
@@ -78,29 +75,6 @@ def _degrees_of(subject: Subject, levels: list[tuple[Estimate, int]]) -> list[li
     return found
 
 
-def modes_holding(subject: Subject, share: Any) -> int:
-    wanted, source = formula.constant(share, "The share", positive=True), subject.source
-    if wanted > 1 or (wanted == 1 and not source.rank):
-        raise InputError(f"The share of the trace must be below 1, not {share}.")
-    if wanted == 1:
-        return source.rank or 0
-    with working_precision(None):
-        target = ladder.Ladder(source, DEFAULT_DIGITS).logdet(mp.mpf(0), 1) * as_mpf(wanted)
-        for count in (16, 128, 1024, 8192, ladder.MAX_EIGENVALUES):
-            found = ladder.eigenvalues(source, count, 6, or_fewer=True)
-            sums, errors = (np.cumsum(np.asarray(part, dtype=float)) for part in (found.value, found.error))
-            if len(found) < count or sums[-1] >= target.value:
-                break
-    if not len(sums) or sums[-1] < (goal := float(target.value) * (1 - 1e-13)):
-        held = sums[-1] / float(target.value / wanted) if len(sums) else 0
-        raise NoAnswerError(f"The {len(sums):,} eigenvalues that are resolved hold only {held:.6g} of the trace.")
-    best, fewest, most = (1 + int(np.sum(sums + side * (errors + float(target.error)) < goal)) for side in (0, 1, -1))
-    if fewest < most and errors[best - 1] > 1e-12 * goal:
-        end = most if most <= len(sums) else "more"
-        notify(f"Within the errors of the eigenvalues, from {fewest} to {end} modes hold that share.")
-    return best
-
-
 @dataclass(frozen=True, repr=False)
 class Listing(Result):
     subject: Subject
@@ -108,7 +82,7 @@ class Listing(Result):
     digits: int
     levels: list[tuple[Estimate, int]] | None = None
     degrees: list[tuple[Estimate, int]] | None = None
-    share: tuple[Any, int] | None = None  # as it was given, and the modes that hold it
+    share: tuple[Any, ModeCount] | None = None  # as it was given, and the modes that hold it
 
     @staticmethod
     def of(
@@ -125,7 +99,7 @@ class Listing(Result):
             aimed_digits(digits),
             None if levels is None else top_levels(subject, levels, digits),
             None if degrees is None else by_degree(subject, degrees, digits),
-            None if share is None else (share, modes_holding(subject, share)),
+            None if share is None else (share, modes_holding(subject.source, share)),
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -140,7 +114,8 @@ class Listing(Result):
         optional = {
             "levels": [level(*pair, own) for pair, own in zip(levels, _degrees_of(self.subject, levels), strict=True)],
             "degrees": [level(*pair, [degree]) for degree, pair in enumerate(self.degrees or ())],
-            "modes": self.share and self.share[1],
+            "modes": self.share and self.share[1].best,
+            "modes_range": self.share and [self.share[1].fewest, self.share[1].most],
         }
         return {
             **found,
@@ -151,7 +126,10 @@ class Listing(Result):
     def _table(self) -> Table:
         rank = self.subject.source.rank
         notes = [f"The rank is {whole_text(rank)}: all other eigenvalues are 0."] if rank else []
-        notes += [f"{self.share[1]} modes hold the share {self.share[0]} of the trace."] if self.share else []
+        if self.share:
+            share, count = self.share
+            about = "" if count.is_certain else "About "
+            notes.append(f"{about}{count.best} modes hold the share {share} of the trace.")
         title = f"{self.subject.text} ({self.subject.source.method})"
         if listed := self.degrees or self.levels:
             rows: list[tuple[Any, ...]] = [(j, value, times) for j, (value, times) in enumerate(listed)]

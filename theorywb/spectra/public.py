@@ -16,7 +16,8 @@ from theorywb.model.evaluate import as_mpf
 from theorywb.model.reading import Posed
 from theorywb.spectra.core.ladder import Ladder, eigenvalues
 from theorywb.spectra.core.source import Source
-from theorywb.spectra.listing import Listing, by_degree, modes_holding, read_count, top_eigenvalues, top_levels
+from theorywb.spectra.listing import Listing, by_degree, read_count, top_eigenvalues, top_levels
+from theorywb.spectra.shares import modes_holding
 from theorywb.spectra.subject import Subject
 
 if TYPE_CHECKING:
@@ -82,11 +83,14 @@ class Spectrum(Posed):
     def modes(self, share: Any) -> int:
         """The fewest eigenvalues that hold this share of the trace.
 
+        Beyond the eigenvalues that can be listed, the count comes from the tail. If errors leave it open, a notice
+        gives its range.
+
         >>> from theorywb import spectrum
         >>> spectrum("min(x, y)", "uniform(0, 1)").modes(0.99)
         21
         """
-        return modes_holding(self._subject, share)
+        return modes_holding(self._source, share).best
 
     def sample_paths(self, x: Any, count: int = 1, seed: int = 0, modes: int | None = None) -> np.ndarray:
         """Draws Σ √λ_k ξ_k φ_k(x) with normal ξ, a column each. Without `modes` the sum has every term."""
