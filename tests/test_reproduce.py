@@ -139,7 +139,14 @@ def sine_plate(shift=0.0, label="0.4454"):
     return replace(QUICK_PLATE, name="sine", draw=draw)
 
 
+@pytest.fixture
+def no_appendix(monkeypatch):
+    """Leaves out the derivations, which take most of the time of a small run."""
+    monkeypatch.setattr(reproduction, "_appendix", lambda examples: "")
+
+
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_appendix")
 @pytest.mark.parametrize(
     ("change", "is_kept"), [({"shift": 4e-5}, True), ({"shift": 2e-3}, False), ({"label": "0.4452"}, False)]
 )
@@ -156,6 +163,7 @@ def test_a_picture_is_replaced_only_if_it_changes_by_more_than_rounding(only, tm
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_appendix")
 @pytest.mark.parametrize("kept_bytes", [0, 20, 5000])
 def test_a_damaged_picture_is_replaced(only, tmp_path, kept_bytes):
     only(plates=[sine_plate()])
@@ -194,6 +202,7 @@ def test_the_evidence_shows_a_real_difference():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_appendix")
 def test_a_notice_of_the_second_process_is_shown_like_any_other(only, cli, tmp_path):
     def doubting(examples):
         notify("This fit is doubtful.", Doubt)
