@@ -99,3 +99,11 @@ def test_the_command_gives_the_range(cli):
     fewest, most = found["modes_range"]
     assert fewest <= modes_of_a_power_law("1.1", 1, "0.01") <= most < fewest * (1 + 1e-8)
     assert fewest <= found["modes"] <= most
+
+
+@slow
+def test_a_smooth_kernel_beyond_the_rounding_of_its_trace():
+    spectrum = tw.spectrum("se(0.3)", UNIT)
+    values = spectrum.eigenvalues(24).value
+    left_after = np.cumsum(values[::-1])[::-1]
+    assert spectrum.modes("1 - 1e-20") == np.argmax(left_after <= 1e-20)

@@ -40,6 +40,8 @@ _SOLVED_DIGITS = 6  # of the eigenvalues that a solver lists
 _MOST_DIGITS = 100
 _TIE = 1e-6  # a fractional count that is this close to a whole number, errors included, is that number
 _WIDEST = 2  # the largest ratio of the most to the fewest modes at which a count from the tail is an answer
+_WIDEST_SHARP_SUM = 0.1  # a relative error of the sums at which the range would be about that wide
+_WIDEST_SMOOTH_SUM = 1e-3  # recovering F from D′ magnifies the errors that vary with z, so they must be small
 _DEEPEST = 2000  # the largest −log τ that is tried, relative to the trace
 _LONGEST_WALK = 40  # steps of 1 in log τ, within which a maximum must be enclosed
 _DEPTH_TOLERANCE = 1e-6  # of log τ at the maximum
@@ -118,7 +120,7 @@ class _Search:
         self.listed_sum = mp.mpf(0)
         self.lumpiness = mp.mpf(0)  # see `_lumpiness`
         self.reason = ""  # why the tail gave no count
-        self.is_exhausted = False  # whether the source can list no more eigenvalues
+        self.is_exhausted = False  # whether a longer list is impossible, or of no use
         self.open_ended: ModeCount | None = None  # a count from a list that ends within the range of its errors
 
     def count(self) -> ModeCount:
@@ -200,10 +202,15 @@ class _Search:
                 taken += size
             return mp.mpf(taken) if taken == self.source.rank else mp.inf
 
+        fewest = modes_needed(-1)
+        if mp.isinf(fewest):
+            return None
+        if mp.fdot(errors, sizes) + self.goal.error >= self.remainder.value:
+            self.is_exhausted = True  # the errors hide the remainder, however long the list is
         best = modes_needed(0)
         if mp.isinf(best):
             return None
-        count = ModeCount.of(best, modes_needed(-1), modes_needed(1))
+        count = ModeCount.of(best, fewest, modes_needed(1))
         if count.most is None:
             self.open_ended = count
             return None
@@ -239,8 +246,16 @@ def _starting_depth(sums: Ladder, remainder: mp.mpf) -> float:
     return depth
 
 
+def _require_accuracy(sums: Ladder, depth: float, relative_error: float) -> None:
+    """Refuse at once if D′ at this depth is known less well than that, as it is where a tail is only bracketed."""
+    slope = sums.logdet(mp.exp(depth), 1)
+    if slope.error > relative_error * slope.value:
+        raise NoAnswerError(_TOO_LITTLE_KNOWN)
+
+
 def _sharp_range(sums: Ladder, remainder: Estimate, start: float) -> Range:
     """The fewest modes that leave at most the remainder, by the formula at the top of this module."""
+    _require_accuracy(sums, start, _WIDEST_SHARP_SUM)
     count_at = cache(partial(_sharp_count, sums, remainder))
     depth = _argmax(lambda at: count_at(at).value, start)
     best = count_at(depth)
@@ -290,6 +305,7 @@ def _smooth_range(lumpiness: mp.mpf, sums: Ladder, remainder: Estimate, start: f
 
     `lumpiness` is the relative error that repeated eigenvalues can then cause.
     """
+    _require_accuracy(sums, start, _WIDEST_SMOOTH_SUM)
 
     def count_at(reach: int, depth: float) -> mp.mpf:
         return _capped_sum_from_slopes(sums, reach, depth) - remainder.value * mp.exp(depth)
