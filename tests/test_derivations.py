@@ -239,3 +239,19 @@ def test_the_command_prints_a_fragment_or_a_document(cli):
     assert fragment.strip() in whole and "documentclass" in whole and "documentclass" not in fragment
     assert r"\sigma^{2} \min" in fragment and r"\tilde{\sigma}" in fragment
     assert list(cli(*arguments, "--json").json["quantities"]) == ["risk_upper"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kernel", "density", "clause"),
+    [
+        ("exp(b*x*y)", "normal(0, 1)", "b < 1/2"),  # the trace is the mean of exp(bx²)
+        ("exp(b*(x + y))", "exponential(1)", "b < 1/2"),
+        ("(x*y)^(1 - b)", UNIT, "b < 3/2"),
+        ("(1 - b)*min(x, y)", UNIT, "b < 1"),  # at the end the kernel is 0
+    ],
+)
+def test_an_end_at_which_the_problem_is_invalid_is_left_out(kernel, density, clause):
+    assert clause in tw.derive(kernel, density).assumptions
+    with pytest.raises(tw.InputError):
+        tw.bounds(kernel, density, n=1, noise_variance=1, set={"b": clause.split()[-1]})

@@ -15,8 +15,10 @@ from flint import arb, ctx
 
 from theorywb.errors import InputError, NoAnswerError
 from theorywb.estimate import Estimate
+from theorywb.model.asymptotics import LOG, leading
 from theorywb.model.evaluate import as_mpf, balls
 from theorywb.model.regularity.survey import survey
+from theorywb.model.symbols import INDEX
 from theorywb.spectra.core import ladder
 from theorywb.spectra.core.formula_summand import EACH, Formula
 from theorywb.spectra.core.growth import Growth
@@ -119,6 +121,16 @@ class AnySum:
         return round(float(self._slopes[-1]), 9)
 
     def _require_convergence(self) -> None:
+        limit = leading(
+            self.g.xreplace({EACH: 1 / INDEX})
+        )  # the formula shows a term that is too faint for the samples
+        if limit and limit.coefficient != 0 and not self.source.rank:
+            if limit.direction >= 0:
+                raise self._divergent("the terms do not tend to 0")
+            if limit.is_power_law and (power := -float(limit.exponent.get(LOG, 0))) < min(self._order, 1) - 0.1:
+                raise NoAnswerError(
+                    f"Below 1e-300 the terms of {self._text} are like λ^{power:.6g}, and may not converge."
+                )
         if self._order >= 1 or self.source.rank or self.source.supported_n(1.0) is not None and self._order > 0:
             return
         if self._order < 1e-6:

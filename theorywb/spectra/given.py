@@ -176,6 +176,25 @@ class FormulaSource(Source):
             counts = [terms.count_positive() for terms in self._classes]
         return None if None in counts else sum(filter(None, counts))
 
+    def some_zeros(self) -> list[int]:
+        """List indices at which the formula is 0, with at least one from every stretch and class of such indices."""
+        indices = {*range(self.first, self.first + max(_CHECKED, 2 * self._period))}
+        for terms in self._classes:
+            indices |= {terms.k(mark + side) for mark in terms.marks for side in (-1, 0, 1)}
+        ordered = sorted(indices)
+        with ctx.workprec(_bits(15) + self._spare_bits):
+            values = self._whole.at(k - self.first for k in ordered)
+        present = {terms.first % self._period for terms in self._classes}
+        return [
+            k for k, value in zip(ordered, values, strict=True) if value.is_zero() or k % self._period not in present
+        ]
+
+    def irregular_stretches(self) -> Iterator[tuple[float, float]]:
+        """Yield the ranges of log(1/λ) in which the formula has a break, a bump, or a change of its law."""
+        with ctx.workprec(_bits(15) + self._spare_bits):
+            for terms in self._classes:
+                yield from terms.irregular_stretches()
+
     def growth(self) -> Growth | None:
         if self.rank:
             shape = self.expr.as_independent(INDEX, as_Add=False)[1]

@@ -25,6 +25,9 @@ SHORT = 64  # a range of so many terms is evaluated whole
 _SAMPLES = 8
 _ROUNDING = 1e-9  # a place that is this close to a term is taken to be at it
 _MOST_COUNTED = 200_000  # terms that are evaluated one by one for a rank
+_FIRST_OCTAVE, _LAST_OCTAVE = 4, 1000  # of the indices along which the speed of the decay is followed
+_ABRUPT = 0.03  # the change, from one octave to the next, in the logarithm of the ratio of two steps
+_DEEPEST = 1e4  # the log(1/λ) beyond which no n that a double can hold is affected
 _BESSEL = (sp.besselj, sp.bessely, sp.besseli, sp.besselk)
 _NO_SLOPE = (sp.gamma, *_BESSEL)  # their slopes cannot be enclosed usefully
 
@@ -86,6 +89,28 @@ class Terms:
         mixes = (part for part in subexpressions(self.expr) if isinstance(part, sp.Add | sp.Max | sp.Min))
         is_mixed = any(not part.is_polynomial(INDEX) for part in mixes)
         return Strand(self._formula, kinks=self.marks, reach=self.end * is_mixed)
+
+    def irregular_stretches(self) -> Iterator[tuple[float, float]]:
+        """Yield the ranges of log(1/λ) around each mark, and where the decay changes its speed abruptly.
+
+        Along indices that double, log(1/λ) rises by steps that are equal for a power, and in a fixed ratio for an
+        exponential. A faint term that takes over, or that ends, shows as a change in that ratio.
+        """
+        if not self.is_regular or not (self.marks or self.strand.reach):
+            return
+        places = [2**octave for octave in range(_FIRST_OCTAVE, _LAST_OCTAVE)]
+        depths = self._depths(places)
+        with np.errstate(all="ignore"):
+            changes = abs(np.diff(np.log(np.diff(depths)), 2))
+        windows = [depths[start : start + 4] for start in np.flatnonzero(~(changes < _ABRUPT))]
+        windows += [self._depths([mark // 2, mark - 1, mark, mark + 1, 2 * mark]) for mark in self.marks]
+        for window in windows:
+            if (known := window[window < _DEEPEST]).size:
+                yield float(known.min()), float(known.max())
+
+    def _depths(self, places: Iterable[int]) -> np.ndarray:
+        """Give log(1/λ) at these terms. It is infinite where λ is 0."""
+        return np.array([-float(value.log().mid()) if value > 0 else np.inf for value in self.at(places)])
 
     def enclosure(self, start: int, stop: int | None) -> Interval:
         """Holds the terms from `start` to before `stop`, or to infinity."""

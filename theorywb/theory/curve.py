@@ -39,7 +39,9 @@ KINDS: dict[str, Kind] = {
     **GAIN_KINDS,
 }
 _WITHOUT_NOISE = ("mse_lc", "mse_upper_projection", "mse_upper")
-_NOISES = (1, 30)  # in units of mse_lc; the error without noise is below that with any of them
+# The noise variances that stand in for none are powers of 10: each down to so many decades below the trace, then fewer.
+_EVERY_DECADE = 30
+_SPARSE_DECADES = 5
 
 
 def why_not(name: str, is_matched: bool, has_noise: bool) -> str | None:
@@ -121,11 +123,25 @@ class Curve:
         likely = n / effective_z(self.sums, min(n, (self.source.rank or mp.inf) - 0.5), s, self.digits)
         if name == "mse_lc":
             return likely
-        noises = (mp.mpf(mp.nstr(times * likely.value, 1)) for times in _NOISES)
-        found = [self.learner(noise).mse_upper(n) for noise in noises]
+        return self._upper_without_noise(n, likely.value)
+
+    def _upper_without_noise(self, n: mp.mpf, likely: mp.mpf) -> Estimate:
+        """Give the least `mse_upper` at any noise variance of a fixed grid, from the `likely` error upwards.
+
+        The error without noise is below each of them. A larger n has more of the grid, so the result cannot rise.
+        """
+        bounds = [self.learner(mp.mpf(0)).trace]
         with suppress(MissingError):
-            found.append(self.learner(s).mse_upper_projection(n))
-        return min(found, key=lambda one: one.value + one.error)
+            bounds.append(self.learner(mp.mpf(0)).mse_upper_projection(n))
+        top = int(mp.ceil(mp.log10(bounds[0].value))) + 1
+        for decades in range(top - int(mp.nint(mp.log10(likely))), -1, -1):
+            if decades > _EVERY_DECADE and decades % _SPARSE_DECADES:
+                continue
+            learner = self.learner(mp.mpf(10) ** (top - decades))
+            if learner.D(n / learner.s, 1).value >= min(bound.value for bound in bounds):
+                break  # mse_lower at this noise variance is no better, and it rises with the noise
+            bounds.append(learner.mse_upper(n))
+        return min(bounds, key=lambda bound: bound.value + bound.error)
 
     def _of_truth(self, name: str, n: mp.mpf, s: mp.mpf, ridge: mp.mpf) -> Estimate:
         D, own = self.sums.logdet, self.regression

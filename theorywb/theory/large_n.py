@@ -28,12 +28,12 @@ from theorywb.theory.question import Question
 from theorywb.theory.rate_results import Rate
 from theorywb.theory.ridge_laws import RidgeLaws
 from theorywb.theory.settling import Settled, Settling
+from theorywb.theory.smoothness import BY_COUNT
 from theorywb.writing.printers import plain
 
 RATE_KINDS: dict[str, Kind] = {**KINDS, **dict.fromkeys(TRUE_QUANTITIES, "value")}
 _LOCAL = ("mse_upper_local", "mse_upper", "risk_lower", *TRUE_QUANTITIES)
 _BY_LARGEST_VARIANCE = ("mse_upper_leave_one_out", "mse_upper_projection", "mse_upper")
-_BY_COUNT = Theorem("A sum over the eigenvalues tends to the integral against the law for their count.", True)
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ class LargeN:
             raise MissingError("The leading terms of its ingredients cancel, and the next are not known.")
         scale, theorem = (
             Growth([], relative_error=law.error),
-            replace(self.growth.theorem + _BY_COUNT, is_proved=law.is_proved),
+            replace(self.growth.theorem + BY_COUNT, is_proved=law.is_proved),
         )
         basis: Basis = "fitted" if law.is_fitted else "derived"
         return self._supported_by(theorem, name, scale.rounded(law.formula(N), N), basis, scale.printed_error)
@@ -182,7 +182,7 @@ class LargeN:
         self.notes.extend(words for case in cases for words in case.words if words)
         scale, is_fitted = Growth([], relative_error=max(c.error for c in cases)), any(c.is_fitted for c in cases)
         pieces = [(sp.Add(*(scale.rounded(term, N) for term in case.terms)), case.condition) for case in cases]
-        leading = pieces[0][0] if len(pieces) == 1 else sp.Piecewise(*pieces)
-        theorem = self.growth.theorem + replace(_BY_COUNT, is_proved=not is_fitted)
+        leading = sp.Piecewise(*pieces)  # which is a plain formula if its one case has no condition
+        theorem = sum((case.theorem for case in cases), start=self.growth.theorem)
         basis = "fitted" if is_fitted else self.growth.basis
         return self._supported_by(theorem, name, leading, basis, scale.printed_error)

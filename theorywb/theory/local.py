@@ -6,10 +6,11 @@ v̄ = min(K(x, x), ω + s/m), where ω bounds the variance of θ(x) − θ(y) in
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property
 from itertools import pairwise
 
 import mpmath as mp
@@ -30,10 +31,14 @@ _SHARES = np.array([0, 0.1, 0.25, 0.5, 0.7, 0.85, 0.95])  # of the mean of m, at
 _EXPONENTS = 1 - _SHARES + _SHARES * np.log(np.maximum(_SHARES, 1e-300))
 _TRIED = np.array([-9, -6, -4, -3, -2, -1, 0])  # windows, from the one with the least ω + s/mean
 _DEPTHS = (64, 128, 256, 512)
+_THRESHOLDS_PER_OCTAVE = 4  # of the grid of t in `mse_upper`
+_LEAST_THRESHOLD = 3e-10  # its lower end, in units of the noise variance
 _HIGHER_MOMENTS = (sp.Integer(2), sp.Rational(5, 4), sp.Rational(21, 20))
 # The c of `risk_lower`.
 _SLOPES = np.concatenate([1 - 2.0 ** -np.arange(2, 15), [0.62], 0.7 ** np.arange(2, 12), 0.01 * 0.3 ** np.arange(12)])
-_STRETCHES = 12  # each of which costs a sum over the spectrum
+_OCTAVES = (
+    12  # that are each a stretch of `risk_lower`. Later ones are longer, since each costs a sum over the spectrum.
+)
 _HUGE = 1e150
 _MOST_STEPS = mp.mpf(2) ** 940  # that doubles can count; the risk of later steps is left out
 
@@ -53,21 +58,39 @@ class _Classes:
     rest: float
     is_proved: bool
 
-    def expected(self, n: mp.mpf, losses: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """A bound on E g(v̄/s) after n inputs, for each of several g that rise and are at most their argument.
-
-        `losses` gives them along a new first axis. Each class takes the window that is best for it.
-        """
+    def after(self, n: mp.mpf) -> _Outcomes:
+        """Bound the distribution of v̄/s after n inputs, in every class and for every size of window."""
         log_n = float(mp.log(mp.floor(n))) if n >= 1 else -np.inf
-        means = np.exp(np.clip(self.chances + log_n, -700, 300))
-        best = np.argmin(self.moduli + 1 / means, axis=1)
-        tried = np.arange(len(best))[:, None], np.clip(best[:, None] + _TRIED, 0, means.shape[1] - 1), None
-        mean, largest = means[tried], self.variances[:, None, None]
-        counts, below = np.maximum(np.ceil(mean * _SHARES), 1), np.exp(-np.minimum(mean * _EXPONENTS, 700))
-        values = np.concatenate([largest + 0 * mean, np.minimum(largest, self.moduli[tried] + 1 / counts)], axis=-1)
-        found = losses(values)
-        found = found[..., -1] + ((found[..., :-1] - found[..., 1:]) * below).sum(axis=-1)
-        return (np.maximum.accumulate(found.min(axis=-1), axis=-1) @ self.masses + self.rest) * (1 + 1e-9)
+        means = np.exp(np.clip(self.chances + log_n, -700, 300))[..., None]
+        counts = np.maximum(np.ceil(means * _SHARES), 1)
+        fewer = np.exp(-np.minimum(means * _EXPONENTS, 700))  # bounds the chance of fewer inputs than each count
+        largest = np.broadcast_to(self.variances[:, None, None], means.shape)
+        values = np.concatenate([largest, np.minimum(largest, self.moduli[..., None] + 1 / counts)], axis=-1)
+        return _Outcomes(self, means[..., 0], values, np.diff(fewer, axis=-1, prepend=0, append=1))
+
+
+@dataclass(frozen=True, eq=False)
+class _Outcomes:
+    """The `values` that v̄/s is taken to have, and their `chances`: by class, by size of window, and by outcome."""
+
+    classes: _Classes
+    means: np.ndarray  # of the number of inputs in each window
+    values: np.ndarray
+    chances: np.ndarray
+
+    def of_the_best_windows(self) -> _Outcomes:
+        """Keep a few windows in each class, which saves time. The choice may be worse at a larger n."""
+        best = np.argmin(self.classes.moduli + 1 / self.means, axis=1)
+        tried = np.arange(len(best))[:, None], np.clip(best[:, None] + _TRIED, 0, self.values.shape[1] - 1)
+        return _Outcomes(self.classes, self.means[tried], self.values[tried], self.chances[tried])
+
+    def expected(self, losses: np.ndarray) -> np.ndarray:
+        """Bound E g(v̄/s), given g at the `values`, for a g that rises and is at most its argument.
+
+        Several g may stand along a first axis. Each class takes the window that is best for it.
+        """
+        by_class = np.einsum("...cwo,cwo->...cw", losses, self.chances).min(axis=-1)
+        return (np.maximum.accumulate(by_class, axis=-1) @ self.classes.masses + self.classes.rest) * (1 + 1e-9)
 
 
 @dataclass(frozen=True)
@@ -80,14 +103,39 @@ class LocalBounds:
     _penalties: dict[int, np.ndarray] = field(default_factory=dict)
 
     def mse_upper(self, n: mp.mpf, D: Logdet) -> Estimate:
-        """(1 + t/s) D′((n + 1)/s) + E[v̄ (v̄ − t)₊/(s + v̄)], at the best t of a grid."""
-        classes, slope = self._classes(n), D((n + 1) / self.s, 1)
-        best, top = 0.0, classes.variances.max(initial=0)
-        for grid in (np.geomspace(min(1e-9, top), max(top, 1e-9), 24), None):
-            t = np.append(best * 2 ** np.linspace(-1.5, 1.5, 13), best) if grid is None else np.append(grid, top)
-            extra = classes.expected(n, partial(_excess, t[:, None, None, None]))
-            best, added = min(zip(t, extra, strict=True), key=lambda pair: pair[0] * slope.value / self.s + pair[1])
-        return slope * (1 + mp.mpf(best)) + Estimate(self.s * _rounded_up(added), 0, self._kind(classes))
+        """(1 + t/s) D′((n + 1)/s) + E[v̄ (v̄ − t)₊/(s + v̄)], at the best t of a grid.
+
+        It cannot rise with n. It falls for each t, window and set of classes, and a larger n has all the choices of a
+        smaller one.
+        """
+        slope = D((n + 1) / self.s, 1)
+        depths = [depth for depth in _DEPTHS if depth <= _depth(n)]
+        bounds = [self._least_over_thresholds(self._classes_at(depth).after(n), slope) for depth in depths]
+        return min(bounds, key=lambda bound: bound.value)
+
+    def _least_over_thresholds(self, outcomes: _Outcomes, slope: Estimate) -> Estimate:
+        """Search the grid of t by branch and bound: the first term rises with t, and the second falls."""
+        top = outcomes.classes.variances.max(initial=0)
+        steps = int(_THRESHOLDS_PER_OCTAVE * np.log2(max(top / _LEAST_THRESHOLD, 1)))
+        thresholds = top * 2.0 ** (np.arange(-steps, 1) / _THRESHOLDS_PER_OCTAVE)
+        shares = outcomes.values / (1 + outcomes.values)
+
+        @cache
+        def added(index: int) -> mp.mpf:
+            excess = shares * np.maximum(outcomes.values - thresholds[index], 0)
+            return self.s * _rounded_up(float(outcomes.expected(excess)))
+
+        def least_between(low: int, high: int) -> mp.mpf:
+            return slope.value * (1 + mp.mpf(thresholds[low])) + added(high)
+
+        stretches = [(least_between(0, steps), 0, steps)]
+        while True:
+            _, low, high = heapq.heappop(stretches)
+            if low == high:
+                return slope * (1 + mp.mpf(thresholds[low])) + Estimate(added(low), 0, self._kind(outcomes.classes))
+            middle = (low + high) // 2
+            for ends in ((low, middle), (middle + 1, high)):
+                heapq.heappush(stretches, (least_between(*ends), *ends))
 
     def risk_lower(self, n: mp.mpf, D: Logdet) -> Estimate:
         """The sum over the steps j of ½[cD′(j/s)/s − E(cū − log(1 + ū))₊], with ū = v̄/s after j inputs.
@@ -97,9 +145,12 @@ class LocalBounds:
         steps, classes = mp.floor(min(n, _MOST_STEPS)), self._classes(n)
         if steps < 1:
             raise MissingError("It needs n ≥ 1.")
-        top = int(mp.log(steps, 2))
-        powers = range(0, top + 1, 1 + top // _STRETCHES)
-        edges = [0, *(2**j for j in powers if 2**j < steps), steps]
+        edges = [0]
+        octave = 0
+        while 2**octave < steps:  # the edges do not depend on n, so a larger n only adds to the last stretch
+            edges.append(2**octave)
+            octave += 1 + octave**2 // _OCTAVES**2
+        edges.append(steps)
         total = Estimate(mp.mpf(0), mp.mpf(0), self._kind(classes))
         for start, stop in pairwise(edges):
             gain = D(stop / self.s, 0) - D(start / self.s, 0) if start else D(stop / self.s, 0)
@@ -111,15 +162,17 @@ class LocalBounds:
 
     def is_proved(self, n: mp.mpf) -> bool:
         """Whether the probabilities and variances that enter at n are enclosures, with no quadrature among them."""
-        return self._classes(n).is_proved
+        return all(self._classes_at(depth).is_proved for depth in _DEPTHS if depth <= _depth(n))
 
     def _penalty(self, start: int, stop: int) -> np.ndarray:
         """For each c, the sum of E(cū − log(1 + ū))₊ from j = start up to stop. It falls with j."""
         total, c = np.zeros(len(_SLOPES)), _SLOPES[:, None, None, None]
         while start < stop:
             if start not in self._penalties:
-                classes = self._classes(mp.mpf(start))
-                self._penalties[start] = classes.expected(mp.mpf(start), lambda u: np.maximum(c * u - np.log1p(u), 0))
+                outcomes = self._classes(mp.mpf(start)).after(mp.mpf(start)).of_the_best_windows()
+                self._penalties[start] = outcomes.expected(
+                    np.maximum(c * outcomes.values - np.log1p(outcomes.values), 0)
+                )
             following = min(stop, 2 ** (start.bit_length() + start.bit_length() // 32))
             total += self._penalties[start] * float(following - start)
             start = following
@@ -130,7 +183,9 @@ class LocalBounds:
         return "bound" if classes.is_proved else "estimate"
 
     def _classes(self, n: mp.mpf) -> _Classes:
-        depth = next((depth for depth in _DEPTHS if depth >= 2 * mp.log(n + 1) + 24), _DEPTHS[-1])
+        return self._classes_at(_depth(n))
+
+    def _classes_at(self, depth: int) -> _Classes:
         if depth not in self._known:
             if not self.problem.inputs.is_probability or (windows := self.problem.inputs.windows(depth)) is None:
                 raise MissingError("It needs inputs with a density of mass 1.")
@@ -197,8 +252,9 @@ class LocalBounds:
         return None
 
 
-def _excess(t: np.ndarray, u: np.ndarray) -> np.ndarray:
-    return u / (1 + u) * np.maximum(u - t, 0)
+def _depth(n: mp.mpf) -> int:
+    """Say how far the classes must follow the density into its tails, as a logarithm."""
+    return next((depth for depth in _DEPTHS if depth >= 2 * mp.log(n + 1) + 24), _DEPTHS[-1])
 
 
 def _coarsened(boxes: np.ndarray, to_one: bool) -> np.ndarray:

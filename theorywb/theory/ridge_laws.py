@@ -11,18 +11,15 @@ import scipy  # it loads scipy.optimize on first use
 import sympy as sp
 
 from theorywb.errors import MissingError
-from theorywb.model import asymptotics
 from theorywb.model.algebra import factor
-from theorywb.model.asymptotics import LOG, LOG_LOG, Leading
+from theorywb.model.asymptotics import LOG, LOG_LOG, LOG_LOG_LOG
 from theorywb.model.exponents import released
 from theorywb.model.series import NoSeriesError
 from theorywb.model.symbols import INDEX, N, Z
-from theorywb.spectra.core.growth import Growth
-from theorywb.theory.own.leading import Law
+from theorywb.spectra.core.growth import Growth, Theorem
+from theorywb.theory.leading_terms import NO_LAW, leading_in, leading_term, written_out
 from theorywb.theory.question import Question
-from theorywb.theory.smoothness import Smoothness, smoothness
-
-_NO_LAW = "No leading term follows from the laws of the eigenvalues and of the true function in this regime."
+from theorywb.theory.smoothness import BY_COUNT, Smoothness, smoothness
 
 
 class Regime(NamedTuple):
@@ -42,6 +39,7 @@ class Case(NamedTuple):
     words: tuple[str, ...] = ()
     error: float = 0.0
     is_fitted: bool = False
+    theorem: Theorem = BY_COUNT
 
 
 @dataclass(frozen=True)
@@ -62,13 +60,13 @@ class RidgeLaws:
     def _power(self) -> sp.Expr:
         """The a of D ~ z^a. Then Σl_k²/Σl_k tends to 1 − a."""
         if (found := self.growth.leading(self.question.sample_values)[1].power) == 1:
-            raise MissingError(_NO_LAW)
+            raise MissingError(NO_LAW)
         return released(found)
 
     @cached_property
     def _dimension(self) -> sp.Expr:
         """Σl_k."""
-        return _term(Z * self._logdet.diff(Z), Z)
+        return leading_term(Z * self._logdet.diff(Z), Z)
 
     def cases(self, name: str) -> list[Case]:
         """One for each range of the parameters. Raises MissingError, with the reason."""
@@ -77,19 +75,21 @@ class RidgeLaws:
             if a == 0:
                 raise MissingError("Its leading term is known only where the eigenvalues fall like a power.")
             last = self.growth.eigenvalues(self.question.sample_values).xreplace({INDEX: N})
-            return [Case([_term(N * last * factor(a / (1 - a)))], sp.true, (), float(self._amplified))]
+            return [Case([leading_term(N * last * factor(a / (1 - a)))], sp.true, (), float(self._amplified))]
         needs_bias = name not in ("truth_variance_predicted", "ridge", "mse_lc") or setting.ridge is None
         parts = (
-            self._smoothness(1 if name == "truth_risk_upper" else 2) if needs_bias else [Smoothness(0 * Z, 0 * Z, "")]
+            self._smoothness(1 if name == "truth_risk_upper" else 2)
+            if needs_bias
+            else [Smoothness(0 * Z, 0 * Z, "", BY_COUNT)]
         )
         found = [
             self._case(name, part, regime, condition)
             for part in parts
-            for regime in (self._best(part) if setting.ridge is None else self._regimes(setting.ridge))
+            for regime in self._regimes_of(name, part)
             if (condition := sp.And(part.condition, regime.condition)) is not sp.false
         ]
         if not found:
-            raise MissingError(_NO_LAW)
+            raise MissingError(NO_LAW)
         return found
 
     @property
@@ -117,15 +117,25 @@ class RidgeLaws:
             "mse_lc": [s * at(self._dimension) / N if not share else share * N / z],
             "ridge": [N * (1 - share) / z if self.question.setting.ridge is None else self.question.setting.ridge],
         }[name]
-        each = [_term(term) for term in terms if term != 0]
-        whole = _leading(sp.Add(*each)) if each else None
-        each = [_written(whole)] if whole else each
-        is_hidden = name == "truth_variance_predicted" or len(terms) > 1 and terms[1] != 0 and each == [_term(terms[1])]
+        each = [leading_term(term) for term in terms if term != 0]
+        whole = leading_in(sp.Add(*each)) if each else None
+        each = [written_out(whole)] if whole else each
+        is_hidden = (
+            name == "truth_variance_predicted" or len(terms) > 1 and terms[1] != 0 and each == [leading_term(terms[1])]
+        )
         error = 0.0 if is_hidden and self.question.setting.ridge is not None else part.error
         if error == sp.oo:
             raise MissingError("Where the eigenvalues fall faster than a power, the bias has no constant.")
         error += self._amplified + 1e-10 * share.is_Float
-        return Case(each, condition, (part.words, regime.words), error, part.is_fitted)
+        return Case(each, condition, (part.words, regime.words), error, part.is_fitted, part.theorem)
+
+    def _regimes_of(self, name: str, part: Smoothness) -> Iterator[Regime]:
+        ridge = self.question.setting.ridge
+        if ridge is None:
+            return self._best(part)
+        if name in ("truth_risk_upper", "truth_gibbs_squared_lower"):  # these bounds take z = n/ρ, however small ρ is
+            return iter([Regime(N / ridge, sp.S.Zero, "", _converges(ridge))])
+        return self._regimes(ridge)
 
     def _regimes(self, ridge: sp.Expr) -> Iterator[Regime]:
         without = "The ridge is too small to matter: the learner is as good as one that interpolates."
@@ -136,15 +146,16 @@ class RidgeLaws:
         if ridge == 0:
             yield Regime(_inverse(self._dimension, N), sp.S.One, without)
             return
-        grows = sp.Or(*(condition for sign, condition in _directions(N / ridge) if sign > 0))
-        if grows is sp.false:
-            raise MissingError("The ridge grows as fast as n, so the learner does not converge.")
+        if not ridge.has(N):  # the trace is finite, so fewer than n modes are above ρ/n
+            yield ruled
+            return
+        grows = _converges(ridge)
         for sign, condition in _directions(ratio := self._dimension.xreplace({Z: N / ridge}) / N):
             if sign < 0:
                 yield ruled._replace(condition=sp.And(condition, grows))
             elif sign > 0:
                 yield Regime(_inverse(self._dimension, N), sp.S.One, without, condition)
-            elif (limit := _term(ratio)).is_number and self._power.is_number and self._power != 0:
+            elif (limit := leading_term(ratio)).is_number and self._power.is_number and self._power != 0:
                 a, c = float(self._power), float(limit)
                 share = sp.Float(scipy.optimize.brentq(lambda u: u - c * (1 - u) ** a, 0, 1, xtol=1e-300))  # noqa: B023
                 yield Regime((1 - share) * N / ridge, share, "The ridge is at the edge: it changes only the constant.")
@@ -152,14 +163,38 @@ class RidgeLaws:
     def _best(self, part: Smoothness) -> Iterator[Regime]:
         """With noise, the slopes of bias and variance in z cancel. Without, it trades the bias against its factor."""
         s, a = self.question.setting.noise, self._power
-        if part.exponent == 0 or part.error == sp.oo or (a == 0 and s == 0):
-            raise MissingError(_NO_LAW)
-        if s != 0:
-            balance = factor(1 - a) * _term(self._dimension.diff(Z), Z) / _term(-part.formula.diff(Z), Z)
-            z = _term(_inverse(balance, N / s))
-            for sign, condition in _directions(self._dimension.xreplace({Z: z}) / N):
-                if sign < 0:
-                    yield Regime(z, sp.S.Zero, "The best ridge balances the bias against the variance.", condition)
+        if not part.formula.has(Z) or part.error == sp.oo or (a == 0 and s == 0):
+            raise MissingError(NO_LAW)
+        if s == 0:
+            yield from self._best_without_noise(part)
+            return
+        z = self._balanced(part, s)
+        words = "The best ridge balances the bias against the variance."
+        if not s.has(N) and part.exponent != 0:  # the bias falls, so only a vanishing share of n modes is learnt
+            yield Regime(z, sp.S.Zero, words)
+            return
+        grows = _converges(s)
+        for sign, condition in _directions(self._dimension.xreplace({Z: z}) / N):
+            if sign < 0:
+                yield Regime(z, sp.S.Zero, words, sp.And(condition, grows))
+            elif sign > 0:  # the noise falls faster than the bias of the learner that interpolates
+                for regime in self._best_without_noise(part):
+                    yield regime._replace(condition=sp.And(regime.condition, condition))
+
+    def _balanced(self, part: Smoothness, noise: sp.Expr) -> sp.Expr:
+        """Give the z at which the variance, for this noise, rises as fast as the bias falls."""
+        rise = factor(1 - self._power) * leading_term(self._dimension.diff(Z), Z)
+        fall = leading_term(-part.formula.diff(Z), Z)
+        if noise.has(Z):
+            return leading_term(_inverse(noise * rise / fall, N))
+        return leading_term(_inverse(rise / fall, N / noise))
+
+    def _best_without_noise(self, part: Smoothness) -> Iterator[Regime]:
+        a = self._power
+        if part.exponent == 0:  # what is not yet learnt acts as noise
+            yield Regime(
+                self._balanced(part, part.formula), sp.S.Zero, "The best ridge balances two parts of the bias."
+            )
             return
         best = factor(part.exponent / ((1 - a) * (part.exponent + a)))
         for share, condition in ((best, best < 1), (sp.S.One, best >= 1)):
@@ -167,33 +202,29 @@ class RidgeLaws:
             yield Regime(_inverse(self._dimension, share * N), share, words, condition)
 
 
-def _leading(expr: sp.Expr, variable: sp.Symbol = N) -> Leading | None:
-    return asymptotics.leading(sp.S(expr).xreplace({variable: INDEX}))
-
-
-def _written(found: Leading, variable: sp.Symbol = N) -> sp.Expr:
-    exponents = {scale: factor(released(c)) for scale, c in found.exponent.items()}
-    return Law(Leading(found.coefficient, exponents)).formula(variable)
-
-
-def _term(expr: sp.Expr, variable: sp.Symbol = N) -> sp.Expr:
-    if (found := _leading(expr, variable)) is None:
-        raise MissingError(_NO_LAW)
-    return _written(found, variable)
+def _converges(ridge: sp.Expr) -> sp.Basic:
+    """Give the condition on the parameters under which n/ρ grows. Raises MissingError if it never does."""
+    grows = sp.Or(*(condition for sign, condition in _directions(N / ridge) if sign > 0))
+    if grows is sp.false:
+        raise MissingError("The ridge grows as fast as n, so the learner does not converge.")
+    return grows
 
 
 def _inverse(expr: sp.Expr, target: sp.Expr) -> sp.Expr:
     """The z at which a formula that grows like a power of z reaches a large target."""
-    if (found := _leading(expr, Z)) is None or not found.exponent.get(LOG) or found.exponent.keys() - {LOG, LOG_LOG}:
-        raise MissingError(_NO_LAW)
-    root = factor(1 / released(found.exponent[LOG]))
-    return (target / found.coefficient / (root * sp.log(target)) ** found.exponent.get(LOG_LOG, 0)) ** root
+    term = leading_in(expr, Z)
+    if term is None or not term.exponent.get(LOG) or not term.is_power_law:
+        raise MissingError(NO_LAW)
+    root = factor(1 / released(term.exponent[LOG]))
+    log_z = root * sp.log(target)
+    logs = log_z ** term.exponent.get(LOG_LOG, 0) * sp.log(sp.log(target)) ** term.exponent.get(LOG_LOG_LOG, 0)
+    return (target / term.coefficient / logs) ** root
 
 
 def _directions(expr: sp.Expr) -> list[tuple[int, sp.Basic]]:
     """Whether it grows (1), falls (−1) or does neither, each with its condition on the parameters."""
-    if (found := _leading(expr)) is None:
-        raise MissingError(_NO_LAW)
+    if (found := leading_in(expr)) is None:
+        raise MissingError(NO_LAW)
     try:
         return [(found.direction, sp.true)]
     except NoSeriesError:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import islice
@@ -25,11 +25,14 @@ from theorywb.spectra.core.tail import Request
 from theorywb.spectra.subject import Subject
 from theorywb.theory.learning import Learner
 from theorywb.theory.quantities import QUANTITIES
+from theorywb.theory.scales import Scales, Stretch, scales_of
 
 TOLERANCE = 0.1
 _DECADES = np.concatenate([np.arange(-2, 8, 2 / 3), 8 * 1.27 ** np.arange(16)])  # of z times the trace
 _WIDEST = 0.03  # the relative error of a sum at which the table ends
 _MARGIN = np.log(100)  # of n at the end of the table, over which the leading term must hold and not get worse
+_FINE_STEP = 0.75  # of log z in the table, where the spectrum has a second scale
+_WIDENING = 0.25  # of that step, for each unit of log z by which the second scale is away
 SIDES = {"mse": ("mse_lower", "mse_upper"), "risk": ("risk_lower", "information")}
 
 
@@ -56,6 +59,8 @@ class Settling:
         if self.growth.relative_error > TOLERANCE:
             return Settled(why="The constant is not known well enough to say from which n the leading terms hold.")
         with working_precision(None):
+            if doubt := self._scales.doubt:
+                return Settled(why=f"{doubt} So it is not known from which n the leading terms hold.")
             found = [self._of(side, leading) for side in SIDES.get(name, [name])]
         return max(found, key=lambda settled: settled.n or np.inf)
 
@@ -85,8 +90,11 @@ class Settling:
 
         nodes = self._table.log_z + float(sp.log(self.noise)) - np.log(2)
         is_local = name in ("mse_upper_local", "mse_upper", "risk_lower")
-        nodes = np.append(0, nodes[(nodes > 0) & (nodes < (52 if is_local else 700))])[:: -3 if is_local else -1]
+        is_sparse = is_local and not self._scales.stretches
+        nodes = np.append(0, nodes[(nodes > 0) & (nodes < (52 if is_local else 700))])[:: -3 if is_sparse else -1]
         last, before = (abs(ratio(log_n) - 1) for log_n in (nodes[0], max(nodes[0] - _MARGIN, 0)))
+        if any(stop + float(sp.log(self.noise)) > nodes[0] for _, stop in self._scales.stretches):
+            return Settled(why="The eigenvalues have a second scale beyond the largest n that can be evaluated.")
         is_steady = max(last, before) < TOLERANCE and last < max(before, _WIDEST) and nodes[0] > _MARGIN
         if self.growth.terms[0][1].log_logs or not is_steady:
             return Settled(why=self._unsettled(name, nodes[0], ratio(nodes[0])))
@@ -108,24 +116,43 @@ class Settling:
         )
 
     @cached_property
+    def _scales(self) -> Scales:
+        return scales_of(self.subject.source, self.growth)
+
+    @cached_property
     def _table(self) -> _Table:
-        return _Table(self.subject.source)
+        return _Table(self.subject.source, self._scales.stretches)
 
     @cached_property
     def _learner(self) -> Learner:
         return Learner(self._table, mp.mpf(self.noise.evalf(20)), 3, Ladder(self._table, 5))
 
 
+def _refined(nodes: np.ndarray, stretches: Sequence[Stretch]) -> np.ndarray:
+    """Add values of log z, so that the steps are fine over the stretches and widen gradually away from them."""
+    if not stretches:
+        return nodes
+    starts, stops = np.transpose(stretches)
+    refined = [nodes[0]]
+    while refined[-1] < nodes[-1]:
+        here = refined[-1]
+        distance = max(np.maximum(starts - here, here - stops).min(), 0)
+        usual_step = np.diff(nodes)[np.searchsorted(nodes, here, side="right") - 1]
+        refined.append(here + min(usual_step, _FINE_STEP + _WIDENING * distance))
+    return np.array(refined)
+
+
 class _Table(Source):
     """A spectrum whose D, D′ and D″ are interpolated between sums that take only the quick stages of another."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, stretches: Sequence[Stretch]) -> None:
         self._source, self.problem, self.largest_z = source, source.problem, source.largest_z
         self._spline: Any = None
         rows: list[Any] = []
         sums = Ladder(self, 2)
         self._trace = source.problem.at_sample_values.trace if source.problem else sums.logdet(mp.mpf(0), 1)
-        for log_z in (_DECADES * np.log(10) - float(mp.log(self._trace.value))).clip(max=690):
+        usual = _DECADES * np.log(10) - float(mp.log(self._trace.value))
+        for log_z in _refined(usual, stretches).clip(max=690):
             try:
                 found = [sums.logdet(mp.exp(log_z), derivative) for derivative in range(3)]
             except NoAnswerError:

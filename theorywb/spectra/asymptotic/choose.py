@@ -16,6 +16,7 @@ from theorywb.model.kernel import Kernel
 from theorywb.model.problem import Problem
 from theorywb.model.rank import has_finite_rank
 from theorywb.model.regularity.local import Term, local_symbol
+from theorywb.model.regularity.switches import switches
 from theorywb.model.separation import is_long
 from theorywb.model.stationary import Metric, radial_form, summands, waves
 from theorywb.model.symbols import DISTANCE, Values, X, Y
@@ -48,7 +49,7 @@ _SLACK, _SHARP = 0.02, 0.08
 
 def stationary_growth(problem: Problem) -> Growth | None:
     """None if the kernel is not stationary, or if it is one on the line for which Widom's law holds as it stands."""
-    if (read := _read(problem)) is None or (found := read.law()) is None:
+    if (read := read_stationary(problem)) is None or (found := read.law()) is None:
         return None
     return replace(found, notes=(read.hypotheses, *found.notes), predictions=(read.prediction(),))
 
@@ -66,13 +67,15 @@ def is_stationary(kernel: Kernel) -> bool:
     )
 
 
-def _read(problem: Problem) -> Stationary | None:
+def read_stationary(problem: Problem) -> Stationary | None:
     """Terms of finite rank are left out, since they add only a multiple of log z to D."""
     kernel, values, envelope = problem.kernel, problem.sample_values, sp.S.One
     if kernel.expr is None or is_long(kernel.expr):
         return None
     terms = summands(kernel.expr, kernel.space)
-    expr = sp.Add(*(term for term in terms if not has_finite_rank(Kernel(term, space=kernel.space))))
+    finite = [term for term in terms if has_finite_rank(Kernel(term, space=kernel.space))]
+    trend = sp.Add(*finite)
+    expr = sp.Add(*(term for term in terms if term not in finite))
     if kernel.space.dim == 1 and expr.is_Mul:
         envelope = sp.Mul(*(part for part in expr.args if part.has(X) and not part.has(Y)))
         expr /= envelope * envelope.xreplace({X: Y})
@@ -83,12 +86,12 @@ def _read(problem: Problem) -> Stationary | None:
     constant = sp.Add(*(term for term in terms if term.free_symbols.isdisjoint(kernel.space.symbols)))
     far = far_branch(form[1].xreplace({DISTANCE: X}), 1, values)
     floor = sp.S.Zero if far.has(X) else far  # of a kernel with compact support, whose constant term was left out
-    return Stationary(form[1] - floor, form[0], region, values, constant + floor, len(terms) == 1)
+    return Stationary(form[1] - floor, form[0], region, values, constant + floor, len(terms) == 1, trend + floor)
 
 
 @dataclass(frozen=True)
 class Stationary:
-    """The kernel is its `profile` at the distance in the `metric`, plus a `constant` and terms of finite rank."""
+    """The kernel is its `profile` at the distance in the `metric`, plus a finite-rank `trend` with its `constant`."""
 
     profile: sp.Expr
     metric: Metric
@@ -96,6 +99,11 @@ class Stationary:
     values: Values
     constant: sp.Expr = sp.S.Zero
     has_one_term: bool = False
+    trend: sp.Expr = sp.S.Zero
+
+    @property
+    def has_smooth_trend(self) -> bool:
+        return not switches(self.trend, self.trend.free_symbols - self.values.keys())
 
     @property
     def dim(self) -> int:
@@ -148,7 +156,7 @@ class Stationary:
         return next(axis for axis in self.axes if not compared(axis.level, top))
 
     @cached_property
-    def _lag(self) -> Lag | None:
+    def lag(self) -> Lag | None:
         assert self.kink
         squares = (weight * axis.hull**2 for weight, axis in zip(self.metric, self.axes, strict=True))
         reach = sp.oo if self.values else sp.sqrt(sp.Add(*squares))
@@ -171,14 +179,14 @@ class Stationary:
     def _is_plain(self) -> bool:
         """So is every problem that these laws cannot read, since Widom's law makes its own checks."""
         try:
-            excess, has_lag = self._heaviest.level.power - self._level.power, self._lag and not self.values
+            excess, has_lag = self._heaviest.level.power - self._level.power, self.lag and not self.values
         except NoLawError:
             return True
         return self.period is not None or not (sign(excess) >= 0 or has_lag)
 
     def _with_a_kink(self) -> Growth:
         widom.require_same_power(self._on_a_line(self.profile, interval(sp.S.One), self.values))
-        found, lag = self._by_phase_space(), self._lag
+        found, lag = self._by_phase_space(), self.lag
         if lag is None or (lead := sign(self._level.power - self._heaviest.level.power)) < 0:
             return found
         exponent, (axis, *_) = float(self._level.power.xreplace(self.values)), self.axes
@@ -251,7 +259,7 @@ class Stationary:
         density, envelope, stretch = axis.sample, axis.envelope.xreplace(self.values), sp.S.One
         if self.period:
             density, envelope = interval(self.period.xreplace(self.values)), sp.S.One
-        elif self.kink and (self._lag or sign(self._level.power - axis.level.power) > 0):
+        elif self.kink and (self.lag or sign(self._level.power - axis.level.power) > 0):
             length = sp.Rational(f"{_WIDTHS * _half_width(profile):.2g}")
             density, envelope = interval(min(length, self.axes[0].hull.xreplace(self.values))), sp.S.One
         else:

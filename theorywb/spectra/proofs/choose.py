@@ -20,6 +20,7 @@ from theorywb.spectra.proofs.given import given_account
 from theorywb.spectra.proofs.greens import greens_account
 from theorywb.spectra.proofs.periodic import periodic_account
 from theorywb.spectra.proofs.product import correlated_account, product_account
+from theorywb.spectra.proofs.setting import without_invalid_ends
 from theorywb.spectra.proofs.sphere import sphere_account
 from theorywb.spectra.sphere.degrees import OnSphere
 from theorywb.spectra.subject import Subject
@@ -53,4 +54,5 @@ def _on_the_line(problem: Problem) -> Account:
     passed = checks.check(form, exact)
     found = _ACCOUNTS[type(form)](form, FamilyCheck(exact, problem.sample_values))
     formulas = {name: getattr(form, name) for name in ("determinant", "logdet", "eigenvalues", "eigenfunctions")}
-    return replace(found, checks=[*passed[:-1], *found.checks, passed[-1]], **formulas)
+    valid = without_invalid_ends(found.range, problem)
+    return replace(found, range=valid, checks=[*passed[:-1], *found.checks, passed[-1]], **formulas)

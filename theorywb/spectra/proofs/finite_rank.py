@@ -12,7 +12,8 @@ from theorywb.model.symbols import X, Z
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.proofs.account import DET, EIGENVALUE, MODE, Account, Range, Shown
 from theorywb.spectra.proofs.families import FamilyCheck
-from theorywb.spectra.proofs.setting import where_positive
+from theorywb.spectra.proofs.setting import strictly, where_positive, without_invalid_ends
+from theorywb.spectra.special_values import vanishing_factors
 from theorywb.spectra.symbolic.finite_rank import FiniteRankForm
 from theorywb.writing.layout import PAGE, width
 from theorywb.writing.printers import latex
@@ -70,12 +71,36 @@ def _range(form: FiniteRankForm, check: FamilyCheck) -> Range:
         )
         minors = [determinant_ratio(block, sp.eye(block.rows)) for block in blocks if block.free_symbols]
         found = where_positive(minors, check.values)
-        strict = [Relation(r.lhs, {"≤": "<", "≥": ">"}[r.signs[0]], r.rhs) for r in found.inequalities]
-        exist = [say("the moments in the proof are finite")] * bool(
-            form.problem.inputs.parameters and form.moments.has(sp.gamma)
-        )
-        return replace(found, inequalities=strict, is_complete=True, others=[*order, *exist])
+        strict = [strictly(relation) for relation in found.inequalities]
+        exist = [say("the moments in the proof are finite")] if _may_diverge(form) else []
+        return replace(found, inequalities=[*strict, *_poles(form, check)], is_complete=True, others=[*order, *exist])
     return Range(is_complete=False, others=order)
+
+
+def _divisors(moment: sp.Expr) -> list[sp.Expr]:
+    """List the formulas in the parameters by which a moment divides, and which may be 0."""
+    bases = (part.base for part in moment.atoms(sp.Pow) if part.exp.is_negative)
+    return [base for base in sp.ordered(bases) if vanishing_factors(base)]
+
+
+def _may_diverge(form: FiniteRankForm) -> bool:
+    """Say whether a moment may be an improper integral that converges only for some values of the parameters."""
+    problem, moments = form.problem, form.moments
+    exponents = sp.Tuple(*(part.exp for part in problem.kernel.expr.atoms(sp.Pow)))
+    is_unbounded = problem.density.lower.is_infinite or problem.density.upper.is_infinite
+    if not (is_unbounded or exponents.free_symbols or problem.inputs.parameters):
+        return False
+    functions = moments.atoms(sp.Function) - moments.atoms(sp.exp, sp.sin, sp.cos)
+    return any(part.free_symbols for part in functions) or any(map(_divisors, moments))
+
+
+def _poles(form: FiniteRankForm, check: FamilyCheck) -> list[Relation]:
+    """Bound each parameter by the values at which the mean square of a feature, and so the trace, becomes infinite."""
+    if not _may_diverge(form):
+        return []
+    divisors = [divisor for moment in form.moments.diagonal() for divisor in _divisors(moment)]
+    stated = without_invalid_ends(where_positive(divisors, check.values), form.problem)
+    return [relation for relation in stated.inequalities if relation.lhs.is_Symbol and relation == strictly(relation)]
 
 
 def _entries(name: str, matrix: sp.Matrix) -> list[Relation]:

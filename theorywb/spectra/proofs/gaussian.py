@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import sympy as sp
 
 from theorywb.model.algebra import factor
@@ -9,7 +11,7 @@ from theorywb.model.symbols import INDEX, X, Y, Z
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.proofs.account import DENSITY, DET, EIGENVALUE, KERNEL, MODE, Account, Shown
 from theorywb.spectra.proofs.families import FamilyCheck
-from theorywb.spectra.proofs.setting import where_positive
+from theorywb.spectra.proofs.setting import strictly, where_positive
 from theorywb.spectra.symbolic import geometric
 from theorywb.spectra.symbolic.gaussian import GaussianForm
 from theorywb.writing.relations import definition, equation, own
@@ -46,11 +48,14 @@ def gaussian_account(form: GaussianForm, check: FamilyCheck) -> Account:
             "powers of $t$ gives every eigenpair."
         ),
     ]
+    # Where an inequality is an equality, the trace is infinite or the rank is 1.
+    valid = where_positive([*given.values(), form.width**2], check.values)
+    valid = replace(valid, inequalities=[*map(strictly, valid.inequalities)])
     return Account(
         form.problem,
         statement,
         proof,
-        where_positive([*given.values(), form.width**2], check.values),
+        valid,
         {decay: -sp.log(form.ratio)},
         Shown(sp.Sum(sp.log(1 + Z * eigenvalue), (INDEX, 0, sp.oo))),
         Growth.of(geometric.expansion(top, sp.exp(-decay))),

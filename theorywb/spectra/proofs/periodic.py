@@ -11,7 +11,7 @@ from theorywb.model.symbols import INDEX, X, Y, Z
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.proofs.account import DET, KERNEL, Account, Range, Shown
 from theorywb.spectra.proofs.families import FamilyCheck
-from theorywb.spectra.proofs.setting import where_positive
+from theorywb.spectra.proofs.setting import strictly, where_positive
 from theorywb.spectra.symbolic.periodic import PeriodicForm
 from theorywb.spectra.symbolic.periodic_profile import COSINE
 from theorywb.spectra.symbolic.periodic_rules import Cusp, Exponential, Piece, Pole
@@ -66,7 +66,7 @@ def _range(form: PeriodicForm, check: FamilyCheck) -> Range:
     found = where_positive(signs, values)
     is_plain = len(pieces) == len(plain) == 1 and not isinstance(pieces[0], Cusp)
     is_plain &= all(part.is_nonnegative for part in form.series.added.values())
-    strict = [Sentence(Relation(r.lhs, {"≤": "<", "≥": ">"}[r.signs[0]], r.rhs)) for r in found.inequalities]
+    strict = [Sentence(strictly(relation)) for relation in found.inequalities]
     others = [say("every $μ_k$ below is nonnegative")] * bool(values and not is_plain)
     return Range(others=[*strict, *others])
 

@@ -14,7 +14,7 @@ from theorywb.model.problem import Problem
 from theorywb.model.symbols import INDEX, X, Z, symbols
 from theorywb.spectra.product.factoring import factored
 from theorywb.spectra.proofs.account import Account, Range, Shown
-from theorywb.spectra.proofs.setting import where_positive
+from theorywb.spectra.proofs.setting import strictly, where_positive
 from theorywb.writing.relations import DEFINED, Relation, equation, indexed, own
 from theorywb.writing.sentences import Step, listed, say, step
 
@@ -85,7 +85,9 @@ def _summed_last(last: Account, eigenvalues: sp.Expr, indices: list[sp.Symbol]) 
 
 
 def _range(lemmas: list[Account], scale: sp.Expr, problem: Problem) -> Range:
-    ranges = [where_positive([scale], problem.sample_values), *(lemma.range for lemma in lemmas)]
+    of_scale = where_positive([scale], problem.sample_values)
+    of_scale = replace(of_scale, inequalities=[*map(strictly, of_scale.inequalities)])  # at an end the kernel is 0
+    ranges = [of_scale, *(lemma.range for lemma in lemmas)]
     inequalities, others = (
         [*dict.fromkeys(x for r in ranges for x in getattr(r, part))] for part in ("inequalities", "others")
     )

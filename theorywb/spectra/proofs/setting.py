@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import sympy as sp
 
-from theorywb.errors import NoClosedFormError
+from theorywb.errors import NoAnswerError, NoClosedFormError
 from theorywb.model import algebra
 from theorywb.model.density import Density
 from theorywb.model.inputs import Ball, CorrelatedNormal, Independent, Inputs, Line, Sphere
+from theorywb.model.problem import Problem
 from theorywb.model.space import Space
 from theorywb.model.symbols import DISTANCE, Values, X
 from theorywb.spectra.proofs.account import DENSITY, KERNEL, Account, Range
+from theorywb.spectra.widom import is_valid
 from theorywb.writing.relations import Between, Relation, equation, indexed, own
 from theorywb.writing.sentences import Sentence, Step, listed, say, step
 
@@ -39,6 +42,31 @@ def where_positive(formulas: Iterable[sp.Expr], values: Values, length: sp.Expr 
             below = edge / (1 + excess) if name.is_positive and edge.is_positive else edge - excess
             inside[name] = below if found[-1].signs == ("≤",) else edge + excess
     return Range(found, is_complete, inside)
+
+
+def strictly(relation: Relation) -> Relation:
+    """Leave out the case of equality."""
+    (sign,) = relation.signs
+    return Relation(relation.lhs, {"≤": "<", "≥": ">"}.get(sign, sign), relation.rhs)
+
+
+def without_invalid_ends(stated: Range, problem: Problem) -> Range:
+    """Keep an end of a parameter's range only if the problem is a covariance with a finite trace there."""
+
+    def is_valid_at_its_end(relation: Relation) -> bool:
+        if not relation.lhs.is_Symbol:
+            return False
+        end = relation.rhs.xreplace(problem.sample_values)
+        try:
+            return is_valid(problem.substituted({**problem.sample_values, relation.lhs: end}))
+        except NoAnswerError:
+            return False
+
+    inequalities = [
+        relation if relation == strictly(relation) or is_valid_at_its_end(relation) else strictly(relation)
+        for relation in stated.inequalities
+    ]
+    return replace(stated, inequalities=inequalities)
 
 
 def _has_one_sign(formula: sp.Expr) -> bool:
