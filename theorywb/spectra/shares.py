@@ -246,31 +246,32 @@ def _starting_depth(sums: Ladder, remainder: mp.mpf) -> float:
     return depth
 
 
-def _require_accuracy(sums: Ladder, depth: float, relative_error: float) -> None:
-    """Refuse at once if D′ at this depth is known less well than that, as it is where a tail is only bracketed."""
+def _checked_accuracy(sums: Ladder, depth: float, widest: float) -> float:
+    """The relative error of D′ at this depth. If it is too wide to count with, the search is refused at once."""
     slope = sums.logdet(mp.exp(depth), 1)
-    if slope.error > relative_error * slope.value:
+    if slope.error > widest * slope.value:
         raise NoAnswerError(_TOO_LITTLE_KNOWN)
+    return float(slope.error / slope.value)
 
 
 def _sharp_range(sums: Ladder, remainder: Estimate, start: float) -> Range:
     """The fewest modes that leave at most the remainder, by the formula at the top of this module."""
-    _require_accuracy(sums, start, _WIDEST_SHARP_SUM)
+    tolerance = max(_checked_accuracy(sums, start, _WIDEST_SHARP_SUM) / 2, _DEPTH_TOLERANCE)
     count_at = cache(partial(_sharp_count, sums, remainder))
-    depth = _argmax(lambda at: count_at(at).value, start)
+    depth = _argmax(lambda at: count_at(at).value, start, tolerance)
     best = count_at(depth)
     # Where the maximum is a corner, as at a repeated eigenvalue, it may be missed by this much.
-    missed = max(abs(count_at(depth + side * 3 * _DEPTH_TOLERANCE).value - best.value) for side in (-1, 1))
+    missed = max(abs(count_at(depth + side * 3 * tolerance).value - best.value) for side in (-1, 1))
 
     def upper_end(at: float) -> mp.mpf:
         return count_at(at).value + count_at(at).error
 
     # A large error moves the maximum, since it grows with the depth.
-    upper_depth = _argmax(upper_end, depth) if best.error > 1e-4 * abs(best.value) else depth
+    upper_depth = _argmax(upper_end, depth, tolerance) if best.error > 1e-4 * abs(best.value) else depth
     return best.value, best.value - best.error, max(upper_end(upper_depth), upper_end(depth)) + missed
 
 
-def _argmax(function: Callable[[float], mp.mpf], start: float) -> float:
+def _argmax(function: Callable[[float], mp.mpf], start: float, tolerance: float = _DEPTH_TOLERANCE) -> float:
     """Where a function with one peak is largest. The search walks uphill from the start, and then closes in."""
     step = 1.0 if function(start + 1) > function(start) else -1.0
     depth = start
@@ -284,7 +285,7 @@ def _argmax(function: Callable[[float], mp.mpf], start: float) -> float:
         lambda shift: -float(function(depth + shift) / unit),
         bounds=(-1, 1),
         method="bounded",
-        options={"xatol": _DEPTH_TOLERANCE},
+        options={"xatol": tolerance},
     )
     return depth + float(found.x)
 
@@ -305,7 +306,7 @@ def _smooth_range(lumpiness: mp.mpf, sums: Ladder, remainder: Estimate, start: f
 
     `lumpiness` is the relative error that repeated eigenvalues can then cause.
     """
-    _require_accuracy(sums, start, _WIDEST_SMOOTH_SUM)
+    _checked_accuracy(sums, start, _WIDEST_SMOOTH_SUM)
 
     def count_at(reach: int, depth: float) -> mp.mpf:
         return _capped_sum_from_slopes(sums, reach, depth) - remainder.value * mp.exp(depth)
