@@ -1,5 +1,8 @@
-"""Judging a user's claims.
+"""Judging a user's claims about a spectrum.
 
-`checking` reads the `statement`s, from the arguments or a `manuscript`. `limits` judges the asymptotic ones. The others
-are tried at `points` and proved by algebra or by `enclosures`, at the `instances` that the parameters allow.
+Start with `checking`, which reads each claim into a `Statement`. An identity or an inequality goes to `relations`, which
+tries `proofs` and then searches for a counterexample. A claim about a limit goes to `limits`.
+
+The search has three levels. `comparison` evaluates both sides at one point, `scan` follows one variable over its whole
+range, and `parameters` repeats that over the range of each parameter. Both of the last two use `refinement`.
 """

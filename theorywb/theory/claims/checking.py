@@ -15,12 +15,14 @@ from theorywb.model.arguments import OF_SPECTRA, takes_a_problem
 from theorywb.model.reading import KEYWORDS
 from theorywb.model.symbols import NOISE_VARIANCE
 from theorywb.spectra.subject import Subject
+from theorywb.theory.claims.axis import Axis
 from theorywb.theory.claims.instances import Instances
 from theorywb.theory.claims.limits import judge_limit
 from theorywb.theory.claims.manuscript import read_manuscript
-from theorywb.theory.claims.points import Trial
-from theorywb.theory.claims.statement import Span, Statement, read_claim
-from theorywb.theory.claims.verdicts import BEST_FIRST, Judgement, Verdicts
+from theorywb.theory.claims.relations import Relation
+from theorywb.theory.claims.statement import Statement, read_claim, read_counts
+from theorywb.theory.claims.verdicts import BEST_FIRST, Judgement, Refuted, Verdicts
+from theorywb.theory.own.convergence import converges
 from theorywb.theory.question import Question
 
 _OF_A_LEARNER = ("noise_variance", "ridge", "truth", "teacher", "coefficients", "define")
@@ -104,17 +106,27 @@ def _read(
     texts = tuple(text for _, text in named)
     read = partial(Question.read, kernel, density, noise_variance=noise_variance, beside=texts, **options)
     first = whole_number(first_index, "The first index", 0, 10**6)
-    instances, counts = Instances(read, formula.assigned(set), method, first, solved), Span.read(n)
+    instances, counts = Instances(read, formula.assigned(set), method, first, solved), read_counts(n)
     for label, text in named:
         links = read_claim(text, instances.general.question, in_counts=n is not None)
         yield partial(_judged, str(label), text, links, counts, instances)
 
 
-def _judged(name: str, text: str, links: list[Statement], counts: Span, instances: Instances) -> Judgement:
-    def judged(link: Statement) -> Judgement:
-        try:
-            return judge_limit(link, instances) if link.is_asymptotic else Trial(link, counts, instances).judged()
-        except NoAnswerError as error:
-            return Judgement("undecided", str(error))
+def _judged(name: str, text: str, links: list[Statement], counts: Axis, instances: Instances) -> Judgement:
+    """A chain such as a <= b <= c gets the verdict of its weakest link."""
+    judgements = [_judged_link(link, counts, instances) for link in links]
+    return replace(max(judgements, key=lambda one: BEST_FIRST.index(one.verdict)), claim=text, name=name)
 
-    return replace(max(map(judged, links), key=lambda one: BEST_FIRST.index(one.verdict)), claim=text, name=name)
+
+def _judged_link(link: Statement, counts: Axis, instances: Instances) -> Judgement:
+    try:
+        are_convergent = [converges(total, instances.general) for total in link.sums]
+        if False in are_convergent:
+            raise InputError("A sum in the claim diverges: its terms fall too slowly for these eigenvalues.")
+        if link.is_asymptotic:
+            return judge_limit(link, instances, is_provable=all(are_convergent))
+        return Relation(link, counts, instances, is_provable=all(are_convergent)).judged()
+    except Refuted as refuted:
+        return refuted.judgement
+    except NoAnswerError as error:
+        return Judgement("undecided", str(error))

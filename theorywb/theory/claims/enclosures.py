@@ -15,16 +15,16 @@ from theorywb.errors import InputError, NoAnswerError
 from theorywb.estimate import Estimate
 from theorywb.model import asymptotics
 from theorywb.model.algebra import factor, is_zero
-from theorywb.model.enclosure import EVERYTHING, Interval, NotRealError, enclose, slope
-from theorywb.model.symbols import INDEX
+from theorywb.model.enclosure import EVERYTHING, Interval, NotRealError, enclose, is_continuous, is_defined, slope
+from theorywb.model.symbols import INDEX, subexpressions
 from theorywb.spectra.core.head import as_ball
-from theorywb.theory.claims.statement import Span
-from theorywb.theory.language import Eigenvalue, Logdet, ingredients
+from theorywb.theory.claims.axis import Axis
+from theorywb.theory.claims.monotonicity import is_monotone
+from theorywb.theory.language import ingredients
 from theorywb.theory.own.leading import Law
 
 _BITS = 400
 _BOXES, _COSTLY_BOXES = 600, 150  # for a formula, and for one that needs sums over the spectrum
-_SEARCHED_BOXES = 80  # where no proof can follow, and a failure is looked for
 _STARTS = (1, 100, 10**4, 10**8, 10**16, 10**32)  # from which the ray to ∞ is tried
 _LONGEST = 150  # operations in a formula that is expanded on that ray
 _DERIVATIVES = 4  # that may vanish at 0
@@ -33,48 +33,57 @@ _SMALL = sp.Dummy("u", positive=True)
 
 @dataclass
 class Prover:
-    """`value` gives an ingredient at a value of the variable. `doubts` collects points at which the claim may fail."""
+    """Proves that `gap` is real and not negative, or positive if `is_strict`. `value` gives an ingredient at a place."""
 
     gap: sp.Expr
     variable: sp.Symbol
     is_strict: bool
     value: Callable[[sp.Expr, sp.Expr], Estimate]
-    doubts: list[sp.Expr] = field(default_factory=list)
-    _boxes: int = _BOXES
     _values: dict[tuple[sp.Expr, sp.Expr], arb] = field(default_factory=dict)
 
-    def proves(self, span: Span) -> bool:
+    def proves(self, span: Axis) -> bool:
         with ctx.workprec(_BITS), suppress(NoAnswerError, InputError, NotRealError):
             if span.listed:
                 return all(self._covers(point, point, True) for point in span.listed)
             low = span.low if span.is_whole else self._near_zero()
             high = span.high if span.high.is_finite else self._far_out(span.low)
-            if low is not None and high is not None:
+            if low is not None and high is not None and self._is_real_at_the_ends(span, low, high):
                 return self._covers(low, max(low, high), span.is_whole)
-            self._boxes = _SEARCHED_BOXES
-            self._covers(low or sp.Rational(1, 10**6), span.low + 10**9, span.is_whole)  # for its doubts
         return False
+
+    def _is_real_at_the_ends(self, span: Axis, low: sp.Expr, high: sp.Expr) -> bool:
+        """Say whether the gap is real and finite below `low` and above `high`, where boxes do not cover it."""
+        stretches = [] if span.is_whole else [(sp.S.Zero, low)]
+        stretches += [] if span.high.is_finite else [(high, sp.oo)]
+        return all(
+            _is_regular(part, {self.variable: Interval.between(*stretch)})
+            for stretch in stretches
+            for part in subexpressions(self.gap)
+        )
 
     def _is_above(self, found: Interval) -> bool:
         return bool(found.low > 0 if self.is_strict else found.low >= 0)
 
     def _covers(self, low: sp.Expr, high: sp.Expr, is_whole: bool) -> bool:
         pending = [(low, high)]
-        for _ in range(min(self._boxes, _COSTLY_BOXES) if self._parts else self._boxes):
+        for _ in range(_COSTLY_BOXES if self._parts else _BOXES):
             a, b = pending.pop()
             if not self._is_above(self._range(a, b)):
                 middle = sp.Rational(mp.nstr(mp.sqrt(a) * mp.sqrt(b), 2)) if b > 16 * a > 0 else (a + b) / 2
                 middle = max(a, sp.floor(middle)) if is_whole else middle
-                if a == b and not self.is_strict and a < 1e6 and is_zero(self.gap.xreplace({self.variable: a})):
+                if a == b and not self.is_strict and a < 1e6 and self._is_zero_at(a):
                     pass
                 elif a == b or self._range(middle, middle).high < 0:
-                    self.doubts.append(middle)
                     return False
                 else:
                     pending += [(middle + int(is_whole), b), (a, middle)]
             if not pending:
                 return True
         return False
+
+    def _is_zero_at(self, place: sp.Expr) -> bool:
+        value = self.gap.xreplace({self.variable: place})
+        return not value.has(sp.nan, sp.zoo, sp.I) and is_zero(value)
 
     @cached_property
     def _parts(self) -> list[sp.Expr]:
@@ -83,8 +92,11 @@ class Prover:
     def _range(self, a: sp.Expr, b: sp.Expr) -> Interval:
         """By the mean value theorem too, where that applies and is needed."""
         box = Interval.between(a, b)
-        found = enclose(self.gap, {self.variable: box, **{part: self._of_part(part, a, b) for part in self._parts}})
-        if self._is_above(found) or a == b or self._parts or self.gap.has(sp.sign, sp.floor):
+        ranges = {self.variable: box, **{part: self._of_part(part, a, b) for part in self._parts}}
+        if not is_defined(self.gap, ranges):
+            return EVERYTHING
+        found = enclose(self.gap, ranges)
+        if self._is_above(found) or a == b or self._parts or not is_continuous(self.gap, ranges):
             return found
         rise = enclose(slope(self.gap, self.variable), {self.variable: box})
         start = a if rise.low >= 0 else b if rise.high <= 0 else (a + b) / 2
@@ -92,14 +104,9 @@ class Prover:
         return Interval(max(found.low, low), found.high) if found.size.is_finite() else found
 
     def _of_part(self, part: sp.Expr, a: sp.Expr, b: sp.Expr) -> Interval:
-        """Eigenvalues are monotone in k, and the derivatives of D in a positive z."""
-        if a != b and part.has(self.variable):
-            argument = part.args[-1]
-            is_monotone = (
-                isinstance(part, Eigenvalue | Logdet) and argument.is_nonnegative and not ingredients(argument)
-            )
-            if not is_monotone or slope(argument, self.variable).has(self.variable):
-                raise NoAnswerError
+        """Enclose a monotone ingredient between its proved values at the two ends."""
+        if a != b and not is_monotone(part, self.variable):
+            raise NoAnswerError
         for end in (a, b):
             if (part, end) not in self._values:
                 if (found := self.value(part, end)).error_kind != "bound":
@@ -137,6 +144,21 @@ class Prover:
             if (start > 1 or not scale.has(sp.log)) and any(total.low > 0 for total in sums):
                 return start if start > 2 or not scale.has(sp.log) else sp.Integer(100)
         return None
+
+
+def _is_regular(part: sp.Expr, box: dict[sp.Symbol, Interval]) -> bool:
+    """Say whether the outermost operation of a part is real and finite on a stretch that reaches 0 or ∞.
+
+    Enclosures cannot exclude 0 there, so a root, a logarithm or a division is also accepted if SymPy knows that its
+    argument is positive.
+    """
+    if part.is_Atom or part.is_Add or part.is_Mul:
+        return True
+    if (part.is_Pow or isinstance(part, sp.log)) and part.args[0].is_positive:
+        return True
+    arguments = {sp.Dummy(real=True): argument for argument in part.args if argument.free_symbols}
+    alone = part.xreplace({argument: name for name, argument in arguments.items()})
+    return is_defined(alone, {name: enclose(argument, box) for name, argument in arguments.items()})
 
 
 def _in_exponentials(expr: sp.Expr) -> sp.Expr:

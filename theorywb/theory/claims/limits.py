@@ -1,115 +1,170 @@
-"""Claims about the limit of large n, z or k."""
+"""Judging a claim about the limit of large n, z or k, from the leading terms of its sides."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 import sympy as sp
 
 from theorywb.errors import NoAnswerError
 from theorywb.model.algebra import is_zero, with_related_logs
-from theorywb.model.asymptotics import LOG, Leading, largest
-from theorywb.model.exponents import released, substituted
+from theorywb.model.asymptotics import LOG, largest
+from theorywb.model.exponents import released
 from theorywb.model.series import NoSeriesError
-from theorywb.model.symbols import N, Values
+from theorywb.model.symbols import N, Values, subexpressions
+from theorywb.theory.claims.ends import margins_of_ratio
 from theorywb.theory.claims.instances import Instances
+from theorywb.theory.claims.laws import ERRORS_APART, WIDEST_CONSTANT, LeadingTerms
+from theorywb.theory.claims.parameters import SOLVER, ParameterSearch, usual_values
+from theorywb.theory.claims.ranges import problem_formulas
+from theorywb.theory.claims.refinement import Margins, UnsearchableError
 from theorywb.theory.claims.statement import Statement
-from theorywb.theory.claims.verdicts import Judgement, Witness
-from theorywb.theory.own.leading import Law, Laws
-
-_WIDEST = 0.05  # the relative error of a constant that still confirms one
-_MARGIN = 3  # errors, beyond which a constant differs
+from theorywb.theory.claims.verdicts import Judgement, Refuted, Witness
+from theorywb.theory.own.leading import Law
 
 
-def law_of(expr: sp.Expr, variable: sp.Symbol, values: Values, instances: Instances) -> Law | None:
-    """At these values of the parameters: from the symbolic laws if they do, and otherwise from a new solution."""
-    found = Laws(instances.general, variable, instances.first, values).of(expr)
-    if found is None and values and (instance := instances.at(values)) and instance is not instances.general:
-        found = Laws(instance, variable, instances.first).of(substituted(expr, values))
-    if found and found.is_fitted:  # an exponent that is a float is 0 within its error
-        fitted = (instances.at(values) or instances.general).growth.exponent
-        room = float(fitted.error) if fitted else 1e-3
-        kept = {
-            scale: c
-            for scale, c in found.leading.exponent.items()
-            if not (c.is_number and c.has(sp.Float) and abs(c) <= room)
-        }
-        is_rough = len(kept) < len(found.leading.exponent)
-        found = replace(found, leading=Leading(found.leading.coefficient, kept), error=max(found.error, 1.0 * is_rough))
-    return found
+class Outcome(NamedTuple):
+    """Whether the leading terms agree with a claim, or None if that is not known; and the law that decides it."""
+
+    is_true: bool | None
+    law: Law | None = None
 
 
-def judge_limit(claim: Statement, instances: Instances) -> Judgement:
-    variable = claim.variable or N
-    holds, law = _outcome(claim, {}, instances)
-    if holds and law:
-        is_proved = law.is_proved and not law.is_fitted and (claim.relation != "~" or _is_one(law))
-        error = f", within {law.error:.1g}" * bool(law.error and claim.relation == "~")
-        laws = "closed forms and proved laws" if law.is_proved else "laws that are checked against the eigenvalues"
-        how = "a fit to the eigenvalues" if law.is_fitted else laws
-        return Judgement(
-            "proved" if is_proved else "holds", f"The leading terms as {variable} → ∞ agree with it{error}, by {how}."
-        )
-    outcomes = []
-    for values in instances.trials(claim, is_cheap=True):
-        holds = _outcome(claim, values, instances)[0] if values else holds
-        if not holds and instances.at(values) is None:
-            continue
-        if holds is False:
-            left, right = (leading_term(side, variable, values, instances) for side in (claim.left, claim.right))
-            instead = leading_term(claim.left, variable, {}, instances)
-            witness = Witness.of({variable: sp.oo, **values}, left, right, instead)
-            return Judgement("refuted", f"The leading terms as {variable} → ∞ contradict it.", witness)
-        outcomes.append(holds)
-    if outcomes and all(outcomes):
-        where = f", at {len(outcomes)} sets of values of the parameters" * (len(outcomes) > 1)
-        return Judgement("holds", f"The leading terms agree with it{where}.")
-    reasons = " ".join(dict.fromkeys(instances.general.reasons.values()))
-    return Judgement("undecided", f"The leading terms are not known well enough to say. {reasons}".strip())
-
-
-def leading_term(expr: sp.Expr, variable: sp.Symbol, values: Values, instances: Instances) -> sp.Expr | None:
-    found = law_of(expr, variable, values, instances)
-    return found.formula(variable) if found and found.leading.coefficient != 0 else None
-
-
-def _outcome(claim: Statement, values: Values, instances: Instances) -> tuple[bool | None, Law | None]:
-    """Whether it is true at these values, or None if that is not known; and the law of the ratio of its sides."""
-    variable = claim.variable or N
-    if claim.right == 0:
-        return False, None
+def judge_limit(claim: Statement, instances: Instances, is_provable: bool = True) -> Judgement:
+    """Judge a claim with ~, Theta, O, o or Omega, for every value of its parameters."""
     try:
-        law = law_of(claim.left / claim.right, variable, values, instances)
-        if law is None:
-            return _by_logarithms(claim, values, instances), None
-        scale = law_of(claim.right, variable, values, instances) if claim.relation != "~" else None
-        return False if scale and scale.leading.coefficient.is_negative else _by_ratio(claim.relation, law), law
-    except (NoSeriesError, NoAnswerError):
-        return None, None
+        return _Limit(claim, instances, is_provable).judged()
+    except Refuted as refuted:
+        return refuted.judgement
+    except NoAnswerError as error:
+        return Judgement("undecided", str(error))
+
+
+@dataclass
+class _Limit:
+    claim: Statement
+    instances: Instances
+    is_provable: bool
+    _laws: list[Law] = field(default_factory=list)  # those that confirmed the claim, one for each set of values
+
+    @property
+    def _variable(self) -> sp.Symbol:
+        return self.claim.variable or N
+
+    def judged(self) -> Judgement:
+        usual = usual_values(self.claim, self.instances)
+        derived = [self._general.law.leading.coefficient, *self._general.law.leading.exponent.values()] if self._general.law else []
+        search = ParameterSearch(
+            self.claim, self.instances, usual, dict.fromkeys(usual, SOLVER), self._examine, derived=derived
+        )
+        is_general = bool(self._general.is_true and self._general.law) and not self._has_untested_exceptions(usual)
+        if is_general:
+            assert self._general.law
+            self._laws.append(self._general.law)
+            search.check_exceptional_values()
+        else:
+            search.run()
+        if search.obstacles:
+            return Judgement("undecided", search.obstacles[0])
+        if not is_general and usual:
+            return Judgement("holds", f"The leading terms agree with it, at {len(self._laws)} sets of values of the parameters.")
+        return self._confirmed()
+
+    def _confirmed(self) -> Judgement:
+        is_exact = self.claim.relation != "~" or all(map(_is_one, self._laws))
+        are_proved = all(law.is_proved and not law.is_fitted for law in self._laws)
+        if any(law.is_fitted for law in self._laws):
+            basis = "a fit to the eigenvalues"
+        else:
+            basis = "closed forms and proved laws" if are_proved else "laws that are checked against the eigenvalues"
+        error = max(law.error for law in self._laws)
+        within = f", within {error:.1g}" if error and self.claim.relation == "~" else ""
+        evidence = f"The leading terms as {self._variable} → ∞ agree with it{within}, by {basis}."
+        return Judgement("proved" if are_proved and is_exact and self.is_provable else "holds", evidence)
+
+    @cached_property
+    def _general(self) -> Outcome:
+        """The outcome with the parameters left as symbols."""
+        return _outcome(self.claim, LeadingTerms(self.instances, self._variable, {}))
+
+    def _has_untested_exceptions(self, usual: Values) -> bool:
+        """Say whether a coefficient such as a − b can vanish on a whole curve of values, which no list of trials covers."""
+        formulas = [*self.claim.ordered, *problem_formulas(self.instances)]
+        sums = (part for formula in formulas for part in subexpressions(formula) if part.is_Add)
+        in_several = (total for total in sums if len(total.free_symbols) > 1 and total.free_symbols <= usual.keys())
+        ranges = getattr(getattr(self.instances.general.question.subject.problem, "inputs", None), "ranges", None) or ()
+        lengths = {sign * (high - low) for low, high in ranges for sign in (1, -1)}
+        return any(not total.is_nonzero and total not in lengths for total in in_several)
+
+    def _examine(self, values: Values, afresh: bool) -> Margins:
+        terms = LeadingTerms(self.instances, self._variable, values, afresh)
+        is_true, law = _outcome(self.claim, terms) if values else self._general
+        if is_true is False and values and not afresh and self.instances.general.question.subject.sample_values:
+            return self._examine(values, afresh=True)
+        if is_true is False and law and law.is_fitted:
+            raise UnsearchableError("A rate that was fitted to the eigenvalues is against it, but cannot refute it.")
+        if is_true is False:
+            self.instances.valid_at(values)
+            instead = LeadingTerms(self.instances, self._variable, {}).term(self.claim.left)
+            sides = terms.term(self.claim.left), terms.term(self.claim.right)
+            witness = Witness.of({self._variable: sp.oo, **values}, *sides, instead)
+            raise Refuted(Judgement("refuted", f"The leading terms as {self._variable} → ∞ contradict it.", witness))
+        if is_true is None or law is None:
+            reasons = " ".join(dict.fromkeys(self.instances.general.reasons.values()))
+            raise UnsearchableError(f"The leading terms are not known well enough to say. {reasons}".strip())
+        self._laws.append(law)
+        is_about_ratio = terms.law(self.claim.left / self.claim.right) is not None
+        if self.claim.relation not in ("O", "o", "Omega") or not law.leading.exponent or not is_about_ratio:
+            return {}
+        larger_over_smaller = law.leading if self.claim.relation == "Omega" else law.leading ** sp.S.NegativeOne
+        return margins_of_ratio(Law(larger_over_smaller, law.error, is_fitted=law.is_fitted))
+
+
+def _outcome(claim: Statement, terms: LeadingTerms) -> Outcome:
+    if claim.right == 0:
+        return Outcome(False)
+    law = terms.law(claim.left / claim.right)
+    try:
+        return Outcome(_by_ratio(claim.relation, law), law) if law else _by_logarithms(claim, terms)
+    except NoSeriesError:  # it depends on the parameters
+        return Outcome(None, law)
 
 
 def _by_ratio(relation: str, law: Law) -> bool | None:
-    direction, constant = law.leading.direction, released(law.leading.coefficient)
+    """Judge a relation from the law of its left side over its right. O and o are about absolute values."""
+    direction = law.leading.direction
+    constant = released(law.leading.coefficient)
     if law.is_fitted and law.leading.exponent and largest(law.leading.exponent) < LOG and relation != "O":
         return None  # a fit does not settle a power of the logarithm
-    if constant == 0:  # the ratio is of a lower order than its scale
+    if constant == 0:  # the ratio is only known to be of a lower order than its scale
         return None if direction > 0 else relation in ("O", "o")
+    if relation in ("O", "o") and (direction < 0 or (direction == 0 and relation == "O")):
+        # A constant that is left over from terms that nearly cancel may be 0, but then the ratio is smaller still.
+        return True
+    if not law.is_fitted and law.error >= 1:
+        return None  # terms cancel within their errors, so the constant may be 0
     if relation in ("O", "o"):
-        if direction < 0 or (direction == 0 and relation == "O"):
-            return True
         return False if constant.is_nonzero else None
-    if constant.is_negative or direction < 0 or (direction > 0 and relation != "Omega"):
+    if constant.is_negative or direction < 0 or (direction > 0 and relation != "Omega" and constant.is_nonzero):
         return False
     if relation != "~":
-        return True if constant.is_positive else None
+        return True if constant.is_positive and (direction == 0 or relation == "Omega") else None
+    return _tends_to_one(law) if direction == 0 else None
+
+
+def _tends_to_one(law: Law) -> bool | None:
     if _is_one(law):
         return True
+    constant = released(law.leading.coefficient)
     if not constant.is_number:
         return None
     miss = abs((constant - 1).evalf(30, maxn=2000))
-    if miss > _MARGIN * law.error * max(abs(constant.evalf()), 1) and not (miss.is_Float and miss._prec < 2):
+    has_no_sure_digit = miss.is_Float and miss._prec < 2
+    if miss > ERRORS_APART * law.error * max(abs(constant.evalf()), 1) and not has_no_sure_digit:
         return False
-    return True if law.error < _WIDEST else None
+    return True if law.error < WIDEST_CONSTANT else None
 
 
 def _is_one(law: Law) -> bool:
@@ -117,9 +172,16 @@ def _is_one(law: Law) -> bool:
     return not law.error and is_zero(with_related_logs(constant) - 1)
 
 
-def _by_logarithms(claim: Statement, values: Values, instances: Instances) -> bool | None:
-    """For eigenvalues of which only the logarithm has a law."""
-    law = law_of(sp.expand_log(sp.log(claim.left) - sp.log(claim.right)), claim.variable or N, values, instances)
-    if law is None or law.leading.direction <= 0 or law.error or not law.leading.coefficient.is_nonzero:
-        return None
-    return claim.relation in (("Omega",) if law.leading.coefficient.is_positive else ("O", "o"))
+def _by_logarithms(claim: Statement, terms: LeadingTerms) -> Outcome:
+    """Judge a claim about eigenvalues of which only the logarithm has a law."""
+    left, right = (-side if side.could_extract_minus_sign() else side for side in (claim.left, claim.right))
+    if not (left.is_nonnegative and right.is_nonnegative):
+        return Outcome(None)
+    law = terms.law(sp.expand_log(sp.log(left) - sp.log(right), force=True))
+    if law is None or law.leading.direction <= 0 or ERRORS_APART * law.error >= 1:
+        return Outcome(None)
+    constant = law.leading.coefficient
+    if constant.is_negative:
+        return Outcome(claim.relation in ("O", "o"), law)
+    has_one_sign = (left == claim.left) == (right == claim.right)
+    return Outcome(claim.relation == "Omega" and has_one_sign, law) if constant.is_positive else Outcome(None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from theorywb.errors import InputError
 from theorywb.model import formula
 from theorywb.model.symbols import INDEX, NOISE_VARIANCE, N, Z
 from theorywb.model.syntax import MAX_LENGTH
+from theorywb.theory.claims.axis import Axis
 from theorywb.theory.language import in_n, ingredients
 from theorywb.theory.question import Question
 
@@ -53,38 +55,31 @@ class Statement:
         return self.left.free_symbols | self.right.free_symbols
 
     @property
+    def ingredients(self) -> list[sp.Expr]:
+        """What the two sides need from the spectrum."""
+        return ingredients(sp.Tuple(self.left, self.right))
+
+    def mapped(self, rewrite: Callable[[sp.Expr], sp.Expr]) -> Statement:
+        """The same relation between the rewritten sides."""
+        return replace(self, left=rewrite(self.left), right=rewrite(self.right))
+
+    @property
     def variable(self) -> sp.Symbol | None:
         return next((symbol for symbol in (N, Z, INDEX) if symbol in self.symbols), None)
 
 
-@dataclass(frozen=True)
-class Span:
-    """The values of a variable: those `listed`, or else all from `low` to `high`, which for z is open at 0."""
-
-    low: sp.Expr = sp.S.One
-    high: sp.Expr = sp.oo
-    listed: tuple[sp.Expr, ...] = ()
-    is_whole: bool = True
-
-    @staticmethod
-    def read(given: Any) -> Span:
-        if given is None:
-            return Span()
-        if not isinstance(given, str) or ".." not in given:
-            listed = sorted({*formula.constants(given, "n", positive=True)})
-            return Span(listed[0], listed[-1], (*listed,))
-        first, _, last = (part.strip() for part in given.partition(".."))
-        high = sp.oo if last in ("inf", "oo", "∞") else sp.floor(formula.constant(last, "The end of the range of n"))
-        if (low := sp.ceiling(formula.constant(first, "The start of the range of n", positive=True))) > high:
-            raise InputError(f"The range {given} holds no whole n.")
-        return Span(low, high)
-
-    def text(self, variable: sp.Symbol) -> str:
-        if self.listed:
-            return f"each {variable} of the list"
-        if self.high == sp.oo:
-            return f"every {variable} {'≥' if self.is_whole else '>'} {self.low}"
-        return f"every {variable} from {self.low} to {float(self.high):.6g}"
+def read_counts(given: Any) -> Axis:
+    """Read the values of n that a claim is about: a list, a range such as "10..1e6", or by default every whole n ≥ 1."""
+    if given is None:
+        return Axis(N, sp.S.One, is_whole=True)
+    if not isinstance(given, str) or ".." not in given:
+        listed = sorted({*formula.constants(given, "n", positive=True)})
+        return Axis(N, listed[0], listed[-1], is_whole=True, listed=(*listed,))
+    first, _, last = (part.strip() for part in given.partition(".."))
+    high = sp.oo if last in ("inf", "oo", "∞") else sp.floor(formula.constant(last, "The end of the range of n"))
+    if (low := sp.ceiling(formula.constant(first, "The start of the range of n", positive=True))) > high:
+        raise InputError(f"The range {given} holds no whole n.")
+    return Axis(N, low, high, is_whole=True)
 
 
 def read_claim(text: Any, question: Question, in_counts: bool) -> list[Statement]:

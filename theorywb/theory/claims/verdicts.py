@@ -40,16 +40,19 @@ class Witness:
         def written(part: Any) -> Any:
             return part.to_json() if isinstance(part, Estimate) else None if part is None else formula_text(part)
 
+        def place(value: sp.Expr) -> str:
+            return {sp.oo: "inf", -sp.oo: "-inf"}.get(value, str(value))
+
         return {
-            **{name: "inf" if value == sp.oo else str(value) for name, value in self.at.items()},
-            "parameters": {name: str(value) for name, value in self.parameters.items()},
+            **{name: place(value) for name, value in self.at.items()},
+            "parameters": {name: place(value) for name, value in self.parameters.items()},
             **{name: written(getattr(self, name)) for name in ("left", "right", "instead")},
         }
 
     def __str__(self) -> str:
         places = [
-            f"{name} → ∞"
-            if value == sp.oo
+            f"{name} → {sp.pretty(value, use_unicode=True)}"
+            if value.is_infinite
             else f"{name} = {value if len(str(value)) < 9 else mp.nstr(value.n(15), 12)}"
             for name, value in {**self.at, **self.parameters}.items()
         ]
@@ -78,6 +81,14 @@ class Judgement:
 
     def __bool__(self) -> bool:
         return self.passed
+
+
+class Refuted(Exception):  # noqa: N818  (it is no error)
+    """Ends a search at the first counterexample."""
+
+    def __init__(self, judgement: Judgement) -> None:
+        super().__init__(judgement.evidence)
+        self.judgement = judgement
 
 
 @dataclass(frozen=True, repr=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 import mpmath as mp
@@ -36,16 +37,22 @@ def value_at(expr: sp.Expr, count: sp.Expr, curve: Curve) -> Estimate:
 
 def evaluated(expr: sp.Expr, curve: Curve, first: int = 0, point: Values | None = None) -> Estimate:
     """At a `point` that gives each symbol a value. `first` is the index of the largest eigenvalue."""
-    parts = {part: _of_ingredient(substituted(part, point or {}), curve, first) for part in ingredients(expr)}
-    with ctx.workprec(4 * curve.digits + 300):
-        known = {symbol: balls(value) for symbol, value in (point or {}).items()}
+    parts = {part: ingredient_value(substituted(part, point or {}), curve, first) for part in ingredients(expr)}
+    return combined(expr, parts, point or {}, curve.digits)
+
+
+def combined(expr: sp.Expr, parts: Mapping[sp.Expr, Estimate], point: Values, digits: int) -> Estimate:
+    """Evaluate a formula from the values of its ingredients and its symbols. The error has the weakest of their kinds."""
+    with ctx.workprec(4 * digits + 300):
+        known = {symbol: balls(value) for symbol, value in point.items()}
         ball = balls(expr, known | {part: as_ball(found) for part, found in parts.items()})
     if not ball.is_finite():
         raise NotRealError(f"{plain(written(expr))[:200]} has no real and finite value, within its errors.")
-    return sum((Estimate(0, 0, found.error_kind) for found in parts.values()), from_ball(ball))
+    return sum((Estimate(0, 0, found.error_kind) for part, found in parts.items() if expr.has(part)), from_ball(ball))
 
 
-def _of_ingredient(part: sp.Expr, curve: Curve, first: int) -> Estimate:
+def ingredient_value(part: sp.Expr, curve: Curve, first: int) -> Estimate:
+    """Evaluate an eigenvalue, a derivative of D, a sum or a quantity, whose arguments are numbers."""
     if part == 0:
         return Estimate(mp.mpf(0), mp.mpf(0), "bound")
     if inner := ingredients(part.args[-1]):
@@ -73,7 +80,7 @@ def _of_ingredient(part: sp.Expr, curve: Curve, first: int) -> Estimate:
 
 def _of_nested(part: sp.Expr, inner: sp.Expr, curve: Curve, first: int) -> Estimate:
     """With an inner ingredient at its value, and at the end of its error to see what that changes."""
-    known = _of_ingredient(inner, curve, first)
+    known = ingredient_value(inner, curve, first)
     places = (mp.mpf(known.value) + side * known.error for side in (0, 1))
     centre, moved = (
         evaluated(part.func(*(a.xreplace({inner: sp.Rational(str(at))}) for a in part.args)), curve, first)

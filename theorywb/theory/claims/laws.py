@@ -1,0 +1,100 @@
+"""The leading term of a side of a claim, and how far it can be trusted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import sympy as sp
+
+from theorywb.errors import InputError, NoAnswerError
+from theorywb.model.asymptotics import Leading
+from theorywb.model.exponents import released, substituted
+from theorywb.model.series import NoSeriesError
+from theorywb.model.symbols import Values
+from theorywb.theory.claims.instances import Instances, InvalidValuesError
+from theorywb.theory.language import ingredients
+from theorywb.theory.own.leading import Law, Laws
+
+ERRORS_APART = 3  # the number of errors by which a leading constant must differ from another, or from 0
+WIDEST_CONSTANT = 0.05  # a constant with a larger relative error confirms no other
+_UNKNOWN_EXPONENT_ERROR = 1e-3  # is taken for a fitted exponent that comes without an error
+
+
+@dataclass(frozen=True)
+class LeadingTerms:
+    """Gives the laws of formulas as one variable tends to ∞, with the parameters at these `values`.
+
+    A law comes from those for general values of the parameters if it can. Otherwise, or if it is wanted `afresh`, the
+    problem is solved again at these values.
+    """
+
+    instances: Instances
+    variable: sp.Symbol
+    values: Values
+    afresh: bool = False
+
+    def law(self, expr: sp.Expr) -> Law | None:
+        """Find the law of a formula. Its error allows for leading constants that nearly cancel."""
+        law = self._uncorrected(expr)
+        if law is None or not law.error:
+            return law
+        return replace(law, error=law.error * self._cancellation(expr))
+
+    def term(self, expr: sp.Expr) -> sp.Expr | None:
+        """The leading term as a formula, or None if it is not known."""
+        law = self.law(expr)
+        return law.formula(self.variable) if law and law.leading.coefficient != 0 else None
+
+    def _uncorrected(self, expr: sp.Expr) -> Law | None:
+        general, first = self.instances.general, self.instances.first
+        try:
+            law = None if self.afresh else Laws(general, self.variable, first, self.values).of(expr)
+            if law is None or law.leading.coefficient.has(sp.nan, sp.zoo, sp.oo, -sp.oo):
+                law = None
+                if self.values and (self.afresh or self.instances.at(self.values) is not general):
+                    instance = self.instances.valid_at(self.values)
+                    law = Laws(instance, self.variable, first).of(substituted(expr, self.values))
+        except InvalidValuesError:
+            raise
+        except InputError:
+            if self.values and self.values != general.question.sample_values:
+                return None  # a sum can diverge at some values of a parameter
+            raise
+        except (NoSeriesError, NoAnswerError):
+            return None
+        return self._without_fitting_noise(law) if law and law.is_fitted else law
+
+    def _without_fitting_noise(self, law: Law) -> Law:
+        """Drop each fitted exponent that is 0 within its error. The constant then means nothing."""
+        fitted = self.instances.valid_at(self.values).growth.exponent
+        room = float(fitted.error) if fitted else _UNKNOWN_EXPONENT_ERROR
+        kept = {
+            scale: exponent
+            for scale, exponent in law.leading.exponent.items()
+            if not (exponent.is_number and exponent.has(sp.Float) and abs(exponent) <= room)
+        }
+        if len(kept) == len(law.leading.exponent):
+            return law
+        return replace(law, leading=Leading(law.leading.coefficient, kept), error=max(law.error, 1.0))
+
+    def _cancellation(self, expr: sp.Expr) -> float:
+        """The largest factor by which a sum in the formula is smaller than those of its terms that have its order."""
+        largest = 1.0
+        for total in filter(ingredients, expr.atoms(sp.Add)):
+            whole = self._uncorrected(total)
+            if whole is None or not whole.leading.coefficient.is_number or whole.leading.coefficient == 0:
+                continue
+            for term in filter(None, map(self._uncorrected, total.args)):
+                ratio = abs(term.leading.coefficient / whole.leading.coefficient)
+                if term.leading.exponent == whole.leading.exponent and ratio.is_number:
+                    largest = max(largest, float(ratio))
+        return largest
+
+
+def sure_constant(law: Law) -> sp.Expr | None:
+    """The coefficient of a law as a decimal, or None if it is not a number or its sign is in doubt."""
+    constant = released(law.leading.coefficient).evalf(30, maxn=2000)
+    if not constant.is_Number or not constant.is_finite or ERRORS_APART * law.error >= 1:
+        return None
+    has_no_sure_digit = constant.is_Float and constant._prec < 2
+    return None if has_no_sure_digit else constant

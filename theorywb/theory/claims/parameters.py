@@ -1,0 +1,245 @@
+"""Searching the range of each parameter of a claim for values at which it fails."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice, product
+
+import sympy as sp
+
+from theorywb.errors import InputError, MissingError, NoAnswerError
+from theorywb.model.symbols import INDEX, N, Values, Z
+from theorywb.theory.claims.axis import Axis, Oscillations, special_points, vanishing_points
+from theorywb.theory.claims.instances import Instances, InvalidValuesError
+from theorywb.theory.claims.ranges import is_exponent, problem_formulas, valid_range
+from theorywb.theory.claims.refinement import Margins, Refinement, UnsearchableError, short_text
+from theorywb.theory.claims.statement import Statement
+from theorywb.theory.language import Ingredient
+
+_DECADE = math.log(10)
+_USUAL_VALUE = sp.Rational(13, 10)  # of a constant that stands only in the claim
+_NARROWEST = 1e-5  # the relative width at which the range of a parameter is refined no further
+_BUDGET = 100  # the values that refinement may add for one parameter
+_MOST_SPECIAL = 60  # a claim with more special values of one parameter is not searched
+_MOST_COMBINATIONS = 27  # of values of several parameters that are changed together
+# The extrapolated limit of a margin, as a share of its last value. Above the first, an end is settled at once. Above
+# the second it is settled if the search can go no further, since extrapolation is not exact.
+_CLEAR_OUTLOOK = -1e-3
+_LEAST_OUTLOOK = -0.05
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How far a parameter is taken from its usual value, in decades.
+
+    The claim must be decided at the first two of the `steps`. The `further` steps are taken only while the margin falls.
+    """
+
+    steps: tuple[float, ...]
+    further: tuple[float, ...]
+
+
+# The reach depends on what each value costs. A length scale of 0.003 already takes the solver several seconds.
+FREE = Reach((1, 2, 3, 4, 6), (9, 12, 20, 30))
+CLOSED_FORM = Reach((0.5, 1, 1.5, 2), (3, 4))
+SOLVER = Reach((0.5, 1, 1.5), (2,))
+
+
+def usual_values(claim: Statement, instances: Instances) -> dict[sp.Symbol, sp.Expr]:
+    """Give an unremarkable value to each parameter on which a claim depends, openly or through the spectrum."""
+    question = instances.general.question
+    symbols = claim.symbols - {N, Z, INDEX}
+    if claim.ingredients:
+        symbols |= question.subject.sample_values.keys()
+    if not all(isinstance(part, Ingredient) for part in claim.ingredients):
+        symbols |= question.sample_values.keys()
+    return {symbol: question.sample_values.get(symbol, _USUAL_VALUE) for symbol in sorted(symbols, key=str)}
+
+
+@dataclass
+class ParameterSearch:
+    """Moves each parameter in turn over its range, and then several together.
+
+    `examine(values, afresh)` judges the claim at one set of values, and returns its margins. It raises Refuted or
+    UnsearchableError as a scan does. `by_leading_terms(values, symbol, end)` names the margins that are known to stay
+    positive as a parameter tends to an end. `reaches` has the parameters to move; `axes` the ranges of any that are
+    variables, such as n in a claim about both k and n; and `derived` any formulas whose zeros are exceptional values.
+    """
+
+    claim: Statement
+    instances: Instances
+    usual: Values
+    reaches: Mapping[sp.Symbol, Reach]
+    examine: Callable[[Values, bool], Margins]
+    by_leading_terms: Callable[[Values, sp.Symbol, sp.Expr], set[str]] = lambda *_: set()
+    axes: Mapping[sp.Symbol, Axis] = field(default_factory=dict)
+    derived: Sequence[sp.Expr] = ()
+    obstacles: list[str] = field(default_factory=list)
+    _margins: dict[tuple[sp.Expr, ...], Margins | None] = field(default_factory=dict)
+    _landmarks: dict[sp.Symbol, list[sp.Expr]] = field(default_factory=dict)
+
+    def run(self) -> None:
+        """Search, and leave in `obstacles` the reasons why any part of the ranges stays open."""
+        if self._at(self.usual, is_needed=True) is None and not self.obstacles:
+            self.obstacles.append("The problem is not valid at the first values of its parameters that were tried.")
+        self.check_exceptional_values()
+        for symbol in self.reaches:
+            self._at_special_points(symbol, self.usual)
+        for symbol in self.reaches:
+            self._along(symbol, self.usual)
+        if len(self.reaches) > 1:
+            self._together()
+
+    def axis(self, symbol: sp.Symbol, others: Values) -> Axis:
+        return self.axes.get(symbol) or valid_range(symbol, others, self.instances)
+
+    def exceptional_values(self) -> Iterator[Values]:
+        """Yield the values at which a general result can fail: the ends of a valid range, and zeros of coefficients."""
+        formulas = [*problem_formulas(self.instances), *self.derived]
+        for symbol in self.usual:
+            if symbol in self.instances.problem_parameters or any(part.has(symbol) for part in self.derived):
+                axis = self.axis(symbol, self.usual)
+                points = {*axis.closed_ends, *vanishing_points(formulas, axis, self.usual)}
+                if not symbol.is_positive and sp.S.Zero in axis:
+                    points.add(sp.S.Zero)
+                yield from ({**self.usual, symbol: point} for point in sp.ordered(points))
+
+    def check_exceptional_values(self) -> None:
+        for values in self.exceptional_values():
+            self._at(values, is_needed=True, afresh=True)
+
+    def _at(self, values: Values, is_needed: bool, afresh: bool = False) -> Margins | None:
+        """The margins at one set of values; None if the problem is invalid there, or the claim cannot be judged."""
+        key = tuple(values[symbol] for symbol in self.usual)
+        if key in self._margins:
+            return self._margins[key]
+        try:
+            self._margins[key] = self.examine(values, afresh)
+        except InvalidValuesError:
+            self._margins[key] = None
+        except MissingError:
+            raise
+        except (NoAnswerError, InputError) as error:
+            if isinstance(error, InputError) and values == self.usual:
+                raise
+            if is_needed and self._is_valid(values):
+                unnamed = [symbol for symbol in values if f"{symbol} = " not in str(error)]
+                where = ", ".join(f"{symbol} = {short_text(values[symbol])}" for symbol in unnamed)
+                self.obstacles.append(f"With {where}: {error}" if where else str(error))
+                self._margins[key] = None
+        return self._margins.get(key)
+
+    def _is_valid(self, values: Values) -> bool:
+        with suppress(NoAnswerError):
+            return self.instances.at(values) is not None
+        return True
+
+    def _special_points(self, symbol: sp.Symbol, base: Values) -> list[sp.Expr]:
+        axis = self.axis(symbol, base)
+        if axis.listed:
+            return [*axis.listed]
+        return special_points([*self.claim.ordered, *self.derived], axis, base)
+
+    def _at_special_points(self, symbol: sp.Symbol, base: Values) -> None:
+        places = self._special_points(symbol, base)
+        if len(places) > _MOST_SPECIAL:
+            self.obstacles.append(f"It has too many steps and peaks in {symbol} to search them all.")
+        for place in places[:_MOST_SPECIAL]:
+            self._at({**base, symbol: place}, is_needed=True)
+
+    def _along(self, symbol: sp.Symbol, base: Values) -> None:
+        """Search one parameter's range, with the others at their values in `base`."""
+        axis = self.axis(symbol, base)
+        special = self._special_points(symbol, base)[:_MOST_SPECIAL]
+        self._landmarks.setdefault(symbol, [*special])
+        if axis.listed:
+            return
+        oscillations = Oscillations.of(self.claim.gap, symbol, base)
+        needed_places: set[sp.Expr] | None = set(special)
+
+        def examine(place: sp.Expr) -> Margins | None:
+            return self._at({**base, symbol: place}, needed_places is None or place in needed_places)
+
+        def needs_look(first: sp.Expr, second: sp.Expr) -> bool:
+            has_margins = bool(refinement.margins[first] or refinement.margins[second])
+            return (has_margins and refinement.is_wide(first, second)) or not oscillations.are_resolved(first, second)
+
+        resolution = _DECADE * (0.7 if self.reaches[symbol] is FREE else 0.8)
+        refinement = Refinement(axis, examine, needs_look, resolution, _NARROWEST, _BUDGET)
+        for end in (axis.low, axis.high):
+            self._towards(end, refinement, base)
+        for place in special:
+            refinement.add(place)
+        if not self.obstacles:
+            needed_places = None
+            try:
+                refinement.refine()
+            except UnsearchableError as error:
+                self.obstacles.append(str(error))
+
+    def _towards(self, end: sp.Expr, refinement: Refinement, base: Values) -> None:
+        """Step towards one end of a range, and go on for as long as a margin is heading for failure."""
+        axis, symbol = refinement.axis, refinement.axis.symbol
+        if axis.is_whole and end.is_finite:
+            self._at({**base, symbol: end}, is_needed=True)
+            refinement.add(end)
+            return
+        reach = self._reach(symbol, end)
+        direction = -1 if end == axis.low else 1
+        start = axis.coordinate(base[symbol]) if base[symbol] in axis else 0.0
+        if axis.low.is_finite and axis.high.is_finite:  # both ends are approached equally closely
+            start = direction * max(direction * start, 0.0)
+        march = [base[symbol]] if base[symbol] in axis and refinement.add(base[symbol]) else []
+        settled: set[str] | None = None
+
+        for j, decades in enumerate((*reach.steps, *reach.further)):
+            if j >= len(reach.steps):
+                if settled is None:
+                    settled = self.by_leading_terms(base, symbol, end)
+                if self.obstacles or self._outlook(refinement, march, settled) >= _CLEAR_OUTLOOK:
+                    return
+            place = axis.place_near(start + direction * decades * _DECADE, 0.25)
+            if self._at({**base, symbol: place}, is_needed=j < 2) is None:
+                break
+            refinement.add(place)
+            march.append(place)
+            if j == 1 and base == self.usual:
+                self._landmarks[symbol].append(place)
+
+        if settled is None:
+            settled = self.by_leading_terms(base, symbol, end)
+        if march and self._outlook(refinement, march, settled) < _LEAST_OUTLOOK:
+            self.obstacles.append(
+                f"Its margin still falls at {symbol} = {short_text(march[-1])}, the farthest value that could be tried, "
+                f"and may reach 0 as {symbol} → {short_text(end)}."
+            )
+
+    def _reach(self, symbol: sp.Symbol, end: sp.Expr) -> Reach:
+        """An exponent is kept from 0 and ∞, where powers grow too large, but goes near any other end of its range."""
+        if not is_exponent(symbol, [*self.claim.ordered, *problem_formulas(self.instances)]):
+            return self.reaches[symbol]
+        return SOLVER if end.is_infinite or end == 0 or self.reaches[symbol] is SOLVER else CLOSED_FORM
+
+    @staticmethod
+    def _outlook(refinement: Refinement, march: list[sp.Expr], settled: set[str]) -> float:
+        names = refinement.margins[march[-1]].keys() - settled if march else set()
+        return min((refinement.outlook(name, march) for name in names), default=1.0)
+
+    def _together(self) -> None:
+        """Change several parameters at once, and then search again through the values with the lowest minimum."""
+        choices = [[*dict.fromkeys([*self._landmarks[symbol], self.usual[symbol]])] for symbol in self.reaches]
+        combinations = list(islice(product(*choices), _MOST_COMBINATIONS**2))
+        for combination in combinations[:: math.ceil(len(combinations) / _MOST_COMBINATIONS)]:
+            self._at({**self.usual, **dict(zip(self.reaches, combination, strict=True))}, is_needed=False)
+
+        for name in ("dip", "first"):
+            clear = {key: margins[name] for key, margins in self._margins.items() if margins and name in margins}
+            clear = {key: margin for key, margin in clear.items() if not margin.is_tie}
+            if clear and not self.obstacles:
+                base = dict(zip(self.usual, min(clear, key=clear.__getitem__), strict=True))
+                for symbol in self.reaches:
+                    self._along(symbol, base)
+                return

@@ -1,0 +1,358 @@
+"""Searching the whole range of one variable for a counterexample, with the parameters at fixed values."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import groupby
+
+import sympy as sp
+from flint import ctx
+
+from theorywb.errors import NoAnswerError
+from theorywb.estimate import Estimate, working_precision
+from theorywb.model.enclosure import BITS, Interval, NotRealError, enclose, is_defined
+from theorywb.model.symbols import INDEX, Values
+from theorywb.spectra.core.head import as_ball
+from theorywb.theory.claims.axis import Axis, Oscillations, special_points
+from theorywb.theory.claims.comparison import SHARP_TIE, Comparer, Comparison, PoleError, WideErrorsError
+from theorywb.theory.claims.eigenvalue_list import FIRST_BLOCK
+from theorywb.theory.claims.ends import End
+from theorywb.theory.claims.monotonicity import is_monotone
+from theorywb.theory.claims.refinement import Margin, Margins, Refinement, UnsearchableError, short_text
+from theorywb.theory.language import Eigenvalue, ingredients
+from theorywb.theory.own.closed import closed
+from theorywb.theory.own.values import NotRealError as NotRealValueError
+from theorywb.theory.own.values import combined
+
+# The first points, as multiples of the start of the range. The claim must be decided at each of them.
+_NEAR = (1, 2, 3, 5, 10, 30, 100)
+# The powers of ten that follow. The search ends at the first one that the spectrum cannot reach. The second list is for
+# closed forms, and the third is tried only to find a witness where the leading terms are against the claim.
+_DECADES = (3, 4, 6, 8, 10, 12)
+_FAR_DECADES = (16, 20, 30, 60)
+_WITNESS_DECADES = (13, 16, 20, 30, 60, 120, 250)
+_QUICK_DECADES = 8  # the last of them at the further values of a parameter, unless the claim is a formula
+# A gap that monotonicity does not cover is cut to this width in the logarithm of the variable: four points in a decade.
+# The logarithm of D or of D′ has a curvature of at most 1/4 on that scale, so it strays from a straight line by 1%.
+_RESOLUTION = 0.58
+_NARROWEST = 1e-7  # the relative width at which a real variable is refined no further
+_BUDGETS = {True: 4000, False: 1500}  # the points that refinement may add, for a formula and for a claim with sums
+_EVERY_INDEX = 400  # a formula for the eigenvalues is tested at every k up to here, and beyond as one in n is
+_LISTED_IF_EXACT = 1600  # eigenvalues that are exact but have no formula are listed this far
+_LEAST_OUTLOOK = -0.05  # a margin whose limit is extrapolated below this share of its last value is heading for failure
+_LARGEST_WITNESS = 300  # the largest power of ten at which a failure that the laws predict is evaluated
+
+
+@dataclass
+class Record:
+    """What the search for one claim has done: the points that it tried, and how it knows of the ends of the ranges."""
+
+    points: list[Values] = field(default_factory=list)
+    remarks: dict[str, None] = field(default_factory=dict)
+
+
+@dataclass
+class Scan:
+    """A search along one `axis`, with any other variables at the values in `fixed`.
+
+    A scan that is not `is_thorough` takes a coarser and shorter grid, since it is one of many over a parameter.
+    """
+
+    comparer: Comparer
+    axis: Axis
+    fixed: Values
+    record: Record
+    is_thorough: bool = True
+    _comparisons: dict[sp.Expr, Comparison] = field(default_factory=dict)
+    _obstacles: list[UnsearchableError] = field(default_factory=list)
+
+    def run(self) -> Margins:
+        """Search the axis, and return the margins at its ends and at its lowest minimum.
+
+        Raises Refuted at a counterexample. Raises UnsearchableError if a part of the axis stays open, but only after
+        the rest has been searched, since a counterexample there says more.
+        """
+        margins = self._of_list() if self.axis.listed else self._of_range()
+        if self._obstacles:
+            raise self._obstacles[0]
+        return margins
+
+    def _of_list(self) -> Margins:
+        for place in self.axis.listed:
+            self._examine(place)
+        self._check_ties(sorted(self._comparisons), is_endless=False)
+        return {f"at {place}": comparison.margin for place, comparison in self._comparisons.items()}
+
+    def _of_range(self) -> Margins:
+        self.axis = without_pole(self.comparer, self.axis, self.fixed)
+        upwards, stop = self._march_upwards()
+        downwards = [] if self.axis.is_whole else self._march_downwards()
+        for place in self._special_points:
+            self._refinement.add(place)
+
+        margins: dict[str, Margin] = {}
+        if self.axis.high.is_infinite and upwards:
+            margins |= self._judge_end(sp.oo, upwards, stop)
+        if downwards:
+            self._judge_end(self.axis.low, downwards, None)
+        if self._obstacles:
+            return margins
+        self._refinement.refine()
+
+        places = self._refinement.places
+        self._check_ties(places, is_endless=self.axis.high.is_infinite)
+        for name, end in (("first", self.axis.low), ("last", self.axis.high)):
+            if end in self._comparisons:
+                margins[name] = self._comparisons[end].margin
+        if dip := self._refinement.lowest_dip("margin"):
+            margins["dip"] = dip
+        return {} if self._is_identity else margins
+
+    @property
+    def _is_identity(self) -> bool:
+        return self.comparer.stated.relation == "=="
+
+    @cached_property
+    def _others(self) -> Values:
+        point = {**self.comparer.values, **self.fixed}
+        return {symbol: value for symbol, value in point.items() if symbol != self.axis.symbol}
+
+    @cached_property
+    def _refinement(self) -> Refinement:
+        resolution = _RESOLUTION if self.is_thorough else 2 * _RESOLUTION
+        budget = _BUDGETS[self.comparer.is_formula]
+        return Refinement(self.axis, self._examine, self._needs_look, resolution, _NARROWEST, budget)
+
+    def _compare(self, place: sp.Expr) -> Comparison:
+        if place not in self._comparisons:
+            point = {**self.fixed, self.axis.symbol: place}
+            is_deep = self.is_thorough or self.comparer.afresh
+            if self._is_identity:  # its sides always tie, and further digits are costly far out
+                is_deep = len(self._comparisons) < 3 or place in self._special_points
+            self._comparisons[place] = self.comparer.compare(point, is_deep)
+            self.record.points.append({**self.comparer.values, **point})
+        return self._comparisons[place]
+
+    def _examine(self, place: sp.Expr) -> Margins | None:
+        """Compare the sides at a place at which the claim must be decided."""
+        try:
+            margin = self._compare(place).margin
+        except UnsearchableError as obstacle:
+            self._obstacles.append(obstacle)
+            return None
+        return {} if self._is_identity else {"margin": margin}
+
+    @cached_property
+    def _special_points(self) -> list[sp.Expr]:
+        formulas = [*self.comparer.reduced.ordered]
+        if self.axis.symbol == INDEX:  # a formula for the eigenvalues can have features of its own
+            formulas += self.comparer.claim.ordered
+        return special_points(formulas, self.axis, self._others)
+
+    # The first grid
+
+    def _march_upwards(self) -> tuple[list[sp.Expr], UnsearchableError | None]:
+        """Step towards the upper end. Returns the places that were reached, and why the next one was not."""
+        if self._lists_eigenvalues:
+            return self._march_through_eigenvalues(), None
+        start = max(self.axis.low, sp.S.One)
+        near = [self.axis.low] * self.axis.is_whole + [start * multiple for multiple in _NEAR]
+        decades = [*_DECADES, *(_FAR_DECADES if self.comparer.is_exact else ())]
+        if not self.is_thorough and not self.comparer.is_formula:
+            decades = [decade for decade in decades if decade <= _QUICK_DECADES]
+        far = [sp.Integer(10) ** decade for decade in decades if 10**decade > 2 * near[-1]]
+        if self.axis.high.is_finite:
+            near, far = [*near, *far, self.axis.high], []
+        reached = [place for place in dict.fromkeys(near) if place in self.axis and self._refinement.add(place)]
+        further, stop = self._march(far)
+        return reached + further, stop
+
+    def _march_downwards(self) -> list[sp.Expr]:
+        near = [place for place in (sp.Rational(1, 10), sp.Rational(1, 100)) if self._refinement.add(place)]
+        return near + self._march([sp.Rational(1, 10**decade) for decade in _DECADES])[0]
+
+    def _march(self, places: list[sp.Expr]) -> tuple[list[sp.Expr], UnsearchableError | None]:
+        for j, place in enumerate(places):
+            try:
+                self._compare(place)
+            except UnsearchableError as stop:
+                if isinstance(stop, PoleError) and self.comparer.is_formula:
+                    self._obstacles.append(stop)
+                return places[:j], stop
+            self._refinement.add(place)
+        return places, None
+
+    @property
+    def _lists_eigenvalues(self) -> bool:
+        return self.axis.symbol == INDEX and any(isinstance(part, Eigenvalue) for part in self.comparer.parts)
+
+    def _march_through_eigenvalues(self) -> list[sp.Expr]:
+        """Go to the last eigenvalue of each block that is resolved. Refinement then covers every k in between."""
+        comparer, first = self.comparer, self.comparer.instances.first
+        source = comparer.instance.question.subject.source
+        eigenvalues = comparer.instances.eigenvalues(source, comparer.digits[0])
+        near = [self.axis.low + step for step in (0, 1, 2, 4)]
+        reached = [place for place in near if place in self.axis and self._refinement.add(place)]
+        if self.axis.high.is_finite:
+            self._refinement.add(self.axis.high)
+            return reached
+        count = FIRST_BLOCK // 4
+        while not self._obstacles:
+            last = sp.Integer(first + min(count, len(eigenvalues)) - 1)
+            if last <= reached[-1] or not self._march([last])[0]:
+                break
+            reached.append(last)
+            if count >= len(eigenvalues):
+                is_long_enough = count >= (_LISTED_IF_EXACT if self.is_thorough else 2 * FIRST_BLOCK)
+                is_falling = self._refinement.outlook("margin", reached) < _LEAST_OUTLOOK
+                if not is_falling and (is_long_enough or not eigenvalues.is_cheap_to_extend):
+                    break
+                with working_precision(comparer.digits[0]), suppress(NoAnswerError):
+                    eigenvalues.extend()
+            count = FIRST_BLOCK if FIRST_BLOCK // 4 < count < FIRST_BLOCK else 2 * count
+        return reached
+
+    # The gaps between its points
+
+    def _needs_look(self, first: sp.Expr, second: sp.Expr) -> bool:
+        """Say whether a failure could hide between two neighbouring points."""
+        if self._obstacles or (self.axis.is_whole and second - first < 2):
+            return False
+        every_index = self.comparer.instances.first + (_EVERY_INDEX if self.is_thorough else FIRST_BLOCK)
+        tests_each = self.axis.symbol == INDEX and (self._lists_eigenvalues or first < every_index)
+        if self._is_identity:
+            return tests_each and (self.is_thorough or first < every_index)
+        are_ties = all(self._comparisons[place].margin.is_tie for place in (first, second))
+        is_open = (
+            tests_each
+            or (self._refinement.is_wide(first, second) and not are_ties)
+            or not self._oscillations.are_resolved(first, second)
+            or self._has_inner_sign_change(first, second)
+        )
+        return is_open and not self._is_covered(first, second)
+
+    @cached_property
+    def _oscillations(self) -> Oscillations:
+        return Oscillations.of(self.comparer.reduced.gap, self.axis.symbol, self._others)
+
+    def _box(self, *places: sp.Expr) -> dict[sp.Expr, Interval]:
+        """The ranges of the symbols, and of ingredients that are monotone, between one or two places."""
+        box = {symbol: Interval.between(value, value) for symbol, value in self._others.items()}
+        box[self.axis.symbol] = Interval.between(places[0], places[-1])
+        for part in self.comparer.parts:
+            box[part] = Interval.around(as_ball(self._comparisons[place].parts[part]) for place in places)
+        return box
+
+    def _is_covered(self, first: sp.Expr, second: sp.Expr) -> bool:
+        """Say whether monotonicity shows that the inequality is true all the way between two points."""
+        is_plain = self.comparer.instances.general.question.setting.is_plain
+        if not all(is_monotone(part, self.axis.symbol, is_plain) for part in self.comparer.parts):
+            return False
+        gap = self.comparer.claim.gap
+        with ctx.workprec(BITS), suppress(NotRealError):
+            box = self._box(first, second)
+            return bool(enclose(gap, box).low > 0) and is_defined(gap, box)
+        return False
+
+    @cached_property
+    def _inner_sums(self) -> list[sp.Expr]:
+        """The sums of ingredients inside a function or a power, as in exp(−(information − 20)²)."""
+        operations = self.comparer.reduced.gap.atoms(sp.Pow, sp.Function) - set(self.comparer.reduced.ingredients)
+        arguments = {argument for operation in operations for argument in operation.args}
+        return [argument for argument in sp.ordered(arguments) if argument.is_Add and ingredients(argument)]
+
+    def _has_inner_sign_change(self, first: sp.Expr, second: sp.Expr) -> bool:
+        """A peak or a step lies where such a sum passes 0, and only evaluating it shows where that is."""
+        for total in self._inner_sums:
+            values = [self._value(total, place) for place in (first, second)]
+            if all(value and abs(value.value) > value.error for value in values):
+                assert values[0] and values[1]
+                if values[0].value * values[1].value < 0:
+                    return True
+        return False
+
+    def _value(self, formula: sp.Expr, place: sp.Expr) -> Estimate | None:
+        """Evaluate a part of the claim at a place that was examined."""
+        comparer = self.comparer
+        source = (comparer.instance if comparer.afresh else comparer.instances.general).question.subject.source
+        point = {**self._others, self.axis.symbol: place}
+        formula = closed(formula, source, comparer.instances.first)
+        parts = self._comparisons[place].parts
+        if not set(ingredients(formula)) <= parts.keys():
+            return None
+        with working_precision(comparer.digits[0]), suppress(NotRealValueError):
+            return combined(formula, parts, point, comparer.digits[0])
+        return None
+
+    def _check_ties(self, places: list[sp.Expr], is_endless: bool) -> None:
+        """Accept sides that overlap coarsely only where they stay together, as they do if the margin tends to 0."""
+        if self._is_identity:
+            return
+        for is_tie, group in groupby(places, key=lambda place: self._comparisons[place].margin.is_tie):
+            run = list(group)
+            coarse = [place for place in run if is_tie and self._comparisons[place].margin.error > SHARP_TIE]
+            stays_together = run[-1] >= 10 * max(run[0], 1) or (is_endless and run[-1] == places[-1])
+            if coarse and not stays_together:
+                where = f"{self.axis.symbol} = {short_text(coarse[0])}"
+                self._obstacles.append(WideErrorsError(f"The errors are too wide to say, at {where}."))
+
+    # The ends that cannot be reached
+
+    def _judge_end(self, end: sp.Expr, march: list[sp.Expr], stop: UnsearchableError | None) -> Margins:
+        """Judge the claim from the last place of a march to the end of the range. Returns the margin in the limit."""
+        symbol = self.axis.symbol
+        limit = End(self.comparer, symbol, end, self.fixed)
+        heading = f"{symbol} → {short_text(end)}"
+        if limit.contradicts:
+            for decade in _WITNESS_DECADES:
+                place = sp.Integer(10) ** (decade if end == sp.oo else -decade)
+                if place in self.axis and not self._march([place])[0]:
+                    break
+            limit.refute()
+            self._give_up(f"A rate that was fitted to the eigenvalues is against it as {heading}, but cannot refute it.")
+        if self._is_identity or self._obstacles:
+            return {}
+
+        is_falling = self._refinement.outlook("margin", march) < _LEAST_OUTLOOK
+        if limit.tendency is None and end == sp.oo:
+            self._give_up(f"Its limit as {heading} is not known; --n can give a finite range.")
+        elif limit.tendency is None or limit.tendency.sign == 0:
+            if is_falling:
+                self._give_up(f"Its margin still falls at {symbol} = {short_text(march[-1])}, and may reach 0 beyond.")
+            agreement = "The margin levels off or grows" if limit.tendency is None else "The leading terms are equal"
+            self.record.remarks[f"{agreement} as {heading}."] = None
+        else:
+            if isinstance(stop, WideErrorsError) and march[-1] < 10**_QUICK_DECADES:
+                self._obstacles.append(stop)
+            self.record.remarks[f"The leading terms as {heading} agree with it."] = None
+        if end != sp.oo or self._obstacles:
+            return {}
+        self._look_beyond(limit, march[-1])
+        return limit.margins
+
+    def _look_beyond(self, limit: End, last: sp.Expr) -> None:
+        values = {part: self._value(part, last) for part in self.comparer.reduced.ingredients}
+        known = {part: value for part, value in values.items() if value is not None}
+        decade = limit.failure_beyond(last, known) if len(known) == len(values) else None
+        if decade is not None:
+            if decade <= _LARGEST_WITNESS:
+                self._march([sp.Integer(10) ** decade])
+            self._give_up(f"The laws predict a failure near {self.axis.symbol} = 1e{decade}, where it cannot be confirmed.")
+
+    def _give_up(self, reason: str) -> None:
+        self._obstacles.append(UnsearchableError(reason))
+
+
+def without_pole(comparer: Comparer, axis: Axis, fixed: Values) -> Axis:
+    """Start a range of whole numbers one later, if a side is infinite at its first value, as 1/k is at k = 0."""
+    if not axis.is_whole or axis.listed or axis.low == axis.high:
+        return axis
+    try:
+        comparer.compare({**fixed, axis.symbol: axis.low}, is_deep=False)
+    except PoleError:
+        return replace(axis, low=axis.low + 1)
+    except UnsearchableError:
+        pass  # the search reports it
+    return axis
