@@ -15,7 +15,7 @@ from theorywb.model.symbols import INDEX, N, Values, Z
 from theorywb.theory.claims.axis import Axis, Oscillations, special_points, vanishing_points
 from theorywb.theory.claims.instances import Instances, InvalidValuesError
 from theorywb.theory.claims.ranges import is_exponent, problem_formulas, valid_range
-from theorywb.theory.claims.refinement import Margins, Refinement, UnsearchableError, short_text
+from theorywb.theory.claims.refinement import LEAST_OUTLOOK, Margins, Refinement, UnsearchableError, short_text
 from theorywb.theory.claims.statement import Statement
 from theorywb.theory.language import Ingredient
 
@@ -25,10 +25,7 @@ _NARROWEST = 1e-5  # the relative width at which the range of a parameter is ref
 _BUDGET = 100  # the values that refinement may add for one parameter
 _MOST_SPECIAL = 60  # a claim with more special values of one parameter is not searched
 _MOST_COMBINATIONS = 27  # of values of several parameters that are changed together
-# The extrapolated limit of a margin, as a share of its last value. Above the first, an end is settled at once. Above
-# the second it is settled if the search can go no further, since extrapolation is not exact.
-_CLEAR_OUTLOOK = -1e-3
-_LEAST_OUTLOOK = -0.05
+_CLEAR_OUTLOOK = -1e-4  # below this outlook, a parameter is taken further towards its end if it can be
 
 
 @dataclass(frozen=True)
@@ -211,7 +208,7 @@ class ParameterSearch:
 
         if settled is None:
             settled = self.by_leading_terms(base, symbol, end)
-        if march and self._outlook(refinement, march, settled) < _LEAST_OUTLOOK:
+        if march and self._outlook(refinement, march, settled) < LEAST_OUTLOOK:
             self.obstacles.append(
                 f"Its margin still falls at {symbol} = {short_text(march[-1])}, the farthest value that could be tried, "
                 f"and may reach 0 as {symbol} → {short_text(end)}."

@@ -23,6 +23,8 @@ _SHARE_OF_MARGIN = 0.1
 _LARGEST_CHANGE = 0.01
 _END_SUBDIVISIONS = 8  # where the margin is smallest at an end of the range, the last gap is cut this much finer
 _STEEPEST_DECAY = 50.0  # the largest rate, per unit of the coordinate, at which a margin is modelled as levelling off
+# A margin whose `outlook` is below this is heading for failure. One that tends to 0 has an outlook near 0, of either sign.
+LEAST_OUTLOOK = -0.05
 
 
 class Margin(NamedTuple):
@@ -167,8 +169,8 @@ class Refinement:
     def outlook(self, name: str, march: Sequence[sp.Expr]) -> float:
         """Extrapolate a margin beyond the last of some places that march towards an end of the axis.
 
-        The result is the margin's limit over its last value. It is 1 if the margin does not fall. Otherwise a constant
-        plus a decaying exponential is fitted to the last three places, and the result is −∞ if the fall does not slow.
+        A constant plus a decaying exponential is fitted to the last three places. The result is that constant, as a
+        share of the first of the three margins. It is 1 if the margin does not fall, and −∞ if its fall does not slow.
         """
         places = [place for place in march[-3:] if name in self.margins[place]]
         if len(places) < 2 or places[-1] != march[-1]:
@@ -183,7 +185,7 @@ class Refinement:
         first_fall = margins[0].value - before.value
         widths = [self.width(*gap) for gap in pairwise(places)]
         remaining = _remaining_fall(first_fall, last_fall, *widths)
-        return (last.value + last.error - remaining) / abs(last.value)
+        return (last.value + last.error - remaining) / abs(margins[0].value)
 
 
 def _remaining_fall(first_fall: float, last_fall: float, first_width: float, last_width: float) -> float:

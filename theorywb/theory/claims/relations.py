@@ -13,13 +13,14 @@ from theorywb.model.symbols import INDEX, N, Values, Z
 from theorywb.theory.claims.axis import Axis
 from theorywb.theory.claims.comparison import SHARP_TIE, Comparer, WideErrorsError
 from theorywb.theory.claims.ends import End
+from theorywb.theory.claims.evidence import Evidence, Ground
 from theorywb.theory.claims.instances import Instances
 from theorywb.theory.claims.laws import LeadingTerms
 from theorywb.theory.claims.parameters import CLOSED_FORM, FREE, SOLVER, ParameterSearch, Reach, usual_values
 from theorywb.theory.claims.proofs import proof, without_parameters
 from theorywb.theory.claims.ranges import natural_range
-from theorywb.theory.claims.refinement import Margins, UnsearchableError, short_text
-from theorywb.theory.claims.scan import Record, Scan, without_pole
+from theorywb.theory.claims.refinement import Margins, UnsearchableError
+from theorywb.theory.claims.scan import Scan, without_pole
 from theorywb.theory.claims.statement import Statement
 from theorywb.theory.claims.verdicts import Judgement
 from theorywb.theory.language import Ingredient
@@ -39,7 +40,7 @@ class Relation:
     counts: Axis
     instances: Instances
     is_provable: bool
-    _record: Record = field(default_factory=Record)
+    _evidence: Evidence = field(default_factory=Evidence)
 
     def judged(self) -> Judgement:
         """Give the verdict, or raise Refuted."""
@@ -54,7 +55,7 @@ class Relation:
         self._search.run()
         if self._search.obstacles:
             return Judgement("undecided", self._search.obstacles[0])
-        return Judgement("holds", " ".join([self._points_text, *self._record.remarks]))
+        return Judgement("holds", self._evidence.text([*self._variables, *self._usual]))
 
     @cached_property
     def _general(self) -> Comparer:
@@ -160,13 +161,13 @@ class Relation:
         fixed = {variable: values[variable] for variable in self._variables[1:]}
         if self._rescaling_parameter:
             axis = natural_range(self._rescaling_parameter)
-            self._record.remarks[f"It depends on n and {axis.symbol} only through one combination of them."] = None
-            return Scan(comparer, axis, {N: self.counts.low}, self._record).run()
+            self._evidence.rescaling_parameter = axis.symbol
+            return Scan(comparer, axis, {N: self.counts.low}, self._evidence).run()
         if self._variables:
             axis = self._axis(self._variables[0], comparer)
-            return Scan(comparer, axis, fixed, self._record, is_thorough=values == self._usual).run()
+            return Scan(comparer, axis, fixed, self._evidence, is_thorough=values == self._usual).run()
         margin = comparer.compare({}).margin
-        self._record.points.append(values)
+        self._evidence.points.append(values)
         if self.stated.relation == "==":
             return {}
         if margin.is_tie and margin.error > SHARP_TIE:
@@ -191,10 +192,8 @@ class Relation:
                 limit.refute()
                 if limit.tendency and limit.tendency.sign > 0:
                     settled.add(name)
-        heading = f"{symbol} → {short_text(end)}"
         if self.stated.relation != "==":
-            how = f"The leading terms as {heading} agree with it." if settled else f"The margin stays above 0 as {heading}, by extrapolation."
-            self._record.remarks[how] = None
+            self._evidence.add_end(symbol, end, Ground.LEADING_TERMS if settled else Ground.EXTRAPOLATION)
         return settled
 
     def _range_text(self, variable_axis: Axis | None) -> str:
@@ -203,14 +202,3 @@ class Relation:
         if self._usual.keys() - {N, Z, INDEX}:
             parts.append("all values of the parameters")
         return f" for {' and '.join(parts)}" if parts else ""
-
-    @property
-    def _points_text(self) -> str:
-        points = self._record.points
-        ranges = []
-        for symbol in dict.fromkeys([*self._variables, *self._usual]):
-            tried = {point[symbol] for point in points if symbol in point}
-            if len(tried) > 1:
-                ranges.append(f"{symbol} from {short_text(min(tried))} to {short_text(max(tried))}")
-        count = "one point" if len(points) == 1 else f"{len(points):,} points"
-        return f"No failure within the errors at {count}{', with ' if ranges else ''}{', '.join(ranges)}."

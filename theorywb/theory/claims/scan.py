@@ -13,14 +13,15 @@ from flint import ctx
 from theorywb.errors import NoAnswerError
 from theorywb.estimate import Estimate, working_precision
 from theorywb.model.enclosure import BITS, Interval, NotRealError, enclose, is_defined
-from theorywb.model.symbols import INDEX, Values
+from theorywb.model.symbols import INDEX, N, Values, Z
 from theorywb.spectra.core.head import as_ball
 from theorywb.theory.claims.axis import Axis, Oscillations, special_points
 from theorywb.theory.claims.comparison import SHARP_TIE, Comparer, Comparison, PoleError, WideErrorsError
 from theorywb.theory.claims.eigenvalue_list import FIRST_BLOCK
 from theorywb.theory.claims.ends import End
+from theorywb.theory.claims.evidence import Evidence, Ground
 from theorywb.theory.claims.monotonicity import is_monotone
-from theorywb.theory.claims.refinement import Margin, Margins, Refinement, UnsearchableError, short_text
+from theorywb.theory.claims.refinement import LEAST_OUTLOOK, Margin, Margins, Refinement, UnsearchableError, short_text
 from theorywb.theory.language import Eigenvalue, ingredients
 from theorywb.theory.own.closed import closed
 from theorywb.theory.own.values import NotRealError as NotRealValueError
@@ -38,19 +39,12 @@ _QUICK_DECADES = 8  # the last of them at the further values of a parameter, unl
 # The logarithm of D or of D′ has a curvature of at most 1/4 on that scale, so it strays from a straight line by 1%.
 _RESOLUTION = 0.58
 _NARROWEST = 1e-7  # the relative width at which a real variable is refined no further
-_BUDGETS = {True: 4000, False: 1500}  # the points that refinement may add, for a formula and for a claim with sums
+# The points that refinement may add: where each is a formula or a listed eigenvalue, and where each needs sums.
+_BUDGET_OF_QUICK_POINTS = 7000
+_BUDGET_OF_SUMS = 1000
 _EVERY_INDEX = 400  # a formula for the eigenvalues is tested at every k up to here, and beyond as one in n is
-_LISTED_IF_EXACT = 1600  # eigenvalues that are exact but have no formula are listed this far
-_LEAST_OUTLOOK = -0.05  # a margin whose limit is extrapolated below this share of its last value is heading for failure
+_LISTED_IF_EXACT = 800  # eigenvalues that are exact but have no formula are listed this far
 _LARGEST_WITNESS = 300  # the largest power of ten at which a failure that the laws predict is evaluated
-
-
-@dataclass
-class Record:
-    """What the search for one claim has done: the points that it tried, and how it knows of the ends of the ranges."""
-
-    points: list[Values] = field(default_factory=list)
-    remarks: dict[str, None] = field(default_factory=dict)
 
 
 @dataclass
@@ -63,7 +57,7 @@ class Scan:
     comparer: Comparer
     axis: Axis
     fixed: Values
-    record: Record
+    evidence: Evidence
     is_thorough: bool = True
     _comparisons: dict[sp.Expr, Comparison] = field(default_factory=dict)
     _obstacles: list[UnsearchableError] = field(default_factory=list)
@@ -122,7 +116,7 @@ class Scan:
     @cached_property
     def _refinement(self) -> Refinement:
         resolution = _RESOLUTION if self.is_thorough else 2 * _RESOLUTION
-        budget = _BUDGETS[self.comparer.is_formula]
+        budget = _BUDGET_OF_QUICK_POINTS if self.comparer.is_formula or self._lists_eigenvalues else _BUDGET_OF_SUMS
         return Refinement(self.axis, self._examine, self._needs_look, resolution, _NARROWEST, budget)
 
     def _compare(self, place: sp.Expr) -> Comparison:
@@ -132,7 +126,7 @@ class Scan:
             if self._is_identity:  # its sides always tie, and further digits are costly far out
                 is_deep = len(self._comparisons) < 3 or place in self._special_points
             self._comparisons[place] = self.comparer.compare(point, is_deep)
-            self.record.points.append({**self.comparer.values, **point})
+            self.evidence.points.append({**self.comparer.values, **point})
         return self._comparisons[place]
 
     def _examine(self, place: sp.Expr) -> Margins | None:
@@ -206,7 +200,7 @@ class Scan:
             reached.append(last)
             if count >= len(eigenvalues):
                 is_long_enough = count >= (_LISTED_IF_EXACT if self.is_thorough else 2 * FIRST_BLOCK)
-                is_falling = self._refinement.outlook("margin", reached) < _LEAST_OUTLOOK
+                is_falling = self._refinement.outlook("margin", reached) < LEAST_OUTLOOK
                 if not is_falling and (is_long_enough or not eigenvalues.is_cheap_to_extend):
                     break
                 with working_precision(comparer.digits[0]), suppress(NoAnswerError):
@@ -306,31 +300,37 @@ class Scan:
         limit = End(self.comparer, symbol, end, self.fixed)
         heading = f"{symbol} → {short_text(end)}"
         if limit.contradicts:
-            for decade in _WITNESS_DECADES:
-                place = sp.Integer(10) ** (decade if end == sp.oo else -decade)
-                if place in self.axis and not self._march([place])[0]:
-                    break
+            self._march_further(march[-1], end, _WITNESS_DECADES)
             limit.refute()
             self._give_up(f"A rate that was fitted to the eigenvalues is against it as {heading}, but cannot refute it.")
         if self._is_identity or self._obstacles:
             return {}
 
-        is_falling = self._refinement.outlook("margin", march) < _LEAST_OUTLOOK
-        if limit.tendency is None and end == sp.oo:
-            self._give_up(f"Its limit as {heading} is not known; --n can give a finite range.")
-        elif limit.tendency is None or limit.tendency.sign == 0:
-            if is_falling:
+        is_falling = self._refinement.outlook("margin", march) < LEAST_OUTLOOK
+        if limit.tendency is None:
+            if end == sp.oo and symbol in (N, Z, INDEX):
+                self._give_up(f"Its limit as {heading} is not known; --n can give a finite range.")
+            elif is_falling:
                 self._give_up(f"Its margin still falls at {symbol} = {short_text(march[-1])}, and may reach 0 beyond.")
-            agreement = "The margin levels off or grows" if limit.tendency is None else "The leading terms are equal"
-            self.record.remarks[f"{agreement} as {heading}."] = None
+            self.evidence.add_end(symbol, end, Ground.EXTRAPOLATION)
+        elif limit.tendency.sign == 0:
+            if is_falling and not self._lists_eigenvalues:  # a later term may turn against the claim
+                self._march_further(march[-1], end, _FAR_DECADES[:3])
+            self.evidence.add_end(symbol, end, Ground.EQUAL_LEADING_TERMS)
         else:
             if isinstance(stop, WideErrorsError) and march[-1] < 10**_QUICK_DECADES:
                 self._obstacles.append(stop)
-            self.record.remarks[f"The leading terms as {heading} agree with it."] = None
+            self.evidence.add_end(symbol, end, Ground.LEADING_TERMS)
         if end != sp.oo or self._obstacles:
             return {}
         self._look_beyond(limit, march[-1])
         return limit.margins
+
+    def _march_further(self, last: sp.Expr, end: sp.Expr, decades: tuple[int, ...]) -> None:
+        if end == sp.oo:
+            self._march([sp.Integer(10) ** decade for decade in decades if 10**decade > last])
+        else:
+            self._march([sp.Rational(1, 10**decade) for decade in decades])
 
     def _look_beyond(self, limit: End, last: sp.Expr) -> None:
         values = {part: self._value(part, last) for part in self.comparer.reduced.ingredients}

@@ -15,7 +15,7 @@ from theorywb.model import formula
 from theorywb.model.symbols import INDEX, NOISE_VARIANCE, N, Z
 from theorywb.model.syntax import MAX_LENGTH
 from theorywb.theory.claims.axis import Axis
-from theorywb.theory.language import in_n, ingredients
+from theorywb.theory.language import Total, in_n, ingredients
 from theorywb.theory.question import Question
 
 _SPELLINGS = {"=": "==", "≤": "<=", "≥": ">=", "∼": "~", "≍": "Theta", r"\sim": "~", r"\asymp": "Theta"}
@@ -27,11 +27,15 @@ _ORDERS = {"Theta": ("==",), "O": ("==", "<=", "<"), "o": ("==", "<=", "<"), "Om
 
 @dataclass(frozen=True)
 class Statement:
-    """`relation` is ==, <=, <, >=, >, ~, Theta, O, o or Omega."""
+    """`relation` is ==, <=, <, >=, >, ~, Theta, O, o or Omega.
+
+    `sums` are the sums over the eigenvalues as they were typed, with any that cancel when the formulas are read.
+    """
 
     left: sp.Expr
     relation: str
     right: sp.Expr
+    sums: frozenset[Total] = frozenset()
 
     @property
     def is_asymptotic(self) -> bool:
@@ -108,7 +112,7 @@ def _link(left: str, relation: str, right: str, question: Question) -> Statement
     if re.search(r"(?<!\w)(Theta|Θ|Omega|Ω|O|o)\(", left + " " + right):
         raise InputError("An order stands alone on the right, as in information - sqrt(n)/2 == O(1).")
     first, second = (question.language.read(side, "The claim", with_index=True) for side in (left, right))
-    return Statement(first, relation, second)
+    return Statement(first, relation, second, frozenset(question.language.sums_in(left) | question.language.sums_in(right)))
 
 
 def _checked(found: Statement, question: Question, in_counts: bool) -> Statement:
