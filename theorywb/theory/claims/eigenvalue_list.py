@@ -8,7 +8,7 @@ import mpmath as mp
 import numpy as np
 
 from theorywb.errors import NoAnswerError
-from theorywb.estimate import Estimate
+from theorywb.estimate import Estimate, in_mpmath
 from theorywb.spectra.core import ladder
 from theorywb.spectra.core.source import Source
 
@@ -40,8 +40,7 @@ class EigenvalueList:
         while index >= len(self):
             if index >= self._most or not self.extend():
                 raise NoAnswerError(f"only the first {len(self) or self._most} eigenvalues are resolved")
-        one = self._values[index]
-        return Estimate(mp.mpf(one.value), mp.mpf(one.error), one.error_kind)
+        return in_mpmath(self._values[index])
 
     @property
     def _most(self) -> int:

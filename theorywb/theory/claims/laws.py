@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import sympy as sp
+from flint import ctx
 
 from theorywb.errors import InputError, NoAnswerError
 from theorywb.model.asymptotics import Leading
+from theorywb.model.enclosure import BITS
+from theorywb.model.evaluate import balls
 from theorywb.model.exponents import released, substituted
 from theorywb.model.series import NoSeriesError
 from theorywb.model.symbols import Values
@@ -46,20 +50,39 @@ class LeadingTerms:
         return law.formula(self.variable) if law and law.leading.coefficient != 0 else None
 
     def _uncorrected(self, expr: sp.Expr) -> Law | None:
-        general, first = self.instances.general, self.instances.first
+        law = self._from_symbolic(expr) if self.values and not self.afresh else None
+        if law is None:
+            key = ("law", expr, self.variable, frozenset(self.values.items()), self.afresh)
+            law = self.instances.remembered(key, lambda: self._derived(expr))
+        return law
+
+    def _from_symbolic(self, expr: sp.Expr) -> Law | None:
+        """Put the values into the law for symbolic parameters. That is much quicker than to derive it again."""
+        symbolic = replace(self, values={})._uncorrected(expr)
+        if symbolic is None or symbolic.is_fitted:
+            return None
+        coefficient = substituted(symbolic.leading.coefficient, self.values)
+        if symbolic.leading.coefficient != 0 and not _is_nonzero_number(coefficient):
+            return None
+        exponents = {scale: substituted(power, self.values) for scale, power in symbolic.leading.exponent.items()}
+        has_fixed_scales = not any(scale[0].free_symbols for scale in exponents)
+        if not has_fixed_scales or not all(map(_is_nonzero_number, exponents.values())):
+            return None
+        return replace(symbolic, leading=Leading(coefficient, exponents))
+
+    def _derived(self, expr: sp.Expr) -> Law | None:
+        general = self.instances.general
         try:
-            law = None if self.afresh else Laws(general, self.variable, first, self.values).of(expr)
-            if law is None or law.leading.coefficient.has(sp.nan, sp.zoo, sp.oo, -sp.oo):
-                law = None
-                if self.values and (self.afresh or self.instances.at(self.values) is not general):
-                    instance = self.instances.valid_at(self.values)
-                    law = Laws(instance, self.variable, first).of(substituted(expr, self.values))
+            law = None if self.afresh else Laws(general, self.variable, self.instances.first, self.values).of(expr)
+            if law is None and self.values and (self.afresh or self.instances.at(self.values) is not general):
+                instance = self.instances.valid_at(self.values)
+                law = Laws(instance, self.variable, self.instances.first).of(substituted(expr, self.values))
         except InvalidValuesError:
             raise
         except InputError:
-            if self.values and self.values != general.question.sample_values:
-                return None  # a sum can diverge at some values of a parameter
-            raise
+            if not self.values and not general.question.sample_values:
+                raise
+            return None  # a sum can diverge at some values of a parameter
         except (NoSeriesError, NoAnswerError):
             return None
         return self._without_fitting_noise(law) if law and law.is_fitted else law
@@ -89,6 +112,14 @@ class LeadingTerms:
                 if term.leading.exponent == whole.leading.exponent and ratio.is_number:
                     largest = max(largest, float(ratio))
         return largest
+
+
+def _is_nonzero_number(expr: sp.Expr) -> bool:
+    if expr.free_symbols or expr.has(sp.nan, sp.zoo, sp.oo, -sp.oo):
+        return False
+    with ctx.workprec(4 * BITS), suppress(InputError):
+        return bool(abs(balls(expr)) > 0)
+    return False
 
 
 def sure_constant(law: Law) -> sp.Expr | None:

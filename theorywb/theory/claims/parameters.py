@@ -97,10 +97,10 @@ class ParameterSearch:
         """Yield the values at which a general result can fail: the ends of a valid range, and zeros of coefficients."""
         formulas = [*problem_formulas(self.instances), *self.derived]
         for symbol in self.usual:
-            if symbol in self.instances.problem_parameters or any(part.has(symbol) for part in self.derived):
+            if symbol not in self.axes:
                 axis = self.axis(symbol, self.usual)
                 points = {*axis.closed_ends, *vanishing_points(formulas, axis, self.usual)}
-                if not symbol.is_positive and sp.S.Zero in axis:
+                if sp.S.Zero in axis:
                     points.add(sp.S.Zero)
                 yield from ({**self.usual, symbol: point} for point in sp.ordered(points))
 

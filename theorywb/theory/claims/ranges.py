@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
@@ -46,6 +47,8 @@ def _searched_range(symbol: sp.Symbol, usual: Values, instances: Instances) -> A
         except NoAnswerError:  # the problem is valid, but too hard
             return True
 
+    if _is_hurst_index(symbol, instances):
+        return Axis(symbol, sp.S.Zero, sp.S.One)
     natural = axis = natural_range(symbol)
     reach = _FARTHEST_EXPONENT if is_exponent(symbol, problem_formulas(instances)) else _FARTHEST
     for direction in (-1, 1):
@@ -55,6 +58,16 @@ def _searched_range(symbol: sp.Symbol, usual: Values, instances: Instances) -> A
             closed_ends = (*axis.closed_ends, end) if is_valid(end) else axis.closed_ends
             axis = replace(axis, closed_ends=closed_ends, **{"low" if direction < 0 else "high": end})
     return axis
+
+
+def _is_hurst_index(symbol: sp.Symbol, instances: Instances) -> bool:
+    """Say whether a parameter is the argument of `fbm`, which by definition lies strictly between 0 and 1.
+
+    The formula is still a covariance at 1, but it is then the linear kernel and no fractional Brownian motion.
+    """
+    problem = instances.general.question.subject.problem
+    pattern = rf"\b(?i:fbm)\s*\(\s*(hurst\s*=\s*)?{re.escape(symbol.name)}\s*\)"
+    return bool(problem and re.search(pattern, problem.kernel.text))
 
 
 def _end_between(axis: Axis, valid: sp.Expr, invalid: sp.Expr, is_valid: Callable[[sp.Expr], bool]) -> sp.Expr | None:

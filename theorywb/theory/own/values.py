@@ -10,7 +10,7 @@ import sympy as sp
 from flint import ctx
 
 from theorywb.errors import InputError, NoAnswerError
-from theorywb.estimate import Estimate
+from theorywb.estimate import Estimate, in_mpmath
 from theorywb.model.evaluate import as_mpf, balls
 from theorywb.model.exponents import substituted
 from theorywb.model.symbols import N, Values
@@ -68,8 +68,7 @@ def ingredient_value(part: sp.Expr, curve: Curve, first: int) -> Estimate:
         if (k := int(part.args[0]) - first) >= _MOST_LISTED:
             raise NoAnswerError(f"Without a formula, only the first {_MOST_LISTED} eigenvalues are looked at.")
         found = ladder.eigenvalues(curve.source, k + 1, curve.digits)
-        one = found[k] if k < len(found) else Estimate(0, 0, "bound")
-        return Estimate(mp.mpf(one.value), mp.mpf(one.error), one.error_kind)
+        return in_mpmath(found[k] if k < len(found) else Estimate(0, 0, "bound"))
     if part.name not in KINDS:
         low, high = (curve.value(side, part.args[0]) for side in SIDES[part.name])
         return (low + high) / 2 + Estimate(0, abs(high.value - low.value) / 2 + low.error + high.error, "bound")

@@ -1,0 +1,187 @@
+"""The search for counterexamples, and the soundness of proofs."""
+
+from collections import Counter, defaultdict
+
+import narrow_claims
+import numpy as np
+import pytest
+import sympy as sp
+
+import theorywb as tw
+from theorywb.theory.claims.axis import Axis
+from theorywb.theory.claims.refinement import Margin, Refinement
+
+UNIT = "uniform(0, 1)"
+WIENER = ("wiener", UNIT)
+POWER_LAW = {"eigenvalues": "k^-a", "first_index": 1}
+TWINS_OF_A_FAMILY = 300 // len(narrow_claims.FAMILIES)
+
+
+def judged(claim, *problem, **options):
+    return tw.check(*problem, claim=claim, **options).claims[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", narrow_claims.FAMILIES, ids=lambda family: family.__name__)
+def test_claims_that_fail_in_a_narrow_range_are_refuted_and_their_twins_pass(family):
+    rng = np.random.default_rng([0, narrow_claims.FAMILIES.index(family)])
+    by_problem = defaultdict(list)
+    for _ in range(TWINS_OF_A_FAMILY):
+        twins = family(rng)
+        by_problem[twins.problem, twins.options] += [twins.false, twins.true]
+
+    of_false, of_true = Counter(), Counter()
+    for (problem, options), claims in by_problem.items():
+        judgements = tw.check(*problem, claim=claims, **dict(options)).claims
+        of_false.update(judgement.verdict for judgement in judgements[::2])
+        of_true.update(judgement.verdict for judgement in judgements[1::2])
+    assert of_false == {"refuted": TWINS_OF_A_FAMILY}
+    assert of_true["holds"] + of_true["proved"] == TWINS_OF_A_FAMILY
+
+
+def test_a_failure_between_the_first_indices_is_found():
+    eigenvalues = narrow_claims.nystrom(0.05)[:30]
+    failing = np.flatnonzero(eigenvalues > 420 / np.arange(1, 31) ** 4)
+    assert failing.tolist() == list(range(10, 17))
+    assert judged("lambda_k <= 420/(k + 1)^4", "se(0.05)", UNIT).witness.at["k"] in failing.tolist()
+
+
+def test_a_failure_between_the_first_sample_sizes_is_found():
+    witness = judged("information <= 1.075*sqrt(n)", "se(0.1)", UNIT, noise_variance=1).witness
+    n = int(witness.at["n"])
+    truth = narrow_claims.of_spectrum("information", narrow_claims.nystrom(0.1), n)
+    assert float(witness.left) == pytest.approx(truth, rel=1e-9) and truth > 1.075 * np.sqrt(n)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("claim", "problem", "options", "parameter", "low", "high"),
+    [
+        ("effective_dimension <= 8", ("se(0.3)", UNIT), {"n": "1..1000"}, "noise_variance", 0, 0.01),
+        ("information == O(n^0.95)", (), {**POWER_LAW, "noise_variance": 1}, "a", 1, 1 / 0.95),
+        ("information == O(n^0.99999)", (), {**POWER_LAW, "noise_variance": 1}, "a", 1, 1 / 0.99999),
+        ("effective_dimension <= 100*z^(1/a)", (), POWER_LAW, "a", 1, 1.011),
+        ("information == O(n^0.99)", ("fbm(h)", UNIT), {"noise_variance": 1}, "h", 0, 1 / 198),
+        ("information - sqrt(n)/2 == O(1)", ("min(x, y) - c*x*y", UNIT), {"noise_variance": 1}, "c", 1, 1),
+        ("information ~ log(n)", ("1 + (a - 1)^2*x*y", UNIT), {"noise_variance": 1}, "a", 1, 1),
+        ("sum(lambda_k^2) <= 0.9999", ("ou(l)", UNIT), {}, "l", 6000, np.inf),
+        ("information <= 3*sqrt(n)", ("se(l)", UNIT), {"noise_variance": 1}, "l", 0, 0.03),
+        ("information <= 1e40", WIENER, {"n": 5}, "noise_variance", 0, 1e-79),
+        ("mse_lower <= 0.5 - 1e-40", WIENER, {"n": 5}, "noise_variance", 1e39, np.inf),
+    ],
+)
+def test_a_failure_towards_an_end_of_a_parameter_is_found(claim, problem, options, parameter, low, high):
+    judgement = judged(claim, *problem, **options)
+    assert judgement.verdict == "refuted"
+    assert low <= float(judgement.witness.parameters[parameter]) <= high
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("claim", "problem", "options", "reason"),
+    [
+        # This is false for a length below 1e-7, which the solver cannot reach.
+        ("information <= 1000*sqrt(n)", ("se(l)", UNIT), {"noise_variance": 1}, "still falls at l = "),
+        # This is true up to n = 1e12 and in the limit, but false near n = 1e1000.
+        ("information <= 5000*n^0.001", ("se(0.3)", UNIT), {"noise_variance": 1}, "laws predict a failure"),
+        # The solver does not go as far as this range.
+        ("information <= n", ("se(0.3)", UNIT), {"noise_variance": 1e-290, "n": "1e19..1e20"}, "cannot be evaluated"),
+        ("sqrt((n - 10)*(n - 12)) >= 0", WIENER, {}, "no real and finite value, at n = 11"),
+        ("1/(n - 555)^2 >= 0", WIENER, {}, "no real and finite value, at n = 555"),
+    ],
+)
+def test_what_cannot_be_searched_is_undecided(claim, problem, options, reason):
+    judgement = judged(claim, *problem, **options)
+    assert judgement.verdict == "undecided" and reason in judgement.evidence
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("claim", "problem", "options"),
+    [
+        ("mse_lower <= mse_lc", WIENER, {"noise_variance": 1}),
+        ("mse_lower <= mse_lc", ("se(0.3)", UNIT), {}),
+        ("mse_lower <= mse_upper", ("se(0.3)", UNIT), {"noise_variance": 1}),
+        ("effective_dimension <= 2*information", ("se(0.3)", UNIT), {}),
+        ("lambda_k <= 2/(pi*k)^2", ("ou(1)", UNIT), {}),
+        ("lambda_k/(1 + n*lambda_k) <= mse_lower", WIENER, {"noise_variance": 1}),
+        ("information == O(n)", (), {**POWER_LAW, "noise_variance": 1}),
+        ("sum(lambda_k^2) <= sqrt(pi)*l", ("se(l)", UNIT), {}),
+    ],
+)
+def test_a_true_claim_whose_margin_tends_to_zero_holds(claim, problem, options):
+    assert judged(claim, *problem, **options).verdict == "holds"
+
+
+@pytest.mark.parametrize(
+    ("claim", "options", "n"),
+    [
+        ("(sin(n) + 0.999)^n >= 0", {"n": "12..1000"}, 55),
+        ("information <= sqrt(n)/2 - exp(-1e6*(information - 20)^2)", {"noise_variance": 1}, 1656),
+        ("atan(1/(n - 700.5)) >= -1.1", {"n": "1..1e4"}, 700),
+        ("1 + (n/1000)^400 >= 2.001*(n/1000)^200", {}, 1000),
+    ],
+)
+def test_the_only_counterexample_is_found(claim, options, n):
+    assert judged(claim, *WIENER, **options).witness.at["n"] == n
+
+
+def test_a_failure_in_the_seventeenth_digit_is_not_proved():
+    claim = "information <= 2.88531590073166340959452293194 + 1000*log(n/37)^2"
+    assert judged(claim, "matern(3/2, 1)", UNIT, noise_variance=1, n="1..50").witness.at["n"] == 37
+
+
+def test_a_proof_at_one_noise_variance_is_no_proof_for_all():
+    """At the noise variance s the left side is (1 + 1/s) times a number between 0 and 1/2."""
+    assert judged("mse_upper_leave_one_out <= 2", *WIENER, n=3).verdict == "refuted"
+
+
+@pytest.mark.parametrize(
+    "claim", ["sum(1) == sum(1)", "sum(lambda_k^0.4)^2 >= 0", "sum(sqrt(lambda_k)) - sum(sqrt(lambda_k)) == 0"]
+)
+def test_nothing_is_proved_of_a_sum_that_diverges(claim):
+    with pytest.raises(tw.InputError, match="diverges"):
+        judged(claim, *WIENER)
+
+
+@pytest.mark.parametrize(
+    ("claim", "verdict"),
+    [
+        ("log(mse_lower) == Theta(log(1/n))", "proved"),
+        ("log(mse_lower) == O(log(1/n))", "proved"),
+        ("log(mse_lower) == Omega(log(1/n))", "proved"),
+        ("log(mse_lower) == o(-n)", "proved"),
+        ("-information == Theta(-sqrt(n))", "proved"),
+        ("log(mse_lower) == Theta(log(n))", "refuted"),
+        ("-information == O(log(1/n))", "refuted"),
+    ],
+)
+def test_orders_with_negative_sides(claim, verdict):
+    assert judged(claim, *WIENER, noise_variance=1).verdict == verdict
+
+
+@pytest.mark.slow
+def test_a_fitted_rate_refutes_nothing():
+    """The faint rough term makes the true order √n, but no eigenvalue that can be resolved shows it."""
+    claims = ["information == Theta(sqrt(n))", "information == Omega(n^0.4)", "lambda_k == Theta(k^-2)"]
+    verdicts = tw.check("matern(3/2, 0.3) + 1e-20*ou(1)", UNIT, claim=claims, noise_variance=1, method="numeric")
+    assert [judgement.verdict for judgement in verdicts.claims] == ["undecided"] * 3
+    assert all("fitted" in judgement.evidence for judgement in verdicts.claims)
+
+
+def test_a_rate_is_not_proved_unless_it_says_so():
+    proved = tw.rate(*WIENER, noise_variance=1)["information"]
+    checked = tw.rate("se(1)", UNIT, noise_variance=1)["information"]
+    assert proved.is_proved and not checked.is_proved
+    assert not type(proved)(proved.leading, None, "derived", "upper").is_proved
+
+
+@pytest.mark.parametrize(("limit", "sign"), [(0.3, 1), (-0.3, -1)])
+def test_the_limit_of_a_margin_is_extrapolated_from_uneven_steps(limit, sign):
+    def examine(place):
+        return {"margin": Margin(limit + 4 * float(place) ** -0.25)}
+
+    refinement = Refinement(Axis(sp.Symbol("a", positive=True), sp.S.Zero), examine, None, 1, 1, 0)
+    march = [sp.Integer(place) for place in (1, 7, 200)]
+    assert all(map(refinement.add, march))
+    assert refinement.outlook("margin", march) == pytest.approx(sign * 0.3 / (limit + 4))
