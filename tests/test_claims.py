@@ -165,13 +165,11 @@ def planted(relation, right, rng):
 
 
 @pytest.mark.slow
-def test_planted_errors_are_never_proved_and_nearly_always_refuted():
+def test_planted_errors_are_refuted():
     rng, verdicts = np.random.default_rng(0), Counter()
     for problem, claims in TRUE.items():
         assert tw.check(*problem, claim=[" ".join(claim) for claim in claims], noise_variance="s")
         false = [f"{left} {sign} {planted(sign, right, rng)}" for left, sign, right in claims for _ in range(25)]
         found = tw.check(*problem, claim=false, noise_variance="s").claims
-        print(*((one.verdict, one.claim) for one in found if one.verdict != "refuted"), sep="\n")
         verdicts.update(one.verdict for one in found)
-    print(verdicts)
-    assert verdicts.total() == 300 and not verdicts["proved"] and verdicts["refuted"] >= 285
+    assert verdicts == {"refuted": 300}

@@ -82,8 +82,8 @@ def test_a_failure_towards_an_end_of_a_parameter_is_found(claim, problem, option
     [
         # This is false for a length below 1e-7, which the solver cannot reach.
         ("information <= 1000*sqrt(n)", ("se(l)", UNIT), {"noise_variance": 1}, "still falls at l = "),
-        # This is true up to n = 1e12 and in the limit, but false near n = 1e1000.
-        ("information <= 5000*n^0.001", ("se(0.3)", UNIT), {"noise_variance": 1}, "laws predict a failure"),
+        # This is true up to n = 1e12 and in the limit, but false near n = 1e5000.
+        ("information <= 2e5*n^0.0002", ("se(0.3)", UNIT), {"noise_variance": 1}, "laws predict a failure"),
         # The solver does not go as far as this range.
         ("information <= n", ("se(0.3)", UNIT), {"noise_variance": 1e-290, "n": "1e19..1e20"}, "cannot be evaluated"),
         ("sqrt((n - 10)*(n - 12)) >= 0", WIENER, {}, "no real and finite value, at n = 11"),
@@ -119,7 +119,7 @@ def test_a_true_claim_whose_margin_tends_to_zero_holds(claim, problem, options):
         ("(sin(n) + 0.999)^n >= 0", {"n": "12..1000"}, 55),
         ("information <= sqrt(n)/2 - exp(-1e6*(information - 20)^2)", {"noise_variance": 1}, 1656),
         ("atan(1/(n - 700.5)) >= -1.1", {"n": "1..1e4"}, 700),
-        ("1 + (n/1000)^400 >= 2.001*(n/1000)^200", {}, 1000),
+        ("1 + (n/1000)^200 >= 2.001*(n/1000)^100", {}, 1000),
     ],
 )
 def test_the_only_counterexample_is_found(claim, options, n):
@@ -129,6 +129,11 @@ def test_the_only_counterexample_is_found(claim, options, n):
 def test_a_failure_in_the_seventeenth_digit_is_not_proved():
     claim = "information <= 2.88531590073166340959452293194 + 1000*log(n/37)^2"
     assert judged(claim, "matern(3/2, 1)", UNIT, noise_variance=1, n="1..50").witness.at["n"] == 37
+
+
+def test_a_weight_is_not_rounded_to_a_probability():
+    options = {"domain": (0, 1), "normalize": False}
+    assert judged("sum(lambda_k) == 1", "ou(1)", "1 + 1e-14", **options).verdict == "refuted"
 
 
 def test_a_proof_at_one_noise_variance_is_no_proof_for_all():
@@ -164,7 +169,7 @@ def test_orders_with_negative_sides(claim, verdict):
 def test_a_fitted_rate_refutes_nothing():
     """The faint rough term makes the true order √n, but no eigenvalue that can be resolved shows it."""
     claims = ["information == Theta(sqrt(n))", "information == Omega(n^0.4)", "lambda_k == Theta(k^-2)"]
-    verdicts = tw.check("matern(3/2, 0.3) + 1e-20*ou(1)", UNIT, claim=claims, noise_variance=1, method="numeric")
+    verdicts = tw.check("matern(3/2, 0.3) + 1e-40*ou(1)", UNIT, claim=claims, noise_variance=1, method="numeric")
     assert [judgement.verdict for judgement in verdicts.claims] == ["undecided"] * 3
     assert all("fitted" in judgement.evidence for judgement in verdicts.claims)
 

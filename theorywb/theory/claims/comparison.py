@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -209,7 +210,9 @@ class Comparer:
         return ingredient_value(substituted(part, point), curve, self.instances.first)
 
     def _curve(self, digits: int) -> Curve:
-        return self.instances.remembered(("curve", id(self.instance), digits), lambda: self.instance.question.curve(digits))
+        return self.instances.remembered(
+            ("curve", id(self.instance), digits), lambda: self.instance.question.curve(digits)
+        )
 
 
 def _margin(gap: mp.mpf, room: mp.mpf, first: mp.mpf, second: mp.mpf) -> Margin:
@@ -222,9 +225,11 @@ def _margin(gap: mp.mpf, room: mp.mpf, first: mp.mpf, second: mp.mpf) -> Margin:
         return Margin(max(-error, min(float(gap / larger), error)), error)
     if first * second > 0:
         size = mp.log1p(abs(gap) / smaller)
-    else:  # one side is 0 or has the other sign, so their ratio says nothing
-        size = mp.asinh(abs(gap)) if not smaller else mp.inf
-    value = math.copysign(max(float(size), math.ulp(0) * 4), float(mp.sign(gap)))
+    elif smaller:  # sides of opposite signs are as far apart as can be
+        size = mp.inf
+    else:  # one side is 0, so there is no ratio
+        size = mp.asinh(abs(gap))
+    value = math.copysign(max(float(size), sys.float_info.min), float(mp.sign(gap)))
     error = float(min(size, 1) * room / abs(gap))
     return Margin(value, min(error, abs(value) / 2))
 

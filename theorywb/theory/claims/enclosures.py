@@ -33,7 +33,7 @@ _SMALL = sp.Dummy("u", positive=True)
 
 @dataclass
 class Prover:
-    """Proves that `gap` is real and not negative, or positive if `is_strict`. `value` gives an ingredient at a place."""
+    """Proves that `gap` is not negative, or positive if `is_strict`. `value` gives an ingredient at a place."""
 
     gap: sp.Expr
     variable: sp.Symbol

@@ -164,7 +164,7 @@ class End:
     def refute(self) -> None:
         """Raise Refuted, if derived leading terms contradict the claim. The problem must be valid at these values."""
         if not self.contradicts or self.tendency is None or self.tendency.is_fitted:
-            return
+            return None
         assert self._claim
         instances = self.comparer.instances
         if not self.comparer.afresh and instances.general.question.subject.sample_values:
@@ -178,7 +178,7 @@ class End:
         else:
             inverse = self.symbol * sp.sign(self.end) if self.end.is_infinite else 1 / abs(self.symbol - self.end)
             terms = [term and term.xreplace({self._variable: inverse}) for term in terms]
-        witness = Witness.of({**self.comparer.values, **self.fixed, self.symbol: self.end}, *terms, instead)
+        witness = Witness.of({**self.comparer.values, **self.fixed, self.symbol: self.end}, terms[0], terms[1], instead)
         where = f"for large {self.symbol}" if self.end == sp.oo else f"as {self.symbol} → {short_text(self.end)}"
         raise Refuted(Judgement("refuted", f"It fails {where}, by the leading terms.", witness))
 
@@ -220,7 +220,9 @@ class End:
                 if formula.free_symbols <= {self.symbol} and formula != 0:
                     observed = as_ball(value).log() if is_logarithm else as_ball(value)
                     scale = observed / balls(formula, {self.symbol: balls(last)})
-                    return _Prediction(formula, self.symbol, scale.union(1) * arb(1, _LAW_SLACK + law.error), is_logarithm)
+                    return _Prediction(
+                        formula, self.symbol, scale.union(1) * arb(1, _LAW_SLACK + law.error), is_logarithm
+                    )
         return None
 
 

@@ -114,6 +114,11 @@ class LeadingTerms:
         return largest
 
 
+def formulas_of(law: Law | None) -> list[sp.Expr]:
+    """List the coefficient and the exponents of a law. A claim can change its truth where one of them is 0."""
+    return [law.leading.coefficient, *law.leading.exponent.values()] if law else []
+
+
 def _is_nonzero_number(expr: sp.Expr) -> bool:
     if expr.free_symbols or expr.has(sp.nan, sp.zoo, sp.oo, -sp.oo):
         return False

@@ -16,7 +16,7 @@ from theorywb.model.series import NoSeriesError
 from theorywb.model.symbols import N, Values, subexpressions
 from theorywb.theory.claims.ends import margins_of_ratio
 from theorywb.theory.claims.instances import Instances
-from theorywb.theory.claims.laws import ERRORS_APART, WIDEST_CONSTANT, LeadingTerms
+from theorywb.theory.claims.laws import ERRORS_APART, WIDEST_CONSTANT, LeadingTerms, formulas_of
 from theorywb.theory.claims.parameters import SOLVER, ParameterSearch, usual_values
 from theorywb.theory.claims.ranges import problem_formulas
 from theorywb.theory.claims.refinement import Margins, UnsearchableError
@@ -54,22 +54,24 @@ class _Limit:
         return self.claim.variable or N
 
     def judged(self) -> Judgement:
+        """A law for symbolic parameters needs checking only at exceptional values. Any other claim is searched."""
         usual = usual_values(self.claim, self.instances)
-        derived = [self._general.law.leading.coefficient, *self._general.law.leading.exponent.values()] if self._general.law else []
-        search = ParameterSearch(
-            self.claim, self.instances, usual, dict.fromkeys(usual, SOLVER), self._examine, derived=derived
-        )
-        is_general = bool(self._general.is_true and self._general.law) and not self._has_untested_exceptions(usual)
-        if is_general:
-            assert self._general.law
-            self._laws.append(self._general.law)
+        is_true, law = self._general
+        reaches = dict.fromkeys(usual, SOLVER)
+        search = ParameterSearch(self.claim, self.instances, usual, reaches, self._examine, derived=formulas_of(law))
+        is_general = False
+        if is_true and law and not self._has_untested_exceptions(usual):
+            is_general = True
+            self._laws.append(law)
             search.check_exceptional_values()
         else:
             search.run()
+
         if search.obstacles:
             return Judgement("undecided", search.obstacles[0])
-        if not is_general and usual:
-            return Judgement("holds", f"The leading terms agree with it, at {len(self._laws)} sets of values of the parameters.")
+        if usual and not is_general:
+            count = len(self._laws)
+            return Judgement("holds", f"The leading terms agree with it, at {count} sets of values of the parameters.")
         return self._confirmed()
 
     def _confirmed(self) -> Judgement:
@@ -90,15 +92,19 @@ class _Limit:
         return _outcome(self.claim, LeadingTerms(self.instances, self._variable, {}))
 
     def _has_untested_exceptions(self, usual: Values) -> bool:
-        """Say whether a coefficient such as a − b can vanish on a whole curve of values, which no list of trials covers."""
-        formulas = [*self.claim.ordered, *problem_formulas(self.instances)]
-        sums = (part for formula in formulas for part in subexpressions(formula) if part.is_Add)
-        in_several = (total for total in sums if len(total.free_symbols) > 1 and total.free_symbols <= usual.keys())
-        ranges = getattr(getattr(self.instances.general.question.subject.problem, "inputs", None), "ranges", None) or ()
-        lengths = {sign * (high - low) for low, high in ranges for sign in (1, -1)}
-        return any(not total.is_nonzero and total not in lengths for total in in_several)
+        """Say whether a coefficient such as a − b can vanish on a whole curve, which no list of trials covers."""
+        problem = self.instances.general.question.subject.problem
+        supports = (problem and problem.inputs.ranges) or ()
+        lengths = {side * (high - low) for low, high in supports for side in (1, -1)}  # these are never 0
+        for formula in (*self.claim.ordered, *problem_formulas(self.instances)):
+            for part in subexpressions(formula):
+                joins_parameters = part.is_Add and len(part.free_symbols) > 1 and part.free_symbols <= usual.keys()
+                if joins_parameters and not part.is_nonzero and part not in lengths:
+                    return True
+        return False
 
     def _examine(self, values: Values, afresh: bool) -> Margins:
+        """Judge the claim at one set of values. For an inequality of orders, the margin is the difference of powers."""
         terms = LeadingTerms(self.instances, self._variable, values, afresh)
         is_true, law = _outcome(self.claim, terms) if values else self._general
         if is_true is False and values and not afresh and self.instances.general.question.subject.sample_values:
@@ -118,11 +124,12 @@ class _Limit:
         is_about_ratio = terms.law(self.claim.left / self.claim.right) is not None
         if self.claim.relation not in ("O", "o", "Omega") or not law.leading.exponent or not is_about_ratio:
             return {}
-        larger_over_smaller = law.leading if self.claim.relation == "Omega" else law.leading ** sp.S.NegativeOne
+        larger_over_smaller = law.leading if self.claim.relation == "Omega" else law.leading**sp.S.NegativeOne
         return margins_of_ratio(Law(larger_over_smaller, law.error, is_fitted=law.is_fitted))
 
 
 def _outcome(claim: Statement, terms: LeadingTerms) -> Outcome:
+    """Judge a claim by the ratio of its sides, or failing that by their logarithms."""
     if claim.right == 0:
         return Outcome(False)
     law = terms.law(claim.left / claim.right)

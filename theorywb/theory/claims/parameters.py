@@ -21,6 +21,7 @@ from theorywb.theory.language import Ingredient
 
 _DECADE = math.log(10)
 _USUAL_VALUE = sp.Rational(13, 10)  # of a constant that stands only in the claim
+_RESOLUTION = 0.8 * _DECADE  # wider gaps are halved, so a parameter takes about two values in a decade
 _NARROWEST = 1e-5  # the relative width at which the range of a parameter is refined no further
 _BUDGET = 100  # the values that refinement may add for one parameter
 _MOST_SPECIAL = 60  # a claim with more special values of one parameter is not searched
@@ -32,7 +33,7 @@ _CLEAR_OUTLOOK = -1e-4  # below this outlook, a parameter is taken further towar
 class Reach:
     """How far a parameter is taken from its usual value, in decades.
 
-    The claim must be decided at the first two of the `steps`. The `further` steps are taken only while the margin falls.
+    The claim must be decided at the first two `steps`. The `further` steps are taken only while the margin falls.
     """
 
     steps: tuple[float, ...]
@@ -164,8 +165,7 @@ class ParameterSearch:
             has_margins = bool(refinement.margins[first] or refinement.margins[second])
             return (has_margins and refinement.is_wide(first, second)) or not oscillations.are_resolved(first, second)
 
-        resolution = _DECADE * (0.7 if self.reaches[symbol] is FREE else 0.8)
-        refinement = Refinement(axis, examine, needs_look, resolution, _NARROWEST, _BUDGET)
+        refinement = Refinement(axis, examine, needs_look, _RESOLUTION, _NARROWEST, _BUDGET)
         for end in (axis.low, axis.high):
             self._towards(end, refinement, base)
         for place in special:
@@ -210,8 +210,8 @@ class ParameterSearch:
             settled = self.by_leading_terms(base, symbol, end)
         if march and self._outlook(refinement, march, settled) < LEAST_OUTLOOK:
             self.obstacles.append(
-                f"Its margin still falls at {symbol} = {short_text(march[-1])}, the farthest value that could be tried, "
-                f"and may reach 0 as {symbol} → {short_text(end)}."
+                f"Its margin still falls at {symbol} = {short_text(march[-1])}, the farthest value that was "
+                f"tried, and may reach 0 as {symbol} → {short_text(end)}."
             )
 
     def _reach(self, symbol: sp.Symbol, end: sp.Expr) -> Reach:

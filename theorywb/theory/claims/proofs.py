@@ -63,7 +63,9 @@ def without_parameters(gap: sp.Expr, variable: sp.Symbol) -> tuple[sp.Expr, list
     parameters = sorted(gap.free_symbols - {variable}, key=str)
     if not parameters:
         return gap, []
-    if len(parameters) > _MOST_RESCALED or not all(symbol.is_positive and symbol not in (N, Z) for symbol in parameters):
+    if len(parameters) > _MOST_RESCALED or not all(
+        symbol.is_positive and symbol not in (N, Z) for symbol in parameters
+    ):
         return None
     for powers in product((0,) if variable == INDEX else (0, 1, -1), repeat=len(parameters)):
         scaled = gap.xreplace({variable: variable * sp.Mul(*map(sp.Pow, parameters, powers))})

@@ -18,12 +18,12 @@ from theorywb.errors import NoAnswerError
 from theorywb.theory.claims.axis import Axis
 
 # A minimum is followed until the margin changes across each neighbouring gap by less than both of these: a share of the
-# margin itself, and an absolute amount. A smooth minimum then lies at most a quarter of that change below the best point.
+# margin itself, and an absolute amount. A smooth minimum then lies within a quarter of that change of the best point.
 _SHARE_OF_MARGIN = 0.1
 _LARGEST_CHANGE = 0.01
 _END_SUBDIVISIONS = 8  # where the margin is smallest at an end of the range, the last gap is cut this much finer
 _STEEPEST_DECAY = 50.0  # the largest rate, per unit of the coordinate, at which a margin is modelled as levelling off
-# A margin whose `outlook` is below this is heading for failure. One that tends to 0 has an outlook near 0, of either sign.
+# A margin whose `outlook` is below this is heading for failure. One that tends to 0 has an outlook near 0.
 LEAST_OUTLOOK = -0.05
 
 
@@ -156,7 +156,7 @@ class Refinement:
         return gaps
 
     def lowest_dip(self, name: str) -> Margin | None:
-        """The smallest margin at a minimum inside the range, with an error that allows for the spacing of the places."""
+        """The smallest margin at a minimum inside the range, with an error that allows for the gaps beside it."""
         dips = []
         for place, neighbours in self._minima(name, self.places):
             here = self.margins[place][name]

@@ -15,7 +15,7 @@ from theorywb.theory.claims.comparison import SHARP_TIE, Comparer, WideErrorsErr
 from theorywb.theory.claims.ends import End
 from theorywb.theory.claims.evidence import Evidence, Ground
 from theorywb.theory.claims.instances import Instances
-from theorywb.theory.claims.laws import LeadingTerms
+from theorywb.theory.claims.laws import LeadingTerms, formulas_of
 from theorywb.theory.claims.parameters import CLOSED_FORM, FREE, SOLVER, ParameterSearch, Reach, usual_values
 from theorywb.theory.claims.proofs import proof, without_parameters
 from theorywb.theory.claims.ranges import natural_range
@@ -146,10 +146,7 @@ class Relation:
         """The coefficient and the exponents of the gap's leading term, whose zeros are where its sign can change."""
         if len(self._variables) != 1 or not self._usual or self._rescaling_parameter:
             return []
-        law = None
-        with suppress(InputError):
-            law = LeadingTerms(self.instances, self._variables[0], {}).law(self.stated.gap)
-        return [law.leading.coefficient, *law.leading.exponent.values()] if law else []
+        return formulas_of(LeadingTerms(self.instances, self._variables[0], {}).law(self.stated.gap))
 
     def _reach(self, symbol: sp.Symbol) -> Reach:
         if self._general.is_formula or symbol not in self.instances.problem_parameters:

@@ -302,7 +302,9 @@ class Scan:
         if limit.contradicts:
             self._march_further(march[-1], end, _WITNESS_DECADES)
             limit.refute()
-            self._give_up(f"A rate that was fitted to the eigenvalues is against it as {heading}, but cannot refute it.")
+            self._give_up(
+                f"A rate that was fitted to the eigenvalues is against it as {heading}, but cannot refute it."
+            )
         if self._is_identity or self._obstacles:
             return {}
 
@@ -339,7 +341,9 @@ class Scan:
         if decade is not None:
             if decade <= _LARGEST_WITNESS:
                 self._march([sp.Integer(10) ** decade])
-            self._give_up(f"The laws predict a failure near {self.axis.symbol} = 1e{decade}, where it cannot be confirmed.")
+            self._give_up(
+                f"The laws predict a failure near {self.axis.symbol} = 1e{decade}, where it cannot be confirmed."
+            )
 
     def _give_up(self, reason: str) -> None:
         self._obstacles.append(UnsearchableError(reason))

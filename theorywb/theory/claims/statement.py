@@ -73,7 +73,7 @@ class Statement:
 
 
 def read_counts(given: Any) -> Axis:
-    """Read the values of n that a claim is about: a list, a range such as "10..1e6", or by default every whole n ≥ 1."""
+    """Read the values of n that a claim is about: a list, a range such as "10..1e6", or by default every n ≥ 1."""
     if given is None:
         return Axis(N, sp.S.One, is_whole=True)
     if not isinstance(given, str) or ".." not in given:
@@ -112,7 +112,9 @@ def _link(left: str, relation: str, right: str, question: Question) -> Statement
     if re.search(r"(?<!\w)(Theta|Θ|Omega|Ω|O|o)\(", left + " " + right):
         raise InputError("An order stands alone on the right, as in information - sqrt(n)/2 == O(1).")
     first, second = (question.language.read(side, "The claim", with_index=True) for side in (left, right))
-    return Statement(first, relation, second, frozenset(question.language.sums_in(left) | question.language.sums_in(right)))
+    return Statement(
+        first, relation, second, frozenset(question.language.sums_in(left) | question.language.sums_in(right))
+    )
 
 
 def _checked(found: Statement, question: Question, in_counts: bool) -> Statement:

@@ -11,6 +11,7 @@ from sympy.core.function import AppliedUndef
 
 from theorywb.errors import NoClosedFormError
 from theorywb.model import algebra
+from theorywb.model.inputs import Independent, Inputs, Line
 from theorywb.model.setting import Setting
 from theorywb.model.symbols import INDEX, Z
 from theorywb.spectra.core.formula_summand import EACH
@@ -124,12 +125,21 @@ def closed(expr: sp.Expr, source: Source, first: int = 0) -> sp.Expr:
     return expr.replace(Logdet, derivative)
 
 
+def _has_unit_mass(inputs: Inputs) -> bool:
+    """Say whether the mass is exactly 1. A weight that quadrature finds to be 1 to twelve digits does not count."""
+    if isinstance(inputs, Line):
+        return inputs.density.normalize or inputs.density.unit
+    if isinstance(inputs, Independent):
+        return all(density.normalize or density.unit for density in inputs.densities)
+    return bool(inputs.is_probability and inputs.ranges)
+
+
 def _at_zero(source: Source, order: int, D: Callable[[sp.Expr, int], sp.Expr] | None) -> sp.Expr | None:
     """From Σλ^j: the trace, the Taylor series of D, or the sum of a formula for the eigenvalues."""
     problem, formula = source.problem, source.eigenvalue_formula
     if order == 0:
         return sp.S.Zero
-    is_trace = order == 1 and problem and problem.inputs.is_probability and problem.inputs.ranges
+    is_trace = order == 1 and problem and _has_unit_mass(problem.inputs)
     if is_trace and problem and (variance := problem.inputs.constant_variance(problem.kernel)) is not None:
         return variance
     if formula is not None and sp.count_ops(formula) < _SHORT and not formula.has(sp.Piecewise, sp.Function):

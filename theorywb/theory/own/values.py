@@ -42,7 +42,7 @@ def evaluated(expr: sp.Expr, curve: Curve, first: int = 0, point: Values | None 
 
 
 def combined(expr: sp.Expr, parts: Mapping[sp.Expr, Estimate], point: Values, digits: int) -> Estimate:
-    """Evaluate a formula from the values of its ingredients and its symbols. The error has the weakest of their kinds."""
+    """Evaluate a formula from the values of its ingredients and symbols. Its error has their weakest kind."""
     with ctx.workprec(4 * digits + 300):
         known = {symbol: balls(value) for symbol, value in point.items()}
         ball = balls(expr, known | {part: as_ball(found) for part, found in parts.items()})
