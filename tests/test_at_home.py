@@ -101,3 +101,15 @@ def test_a_long_command_counts_its_seconds_on_a_terminal(monkeypatch):
         for _ in range(3000):
             time.sleep(0.01 * (not terminal.getvalue()))
     assert terminal.getvalue().startswith("\rWorking") and terminal.getvalue().endswith(" \r")
+
+
+def test_a_density_or_a_true_function_written_for_one_point_is_applied_to_each():
+    spectrum = tw.spectrum("x*y", lambda x: np.sum(2 * x), domain=(0, 1))
+    assert float(spectrum.eigenvalues(1)[0]) == pytest.approx(1 / 2, rel=1e-9)
+
+    setting = {"n": 10, "noise_variance": 1, "quantities": "truth_bias_predicted"}
+    by_function, by_formula = (
+        tw.bounds("wiener", "uniform(0, 1)", truth=truth, **setting)["truth_bias_predicted"].value[0]
+        for truth in (lambda x: np.linalg.norm(x) ** 2, "x^2")
+    )
+    assert by_function == pytest.approx(by_formula, rel=1e-6)

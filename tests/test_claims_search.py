@@ -167,11 +167,11 @@ def test_orders_with_negative_sides(claim, verdict):
 
 @pytest.mark.slow
 def test_a_fitted_rate_refutes_nothing():
-    """The faint rough term makes the true order √n, but no eigenvalue that can be resolved shows it."""
-    claims = ["information == Theta(sqrt(n))", "information == Omega(n^0.4)", "lambda_k == Theta(k^-2)"]
-    verdicts = tw.check("matern(3/2, 0.3) + 1e-40*ou(1)", UNIT, claim=claims, noise_variance=1, method="numeric")
-    assert [judgement.verdict for judgement in verdicts.claims] == ["undecided"] * 3
-    assert all("fitted" in judgement.evidence for judgement in verdicts.claims)
+    """The faint term makes the true order √n, but the eigenvalues to which a law is fitted do not show it."""
+    claims = ["information == Theta(sqrt(n))", "information == Omega(n^0.4)", "information >= 0.01*n^0.251"]
+    spectrum = {"eigenvalues": "k^-4 + 1e-300*k^-2", "first_index": 1, "method": "numeric"}
+    for judgement in tw.check(claim=claims, noise_variance=1, **spectrum).claims:
+        assert judgement.verdict == "undecided" and "fitted" in judgement.evidence
 
 
 def test_a_rate_is_not_proved_unless_it_says_so():

@@ -102,7 +102,7 @@ def test_the_attributes_of_results(tmp_path):
     result = "to_json to_latex to_csv to_frame"
     model = (
         f"{result} n inputs response kernel parameters likelihood log_likelihood priors diagnostics predict plot save "
-        "covariance sample"
+        "covariance sample input_kinds"
     )
     for found, names in [
         (s, " ".join(SPECTRUM) + " method rank tail trace"),
@@ -125,9 +125,9 @@ def test_the_attributes_of_results(tmp_path):
         ),
         (tw.report(eigenvalues=[1], noise_variance=1, n=1, out=tmp_path / "a.html"), f"{result} files reasons"),
         (fit, f"{model} noise_variance degrees_of_freedom learning_curve"),
-        (fit.predict([1]), f"{result} inputs points mean mean_error sd_latent sd_observation"),
+        (fit.predict([1]), f"{result} inputs input_kinds points mean mean_error sd_latent sd_observation"),
         (classifier, f"{model} classes"),
-        (classifier.predict([1]), f"{result} inputs points classes labels probabilities probability_error"),
+        (classifier.predict([1]), f"{result} inputs input_kinds points classes labels probabilities probability_error"),
         (tw.compare(x, y, folds=2), f"{result} plot n folds degree rmse difference unavailable"),
         (verdicts := tw.check(s, claim="lambda_k == 1"), f"{result} claims passed"),
         (verdicts.claims[0], "name claim verdict evidence witness passed"),

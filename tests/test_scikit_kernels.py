@@ -116,3 +116,13 @@ def test_a_white_kernel_in_text_is_the_noise_variance():
 
 def test_the_rest_of_a_kernel_keeps_its_heading_and_the_noise_its_formula():
     assert split_noise("k(s, t) = min(s, t) + WhiteKernel(v/3)") == ("k(s, t) = min(s, t)", "v / 3")
+
+
+@pytest.mark.filterwarnings("ignore::theorywb.Notice")
+def test_a_white_kernel_in_a_manuscript(tmp_path):
+    path = tmp_path / "claims.toml"
+    path.write_text(
+        f'[[check]]\nkernel = "wiener + WhiteKernel(0.5)"\ndensity = "{UNIT}"\nn = 2\n'
+        'claim = "information == log(cosh(2))/2"\n'
+    )
+    assert tw.check(path)

@@ -107,3 +107,13 @@ def test_a_smooth_kernel_beyond_the_rounding_of_its_trace():
     values = spectrum.eigenvalues(24).value
     left_after = np.cumsum(values[::-1])[::-1]
     assert spectrum.modes("1 - 1e-20") == np.argmax(left_after <= 1e-20)
+
+
+@pytest.mark.parametrize("depth", ["17.5351", "26.3071", "35.0791"])
+def test_a_kink_near_the_end_of_a_panel_is_summed(depth):
+    define = {"capped": f"sum(min(lambda_k, exp(-{depth})))"}
+    found = tw.bounds(eigenvalues="(k + 1)^-2", n=1, noise_variance=1, define=define, quantities="capped")["capped"][0]
+    with mp.workdps(40):
+        level = mp.exp(-mp.mpf(depth))
+        above = int(level**-0.5)
+        assert abs(found.value - (above * level + mp.zeta(2, above + 1))) <= found.error < 1e-9 * found.value

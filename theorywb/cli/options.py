@@ -141,7 +141,7 @@ method = click.option(
     help="A closed form, the solver, or (auto) the first where there is one.",
 )
 digits = click.option("--digits", type=int, help="Exit with 1 unless this many are reached. Without it the aim is 10.")
-noise_variance = click.option("--noise-variance", required=True, metavar="S", help="The variance of the noise.")
+noise_variance = click.option("--noise-variance", metavar="S", help="The variance of the noise.")
 define = _named("--define", "NAME=FORMULA", 'A quantity of your own, such as "mine=sum(min(lambda_k, 1/n))".')
 learner = _together(
     click.option("--noise-variance", metavar="S", help="The variance of the noise: 0, a number or a formula in n."),

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from theorywb.data.source import opened
 from theorywb.errors import InputError
 from theorywb.files import write_text
 from theorywb.inference.observations import plain_names
@@ -25,10 +26,10 @@ def write(fields: Mapping[str, Any], path: str | Path) -> None:
 
 def read(path: str | Path) -> dict[str, Any]:
     """The fields, as the current version has them."""
+    with opened(path) as content:
+        stored = content.stream.read()
     try:
-        document = json.loads(Path(path).read_bytes())
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+        document = json.loads(stored)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not a saved model, or is damaged: it is not JSON ({error}).") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:

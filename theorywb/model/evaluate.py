@@ -14,6 +14,7 @@ from flint import acb, arb, ctx
 
 from theorywb.errors import InputError
 from theorywb.estimate import Estimate
+from theorywb.model.callables import at_each_point
 from theorywb.model.symbols import Digamma, Polygamma, ScaledBesselK
 from theorywb.model.tangent import DeepTangent, tangent_ball, tangent_profile
 
@@ -233,10 +234,10 @@ def call_vectorised(function: Callable[..., Any], what: str, *arguments: Any, di
     shape, flat = (arrays[0].shape, (-1,)) if dim == 1 else (arrays[0].shape[:-1], (-1, dim))
     try:
         with np.errstate(all="ignore"):
-            values = np.asarray(function(*(array.reshape(flat).copy() for array in arrays)))
+            values = at_each_point(function, *(array.reshape(flat) for array in arrays))
         if np.iscomplexobj(values):
             raise TypeError("it returns complex numbers")
-        return np.broadcast_to(values.astype(float), arrays[0].size // dim).reshape(shape).copy()
+        return values.astype(float).reshape(shape)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"The {what} must take {'two NumPy arrays' if len(arrays) == 2 else 'a NumPy array'} and return a real "

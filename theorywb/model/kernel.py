@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ import sympy as sp
 
 from theorywb.errors import InputError
 from theorywb.model import formula, named_kernels
-from theorywb.model.callables import at_each_point
 from theorywb.model.evaluate import call_vectorised, floats
 from theorywb.model.space import Space
 from theorywb.model.symbols import X, Y, subexpressions
@@ -58,7 +57,7 @@ class Kernel:
         """K in doubles; x and y broadcast."""
         if self.expr is None:
             assert self.function
-            return call_vectorised(partial(at_each_point, self.function), "kernel", x, y, dim=self.space.dim)
+            return call_vectorised(self.function, "kernel", x, y, dim=self.space.dim)
         x, y = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
         values = floats(self.expr, self.space.values(self._symbols, x, y))
         shape = np.broadcast_shapes(x.shape, y.shape)[: -1 if self.space.dim > 1 else None]

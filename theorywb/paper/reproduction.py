@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from theorywb import plotting, tex
 from theorywb.errors import InputError, Notice, notify
-from theorywb.files import write_text
+from theorywb.files import check_writable, write_text
 from theorywb.isolation import isolated
 from theorywb.paper.audit import Audit, examine
 from theorywb.paper.claims import CLAIMS
@@ -191,8 +191,7 @@ def _scratch_in(folder: Path) -> TemporaryDirectory[str]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name in [INDEX, CLAIMS_PAGE, APPENDIX, *(name for plate in PLATES for name in _files(plate))]:
-            if (folder / name).exists() and not (folder / name).is_file():
-                raise InputError(f"Cannot write {folder / name}: it is not a regular file.")
+            check_writable(folder / name)
         if (folder / INDEX).exists() and not (folder / INDEX).read_text("utf-8", "replace").startswith(_HEADING):
             raise InputError(f"{folder / INDEX} is not an index of figures, and would be lost. Choose another folder.")
         return TemporaryDirectory(dir=folder, prefix=".theorywb-")

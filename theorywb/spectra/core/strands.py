@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import mpmath as mp
@@ -12,6 +13,7 @@ from flint import arb, ctx
 
 from theorywb.errors import NoAnswerError
 from theorywb.estimate import Estimate
+from theorywb.roots import last_true
 from theorywb.spectra.core.head import from_ball
 from theorywb.spectra.core.summand import Rational, Summand
 from theorywb.spectra.core.summation import RoughTermsError, Terms, explicit_terms, smooth_sum
@@ -20,6 +22,7 @@ from theorywb.spectra.core.tail import SAFETY, Leftover, Request, Tail, disagree
 CAUTION = 1.5  # two fits of one formula share most of their bias
 _MOST_EXPLICIT = 6000
 _MOST_KNEES = 40
+_LAST_CROSSING = 10**40  # the largest index at which a kink of the summand is looked for
 
 
 def indices(whole_numbers: Iterable[int]) -> np.ndarray:
@@ -54,9 +57,14 @@ class Strand:
             return summand(values) * multiplicities
 
         if self.smooth_from is not None:
-            total = _added(terms, self.start, self.smooth_from)
-            return total + smooth_sum(terms, self.smooth_from, None, digits, scale + total)
-        total, start, stops = arb(0), self.start, [*self.kinks]
+            start = self.smooth_from
+            total = _added(terms, self.start, start)
+            for stop in self._crossings(summand, start):
+                total += _between(terms, start, stop, digits, scale + total)
+                start = stop
+            return total + smooth_sum(terms, start, None, digits, scale + total)
+        total, start = arb(0), self.start
+        stops = [*self.kinks, *self._crossings(summand, max([start, *self.kinks]))]
         for _ in range(len(stops) + 2 * _MOST_KNEES):
             try:
                 if not stops:
@@ -66,6 +74,25 @@ class Strand:
             except RoughTermsError as rough:
                 stops.insert(0, rough.place)
         raise NoAnswerError("The terms of the sum change abruptly in too many places.")
+
+    def _crossings(self, summand: Summand, start: int) -> list[int]:
+        """The indices beyond `start` at which the eigenvalues first fall below each kink of the summand.
+
+        A quadrature cannot be left to find these, since it does not see a kink that lies near the end of a panel.
+        """
+
+        def is_above(level: arb, k: int) -> bool:
+            return bool(self.at([k])[0].mid() > level)
+
+        crossings = set()
+        for depth in summand.breaks:
+            above = partial(is_above, arb(-depth).exp().mid())
+            end = 2 * start + 2
+            while end < _LAST_CROSSING and above(end):
+                end *= 16
+            if above(start) and not above(end):
+                crossings.add(last_true(above, start, end) + 1)
+        return sorted(crossings)
 
     def _to_infinity(self, terms: Terms, start: int, z: arb, digits: int, scale: arb) -> arb:
         smooth = start + (self._steep_terms(z, start, digits) or explicit_terms(digits))

@@ -11,7 +11,7 @@ from typing import Any
 from theorywb.errors import InputError, NoAnswerError, whole_number
 from theorywb.isolation import isolated
 from theorywb.model import formula
-from theorywb.model.arguments import OF_SPECTRA, takes_a_problem
+from theorywb.model.arguments import OF_SPECTRA, restated, takes_a_problem
 from theorywb.model.reading import KEYWORDS
 from theorywb.model.symbols import NOISE_VARIANCE
 from theorywb.spectra.subject import Subject
@@ -78,7 +78,7 @@ def check(
     pending: list[Callable[[], Judgement]] = []
     for j, table in enumerate(read_manuscript(kernel, _KEYS, given) if is_file else [{"kernel": kernel, **given}], 1):
         try:
-            pending += _read(solved, **table)
+            pending += _read(solved, **(restated(table) if is_file else table))
         except InputError as error:
             raise (InputError(f"{table.get('name', f'Check {j}')}: {error}") if is_file else error) from None
     return Verdicts([judge() for judge in pending])
