@@ -116,6 +116,24 @@ def test_a_fast_decay_is_that_of_a_direct_sum(eigenvalues, coefficients, value, 
     assert rate.basis == "derived" and abs(direct / at(rate, n) - 1) <= rate.relative_error < 1e-8
 
 
+@pytest.mark.parametrize(("ridge_power", "noise"), [(0, 1), (-3, 0), (-3, 1), (None, 1)])
+def test_eigenvalues_whose_sum_only_just_converges(ridge_power, noise):
+    truth = PowersWithLogarithms(1, 4, 2, 0)
+    ridge = "best" if ridge_power is None else f"n^({ridge_power})"
+    rate = given(truth.eigenvalues, truth.coefficients, name="truth_mse_predicted", ridge=ridge, noise_variance=noise)
+    # The direct sum ends at k = e^6000, which leaves out a share of (log z/6000)³ of the trace below 1/z.
+    assert truth.error(1000.0, ridge_power, noise) / at(rate, sp.exp(1000)) == pytest.approx(1, rel=0.25)
+
+
+def test_a_fit_that_fails_at_a_larger_n_is_refused():
+    assert given("k^-2", "exp(-sqrt(log(k)))/k").leading is None
+
+
+def test_a_faint_part_beyond_a_finite_rank_is_never_learnt():
+    rate = given("(k < 10)/k", "1e-9/k^2")
+    assert float(rate.leading) == pytest.approx(1e-18 * float(mp.zeta(4, 10)), rel=1e-8, abs=0)
+
+
 def test_a_symbolic_rate_keeps_its_condition():
     leading = given("k^-2", "1/k", ridge="n^p").leading
     assert leading.subs("p", sp.S.Half) == sp.pi / (4 * N ** sp.Rational(1, 4))

@@ -176,12 +176,13 @@ class FormulaSource(Source):
             counts = [terms.count_positive() for terms in self._classes]
         return None if None in counts else sum(filter(None, counts))
 
-    def some_zeros(self) -> list[int]:
-        """List indices at which the formula is 0, with at least one from every stretch and class of such indices."""
+    def some_zeros(self, near: Sequence[int] = ()) -> list[int]:
+        """List indices at which the formula is 0: some of every stretch and class of them, and any `near` these."""
         indices = {*range(self.first, self.first + max(_CHECKED, 2 * self._period))}
         for terms in self._classes:
             indices |= {terms.k(mark + side) for mark in terms.marks for side in (-1, 0, 1)}
-        ordered = sorted(indices)
+        indices |= {k + side for k in near for side in range(-1, self._period + 1)}
+        ordered = sorted(k for k in indices if k >= self.first)
         with ctx.workprec(_bits(15) + self._spare_bits):
             values = self._whole.at(k - self.first for k in ordered)
         present = {terms.first % self._period for terms in self._classes}

@@ -31,7 +31,7 @@ _SHARES = np.array([0, 0.1, 0.25, 0.5, 0.7, 0.85, 0.95])  # of the mean of m, at
 _EXPONENTS = 1 - _SHARES + _SHARES * np.log(np.maximum(_SHARES, 1e-300))
 _TRIED = np.array([-9, -6, -4, -3, -2, -1, 0])  # windows, from the one with the least ω + s/mean
 _DEPTHS = (64, 128, 256, 512)
-_THRESHOLDS_PER_OCTAVE = 4  # of the grid of t in `mse_upper`
+_THRESHOLDS_PER_OCTAVE = 8  # of the grid of t in `mse_upper`
 _LEAST_THRESHOLD = 3e-10  # its lower end, in units of the noise variance
 _HIGHER_MOMENTS = (sp.Integer(2), sp.Rational(5, 4), sp.Rational(21, 20))
 # The c of `risk_lower`.

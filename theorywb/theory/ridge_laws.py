@@ -59,9 +59,14 @@ class RidgeLaws:
     @cached_property
     def _power(self) -> sp.Expr:
         """The a of D ~ z^a. Then Σl_k²/Σl_k tends to 1 − a."""
-        if (found := self.growth.leading(self.question.sample_values)[1].power) == 1:
-            raise MissingError(NO_LAW)
-        return released(found)
+        return released(self.growth.leading(self.question.sample_values)[1].power)
+
+    @cached_property
+    def _squares(self) -> sp.Expr:
+        """Σl_k². For a = 1 it is the number of eigenvalues above 1/z, which is of a lower order than Σl_k."""
+        if self._power == 1:
+            return self.growth.count(self.question.sample_values)
+        return factor(1 - self._power) * self._dimension
 
     @cached_property
     def _dimension(self) -> sp.Expr:
@@ -74,6 +79,8 @@ class RidgeLaws:
         if name == "mse_lower_noise_free":
             if a == 0:
                 raise MissingError("Its leading term is known only where the eigenvalues fall like a power.")
+            if a == 1:
+                return [Case([self._logdet.xreplace({Z: N}) / N], sp.true, (), float(self._amplified))]
             last = self.growth.eigenvalues(self.question.sample_values).xreplace({INDEX: N})
             return [Case([leading_term(N * last * factor(a / (1 - a)))], sp.true, (), float(self._amplified))]
         needs_bias = name not in ("truth_variance_predicted", "ridge", "mse_lc") or setting.ridge is None
@@ -107,7 +114,8 @@ class RidgeLaws:
 
         is_learnt = self.question.setting.ridge == 0 and self.question.subject.source.rank and part.exponent != 0
         bias = sp.S.Zero if is_learnt else at(part.formula) * gain
-        variance = s * factor(1 - a) * gain * (share or at(self._dimension) / N)
+        squares_share = factor(1 - a) * share or at(self._squares) / N
+        variance = s * gain * squares_share
         terms = {
             "truth_bias_predicted": [bias],
             "truth_variance_predicted": [variance],
@@ -183,7 +191,7 @@ class RidgeLaws:
 
     def _balanced(self, part: Smoothness, noise: sp.Expr) -> sp.Expr:
         """Give the z at which the variance, for this noise, rises as fast as the bias falls."""
-        rise = factor(1 - self._power) * leading_term(self._dimension.diff(Z), Z)
+        rise = leading_term(self._squares.diff(Z), Z)
         fall = leading_term(-part.formula.diff(Z), Z)
         if noise.has(Z):
             return leading_term(_inverse(noise * rise / fall, N))
@@ -191,6 +199,11 @@ class RidgeLaws:
 
     def _best_without_noise(self, part: Smoothness) -> Iterator[Regime]:
         a = self._power
+        if a == 1:  # Σl_k² stays far below n, so a ridge gains nothing in the leading term
+            yield Regime(
+                _inverse(self._dimension, N), sp.S.One, "Without noise the best ridge changes no leading term."
+            )
+            return
         if part.exponent == 0:  # what is not yet learnt acts as noise
             yield Regime(
                 self._balanced(part, part.formula), sp.S.Zero, "The best ridge balances two parts of the bias."

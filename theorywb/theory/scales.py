@@ -91,10 +91,8 @@ def _doubt(source: Source, growth: Growth, modes_touched: float) -> str | None:
 
 def _leading_counts(growth: Growth, log_z: np.ndarray) -> np.ndarray:
     """Give the number of eigenvalues above 1/z by the leading term of D."""
-    constant, order = growth.leading({})
-    count = Z * (constant * order.of(Z)).diff(Z) * sp.sinc(sp.pi * order.power)
     with np.errstate(all="ignore"):
-        return np.nan_to_num(np.broadcast_to(floats(count, {Z: np.exp(log_z)}), log_z.shape))
+        return np.nan_to_num(np.broadcast_to(floats(growth.count({}), {Z: np.exp(log_z)}), log_z.shape))
 
 
 def _has_uneven_density(problem: Problem) -> bool:

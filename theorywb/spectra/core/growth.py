@@ -159,12 +159,22 @@ class Growth:
     def leading(self, values: Values) -> tuple[sp.Expr, Order]:
         return max(self.terms, key=lambda term: term[1].size(values))
 
+    def count(self, values: Values) -> sp.Expr:
+        """Give the leading term of the number of eigenvalues above 1/z."""
+        constant, order = self.leading(values)
+        logdet = constant * order.of(Z)
+        if order.power in (0, 1):  # it is the slope in log z of D, or z times that of −D/z
+            return logdet * order.logs / sp.log(Z) * (-1) ** order.power
+        return logdet * sp.sin(sp.pi * order.power) / sp.pi
+
     def eigenvalues(self, values: Values) -> sp.Expr:
         """What λ_k is asymptotic to if D grows like a power of z; and otherwise what log λ_k is.
 
         The number of eigenvalues above 1/z is D sin(πa)/π for the power a, and otherwise dD/d log z.
         """
         constant, (a, b, e) = self.leading(values)
+        if a == 1:
+            return self.count(values).xreplace({Z: INDEX}) / INDEX**2
         if a != 0:
             count = constant * sp.sin(sp.pi * a) / sp.pi * (sp.log(INDEX) / a) ** b * sp.log(sp.log(INDEX)) ** e
             powers = (part.as_base_exp() for part in (INDEX**-1, *sp.Mul.make_args(count)))

@@ -107,8 +107,11 @@ def _order_of_logdet(spectrum: KnownSpectrum, trust_fits: bool) -> Order | None:
 
 def _density_of_count(order: Order) -> Leading:
     """Give the order of the number of eigenvalues near 1/t, per unit of t."""
-    # Without a power of z, the count is the slope of D in log z, and its own slope has lost two logarithms.
-    logs = order.logs - 2 if order.power == 0 else order.logs
+    logs = order.logs
+    if order.power == 0:  # the count is the slope of D in log z, and its own slope has lost two logarithms
+        logs -= 2
+    elif order.power == 1:  # D comes from the eigenvalues far below 1/z, and has one logarithm more than the count
+        logs -= 1
     exponents = {LOG: order.power - 1, LOG_LOG: logs, LOG_LOG_LOG: order.log_logs}
     return Leading(sp.S.One, {scale: exponent for scale, exponent in exponents.items() if exponent != 0})
 

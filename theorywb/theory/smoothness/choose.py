@@ -15,11 +15,11 @@ from theorywb.model.stationary import summands
 from theorywb.model.symbols import Z, formula_text
 from theorywb.model.targets import Coefficients, Teacher
 from theorywb.spectra.core.growth import Growth
-from theorywb.spectra.weighted import prior_multiple
+from theorywb.spectra.weighted import decay_formula, prior_multiple
 from theorywb.spectra.widom import is_valid
 from theorywb.theory.question import Question
 from theorywb.theory.smoothness.coefficients import coefficient_laws
-from theorywb.theory.smoothness.fit import fitted_law
+from theorywb.theory.smoothness.fit import confirmed_far_out, fitted_law
 from theorywb.theory.smoothness.law import BY_COUNT, BY_FIT, Smoothness, added
 from theorywb.theory.smoothness.roughness import Roughness, has_a_kink, roughness_of
 
@@ -53,6 +53,8 @@ def _of_the_prior(multiple: sp.Expr, growth: Growth, question: Question, power: 
 
 def _of_a_function(question: Question, growth: Growth, power: int) -> Smoothness:
     source, target = question.subject.source, question.target
+    if isinstance(target, Coefficients) and decay_formula(source)[0] is not None:
+        return confirmed_far_out(question, power, fitted_law(question, power))
     if source.problem is None or target is None or source.rank:
         return fitted_law(question, power)
     falls_like_a_power = growth.leading({})[1].power != 0

@@ -33,8 +33,9 @@ from theorywb.spectra.core.head import BallHead, from_ball
 from theorywb.spectra.core.ladder import Ladder
 from theorywb.spectra.core.tail import Request
 from theorywb.spectra.given import FormulaSource
-from theorywb.spectra.given_classes import has_finite_sum, residue_classes, with_cosines
+from theorywb.spectra.given_classes import has_finite_sum, residue_classes, waves, with_cosines
 from theorywb.spectra.given_growth import leading_logdet
+from theorywb.spectra.given_terms import Terms
 from theorywb.spectra.weighted import decay_formula, measure_of
 from theorywb.theory.leading_terms import NO_LAW, leading_term, written_out
 from theorywb.theory.question import Question
@@ -45,6 +46,7 @@ _SCALES = (LOG, LOG_LOG, LOG_LOG_LOG)  # the powers of k, of log k and of log lo
 _DIGITS = 12
 _ROUNDING = 1e-12  # the relative error of a constant that is written as a float
 _WIDEST = 0.1  # the relative error of Σu_k beyond which it is left as a symbol
+_HUGE_Z = (mp.mpf("1e100"), mp.mpf("1e200"))
 _HARMONICS = 50  # of the periodic factor that a geometric decay leaves
 _NEVER_LEARNT = "A part of the true function is never learnt."
 
@@ -56,10 +58,10 @@ def coefficient_laws(question: Question, growth: Growth, power: int) -> list[Smo
     formula = decay_formula(source)[0]
     if isinstance(target.given, tuple) or (source.rank and formula is None):
         return [] if _has_parameters(question) else [_of_finitely_many(question, power)]
-    if source.rank:
-        return []
     if unlearnt := _unlearnt_part(question):
         return [unlearnt]
+    if source.rank:
+        return [] if _has_parameters(question) else [_with_constant(_saturated(power), _limit(question, power))]
 
     weights = residue_classes(with_cosines(target.given**2))
     values = [None] if formula is None else residue_classes(with_cosines(formula))
@@ -70,6 +72,8 @@ def coefficient_laws(question: Question, growth: Growth, power: int) -> list[Smo
         modes = _Modes.of(value, weight, growth, question, is_whole=len(values) == 1)
         if modes is None:
             return []
+        if has_finite_sum(modes.weights) is False:
+            raise InputError(f"The squares of the coefficients {target.what} have an infinite sum.")
         # Where the leading term of the coefficients vanishes, the next one sets the rate.
         leads = sp.Ne(modes.weights.coefficient, 0) if modes.weights.coefficient.free_symbols else sp.true
         by_class.append([replace(law, condition=sp.And(law.condition, leads)) for law in modes.laws(power)])
@@ -117,7 +121,7 @@ class _Modes:
     weights: Leading
     values: Leading | None
     log_values: sp.Expr
-    constant: sp.Expr
+    count: sp.Expr  # N(z)
     order: Order
 
     @staticmethod
@@ -128,25 +132,19 @@ class _Modes:
             if logdet is None:
                 return None
             growth = Growth.of(logdet)
-        constant, order = growth.leading(question.sample_values)
+        order = growth.leading(question.sample_values)[1]
         law = growth.eigenvalues(question.sample_values)
         values = None if value is None else leading(value)
         if values is None and order.power != 0:
             values = leading(law)
         if (weights := leading(weight)) is None:
             return None
-        return _Modes(weights, values, law if order.power == 0 else sp.log(law), constant, order)
-
-    @property
-    def _count(self) -> sp.Expr:
-        """N(z)."""
-        logdet = self.constant * self.order.of(Z)
-        if self.order.power == 0:
-            return logdet * self.order.logs / sp.log(Z)
-        return logdet * sp.sin(sp.pi * self.order.power) / sp.pi
+        return _Modes(
+            weights, values, law if order.power == 0 else sp.log(law), growth.count(question.sample_values), order
+        )
 
     def _at_count(self, term: Leading) -> sp.Expr:
-        return leading_term(written_out(term, INDEX).xreplace({INDEX: self._count}), Z)
+        return leading_term(written_out(term, INDEX).xreplace({INDEX: self.count}), Z)
 
     def laws(self, power: int) -> Iterator[Smoothness]:
         if self.weights.coefficient == 0:
@@ -208,7 +206,7 @@ class _Modes:
         rest = self.weights * self.values**-exponent
         if not rest.is_power_law:
             return
-        per_e_fold = leading_term(Z * self._count.diff(Z), Z)  # the number of modes for each unit of log z
+        per_e_fold = leading_term(Z * self.count.diff(Z), Z)  # the number of modes for each unit of log z
         formula = self._at_count(rest) * per_e_fold * sp.gamma(exponent) * sp.gamma(power - exponent) / Z**exponent
         error = 0.0 if (self.order.logs - 2).is_positive else math.inf
         if per_e_fold.is_number and exponent.is_number:
@@ -297,14 +295,23 @@ def _unlearnt_part(question: Question) -> Smoothness | None:
     if not isinstance(source, FormulaSource):
         return None
     coefficient = sp.S(target.given).xreplace(question.sample_values)
+    is_regular = not waves(with_cosines(coefficient), source.first)
+    marks = [
+        source.first + mark for mark in Terms(with_cosines(coefficient), source.first, is_regular=is_regular).marks
+    ]
     with ctx.workprec(BITS):
-        if all(balls(coefficient, {INDEX: arb(k)}).contains(0) for k in source.some_zeros()):
+        if all(balls(coefficient, {INDEX: arb(k)}).contains(0) for k in source.some_zeros(marks)):
             return None
     if _has_parameters(question):
         raise MissingError(f"{_NEVER_LEARNT} Its size needs a value for each parameter.")
+    return _with_constant(Smoothness(sp.S.One, sp.S.Zero, _NEVER_LEARNT, BY_COUNT), _limit(question, 2, exponent=0))
+
+
+def _limit(question: Question, power: int, exponent: int | None = None) -> Estimate:
+    """Give the limit of the sum times z^exponent, by default z^j, from its values at two huge z."""
     regression = question.curve(_DIGITS).regression
-    near, far = (regression.resolvent(mp.mpf(10) ** decades, 2) for decades in (100, 200))
+    near, far = (regression.resolvent(z, power) * z ** (power if exponent is None else exponent) for z in _HUGE_Z)
     limit = far + Estimate(0, 3 * abs(near.value - far.value))
     if not limit.error < _WIDEST * limit.value:
-        raise MissingError(f"{_NEVER_LEARNT} The rest falls too slowly for its size to be seen.")
-    return _with_constant(Smoothness(sp.S.One, sp.S.Zero, _NEVER_LEARNT, BY_COUNT), limit)
+        raise MissingError("The bias approaches its limit too slowly for that to be seen.")
+    return limit

@@ -15,6 +15,7 @@ from theorywb.theory.smoothness.law import BY_FIT, Smoothness, power_words
 
 _DECADES = range(2, 15)  # of z times the trace, over which a law is fitted
 _WIDEST = 2e-3  # the relative error of a sum at which a fit ends
+_FAR_DECADES = 100  # of the z at which a fit to sums of formulas is tested
 _STEADY = 0.03  # the largest error of a fitted exponent
 
 
@@ -57,3 +58,12 @@ def fitted_law(question: Question, power: int) -> Smoothness:
     words = regimes.get(gamma, power_words(gamma))
     words += f" The fit gave the exponent {slopes[-1]:.4f} ± {doubt:.1g}."
     return Smoothness(sp.exp(sizes[-1]) * Z**-gamma, gamma, words, BY_FIT, error=error, is_fitted=True)
+
+
+def confirmed_far_out(question: Question, power: int, law: Smoothness) -> Smoothness:
+    """Test a fit at a huge z, which sums of formulas in k can reach. Raises MissingError if it fails there."""
+    predicted = mp.mpf(law.formula.evalf(subs={Z: 10**_FAR_DECADES}))
+    ratio = question.curve(3).regression.resolvent(mp.mpf(10) ** _FAR_DECADES, power).value / predicted
+    if abs(ratio - 1) > law.error + _STEADY:
+        raise MissingError("The bias follows no steady power of z: a fit to its start fails at a larger z.")
+    return law
