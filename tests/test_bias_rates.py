@@ -164,6 +164,9 @@ def nystrom():
         ({"teacher": "wiener"}, np.minimum),
         ({"teacher": "matern(3/2, 0.1)"}, lambda x, y: matern(abs(x - y), 0.1)),
         ({"truth": "abs(x - 0.4)"}, lambda x, y: abs(x - 0.4) * abs(y - 0.4)),
+        ({"truth": "floor(2*x)"}, lambda x, y: np.floor(2 * x) * np.floor(2 * y)),
+        ({"truth": "abs(cos(x) - 2*x)"}, lambda x, y: abs(np.cos(x) - 2 * x) * abs(np.cos(y) - 2 * y)),
+        ({"truth": "cos(x) > 2*x"}, lambda x, y: 1.0 * (np.cos(x) > 2 * x) * (np.cos(y) > 2 * y)),
         ({"truth": "2*(x > 0.4)"}, lambda x, y: 4.0 * (x > 0.4) * (y > 0.4)),
     ],
 )

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import sympy as sp
 from flint import arb, ctx
 
-from theorywb.errors import NoAnswerError
+from theorywb.errors import InputError, NoAnswerError
+from theorywb.model.cases import with_steps
 from theorywb.model.density import Density
 from theorywb.model.evaluate import balls
 from theorywb.model.problem import Problem
 from theorywb.model.regularity.survey import breaks_of
-from theorywb.model.regularity.switches import switches
+from theorywb.model.regularity.switches import resolved, sign_at, switches
 from theorywb.model.regularity.zeros import is_between
 from theorywb.model.series import Expander, NoSeriesError, TooShortError
 from theorywb.model.symbols import X, Y
 
 _BITS = 2048  # enough to tell a faint step from none
 _HIGHEST_POWER = 8.5  # of the distance from a point, up to which a function is expanded there
+_NEARBY = 1e-30  # a relative distance that is far above the error of a break that was found by bisection
 _STEP = X - Y  # the small positive variable of an Expander
 
 
@@ -42,10 +45,14 @@ def singularities(function: sp.Expr, density: Density) -> list[Singularity] | No
     >>> singularities(sp.exp(X) + abs(X - sp.S.Half), unit)
     [Singularity(place=1/2, power=1, strength=4)]
     """
-    points = []
+    try:
+        function = with_steps(function, {X: (density.lower, density.upper)})
+    except InputError:  # a floor takes too many steps
+        return None
+    points: list[Singularity] = []
     for lower, upper in density.support:
         breaks = breaks_of(function, X, lower, upper)
-        if breaks.open or function.has(sp.floor):
+        if breaks.open:
             return None
         for place in sp.ordered(breaks.points):
             sides = [side for side, end in ((1, upper), (-1, lower)) if place != end]
@@ -60,7 +67,8 @@ def _singularity_at(function: sp.Expr, place: sp.Expr, sides: list[int]) -> Iter
     """Yield the sharpest term at which the expansions on the two sides are not those of one smooth function."""
     with ctx.workprec(_BITS):
         if not any(balls(switch, {X: balls(place)}).contains(0) for switch in switches(function, [X])):
-            raise NoAnswerError("The break is known only roughly.")
+            yield from _singularity_near(function, place)
+            return
         series = [_expansion(function.xreplace({X: place + side * _STEP}), _HIGHEST_POWER) for side in sides]
         for power, logs in sorted({key for terms in series for key in terms}, key=lambda key: (key[0], -key[1])):
             if len(sides) == 1 or logs:
@@ -74,6 +82,23 @@ def _singularity_at(function: sp.Expr, place: sp.Expr, sides: list[int]) -> Iter
             if not balls(strength).contains(0):
                 yield Singularity(place, power, strength)
                 return
+
+
+def _singularity_near(function: sp.Expr, place: sp.Expr) -> Iterator[Singularity]:
+    """At a break without a formula, find the first derivative in which the formulas on its two sides differ."""
+    centre = balls(place)
+    beside = [{X: centre + side * _NEARBY * (1 + abs(centre))} for side in (1, -1)]
+    right, left = (resolved(function, partial(sign_at, point)) for point in beside)
+    for switch in switches(right, [X]) | switches(left, [X]):
+        if not balls(switch, beside[0]) * balls(switch, beside[1]) > 0:
+            raise NoAnswerError("A root or a logarithm is singular at a break that has no formula.")
+    terms = _expansion((right - left).xreplace({X: place + _STEP}), _HIGHEST_POWER)
+    jumps = {power: sp.factorial(power) * value.evalf(17) for (power, _), value in terms.items()}
+    # The error of the place turns a little of each jump into one of the derivative before it.
+    largest = max(map(abs, jumps.values()), default=0)
+    real = [power for power, jump in jumps.items() if abs(jump) > _NEARBY * largest]
+    if real:
+        yield Singularity(place.evalf(17), min(real), jumps[min(real)] ** 2)
 
 
 def _expansion(expr: sp.Expr, limit: float) -> dict[tuple[sp.Expr, int], sp.Expr]:
@@ -98,8 +123,9 @@ def fixed_breaks(problem: Problem, with_ends: bool) -> list[sp.Expr] | None:
 
 def increment_power(problem: Problem, place: sp.Expr) -> sp.Expr:
     """Give the σ, up to 2, with which the increments of a draw over a distance r near a point have the variance r^σ."""
-    kernel, lower, upper = problem.kernel.expr, problem.density.lower, problem.density.upper
-    sides = [side for side, end in ((1, upper), (-1, lower)) if place != end]
+    kernel = problem.kernel.expr
+    assert kernel is not None
+    sides = [side for side, end in ((1, problem.density.upper), (-1, problem.density.lower)) if place != end]
     pairs = [(side, 2 * side) for side in sides]
     if len(sides) == 2:
         pairs.append((-1, 1))

@@ -86,6 +86,7 @@ def _divisors(moment: sp.Expr) -> list[sp.Expr]:
 def _may_diverge(form: FiniteRankForm) -> bool:
     """Say whether a moment may be an improper integral that converges only for some values of the parameters."""
     problem, moments = form.problem, form.moments
+    assert problem.kernel.expr is not None
     exponents = sp.Tuple(*(part.exp for part in problem.kernel.expr.atoms(sp.Pow)))
     is_unbounded = problem.density.lower.is_infinite or problem.density.upper.is_infinite
     if not (is_unbounded or exponents.free_symbols or problem.inputs.parameters):

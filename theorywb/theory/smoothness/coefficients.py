@@ -271,7 +271,7 @@ def _first_modes(question: Question) -> list[tuple[arb, arb]]:
     assert question.target
     head = next(measure_of(question.subject.source, question.target).stages(Request(_DIGITS))).head
     assert isinstance(head, BallHead)
-    return list(head.values)  # type: ignore[arg-type]
+    return list(head.values)
 
 
 def _of_finitely_many(question: Question, power: int) -> Smoothness:

@@ -69,8 +69,8 @@ def roughness_of(problem: Problem, target: Target, power: int) -> Roughness | No
 
 
 def has_a_kink(problem: Problem, target: Target) -> bool:
-    """Say whether the formula of a target on the line shows that it has only finitely many derivatives."""
-    if not isinstance(problem.inputs, Line):
+    """Say whether a target on the line has a kink or a step that no break of the kernel could match."""
+    if not isinstance(problem.inputs, Line) or fixed_breaks(problem, with_ends=True) != []:
         return False
     if isinstance(target, Teacher):
         return widom.leading_kink(target.problem) is not None
@@ -141,8 +141,8 @@ class _LearnerOnTheLine:
     @cached_property
     def _pinned_ends(self) -> list[sp.Expr]:
         """The ends at which the prior variance is 0, so that the learner predicts 0 there whatever the data."""
-        kernel = self.problem.kernel.expr
-        return [end for end in self._ends if end.is_finite and kernel.xreplace({X: end, Y: end}).is_zero]
+        variance = _variance(self.problem)
+        return [end for end in self._ends if end.is_finite and variance.xreplace({X: end}).is_zero]
 
     def _weight(self, exponent: sp.Expr) -> sp.Expr:
         """Give f (cf)^−γ, by which a rough part counts at x."""
@@ -171,7 +171,7 @@ class _LearnerOnTheLine:
         is_at_a_break = point.place in self.problem.density.cover.kinks and point.place not in self._ends
         if point.strength is None or is_at_a_break or not weight.is_positive:
             return _law(_UNKNOWN, shape.as_independent(Z)[1], exponent, f"{cause} {_UNKNOWN} is a positive constant.")
-        error = _ROUNDING if weight.has(sp.Float) else 0.0
+        error = _ROUNDING if (point.strength * weight).has(sp.Float) else 0.0
         return _law(point.strength * weight / sp.pi, shape, exponent, cause, error)
 
     def _at_pinned_ends(self, square: sp.Expr) -> list[Smoothness | None]:
@@ -217,7 +217,13 @@ class _LearnerOnTheLine:
             integral, error = self._integral(terms[0].coefficient * self._weight(exponent))
             shape = _over_frequencies(exponent, self._kink_power, self.power)
             laws.append(_law(integral / sp.pi, shape, exponent, _teacher_words(terms[0].power), error))
-        return self._joined(laws, teacher.kernel.expr.xreplace({Y: X}), limit)
+        return self._joined(laws, _variance(teacher), limit)
+
+
+def _variance(problem: Problem) -> sp.Expr:
+    """Give K(x, x) for a kernel on the line that has a formula."""
+    assert problem.kernel.expr is not None
+    return problem.kernel.expr.xreplace({Y: X})
 
 
 def _teacher_words(kink_power: sp.Expr) -> str:
