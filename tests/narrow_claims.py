@@ -69,7 +69,7 @@ def power_bound_in_n(rng):
     length = rng.choice([0.05, 0.1, 0.3])
     quantity = rng.choice(["information", "effective_dimension"])
     power = rng.integers(15, 50) / 100
-    n = np.arange(1, 20_000)
+    n = np.unique(np.geomspace(1, 1e8, 20_000).round())
     ratios = of_spectrum(quantity, nystrom(length)[:60], n / 5) / n**power
     assert 0 < ratios.argmax() < len(n) - 1
     claims = upper_bounds(quantity, ratios.max(), f"n^{power}", rng)

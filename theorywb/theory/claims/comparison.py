@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import mpmath as mp
@@ -15,6 +16,7 @@ from theorywb.errors import MissingError, NoAnswerError
 from theorywb.estimate import STANDARD_ERRORS, Estimate, working_precision
 from theorywb.model.exponents import released, substituted
 from theorywb.model.symbols import INDEX, N, Values, Z
+from theorywb.spectra.core.source import Source
 from theorywb.theory.claims.axis import Axis
 from theorywb.theory.claims.identities import vanishes
 from theorywb.theory.claims.instances import Instances, InvalidValuesError
@@ -78,10 +80,19 @@ class Comparer:
         setting = self.instances.general.question.setting
         return self.stated.mapped(lambda side: reduced(side, setting))
 
+    @property
+    def _source_of_closed_forms(self) -> Source:
+        return (self.instance if self.afresh else self.instances.general).question.subject.source
+
+    @property
+    def uses_general_forms(self) -> bool:
+        """Whether a failure must be confirmed afresh, because the closed forms were derived for other values too."""
+        return not self.afresh and bool(self.instances.general.question.subject.sample_values)
+
     @cached_property
     def claim(self) -> Statement:
         """The claim in closed form, as far as there is one."""
-        source = (self.instance if self.afresh else self.instances.general).question.subject.source
+        source = self._source_of_closed_forms
         return self.instances.remembered(
             ("closed", self.stated, source),
             lambda: self.reduced.mapped(lambda side: closed(side, source, self.instances.first)),
@@ -137,8 +148,8 @@ class Comparer:
                 if not comparison.margin.is_tie or is_close_enough:
                     break
         except NotRealError:
-            if not self.afresh and self.instances.general.question.subject.sample_values:
-                return Comparer(self.stated, self.instances, self.values, afresh=True).compare(place, is_deep)
+            if self.uses_general_forms:
+                return replace(self, afresh=True).compare(place, is_deep)
             raise PoleError(f"A side has no real and finite value{_where(point)}.") from None
         except (MissingError, InvalidValuesError):
             raise
@@ -146,8 +157,8 @@ class Comparer:
             raise UnsearchableError(f"It cannot be evaluated ({str(error).rstrip('.')}){_where(point)}.") from None
 
         if self._fails(comparison.margin, point):
-            if not self.afresh and self.instances.general.question.subject.sample_values:
-                return Comparer(self.stated, self.instances, self.values, afresh=True).compare(place, is_deep)
+            if self.uses_general_forms:
+                return replace(self, afresh=True).compare(place, is_deep)
             witness = Witness.of(point, comparison.left, comparison.right, self._own_formula)
             raise Refuted(Judgement("refuted", "It fails beyond the errors.", witness))
         if comparison.margin.is_tie and self._is_doubtful(comparison):
@@ -198,6 +209,14 @@ class Comparer:
         if subtracted == 0 or added == 0:
             return []
         return [combined(side, parts, point, digits).value for side in (added, subtracted)]
+
+    def part_of_claim(self, formula: sp.Expr, point: Values, comparison: Comparison) -> Estimate | None:
+        """Evaluate a part of the reduced claim at the point of a comparison. None if it has no value of its own."""
+        formula = closed(formula, self._source_of_closed_forms, self.instances.first)
+        if set(ingredients(formula)) <= comparison.parts.keys():
+            with working_precision(self.digits[0]), suppress(NotRealError):
+                return combined(formula, comparison.parts, point, self.digits[0])
+        return None
 
     def value_of(self, part: sp.Expr, point: Values, digits: int) -> Estimate:
         """Evaluate one ingredient. This runs inside `working_precision`."""

@@ -167,7 +167,7 @@ class End:
             return None
         assert self._claim
         instances = self.comparer.instances
-        if not self.comparer.afresh and instances.general.question.subject.sample_values:
+        if self.comparer.uses_general_forms:
             afresh = replace(self, comparer=replace(self.comparer, afresh=True))
             if afresh.tendency is not None:
                 return afresh.refute()

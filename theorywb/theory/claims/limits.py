@@ -143,22 +143,31 @@ def _by_ratio(relation: str, law: Law) -> bool | None:
     """Judge a relation from the law of its left side over its right. O and o are about absolute values."""
     direction = law.leading.direction
     constant = released(law.leading.coefficient)
+    is_upper_bound = relation in ("O", "o")
     if law.is_fitted and law.leading.exponent and largest(law.leading.exponent) < LOG and relation != "O":
         return None  # a fit does not settle a power of the logarithm
     if constant == 0:  # the ratio is only known to be of a lower order than its scale
-        return None if direction > 0 else relation in ("O", "o")
-    if relation in ("O", "o") and (direction < 0 or (direction == 0 and relation == "O")):
-        # A constant that is left over from terms that nearly cancel may be 0, but then the ratio is smaller still.
-        return True
+        return None if direction > 0 else is_upper_bound
+    if is_upper_bound and (direction < 0 or (direction == 0 and relation == "O")):
+        return True  # this stays true if the constant is 0, since the ratio is then smaller still
     if not law.is_fitted and law.error >= 1:
         return None  # terms cancel within their errors, so the constant may be 0
-    if relation in ("O", "o"):
+    if is_upper_bound:
         return False if constant.is_nonzero else None
-    if constant.is_negative or direction < 0 or (direction > 0 and relation != "Omega" and constant.is_nonzero):
+    return _is_bounded_below(relation, law)
+
+
+def _is_bounded_below(relation: str, law: Law) -> bool | None:
+    """Judge Omega, Theta or ~. Each needs a ratio that stays above a positive constant, and the last two no more."""
+    direction = law.leading.direction
+    constant = released(law.leading.coefficient)
+    if constant.is_negative or direction < 0:
         return False
-    if relation != "~":
-        return True if constant.is_positive and (direction == 0 or relation == "Omega") else None
-    return _tends_to_one(law) if direction == 0 else None
+    if direction > 0 and relation != "Omega":
+        return False if constant.is_nonzero else None
+    if relation == "~":
+        return _tends_to_one(law)
+    return True if constant.is_positive else None
 
 
 def _tends_to_one(law: Law) -> bool | None:

@@ -185,30 +185,24 @@ class ParameterSearch:
             refinement.add(end)
             return
         reach = self._reach(symbol, end)
-        direction = -1 if end == axis.low else 1
-        start = axis.coordinate(base[symbol]) if base[symbol] in axis else 0.0
-        if axis.low.is_finite and axis.high.is_finite:  # both ends are approached equally closely
-            start = direction * max(direction * start, 0.0)
         march = [base[symbol]] if base[symbol] in axis and refinement.add(base[symbol]) else []
-        settled: set[str] | None = None
 
-        for j, decades in enumerate((*reach.steps, *reach.further)):
-            if j >= len(reach.steps):
-                if settled is None:
-                    settled = self.by_leading_terms(base, symbol, end)
-                if self.obstacles or self._outlook(refinement, march, settled) >= _CLEAR_OUTLOOK:
-                    return
-            place = axis.place_near(start + direction * decades * _DECADE, 0.25)
-            if self._at({**base, symbol: place}, is_needed=j < 2) is None:
-                break
+        def step(decades: float) -> bool:
+            place = _place_towards(end, axis, base[symbol], decades)
+            if self._at({**base, symbol: place}, is_needed=decades in reach.steps[:2]) is None:
+                return False
             refinement.add(place)
             march.append(place)
-            if j == 1 and base == self.usual:
-                self._landmarks[symbol].append(place)
+            return True
 
-        if settled is None:
-            settled = self.by_leading_terms(base, symbol, end)
-        if march and self._outlook(refinement, march, settled) < LEAST_OUTLOOK:
+        can_go_on = all(map(step, reach.steps))
+        if base == self.usual:
+            self._landmarks[symbol] += march[2:3]  # a moderately large or small value, to combine with others
+        settled = self.by_leading_terms(base, symbol, end)
+        for decades in reach.further if can_go_on else ():
+            if self.obstacles or self._outlook(refinement, march, settled) >= _CLEAR_OUTLOOK or not step(decades):
+                break
+        if self._outlook(refinement, march, settled) < LEAST_OUTLOOK:
             self.obstacles.append(
                 f"Its margin still falls at {symbol} = {short_text(march[-1])}, the farthest value that was "
                 f"tried, and may reach 0 as {symbol} → {short_text(end)}."
@@ -240,3 +234,12 @@ class ParameterSearch:
                 for symbol in self.reaches:
                     self._along(symbol, base)
                 return
+
+
+def _place_towards(end: sp.Expr, axis: Axis, start: sp.Expr, decades: float) -> sp.Expr:
+    """Find a value so many decades nearer to an end of the axis than the start is."""
+    direction = -1 if end == axis.low else 1
+    coordinate = axis.coordinate(start) if start in axis else 0.0
+    if axis.low.is_finite and axis.high.is_finite:  # count from the middle at least, so that a far end is reached too
+        coordinate = direction * max(direction * coordinate, 0.0)
+    return axis.place_near(coordinate + direction * decades * _DECADE, _DECADE / 9)

@@ -8,24 +8,18 @@ from functools import cached_property
 from itertools import groupby
 
 import sympy as sp
-from flint import ctx
 
 from theorywb.errors import NoAnswerError
-from theorywb.estimate import Estimate, working_precision
-from theorywb.model.enclosure import BITS, Interval, NotRealError, enclose, is_defined
+from theorywb.estimate import working_precision
 from theorywb.model.symbols import INDEX, N, Values, Z
-from theorywb.spectra.core.head import as_ball
-from theorywb.theory.claims.axis import Axis, Oscillations, special_points
+from theorywb.theory.claims.axis import Axis, special_points
 from theorywb.theory.claims.comparison import SHARP_TIE, Comparer, Comparison, PoleError, WideErrorsError
 from theorywb.theory.claims.eigenvalue_list import FIRST_BLOCK
 from theorywb.theory.claims.ends import End
 from theorywb.theory.claims.evidence import Evidence, Ground
-from theorywb.theory.claims.monotonicity import is_monotone
+from theorywb.theory.claims.gaps import Gaps
 from theorywb.theory.claims.refinement import LEAST_OUTLOOK, Margin, Margins, Refinement, UnsearchableError, short_text
-from theorywb.theory.language import Eigenvalue, ingredients
-from theorywb.theory.own.closed import closed
-from theorywb.theory.own.values import NotRealError as NotRealValueError
-from theorywb.theory.own.values import combined
+from theorywb.theory.language import Eigenvalue
 
 # The first points, as multiples of the start of the range. The claim must be decided at each of them.
 _NEAR = (1, 2, 3, 5, 10, 30, 100)
@@ -219,66 +213,13 @@ class Scan:
         if self._is_identity:
             return tests_each and (self.is_thorough or first < every_index)
         are_ties = all(self._comparisons[place].margin.is_tie for place in (first, second))
-        is_open = (
-            tests_each
-            or (self._refinement.is_wide(first, second) and not are_ties)
-            or not self._oscillations.are_resolved(first, second)
-            or self._has_inner_sign_change(first, second)
-        )
-        return is_open and not self._is_covered(first, second)
+        is_coarse = self._refinement.is_wide(first, second) and not are_ties
+        is_open = tests_each or is_coarse or self._gaps.has_feature(first, second)
+        return is_open and not self._gaps.is_covered(first, second)
 
     @cached_property
-    def _oscillations(self) -> Oscillations:
-        return Oscillations.of(self.comparer.reduced.gap, self.axis.symbol, self._others)
-
-    def _box(self, *places: sp.Expr) -> dict[sp.Expr, Interval]:
-        """The ranges of the symbols, and of ingredients that are monotone, between one or two places."""
-        box = {symbol: Interval.between(value, value) for symbol, value in self._others.items()}
-        box[self.axis.symbol] = Interval.between(places[0], places[-1])
-        for part in self.comparer.parts:
-            box[part] = Interval.around(as_ball(self._comparisons[place].parts[part]) for place in places)
-        return box
-
-    def _is_covered(self, first: sp.Expr, second: sp.Expr) -> bool:
-        """Say whether monotonicity shows that the inequality is true all the way between two points."""
-        is_plain = self.comparer.instances.general.question.setting.is_plain
-        if not all(is_monotone(part, self.axis.symbol, is_plain) for part in self.comparer.parts):
-            return False
-        gap = self.comparer.claim.gap
-        with ctx.workprec(BITS), suppress(NotRealError):
-            box = self._box(first, second)
-            return bool(enclose(gap, box).low > 0) and is_defined(gap, box)
-        return False
-
-    @cached_property
-    def _inner_sums(self) -> list[sp.Expr]:
-        """The sums of ingredients inside a function or a power, as in exp(−(information − 20)²)."""
-        operations = self.comparer.reduced.gap.atoms(sp.Pow, sp.Function) - set(self.comparer.reduced.ingredients)
-        arguments = {argument for operation in operations for argument in operation.args}
-        return [argument for argument in sp.ordered(arguments) if argument.is_Add and ingredients(argument)]
-
-    def _has_inner_sign_change(self, first: sp.Expr, second: sp.Expr) -> bool:
-        """A peak or a step lies where such a sum passes 0, and only evaluating it shows where that is."""
-        for total in self._inner_sums:
-            values = [self._value(total, place) for place in (first, second)]
-            if all(value and abs(value.value) > value.error for value in values):
-                assert values[0] and values[1]
-                if values[0].value * values[1].value < 0:
-                    return True
-        return False
-
-    def _value(self, formula: sp.Expr, place: sp.Expr) -> Estimate | None:
-        """Evaluate a part of the claim at a place that was examined."""
-        comparer = self.comparer
-        source = (comparer.instance if comparer.afresh else comparer.instances.general).question.subject.source
-        point = {**self._others, self.axis.symbol: place}
-        formula = closed(formula, source, comparer.instances.first)
-        parts = self._comparisons[place].parts
-        if not set(ingredients(formula)) <= parts.keys():
-            return None
-        with working_precision(comparer.digits[0]), suppress(NotRealValueError):
-            return combined(formula, parts, point, comparer.digits[0])
-        return None
+    def _gaps(self) -> Gaps:
+        return Gaps(self.comparer, self.axis.symbol, self._others, self._comparisons)
 
     def _check_ties(self, places: list[sp.Expr], is_endless: bool) -> None:
         """Accept sides that overlap coarsely only where they stay together, as they do if the margin tends to 0."""
@@ -308,25 +249,29 @@ class Scan:
         if self._is_identity or self._obstacles:
             return {}
 
-        is_falling = self._refinement.outlook("margin", march) < LEAST_OUTLOOK
-        if limit.tendency is None:
-            if end == sp.oo and symbol in (N, Z, INDEX):
-                self._give_up(f"Its limit as {heading} is not known; --n can give a finite range.")
-            elif is_falling:
-                self._give_up(f"Its margin still falls at {symbol} = {short_text(march[-1])}, and may reach 0 beyond.")
-            self.evidence.add_end(symbol, end, Ground.EXTRAPOLATION)
-        elif limit.tendency.sign == 0:
-            if is_falling and not self._lists_eigenvalues:  # a later term may turn against the claim
-                self._march_further(march[-1], end, _FAR_DECADES[:3])
-            self.evidence.add_end(symbol, end, Ground.EQUAL_LEADING_TERMS)
-        else:
-            if isinstance(stop, WideErrorsError) and march[-1] < 10**_QUICK_DECADES:
-                self._obstacles.append(stop)
-            self.evidence.add_end(symbol, end, Ground.LEADING_TERMS)
+        self.evidence.add_end(symbol, end, self._ground(limit, march, stop))
         if end != sp.oo or self._obstacles:
             return {}
         self._look_beyond(limit, march[-1])
         return limit.margins
+
+    def _ground(self, limit: End, march: list[sp.Expr], stop: UnsearchableError | None) -> Ground:
+        """Say why an inequality stays true beyond a march, given that the leading terms are not against it."""
+        symbol = self.axis.symbol
+        is_falling = self._refinement.outlook("margin", march) < LEAST_OUTLOOK
+        if limit.tendency is None:
+            if limit.end == sp.oo and symbol in (N, Z, INDEX):
+                self._give_up(f"Its limit as {symbol} → ∞ is not known; --n can give a finite range.")
+            elif is_falling:
+                self._give_up(f"Its margin still falls at {symbol} = {short_text(march[-1])}, and may reach 0 beyond.")
+            return Ground.EXTRAPOLATION
+        if limit.tendency.sign == 0:
+            if is_falling and not self._lists_eigenvalues:  # a later term may turn against the claim
+                self._march_further(march[-1], limit.end, _FAR_DECADES[:3])
+            return Ground.EQUAL_LEADING_TERMS
+        if isinstance(stop, WideErrorsError) and march[-1] < 10**_QUICK_DECADES:
+            self._obstacles.append(stop)
+        return Ground.LEADING_TERMS
 
     def _march_further(self, last: sp.Expr, end: sp.Expr, decades: tuple[int, ...]) -> None:
         if end == sp.oo:
@@ -335,7 +280,10 @@ class Scan:
             self._march([sp.Rational(1, 10**decade) for decade in decades])
 
     def _look_beyond(self, limit: End, last: sp.Expr) -> None:
-        values = {part: self._value(part, last) for part in self.comparer.reduced.ingredients}
+        """Look for a failure that the laws predict between the last place and ∞."""
+        point = {**self._others, self.axis.symbol: last}
+        parts = self.comparer.reduced.ingredients
+        values = {part: self.comparer.part_of_claim(part, point, self._comparisons[last]) for part in parts}
         known = {part: value for part, value in values.items() if value is not None}
         decade = limit.failure_beyond(last, known) if len(known) == len(values) else None
         if decade is not None:
