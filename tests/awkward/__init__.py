@@ -8,7 +8,7 @@ quantity, list a question in `questions.QUESTIONS`. `benchmarks/awkward.py` runs
 import mpmath as mp
 import numpy as np
 
-from awkward import finite_rank, line, markov, rows, sequences, several
+from awkward import dependent, finite_rank, line, markov, rows, sequences, several, strips
 from awkward.known import BUILDING_DIGITS
 from awkward.questions import Draw, choose_questions
 
@@ -38,6 +38,14 @@ FAMILIES = [
     (sequences.given_with_a_faint_tail, 2),
     (rows.trend_on_large_inputs, 2),
     (rows.rows_with_a_rare_feature, 2),
+    (dependent.correlated_sum, 1),
+    (dependent.correlated_polynomial, 1),
+    (dependent.far_cluster, 1),
+    (dependent.narrow_mode, 1),
+    (dependent.heavy_joint_tails, 1),
+    (strips.strip_in_the_truth, 1),
+    (strips.oblique_strip_in_the_truth, 1),
+    (strips.bump_in_the_truth, 1),
 ]
 _TURNS = [family for turn in range(max(n for _, n in FAMILIES)) for family, share in FAMILIES if turn < share]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,16 +13,20 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from theorywb.errors import InputError
+from theorywb.errors import InputError, NoAnswerError
 from theorywb.model import formula, syntax, vectors
 from theorywb.model.density import Density
 from theorywb.model.evaluate import walk
 from theorywb.model.inputs import Ball, CorrelatedNormal, Independent, Inputs, Joint, Line
+from theorywb.model.inputs.proposal import Proposal
 from theorywb.model.marginals import marginals
+from theorywb.model.regularity.charts import FARTHEST
+from theorywb.model.regularity.features import almost_everywhere, positive_terms
 from theorywb.model.separation import separated
 from theorywb.model.space import Space
 from theorywb.model.symbols import X
 
+_MOST_TERMS = 16  # of a mixture, for each to have a proposal of its own
 _WIDER = 1.5  # than a joint density, for a normal density to cover its tails
 
 Reader = Callable[[formula.Scope], Inputs]
@@ -127,12 +132,37 @@ def _formula(given: Any, domains: list[Any], normalize: bool, scope: formula.Sco
     if not normalize:
         raise InputError("A joint density that is no product over the inputs is always normalised.")
     ends = [[formula.expression(end, formula.Scope()) for end in own or ("-inf", "inf")] for own in domains]
+    whole = _proposal(expr, names, ends, text)
+    terms = positive_terms(almost_everywhere(expr), np.array(ends, dtype=float).T.clip(-FARTHEST, FARTHEST))
+    if not 1 < len(terms) <= _MOST_TERMS:
+        return Joint(whole, (whole,))
+    proposals = [_exact_proposal(term, names, ends, text) or _proposal(term, names, ends, text) for term in terms]
+    return Joint(whole, tuple(proposals))
+
+
+def _exact_proposal(term: sp.Expr, names: list[sp.Symbol], ends: list[list[sp.Expr]], text: str) -> Proposal | None:
+    """A term of a mixture as independent densities; None unless it is a product whose factors can be integrated."""
+    factors = _factors(term, names)
+    if not factors:
+        return None
+    sides = list(zip(factors, map(tuple, ends), strict=True))
+    try:
+        distinct = {side: Density.read(*side) for side in dict.fromkeys(sides)}
+        mass = math.prod(distinct[side].shape_mass.value for side in sides)
+    except (InputError, NoAnswerError):
+        return None
+    if not 0 < mass < np.inf:
+        return None
+    return Proposal(Independent(tuple(distinct[side] for side in sides)), term, sp.Rational(mass), text)
+
+
+def _proposal(expr: sp.Expr, names: list[sp.Symbol], ends: list[list[sp.Expr]], text: str) -> Proposal:
     base = _base(expr, names, ends)
     ratio = expr
     for density, x in zip(base.densities, names, strict=True):
         assert density.shape.expr is not None
         ratio /= density.shape.expr.xreplace({X: x}) * sp.Rational(density.factor.value)
-    return Joint(base, ratio, text)
+    return Proposal(base, expr, ratio, text)
 
 
 def _factors(expr: sp.Expr, names: list[sp.Symbol]) -> list[sp.Expr]:

@@ -15,7 +15,7 @@ from theorywb.model.cover import cover
 from theorywb.model.density import Density
 from theorywb.model.mesh import Mesh
 from theorywb.model.quadrature import composite, gauss, legendre_basis
-from theorywb.model.regularity.survey import Peak
+from theorywb.model.regularity.survey import Peak, survey
 from theorywb.model.symbols import X
 from theorywb.spectra.differences import is_even
 
@@ -23,6 +23,7 @@ _NEGLIGIBLE = 1e-17  # the mass that is cut from an infinite end
 NARROW = 1 / 32  # a feature below this share of the span is not left to the nodes of one rule
 HEAVY = 500  # tails are heavy if they reach this many times the length of the bulk
 _MODE_REACH, _MODE_GRADING = 12, 8  # the distance of the first cuts from a mode, in widths, and the ratio of the next
+_FIRST_CUT, _GRADING = 2, 4  # the same for a peak of another formula
 _MOST_CORNERS = 6  # ends and kinks of the density, at whose differences the rule for x − y is cut
 
 
@@ -137,6 +138,27 @@ class Axis:
     def inside(self, places: Iterable[sp.Expr]) -> frozenset[sp.Expr]:
         return frozenset(p for p in places if float(self.lower) < float(p) < float(self.upper))
 
+    def features(self, expr: sp.Expr, x: sp.Symbol) -> tuple[frozenset[sp.Expr], set[Peak]]:
+        """The breaks and the narrow peaks of a formula along this axis, whose coordinate is x.
+
+        Stretches that are left open are searched again alone.
+        """
+        surveyed = survey(expr, x, self.lower, self.upper)
+        if not surveyed.is_complete and not self.is_bounded:
+            surveyed = survey(expr, x, *map(sp.Rational, self.ends))
+        return self.inside(surveyed.breaks), {peak for peak in surveyed.peaks if peak.width < NARROW * self.span}
+
+    def cuts_at(self, breaks: Iterable[sp.Expr], peaks: Iterable[Peak]) -> frozenset[sp.Expr]:
+        """Where a rule is cut for a formula with these features."""
+        return self.inside([*breaks, *self.graded(peaks, _FIRST_CUT, _GRADING, centred=True)])
+
+    def pieces(self, places: frozenset[sp.Expr]) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The points and weights of the `measure` between each place and the next, where it has any."""
+        x, weights = self.measure_cut_at(places, frozenset())
+        splits = np.searchsorted(x, sorted(map(float, places)))
+        pieces = zip(np.split(x, splits), np.split(weights, splits), strict=True)
+        return [piece for piece in pieces if len(piece[0])]
+
     def graded(self, peaks: Iterable[Peak], first: int, ratio: int, centred: bool = False) -> list[sp.Expr]:
         """Cuts `first` widths from each peak, and then at distances in that ratio; none twice where peaks overlap."""
         found: list[sp.Expr] = []
@@ -189,9 +211,11 @@ class Axis:
     def _unmapped(self, t: np.ndarray) -> np.ndarray:
         return self.centre + self.scale * (t if self.is_bounded else np.sinh(t))
 
-    def rule(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Gauss's, for the polynomials of this axis."""
-        x, weights = self.measure
+    def rule(self, count: int, piece: tuple[np.ndarray, np.ndarray] | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Gauss's, for the polynomials of this axis; on the whole of it, or on one of its `pieces`."""
+        x, weights = piece or self.measure
+        if len(np.unique(x)) <= count:
+            return x, weights
         diagonal, beside = recurrence(self._mapped(x), weights, count)
         nodes, vectors = eigh_tridiagonal(diagonal, beside[:-1], lapack_driver="stev")
         return self._unmapped(nodes), weights.sum() * vectors[0] ** 2

@@ -7,6 +7,7 @@ import sympy as sp
 
 from theorywb.model.inputs.base import Inputs
 from theorywb.model.inputs.sphere import Sphere
+from theorywb.model.regularity.charts import Latitudes
 from theorywb.model.windows import SCALES, Windows
 
 
@@ -26,6 +27,10 @@ class Ball(Inputs):
     @property
     def ranges(self) -> list[tuple[sp.Expr, sp.Expr]]:
         return [(-self.radius, self.radius)] * self.dim
+
+    @property
+    def chart(self) -> Latitudes:
+        return Latitudes(self.dim, is_ball=True, radius=float(self.radius))
 
     def draw(self, uniform: np.ndarray) -> np.ndarray:
         return float(self.radius) * uniform[..., :1] ** (1 / self.dim) * Sphere(self.dim).draw(uniform[..., 1:])

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -12,6 +14,10 @@ import sympy as sp
 from theorywb.errors import InputError, NoAnswerError
 from theorywb.estimate import Estimate
 from theorywb.model.kernel import Kernel
+from theorywb.model.regularity.charts import Chart
+from theorywb.model.regularity.features import functions_of_one_input
+from theorywb.model.regularity.partition import ranges_on
+from theorywb.model.regularity.space_survey import Formula, SpaceSurvey
 from theorywb.model.symbols import DISTANCE, DOT, X_NORM, Y_NORM, Values
 from theorywb.model.truth import Truth
 from theorywb.model.validity import check_matrix, check_no_nugget
@@ -19,6 +25,7 @@ from theorywb.model.variance import LargestVariance
 from theorywb.model.windows import Windows
 
 _TAIL_DRAWS, _MOST_NUMBERS = 200_000, 20_000_000
+_SURVEY_SAMPLE = 1024  # points, which tell the broad parts of a formula from those that may be narrow
 _INFINITE_SIDE = 1e7  # times the range of a sample
 _TAIL_SIZE = 150  # the largest values, from which Hill's estimate is made
 _LEAST_TAIL_INDEX = 1.3  # the mean is infinite at 1, which is three standard errors of Hill's estimate away
@@ -77,6 +84,27 @@ class Inputs(ABC):
         """The least and the greatest value of each coordinate; None if the inputs are finitely many points."""
         return [(-sp.oo, sp.oo)] * self.dim
 
+    @property
+    def chart(self) -> Chart | None:
+        """Coordinates in which formulas of several inputs can be surveyed; None if there are none."""
+        return None
+
+    def check_survey(self, survey: SpaceSurvey) -> None:  # noqa: B027  (most inputs can always be drawn)
+        """Raises NoAnswerError if neither the survey's points nor the inputs' own can show its essential integrals."""
+
+    def survey(self, *formulas: Formula | None) -> SpaceSurvey | None:
+        """The features of the density and of these formulas; None if there is none that draws could miss."""
+        given = tuple(formula for formula in formulas if formula and not formula.is_constant)
+        return surveyed(self, given, None) if self.chart and given else None
+
+    def variance_formula(self, kernel: Kernel) -> Formula | None:
+        """K(x, x) with the kernel's functions of one input, for a survey; None without a formula or a chart."""
+        if self.chart is None or (diagonal := self.diagonal(kernel)) is None:
+            return None
+        norm = sp.sqrt(self._squared_norm([x for x, _ in kernel.space.pairs]))
+        others = (part.xreplace({X_NORM: norm}) for part in functions_of_one_input(kernel))
+        return Formula(diagonal, 1, tuple(part for part in others if part.free_symbols))
+
     def announce(self) -> None:  # noqa: B027  (most have nothing to say)
         """Give a notice if the distribution is not quite what the user typed."""
 
@@ -121,6 +149,13 @@ class Inputs(ABC):
         if (variance := self.constant_variance(kernel)) is not None:
             return Estimate(value := float(variance), abs(value) * 2e-16, "bound")
         values = variances(kernel, self.sample(4000))
+        formula = self.variance_formula(kernel)
+        if formula and (survey := self.survey(formula)):
+            if survey.diverges(formula):
+                raise InputError(f"The kernel {kernel.text} has an infinite trace under the density {self.text}.")
+            self.check_survey(survey)
+            if survey.resolves(formula):
+                return survey.mean(formula) * self.mass
         return Estimate(float(values.mean()), float(values.std() / np.sqrt(len(values))), "standard_error")
 
     def largest_variance(self, kernel: Kernel, values: Values) -> LargestVariance | None:
@@ -133,6 +168,13 @@ class Inputs(ABC):
 
         The default is Hill's estimate of a in P(θ² > t) ~ t^−a. It passes over values that are not finite.
         """
+        if truth.expr is not None and self.chart and self.ranges:
+            # A bounded term does no harm, though a narrow one looks like a heavy tail.
+            ranges = ranges_on(np.array(self.ranges, dtype=float).T)
+            unbounded = [term for term in sp.Add.make_args(truth.expr) if not np.isfinite(ranges.of(term)).all()]
+            if not unbounded:
+                return
+            truth = replace(truth, expr=sp.Add(*unbounded))
         points = self.sample(min(_TAIL_DRAWS, _MOST_NUMBERS // self.width))
         sizes = np.sort(abs(truth(points)))[-_TAIL_SIZE - 1 :]
         if (
@@ -184,6 +226,13 @@ class Inputs(ABC):
     def ascending(self) -> np.ndarray | None:
         """Ascending points that reach everywhere, if the inputs have an order; otherwise None."""
         return None
+
+
+@lru_cache(maxsize=3)
+def surveyed(inputs: Inputs, formulas: tuple[Formula, ...], of_density: SpaceSurvey | None) -> SpaceSurvey | None:
+    """The last few surveys are kept, since the trace, the solver and a simulation ask for the same ones."""
+    assert inputs.chart
+    return SpaceSurvey.of_formulas(inputs.chart, formulas, inputs.sample(_SURVEY_SAMPLE), of_density)
 
 
 def variances(kernel: Kernel, points: np.ndarray) -> np.ndarray:

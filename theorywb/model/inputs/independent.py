@@ -18,6 +18,7 @@ from theorywb.model.inputs.base import Inputs
 from theorywb.model.inputs.line import Line
 from theorywb.model.kernel import Kernel
 from theorywb.model.regularity.box_supremum import box_supremum
+from theorywb.model.regularity.charts import Quantiles
 from theorywb.model.regularity.survey import supremum
 from theorywb.model.separation import separated
 from theorywb.model.symbols import DOT, X_NORM, Values, X, subexpressions
@@ -80,6 +81,10 @@ class Independent(Inputs):
     def mass(self) -> float:
         return math.prod(mass.value for mass in self._masses(range(self.dim)))
 
+    @property
+    def chart(self) -> Quantiles:
+        return Quantiles(self.dim, self.draw)
+
     def announce(self) -> None:
         for density in self.groups:
             density.announce()
@@ -137,6 +142,8 @@ class Independent(Inputs):
         sections = {g: (g.xreplace({coordinates[i]: X}), self.densities[i]) for factors in products for i, g in factors}
         if not 0 < len(distinct := dict.fromkeys(sections.values())) <= _MOST_INTEGRALS:
             return None
+        if not all(0 < abs(float(coefficient)) < np.inf for coefficient in products.values()):
+            return None  # a narrow bump that was multiplied out, whose factors are beyond the range of doubles
         try:
             means = {(g, density): Line(density).trace(Kernel(g)) for g, density in distinct}
         except NoAnswerError:

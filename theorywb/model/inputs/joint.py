@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,26 +10,51 @@ import numpy as np
 import sympy as sp
 
 from theorywb.errors import InputError, NoAnswerError, notify
-from theorywb.model.evaluate import floats
-from theorywb.model.inputs.base import Inputs
+from theorywb.estimate import Estimate
+from theorywb.model.evaluate import floats, walk
+from theorywb.model.inputs.base import Inputs, surveyed
 from theorywb.model.inputs.independent import Independent
-from theorywb.model.quadrature import grid
+from theorywb.model.inputs.proposal import Proposal, Table, coordinates, refuse_invalid, table_size
+from theorywb.model.kernel import Kernel
+from theorywb.model.regularity.charts import Domain
+from theorywb.model.regularity.cubature import REPETITIONS, Rule
+from theorywb.model.regularity.space_survey import Formula, SpaceSurvey
 from theorywb.model.regularity.switches import CHOICES
 from theorywb.model.space import Space
-from theorywb.model.symbols import X
+from theorywb.model.truth import Truth
 from theorywb.model.windows import Windows
 
-_CELLS = 2**20  # in which the density is taken as a multiple of the base's, when points are drawn
-_FEWEST_EFFECTIVE = 5000  # of those cells
+_CHECK_POINTS = 8192  # in each of the random rules by which the proposals are checked
+_MASS_ROUNDING = 1e-12  # the relative error of a term's mass, from integrals on the line
+_FEWEST_POINTS = 64  # that a term of a mixture gets in a random rule
 
 
 @dataclass(frozen=True)
 class Joint(Inputs):
-    """The density is proportional to that of the `base` times the `ratio`, a formula in the coordinates."""
+    """The density is proportional to the formula of the `whole`, which is the sum of those of the `terms`.
 
-    base: Independent
-    ratio: sp.Expr
-    text: str
+    A mixture has a term for each cluster, and any other density is its own only term. The terms' proposals are used
+    only where the survey of the formula confirms them.
+    """
+
+    whole: Proposal
+    terms: tuple[Proposal, ...]
+
+    @property
+    def text(self) -> str:
+        return self.whole.text
+
+    @property
+    def base(self) -> Independent:
+        return self.whole.base
+
+    @property
+    def ratio(self) -> sp.Expr:
+        return self.whole.ratio
+
+    def ratios(self, x: np.ndarray) -> np.ndarray:
+        """The formula over the density of the `base`."""
+        return self.whole.ratios(x)
 
     @property
     def dim(self) -> int:
@@ -42,60 +68,130 @@ class Joint(Inputs):
     def ranges(self) -> list[tuple[sp.Expr, sp.Expr]]:
         return self.base.ranges
 
-    def ratios(self, x: np.ndarray) -> np.ndarray:
-        found = floats(self.ratio, {name: x[..., i] for i, (name, _) in enumerate(Space(self.dim).pairs)})
-        if (bad := ~(found >= 0) | np.isinf(found)).any():
-            at = ", ".join(f"{value:.4g}" for value in x[bad][0])
-            raise InputError(f"The density {self.text} is negative or not finite at ({at}). Restrict it with --domain.")
-        return found
+    @cached_property
+    def chart(self) -> Domain:
+        return Domain(self.dim, [(float(lower), float(upper)) for lower, upper in self.ranges])
 
-    def reweighted(self, points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A rule of the base, as one of these inputs."""
-        weights = weights * self.ratios(points)
-        if not weights.any():
-            raise NoAnswerError(f"The density {self.text} is 0 at every node of a rule. Narrow its --domain.")
-        return points, weights / weights.sum()
+    def random_rule(self, count: int, uniform: Callable[[int], np.ndarray]) -> Rule:
+        """About so many points, whose weights integrate against the formula. Every term gets a power of 2 of them.
+
+        `uniform(size)` gives that many rows of random numbers.
+        """
+        size = max(count >> (len(self.terms) - 1).bit_length(), _FEWEST_POINTS)
+        rules = [term.weighted(term.base.draw(uniform(size)), np.full(size, 1 / size)) for term in self.terms]
+        points, weights = zip(*rules, strict=True)
+        return np.concatenate(points), np.concatenate(weights)
 
     @cached_property
-    def _table(self) -> tuple[np.ndarray, float, np.ndarray]:
-        """Cells of the base's quantiles: their corners, side and masses. Past three inputs they are points."""
-        if self.dim <= 3:
-            side = 1 / int(_CELLS ** (1 / self.dim) + 0.5)
-            corners = grid([np.arange(0, 1 - side / 2, side)] * self.dim)
-        else:
-            side, corners = 0.0, np.random.default_rng(0).random((min(_CELLS, 8 * _CELLS // self.dim), self.dim))
-        masses = self.ratios(self.base.draw(corners + side / 2))
-        if not masses.sum() ** 2 > _FEWEST_EFFECTIVE * (masses @ masses):
+    def _proposed_rules(self) -> list[Rule]:
+        random = np.random.default_rng(0)
+        return [
+            self.random_rule(_CHECK_POINTS, lambda size: random.random((size, self.dim))) for _ in range(REPETITIONS)
+        ]
+
+    @property
+    def _is_exact(self) -> bool:
+        """Whether every term is a product, whose factors were surveyed on the line."""
+        return all(term.ratio.is_number for term in self.terms)
+
+    @cached_property
+    def _surveyed_density(self) -> SpaceSurvey:
+        """Raises an error if the formula is no density, or if its mass cannot be located."""
+        sample, _ = self._proposed_rules[0]
+        survey = SpaceSurvey.of_density(self.chart, self.whole.formula, sample)
+        if survey.cubature.diverges(survey.density):
+            raise InputError(f"The density {self.text} is not integrable. Restrict it with --domain.")
+        self.check_survey(survey)
+        if survey.is_resolved:
+            points, _ = survey.cubature.rule(_CHECK_POINTS, seed=0)
+            with np.errstate(all="ignore"):
+                refuse_invalid(self.text, points[walk(self.whole.formula, coordinates(points), in_balls=False) < 0])
+        return survey
+
+    def survey(self, *formulas: Formula | None) -> SpaceSurvey | None:
+        given = tuple(formula for formula in formulas if formula and not formula.is_constant)
+        if self._is_exact and not any(term.base.survey(*given) for term in self.terms):
+            return None
+        return surveyed(self, given, self._surveyed_density) if given else self._surveyed_density
+
+    def check_square_integrable(self, truth: Truth) -> None:
+        """Draws show nothing of the far tails, so the survey is asked too."""
+        formula = None if truth.expr is None else Formula(truth.expr, 2)
+        if formula and (survey := self.survey(formula)):
+            if survey.diverges(formula):
+                raise NoAnswerError(
+                    f"The square of the {truth.what} has an infinite mean under the density {self.text}."
+                )
+            self.check_survey(survey)
+            if survey.shows_finite(formula):
+                return
+        super().check_square_integrable(truth)
+
+    def check_survey(self, survey: SpaceSurvey) -> None:
+        if not survey.is_resolved and not survey.is_shown_by(self._proposed_rules):
             raise NoAnswerError(
-                f"The density {self.text} is not integrable, or fills little of its domain. Narrow the domain."
+                f"The density {self.text} is not integrable, or the problem has a cluster, a heavy tail or a narrow "
+                f"feature that cannot be resolved under it in {self.dim} dimensions. Narrow its --domain, or give a "
+                "sample of it with --data."
             )
-        return corners, side, masses
+
+    def trace(self, kernel: Kernel) -> Estimate:
+        """That of a mixture of products is the mean of their own, which may come from integrals on the line."""
+        if not self._is_exact or self.constant_variance(kernel) is not None:
+            return super().trace(kernel)
+        total = Estimate(0.0, 0.0)
+        for term in self.terms:
+            share = term.mass / self._formula_mass
+            total += term.base.trace(kernel) * Estimate(share, _MASS_ROUNDING * share)
+        return total
 
     @cached_property
-    def _cumulative(self) -> np.ndarray:
-        return self._table[2].cumsum()[:-1] / self._table[2].sum()
+    def _table_of_survey(self) -> Table | None:
+        """Cells of the domain to draw from; None if the proposals serve."""
+        survey = self.survey()
+        if survey is None or not survey.is_resolved or survey.cubature.confirms(self._proposed_rules, is_random=True):
+            return None
+        return Table(*survey.cubature.small_cells(table_size(self.dim) // 2))
+
+    @cached_property
+    def _formula_mass(self) -> float:
+        if self._table_of_survey:
+            return float(self._table_of_survey.masses.sum())
+        return sum(term.mass for term in self.terms)
 
     def draw(self, uniform: np.ndarray) -> np.ndarray:
-        corners, side, _ = self._table
-        return self.base.draw(
-            corners[self._cumulative.searchsorted(uniform[..., 0], side="right")] + side * uniform[..., 1:]
-        )
+        if self._table_of_survey:
+            return self._table_of_survey.draw(uniform)
+        if len(self.terms) == 1:
+            return self.terms[0].draw(uniform)
+
+        # The first random number picks a term, and what is left of it goes on to that term.
+        shares = np.array([term.mass for term in self.terms]) / self._formula_mass
+        starts = shares.cumsum() - shares
+        chosen = starts.searchsorted(uniform[..., 0], side="right") - 1
+        points = np.empty((*uniform.shape[:-1], self.dim))
+        for index in np.unique(chosen):
+            numbers = uniform[chosen == index]
+            numbers[:, 0] = (numbers[:, 0] - starts[index]) / shares[index]
+            points[chosen == index] = self.terms[index].draw(numbers)
+        return points
 
     def evenly(self) -> Inputs | None:
-        return None if self.ratio.has(*CHOICES) else self.base.evenly()
+        return None if self.whole.formula.has(*CHOICES) else self.base.evenly()
 
     def windows(self, depth: float) -> Windows:
         """The density is normalised by quadrature, so they are not proved."""
         box = {x: ends for (x, _), ends in zip(Space(self.dim).pairs, self.ranges, strict=True)}
-        density = self.ratio / self._table[2].mean()
-        for x, own in zip(box, self.base.densities, strict=True):
-            density *= own.shape.expr.xreplace({X: x}) * own.factor.value  # type: ignore[union-attr]
+        density = self.whole.formula / self._formula_mass
         spreads = np.ptp(np.quantile(self.sample(1000), [0.25, 0.75], axis=0), axis=0)
         return replace(Windows.of_formula(density, box, spreads, depth), is_proved=False)
 
     def contains(self, x: np.ndarray) -> np.ndarray:
-        return self.ratios(x) > 0
+        """A formula without steps or kinks is 0 only where it underflows."""
+        if not self.whole.formula.has(*CHOICES):
+            return super().contains(x)
+        return floats(self.whole.formula, coordinates(x)) > 0
 
     def announce(self) -> None:
-        if abs((mass := self._table[2].mean()) - 1) > 0.01:
-            notify(f"The density integrates to about {mass:.3g} and was normalised.")
+        if abs(self._formula_mass - 1) > 0.01:
+            notify(f"The density integrates to about {self._formula_mass:.3g} and was normalised.")

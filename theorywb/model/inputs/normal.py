@@ -12,6 +12,7 @@ import sympy as sp
 from theorywb.errors import InputError
 from theorywb.model.density import Density
 from theorywb.model.inputs.base import Inputs
+from theorywb.model.regularity.charts import NormalScores
 from theorywb.model.windows import Windows
 
 
@@ -41,6 +42,10 @@ class CorrelatedNormal(Inputs):
     @cached_property
     def _root(self) -> np.ndarray:
         return np.linalg.cholesky(np.array(self.covariance, dtype=float))
+
+    @property
+    def chart(self) -> NormalScores:
+        return NormalScores(self.dim, np.array(self.mean, dtype=float).ravel(), self._root)
 
     def windows(self, depth: float) -> Windows:
         standard = Windows.product([Windows.of_density(Density.read("normal(0, 1)"), depth)] * self.dim)

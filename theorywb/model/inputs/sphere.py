@@ -8,6 +8,7 @@ import sympy as sp
 
 from theorywb.model.inputs.base import Inputs
 from theorywb.model.kernel import Kernel
+from theorywb.model.regularity.charts import Latitudes
 from theorywb.model.windows import SCALES, Windows
 
 
@@ -24,6 +25,10 @@ class Sphere(Inputs):
     @property
     def ranges(self) -> list[tuple[sp.Expr, sp.Expr]]:
         return [(-sp.S.One, sp.S.One)] * self.dim
+
+    @property
+    def chart(self) -> Latitudes:
+        return Latitudes(self.dim)
 
     def draw(self, uniform: np.ndarray) -> np.ndarray:
         normal = scipy.special.ndtri(np.clip(uniform, 1e-17, 1 - 1e-16))

@@ -11,13 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from theorywb.errors import NoAnswerError
-from theorywb.model.inputs import Independent
+from theorywb.model.inputs import Independent, Inputs
 from theorywb.model.problem import Problem
+from theorywb.model.regularity.space_survey import Formula
 from theorywb.model.truth import Truth
 from theorywb.simulation.cells.axes import Cuts, axis_cuts, faint_mean
 from theorywb.simulation.cells.base import THINNEST, Cells, Resolution, allotted
-from theorywb.simulation.cells.charts import Chart, chart_of
+from theorywb.simulation.cells.charts import CubeMap
 from theorywb.simulation.cells.magnitudes import Magnitude, magnitudes
+from theorywb.simulation.cells.surveyed import box_sets, rules_of_cells
 
 _POINTS = 64  # at which a box is sampled
 _MOST_BOXES, _MOST_MODES, _MOST_SPLITS = 520, 64, 200
@@ -25,17 +27,22 @@ _MOST_WORK = 60_000  # the operations of a formula, times the boxes on which it 
 _LARGE = 1 / 16  # the volume of a box from which slabs are cut
 _EXTREME, _UNEVEN = 100, 8  # a box is split if a bound is so many times the overall mean, and so many times its own
 _NEGLIGIBLE = 1e-3  # a share of a mean
+_ROUNDING = 1e-9  # the share of the mean of θ² that a feature which no point has hit may hold
 _AXES_TRIED, _CUTS_TRIED = 3, (1 / 2, 1 / 8, 7 / 8)
 _CHECK_POINTS, _CHECK_NUMBERS = 20_000, 400_000
 _MOST_IN_ONE_POINT = 0.05  # of a mean over the points of the check
 _FEWEST_POINTS = 200  # whose usual share one point may always have
+_TOO_THIN = (
+    "The kernel or the true function has a feature so thin that draws cannot show it, and no cuts isolate it. "
+    "A simulation would miss it; the bounds allow for it in their errors."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Boxes(Cells):
     """Cell i runs from corners[i, 0] to corners[i, 1]."""
 
-    chart: Chart
+    chart: CubeMap
     corners: np.ndarray
 
     def points(self, cells: np.ndarray, uniform: np.ndarray) -> np.ndarray:
@@ -45,10 +52,10 @@ class Boxes(Cells):
         return self.chart(low + (high - low) * uniform)
 
 
-def boxes(problem: Problem, truth: Truth | None, resolution: Resolution) -> Boxes:
-    """Raises NoAnswerError if the mean of K(x, x) or of θ² still rests on a few points."""
+def boxes(problem: Problem, truth: Truth | None, resolution: Resolution) -> Cells:
+    """Raises NoAnswerError if the mean of K(x, x) or of θ² still rests on a few points, or if a feature is missed."""
     inputs, found = problem.inputs, magnitudes(problem, truth, resolution.sums_variances)
-    tree = _Tree(chart_of(inputs), np.random.default_rng(0).random((_POINTS, inputs.width)))
+    tree = _Tree(CubeMap.of(inputs), np.random.default_rng(0).random((_POINTS, inputs.width)))
     if isinstance(inputs, Independent):
         valleys, slabs = axis_cuts(inputs, [magnitude for magnitude in found if magnitude.is_whole], resolution)
         tree.cut(valleys, least_volume=0.01 / resolution.n, most=_MOST_MODES)
@@ -58,17 +65,42 @@ def boxes(problem: Problem, truth: Truth | None, resolution: Resolution) -> Boxe
     masses = np.array([_volume(box) for box in tree.boxes])
     means = [np.array([tree.values(magnitude, box).mean() for box in tree.boxes]) for magnitude in found]
     importances = masses * (1 + sum(mean / (mean @ masses or 1) for mean in means))
-    cells = Boxes(masses, allotted(importances, 4 * resolution.count), tree.chart, np.array(tree.boxes))
+    cells: Cells = Boxes(masses, allotted(importances, 4 * resolution.count), tree.chart, np.array(tree.boxes))
+    cells = _checked_by_survey(cells, problem, truth, resolution)
     for magnitude in found:
         if magnitude.is_whole:
-            _require_spread(cells, magnitude)
+            _require_spread(cells, inputs, magnitude)
+    return cells
+
+
+def _checked_by_survey(cells: Cells, problem: Problem, truth: Truth | None, resolution: Resolution) -> Cells:
+    """These cells if their test inputs show every feature that the survey finds, and otherwise the survey's own."""
+    inputs = problem.inputs
+    target = Formula(truth.expr, 2) if truth and truth.expr is not None else None
+    survey = inputs.survey(inputs.variance_formula(problem.kernel), target)
+    if survey is None:
+        return cells
+    inputs.check_survey(survey)
+    if not survey.is_resolved:
+        return cells
+
+    cubature = survey.cubature
+    seen = [integrand for integrand in cubature.integrands if cubature.integral(integrand).value > 0]
+    if not cubature.are_shown(seen, rules_of_cells(cells, inputs, survey)):
+        cells = box_sets(inputs, cubature, resolution)
+        features = [integrand for integrand in seen if integrand not in survey.essentials]
+        if not cubature.are_shown(features, rules_of_cells(cells, inputs, survey)):
+            raise NoAnswerError(_TOO_THIN)
+    is_any_unseen = len(seen) < len(cubature.integrands)
+    if target and is_any_unseen and survey.unseen(target) > _ROUNDING * survey.mean(target).value:
+        raise NoAnswerError(_TOO_THIN)
     return cells
 
 
 class _Tree:
     """The leaves, from left to right. Each is sampled at the same `uniform` points, scaled to it."""
 
-    def __init__(self, chart: Chart, uniform: np.ndarray) -> None:
+    def __init__(self, chart: CubeMap, uniform: np.ndarray) -> None:
         self.chart, self.uniform = chart, uniform
         self.boxes = [np.array([[0.0], [1.0]]) * np.ones(uniform.shape[1])]
 
@@ -134,12 +166,11 @@ def _halves(box: np.ndarray, axis: int, edge: float) -> list[np.ndarray]:
     return [left, right]
 
 
-def _require_spread(cells: Boxes, magnitude: Magnitude) -> None:
-    width = cells.corners.shape[-1]
+def _require_spread(cells: Cells, inputs: Inputs, magnitude: Magnitude) -> None:
+    width = inputs.width
     rounds = max(1, min(_CHECK_POINTS, _CHECK_NUMBERS // width) // len(cells.owners))
     points = cells.points(cells.owners, np.random.default_rng(1).random((rounds, len(cells.owners), width)))
     terms = (magnitude(points) + abs(magnitude.centre) ** magnitude.power) * cells.weights
-    inputs = cells.chart.inputs
     is_lumpy = terms.max() > max(_MOST_IN_ONE_POINT, _FEWEST_POINTS / terms.size) * terms.sum()
     faint = faint_mean(inputs, magnitude) if isinstance(inputs, Independent) else 0.0
     if is_lumpy or faint > 3 * _NEGLIGIBLE * terms.sum() / rounds:

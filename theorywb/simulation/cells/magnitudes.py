@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -16,9 +16,10 @@ from theorywb.model.evaluate import floats
 from theorywb.model.inputs import Inputs, Line
 from theorywb.model.kernel import Kernel
 from theorywb.model.problem import Problem
+from theorywb.model.regularity.features import functions_of_one_input
 from theorywb.model.regularity.switches import switches
 from theorywb.model.space import Space
-from theorywb.model.symbols import DISTANCE, DOT, Y_NORM, subexpressions
+from theorywb.model.symbols import subexpressions
 from theorywb.model.truth import Truth
 from theorywb.simulation.cells.base import finite
 
@@ -92,9 +93,7 @@ def magnitudes(problem: Problem, truth: Truth | None, with_variance: bool) -> li
 def _parts(kernel: Kernel, wholes: list[sp.Expr | None]) -> list[sp.Expr]:
     """The terms of these formulas and the kernel's functions of one input, except for polynomials."""
     parts = [term for whole in wholes if whole is not None and whole.is_Add for term in whole.args]
-    if kernel.expr is not None:
-        others = {DISTANCE, DOT, Y_NORM, *(y for _, y in kernel.space.pairs)}
-        parts += map(kernel.space.in_coordinates, _functions_of_one_input(kernel.expr, others))
+    parts += map(kernel.space.in_coordinates, functions_of_one_input(kernel))
     return [part for part in dict.fromkeys(parts) if not part.is_polynomial()][:_MOST_PARTS]
 
 
@@ -110,14 +109,6 @@ def is_bounded(truth: Truth, inputs: Inputs) -> bool:
         return bool(enclose(truth.expr, box).size.is_finite())
     except (NotRealError, InputError):
         return False
-
-
-def _functions_of_one_input(expr: sp.Expr, others: set[sp.Symbol]) -> Iterator[sp.Expr]:
-    """The largest parts that are free of the other symbols."""
-    parts = subexpressions(expr)
-    free = {part for part in parts if part.free_symbols.isdisjoint(others)}
-    largest = {argument for part in parts - free for argument in part.args if argument in free}
-    return sp.ordered(part for part in largest if part.free_symbols)
 
 
 def _evaluated(expr: sp.Expr, coordinates: list[sp.Symbol], points: np.ndarray) -> np.ndarray:

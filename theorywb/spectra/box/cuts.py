@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise, product
 
 import numpy as np
@@ -12,12 +11,12 @@ import sympy as sp
 
 from theorywb.model.enclosure import slope
 from theorywb.model.kernel import Kernel
+from theorywb.model.regularity.features import symbols_of
 from theorywb.model.regularity.survey import Peak, Survey, survey
 from theorywb.model.regularity.zeros import zeros
 from theorywb.model.symbols import DISTANCE, DOT, X_NORM, Y_NORM, subexpressions
 from theorywb.spectra.axis import NARROW, Axis
 
-_FIRST_CUT, _GRADING = 2, 4  # the distance of the nearest cuts from a peak, in widths, and the ratio of the next
 _STRIP = 4  # the widths of a peak over which it counts
 _SLICES = (1e-3, 1 - 1e-3)  # the quantiles of the other coordinates on the outermost slices
 _INNER_SLICE = 0.4137
@@ -57,34 +56,25 @@ class Cuts:
                     unseen = max(unseen, _held(kernel, axis, x, others, oblique))
                     if is_central:
                         breaks, peaks = breaks | more, peaks | {p for p in narrow if p.place in turns}
-            places.append(axis.cuts | axis.inside([*breaks, *axis.graded(peaks, _FIRST_CUT, _GRADING, centred=True)]))
+            places.append(axis.cuts | axis.cuts_at(breaks, peaks))
         own = tuple(_surveyed(expr, x, axis).breaks for x in coordinates)
         return Cuts(tuple(places), own, is_crossed, unseen)
 
 
-@lru_cache(maxsize=4096)
-def _symbols(expr: sp.Expr) -> frozenset[sp.Expr]:
-    """Each part is visited once, however often the formula repeats it."""
-    return frozenset([expr]) if expr.is_Symbol else frozenset().union(*map(_symbols, expr.args))
-
-
 def _surveyed(expr: sp.Expr, x: sp.Symbol, axis: Axis) -> Survey:
-    return survey(expr, x, axis.lower, axis.upper) if x in _symbols(expr) else Survey()
+    return survey(expr, x, axis.lower, axis.upper) if x in symbols_of(expr) else Survey()
 
 
 def _features(expr: sp.Expr, x: sp.Symbol, axis: Axis) -> tuple[frozenset[sp.Expr], set[Peak]]:
-    """The breaks and the narrow peaks along one coordinate. Stretches that are left open are searched again alone."""
-    found = _surveyed(expr, x, axis)
-    if not found.is_complete and not axis.is_bounded:
-        found = survey(expr, x, *map(sp.Rational, axis.ends))
-    return axis.inside(found.breaks), {peak for peak in found.peaks if peak.width < NARROW * axis.span}
+    """The breaks and the narrow peaks along one coordinate."""
+    return axis.features(expr, x) if x in symbols_of(expr) else (frozenset(), set())
 
 
 def _joint_parts(expr: sp.Expr, kernel: Kernel) -> list[sp.Expr]:
     """The functions of several coordinates of x in the kernel and in K(x, x), other than sums and products."""
     pairs, inner = kernel.space.pairs, {DISTANCE: sp.S.Zero, DOT: X_NORM**2, Y_NORM: X_NORM}
     parts = subexpressions(expr) | subexpressions(expr.xreplace(inner | {y: x for x, y in pairs}))
-    own = (kernel.space.in_coordinates(p) for p in parts if _symbols(p) <= {X_NORM, *(x for x, _ in pairs)})
+    own = (kernel.space.in_coordinates(p) for p in parts if symbols_of(p) <= {X_NORM, *(x for x, _ in pairs)})
     joint = {part for part in own if len(part.free_symbols) > 1}
     return _outermost([p for p in joint if not (p.is_Add or p.is_Mul or p.is_polynomial() or p.has(sp.nan))])
 

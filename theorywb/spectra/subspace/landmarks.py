@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import mpmath as mp
 import numpy as np
@@ -19,6 +19,8 @@ from theorywb.model.inputs import WeightedPoints
 from theorywb.model.inputs.independent import evaluable
 from theorywb.model.kernel import Kernel
 from theorywb.model.problem import Problem
+from theorywb.model.regularity.cubature import Rule
+from theorywb.model.regularity.space_survey import Formula
 from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import Truth
 from theorywb.spectra.core.head import Head, Window
@@ -27,11 +29,12 @@ from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.tail import SAFETY, Request
 from theorywb.spectra.cost import affordable
 from theorywb.spectra.subspace.minorant import Minorant, Solver
-from theorywb.spectra.subspace.rules import Rule, random_rule, rules_of
+from theorywb.spectra.subspace.rules import Quadratures
 
 _LANDMARKS, _MESH_LANDMARKS = (150, 500, 1200), (300, 1000, 2500)
 _CANDIDATES = 2500
 _PAIRS, _ALL_PAIRS = 1024, 3000  # points on each side, over which η is averaged; and of a mesh, to take all
+_CHECK_POINTS, _CHECK_ERRORS = 384, 6  # on each side, for tr K²; and the standard errors by which it may be off
 _ROUNDING = 1e-13  # of the trace
 _FACTOR_ROUNDING = 1e-11  # of the trace, which the ill-conditioned factor U may move between A and K − A
 
@@ -62,22 +65,30 @@ class Features:
 
 
 class LandmarkSolver(Solver):
-    def __init__(self, problem: Problem) -> None:
+    """Its rules resolve the problem, and also the `target` if there is one."""
+
+    def __init__(self, problem: Problem, target: Formula | None = None) -> None:
         super().__init__()
+        self._target = target
         self.problem, self._kernel = problem, evaluable(problem.kernel)
         self._features: dict[int, Features] = {}
         self.levels = 3 if affordable(self._kernel) > 0.5 or isinstance(problem.inputs, WeightedPoints) else 2
 
+    @cached_property
+    def quadratures(self) -> Quadratures:
+        return Quadratures(self.problem, self._target)
+
     def features(self, level: int) -> Features:
         """Pivoting picks the landmarks among a mesh's points, a Gauss rule's, or random ones of their own."""
         if level not in self._features:
-            (rules, is_random), inputs = rules_of(self.problem, level), self.problem.inputs
-            most = (_MESH_LANDMARKS if isinstance(inputs, WeightedPoints) else _LANDMARKS)[level]
-            points, weights = random_rule(inputs, 2048, 100) if is_random else rules[-1]
+            quadratures = self.quadratures
+            most = (_MESH_LANDMARKS if isinstance(self.problem.inputs, WeightedPoints) else _LANDMARKS)[level]
+            points, weights = quadratures.random(2048, 100) if quadratures.is_random else quadratures.at(level)[-1]
+            is_even = quadratures.is_random and not quadratures.is_uneven
             rows = np.random.default_rng(0).permutation(np.flatnonzero(weights))[
-                : most if is_random else min(5 * most, _CANDIDATES)
+                : most if is_even else min(5 * most, _CANDIDATES)
             ]
-            points, roots = points[rows], np.sqrt(weights[rows]) if not is_random else np.ones(len(rows))
+            points, roots = points[rows], np.ones(len(rows)) if is_even else np.sqrt(weights[rows])
             matrix = self._kernel.gram(points) * np.outer(roots, roots)
             factor, order, rank, _ = lapack.dpstrf(matrix, tol=_ROUNDING / 10 * matrix.diagonal().max())
             if not (chosen := order[: min(rank, most)] - 1).size:
@@ -87,7 +98,9 @@ class LandmarkSolver(Solver):
         return self._features[level]
 
     def _solve(self, level: int) -> Minorant:
-        features, (rules, is_random) = self.features(level), rules_of(self.problem, level)
+        features = self.features(level)
+        rules = self.quadratures.at(level)
+        is_random = self.quadratures.is_random
         matrices = np.array([features.moments(rule) for rule in rules])
         diagonals = [self._kernel(points, points) for points, _ in rules]
         traces = np.array([diagonal @ weights for diagonal, (_, weights) in zip(diagonals, rules, strict=True)])
@@ -96,15 +109,42 @@ class LandmarkSolver(Solver):
         if left < -1e-7 * trace:
             raise InputError(f"The kernel {self._kernel.text} is not positive semidefinite on its inputs.")
         values, vectors = (part[..., ::-1] for part in eigh(matrix))
-        # A rule says nothing of a part of the inputs that holds none of its points.
-        unseen = is_random * max(map(np.max, diagonals)) * self.problem.inputs.mass / len(rules) / len(rules[0][1])
-        noise, kept = _ROUNDING * trace + self._missed_trace(float(trace), traces), values > _ROUNDING * trace
+        unseen = self._between_points(rules, diagonals)
+        noise = _ROUNDING * trace + self.quadratures.unseen_trace + self._missed_trace(float(trace), traces)
+        noise += self._missed_square(matrices, float(abs(lefts).max()))
+        kept = values > _ROUNDING * trace
+        if not kept.any():
+            raise NoAnswerError(f"The kernel {self._kernel.text} is 0 at every node of the quadrature.")
         rivals = tuple(eigvalsh(own)[::-1][kept] for own in matrices[not is_random :])
         doubt = _doubt(left, lefts, is_random) + 10 * noise + _FACTOR_ROUNDING * trace + unseen
         functions = partial(_functions, features, vectors[:, kept] / np.sqrt(values[kept]))
         left_squared = self._left_squared(features, matrix, max(left, 0) + doubt)
         counts = np.ones(kept.sum(), dtype=int)
         return Minorant(values[kept], counts, noise, Estimate(left, doubt), left_squared, functions, rivals, is_random)
+
+    def _between_points(self, rules: list[Rule], diagonals: list[np.ndarray]) -> float:
+        """The trace that a part of the inputs may hold although no random point lies in it."""
+        if not self.quadratures.is_random:
+            return 0.0
+        if self.quadratures.is_uneven:
+            terms = [diagonal * weights for diagonal, (_, weights) in zip(diagonals, rules, strict=True)]
+            return float(max(map(np.max, terms)) / len(rules))
+        return float(max(map(np.max, diagonals)) * self.problem.inputs.mass / len(rules) / len(rules[0][1]))
+
+    def _missed_square(self, matrices: np.ndarray, left: float) -> float:
+        """The largest eigenvalue that the rules may lack, if tr K² from pairs of random inputs is more than they allow.
+
+        Only an excess counts, since random pairs fall short of tr K² wherever it rests on rare inputs.
+        """
+        inputs = self.problem.inputs
+        if isinstance(inputs, WeightedPoints):
+            return 0.0
+        first, second = np.split(inputs.sample(2 * _CHECK_POINTS), 2)
+        squares = (inputs.mass * self._kernel.gram(first, second)) ** 2
+        standard_error = np.sqrt((squares.mean(axis=0).var() + squares.mean(axis=1).var()) / _CHECK_POINTS)
+        norms = np.linalg.norm(matrices, axis=(1, 2))
+        most = (norms.max() + SAFETY * np.ptp(norms) + left) ** 2 * (1 + _FACTOR_ROUNDING)
+        return float(np.sqrt(np.fmax(squares.mean() - _CHECK_ERRORS * standard_error - most, 0)))
 
     def _missed_trace(self, trace: float, traces: np.ndarray) -> float:
         """By how much the rules miss a trace that is known from the formula, beyond their own scatter."""
@@ -120,7 +160,7 @@ class LandmarkSolver(Solver):
             return Estimate(
                 self._gains(features, *[(inputs.points, inputs.weights)] * 2).sum(), 1e-14 * np.trace(matrix) ** 2
             )
-        rules = [random_rule(inputs, _PAIRS, seed) for seed in (101, 102)]
+        rules = [self.quadratures.random(_PAIRS, seed) for seed in (101, 102)]
         gains = self._gains(features, *rules)
         error = SAFETY * np.sqrt(_PAIRS * (gains.sum(axis=0).var() + gains.sum(axis=1).var()))
         # What the features leave may lie on rare points, which these would not show.
@@ -151,30 +191,36 @@ class LandmarkCoefficients(Measure):
     def __init__(self, solver: LandmarkSolver, truth: Truth | Teacher | Labels) -> None:
         if isinstance(truth, Labels):
             raise InputError("Labels go with rows that are a sample, and not with weights.")
-        if not isinstance(truth, Teacher):
-            solver.problem.inputs.check_square_integrable(truth)
-        self._solver, self._truth = solver, truth
+        inputs = solver.problem.inputs
+        if isinstance(truth, Teacher):
+            target = inputs.variance_formula(truth.kernel)
+        else:
+            inputs.check_square_integrable(truth)
+            target = None if truth.expr is None else Formula(truth.expr, 2)
+        self._solver = LandmarkSolver(solver.problem, target)
+        self._truth = truth
         self._expansions: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
 
     def stages(self, request: Request) -> Iterator[Stage]:
         for level in range(1, 2 if isinstance(self._truth, Teacher) else self._solver.levels):
-            is_random = rules_of(self._solver.problem, 0)[1]
-            yield Stage(
-                _Expansion(self._expanded(level), self._expanded(level - 1)[0], is_random),
-                enough=1e-2 if is_random else 1e-5,
-            )
+            quadratures = self._solver.quadratures
+            coarser = self._expanded(level - 1)[0]
+            expansion = _Expansion(self._expanded(level), coarser, quadratures.is_random, quadratures.unseen_target)
+            yield Stage(expansion, enough=1e-2 if quadratures.is_random else 1e-5)
 
     def _expanded(self, level: int) -> list[tuple[np.ndarray, np.ndarray]]:
         """Eigenvalues and squared coefficients, with what is left at λ = 0: by the best rule, then by its rivals."""
         if level not in self._expansions:
-            rules, is_random = rules_of(self._solver.problem, level)
+            rules = self._solver.quadratures.at(level)
+            is_random = self._solver.quadratures.is_random
             moments = np.array([self._moments(self._solver.features(level), rule, is_random) for rule in rules])
             if not np.isfinite(moments).all():
                 raise InputError(f"The {self._truth.what} is not real and finite on all the inputs.")
-            every = (
-                [moments.mean(axis=0), moments[::2].mean(axis=0), moments[1::2].mean(axis=0)] if is_random else moments
-            )
-            self._expansions[level] = [*map(_expansion, every)]
+            if is_random:
+                # The rivals are the averages of each quarter of the rules.
+                quarters = moments.reshape(4, -1, *moments.shape[1:]).mean(axis=1)
+                moments = np.concatenate([quarters.mean(axis=0, keepdims=True), quarters])
+            self._expansions[level] = [*map(_expansion, moments)]
         return self._expansions[level]
 
     def _moments(self, features: Features, rule: Rule, is_random: bool) -> np.ndarray:
@@ -202,13 +248,42 @@ def _expansion(moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(frozen=True, eq=False)
 class _Expansion(Head):
+    """Expansions by the best rule and its rivals, and in a `coarser` minorant.
+
+    Features that the survey could not resolve may add up to `unseen` to the function's mean square.
+    """
+
     own: list[tuple[np.ndarray, np.ndarray]]
     coarser: tuple[np.ndarray, np.ndarray]
     is_random: bool
+    unseen: float
 
     def total(self, summand: Summand, window: Window | None) -> Estimate:
-        value, *others = (float(summand(values) @ squares) for values, squares in (*self.own, self.coarser))
-        (values, squares), z = self.own[0], float(summand.z)
-        rounding = _ROUNDING * (squares.sum() + z * values.sum() * value)
-        error = (2 if self.is_random else SAFETY) * max(abs(value - other) for other in others) + rounding
+        value, *rivals, coarser = (float(summand(values) @ squares) for values, squares in (*self.own, self.coarser))
+        values, squares = self.own[0]
+        gaps = np.array(rivals) - value
+        change = abs(value - coarser)
+        if self.is_random:
+            error = 2 * max(np.sqrt(np.mean(gaps**2) / (len(gaps) - 1)), change)
+        else:
+            error = SAFETY * abs(gaps).max(initial=change)
+        error = max(error, self._from_the_rest(summand, change))
+
+        # A part of the function that no rule has seen adds its own square, and its product with what was seen.
+        unseen = self.unseen * float(abs(summand(values)).max())
+        error += unseen + 2 * np.sqrt(unseen * abs(value))
+        error += _ROUNDING * (squares.sum() + float(summand.z) * values.sum() * value)
         return Estimate(mp.mpf(value), mp.mpf(error), "standard_error" if self.is_random else "estimate")
+
+    def _from_the_rest(self, summand: Summand, change: float) -> float:
+        """The error from counting with λ = 0 what the landmarks do not span, which is most of a narrow feature.
+
+        The rest lies on smaller eigenvalues than the part that this minorant gained over the coarser one. So it
+        changes the sum by less for its size, and by no more than it would at the coarser one's last eigenvalues.
+        """
+        rest = self.own[0][1][-1]
+        coarser_values, coarser_squares = self.coarser
+        edge = SAFETY * np.quantile(coarser_values[:-1], 0.1)
+        at_the_edge = rest * float(np.ptp(summand(np.array([0.0, edge]))))
+        gained = coarser_squares[-1] - rest
+        return min(at_the_edge, change * rest / gained) if gained > 0 else at_the_edge

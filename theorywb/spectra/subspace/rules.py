@@ -1,66 +1,226 @@
-"""Quadrature rules for any inputs: Gauss's in up to three dimensions, and scrambled Sobol points otherwise."""
+"""Quadrature rules for any inputs: Gauss's in up to three dimensions, and random points otherwise.
+
+Rules that agree may all have missed the same feature. So they are used only if the survey of the problem, which finds
+features by interval arithmetic, confirms them. Otherwise the survey's own points take their place.
+"""
 
 from __future__ import annotations
 
+from functools import cached_property, partial
+
 import numpy as np
+import sympy as sp
 from scipy.special import roots_jacobi
 
+from theorywb.errors import NoAnswerError
 from theorywb.model.inputs import Ball, Independent, Inputs, Joint, Sphere, WeightedPoints
 from theorywb.model.problem import Problem
 from theorywb.model.quadrature import gauss, grid
-from theorywb.model.regularity.switches import CHOICES
+from theorywb.model.regularity.cubature import REPETITIONS, Rule
+from theorywb.model.regularity.space_survey import Formula
+from theorywb.model.regularity.switches import CHOICES, switches
+from theorywb.model.space import Space
+from theorywb.model.symbols import subexpressions
 from theorywb.spectra.axis import Axis
 
-Rule = tuple[np.ndarray, np.ndarray]  # points and weights
-
+# The nodes on each axis of a Gauss rule and its two rivals, by dimension and level.
 _ORDERS = {2: ((40, 33, 28), (72, 59, 50), (110, 91, 76)), 3: ((14, 11, 10), (20, 17, 14), (26, 21, 18))}
-_AGREEMENT = 1e-3
-_SCRAMBLES, _POINTS = 8, (512, 2048, 4096)
+_POINTS = (512, 2048, 4096)  # of each random rule, by level
+_LEVELS = len(_POINTS)
+
+_MOST_NODES = 45_000  # of a Gauss rule whose axes are cut
+_LEAST_SHARE = 0.25  # of an axis's nodes, for a piece of little mass
+_LEAST_SHRINKING = 0.45  # of the orders, to keep a rule with cuts within its size
 
 
-def rules_of(problem: Problem, level: int) -> tuple[list[Rule], bool]:
-    """Rules, and whether they are random. If not, the first is the best, and the others show its error.
+class Quadratures:
+    """The rules of one problem at each level. They also resolve the `target`: a true function or a teacher."""
 
-    Gauss rules may agree on a step that they all misplace, so a formula with one gets random points.
-    """
-    inputs, expr = problem.inputs, problem.kernel.expr
-    if isinstance(inputs, WeightedPoints):
-        return [(inputs.points, inputs.weights)], False
-    formulas = [expr, inputs.ratio if isinstance(inputs, Joint) else None]
-    if inputs.dim in _ORDERS and not any(formula is not None and formula.has(*CHOICES) for formula in formulas):
-        rules = [rule for order in _ORDERS[inputs.dim][level] if (rule := _gauss_rule(inputs, order))]
-        if rules and (not isinstance(inputs, Joint) or _resolve_the_density(inputs)):
-            return rules, False
-    return [random_rule(inputs, _POINTS[level], seed) for seed in range(_SCRAMBLES)], True
+    def __init__(self, problem: Problem, target: Formula | None = None) -> None:
+        self._kernel = problem.kernel
+        self._inputs = problem.inputs
+        self._target = target
+        self._variance = problem.inputs.variance_formula(problem.kernel)
+        self.survey = problem.inputs.survey(self._variance, target)
+        self._gauss: dict[int, list[Rule] | None] = {}
+
+    @property
+    def is_random(self) -> bool:
+        """If so, the rules are independent repetitions. If not, the first is the best and the others show its error."""
+        return not isinstance(self._inputs, WeightedPoints) and self._confirmed_gauss(_LEVELS - 1) is None
+
+    @property
+    def is_uneven(self) -> bool:
+        """Whether random rules give rare parts of the inputs many points, with small weights."""
+        return self._is_from_survey or (isinstance(self._inputs, Joint) and len(self._inputs.terms) > 1)
+
+    @cached_property
+    def _is_from_survey(self) -> bool:
+        """Whether the survey's points replace Sobol's."""
+        if not self.is_random or self.survey is None or not self.survey.is_resolved:
+            return False
+        rules = [_sobol_rule(self._inputs, _POINTS[-1], seed) for seed in range(REPETITIONS)]
+        return not self._confirms(rules, is_random=True)
+
+    def at(self, level: int) -> list[Rule]:
+        if isinstance(self._inputs, WeightedPoints):
+            return [(self._inputs.points, self._inputs.weights)]
+        if self.is_random:
+            return [self.random(_POINTS[level], seed) for seed in range(REPETITIONS)]
+        # A level whose own rules are too coarse for a feature takes finer ones.
+        rules = next(filter(None, map(self._confirmed_gauss, range(level, _LEVELS))))
+        return [self._normalised(rule) for rule in rules]
+
+    def random(self, count: int, seed: int) -> Rule:
+        """A random rule, whatever kind `at` gives. Different seeds give independent rules."""
+        if self.survey and self._is_from_survey:
+            points, weights = self.survey.cubature.rule(count, seed)
+            return points, weights * self._inputs.mass
+        return self._normalised(_sobol_rule(self._inputs, count, seed))
+
+    @cached_property
+    def unseen_trace(self) -> float:
+        """The most that the trace may hold on features which the survey could not resolve."""
+        return self._unseen(self._variance)
+
+    @cached_property
+    def unseen_target(self) -> float:
+        """The same for the mean square of the target."""
+        return self._unseen(self._target)
+
+    def _unseen(self, formula: Formula | None) -> float:
+        return self._inputs.mass * self.survey.unseen(formula) if self.survey and formula else 0.0
+
+    def _normalised(self, rule: Rule) -> Rule:
+        """A rule of a joint density, scaled to mass 1."""
+        if not isinstance(self._inputs, Joint):
+            return rule
+        points, weights = rule
+        if not weights.any():
+            raise NoAnswerError(f"The density {self._inputs.text} is 0 at every node of a rule. Narrow its --domain.")
+        return points, weights / weights.sum()
+
+    def _confirms(self, rules: list[Rule], is_random: bool) -> bool:
+        if self.survey is None:
+            return True
+        scaled = [(points, weights / self._inputs.mass) for points, weights in rules]
+        return self.survey.cubature.confirms(scaled, is_random)
+
+    def _confirmed_gauss(self, level: int) -> list[Rule] | None:
+        """None if Gauss rules do not suit the problem, or if those of this level miss one of its features."""
+        if not self._suits_gauss:
+            return None
+        if level not in self._gauss:
+            rules = [self._gauss_rule(order) for order in _ORDERS[self._inputs.dim][level]]
+            self._gauss[level] = rules if self._confirms(rules, is_random=False) else None
+        return self._gauss[level]
+
+    @cached_property
+    def _suits_gauss(self) -> bool:
+        """Gauss rules may agree on a step that they all misplace, so they must be cut at every one."""
+        if self._inputs.dim not in _ORDERS:
+            return False
+        if not isinstance(self._inputs, Independent | Joint):
+            return isinstance(self._inputs, Ball | Sphere) and not self._breaks
+        coordinates = {symbol for pair in self._kernel.space.pairs for symbol in pair}
+        if not all(len(switch.free_symbols) == 1 and switch.has(*coordinates) for switch in self._breaks):
+            return False
+        return self._shrinking >= _LEAST_SHRINKING and not any(tensor.has_narrow_modes for tensor in self._tensors)
+
+    @cached_property
+    def _breaks(self) -> set[sp.Expr]:
+        """The switches of the steps and kinks in the kernel and the density, and of the steps in the target."""
+        kinds: list[tuple[sp.Expr | None, tuple[type, ...]]] = [(self._kernel.expr, CHOICES)]
+        if isinstance(self._inputs, Joint):
+            kinds.append((self._inputs.whole.formula, CHOICES))
+        if self._target:
+            kinds += [(part, (sp.sign, sp.floor)) for part in (self._target.expr, *self._target.others)]
+        breaks: set[sp.Expr] = set()
+        for formula, functions in kinds:
+            parts = subexpressions(formula) if formula is not None else set()
+            for part in parts:
+                if part.func in functions:
+                    breaks |= switches(part, part.free_symbols)
+        return breaks
+
+    @cached_property
+    def _tensors(self) -> list[_TensorRule]:
+        """One for independent inputs, or one for each term of a joint density."""
+        formulas: list[sp.Expr] = []
+        for whole in filter(None, (self._variance, self._target)):
+            formulas += [whole.expr, *whole.others]
+        if self._breaks and self._kernel.expr is not None:
+            formulas.append(self._kernel.expr)
+        needs_cuts = bool(self._breaks or (self.survey and self.survey.has_features))
+        if isinstance(self._inputs, Joint):
+            terms = self._inputs.terms
+            return [_TensorRule(term.base, [*formulas, term.ratio] if needs_cuts else []) for term in terms]
+        assert isinstance(self._inputs, Independent)
+        return [_TensorRule(self._inputs, formulas if needs_cuts else [])]
+
+    @cached_property
+    def _shrinking(self) -> float:
+        """The factor on the orders that keeps the finest rule within its size."""
+        dim = self._inputs.dim
+        size = sum(tensor.size(_ORDERS[dim][-1][0]) for tensor in self._tensors)
+        return min(1.0, (_MOST_NODES / size) ** (1 / dim))
+
+    def _gauss_rule(self, order: int) -> Rule:
+        """Under a joint density its weights integrate against the formula."""
+        if isinstance(self._inputs, Ball):
+            return _on_the_ball(self._inputs, order)
+        if isinstance(self._inputs, Sphere):
+            return _on_the_sphere(self._inputs.dim, 2 * order)
+        rules = [tensor.rule(order * self._shrinking) for tensor in self._tensors]
+        if isinstance(self._inputs, Joint):
+            rules = [term.weighted(*rule) for term, rule in zip(self._inputs.terms, rules, strict=True)]
+        points, weights = zip(*rules, strict=True)
+        return np.concatenate(points), np.concatenate(weights)
 
 
-def _resolve_the_density(inputs: Joint) -> bool:
-    """Whether the finest Gauss rules agree on its mass. On a narrow ridge they do worse than random points."""
-    rules = (_gauss_rule(inputs.base, order) for order in _ORDERS[inputs.dim][-1])
-    masses = [inputs.ratios(points) @ weights for points, weights in filter(None, rules)]
-    return bool(np.ptp(masses) < _AGREEMENT * masses[0])
+class _TensorRule:
+    """Gauss rules of independent inputs, with each axis cut at the breaks and the narrow peaks of some formulas."""
+
+    def __init__(self, inputs: Independent, formulas: list[sp.Expr]) -> None:
+        distinct = {density: Axis(density) for density in inputs.groups}
+        self._axes = [distinct[density] for density in inputs.densities]
+        self._pieces = []
+        for (x, _), axis in zip(Space(inputs.dim).pairs, self._axes, strict=True):
+            features = [axis.features(formula, x) for formula in formulas if formula.has(x)]
+            breaks = [place for places, _ in features for place in places]
+            peaks = {peak for _, narrow in features for peak in narrow}
+            self._pieces.append(axis.pieces(axis.cuts_at(breaks, peaks)))
+
+        # The part of an uncut axis's nodes that each piece gets.
+        masses = [np.array([weights.sum() for _, weights in pieces]) for pieces in self._pieces]
+        self._shares = [np.maximum(np.sqrt(along / along.sum()), _LEAST_SHARE) for along in masses]
+
+    @property
+    def has_narrow_modes(self) -> bool:
+        return any(axis.has_narrow_modes for axis in self._axes)
+
+    def size(self, order: int) -> float:
+        return float(np.prod([order * shares.sum() for shares in self._shares]))
+
+    def rule(self, order: float) -> Rule:
+        along_axes = []
+        for axis, pieces, shares in zip(self._axes, self._pieces, self._shares, strict=True):
+            counts = np.ceil(order * shares).astype(int)
+            along_axes.append(np.hstack([axis.rule(count, piece) for count, piece in zip(counts, pieces, strict=True)]))
+        nodes, weights = zip(*along_axes, strict=True)
+        return grid([*nodes]), grid([*weights]).prod(axis=1)
 
 
-def random_rule(inputs: Inputs, count: int, seed: int) -> Rule:
+def _sobol_rule(inputs: Inputs, count: int, seed: int) -> Rule:
+    """Scrambled Sobol points. Under a joint density their weights integrate against its formula."""
     from scipy.stats import qmc
 
+    def uniform(size: int, width: int) -> np.ndarray:
+        return qmc.Sobol(width, seed=seed).random(size) + 2.0**-31
+
     if isinstance(inputs, Joint):
-        return inputs.reweighted(*random_rule(inputs.base, count, seed))
-    uniform = qmc.Sobol(inputs.width, seed=seed).random(count) + 2.0**-31
-    return inputs.draw(uniform), np.full(count, inputs.mass / count)
-
-
-def _gauss_rule(inputs: Inputs, order: int) -> Rule | None:
-    if isinstance(inputs, Joint) and (base := _gauss_rule(inputs.base, order)):
-        return inputs.reweighted(*base)
-    if isinstance(inputs, Ball):
-        return _on_the_ball(inputs, order)
-    if isinstance(inputs, Sphere):
-        return _on_the_sphere(inputs.dim, 2 * order)
-    if not isinstance(inputs, Independent) or any(Axis(density).has_narrow_modes for density in inputs.groups):
-        return None
-    nodes, weights = zip(*(Axis(density).rule(order) for density in inputs.densities), strict=True)
-    return grid([*nodes]), grid([*weights]).prod(axis=1)
+        return inputs.random_rule(count, partial(uniform, width=inputs.dim))
+    return inputs.draw(uniform(count, inputs.width)), np.full(count, inputs.mass / count)
 
 
 def _on_the_sphere(dim: int, order: int) -> Rule:

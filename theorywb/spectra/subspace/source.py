@@ -31,6 +31,8 @@ _ENOUGH_IN_MANY_DIMENSIONS = (1e-9, 5e-4, 2e-3, 1e-2)
 _ENOUGH_AT_RANDOM = (1e-4, 2e-2, 2e-2)
 _ENOUGH_FOR_EIGENVALUES = (1e-10, 1e-6, 1e-4, 1e-4)
 
+_RANK_POINTS = 1000
+
 
 def solver_for(problem: Problem) -> Solver:
     return RadialSolver.of(problem) or TensorSolver.of(problem) or LandmarkSolver(problem)
@@ -93,9 +95,14 @@ class SubspaceSource(WithEigenfunctions):
         valued, inputs = self.problem.at_sample_values, self.problem.inputs
         if not has_finite_rank(valued.kernel):
             return None
-        return rank_on(
-            valued.kernel, inputs.points if isinstance(inputs, WeightedPoints) else valued.inputs.sample(1000)
-        )
+        if isinstance(inputs, WeightedPoints):
+            return rank_on(valued.kernel, inputs.points)
+        points = valued.inputs.sample(_RANK_POINTS)
+        survey = valued.inputs.survey(valued.inputs.variance_formula(valued.kernel))
+        if survey and survey.is_resolved:
+            on_features, _ = survey.cubature.rule(_RANK_POINTS, seed=0)
+            points = np.concatenate([points, on_features])
+        return rank_on(valued.kernel, points)
 
     def stages(self, request: Request) -> Iterator[Stage]:
         is_default = request.digits <= DEFAULT_DIGITS + 2

@@ -22,7 +22,7 @@ from theorywb.model.problem import Problem
 from theorywb.spectra.axis import HEAVY, Axis
 from theorywb.spectra.subspace.minorant import Minorant, Solver
 from theorywb.spectra.subspace.mixture import Mixture, radial_parts
-from theorywb.spectra.subspace.rules import rules_of
+from theorywb.spectra.subspace.rules import Quadratures
 
 MAX_DIM = 300
 _BLOCK, _BLOCKS = (
@@ -170,7 +170,7 @@ class TensorSolver(Solver):
         """Beyond the support a polynomial means nothing, so there φ = Kφ/λ by quadrature."""
         ends = np.array([axis.ends for axis in self._axes])
         if (outside := ((x < ends[:, 0]) | (x > ends[:, 1])).any(axis=1)).any():
-            nodes, weights = rules_of(self._problem, min(level, 1))[0][0]
+            nodes, weights = Quadratures(self._problem).at(min(level, 1))[0]
             found = self._functions(level, blocks, owners, values, np.vstack([x.clip(*ends.T), nodes]), count)
             scales = values[self.minorant(level).leading(count)]
             found[: len(x)][outside] = self._problem.kernel.gram(x[outside], nodes) * weights @ found[len(x) :] / scales
