@@ -190,3 +190,14 @@ def test_the_limit_of_a_margin_is_extrapolated_from_uneven_steps(limit, sign):
     march = [sp.Integer(place) for place in (1, 7, 200)]
     assert all(map(refinement.add, march))
     assert refinement.outlook("margin", march) == pytest.approx(sign * 0.3 / (limit + 4))
+
+
+@pytest.mark.parametrize("claim", ["n/(1 + n^(-5*a)) - n + 1 ~ 1", "exp(n*(a - 7919/10007)) ~ 1"])
+def test_a_series_at_sample_values_proves_nothing_for_other_values(claim):
+    assert judged(claim, "a*min(x, y)", UNIT).verdict == "refuted"
+
+
+def test_constants_that_cancel_within_their_errors_refute_nothing():
+    """The leading constant is ∫√f/2 = √2/3, which the solver's law has only by quadrature."""
+    claim = "information - sqrt(2*n)/3 == o(sqrt(n))"
+    assert judged(claim, "wiener", lambda x: 2 * x, domain=(0, 1), noise_variance=1).verdict == "undecided"

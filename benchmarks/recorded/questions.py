@@ -280,6 +280,4 @@ def all_questions() -> dict[str, Callable[[], Answer]]:
         questions[f"{name}: samples"] = partial(answers.samples, given, **(noise | setting))
     for name, (given, setting) in SIMULATIONS.items():
         questions[f"{name}: simulate"] = partial(answers.simulate, given, **(SIMULATION_DEFAULTS | setting))
-    # For a callable on a sphere, only the bounds that need nothing but the spectrum are recorded.
-    questions["sphere callable: bounds"].keywords["quantities"] = ["information", "mse_lower", "mse_lc"]
     return questions | FITS

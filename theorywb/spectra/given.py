@@ -69,7 +69,8 @@ def _from_list(eigenvalues: list[sp.Expr], method: Method) -> Source:
 
 
 def _from_formula(given: Any, first: int, exact: Mapping[str, sp.Expr], symbolic: bool, method: Method) -> Source:
-    refuse_unused(exact, formula.expression(given, formula.Scope({"k": INDEX})).free_symbols - {INDEX})
+    without_values = formula.expression(given, formula.Scope({"k": INDEX}, declared=frozenset(exact)))
+    refuse_unused(exact, without_values.free_symbols - {INDEX})
     expr = formula.expression(given, formula.Scope({"k": INDEX}, exact))
     unknown = sorted(expr.free_symbols - {INDEX}, key=str)
     if not symbolic:

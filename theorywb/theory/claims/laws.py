@@ -16,7 +16,6 @@ from theorywb.model.exponents import released, substituted
 from theorywb.model.series import NoSeriesError
 from theorywb.model.symbols import Values
 from theorywb.theory.claims.instances import Instances, InvalidValuesError
-from theorywb.theory.language import ingredients
 from theorywb.theory.own.leading import Law, Laws
 
 ERRORS_APART = 3  # the number of errors by which a leading constant must differ from another, or from 0
@@ -37,19 +36,13 @@ class LeadingTerms:
     values: Values
     afresh: bool = False
 
-    def law(self, expr: sp.Expr) -> Law | None:
-        """Find the law of a formula. Its error allows for leading constants that nearly cancel."""
-        law = self._uncorrected(expr)
-        if law is None or not law.error:
-            return law
-        return replace(law, error=law.error * self._cancellation(expr))
-
     def term(self, expr: sp.Expr) -> sp.Expr | None:
         """The leading term as a formula, or None if it is not known."""
         law = self.law(expr)
         return law.formula(self.variable) if law and law.leading.coefficient != 0 else None
 
-    def _uncorrected(self, expr: sp.Expr) -> Law | None:
+    def law(self, expr: sp.Expr) -> Law | None:
+        """Find the law of a formula, or None if it is not known."""
         law = self._from_symbolic(expr) if self.values and not self.afresh else None
         if law is None:
             key = ("law", expr, self.variable, frozenset(self.values.items()), self.afresh)
@@ -58,7 +51,7 @@ class LeadingTerms:
 
     def _from_symbolic(self, expr: sp.Expr) -> Law | None:
         """Put the values into the law for symbolic parameters. That is much quicker than to derive it again."""
-        symbolic = replace(self, values={})._uncorrected(expr)
+        symbolic = replace(self, values={}).law(expr)
         if symbolic is None or symbolic.is_fitted:
             return None
         coefficient = substituted(symbolic.leading.coefficient, self.values)
@@ -99,19 +92,6 @@ class LeadingTerms:
         if len(kept) == len(law.leading.exponent):
             return law
         return replace(law, leading=Leading(law.leading.coefficient, kept), error=max(law.error, 1.0))
-
-    def _cancellation(self, expr: sp.Expr) -> float:
-        """The largest factor by which a sum in the formula is smaller than those of its terms that have its order."""
-        largest = 1.0
-        for total in filter(ingredients, expr.atoms(sp.Add)):
-            whole = self._uncorrected(total)
-            if whole is None or not whole.leading.coefficient.is_number or whole.leading.coefficient == 0:
-                continue
-            for term in filter(None, map(self._uncorrected, total.args)):
-                ratio = abs(term.leading.coefficient / whole.leading.coefficient)
-                if term.leading.exponent == whole.leading.exponent and ratio.is_number:
-                    largest = max(largest, float(ratio))
-        return largest
 
 
 def formulas_of(law: Law | None) -> list[sp.Expr]:

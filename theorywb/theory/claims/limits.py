@@ -150,8 +150,6 @@ def _by_ratio(relation: str, law: Law) -> bool | None:
         return None if direction > 0 else is_upper_bound
     if is_upper_bound and (direction < 0 or (direction == 0 and relation == "O")):
         return True  # this stays true if the constant is 0, since the ratio is then smaller still
-    if not law.is_fitted and law.error >= 1:
-        return None  # terms cancel within their errors, so the constant may be 0
     if is_upper_bound:
         return False if constant.is_nonzero else None
     return _is_bounded_below(relation, law)

@@ -218,7 +218,11 @@ class _Expansion:
             raise NoAnswerError("The formula has cases, or no value.")
         for part in subexpressions(valued):
             self._examine(part)
-        return _leading_term(valued)
+        leading = _leading_term(valued)
+        guesses = [guess for guess in leading.assumptions if guess.taken_as in ("zero", "number")]
+        if not all(guess.is_proved({}) for guess in guesses):
+            raise NoAnswerError("The leading term was found only at sample values of the parameters.")
+        return leading
 
     def _examine(self, part: sp.Expr) -> None:
         """Make sure that the leading term of a part's argument is not 0, where the part depends on that."""
