@@ -117,6 +117,11 @@ def test_heavy_joint_tails_are_integrated(density, dim, largest, trace):
     assert_covers(spectrum.trace, trace, 0.03)
 
 
+def test_a_kernel_of_finite_rank_keeps_its_digits_at_large_n_under_heavy_tails():
+    z = 1e8
+    assert_covers(tw.spectrum("dot", FUNNEL, dim=2).logdet(z), np.log1p(z * 9) + np.log1p(z * np.exp(4.5)), 0.01)
+
+
 def test_infinite_integrals_under_a_joint_density_are_refused():
     cauchy = "(1 + x1^2 + x2^2)^-1.5"
     with pytest.raises(tw.InputError, match="infinite trace"):
@@ -125,6 +130,20 @@ def test_infinite_integrals_under_a_joint_density_are_refused():
         tw.spectrum("se(1)", "1/(1 + x1^2 + x2^2)", dim=2)
     with pytest.raises(tw.NoAnswerError, match="infinite mean"):
         tw.simulate("se(1)", cauchy, dim=2, n=2, noise_variance=1, truth="x1")
+
+
+@pytest.mark.parametrize(
+    ("density", "domain", "error", "cause"),
+    [
+        ("x1 + x2 > 3", (0, 1), tw.InputError, "is zero"),
+        ("x1 - x2", (0, 1), tw.InputError, "negative"),
+        ("exp(x1*x2)", None, tw.InputError, "not finite"),
+        ("1/abs(x1 - x2)", (0, 1), tw.NoAnswerError, "pole"),
+    ],
+)
+def test_a_formula_that_is_no_density_is_refused(density, domain, error, cause):
+    with pytest.raises(error, match=cause):
+        tw.spectrum("se(1)", density, dim=2, domain=domain)
 
 
 @slow

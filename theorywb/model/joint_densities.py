@@ -27,6 +27,7 @@ from theorywb.model.space import Space
 from theorywb.model.symbols import X
 
 _MOST_TERMS = 16  # of a mixture, for each to have a proposal of its own
+_LARGEST_WEIGHT = 1e300  # so that the weights of a density that overflows still have a sum
 _WIDER = 1.5  # than a joint density, for a normal density to cover its tails
 
 Reader = Callable[[formula.Scope], Inputs]
@@ -191,7 +192,7 @@ def _base(expr: sp.Expr, names: list[sp.Symbol], ends: list[list[sp.Expr]]) -> I
             weights = np.nan_to_num(walk(expr, dict(zip(names, x[inside].T, strict=True)), in_balls=False)) * (
                 1 + t[inside] ** 2
             ).prod(axis=1)
-        if not (weights := np.maximum(weights, 0)).any():
+        if not (weights := np.clip(weights, 0, _LARGEST_WEIGHT)).any():
             scale = scale * 10
             continue
         left, centre, right = np.quantile(x[inside], [0.16, 0.5, 0.84], axis=0, weights=weights, method="inverted_cdf")

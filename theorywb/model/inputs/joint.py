@@ -99,6 +99,8 @@ class Joint(Inputs):
         """Raises an error if the formula is no density, or if its mass cannot be located."""
         sample, _ = self._proposed_rules[0]
         survey = SpaceSurvey.of_density(self.chart, self.whole.formula, sample)
+        if survey.cubature.vanishes(survey.density):
+            raise InputError(f"The density {self.text} is zero, or below 1e-308, on all its domain.")
         if survey.cubature.diverges(survey.density):
             raise InputError(f"The density {self.text} is not integrable. Restrict it with --domain.")
         self.check_survey(survey)
@@ -128,6 +130,13 @@ class Joint(Inputs):
         super().check_square_integrable(truth)
 
     def check_survey(self, survey: SpaceSurvey) -> None:
+        # Beside a pole the bounds are guessed, so only the tail of the values shows whether it can be integrated.
+        with_poles = [integrand for integrand in survey.essentials if survey.cubature.may_have_poles(integrand)]
+        if with_poles and survey.cubature.rest_on_rare_points(with_poles, self._proposed_rules):
+            raise NoAnswerError(
+                f"Under the density {self.text} an integral has a pole that is not integrable, or is too strong to "
+                "resolve. Leave it out with --domain."
+            )
         if not survey.is_resolved and not survey.is_shown_by(self._proposed_rules):
             raise NoAnswerError(
                 f"The density {self.text} is not integrable, or the problem has a cluster, a heavy tail or a narrow "

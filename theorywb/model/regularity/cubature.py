@@ -73,6 +73,10 @@ class Cubature:
         """Whether the bounds show that the points cannot have missed much of its integral."""
         return bool(self._is_resolved[self.integrands.index(integrand)])
 
+    def vanishes(self, integrand: Integrand) -> bool:
+        """Whether its bound is 0 in doubles on every cell."""
+        return bool(self._largest_terms[self.integrands.index(integrand)] == 0)
+
     def may_have_poles(self, integrand: Integrand) -> bool:
         """Whether its enclosure is infinite on some cell."""
         return bool(self.partition.is_guessed[:, self.integrands.index(integrand)].any())
@@ -156,8 +160,7 @@ class Cubature:
         """What each point of another rule adds to each integral."""
         points, weights = rule
         values = integrand_values(self.integrands, points)
-        inside = values[0] > 0
-        return values[:, inside] / values[0, inside] * weights[inside]
+        return values / np.where(values[0] > 0, values[0], np.inf) * weights
 
     def _by_rules(self, rules: Sequence[Rule], is_random: bool) -> tuple[np.ndarray, np.ndarray]:
         """The integrals by other rules, and their errors."""

@@ -19,6 +19,7 @@ from theorywb.model.inputs import WeightedPoints
 from theorywb.model.inputs.independent import evaluable
 from theorywb.model.kernel import Kernel
 from theorywb.model.problem import Problem
+from theorywb.model.rank import has_finite_rank
 from theorywb.model.regularity.cubature import Rule
 from theorywb.model.regularity.space_survey import Formula
 from theorywb.model.targets import Labels, Teacher
@@ -109,7 +110,9 @@ class LandmarkSolver(Solver):
         if left < -1e-7 * trace:
             raise InputError(f"The kernel {self._kernel.text} is not positive semidefinite on its inputs.")
         values, vectors = (part[..., ::-1] for part in eigh(matrix))
-        unseen = self._between_points(rules, diagonals)
+        # The survey would have put points on any further term of a kernel of finite rank.
+        is_spanned = has_finite_rank(self._kernel) and left < _FACTOR_ROUNDING * trace
+        unseen = 0.0 if is_spanned else self._between_points(rules, diagonals)
         noise = _ROUNDING * trace + self.quadratures.unseen_trace + self._missed_trace(float(trace), traces)
         noise += self._missed_square(matrices, float(abs(lefts).max()))
         kept = values > _ROUNDING * trace
