@@ -207,3 +207,11 @@ def test_rules_that_keep_the_trace_but_lose_its_square_are_noticed(monkeypatch):
     monkeypatch.setattr(Quadratures, "at", lambda *given: [(3 * x, weights) for x, weights in rules_at(*given)])
     misled = LandmarkSolver(problem).minorant(0)
     assert misled.noise > (right - misled.values[0]) / 2 > 0.1
+
+
+@pytest.mark.slow
+def test_a_narrow_band_on_the_sphere_is_found():
+    """On this sphere x1 is uniform on [-1, 1], so the band has the probability 1e-5. This ridge learns nothing."""
+    setting = {"n": 1, "ridge": 1e9, "noise_variance": 0, "quantities": "truth_bias_predicted"}
+    bias = tw.bounds("exp(dot)", "sphere", dim=3, truth="abs(x1 - 0.3) < 1e-5", **setting)["truth_bias_predicted"][0]
+    assert abs(bias.value - 1e-5) <= 4 * bias.error < 1e-6

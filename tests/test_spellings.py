@@ -170,3 +170,8 @@ def test_the_bound_under_a_histogram_holds(are_densities, truth):
     with mp.workdps(60):
         assert found.error_kind == "bound"
         assert abs(mp.mpf(truth.p) / truth.q - found.value) <= found.error < 1e-29
+
+
+def test_a_value_from_set_makes_e_a_parameter():
+    assert tw.spectrum("E^2*x*y", UNIT, set={"E": 3}).eigenvalues(1).value[0] == pytest.approx(3)
+    assert tw.spectrum(eigenvalues="E^-k", set={"E": 2}).trace.value == pytest.approx(2)

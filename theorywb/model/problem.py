@@ -212,7 +212,7 @@ def _checked(
 ) -> Problem:
     """What `read` makes of the parameters' values. Unless `symbolic`, a parameter without a value is an error."""
     exact = formula.assigned(values)
-    problem = read(formula.Scope(signed=signed))
+    problem = read(formula.Scope(signed=signed, declared=frozenset(exact)))
     if exact:
         refuse_unused(exact, problem.parameters)
         problem = read(formula.Scope(values=exact, signed=signed))

@@ -57,7 +57,7 @@ class Sample(Inputs):
         if self.constant_variance(kernel) is not None:
             return super().trace(kernel)
         values = variances(kernel, self.points)
-        return Estimate(float(values.mean()), float(1e-15 * abs(values).mean()), "bound")
+        return Estimate(float(values.mean()), float(1e-15 * abs(values).mean()))
 
     def largest_variance(self, kernel: Kernel, values: Values) -> LargestVariance | None:
         return None if values else LargestVariance.among(variances(kernel, self.points))

@@ -17,6 +17,7 @@ from theorywb.estimate import DEFAULT_DIGITS, Estimate
 from theorywb.model.evaluate import floats
 from theorywb.model.problem import Problem
 from theorywb.model.quadrature import grid
+from theorywb.model.regularity.space_survey import Formula
 from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import SpaceFunction, Truth
 from theorywb.spectra.core.head import Head, Window
@@ -67,7 +68,11 @@ class OnSphere(Source):
         assert isinstance(truth, SpaceFunction)
         self.problem.inputs.check_square_integrable(truth)
         powers = DegreePowers(self, truth)
-        return powers if powers.nodes else LandmarkCoefficients(LandmarkSolver(self.problem), truth)
+        # The rules in the latitudes may all miss a narrow feature, which the general solver's rules resolve.
+        survey = None if truth.expr is None else self.problem.inputs.survey(Formula(truth.expr, 2))
+        if (survey and survey.has_features) or not powers.nodes:
+            return LandmarkCoefficients(LandmarkSolver(self.problem), truth)
+        return powers
 
 
 class DegreePowers(Measure):
