@@ -54,7 +54,7 @@ def test_symbolic_exponents_have_a_case_for_saturation():
 
 def test_the_smoothness_of_a_function_is_fitted():
     """x has θ_k² = 2λ_k², so its bias is 2Σλ²/(1 + zλ)², which tends to z^(−3/2)/2."""
-    rate = tw.rate("wiener", UNIT, truth="x", ridge=1, noise_variance=0)["truth_mse_predicted"]
+    rate = tw.rate("wiener", UNIT, truth=lambda x: x, ridge=1, noise_variance=0)["truth_mse_predicted"]
     assert rate.basis == "fitted" and abs(float(rate.leading * N**1.5 * 2) - 1) <= rate.relative_error < 1e-3
 
 

@@ -2,6 +2,7 @@
 
 The bias of ridge regression follows from this sum. Start with `choose`, which picks among the ways to find its law:
 from given `coefficients`, from the `roughness` in the formula of a function or a teacher, or by a `fit`.
+`in_space` has the rough parts in several dimensions. `parts` and `span` find what is too faint for a fit to see.
 """
 
 from theorywb.theory.smoothness.choose import smoothness

@@ -26,7 +26,7 @@ from theorywb.model.asymptotics import LOG, LOG_LOG, LOG_LOG_LOG, Leading, leadi
 from theorywb.model.enclosure import BITS
 from theorywb.model.evaluate import balls
 from theorywb.model.exponents import released
-from theorywb.model.symbols import INDEX, Symbol, Z
+from theorywb.model.symbols import INDEX, Z
 from theorywb.model.targets import Coefficients
 from theorywb.spectra.core.growth import Growth, Order
 from theorywb.spectra.core.head import BallHead, from_ball
@@ -39,9 +39,8 @@ from theorywb.spectra.given_terms import Terms
 from theorywb.spectra.weighted import decay_formula, measure_of
 from theorywb.theory.leading_terms import NO_LAW, leading_term, written_out
 from theorywb.theory.question import Question
-from theorywb.theory.smoothness.law import BY_COUNT, Smoothness, added, power_words
+from theorywb.theory.smoothness.law import BY_COUNT, SATURATED, Smoothness, added, power_words
 
-_NORM = Symbol("C_saturated", positive=True)
 _SCALES = (LOG, LOG_LOG, LOG_LOG_LOG)  # the powers of k, of log k and of log log k
 _DIGITS = 12
 _ROUNDING = 1e-12  # the relative error of a constant that is written as a float
@@ -83,7 +82,7 @@ def coefficient_laws(question: Question, growth: Growth, power: int) -> list[Smo
         return [_with_norm(law, question, growth, power) for law in by_class[0]]
     if _has_parameters(question):
         raise MissingError("A formula with a period needs a value for each parameter.")
-    unsaturated = [replace(law, formula=law.formula / period) for (law,) in by_class if not law.formula.has(_NORM)]
+    unsaturated = [replace(law, formula=law.formula / period) for (law,) in by_class if not law.formula.has(SATURATED)]
     return [added(unsaturated) if unsaturated else _with_norm(by_class[0][0], question, growth, power)]
 
 
@@ -225,18 +224,18 @@ def _ripple(exponent: float, power: int, modes_per_e_fold: float) -> float:
 
 
 def _saturated(power: int) -> Smoothness:
-    return Smoothness(_NORM / Z**power, sp.S(power), f"Above γ = {power} the rate saturates.", BY_COUNT)
+    return Smoothness(SATURATED / Z**power, sp.S(power), f"Above γ = {power} the rate saturates.", BY_COUNT)
 
 
 def _with_norm(law: Smoothness, question: Question, growth: Growth, power: int) -> Smoothness:
     """Put a number in place of the constant of a saturated law, if the sum can be taken."""
-    if not law.formula.has(_NORM):
+    if not law.formula.has(SATURATED):
         return law
     with suppress(InputError, NoAnswerError):
         norm = None if _has_parameters(question) else _norm(question, growth, power)
         if norm is not None and norm.error < _WIDEST * norm.value:
             return _with_constant(law, norm)
-    return replace(law, words=f"{law.words} {_NORM} is the sum of θ_k²/λ_k^{power}.")
+    return replace(law, words=f"{law.words} {SATURATED} is the sum of θ_k²/λ_k^{power}.")
 
 
 def _with_constant(law: Smoothness, constant: Estimate) -> Smoothness:

@@ -17,6 +17,8 @@ _DECADES = range(2, 15)  # of z times the trace, over which a law is fitted
 _WIDEST = 2e-3  # the relative error of a sum at which a fit ends
 _FAR_DECADES = 100  # of the z at which a fit to sums of formulas is tested
 _STEADY = 0.03  # the largest error of a fitted exponent
+_WITHOUT_A_FRACTION = 1e-3  # the largest error of an exponent that is near no simple fraction
+_FLAT = 1e-6  # a sum whose slopes are below this has reached its limit
 
 
 def fitted_law(question: Question, power: int) -> Smoothness:
@@ -46,7 +48,7 @@ def fitted_law(question: Question, power: int) -> Smoothness:
     doubt = 3 * abs(slopes[-1] - slopes[-2]) + noise + 1e-6
     near = (Fraction(slopes[-1]).limit_denominator(most) for most in (1, 2, 4, 6, 8, 12))
     fraction = next((one for one in near if abs(one - slopes[-1]) <= doubt), None)
-    if doubt > _STEADY * max(slopes[-1], 0.01) or fraction is None and doubt > 1e-3:
+    if not _is_steady(slopes, doubt, fraction):
         raise MissingError(f"The bias follows no steady power of z; its last local exponent is {slopes[-1]:.3g}.")
     gamma = sp.Float(slopes[-1], 4) if fraction is None else sp.Rational(fraction)
     sizes = logs + float(gamma) * log_z
@@ -58,6 +60,14 @@ def fitted_law(question: Question, power: int) -> Smoothness:
     words = regimes.get(gamma, power_words(gamma))
     words += f" The fit gave the exponent {slopes[-1]:.4f} ± {doubt:.1g}."
     return Smoothness(sp.exp(sizes[-1]) * Z**-gamma, gamma, words, BY_FIT, error=error, is_fitted=True)
+
+
+def _is_steady(slopes: np.ndarray, doubt: float, fraction: Fraction | None) -> bool:
+    """Say whether the last slopes show one exponent, given its error and the fraction that lies within that."""
+    if fraction is None:  # a small slope that drifts is that of a logarithm, or of a sum that nears its limit
+        return bool(doubt <= min(_STEADY * slopes[-1], _WITHOUT_A_FRACTION))
+    is_flat = abs(slopes[-2:]).max() < _FLAT
+    return bool(is_flat or doubt <= _STEADY * max(slopes[-1], 0.01))
 
 
 def confirmed_far_out(question: Question, power: int, law: Smoothness) -> Smoothness:

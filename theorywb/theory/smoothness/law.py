@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
-from theorywb.model.symbols import Z
+from theorywb.model.symbols import Symbol, Z
 from theorywb.spectra.core.growth import Theorem
 from theorywb.theory.leading_terms import leading_term
 
+SATURATED = Symbol("C_saturated", positive=True)  # Σθ_k²/λ_k^j, where it is finite but not known
 BY_COUNT = Theorem("A sum over the eigenvalues tends to the integral against the law for their count.", is_proved=True)
 BY_FIT = Theorem("No theorem: a power of z is fitted to the sum over the true function's coefficients.")
 

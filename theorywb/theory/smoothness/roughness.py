@@ -11,8 +11,9 @@ trouble with the rest of the target: at the ends of the support, or with a funct
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import sympy as sp
 
@@ -24,32 +25,26 @@ from theorywb.model.inputs import Line
 from theorywb.model.line_function import LineFunction
 from theorywb.model.problem import Problem
 from theorywb.model.regularity.survey import supremum
-from theorywb.model.symbols import Symbol, X, Y, Z
+from theorywb.model.symbols import X, Y, Z
 from theorywb.model.targets import Target, Teacher
 from theorywb.spectra import widom
-from theorywb.spectra.asymptotic.choose import read_stationary
-from theorywb.spectra.asymptotic.levels import unit_ball, volume_factor
+from theorywb.spectra.asymptotic.boundary import End, markov_ends, matern_ends
 from theorywb.spectra.asymptotic.singularities import Singularity, fixed_breaks, increment_power, singularities
 from theorywb.spectra.asymptotic.spans import is_markov, spans_a_sobolev_space
 from theorywb.spectra.core.growth import Theorem
 from theorywb.spectra.widom_integral import density_formula
+from theorywb.theory.smoothness.in_space import has_a_kink_in_space, roughness_in_space
 from theorywb.theory.smoothness.law import Smoothness, added, power_words
+from theorywb.theory.smoothness.rough_law import UNKNOWN, Roughness, local_law, over_frequencies, teacher_words
 
-_LOCAL = Theorem(
-    "A target with the local spectral density $t(x)/|ω|^q$ is learnt frequency by frequency, as in Widom's law, if "
-    "it is rough enough for the ends of the support to count for less."
+_BY_LAYER = Theorem(
+    "A target that misses a boundary condition of the eigenfunctions is learnt but for a layer at that end, in which "
+    "the error solves the kernel's differential equation with constant coefficients."
 )
-_UNKNOWN = Symbol("C_rough", positive=True)
+_MOST_CANCELLED = 700  # digits, in a faint mismatch
 _ROUNDING = 1e-12  # the relative error of a constant that is written as a float
 
-
-@dataclass(frozen=True)
-class Roughness:
-    """The sum falls no faster than this law. If it `is_leading`, nothing else in the target is as hard to learn."""
-
-    law: Smoothness
-    is_leading: bool
-    is_as_rough_as_a_step: bool = False
+_Mismatch = Callable[[End, int], sp.Expr]  # the mean square by which a target misses one condition at an end
 
 
 def roughness_of(problem: Problem, target: Target, power: int) -> Roughness | None:
@@ -63,29 +58,20 @@ def roughness_of(problem: Problem, target: Target, power: int) -> Roughness | No
             if isinstance(target, Teacher):
                 return learner.under_teacher(target.problem)
             return learner.under_truth(target.expr) if isinstance(target, LineFunction) and target.expr else None
-        return _in_several_dimensions(problem, target.problem, power) if isinstance(target, Teacher) else None
+        return roughness_in_space(problem, target, power)
     except (InputError, NoAnswerError):
         return None
 
 
 def has_a_kink(problem: Problem, target: Target) -> bool:
-    """Say whether a target on the line has a kink or a step that no break of the kernel could match."""
-    if not isinstance(problem.inputs, Line) or fixed_breaks(problem, with_ends=True) != []:
+    """Say whether a target has a kink or a step that no break of the kernel could match."""
+    if not isinstance(problem.inputs, Line):
+        return has_a_kink_in_space(problem, target)
+    if fixed_breaks(problem, with_ends=True) != []:
         return False
     if isinstance(target, Teacher):
         return widom.leading_kink(target.problem) is not None
     return isinstance(target, LineFunction) and bool(target.expr and singularities(target.expr, problem.density))
-
-
-def _over_frequencies(exponent: sp.Expr, kink_power: sp.Expr, power: int) -> sp.Expr:
-    """Give ∫ω^(−1−pγ)/(1 + zω^−p)^j dω over the positive ω, at large z. It needs γ ≤ j."""
-    if exponent == power:
-        return sp.log(Z) / (kink_power * Z**power)
-    return sp.gamma(exponent) * sp.gamma(power - exponent) / (kink_power * raised(Z, exponent))
-
-
-def _law(constant: sp.Expr, shape: sp.Expr, exponent: sp.Expr, cause: str, error: float = 0.0) -> Smoothness:
-    return Smoothness(constant * shape, exponent, f"{power_words(exponent)} {cause}", _LOCAL, error=error)
 
 
 @dataclass(frozen=True)
@@ -166,13 +152,15 @@ class _LearnerOnTheLine:
         exponent = (2 * released(point.power) + 1) / self._kink_power
         if exponent > self.power:
             return None
-        shape = _over_frequencies(exponent, self._kink_power, self.power)
+        shape = over_frequencies(exponent, self._kink_power, self.power)
         weight = self._weight(exponent).xreplace({X: point.place})
         is_at_a_break = point.place in self.problem.density.cover.kinks and point.place not in self._ends
         if point.strength is None or is_at_a_break or not weight.is_positive:
-            return _law(_UNKNOWN, shape.as_independent(Z)[1], exponent, f"{cause} {_UNKNOWN} is a positive constant.")
+            return local_law(
+                UNKNOWN, shape.as_independent(Z)[1], exponent, f"{cause} {UNKNOWN} is a positive constant."
+            )
         error = _ROUNDING if (point.strength * weight).has(sp.Float) else 0.0
-        return _law(point.strength * weight / sp.pi, shape, exponent, cause, error)
+        return local_law(point.strength * weight / sp.pi, shape, exponent, cause, error)
 
     def _at_pinned_ends(self, square: sp.Expr) -> list[Smoothness | None]:
         """A target that is not 0 at a pinned end has a step there. `square` is its mean square, as a formula in X."""
@@ -185,26 +173,70 @@ class _LearnerOnTheLine:
                 laws.append(self._at_a_point(step, f"The kernel is 0 at x = {end}, where the target is not."))
         return laws
 
-    def _joined(self, parts: list[Smoothness | None], square: sp.Expr, limit: sp.Expr = sp.oo) -> Roughness | None:
+    def _free_ends(self) -> list[End] | None:
+        """List the ends that are not pinned, or give None if the eigenfunctions' conditions there are not known."""
+        if self._is_markov:
+            return markov_ends(self.problem, self._pinned_ends)
+        return matern_ends(self.problem, self._kink_power) if self._is_regular else None
+
+    def _at_free_ends(self, mismatch: _Mismatch, limit: sp.Expr) -> tuple[list[Smoothness], sp.Expr]:
+        """Give the laws of the layers at the ends, and the γ below which no layer is left out.
+
+        No layer is sought whose γ is above `limit`, since the target may lack the derivatives for it.
+        """
+        if self.power == 1 or limit < self._reach or fixed_breaks(self.problem, with_ends=True) != []:
+            return [], self._reach
+        try:
+            ends = self._free_ends()
+            if ends is None:
+                return [], self._reach
+            order = self._kink_power / 2
+            for derivative in range(order):
+                exponent = (2 * (order + derivative) + 1) / self._kink_power
+                if exponent > limit:
+                    return [], exponent
+                laws = [law for end in ends if (law := self._layer(end, mismatch, derivative, exponent))]
+                if laws:
+                    return laws, sp.S(self.power)
+        except NoAnswerError:
+            return [], self._reach
+        return [], sp.S(self.power)
+
+    def _layer(self, end: End, mismatch: _Mismatch, derivative: int, exponent: sp.Expr) -> Smoothness | None:
+        """Give the law for one boundary condition, or None if the target meets it."""
+        square = mismatch(end, derivative)
+        if square == 0:
+            return None
+        constant = square * end.layer_integral(derivative) * end.value(end.branch(self._weight(exponent)))
+        error = 0.0
+        if constant.has(sp.Float):
+            constant = constant.evalf(15, maxn=_MOST_CANCELLED)
+            error = _ROUNDING
+        words = f"{power_words(exponent)} The target misses a boundary condition of the eigenfunctions."
+        return Smoothness(constant / raised(Z, exponent), exponent, words, _BY_LAYER, error=error)
+
+    def _joined(self, parts: list[Smoothness | None], square: sp.Expr, limit: sp.Expr) -> Roughness | None:
         """Add the laws of the rough parts. Any part that was not read is learnt with at least the γ of `limit`."""
         laws = [law for law in (*parts, *self._at_pinned_ends(square)) if law]
         if not laws:
             return None
         law = added(laws)
-        is_as_rough_as_a_step = bool(law.exponent <= 1 / self._kink_power)
-        if law.formula.has(_UNKNOWN):
-            unknown = next(one for one in laws if one.exponent == law.exponent and one.formula.has(_UNKNOWN))
-            return Roughness(unknown, False, is_as_rough_as_a_step)
+        is_the_slowest = bool(law.exponent <= 1 / self._kink_power)
+        if law.formula.has(UNKNOWN):
+            unknown = next(one for one in laws if one.exponent == law.exponent and one.formula.has(UNKNOWN))
+            return Roughness(unknown, False, is_the_slowest)
         if not all(end.is_finite for end in self._ends):
             self._integral(self._weight(law.exponent) * (1 + square))  # the rest of the target must not rule the tails
-        return Roughness(law, bool(law.exponent < min(self._reach, limit)), is_as_rough_as_a_step)
+        return Roughness(law, bool(law.exponent < limit), is_the_slowest)
 
     def under_truth(self, truth: sp.Expr) -> Roughness | None:
         points = singularities(truth, self.problem.density)
         if points is None:
             return None
         laws = [self._at_a_point(point, f"The true function is not smooth at x = {point.place}.") for point in points]
-        return self._joined(laws, truth**2)
+        slowest = min([sp.oo, *(law.exponent for law in laws if law)])
+        layers, reach = self._at_free_ends(partial(End.squared_mismatch, function=truth), slowest)
+        return self._joined([*laws, *layers], truth**2, reach)
 
     def under_teacher(self, teacher: Problem) -> Roughness | None:
         breaks = fixed_breaks(teacher, with_ends=True)
@@ -215,40 +247,15 @@ class _LearnerOnTheLine:
         laws: list[Smoothness | None] = []
         if terms and (exponent := (released(terms[0].power) - 1) / self._kink_power) <= self.power:
             integral, error = self._integral(terms[0].coefficient * self._weight(exponent))
-            shape = _over_frequencies(exponent, self._kink_power, self.power)
-            laws.append(_law(integral / sp.pi, shape, exponent, _teacher_words(terms[0].power), error))
-        return self._joined(laws, _variance(teacher), limit)
+            shape = over_frequencies(exponent, self._kink_power, self.power)
+            laws.append(local_law(integral / sp.pi, shape, exponent, teacher_words(terms[0].power), error))
+        slowest = min([limit, *(law.exponent for law in laws if law)])
+        assert teacher.kernel.expr is not None
+        layers, reach = self._at_free_ends(partial(End.variance_of_mismatch, covariance=teacher.kernel.expr), slowest)
+        return self._joined([*laws, *layers], _variance(teacher), min(limit, reach))
 
 
 def _variance(problem: Problem) -> sp.Expr:
     """Give K(x, x) for a kernel on the line that has a formula."""
     assert problem.kernel.expr is not None
     return problem.kernel.expr.xreplace({Y: X})
-
-
-def _teacher_words(kink_power: sp.Expr) -> str:
-    return f"The roughest term of the teacher has a spectral density of the order |ω|^-{kink_power}."
-
-
-def _in_several_dimensions(problem: Problem, teacher: Problem, power: int) -> Roughness | None:
-    """Give the law for two stationary kernels of the same distance."""
-    own, other = read_stationary(problem), read_stationary(teacher)
-    if not (own and other and own.kink and other.kink and own.metric == other.metric):
-        return None
-    dim = own.dim
-    learnt, taught = widom.lifted(own.kink, dim), widom.lifted(other.kink, dim)
-    exponent = released((taught.power - dim) / learnt.power)
-    if exponent >= 1 or not spans_a_sobolev_space(problem):
-        return None
-
-    constant = dim * unit_ball(dim) / (2 * sp.pi) ** dim * taught.coefficient
-    constant *= raised(learnt.coefficient / volume_factor(own.metric), -exponent)
-    error = 0.0
-    for factor in own.region.factors():
-        integral, relative_error = factor.integral(1 - exponent)
-        constant *= integral**factor.repeats
-        error += relative_error * factor.repeats
-    shape = _over_frequencies(exponent, released(learnt.power), power)
-    law = _law(constant, shape, exponent, _teacher_words(taught.power), error)
-    is_bounded = all(axis.hull.is_finite for axis in own.axes)
-    return Roughness(law, other.has_smooth_trend and (is_bounded or teacher.largest_variance is not None))
