@@ -138,6 +138,7 @@ def test_a_target_that_is_nearly_in_the_span_is_never_learnt(target):
     assert str(rate_of("1 + x*y", UNIT, **target).leading) == "C_unlearnt"
 
 
+@pytest.mark.slow
 def test_a_polynomial_in_the_span_saturates_where_no_fit_is_steady():
     assert order_of(rate_of("(1 + dot)^2", UNIT, dim=2, truth="x1*x2 + 0.001*x2")) == N**-2
 
