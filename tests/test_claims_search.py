@@ -181,15 +181,16 @@ def test_a_rate_is_not_proved_unless_it_says_so():
     assert not type(proved)(proved.leading, None, "derived", "upper").is_proved
 
 
-@pytest.mark.parametrize(("limit", "sign"), [(0.3, 1), (-0.3, -1)])
-def test_the_limit_of_a_margin_is_extrapolated_from_uneven_steps(limit, sign):
+@pytest.mark.parametrize("limit", [0.3, -0.3])
+def test_the_limit_of_a_margin_is_extrapolated_from_uneven_steps(limit):
     def examine(place):
         return {"margin": Margin(limit + 4 * float(place) ** -0.25)}
 
     refinement = Refinement(Axis(sp.Symbol("a", positive=True), sp.S.Zero), examine, None, 1, 1, 0)
     march = [sp.Integer(place) for place in (1, 7, 200)]
     assert all(map(refinement.add, march))
-    assert refinement.outlook("margin", march) == pytest.approx(sign * 0.3 / (limit + 4))
+    outlook = refinement.outlook("margin", march)
+    assert outlook.limit == pytest.approx(limit) and outlook.is_failing == (limit < 0)
 
 
 @pytest.mark.parametrize("claim", ["n/(1 + n^(-5*a)) - n + 1 ~ 1", "exp(n*(a - 7919/10007)) ~ 1"])

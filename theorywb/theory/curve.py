@@ -113,7 +113,7 @@ class Curve:
         if name == "ridge":
             return self.ridge(count)
         if name == NOISE_FREE:
-            return noise_free_lower(self.source, self.sums, n, self.total)
+            return noise_free_lower(self.source, self.sums, int(count), self.total)
         if name in TRUTH_KINDS:
             return self._of_truth(name, n, s, self.ridge(count).value)
         if s or name == "mse_upper_projection":

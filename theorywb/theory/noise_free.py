@@ -22,22 +22,27 @@ from theorywb.theory.ridge import effective_z
 
 _MOST_LISTED, _MOST_WITH_FORMULA = 150, 1000
 _SEARCHES = 14
+_SMALLEST_LEVEL = mp.mpf("1e-4000")  # the level enters a formula as a fraction, and Python limits its digits
 
 
-def noise_free_lower(source: Source, sums: Ladder, n: mp.mpf, total: Callable[[sp.Expr], Estimate]) -> Estimate:
+def noise_free_lower(source: Source, sums: Ladder, count: int, total: Callable[[sp.Expr], Estimate]) -> Estimate:
     """It is also the largest value of Σ min(λ_k, t) − nt, which t = λ_n attains. `total` sums a formula in EACH."""
-    count = int(n)
     if count >= (source.rank or mp.inf):
         return Estimate(mp.mpf(0), mp.mpf(0), "bound")
 
     def at(t: mp.mpf) -> Estimate:
+        if t < _SMALLEST_LEVEL:
+            raise NoAnswerError("The eigenvalues have fallen below 1e-4000 at this n, and their sum is not evaluated.")
         level = sp.Rational(str(mp.nstr(t, sums.digits + 5)))
-        return total(sp.Min(EACH, level)) - count * mp.mpf(level.p) / level.q
+        subtracted = count * mp.mpf(level.p) / level.q
+        rounding = 4 * mp.eps * subtracted + t * mp.mpf(10) ** -(sums.digits + 4)  # of the product, and of the level
+        return total(sp.Min(EACH, level)) - Estimate(subtracted, rounding, "bound")
 
     if count <= (_MOST_LISTED if source.eigenvalue_formula is None else _MOST_WITH_FORMULA):
         with suppress(NoAnswerError):
             values = ladder.eigenvalues(source, count + 1, sums.digits + 6)
-            head = Estimate(mp.fsum(values.value[:count]), mp.fsum(values.error[:count]), values.error_kind)
+            largest = mp.fsum(values.value[:count])
+            head = Estimate(largest, mp.fsum(values.error[:count]) + 2 * mp.eps * largest, values.error_kind)
             found = Ladder(source, sums.digits + 6).logdet(mp.mpf(0), 1) - head
             if found.digits >= min(sums.digits - 2, 8) or not values.value[-1]:
                 return found

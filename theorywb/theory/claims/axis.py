@@ -21,6 +21,7 @@ from theorywb.theory.language import Logdet, ingredients
 
 _WORKING_DIGITS = 60  # for places that agree in many digits, or lie very near an end
 _BESIDE = sp.Rational(1, 10**6)  # the relative distance from a step at which each of its sides is tried
+_INPUT = sp.Dummy("input", real=True)  # takes the place of the x of a kernel, while X stands for the symbol of an axis
 _PERIODIC = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc, sp.sinc, sp.besselj, sp.bessely)
 
 
@@ -29,6 +30,7 @@ class Axis:
     """The values of one symbol: the whole numbers from `low` to `high`, or the real numbers between them.
 
     If some are `listed`, it takes only those. A real axis has its ends only if they are among the `closed_ends`.
+    Its `inexact_ends` were located only to a few digits.
     """
 
     symbol: sp.Symbol
@@ -37,6 +39,7 @@ class Axis:
     is_whole: bool = False
     listed: tuple[sp.Expr, ...] = ()
     closed_ends: tuple[sp.Expr, ...] = ()
+    inexact_ends: tuple[sp.Expr, ...] = ()
 
     def __contains__(self, place: sp.Expr) -> bool:
         if self.is_whole:
@@ -156,7 +159,7 @@ def vanishing_points(formulas: Iterable[sp.Expr], axis: Axis, others: Values) ->
 
 def _along(formulas: Iterable[sp.Expr], symbol: sp.Symbol, others: Values) -> Iterator[sp.Expr]:
     """Write each formula as one in X. What the spectrum supplies becomes an unknown, but its argument is kept."""
-    values = {**others, symbol: X}
+    values = {X: _INPUT, **others, symbol: X}
     for formula in dict.fromkeys(formulas):
         parts = ingredients(formula)
         unknowns = {part: sp.Symbol(f"ingredient {j}", positive=True) for j, part in enumerate(parts)}

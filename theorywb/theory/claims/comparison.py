@@ -32,7 +32,9 @@ from theorywb.theory.own.values import NotRealError, combined, ingredient_value
 # The number of errors by which two sides must differ before they count as different.
 _ERRORS_APART = {"bound": 1, "estimate": 3, "standard_error": STANDARD_ERRORS}
 _WIDEST_TIE = 1e-3  # sides that overlap with a larger relative error confirm nothing
+_DIGITS_FOR_TINY_GAPS = 1000  # a formula is cheap to evaluate, and 1 − tanh(√n) is 1e-868 at n = 1e6
 SHARP_TIE = 1e-6  # sides that overlap with a smaller relative error count as equal, even at an isolated point
+EQUAL_SIDES = "The two sides are equal within their errors, so a strict inequality cannot be confirmed."
 
 
 class WideErrorsError(UnsearchableError):
@@ -128,11 +130,11 @@ class Comparer:
         """The digits to try in turn while the sides overlap. The last are more than any constant of the claim has."""
         if not self.is_exact:
             only_eigenvalues = all(isinstance(part, Eigenvalue) for part in self.parts)
-            return [3 if only_eigenvalues else 6, 10]
+            return [3 if only_eigenvalues and self.claim.relation != "==" else 6, 10]
         numbers = sp.Tuple(released(self.stated.left), released(self.stated.right)).atoms(sp.Rational)
         longest = max((max(abs(number.p), number.q).bit_length() for number in numbers), default=0)
         most = max(45, 25 + longest // 3)
-        return [most] if self.is_formula else [12, most]
+        return [most, most + _DIGITS_FOR_TINY_GAPS] if self.is_formula else [12, most]
 
     def compare(self, place: Values, is_deep: bool = True) -> Comparison:
         """Compare the sides where the variables have these values.
@@ -160,7 +162,8 @@ class Comparer:
             if self.uses_general_forms:
                 return replace(self, afresh=True).compare(place, is_deep)
             witness = Witness.of(point, comparison.left, comparison.right, self._own_formula)
-            raise Refuted(Judgement("refuted", "It fails beyond the errors.", witness))
+            reason = "The two sides are equal." if comparison.margin.is_tie else "It fails beyond the errors."
+            raise Refuted(Judgement("refuted", reason, witness))
         if comparison.margin.is_tie and self._is_doubtful(comparison):
             raise WideErrorsError(f"The errors are too wide to say{_where(point)}.")
         return comparison

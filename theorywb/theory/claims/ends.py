@@ -34,10 +34,14 @@ _LAW_SLACK = 0.02  # the relative amount by which an ingredient may stray from i
 
 @dataclass(frozen=True)
 class Tendency:
-    """The sign of the gap between the sides near an end: 1 if the claim is true there, −1 if not, 0 if they tie."""
+    """The sign of the gap between the sides near an end: 1 if the claim is true there, −1 if not, 0 if they tie.
+
+    A tie that `is_only_of_logarithms` says little, since the ratio of the sides may still tend to 0 or ∞.
+    """
 
     sign: int
     is_fitted: bool = False
+    is_only_of_logarithms: bool = False
 
 
 @dataclass(frozen=True)
@@ -152,7 +156,7 @@ class End:
         if law is None:
             return None
         constant = sure_constant(law)
-        return None if constant is None else Tendency(int(sp.sign(constant)), law.is_fitted)
+        return None if constant is None else Tendency(int(sp.sign(constant)), law.is_fitted, constant == 0)
 
     @property
     def contradicts(self) -> bool:
@@ -180,7 +184,8 @@ class End:
             terms = [term and term.xreplace({self._variable: inverse}) for term in terms]
         witness = Witness.of({**self.comparer.values, **self.fixed, self.symbol: self.end}, terms[0], terms[1], instead)
         where = f"for large {self.symbol}" if self.end == sp.oo else f"as {self.symbol} → {short_text(self.end)}"
-        raise Refuted(Judgement("refuted", f"It fails {where}, by the leading terms.", witness))
+        basis = "the leading terms of the logarithms of its sides" if None in terms else "the leading terms"
+        raise Refuted(Judgement("refuted", f"It fails {where}, by {basis}.", witness))
 
     @property
     def margins(self) -> Margins:

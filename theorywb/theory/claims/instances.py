@@ -10,8 +10,11 @@ from typing import Any, TypeVar
 import sympy as sp
 
 from theorywb.errors import InputError, LimitError, NoAnswerError
+from theorywb.model import asymptotics
 from theorywb.model.symbols import Values
+from theorywb.model.targets import Coefficients
 from theorywb.spectra.core.source import Source
+from theorywb.spectra.given_classes import has_finite_sum
 from theorywb.spectra.subject import Subject
 from theorywb.theory.claims.eigenvalue_list import EigenvalueList
 from theorywb.theory.large_n import LargeN
@@ -73,6 +76,12 @@ class Instances:
             problem = question.subject.source.problem  # making the source checks given eigenvalues
             if problem and not problem.is_singular and not problem.trace.value > 0:
                 return None
+            if (
+                isinstance(question.target, Coefficients)
+                and not question.subject.source.rank
+                and _has_infinite_norm(question.target)
+            ):
+                return None
         except LimitError as error:
             raise NoAnswerError(str(error)) from None
         except InputError:
@@ -81,3 +90,9 @@ class Instances:
 
     def eigenvalues(self, source: Source, digits: int) -> EigenvalueList:
         return self.remembered(("eigenvalues", source, digits), lambda: EigenvalueList(source, digits))
+
+
+def _has_infinite_norm(target: Coefficients) -> bool:
+    """Say whether the squares of the coefficients of a true function are known to have an infinite sum."""
+    squares = asymptotics.leading(target.given**2) if isinstance(target.given, sp.Expr) else None
+    return squares is not None and has_finite_sum(squares) is False

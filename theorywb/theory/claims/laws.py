@@ -16,6 +16,7 @@ from theorywb.model.exponents import released, substituted
 from theorywb.model.series import NoSeriesError
 from theorywb.model.symbols import Values
 from theorywb.theory.claims.instances import Instances, InvalidValuesError
+from theorywb.theory.claims.statement import Statement
 from theorywb.theory.own.leading import Law, Laws
 
 ERRORS_APART = 3  # the number of errors by which a leading constant must differ from another, or from 0
@@ -94,9 +95,17 @@ class LeadingTerms:
         return replace(law, leading=Leading(law.leading.coefficient, kept), error=max(law.error, 1.0))
 
 
-def formulas_of(law: Law | None) -> list[sp.Expr]:
-    """List the coefficient and the exponents of a law. A claim can change its truth where one of them is 0."""
-    return [law.leading.coefficient, *law.leading.exponent.values()] if law else []
+def deciding_formulas(claim: Statement, terms: LeadingTerms) -> list[sp.Expr]:
+    """List formulas in the parameters at whose zeros a claim's truth in the limit can change.
+
+    These are the leading constants of its sides and of their difference, and the differences of their exponents.
+    """
+    left, right, gap = (terms.law(part) for part in (claim.left, claim.right, claim.gap))
+    formulas = [law.leading.coefficient for law in (left, right, gap) if law]
+    if left and right:
+        scales = {*left.leading.exponent, *right.leading.exponent}
+        formulas += [left.leading.exponent.get(scale, 0) - right.leading.exponent.get(scale, 0) for scale in scales]
+    return sorted((formula for formula in formulas if formula.free_symbols), key=sp.default_sort_key)
 
 
 def _is_nonzero_number(expr: sp.Expr) -> bool:

@@ -16,9 +16,9 @@ from theorywb.model.series import NoSeriesError
 from theorywb.model.symbols import N, Values, subexpressions
 from theorywb.theory.claims.ends import margins_of_ratio
 from theorywb.theory.claims.instances import Instances
-from theorywb.theory.claims.laws import ERRORS_APART, WIDEST_CONSTANT, LeadingTerms, formulas_of
+from theorywb.theory.claims.laws import ERRORS_APART, WIDEST_CONSTANT, LeadingTerms, deciding_formulas
 from theorywb.theory.claims.parameters import SOLVER, ParameterSearch, usual_values
-from theorywb.theory.claims.ranges import problem_formulas
+from theorywb.theory.claims.ranges import problem_formulas, support_lengths
 from theorywb.theory.claims.refinement import Margins, UnsearchableError
 from theorywb.theory.claims.statement import Statement
 from theorywb.theory.claims.verdicts import Judgement, Refuted, Witness
@@ -58,7 +58,8 @@ class _Limit:
         usual = usual_values(self.claim, self.instances)
         is_true, law = self._general
         reaches = dict.fromkeys(usual, SOLVER)
-        search = ParameterSearch(self.claim, self.instances, usual, reaches, self._examine, derived=formulas_of(law))
+        derived = deciding_formulas(self.claim, LeadingTerms(self.instances, self._variable, {})) if usual else []
+        search = ParameterSearch(self.claim, self.instances, usual, reaches, self._examine, derived=derived)
         is_general = False
         if is_true and law and not self._has_untested_exceptions(usual):
             is_general = True
@@ -93,9 +94,7 @@ class _Limit:
 
     def _has_untested_exceptions(self, usual: Values) -> bool:
         """Say whether a coefficient such as a − b can vanish on a whole curve, which no list of trials covers."""
-        problem = self.instances.general.question.subject.problem
-        supports = (problem and problem.inputs.ranges) or ()
-        lengths = {side * (high - low) for low, high in supports for side in (1, -1)}  # these are never 0
+        lengths = {side * length for length in support_lengths(self.instances) for side in (1, -1)}
         for formula in (*self.claim.ordered, *problem_formulas(self.instances)):
             for part in subexpressions(formula):
                 joins_parameters = part.is_Add and len(part.free_symbols) > 1 and part.free_symbols <= usual.keys()

@@ -8,32 +8,41 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice, product
 
+import mpmath as mp
 import sympy as sp
 
 from theorywb.errors import InputError, MissingError, NoAnswerError
+from theorywb.estimate import working_precision
 from theorywb.model.symbols import INDEX, N, Values, Z
+from theorywb.spectra.core import ladder
+from theorywb.spectra.core.source import Source
 from theorywb.theory.claims.axis import Axis, Oscillations, special_points, vanishing_points
 from theorywb.theory.claims.instances import Instances, InvalidValuesError
-from theorywb.theory.claims.ranges import is_exponent, problem_formulas, valid_range
-from theorywb.theory.claims.refinement import LEAST_OUTLOOK, Margins, Refinement, UnsearchableError, short_text
+from theorywb.theory.claims.ranges import is_exponent, problem_formulas, stated_formulas, valid_range
+from theorywb.theory.claims.refinement import Margins, Outlook, Refinement, UnsearchableError, short_text
 from theorywb.theory.claims.statement import Statement
 from theorywb.theory.language import Ingredient
 
 _DECADE = math.log(10)
 _USUAL_VALUE = sp.Rational(13, 10)  # of a constant that stands only in the claim
 _RESOLUTION = 0.8 * _DECADE  # wider gaps are halved, so a parameter takes about two values in a decade
+_BEYOND = 0.4  # the distance, in the logarithm, by which the outermost special values are passed
 _NARROWEST = 1e-5  # the relative width at which the range of a parameter is refined no further
-_BUDGET = 100  # the values that refinement may add for one parameter
+_BUDGET = 300  # the values that refinement may add for one parameter
 _MOST_SPECIAL = 60  # a claim with more special values of one parameter is not searched
 _MOST_COMBINATIONS = 27  # of values of several parameters that are changed together
-_CLEAR_OUTLOOK = -1e-4  # below this outlook, a parameter is taken further towards its end if it can be
+# A parameter inside a sine of the kernel or the density takes these finer steps, since the spectrum oscillates in it.
+_OSCILLATING_RESOLUTION = 0.2
+# A parameter is not taken further once the largest eigenvalue holds less than this share of the trace. The spectrum
+# then has very many modes of one size, and each solution takes several seconds.
+_LEAST_SHARE_OF_TRACE = 0.015
 
 
 @dataclass(frozen=True)
 class Reach:
     """How far a parameter is taken from its usual value, in decades.
 
-    The claim must be decided at the first two `steps`. The `further` steps are taken only while the margin falls.
+    The claim must be decided at the first two `steps`. The `further` steps are taken only if the margin may vanish.
     """
 
     steps: tuple[float, ...]
@@ -42,8 +51,9 @@ class Reach:
 
 # The reach depends on what each value costs. A length scale of 0.003 already takes the solver several seconds.
 FREE = Reach((1, 2, 3, 4, 6), (9, 12, 20, 30))
-CLOSED_FORM = Reach((0.5, 1, 1.5, 2), (3, 4))
-SOLVER = Reach((0.5, 1, 1.5), (2,))
+CLOSED_FORM = Reach((0.5, 1, 1.5, 2), (3, 4, 6, 9))
+SOLVER = Reach((0.5, 1, 1.5), (2, 3, 4, 6))
+_EXPONENT = Reach((0.5, 1, 1.5), (2,))  # towards 0 or ∞, where powers grow too large; and towards an inexact end
 
 
 def usual_values(claim: Statement, instances: Instances) -> dict[sp.Symbol, sp.Expr]:
@@ -139,7 +149,13 @@ class ParameterSearch:
         axis = self.axis(symbol, base)
         if axis.listed:
             return [*axis.listed]
-        return special_points([*self.claim.ordered, *self.derived], axis, base)
+        places = special_points([*self.claim.ordered, *self.derived], axis, base)
+        if not places or axis.is_whole:
+            return places
+        # The claim can change its truth at the outermost of them, so it is also tried a little beyond.
+        below = axis.place_near(axis.coordinate(places[0]) - _BEYOND, _BEYOND / 4)
+        above = axis.place_near(axis.coordinate(places[-1]) + _BEYOND, _BEYOND / 4)
+        return [below, *places, above]
 
     def _at_special_points(self, symbol: sp.Symbol, base: Values) -> None:
         places = self._special_points(symbol, base)
@@ -165,7 +181,10 @@ class ParameterSearch:
             has_margins = bool(refinement.margins[first] or refinement.margins[second])
             return (has_margins and refinement.is_wide(first, second)) or not oscillations.are_resolved(first, second)
 
-        refinement = Refinement(axis, examine, needs_look, _RESOLUTION, _NARROWEST, _BUDGET)
+        formulas = stated_formulas(self.instances)
+        oscillates = any(Oscillations.of(formula, symbol, base).operations for formula in formulas)
+        resolution = _OSCILLATING_RESOLUTION if oscillates and not self.claim.is_asymptotic else _RESOLUTION
+        refinement = Refinement(axis, examine, needs_look, resolution, _NARROWEST, _BUDGET)
         for end in (axis.low, axis.high):
             self._towards(end, refinement, base)
         for place in special:
@@ -173,7 +192,7 @@ class ParameterSearch:
         if not self.obstacles:
             needed_places = None
             try:
-                refinement.refine()
+                refinement.refine(self.claim.is_strict)
             except UnsearchableError as error:
                 self.obstacles.append(str(error))
 
@@ -184,7 +203,7 @@ class ParameterSearch:
             self._at({**base, symbol: end}, is_needed=True)
             refinement.add(end)
             return
-        reach = self._reach(symbol, end)
+        reach = self._reach(axis, end)
         march = [base[symbol]] if base[symbol] in axis and refinement.add(base[symbol]) else []
 
         def step(decades: float) -> bool:
@@ -198,26 +217,42 @@ class ParameterSearch:
         can_go_on = all(map(step, reach.steps))
         if base == self.usual:
             self._landmarks[symbol] += march[2:3]  # a moderately large or small value, to combine with others
-        settled = self.by_leading_terms(base, symbol, end)
+        settled = set() if end in axis.inexact_ends else self.by_leading_terms(base, symbol, end)
         for decades in reach.further if can_go_on else ():
-            if self.obstacles or self._outlook(refinement, march, settled) >= _CLEAR_OUTLOOK or not step(decades):
+            if self.obstacles or all(outlook.is_safe for outlook in self._outlooks(refinement, march, settled)):
                 break
-        if self._outlook(refinement, march, settled) < LEAST_OUTLOOK:
+            if not self._is_affordable({**base, symbol: march[-1]}, reach) or not step(decades):
+                break
+        if any(outlook.is_failing for outlook in self._outlooks(refinement, march, settled)):
             self.obstacles.append(
                 f"Its margin still falls at {symbol} = {short_text(march[-1])}, the farthest value that was "
                 f"tried, and may reach 0 as {symbol} → {short_text(end)}."
             )
 
-    def _reach(self, symbol: sp.Symbol, end: sp.Expr) -> Reach:
-        """An exponent is kept from 0 and ∞, where powers grow too large, but goes near any other end of its range."""
-        if not is_exponent(symbol, [*self.claim.ordered, *problem_formulas(self.instances)]):
-            return self.reaches[symbol]
-        return SOLVER if end.is_infinite or end == 0 or self.reaches[symbol] is SOLVER else CLOSED_FORM
+    def _reach(self, axis: Axis, end: sp.Expr) -> Reach:
+        """An exponent is kept from 0 and ∞, but goes near any other end of its range that is known exactly."""
+        if end in axis.inexact_ends:
+            return _EXPONENT
+        if not is_exponent(axis.symbol, [*self.claim.ordered, *problem_formulas(self.instances)]):
+            return self.reaches[axis.symbol]
+        return _EXPONENT if end.is_infinite or end == 0 else SOLVER
+
+    def _is_affordable(self, values: Values, reach: Reach) -> bool:
+        """Say whether the spectrum at these values is simple enough to solve at more extreme ones."""
+        if reach is FREE or self.claim.is_asymptotic:
+            return True
+        with working_precision(None), suppress(NoAnswerError):
+            curve = self.instances.valid_at(values).question.curve(3)
+            largest = ladder.eigenvalues(curve.source, 1, 3).value[0]
+            if curve.source.problem is None or _has_elementary_logdet(curve.source):  # no modes need to be added up
+                return True
+            return bool(largest > _LEAST_SHARE_OF_TRACE * curve.sums.logdet(mp.mpf(0), 1).value)
+        return False
 
     @staticmethod
-    def _outlook(refinement: Refinement, march: list[sp.Expr], settled: set[str]) -> float:
+    def _outlooks(refinement: Refinement, march: list[sp.Expr], settled: set[str]) -> list[Outlook]:
         names = refinement.margins[march[-1]].keys() - settled if march else set()
-        return min((refinement.outlook(name, march) for name in names), default=1.0)
+        return [refinement.outlook(name, march) for name in names]
 
     def _together(self) -> None:
         """Change several parameters at once, and then search again through the values with the lowest minimum."""
@@ -243,3 +278,7 @@ def _place_towards(end: sp.Expr, axis: Axis, start: sp.Expr, decades: float) -> 
     if axis.low.is_finite and axis.high.is_finite:  # count from the middle at least, so that a far end is reached too
         coordinate = direction * max(direction * coordinate, 0.0)
     return axis.place_near(coordinate + direction * decades * _DECADE, _DECADE / 9)
+
+
+def _has_elementary_logdet(source: Source) -> bool:
+    return source.logdet_formula is not None and not source.logdet_formula.has(sp.Sum)

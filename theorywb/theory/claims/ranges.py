@@ -13,7 +13,7 @@ import sympy as sp
 from theorywb.errors import NoAnswerError
 from theorywb.model.inputs import Independent, Line
 from theorywb.model.symbols import Values, subexpressions
-from theorywb.theory.claims.axis import Axis
+from theorywb.theory.claims.axis import Axis, vanishing_points
 from theorywb.theory.claims.instances import Instances
 
 # How far from its usual value a parameter is tried for validity, in the logarithm: by a factor of 1e6, or of 50 for an
@@ -53,10 +53,16 @@ def _searched_range(symbol: sp.Symbol, usual: Values, instances: Instances) -> A
     reach = _FARTHEST_EXPONENT if is_exponent(symbol, problem_formulas(instances)) else _FARTHEST
     for direction in (-1, 1):
         far = natural.place_near(natural.coordinate(usual[symbol]) + direction * reach, 0.5)
-        end = None if is_valid(far) else _end_between(natural, usual[symbol], far, is_valid)
+        if is_valid(far):
+            continue
+        candidates = vanishing_points([*stated_formulas(instances), *support_lengths(instances)], natural, usual)
+        end, is_exact = _end_between(natural, usual[symbol], far, is_valid, candidates)
         if end is not None:
-            closed_ends = (*axis.closed_ends, end) if is_valid(end) else axis.closed_ends
-            axis = replace(axis, closed_ends=closed_ends, **{"low" if direction < 0 else "high": end})
+            axis = replace(axis, low=end) if direction < 0 else replace(axis, high=end)
+            if not is_exact:
+                axis = replace(axis, inexact_ends=(*axis.inexact_ends, end))
+            if is_valid(end):
+                axis = replace(axis, closed_ends=(*axis.closed_ends, end))
     return axis
 
 
@@ -70,23 +76,36 @@ def _is_hurst_index(symbol: sp.Symbol, instances: Instances) -> bool:
     return bool(problem and re.search(pattern, problem.kernel.text))
 
 
-def _end_between(axis: Axis, valid: sp.Expr, invalid: sp.Expr, is_valid: Callable[[sp.Expr], bool]) -> sp.Expr | None:
-    """Locate an end of the valid range by bisection. It is exact if it is a simple fraction, as most are."""
+def _end_between(
+    axis: Axis, valid: sp.Expr, invalid: sp.Expr, is_valid: Callable[[sp.Expr], bool], candidates: set[sp.Expr]
+) -> tuple[sp.Expr | None, bool]:
+    """Locate an end of the valid range by bisection, and say whether it is exact.
+
+    It is exact if it is one of the candidates or a simple fraction, as most ends are.
+    """
     start = axis.coordinate(valid)
-    for width in (_ROUGH_BRACKET, _FINE_BRACKET):
+
+    def narrowed(valid: sp.Expr, invalid: sp.Expr, width: float) -> tuple[sp.Expr, sp.Expr]:
         while abs(axis.coordinate(valid) - axis.coordinate(invalid)) > width:
             middle = axis.between(*sorted((valid, invalid)))
             assert middle is not None
-            valid, invalid = (middle, invalid) if is_valid(middle) else (valid, middle)
-        if width == _ROUGH_BRACKET:
-            simplest = _simplest_fraction(*sorted(Fraction(end.p, end.q) for end in (valid, invalid)))
-            candidate = sp.Rational(simplest.numerator, simplest.denominator)
-            step = _BESIDE_END * (abs(candidate) or 1) * sp.sign(invalid - valid)
-            if is_valid(candidate - step) and not is_valid(candidate + step):
-                return candidate
-            if abs(axis.coordinate(valid) - start) > _FARTHEST_IRREGULAR_END:
-                return None
-    return valid
+            if is_valid(middle):
+                valid = middle
+            else:
+                invalid = middle
+        return valid, invalid
+
+    valid, invalid = narrowed(valid, invalid, _ROUGH_BRACKET)
+    low, high = sorted((valid, invalid))
+    simplest = _simplest_fraction(Fraction(low.p, low.q), Fraction(high.p, high.q))
+    inside = [candidate for candidate in sp.ordered(candidates) if candidate.is_Rational and low <= candidate <= high]
+    for candidate in (*inside, sp.Rational(simplest.numerator, simplest.denominator)):
+        step = _BESIDE_END * (abs(candidate) or 1) * sp.sign(invalid - valid)
+        if is_valid(candidate - step) and not is_valid(candidate + step):
+            return candidate, True
+    if abs(axis.coordinate(valid) - start) > _FARTHEST_IRREGULAR_END:
+        return None, False
+    return narrowed(valid, invalid, _FINE_BRACKET)[0], False
 
 
 def _simplest_fraction(low: Fraction, high: Fraction) -> Fraction:
@@ -100,12 +119,12 @@ def _simplest_fraction(low: Fraction, high: Fraction) -> Fraction:
     return whole + 1 / _simplest_fraction(1 / (high - whole), 1 / (low - whole))
 
 
-def problem_formulas(instances: Instances) -> list[sp.Expr]:
-    """The formulas in which the parameters of a question stand, and the closed forms that follow from them."""
+def stated_formulas(instances: Instances) -> list[sp.Expr]:
+    """The formulas in which the parameters of a question stand."""
     question = instances.general.question
     source = question.subject.source
     formulas = [question.setting.noise, question.setting.ridge, getattr(question.target, "given", None)]
-    formulas += [getattr(source, "expr", None), source.eigenvalue_formula, source.logdet_formula]
+    formulas.append(getattr(source, "expr", None))
     if problem := source.problem:
         formulas.append(problem.kernel.expr)
         if isinstance(problem.inputs, Line):
@@ -113,6 +132,19 @@ def problem_formulas(instances: Instances) -> list[sp.Expr]:
         if isinstance(problem.inputs, Independent):
             formulas += [density.shape.expr for density in problem.inputs.densities]
     return [formula for formula in formulas if isinstance(formula, sp.Expr)]
+
+
+def problem_formulas(instances: Instances) -> list[sp.Expr]:
+    """The stated formulas of a question, and the closed forms that follow from them."""
+    source = instances.general.question.subject.source
+    closed_forms = (source.eigenvalue_formula, source.logdet_formula)
+    return [*stated_formulas(instances), *(formula for formula in closed_forms if formula is not None)]
+
+
+def support_lengths(instances: Instances) -> list[sp.Expr]:
+    """The length of the range of each input. It is positive wherever the problem is valid."""
+    problem = instances.general.question.subject.problem
+    return [high - low for low, high in (problem and problem.inputs.ranges) or () if (high - low).is_finite]
 
 
 def is_exponent(symbol: sp.Symbol, formulas: list[sp.Expr]) -> bool:

@@ -23,8 +23,13 @@ _SHARE_OF_MARGIN = 0.1
 _LARGEST_CHANGE = 0.01
 _END_SUBDIVISIONS = 8  # where the margin is smallest at an end of the range, the last gap is cut this much finer
 _STEEPEST_DECAY = 50.0  # the largest rate, per unit of the coordinate, at which a margin is modelled as levelling off
-# A margin whose `outlook` is below this is heading for failure. One that tends to 0 has an outlook near 0.
-LEAST_OUTLOOK = -0.05
+# An extrapolated limit is trusted to the difference from the one a step earlier, and at least to this share of the
+# first value that it uses.
+_EXTRAPOLATION_ERROR = 0.05
+# A margin that falls below the first of these, between places where it is above the second, may touch 0.
+_TOUCHING = 1e-8
+_APART = 1e-4
+_ROUNDING = 1e-9  # the relative accuracy with which the decay of a margin is solved for
 
 
 class Margin(NamedTuple):
@@ -39,6 +44,27 @@ class Margin(NamedTuple):
 
 
 Margins = Mapping[str, Margin]  # a search over a parameter follows several at once, each under its name
+
+
+class Outlook(NamedTuple):
+    """The extrapolated `limit` of a margin towards an end of an axis, its `error`, and the `last` known value."""
+
+    limit: float
+    error: float
+    last: float
+
+    @property
+    def is_safe(self) -> bool:
+        """Whether the margin rises, or levels off well above 0."""
+        return self.limit >= self.last / 2
+
+    @property
+    def is_failing(self) -> bool:
+        """Whether the margin heads below 0 by more than extrapolation can err."""
+        return self.limit < -self.error
+
+
+_NOT_FALLING = Outlook(1.0, 0.0, 1.0)
 
 
 class UnsearchableError(NoAnswerError):
@@ -84,8 +110,11 @@ class Refinement:
         distance = min(abs(self._coordinates[first]), abs(self._coordinates[second]))
         return self.width(first, second) > self.resolution * max(1.0, distance / 12)
 
-    def refine(self) -> None:
-        """Halve the gaps that could hide a failure, and those beside a minimum of a margin, until none is left."""
+    def refine(self, is_strict: bool) -> None:
+        """Halve the gaps that could hide a failure, and those beside a minimum of a margin, until none is left.
+
+        Raises UnsearchableError if the budget ends first, or if the margin of a strict inequality may touch 0.
+        """
         added = 0
         while gaps := self._gaps_to_halve():
             for first, second in gaps:
@@ -98,6 +127,8 @@ class Refinement:
                 added += middle is not None
                 if middle is None or not self.add(middle):
                     self._closed_gaps.add((first, second))
+        if is_strict and (place := self._touching_point()) is not None:
+            raise UnsearchableError(f"The two sides may be equal near {self.axis.symbol} = {short_text(place)}.")
 
     def _gaps_to_halve(self) -> list[tuple[sp.Expr, sp.Expr]]:
         places = self.places
@@ -166,26 +197,41 @@ class Refinement:
                 dips.append(Margin(here.value, here.error + min(steepest * widest / 4, abs(here.value) / 4)))
         return min(dips, default=None)
 
-    def outlook(self, name: str, march: Sequence[sp.Expr]) -> float:
+    def outlook(self, name: str, march: Sequence[sp.Expr]) -> Outlook:
         """Extrapolate a margin beyond the last of some places that march towards an end of the axis.
 
-        A constant plus a decaying exponential is fitted to the last three places. The result is that constant, as a
-        share of the first of the three margins. It is 1 if the margin does not fall, and −∞ if its fall does not slow.
+        A constant plus a decaying exponential is fitted to the last three places. The limit is that constant, or
+        −∞ if the fall does not slow.
         """
-        places = [place for place in march[-3:] if name in self.margins[place]]
+        places = [place for place in march[-4:] if name in self.margins[place]]
         if len(places) < 2 or places[-1] != march[-1]:
-            return 1.0
-        margins = [self.margins[place][name] for place in places]
-        before, last = margins[-2:]
+            return _NOT_FALLING
+        before, last = (self.margins[place][name] for place in places[-2:])
         last_fall = before.value - last.value
         if not last_fall > before.error + last.error or last.is_tie or math.isinf(last_fall):
-            return 1.0
+            return _NOT_FALLING
         if len(places) < 3:
-            return -math.inf
-        first_fall = margins[0].value - before.value
+            return Outlook(-math.inf, 0.0, last.value)
+        limit = self._extrapolated(name, places[-3:])
+        error = _EXTRAPOLATION_ERROR * self.margins[places[-3]][name].value
+        if len(places) == 4 and math.isfinite(earlier := self._extrapolated(name, places[:3])):
+            error = min(error, abs(limit - earlier))
+        return Outlook(limit, error + 2 * (before.error + last.error) + _ROUNDING * before.value, last.value)
+
+    def _extrapolated(self, name: str, places: Sequence[sp.Expr]) -> float:
+        first, second, third = (self.margins[place][name].value for place in places)
         widths = [self.width(*gap) for gap in pairwise(places)]
-        remaining = _remaining_fall(first_fall, last_fall, *widths)
-        return (last.value + last.error - remaining) / abs(margins[0].value)
+        return third - _remaining_fall(first - second, second - third, *widths)
+
+    def _touching_point(self) -> sp.Expr | None:
+        """Find a place inside a real axis at which a margin comes so near 0 that a strict inequality may fail."""
+        for name in sorted(self._names):
+            values = {place: self.margins[place][name].value for place in self.places if name in self.margins[place]}
+            apart = [place for place, value in values.items() if value > _APART]
+            for place, value in values.items():
+                if value < _TOUCHING and apart and apart[0] < place < apart[-1] and not self.axis.is_whole:
+                    return place
+        return None
 
 
 def _remaining_fall(first_fall: float, last_fall: float, first_width: float, last_width: float) -> float:
@@ -198,7 +244,7 @@ def _remaining_fall(first_fall: float, last_fall: float, first_width: float, las
         return first - last - math.log(first_fall / last_fall)
 
     slowest = 1e-9
-    if first_fall <= 0 or mismatch(slowest) >= 0:
+    if not (0 < first_fall < math.inf and last_fall > 0) or mismatch(slowest) >= 0:
         return math.inf
     if mismatch(_STEEPEST_DECAY) <= 0:
         return 0.0
@@ -207,7 +253,8 @@ def _remaining_fall(first_fall: float, last_fall: float, first_width: float, las
 
 
 def short_text(number: sp.Expr) -> str:
-    """Write a place with up to six significant digits."""
+    """Write a place with six significant digits, or with up to 15 if it is a decimal that has them."""
     if number.is_infinite:
         return "∞" if number > 0 else "−∞"
-    return mp.nstr(mp.mpf(number.evalf(15)), 6, min_fixed=-5, max_fixed=7).replace(".0e", "e").removesuffix(".0")
+    digits = 15 if number.is_Rational and 10**15 % number.q == 0 else 6
+    return mp.nstr(mp.mpf(number.evalf(15)), digits, min_fixed=-5, max_fixed=7).replace(".0e", "e").removesuffix(".0")

@@ -11,11 +11,11 @@ import sympy as sp
 from theorywb.errors import InputError, NoAnswerError
 from theorywb.model.symbols import INDEX, N, Values, Z
 from theorywb.theory.claims.axis import Axis
-from theorywb.theory.claims.comparison import SHARP_TIE, Comparer, WideErrorsError
+from theorywb.theory.claims.comparison import EQUAL_SIDES, SHARP_TIE, Comparer, WideErrorsError
 from theorywb.theory.claims.ends import End
 from theorywb.theory.claims.evidence import Evidence, Ground
 from theorywb.theory.claims.instances import Instances
-from theorywb.theory.claims.laws import LeadingTerms, formulas_of
+from theorywb.theory.claims.laws import LeadingTerms, deciding_formulas
 from theorywb.theory.claims.parameters import CLOSED_FORM, FREE, SOLVER, ParameterSearch, Reach, usual_values
 from theorywb.theory.claims.proofs import proof, without_parameters
 from theorywb.theory.claims.ranges import natural_range
@@ -143,10 +143,9 @@ class Relation:
 
     @property
     def _derived(self) -> list[sp.Expr]:
-        """The coefficient and the exponents of the gap's leading term, whose zeros are where its sign can change."""
         if len(self._variables) != 1 or not self._usual or self._rescaling_parameter:
             return []
-        return formulas_of(LeadingTerms(self.instances, self._variables[0], {}).law(self.stated.gap))
+        return deciding_formulas(self.stated, LeadingTerms(self.instances, self._variables[0], {}))
 
     def _reach(self, symbol: sp.Symbol) -> Reach:
         if self._general.is_formula or symbol not in self.instances.problem_parameters:
@@ -169,6 +168,8 @@ class Relation:
             return {}
         if margin.is_tie and margin.error > SHARP_TIE:
             raise WideErrorsError("The errors are too wide to say.")
+        if margin.is_tie and self.stated.is_strict:
+            raise WideErrorsError(EQUAL_SIDES)
         return {"first": margin}
 
     def _by_leading_terms(self, values: Values, symbol: sp.Symbol, end: sp.Expr) -> set[str]:

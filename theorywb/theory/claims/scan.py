@@ -13,13 +13,14 @@ from theorywb.errors import NoAnswerError
 from theorywb.estimate import working_precision
 from theorywb.model.symbols import INDEX, N, Values, Z
 from theorywb.theory.claims.axis import Axis, special_points
-from theorywb.theory.claims.comparison import SHARP_TIE, Comparer, Comparison, PoleError, WideErrorsError
+from theorywb.theory.claims.comparison import EQUAL_SIDES, SHARP_TIE, Comparer, Comparison, PoleError, WideErrorsError
 from theorywb.theory.claims.eigenvalue_list import FIRST_BLOCK
 from theorywb.theory.claims.ends import End
 from theorywb.theory.claims.evidence import Evidence, Ground
 from theorywb.theory.claims.gaps import Gaps
-from theorywb.theory.claims.refinement import LEAST_OUTLOOK, Margin, Margins, Refinement, UnsearchableError, short_text
-from theorywb.theory.language import Eigenvalue
+from theorywb.theory.claims.refinement import Margin, Margins, Refinement, UnsearchableError, short_text
+from theorywb.theory.curve import NOISE_FREE
+from theorywb.theory.language import Eigenvalue, Total
 
 # The first points, as multiples of the start of the range. The claim must be decided at each of them.
 _NEAR = (1, 2, 3, 5, 10, 30, 100)
@@ -35,9 +36,9 @@ _RESOLUTION = 0.58
 _NARROWEST = 1e-7  # the relative width at which a real variable is refined no further
 # The points that refinement may add: where each is a formula or a listed eigenvalue, and where each needs sums.
 _BUDGET_OF_QUICK_POINTS = 7000
-_BUDGET_OF_SUMS = 1000
+_BUDGET_OF_SUMS = 250
 _EVERY_INDEX = 400  # a formula for the eigenvalues is tested at every k up to here, and beyond as one in n is
-_LISTED_IF_EXACT = 800  # eigenvalues that are exact but have no formula are listed this far
+_LISTED = 800  # eigenvalues without a formula are listed this far, or further if the margin still falls
 _LARGEST_WITNESS = 300  # the largest power of ten at which a failure that the laws predict is evaluated
 
 
@@ -87,7 +88,7 @@ class Scan:
             self._judge_end(self.axis.low, downwards, None)
         if self._obstacles:
             return margins
-        self._refinement.refine()
+        self._refinement.refine(self.comparer.stated.is_strict)
 
         places = self._refinement.places
         self._check_ties(places, is_endless=self.axis.high.is_infinite)
@@ -117,7 +118,7 @@ class Scan:
         if place not in self._comparisons:
             point = {**self.fixed, self.axis.symbol: place}
             is_deep = self.is_thorough or self.comparer.afresh
-            if self._is_identity:  # its sides always tie, and further digits are costly far out
+            if self._is_identity or self.comparer.is_formula:  # ties are common here, and the further digits are many
                 is_deep = len(self._comparisons) < 3 or place in self._special_points
             self._comparisons[place] = self.comparer.compare(point, is_deep)
             self.evidence.points.append({**self.comparer.values, **point})
@@ -147,7 +148,7 @@ class Scan:
             return self._march_through_eigenvalues(), None
         start = max(self.axis.low, sp.S.One)
         near = [self.axis.low] * self.axis.is_whole + [start * multiple for multiple in _NEAR]
-        decades = [*_DECADES, *(_FAR_DECADES if self.comparer.is_exact else ())]
+        decades = [*_DECADES, *(_FAR_DECADES if self._is_quick_far_out else ())]
         if not self.is_thorough and not self.comparer.is_formula:
             decades = [decade for decade in decades if decade <= _QUICK_DECADES]
         far = [sp.Integer(10) ** decade for decade in decades if 10**decade > 2 * near[-1]]
@@ -156,6 +157,13 @@ class Scan:
         reached = [place for place in dict.fromkeys(near) if place in self.axis and self._refinement.add(place)]
         further, stop = self._march(far)
         return reached + further, stop
+
+    @property
+    def _is_quick_far_out(self) -> bool:
+        """Whether the claim needs only closed forms. A sum of the user's own takes seconds at a very large n."""
+        gap = self.comparer.claim.gap
+        has_own_sum = gap.has(Total) or any(part.func.__name__ == NOISE_FREE for part in self.comparer.parts)
+        return self.comparer.is_exact and not has_own_sum
 
     def _march_downwards(self) -> list[sp.Expr]:
         near = [place for place in (sp.Rational(1, 10), sp.Rational(1, 100)) if self._refinement.add(place)]
@@ -166,7 +174,7 @@ class Scan:
             try:
                 self._compare(place)
             except UnsearchableError as stop:
-                if isinstance(stop, PoleError) and self.comparer.is_formula:
+                if isinstance(stop, PoleError) and not self.comparer.stated.ingredients:
                     self._obstacles.append(stop)
                 return places[:j], stop
             self._refinement.add(place)
@@ -175,6 +183,12 @@ class Scan:
     @property
     def _lists_eigenvalues(self) -> bool:
         return self.axis.symbol == INDEX and any(isinstance(part, Eigenvalue) for part in self.comparer.parts)
+
+    @property
+    def _usual_length_of_list(self) -> int:
+        """An identity needs more digits than an inequality, and the solver has them only for the first eigenvalues."""
+        is_rough_identity = self._is_identity and not self.comparer.is_exact
+        return _LISTED if self.is_thorough and not is_rough_identity else 2 * FIRST_BLOCK
 
     def _march_through_eigenvalues(self) -> list[sp.Expr]:
         """Go to the last eigenvalue of each block that is resolved. Refinement then covers every k in between."""
@@ -193,8 +207,8 @@ class Scan:
                 break
             reached.append(last)
             if count >= len(eigenvalues):
-                is_long_enough = count >= (_LISTED_IF_EXACT if self.is_thorough else 2 * FIRST_BLOCK)
-                is_falling = self._refinement.outlook("margin", reached) < LEAST_OUTLOOK
+                is_long_enough = count >= self._usual_length_of_list
+                is_falling = self._refinement.outlook("margin", reached).is_failing
                 if not is_falling and (is_long_enough or not eigenvalues.is_cheap_to_extend):
                     break
                 with working_precision(comparer.digits[0]), suppress(NoAnswerError):
@@ -222,12 +236,19 @@ class Scan:
         return Gaps(self.comparer, self.axis.symbol, self._others, self._comparisons)
 
     def _check_ties(self, places: list[sp.Expr], is_endless: bool) -> None:
-        """Accept sides that overlap coarsely only where they stay together, as they do if the margin tends to 0."""
+        """Accept sides that overlap coarsely only where they stay together, as they do if the margin tends to 0.
+
+        A strict inequality also needs some place at which its sides are seen to differ.
+        """
         if self._is_identity:
             return
         for is_tie, group in groupby(places, key=lambda place: self._comparisons[place].margin.is_tie):
             run = list(group)
-            coarse = [place for place in run if is_tie and self._comparisons[place].margin.error > SHARP_TIE]
+            if not is_tie:
+                continue
+            if self.comparer.stated.is_strict and len(run) == len(places):
+                self._obstacles.append(WideErrorsError(EQUAL_SIDES))
+            coarse = [place for place in run if self._comparisons[place].margin.error > SHARP_TIE]
             stays_together = run[-1] >= 10 * max(run[0], 1) or (is_endless and run[-1] == places[-1])
             if coarse and not stays_together:
                 where = f"{self.axis.symbol} = {short_text(coarse[0])}"
@@ -241,7 +262,7 @@ class Scan:
         limit = End(self.comparer, symbol, end, self.fixed)
         heading = f"{symbol} → {short_text(end)}"
         if limit.contradicts:
-            self._march_further(march[-1], end, _WITNESS_DECADES)
+            self._march_further(march[-1], end, _WITNESS_DECADES if self._is_quick_far_out else _FAR_DECADES[:3])
             limit.refute()
             self._give_up(
                 f"A rate that was fitted to the eigenvalues is against it as {heading}, but cannot refute it."
@@ -258,11 +279,12 @@ class Scan:
     def _ground(self, limit: End, march: list[sp.Expr], stop: UnsearchableError | None) -> Ground:
         """Say why an inequality stays true beyond a march, given that the leading terms are not against it."""
         symbol = self.axis.symbol
-        is_falling = self._refinement.outlook("margin", march) < LEAST_OUTLOOK
-        if limit.tendency is None:
-            if limit.end == sp.oo and symbol in (N, Z, INDEX):
-                self._give_up(f"Its limit as {symbol} → ∞ is not known; --n can give a finite range.")
-            elif is_falling:
+        is_falling = self._refinement.outlook("margin", march).is_failing
+        if limit.tendency is None and limit.end == sp.oo and symbol in (N, Z, INDEX):
+            advice = "; --n can give a finite range" if symbol == N else ""
+            self._give_up(f"Its limit as {symbol} → ∞ is not known{advice}.")
+        if limit.tendency is None or limit.tendency.is_only_of_logarithms:
+            if is_falling:
                 self._give_up(f"Its margin still falls at {symbol} = {short_text(march[-1])}, and may reach 0 beyond.")
             return Ground.EXTRAPOLATION
         if limit.tendency.sign == 0:
