@@ -202,3 +202,53 @@ def test_constants_that_cancel_within_their_errors_refute_nothing():
     """The leading constant is ∫√f/2 = √2/3, which the solver's law has only by quadrature."""
     claim = "information - sqrt(2*n)/3 == o(sqrt(n))"
     assert judged(claim, "wiener", lambda x: 2 * x, domain=(0, 1), noise_variance=1).verdict == "undecided"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("claim", "problem", "options"),
+    [
+        # The trace is 1/2 - sin(2w)/(4w), which is 0.61 at w = 2.25.
+        ("sum(lambda_k) <= 0.52", ("sin(w*x)*sin(w*y)", UNIT), {}),
+        # The trace is (a + b)/2, and the right side tends to 0 as the interval shrinks.
+        ("sum(lambda_k) <= 1e5*(b - a)", ("wiener", "uniform(a, b)"), {}),
+        # The largest eigenvalue tends to 1 as the length grows.
+        ("lambda_k <= 0.99999", ("se(l)", UNIT), {}),
+        # The order is n^(1/a).
+        ("information == Omega(n^0.005)", (), {**POWER_LAW, "noise_variance": 1}),
+        # The left side is tanh(√n) times the right one.
+        ("mse_lower >= 1/(2*sqrt(n))", WIENER, {"noise_variance": 1, "n": "10000..inf"}),
+    ],
+)
+def test_a_failure_that_a_coarse_search_would_miss_is_found(claim, problem, options):
+    assert judged(claim, *problem, **options).verdict == "refuted"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("claim", "problem", "options", "reason"),
+    [
+        # This fails from k = 10,001, although the logarithms of its sides have the same leading term.
+        ("lambda_k <= 100*2^-k", (), {"eigenvalues": "sqrt(k)*2^-k", "first_index": 1}, "still falls"),
+        ("sum(lambda_k) < pi^2/6", (), {"eigenvalues": "k^-2", "first_index": 1}, "equal within their errors"),
+        # The left side is (1 + sin²(w)/w²)/2.
+        ("sum(lambda_k^2) > 1/2", ("cos(w*(x - y))", UNIT), {}, "may be equal near w = 3.14"),
+        # These fail from a = 1000 and from ν = 500, which are past the limits of the formula language.
+        ("information == Omega(n^0.001)", (), {**POWER_LAW, "noise_variance": 1}, "limited to 1000"),
+        ("information == Omega(n^0.001)", ("matern(nu, 1)", UNIT), {"noise_variance": 1}, "nu = "),
+    ],
+)
+def test_a_false_claim_whose_counterexample_is_out_of_reach_is_undecided(claim, problem, options, reason):
+    judgement = judged(claim, *problem, **options)
+    assert judgement.verdict == "undecided" and reason in judgement.evidence
+
+
+@pytest.mark.slow
+def test_the_error_without_noise_of_a_geometric_spectrum_is_not_refuted_by_rounding():
+    spectrum = {"eigenvalues": "2^-k", "first_index": 1, "noise_variance": 0}
+    assert judged("mse_lower_noise_free == 2^-n", **spectrum).verdict == "holds"
+
+
+def test_coefficients_without_a_finite_norm_are_outside_the_valid_range():
+    setting = {"eigenvalues": "k^-2", "first_index": 1, "coefficients": "k^-b", "ridge": 1, "noise_variance": 0}
+    assert judged("truth_bias_predicted == Omega(n^-2)", **setting).verdict == "holds"

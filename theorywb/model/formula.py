@@ -16,7 +16,7 @@ from typing import Any
 import mpmath as mp
 import sympy as sp
 
-from theorywb.errors import InputError, suggestion
+from theorywb.errors import InputError, LimitError, suggestion
 from theorywb.model import cases, exponents, special
 from theorywb.model.functions import FUNCTIONS, LARGEST_ARGUMENTS
 from theorywb.model.symbols import Symbol, subexpressions
@@ -207,7 +207,7 @@ def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
     """base^exponent, refused before it is computed if it would be huge."""
     fixed = exponent.as_coeff_Add()[0]
     if fixed.is_finite and abs(fixed) > MAX_EXPONENT:
-        raise InputError(f"The formula has a constant that is too large: exponents are limited to {MAX_EXPONENT}.")
+        raise LimitError(f"The formula has a constant that is too large: exponents are limited to {MAX_EXPONENT}.")
     stays_a_power = base.is_Add and not base.is_number and fixed < 0
     if fixed.is_finite and not stays_a_power and _digits(base) * abs(fixed) > MAX_CONSTANT_DIGITS:
         raise too_large()
@@ -235,7 +235,7 @@ def call_function(name: str, call: ast.Call, scope: Scope) -> sp.Expr:
     largest = LARGEST_ARGUMENTS.get(name.lower(), ())
     for argument, limit in zip(arguments, largest, strict=False):
         if argument.is_number and argument.is_finite and abs(argument.evalf(5)) > limit:
-            raise InputError(f"The formula has a constant that is too large: there, {name} takes up to {limit:g}.")
+            raise LimitError(f"The formula has a constant that is too large: there, {name} takes up to {limit:g}.")
     if name.lower() == "exp":
         arguments = [sp.Add(*map(_term_of_exponent, sp.Add.make_args(arguments[0])))]
     return function(*arguments)

@@ -12,7 +12,7 @@ from typing import Any
 
 import sympy as sp
 
-from theorywb.errors import InputError
+from theorywb.errors import InputError, LimitError
 from theorywb.model import formula, vectors
 from theorywb.model.scikit_kernels import in_named_kernels
 from theorywb.model.space import Length, Space
@@ -59,7 +59,7 @@ def _matern(space: Space, nu: sp.Expr, length: Length) -> sp.Expr:
     if nu is sp.oo:
         return _se(space, length)
     if nu.is_number and nu > MAX_NU:
-        raise InputError(f"matern takes nu up to {MAX_NU}, not {nu}; its limit for large nu is se.")
+        raise LimitError(f"matern takes nu up to {MAX_NU}, not {nu}; its limit for large nu is se.")
     shape = 2 ** (1 - nu) / sp.gamma(nu) * ScaledBesselK(nu, t := sp.Dummy(nonnegative=True))
     if not shape.has(ScaledBesselK):
         shape = sp.expand(shape * sp.exp(t)) * sp.exp(-t)

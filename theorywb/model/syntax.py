@@ -333,7 +333,7 @@ class _Nodes(Transformer):
 
 
 def too_large() -> InputError:
-    return InputError(f"The formula has a constant that is too large: the limit is {MAX_CONSTANT_DIGITS} digits.")
+    return LimitError(f"The formula has a constant that is too large: the limit is {MAX_CONSTANT_DIGITS} digits.")
 
 
 def _positional(items: list[_Part]) -> list[ast.expr]:

@@ -76,11 +76,7 @@ class Instances:
             problem = question.subject.source.problem  # making the source checks given eigenvalues
             if problem and not problem.is_singular and not problem.trace.value > 0:
                 return None
-            if (
-                isinstance(question.target, Coefficients)
-                and not question.subject.source.rank
-                and _has_infinite_norm(question.target)
-            ):
+            if _has_infinite_norm(question):
                 return None
         except LimitError as error:
             raise NoAnswerError(str(error)) from None
@@ -92,7 +88,10 @@ class Instances:
         return self.remembered(("eigenvalues", source, digits), lambda: EigenvalueList(source, digits))
 
 
-def _has_infinite_norm(target: Coefficients) -> bool:
-    """Say whether the squares of the coefficients of a true function are known to have an infinite sum."""
-    squares = asymptotics.leading(target.given**2) if isinstance(target.given, sp.Expr) else None
+def _has_infinite_norm(question: Question) -> bool:
+    """Say whether a true function is given by coefficients whose squares are known to have an infinite sum."""
+    target = question.target
+    if not isinstance(target, Coefficients) or not isinstance(target.given, sp.Expr) or question.subject.source.rank:
+        return False
+    squares = asymptotics.leading(target.given**2)
     return squares is not None and has_finite_sum(squares) is False

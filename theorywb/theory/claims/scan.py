@@ -39,6 +39,7 @@ _BUDGET_OF_QUICK_POINTS = 7000
 _BUDGET_OF_SUMS = 250
 _EVERY_INDEX = 400  # a formula for the eigenvalues is tested at every k up to here, and beyond as one in n is
 _LISTED = 800  # eigenvalues without a formula are listed this far, or further if the margin still falls
+_TINY_SUM = 1e-100  # a sum that has fallen this far, as a geometric one does, takes minutes at the next power of ten
 _LARGEST_WITNESS = 300  # the largest power of ten at which a failure that the laws predict is evaluated
 
 
@@ -118,7 +119,7 @@ class Scan:
         if place not in self._comparisons:
             point = {**self.fixed, self.axis.symbol: place}
             is_deep = self.is_thorough or self.comparer.afresh
-            if self._is_identity or self.comparer.is_formula:  # ties are common here, and the further digits are many
+            if self._is_identity or self.comparer.is_formula or self._has_own_sum:  # further digits are costly here
                 is_deep = len(self._comparisons) < 3 or place in self._special_points
             self._comparisons[place] = self.comparer.compare(point, is_deep)
             self.evidence.points.append({**self.comparer.values, **point})
@@ -159,11 +160,13 @@ class Scan:
         return reached + further, stop
 
     @property
+    def _has_own_sum(self) -> bool:
+        """Whether the claim needs a sum that does not follow from D. It takes seconds at a very large n."""
+        return any(isinstance(part, Total) or part.func.__name__ == NOISE_FREE for part in self.comparer.parts)
+
+    @property
     def _is_quick_far_out(self) -> bool:
-        """Whether the claim needs only closed forms. A sum of the user's own takes seconds at a very large n."""
-        gap = self.comparer.claim.gap
-        has_own_sum = gap.has(Total) or any(part.func.__name__ == NOISE_FREE for part in self.comparer.parts)
-        return self.comparer.is_exact and not has_own_sum
+        return self.comparer.is_exact and not self._has_own_sum
 
     def _march_downwards(self) -> list[sp.Expr]:
         near = [place for place in (sp.Rational(1, 10), sp.Rational(1, 100)) if self._refinement.add(place)]
@@ -172,12 +175,14 @@ class Scan:
     def _march(self, places: list[sp.Expr]) -> tuple[list[sp.Expr], UnsearchableError | None]:
         for j, place in enumerate(places):
             try:
-                self._compare(place)
+                comparison = self._compare(place)
             except UnsearchableError as stop:
                 if isinstance(stop, PoleError) and not self.comparer.stated.ingredients:
                     self._obstacles.append(stop)
                 return places[:j], stop
             self._refinement.add(place)
+            if self._has_own_sum and any(0 < abs(part.value) < _TINY_SUM for part in comparison.parts.values()):
+                return places[: j + 1], None
         return places, None
 
     @property
@@ -208,7 +213,8 @@ class Scan:
             reached.append(last)
             if count >= len(eigenvalues):
                 is_long_enough = count >= self._usual_length_of_list
-                is_falling = self._refinement.outlook("margin", reached).is_failing
+                may_go_on = self.is_thorough or count < _EVERY_INDEX
+                is_falling = may_go_on and self._refinement.outlook("margin", reached).is_failing
                 if not is_falling and (is_long_enough or not eigenvalues.is_cheap_to_extend):
                     break
                 with working_precision(comparer.digits[0]), suppress(NoAnswerError):
