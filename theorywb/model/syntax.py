@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, cast
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken, v_args
 
-from theorywb.errors import InputError
+from theorywb.errors import InputError, LimitError
 from theorywb.model.tokens import FUNCTION_NAMES, TERMINALS, TYPOGRAPHY, Juxtaposition, NotationError, plain_name
 
 MAX_LENGTH = 10_000

@@ -104,6 +104,8 @@ class _Limit:
 
     def _examine(self, values: Values, afresh: bool) -> Margins:
         """Judge the claim at one set of values. For an inequality of orders, the margin is the difference of powers."""
+        if afresh:
+            self.instances.valid_at(values)  # says so if the values are invalid, or past a limit
         terms = LeadingTerms(self.instances, self._variable, values, afresh)
         is_true, law = _outcome(self.claim, terms) if values else self._general
         if is_true is False and values and not afresh and self.instances.general.question.subject.sample_values:
