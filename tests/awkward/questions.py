@@ -15,6 +15,7 @@ import truths
 
 import theorywb as tw
 from awkward.known import BUILDING_DIGITS, TOP, Known, pick, size, text
+from theorywb.estimate import STANDARD_ERRORS
 
 WRONG = 3  # reported errors
 _TRUTH_ERROR = 1e-17  # relative
@@ -53,6 +54,11 @@ def _miss(name, value, error, truth, slack=0):
         return Miss(float(ratio), f"{name} is {mp.nstr(value, 17)} ± {mp.nstr(error, 2)}, truly {mp.nstr(truth, 17)}")
 
 
+def _room(found):
+    """How far the truth may lie from an Estimate. A standard error counts several times, as in every comparison."""
+    return found.error * (STANDARD_ERRORS if found.error_kind == "standard_error" else 1)
+
+
 def _claim(holds, what):
     return Miss(0.0 if holds else float("inf"), what)
 
@@ -76,7 +82,7 @@ def eigenvalues(spectrum, known, setting):
     with mp.workdps(_DIGITS):
         true = known.eigenvalues()
     for k, one in enumerate(found):
-        yield _miss(f"eigenvalue {k}", one.value, one.error, true[k] if k < len(true) else 0)
+        yield _miss(f"eigenvalue {k}", one.value, _room(one), true[k] if k < len(true) else 0)
     if spectrum.rank is not None and known.rank is not None:
         yield _claim(spectrum.rank == known.rank, f"the rank is {spectrum.rank}, truly {known.rank}")
     elif known.rank not in (None, mp.inf):
@@ -88,7 +94,7 @@ def _compare_bounds(spectrum, setting, true, **options):
     curves = tw.bounds(spectrum, n=[setting.n], noise_variance=setting.noise, quantities=list(true), **options)
     for name, truth in true.items():
         found = curves[name]  # raises NoAnswerError if the quantity is missing
-        yield _miss(name, found.value[0], found.error[0], truth, _SUPREMUM_SLACK * (name == "mse_upper_leave_one_out"))
+        yield _miss(name, found.value[0], _room(found[0]), truth, _SUPREMUM_SLACK * (name == "mse_upper_leave_one_out"))
     _require_a_digit(first := next(iter(true)), curves[first][0])
 
 

@@ -18,10 +18,12 @@ from theorywb.model import formula, syntax, vectors
 from theorywb.model.density import Density
 from theorywb.model.evaluate import walk
 from theorywb.model.inputs import Ball, CorrelatedNormal, Independent, Inputs, Joint, Line
+from theorywb.model.inputs.modes import Mode, modes_of
 from theorywb.model.inputs.proposal import Proposal
 from theorywb.model.marginals import marginals
 from theorywb.model.regularity.charts import FARTHEST
 from theorywb.model.regularity.features import almost_everywhere, positive_terms
+from theorywb.model.regularity.partition import ranges_on
 from theorywb.model.separation import separated
 from theorywb.model.space import Space
 from theorywb.model.symbols import X
@@ -29,6 +31,13 @@ from theorywb.model.symbols import X
 _MOST_TERMS = 16  # of a mixture, for each to have a proposal of its own
 _LARGEST_WEIGHT = 1e300  # so that the weights of a density that overflows still have a sum
 _WIDER = 1.5  # than a joint density, for a normal density to cover its tails
+
+# A proposal has missed a mode if a point there would weigh as much as this many ordinary points. Modes with less than
+# the given share of the mass are not followed. Both are tuned.
+_MISSED_WEIGHT = 1e3
+_FAINTEST_MODE = 1e-15
+_NEAR_A_MODE = 4  # widths, within which its proposal is fitted, so that the fit does not stray to another mode
+_SAMPLE_POINTS = 4096  # from which the mass that a proposal reaches is estimated
 
 Reader = Callable[[formula.Scope], Inputs]
 
@@ -135,10 +144,41 @@ def _formula(given: Any, domains: list[Any], normalize: bool, scope: formula.Sco
     ends = [[formula.expression(end, formula.Scope()) for end in own or ("-inf", "inf")] for own in domains]
     whole = _proposal(expr, names, ends, text)
     terms = positive_terms(almost_everywhere(expr), np.array(ends, dtype=float).T.clip(-FARTHEST, FARTHEST))
-    if not 1 < len(terms) <= _MOST_TERMS:
-        return Joint(whole, (whole,))
-    proposals = [_exact_proposal(term, names, ends, text) or _proposal(term, names, ends, text) for term in terms]
-    return Joint(whole, tuple(proposals))
+    proposals = [whole]
+    if 1 < len(terms) <= _MOST_TERMS:
+        proposals = [_exact_proposal(term, names, ends, text) or _proposal(term, names, ends, text) for term in terms]
+    joint = Joint(whole, tuple(proposals))
+    return joint if joint.is_located else _with_every_mode(joint, names, ends)
+
+
+def _with_every_mode(joint: Joint, names: list[sp.Symbol], ends: list[list[sp.Expr]]) -> Joint:
+    """The same density, with a further proposal for each mode that those of its terms have missed."""
+    terms: list[Proposal] = []
+    for term in joint.terms:
+        if term.ratio.is_number:
+            terms.append(term)
+            continue
+        points = term.base.sample(_SAMPLE_POINTS)
+        modes = modes_of(term.formula, joint.chart.whole, points)
+        reached = float(term.ratios(points).mean())
+        log_mass = max([math.log(reached) if reached else -math.inf, *(mode.log_mass for mode in modes)])
+
+        parts = [term]
+        for mode in modes:
+            if mode.log_mass < log_mass + math.log(_FAINTEST_MODE) or not _misses(parts[0], mode, log_mass):
+                continue
+            bases = [*(part.base for part in parts), _base(term.formula, names, ends, mode)]
+            parts = _shared_out(term.formula, bases, names, term.text)
+            if len(parts) > _MOST_TERMS or _misses(parts[0], mode, log_mass):
+                return replace(joint, has_missed_modes=True)
+        terms += parts
+    return joint if len(terms) == len(joint.terms) else Joint(joint.whole, tuple(terms))
+
+
+def _misses(proposal: Proposal, mode: Mode, log_mass: float) -> bool:
+    """Whether a proposal draws far too few points at a mode, for a formula whose whole mass has this logarithm."""
+    _, log_weight = ranges_on(np.array([mode.centre, mode.centre])).of_log_size(proposal.ratio)
+    return bool(log_weight > log_mass + math.log(_MISSED_WEIGHT))
 
 
 def _exact_proposal(term: sp.Expr, names: list[sp.Symbol], ends: list[list[sp.Expr]], text: str) -> Proposal | None:
@@ -159,11 +199,25 @@ def _exact_proposal(term: sp.Expr, names: list[sp.Symbol], ends: list[list[sp.Ex
 
 def _proposal(expr: sp.Expr, names: list[sp.Symbol], ends: list[list[sp.Expr]], text: str) -> Proposal:
     base = _base(expr, names, ends)
-    ratio = expr
+    return Proposal(base, expr, expr / _density_formula(base, names), text)
+
+
+def _shared_out(expr: sp.Expr, bases: list[Independent], names: list[sp.Symbol], text: str) -> list[Proposal]:
+    """A formula as a term for each base, which takes a share of it in proportion to its own density at each point.
+
+    This is the balance heuristic of multiple importance sampling (Veach and Guibas 1995). All have the same ratio.
+    """
+    densities = [_density_formula(base, names) for base in bases]
+    ratio = expr / sp.Add(*densities)
+    return [Proposal(base, ratio * density, ratio, text) for base, density in zip(bases, densities, strict=True)]
+
+
+def _density_formula(base: Independent, names: list[sp.Symbol]) -> sp.Expr:
+    product = sp.S.One
     for density, x in zip(base.densities, names, strict=True):
         assert density.shape.expr is not None
-        ratio /= density.shape.expr.xreplace({X: x}) * sp.Rational(density.factor.value)
-    return Proposal(base, expr, ratio, text)
+        product *= density.shape.expr.xreplace({X: x}) * sp.Rational(density.factor.value)
+    return product
 
 
 def _factors(expr: sp.Expr, names: list[sp.Symbol]) -> list[sp.Expr]:
@@ -178,16 +232,24 @@ def _factors(expr: sp.Expr, names: list[sp.Symbol]) -> list[sp.Expr]:
     return found
 
 
-def _base(expr: sp.Expr, names: list[sp.Symbol], ends: list[list[sp.Expr]]) -> Independent:
-    """Uniform between finite ends. Otherwise importance sampling finds its place, its width and its tails."""
+def _base(expr: sp.Expr, names: list[sp.Symbol], ends: list[list[sp.Expr]], mode: Mode | None = None) -> Independent:
+    """Uniform between finite ends. Otherwise importance sampling finds its place, its width and its tails.
+
+    That search starts from the `mode` if one is given, and otherwise from the origin.
+    """
     low, high = np.array(ends, dtype=float).T
     is_bounded, rng = np.isfinite(high - low), np.random.default_rng(0)
     centre = np.where(is_bounded, (np.nan_to_num(low) / 2 + np.nan_to_num(high) / 2), np.clip(0, low, high))
     scale = np.where(is_bounded, np.nan_to_num(high - low) / 2, 1.0)
+    if mode:
+        centre = mode.centre
+        scale = mode.widths
     for _ in range(0 if is_bounded.all() else 8):
         t = rng.standard_cauchy((40_000, len(names)))
         x = centre + scale * t
         inside = ((x > low) & (x < high)).all(axis=1)
+        if mode:
+            inside &= (abs(t) < _NEAR_A_MODE).all(axis=1)
         with np.errstate(all="ignore"):
             weights = np.nan_to_num(walk(expr, dict(zip(names, x[inside].T, strict=True)), in_balls=False)) * (
                 1 + t[inside] ** 2

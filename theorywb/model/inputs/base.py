@@ -148,7 +148,7 @@ class Inputs(ABC):
         """The mean of K(x, x), which is the sum of the eigenvalues."""
         if (variance := self.constant_variance(kernel)) is not None:
             return Estimate(value := float(variance), abs(value) * 2e-16, "bound")
-        values = variances(kernel, self.sample(4000))
+        from_draws = self._trace_from_draws(kernel)
         formula = self.variance_formula(kernel)
         if formula and (survey := self.survey(formula)):
             if survey.diverges(formula):
@@ -156,6 +156,11 @@ class Inputs(ABC):
             self.check_survey(survey)
             if survey.resolves(formula):
                 return survey.mean(formula) * self.mass
+        return from_draws
+
+    def _trace_from_draws(self, kernel: Kernel) -> Estimate:
+        """Raises InputError if K(x, x) is not finite at one of them."""
+        values = variances(kernel, self.sample(4000))
         return Estimate(float(values.mean()), float(values.std() / np.sqrt(len(values))), "standard_error")
 
     def largest_variance(self, kernel: Kernel, values: Values) -> LargestVariance | None:
@@ -171,7 +176,7 @@ class Inputs(ABC):
         if truth.expr is not None and self.chart and self.ranges:
             # A bounded term does no harm, though a narrow one looks like a heavy tail.
             ranges = ranges_on(np.array(self.ranges, dtype=float).T)
-            unbounded = [term for term in sp.Add.make_args(truth.expr) if not np.isfinite(ranges.of(term)).all()]
+            unbounded = [term for term in sp.Add.make_args(truth.expr) if ranges.of_log_size(term)[1] == np.inf]
             if not unbounded:
                 return
             truth = replace(truth, expr=sp.Add(*unbounded))

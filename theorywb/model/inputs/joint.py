@@ -12,7 +12,7 @@ import sympy as sp
 from theorywb.errors import InputError, NoAnswerError, notify
 from theorywb.estimate import Estimate
 from theorywb.model.evaluate import floats, walk
-from theorywb.model.inputs.base import Inputs, surveyed
+from theorywb.model.inputs.base import Inputs, surveyed, variances
 from theorywb.model.inputs.independent import Independent
 from theorywb.model.inputs.proposal import Proposal, Table, coordinates, refuse_invalid, table_size
 from theorywb.model.kernel import Kernel
@@ -34,11 +34,12 @@ class Joint(Inputs):
     """The density is proportional to the formula of the `whole`, which is the sum of those of the `terms`.
 
     A mixture has a term for each cluster, and any other density is its own only term. The terms' proposals are used
-    only where the survey of the formula confirms them.
+    only where the survey of the formula confirms them. If it `has_missed_modes`, they are known to lack some mass.
     """
 
     whole: Proposal
     terms: tuple[Proposal, ...]
+    has_missed_modes: bool = False
 
     @property
     def text(self) -> str:
@@ -94,11 +95,20 @@ class Joint(Inputs):
         """Whether every term is a product, whose factors were surveyed on the line."""
         return all(term.ratio.is_number for term in self.terms)
 
+    @property
+    def is_located(self) -> bool:
+        """Whether all the mass is known to have been found, on the line or by the survey."""
+        return self._is_exact or self._unchecked_survey.is_resolved
+
+    @cached_property
+    def _unchecked_survey(self) -> SpaceSurvey:
+        sample, _ = self._proposed_rules[0]
+        return SpaceSurvey.of_density(self.chart, self.whole.formula, sample)
+
     @cached_property
     def _surveyed_density(self) -> SpaceSurvey:
         """Raises an error if the formula is no density, or if its mass cannot be located."""
-        sample, _ = self._proposed_rules[0]
-        survey = SpaceSurvey.of_density(self.chart, self.whole.formula, sample)
+        survey = self._unchecked_survey
         if survey.cubature.vanishes(survey.density):
             raise InputError(f"The density {self.text} is zero, or below 1e-308, on all its domain.")
         if survey.cubature.diverges(survey.density):
@@ -137,7 +147,7 @@ class Joint(Inputs):
                 f"Under the density {self.text} an integral has a pole that is not integrable, or is too strong to "
                 "resolve. Leave it out with --domain."
             )
-        if not survey.is_resolved and not survey.is_shown_by(self._proposed_rules):
+        if not survey.is_resolved and (self.has_missed_modes or not survey.is_shown_by(self._proposed_rules)):
             raise NoAnswerError(
                 f"The density {self.text} is not integrable, or the problem has a cluster, a heavy tail or a narrow "
                 f"feature that cannot be resolved under it in {self.dim} dimensions. Narrow its --domain, or give a "
@@ -153,6 +163,24 @@ class Joint(Inputs):
             share = term.mass / self._formula_mass
             total += term.base.trace(kernel) * Estimate(share, _MASS_ROUNDING * share)
         return total
+
+    def _trace_from_draws(self, kernel: Kernel) -> Estimate:
+        """Plain draws would miss a faint cluster, so each term gets points of its own."""
+        if self.cluster_shares is None:
+            return super()._trace_from_draws(kernel)
+        traces = []
+        for points, weights in self._proposed_rules:
+            has_mass = weights > 0
+            traces.append(np.average(variances(kernel, points[has_mass]), weights=weights[has_mass]))
+        standard_error = np.std(traces, ddof=1) / np.sqrt(len(traces))
+        return Estimate(float(np.mean(traces)), float(standard_error), "standard_error")
+
+    @cached_property
+    def cluster_shares(self) -> np.ndarray | None:
+        """The probability of each term, if there are several and `draw` picks one by its first random number."""
+        if len(self.terms) == 1 or self._table_of_survey:
+            return None
+        return np.array([term.mass for term in self.terms]) / self._formula_mass
 
     @cached_property
     def _table_of_survey(self) -> Table | None:
@@ -171,11 +199,11 @@ class Joint(Inputs):
     def draw(self, uniform: np.ndarray) -> np.ndarray:
         if self._table_of_survey:
             return self._table_of_survey.draw(uniform)
-        if len(self.terms) == 1:
+        shares = self.cluster_shares
+        if shares is None:
             return self.terms[0].draw(uniform)
 
         # The first random number picks a term, and what is left of it goes on to that term.
-        shares = np.array([term.mass for term in self.terms]) / self._formula_mass
         starts = shares.cumsum() - shares
         chosen = starts.searchsorted(uniform[..., 0], side="right") - 1
         points = np.empty((*uniform.shape[:-1], self.dim))

@@ -1,7 +1,7 @@
 """Cells of several inputs: boxes in the unit cube of the random numbers from which a point is made.
 
-The cube is cut between the modes of each coordinate and across its tails. Boxes are then split while the enclosure of a
-magnitude allows large values that the box's random points do not show.
+The cube is cut between the modes of each coordinate and across its tails, or between the clusters of a joint density.
+Boxes are then split while the enclosure of a magnitude allows large values that the box's random points do not show.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from theorywb.errors import NoAnswerError
-from theorywb.model.inputs import Independent, Inputs
+from theorywb.model.inputs import Independent, Inputs, Joint
 from theorywb.model.problem import Problem
 from theorywb.model.regularity.space_survey import Formula
 from theorywb.model.truth import Truth
@@ -60,21 +60,37 @@ def boxes(problem: Problem, truth: Truth | None, resolution: Resolution) -> Cell
         valleys, slabs = axis_cuts(inputs, [magnitude for magnitude in found if magnitude.is_whole], resolution)
         tree.cut(valleys, least_volume=0.01 / resolution.n, most=_MOST_MODES)
         tree.cut(slabs, least_volume=_LARGE, most=_MOST_BOXES - _MOST_SPLITS)
+    if isinstance(inputs, Joint) and inputs.cluster_shares is not None:
+        tree.cut(_between_clusters(inputs.cluster_shares), least_volume=0, most=_MOST_BOXES - _MOST_SPLITS)
     for magnitude in found:
         tree.refine(magnitude, _MOST_SPLITS // min(len(found), 3))
     masses = np.array([_volume(box) for box in tree.boxes])
     means = [np.array([tree.values(magnitude, box).mean() for box in tree.boxes]) for magnitude in found]
     importances = masses * (1 + sum(mean / (mean @ masses or 1) for mean in means))
     cells: Cells = Boxes(masses, allotted(importances, 4 * resolution.count), tree.chart, np.array(tree.boxes))
-    cells = _checked_by_survey(cells, problem, truth, resolution)
-    for magnitude in found:
-        if magnitude.is_whole:
-            _require_spread(cells, inputs, magnitude)
+
+    wholes = [magnitude for magnitude in found if magnitude.is_whole]
+    cells = _checked_by_survey(cells, problem, truth, resolution, wholes)
+    for magnitude in wholes:
+        if _rests_on_rare_inputs(cells, inputs, magnitude):
+            what = "the variance K(x, x)" if magnitude.power == 1 else "the square of the true function"
+            raise NoAnswerError(
+                f"The mean of {what} rests on inputs so rare that draws cannot show it, and no few cuts along the axes "
+                "isolate them. A simulation would miss them; the bounds do not depend on draws."
+            )
     return cells
 
 
-def _checked_by_survey(cells: Cells, problem: Problem, truth: Truth | None, resolution: Resolution) -> Cells:
-    """These cells if their test inputs show every feature that the survey finds, and otherwise the survey's own."""
+def _between_clusters(shares: np.ndarray) -> Cuts:
+    """Cuts of the first random number, which picks the cluster. One that is too faint to draw stays with the next."""
+    ends = shares.cumsum()[shares > THINNEST]
+    return [(0, float(end)) for end in ends[:-1]]
+
+
+def _checked_by_survey(
+    cells: Cells, problem: Problem, truth: Truth | None, resolution: Resolution, wholes: list[Magnitude]
+) -> Cells:
+    """These cells if their test inputs show the `wholes` and every feature of the survey; otherwise the survey's."""
     inputs = problem.inputs
     target = Formula(truth.expr, 2) if truth and truth.expr is not None else None
     survey = inputs.survey(inputs.variance_formula(problem.kernel), target)
@@ -86,7 +102,8 @@ def _checked_by_survey(cells: Cells, problem: Problem, truth: Truth | None, reso
 
     cubature = survey.cubature
     seen = [integrand for integrand in cubature.integrands if cubature.integral(integrand).value > 0]
-    if not cubature.are_shown(seen, rules_of_cells(cells, inputs, survey)):
+    are_shown = cubature.are_shown(seen, rules_of_cells(cells, inputs, survey))
+    if not are_shown or any(_rests_on_rare_inputs(cells, inputs, magnitude) for magnitude in wholes):
         cells = box_sets(inputs, cubature, resolution)
         features = [integrand for integrand in seen if integrand not in survey.essentials]
         if not cubature.are_shown(features, rules_of_cells(cells, inputs, survey)):
@@ -166,16 +183,21 @@ def _halves(box: np.ndarray, axis: int, edge: float) -> list[np.ndarray]:
     return [left, right]
 
 
-def _require_spread(cells: Cells, inputs: Inputs, magnitude: Magnitude) -> None:
+def _rests_on_rare_inputs(cells: Cells, inputs: Inputs, magnitude: Magnitude) -> bool:
+    """Whether much of the magnitude's mean comes from one test input, or from inputs too faint to be drawn."""
     width = inputs.width
     rounds = max(1, min(_CHECK_POINTS, _CHECK_NUMBERS // width) // len(cells.owners))
     points = cells.points(cells.owners, np.random.default_rng(1).random((rounds, len(cells.owners), width)))
     terms = (magnitude(points) + abs(magnitude.centre) ** magnitude.power) * cells.weights
     is_lumpy = terms.max() > max(_MOST_IN_ONE_POINT, _FEWEST_POINTS / terms.size) * terms.sum()
-    faint = faint_mean(inputs, magnitude) if isinstance(inputs, Independent) else 0.0
-    if is_lumpy or faint > 3 * _NEGLIGIBLE * terms.sum() / rounds:
-        what = "the variance K(x, x)" if magnitude.power == 1 else "the square of the true function"
-        raise NoAnswerError(
-            f"The mean of {what} rests on inputs so rare that draws cannot show it, and no few cuts along the axes "
-            "isolate them. A simulation would miss them; the bounds do not depend on draws."
-        )
+    return bool(is_lumpy or _mean_beyond_draws(inputs, magnitude) > 3 * _NEGLIGIBLE * terms.sum() / rounds)
+
+
+def _mean_beyond_draws(inputs: Inputs, magnitude: Magnitude) -> float:
+    """The part of a magnitude's mean that lies on modes too faint for a random number to pick."""
+    if isinstance(inputs, Independent):
+        return faint_mean(inputs, magnitude)
+    if not isinstance(inputs, Joint) or inputs.cluster_shares is None:
+        return 0.0
+    clusters = zip(inputs.cluster_shares, inputs.terms, strict=True)
+    return sum(share * magnitude(term.base.sample(_POINTS)).mean() for share, term in clusters if share <= THINNEST)

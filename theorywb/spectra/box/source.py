@@ -55,7 +55,7 @@ class BoxSource(WithEigenfunctions):
             yield from (Stage(*self._bracket(level, count), _FINEST * (count == counts[-1])) for count in counts)
         if self._fit:
             yield self._continued
-        elif not self._operator.rules.is_cut and not self._operator.cuts.is_crossed:
+        else:
             yield from (Stage(*self._bracket(1, count), _WIDE) for count in counts[-1:])
             yield from self._by_minorants.stages(request)
 

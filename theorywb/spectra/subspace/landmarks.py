@@ -11,7 +11,7 @@ from functools import cached_property, partial
 
 import mpmath as mp
 import numpy as np
-from scipy.linalg import blas, block_diag, eigh, eigvalsh, lapack
+from scipy.linalg import blas, block_diag, eigh, eigvalsh, lapack, pinvh
 
 from theorywb.errors import InputError, NoAnswerError
 from theorywb.estimate import Estimate
@@ -19,8 +19,8 @@ from theorywb.model.inputs import WeightedPoints
 from theorywb.model.inputs.independent import evaluable
 from theorywb.model.kernel import Kernel
 from theorywb.model.problem import Problem
-from theorywb.model.rank import has_finite_rank
-from theorywb.model.regularity.cubature import Rule
+from theorywb.model.rank import has_finite_rank, rank_on
+from theorywb.model.regularity.cubature import REPETITIONS, Rule
 from theorywb.model.regularity.space_survey import Formula
 from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import Truth
@@ -38,6 +38,8 @@ _PAIRS, _ALL_PAIRS = 1024, 3000  # points on each side, over which η is average
 _CHECK_POINTS, _CHECK_ERRORS = 384, 6  # on each side, for tr K²; and the standard errors by which it may be off
 _ROUNDING = 1e-13  # of the trace
 _FACTOR_ROUNDING = 1e-11  # of the trace, which the ill-conditioned factor U may move between A and K − A
+_RANK_POINTS = 1000  # on which the rank of a formula is found
+_SUPPORT_POINTS = 2048  # that fill the support up to its boundary, where the landmarks leave most
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,10 @@ class Features:
         if not np.isfinite(values).all():
             raise NoAnswerError(f"The kernel {self.kernel.text} is not finite at every node of the quadrature.")
         return blas.dtrsm(1.0, self.factor, values.T, trans_a=1, overwrite_b=True)
+
+    def left_out(self, x: np.ndarray) -> np.ndarray:
+        """K(x, x) − A(x, x): the variance at each point that the landmarks do not explain."""
+        return self.kernel(x, x) - (self(x) ** 2).sum(axis=0)
 
     def moments(self, rule: Rule, truth: Truth | None = None) -> np.ndarray:
         """The mean products of the features and, if there is one, the true function after them."""
@@ -79,6 +85,22 @@ class LandmarkSolver(Solver):
     def quadratures(self) -> Quadratures:
         return Quadratures(self.problem, self._target)
 
+    @cached_property
+    def rank(self) -> int | None:
+        """The rank of the kernel's operator; None unless its formula shows that to be finite."""
+        kernel = self.problem.kernel
+        inputs = self.problem.inputs
+        if not has_finite_rank(kernel):
+            return None
+        if isinstance(inputs, WeightedPoints):
+            return rank_on(kernel, inputs.points)
+        points = inputs.sample(_RANK_POINTS)
+        survey = inputs.survey(inputs.variance_formula(kernel), self._target)
+        if survey and survey.is_resolved:
+            on_features, _ = survey.cubature.rule(_RANK_POINTS, seed=0)
+            points = np.concatenate([points, on_features])
+        return rank_on(kernel, points)
+
     def features(self, level: int) -> Features:
         """Pivoting picks the landmarks among a mesh's points, a Gauss rule's, or random ones of their own."""
         if level not in self._features:
@@ -98,6 +120,12 @@ class LandmarkSolver(Solver):
             self._features[level] = Features(self._kernel, points[chosen], np.asfortranarray(factor))
         return self._features[level]
 
+    def is_whole(self, level: int) -> bool:
+        """So it is if it has as many eigenvalues as the kernel, and the survey left no feature of that in doubt."""
+        if self.rank is None or self.quadratures.unseen_trace:
+            return False
+        return len(self.minorant(level).values) == self.rank
+
     def _solve(self, level: int) -> Minorant:
         features = self.features(level)
         rules = self.quadratures.at(level)
@@ -112,7 +140,7 @@ class LandmarkSolver(Solver):
         values, vectors = (part[..., ::-1] for part in eigh(matrix))
         # The survey would have put points on any further term of a kernel of finite rank.
         is_spanned = has_finite_rank(self._kernel) and left < _FACTOR_ROUNDING * trace
-        unseen = 0.0 if is_spanned else self._between_points(rules, diagonals)
+        unseen = 0.0 if is_spanned else self._between_points(features, rules, diagonals)
         noise = _ROUNDING * trace + self.quadratures.unseen_trace + self._missed_trace(float(trace), traces)
         noise += self._missed_square(matrices, float(abs(lefts).max()))
         kept = values > _ROUNDING * trace
@@ -125,14 +153,19 @@ class LandmarkSolver(Solver):
         counts = np.ones(kept.sum(), dtype=int)
         return Minorant(values[kept], counts, noise, Estimate(left, doubt), left_squared, functions, rivals, is_random)
 
-    def _between_points(self, rules: list[Rule], diagonals: list[np.ndarray]) -> float:
+    def _between_points(self, features: Features, rules: list[Rule], diagonals: list[np.ndarray]) -> float:
         """The trace that a part of the inputs may hold although no random point lies in it."""
         if not self.quadratures.is_random:
             return 0.0
         if self.quadratures.is_uneven:
             terms = [diagonal * weights for diagonal, (_, weights) in zip(diagonals, rules, strict=True)]
             return float(max(map(np.max, terms)) / len(rules))
-        return float(max(map(np.max, diagonals)) * self.problem.inputs.mass / len(rules) / len(rules[0][1]))
+        largest = float(max(map(np.max, diagonals)))
+        if self.quadratures.is_smooth_and_bounded:
+            # No feature can hide, so such a part holds no more than the landmarks leave anywhere else.
+            left_out = features.left_out(self.problem.inputs.across(_SUPPORT_POINTS))
+            largest = min(largest, SAFETY * float(abs(left_out).max()))
+        return largest * self.problem.inputs.mass / len(rules) / len(rules[0][1])
 
     def _missed_square(self, matrices: np.ndarray, left: float) -> float:
         """The largest eigenvalue that the rules may lack, if tr K² from pairs of random inputs is more than they allow.
@@ -167,7 +200,7 @@ class LandmarkSolver(Solver):
         gains = self._gains(features, *rules)
         error = SAFETY * np.sqrt(_PAIRS * (gains.sum(axis=0).var() + gains.sum(axis=1).var()))
         # What the features leave may lie on rare points, which these would not show.
-        seen = min((self._kernel(x, x) - (features(x) ** 2).sum(axis=0)) @ weights for x, weights in rules)
+        seen = min(features.left_out(x) @ weights for x, weights in rules)
         error += most * max(0.7 - seen / left, 0)
         return Estimate(gains.sum(), error) if error < most / 2 else Estimate(most / 2, most / 2)
 
@@ -203,13 +236,35 @@ class LandmarkCoefficients(Measure):
         self._solver = LandmarkSolver(solver.problem, target)
         self._truth = truth
         self._expansions: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
+        self._floors: dict[int, float] = {}
 
     def stages(self, request: Request) -> Iterator[Stage]:
         for level in range(1, 2 if isinstance(self._truth, Teacher) else self._solver.levels):
             quadratures = self._solver.quadratures
             coarser = self._expanded(level - 1)[0]
-            expansion = _Expansion(self._expanded(level), coarser, quadratures.is_random, quadratures.unseen_target)
+            expansion = _Expansion(
+                self._expanded(level),
+                coarser,
+                quadratures.is_random,
+                quadratures.unseen_target,
+                self._solver.is_whole(level),
+                self._floors[level],
+            )
             yield Stage(expansion, enough=1e-2 if quadratures.is_random else 1e-5)
+
+    def _between_points(self, level: int, moments: np.ndarray) -> float:
+        """What one point of all the random rules adds, at most, to the mean square that the landmarks do not span.
+
+        Sobol's points are so evenly spread that every rule may put the same number of them on a strip. The rules then
+        agree, although each is off by a part of a point.
+        """
+        quadratures = self._solver.quadratures
+        if not quadratures.is_random or isinstance(self._truth, Teacher):
+            return 0.0
+        coefficients = pinvh(moments[:-1, :-1], rtol=_ROUNDING) @ moments[-1, :-1]
+        points, weights = quadratures.at(level)[0]
+        residuals = self._truth(points) - coefficients @ self._solver.features(level)(points)
+        return float((weights * residuals**2).max() / REPETITIONS)
 
     def _expanded(self, level: int) -> list[tuple[np.ndarray, np.ndarray]]:
         """Eigenvalues and squared coefficients, with what is left at λ = 0: by the best rule, then by its rivals."""
@@ -223,6 +278,7 @@ class LandmarkCoefficients(Measure):
                 # The rivals are the averages of each quarter of the rules.
                 quarters = moments.reshape(4, -1, *moments.shape[1:]).mean(axis=1)
                 moments = np.concatenate([quarters.mean(axis=0, keepdims=True), quarters])
+            self._floors[level] = self._between_points(level, moments[0, 0])
             self._expansions[level] = [*map(_expansion, moments)]
         return self._expansions[level]
 
@@ -253,13 +309,17 @@ def _expansion(moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class _Expansion(Head):
     """Expansions by the best rule and its rivals, and in a `coarser` minorant.
 
-    Features that the survey could not resolve may add up to `unseen` to the function's mean square.
+    Features that the survey could not resolve may add up to `unseen` to the function's mean square. If the minorant
+    `is_whole`, the part of the function that it does not span truly has λ = 0. However well random rules agree,
+    their error on that part is at least the `floor`.
     """
 
     own: list[tuple[np.ndarray, np.ndarray]]
     coarser: tuple[np.ndarray, np.ndarray]
     is_random: bool
     unseen: float
+    is_whole: bool
+    floor: float
 
     def total(self, summand: Summand, window: Window | None) -> Estimate:
         value, *rivals, coarser = (float(summand(values) @ squares) for values, squares in (*self.own, self.coarser))
@@ -270,10 +330,13 @@ class _Expansion(Head):
             error = 2 * max(np.sqrt(np.mean(gaps**2) / (len(gaps) - 1)), change)
         else:
             error = SAFETY * abs(gaps).max(initial=change)
-        error = max(error, self._from_the_rest(summand, change))
+        largest_term = float(abs(summand(values)).max())
+        error = max(error, self.floor * largest_term)
+        if not self.is_whole:
+            error = max(error, self._from_the_rest(summand, change))
 
         # A part of the function that no rule has seen adds its own square, and its product with what was seen.
-        unseen = self.unseen * float(abs(summand(values)).max())
+        unseen = self.unseen * largest_term
         error += unseen + 2 * np.sqrt(unseen * abs(value))
         error += _ROUNDING * (squares.sum() + float(summand.z) * values.sum() * value)
         return Estimate(mp.mpf(value), mp.mpf(error), "standard_error" if self.is_random else "estimate")

@@ -86,6 +86,10 @@ class Solver(ABC):
             self._known[level] = self._solve(level)
         return self._known[level]
 
+    def is_whole(self, level: int) -> bool:
+        """Whether the minorant is known to be the kernel itself, but for rounding."""
+        return False
+
     def shortfalls(self, level: int) -> np.ndarray:
         return self.minorant(level).shortfalls(self.minorant(level - 1) if level else None)
 
@@ -116,12 +120,29 @@ class MinorantHead(Head):
     def total(self, summand: Summand, window: Window | None = None) -> Estimate:
         own = self.minorant
         value = DoubleHead(np.sqrt(own.values), 0 * own.values, own.counts.astype(float)).total(summand)
-        # An error in an eigenvalue of A is made up for in τ, so only the bend of g counts.
-        slopes = summand.with_slope(np.append(own.values, 1e-300))[1]
-        rounding = own.noise * (own.counts.astype(float) @ abs(slopes[:-1] - slopes[-1]))
         rivals = np.array([summand(np.maximum(rival, 0)).sum() for rival in own.rivals])
-        error = rounding + float(own.quadrature_error(np.array(float(value.value)), rivals))
+        error = self._rounding(summand) + float(own.quadrature_error(np.array(float(value.value)), rivals))
         return value + Estimate(mp.mpf(0), mp.mpf(error), "standard_error" if own.is_random else "estimate")
+
+    def _rounding(self, summand: Summand) -> float:
+        """An error in an eigenvalue of A is made up for in τ, so only the bend of g counts."""
+        own = self.minorant
+        slopes = summand.with_slope(np.append(own.values, 1e-300))[1]
+        return own.noise * (own.counts.astype(float) @ abs(slopes[:-1] - slopes[-1]))
+
+
+@dataclass(frozen=True, eq=False)
+class WholeSpectrum(MinorantHead):
+    """A minorant that has the kernel's own rank. No eigenvalue lies beyond it, so a sum has no tail at any z."""
+
+    def _rounding(self, summand: Summand) -> float:
+        """The change in the sum if every eigenvalue is off by the noise, and by all the trace that is left."""
+        own = self.minorant
+        doubt = own.noise + _most(own.left)
+        terms = summand(own.values)
+        if_larger = abs(summand(own.values + doubt) - terms)
+        if_smaller = abs(summand(np.maximum(own.values - own.noise, 0)) - terms)
+        return float(own.counts.astype(float) @ np.maximum(if_larger, if_smaller))
 
 
 @dataclass(frozen=True, eq=False)

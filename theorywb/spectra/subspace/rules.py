@@ -10,10 +10,10 @@ from functools import cached_property, partial
 
 import numpy as np
 import sympy as sp
-from scipy.special import roots_jacobi
+from scipy.special import roots_hermitenorm, roots_jacobi
 
 from theorywb.errors import NoAnswerError
-from theorywb.model.inputs import Ball, Independent, Inputs, Joint, Sphere, WeightedPoints
+from theorywb.model.inputs import Ball, CorrelatedNormal, Independent, Inputs, Joint, Sphere, WeightedPoints
 from theorywb.model.problem import Problem
 from theorywb.model.quadrature import gauss, grid
 from theorywb.model.regularity.cubature import REPETITIONS, Rule
@@ -53,6 +53,13 @@ class Quadratures:
     def is_uneven(self) -> bool:
         """Whether random rules give rare parts of the inputs many points, with small weights."""
         return self._is_from_survey or (isinstance(self._inputs, Joint) and len(self._inputs.terms) > 1)
+
+    @property
+    def is_smooth_and_bounded(self) -> bool:
+        """Whether the inputs are bounded, and the formulas are known to have no step, kink or narrow part."""
+        if self._variance is None or self._breaks or (self.survey and self.survey.has_features):
+            return False
+        return bool(np.isfinite(np.array(self._inputs.ranges, dtype=float)).all())
 
     @cached_property
     def _is_from_survey(self) -> bool:
@@ -121,7 +128,7 @@ class Quadratures:
         if self._inputs.dim not in _ORDERS:
             return False
         if not isinstance(self._inputs, Independent | Joint):
-            return isinstance(self._inputs, Ball | Sphere) and not self._breaks
+            return isinstance(self._inputs, Ball | Sphere | CorrelatedNormal) and not self._breaks
         coordinates = {symbol for pair in self._kernel.space.pairs for symbol in pair}
         if not all(len(switch.free_symbols) == 1 and switch.has(*coordinates) for switch in self._breaks):
             return False
@@ -171,6 +178,8 @@ class Quadratures:
             return _on_the_ball(self._inputs, order)
         if isinstance(self._inputs, Sphere):
             return _on_the_sphere(self._inputs.dim, 2 * order)
+        if isinstance(self._inputs, CorrelatedNormal):
+            return _under_a_normal(self._inputs, order)
         rules = [tensor.rule(order * self._shrinking) for tensor in self._tensors]
         if isinstance(self._inputs, Joint):
             rules = [term.weighted(*rule) for term, rule in zip(self._inputs.terms, rules, strict=True)]
@@ -221,6 +230,14 @@ def _sobol_rule(inputs: Inputs, count: int, seed: int) -> Rule:
     if isinstance(inputs, Joint):
         return inputs.random_rule(count, partial(uniform, width=inputs.dim))
     return inputs.draw(uniform(count, inputs.width)), np.full(count, inputs.mass / count)
+
+
+def _under_a_normal(normal: CorrelatedNormal, order: int) -> Rule:
+    """The Gauss–Hermite rule in each of the independent scores from which the inputs are made."""
+    scores, weights = roots_hermitenorm(order)
+    chart = normal.chart
+    points = chart.mean + grid([scores] * normal.dim) @ chart.root.T
+    return points, grid([weights / weights.sum()] * normal.dim).prod(axis=1)
 
 
 def _on_the_sphere(dim: int, order: int) -> Rule:

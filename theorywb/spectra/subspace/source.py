@@ -12,7 +12,7 @@ from theorywb.errors import NoAnswerError
 from theorywb.estimate import DEFAULT_DIGITS, Estimate
 from theorywb.model.inputs import WeightedPoints
 from theorywb.model.problem import Problem
-from theorywb.model.rank import has_finite_rank, rank_on
+from theorywb.model.rank import has_finite_rank
 from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import Truth
 from theorywb.spectra.asymptotic import stationary_growth
@@ -20,7 +20,7 @@ from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.source import Measure, Source, Stage
 from theorywb.spectra.core.tail import SAFETY, Request
 from theorywb.spectra.subspace.landmarks import LandmarkCoefficients, LandmarkSolver
-from theorywb.spectra.subspace.minorant import MinorantHead, Solver, TwoMoments
+from theorywb.spectra.subspace.minorant import MinorantHead, Solver, TwoMoments, WholeSpectrum
 from theorywb.spectra.subspace.radial import RadialSolver
 from theorywb.spectra.subspace.tensor import TensorSolver
 
@@ -30,8 +30,6 @@ _ENOUGH_FOR_SUMS = (1e-9, 1e-5, 2e-3, 1e-2)
 _ENOUGH_IN_MANY_DIMENSIONS = (1e-9, 5e-4, 2e-3, 1e-2)
 _ENOUGH_AT_RANDOM = (1e-4, 2e-2, 2e-2)
 _ENOUGH_FOR_EIGENVALUES = (1e-10, 1e-6, 1e-4, 1e-4)
-
-_RANK_POINTS = 1000
 
 
 def solver_for(problem: Problem) -> Solver:
@@ -88,21 +86,15 @@ class SubspaceSource(WithEigenfunctions):
     def __init__(self, problem: Problem, further: Source | None = None) -> None:
         self.problem, self._further = problem, further
         self.largest_z = further.largest_z if further else self.largest_z
-        self._sums: dict[int, tuple[MinorantHead, TwoMoments]] = {}
+        self._sums: dict[int, tuple[MinorantHead, TwoMoments | None]] = {}
 
     @cached_property
     def rank(self) -> int | None:
-        valued, inputs = self.problem.at_sample_values, self.problem.inputs
+        valued = self.problem.at_sample_values
         if not has_finite_rank(valued.kernel):
             return None
-        if isinstance(inputs, WeightedPoints):
-            return rank_on(valued.kernel, inputs.points)
-        points = valued.inputs.sample(_RANK_POINTS)
-        survey = valued.inputs.survey(valued.inputs.variance_formula(valued.kernel))
-        if survey and survey.is_resolved:
-            on_features, _ = survey.cubature.rule(_RANK_POINTS, seed=0)
-            points = np.concatenate([points, on_features])
-        return rank_on(valued.kernel, points)
+        solver = self.solver if isinstance(self.solver, LandmarkSolver) else LandmarkSolver(valued)
+        return solver.rank
 
     def stages(self, request: Request) -> Iterator[Stage]:
         is_default = request.digits <= DEFAULT_DIGITS + 2
@@ -133,8 +125,10 @@ class SubspaceSource(WithEigenfunctions):
         if self._further and request.summand:
             yield from self._further.stages(request)
 
-    def _summed(self, level: int) -> tuple[MinorantHead, TwoMoments]:
+    def _summed(self, level: int) -> tuple[MinorantHead, TwoMoments | None]:
         own = self.solver.minorant(level)
+        if self.solver.is_whole(level):
+            return self._sums.setdefault(level, (WholeSpectrum(own), None))
         return self._sums.setdefault(level, (MinorantHead(own), TwoMoments(own, self.solver.shortfalls(level))))
 
     def _listed(self, level: int, request: Request, is_exhausted: bool) -> Stage:
