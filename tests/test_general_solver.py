@@ -105,6 +105,26 @@ def test_an_oblique_change_point_on_a_square_has_sums():
     assert_covers(tw.spectrum(kernel, UNIT, dim=2).logdet(1000), expected, 0.01)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_random_rules_do_not_agree_on_a_wrong_share_of_a_step(seed):
+    # The step is just past a multiple of 1/512, so rules of 512 or 2,048 Sobol points nearly always misplace it alike.
+    edge = (np.random.default_rng(seed).integers(10, 400) + 0.01) / 512
+    assert_covers(found_bias("1e-20*dot", UNIT, f"x2 < {edge}", dim=4), edge, 0.05)
+
+
+@slow
+def test_a_kernel_of_finite_rank_with_a_thin_shell():
+    chance = 1 - 0.999**1.5
+    kernel = "1 + (x1^2 + x2^2 + x3^2 > 0.999)*(y1^2 + y2^2 + y3^2 > 0.999)"
+    smaller = np.linalg.eigvalsh([[1, chance], [chance, chance]])[0]
+    assert_covers(tw.spectrum(kernel, "ball", dim=3).eigenvalues(2)[1], smaller, 0.15)
+
+
+def test_a_fast_wave_under_a_correlated_normal_is_left_to_random_rules():
+    density = "normal([0, 0, 0], covariance=[[1, 0.5, 0.5], [0.5, 1, 0.5], [0.5, 0.5, 1]])"
+    assert_covers(found_bias("1e-20*dot", density, "sin(12*x1)"), 1 / 2, 0.02)
+
+
 def test_a_bump_whose_enclosure_overflows_is_square_integrable():
     # On this sphere 0.6·x1 + 0.8·x2 is uniform on [-1, 1].
     assert_covers(found_bias("1e-20*dot", "sphere", "exp(1e4*(0.6*x1 + 0.8*x2 - 1))", dim=3), 1 / 4e4, 0.2)

@@ -74,7 +74,7 @@ class Joint(Inputs):
         return Domain(self.dim, [(float(lower), float(upper)) for lower, upper in self.ranges])
 
     def random_rule(self, count: int, uniform: Callable[[int], np.ndarray]) -> Rule:
-        """About so many points, whose weights integrate against the formula. Every term gets a power of 2 of them.
+        """About so many points, whose weights integrate against the formula. The terms get equal numbers of them.
 
         `uniform(size)` gives that many rows of random numbers.
         """

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 
 import mpmath as mp
 import numpy as np
-from scipy.linalg import blas, block_diag, eigh, eigvalsh, lapack, pinvh
+from scipy.linalg import blas, block_diag, eigh, eigvalsh, lapack
 
 from theorywb.errors import InputError, NoAnswerError
 from theorywb.estimate import Estimate
@@ -20,7 +20,7 @@ from theorywb.model.inputs.independent import evaluable
 from theorywb.model.kernel import Kernel
 from theorywb.model.problem import Problem
 from theorywb.model.rank import has_finite_rank, rank_on
-from theorywb.model.regularity.cubature import REPETITIONS, Rule
+from theorywb.model.regularity.cubature import Rule
 from theorywb.model.regularity.space_survey import Formula
 from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import Truth
@@ -236,7 +236,6 @@ class LandmarkCoefficients(Measure):
         self._solver = LandmarkSolver(solver.problem, target)
         self._truth = truth
         self._expansions: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
-        self._floors: dict[int, float] = {}
 
     def stages(self, request: Request) -> Iterator[Stage]:
         for level in range(1, 2 if isinstance(self._truth, Teacher) else self._solver.levels):
@@ -248,23 +247,8 @@ class LandmarkCoefficients(Measure):
                 quadratures.is_random,
                 quadratures.unseen_target,
                 self._solver.is_whole(level),
-                self._floors[level],
             )
             yield Stage(expansion, enough=1e-2 if quadratures.is_random else 1e-5)
-
-    def _between_points(self, level: int, moments: np.ndarray) -> float:
-        """What one point of all the random rules adds, at most, to the mean square that the landmarks do not span.
-
-        Sobol's points are so evenly spread that every rule may put the same number of them on a strip. The rules then
-        agree, although each is off by a part of a point.
-        """
-        quadratures = self._solver.quadratures
-        if not quadratures.is_random or isinstance(self._truth, Teacher):
-            return 0.0
-        coefficients = pinvh(moments[:-1, :-1], rtol=_ROUNDING) @ moments[-1, :-1]
-        points, weights = quadratures.at(level)[0]
-        residuals = self._truth(points) - coefficients @ self._solver.features(level)(points)
-        return float((weights * residuals**2).max() / REPETITIONS)
 
     def _expanded(self, level: int) -> list[tuple[np.ndarray, np.ndarray]]:
         """Eigenvalues and squared coefficients, with what is left at λ = 0: by the best rule, then by its rivals."""
@@ -278,7 +262,6 @@ class LandmarkCoefficients(Measure):
                 # The rivals are the averages of each quarter of the rules.
                 quarters = moments.reshape(4, -1, *moments.shape[1:]).mean(axis=1)
                 moments = np.concatenate([quarters.mean(axis=0, keepdims=True), quarters])
-            self._floors[level] = self._between_points(level, moments[0, 0])
             self._expansions[level] = [*map(_expansion, moments)]
         return self._expansions[level]
 
@@ -310,8 +293,7 @@ class _Expansion(Head):
     """Expansions by the best rule and its rivals, and in a `coarser` minorant.
 
     Features that the survey could not resolve may add up to `unseen` to the function's mean square. If the minorant
-    `is_whole`, the part of the function that it does not span truly has λ = 0. However well random rules agree,
-    their error on that part is at least the `floor`.
+    `is_whole`, the part of the function that it does not span truly has λ = 0.
     """
 
     own: list[tuple[np.ndarray, np.ndarray]]
@@ -319,7 +301,6 @@ class _Expansion(Head):
     is_random: bool
     unseen: float
     is_whole: bool
-    floor: float
 
     def total(self, summand: Summand, window: Window | None) -> Estimate:
         value, *rivals, coarser = (float(summand(values) @ squares) for values, squares in (*self.own, self.coarser))
@@ -330,13 +311,11 @@ class _Expansion(Head):
             error = 2 * max(np.sqrt(np.mean(gaps**2) / (len(gaps) - 1)), change)
         else:
             error = SAFETY * abs(gaps).max(initial=change)
-        largest_term = float(abs(summand(values)).max())
-        error = max(error, self.floor * largest_term)
         if not self.is_whole:
             error = max(error, self._from_the_rest(summand, change))
 
         # A part of the function that no rule has seen adds its own square, and its product with what was seen.
-        unseen = self.unseen * largest_term
+        unseen = self.unseen * float(abs(summand(values)).max())
         error += unseen + 2 * np.sqrt(unseen * abs(value))
         error += _ROUNDING * (squares.sum() + float(summand.z) * values.sum() * value)
         return Estimate(mp.mpf(value), mp.mpf(error), "standard_error" if self.is_random else "estimate")

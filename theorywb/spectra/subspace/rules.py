@@ -17,6 +17,7 @@ from theorywb.model.inputs import Ball, CorrelatedNormal, Independent, Inputs, J
 from theorywb.model.problem import Problem
 from theorywb.model.quadrature import gauss, grid
 from theorywb.model.regularity.cubature import REPETITIONS, Rule
+from theorywb.model.regularity.partition import Integrand, integrand_values
 from theorywb.model.regularity.space_survey import Formula
 from theorywb.model.regularity.switches import CHOICES, switches
 from theorywb.model.space import Space
@@ -27,7 +28,12 @@ from theorywb.spectra.axis import Axis
 _ORDERS = {2: ((40, 33, 28), (72, 59, 50), (110, 91, 76)), 3: ((14, 11, 10), (20, 17, 14), (26, 21, 18))}
 _POINTS = (512, 2048, 4096)  # of each random rule, by level
 _LEVELS = len(_POINTS)
+_MOST_LEFT_OUT = (
+    0.23  # of those points, where there is a step. It gives sizes that are no multiples of large powers of 2.
+)
+_STEPS = (sp.sign, sp.floor)
 
+_TARGET_SPREAD = 0.01  # of Gauss rules on a target's mean square, beyond which random rules do better
 _MOST_NODES = 45_000  # of a Gauss rule whose axes are cut
 _LEAST_SHARE = 0.25  # of an axis's nodes, for a piece of little mass
 _LEAST_SHRINKING = 0.45  # of the orders, to keep a rule with cuts within its size
@@ -66,7 +72,7 @@ class Quadratures:
         """Whether the survey's points replace Sobol's."""
         if not self.is_random or self.survey is None or not self.survey.is_resolved:
             return False
-        rules = [_sobol_rule(self._inputs, _POINTS[-1], seed) for seed in range(REPETITIONS)]
+        rules = [self._sobol(_POINTS[-1], seed) for seed in range(REPETITIONS)]
         return not self._confirms(rules, is_random=True)
 
     def at(self, level: int) -> list[Rule]:
@@ -83,7 +89,28 @@ class Quadratures:
         if self.survey and self._is_from_survey:
             points, weights = self.survey.cubature.rule(count, seed)
             return points, weights * self._inputs.mass
-        return self._normalised(_sobol_rule(self._inputs, count, seed))
+        return self._normalised(self._sobol(count, seed))
+
+    def _sobol(self, count: int, seed: int) -> Rule:
+        """A rule of Sobol's points, with somewhat fewer than `count` of them if the formulas have a step.
+
+        A power of 2 of them is spread so evenly that every repetition may put the same number on one side of a step.
+        The repetitions would then agree, although each is off by a part of a point. Those of unequal sizes do not.
+        """
+        if self._has_steps:
+            count -= int(_MOST_LEFT_OUT * count * (seed % REPETITIONS + 1) / REPETITIONS)
+        return _sobol_rule(self._inputs, count, seed)
+
+    @cached_property
+    def _has_steps(self) -> bool:
+        """Whether a formula jumps, or has a part so narrow that it may as well."""
+        formulas = [self._kernel.expr]
+        if isinstance(self._inputs, Joint):
+            formulas.append(self._inputs.whole.formula)
+        if self._target:
+            formulas += [self._target.expr, *self._target.others]
+        jumps = any(formula is not None and formula.has(*_STEPS) for formula in formulas)
+        return jumps or bool(self.survey and self.survey.has_features)
 
     @cached_property
     def unseen_trace(self) -> float:
@@ -119,8 +146,17 @@ class Quadratures:
             return None
         if level not in self._gauss:
             rules = [self._gauss_rule(order) for order in _ORDERS[self._inputs.dim][level]]
-            self._gauss[level] = rules if self._confirms(rules, is_random=False) else None
+            is_usable = self._confirms(rules, is_random=False) and self._agree_on_target(rules)
+            self._gauss[level] = rules if is_usable else None
         return self._gauss[level]
+
+    def _agree_on_target(self, rules: list[Rule]) -> bool:
+        """Gauss rules do worse than random ones on a function that turns or oscillates between their nodes."""
+        if self._target is None:
+            return True
+        integrand = Integrand(sp.S.One, self._target.expr, power=self._target.power)
+        means = [integrand_values([integrand], points)[0] @ weights for points, weights in rules]
+        return bool(np.ptp(means) <= _TARGET_SPREAD * means[0])
 
     @cached_property
     def _suits_gauss(self) -> bool:
@@ -141,7 +177,7 @@ class Quadratures:
         if isinstance(self._inputs, Joint):
             kinds.append((self._inputs.whole.formula, CHOICES))
         if self._target:
-            kinds += [(part, (sp.sign, sp.floor)) for part in (self._target.expr, *self._target.others)]
+            kinds += [(part, _STEPS) for part in (self._target.expr, *self._target.others)]
         breaks: set[sp.Expr] = set()
         for formula, functions in kinds:
             parts = subexpressions(formula) if formula is not None else set()
@@ -225,7 +261,7 @@ def _sobol_rule(inputs: Inputs, count: int, seed: int) -> Rule:
     from scipy.stats import qmc
 
     def uniform(size: int, width: int) -> np.ndarray:
-        return qmc.Sobol(width, seed=seed).random(size) + 2.0**-31
+        return qmc.Sobol(width, seed=seed).random_base2((size - 1).bit_length())[:size] + 2.0**-31
 
     if isinstance(inputs, Joint):
         return inputs.random_rule(count, partial(uniform, width=inputs.dim))
