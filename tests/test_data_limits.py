@@ -146,3 +146,31 @@ def test_a_manuscript_that_cannot_be_read(tmp_path, top, cause):
     (tmp_path / "a.toml").write_bytes(top + b"\n" + CLAIM.encode())
     with pytest.raises(tw.InputError, match=cause):
         tw.check(tmp_path / "a.toml")
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
+def test_every_stream_of_a_compressed_file_is_read_or_its_damage_reported(tmp_path, compress):
+    y = np.random.default_rng(0).random(9000)
+    lines = [f"{i},{value}\n" for i, value in enumerate(y)]
+    first = compress("".join(["x,y\n", *lines[:8990]]).encode())
+    second = compress("".join(lines[8990:]).encode())
+    path = tmp_path / "joined"
+    path.write_bytes(first + second + bytes(8))
+    assert np.array_equal(read_data(path, "y", "x").y, y)
+
+    for place in (0, len(second) // 2):
+        damaged = bytearray(second)
+        damaged[place] ^= 0xFF
+        path.write_bytes(first + damaged)
+        with pytest.raises(tw.InputError, match="damaged"):
+            read_data(path, "y", "x")
+
+
+def test_formulas_without_results_are_reported(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [("x", "y"), (1, 2), (2, 5), (3, 4), ("=A4+1", "=B4*2"), ("=A5+1", "=B5*2")]:
+        book.active.append(row)
+    book.active["C2"].number_format = "0.00"  # stored without a value too, but no formula
+    book.save(tmp_path / "a.xlsx")
+    with pytest.warns(tw.Notice, match="formulas in lines 5-6 have no stored results"):
+        assert read_data(tmp_path / "a.xlsx", "y", "x").y.tolist() == [2, 5, 4]

@@ -17,6 +17,7 @@ import pandas as pd
 
 from theorywb.data.cells import StoredNumber
 from theorywb.data.delimited import Row
+from theorywb.data.ledger import named_lines
 from theorywb.data.source import MAX_BYTES, Content, RowLimit, damage_reported, too_large
 from theorywb.errors import InputError, LimitError, notify
 
@@ -102,20 +103,48 @@ def _workbook(content: Content, limit: RowLimit) -> BinaryTable:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # it remarks on styles and extensions that it leaves out
         book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
-        filled = [sheet for sheet in book.worksheets if next(_filled_rows(sheet, limit), None)]
-        rows = [row for row in _filled_rows(filled[0], limit) if row.line > limit.skipped] if filled else []
+        filled = [sheet for sheet in book.worksheets if next(_filled_rows(sheet, limit, {}), None)]
+        valueless: dict[int, list[int]] = {}
+        rows = [row for row in _filled_rows(filled[0], limit, valueless) if row.line > limit.skipped] if filled else []
+        if valueless:
+            as_typed = openpyxl.load_workbook(stream, read_only=True, keep_links=False)
+            _report_uncomputed(as_typed[filled[0].title], valueless, content.name)
     if len(filled) > 1:
         notify(f"{content.name} has {len(filled)} sheets; only the first, {filled[0].title}, is read.")
     width = max((len(row.cells) for row in rows), default=0)
     return BinaryTable([Row(line, cells + [""] * (width - len(cells))) for line, cells in rows], None)
 
 
-def _filled_rows(sheet: Any, limit: RowLimit) -> Iterator[Row]:
-    """The rows of a worksheet that have any content, each as far as its last filled cell."""
+def _report_uncomputed(sheet: Any, valueless: dict[int, list[int]], name: str) -> None:
+    """Name the lines with formulas that have no stored result, as in a workbook that a script wrote."""
+    sheet.reset_dimensions()
+    lines = [
+        line
+        for line, stored in enumerate(sheet.iter_rows(max_row=max(valueless)), 1)
+        if any(stored[column].data_type == "f" for column in valueless.get(line, ()))
+    ]
+    if lines:
+        notify(
+            f"{name}: the formulas in {named_lines(lines)} have no stored results, and were read as empty cells. "
+            "To compute them, open the workbook in a spreadsheet program and save it."
+        )
+
+
+def _filled_rows(sheet: Any, limit: RowLimit, valueless: dict[int, list[int]]) -> Iterator[Row]:
+    """The rows of a worksheet that have any content, each as far as its last filled cell.
+
+    `valueless` receives, by line, the columns of the cells that are stored without a value. Such a cell holds either
+    just a format, or a formula that was never computed.
+    """
+    from openpyxl.cell.read_only import EMPTY_CELL
+
     sheet.reset_dimensions()  # the size that a sheet states may be wrong, or may be set by one far cell
     count = 0
     width = 0
     for line, stored in enumerate(sheet.iter_rows(), 1):
+        for column, cell in enumerate(stored):
+            if cell is not EMPTY_CELL and cell.value is None and cell.data_type == "n" and line > limit.skipped:
+                valueless.setdefault(line, []).append(column)
         cells = [_text_of_worksheet_cell(cell) for cell in stored]
         while cells and not cells[-1]:
             cells.pop()

@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from xopen import xopen
-
+from theorywb.data.compressed import decompressed
 from theorywb.data.delimited import Line
 from theorywb.errors import InputError, LimitError
 from theorywb.files import reading
@@ -119,7 +118,7 @@ def opened(file: str | Path, most_bytes: int = MAX_BYTES) -> Iterator[Content]:
         if is_on_disk and os.fstat(raw.fileno()).st_size > most_bytes:
             raise too_large(name, most_bytes)
         with damage_reported(f"Cannot read {name}"):
-            unpacked = xopen(raw, "rb", threads=0)
+            unpacked = decompressed(raw)
         stream = io.BufferedReader(_LimitedStream(unpacked, name, most_bytes), _BUFFER)
         yield Content(name, stream, stream.peek(), raw if is_on_disk and unpacked is raw else None)
 
