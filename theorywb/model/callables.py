@@ -2,7 +2,7 @@
 
 A function such as `lambda a, b: exp(-norm(a - b)**2)` is written for one pair of points. Given arrays of many points it
 does not fail, but mixes them all into one number. So a function's values on arrays are trusted only if they agree with
-its values at single points, and otherwise it is called once for each point.
+its values at single points. If they do not, or if it fails on arrays, it is called once for each point.
 """
 
 from __future__ import annotations
@@ -25,6 +25,16 @@ def at_each_point(function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarr
     count = len(arrays[0])
     if count == 0:
         return np.empty(0)
+    try:
+        values = _all_at_once(function, arrays)
+    except _WRONG_SHAPE:
+        values = None
+    return _one_by_one(function, arrays) if values is None else values
+
+
+def _all_at_once(function: Callable[..., Any], arrays: Sequence[np.ndarray]) -> np.ndarray | None:
+    """The values from one call on the whole arrays. None if those are not the function's values at single points."""
+    count = len(arrays[0])
     rows = _telling_rows(arrays)
     # A few rows come first, since a function that returns a whole matrix would exhaust the memory on all of them.
     if np.shape(function(*(array[rows] for array in arrays))) == rows.shape:
@@ -32,7 +42,7 @@ def at_each_point(function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarr
         together = np.asarray(function(*(array.copy() for array in arrays)))
         if together.shape == (count,) and (alone is None or _agree(together[rows], alone)):
             return together
-    return _one_by_one(function, arrays)
+    return None
 
 
 def _telling_rows(arrays: Sequence[np.ndarray]) -> np.ndarray:
@@ -59,13 +69,19 @@ def _agree(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def _one_by_one(function: Callable[..., Any], arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """A call for each row. A point is passed as a vector or, if the function needs that, as a matrix of one row."""
+    """A call for each row. A point is passed as a vector or, if need be, as a matrix of one row or as a number."""
     count = len(arrays[0])
     vectors = [array.reshape(count, -1) for array in arrays]
-    try:
-        return _single_values(function, vectors)
-    except _WRONG_SHAPE:
-        return _single_values(function, [vector[:, None] for vector in vectors])
+    forms: list[Sequence[np.ndarray]] = [vectors, [vector[:, None] for vector in vectors]]
+    if arrays[0].ndim == 1:
+        forms.append(arrays)
+    failures = []
+    for form in forms:
+        try:
+            return _single_values(function, form)
+        except _WRONG_SHAPE as error:
+            failures.append(error)
+    raise failures[0]
 
 
 def _single_values(function: Callable[..., Any], arrays: Sequence[np.ndarray]) -> np.ndarray:

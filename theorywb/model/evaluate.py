@@ -238,8 +238,8 @@ def call_vectorised(function: Callable[..., Any], what: str, *arguments: Any, di
         if np.iscomplexobj(values):
             raise TypeError("it returns complex numbers")
         return values.astype(float).reshape(shape)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, IndexError) as error:
         raise InputError(
             f"The {what} must take {'two NumPy arrays' if len(arrays) == 2 else 'a NumPy array'} and return a real "
-            f"value for each point (use np.minimum for min, and so on), but it failed: {error}"
+            f"value for each point, but it failed: {error}"
         ) from error
