@@ -113,3 +113,19 @@ def test_labels_stay_text():
     predicted = model.predict([1, 10])
     assert "\x1b" not in repr(model) + repr(predicted)
     assert "& {1e5} &" in predicted.to_latex()
+
+
+@pytest.mark.parametrize("function", [tw.fit, tw.classify, tw.compare])
+@pytest.mark.parametrize("option", ["set", "start"])
+def test_a_change_point_of_the_wrong_kind_is_refused(function, option):
+    y = 1 * (MONTHS["month"] > "1950-02-10")
+    with pytest.raises(tw.InputError, match="Give a date, such as 1950-01-01"):
+        function(MONTHS, y, "(s > c)*(t > c)", variables="s,t", **{option: {"c": 1950}})
+    with pytest.raises(tw.InputError, match="no input holds dates"):
+        function(np.arange(len(y)), y, "(x > c)*(y > c)", **{option: {"c": "1950-02-10"}})
+
+
+def test_a_length_along_dates_is_no_year():
+    y = np.sin(np.arange(len(MONTHS)))
+    given = tw.fit(MONTHS, y, "RBF(l)", set={"l": 1950}, noise_variance=1)
+    assert given.log_likelihood == pytest.approx(tw.fit(MONTHS, y, "se(1950)", noise_variance=1).log_likelihood)

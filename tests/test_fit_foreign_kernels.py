@@ -1,5 +1,7 @@
 """Fits with scikit-learn's kernels, and with Python functions that are written for one pair of points."""
 
+import math
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -87,3 +89,28 @@ def test_a_function_gives_its_value_at_each_pair(dim, function, rows):
 def test_a_function_with_a_value_for_each_coordinate_is_refused():
     with pytest.raises(tw.InputError, match="2 numbers where one belongs"):
         tw.fit(np.hstack([X, X**2]), Y, lambda a, b: np.exp(-((a - b) ** 2)))
+
+
+@pytest.mark.parametrize(
+    ("function", "dim", "formula"),
+    [
+        (min, 1, "min(x, y)"),
+        (lambda a, b: math.exp(-abs(a - b)), 1, "exp(-r)"),
+        (lambda a, b: (1 + np.dot(a, b)) ** 2, 2, "(1 + dot)^2"),
+        (lambda a, b: np.exp(-(a - b) @ (a - b)), 3, "exp(-r^2)"),
+        (lambda a, b: math.exp(-((a[0] - b[0]) ** 2) - (a[1] - b[1]) ** 2), 2, "exp(-r^2)"),
+    ],
+)
+def test_a_function_that_fails_on_arrays_is_called_for_each_pair(function, dim, formula):
+    points = np.random.default_rng(0).random((12, dim))
+    y = np.sin(3 * points.sum(axis=1))
+    model = tw.fit(points, y, function, noise_variance=0.1)
+    truth = tw.fit(points, y, formula, noise_variance=0.1)
+    assert model.log_likelihood == pytest.approx(truth.log_likelihood)
+    assert model.predict(points[:3] / 2).mean == pytest.approx(truth.predict(points[:3] / 2).mean)
+
+
+@pytest.mark.parametrize("text", ["C(1, (1e-3, 1e3)) * RBF(10, (0.01, 100))", "RBF(10, length_scale_bounds=(1, 99))"])
+def test_bounds_in_text_get_a_notice(text):
+    with pytest.warns(tw.Notice, match="whatever its bounds"):
+        tw.fit([0, 1, 2, 3], [1, 3, 2, 5], text, noise_variance=1)

@@ -15,6 +15,7 @@ from theorywb.inference import labels, observations, scales, validity
 from theorywb.inference.classifier import Classifier
 from theorywb.inference.family import Family, assigned
 from theorywb.inference.gram import Gram
+from theorywb.inference.input_kinds import check_given_locations
 from theorywb.inference.laplace_classes import MOST_VARIANCE, ClassEvidence
 from theorywb.inference.places import Place, anchored
 from theorywb.inference.scikit_models import latent_kernel
@@ -62,6 +63,7 @@ def classify(
         raise InputError("Priors are for a Bayesian fit: add --bayes, or bayes=True.")
     seed = read_seed(seed)
     family = Family.read(latent_kernel(kernel), points.shape[1], set, variables)
+    check_given_locations(family, start, set, columns.kinds, points)
     searched_family, places = anchored(family, points)
     evidence = ClassEvidence(Gram(searched_family, points), codes, len(classes))
     region = validity.with_valid_centres(evidence.gram, _region(evidence, family, places))

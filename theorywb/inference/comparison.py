@@ -16,6 +16,7 @@ from theorywb.estimate import Estimate
 from theorywb.inference import baselines, observations
 from theorywb.inference.copies import rows_of_a_fold, without_copies
 from theorywb.inference.family import Family
+from theorywb.inference.input_kinds import check_given_locations
 from theorywb.inference.regression import fit_rows
 from theorywb.inference.scikit_models import kernel_and_noise
 from theorywb.isolation import isolated
@@ -137,6 +138,7 @@ def compare(
         degree = whole_number(degree, 'degree, unless it is "auto",', 0, baselines.MOST_DEGREE)
     seed = read_seed(seed)
     family = Family.read(kernel, X.shape[1], set, variables)
+    check_given_locations(family, start, set, columns.kinds, X)
     remarks: list[str] = []
 
     def gp(X: np.ndarray, y: np.ndarray, X_new: np.ndarray) -> np.ndarray:

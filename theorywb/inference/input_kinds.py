@@ -6,14 +6,18 @@ None in a model that was saved before kinds were, which takes dates and numbers 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from theorywb.data.arrays import kinds
 from theorywb.data.dates import Kind, from_days, iso_date
 from theorywb.errors import InputError, notify
+from theorywb.inference.family import Family
 from theorywb.results import Result
 from theorywb.text import distinct_names
 
@@ -22,6 +26,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _YEARS = (1000, 3000)  # numbers in this range are more likely to be years than days since 1970
+_YEAR = re.compile(r"[12]\d{3}(\.\d*)?")  # the text of such a number
 _PLURALS = {"number": "plain numbers", "date": "dates", "duration": "durations or times of day"}
 
 
@@ -61,6 +66,33 @@ def _are_days(numbers: np.ndarray, kind: Kind, low: float, high: float) -> bool:
         return high > 1 or bool((abs(numbers) <= 1).all())
     could_be_years = bool(((numbers >= _YEARS[0]) & (numbers <= _YEARS[1])).all())
     return is_near and not could_be_years
+
+
+def check_given_locations(
+    family: Family,
+    start: Mapping[str, Any] | None,
+    values: Mapping[str, Any] | None,
+    input_kinds: Sequence[Kind | None],
+    X: np.ndarray,
+) -> None:
+    """Refuse a start or a fixed value of a location that is a year among dates, or a date among plain numbers."""
+    for name, value in [*(start or {}).items(), *(values or {}).items()]:
+        is_date = isinstance(value, str | date | np.datetime64) and kinds(value) == ("date",)
+        if is_date and "date" not in input_kinds:
+            raise InputError(f"{name} is given as a date, but no input holds dates. Use the units of the data.")
+        if is_date or "date" not in input_kinds or not _YEAR.fullmatch(str(value).strip()):
+            continue
+        year = float(value)
+        others = {other: given for other, given in (values or {}).items() if other != name}
+        released = Family.read(family.source, X.shape[1], others, variables=())
+        named = [location for location in released.locations if location.symbol.name == name]
+        for pair, kind, days in zip(released.kernel.space.pairs, input_kinds, X.T, strict=True):
+            is_along_dates = kind == "date" and any(location.is_a_value_of(pair) for location in named)
+            if is_along_dates and not days.min() <= year <= days.max():
+                raise InputError(
+                    f"{name} is a location among dates, so {year:g} would be the day {iso_date(year)}. "
+                    f"Give a date, such as {int(year)}-01-01."
+                )
 
 
 def notes_on_units(names: Sequence[str], kinds: Sequence[Kind | None]) -> list[str]:

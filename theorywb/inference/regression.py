@@ -17,6 +17,7 @@ from theorywb.inference.family import Family, assigned
 from theorywb.inference.fitted import Fit
 from theorywb.inference.gaussian import NOISE, GaussianEvidence
 from theorywb.inference.gram import Gram
+from theorywb.inference.input_kinds import check_given_locations
 from theorywb.inference.places import Place, anchored
 from theorywb.inference.scikit_models import kernel_and_noise
 from theorywb.inference.student import StudentEvidence, tamed
@@ -76,6 +77,7 @@ def fit(
         raise InputError("Priors are for a Bayesian fit: add --bayes, or bayes=True.")
     seed, nu = read_seed(seed), _degrees_of_freedom(likelihood, degrees_of_freedom, noise, bayes)
     family = Family.read(kernel, points.shape[1], set, variables)
+    check_given_locations(family, start, set, columns.kinds, points)
     if not np.any(noise):
         rows = without_copies(points, targets, "To count them all, give the noise variance.")
         points, targets = points[rows], targets[rows]

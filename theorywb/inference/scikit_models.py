@@ -9,7 +9,7 @@ from typing import Any
 from theorywb.errors import notify
 from theorywb.model import named_kernels, syntax
 from theorywb.model.arguments import restated
-from theorywb.model.scikit_kernels import in_named_kernels, is_scikit_kernel, split_noise
+from theorywb.model.scikit_kernels import has_search_bounds, in_named_kernels, is_scikit_kernel, split_noise
 
 
 def kernel_and_noise(kernel: Any, noise_variance: Any) -> tuple[Any, Any]:
@@ -46,13 +46,13 @@ def _with_its_variances(given: Any, text: Any, has_noise: bool) -> Any:
     A fit would otherwise add a variance to each product, as it does for `se(0.5)`. An object is a whole model. So is
     text in scikit-learn's classes alone that leaves no argument open, and has a constant or a WhiteKernel.
     """
-    if is_scikit_kernel(given):
-        if given.n_dims:
-            notify(
-                "The scikit-learn kernel is held at its present values, whatever its bounds. To fit its parameters, "
-                'give a formula that leaves them out, such as "se" or "matern(3/2)".'
-            )
-    elif not isinstance(text, str) or not _is_a_whole_model(text, has_noise):
+    is_object = is_scikit_kernel(given)
+    if (is_object and given.n_dims) or (isinstance(given, str) and has_search_bounds(syntax.parse(given))):
+        notify(
+            "The scikit-learn kernel is held at its present values, whatever its bounds. To fit its parameters, "
+            'give a formula that leaves them out, such as "se" or "matern(3/2)".'
+        )
+    if not is_object and not (isinstance(text, str) and _is_a_whole_model(text, has_noise)):
         return text
     return syntax.unparse(named_kernels.complete(syntax.parse(text)))
 

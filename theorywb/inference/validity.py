@@ -17,6 +17,8 @@ from theorywb.inference.scales import Region
 from theorywb.model.syntax import MAX_LENGTH
 
 _DENSE = 200  # points on the line that show whether a kernel is semidefinite between the data
+_NEGATIVE_TRIALS = (0.01, 0.1, 1)  # the sizes of a negative parameter that are tried, as shares of its typical value
+_CLEAR_GAIN = 2  # in the log-likelihood; about that of a likelihood-ratio test at the 5% level
 
 # The hunt for parameters at which a kernel has a value.
 _STEP_LENGTHS = (1, 0.5, 2, 4, 8)  # in the logarithm of a parameter
@@ -100,10 +102,37 @@ def remark(evidence: Evidence, region: Region, peak: Peak) -> None:
     values = region.as_written(region.values(peak.u))
     if found := search.degeneracies(evidence, region, peak):
         notify(f"The optimum is degenerate: {'; '.join(found)}.", Doubt)
+        for name in _better_if_negative(evidence, region, peak):
+            notify(
+                f"The data favour a negative {name}, but {name} is kept positive, since it is no location. "
+                f"Write (-{name}) in its place, and fit again.",
+                Doubt,
+            )
     if isinstance(evidence, Restricted):
         notify("The kernel is positive semidefinite for only some values of its parameters; the search kept to those.")
     if len(family.text(values[: len(family.names)])) > MAX_LENGTH:
         notify(f"The fitted kernel's text is over the {MAX_LENGTH} characters that the other commands read.")
+
+
+def _better_if_negative(evidence: Evidence, region: Region, peak: Peak) -> Iterator[str]:
+    """The parameters that ended near 0, and at whose negative values the kernel is a covariance that fits better."""
+    names = evidence.gram.family.names
+    for i, name in enumerate(names):
+        if i in region.places or region.is_amplitude[i] or peak.u[i] >= region.likely[i, 0]:
+            continue
+        for share in _NEGATIVE_TRIALS:
+            positive = region.values(peak.u)
+            positive[i] = share * region.centres[i]
+            negative = positive.copy()
+            negative[i] = -positive[i]
+            with np.errstate(all="ignore"):
+                theta = negative[: len(names)]
+                if not (evidence.gram.is_finite(theta) and evidence.gram.is_semidefinite(theta)):
+                    break
+                height = evidence(negative)
+                if height > peak.height + _CLEAR_GAIN and height > evidence(positive) + _CLEAR_GAIN:
+                    yield name
+                    break
 
 
 def indefinite(gram: Gram, where: str = "") -> InputError:

@@ -125,7 +125,7 @@ class _Translator(ast.NodeTransformer):
         return ast.Call(ast.Name(_CLASSES[name].named_kernel), [], keywords)
 
 
-def _class_name(node: ast.expr) -> str | None:
+def _class_name(node: ast.AST) -> str | None:
     """The class of scikit-learn that a node names or calls, if there is one."""
     match node:
         case ast.Name(id=name) | ast.Call(func=ast.Name(id=name)) if name in _CLASSES:
@@ -159,6 +159,19 @@ def _is_bounds(name: str, argument: ast.expr) -> bool:
         return any(isinstance(entry, ast.Tuple | ast.List) for entry in argument.elts)
     is_word = isinstance(argument, ast.Constant) and isinstance(argument.value, str)
     return is_word or isinstance(argument, ast.Tuple | ast.List)
+
+
+def has_search_bounds(tree: ast.expr) -> bool:
+    """Whether the text gives a class of scikit-learn a range within which it would fit a parameter."""
+    for node in ast.walk(tree):
+        name = _class_name(node)
+        if name is None or not isinstance(node, ast.Call):
+            continue
+        bounds = [argument for argument in node.args[len(_CLASSES[name].values) :] if _is_bounds(name, argument)]
+        bounds += [keyword.value for keyword in node.keywords if str(keyword.arg).endswith("_bounds")]
+        if any(isinstance(bound, ast.Tuple | ast.List) for bound in bounds):
+            return True
+    return False
 
 
 def _has_nu_first(call: ast.Call) -> bool:
