@@ -252,3 +252,22 @@ def test_the_error_without_noise_of_a_geometric_spectrum_is_not_refuted_by_round
 def test_coefficients_without_a_finite_norm_are_outside_the_valid_range():
     setting = {"eigenvalues": "k^-2", "first_index": 1, "coefficients": "k^-b", "ridge": 1, "noise_variance": 0}
     assert judged("truth_bias_predicted == Omega(n^-2)", **setting).verdict == "holds"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kernel", "claim", "verdict"),
+    [
+        # Under beta(a, 1) the traces are a/(a + 1) and a/((a + 1)(a + 2)). The second is 0.171573 at a = √2.
+        ("wiener", "sum(lambda_k) <= 0.99", "refuted"),
+        ("bridge", "sum(lambda_k) <= 0.1712", "refuted"),
+        ("bridge", "sum(lambda_k) <= 0.1716", "holds"),
+        ("wiener", "sum(lambda_k^2) == a^2/((a + 1)*(a + 2))", "holds"),
+    ],
+)
+def test_sums_of_powers_under_a_bessel_determinant_of_symbolic_order(kernel, claim, verdict):
+    assert judged(claim, kernel, "beta(a, 1)").verdict == verdict
+
+
+def test_a_stretched_exponential_is_below_every_power():
+    assert judged("lambda_k == O(k^-3)", eigenvalues="exp(-k^(1/4))", first_index=1).verdict == "proved"

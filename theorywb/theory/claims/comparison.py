@@ -13,7 +13,7 @@ import mpmath as mp
 import sympy as sp
 
 from theorywb.errors import MissingError, NoAnswerError
-from theorywb.estimate import STANDARD_ERRORS, Estimate, working_precision
+from theorywb.estimate import STANDARD_ERRORS, Estimate, in_mpmath, working_precision
 from theorywb.model.exponents import released, substituted
 from theorywb.model.symbols import INDEX, N, Values, Z
 from theorywb.spectra.core.source import Source
@@ -24,7 +24,7 @@ from theorywb.theory.claims.refinement import Margin, UnsearchableError, short_t
 from theorywb.theory.claims.statement import Statement
 from theorywb.theory.claims.verdicts import Judgement, Refuted, Witness
 from theorywb.theory.curve import Curve
-from theorywb.theory.language import Eigenvalue, ingredients
+from theorywb.theory.language import Eigenvalue, Logdet, ingredients
 from theorywb.theory.large_n import LargeN
 from theorywb.theory.own.closed import closed, reduced
 from theorywb.theory.own.values import NotRealError, combined, ingredient_value
@@ -34,6 +34,7 @@ _ERRORS_APART = {"bound": 1, "estimate": 3, "standard_error": STANDARD_ERRORS}
 _WIDEST_TIE = 1e-3  # sides that overlap with a larger relative error confirm nothing
 _DIGITS_FOR_TINY_GAPS = 1000  # a formula is cheap to evaluate, and 1 − tanh(√n) is 1e-868 at n = 1e6
 SHARP_TIE = 1e-6  # sides that overlap with a smaller relative error count as equal, even at an isolated point
+TRACE = Logdet(1, 0)
 EQUAL_SIDES = "The two sides are equal within their errors, so a strict inequality cannot be confirmed."
 
 
@@ -227,6 +228,8 @@ class Comparer:
         if isinstance(part, Eigenvalue):
             index = int(substituted(part.args[0], point)) - self.instances.first
             return self.instances.eigenvalues(curve.source, digits)[index]
+        if part == TRACE and curve.source.problem and not curve.source.is_exact and curve.supported_n(sp.S.One) is None:
+            return in_mpmath(curve.source.problem.trace)  # the mean of K(x, x) needs no eigenvalues
         if N in point and point[N] > (curve.supported_n(point[N]) or mp.inf):
             raise NoAnswerError("the rows do not represent their population that far")
         return ingredient_value(substituted(part, point), curve, self.instances.first)

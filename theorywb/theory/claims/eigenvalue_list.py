@@ -16,9 +16,9 @@ FIRST_BLOCK = 50  # each further block doubles the list
 # The longest lists. The solver stops at 800, and a closed form takes a few seconds for 6,400 roots.
 _MOST_NUMERIC = 800
 _MOST_EXACT = 6400
-# Relative to the largest eigenvalue. Below the first, the solver needs ball arithmetic; below the second, one more
-# block takes it minutes.
-_END_OF_DOUBLES = 1e-10
+# Relative to the largest eigenvalue. Below the first, one more block takes the solver ten seconds or more, and
+# below the second it takes minutes.
+_COSTLY_BELOW = 1e-8
 _SMALLEST = 1e-45
 
 
@@ -53,7 +53,7 @@ class EigenvalueList:
 
     @property
     def is_cheap_to_extend(self) -> bool:
-        return not self._has_fallen_below(_END_OF_DOUBLES)
+        return not self._has_fallen_below(_COSTLY_BELOW)
 
     def extend(self) -> bool:
         """Add the next block, and say whether that made the list longer."""

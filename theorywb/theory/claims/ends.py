@@ -19,7 +19,7 @@ from theorywb.model.series import NoSeriesError
 from theorywb.model.symbols import INDEX, N, Values, Z
 from theorywb.spectra.core.head import as_ball
 from theorywb.theory.claims.comparison import Comparer
-from theorywb.theory.claims.laws import ERRORS_APART, WIDEST_CONSTANT, LeadingTerms, sure_constant
+from theorywb.theory.claims.laws import ERRORS_APART, WIDEST_CONSTANT, LeadingTerms, has_logarithm, sure_constant
 from theorywb.theory.claims.refinement import Margin, Margins, short_text
 from theorywb.theory.claims.statement import Statement
 from theorywb.theory.claims.verdicts import Judgement, Refuted, Witness
@@ -150,7 +150,7 @@ class End:
         """This serves for eigenvalues of which only the logarithm has a law."""
         assert self._claim
         smaller, larger = self._claim.ordered
-        if not (smaller.is_nonnegative and larger.is_nonnegative) or 0 in (smaller, larger):
+        if not (has_logarithm(smaller) and has_logarithm(larger)):
             return None
         law = self._terms.law(sp.expand_log(sp.log(larger) - sp.log(smaller), force=True))
         if law is None:

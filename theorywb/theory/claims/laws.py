@@ -14,7 +14,7 @@ from theorywb.model.enclosure import BITS
 from theorywb.model.evaluate import balls
 from theorywb.model.exponents import released, substituted
 from theorywb.model.series import NoSeriesError
-from theorywb.model.symbols import Values
+from theorywb.model.symbols import INDEX, Values
 from theorywb.theory.claims.instances import Instances, InvalidValuesError
 from theorywb.theory.claims.statement import Statement
 from theorywb.theory.own.leading import Law, Laws
@@ -106,6 +106,11 @@ def deciding_formulas(claim: Statement, terms: LeadingTerms) -> list[sp.Expr]:
         scales = {*left.leading.exponent, *right.leading.exponent}
         formulas += [left.leading.exponent.get(scale, 0) - right.leading.exponent.get(scale, 0) for scale in scales]
     return sorted((formula for formula in formulas if formula.free_symbols), key=sp.default_sort_key)
+
+
+def has_logarithm(side: sp.Expr) -> bool:
+    """Say whether a formula is known to be positive for k > 0, so that its logarithm is real."""
+    return bool(side.xreplace({INDEX: sp.Dummy(positive=True)}).is_positive)
 
 
 def _is_nonzero_number(expr: sp.Expr) -> bool:

@@ -16,7 +16,7 @@ from theorywb.model.series import NoSeriesError
 from theorywb.model.symbols import N, Values, subexpressions
 from theorywb.theory.claims.ends import margins_of_ratio
 from theorywb.theory.claims.instances import Instances
-from theorywb.theory.claims.laws import ERRORS_APART, WIDEST_CONSTANT, LeadingTerms, deciding_formulas
+from theorywb.theory.claims.laws import ERRORS_APART, WIDEST_CONSTANT, LeadingTerms, deciding_formulas, has_logarithm
 from theorywb.theory.claims.parameters import SOLVER, ParameterSearch, usual_values
 from theorywb.theory.claims.ranges import problem_formulas, support_lengths
 from theorywb.theory.claims.refinement import Margins, UnsearchableError
@@ -190,7 +190,7 @@ def _is_one(law: Law) -> bool:
 def _by_logarithms(claim: Statement, terms: LeadingTerms) -> Outcome:
     """Judge a claim about eigenvalues of which only the logarithm has a law."""
     left, right = (-side if side.could_extract_minus_sign() else side for side in (claim.left, claim.right))
-    if not (left.is_nonnegative and right.is_nonnegative):
+    if not (has_logarithm(left) and has_logarithm(right)):
         return Outcome(None)
     law = terms.law(sp.expand_log(sp.log(left) - sp.log(right), force=True))
     if law is None or law.leading.direction <= 0 or ERRORS_APART * law.error >= 1:

@@ -17,6 +17,7 @@ from theorywb.model.symbols import INDEX, N, Values, Z
 from theorywb.spectra.core import ladder
 from theorywb.spectra.core.source import Source
 from theorywb.theory.claims.axis import Axis, Oscillations, special_points, vanishing_points
+from theorywb.theory.claims.comparison import TRACE
 from theorywb.theory.claims.instances import Instances, InvalidValuesError
 from theorywb.theory.claims.ranges import is_exponent, problem_formulas, stated_formulas, valid_range
 from theorywb.theory.claims.refinement import Margins, Outlook, Refinement, UnsearchableError, short_text
@@ -53,7 +54,9 @@ class Reach:
 FREE = Reach((1, 2, 3, 4, 6), (9, 12, 20, 30))
 CLOSED_FORM = Reach((0.5, 1, 1.5, 2), (3, 4, 6, 9))
 SOLVER = Reach((0.5, 1, 1.5), (2, 3, 4, 6))
-_EXPONENT = Reach((0.5, 1, 1.5), (2,))  # towards 0 or ∞, where powers grow too large; and towards an inexact end
+# An exponent stops near 1,000, which is the limit of the formula language.
+_EXPONENT = Reach((0.5, 1, 1.5), (2, 2.5, 3))
+_INEXACT_END = Reach((0.5, 1, 1.5), (2,))
 
 
 def usual_values(claim: Statement, instances: Instances) -> dict[sp.Symbol, sp.Expr]:
@@ -230,16 +233,16 @@ class ParameterSearch:
             )
 
     def _reach(self, axis: Axis, end: sp.Expr) -> Reach:
-        """An exponent is kept from 0 and ∞, but goes near any other end of its range that is known exactly."""
+        """An exponent is kept from 0 and ∞, where powers grow too large, but goes near any other exact end."""
         if end in axis.inexact_ends:
-            return _EXPONENT
+            return _INEXACT_END
         if not is_exponent(axis.symbol, [*self.claim.ordered, *problem_formulas(self.instances)]):
             return self.reaches[axis.symbol]
         return _EXPONENT if end.is_infinite or end == 0 else SOLVER
 
     def _is_affordable(self, values: Values, reach: Reach) -> bool:
         """Say whether the spectrum at these values is simple enough to solve at more extreme ones."""
-        if reach is FREE or self.claim.is_asymptotic:
+        if reach is FREE or self.claim.is_asymptotic or self.claim.ingredients == [TRACE]:
             return True
         with working_precision(None), suppress(NoAnswerError):
             curve = self.instances.valid_at(values).question.curve(3)

@@ -23,8 +23,9 @@ _SHARE_OF_MARGIN = 0.1
 _LARGEST_CHANGE = 0.01
 _END_SUBDIVISIONS = 8  # where the margin is smallest at an end of the range, the last gap is cut this much finer
 _STEEPEST_DECAY = 50.0  # the largest rate, per unit of the coordinate, at which a margin is modelled as levelling off
-# An extrapolated limit is trusted to the difference from the one a step earlier, and at least to this share of the
-# first value that it uses.
+# An extrapolated limit errs by its difference from the one a step earlier, over the gain of a step. That gain is
+# about 9 for a margin that is a power series, and is taken to be smaller. The error is at most a share of the margin.
+_GAIN_OF_A_STEP = 5
 _EXTRAPOLATION_ERROR = 0.05
 # A margin that falls below the first of these, between places where it is above the second, may touch 0.
 _TOUCHING = 1e-8
@@ -215,7 +216,7 @@ class Refinement:
         limit = self._extrapolated(name, places[-3:])
         error = _EXTRAPOLATION_ERROR * self.margins[places[-3]][name].value
         if len(places) == 4 and math.isfinite(earlier := self._extrapolated(name, places[:3])):
-            error = min(error, abs(limit - earlier))
+            error = min(error, abs(limit - earlier) / _GAIN_OF_A_STEP)
         return Outlook(limit, error + 2 * (before.error + last.error) + _ROUNDING * before.value, last.value)
 
     def _extrapolated(self, name: str, places: Sequence[sp.Expr]) -> float:

@@ -34,9 +34,11 @@ _QUICK_DECADES = 8  # the last of them at the further values of a parameter, unl
 # The logarithm of D or of D′ has a curvature of at most 1/4 on that scale, so it strays from a straight line by 1%.
 _RESOLUTION = 0.58
 _NARROWEST = 1e-7  # the relative width at which a real variable is refined no further
-# The points that refinement may add: where each is a formula or a listed eigenvalue, and where each needs sums.
+# The points that refinement may add: where each is a formula or a listed eigenvalue, where it needs D, and where it
+# needs a sum of the user's own.
 _BUDGET_OF_QUICK_POINTS = 7000
-_BUDGET_OF_SUMS = 250
+_BUDGET_OF_SUMS = 1500
+_BUDGET_OF_OWN_SUMS = 250
 _EVERY_INDEX = 400  # a formula for the eigenvalues is tested at every k up to here, and beyond as one in n is
 _LISTED = 800  # eigenvalues without a formula are listed this far, or further if the margin still falls
 _TINY_SUM = 1e-100  # a sum that has fallen this far, as a geometric one does, takes minutes at the next power of ten
@@ -112,7 +114,9 @@ class Scan:
     @cached_property
     def _refinement(self) -> Refinement:
         resolution = _RESOLUTION if self.is_thorough else 2 * _RESOLUTION
-        budget = _BUDGET_OF_QUICK_POINTS if self.comparer.is_formula or self._lists_eigenvalues else _BUDGET_OF_SUMS
+        budget = _BUDGET_OF_OWN_SUMS if self._has_own_sum else _BUDGET_OF_SUMS
+        if self.comparer.is_formula or self._lists_eigenvalues:
+            budget = _BUDGET_OF_QUICK_POINTS
         return Refinement(self.axis, self._examine, self._needs_look, resolution, _NARROWEST, budget)
 
     def _compare(self, place: sp.Expr) -> Comparison:
@@ -211,6 +215,7 @@ class Scan:
             if last <= reached[-1] or not self._march([last])[0]:
                 break
             reached.append(last)
+            self._refinement.refine(is_strict=False)  # a failure among these saves the cost of the next block
             if count >= len(eigenvalues):
                 is_long_enough = count >= self._usual_length_of_list
                 may_go_on = self.is_thorough or count < _EVERY_INDEX

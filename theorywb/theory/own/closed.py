@@ -4,22 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 
+import mpmath as mp
 import sympy as sp
+from flint import ctx
 from sympy.core.function import AppliedUndef
 
-from theorywb.errors import NoClosedFormError
+from theorywb.errors import NoAnswerError, NoClosedFormError
+from theorywb.estimate import Estimate, working_precision
 from theorywb.model import algebra
+from theorywb.model.enclosure import BITS
+from theorywb.model.evaluate import balls
+from theorywb.model.exponents import substituted
 from theorywb.model.inputs import Independent, Inputs, Line
 from theorywb.model.setting import Setting
 from theorywb.model.symbols import INDEX, Z
 from theorywb.spectra.core.formula_summand import EACH
+from theorywb.spectra.core.head import as_ball
+from theorywb.spectra.core.ladder import Ladder
 from theorywb.spectra.core.source import Source
 from theorywb.theory.language import Eigenvalue, Logdet, Total
 from theorywb.theory.quantities import QUANTITIES
 
 _HIGHEST = 8  # derivative
+_CONFIRMED_DIGITS = 10  # to which a formula for a sum of powers is checked against the eigenvalues
 _SHORT = 60  # operations in a formula whose series is taken, or that is summed
 
 
@@ -115,14 +124,37 @@ def closed(expr: sp.Expr, source: Source, first: int = 0) -> sp.Expr:
     D = symbolic_logdet(logdet) if is_elementary else None
 
     def derivative(order: sp.Expr, z: sp.Expr) -> sp.Expr:
+        if z == 0 and order == 1 and (variance := _constant_variance(source)) is not None:
+            return variance
         if z == 0:
-            return found if (found := _at_zero(source, int(order), D)) is not None else Logdet(order, z)
+            found = _at_zero(source, int(order), D)
+            return found if found is not None and _is_confirmed(found, source, int(order)) else Logdet(order, z)
         return D(z, order) if D and z.is_positive else Logdet(order, z)
 
     if formula is not None and not formula.has(sp.Piecewise, sp.KroneckerDelta):
         formula = formula.replace(sp.ceiling, lambda t: -sp.floor(-t, evaluate=False))
         expr = expr.replace(Eigenvalue, lambda k: formula.xreplace({INDEX: k - first}))
     return expr.replace(Logdet, derivative)
+
+
+@lru_cache(maxsize=16)
+def _is_confirmed(formula: sp.Expr, source: Source, order: int) -> bool:
+    """Say whether a formula for a derivative of D at 0 agrees with the eigenvalues, at the sample values."""
+    if not order:
+        return True
+    with working_precision(_CONFIRMED_DIGITS), ctx.workprec(BITS):
+        try:
+            summed = Ladder(source, _CONFIRMED_DIGITS).logdet(mp.mpf(0), order)
+        except NoAnswerError:
+            return False
+        value = balls(substituted(formula, source.sample_values))
+        return as_ball(summed + Estimate(0, 3 * summed.error)).overlaps(value)
+
+
+def _constant_variance(source: Source) -> sp.Expr | None:
+    """K(x, x) if that is a constant, which is then the trace."""
+    problem = source.problem
+    return problem.inputs.constant_variance(problem.kernel) if problem and _has_unit_mass(problem.inputs) else None
 
 
 def _has_unit_mass(inputs: Inputs) -> bool:
@@ -135,13 +167,10 @@ def _has_unit_mass(inputs: Inputs) -> bool:
 
 
 def _at_zero(source: Source, order: int, D: Callable[[sp.Expr, int], sp.Expr] | None) -> sp.Expr | None:
-    """From Σλ^j: the trace, the Taylor series of D, or the sum of a formula for the eigenvalues."""
-    problem, formula = source.problem, source.eigenvalue_formula
+    """From Σλ^j: the Taylor series of D, or the sum of a formula for the eigenvalues."""
+    formula = source.eigenvalue_formula
     if order == 0:
         return sp.S.Zero
-    is_trace = order == 1 and problem and _has_unit_mass(problem.inputs)
-    if is_trace and problem and (variance := problem.inputs.constant_variance(problem.kernel)) is not None:
-        return variance
     if formula is not None and sp.count_ops(formula) < _SHORT and not formula.has(sp.Piecewise, sp.Function):
         scale, shape = sp.powdenest(formula**order).as_independent(INDEX, as_Add=False)
         ratio = algebra.factor(sp.powsimp(shape.xreplace({INDEX: INDEX + 1}) / shape))
@@ -151,6 +180,8 @@ def _at_zero(source: Source, order: int, D: Callable[[sp.Expr, int], sp.Expr] | 
             )
     if D is None or sp.count_ops(logdet := D(Z, 0)) > _SHORT or logdet.has(sp.besselk, sp.airyai):
         return None
+    if any(part.has(Z) and part.exp.free_symbols for part in logdet.atoms(sp.Pow)):
+        return None  # SymPy cannot order the terms of a series with symbolic powers, and drops some
     if not (direct := D(sp.S.Zero, order)).has(sp.nan, sp.zoo):
         return direct
     root = sp.Dummy(positive=True)
