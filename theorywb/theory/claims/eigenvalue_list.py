@@ -16,8 +16,8 @@ FIRST_BLOCK = 50  # each further block doubles the list
 # The longest lists. The solver stops at 800, and a closed form takes a few seconds for 6,400 roots.
 _MOST_NUMERIC = 800
 _MOST_EXACT = 6400
-# Relative to the largest eigenvalue. Below the first, one more block takes the solver ten seconds or more, and
-# below the second it takes minutes.
+# Relative to the largest eigenvalue. Below the first, one more block can take ten seconds or more, and below the
+# second it takes the solver minutes.
 _COSTLY_BELOW = 1e-8
 _SMALLEST = 1e-45
 
@@ -49,15 +49,19 @@ class EigenvalueList:
         return max(_MOST_EXACT, min(self.source.rank or 0, ladder.MAX_EIGENVALUES))
 
     def _has_fallen_below(self, ratio: float) -> bool:
-        return bool(len(self) and not self.source.is_exact and self._values.value[-1] < ratio * self._values.value[0])
+        return bool(len(self) and self._values.value[-1] < ratio * self._values.value[0])
 
     @property
     def is_cheap_to_extend(self) -> bool:
-        return not self._has_fallen_below(_COSTLY_BELOW)
+        """Given eigenvalues, and exact ones of several inputs, come from formulas and need no roots or meshes."""
+        problem = self.source.problem
+        is_from_formula = self.source.is_exact and (problem is None or problem.inputs.dim > 1)
+        return is_from_formula or not self._has_fallen_below(_COSTLY_BELOW)
 
     def extend(self) -> bool:
         """Add the next block, and say whether that made the list longer."""
-        if len(self) < self._asked or self._asked >= self._most or self._has_fallen_below(_SMALLEST):
+        is_beyond_solver = not self.source.is_exact and self._has_fallen_below(_SMALLEST)
+        if len(self) < self._asked or self._asked >= self._most or is_beyond_solver:
             return False
         self._asked = min(max(FIRST_BLOCK, 2 * self._asked), self._most)
         longer = ladder.eigenvalues(self.source, self._asked, self.digits, or_fewer=True)

@@ -27,8 +27,9 @@ from theorywb.theory.language import Ingredient
 from theorywb.theory.own.leading import Law
 
 # Beyond the last point that was evaluated, the laws are tried at 10^e, where e grows by this factor up to this size.
-_EXPONENT_GROWTH = 1.15
+_EXPONENT_GROWTH = 1.1
 _LARGEST_EXPONENT = 10**6
+_LARGEST_SURE_EXPONENT = 25  # interval arithmetic evaluates exp only to about 1e30, so it excludes nothing beyond
 _LAW_SLACK = 0.02  # the relative amount by which an ingredient may stray from its law out there
 
 
@@ -192,29 +193,32 @@ class End:
         """The margin in the limit, for a search over a parameter to follow."""
         return {} if self._ratio is None or self._sign_of_sides != 1 else margins_of_ratio(self._ratio)
 
-    def failure_beyond(self, last: sp.Expr, known: Mapping[sp.Expr, Estimate]) -> sp.Expr | None:
-        """Look between the last place that was evaluated and ∞ for a place at which the laws predict a failure.
+    def failure_beyond(self, last: sp.Expr, known: Mapping[sp.Expr, Estimate], is_falling: bool) -> float | None:
+        """Look between the last place that was evaluated and ∞ for a failure, and return its power of ten.
 
         A claim can be true up to 1e12 and in the limit, yet false in between. Each ingredient is taken to lie between
-        its law, and its law scaled to match its `known` value at the last place.
+        its law, and its law scaled to match its `known` value at the last place. If the margin still `is_falling`, its
+        minimum lies out there, and a place counts unless the laws exclude a failure at it.
         """
         gap = self.comparer.reduced.gap
         point = {**self.comparer.values, **self.fixed}
+        exponent = math.log10(max(int(last), 10))
         with ctx.workprec(4 * BITS):
             predictions = {part: self._prediction(part, last, value) for part, value in known.items()}
             if not all(predictions.values()):
-                return None
+                return exponent if is_falling else None
             box = {symbol: Interval.between(value, value) for symbol, value in point.items()}
-            exponent = math.log10(max(int(last), 10))
             while (exponent := exponent * _EXPONENT_GROWTH) < _LARGEST_EXPONENT:
-                place = arb(10) ** math.ceil(exponent)
+                place = (arb(10) ** arb(exponent)).mid().floor()
                 box[self.symbol] = Interval.around([place])
                 box |= {part: prediction.at(place) for part, prediction in predictions.items() if prediction}
                 try:
-                    if enclose(gap, box).high < 0:
-                        return sp.Integer(math.ceil(exponent))
+                    predicted = enclose(gap, box)
                 except NotRealError:
-                    return sp.Integer(math.ceil(exponent))
+                    return exponent
+                may_fail = is_falling and exponent < _LARGEST_SURE_EXPONENT and predicted.low < 0
+                if predicted.high < 0 or may_fail:
+                    return exponent
         return None
 
     def _prediction(self, part: sp.Expr, last: sp.Expr, value: Estimate) -> _Prediction | None:

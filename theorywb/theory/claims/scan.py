@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -284,7 +285,7 @@ class Scan:
         self.evidence.add_end(symbol, end, self._ground(limit, march, stop))
         if end != sp.oo or self._obstacles:
             return {}
-        self._look_beyond(limit, march[-1])
+        self._look_beyond(limit, march)
         return limit.margins
 
     def _ground(self, limit: End, march: list[sp.Expr], stop: UnsearchableError | None) -> Ground:
@@ -312,19 +313,24 @@ class Scan:
         else:
             self._march([sp.Rational(1, 10**decade) for decade in decades])
 
-    def _look_beyond(self, limit: End, last: sp.Expr) -> None:
+    def _look_beyond(self, limit: End, march: list[sp.Expr]) -> None:
         """Look for a failure that the laws predict between the last place and ∞."""
+        last = march[-1]
         point = {**self._others, self.axis.symbol: last}
         parts = self.comparer.reduced.ingredients
         values = {part: self.comparer.part_of_claim(part, point, self._comparisons[last]) for part in parts}
         known = {part: value for part, value in values.items() if value is not None}
-        decade = limit.failure_beyond(last, known) if len(known) == len(values) else None
-        if decade is not None:
+        if len(known) < len(values):
+            return
+        has_equal_terms = limit.tendency is None or limit.tendency.sign == 0
+        is_falling = not has_equal_terms and self._refinement.outlook("margin", march).is_failing
+        exponent = limit.failure_beyond(last, known, is_falling)
+        if exponent is not None:
+            decade = math.ceil(exponent)
             if decade <= _LARGEST_WITNESS:
                 self._march([sp.Integer(10) ** decade])
-            self._give_up(
-                f"The laws predict a failure near {self.axis.symbol} = 1e{decade}, where it cannot be confirmed."
-            )
+            symbol = self.axis.symbol
+            self._give_up(f"The laws allow a failure near {symbol} = 1e{decade}, where the claim cannot be searched.")
 
     def _give_up(self, reason: str) -> None:
         self._obstacles.append(UnsearchableError(reason))
