@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 from typing import Any
 
 from theorywb.errors import notify
@@ -66,15 +65,8 @@ def _is_a_whole_model(text: str, has_noise: bool) -> bool:
     has_a_class = ast.dump(fixed) != ast.dump(tree)
     if not has_a_class or ast.dump(fitted) != ast.dump(fixed) or set(syntax.free_names(fixed)) - {"inf"}:
         return False
-    return has_noise or any(not any(map(_name, ast.walk(part))) for part in _terms_and_factors(tree))
-
-
-def _terms_and_factors(node: ast.expr) -> Iterator[ast.expr]:
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Mult):
-        yield from _terms_and_factors(node.left)
-        yield from _terms_and_factors(node.right)
-    else:
-        yield node
+    terms_and_factors = syntax.operands(tree, ast.Add, ast.Mult)
+    return has_noise or any(not any(map(_name, ast.walk(part))) for part in terms_and_factors)
 
 
 def _name(node: ast.AST) -> str | None:

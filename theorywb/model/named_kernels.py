@@ -17,6 +17,7 @@ from theorywb.model import formula, vectors
 from theorywb.model.scikit_kernels import in_named_kernels
 from theorywb.model.space import Length, Space
 from theorywb.model.symbols import ScaledBesselK, X, Y
+from theorywb.model.syntax import operands
 from theorywb.model.tangent import DeepTangent, tangent_profile
 
 MAX_NU = 50
@@ -200,7 +201,7 @@ def _free_variances(node: ast.expr, scaled: list[ast.Call], space: Space) -> lis
     It has one if a variance is written in it, if a factor is made of parameters alone, or if a factor is a sum of
     named kernels, whose terms have their own.
     """
-    factors = list(_factors(node))
+    factors = operands(node, ast.Mult, ast.Div)
     own = [call for factor in factors for _, call in _named_calls(factor) if call is factor]
     others = [factor for factor in factors if factor not in own]
     parts = [part for factor in others for part in ast.iter_child_nodes(factor) if isinstance(part, ast.expr)]
@@ -215,14 +216,6 @@ def _is_amplitude(factor: ast.expr, space: Space) -> bool:
     called = [part.func for part in ast.walk(factor) if isinstance(part, ast.Call)]
     names = {part.id for part in ast.walk(factor) if isinstance(part, ast.Name) and part not in called} - {"pi", "e"}
     return bool(names) and names.isdisjoint(space.variables) and not any(_named_calls(factor))
-
-
-def _factors(node: ast.expr) -> Iterator[ast.expr]:
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Div):
-        yield from _factors(node.left)
-        yield from _factors(node.right)
-    else:
-        yield node
 
 
 def _build_call(space: Space, call: ast.Call, scope: formula.Scope) -> sp.Expr:

@@ -412,3 +412,10 @@ def _depth(tree: ast.AST) -> int:
     while level := [child for node in level for child in ast.iter_child_nodes(node)]:
         depth += 1
     return depth - 1
+
+
+def operands(node: ast.expr, *operators: type[ast.operator]) -> list[ast.expr]:
+    """List the parts that these operators join at the top of a tree, such as the factors of a product."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, operators):
+        return [*operands(node.left, *operators), *operands(node.right, *operators)]
+    return [node]

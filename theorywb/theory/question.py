@@ -22,6 +22,7 @@ from theorywb.theory.language import Language
 from theorywb.theory.learning import GAIN_KINDS
 from theorywb.theory.quantities import QUANTITIES
 
+USUAL_VALUE = sp.Rational(13, 10)  # is given to a symbolic parameter that the problem does not constrain
 _SURVIVE_A_MAJORANT = {
     "truth_risk_upper",
     *GAIN_KINDS,
@@ -87,7 +88,7 @@ class Question:
         """Unremarkable values of the parameters of the problem, the setting and the coefficients."""
         given = getattr(self.target, "given", None)
         others = {*self.setting.parameters, *(given.free_symbols - {INDEX} if isinstance(given, sp.Expr) else ())}
-        return {**dict.fromkeys(sorted(others, key=str), sp.Rational(13, 10)), **self.subject.sample_values}
+        return {**dict.fromkeys(sorted(others, key=str), USUAL_VALUE), **self.subject.sample_values}
 
     @property
     def usual_quantities(self) -> list[str]:

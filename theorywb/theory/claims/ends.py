@@ -23,7 +23,6 @@ from theorywb.theory.claims.laws import ERRORS_APART, WIDEST_CONSTANT, LeadingTe
 from theorywb.theory.claims.refinement import Margin, Margins, short_text
 from theorywb.theory.claims.statement import Statement
 from theorywb.theory.claims.verdicts import Judgement, Refuted, Witness
-from theorywb.theory.language import Ingredient
 from theorywb.theory.own.leading import Law
 
 # Beyond the last point that was evaluated, the laws are tried at 10^e, where e grows by this factor up to this size.
@@ -74,12 +73,11 @@ class End:
         question = comparer.instances.general.question
         if self._approach == self.symbol:
             return comparer.stated.mapped(lambda side: substituted(side, self.fixed))
-        has_quantities = not all(isinstance(part, Ingredient) for part in comparer.parts)
         if self.symbol in comparer.instances.problem_parameters:
             claim = Comparer(comparer.stated, comparer.instances, comparer.values).claim
             if claim.ingredients:
                 return None
-        elif has_quantities and self.symbol in question.setting.parameters:
+        elif comparer.claim.has_quantities and self.symbol in question.setting.parameters:
             return None
         else:
             claim = comparer.reduced

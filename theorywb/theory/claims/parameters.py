@@ -22,10 +22,9 @@ from theorywb.theory.claims.instances import Instances, InvalidValuesError
 from theorywb.theory.claims.ranges import is_exponent, problem_formulas, stated_formulas, valid_range
 from theorywb.theory.claims.refinement import Margins, Outlook, Refinement, UnsearchableError, short_text
 from theorywb.theory.claims.statement import Statement
-from theorywb.theory.language import Ingredient
+from theorywb.theory.question import USUAL_VALUE
 
 _DECADE = math.log(10)
-_USUAL_VALUE = sp.Rational(13, 10)  # of a constant that stands only in the claim
 _RESOLUTION = 0.8 * _DECADE  # wider gaps are halved, so a parameter takes about two values in a decade
 _BEYOND = 0.4  # the distance, in the logarithm, by which the outermost special values are passed
 _NARROWEST = 1e-5  # the relative width at which the range of a parameter is refined no further
@@ -65,9 +64,9 @@ def usual_values(claim: Statement, instances: Instances) -> dict[sp.Symbol, sp.E
     symbols = claim.symbols - {N, Z, INDEX}
     if claim.ingredients:
         symbols |= question.subject.sample_values.keys()
-    if not all(isinstance(part, Ingredient) for part in claim.ingredients):
+    if claim.has_quantities:
         symbols |= question.sample_values.keys()
-    return {symbol: question.sample_values.get(symbol, _USUAL_VALUE) for symbol in sorted(symbols, key=str)}
+    return {symbol: question.sample_values.get(symbol, USUAL_VALUE) for symbol in sorted(symbols, key=str)}
 
 
 @dataclass

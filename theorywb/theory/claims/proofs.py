@@ -14,7 +14,6 @@ from theorywb.theory.claims.axis import Axis
 from theorywb.theory.claims.comparison import Comparer
 from theorywb.theory.claims.enclosures import Prover
 from theorywb.theory.claims.identities import has_equal_sides
-from theorywb.theory.language import Ingredient
 
 _DIGITS = 20  # of the sums over the spectrum in a proof by interval arithmetic
 _MOST_RESCALED = 3  # parameters for which all combinations of powers are tried
@@ -38,8 +37,8 @@ def proof(comparer: Comparer, axis: Axis | None) -> str | None:
 
 def _is_enclosed(comparer: Comparer, axis: Axis) -> bool:
     question = comparer.instances.general.question
-    has_quantities = not all(isinstance(part, Ingredient) for part in comparer.parts)
-    if comparer.parts and (question.sample_values if has_quantities else question.subject.sample_values):
+    hidden_parameters = question.sample_values if comparer.claim.has_quantities else question.subject.sample_values
+    if comparer.parts and hidden_parameters:
         return False  # the ingredients depend on a parameter, but can be evaluated at only one value of it
 
     def value(part: sp.Expr, place: sp.Expr) -> Estimate:

@@ -23,7 +23,6 @@ from theorywb.theory.claims.refinement import Margins, UnsearchableError
 from theorywb.theory.claims.scan import Scan, without_pole
 from theorywb.theory.claims.statement import Statement
 from theorywb.theory.claims.verdicts import Judgement
-from theorywb.theory.language import Ingredient
 
 _SPOT_STEPS = (0, 1, 2, 9)  # past the start of the variable's range, where a proof is checked against a new solution
 _SPOT_DISTANCE = 3.0  # of a parameter from its usual value there, in the logarithm
@@ -124,8 +123,7 @@ class Relation:
         """
         claim = self._general.reduced
         depends_on_problem = any(symbol in self.instances.problem_parameters for symbol in self._usual)
-        has_quantities = not all(isinstance(part, Ingredient) for part in claim.ingredients)
-        if self._variables != [N] or depends_on_problem or has_quantities:
+        if self._variables != [N] or depends_on_problem or claim.has_quantities:
             return None
         simplified = without_parameters(claim.gap, N)
         return simplified[1][0] if simplified and simplified[1] else None

@@ -153,7 +153,9 @@ class Scan:
         if self._lists_eigenvalues:
             return self._march_through_eigenvalues(), None
         start = max(self.axis.low, sp.S.One)
-        near = [self.axis.low] * self.axis.is_whole + [start * multiple for multiple in _NEAR]
+        near = [start * multiple for multiple in _NEAR]
+        if self.axis.is_whole:
+            near.insert(0, self.axis.low)
         decades = [*_DECADES, *(_FAR_DECADES if self._is_quick_far_out else ())]
         if not self.is_thorough and not self.comparer.is_formula:
             decades = [decade for decade in decades if decade <= _QUICK_DECADES]

@@ -15,7 +15,7 @@ from theorywb.model import formula
 from theorywb.model.symbols import INDEX, NOISE_VARIANCE, N, Z
 from theorywb.model.syntax import MAX_LENGTH
 from theorywb.theory.claims.axis import Axis
-from theorywb.theory.language import Total, in_n, ingredients
+from theorywb.theory.language import Ingredient, Total, in_n, ingredients
 from theorywb.theory.question import Question
 
 _SPELLINGS = {"=": "==", "≤": "<=", "≥": ">=", "∼": "~", "≍": "Theta", r"\sim": "~", r"\asymp": "Theta"}
@@ -62,6 +62,11 @@ class Statement:
     def ingredients(self) -> list[sp.Expr]:
         """What the two sides need from the spectrum."""
         return ingredients(sp.Tuple(self.left, self.right))
+
+    @property
+    def has_quantities(self) -> bool:
+        """Whether it names a quantity, such as mse_lc. That depends on the noise, although its formula hides it."""
+        return not all(isinstance(part, Ingredient) for part in self.ingredients)
 
     def mapped(self, rewrite: Callable[[sp.Expr], sp.Expr]) -> Statement:
         """The same relation between the rewritten sides."""

@@ -30,11 +30,10 @@ from theorywb.theory.own.closed import closed, reduced
 from theorywb.theory.own.convergence import converges
 from theorywb.theory.own.totals import is_real_and_finite, mellin_integral, scaling_of
 from theorywb.theory.own.values import evaluated
-from theorywb.theory.question import Question
+from theorywb.theory.question import USUAL_VALUE, Question
 from theorywb.theory.rate_results import Rate
 
 _UNDEFINED = (sp.nan, sp.zoo, sp.oo, -sp.oo)
-_UNREMARKABLE = sp.Rational(13, 10)  # the value of a formula's own parameter at which its integral is checked
 _SAFETY = 2  # on the error of a coefficient, which is propagated to the first order only
 
 
@@ -385,7 +384,7 @@ class _Expansion:
             raise NoAnswerError("The terms do not tend to an integral.")
 
         a = order.power
-        free = dict.fromkeys(shape.free_symbols - {EACH}, _UNREMARKABLE)
+        free = dict.fromkeys(shape.free_symbols - {EACH}, USUAL_VALUE)
         integral = mellin_integral(shape, a, {**free, **self._large_n.values})
         if integral.error:
             self._rest_on(is_proved=False)
