@@ -11,7 +11,7 @@ import numpy as np
 import sympy as sp
 
 import theorywb as tw
-from theorywb.model.symbols import N as n
+from theorywb.formulas.symbols import N as n
 
 s = sp.Rational(1, 10)
 gaussian = tw.spectrum("exp(-(x-y)^2)", "normal(0, sqrt(1/2))")

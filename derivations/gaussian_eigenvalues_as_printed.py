@@ -11,8 +11,8 @@
 import sympy as sp
 
 import theorywb as tw
-from theorywb.model.symbols import INDEX as k
-from theorywb.model.symbols import X as x
+from theorywb.formulas.symbols import INDEX as k
+from theorywb.formulas.symbols import X as x
 
 
 def first_and_ratio(eigenvalues):

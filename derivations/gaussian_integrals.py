@@ -14,7 +14,7 @@
 # %%
 import sympy as sp
 
-from theorywb.model.symbols import N as n
+from theorywb.formulas.symbols import N as n
 from theorywb.paper.evidence import identity
 from theorywb.paper.integrals import EIGENVALUE as lam
 from theorywb.paper.integrals import TRUE_WEIGHT as w_true

@@ -12,8 +12,8 @@
 import sympy as sp
 
 import theorywb as tw
-from theorywb.model.symbols import X as x
-from theorywb.model.symbols import Z as z
+from theorywb.formulas.symbols import X as x
+from theorywb.formulas.symbols import Z as z
 
 wiener = tw.derive("min(x, y)", "uniform(0, 1)")
 

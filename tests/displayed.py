@@ -9,8 +9,8 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 import theorywb as tw
-from theorywb.theory.meanings import meaning
-from theorywb.theory.quantities import QUANTITIES
+from theorywb.theory.curves.meanings import meaning
+from theorywb.theory.curves.quantities import QUANTITIES
 from theorywb.writing.relations import DEFINED, BigO, Relation, Series
 from theorywb.writing.sentences import Sentence
 

@@ -12,17 +12,18 @@ from scipy.optimize import brentq
 from sympy.core.cache import clear_cache
 
 import theorywb as tw
-from theorywb.errors import NoClosedFormError
-from theorywb.model import algebra, formula
-from theorywb.model.density import Density
-from theorywb.model.exponents import held, power
-from theorywb.model.integrals import integrate
+from theorywb.algebra import exact as algebra
+from theorywb.algebra.integrals.definite import integrate
+from theorywb.algebra.switches import real_roots
+from theorywb.base.errors import NoClosedFormError
+from theorywb.formulas import formula
+from theorywb.formulas.exponents import held, power
+from theorywb.formulas.symbols import INDEX, N, X, Z
+from theorywb.model.densities.density import Density
 from theorywb.model.problem import Problem
-from theorywb.model.regularity.switches import real_roots
-from theorywb.model.symbols import INDEX, N, X, Z
-from theorywb.spectra.given_growth import leading_logdet
-from theorywb.spectra.symbolic import closed_form
-from theorywb.spectra.symbolic.greens import GreensForm
+from theorywb.spectra.exact import closed_form
+from theorywb.spectra.exact.greens.closed_form import GreensForm
+from theorywb.spectra.given.growth import leading_logdet
 
 pytestmark = pytest.mark.filterwarnings("ignore:The density integrates")
 

@@ -4,8 +4,8 @@ from awkward import fits
 from scipy import stats
 
 import theorywb as tw
-from theorywb.inference import bayes
-from theorywb.inference.priors import Priors
+from theorywb.inference.core import bayes
+from theorywb.inference.core.priors import Priors
 
 
 @pytest.mark.slow

@@ -5,16 +5,16 @@ import pytest
 import sympy as sp
 
 import theorywb as tw
-from theorywb.errors import NoAnswerError
-from theorywb.model.density import Density
+from theorywb.base.errors import NoAnswerError
+from theorywb.formulas.symbols import Z
+from theorywb.model.densities.density import Density
 from theorywb.model.inputs import Independent
-from theorywb.model.kernel import Kernel
+from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
-from theorywb.model.symbols import Z
-from theorywb.spectra.box.source import BoxSource
+from theorywb.spectra.multivariate.box.source import BoxSource
 from theorywb.spectra.subject import Subject
 
-pytestmark = pytest.mark.filterwarnings("ignore::theorywb.errors.Shortfall")
+pytestmark = pytest.mark.filterwarnings("ignore::theorywb.base.errors.Shortfall")
 EXPONENTIAL = "matern(nu=1/2, length=1/2)"
 
 

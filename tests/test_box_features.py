@@ -7,16 +7,16 @@ import sympy as sp
 from scipy.stats import norm
 
 import theorywb as tw
-from theorywb.errors import InputError
-from theorywb.model.density import Density
-from theorywb.model.kernel import Kernel
+from theorywb.base.errors import InputError
+from theorywb.formulas.symbols import Z
+from theorywb.model.densities.density import Density
+from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
-from theorywb.model.symbols import Z
-from theorywb.spectra.axis import Axis
-from theorywb.spectra.box.discrete import Operator
-from theorywb.spectra.differences import is_stationary
+from theorywb.spectra.multivariate.axis import Axis
+from theorywb.spectra.multivariate.box.discrete import Operator
+from theorywb.spectra.multivariate.differences import is_stationary
 
-pytestmark = pytest.mark.filterwarnings("ignore::theorywb.errors.Shortfall", "ignore:The density integrates")
+pytestmark = pytest.mark.filterwarnings("ignore::theorywb.base.errors.Shortfall", "ignore:The density integrates")
 UNIT, NORMAL, HEAVY = "uniform(0, 1)", "normal(0, 1)", "(1 + x^2)^(-2)"
 
 

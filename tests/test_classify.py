@@ -11,12 +11,12 @@ from scipy.optimize import minimize
 from scipy.special import expit, logsumexp, softmax
 
 import theorywb as tw
-from theorywb.errors import InputError, Notice
-from theorywb.inference import links
-from theorywb.model.kernel import Kernel
+from theorywb.base.errors import InputError, Notice
+from theorywb.inference.classification import links
+from theorywb.model.kernels.kernel import Kernel
 from theorywb.paper.neal import three_classes
 
-pytestmark = pytest.mark.filterwarnings("ignore::theorywb.errors.Notice")
+pytestmark = pytest.mark.filterwarnings("ignore::theorywb.base.errors.Notice")
 FIXED = "se(0.5, variance=4)"
 STORED = next(Path(__file__).parent.glob("*/regression-v1.json")).parent / "classification-v1.json"
 
@@ -48,9 +48,9 @@ def test_the_softmax_agrees_with_dense_matrices():
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_gradient_is_the_evidences(classes):
-    from theorywb.inference.family import Family
-    from theorywb.inference.gram import Gram
-    from theorywb.inference.laplace_classes import ClassEvidence
+    from theorywb.inference.classification.laplace import ClassEvidence
+    from theorywb.inference.core.family import Family
+    from theorywb.inference.core.gram import Gram
 
     X, y = neal(40)
     evidence, at = ClassEvidence(Gram(Family.read("se", 4), X), y % classes, classes), np.array([0.3, 0.5, 1, 2, 9])
@@ -224,7 +224,7 @@ def test_a_model_of_format_1_still_loads(tmp_path):
 
 @pytest.mark.parametrize("columns", [1, 3, 5])
 def test_both_forms_of_the_curvature_agree_with_the_whole_matrix(columns):
-    from theorywb.inference.curvature import Dense, Factored
+    from theorywb.inference.classification.curvature import Dense, Factored
 
     rng = np.random.default_rng(columns)
     F, p, v = rng.normal(size=(9, 4)), links.probabilities(rng.normal(size=(9, columns))), rng.normal(size=(9, columns))

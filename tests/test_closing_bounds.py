@@ -8,9 +8,9 @@ import sympy as sp
 from scipy import stats
 
 import theorywb as tw
-from theorywb.model.modulus import Modulus
+from theorywb.formulas.symbols import N
+from theorywb.model.kernels.modulus import Modulus
 from theorywb.model.problem import Problem
-from theorywb.model.symbols import N
 
 UNIT = "uniform(0, 1)"
 LINE = ["se({l})", "ou({l})", "matern(5/2, {l})", "fbm({h})", "1 + {l}*x*y + rq(1, {l})", "{l}*min(x^2, y^2)"]

@@ -11,8 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
 import theorywb as tw
-from theorywb.estimate import stack
-from theorywb.inference import baselines, comparison
+from theorywb.base.estimate import stack
+from theorywb.inference.regression import baselines, comparison
 
 SMOOTHERS = (baselines.smoothing_spline, baselines.local_linear, baselines.polynomial)
 

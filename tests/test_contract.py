@@ -14,8 +14,8 @@ from awkward.space import funk_hecke
 from scipy.special import spherical_in
 
 import theorywb as tw
-from theorywb.estimate import working_precision
-from theorywb.model.symbols import N
+from theorywb.base.estimate import working_precision
+from theorywb.formulas.symbols import N
 from theorywb.spectra.core.ladder import Ladder
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.core.summand import Rational

@@ -5,10 +5,10 @@ import pytest
 import sympy as sp
 
 import theorywb as tw
-from theorywb.theory.large_n import LargeN
-from theorywb.theory.own.convergence import converges
-from theorywb.theory.own.leading import Laws
 from theorywb.theory.question import Question
+from theorywb.theory.rates.large_n import LargeN
+from theorywb.theory.rates.user_formulas import Laws
+from theorywb.theory.user_formulas.convergence import converges
 
 N = tw.symbols("n")
 WIENER = {"kernel": "wiener", "density": "uniform(0, 1)"}

@@ -9,9 +9,9 @@ import sympy as sp
 from flint import acb, arb, ctx
 
 import theorywb as tw
-from theorywb.estimate import Estimate, working_precision
-from theorywb.model.symbols import Z
-from theorywb.roots import increasing_root, last_true
+from theorywb.base.estimate import Estimate, working_precision
+from theorywb.base.roots import increasing_root, last_true
+from theorywb.formulas.symbols import Z
 from theorywb.spectra.core import ladder
 from theorywb.spectra.core.count_tail import CountTail, from_last_count
 from theorywb.spectra.core.counting import staircases
@@ -22,7 +22,7 @@ from theorywb.spectra.core.source import Source, Stage
 from theorywb.spectra.core.strands import Strand, Strands
 from theorywb.spectra.core.summand import Logarithm, Rational
 from theorywb.spectra.core.tail import Leftover, Request, Tail
-from theorywb.theory.growth_search import confirmed
+from theorywb.theory.growth.search import confirmed
 
 SHAPES = [(None, None), (1, 1), (2, 2), (1, 2), (2, 3), (3, 3)]
 

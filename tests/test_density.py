@@ -5,9 +5,9 @@ import sympy as sp
 from scipy import special
 
 import theorywb as tw
-from theorywb.model.density import Density
+from theorywb.formulas.symbols import X
+from theorywb.model.densities.density import Density
 from theorywb.model.problem import Problem
-from theorywb.model.symbols import X
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import sympy as sp
 from displayed import Reader, roots
 
 import theorywb as tw
-from theorywb.theory.quantities import QUANTITIES
+from theorywb.theory.curves.quantities import QUANTITIES
 from theorywb.writing.printers import plain
 from theorywb.writing.sentences import Proposition, step
 

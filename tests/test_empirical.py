@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import theorywb as tw
-from theorywb.errors import InputError
-from theorywb.estimate import stack
+from theorywb.base.errors import InputError
+from theorywb.base.estimate import stack
 from theorywb.spectra.core.ladder import Ladder
 from theorywb.spectra.core.summand import Rational
-from theorywb.spectra.empirical import head, modes
+from theorywb.spectra.sample import head, modes
 
-pytestmark = pytest.mark.filterwarnings("ignore::theorywb.errors.Shortfall")
+pytestmark = pytest.mark.filterwarnings("ignore::theorywb.base.errors.Shortfall")
 
 
 def wiener(rng, m):

@@ -8,10 +8,10 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
 import theorywb as tw
-from theorywb.inference.family import Family
-from theorywb.inference.gaussian import GaussianEvidence
-from theorywb.inference.gram import Gram
-from theorywb.model.kernel import Kernel
+from theorywb.inference.core.family import Family
+from theorywb.inference.core.gram import Gram
+from theorywb.inference.regression.gaussian import GaussianEvidence
+from theorywb.model.kernels.kernel import Kernel
 
 
 def generated(n=40, dim=1, seed=0):

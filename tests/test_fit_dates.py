@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import theorywb as tw
-from theorywb.plotting import render
+from theorywb.output.plotting import render
 
 MONTHS = pd.DataFrame({"month": pd.date_range("1949-01-01", periods=24, freq="MS")})
 DAYS = (MONTHS["month"] - pd.Timestamp("1970-01-01")).dt.days.to_numpy()

@@ -10,7 +10,7 @@ from sklearn.gaussian_process.kernels import RBF, DotProduct, ExpSineSquared, Ma
 from sklearn.model_selection import GridSearchCV
 
 import theorywb as tw
-from theorywb.model.kernel import Kernel
+from theorywb.model.kernels.kernel import Kernel
 
 X = np.random.default_rng(0).uniform(0, 6, (24, 1))
 Y = np.sin(X[:, 0]) + 0.1 * np.random.default_rng(1).standard_normal(24)

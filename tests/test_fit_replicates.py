@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import theorywb as tw
-from theorywb.inference import comparison
-from theorywb.inference.copies import without_copies
+from theorywb.inference.regression import comparison
+from theorywb.inference.regression.copies import without_copies
 
 
 def kept(x, y):

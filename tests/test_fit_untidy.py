@@ -11,9 +11,9 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
 import theorywb as tw
-from theorywb.inference.family import Family
+from theorywb.inference.core.family import Family
 
-pytestmark = pytest.mark.filterwarnings("ignore::theorywb.errors.Notice")
+pytestmark = pytest.mark.filterwarnings("ignore::theorywb.base.errors.Notice")
 
 
 def wave(n, seed=0, sd=0.3):

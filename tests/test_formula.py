@@ -4,10 +4,10 @@ import sympy as sp
 from scipy import special
 
 import theorywb as tw
-from theorywb.model import formula
-from theorywb.model.kernel import Kernel
+from theorywb.formulas import formula
+from theorywb.formulas.symbols import X, Y, formula_text
+from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
-from theorywb.model.symbols import X, Y, formula_text
 
 POINTS = np.array([0.13, 0.4, 0.4, 0.95]), np.array([0.7, 0.1, 0.4, 0.3])
 

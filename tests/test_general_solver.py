@@ -7,8 +7,8 @@ from scipy.spatial.distance import cdist
 from test_space_survey import FAINT_KERNEL, UNIT, assert_covers, squared_distance
 
 import theorywb as tw
+from theorywb.intervals.quadrature import gauss, grid
 from theorywb.model.inputs.modes import modes_of
-from theorywb.model.quadrature import gauss, grid
 from theorywb.model.truth import read_truth
 
 slow = pytest.mark.slow

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 import sympy as sp
 
-from theorywb.model.kernel import Kernel
-from theorywb.model.regularity.local import is_smooth, local_symbol
-from theorywb.model.symbols import X
+from theorywb.formulas.symbols import X
+from theorywb.model.kernels.kernel import Kernel
+from theorywb.model.kernels.local import is_smooth, local_symbol
 
 HALF = sp.Rational(1, 2)
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import minimize
 
 import theorywb as tw
-from theorywb.errors import NoAnswerError
+from theorywb.base.errors import NoAnswerError
 from theorywb.paper import margin, neal
 
 

@@ -10,8 +10,8 @@ from scipy import special, stats
 from scipy.optimize import brentq
 
 import theorywb as tw
-from theorywb.model import formula, syntax
-from theorywb.model.kernel import Kernel
+from theorywb.formulas import formula, syntax
+from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
 
 UNIT = "uniform(0, 1)"

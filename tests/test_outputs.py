@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import theorywb as tw
-from theorywb.files import replacing, write_csv
+from theorywb.base.files import replacing, write_csv
 
 WIENER = ["min(x, y)", "--density", "uniform(0, 1)"]
 

@@ -9,14 +9,14 @@ import pytest
 import sympy as sp
 
 import theorywb as tw
-from theorywb.errors import NoClosedFormError
-from theorywb.estimate import working_precision
-from theorywb.model.density import Density
-from theorywb.model.formula import Scope
+from theorywb.base.errors import NoClosedFormError
+from theorywb.base.estimate import working_precision
+from theorywb.formulas.formula import Scope
+from theorywb.formulas.symbols import Z
+from theorywb.model.densities.density import Density
 from theorywb.model.inputs import Independent
-from theorywb.model.kernel import Kernel
+from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
-from theorywb.model.symbols import Z
 from theorywb.spectra.core.ladder import levels
 from theorywb.spectra.product.factoring import factored
 from theorywb.spectra.subject import Subject

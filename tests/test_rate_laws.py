@@ -6,9 +6,9 @@ import pytest
 import sympy as sp
 
 import theorywb as tw
-from theorywb.model.symbols import DISTANCE, N, X
-from theorywb.spectra.asymptotic import smooth, transform
-from theorywb.spectra.asymptotic.levels import Level
+from theorywb.formulas.symbols import DISTANCE, N, X
+from theorywb.spectra.laws import smooth, transform
+from theorywb.spectra.laws.levels import Level
 
 pytestmark = pytest.mark.slow
 

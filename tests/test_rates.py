@@ -8,14 +8,14 @@ from flint import arb
 from scipy.special import gammaln
 
 import theorywb as tw
+from theorywb.formulas.symbols import N, Z
 from theorywb.model.problem import Problem
-from theorywb.model.symbols import N, Z
-from theorywb.spectra import widom
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.head import BallHead
 from theorywb.spectra.core.source import Source, Stage
+from theorywb.spectra.laws import widom
 from theorywb.spectra.subject import Subject
-from theorywb.theory.quantities import QUANTITIES
+from theorywb.theory.curves.quantities import QUANTITIES
 
 UNIT = "uniform(0, 1)"
 WIENER = ("min(x, y)", "--density", UNIT, "--noise-variance", "0.1")
@@ -73,7 +73,7 @@ def test_the_papers_constants():
 
 @pytest.mark.slow
 def test_the_solver_alone_finds_the_papers_rates(monkeypatch):
-    monkeypatch.setattr("theorywb.spectra.symbolic.closed_form", None)
+    monkeypatch.setattr("theorywb.spectra.exact.closed_form", None)
     monkeypatch.setattr(widom.WidomLaw, "of", None)
     wiener = tw.rate("min(x, y)", UNIT, noise_variance=1, method="numeric")
     assert wiener.method == "numeric"

@@ -9,13 +9,13 @@ import sympy as sp
 from flint import arb, ctx
 
 import theorywb as tw
-from theorywb.model import formula
-from theorywb.model.enclosure import BITS, Interval, enclose, slope
-from theorywb.model.evaluate import balls
-from theorywb.model.regularity.curves import SwitchSet
-from theorywb.model.regularity.survey import supremum, survey
-from theorywb.model.regularity.zeros import zeros
-from theorywb.model.symbols import N, ScaledBesselK, X, Y
+from theorywb.formulas import formula
+from theorywb.formulas.enclosure import BITS, Interval, enclose, slope
+from theorywb.formulas.evaluate import balls
+from theorywb.formulas.symbols import N, ScaledBesselK, X, Y
+from theorywb.intervals.curves import SwitchSet
+from theorywb.intervals.survey import supremum, survey
+from theorywb.intervals.zeros import zeros
 
 UNIT = "uniform(0, 1)"
 ANDERSON_DARLING = "(min(x, y) - x*y)/sqrt(x*(1 - x)*y*(1 - y))"

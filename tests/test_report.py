@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 import theorywb as tw
-from theorywb.curves import Curves, Row
+from theorywb.output.curves import Curves, Row
 from theorywb.reporting.comparison import comparisons
 
 WIENER = ("min(x, y)", "--density", "uniform(0, 1)")

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import theorywb as tw
-from theorywb import plotting
-from theorywb.errors import Doubt, notify
+from theorywb.base.errors import Doubt, notify
+from theorywb.output import plotting
 from theorywb.paper import evidence, margin, reproduction
 from theorywb.paper.claims import CLAIMS
 from theorywb.paper.figures import PLATES

@@ -5,8 +5,8 @@ import pytest
 from sklearn.gaussian_process import kernels as sk
 
 import theorywb as tw
-from theorywb.model.kernel import Kernel
-from theorywb.model.scikit_kernels import split_noise
+from theorywb.model.kernels.kernel import Kernel
+from theorywb.model.kernels.scikit_learn import split_noise
 
 UNIT = "uniform(0, 1)"
 ROWS = np.random.default_rng(0).random((7, 2))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import theorywb as tw
-from theorywb.roots import last_true
+from theorywb.base.roots import last_true
 from theorywb.spectra.shares import modes_holding
 
 UNIT = "uniform(0, 1)"

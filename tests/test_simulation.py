@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from theorywb.errors import InputError, NoAnswerError
-from theorywb.monte_carlo import simulate
+from theorywb.base.errors import InputError, NoAnswerError
+from theorywb.learning.simulate import simulate
 
 WIENER = ("min(x, y)", "uniform(0, 1)")
 GAUSSIAN = ("exp(-(x-y)^2)", "normal(0, sqrt(1/2))")

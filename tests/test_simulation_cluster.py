@@ -6,8 +6,8 @@ import sys
 import pytest
 from distributed import LocalCluster
 
-from theorywb.errors import InputError
-from theorywb.monte_carlo import simulate
+from theorywb.base.errors import InputError
+from theorywb.learning.simulate import simulate
 from theorywb.simulation import workers
 
 WIENER = ("min(x, y)", "uniform(0, 1)")

@@ -4,14 +4,15 @@ import mpmath as mp
 import numpy as np
 import pytest
 
-from theorywb.errors import InputError
-from theorywb.model.density import Density
+from theorywb.base.errors import InputError
+from theorywb.model.densities.density import Density
 from theorywb.model.inputs import Line
-from theorywb.model.kernel import Kernel
-from theorywb.model.markov import state_space
+from theorywb.model.kernels.kernel import Kernel
+from theorywb.model.kernels.markov import state_space
 from theorywb.model.problem import Problem
-from theorywb.simulation import markov, simulate_problem
-from theorywb.simulation.engine import Batch
+from theorywb.simulation import simulate_problem
+from theorywb.simulation.engines import markov
+from theorywb.simulation.engines.base import Batch
 from theorywb.simulation.quantities import NAMES
 
 UNIFORM, NORMAL = "uniform(0, 1)", "normal(0, 1)"

@@ -6,11 +6,11 @@ import sympy as sp
 from scipy import stats
 
 import theorywb as tw
-from theorywb.model.kernel import Kernel
-from theorywb.model.markov import state_space
+from theorywb.formulas.symbols import X, Y
+from theorywb.intervals.signs import sign_below_diagonal
+from theorywb.model.kernels.kernel import Kernel
+from theorywb.model.kernels.markov import state_space
 from theorywb.model.problem import Problem
-from theorywb.model.signs import sign_below_diagonal
-from theorywb.model.symbols import X, Y
 from theorywb.simulation import simulate_problem
 
 BUMP = "exp(-(({} - 0.3137)/1e-6)^2)"

@@ -11,19 +11,19 @@ import sympy as sp
 from flint import arb, ctx
 
 import theorywb as tw
-from theorywb.errors import Shortfall
-from theorywb.estimate import Estimate, EstimatedArray, delivered, stack
-from theorywb.model import enclosure
-from theorywb.model.asymptotics import leading
-from theorywb.model.density import Density
-from theorywb.model.enclosure import Interval, NotRealError, enclose, is_continuous, is_defined, slope
-from theorywb.model.evaluate import ball_estimate, balls
-from theorywb.model.kernel import Kernel
-from theorywb.model.signs import sign_below_diagonal
-from theorywb.model.symbols import INDEX, ScaledBesselK, X, Y
-from theorywb.model.variance import largest_variance
+from theorywb.algebra.asymptotics import leading
+from theorywb.base.errors import Shortfall
+from theorywb.base.estimate import Estimate, EstimatedArray, delivered, stack
+from theorywb.formulas import enclosure
+from theorywb.formulas.enclosure import Interval, NotRealError, enclose, is_continuous, is_defined, slope
+from theorywb.formulas.evaluate import ball_estimate, balls
+from theorywb.formulas.symbols import INDEX, ScaledBesselK, X, Y
+from theorywb.intervals.signs import sign_below_diagonal
+from theorywb.model.densities.density import Density
+from theorywb.model.inputs.variance import largest_variance
+from theorywb.model.kernels.kernel import Kernel
 from theorywb.spectra.core.head import as_ball
-from theorywb.spectra.symbolic.periodic_rules import Cusp, Exponential, Pole
+from theorywb.spectra.exact.periodic.rules import Cusp, Exponential, Pole
 
 x = sp.Symbol("x", real=True)
 a = sp.Symbol("a", positive=True)

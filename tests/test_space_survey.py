@@ -6,11 +6,11 @@ import sympy as sp
 from scipy import stats
 
 import theorywb as tw
-from theorywb.model.evaluate import floats
-from theorywb.model.regularity.ranges import Ranges
+from theorywb.formulas.evaluate import floats
+from theorywb.intervals.ranges import Ranges
 from theorywb.model.truth import read_truth
-from theorywb.spectra.subspace.landmarks import LandmarkSolver
-from theorywb.spectra.subspace.rules import Quadratures
+from theorywb.spectra.multivariate.subspace.landmarks import LandmarkSolver
+from theorywb.spectra.multivariate.subspace.rules import Quadratures
 
 slow = pytest.mark.slow
 pytestmark = pytest.mark.filterwarnings("ignore::theorywb.Notice")

@@ -8,11 +8,11 @@ from flint import arb
 from scipy import special, stats
 
 import theorywb as tw
-from theorywb.model import formula
-from theorywb.model.density import Density
-from theorywb.model.enclosure import Interval, enclose, slope
-from theorywb.model.evaluate import balls, floats
-from theorywb.model.symbols import X, Y, formula_text
+from theorywb.formulas import formula
+from theorywb.formulas.enclosure import Interval, enclose, slope
+from theorywb.formulas.evaluate import balls, floats
+from theorywb.formulas.symbols import X, Y, formula_text
+from theorywb.model.densities.density import Density
 from theorywb.writing.printers import latex, plain
 
 UNIT = "uniform(0, 1)"

@@ -8,11 +8,11 @@ import pytest
 from scipy import stats
 
 import theorywb as tw
-from theorywb.errors import InputError
-from theorywb.inference import search
-from theorywb.inference.family import Family
-from theorywb.inference.gram import Gram
-from theorywb.inference.student import StudentEvidence
+from theorywb.base.errors import InputError
+from theorywb.inference.core import search
+from theorywb.inference.core.family import Family
+from theorywb.inference.core.gram import Gram
+from theorywb.inference.regression.student import StudentEvidence
 from theorywb.paper import neal
 
 STORED = Path(__file__).parent / "fixtures" / "regression-student-v1.json"

@@ -5,13 +5,14 @@ import sympy as sp
 from flint import acb, arb, ctx
 
 import theorywb as tw
-from theorywb.errors import NoClosedFormError
-from theorywb.model.evaluate import as_mpf
+from theorywb.base.errors import NoClosedFormError
+from theorywb.derivation.derive import derive
+from theorywb.formulas.evaluate import as_mpf
+from theorywb.formulas.symbols import INDEX, X, Z
 from theorywb.model.problem import Problem
-from theorywb.model.symbols import INDEX, X, Z
-from theorywb.spectra.symbolic import closed_form, greens_formulas
-from theorywb.spectra.symbolic.roots import Zeros
-from theorywb.theory.derivation import derive
+from theorywb.spectra.exact import closed_form
+from theorywb.spectra.exact.greens import formulas as greens_formulas
+from theorywb.spectra.exact.roots import Zeros
 
 PERIODIC = "(x-y)^2 - abs(x-y) + 1/6"  # Σ cos 2πk(x − y)/(πk)², so every eigenvalue is double
 CASES = [

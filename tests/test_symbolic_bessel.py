@@ -8,12 +8,12 @@ import sympy as sp
 from flint import acb, arb, ctx
 
 import theorywb as tw
-from theorywb.errors import NoClosedFormError
-from theorywb.model.evaluate import as_mpf
+from theorywb.base.errors import NoClosedFormError
+from theorywb.formulas.evaluate import as_mpf
+from theorywb.formulas.symbols import Z
 from theorywb.model.problem import Problem
-from theorywb.model.symbols import Z
-from theorywb.spectra.symbolic.bessel import BesselForm
-from theorywb.spectra.symbolic.complex_balls import complex_ball
+from theorywb.spectra.exact.bessel.closed_form import BesselForm
+from theorywb.spectra.exact.complex_balls import complex_ball
 
 CASES = [
     ("0.4 + 3*(x + y - abs(x - y))/2", "beta(0.6, 1)", None),

@@ -6,10 +6,10 @@ import pytest
 import sympy as sp
 
 import theorywb as tw
-from theorywb.errors import NoClosedFormError
+from theorywb.base.errors import NoClosedFormError
 from theorywb.model.problem import Problem
-from theorywb.spectra.symbolic import moments
-from theorywb.spectra.symbolic.finite_rank import FiniteRankForm
+from theorywb.spectra.exact import moments
+from theorywb.spectra.exact.finite_rank import FiniteRankForm
 
 CASES = [
     ("polynomial(4, 0.3)", "gamma(2.5, 3)", None, 5),

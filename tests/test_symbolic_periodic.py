@@ -7,12 +7,12 @@ import pytest
 import sympy as sp
 
 import theorywb as tw
-from theorywb.errors import NoClosedFormError
-from theorywb.model.evaluate import as_mpf
+from theorywb.base.errors import NoClosedFormError
+from theorywb.formulas.evaluate import as_mpf
+from theorywb.formulas.symbols import INDEX, X, Z
 from theorywb.model.problem import Problem
-from theorywb.model.symbols import INDEX, X, Z
-from theorywb.spectra.symbolic import closed_form
-from theorywb.spectra.symbolic.periodic import PeriodicForm
+from theorywb.spectra.exact import closed_form
+from theorywb.spectra.exact.periodic.closed_form import PeriodicForm
 
 CASES = [
     ("periodic(0.7, 0.9) + cos(2*pi*r/1.4)/5", "uniform(-0.3, 1.1)"),

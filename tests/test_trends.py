@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import theorywb as tw
-from theorywb.spectra.empirical import head, modes
+from theorywb.spectra.sample import head, modes
 
-pytestmark = pytest.mark.filterwarnings("ignore::theorywb.errors.Shortfall")
+pytestmark = pytest.mark.filterwarnings("ignore::theorywb.base.errors.Shortfall")
 
 UNIT = np.random.default_rng(0).random((20, 2))
 TIMES = 1.7e9 + np.round(1e3 * UNIT[:, 0])

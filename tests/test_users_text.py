@@ -4,8 +4,9 @@ import matplotlib as mpl
 import pytest
 
 import theorywb as tw
-from theorywb import plotting, tex
-from theorywb.results import Table
+from theorywb.output import latex as tex
+from theorywb.output import plotting
+from theorywb.output.results import Table
 
 FIXED = "se(1, variance=1)"
 CLEARING = "a\x1b[2J\x9b2J\u202eb"  # clears a terminal in two ways, and reverses what follows

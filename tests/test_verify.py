@@ -5,12 +5,12 @@ import pytest
 import sympy as sp
 
 import theorywb as tw
-from theorywb.curves import Row
-from theorywb.estimate import Estimate
+from theorywb.base.estimate import Estimate
+from theorywb.output.curves import Row
 from theorywb.paper import audit, examples, integrals
 from theorywb.paper.claims import gibbs, risk, worked
 from theorywb.paper.evidence import Check, Evidence, agree, below, grows_from_zero, identity, nonnegative
-from theorywb.theory.quantities import QUANTITIES
+from theorywb.theory.curves.quantities import QUANTITIES
 
 TRUE, FALSE = Check("true", "exact", True), Check("false", "exact", False)
 

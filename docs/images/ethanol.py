@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 
 import theorywb as tw
-from theorywb import plotting
 from theorywb.data import read_data
+from theorywb.output import plotting
 from theorywb.paper.figures.regression import draw_surface
 
 data = read_data(sys.argv[1], "NOx", ["C", "E"])

@@ -15,7 +15,7 @@ import truths
 
 import theorywb as tw
 from awkward.known import BUILDING_DIGITS, TOP, Known, pick, size, text
-from theorywb.estimate import STANDARD_ERRORS
+from theorywb.base.estimate import STANDARD_ERRORS
 
 WRONG = 3  # reported errors
 _TRUTH_ERROR = 1e-17  # relative

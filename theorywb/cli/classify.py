@@ -16,8 +16,8 @@ from theorywb.cli.running import emit
 @options.outputs
 def command(save: str | None, as_json: bool, plot: str | None, csv: str | None, **arguments: Any) -> None:
     """Gaussian-process classification of a data file."""
-    from theorywb.inference.classification import MAX_ROWS, classify
-    from theorywb.inference.model import Forecast
+    from theorywb.inference.classification.classify import MAX_ROWS, classify
+    from theorywb.inference.core.model import Forecast
 
     X, y, points = training(arguments, MAX_ROWS, labels=True)
     model = classify(X, y, **arguments)

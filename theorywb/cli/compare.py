@@ -19,8 +19,8 @@ def command(as_json: bool, plot: str | None, csv: str | None, **arguments: Any) 
 
     They are a smoothing spline, local linear regression and a polynomial. Each is tuned afresh in every fold.
     """
-    from theorywb.inference.comparison import compare
-    from theorywb.inference.observations import MAX_ROWS
+    from theorywb.inference.core.observations import MAX_ROWS
+    from theorywb.inference.regression.comparison import compare
 
     X, y, _ = training(arguments, MAX_ROWS)
     with progress_bar() as progress:

@@ -15,6 +15,6 @@ from theorywb.cli.running import emit
 @options.csv
 def command(style: str | None, standalone: bool, as_json: bool, csv: str | None, **problem: Any) -> None:
     """State and prove the spectrum, and give the bounds. Parameters stay symbolic."""
-    from theorywb.theory.derivation import derive
+    from theorywb.derivation.derive import derive
 
     emit(derive(**problem), as_json, csv=csv, style=style, standalone=standalone)

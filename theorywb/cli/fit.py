@@ -28,10 +28,10 @@ def command(
     learning_curve: bool, save: str | None, as_json: bool, plot: str | None, csv: str | None, **arguments: Any
 ) -> None:
     """Gaussian-process regression on a data file."""
-    from theorywb.inference.fitted import NO_STUDENT_CURVE, NO_UNEQUAL_CURVE
-    from theorywb.inference.model import Forecast
-    from theorywb.inference.observations import MAX_ROWS
-    from theorywb.inference.regression import fit
+    from theorywb.inference.core.model import Forecast
+    from theorywb.inference.core.observations import MAX_ROWS
+    from theorywb.inference.regression.fit import fit
+    from theorywb.inference.regression.fitted import NO_STUDENT_CURVE, NO_UNEQUAL_CURVE
 
     if learning_curve and arguments["likelihood"] == "student":
         raise click.UsageError(NO_STUDENT_CURVE)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from theorywb.files import declare_input, declare_output, names_a_file
+from theorywb.base.files import declare_input, declare_output, names_a_file
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -49,7 +49,7 @@ class _File(click.Path):
 
 def _picture(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
     if path is not None:
-        from theorywb.plotting import picture_kind
+        from theorywb.output.plotting import picture_kind
 
         picture_kind(path)
     return path

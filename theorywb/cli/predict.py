@@ -16,7 +16,7 @@ def command(
     model: str, at: str | None, at_file: str | None, as_json: bool, plot: str | None, csv: str | None, **layout: Any
 ) -> None:
     """Predictions from a model that fit or classify saved."""
-    from theorywb.inference.model import Forecast
+    from theorywb.inference.core.model import Forecast
     from theorywb.inference.storage import load
 
     if at is None and at_file is None and plot is None:

@@ -21,7 +21,7 @@ def command(
     style: str | None, standalone: bool, as_json: bool, plot: str | None, csv: str | None, **arguments: Any
 ) -> int:
     """How the risk and the errors grow or fall with n. Parameters may stay symbolic."""
-    from theorywb.theory.rates import rate
+    from theorywb.theory.rate import rate
 
     found = rate(**arguments)
     emit(found, as_json, plot, csv, style, standalone)

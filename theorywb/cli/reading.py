@@ -54,7 +54,7 @@ def _typed_points(at: str, name: str) -> Any:
 
     from theorywb.data import dates
     from theorywb.data.columns import listed
-    from theorywb.model.formula import constants
+    from theorywb.formulas.formula import constants
 
     # One date may have a comma of its own, as "March 4, 2021" has.
     entries = pd.Series([at.strip()] if dates.is_date(at.strip()) else listed(at), dtype=object)

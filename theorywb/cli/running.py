@@ -15,14 +15,14 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from theorywb.base.errors import InputError, NoAnswerError, Notice, Shortfall, notify, suggestion
+from theorywb.base.files import declare_printing, is_standard_output, one_run
+from theorywb.base.text import printable
 from theorywb.cli import waiting
 from theorywb.cli.streams import discard_what_cannot_be_written, printing, spell_out_what_cannot_be_encoded
-from theorywb.errors import InputError, NoAnswerError, Notice, Shortfall, notify, suggestion
-from theorywb.files import declare_printing, is_standard_output, one_run
-from theorywb.text import printable
 
 if TYPE_CHECKING:
-    from theorywb.results import Result
+    from theorywb.output.results import Result
 
 # In the order of the help. Each is the module of that name in this package, which defines `command`.
 COMMANDS = (
@@ -133,7 +133,7 @@ def emit(
     if standalone and (as_json or style not in (None, "latex")):
         raise InputError("--standalone gives a LaTeX document, so it goes with no other format.")
     if plot:
-        from theorywb import plotting
+        from theorywb.output import plotting
 
         plotting.save(result.plot(), plot)  # type: ignore[attr-defined]
     if csv:
@@ -149,7 +149,7 @@ def emit(
         elif style == "markdown":
             click.echo(printable(result.to_markdown()))  # type: ignore[attr-defined]
         elif not (csv and is_standard_output(csv)):
-            from theorywb.terminal import TextConsole
+            from theorywb.base.terminal import TextConsole
 
             result._show(TextConsole(width=None if sys.stdout.isatty() else 200, highlight=False))
 

@@ -15,6 +15,6 @@ from theorywb.cli.running import emit
 @options.outputs
 def command(as_json: bool, plot: str | None, csv: str | None, **arguments: Any) -> None:
     """How many samples a target error needs."""
-    from theorywb.theory.samples import samples
+    from theorywb.learning.samples import samples
 
     emit(samples(**arguments), as_json, plot, csv)

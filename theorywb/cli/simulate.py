@@ -19,7 +19,7 @@ from theorywb.cli.running import emit, progress_bar
 @options.outputs
 def command(as_json: bool, plot: str | None, csv: str | None, **arguments: Any) -> None:
     """Learning curves by Monte Carlo, with standard errors."""
-    from theorywb.monte_carlo import simulate
+    from theorywb.learning.simulate import simulate
 
     with progress_bar() as progress:
         curves = simulate(**arguments, progress=progress)

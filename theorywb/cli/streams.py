@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from theorywb.errors import InputError
+from theorywb.base.errors import InputError
 
 _SIGNS = {"−": "-", "≤": "<=", "≥": ">=", "≠": "!=", "≈": "~", "→": "->", "∞": "inf", "√": "sqrt", "′": "'", "″": "''"}
 _SIGNS |= {"∑": "Sum", "∏": "Prod", "∫": "Int", "⋅": "*", "·": "*", "±": "+/-", "×": "x", "λ": "lambda", "∈": "in"}

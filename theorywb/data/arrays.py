@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from theorywb.base.errors import InputError, notify
 from theorywb.data.dates import Kind, days, in_days, is_date, kind_of
-from theorywb.errors import InputError, notify
 
 _DATES = ("datetime64", "datetime", "date")
 _DURATIONS = ("timedelta64", "timedelta")

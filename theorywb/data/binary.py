@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from theorywb.base.errors import InputError, LimitError, notify
 from theorywb.data.cells import StoredNumber
 from theorywb.data.delimited import Row
 from theorywb.data.ledger import named_lines
 from theorywb.data.source import MAX_BYTES, Content, RowLimit, damage_reported, too_large
-from theorywb.errors import InputError, LimitError, notify
 
 _MOST_CELLS = MAX_BYTES // 8  # as many doubles as fit in the largest file
 

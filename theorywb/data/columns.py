@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from theorywb.base.errors import InputError, notify
 from theorywb.data import values
 from theorywb.data.cells import UNDECODED, is_missing, looks_numeric, plain
 from theorywb.data.dates import Kind, from_days
@@ -21,7 +22,6 @@ from theorywb.data.layout import Layout
 from theorywb.data.ledger import named_lines
 from theorywb.data.sheet import Sheet, read_sheet
 from theorywb.data.source import too_many_rows
-from theorywb.errors import InputError, notify
 
 _ROUNDING_OF_A_TOTAL = 5e-4  # of a total that is written with four significant digits
 _NEARLY_DOUBLING = 0.1  # how far a row of a doubling series may be from the sum of those above; tuned, not derived

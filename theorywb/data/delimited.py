@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from theorywb.base.errors import InputError
 from theorywb.data.cells import is_value
 from theorywb.data.ledger import Ledger
-from theorywb.errors import InputError
 
 COMMENT = re.compile(r'\s*"?(#(?!N/A|[A-Z/0]+[!?])|%|//|```)')  # but not a spreadsheet's #DIV/0!
 # A comment after a number or a quoted cell. A per cent sign that touches its number, as in "70% ethanol", starts none.

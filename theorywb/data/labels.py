@@ -7,11 +7,11 @@ from collections import Counter
 
 import numpy as np
 
+from theorywb.base.errors import notify
 from theorywb.data import values
 from theorywb.data.cells import UNDECODED
 from theorywb.data.layout import Layout
 from theorywb.data.sheet import Sheet
-from theorywb.errors import notify
 
 # What programs and people write for a missing label, in exactly this case: "Na" is sodium, and "None" is a treatment.
 _GAPS = frozenset({"NA", "na", "N/A", "n/a", "N/a", "#N/A", "<NA>", "NaN", "nan", "NAN", ".", "?", "–", "—"})

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Any
 
-from theorywb.errors import InputError, whole_number
+from theorywb.base.errors import InputError, whole_number
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from theorywb.errors import notify
+from theorywb.base.errors import notify
 
 _MOST_RUNS = 8  # runs of consecutive lines that a notice lists before it only counts the rest
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from theorywb.base.errors import InputError, notify
 from theorywb.data import binary, comments, source
 from theorywb.data.cells import UNDECODED, is_missing, is_value
 from theorywb.data.dates import is_date
@@ -29,7 +30,6 @@ from theorywb.data.delimited import (
 from theorywb.data.header import MOST_ABOVE, Candidate, Header, Pattern, bare, find_header
 from theorywb.data.layout import Layout
 from theorywb.data.ledger import Ledger
-from theorywb.errors import InputError, notify
 
 _SUMMARY = re.compile(r"(grand )?(total|sum|mean|average|median|summe|gesamt|mittelwert|moyenne)s?:?", re.IGNORECASE)
 _FOOT = 6  # rows among which a summary is looked for

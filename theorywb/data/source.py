@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from theorywb.base.errors import InputError, LimitError
+from theorywb.base.files import reading
+from theorywb.base.text import printable
 from theorywb.data.compressed import decompressed
 from theorywb.data.delimited import Line
-from theorywb.errors import InputError, LimitError
-from theorywb.files import reading
-from theorywb.text import printable
 
 MAX_BYTES = 400_000_000  # after decompression
 _MOST_LINES = 2_000_000  # blank or not; a sheet of Excel has half as many

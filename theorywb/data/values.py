@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from theorywb.base.errors import InputError
 from theorywb.data.cells import PATTERNS, StoredNumber, is_missing, looks_numeric, number
 from theorywb.data.dates import Kind, days, is_ambiguous, is_date, kind_of, order_of
 from theorywb.data.layout import Layout
 from theorywb.data.sheet import Sheet
-from theorywb.errors import InputError
 
 SAMPLE = 2000  # rows that decide which columns are numeric, and how their numbers are written
 _CODE = re.compile(r"-9{2,}(\.9+|\.0)|9{3,}(\.9+|\.0)|-32768\.0|-?1e\+(20|30)")  # as Python writes the double

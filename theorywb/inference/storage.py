@@ -8,19 +8,20 @@ from typing import Any, get_args
 
 import numpy as np
 
+from theorywb.base.errors import InputError, read_seed
+from theorywb.base.isolation import isolated
 from theorywb.data.dates import Kind
-from theorywb.errors import InputError, read_seed
-from theorywb.inference import document, labels, observations
-from theorywb.inference.classification import check_size
-from theorywb.inference.classifier import Classifier
-from theorywb.inference.family import Family
-from theorywb.inference.fitted import Fit
-from theorywb.inference.gaussian import NOISE, GaussianEvidence
-from theorywb.inference.gram import Gram
-from theorywb.inference.laplace_classes import ClassEvidence
-from theorywb.inference.latent_draws import Draws
-from theorywb.inference.student import StudentEvidence
-from theorywb.isolation import isolated
+from theorywb.inference.classification import labels
+from theorywb.inference.classification.classifier import Classifier
+from theorywb.inference.classification.classify import check_size
+from theorywb.inference.classification.laplace import ClassEvidence
+from theorywb.inference.classification.latent_draws import Draws
+from theorywb.inference.core import document, observations
+from theorywb.inference.core.family import Family
+from theorywb.inference.core.gram import Gram
+from theorywb.inference.regression.fitted import Fit
+from theorywb.inference.regression.gaussian import NOISE, GaussianEvidence
+from theorywb.inference.regression.student import StudentEvidence
 
 _LIKELIHOODS = {"regression": ("gaussian", "student"), "classification": ("logistic", "softmax")}
 

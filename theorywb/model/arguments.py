@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from theorywb.errors import InputError, notify
-from theorywb.model import formula
+from theorywb.base.errors import InputError, notify
+from theorywb.formulas import formula
+from theorywb.formulas.symbols import N
+from theorywb.model.kernels.scikit_learn import split_noise
 from theorywb.model.reading import KEYWORDS
-from theorywb.model.scikit_kernels import split_noise
-from theorywb.model.symbols import N
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -6,12 +6,12 @@ import math
 
 import sympy as sp
 
-from theorywb.model.density import Density
-from theorywb.model.enclosure import slope
+from theorywb.formulas.enclosure import slope
+from theorywb.formulas.symbols import X, subexpressions
+from theorywb.intervals.line_function import LineFunction
+from theorywb.model.densities.density import Density
 from theorywb.model.inputs import Line
-from theorywb.model.line_function import LineFunction
 from theorywb.model.problem import Problem
-from theorywb.model.symbols import X, subexpressions
 
 _MOST_PERIODS = 20  # over which a density that is not constant is summed
 

@@ -13,20 +13,20 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from theorywb.errors import InputError, NoAnswerError
-from theorywb.model import formula, syntax, vectors
-from theorywb.model.density import Density
-from theorywb.model.evaluate import walk
+from theorywb.algebra.separation import separated
+from theorywb.base.errors import InputError, NoAnswerError
+from theorywb.formulas import formula, syntax, vectors
+from theorywb.formulas.evaluate import walk
+from theorywb.formulas.space import Space
+from theorywb.formulas.symbols import X
+from theorywb.intervals.charts import FARTHEST
+from theorywb.intervals.partition import ranges_on
+from theorywb.model.densities.density import Density
+from theorywb.model.densities.marginals import marginals
 from theorywb.model.inputs import Ball, CorrelatedNormal, Independent, Inputs, Joint, Line
+from theorywb.model.inputs.features import almost_everywhere, positive_terms
 from theorywb.model.inputs.modes import Mode, modes_of
 from theorywb.model.inputs.proposal import Proposal
-from theorywb.model.marginals import marginals
-from theorywb.model.regularity.charts import FARTHEST
-from theorywb.model.regularity.features import almost_everywhere, positive_terms
-from theorywb.model.regularity.partition import ranges_on
-from theorywb.model.separation import separated
-from theorywb.model.space import Space
-from theorywb.model.symbols import X
 
 _MOST_TERMS = 16  # of a mixture, for each to have a proposal of its own
 _LARGEST_WEIGHT = 1e300  # so that the weights of a density that overflows still have a sum

@@ -11,21 +11,21 @@ from typing import Any, TypeGuard
 import numpy as np
 import sympy as sp
 
-from theorywb.errors import InputError, suggestion
-from theorywb.estimate import Estimate
-from theorywb.model import formula
-from theorywb.model.cases import with_steps
-from theorywb.model.density import Density, ReversedEndsError, located_arguments
+from theorywb.base.errors import InputError, suggestion
+from theorywb.base.estimate import Estimate
+from theorywb.formulas import formula
+from theorywb.formulas.cases import with_steps
+from theorywb.formulas.symbols import Values, X, subexpressions
+from theorywb.intervals.line_function import LineFunction
+from theorywb.model.densities.density import Density, ReversedEndsError, located_arguments
+from theorywb.model.densities.marginals import marginals
 from theorywb.model.inputs import Independent, Inputs, Line
+from theorywb.model.inputs.validity import check_symmetric
+from theorywb.model.inputs.variance import LargestVariance, prior_variance
 from theorywb.model.joint_densities import joint_reader
-from theorywb.model.kernel import Kernel
-from theorywb.model.line_function import LineFunction
-from theorywb.model.marginals import marginals
-from theorywb.model.regularity.kernel import KernelSurvey
-from theorywb.model.symbols import Values, X, subexpressions
-from theorywb.model.validity import check_symmetric
-from theorywb.model.variables import in_standard_names, input_names, of_one_input
-from theorywb.model.variance import LargestVariance, prior_variance
+from theorywb.model.kernels.kernel import Kernel
+from theorywb.model.kernels.regularity import KernelSurvey
+from theorywb.model.kernels.variables import in_standard_names, input_names, of_one_input
 
 _STRONGEST = 0.96  # the rest of the integral of a higher power lies below the smallest doubles
 

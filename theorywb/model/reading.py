@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from theorywb.base.errors import InputError, notify, suggestion
 from theorywb.data.layout import LAYOUT_KEYWORDS
-from theorywb.errors import InputError, notify, suggestion
+from theorywb.formulas.space import Space
 from theorywb.model.inputs import Sample, Sphere, WeightedPoints
 from theorywb.model.problem import Problem
-from theorywb.model.space import Space
 
 MAX_ROWS = 100_000
 KEYWORDS = ("domain", "normalize", "dim", "data", "inputs", "weights", "variables", "truth_column", *LAYOUT_KEYWORDS)

@@ -8,10 +8,10 @@ from typing import Any
 
 import sympy as sp
 
-from theorywb.errors import InputError, suggestion
-from theorywb.model import formula
-from theorywb.model.exponents import substituted
-from theorywb.model.symbols import NOISE_VARIANCE, N, Values
+from theorywb.base.errors import InputError, suggestion
+from theorywb.formulas import formula
+from theorywb.formulas.exponents import substituted
+from theorywb.formulas.symbols import NOISE_VARIANCE, N, Values
 
 LIKELIHOODS = ("gaussian", "logistic")
 # The relative entropy of two labels is at most (θ − θ*)²/8, which is that of Gaussian noise with this variance.

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from theorywb.errors import InputError
-from theorywb.model import formula
+from theorywb.base.errors import InputError
+from theorywb.formulas import formula
+from theorywb.formulas.symbols import INDEX
 from theorywb.model.inputs import Sample
-from theorywb.model.kernel import Kernel
+from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem, refuse_unset
-from theorywb.model.symbols import INDEX
 from theorywb.model.truth import Truth, read_truth
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from theorywb.errors import InputError
-from theorywb.model import formula, vectors
-from theorywb.model.evaluate import call_vectorised, floats
-from theorywb.model.line_function import LineFunction
-from theorywb.model.space import Space
+from theorywb.base.errors import InputError
+from theorywb.formulas import formula, vectors
+from theorywb.formulas.evaluate import call_vectorised, floats
+from theorywb.formulas.space import Space
+from theorywb.intervals.line_function import LineFunction
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ from dataclasses import asdict, dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from theorywb.errors import InputError, NoAnswerError, suggestion
-from theorywb.estimate import STANDARD_ERRORS
-from theorywb.isolation import isolated
+from theorywb.base.errors import InputError, NoAnswerError, suggestion
+from theorywb.base.estimate import STANDARD_ERRORS
+from theorywb.base.isolation import isolated
+from theorywb.output.results import Result, Table
 from theorywb.paper.claims import CLAIMS
 from theorywb.paper.evidence import Check, Claim, Evidence, Verdict
 from theorywb.paper.examples import NOISE, Examples
-from theorywb.results import Result, Table
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -9,9 +9,9 @@ from typing import Any, Literal
 import numpy as np
 import sympy as sp
 
-from theorywb.curves import count_text
-from theorywb.errors import NoAnswerError
-from theorywb.estimate import STANDARD_ERRORS, Estimate
+from theorywb.base.errors import NoAnswerError
+from theorywb.base.estimate import STANDARD_ERRORS, Estimate
+from theorywb.output.curves import count_text
 from theorywb.paper.examples import Example, Examples
 from theorywb.theory.claims.checking import check
 

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 
-from theorywb.curves import Curves
-from theorywb.errors import NoAnswerError
+from theorywb.base.errors import NoAnswerError
+from theorywb.derivation.derive import Derivation, derive
+from theorywb.formulas.symbols import INDEX
+from theorywb.learning.simulate import simulate
 from theorywb.model.problem import Problem
-from theorywb.model.symbols import INDEX
-from theorywb.monte_carlo import simulate
+from theorywb.output.curves import Curves
 from theorywb.paper.sampling import Sampled, sample_everything
 from theorywb.spectra.choose import spectrum
 from theorywb.spectra.public import Spectrum
 from theorywb.theory.bounds import bounds
-from theorywb.theory.derivation import Derivation, derive
-from theorywb.theory.quantities import QUANTITIES
+from theorywb.theory.curves.quantities import QUANTITIES
 
 if TYPE_CHECKING:
     from theorywb.data.columns import Data

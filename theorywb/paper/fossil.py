@@ -9,8 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
+from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.data.columns import Data, read_data
-from theorywb.errors import InputError, NoAnswerError
 
 HOME = "https://CRAN.R-project.org/package=SemiPar"
 _URL = "https://raw.githubusercontent.com/cran/SemiPar/85280c37a01d525e516a7f66545f097ac43ed128/data/fossil.txt.gz"

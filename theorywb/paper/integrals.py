@@ -8,8 +8,8 @@ from functools import cache
 
 import sympy as sp
 
-from theorywb.model.symbols import N, Z
-from theorywb.theory.quantities import QUANTITIES
+from theorywb.formulas.symbols import N, Z
+from theorywb.theory.curves.quantities import QUANTITIES
 
 S, EIGENVALUE = sp.symbols("s lambda", positive=True)
 WEIGHT, TRUE_WEIGHT = sp.symbols("w w^*", real=True)

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import ndtri
 
-from theorywb.errors import Doubt, NoAnswerError
-from theorywb.estimate import Estimate
-from theorywb.inference.classification import classify
+from theorywb.base.errors import Doubt, NoAnswerError
+from theorywb.base.estimate import Estimate
+from theorywb.inference.classification.classify import classify
 from theorywb.spectra.public import Spectrum
 
 LENGTH = 0.5

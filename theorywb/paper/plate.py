@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from theorywb.estimate import Estimate
+from theorywb.base.estimate import Estimate
+from theorywb.output.results import Table
 from theorywb.paper.examples import Examples
-from theorywb.results import Table
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@
 import numpy as np
 import sympy as sp
 
-from theorywb.model.mesh import Mesh
+from theorywb.intervals.mesh import Mesh
+from theorywb.intervals.quadrature import gauss
 from theorywb.model.problem import Problem
-from theorywb.model.quadrature import gauss
-from theorywb.spectra.numeric.arithmetic import Doubles
-from theorywb.spectra.numeric.galerkin import assemble
-from theorywb.spectra.numeric.kinks import Kinks
+from theorywb.spectra.line.arithmetic import Doubles
+from theorywb.spectra.line.galerkin import assemble
+from theorywb.spectra.line.kinks import Kinks
 
 
 def uniform_panel_eigenvalues(problem: Problem, panels: int, nodes: int) -> np.ndarray:

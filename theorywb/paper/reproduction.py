@@ -15,10 +15,12 @@ from typing import Any
 from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
-from theorywb import plotting, tex
-from theorywb.errors import InputError, Notice, notify
-from theorywb.files import check_writable, write_text
-from theorywb.isolation import isolated
+from theorywb.base.errors import InputError, Notice, notify
+from theorywb.base.files import check_writable, write_text
+from theorywb.base.isolation import isolated
+from theorywb.output import latex as tex
+from theorywb.output import plotting
+from theorywb.output.results import Progress, Result, Table
 from theorywb.paper.audit import Audit, examine
 from theorywb.paper.claims import CLAIMS
 from theorywb.paper.examples import Examples
@@ -26,7 +28,6 @@ from theorywb.paper.figures import PLATES
 from theorywb.paper.fossil import download_fossil, read_fossil
 from theorywb.paper.pictures import looks_the_same
 from theorywb.paper.plate import Plate, Skipped
-from theorywb.results import Progress, Result, Table
 
 INDEX, CLAIMS_PAGE, APPENDIX = "README.md", "claims.md", "appendix.tex"
 _KINDS = ("png", "pdf", "csv")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from theorywb.estimate import Estimate
+from theorywb.base.estimate import Estimate
 from theorywb.model.problem import Problem
 
 

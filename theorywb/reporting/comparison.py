@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from theorywb.curves import Curves, count_text
-from theorywb.estimate import Estimate
+from theorywb.base.estimate import Estimate
+from theorywb.output.curves import Curves, count_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

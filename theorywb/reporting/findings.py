@@ -8,17 +8,17 @@ from typing import Any, TypeVar
 
 import sympy as sp
 
-from theorywb.curves import Curves
-from theorywb.errors import LimitError, NoAnswerError
-from theorywb.results import Progress
+from theorywb.base.errors import LimitError, NoAnswerError
+from theorywb.derivation.derive import Derivation, derivation_of
+from theorywb.output.curves import Curves
+from theorywb.output.results import Progress
 from theorywb.simulation.run import simulate_problem
 from theorywb.spectra.listing import Listing
 from theorywb.spectra.public import Spectrum
 from theorywb.spectra.subject import Subject
 from theorywb.theory.bounds import bounds
-from theorywb.theory.derivation import Derivation, derivation_of
-from theorywb.theory.rate_results import Rates
-from theorywb.theory.rates import rate
+from theorywb.theory.rate import rate
+from theorywb.theory.rates.results import Rates
 
 T = TypeVar("T")
 

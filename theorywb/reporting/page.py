@@ -10,11 +10,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from latex2mathml.converter import convert
 from markupsafe import Markup, escape
 
-from theorywb import plotting
-from theorywb.errors import NoAnswerError
+from theorywb.base.errors import NoAnswerError
+from theorywb.output import plotting
 from theorywb.reporting.comparison import KINDS, comparisons
 from theorywb.reporting.findings import Findings
-from theorywb.theory.rate_results import in_decimals
+from theorywb.theory.rates.results import in_decimals
 from theorywb.writing import pages
 from theorywb.writing.printers import latex
 from theorywb.writing.sentences import set_in

@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from theorywb.curves import extrapolation_note
-from theorywb.errors import Notice, read_seed
-from theorywb.files import check_writable, write_text
-from theorywb.isolation import isolated
-from theorywb.model import formula
+from theorywb.base.errors import Notice, read_seed
+from theorywb.base.files import check_writable, write_text
+from theorywb.base.isolation import isolated
+from theorywb.formulas import formula
 from theorywb.model.arguments import OF_SPECTRA, takes_a_problem
 from theorywb.model.reading import require_probability
 from theorywb.model.setting import Setting
+from theorywb.output.curves import extrapolation_note
+from theorywb.output.results import Progress, Result, Table
 from theorywb.reporting import page
 from theorywb.reporting.findings import investigate
-from theorywb.results import Progress, Result, Table
 from theorywb.spectra.choose import read_subject
 
 _COUNTS = (1, 3, 10, 30, 100, 300, 1000)  # as far as the dense engine, which takes any kernel, is quick

@@ -13,12 +13,12 @@ from theorywb.model.targets import Teacher
 from theorywb.model.truth import Truth
 from theorywb.simulation.cells import Cells, Resolution, cells_of
 from theorywb.simulation.cells.base import finite
-from theorywb.simulation.choose import Engines
-from theorywb.simulation.effects import Sketch
-from theorywb.simulation.engine import Workload
+from theorywb.simulation.engines.base import Workload
+from theorywb.simulation.engines.choose import Engines
 from theorywb.simulation.experiment import Experiment, one_thread
 from theorywb.simulation.quantities import Ridge, inputs_seen, needs_probes
-from theorywb.simulation.rare import RareEvents
+from theorywb.simulation.rare.effects import Sketch
+from theorywb.simulation.rare.events import RareEvents
 from theorywb.simulation.sampling import Sampler
 
 _FEWEST_CELLS, _FEWEST_FOR_DETERMINANTS, _MOST_CELLS = 16, 96, 2048

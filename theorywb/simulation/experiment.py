@@ -11,17 +11,17 @@ import numpy as np
 from scipy.special import ndtri
 from threadpoolctl import ThreadpoolController
 
-from theorywb.errors import InputError, NoAnswerError
-from theorywb.isolation import default_float_errors
-from theorywb.model.kernel import factor_of
+from theorywb.base.errors import InputError, NoAnswerError
+from theorywb.base.isolation import default_float_errors
+from theorywb.model.kernels.kernel import factor_of
 from theorywb.model.targets import Teacher
 from theorywb.model.truth import Truth
 from theorywb.simulation.cells import Cells
-from theorywb.simulation.engine import BATCH_NUMBERS, Batch, Breakdown, Engine, Workload
-from theorywb.simulation.heavy_tails import beyond_largest, largest
+from theorywb.simulation.engines.base import BATCH_NUMBERS, Batch, Breakdown, Engine, Workload
 from theorywb.simulation.quantities import Gauge, Ridge, before_any_input, inputs_seen
+from theorywb.simulation.rare.heavy_tails import beyond_largest, largest
+from theorywb.simulation.rare.tilting import Tilts
 from theorywb.simulation.sampling import Sampler, nested_rules, uniforms
-from theorywb.simulation.tilting import Tilts
 
 _TASK_SECONDS = 0.2
 _MOST_TASKS = 2000

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from theorywb.errors import LimitError
+from theorywb.base.errors import LimitError
 from theorywb.model.targets import Labels
-from theorywb.simulation.dense import LARGEST, Dense
 from theorywb.simulation.design import Designer
-from theorywb.simulation.engine import Batch, Workload
+from theorywb.simulation.engines.base import Batch, Workload
+from theorywb.simulation.engines.dense import LARGEST, Dense
 from theorywb.simulation.experiment import Experiment
 from theorywb.simulation.quantities import Gauge, inputs_seen
 from theorywb.simulation.sampling import uniforms

@@ -14,10 +14,10 @@ from joblib import Parallel, delayed
 from scipy import linalg
 from scipy.special import expit, log_expit, logsumexp
 
-from theorywb.curves import Curves, Row
-from theorywb.errors import InputError, NoAnswerError
-from theorywb.estimate import Estimate
+from theorywb.base.errors import InputError, NoAnswerError
+from theorywb.base.estimate import Estimate
 from theorywb.model.truth import Truth
+from theorywb.output.curves import Curves, Row
 from theorywb.simulation.design import Designer
 from theorywb.simulation.experiment import one_thread
 from theorywb.simulation.sampling import Sampler

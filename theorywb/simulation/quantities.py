@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from theorywb.curves import read_names
 from theorywb.model.setting import NEEDS_MATCH, NEEDS_NOISE
-from theorywb.simulation.engine import Posterior
+from theorywb.output.curves import read_names
+from theorywb.simulation.engines.base import Posterior
 
 # Each as a function of (v, s), to be averaged over the test input.
 _PRIOR: dict[str, Callable[..., np.ndarray]] = {

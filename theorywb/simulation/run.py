@@ -10,18 +10,18 @@ import numpy as np
 import sympy as sp
 from joblib import Parallel, delayed
 
-from theorywb.curves import Curves, Row
-from theorywb.errors import InputError, LimitError, notify, read_seed, whole_number
-from theorywb.estimate import Estimate
-from theorywb.model import formula
-from theorywb.model.line_function import LineFunction
+from theorywb.base.errors import InputError, LimitError, notify, read_seed, whole_number
+from theorywb.base.estimate import Estimate
+from theorywb.formulas import formula
+from theorywb.intervals.line_function import LineFunction
+from theorywb.model.kernels.rank import has_finite_rank
 from theorywb.model.problem import Problem
-from theorywb.model.rank import has_finite_rank
 from theorywb.model.reading import require_probability
 from theorywb.model.setting import Setting
 from theorywb.model.targets import Labels, StatedTarget, Target, Teacher
 from theorywb.model.truth import SpaceFunction
-from theorywb.results import Progress
+from theorywb.output.curves import Curves, Row
+from theorywb.output.results import Progress
 from theorywb.simulation import logistic
 from theorywb.simulation.cells.magnitudes import is_bounded
 from theorywb.simulation.design import Designer

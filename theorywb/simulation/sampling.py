@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from theorywb.model.kernel import Kernel
+from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
 from theorywb.simulation.cells import Cells
 

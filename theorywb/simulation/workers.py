@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from joblib import Parallel, parallel_config
 
-from theorywb.errors import InputError, NoAnswerError
+from theorywb.base.errors import InputError, NoAnswerError
 
 _PATIENCE = 4  # seconds, for a scheduler to answer and again for it to have a worker
 # Each is stated, so that a caller's `parallel_config` cannot choose threads, which would share flint's precision.

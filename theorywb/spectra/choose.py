@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from theorywb.base.errors import InputError, suggestion
+from theorywb.base.files import names_a_file
+from theorywb.base.isolation import isolated
 from theorywb.data.layout import LAYOUT_KEYWORDS
-from theorywb.errors import InputError, suggestion
-from theorywb.files import names_a_file
-from theorywb.isolation import isolated
 from theorywb.model.arguments import OF_SPECTRA, takes_a_problem
 from theorywb.model.reading import check_keywords, read_problem
 from theorywb.spectra import geometries
@@ -92,7 +92,7 @@ def read_subject(
         raise InputError("Give either a kernel with its inputs, or the eigenvalues or the Gram matrix, and not both.")
     if gram is not None:
         return Subject(None, partial(geometries.from_gram, gram), method)
-    from theorywb.spectra.given import given_source
+    from theorywb.spectra.given.source import given_source
 
     return Subject(None, partial(given_source, eigenvalues, first_index, values, symbolic), method)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from theorywb.errors import InputError, NoClosedFormError
+from theorywb.base.errors import InputError, NoClosedFormError
 from theorywb.model.inputs import (
     Ball,
     CorrelatedNormal,
@@ -26,15 +26,15 @@ def source_of(problem: Problem, method: str) -> Source:
 
 def _on_the_line(problem: Problem, method: str) -> Source:
     if method != "numeric":
-        from theorywb.spectra.symbolic import closed_form
-        from theorywb.spectra.symbolic.source import ExactSource
+        from theorywb.spectra.exact import closed_form
+        from theorywb.spectra.exact.source import ExactSource
 
         try:
             return ExactSource(closed_form(problem), partial(_on_the_line, method="numeric"))
         except NoClosedFormError:
             if method == "exact":
                 raise
-    from theorywb.spectra.numeric.source import line_source
+    from theorywb.spectra.line.source import line_source
 
     return line_source(problem)
 
@@ -46,8 +46,8 @@ def _on_independent_inputs(problem: Problem, method: str) -> Source:
         from theorywb.spectra.product.source import ProductSource
 
         return ProductSource(problem, product, partial(_on_the_line, method=method))
-    from theorywb.spectra.subspace.landmarks import LandmarkSolver
-    from theorywb.spectra.subspace.source import SubspaceSource
+    from theorywb.spectra.multivariate.subspace.landmarks import LandmarkSolver
+    from theorywb.spectra.multivariate.subspace.source import SubspaceSource
 
     _refuse_exact(method, "A kernel that is no product over the coordinates")
     box = _on_a_box(problem)
@@ -59,9 +59,9 @@ def _on_independent_inputs(problem: Problem, method: str) -> Source:
 
 def _on_a_box(problem: Problem) -> Source | None:
     """A kernel of finite rank in any dimension, or another in up to three, if the inputs can be made alike."""
-    from theorywb.spectra.affine import standardised
-    from theorywb.spectra.box.moments import MomentSource
-    from theorywb.spectra.box.source import MAX_DIM, BoxSource
+    from theorywb.spectra.multivariate.affine import standardised
+    from theorywb.spectra.multivariate.box.moments import MomentSource
+    from theorywb.spectra.multivariate.box.source import MAX_DIM, BoxSource
 
     assert isinstance(problem.inputs, Independent)
     if len(problem.inputs.groups) > 1:
@@ -70,14 +70,14 @@ def _on_a_box(problem: Problem) -> Source | None:
 
 
 def _under_a_correlated_normal(problem: Problem, method: str) -> Source:
-    from theorywb.spectra.affine import decorrelated
+    from theorywb.spectra.multivariate.affine import decorrelated
 
     _refuse_exact(method, "A correlated normal density")
     return decorrelated(problem, partial(_on_independent_inputs, method=method))
 
 
 def _on_any_inputs(problem: Problem, method: str) -> Source:
-    from theorywb.spectra.subspace.source import SubspaceSource
+    from theorywb.spectra.multivariate.subspace.source import SubspaceSource
 
     _refuse_exact(method, f"This kernel under {problem.inputs.text}")
     return SubspaceSource(problem)
@@ -91,7 +91,7 @@ def _on_the_sphere(problem: Problem, method: str) -> Source:
 
 
 def _on_a_sample(problem: Problem, method: str) -> Source:
-    from theorywb.spectra.empirical.matrices import sample_source
+    from theorywb.spectra.sample.matrices import sample_source
 
     _refuse_exact(method, "A sample of inputs")
     if problem.parameters:
@@ -101,7 +101,7 @@ def _on_a_sample(problem: Problem, method: str) -> Source:
 
 
 def from_gram(matrix: Any, method: str) -> Source:
-    from theorywb.spectra.empirical.matrices import gram_source
+    from theorywb.spectra.sample.matrices import gram_source
 
     _refuse_exact(method, "A Gram matrix")
     return gram_source(matrix)

@@ -7,12 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 from flint import arb
 
-from theorywb.errors import InputError, whole_number
-from theorywb.estimate import DEFAULT_DIGITS, Estimate, aimed_digits, delivered, stack, whole_text, working_precision
-from theorywb.results import Result, Table
+from theorywb.base.errors import InputError, whole_number
+from theorywb.base.estimate import (
+    DEFAULT_DIGITS,
+    Estimate,
+    aimed_digits,
+    delivered,
+    stack,
+    whole_text,
+    working_precision,
+)
+from theorywb.output.results import Result, Table
 from theorywb.spectra.core import ladder
+from theorywb.spectra.core.harmonics import multiplicity
 from theorywb.spectra.core.head import as_ball, from_ball
-from theorywb.spectra.harmonics import multiplicity
 from theorywb.spectra.shares import ModeCount, modes_holding
 from theorywb.spectra.subject import Subject
 

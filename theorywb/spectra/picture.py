@@ -10,11 +10,11 @@ import mpmath as mp
 import numpy as np
 from matplotlib.figure import Figure
 
-from theorywb import plotting
-from theorywb.errors import NoAnswerError
-from theorywb.estimate import working_precision
+from theorywb.base.errors import NoAnswerError
+from theorywb.base.estimate import working_precision
+from theorywb.intervals.quadrature import grid
 from theorywb.model.inputs import Inputs, Sample, Sphere
-from theorywb.model.quadrature import grid
+from theorywb.output import plotting
 from theorywb.spectra.subject import Subject
 
 _SIDE, _MOST_DOTS = 41, 2000

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import mpmath as mp
 import numpy as np
 
-from theorywb.errors import InputError, NoAnswerError, read_seed, whole_number
-from theorywb.estimate import DEFAULT_DIGITS, Estimate, EstimatedArray, aimed_digits, delivered, working_precision
-from theorywb.isolation import isolated_members
-from theorywb.model import formula
-from theorywb.model.evaluate import as_mpf
+from theorywb.base.errors import InputError, NoAnswerError, read_seed, whole_number
+from theorywb.base.estimate import DEFAULT_DIGITS, Estimate, EstimatedArray, aimed_digits, delivered, working_precision
+from theorywb.base.isolation import isolated_members
+from theorywb.formulas import formula
+from theorywb.formulas.evaluate import as_mpf
 from theorywb.model.reading import Posed
 from theorywb.spectra.core.ladder import Ladder, eigenvalues
 from theorywb.spectra.core.source import Source
@@ -148,7 +148,7 @@ class Spectrum(Posed):
 
         `ax` is an axes of your own for the first panel, and `label` names its curves.
         """
-        from theorywb import plotting
+        from theorywb.output import plotting
 
         return plotting.first_panel_on(ax, label, Listing.of(self._subject, top).plot)
 

@@ -23,10 +23,10 @@ import mpmath as mp
 import scipy  # it loads scipy.optimize on first use
 import sympy as sp
 
-from theorywb.errors import InputError, NoAnswerError, notify
-from theorywb.estimate import DEFAULT_DIGITS, Estimate, working_precision
-from theorywb.model import formula
-from theorywb.model.evaluate import as_mpf
+from theorywb.base.errors import InputError, NoAnswerError, notify
+from theorywb.base.estimate import DEFAULT_DIGITS, Estimate, working_precision
+from theorywb.formulas import formula
+from theorywb.formulas.evaluate import as_mpf
 from theorywb.spectra.core import ladder
 from theorywb.spectra.core.formula_summand import EACH, Formula
 from theorywb.spectra.core.ladder import Ladder

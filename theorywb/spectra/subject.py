@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
+from theorywb.formulas.symbols import Values
 from theorywb.model.problem import Problem
-from theorywb.model.symbols import Values
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.geometries import source_of
 

@@ -13,17 +13,17 @@ from operator import add
 
 import sympy as sp
 
-from theorywb.errors import InputError
+from theorywb.base.errors import InputError
+from theorywb.formulas.space import Space
+from theorywb.formulas.symbols import formula_text
 from theorywb.model.inputs import Independent, Line
-from theorywb.model.kernel import Kernel
+from theorywb.model.kernels.kernel import Kernel
+from theorywb.model.kernels.rank import has_finite_rank
+from theorywb.model.kernels.stationary import summands
 from theorywb.model.problem import Problem
-from theorywb.model.rank import has_finite_rank
-from theorywb.model.space import Space
-from theorywb.model.stationary import summands
-from theorywb.model.symbols import formula_text
-from theorywb.spectra.asymptotic.levels import sign
 from theorywb.spectra.core.growth import Growth, Order, Theorem
 from theorywb.spectra.geometries import source_of
+from theorywb.spectra.laws.levels import sign
 
 _MOST_TERMS = 20
 _SUM = Theorem(

@@ -6,19 +6,19 @@ from typing import Any
 
 import sympy as sp
 
-from theorywb.curves import Curves, Kind, Row, count_text, read_names
-from theorywb.errors import InputError, MissingError, notify
-from theorywb.estimate import FLOAT_DIGITS, Estimate, aimed_digits, together, working_precision
-from theorywb.isolation import isolated
-from theorywb.model import formula
+from theorywb.base.errors import InputError, MissingError, notify
+from theorywb.base.estimate import FLOAT_DIGITS, Estimate, aimed_digits, together, working_precision
+from theorywb.base.isolation import isolated
+from theorywb.formulas import formula
+from theorywb.formulas.symbols import N
 from theorywb.model.arguments import OF_SPECTRA, takes_a_problem
 from theorywb.model.problem import refuse_unset
-from theorywb.model.symbols import N
-from theorywb.theory.curve import KINDS, TRUTH_KINDS, Curve
-from theorywb.theory.language import in_n
-from theorywb.theory.learning import GAIN_KINDS
-from theorywb.theory.own.values import value_at
+from theorywb.output.curves import Curves, Kind, Row, count_text, read_names
+from theorywb.theory.curves.curve import KINDS, TRUTH_KINDS, Curve
+from theorywb.theory.curves.language import in_n
+from theorywb.theory.curves.learning import GAIN_KINDS
 from theorywb.theory.question import Question
+from theorywb.theory.user_formulas.values import value_at
 
 _FROM_EQUATION_9 = ("risk_upper", "gibbs_hellinger_upper", "truth_risk_upper")
 

@@ -8,19 +8,19 @@ from typing import Any
 
 import sympy as sp
 
-from theorywb.curves import Kind
-from theorywb.errors import InputError
-from theorywb.model import formula
+from theorywb.base.errors import InputError
+from theorywb.formulas import formula
+from theorywb.formulas.symbols import INDEX, Values
 from theorywb.model.setting import Setting
-from theorywb.model.symbols import INDEX, Values
 from theorywb.model.targets import StatedTarget, Target, problem_values
+from theorywb.output.curves import Kind
 from theorywb.spectra.choose import read_subject, valued_subject
 from theorywb.spectra.public import Spectrum
 from theorywb.spectra.subject import Subject
-from theorywb.theory.curve import KINDS, NOISE_FREE, TRUTH_KINDS, Curve
-from theorywb.theory.language import Language
-from theorywb.theory.learning import GAIN_KINDS
-from theorywb.theory.quantities import QUANTITIES
+from theorywb.theory.curves.curve import KINDS, NOISE_FREE, TRUTH_KINDS, Curve
+from theorywb.theory.curves.language import Language
+from theorywb.theory.curves.learning import GAIN_KINDS
+from theorywb.theory.curves.quantities import QUANTITIES
 
 USUAL_VALUE = sp.Rational(13, 10)  # is given to a symbolic parameter that the problem does not constrain
 _SURVIVE_A_MAJORANT = {

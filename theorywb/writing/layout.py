@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from theorywb import tex
+from theorywb.output import latex as tex
 from theorywb.writing.printers import latex, latex_terms, plain
 from theorywb.writing.relations import DEFINED, Relation
 

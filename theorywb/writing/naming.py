@@ -13,7 +13,7 @@ from typing import Any
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from theorywb.model.symbols import Symbol, X, Y
+from theorywb.formulas.symbols import Symbol, X, Y
 from theorywb.writing.layout import displays, room, width
 from theorywb.writing.printers import latex, terms_of
 from theorywb.writing.relations import DEFINED, BigO, Relation, Series, SmallO, definition, own

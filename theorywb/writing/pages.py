@@ -6,7 +6,7 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from theorywb import tex
+from theorywb.output import latex as tex
 from theorywb.writing.layout import displays, plain_formula
 from theorywb.writing.sentences import Proposition, Step, set_in
 

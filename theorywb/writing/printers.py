@@ -13,9 +13,9 @@ from sympy.core.function import AppliedUndef
 from sympy.printing.latex import LatexPrinter
 from sympy.printing.str import StrPrinter
 
-from theorywb import tex
-from theorywb.model.exponents import HeldFraction
-from theorywb.model.symbols import DOT, INDEX, X_NORM, Y_NORM, ScaledBesselK
+from theorywb.formulas.exponents import HeldFraction
+from theorywb.formulas.symbols import DOT, INDEX, X_NORM, Y_NORM, ScaledBesselK
+from theorywb.output import latex as tex
 from theorywb.writing.relations import BigO, Series
 
 _VARIABLES = list("zωwκjknrtxy")  # in the order in which they stand in a product

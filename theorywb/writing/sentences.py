@@ -9,7 +9,7 @@ from typing import Any
 
 import sympy as sp
 
-from theorywb import tex
+from theorywb.output import latex as tex
 from theorywb.writing.layout import inline_formula, plain_formula
 from theorywb.writing.printers import latex, plain
 from theorywb.writing.relations import Relation

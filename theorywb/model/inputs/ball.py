@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
+from theorywb.intervals.charts import Latitudes
 from theorywb.model.inputs.base import Inputs
 from theorywb.model.inputs.sphere import Sphere
-from theorywb.model.regularity.charts import Latitudes
-from theorywb.model.windows import SCALES, Windows
+from theorywb.model.inputs.windows import SCALES, Windows
 
 
 @dataclass(frozen=True)

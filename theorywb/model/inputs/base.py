@@ -11,18 +11,18 @@ import numpy as np
 import scipy  # it loads scipy.stats on first use
 import sympy as sp
 
-from theorywb.errors import InputError, NoAnswerError
-from theorywb.estimate import Estimate
-from theorywb.model.kernel import Kernel
-from theorywb.model.regularity.charts import Chart
-from theorywb.model.regularity.features import functions_of_one_input
-from theorywb.model.regularity.partition import ranges_on
-from theorywb.model.regularity.space_survey import Formula, SpaceSurvey
-from theorywb.model.symbols import DISTANCE, DOT, X_NORM, Y_NORM, Values
+from theorywb.base.errors import InputError, NoAnswerError
+from theorywb.base.estimate import Estimate
+from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, Y_NORM, Values
+from theorywb.intervals.charts import Chart
+from theorywb.intervals.partition import ranges_on
+from theorywb.model.inputs.features import functions_of_one_input
+from theorywb.model.inputs.space_survey import Formula, SpaceSurvey
+from theorywb.model.inputs.validity import check_matrix, check_no_nugget
+from theorywb.model.inputs.variance import LargestVariance
+from theorywb.model.inputs.windows import Windows
+from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.truth import Truth
-from theorywb.model.validity import check_matrix, check_no_nugget
-from theorywb.model.variance import LargestVariance
-from theorywb.model.windows import Windows
 
 _TAIL_DRAWS, _MOST_NUMBERS = 200_000, 20_000_000
 _SURVEY_SAMPLE = 1024  # points, which tell the broad parts of a formula from those that may be narrow

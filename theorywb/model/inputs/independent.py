@@ -11,19 +11,19 @@ from functools import cached_property, lru_cache
 import numpy as np
 import sympy as sp
 
-from theorywb.errors import NoAnswerError
-from theorywb.estimate import Estimate
-from theorywb.model.density import Density
+from theorywb.algebra.separation import separated
+from theorywb.base.errors import NoAnswerError
+from theorywb.base.estimate import Estimate
+from theorywb.formulas.symbols import DOT, X_NORM, Values, X, subexpressions
+from theorywb.intervals.box_supremum import box_supremum
+from theorywb.intervals.charts import Quantiles
+from theorywb.intervals.survey import supremum
+from theorywb.model.densities.density import Density
 from theorywb.model.inputs.base import Inputs
 from theorywb.model.inputs.line import Line
-from theorywb.model.kernel import Kernel
-from theorywb.model.regularity.box_supremum import box_supremum
-from theorywb.model.regularity.charts import Quantiles
-from theorywb.model.regularity.survey import supremum
-from theorywb.model.separation import separated
-from theorywb.model.symbols import DOT, X_NORM, Values, X, subexpressions
-from theorywb.model.variance import LargestVariance, largest_variance
-from theorywb.model.windows import Windows
+from theorywb.model.inputs.variance import LargestVariance, largest_variance
+from theorywb.model.inputs.windows import Windows
+from theorywb.model.kernels.kernel import Kernel
 
 _MOST_SEPARATED, _MOST_INTEGRALS = 130, 24  # coordinates, and distinct functions of one
 _ROUNDING = 1e-15

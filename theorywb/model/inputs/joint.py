@@ -9,20 +9,20 @@ from functools import cached_property
 import numpy as np
 import sympy as sp
 
-from theorywb.errors import InputError, NoAnswerError, notify
-from theorywb.estimate import Estimate
-from theorywb.model.evaluate import floats, walk
+from theorywb.algebra.switches import CHOICES
+from theorywb.base.errors import InputError, NoAnswerError, notify
+from theorywb.base.estimate import Estimate
+from theorywb.formulas.evaluate import floats, walk
+from theorywb.formulas.space import Space
+from theorywb.intervals.charts import Domain
+from theorywb.intervals.cubature import REPETITIONS, Rule
 from theorywb.model.inputs.base import Inputs, surveyed, variances
 from theorywb.model.inputs.independent import Independent
 from theorywb.model.inputs.proposal import Proposal, Table, coordinates, refuse_invalid, table_size
-from theorywb.model.kernel import Kernel
-from theorywb.model.regularity.charts import Domain
-from theorywb.model.regularity.cubature import REPETITIONS, Rule
-from theorywb.model.regularity.space_survey import Formula, SpaceSurvey
-from theorywb.model.regularity.switches import CHOICES
-from theorywb.model.space import Space
+from theorywb.model.inputs.space_survey import Formula, SpaceSurvey
+from theorywb.model.inputs.windows import Windows
+from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.truth import Truth
-from theorywb.model.windows import Windows
 
 _CHECK_POINTS = 8192  # in each of the random rules by which the proposals are checked
 _MASS_ROUNDING = 1e-12  # the relative error of a term's mass, from integrals on the line

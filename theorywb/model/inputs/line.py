@@ -10,19 +10,19 @@ from typing import Self
 import numpy as np
 import sympy as sp
 
-from theorywb.errors import InputError, NoAnswerError
-from theorywb.estimate import Estimate
-from theorywb.model.cover import DivergentError
-from theorywb.model.density import Density
+from theorywb.base.errors import InputError, NoAnswerError
+from theorywb.base.estimate import Estimate
+from theorywb.formulas.symbols import Values, X
+from theorywb.intervals.cover import DivergentError
+from theorywb.intervals.line_function import LineFunction
+from theorywb.model.densities.density import Density
+from theorywb.model.densities.named import switched_off
 from theorywb.model.inputs.base import Inputs
-from theorywb.model.kernel import Kernel
-from theorywb.model.line_function import LineFunction
-from theorywb.model.named_densities import switched_off
-from theorywb.model.symbols import Values, X
+from theorywb.model.inputs.validity import check_covariance
+from theorywb.model.inputs.variance import LargestVariance, largest_variance, prior_variance
+from theorywb.model.inputs.windows import Windows
+from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.truth import Truth
-from theorywb.model.validity import check_covariance
-from theorywb.model.variance import LargestVariance, largest_variance, prior_variance
-from theorywb.model.windows import Windows
 
 _THINNEST = 1e-14  # the probability of a cell that is not halved again
 

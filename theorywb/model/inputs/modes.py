@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
-from theorywb.model.regularity.partition import ranges_on
+from theorywb.intervals.partition import ranges_on
 
 # These are tuned, and keep a search to about a second.
 _STARTS = 64

@@ -9,11 +9,11 @@ import numpy as np
 import scipy  # it loads scipy.special on first use
 import sympy as sp
 
-from theorywb.errors import InputError
-from theorywb.model.density import Density
+from theorywb.base.errors import InputError
+from theorywb.intervals.charts import NormalScores
+from theorywb.model.densities.density import Density
 from theorywb.model.inputs.base import Inputs
-from theorywb.model.regularity.charts import NormalScores
-from theorywb.model.windows import Windows
+from theorywb.model.inputs.windows import Windows
 
 
 @dataclass(frozen=True)

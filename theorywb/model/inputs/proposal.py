@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 import sympy as sp
 
-from theorywb.errors import InputError, NoAnswerError
-from theorywb.model.evaluate import floats
+from theorywb.base.errors import InputError, NoAnswerError
+from theorywb.formulas.evaluate import floats
+from theorywb.formulas.space import Space
+from theorywb.intervals.cubature import Rule
+from theorywb.intervals.quadrature import grid
 from theorywb.model.inputs.independent import Independent
-from theorywb.model.quadrature import grid
-from theorywb.model.regularity.cubature import Rule
-from theorywb.model.space import Space
 
 _MOST_CELLS, _MOST_NUMBERS = 2**20, 2**23  # of a table from which points are drawn, and of its corners
 _FEWEST_EFFECTIVE = 5000  # of those cells

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from theorywb.estimate import Estimate
+from theorywb.base.estimate import Estimate
+from theorywb.formulas.symbols import Values
 from theorywb.model.inputs.base import Inputs, variances
-from theorywb.model.kernel import Kernel
-from theorywb.model.symbols import Values
+from theorywb.model.inputs.validity import check_matrix
+from theorywb.model.inputs.variance import LargestVariance
+from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.truth import Truth
-from theorywb.model.validity import check_matrix
-from theorywb.model.variance import LargestVariance
 
 SAMPLE_BIAS = 0.1  # the share of D′ by which a sample that speaks for its population may fall short of it
 

@@ -6,10 +6,10 @@ import numpy as np
 import scipy  # it loads its parts on first use
 import sympy as sp
 
+from theorywb.intervals.charts import Latitudes
 from theorywb.model.inputs.base import Inputs
-from theorywb.model.kernel import Kernel
-from theorywb.model.regularity.charts import Latitudes
-from theorywb.model.windows import SCALES, Windows
+from theorywb.model.inputs.windows import SCALES, Windows
+from theorywb.model.kernels.kernel import Kernel
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from theorywb.estimate import Estimate
+from theorywb.base.estimate import Estimate
 from theorywb.model.inputs.base import variances
 from theorywb.model.inputs.sample import Sample
-from theorywb.model.kernel import Kernel
+from theorywb.model.kernels.kernel import Kernel
 
 
 @dataclass(frozen=True, eq=False)

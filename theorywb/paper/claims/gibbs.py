@@ -3,7 +3,7 @@
 import numpy as np
 import sympy as sp
 
-from theorywb.model.symbols import N
+from theorywb.formulas.symbols import N
 from theorywb.paper import small_model as model
 from theorywb.paper.claims.bayes import TEN
 from theorywb.paper.claims.risk import line_weights

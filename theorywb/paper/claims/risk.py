@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from theorywb.estimate import Estimate
-from theorywb.model.symbols import N, X, Z
-from theorywb.monte_carlo import simulate
+from theorywb.base.estimate import Estimate
+from theorywb.formulas.symbols import N, X, Z
+from theorywb.learning.simulate import simulate
 from theorywb.paper import small_model as model
 from theorywb.paper.claims.bayes import first_risk_of_line
 from theorywb.paper.evidence import (

@@ -2,8 +2,8 @@
 
 import sympy as sp
 
-from theorywb.model.kernel import Kernel
-from theorywb.model.symbols import X, Y
+from theorywb.formulas.symbols import X, Y
+from theorywb.model.kernels.kernel import Kernel
 from theorywb.paper import small_model as model
 from theorywb.paper.evidence import Claim, Evidence, identity
 from theorywb.paper.examples import Examples

@@ -3,10 +3,10 @@
 import numpy as np
 import sympy as sp
 
-from theorywb.model import formula
-from theorywb.model.evaluate import floats
-from theorywb.model.symbols import INDEX, NOISE_VARIANCE, N, X, Y, Z, formula_text
-from theorywb.monte_carlo import simulate
+from theorywb.formulas import formula
+from theorywb.formulas.evaluate import floats
+from theorywb.formulas.symbols import INDEX, NOISE_VARIANCE, N, X, Y, Z, formula_text
+from theorywb.learning.simulate import simulate
 from theorywb.paper.claims.gibbs import CHORD
 from theorywb.paper.evidence import Check, Claim, Evidence, agree, below, identity, stated
 from theorywb.paper.examples import HUGE, LOCAL_BOUNDS, MANY, NOISE, Example, Examples

@@ -3,15 +3,15 @@
 import numpy as np
 import sympy as sp
 
-from theorywb import plotting
-from theorywb.estimate import stack
-from theorywb.monte_carlo import simulate
+from theorywb.base.estimate import stack
+from theorywb.learning.simulate import simulate
+from theorywb.output import plotting
 from theorywb.paper.examples import Examples
 from theorywb.paper.plate import RINGS, Drawing, Plate, Series
 from theorywb.spectra.choose import spectrum
 from theorywb.theory.bounds import bounds
-from theorywb.theory.growth import order_of
-from theorywb.theory.rates import rate
+from theorywb.theory.rate import rate
+from theorywb.theory.rates.growth import order_of
 
 BLUE, RED, GREEN, *_, BLACK, GREY = plotting.COLOURS
 _SMOOTHNESS = (("1/2", RED), ("3/2", BLUE), ("5/2", GREEN))

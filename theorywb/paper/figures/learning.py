@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from theorywb import plotting
-from theorywb.estimate import Estimate, stack
+from theorywb.base.estimate import Estimate, stack
+from theorywb.output import plotting
 from theorywb.paper.examples import HUGE, LOCAL_BOUNDS, MANY, NOISE, Example, Examples
 from theorywb.paper.plate import RINGS, Drawing, Plate, Series
 from theorywb.theory.bounds import bounds

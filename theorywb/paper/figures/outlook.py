@@ -5,11 +5,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from theorywb import plotting
-from theorywb.errors import Doubt, NoAnswerError
-from theorywb.estimate import Estimate
-from theorywb.inference.classification import classify
-from theorywb.inference.regression import fit
+from theorywb.base.errors import Doubt, NoAnswerError
+from theorywb.base.estimate import Estimate
+from theorywb.inference.classification.classify import classify
+from theorywb.inference.regression.fit import fit
+from theorywb.output import plotting
 from theorywb.paper import margin, neal
 from theorywb.paper.examples import Examples
 from theorywb.paper.plate import RINGS, Drawing, Plate, Series

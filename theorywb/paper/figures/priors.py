@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from theorywb import plotting
-from theorywb.model.kernel import Kernel
+from theorywb.model.kernels.kernel import Kernel
+from theorywb.output import plotting
 from theorywb.paper.examples import Examples
 from theorywb.paper.plate import Drawing, Plate, Series
 

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from theorywb import plotting
 from theorywb.data.columns import Data
-from theorywb.inference import baselines
-from theorywb.inference.comparison import compare
-from theorywb.inference.regression import Fit, fit
-from theorywb.monte_carlo import simulate
+from theorywb.inference.regression import baselines
+from theorywb.inference.regression.comparison import compare
+from theorywb.inference.regression.fit import Fit, fit
+from theorywb.learning.simulate import simulate
+from theorywb.output import plotting
+from theorywb.output.results import Table
 from theorywb.paper.examples import Examples
 from theorywb.paper.fossil import HOME
 from theorywb.paper.plate import Drawing, Plate, Series, Skipped
-from theorywb.results import Table
 from theorywb.theory.bounds import bounds
 
 BLUE, RED, GREEN, PINK, *_, BLACK, GREY = plotting.COLOURS

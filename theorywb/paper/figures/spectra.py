@@ -3,9 +3,9 @@
 import numpy as np
 import sympy as sp
 
-from theorywb import plotting
-from theorywb.estimate import Estimate
-from theorywb.model.symbols import INDEX
+from theorywb.base.estimate import Estimate
+from theorywb.formulas.symbols import INDEX
+from theorywb.output import plotting
 from theorywb.paper.examples import Examples
 from theorywb.paper.plate import RINGS, Drawing, Plate, Series
 from theorywb.paper.quadrature_study import nystrom_eigenvalues, uniform_panel_eigenvalues

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from theorywb.model.cover import NODES
-from theorywb.model.density import Density
+from theorywb.intervals.cover import NODES
+from theorywb.intervals.quadrature import gauss
+from theorywb.model.densities.density import Density
 from theorywb.model.inputs import Independent, Line
-from theorywb.model.quadrature import gauss
 from theorywb.simulation.cells.base import THINNEST, Resolution
 from theorywb.simulation.cells.magnitudes import Magnitude
 

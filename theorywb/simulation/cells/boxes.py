@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from theorywb.errors import NoAnswerError
+from theorywb.base.errors import NoAnswerError
 from theorywb.model.inputs import Independent, Inputs, Joint
+from theorywb.model.inputs.space_survey import Formula
 from theorywb.model.problem import Problem
-from theorywb.model.regularity.space_survey import Formula
 from theorywb.model.truth import Truth
 from theorywb.simulation.cells.axes import Cuts, axis_cuts, faint_mean
 from theorywb.simulation.cells.base import THINNEST, Cells, Resolution, allotted

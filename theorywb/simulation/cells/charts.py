@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from theorywb.intervals.charts import Chart
 from theorywb.model.inputs import Independent, Inputs, Sphere
-from theorywb.model.regularity.charts import Chart
 from theorywb.simulation.cells.base import BELOW_ONE
 
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
-from theorywb.model.cover import NODES
-from theorywb.model.density import Density
+from theorywb.formulas.symbols import X
+from theorywb.intervals.cover import NODES
+from theorywb.intervals.line_function import LineFunction
+from theorywb.intervals.quadrature import gauss
+from theorywb.intervals.survey import Survey, survey
+from theorywb.model.densities.density import Density
 from theorywb.model.inputs import Line
-from theorywb.model.line_function import LineFunction
 from theorywb.model.problem import Problem
-from theorywb.model.quadrature import gauss
-from theorywb.model.regularity.survey import Survey, survey
-from theorywb.model.symbols import X
 from theorywb.model.truth import Truth
 from theorywb.simulation.cells.base import BELOW_ONE, THINNEST, Cells, Resolution, finite
 

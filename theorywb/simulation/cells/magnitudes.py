@@ -10,16 +10,16 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
-from theorywb.errors import InputError
-from theorywb.model.enclosure import Interval, NotRealError, enclose
-from theorywb.model.evaluate import floats
+from theorywb.algebra.switches import switches
+from theorywb.base.errors import InputError
+from theorywb.formulas.enclosure import Interval, NotRealError, enclose
+from theorywb.formulas.evaluate import floats
+from theorywb.formulas.space import Space
+from theorywb.formulas.symbols import subexpressions
 from theorywb.model.inputs import Inputs, Line
-from theorywb.model.kernel import Kernel
+from theorywb.model.inputs.features import functions_of_one_input
+from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
-from theorywb.model.regularity.features import functions_of_one_input
-from theorywb.model.regularity.switches import switches
-from theorywb.model.space import Space
-from theorywb.model.symbols import subexpressions
 from theorywb.model.truth import Truth
 from theorywb.simulation.cells.base import finite
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from theorywb.model.inputs import Sample
-from theorywb.model.kernel import Kernel
+from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.truth import Truth
 from theorywb.simulation.cells.base import Cells, Resolution, allotted, finite
 

@@ -11,10 +11,10 @@ from functools import cached_property
 
 import numpy as np
 
+from theorywb.intervals.charts import Chart
+from theorywb.intervals.cubature import REPETITIONS, Cubature, Rule
 from theorywb.model.inputs import Inputs, Joint
-from theorywb.model.regularity.charts import Chart
-from theorywb.model.regularity.cubature import REPETITIONS, Cubature, Rule
-from theorywb.model.regularity.space_survey import SpaceSurvey
+from theorywb.model.inputs.space_survey import SpaceSurvey
 from theorywb.simulation.cells.base import BELOW_ONE, THINNEST, Cells, Resolution, allotted
 
 _SMALL_CELLS = 2**19  # on which a joint density is taken as constant

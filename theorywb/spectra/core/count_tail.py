@@ -12,8 +12,8 @@ import numpy as np
 import scipy  # it loads its subpackages, which are slow to import, on first use
 from flint import arb
 
-from theorywb.estimate import Estimate
-from theorywb.model.quadrature import composite
+from theorywb.base.estimate import Estimate
+from theorywb.intervals.quadrature import composite
 from theorywb.spectra.core.counting import REACH, Staircase
 from theorywb.spectra.core.head import DoubleHead
 from theorywb.spectra.core.summand import Rational, Summand

@@ -10,8 +10,8 @@ import numpy as np
 import sympy as sp
 from flint import acb, arb, ctx
 
-from theorywb.errors import NoAnswerError
-from theorywb.model.evaluate import as_balls, balls
+from theorywb.base.errors import NoAnswerError
+from theorywb.formulas.evaluate import as_balls, balls
 from theorywb.spectra.core.summand import Summand
 
 EACH = sp.Dummy("lambda_k", positive=True)

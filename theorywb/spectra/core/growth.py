@@ -13,11 +13,11 @@ from typing import Any, Literal, NamedTuple
 import mpmath as mp
 import sympy as sp
 
-from theorywb.errors import InputError
-from theorywb.estimate import Estimate
-from theorywb.model.algebra import factor
-from theorywb.model.exponents import power
-from theorywb.model.symbols import INDEX, Values, Z
+from theorywb.algebra.exact import factor
+from theorywb.base.errors import InputError
+from theorywb.base.estimate import Estimate
+from theorywb.formulas.exponents import power
+from theorywb.formulas.symbols import INDEX, Values, Z
 from theorywb.writing.sentences import Sentence, say
 
 Basis = Literal["derived", "fitted", "none"]

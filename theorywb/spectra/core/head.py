@@ -11,8 +11,8 @@ import mpmath as mp
 import numpy as np
 from flint import arb
 
-from theorywb.estimate import ErrorKind, Estimate, stack
-from theorywb.model.evaluate import ball_estimate
+from theorywb.base.estimate import ErrorKind, Estimate, stack
+from theorywb.formulas.evaluate import ball_estimate
 from theorywb.spectra.core.summand import Summand
 
 Level = tuple[arb, int]  # an eigenvalue and its multiplicity

@@ -10,9 +10,9 @@ from itertools import pairwise
 import mpmath as mp
 import numpy as np
 
-from theorywb.errors import NoAnswerError, notify
-from theorywb.estimate import Estimate, stack
-from theorywb.roots import last_true
+from theorywb.base.errors import NoAnswerError, notify
+from theorywb.base.estimate import Estimate, stack
+from theorywb.base.roots import last_true
 from theorywb.spectra.core.head import NO_HEAD
 from theorywb.spectra.core.source import Measure, Source, Stage
 from theorywb.spectra.core.summand import Summand, logdet_summand

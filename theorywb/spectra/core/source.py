@@ -12,13 +12,13 @@ import numpy as np
 import sympy as sp
 from flint import arb, ctx
 
-from theorywb.errors import InputError, NoAnswerError
-from theorywb.estimate import Estimate
+from theorywb.base.errors import InputError, NoAnswerError
+from theorywb.base.estimate import Estimate
+from theorywb.formulas.symbols import Values
+from theorywb.model.inputs.variance import LargestVariance
 from theorywb.model.problem import Problem
-from theorywb.model.symbols import Values
 from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import Truth
-from theorywb.model.variance import LargestVariance
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.head import Head, as_ball
 from theorywb.spectra.core.tail import Request, Tail

@@ -11,9 +11,9 @@ import mpmath as mp
 import numpy as np
 from flint import arb, ctx
 
-from theorywb.errors import NoAnswerError
-from theorywb.estimate import Estimate
-from theorywb.roots import last_true
+from theorywb.base.errors import NoAnswerError
+from theorywb.base.estimate import Estimate
+from theorywb.base.roots import last_true
 from theorywb.spectra.core.head import from_ball
 from theorywb.spectra.core.summand import Rational, Summand
 from theorywb.spectra.core.summation import RoughTermsError, Terms, explicit_terms, smooth_sum

@@ -12,8 +12,8 @@ from functools import cache
 import numpy as np
 from flint import arb, ctx, fmpq
 
-from theorywb.errors import NoAnswerError
-from theorywb.model.quadrature import ball_gauss
+from theorywb.base.errors import NoAnswerError
+from theorywb.intervals.quadrature import ball_gauss
 
 Terms = Callable[[np.ndarray], np.ndarray]
 

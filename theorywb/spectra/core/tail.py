@@ -11,7 +11,7 @@ import mpmath as mp
 import numpy as np
 from flint import arb
 
-from theorywb.estimate import Estimate
+from theorywb.base.estimate import Estimate
 from theorywb.spectra.core.head import Window, from_ball
 from theorywb.spectra.core.summand import Summand
 

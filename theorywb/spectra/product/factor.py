@@ -10,16 +10,16 @@ import mpmath as mp
 import sympy as sp
 from flint import arb, ctx
 
-from theorywb.errors import NoAnswerError, NoClosedFormError
-from theorywb.estimate import DEFAULT_DIGITS, Estimate, working_precision
-from theorywb.model.evaluate import balls
+from theorywb.base.errors import NoAnswerError, NoClosedFormError
+from theorywb.base.estimate import DEFAULT_DIGITS, Estimate, working_precision
+from theorywb.formulas.evaluate import balls
+from theorywb.formulas.symbols import INDEX
 from theorywb.model.problem import Problem
-from theorywb.model.symbols import INDEX
-from theorywb.spectra import widom
 from theorywb.spectra.core import ladder
 from theorywb.spectra.core.head import as_ball, from_ball
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.core.tail import Leftover, disagreement
+from theorywb.spectra.laws import widom
 from theorywb.spectra.product.zeta import GeometricLaw, Zeta, continued
 
 _DIGITS_IN_DOUBLES = 8

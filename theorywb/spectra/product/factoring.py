@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
-from theorywb.model import algebra
-from theorywb.model.density import Density
+from theorywb.algebra import exact as algebra
+from theorywb.formulas.space import Space
+from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, Y_NORM, Values, X, Y, formula_text
+from theorywb.model.densities.density import Density
 from theorywb.model.inputs import Independent, Line
-from theorywb.model.kernel import Kernel
+from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
-from theorywb.model.space import Space
-from theorywb.model.symbols import DISTANCE, DOT, X_NORM, Y_NORM, Values, X, Y, formula_text
 
 # What each coordinate adds to a quantity that is a sum over the coordinates.
 _SHARES = {DISTANCE**2: (X - Y) ** 2, DOT: X * Y, X_NORM**2: X**2, Y_NORM**2: Y**2}

@@ -13,14 +13,14 @@ import numpy as np
 import sympy as sp
 from flint import ctx
 
-from theorywb.errors import NoClosedFormError
-from theorywb.estimate import DEFAULT_DIGITS
-from theorywb.model.evaluate import balls
-from theorywb.model.symbols import INDEX, Values
-from theorywb.spectra.asymptotic import NoLawError
+from theorywb.base.errors import NoClosedFormError
+from theorywb.base.estimate import DEFAULT_DIGITS
+from theorywb.formulas.evaluate import balls
+from theorywb.formulas.symbols import INDEX, Values
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.strands import CAUTION
 from theorywb.spectra.core.tail import disagreement
+from theorywb.spectra.laws import NoLawError
 from theorywb.spectra.product.factor import HEADS, Factor
 from theorywb.writing.sentences import say
 

@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 from flint import arb
 
-from theorywb.errors import NoAnswerError
+from theorywb.base.errors import NoAnswerError
 from theorywb.spectra.core.head import Level, merged
 from theorywb.spectra.product.factor import Factor
 

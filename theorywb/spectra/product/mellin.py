@@ -18,8 +18,8 @@ import numpy as np
 from flint import acb, acb_poly, arb, ctx
 from scipy.special import expit
 
-from theorywb.errors import NoAnswerError
-from theorywb.model.evaluate import balls
+from theorywb.base.errors import NoAnswerError
+from theorywb.formulas.evaluate import balls
 from theorywb.spectra.core.formula_summand import EACH, Formula
 from theorywb.spectra.core.summand import Logarithm, Summand
 from theorywb.spectra.product.zeta import Zeta

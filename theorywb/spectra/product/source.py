@@ -10,8 +10,8 @@ import mpmath as mp
 import numpy as np
 from flint import arb, ctx
 
-from theorywb.estimate import DEFAULT_DIGITS, Estimate
-from theorywb.model.evaluate import balls
+from theorywb.base.estimate import DEFAULT_DIGITS, Estimate
+from theorywb.formulas.evaluate import balls
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.head import NO_HEAD, BallHead, first_levels, from_ball
@@ -19,12 +19,12 @@ from theorywb.spectra.core.source import GOOD_ENOUGH, Source, Stage
 from theorywb.spectra.core.strands import CAUTION
 from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.tail import SAFETY, Request, Tail, disagreement
+from theorywb.spectra.multivariate.subspace.source import WithEigenfunctions
 from theorywb.spectra.product.factor import HEADS, Factor, Versions
 from theorywb.spectra.product.factoring import Product
 from theorywb.spectra.product.growth import product_growth
 from theorywb.spectra.product.levels import leading_indices, product_levels
 from theorywb.spectra.product.mellin import Mellin
-from theorywb.spectra.subspace.source import WithEigenfunctions
 
 _MOST_DIGITS, _MOST_DIGITS_FITTED, _MOST_DIGITS_SOLVED = 100, 40, 13
 _MOST_SOLVED = 640  # the eigenvalues that the solver is asked for, over all factors with a kink, at default digits

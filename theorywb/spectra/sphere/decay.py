@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from theorywb.model.exponents import released
+from theorywb.formulas.exponents import released
 from theorywb.model.problem import Problem
 from theorywb.spectra.sphere.features import Features
 from theorywb.spectra.sphere.invariance import is_invariant

@@ -12,22 +12,22 @@ import sympy as sp
 from flint import arb
 from scipy.linalg import eigh_tridiagonal
 
-from theorywb.errors import InputError, NoAnswerError
-from theorywb.estimate import DEFAULT_DIGITS, Estimate
-from theorywb.model.evaluate import floats
+from theorywb.base.errors import InputError, NoAnswerError
+from theorywb.base.estimate import DEFAULT_DIGITS, Estimate
+from theorywb.formulas.evaluate import floats
+from theorywb.intervals.quadrature import grid
+from theorywb.model.inputs.space_survey import Formula
 from theorywb.model.problem import Problem
-from theorywb.model.quadrature import grid
-from theorywb.model.regularity.space_survey import Formula
 from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import SpaceFunction, Truth
+from theorywb.spectra.core.harmonics import gegenbauer, harmonics, multiplicity
 from theorywb.spectra.core.head import Head, Window
 from theorywb.spectra.core.ladder import eigenvalues
 from theorywb.spectra.core.source import Measure, Source, Stage
 from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.tail import SAFETY, Request
-from theorywb.spectra.harmonics import gegenbauer, harmonics, multiplicity
+from theorywb.spectra.multivariate.subspace.landmarks import LandmarkCoefficients, LandmarkSolver
 from theorywb.spectra.sphere.invariance import is_invariant
-from theorywb.spectra.subspace.landmarks import LandmarkCoefficients, LandmarkSolver
 
 _MOST_POINTS, _MOST_NODES, _FEWEST_NODES = 400_000, 256, 7
 _MOST_DEGREE = 128

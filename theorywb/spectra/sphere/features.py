@@ -12,15 +12,15 @@ import numpy as np
 import sympy as sp
 from flint import arb, ctx
 
-from theorywb.errors import InputError
-from theorywb.model.enclosure import BITS, Interval, NotRealError, enclose
-from theorywb.model.evaluate import balls, walk
-from theorywb.model.regularity.survey import Peak, breaks_of, survey
-from theorywb.model.regularity.switches import CHOICES, switches
-from theorywb.model.regularity.zeros import Zeros, near, range_of, zeros
-from theorywb.model.symbols import DISTANCE, DOT, replaced, subexpressions
-from theorywb.model.tangent import DeepTangent
-from theorywb.roots import last_true
+from theorywb.algebra.switches import CHOICES, switches
+from theorywb.base.errors import InputError
+from theorywb.base.roots import last_true
+from theorywb.formulas.enclosure import BITS, Interval, NotRealError, enclose
+from theorywb.formulas.evaluate import balls, walk
+from theorywb.formulas.symbols import DISTANCE, DOT, replaced, subexpressions
+from theorywb.formulas.tangent import DeepTangent
+from theorywb.intervals.survey import Peak, breaks_of, survey
+from theorywb.intervals.zeros import Zeros, near, range_of, zeros
 from theorywb.spectra.sphere.invariance import STEEP_POWER
 from theorywb.spectra.sphere.profile import Profile, at_angles
 

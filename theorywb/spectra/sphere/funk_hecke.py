@@ -12,10 +12,10 @@ from functools import cached_property
 import numpy as np
 from flint import arb, arb_mat, arb_poly, ctx
 
-from theorywb.errors import NoAnswerError
+from theorywb.base.errors import NoAnswerError
+from theorywb.spectra.core.harmonics import multiplicity
 from theorywb.spectra.core.head import BallHead
 from theorywb.spectra.core.tail import Leftover
-from theorywb.spectra.harmonics import multiplicity
 from theorywb.spectra.sphere.features import Features
 from theorywb.spectra.sphere.profile import Profile, refuse_negative
 from theorywb.spectra.sphere.rules import Rule

@@ -20,7 +20,7 @@ import mpmath as mp
 import numpy as np
 from flint import arb, arb_poly, ctx
 
-from theorywb.estimate import Estimate
+from theorywb.base.estimate import Estimate
 from theorywb.spectra.core.head import BallHead
 from theorywb.spectra.core.strands import Strand, Strands
 from theorywb.spectra.core.summand import Rational, Summand

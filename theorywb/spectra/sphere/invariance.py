@@ -8,9 +8,9 @@ import numpy as np
 import sympy as sp
 from flint import arb, ctx
 
-from theorywb.model.evaluate import as_balls, walk
-from theorywb.model.kernel import Kernel
-from theorywb.model.symbols import DISTANCE, DOT, X_NORM, Y_NORM, subexpressions
+from theorywb.formulas.evaluate import as_balls, walk
+from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, Y_NORM, subexpressions
+from theorywb.model.kernels.kernel import Kernel
 
 STEEP_POWER = 8  # a higher power is negligible on most of its range
 _BITS, _PAIRS = 1000, 4

@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 import sympy as sp
 from flint import ctx
 
-from theorywb.errors import NoClosedFormError
-from theorywb.model.evaluate import balls
-from theorywb.model.series import Expander, NoSeriesError, Series, TooShortError
-from theorywb.model.symbols import DISTANCE, DOT, X, Y, replaced, subexpressions
+from theorywb.algebra.series import Expander, NoSeriesError, Series, TooShortError
+from theorywb.base.errors import NoClosedFormError
+from theorywb.formulas.evaluate import balls
+from theorywb.formulas.symbols import DISTANCE, DOT, X, Y, replaced, subexpressions
+from theorywb.spectra.laws.widom import other_values
 from theorywb.spectra.sphere.profile import Profile
-from theorywb.spectra.widom import other_values
 
 _LIMITS = (3.5, 9.5, 17.5, 33.5)
 _MOST_OPERATIONS = 400  # in the coefficients of a series that is expanded further

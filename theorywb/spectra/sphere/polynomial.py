@@ -10,11 +10,11 @@ from operator import mul
 import sympy as sp
 from flint import arb, ctx, fmpq, fmpz
 
-from theorywb.errors import InputError
-from theorywb.model.evaluate import balls
+from theorywb.base.errors import InputError
+from theorywb.formulas.evaluate import balls
 from theorywb.model.problem import Problem
-from theorywb.spectra.finite import FiniteSource
-from theorywb.spectra.harmonics import multiplicity
+from theorywb.spectra.core.harmonics import multiplicity
+from theorywb.spectra.given.finite import FiniteSource
 from theorywb.spectra.sphere.degrees import OnSphere
 from theorywb.spectra.sphere.profile import Profile, refuse_negative
 

@@ -10,11 +10,11 @@ import numpy as np
 import sympy as sp
 from flint import arb, ctx
 
-from theorywb.errors import InputError, NoAnswerError
-from theorywb.model.evaluate import balls
-from theorywb.model.kernel import Kernel
-from theorywb.model.symbols import DISTANCE, DOT, X_NORM, Y_NORM, ScaledBesselK, replaced, subexpressions
-from theorywb.model.tangent import DeepTangent
+from theorywb.base.errors import InputError, NoAnswerError
+from theorywb.formulas.evaluate import balls
+from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, Y_NORM, ScaledBesselK, replaced, subexpressions
+from theorywb.formulas.tangent import DeepTangent
+from theorywb.model.kernels.kernel import Kernel
 from theorywb.spectra.sphere.invariance import in_plane
 
 _ROUNDING = 2.0**-48  # of a callable, relative to K(x, x)

@@ -12,9 +12,9 @@ from itertools import pairwise
 import numpy as np
 from flint import arb, ctx
 
-from theorywb.errors import NoAnswerError
-from theorywb.model.evaluate import balls
-from theorywb.model.quadrature import ball_gauss
+from theorywb.base.errors import NoAnswerError
+from theorywb.formulas.evaluate import balls
+from theorywb.intervals.quadrature import ball_gauss
 from theorywb.spectra.sphere.features import Features
 
 _NARROW = 1 / 32  # a wider peak is resolved by a single panel as cheaply as by several

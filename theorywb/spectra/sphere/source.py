@@ -11,11 +11,11 @@ import numpy as np
 import sympy as sp
 from flint import arb, ctx
 
-from theorywb.errors import InputError, NoClosedFormError
-from theorywb.estimate import DEFAULT_DIGITS, Estimate
-from theorywb.model.evaluate import balls
+from theorywb.base.errors import InputError, NoClosedFormError
+from theorywb.base.estimate import DEFAULT_DIGITS, Estimate
+from theorywb.formulas.evaluate import balls
+from theorywb.formulas.symbols import DOT, INDEX
 from theorywb.model.problem import Problem
-from theorywb.model.symbols import DOT, INDEX
 from theorywb.spectra.core.growth import Growth, Order, Prediction, Theorem
 from theorywb.spectra.core.head import BallHead, Level, descending, first_levels, from_ball, merged
 from theorywb.spectra.core.source import Source, Stage

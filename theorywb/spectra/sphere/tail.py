@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from flint import arb, arb_mat, ctx
 
-from theorywb.estimate import Estimate
-from theorywb.model.evaluate import balls
+from theorywb.base.estimate import Estimate
+from theorywb.formulas.evaluate import balls
 from theorywb.spectra.core.head import from_ball
 from theorywb.spectra.core.source import Stage
 from theorywb.spectra.core.strands import CAUTION, Strand, Strands

@@ -11,13 +11,13 @@ import mpmath as mp
 import sympy as sp
 from flint import ctx
 
-from theorywb.errors import InputError, NoAnswerError
-from theorywb.model.enclosure import BITS, Interval, NotRealError, enclose, slope
-from theorywb.model.exponents import substituted
-from theorywb.model.regularity.survey import survey
-from theorywb.model.regularity.zeros import zeros
-from theorywb.model.symbols import Values, X, subexpressions
-from theorywb.theory.language import Logdet, ingredients
+from theorywb.base.errors import InputError, NoAnswerError
+from theorywb.formulas.enclosure import BITS, Interval, NotRealError, enclose, slope
+from theorywb.formulas.exponents import substituted
+from theorywb.formulas.symbols import Values, X, subexpressions
+from theorywb.intervals.survey import survey
+from theorywb.intervals.zeros import zeros
+from theorywb.theory.curves.language import Logdet, ingredients
 
 _WORKING_DIGITS = 60  # for places that agree in many digits, or lie very near an end
 _BESIDE = sp.Rational(1, 10**6)  # the relative distance from a step at which each of its sides is tried

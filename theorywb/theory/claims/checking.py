@@ -8,12 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from theorywb.errors import InputError, NoAnswerError, whole_number
-from theorywb.isolation import isolated
-from theorywb.model import formula
+from theorywb.base.errors import InputError, NoAnswerError, whole_number
+from theorywb.base.isolation import isolated
+from theorywb.formulas import formula
+from theorywb.formulas.symbols import NOISE_VARIANCE
 from theorywb.model.arguments import OF_SPECTRA, restated, takes_a_problem
 from theorywb.model.reading import KEYWORDS
-from theorywb.model.symbols import NOISE_VARIANCE
 from theorywb.spectra.subject import Subject
 from theorywb.theory.claims.axis import Axis
 from theorywb.theory.claims.instances import Instances
@@ -22,8 +22,8 @@ from theorywb.theory.claims.manuscript import read_manuscript
 from theorywb.theory.claims.relations import Relation
 from theorywb.theory.claims.statement import Statement, read_claim, read_counts
 from theorywb.theory.claims.verdicts import BEST_FIRST, Judgement, Refuted, Verdicts
-from theorywb.theory.own.convergence import converges
 from theorywb.theory.question import Question
+from theorywb.theory.user_formulas.convergence import converges
 
 _OF_A_LEARNER = ("noise_variance", "ridge", "truth", "teacher", "coefficients", "define")
 _KEYS = (

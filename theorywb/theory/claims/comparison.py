@@ -12,10 +12,10 @@ from functools import cached_property
 import mpmath as mp
 import sympy as sp
 
-from theorywb.errors import MissingError, NoAnswerError
-from theorywb.estimate import STANDARD_ERRORS, Estimate, in_mpmath, working_precision
-from theorywb.model.exponents import released, substituted
-from theorywb.model.symbols import INDEX, N, Values, Z
+from theorywb.base.errors import MissingError, NoAnswerError
+from theorywb.base.estimate import STANDARD_ERRORS, Estimate, in_mpmath, working_precision
+from theorywb.formulas.exponents import released, substituted
+from theorywb.formulas.symbols import INDEX, N, Values, Z
 from theorywb.spectra.core.source import Source
 from theorywb.theory.claims.axis import Axis
 from theorywb.theory.claims.identities import vanishes
@@ -23,11 +23,11 @@ from theorywb.theory.claims.instances import Instances, InvalidValuesError
 from theorywb.theory.claims.refinement import Margin, UnsearchableError, short_text
 from theorywb.theory.claims.statement import Statement
 from theorywb.theory.claims.verdicts import Judgement, Refuted, Witness
-from theorywb.theory.curve import Curve
-from theorywb.theory.language import Eigenvalue, Logdet, ingredients
-from theorywb.theory.large_n import LargeN
-from theorywb.theory.own.closed import closed, reduced
-from theorywb.theory.own.values import NotRealError, combined, ingredient_value
+from theorywb.theory.curves.curve import Curve
+from theorywb.theory.curves.language import Eigenvalue, Logdet, ingredients
+from theorywb.theory.rates.large_n import LargeN
+from theorywb.theory.user_formulas.closed import closed, reduced
+from theorywb.theory.user_formulas.values import NotRealError, combined, ingredient_value
 
 # The number of errors by which two sides must differ before they count as different.
 _ERRORS_APART = {"bound": 1, "estimate": 3, "standard_error": STANDARD_ERRORS}

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import mpmath as mp
 import numpy as np
 
-from theorywb.errors import NoAnswerError
-from theorywb.estimate import Estimate, in_mpmath
+from theorywb.base.errors import NoAnswerError
+from theorywb.base.estimate import Estimate, in_mpmath
 from theorywb.spectra.core import ladder
 from theorywb.spectra.core.source import Source
 

@@ -11,17 +11,17 @@ import mpmath as mp
 import sympy as sp
 from flint import arb, ctx
 
-from theorywb.errors import InputError, NoAnswerError
-from theorywb.estimate import Estimate
-from theorywb.model import asymptotics
-from theorywb.model.algebra import factor, is_zero
-from theorywb.model.enclosure import EVERYTHING, Interval, NotRealError, enclose, is_continuous, is_defined, slope
-from theorywb.model.symbols import INDEX, subexpressions
+from theorywb.algebra import asymptotics
+from theorywb.algebra.exact import factor, is_zero
+from theorywb.base.errors import InputError, NoAnswerError
+from theorywb.base.estimate import Estimate
+from theorywb.formulas.enclosure import EVERYTHING, Interval, NotRealError, enclose, is_continuous, is_defined, slope
+from theorywb.formulas.symbols import INDEX, subexpressions
 from theorywb.spectra.core.head import as_ball
 from theorywb.theory.claims.axis import Axis
 from theorywb.theory.claims.monotonicity import is_monotone
-from theorywb.theory.language import ingredients
-from theorywb.theory.own.leading import Law
+from theorywb.theory.curves.language import ingredients
+from theorywb.theory.rates.user_formulas import Law
 
 _BITS = 400
 _BOXES, _COSTLY_BOXES = 600, 150  # for a formula, and for one that needs sums over the spectrum

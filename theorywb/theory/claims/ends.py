@@ -10,20 +10,20 @@ from functools import cached_property
 import sympy as sp
 from flint import arb, ctx
 
-from theorywb.estimate import Estimate
-from theorywb.model.asymptotics import LOG
-from theorywb.model.enclosure import BITS, Interval, NotRealError, enclose
-from theorywb.model.evaluate import balls
-from theorywb.model.exponents import substituted
-from theorywb.model.series import NoSeriesError
-from theorywb.model.symbols import INDEX, N, Values, Z
+from theorywb.algebra.asymptotics import LOG
+from theorywb.algebra.series import NoSeriesError
+from theorywb.base.estimate import Estimate
+from theorywb.formulas.enclosure import BITS, Interval, NotRealError, enclose
+from theorywb.formulas.evaluate import balls
+from theorywb.formulas.exponents import substituted
+from theorywb.formulas.symbols import INDEX, N, Values, Z
 from theorywb.spectra.core.head import as_ball
 from theorywb.theory.claims.comparison import Comparer
 from theorywb.theory.claims.laws import ERRORS_APART, WIDEST_CONSTANT, LeadingTerms, has_logarithm, sure_constant
 from theorywb.theory.claims.refinement import Margin, Margins, short_text
 from theorywb.theory.claims.statement import Statement
 from theorywb.theory.claims.verdicts import Judgement, Refuted, Witness
-from theorywb.theory.own.leading import Law
+from theorywb.theory.rates.user_formulas import Law
 
 # Beyond the last point that was evaluated, the laws are tried at 10^e, where e grows by this factor up to this size.
 _EXPONENT_GROWTH = 1.1

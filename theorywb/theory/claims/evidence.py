@@ -8,7 +8,7 @@ from enum import Enum
 
 import sympy as sp
 
-from theorywb.model.symbols import Values
+from theorywb.formulas.symbols import Values
 from theorywb.theory.claims.refinement import short_text
 
 

@@ -10,13 +10,13 @@ from functools import cached_property
 import sympy as sp
 from flint import ctx
 
-from theorywb.model.enclosure import BITS, Interval, NotRealError, enclose, is_defined
-from theorywb.model.symbols import Values
+from theorywb.formulas.enclosure import BITS, Interval, NotRealError, enclose, is_defined
+from theorywb.formulas.symbols import Values
 from theorywb.spectra.core.head import as_ball
 from theorywb.theory.claims.axis import Oscillations
 from theorywb.theory.claims.comparison import Comparer, Comparison
 from theorywb.theory.claims.monotonicity import is_monotone
-from theorywb.theory.language import ingredients
+from theorywb.theory.curves.language import ingredients
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sympy as sp
 
-from theorywb.model.algebra import is_zero, with_related_logs
-from theorywb.model.exponents import released, substituted
-from theorywb.model.symbols import INDEX
+from theorywb.algebra.exact import is_zero, with_related_logs
+from theorywb.formulas.exponents import released, substituted
+from theorywb.formulas.symbols import INDEX
 from theorywb.theory.claims.statement import Statement
 
 _HIGHEST_POWER = 8  # to which the argument of a logarithm is raised when logarithms are joined

@@ -9,16 +9,16 @@ from typing import Any, TypeVar
 
 import sympy as sp
 
-from theorywb.errors import InputError, LimitError, NoAnswerError
-from theorywb.model import asymptotics
-from theorywb.model.symbols import Values
+from theorywb.algebra import asymptotics
+from theorywb.base.errors import InputError, LimitError, NoAnswerError
+from theorywb.formulas.symbols import Values
 from theorywb.model.targets import Coefficients
 from theorywb.spectra.core.source import Source
-from theorywb.spectra.given_classes import has_finite_sum
+from theorywb.spectra.given.classes import has_finite_sum
 from theorywb.spectra.subject import Subject
 from theorywb.theory.claims.eigenvalue_list import EigenvalueList
-from theorywb.theory.large_n import LargeN
 from theorywb.theory.question import Question
+from theorywb.theory.rates.large_n import LargeN
 
 Remembered = TypeVar("Remembered")
 

@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 import sympy as sp
 from flint import ctx
 
-from theorywb.errors import InputError, NoAnswerError
-from theorywb.model.asymptotics import Leading
-from theorywb.model.enclosure import BITS
-from theorywb.model.evaluate import balls
-from theorywb.model.exponents import released, substituted
-from theorywb.model.series import NoSeriesError
-from theorywb.model.symbols import INDEX, Values
+from theorywb.algebra.asymptotics import Leading
+from theorywb.algebra.series import NoSeriesError
+from theorywb.base.errors import InputError, NoAnswerError
+from theorywb.formulas.enclosure import BITS
+from theorywb.formulas.evaluate import balls
+from theorywb.formulas.exponents import released, substituted
+from theorywb.formulas.symbols import INDEX, Values
 from theorywb.theory.claims.instances import Instances, InvalidValuesError
 from theorywb.theory.claims.statement import Statement
-from theorywb.theory.own.leading import Law, Laws
+from theorywb.theory.rates.user_formulas import Law, Laws
 
 ERRORS_APART = 3  # the number of errors by which a leading constant must differ from another, or from 0
 WIDEST_CONSTANT = 0.05  # a constant with a larger relative error confirms no other

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from theorywb.errors import NoAnswerError
-from theorywb.model.algebra import is_zero, with_related_logs
-from theorywb.model.asymptotics import LOG, largest
-from theorywb.model.exponents import released
-from theorywb.model.series import NoSeriesError
-from theorywb.model.symbols import N, Values, subexpressions
+from theorywb.algebra.asymptotics import LOG, largest
+from theorywb.algebra.exact import is_zero, with_related_logs
+from theorywb.algebra.series import NoSeriesError
+from theorywb.base.errors import NoAnswerError
+from theorywb.formulas.exponents import released
+from theorywb.formulas.symbols import N, Values, subexpressions
 from theorywb.theory.claims.ends import margins_of_ratio
 from theorywb.theory.claims.instances import Instances
 from theorywb.theory.claims.laws import ERRORS_APART, WIDEST_CONSTANT, LeadingTerms, deciding_formulas, has_logarithm
@@ -22,7 +22,7 @@ from theorywb.theory.claims.ranges import problem_formulas, support_lengths
 from theorywb.theory.claims.refinement import Margins, UnsearchableError
 from theorywb.theory.claims.statement import Statement
 from theorywb.theory.claims.verdicts import Judgement, Refuted, Witness
-from theorywb.theory.own.leading import Law
+from theorywb.theory.rates.user_formulas import Law
 
 
 class Outcome(NamedTuple):

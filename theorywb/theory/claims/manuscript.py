@@ -11,8 +11,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from theorywb.errors import InputError, notify, suggestion
-from theorywb.files import declare_input, names_a_file
+from theorywb.base.errors import InputError, notify, suggestion
+from theorywb.base.files import declare_input, names_a_file
 from theorywb.model.targets import names_in
 
 _OF_A_KERNEL = ("kernel", "density", "domain", "dim", "data", "inputs", "normalize")

@@ -11,9 +11,9 @@ from itertools import islice, product
 import mpmath as mp
 import sympy as sp
 
-from theorywb.errors import InputError, MissingError, NoAnswerError
-from theorywb.estimate import working_precision
-from theorywb.model.symbols import INDEX, N, Values, Z
+from theorywb.base.errors import InputError, MissingError, NoAnswerError
+from theorywb.base.estimate import working_precision
+from theorywb.formulas.symbols import INDEX, N, Values, Z
 from theorywb.spectra.core import ladder
 from theorywb.spectra.core.source import Source
 from theorywb.theory.claims.axis import Axis, Oscillations, special_points, vanishing_points

@@ -6,10 +6,10 @@ from itertools import product
 
 import sympy as sp
 
-from theorywb.estimate import Estimate, working_precision
-from theorywb.model.algebra import factor
-from theorywb.model.exponents import released
-from theorywb.model.symbols import INDEX, N, Z
+from theorywb.algebra.exact import factor
+from theorywb.base.estimate import Estimate, working_precision
+from theorywb.formulas.exponents import released
+from theorywb.formulas.symbols import INDEX, N, Z
 from theorywb.theory.claims.axis import Axis
 from theorywb.theory.claims.comparison import Comparer
 from theorywb.theory.claims.enclosures import Prover

@@ -10,9 +10,9 @@ from fractions import Fraction
 
 import sympy as sp
 
-from theorywb.errors import NoAnswerError
+from theorywb.base.errors import NoAnswerError
+from theorywb.formulas.symbols import Values, subexpressions
 from theorywb.model.inputs import Independent, Line
-from theorywb.model.symbols import Values, subexpressions
 from theorywb.theory.claims.axis import Axis, vanishing_points
 from theorywb.theory.claims.instances import Instances
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import mpmath as mp
 import sympy as sp
 
-from theorywb.errors import NoAnswerError
+from theorywb.base.errors import NoAnswerError
 from theorywb.theory.claims.axis import Axis
 
 # A minimum is followed until the margin changes across each neighbouring gap by less than both of these: a share of the

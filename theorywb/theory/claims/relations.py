@@ -8,8 +8,8 @@ from functools import cached_property
 
 import sympy as sp
 
-from theorywb.errors import InputError, NoAnswerError
-from theorywb.model.symbols import INDEX, N, Values, Z
+from theorywb.base.errors import InputError, NoAnswerError
+from theorywb.formulas.symbols import INDEX, N, Values, Z
 from theorywb.theory.claims.axis import Axis
 from theorywb.theory.claims.comparison import EQUAL_SIDES, SHARP_TIE, Comparer, WideErrorsError
 from theorywb.theory.claims.ends import End

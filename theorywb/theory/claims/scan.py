@@ -10,9 +10,9 @@ from itertools import groupby
 
 import sympy as sp
 
-from theorywb.errors import NoAnswerError
-from theorywb.estimate import working_precision
-from theorywb.model.symbols import INDEX, N, Values, Z
+from theorywb.base.errors import NoAnswerError
+from theorywb.base.estimate import working_precision
+from theorywb.formulas.symbols import INDEX, N, Values, Z
 from theorywb.theory.claims.axis import Axis, special_points
 from theorywb.theory.claims.comparison import EQUAL_SIDES, SHARP_TIE, Comparer, Comparison, PoleError, WideErrorsError
 from theorywb.theory.claims.eigenvalue_list import FIRST_BLOCK
@@ -20,8 +20,8 @@ from theorywb.theory.claims.ends import End
 from theorywb.theory.claims.evidence import Evidence, Ground
 from theorywb.theory.claims.gaps import Gaps
 from theorywb.theory.claims.refinement import Margin, Margins, Refinement, UnsearchableError, short_text
-from theorywb.theory.curve import NOISE_FREE
-from theorywb.theory.language import Eigenvalue, Total
+from theorywb.theory.curves.curve import NOISE_FREE
+from theorywb.theory.curves.language import Eigenvalue, Total
 
 # The first points, as multiples of the start of the range. The claim must be decided at each of them.
 _NEAR = (1, 2, 3, 5, 10, 30, 100)

@@ -10,12 +10,12 @@ from typing import Any
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from theorywb.errors import InputError
-from theorywb.model import formula
-from theorywb.model.symbols import INDEX, NOISE_VARIANCE, N, Z
-from theorywb.model.syntax import MAX_LENGTH
+from theorywb.base.errors import InputError
+from theorywb.formulas import formula
+from theorywb.formulas.symbols import INDEX, NOISE_VARIANCE, N, Z
+from theorywb.formulas.syntax import MAX_LENGTH
 from theorywb.theory.claims.axis import Axis
-from theorywb.theory.language import Ingredient, Total, in_n, ingredients
+from theorywb.theory.curves.language import Ingredient, Total, in_n, ingredients
 from theorywb.theory.question import Question
 
 _SPELLINGS = {"=": "==", "≤": "<=", "≥": ">=", "∼": "~", "≍": "Theta", r"\sim": "~", r"\asymp": "Theta"}

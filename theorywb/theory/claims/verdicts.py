@@ -9,9 +9,9 @@ from typing import Any, Literal
 import mpmath as mp
 import sympy as sp
 
-from theorywb.estimate import Estimate
-from theorywb.model.symbols import INDEX, N, Values, Z, formula_text
-from theorywb.results import Result, Table
+from theorywb.base.estimate import Estimate
+from theorywb.formulas.symbols import INDEX, N, Values, Z, formula_text
+from theorywb.output.results import Result, Table
 from theorywb.writing.printers import plain
 
 Verdict = Literal["proved", "holds", "undecided", "refuted"]

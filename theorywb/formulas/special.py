@@ -1,0 +1,67 @@
+"""The functions atan2 and polygamma, written in the functions that the rest of the package knows."""
+
+from __future__ import annotations
+
+import sympy as sp
+
+from theorywb.base.errors import InputError
+from theorywb.formulas.symbols import Polygamma
+
+MAX_POLYGAMMA_ORDER = 20
+_LONGEST_EXPANDED = 30  # operations in a² + b², beyond which it is not expanded to see whether it is 1
+
+
+def polygamma(*arguments: sp.Expr) -> sp.Expr:
+    """polygamma(m, t) is the m-th derivative of digamma(t). As in Mathematica, polygamma(t) is digamma(t)."""
+    order = arguments[0] if len(arguments) == 2 else sp.S.Zero
+    if not order.is_Integer or not 0 <= order <= MAX_POLYGAMMA_ORDER:
+        raise InputError(f"The order of polygamma is a whole number from 0 to {MAX_POLYGAMMA_ORDER}, not {order}.")
+    return Polygamma(order, arguments[-1])
+
+
+def atan2(a: sp.Expr, b: sp.Expr) -> sp.Expr:
+    """The angle of the point (b, a), above −π and up to π. At the origin it is 0, as in NumPy.
+
+    It is written with functions of one argument, so that every method sees where it jumps. Each case has a form in
+    which nothing cancels, and that has no break unless the signs of a and b allow one.
+
+    >>> t = sp.Symbol("t", real=True)
+    >>> atan2(sp.sqrt(1 - t**2), t), atan2(sp.S(-1), sp.S(-1))
+    (acos(t), -3*pi/4)
+    """
+    if b.is_positive:
+        return sp.atan(a / b)
+    if a.is_positive:
+        return sp.pi / 2 - sp.atan(b / a)
+    if a.is_negative:
+        return -sp.pi / 2 - sp.atan(b / a)
+
+    squared_radius = a**2 + b**2
+    if sp.count_ops(squared_radius) <= _LONGEST_EXPANDED and _is_one(squared_radius):
+        if _is_never_negative(b):
+            return sp.asin(a)
+        if _is_never_negative(a):
+            return sp.acos(b)
+
+    # The half-angle formula gives the angle of (b, |a|). At the origin, its denominator is 1 in place of 0.
+    # The square keeps SymPy from merging that 1 into a sum, where doubles would lose a small term beside it.
+    at_origin = (1 - sp.sign(squared_radius)) ** 2
+    radius = sp.sqrt(squared_radius) + at_origin
+    if _is_never_negative(b):
+        return 2 * sp.atan(a / (radius + b))
+    height = a if _is_never_negative(a) else sp.Abs(a)
+    upper_angle = sp.pi / 2 - 2 * sp.atan((b + at_origin) / (radius + height))
+    if _is_never_negative(a):
+        return upper_angle
+    side = 1 + sp.sign(a) - sp.sign(a) ** 2  # −1 where a is negative, and 1 elsewhere
+    return side * upper_angle
+
+
+def _is_one(squared_radius: sp.Expr) -> bool:
+    return squared_radius == 1 or sp.expand(squared_radius, multinomial=False) == 1
+
+
+def _is_never_negative(expr: sp.Expr) -> bool:
+    """Whether a formula is at least 0 wherever it is real. SymPy leaves that open for a root, which may be complex."""
+    is_root = expr.is_Pow and expr.exp.is_Rational and expr.exp.q == 2
+    return bool(expr.is_nonnegative or is_root or (expr.is_Mul and all(map(_is_never_negative, expr.args))))

@@ -1,7 +1,0 @@
-"""The growth of D for a stationary kernel, from the formulas of the kernel and the density."""
-
-from theorywb.spectra.asymptotic.choose import is_stationary, stationary_growth
-from theorywb.spectra.asymptotic.levels import NoLawError
-from theorywb.spectra.asymptotic.regions import tail_levels
-
-__all__ = ["NoLawError", "is_stationary", "stationary_growth", "tail_levels"]

@@ -1,0 +1,145 @@
+"""The modes of a kernel that is a formula, whose terms give its rank and show what rounding would hide."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import sympy as sp
+
+from theorywb.base.errors import InputError
+from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, Y_NORM, ScaledBesselK, subexpressions
+from theorywb.model.kernels.kernel import Kernel
+from theorywb.model.kernels.rank import has_finite_rank
+from theorywb.spectra.sample import modes
+from theorywb.spectra.sample.modes import Entries, Modes
+from theorywb.spectra.sample.trend import EPS, factored, most_pivots
+
+_DOMINANT = 1e5  # a term that is this many times another is split off, since their sum would lose as many digits
+_CLEAR = 1e6  # an eigenvalue this far above the rounding needs no more precision
+_MOST_SPLITS = 3
+_MOST_TERMS = 200
+_FUNCTION_COST, _BESSEL_COST = 10, 400
+_BESSEL = (ScaledBesselK, sp.besselj, sp.bessely, sp.besseli, sp.besselk)
+_BLOCK = 2**18  # entries of the matrix that are evaluated at once
+
+
+def entries_of(kernel: Kernel, points: np.ndarray) -> Entries:
+    if _is_stationary(kernel):  # moving a far column by one of its own values is exact, and keeps its differences
+        low, high = points.min(axis=0), points.max(axis=0)
+        points = points - np.where(high - low <= np.minimum(abs(low), abs(high)), low, 0)
+
+    def entries(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        found, step, right = np.empty((len(rows), len(columns))), max(1, _BLOCK // len(columns)), points[columns]
+        for start in range(0, len(rows), step):
+            found[start : start + step] = kernel.gram(points[rows[start : start + step]], right)
+        return modes.finite(found)
+
+    return entries
+
+
+def _cost(kernel: Kernel) -> float:
+    """About how many arithmetic operations one entry takes."""
+    costs = (
+        _BESSEL_COST if isinstance(part, _BESSEL) else _FUNCTION_COST if part.is_Function or part.is_Pow else 2
+        for part in subexpressions(kernel.expr)
+        if part.free_symbols
+    )
+    return sum(costs) + 4 * min(kernel.space.dim, 8) + kernel.space.dim / 10
+
+
+def _in_doubles(kernel: Kernel, points: np.ndarray, diagonal: np.ndarray) -> Modes:
+    return modes.decompose(entries_of(kernel, points), diagonal, cost=_cost(kernel))
+
+
+def _is_stationary(kernel: Kernel) -> bool:
+    if kernel.expr is None or kernel.expr.has(DOT, X_NORM, Y_NORM):
+        return False
+    shifts = [(pair, sp.Dummy(real=True)) for pair in kernel.space.pairs]
+    moved = kernel.expr.xreplace({symbol: symbol + shift for pair, shift in shifts for symbol in pair})
+    return moved.free_symbols == kernel.expr.free_symbols
+
+
+def formula_modes(kernel: Kernel, points: np.ndarray, diagonal: np.ndarray) -> tuple[Modes, int | None]:
+    """The modes, and the rank if the formula's is finite and the rows are enough to show all of it."""
+    if has_finite_rank(kernel):
+        distinct = len(np.unique(points, axis=0))
+        found = _of_finite_rank(kernel, points, diagonal, distinct)
+        count = len(found.eigenvalues)
+        return found, count if not found.leftover.any() and 2 * count <= distinct else None
+    for large, small in _splits(kernel, points):
+        with suppress(InputError):  # a covariance may be the sum of terms that are not covariances
+            if split := _of_split(large, small, points):
+                return split, None
+    return _in_doubles(kernel, points, diagonal), None
+
+
+def _of_finite_rank(kernel: Kernel, points: np.ndarray, diagonal: np.ndarray, distinct: int) -> Modes:
+    """In doubles if they resolve as many modes as there can be, and otherwise from an accurate factor."""
+    found, most = _in_doubles(kernel, points, diagonal), min(_most_rank(kernel.expr, kernel), distinct)
+    is_all = len(found.eigenvalues) == most and not found.truncated
+    is_clear = is_all and found.eigenvalues[-1] > _CLEAR * found.rounding
+    if not (is_clear or found.truncated) and (trend := factored(kernel, points, 0.0)):
+        return modes.of_trend(trend)
+    return replace(found, leftover=np.zeros(len(points)), leftover_norm=0.0) if is_all else found
+
+
+def _most_rank(part: sp.Expr, kernel: Kernel) -> float:
+    """How many products g(x) h(y) a part of a formula of finite rank has, at most."""
+    xs, ys = zip(*kernel.space.pairs, strict=True)
+    if not (part.has(DOT, DISTANCE) or (part.has(*xs, X_NORM) and part.has(*ys, Y_NORM))) or isinstance(part, sp.exp):
+        return 1
+    if part.is_Add or part.is_Mul:
+        return (sum if part.is_Add else math.prod)(_most_rank(argument, kernel) for argument in part.args)
+    if part.is_Pow and part.exp.is_Integer and (base := _most_rank(part.base, kernel)) < math.inf:
+        return min(math.comb(int(base) + int(part.exp) - 1, int(part.exp)), 10**9)
+    return kernel.space.dim if part == DOT else 2 if part.is_Function else math.inf
+
+
+def _splits(kernel: Kernel, points: np.ndarray) -> Iterator[tuple[Kernel, Kernel]]:
+    """The kernel as large terms and small ones of infinite rank, in the order of most digits saved."""
+    terms = [replace(kernel, expr=term) for term in _terms(kernel.expr, kernel)]
+    if len(terms) == 1:
+        return
+    others = np.random.default_rng(0).permutation(points)
+    sizes = np.array([max(abs(term(points, at)).mean() for at in (points, others)) for term in terms])
+    rough = sorted(size for term, size in zip(terms, sizes, strict=True) if size and not has_finite_rank(term))
+    for is_large in list(dict.fromkeys(tuple(sizes > _DOMINANT * size) for size in rough))[-_MOST_SPLITS - 1 :]:
+        if any(is_large):
+            sides = ([t.expr for t, large in zip(terms, is_large, strict=True) if large == side] for side in (1, 0))
+            large, small = (replace(kernel, expr=sp.Add(*side)) for side in sides)
+            yield large, small
+
+
+def _terms(expr: sp.Expr, kernel: Kernel) -> list[sp.Expr]:
+    """The terms of a sum. A product is multiplied out if that gives a term of finite rank, as (1 + linear)(1 + se)."""
+
+    def is_finite(part: sp.Expr) -> bool:
+        return has_finite_rank(replace(kernel, expr=part))
+
+    if expr.is_Add:
+        return [term for part in expr.args for term in _terms(part, kernel)]
+    is_power = expr.is_Pow and expr.exp.is_Integer and 1 < expr.exp < _MOST_TERMS
+    if not (expr.is_Mul or is_power) or is_finite(expr):
+        return [expr]
+    factors = [_terms(part, kernel) for part in ([expr.base] * int(expr.exp) if is_power else expr.args)]
+    if math.prod(map(len, factors)) > _MOST_TERMS or not all(any(map(is_finite, terms)) for terms in factors):
+        return [expr]
+    return [sp.Mul(*choice) for choice in product(*factors)]
+
+
+def _of_split(large: Kernel, small: Kernel, points: np.ndarray) -> Modes | None:
+    """None if the large terms have no short factor."""
+    diagonal = small(points, points)
+    if not (diagonal.min() >= 0 and 0 < diagonal.max() < np.inf):
+        return None
+    if not has_finite_rank(large):
+        most = most_pivots(large, len(points)) * 2 // 3  # the digits beyond those of doubles take further columns
+        if len(modes.pivoted_cholesky(entries_of(large, points), abs(large(points, points)), most)[0]) == most:
+            return None
+    trend = factored(large, points, EPS * diagonal.mean())
+    return modes.beside_trend(trend, entries_of(small, points), diagonal, _cost(small)) if trend else None

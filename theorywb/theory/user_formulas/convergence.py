@@ -1,0 +1,124 @@
+"""Whether a user's sum over the eigenvalues converges.
+
+The terms g(λ) are compared, as λ tends to 0, with the law for the number of eigenvalues above λ.
+"""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+import sympy as sp
+
+from theorywb.algebra import asymptotics
+from theorywb.algebra.asymptotics import LOG, LOG_LOG, LOG_LOG_LOG, Leading
+from theorywb.algebra.series import NoSeriesError
+from theorywb.base.errors import NoAnswerError
+from theorywb.formulas.exponents import substituted
+from theorywb.formulas.symbols import INDEX, Values, subexpressions
+from theorywb.spectra.core.formula_summand import EACH
+from theorywb.spectra.core.growth import Growth, Order
+from theorywb.spectra.given.classes import has_finite_sum
+from theorywb.theory.curves.language import Eigenvalue, Logdet, Total, ingredients
+from theorywb.theory.question import Question
+
+_FINITE_RANK = Order(logs=sp.S.One)  # the order of D
+
+
+class KnownSpectrum(Protocol):
+    """A question with the growth of its D, as `LargeN` has them."""
+
+    @property
+    def question(self) -> Question: ...
+
+    @property
+    def growth(self) -> Growth: ...
+
+
+def converges(total: Total, spectrum: KnownSpectrum, at: Values | None = None, trust_fits: bool = False) -> bool | None:
+    """Say whether a sum over the eigenvalues converges.
+
+    The answer is True if the sum converges absolutely, and False if it diverges. Either answer holds at every n, and
+    at every valid value of the parameters that `at` leaves symbolic. The answer is None if it depends on those values,
+    or is not known. A law that was only fitted to the eigenvalues decides nothing, unless `trust_fits` is set.
+
+    Only the far terms are examined, so a single term may still be infinite, as in sum(lambda_k/(1 - lambda_k)). A sum
+    inside the terms of another needs a call of its own: `expr.atoms(Total)` lists them all. SymPy has already
+    cancelled sum(1) - sum(1) when a formula is read, so `Language.sums_in` lists the sums as they were typed.
+    """
+    source = spectrum.question.subject.source
+    if source.rank and not source.sample_values:
+        return True
+    far_terms = _near_zero(substituted(total.args[0], at or {}))
+    if far_terms is None:
+        return None
+    if far_terms.coefficient == 0:
+        return True
+
+    has_finite_trace = source.problem is None or not source.problem.is_singular
+    over_eigenvalue = far_terms * Leading(sp.S.One, {LOG: sp.S.One})
+    if has_finite_trace and _direction(over_eigenvalue) in (-1, 0):
+        return True
+
+    order = _order_of_logdet(spectrum, trust_fits)
+    if order == _FINITE_RANK:
+        return True
+    if not source.rank and _direction(far_terms) in (0, 1):  # infinitely many terms that do not tend to 0
+        return False if far_terms.coefficient.is_nonzero else None
+    if order is None:
+        return None
+
+    order = Order(*(substituted(exponent, at or {}) for exponent in order))
+    is_finite = has_finite_sum(far_terms * _density_of_count(order))
+    if is_finite is False and not far_terms.coefficient.is_nonzero:
+        return None
+    return is_finite
+
+
+def _near_zero(terms: sp.Expr) -> Leading | None:
+    """Find the leading term of g(1/t) at large t. It is None if some value of a parameter could make g larger."""
+    constants = {part: sp.Dummy(real=True, positive=_is_positive(part) or None) for part in ingredients(terms)}
+    in_t = terms.xreplace(constants).xreplace({EACH: 1 / INDEX})
+    for part in subexpressions(in_t):
+        is_divisor = part.is_Pow and not part.exp.is_nonnegative
+        if (is_divisor or isinstance(part, sp.log)) and part.args[0].has(INDEX):
+            inner = asymptotics.leading(part.args[0])
+            if inner is None or not inner.coefficient.is_nonzero:
+                return None
+    return asymptotics.leading(in_t)
+
+
+def _is_positive(ingredient: sp.Expr) -> bool:
+    if isinstance(ingredient, Total):
+        return bool(ingredient.args[0].is_positive)
+    if isinstance(ingredient, Logdet):
+        return bool(ingredient.args[0] == 0 and ingredient.args[1].is_positive)
+    return isinstance(ingredient, Eigenvalue)
+
+
+def _order_of_logdet(spectrum: KnownSpectrum, trust_fits: bool) -> Order | None:
+    try:
+        growth = spectrum.growth
+    except NoAnswerError:
+        return None
+    if not growth.terms or (growth.basis == "fitted" and not trust_fits):
+        return None
+    return growth.leading(spectrum.question.sample_values)[1]
+
+
+def _density_of_count(order: Order) -> Leading:
+    """Give the order of the number of eigenvalues near 1/t, per unit of t."""
+    logs = order.logs
+    if order.power == 0:  # the count is the slope of D in log z, and its own slope has lost two logarithms
+        logs -= 2
+    elif order.power == 1:  # D comes from the eigenvalues far below 1/z, and has one logarithm more than the count
+        logs -= 1
+    exponents = {LOG: order.power - 1, LOG_LOG: logs, LOG_LOG_LOG: order.log_logs}
+    return Leading(sp.S.One, {scale: exponent for scale, exponent in exponents.items() if exponent != 0})
+
+
+def _direction(term: Leading) -> int | None:
+    """Give 1 if it grows, −1 if it tends to 0, and 0 if it does neither; or None if the parameters decide."""
+    try:
+        return term.direction
+    except NoSeriesError:
+        return None
