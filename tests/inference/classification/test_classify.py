@@ -18,7 +18,7 @@ from theorywb.paper.neal import three_classes
 
 pytestmark = pytest.mark.filterwarnings("ignore::theorywb.base.errors.Notice")
 FIXED = "se(0.5, variance=4)"
-STORED = next(Path(__file__).parent.glob("*/regression-v1.json")).parent / "classification-v1.json"
+STORED = Path(__file__).parents[2] / "fixtures" / "classification-v1.json"
 
 
 def neal(count, seed=0):

@@ -8,7 +8,7 @@ import pytest
 
 import theorywb as tw
 
-STORED = Path(__file__).parent / "fixtures" / "regression-v1.json"  # never to be written again
+STORED = Path(__file__).parents[2] / "fixtures" / "regression-v1.json"  # never to be written again
 
 
 @pytest.fixture

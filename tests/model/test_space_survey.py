@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import sympy as sp
 from scipy import stats
+from several_inputs import FAINT_KERNEL, UNIT, assert_covers, squared_distance
 
 import theorywb as tw
 from theorywb.formulas.evaluate import floats
@@ -15,20 +16,8 @@ from theorywb.spectra.multivariate.subspace.rules import Quadratures
 slow = pytest.mark.slow
 pytestmark = pytest.mark.filterwarnings("ignore::theorywb.Notice")
 
-UNIT = "uniform(0, 1)"
 CORRELATED = "normal([0, 0], covariance=[[2, 0.5], [0.5, 1]])"
 FUNNEL = "exp(-x1^2/18 - x1/2 - x2^2*exp(-x1)/2)"  # x1 is normal with sd 3, and x2 has the variance exp(x1)
-
-
-def assert_covers(found, truth, widest, known_to=0.0):
-    """The error covers the truth, where a standard error counts four times, and is below a share `widest` of it."""
-    errors = 4 if found.error_kind == "standard_error" else 1
-    assert abs(found.value - truth) <= errors * found.error + known_to * truth
-    assert found.error <= widest * truth
-
-
-def squared_distance(dim, centre=0):
-    return "(" + " + ".join(f"(x{i} - {centre})^2" for i in range(1, dim + 1)) + ")"
 
 
 def top_of_gaussian(length, sds):
@@ -168,7 +157,6 @@ NARROW = {
     "ring": ("abs(x1^2 + x2^2 - 0.25) < 1e-4", {"density": "ball", "dim": 2}, 2e-4),
     "joint": ("abs(x1 - 0.5) < 1e-5", {"density": "x1 + x2", "dim": 2, "domain": (0, 1)}, 2e-5),
 }
-FAINT_KERNEL = "1e-20*se(3)"  # which learns nothing, so that the bias is the function's mean square
 
 
 @slow

@@ -15,7 +15,7 @@ from theorywb.inference.core.gram import Gram
 from theorywb.inference.regression.student import StudentEvidence
 from theorywb.paper import neal
 
-STORED = Path(__file__).parent / "fixtures" / "regression-student-v1.json"
+STORED = Path(__file__).parents[2] / "fixtures" / "regression-student-v1.json"
 GRID = np.linspace(-2, 2, 201)
 FIXED = "se(0.7, variance=1)"
 

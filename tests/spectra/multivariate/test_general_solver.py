@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import brentq
 from scipy.spatial.distance import cdist
-from test_space_survey import FAINT_KERNEL, UNIT, assert_covers, squared_distance
+from several_inputs import FAINT_KERNEL, UNIT, assert_covers, squared_distance
 
 import theorywb as tw
 from theorywb.intervals.quadrature import gauss, grid

@@ -283,7 +283,7 @@ def test_a_folder_that_cannot_take_the_files_is_refused(only, cli, tmp_path, exi
 
 
 def test_the_committed_figures_are_those_of_the_list():
-    folder = Path(__file__).parents[1] / "figures"
+    folder = Path(__file__).parents[2] / "figures"
     assert (folder / "README.md").read_text("utf-8") == reproduction._index(PLATES)
     assert all((folder / f"{plate.name}.png").is_file() for plate in PLATES)
 
