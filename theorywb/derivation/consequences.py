@@ -9,7 +9,7 @@ from typing import Any
 import sympy as sp
 
 from theorywb.algebra.exact import factor
-from theorywb.derivation.proofs.account import EIGENVALUE, LOGDET, Account, derivative
+from theorywb.derivation.proofs.derived_spectrum import EIGENVALUE, LOGDET, DerivedSpectrum, derivative
 from theorywb.formulas.symbols import INDEX, N, Values, Z
 from theorywb.spectra.core.growth import Growth, Order
 from theorywb.theory.curves.meanings import SIGNS, meaning
@@ -27,7 +27,7 @@ _LONGEST = 45  # operations in a derivative of D that is worth writing out
 class Consequences:
     """`growth` is that of the account, or one that was derived from a law. `values` are sample values."""
 
-    account: Account
+    account: DerivedSpectrum
     growth: Growth | None
     values: Values
 

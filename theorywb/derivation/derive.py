@@ -11,8 +11,8 @@ import sympy as sp
 from theorywb.base.errors import InputError, NoAnswerError, NoClosedFormError
 from theorywb.base.isolation import isolated
 from theorywb.derivation.consequences import SIGMA, Consequences
-from theorywb.derivation.proofs.account import DET, EIGENVALUE, LOGDET, OMEGA, Account, Family
 from theorywb.derivation.proofs.choose import account_of
+from theorywb.derivation.proofs.derived_spectrum import DET, EIGENVALUE, LOGDET, OMEGA, DerivedSpectrum, Family
 from theorywb.derivation.proofs.setting import assumptions, opening
 from theorywb.formulas import formula
 from theorywb.formulas.symbols import INDEX, NOISE_VARIANCE, N, Symbol, Z, formula_text
@@ -198,14 +198,16 @@ def derivation_of(
     )
 
 
-def _account_and_growth(subject: Subject, dim: sp.Symbol | None, or_rate: bool) -> tuple[Account, Growth | None]:
+def _account_and_growth(
+    subject: Subject, dim: sp.Symbol | None, or_rate: bool
+) -> tuple[DerivedSpectrum, Growth | None]:
     refusal = None
     try:
         account = account_of(subject, dim)
     except NoClosedFormError as error:
         if not or_rate or dim or not subject.problem or subject.problem.kernel.expr is None:
             raise
-        account, refusal = Account(subject.problem), error
+        account, refusal = DerivedSpectrum(subject.problem), error
     try:
         if account.growth or dim:
             return account, account.growth and confirmed(account.growth)

@@ -12,7 +12,7 @@ from theorywb.data.layout import LAYOUT_KEYWORDS
 from theorywb.model.arguments import OF_SPECTRA, takes_a_problem
 from theorywb.model.reading import check_keywords, read_problem
 from theorywb.spectra import geometries
-from theorywb.spectra.core.ladder import MAX_EIGENVALUES
+from theorywb.spectra.core.refiner import MAX_EIGENVALUES
 from theorywb.spectra.public import Spectrum
 from theorywb.spectra.subject import Subject
 

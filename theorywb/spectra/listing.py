@@ -18,7 +18,7 @@ from theorywb.base.estimate import (
     working_precision,
 )
 from theorywb.output.results import Result, Table
-from theorywb.spectra.core import ladder
+from theorywb.spectra.core import refiner as refiner
 from theorywb.spectra.core.harmonics import multiplicity
 from theorywb.spectra.core.head import as_ball, from_ball
 from theorywb.spectra.shares import ModeCount, modes_holding
@@ -32,18 +32,18 @@ _MOST_DEGREES = 1024
 
 
 def read_count(count: int) -> int:
-    return whole_number(count, "The number of eigenvalues", 1, ladder.MAX_EIGENVALUES)
+    return whole_number(count, "The number of eigenvalues", 1, refiner.MAX_EIGENVALUES)
 
 
 def top_eigenvalues(subject: Subject, count: int, digits: int | None) -> Estimate:
     with working_precision(digits):
-        found = ladder.eigenvalues(subject.source, read_count(count), aimed_digits(digits))
+        found = refiner.eigenvalues(subject.source, read_count(count), aimed_digits(digits))
         return delivered(found, digits, "eigenvalues")
 
 
 def top_levels(subject: Subject, count: int, digits: int | None) -> list[tuple[Estimate, int]]:
     with working_precision(digits):
-        values, multiplicities = ladder.levels(subject.source, read_count(count), aimed_digits(digits))
+        values, multiplicities = refiner.levels(subject.source, read_count(count), aimed_digits(digits))
         return list(zip(delivered(values, digits, "levels"), map(int, multiplicities), strict=True))
 
 

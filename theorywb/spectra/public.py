@@ -14,7 +14,7 @@ from theorywb.base.isolation import isolated_members
 from theorywb.formulas import formula
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.model.reading import Posed
-from theorywb.spectra.core.ladder import Ladder, eigenvalues
+from theorywb.spectra.core.refiner import Refiner, eigenvalues
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.listing import Listing, by_degree, read_count, top_eigenvalues, top_levels
 from theorywb.spectra.shares import modes_holding
@@ -54,9 +54,9 @@ class Spectrum(Posed):
     def tail(self) -> str | None:
         """The law, in words, that continues the resolved eigenvalues in D(z) at z = 1e12/λ₀; None if it needs none."""
         with working_precision(None), suppress(NoAnswerError):
-            ladder, top = Ladder(self._source, DEFAULT_DIGITS), eigenvalues(self._source, 1, 4).value[0]
-            ladder.logdet(mp.mpf(10) ** 12 / top, 0)
-            return ladder.tail
+            refiner, top = Refiner(self._source, DEFAULT_DIGITS), eigenvalues(self._source, 1, 4).value[0]
+            refiner.logdet(mp.mpf(10) ** 12 / top, 0)
+            return refiner.tail
         return None
 
     def eigenvalues(self, count: int, digits: int | None = None) -> Estimate:
@@ -75,7 +75,7 @@ class Spectrum(Posed):
     def trace(self) -> Estimate:
         """The sum of the eigenvalues, which is the mean of K(x, x)."""
         with working_precision(None):
-            found = Ladder(self._source, DEFAULT_DIGITS).logdet(mp.mpf(0), 1)
+            found = Refiner(self._source, DEFAULT_DIGITS).logdet(mp.mpf(0), 1)
         return Estimate(
             float(found.value), float(found.error + abs(found.value - float(found.value))), found.error_kind
         )
@@ -116,7 +116,7 @@ class Spectrum(Posed):
             raise InputError(f"derivative must be 0, 1 or 2, not {derivative!r}.")
         with working_precision(digits):
             return delivered(
-                Ladder(self._source, aimed_digits(digits)).logdet(as_mpf(exact), derivative), digits, "logdet"
+                Refiner(self._source, aimed_digits(digits)).logdet(as_mpf(exact), derivative), digits, "logdet"
             )
 
     def eigenfunctions(self, x: Any, count: int) -> EstimatedArray:

@@ -27,14 +27,14 @@ from theorywb.base.errors import InputError, NoAnswerError, notify
 from theorywb.base.estimate import DEFAULT_DIGITS, Estimate, working_precision
 from theorywb.formulas import formula
 from theorywb.formulas.evaluate import as_mpf
-from theorywb.spectra.core import ladder
+from theorywb.spectra.core import refiner as refiner
 from theorywb.spectra.core.formula_summand import EACH, Formula
-from theorywb.spectra.core.ladder import Ladder
+from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.core.tail import SAFETY, disagreement
 
 _SHORT_LISTS = (16, 128, 1024)  # numbers of eigenvalues that are tried before the tail
-_LONG_LISTS = (8192, ladder.MAX_EIGENVALUES)  # and after it, if it leaves the count open
+_LONG_LISTS = (8192, refiner.MAX_EIGENVALUES)  # and after it, if it leaves the count open
 _LISTS_OF_LEVELS = (32, 256)  # numbers of distinct eigenvalues, where each comes with its multiplicity
 _SOLVED_DIGITS = 6  # of the eigenvalues that a solver lists
 _MOST_DIGITS = 100
@@ -100,7 +100,7 @@ def modes_holding(source: Source, share: Any) -> ModeCount:
     cancelled_digits = int(-mp.log10(as_mpf(1 - wanted)))
     digits = min(DEFAULT_DIGITS + cancelled_digits, _MOST_DIGITS) if source.is_exact else DEFAULT_DIGITS
     with working_precision(digits):
-        trace = Ladder(source, digits).logdet(mp.mpf(0), 1)
+        trace = Refiner(source, digits).logdet(mp.mpf(0), 1)
         count = _Search(source, digits, trace * as_mpf(wanted), trace * as_mpf(1 - wanted)).count()
     if not count.is_certain:
         notify(count.uncertainty)
@@ -113,7 +113,7 @@ class _Search:
     def __init__(self, source: Source, digits: int, goal: Estimate, remainder: Estimate) -> None:
         self.source = source
         self.digits = digits if source.is_exact else _SOLVED_DIGITS
-        self.sums = Ladder(source, DEFAULT_DIGITS)
+        self.sums = Refiner(source, DEFAULT_DIGITS)
         self.goal = goal
         self.remainder = remainder
         self.listed_modes = 0
@@ -130,10 +130,10 @@ class _Search:
 
         # Some tails, such as that of a product of spectra, can sum only smooth functions of λ.
         from_tail = self._from_tail(_sharp_range) or self._from_tail(partial(_smooth_range, self.lumpiness))
-        if from_tail is not None and (from_tail.is_certain or from_tail.fewest > ladder.MAX_EIGENVALUES):
+        if from_tail is not None and (from_tail.is_certain or from_tail.fewest > refiner.MAX_EIGENVALUES):
             return from_tail
 
-        lengths = _LONG_LISTS if from_tail is None else [min((from_tail.most or 0) + 1, ladder.MAX_EIGENVALUES)]
+        lengths = _LONG_LISTS if from_tail is None else [min((from_tail.most or 0) + 1, refiner.MAX_EIGENVALUES)]
         for values, multiplicities in self._lists(lengths):
             if (listed := self._from_list(values, multiplicities)) is not None:
                 return listed
@@ -146,7 +146,7 @@ class _Search:
             )
         return count
 
-    def _from_tail(self, method: Callable[[Ladder, Estimate, float], Range]) -> ModeCount | None:
+    def _from_tail(self, method: Callable[[Refiner, Estimate, float], Range]) -> ModeCount | None:
         """The count from sums over the whole spectrum, if this method gives a narrow range. Otherwise it notes why."""
         if self.source.supported_n(1.0) is not None:
             self.reason = "No law continues the eigenvalues of a sample."
@@ -165,14 +165,14 @@ class _Search:
         yield from self._lists(_SHORT_LISTS)
         if self.source.counts_multiplicities and not self.is_exhausted:
             with suppress(NoAnswerError):  # fewer levels are resolved than were asked for
-                yield from (ladder.levels(self.source, count, self.digits) for count in _LISTS_OF_LEVELS)
+                yield from (refiner.levels(self.source, count, self.digits) for count in _LISTS_OF_LEVELS)
 
     def _lists(self, counts: Sequence[int]) -> Iterator[tuple[Estimate, Sequence[int]]]:
         for count in counts:
             if self.is_exhausted:
                 return
             try:
-                values = ladder.eigenvalues(self.source, count, self.digits, or_fewer=True)
+                values = refiner.eigenvalues(self.source, count, self.digits, or_fewer=True)
             except NoAnswerError:  # as when the solver cannot supply that many for one factor of a product
                 self.is_exhausted = True
                 return
@@ -228,7 +228,7 @@ def _lumpiness(levels: Sequence[mp.mpf], multiplicities: Sequence[int]) -> mp.mp
     return max(multiplicities[j] * mp.log(levels[j - 1] / levels[j]) / (4 * counts[j]) for j in last_quarter)
 
 
-def _starting_depth(sums: Ladder, remainder: mp.mpf) -> float:
+def _starting_depth(sums: Refiner, remainder: mp.mpf) -> float:
     """A depth −log τ near the maximum: that at which D′(1/τ), a smooth version of F(τ), falls to the remainder."""
     trace = sums.logdet(mp.mpf(0), 1).value
     first = depth = -float(mp.log(trace))
@@ -246,7 +246,7 @@ def _starting_depth(sums: Ladder, remainder: mp.mpf) -> float:
     return depth
 
 
-def _checked_accuracy(sums: Ladder, depth: float, widest: float) -> float:
+def _checked_accuracy(sums: Refiner, depth: float, widest: float) -> float:
     """The relative error of D′ at this depth. If it is too wide to count with, the search is refused at once."""
     slope = sums.logdet(mp.exp(depth), 1)
     if slope.error > widest * slope.value:
@@ -254,7 +254,7 @@ def _checked_accuracy(sums: Ladder, depth: float, widest: float) -> float:
     return float(slope.error / slope.value)
 
 
-def _sharp_range(sums: Ladder, remainder: Estimate, start: float) -> Range:
+def _sharp_range(sums: Refiner, remainder: Estimate, start: float) -> Range:
     """The fewest modes that leave at most the remainder, by the formula at the top of this module."""
     tolerance = max(_checked_accuracy(sums, start, _WIDEST_SHARP_SUM) / 2, _DEPTH_TOLERANCE)
     count_at = cache(partial(_sharp_count, sums, remainder))
@@ -290,7 +290,7 @@ def _argmax(function: Callable[[float], mp.mpf], start: float, tolerance: float 
     return depth + float(found.x)
 
 
-def _sharp_count(sums: Ladder, remainder: Estimate, depth: float) -> Estimate:
+def _sharp_count(sums: Refiner, remainder: Estimate, depth: float) -> Estimate:
     """(F(τ) − ε)/τ at τ = exp(−depth)."""
     exact_level = formula.constant(mp.exp(-depth), "The level")
     level = as_mpf(exact_level)
@@ -301,7 +301,7 @@ def _sharp_count(sums: Ladder, remainder: Estimate, depth: float) -> Estimate:
     return (total + at_the_kink - remainder) / level
 
 
-def _smooth_range(lumpiness: mp.mpf, sums: Ladder, remainder: Estimate, start: float) -> Range:
+def _smooth_range(lumpiness: mp.mpf, sums: Refiner, remainder: Estimate, start: float) -> Range:
     """The same count from values of D′ alone. It takes the eigenvalues to be smoothly distributed near τ.
 
     `lumpiness` is the relative error that repeated eigenvalues can then cause.
@@ -322,7 +322,7 @@ def _smooth_range(lumpiness: mp.mpf, sums: Ladder, remainder: Estimate, start: f
     return best, best - error, best + error
 
 
-def _capped_sum_from_slopes(sums: Ladder, reach: int, depth: float) -> mp.mpf:
+def _capped_sum_from_slopes(sums: Refiner, reach: int, depth: float) -> mp.mpf:
     """F(τ)/τ at τ = exp(−depth), from zD′(z) at the whole numbers log z within this reach of the depth.
 
     Eigenvalues that fall like k^(−1/s) give zD′(z) = c·z^s, and F(τ)/τ = c·τ^(−s)·sin(πs)/(πs(1 − s)). So zD′(z) is

@@ -12,14 +12,14 @@ import theorywb as tw
 from theorywb.base.estimate import Estimate, working_precision
 from theorywb.base.roots import increasing_root, last_true
 from theorywb.formulas.symbols import Z
-from theorywb.spectra.core import ladder
+from theorywb.spectra.core import refiner as refiner
 from theorywb.spectra.core.count_tail import CountTail, from_last_count
 from theorywb.spectra.core.counting import staircases
+from theorywb.spectra.core.formula_tail import EigenvalueSequence, FormulaTail
 from theorywb.spectra.core.growth import Growth, Order, Prediction
 from theorywb.spectra.core.head import NO_HEAD, BallHead, DoubleHead, merged
-from theorywb.spectra.core.ladder import Ladder
+from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source, Stage
-from theorywb.spectra.core.strands import Strand, Strands
 from theorywb.spectra.core.summand import Logarithm, Rational
 from theorywb.spectra.core.tail import Leftover, Request, Tail
 from theorywb.theory.growth.search import confirmed
@@ -105,7 +105,10 @@ def inverse_squares(z):
 
 @pytest.mark.slow
 def test_strands_are_summed_and_checked_against_the_trace():
-    tail, request = Strands([[Strand(lambda k: (1 / k**2, 1), start=1)]]), Request(25, Logarithm(mp.mpf(10**9)))
+    tail, request = (
+        FormulaTail([[EigenvalueSequence(lambda k: (1 / k**2, 1), start=1)]]),
+        Request(25, Logarithm(mp.mpf(10**9))),
+    )
     assert_covers(Stage(NO_HEAD, tail).total(request), inverse_squares(10**9), 1e-25)
     trace = arb.pi() ** 2 / 6
     assert tail.checked(Leftover.of(trace, arb(1))).mismatch == 0
@@ -155,43 +158,43 @@ def fixed(value, error, enough=0.0, kind="estimate"):
     return Stage(NO_HEAD, Fixed(Estimate(mp.mpf(value), mp.mpf(error), kind)), enough)
 
 
-def test_the_ladder_stops_at_the_digits_and_then_starts_from_there():
+def test_the_refiner_stops_at_the_digits_and_then_starts_from_there():
     source = Staged(fixed(1, 1e-3), fixed(1, 1e-9), fixed(1, 1e-15))
-    sums = Ladder(source, 8)
+    sums = Refiner(source, 8)
     assert [float(sums.total(Logarithm(mp.mpf(z))).error) for z in (2, 1)] == pytest.approx([1e-9, 1e-9])
     assert [stage.tail.calls for stage in source.all] == [1, 2, 0] and sums.tail == "a law"
 
 
-def test_the_ladder_keeps_the_best_answer_and_heeds_enough():
+def test_the_refiner_keeps_the_best_answer_and_heeds_enough():
     source = Staged(fixed(1, 1e-5), fixed(1.001, 1e-2, enough=1e-4), fixed(1, 1e-15))
-    assert float(Ladder(source, 10).total(Logarithm(mp.mpf(1))).error) == pytest.approx(1e-5)
+    assert float(Refiner(source, 10).total(Logarithm(mp.mpf(1))).error) == pytest.approx(1e-5)
 
 
 def test_a_law_that_contradicts_its_bracket_is_not_used():
     source = Staged(Stage(NO_HEAD, Leftover.of(arb(1), arb("1e-3"))), fixed(2, 1e-12))
-    sums = Ladder(source, 10)
+    sums = Refiner(source, 10)
     assert_covers(sums.total(Logarithm(mp.mpf(1))), 1000 * mp.log1p(mp.mpf("5e-4")) * 2, 1e-3)
     assert sums.tail is None
 
 
 def test_a_refusal_says_how_far_the_trace_reaches():
     with pytest.raises(tw.NoAnswerError, match=r"up to about 1e6"):
-        Ladder(Staged(Stage(NO_HEAD, Leftover.of(arb(1), arb("2e-7")))), 10).logdet(mp.mpf(10**20), 0)
+        Refiner(Staged(Stage(NO_HEAD, Leftover.of(arb(1), arb("2e-7")))), 10).logdet(mp.mpf(10**20), 0)
 
 
 @pytest.mark.parametrize("kind", ["bound", "estimate", "standard_error"])
 def test_a_sum_has_the_kind_of_its_weakest_part(kind):
-    assert Ladder(Staged(fixed(1, 0.1, kind=kind)), 5).logdet(mp.mpf(1), 2).error_kind == kind
+    assert Refiner(Staged(fixed(1, 0.1, kind=kind)), 5).logdet(mp.mpf(1), 2).error_kind == kind
 
 
 def test_eigenvalues_lost_in_rounding_are_zeros_with_a_ceiling():
     head = DoubleHead(np.array([1, 0.5]), np.full(2, 1e-15))
     with pytest.warns(tw.Notice, match="Only 2"):
-        found = ladder.eigenvalues(Staged(Stage(head, floor=1e-13)), 3, 10)
+        found = refiner.eigenvalues(Staged(Stage(head, floor=1e-13)), 3, 10)
     assert found.value.tolist() == [1, 0.25, 0] and found.error[-1] == 1e-13
-    assert len(ladder.eigenvalues(Staged(Stage(head, final=True)), 3, 10)) == 2
+    assert len(refiner.eigenvalues(Staged(Stage(head, final=True)), 3, 10)) == 2
     with pytest.raises(tw.NoAnswerError, match="resolves 2 eigenvalues"):
-        ladder.eigenvalues(Staged(Stage(head)), 3, 10)
+        refiner.eigenvalues(Staged(Stage(head)), 3, 10)
 
 
 def test_the_growth_of_products():

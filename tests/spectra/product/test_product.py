@@ -17,7 +17,7 @@ from theorywb.model.densities.density import Density
 from theorywb.model.inputs import Independent
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
-from theorywb.spectra.core.ladder import levels
+from theorywb.spectra.core.refiner import levels
 from theorywb.spectra.product.factoring import factored
 from theorywb.spectra.subject import Subject
 

@@ -6,7 +6,7 @@ from awkward import questions, sequences
 from awkward.known import BUILDING_DIGITS
 
 import theorywb as tw
-from theorywb.spectra.core import ladder
+from theorywb.spectra.core import refiner as refiner
 from theorywb.spectra.sphere.degrees import OnSphere
 
 
@@ -17,7 +17,7 @@ def sphere(kernel, dim, **options):
 @pytest.mark.slow
 @pytest.mark.parametrize(("dim", "degree", "size"), [(2, 9, 2), (3, 100, 201), (1000, 2, 500499)])
 def test_exponential_against_bessel(dim, degree, size):
-    values, sizes = ladder.levels(sphere("exp(dot)", dim)._source, degree + 1, 14)
+    values, sizes = refiner.levels(sphere("exp(dot)", dim)._source, degree + 1, 14)
     with mp.workdps(40):
         nu = mp.mpf(dim) / 2 - 1
         truth = mp.gamma(nu + 1) * 2**nu * mp.besseli(nu + degree, 1)
@@ -26,7 +26,7 @@ def test_exponential_against_bessel(dim, degree, size):
 
 
 def test_relu_levels_are_squares_of_its_legendre_coefficients():
-    values, sizes = ladder.levels(sphere("arc_cosine(1)", 3)._source, 4, 12)
+    values, sizes = refiner.levels(sphere("arc_cosine(1)", 3)._source, 4, 12)
     assert np.asarray(values, dtype=float) == pytest.approx([6 / n**2 for n in (4, 6, 16, 96)], rel=1e-12)
     assert sizes == [1, 3, 5, 9]
 

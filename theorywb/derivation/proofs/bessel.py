@@ -7,7 +7,7 @@ from dataclasses import replace
 import sympy as sp
 
 from theorywb.algebra.exact import factor, is_zero
-from theorywb.derivation.proofs.account import (
+from theorywb.derivation.proofs.derived_spectrum import (
     DENSITY,
     DET,
     EIGENVALUE,
@@ -15,7 +15,7 @@ from theorywb.derivation.proofs.account import (
     LAMBDA,
     OMEGA,
     PHI,
-    Account,
+    DerivedSpectrum,
     Family,
     Range,
     Shown,
@@ -36,7 +36,7 @@ _SPECIAL = (sp.besselj, sp.bessely, sp.airyai, sp.airybi, sp.airyaiprime, sp.air
 _LONGEST_NORM = 30  # operations
 
 
-def bessel_account(form: BesselForm, check: FamilyCheck) -> Account:
+def bessel_account(form: BesselForm, check: FamilyCheck) -> DerivedSpectrum:
     real = replace(form, left=replace(form.left, oscillates=True), right=replace(form.right, oscillates=True))
     arguments = {f.args[-1] / sp.sqrt(Z) for f in real.determinant.atoms(sp.besselj, sp.bessely)}
     z = (OMEGA / (arguments.pop() if len(arguments) == 1 else 1)) ** 2  # ω is the argument, if there is but one
@@ -45,7 +45,7 @@ def bessel_account(form: BesselForm, check: FamilyCheck) -> Account:
     growth, is_regular = Growth.of(form.expansion), _has_regular_expansion(form)
     leading = growth.eigenvalues(check.values).xreplace({INDEX: INDEX + shift_of(form.expansion, Z)})
     zeros = [step("The eigenvalues are the $λ$ with $Δ(-1/λ) = 0$, and all are simple.")]
-    return Account(
+    return DerivedSpectrum(
         form.problem,
         [
             *(_statement(real, z, families, check) if checks else zeros),

@@ -9,8 +9,8 @@ from typing import Any
 import sympy as sp
 
 from theorywb.base.errors import NoClosedFormError
-from theorywb.derivation.proofs.account import Account
 from theorywb.derivation.proofs.bessel import bessel_account
+from theorywb.derivation.proofs.derived_spectrum import DerivedSpectrum
 from theorywb.derivation.proofs.families import FamilyCheck
 from theorywb.derivation.proofs.finite_rank import finite_rank_account
 from theorywb.derivation.proofs.gaussian import gaussian_account
@@ -26,12 +26,12 @@ from theorywb.spectra.exact import CLASSES, checks, closed_form
 from theorywb.spectra.sphere.degrees import OnSphere
 from theorywb.spectra.subject import Subject
 
-_ACCOUNTS: dict[type, Callable[[Any, FamilyCheck], Account]] = dict(
+_ACCOUNTS: dict[type, Callable[[Any, FamilyCheck], DerivedSpectrum]] = dict(
     zip(CLASSES, (finite_rank_account, greens_account, gaussian_account, periodic_account, bessel_account), strict=True)
 )
 
 
-def account_of(subject: Subject, dim: sp.Symbol | None = None) -> Account:
+def account_of(subject: Subject, dim: sp.Symbol | None = None) -> DerivedSpectrum:
     """Raises NoClosedFormError if there is none, and NoAnswerError if it fails a check. `dim` is for a sphere."""
     if (problem := subject.problem) is None:
         return given_account(subject.source)
@@ -48,7 +48,7 @@ def account_of(subject: Subject, dim: sp.Symbol | None = None) -> Account:
     raise NoClosedFormError(f"No closed form is derived for {problem.text}.")
 
 
-def _on_the_line(problem: Problem) -> Account:
+def _on_the_line(problem: Problem) -> DerivedSpectrum:
     form = closed_form(problem)
     exact = checks.at_sample_values(form)
     passed = checks.check(form, exact)

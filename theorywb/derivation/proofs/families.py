@@ -14,10 +14,10 @@ from flint import acb, ctx
 
 from theorywb.algebra import exact as algebra
 from theorywb.base.estimate import working_precision
-from theorywb.derivation.proofs.account import FREQUENCY, OMEGA, Family
+from theorywb.derivation.proofs.derived_spectrum import FREQUENCY, OMEGA, Family
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.formulas.symbols import Values, X
-from theorywb.spectra.core import ladder
+from theorywb.spectra.core import refiner as refiner
 from theorywb.spectra.exact.checks import Check
 from theorywb.spectra.exact.complex_balls import complex_ball
 from theorywb.spectra.exact.source import ExactSource
@@ -39,7 +39,7 @@ class FamilyCheck:
     def _eigenvalues(self) -> list[mp.mpf]:
         """With the last one left out if it may have a further copy."""
         with working_precision(_DIGITS):
-            *found, last = ladder.eigenvalues(self.exact, _MODES + 1, _DIGITS).value
+            *found, last = refiner.eigenvalues(self.exact, _MODES + 1, _DIGITS).value
             return [value for value in found if value > last * (1 + _NEAR)]
 
     def passed(self, families: Sequence[Family]) -> list[Check]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import sympy as sp
 
 from theorywb.algebra.exact import TooLargeError, determinant_ratio
-from theorywb.derivation.proofs.account import DET, EIGENVALUE, MODE, Account, Range, Shown
+from theorywb.derivation.proofs.derived_spectrum import DET, EIGENVALUE, MODE, DerivedSpectrum, Range, Shown
 from theorywb.derivation.proofs.families import FamilyCheck
 from theorywb.derivation.proofs.setting import strictly, where_positive, without_invalid_ends
 from theorywb.formulas.symbols import X, Z
@@ -24,7 +24,7 @@ _SHOWN = 6  # rows of a matrix that is still worth printing
 _LONGEST = 400  # operations in a determinant that is
 
 
-def finite_rank_account(form: FiniteRankForm, check: FamilyCheck) -> Account:
+def finite_rank_account(form: FiniteRankForm, check: FamilyCheck) -> DerivedSpectrum:
     is_written = not form.determinant.has(sp.Determinant) and sp.count_ops(form.determinant) < _LONGEST
     statement = [step("The kernel has the rank {}, so only that many eigenvalues are not 0.", form.rank)]
     if pairs := form.descending:
@@ -54,7 +54,7 @@ def finite_rank_account(form: FiniteRankForm, check: FamilyCheck) -> Account:
     growth = Growth.of(form.expansion)
     remainder = 1 / Z if not form.determinant.has(sp.Determinant) else sp.S.One
     shown_logdet = Shown(sp.log(form.determinant if is_written and form.rank < _SHOWN else DET, evaluate=False))
-    return Account(form.problem, statement, proof, _range(form, check), {}, shown_logdet, growth, remainder)
+    return DerivedSpectrum(form.problem, statement, proof, _range(form, check), {}, shown_logdet, growth, remainder)
 
 
 def _range(form: FiniteRankForm, check: FamilyCheck) -> Range:

@@ -17,7 +17,7 @@ from flint import acb, ctx
 
 from theorywb.algebra import exact as algebra
 from theorywb.algebra.exact import factor
-from theorywb.derivation.proofs.account import OMEGA, Family
+from theorywb.derivation.proofs.derived_spectrum import OMEGA, Family
 from theorywb.formulas.symbols import Values, X, Y, Z
 from theorywb.spectra.exact import exponentials
 from theorywb.spectra.exact.complex_balls import complex_ball

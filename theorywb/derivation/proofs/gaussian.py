@@ -7,7 +7,7 @@ from dataclasses import replace
 import sympy as sp
 
 from theorywb.algebra.exact import factor
-from theorywb.derivation.proofs.account import DENSITY, DET, EIGENVALUE, KERNEL, MODE, Account, Shown
+from theorywb.derivation.proofs.derived_spectrum import DENSITY, DET, EIGENVALUE, KERNEL, MODE, DerivedSpectrum, Shown
 from theorywb.derivation.proofs.families import FamilyCheck
 from theorywb.derivation.proofs.setting import strictly, where_positive
 from theorywb.formulas.symbols import INDEX, X, Y, Z
@@ -18,7 +18,7 @@ from theorywb.writing.relations import definition, equation, own
 from theorywb.writing.sentences import step
 
 
-def gaussian_account(form: GaussianForm, check: FamilyCheck) -> Account:
+def gaussian_account(form: GaussianForm, check: FamilyCheck) -> DerivedSpectrum:
     size, a, b, c, q, decay, top = map(own, ("C", "A", "B", "c", "q", "g", "λ_0"))
     t, symmetric, exponent = own("t", signed=True), sp.Function("S")(X, Y), form.symmetric.exponent
     given = {a: factor(-exponent.diff(X, 2) / 2), b: factor(exponent.diff(X, Y) / 2), size: form.symmetric.factor}
@@ -51,7 +51,7 @@ def gaussian_account(form: GaussianForm, check: FamilyCheck) -> Account:
     # Where an inequality is an equality, the trace is infinite or the rank is 1.
     valid = where_positive([*given.values(), form.width**2], check.values)
     valid = replace(valid, inequalities=[*map(strictly, valid.inequalities)])
-    return Account(
+    return DerivedSpectrum(
         form.problem,
         statement,
         proof,

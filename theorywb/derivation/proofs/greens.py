@@ -13,7 +13,16 @@ import sympy as sp
 from theorywb.algebra.exact import TooLargeError
 from theorywb.base.errors import InputError, NoClosedFormError
 from theorywb.derivation.proofs import greens_steps as told
-from theorywb.derivation.proofs.account import DET, EIGENVALUE, MODE, OMEGA, Account, Family, Range, Shown
+from theorywb.derivation.proofs.derived_spectrum import (
+    DET,
+    EIGENVALUE,
+    MODE,
+    OMEGA,
+    DerivedSpectrum,
+    Family,
+    Range,
+    Shown,
+)
 from theorywb.derivation.proofs.families import FamilyCheck
 from theorywb.derivation.proofs.frequencies import MOST_MODES, Frequencies, Solutions, linear_form
 from theorywb.derivation.proofs.greens_determinant import determinant_steps, remainder
@@ -30,7 +39,7 @@ from theorywb.writing.sentences import Sentence, Step, listed, say, step
 Found = list[tuple[Frequencies, Solutions]]
 
 
-def greens_account(form: GreensForm, check: FamilyCheck) -> Account:
+def greens_account(form: GreensForm, check: FamilyCheck) -> DerivedSpectrum:
     names, changes = _names(form)
     named = GreensForm.recognise(form.problem.substituted(changes)) if changes else form
     return _Greens(form, named, names, changes, check).account()
@@ -124,12 +133,12 @@ class _Greens:
     def _may_be_hyperbolic(self) -> bool:
         return self._has_ceiling and self.named.system.order == 2
 
-    def account(self) -> Account:
+    def account(self) -> DerivedSpectrum:
         form, named, (found, checks) = self.form, self.named, self._solved
         defined = [step("Put {}.", listed(definition(*pair) for pair in self.names.items()))] if self.names else []
         pairs, reasons = self._eigenpairs(found)
         closed, shown, why = determinant_steps(named, self._frequencies(True))
-        return Account(
+        return DerivedSpectrum(
             form.problem,
             [*defined, *pairs, *closed],
             [*told.boundary_value_steps(named.system, named.conditions), *reasons, *why],

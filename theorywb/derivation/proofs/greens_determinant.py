@@ -7,7 +7,7 @@ from dataclasses import replace
 import sympy as sp
 
 from theorywb.algebra.exact import factor
-from theorywb.derivation.proofs.account import DET, Shown
+from theorywb.derivation.proofs.derived_spectrum import DET, Shown
 from theorywb.derivation.proofs.frequencies import Frequencies
 from theorywb.formulas.symbols import X, Z
 from theorywb.spectra.exact.exponentials import collected

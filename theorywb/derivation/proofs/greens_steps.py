@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import sympy as sp
 
 from theorywb.algebra.exact import factor
-from theorywb.derivation.proofs.account import EIGENVALUE, FREQUENCY, LAMBDA, OMEGA, PHI, derivative
+from theorywb.derivation.proofs.derived_spectrum import EIGENVALUE, FREQUENCY, LAMBDA, OMEGA, PHI, derivative
 from theorywb.derivation.proofs.frequencies import WAVES, Frequencies, Solutions, linear_form
 from theorywb.derivation.proofs.location import Location, located
 from theorywb.formulas.symbols import INDEX, Values, X, Y, Z

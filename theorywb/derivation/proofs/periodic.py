@@ -7,7 +7,7 @@ from contextlib import suppress
 import sympy as sp
 
 from theorywb.base.errors import NoClosedFormError
-from theorywb.derivation.proofs.account import DET, KERNEL, Account, Range, Shown
+from theorywb.derivation.proofs.derived_spectrum import DET, KERNEL, DerivedSpectrum, Range, Shown
 from theorywb.derivation.proofs.families import FamilyCheck
 from theorywb.derivation.proofs.setting import strictly, where_positive
 from theorywb.formulas.symbols import INDEX, X, Y, Z
@@ -27,7 +27,7 @@ _RULES = {
 }
 
 
-def periodic_account(form: PeriodicForm, check: FamilyCheck) -> Account:
+def periodic_account(form: PeriodicForm, check: FamilyCheck) -> DerivedSpectrum:
     series, first = form.series, form.first
     omega = 2 * sp.pi * series.periods / form.length
     waves = [sp.sqrt(2 / form.mass) * wave(INDEX * omega * X) for wave in (sp.cos, sp.sin)]
@@ -55,7 +55,9 @@ def periodic_account(form: PeriodicForm, check: FamilyCheck) -> Account:
         growth = Growth.of(form.expansion)
     shown = Shown(logs + 2 * sp.Sum(sp.log(1 + Z * _MU(INDEX)), (INDEX, first, sp.oo)))
     remainder = sp.S.One if growth and growth.complete else None
-    return Account(form.problem, statement, _proof(form, omega), _range(form, check), {}, shown, growth, remainder)
+    return DerivedSpectrum(
+        form.problem, statement, _proof(form, omega), _range(form, check), {}, shown, growth, remainder
+    )
 
 
 def _range(form: PeriodicForm, check: FamilyCheck) -> Range:

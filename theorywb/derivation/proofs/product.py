@@ -8,7 +8,7 @@ from dataclasses import replace
 import sympy as sp
 
 from theorywb.base.errors import NoClosedFormError
-from theorywb.derivation.proofs.account import Account, Range, Shown
+from theorywb.derivation.proofs.derived_spectrum import DerivedSpectrum, Range, Shown
 from theorywb.derivation.proofs.setting import strictly, where_positive
 from theorywb.formulas.symbols import INDEX, X, Z, symbols
 from theorywb.model.densities.density import Density
@@ -26,10 +26,10 @@ _TENSOR = (
     "and complete in the range of the operator, so there are no other eigenvalues but 0."
 )
 
-Derive = Callable[[Problem], Account]
+Derive = Callable[[Problem], DerivedSpectrum]
 
 
-def product_account(problem: Problem, on_the_line: Derive) -> Account:
+def product_account(problem: Problem, on_the_line: Derive) -> DerivedSpectrum:
     if (product := factored(problem)) is None or len(product.lines) > _MOST_FACTORS:
         raise NoClosedFormError(f"The kernel is no product of up to {_MOST_FACTORS} different kernels of one input.")
     lemmas = [on_the_line(replace(line, inherited=problem.sample_values)) for line, _ in product.lines]
@@ -51,7 +51,7 @@ def product_account(problem: Problem, on_the_line: Derive) -> Account:
     scale = say("{} times ", product.scale) if product.scale != 1 else ""
     text = "The kernel is {}a product of kernels on the line: {}. The eigenfunctions are the products of one of each"
     statement = [step(text + ", and the eigenvalues are {}the products of theirs.", scale, which, scale)]
-    found = Account(problem, statement, [step(_TENSOR)], _range(lemmas, product.scale, problem), lemmas=lemmas)
+    found = DerivedSpectrum(problem, statement, [step(_TENSOR)], _range(lemmas, product.scale, problem), lemmas=lemmas)
     if eigenvalues is None or any(lemma.eigenvalues.has(sp.Piecewise) for lemma in lemmas):  # type: ignore[union-attr]
         return found
     eigenvalues, ranges = product.scale * eigenvalues, [(k, 0, sp.oo) for k in indices]
@@ -75,7 +75,7 @@ def _ordinal(j: int, count: int) -> str:
     return "the lemma" if count == 1 else f"the {('first', 'second', 'third', 'fourth', 'fifth', 'sixth')[j]} lemma"
 
 
-def _summed_last(last: Account, eigenvalues: sp.Expr, indices: list[sp.Symbol]) -> sp.Expr:
+def _summed_last(last: DerivedSpectrum, eigenvalues: sp.Expr, indices: list[sp.Symbol]) -> sp.Expr:
     """D, with the sum over the last index done if that factor's determinant is elementary."""
     assert last.eigenvalues is not None and last.logdet is not None
     if last.logdet.has(sp.Sum):
@@ -84,7 +84,7 @@ def _summed_last(last: Account, eigenvalues: sp.Expr, indices: list[sp.Symbol]) 
     return sp.Sum(last.logdet.xreplace({Z: Z * others}), *((k, 0, sp.oo) for k in indices[:-1]))
 
 
-def _range(lemmas: list[Account], scale: sp.Expr, problem: Problem) -> Range:
+def _range(lemmas: list[DerivedSpectrum], scale: sp.Expr, problem: Problem) -> Range:
     of_scale = where_positive([scale], problem.sample_values)
     of_scale = replace(of_scale, inequalities=[*map(strictly, of_scale.inequalities)])  # at an end the kernel is 0
     ranges = [of_scale, *(lemma.range for lemma in lemmas)]
@@ -94,7 +94,7 @@ def _range(lemmas: list[Account], scale: sp.Expr, problem: Problem) -> Range:
     return Range(inequalities, all(r.is_complete for r in ranges), others=others)
 
 
-def correlated_account(problem: Problem, on_the_line: Derive) -> Account:
+def correlated_account(problem: Problem, on_the_line: Derive) -> DerivedSpectrum:
     """For exp(−(x − y)ᵀB(x − y)): a product under standard normal inputs, with the eigenvalues of ΣB for its rates."""
     inputs, space = problem.inputs, problem.kernel.space
     assert isinstance(inputs, CorrelatedNormal) and problem.kernel.expr is not None

@@ -11,7 +11,7 @@ import sympy as sp
 
 from theorywb.algebra import exact as algebra
 from theorywb.base.errors import NoAnswerError, NoClosedFormError
-from theorywb.derivation.proofs.account import DENSITY, KERNEL, Account, Range
+from theorywb.derivation.proofs.derived_spectrum import DENSITY, KERNEL, DerivedSpectrum, Range
 from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import DISTANCE, Values, X
 from theorywb.model.densities.density import Density
@@ -81,7 +81,7 @@ def _solved(gap: sp.Expr, name: sp.Symbol) -> Relation | None:
     return Relation(name, "≥" if slope.is_positive else "≤", algebra.factor(-gap.xreplace({name: 0}) / slope))
 
 
-def assumptions(account: Account, parameters: Iterable[sp.Symbol]) -> list[Sentence]:
+def assumptions(account: DerivedSpectrum, parameters: Iterable[sp.Symbol]) -> list[Sentence]:
     """Each is a clause that can follow "assume that"."""
     names, own_range = sorted(parameters, key=str), account.range
     found = [Sentence(Relation(name, ">", 0)) for name in names if name.is_positive]
@@ -95,7 +95,7 @@ def assumptions(account: Account, parameters: Iterable[sp.Symbol]) -> list[Sente
     return [*dict.fromkeys(found)]
 
 
-def opening(account: Account, parameters: Iterable[sp.Symbol]) -> list[Step]:
+def opening(account: DerivedSpectrum, parameters: Iterable[sp.Symbol]) -> list[Step]:
     clauses = assumptions(account, parameters)
     assumed = [step("Assume that {}.", listed(clauses))] if clauses else []
     if (problem := account.problem) is None:

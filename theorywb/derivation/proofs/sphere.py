@@ -9,7 +9,7 @@ import sympy as sp
 from flint import ctx
 
 from theorywb.base.errors import NoAnswerError, NoClosedFormError
-from theorywb.derivation.proofs.account import Account, Range, Shown
+from theorywb.derivation.proofs.derived_spectrum import DerivedSpectrum, Range, Shown
 from theorywb.derivation.proofs.funk_hecke import Degrees, in_dot, multiplicity
 from theorywb.formulas.symbols import DOT, INDEX, Z, subexpressions
 from theorywb.model.problem import Problem
@@ -27,7 +27,7 @@ _CHECKED = 8  # degrees
 _LONGEST = 300  # operations in a profile that is worth displaying
 
 
-def sphere_account(problem: Problem, source: Source, symbol: sp.Symbol | None) -> Account:
+def sphere_account(problem: Problem, source: Source, symbol: sp.Symbol | None) -> DerivedSpectrum:
     """`symbol` stands for the dimension, of which the problem's own is then a sample."""
     d, symbolic = symbol or sp.Integer(problem.inputs.dim), Profile.of(problem.kernel, problem.sample_values).symbolic
     if (
@@ -55,7 +55,9 @@ def sphere_account(problem: Problem, source: Source, symbol: sp.Symbol | None) -
     positive = Range(
         is_complete=True, others=[say("every $μ_k$ below is nonnegative")] * bool(problem.parameters or symbol)
     )
-    found = Account(problem, range=positive, shown=general, growth=_growth(source, symbol), kernel=profile, dim=symbol)
+    found = DerivedSpectrum(
+        problem, range=positive, shown=general, growth=_growth(source, symbol), kernel=profile, dim=symbol
+    )
     found = replace(found, multiplicities=sp.Piecewise((1, sp.Eq(INDEX, 0)), (counts[1].rhs, True)))
     try:
         degrees = Degrees.of(profile, d)
@@ -102,7 +104,7 @@ def _values(degrees: Degrees) -> list[Step]:
     return steps
 
 
-def _with_determinant(found: Account, degrees: Degrees, d: sp.Expr) -> Account:
+def _with_determinant(found: DerivedSpectrum, degrees: Degrees, d: sp.Expr) -> DerivedSpectrum:
     if degrees.even != 0 or degrees.odd != 0:
         assert found.eigenvalues is not None and found.multiplicities is not None
         factor, every = 1 + Z * found.eigenvalues, (INDEX, 0, sp.oo)

@@ -19,11 +19,11 @@ from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import as_mpf, balls
 from theorywb.formulas.symbols import INDEX
 from theorywb.intervals.survey import survey
-from theorywb.spectra.core import ladder
+from theorywb.spectra.core import refiner as refiner
 from theorywb.spectra.core.formula_summand import EACH, Formula
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.head import as_ball, from_ball
-from theorywb.spectra.core.ladder import Ladder
+from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.core.summation import DivergentSumError
 
@@ -40,7 +40,7 @@ class AnySum:
     """`g` is a formula in EACH alone. `growth` gives that of D, which decides whether a sum converges."""
 
     source: Source
-    sums: Ladder
+    sums: Refiner
     g: sp.Expr
     growth: Callable[[], Growth]
 
@@ -82,12 +82,12 @@ class AnySum:
     def _finite(self, rank: int) -> Estimate | None:
         if self.source.supported_n(1.0) is not None:
             return None
-        levels, sizes = ladder.levels(self.source, min(rank, _MOST_LISTED), self.sums.digits)
+        levels, sizes = refiner.levels(self.source, min(rank, _MOST_LISTED), self.sums.digits)
         return self._terms(levels, [*sizes]) if sum(sizes) == rank else None
 
     @cached_property
     def _top(self) -> mp.mpf:
-        first = ladder.eigenvalues(self.source, 1, 8)[0]
+        first = refiner.eigenvalues(self.source, 1, 8)[0]
         return mp.mpf(first.value) * (1 + 1e-7) + first.error * (first.error_kind != "standard_error")
 
     @cached_property
@@ -171,14 +171,14 @@ class AnySum:
 
     def _positive(self, expr: sp.Expr, order: float) -> Estimate:
         breaks = tuple(-float(mp.log(at)) for at in self._marks)
-        return Ladder(self.source, self.sums.digits).total(Formula(1 / self._knee, expr, order, self._top, breaks))
+        return Refiner(self.source, self.sums.digits).total(Formula(1 / self._knee, expr, order, self._top, breaks))
 
     def _by_moments(self) -> Estimate:
         """The first levels, and the least and the most that the rest can add if it has the right D′ at many z.
 
         Those are two linear programs for the trace that lies at each λ of a grid.
         """
-        levels, sizes = ladder.levels(self.source, _HEAD if self.source.is_exact else _HEAD // 10, 12)
+        levels, sizes = refiner.levels(self.source, _HEAD if self.source.is_exact else _HEAD // 10, 12)
         values, edge = np.array([*map(mp.mpf, levels.value)]), mp.mpf(levels.value[-1] + levels.error[-1])
         reach = float(mp.log(edge / min(edge, self._knee))) + 8
         zs = np.append(0, np.exp(np.linspace(-1, reach, min(_MOST_MOMENTS, int(1.5 * reach)))))  # in units of 1/edge

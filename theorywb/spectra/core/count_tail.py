@@ -14,7 +14,7 @@ from flint import arb
 
 from theorywb.base.estimate import Estimate
 from theorywb.intervals.quadrature import composite
-from theorywb.spectra.core.counting import REACH, Staircase
+from theorywb.spectra.core.counting import REACH, SmoothedCounts
 from theorywb.spectra.core.head import DoubleHead
 from theorywb.spectra.core.summand import Rational, Summand
 from theorywb.spectra.core.tail import SAFETY, Leftover, Request, Tail, disagreement
@@ -75,7 +75,7 @@ class CountTail(Tail):
     """
 
     laws: Sequence[Callable[[np.ndarray], np.ndarray]]
-    staircase: Staircase
+    staircase: SmoothedCounts
     head: DoubleHead
     leftover: Leftover | None
     name: str | None
@@ -181,6 +181,6 @@ def _continued_sum(pieces: np.ndarray) -> float:
     return float(pieces.sum() + pieces[-1] * ratio / (1 - ratio)) if 0 <= ratio < 1 else np.inf
 
 
-def from_last_count(laws: Sequence[Callable[[np.ndarray], np.ndarray]], staircase: Staircase) -> list[Callable]:
+def from_last_count(laws: Sequence[Callable[[np.ndarray], np.ndarray]], staircase: SmoothedCounts) -> list[Callable]:
     """The laws less the staircase's last count, which keeps the integrals from cancelling."""
     return [lambda u, law=law: law(u) - staircase.counts[-1] for law in laws]

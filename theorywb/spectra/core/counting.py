@@ -48,7 +48,7 @@ class Law:
 
 
 @dataclass(frozen=True)
-class Staircase:
+class SmoothedCounts:
     """The smoothed counts at some centres t, each with its Gaussian's width, its noise and its place k."""
 
     centres: np.ndarray
@@ -88,7 +88,7 @@ class Staircase:
 class Candidate:
     """A law fitted to the early counts alone, and by how many eigenvalues it then misses the late ones."""
 
-    staircase: Staircase
+    staircase: SmoothedCounts
     early: Law
     order: int
     miss: float
@@ -101,7 +101,7 @@ class Candidate:
         return self.staircase.fit(self.early.family, self.order + more)
 
 
-def staircases(t: np.ndarray, scatter: np.ndarray) -> Iterator[Staircase]:
+def staircases(t: np.ndarray, scatter: np.ndarray) -> Iterator[SmoothedCounts]:
     """The counts of ascending t, whose errors are about `scatter`, smoothed at each width that there is room for."""
     size = len(t)
     for steps in _WIDTHS:
@@ -116,10 +116,10 @@ def staircases(t: np.ndarray, scatter: np.ndarray) -> Iterator[Staircase]:
             return
         counts = scipy.special.ndtr((t[index, None] - t) / widths[:, None]).sum(axis=1)
         noise = np.array([np.median(scatter[k - margin : k + margin]) for k in index]) / spacing / 3
-        yield Staircase(t[index], widths, counts, noise + 2e-14 * size, index)
+        yield SmoothedCounts(t[index], widths, counts, noise + 2e-14 * size, index)
 
 
-def candidates(stairs: list[Staircase], families: list[Family]) -> list[Candidate]:
+def candidates(stairs: list[SmoothedCounts], families: list[Family]) -> list[Candidate]:
     """Every family at every order, best first, at the widths that suit the first family best."""
     orders = {False: range(1, 11), True: range(2, 8)}
     trials = {id(s): min(s.judged(families[0], order).miss for order in (2, 4, 6)) for s in stairs}

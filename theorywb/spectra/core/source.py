@@ -87,7 +87,7 @@ class Measure(ABC):
 
 
 class Source(Measure):
-    """The whole spectrum λ₀ ≥ λ₁ ≥ … of one geometry. A subclass must supply `stages`, and a Ladder does the rest.
+    """The whole spectrum λ₀ ≥ λ₁ ≥ … of one geometry. A subclass must supply `stages`, and a Refiner does the rest.
 
     A problem may have symbolic parameters. Then `growth` is in those symbols, and numbers are at the `sample_values`.
     `counts_multiplicities` says that its heads list each repeated eigenvalue once, with its full multiplicity. Its

@@ -15,7 +15,7 @@ from theorywb.base.estimate import working_precision
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.formulas.symbols import INDEX, Values, Z
 from theorywb.intervals.quadrature import gauss
-from theorywb.spectra.core import ladder
+from theorywb.spectra.core import refiner as refiner
 from theorywb.spectra.exact.closed_form import ClosedForm
 from theorywb.spectra.exact.complex_balls import complex_ball
 from theorywb.spectra.exact.source import ExactSource
@@ -87,11 +87,11 @@ def _comparisons(
 ) -> Iterator[tuple[str, str, float, float]]:
     """Each check's name, what it compares, their relative difference, and the error of the reference."""
     problem = exact.form.problem
-    eigenvalues = ladder.eigenvalues(exact, _MODES, 20).value
+    eigenvalues = refiner.eigenvalues(exact, _MODES, 20).value
     yield "substitution", "the two sides of the integral equation", *_residual(exact, float(eigenvalues[0]))
 
     trace = problem.trace
-    gap = abs(ladder.Ladder(exact, 20).logdet(mp.mpf(0), 1).value / trace.value - 1)
+    gap = abs(refiner.Refiner(exact, 20).logdet(mp.mpf(0), 1).value / trace.value - 1)
     yield "trace", "the slope of the determinant at 0 and the trace", gap, 3 * trace.error / trace.value
 
     if values and form.eigenvalues is not None:
@@ -100,10 +100,10 @@ def _comparisons(
         yield "eigenvalues", "the general formula and the eigenvalues derived afresh", max(gaps), 0
     z = sp.Rational(str(mp.nstr(mp.pi / eigenvalues[0], 6)))
     if (written := form.determinant_at({**values, Z: z})) is not None:
-        gap = abs(mp.mpmathify(written) / mp.exp(ladder.Ladder(exact, 20).logdet(as_mpf(z), 0).value) - 1)
+        gap = abs(mp.mpmathify(written) / mp.exp(refiner.Refiner(exact, 20).logdet(as_mpf(z), 0).value) - 1)
         yield "determinant", "the determinant as written and as evaluated in ball arithmetic", gap, 0
 
-    solved = ladder.eigenvalues(LineSource(problem), len(eigenvalues), 10)
+    solved = refiner.eigenvalues(LineSource(problem), len(eigenvalues), 10)
     pairs = [(abs(a.value / b - 1), 3 * a.error / b) for a, b in zip(solved, eigenvalues, strict=True)]
     gap, room = max(pairs, key=lambda pair: (pair[0] > _TOLERANCE + pair[1], pair[0]))
     yield "solver", f"the first {len(eigenvalues)} eigenvalues and the solver's", gap, room

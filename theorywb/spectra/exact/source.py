@@ -17,10 +17,10 @@ from theorywb.formulas.symbols import INDEX
 from theorywb.model.problem import Problem
 from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import Truth
+from theorywb.spectra.core.formula_tail import indices
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.head import BallHead, Level, as_ball
 from theorywb.spectra.core.source import DecayHints, Measure, Source, Stage
-from theorywb.spectra.core.strands import indices
 from theorywb.spectra.core.tail import Leftover, Request
 from theorywb.spectra.exact.closed_form import ClosedForm
 from theorywb.spectra.exact.precision import Sharpener, bits_for

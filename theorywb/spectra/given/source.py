@@ -18,11 +18,11 @@ from theorywb.base.errors import InputError, NoAnswerError, whole_number
 from theorywb.formulas import formula
 from theorywb.formulas.symbols import INDEX, Values
 from theorywb.model.problem import refuse_unset, refuse_unused
+from theorywb.spectra.core.formula_tail import FormulaTail
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.head import NO_HEAD, BallHead, descending
-from theorywb.spectra.core.ladder import MAX_EIGENVALUES, Ladder
+from theorywb.spectra.core.refiner import MAX_EIGENVALUES, Refiner
 from theorywb.spectra.core.source import Method, Source, Stage
-from theorywb.spectra.core.strands import Strands
 from theorywb.spectra.core.summation import DivergentSumError
 from theorywb.spectra.core.tail import Request
 from theorywb.spectra.given.blocks import AveragedTail, EnclosedTail, in_doubles
@@ -111,7 +111,7 @@ class FormulaSource(Source):
         with ctx.workprec(_bits(15)):
             for terms in self._classes:
                 self._check(terms, range(max(_CHECKED // period, 2)), is_needed=True)
-        self._tail = Strands([[terms.strand] for terms in self._classes]) if is_regular else None
+        self._tail = FormulaTail([[terms.strand] for terms in self._classes]) if is_regular else None
         self._check_signs()
         self._check_trace()
 
@@ -155,7 +155,7 @@ class FormulaSource(Source):
         if self._tail and any(map(diverges, shapes)):
             raise infinite
         try:
-            trace = Ladder(self, 4).logdet(mp.mpf(0), 1)
+            trace = Refiner(self, 4).logdet(mp.mpf(0), 1)
         except DivergentSumError:
             raise infinite from None
         if not trace.value > 0:

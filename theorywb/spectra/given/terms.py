@@ -19,7 +19,7 @@ from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import INDEX, subexpressions
 from theorywb.intervals.survey import breaks_of, survey
 from theorywb.intervals.zeros import FARTHEST, Zeros, range_of, zeros
-from theorywb.spectra.core.strands import Strand, indices
+from theorywb.spectra.core.formula_tail import EigenvalueSequence, indices
 
 SHORT = 64  # a range of so many terms is evaluated whole
 _SAMPLES = 8
@@ -84,11 +84,11 @@ class Terms:
         return max([FARTHEST, *(4 * mark for mark in self.marks)])
 
     @property
-    def strand(self) -> Strand:
+    def strand(self) -> EigenvalueSequence:
         """A sum of unlike terms may hide a faint one that takes over late, so it is followed to the end."""
         mixes = (part for part in subexpressions(self.expr) if isinstance(part, sp.Add | sp.Max | sp.Min))
         is_mixed = any(not part.is_polynomial(INDEX) for part in mixes)
-        return Strand(self._formula, kinks=self.marks, reach=self.end * is_mixed)
+        return EigenvalueSequence(self._formula, kinks=self.marks, reach=self.end * is_mixed)
 
     def irregular_stretches(self) -> Iterator[tuple[float, float]]:
         """Yield the ranges of log(1/λ) around each mark, and where the decay changes its speed abruptly.

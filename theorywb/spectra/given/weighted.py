@@ -18,10 +18,10 @@ from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import as_mpf, balls
 from theorywb.formulas.symbols import INDEX
 from theorywb.model.targets import Coefficients, Target, Teacher
+from theorywb.spectra.core.formula_tail import EigenvalueSequence, FormulaTail, indices
 from theorywb.spectra.core.head import NO_HEAD, BallHead, Head, Window, as_ball
-from theorywb.spectra.core.ladder import Ladder, eigenvalues
+from theorywb.spectra.core.refiner import Refiner, eigenvalues
 from theorywb.spectra.core.source import Measure, Source, Stage
-from theorywb.spectra.core.strands import Strand, Strands, indices
 from theorywb.spectra.core.summand import Rational, Summand
 from theorywb.spectra.core.tail import Leftover, Request
 from theorywb.spectra.given.classes import residue_classes, waves, with_cosines
@@ -74,7 +74,7 @@ class _PriorSums(Head):
     digits: int
 
     def total(self, summand: Summand, window: Window | None) -> Estimate:
-        sums, z = Ladder(self.prior.source, self.digits), summand.z
+        sums, z = Refiner(self.prior.source, self.digits), summand.z
         if summand.pole == 2 and not self.prior.source.is_exact:
             return sums.total(Rational(z, 1, 2)) * as_mpf(self.prior.multiple)
         found = sums.logdet(z, 1) + (sums.logdet(z, 2) * z if summand.pole == 2 else 0)
@@ -98,7 +98,7 @@ class _Given(Measure):
         elif self._formula is not None:
             yield Stage(NO_HEAD, self._strands, bits=bits)
         else:
-            whole = Ladder(self._squares, request.digits).logdet(mp.mpf(0), 1)
+            whole = Refiner(self._squares, request.digits).logdet(mp.mpf(0), 1)
             for head in (self._head(count, request.digits, or_fewer=True) for count in _HEADS):
                 rest = as_ball(whole) - sum(weight for _, weight in head.values)
                 yield Stage(head, Leftover.of(rest, head.values[-1][0], power=0), 1e-9)
@@ -136,7 +136,7 @@ class _Given(Measure):
             return BallHead([(value, theta * theta) for value, theta in zip(values, thetas, strict=False)], kind)  # type: ignore[arg-type]
 
     @cached_property
-    def _strands(self) -> Strands:
+    def _strands(self) -> FormulaTail:
         both = [residue_classes(with_cosines(expr)) for expr in (self._formula, self._squares.expr)]
         if any(waves(part, self._first) for classes in both for part in classes):
             raise NoAnswerError(
@@ -152,7 +152,7 @@ class _Given(Measure):
                 return values.strand.formula(j)[0], weights.strand.formula(j)[0]
 
             kinks = sorted({*values.strand.kinks, *weights.strand.kinks})
-            strands += [[Strand(formula, kinks=kinks, reach=max(values.strand.reach, weights.strand.reach))]] * (
-                weights.expr != 0
-            )
-        return Strands(strands)
+            strands += [
+                [EigenvalueSequence(formula, kinks=kinks, reach=max(values.strand.reach, weights.strand.reach))]
+            ] * (weights.expr != 0)
+        return FormulaTail(strands)

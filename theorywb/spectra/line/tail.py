@@ -9,7 +9,7 @@ import numpy as np
 from flint import arb
 
 from theorywb.spectra.core.count_tail import CountTail, from_last_count
-from theorywb.spectra.core.counting import Candidate, Family, Law, Staircase, candidates, staircases
+from theorywb.spectra.core.counting import Candidate, Family, Law, SmoothedCounts, candidates, staircases
 from theorywb.spectra.core.head import DoubleHead
 from theorywb.spectra.core.tail import SAFETY, Leftover
 from theorywb.spectra.laws.widom import Kink
@@ -79,7 +79,7 @@ class Resolved:
         is_steep = t[-1] - t[len(t) // 2] > 12
         return laws.smooth_laws(t) + families if is_steep else families + laws.smooth_laws(t)
 
-    def _by_widom(self, t: np.ndarray, stairs: list[Staircase], kink: Kink) -> CountTail | None:
+    def _by_widom(self, t: np.ndarray, stairs: list[SmoothedCounts], kink: Kink) -> CountTail | None:
         """With Widom's exponent, and with his constant too where the eigenvalues agree with it."""
         layout, constant = self.layout, self.layout.count_constant
         ratio = (constant or np.inf) * np.exp(t[-1] / float(kink.power)) / len(t)  # of his count to the true one
@@ -93,7 +93,7 @@ class Resolved:
         derived, fitted = candidates(stairs, laws.kinked_laws(t, layout, derived=True)), candidates(stairs, free[:1])
         return self._best(derived if derived[0].miss < 100 * fitted[0].miss + 1e-7 else fitted)
 
-    def _crossover(self, t: np.ndarray, stairs: list[Staircase], kink: Kink) -> CountTail | None:
+    def _crossover(self, t: np.ndarray, stairs: list[SmoothedCounts], kink: Kink) -> CountTail | None:
         """The kernel's roughest term is not yet the largest among the resolved eigenvalues."""
         count = laws.phase_space_count(kink, self.solution.fine, t[-1])
         if abs(count(t[-1]) / len(t) - 1) > 0.15:

@@ -15,7 +15,7 @@ from theorywb.base.estimate import DEFAULT_DIGITS, Estimate, working_precision
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import INDEX
 from theorywb.model.problem import Problem
-from theorywb.spectra.core import ladder
+from theorywb.spectra.core import refiner as refiner
 from theorywb.spectra.core.head import as_ball, from_ball
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.core.tail import Leftover, disagreement
@@ -85,7 +85,7 @@ class Factor:
                 top, ratio = self._geometric_balls()
                 return [top * ratio**k for k in range(count)]
             return [
-                as_ball(value) for value in ladder.eigenvalues(self.source, count, digits) if value.value > value.error
+                as_ball(value) for value in refiner.eigenvalues(self.source, count, digits) if value.value > value.error
             ]
 
     def versions(self, head: int, digits: int) -> Versions | None:

@@ -17,8 +17,8 @@ from theorywb.base.errors import NoClosedFormError
 from theorywb.base.estimate import DEFAULT_DIGITS
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import INDEX, Values
+from theorywb.spectra.core.formula_tail import CAUTION
 from theorywb.spectra.core.growth import Growth
-from theorywb.spectra.core.strands import CAUTION
 from theorywb.spectra.core.tail import disagreement
 from theorywb.spectra.laws import NoLawError
 from theorywb.spectra.product.factor import HEADS, Factor

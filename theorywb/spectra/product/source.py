@@ -13,10 +13,10 @@ from flint import arb, ctx
 from theorywb.base.estimate import DEFAULT_DIGITS, Estimate
 from theorywb.formulas.evaluate import balls
 from theorywb.model.problem import Problem
+from theorywb.spectra.core.formula_tail import CAUTION
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.head import NO_HEAD, BallHead, first_levels, from_ball
 from theorywb.spectra.core.source import GOOD_ENOUGH, Source, Stage
-from theorywb.spectra.core.strands import CAUTION
 from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.tail import SAFETY, Request, Tail, disagreement
 from theorywb.spectra.multivariate.subspace.source import WithEigenfunctions

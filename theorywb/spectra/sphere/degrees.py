@@ -22,7 +22,7 @@ from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import SpaceFunction, Truth
 from theorywb.spectra.core.harmonics import gegenbauer, harmonics, multiplicity
 from theorywb.spectra.core.head import Head, Window
-from theorywb.spectra.core.ladder import eigenvalues
+from theorywb.spectra.core.refiner import eigenvalues
 from theorywb.spectra.core.source import Measure, Source, Stage
 from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.tail import SAFETY, Request

@@ -21,8 +21,8 @@ import numpy as np
 from flint import arb, arb_poly, ctx
 
 from theorywb.base.estimate import Estimate
+from theorywb.spectra.core.formula_tail import EigenvalueSequence, FormulaTail
 from theorywb.spectra.core.head import BallHead
-from theorywb.spectra.core.strands import Strand, Strands
 from theorywb.spectra.core.summand import Rational, Summand
 from theorywb.spectra.core.tail import SAFETY, Leftover, Request, Tail
 from theorywb.spectra.sphere.features import Features
@@ -143,7 +143,7 @@ class HighDegrees(Tail):
 
     head: BallHead
     grids: tuple[BallHead, ...]
-    beyond: Strands
+    beyond: FormulaTail
     laws: dict[int, list[Law]]
     ceiling: arb
     name = "the eigenvalues of high degrees, integrated near the poles"
@@ -199,7 +199,7 @@ def _assembled(
     last = slice(-1 - 2 * _BLEND, None)
     others = _lawless([eigenvalues[parity][last] for parity in {0, 1} - laws.keys()], counts[last])
     strands = [[_strand(law, degrees[last][0], partial(past, end)) for law in pair] for pair in laws.values()]
-    beyond = Strands(strands, aim=lambda _: _DIGITS, others=others)
+    beyond = FormulaTail(strands, aim=lambda _: _DIGITS, others=others)
     ceiling = max(value.upper() for values in eigenvalues for value in values[2 * _BLEND :])
     return HighDegrees(BallHead(head, "estimate"), _grids(eigenvalues, shares), beyond, laws, ceiling)
 
@@ -210,7 +210,7 @@ def _grids(eigenvalues: list[np.ndarray], shares: np.ndarray) -> tuple[BallHead,
     return tuple(BallHead([levels[j] for j in np.flatnonzero(indices % 2 == odd)], "estimate") for odd in (0, 1))
 
 
-def _strand(law: Law, start: arb, window: Callable[[arb], arb]) -> Strand:
+def _strand(law: Law, start: arb, window: Callable[[arb], arb]) -> EigenvalueSequence:
     """Every other degree from `start` on, faded in by the window."""
 
     def formula(halves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -218,7 +218,7 @@ def _strand(law: Law, start: arb, window: Callable[[arb], arb]) -> Strand:
         return values, sizes * np.array([window(2 * j).mid() for j in halves])
 
     first = int(float(start) / 2)
-    return Strand(formula, first, smooth_from=first)
+    return EigenvalueSequence(formula, first, smooth_from=first)
 
 
 def _lawless(eigenvalues: list[np.ndarray], counts: np.ndarray) -> Leftover | None:

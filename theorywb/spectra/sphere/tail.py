@@ -11,9 +11,9 @@ from flint import arb, arb_mat, ctx
 
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import balls
+from theorywb.spectra.core.formula_tail import CAUTION, EigenvalueSequence, FormulaTail
 from theorywb.spectra.core.head import from_ball
 from theorywb.spectra.core.source import Stage
-from theorywb.spectra.core.strands import CAUTION, Strand, Strands
 from theorywb.spectra.core.tail import SAFETY, Leftover, disagreement
 from theorywb.spectra.sphere.funk_hecke import Table, multiplicity, real_multiplicity
 from theorywb.spectra.sphere.poles import Term
@@ -68,7 +68,7 @@ class Law:
                 self._known[key] = abs(self._basis(k) @ self.coefficients).mid(), size.mid()
         return self._known[key]
 
-    def strand(self, first: int) -> Strand:
+    def strand(self, first: int) -> EigenvalueSequence:
         """The degrees first, first + 2…"""
 
         def formula(halves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -76,7 +76,7 @@ class Law:
 
         # Below this degree λ and its multiplicity change too much in a step to pass for smooth functions.
         smooth = max(first, 8 * self.dim + 16 * int(float(self._shapes[0][0])))
-        return Strand(formula, first // 2, smooth_from=smooth // 2)
+        return EigenvalueSequence(formula, first // 2, smooth_from=smooth // 2)
 
 
 def _last_points(table: Table, last: int, parity: int, count: int) -> list[tuple[arb, arb]]:
@@ -108,7 +108,7 @@ class PowerLaws:
             }
             strands = [[law.strand(first + (first - parity) % 2) for law in laws] for parity, laws in self.laws.items()]
             name = f"derived, by the kernel's singularity: λ falls as degree^−{power:g}, with fitted coefficients"
-            tail = Strands(strands, name, aim=partial(min, _MOST_DIGITS), others=self._without_a_law())
+            tail = FormulaTail(strands, name, aim=partial(min, _MOST_DIGITS), others=self._without_a_law())
             self._tail = tail.checked(Leftover.of(table.leftover(first), table.ceiling(first)))
         self.stage = Stage(table.head_below(first), self._tail, _ENOUGH, bits=192)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import Estimate, in_mpmath
-from theorywb.spectra.core import ladder
+from theorywb.spectra.core import refiner as refiner
 from theorywb.spectra.core.source import Source
 
 FIRST_BLOCK = 50  # each further block doubles the list
@@ -46,7 +46,7 @@ class EigenvalueList:
     def _most(self) -> int:
         if not self.source.is_exact:
             return _MOST_NUMERIC
-        return max(_MOST_EXACT, min(self.source.rank or 0, ladder.MAX_EIGENVALUES))
+        return max(_MOST_EXACT, min(self.source.rank or 0, refiner.MAX_EIGENVALUES))
 
     def _has_fallen_below(self, ratio: float) -> bool:
         return bool(len(self) and self._values.value[-1] < ratio * self._values.value[0])
@@ -64,7 +64,7 @@ class EigenvalueList:
         if len(self) < self._asked or self._asked >= self._most or is_beyond_solver:
             return False
         self._asked = min(max(FIRST_BLOCK, 2 * self._asked), self._most)
-        longer = ladder.eigenvalues(self.source, self._asked, self.digits, or_fewer=True)
+        longer = refiner.eigenvalues(self.source, self._asked, self.digits, or_fewer=True)
         if len(longer) <= len(self):
             return False
         self._values = longer

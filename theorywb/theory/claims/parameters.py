@@ -14,7 +14,7 @@ import sympy as sp
 from theorywb.base.errors import InputError, MissingError, NoAnswerError
 from theorywb.base.estimate import working_precision
 from theorywb.formulas.symbols import INDEX, N, Values, Z
-from theorywb.spectra.core import ladder
+from theorywb.spectra.core import refiner as refiner
 from theorywb.spectra.core.source import Source
 from theorywb.theory.claims.axis import Axis, Oscillations, special_points, vanishing_points
 from theorywb.theory.claims.comparison import TRACE
@@ -245,7 +245,7 @@ class ParameterSearch:
             return True
         with working_precision(None), suppress(NoAnswerError):
             curve = self.instances.valid_at(values).question.curve(3)
-            largest = ladder.eigenvalues(curve.source, 1, 3).value[0]
+            largest = refiner.eigenvalues(curve.source, 1, 3).value[0]
             if curve.source.problem is None or _has_elementary_logdet(curve.source):  # no modes need to be added up
                 return True
             return bool(largest > _LEAST_SHARE_OF_TRACE * curve.sums.logdet(mp.mpf(0), 1).value)

@@ -17,7 +17,7 @@ from theorywb.model.targets import Target
 from theorywb.output.curves import Kind
 from theorywb.spectra.core.any_sum import AnySum
 from theorywb.spectra.core.growth import Growth
-from theorywb.spectra.core.ladder import Ladder
+from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source
 from theorywb.theory.curves.learning import GAIN_KINDS, MSE_KINDS, Learner
 from theorywb.theory.curves.noise_free import noise_free_lower
@@ -69,8 +69,8 @@ class Curve:
     _best: dict[sp.Expr, Estimate] = field(default_factory=dict)
 
     @cached_property
-    def sums(self) -> Ladder:
-        return Ladder(self.source, self.digits + 2)
+    def sums(self) -> Refiner:
+        return Refiner(self.source, self.digits + 2)
 
     @cached_property
     def regression(self) -> RidgeRegression:

@@ -14,7 +14,7 @@ from theorywb.base.roots import increasing_root
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.model.problem import Problem
 from theorywb.output.curves import Kind
-from theorywb.spectra.core.ladder import Ladder
+from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.core.tail import disagreement
 from theorywb.theory.curves.gain import Gain
@@ -32,7 +32,7 @@ class Learner:
     spectrum: Source
     s: mp.mpf
     digits: int
-    sums: Ladder
+    sums: Refiner
     limited_by_doubles: list[Estimate] = field(default_factory=list)
 
     def D(self, z: mp.mpf, derivative: int) -> Estimate:

@@ -13,10 +13,10 @@ from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import INDEX
-from theorywb.spectra.core import ladder
+from theorywb.spectra.core import refiner as refiner
 from theorywb.spectra.core.formula_summand import EACH
 from theorywb.spectra.core.head import from_ball
-from theorywb.spectra.core.ladder import Ladder
+from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source
 from theorywb.theory.curves.ridge import effective_z
 
@@ -25,7 +25,7 @@ _SEARCHES = 14
 _SMALLEST_LEVEL = mp.mpf("1e-4000")  # the level enters a formula as a fraction, and Python limits its digits
 
 
-def noise_free_lower(source: Source, sums: Ladder, count: int, total: Callable[[sp.Expr], Estimate]) -> Estimate:
+def noise_free_lower(source: Source, sums: Refiner, count: int, total: Callable[[sp.Expr], Estimate]) -> Estimate:
     """It is also the largest value of Σ min(λ_k, t) − nt, which t = λ_n attains. `total` sums a formula in EACH."""
     if count >= (source.rank or mp.inf):
         return Estimate(mp.mpf(0), mp.mpf(0), "bound")
@@ -40,10 +40,10 @@ def noise_free_lower(source: Source, sums: Ladder, count: int, total: Callable[[
 
     if count <= (_MOST_LISTED if source.eigenvalue_formula is None else _MOST_WITH_FORMULA):
         with suppress(NoAnswerError):
-            values = ladder.eigenvalues(source, count + 1, sums.digits + 6)
+            values = refiner.eigenvalues(source, count + 1, sums.digits + 6)
             largest = mp.fsum(values.value[:count])
             head = Estimate(largest, mp.fsum(values.error[:count]) + 2 * mp.eps * largest, values.error_kind)
-            found = Ladder(source, sums.digits + 6).logdet(mp.mpf(0), 1) - head
+            found = Refiner(source, sums.digits + 6).logdet(mp.mpf(0), 1) - head
             if found.digits >= min(sums.digits - 2, 8) or not values.value[-1]:
                 return found
             level = at(mp.mpf(values.value[-1])) + Estimate(0, values.error[-1])

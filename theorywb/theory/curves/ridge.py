@@ -16,8 +16,8 @@ from theorywb.base.errors import MissingError, NoAnswerError
 from theorywb.base.estimate import Estimate
 from theorywb.base.roots import increasing_root
 from theorywb.model.targets import Target
-from theorywb.spectra.core import ladder
-from theorywb.spectra.core.ladder import Ladder
+from theorywb.spectra.core import refiner as refiner
+from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.core.summand import Rational
 from theorywb.spectra.given.weighted import Prior, measure_of
@@ -26,7 +26,7 @@ _FULLY_LEARNT = 10**8  # zλ, at which a mode's bias is below rounding
 _FLAT = 1e-6  # the precision of log z at a minimum
 
 
-def effective_z(sums: Ladder, n: mp.mpf, ridge: mp.mpf, digits: int) -> Estimate:
+def effective_z(sums: Refiner, n: mp.mpf, ridge: mp.mpf, digits: int) -> Estimate:
     """The z with z(ρ + D′(z)) = n. Without a ridge, n must be below the rank."""
 
     def equation(z: mp.mpf) -> tuple[Estimate, mp.mpf]:
@@ -51,15 +51,15 @@ class RidgeRegression:
     """
 
     source: Source
-    sums: Ladder
+    sums: Refiner
     target: Target | None
     digits: int
     _known: dict[tuple[mp.mpf, ...], Estimate] = field(default_factory=dict)
 
     @cached_property
-    def _weighted(self) -> Ladder:
+    def _weighted(self) -> Refiner:
         try:
-            return Ladder(measure_of(self.source, self.target) if self.target else Prior(self.source), self.digits + 2)
+            return Refiner(measure_of(self.source, self.target) if self.target else Prior(self.source), self.digits + 2)
         except NoAnswerError as error:
             raise MissingError(str(error)) from None
 
@@ -77,7 +77,7 @@ class RidgeRegression:
     def _largest_z(self) -> mp.mpf:
         """For a finite rank."""
         rank, levels = self.source.rank or 0, 16
-        while sum((found := ladder.levels(self.source, levels, 4))[1]) < rank and len(found[0]) == levels:
+        while sum((found := refiner.levels(self.source, levels, 4))[1]) < rank and len(found[0]) == levels:
             levels *= 4
         return _FULLY_LEARNT / mp.mpf(found[0].value[-1])
 

@@ -22,7 +22,7 @@ from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.rank import has_finite_rank
 from theorywb.model.kernels.stationary import summands
 from theorywb.model.problem import Problem
-from theorywb.spectra.core import ladder
+from theorywb.spectra.core import refiner as refiner
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.given.source import FormulaSource
@@ -79,7 +79,7 @@ def _doubt(source: Source, growth: Growth, modes_touched: float) -> str | None:
     if modes_touched > _RESOLVED:
         return "The kernel has a second scale, which is too narrow for the eigenvalues that were resolved."
     try:
-        values = ladder.eigenvalues(source, _RESOLVED, 2, or_fewer=True).value
+        values = refiner.eigenvalues(source, _RESOLVED, 2, or_fewer=True).value
     except NoAnswerError:
         return "The problem has a second scale, and too few eigenvalues were resolved to see past it."
     resolved = [value for value in values if value > 0]

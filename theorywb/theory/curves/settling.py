@@ -19,7 +19,7 @@ from theorywb.base.isolation import isolated
 from theorywb.formulas.evaluate import floats
 from theorywb.formulas.symbols import N
 from theorywb.spectra.core.growth import Growth
-from theorywb.spectra.core.ladder import Ladder
+from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source, Stage
 from theorywb.spectra.core.tail import Request
 from theorywb.spectra.subject import Subject
@@ -125,7 +125,7 @@ class Settling:
 
     @cached_property
     def _learner(self) -> Learner:
-        return Learner(self._table, mp.mpf(self.noise.evalf(20)), 3, Ladder(self._table, 5))
+        return Learner(self._table, mp.mpf(self.noise.evalf(20)), 3, Refiner(self._table, 5))
 
 
 def _refined(nodes: np.ndarray, stretches: Sequence[Stretch]) -> np.ndarray:
@@ -149,7 +149,7 @@ class _Table(Source):
         self._source, self.problem, self.largest_z = source, source.problem, source.largest_z
         self._spline: Any = None
         rows: list[Any] = []
-        sums = Ladder(self, 2)
+        sums = Refiner(self, 2)
         self._trace = source.problem.at_sample_values.trace if source.problem else sums.logdet(mp.mpf(0), 1)
         usual = _DECADES * np.log(10) - float(mp.log(self._trace.value))
         for log_z in _refined(usual, stretches).clip(max=690):

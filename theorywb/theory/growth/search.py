@@ -13,7 +13,7 @@ import sympy as sp
 from theorywb.base.errors import NoAnswerError, NoClosedFormError
 from theorywb.base.estimate import Estimate, working_precision
 from theorywb.model.problem import Problem
-from theorywb.spectra.core import ladder
+from theorywb.spectra.core import refiner as refiner
 from theorywb.spectra.core.growth import Growth, Order, Prediction
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.geometries import source_of
@@ -147,7 +147,7 @@ def _decay(source: Source, count: int) -> Decay:
     """That of `count` eigenvalues, or of fewer if the source declines so many."""
     try:
         with working_precision(None):
-            return Decay.of(ladder.eigenvalues(source, count, 6, or_fewer=True))
+            return Decay.of(refiner.eigenvalues(source, count, 6, or_fewer=True))
     except NoAnswerError:
         if count <= FEWEST // 2:
             raise

@@ -19,7 +19,7 @@ from theorywb.output import latex as tex
 from theorywb.output.curves import Kind
 from theorywb.output.results import Result, Table
 from theorywb.spectra.core.growth import Basis, Growth
-from theorywb.spectra.core.ladder import Ladder, eigenvalues
+from theorywb.spectra.core.refiner import Refiner, eigenvalues
 from theorywb.spectra.subject import Subject
 from theorywb.theory.curves.meanings import SIGNS, meaning
 from theorywb.theory.curves.settling import Settled
@@ -246,7 +246,7 @@ class Rates(Result):
 
     def _measured(self) -> np.ndarray:
         """Rows of z, D and D′ over 30 decades, as far as the spectrum knows them to 1%."""
-        sums, rows = Ladder(self._subject.source, 4), []
+        sums, rows = Refiner(self._subject.source, 4), []
         with working_precision(None):
             top = mp.mpf(eigenvalues(self._subject.source, 1, 4).value[0])
             for z in (10**decade / top for decade in np.linspace(0, 30, 41)):

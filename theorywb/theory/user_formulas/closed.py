@@ -22,7 +22,7 @@ from theorywb.model.inputs import Independent, Inputs, Line
 from theorywb.model.setting import Setting
 from theorywb.spectra.core.formula_summand import EACH
 from theorywb.spectra.core.head import as_ball
-from theorywb.spectra.core.ladder import Ladder
+from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source
 from theorywb.theory.curves.language import Eigenvalue, Logdet, Total
 from theorywb.theory.curves.quantities import QUANTITIES
@@ -144,7 +144,7 @@ def _is_confirmed(formula: sp.Expr, source: Source, order: int) -> bool:
         return True
     with working_precision(_CONFIRMED_DIGITS), ctx.workprec(BITS):
         try:
-            summed = Ladder(source, _CONFIRMED_DIGITS).logdet(mp.mpf(0), order)
+            summed = Refiner(source, _CONFIRMED_DIGITS).logdet(mp.mpf(0), order)
         except NoAnswerError:
             return False
         value = balls(substituted(formula, source.sample_values))

@@ -14,7 +14,7 @@ from theorywb.base.estimate import Estimate, in_mpmath
 from theorywb.formulas.evaluate import as_mpf, balls
 from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import N, Values
-from theorywb.spectra.core import ladder
+from theorywb.spectra.core import refiner as refiner
 from theorywb.spectra.core.formula_summand import EACH
 from theorywb.spectra.core.head import as_ball, from_ball
 from theorywb.theory.curves.curve import KINDS, TRUTH_KINDS, Curve
@@ -67,7 +67,7 @@ def ingredient_value(part: sp.Expr, curve: Curve, first: int) -> Estimate:
     if isinstance(part, Eigenvalue):
         if (k := int(part.args[0]) - first) >= _MOST_LISTED:
             raise NoAnswerError(f"Without a formula, only the first {_MOST_LISTED} eigenvalues are looked at.")
-        found = ladder.eigenvalues(curve.source, k + 1, curve.digits)
+        found = refiner.eigenvalues(curve.source, k + 1, curve.digits)
         return in_mpmath(found[k] if k < len(found) else Estimate(0, 0, "bound"))
     if part.name not in KINDS:
         low, high = (curve.value(side, part.args[0]) for side in SIDES[part.name])

@@ -12,9 +12,9 @@ from flint import arb, ctx
 from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import INDEX
+from theorywb.spectra.core.formula_tail import EigenvalueSequence, FormulaTail
 from theorywb.spectra.core.head import BallHead
 from theorywb.spectra.core.source import Stage
-from theorywb.spectra.core.strands import Strand, Strands
 from theorywb.spectra.core.summation import explicit_terms
 from theorywb.spectra.core.tail import Leftover, Request
 
@@ -92,16 +92,18 @@ class Harmonics:
                 self._brackets[size, bits] = BallHead(levels), Leftover.of(left, abs(left).upper())
         return self._brackets[size, bits]
 
-    def _strands(self, start: int) -> Strands:
+    def _strands(self, start: int) -> FormulaTail:
         """The tail from `start` on. One whose terms alternate in sign is smooth on every other index."""
         powers = [p for p in self.tail.atoms(sp.Pow) if p.exp.has(INDEX) and p.base.is_negative]
         step = 2 if powers else 1
 
-        def strand(k: int) -> Strand:
+        def strand(k: int) -> EigenvalueSequence:
             smooth = self.tail.xreplace({p: (-1) ** p.exp.subs(INDEX, k) * (-p.base) ** p.exp for p in powers})
-            return Strand(lambda j: (_far_values(smooth, j * step + k % step), 2), k // step, smooth_from=k // step)
+            return EigenvalueSequence(
+                lambda j: (_far_values(smooth, j * step + k % step), 2), k // step, smooth_from=k // step
+            )
 
-        return Strands([[strand(k)] for k in range(start, start + step)], aim=lambda digits: digits + 1)
+        return FormulaTail([[strand(k)] for k in range(start, start + step)], aim=lambda digits: digits + 1)
 
     def _run(self, size: int) -> list[arb]:
         """The first `size` values of the tail."""

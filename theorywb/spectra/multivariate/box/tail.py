@@ -13,7 +13,7 @@ from scipy.special import ndtr
 
 from theorywb.base.estimate import Estimate
 from theorywb.spectra.core.count_tail import CountTail, from_last_count
-from theorywb.spectra.core.counting import Candidate, Family, Staircase
+from theorywb.spectra.core.counting import Candidate, Family, SmoothedCounts
 from theorywb.spectra.core.head import DoubleHead, from_ball
 from theorywb.spectra.core.source import Stage
 from theorywb.spectra.core.summand import Logarithm, Rational, Summand
@@ -148,15 +148,15 @@ def _raised(modes: Modes) -> np.ndarray:
     return modes.values + np.minimum(modes.errors, modes.values)
 
 
-def _counts(phase: PhaseSpace, eigenvalues: np.ndarray, staircase: Staircase) -> np.ndarray:
+def _counts(phase: PhaseSpace, eigenvalues: np.ndarray, staircase: SmoothedCounts) -> np.ndarray:
     radii = _radii(phase, eigenvalues)
     radii = radii[radii < staircase.centres[-1] + 9 * staircase.widths[-1]]
     return ndtr((staircase.centres[:, None] - radii) / staircase.widths[:, None]).sum(axis=1)
 
 
-def _staircase(phase: PhaseSpace, modes: Modes, last: float, width: float) -> Staircase:
+def _staircase(phase: PhaseSpace, modes: Modes, last: float, width: float) -> SmoothedCounts:
     centres = np.linspace(max(0.3 * last, 3 * width), last, 40)
-    blank = Staircase(centres, np.full(40, width), np.zeros(40), np.ones(40), centres**phase.dim)
+    blank = SmoothedCounts(centres, np.full(40, width), np.zeros(40), np.ones(40), centres**phase.dim)
     counts = _counts(phase, modes.values, blank)
     noise = abs(_counts(phase, _raised(modes), blank) - counts).max() + 1e-10 * counts[-1] + 1e-12
     return replace(blank, counts=counts, noise=np.full(40, noise))

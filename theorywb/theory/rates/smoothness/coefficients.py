@@ -30,7 +30,7 @@ from theorywb.formulas.symbols import INDEX, Z
 from theorywb.model.targets import Coefficients
 from theorywb.spectra.core.growth import Growth, Order
 from theorywb.spectra.core.head import BallHead, from_ball
-from theorywb.spectra.core.ladder import Ladder
+from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.tail import Request
 from theorywb.spectra.given.classes import has_finite_sum, residue_classes, waves, with_cosines
 from theorywb.spectra.given.growth import leading_logdet
@@ -251,7 +251,7 @@ def _norm(question: Question, growth: Growth, power: int) -> Estimate | None:
 
     def total(eigenvalue: sp.Expr, start: int) -> Estimate:
         terms = FormulaSource(squares / eigenvalue**power, start, "θ_k²/λ_k²", "exact", {})
-        return Ladder(terms, _DIGITS).logdet(mp.mpf(0), 1)
+        return Refiner(terms, _DIGITS).logdet(mp.mpf(0), 1)
 
     if formula is not None:
         return total(formula, first)

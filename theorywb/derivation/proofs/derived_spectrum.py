@@ -67,7 +67,7 @@ class Shown:
 
 
 @dataclass(frozen=True)
-class Account:
+class DerivedSpectrum:
     """The steps, `shown`, `growth` and `decay` are in the `names` that the statement defines; the other formulas are
     in the problem's parameters.
 
@@ -92,6 +92,6 @@ class Account:
     families: Sequence[Family] = ()
     remarks: Sequence[Step] = ()
     checks: Sequence[Check] = ()
-    lemmas: Sequence[Account] = ()
+    lemmas: Sequence[DerivedSpectrum] = ()
     kernel: sp.Expr | None = None  # a shorter formula than the problem's
     dim: sp.Expr | None = None  # a symbol, if it stands for the problem's dimension

@@ -30,7 +30,7 @@ def indices(whole_numbers: Iterable[int]) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Strand:
+class EigenvalueSequence:
     """λ(k) for k = start, start + 1…, where `formula` gives the eigenvalues and multiplicities at real k, in balls.
 
     It changes quickly only near its `kinks`, and a part that is negligible stays so beyond `reach`. If `smooth_from` is
@@ -143,14 +143,14 @@ def _added(terms: Terms, start: int, stop: int) -> arb:
 
 
 @dataclass(frozen=True, eq=False)
-class Strands(Tail):
+class FormulaTail(Tail):
     """Each of `strands` is a list: the best formula, and then any rivals that the head cannot rule out.
 
     `mismatch` is the share of their trace by which the formulas miss that which the head leaves. `aim` gives the
     digits of a sum from those asked for. `others` are further eigenvalues, for which there is no formula.
     """
 
-    strands: Sequence[Sequence[Strand]]
+    strands: Sequence[Sequence[EigenvalueSequence]]
     name: str | None = None
     mismatch: float = 0.0
     aim: Callable[[int], int] = int
@@ -165,7 +165,7 @@ class Strands(Tail):
         found = from_ball(total, "estimate")
         return found + self.others.total(summand) if self.others else found
 
-    def checked(self, leftover: Leftover) -> Strands:
+    def checked(self, leftover: Leftover) -> FormulaTail:
         """With the `mismatch` of their trace against what the head leaves, to the most digits that they aim at."""
         trace = self.total(Rational(mp.mpf(0), 1, 1), Request(ctx.dps), arb(0))
         return replace(self, mismatch=leftover.share_missed_by(trace))

@@ -31,7 +31,7 @@ class _Answer:
         return self.found.error / abs(self.found.value) if self.found.value else mp.inf if self.found.error else 0
 
 
-class Ladder:
+class Refiner:
     """The sums of one calculation, to so many digits. Its methods run inside `working_precision`.
 
     It tries first the stage that gave its last answer, so make a new one for each question that a user asks: answers
