@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import theorywb as tw
-from theorywb.data import read_data
+from theorywb.data.columns import read_data
 from theorywb.output import plotting
 from theorywb.paper.figures.regression import draw_surface
 
