@@ -16,9 +16,10 @@ from theorywb.inference.classification.classifier import Classifier
 from theorywb.inference.classification.classify import check_size
 from theorywb.inference.classification.laplace import ClassEvidence
 from theorywb.inference.classification.latent_draws import Draws
-from theorywb.inference.core import document, observations
-from theorywb.inference.core.family import Family
+from theorywb.inference.core import file_format as document
+from theorywb.inference.core import observations
 from theorywb.inference.core.gram import Gram
+from theorywb.inference.core.parametric_kernel import Family
 from theorywb.inference.regression.fitted import Fit
 from theorywb.inference.regression.gaussian import NOISE, GaussianEvidence
 from theorywb.inference.regression.student import StudentEvidence

@@ -49,8 +49,8 @@ def test_the_softmax_agrees_with_dense_matrices():
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_gradient_is_the_evidences(classes):
     from theorywb.inference.classification.laplace import ClassEvidence
-    from theorywb.inference.core.family import Family
     from theorywb.inference.core.gram import Gram
+    from theorywb.inference.core.parametric_kernel import Family
 
     X, y = neal(40)
     evidence, at = ClassEvidence(Gram(Family.read("se", 4), X), y % classes, classes), np.array([0.3, 0.5, 1, 2, 9])

@@ -4,7 +4,7 @@ from awkward import fits
 from scipy import stats
 
 import theorywb as tw
-from theorywb.inference.core import bayes
+from theorywb.inference.core import mcmc as bayes
 from theorywb.inference.core.priors import Priors
 
 

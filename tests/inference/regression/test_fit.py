@@ -8,8 +8,8 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
 import theorywb as tw
-from theorywb.inference.core.family import Family
 from theorywb.inference.core.gram import Gram
+from theorywb.inference.core.parametric_kernel import Family
 from theorywb.inference.regression.gaussian import GaussianEvidence
 from theorywb.model.kernels.kernel import Kernel
 

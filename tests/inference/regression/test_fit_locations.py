@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import theorywb as tw
-from theorywb.inference.core.family import Family
+from theorywb.inference.core.parametric_kernel import Family
 
 X = np.sort(np.random.default_rng(1).uniform(0, 10, 30))
 NOISE = np.random.default_rng(2).standard_normal(30)

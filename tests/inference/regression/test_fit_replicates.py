@@ -5,7 +5,7 @@ import pytest
 
 import theorywb as tw
 from theorywb.inference.regression import comparison
-from theorywb.inference.regression.copies import without_copies
+from theorywb.inference.regression.duplicates import without_copies
 
 
 def kept(x, y):

@@ -11,7 +11,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
 import theorywb as tw
-from theorywb.inference.core.family import Family
+from theorywb.inference.core.parametric_kernel import Family
 
 pytestmark = pytest.mark.filterwarnings("ignore::theorywb.base.errors.Notice")
 

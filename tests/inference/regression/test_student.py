@@ -10,8 +10,8 @@ from scipy import stats
 import theorywb as tw
 from theorywb.base.errors import InputError
 from theorywb.inference.core import search
-from theorywb.inference.core.family import Family
 from theorywb.inference.core.gram import Gram
+from theorywb.inference.core.parametric_kernel import Family
 from theorywb.inference.regression.student import StudentEvidence
 from theorywb.paper import neal
 

@@ -15,11 +15,12 @@ from theorywb.data.arrays import unmasked
 from theorywb.inference.classification import labels
 from theorywb.inference.classification.classifier import Classifier
 from theorywb.inference.classification.laplace import MOST_VARIANCE, ClassEvidence
-from theorywb.inference.core import observations, scales, validity
-from theorywb.inference.core.family import Family, assigned
+from theorywb.inference.core import observations, validity
+from theorywb.inference.core import search_space as scales
 from theorywb.inference.core.gram import Gram
 from theorywb.inference.core.input_kinds import check_given_locations
-from theorywb.inference.core.places import Place, anchored
+from theorywb.inference.core.location_transforms import Place, anchored
+from theorywb.inference.core.parametric_kernel import Family, assigned
 from theorywb.inference.core.scikit_models import latent_kernel
 from theorywb.model.kernels.rank import has_finite_rank
 
@@ -90,7 +91,7 @@ def classify(
         return result
 
     from theorywb.inference.classification.latent_mcmc import sample
-    from theorywb.inference.core.modes import Posterior, mixture_of_modes
+    from theorywb.inference.core.hyperposterior import Posterior, mixture_of_modes
 
     if len(points) > 200 and region.names:
         notify(f"MCMC factorises the matrix of {len(points):,} rows many thousands of times, which will take a while.")

@@ -15,8 +15,8 @@ import numpy as np
 
 from theorywb.inference.classification import links
 from theorywb.inference.classification.curvature import Curvature, curvatures
-from theorywb.inference.core.ascent import Expansion
 from theorywb.inference.core.gram import Gram, remembered, symmetric
+from theorywb.inference.core.trust_region import Expansion
 
 MOST_VARIANCE = 1e12  # of a latent value; beyond it, rounding in K is no longer small beside a logit
 _NEWTON_STEPS = 1000  # separable classes under a huge variance take hundreds

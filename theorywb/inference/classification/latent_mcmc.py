@@ -16,8 +16,8 @@ from theorywb.inference.classification import links
 from theorywb.inference.classification.hamiltonian import Sites, Whitening
 from theorywb.inference.classification.laplace import ClassEvidence
 from theorywb.inference.classification.latent_draws import Draws, prior_factor
-from theorywb.inference.core import bayes
-from theorywb.inference.core.modes import Mixture, Posterior
+from theorywb.inference.core import mcmc as bayes
+from theorywb.inference.core.hyperposterior import Mixture, Posterior
 
 _CHAINS = 4
 _WARM_UP = (40, 60, 100, 200)  # sweeps of each chain between one tuning and the next

@@ -14,7 +14,7 @@ from scipy.linalg import blas, lapack
 
 from theorywb.base.errors import InputError
 from theorywb.formulas.evaluate import floats, walk
-from theorywb.inference.core.family import Family
+from theorywb.inference.core.parametric_kernel import Family
 
 _BLOCK_ENTRIES = 30_000  # small enough that a formula's intermediate arrays stay in the processor's cache
 _MOST_KEPT = 40_000_000  # entries of parameter-free arrays

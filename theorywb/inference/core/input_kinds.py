@@ -18,7 +18,7 @@ from theorywb.base.errors import InputError, notify
 from theorywb.base.text import distinct_names
 from theorywb.data.arrays import kinds
 from theorywb.data.dates import Kind, from_days, iso_date
-from theorywb.inference.core.family import Family
+from theorywb.inference.core.parametric_kernel import Family
 from theorywb.output.results import Result
 
 if TYPE_CHECKING:

@@ -12,9 +12,10 @@ import numpy as np
 
 from theorywb.base.errors import InputError, read_seed, whole_number
 from theorywb.data.dates import Kind, iso_date
-from theorywb.inference.core import document, observations
-from theorywb.inference.core.family import Family, grouped
+from theorywb.inference.core import file_format as document
+from theorywb.inference.core import observations
 from theorywb.inference.core.input_kinds import notes_on_units
+from theorywb.inference.core.parametric_kernel import Family, grouped
 from theorywb.output.results import Result, Table
 
 if TYPE_CHECKING:

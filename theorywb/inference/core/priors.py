@@ -13,7 +13,7 @@ from scipy import stats
 
 from theorywb.base.errors import InputError, suggestion
 from theorywb.formulas import formula
-from theorywb.inference.core.places import Place
+from theorywb.inference.core.location_transforms import Place
 
 DEFAULT_SPREAD = 2  # the sd of the logarithm, in a default prior
 _LOCATION_SPREAD = 2  # the sd of a location's default prior, in widths of its Place; that is the range of the data

@@ -12,9 +12,9 @@ from itertools import product
 
 import numpy as np
 
-from theorywb.inference.core.ascent import Evidence, Peak, climb
-from theorywb.inference.core.places import as_searched
-from theorywb.inference.core.scales import Region
+from theorywb.inference.core.location_transforms import as_searched
+from theorywb.inference.core.search_space import Region
+from theorywb.inference.core.trust_region import Evidence, Peak, climb
 
 _SUBSETS = (200, 600, 2000)
 _MANY_ROWS = 1000  # above which a climb is too dear to repeat

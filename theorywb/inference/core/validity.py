@@ -12,9 +12,9 @@ from scipy.optimize import minimize
 from theorywb.base.errors import Doubt, InputError, notify
 from theorywb.formulas.syntax import MAX_LENGTH
 from theorywb.inference.core import search
-from theorywb.inference.core.ascent import Evidence, Modified, Peak
 from theorywb.inference.core.gram import Gram
-from theorywb.inference.core.scales import Region
+from theorywb.inference.core.search_space import Region
+from theorywb.inference.core.trust_region import Evidence, Modified, Peak
 
 _DENSE = 200  # points on the line that show whether a kernel is semidefinite between the data
 _NEGATIVE_TRIALS = (0.01, 0.1, 1)  # the sizes of a negative parameter that are tried, as shares of its typical value

@@ -15,11 +15,11 @@ from theorywb.base.estimate import Estimate
 from theorywb.base.isolation import isolated
 from theorywb.data.arrays import unmasked
 from theorywb.inference.core import observations
-from theorywb.inference.core.family import Family
 from theorywb.inference.core.input_kinds import check_given_locations
+from theorywb.inference.core.parametric_kernel import Family
 from theorywb.inference.core.scikit_models import kernel_and_noise
 from theorywb.inference.regression import baselines
-from theorywb.inference.regression.copies import rows_of_a_fold, without_copies
+from theorywb.inference.regression.duplicates import rows_of_a_fold, without_copies
 from theorywb.inference.regression.fit import fit_rows
 from theorywb.output.results import Progress, Result, Table
 

@@ -12,14 +12,15 @@ from theorywb.base.errors import Doubt, InputError, NoAnswerError, notify, read_
 from theorywb.base.isolation import isolated
 from theorywb.data.arrays import unmasked
 from theorywb.formulas import formula
-from theorywb.inference.core import observations, scales, validity
-from theorywb.inference.core.ascent import Evidence, Peak, climb
-from theorywb.inference.core.family import Family, assigned
+from theorywb.inference.core import observations, validity
+from theorywb.inference.core import search_space as scales
 from theorywb.inference.core.gram import Gram
 from theorywb.inference.core.input_kinds import check_given_locations
-from theorywb.inference.core.places import Place, anchored
+from theorywb.inference.core.location_transforms import Place, anchored
+from theorywb.inference.core.parametric_kernel import Family, assigned
 from theorywb.inference.core.scikit_models import kernel_and_noise
-from theorywb.inference.regression.copies import without_copies
+from theorywb.inference.core.trust_region import Evidence, Peak, climb
+from theorywb.inference.regression.duplicates import without_copies
 from theorywb.inference.regression.fitted import Fit
 from theorywb.inference.regression.gaussian import NOISE, GaussianEvidence
 from theorywb.inference.regression.student import StudentEvidence, tamed
@@ -130,8 +131,8 @@ def fit_rows(
         _remark_on_few_rows(points, region, is_gaussian=nu is None)
         return result
 
-    from theorywb.inference.core.bayes import sample
-    from theorywb.inference.core.modes import Posterior, mixture_of_modes
+    from theorywb.inference.core.hyperposterior import Posterior, mixture_of_modes
+    from theorywb.inference.core.mcmc import sample
 
     if len(points) > 500:
         notify(f"MCMC factorises the matrix of {len(points):,} rows many thousands of times, which will take a while.")

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from theorywb.base.errors import NoAnswerError
-from theorywb.inference.core.ascent import Expansion
 from theorywb.inference.core.gram import Conditional, Gram, cholesky, remembered
+from theorywb.inference.core.trust_region import Expansion
 
 NOISE = "noise_variance"
 

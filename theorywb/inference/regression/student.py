@@ -14,8 +14,8 @@ import numpy as np
 from scipy.linalg import blas, lapack
 from scipy.special import poch
 
-from theorywb.inference.core.ascent import Expansion
 from theorywb.inference.core.gram import Conditional, cholesky, remembered
+from theorywb.inference.core.trust_region import Expansion
 from theorywb.inference.regression.gaussian import GaussianEvidence, log_density
 
 _MOST_CYCLES = 100

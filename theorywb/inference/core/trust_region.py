@@ -15,7 +15,7 @@ import numpy as np
 from scipy.optimize import lsq_linear
 
 from theorywb.inference.core.gram import Gram
-from theorywb.inference.core.scales import Region
+from theorywb.inference.core.search_space import Region
 
 _WIDEST_STEP = 3.0  # in the logarithm of any parameter
 _LOCAL_STEP = 0.7  # a longer step says little about the curvature at its end

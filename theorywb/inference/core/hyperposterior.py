@@ -11,9 +11,9 @@ from scipy.special import logsumexp, softmax
 
 from theorywb.base.errors import InputError
 from theorywb.inference.core import search
-from theorywb.inference.core.ascent import Expansion, Modified, Peak, climb
 from theorywb.inference.core.priors import Priors
-from theorywb.inference.core.scales import Region
+from theorywb.inference.core.search_space import Region
+from theorywb.inference.core.trust_region import Expansion, Modified, Peak, climb
 
 _FREEDOM = 5  # of each Student-t in the mixture
 _LEAST_SHARE = 0.03  # of the proposals, for any mode and for the prior

@@ -10,8 +10,8 @@ import sympy as sp
 from scipy import fft, ndimage
 
 from theorywb.formulas.symbols import DISTANCE
-from theorywb.inference.core.family import Family
 from theorywb.inference.core.gram import Pairs
+from theorywb.inference.core.parametric_kernel import Family
 
 _OVERSAMPLING = 16  # frequencies in the width of a peak
 _WIDEST_BAND, _NARROW_BAND = 8192, 1024  # in cycles over the range of the times

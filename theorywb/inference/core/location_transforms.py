@@ -21,8 +21,8 @@ import sympy as sp
 from theorywb.base.errors import InputError
 from theorywb.formulas.evaluate import walk
 from theorywb.formulas.symbols import Symbol, formula_text
-from theorywb.inference.core.family import Family
 from theorywb.inference.core.locations import Location
+from theorywb.inference.core.parametric_kernel import Family
 
 _STRETCH = 3  # of the logarithm; it makes the data span about as many steps as the likely values of a variance do
 EDGE = _STRETCH * np.arcsinh(1)  # log θ at the upper end of the data

@@ -9,7 +9,7 @@ import emcee
 import numpy as np
 
 from theorywb.base.errors import notify
-from theorywb.inference.core.modes import Mixture, Posterior, starting_points
+from theorywb.inference.core.hyperposterior import Mixture, Posterior, starting_points
 
 _DRAWS = 1000
 _WARM_UP = (60, 120)  # steps between one fit of the proposals and the next

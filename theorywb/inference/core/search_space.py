@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from theorywb.inference.core.family import Family
 from theorywb.inference.core.gram import Pairs
-from theorywb.inference.core.periods import Period, periods
-from theorywb.inference.core.places import EDGE, Place, as_written, centred
+from theorywb.inference.core.location_transforms import EDGE, Place, as_written, centred
+from theorywb.inference.core.parametric_kernel import Family
+from theorywb.inference.core.periodogram import Period, periods
 
 # In the logarithm of a location's stand-in: where searches start, and where they must stay.
 _LIKELY_PLACES = (-EDGE - 1, EDGE + 1)  # the data, and a quarter of their range on either side
