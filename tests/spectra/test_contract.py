@@ -18,7 +18,7 @@ from theorywb.base.estimate import working_precision
 from theorywb.formulas.symbols import N
 from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source
-from theorywb.spectra.core.summand import Rational
+from theorywb.spectra.core.summand import RationalSummand
 
 UNIT, NORMAL = "uniform(0, 1)", "normal(0, 1)"
 ROWS = np.random.default_rng(0).random(60)
@@ -352,7 +352,7 @@ def test_a_summand_that_is_no_derivative_of_d(case):
     """λ/(1 + zλ)² is D′ + zD″, by which the sum of another route is checked; λ²/(1 + zλ)³ needs the eigenvalues."""
     spectrum, z = solved(case), 50
     with working_precision(None):
-        first, second = (Refiner(spectrum._source, 10).total(Rational(mp.mpf(z), p, p + 1)) for p in (1, 2))
+        first, second = (Refiner(spectrum._source, 10).total(RationalSummand(mp.mpf(z), p, p + 1)) for p in (1, 2))
     assert_agree(first, spectrum.logdet(z, derivative=1) + z * spectrum.logdet(z, derivative=2))
     assert second.error < case.tolerance * second.value
     if case.truth:

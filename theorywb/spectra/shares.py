@@ -28,7 +28,7 @@ from theorywb.base.estimate import DEFAULT_DIGITS, Estimate, working_precision
 from theorywb.formulas import formula
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.spectra.core import refiner as refiner
-from theorywb.spectra.core.formula_summand import EACH, Formula
+from theorywb.spectra.core.formula_summand import LAMBDA_K, FormulaSummand
 from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.core.tail import SAFETY, disagreement
@@ -295,7 +295,7 @@ def _sharp_count(sums: Refiner, remainder: Estimate, depth: float) -> Estimate:
     exact_level = formula.constant(mp.exp(-depth), "The level")
     level = as_mpf(exact_level)
     trace = sums.logdet(mp.mpf(0), 1).value
-    capped = Formula(1 / level, sp.Min(EACH, exact_level, evaluate=False), top=2 * trace, kinks=(depth,))
+    capped = FormulaSummand(1 / level, sp.Min(LAMBDA_K, exact_level, evaluate=False), top=2 * trace, kinks=(depth,))
     total = sums.total(capped)
     at_the_kink = Estimate(0, abs(total.value) * 10.0**-DEFAULT_DIGITS)  # where a quadrature can understate its error
     return (total + at_the_kink - remainder) / level

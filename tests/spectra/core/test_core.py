@@ -17,10 +17,10 @@ from theorywb.spectra.core.count_tail import CountTail, from_last_count
 from theorywb.spectra.core.counting import staircases
 from theorywb.spectra.core.formula_tail import EigenvalueSequence, FormulaTail
 from theorywb.spectra.core.growth import Growth, Order, Prediction
-from theorywb.spectra.core.head import NO_HEAD, BallHead, DoubleHead, merged
+from theorywb.spectra.core.head import NO_HEAD, BallHead, DoubleHead, merge_overlapping
 from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source, Stage
-from theorywb.spectra.core.summand import Logarithm, Rational
+from theorywb.spectra.core.summand import LogSummand, RationalSummand
 from theorywb.spectra.core.tail import Leftover, Request, Tail
 from theorywb.theory.growth.search import confirmed
 
@@ -36,8 +36,8 @@ def precision():
 def summand(z, p, q):
     """One, and the same function in mpmath."""
     if p is None:
-        return Logarithm(mp.mpf(z)), lambda value: mp.log1p(z * value)
-    return Rational(mp.mpf(z), p, q), lambda value: value**p / (1 + z * value) ** q
+        return LogSummand(mp.mpf(z)), lambda value: mp.log1p(z * value)
+    return RationalSummand(mp.mpf(z), p, q), lambda value: value**p / (1 + z * value) ** q
 
 
 def assert_covers(found, truth, tolerance):
@@ -75,26 +75,28 @@ def test_a_leftover_brackets_any_eigenvalues_with_that_trace(shape):
 
 def test_a_leftover_is_narrow_while_its_eigenvalues_are_small():
     assert_covers(
-        Leftover.of(arb(1), arb("1e-9")).total(Logarithm(mp.mpf(10))), 2 * 10**9 * mp.log1p(mp.mpf("5e-9")), 1e-8
+        Leftover.of(arb(1), arb("1e-9")).total(LogSummand(mp.mpf(10))), 2 * 10**9 * mp.log1p(mp.mpf("5e-9")), 1e-8
     )
 
 
 def test_heads_reach_beyond_the_range_of_doubles():
     tiny, many, z = mp.mpf("6e-613"), 10**233, mp.mpf("1e500")
-    found = BallHead([(arb(tiny), many)]).total(Logarithm(z))
+    found = BallHead([(arb(tiny), many)]).total(LogSummand(z))
     assert abs(found.value / (many * mp.log1p(z * tiny)) - 1) < 1e-35 and found.error_kind == "bound"
     head = DoubleHead(np.array([1e-200, 1e-250]), np.full(2, 1e-10))
-    assert_covers(head.total(Rational(mp.mpf(1), 2, 2)), mp.mpf(1e-200) ** 4, 3e-10)
+    assert_covers(head.total(RationalSummand(mp.mpf(1), 2, 2)), mp.mpf(1e-200) ** 4, 3e-10)
     assert head.levels(2, False)[0].value[1] == mp.mpf(1e-250) ** 2
 
 
 def test_a_wide_ball_in_a_head_is_summed_from_its_ends():
-    found = BallHead([(arb(1, 1.5), 2)], "estimate").total(Rational(mp.mpf(1), 1, 2))  # whose peak is 1/4, at λ = 1
+    found = BallHead([(arb(1, 1.5), 2)], "estimate").total(
+        RationalSummand(mp.mpf(1), 1, 2)
+    )  # whose peak is 1/4, at λ = 1
     assert found.value == pytest.approx(0.25) and found.error == pytest.approx(0.25) and found.error_kind == "estimate"
 
 
 def test_overlapping_levels_are_merged():
-    levels = list(merged([(arb(3), 1), (arb(2, 0.1), 2), (arb(1.95, 0.1), 3), (arb(1), 1)]))
+    levels = list(merge_overlapping([(arb(3), 1), (arb(2, 0.1), 2), (arb(1.95, 0.1), 3), (arb(1), 1)]))
     assert [size for _, size in levels] == [1, 5, 1] and levels[1][0].contains(arb(1.975, 0.12))
 
 
@@ -107,7 +109,7 @@ def inverse_squares(z):
 def test_strands_are_summed_and_checked_against_the_trace():
     tail, request = (
         FormulaTail([[EigenvalueSequence(lambda k: (1 / k**2, 1), start=1)]]),
-        Request(25, Logarithm(mp.mpf(10**9))),
+        Request(25, LogSummand(mp.mpf(10**9))),
     )
     assert_covers(Stage(NO_HEAD, tail).total(request), inverse_squares(10**9), 1e-25)
     trace = arb.pi() ** 2 / 6
@@ -128,7 +130,7 @@ def counted(constant):
 
 @pytest.mark.parametrize("z", [1, 10**5, 10**12, 10**250])
 def test_a_law_for_the_count_continues_a_head(z):
-    request = Request(10, Logarithm(mp.mpf(z)))
+    request = Request(10, LogSummand(mp.mpf(z)))
     assert_covers(counted(1).total(request), inverse_squares(z), 1e-10)
     assert abs((wrong := counted(1.01).total(request)).value - inverse_squares(z)) <= wrong.error
 
@@ -161,19 +163,19 @@ def fixed(value, error, enough=0.0, kind="estimate"):
 def test_the_refiner_stops_at_the_digits_and_then_starts_from_there():
     source = Staged(fixed(1, 1e-3), fixed(1, 1e-9), fixed(1, 1e-15))
     sums = Refiner(source, 8)
-    assert [float(sums.total(Logarithm(mp.mpf(z))).error) for z in (2, 1)] == pytest.approx([1e-9, 1e-9])
+    assert [float(sums.total(LogSummand(mp.mpf(z))).error) for z in (2, 1)] == pytest.approx([1e-9, 1e-9])
     assert [stage.tail.calls for stage in source.all] == [1, 2, 0] and sums.tail == "a law"
 
 
 def test_the_refiner_keeps_the_best_answer_and_heeds_enough():
     source = Staged(fixed(1, 1e-5), fixed(1.001, 1e-2, enough=1e-4), fixed(1, 1e-15))
-    assert float(Refiner(source, 10).total(Logarithm(mp.mpf(1))).error) == pytest.approx(1e-5)
+    assert float(Refiner(source, 10).total(LogSummand(mp.mpf(1))).error) == pytest.approx(1e-5)
 
 
 def test_a_law_that_contradicts_its_bracket_is_not_used():
     source = Staged(Stage(NO_HEAD, Leftover.of(arb(1), arb("1e-3"))), fixed(2, 1e-12))
     sums = Refiner(source, 10)
-    assert_covers(sums.total(Logarithm(mp.mpf(1))), 1000 * mp.log1p(mp.mpf("5e-4")) * 2, 1e-3)
+    assert_covers(sums.total(LogSummand(mp.mpf(1))), 1000 * mp.log1p(mp.mpf("5e-4")) * 2, 1e-3)
     assert sums.tail is None
 
 

@@ -9,7 +9,7 @@ import theorywb as tw
 from theorywb.base.errors import InputError
 from theorywb.base.estimate import stack
 from theorywb.spectra.core.refiner import Refiner
-from theorywb.spectra.core.summand import Rational
+from theorywb.spectra.core.summand import RationalSummand
 from theorywb.spectra.sample import head, modes
 
 pytestmark = pytest.mark.filterwarnings("ignore::theorywb.base.errors.Shortfall")
@@ -153,8 +153,8 @@ def test_a_true_function_against_a_linear_solve():
     x = np.random.default_rng(7).random(80)
     residual = np.linalg.solve(np.eye(80) + 50 * np.minimum.outer(x, x) / 80, np.sin(5 * x))
     sums = Refiner(tw.spectrum("min(x, y)", data=x)._source.measure(lambda x: np.sin(5 * x)), 10)
-    assert float(sums.total(Rational(50, 0, 1))) == pytest.approx(np.mean(residual * np.sin(5 * x)))
-    assert float(sums.total(Rational(50, 0, 2))) == pytest.approx(np.mean(residual**2))
+    assert float(sums.total(RationalSummand(50, 0, 1))) == pytest.approx(np.mean(residual * np.sin(5 * x)))
+    assert float(sums.total(RationalSummand(50, 0, 2))) == pytest.approx(np.mean(residual**2))
 
 
 @pytest.mark.parametrize("kernel", ["exp(-r)", "(1 + dot)^2"])

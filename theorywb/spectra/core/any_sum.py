@@ -20,7 +20,7 @@ from theorywb.formulas.evaluate import as_mpf, balls
 from theorywb.formulas.symbols import INDEX
 from theorywb.intervals.survey import survey
 from theorywb.spectra.core import refiner as refiner
-from theorywb.spectra.core.formula_summand import EACH, Formula
+from theorywb.spectra.core.formula_summand import LAMBDA_K, FormulaSummand
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.head import as_ball, from_ball
 from theorywb.spectra.core.refiner import Refiner
@@ -67,14 +67,14 @@ class AnySum:
 
     @property
     def _text(self) -> str:
-        return f"sum({self.g.xreplace({EACH: sp.Symbol('lambda_k')})})".replace("**", "^")
+        return f"sum({self.g.xreplace({LAMBDA_K: sp.Symbol('lambda_k')})})".replace("**", "^")
 
     def _divergent(self, why: str) -> InputError:
         return InputError(f"The sum diverges: in {self._text}, {why}.")
 
     def _terms(self, levels: Estimate, sizes: list[int]) -> Estimate:
         with ctx.workprec(4 * self.sums.digits + 200):
-            terms = np.broadcast_to(balls(self.g, {EACH: np.array([*map(as_ball, levels)])}), len(sizes))
+            terms = np.broadcast_to(balls(self.g, {LAMBDA_K: np.array([*map(as_ball, levels)])}), len(sizes))
             if not (total := sum(terms * np.array(sizes, dtype=object), arb(0))).is_finite():
                 raise InputError(f"The terms of {self._text} are not real and finite at every eigenvalue.")
         return from_ball(total, levels.error_kind)
@@ -93,7 +93,7 @@ class AnySum:
     @cached_property
     def _marks(self) -> list[mp.mpf]:
         """The λ of its kinks, and those across its narrow peaks."""
-        found = survey(self.g, EACH, sp.S.Zero, sp.Rational(str(mp.nstr(2 * self._top, 5))))
+        found = survey(self.g, LAMBDA_K, sp.S.Zero, sp.Rational(str(mp.nstr(2 * self._top, 5))))
         flanks = [as_mpf(peak.place) + j * peak.width for peak in found.peaks for j in (-8, -4, -2, -1, 0, 1, 2, 4, 8)]
         return [at for at in (*map(as_mpf, found.breaks), *flanks) if at > 0]
 
@@ -103,7 +103,7 @@ class AnySum:
         near = [float(mp.log(self._top / at)) + side for at in self._marks if at < self._top for side in (-1e-9, 1e-9)]
         with ctx.workprec(_BITS):
             points = np.array([(arb(self._top) * arb(-t).exp()).mid() for t in np.sort([*_DEPTHS, *near]).clip(0)])
-            values = np.broadcast_to(balls(self.g, {EACH: points}), points.shape)
+            values = np.broadcast_to(balls(self.g, {LAMBDA_K: points}), points.shape)
         if not all(value.is_finite() for value in values):
             raise InputError(f"The terms of {self._text} are not real and finite up to the largest eigenvalue.")
         return points, values
@@ -122,7 +122,7 @@ class AnySum:
 
     def _require_convergence(self) -> None:
         limit = leading(
-            self.g.xreplace({EACH: 1 / INDEX})
+            self.g.xreplace({LAMBDA_K: 1 / INDEX})
         )  # the formula shows a term that is too faint for the samples
         if limit and limit.coefficient != 0 and not self.source.rank:
             if limit.direction >= 0:
@@ -160,8 +160,8 @@ class AnySum:
             sign = 1 if values[0] > 0 else -1
             return self._positive(sign * self.g, self._order) * sign
         z, order = sp.Rational(str(mp.nstr(1 / self._knee, 3))), min(self._order, 1)
-        base = EACH / (1 + z * EACH) if order == 1 else EACH ** sp.Rational(str(round(order, 3)))
-        ratios = values / balls(base, {EACH: points})
+        base = LAMBDA_K / (1 + z * LAMBDA_K) if order == 1 else LAMBDA_K ** sp.Rational(str(round(order, 3)))
+        ratios = values / balls(base, {LAMBDA_K: points})
         size = 2 * max(-min(ratios, key=arb.mid), abs(ratios[np.argmin(points > 1 / balls(z))]), key=arb.mid)
         size = sp.Rational(str(mp.nstr(from_ball(size.max(abs(ratios).max() / 10**4)).value, 3)))
         if not size:
@@ -171,7 +171,9 @@ class AnySum:
 
     def _positive(self, expr: sp.Expr, order: float) -> Estimate:
         breaks = tuple(-float(mp.log(at)) for at in self._marks)
-        return Refiner(self.source, self.sums.digits).total(Formula(1 / self._knee, expr, order, self._top, breaks))
+        return Refiner(self.source, self.sums.digits).total(
+            FormulaSummand(1 / self._knee, expr, order, self._top, breaks)
+        )
 
     def _by_moments(self) -> Estimate:
         """The first levels, and the least and the most that the rest can add if it has the right D′ at many z.
@@ -197,7 +199,7 @@ class AnySum:
         atoms = np.append(np.exp(-np.append(np.linspace(0, reach + 10, _ATOMS), 60 + reach)), kinks)
         with ctx.workprec(1000):
             points = np.array([arb(edge) * atom for atom in atoms])
-            ratios = (balls(self.g, {EACH: points}) / points).astype(float)
+            ratios = (balls(self.g, {LAMBDA_K: points}) / points).astype(float)
         scales = np.interp(-np.log(atoms), np.log(zs[1:]), shares[1:])
         rows, gains = scales / (1 + np.outer(zs, atoms)) / shares[:, None], ratios * scales
         room, unit = abs(errors) + 1e-8, abs(gains).max() or 1.0

@@ -16,7 +16,7 @@ from theorywb.base.estimate import Estimate
 from theorywb.intervals.quadrature import composite
 from theorywb.spectra.core.counting import REACH, SmoothedCounts
 from theorywb.spectra.core.head import DoubleHead
-from theorywb.spectra.core.summand import Rational, Summand
+from theorywb.spectra.core.summand import RationalSummand, Summand
 from theorywb.spectra.core.tail import SAFETY, Leftover, Request, Tail, disagreement
 
 _NODES = 12
@@ -163,7 +163,7 @@ class CountTail(Tail):
         """What the law misses of the trace: in eigenvalues, as a share, and itself if that is inexplicable."""
         if self.leftover is None:
             return 0.0, 0.0, 0.0
-        trace = Rational(mp.mpf(0), 1, 1)
+        trace = RationalSummand(mp.mpf(0), 1, 1)
         (best, *rivals), unit = self._integrals(trace)
         shared = self.head.total(
             trace, lambda t: scipy.special.ndtr((self.coordinate.at(t) - self._window[0]) / self._window[1])

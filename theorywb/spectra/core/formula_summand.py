@@ -14,13 +14,13 @@ from theorywb.base.errors import NoAnswerError
 from theorywb.formulas.evaluate import as_balls, balls
 from theorywb.spectra.core.summand import Summand
 
-EACH = sp.Dummy("lambda_k", positive=True)
+LAMBDA_K = sp.Dummy("lambda_k", positive=True)
 _BITS, _CANCELLED = 160, 4  # the powers of zλ that a formula may lose to cancellation near 0
 _GRID = 24  # points at which the range of g between two eigenvalues is looked for
 
 
 @dataclass(frozen=True)
-class Formula(Summand):
+class FormulaSummand(Summand):
     """`expr` in EACH is positive up to `top`, which is above every eigenvalue, and is like λ^`power` near 0.
 
     Its range over an interval is taken on a grid, so its sums are estimates.
@@ -47,7 +47,7 @@ class Formula(Summand):
         lost = np.clip(max(depths, default=0) - self.log_z, 0, 3000)
         with ctx.workprec(max(ctx.prec, _BITS) + int(1.5 * _CANCELLED * lost)):
             capped = np.array([value.min(self._top) for value in values.flat], dtype=object).reshape(values.shape)
-            return np.broadcast_to(balls(self.expr, {EACH: capped}), values.shape)
+            return np.broadcast_to(balls(self.expr, {LAMBDA_K: capped}), values.shape)
 
     @cached_property
     def _top(self) -> arb:

@@ -15,7 +15,7 @@ from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import Estimate
 from theorywb.base.roots import last_true
 from theorywb.spectra.core.head import from_ball
-from theorywb.spectra.core.summand import Rational, Summand
+from theorywb.spectra.core.summand import RationalSummand, Summand
 from theorywb.spectra.core.summation import RoughTermsError, Terms, explicit_terms, smooth_sum
 from theorywb.spectra.core.tail import SAFETY, Leftover, Request, Tail, disagreement
 
@@ -25,7 +25,7 @@ _MOST_KNEES = 40
 _LAST_CROSSING = 10**40  # the largest index at which a kink of the summand is looked for
 
 
-def indices(whole_numbers: Iterable[int]) -> np.ndarray:
+def ball_indices(whole_numbers: Iterable[int]) -> np.ndarray:
     return np.array([arb(k) for k in whole_numbers], dtype=object)
 
 
@@ -44,7 +44,7 @@ class EigenvalueSequence:
     reach: int = 0
 
     def at(self, whole_numbers: Iterable[int]) -> np.ndarray:
-        return self.formula(indices(whole_numbers))[0]
+        return self.formula(ball_indices(whole_numbers))[0]
 
     def total(self, summand: Summand, digits: int, scale: arb) -> arb:
         """Term by term near each end and kink, and between those by the Euler–Maclaurin formula.
@@ -139,7 +139,7 @@ def _away_from(terms: Terms, kink: int, side: int, distances: range, digits: int
 
 
 def _added(terms: Terms, start: int, stop: int) -> arb:
-    return terms(indices(range(start, stop))).sum() if stop > start else arb(0)
+    return terms(ball_indices(range(start, stop))).sum() if stop > start else arb(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,5 +167,5 @@ class FormulaTail(Tail):
 
     def checked(self, leftover: Leftover) -> FormulaTail:
         """With the `mismatch` of their trace against what the head leaves, to the most digits that they aim at."""
-        trace = self.total(Rational(mp.mpf(0), 1, 1), Request(ctx.dps), arb(0))
+        trace = self.total(RationalSummand(mp.mpf(0), 1, 1), Request(ctx.dps), arb(0))
         return replace(self, mismatch=leftover.share_missed_by(trace))

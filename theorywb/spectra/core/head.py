@@ -114,12 +114,12 @@ def as_ball(found: Estimate) -> arb:
     return arb(mp.mpmathify(found.value), mp.mpmathify(found.error))
 
 
-def descending(levels: Iterable[Level]) -> list[Level]:
+def positive_descending(levels: Iterable[Level]) -> list[Level]:
     """Those that are surely positive, the largest first."""
     return sorted((level for level in levels if level[0] > 0), key=lambda level: level[0].mid(), reverse=True)
 
 
-def merged(levels: Iterable[Level]) -> Iterator[Level]:
+def merge_overlapping(levels: Iterable[Level]) -> Iterator[Level]:
     """Descending levels, of which neighbours whose balls overlap cannot be told apart and count as one."""
     current: Level | None = None
     for value, repeats in levels:

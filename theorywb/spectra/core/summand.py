@@ -85,7 +85,7 @@ class Summand(ABC):
 
 
 @dataclass(frozen=True)
-class Logarithm(Summand):
+class LogSummand(Summand):
     """log(1 + zλ), whose sum is D(z)."""
 
     order, pole = 1, 0
@@ -112,7 +112,7 @@ class Logarithm(Summand):
 
 
 @dataclass(frozen=True)
-class Rational(Summand):
+class RationalSummand(Summand):
     """λ^p/(1 + zλ)^q with p ≤ q. The sum for p = q = 1 is D′(z), and that for p = q = 2 is −D″(z)."""
 
     p: int
@@ -149,4 +149,4 @@ class Rational(Summand):
 
 def logdet_summand(z: mp.mpf, derivative: int) -> Summand:
     """What each eigenvalue adds to D, or but for the factor (−1)^(j−1) (j − 1)!, to its j-th derivative."""
-    return Rational(z, derivative, derivative) if derivative else Logarithm(z)
+    return RationalSummand(z, derivative, derivative) if derivative else LogSummand(z)

@@ -17,7 +17,7 @@ from theorywb.formulas.symbols import INDEX
 from theorywb.model.problem import Problem
 from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import Truth
-from theorywb.spectra.core.formula_tail import indices
+from theorywb.spectra.core.formula_tail import ball_indices
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.head import BallHead, Level, as_ball
 from theorywb.spectra.core.source import DecayHints, Measure, Source, Stage
@@ -142,7 +142,7 @@ class ExactSource(Source):
         if (levels := self._sample.levels(count, bits)) is not None:
             return levels
         if (formula := self._sample.eigenvalues) is not None:
-            values = Sharpener()(lambda: list(balls(formula, {INDEX: indices(range(count))})), bits)
+            values = Sharpener()(lambda: list(balls(formula, {INDEX: ball_indices(range(count))})), bits)
             return [(value, 1) for value in values]
         try:
             zeros = self._zeros_to(bits).first(count)

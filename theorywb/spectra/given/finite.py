@@ -11,7 +11,7 @@ from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import Z
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import Growth
-from theorywb.spectra.core.head import BallHead, descending, merged
+from theorywb.spectra.core.head import BallHead, merge_overlapping, positive_descending
 from theorywb.spectra.core.source import Method, Source, Stage
 from theorywb.spectra.core.tail import Request
 
@@ -45,7 +45,7 @@ class FiniteSource(Source):
         if (bits := 9 * request.digits + 160) not in self._heads:
             with ctx.workprec(bits):
                 values = ((balls(value.xreplace(self.sample_values)), repeats) for value, repeats in self.levels)
-                self._heads[bits] = BallHead(list(merged(descending(values))))
+                self._heads[bits] = BallHead(list(merge_overlapping(positive_descending(values))))
         yield Stage(self._heads[bits], final=True)
 
     def growth(self) -> Growth:

@@ -20,7 +20,7 @@ from theorywb.formulas.symbols import INDEX, Values
 from theorywb.model.problem import refuse_unset, refuse_unused
 from theorywb.spectra.core.formula_tail import FormulaTail
 from theorywb.spectra.core.growth import Growth
-from theorywb.spectra.core.head import NO_HEAD, BallHead, descending
+from theorywb.spectra.core.head import NO_HEAD, BallHead, positive_descending
 from theorywb.spectra.core.refiner import MAX_EIGENVALUES, Refiner
 from theorywb.spectra.core.source import Method, Source, Stage
 from theorywb.spectra.core.summation import DivergentSumError
@@ -256,7 +256,7 @@ class FormulaSource(Source):
             tie = 1 + arb(2) ** -(4 * digits + 20)
             for bound, terms, places in best_first(self._classes, 1, budget):
                 if bound <= 0 or (len(kept) == count and bound <= kept[0][0] * tie):
-                    return BallHead(descending((value, 1) for *_, value in kept))
+                    return BallHead(positive_descending((value, 1) for *_, value in kept))
                 for j, value in zip(places, terms.at(places), strict=True):
                     if value > 0:
                         (heapq.heappush if len(kept) < count else heapq.heappushpop)(

@@ -19,7 +19,7 @@ from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import INDEX, subexpressions
 from theorywb.intervals.survey import breaks_of, survey
 from theorywb.intervals.zeros import FARTHEST, Zeros, range_of, zeros
-from theorywb.spectra.core.formula_tail import EigenvalueSequence, indices
+from theorywb.spectra.core.formula_tail import EigenvalueSequence, ball_indices
 
 SHORT = 64  # a range of so many terms is evaluated whole
 _SAMPLES = 8
@@ -45,7 +45,7 @@ class Terms:
         return self.first + j * self.step
 
     def at(self, places: Iterable[int]) -> np.ndarray:
-        return self._formula(indices(places))[0]
+        return self._formula(ball_indices(places))[0]
 
     def _formula(self, j: np.ndarray) -> tuple[np.ndarray, int]:
         return np.broadcast_to(balls(self.expr, {INDEX: j * self.step + self.first}), j.shape), 1

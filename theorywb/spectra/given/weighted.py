@@ -18,11 +18,11 @@ from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import as_mpf, balls
 from theorywb.formulas.symbols import INDEX
 from theorywb.model.targets import Coefficients, Target, Teacher
-from theorywb.spectra.core.formula_tail import EigenvalueSequence, FormulaTail, indices
+from theorywb.spectra.core.formula_tail import EigenvalueSequence, FormulaTail, ball_indices
 from theorywb.spectra.core.head import NO_HEAD, BallHead, Head, Window, as_ball
 from theorywb.spectra.core.refiner import Refiner, eigenvalues
 from theorywb.spectra.core.source import Measure, Source, Stage
-from theorywb.spectra.core.summand import Rational, Summand
+from theorywb.spectra.core.summand import RationalSummand, Summand
 from theorywb.spectra.core.tail import Leftover, Request
 from theorywb.spectra.given.classes import residue_classes, waves, with_cosines
 from theorywb.spectra.given.finite import FiniteSource
@@ -76,7 +76,7 @@ class _PriorSums(Head):
     def total(self, summand: Summand, window: Window | None) -> Estimate:
         sums, z = Refiner(self.prior.source, self.digits), summand.z
         if summand.pole == 2 and not self.prior.source.is_exact:
-            return sums.total(Rational(z, 1, 2)) * as_mpf(self.prior.multiple)
+            return sums.total(RationalSummand(z, 1, 2)) * as_mpf(self.prior.multiple)
         found = sums.logdet(z, 1) + (sums.logdet(z, 2) * z if summand.pole == 2 else 0)
         return found * as_mpf(self.prior.multiple)
 
@@ -116,7 +116,7 @@ class _Given(Measure):
     def _head(self, count: int, digits: int, or_fewer: bool = False) -> BallHead:
         given, listed = self._target.given, getattr(self._source, "given", None)
         with ctx.workprec(9 * digits + 160):
-            k = indices(range(self._first, self._first + count))
+            k = ball_indices(range(self._first, self._first + count))
             thetas = (
                 [*map(balls, given)] if isinstance(given, tuple) else np.broadcast_to(balls(given, {INDEX: k}), count)
             )

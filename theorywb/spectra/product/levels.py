@@ -10,7 +10,7 @@ import numpy as np
 from flint import arb
 
 from theorywb.base.errors import NoAnswerError
-from theorywb.spectra.core.head import Level, merged
+from theorywb.spectra.core.head import Level, merge_overlapping
 from theorywb.spectra.product.factor import Factor
 
 _FIRST_BATCH = 12
@@ -20,7 +20,7 @@ class Levels:
     """Distinct values in descending order, with multiplicities. Values whose balls overlap count as one."""
 
     def __init__(self, descending: Iterable[Level]) -> None:
-        self._source = merged(descending)
+        self._source = merge_overlapping(descending)
         self._known: list[Level] = []
 
     def get(self, index: int) -> Level | None:

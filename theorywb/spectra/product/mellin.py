@@ -20,8 +20,8 @@ from scipy.special import expit
 
 from theorywb.base.errors import NoAnswerError
 from theorywb.formulas.evaluate import balls
-from theorywb.spectra.core.formula_summand import EACH, Formula
-from theorywb.spectra.core.summand import Logarithm, Summand
+from theorywb.spectra.core.formula_summand import LAMBDA_K, FormulaSummand
+from theorywb.spectra.core.summand import LogSummand, Summand
 from theorywb.spectra.product.zeta import Zeta
 
 _PLACES = expit(np.linspace(-12, 7, 58))  # between the ends of the strip
@@ -96,7 +96,7 @@ class Mellin:
 
     def total(self, summand: Summand, digits: int, reach: float) -> arb:
         """A contour is shared with the sums up to log z = `reach`, or else with those near this z, if it serves."""
-        if isinstance(summand, Formula):
+        if isinstance(summand, FormulaSummand):
             return self._of_power(summand)
         z, small = arb(summand.z) * self._scale, arb(10) ** -(digits + 4)
         if z * self._ceiling < small:  # the first term of the Taylor series is enough
@@ -109,10 +109,10 @@ class Mellin:
         factor = summand(np.array([1 / arb(summand.z)]))[0] / shape(np.array([arb(1)]))[0]  # g(λ)/G(zλ)
         return factor * (self._contour(path).integral(shape, z) + arb(0, 8 * arb(bound.allowed).exp()))
 
-    def _of_power(self, summand: Formula) -> arb:
+    def _of_power(self, summand: FormulaSummand) -> arb:
         """Of other formulas than cλ^a the transform is not known."""
-        constant, power = summand.expr.as_coeff_exponent(EACH)
-        if constant.has(EACH) or power <= max(zeta.abscissa for zeta, _ in self._factors):
+        constant, power = summand.expr.as_coeff_exponent(LAMBDA_K)
+        if constant.has(LAMBDA_K) or power <= max(zeta.abscissa for zeta, _ in self._factors):
             raise NoAnswerError("Over a product, only a power of λ is summed directly.")
         return balls(constant) * self._scale ** balls(power) * self._zeta(np.array([acb(balls(power))]))[0].real
 
@@ -132,7 +132,7 @@ class Mellin:
 
     def _shared_path(self, log_z: float, digits: int) -> Path:
         if (log_z, digits) not in self._shared:
-            self._shared[log_z, digits] = self._bound(Logarithm(_ONE), log_z, digits).cheapest_path
+            self._shared[log_z, digits] = self._bound(LogSummand(_ONE), log_z, digits).cheapest_path
         return self._shared[log_z, digits]
 
     def _profile(self, end: float) -> tuple[np.ndarray, np.ndarray]:

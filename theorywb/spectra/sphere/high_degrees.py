@@ -23,7 +23,7 @@ from flint import arb, arb_poly, ctx
 from theorywb.base.estimate import Estimate
 from theorywb.spectra.core.formula_tail import EigenvalueSequence, FormulaTail
 from theorywb.spectra.core.head import BallHead
-from theorywb.spectra.core.summand import Rational, Summand
+from theorywb.spectra.core.summand import RationalSummand, Summand
 from theorywb.spectra.core.tail import SAFETY, Leftover, Request, Tail
 from theorywb.spectra.sphere.features import Features
 from theorywb.spectra.sphere.funk_hecke import Table, midpoints, real_multiplicity, surface_factor
@@ -170,7 +170,7 @@ class HighDegrees(Tail):
         return even + odd + rule_error + self.beyond.total(summand, request, scale + arb(even.value))
 
     def _accounts_for(self, table: Table) -> bool:
-        trace, request = Rational(mp.mpf(0), 1, 1), Request(_DIGITS)
+        trace, request = RationalSummand(mp.mpf(0), 1, 1), Request(_DIGITS)
         with mp.workprec(_BITS):
             faded = table.head_below(table.degree + 1).total(trace) - self.head.total(trace)
             found = self.total(trace, request, arb(0)) - faded

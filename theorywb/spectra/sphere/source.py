@@ -17,7 +17,7 @@ from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import DOT, INDEX
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import Growth, Order, Prediction, Theorem
-from theorywb.spectra.core.head import BallHead, Level, descending, first_levels, from_ball, merged
+from theorywb.spectra.core.head import BallHead, Level, first_levels, from_ball, merge_overlapping, positive_descending
 from theorywb.spectra.core.source import Source, Stage
 from theorywb.spectra.core.tail import Request
 from theorywb.spectra.sphere.degrees import OnSphere
@@ -190,8 +190,8 @@ class SphereSource(OnSphere):
     def _levels_above(self, values: Sequence[arb], beyond: arb, request: Request) -> list[Level]:
         """From eigenvalues by degree. Degrees whose eigenvalues cannot be told apart make one level."""
         unknown = max([beyond, *(value.upper() for value in values if not value > 0)])
-        by_size = descending((value, degree) for degree, value in enumerate(values))
-        levels = merged((value, multiplicity(degree, self._profile.dim)) for value, degree in by_size)
+        by_size = positive_descending((value, degree) for degree, value in enumerate(values))
+        levels = merge_overlapping((value, multiplicity(degree, self._profile.dim)) for value, degree in by_size)
         return list(first_levels(takewhile(lambda level: level[0] > unknown, levels), request.count, request.distinct))
 
     def by_degree(self, count: int, digits: int) -> list[arb]:

@@ -7,7 +7,7 @@ from functools import lru_cache
 import sympy as sp
 
 from theorywb.formulas.enclosure import slope
-from theorywb.spectra.core.formula_summand import EACH
+from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.theory.curves.language import Eigenvalue, Logdet, Total, ingredients
 
 # These are monotone in n if the noise variance is a constant and the ridge equals it. Each of the first three is D′ at
@@ -27,7 +27,7 @@ def is_monotone(part: sp.Expr, variable: sp.Symbol, is_plain_setting: bool = Fal
     if ingredients(argument):
         return False
     if isinstance(part, Total):
-        argument = argument.xreplace({EACH: sp.Dummy(positive=True)})
+        argument = argument.xreplace({LAMBDA_K: sp.Dummy(positive=True)})
     elif not argument.is_nonnegative:
         return False
     elif not isinstance(part, Eigenvalue | Logdet):

@@ -17,7 +17,7 @@ from theorywb.formulas.functions import FUNCTIONS
 from theorywb.formulas.symbols import INDEX, NOISE_VARIANCE, N, Symbol, Z
 from theorywb.model.setting import Setting
 from theorywb.model.targets import names_in
-from theorywb.spectra.core.formula_summand import EACH
+from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.theory.curves.curve import KINDS
 
 TRUE_QUANTITIES = ("mse", "risk")  # of which only the leading terms can be known
@@ -40,7 +40,7 @@ class Total(Ingredient):
 
     @property
     def free_symbols(self) -> set[sp.Symbol]:
-        return self.args[0].free_symbols - {EACH}
+        return self.args[0].free_symbols - {LAMBDA_K}
 
 
 class Logdet(Ingredient):
@@ -63,7 +63,7 @@ def ingredients(expr: sp.Expr) -> list[sp.Expr]:
 def written(expr: sp.Expr) -> sp.Expr:
     """In the names that the user typed, for printing."""
     expr = expr.replace(lambda part: isinstance(part, AppliedUndef), lambda part: Symbol(part.name))
-    expr = expr.replace(Eigenvalue, lambda _: EACH).replace(Total, sp.Function("sum"))
+    expr = expr.replace(Eigenvalue, lambda _: LAMBDA_K).replace(Total, sp.Function("sum"))
     return expr.replace(Logdet, lambda order, z: sp.Function("logdet" + "′" * int(order))(z))
 
 
@@ -139,7 +139,7 @@ def _only_argument(call: ast.Call, name: str) -> ast.expr:
 
 
 def _total(call: ast.Call, scope: formula.Scope) -> sp.Expr:
-    inside = replace(scope, variables={**scope.variables, "lambda_k": EACH, "λ_k": EACH})
+    inside = replace(scope, variables={**scope.variables, "lambda_k": LAMBDA_K, "λ_k": LAMBDA_K})
     g = formula.build(_only_argument(call, "sum"), inside)
     if g.has(INDEX):
         raise InputError("The terms of sum(…) are a formula in lambda_k, without k.")

@@ -14,7 +14,7 @@ from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import INDEX
 from theorywb.spectra.core import refiner as refiner
-from theorywb.spectra.core.formula_summand import EACH
+from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.head import from_ball
 from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source
@@ -36,7 +36,7 @@ def noise_free_lower(source: Source, sums: Refiner, count: int, total: Callable[
         level = sp.Rational(str(mp.nstr(t, sums.digits + 5)))
         subtracted = count * mp.mpf(level.p) / level.q
         rounding = 4 * mp.eps * subtracted + t * mp.mpf(10) ** -(sums.digits + 4)  # of the product, and of the level
-        return total(sp.Min(EACH, level)) - Estimate(subtracted, rounding, "bound")
+        return total(sp.Min(LAMBDA_K, level)) - Estimate(subtracted, rounding, "bound")
 
     if count <= (_MOST_LISTED if source.eigenvalue_formula is None else _MOST_WITH_FORMULA):
         with suppress(NoAnswerError):

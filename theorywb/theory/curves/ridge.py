@@ -19,7 +19,7 @@ from theorywb.model.targets import Target
 from theorywb.spectra.core import refiner as refiner
 from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source
-from theorywb.spectra.core.summand import Rational
+from theorywb.spectra.core.summand import RationalSummand
 from theorywb.spectra.given.weighted import Prior, measure_of
 
 _FULLY_LEARNT = 10**8  # zλ, at which a mode's bias is below rounding
@@ -66,7 +66,7 @@ class RidgeRegression:
     def resolvent(self, z: mp.mpf, power: int) -> Estimate:
         """Σ θ_k²/(1 + zλ_k)^power."""
         if (z, power) not in self._known:
-            self._known[z, power] = self._weighted.total(Rational(z, 0, power))
+            self._known[z, power] = self._weighted.total(RationalSummand(z, 0, power))
         return self._known[z, power]
 
     def _interpolates(self, n: mp.mpf, ridge: mp.mpf) -> bool:

@@ -19,7 +19,7 @@ from theorywb.formulas.symbols import Values, X, subexpressions
 from theorywb.intervals.curves import pieces
 from theorywb.intervals.survey import inner_point, survey
 from theorywb.intervals.zeros import near, range_of, zeros
-from theorywb.spectra.core.formula_summand import EACH
+from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.head import from_ball
 
 _FARTHEST = 400  # the |log t| up to which G(t) is integrated
@@ -51,7 +51,7 @@ def scaling_of(terms: sp.Expr, n: sp.Symbol) -> Scaling | None:
     for form in dict.fromkeys((terms, sp.logcombine(terms))):
         scale_power = sp.Dummy(real=True)
         conditions: list[sp.Expr] = []
-        size_power = _degree(form, {n: sp.S.One, EACH: -scale_power}, conditions)
+        size_power = _degree(form, {n: sp.S.One, LAMBDA_K: -scale_power}, conditions)
         ruling = [condition for condition in conditions if condition.diff(scale_power) != 0]
         solution = sp.S.Zero
         if ruling:
@@ -87,9 +87,9 @@ def is_real_and_finite(shape: sp.Expr) -> bool:
     """Say whether G(t) is known to be real and bounded near every t above 0, whatever its parameters."""
     if shape.is_real:
         return True
-    if shape.free_symbols - {EACH}:
+    if shape.free_symbols - {LAMBDA_K}:
         return False
-    expr = shape.xreplace({EACH: X})
+    expr = shape.xreplace({LAMBDA_K: X})
     if expr.has(sp.tan, sp.cot, sp.sec, sp.csc, sp.gamma):  # their poles are not zeros of a divisor
         return False
     divisors = {part.base for part in subexpressions(expr) if part.is_Pow and not part.exp.is_nonnegative}
@@ -105,11 +105,11 @@ def is_real_and_finite(shape: sp.Expr) -> bool:
 
 def mellin_integral(shape: sp.Expr, power: sp.Expr, sample_values: Values) -> Number:
     """Give ∫G(t) t^(−power−1) dt, which must converge. Raises NoAnswerError if no one formula serves all parameters."""
-    integrand = shape.xreplace({EACH: X}) * X ** (-power - 1)
+    integrand = shape.xreplace({LAMBDA_K: X}) * X ** (-power - 1)
     number = _by_quadrature(integrand.xreplace(sample_values))
     # The rules put the kinks in the order that they have at the sample values, and take the parameters to be generic.
-    kinks = switches(shape.xreplace({EACH: X}), [X])
-    has_moving_kinks = shape.has(sp.Min, sp.Max, sp.Abs, sp.sign) and len(kinks) > 1 and shape.free_symbols - {EACH}
+    kinks = switches(shape.xreplace({LAMBDA_K: X}), [X])
+    has_moving_kinks = shape.has(sp.Min, sp.Max, sp.Abs, sp.sign) and len(kinks) > 1 and shape.free_symbols - {LAMBDA_K}
     if not has_moving_kinks:
         with suppress(NoClosedFormError, TypeError):
             formula = integrate(integrand, sp.S.Zero, sp.oo, sample_values)

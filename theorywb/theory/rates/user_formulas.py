@@ -22,7 +22,7 @@ from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import working_precision
 from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import INDEX, N, Values, Z, subexpressions
-from theorywb.spectra.core.formula_summand import EACH
+from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.growth import Growth, Order
 from theorywb.spectra.exact.special_values import may_be_valid, vanishing_factors, where_zero
 from theorywb.theory.curves.language import Eigenvalue, Logdet, Total, ingredients
@@ -366,12 +366,12 @@ class _Expansion:
         constant = substituted(constant, self.laws.at)
         order = Order(*(substituted(exponent, self.laws.at) for exponent in order))
         logs = Order(0, order.logs, order.log_logs).of(w)
-        at_zero = _power_of(self._leading(shape.xreplace({EACH: 1 / INDEX})))
-        far = self._leading(shape.xreplace({EACH: INDEX}))
+        at_zero = _power_of(self._leading(shape.xreplace({LAMBDA_K: 1 / INDEX})))
+        far = self._leading(shape.xreplace({LAMBDA_K: INDEX}))
         at_infinity = _power_of(far)
 
         if (at_infinity - order.power).is_positive and far.exponent.keys() == {LOG}:  # the largest eigenvalues rule
-            moment = self._constant(Total(EACH**at_infinity))
+            moment = self._constant(Total(LAMBDA_K**at_infinity))
             return self._tending_to(far.coefficient) * moment * w**at_infinity
         # G(t) ~ t is below every t^a, since a < 1 wherever the trace is finite.
         has_power_to_spare = (-at_zero - order.power).is_extended_positive or (-at_zero - 1).is_nonnegative
@@ -384,7 +384,7 @@ class _Expansion:
             raise NoAnswerError("The terms do not tend to an integral.")
 
         a = order.power
-        free = dict.fromkeys(shape.free_symbols - {EACH}, USUAL_VALUE)
+        free = dict.fromkeys(shape.free_symbols - {LAMBDA_K}, USUAL_VALUE)
         integral = mellin_integral(shape, a, {**free, **self._large_n.values})
         if integral.error:
             self._rest_on(is_proved=False)

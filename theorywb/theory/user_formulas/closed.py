@@ -20,7 +20,7 @@ from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import INDEX, Z
 from theorywb.model.inputs import Independent, Inputs, Line
 from theorywb.model.setting import Setting
-from theorywb.spectra.core.formula_summand import EACH
+from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.head import as_ball
 from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source
@@ -54,26 +54,26 @@ def through_logdet(g: sp.Expr) -> sp.Expr:
     if sp.count_ops(g) < 4 * _SHORT and not g.has(Total):
         with suppress(NoClosedFormError):
             terms = sp.Add.make_args(sp.expand_mul(g) if g.has(sp.log) else g)
-            logs = [term for term in terms if term.has(sp.log) and not term.is_rational_function(EACH)]
+            logs = [term for term in terms if term.has(sp.log) and not term.is_rational_function(LAMBDA_K)]
             rational = sp.Add(*(term for term in terms if term not in logs))
-            at_zero = sp.expand_log(g.xreplace({EACH: sp.S.Zero}))
-            if rational.is_rational_function(EACH) and not at_zero.has(sp.nan, sp.zoo) and algebra.is_zero(at_zero):
+            at_zero = sp.expand_log(g.xreplace({LAMBDA_K: sp.S.Zero}))
+            if rational.is_rational_function(LAMBDA_K) and not at_zero.has(sp.nan, sp.zoo) and algebra.is_zero(at_zero):
                 return sp.Add(*map(_of_logarithm, logs)) + _of_rational(rational)
     return Total(g)
 
 
 def _of_logarithm(term: sp.Expr) -> sp.Expr:
-    weight, logarithm = term.as_independent(EACH, as_Add=False)
+    weight, logarithm = term.as_independent(LAMBDA_K, as_Add=False)
     if not isinstance(logarithm, sp.log):
         raise NoClosedFormError
-    powers = (part.as_base_exp() for part in sp.Mul.make_args(algebra.factor(logarithm.args[0])) if part.has(EACH))
+    powers = (part.as_base_exp() for part in sp.Mul.make_args(algebra.factor(logarithm.args[0])) if part.has(LAMBDA_K))
     return weight * sp.Add(*(power * Logdet(0, _pole(base, power)) for base, power in powers))
 
 
 def _pole(linear: sp.Expr, power: sp.Expr) -> sp.Expr:
     """The z of a multiple of 1 + zλ."""
-    found = algebra.coefficients(linear, EACH) or []
-    if len(found) != 2 or found[0] == 0 or power.has(EACH) or abs(power) > _HIGHEST:
+    found = algebra.coefficients(linear, LAMBDA_K) or []
+    if len(found) != 2 or found[0] == 0 or power.has(LAMBDA_K) or abs(power) > _HIGHEST:
         raise NoClosedFormError
     return algebra.factor(found[1] / found[0])
 
@@ -81,15 +81,15 @@ def _pole(linear: sp.Expr, power: sp.Expr) -> sp.Expr:
 def _of_rational(g: sp.Expr) -> sp.Expr:
     """Less its value at 0. With 1/(1 + zλ) = 1 − zu, each fraction is a polynomial in u."""
     weights: dict[tuple[int, sp.Expr], sp.Expr] = {}
-    for term in sp.Add.make_args(algebra.partial_fractions(g, EACH)):
-        weight, shape = term.as_independent(EACH, as_Add=False)
+    for term in sp.Add.make_args(algebra.partial_fractions(g, LAMBDA_K)):
+        weight, shape = term.as_independent(LAMBDA_K, as_Add=False)
         base, power = shape.as_base_exp()
         if shape == 1:
             continue
-        if base == EACH and 0 < power <= _HIGHEST:
+        if base == LAMBDA_K and 0 < power <= _HIGHEST:
             z, parts = sp.S.Zero, {int(power): weight}
         elif power.is_negative:
-            z, weight = _pole(base, power), weight * base.xreplace({EACH: sp.S.Zero}) ** power
+            z, weight = _pole(base, power), weight * base.xreplace({LAMBDA_K: sp.S.Zero}) ** power
             parts = {j: weight * sp.binomial(-power, j) * (-z) ** j for j in range(1, 1 - int(power))}
         else:
             raise NoClosedFormError

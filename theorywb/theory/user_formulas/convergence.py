@@ -15,7 +15,7 @@ from theorywb.algebra.series import NoSeriesError
 from theorywb.base.errors import NoAnswerError
 from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import INDEX, Values, subexpressions
-from theorywb.spectra.core.formula_summand import EACH
+from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.growth import Growth, Order
 from theorywb.spectra.given.classes import has_finite_sum
 from theorywb.theory.curves.language import Eigenvalue, Logdet, Total, ingredients
@@ -77,7 +77,7 @@ def converges(total: Total, spectrum: KnownSpectrum, at: Values | None = None, t
 def _near_zero(terms: sp.Expr) -> Leading | None:
     """Find the leading term of g(1/t) at large t. It is None if some value of a parameter could make g larger."""
     constants = {part: sp.Dummy(real=True, positive=_is_positive(part) or None) for part in ingredients(terms)}
-    in_t = terms.xreplace(constants).xreplace({EACH: 1 / INDEX})
+    in_t = terms.xreplace(constants).xreplace({LAMBDA_K: 1 / INDEX})
     for part in subexpressions(in_t):
         is_divisor = part.is_Pow and not part.exp.is_nonnegative
         if (is_divisor or isinstance(part, sp.log)) and part.args[0].has(INDEX):

@@ -15,7 +15,7 @@ from theorywb.formulas.evaluate import as_mpf, balls
 from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import N, Values
 from theorywb.spectra.core import refiner as refiner
-from theorywb.spectra.core.formula_summand import EACH
+from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.head import as_ball, from_ball
 from theorywb.theory.curves.curve import KINDS, TRUTH_KINDS, Curve
 from theorywb.theory.curves.language import Eigenvalue, Logdet, Total, ingredients, written
@@ -63,7 +63,7 @@ def ingredient_value(part: sp.Expr, curve: Curve, first: int) -> Estimate:
         order, z = int(part.args[0]), part.args[1]
         if z >= 0:
             return curve.sums.logdet(as_mpf(z), order)
-        return curve.total(sp.log(1 + (w := sp.Dummy()) * EACH).diff(w, order).xreplace({w: z}))
+        return curve.total(sp.log(1 + (w := sp.Dummy()) * LAMBDA_K).diff(w, order).xreplace({w: z}))
     if isinstance(part, Eigenvalue):
         if (k := int(part.args[0]) - first) >= _MOST_LISTED:
             raise NoAnswerError(f"Without a formula, only the first {_MOST_LISTED} eigenvalues are looked at.")

@@ -25,7 +25,7 @@ from theorywb.intervals.quadrature import gauss
 from theorywb.model.kernels.rank import Features, entries, has_finite_rank
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import Growth
-from theorywb.spectra.core.head import BallHead, descending, merged
+from theorywb.spectra.core.head import BallHead, merge_overlapping, positive_descending
 from theorywb.spectra.core.source import Stage
 from theorywb.spectra.core.tail import SAFETY, Request, disagreement
 from theorywb.spectra.multivariate.subspace.source import WithEigenfunctions
@@ -107,7 +107,7 @@ class MomentSource(WithEigenfunctions):
             levels = [
                 (value * arb(1, min(error + shared, 0.99)), 1) for value, error in zip(values, errors, strict=True)
             ]
-            return BallHead(list(merged(descending(levels))), "estimate")
+            return BallHead(list(merge_overlapping(positive_descending(levels))), "estimate")
 
     def _shared_error(self, total: float, disagreed: float) -> float:
         """What both rules leave out: rounding, the mass beyond the last panels, and any other part of the trace."""

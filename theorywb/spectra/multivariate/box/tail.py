@@ -16,7 +16,7 @@ from theorywb.spectra.core.count_tail import CountTail, from_last_count
 from theorywb.spectra.core.counting import Candidate, Family, SmoothedCounts
 from theorywb.spectra.core.head import DoubleHead, from_ball
 from theorywb.spectra.core.source import Stage
-from theorywb.spectra.core.summand import Logarithm, Rational, Summand
+from theorywb.spectra.core.summand import LogSummand, RationalSummand, Summand
 from theorywb.spectra.core.tail import Leftover, Request, Tail
 from theorywb.spectra.multivariate.box.modes import Modes
 from theorywb.spectra.multivariate.box.weyl import PhaseSpace
@@ -71,7 +71,7 @@ class Fit:
         return bool(abs(self.measured.value - 1) < min(self.measured.error + SLACK, 0.2))
 
     def _agrees_with(self, trace: Estimate) -> bool:
-        miss = self._total(Rational(mp.mpf(0), 1, 1)) - trace
+        miss = self._total(RationalSummand(mp.mpf(0), 1, 1)) - trace
         return bool(abs(miss.value) <= miss.error < mp.inf)
 
     @property
@@ -81,7 +81,7 @@ class Fit:
 
     def relative_error(self) -> float:
         """That of D there."""
-        total = self._total(Logarithm(mp.exp(self.beyond_window)))
+        total = self._total(LogSummand(mp.exp(self.beyond_window)))
         return total.error / abs(total.value)
 
     def _total(self, summand: Summand) -> Estimate:

@@ -17,7 +17,7 @@ import numpy as np
 from flint import arb
 
 from theorywb.base.estimate import Estimate
-from theorywb.spectra.core.head import BallHead, DoubleHead, Head, Window, merged
+from theorywb.spectra.core.head import BallHead, DoubleHead, Head, Window, merge_overlapping
 from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.tail import SAFETY, Request, Tail
 
@@ -109,7 +109,8 @@ class Solver(ABC):
         balls = map(arb, own.values[:count], self.errors(level))
         levels = list(zip(balls, map(int, own.counts), strict=False))
         return BallHead(
-            [*merged(levels)] if request.distinct else levels, "standard_error" if own.is_random else "estimate"
+            [*merge_overlapping(levels)] if request.distinct else levels,
+            "standard_error" if own.is_random else "estimate",
         )
 
 
