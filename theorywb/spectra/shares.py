@@ -30,8 +30,8 @@ from theorywb.formulas.evaluate import as_mpf
 from theorywb.spectra.core import refiner as refiner
 from theorywb.spectra.core.formula_summand import LAMBDA_K, FormulaSummand
 from theorywb.spectra.core.refiner import Refiner
+from theorywb.spectra.core.safety import SAFETY, disagreement
 from theorywb.spectra.core.source import Source
-from theorywb.spectra.core.tail import SAFETY, disagreement
 
 _SHORT_LISTS = (16, 128, 1024)  # numbers of eigenvalues that are tried before the tail
 _LONG_LISTS = (8192, refiner.MAX_EIGENVALUES)  # and after it, if it leaves the count open

@@ -69,13 +69,13 @@ def test_a_leftover_brackets_any_eigenvalues_with_that_trace(shape):
     for _ in range(40):
         values = [mp.mpf(v) for v in 10 ** rng.uniform(-6, 0, rng.integers(1, 8))]
         ours, g = summand(10 ** rng.uniform(-2, 8), *shape)
-        found = Leftover.of(arb(mp.fsum(values), 1e-30), arb(max(values))).total(ours)
+        found = Leftover.from_sum(arb(mp.fsum(values), 1e-30), arb(max(values))).total(ours)
         assert abs(found.value - mp.fsum(map(g, values))) <= found.error and found.error_kind == "bound"
 
 
 def test_a_leftover_is_narrow_while_its_eigenvalues_are_small():
     assert_covers(
-        Leftover.of(arb(1), arb("1e-9")).total(LogSummand(mp.mpf(10))), 2 * 10**9 * mp.log1p(mp.mpf("5e-9")), 1e-8
+        Leftover.from_sum(arb(1), arb("1e-9")).total(LogSummand(mp.mpf(10))), 2 * 10**9 * mp.log1p(mp.mpf("5e-9")), 1e-8
     )
 
 
@@ -113,8 +113,8 @@ def test_strands_are_summed_and_checked_against_the_trace():
     )
     assert_covers(Stage(NO_HEAD, tail).total(request), inverse_squares(10**9), 1e-25)
     trace = arb.pi() ** 2 / 6
-    assert tail.checked(Leftover.of(trace, arb(1))).mismatch == 0
-    contradicted = tail.checked(Leftover.of(trace * 1.01, arb(1)))
+    assert tail.checked_against(Leftover.from_sum(trace, arb(1))).mismatch == 0
+    contradicted = tail.checked_against(Leftover.from_sum(trace * 1.01, arb(1)))
     assert contradicted.mismatch == pytest.approx(0.01)
     assert Stage(NO_HEAD, contradicted).total(request).error > 0.01 * inverse_squares(10**9)
 
@@ -124,7 +124,7 @@ def counted(constant):
     head = DoubleHead(1 / np.arange(1.0, 301), np.full(300, 1e-15))
     stairs = next(staircases(head.t, head.errors))
     laws = from_last_count([lambda t: constant * np.exp(t / 2) - 0.5] * 2, stairs)
-    leftover = Leftover.of(arb(mp.zeta(2, 301), 1e-15), arb(300) ** -2)
+    leftover = Leftover.from_sum(arb(mp.zeta(2, 301), 1e-15), arb(300) ** -2)
     return Stage(head, CountTail(laws, stairs, head, leftover, "a law"))
 
 
@@ -173,7 +173,7 @@ def test_the_refiner_keeps_the_best_answer_and_heeds_enough():
 
 
 def test_a_law_that_contradicts_its_bracket_is_not_used():
-    source = Staged(Stage(NO_HEAD, Leftover.of(arb(1), arb("1e-3"))), fixed(2, 1e-12))
+    source = Staged(Stage(NO_HEAD, Leftover.from_sum(arb(1), arb("1e-3"))), fixed(2, 1e-12))
     sums = Refiner(source, 10)
     assert_covers(sums.total(LogSummand(mp.mpf(1))), 1000 * mp.log1p(mp.mpf("5e-4")) * 2, 1e-3)
     assert sums.tail is None
@@ -181,7 +181,7 @@ def test_a_law_that_contradicts_its_bracket_is_not_used():
 
 def test_a_refusal_says_how_far_the_trace_reaches():
     with pytest.raises(tw.NoAnswerError, match=r"up to about 1e6"):
-        Refiner(Staged(Stage(NO_HEAD, Leftover.of(arb(1), arb("2e-7")))), 10).logdet(mp.mpf(10**20), 0)
+        Refiner(Staged(Stage(NO_HEAD, Leftover.from_sum(arb(1), arb("2e-7")))), 10).logdet(mp.mpf(10**20), 0)
 
 
 @pytest.mark.parametrize("kind", ["bound", "estimate", "standard_error"])

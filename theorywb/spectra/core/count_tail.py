@@ -16,8 +16,9 @@ from theorywb.base.estimate import Estimate
 from theorywb.intervals.quadrature import composite
 from theorywb.spectra.core.counting import REACH, SmoothedCounts
 from theorywb.spectra.core.head import DoubleHead
+from theorywb.spectra.core.safety import SAFETY, disagreement
 from theorywb.spectra.core.summand import RationalSummand, Summand
-from theorywb.spectra.core.tail import SAFETY, Leftover, Request, Tail, disagreement
+from theorywb.spectra.core.tail import Leftover, Request, Tail
 
 _NODES = 12
 _PANEL, _PAST_THE_KNEE = 1.5, 42  # in t = −log λ; that far beyond log z, a summand is a power of λ to 18 digits

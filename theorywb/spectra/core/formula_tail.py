@@ -15,11 +15,11 @@ from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import Estimate
 from theorywb.base.roots import last_true
 from theorywb.spectra.core.head import from_ball
+from theorywb.spectra.core.safety import SAFETY, SAME_FORMULA_CAUTION, disagreement
 from theorywb.spectra.core.summand import RationalSummand, Summand
 from theorywb.spectra.core.summation import RoughTermsError, Terms, explicit_terms, smooth_sum
-from theorywb.spectra.core.tail import SAFETY, Leftover, Request, Tail, disagreement
+from theorywb.spectra.core.tail import Leftover, Request, Tail
 
-CAUTION = 1.5  # two fits of one formula share most of their bias
 _MOST_EXPLICIT = 6000
 _MOST_KNEES = 40
 _LAST_CROSSING = 10**40  # the largest index at which a kink of the summand is looked for
@@ -160,12 +160,12 @@ class FormulaTail(Tail):
         digits, total = self.aim(request.digits), arb(0)
         for versions in self.strands:
             best, *rivals = (strand.total(summand, digits, scale) for strand in versions)
-            error = disagreement(best.mid(), (rival.mid() for rival in rivals), CAUTION)
-            total += best + arb(0, (error + SAFETY * CAUTION * self.mismatch * abs(best)).upper())
+            error = disagreement(best.mid(), (rival.mid() for rival in rivals), SAME_FORMULA_CAUTION)
+            total += best + arb(0, (error + SAFETY * SAME_FORMULA_CAUTION * self.mismatch * abs(best)).upper())
         found = from_ball(total, "estimate")
         return found + self.others.total(summand) if self.others else found
 
-    def checked(self, leftover: Leftover) -> FormulaTail:
+    def checked_against(self, leftover: Leftover) -> FormulaTail:
         """With the `mismatch` of their trace against what the head leaves, to the most digits that they aim at."""
         trace = self.total(RationalSummand(mp.mpf(0), 1, 1), Request(ctx.dps), arb(0))
         return replace(self, mismatch=leftover.share_missed_by(trace))

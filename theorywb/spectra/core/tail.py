@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import mpmath as mp
 import numpy as np
@@ -13,14 +11,8 @@ from flint import arb
 
 from theorywb.base.estimate import Estimate
 from theorywb.spectra.core.head import Window, from_ball
+from theorywb.spectra.core.safety import SAFETY, disagreement  # noqa: F401
 from theorywb.spectra.core.summand import Summand
-
-SAFETY = 3.0
-
-
-def disagreement(best: Any, rivals: Iterable[Any], caution: float = 1.0) -> Any:
-    """The estimated error of `best`, from other computations of it. `caution` is for rivals that share its bias."""
-    return SAFETY * caution * max((abs(rival - best) for rival in rivals), default=0)
 
 
 @dataclass(frozen=True)
@@ -61,7 +53,7 @@ class Leftover(Tail):
     power: int = 1
 
     @staticmethod
-    def of(amount: arb, ceiling: arb, power: int = 1) -> Leftover:
+    def from_sum(amount: arb, ceiling: arb, power: int = 1) -> Leftover:
         """From the sum as a ball, which rounding may have pushed below 0."""
         least, most = amount.mid() - amount.rad(), amount.mid().max(0) + amount.rad()
         return Leftover(least.nonnegative_part(), most, ceiling, power)

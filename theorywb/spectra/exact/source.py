@@ -107,7 +107,9 @@ class ExactSource(Source):
         else:
             levels, trace = self._levels(_HEAD, bits), self._from_determinant(mp.mpf(0), 1, request.digits)
             with ctx.workprec(2 * bits):
-                leftover = Leftover.of(as_ball(trace) - sum(value * size for value, size in levels), levels[-1][0])
+                leftover = Leftover.from_sum(
+                    as_ball(trace) - sum(value * size for value, size in levels), levels[-1][0]
+                )
             yield Stage(BallHead(levels), leftover)
             yield from self._solver.stages(request)
 

@@ -18,9 +18,10 @@ from theorywb.formulas.enclosure import BITS
 from theorywb.formulas.evaluate import as_balls, walk
 from theorywb.formulas.symbols import INDEX
 from theorywb.spectra.core.head import NO_HEAD, DoubleHead, Head, from_ball
+from theorywb.spectra.core.safety import disagreement
 from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.summation import DivergentSumError
-from theorywb.spectra.core.tail import Leftover, Request, Tail, disagreement
+from theorywb.spectra.core.tail import Leftover, Request, Tail
 from theorywb.spectra.given.terms import Terms
 
 _CUTS = 300  # of the blocks whose sums are least certain
@@ -99,7 +100,7 @@ def in_doubles(values: np.ndarray, weights: np.ndarray | float = 1.0) -> tuple[H
     held, rest = np.flatnonzero(is_held), sum(abs(values[~is_held] * weights[~is_held]), arb(0))
     held = held[np.argsort(-roots[held])]
     head = DoubleHead(roots[held], np.full(len(held), 4e-16), weights[held]) if len(held) else NO_HEAD
-    return head, Leftover.of(rest, rest.upper())
+    return head, Leftover.from_sum(rest, rest.upper())
 
 
 @dataclass(frozen=True, eq=False)

@@ -101,7 +101,7 @@ class _Given(Measure):
             whole = Refiner(self._squares, request.digits).logdet(mp.mpf(0), 1)
             for head in (self._head(count, request.digits, or_fewer=True) for count in _HEADS):
                 rest = as_ball(whole) - sum(weight for _, weight in head.values)
-                yield Stage(head, Leftover.of(rest, head.values[-1][0], power=0), 1e-9)
+                yield Stage(head, Leftover.from_sum(rest, head.values[-1][0], power=0), 1e-9)
 
     @cached_property
     def _squares(self) -> FormulaSource:

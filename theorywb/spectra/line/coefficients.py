@@ -24,9 +24,10 @@ from theorywb.model.targets import Teacher
 from theorywb.spectra.core.count_tail import CountTail
 from theorywb.spectra.core.counting import Candidate, Family, candidates, staircases
 from theorywb.spectra.core.head import NO_HEAD, DoubleHead, Head, Window
+from theorywb.spectra.core.safety import SAFETY, disagreement
 from theorywb.spectra.core.source import Measure, Stage
 from theorywb.spectra.core.summand import Summand
-from theorywb.spectra.core.tail import SAFETY, Leftover, Request, disagreement
+from theorywb.spectra.core.tail import Leftover, Request
 from theorywb.spectra.line.discrete import Goal, Modes, deep_level
 from theorywb.spectra.line.galerkin import assemble
 from theorywb.spectra.line.layout import Layout
@@ -148,7 +149,7 @@ class _Expansion(Head):
     def _leftover(self) -> Leftover:
         head, rest = self._fine
         ceiling = arb(0 if self.solution.fine.complete else head.roots[-1]) ** 2
-        return Leftover.of(arb(rest, 2 * self._rounding * np.sqrt(rest) + self._rounding**2), ceiling, power=0)
+        return Leftover.from_sum(arb(rest, 2 * self._rounding * np.sqrt(rest) + self._rounding**2), ceiling, power=0)
 
     @cached_property
     def _law(self) -> CountTail | None:

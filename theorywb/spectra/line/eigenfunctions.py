@@ -4,7 +4,7 @@ import numpy as np
 
 from theorywb.base.estimate import Estimate
 from theorywb.intervals.quadrature import gauss
-from theorywb.spectra.core.tail import SAFETY
+from theorywb.spectra.core.safety import SAFETY
 from theorywb.spectra.line.arithmetic import Doubles
 from theorywb.spectra.line.discrete import Modes
 from theorywb.spectra.line.galerkin import ENDS

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.intervals.mesh import Mesh
-from theorywb.spectra.core.tail import SAFETY
+from theorywb.spectra.core.safety import SAFETY
 from theorywb.spectra.line.discrete import Goal, Modes, in_balls, in_doubles
 from theorywb.spectra.line.layout import Layout, uneven
 

@@ -23,8 +23,9 @@ from theorywb.intervals.mesh import Mesh
 from theorywb.intervals.quadrature import composite, gauss
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.head import DoubleHead
+from theorywb.spectra.core.safety import disagreement
 from theorywb.spectra.core.source import Source, Stage
-from theorywb.spectra.core.tail import Request, disagreement
+from theorywb.spectra.core.tail import Request
 from theorywb.spectra.line.arithmetic import Doubles
 
 _LAG = sp.Dummy("lag", positive=True)

@@ -11,7 +11,8 @@ from flint import arb
 from theorywb.spectra.core.count_tail import CountTail, from_last_count
 from theorywb.spectra.core.counting import Candidate, Family, Law, SmoothedCounts, candidates, staircases
 from theorywb.spectra.core.head import DoubleHead
-from theorywb.spectra.core.tail import SAFETY, Leftover
+from theorywb.spectra.core.safety import SAFETY
+from theorywb.spectra.core.tail import Leftover
 from theorywb.spectra.laws.widom import Kink
 from theorywb.spectra.line import laws
 from theorywb.spectra.line.layout import Layout
@@ -51,7 +52,7 @@ class Resolved:
             return Leftover(rest / factor, rest * factor + self._hidden, ceiling)
         values, trace = self.head.roots**2, self.layout.problem.trace
         error = trace.error + 4e-15 * trace.value + SAFETY * values @ solution.scatter[:count] + solution.dropped
-        return Leftover.of(arb(trace.value - values.sum(), error + np.sqrt(count) * fine.noise**2), ceiling)
+        return Leftover.from_sum(arb(trace.value - values.sum(), error + np.sqrt(count) * fine.noise**2), ceiling)
 
     @property
     def _hidden(self) -> float:

@@ -17,8 +17,9 @@ from theorywb.formulas.symbols import INDEX
 from theorywb.model.problem import Problem
 from theorywb.spectra.core import refiner as refiner
 from theorywb.spectra.core.head import as_ball, from_ball
+from theorywb.spectra.core.safety import disagreement
 from theorywb.spectra.core.source import Source
-from theorywb.spectra.core.tail import Leftover, disagreement
+from theorywb.spectra.core.tail import Leftover
 from theorywb.spectra.laws import widom
 from theorywb.spectra.product.zeta import GeometricLaw, Zeta, continued
 
@@ -126,5 +127,5 @@ class Factor:
         if not best.laws:
             return 0.0
         trace, other = (from_ball(Zeta((), zeta.laws).at(arb(1))).value for zeta in (best, rival))
-        leftover = Leftover.of(as_ball(self.line.at_sample_values.trace) * arb(1, 4e-15) - sum(head), head[-1])
+        leftover = Leftover.from_sum(as_ball(self.line.at_sample_values.trace) * arb(1, 4e-15) - sum(head), head[-1])
         return leftover.share_missed_by(Estimate(trace, disagreement(trace, [other])))

@@ -13,12 +13,12 @@ from flint import arb, ctx
 from theorywb.base.estimate import DEFAULT_DIGITS, Estimate
 from theorywb.formulas.evaluate import balls
 from theorywb.model.problem import Problem
-from theorywb.spectra.core.formula_tail import CAUTION
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.head import NO_HEAD, BallHead, first_levels, from_ball
+from theorywb.spectra.core.safety import SAFETY, SAME_FORMULA_CAUTION, disagreement
 from theorywb.spectra.core.source import GOOD_ENOUGH, Source, Stage
 from theorywb.spectra.core.summand import Summand
-from theorywb.spectra.core.tail import SAFETY, Request, Tail, disagreement
+from theorywb.spectra.core.tail import Request, Tail
 from theorywb.spectra.multivariate.subspace.source import WithEigenfunctions
 from theorywb.spectra.product.factor import HEADS, Factor, Versions
 from theorywb.spectra.product.factoring import Product
@@ -123,7 +123,9 @@ class _ProductTail(Tail):
     def total(self, summand: Summand, request: Request, scale: arb) -> Estimate:
         sums = {zetas: mellin.total(summand, self._digits, request.reach) for zetas, mellin in self._mellins.items()}
         best, rival, raised = (sums[zetas].mid() for zetas in self._products)
-        error = disagreement(best, [rival], CAUTION) + 2 * abs(raised - best) + SAFETY * self._mismatch * best
+        error = (
+            disagreement(best, [rival], SAME_FORMULA_CAUTION) + 2 * abs(raised - best) + SAFETY * self._mismatch * best
+        )
         found = from_ball(sums[self._products[0]] + arb(0, error.upper()), "estimate")
         return found if found.error < _WORST * found.value else replace(found, error=mp.inf)
 

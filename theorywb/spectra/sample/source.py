@@ -17,8 +17,9 @@ from theorywb.model.kernels.kernel import factor_of
 from theorywb.model.problem import Problem
 from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import Truth
+from theorywb.spectra.core.safety import SAFETY
 from theorywb.spectra.core.source import Measure, Source, Stage
-from theorywb.spectra.core.tail import SAFETY, Request
+from theorywb.spectra.core.tail import Request
 from theorywb.spectra.sample.head import SampledCoefficients, SampledHead, standard_error
 from theorywb.spectra.sample.modes import Modes
 from theorywb.spectra.sample.remainder import Remainder

@@ -23,9 +23,10 @@ from theorywb.model.truth import SpaceFunction, Truth
 from theorywb.spectra.core.harmonics import gegenbauer, harmonics, multiplicity
 from theorywb.spectra.core.head import Head, Window
 from theorywb.spectra.core.refiner import eigenvalues
+from theorywb.spectra.core.safety import SAFETY
 from theorywb.spectra.core.source import Measure, Source, Stage
 from theorywb.spectra.core.summand import Summand
-from theorywb.spectra.core.tail import SAFETY, Request
+from theorywb.spectra.core.tail import Request
 from theorywb.spectra.multivariate.subspace.landmarks import LandmarkCoefficients, LandmarkSolver
 from theorywb.spectra.sphere.invariance import is_invariant
 

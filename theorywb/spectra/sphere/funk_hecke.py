@@ -85,7 +85,7 @@ class Table:
     @cached_property
     def tail(self) -> Leftover:
         with ctx.workprec(self.bits + 64):
-            return Leftover.of(self.leftover(self.resolved), self.ceiling(self.resolved))
+            return Leftover.from_sum(self.leftover(self.resolved), self.ceiling(self.resolved))
 
     @cached_property
     def falling_tail(self) -> Leftover:

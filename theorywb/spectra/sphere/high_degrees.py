@@ -23,8 +23,9 @@ from flint import arb, arb_poly, ctx
 from theorywb.base.estimate import Estimate
 from theorywb.spectra.core.formula_tail import EigenvalueSequence, FormulaTail
 from theorywb.spectra.core.head import BallHead
+from theorywb.spectra.core.safety import SAFETY
 from theorywb.spectra.core.summand import RationalSummand, Summand
-from theorywb.spectra.core.tail import SAFETY, Leftover, Request, Tail
+from theorywb.spectra.core.tail import Leftover, Request, Tail
 from theorywb.spectra.sphere.features import Features
 from theorywb.spectra.sphere.funk_hecke import Table, midpoints, real_multiplicity, surface_factor
 from theorywb.spectra.sphere.poles import Term
@@ -174,7 +175,7 @@ class HighDegrees(Tail):
         with mp.workprec(_BITS):
             faded = table.head_below(table.degree + 1).total(trace) - self.head.total(trace)
             found = self.total(trace, request, arb(0)) - faded
-            return Leftover.of(table.leftover(table.degree + 1), arb(0)).share_missed_by(found) < _WORST_MISMATCH
+            return Leftover.from_sum(table.leftover(table.degree + 1), arb(0)).share_missed_by(found) < _WORST_MISMATCH
 
 
 def _assembled(

@@ -11,10 +11,11 @@ from flint import arb, arb_mat, ctx
 
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import balls
-from theorywb.spectra.core.formula_tail import CAUTION, EigenvalueSequence, FormulaTail
+from theorywb.spectra.core.formula_tail import EigenvalueSequence, FormulaTail
 from theorywb.spectra.core.head import from_ball
+from theorywb.spectra.core.safety import SAFETY, SAME_FORMULA_CAUTION, disagreement
 from theorywb.spectra.core.source import Stage
-from theorywb.spectra.core.tail import SAFETY, Leftover, disagreement
+from theorywb.spectra.core.tail import Leftover
 from theorywb.spectra.sphere.funk_hecke import Table, multiplicity, real_multiplicity
 from theorywb.spectra.sphere.poles import Term
 from theorywb.spectra.sphere.profile import Profile
@@ -109,7 +110,7 @@ class PowerLaws:
             strands = [[law.strand(first + (first - parity) % 2) for law in laws] for parity, laws in self.laws.items()]
             name = f"derived, by the kernel's singularity: λ falls as degree^−{power:g}, with fitted coefficients"
             tail = FormulaTail(strands, name, aim=partial(min, _MOST_DIGITS), others=self._without_a_law())
-            self._tail = tail.checked(Leftover.of(table.leftover(first), table.ceiling(first)))
+            self._tail = tail.checked_against(Leftover.from_sum(table.leftover(first), table.ceiling(first)))
         self.stage = Stage(table.head_below(first), self._tail, _ENOUGH, bits=192)
 
     def _without_a_law(self) -> Leftover | None:
@@ -131,5 +132,8 @@ class PowerLaws:
         if degree % 2 not in self.laws:
             return arb(0, (self._trace_without_a_law(degree % 2) / multiplicity(degree, self._table.dim)).upper())
         best, rival = (law.at(arb(degree))[0] for law in self.laws[degree % 2])
-        error = disagreement(best, [rival], CAUTION) + (SAFETY * CAUTION * self._tail.mismatch + 1e-40) * best
+        error = (
+            disagreement(best, [rival], SAME_FORMULA_CAUTION)
+            + (SAFETY * SAME_FORMULA_CAUTION * self._tail.mismatch + 1e-40) * best
+        )
         return best + arb(0, error.upper())

@@ -15,8 +15,8 @@ from theorywb.formulas.evaluate import as_mpf
 from theorywb.model.problem import Problem
 from theorywb.output.curves import Kind
 from theorywb.spectra.core.refiner import Refiner
+from theorywb.spectra.core.safety import disagreement
 from theorywb.spectra.core.source import Source
-from theorywb.spectra.core.tail import disagreement
 from theorywb.theory.curves.gain import Gain
 from theorywb.theory.curves.local import LocalBounds
 from theorywb.theory.curves.ridge import effective_z

@@ -89,7 +89,7 @@ class Harmonics:
                 levels = [(self._checked(balls(value), j), multiplicity(j)) for j, value in self.head.items()]
                 levels += [(value, 2) for value in self._run(size)]
                 left = balls(self.trace) - sum(value * repeats for value, repeats in levels)
-                self._brackets[size, bits] = BallHead(levels), Leftover.of(left, abs(left).upper())
+                self._brackets[size, bits] = BallHead(levels), Leftover.from_sum(left, abs(left).upper())
         return self._brackets[size, bits]
 
     def _strands(self, start: int) -> FormulaTail:

@@ -15,7 +15,7 @@ from theorywb.model.inputs import Line
 from theorywb.model.inputs.independent import evaluable
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
-from theorywb.spectra.core.tail import SAFETY, disagreement
+from theorywb.spectra.core.safety import SAFETY, disagreement
 from theorywb.spectra.multivariate.axis import Axis
 from theorywb.spectra.multivariate.box.cuts import Cuts
 from theorywb.spectra.multivariate.box.galerkin import Galerkin

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 from theorywb.base.estimate import Estimate
-from theorywb.spectra.core.tail import SAFETY
+from theorywb.spectra.core.safety import SAFETY
 
 ROUNDING = 4e-15  # of an eigenvalue, as a share of the trace
 

@@ -26,8 +26,9 @@ from theorywb.model.kernels.rank import Features, entries, has_finite_rank
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.head import BallHead, merge_overlapping, positive_descending
+from theorywb.spectra.core.safety import SAFETY, disagreement
 from theorywb.spectra.core.source import Stage
-from theorywb.spectra.core.tail import SAFETY, Request, disagreement
+from theorywb.spectra.core.tail import Request
 from theorywb.spectra.multivariate.subspace.source import WithEigenfunctions
 
 _NODES = (32, 24)  # on each panel, for the rule and its rival

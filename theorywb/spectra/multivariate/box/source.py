@@ -101,7 +101,7 @@ class BoxSource(WithEigenfunctions):
         if (level, count) not in self._brackets:
             modes = self._modes(level)
             values, errors, left = modes.values[:count], modes.errors[:count], modes.left_by(count)
-            leftover = Leftover.of(arb(left.value, left.error), arb(values[-1] + errors[-1]))
+            leftover = Leftover.from_sum(arb(left.value, left.error), arb(values[-1] + errors[-1]))
             head = DoubleHead(np.sqrt(values), errors / (values - errors))
             self._brackets[level, count] = head, None if count == self.rank else leftover
         return self._brackets[level, count]

@@ -25,9 +25,10 @@ from theorywb.model.problem import Problem
 from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import Truth
 from theorywb.spectra.core.head import Head, Window
+from theorywb.spectra.core.safety import SAFETY
 from theorywb.spectra.core.source import Measure, Stage
 from theorywb.spectra.core.summand import Summand
-from theorywb.spectra.core.tail import SAFETY, Request
+from theorywb.spectra.core.tail import Request
 from theorywb.spectra.multivariate.cost import affordable
 from theorywb.spectra.multivariate.subspace.minorant import Minorant, Solver
 from theorywb.spectra.multivariate.subspace.rules import Quadratures

@@ -18,8 +18,9 @@ from flint import arb
 
 from theorywb.base.estimate import Estimate
 from theorywb.spectra.core.head import BallHead, DoubleHead, Head, Window, merge_overlapping
+from theorywb.spectra.core.safety import SAFETY
 from theorywb.spectra.core.summand import Summand
-from theorywb.spectra.core.tail import SAFETY, Request, Tail
+from theorywb.spectra.core.tail import Request, Tail
 
 
 @dataclass(frozen=True, eq=False)

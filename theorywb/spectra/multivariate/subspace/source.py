@@ -16,8 +16,9 @@ from theorywb.model.problem import Problem
 from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import Truth
 from theorywb.spectra.core.growth import Growth
+from theorywb.spectra.core.safety import SAFETY
 from theorywb.spectra.core.source import Measure, Source, Stage
-from theorywb.spectra.core.tail import SAFETY, Request
+from theorywb.spectra.core.tail import Request
 from theorywb.spectra.laws import stationary_growth
 from theorywb.spectra.multivariate.subspace.landmarks import LandmarkCoefficients, LandmarkSolver
 from theorywb.spectra.multivariate.subspace.minorant import MinorantHead, Solver, TwoMoments, WholeSpectrum
