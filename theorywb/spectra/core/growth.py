@@ -165,7 +165,7 @@ class Growth:
         logdet = constant * order.of(Z)
         if order.power in (0, 1):  # it is the slope in log z of D, or z times that of −D/z
             return logdet * order.logs / sp.log(Z) * (-1) ** order.power
-        return logdet * sp.sin(sp.pi * order.power) / sp.pi
+        return logdet / logdet_per_count(order.power)
 
     def eigenvalues(self, values: Values) -> sp.Expr:
         """What λ_k is asymptotic to if D grows like a power of z; and otherwise what log λ_k is.
@@ -176,7 +176,7 @@ class Growth:
         if a == 1:
             return self.count(values).xreplace({Z: INDEX}) / INDEX**2
         if a != 0:
-            count = constant * sp.sin(sp.pi * a) / sp.pi * (sp.log(INDEX) / a) ** b * sp.log(sp.log(INDEX)) ** e
+            count = constant / logdet_per_count(a) * (sp.log(INDEX) / a) ** b * sp.log(sp.log(INDEX)) ** e
             powers = (part.as_base_exp() for part in (INDEX**-1, *sp.Mul.make_args(count)))
             return sp.Mul(*(power(base, factor(exponent / a)) for base, exponent in powers))
         return -((INDEX / (constant * b)) ** (1 / (b - 1))) * (sp.log(INDEX) / (b - 1)) ** (e / (1 - b))
@@ -212,21 +212,30 @@ class Growth:
         a = factors[0][0].leading(values)[1].power
         shift = -1 if a == 0 else 1
 
-        def weight(m: sp.Expr) -> sp.Expr:
-            return 1 / sp.gamma(m + 2) if a == 0 else sp.pi / (a * sp.sin(sp.pi * a) * sp.gamma(m))
-
         pole, strength, log_logs = sp.S.Zero, sp.S.One, sp.S.Zero
         for growth, repeats in factors:
             constant, order = growth.leading(values)
             pole += (order.logs + shift) * repeats
             log_logs += order.log_logs * repeats
-            strength *= (constant / weight(order.logs + shift)) ** repeats
+            strength *= (constant / _logdet_per_pole(a, order.logs + shift)) ** repeats
         return Growth(
-            [(strength * weight(pole), Order(a, pole - shift, log_logs))],
+            [(strength * _logdet_per_pole(a, pole), Order(a, pole - shift, log_logs))],
             relative_error=math.expm1(sum(math.log1p(growth.relative_error) * times for growth, times in factors)),
             predictions=tuple(prediction for growth, _ in factors for prediction in growth.predictions),
             theorem=reduce(add, (growth.theorem for growth, _ in factors)) + _PRODUCT,
         )
+
+
+def logdet_per_count(a: sp.Expr) -> sp.Expr:
+    """Return π/sin(πa), the ratio of D(z) to the number of eigenvalues above 1/z if both grow like z^a."""
+    return sp.pi / sp.sin(sp.pi * a)
+
+
+def _logdet_per_pole(a: sp.Expr, multiplicity: sp.Expr) -> sp.Expr:
+    """Return the constant of D that comes from a pole 1/(s − a)^multiplicity of ζ(s) = Σλ^s."""
+    if a == 0:
+        return 1 / sp.gamma(multiplicity + 2)
+    return sp.pi / (a * sp.sin(sp.pi * a) * sp.gamma(multiplicity))
 
 
 def collected(expr: sp.Expr, variable: sp.Symbol) -> list[tuple[sp.Expr, Order]]:

@@ -28,6 +28,7 @@ from theorywb.spectra.laws.levels import (
     Level,
     NoLawError,
     compared,
+    kink_level,
     phase_space_law,
     sign,
     unit_ball,
@@ -147,7 +148,8 @@ class Stationary:
             size, logs, _ = self._along_a_line
             return Level(unit_ball(self.dim) * (size / 2) ** self.dim, logs * self.dim)
         term = widom.lifted(self.kink, self.dim)
-        return Level(unit_ball(self.dim) * term.coefficient ** (a := self.dim / term.power), power=a)
+        exponent = self.dim / term.power
+        return kink_level(term.coefficient**exponent, exponent, self.dim)
 
     @cached_property
     def _heaviest(self) -> Axis:

@@ -12,7 +12,7 @@ import sympy as sp
 
 from theorywb.base.errors import NoClosedFormError
 from theorywb.formulas.exponents import released
-from theorywb.spectra.core.growth import Growth, Order, Theorem
+from theorywb.spectra.core.growth import Growth, Order, Theorem, logdet_per_count
 
 Number = tuple[sp.Expr, float]  # a formula, and the relative error of the floats in it
 
@@ -73,20 +73,31 @@ def phase_space_law(factors: Sequence[Factor], dim: int) -> Growth:
     a = widest((factor.level for factor in factors), sp.Add).power
     if sign(1 - a) <= 0:
         raise NoLawError("The weight of the inputs has infinite mass.")
-    strength, order, error = (2 * sp.pi) ** -dim, sp.S.Zero, 0.0
+    widest_levels, integral, error = [], sp.S.One, 0.0
     for factor in factors:
-        size, logs, power = factor.level
-        if sign(a - power):
+        if sign(a - factor.level.power):
             value, own = factor.integral(a)
-            strength, error = strength * value**factor.repeats, error + own * factor.repeats
+            integral, error = integral * value**factor.repeats, error + own * factor.repeats
         else:
-            strength *= (size * sp.gamma(logs + 1) * (a or 1)) ** factor.repeats
-            order += (logs + int(a != 0)) * factor.repeats
+            widest_levels += [factor.level] * factor.repeats
+    return Growth([widom_term(a, widest_levels, integral, dim)], relative_error=error, theorem=PHASE_SPACE)
+
+
+def widom_term(a: sp.Expr, levels: Sequence[Level], integral: sp.Expr, dim: int) -> tuple[sp.Expr, Order]:
+    """Return the leading term of D, from the levels that have the highest power a, and the other factors' ∫g^a."""
+    strength = (2 * sp.pi) ** -dim * integral
+    for level in levels:
+        strength *= level.size * sp.gamma(level.logs + 1)
+    logs = sp.Add(*(level.logs for level in levels))
     if a == 0:
-        term = strength / sp.gamma(order + 2), Order(logs=order + 1)
-    else:
-        term = strength * sp.pi / (a * sp.sin(sp.pi * a) * sp.gamma(order)), Order(a, order - 1)
-    return Growth([term], relative_error=error, theorem=PHASE_SPACE)
+        return strength / sp.gamma(logs + 2), Order(logs=logs + 1)
+    ties = len(levels) - 1
+    return strength * a**ties * logdet_per_count(a) / sp.gamma(logs + ties + 1), Order(a, logs + ties)
+
+
+def kink_level(strength: sp.Expr, exponent: sp.Expr, dim: int) -> Level:
+    """Return the level of the spectral density c/|ω|^p, given the `exponent` d/p and the `strength` c^(d/p)."""
+    return Level(unit_ball(dim) * strength, power=exponent)
 
 
 def unit_ball(dim: int) -> sp.Expr:

@@ -16,7 +16,7 @@ from theorywb.formulas.exponents import power, released
 from theorywb.formulas.symbols import INDEX, Values, X
 from theorywb.model.densities.density import Density
 from theorywb.spectra.laws.levels import Factor, Level, NoLawError, Number, widest
-from theorywb.spectra.laws.widom_integral import density_formula, phase_formula, phase_integral
+from theorywb.spectra.laws.widom_integral import density_formula, float_error, phase_formula, phase_integral
 from theorywb.writing.sentences import say
 
 _FAR = sp.Integer(10) ** 200  # beyond every break
@@ -115,4 +115,4 @@ def weight_integral(coefficient: sp.Expr, density: Density, exponent: sp.Expr, v
     sample = density.substituted(values) if density.parameters else density
     number: Estimate = phase_integral(coefficient.xreplace(values), sample, exponent.xreplace(values))
     formula = phase_formula(coefficient, density, exponent, values, number)
-    return formula, max(number.error / number.value, 1e-14) if formula.has(sp.Float) else 0.0
+    return formula, float_error(formula, number)

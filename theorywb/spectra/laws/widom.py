@@ -23,10 +23,11 @@ from theorywb.model.inputs import Line
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.local import Term, local_symbol
 from theorywb.model.problem import Problem
-from theorywb.spectra.core.growth import Growth, Order, Prediction, Theorem
+from theorywb.spectra.core.growth import Growth, Order, Prediction, Theorem, logdet_per_count
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.core.tail import disagreement
-from theorywb.spectra.laws.widom_integral import phase_formula, phase_integral
+from theorywb.spectra.laws.levels import kink_level, widom_term
+from theorywb.spectra.laws.widom_integral import float_error, phase_formula, phase_integral
 from theorywb.writing.relations import equation, own
 from theorywb.writing.sentences import say
 
@@ -98,7 +99,8 @@ class WidomLaw:
         sample, density = kink.substituted(problem.sample_values), problem.at_sample_values.density
         dim, exponent = kink.space.dim, sample.exponent
         axis = phase_integral(sample.terms[0].coefficient if dim == 1 else sp.S.One, density, exponent)
-        constant = axis * float(_unit_ball(dim) * sample.volume ** (1 - exponent))
+        unit_logdet, _ = widom_term(exponent, [kink_level(sample.volume ** (1 - exponent), exponent, dim)], 1, dim)
+        constant = axis * float(unit_logdet / logdet_per_count(exponent))
         if dim > 1:
             mean, rough = (sample.strengths(density, count)[2] for count in (24 if dim == 2 else 8, 5))
             constant *= Estimate(mean, disagreement(mean, [rough]) + 1e-13 * mean) * math.prod([axis] * (dim - 1))
@@ -106,9 +108,7 @@ class WidomLaw:
 
     @property
     def logdet_constant(self) -> Estimate:
-        return self.count_constant * float(
-            sp.pi / sp.sin(sp.pi * self.kink.exponent.xreplace(self.problem.sample_values))
-        )
+        return self.count_constant * float(logdet_per_count(self.kink.exponent.xreplace(self.problem.sample_values)))
 
     def growth(self, source: Source, **check: Any) -> Growth:
         """The leading term of D, which the eigenvalues of the source have to confirm. `check` goes to its Prediction.
@@ -124,7 +124,7 @@ class WidomLaw:
         return Growth(
             [(formula, Order(self.kink.exponent))],
             (say("Widom's law starts from the local spectral density $c/|ω|^p$, with {} and {}.", *values),),
-            relative_error=max(number.error / number.value, 1e-14) if formula.has(sp.Float) else 0.0,
+            relative_error=float_error(formula, number),
             predictions=(Prediction("Widom's law", source, number.value, Order(self.kink.exponent), **check),),
             theorem=_THEOREM,
         )
@@ -153,7 +153,8 @@ class WidomLaw:
         axis = phase_formula(along, problem.density, exponent, problem.sample_values, self.axis_integral)
         whole = across.is_number and sp.count_ops(across) > 8  # its power is long if it is spread over its factors
         strength = sp.Pow(across, exponent, evaluate=not whole)
-        return _unit_ball(dim) * kink.volume * strength * axis**dim * sp.pi / sp.sin(sp.pi * exponent)
+        constant, _ = widom_term(exponent, [kink_level(kink.volume * strength, exponent, dim)], axis**dim, dim)
+        return constant
 
 
 def _constant_of(problem: Problem) -> Estimate | None:
@@ -163,11 +164,6 @@ def _constant_of(problem: Problem) -> Estimate | None:
         return WidomLaw.of(problem, kink).logdet_constant if kink else None
     except (InputError, NoAnswerError):
         return None
-
-
-def _unit_ball(dim: int) -> sp.Expr:
-    """The volume of the unit ball, over (2π)^d."""
-    return 1 / ((2 * sp.sqrt(sp.pi)) ** dim * sp.gamma(sp.Rational(dim, 2) + 1))
 
 
 def lifted(term: Term, dim: int) -> Term:

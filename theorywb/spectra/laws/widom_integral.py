@@ -58,6 +58,11 @@ def phase_formula(
     return front * sp.Integral(power(inside, exponent), (X, density.lower, density.upper))
 
 
+def float_error(formula: sp.Expr, number: Estimate) -> float:
+    """Return the relative error of a formula whose floats, if it has any, come from this number."""
+    return max(number.error / number.value, 1e-14) if formula.has(sp.Float) else 0.0
+
+
 def density_formula(density: Density, values: Values) -> sp.Expr | None:
     """f, with its normaliser in closed form if that holds at the `values`; otherwise as an integral or a float."""
     if (shape := density.shape.expr) is None:
