@@ -51,7 +51,7 @@ def typed_frame(points: np.ndarray, names: Sequence[str], kinds: Sequence[Kind])
 def read_data(
     file: str | Path,
     response: str | None,
-    inputs: str | Sequence[str] | None = None,
+    inputs: str | int | Sequence[str | int] | None = None,
     *,
     most_rows: int | None = None,
     labels: bool = False,
@@ -105,7 +105,7 @@ def read_points(file: str | Path, names: Sequence[str], **options: Any) -> pd.Da
     return typed_frame(table, names, values.kinds(sheet, chosen, layout))
 
 
-def read_list(file: str | Path, column: str | None, most: int, **options: Any) -> list[str]:
+def read_list(file: str | Path, column: str | int | Sequence[str | int] | None, most: int, **options: Any) -> list[str]:
     """The numbers of one column, or of a file's only row, as text with all their digits."""
     layout = Layout(**options)
     names = listed(column)
@@ -113,6 +113,7 @@ def read_list(file: str | Path, column: str | None, most: int, **options: Any) -
         column = names[0]
     elif names and not isinstance(column, str):
         raise InputError(f"The numbers are read from one column, not from {', '.join(names)}.")
+    column = str(column) if column else None
     sheet = read_sheet(file, [column] if column else [], layout, most)
     found = [_position(sheet, column)] if column else _numeric_columns(sheet, [])
     if not column:

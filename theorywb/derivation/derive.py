@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import sympy as sp
 
@@ -16,7 +16,12 @@ from theorywb.derivation.proofs.derived_spectrum import DET, EIGENVALUE, LOGDET,
 from theorywb.derivation.proofs.setting import assumptions, opening
 from theorywb.formulas import formula
 from theorywb.formulas.symbols import INDEX, NOISE_VARIANCE, N, Symbol, Z, formula_text
-from theorywb.model.arguments import OF_SPECTRA, takes_a_problem
+from theorywb.model.aliases import AssignmentsLike, NamesLike
+from theorywb.model.arguments import ProblemLike, takes_a_problem
+from theorywb.model.keywords import (
+    DensityLike,
+    SpectrumKeywords,
+)
 from theorywb.output import latex as tex
 from theorywb.output.curves import read_names
 from theorywb.output.results import Result, Table
@@ -118,15 +123,15 @@ def _line(formula: sp.Expr) -> str:
 
 
 @isolated
-@takes_a_problem(*OF_SPECTRA[1:])
+@takes_a_problem
 def derive(
-    kernel: Any = None,
-    density: Any = None,
+    kernel: ProblemLike | None = None,
+    density: DensityLike | None = None,
     *,
-    set: Mapping[str, Any] | None = None,
-    quantities: Any = None,
-    define: Mapping[str, Any] | None = None,
-    **options: Any,
+    set: AssignmentsLike | None = None,
+    quantities: NamesLike | None = None,
+    define: AssignmentsLike | None = None,
+    **options: Unpack[SpectrumKeywords],
 ) -> Derivation:
     """State and prove the eigenpairs and det(I + zK), and give the bounds that follow.
 
@@ -140,7 +145,8 @@ def derive(
     names = None if quantities is None else read_names(quantities, QUANTITIES, has_truth=False)
     dim = None
     if isinstance(density, str) and density.strip().lower() == "sphere" and isinstance(options.get("dim") or "d", str):
-        dim, options["dim"] = formula.expression(options.get("dim") or "d", formula.Scope()), _SAMPLE_DIM
+        dim = formula.expression(options.get("dim") or "d", formula.Scope())
+        options["dim"] = _SAMPLE_DIM
     question = Question.read(
         kernel, density, noise_variance=NOISE_VARIANCE, define=define, set=set, symbolic=True, **options
     )

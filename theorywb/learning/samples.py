@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import mpmath as mp
 import sympy as sp
@@ -16,8 +16,14 @@ from theorywb.base.roots import increasing_root
 from theorywb.formulas import formula
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.learning.crossings import counts_for
-from theorywb.model.arguments import OF_SPECTRA, takes_a_problem
+from theorywb.model.aliases import AssignmentsLike, KernelLike, NumberLike, NumbersLike, TruthLike
+from theorywb.model.arguments import ProblemLike, takes_a_problem
 from theorywb.model.inputs.sample import SAMPLE_BIAS
+from theorywb.model.keywords import (
+    CurveAndMethodKeywords,
+    DensityLike,
+    question_keywords,
+)
 from theorywb.model.reading import require_probability
 from theorywb.output.curves import count_text, extrapolation_note, support_text
 from theorywb.output.results import Result, Table
@@ -101,19 +107,19 @@ class Samples(Result):
 
 
 @isolated
-@takes_a_problem(*OF_SPECTRA)
+@takes_a_problem
 def samples(
-    kernel: Any = None,
-    density: Any = None,
+    kernel: ProblemLike | None = None,
+    density: DensityLike | None = None,
     *,
-    mse: Any,
-    noise_variance: Any = None,
-    ridge: Any = None,
-    truth: Any = None,
-    teacher: Any = None,
-    coefficients: Any = None,
-    set: Mapping[str, Any] | None = None,
-    **options: Any,
+    mse: NumberLike,
+    noise_variance: NumberLike | None = None,
+    ridge: NumberLike | None = None,
+    truth: TruthLike | None = None,
+    teacher: KernelLike | None = None,
+    coefficients: NumbersLike | None = None,
+    set: AssignmentsLike | None = None,
+    **options: Unpack[CurveAndMethodKeywords],
 ) -> Samples:
     """The number of samples at which the Bayes mean squared error, averaged over the prior, falls to `mse`.
 
@@ -125,8 +131,7 @@ def samples(
     """
     target = formula.constant(mse, "The target error", positive=True)
     require_probability(None, "samples", options.get("normalize", True))
-    learning = {"ridge": ridge, "truth": truth, "teacher": teacher, "coefficients": coefficients}
-    question = Question.read(kernel, density, noise_variance=noise_variance, set=set, **learning, **options)
+    question = Question.read(kernel, density, **question_keywords(locals()))
     spectrum, noise = question.subject.source, question.setting.noise
     require_probability(spectrum.problem, "samples")
     if question.target or not question.setting.is_plain:

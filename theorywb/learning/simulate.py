@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Unpack
 
 from theorywb.base.isolation import isolated
-from theorywb.model.arguments import takes_a_problem
+from theorywb.model.aliases import AssignmentsLike, KernelLike, NamesLike, NumberLike, NumbersLike, TruthLike
+from theorywb.model.arguments import ProblemLike, takes_a_problem
+from theorywb.model.keywords import (
+    DensityLike,
+    ProblemKeywords,
+    question_keywords,
+)
 from theorywb.model.reading import read_problem, require_probability
 from theorywb.model.targets import problem_values
 from theorywb.output.curves import Curves
@@ -15,25 +20,25 @@ from theorywb.simulation import simulate_problem
 
 
 @isolated
-@takes_a_problem()
+@takes_a_problem
 def simulate(
-    kernel: Any,
-    density: Any = None,
+    kernel: ProblemLike,
+    density: DensityLike | None = None,
     *,
-    n: Any,
-    noise_variance: Any = None,
-    ridge: Any = None,
+    n: NumbersLike,
+    noise_variance: NumberLike | None = None,
+    ridge: NumberLike | None = None,
     likelihood: str = "gaussian",
-    quantities: Any = None,
+    quantities: NamesLike | None = None,
     replicates: int | None = None,
     seed: int = 0,
-    truth: Any = None,
-    teacher: Any = None,
+    truth: TruthLike | None = None,
+    teacher: KernelLike | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
-    set: Mapping[str, Any] | None = None,
+    set: AssignmentsLike | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[ProblemKeywords],
 ) -> Curves:
     """Learning curves of Gaussian-process regression by Monte Carlo, each value with its standard error.
 
@@ -65,13 +70,14 @@ def simulate(
     require_probability(None, "simulate", options.get("normalize", True))
     own = problem_values(set, (truth, teacher, noise_variance, ridge), kernel, density, options.get("domain"))
     problem = read_problem(kernel, density, own, **options)
+    about_the_best_ridge = question_keywords(locals())
+    about_the_best_ridge["ridge"] = "best"
 
     def best_ridges(counts: list[int]) -> list[float]:
         from theorywb.theory.bounds import bounds
 
-        learner = {"noise_variance": noise_variance, "ridge": "best", "truth": truth, "teacher": teacher}
-        found = bounds(kernel, density, n=counts, quantities="ridge", set=set, **learner, **options)
-        return [*map(float, found["ridge"].value)]
+        curves = bounds(kernel, density, n=counts, quantities="ridge", **about_the_best_ridge)
+        return [*map(float, curves["ridge"].value)]
 
     return simulate_problem(
         problem,

@@ -1,4 +1,8 @@
-"""What the public functions take as a problem besides formulas: scikit-learn's kernels, and our fitted models."""
+"""The decorator `takes_a_problem`, which prepares the arguments of every public function of a kernel and its inputs.
+
+It refuses misspelt keywords, and makes `help` list the right ones. It also restates as formulas the two kinds of object
+that bring a noise variance with them: a kernel of scikit-learn with a WhiteKernel, and a fitted regression.
+"""
 
 from __future__ import annotations
 
@@ -6,62 +10,83 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import Any, TypeVar
+from types import SimpleNamespace
+from typing import Any, ParamSpec, TypeAlias, TypeVar, get_args, get_type_hints
 
 import numpy as np
 
+from theorywb.base.aliases import FormulaLike
 from theorywb.base.errors import InputError, notify
 from theorywb.formulas import formula
 from theorywb.formulas.symbols import N
+from theorywb.model.aliases import KernelLike
 from theorywb.model.kernels.scikit_learn import split_noise
-from theorywb.model.reading import KEYWORDS
+from theorywb.model.keywords import DEFAULTS, help_section, keyword_names, refuse_unknown_keywords
+from theorywb.model.reading import Posed
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
 
-OF_SPECTRA = ("method", "eigenvalues", "first_index", "gram")  # the keywords of a problem that a simulation lacks
-_DEFAULTS = {"normalize": True, "method": "auto", "first_index": 0}
+# The arguments of a call by name. The type of each depends on its name, as the public function's signature says.
+CallArguments: TypeAlias = dict[str, Any]
 
 
 class Fitted(ABC):
-    """A model that can stand for a problem."""
+    """A Fitted is a model that was fitted to data, and can stand for a kernel, its inputs and its noise."""
 
     @abstractmethod
     def _as_problem(self) -> tuple[str, np.ndarray, float | None]:
-        """The kernel, a row for each training input, and the variance of the noise if that is Gaussian and equal."""
+        """Return the kernel, a row for each training input, and the noise variance if it is Gaussian and constant."""
 
 
-def takes_a_problem(*further: str) -> Callable[[Function], Function]:
-    """For a function of a kernel, a density and `**options`. Its signature then shows those options, and `further`."""
-
-    def decorate(function: Function) -> Function:
-        signature = inspect.signature(function)
-        *named, options = signature.parameters.values()
-
-        @wraps(function)
-        def call(*arguments: Any, **keywords: Any) -> Any:
-            bound = signature.bind(*arguments, **keywords).arguments
-            given = {**bound, **bound.get(options.name, {})}
-            given.pop(options.name, None)
-            return function(**restated(given, takes_noise="noise_variance" in signature.parameters))
-
-        shown = [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=_DEFAULTS.get(name))
-            for name in (*KEYWORDS, *further)
-            if name not in signature.parameters
-        ]
-        call.__signature__ = signature.replace(parameters=[*named, *shown, options])  # type: ignore[attr-defined]
-        return call  # type: ignore[return-value]
-
-    return decorate
+# The first argument of a public function: a kernel, a Spectrum or a fitted regression.
+ProblemLike: TypeAlias = KernelLike | Posed | Fitted
 
 
-def restated(arguments: Mapping[str, Any], takes_noise: bool = True) -> dict[str, Any]:
-    """The arguments of a call, with formulas in place of scikit-learn's kernels and of fitted models.
+def takes_a_problem(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Return the function with its keywords checked, its arguments `restated`, and its options shown by `help`.
+
+    The function's parameters must end in `**options: Unpack[SomeKeywords]`, with a class of `model.keywords`.
+    """
+    signature = inspect.signature(function)
+    *named, options = signature.parameters.values()
+    keywords = _unpacked_class(function, options)
+    known = [*(parameter.name for parameter in named), *keyword_names(keywords)]
+    takes_noise = "noise_variance" in known
+
+    @wraps(function)
+    def call(*arguments: Arguments.args, **given: Arguments.kwargs) -> Returned:
+        refuse_unknown_keywords(given, known)
+        by_name = dict(signature.bind(*arguments, **given).arguments)
+        by_name.update(by_name.pop(options.name, {}))
+        by_keyword: Callable[..., Returned] = function
+        return by_keyword(**restated(by_name, takes_noise))
+
+    # `help` and notebooks read the signature at run time, and do not look inside Unpack.
+    shown = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=DEFAULTS.get(name))
+        for name in keyword_names(keywords)
+    ]
+    call.__signature__ = signature.replace(parameters=[*named, *shown])  # type: ignore[attr-defined]
+    call.__doc__ = f"{inspect.getdoc(function) or ''}\n\n{help_section(keywords)}"
+    return call
+
+
+def _unpacked_class(function: Callable[..., object], options: inspect.Parameter) -> type:
+    """Return the class SomeKeywords of a function's parameter `**options: Unpack[SomeKeywords]`."""
+    # Only this annotation is evaluated, since the others may use names that are imported only for the type checker.
+    annotated = SimpleNamespace(__annotations__={options.name: options.annotation})
+    (keywords,) = get_args(get_type_hints(annotated, function.__globals__)[options.name])
+    return keywords
+
+
+def restated(arguments: Mapping[str, object], takes_noise: bool = True) -> CallArguments:
+    """Return the arguments of a call, with formulas in place of scikit-learn's kernels and of fitted models.
 
     A WhiteKernel and a fitted model each come with a noise variance. If the function `takes_noise`, that variance is
     the default for `noise_variance`.
     """
-    given = dict(arguments)
+    given: CallArguments = dict(arguments)
     if given.get("teacher") is not None:
         given["teacher"], level = split_noise(given["teacher"])
         if level is not None:
@@ -71,10 +96,7 @@ def restated(arguments: Mapping[str, Any], takes_noise: bool = True) -> dict[str
     noise: float | str | None = None
     if isinstance(kernel, Fitted):
         given["kernel"], rows, noise = kernel._as_problem()
-        if all(given.get(name) is None for name in ("density", "domain", "data")):
-            given["data"] = rows
-        elif given.get("dim") is None:
-            given["dim"] = rows.shape[1]
+        _default_to_training_inputs(given, rows)
     elif kernel is not None:
         given["kernel"], noise = split_noise(kernel)
         if noise is not None:
@@ -85,8 +107,16 @@ def restated(arguments: Mapping[str, Any], takes_noise: bool = True) -> dict[str
     return given
 
 
-def _announce_white_kernel(level: float | str, given: Mapping[str, Any], takes_noise: bool) -> None:
-    """Say what becomes of a WhiteKernel with this level."""
+def _default_to_training_inputs(given: CallArguments, rows: np.ndarray) -> None:
+    """Take a model's training rows as the inputs. If the caller gave other inputs, take only their dimension."""
+    if all(given.get(name) is None for name in ("density", "domain", "data")):
+        given["data"] = rows
+    elif given.get("dim") is None:
+        given["dim"] = rows.shape[1]
+
+
+def _announce_white_kernel(level: float | str, given: CallArguments, takes_noise: bool) -> None:
+    """Tell the user what becomes of a WhiteKernel with this level."""
     if given.get("likelihood") == "logistic":
         raise InputError("A WhiteKernel is the variance of Gaussian noise, which the sigmoid model does not have.")
 
@@ -102,7 +132,8 @@ def _announce_white_kernel(level: float | str, given: Mapping[str, Any], takes_n
         )
 
 
-def _is_same_variance(first: Any, second: Any) -> bool:
+def _is_same_variance(first: FormulaLike, second: FormulaLike) -> bool:
+    """Say whether two noise variances are the same formula in n, as 0.1 and "1/10" are."""
     scope = formula.Scope({"n": N})
     try:
         return bool(formula.expression(first, scope) == formula.expression(second, scope))

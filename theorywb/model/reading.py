@@ -1,131 +1,184 @@
-"""From the arguments that state a problem to the problem, checked."""
+"""From the arguments of a public function to a Problem that has been checked.
+
+`read_problem` decides which kind of inputs the arguments describe. It makes rows of data and the sphere here, since
+they are given by keywords. Densities may share parameters with the kernel, so `Problem.read` reads those with it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from theorywb.base.errors import InputError, notify, suggestion
-from theorywb.data.layout import LAYOUT_KEYWORDS
+from theorywb.base.errors import InputError, notify
 from theorywb.formulas.space import Space
+from theorywb.model.aliases import AssignmentsLike, DataLike, DomainLike, KernelLike
 from theorywb.model.inputs import Sample, Sphere, WeightedPoints
+from theorywb.model.keywords import DensityLike, FileKeywords, ProblemKeywords, selected
 from theorywb.model.problem import Problem
 
-MAX_ROWS = 100_000
-KEYWORDS = ("domain", "normalize", "dim", "data", "inputs", "weights", "variables", "truth_column", *LAYOUT_KEYWORDS)
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_ROWS = 100_000  # the documented limit on the rows of `data`, which keeps the time and the memory in bounds
+
+# Weights whose sum is this close to 1 were meant as probabilities, so they are normalised without a notice.
+_ROUNDING_OF_WEIGHTS = 1e-9
 
 
 class Posed:
-    """Holds a problem that has been read, and so stands for both the kernel and its inputs."""
+    """A Posed holds a problem that has been read, and so stands for both the kernel and its inputs.
+
+    It is the base of `Spectrum`, which this package may not import. `_problem` is None for eigenvalues alone.
+    """
 
     _problem: Problem | None
 
-    def _stand_alone(self, *beside: Any) -> None:
+    def _stand_alone(self, *beside: object) -> None:
+        """Refuse any of these arguments that was given, since it would describe the problem a second time."""
         if any(part is not None for part in beside):
             raise InputError("A Spectrum already has its inputs and its parameters; give those to `spectrum`.")
 
 
 def read_problem(
-    kernel: Any,
-    density: Any,
-    values: Mapping[str, Any] | None = None,
+    kernel: KernelLike | Posed | None,
+    density: DensityLike | None,
+    values: AssignmentsLike | None = None,
     /,
     symbolic: bool = False,
-    *,
-    domain: Any = None,
-    normalize: bool = True,
-    dim: int | None = None,
-    data: Any = None,
-    inputs: Any = None,
-    weights: Any = None,
-    variables: Any = None,
-    truth_column: str | None = None,
-    **file_format: Any,
+    **options: Unpack[ProblemKeywords],
 ) -> Problem:
-    """The keywords are those of `spectrum`. Unless `symbolic`, a parameter that is not in `values` is an error."""
-    check_keywords(file_format)
+    """Return the problem that the arguments state. Unless `symbolic`, each parameter needs one of the `values`."""
     if isinstance(kernel, Posed):
-        kernel._stand_alone(
-            density, values or None, domain, dim, data, inputs, weights, variables, truth_column, *file_format.values()
-        )
+        beside = [value for name, value in options.items() if name != "normalize"]
+        kernel._stand_alone(density, values or None, *beside)
         if kernel._problem is None:
             raise InputError("This needs a kernel and its inputs, and the Spectrum has only eigenvalues.")
         return kernel._problem
-    if not isinstance(data, str | Path) and (inputs is not None or any(v is not None for v in file_format.values())):
-        raise InputError("--inputs and the options that describe a file go with a file given by --data.")
-    dim = None if dim is None else Space(dim).dim
-    if data is not None:
-        if density is not None or domain is not None or not (normalize or weights is not None):
-            raise InputError("Give either a density or the data, and not both.")
-        density = _sample(data, inputs, weights, normalize, dim, file_format, truth_column)
-    elif weights is not None or truth_column is not None:
-        raise InputError(f"{'--truth-column' if weights is None else '--weights'} goes with --data.")
-    elif isinstance(density, str) and density.strip().lower() == "sphere":
-        density = _sphere(dim, domain)
-    return Problem.read(kernel, density, domain, normalize, values, symbolic, dim, variables)
 
-
-def check_keywords(options: Mapping[str, Any]) -> None:
-    for name in sorted(options.keys() - KEYWORDS):
-        raise TypeError(f"unexpected keyword argument {name!r}. {suggestion(name, KEYWORDS)}")
+    _refuse_file_options_without_a_file(options)
+    stated_dim = options.get("dim")
+    dim = None if stated_dim is None else Space(stated_dim).dim  # type: ignore[arg-type]  # Space checks it
+    inputs = _inputs_or_density(density, dim, options)
+    normalize = options.get("normalize", True)
+    return Problem.read(
+        kernel, inputs, options.get("domain"), normalize, values, symbolic, dim, options.get("variables")
+    )
 
 
 def require_probability(problem: Problem | None, command: str, normalize: bool = True) -> None:
+    """Refuse a problem that a `command` cannot draw samples from: one whose mass is not 1, or whose trace is infinite.
+
+    Without a problem only `normalize` is checked, which can be done before the work of reading one.
+    """
     if not normalize or (problem and not problem.inputs.is_probability):
         raise InputError(f"{command} needs a probability density, so it does not take --no-normalize.")
     if problem:
         problem.trace  # noqa: B018  (raises if it is infinite)
 
 
-def _sphere(dim: int | None, domain: Any) -> Sphere:
+def _refuse_file_options_without_a_file(options: ProblemKeywords) -> None:
+    if isinstance(options.get("data"), str | Path):
+        return
+    about_a_file = [options.get("inputs"), *selected(FileKeywords, options).values()]
+    if any(value is not None for value in about_a_file):
+        raise InputError("--inputs and the options that describe a file go with a file given by --data.")
+
+
+def _inputs_or_density(density: DensityLike | None, dim: int | None, options: ProblemKeywords) -> DensityLike | None:
+    """Return the rows of data or the sphere, if the arguments ask for those, and otherwise the density as it is."""
+    data = options.get("data")
+    has_weights = options.get("weights") is not None
+    if data is not None:
+        describes_a_density = density is not None or options.get("domain") is not None
+        has_mass_to_keep = has_weights or options.get("normalize", True)
+        if describes_a_density or not has_mass_to_keep:
+            raise InputError("Give either a density or the data, and not both.")
+        return _read_rows(data, dim, options)
+
+    if has_weights:
+        raise InputError("--weights goes with --data.")
+    if options.get("truth_column") is not None:
+        raise InputError("--truth-column goes with --data.")
+    if isinstance(density, str) and density.strip().lower() == "sphere":
+        return _sphere(dim, options.get("domain"))
+    return density
+
+
+def _sphere(dim: int | None, domain: DomainLike | None) -> Sphere:
     if dim is None or dim < 2 or domain is not None:
         raise InputError("The sphere needs --dim, the dimension of the space around it, from 2 up, and no --domain.")
     return Sphere(dim)
 
 
-def _sample(
-    data: Any, inputs: Any, weights: Any, normalize: bool, dim: int | None, layout: dict[str, Any], labelled: str | None
-) -> Sample:
-    from theorywb.data import arrays, columns, source
+def _read_rows(data: DataLike, dim: int | None, options: ProblemKeywords) -> Sample:
+    """Return the rows of `data` as a sample, with their labels if they have any, or else as weighted points."""
+    from theorywb.data import arrays, source
 
-    if labelled is not None and weights is not None:
+    truth_column = options.get("truth_column")
+    weights = options.get("weights")
+    if truth_column is not None and weights is not None:
         raise InputError("--truth-column takes the rows as a sample, so it does not go with --weights.")
-    weights = weights if labelled is None else str(labelled)  # either is one further column
-    name, column = "", weights if isinstance(weights, str) else None
+
+    # The labels and the weights are each one further column beside the inputs, so they are read in the same way.
+    origin = f" of {source.name_of(data)}" if isinstance(data, str | Path) else ""
+    rows, further = _rows_and_column(data, weights if truth_column is None else str(truth_column), options)
+    rows, further = arrays.unmasked(rows, further)
+    sample = _checked_sample(arrays.doubles(rows, "The data"), origin, dim)
+
+    if truth_column is not None:
+        return replace(sample, labels=arrays.doubles(further, "The labels"))
+    if further is None:
+        return sample
+    return _with_weights(sample, arrays.doubles(further, "The weights"), options.get("normalize", True))
+
+
+def _rows_and_column(
+    data: DataLike, further: ArrayLike | str | None, options: ProblemKeywords
+) -> tuple[ArrayLike, ArrayLike | None]:
+    """Return the inputs, and the values of one `further` column, which is given by its name or by those values."""
+    from theorywb.data import columns
+
+    column = further if isinstance(further, str) else None
     if isinstance(data, str | Path):
-        name, found = (
-            f" of {source.name_of(data)}",
-            columns.read_data(data, None, inputs, most_rows=MAX_ROWS, beside=column, **layout),
-        )
-        data, weights = found.X, found.beside if column else weights
-    elif column:
-        if column not in getattr(data, "columns", ()):
-            raise InputError(
-                f"The data have no column {column}. Give its values as {'truth' if labelled else 'weights'}=."
-            )
-        data, weights = data.drop(columns=column), data[column]
-    data, weights = arrays.unmasked(data, weights)
-    points = arrays.doubles(data, "The data")
+        layout = selected(FileKeywords, options)
+        table = columns.read_data(data, None, options.get("inputs"), most_rows=MAX_ROWS, beside=column, **layout)
+        return table.X, table.beside if column else further
+    if not column:
+        return data, further
+
+    if column not in getattr(data, "columns", ()):
+        keyword = "truth" if options.get("truth_column") else "weights"
+        raise InputError(f"The data have no column {column}. Give its values as {keyword}=.")
+    frame: pd.DataFrame = data
+    return frame.drop(columns=column), frame[column]
+
+
+def _checked_sample(points: np.ndarray, origin: str, dim: int | None) -> Sample:
+    """Return the points as a Sample, or say what is wrong with them. `origin` names their file in its description."""
     if points.ndim not in (1, 2) or not points.size or not np.isfinite(points).all():
         raise InputError("The data must be finite numbers, with a row for each case and a column for each input.")
     if not 2 <= len(points) <= MAX_ROWS:
         raise InputError(f"The data must have from 2 to {MAX_ROWS} rows, and have {len(points)}.")
-    sample = Sample(points.ravel() if points.size == len(points) else points, f"the {len(points)} rows{name}")
+
+    has_one_input = points.size == len(points)
+    sample = Sample(points.ravel() if has_one_input else points, f"the {len(points)} rows{origin}")
     if dim not in (None, sample.dim):
         raise InputError(f"The data have {sample.dim} inputs, not {dim}.")
-    if labelled is not None:
-        return replace(sample, labels=arrays.doubles(weights, "The labels"))
-    return sample if weights is None else _weighted(sample, arrays.doubles(weights, "The weights"), normalize)
+    return sample
 
 
-def _weighted(sample: Sample, weights: np.ndarray, normalize: bool) -> WeightedPoints:
-    if weights.shape != (len(sample.points),) or not ((weights >= 0) & (weights < np.inf)).all() or not weights.any():
+def _with_weights(sample: Sample, weights: np.ndarray, normalize: bool) -> WeightedPoints:
+    """Return the rows of a sample as weighted points, without those whose weight is 0."""
+    has_one_for_each_row = weights.shape == (len(sample.points),)
+    if not has_one_for_each_row or not ((weights >= 0) & (weights < np.inf)).all() or not weights.any():
         raise InputError("The weights must be one finite number for each row, none negative and not all 0.")
-    if normalize and abs(weights.sum() - 1) > 1e-9:
+    if normalize and abs(weights.sum() - 1) > _ROUNDING_OF_WEIGHTS:
         notify(f"The weights add up to {weights.sum():.10g} and were normalised; --no-normalize keeps their mass.")
-    kept, total = weights > 0, weights.sum() if normalize else 1
+
+    kept = weights > 0
+    total = weights.sum() if normalize else 1
     return WeightedPoints(sample.points[kept], f"{sample.text}, with their weights", weights[kept] / total)

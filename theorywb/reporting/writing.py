@@ -7,13 +7,18 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from theorywb.base.errors import Notice, read_seed
 from theorywb.base.files import check_writable, write_text
 from theorywb.base.isolation import isolated
 from theorywb.formulas import formula
-from theorywb.model.arguments import OF_SPECTRA, takes_a_problem
+from theorywb.model.aliases import AssignmentsLike, NumberLike, NumbersLike
+from theorywb.model.arguments import ProblemLike, takes_a_problem
+from theorywb.model.keywords import (
+    DensityLike,
+    SpectrumKeywords,
+)
 from theorywb.model.reading import require_probability
 from theorywb.model.setting import Setting
 from theorywb.output.curves import extrapolation_note
@@ -41,19 +46,19 @@ class Report(Result):
 
 
 @isolated
-@takes_a_problem(*OF_SPECTRA)
+@takes_a_problem
 def report(
-    kernel: Any = None,
-    density: Any = None,
+    kernel: ProblemLike | None = None,
+    density: DensityLike | None = None,
     *,
-    noise_variance: Any = None,
+    noise_variance: NumberLike | None = None,
     out: str | Path,
-    n: Any = None,
+    n: NumbersLike | None = None,
     seed: int = 0,
     method: str = "auto",
-    set: Mapping[str, Any] | None = None,
+    set: AssignmentsLike | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[SpectrumKeywords],
 ) -> Report:
     """Write one HTML page that opens offline: the derivation, spectrum and rates, and the bounds against simulation.
 

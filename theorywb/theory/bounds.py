@@ -1,8 +1,10 @@
 """The bounds on a learning curve, evaluated."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any
+from typing import Any, Unpack
 
 import sympy as sp
 
@@ -11,7 +13,13 @@ from theorywb.base.estimate import FLOAT_DIGITS, Estimate, aimed_digits, togethe
 from theorywb.base.isolation import isolated
 from theorywb.formulas import formula
 from theorywb.formulas.symbols import N
-from theorywb.model.arguments import OF_SPECTRA, takes_a_problem
+from theorywb.model.aliases import AssignmentsLike, KernelLike, NamesLike, NumberLike, NumbersLike, TruthLike
+from theorywb.model.arguments import ProblemLike, takes_a_problem
+from theorywb.model.keywords import (
+    CurveAndMethodKeywords,
+    DensityLike,
+    question_keywords,
+)
 from theorywb.model.problem import refuse_unset
 from theorywb.output.curves import Curves, Kind, Row, count_text, read_names
 from theorywb.theory.curves.curve import KINDS, TRUTH_KINDS, Curve
@@ -24,23 +32,23 @@ _FROM_EQUATION_9 = ("risk_upper", "gibbs_hellinger_upper", "truth_risk_upper")
 
 
 @isolated
-@takes_a_problem(*OF_SPECTRA)
+@takes_a_problem
 def bounds(
-    kernel: Any = None,
-    density: Any = None,
+    kernel: ProblemLike | None = None,
+    density: DensityLike | None = None,
     *,
-    n: Any,
-    noise_variance: Any = None,
-    ridge: Any = None,
+    n: NumbersLike,
+    noise_variance: NumberLike | None = None,
+    ridge: NumberLike | None = None,
     likelihood: str = "gaussian",
     digits: int | None = None,
-    truth: Any = None,
-    teacher: Any = None,
-    coefficients: Any = None,
-    quantities: Any = None,
-    define: Mapping[str, Any] | None = None,
-    set: Mapping[str, Any] | None = None,
-    **options: Any,
+    truth: TruthLike | None = None,
+    teacher: KernelLike | None = None,
+    coefficients: NumbersLike | None = None,
+    quantities: NamesLike | None = None,
+    define: AssignmentsLike | None = None,
+    set: AssignmentsLike | None = None,
+    **options: Unpack[CurveAndMethodKeywords],
 ) -> Curves:
     """Bounds on, and approximations of, the risk and the errors of Gaussian-process regression after n samples.
 
@@ -57,19 +65,7 @@ def bounds(
     """
     counts = formula.constants(n, "n", positive=True)
     aimed_digits(digits)  # refuses bad digits before the problem is solved
-    question = Question.read(
-        kernel,
-        density,
-        noise_variance=noise_variance,
-        ridge=ridge,
-        likelihood=likelihood,
-        truth=truth,
-        teacher=teacher,
-        coefficients=coefficients,
-        define=define,
-        set=set,
-        **options,
-    )
+    question = Question.read(kernel, density, **question_keywords(locals()))
     return curves_of(question, counts, _kinds(quantities, question, likelihood), digits)
 
 

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import sympy as sp
 
+from theorywb.base.aliases import FormulaLike
 from theorywb.base.errors import InputError
 from theorywb.formulas import formula
 from theorywb.formulas.symbols import INDEX, Values
+from theorywb.model.arguments import ProblemLike
+from theorywb.model.keywords import (
+    DensityLike,
+    QuestionKeywords,
+    SpectrumKeywords,
+    keyword_names,
+    selected,
+)
 from theorywb.model.setting import Setting
 from theorywb.model.targets import StatedTarget, Target, problem_values
 from theorywb.output.curves import Kind
@@ -41,47 +50,42 @@ class Question:
 
     @staticmethod
     def read(
-        kernel: Any,
-        density: Any,
+        kernel: ProblemLike | None,
+        density: DensityLike | None,
         *,
-        noise_variance: Any,
-        ridge: Any = None,
-        likelihood: str = "gaussian",
-        truth: Any = None,
-        teacher: Any = None,
-        coefficients: Any = None,
-        define: Mapping[str, Any] | None = None,
-        set: Mapping[str, Any] | None = None,
         symbolic: bool = False,
-        beside: Any = None,
-        method: str = "auto",
+        beside: FormulaLike | tuple[str, ...] | None = None,
         solved: dict[str, Subject] | None = None,
-        **options: Any,
+        **keywords: Unpack[QuestionKeywords],
     ) -> Question:
-        """`beside` is any further formula that may use the values in `set`. `solved` keeps subjects for other calls."""
-        values = formula.assigned(set)
-        setting = Setting.read(noise_variance, ridge, values, likelihood, symbolic)
-        others = noise_variance, ridge, truth, teacher, coefficients, define, beside
-        stated = (
-            () if isinstance(kernel, Spectrum) else (kernel, density, options.get("domain"), options.get("eigenvalues"))
-        )
-        own = problem_values(values, others, *stated)
+        """Return the question that the arguments of a public call state.
+
+        If `symbolic`, parameters may lack a value. `beside` is any further formula that may use the values in `set`,
+        such as a claim. `solved` keeps the subjects that have been read, so that several questions can share one.
+        """
+        values = formula.assigned(keywords.get("set"))
+        likelihood = keywords.get("likelihood", "gaussian")
+        setting = Setting.read(keywords.get("noise_variance"), keywords.get("ridge"), values, likelihood, symbolic)
+
+        values_of_problem = _values_of_problem(kernel, density, values, beside, keywords)
+        method = keywords.get("method", "auto")
+        options = selected(SpectrumKeywords, keywords)
         solved = {} if solved is None else solved
-        if (key := _key(kernel, density, own, method, options)) not in solved:
-            if not symbolic:
-                solved[key] = valued_subject(kernel, density, method=method, set=own, **options)
-            elif method == "numeric":
-                solved[key] = read_subject(kernel, density, own, method, **options).numerical()
-            else:  # a rate can be derived without a closed form
-                solved[key] = read_subject(kernel, density, own, method.replace("exact", "auto"), True, **options)
+        key = _key(kernel, density, values_of_problem, method, options)
+        if key not in solved:
+            solved[key] = _read_subject(kernel, density, values_of_problem, method, symbolic, options)
         subject = solved[key]
-        target = StatedTarget(truth, teacher, coefficients).read(subject.problem, values, symbolic)
-        if likelihood == "logistic" and (teacher is not None or coefficients is not None):
+
+        stated = StatedTarget(keywords.get("truth"), keywords.get("teacher"), keywords.get("coefficients"))
+        target = stated.read(subject.problem, values, symbolic)
+        if likelihood == "logistic" and (stated.teacher is not None or stated.coefficients is not None):
             raise InputError("The sigmoid model takes a true function only as --truth.")
+
         setting = setting if target else setting.for_the_prior()
         parameters = {symbol.name: symbol for symbol in subject.sample_values}
         shared = {symbol: parameters.get(symbol.name, symbol) for symbol in setting.parameters}
-        return Question(subject, setting.substituted(shared), target, Language.of(define, parameters, values))
+        language = Language.of(keywords.get("define"), parameters, values)
+        return Question(subject, setting.substituted(shared), target, language)
 
     @property
     def sample_values(self) -> Values:
@@ -112,7 +116,46 @@ class Question:
         return Curve(self.subject.source, self.setting, digits, self.target)
 
 
-def _key(kernel: Any, density: Any, values: Mapping[str, Any] | None, method: str, options: Mapping[str, Any]) -> str:
+def _values_of_problem(
+    kernel: ProblemLike | None,
+    density: DensityLike | None,
+    values: Mapping[str, sp.Expr],
+    beside: FormulaLike | tuple[str, ...] | None,
+    keywords: QuestionKeywords,
+) -> Mapping[str, sp.Expr] | None:
+    """Return the values in `set` without those that only the learner, the true function or a further formula uses."""
+    no_formulas_of_learning = {*keyword_names(SpectrumKeywords), "method", "likelihood", "set"}
+    other_formulas = [value for name, value in keywords.items() if name not in no_formulas_of_learning]
+    other_formulas.append(beside)
+    if isinstance(kernel, Spectrum):
+        return problem_values(values, other_formulas)
+    return problem_values(values, other_formulas, kernel, density, keywords.get("domain"), keywords.get("eigenvalues"))
+
+
+def _read_subject(
+    kernel: ProblemLike | None,
+    density: DensityLike | None,
+    values: Mapping[str, sp.Expr] | None,
+    method: str,
+    symbolic: bool,
+    options: SpectrumKeywords,
+) -> Subject:
+    """Return what a question is about. In a `symbolic` question, `method` says how rates are found."""
+    if not symbolic:
+        return valued_subject(kernel, density, method=method, set=values, **options)
+    if method == "numeric":
+        return read_subject(kernel, density, values, method, **options).numerical()
+    # A rate can be derived without a closed form, so "exact" does not insist on one.
+    return read_subject(kernel, density, values, method.replace("exact", "auto"), symbolic=True, **options)
+
+
+def _key(
+    kernel: ProblemLike | None,
+    density: DensityLike | None,
+    values: Mapping[str, sp.Expr] | None,
+    method: str,
+    options: SpectrumKeywords,
+) -> str:
     """Equal for equal statements of a problem. An array or a callable is equal only to itself."""
     parts = sorted({"kernel": kernel, "density": density, "method": method, **options}.items())
     named = [

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import sympy as sp
 
 from theorywb.algebra import asymptotics
+from theorywb.base.aliases import FormulaLike
 from theorywb.base.errors import InputError, suggestion
 from theorywb.base.isolation import isolated
 from theorywb.formulas import formula
 from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import INDEX, NOISE_VARIANCE, N
-from theorywb.model.arguments import OF_SPECTRA, takes_a_problem
+from theorywb.model.aliases import AssignmentsLike, KernelLike, NamesLike, NumberLike, NumbersLike, TruthLike
+from theorywb.model.arguments import ProblemLike, takes_a_problem
+from theorywb.model.keywords import (
+    CurveKeywords,
+    DensityLike,
+    question_keywords,
+)
 from theorywb.output.curves import read_names
 from theorywb.theory.claims.instances import Instances
 from theorywb.theory.claims.limits import judge_limit
@@ -28,23 +35,23 @@ from theorywb.theory.rates.results import Expectation, Rates
 
 
 @isolated
-@takes_a_problem(*OF_SPECTRA)
+@takes_a_problem
 def rate(
-    kernel: Any = None,
-    density: Any = None,
+    kernel: ProblemLike | None = None,
+    density: DensityLike | None = None,
     *,
-    noise_variance: Any = None,
-    ridge: Any = None,
-    truth: Any = None,
-    teacher: Any = None,
-    coefficients: Any = None,
+    noise_variance: NumberLike | None = None,
+    ridge: NumberLike | None = None,
+    truth: TruthLike | None = None,
+    teacher: KernelLike | None = None,
+    coefficients: NumbersLike | None = None,
     quantity: str | None = None,
-    quantities: Any = None,
-    define: Mapping[str, Any] | None = None,
-    expect: Any = None,
+    quantities: NamesLike | None = None,
+    define: AssignmentsLike | None = None,
+    expect: FormulaLike | None = None,
     method: str = "auto",
-    set: Mapping[str, Any] | None = None,
-    **options: Any,
+    set: AssignmentsLike | None = None,
+    **options: Unpack[CurveKeywords],
 ) -> Rates:
     """The leading term at large n, with its constant, of every quantity of `bounds`, or of one `quantity`, or of some.
 
@@ -60,8 +67,7 @@ def rate(
     (sqrt(n)/(2*sqrt(s)), sqrt(s)/(2*sqrt(n)), True)
     """
     names = _names(quantity, quantities, {*RATE_KINDS, *map(str, define or ())})
-    learner = {"ridge": ridge, "truth": truth, "teacher": teacher, "coefficients": coefficients, "define": define}
-    read = partial(Question.read, kernel, density, noise_variance=noise_variance, beside=expect, **learner, **options)
+    read = partial(Question.read, kernel, density, beside=expect, **question_keywords(locals()))
     instances = Instances(read, formula.assigned(set), method)
     large_n = instances.general
     question = large_n.question

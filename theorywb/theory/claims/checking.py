@@ -6,14 +6,21 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from theorywb.base.errors import InputError, NoAnswerError, whole_number
 from theorywb.base.isolation import isolated
 from theorywb.formulas import formula
 from theorywb.formulas.symbols import NOISE_VARIANCE
-from theorywb.model.arguments import OF_SPECTRA, restated, takes_a_problem
-from theorywb.model.reading import KEYWORDS
+from theorywb.model.aliases import AssignmentsLike, KernelLike, NumberLike, NumbersLike, TruthLike
+from theorywb.model.arguments import ProblemLike, restated, takes_a_problem
+from theorywb.model.keywords import (
+    CurveAndMethodKeywords,
+    DensityLike,
+    QuestionKeywords,
+    keyword_names,
+    question_keywords,
+)
 from theorywb.spectra.subject import Subject
 from theorywb.theory.claims.axis import Axis
 from theorywb.theory.claims.instances import Instances
@@ -25,38 +32,29 @@ from theorywb.theory.claims.verdicts import BEST_FIRST, Judgement, Refuted, Verd
 from theorywb.theory.question import Question
 from theorywb.theory.user_formulas.convergence import converges
 
-_OF_A_LEARNER = ("noise_variance", "ridge", "truth", "teacher", "coefficients", "define")
-_KEYS = (
-    "name",
-    "claim",
-    "kernel",
-    "density",
-    "n",
-    "set",
-    "method",
-    "eigenvalues",
-    "first_index",
-    *_OF_A_LEARNER,
-    *KEYWORDS,
-)
+# One claim, a list of claims, or claims by name.
+ClaimsLike = str | list[str] | tuple[str, ...] | Mapping[str, str]
+
+# The keys of a table in a file of claims. Such a file cannot hold a Gram matrix, and `check` takes no likelihood.
+_KEYS = {"name", "claim", "kernel", "density", "n", *keyword_names(QuestionKeywords)} - {"gram", "likelihood"}
 
 
 @isolated
-@takes_a_problem(*OF_SPECTRA)
+@takes_a_problem
 def check(
-    kernel: Any = None,
-    density: Any = None,
+    kernel: ProblemLike | Path | None = None,
+    density: DensityLike | None = None,
     *,
-    claim: Any = None,
-    n: Any = None,
-    noise_variance: Any = None,
-    ridge: Any = None,
-    truth: Any = None,
-    teacher: Any = None,
-    coefficients: Any = None,
-    define: Mapping[str, Any] | None = None,
-    set: Mapping[str, Any] | None = None,
-    **options: Any,
+    claim: ClaimsLike | None = None,
+    n: NumbersLike | None = None,
+    noise_variance: NumberLike | None = None,
+    ridge: NumberLike | None = None,
+    truth: TruthLike | None = None,
+    teacher: KernelLike | None = None,
+    coefficients: NumbersLike | None = None,
+    define: AssignmentsLike | None = None,
+    set: AssignmentsLike | None = None,
+    **options: Unpack[CurveAndMethodKeywords],
 ) -> Verdicts:
     """Judge a claim, a list of claims or a dictionary of named ones; or, given a .toml file, all of its claims.
 
@@ -68,15 +66,15 @@ def check(
     >>> [one.verdict for one in found.claims], bool(found)
     (['proved', 'refuted'], False)
     """
-    learner = dict(zip(_OF_A_LEARNER, (noise_variance, ridge, truth, teacher, coefficients, define), strict=True))
-    given = {"density": density, "claim": claim, "n": n, "set": set, **learner, **options}
+    given: dict[str, Any] = {"density": density, "claim": claim, "n": n, **question_keywords(locals())}
     given = {name: value for name, value in given.items() if value is not None}
     is_file = isinstance(kernel, Path) or isinstance(kernel, str) and kernel.lower().endswith(".toml")
     if is_file and claim is not None:
         raise InputError("Give either a file of claims or --claim, and not both.")
     solved: dict[str, Subject] = {}
     pending: list[Callable[[], Judgement]] = []
-    for j, table in enumerate(read_manuscript(kernel, _KEYS, given) if is_file else [{"kernel": kernel, **given}], 1):
+    tables = read_manuscript(str(kernel), _KEYS, given) if is_file else [{"kernel": kernel, **given}]
+    for j, table in enumerate(tables, 1):
         try:
             pending += _read(solved, **(restated(table) if is_file else table))
         except InputError as error:
@@ -86,30 +84,41 @@ def check(
 
 def _read(
     solved: dict[str, Subject],
-    kernel: Any = None,
-    density: Any = None,
-    claim: Any = None,
+    kernel: ProblemLike | None = None,
+    density: DensityLike | None = None,
+    claim: ClaimsLike | None = None,
     name: str | None = None,
-    n: Any = None,
-    noise_variance: Any = NOISE_VARIANCE,
-    set: Mapping[str, Any] | None = None,
-    method: str = "auto",
-    first_index: int = 0,
-    **options: Any,
+    n: NumbersLike | None = None,
+    **keywords: Unpack[QuestionKeywords],
 ) -> Iterator[Callable[[], Judgement]]:
     """Every claim is read before any is judged."""
-    listed = claim if isinstance(claim, list | tuple | Mapping) else [] if claim is None else [claim]
-    named = [*listed.items()] if isinstance(listed, Mapping) else [(name or text, text) for text in listed]
+    named = _named_claims(claim, name)
     if not named:
         raise InputError('There is nothing to check. Give a claim, as in --claim "information <= sqrt(n)/2".')
-    options |= {"first_index": first_index} if options.get("eigenvalues") is not None else {}
+    keywords.setdefault("noise_variance", NOISE_VARIANCE)
+    first_index = keywords.get("first_index", 0)
+    if keywords.get("eigenvalues") is None:
+        keywords.pop("first_index", None)  # it then only numbers the lambda_k of the claims
+    else:
+        keywords["first_index"] = first_index
     texts = tuple(text for _, text in named)
-    read = partial(Question.read, kernel, density, noise_variance=noise_variance, beside=texts, **options)
+    read = partial(Question.read, kernel, density, beside=texts, **keywords)
     first = whole_number(first_index, "The first index", 0, 10**6)
-    instances, counts = Instances(read, formula.assigned(set), method, first, solved), read_counts(n)
+    instances = Instances(read, formula.assigned(keywords.get("set")), keywords.get("method", "auto"), first, solved)
+    counts = read_counts(n)
     for label, text in named:
         links = read_claim(text, instances.general.question, in_counts=n is not None)
         yield partial(_judged, str(label), text, links, counts, instances)
+
+
+def _named_claims(claim: ClaimsLike | None, name: str | None) -> list[tuple[str, str]]:
+    """Return the name and the text of each claim. One that has no name is called by its text."""
+    if claim is None:
+        return []
+    if isinstance(claim, Mapping):
+        return list(claim.items())
+    texts = claim if isinstance(claim, list | tuple) else [claim]
+    return [(name or text, text) for text in texts]
 
 
 def _judged(name: str, text: str, links: list[Statement], counts: Axis, instances: Instances) -> Judgement:

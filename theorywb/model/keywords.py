@@ -1,0 +1,215 @@
+"""The keywords that the public functions share, each declared and documented once.
+
+A public function ends in `**options: Unpack[SomeKeywords]`, with one of the classes below. Editors and mypy read that
+annotation. So does `arguments.takes_a_problem`, which refuses any other keyword at run time, and copies the entries
+under "Attributes" below into the function's `help`. Each class extends the one before it.
+
+    FileKeywords             how a file is written
+    ProblemKeywords          the inputs of a kernel                 simulate
+    SpectrumKeywords         what may stand in place of a kernel    spectrum, derive, report
+    CurveKeywords            what is asked of a learning curve      rate
+    CurveAndMethodKeywords   how the spectrum is found              bounds, samples, check
+    QuestionKeywords         the learner and the true function      Question.read
+
+To add a keyword, give it a type and an entry in the first class whose functions should take it. Then use it in the
+reader of that class: `reading.read_problem`, `spectra.choose.read_subject` or `Question.read`. Nothing between the
+public function and the reader has to change.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeAlias, TypedDict, TypeVar, cast
+
+import sympy as sp
+from numpy.typing import ArrayLike
+
+from theorywb.base.errors import suggestion
+from theorywb.model.aliases import (
+    AssignmentsLike,
+    DataLike,
+    DomainLike,
+    KernelLike,
+    MarginalLike,
+    NumberLike,
+    NumbersLike,
+    TruthLike,
+)
+from theorywb.model.inputs import Inputs
+
+Keywords = TypeVar("Keywords", bound=Mapping[str, object])
+
+# The distribution of the inputs: one density, a density for each input, or Inputs that have been made already.
+DensityLike: TypeAlias = MarginalLike | Sequence[MarginalLike] | Inputs
+
+# What `help` shows as the default of a keyword, where that is not None.
+DEFAULTS = {"normalize": True, "method": "auto", "first_index": 0}
+
+
+class FileKeywords(TypedDict, total=False):
+    """FileKeywords say how the file in `data` or `eigenvalues` is written. They are the fields of a `data.Layout`.
+
+    Attributes
+    ----------
+    delimiter : str
+        What separates the columns of a file: a character, "tab" or "space". By default it is read from the file.
+    decimal : str
+        The decimal mark of a file, "." or ",".
+    skip_rows : int
+        The number of lines before the header of a file.
+    header : bool
+        False says that the first row of a file is data.
+    encoding : str
+        The encoding of a text file that is not Unicode, such as "cp1252".
+    missing : str, number or list
+        Further codes for a gap in a file, such as -999. "none" says that there are no such codes.
+    """
+
+    delimiter: str | None
+    decimal: str | None
+    skip_rows: int | None
+    header: bool | None
+    encoding: str | None
+    missing: str | float | Iterable[str | float] | None
+
+
+class ProblemKeywords(FileKeywords, total=False):
+    """ProblemKeywords describe the inputs of a kernel, beside the density or in its place.
+
+    Attributes
+    ----------
+    domain : pair, or list of pairs
+        The interval (a, b) to which the density is restricted, or an interval for each input. Without a density, the
+        inputs are uniform on it.
+    normalize : bool
+        False keeps the mass of the density, or of the weights, in place of scaling it to 1.
+    dim : int
+        The number of inputs. A single density is that of each of them, unless it is "sphere" or "ball".
+    data : array, DataFrame or file
+        Your own inputs, in place of a density, with a row for each case.
+    inputs : str or list
+        The columns of a file to use. By default they are all the numeric ones.
+    weights : array or str
+        A weight for each row of `data`, or the name of their column. The rows are then a quadrature rule or a mesh,
+        and not a random sample.
+    variables : str or pair
+        The names of the kernel's two inputs, such as "s,t", if they are not x and y.
+    truth_column : str
+        The column of `data` that holds the values of the true function.
+    """
+
+    domain: DomainLike | None
+    normalize: bool
+    dim: int | str | None
+    data: DataLike | None
+    inputs: str | int | Sequence[str | int] | None
+    weights: ArrayLike | str | None
+    variables: str | Sequence[str | sp.Symbol] | None
+    truth_column: str | None
+
+
+class SpectrumKeywords(ProblemKeywords, total=False):
+    """SpectrumKeywords add the ways to give a spectrum without a kernel and its inputs.
+
+    Attributes
+    ----------
+    eigenvalues : list, file or formula in k
+        The eigenvalues, in place of the kernel and the density.
+    first_index : int
+        The k of the first of the `eigenvalues`.
+    gram : array
+        The matrix of the kernel on a sample of inputs, in place of the kernel and the density.
+    """
+
+    eigenvalues: NumbersLike | Path | None
+    first_index: int
+    gram: ArrayLike | None
+
+
+class CurveKeywords(SpectrumKeywords, total=False):
+    """CurveKeywords are the options of every function that asks a `Question` about a learning curve.
+
+    An option that `bounds`, `rate`, `samples` and `check` share belongs here. Those that they list in their own
+    signatures cannot be repeated here, and are in `QuestionKeywords`.
+    """
+
+
+class CurveAndMethodKeywords(CurveKeywords, total=False):
+    """CurveAndMethodKeywords add `method`, for the functions that do not list it in their own signatures.
+
+    Attributes
+    ----------
+    method : str
+        How the spectrum is found: "exact", "numeric" or "auto", as in `spectrum`.
+    """
+
+    method: str
+
+
+class QuestionKeywords(CurveAndMethodKeywords, total=False):
+    """QuestionKeywords are all that states a `Question`, besides the kernel and the density.
+
+    The public functions list those below in their own signatures, and `bounds` documents them.
+    """
+
+    noise_variance: NumberLike | None
+    ridge: NumberLike | None
+    likelihood: str
+    truth: TruthLike | None
+    teacher: KernelLike | None
+    coefficients: NumbersLike | None
+    define: AssignmentsLike | None
+    set: AssignmentsLike | None
+
+
+# The classes whose docstrings have entries for `help`, in the order in which it shows them.
+_DOCUMENTED = (CurveAndMethodKeywords, CurveKeywords, ProblemKeywords, SpectrumKeywords, FileKeywords)
+
+
+def keyword_names(keywords: type) -> tuple[str, ...]:
+    """Return the names that a class of keywords declares, with those that it inherits."""
+    return tuple(keywords.__annotations__)
+
+
+def selected(keywords: type[Keywords], arguments: Mapping[str, object]) -> Keywords:
+    """Return those of the arguments that a class of keywords declares.
+
+    >>> selected(FileKeywords, {"dim": 2, "decimal": ","})
+    {'decimal': ','}
+    """
+    names = keyword_names(keywords)
+    return cast(Keywords, {name: value for name, value in arguments.items() if name in names})
+
+
+def question_keywords(call: Mapping[str, object]) -> QuestionKeywords:
+    """Return all the keywords of a public call that state its question, so that it can pass them on at once.
+
+    `call` is the `locals()` of the public function, which has its named arguments and its `options`. No other local
+    variable may have the name of a keyword.
+
+    >>> question_keywords({"n": 10, "ridge": "best", "options": {"dim": 2}})
+    {'ridge': 'best', 'dim': 2}
+    """
+    options = call["options"]
+    assert isinstance(options, Mapping)
+    return selected(QuestionKeywords, {**call, **options})
+
+
+def refuse_unknown_keywords(given: Iterable[str], known: Collection[str]) -> None:
+    """Raise a TypeError that suggests the nearest known name, if a keyword is not known."""
+    for name in sorted(given):
+        if name not in known:
+            raise TypeError(f"unexpected keyword argument {name!r}. {suggestion(name, known)}")
+
+
+def help_section(keywords: type) -> str:
+    """Return the section of a NumPy-style docstring that documents every keyword of a class."""
+    names = set(keyword_names(keywords))
+    lines = ["Other Parameters", "----------------"]
+    for documented in _DOCUMENTED:
+        _, _, entries = inspect.cleandoc(documented.__doc__ or "").partition("Attributes\n----------\n")
+        if entries and names.issuperset(keyword_names(documented)):
+            lines.append(entries)
+    return "\n".join(lines)
