@@ -10,21 +10,22 @@ import sympy as sp
 from flint import ctx
 
 from theorywb.algebra.assumptions import Assumption
-from theorywb.algebra.exact import factor, is_zero
+from theorywb.algebra.exact import is_zero
+from theorywb.algebra.orders import Order, certain_sign, highest_order
 from theorywb.algebra.series import Expander, NoSeriesError, TooShortError
 from theorywb.base.errors import InputError
 from theorywb.formulas.enclosure import EVERYTHING, NotRealError, enclose
 from theorywb.formulas.evaluate import balls
-from theorywb.formulas.exponents import power, released
+from theorywb.formulas.exponents import power
 from theorywb.formulas.symbols import INDEX, Values, X, Y
 
-Scale = tuple[sp.Expr, int, float]  # (a, b, d), which stands for kᵃ (log k)ᵇ (log log k)ᵈ
-Sum = dict[Scale, sp.Expr]  # the coefficient of each scale
+Sum = dict[Order, sp.Expr]  # a sum of terms in k, as the coefficient of each order
 
-CONSTANT: Scale = (sp.S.Zero, 0, 0)
-LOG: Scale = (sp.S.Zero, 1, 0)
-LOG_LOG: Scale = (sp.S.Zero, 0, 1)
-LOG_LOG_LOG: Scale = (sp.S.Zero, 0, 0.5)  # a label that sorts between its neighbours
+CONSTANT = Order()
+LOG = Order(logs=sp.S.One)
+LOG_LOG = Order(log_logs=sp.S.One)
+# No Order equals log log log k. This one stands in for it, since it too lies between CONSTANT and LOG_LOG.
+LOG_LOG_LOG = Order(log_logs=sp.S.Half)
 _LIMITS = (1.5, 4.5, 12.5)  # the powers of 1/k up to which a series is tried, when its first terms cancel
 
 # Functions of an argument that tends to +∞, in terms of others that have the same leading behaviour.
@@ -48,7 +49,9 @@ _WITH_LIMIT: dict[type, Callable[[sp.Expr], sp.Expr]] = {
 
 @dataclass(frozen=True)
 class Leading:
-    """coefficient · exp(exponent), where every term of the exponent grows. So k^−2 has the exponent {LOG: −2}.
+    """A Leading is the term coefficient · exp(exponent), where the exponent is a sum of multiples of growing Orders.
+
+    So k^−2 has the exponent {LOG: −2}. Unlike an Order it has a constant, and can stand for 2^−k or 1/k! as well.
 
     A formula with this leading term is (coefficient + o(1)) · exp(exponent), provided that the `assumptions` hold.
     Within this module the coefficient may oscillate, as sin k does, but it is always bounded.
@@ -80,24 +83,24 @@ class Leading:
         return self.exponent.keys() <= {LOG, LOG_LOG, LOG_LOG_LOG}
 
     @property
-    def fastest(self) -> Scale | None:
+    def fastest(self) -> Order | None:
         """The scale of the largest term of the exponent; None if there is none, or it depends on the parameters."""
         try:
-            return largest(self.exponent) if self.exponent else None
+            return highest_order(self.exponent) if self.exponent else None
         except NoSeriesError:
             return None
 
     @property
     def direction(self) -> int:
         """1 if it grows without bound, −1 if it tends to 0, and otherwise 0."""
-        return _sign(self.exponent[largest(self.exponent)]) if self.exponent else 0
+        return certain_sign(self.exponent[highest_order(self.exponent)]) if self.exponent else 0
 
 
 def leading(expr: sp.Expr) -> Leading | None:
     """What a formula in INDEX is asymptotic to. None if no rule applies, or if that depends on the parameters.
 
     >>> leading(sp.gamma(INDEX + 1) / sp.gamma(INDEX + 4))
-    Leading(coefficient=1, exponent={(0, 1, 0): -3})
+    Leading(coefficient=1, exponent={Order(power=0, logs=1, log_logs=0): -3})
     """
     try:
         with ctx.workprec(256):
@@ -106,18 +109,6 @@ def leading(expr: sp.Expr) -> Leading | None:
     except (NoSeriesError, InputError, NotRealError):
         return None
     return None if found.coefficient.has(INDEX) else found
-
-
-def largest(scales: Iterable[Scale]) -> Scale:
-    """The one that grows fastest. Raises NoSeriesError if that depends on the parameters."""
-    return reduce(lambda a, b: a if (_sign(a[0] - b[0]), *a[1:]) > (0, *b[1:]) else b, scales)
-
-
-def _sign(number: sp.Expr) -> int:
-    number = factor(released(number))
-    if number != 0 and not (number.is_positive or number.is_negative):
-        raise NoSeriesError
-    return int(sp.sign(number))
 
 
 def _steady_coefficient(found: Leading) -> sp.Expr:
@@ -135,7 +126,7 @@ def _eventual_sign(found: Leading) -> int:
     """The sign that a formula with this leading term has from some k on, for all values of the parameters."""
     if not found.is_proved():
         raise NoSeriesError
-    return _sign(_steady_coefficient(found))
+    return certain_sign(_steady_coefficient(found))
 
 
 def _is_large(argument: sp.Expr) -> bool:
@@ -163,7 +154,7 @@ def _leading(expr: sp.Expr) -> Leading:
     base, exponent = (sp.E, expr.exp) if isinstance(expr, sp.exp) else expr.as_base_exp()
     if exponent.has(INDEX):
         terms, assumptions = _series(exponent * sp.log(base))
-        growing = {scale: c for scale, c in terms.items() if _sign(scale[0]) >= 0}
+        growing = {scale: c for scale, c in terms.items() if certain_sign(scale.power) >= 0}
         return Leading(sp.exp(growing.pop(CONSTANT, 0)), growing, assumptions)
     return _of_power(_leading(base), exponent) if expr.is_Pow else _of_function(expr)
 
@@ -214,7 +205,7 @@ def _of_argument(expr: sp.Expr, inner: Leading) -> Leading:
     if isinstance(expr, sp.Abs):
         return replace(inner, coefficient=abs(inner.coefficient))
     if isinstance(expr, sp.log) and inner.exponent:
-        scale = largest(inner.exponent)
+        scale = highest_order(inner.exponent)
         is_real = Assumption(_steady_coefficient(inner), "positive")
         return _of_scale(scale, inner.exponent[scale]).assuming([is_real, *inner.assumptions])
     if isinstance(expr, sp.log) and inner.coefficient == 1:
@@ -224,7 +215,7 @@ def _of_argument(expr: sp.Expr, inner: Leading) -> Leading:
     return _from_series(expr)
 
 
-def _of_scale(scale: Scale, coefficient: sp.Expr) -> Leading:
+def _of_scale(scale: Order, coefficient: sp.Expr) -> Leading:
     if scale == LOG_LOG_LOG:
         raise NoSeriesError
     powers = zip((LOG, LOG_LOG, LOG_LOG_LOG), scale, strict=True)
@@ -233,7 +224,7 @@ def _of_scale(scale: Scale, coefficient: sp.Expr) -> Leading:
 
 def _from_series(expr: sp.Expr) -> Leading:
     terms, assumptions = _series(expr, nonzero=True)
-    scale = largest(terms)
+    scale = highest_order(terms)
     return _of_scale(scale, terms[scale]).assuming(assumptions)
 
 
@@ -245,7 +236,7 @@ def _series(expr: sp.Expr, nonzero: bool = False) -> tuple[Sum, frozenset[Assump
     coefficient, shape = expr.as_independent(INDEX, as_Add=False)
     base, exponent = shape.as_base_exp()
     if base == INDEX and not exponent.has(INDEX) and not exponent.is_number:  # it is its own series, for any exponent
-        return {(exponent, 0, 0): coefficient}, frozenset()
+        return {Order(exponent): coefficient}, frozenset()
     names = sorted(expr.free_symbols - {INDEX}, key=str)
     point = {name: balls(sp.Rational(7919, 10007) ** (i + 1)) for i, name in enumerate([*names, X])}
     for limit in _LIMITS:
@@ -254,7 +245,9 @@ def _series(expr: sp.Expr, nonzero: bool = False) -> tuple[Sum, frozenset[Assump
             series = expander(expr.xreplace({INDEX: 1 / (X - Y)}))  # the expansion is in r = x − y
         except TooShortError:
             continue
-        terms: Sum = {(-a, m, 0): (-1) ** m * c for (a, m), c in series.terms.items() if not expander.vanishes(c)}
+        terms: Sum = {
+            Order(-a, sp.Integer(m)): (-1) ** m * c for (a, m), c in series.terms.items() if not expander.vanishes(c)
+        }
         if terms if nonzero else series.order > 0:
             return terms, frozenset(expander.assumptions)
     raise NoSeriesError

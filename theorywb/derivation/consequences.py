@@ -9,9 +9,10 @@ from typing import Any
 import sympy as sp
 
 from theorywb.algebra.exact import factor
+from theorywb.algebra.orders import Order
 from theorywb.derivation.proofs.derived_spectrum import EIGENVALUE, LOGDET, DerivedSpectrum, derivative
 from theorywb.formulas.symbols import INDEX, N, Values, Z
-from theorywb.spectra.core.growth import Growth, Order
+from theorywb.spectra.core.growth import Growth
 from theorywb.theory.curves.meanings import SIGNS, meaning
 from theorywb.theory.curves.quantities import QUANTITIES, Quantity
 from theorywb.theory.rates.growth import order_of, quantity_terms

@@ -13,6 +13,7 @@ from operator import add
 
 import sympy as sp
 
+from theorywb.algebra.orders import highest_order
 from theorywb.base.errors import InputError
 from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import formula_text
@@ -21,9 +22,9 @@ from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.rank import has_finite_rank
 from theorywb.model.kernels.stationary import summands
 from theorywb.model.problem import Problem
-from theorywb.spectra.core.growth import Growth, Order, Theorem
+from theorywb.spectra.core.growth import Growth, Theorem
 from theorywb.spectra.geometries import source_of
-from theorywb.spectra.laws.levels import sign
+from theorywb.spectra.laws.levels import choosing_a_law
 
 _MOST_TERMS = 20
 _SUM = Theorem(
@@ -79,11 +80,8 @@ def _of_term(term: sp.Expr, problem: Problem) -> Growth | None:
 
 def _joined(found: dict[sp.Expr, Growth], problem: Problem) -> Growth:
     leading = {term: growth.leading(problem.sample_values) for term, growth in found.items()}
-
-    def higher(a: Order, b: Order) -> Order:
-        return b if next((side for x, y in zip(a, b, strict=True) if (side := sign(x - y))), 0) < 0 else a
-
-    top = reduce(higher, (order for _, order in leading.values()))
+    with choosing_a_law():
+        top = highest_order(order for _, order in leading.values())
     leaders = [term for term in found if leading[term][1] == top]
     growths, constants = [found[term] for term in leaders], [leading[term][0] for term in leaders]
     total = Growth(

@@ -9,6 +9,7 @@ import sympy as sp
 from flint import acb, arb, ctx
 
 import theorywb as tw
+from theorywb.algebra.orders import Order
 from theorywb.base.estimate import Estimate, working_precision
 from theorywb.base.roots import increasing_root, last_true
 from theorywb.formulas.symbols import Z
@@ -16,7 +17,7 @@ from theorywb.spectra.core import refiner as refiner
 from theorywb.spectra.core.count_tail import CountTail, from_last_count
 from theorywb.spectra.core.counting import staircases
 from theorywb.spectra.core.formula_tail import EigenvalueSequence, FormulaTail
-from theorywb.spectra.core.growth import Growth, Order, Prediction
+from theorywb.spectra.core.growth import Growth, Prediction
 from theorywb.spectra.core.head import NO_HEAD, BallHead, DoubleHead, merge_overlapping
 from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source, Stage

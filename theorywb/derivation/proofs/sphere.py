@@ -8,12 +8,13 @@ from dataclasses import replace
 import sympy as sp
 from flint import ctx
 
+from theorywb.algebra.orders import Order
 from theorywb.base.errors import NoAnswerError, NoClosedFormError
 from theorywb.derivation.proofs.derived_spectrum import DerivedSpectrum, Range, Shown
 from theorywb.derivation.proofs.funk_hecke import Degrees, in_dot, multiplicity
 from theorywb.formulas.symbols import DOT, INDEX, Z, subexpressions
 from theorywb.model.problem import Problem
-from theorywb.spectra.core.growth import CLOSED_FORM, Growth, Order
+from theorywb.spectra.core.growth import CLOSED_FORM, Growth
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.exact.checks import Check
 from theorywb.spectra.exact.complex_balls import complex_ball

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import mpmath as mp
 import sympy as sp
 
 from theorywb.algebra.exact import factor
-from theorywb.base.errors import InputError
+from theorywb.algebra.orders import Order
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.exponents import power
 from theorywb.formulas.symbols import INDEX, Values, Z
@@ -23,25 +23,6 @@ from theorywb.writing.sentences import Sentence, say
 Basis = Literal["derived", "fitted", "none"]
 
 LOG, LOG_LOG = sp.symbols("log log_log", positive=True, cls=sp.Dummy)  # stand for those of the variable
-
-
-class Order(NamedTuple):
-    """z^power (log z)^logs (log log z)^log_logs."""
-
-    power: sp.Expr = sp.S.Zero
-    logs: sp.Expr = sp.S.Zero
-    log_logs: sp.Expr = sp.S.Zero
-
-    def of(self, variable: sp.Expr) -> sp.Expr:
-        return variable**self.power * sp.log(variable) ** self.logs * sp.log(sp.log(variable)) ** self.log_logs
-
-    def size(self, values: Values) -> tuple[float, ...]:
-        """A key that sorts by growth, with the parameters at these values."""
-        if unknown := sp.Tuple(*self).free_symbols - set(values):
-            raise InputError(
-                f"Unknown name {min(map(str, unknown))} in an exponent: the problem has no such parameter."
-            )
-        return tuple(float(exponent.xreplace(values)) for exponent in self)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from flint import arb, ctx
 
 from theorywb.algebra.asymptotics import leading
 from theorywb.algebra.exact import factor
+from theorywb.algebra.orders import Order
 from theorywb.algebra.switches import CHOICES, real_roots
 from theorywb.formulas.enclosure import BITS, Interval, enclose
 from theorywb.formulas.exponents import power, released
@@ -33,13 +34,13 @@ _QUOTIENTS = {
 _INVERSES = {sp.cos: sp.acos, sp.sin: lambda t: sp.asin(t) if t else sp.pi, sp.cosh: sp.acosh, sp.sinh: sp.asinh}
 _UNREADABLE = "How fast the kernel's spectrum falls cannot be read from its formula."
 
-BELOW_EVERY_STRIP = Level(sp.S.Zero, sp.S.One)  # of an entire kernel whose order is infinite
+BELOW_EVERY_STRIP = Level(sp.S.Zero, Order(logs=sp.S.One))  # of an entire kernel whose order is infinite
 
 
 def spectrum_level(profile: sp.Expr, values: Values) -> Level:
     """That of the spectral density on the line. Its `logs` are 1/α."""
     if (gamma := strip(profile, values)) is not None:
-        return Level(2 / gamma, sp.S.One)
+        return Level(2 / gamma, Order(logs=sp.S.One))
     if exponential_rate(profile) is not None:
         return BELOW_EVERY_STRIP
     found = leading(_on_imaginary_axis(profile).xreplace({_HEIGHT: INDEX}))
@@ -49,7 +50,7 @@ def spectrum_level(profile: sp.Expr, values: Values) -> Level:
     if not sign(rho - 1):
         return Level(2 * tau)
     alpha = rho / (rho - 1)
-    return Level(2 * power(alpha, 1 / alpha) * power(tau * rho, 1 / rho), 1 / alpha)
+    return Level(2 * power(alpha, 1 / alpha) * power(tau * rho, 1 / rho), Order(logs=1 / alpha))
 
 
 def exponential_rate(profile: sp.Expr) -> sp.Expr | None:
@@ -58,7 +59,7 @@ def exponential_rate(profile: sp.Expr) -> sp.Expr | None:
     found = [leading(exponent.xreplace({_HEIGHT: INDEX})) for exponent in exponents]
     if None in found:
         raise NoLawError(_UNREADABLE)
-    rates = [rate for one in found if one and (rate := one.exponent.get((sp.S.One, 0, 0)))]
+    rates = [rate for one in found if one and (rate := one.exponent.get(Order(sp.S.One)))]
     return sp.Max(*rates) if rates else None
 
 

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import sympy as sp
 
+from theorywb.algebra.orders import Order
 from theorywb.algebra.separation import is_long
 from theorywb.algebra.switches import switches
 from theorywb.formulas.evaluate import floats
@@ -145,8 +146,8 @@ class Stationary:
     def _level(self) -> Level:
         """That of the spectral density in all dimensions, for the Euclidean metric."""
         if self.kink is None:
-            size, logs, _ = self._along_a_line
-            return Level(unit_ball(self.dim) * (size / 2) ** self.dim, logs * self.dim)
+            size, (_, logs, _) = self._along_a_line
+            return Level(unit_ball(self.dim) * (size / 2) ** self.dim, Order(logs=logs * self.dim))
         term = widom.lifted(self.kink, self.dim)
         exponent = self.dim / term.power
         return kink_level(term.coefficient**exponent, exponent, self.dim)

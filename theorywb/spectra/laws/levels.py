@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
 import sympy as sp
 
+from theorywb.algebra.orders import Order, UndecidedSignError, certain_sign, compare_orders
 from theorywb.base.errors import NoClosedFormError
-from theorywb.formulas.exponents import released
-from theorywb.spectra.core.growth import Growth, Order, Theorem, logdet_per_count
+from theorywb.spectra.core.growth import Growth, Theorem, logdet_per_count
 
 Number = tuple[sp.Expr, float]  # a formula, and the relative error of the floats in it
 
@@ -28,23 +29,38 @@ class NoLawError(NoClosedFormError):
 
 
 class Level(NamedTuple):
-    """A function is above e^(−t) on a volume of about size · t^logs · e^(power·t), at large t."""
+    """A function is above 1/z on a volume of about size · order(z), at large z."""
 
     size: sp.Expr
-    logs: sp.Expr = sp.S.Zero
-    power: sp.Expr = sp.S.Zero
+    order: Order = Order()
+
+    @property
+    def power(self) -> sp.Expr:
+        return self.order.power
+
+    @property
+    def logs(self) -> sp.Expr:
+        return self.order.logs
+
+
+@contextmanager
+def choosing_a_law() -> Iterator[None]:
+    """Turn a comparison that depends on the parameters into a refusal that names them."""
+    try:
+        yield
+    except UndecidedSignError as error:
+        raise NoLawError(f"Which law applies depends on {', '.join(error.names)}.") from None
 
 
 def sign(difference: sp.Expr) -> int:
     """That of a difference of exponents. It must not depend on the parameters."""
-    difference = sp.factor(released(sp.S(difference)))
-    if difference != 0 and not (difference.is_positive or difference.is_negative):
-        raise NoLawError(f"Which law applies depends on {', '.join(sorted(map(str, difference.free_symbols)))}.")
-    return int(sp.sign(difference))
+    with choosing_a_law():
+        return certain_sign(difference)
 
 
 def compared(a: Level, b: Level) -> int:
-    return sign(a.power - b.power) or sign(a.logs - b.logs)
+    with choosing_a_law():
+        return compare_orders(a.order, b.order)
 
 
 def widest(levels: Iterable[Level], join: Callable[..., sp.Expr]) -> Level:
@@ -97,7 +113,7 @@ def widom_term(a: sp.Expr, levels: Sequence[Level], integral: sp.Expr, dim: int)
 
 def kink_level(strength: sp.Expr, exponent: sp.Expr, dim: int) -> Level:
     """Return the level of the spectral density c/|ω|^p, given the `exponent` d/p and the `strength` c^(d/p)."""
-    return Level(unit_ball(dim) * strength, power=exponent)
+    return Level(unit_ball(dim) * strength, Order(exponent))
 
 
 def unit_ball(dim: int) -> sp.Expr:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import sympy as sp
 
+from theorywb.algebra.orders import Order
 from theorywb.algebra.switches import CHOICES
 from theorywb.formulas.symbols import Values
 from theorywb.intervals.line_function import LineFunction
@@ -88,7 +89,7 @@ def tail_levels(inputs: Inputs, values: Values) -> list[Level] | None:
     if all(end.is_finite for ends in inputs.ranges or () for end in ends):
         return []
     if isinstance(inputs, CorrelatedNormal):
-        return [Level(sp.S.One, sp.S.Half)] * inputs.dim
+        return [Level(sp.S.One, Order(logs=sp.S.Half))] * inputs.dim
     try:
         return [axis.level for axis in region.axes if axis.tails] if (region := region_of(inputs, values)) else None
     except NoLawError:

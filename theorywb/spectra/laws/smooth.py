@@ -12,10 +12,11 @@ from dataclasses import replace
 import mpmath as mp
 import sympy as sp
 
+from theorywb.algebra.orders import Order
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.formulas.symbols import Values
 from theorywb.model.kernels.stationary import Metric
-from theorywb.spectra.core.growth import Growth, Order, Theorem
+from theorywb.spectra.core.growth import Growth, Theorem
 from theorywb.spectra.laws import analytic
 from theorywb.spectra.laws.levels import (
     Factor,
@@ -47,7 +48,9 @@ def smooth_law(spectrum: Level, axes: Sequence[Axis], metric: Metric, values: Va
     """`spectrum` is the level of the kernel along a line, and `axes` has one entry for each input."""
     dim = len(axes)
     if all(sign(spectrum.logs + axis.level.logs - 1) > 0 for axis in axes):
-        own = Level(unit_ball(dim) * (spectrum.size / 2) ** dim * volume_factor(metric), dim * spectrum.logs)
+        own = Level(
+            unit_ball(dim) * (spectrum.size / 2) ** dim * volume_factor(metric), Order(logs=dim * spectrum.logs)
+        )
         return phase_space_law([Factor(own, lambda _: (sp.nan, 0)), *(axis.factor for axis in axes)], dim)
 
     def product(stretch: sp.Expr) -> Growth:

@@ -9,6 +9,7 @@ import sympy as sp
 from flint import ctx
 
 from theorywb.algebra.asymptotics import LOG, LOG_LOG, leading
+from theorywb.algebra.orders import Order
 from theorywb.algebra.switches import resolved, sign_at
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import balls
@@ -67,7 +68,7 @@ class Axis:
 
     @property
     def text(self) -> str:
-        _, logs, power = self.level
+        power, logs, _ = self.level.order
         if not self.tails:
             return "the support is bounded"
         return (
@@ -84,7 +85,7 @@ class Axis:
             m, logs = released(-found.exponent[LOG]), found.exponent.get(LOG_LOG, sp.S.Zero)
             if (logs + m).is_positive:
                 scale = density_formula(self.density, self.values) / self.density.shape.expr
-                return Level(power(scale * found.coefficient / m**logs, 1 / m), logs / m, 1 / m)
+                return Level(power(scale * found.coefficient / m**logs, 1 / m), Order(1 / m, logs / m))
         elif found and (fastest := found.fastest) and fastest[1:] == (0, 0):
             return _light(-found.exponent[fastest], fastest[0])
         elif not found and (logarithm := leading(sp.expand_log(sp.log(along), force=True))):
@@ -107,7 +108,7 @@ def far_branch(expr: sp.Expr, side: int, values: Values) -> sp.Expr:
 
 def _light(a: sp.Expr, beta: sp.Expr) -> Level:
     """That of a tail with log f ~ −a|x|^β."""
-    return Level(power(a, -1 / released(beta)), 1 / released(beta))
+    return Level(power(a, -1 / released(beta)), Order(logs=1 / released(beta)))
 
 
 def weight_integral(coefficient: sp.Expr, density: Density, exponent: sp.Expr, values: Values) -> Number:

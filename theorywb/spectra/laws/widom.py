@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from theorywb.algebra.orders import Order
 from theorywb.base.errors import InputError, NoAnswerError, NoClosedFormError
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import floats
@@ -23,7 +24,7 @@ from theorywb.model.inputs import Line
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.local import Term, local_symbol
 from theorywb.model.problem import Problem
-from theorywb.spectra.core.growth import Growth, Order, Prediction, Theorem, logdet_per_count
+from theorywb.spectra.core.growth import Growth, Prediction, Theorem, logdet_per_count
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.core.tail import disagreement
 from theorywb.spectra.laws.levels import kink_level, widom_term

@@ -11,12 +11,13 @@ import numpy as np
 import sympy as sp
 from flint import arb, ctx
 
+from theorywb.algebra.orders import Order
 from theorywb.base.errors import InputError, NoClosedFormError
 from theorywb.base.estimate import DEFAULT_DIGITS, Estimate
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import DOT, INDEX
 from theorywb.model.problem import Problem
-from theorywb.spectra.core.growth import Growth, Order, Prediction, Theorem
+from theorywb.spectra.core.growth import Growth, Prediction, Theorem
 from theorywb.spectra.core.head import BallHead, Level, first_levels, from_ball, merge_overlapping, positive_descending
 from theorywb.spectra.core.source import Source, Stage
 from theorywb.spectra.core.tail import Request

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from theorywb.algebra.asymptotics import LOG, largest
+from theorywb.algebra.asymptotics import LOG
 from theorywb.algebra.exact import is_zero, with_related_logs
+from theorywb.algebra.orders import compare_orders, highest_order
 from theorywb.algebra.series import NoSeriesError
 from theorywb.base.errors import NoAnswerError
 from theorywb.formulas.exponents import released
@@ -145,7 +146,8 @@ def _by_ratio(relation: str, law: Law) -> bool | None:
     direction = law.leading.direction
     constant = released(law.leading.coefficient)
     is_upper_bound = relation in ("O", "o")
-    if law.is_fitted and law.leading.exponent and largest(law.leading.exponent) < LOG and relation != "O":
+    orders = law.leading.exponent
+    if law.is_fitted and orders and compare_orders(highest_order(orders), LOG) < 0 and relation != "O":
         return None  # a fit does not settle a power of the logarithm
     if constant == 0:  # the ratio is only known to be of a lower order than its scale
         return None if direction > 0 else is_upper_bound

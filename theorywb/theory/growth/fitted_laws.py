@@ -20,9 +20,10 @@ import mpmath as mp
 import numpy as np
 import sympy as sp
 
+from theorywb.algebra.orders import Order
 from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import Estimate
-from theorywb.spectra.core.growth import Growth, Order, Theorem
+from theorywb.spectra.core.growth import Growth, Theorem
 from theorywb.spectra.core.source import DecayHints
 
 Columns = Callable[[np.ndarray], Sequence[np.ndarray]]

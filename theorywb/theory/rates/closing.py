@@ -11,9 +11,10 @@ from __future__ import annotations
 import numpy as np
 import sympy as sp
 
+from theorywb.algebra.orders import Order
 from theorywb.model.kernels.modulus import Modulus
 from theorywb.model.problem import Problem
-from theorywb.spectra.core.growth import Order, Theorem
+from theorywb.spectra.core.growth import Theorem
 from theorywb.spectra.laws import tail_levels
 from theorywb.spectra.laws.levels import Level
 

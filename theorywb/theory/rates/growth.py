@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import sympy as sp
 
+from theorywb.algebra.orders import Order
 from theorywb.base.errors import InputError
 from theorywb.formulas.symbols import N, Values, Z
-from theorywb.spectra.core.growth import LOG, LOG_LOG, Growth, Order, collected
+from theorywb.spectra.core.growth import LOG, LOG_LOG, Growth, collected
 from theorywb.theory.curves.quantities import Quantity
 
 

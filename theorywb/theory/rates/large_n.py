@@ -8,10 +8,11 @@ from functools import cached_property, partial
 
 import sympy as sp
 
+from theorywb.algebra.orders import Order
 from theorywb.base.errors import InputError, MissingError, NoAnswerError
 from theorywb.formulas.symbols import N, Values
 from theorywb.output.curves import Kind
-from theorywb.spectra.core.growth import Basis, Growth, Order, Theorem
+from theorywb.spectra.core.growth import Basis, Growth, Theorem
 from theorywb.spectra.exact.special_values import may_be_valid, vanishing_factors, where_zero
 from theorywb.theory.curves.curve import KINDS, NOISE_FREE, TRUTH_KINDS, why_not
 from theorywb.theory.curves.language import TRUE_QUANTITIES, in_n, written

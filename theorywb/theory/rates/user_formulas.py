@@ -17,13 +17,14 @@ import sympy as sp
 from theorywb.algebra import asymptotics
 from theorywb.algebra.asymptotics import LOG, LOG_LOG, LOG_LOG_LOG, Leading
 from theorywb.algebra.exact import factor, is_zero, with_related_logs
+from theorywb.algebra.orders import Order
 from theorywb.algebra.series import NoSeriesError
 from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import working_precision
 from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import INDEX, N, Values, Z, subexpressions
 from theorywb.spectra.core.formula_summand import LAMBDA_K
-from theorywb.spectra.core.growth import Growth, Order
+from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.exact.special_values import may_be_valid, vanishing_factors, where_zero
 from theorywb.theory.curves.language import Eigenvalue, Logdet, Total, ingredients
 from theorywb.theory.question import USUAL_VALUE, Question
@@ -52,8 +53,8 @@ class Law:
     def formula(self, variable: sp.Symbol) -> sp.Expr:
         log, found = sp.log(variable), self.leading.coefficient
         bases = {LOG: variable, LOG_LOG: log, LOG_LOG_LOG: sp.log(log)}
-        for (a, b, e), c in self.leading.exponent.items():
-            found *= bases[a, b, e] ** c if (a, b, e) in bases else sp.exp(c * variable**a * log**b * sp.log(log) ** e)
+        for order, c in self.leading.exponent.items():
+            found *= bases[order] ** c if order in bases else sp.exp(c * order.of(variable))
         return found
 
 

@@ -11,12 +11,13 @@ import sympy as sp
 
 from theorywb.algebra import asymptotics
 from theorywb.algebra.asymptotics import LOG, LOG_LOG, LOG_LOG_LOG, Leading
+from theorywb.algebra.orders import Order
 from theorywb.algebra.series import NoSeriesError
 from theorywb.base.errors import NoAnswerError
 from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import INDEX, Values, subexpressions
 from theorywb.spectra.core.formula_summand import LAMBDA_K
-from theorywb.spectra.core.growth import Growth, Order
+from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.given.classes import has_finite_sum
 from theorywb.theory.curves.language import Eigenvalue, Logdet, Total, ingredients
 from theorywb.theory.question import Question

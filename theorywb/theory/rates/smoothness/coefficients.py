@@ -21,6 +21,7 @@ from flint import arb, ctx
 
 from theorywb.algebra.asymptotics import LOG, LOG_LOG, LOG_LOG_LOG, Leading, leading
 from theorywb.algebra.exact import factor
+from theorywb.algebra.orders import Order
 from theorywb.base.errors import InputError, MissingError, NoAnswerError
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.enclosure import BITS
@@ -28,7 +29,7 @@ from theorywb.formulas.evaluate import balls
 from theorywb.formulas.exponents import released
 from theorywb.formulas.symbols import INDEX, Z
 from theorywb.model.targets import Coefficients
-from theorywb.spectra.core.growth import Growth, Order
+from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.head import BallHead, from_ball
 from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.tail import Request
