@@ -9,6 +9,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy.linalg import blas, cho_solve, lapack
 
+from theorywb.base.linear_algebra import lapack_cholesky
 from theorywb.inference.classification import links
 from theorywb.inference.core.gram import cholesky, symmetric
 
@@ -128,10 +129,10 @@ def curvatures(covariance: np.ndarray, columns: int) -> Callable[[np.ndarray], C
 
 def pivoted_root(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """F with FFᵀ = K but for a negligible variance, with at least one column, and the rows that make it triangular."""
-    lower, order, rank, _ = lapack.dpstrf(covariance, tol=_negligible(covariance), lower=True)
-    if not rank:
-        lower, order, rank = np.sqrt(_NEGLIGIBLE) * np.eye(len(covariance), 1), 1 + np.arange(len(covariance)), 1
-    return np.tril(lower[:, :rank])[np.argsort(order)], order[:rank] - 1
+    cholesky = lapack_cholesky(covariance, _negligible(covariance))
+    if not len(cholesky.pivots):
+        return np.sqrt(_NEGLIGIBLE) * np.eye(len(covariance), 1), np.arange(1)
+    return cholesky.columns, cholesky.pivots
 
 
 def weight_factor(features: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy  # it loads scipy.linalg on first use
 import sympy as sp
 
 from theorywb.base.errors import InputError
+from theorywb.base.linear_algebra import lapack_cholesky
 from theorywb.formulas import formula
 from theorywb.formulas.evaluate import call_vectorised, floats
 from theorywb.formulas.space import Space
@@ -83,5 +83,4 @@ class Kernel:
 
 def factor_of(gram: np.ndarray) -> np.ndarray:
     """L with LLᵀ = gram, with as few columns as its rank in doubles."""
-    factor, order, rank, _ = scipy.linalg.lapack.dpstrf(gram, tol=1e-15 * gram.diagonal().max(), lower=True)
-    return np.tril(factor[:, :rank])[np.argsort(order)]
+    return lapack_cholesky(gram, 1e-15 * gram.diagonal().max()).columns

@@ -12,6 +12,7 @@ from flint import arb, arb_mat, ctx, fmpq, fmpq_mat
 from theorywb.algebra.exact import TooLargeError, rational_terms
 from theorywb.algebra.separation import Factors, is_long, separated
 from theorywb.base.errors import InputError
+from theorywb.base.linear_algebra import midpoints, pivoted_cholesky_in_balls
 from theorywb.formulas.evaluate import as_balls, balls
 from theorywb.model.kernels.kernel import Kernel
 
@@ -19,8 +20,6 @@ _MOST_MONOMIALS = 1000
 _MOST_FEATURES = 130  # the factorisations take their cube in operations on balls
 _BITS = (512, 2048)
 _NEGATIVE = 1e-9  # the share of the trace from which a negative part is not put down to rounded coefficients
-
-_middles = np.frompyfunc(arb.mid, 1, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,16 +83,13 @@ def entries(matrix: arb_mat) -> np.ndarray:
 
 def _cholesky(matrix: np.ndarray, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The pivoted factor, and the diagonal that it leaves. A pivot that lost half the bits of its scale is 0."""
-    left, floors = _middles(matrix.diagonal()), _middles(scales * arb(2) ** -(ctx.prec // 2))
-    factor, pending, rank = np.full(matrix.shape, arb(0)), list(range(len(matrix))), 0
-    while candidates := [i for i in pending if left[i] > floors[i]]:
-        pivot = max(candidates, key=left.__getitem__)
-        column = matrix[pending, pivot] - factor[pending, :rank] @ factor[pivot, :rank]
-        factor[pending, rank] = _middles(column / left[pivot].sqrt())
-        left[pending] = _middles(left[pending] - factor[pending, rank] * factor[pending, rank])
-        pending.remove(pivot)
-        rank += 1
-    return factor[:, :rank], left
+    floors = midpoints(scales * arb(2) ** -(ctx.prec // 2))
+    cholesky = pivoted_cholesky_in_balls(matrix.diagonal(), lambda j: matrix[:, j], floors)
+    factor = np.full((len(matrix), len(cholesky.columns)), arb(0))
+    for k, column in enumerate(cholesky.columns):
+        factor[:, k] = column
+        factor[cholesky.pivots[:k], k] = arb(0)  # only rounding is left in the rows of earlier pivots
+    return factor, cholesky.leftover
 
 
 def rank_on(kernel: Kernel, points: np.ndarray) -> int | None:

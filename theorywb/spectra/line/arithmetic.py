@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from flint import arb, arb_mat, ctx
 
+from theorywb.base.linear_algebra import midpoints
 from theorywb.formulas.evaluate import as_balls, balls
 from theorywb.formulas.symbols import X, Y
 from theorywb.intervals.mesh import Mesh
 from theorywb.intervals.quadrature import ball_gauss, gauss, legendre_basis
 from theorywb.model.kernels.kernel import Kernel
-
-midpoints = np.frompyfunc(arb.mid, 1, 1)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from theorywb.formulas.evaluate import as_balls
 from theorywb.intervals.mesh import Mesh
 from theorywb.intervals.quadrature import gauss, legendre_basis
 from theorywb.spectra.line.arithmetic import Balls
-from theorywb.spectra.line.factor import Factor, pivoted_cholesky, singular_pairs
+from theorywb.spectra.line.factor import Factor, graded_factor, singular_pairs
 from theorywb.spectra.line.galerkin import assemble
 from theorywb.spectra.line.layout import Layout
 
@@ -127,7 +127,7 @@ def _factor(layout: Layout, mesh: Mesh, weights: np.ndarray, goal: Goal, numbers
             done = len(roots)
             return done > goal.count or (done > goal.count / 2 and roots[-1] > roots[done // 2] / 20)
 
-        return pivoted_cholesky(matrix.diagonal(), matrix.__getitem__, doubles_suffice, matrix)
+        return graded_factor(matrix.diagonal(), matrix.__getitem__, doubles_suffice, matrix)
 
     # Doubles serve as nodes: moving a node of an analytic kernel changes each eigenvalue by a relative amount.
     x = as_balls(layout.doubles.points(mesh, gauss(nodes)[0]).ravel())
@@ -139,4 +139,4 @@ def _factor(layout: Layout, mesh: Mesh, weights: np.ndarray, goal: Goal, numbers
     def column(j: int) -> np.ndarray:
         return numbers.evaluate(layout.kernel, x, x[j : j + 1]) * (root * root[j])
 
-    return pivoted_cholesky(numbers.evaluate(layout.kernel, x, x) * root * root, column, enough)
+    return graded_factor(numbers.evaluate(layout.kernel, x, x) * root * root, column, enough)

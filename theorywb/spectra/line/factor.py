@@ -10,12 +10,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from flint import arb, arb_mat, ctx
+from flint import arb, ctx
 from scipy.linalg import lapack
 
-from theorywb.spectra.line.arithmetic import as_array, midpoints
+from theorywb.base.linear_algebra import lapack_cholesky, midpoints, pivoted_cholesky_in_balls
+from theorywb.spectra.line.arithmetic import as_array
 
-_BLOCK = 16
 SMALLEST_ROOT = 1e-280
 
 
@@ -32,7 +32,7 @@ class Factor:
     negative: float
 
 
-def pivoted_cholesky(
+def graded_factor(
     diagonal: np.ndarray,
     column: Callable[[int], np.ndarray],
     enough: Callable[[list[float], float], bool],
@@ -42,46 +42,23 @@ def pivoted_cholesky(
 
     If the `whole` matrix is given, what is then left of it is small enough to be finished in doubles.
     """
+
+    def is_done(roots: list[float], rest: float) -> bool:
+        return rest < SMALLEST_ROOT or enough(roots, rest)
+
     size = len(diagonal)
-    left = midpoints(diagonal)
-    noise = max(left) * arb(2) ** (24 - ctx.prec)
-    blocks: list[arb_mat] = []
-    columns: list[np.ndarray] = []
-    roots: list[float] = []
-    while True:
-        pivot = int(np.argmax(left))
-        rest = float(abs(left.sum()).sqrt())
-        exhausted = bool(left[pivot] <= noise) and len(roots) < size
-        if exhausted or len(roots) == size or rest < SMALLEST_ROOT or enough(roots, rest):
-            break
-        new = arb_mat(size, 1, column(pivot).tolist())
-        for block in blocks:
-            new -= block * arb_mat(_BLOCK, 1, [block[pivot, j] for j in range(_BLOCK)])
-        root = left[pivot].sqrt()
-        entries = (new * (1 / root)).mid().entries()
-        if len(roots) % _BLOCK == 0:
-            blocks.append(arb_mat(size, _BLOCK))
-        for i, entry in enumerate(entries):
-            blocks[-1][i, len(roots) % _BLOCK] = entry
-        vector = np.array(entries, dtype=object)
-        left = midpoints(left - vector * vector)
-        columns.append(vector.astype(float))
-        roots.append(float(root))
-    lowest = min(left)
-    negative = float(lowest) if lowest < -noise * 2**30 and lowest < -max(left) else 0.0
+    noise = max(midpoints(diagonal)) * arb(2) ** (24 - ctx.prec)
+    cholesky = pivoted_cholesky_in_balls(diagonal, column, noise, enough=is_done)
+    columns = [vector.astype(float) for vector in cholesky.columns]
+    rest = float(abs(cholesky.left_trace).sqrt())
+    exhausted = cholesky.is_exhausted and len(columns) < size
+    lowest = min(cholesky.leftover)
+    negative = float(lowest) if lowest < -noise * 2**30 and lowest < -max(cholesky.leftover) else 0.0
     if whole is None or exhausted:
         return Factor(np.array(columns).T, rest, exhausted, negative)
-    finished = _finished_in_doubles(whole, blocks)[:, : size - len(columns)]
+    remainder = as_array(cholesky.remainder(whole)).astype(float)
+    finished = lapack_cholesky(remainder, 0).columns[:, : size - len(columns)]
     return Factor(np.column_stack([*columns, finished]), 3e-8 * rest, False, negative)
-
-
-def _finished_in_doubles(whole: np.ndarray, blocks: list[arb_mat]) -> np.ndarray:
-    """The Cholesky factor of what the blocks of columns leave of the matrix."""
-    remainder = arb_mat(whole.tolist())
-    for block in blocks:
-        remainder -= block * block.transpose()
-    lower, order, rank, _ = lapack.dpstrf(as_array(remainder).astype(float), lower=1, tol=0)
-    return np.tril(lower)[np.argsort(order), :rank]
 
 
 def singular_pairs(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

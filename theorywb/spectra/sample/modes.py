@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
 
 from theorywb.base.errors import InputError
+from theorywb.base.linear_algebra import CHOLESKY_NOISE, Entries, PartialCholesky, pivoted_cholesky
 from theorywb.spectra.sample.graded import BAND, graded_eigh
 from theorywb.spectra.sample.trend import EPS, Trend
-
-Entries = Callable[[np.ndarray, np.ndarray], np.ndarray]  # the block of K at these rows and columns
 
 DENSE_ROWS = 2500
 _MOST_DENSE_ROWS = 5000  # for a kernel too rough for a factor
 _MOST_ROWS_BESIDE_TREND = 3200  # for a factor of full rank
 _MOST_COLUMNS = 2000
 _WORK = 1e11  # rows × columns² of a factor
-_PIVOTS = 128
 _CHUNK = 2048
 _PROBES = 1500
-_NOISE = 256 * EPS  # the share of K(x, x) that rounding can leave in a factor
 _ROUGH = 1e-3  # the share of the trace that a factor may leave out where the whole matrix could be used
 _MOST_DOUBLE_ROWS = 3800  # beyond this a whole matrix is decomposed in single precision, apart from its top
 _SINGLE = float(np.finfo(np.float32).eps)
@@ -59,9 +55,9 @@ def decompose(entries: Entries, diagonal: np.ndarray, eps: float = EPS, cost: fl
 
 def _is_rough(entries: Entries, diagonal: np.ndarray, most: int, eps: float) -> bool:
     """Whether a factor would leave out too much, by a power law through what a quarter and an eighth of it leave."""
-    factor, leftover = pivoted_cholesky(entries, diagonal, most // 4, eps)
-    quarter = abs(leftover.sum())
-    eighth = quarter + np.sum(factor[most // 8 :] ** 2)
+    factor = checked_cholesky(entries, diagonal, most // 4, eps)
+    quarter = abs(factor.left_trace)
+    eighth = quarter + np.sum(factor.rows[most // 8 :] ** 2)
     return bool(quarter > 0 and quarter * (quarter / eighth) ** 2 > _ROUGH * diagonal.sum())
 
 
@@ -86,7 +82,7 @@ def _most_columns(rows: int, cost: float) -> int:
 def _relative(trend: Trend) -> float:
     """The relative error of the eigenvalues, which grows as the factor's rows come closer to being parallel."""
     units = trend.factor / linalg.norm(trend.factor, axis=1)[:, None]
-    return trend.relative + BAND * _NOISE + _NOISE * float(np.linalg.cond(units @ units.T))
+    return trend.relative + BAND * CHOLESKY_NOISE + CHOLESKY_NOISE * float(np.linalg.cond(units @ units.T))
 
 
 def finite(values: np.ndarray) -> np.ndarray:
@@ -144,8 +140,11 @@ def _in_singles(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
 
 def _low_rank(entries: Entries, diagonal: np.ndarray, most: int, eps: float, trend: Trend | None = None) -> Modes:
     """The modes of a Nyström approximation with at most `most` columns, and of the trend with it."""
-    m, noise = len(diagonal), max(_NOISE, 8 * eps)
-    factor, leftover = pivoted_cholesky(entries, diagonal, most, eps)
+    m, noise = len(diagonal), max(CHOLESKY_NOISE, 8 * eps)
+    cholesky = checked_cholesky(entries, diagonal, most, eps)
+    factor = cholesky.rows
+    leftover = cholesky.leftover
+    del cholesky  # the rows may take 1 GB, and are replaced below
     truncated = len(factor) == most and leftover.sum() > noise * diagonal.sum()
     rows = np.random.default_rng(1).permutation(m)[:_PROBES]
     probe, rounding = factor[:, rows], noise * diagonal.mean()
@@ -172,35 +171,12 @@ def _rotated(
     return values[kept], factor[: len(kept)].T
 
 
-def pivoted_cholesky(
-    entries: Entries, diagonal: np.ndarray, most: int, eps: float = EPS
-) -> tuple[np.ndarray, np.ndarray]:
-    """F with K ≈ FᵀF, and the diagonal of K − FᵀF.
-
-    Pivots are drawn in proportion to that diagonal (Chen, Epperly, Tropp and Webber, "Randomly pivoted Cholesky"), a
-    block at a time. Those that the rest of their block nearly explains are passed over, which keeps the steps stable.
-    """
-    m, rng, noise = len(diagonal), np.random.default_rng(0), max(_NOISE, 8 * eps)
-    factor, leftover, done = np.empty((most, m)), diagonal.copy(), 0
-    while done < most and (weights := np.where(leftover > noise * diagonal, leftover, 0)).any():
-        drawn = np.unique(rng.choice(m, _PIVOTS, p=weights / weights.sum()))
-        known = factor[:done, drawn]
-        block = entries(drawn, drawn) - known.T @ known
-        np.fill_diagonal(block, leftover[drawn])
-        lower, order, count, _ = linalg.lapack.dpstrf(block, tol=0.01 * leftover[drawn].max(), lower=True)
-        count = min(count, most - done)
-        chosen = order[:count] - 1
-        inverse = linalg.solve_triangular(lower[:count, :count], np.eye(count), lower=True)
-        new, known = factor[done : done + count], known[:, chosen].T
-        for start in range(0, m, _CHUNK):
-            part = slice(start, start + _CHUNK)
-            new[:, part] = inverse @ (entries(drawn[chosen], np.arange(m)[part]) - known @ factor[:done, part])
-        leftover -= np.einsum("ki,ki->i", new, new)
-        done += count
-        if leftover.min() < -(noise**0.5) * diagonal.max():
-            raise indefinite()
-        leftover[drawn[chosen]] = 0
-    return factor[:done], leftover
+def checked_cholesky(entries: Entries, diagonal: np.ndarray, most: int, eps: float = EPS) -> PartialCholesky:
+    """Return a pivoted Cholesky factor with at most `most` rows, and refuse a matrix that is no covariance."""
+    factor = pivoted_cholesky(entries, diagonal, most, max(CHOLESKY_NOISE, 8 * eps))
+    if factor.is_indefinite:
+        raise indefinite()
+    return factor
 
 
 def _probed(block: np.ndarray, rows: np.ndarray, found: Modes) -> Modes:

@@ -12,11 +12,12 @@ import numpy as np
 import sympy as sp
 
 from theorywb.base.errors import InputError
+from theorywb.base.linear_algebra import Entries
 from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, Y_NORM, ScaledBesselK, subexpressions
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.rank import has_finite_rank
 from theorywb.spectra.sample import modes
-from theorywb.spectra.sample.modes import Entries, Modes
+from theorywb.spectra.sample.modes import Modes
 from theorywb.spectra.sample.trend import EPS, factored, most_pivots
 
 _DOMINANT = 1e5  # a term that is this many times another is split off, since their sum would lose as many digits
@@ -139,7 +140,7 @@ def _of_split(large: Kernel, small: Kernel, points: np.ndarray) -> Modes | None:
         return None
     if not has_finite_rank(large):
         most = most_pivots(large, len(points)) * 2 // 3  # the digits beyond those of doubles take further columns
-        if len(modes.pivoted_cholesky(entries_of(large, points), abs(large(points, points)), most)[0]) == most:
+        if len(modes.checked_cholesky(entries_of(large, points), abs(large(points, points)), most).rows) == most:
             return None
     trend = factored(large, points, EPS * diagonal.mean())
     return modes.beside_trend(trend, entries_of(small, points), diagonal, _cost(small)) if trend else None

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import sympy as sp
-from flint import arb, arb_mat, ctx
+from flint import arb_mat, ctx
 from scipy import linalg
 
+from theorywb.base.linear_algebra import pivoted_cholesky_in_balls
 from theorywb.formulas.evaluate import as_balls, balls
 from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, Y_NORM, subexpressions
@@ -92,20 +93,10 @@ def _product(matrix: arb_mat, vector: np.ndarray) -> np.ndarray:
 
 
 def _cholesky(column: Callable[[int | None], np.ndarray], most: int, negligible: float) -> Trend | None:
-    """Cholesky's method with the largest pivot first, on the midpoints of balls, whose radii would grow too fast."""
-    left = column(None)
-    floor = np.maximum(abs(left.astype(float)) * 2.0 ** (_SPARE_BITS - _BITS), negligible)
-    found: list[np.ndarray] = []
-    while True:
-        sizes = left.astype(float)
-        if not (sizes >= -floor).all():
-            return None
-        if (sizes <= floor).all():
-            return Trend(np.array(found).astype(float).reshape(-1, len(left)))
-        if len(found) == most:
-            return None
-        new = column(pivot := int(np.argmax(sizes * (sizes > floor))))
-        for earlier in found:
-            new = new - earlier * earlier[pivot]
-        found.append(np.frompyfunc(arb.mid, 1, 1)(new / left[pivot].mid().sqrt()))
-        left = left - found[-1] * found[-1]
+    """None if more than `most` columns are needed, or if the matrix is not positive semidefinite."""
+    diagonal = column(None)
+    floors = np.maximum(abs(diagonal.astype(float)) * 2.0 ** (_SPARE_BITS - _BITS), negligible)
+    factor = pivoted_cholesky_in_balls(diagonal, column, as_balls(floors), most)
+    if not factor.is_exhausted or not (factor.leftover.astype(float) >= -floors).all():
+        return None
+    return Trend(np.array(factor.columns).astype(float).reshape(-1, len(diagonal)))

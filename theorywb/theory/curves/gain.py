@@ -16,6 +16,7 @@ import sympy as sp
 
 from theorywb.base.errors import MissingError
 from theorywb.base.estimate import Estimate
+from theorywb.base.linear_algebra import lapack_cholesky
 from theorywb.model.inputs.base import variances
 from theorywb.model.inputs.independent import evaluable
 from theorywb.model.kernels.kernel import Kernel
@@ -97,8 +98,8 @@ class Gain:
     @cached_property
     def _pivoted(self) -> tuple[np.ndarray, np.ndarray]:
         """Features of the candidates, a row each, and the variance that each column takes up at most."""
-        factor, order, rank, _ = scipy.linalg.lapack.dpstrf(self._gram, tol=1e-14 * self._largest, lower=True)
-        return np.tril(factor[:, :rank])[np.argsort(order)], factor.diagonal()[:rank] ** 2
+        cholesky = lapack_cholesky(self._gram, 1e-14 * self._largest)
+        return cholesky.columns, cholesky.triangle.diagonal() ** 2
 
     def _features(self, n: int) -> np.ndarray:
         """Those that n observations can show, in units of the noise."""
@@ -132,7 +133,7 @@ class Gain:
     def _completed(self, counts: np.ndarray, n: int) -> np.ndarray:
         """With the points added that have, in turn, the largest posterior variance. They are Cholesky's pivots."""
         whitened, _ = _whitened(self._features(n), counts)
-        order = scipy.linalg.lapack.dpstrf(whitened.T @ whitened + np.eye(len(counts)), tol=0, lower=True)[1] - 1
+        order = lapack_cholesky(whitened.T @ whitened + np.eye(len(counts)), 0).pivots
         return counts + np.bincount(order[: n - int(counts.sum())], minlength=len(counts))
 
     def _logdet(self, points: np.ndarray, counts: np.ndarray) -> Estimate:

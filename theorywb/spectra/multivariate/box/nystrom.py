@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg import eigvalsh, solve_triangular
-from scipy.linalg.lapack import dpstrf
+from scipy.linalg import eigvalsh
 
-from theorywb.base.errors import NoAnswerError
+from theorywb.base.errors import InputError, NoAnswerError
+from theorywb.base.linear_algebra import PartialCholesky, pivoted_cholesky
 from theorywb.model.kernels.kernel import Kernel
 
 _BLOCK = 256
-_CANDIDATES = 100  # for the pivots of one round
-_MOST_ROUNDS = 100
-_WEAKEST_PIVOT = 1e-2  # as a share of the largest entry that is left, which keeps the factorisation stable
 _EXHAUSTED = 1e-15  # the share of the trace at which the factorisation ends
 
 
@@ -43,33 +40,22 @@ def leading_eigenvalues(kernel: Kernel, x: np.ndarray, weights: np.ndarray, rank
 
     That is the gain from the second half of the columns, or the trace that is left if it is smaller.
     """
-    factor, left = _cholesky(kernel, x, np.sqrt(weights), rank)
-    gram = factor @ factor.T
+    factor = _cholesky(kernel, x, np.sqrt(weights), rank)
+    gram = factor.rows @ factor.rows.T
     values, fewer = (
         np.pad(eigvalsh(gram[:count, :count])[::-1], (0, rank - count)) for count in (len(gram), (len(gram) + 1) // 2)
     )
-    return values, np.minimum(abs(values - fewer), abs(left))
+    return values, np.minimum(abs(values - fewer), abs(factor.left_trace))
 
 
-def _cholesky(kernel: Kernel, x: np.ndarray, roots: np.ndarray, rank: int) -> tuple[np.ndarray, float]:
-    """The transposed factor, and the trace that it leaves. Each round draws pivots by what is left of the diagonal."""
-    left = _finite(kernel, kernel(x, x) * roots**2)
-    factor, done, trace, random = np.empty((rank, len(x))), 0, left.sum(), np.random.default_rng(0)
-    for _ in range(_MOST_ROUNDS):
-        if done == rank or left.sum() <= _EXHAUSTED * trace:
-            break
-        shares = np.where(left > (least := _WEAKEST_PIVOT * left.max()), left, 0)
-        drawn = np.union1d(random.choice(len(x), _CANDIDATES, p=shares / shares.sum()), [left.argmax()])
-        known = factor[:done, drawn]
-        block = kernel.gram(x[drawn]) * roots[drawn, None] * roots[drawn] - known.T @ known
-        triangle, order, count, _ = dpstrf(_finite(kernel, block), tol=least, lower=1)
-        if not (count := min(count, rank - done)):
-            break
-        pivots = drawn[order[:count] - 1]
-        rows = kernel.gram(x[pivots], x) * roots[pivots, None] * roots - factor[:done, pivots].T @ factor[:done]
-        factor[done : done + count] = rows = solve_triangular(
-            triangle[:count, :count], _finite(kernel, rows), lower=True
-        )
-        left -= (rows**2).sum(axis=0)
-        done += count
-    return factor[:done], float(left.sum())
+def _cholesky(kernel: Kernel, x: np.ndarray, roots: np.ndarray, rank: int) -> PartialCholesky:
+    """Return a factor of the matrix √w_i K(x_i, x_j) √w_j, given the `roots` of the weights w."""
+
+    def entries(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return _finite(kernel, kernel.gram(x[rows], x[columns]) * roots[rows, None] * roots[columns])
+
+    diagonal = _finite(kernel, kernel(x, x) * roots**2)
+    factor = pivoted_cholesky(entries, diagonal, rank, negligible_trace=_EXHAUSTED * diagonal.sum())
+    if factor.is_indefinite:
+        raise InputError(f"The kernel {kernel.text} is not positive semidefinite in {kernel.space.dim} dimensions.")
+    return factor

@@ -14,6 +14,7 @@ import sympy as sp
 from flint import arb, ctx
 from scipy.linalg import eigvalsh, solve_triangular
 
+from theorywb.base.linear_algebra import pivoted_cholesky_in_balls
 from theorywb.formulas.evaluate import as_balls, balls
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.rank import has_finite_rank
@@ -68,7 +69,6 @@ class Trend:
     def _factor(self, x: np.ndarray, roots: np.ndarray, trace: float) -> np.ndarray:
         """Its pivoted Cholesky factor on the rule, in doubles; with no columns if that would take too many."""
         space = self.trend.space
-        columns: list[np.ndarray] = []
         expr = space.in_coordinates(self.trend.expr)
         with ctx.workprec(_BITS):
             points, scales = as_balls(x), as_balls(roots)
@@ -81,11 +81,11 @@ class Trend:
                 }
                 return balls(expr, values) * scales
 
-            left = against(points) * scales
-            while abs(left).sum() > arb(trace) * _EXHAUSTED:
-                if len(columns) == _MOST_COLUMNS or not left[pivot := left.astype(float).argmax()] > 0:
-                    return np.empty((len(x), 0))
-                column = against(points[[pivot]]) * scales[pivot] - sum(known * known[pivot] for known in columns)
-                columns.append(column := column / left[pivot].sqrt())
-                left = left - column * column
-        return np.array(columns).astype(float).T
+            def column(j: int) -> np.ndarray:
+                return against(points[[j]]) * scales[j]
+
+            floor = arb(trace) * _EXHAUSTED / len(x)
+            factor = pivoted_cholesky_in_balls(against(points) * scales, column, floor, _MOST_COLUMNS)
+            if not abs(factor.leftover).sum() <= arb(trace) * _EXHAUSTED:
+                return np.empty((len(x), 0))
+        return np.array(factor.columns).astype(float).T

@@ -11,10 +11,11 @@ from functools import cached_property, partial
 
 import mpmath as mp
 import numpy as np
-from scipy.linalg import blas, block_diag, eigh, eigvalsh, lapack
+from scipy.linalg import blas, block_diag, eigh, eigvalsh
 
 from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.base.estimate import Estimate
+from theorywb.base.linear_algebra import lapack_cholesky
 from theorywb.intervals.cubature import Rule
 from theorywb.model.inputs import WeightedPoints
 from theorywb.model.inputs.independent import evaluable
@@ -114,10 +115,10 @@ class LandmarkSolver(Solver):
             ]
             points, roots = points[rows], np.ones(len(rows)) if is_even else np.sqrt(weights[rows])
             matrix = self._kernel.gram(points) * np.outer(roots, roots)
-            factor, order, rank, _ = lapack.dpstrf(matrix, tol=_ROUNDING / 10 * matrix.diagonal().max())
-            if not (chosen := order[: min(rank, most)] - 1).size:
+            cholesky = lapack_cholesky(matrix, _ROUNDING / 10 * matrix.diagonal().max())
+            if not (chosen := cholesky.pivots[:most]).size:
                 raise NoAnswerError(f"The kernel {self._kernel.text} is 0 at every point that was drawn.")
-            factor = np.triu(factor[: len(chosen), : len(chosen)]) / roots[chosen]
+            factor = cholesky.columns[chosen, :most].T / roots[chosen]
             self._features[level] = Features(self._kernel, points[chosen], np.asfortranarray(factor))
         return self._features[level]
 

@@ -1,0 +1,214 @@
+"""Cholesky's method with pivoting, which approximates a positive semidefinite matrix A by a factor of low rank.
+
+Each step picks a row, the pivot, adds the column of the factor that reproduces that row of A, and subtracts its outer
+product. What is left is again positive semidefinite, so its trace bounds how far any eigenvalue has been lowered.
+Only the diagonal and the pivots' rows are read, so a kernel's matrix need never be formed.
+
+`pivoted_cholesky` works in doubles, and `pivoted_cholesky_in_balls` at flint's current precision.
+`lapack_cholesky` is LAPACK's routine, for a matrix of doubles that has been formed anyway.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy  # it loads scipy.linalg on first use
+from flint import arb, arb_mat
+
+EPS = float(np.finfo(float).eps)
+
+# The share of a diagonal entry that rounding can leave in a factor of doubles. It is tuned: with much less, noise is
+# taken for pivots, and with more, the smallest eigenvalues are lost.
+CHOLESKY_NOISE = 256 * EPS
+# A candidate is passed over if the others of its round leave it less than this share of the largest one's diagonal
+# entry. Dividing by so small a pivot would magnify rounding.
+_WEAKEST_PIVOT = 0.01
+# These are tuned for speed: large enough for matrix products to pay, and small enough to waste little work or memory.
+_CANDIDATES = 128  # drawn as pivots in one round
+_CHUNK = 2048  # entries of a row that are evaluated together
+_BALL_BLOCK = 16  # columns of balls that one product of flint's subtracts
+
+# A function that returns the block of a matrix at some rows and columns, both given as arrays of indices.
+Entries = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+midpoints = np.frompyfunc(arb.mid, 1, 1)
+
+
+@dataclass(frozen=True)
+class DenseCholesky:
+    """A DenseCholesky is A ≈ LLᵀ, for L = `columns`. The rows of L at the indices `pivots` are lower triangular."""
+
+    columns: np.ndarray
+    pivots: np.ndarray
+
+    @property
+    def triangle(self) -> np.ndarray:
+        """The ordinary Cholesky factor of the block of A at the pivots."""
+        return self.columns[self.pivots]
+
+
+def lapack_cholesky(matrix: np.ndarray, least_pivot: float) -> DenseCholesky:
+    """Factorise a whole matrix, the largest pivot first, until no diagonal entry above `least_pivot` is left."""
+    lower, order, rank, _ = scipy.linalg.lapack.dpstrf(matrix, tol=least_pivot, lower=True)
+    columns = np.tril(lower[:, :rank])[np.argsort(order)]
+    return DenseCholesky(columns, order[:rank] - 1)  # LAPACK counts from 1
+
+
+@dataclass(frozen=True)
+class PartialCholesky:
+    """A PartialCholesky is A = FᵀF + R in doubles, for F = `rows`. `leftover` is the diagonal of R.
+
+    `is_indefinite` says that the work stopped at an entry of that diagonal too negative to be put down to rounding.
+    """
+
+    rows: np.ndarray
+    leftover: np.ndarray
+    is_indefinite: bool = False
+
+    @property
+    def left_trace(self) -> float:
+        """The trace that the factor leaves out, which rounding can make slightly negative."""
+        return float(self.leftover.sum())
+
+
+def pivoted_cholesky(
+    entries: Entries, diagonal: np.ndarray, most: int, noise: float = CHOLESKY_NOISE, negligible_trace: float = 0.0
+) -> PartialCholesky:
+    """Return a factor in doubles with at most `most` rows.
+
+    Pivots are drawn in proportion to the diagonal that is left (Chen, Epperly, Tropp and Webber, "Randomly pivoted
+    Cholesky"), a block at a time and with a fixed seed. An entry that has fallen to the share `noise` of its first
+    value counts as 0. The work ends early once the others sum to no more than `negligible_trace`.
+    """
+    size = len(diagonal)
+    random = np.random.default_rng(0)
+    factor = np.empty((most, size))
+    leftover = diagonal.copy()
+    rank = 0
+    while rank < most:
+        chances = np.where(leftover > noise * diagonal, leftover, 0)
+        if not chances.sum() > negligible_trace:
+            break
+        candidates = np.unique(random.choice(size, _CANDIDATES, p=chances / chances.sum()))
+        pivots = _add_rows(factor, rank, entries, candidates, leftover[candidates])
+
+        new_rows = factor[rank : rank + len(pivots)]
+        leftover -= np.einsum("ki,ki->i", new_rows, new_rows)
+        rank += len(pivots)
+        if leftover.min() < -(noise**0.5) * diagonal.max():
+            return PartialCholesky(factor[:rank], leftover, is_indefinite=True)
+        leftover[pivots] = 0
+    return PartialCholesky(factor[:rank], leftover)
+
+
+def _add_rows(
+    factor: np.ndarray, rank: int, entries: Entries, candidates: np.ndarray, leftover: np.ndarray
+) -> np.ndarray:
+    """Choose pivots among the candidates, write their rows into `factor` after the first `rank`, and return them.
+
+    `leftover` is the diagonal that those first rows leave at the candidates.
+    """
+    known = factor[:rank, candidates]
+    block = entries(candidates, candidates) - known.T @ known
+    np.fill_diagonal(block, leftover)
+    within_block = lapack_cholesky(block, _WEAKEST_PIVOT * leftover.max())
+
+    chosen = within_block.pivots[: len(factor) - rank]
+    count = len(chosen)
+    triangle = np.asfortranarray(within_block.triangle)[:count, :count]
+    inverse = scipy.linalg.solve_triangular(triangle, np.eye(count), lower=True)
+    pivots = candidates[chosen]
+    known_at_pivots = known[:, chosen].T
+    columns = np.arange(factor.shape[1])
+    for start in range(0, len(columns), _CHUNK):
+        chunk = slice(start, start + _CHUNK)
+        unexplained = entries(pivots, columns[chunk]) - known_at_pivots @ factor[:rank, chunk]
+        factor[rank : rank + count, chunk] = inverse @ unexplained
+    return pivots
+
+
+@dataclass(frozen=True)
+class BallCholesky:
+    """A BallCholesky is A = LLᵀ + R in raised precision.
+
+    `columns` are those of L, as arrays of balls, and `blocks` hold the same columns as flint's matrices, padded with
+    zeros. `pivots` has the index of each column's pivot, and `leftover` is the diagonal of R. `is_exhausted` says
+    that no entry of that diagonal is above its floor.
+    """
+
+    columns: list[np.ndarray]
+    blocks: list[arb_mat]
+    pivots: list[int]
+    leftover: np.ndarray
+    is_exhausted: bool
+
+    @property
+    def left_trace(self) -> arb:
+        """The trace that the factor leaves out, which rounding can make slightly negative."""
+        return self.leftover.sum()
+
+    def remainder(self, matrix: np.ndarray) -> arb_mat:
+        """Return R, given the whole of A."""
+        remainder = arb_mat(matrix.tolist())
+        for block in self.blocks:
+            remainder -= block * block.transpose()
+        return remainder
+
+
+def pivoted_cholesky_in_balls(
+    diagonal: np.ndarray,
+    column: Callable[[int], np.ndarray],
+    floors: np.ndarray | arb,
+    most: int | None = None,
+    enough: Callable[[list[float], float], bool] | None = None,
+) -> BallCholesky:
+    """Return a factor at flint's precision, with the largest pivot first. `column(j)` gives a column of A in balls.
+
+    A diagonal entry at or below its floor counts as 0. The work also ends at `most` columns, or as soon as
+    `enough(square roots of the pivots so far, square root of the trace that is left)`.
+
+    Only the midpoints of the balls are kept, since their radii would grow far faster than the true errors. So the
+    result is accurate, but it is no proof.
+    """
+    size = len(diagonal)
+    most = size if most is None else most
+    width = min(_BALL_BLOCK, most)
+    leftover = midpoints(diagonal)
+    columns: list[np.ndarray] = []
+    blocks: list[arb_mat] = []
+    pivots: list[int] = []
+    roots: list[float] = []
+    while True:
+        is_candidate = leftover > floors
+        is_candidate[pivots] = False
+        candidates = np.flatnonzero(is_candidate)
+        if not len(candidates) or len(pivots) == most:
+            break
+        if enough and enough(roots, float(abs(leftover.sum()).sqrt())):
+            break
+        pivot = int(candidates[np.argmax(leftover[candidates])])
+        root = leftover[pivot].sqrt()
+        new_column = (_unexplained(column(pivot), pivot, blocks) * (1 / root)).mid().entries()
+
+        place = len(columns) % width
+        if place == 0:
+            blocks.append(arb_mat(size, width))
+        last_block = blocks[-1]
+        for row, entry in enumerate(new_column):
+            last_block[row, place] = entry
+        columns.append(np.fromiter(new_column, dtype=object, count=size))
+        pivots.append(pivot)
+        roots.append(float(root))
+        leftover = midpoints(leftover - columns[-1] * columns[-1])
+    return BallCholesky(columns, blocks, pivots, leftover, is_exhausted=not len(candidates))
+
+
+def _unexplained(column: np.ndarray, index: int, blocks: list[arb_mat]) -> arb_mat:
+    """Return the column of A − LLᵀ at an index, given that of A and the blocks of L."""
+    unexplained = arb_mat(len(column), 1, column.tolist())
+    for block in blocks:
+        row = [block[index, j] for j in range(block.ncols())]
+        unexplained -= block * arb_mat(len(row), 1, row)
+    return unexplained
