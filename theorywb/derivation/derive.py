@@ -28,9 +28,9 @@ from theorywb.output.results import Result, Table
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.exact.checks import Check
 from theorywb.spectra.subject import Subject
-from theorywb.theory.curves.language import Logdet, in_n, ingredients
 from theorywb.theory.curves.quantities import QUANTITIES
 from theorywb.theory.growth.search import confirmed, find_growth
+from theorywb.theory.language import Logdet, in_n, ingredients
 from theorywb.theory.question import Question
 from theorywb.theory.user_formulas.closed import closed, reduced, symbolic_logdet
 from theorywb.writing import pages

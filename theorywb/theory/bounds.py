@@ -23,8 +23,8 @@ from theorywb.model.keywords import (
 from theorywb.model.problem import refuse_unset
 from theorywb.output.curves import Curves, Kind, Row, count_text, read_names
 from theorywb.theory.curves.curve import KINDS, TRUTH_KINDS, Curve
-from theorywb.theory.curves.language import in_n
 from theorywb.theory.curves.learning import GAIN_KINDS
+from theorywb.theory.language import in_n
 from theorywb.theory.question import Question
 from theorywb.theory.user_formulas.values import value_at
 

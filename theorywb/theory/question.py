@@ -27,9 +27,9 @@ from theorywb.spectra.choose import read_subject, valued_subject
 from theorywb.spectra.public import Spectrum
 from theorywb.spectra.subject import Subject
 from theorywb.theory.curves.curve import KINDS, NOISE_FREE, TRUTH_KINDS, Curve
-from theorywb.theory.curves.language import Language
 from theorywb.theory.curves.learning import GAIN_KINDS
 from theorywb.theory.curves.quantities import QUANTITIES
+from theorywb.theory.language import Language
 
 USUAL_VALUE = sp.Rational(13, 10)  # is given to a symbolic parameter that the problem does not constrain
 _SURVIVE_A_MAJORANT = {

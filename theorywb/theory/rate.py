@@ -27,8 +27,8 @@ from theorywb.theory.claims.instances import Instances
 from theorywb.theory.claims.limits import judge_limit
 from theorywb.theory.claims.statement import Statement
 from theorywb.theory.curves.curve import why_not
-from theorywb.theory.curves.language import TRUE_QUANTITIES, in_n
 from theorywb.theory.curves.learning import GAIN_KINDS
+from theorywb.theory.language import TRUE_QUANTITIES, in_n
 from theorywb.theory.question import Question
 from theorywb.theory.rates.large_n import RATE_KINDS, LargeN
 from theorywb.theory.rates.results import Expectation, Rates

@@ -13,7 +13,7 @@ from theorywb.algebra.orders import Order
 from theorywb.base.estimate import Estimate, working_precision
 from theorywb.base.roots import increasing_root, last_true
 from theorywb.formulas.symbols import Z
-from theorywb.spectra.core import refiner as refiner
+from theorywb.spectra.core import refiner
 from theorywb.spectra.core.count_tail import CountTail, from_last_count
 from theorywb.spectra.core.counting import staircases
 from theorywb.spectra.core.formula_tail import EigenvalueSequence, FormulaTail

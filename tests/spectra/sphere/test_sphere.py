@@ -6,7 +6,7 @@ from awkward import questions, sequences
 from awkward.known import BUILDING_DIGITS
 
 import theorywb as tw
-from theorywb.spectra.core import refiner as refiner
+from theorywb.spectra.core import refiner
 from theorywb.spectra.sphere.degrees import OnSphere
 
 

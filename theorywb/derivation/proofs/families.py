@@ -17,7 +17,7 @@ from theorywb.base.estimate import working_precision
 from theorywb.derivation.proofs.derived_spectrum import FREQUENCY, OMEGA, Family
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.formulas.symbols import Values, X
-from theorywb.spectra.core import refiner as refiner
+from theorywb.spectra.core import refiner
 from theorywb.spectra.exact.checks import Check
 from theorywb.spectra.exact.complex_balls import complex_ball
 from theorywb.spectra.exact.source import ExactSource

@@ -17,7 +17,7 @@ from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import Values, X, subexpressions
 from theorywb.intervals.survey import survey
 from theorywb.intervals.zeros import zeros
-from theorywb.theory.curves.language import Logdet, ingredients
+from theorywb.theory.language import Logdet, ingredients
 
 _WORKING_DIGITS = 60  # for places that agree in many digits, or lie very near an end
 _BESIDE = sp.Rational(1, 10**6)  # the relative distance from a step at which each of its sides is tried

@@ -24,7 +24,7 @@ from theorywb.theory.claims.refinement import Margin, UnsearchableError, short_t
 from theorywb.theory.claims.statement import Statement
 from theorywb.theory.claims.verdicts import Judgement, Refuted, Witness
 from theorywb.theory.curves.curve import Curve
-from theorywb.theory.curves.language import Eigenvalue, Logdet, ingredients
+from theorywb.theory.language import Eigenvalue, Logdet, ingredients
 from theorywb.theory.rates.large_n import LargeN
 from theorywb.theory.user_formulas.closed import closed, reduced
 from theorywb.theory.user_formulas.values import NotRealError, combined, ingredient_value

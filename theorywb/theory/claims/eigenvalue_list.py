@@ -9,7 +9,7 @@ import numpy as np
 
 from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import Estimate, in_mpmath
-from theorywb.spectra.core import refiner as refiner
+from theorywb.spectra.core import refiner
 from theorywb.spectra.core.source import Source
 
 FIRST_BLOCK = 50  # each further block doubles the list

@@ -20,7 +20,7 @@ from theorywb.formulas.symbols import INDEX, subexpressions
 from theorywb.spectra.core.head import as_ball
 from theorywb.theory.claims.axis import Axis
 from theorywb.theory.claims.monotonicity import is_monotone
-from theorywb.theory.curves.language import ingredients
+from theorywb.theory.language import ingredients
 from theorywb.theory.rates.user_formulas import Law
 
 _BITS = 400

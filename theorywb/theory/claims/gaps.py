@@ -16,7 +16,7 @@ from theorywb.spectra.core.head import as_ball
 from theorywb.theory.claims.axis import Oscillations
 from theorywb.theory.claims.comparison import Comparer, Comparison
 from theorywb.theory.claims.monotonicity import is_monotone
-from theorywb.theory.curves.language import ingredients
+from theorywb.theory.language import ingredients
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import sympy as sp
 
 from theorywb.formulas.enclosure import slope
 from theorywb.spectra.core.formula_summand import LAMBDA_K
-from theorywb.theory.curves.language import Eigenvalue, Logdet, Total, ingredients
+from theorywb.theory.language import Eigenvalue, Logdet, Total, ingredients
 
 # These are monotone in n if the noise variance is a constant and the ridge equals it. Each of the first three is D′ at
 # an argument that rises with n, and more data never raise the true error or lower the true risk.

@@ -14,7 +14,7 @@ import sympy as sp
 from theorywb.base.errors import InputError, MissingError, NoAnswerError
 from theorywb.base.estimate import working_precision
 from theorywb.formulas.symbols import INDEX, N, Values, Z
-from theorywb.spectra.core import refiner as refiner
+from theorywb.spectra.core import refiner
 from theorywb.spectra.core.source import Source
 from theorywb.theory.claims.axis import Axis, Oscillations, special_points, vanishing_points
 from theorywb.theory.claims.comparison import TRACE

@@ -21,7 +21,7 @@ from theorywb.theory.claims.evidence import Evidence, Ground
 from theorywb.theory.claims.gaps import Gaps
 from theorywb.theory.claims.refinement import Margin, Margins, Refinement, UnsearchableError, short_text
 from theorywb.theory.curves.curve import NOISE_FREE
-from theorywb.theory.curves.language import Eigenvalue, Total
+from theorywb.theory.language import Eigenvalue, Total
 
 # The first points, as multiples of the start of the range. The claim must be decided at each of them.
 _NEAR = (1, 2, 3, 5, 10, 30, 100)

@@ -15,7 +15,7 @@ from theorywb.formulas import formula
 from theorywb.formulas.symbols import INDEX, NOISE_VARIANCE, N, Z
 from theorywb.formulas.syntax import MAX_LENGTH
 from theorywb.theory.claims.axis import Axis
-from theorywb.theory.curves.language import Ingredient, Total, in_n, ingredients
+from theorywb.theory.language import Ingredient, Total, in_n, ingredients
 from theorywb.theory.question import Question
 
 _SPELLINGS = {"=": "==", "≤": "<=", "≥": ">=", "∼": "~", "≍": "Theta", r"\sim": "~", r"\asymp": "Theta"}

@@ -13,7 +13,7 @@ from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import INDEX
-from theorywb.spectra.core import refiner as refiner
+from theorywb.spectra.core import refiner
 from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.head import from_ball
 from theorywb.spectra.core.refiner import Refiner

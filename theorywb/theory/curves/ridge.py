@@ -16,7 +16,7 @@ from theorywb.base.errors import MissingError, NoAnswerError
 from theorywb.base.estimate import Estimate
 from theorywb.base.roots import increasing_root
 from theorywb.model.targets import Target
-from theorywb.spectra.core import refiner as refiner
+from theorywb.spectra.core import refiner
 from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.core.summand import RationalSummand

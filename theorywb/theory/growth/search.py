@@ -14,7 +14,7 @@ from theorywb.algebra.orders import Order
 from theorywb.base.errors import NoAnswerError, NoClosedFormError
 from theorywb.base.estimate import Estimate, working_precision
 from theorywb.model.problem import Problem
-from theorywb.spectra.core import refiner as refiner
+from theorywb.spectra.core import refiner
 from theorywb.spectra.core.growth import Growth, Prediction
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.geometries import source_of

@@ -15,11 +15,10 @@ from theorywb.output.curves import Kind
 from theorywb.spectra.core.growth import Basis, Growth, Theorem
 from theorywb.spectra.exact.special_values import may_be_valid, vanishing_factors, where_zero
 from theorywb.theory.curves.curve import KINDS, NOISE_FREE, TRUTH_KINDS, why_not
-from theorywb.theory.curves.language import TRUE_QUANTITIES, in_n, written
 from theorywb.theory.curves.learning import GAIN_KINDS
 from theorywb.theory.curves.quantities import QUANTITIES, Quantity, limiting_forms
-from theorywb.theory.curves.settling import Settled, Settling
 from theorywb.theory.growth.search import find_growth
+from theorywb.theory.language import TRUE_QUANTITIES, in_n, written
 from theorywb.theory.question import Question
 from theorywb.theory.rates.closing import CLOSING, bounds_close
 from theorywb.theory.rates.gain_growth import worst_case_growth
@@ -28,6 +27,7 @@ from theorywb.theory.rates.results import Rate
 from theorywb.theory.rates.ridge_laws import RidgeLaws
 from theorywb.theory.rates.smoothness import BY_COUNT
 from theorywb.theory.rates.user_formulas import Laws
+from theorywb.theory.settling.search import Settled, Settling
 from theorywb.theory.user_formulas.closed import reduced
 from theorywb.theory.user_formulas.convergence import converges
 from theorywb.writing.printers import plain

@@ -22,7 +22,7 @@ from theorywb.spectra.core.growth import Basis, Growth
 from theorywb.spectra.core.refiner import Refiner, eigenvalues
 from theorywb.spectra.subject import Subject
 from theorywb.theory.curves.meanings import SIGNS, meaning
-from theorywb.theory.curves.settling import Settled
+from theorywb.theory.settling.search import Settled
 from theorywb.writing import pages
 from theorywb.writing.naming import finished
 from theorywb.writing.printers import plain

@@ -26,7 +26,7 @@ from theorywb.formulas.symbols import INDEX, N, Values, Z, subexpressions
 from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.exact.special_values import may_be_valid, vanishing_factors, where_zero
-from theorywb.theory.curves.language import Eigenvalue, Logdet, Total, ingredients
+from theorywb.theory.language import Eigenvalue, Logdet, Total, ingredients
 from theorywb.theory.question import USUAL_VALUE, Question
 from theorywb.theory.rates.results import Rate
 from theorywb.theory.rates.totals import is_real_and_finite, mellin_integral, scaling_of

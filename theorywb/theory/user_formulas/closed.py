@@ -24,8 +24,8 @@ from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.head import as_ball
 from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source
-from theorywb.theory.curves.language import Eigenvalue, Logdet, Total
 from theorywb.theory.curves.quantities import QUANTITIES
+from theorywb.theory.language import Eigenvalue, Logdet, Total
 
 _HIGHEST = 8  # derivative
 _CONFIRMED_DIGITS = 10  # to which a formula for a sum of powers is checked against the eigenvalues

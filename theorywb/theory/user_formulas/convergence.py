@@ -19,7 +19,7 @@ from theorywb.formulas.symbols import INDEX, Values, subexpressions
 from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.given.classes import has_finite_sum
-from theorywb.theory.curves.language import Eigenvalue, Logdet, Total, ingredients
+from theorywb.theory.language import Eigenvalue, Logdet, Total, ingredients
 from theorywb.theory.question import Question
 
 _FINITE_RANK = Order(logs=sp.S.One)  # the order of D

@@ -14,12 +14,12 @@ from theorywb.base.estimate import Estimate, in_mpmath
 from theorywb.formulas.evaluate import as_mpf, balls
 from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import N, Values
-from theorywb.spectra.core import refiner as refiner
+from theorywb.spectra.core import refiner
 from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.head import as_ball, from_ball
 from theorywb.theory.curves.curve import KINDS, TRUTH_KINDS, Curve
-from theorywb.theory.curves.language import Eigenvalue, Logdet, Total, ingredients, written
-from theorywb.theory.curves.settling import SIDES
+from theorywb.theory.language import Eigenvalue, Logdet, Total, ingredients, written
+from theorywb.theory.settling.search import SIDES
 from theorywb.theory.user_formulas.closed import through_logdet
 from theorywb.writing.printers import plain
 

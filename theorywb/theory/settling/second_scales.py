@@ -22,7 +22,7 @@ from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.rank import has_finite_rank
 from theorywb.model.kernels.stationary import summands
 from theorywb.model.problem import Problem
-from theorywb.spectra.core import refiner as refiner
+from theorywb.spectra.core import refiner
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.given.source import FormulaSource

@@ -25,7 +25,7 @@ from theorywb.spectra.core.tail import Request
 from theorywb.spectra.subject import Subject
 from theorywb.theory.curves.learning import Learner
 from theorywb.theory.curves.quantities import QUANTITIES
-from theorywb.theory.curves.scales import Scales, Stretch, scales_of
+from theorywb.theory.settling.second_scales import Scales, Stretch, scales_of
 
 TOLERANCE = 0.1
 _DECADES = np.concatenate([np.arange(-2, 8, 2 / 3), 8 * 1.27 ** np.arange(16)])  # of z times the trace
