@@ -9,8 +9,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 import theorywb as tw
-from theorywb.theory.curves.meanings import meaning
-from theorywb.theory.curves.quantities import QUANTITIES
+from theorywb.theory.quantities.catalogue import logdet_formulas, symbol_and_description
 from theorywb.writing.relations import DEFINED, BigO, Relation, Series
 from theorywb.writing.sentences import Sentence
 
@@ -49,7 +48,9 @@ class Reader:
             return [relation for step, relation in judged if not self._holds(step, relation)], len(judged)
 
     def _holds(self, step, relation):
-        name = next((name for name in QUANTITIES if step.text[:25] == meaning(name)[1][:25]), None)
+        name = next(
+            (name for name in logdet_formulas() if step.text[:25] == symbol_and_description(name)[1][:25]), None
+        )
         if name is None and not relation.rhs.has(BigO) and "~" not in relation.signs:
             least = max(
                 [2, *(int(r.rhs) for r in Sentence(step.text).parts if getattr(r, "lhs", 0) == tw.symbols("k"))]

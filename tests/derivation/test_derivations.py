@@ -11,7 +11,7 @@ import sympy as sp
 from displayed import Reader, roots
 
 import theorywb as tw
-from theorywb.theory.curves.quantities import QUANTITIES
+from theorywb.theory.quantities.catalogue import logdet_formulas
 from theorywb.writing.printers import plain
 from theorywb.writing.sentences import Proposition, step
 
@@ -57,7 +57,9 @@ needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdf
 @cache
 def derived(name):
     kernel, density, values, options = CASES[name]
-    return tw.derive(kernel, density, quantities=list(QUANTITIES), **options | ({"dim": "d"} if "d" in values else {}))
+    return tw.derive(
+        kernel, density, quantities=list(logdet_formulas()), **options | ({"dim": "d"} if "d" in values else {})
+    )
 
 
 def reader(name, proposition=None):

@@ -10,7 +10,7 @@ from theorywb.output.curves import Row
 from theorywb.paper import audit, examples, integrals
 from theorywb.paper.claims import gibbs, risk, worked
 from theorywb.paper.evidence import Check, Evidence, agree, below, grows_from_zero, identity, nonnegative
-from theorywb.theory.curves.quantities import QUANTITIES
+from theorywb.theory.quantities.catalogue import QUANTITIES
 
 TRUE, FALSE = Check("true", "exact", True), Check("false", "exact", False)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import sympy as sp
@@ -12,9 +12,10 @@ from theorywb.algebra.exact import factor
 from theorywb.algebra.orders import Order
 from theorywb.derivation.proofs.derived_spectrum import EIGENVALUE, LOGDET, DerivedSpectrum, derivative
 from theorywb.formulas.symbols import INDEX, N, Values, Z
+from theorywb.output.curves import SIGNS
 from theorywb.spectra.core.growth import Growth
-from theorywb.theory.curves.meanings import SIGNS, meaning
-from theorywb.theory.curves.quantities import QUANTITIES, Quantity
+from theorywb.theory.quantities.catalogue import QUANTITIES, logdet_formulas, symbol_and_description
+from theorywb.theory.quantities.formulas import LogdetFormula
 from theorywb.theory.rates.growth import order_of, quantity_terms
 from theorywb.writing.printers import terms_of
 from theorywb.writing.relations import BigO, Relation, Series, definition, equation, own
@@ -44,7 +45,7 @@ class Consequences:
 
     def logdet(self) -> Relation:
         """For an account with a growth."""
-        series = self._series(Quantity("value", lambda D, n, s: D(n / s, 0)), Z)
+        series = self._series(lambda D, n, s: D(n / s, 0), Z)
         return Relation(LOGDET, "=" if isinstance(series, Series) else "~", series)
 
     def bounds(self, names: Sequence[str]) -> list[Step]:
@@ -58,18 +59,19 @@ class Consequences:
         ]
         for name in names:
             quantity = QUANTITIES[name]
-            symbol, words = meaning(name, is_formal := is_weight and not quantity.survives_majorant)
-            formula, defined = self._closed_form(quantity)
+            in_logdet = logdet_formulas()[name]
+            symbol, words = symbol_and_description(name, is_formal := is_weight and not quantity.survives_majorant)
+            formula, defined = self._closed_form(in_logdet)
             parts = [symbol, "=" if is_formal else SIGNS[quantity.kind], formula]
             if self.growth:
-                series = self._series(quantity, N / SIGMA**2)
+                series = self._series(in_logdet, N / SIGMA**2)
                 parts += ["=" if isinstance(series, Series) else "~", series]
             steps += [Step(words, (Relation(*parts),)), *[step("where", *defined)] * bool(defined)]
         if is_weight:
             steps.append(step("The upper bounds hold for every probability density below the weight $f$."))
         return steps
 
-    def _closed_form(self, quantity: Quantity) -> tuple[sp.Expr, list[Relation]]:
+    def _closed_form(self, in_logdet: LogdetFormula) -> tuple[sp.Expr, list[Relation]]:
         """With the definition of the variable w, if it is taken at another z than the proposition's."""
         shown, arguments = self.account.shown, []
 
@@ -77,17 +79,17 @@ class Consequences:
             arguments.append(z)
             return derivative("D", order, z)
 
-        general = sp.factor_terms(quantity.formula(named, SIGMA**2 * Z, SIGMA**2))
+        general = sp.factor_terms(in_logdet(named, SIGMA**2 * Z, SIGMA**2))
         z, is_inline = arguments[0], not shown.is_named
         variable = shown.variable if z == Z else own("v" if z / Z < 1 else "u")
         at = {Z: z, shown.variable: shown.value.xreplace({Z: z}) if is_inline else variable}
-        parts = [self._applied(quantity, part, at) for part in sp.Add.make_args(shown.formula)]
+        parts = [self._applied(in_logdet, part, at) for part in sp.Add.make_args(shown.formula)]
         if any(part is None for part in parts):
             return general, []
         defined = [] if is_inline or z == Z else [definition(variable, shown.value.xreplace({Z: z}))]
         return sp.Add(*parts), defined
 
-    def _applied(self, quantity: Quantity, part: sp.Expr, at: dict[sp.Expr, sp.Expr]) -> sp.Expr | None:
+    def _applied(self, in_logdet: LogdetFormula, part: sp.Expr, at: dict[sp.Expr, sp.Expr]) -> sp.Expr | None:
         """The quantity of one part of D: of a formula, or term by term of a sum. None if it would be long."""
         times, inner = part.as_coeff_Mul() if part.has(sp.Sum) else (sp.S.One, part)
         shown, term, lengths = self.account.shown, inner.function if isinstance(inner, sp.Sum) else inner, []
@@ -99,7 +101,7 @@ class Consequences:
             lengths.append(sp.count_ops(found) * bool(order) + _LONGEST * 2 * found.has(sp.Derivative))
             return found if found.has(sp.Derivative) else found.xreplace(at)
 
-        found = quantity.formula(D, SIGMA**2 * Z, SIGMA**2)
+        found: sp.Expr = in_logdet(D, SIGMA**2 * Z, SIGMA**2)
         if max(lengths) > _LONGEST:
             return None
         if not isinstance(inner, sp.Sum):
@@ -112,14 +114,14 @@ class Consequences:
         number, rest = outside.as_independent(*outside.free_symbols - {SIGMA, N}, Z, as_Add=False)
         return times * number * sp.Sum(rest * inside, *inner.limits)
 
-    def _series(self, quantity: Quantity, z: sp.Expr) -> sp.Expr:
+    def _series(self, in_logdet: LogdetFormula, z: sp.Expr) -> sp.Expr:
         """The terms above the remainder, or without one, the leading term alone."""
         assert self.growth
 
         def in_z(D: Any, n: sp.Expr, _: sp.Expr) -> sp.Expr:
-            return quantity.formula(D, SIGMA**2 * n, SIGMA**2)
+            return in_logdet(D, SIGMA**2 * n, SIGMA**2)
 
-        terms = quantity_terms(replace(quantity, formula=in_z), self.growth, sp.S.One, self.values)
+        terms = quantity_terms(in_z, self.growth, sp.S.One, self.values)
         terms = [(part, order) for c, order in terms for part in _with_plain_logs(c, is_constant=order == Order())]
         written = [self.growth.rounded(c * order.of(z), *z.free_symbols - {SIGMA}) for c, order in terms]
         if (remainder := self.account.remainder) is None:

@@ -28,9 +28,9 @@ from theorywb.output.results import Result, Table
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.exact.checks import Check
 from theorywb.spectra.subject import Subject
-from theorywb.theory.curves.quantities import QUANTITIES
 from theorywb.theory.growth.search import confirmed, find_growth
 from theorywb.theory.language import Logdet, in_n, ingredients
+from theorywb.theory.quantities.catalogue import logdet_formulas
 from theorywb.theory.question import Question
 from theorywb.theory.user_formulas.closed import closed, reduced, symbolic_logdet
 from theorywb.writing import pages
@@ -142,7 +142,7 @@ def derive(
     >>> derive("min(x, y)", "uniform(0, T)").determinant
     cosh(sqrt(T)*sqrt(z))
     """
-    names = None if quantities is None else read_names(quantities, QUANTITIES, has_truth=False)
+    names = None if quantities is None else read_names(quantities, logdet_formulas(), has_truth=False)
     dim = None
     if isinstance(density, str) and density.strip().lower() == "sphere" and isinstance(options.get("dim") or "d", str):
         dim = formula.expression(options.get("dim") or "d", formula.Scope())
@@ -199,7 +199,7 @@ def derivation_of(
         account.eigenfunctions,
         _asymptotics(following),
         tuple(family.substituted(omega) for family in account.families),
-        _quantities(account.logdet, names or QUANTITIES) | mine,
+        _quantities(account.logdet, names or logdet_formulas()) | mine,
         tuple(dict.fromkeys(check for one in (*account.lemmas, account) for check in one.checks)),
     )
 
@@ -289,4 +289,4 @@ def _quantities(logdet: sp.Expr | None, names: Iterable[str]) -> dict[str, sp.Ex
     if logdet is None:
         return {}
     D = symbolic_logdet(logdet)
-    return {name: QUANTITIES[name].formula(D, N, NOISE_VARIANCE) for name in names}
+    return {name: logdet_formulas()[name](D, N, NOISE_VARIANCE) for name in names}

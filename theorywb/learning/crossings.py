@@ -11,7 +11,8 @@ import sympy as sp
 from theorywb.base.errors import MissingError, NoAnswerError
 from theorywb.model.setting import NEEDS_MATCH
 from theorywb.output.curves import count_text
-from theorywb.theory.curves.curve import NOISE_FREE, Curve
+from theorywb.theory.curves.curve import Curve
+from theorywb.theory.quantities.catalogue import QUANTITIES
 
 _MOST = 10**40
 _CLOSE = 10**6  # a count is found to one part in this many
@@ -23,14 +24,14 @@ def counts_for(curve: Curve, target: mp.mpf) -> tuple[dict[str, int | None], dic
     setting, counts = curve.setting, dict[str, int | None].fromkeys(("at_least", "estimate", "at_most"))
     if curve.target is None and not setting.is_matched:
         raise NoAnswerError(f"The error averaged over the prior is not known. {NEEDS_MATCH}")
-    lower = NOISE_FREE if setting.noise == 0 else "mse_lower"
+    lower = "mse_lower_noise_free" if setting.noise == 0 else "mse_lower"
     by = {"at_least": lower, "estimate": "truth_mse_predicted" if curve.target else "mse_lc", "at_most": "mse_upper"}
 
     def bracket(count: str, side: int) -> tuple[int, int]:
         def value(n: int) -> mp.mpf:
             if n == curve.source.rank and curve.target and not curve.ridge(sp.Integer(n)).value:
                 return mp.inf
-            found = curve.value(by[count], sp.Integer(n))
+            found = QUANTITIES[by[count]].value(curve, sp.Integer(n))
             return found.value + side * found.error
 
         return _last_crossing(value, target, _PAST_THE_PEAK * (curve.source.rank or 0) * bool(curve.target))

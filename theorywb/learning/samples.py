@@ -30,7 +30,6 @@ from theorywb.output.results import Result, Table
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.core.tail import SAFETY
 from theorywb.theory.bounds import curves_of
-from theorywb.theory.curves.curve import KINDS
 from theorywb.theory.curves.learning import Learner
 from theorywb.theory.question import Question
 
@@ -95,9 +94,7 @@ class Samples(Result):
         last = 10 * max(self.at_most or 0, self.estimate, 10)
         n = sorted({int(mp.mpf(last) ** (j / 24)) for j in range(25)})
         names = self._by[1:2] if self._question.target else self._by[::-1]
-        figure = curves_of(self._question, [*map(sp.Integer, n)], {name: KINDS[name] for name in names}, 3).plot(
-            ax=ax, label=label
-        )
+        figure = curves_of(self._question, [*map(sp.Integer, n)], list(names), 3).plot(ax=ax, label=label)
         target = as_mpf(formula.constant(self._mse, "The target"))
         counts = [count for count in (self.at_least, self.estimate, self.at_most) if count]
         x, y = plotting.log_axes(ax or figure.axes[0])

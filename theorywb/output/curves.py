@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import mpmath as mp
 import numpy as np
@@ -18,8 +18,12 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Kind = Literal["upper", "lower", "approximation", "value", "formal"]
+SIGNS = {"upper": "≤", "lower": "≥", "value": "=", "approximation": "≈"}  # between what a kind is of, and its formula
 
-_PANELS = ("risk and dimension", "Gibbs error and loss", "mean squared error", "other quantities")
+# The titles of the panels of a figure, in the order in which they are drawn.
+Panel = Literal["risk and dimension", "Gibbs error and loss", "mean squared error", "other quantities"]
+
+_PANELS: tuple[Panel, ...] = get_args(Panel)
 _ROW_DIGITS = 5  # that JSON gives beyond those of a sampling error
 _LINE_STYLES = {"upper": "--", "lower": ":", "approximation": "-."}
 
@@ -47,6 +51,7 @@ class Curves(Result):
     digits: int = DEFAULT_DIGITS
     tail: str | None = None
     supported_n: float | None = None
+    _panels: Mapping[str, Panel] = field(default_factory=dict)  # of the quantities that have a record
 
     @property
     def n(self) -> np.ndarray:
@@ -118,10 +123,10 @@ class Curves(Result):
             raise NoAnswerError(f"There is nothing to draw. {' '.join(self.reasons.values())}")
         subjects = [*dict.fromkeys(curves._subject for curves in (self, *others))]
         is_single = len({name.removesuffix("_predicted") for _, name in drawn}) == 1
-        titles = [title for title in _PANELS if any(_panel(name) == title for _, name in drawn)]
+        titles = [title for title in _PANELS if any(curves._panel(name) == title for curves, name in drawn)]
         with plotting.panels(len(titles), ax=ax) as (figure, axes):
             for panel, title in zip(axes, titles, strict=False):
-                shown = [(curves, name) for curves, name in drawn if ax or _panel(name) == title]
+                shown = [(curves, name) for curves, name in drawn if ax or curves._panel(name) == title]
                 points = [point for curves, name in shown for point in curves._points(name)]
                 plotting.log_axes(panel, [n for n, _ in points], [found.value for _, found in points])
                 colour: Any = None
@@ -144,6 +149,9 @@ class Curves(Result):
     def _subject(self) -> str:
         """The title without the method."""
         return self.title.rpartition(" (")[0] or self.title
+
+    def _panel(self, name: str) -> Panel:
+        return self._panels.get(name) or _panel_by_name(name)
 
     def _finish(self, panel: Any, title: str | None) -> None:
         from theorywb.output import plotting
@@ -192,7 +200,8 @@ def extrapolation_note(supported: float, largest: int | Decimal) -> str:
     return f"The sample speaks for its population {reach}.{beyond}"
 
 
-def _panel(name: str) -> str:
+def _panel_by_name(name: str) -> Panel:
+    """Choose the panel of a simulated quantity, or of one that the user defined, from the words in its name."""
     words = (("risk", "information", "dimension", "gain"), ("gibbs", "loss"), ("mse", "truth_"), ("",))
     return next(title for title, own in zip(_PANELS, words, strict=True) if any(word in name for word in own))
 

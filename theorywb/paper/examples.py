@@ -18,7 +18,7 @@ from theorywb.paper.sampling import Sampled, sample_everything
 from theorywb.spectra.choose import spectrum
 from theorywb.spectra.public import Spectrum
 from theorywb.theory.bounds import bounds
-from theorywb.theory.curves.quantities import QUANTITIES
+from theorywb.theory.quantities.catalogue import logdet_formulas
 
 if TYPE_CHECKING:
     from theorywb.data.columns import Data
@@ -68,7 +68,7 @@ class Example:
             self.kernel,
             self.printed_density,
             normalize=self.printed_density == self.density,
-            quantities=list(QUANTITIES),
+            quantities=list(logdet_formulas()),
         )
 
     @property
@@ -79,13 +79,13 @@ class Example:
             raise NoAnswerError(f"The eigenpairs of the {self.name} example were not derived.")
         return derived.eigenvalues, derived.eigenfunctions
 
-    def bounds(self, n: Any, quantities: Any = tuple(QUANTITIES)) -> Curves:
-        return bounds(self.exact, n=n, noise_variance=NOISE, quantities=quantities)
+    def bounds(self, n: Any, quantities: Any = None) -> Curves:
+        return bounds(self.exact, n=n, noise_variance=NOISE, quantities=quantities or list(logdet_formulas()))
 
     @cached_property
     def deep(self) -> Curves:
         """The bounds at three enormous n, evenly spaced in log n, from the solver: no closed form enters."""
-        return bounds(self.numeric, n=_DEEP, noise_variance=NOISE, digits=7, quantities=QUANTITIES)
+        return bounds(self.numeric, n=_DEEP, noise_variance=NOISE, digits=7, quantities=list(logdet_formulas()))
 
     def simulate(self, n: Any, replicates: int, noise_variance: Any = NOISE, **options: Any) -> Curves:
         return simulate(self.kernel, self.density, n=n, noise_variance=noise_variance, replicates=replicates, **options)

@@ -9,7 +9,7 @@ from functools import cache
 import sympy as sp
 
 from theorywb.formulas.symbols import N, Z
-from theorywb.theory.curves.quantities import QUANTITIES
+from theorywb.theory.quantities.catalogue import logdet_formulas
 
 S, EIGENVALUE = sp.symbols("s lambda", positive=True)
 WEIGHT, TRUE_WEIGHT = sp.symbols("w w^*", real=True)
@@ -82,4 +82,4 @@ def eq18_mode() -> sp.Expr:
 
 def quantity_mode(name: str) -> sp.Expr:
     """The formula that `bounds` evaluates, for a spectrum of one eigenvalue. Each is linear in D, so modes add."""
-    return QUANTITIES[name].formula(lambda z, j: sp.log(1 + Z * EIGENVALUE).diff(Z, j).subs(Z, z), N, S)
+    return logdet_formulas()[name](lambda z, j: sp.log(1 + Z * EIGENVALUE).diff(Z, j).subs(Z, z), N, S)

@@ -8,17 +8,12 @@ from typing import TYPE_CHECKING
 
 from theorywb.base.estimate import Estimate
 from theorywb.output.curves import Curves, count_text
+from theorywb.theory.quantities.catalogue import QUANTITIES, SIMULATED_IN_REPORTS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 KINDS = {"upper": "upper bound", "lower": "lower bound"}  # the other kinds read well as they are
-_HEADINGS = {
-    "risk": "Cumulative risk",
-    "mse": "Mean squared error",
-    "gibbs_squared": "Squared Gibbs error",
-    "gibbs_hellinger": "Hellinger Gibbs error",
-}
 
 
 @dataclass(frozen=True)
@@ -65,17 +60,18 @@ class Comparison:
 
 
 def comparisons(bounds: Curves | None, simulation: Curves | None) -> list[Comparison]:
-    """A bound goes with the quantity that its name starts with; one that bounds nothing stands alone."""
-    groups: dict[str, list[Column]] = {target: [] for target in _HEADINGS}
+    """Group the bounds with what their records say that they bound. A quantity without a record stands alone."""
+    headings = {quantity.estimand.name: quantity.estimand.heading for quantity in QUANTITIES.values()}
+    groups: dict[str, list[Column]] = {estimand.name: [] for estimand in SIMULATED_IN_REPORTS}
     if simulation:
         for name in simulation.kinds:
             groups.setdefault(name, []).append(Column(simulation, name, "simulated"))
     if bounds:
         for name, kind in bounds.kinds.items():
-            target = "risk" if name == "information" else next(filter(name.startswith, _HEADINGS), name)
+            target = QUANTITIES[name].estimand.name if name in QUANTITIES else name
             groups.setdefault(target, []).append(Column(bounds, name, KINDS.get(kind, kind)))
     return [
-        Comparison(_HEADINGS.get(target, target.replace("_", " ").capitalize()), columns)
+        Comparison(headings.get(target, target.replace("_", " ").capitalize()), columns)
         for target, columns in groups.items()
         if columns
     ]

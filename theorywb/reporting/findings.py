@@ -17,13 +17,13 @@ from theorywb.spectra.listing import Listing
 from theorywb.spectra.public import Spectrum
 from theorywb.spectra.subject import Subject
 from theorywb.theory.bounds import bounds
+from theorywb.theory.quantities.catalogue import SIMULATED_IN_REPORTS
 from theorywb.theory.rate import rate
 from theorywb.theory.rates.results import Rates
 
 T = TypeVar("T")
 
 PARTS = ("derivation", "spectrum", "rates", "bounds", "simulation")
-_SIMULATED = ("risk", "mse", "gibbs_squared", "gibbs_hellinger")  # those that the theory has a bound on
 _EIGENVALUES = 12
 
 
@@ -92,7 +92,7 @@ def investigate(
                 problem,
                 n=n,
                 noise_variance=noise,
-                quantities=_SIMULATED,
+                quantities=[estimand.name for estimand in SIMULATED_IN_REPORTS],
                 seed=seed,
                 seconds=1.0,
                 progress=lambda what, done, total: announce("simulation", done / total),

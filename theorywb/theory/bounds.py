@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any, Unpack
+from typing import Unpack
 
 import sympy as sp
 
@@ -21,14 +21,12 @@ from theorywb.model.keywords import (
     question_keywords,
 )
 from theorywb.model.problem import refuse_unset
-from theorywb.output.curves import Curves, Kind, Row, count_text, read_names
-from theorywb.theory.curves.curve import KINDS, TRUTH_KINDS, Curve
-from theorywb.theory.curves.learning import GAIN_KINDS
+from theorywb.output.curves import Curves, Row, count_text, read_names
+from theorywb.theory.curves.curve import Curve
 from theorywb.theory.language import in_n
+from theorywb.theory.quantities.catalogue import QUANTITIES, computable_quantities
 from theorywb.theory.question import Question
 from theorywb.theory.user_formulas.values import value_at
-
-_FROM_EQUATION_9 = ("risk_upper", "gibbs_hellinger_upper", "truth_risk_upper")
 
 
 @isolated
@@ -66,20 +64,21 @@ def bounds(
     counts = formula.constants(n, "n", positive=True)
     aimed_digits(digits)  # refuses bad digits before the problem is solved
     question = Question.read(kernel, density, **question_keywords(locals()))
-    return curves_of(question, counts, _kinds(quantities, question, likelihood), digits)
+    return curves_of(question, counts, _chosen_names(quantities, question, likelihood), digits)
 
 
-def curves_of(question: Question, counts: list[sp.Expr], kinds: Mapping[str, Kind], digits: int | None) -> Curves:
+def curves_of(question: Question, counts: list[sp.Expr], names: list[str], digits: int | None) -> Curves:
     source, aim = question.subject.source, aimed_digits(digits)
-    defined = {name: in_n(expr, question.setting) for name, expr in question.language.defined.items() if name in kinds}
+    defined = {name: in_n(expr, question.setting) for name, expr in question.language.defined.items() if name in names}
     refuse_unset(sp.Tuple(*defined.values()).free_symbols - {N})
     with working_precision(digits):
         curve = question.curve(aim)
-        rows, reasons = _rows(curve, counts, list(kinds), defined, digits)
+        rows, reasons = _rows(curve, counts, names, defined, digits)
         supported = min((curve.supported_n(count) for count in counts), key=lambda most: most or 0)
-    kinds = {name: question.kind_of(name, kind) for name, kind in kinds.items()}
+    kinds = {name: question.kind_of(name) for name in names}
+    panels = {name: QUANTITIES[name].estimand.panel for name in names if name in QUANTITIES}
     title = f"{question.title} ({source.method})"
-    return Curves(rows, source.method, kinds, reasons, title, aim, curve.sums.tail, supported)
+    return Curves(rows, source.method, kinds, reasons, title, aim, curve.sums.tail, supported, panels)
 
 
 def _rows(
@@ -91,7 +90,10 @@ def _rows(
         values: dict[str, Estimate] = {}
         for name in names:
             try:
-                values[name] = _own(defined[name], count, curve) if name in defined else curve.value(name, count)
+                if name in defined:
+                    values[name] = _own(defined[name], count, curve)
+                else:
+                    values[name] = QUANTITIES[name].value(curve, count)
             except MissingError as error:
                 reasons[name] = str(error)
         label = _label(count)
@@ -116,26 +118,35 @@ def _delivered(values: dict[str, Estimate], curve: Curve, digits: int | None, wh
     found = together({name: values[name] for name in values if name not in limited}, digits, where)
     if limited:
         reached = max(1, int(min(value.digits for value in limited.values())) - 1)
-        if digits or limited.keys() - {*GAIN_KINDS, "ridge"}:
+        if digits or not all(QUANTITIES[name].works_in_doubles for name in limited):
             notify(f"{' and '.join(limited)} at {where}: about {reached + 1} digits, since a step works in doubles.")
         found |= limited if curve.digits > FLOAT_DIGITS else together(limited, reached, where)
     return found
 
 
-def _kinds(wanted: Any, question: Question, likelihood: str) -> dict[str, Kind]:
-    """The user's own quantities are always among them."""
-    has_truth = question.target is not None
-    own: dict[str, Kind] = dict.fromkeys(question.language.defined, "value")
-    valid = _FROM_EQUATION_9 if likelihood == "logistic" else KINDS
+def _chosen_names(wanted: NamesLike | None, question: Question, likelihood: str) -> list[str]:
+    """Return the names of the quantities to evaluate: those `wanted` or else the usual ones, and the user's own."""
+    defined = list(question.language.defined)
+    offered = computable_quantities()
+    valid = [name for name, quantity in offered.items() if likelihood != "logistic" or quantity.holds_for_logistic]
     if wanted is None:
-        return {name: KINDS[name] for name in question.usual_quantities if name in valid} | own
-    names = read_names(wanted, KINDS | own, has_truth)
-    if has_truth and not {*TRUTH_KINDS, "ridge", *own} & {*names, *own}:
-        raise InputError(f"None of these quantities uses the true function. These do: {', '.join(TRUTH_KINDS)}.")
+        return [name for name in question.usual_quantities if name in valid] + defined
+
+    has_truth = question.target is not None
+    names = read_names(wanted, [*offered, *defined], has_truth)
+    if has_truth and not defined:
+        _require_use_of_truth(names)
     for name in names:
-        if name not in valid and name not in own:
+        if name not in valid and name not in defined:
             raise InputError(f"{name} does not carry over to the sigmoid model. These do: {', '.join(valid)}.")
-    return {name: (KINDS | own)[name] for name in names} | own
+    return list(dict.fromkeys(names + defined))
+
+
+def _require_use_of_truth(names: list[str]) -> None:
+    """Raise InputError if none of the quantities depends on the true function that the user gave."""
+    if not any(QUANTITIES[name].needs_truth or QUANTITIES[name].may_use_truth for name in names):
+        for_truth = [name for name, quantity in computable_quantities().items() if quantity.needs_truth]
+        raise InputError(f"None of these quantities uses the true function. These do: {', '.join(for_truth)}.")
 
 
 def _label(count: sp.Expr) -> int | Decimal:

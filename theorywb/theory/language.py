@@ -18,10 +18,9 @@ from theorywb.formulas.symbols import INDEX, NOISE_VARIANCE, N, Symbol, Z
 from theorywb.model.setting import Setting
 from theorywb.model.targets import names_in
 from theorywb.spectra.core.formula_summand import LAMBDA_K
-from theorywb.theory.curves.curve import KINDS
+from theorywb.theory.quantities.catalogue import QUANTITIES
 
-TRUE_QUANTITIES = ("mse", "risk")  # of which only the leading terms can be known
-_RESERVED = {"n", "k", "z", "noise_variance", "lambda_k", "sum", "logdet", *KINDS, *TRUE_QUANTITIES}
+_RESERVED = {"n", "k", "z", "noise_variance", "lambda_k", "sum", "logdet"}
 
 
 class Ingredient(sp.Function):
@@ -88,13 +87,13 @@ class Language:
     ) -> Language:
         if not isinstance(define, Mapping | None):
             raise InputError(f'define names formulas, as in {{"mine": "sum(lambda_k^2)"}}, and is {define!r}.')
-        quantities = {name: sp.Function(name, real=True)(N) for name in (*KINDS, *TRUE_QUANTITIES)}
+        quantities = {name: sp.Function(name, real=True)(N) for name in QUANTITIES}
         variables = {"n": N, "z": Z, "noise_variance": NOISE_VARIANCE, **quantities, **parameters}
         found = Language(formula.Scope(variables, values, frozenset(values), {"sum": _total, "logdet": _logdet}))
         pending = {str(name): given for name, given in (define or {}).items()}
         found.definitions.update(pending)
         for name in pending:
-            is_taken = name in {*_RESERVED, *FUNCTIONS, *formula.CONSTANTS, *parameters, *values}
+            is_taken = name in {*_RESERVED, *QUANTITIES, *FUNCTIONS, *formula.CONSTANTS, *parameters, *values}
             if is_taken or not re.fullmatch(r"[^\W\d]\w*", name) or formula.INPUT_NAME.fullmatch(name):
                 raise InputError(f"{name!r} cannot name a quantity: it is no plain name, or it has a meaning already.")
         while pending:

@@ -26,17 +26,11 @@ from theorywb.output.curves import Kind
 from theorywb.spectra.choose import read_subject, valued_subject
 from theorywb.spectra.public import Spectrum
 from theorywb.spectra.subject import Subject
-from theorywb.theory.curves.curve import KINDS, NOISE_FREE, TRUTH_KINDS, Curve
-from theorywb.theory.curves.learning import GAIN_KINDS
-from theorywb.theory.curves.quantities import QUANTITIES
+from theorywb.theory.curves.curve import Curve
 from theorywb.theory.language import Language
+from theorywb.theory.quantities.catalogue import QUANTITIES, computable_quantities
 
 USUAL_VALUE = sp.Rational(13, 10)  # is given to a symbolic parameter that the problem does not constrain
-_SURVIVE_A_MAJORANT = {
-    "truth_risk_upper",
-    *GAIN_KINDS,
-    *(name for name, q in QUANTITIES.items() if q.survives_majorant),
-}
 
 
 @dataclass(frozen=True)
@@ -97,16 +91,20 @@ class Question:
     @property
     def usual_quantities(self) -> list[str]:
         """Those that are given if the user names none."""
-        left_out = {*GAIN_KINDS, *(() if self.target else TRUTH_KINDS)}
-        left_out |= {NOISE_FREE} if self.setting.noise != 0 else set()
-        left_out |= {"ridge"} if self.setting.ridge is not None else set()
-        return [name for name in KINDS if name not in left_out]
+        return [
+            name
+            for name, quantity in computable_quantities().items()
+            if quantity.is_usual(self.setting) and (self.target or not quantity.needs_truth)
+        ]
 
-    def kind_of(self, name: str, kind: Kind) -> Kind:
-        """`formal` in place of its kind, if a quantity means nothing under a weight whose mass is not 1."""
+    def kind_of(self, name: str) -> Kind:
+        """Return the kind of a quantity, which is `formal` if it means nothing under a weight whose mass is not 1."""
+        if name in self.language.defined:
+            return "value"
+        quantity = QUANTITIES[name]
         problem = self.subject.source.problem
         is_probability = problem is None or problem.at_sample_values.inputs.is_probability
-        return kind if is_probability or name in {*_SURVIVE_A_MAJORANT, *self.language.defined} else "formal"
+        return quantity.kind if is_probability or quantity.survives_majorant else "formal"
 
     @property
     def title(self) -> str:

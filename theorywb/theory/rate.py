@@ -26,11 +26,10 @@ from theorywb.output.curves import read_names
 from theorywb.theory.claims.instances import Instances
 from theorywb.theory.claims.limits import judge_limit
 from theorywb.theory.claims.statement import Statement
-from theorywb.theory.curves.curve import why_not
-from theorywb.theory.curves.learning import GAIN_KINDS
-from theorywb.theory.language import TRUE_QUANTITIES, in_n
+from theorywb.theory.language import in_n
+from theorywb.theory.quantities.catalogue import QUANTITIES
 from theorywb.theory.question import Question
-from theorywb.theory.rates.large_n import RATE_KINDS, LargeN
+from theorywb.theory.rates.large_n import LargeN
 from theorywb.theory.rates.results import Expectation, Rates
 
 
@@ -66,7 +65,7 @@ def rate(
     >>> found["information"].leading, found["mse"].leading, found.expectation.holds
     (sqrt(n)/(2*sqrt(s)), sqrt(s)/(2*sqrt(n)), True)
     """
-    names = _names(quantity, quantities, {*RATE_KINDS, *map(str, define or ())})
+    names = _names(quantity, quantities, {*QUANTITIES, *map(str, define or ())})
     read = partial(Question.read, kernel, density, beside=expect, **question_keywords(locals()))
     instances = Instances(read, formula.assigned(set), method)
     large_n = instances.general
@@ -82,7 +81,8 @@ def rate(
         claim = Statement(in_n(left, question.setting), "Theta", in_n(expected, question.setting))
         holds = rates[tested].leading is not None and judge_limit(claim, instances).passed
         expectation = Expectation(tested, expected, holds)
-    growth = large_n.gain_growth if rates.keys() <= GAIN_KINDS.keys() else large_n.growth
+    is_worst_case = all(name in QUANTITIES and QUANTITIES[name].is_worst_case for name in rates)
+    growth = large_n.gain_growth if is_worst_case else large_n.growth
     missing = {why: [name for name, own in large_n.reasons.items() if own == why] for why in large_n.reasons.values()}
     notes = (*dict.fromkeys(large_n.notes), *(f"{', '.join(own)}: {why}" for why, own in missing.items()))
     noise = question.setting.noise if question.setting.is_plain else None
@@ -98,8 +98,10 @@ def _names(quantity: str | None, quantities: Any, known: set[str]) -> list[str]:
 
 def _usual(large_n: LargeN) -> list[str]:
     setting = large_n.question.setting
-    names = [*large_n.question.usual_quantities, *(TRUE_QUANTITIES if large_n.closes else ())]
-    return sorted(names, key=lambda name: bool(why_not(name, setting.is_matched, setting.noise != 0)))
+    names = large_n.question.usual_quantities
+    if large_n.closes:
+        names += [name for name, quantity in QUANTITIES.items() if quantity.between]
+    return sorted(names, key=lambda name: bool(QUANTITIES[name].why_not(setting.noise, setting.ridge)))
 
 
 def _expected(given: Any, values: Mapping[str, sp.Expr], question: Question) -> sp.Expr:

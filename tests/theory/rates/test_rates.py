@@ -15,7 +15,7 @@ from theorywb.spectra.core.head import BallHead
 from theorywb.spectra.core.source import Source, Stage
 from theorywb.spectra.laws import widom
 from theorywb.spectra.subject import Subject
-from theorywb.theory.curves.quantities import QUANTITIES
+from theorywb.theory.quantities.catalogue import logdet_formulas
 
 UNIT = "uniform(0, 1)"
 WIENER = ("min(x, y)", "--density", UNIT, "--noise-variance", "0.1")
@@ -57,7 +57,7 @@ def assert_fitted(rate, order, truth, tolerance):
 def test_every_expansion_matches_the_bounds_at_large_n(kernel, density, tolerance):
     spectrum = tw.spectrum(kernel, density)
     rates, bounds = tw.rate(spectrum, noise_variance=0.3), tw.bounds(spectrum, n=10**12, noise_variance=0.3, digits=14)
-    for name in QUANTITIES:
+    for name in logdet_formulas():
         rate = rates[name]
         assert rate.basis == "derived"
         assert float(rate.expansion.subs(N, 10**12)) / bounds[name].value[0] == pytest.approx(1, abs=tolerance)

@@ -9,10 +9,7 @@ import sympy as sp
 from theorywb.formulas.enclosure import slope
 from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.theory.language import Eigenvalue, Logdet, Total, ingredients
-
-# These are monotone in n if the noise variance is a constant and the ridge equals it. Each of the first three is D′ at
-# an argument that rises with n, and more data never raise the true error or lower the true risk.
-_MONOTONE_QUANTITIES = ("mse_lc", "mse_uc", "mse_upper_leave_one_out", "mse", "risk")
+from theorywb.theory.quantities.catalogue import QUANTITIES
 
 
 @lru_cache(maxsize=1024)
@@ -31,7 +28,7 @@ def is_monotone(part: sp.Expr, variable: sp.Symbol, is_plain_setting: bool = Fal
     elif not argument.is_nonnegative:
         return False
     elif not isinstance(part, Eigenvalue | Logdet):
-        return is_plain_setting and part.name in _MONOTONE_QUANTITIES and argument == variable
+        return is_plain_setting and QUANTITIES[part.name].is_monotone and argument == variable
     if argument.has(sp.sign, sp.floor):
         return False
     rise = sp.factor_terms(slope(argument, variable))

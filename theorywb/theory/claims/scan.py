@@ -20,8 +20,8 @@ from theorywb.theory.claims.ends import End
 from theorywb.theory.claims.evidence import Evidence, Ground
 from theorywb.theory.claims.gaps import Gaps
 from theorywb.theory.claims.refinement import Margin, Margins, Refinement, UnsearchableError, short_text
-from theorywb.theory.curves.curve import NOISE_FREE
 from theorywb.theory.language import Eigenvalue, Total
+from theorywb.theory.quantities.catalogue import QUANTITIES
 
 # The first points, as multiples of the start of the range. The claim must be decided at each of them.
 _NEAR = (1, 2, 3, 5, 10, 30, 100)
@@ -169,7 +169,8 @@ class Scan:
     @property
     def _has_own_sum(self) -> bool:
         """Whether the claim needs a sum that does not follow from D. It takes seconds at a very large n."""
-        return any(isinstance(part, Total) or part.func.__name__ == NOISE_FREE for part in self.comparer.parts)
+        costly = [name for name, quantity in QUANTITIES.items() if quantity.needs_direct_sum]
+        return any(isinstance(part, Total) or part.func.__name__ in costly for part in self.comparer.parts)
 
     @property
     def _is_quick_far_out(self) -> bool:

@@ -1,63 +1,39 @@
-"""Every named quantity of one learning curve, at any n."""
+"""The state that the quantities of one learning curve share, so that no sum over the spectrum is taken twice."""
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import mpmath as mp
 import sympy as sp
 
-from theorywb.base.errors import MissingError
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import as_mpf
-from theorywb.model.setting import NEEDS_MATCH, NEEDS_NOISE, Setting
+from theorywb.model.setting import Setting
 from theorywb.model.targets import Target
-from theorywb.output.curves import Kind
 from theorywb.spectra.core.any_sum import AnySum
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source
-from theorywb.theory.curves.learning import GAIN_KINDS, MSE_KINDS, Learner
-from theorywb.theory.curves.noise_free import noise_free_lower
-from theorywb.theory.curves.quantities import QUANTITIES
-from theorywb.theory.curves.ridge import RidgeRegression, effective_z
+from theorywb.theory.curves.learning import Learner
+from theorywb.theory.curves.ridge import RidgeRegression
 from theorywb.theory.growth.search import find_growth
 
-PREDICTED: dict[str, Kind] = dict.fromkeys(
-    ("truth_mse_predicted", "truth_bias_predicted", "truth_variance_predicted"), "approximation"
-)
-TRUTH_KINDS: dict[str, Kind] = {"truth_risk_upper": "upper", "truth_gibbs_squared_lower": "lower", **PREDICTED}
-NOISE_FREE = "mse_lower_noise_free"
-KINDS: dict[str, Kind] = {
-    **{name: quantity.kind for name, quantity in QUANTITIES.items()},
-    **MSE_KINDS,
-    NOISE_FREE: "lower",
-    **TRUTH_KINDS,
-    "ridge": "value",
-    **GAIN_KINDS,
-}
-_WITHOUT_NOISE = ("mse_lc", "mse_upper_projection", "mse_upper")
-# The noise variances that stand in for none are powers of 10: each down to so many decades below the trace, then fewer.
-_EVERY_DECADE = 30
-_SPARSE_DECADES = 5
-
-
-def why_not(name: str, is_matched: bool, has_noise: bool) -> str | None:
-    """Why a quantity does not apply to a setting, if it does not."""
-    if name in (*PREDICTED, NOISE_FREE, "ridge"):
-        return None
-    if not is_matched:
-        return NEEDS_MATCH
-    return None if has_noise or name in _WITHOUT_NOISE else NEEDS_NOISE
+# Sums are taken to this many digits beyond those that the user wants, since a quantity combines several of them.
+_GUARD_DIGITS = 2
+# `Source.supported_n` gives z times the noise variance, rounded to a whole number. With a noise variance of 2 to this
+# power the rounding does not show, and dividing by it again is exact.
+_UNROUNDED_BITS = 100
 
 
 @dataclass(frozen=True)
 class Curve:
-    """Its methods run inside `working_precision`.
+    """A Curve is a spectrum with a learner, ready to give quantities at any n: see `quantities.record.Quantity.value`.
 
-    `limited` collects the results that fall short of the digits only because a step works in doubles.
+    `source` is the spectrum, `setting` has the noise variance and the ridge, and `digits` is the accuracy to aim at.
+    `target` is the true function, or None for the average over the prior. `limited` collects the results that fall
+    short of the digits only because a step works in doubles. The methods run inside `working_precision`.
     """
 
     source: Source
@@ -66,89 +42,80 @@ class Curve:
     target: Target | None = None
     limited: list[Estimate] = field(default_factory=list)
     _learners: dict[mp.mpf, Learner] = field(default_factory=dict)
-    _best: dict[sp.Expr, Estimate] = field(default_factory=dict)
+    _best_ridges: dict[sp.Expr, Estimate] = field(default_factory=dict)
 
     @cached_property
     def sums(self) -> Refiner:
-        return Refiner(self.source, self.digits + 2)
+        """The sums over the eigenvalues, of which the chief ones are D(z) = Σ log(1 + zλ_k) and its derivatives."""
+        return Refiner(self.source, self.digits + _GUARD_DIGITS)
 
     @cached_property
     def regression(self) -> RidgeRegression:
+        """The predictions for ridge regression on the true function."""
         return RidgeRegression(self.source, self.sums, self.target, self.digits)
 
     @cached_property
     def _growth(self) -> Growth:
         return find_growth(self.source, "auto")
 
+    def point(self, count: sp.Expr) -> CurvePoint:
+        """Return the point after `count` samples, with the noise variance that the setting has there."""
+        noise, _ = self.setting.at(count)
+        return CurvePoint(self, count, as_mpf(count), as_mpf(noise))
+
     def total(self, g: sp.Expr) -> Estimate:
+        """Return Σ g(λ_k), for a formula g in the symbol LAMBDA_K."""
         return AnySum(self.source, self.sums, g, lambda: self._growth).total()
 
     def learner(self, s: mp.mpf) -> Learner:
-        return self._learners.setdefault(s, Learner(self.source, s, self.digits, self.sums, self.limited))
+        """Return the Bayesian learner for the noise variance s. It is kept, with what it has worked out."""
+        if s not in self._learners:
+            self._learners[s] = Learner(self.source, s, self.digits, self.sums, self.limited)
+        return self._learners[s]
 
     def ridge(self, count: sp.Expr) -> Estimate:
+        """Return the ridge after `count` samples: the user's, or the one with the least predicted error."""
         noise, ridge = self.setting.at(count)
         if ridge is not None:
-            return Estimate(value := as_mpf(ridge), value * mp.eps, "bound")
-        if count not in self._best:
-            self._best[count] = self.regression.best_ridge(as_mpf(count), as_mpf(noise))
-            self.limited.append(self._best[count])
-        return self._best[count]
+            value = as_mpf(ridge)
+            return Estimate(value, value * mp.eps, "bound")
+        if count not in self._best_ridges:
+            best = self.regression.best_ridge(as_mpf(count), as_mpf(noise))
+            self._best_ridges[count] = best
+            self.limited.append(best)
+        return self._best_ridges[count]
 
     def supported_n(self, count: sp.Expr) -> float | None:
-        """For rows of data, the n up to which they speak for their population under the ridge of this count."""
-        if (z := self.source.supported_n(2.0**100)) is None or self.setting.is_plain or z == mp.inf:
-            return self.source.supported_n(float(self.setting.noise)) if self.setting.is_plain else z
-        z = mp.ldexp(z, -100)
+        """Return the n up to which rows of data represent their population, or None if the inputs are not rows.
+
+        The rows support every z up to some limit. In the plain setting n is z times the noise variance. Otherwise it
+        is z(ρ + D′(z)), with the ridge ρ that the learner has after `count` samples.
+        """
+        if self.setting.is_plain:
+            return self.source.supported_n(float(self.setting.noise))
+        scaled_z = self.source.supported_n(2.0**_UNROUNDED_BITS)
+        if scaled_z is None or scaled_z == mp.inf:
+            return scaled_z
+        z = mp.ldexp(scaled_z, -_UNROUNDED_BITS)
         return int(z * (self.ridge(count).value + self.sums.logdet(z, 1).value))
 
-    def value(self, name: str, count: sp.Expr) -> Estimate:
-        """Raises MissingError, with the reason, if it does not apply or lacks an ingredient."""
-        noise, ridge = self.setting.at(count)
-        n, s = as_mpf(count), as_mpf(noise)
-        if reason := why_not(name, noise == ridge, noise != 0):
-            raise MissingError(reason)
-        if name in QUANTITIES:
-            return QUANTITIES[name].formula(self.sums.logdet, n, s)
-        if name == "ridge":
-            return self.ridge(count)
-        if name == NOISE_FREE:
-            return noise_free_lower(self.source, self.sums, int(count), self.total)
-        if name in TRUTH_KINDS:
-            return self._of_truth(name, n, s, self.ridge(count).value)
-        if s or name == "mse_upper_projection":
-            return getattr(self.learner(s), name)(n)
-        if n >= (self.source.rank or mp.inf) and name == "mse_lc":
-            return Estimate(mp.mpf(0), mp.mpf(0), "bound")
-        likely = n / effective_z(self.sums, min(n, (self.source.rank or mp.inf) - 0.5), s, self.digits)
-        if name == "mse_lc":
-            return likely
-        return self._upper_without_noise(n, likely.value)
 
-    def _upper_without_noise(self, n: mp.mpf, likely: mp.mpf) -> Estimate:
-        """Give the least `mse_upper` at any noise variance of a fixed grid, from the `likely` error upwards.
+@dataclass(frozen=True)
+class CurvePoint:
+    """A CurvePoint is a curve at one number of samples. It is what the function that computes a quantity is given.
 
-        The error without noise is below each of them. A larger n has more of the grid, so the result cannot rise.
-        """
-        bounds = [self.learner(mp.mpf(0)).trace]
-        with suppress(MissingError):
-            bounds.append(self.learner(mp.mpf(0)).mse_upper_projection(n))
-        top = int(mp.ceil(mp.log10(bounds[0].value))) + 1
-        for decades in range(top - int(mp.nint(mp.log10(likely))), -1, -1):
-            if decades > _EVERY_DECADE and decades % _SPARSE_DECADES:
-                continue
-            learner = self.learner(mp.mpf(10) ** (top - decades))
-            if learner.D(n / learner.s, 1).value >= min(bound.value for bound in bounds):
-                break  # mse_lower at this noise variance is no better, and it rises with the noise
-            bounds.append(learner.mse_upper(n))
-        return min(bounds, key=lambda bound: bound.value + bound.error)
+    `count` is that number exactly, `n` is the same in mpmath, and `s` is the noise variance there.
+    """
 
-    def _of_truth(self, name: str, n: mp.mpf, s: mp.mpf, ridge: mp.mpf) -> Estimate:
-        D, own = self.sums.logdet, self.regression
-        if name == "truth_risk_upper":  # eq. 14 as derived
-            return (D(n / s, 0) + own.resolvent(n / s, 1) * (n / s)) / 2
-        if name == "truth_gibbs_squared_lower":  # eq. 18
-            return (D(2 * n / s, 1) + own.resolvent(2 * n / s, 2)) / (4 * s)
-        if name == "truth_bias_predicted":
-            return own.bias(n, ridge)
-        return own.variance(n, s, ridge) if name == "truth_variance_predicted" else own.mse(n, s, ridge)
+    curve: Curve
+    count: sp.Expr
+    n: mp.mpf
+    s: mp.mpf
+
+    @property
+    def learner(self) -> Learner:
+        return self.curve.learner(self.s)
+
+    @property
+    def ridge(self) -> Estimate:
+        return self.curve.ridge(self.count)

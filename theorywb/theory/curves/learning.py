@@ -13,7 +13,6 @@ from theorywb.base.estimate import Estimate
 from theorywb.base.roots import increasing_root
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.model.problem import Problem
-from theorywb.output.curves import Kind
 from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.safety import disagreement
 from theorywb.spectra.core.source import Source
@@ -168,16 +167,3 @@ class Learner:
         """D′ at an uncertain z. Its relative change is at most that of z."""
         slope = self.D(z.value, 1)
         return slope + Estimate(0, slope.value * z.error / z.value, z.error_kind)
-
-
-# Each is the method of Learner with that name.
-MSE_KINDS: dict[str, Kind] = {
-    "mse_upper_leave_one_out": "upper",
-    "mse_upper_projection": "upper",
-    "mse_upper_local": "upper",
-    "mse_upper": "upper",
-    "mse_lc": "approximation",
-    "mse_uc": "approximation",
-    "risk_lower": "lower",
-}
-GAIN_KINDS: dict[str, Kind] = {"gain_lower": "lower", "gain_upper": "upper"}  # slow, so given only on request

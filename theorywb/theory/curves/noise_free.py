@@ -1,15 +1,21 @@
-"""The error that n observations leave even without noise: the trace less the n largest eigenvalues."""
+"""The mean squared error when the observations have no noise: a lower bound, an approximation and an upper bound.
+
+Most formulas for the error are in z = n/s, and have no meaning at s = 0. These take their place. The lower bound is the
+trace less the n largest eigenvalues, since a prediction from n observations lies in a space of n functions, and no such
+space holds more of the prior's variance than the first n eigenfunctions do.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import mpmath as mp
 import sympy as sp
 from flint import arb, ctx
 
-from theorywb.base.errors import NoAnswerError
+from theorywb.base.errors import MissingError, NoAnswerError
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import INDEX
@@ -17,54 +23,152 @@ from theorywb.spectra.core import refiner
 from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.head import from_ball
 from theorywb.spectra.core.refiner import Refiner
-from theorywb.spectra.core.source import Source
+from theorywb.theory.curves.curve import Curve, CurvePoint
 from theorywb.theory.curves.ridge import effective_z
 
-_MOST_LISTED, _MOST_WITH_FORMULA = 150, 1000
-_SEARCHES = 14
-_SMALLEST_LEVEL = mp.mpf("1e-4000")  # the level enters a formula as a fraction, and Python limits its digits
+# The largest n for which the lower bound lists the eigenvalues one by one. Both are tuned for time: a solver's
+# eigenvalues cost much more than those of a formula.
+_MOST_LISTED = 150
+_MOST_LISTED_FROM_FORMULA = 1000
+# The trace less the listed eigenvalues cancels, so both are taken to this many further digits. The difference is
+# accepted if it keeps the digits that are wanted, or `_ENOUGH_DIGITS`. Both are tuned.
+_CANCELLED_DIGITS = 6
+_ENOUGH_DIGITS = 8
+# A level enters a formula as a fraction, and Python refuses to read integers of more than 4,300 digits.
+_SMALLEST_LEVEL = mp.mpf("1e-4000")
+
+# The search for the best level: its most steps, the first relative distance between its three points, the longest move
+# in units of that distance, and the factor by which the points close in once they enclose the maximum. All are tuned.
+# Any level gives a lower bound, so a poorer search only widens the error.
+_MOST_STEPS = 14
+_FIRST_SPACING = "0.3"
+_LONGEST_MOVE = 2
+_SHRINKING = 12
+
+# The upper bound tries noise variances that are powers of 10: each one down to `_EVERY_DECADE` decades below the trace,
+# and from there every `_SPARSE_DECADES`-th. These are tuned for time; any noise variance gives a bound.
+_EVERY_DECADE = 30
+_SPARSE_DECADES = 5
 
 
-def noise_free_lower(source: Source, sums: Refiner, count: int, total: Callable[[sp.Expr], Estimate]) -> Estimate:
-    """It is also the largest value of Σ min(λ_k, t) − nt, which t = λ_n attains. `total` sums a formula in EACH."""
-    if count >= (source.rank or mp.inf):
+def mse_lower(point: CurvePoint) -> Estimate:
+    """Return the sum of the eigenvalues beyond the n largest.
+
+    For a small n the eigenvalues are listed. Otherwise we use that the sum is the largest value of Σ min(λ_k, t) − nt
+    over the levels t, which the (n + 1)-th eigenvalue attains. That level comes from a formula if there is one, and
+    otherwise from a search.
+    """
+    curve = point.curve
+    count = int(point.count)
+    if count >= (curve.source.rank or mp.inf):
         return Estimate(mp.mpf(0), mp.mpf(0), "bound")
 
-    def at(t: mp.mpf) -> Estimate:
-        if t < _SMALLEST_LEVEL:
-            raise NoAnswerError("The eigenvalues have fallen below 1e-4000 at this n, and their sum is not evaluated.")
-        level = sp.Rational(str(mp.nstr(t, sums.digits + 5)))
-        subtracted = count * mp.mpf(level.p) / level.q
-        rounding = 4 * mp.eps * subtracted + t * mp.mpf(10) ** -(sums.digits + 4)  # of the product, and of the level
-        return total(sp.Min(LAMBDA_K, level)) - Estimate(subtracted, rounding, "bound")
-
-    if count <= (_MOST_LISTED if source.eigenvalue_formula is None else _MOST_WITH_FORMULA):
+    formula = curve.source.eigenvalue_formula
+    most_listed = _MOST_LISTED if formula is None else _MOST_LISTED_FROM_FORMULA
+    if count <= most_listed:
         with suppress(NoAnswerError):
-            values = refiner.eigenvalues(source, count + 1, sums.digits + 6)
-            largest = mp.fsum(values.value[:count])
-            head = Estimate(largest, mp.fsum(values.error[:count]) + 2 * mp.eps * largest, values.error_kind)
-            found = Refiner(source, sums.digits + 6).logdet(mp.mpf(0), 1) - head
-            if found.digits >= min(sums.digits - 2, 8) or not values.value[-1]:
-                return found
-            level = at(mp.mpf(values.value[-1])) + Estimate(0, values.error[-1])
-            return min(found, level, key=lambda one: one.error)
-    if (formula := source.eigenvalue_formula) is not None and not formula.has(
-        sp.Piecewise, sp.KroneckerDelta, sp.ceiling
-    ):
-        with ctx.workprec(4 * sums.digits + 400):
-            last = from_ball(balls(formula, {INDEX: arb(count)}))
-        return at(last.value) + Estimate(0, last.error, "bound")
-    return _largest(at, 1 / effective_z(sums, mp.mpf(count), mp.mpf(0), 4).value)
+            return _from_listed_eigenvalues(curve, count)
+
+    if formula is not None and not formula.has(sp.Piecewise, sp.KroneckerDelta, sp.ceiling):
+        bits = 4 * curve.sums.digits + 400  # a digit is under 4 bits, and the rest is for cancellation in the formula
+        with ctx.workprec(bits):
+            level = from_ball(balls(formula, {INDEX: arb(count)}))
+        return _bound_at_level(curve, count, level.value) + Estimate(0, level.error, "bound")
+
+    # About n eigenvalues lie above 1/z, for the z of the learner that interpolates. A few digits do for a first guess.
+    guess = 1 / effective_z(curve.sums, mp.mpf(count), mp.mpf(0), digits=4).value
+    return _concave_maximum(partial(_bound_at_level, curve, count), guess)
 
 
-def _largest(at: Callable[[mp.mpf], Estimate], guess: mp.mpf) -> Estimate:
-    """Of a concave function, by parabolas through ever closer points. Its error covers what the last step gained."""
-    t, step = guess, mp.mpf("0.3")
-    for _ in range(_SEARCHES):
-        low, middle, high = (at(t * (1 + side * step)) for side in (-1, 0, 1))
-        bend = 2 * middle.value - low.value - high.value
-        if bend < 4 * middle.error and middle.value + 2 * middle.error >= max(low.value, high.value):
+def _from_listed_eigenvalues(curve: Curve, count: int) -> Estimate:
+    """Subtract the `count` largest eigenvalues from the trace. If that loses too much, use the next one as a level."""
+    digits = curve.sums.digits + _CANCELLED_DIGITS
+    eigenvalues = refiner.eigenvalues(curve.source, count + 1, digits)
+    total = mp.fsum(eigenvalues.value[:count])
+    total_error = mp.fsum(eigenvalues.error[:count]) + 2 * mp.eps * total
+    trace = Refiner(curve.source, digits).logdet(mp.mpf(0), 1)
+    by_difference = trace - Estimate(total, total_error, eigenvalues.error_kind)
+
+    level = eigenvalues.value[-1]
+    if by_difference.digits >= min(curve.digits, _ENOUGH_DIGITS) or not level:
+        return by_difference
+    by_level = _bound_at_level(curve, count, mp.mpf(level)) + Estimate(0, eigenvalues.error[-1])
+    return min(by_difference, by_level, key=lambda estimate: estimate.error)
+
+
+def _bound_at_level(curve: Curve, count: int, t: mp.mpf) -> Estimate:
+    """Return Σ min(λ_k, t) − nt, with n = `count`."""
+    if t < _SMALLEST_LEVEL:
+        raise NoAnswerError("The eigenvalues have fallen below 1e-4000 at this n, and their sum is not evaluated.")
+    digits = curve.sums.digits
+    level = sp.Rational(str(mp.nstr(t, digits + 5)))
+    subtracted = count * mp.mpf(level.p) / level.q
+    rounding_of_product = 4 * mp.eps * subtracted
+    rounding_of_level = t * mp.mpf(10) ** -(digits + 4)
+    return curve.total(sp.Min(LAMBDA_K, level)) - Estimate(subtracted, rounding_of_product + rounding_of_level, "bound")
+
+
+def _concave_maximum(function: Callable[[mp.mpf], Estimate], guess: mp.mpf) -> Estimate:
+    """Return the maximum of a concave function of t > 0, by parabolas through three ever closer points.
+
+    The error of the result covers how much the last three values differ.
+    """
+    t = guess
+    spacing = mp.mpf(_FIRST_SPACING)
+    for _ in range(_MOST_STEPS):
+        left, middle, right = (function(t * (1 + side * spacing)) for side in (-1, 0, 1))
+        bend = 2 * middle.value - left.value - right.value
+        is_flat_within_errors = bend < 4 * middle.error
+        if is_flat_within_errors and middle.value + 2 * middle.error >= max(left.value, right.value):
             break
-        move = (high.value - low.value) / (2 * bend) if bend > 0 else 2 * mp.sign(high.value - low.value)
-        t, step = t * (1 + step * max(-2, min(move, 2))), step / (12 if abs(move) < 1 else 1)
-    return middle + Estimate(0, max(abs(middle.value - side.value) for side in (low, high)))
+        if bend > 0:
+            move = (right.value - left.value) / (2 * bend)  # to the top of the parabola
+        else:
+            move = _LONGEST_MOVE * mp.sign(right.value - left.value)
+        t *= 1 + spacing * max(-_LONGEST_MOVE, min(move, _LONGEST_MOVE))
+        if abs(move) < 1:
+            spacing /= _SHRINKING
+    spread = max(abs(middle.value - left.value), abs(middle.value - right.value))
+    return middle + Estimate(0, spread)
+
+
+def mse_lc(point: CurvePoint) -> Estimate:
+    """Return Sollich's lower continuous approximation at s = 0, which is n/z for the z with zD′(z) = n."""
+    if point.n >= (point.curve.source.rank or mp.inf):
+        return Estimate(mp.mpf(0), mp.mpf(0), "bound")
+    return _likely_error(point)
+
+
+def _likely_error(point: CurvePoint) -> Estimate:
+    """Return n/z for the z with zD′(z) = n. Since zD′ stays below the rank, z is taken just short of it at most."""
+    curve = point.curve
+    modes_learnt = min(point.n, (curve.source.rank or mp.inf) - 0.5)
+    return point.n / effective_z(curve.sums, modes_learnt, point.s, curve.digits)
+
+
+def mse_upper(point: CurvePoint) -> Estimate:
+    """Return the least of the trace, the projection bound, and `mse_upper` at each noise variance of a fixed grid.
+
+    Noise only adds to the error, so each of these is a bound. The grid is tried from the likely error upwards. A larger
+    n has more of the grid, so the result cannot rise with n.
+    """
+    curve = point.curve
+    n = point.n
+    likely_error = _likely_error(point).value
+    without_noise = curve.learner(mp.mpf(0))
+    trace = without_noise.trace
+    bounds = [trace]
+    with suppress(MissingError):
+        bounds.append(without_noise.mse_upper_projection(n))
+
+    highest_power = int(mp.ceil(mp.log10(trace.value))) + 1
+    lowest_power = int(mp.nint(mp.log10(likely_error)))
+    for power in range(lowest_power, highest_power + 1):
+        decades_down = highest_power - power
+        if decades_down > _EVERY_DECADE and decades_down % _SPARSE_DECADES:
+            continue
+        learner = curve.learner(mp.mpf(10) ** power)
+        if learner.D(n / learner.s, 1).value >= min(bound.value for bound in bounds):
+            break  # even the lower bound at this noise variance is no better, and it rises with the noise
+        bounds.append(learner.mse_upper(n))
+    return min(bounds, key=lambda bound: bound.value + bound.error)

@@ -8,7 +8,7 @@ from theorywb.algebra.orders import Order
 from theorywb.base.errors import InputError
 from theorywb.formulas.symbols import N, Values, Z
 from theorywb.spectra.core.growth import LOG, LOG_LOG, Growth, collected
-from theorywb.theory.curves.quantities import Quantity
+from theorywb.theory.quantities.formulas import LogdetFormula
 
 
 def order_of(expr: sp.Expr, values: Values) -> Order:
@@ -43,7 +43,7 @@ def _order_of_logarithm(expr: sp.Expr, values: Values) -> Order | None:
 
 
 def quantity_terms(
-    quantity: Quantity, growth: Growth, noise_variance: sp.Expr, values: Values
+    formula: LogdetFormula, growth: Growth, noise_variance: sp.Expr, values: Values
 ) -> list[tuple[sp.Expr, Order]]:
     """The coefficients and orders of a quantity at large N, largest first, from those of D at large Z.
 
@@ -69,7 +69,7 @@ def quantity_terms(
         in_n = {sp.log(sp.log(Z)): LOG_LOG, sp.log(Z): LOG + (sp.log(slope) if polynomial else 0), Z: slope * N}
         return bare.diff(Z, derivative).xreplace(in_n)
 
-    found = collected(sp.expand(quantity.formula(D, N, noise), log=False), N)
+    found = collected(sp.expand(formula(D, N, noise), log=False), N)
     tidy = [
         (sp.factor_terms(c).xreplace(constants), Order(*(_one_fraction(e.xreplace(constants)) for e in order)))
         for c, order in found

@@ -9,16 +9,17 @@ from functools import cached_property, partial
 import sympy as sp
 
 from theorywb.algebra.orders import Order
-from theorywb.base.errors import InputError, MissingError, NoAnswerError
+from theorywb.base.errors import MissingError, NoAnswerError
 from theorywb.formulas.symbols import N, Values
-from theorywb.output.curves import Kind
+from theorywb.model.inputs.variance import LargestVariance
 from theorywb.spectra.core.growth import Basis, Growth, Theorem
 from theorywb.spectra.exact.special_values import may_be_valid, vanishing_factors, where_zero
-from theorywb.theory.curves.curve import KINDS, NOISE_FREE, TRUTH_KINDS, why_not
-from theorywb.theory.curves.learning import GAIN_KINDS
-from theorywb.theory.curves.quantities import QUANTITIES, Quantity, limiting_forms
 from theorywb.theory.growth.search import find_growth
-from theorywb.theory.language import TRUE_QUANTITIES, in_n, written
+from theorywb.theory.language import in_n, written
+from theorywb.theory.quantities.catalogue import QUANTITIES
+from theorywb.theory.quantities.formulas import LogdetFormula
+from theorywb.theory.quantities.leading_terms import DecayLaw, RidgeLaw
+from theorywb.theory.quantities.record import Quantity
 from theorywb.theory.question import Question
 from theorywb.theory.rates.closing import CLOSING, bounds_close
 from theorywb.theory.rates.gain_growth import worst_case_growth
@@ -31,10 +32,6 @@ from theorywb.theory.settling.search import Settled, Settling
 from theorywb.theory.user_formulas.closed import reduced
 from theorywb.theory.user_formulas.convergence import converges
 from theorywb.writing.printers import plain
-
-RATE_KINDS: dict[str, Kind] = {**KINDS, **dict.fromkeys(TRUE_QUANTITIES, "value")}
-_LOCAL = ("mse_upper_local", "mse_upper", "risk_lower", *TRUE_QUANTITIES)
-_BY_LARGEST_VARIANCE = ("mse_upper_leave_one_out", "mse_upper_projection", "mse_upper")
 
 
 @dataclass(frozen=True)
@@ -69,6 +66,15 @@ class LargeN:
         return bool(is_plain and problem and self.growth.terms and bounds_close(problem, self._order))
 
     @property
+    def largest_variance(self) -> LargestVariance | None:
+        return self.question.subject.source.largest_variance
+
+    @property
+    def has_finite_rank(self) -> bool:
+        """Whether D grows like log z. The growth must be known."""
+        return self._order == Order(logs=sp.S.One)
+
+    @property
     def _order(self) -> Order:
         return self.growth.leading(self.values)[1]
 
@@ -77,39 +83,47 @@ class LargeN:
             try:
                 self._known[name] = self._rate(name)
             except MissingError as error:
-                self._known[name], self.reasons[name] = Rate(None, None, "none", self._kind(name)), str(error)
+                self._known[name], self.reasons[name] = self._no_rate(name), str(error)
         return self._known[name]
 
-    def _kind(self, name: str) -> Kind:
-        return self.question.kind_of(name, RATE_KINDS.get(name, "value"))
+    def _no_rate(self, name: str) -> Rate:
+        return Rate(None, None, "none", self.question.kind_of(name))
 
     def _rate(self, name: str) -> Rate:
-        setting, defined = self.question.setting, self.question.language.defined
+        """Apply the rule that the quantity's record has for this setting. Raises MissingError, with the reason."""
+        setting = self.question.setting
+        defined = self.question.language.defined
         if name in defined:
             self._require_convergence(name)
             return self._of_formula(name, in_n(defined[name], setting))
-        if name in TRUTH_KINDS and self.question.target is None:
-            raise InputError(f'{name} needs a true function, as in --truth "sin(x)".')
-        if reason := why_not(name, setting.is_matched, setting.noise != 0):
+
+        quantity = QUANTITIES[name]
+        quantity.require_truth(self.question.target)
+        reason = quantity.why_not(setting.noise, setting.ridge)
+        if reason:
             raise MissingError(reason)
-        if name in (*TRUTH_KINDS, NOISE_FREE, "ridge") or name == "mse_lc" and not setting.is_plain:
-            return self._of_learner(name)
-        if not setting.is_plain:
-            if name not in QUANTITIES:
-                raise MissingError("Its rate is known only for a constant noise variance above 0.")
+
+        if setting.is_plain and (quantity.formula or quantity.limit):
+            return self._in_plain_setting(quantity)
+        if quantity.law:
+            return self._of_law(name, quantity.law)
+        if quantity.formula:
             return self._of_formula(name, sp.Function(name, real=True)(N))
-        if name in GAIN_KINDS:
-            return self._of_form(name, QUANTITIES["information"], self.gain_growth, None)
-        if name in QUANTITIES or not self.growth.terms:
-            return self._of_form(name, QUANTITIES.get(name), self.growth, self._settling)
-        closes, largest = name in _LOCAL and self.closes, self.question.subject.source.largest_variance
-        form = limiting_forms(largest and largest.value, self._order == Order(logs=sp.S.One), closes)[name]
-        theorem = self.growth.theorem + CLOSING if closes else self.growth.theorem
-        if not closes and name in _BY_LARGEST_VARIANCE:
-            # Where the local bound is not known to close, it may still be the least of the upper bounds.
-            is_proved = theorem.is_proved and bool(largest and largest.is_proved) and name != "mse_upper"
-            theorem = replace(theorem, is_proved=is_proved)
-        return self._of_form(name, form, replace(self.growth, theorem=theorem), self._settling)
+        raise MissingError("Its rate is known only for a constant noise variance above 0.")
+
+    def _in_plain_setting(self, quantity: Quantity) -> Rate:
+        """Return the rate of the quantity's formula in D, or of the one that has the same leading term."""
+        growth = self.gain_growth if quantity.is_worst_case else self.growth
+        if not growth.terms:
+            return self._no_rate(quantity.name)
+        if quantity.formula:
+            return self._of_form(quantity, quantity.formula, growth)
+        form = quantity.limit(self) if quantity.limit else None
+        if form is None:
+            return self._no_rate(quantity.name)
+        theorem = growth.theorem + CLOSING if form.by_closing else growth.theorem
+        theorem = replace(theorem, is_proved=theorem.is_proved and form.is_proved)
+        return self._of_form(quantity, form.formula, replace(growth, theorem=theorem))
 
     def _require_convergence(self, name: str) -> None:
         """Raise MissingError unless every sum in a user's definition is known to converge."""
@@ -135,13 +149,12 @@ class LargeN:
     def _settling(self) -> Settling:
         return Settling(self.question.subject, self.question.setting.noise, self.growth)
 
-    def _of_form(self, name: str, form: Quantity | None, growth: Growth, settling: Settling | None) -> Rate:
-        if not growth.terms or form is None:
-            return Rate(None, None, "none", self._kind(name))
-        terms = quantity_terms(form, growth, self.question.setting.noise, self.question.subject.sample_values)
+    def _of_form(self, quantity: Quantity, formula: LogdetFormula, growth: Growth) -> Rate:
+        name = quantity.name
+        terms = quantity_terms(formula, growth, self.question.setting.noise, self.question.subject.sample_values)
         each = [growth.rounded(coefficient) * order.of(N) for coefficient, order in terms]
-        expansion = sp.Add(*each) if growth.complete and name in QUANTITIES else None
-        settle = partial(settling.of, name, each[0]) if settling else None
+        expansion = sp.Add(*each) if growth.complete and quantity.formula else None
+        settle = None if quantity.is_worst_case else partial(self._settling.of, name, each[0])
         return self._supported_by(growth.theorem, name, each[0], growth.basis, growth.printed_error, expansion, settle)
 
     def _supported_by(
@@ -157,7 +170,7 @@ class LargeN:
         """Make the rate of a quantity. It is proved only if it was derived, and from a theorem that is proved."""
         self.notes.extend(f"The rates need not hold where {plain(formula)} = 0." for formula in self._exceptions)
         is_proved = theorem.is_proved and basis == "derived" and not self._exceptions
-        kind = self._kind(name)
+        kind = self.question.kind_of(name)
         return Rate(leading, expansion, basis, kind, relative_error, theorem.sentence, settle, is_proved=is_proved)
 
     def _of_formula(self, name: str, expr: sp.Expr) -> Rate:
@@ -176,10 +189,10 @@ class LargeN:
     def _ridge_laws(self) -> RidgeLaws:
         return RidgeLaws(self.question, self.growth)
 
-    def _of_learner(self, name: str) -> Rate:
+    def _of_law(self, name: str, law: RidgeLaw | DecayLaw) -> Rate:
         if not self.growth.terms:
-            return Rate(None, None, "none", self._kind(name))
-        cases = self._ridge_laws.cases(name)
+            return self._no_rate(name)
+        cases = self._ridge_laws.cases(law)
         self.notes.extend(words for case in cases for words in case.words if words)
         scale, is_fitted = Growth([], relative_error=max(c.error for c in cases)), any(c.is_fitted for c in cases)
         pieces = [(sp.Add(*(scale.rounded(term, N) for term in case.terms)), case.condition) for case in cases]

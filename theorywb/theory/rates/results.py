@@ -16,12 +16,12 @@ from theorywb.base.estimate import working_precision
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.formulas.symbols import N, Z, formula_text
 from theorywb.output import latex as tex
-from theorywb.output.curves import Kind
+from theorywb.output.curves import SIGNS, Kind
 from theorywb.output.results import Result, Table
 from theorywb.spectra.core.growth import Basis, Growth
 from theorywb.spectra.core.refiner import Refiner, eigenvalues
 from theorywb.spectra.subject import Subject
-from theorywb.theory.curves.meanings import SIGNS, meaning
+from theorywb.theory.quantities.catalogue import QUANTITIES, symbol_and_description
 from theorywb.theory.settling.search import Settled
 from theorywb.writing import pages
 from theorywb.writing.naming import finished
@@ -36,12 +36,6 @@ _TWO_SIDED = (
     "The bounds on both sides have the same leading term, so it is the rate of the true error (mse) and the true risk, "
     "constant included."
 )
-_NEEDS = {
-    "mse_upper_leave_one_out": "The rate of mse_upper_leave_one_out needs a bounded K(x, x).",
-    "mse_upper_projection": "The rate of mse_upper_projection needs a bounded K(x, x) and an infinite rank.",
-    "mse_upper_local": "The local bounds are known to close only for a continuous kernel, under a density whose tails "
-    "are light enough. Here mse_upper may be below its leading term by a constant factor.",
-}
 
 
 @dataclass(frozen=True)
@@ -116,9 +110,11 @@ class Rates(Result):
     def notes(self) -> tuple[str, ...]:
         """How the rates were found and checked, or why there are none."""
         notes = self._growth.notes + self._further
+        listed = [quantity for name, quantity in QUANTITIES.items() if name in self.rates]
         if self._growth.terms and self._noise:
-            notes += tuple(reason for name, reason in _NEEDS.items() if name in self.rates and not self[name].leading)
-        if "mse" in self.rates and self["mse"].leading or "risk" in self.rates and self["risk"].leading:
+            without_rate = [quantity for quantity in listed if not self[quantity.name].leading]
+            notes += tuple(quantity.no_limit_note for quantity in without_rate if quantity.no_limit_note)
+        if any(quantity.between and self[quantity.name].leading for quantity in listed):
             notes += (_TWO_SIDED,)
         notes += tuple(rate._settled.why for rate in list(self.rates.values())[:1] if rate._settled.why)
         if span := self._n_range():
@@ -189,7 +185,7 @@ class Rates(Result):
         words = f"Each rate is the leading term as the number of samples $n$ grows, and is {basis}."
         steps = [step(words + "".join(errors[:1]))] * bool(found)
         for name, rate in found.items():
-            symbol, clause = meaning(name, rate.kind == "formal")
+            symbol, clause = symbol_and_description(name, rate.kind == "formal")
             if rate.kind in ("upper", "lower"):
                 law = Relation(symbol, SIGNS[rate.kind], rate.leading * Series(sp.S.One, SmallO(1)))
             else:

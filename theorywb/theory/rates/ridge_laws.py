@@ -15,8 +15,9 @@ from theorywb.algebra.exact import factor
 from theorywb.algebra.series import NoSeriesError
 from theorywb.base.errors import MissingError
 from theorywb.formulas.exponents import released
-from theorywb.formulas.symbols import INDEX, N, Z
+from theorywb.formulas.symbols import N, Z
 from theorywb.spectra.core.growth import Growth, Theorem
+from theorywb.theory.quantities.leading_terms import DecayLaw, RidgeLaw, RidgeLimit
 from theorywb.theory.question import Question
 from theorywb.theory.rates.leading_terms import NO_LAW, leading_in, leading_term, written_out
 from theorywb.theory.rates.smoothness import BY_COUNT, Smoothness, smoothness
@@ -73,26 +74,19 @@ class RidgeLaws:
         """Σl_k."""
         return leading_term(Z * self._logdet.diff(Z), Z)
 
-    def cases(self, name: str) -> list[Case]:
-        """One for each range of the parameters. Raises MissingError, with the reason."""
-        setting, a = self.question.setting, self._power
-        if name == "mse_lower_noise_free":
-            if a == 0:
-                raise MissingError("Its leading term is known only where the eigenvalues fall like a power.")
-            if a == 1:
-                return [Case([self._logdet.xreplace({Z: N}) / N], sp.true, (), float(self._amplified))]
-            last = self.growth.eigenvalues(self.question.sample_values).xreplace({INDEX: N})
-            return [Case([leading_term(N * last * factor(a / (1 - a)))], sp.true, (), float(self._amplified))]
-        needs_bias = name not in ("truth_variance_predicted", "ridge", "mse_lc") or setting.ridge is None
-        parts = (
-            self._smoothness(1 if name == "truth_risk_upper" else 2)
-            if needs_bias
-            else [Smoothness(0 * Z, 0 * Z, "", BY_COUNT)]
-        )
+    def cases(self, law: RidgeLaw | DecayLaw) -> list[Case]:
+        """Return the leading term that a law gives, in each range of the parameters. Raises MissingError if none."""
+        if isinstance(law, DecayLaw):
+            term = leading_term(law.term(self.growth, self.question.sample_values))
+            return [Case([term], sp.true, (), float(self._amplified))]
+        if law.uses_truth or self.question.setting.ridge is None:  # the best ridge depends on the true function
+            parts = self._smoothness(law.resolvent_power)
+        else:
+            parts = [Smoothness(0 * Z, 0 * Z, "", BY_COUNT)]
         found = [
-            self._case(name, part, regime, condition)
+            self._case(law, part, regime, condition)
             for part in parts
-            for regime in self._regimes_of(name, part)
+            for regime in self._regimes_of(law, part)
             if (condition := sp.And(part.condition, regime.condition)) is not sp.false
         ]
         if not found:
@@ -105,43 +99,44 @@ class RidgeLaws:
         a = float(self._power.xreplace(self.question.sample_values))
         return self.growth.relative_error * (1 + 2 / a if a else 1)
 
-    def _case(self, name: str, part: Smoothness, regime: Regime, condition: sp.Basic) -> Case:
+    def _case(self, law: RidgeLaw, part: Smoothness, regime: Regime, condition: sp.Basic) -> Case:
         s, a, (z, share) = self.question.setting.noise, self._power, regime[:2]
         gain = factor(1 / (1 - (1 - a) * share))
 
-        def at(formula: sp.Expr, place: sp.Expr = z) -> sp.Expr:
-            return formula.xreplace({Z: place})
+        def at(formula: sp.Expr) -> sp.Expr:
+            return formula.xreplace({Z: z})
 
         is_learnt = self.question.setting.ridge == 0 and self.question.subject.source.rank and part.exponent != 0
         bias = sp.S.Zero if is_learnt else at(part.formula) * gain
         squares_share = factor(1 - a) * share or at(self._squares) / N
         variance = s * gain * squares_share
-        terms = {
-            "truth_bias_predicted": [bias],
-            "truth_variance_predicted": [variance],
-            "truth_mse_predicted": [bias, variance],
-            "truth_risk_upper": [at(Z * part.formula / 2), at(self._logdet / 2)],
-            "truth_gibbs_squared_lower": [at(f, 2 * z) / (4 * (s or 1)) for f in (part.formula, self._dimension / Z)],
-            "mse_lc": [s * at(self._dimension) / N if not share else share * N / z],
-            "ridge": [N * (1 - share) / z if self.question.setting.ridge is None else self.question.setting.ridge],
-        }[name]
+        limit = RidgeLimit(
+            noise=s,
+            ridge=self.question.setting.ridge,
+            z=z,
+            learnt_share=share,
+            bias=bias,
+            variance=variance,
+            logdet=self._logdet,
+            dimension=self._dimension,
+            resolvent=part.formula,
+        )
+        terms = law.terms(limit)
         each = [leading_term(term) for term in terms if term != 0]
         whole = leading_in(sp.Add(*each)) if each else None
         each = [written_out(whole)] if whole else each
-        is_hidden = (
-            name == "truth_variance_predicted" or len(terms) > 1 and terms[1] != 0 and each == [leading_term(terms[1])]
-        )
+        is_hidden = len(terms) > 1 and terms[1] != 0 and each == [leading_term(terms[1])]
         error = 0.0 if is_hidden and self.question.setting.ridge is not None else part.error
         if error == sp.oo:
             raise MissingError("Where the eigenvalues fall faster than a power, the bias has no constant.")
         error += self._amplified + 1e-10 * share.is_Float
         return Case(each, condition, (part.words, regime.words), error, part.is_fitted, part.theorem)
 
-    def _regimes_of(self, name: str, part: Smoothness) -> Iterator[Regime]:
+    def _regimes_of(self, law: RidgeLaw, part: Smoothness) -> Iterator[Regime]:
         ridge = self.question.setting.ridge
         if ridge is None:
             return self._best(part)
-        if name in ("truth_risk_upper", "truth_gibbs_squared_lower"):  # these bounds take z = n/ρ, however small ρ is
+        if law.takes_nominal_z:
             return iter([Regime(N / ridge, sp.S.Zero, "", _converges(ridge))])
         return self._regimes(ridge)
 

@@ -18,13 +18,14 @@ from theorywb.base.estimate import Estimate, working_precision
 from theorywb.base.isolation import isolated
 from theorywb.formulas.evaluate import floats
 from theorywb.formulas.symbols import N
+from theorywb.model.setting import Setting
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source, Stage
 from theorywb.spectra.core.tail import Request
 from theorywb.spectra.subject import Subject
-from theorywb.theory.curves.learning import Learner
-from theorywb.theory.curves.quantities import QUANTITIES
+from theorywb.theory.curves.curve import Curve, CurvePoint
+from theorywb.theory.quantities.catalogue import QUANTITIES
 from theorywb.theory.settling.second_scales import Scales, Stretch, scales_of
 
 TOLERANCE = 0.1
@@ -33,7 +34,6 @@ _WIDEST = 0.03  # the relative error of a sum at which the table ends
 _MARGIN = np.log(100)  # of n at the end of the table, over which the leading term must hold and not get worse
 _FINE_STEP = 0.75  # of log z in the table, where the spectrum has a second scale
 _WIDENING = 0.25  # of that step, for each unit of log z by which the second scale is away
-SIDES = {"mse": ("mse_lower", "mse_upper"), "risk": ("risk_lower", "information")}
 
 
 class Settled(NamedTuple):
@@ -61,7 +61,7 @@ class Settling:
         with working_precision(None):
             if doubt := self._scales.doubt:
                 return Settled(why=f"{doubt} So it is not known from which n the leading terms hold.")
-            found = [self._of(side, leading) for side in SIDES.get(name, [name])]
+            found = [self._of(side, leading) for side in QUANTITIES[name].between or [name]]
         return max(found, key=lambda settled: settled.n or np.inf)
 
     def _of(self, name: str, leading: sp.Expr) -> Settled:
@@ -81,15 +81,13 @@ class Settling:
 
         @cache
         def ratio(log_n: float) -> float:
-            n, learner = mp.exp(log_n), self._learner
-            found = (
-                QUANTITIES[name].formula(learner.D, n, learner.s) if name in QUANTITIES else getattr(learner, name)(n)
-            )
+            n = mp.exp(log_n)
+            found = QUANTITIES[name].value_at(CurvePoint(self._curve, sp.Float(n), n, mp.mpf(self.noise.evalf(20))))
             with np.errstate(all="ignore"):
                 return float(found.value / mp.mpf(float(floats(leading, {N: float(n)})) or 1e-300))
 
         nodes = self._table.log_z + float(sp.log(self.noise)) - np.log(2)
-        is_local = name in ("mse_upper_local", "mse_upper", "risk_lower")
+        is_local = QUANTITIES[name].uses_local_bounds
         is_sparse = is_local and not self._scales.stretches
         nodes = np.append(0, nodes[(nodes > 0) & (nodes < (52 if is_local else 700))])[:: -3 if is_sparse else -1]
         last, before = (abs(ratio(log_n) - 1) for log_n in (nodes[0], max(nodes[0] - _MARGIN, 0)))
@@ -124,8 +122,8 @@ class Settling:
         return _Table(self.subject.source, self._scales.stretches)
 
     @cached_property
-    def _learner(self) -> Learner:
-        return Learner(self._table, mp.mpf(self.noise.evalf(20)), 3, Refiner(self._table, 5))
+    def _curve(self) -> Curve:
+        return Curve(self._table, Setting(self.noise, self.noise, ""), 3)
 
 
 def _refined(nodes: np.ndarray, stretches: Sequence[Stretch]) -> np.ndarray:

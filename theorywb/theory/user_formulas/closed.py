@@ -24,8 +24,8 @@ from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.head import as_ball
 from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source
-from theorywb.theory.curves.quantities import QUANTITIES
 from theorywb.theory.language import Eigenvalue, Logdet, Total
+from theorywb.theory.quantities.catalogue import QUANTITIES
 
 _HIGHEST = 8  # derivative
 _CONFIRMED_DIGITS = 10  # to which a formula for a sum of powers is checked against the eigenvalues
@@ -38,9 +38,10 @@ def reduced(expr: sp.Expr, setting: Setting) -> sp.Expr:
     def quantity(part: sp.Expr) -> sp.Expr:
         if part.name == "ridge" and setting.ridge is not None:
             return setting.ridge
-        if part.name not in QUANTITIES or not setting.is_matched or setting.noise == 0:
+        record = QUANTITIES[part.name]
+        if record.formula is None or record.why_not(setting.noise, setting.ridge):
             return part
-        return QUANTITIES[part.name].formula(lambda z, order: Logdet(order, z), part.args[0], setting.noise)
+        return record.formula(lambda z, order: Logdet(order, z), part.args[0], setting.noise)
 
     return expr.replace(lambda part: isinstance(part, AppliedUndef), quantity).replace(Total, through_logdet)
 

@@ -17,9 +17,9 @@ from theorywb.formulas.symbols import N, Values
 from theorywb.spectra.core import refiner
 from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.head import as_ball, from_ball
-from theorywb.theory.curves.curve import KINDS, TRUTH_KINDS, Curve
+from theorywb.theory.curves.curve import Curve
 from theorywb.theory.language import Eigenvalue, Logdet, Total, ingredients, written
-from theorywb.theory.settling.search import SIDES
+from theorywb.theory.quantities.catalogue import QUANTITIES
 from theorywb.theory.user_formulas.closed import through_logdet
 from theorywb.writing.printers import plain
 
@@ -69,12 +69,11 @@ def ingredient_value(part: sp.Expr, curve: Curve, first: int) -> Estimate:
             raise NoAnswerError(f"Without a formula, only the first {_MOST_LISTED} eigenvalues are looked at.")
         found = refiner.eigenvalues(curve.source, k + 1, curve.digits)
         return in_mpmath(found[k] if k < len(found) else Estimate(0, 0, "bound"))
-    if part.name not in KINDS:
-        low, high = (curve.value(side, part.args[0]) for side in SIDES[part.name])
+    quantity = QUANTITIES[part.name]
+    if quantity.between:
+        low, high = (QUANTITIES[side].value(curve, part.args[0]) for side in quantity.between)
         return (low + high) / 2 + Estimate(0, abs(high.value - low.value) / 2 + low.error + high.error, "bound")
-    if part.name in TRUTH_KINDS and curve.target is None:
-        raise InputError(f'{part.name} needs a true function, as in --truth "sin(x)".')
-    return curve.value(part.name, part.args[0])
+    return quantity.value(curve, part.args[0])
 
 
 def _of_nested(part: sp.Expr, inner: sp.Expr, curve: Curve, first: int) -> Estimate:

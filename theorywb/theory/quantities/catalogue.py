@@ -1,0 +1,319 @@
+"""Every named quantity, one record each. `record.Quantity` says what the fields mean.
+
+The order of the records is the order in which results list them. docs/quantities.md and docs/learners.md describe the
+same quantities for users.
+"""
+
+import sympy as sp
+
+from theorywb.formulas.symbols import N
+from theorywb.theory.curves import noise_free
+from theorywb.theory.quantities import formulas, leading_terms
+from theorywb.theory.quantities.leading_terms import DecayLaw, RidgeLaw, same_as, where_bounds_close
+from theorywb.theory.quantities.record import Estimand, Needs, Quantity
+from theorywb.writing.relations import indexed, own
+from theorywb.writing.sentences import Sentence, say
+
+# What the quantities bound or approximate, on average over functions drawn from the prior.
+RISK = Estimand("risk", "Cumulative risk", "risk and dimension", indexed("R")(N))
+MSE = Estimand("mse", "Mean squared error", "mean squared error", sp.Function("ε")(N))
+GIBBS_SQUARED = Estimand("gibbs_squared", "Squared Gibbs error", "Gibbs error and loss", sp.Function("ε_2")(N))
+GIBBS_HELLINGER = Estimand("gibbs_hellinger", "Hellinger Gibbs error", "Gibbs error and loss", sp.Function("ε_H")(N))
+DIMENSION = Estimand("effective_dimension", "Effective dimension", "risk and dimension", sp.Function("d_e")(N))
+GAIN = Estimand("gain", "Worst-case information gain", "risk and dimension", indexed("γ")(N))
+
+# The same for one true function.
+TRUTH_RISK = Estimand("truth_risk", "Cumulative risk for the true function", "risk and dimension")
+TRUTH_GIBBS = Estimand("truth_gibbs_squared", "Squared Gibbs error for the true function", "Gibbs error and loss")
+TRUTH_MSE = Estimand("truth_mse", "Mean squared error for the true function", "mean squared error")
+TRUTH_BIAS = Estimand("truth_bias", "Squared bias", "mean squared error")
+TRUTH_VARIANCE = Estimand("truth_variance", "Variance", "mean squared error")
+RIDGE = Estimand("ridge", "Ridge", "other quantities")
+
+# A report simulates these, and shows them first.
+SIMULATED_IN_REPORTS = (RISK, MSE, GIBBS_SQUARED, GIBBS_HELLINGER)
+
+_BAYES_WITH_NOISE = Needs.MATCHED_RIDGE | Needs.NOISE
+
+_RECORDS = (
+    # The formulas in D(z) = Σ log(1 + zλ_k) and its derivatives.
+    Quantity(
+        name="information",
+        kind="upper",
+        estimand=RISK,
+        needs=_BAYES_WITH_NOISE,
+        description="Since $log det$ is concave, the cumulative risk obeys",
+        formula=formulas.information,
+        survives_majorant=True,
+    ),
+    Quantity(
+        name="risk_upper",
+        kind="upper",
+        estimand=RISK,
+        needs=_BAYES_WITH_NOISE,
+        description="Opper's variational bound on the cumulative risk is",
+        formula=formulas.risk_upper,
+        survives_majorant=True,
+        holds_for_logistic=True,
+    ),
+    Quantity(
+        name="risk_upper_printed",
+        kind="upper",
+        estimand=RISK,
+        needs=_BAYES_WITH_NOISE,
+        description="Opper's bound as it is printed, with $z/2$ in place of $z$, is",
+        formula=formulas.risk_upper_printed,
+        survives_majorant=True,
+    ),
+    Quantity(
+        name="gibbs_hellinger_upper",
+        kind="upper",
+        estimand=GIBBS_HELLINGER,
+        needs=_BAYES_WITH_NOISE,
+        description="The Hellinger error of a draw from the posterior obeys",
+        formula=formulas.gibbs_hellinger_upper,
+        survives_majorant=True,
+        holds_for_logistic=True,
+    ),
+    Quantity(
+        name="gibbs_squared_lower",
+        kind="lower",
+        estimand=GIBBS_SQUARED,
+        needs=_BAYES_WITH_NOISE,
+        description="The squared error of a draw from the posterior, over $2σ²$, obeys",
+        formula=formulas.gibbs_squared_lower,
+    ),
+    Quantity(
+        name="effective_dimension",
+        kind="value",
+        estimand=DIMENSION,
+        needs=_BAYES_WITH_NOISE,
+        description="The effective dimension $zD′(z)$ is",
+        formula=formulas.effective_dimension,
+    ),
+    Quantity(
+        name="mse_lower",
+        kind="lower",
+        estimand=MSE,
+        needs=_BAYES_WITH_NOISE,
+        description="By Opper and Vivarelli's bound $D′(z)$, the mean squared error obeys",
+        formula=formulas.mse_lower,
+    ),
+    # The bounds and approximations for the Bayesian learner that need more than D, such as K(x, x) or a root.
+    Quantity(
+        name="mse_upper_leave_one_out",
+        kind="upper",
+        estimand=MSE,
+        needs=_BAYES_WITH_NOISE,
+        description="The leave-one-out bound on the mean squared error is",
+        compute=lambda at: at.learner.mse_upper_leave_one_out(at.n),
+        limit=leading_terms.leave_one_out_limit,
+        no_limit_note="The rate of mse_upper_leave_one_out needs a bounded K(x, x).",
+        is_monotone=True,  # it is a multiple of D′ at an argument that rises with n
+    ),
+    Quantity(
+        name="mse_upper_projection",
+        kind="upper",
+        estimand=MSE,
+        needs=Needs.MATCHED_RIDGE,
+        description="The projection bound on the mean squared error is",
+        compute=lambda at: at.learner.mse_upper_projection(at.n),
+        limit=leading_terms.projection_limit,
+        no_limit_note="The rate of mse_upper_projection needs a bounded K(x, x) and an infinite rank.",
+    ),
+    Quantity(
+        name="mse_upper_local",
+        kind="upper",
+        estimand=MSE,
+        needs=_BAYES_WITH_NOISE,
+        description="The observations near each input bound the mean squared error from above:",
+        compute=lambda at: at.learner.mse_upper_local(at.n),
+        limit=where_bounds_close(formulas.mse_lower),
+        no_limit_note="The local bounds are known to close only for a continuous kernel, under a density whose tails "
+        "are light enough. Here mse_upper may be below its leading term by a constant factor.",
+        uses_local_bounds=True,
+    ),
+    Quantity(
+        name="mse_upper",
+        kind="upper",
+        estimand=MSE,
+        needs=Needs.MATCHED_RIDGE,
+        description="The least of the upper bounds on the mean squared error is",
+        compute=lambda at: at.learner.mse_upper(at.n) if at.s else noise_free.mse_upper(at),
+        limit=leading_terms.least_upper_limit,
+        uses_local_bounds=True,
+    ),
+    Quantity(
+        name="mse_lc",
+        kind="approximation",
+        estimand=MSE,
+        needs=Needs.MATCHED_RIDGE,
+        description="Sollich's lower continuous approximation of the mean squared error is",
+        compute=lambda at: at.learner.mse_lc(at.n) if at.s else noise_free.mse_lc(at),
+        limit=same_as(formulas.mse_lower),
+        law=RidgeLaw(leading_terms.lower_continuous_terms, uses_truth=False),
+        is_monotone=True,  # it is D′ at an argument that rises with n
+    ),
+    Quantity(
+        name="mse_uc",
+        kind="approximation",
+        estimand=MSE,
+        needs=_BAYES_WITH_NOISE,
+        description="Sollich's upper continuous approximation of the mean squared error is",
+        compute=lambda at: at.learner.mse_uc(at.n),
+        limit=same_as(formulas.mse_lower),
+        is_monotone=True,  # it is D′ at an argument that rises with n
+    ),
+    Quantity(
+        name="risk_lower",
+        kind="lower",
+        estimand=RISK,
+        needs=_BAYES_WITH_NOISE,
+        description="The observations near each input bound the cumulative risk from below:",
+        compute=lambda at: at.learner.risk_lower(at.n),
+        limit=where_bounds_close(formulas.information),
+        uses_local_bounds=True,
+    ),
+    Quantity(
+        name="mse_lower_noise_free",
+        kind="lower",
+        estimand=MSE,
+        needs=Needs.NOTHING,
+        description=None,
+        compute=noise_free.mse_lower,
+        law=DecayLaw(leading_terms.noise_free_term),
+        is_usual=lambda setting: setting.noise == 0,
+        needs_direct_sum=True,
+    ),
+    # The quantities for one true function, and for ridge regression with any ridge.
+    Quantity(
+        name="truth_risk_upper",
+        kind="upper",
+        estimand=TRUTH_RISK,
+        needs=_BAYES_WITH_NOISE | Needs.TRUTH,
+        description=None,
+        compute=formulas.truth_risk_upper,
+        law=RidgeLaw(leading_terms.truth_risk_terms, resolvent_power=1, takes_nominal_z=True),
+        survives_majorant=True,
+        holds_for_logistic=True,
+    ),
+    Quantity(
+        name="truth_gibbs_squared_lower",
+        kind="lower",
+        estimand=TRUTH_GIBBS,
+        needs=_BAYES_WITH_NOISE | Needs.TRUTH,
+        description=None,
+        compute=formulas.truth_gibbs_squared_lower,
+        law=RidgeLaw(leading_terms.truth_gibbs_terms, takes_nominal_z=True),
+    ),
+    Quantity(
+        name="truth_mse_predicted",
+        kind="approximation",
+        estimand=TRUTH_MSE,
+        needs=Needs.TRUTH,
+        description=None,
+        compute=lambda at: at.curve.regression.mse(at.n, at.s, at.ridge.value),
+        law=RidgeLaw(lambda limit: [limit.bias, limit.variance]),
+    ),
+    Quantity(
+        name="truth_bias_predicted",
+        kind="approximation",
+        estimand=TRUTH_BIAS,
+        needs=Needs.TRUTH,
+        description=None,
+        compute=lambda at: at.curve.regression.bias(at.n, at.ridge.value),
+        law=RidgeLaw(lambda limit: [limit.bias]),
+    ),
+    Quantity(
+        name="truth_variance_predicted",
+        kind="approximation",
+        estimand=TRUTH_VARIANCE,
+        needs=Needs.TRUTH,
+        description=None,
+        compute=lambda at: at.curve.regression.variance(at.n, at.s, at.ridge.value),
+        law=RidgeLaw(lambda limit: [limit.variance], uses_truth=False),
+    ),
+    Quantity(
+        name="ridge",
+        kind="value",
+        estimand=RIDGE,
+        needs=Needs.NOTHING,
+        description=None,
+        compute=lambda at: at.ridge,
+        law=RidgeLaw(leading_terms.ridge_terms, uses_truth=False),
+        is_usual=lambda setting: setting.ridge is None,  # the user asked for the best ridge
+        may_use_truth=True,
+        works_in_doubles=True,
+    ),
+    # The bracket on the worst-case information gain. It is slow, so it is given only on request.
+    Quantity(
+        name="gain_lower",
+        kind="lower",
+        estimand=GAIN,
+        needs=_BAYES_WITH_NOISE,
+        description="A good design bounds the worst-case information gain from below:",
+        compute=lambda at: at.learner.gain_lower(at.n),
+        limit=same_as(formulas.information),
+        is_usual=lambda setting: False,
+        survives_majorant=True,
+        is_worst_case=True,
+        works_in_doubles=True,
+    ),
+    Quantity(
+        name="gain_upper",
+        kind="upper",
+        estimand=GAIN,
+        needs=_BAYES_WITH_NOISE,
+        description="The worst-case information gain obeys",
+        compute=lambda at: at.learner.gain_upper(at.n),
+        limit=same_as(formulas.information),
+        is_usual=lambda setting: False,
+        survives_majorant=True,
+        is_worst_case=True,
+        works_in_doubles=True,
+    ),
+    # The true error and the true risk, of which only bounds and leading terms are known.
+    Quantity(
+        name="mse",
+        kind="value",
+        estimand=MSE,
+        needs=_BAYES_WITH_NOISE,
+        description="The mean squared error itself is",
+        between=("mse_lower", "mse_upper"),
+        limit=where_bounds_close(formulas.mse_lower),
+        is_monotone=True,  # more data never raise the error
+    ),
+    Quantity(
+        name="risk",
+        kind="value",
+        estimand=RISK,
+        needs=_BAYES_WITH_NOISE,
+        description="The cumulative risk itself is",
+        between=("risk_lower", "information"),
+        limit=where_bounds_close(formulas.information),
+        is_monotone=True,  # each sample adds a loss that is not negative
+    ),
+)
+QUANTITIES = {quantity.name: quantity for quantity in _RECORDS}
+
+
+def computable_quantities() -> dict[str, Quantity]:
+    """Return the quantities that have a value, by name. They are those that `bounds` offers."""
+    return {name: quantity for name, quantity in QUANTITIES.items() if quantity.between is None}
+
+
+def logdet_formulas() -> dict[str, formulas.LogdetFormula]:
+    """Return the formula of each quantity that follows from D alone, by name. They are those that `derive` offers."""
+    return {name: quantity.formula for name, quantity in QUANTITIES.items() if quantity.formula}
+
+
+def symbol_and_description(name: str, is_formal: bool = False) -> tuple[sp.Expr, Sentence]:
+    """Return the symbol under which a quantity's formula is written, and the clause that introduces it.
+
+    A formula that `is_formal` bounds nothing, because the inputs have a weight whose mass is not 1. It stands under its
+    own name, as does a quantity that the user defined.
+    """
+    quantity = QUANTITIES.get(name)
+    if is_formal or quantity is None or quantity.description is None:
+        return own(name.replace("_", " ")), say("The quantity {} is", name)
+    return quantity.estimand.symbol, say(quantity.description)

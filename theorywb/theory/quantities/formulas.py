@@ -1,0 +1,72 @@
+"""The quantities that are formulas in D(z) = Σ log(1 + zλ_k) and its derivatives.
+
+Here n is the number of samples, s is the noise variance, and z = n/s. Each formula is handed a function D(z, j), the
+j-th derivative of D at z. `bounds` hands it one that returns numbers with errors, and `rate` and `derive` hand it one
+that returns SymPy expressions, so a formula may use nothing but arithmetic. The last two functions add a sum over the
+coefficients θ_k of a true function, and give numbers only. Equation numbers are those of Opper's paper.
+"""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import mpmath as mp
+import sympy as sp
+
+from theorywb.base.estimate import Estimate
+from theorywb.theory.curves.curve import CurvePoint
+
+Argument: TypeAlias = mp.mpf | sp.Expr  # n, s or z, as a number or as an expression
+Outcome: TypeAlias = Estimate | sp.Expr  # a number with its error, or an expression
+LogdetFunction: TypeAlias = Callable[[Argument, int], Outcome]  # D(z, j)
+LogdetFormula: TypeAlias = Callable[[LogdetFunction, Argument, Argument], Outcome]  # a function of D, n and s
+
+
+def information(D: LogdetFunction, n: Argument, s: Argument) -> Outcome:
+    """Return D/2, which is above the cumulative risk because log det is concave."""
+    return D(n / s, 0) / 2
+
+
+def risk_upper(D: LogdetFunction, n: Argument, s: Argument) -> Outcome:
+    """Return D/2 + zD′/2, which is the variational bound of eq. 9, averaged over the prior."""
+    z = n / s
+    return (D(z, 0) + D(z, 1) * z) / 2
+
+
+def risk_upper_printed(D: LogdetFunction, n: Argument, s: Argument) -> Outcome:
+    """Return `risk_upper` at z/2, which is how eq. 14 is printed in our copy of the paper."""
+    return risk_upper(D, n / 2, s)
+
+
+def gibbs_hellinger_upper(D: LogdetFunction, n: Argument, s: Argument) -> Outcome:
+    """Return `risk_upper`/n, which by eq. 16 bounds the Hellinger error of a draw from the posterior."""
+    return risk_upper(D, n, s) / n
+
+
+def gibbs_squared_lower(D: LogdetFunction, n: Argument, s: Argument) -> Outcome:
+    """Return Σ λ(1 + zλ)/(1 + 2zλ)²/(2s), which by eq. 18 is below the squared error of a draw from the posterior."""
+    return (D(2 * n / s, 1) + D(2 * n / s, 2) * (n / s)) / (2 * s)
+
+
+def effective_dimension(D: LogdetFunction, n: Argument, s: Argument) -> Outcome:
+    """Return zD′ = Σ zλ/(1 + zλ), which is roughly the number of eigenvalues above 1/z."""
+    z = n / s
+    return D(z, 1) * z
+
+
+def mse_lower(D: LogdetFunction, n: Argument, s: Argument) -> Outcome:
+    """Return D′ = Σ λ/(1 + zλ), which is Opper and Vivarelli's lower bound on the Bayes mean squared error."""
+    return D(n / s, 1)
+
+
+def truth_risk_upper(point: CurvePoint) -> Estimate:
+    """Return D/2 + (z/2) Σ θ_k²/(1 + zλ_k), which is eq. 14 as it follows from eq. 9."""
+    D = point.curve.sums.logdet
+    z = point.n / point.s
+    return (D(z, 0) + point.curve.regression.resolvent(z, 1) * z) / 2
+
+
+def truth_gibbs_squared_lower(point: CurvePoint) -> Estimate:
+    """Return Σ [λ_k/(1 + 2zλ_k) + θ_k²/(1 + 2zλ_k)²]/(4s), which is eq. 18."""
+    D = point.curve.sums.logdet
+    twice_z = 2 * point.n / point.s
+    return (D(twice_z, 1) + point.curve.regression.resolvent(twice_z, 2)) / (4 * point.s)

@@ -1,0 +1,171 @@
+"""The record that defines a quantity. The records themselves are in `catalogue`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Flag, auto
+
+import sympy as sp
+
+from theorywb.base.errors import InputError, MissingError
+from theorywb.base.estimate import Estimate
+from theorywb.model.setting import NEEDS_MATCH, NEEDS_NOISE, Setting
+from theorywb.model.targets import Target
+from theorywb.output.curves import Kind, Panel
+from theorywb.theory.curves.curve import Curve, CurvePoint
+from theorywb.theory.quantities.formulas import LogdetFormula
+from theorywb.theory.quantities.leading_terms import DecayLaw, LimitRule, RidgeLaw
+
+
+@dataclass(frozen=True)
+class Estimand:
+    """An Estimand is what a quantity bounds or approximates, such as the true mean squared error.
+
+    `name` is the name under which `simulate` measures it, if it does. `heading` stands above it in a report, and
+    `panel` is the panel of a figure in which its quantities are drawn. `symbol` is how the field writes it, as a
+    function of n, or None if it has no usual symbol.
+    """
+
+    name: str
+    heading: str
+    panel: Panel
+    symbol: sp.Expr | None = None
+
+
+class Needs(Flag):
+    """What a question must provide for a quantity to have a meaning. The members combine with `|`."""
+
+    NOTHING = 0
+    MATCHED_RIDGE = auto()  # the ridge equals the noise variance, so that the learner is the Bayesian one
+    NOISE = auto()  # the noise variance is above 0
+    TRUTH = auto()  # a true function is given
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quantity:
+    """A Quantity is all that the project knows about one named function of the number of samples n.
+
+    Attributes
+    ----------
+    name
+        What users type. It starts with `truth_` if, and only if, the quantity needs a true function.
+    kind, estimand
+        Whether it is an upper bound, a lower bound, an approximation or the value itself, and of what.
+    needs
+        What the question must provide.
+    description
+        The clause that introduces its formula in a derivation, with mathematics between dollar signs. With None, the
+        formula is introduced and written under the quantity's name.
+
+    Exactly one of the next three fields gives its value.
+
+    formula
+        A formula in D and its derivatives. This gives the leading term and the closed form of `derive` as well.
+    compute
+        Any other function of a point on a curve. It raises MissingError, with the reason, if it lacks an ingredient.
+    between
+        The names of a lower and an upper bound, for a quantity that cannot be computed. `bounds` does not offer it,
+        but it has a rate where the two have the same leading term, and a claim may name it.
+
+    A quantity without a `formula` needs at least one of the next two fields for its leading term.
+
+    limit
+        The rule for the plain setting, in which the ridge equals a constant noise variance above 0.
+    law
+        The rule for any ridge and any noise. In the plain setting `limit` comes first.
+    no_limit_note
+        What `rate` says if `limit` does not apply to the problem.
+
+    The other fields say how the commands treat it.
+
+    is_usual
+        Whether it is given in a setting, if the user names no quantities.
+    may_use_truth
+        It does not need a true function, but changes if there is one.
+    survives_majorant
+        It stays a bound when the density is replaced by a larger function.
+    holds_for_logistic
+        It carries over to the sigmoid model.
+    is_monotone
+        It is known to be monotone in n in the plain setting, so `check` may enclose it by its values at two ends.
+    is_worst_case
+        It is about the most informative inputs, so its rate comes from the best density on the support.
+    works_in_doubles
+        It never has more digits than doubles give, which deserves a notice only if the user asked for digits.
+    uses_local_bounds
+        It needs the bounds of `curves.local`, which are costly, so a search over n takes fewer points.
+    needs_direct_sum
+        It needs a sum over the eigenvalues that does not follow from D, which takes seconds at a very large n.
+    """
+
+    name: str
+    kind: Kind
+    estimand: Estimand
+    needs: Needs
+    description: str | None
+
+    formula: LogdetFormula | None = None
+    compute: Callable[[CurvePoint], Estimate] | None = None
+    between: tuple[str, str] | None = None
+
+    limit: LimitRule | None = None
+    law: RidgeLaw | DecayLaw | None = None
+    no_limit_note: str | None = None
+
+    is_usual: Callable[[Setting], bool] = lambda setting: True
+    may_use_truth: bool = False
+    survives_majorant: bool = False
+    holds_for_logistic: bool = False
+    is_monotone: bool = False
+    is_worst_case: bool = False
+    works_in_doubles: bool = False
+    uses_local_bounds: bool = False
+    needs_direct_sum: bool = False
+
+    def __post_init__(self) -> None:
+        ways_to_a_value = [way for way in (self.formula, self.compute, self.between) if way is not None]
+        if len(ways_to_a_value) != 1:
+            raise TypeError(f"{self.name} needs exactly one of formula, compute and between.")
+        if not (self.formula or self.limit or self.law):
+            raise TypeError(f"{self.name} needs a limit or a law for its leading term.")
+        if self.description is not None and self.estimand.symbol is None:
+            raise TypeError(f"{self.name} has a description, so its estimand needs a symbol.")
+        if self.name.startswith("truth_") != self.needs_truth:
+            raise TypeError(f"{self.name} must start with truth_ if, and only if, it needs a true function.")
+
+    @property
+    def needs_truth(self) -> bool:
+        return Needs.TRUTH in self.needs
+
+    def require_truth(self, target: Target | None) -> None:
+        """Raise InputError if the quantity needs a true function and there is none."""
+        if self.needs_truth and target is None:
+            raise InputError(f'{self.name} needs a true function, as in --truth "sin(x)".')
+
+    def why_not(self, noise: sp.Expr, ridge: sp.Expr | None) -> str | None:
+        """Say why the quantity has no meaning for this noise variance and ridge, or return None if it has one."""
+        if Needs.MATCHED_RIDGE in self.needs and ridge != noise:
+            return NEEDS_MATCH
+        if Needs.NOISE in self.needs and noise == 0:
+            return NEEDS_NOISE
+        return None
+
+    def value(self, curve: Curve, count: sp.Expr) -> Estimate:
+        """Return the quantity after `count` samples. This runs inside `working_precision`.
+
+        It raises MissingError, with the reason, if the quantity has no meaning there or lacks an ingredient.
+        """
+        self.require_truth(curve.target)
+        reason = self.why_not(*curve.setting.at(count))
+        if reason:
+            raise MissingError(reason)
+        return self.value_at(curve.point(count))
+
+    def value_at(self, point: CurvePoint) -> Estimate:
+        """Return the quantity at a point where its `needs` are known to be met."""
+        if self.formula:
+            return self.formula(point.curve.sums.logdet, point.n, point.s)
+        if self.compute:
+            return self.compute(point)
+        raise MissingError("Only bounds on it can be computed.")
