@@ -1,16 +1,22 @@
-"""A tail whose eigenvalues and multiplicities are formulas in their index, given or fitted."""
+"""A tail whose eigenvalues and multiplicities are formulas in their index, whether given or fitted.
+
+The sum Σ m(k) g(λ(k)) is infinite, so most of it is taken by the Euler–Maclaurin formula in `summation`. That formula
+needs terms that change slowly with k. This module finds the *kinks*, the indices near which they do not, and adds the
+terms one by one around each. One spectrum may consist of several sequences, such as the even and the odd degrees on a
+sphere, each of which is smooth although their interleaving is not.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import mpmath as mp
 import numpy as np
 from flint import arb, ctx
 
+from theorywb.base.aliases import RealOrArray
 from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import Estimate
 from theorywb.base.roots import last_true
@@ -20,63 +26,87 @@ from theorywb.spectra.core.summand import RationalSummand, Summand
 from theorywb.spectra.core.summation import RoughTermsError, Terms, explicit_terms, smooth_sum
 from theorywb.spectra.core.tail import Leftover, Request, Tail
 
-_MOST_EXPLICIT = 6000
-_MOST_KNEES = 40
-_LAST_CROSSING = 10**40  # the largest index at which a kink of the summand is looked for
+# Limits on the work of one sum. The first is the number of steeply falling terms that are added one by one, to which
+# the second is added for each digit. The third is the number of kinks that the quadrature may discover.
+_MOST_STEEP_TERMS = 6000
+_MORE_STEEP_TERMS_PER_DIGIT = 40
+_MOST_DISCOVERED_KINKS = 40
+
+# The largest index at which a break of the summand is looked for.
+_LAST_CROSSING = 10**40
 
 
 def ball_indices(whole_numbers: Iterable[int]) -> np.ndarray:
+    """Return whole numbers as an array of exact balls."""
     return np.array([arb(k) for k in whole_numbers], dtype=object)
 
 
 @dataclass(frozen=True, eq=False)
 class EigenvalueSequence:
-    """λ(k) for k = start, start + 1…, where `formula` gives the eigenvalues and multiplicities at real k, in balls.
+    """An EigenvalueSequence is the eigenvalues λ(k), with multiplicities m(k), for k = start, start + 1, and so on.
 
-    It changes quickly only near its `kinks`, and a part that is negligible stays so beyond `reach`. If `smooth_from` is
-    given, the terms are known to change slowly from there on.
+    Attributes
+    ----------
+    formula
+        A function that returns λ and m at an array of real k, in balls. A constant m may be a single number.
+    start
+        The first index.
+    kinks
+        The indices, ascending, near which the formula is known to change quickly.
+    smooth_from
+        An index from which the terms are known to change slowly. With None, the sum must look out for further kinks.
+    reach
+        An index beyond which terms that have become negligible stay so.
     """
 
-    formula: Callable[[np.ndarray], tuple[np.ndarray, Any]]
+    formula: Callable[[np.ndarray], tuple[np.ndarray, RealOrArray]]
     start: int = 0
     kinks: Sequence[int] = ()
     smooth_from: int | None = None
     reach: int = 0
 
     def at(self, whole_numbers: Iterable[int]) -> np.ndarray:
+        """Return the eigenvalues with these indices, as balls."""
         return self.formula(ball_indices(whole_numbers))[0]
 
     def total(self, summand: Summand, digits: int, scale: arb) -> arb:
-        """Term by term near each end and kink, and between those by the Euler–Maclaurin formula.
-
-        Where zλ passes 1 within a few steps the sum is unlike its integral. Such a knee is treated as another kink.
-        """
+        """Return Σ m(k) g(λ(k)), to so many digits of the sum or of `scale`, whichever is larger."""
 
         def terms(k: np.ndarray) -> np.ndarray:
             values, multiplicities = self.formula(k)
             return summand(values) * multiplicities
 
-        if self.smooth_from is not None:
-            start = self.smooth_from
-            total = _added(terms, self.start, start)
-            for stop in self._crossings(summand, start):
-                total += _between(terms, start, stop, digits, scale + total)
-                start = stop
-            return total + smooth_sum(terms, start, None, digits, scale + total)
-        total, start = arb(0), self.start
-        stops = [*self.kinks, *self._crossings(summand, max([start, *self.kinks]))]
-        for _ in range(len(stops) + 2 * _MOST_KNEES):
+        if self.smooth_from is None:
+            return self._sum_finding_kinks(terms, summand, digits, scale)
+        start = self.smooth_from
+        total = _sum_one_by_one(terms, self.start, start)
+        for stop in self._crossings(summand, start):
+            total += _sum_between_kinks(terms, start, stop, digits, scale + total)
+            start = stop
+        return total + smooth_sum(terms, start, None, digits, scale + total)
+
+    def _sum_finding_kinks(self, terms: Terms, summand: Summand, digits: int, scale: arb) -> arb:
+        """Return the sum, from one kink to the next and then to infinity.
+
+        The quadrature may meet a place where the sum is unlike its integral, as where zλ passes 1 within a few steps.
+        That place becomes another kink, and the stretch is summed again.
+        """
+        total = arb(0)
+        start = self.start
+        kinks_ahead = [*self.kinks, *self._crossings(summand, max([start, *self.kinks]))]
+        # A kink that is discovered takes two turns: one that fails, and one that sums up to it.
+        for _ in range(len(kinks_ahead) + 2 * _MOST_DISCOVERED_KINKS):
             try:
-                if not stops:
-                    return total + self._to_infinity(terms, start, arb(summand.z), digits, scale + total)
-                total += _between(terms, start, stops[0], digits, scale + total)
-                start = stops.pop(0)
+                if not kinks_ahead:
+                    return total + self._sum_to_infinity(terms, start, arb(summand.z), digits, scale + total)
+                total += _sum_between_kinks(terms, start, kinks_ahead[0], digits, scale + total)
+                start = kinks_ahead.pop(0)
             except RoughTermsError as rough:
-                stops.insert(0, rough.place)
+                kinks_ahead.insert(0, rough.place)
         raise NoAnswerError("The terms of the sum change abruptly in too many places.")
 
     def _crossings(self, summand: Summand, start: int) -> list[int]:
-        """The indices beyond `start` at which the eigenvalues first fall below each kink of the summand.
+        """Return the indices beyond `start` at which the eigenvalues first fall below each break of the summand.
 
         A quadrature cannot be left to find these, since it does not see a kink that lies near the end of a panel.
         """
@@ -85,87 +115,119 @@ class EigenvalueSequence:
             return bool(self.at([k])[0].mid() > level)
 
         crossings = set()
-        for depth in summand.breaks:
-            above = partial(is_above, arb(-depth).exp().mid())
+        for t in summand.breaks:
+            is_above_break = partial(is_above, arb(-t).exp().mid())
             end = 2 * start + 2
-            while end < _LAST_CROSSING and above(end):
+            while end < _LAST_CROSSING and is_above_break(end):
                 end *= 16
-            if above(start) and not above(end):
-                crossings.add(last_true(above, start, end) + 1)
+            if is_above_break(start) and not is_above_break(end):
+                crossings.add(last_true(is_above_break, start, end) + 1)
         return sorted(crossings)
 
-    def _to_infinity(self, terms: Terms, start: int, z: arb, digits: int, scale: arb) -> arb:
-        smooth = start + (self._steep_terms(z, start, digits) or explicit_terms(digits))
-        total = _added(terms, start, smooth)
-        if smooth < 2 * start:
-            total += _away_from(terms, start, 1, range(smooth - start, start), digits, scale + total)
-            smooth = 2 * start
-        return total + smooth_sum(terms, smooth, None, digits, scale + total, self.reach, finds_rough=True)
+    def _sum_to_infinity(self, terms: Terms, start: int, z: arb, digits: int, scale: arb) -> arb:
+        """Return the sum from the last kink, which is at `start`, to infinity."""
+        smooth_from = start + (self._count_steep_terms(z, start, digits) or explicit_terms(digits))
+        total = _sum_one_by_one(terms, start, smooth_from)
+        if smooth_from < 2 * start:
+            # Panels in log k would be too wide for the flank of a kink at a large index, so measure from the kink.
+            total += _sum_away_from_kink(terms, start, 1, range(smooth_from - start, start), digits, scale + total)
+            smooth_from = 2 * start
+        return total + smooth_sum(terms, smooth_from, None, digits, scale + total, self.reach, finds_rough=True)
 
-    def _steep_terms(self, z: arb, start: int, digits: int) -> int | None:
-        """How many terms it takes to become negligible, if they fall too steeply to pass for a smooth function."""
-        negligible = arb(10) ** -(digits + 3) * self.at([start + 1])[0].min(1 / z if z > 0 else arb(1))
-        size = explicit_terms(digits)
-        while size <= _MOST_EXPLICIT + 40 * digits:
-            value, following = self.at([start + size, start + size + 1])
+    def _count_steep_terms(self, z: arb, start: int, digits: int) -> int | None:
+        """Return how many terms it takes to become negligible, if they fall too steeply to pass for a smooth function.
+
+        Return None if they fall gently there, or if they are too many to add one by one.
+        """
+        knee = 1 / z if z > 0 else arb(1)
+        negligible = arb(10) ** -(digits + 3) * self.at([start + 1])[0].min(knee)
+        steep_ratio = 1 + 1 / (digits + 10)  # a fall by a factor e across the differences of Gregory's formula
+        count = explicit_terms(digits)
+        while count <= _MOST_STEEP_TERMS + _MORE_STEEP_TERMS_PER_DIGIT * digits:
+            value, following = self.at([start + count, start + count + 1])
             if not value > negligible:
-                return size if value > following * (1 + 1 / (digits + 10)) else None
-            size += size // 2
+                return count if value > following * steep_ratio else None
+            count += count // 2
         return None
 
 
-def _between(terms: Terms, start: int, stop: int, digits: int, scale: arb) -> arb:
-    """The sum from one kink to before the next, each half from its own end."""
-    margin, half = explicit_terms(digits), (stop - start) // 2
-    if half <= 3 * margin:
-        return _added(terms, start, stop)
-    total = _added(terms, start, start + margin) + _added(terms, stop - margin, stop)
-    total += _away_from(terms, start, 1, range(margin, half), digits, scale + total)
-    return total + _away_from(terms, stop - 1, -1, range(margin, stop - start - half), digits, scale + total)
+def _sum_between_kinks(terms: Terms, start: int, stop: int, digits: int, scale: arb) -> arb:
+    """Return the sum from the kink at `start` to just before that at `stop`. Each half is summed from its own end."""
+    margin = explicit_terms(digits)
+    half = (stop - start) // 2
+    if half <= 3 * margin:  # too short for a quadrature to pay
+        return _sum_one_by_one(terms, start, stop)
+    total = _sum_one_by_one(terms, start, start + margin) + _sum_one_by_one(terms, stop - margin, stop)
+    total += _sum_away_from_kink(terms, start, 1, range(margin, half), digits, scale + total)
+    return total + _sum_away_from_kink(terms, stop - 1, -1, range(margin, stop - start - half), digits, scale + total)
 
 
-def _away_from(terms: Terms, kink: int, side: int, distances: range, digits: int, scale: arb) -> arb:
-    """The sum at these distances from a kink. Its panels grow with the distance, so they miss no flank of a peak."""
+def _sum_away_from_kink(terms: Terms, kink: int, side: int, distances: range, digits: int, scale: arb) -> arb:
+    """Return the sum of the terms at these distances from a kink, after it if `side` is 1 and before it if it is −1.
 
-    def moved(distance: np.ndarray) -> np.ndarray:
+    The panels grow with the distance from the kink, so they miss no flank of a peak there.
+    """
+
+    def terms_by_distance(distance: np.ndarray) -> np.ndarray:
         return terms(distance * side + kink)
 
     if distances.stop - distances.start <= 2 * explicit_terms(digits):
-        return _added(moved, distances.start, distances.stop)
+        return _sum_one_by_one(terms_by_distance, distances.start, distances.stop)
     try:
-        return smooth_sum(moved, distances.start, distances.stop - 1, digits, scale, finds_rough=True)
+        return smooth_sum(terms_by_distance, distances.start, distances.stop - 1, digits, scale, finds_rough=True)
     except RoughTermsError as rough:
         raise RoughTermsError(kink + side * rough.place) from None
 
 
-def _added(terms: Terms, start: int, stop: int) -> arb:
-    return terms(ball_indices(range(start, stop))).sum() if stop > start else arb(0)
+def _sum_one_by_one(terms: Terms, start: int, stop: int) -> arb:
+    """Return the sum of the terms for start ≤ k < stop."""
+    if stop <= start:
+        return arb(0)
+    return terms(ball_indices(range(start, stop))).sum()
 
 
 @dataclass(frozen=True, eq=False)
 class FormulaTail(Tail):
-    """Each of `strands` is a list: the best formula, and then any rivals that the head cannot rule out.
+    """A FormulaTail is a tail that consists of one or more sequences of eigenvalues.
 
-    `mismatch` is the share of their trace by which the formulas miss that which the head leaves. `aim` gives the
-    digits of a sum from those asked for. `others` are further eigenvalues, for which there is no formula.
+    Attributes
+    ----------
+    sequences
+        For each sequence, a list of its versions: the best formula, and then any rival fits, whose disagreement with
+        the best is the error. A formula that is exact has no rivals.
+    name
+        The law in the words that users see, or None if there is none to report.
+    mismatch
+        The share of their own trace by which the formulas miss the trace that the head leaves. Every sum is taken to
+        be uncertain in that proportion.
+    aim
+        A function that turns the digits asked for into the digits to which the sequences are summed.
+    others
+        A bracket for further eigenvalues that have no formula, or None if there are none.
     """
 
-    strands: Sequence[Sequence[EigenvalueSequence]]
+    sequences: Sequence[Sequence[EigenvalueSequence]]
     name: str | None = None
     mismatch: float = 0.0
     aim: Callable[[int], int] = int
     others: Leftover | None = None
 
     def total(self, summand: Summand, request: Request, scale: arb) -> Estimate:
-        digits, total = self.aim(request.digits), arb(0)
-        for versions in self.strands:
-            best, *rivals = (strand.total(summand, digits, scale) for strand in versions)
-            error = disagreement(best.mid(), (rival.mid() for rival in rivals), SAME_FORMULA_CAUTION)
-            total += best + arb(0, (error + SAFETY * SAME_FORMULA_CAUTION * self.mismatch * abs(best)).upper())
-        found = from_ball(total, "estimate")
-        return found + self.others.total(summand) if self.others else found
+        """Return the sum over the best version of each sequence, and over the `others`."""
+        digits = self.aim(request.digits)
+        total = arb(0)
+        for versions in self.sequences:
+            best, *rivals = (version.total(summand, digits, scale) for version in versions)
+            from_choice_of_law = disagreement(best.mid(), (rival.mid() for rival in rivals), SAME_FORMULA_CAUTION)
+            from_trace = SAFETY * SAME_FORMULA_CAUTION * self.mismatch * abs(best)
+            total += best + arb(0, (from_choice_of_law + from_trace).upper())
+        over_sequences = from_ball(total, "estimate")
+        return over_sequences + self.others.total(summand) if self.others else over_sequences
 
     def checked_against(self, leftover: Leftover) -> FormulaTail:
-        """With the `mismatch` of their trace against what the head leaves, to the most digits that they aim at."""
+        """Return this tail with the `mismatch` between its own trace and the `leftover` of the head.
+
+        The trace is summed to as many digits as flint's current precision and the `aim` allow.
+        """
         trace = self.total(RationalSummand(mp.mpf(0), 1, 1), Request(ctx.dps), arb(0))
         return replace(self, mismatch=leftover.share_missed_by(trace))

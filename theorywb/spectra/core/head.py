@@ -1,4 +1,9 @@
-"""The eigenvalues that were resolved, in either arithmetic."""
+"""The head of a spectrum: the eigenvalues that were resolved one by one.
+
+A head can list its eigenvalues, and can add up a function g over them. Numerical solvers give a `DoubleHead`. Closed
+forms and spheres give a `BallHead`, whose eigenvalues are *balls*: flint's midpoints with radii. A *level* is a
+distinct eigenvalue together with its multiplicity.
+"""
 
 from __future__ import annotations
 
@@ -15,30 +20,52 @@ from theorywb.base.estimate import ErrorKind, Estimate, stack
 from theorywb.formulas.evaluate import ball_estimate
 from theorywb.spectra.core.summand import Summand
 
-Level = tuple[arb, int]  # an eigenvalue and its multiplicity
-Window = Callable[[np.ndarray], np.ndarray]  # the share of the eigenvalue exp(−t) that is counted with the head
+# An eigenvalue and its multiplicity.
+Level = tuple[arb, int]
 
-_SMALLEST_SQUARED = 1e-140  # the square of a smaller root may underflow
+# A window hands a sum over from the head to the tail gradually. Given t = −log λ, it returns the share of that
+# eigenvalue's term that is counted with the head, which falls smoothly from 1 to 0.
+Window = Callable[[np.ndarray], np.ndarray]
+
+# The square of a smaller root comes near the underflow of doubles, at 1e-308, so it is taken in mpmath.
+_SMALLEST_ROOT_TO_SQUARE = 1e-140
+
+# Relative errors are capped at this in a sum, so that one tiny eigenvalue that is pure noise cannot spoil it.
+_LARGEST_RELATIVE_ERROR = 10
+
+# Arithmetic on a ball overstates the range of a function. That does no harm if the ball has more correct bits than
+# this, which is a few more than a double has.
+_NARROW_BALL_BITS = 60
 
 
 class Head(ABC):
+    """A Head holds the resolved eigenvalues of a spectrum, with their weights."""
+
     @abstractmethod
     def total(self, summand: Summand, window: Window | None) -> Estimate:
-        """Its part of the sum, in mpmath numbers."""
+        """Return the head's part of Σ g(λ_k) in mpmath numbers, with each term multiplied by the window, if any."""
 
     def levels(self, count: int, distinct: bool) -> tuple[Estimate, Sequence[int]]:
-        """Descending eigenvalues and their multiplicities: `count` of them if `distinct`, or enough to make `count`.
+        """Return the leading eigenvalues in descending order, and their multiplicities.
 
-        The head of a function's coefficients lists none.
+        If `distinct`, there are `count` levels, and otherwise enough levels to hold `count` eigenvalues. A short head
+        gives fewer. By default there are none, which suits a head whose weights are a function's coefficients.
         """
         return Estimate(np.empty(0), np.empty(0)), []
 
 
 @dataclass(frozen=True, eq=False)
 class DoubleHead(Head):
-    """The square roots of the eigenvalues, descending, and the eigenvalues' estimated relative errors.
+    """A DoubleHead holds eigenvalues that a solver found in double precision.
 
-    Sums are taken in logarithms, and each term is multiplied by its weight.
+    Attributes
+    ----------
+    roots
+        The square roots of the eigenvalues, descending. The eigenvalues themselves may be too small for doubles.
+    errors
+        The estimated relative errors of the eigenvalues (not of their roots).
+    weights
+        The factor of each eigenvalue's term in a sum.
     """
 
     roots: np.ndarray
@@ -50,93 +77,128 @@ class DoubleHead(Head):
 
     @cached_property
     def t(self) -> np.ndarray:
-        """−log λ."""
+        """The numbers t = −log λ, ascending."""
         return -2 * np.log(self.roots)
 
     def levels(self, count: int, distinct: bool) -> tuple[Estimate, Sequence[int]]:
+        """Return the first `count` eigenvalues. A repeated one is listed again, so each has the multiplicity 1."""
         roots = self.roots[:count]
-        values = (np.array([mp.mpf(root) for root in roots]) if (roots < _SMALLEST_SQUARED).any() else roots) ** 2
+        if (roots < _SMALLEST_ROOT_TO_SQUARE).any():
+            roots = np.array([mp.mpf(root) for root in roots])
+        values = roots**2
         return Estimate(values, values * self.errors[:count]), [1] * len(roots)
 
     def total(self, summand: Summand, window: Window | None = None) -> Estimate:
-        logs = summand.logarithm(self.t)
-        terms = np.exp(logs - logs.max()) * self.weights * (window(self.t) if window else 1)
-        errors = abs(summand.elasticity(self.t)) * np.minimum(self.errors, 10) + summand.rounding(self.t[0])
-        unit = mp.exp(logs.max())
-        return Estimate(unit * terms.sum(), unit * (terms @ errors))
+        """Return the sum, with the eigenvalues' errors propagated to first order.
+
+        The terms are taken in units of the largest, so that nothing overflows or underflows.
+        """
+        log_terms = summand.logarithm(self.t)
+        shares = window(self.t) if window else 1
+        terms = np.exp(log_terms - log_terms.max()) * self.weights * shares
+        from_eigenvalues = abs(summand.elasticity(self.t)) * np.minimum(self.errors, _LARGEST_RELATIVE_ERROR)
+        relative_errors = from_eigenvalues + summand.rounding(self.t[0])
+        unit = mp.exp(log_terms.max())
+        return Estimate(unit * terms.sum(), unit * (terms @ relative_errors))
 
 
 @dataclass(frozen=True, eq=False)
 class BallHead(Head):
-    """Eigenvalues as balls, with multiplicities that may be far too large to expand. Sums use flint's precision.
+    """A BallHead holds eigenvalues as balls, with multiplicities that may be far too large to write out.
 
-    The radii are proved if `kind` is "bound". To be listed, the eigenvalues must be in descending order.
+    Its sums are taken at flint's current precision.
+
+    Attributes
+    ----------
+    values
+        The levels. If they are to be listed, they must be in descending order.
+    kind
+        What the radii are: proved if it is "bound", and otherwise estimated.
     """
 
     values: Sequence[Level]
     kind: ErrorKind = "bound"
 
     def levels(self, count: int, distinct: bool) -> tuple[Estimate, Sequence[int]]:
-        taken = list(first_levels(self.values, count, distinct))
-        return stack([from_ball(value, self.kind) for value, _ in taken]), [repeats for _, repeats in taken]
+        """Return the leading levels, with each ball turned into a value and its error."""
+        leading = list(first_levels(self.values, count, distinct))
+        eigenvalues = stack([from_ball(value, self.kind) for value, _ in leading])
+        return eigenvalues, [multiplicity for _, multiplicity in leading]
 
     def total(self, summand: Summand, window: Window | None = None) -> Estimate:
+        """Return an enclosure of the sum. No tail that follows a BallHead has a window, so that is ignored."""
         if not self.values:
             return from_ball(arb(0), self.kind)
-        sizes = np.array([repeats for _, repeats in self.values], dtype=object)
+        multiplicities = np.array([multiplicity for _, multiplicity in self.values], dtype=object)
         if self._ends is None:
-            return from_ball(summand(np.array([value for value, _ in self.values])) @ sizes, self.kind)
+            eigenvalues = np.array([value for value, _ in self.values])
+            return from_ball(summand(eigenvalues) @ multiplicities, self.kind)
         least, most = summand.between(*self._ends)
-        return from_ball((least @ sizes).union(most @ sizes), self.kind)
+        return from_ball((least @ multiplicities).union(most @ multiplicities), self.kind)
 
     @cached_property
     def _ends(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """The ends of the balls, unless all are so narrow that arithmetic on the balls themselves loses nothing."""
-        if self.kind == "bound" and all(value.rel_accuracy_bits() > 60 for value, _ in self.values):
+        """The lower and the upper ends of the balls, cut off at 0.
+
+        It is None if all the balls are so narrow that arithmetic on the balls themselves loses nothing.
+        """
+        balls = [value for value, _ in self.values]
+        if self.kind == "bound" and all(ball.rel_accuracy_bits() > _NARROW_BALL_BITS for ball in balls):
             return None
-        low, high = zip(
-            *((value.mid() - value.rad(), value.mid() + value.rad()) for value, _ in self.values), strict=True
-        )
-        return np.array([end.nonnegative_part() for end in low]), np.array([end.nonnegative_part() for end in high])
+        lower = [(ball.mid() - ball.rad()).nonnegative_part() for ball in balls]
+        upper = [(ball.mid() + ball.rad()).nonnegative_part() for ball in balls]
+        return np.array(lower), np.array(upper)
 
 
+# The head of a stage whose tail describes the whole spectrum.
 NO_HEAD = BallHead([])
 
 
 def from_ball(ball: arb, kind: ErrorKind = "bound") -> Estimate:
-    """A ball as an Estimate of that kind. One that is not finite has an infinite error."""
-    found = ball_estimate(ball) if ball.is_finite() else Estimate(mp.mpf(0), mp.inf)
-    return Estimate(found.value, found.error, kind)
+    """Return a ball as an Estimate of that kind. A ball that is not finite becomes 0 with an infinite error."""
+    if not ball.is_finite():
+        return Estimate(mp.mpf(0), mp.inf, kind)
+    estimate = ball_estimate(ball)
+    return Estimate(estimate.value, estimate.error, kind)
 
 
-def as_ball(found: Estimate) -> arb:
-    """A ball that holds the Estimate. Its centre keeps every digit, whatever the precision of mpmath or flint."""
-    return arb(mp.mpmathify(found.value), mp.mpmathify(found.error))
+def as_ball(estimate: Estimate) -> arb:
+    """Return a ball that holds the Estimate. Its centre keeps every digit, at any precision of mpmath or flint."""
+    return arb(mp.mpmathify(estimate.value), mp.mpmathify(estimate.error))
 
 
 def positive_descending(levels: Iterable[Level]) -> list[Level]:
-    """Those that are surely positive, the largest first."""
-    return sorted((level for level in levels if level[0] > 0), key=lambda level: level[0].mid(), reverse=True)
+    """Return the levels that are surely positive, the largest first."""
+    positive = [(value, multiplicity) for value, multiplicity in levels if value > 0]
+    return sorted(positive, key=lambda level: level[0].mid(), reverse=True)
 
 
 def merge_overlapping(levels: Iterable[Level]) -> Iterator[Level]:
-    """Descending levels, of which neighbours whose balls overlap cannot be told apart and count as one."""
-    current: Level | None = None
-    for value, repeats in levels:
-        if current and current[0].overlaps(value):
-            hull = current[0] if current[0].contains(value) else current[0].union(value)
-            current = hull, current[1] + repeats
+    """Yield the descending levels, with neighbours whose balls overlap joined into one: they cannot be told apart."""
+    hull: arb | None = None
+    hull_multiplicity = 0
+    for value, multiplicity in levels:
+        if hull is not None and hull.overlaps(value):
+            if not hull.contains(value):
+                hull = hull.union(value)
+            hull_multiplicity += multiplicity
             continue
-        if current:
-            yield current
-        current = value, repeats
-    if current:
-        yield current
+        if hull is not None:
+            yield hull, hull_multiplicity
+        hull = value
+        hull_multiplicity = multiplicity
+    if hull is not None:
+        yield hull, hull_multiplicity
 
 
 def first_levels(levels: Iterable[Level], count: int, distinct: bool) -> Iterator[Level]:
-    """`count` levels if `distinct`, and otherwise enough to hold `count` eigenvalues. No further one is read."""
-    for level in levels:
-        yield level
-        if (count := count - (1 if distinct else level[1])) <= 0:
+    """Yield `count` levels if `distinct`, and otherwise enough levels to hold `count` eigenvalues.
+
+    No further level is read, since `levels` may be a generator for which each one is costly.
+    """
+    remaining = count
+    for value, multiplicity in levels:
+        yield value, multiplicity
+        remaining -= 1 if distinct else multiplicity
+        if remaining <= 0:
             return

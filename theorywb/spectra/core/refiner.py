@@ -1,4 +1,8 @@
-"""Taking the stages of a spectrum in turn, until an answer has the digits that were asked for."""
+"""Taking the stages of a spectrum in turn, until an answer has the digits that were asked for.
+
+A `Refiner` does this for sums Σ g(λ_k), and the functions `eigenvalues` and `levels` do it for lists. They are the
+theory's only way to a spectrum, so the theory need not know which geometry lies behind it.
+"""
 
 from __future__ import annotations
 
@@ -13,167 +17,260 @@ import numpy as np
 from theorywb.base.errors import NoAnswerError, notify
 from theorywb.base.estimate import Estimate, stack
 from theorywb.base.roots import last_true
-from theorywb.spectra.core.head import NO_HEAD
+from theorywb.spectra.core.head import NO_HEAD, Head
 from theorywb.spectra.core.source import Measure, Source, Stage
 from theorywb.spectra.core.summand import Summand, logdet_summand
-from theorywb.spectra.core.tail import Leftover, Request
+from theorywb.spectra.core.tail import Leftover, Request, Tail
 
+# The longest list of eigenvalues that may be asked for. It limits time and memory.
 MAX_EIGENVALUES = 100_000
+
+# The relative error that z may have from being computed, in units of mpmath's epsilon. It allows for a few operations.
+_ROUNDINGS_IN_Z = 8
+
+# A refusal names the largest z at which a bracket still has at most this relative error. It is searched for from the
+# following power of ten upwards, which is below every double.
+_USEFUL_BRACKET = 0.25
+_LOWEST_DECADE = -400
 
 
 @dataclass(frozen=True)
-class _Answer:
-    found: Estimate
+class _StageSum:
+    """A _StageSum is the `estimate` of a sum that one `stage` gives."""
+
+    estimate: Estimate
     stage: Stage
+
+    @staticmethod
+    def compute(stage: Stage, request: Request) -> _StageSum:
+        return _StageSum(stage.total(request), stage)
 
     @property
     def relative_error(self) -> mp.mpf:
-        return self.found.error / abs(self.found.value) if self.found.value else mp.inf if self.found.error else 0
+        """The error over the value. For the value 0 it is infinite, unless that value is exact."""
+        if self.estimate.value:
+            return self.estimate.error / abs(self.estimate.value)
+        return mp.inf if self.estimate.error else 0
 
 
 class Refiner:
-    """The sums of one calculation, to so many digits. Its methods run inside `working_precision`.
+    """A Refiner computes the sums of one calculation over a measure, to so many digits.
 
-    It tries first the stage that gave its last answer, so make a new one for each question that a user asks: answers
-    then depend on that question alone. `tail` names the last law that one of its sums needed.
+    Call its methods inside `working_precision`. It tries first the stage that gave its last answer, since a curve asks
+    for many similar sums. So make a new one for each question that a user asks, and answers will depend on that
+    question alone.
+
+    Attributes
+    ----------
+    tail
+        The name of the last law that one of its sums needed, or None if none has needed a law.
     """
 
     def __init__(self, measure: Measure, digits: int) -> None:
-        self.measure, self.digits = measure, digits
+        self.measure = measure
+        self.digits = digits
         self.tail: str | None = None
-        self._aim = mp.mpf(10) ** -digits
-        self._reach = -np.inf
-        self._last: Stage | None = None
+        self._tolerance = mp.mpf(10) ** -digits
+        self._largest_log_z = -np.inf
+        self._last_stage: Stage | None = None
         self._logdets: dict[tuple[mp.mpf, int], Estimate] = {}
 
     def logdet(self, z: mp.mpf, derivative: int) -> Estimate:
-        """D(z) or a derivative, for z ≥ 0, with an error that allows for z having been rounded."""
+        """Return D(z) = Σ log(1 + zλ_k) or a derivative, for z ≥ 0. The error allows for z having been rounded."""
         if not z and not derivative:
             return Estimate(mp.mpf(0), mp.mpf(0), "bound")
         if (z, derivative) not in self._logdets:
-            found = self.measure.logdet(z, derivative, self.digits)
-            if found is None:
-                found = self.total(logdet_summand(z, derivative))
-                if derivative > 1:
-                    found *= (-1) ** (derivative - 1) * math.factorial(derivative - 1)
+            logdet = self._logdet_at_exact_z(z, derivative)
             # A relative change of z changes the j-th derivative by at most max(j, 1) times as much.
-            from_rounding_z = 8 * max(derivative, 1) * mp.eps * abs(found.value)
-            self._logdets[z, derivative] = found + Estimate(0, from_rounding_z, "bound")
+            from_rounding_z = _ROUNDINGS_IN_Z * max(derivative, 1) * mp.eps * abs(logdet.value)
+            self._logdets[z, derivative] = logdet + Estimate(0, from_rounding_z, "bound")
         return self._logdets[z, derivative]
 
+    def _logdet_at_exact_z(self, z: mp.mpf, derivative: int) -> Estimate:
+        """Return D or its j-th derivative (−1)^(j−1) (j − 1)! Σ (λ/(1 + zλ))^j, from a closed form if there is one."""
+        closed_form = self.measure.logdet(z, derivative, self.digits)
+        if closed_form is not None:
+            return closed_form
+        total = self.total(logdet_summand(z, derivative))
+        if derivative > 1:
+            total *= (-1) ** (derivative - 1) * math.factorial(derivative - 1)
+        return total
+
     def total(self, summand: Summand) -> Estimate:
-        """Σ g(λ_k) over the whole spectrum."""
+        """Return Σ g(λ_k) over the whole spectrum, from the stage that gives the least relative error.
+
+        It raises NoAnswerError if even that error is wider than the measure allows.
+        """
         if summand.z > self.measure.largest_z:
             advice = self.measure.advice
             raise NoAnswerError(
                 f"Here n/noise_variance may be up to {self.measure.largest_z:.0e}, and no larger.{advice}"
             )
-        self._reach = max(self._reach, summand.log_z)
-        answers = self._climb(Request(self.digits, summand, self._reach))
-        # The bracket of a summand that vanishes faster than λ starts at 0, so it is wide even when it is of use.
-        widest = max(self.measure.widest, 1.0) if summand.order > 1 else self.measure.widest
-        best = min(answers, key=lambda answer: answer.relative_error, default=None)
-        if best is None or not (mp.isfinite(best.found.error) and best.relative_error <= widest):
-            raise self._refusal(summand, [answer.stage for answer in answers])
-        self._last = best.stage
-        self.tail = (best.stage.tail and best.stage.tail.name) or self.tail
-        return best.found
+        self._largest_log_z = max(self._largest_log_z, summand.log_z)
+        sums = self._sums_by_stage(Request(self.digits, summand, self._largest_log_z))
+        best = min(sums, key=lambda stage_sum: stage_sum.relative_error, default=None)
+        if best is None or not self._is_usable(best, summand):
+            raise self._refusal(summand, [stage_sum.stage for stage_sum in sums])
+        self._last_stage = best.stage
+        if best.stage.tail and best.stage.tail.name:
+            self.tail = best.stage.tail.name
+        return best.estimate
 
-    def _climb(self, request: Request) -> list[_Answer]:
-        """The stages' answers, up to one that is good enough. A law that contradicts its bracket gives none."""
-        answers: dict[object, _Answer] = {}
-        if self._last:
-            answers[self._last.head, self._last.tail] = first = _Answer(self._last.total(request), self._last)
-            if first.relative_error <= self._aim:
-                return [first]
-        brackets: dict[object, Estimate] = {}
+    def _is_usable(self, stage_sum: _StageSum, summand: Summand) -> bool:
+        """Return whether a sum's error is narrow enough for it to be given at all."""
+        widest = self.measure.widest
+        if summand.order > 1:
+            # The bracket of a summand that vanishes faster than λ starts at 0, so it is wide even when it is of use.
+            widest = max(widest, 1.0)
+        return bool(mp.isfinite(stage_sum.estimate.error) and stage_sum.relative_error <= widest)
+
+    def _sums_by_stage(self, request: Request) -> list[_StageSum]:
+        """Return the sums that the stages give, up to the first stage after which one of them is good enough.
+
+        A bracket assumes less than a law does. So where a law contradicts the bracket that followed the same head, the
+        law's sum is left out.
+        """
+        sums: dict[tuple[Head, Tail | None], _StageSum] = {}
+        if self._last_stage:
+            repeated = _StageSum.compute(self._last_stage, request)
+            if repeated.relative_error <= self._tolerance:
+                return [repeated]
+            sums[self._last_stage.head, self._last_stage.tail] = repeated
+
+        brackets: dict[Head, Estimate] = {}
         for stage in self.measure.stages(request):
-            answer = answers.get(key := (stage.head, stage.tail)) or _Answer(stage.total(request), stage)
+            key = (stage.head, stage.tail)
+            stage_sum = sums.get(key) or _StageSum.compute(stage, request)
             if isinstance(stage.tail, Leftover):
-                brackets[stage.head] = answer.found
-            if _overlap(answer.found, brackets.get(stage.head, answer.found)):
-                answers[key] = answer
+                brackets[stage.head] = stage_sum.estimate
+            bracket = brackets.get(stage.head, stage_sum.estimate)
+            if _overlap(stage_sum.estimate, bracket):
+                sums[key] = stage_sum
             else:
-                answers.pop(key, None)
-            if any(known.relative_error <= max(self._aim, stage.enough) for known in answers.values()):
+                sums.pop(key, None)
+            good_enough = max(self._tolerance, stage.enough)
+            if any(known.relative_error <= good_enough for known in sums.values()):
                 break
-        return list(answers.values())
+        return list(sums.values())
 
     def _refusal(self, summand: Summand, stages: Sequence[Stage]) -> NoAnswerError:
+        """Return the error for a sum that no stage gives. It says up to which z the stages' brackets would serve."""
         brackets = [stage for stage in stages if isinstance(stage.tail, Leftover)]
 
         def is_bracketed(decade: int) -> bool:
+            """Return whether some bracket gives both D and D′ usefully at z = 10^decade."""
             requests = [Request(self.digits, logdet_summand(mp.mpf(10) ** decade, j)) for j in (0, 1)]
-            errors = (max(_Answer(s.total(request), s).relative_error for request in requests) for s in brackets)
-            return min(errors) <= min(self.measure.widest, 0.25)
+            errors = []
+            for stage in brackets:
+                errors.append(max(_StageSum.compute(stage, request).relative_error for request in requests))
+            return min(errors) <= min(self.measure.widest, _USEFUL_BRACKET)
 
         z = mp.nstr(summand.z, 3)
         message = f"No law that can be trusted continues the eigenvalues as far as n/noise_variance = {z}."
         if brackets and summand.z:
-            decade = last_true(is_bracketed, -400, int(mp.ceil(mp.log10(summand.z))))
+            decade = last_true(is_bracketed, _LOWEST_DECADE, int(mp.ceil(mp.log10(summand.z))))
             message += f" The trace that is left brackets them for n/noise_variance only up to about 1e{decade}."
         return NoAnswerError(message + self.measure.advice)
 
 
 def _overlap(a: Estimate, b: Estimate) -> bool:
+    """Return whether two estimates agree within their errors."""
     return bool(abs(a.value - b.value) <= a.error + b.error)
 
 
 def eigenvalues(source: Source, count: int, digits: int, or_fewer: bool = False) -> Estimate:
-    """The `count` largest, repeated by multiplicity. There are fewer if the rank is smaller, or if that is allowed."""
-    values, multiplicities = _leading(source, Request(digits, count=count), or_fewer)
-    sizes = [min(size, count) for size in multiplicities]
-    return values[np.repeat(np.arange(len(sizes)), sizes)[:count]]
+    """Return the `count` largest eigenvalues, each repeated by its multiplicity.
+
+    There are fewer if the rank is smaller. If the solver resolves too few, the list is cut short with `or_fewer`, and
+    otherwise NoAnswerError is raised.
+    """
+    values, multiplicities = _leading_levels(source, Request(digits, count=count), or_fewer)
+    repeats = [min(multiplicity, count) for multiplicity in multiplicities]
+    return values[np.repeat(np.arange(len(repeats)), repeats)[:count]]
 
 
 def levels(source: Source, count: int, digits: int) -> tuple[Estimate, Sequence[int]]:
-    """The `count` largest distinct eigenvalues and their multiplicities. Those that overlap count as one."""
+    """Return the `count` largest distinct eigenvalues, and their multiplicities.
+
+    Eigenvalues that agree within their errors count as one. If the source does not know the multiplicities, ever longer
+    lists are taken until a further level has begun, which shows that the last level wanted is complete.
+    """
     if source.counts_multiplicities:
-        return _leading(source, Request(digits, count=count, distinct=True))
-    size = count + 1
+        return _leading_levels(source, Request(digits, count=count, distinct=True))
+    length = count + 1
     while True:
-        found = eigenvalues(source, size, digits)
-        apart = found.value[:-1] - found.value[1:] > found.error[:-1] + found.error[1:]
-        starts = [0, *(np.flatnonzero(apart) + 1).tolist(), len(found)]
-        if len(starts) > count + 1 or len(found) < size or size >= MAX_EIGENVALUES:
+        listed = eigenvalues(source, length, digits)
+        is_apart = listed.value[:-1] - listed.value[1:] > listed.error[:-1] + listed.error[1:]
+        boundaries = [0, *(np.flatnonzero(is_apart) + 1).tolist(), len(listed)]
+        has_further_level = len(boundaries) > count + 1
+        if has_further_level or len(listed) < length or length >= MAX_EIGENVALUES:
             break
-        size = min(2 * size, MAX_EIGENVALUES)
-    groups = [found[start:stop] for start, stop in pairwise(starts[: count + 1])]
+        length = min(2 * length, MAX_EIGENVALUES)
+    groups = [listed[start:stop] for start, stop in pairwise(boundaries[: count + 1])]
     return stack([_hull(group) for group in groups]), [len(group) for group in groups]
 
 
 def _hull(group: Estimate) -> Estimate:
-    """The first of some descending eigenvalues, with an error that reaches all of them."""
+    """Return the first of some descending eigenvalues, with an error that reaches all of them."""
     spread = group.value[0] - group.value[-1]  # taken first, or a small error would be lost in rounding
     return Estimate(group.value[0], max(group.error), group.error_kind) + Estimate(0, spread, "bound")
 
 
-def _leading(source: Source, request: Request, or_fewer: bool = False) -> tuple[Estimate, Sequence[int]]:
-    """From the first stage that has them to the digits asked for, or else the last of those that have the most."""
-    (values, sizes), stage = NO_HEAD.levels(0, False), None
-    for finer in source.stages(request):
-        found, multiplicities = finer.head.levels(request.count, request.distinct)
-        if finer.final or _held(multiplicities, request) >= _held(sizes, request):
-            values, sizes, stage = found, multiplicities, finer
-            if (stage.final or _held(sizes, request) == request.count) and values.digits >= request.digits:
-                break
-    missing = request.count - _held(sizes, request)
-    if not missing or or_fewer or (stage and stage.final):
-        return values, sizes
-    if missing == request.count and not (stage and stage.floor):
-        raise NoAnswerError(f"The solver resolves no eigenvalue of this problem to a single digit.{source.advice}")
-    if stage is None or not stage.floor:
-        raise NoAnswerError(
-            f"The solver resolves {_held(sizes, request)} {'distinct ' * request.distinct}eigenvalues of this problem, "
-            f"and {request.count} were asked for. Sums over the spectrum do not need them all.{source.advice}"
-        )
+@dataclass(frozen=True)
+class _StageLevels:
+    """_StageLevels are the leading `values` and `multiplicities` of one stage, with its `final` and `floor`."""
+
+    values: Estimate
+    multiplicities: Sequence[int]
+    final: bool = False
+    floor: float = 0.0
+
+
+def _leading_levels(source: Source, request: Request, or_fewer: bool = False) -> tuple[Estimate, Sequence[int]]:
+    """Return the levels that were asked for. Those lost in rounding are given as zeros, with a notice."""
+    best = _best_levels(source, request)
+    resolved = _count_listed(best.multiplicities, request)
+    missing = request.count - resolved
+    if not missing or or_fewer or best.final:
+        return best.values, best.multiplicities
+    if not best.floor:
+        raise _too_few_resolved(source, request, resolved)
     notify(
-        f"Only {len(values)} eigenvalues stand above the rounding of doubles; the others are between 0 and "
-        f"{stage.floor:.1g}.{source.advice}"
+        f"Only {len(best.values)} eigenvalues stand above the rounding of doubles; the others are between 0 and "
+        f"{best.floor:.1g}.{source.advice}"
     )
-    padded = Estimate(np.pad(values.value, (0, missing)), np.append(values.error, [stage.floor] * missing))
-    return padded, [*sizes, *[1] * missing]
+    padded = Estimate(np.pad(best.values.value, (0, missing)), np.append(best.values.error, [best.floor] * missing))
+    return padded, [*best.multiplicities, *[1] * missing]
 
 
-def _held(multiplicities: Iterable[int], request: Request) -> int:
-    return min(request.count, sum(1 if request.distinct else size for size in multiplicities))
+def _best_levels(source: Source, request: Request) -> _StageLevels:
+    """Return the levels of the first stage that has them all to the digits asked for.
+
+    If no stage does, return those of the last stage among the ones that list the most.
+    """
+    best = _StageLevels(*NO_HEAD.levels(0, False))
+    for stage in source.stages(request):
+        values, multiplicities = stage.head.levels(request.count, request.distinct)
+        listed = _count_listed(multiplicities, request)
+        if stage.final or listed >= _count_listed(best.multiplicities, request):
+            best = _StageLevels(values, multiplicities, stage.final, stage.floor)
+            is_complete = stage.final or listed == request.count
+            if is_complete and values.digits >= request.digits:
+                break
+    return best
+
+
+def _count_listed(multiplicities: Iterable[int], request: Request) -> int:
+    """Return how many of the requested eigenvalues are supplied by levels with these multiplicities."""
+    return min(request.count, sum(1 if request.distinct else multiplicity for multiplicity in multiplicities))
+
+
+def _too_few_resolved(source: Source, request: Request, resolved: int) -> NoAnswerError:
+    """Return the error for a list of which the solver has resolved only so many eigenvalues."""
+    if not resolved:
+        return NoAnswerError(f"The solver resolves no eigenvalue of this problem to a single digit.{source.advice}")
+    noun = "distinct eigenvalues" if request.distinct else "eigenvalues"
+    return NoAnswerError(
+        f"The solver resolves {resolved} {noun} of this problem, and {request.count} were asked for. "
+        f"Sums over the spectrum do not need them all.{source.advice}"
+    )

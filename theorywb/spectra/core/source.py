@@ -1,4 +1,10 @@
-"""What a geometry supplies."""
+"""The interface between a geometry and the theory.
+
+A *geometry* is a kind of inputs, such as an interval, a box or a sphere, together with a way to find the eigenvalues of
+a kernel on it. It supplies a `Source`, which yields `Stage`s: ever more accurate, and more costly, descriptions of the
+spectrum. The theory needs only sums Σ g(λ_k) over those. The chief one is the log-determinant D(z) = Σ log(1 + zλ_k),
+where z = n/noise_variance.
+"""
 
 from __future__ import annotations
 
@@ -30,13 +36,31 @@ Method = Literal["exact", "numeric"]
 GOOD_ENOUGH = 2e-7
 
 
+def bits_for_sums(digits: int) -> int:
+    """Return the precision at which to add balls: 4 bits for each digit (3.3 would do), and 200 for cancellation."""
+    return 4 * digits + 200
+
+
 @dataclass(frozen=True)
 class Stage:
-    """A head and its tail. In a sum, no tail means that there are no further eigenvalues.
+    """A Stage is one description of a whole spectrum: the eigenvalues that were resolved, and a model of the rest.
 
-    `enough` is a relative error that does not justify the cost of the next stage. Sums use `bits` of precision, or by
-    default what their digits need. A list of eigenvalues may end early if the head is `final`, or be filled with zeros
-    if the further ones are lost in rounding, below `floor`.
+    Attributes
+    ----------
+    head
+        The resolved eigenvalues.
+    tail
+        What is known of the others. In a sum, None means that there are no others.
+    enough
+        A relative error at which a sum is accepted although it lacks the digits that were asked for, because the next
+        stage is not worth its cost.
+    bits
+        The precision of ball arithmetic in sums. With 0, it follows from the digits that are asked for.
+    final
+        Whether a list of eigenvalues may end with the head, because the spectrum has no more.
+    floor
+        If positive, the eigenvalues after the head are lost in rounding and lie below this number. A list is then
+        filled with zeros that have this error.
     """
 
     head: Head
@@ -47,18 +71,30 @@ class Stage:
     floor: float = 0.0
 
     def total(self, request: Request) -> Estimate:
+        """Return the sum of the request's summand over the head and the tail."""
         assert request.summand
-        with ctx.workprec(self.bits or 4 * request.digits + 200):
-            found = self.head.total(request.summand, self.tail.window if self.tail else None)
-            return found + self.tail.total(request.summand, request, as_ball(found).mid()) if self.tail else found
+        with ctx.workprec(self.bits or bits_for_sums(request.digits)):
+            if self.tail is None:
+                return self.head.total(request.summand, None)
+            over_head = self.head.total(request.summand, self.tail.window)
+            over_tail = self.tail.total(request.summand, request, as_ball(over_head).mid())
+            return over_head + over_tail
 
 
 @dataclass(frozen=True)
 class DecayHints:
-    """What a fit of the eigenvalues' decay may assume, and the `counts` of eigenvalues to try.
+    """DecayHints say what a fit of the eigenvalues' decay may assume, when no rate can be derived.
 
-    `kink` is the power p of a local spectral density c/|ω|^p. `is_entire` says that the kernel is an entire function
-    on a bounded interval, and `is_kernel` that it is one of a single input.
+    Attributes
+    ----------
+    counts
+        The numbers of eigenvalues to fit, in the order in which to try them.
+    kink
+        The power p of the kernel's local spectral density c/|ω|^p, or None if it is not known to have one.
+    is_entire
+        Whether the kernel is an entire function, and the inputs lie in a bounded interval.
+    is_kernel
+        Whether the eigenvalues are those of a kernel of a single input.
     """
 
     counts: Sequence[int] = (400, 4000)
@@ -68,9 +104,18 @@ class DecayHints:
 
 
 class Measure(ABC):
-    """Weights on the eigenvalues, over which sums are taken: their multiplicities, or a function's coefficients θ_k².
+    """A Measure puts a weight w_k on each eigenvalue, and so defines the sums Σ w_k g(λ_k).
 
-    A sum is refused if its relative error is above `widest`, or its z above `largest_z`. `advice` ends a refusal.
+    The weights of a `Source` are the multiplicities. Those of a true function θ are its squared coefficients θ_k².
+
+    Attributes
+    ----------
+    widest
+        The largest relative error with which a sum is still given. A wider one is refused.
+    largest_z
+        The largest z at which sums can be taken.
+    advice
+        A sentence to end a refusal with. It starts with a space, unless it is empty.
     """
 
     widest: float = np.inf
@@ -79,19 +124,29 @@ class Measure(ABC):
 
     @abstractmethod
     def stages(self, request: Request) -> Iterator[Stage]:
-        """Ever finer heads with their tails. They depend on the request alone, and not on any made before it."""
+        """Yield ever finer stages. They must depend on the request alone, and not on any that was made before it."""
 
     def logdet(self, z: mp.mpf, derivative: int, digits: int) -> Estimate | None:
-        """D(z) or a derivative, if a closed form gives it without the eigenvalues."""
+        """Return D(z) or a derivative if a closed form gives it without the eigenvalues, and otherwise None."""
         return None
 
 
 class Source(Measure):
-    """The whole spectrum λ₀ ≥ λ₁ ≥ … of one geometry. A subclass must supply `stages`, and a Refiner does the rest.
+    """A Source is the whole spectrum λ₀ ≥ λ₁ ≥ … of one problem.
 
-    A problem may have symbolic parameters. Then `growth` is in those symbols, and numbers are at the `sample_values`.
-    `counts_multiplicities` says that its heads list each repeated eigenvalue once, with its full multiplicity. Its
-    first `quick_stages` for a sum take a second or two at most.
+    A subclass must supply `stages`, and a `Refiner` does the rest. The other methods have defaults that say "unknown".
+    If the problem has symbolic parameters, `growth` is in those symbols, and all numbers are at the `sample_values`.
+
+    Attributes
+    ----------
+    method
+        Whether the spectrum comes from a closed form or from a numerical solver.
+    problem
+        The kernel and the inputs, or None if only eigenvalues were given.
+    counts_multiplicities
+        Whether the heads list each repeated eigenvalue once, with its full multiplicity.
+    quick_stages
+        How many of the first stages of a sum take a second or two at most.
     """
 
     method: Method = "numeric"
@@ -106,11 +161,12 @@ class Source(Measure):
 
     @property
     def sample_values(self) -> Values:
+        """The numbers that stand in for the problem's symbolic parameters in numerical work."""
         return self.problem.sample_values if self.problem else {}
 
     @property
     def is_exact(self) -> bool:
-        """Whether its numbers can be had to any precision."""
+        """Whether the eigenvalues and their sums can be had to any precision."""
         return self.method == "exact"
 
     @property
@@ -120,50 +176,71 @@ class Source(Measure):
 
     @property
     def eigenvalue_formula(self) -> sp.Expr | None:
-        """λ as a formula in INDEX, descending from 0."""
+        """The eigenvalue λ_k as a formula in the symbol INDEX, which counts from 0. It is None if there is none."""
         return None
 
     @property
     def logdet_formula(self) -> sp.Expr | None:
-        """D as a formula in Z."""
+        """The log-determinant D as a formula in the symbol Z, or None if there is none."""
         return None
 
     @property
     def largest_variance(self) -> LargestVariance | None:
+        """The supremum of K(x, x) over the inputs, or None if there is no kernel to take it from."""
         return self.problem.largest_variance if self.problem else None
 
     def supported_n(self, noise_variance: float) -> float | None:
-        """For a sample of inputs, the largest n at which it speaks for its population; otherwise None."""
+        """Return the largest n at which a sample of inputs represents its population, or None if this is no sample."""
         return None
 
     def growth(self) -> Growth | None:
-        """How D grows, if that can be derived. Raises NoAnswerError if a law comes close but does not apply."""
+        """Return how D grows with z, or None if that cannot be derived.
+
+        It raises NoAnswerError, with the reason, if a law comes close but does not apply.
+        """
         return None
 
     def by_degree(self, count: int, digits: int) -> list[arb]:
-        """On the sphere, the eigenvalues of the first degrees."""
+        """Return the eigenvalues of the spherical harmonics of the first `count` degrees."""
         raise InputError("Eigenvalues have degrees only on the sphere, for a kernel of dot and r.")
 
     def decay_hints(self) -> DecayHints:
+        """Return what a fit of the eigenvalues' decay may assume."""
         return DecayHints()
 
     def eigenfunctions(self, x: np.ndarray, count: int) -> Estimate:
-        """Shape (len(x), count) in doubles, normalised, each with a sign that does not depend on x."""
+        """Return the first eigenfunctions at the points x, as doubles of the shape (len(x), count).
+
+        Each has the mean square 1 under the inputs' density. Its sign is arbitrary, but does not depend on x.
+        """
         raise NoAnswerError(f"No eigenfunctions are computed for {self.text}.")
 
     def signed_eigenfunctions(self, x: np.ndarray, count: int) -> Estimate:
-        """`eigenfunctions`, each positive at the first landmark at which it has a tenth of its largest size."""
+        """Return `eigenfunctions` with signs that do not depend on the method that found them.
+
+        The inputs have fixed points called landmarks. Each eigenfunction is made positive at the first of those at
+        which it has a tenth of its largest size. Near a zero, rounding would decide the sign.
+        """
         landmarks = self.problem.inputs.landmarks() if self.problem else x[:0]
-        found = self.eigenfunctions(np.concatenate([landmarks, x]), count)
-        marked = found.value[: len(landmarks)]
-        first = (abs(marked) >= abs(marked).max(axis=0) / 10).argmax(axis=0)
-        signs = np.where(marked[first, np.arange(len(first))] < 0, -1, 1)
-        return Estimate(found.value[len(landmarks) :] * signs, found.error[len(landmarks) :], found.error_kind)
+        unsigned = self.eigenfunctions(np.concatenate([landmarks, x]), count)
+        at_landmarks = unsigned.value[: len(landmarks)]
+        is_large = abs(at_landmarks) >= abs(at_landmarks).max(axis=0) / 10
+        first_large = is_large.argmax(axis=0)
+        signs = np.where(at_landmarks[first_large, np.arange(len(first_large))] < 0, -1, 1)
+        values = unsigned.value[len(landmarks) :] * signs
+        return Estimate(values, unsigned.error[len(landmarks) :], unsigned.error_kind)
 
     def mode_variances(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Leading λ_k with ∫K(x, x) φ_k² f, in doubles, by two computations whose disagreement is their error."""
+        """Return the leading λ_k, paired with the prior variance that each mode sees, ∫K(x, x) φ_k(x)² f(x) dx.
+
+        The list has one pair of arrays of doubles for each of two computations, the better first. Their disagreement
+        is the error. It is empty if the geometry cannot give them.
+        """
         return []
 
     def measure(self, truth: Truth | Teacher | Labels) -> Measure:
-        """The squared coefficients of a function. Its part outside the eigenfunctions' span lies at λ = 0."""
+        """Return the squared coefficients of a function in the eigenfunctions, as weights on the eigenvalues.
+
+        The part of the function that lies outside the eigenfunctions' span is a weight at λ = 0.
+        """
         raise NoAnswerError("It needs eigenfunctions, and only the eigenvalues were given.")

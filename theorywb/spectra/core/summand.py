@@ -1,4 +1,10 @@
-"""The functions g whose sums Σ g(λ_k) the theory needs."""
+"""The functions g whose sums Σ g(λ_k) over a spectrum the theory needs.
+
+Each depends on a number z, usually n/noise_variance, and changes its behaviour at the *knee* λ = 1/z. Eigenvalues above
+the knee belong to modes that the data have learned, and those below it to modes that they have not. Heads and tails sum
+g in different ways, so a `Summand` offers it in several forms: in logarithms of doubles, in balls, as a range over an
+interval, and as a Mellin transform.
+"""
 
 from __future__ import annotations
 
@@ -12,16 +18,30 @@ import mpmath as mp
 import numpy as np
 from flint import acb, arb
 
-_least, _greatest = np.frompyfunc(arb.min, 2, 1), np.frompyfunc(arb.max, 2, 1)
+# The entrywise minimum and maximum of two arrays of balls.
+_ball_minimum = np.frompyfunc(arb.min, 2, 1)
+_ball_maximum = np.frompyfunc(arb.max, 2, 1)
+
+# Below this u, log(1 + e^u) equals e^u in doubles, since e^−40 is 4e-18.
+_LOG_NEGLIGIBLE = -40
+
+# About two units in the last place of a double.
+_ROUNDING = 4e-16
 
 
 @dataclass(frozen=True)
 class Summand(ABC):
-    """A positive function g(λ) that changes its behaviour near λ = 1/z, and is of the size λ^`order` at 0.
+    """A Summand is a positive function g(λ) with a knee near λ = 1/z, which behaves like λ^`order` at 0.
 
-    `logarithm` and `elasticity` take t = −log λ in doubles, so that nothing overflows. A call takes an array of
-    eigenvalues, as balls or as doubles. Both g and g(λ)/λ must have a single `peak`. One that `is_standard` is a
-    logarithm or a rational function. Another may have `breaks`, which are the t of its kinks.
+    Both g and g(λ)/λ must rise to a single `peak` and then fall, unless the subclass overrides `between`.
+
+    Attributes
+    ----------
+    z
+        The reciprocal of the knee.
+    is_standard
+        Whether g is a logarithm or a rational function, so that its singularities are known. Tails allow wider errors
+        for any other.
     """
 
     z: mp.mpf
@@ -30,90 +50,113 @@ class Summand(ABC):
 
     @property
     def breaks(self) -> tuple[float, ...]:
+        """The values of t = −log λ at which g jumps or has a kink."""
         return ()
 
     @property
     @abstractmethod
-    def order(self) -> float: ...
+    def order(self) -> float:
+        """The power of λ that g is proportional to as λ tends to 0."""
 
     @property
     @abstractmethod
     def pole(self) -> int:
-        """The order of its pole at λ = −1/z, or 0 for a logarithm."""
+        """The order of the pole of g at λ = −1/z, or 0 for a logarithm."""
 
     @abstractmethod
     def logarithm(self, t: np.ndarray | float) -> np.ndarray:
-        """log g."""
+        """Return log g at λ = exp(−t), in doubles. In this form nothing overflows or underflows."""
 
     @abstractmethod
     def elasticity(self, t: np.ndarray) -> np.ndarray:
-        """λg′/g, the relative change of g for a relative change of λ."""
+        """Return λg′(λ)/g(λ) at λ = exp(−t): the relative change of g for a relative change of λ."""
 
     @abstractmethod
     def __call__(self, values: np.ndarray, power: int = 0) -> np.ndarray:
-        """g(λ)/λ^power in the arithmetic of the values, for a power of 0 or 1."""
+        """Return g(λ)/λ^power, for a power of 0 or 1. The `values` of λ and the result are both balls or doubles."""
 
     @abstractmethod
     def peak(self, power: int) -> arb:
-        """The λ at which g(λ)/λ^power is largest, which may be 0 or infinite."""
+        """Return the λ at which g(λ)/λ^power is largest, which may be 0 or infinite."""
 
     @abstractmethod
     def mellin(self, s: acb) -> acb:
-        """∫ g(λ) λ^(−s−1) dλ at z = 1."""
+        """Return the Mellin transform ∫ g(λ) λ^(−s−1) dλ over λ > 0, for z = 1."""
 
     @cached_property
     def log_z(self) -> float:
+        """The logarithm of z, which is the t = −log λ of the knee."""
         return float(mp.log(self.z))
 
     def with_slope(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """g and g′ in plain doubles, at positive eigenvalues."""
+        """Return g and its derivative g′ in plain doubles, at positive eigenvalues."""
         return self(values), self(values, 1) * self.elasticity(-np.log(values))
 
-    def _z_for(self, values: np.ndarray) -> float | arb:
+    def _z_like(self, values: np.ndarray) -> float | arb:
+        """Return z in the arithmetic of the values."""
         return float(self.z) if values.dtype == float else arb(self.z)
 
     def between(self, low: np.ndarray, high: np.ndarray, power: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        """The least and the most that g(λ)/λ^power can be, for each λ between these ends."""
-        left, right, peak = self(low, power), self(high, power), self.peak(power)
+        """Return the least and the greatest value of g(λ)/λ^power on each of the intervals [low, high], in balls.
+
+        With a single peak, the least value is at an end, and the greatest at the point that is nearest to the peak.
+        """
+        at_low = self(low, power)
+        at_high = self(high, power)
+        peak = self.peak(power)
         if not peak.is_finite():
-            return left, right
-        return _least(left, right), self(_greatest(low, _least(high, peak)), power)
+            return at_low, at_high
+        nearest_to_peak = _ball_maximum(low, _ball_minimum(high, peak))
+        return _ball_minimum(at_low, at_high), self(nearest_to_peak, power)
 
     def rounding(self, t: float) -> float:
-        """The relative error of a sum in doubles that is ruled by the eigenvalues near exp(−t)."""
-        return 4e-16 * (4 + abs(max(self.log_z, t)) + (abs(self.log_z) if self.z else 0))
+        """Return the relative rounding error of a sum in doubles that is ruled by the eigenvalues near exp(−t).
+
+        Terms are computed from logarithms. Rounding a logarithm of the size L changes the term by a share L · ε, so the
+        error grows with t and with |log z|. The 4 stands for the remaining operations.
+        """
+        size_of_log_z = abs(self.log_z) if self.z else 0
+        return _ROUNDING * (4 + abs(max(self.log_z, t)) + size_of_log_z)
 
 
 @dataclass(frozen=True)
 class LogSummand(Summand):
-    """log(1 + zλ), whose sum is D(z)."""
+    """A LogSummand is g(λ) = log(1 + zλ), whose sum is the log-determinant D(z)."""
 
-    order, pole = 1, 0
+    order = 1
+    pole = 0
 
     def logarithm(self, t: np.ndarray | float) -> np.ndarray:
+        """Return log log(1 + e^u), where u = log zλ."""
         u = self.log_z - np.asarray(t)
-        return np.where(u < -40, u, np.log(np.logaddexp(0, np.maximum(u, -40))))
+        return np.where(u < _LOG_NEGLIGIBLE, u, np.log(np.logaddexp(0, np.maximum(u, _LOG_NEGLIGIBLE))))
 
     def elasticity(self, t: np.ndarray) -> np.ndarray:
+        """Return zλ/(1 + zλ), divided by g."""
         return np.exp(-np.logaddexp(0, t - self.log_z) - self.logarithm(t))
 
     def __call__(self, values: np.ndarray, power: int = 0) -> np.ndarray:
-        z = self._z_for(values)
+        z = self._z_like(values)
         if not power:
             return np.log1p(values * z)
-        is_zero = values == 0
+        is_zero = values == 0  # there g(λ)/λ has the limit z
         return np.where(is_zero, z, np.log1p(values * z) / np.where(is_zero, 1, values))
 
     def peak(self, power: int) -> arb:
+        """Return ∞ for g, which always rises, and 0 for g(λ)/λ, which always falls."""
         return arb(0) if power else arb.pos_inf()
 
     def mellin(self, s: acb) -> acb:
+        """Return π/(s sin πs)."""
         return arb.pi() / (s * s.sin_pi())
 
 
 @dataclass(frozen=True)
 class RationalSummand(Summand):
-    """λ^p/(1 + zλ)^q with p ≤ q. The sum for p = q = 1 is D′(z), and that for p = q = 2 is −D″(z)."""
+    """A RationalSummand is g(λ) = λ^p/(1 + zλ)^q, for whole numbers p ≤ q.
+
+    Its sum is D′(z) for p = q = 1, which at z = 0 is the trace. For p = q = 2 it is −D″(z).
+    """
 
     p: int
     q: int
@@ -127,26 +170,35 @@ class RationalSummand(Summand):
         return self.q
 
     def logarithm(self, t: np.ndarray | float) -> np.ndarray:
+        """Return log g from the form g = (1/λ + z)^−p (1 + zλ)^−(q − p), in which nothing cancels."""
         return -self.p * np.logaddexp(t, self.log_z) - (self.q - self.p) * np.logaddexp(0, self.log_z - t)
 
     def elasticity(self, t: np.ndarray) -> np.ndarray:
-        below, above = (np.exp(-np.logaddexp(0, sign * (self.log_z - t))) for sign in (1, -1))
-        return self.p * below - (self.q - self.p) * above
+        """Return p/(1 + zλ) − (q − p) zλ/(1 + zλ)."""
+        log_z_lambda = self.log_z - t
+        unlearned = np.exp(-np.logaddexp(0, log_z_lambda))
+        learned = np.exp(-np.logaddexp(0, -log_z_lambda))
+        return self.p * unlearned - (self.q - self.p) * learned
 
     def __call__(self, values: np.ndarray, power: int = 0) -> np.ndarray:
-        damping, p = 1 / (values * self._z_for(values) + 1), self.p - power
-        rising = math.prod([values * damping] * p, start=damping**0)  # Arb's power fails on a ball around 0
+        p = self.p - power
+        damping = 1 / (values * self._z_like(values) + 1)
+        # This is (λ · damping)^p. It is multiplied out because flint's power fails on a ball around 0.
+        rising = math.prod([values * damping] * p, start=damping**0)
         return rising * damping ** (self.q - p) if self.q > p else rising
 
     def peak(self, power: int) -> arb:
+        """Return the zero of the elasticity, which for g itself is λ = p/(z (q − p)), or ∞ if it has none."""
         p = self.p - power
-        return p / (arb(self.z) * (self.q - p)) if self.z and p < self.q else arb.pos_inf()
+        if self.z and p < self.q:
+            return p / (arb(self.z) * (self.q - p))
+        return arb.pos_inf()
 
     def mellin(self, s: acb) -> acb:
-        """Euler's integral B(p − s, q − p + s), by the reflection formula."""
+        """Return Euler's integral B(p − s, q − p + s), by the reflection formula Γ(s) Γ(1 − s) = π/sin πs."""
         return (1 - s).rising(self.p - 1) * s.rising(self.q - self.p) * arb.pi() / s.sin_pi() / arb.fac_ui(self.q - 1)
 
 
 def logdet_summand(z: mp.mpf, derivative: int) -> Summand:
-    """What each eigenvalue adds to D, or but for the factor (−1)^(j−1) (j − 1)!, to its j-th derivative."""
+    """Return the summand of D(z), or that of its j-th derivative without the factor (−1)^(j−1) (j − 1)!."""
     return RationalSummand(z, derivative, derivative) if derivative else LogSummand(z)

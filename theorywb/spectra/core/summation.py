@@ -1,7 +1,12 @@
-"""Σ g(k) over a long or infinite range on which g is smooth, to any precision, in balls at flint's current precision.
+"""Summing g(k) over a long or infinite range of whole numbers on which g is smooth, to any precision.
 
-Gregory's form of the Euler–Maclaurin formula turns the sum into an integral and differences of the terms at its ends.
-The integral is taken in log k, on panels that double in length, so it follows even 1/(k log²k) to the end.
+Gregory's form of the Euler–Maclaurin formula needs no derivatives. With the forward differences Δ, it says
+
+    Σ_{k ≥ a} g(k) = ∫_a^∞ g(k) dk + g(a)/2 − Δg(a)/12 + Δ²g(a)/24 − …,
+
+and a finite range has the same correction at its other end. The integral is taken in log k, on panels that double in
+length, so it follows even 1/(k log²k) to the end. All numbers are balls at flint's current precision, but their radii
+include estimates of the quadrature's error, and so are not proofs.
 """
 
 from __future__ import annotations
@@ -15,125 +20,191 @@ from flint import arb, ctx, fmpq
 from theorywb.base.errors import NoAnswerError
 from theorywb.intervals.quadrature import ball_gauss
 
+# The function g. It maps an array of real k to an array of terms, both as balls.
 Terms = Callable[[np.ndarray], np.ndarray]
 
+# Limits on the work of one adaptive quadrature: the panels that it tests, and how often it may halve one. When either
+# is reached, the change that remains goes into the error.
 _MOST_PANELS = 3000
-_SLOWEST = 0.99  # the ratio of one panel's integral to the last, above which the sum is taken to diverge
+_MOST_HALVINGS = 60
+
+# If the ratio of one panel's integral to the last stays above this, the sum is taken to diverge. For 1/(k log^b k) the
+# ratio is 2^(1 − b), so the sums that are wrongly refused have b below 1.015.
+_DIVERGENT_RATIO = 0.99
+
+# The search for a ratio below that is given up beyond this log k.
+_LARGEST_LOG_K = 1e6
+
+# Gregory's series converges slowly, so its remainder may be many times its last terms. We take it to be this factor,
+# times the number of terms, times the last two. The factor is tuned, and costs only a digit of the spare ones.
+_REMAINDER_FACTOR = 10
 
 
 class DivergentSumError(NoAnswerError):
-    pass
+    """A DivergentSumError says that the terms fall too slowly for their sum to be finite."""
 
 
 class RoughTermsError(ArithmeticError):
-    """Near k = `place` the terms change within so few steps that their sum is unlike their integral."""
+    """A RoughTermsError says that near k = `place` the terms change so fast that their sum is unlike their integral."""
 
     def __init__(self, place: int) -> None:
         self.place = place
 
 
 def explicit_terms(digits: int) -> int:
-    """How many terms next to an end are best added one by one, for the differences beyond them to converge."""
+    """Return how many terms next to a singularity to add one by one, for the differences beyond them to converge.
+
+    The rule is tuned. It is about four times the number of differences that `smooth_sum` takes.
+    """
     return 40 + 4 * digits
 
 
 def smooth_sum(
     terms: Terms, first: int, last: int | None, digits: int, scale: arb, reach: int = 0, finds_rough: bool = False
 ) -> arb:
-    """Σ from first to last (None for ∞), to that many digits of the sum or of `scale`. Its radius is an estimate.
+    """Return Σ g(k) from `first` to `last` inclusive, or to infinity if `last` is None.
 
-    An infinite sum is not taken to have converged before k = `reach`. If it `finds_rough` terms, it raises.
+    The aim is so many digits of the sum or of `scale`, whichever is larger. An infinite sum is not taken to have
+    converged before k = `reach`, since its terms may rise again up to there. With `finds_rough`, terms that change
+    within a few steps raise RoughTermsError; without it, the caller vouches that there are none.
     """
-    count, quadrature = digits + 10, _Quadrature(terms, digits, explicit_terms(digits) // 2 * finds_rough)
+    fewest_terms = explicit_terms(digits) // 2 if finds_rough else 0
+    quadrature = _LogQuadrature(terms, digits, fewest_terms)
     if last is None:
-        total = _to_infinity(quadrature, arb(first).log(), arb(max(reach, 1)).log(), digits, scale)
+        total = _integral_to_infinity(quadrature, arb(first).log(), arb(max(reach, 1)).log(), digits, scale)
     else:
         total = _integral(quadrature, arb(first).log(), arb(last).log(), scale)
-    for end, step in [(first, 1)] + ([] if last is None else [(last, -1)]):
-        differences, corrections = terms(np.array([arb(end + step * j) for j in range(count)])), []
-        for coefficient in gregory_coefficients(count):
-            corrections.append(differences[0] * coefficient)
-            differences = np.diff(differences)
-        total += sum(corrections) + arb(0, 10 * count * (abs(corrections[-1]) + abs(corrections[-2])).upper())
+    total += _end_correction(terms, first, 1, digits)
+    if last is not None:
+        total += _end_correction(terms, last, -1, digits)
     return total
+
+
+def _end_correction(terms: Terms, end: int, inwards: int, digits: int) -> arb:
+    """Return Gregory's correction at one end of a range, from differences in the direction `inwards`, which is ±1."""
+    count = digits + 10  # each difference gains about a digit
+    differences = terms(np.array([arb(end + inwards * j) for j in range(count)]))
+    corrections = []
+    for coefficient in gregory_coefficients(count):
+        corrections.append(differences[0] * coefficient)
+        differences = np.diff(differences)
+    remainder = _REMAINDER_FACTOR * count * (abs(corrections[-1]) + abs(corrections[-2])).upper()
+    return sum(corrections) + arb(0, remainder)
 
 
 @cache
 def gregory_coefficients(count: int) -> list[fmpq]:
-    """The coefficients of t/log(1 + t) after the first: 1/2, −1/12, 1/24…"""
+    """Return Gregory's coefficients 1/2, −1/12, 1/24…, which follow the 1 in the power series of t/log(1 + t)."""
     series = [fmpq(1)]
     for n in range(1, count + 1):
+        # The product with log(1 + t)/t = Σ (−t)^j/(j + 1) must have no term in t^n.
         series.append(-sum((series[n - j] * fmpq((-1) ** j, j + 1) for j in range(1, n + 1)), fmpq(0)))
     return series[1:]
 
 
-def _integral(quadrature: _Quadrature, start: arb, stop: arb, scale: arb) -> arb:
-    """∫ terms dk between these values of log k."""
-    total, a = arb(0), start
-    while a is not stop:
+def _integral(quadrature: _LogQuadrature, start: arb, stop: arb, scale: arb) -> arb:
+    """Return ∫ g(k) dk from log k = `start` to log k = `stop`, on panels that double in length."""
+    total = arb(0)
+    a = start
+    while a is not stop:  # balls cannot be compared for equality
         b = 2 * a if 2 * a < stop else stop
-        total += quadrature.refined(a, b, quadrature.panel(a, b), abs(total) + scale)
+        total += quadrature.adaptive(a, b, abs(total) + scale)
         a = b
     return total
 
 
-def _to_infinity(quadrature: _Quadrature, start: arb, reach: arb, digits: int, scale: arb) -> arb:
-    """∫ terms dk from this value of log k. The panels' sum is continued geometrically."""
-    total, before, a = arb(0), None, start
-    for _ in range(4 * digits + 40):
+def _integral_to_infinity(quadrature: _LogQuadrature, start: arb, reach: arb, digits: int, scale: arb) -> arb:
+    """Return ∫ g(k) dk from log k = `start` to infinity. `reach` is a value of log k too.
+
+    Panels are added until the rest is negligible, where the rest is estimated as the geometric series that the last two
+    panels begin. If the panels run out first, that series is added, with an error as large as itself.
+    """
+    total = arb(0)
+    previous_size = None
+    a = start
+    for _ in range(4 * digits + 40):  # enough for the digits if each panel gives half of the one before
         b = 2 * a
-        piece = quadrature.refined(a, b, quadrature.panel(a, b), abs(total) + scale)
-        if before is None and not piece.is_finite():
+        piece = quadrature.adaptive(a, b, abs(total) + scale)
+        if previous_size is None and not piece.is_finite():
             raise NoAnswerError(f"The terms of the sum cannot be evaluated out to k = {float(b.exp()):.3g}.")
         total += piece
-        ratio = arb(0) if piece.is_zero() else (abs(piece).upper() / before).mid() if before else arb(1)
-        if ratio < _SLOWEST:
-            rest, small = abs(piece).upper() * ratio / (1 - ratio), quadrature.tolerance * (abs(total) + scale)
-            if piece.is_zero() or rest < small:
-                if (revival := _revival(quadrature, b, reach, small)) is None:
+        ratio = _ratio_to_previous(piece, previous_size)
+        if ratio < _DIVERGENT_RATIO:
+            rest = abs(piece).upper() * ratio / (1 - ratio)
+            negligible = quadrature.tolerance * (abs(total) + scale)
+            if piece.is_zero() or rest < negligible:
+                end_of_revival = _end_of_revival(quadrature, b, reach, negligible)
+                if end_of_revival is None:
                     return total + arb(0, 2 * rest)
-                total += _integral(quadrature, b, b := revival, abs(total) + scale)
-                piece = arb(0)
-        elif a > 1e6:
+                total += _integral(quadrature, b, end_of_revival, abs(total) + scale)
+                b = end_of_revival
+                piece = arb(0)  # the next panel has nothing to be compared with
+        elif a > _LARGEST_LOG_K:
             break
-        a, before = b, abs(piece).upper()
-    if not ratio < _SLOWEST:
+        a = b
+        previous_size = abs(piece).upper()
+    if not ratio < _DIVERGENT_RATIO:
         raise DivergentSumError("The sum diverges.")
     return total + rest + arb(0, rest)
 
 
-def _revival(quadrature: _Quadrature, start: arb, reach: arb, small: arb) -> arb | None:
-    """The end of the last panel up to `reach` whose integral is not small, if there is one."""
-    found = None
+def _ratio_to_previous(piece: arb, previous_size: arb | None) -> arb:
+    """Return the size of a panel's integral over that of the one before, or 1 if there is none to compare with."""
+    if piece.is_zero():
+        return arb(0)
+    if not previous_size:
+        return arb(1)
+    return (abs(piece).upper() / previous_size).mid()
+
+
+def _end_of_revival(quadrature: _LogQuadrature, start: arb, reach: arb, negligible: arb) -> arb | None:
+    """Look ahead from log k = `start` to `reach` for terms that rise again, and return the log k at which they end.
+
+    Return None if there are none. Each panel gets a single rough rule, so a hundredth of `negligible` already counts.
+    """
+    end = None
     while start < reach:
-        if abs(quadrature.panel(start, start := 2 * start)) > small / 100:
-            found = start
-    return found
+        stop = 2 * start
+        if abs(quadrature.panel(start, stop)) > negligible / 100:
+            end = stop
+        start = stop
+    return end
 
 
-class _Quadrature:
-    """Adaptive Gauss quadrature in log k, with a limit on the number of panels.
+class _LogQuadrature:
+    """A _LogQuadrature integrates g(k) dk by adaptive Gauss rules in log k. All ends of panels are values of log k.
 
-    If a panel of fewer than `shortest` terms needs halving, it raises RoughTermsError.
+    If a panel that spans fewer than `fewest_terms` whole numbers still needs halving, it raises RoughTermsError.
     """
 
-    def __init__(self, terms: Terms, digits: int, shortest: int) -> None:
-        self._terms, self._panels_left, self._shortest = terms, _MOST_PANELS, shortest
+    def __init__(self, terms: Terms, digits: int, fewest_terms: int) -> None:
+        self._terms = terms
+        self._fewest_terms = fewest_terms
+        self._panels_left = _MOST_PANELS
+        # The order is tuned. It grows with the digits so that a smooth panel seldom needs halving.
         self._nodes, self._weights = ball_gauss(12 + 2 * digits // 3, ctx.prec)
         self.tolerance = arb(10) ** -(digits + 2)
 
     def panel(self, a: arb, b: arb) -> arb:
+        """Return the integral from a to b by one Gauss rule."""
         k = np.exp(self._nodes * (b - a) + a)
         return (self._terms(k) * k) @ self._weights * (b - a)
 
-    def refined(self, a: arb, b: arb, whole: arb, size: arb, depth: int = 0) -> arb:
-        """Halves a panel until that changes its integral `whole` by little beside `size`."""
+    def adaptive(self, a: arb, b: arb, scale: arb) -> arb:
+        """Return the integral from a to b, to the tolerance times itself or times `scale`, whichever is larger."""
+        return self._halved(a, b, self.panel(a, b), scale, depth=0)
+
+    def _halved(self, a: arb, b: arb, whole: arb, scale: arb, depth: int) -> arb:
+        """Return the integral over the two halves of a panel, halved again if they differ from the `whole`."""
         self._panels_left -= 1
         middle = (a + b) / 2
-        left, right = self.panel(a, middle), self.panel(middle, b)
-        size, change = size.max(abs(left + right)).mid(), abs(left + right - whole).upper()
-        if change <= self.tolerance * size or self._panels_left < 0 or depth > 60:
-            return left + right + arb(0, change)
-        if b.exp() - a.exp() < self._shortest and abs(left + right - whole) > self.tolerance * size:
+        left = self.panel(a, middle)
+        right = self.panel(middle, b)
+        scale = scale.max(abs(left + right)).mid()
+        change = abs(left + right - whole)
+        if change.upper() <= self.tolerance * scale or self._panels_left < 0 or depth > _MOST_HALVINGS:
+            return left + right + arb(0, change.upper())
+        # The terms count as rough only if the change is surely too large, and not merely a wide ball.
+        if b.exp() - a.exp() < self._fewest_terms and change > self.tolerance * scale:
             raise RoughTermsError(int(middle.exp().mid().floor().mid().unique_fmpz()))
-        return self.refined(a, middle, left, size, depth + 1) + self.refined(middle, b, right, size, depth + 1)
+        return self._halved(a, middle, left, scale, depth + 1) + self._halved(middle, b, right, scale, depth + 1)

@@ -1,4 +1,9 @@
-"""What is known of the eigenvalues beyond a head, and the simplest such knowledge: their sum."""
+"""The tail of a spectrum: what is known of the eigenvalues beyond the head.
+
+A sum such as D(z) depends on all eigenvalues above 1/z, which may be far more than can be computed. A `Tail` supplies
+their part of the sum. The simplest is the `Leftover`, which knows only their total and so gives a *bracket*: a least
+and a greatest value. The tails in `count_tail` and `formula_tail` follow a *law* for the eigenvalues instead.
+"""
 
 from __future__ import annotations
 
@@ -17,9 +22,20 @@ from theorywb.spectra.core.summand import Summand
 
 @dataclass(frozen=True)
 class Request:
-    """The sum of `summand`, or else the first `count` eigenvalues (or `distinct` ones), to so many digits.
+    """A Request says what is wanted of a spectrum: either a sum, or a list of its leading eigenvalues.
 
-    `reach` is the largest log z of the sums that are wanted along with this one.
+    Attributes
+    ----------
+    digits
+        The number of correct digits to aim at.
+    summand
+        The function g of the sum Σ g(λ_k), or None if a list is wanted.
+    reach
+        The largest log z among the sums that are wanted along with this one, so that one solve can serve them all.
+    count
+        The length of the list.
+    distinct
+        Whether `count` counts a repeated eigenvalue only once.
     """
 
     digits: int
@@ -30,21 +46,43 @@ class Request:
 
 
 class Tail(ABC):
-    """`name` says which law continues the head, if one does. A `window` passes from the head to it smoothly."""
+    """A Tail gives the part of a sum that comes from the eigenvalues beyond a head.
+
+    Attributes
+    ----------
+    name
+        The law that continues the head, in the words that users see. It is None if there is no law to report.
+    window
+        The share of each eigenvalue's term that the head counts, if the tail takes over gradually. With None, the head
+        counts all of its terms in full.
+    """
 
     name: str | None = None
     window: Window | None = None
 
     @abstractmethod
     def total(self, summand: Summand, request: Request, scale: arb) -> Estimate:
-        """The tail's part of the sum, of which the head's part is `scale`. Its error is infinite if it has none."""
+        """Return the tail's part of the sum, with an infinite error if the tail cannot give it.
+
+        `scale` is the head's part. The tail needs only the accuracy that matters beside it.
+        """
 
 
 @dataclass(frozen=True, eq=False)
 class Leftover(Tail):
-    """Eigenvalues up to `ceiling` whose sum lies between `least` and `most`: the trace that the head leaves.
+    """A Leftover is a tail of which we know only a total, such as the part of the trace that the head leaves.
 
-    Σ g(λ) = Σ λ · g(λ)/λ, so the range of g(λ)/λ brackets the sum. With `power` 0, their total weight is known.
+    Since Σ g(λ) = Σ λ · g(λ)/λ, the sum lies between Σλ times the least and the greatest value of g(λ)/λ on
+    [0, ceiling]. That bracket is narrow while z · ceiling is small.
+
+    Attributes
+    ----------
+    least, most
+        Bounds on the total Σ w_k λ_k^power over the tail, where w_k are the weights.
+    ceiling
+        An upper bound on each eigenvalue of the tail.
+    power
+        1 if the total is a trace. It is 0 if the total is that of the weights alone, as for a function's coefficients.
     """
 
     least: arb
@@ -54,20 +92,30 @@ class Leftover(Tail):
 
     @staticmethod
     def from_sum(amount: arb, ceiling: arb, power: int = 1) -> Leftover:
-        """From the sum as a ball, which rounding may have pushed below 0."""
-        least, most = amount.mid() - amount.rad(), amount.mid().max(0) + amount.rad()
+        """Return the Leftover whose total lies in the ball `amount`, which rounding may have pushed below 0."""
+        least = amount.mid() - amount.rad()
+        most = amount.mid().max(0) + amount.rad()
         return Leftover(least.nonnegative_part(), most, ceiling, power)
 
     def total(self, summand: Summand, request: Request | None = None, scale: arb | None = None) -> Estimate:
+        """Return the bracket, as its middle and half its width."""
+        # No single eigenvalue can exceed the trace of them all.
         ceiling = self.ceiling.min(self.most) if self.power else self.ceiling
-        (low,), (high,) = summand.between(np.array([arb(0)]), np.array([ceiling]), self.power)
-        return from_ball((low * self.least).union(high * self.most))
+        (least_ratio,), (greatest_ratio,) = summand.between(np.array([arb(0)]), np.array([ceiling]), self.power)
+        return from_ball((least_ratio * self.least).union(greatest_ratio * self.most))
 
     def missed_by(self, trace: mp.mpf) -> mp.mpf:
-        """How far above a law's `trace` the sum lies, or if negative how far below it; 0 if they agree."""
-        least, most = (from_ball(end).value for end in (self.least, self.most))
-        return max(least - trace, 0) + min(most - trace, 0)
+        """Return how much must be added to a law's `trace` to bring it between `least` and `most`.
+
+        That is positive if the law has too little, negative if it has too much, and 0 if it agrees.
+        """
+        shortfall = max(from_ball(self.least).value - trace, 0)
+        surplus = max(trace - from_ball(self.most).value, 0)
+        return shortfall - surplus
 
     def share_missed_by(self, trace: Estimate) -> float:
-        """By what share of itself a law's trace misses the sum, beyond its own error."""
-        return float(max(abs(self.missed_by(trace.value)) - trace.error, 0) / abs(trace.value)) if trace.value else 0.0
+        """Return the share of itself by which a law's `trace` misses this total, beyond the trace's own error."""
+        if not trace.value:
+            return 0.0
+        unexplained = max(abs(self.missed_by(trace.value)) - trace.error, 0)
+        return float(unexplained / abs(trace.value))
