@@ -170,3 +170,42 @@ def test_no_rate_is_derived_from_the_wrong_side_of_an_oscillation():
 def test_bessel_functions_of_the_order_k():
     trace = tw.spectrum(eigenvalues="besseli(k, 2)").logdet(0, derivative=1)
     assert trace.value == pytest.approx(float(mp.exp(2) + mp.besseli(0, 2)) / 2, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("text", "truth"),
+    [
+        ("sqrt(1+10^-120)-1", "5e-121"),
+        ("1-cos(10^-100)", "5e-201"),
+        ("1/(sqrt(1+10^-120)-1)", "2e120"),
+    ],
+)
+def test_a_listed_eigenvalue_whose_terms_cancel_keeps_its_digits(text, truth):
+    spectrum, truth = tw.spectrum(eigenvalues=["1", text]), mp.mpf(truth)
+    assert spectrum.rank == 2
+    assert spectrum.eigenvalues(2).value == pytest.approx(sorted([1, float(truth)], reverse=True), rel=1e-14, abs=0)
+    assert spectrum.logdet(1e250).value == pytest.approx(float(mp.log1p(1e250) + mp.log1p(1e250 * truth)), rel=1e-14)
+
+    setting = {"n": 10, "noise_variance": 1, "coefficients": [1, 1], "quantities": "truth_mse_predicted"}
+    plain = tw.bounds(eigenvalues=[1, float(truth)], **setting)["truth_mse_predicted"]
+    assert tw.bounds(spectrum, **setting)["truth_mse_predicted"].value == pytest.approx(plain.value, rel=1e-12)
+
+
+@pytest.mark.parametrize("text", ["cos(1)^2+sin(1)^2-1", "(1+sqrt(2))^2-3-2*sqrt(2)"])
+def test_a_listed_zero_in_disguise_adds_nothing_to_the_rank(text):
+    spectrum = tw.spectrum(eigenvalues=["1", text])
+    assert spectrum.rank == 1
+    assert str(tw.rate(spectrum, noise_variance=1)["information"].leading) == "log(n)/2"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("1-sqrt(1+10^-120)", "negative, and -5e-121 is"),
+        ("-10^-400", "negative, and -1.00000e-400 is"),
+        ("atan(1/2)+atan(1/3)-pi/4", "Entry 2 of the eigenvalues cannot be told from 0"),
+    ],
+)
+def test_a_listed_eigenvalue_that_is_not_shown_to_be_positive_or_zero_is_refused(text, cause):
+    with pytest.raises(tw.InputError, match=cause):
+        tw.spectrum(eigenvalues=["1", text])

@@ -14,8 +14,10 @@ import numpy as np
 import sympy as sp
 from flint import arb, ctx
 
-from theorywb.base.errors import InputError, NoAnswerError, whole_number
+from theorywb.algebra.exact import is_zero
+from theorywb.base.errors import InputError, LimitError, NoAnswerError, whole_number
 from theorywb.formulas import formula
+from theorywb.formulas.enclosure import BITS
 from theorywb.formulas.symbols import INDEX, Values
 from theorywb.model.problem import refuse_unset, refuse_unused
 from theorywb.spectra.core.formula_tail import FormulaTail
@@ -27,7 +29,7 @@ from theorywb.spectra.core.summation import DivergentSumError
 from theorywb.spectra.core.tail import Request
 from theorywb.spectra.given.blocks import AveragedTail, EnclosedTail, in_doubles
 from theorywb.spectra.given.classes import class_growth, diverges, residue_classes, waves, with_cosines
-from theorywb.spectra.given.finite import FiniteSource
+from theorywb.spectra.given.finite import FiniteSource, accurate_ball
 from theorywb.spectra.given.terms import SHORT, Terms, best_first
 
 _CHECKED = 400  # the first terms, each of which must have a value
@@ -58,9 +60,28 @@ def given_source(given: Any, first_index: int, values: Mapping[str, Any] | None,
     return _from_list(formula.constants(given, "The eigenvalues"), label)
 
 
-def _from_list(eigenvalues: list[sp.Expr], method: Method) -> Source:
-    if negative := [value for value in eigenvalues if value < 0]:
-        raise InputError(f"Eigenvalues cannot be negative, and {float(negative[0]):g} is.")
+def _checked_eigenvalue(value: sp.Expr, position: int) -> sp.Expr:
+    """Return an entry of a list if it is positive, and a plain 0 if it is 0 in any spelling. Refuse any other.
+
+    The sign is read from a ball, since SymPy's own comparison gives up once about 100 digits cancel.
+    """
+    if value.is_Rational and value.p >= 0:
+        return value
+    with ctx.workprec(BITS):
+        ball = accurate_ball(value)
+    if ball > 0:
+        return value
+    if ball < 0:
+        fits_a_double = -np.inf < float(ball) < 0
+        shown = f"{float(ball):g}" if fits_a_double else ball.str(6, radius=False)
+        raise InputError(f"Eigenvalues cannot be negative, and {shown} is.")
+    if ball.is_zero() or is_zero(value):
+        return sp.S.Zero
+    raise LimitError(f"Entry {position} of the eigenvalues cannot be told from 0. If it is 0, write it as 0.")
+
+
+def _from_list(entries: list[sp.Expr], method: Method) -> Source:
+    eigenvalues = [_checked_eigenvalue(value, position) for position, value in enumerate(entries, start=1)]
     if not (levels := [(value, 1) for value in eigenvalues if value != 0]):
         raise InputError("All the eigenvalues are 0.")
     found = FiniteSource(levels, method)

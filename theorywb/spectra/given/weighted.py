@@ -25,7 +25,7 @@ from theorywb.spectra.core.source import Measure, Source, Stage
 from theorywb.spectra.core.summand import RationalSummand, Summand
 from theorywb.spectra.core.tail import Leftover, Request
 from theorywb.spectra.given.classes import residue_classes, waves, with_cosines
-from theorywb.spectra.given.finite import FiniteSource
+from theorywb.spectra.given.finite import FiniteSource, accurate_ball
 from theorywb.spectra.given.source import FormulaSource
 from theorywb.spectra.given.terms import Terms
 
@@ -118,7 +118,9 @@ class _Given(Measure):
         with ctx.workprec(9 * digits + 160):
             k = ball_indices(range(self._first, self._first + count))
             thetas = (
-                [*map(balls, given)] if isinstance(given, tuple) else np.broadcast_to(balls(given, {INDEX: k}), count)
+                [*map(accurate_ball, given)]
+                if isinstance(given, tuple)
+                else np.broadcast_to(balls(given, {INDEX: k}), count)
             )
             if not all(theta.is_finite() for theta in thetas):
                 raise InputError(
@@ -126,7 +128,9 @@ class _Given(Measure):
                 )
             if listed is not None or self._formula is not None:
                 values = (
-                    [*map(balls, listed)] if listed else [*np.broadcast_to(balls(self._formula, {INDEX: k}), count)]
+                    [*map(accurate_ball, listed)]
+                    if listed
+                    else [*np.broadcast_to(balls(self._formula, {INDEX: k}), count)]
                 )
                 kind = "bound"
             else:
