@@ -1,4 +1,12 @@
-"""Writing a formula as a finite sum of products, each factor a function of one group of its variables."""
+"""Separation of variables: writing a formula as a finite sum of products, each factor in one group of its variables.
+
+With the groups {x} and {y} this writes a kernel as Σ c g(x) h(y). With a group for each coordinate it shows whether a
+density is a product, or reduces an integral over a box to integrals on the line.
+
+The method is a walk over the formula. Sums, products and whole powers are multiplied out. An exponential or a wave of
+a sum comes apart by its addition theorem, and a power, an absolute value or a sign of one product comes apart factor
+by factor. Any other function of several groups is inseparable.
+"""
 
 from __future__ import annotations
 
@@ -7,20 +15,24 @@ from functools import cache, reduce
 
 import sympy as sp
 
-Factors = frozenset[tuple[int, sp.Expr]]  # a function for each group that takes part
-Products = dict[Factors, sp.Expr]  # with their coefficients
+Factors = frozenset[tuple[int, sp.Expr]]  # one product: the number of each group that takes part, with its function
+Products = dict[Factors, sp.Expr]  # a sum of products, each with its constant coefficient
 
-_MOST_PRODUCTS = 20_000  # that one multiplication may form
-_LONGEST = 20_000  # operations, with every repetition
-_PAIRS = {sp.cos: (sp.sin, -1), sp.cosh: (sp.sinh, 1)}  # for the addition formulas
+# Both limits are tuned to bound the time that SymPy takes. Beyond them the callers use numerical methods.
+_MOST_PRODUCTS = 20_000  # that one multiplication of two sums may form
+_LONGEST = 20_000  # nodes in the tree of a formula, with a repeated part counted each time
+
+# For each even function: its odd partner, and the sign in even(u + v) = even(u) even(v) ± odd(u) odd(v).
+_ADDITION_THEOREMS = {sp.cos: (sp.sin, -1), sp.cosh: (sp.sinh, 1)}
+_CONSTANT = -1  # stands for the group of a term that holds no variable
 
 
-class _InseparableError(Exception):
-    pass
+class InseparableError(Exception):
+    """The formula shows no finite sum of products, or only a very long one."""
 
 
 def is_long(expr: sp.Expr) -> bool:
-    """Whether it repeats its parts so often, as a deep network's kernel does, that SymPy's walks over it are slow."""
+    """Return whether a formula repeats its parts so often, as a deep network's kernel does, that SymPy is slow."""
 
     @cache
     def length(part: sp.Expr) -> int:
@@ -30,99 +42,156 @@ def is_long(expr: sp.Expr) -> bool:
 
 
 def separated(expr: sp.Expr, groups: Mapping[sp.Symbol, int]) -> Products | None:
-    """None if the formula shows no such sum, or a very long one. The functions need not be linearly independent.
+    """Return the formula as a sum of products, or None if it shows no such sum, or only a very long one.
+
+    `groups` gives each variable the number of its group, and other symbols are constants. The functions in the
+    products need not be linearly independent.
 
     >>> a, b = sp.symbols("a b")
     >>> sorted((c, sorted(factors)) for factors, c in separated(2 + 3 * sp.exp(a - b), {a: 0, b: 1}).items())
     [(2, []), (3, [(0, exp(a)), (1, exp(-b))])]
     """
     try:
-        return _Separator(groups)(expr)
-    except _InseparableError:
+        return Separator(groups).separate(expr)
+    except InseparableError:
         return None
 
 
-class _Separator:
+class Separator:
+    """A Separator is the walk over a formula, for one division of the variables into groups.
+
+    `separate` is the walk, and the other public methods are its arithmetic, which a subclass may replace. Here they
+    keep the sum short, and leave the coefficients as they come, which suits a numerical use.
+    """
+
     def __init__(self, groups: Mapping[sp.Symbol, int]) -> None:
         self._groups = groups
 
-    def _among(self, expr: sp.Expr) -> set[int]:
+    def separate(self, expr: sp.Expr) -> Products:
+        """Return the formula as a sum of products, or raise InseparableError."""
+        groups = self._groups_in(expr)
+        if not groups:
+            return {frozenset(): expr}
+        if len(groups) == 1:
+            variables = expr.free_symbols & self._groups.keys()
+            coefficient, function = expr.as_independent(*variables, as_Add=False)
+            return {frozenset({(groups.pop(), function)}): coefficient}
+        if expr.is_Add:
+            return self.add(term for part in self.terms_of(expr) for term in self.separate(part).items())
+        if expr.is_Mul:
+            return reduce(self.multiply, map(self.separate, self._gathered(expr)))
+        if expr.is_Pow and expr.exp.is_Integer and expr.exp > 1:
+            return self.power(expr.base, int(expr.exp))
+        return self._separate_function(expr)
+
+    def terms_of(self, total: sp.Expr) -> list[sp.Expr]:
+        """Return the terms of a sum that are separated one by one. Those in the same single group count as one."""
+        return self._gathered(total)
+
+    def terms_of_argument(self, argument: sp.Expr) -> list[sp.Expr]:
+        """Write the argument of a function as a sum with one term for each group, and perhaps a constant."""
+        by_group: dict[int, sp.Expr] = {}
+        for factors, coefficient in self.separate(argument).items():
+            if len(factors) > 1:
+                raise InseparableError
+            group, function = next(iter(factors), (_CONSTANT, sp.S.One))
+            by_group[group] = by_group.get(group, sp.S.Zero) + coefficient * function
+        return list(by_group.values()) or [sp.S.Zero]
+
+    def add(self, terms: Iterable[tuple[Factors, sp.Expr]]) -> Products:
+        """Return the sum of products with their coefficients, without those that cancel."""
+        total: Products = {}
+        for factors, coefficient in terms:
+            total[factors] = total.get(factors, sp.S.Zero) + coefficient
+        return {factors: coefficient for factors, coefficient in total.items() if coefficient != 0}
+
+    def multiply(self, first: Products, second: Products) -> Products:
+        """Return the product of two sums, multiplied out."""
+        if len(first) * len(second) > _MOST_PRODUCTS:
+            raise InseparableError
+        return self.add(pairwise_products(first, second))
+
+    def power(self, base: sp.Expr, exponent: int) -> Products:
+        """Return a whole power above the first, by repeated squaring."""
+        root = self.separate(base ** (exponent // 2))
+        square = self.multiply(root, root)
+        if exponent % 2:
+            return self.multiply(square, self.separate(base))
+        return square
+
+    def _groups_in(self, expr: sp.Expr) -> set[int]:
         return {self._groups[symbol] for symbol in expr.free_symbols if symbol in self._groups}
 
-    def __call__(self, expr: sp.Expr) -> Products:
-        if not (among := self._among(expr)):
-            return {frozenset(): expr}
-        if len(among) == 1:
-            coefficient, function = expr.as_independent(*(expr.free_symbols & self._groups.keys()), as_Add=False)
-            return {frozenset({(among.pop(), function)}): coefficient}
-        if expr.is_Add:
-            return _sum(term for part in self._gathered(expr) for term in self(part).items())
-        if expr.is_Mul:
-            return reduce(_product, map(self, self._gathered(expr)))
-        if expr.is_Pow and expr.exp.is_Integer and expr.exp > 1:
-            half, odd = divmod(int(expr.exp), 2)
-            root = self(expr.base**half)
-            return reduce(_product, [root, root, *[self(expr.base)] * odd])
-        return self._of_function(expr)
-
     def _gathered(self, expr: sp.Expr) -> list[sp.Expr]:
-        """The terms or factors, with those that are in the same one group joined."""
-        parts: dict[object, list[sp.Expr]] = {}
-        for k, part in enumerate(expr.args):
-            parts.setdefault(frozenset(among) if len(among := self._among(part)) == 1 else k, []).append(part)
-        return [expr.func(*same) for same in parts.values()]
+        """Return the terms of a sum or the factors of a product, with those in the same single group joined."""
+        parts: dict[frozenset[int] | int, list[sp.Expr]] = {}
+        for position, part in enumerate(expr.args):
+            groups = self._groups_in(part)
+            key = frozenset(groups) if len(groups) == 1 else position
+            parts.setdefault(key, []).append(part)
+        return [expr.func(*joined) for joined in parts.values()]
 
-    def _summands(self, argument: sp.Expr) -> list[sp.Expr]:
-        """An argument as a sum of terms that are each in one group."""
-        terms = self(argument)
-        if any(len(factors) > 1 for factors in terms):
-            raise _InseparableError
-        parts: dict[int, sp.Expr] = {}
-        for factors, coefficient in terms.items():
-            group, function = next(iter(factors), (-1, sp.S.One))
-            parts[group] = parts.get(group, sp.S.Zero) + coefficient * function
-        return list(parts.values())
-
-    def _of_function(self, expr: sp.Expr) -> Products:
+    def _separate_function(self, expr: sp.Expr) -> Products:
+        """Separate a function or a power whose arguments hold several groups."""
         base, exponent = expr.as_base_exp()
-        if not self._among(base):
-            return reduce(_product, (self(base**term) for term in self._summands(exponent)))
-        if expr.is_Pow and not self._among(exponent) and len(inner := self(base)) == 1:
-            ((factors, coefficient),) = inner.items()
-            size = sp.S if exponent.is_Integer else sp.Abs  # a real fractional power has a positive base
-            return {frozenset((group, size(g) ** exponent) for group, g in factors): size(coefficient) ** exponent}
-        for even, (odd, sign) in _PAIRS.items():
+        if not self._groups_in(base):  # b^(u + v) = b^u b^v
+            return reduce(self.multiply, (self.separate(base**term) for term in self.terms_of_argument(exponent)))
+        if expr.is_Pow and not self._groups_in(exponent):
+            return self._power_of_product(base, exponent)
+        if isinstance(expr, sp.Abs | sp.sign):
+            factors, coefficient = self._single_product(expr.args[0])
+            parts = [coefficient, *(function for _, function in factors)]
+            return reduce(self.multiply, (self.separate(expr.func(part)) for part in parts))
+        for even, (odd, _) in _ADDITION_THEOREMS.items():
             if isinstance(expr, even | odd):
-                return self._by_addition(self._summands(expr.args[0]), even, odd, sign)[isinstance(expr, odd)]
-        raise _InseparableError
+                cosine, sine = self._by_addition_theorem(self.terms_of_argument(expr.args[0]), even)
+                return sine if isinstance(expr, odd) else cosine
+        raise InseparableError
 
-    def _by_addition(self, terms: list[sp.Expr], even: type, odd: type, sign: int) -> tuple[Products, Products]:
-        """The cosine and the sine of a sum, or their hyperbolic versions."""
-        cosine, sine = self(even(terms[0])), self(odd(terms[0]))
+    def _single_product(self, expr: sp.Expr) -> tuple[Factors, sp.Expr]:
+        """Return the factors and the coefficient of a formula that must be one product."""
+        products = self.separate(expr)
+        if len(products) != 1:
+            raise InseparableError
+        return next(iter(products.items()))
+
+    def _power_of_product(self, base: sp.Expr, exponent: sp.Expr) -> Products:
+        """Raise one product to a constant power, factor by factor."""
+
+        def raised(part: sp.Expr) -> sp.Expr:
+            # A real fractional power has a positive base, but the factors of that base may be negative.
+            return (part if exponent.is_Integer else sp.Abs(part)) ** exponent
+
+        factors, coefficient = self._single_product(base)
+        return {frozenset((group, raised(function)) for group, function in factors): raised(coefficient)}
+
+    def _by_addition_theorem(self, terms: list[sp.Expr], even: type[sp.Function]) -> tuple[Products, Products]:
+        """Return the cosine and the sine of a sum of terms, or their hyperbolic versions if `even` is cosh."""
+        odd, sign = _ADDITION_THEOREMS[even]
+        cosine = self.separate(even(terms[0]))
+        sine = self.separate(odd(terms[0]))
         for term in terms[1:]:
-            c, s, signed = self(even(term)), self(odd(term)), self(sign * odd(term))
-            cosine, sine = (
-                _sum([*_product(cosine, c).items(), *_product(sine, signed).items()]),
-                _sum([*_product(sine, c).items(), *_product(cosine, s).items()]),
-            )
+            cosine_of_term = self.separate(even(term))
+            sine_of_term = self.separate(odd(term))
+            cos_cos = self.multiply(cosine, cosine_of_term)
+            sin_sin = self.multiply(sine, self.separate(sign * odd(term)))
+            sin_cos = self.multiply(sine, cosine_of_term)
+            cos_sin = self.multiply(cosine, sine_of_term)
+            cosine = self.add([*cos_cos.items(), *sin_sin.items()])
+            sine = self.add([*sin_cos.items(), *cos_sin.items()])
         return cosine, sine
 
 
-def _sum(terms: Iterable[tuple[Factors, sp.Expr]]) -> Products:
-    total: Products = {}
-    for factors, coefficient in terms:
-        total[factors] = total.get(factors, sp.S.Zero) + coefficient
-    return {factors: coefficient for factors, coefficient in total.items() if coefficient != 0}
-
-
-def _product(first: Products, second: Products) -> Products:
-    if len(first) * len(second) > _MOST_PRODUCTS:
-        raise _InseparableError
-    return _sum((_joined(a, b), c * d) for a, c in first.items() for b, d in second.items())
+def pairwise_products(first: Products, second: Products) -> Iterable[tuple[Factors, sp.Expr]]:
+    """Yield each product of the first sum times each of the second, with its coefficient."""
+    for first_factors, first_coefficient in first.items():
+        for second_factors, second_coefficient in second.items():
+            yield _joined(first_factors, second_factors), first_coefficient * second_coefficient
 
 
 def _joined(first: Factors, second: Factors) -> Factors:
+    """Multiply two products group by group. A group whose functions cancel takes no part in the result."""
     functions = dict(first)
     for group, function in second:
         functions[group] = functions[group] * function if group in functions else function
-    return frozenset(functions.items())
+    return frozenset((group, function) for group, function in functions.items() if function != 1)

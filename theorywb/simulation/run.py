@@ -14,7 +14,6 @@ from theorywb.base.errors import InputError, LimitError, notify, read_seed, whol
 from theorywb.base.estimate import Estimate
 from theorywb.formulas import formula
 from theorywb.intervals.line_function import LineFunction
-from theorywb.model.kernels.rank import has_finite_rank
 from theorywb.model.problem import Problem
 from theorywb.model.reading import require_probability
 from theorywb.model.setting import Setting
@@ -126,7 +125,7 @@ def _plans(
     engine: str | None,
 ) -> list[tuple[Designer, Experiment]]:
     used = ridge or _TINY_RIDGE * float(sampler.problem.trace.value)
-    floor = _FLOOR * used if not ridge and has_finite_rank(sampler.problem.kernel) else 0.0
+    floor = _FLOOR * used if not ridge and sampler.problem.kernel.structure.has_finite_rank else 0.0
     fixed = None if isinstance(target, Labels) else target
     designer = Designer(sampler, used, names, fixed, seed, max(counts), Ridge(noise / used, not ridge, floor))
     tiers = _tiers(counts) if replicates is None else [sorted({*counts})]

@@ -19,8 +19,6 @@ from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import formula_text
 from theorywb.model.inputs import Independent, Line
 from theorywb.model.kernels.kernel import Kernel
-from theorywb.model.kernels.rank import has_finite_rank
-from theorywb.model.kernels.stationary import summands
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import Growth, Theorem
 from theorywb.spectra.geometries import source_of
@@ -36,11 +34,12 @@ def sum_growth(problem: Problem) -> Growth | None:
     """None unless the kernel is a sum of covariances that each have a law, and of terms of finite rank."""
     if problem.kernel.expr is None or problem.inputs.ranges is None:
         return None
-    terms = summands(problem.kernel.expr, space := problem.kernel.space)
-    if not 1 < len(terms) <= _MOST_TERMS:
+    space = problem.kernel.space
+    structure = problem.kernel.structure
+    if not 1 < len(structure.terms) <= _MOST_TERMS:
         return None
     groups: dict[object, list[sp.Expr]] = {}
-    for term in (term for term in terms if not has_finite_rank(Kernel(term, space=space))):
+    for term in structure.infinite_rank_terms:
         own = _coordinates(term, problem)
         groups.setdefault(own if len(own) < space.dim else term, []).append(term)
     found = {}

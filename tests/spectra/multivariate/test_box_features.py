@@ -14,7 +14,6 @@ from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
 from theorywb.spectra.multivariate.axis import Axis
 from theorywb.spectra.multivariate.box.discrete import Operator
-from theorywb.spectra.multivariate.differences import is_stationary
 
 pytestmark = pytest.mark.filterwarnings("ignore::theorywb.base.errors.Shortfall", "ignore:The density integrates")
 UNIT, NORMAL, HEAVY = "uniform(0, 1)", "normal(0, 1)", "(1 + x^2)^(-2)"
@@ -144,7 +143,7 @@ def test_a_narrow_faint_term_shows_in_the_error_of_a_sum():
     ],
 )
 def test_stationarity_is_read_from_the_formula(kernel, expected):
-    assert is_stationary(Kernel.read(kernel, dim=2)) == expected
+    assert Kernel.read(kernel, dim=2).structure.is_stationary_and_even == expected
 
 
 @pytest.mark.slow

@@ -28,7 +28,9 @@ from theorywb.derivation.proofs.frequencies import MOST_MODES, Frequencies, Solu
 from theorywb.derivation.proofs.greens_determinant import determinant_steps, remainder
 from theorywb.derivation.proofs.location import second_order_decay, shift_of
 from theorywb.derivation.proofs.setting import where_positive
-from theorywb.formulas.symbols import INDEX, X, Y, Z
+from theorywb.formulas.space import Space
+from theorywb.formulas.symbols import INDEX, X, Z
+from theorywb.model.kernels.stationary import cancels_a_shift
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.exact import closed_form
 from theorywb.spectra.exact.checks import Check
@@ -123,9 +125,8 @@ class _Greens:
     @cached_property
     def _has_ceiling(self) -> bool:
         """Whether an eigenvalue may lie above all those with a real frequency. That of a stationary kernel cannot."""
-        system, shift = self.named.system, sp.Dummy()
-        moved = system.branch.xreplace({variable: variable + shift for variable in system.branch.free_symbols & {X, Y}})
-        is_stationary = not system.extra and not sp.expand(moved).has(shift)
+        system = self.named.system
+        is_stationary = not system.extra and cancels_a_shift(system.branch, Space(), expand=True)
         top = self._frequencies(False).eigenvalue.xreplace({OMEGA: 0})
         return bool(top.is_finite and not top.is_negative) and not is_stationary and self.named.eigenvalues is None
 

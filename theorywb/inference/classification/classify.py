@@ -22,7 +22,6 @@ from theorywb.inference.core.input_kinds import check_given_locations
 from theorywb.inference.core.location_transforms import Place, anchored
 from theorywb.inference.core.parametric_kernel import Family, assigned
 from theorywb.inference.core.scikit_models import latent_kernel
-from theorywb.model.kernels.rank import has_finite_rank
 
 MAX_ROWS = 5000  # for two classes; with C of them, this over √C
 _MOST_SAMPLED = 1000
@@ -115,8 +114,7 @@ def _region(evidence: ClassEvidence, family: Family, places: Mapping[int, Place]
     region = scales.region(family, places, evidence.gram.points, _TYPICAL_VARIANCE, commonest.astype(float))
     limits = region.limits.copy()
     for i in np.flatnonzero(region.is_amplitude):
-        if not has_finite_rank(
-            replace(family.kernel, expr=family.slopes[i].xreplace(dict.fromkeys(family.symbols, sp.S.One)))
-        ):
+        term = replace(family.kernel, expr=family.slopes[i].xreplace(dict.fromkeys(family.symbols, sp.S.One)))
+        if not term.structure.has_finite_rank:
             limits[i, int(region.amplitude[i] > 0)] = region.amplitude[i] * np.log(_STEP_LIKE / _TYPICAL_VARIANCE)
     return replace(region, limits=limits)

@@ -17,6 +17,7 @@ from theorywb.formulas.evaluate import call_vectorised, floats
 from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import X, Y, subexpressions
 from theorywb.model.kernels import named as named_kernels
+from theorywb.model.kernels.structure import KernelStructure
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ class Kernel:
         if not subexpressions(expr).isdisjoint((sp.oo, -sp.oo)):
             raise InputError(f"The kernel {given} is infinite.")
         return Kernel(expr, None, str(given).strip(), space)
+
+    @cached_property
+    def structure(self) -> KernelStructure:
+        """What the formula shows: its terms, whether its rank is finite, and whether it is stationary."""
+        return KernelStructure(self.expr, self.space)
 
     @cached_property
     def _symbols(self) -> set[sp.Symbol]:

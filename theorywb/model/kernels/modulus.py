@@ -19,7 +19,8 @@ from theorywb.base.errors import InputError
 from theorywb.formulas.enclosure import EVERYTHING, Interval, NotRealError, applied, enclose, slope
 from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, Y_NORM
 from theorywb.model.kernels.kernel import Kernel
-from theorywb.model.kernels.stationary import Metric, radial_form
+from theorywb.model.kernels.stationary import Metric
+from theorywb.model.kernels.structure import KernelStructure
 
 _BITS = 128
 _T = sp.Dummy("t", real=True)
@@ -45,7 +46,7 @@ class Modulus:
     def _terms(self) -> tuple[list[tuple[Metric, sp.Expr]], sp.Expr]:
         """The radial terms, and the sum of the others."""
         terms = sp.Add.make_args(self.kernel.expr)
-        forms = {term: radial_form(term, self.kernel.space) for term in terms}
+        forms = {term: KernelStructure(term, self.kernel.space).radial_form for term in terms}
         radial = {term: form for term, form in forms.items() if form and not form[1].has(sp.sign, sp.floor)}
         return list(radial.values()), sp.Add(*(term for term in terms if term not in radial))
 

@@ -106,25 +106,6 @@ def rank_on(kernel: Kernel, points: np.ndarray) -> int | None:
     return features.ranked(moments)[1].shape[1]
 
 
-def has_finite_rank(kernel: Kernel) -> bool:
-    """Whether the formula expands into finitely many products g(x) h(y)."""
-    xs, ys = zip(*kernel.space.pairs, strict=True)
-
-    def one_sided(part: sp.Expr) -> bool:
-        return not (part.has(*xs) and part.has(*ys))
-
-    def finite(part: sp.Expr) -> bool:
-        if one_sided(part):
-            return True
-        if isinstance(part, sp.exp | sp.sin | sp.cos | sp.sinh | sp.cosh):
-            return all(map(one_sided, sp.Add.make_args(sp.expand_mul(part.args[0]))))
-        if part.is_Pow:
-            return bool(part.exp.is_Integer and part.exp > 0) and finite(part.base)
-        return (part.is_Add or part.is_Mul) and all(map(finite, part.args))
-
-    return kernel.expr is not None and not is_long(kernel.expr) and finite(kernel.space.in_coordinates(kernel.expr))
-
-
 def polynomial_rank(kernel: Kernel) -> int | None:
     """The rank of the coefficients of a polynomial with rational ones, in exact arithmetic; None for other kernels."""
     xs, ys = zip(*kernel.space.pairs, strict=True)

@@ -20,6 +20,7 @@ from theorywb.intervals.survey import Peak, inner_point, survey
 from theorywb.intervals.zeros import is_between, zeros
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.local import Term, local_symbol
+from theorywb.model.kernels.structure import KernelStructure
 
 Piece = tuple[sp.Expr, sp.Expr]
 
@@ -64,8 +65,7 @@ class KernelSurvey:
 
     def terms_by_width(self, longest: float) -> Iterator[tuple[sp.Expr, float]]:
         """Each term of a sum, with the distance between the inputs, up to `longest`, over which it first changes."""
-        whole = sp.expand_mul(self.expr, deep=False) if sp.count_ops(self.expr) < 200 else self.expr
-        for term in sp.Add.make_args(whole):
+        for term in KernelStructure(self.expr).expanded_terms:
             peaks = survey(term.xreplace({X: Y + _LAG}), _LAG, sp.S.Zero, sp.S.Zero).peaks
             yield term, min([longest, *(peak.width for peak in peaks)])
 

@@ -1,11 +1,12 @@
 """Writing a kernel as a finite sum of products g(x)h(y)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import reduce
 
 import sympy as sp
 from flint import arb
 
+from theorywb.algebra import separation
 from theorywb.algebra.exact import count_terms
 from theorywb.algebra.integrals.terms import branch, switch
 from theorywb.algebra.switches import CHOICES
@@ -20,13 +21,7 @@ MAX_FUNCTIONS = 32
 MAX_PRODUCTS = 1000
 _NOT_FINITE = "the kernel is not a finite sum of products g(x)h(y)"
 _ONE = sp.S.One
-# f(u + v) = f(u)·even(v) + f′(u)·odd(v)
-_ADDITION = {
-    sp.cos: (sp.cos, sp.sin),
-    sp.sin: (sp.cos, sp.sin),
-    sp.cosh: (sp.cosh, sp.sinh),
-    sp.sinh: (sp.cosh, sp.sinh),
-}
+_IN_X, _IN_Y = range(2)  # the groups of variables
 
 
 def sides(kernel: sp.Expr, values: Mapping[sp.Symbol, sp.Expr]) -> list[Products]:
@@ -48,68 +43,54 @@ def sides(kernel: sp.Expr, values: Mapping[sp.Symbol, sp.Expr]) -> list[Products
 
 
 def split(expr: sp.Expr) -> Products:
-    """Raises NoClosedFormError unless the formula is a finite sum of products.
+    """Return the formula as a finite sum of products, or raise NoClosedFormError with the reason.
 
     >>> split(sp.cos(X - Y))
     {(cos(x), cos(x)): 1, (sin(x), sin(x)): 1}
     """
-    if not expr.has(X) or not expr.has(Y):
-        constant, function = expr.as_independent(X, Y, as_Add=False)
-        return {(_ONE, function.xreplace({Y: X})) if expr.has(Y) else (function, _ONE): constant} if expr != 0 else {}
-    if expr.is_Add:
-        found = [term for part in expr.args for term in split(part).items()]
-        check_product((coefficient for _, coefficient in found), [_ONE])
-        return collected(found)
-    if expr.is_Mul:
-        return reduce(_product, map(split, expr.args))
-    base, power = expr.as_base_exp()
-    if power.is_Integer and power > 1:
-        return _power(split(base), int(power))
-    if not base.has(X, Y):
-        u, v = _summands(power)
-        return _product(split(base**u), split(base**v))
-    return _split_function(expr)
+    try:
+        separated = _ExpandingSeparator({X: _IN_X, Y: _IN_Y}).separate(expr)
+    except separation.InseparableError:
+        raise NoClosedFormError(_NOT_FINITE) from None
+    products = {}
+    for factors, coefficient in separated.items():
+        if coefficient != 0:
+            functions = dict(factors)
+            g = functions.get(_IN_X, _ONE)
+            h = functions.get(_IN_Y, _ONE).xreplace({Y: X})
+            products[g, h] = coefficient
+    return products
 
 
-def _split_function(expr: sp.Expr) -> Products:
-    """A wave by its addition theorem; a power, an absolute value or a sign of a product, factor by factor."""
-    base, power = expr.as_base_exp()
-    if expr.func in _ADDITION:
-        (u, v), (even, odd) = _summands(expr.args[0]), _ADDITION[expr.func]
-        return split(expr.func(u) * even(v) + expr.func(X).diff(X).xreplace({X: u}) * odd(v))
-    if expr.is_Pow and not power.has(X, Y):
-        u, v = _factors(base)
-        return _product(*(split((part if power.is_Integer else abs(part)) ** power) for part in (u, v)))
-    if isinstance(expr, sp.Abs | sp.sign):
-        return _product(*(split(expr.func(part)) for part in _factors(expr.args[0])))
-    raise NoClosedFormError(_NOT_FINITE)
+class _ExpandingSeparator(separation.Separator):
+    """This Separator has the arithmetic that a closed form needs, and refuses what would be too long for one.
 
+    It expands coefficients and arguments, so that every cancellation is seen. It keeps the terms of a sum apart, so
+    that the functions stay simple enough to be integrated and proved independent.
+    """
 
-def _summands(expr: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
-    if count_terms(expr) > MAX_PRODUCTS:
-        raise NoClosedFormError(_NOT_FINITE)
-    u, v = expr.expand(power_exp=False, power_base=False, log=False).as_independent(Y, as_Add=True)
-    if v.has(X):
-        raise NoClosedFormError(_NOT_FINITE)
-    return u, v
+    def terms_of(self, total: sp.Expr) -> list[sp.Expr]:
+        return list(total.args)
 
+    def terms_of_argument(self, argument: sp.Expr) -> list[sp.Expr]:
+        if count_terms(argument) > MAX_PRODUCTS:
+            raise separation.InseparableError
+        return super().terms_of_argument(argument.expand(power_exp=False, power_base=False, log=False))
 
-def _factors(expr: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
-    products = split(expr)
-    if len(products) != 1:
-        raise NoClosedFormError(_NOT_FINITE)
-    [((g, h), coefficient)] = products.items()
-    return coefficient * g, h.xreplace({X: Y})
+    def add(self, terms: Iterable[tuple[separation.Factors, sp.Expr]]) -> separation.Products:
+        terms = list(terms)
+        check_product((coefficient for _, coefficient in terms), [_ONE])
+        return collected(terms)
 
+    def multiply(self, first: separation.Products, second: separation.Products) -> separation.Products:
+        check_product(first.values(), second.values())
+        if len(first) * len(second) > MAX_PRODUCTS:
+            raise NoClosedFormError(f"the kernel has more than {MAX_PRODUCTS} products when multiplied out")
+        return collected(separation.pairwise_products(first, second))
 
-def _power(base: Products, power: int) -> Products:
-    if len(base) > 1 and power > MAX_FUNCTIONS:  # its rank is above the power
-        raise NoClosedFormError(f"the kernel is made of more than {MAX_FUNCTIONS} functions")
-    return reduce(_product, [base] * power)
-
-
-def _product(first: Products, second: Products) -> Products:
-    check_product(first.values(), second.values())
-    if len(first) * len(second) > MAX_PRODUCTS:
-        raise NoClosedFormError(f"the kernel has more than {MAX_PRODUCTS} products when multiplied out")
-    return collected(((g * u, h * v), a * b) for (g, h), a in first.items() for (u, v), b in second.items())
+    def power(self, base: sp.Expr, exponent: int) -> separation.Products:
+        """Multiply by one factor at a time, which forms fewer products at once than squaring does."""
+        products = self.separate(base)
+        if len(products) > 1 and exponent > MAX_FUNCTIONS:  # the rank of a power of a sum is above the exponent
+            raise NoClosedFormError(f"the kernel is made of more than {MAX_FUNCTIONS} functions")
+        return reduce(self.multiply, [products] * exponent)

@@ -18,8 +18,8 @@ from theorywb.model.densities.density import Density
 from theorywb.model.inputs import Line
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.local import Term, local_symbol
-from theorywb.model.kernels.rank import has_finite_rank
-from theorywb.model.kernels.stationary import Metric, radial_form, summands, waves
+from theorywb.model.kernels.stationary import Metric, waves
+from theorywb.model.kernels.structure import KernelStructure
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import Growth, Prediction
 from theorywb.spectra.laws import analytic, widom
@@ -55,32 +55,18 @@ def stationary_growth(problem: Problem) -> Growth | None:
     return replace(found, notes=(read.hypotheses, *found.notes), predictions=(read.prediction(),))
 
 
-def is_stationary(kernel: Kernel) -> bool:
-    """Whether the formula shows it to depend on x − y alone, but for terms of finite rank."""
-    if kernel.expr is None or is_long(kernel.expr):
-        return False
-    shift, space = sp.Dummy(real=True), kernel.space
-    terms = (term for term in summands(kernel.expr, space) if not has_finite_rank(Kernel(term, space=space)))
-    moves = [{x: x + shift, y: y + shift} for x, y in space.pairs]
-    return all(
-        radial_form(term, space) or not any(space.in_coordinates(term).xreplace(move).has(shift) for move in moves)
-        for term in terms
-    )
-
-
 def read_stationary(problem: Problem) -> Stationary | None:
     """Terms of finite rank are left out, since they add only a multiple of log z to D."""
     kernel, values, envelope = problem.kernel, problem.sample_values, sp.S.One
     if kernel.expr is None or is_long(kernel.expr):
         return None
-    terms = summands(kernel.expr, kernel.space)
-    finite = [term for term in terms if has_finite_rank(Kernel(term, space=kernel.space))]
-    trend = sp.Add(*finite)
-    expr = sp.Add(*(term for term in terms if term not in finite))
+    terms = kernel.structure.terms
+    trend = sp.Add(*kernel.structure.finite_rank_terms)
+    expr = sp.Add(*kernel.structure.infinite_rank_terms)
     if kernel.space.dim == 1 and expr.is_Mul:
         envelope = sp.Mul(*(part for part in expr.args if part.has(X) and not part.has(Y)))
         expr /= envelope * envelope.xreplace({X: Y})
-    if expr == 0 or (form := radial_form(expr, kernel.space)) is None:
+    if expr == 0 or (form := KernelStructure(expr, kernel.space).radial_form) is None:
         return None
     if (region := region_of(problem.inputs, values, envelope)) is None:
         return None

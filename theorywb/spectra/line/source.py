@@ -14,7 +14,6 @@ from theorywb.base.estimate import DEFAULT_DIGITS, Estimate
 from theorywb.formulas.symbols import X, Y
 from theorywb.intervals.line_function import LineFunction
 from theorywb.model.folding import folded
-from theorywb.model.kernels.rank import has_finite_rank
 from theorywb.model.problem import Problem
 from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import Truth
@@ -118,7 +117,7 @@ class LineSource(Source):
         if not self._layout.is_smooth or self._layout.narrow_terms:
             return None
         plain = self._solve(Goal(_RANK_MODES, 1e-10))
-        count, expected = len(plain.roots), has_finite_rank(self._layout.problem.kernel)
+        count, expected = len(plain.roots), self._layout.problem.kernel.structure.has_finite_rank
         if not expected and not (plain.fine.roots[count : count + 1] < 1e-3 * plain.roots[-1]).all():
             return None
         while not (found := self._solve(Goal(count + 1, 1e-10), plain)).fine.complete:

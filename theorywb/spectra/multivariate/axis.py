@@ -17,7 +17,7 @@ from theorywb.intervals.mesh import Mesh
 from theorywb.intervals.quadrature import composite, gauss, legendre_basis
 from theorywb.intervals.survey import Peak, survey
 from theorywb.model.densities.density import Density
-from theorywb.spectra.multivariate.differences import is_even
+from theorywb.model.kernels.stationary import is_even
 
 _NEGLIGIBLE = 1e-17  # the mass that is cut from an infinite end
 NARROW = 1 / 32  # a feature below this share of the span is not left to the nodes of one rule

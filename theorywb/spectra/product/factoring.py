@@ -14,6 +14,7 @@ from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, Y_NORM, Values, X, 
 from theorywb.model.densities.density import Density
 from theorywb.model.inputs import Independent, Line
 from theorywb.model.kernels.kernel import Kernel
+from theorywb.model.kernels.terms import summands
 from theorywb.model.problem import Problem
 
 # What each coordinate adds to a quantity that is a sum over the coordinates.
@@ -84,7 +85,8 @@ def _parts(expr: sp.Expr, space: Space) -> Iterator[sp.Expr]:
         for factor in expr.args:
             yield from _parts(factor, space)
     elif base.free_symbols.isdisjoint(space.symbols):
-        yield from (sp.exp(term * sp.log(base)) for term in _terms(exponent, space))
+        terms = summands(exponent, space, keep_whole=lambda bracket: _is_on_one_coordinate(bracket, space))
+        yield from (sp.exp(term * sp.log(base)) for term in terms)
     elif exponent != 1 and exponent.free_symbols.isdisjoint(space.symbols):
         inner = list(_parts(base, space))
         is_safe = exponent.is_integer or all(part.is_nonnegative for part in inner)
@@ -98,13 +100,3 @@ def _parts_of_sum(expr: sp.Expr, space: Space) -> Iterator[sp.Expr]:
     is_short = expr.is_Add and sp.count_ops(expr) < _LARGEST_MULTIPLIED_OUT
     product = algebra.factor(expr) if is_short and not expr.has(DISTANCE, DOT, X_NORM, Y_NORM) else expr
     yield from [expr] if product.is_Add or product == expr else _parts(product, space)
-
-
-def _terms(expr: sp.Expr, space: Space) -> Iterator[sp.Expr]:
-    """Terms of a sum, with constants multiplied into brackets that hold several coordinates."""
-    for term in sp.Add.make_args(expr):
-        constant, rest = term.as_independent(*(term.free_symbols & space.symbols), as_Add=False)
-        if rest.is_Add and not _is_on_one_coordinate(rest, space):
-            yield from (constant * inner for inner in _terms(rest, space))
-        else:
-            yield term

@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 import sympy as sp
@@ -15,7 +14,6 @@ from theorywb.base.errors import InputError
 from theorywb.base.linear_algebra import Entries
 from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, Y_NORM, ScaledBesselK, subexpressions
 from theorywb.model.kernels.kernel import Kernel
-from theorywb.model.kernels.rank import has_finite_rank
 from theorywb.spectra.sample import modes
 from theorywb.spectra.sample.modes import Modes
 from theorywb.spectra.sample.trend import EPS, factored, most_pivots
@@ -23,14 +21,14 @@ from theorywb.spectra.sample.trend import EPS, factored, most_pivots
 _DOMINANT = 1e5  # a term that is this many times another is split off, since their sum would lose as many digits
 _CLEAR = 1e6  # an eigenvalue this far above the rounding needs no more precision
 _MOST_SPLITS = 3
-_MOST_TERMS = 200
 _FUNCTION_COST, _BESSEL_COST = 10, 400
 _BESSEL = (ScaledBesselK, sp.besselj, sp.bessely, sp.besseli, sp.besselk)
 _BLOCK = 2**18  # entries of the matrix that are evaluated at once
 
 
 def entries_of(kernel: Kernel, points: np.ndarray) -> Entries:
-    if _is_stationary(kernel):  # moving a far column by one of its own values is exact, and keeps its differences
+    if kernel.structure.is_stationary_as_written:
+        # Moving a far column by one of its own values is exact, and keeps its differences.
         low, high = points.min(axis=0), points.max(axis=0)
         points = points - np.where(high - low <= np.minimum(abs(low), abs(high)), low, 0)
 
@@ -57,17 +55,9 @@ def _in_doubles(kernel: Kernel, points: np.ndarray, diagonal: np.ndarray) -> Mod
     return modes.decompose(entries_of(kernel, points), diagonal, cost=_cost(kernel))
 
 
-def _is_stationary(kernel: Kernel) -> bool:
-    if kernel.expr is None or kernel.expr.has(DOT, X_NORM, Y_NORM):
-        return False
-    shifts = [(pair, sp.Dummy(real=True)) for pair in kernel.space.pairs]
-    moved = kernel.expr.xreplace({symbol: symbol + shift for pair, shift in shifts for symbol in pair})
-    return moved.free_symbols == kernel.expr.free_symbols
-
-
 def formula_modes(kernel: Kernel, points: np.ndarray, diagonal: np.ndarray) -> tuple[Modes, int | None]:
     """The modes, and the rank if the formula's is finite and the rows are enough to show all of it."""
-    if has_finite_rank(kernel):
+    if kernel.structure.has_finite_rank:
         distinct = len(np.unique(points, axis=0))
         found = _of_finite_rank(kernel, points, diagonal, distinct)
         count = len(found.eigenvalues)
@@ -103,12 +93,12 @@ def _most_rank(part: sp.Expr, kernel: Kernel) -> float:
 
 def _splits(kernel: Kernel, points: np.ndarray) -> Iterator[tuple[Kernel, Kernel]]:
     """The kernel as large terms and small ones of infinite rank, in the order of most digits saved."""
-    terms = [replace(kernel, expr=term) for term in _terms(kernel.expr, kernel)]
+    terms = [replace(kernel, expr=term) for term in kernel.structure.terms_exposing_finite_rank]
     if len(terms) == 1:
         return
     others = np.random.default_rng(0).permutation(points)
     sizes = np.array([max(abs(term(points, at)).mean() for at in (points, others)) for term in terms])
-    rough = sorted(size for term, size in zip(terms, sizes, strict=True) if size and not has_finite_rank(term))
+    rough = sorted(size for term, size in zip(terms, sizes, strict=True) if size and not term.structure.has_finite_rank)
     for is_large in list(dict.fromkeys(tuple(sizes > _DOMINANT * size) for size in rough))[-_MOST_SPLITS - 1 :]:
         if any(is_large):
             sides = ([t.expr for t, large in zip(terms, is_large, strict=True) if large == side] for side in (1, 0))
@@ -116,29 +106,12 @@ def _splits(kernel: Kernel, points: np.ndarray) -> Iterator[tuple[Kernel, Kernel
             yield large, small
 
 
-def _terms(expr: sp.Expr, kernel: Kernel) -> list[sp.Expr]:
-    """The terms of a sum. A product is multiplied out if that gives a term of finite rank, as (1 + linear)(1 + se)."""
-
-    def is_finite(part: sp.Expr) -> bool:
-        return has_finite_rank(replace(kernel, expr=part))
-
-    if expr.is_Add:
-        return [term for part in expr.args for term in _terms(part, kernel)]
-    is_power = expr.is_Pow and expr.exp.is_Integer and 1 < expr.exp < _MOST_TERMS
-    if not (expr.is_Mul or is_power) or is_finite(expr):
-        return [expr]
-    factors = [_terms(part, kernel) for part in ([expr.base] * int(expr.exp) if is_power else expr.args)]
-    if math.prod(map(len, factors)) > _MOST_TERMS or not all(any(map(is_finite, terms)) for terms in factors):
-        return [expr]
-    return [sp.Mul(*choice) for choice in product(*factors)]
-
-
 def _of_split(large: Kernel, small: Kernel, points: np.ndarray) -> Modes | None:
     """None if the large terms have no short factor."""
     diagonal = small(points, points)
     if not (diagonal.min() >= 0 and 0 < diagonal.max() < np.inf):
         return None
-    if not has_finite_rank(large):
+    if not large.structure.has_finite_rank:
         most = most_pivots(large, len(points)) * 2 // 3  # the digits beyond those of doubles take further columns
         if len(modes.checked_cholesky(entries_of(large, points), abs(large(points, points)), most).rows) == most:
             return None

@@ -10,12 +10,11 @@ from theorywb.base.errors import NoAnswerError
 from theorywb.formulas.symbols import X, Z
 from theorywb.intervals.line_function import LineFunction
 from theorywb.model.densities.density import Density
-from theorywb.model.kernels.stationary import radial_form
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import Growth, Theorem
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.geometries import source_of
-from theorywb.spectra.laws import is_stationary, widom
+from theorywb.spectra.laws import widom
 from theorywb.spectra.laws.analytic import vanishes_far_away
 from theorywb.theory.growth.search import find_growth
 
@@ -35,12 +34,12 @@ def worst_case_growth(source: Source, noise: sp.Expr) -> Growth:
         growth = Growth.of_rank(source.rank)
         return replace(growth, theorem=replace(growth.theorem, is_proved=source.is_exact))
     if (even := problem.inputs.evenly()) is None:
-        form = radial_form(problem.kernel.expr, problem.kernel.space)
-        if not (form and problem.largest_variance and vanishes_far_away(form[1], problem.sample_values)):
+        form = problem.kernel.structure.radial_form
+        if not (form and problem.largest_variance and vanishes_far_away(form.profile, problem.sample_values)):
             raise NoAnswerError("On an unbounded support, the rate of the gain needs a kernel that tends to 0.")
         return replace(Growth.of(Z * noise * sp.log(1 + problem.largest_variance.value / noise)), theorem=_APART)
     best = Problem(problem.kernel, even, problem.sample_values)
-    if not (is_stationary(problem.kernel) or even.is_homogeneous_for(problem.kernel)):
+    if not (even.is_homogeneous_for(problem.kernel) or problem.kernel.structure.is_stationary_but_for_finite_rank):
         best = _by_strength(best)
     found = find_growth(source_of(best, "auto"), "auto")
     terms = [found.leading(problem.sample_values)] if found.terms else []

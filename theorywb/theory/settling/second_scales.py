@@ -18,9 +18,6 @@ from theorywb.formulas.evaluate import floats
 from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, Y_NORM, Values, X, Z
 from theorywb.intervals.survey import survey
 from theorywb.model.inputs import Independent, Line, Sphere
-from theorywb.model.kernels.kernel import Kernel
-from theorywb.model.kernels.rank import has_finite_rank
-from theorywb.model.kernels.stationary import summands
 from theorywb.model.problem import Problem
 from theorywb.spectra.core import refiner
 from theorywb.spectra.core.growth import Growth
@@ -54,8 +51,7 @@ def scales_of(source: Source, growth: Growth) -> Scales:
     problem = source.problem
     if problem is None or problem.kernel.expr is None or source.rank:
         return Scales()
-    terms = summands(problem.kernel.expr, problem.kernel.space)
-    terms = [term for term in terms if not has_finite_rank(Kernel(term, space=problem.kernel.space))]
+    terms = list(problem.kernel.structure.infinite_rank_terms)
     try:
         by_axis = list(_modes_touched(problem, terms))
     except (InputError, NoAnswerError):

@@ -16,7 +16,7 @@ from theorywb.intervals.quadrature import grid
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.spectra.multivariate.axis import Axis
 from theorywb.spectra.multivariate.cost import affordable
-from theorywb.spectra.multivariate.differences import breaks_in_differences, is_stationary
+from theorywb.spectra.multivariate.differences import breaks_in_differences
 
 _HIGHEST_ORDER = 150
 _PANEL_NODES, _MOST_VALUES = range(16, 7, -1), 16_000_000
@@ -49,7 +49,7 @@ class Galerkin:
     def is_stationary(self) -> bool:
         """Whether K depends only on |x_1 − y_1|, …, |x_d − y_d|. A callable is judged on pairs at all distances."""
         if self.kernel.expr is not None:
-            return is_stationary(self.kernel)
+            return self.kernel.structure.is_stationary_and_even
         random = np.random.default_rng(0)
         x, y = self.axis.density.quantile(random.random((2, 4000, self.dim)))
         y = x + (y - x) * np.minimum(1, 10 ** random.uniform(-3, 1, (len(x), 1)))

@@ -22,7 +22,7 @@ from theorywb.intervals.cover import Cover, cover
 from theorywb.intervals.line_function import LineFunction
 from theorywb.intervals.mesh import Mesh
 from theorywb.intervals.quadrature import gauss
-from theorywb.model.kernels.rank import Features, entries, has_finite_rank
+from theorywb.model.kernels.rank import Features, entries
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.head import BallHead, merge_overlapping, positive_descending
@@ -82,7 +82,7 @@ class MomentSource(WithEigenfunctions):
 
     def growth(self) -> Growth | None:
         """None if a parameter in an exponent, such as a degree, decides the rank."""
-        is_fixed = has_finite_rank(self.problem.kernel) or not self.problem.kernel.parameters
+        is_fixed = self.problem.kernel.structure.has_finite_rank or not self.problem.kernel.parameters
         return Growth.of_rank(self.rank) if is_fixed else None
 
     @cached_property

@@ -12,7 +12,7 @@ from flint import arb
 
 from theorywb.base.errors import NoClosedFormError
 from theorywb.base.estimate import Estimate
-from theorywb.model.kernels.rank import has_finite_rank, rank_on
+from theorywb.model.kernels.rank import rank_on
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.head import DoubleHead
@@ -132,11 +132,11 @@ class BoxSource(WithEigenfunctions):
     @cached_property
     def rank(self) -> int | None:
         kernel = self._operator.kernel
-        return rank_on(kernel, self._operator.points(_RANK_POINTS)) if has_finite_rank(kernel) else None
+        return rank_on(kernel, self._operator.points(_RANK_POINTS)) if kernel.structure.has_finite_rank else None
 
     def growth(self) -> Growth | None:
         if self.rank:  # which a parameter in an exponent, such as a degree, would change
-            return Growth.of_rank(self.rank) if has_finite_rank(self.problem.kernel) else None
+            return Growth.of_rank(self.rank) if self.problem.kernel.structure.has_finite_rank else None
         if (found := stationary_growth(self.problem)) or (law := self._law) is None:
             return found
 

@@ -17,7 +17,6 @@ from scipy.linalg import eigvalsh, solve_triangular
 from theorywb.base.linear_algebra import pivoted_cholesky_in_balls
 from theorywb.formulas.evaluate import as_balls, balls
 from theorywb.model.kernels.kernel import Kernel
-from theorywb.model.kernels.rank import has_finite_rank
 from theorywb.spectra.multivariate.box.nystrom import upper_triangle
 
 GAP = 1e6  # between the eigenvalues that are eliminated and the others, which then have the relative error 1/GAP²
@@ -35,14 +34,11 @@ class Trend:
     @staticmethod
     def of(kernel: Kernel, x: np.ndarray, weights: np.ndarray) -> Trend | None:
         """None unless the formula is a sum whose terms of finite rank dominate its trace on the rule."""
-        if kernel.expr is None:
-            return None
-        scale, whole = kernel.expr.as_independent(*kernel.space.symbols, as_Add=False)
-        terms = [scale * term for term in sp.Add.make_args(whole)]
-        finite = [term for term in terms if has_finite_rank(replace(kernel, expr=term))]
+        terms = kernel.structure.terms
+        finite = kernel.structure.finite_rank_terms
         if not 0 < len(finite) < len(terms):
             return None
-        trend, rest = (replace(kernel, expr=sp.Add(*part)) for part in (finite, set(terms) - set(finite)))
+        trend, rest = (replace(kernel, expr=sp.Add(*part)) for part in (finite, kernel.structure.infinite_rank_terms))
         return Trend(trend, rest) if trend(x, x) @ weights > _DOMINANCE * (rest(x, x) @ weights) > 0 else None
 
     def eigenvalues(self, x: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:

@@ -21,7 +21,7 @@ from theorywb.model.inputs import WeightedPoints
 from theorywb.model.inputs.independent import evaluable
 from theorywb.model.inputs.space_survey import Formula
 from theorywb.model.kernels.kernel import Kernel
-from theorywb.model.kernels.rank import has_finite_rank, rank_on
+from theorywb.model.kernels.rank import rank_on
 from theorywb.model.problem import Problem
 from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import Truth
@@ -92,7 +92,7 @@ class LandmarkSolver(Solver):
         """The rank of the kernel's operator; None unless its formula shows that to be finite."""
         kernel = self.problem.kernel
         inputs = self.problem.inputs
-        if not has_finite_rank(kernel):
+        if not kernel.structure.has_finite_rank:
             return None
         if isinstance(inputs, WeightedPoints):
             return rank_on(kernel, inputs.points)
@@ -141,7 +141,7 @@ class LandmarkSolver(Solver):
             raise InputError(f"The kernel {self._kernel.text} is not positive semidefinite on its inputs.")
         values, vectors = (part[..., ::-1] for part in eigh(matrix))
         # The survey would have put points on any further term of a kernel of finite rank.
-        is_spanned = has_finite_rank(self._kernel) and left < _FACTOR_ROUNDING * trace
+        is_spanned = self._kernel.structure.has_finite_rank and left < _FACTOR_ROUNDING * trace
         unseen = 0.0 if is_spanned else self._between_points(features, rules, diagonals)
         noise = _ROUNDING * trace + self.quadratures.unseen_trace + self._missed_trace(float(trace), traces)
         noise += self._missed_square(matrices, float(abs(lefts).max()))

@@ -15,7 +15,8 @@ from theorywb.algebra.switches import CHOICES
 from theorywb.formulas.evaluate import floats
 from theorywb.formulas.symbols import DISTANCE
 from theorywb.model.kernels.kernel import Kernel
-from theorywb.model.kernels.stationary import Metric, radial_form
+from theorywb.model.kernels.stationary import Metric
+from theorywb.model.kernels.structure import KernelStructure
 
 _STEPS = (0.3, 0.15)  # between the logarithms of the Gaussians' rates
 _GOOD, _WORST = 1e-11, 1e-7  # the miss of a fit, as a share of the kernel's mean
@@ -28,9 +29,10 @@ def radial_parts(kernel: Kernel) -> dict[Metric, sp.Expr] | None:
     found: dict[Metric, sp.Expr] = {}
     constant, rest = kernel.expr.as_independent(*kernel.space.symbols & kernel.expr.free_symbols, as_Add=True)
     for term in sp.Add.make_args(rest):
-        if (part := radial_form(term, kernel.space)) is None or not all(weight.is_number for weight in part[0]):
+        form = KernelStructure(term, kernel.space).radial_form
+        if form is None or not all(weight.is_number for weight in form.metric):
             return None
-        found[part[0]] = found.get(part[0], 0 if found else constant) + part[1]
+        found[form.metric] = found.get(form.metric, 0 if found else constant) + form.profile
     return found
 
 

@@ -11,7 +11,6 @@ import numpy as np
 from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import DEFAULT_DIGITS, Estimate
 from theorywb.model.inputs import WeightedPoints
-from theorywb.model.kernels.rank import has_finite_rank
 from theorywb.model.problem import Problem
 from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import Truth
@@ -92,7 +91,7 @@ class SubspaceSource(WithEigenfunctions):
     @cached_property
     def rank(self) -> int | None:
         valued = self.problem.at_sample_values
-        if not has_finite_rank(valued.kernel):
+        if not valued.kernel.structure.has_finite_rank:
             return None
         solver = self.solver if isinstance(self.solver, LandmarkSolver) else LandmarkSolver(valued)
         return solver.rank
@@ -149,5 +148,5 @@ class SubspaceSource(WithEigenfunctions):
         if self._further:
             return self._further.growth()
         if self.rank:
-            return Growth.of_rank(self.rank) if has_finite_rank(self.problem.kernel) else None
+            return Growth.of_rank(self.rank) if self.problem.kernel.structure.has_finite_rank else None
         return stationary_growth(self.problem)

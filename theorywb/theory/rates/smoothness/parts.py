@@ -13,7 +13,7 @@ from theorywb.formulas.evaluate import balls, floats
 from theorywb.formulas.symbols import X, formula_text
 from theorywb.model.inputs import Line
 from theorywb.model.kernels.kernel import Kernel
-from theorywb.model.kernels.stationary import summands
+from theorywb.model.kernels.terms import summands
 from theorywb.model.problem import Problem
 from theorywb.model.targets import Teacher
 from theorywb.model.truth import Truth
@@ -70,7 +70,7 @@ def is_faint_in(term: Teacher, teacher: Teacher) -> bool:
 def terms_of(teacher: Teacher) -> list[Teacher]:
     """Split a teacher into terms that are covariances. Terms that are none by themselves stay together."""
     kernel = teacher.kernel
-    terms = [] if kernel.expr is None else summands(kernel.expr, kernel.space)
+    terms = kernel.structure.terms
     if not 1 < len(terms) <= _MOST_TERMS:
         return [teacher]
 
