@@ -97,7 +97,7 @@ def read_subject(
         raise InputError("Give either a kernel with its inputs, or the eigenvalues or the Gram matrix, and not both.")
     if gram is not None:
         return Subject(None, partial(geometries.from_gram, gram), method)
-    from theorywb.spectra.given.source import given_source
+    from theorywb.spectra.given.reading import given_source
 
     return Subject(None, partial(given_source, eigenvalues, first_index, values, symbolic), method)
 

@@ -1,203 +1,152 @@
-"""The oscillating parts of a formula in k: its period, its residue classes, and the growth of D that they give."""
+"""The oscillating parts of a formula in k, and its splitting into residue classes.
+
+The sum of (2 + (−1)^k)/k² is nothing like its integral. But on the even k the formula is 3/k², and on the odd k it is
+1/k², and each of these is smooth. In general a formula with the period P splits into P *residue classes*, one for each
+remainder of k divided by P. An oscillation without a whole period, as in sin k, cannot be removed in this way;
+`oscillating_parts` finds what is left.
+"""
 
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
 
 import sympy as sp
 from flint import arb, ctx
 
-from theorywb.algebra.asymptotics import LOG, LOG_LOG, LOG_LOG_LOG, Leading, leading
-from theorywb.algebra.series import NoSeriesError
+from theorywb.algebra.asymptotics import LOG, leading
 from theorywb.base.errors import InputError
-from theorywb.formulas.enclosure import BITS, EVERYTHING, Interval, slope
+from theorywb.formulas.enclosure import BITS, Interval, slope
 from theorywb.formulas.evaluate import balls
-from theorywb.formulas.symbols import INDEX, Values, Z, subexpressions
+from theorywb.formulas.symbols import INDEX, subexpressions
 from theorywb.intervals.zeros import range_of
-from theorywb.spectra.core.growth import Growth
-from theorywb.spectra.given.growth import leading_logdet
 
-_PERIODIC = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc)
-_WAVES = (*_PERIODIC, sp.sinc, sp.besselj, sp.bessely)
-_LONGEST_PERIOD, _LONGEST_FLOOR = 1000, 100
-_SLOW, _SETTLED = 0.25, 40  # a phase is slow if it moves by at most so much a step, after so many steps
-_ZERO_BITS = 1000  # a constant that cannot be told from 0 at this precision is 0
-_WHY = "Derived from the decay of the formula in k."
+_PERIODIC_FUNCTIONS = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc)
+OSCILLATING_FUNCTIONS = (*_PERIODIC_FUNCTIONS, sp.sinc, sp.besselj, sp.bessely)
+
+# Two limits on the cost. A formula with a longer period is not split, and is treated as one that oscillates. The floor
+# of pk/q is written with a term for each of q remainders, and is refused if q is larger than this.
+_LONGEST_PERIOD = 1000
+_LONGEST_FLOOR_PERIOD = 100
+
+# A phase is slow if it moves by less than so many radians a step, once the first steps are past. These are tuned: with
+# a faster phase, a sum over k would be unlike the integral from which the Euler–Maclaurin formula starts.
+_SLOW_PHASE_STEP = 0.25
+_FIRST_STEPS = 40
+
+_ZERO_BITS = 1000  # a sum of constants that cannot be told from 0 at this precision is taken to be 0
 
 
 def with_cosines(expr: sp.Expr) -> sp.Expr:
-    """With (−a)^j as aʲ cos(πj), which is real between the whole numbers too, and with floors in terms of cosines."""
-    return expr.replace(sp.floor, _floor_of_index).replace(
-        lambda part: part.is_Pow and part.base.is_negative and part.exp.has(INDEX) and part.exp.is_integer,
-        lambda part: (-part.base) ** part.exp * sp.cos(sp.pi * part.exp, evaluate=False),
-    )
+    """Rewrite signs and floors with sines and cosines, keeping the formula's value at every whole k.
+
+    (−a)^j becomes a^j cos(πj), which is real between the whole numbers too. The period of a floor becomes visible.
+    """
+
+    def alternates(part: sp.Expr) -> bool:
+        return part.is_Pow and part.base.is_negative and part.exp.has(INDEX) and part.exp.is_integer
+
+    def with_cosine(part: sp.Expr) -> sp.Expr:
+        return (-part.base) ** part.exp * sp.cos(sp.pi * part.exp, evaluate=False)
+
+    return expr.replace(sp.floor, _floor_with_sines).replace(alternates, with_cosine)
 
 
-def _floor_of_index(t: sp.Expr) -> sp.Expr:
-    """For t = pk/q + c it is t less a remainder that has the period q."""
-    rate = t.diff(INDEX)
+def _floor_with_sines(t: sp.Expr) -> sp.Expr:
+    """Return floor(t) for t = pk/q + c, as t minus its fractional part, which has the period q in k."""
     if not t.has(INDEX):
         return sp.floor(t)
-    if not rate.is_Rational or rate.q > _LONGEST_FLOOR or t.free_symbols != {INDEX}:
+    rate = t.diff(INDEX)
+    if not rate.is_Rational or rate.q > _LONGEST_FLOOR_PERIOD or t.free_symbols != {INDEX}:
         raise InputError(
-            f"In a formula in k, floor and mod take k times a fraction with a denominator up to {_LONGEST_FLOOR}."
+            "In a formula in k, floor and mod take k times a fraction with a denominator up to "
+            f"{_LONGEST_FLOOR_PERIOD}."
         )
-    remainders = (sp.frac(t.xreplace({INDEX: j})) for j in range(rate.q))
-    elsewhere = (
-        sp.sign(sp.sin(sp.pi * (INDEX - j) / rate.q, evaluate=False) ** 2, evaluate=False) for j in range(rate.q)
-    )
-    return t - sp.Add(*(left * (1 - other) for left, other in zip(remainders, elsewhere, strict=True)))
+    fractional_parts = []
+    for remainder in range(rate.q):
+        sine = sp.sin(sp.pi * (INDEX - remainder) / rate.q, evaluate=False)
+        indicator = 1 - sp.sign(sine**2, evaluate=False)  # 1 if k has this remainder, and 0 at every other k
+        fractional_parts.append(sp.frac(t.xreplace({INDEX: remainder})) * indicator)
+    return t - sp.Add(*fractional_parts)
 
 
 def residue_classes(expr: sp.Expr) -> list[sp.Expr]:
-    """The formula for each remainder of k by its period, with the periodic parts as the constants that they are there.
+    """Return the formula for each remainder of k by its period, with the periodic parts replaced by their values.
+
+    The length of the list is the least period. A formula that has none, or too long a one, is its own single class.
 
     >>> residue_classes((1 + sp.cos(sp.pi * INDEX / 2)) / INDEX**2)
     [2/k**2, k**(-2), 0, k**(-2)]
     """
-    periods = {part: own for part in subexpressions(expr) if (own := _period(part))}
-    if not periods or (period := math.lcm(*periods.values())) > _LONGEST_PERIOD:
+    periods = {}
+    for part in subexpressions(expr):
+        period = _whole_period(part)
+        if period:
+            periods[part] = period
+    common_period = math.lcm(*periods.values())
+    if not periods or common_period > _LONGEST_PERIOD:
         return [expr]
 
-    def at(part: sp.Expr, remainder: int) -> sp.Expr:
-        if part in periods:
-            return part.xreplace({INDEX: sp.Integer(remainder)})
-        if not part.has(*periods):
-            return part
-        return _without_zero(part.func(*(at(argument, remainder) for argument in part.args)))
-
-    classes = [at(expr, remainder) for remainder in range(period)]
-    return classes[: next(p for p in sp.divisors(period) if classes[p:] == classes[:-p])]
+    classes = [_in_class(expr, set(periods), remainder) for remainder in range(common_period)]
+    least_period = next(shift for shift in sp.divisors(common_period) if classes[shift:] == classes[:-shift])
+    return classes[:least_period]
 
 
-def _period(part: sp.Expr) -> int | None:
-    """A period of a sine or its like whose phase is π times a polynomial in k with rational coefficients."""
+def _whole_period(part: sp.Expr) -> int | None:
+    """Return a period in k of (−1)^q(k), sin(πq(k)) or the like, for a polynomial q; None for any other formula.
+
+    The coefficients of k, k², … must be rational. If each is an even multiple of 1/P, then q(k + P) − q(k) is even.
+    """
     if part.is_Pow and part.base == -1:
-        turns = part.exp
-    elif isinstance(part, _PERIODIC):
-        turns = part.args[0] / sp.pi
+        half_turns = part.exp
+    elif isinstance(part, _PERIODIC_FUNCTIONS):
+        half_turns = part.args[0] / sp.pi
     else:
         return None
-    if not turns.has(INDEX) or not turns.is_polynomial(INDEX):
+    if not half_turns.has(INDEX) or not half_turns.is_polynomial(INDEX):
         return None
-    rates = sp.Poly(turns, INDEX).all_coeffs()[:-1]
-    return math.lcm(*((rate / 2).q for rate in rates)) if all(rate.is_Rational for rate in rates) else None
+    coefficients = sp.Poly(half_turns, INDEX).all_coeffs()[:-1]
+    if not all(coefficient.is_Rational for coefficient in coefficients):
+        return None
+    return math.lcm(*((coefficient / 2).q for coefficient in coefficients))
 
 
-def _without_zero(part: sp.Expr) -> sp.Expr:
-    """SymPy leaves some sums of cosines that are 0 as they stand."""
-    if part.is_Add and part.is_number:
-        with ctx.workprec(_ZERO_BITS):
-            return sp.S.Zero if (value := balls(part)).is_finite() and value.contains(0) else part
-    return part
+def _in_class(expr: sp.Expr, periodic_parts: set[sp.Expr], remainder: int) -> sp.Expr:
+    """Return the formula with k = `remainder` inside its periodic parts, and with k left as it is elsewhere."""
+    if expr in periodic_parts:
+        return expr.xreplace({INDEX: sp.Integer(remainder)})
+    if not expr.has(*periodic_parts):
+        return expr
+    rebuilt = expr.func(*(_in_class(argument, periodic_parts, remainder) for argument in expr.args))
+    return sp.S.Zero if _is_vanishing_sum(rebuilt) else rebuilt
 
 
-def waves(expr: sp.Expr, first: int) -> set[sp.Expr]:
-    """The parts that go on oscillating, too often for a sum over k to be like an integral."""
-    parts = [part for part in subexpressions(expr) if part.args and part.args[-1].has(INDEX)]
-    signs = {part for part in parts if part.is_Pow and part.base.is_negative}
-    return signs | {part for part in parts if isinstance(part, _WAVES) and not _is_slow(part.args[-1], first)}
+def _is_vanishing_sum(expr: sp.Expr) -> bool:
+    """Say whether a formula is a sum of constants that is 0. SymPy leaves some such sums of cosines as they stand."""
+    if not (expr.is_Add and expr.is_number):
+        return False
+    with ctx.workprec(_ZERO_BITS):
+        value = balls(expr)
+        return value.is_finite() and value.contains(0)
+
+
+def oscillating_parts(expr: sp.Expr, first: int) -> set[sp.Expr]:
+    """Return the parts that go on oscillating from k = `first`, too often for a sum over k to be like an integral."""
+    oscillating = set()
+    for part in subexpressions(expr):
+        if not part.args or not part.args[-1].has(INDEX):  # the last argument is the phase, or the exponent
+            continue
+        alternates = part.is_Pow and part.base.is_negative
+        if alternates or (isinstance(part, OSCILLATING_FUNCTIONS) and not _is_slow(part.args[-1], first)):
+            oscillating.add(part)
+    return oscillating
 
 
 def _is_slow(phase: sp.Expr, first: int) -> bool:
+    """Say whether a phase grows more slowly than any power of k, and moves little from one k to the next."""
     with ctx.workprec(BITS):
-        rates = range_of(slope(phase, INDEX), INDEX, Interval(arb(first + _SETTLED), arb.pos_inf()))
-    found = leading(phase)
-    is_logarithmic = found and (found.direction <= 0 or (found.is_power_law and LOG not in found.exponent))
-    return bool(is_logarithmic and rates and rates.size < _SLOW)
-
-
-def diverges(expr: sp.Expr) -> bool:
-    """Whether the leading term of a formula without waves shows that its sum is infinite."""
-    if expr == 0 or (found := leading(expr)) is None:
+        slopes = range_of(slope(phase, INDEX), INDEX, Interval(arb(first + _FIRST_STEPS), arb.pos_inf()))
+    term = leading(phase)
+    if term is None:
         return False
-    return has_finite_sum(found) is False
-
-
-def has_finite_sum(term: Leading) -> bool | None:
-    """Apply Bertrand's test to the leading term of a series in k. None means that the parameters decide."""
-    if term.coefficient == 0:
-        return True
-    over_the_edge = term * Leading(sp.S.One, dict.fromkeys((LOG, LOG_LOG, LOG_LOG_LOG), sp.S.One))
-    try:
-        return over_the_edge.direction < 0
-    except NoSeriesError:
-        return None
-
-
-def class_growth(classes: Sequence[sp.Expr], period: int, values: Values) -> Growth | None:
-    """From those of the classes that have infinitely many eigenvalues. Each holds one in `period` of the indices."""
-    terms: Counter[sp.Expr] = Counter()
-    exceptions: list[sp.Expr] = []
-    for expr, repeats in Counter(classes).items():
-        if (steady := _steady_part(expr)) is None or (logdet := leading_logdet(steady)) is None:
-            return None
-        exceptions += _exceptions(steady) if values else []
-        if period == 1:
-            return replace(Growth.of(logdet, _WHY), exceptions=tuple(exceptions))
-        constant, shape = logdet.as_independent(Z, as_Add=False)
-        terms[shape] += constant * repeats / period
-    if len(terms) > 1 and values:  # which class leads may depend on the parameters
-        return None
-    growth = Growth.of(sp.Add(*(constant * shape for shape, constant in terms.items())))
-    note = f"{_WHY} Its period of {period} splits it into classes."
-    return Growth([growth.leading(values)], (note,), theorem=growth.theorem, exceptions=tuple(exceptions))
-
-
-def _exceptions(expr: sp.Expr) -> list[sp.Expr]:
-    """List formulas in the parameters at whose zeros the leading term changes its form, and the sum may be finite.
-
-    For q^k/k² that is log q, and for k^−a/log²k it is a − 1.
-    """
-    decay = leading(expr)
-    assert decay and decay.fastest
-    sums = (leading(part) for part in subexpressions(expr) if part.is_Add and part.has(INDEX))
-    candidates = [term.coefficient for term in sums if term]
-
-    # On the edge, the fastest factor has gone, or is the 1/k that only just diverges.
-    on_the_edge = dict(decay.exponent)
-    gap = on_the_edge.pop(decay.fastest)
-    if decay.fastest == LOG:
-        on_the_edge[LOG] = sp.S.NegativeOne
-        gap = -gap - 1
-    if has_finite_sum(Leading(sp.S.One, on_the_edge)) is not False:
-        candidates.append(gap)
-    return [formula for formula in candidates if formula.free_symbols and not formula.is_nonzero]
-
-
-def _steady_part(expr: sp.Expr) -> sp.Expr | None:
-    """A formula without waves that has the same leading term of D, if the waves can be shown not to matter."""
-    found = [part for part in subexpressions(expr) if isinstance(part, _WAVES) and _is_unbounded(part.args[-1])]
-    if not found:
-        return expr
-    if not all(isinstance(part, sp.sin | sp.cos) for part in found):
-        return None
-    names = {part: sp.Dummy(real=True) for part in found}
-    steady, factor = expr.xreplace(names).as_independent(*names.values(), as_Add=False)
-    if (decay := leading(steady)) and not decay.is_power_law and not factor.free_symbols - set(names.values()):
-        with ctx.workprec(BITS):  # a factor between two positive constants does not show in so fast a decay
-            sizes = range_of(factor.xreplace({name: part for part, name in names.items()}), INDEX, EVERYTHING)
-        return steady if sizes and sizes.low > 0 and sizes.high.is_finite() else None
-    return _dominant_part(expr.xreplace(names), list(names.values()))
-
-
-def _dominant_part(expr: sp.Expr, names: list[sp.Symbol]) -> sp.Expr | None:
-    """The constant term of a polynomial in bounded quantities, if its other coefficients fall faster."""
-    if not expr.is_polynomial(*names):
-        return None
-    others = sp.Poly(expr, *names, domain=sp.EXRAW).as_dict()
-    if (steady := others.pop((0,) * len(names), None)) is None:
-        return None
-    ratios = [leading(other / steady) for other in others.values()]
-    return steady if all(ratio and _falls(ratio) for ratio in ratios) else None
-
-
-def _falls(found: Leading) -> bool:
-    return found.fastest is not None and bool(found.exponent[found.fastest].is_negative)
-
-
-def _is_unbounded(phase: sp.Expr) -> bool:
-    return phase.has(INDEX) and ((found := leading(phase)) is None or bool(found.exponent) and not _falls(found))
+    is_below_every_power = term.direction <= 0 or (term.is_power_law and LOG not in term.exponent)
+    return bool(is_below_every_power and slopes and slopes.size < _SLOW_PHASE_STEP)

@@ -1,9 +1,15 @@
-"""The squared coefficients of a true function that are given outright, or that are the eigenvalues themselves."""
+"""The coefficients of a true function, in the two cases in which no eigenfunctions are needed to find them.
+
+A learner's error on a true function f = Σ θ_k φ_k involves sums Σ θ_k² g(λ_k). A `Measure` supplies such sums: it puts
+the weight θ_k² on the eigenvalue λ_k. In general the geometry has to project f on its eigenfunctions φ_k. This module
+handles coefficients that the user gives outright, and a function that is drawn from a multiple of the learner's own
+prior, for which the mean of θ_k² is a multiple of λ_k. `measure_of` picks among the three.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +20,7 @@ from flint import arb, ctx
 
 from theorywb.algebra.exact import factor
 from theorywb.base.errors import InputError, NoAnswerError
-from theorywb.base.estimate import Estimate
+from theorywb.base.estimate import ErrorKind, Estimate
 from theorywb.formulas.evaluate import as_mpf, balls
 from theorywb.formulas.symbols import INDEX
 from theorywb.model.targets import Coefficients, Target, Teacher
@@ -24,42 +30,52 @@ from theorywb.spectra.core.refiner import Refiner, eigenvalues
 from theorywb.spectra.core.source import Measure, Source, Stage
 from theorywb.spectra.core.summand import RationalSummand, Summand
 from theorywb.spectra.core.tail import Leftover, Request
-from theorywb.spectra.given.classes import residue_classes, waves, with_cosines
-from theorywb.spectra.given.finite import FiniteSource, accurate_ball
+from theorywb.spectra.given.classes import oscillating_parts, residue_classes, with_cosines
+from theorywb.spectra.given.finite import FiniteSource, accurate_ball, working_bits
 from theorywb.spectra.given.source import FormulaSource
-from theorywb.spectra.given.terms import Terms
+from theorywb.spectra.given.terms import FormulaTerms
 
-_HEADS = (64, 400)  # of eigenvalues that have no formula
+# Where the eigenvalues have no formula, successive stages compute so many of them. A sum whose relative error is below
+# _GOOD_ENOUGH does not go on to the next. These are tuned, and trade the time of a larger solve against digits.
+_COMPUTED_COUNTS = (64, 400)
+_GOOD_ENOUGH = 1e-9
 
 
 def measure_of(source: Source, target: Target) -> Measure:
+    """Return the Measure that puts the target's squared coefficients on the eigenvalues of the source."""
     if isinstance(target, Coefficients):
-        return _Given(source, target)
-    if (multiple := prior_multiple(source, target)) is not None:
-        return Prior(source, multiple)
+        return _GivenCoefficients(source, target)
+    multiple = prior_multiple(source, target)
+    if multiple is not None:
+        return PriorMeasure(source, multiple)
     return source.measure(target)
 
 
 def prior_multiple(source: Source, target: Target) -> sp.Expr | None:
-    """The c of a teacher that is c times the learner's own kernel."""
-    own = source.problem and source.problem.at_sample_values.kernel
-    if not isinstance(target, Teacher) or not own or own.expr is None or target.kernel.expr is None:
+    """Return the number c if the target is drawn from c times the learner's own kernel, and otherwise None."""
+    kernel = source.problem and source.problem.at_sample_values.kernel
+    if not isinstance(target, Teacher) or not kernel or kernel.expr is None or target.kernel.expr is None:
         return None
-    ratio = sp.factor_terms(target.kernel.expr) / sp.factor_terms(own.expr)
+    ratio = sp.factor_terms(target.kernel.expr) / sp.factor_terms(kernel.expr)
     return factor(ratio) if ratio.is_number else None
 
 
 def decay_formula(source: Source) -> tuple[sp.Expr | None, int]:
-    """λ as a formula in INDEX, and the first k, in the numbering that given coefficients have."""
+    """Return λ as a formula in INDEX, and the first k, in the numbering that given coefficients follow.
+
+    The formula is None if the source has none, or only one with cases, which the Euler–Maclaurin formula cannot sum.
+    """
     if isinstance(source, FormulaSource):
         return source.expr, source.first
-    found = source.eigenvalue_formula
-    return None if found is None or found.has(sp.Piecewise, sp.ceiling, sp.KroneckerDelta) else found, 0
+    formula = source.eigenvalue_formula
+    if formula is None or formula.has(sp.Piecewise, sp.ceiling, sp.KroneckerDelta):
+        return None, 0
+    return formula, 0
 
 
 @dataclass(frozen=True, eq=False)
-class Prior(Measure):
-    """θ_k² is a `multiple` of λ_k, so Σθ_k²/(1 + zλ_k)^j is that multiple of D′ or of D′ + zD″."""
+class PriorMeasure(Measure):
+    """A PriorMeasure has the weights θ_k² = multiple · λ_k, where λ_k are the eigenvalues of the `source`."""
 
     source: Source
     multiple: sp.Expr = sp.S.One
@@ -70,93 +86,137 @@ class Prior(Measure):
 
 @dataclass(frozen=True, eq=False)
 class _PriorSums(Head):
-    prior: Prior
+    """_PriorSums stands in for a head, but takes each whole sum from the source, to so many `digits`.
+
+    The summand must be 1/(1 + zλ)^j, with its `pole` j equal to 1 or 2. Then Σλ_k/(1 + zλ_k)^j is D′(z) for j = 1, and
+    D′(z) + zD″(z) for j = 2.
+    """
+
+    prior: PriorMeasure
     digits: int
 
     def total(self, summand: Summand, window: Window | None) -> Estimate:
-        sums, z = Refiner(self.prior.source, self.digits), summand.z
+        """Return Σθ_k²/(1 + zλ_k)^j over the whole spectrum."""
+        refiner = Refiner(self.prior.source, self.digits)
+        z = summand.z
         if summand.pole == 2 and not self.prior.source.is_exact:
-            return sums.total(RationalSummand(z, 1, 2)) * as_mpf(self.prior.multiple)
-        found = sums.logdet(z, 1) + (sums.logdet(z, 2) * z if summand.pole == 2 else 0)
-        return found * as_mpf(self.prior.multiple)
+            # D′ and zD″ have opposite signs, so a solver's errors count for less if the sum is taken directly.
+            total = refiner.total(RationalSummand(z, 1, 2))
+        else:
+            slope = refiner.logdet(z, 1)
+            from_curvature = refiner.logdet(z, 2) * z if summand.pole == 2 else 0
+            total = slope + from_curvature
+        return total * as_mpf(self.prior.multiple)
 
 
-class _Given(Measure):
-    """θ_k goes with the k-th eigenvalue: in the order given, if they are given, and otherwise from the largest."""
+class _GivenCoefficients(Measure):
+    """_GivenCoefficients are θ_k that the user gives, as a tuple or as a formula in k.
+
+    θ_k goes with the k-th eigenvalue: in the order given if the eigenvalues are given too, and otherwise counted from
+    the largest.
+    """
 
     def __init__(self, source: Source, target: Coefficients) -> None:
-        self._source, self._target = source, target
+        self._source = source
+        self._target = target
+        # The user's list of eigenvalues, and the formula for them. Each is None if there is none.
+        self._listed = source.given if isinstance(source, FiniteSource) else None
         formula, self._first = decay_formula(source)
         self._formula = None if formula is None else formula.xreplace(source.sample_values)
 
     def stages(self, request: Request) -> Iterator[Stage]:
-        given, bits = self._target.given, 9 * request.digits + 160
-        listed = self._source.given if isinstance(self._source, FiniteSource) else None
-        if isinstance(given, tuple) or listed is not None or self._source.rank and self._formula is None:
-            count = len(given) if isinstance(given, tuple) else len(listed or ()) or self._source.rank
-            yield Stage(self._head(count or 0, request.digits), bits=bits)
+        """Yield a finite head if the sum is finite, a tail if both λ and θ are formulas, and otherwise brackets."""
+        bits = working_bits(request.digits)
+        count = self._finite_count()
+        if count is not None:
+            yield Stage(self._head(count, request.digits), bits=bits)
         elif self._formula is not None:
-            yield Stage(NO_HEAD, self._strands, bits=bits)
+            yield Stage(NO_HEAD, self._formula_tail, bits=bits)
         else:
-            whole = Refiner(self._squares, request.digits).logdet(mp.mpf(0), 1)
-            for head in (self._head(count, request.digits, or_fewer=True) for count in _HEADS):
-                rest = as_ball(whole) - sum(weight for _, weight in head.values)
-                yield Stage(head, Leftover.from_sum(rest, head.values[-1][0], power=0), 1e-9)
+            yield from self._bracketed_stages(request.digits)
+
+    def _finite_count(self) -> int | None:
+        """Return the number of terms in a sum, if a list or a rank limits it; otherwise None."""
+        if isinstance(self._target.given, tuple):
+            return len(self._target.given)
+        if self._listed is not None:
+            return len(self._listed)
+        if self._source.rank and self._formula is None:
+            return self._source.rank
+        return None
+
+    def _bracketed_stages(self, digits: int) -> Iterator[Stage]:
+        """Yield heads of computed eigenvalues. The weight that one leaves of Σθ_k² lies below its last eigenvalue."""
+        total_weight = Refiner(self._squares, digits).logdet(mp.mpf(0), 1)
+        for count in _COMPUTED_COUNTS:
+            head = self._head(count, digits, or_fewer=True)
+            weight_left = as_ball(total_weight) - sum(weight for _, weight in head.values)
+            last_eigenvalue, _ = head.values[-1]
+            yield Stage(head, Leftover.from_sum(weight_left, last_eigenvalue, power=0), _GOOD_ENOUGH)
 
     @cached_property
     def _squares(self) -> FormulaSource:
-        """Making it checks that θ_k is real and finite, and that the squares have a finite sum."""
+        """The θ_k² as a spectrum. Making it checks that θ_k is real and finite, and that Σθ_k² is finite."""
         try:
-            return FormulaSource(
-                sp.expand_power_base(sp.Pow(self._target.given, 2)), self._first, self._target.what, "exact", {}
-            )
+            squares = sp.expand_power_base(sp.Pow(self._target.given, 2))
+            return FormulaSource(squares, self._first, self._target.what, "exact", {})
         except InputError as error:
             raise InputError(f"The squares of the coefficients, taken as eigenvalues: {error}") from None
 
     def _head(self, count: int, digits: int, or_fewer: bool = False) -> BallHead:
-        given, listed = self._target.given, getattr(self._source, "given", None)
-        with ctx.workprec(9 * digits + 160):
-            k = ball_indices(range(self._first, self._first + count))
-            thetas = (
-                [*map(accurate_ball, given)]
-                if isinstance(given, tuple)
-                else np.broadcast_to(balls(given, {INDEX: k}), count)
-            )
-            if not all(theta.is_finite() for theta in thetas):
-                raise InputError(
-                    f"The coefficients {self._target.what} are not real and finite from k = {self._first}."
-                )
-            if listed is not None or self._formula is not None:
-                values = (
-                    [*map(accurate_ball, listed)]
-                    if listed
-                    else [*np.broadcast_to(balls(self._formula, {INDEX: k}), count)]
-                )
-                kind = "bound"
-            else:
-                found = eigenvalues(self._source, count, digits, or_fewer)
-                values, kind = [*map(as_ball, found)], found.error_kind
-            values += [arb(0)] * (0 if or_fewer else count - len(values))
-            return BallHead([(value, theta * theta) for value, theta in zip(values, thetas, strict=False)], kind)  # type: ignore[arg-type]
+        """Return the first `count` eigenvalues with the weights θ_k², or if `or_fewer` as many as can be resolved."""
+        with ctx.workprec(working_bits(digits)):
+            thetas = self._coefficients(count)
+            values, error_kind = self._eigenvalues(count, digits, or_fewer)
+            if not or_fewer:  # coefficients beyond the rank belong to the eigenvalue 0
+                values += [arb(0)] * (count - len(values))
+            return BallHead([(value, theta * theta) for value, theta in zip(values, thetas, strict=False)], error_kind)
+
+    def _coefficients(self, count: int) -> Sequence[arb]:
+        """Return all the θ_k of a tuple, or the first `count` of a formula."""
+        given = self._target.given
+        thetas = list(map(accurate_ball, given)) if isinstance(given, tuple) else self._first_values(given, count)
+        if not all(theta.is_finite() for theta in thetas):
+            raise InputError(f"The coefficients {self._target.what} are not real and finite from k = {self._first}.")
+        return thetas
+
+    def _eigenvalues(self, count: int, digits: int, or_fewer: bool) -> tuple[list[arb], ErrorKind]:
+        """Return the eigenvalues in the order of the coefficients, and the kind of their errors."""
+        if self._listed is not None:
+            return list(map(accurate_ball, self._listed)), "bound"
+        if self._formula is not None:
+            return self._first_values(self._formula, count), "bound"
+        computed = eigenvalues(self._source, count, digits, or_fewer)
+        return list(map(as_ball, computed)), computed.error_kind
+
+    def _first_values(self, formula: sp.Expr, count: int) -> list[arb]:
+        k = ball_indices(range(self._first, self._first + count))
+        return list(np.broadcast_to(balls(formula, {INDEX: k}), count))
 
     @cached_property
-    def _strands(self) -> FormulaTail:
-        both = [residue_classes(with_cosines(expr)) for expr in (self._formula, self._squares.expr)]
-        if any(waves(part, self._first) for classes in both for part in classes):
+    def _formula_tail(self) -> FormulaTail:
+        """The whole sum, split into the residue classes of a period that is common to λ_k and θ_k²."""
+        value_classes = residue_classes(with_cosines(self._formula))
+        weight_classes = residue_classes(with_cosines(self._squares.expr))
+        if any(oscillating_parts(expr, self._first) for expr in [*value_classes, *weight_classes]):
             raise NoAnswerError(
                 "The eigenvalues or the coefficients go on oscillating, so their tail cannot be summed."
             )
-        period, strands = math.lcm(*map(len, both)), []
+        period = math.lcm(len(value_classes), len(weight_classes))
+        sequences = []
         for k in range(self._first, self._first + period):
-            values, weights = (Terms(classes[k % len(classes)], k, period) for classes in both)
+            values = FormulaTerms(value_classes[k % len(value_classes)], k, period)
+            weights = FormulaTerms(weight_classes[k % len(weight_classes)], k, period)
+            if weights.expr != 0:
+                sequences.append([_weighted_sequence(values, weights)])
+        return FormulaTail(sequences)
 
-            def formula(
-                j: np.ndarray, values: Terms = values, weights: Terms = weights
-            ) -> tuple[np.ndarray, np.ndarray]:
-                return values.strand.formula(j)[0], weights.strand.formula(j)[0]
 
-            kinks = sorted({*values.strand.kinks, *weights.strand.kinks})
-            strands += [
-                [EigenvalueSequence(formula, kinks=kinks, reach=max(values.strand.reach, weights.strand.reach))]
-            ] * (weights.expr != 0)
-        return FormulaTail(strands)
+def _weighted_sequence(values: FormulaTerms, weights: FormulaTerms) -> EigenvalueSequence:
+    """Return the eigenvalues of one residue class, with the weights as their multiplicities and the marks of both."""
+
+    def formula(j: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return values.at_real_places(j), weights.at_real_places(j)
+
+    marks = sorted({*values.marks, *weights.marks})
+    return EigenvalueSequence(formula, kinks=marks, reach=max(values.sequence.reach, weights.sequence.reach))

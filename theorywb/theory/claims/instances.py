@@ -14,7 +14,7 @@ from theorywb.base.errors import InputError, LimitError, NoAnswerError
 from theorywb.formulas.symbols import Values
 from theorywb.model.targets import Coefficients
 from theorywb.spectra.core.source import Source
-from theorywb.spectra.given.classes import has_finite_sum
+from theorywb.spectra.given.growth import has_finite_sum
 from theorywb.spectra.subject import Subject
 from theorywb.theory.claims.eigenvalue_list import EigenvalueList
 from theorywb.theory.question import Question

@@ -20,7 +20,7 @@ from theorywb.spectra.core import refiner
 from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.core.summand import RationalSummand
-from theorywb.spectra.given.weighted import Prior, measure_of
+from theorywb.spectra.given.weighted import PriorMeasure, measure_of
 
 _FULLY_LEARNT = 10**8  # zλ, at which a mode's bias is below rounding
 _FLAT = 1e-6  # the precision of log z at a minimum
@@ -59,7 +59,9 @@ class RidgeRegression:
     @cached_property
     def _weighted(self) -> Refiner:
         try:
-            return Refiner(measure_of(self.source, self.target) if self.target else Prior(self.source), self.digits + 2)
+            return Refiner(
+                measure_of(self.source, self.target) if self.target else PriorMeasure(self.source), self.digits + 2
+            )
         except NoAnswerError as error:
             raise MissingError(str(error)) from None
 

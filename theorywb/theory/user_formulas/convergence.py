@@ -18,7 +18,7 @@ from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import INDEX, Values, subexpressions
 from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.growth import Growth
-from theorywb.spectra.given.classes import has_finite_sum
+from theorywb.spectra.given.growth import has_finite_sum
 from theorywb.theory.language import Eigenvalue, Logdet, Total, ingredients
 from theorywb.theory.question import Question
 

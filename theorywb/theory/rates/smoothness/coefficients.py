@@ -33,10 +33,10 @@ from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.head import BallHead, from_ball
 from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.tail import Request
-from theorywb.spectra.given.classes import has_finite_sum, residue_classes, waves, with_cosines
-from theorywb.spectra.given.growth import leading_logdet
+from theorywb.spectra.given.classes import oscillating_parts, residue_classes, with_cosines
+from theorywb.spectra.given.growth import has_finite_sum, leading_logdet
 from theorywb.spectra.given.source import FormulaSource
-from theorywb.spectra.given.terms import Terms
+from theorywb.spectra.given.terms import FormulaTerms
 from theorywb.spectra.given.weighted import decay_formula, measure_of
 from theorywb.theory.question import Question
 from theorywb.theory.rates.leading_terms import NO_LAW, leading_term, written_out
@@ -295,9 +295,10 @@ def _unlearnt_part(question: Question) -> Smoothness | None:
     if not isinstance(source, FormulaSource):
         return None
     coefficient = sp.S(target.given).xreplace(question.sample_values)
-    is_regular = not waves(with_cosines(coefficient), source.first)
+    is_regular = not oscillating_parts(with_cosines(coefficient), source.first)
     marks = [
-        source.first + mark for mark in Terms(with_cosines(coefficient), source.first, is_regular=is_regular).marks
+        source.first + mark
+        for mark in FormulaTerms(with_cosines(coefficient), source.first, is_regular=is_regular).marks
     ]
     with ctx.workprec(BITS):
         if all(balls(coefficient, {INDEX: arb(k)}).contains(0) for k in source.some_zeros(marks)):
