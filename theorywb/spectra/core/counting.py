@@ -18,15 +18,15 @@ _WIDTHS = (1.25, 2.6, 5.0, 9.0, 18.0)  # its standard deviation, in steps
 _HELD_OUT = 0.6  # a law is judged by fitting it to the modes below this share, and predicting the rest
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(10)
 
-Terms = Callable[[np.ndarray, float], list[np.ndarray]]
+CountTerms = Callable[[np.ndarray, float], list[np.ndarray]]
 
 
 @dataclass(frozen=True)
-class Family:
+class CountFamily:
     """N(t) = known(t) + Σ c_j terms(t, θ)_j. The largest terms come first; θ is fitted if it has a range."""
 
     name: str
-    terms: Terms
+    terms: CountTerms
     known: Callable[[np.ndarray], np.ndarray] = np.zeros_like
     theta: tuple[float, float] | None = None
 
@@ -37,8 +37,8 @@ class Family:
 
 
 @dataclass(frozen=True)
-class Law:
-    family: Family
+class CountLaw:
+    family: CountFamily
     theta: float
     coefficients: np.ndarray
 
@@ -64,7 +64,7 @@ class SmoothedCounts:
     def smoothed(self, values: np.ndarray) -> np.ndarray:
         return values @ _WEIGHTS / _WEIGHTS.sum()
 
-    def fit(self, family: Family, order: int, share: float = 1.0) -> Law:
+    def fit(self, family: CountFamily, order: int, share: float = 1.0) -> CountLaw:
         """The least-squares law with that many terms, up to a share of the last place."""
         rows = self.ranks <= max(share * self.ranks[-1], self.ranks[min(order + 3, len(self.ranks) - 1)])
         target = (self.counts - self.smoothed(family.known(self.samples)))[rows] / self.noise[rows]
@@ -76,9 +76,9 @@ class SmoothedCounts:
             return coefficients, float(np.sum((design @ coefficients - target) ** 2))
 
         theta = _least(lambda theta: solved(theta)[1], *family.theta) if family.theta else 0.0
-        return Law(family, theta, solved(theta)[0])
+        return CountLaw(family, theta, solved(theta)[0])
 
-    def judged(self, family: Family, order: int) -> Candidate:
+    def judged(self, family: CountFamily, order: int) -> Candidate:
         early = self.fit(family, order, _HELD_OUT)
         miss = abs(self.smoothed(early(self.samples)) - self.counts).max()
         return Candidate(self, early, order, float(miss + self.noise.max()))
@@ -89,7 +89,7 @@ class Candidate:
     """A law fitted to the early counts alone, and by how many eigenvalues it then misses the late ones."""
 
     staircase: SmoothedCounts
-    early: Law
+    early: CountLaw
     order: int
     miss: float
 
@@ -97,7 +97,7 @@ class Candidate:
         """The miss, multiplied by the handicap for each fitted term, since more terms predict better by chance."""
         return self.miss * handicap**self.order
 
-    def law(self, more: int = 0) -> Law:
+    def law(self, more: int = 0) -> CountLaw:
         return self.staircase.fit(self.early.family, self.order + more)
 
 
@@ -119,7 +119,7 @@ def staircases(t: np.ndarray, scatter: np.ndarray) -> Iterator[SmoothedCounts]:
         yield SmoothedCounts(t[index], widths, counts, noise + 2e-14 * size, index)
 
 
-def candidates(stairs: list[SmoothedCounts], families: list[Family]) -> list[Candidate]:
+def candidates(stairs: list[SmoothedCounts], families: list[CountFamily]) -> list[Candidate]:
     """Every family at every order, best first, at the widths that suit the first family best."""
     orders = {False: range(1, 11), True: range(2, 8)}
     trials = {id(s): min(s.judged(families[0], order).miss for order in (2, 4, 6)) for s in stairs}

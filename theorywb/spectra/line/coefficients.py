@@ -22,22 +22,22 @@ from theorywb.intervals.quadrature import gauss
 from theorywb.model.problem import Problem
 from theorywb.model.targets import Teacher
 from theorywb.spectra.core.count_tail import CountTail
-from theorywb.spectra.core.counting import Candidate, Family, candidates, staircases
+from theorywb.spectra.core.counting import Candidate, CountFamily, candidates, staircases
 from theorywb.spectra.core.head import NO_HEAD, DoubleHead, Head, Window
 from theorywb.spectra.core.safety import SAFETY, disagreement
 from theorywb.spectra.core.source import Measure, Stage
 from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.tail import Leftover, Request
-from theorywb.spectra.line.discrete import Goal, Modes, deep_level
+from theorywb.spectra.line.discrete import Goal, LineModes, deep_level
 from theorywb.spectra.line.galerkin import assemble
-from theorywb.spectra.line.layout import Layout
-from theorywb.spectra.line.refine import Solution, solve
+from theorywb.spectra.line.layout import LineLayout
+from theorywb.spectra.line.refine import LineSolution, solve
 
 _MODES = 200
 _ROUNDING = 3e-15  # of the norm of θ, on each coefficient
 
 
-class Coefficients(Measure):
+class LineCoefficients(Measure):
     """From solutions on a mesh that also resolves θ: in doubles, and for a smooth kernel in balls."""
 
     def __init__(self, problem: Problem, truth: LineFunction | Teacher) -> None:
@@ -48,7 +48,7 @@ class Coefficients(Measure):
             self._norm = problem.density.integral(square)
         except DivergentError as error:
             raise InputError(f"{error} Its errors are infinite too.") from None
-        self._truth, self._layout = truth, Layout(problem, square)
+        self._truth, self._layout = truth, LineLayout(problem, square)
         self._expansions: dict[Goal, _Expansion] = {}
 
     def stages(self, request: Request) -> Iterator[Stage]:
@@ -60,7 +60,7 @@ class Coefficients(Measure):
         if self._layout.is_smooth and not self._layout.narrow_terms:
             yield from self._expansion(Goal(_MODES, 1e-12, deep_level(max(request.reach, 3))), plain.solution).stages()
 
-    def _expansion(self, goal: Goal, start: Solution | None = None) -> _Expansion:
+    def _expansion(self, goal: Goal, start: LineSolution | None = None) -> _Expansion:
         if goal not in self._expansions:
             self._expansions[goal] = _Expansion(self._layout, solve(self._layout, goal, start), self._truth, self._norm)
         return self._expansions[goal]
@@ -70,8 +70,8 @@ class Coefficients(Measure):
 class _Expansion(Head):
     """θ in the eigenfunctions of one solution. It is the head of its own stages. `square` is ∫θ²f."""
 
-    layout: Layout
-    solution: Solution
+    layout: LineLayout
+    solution: LineSolution
     truth: LineFunction | Teacher
     square: Estimate
 
@@ -100,7 +100,7 @@ class _Expansion(Head):
     def _coarse(self) -> tuple[DoubleHead, float]:
         return self._projected(self.solution.coarse)
 
-    def _projected(self, modes: Modes) -> tuple[DoubleHead, float]:
+    def _projected(self, modes: LineModes) -> tuple[DoubleHead, float]:
         """The eigenvalues with the weights θ_k², and the mass of θ beyond them."""
         count = len(self.solution.roots) if self.solution.fine.bits else max(self.solution.count_within(1e-3), 1)
         if isinstance(self.truth, Teacher):
@@ -113,9 +113,9 @@ class _Expansion(Head):
         rest = vector - basis @ coefficients
         return DoubleHead(modes.roots[:count], self.solution.errors[:count], coefficients**2), float(rest @ rest)
 
-    def _of_teacher(self, teacher: Teacher, modes: Modes, count: int) -> np.ndarray:
+    def _of_teacher(self, teacher: Teacher, modes: LineModes, count: int) -> np.ndarray:
         """⟨φ_k, Tφ_k⟩, from the teacher's own matrix on the mesh."""
-        own = Layout(teacher.problem)
+        own = LineLayout(teacher.problem)
         matrix = assemble(
             own.kernel, modes.mesh.shifted(own.problem.origin), modes.weights.shape[1], own.kinks, own.doubles
         )
@@ -178,7 +178,7 @@ class _Expansion(Head):
             ranked = sorted(ranked + candidates(stairs, [self._family(1, outside=True)]), key=lambda c: c.miss)
         return [c for c in ranked if c.miss < min(8 * ranked[0].miss, 0.05)][:5]
 
-    def _family(self, step: float, outside: bool) -> Family:
+    def _family(self, step: float, outside: bool) -> CountFamily:
         """Powers k^−γ, k^−(γ + step)… of the index; and a constant, if part of θ may lie `outside` the span."""
         (head, rest), kink = self._fine, self.layout.kink
         t, half = head.t, len(head) // 2
@@ -189,4 +189,4 @@ class _Expansion(Head):
             mu = np.exp((u - t[-1]) * pace)
             return [mu**0] * outside + [mu ** -(gamma + step * j) for j in range(10)]
 
-        return Family("", columns, theta=(0.2, 6.0) if outside else (decay / 1.4, decay * 1.4 + 1e-3))
+        return CountFamily("", columns, theta=(0.2, 6.0) if outside else (decay / 1.4, decay * 1.4 + 1e-3))

@@ -13,9 +13,9 @@ from theorywb.formulas.evaluate import as_balls
 from theorywb.intervals.mesh import Mesh
 from theorywb.intervals.quadrature import gauss, legendre_basis
 from theorywb.spectra.line.arithmetic import Balls
-from theorywb.spectra.line.factor import Factor, graded_factor, singular_pairs
+from theorywb.spectra.line.factor import GradedFactor, graded_factor, singular_pairs
 from theorywb.spectra.line.galerkin import assemble
-from theorywb.spectra.line.layout import Layout
+from theorywb.spectra.line.layout import LineLayout
 
 ROUNDING = 3e-16  # of the largest eigenvalue, on every eigenvalue found in doubles
 _MOST_BITS = 2400
@@ -41,7 +41,7 @@ def deep_level(log_z: float) -> float:
 
 
 @dataclass(frozen=True)
-class Modes:
+class LineModes:
     """The square roots of the eigenvalues (which would themselves underflow), descending, and unit eigenvectors √W·φ.
 
     `noise` is the square root of the absolute error that rounding or an early stop leaves on each eigenvalue, and
@@ -77,7 +77,7 @@ class Modes:
         return (self.vectors[:, :count] ** 2).reshape(*self.weights.shape, -1).sum(axis=1)
 
 
-def in_doubles(layout: Layout, mesh: Mesh, weights: np.ndarray, vectors: bool) -> Modes:
+def in_doubles(layout: LineLayout, mesh: Mesh, weights: np.ndarray, vectors: bool) -> LineModes:
     root = np.sqrt(weights).ravel()
     matrix = assemble(
         layout.kernel, mesh.shifted(layout.problem.origin), weights.shape[1], layout.kinks, layout.doubles
@@ -90,10 +90,10 @@ def in_doubles(layout: Layout, mesh: Mesh, weights: np.ndarray, vectors: bool) -
     values, basis = found if vectors else (found, np.empty((0, 0)))
     # The most negative eigenvalue of a covariance is rounding alone, and so measures it.
     noise = max(ROUNDING * values[-1], -values[0] if values[0] > -1e-13 * values[-1] else 0)
-    return Modes(mesh, weights, np.sign(values[::-1]) * np.sqrt(abs(values[::-1])), basis[:, ::-1], np.sqrt(noise))
+    return LineModes(mesh, weights, np.sign(values[::-1]) * np.sqrt(abs(values[::-1])), basis[:, ::-1], np.sqrt(noise))
 
 
-def in_balls(layout: Layout, mesh: Mesh, weights: np.ndarray, goal: Goal, bits: int) -> Modes:
+def in_balls(layout: LineLayout, mesh: Mesh, weights: np.ndarray, goal: Goal, bits: int) -> LineModes:
     """Raises the precision until the goal is within it; pivots that vanish at the highest mean a finite rank."""
     rank = 0
     while True:
@@ -109,14 +109,14 @@ def in_balls(layout: Layout, mesh: Mesh, weights: np.ndarray, goal: Goal, bits: 
         bits = _MOST_BITS if factor.columns.shape[1] == rank else min(2 * bits, _MOST_BITS)
         rank = factor.columns.shape[1]
     roots, vectors = singular_pairs(factor.columns)
-    modes = Modes(mesh, weights, roots, vectors, factor.root_of_rest, bits)
+    modes = LineModes(mesh, weights, roots, vectors, factor.root_of_rest, bits)
     if not layout.is_smooth:
         return modes
     vanished = factor.root_of_rest < 1e-150 * roots[-1] and len(roots) < weights.size
     return replace(modes, complete=True, noise=0.0) if vanished else modes
 
 
-def _factor(layout: Layout, mesh: Mesh, weights: np.ndarray, goal: Goal, numbers: Balls) -> Factor:
+def _factor(layout: LineLayout, mesh: Mesh, weights: np.ndarray, goal: Goal, numbers: Balls) -> GradedFactor:
     root, nodes = as_balls(np.sqrt(weights).ravel()), weights.shape[1]
     mesh = mesh.shifted(layout.problem.origin)
     if not layout.is_smooth:

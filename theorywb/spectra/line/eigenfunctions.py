@@ -6,15 +6,15 @@ from theorywb.base.estimate import Estimate
 from theorywb.intervals.quadrature import gauss
 from theorywb.spectra.core.safety import SAFETY
 from theorywb.spectra.line.arithmetic import Doubles
-from theorywb.spectra.line.discrete import Modes
+from theorywb.spectra.line.discrete import LineModes
 from theorywb.spectra.line.galerkin import ENDS
-from theorywb.spectra.line.layout import Layout
-from theorywb.spectra.line.refine import Solution
+from theorywb.spectra.line.layout import LineLayout
+from theorywb.spectra.line.refine import LineSolution
 
 _CHUNK = 2000
 
 
-def eigenfunctions(layout: Layout, solution: Solution, x: np.ndarray, count: int) -> Estimate:
+def eigenfunctions(layout: LineLayout, solution: LineSolution, x: np.ndarray, count: int) -> Estimate:
     """By interpolation, or by the integral equation itself, whichever the two discretisations agree on better.
 
     Interpolation is the better where the inputs are dense; the integral also works in gaps, in far tails and outside.
@@ -39,7 +39,7 @@ def eigenfunctions(layout: Layout, solution: Solution, x: np.ndarray, count: int
     return Estimate(value, error)
 
 
-def _alignment(layout: Layout, solution: Solution) -> np.ndarray:
+def _alignment(layout: LineLayout, solution: LineSolution) -> np.ndarray:
     """The rotation of the coarse modes onto the fine: signs, and a change of basis within each repeated eigenvalue."""
     fine, roots = solution.fine, solution.roots
     nodes = layout.nodes(fine.mesh, fine.weights.shape[1]).ravel()
@@ -53,7 +53,7 @@ def _alignment(layout: Layout, solution: Solution) -> np.ndarray:
     return rotation
 
 
-def _interpolated(layout: Layout, modes: Modes, x: np.ndarray, count: int) -> Estimate:
+def _interpolated(layout: LineLayout, modes: LineModes, x: np.ndarray, count: int) -> Estimate:
     mesh, nodes = modes.mesh.shifted(layout.problem.origin), modes.weights.shape[1]
     values, errors = np.full((len(x), count), np.nan), np.full((len(x), count), np.inf)
     vectors = modes.vectors[:, :count].reshape(len(mesh), nodes, count)
@@ -67,7 +67,7 @@ def _interpolated(layout: Layout, modes: Modes, x: np.ndarray, count: int) -> Es
     return Estimate(values, errors)
 
 
-def _integrated(layout: Layout, modes: Modes, x: np.ndarray, count: int) -> Estimate:
+def _integrated(layout: LineLayout, modes: LineModes, x: np.ndarray, count: int) -> Estimate:
     nodes = layout.nodes(modes.mesh, modes.weights.shape[1]).ravel()
     rows = layout.kernel.gram(x, nodes) * np.sqrt(modes.weights).ravel()
     eigenvalues = np.maximum(modes.roots[:count] ** 2, 1e-200)
@@ -84,5 +84,5 @@ def _integrated(layout: Layout, modes: Modes, x: np.ndarray, count: int) -> Esti
     return Estimate(values, errors)
 
 
-def _vector_noise(modes: Modes, count: int) -> np.ndarray:
+def _vector_noise(modes: LineModes, count: int) -> np.ndarray:
     return 1e-15 + (modes.noise / modes.roots[:count]) ** 2 / np.sqrt(modes.weights.size)

@@ -20,7 +20,7 @@ SMALLEST_ROOT = 1e-280
 
 
 @dataclass(frozen=True)
-class Factor:
+class GradedFactor:
     """A ≈ L Lᵀ with L in doubles. `root_of_rest`² is the trace of A − L Lᵀ, or what rounding leaves.
 
     `exhausted` says that the pivots ran down into rounding noise, and `negative` is the worst pivot below that noise.
@@ -37,7 +37,7 @@ def graded_factor(
     column: Callable[[int], np.ndarray],
     enough: Callable[[list[float], float], bool],
     whole: np.ndarray | None = None,
-) -> Factor:
+) -> GradedFactor:
     """Eliminate the largest pivot until `enough(roots of the pivots so far, root of the trace left)`.
 
     If the `whole` matrix is given, what is then left of it is small enough to be finished in doubles.
@@ -55,10 +55,10 @@ def graded_factor(
     lowest = min(cholesky.leftover)
     negative = float(lowest) if lowest < -noise * 2**30 and lowest < -max(cholesky.leftover) else 0.0
     if whole is None or exhausted:
-        return Factor(np.array(columns).T, rest, exhausted, negative)
+        return GradedFactor(np.array(columns).T, rest, exhausted, negative)
     remainder = as_array(cholesky.remainder(whole)).astype(float)
     finished = lapack_cholesky(remainder, 0).columns[:, : size - len(columns)]
-    return Factor(np.column_stack([*columns, finished]), 3e-8 * rest, False, negative)
+    return GradedFactor(np.column_stack([*columns, finished]), 3e-8 * rest, False, negative)
 
 
 def singular_pairs(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -18,7 +18,7 @@ from theorywb.intervals.mesh import Mesh
 from theorywb.intervals.quadrature import gauss, legendre_basis, unresolved
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.spectra.line.arithmetic import Arithmetic
-from theorywb.spectra.line.kinks import DIAGONAL, Kinks, Line
+from theorywb.spectra.line.kinks import DIAGONAL, KinkLine, Kinks
 
 ENDS = np.array([0.0, 1.0])
 
@@ -68,11 +68,11 @@ def touching(mesh: Mesh) -> np.ndarray:
     )
 
 
-def crossed_blocks(mesh: Mesh, lines: tuple[Line, ...]) -> dict[tuple[int, int], list[Line]]:
+def crossed_blocks(mesh: Mesh, lines: tuple[KinkLine, ...]) -> dict[tuple[int, int], list[KinkLine]]:
     """For each block on or below the diagonal that a line of kinks meets, those lines."""
     ends = mesh.points(ENDS)
     slack = 1e-9 * np.ptp(ends, axis=1)
-    found: dict[tuple[int, int], list[Line]] = {}
+    found: dict[tuple[int, int], list[KinkLine]] = {}
     for line in lines:
         image = np.sort(line(ends), axis=1)
         meets = (image[:, :1] < ends[:, 1] - slack) & (image[:, 1:] > ends[:, 0] + slack)
@@ -105,7 +105,9 @@ def _corner_rule(nodes: int, numbers: Arithmetic) -> tuple[np.ndarray, np.ndarra
     return r, numbers.cardinals(r, nodes) * weights[:, None]
 
 
-def _crossed_block(kernel: Kernel, rows: Mesh, columns: Mesh, lines: list[Line], nodes: int, crowd: bool) -> np.ndarray:
+def _crossed_block(
+    kernel: Kernel, rows: Mesh, columns: Mesh, lines: list[KinkLine], nodes: int, crowd: bool
+) -> np.ndarray:
     """A block, integrated piece by piece between the lines that cross it."""
     u, weights = gauss(2 * nodes + 8 if crowd else nodes + 10)
     if crowd:

@@ -20,7 +20,7 @@ _SLICES = ((0.011, 0.0137), (0.463, 0.4791), (0.9859, 0.989))
 
 
 @dataclass(frozen=True)
-class Line:
+class KinkLine:
     """y = slope·x + shift."""
 
     slope: float
@@ -30,7 +30,7 @@ class Line:
         return self.slope * x + self.shift
 
 
-DIAGONAL = Line(1.0, 0.0)
+DIAGONAL = KinkLine(1.0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Kinks:
     `is_curved` says that one lies along a curve, which the quadrature does not follow.
     """
 
-    lines: tuple[Line, ...] = ()
+    lines: tuple[KinkLine, ...] = ()
     points: frozenset[sp.Expr] = frozenset()
     fractional: bool = False
     on_diagonal: bool = True
@@ -71,7 +71,7 @@ def find_kinks(kernel: Kernel, survey: KernelSurvey | None, origin: sp.Expr, qua
         return _from_slices(kernel, quantiles)
     found = survey.switch_set
     shifted = (sp.expand(curve.xreplace({X: X + origin}) - origin) for curve in sp.ordered(found.curves))
-    lines = [Line(float(g.diff(X)), float(g.xreplace({X: sp.S.Zero}))) for g in shifted if not g.diff(X).has(X)]
+    lines = [KinkLine(float(g.diff(X)), float(g.xreplace({X: sp.S.Zero}))) for g in shifted if not g.diff(X).has(X)]
     points, is_curved = {point - origin for point in found.points}, len(lines) < len(found.curves)
     if not found.is_complete:
         sliced = _from_slices(kernel, quantiles)
@@ -86,7 +86,7 @@ def _may_be_fractional(expr: sp.Expr) -> bool:
     return any(part.has(X, Y) for part in (*roots, *expr.atoms(*_BRANCHED)))
 
 
-def _same(a: Line, b: Line, x: np.ndarray) -> bool:
+def _same(a: KinkLine, b: KinkLine, x: np.ndarray) -> bool:
     return bool(abs(a(x) - b(x)).max() < 1e-5 * np.ptp(x))
 
 
@@ -104,6 +104,6 @@ def _from_slices(kernel: Kernel, quantiles: np.ndarray) -> Kinks:
             if not slope:
                 points += [a] * all(abs(a - other) > 1e-5 * (upper - lower) for other in points)
                 continue
-            for line in (Line(slope, y0 - slope * float(a)), Line(slope, float(a) - slope * y0)):
+            for line in (KinkLine(slope, y0 - slope * float(a)), KinkLine(slope, float(a) - slope * y0)):
                 lines += [line] * (not any(_same(line, other, quantiles) for other in lines))
     return Kinks(tuple(lines[1:]), frozenset(points), fractional=True)

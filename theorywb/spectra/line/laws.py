@@ -10,17 +10,17 @@ import scipy  # it loads its subpackages, which are slow to import, on first use
 from theorywb.formulas.evaluate import floats
 from theorywb.formulas.symbols import X
 from theorywb.intervals.quadrature import gauss
-from theorywb.spectra.core.counting import Family, Terms
+from theorywb.spectra.core.counting import CountFamily, CountTerms
 from theorywb.spectra.laws.widom import Kink
-from theorywb.spectra.line.discrete import Modes
-from theorywb.spectra.line.layout import Layout
+from theorywb.spectra.line.discrete import LineModes
+from theorywb.spectra.line.layout import LineLayout
 
 _TERMS = 12
 
-Corrections = tuple[Terms, tuple[float, float] | None]  # terms in μ and θ, and the range of θ if they have one
+Corrections = tuple[CountTerms, tuple[float, float] | None]  # terms in μ and θ, and the range of θ if they have one
 
 
-def phase_space_count(kink: Kink, modes: Modes, last: float) -> Callable[[np.ndarray], np.ndarray]:
+def phase_space_count(kink: Kink, modes: LineModes, last: float) -> Callable[[np.ndarray], np.ndarray]:
     """N(t) by all the terms of a kink: the area of {f(x) S(x, ω) > exp(−t)} over 2π, for t around `last` and beyond."""
     s, plain = gauss(modes.weights.shape[1])
     x, lengths = modes.mesh.points(s).ravel(), (modes.mesh.jacobian(s) * plain).ravel()
@@ -49,33 +49,33 @@ def _lattice(step: float) -> np.ndarray:
     return np.unique((step * np.arange(_TERMS)[:, None] + np.arange(_TERMS)).round(9))[: _TERMS + 1]
 
 
-def free_power_laws(t: np.ndarray, unbounded: bool) -> list[Family]:
+def free_power_laws(t: np.ndarray, unbounded: bool) -> list[CountFamily]:
     """N ~ μ = exp(t/p) with corrections, where p is fitted. On an unbounded support a factor log μ may come with it."""
     last, size = t[-1], len(t)
     slope = (last - t[size // 2]) / np.log((size - 0.5) / (size // 2 + 0.5))
 
-    def family(step: float, logs: int) -> Family:
+    def family(step: float, logs: int) -> CountFamily:
         def terms(t: np.ndarray, p: float) -> list[np.ndarray]:
             mu = np.exp((t - last) / p)
             return [mu * (t - last)] * logs + [mu ** (1 - e) for e in _lattice(step)]
 
-        return Family("fitted, as a power of k", terms, theta=(max(1.001, slope / 1.3), max(1.2, slope * 1.5)))
+        return CountFamily("fitted, as a power of k", terms, theta=(max(1.001, slope / 1.3), max(1.2, slope * 1.5)))
 
     return [family(1, 0), family(0.5, 0), *([family(1, 1)] if unbounded else [])]
 
 
-def kinked_laws(t: np.ndarray, layout: Layout, derived: bool) -> list[Family]:
+def kinked_laws(t: np.ndarray, layout: LineLayout, derived: bool) -> list[CountFamily]:
     """N ~ μ = exp(t/p) with corrections, for the p of the kernel's kink. If `derived`, the first term is Widom's."""
     assert layout.kink
     p, last, constant = float(layout.kink.power), t[-1], layout.count_constant if derived else None
     name = "derived, by Widom's law" if derived else "fitted, with the exponent that Widom's law gives"
 
-    def family(rest: Terms, theta: tuple[float, float] | None) -> Family:
+    def family(rest: CountTerms, theta: tuple[float, float] | None) -> CountFamily:
         def terms(t: np.ndarray, theta: float) -> list[np.ndarray]:
             mu = np.exp((t - last) / p)
             return [mu] * (constant is None) + rest(mu, theta)
 
-        return Family(name, terms, (lambda t: constant * np.exp(t / p)) if constant else np.zeros_like, theta)
+        return CountFamily(name, terms, (lambda t: constant * np.exp(t / p)) if constant else np.zeros_like, theta)
 
     corrections = _corrections(layout.kink, corner=np.exp((t[0] - last) / p))
     if layout.is_unbounded:
@@ -128,24 +128,24 @@ def _tail_corrections(size: int, diverges: bool) -> list[Corrections]:
     return found
 
 
-def crossover_laws(count: Callable[[np.ndarray], np.ndarray]) -> list[Family]:
+def crossover_laws(count: Callable[[np.ndarray], np.ndarray]) -> list[CountFamily]:
     """Widom's law while its local exponent p is still changing. The ends add a count that changes with p.
 
     That is p/4 for a Matérn kernel; the first family takes this, and the others take 0 and p/2 to bracket it.
     """
 
-    def family(share: float) -> Family:
+    def family(share: float) -> CountFamily:
         def known(t: np.ndarray) -> np.ndarray:
             return count(t) + share / np.maximum(np.log(count(t + 0.5) / count(t - 0.5)), 0.02)
 
-        return Family(
+        return CountFamily(
             "derived, by Widom's law with several terms", lambda t, _: [count(t) ** -j for j in (0, 1, 2)], known
         )
 
     return [family(0.25), family(0.0), family(0.5)]
 
 
-def smooth_laws(t: np.ndarray) -> list[Family]:
+def smooth_laws(t: np.ndarray) -> list[CountFamily]:
     """The laws of analytic kernels: N ~ t (geometric decay), t/log t (entire kernels), or another power of t."""
 
     def height(u: np.ndarray) -> np.ndarray:
@@ -161,7 +161,7 @@ def smooth_laws(t: np.ndarray) -> list[Family]:
         return [h / w, h**0, 1 / w, *(h / w * np.exp(-2 * w * j) / w**i for j in (1, 2) for i in (0, 1, 2))]
 
     return [
-        Family("fitted, as geometric decay", lambda u, _: [height(u) ** (1 - j) for j in range(_TERMS)]),
-        Family("fitted, as a stretched exponential in k", power, theta=(0.4, 3.0)),
-        Family("fitted, as the decay of an entire kernel", entire, theta=(-2.0, 10.0)),
+        CountFamily("fitted, as geometric decay", lambda u, _: [height(u) ** (1 - j) for j in range(_TERMS)]),
+        CountFamily("fitted, as a stretched exponential in k", power, theta=(0.4, 3.0)),
+        CountFamily("fitted, as the decay of an entire kernel", entire, theta=(-2.0, 10.0)),
     ]

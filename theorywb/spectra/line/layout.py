@@ -30,7 +30,7 @@ _PROBES = np.concatenate([[1e-9], np.linspace(0.02, 0.98, 25), [1 - 1e-9]])
 
 
 @dataclass(frozen=True)
-class Layout:
+class LineLayout:
     """A problem made ready to solve. The kernel and its kinks are in the coordinate x − origin; meshes are in x.
 
     The mesh also resolves `extra`, a function that is not negative, if there is one.

@@ -10,8 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.intervals.mesh import Mesh
 from theorywb.spectra.core.safety import SAFETY
-from theorywb.spectra.line.discrete import Goal, Modes, in_balls, in_doubles
-from theorywb.spectra.line.layout import Layout, uneven
+from theorywb.spectra.line.discrete import Goal, LineModes, in_balls, in_doubles
+from theorywb.spectra.line.layout import LineLayout, uneven
 
 COARSE, FINE = 26, 32  # Gauss nodes on a panel
 MOST_PANELS = 100
@@ -22,15 +22,15 @@ _MOST_WORK = 21.0  # summed over the rounds and the fine solution; see `_work`
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class LineSolution:
     """Two discretisations on one mesh. The finer gives the eigenvalues, and their difference the errors.
 
     `scatter` is that relative difference. `errors` adds rounding, and the trace `dropped` with the panels left out.
     """
 
     goal: Goal
-    coarse: Modes
-    fine: Modes
+    coarse: LineModes
+    fine: LineModes
     scatter: np.ndarray
     errors: np.ndarray
     dropped: float
@@ -49,7 +49,7 @@ class Solution:
         return enough and bool((self.errors[: goal.count] <= goal.tolerance).all())
 
 
-def solve(layout: Layout, goal: Goal, start: Solution | None = None) -> Solution:
+def solve(layout: LineLayout, goal: Goal, start: LineSolution | None = None) -> LineSolution:
     """Meet the goal as nearly as the limits on size allow: in doubles, or in balls from a `start` in doubles.
 
     The mesh is refined until the coarse modes look resolved. If the fine ones then disagree with them, that is repeated
@@ -67,7 +67,7 @@ def solve(layout: Layout, goal: Goal, start: Solution | None = None) -> Solution
 class _Refinement:
     """A mesh as it is being refined, and the coarse modes on the panels that are kept."""
 
-    def __init__(self, layout: Layout, goal: Goal, start: Solution | None) -> None:
+    def __init__(self, layout: LineLayout, goal: Goal, start: LineSolution | None) -> None:
         self._layout, self._goal = layout, goal
         self._bits = _first_bits(layout, start, goal) if start else 0
         self._most = _MOST_PANELS_IN_BALLS[layout.is_smooth] if start else MOST_PANELS
@@ -76,7 +76,7 @@ class _Refinement:
         self._smallest = start.roots[-1] ** 2 if start else layout.problem.trace.value / goal.count**2
         self._strictness, self._rounds, self._work = 1.0, 0, 0.0
 
-    def solution(self) -> Solution:
+    def solution(self) -> LineSolution:
         """On the first mesh on which the coarse modes look resolved, or else on the last that the limits allow."""
         while (parts := self._solve_coarsely()) is not None and self._may_go_on:
             self._split(parts)
@@ -122,7 +122,7 @@ class _Refinement:
         self._mesh = self._mesh.split(everywhere)
 
 
-def _work(layout: Layout, modes: Modes) -> float:
+def _work(layout: LineLayout, modes: LineModes) -> float:
     """About the seconds that these modes cost on a slow core. It is a formula, so that an answer is repeatable."""
     panels, size = len(modes.mesh), modes.weights.size
     if not modes.bits:
@@ -131,7 +131,7 @@ def _work(layout: Layout, modes: Modes) -> float:
     return assembly + 3.3e-8 * size * len(modes.roots) ** 2
 
 
-def _check_panels(layout: Layout, count: int) -> None:
+def _check_panels(layout: LineLayout, count: int) -> None:
     if count > 1.3 * MOST_PANELS:
         culprit = "true function, the density" if layout.extra else "density"
         raise NoAnswerError(f"The {culprit} or the kernel has too much detail: it needs over {MOST_PANELS} panels.")
@@ -147,7 +147,7 @@ def _at_most(parts: np.ndarray, most: int) -> np.ndarray:
     return fewer if fewer.sum() <= most else np.ones_like(parts)
 
 
-def _modes(layout: Layout, mesh: Mesh, weights: np.ndarray, goal: Goal, bits: int, vectors: bool) -> Modes:
+def _modes(layout: LineLayout, mesh: Mesh, weights: np.ndarray, goal: Goal, bits: int, vectors: bool) -> LineModes:
     if not bits:
         return in_doubles(layout, mesh, weights, vectors)
     # A kinked kernel's modes depend on the goal only through its count, so sums at different z share them.
@@ -157,7 +157,7 @@ def _modes(layout: Layout, mesh: Mesh, weights: np.ndarray, goal: Goal, bits: in
     return layout.solved[key]
 
 
-def _first_bits(layout: Layout, start: Solution, goal: Goal) -> int:
+def _first_bits(layout: LineLayout, start: LineSolution, goal: Goal) -> int:
     """A guess at the precision that the goal needs, from the decay of the eigenvalues that are known."""
     drop = 2 * np.log2(start.roots[0] / start.roots[-1]) * max(1, goal.count / len(start.roots))
     if goal.level:
@@ -168,7 +168,7 @@ def _first_bits(layout: Layout, start: Solution, goal: Goal) -> int:
     return 64 * int((min(drop, 700) + 190) // 64)
 
 
-def _trimmed(layout: Layout, mesh: Mesh, negligible: float) -> tuple[Mesh, np.ndarray, np.ndarray, float]:
+def _trimmed(layout: LineLayout, mesh: Mesh, negligible: float) -> tuple[Mesh, np.ndarray, np.ndarray, float]:
     """The mesh, evened out; which panels to keep; their weights; and the trace on the others, which is negligible.
 
     Leaving panels out moves no eigenvalue by more than the trace on them.
@@ -191,14 +191,14 @@ def _trimmed(layout: Layout, mesh: Mesh, negligible: float) -> tuple[Mesh, np.nd
     return mesh, kept, weights[kept], float(shares[~kept].sum())
 
 
-def _allowed(modes: Modes, goal: Goal, count: int) -> np.ndarray:
+def _allowed(modes: LineModes, goal: Goal, count: int) -> np.ndarray:
     """The relative error that each eigenvalue may have: what the goal allows, or what rounding imposes."""
     roots = np.maximum(modes.roots[:count], 1e-290)
     slack = np.minimum(np.maximum(np.sqrt(goal.level * goal.tolerance), modes.noise) / roots, 1)
     return np.maximum(goal.tolerance, slack**2)
 
 
-def _parts(modes: Modes, goal: Goal, wanted: int, strictness: float) -> np.ndarray:
+def _parts(modes: LineModes, goal: Goal, wanted: int, strictness: float) -> np.ndarray:
     """Into how many parts to cut each panel: by the number of modes that it holds, and then by their roughness."""
     seen = min(wanted, modes.weights.size // 2, len(modes.roots))
     allowed = _allowed(modes, goal, seen)
@@ -219,8 +219,8 @@ def _parts(modes: Modes, goal: Goal, wanted: int, strictness: float) -> np.ndarr
 
 
 def _compared(
-    layout: Layout, goal: Goal, coarse: Modes, fine: Modes, count: int, dropped: float, mesh: Mesh
-) -> Solution:
+    layout: LineLayout, goal: Goal, coarse: LineModes, fine: LineModes, count: int, dropped: float, mesh: Mesh
+) -> LineSolution:
     count = min(count, len(coarse.roots), int(np.count_nonzero(fine.roots > 3 * fine.noise)))
     if not count:
         raise NoAnswerError(
@@ -240,18 +240,18 @@ def _compared(
     errors = (
         SAFETY * scatter + (fine.noise / roots) ** 2 + (np.sqrt(missed) / roots) ** 2 + 1e-14 + 2e-16 * np.arange(count)
     )
-    return Solution(
+    return LineSolution(
         goal, coarse, replace(fine, complete=fine.complete and count == len(fine.roots)), scatter, errors, dropped, mesh
     )
 
 
-def _excess(solution: Solution) -> float:
+def _excess(solution: LineSolution) -> float:
     """By what factor the two discretisations disagree more than they may."""
     allowed = _allowed(solution.fine, solution.goal, len(solution.scatter))
     return float((3.5 * solution.scatter / np.where(allowed > solution.goal.tolerance, 4 * allowed, allowed)).max())
 
 
-def _checked(layout: Layout, solution: Solution) -> Solution:
+def _checked(layout: LineLayout, solution: LineSolution) -> LineSolution:
     """The solution, unless both discretisations find the same eigenvalue well below 0."""
     coarse, fine, top = solution.coarse.roots[-1], solution.fine.roots[-1], solution.fine.roots[0]
     if fine < -1e-6 * top and abs(coarse / fine - 1) < 0.01:

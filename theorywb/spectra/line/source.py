@@ -22,12 +22,12 @@ from theorywb.spectra.core.head import DoubleHead
 from theorywb.spectra.core.source import GOOD_ENOUGH, DecayHints, Measure, Source, Stage
 from theorywb.spectra.core.tail import Request
 from theorywb.spectra.laws import stationary_growth, widom
-from theorywb.spectra.line.coefficients import Coefficients
+from theorywb.spectra.line.coefficients import LineCoefficients
 from theorywb.spectra.line.discrete import Goal, deep_level
 from theorywb.spectra.line.eigenfunctions import eigenfunctions
 from theorywb.spectra.line.laws import phase_space_count
-from theorywb.spectra.line.layout import Layout
-from theorywb.spectra.line.refine import Solution, solve
+from theorywb.spectra.line.layout import LineLayout
+from theorywb.spectra.line.refine import LineSolution, solve
 from theorywb.spectra.line.tail import Resolved
 
 MOST_EIGENVALUES = 800
@@ -57,9 +57,9 @@ class LineSource(Source):
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.advice = " A callable works in doubles; a formula would go further." * (problem.kernel.expr is None)
-        self._layout = Layout(problem.at_sample_values)
-        self._solutions: dict[tuple[Goal, Solution | None], Solution] = {}
-        self._resolved: dict[Solution, Resolved] = {}
+        self._layout = LineLayout(problem.at_sample_values)
+        self._solutions: dict[tuple[Goal, LineSolution | None], LineSolution] = {}
+        self._resolved: dict[LineSolution, Resolved] = {}
 
     def stages(self, request: Request) -> Iterator[Stage]:
         if request.summand is None:
@@ -73,7 +73,7 @@ class LineSource(Source):
             enough = 1e-11 if is_cheap or request.digits > DEFAULT_DIGITS + 2 else GOOD_ENOUGH
             yield Stage(resolved.head, resolved.law or resolved.leftover, enough)
 
-    def _solutions_for_sums(self, log_z: float, digits: int) -> Iterator[Solution]:
+    def _solutions_for_sums(self, log_z: float, digits: int) -> Iterator[LineSolution]:
         """In doubles; with more modes, if those were resolved; and in balls, if rounding was the limit."""
         if digits <= _ROUGH_DIGITS:
             if self._layout.is_smooth:
@@ -88,7 +88,7 @@ class LineSource(Source):
             start = self._solve(Goal(most // 4, 1e-10))
             yield self._solve(Goal(most, 1e-12 if smooth else 1e-10, deep_level(log_z)), start)
 
-    def _leading(self, goal: Goal) -> Solution:
+    def _leading(self, goal: Goal) -> LineSolution:
         """In doubles, unless their rounding stands in the way of the goal and more bits are worth their cost."""
         plain = self._solve(goal)
         rounded = len(plain.roots) < goal.count or (plain.fine.noise / plain.roots[-1]) ** 2 > goal.tolerance / 2
@@ -100,7 +100,7 @@ class LineSource(Source):
         most = _MOST_IN_BALLS[self._layout.is_smooth]
         return plain if len(plain.roots) > most else self._solve(replace(goal, count=min(goal.count, most)), plain)
 
-    def _solve(self, goal: Goal, start: Solution | None = None) -> Solution:
+    def _solve(self, goal: Goal, start: LineSolution | None = None) -> LineSolution:
         """In doubles; or in balls, if there is a solution to start from."""
         if (goal, start) not in self._solutions:
             self._solutions[goal, start] = solve(self._layout, goal, start)
@@ -142,7 +142,7 @@ class LineSource(Source):
 
     def measure(self, truth: Truth | Teacher | Labels) -> Measure:
         assert isinstance(truth, LineFunction | Teacher)
-        return Coefficients(self._layout.problem, truth)
+        return LineCoefficients(self._layout.problem, truth)
 
     @cached_property
     def _kink(self) -> widom.Kink | None:
@@ -182,7 +182,7 @@ class LineSource(Source):
         return DecayHints((60, 120), self._kink and self._kink.power, is_entire, is_kernel=True)
 
 
-def _listed(solution: Solution) -> Stage:
+def _listed(solution: LineSolution) -> Stage:
     """An eigenvalue without one sure digit may come from a panel that could not be resolved, and stand for 0."""
     fine, errors = solution.fine, solution.errors
     count = len(errors) if errors[-1] <= 0.5 else int(np.count_nonzero(errors <= 0.5))

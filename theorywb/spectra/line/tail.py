@@ -9,14 +9,14 @@ import numpy as np
 from flint import arb
 
 from theorywb.spectra.core.count_tail import CountTail, from_last_count
-from theorywb.spectra.core.counting import Candidate, Family, Law, SmoothedCounts, candidates, staircases
+from theorywb.spectra.core.counting import Candidate, CountFamily, CountLaw, SmoothedCounts, candidates, staircases
 from theorywb.spectra.core.head import DoubleHead
 from theorywb.spectra.core.safety import SAFETY
 from theorywb.spectra.core.tail import Leftover
 from theorywb.spectra.laws.widom import Kink
 from theorywb.spectra.line import laws
-from theorywb.spectra.line.layout import Layout
-from theorywb.spectra.line.refine import Solution
+from theorywb.spectra.line.layout import LineLayout
+from theorywb.spectra.line.refine import LineSolution
 
 _HEAVY = 5.0  # the caution for a leading term that is fitted to modes reaching into a density's far tail
 _WORST_MISS = 0.7  # eigenvalues; a law that predicts the resolved ones no better than this is not used
@@ -25,8 +25,8 @@ _RIVAL_MISS = 8  # a law of another family is a rival if it misses by less than 
 
 @dataclass(frozen=True)
 class Resolved:
-    layout: Layout
-    solution: Solution
+    layout: LineLayout
+    solution: LineSolution
 
     @cached_property
     def head(self) -> DoubleHead:
@@ -70,7 +70,7 @@ class Resolved:
             return self._best(candidates(stairs, self._free_families(t)))
         return self._by_widom(t, stairs, kink)
 
-    def _free_families(self, t: np.ndarray) -> list[Family]:
+    def _free_families(self, t: np.ndarray) -> list[CountFamily]:
         """Those that do not take their constant from the kernel, the likeliest first."""
         layout = self.layout
         families = laws.free_power_laws(t, layout.is_unbounded)
@@ -111,7 +111,7 @@ class Resolved:
                 rivals[id(other.early.family)] = other.law()
         return self._tail(best, list(rivals.values()))
 
-    def _tail(self, best: Candidate, rivals: list[Law], slack: float = 2e-13) -> CountTail | None:
+    def _tail(self, best: Candidate, rivals: list[CountLaw], slack: float = 2e-13) -> CountTail | None:
         if best.miss > _WORST_MISS:
             return None
         family, counts = best.early.family, from_last_count([best.law(), best.early, *rivals], best.staircase)

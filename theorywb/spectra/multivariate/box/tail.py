@@ -13,7 +13,7 @@ from scipy.special import ndtr
 
 from theorywb.base.estimate import Estimate
 from theorywb.spectra.core.count_tail import CountTail, from_last_count
-from theorywb.spectra.core.counting import Candidate, Family, SmoothedCounts
+from theorywb.spectra.core.counting import Candidate, CountFamily, SmoothedCounts
 from theorywb.spectra.core.head import DoubleHead, from_ball
 from theorywb.spectra.core.source import Stage
 from theorywb.spectra.core.summand import LogSummand, RationalSummand, Summand
@@ -62,7 +62,7 @@ class Fit:
     def measured(self) -> Estimate:
         """The leading constant as the eigenvalues alone give it, in units of the derived one."""
         best, staircase = self.candidate, self.candidate.staircase
-        free = Family("free", lambda s, theta: [self.phase.count(s), *best.early.family.terms(s, theta)])
+        free = CountFamily("free", lambda s, theta: [self.phase.count(s), *best.early.family.terms(s, theta)])
         order = min(best.order, 3) + 1
         value, *others = (float(staircase.fit(free, order + more).coefficients[0]) for more in (0, -1, 1))
         return Estimate(value, 2 * max(abs(value - other) for other in others) + best.miss / staircase.counts[-1])
@@ -132,7 +132,7 @@ def _radii(phase: PhaseSpace, eigenvalues: np.ndarray) -> np.ndarray:
     return phase.at(-np.log(np.maximum(eigenvalues, 1e-300)))
 
 
-def _family(phase: PhaseSpace) -> Family:
+def _family(phase: PhaseSpace) -> CountFamily:
     """After Widom's count come the faces, s^(d−1), and then the edges, corners and later terms of the kernel."""
     slower = {round(j * gap, 9) for gap in phase.gaps for j in (1, 2, 3)}
     drops = sorted({*range(1, 9), *(drop for drop in slower if abs(drop - round(drop)) > 0.05 or drop < 0.5)})
@@ -141,7 +141,7 @@ def _family(phase: PhaseSpace) -> Family:
         s = np.maximum(s, 0)
         return [s ** (phase.dim - 1) * (s**2 + phase.shift + 0.25) ** ((1 - drop) / 2) for drop in drops]
 
-    return Family("Widom's law", terms, phase.count)
+    return CountFamily("Widom's law", terms, phase.count)
 
 
 def _raised(modes: Modes) -> np.ndarray:
