@@ -30,7 +30,7 @@ from theorywb.output.results import Result, Table
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.core.tail import SAFETY
 from theorywb.theory.bounds import curves_of
-from theorywb.theory.curves.learning import Learner
+from theorywb.theory.curves.bayes import BayesLearner
 from theorywb.theory.question import Question
 
 if TYPE_CHECKING:
@@ -176,7 +176,9 @@ def _notes_on_at_most(spectrum: Source, at_most: int | None, supported: float | 
     return [] if largest.is_proved else [unproved]
 
 
-def _counts(learner: Learner, target: mp.mpf, supported: float | None) -> tuple[tuple[int, int, int | None], float]:
+def _counts(
+    learner: BayesLearner, target: mp.mpf, supported: float | None
+) -> tuple[tuple[int, int, int | None], float]:
     """The three counts, and the relative error of the estimate."""
     trace, s = learner.trace, learner.s
     if target >= trace.value - trace.error:
@@ -203,7 +205,7 @@ def _counts(learner: Learner, target: mp.mpf, supported: float | None) -> tuple[
     return (at_least, estimate, _enough(learner, target, at_least, supported)), float(z.error * (s + target) / estimate)
 
 
-def _enough(learner: Learner, target: mp.mpf, start: int, supported: float | None) -> int | None:
+def _enough(learner: BayesLearner, target: mp.mpf, start: int, supported: float | None) -> int | None:
     """The least n at which `mse_upper`, with its error, is within the target.
 
     For rows of data, n must be `supported`, and the bound is raised by several standard errors and by the most bias

@@ -16,7 +16,7 @@ from theorywb.spectra.core.any_sum import AnySum
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source
-from theorywb.theory.curves.learning import Learner
+from theorywb.theory.curves.bayes import BayesLearner
 from theorywb.theory.curves.ridge import RidgeRegression
 from theorywb.theory.growth.search import find_growth
 
@@ -41,7 +41,7 @@ class Curve:
     digits: int
     target: Target | None = None
     limited: list[Estimate] = field(default_factory=list)
-    _learners: dict[mp.mpf, Learner] = field(default_factory=dict)
+    _learners: dict[mp.mpf, BayesLearner] = field(default_factory=dict)
     _best_ridges: dict[sp.Expr, Estimate] = field(default_factory=dict)
 
     @cached_property
@@ -67,10 +67,10 @@ class Curve:
         """Return Σ g(λ_k), for a formula g in the symbol LAMBDA_K."""
         return AnySum(self.source, self.sums, g, lambda: self._growth).total()
 
-    def learner(self, s: mp.mpf) -> Learner:
+    def learner(self, s: mp.mpf) -> BayesLearner:
         """Return the Bayesian learner for the noise variance s. It is kept, with what it has worked out."""
         if s not in self._learners:
-            self._learners[s] = Learner(self.source, s, self.digits, self.sums, self.limited)
+            self._learners[s] = BayesLearner(self.source, s, self.digits, self.sums, self.limited)
         return self._learners[s]
 
     def ridge(self, count: sp.Expr) -> Estimate:
@@ -113,7 +113,7 @@ class CurvePoint:
     s: mp.mpf
 
     @property
-    def learner(self) -> Learner:
+    def learner(self) -> BayesLearner:
         return self.curve.learner(self.s)
 
     @property

@@ -1,7 +1,14 @@
-"""The worst-case information gain γ_n: the largest ½ log det(I + K_X/s) over n inputs, which may repeat.
+"""The worst-case information gain γ_n: the largest ½ log det(I + K_X/s) over n inputs X, which may repeat.
 
-A design gives a lower bound. For an upper one, D_μ(z) = log det(I + zK) is concave in the measure μ of the inputs, so
-γ_n ≤ ½[D_μ(z) + z(sup ṽ − ∫ṽ dμ)] for every μ, where ṽ is the posterior variance after the observations nμ.
+A design is a choice of such inputs, and any design gives a lower bound. For an upper bound, let μ be a probability
+measure on the support, z = n/s, and D_μ(z) = log det(I + zK) for the kernel's operator under μ. That is concave in μ,
+so it lies below its tangent at any μ:
+
+    γ_n ≤ ½[D_μ(z) + z(sup ṽ − ∫ṽ dμ)],
+
+where ṽ(x) is the posterior variance after observing the points of μ, each nμ times. This tangent bound is tight at the
+best μ. We look for that μ among the measures on a fixed set of candidate points that fill the support, and round it to
+get good designs too. The supremum of ṽ is found by a search, so the upper bound is not proved. All work is in doubles.
 """
 
 from __future__ import annotations
@@ -22,175 +29,297 @@ from theorywb.model.inputs.independent import evaluable
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
 
-MOST_DISTINCT = 6000  # points of a design
-_CANDIDATES = 2400
-_WORK = 6e10  # multiplications, over all updates of the measure
-_MOST_UPDATES, _CLOSE = 300, 2e-3  # costly updates end when the bound is within this share of D
-_CHEAP = 1e7  # multiplications in an update
-_LARGEST_RATIO = 1e12  # of n·K(x, x) to the noise variance, up to which doubles resolve ṽ
+# These sizes are tuned for time and memory. Larger ones narrow the bracket, and the bounds hold for any.
+_MOST_DISTINCT = 6000  # points of a design
+_CANDIDATES = 2400  # points that a measure may use; on the line there are half as many
 _BLOCK = 500  # rows of a kernel matrix that are evaluated at a time
+_VARIANCE_BLOCK = 2000  # points whose posterior variance is computed at a time
+
+# ṽ can be as small as s/n, and is the difference of numbers of the size K(x, x). So doubles leave it about four digits
+# at this ratio of n·K(x, x) to s.
+_LARGEST_RATIO = 1e12
+# The rounding errors that are allowed for, relative to a result and to sup K(x, x). They are margins over the 1e-16 of
+# doubles, and are not derived.
+_ROUNDING = 1e-15
+_ROUNDING_OF_VARIANCE = 1e-14
+# If sup K(x, x) is not known on a bounded support, it is taken to be this many times its largest value at a candidate.
+_VARIANCE_MARGIN = 1.1
+
+# The updates of the measure. All of these are tuned; any measure gives valid bounds, and a better one tighter bounds.
+_TOTAL_WORK = 6e10  # multiplications that all the updates may take
+_FEWEST_UPDATES = 4  # however costly they are
+_MOST_UPDATES = 300  # however cheap they are
+_CLOSE_ENOUGH = 2e-3  # the updates end when the tangent bound is within this share of D_μ
+_CHEAP_UPDATE = 1e7  # multiplications in an update, below which that share shrinks in proportion
+_POWER_GROWTH = 1.3  # the power of ṽ in an update grows by this factor after a success,
+_POWER_CUT = 3  # is divided by this after a failure,
+_LARGEST_POWER = 8  # and stays between 1 and this
+_LEAST_WEIGHT = 1e-30  # keeps a candidate's weight from underflowing to 0, from which it could not come back
+_VISIBLE_VARIANCE = 1e-2  # a feature is left out if n times its variance is below this share of the noise variance
+_NEGLIGIBLE_WEIGHT = 1e-7  # a candidate with less than this share of the largest weight is left out of the upper bound
+
+# The random search for sup ṽ, which is tuned too. In each round, the best points so far are each moved at random a
+# number of times, by a step that shrinks from round to round.
+_SEARCH_ROUNDS = 12
+_SEARCH_BEST_POINTS = 24
+_SEARCH_MOVES = 12
+_SEARCH_SHRINKING = 0.6
+_SEARCH_SAFETY = 3  # the error is this many times what the second half of the rounds gained
+_ALL_ROWS = 10**9  # as a number of points, this asks a sample for all of its rows
 
 
 @dataclass(frozen=True)
-class Gain:
-    """For a problem and a noise variance s. Only the support of its inputs counts."""
+class WorstCaseGain:
+    """A WorstCaseGain brackets γ_n for a problem and a noise variance `s`. Only the support of the inputs counts."""
 
     problem: Problem
     s: float
-    _known: dict[int, np.ndarray] = field(default_factory=dict)
+    _measures: dict[int, np.ndarray] = field(default_factory=dict)
 
     def lower(self, count: mp.mpf) -> Estimate:
-        """The best of a greedy design, the best measure rounded in two ways, and n points spread out."""
-        n = self._checked(count)
-        designs = [self._completed(np.floor(n * self._measure(n)), n)]
-        designs += [self._completed(0 * designs[0], n)] if n <= len(self._points) else []
-        designs += [np.diff(np.round(n * np.cumsum(self._measure(n))), prepend=0)]
-        found = [self._logdet(self._points[counts > 0], counts[counts > 0]) for counts in designs]
-        if n > len(self._points) and self._needs_more_points(n) and self.problem.inputs.ranges is not None:
-            points = self._spread(min(n, MOST_DISTINCT))[: min(n, MOST_DISTINCT)]
-            found.append(self._logdet(points, n // len(points) + (np.arange(len(points)) < n % len(points))))
-        return max(found, key=float) / 2
+        """Return the largest gain among a few designs of n = `count` inputs."""
+        n = self._checked_count(count)
+        logdets = []
+        for repeats in self._designs_on_candidates(n):
+            is_used = repeats > 0
+            logdets.append(self._logdet(self._candidates[is_used], repeats[is_used]))
+        if n > len(self._candidates) and self._needs_more_points(n) and self.problem.inputs.ranges is not None:
+            logdets.append(self._logdet(*self._even_design(n)))
+        return max(logdets, key=float) / 2
 
     def upper(self, count: mp.mpf) -> Estimate:
-        """The least of the tangent bound, that of n further observations, and that of n independent ones."""
-        n = self._checked(count)
-        found = [Estimate(plain := n * np.log1p(self._largest / self.s), 1e-15 * plain)]
-        if all(end.is_finite for ends in self.problem.inputs.ranges or () for end in ends):
-            counts = n * self._measure(n)
-            kept = counts > 1e-7 * counts.max()
-            posterior = _Posterior(self._kernel, self._points[kept], counts[kept] / self.s)
-            logdet, largest = self._logdet(posterior.points, counts[kept]), self._supremum(posterior)
-            mean = counts[kept] @ posterior.variance(posterior.points)
-            further = n * np.log1p(largest.value / self.s), n * largest.error / (self.s + largest.value)
-            found += [logdet + (largest * n - mean) / self.s, logdet + Estimate(*further)]
-        return min(found, key=lambda bound: bound.value + bound.error) / 2
+        """Return the least of three upper bounds on γ_n, with n = `count`.
 
-    def _checked(self, count: mp.mpf) -> int:
+        The first is the gain of n independent observations at the largest prior variance, (n/2) log(1 + sup K(x, x)/s).
+        The other two need a bounded support.
+        """
+        n = self._checked_count(count)
+        independent = n * np.log1p(self._largest_variance / self.s)
+        bounds = [Estimate(independent, _ROUNDING * independent)]
+        if all(end.is_finite for end in self._ends_of_support):
+            bounds += self._bounds_from_measure(n)
+        return min(bounds, key=lambda bound: bound.value + bound.error) / 2
+
+    def _bounds_from_measure(self, n: int) -> list[Estimate]:
+        """Return two upper bounds on 2γ_n from the best measure μ.
+
+        One is the tangent bound. The other is D_μ + n log(1 + sup ṽ/s): a design gains no more than the observations
+        nμ do, with n independent ones at the largest remaining variance after them.
+        """
+        repeats = n * self._best_measure(n)
+        is_kept = repeats > _NEGLIGIBLE_WEIGHT * repeats.max()
+        points = self._candidates[is_kept]
+        repeats = repeats[is_kept]
+        posterior = _DesignPosterior(self._kernel, points, repeats / self.s)
+        logdet = self._logdet(points, repeats)
+        largest = self._largest_posterior_variance(posterior)
+
+        n_times_mean = repeats @ posterior.variance(points)
+        tangent = logdet + (largest * n - n_times_mean) / self.s
+        further = Estimate(n * np.log1p(largest.value / self.s), n * largest.error / (self.s + largest.value))
+        return [tangent, logdet + further]
+
+    def _checked_count(self, count: mp.mpf) -> int:
+        """Return n as an integer. Raises MissingError unless it is whole, and small enough for doubles."""
         if count != mp.floor(count):
             raise MissingError("It needs a whole n.")
-        if not count * self._largest < _LARGEST_RATIO * self.s:
+        if not count * self._largest_variance < _LARGEST_RATIO * self.s:
             raise MissingError(f"It needs n·K(x, x) to be below {_LARGEST_RATIO:.0e} times the noise variance.")
         return int(count)
 
+    @property
+    def _ends_of_support(self) -> list[sp.Expr]:
+        """Both ends of the range of each input. Rows of data have none."""
+        return [end for ends in self.problem.inputs.ranges or () for end in ends]
+
     @cached_property
-    def _largest(self) -> float:
-        if largest := self.problem.largest_variance:
+    def _largest_variance(self) -> float:
+        """The supremum of K(x, x) on the support."""
+        largest = self.problem.largest_variance
+        if largest:
             return float(largest.value)
-        if any(end is sp.oo or end is -sp.oo for ends in self.problem.inputs.ranges or () for end in ends):
+        if any(end is sp.oo or end is -sp.oo for end in self._ends_of_support):
             raise MissingError("It is infinite, unless K(x, x) is bounded on the support.")
-        return float(variances(self._kernel, self._points).max()) * 1.1
+        return float(variances(self._kernel, self._candidates).max()) * _VARIANCE_MARGIN
 
     @cached_property
     def _kernel(self) -> Kernel:
         return evaluable(self.problem.kernel)
 
-    def _spread(self, count: int) -> np.ndarray:
-        return self.problem.inputs.across(count)
+    @cached_property
+    def _candidates(self) -> np.ndarray:
+        inputs = self.problem.inputs
+        return inputs.across(_CANDIDATES // 2 if inputs.dim == 1 else _CANDIDATES)
 
     @cached_property
-    def _points(self) -> np.ndarray:
-        return self._spread(_CANDIDATES // (1 + (self.problem.inputs.dim == 1)))
+    def _factorisation(self) -> tuple[np.ndarray, np.ndarray]:
+        """The pivoted Cholesky factor of the candidates' kernel matrix, and its pivots.
 
-    @cached_property
-    def _gram(self) -> np.ndarray:
-        return _gram(self._kernel, self._points, self._points)
-
-    @cached_property
-    def _pivoted(self) -> tuple[np.ndarray, np.ndarray]:
-        """Features of the candidates, a row each, and the variance that each column takes up at most."""
-        cholesky = lapack_cholesky(self._gram, 1e-14 * self._largest)
+        A row of the factor holds the features of one candidate. A pivot is the largest variance that is left at any
+        candidate before its column is taken, so the pivots fall.
+        """
+        matrix = _kernel_matrix(self._kernel, self._candidates, self._candidates)
+        cholesky = lapack_cholesky(matrix, _ROUNDING_OF_VARIANCE * self._largest_variance)
         return cholesky.columns, cholesky.triangle.diagonal() ** 2
 
     def _features(self, n: int) -> np.ndarray:
-        """Those that n observations can show, in units of the noise."""
-        features, pivots = self._pivoted
-        return features[:, : max(1, np.count_nonzero(pivots * n > 1e-2 * self.s))] / np.sqrt(self.s)
+        """Return the candidates' features that n observations can reveal, in units of the noise's deviation."""
+        features, pivots = self._factorisation
+        visible = np.count_nonzero(pivots * n > _VISIBLE_VARIANCE * self.s)
+        return features[:, : max(1, visible)] / np.sqrt(self.s)
 
     def _needs_more_points(self, n: int) -> bool:
-        """Whether a typical candidate keeps a variance, given the others, that its share of n observations shows."""
-        pivots = self._pivoted[1]
-        return len(pivots) > len(self._points) / 2 and np.median(pivots) * n > self.s * len(self._points)
+        """Say whether the candidates are too far apart for n observations.
 
-    def _measure(self, n: int) -> np.ndarray:
-        """By the updates μ ← μṽ^p, normalised, with a power p that grows while D does. The best of them is kept."""
-        if n in self._known:
-            return self._known[n]
-        features = self._features(n)
-        measure, power, before, least = np.full(len(features), 1 / len(features)), 1.0, -np.inf, np.inf
-        cost = 2 * features.size * features.shape[1]
-        for _ in range(int(np.clip(_WORK / cost, 4, _MOST_UPDATES))):
-            whitened, logdet = _whitened(features, n * measure)
-            variance = np.einsum("ij,ij->j", whitened, whitened)
-            if (bound := logdet + n * (variance.max() - variance @ measure)) < least:
-                least, self._known[n] = bound, measure
-            if bound < logdet * (1 + _CLOSE * min(1, cost / _CHEAP)):
-                break
-            power, before = min(1.3 * power, 8) if logdet > before else max(power / 3, 1), logdet
-            measure = measure * (variance / variance.max()) ** power
-            measure = np.maximum(measure / measure.sum(), 1e-30)
-        return self._known[n]
+        They are if a typical one keeps a variance, given the others, that its share of the observations would reveal.
+        """
+        _, pivots = self._factorisation
+        candidates = len(self._candidates)
+        return len(pivots) > candidates / 2 and np.median(pivots) * n > self.s * candidates
 
-    def _completed(self, counts: np.ndarray, n: int) -> np.ndarray:
-        """With the points added that have, in turn, the largest posterior variance. They are Cholesky's pivots."""
-        whitened, _ = _whitened(self._features(n), counts)
-        order = lapack_cholesky(whitened.T @ whitened + np.eye(len(counts)), 0).pivots
-        return counts + np.bincount(order[: n - int(counts.sum())], minlength=len(counts))
+    def _best_measure(self, n: int) -> np.ndarray:
+        """Return the weights of the candidates for n observations. The lower and the upper bound share them."""
+        if n not in self._measures:
+            self._measures[n] = _optimised_measure(self._features(n), n)
+        return self._measures[n]
 
-    def _logdet(self, points: np.ndarray, counts: np.ndarray) -> Estimate:
-        found = 2 * np.log(_Posterior(self._kernel, points, counts / self.s).root.diagonal()).sum()
-        return Estimate(found, 1e-15 * (counts.sum() * self._largest / self.s * np.sqrt(len(points)) + 10 * found))
+    def _designs_on_candidates(self, n: int) -> list[np.ndarray]:
+        """Return a few designs of n inputs, each as the number of times that it observes each candidate."""
+        measure = self._best_measure(n)
+        rounded_down = self._completed_greedily(np.floor(n * measure), n)
+        designs = [rounded_down]
+        if n <= len(self._candidates):
+            designs.append(self._completed_greedily(np.zeros(len(measure)), n))
+        rounded_cumulatively = np.diff(np.round(n * np.cumsum(measure)), prepend=0)
+        return [*designs, rounded_cumulatively]
 
-    def _supremum(self, posterior: _Posterior) -> Estimate:
-        """Of ṽ, by a search that closes in on the largest values. Its last steps' gain is taken for the error."""
-        inputs, rng = self.problem.inputs, np.random.default_rng(0)
-        points = np.concatenate([self._points, self._spread(3 * len(self._points))]) if inputs.ranges else None
-        points = inputs.across(10**9) if points is None else points
+    def _completed_greedily(self, repeats: np.ndarray, n: int) -> np.ndarray:
+        """Fill a design up to n inputs, by adding in turn the candidate with the largest posterior variance.
+
+        That is the order in which pivoted Cholesky takes the posterior covariance of noisy observations.
+        """
+        root, _ = _posterior_root(self._features(n), repeats)
+        order = lapack_cholesky(root.T @ root + np.eye(len(repeats)), 0).pivots
+        missing = n - int(repeats.sum())
+        return repeats + np.bincount(order[:missing], minlength=len(repeats))
+
+    def _even_design(self, n: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return points that fill the support, with their shares of n observations, which differ by at most 1."""
+        distinct = min(n, _MOST_DISTINCT)
+        points = self.problem.inputs.across(distinct)[:distinct]
+        each, left_over = divmod(n, len(points))
+        repeats = np.full(len(points), each)
+        repeats[:left_over] += 1
+        return points, repeats
+
+    def _logdet(self, points: np.ndarray, repeats: np.ndarray) -> Estimate:
+        """Return log det(I + K_X/s) for the design that observes each point so many times."""
+        cholesky = _DesignPosterior(self._kernel, points, repeats / self.s).cholesky
+        logdet = 2 * np.log(cholesky.diagonal()).sum()
+        # The rounding of the factorisation grows with the trace of the matrix, and that of the sum with its value.
+        largest_trace = repeats.sum() * self._largest_variance / self.s
+        return Estimate(logdet, _ROUNDING * (largest_trace * np.sqrt(len(points)) + 10 * logdet))
+
+    def _largest_posterior_variance(self, posterior: _DesignPosterior) -> Estimate:
+        """Return sup ṽ: over all the rows of a sample, or by a random search that closes in on the largest values."""
+        inputs = self.problem.inputs
+        rounding = _ROUNDING_OF_VARIANCE * self._largest_variance
+        if not inputs.ranges:
+            return Estimate(posterior.variance(inputs.across(_ALL_ROWS)).max(), rounding)
+
+        rng = np.random.default_rng(0)
+        points = np.concatenate([self._candidates, inputs.across(3 * len(self._candidates))])
         values = posterior.variance(points)
-        step, history = np.ptp(points, axis=0) / len(self._points) ** (1 / inputs.dim), [values.max()]
-        for _ in range(12 if inputs.ranges else 0):
-            best = values.argsort()[-24:]
-            starts = np.repeat(points[best], 12, axis=0)
+        step = np.ptp(points, axis=0) / len(self._candidates) ** (1 / inputs.dim)  # the spacing of the candidates
+        largest_so_far = [values.max()]
+        for _ in range(_SEARCH_ROUNDS):
+            best = values.argsort()[-_SEARCH_BEST_POINTS:]
+            starts = np.repeat(points[best], _SEARCH_MOVES, axis=0)
             trials = inputs.into_support(starts + step * rng.standard_normal(starts.shape))
-            points, values = np.concatenate([points[best], trials]), np.append(values[best], posterior.variance(trials))
-            step, history = 0.6 * step, [*history, values.max()]
-        return Estimate(history[-1], 3 * (history[-1] - history[len(history) // 2]) + 1e-14 * self._largest)
+            points = np.concatenate([points[best], trials])
+            values = np.append(values[best], posterior.variance(trials))
+            step = _SEARCH_SHRINKING * step
+            largest_so_far.append(values.max())
+        late_gain = largest_so_far[-1] - largest_so_far[len(largest_so_far) // 2]
+        return Estimate(largest_so_far[-1], _SEARCH_SAFETY * late_gain + rounding)
+
+
+def _optimised_measure(features: np.ndarray, n: int) -> np.ndarray:
+    """Return weights on the candidates that make the tangent bound small for n observations.
+
+    The update μ ← μṽ^p, normalised, moves weight to where the posterior variance is large. The power p grows for as
+    long as D_μ does. The bound need not fall at every update, so the measure with the least bound is kept.
+    """
+    work_of_update = 2 * features.size * features.shape[1]
+    updates = int(np.clip(_TOTAL_WORK / work_of_update, _FEWEST_UPDATES, _MOST_UPDATES))
+    tolerance = _CLOSE_ENOUGH * min(1, work_of_update / _CHEAP_UPDATE)
+
+    measure = np.full(len(features), 1 / len(features))
+    best_measure = measure
+    least_bound = np.inf
+    previous_logdet = -np.inf
+    power = 1.0
+    for _ in range(updates):
+        root, logdet = _posterior_root(features, n * measure)
+        variance = np.einsum("ij,ij->j", root, root)  # which is ṽ/s
+        bound = logdet + n * (variance.max() - variance @ measure)
+        if bound < least_bound:
+            least_bound = bound
+            best_measure = measure
+        if bound < logdet * (1 + tolerance):
+            break
+        power = min(_POWER_GROWTH * power, _LARGEST_POWER) if logdet > previous_logdet else max(power / _POWER_CUT, 1)
+        previous_logdet = logdet
+        measure = measure * (variance / variance.max()) ** power
+        measure = np.maximum(measure / measure.sum(), _LEAST_WEIGHT)
+    return best_measure
+
+
+def _posterior_root(features: np.ndarray, repeats: np.ndarray) -> tuple[np.ndarray, float]:
+    """Condition on so many observations of each candidate, with noise of variance 1, by working with the features.
+
+    It returns a matrix W such that WᵀW is the posterior covariance of the candidates, and log det(I + K_X).
+    """
+    weighted = features * np.sqrt(repeats)[:, None]
+    precision = weighted.T @ weighted + np.eye(features.shape[1])
+    cholesky = scipy.linalg.cholesky(precision, lower=True, check_finite=False)
+    root = scipy.linalg.solve_triangular(cholesky, features.T, lower=True, check_finite=False)
+    return root, 2 * np.log(cholesky.diagonal()).sum()
 
 
 @dataclass(frozen=True, eq=False)
-class _Posterior:
-    """After observations at the points, with these precisions."""
+class _DesignPosterior:
+    """The posterior after one observation at each of the `points`. Its precision is its number of repeats over s."""
 
     kernel: Kernel
     points: np.ndarray
     precisions: np.ndarray
 
     @cached_property
-    def root(self) -> np.ndarray:
-        matrix, roots = _gram(self.kernel, self.points, self.points), np.sqrt(self.precisions)
+    def cholesky(self) -> np.ndarray:
+        """The lower Cholesky factor of I + √P K √P, where P is the diagonal matrix of the precisions."""
+        matrix = _kernel_matrix(self.kernel, self.points, self.points)
+        roots = np.sqrt(self.precisions)
         matrix *= roots
         matrix *= roots[:, None]
         matrix[np.diag_indices_from(matrix)] += 1
+        # The transpose is in Fortran's order, so LAPACK factors it without a copy.
         return scipy.linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
 
     def variance(self, x: np.ndarray) -> np.ndarray:
-        found = variances(self.kernel, x)
-        for start in range(0, len(x), 4 * _BLOCK):
-            cross = _gram(self.kernel, x[start : start + 4 * _BLOCK], self.points) * np.sqrt(self.precisions)
-            whitened = scipy.linalg.solve_triangular(self.root, cross.T, lower=True, check_finite=False)
-            found[start : start + 4 * _BLOCK] -= np.einsum("ij,ij->j", whitened, whitened)
-        return found
+        """Return the posterior variance ṽ at the points x."""
+        remaining = variances(self.kernel, x)
+        for start in range(0, len(x), _VARIANCE_BLOCK):
+            block = slice(start, start + _VARIANCE_BLOCK)
+            cross = _kernel_matrix(self.kernel, x[block], self.points) * np.sqrt(self.precisions)
+            whitened = scipy.linalg.solve_triangular(self.cholesky, cross.T, lower=True, check_finite=False)
+            remaining[block] -= np.einsum("ij,ij->j", whitened, whitened)
+        return remaining
 
 
-def _gram(kernel: Kernel, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    found = np.empty((len(x), len(y)))
+def _kernel_matrix(kernel: Kernel, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return the matrix of K(x_i, y_j). It is filled in blocks, which keeps the formula's temporary arrays small."""
+    matrix = np.empty((len(x), len(y)))
     for start in range(0, len(x), _BLOCK):
-        found[start : start + _BLOCK] = kernel.gram(x[start : start + _BLOCK], y)
-    return found
-
-
-def _whitened(features: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, float]:
-    """W, such that WᵀW is the posterior covariance after so many observations at each point; and the log det."""
-    weighted = features * np.sqrt(counts)[:, None]
-    root = scipy.linalg.cholesky(weighted.T @ weighted + np.eye(features.shape[1]), lower=True, check_finite=False)
-    whitened = scipy.linalg.solve_triangular(root, features.T, lower=True, check_finite=False)
-    return whitened, 2 * np.log(root.diagonal()).sum()
+        matrix[start : start + _BLOCK] = kernel.gram(x[start : start + _BLOCK], y)
+    return matrix

@@ -1,12 +1,26 @@
 """The predicted error of kernel ridge regression, after Canatar, Bordelon and Pehlevan.
 
-The learner acts as if it saw each mode with the precision z, where n = Σl_k + ρz and l_k = zλ_k/(1 + zλ_k).
+The learner predicts k(x)ᵀ(K + ρI)⁻¹y with the ridge ρ, from n observations whose noise has the variance s. The true
+function has the coefficient θ_k on the eigenfunction whose eigenvalue is λ_k. The prediction is that the learner acts
+as if it saw each coefficient with the same precision z, and so learnt the share l_k = zλ_k/(1 + zλ_k) of it, where
+
+    n = Σl_k + ρz.
+
+The mean squared error is then the sum of
+
+    bias      G Σ(1 − l_k)²θ_k²
+    variance  G (s/n) Σl_k²,       with the overfitting factor G = n/(n − Σl_k²).
+
+In terms of D(z) = Σ log(1 + zλ_k), we have Σl_k = zD′(z) and Σl_k² = −z²D″(z). These formulas are approximations, and
+no bounds.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import mpmath as mp
 import numpy as np
@@ -22,125 +36,211 @@ from theorywb.spectra.core.source import Source
 from theorywb.spectra.core.summand import RationalSummand
 from theorywb.spectra.given.weighted import PriorMeasure, measure_of
 
-_FULLY_LEARNT = 10**8  # zλ, at which a mode's bias is below rounding
-_FLAT = 1e-6  # the precision of log z at a minimum
+# A ridge below this share of the trace gives no useful upper limit n/ρ on z, so a limit is searched for. It is tuned.
+_NEGLIGIBLE_RIDGE = 1e-12
+# That search multiplies z by at least `_LEAST_FACTOR` at each step. It takes no longer a step than would reach n if
+# Σl_k grew like z^(1/`_SLOWEST_ROOT`), since a z far beyond the root may be more than the spectrum can sum at. Both
+# are tuned.
+_LEAST_FACTOR = 4
+_SLOWEST_ROOT = 20
+
+# The zλ at which a mode counts as fully learnt. The share (1 + zλ)^−2 of its bias is then lost in a double's rounding.
+_FULLY_LEARNT = 10**8
+
+# The scan for the best ridge takes steps of 1 in log z. It starts this far below z = 1/trace, where next to nothing is
+# learnt, and takes at most so many steps. Both are tuned.
+_SCAN_STARTS_BELOW = 12
+_MOST_SCAN_STEPS = 1500
+# The step back in log z that shows whether the error still falls where the scan ends.
+_STEP_BACK = 1e-3
+# The precision to which log z is found at a minimum. The error is flat there, so doubles cannot do much better.
+_LOG_Z_PRECISION = 1e-6
 
 
 def effective_z(sums: Refiner, n: mp.mpf, ridge: mp.mpf, digits: int) -> Estimate:
-    """The z with z(ρ + D′(z)) = n. Without a ridge, n must be below the rank."""
+    """Return the z that solves n = Σl_k + ρz, which is z(ρ + D′(z)). Without a ridge, n must be below the rank."""
 
-    def equation(z: mp.mpf) -> tuple[Estimate, mp.mpf]:
+    def samples_and_slope(z: mp.mpf) -> tuple[Estimate, mp.mpf]:
         slope = sums.logdet(z, 1)
         return (slope + ridge) * z, ridge + slope.value + z * sums.logdet(z, 2).value
 
-    low = n / (ridge + 2 * sums.logdet(mp.mpf(0), 1).value)
-    high, factor = 4 * low, mp.mpf(4)
-    if ridge > 1e-12 * n / low:
-        return increasing_root(equation, n, low, n / ridge, digits)
-    while (reached := equation(high)[0].value) < n:
-        low, high, factor = high, high * factor, min(factor**2, max(4, (n / reached) ** 20), high)
-        factor = max(factor, 4)
-    return increasing_root(equation, n, low, high, digits)
+    # D′ lies between 0 and the trace. Twice the trace leaves room for its error.
+    trace = sums.logdet(mp.mpf(0), 1).value
+    low = n / (ridge + 2 * trace)
+    if ridge > _NEGLIGIBLE_RIDGE * n / low:
+        return increasing_root(samples_and_slope, n, low, n / ridge, digits)
+
+    factor = mp.mpf(_LEAST_FACTOR)
+    high = factor * low
+    while True:
+        reached = samples_and_slope(high)[0].value
+        if not reached < n:
+            return increasing_root(samples_and_slope, n, low, high, digits)
+        low = high
+        high = low * factor
+        factor = max(min(factor**2, (n / reached) ** _SLOWEST_ROOT, low), _LEAST_FACTOR)
+
+
+class _LearningState(NamedTuple):
+    """The solution `z`, the sum `squares` = Σl_k², and the factor `overfitting` = n/(n − Σl_k²).
+
+    The error of the factor includes the error that z leaves in the bias or the variance that it multiplies.
+    """
+
+    z: mp.mpf
+    squares: Estimate
+    overfitting: Estimate
 
 
 @dataclass(frozen=True)
 class RidgeRegression:
-    """For one spectrum and one target, which without a `target` is a draw from the prior.
+    """A RidgeRegression predicts the errors for the spectrum `source`, whose `sums` it shares, and one true function.
 
-    Its methods take n, the noise variance s and the ridge, and run inside `working_precision`.
+    With a `target` of None, the true function is a draw from the prior. The methods take the number of samples n, the
+    noise variance s and the ridge, aim at `digits`, and run inside `working_precision`.
     """
 
     source: Source
     sums: Refiner
     target: Target | None
     digits: int
-    _known: dict[tuple[mp.mpf, ...], Estimate] = field(default_factory=dict)
+    _resolvents: dict[tuple[mp.mpf, int], Estimate] = field(default_factory=dict)
+    _solutions: dict[tuple[mp.mpf, mp.mpf], Estimate] = field(default_factory=dict)
 
     @cached_property
-    def _weighted(self) -> Refiner:
+    def _weighted_sums(self) -> Refiner:
+        """The sums in which each eigenvalue has the weight θ_k²."""
         try:
-            return Refiner(
-                measure_of(self.source, self.target) if self.target else PriorMeasure(self.source), self.digits + 2
-            )
+            weights = measure_of(self.source, self.target) if self.target else PriorMeasure(self.source)
+            return Refiner(weights, self.sums.digits)
         except NoAnswerError as error:
             raise MissingError(str(error)) from None
 
     def resolvent(self, z: mp.mpf, power: int) -> Estimate:
-        """Σ θ_k²/(1 + zλ_k)^power."""
-        if (z, power) not in self._known:
-            self._known[z, power] = self._weighted.total(RationalSummand(z, 0, power))
-        return self._known[z, power]
+        """Return Σ θ_k²/(1 + zλ_k)^power."""
+        if (z, power) not in self._resolvents:
+            self._resolvents[z, power] = self._weighted_sums.total(RationalSummand(z, 0, power))
+        return self._resolvents[z, power]
 
-    def _interpolates(self, n: mp.mpf, ridge: mp.mpf) -> bool:
-        """Whether there is no ridge, and every mode is learnt."""
+    def bias(self, n: mp.mpf, ridge: mp.mpf) -> Estimate:
+        """Return the predicted squared bias, nΣ(1 − l_k)²θ_k²/(n − Σl_k²)."""
+        state = self._state(n, ridge)
+        unlearnt = self.resolvent(state.z, 2)
+        if self._learns_every_mode(n, ridge):
+            # The true z is infinite. What the finite one leaves of each mode is an error, and no part of the bias.
+            squared_norm = self.resolvent(mp.mpf(0), 2).value
+            unlearnt += Estimate(0, squared_norm / _FULLY_LEARNT**2, "bound")
+        return unlearnt * state.overfitting
+
+    def variance(self, n: mp.mpf, s: mp.mpf, ridge: mp.mpf) -> Estimate:
+        """Return the predicted variance under the noise, sΣl_k²/(n − Σl_k²)."""
+        if not s:
+            return Estimate(mp.mpf(0), mp.mpf(0), "bound")
+        state = self._state(n, ridge)
+        return state.squares * state.overfitting * (s / n)
+
+    def mse(self, n: mp.mpf, s: mp.mpf, ridge: mp.mpf) -> Estimate:
+        """Return the predicted mean squared error."""
+        return self.bias(n, ridge) + self.variance(n, s, ridge)
+
+    def _learns_every_mode(self, n: mp.mpf, ridge: mp.mpf) -> bool:
+        """Say whether every l_k is 1, as it is without a ridge once n has reached the rank."""
         return not ridge and n >= (self.source.rank or mp.inf)
 
     @cached_property
-    def _largest_z(self) -> mp.mpf:
-        """For a finite rank."""
-        rank, levels = self.source.rank or 0, 16
-        while sum((found := refiner.levels(self.source, levels, 4))[1]) < rank and len(found[0]) == levels:
-            levels *= 4
-        return _FULLY_LEARNT / mp.mpf(found[0].value[-1])
+    def _z_for_every_mode(self) -> mp.mpf:
+        """For a finite rank, the z at which even the smallest eigenvalue is fully learnt."""
+        rank = self.source.rank or 0
+        wanted = 16  # distinct eigenvalues; more are asked for until their multiplicities add up to the rank
+        while True:
+            levels, multiplicities = refiner.levels(self.source, wanted, 4)
+            if sum(multiplicities) >= rank or len(levels) != wanted:
+                return _FULLY_LEARNT / mp.mpf(levels.value[-1])
+            wanted *= 4
 
-    def _state(self, n: mp.mpf, ridge: mp.mpf) -> tuple[mp.mpf, Estimate, Estimate]:
-        """z; Σl_k²; and n/(n − Σl_k²), with the error that z leaves in whatever it multiplies."""
-        if self._interpolates(n, ridge):
+    def _state(self, n: mp.mpf, ridge: mp.mpf) -> _LearningState:
+        """Solve for z, and return it with what the bias and the variance need."""
+        if self._learns_every_mode(n, ridge):
             if n == self.source.rank:
                 raise MissingError("Without a ridge it is infinite where n is the rank, unless it is 0.")
             squares = Estimate(mp.mpf(self.source.rank), 0, "bound")
-            return self._largest_z, squares, n / (n - squares)
-        if (n, ridge, 0) not in self._known:
-            self._known[n, ridge, 0] = effective_z(self.sums, n, ridge, self.digits)
-        z = self._known[n, ridge, 0]
+            return _LearningState(self._z_for_every_mode, squares, n / (n - squares))
+
+        if (n, ridge) not in self._solutions:
+            self._solutions[n, ridge] = effective_z(self.sums, n, ridge, self.digits)
+        z = self._solutions[n, ridge]
         squares = -self.sums.logdet(z.value, 2) * z.value**2
-        gain = n / (n - squares)
-        return z.value, squares, gain + Estimate(0, 2 * gain.value**2 * z.error / z.value, z.error_kind)
-
-    def bias(self, n: mp.mpf, ridge: mp.mpf) -> Estimate:
-        """nΣ(1 − l_k)²θ_k²/(n − Σl_k²)."""
-        z, _, gain = self._state(n, ridge)
-        found = self.resolvent(z, 2)
-        if self._interpolates(n, ridge):  # what is left of the modes themselves is no bias
-            found += Estimate(0, self.resolvent(mp.mpf(0), 2).value / _FULLY_LEARNT**2, "bound")
-        return found * gain
-
-    def variance(self, n: mp.mpf, s: mp.mpf, ridge: mp.mpf) -> Estimate:
-        """sΣl_k²/(n − Σl_k²)."""
-        if not s:
-            return Estimate(mp.mpf(0), mp.mpf(0), "bound")
-        _, squares, gain = self._state(n, ridge)
-        return squares * gain * (s / n)
-
-    def mse(self, n: mp.mpf, s: mp.mpf, ridge: mp.mpf) -> Estimate:
-        return self.bias(n, ridge) + self.variance(n, s, ridge)
+        overfitting = n / (n - squares)
+        # Each sum changes by at most twice the relative change of z, and the denominator n − Σl_k² amplifies that.
+        error_from_z = Estimate(0, 2 * overfitting.value**2 * z.error / z.value, z.error_kind)
+        return _LearningState(z.value, squares, overfitting + error_from_z)
 
     def best_ridge(self, n: mp.mpf, s: mp.mpf) -> Estimate:
-        """A scan of z, over which the error may have several minima, and then Brent's method."""
+        """Return the ridge with the least predicted error.
 
-        def ridge(log_z: float) -> mp.mpf:
-            return n / mp.exp(log_z) - self.sums.logdet(mp.exp(log_z), 1).value
+        The search is over log z, from which the ridge and the error follow without solving an equation. The error may
+        have several minima, so a scan finds the lowest, and Brent's method then locates it.
+        """
 
-        def error(log_z: float) -> float:
-            z = mp.exp(log_z)
-            squares = -self.sums.logdet(z, 2).value * z**2
-            return float(mp.log((n * self.resolvent(z, 2).value + s * squares) / (n - squares) + mp.mpf("1e-1000")))
+        def log_error(log_z: float) -> float:
+            return self._log_error(n, s, log_z)
 
-        start = int(-mp.log(self.sums.logdet(mp.mpf(0), 1).value)) - 12
-        last = float(mp.log(self._largest_z)) if self.source.rank else np.inf
-        grid, errors = list[float](), list[float]()
-        while ridge(log_z := start + len(grid) * 1.0) > 0 and log_z < last and len(grid) < 1500:
-            grid, errors = [*grid, log_z], [*errors, error(log_z)]
-            if s * -self.sums.logdet(mp.exp(log_z), 2).value * mp.exp(2 * log_z) / n > mp.exp(min(errors)):
-                break  # the variance alone is more than the least error, and it only grows
-        else:
-            end = log_z if ridge(log_z) > 0 else float(mp.log(effective_z(self.sums, n, mp.mpf(0), self.digits).value))
-            grid, errors = [*grid, end], [*errors, error(end)]
-            if errors[-1] <= min(*errors, error(end - 1e-3)):
-                return Estimate(mp.mpf(0), mp.mpf(0))
-        best = int(np.argmin(errors))
-        ends = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
-        found = scipy.optimize.minimize_scalar(error, bounds=ends, method="bounded", options={"xatol": _FLAT}).x
-        known = self.resolvent(mp.exp(found), 2)
-        doubt = 10 * _FLAT + (0 if known.error_kind == "standard_error" else min(3 * 10 ** (-known.digits / 2), 1))
-        return Estimate(ridge(found), abs(ridge(found - doubt) - ridge(found)))
+        bracket = self._bracket_of_least_error(n, s, log_error)
+        if bracket is None:
+            return Estimate(mp.mpf(0), mp.mpf(0))
+        options = {"xatol": _LOG_Z_PRECISION}
+        log_z = scipy.optimize.minimize_scalar(log_error, bounds=bracket, method="bounded", options=options).x
+
+        # Near a minimum, a relative error e in the function moves the minimum by the order √e. The sampling error of
+        # rows of data is the same at neighbouring z, and is not counted. The factors 10 and 3 are tuned margins.
+        log_z_error = 10 * _LOG_Z_PRECISION
+        unlearnt = self.resolvent(mp.exp(log_z), 2)
+        if unlearnt.error_kind != "standard_error":
+            log_z_error += min(3 * 10 ** (-unlearnt.digits / 2), 1)
+        ridge = self._ridge_for(n, log_z)
+        return Estimate(ridge, abs(self._ridge_for(n, log_z - log_z_error) - self._ridge_for(n, log_z)))
+
+    def _bracket_of_least_error(
+        self, n: mp.mpf, s: mp.mpf, log_error: Callable[[float], float]
+    ) -> tuple[float, float] | None:
+        """Scan log z upwards, and return the neighbours of the best point. None means that no ridge is best."""
+        trace = self.sums.logdet(mp.mpf(0), 1).value
+        first = int(-mp.log(trace)) - _SCAN_STARTS_BELOW
+        last = float(mp.log(self._z_for_every_mode)) if self.source.rank else np.inf
+        grid: list[float] = []
+        log_errors: list[float] = []
+        log_z = float(first)
+        while self._ridge_for(n, log_z) > 0 and log_z < last and len(grid) < _MOST_SCAN_STEPS:
+            grid.append(log_z)
+            log_errors.append(log_error(log_z))
+            least_variance = s * -self.sums.logdet(mp.exp(log_z), 2).value * mp.exp(2 * log_z) / n
+            if least_variance > mp.exp(min(log_errors)):  # it only grows with z, so no later point can be better
+                return _around_least(grid, log_errors)
+            log_z += 1
+
+        # The scan has reached the end of the ridges. If it went past the ridge 0, its last point is moved back there.
+        if not self._ridge_for(n, log_z) > 0:
+            log_z = float(mp.log(effective_z(self.sums, n, mp.mpf(0), self.digits).value))
+        grid.append(log_z)
+        log_errors.append(log_error(log_z))
+        if log_errors[-1] <= min(*log_errors, log_error(log_z - _STEP_BACK)):
+            return None
+        return _around_least(grid, log_errors)
+
+    def _ridge_for(self, n: mp.mpf, log_z: float) -> mp.mpf:
+        """Return the ridge n/z − D′(z) that leads to this z. It is negative if no ridge does."""
+        z = mp.exp(log_z)
+        return n / z - self.sums.logdet(z, 1).value
+
+    def _log_error(self, n: mp.mpf, s: mp.mpf, log_z: float) -> float:
+        """Return the logarithm of the predicted error for the ridge that leads to this z."""
+        z = mp.exp(log_z)
+        squares = -self.sums.logdet(z, 2).value * z**2
+        error = (n * self.resolvent(z, 2).value + s * squares) / (n - squares)
+        return float(mp.log(error + mp.mpf("1e-1000")))  # which is finite even for an error of 0
+
+
+def _around_least(grid: list[float], values: list[float]) -> tuple[float, float]:
+    """Return the two neighbours of the point of the grid that has the least value, or that point itself at an end."""
+    best = int(np.argmin(values))
+    return grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]

@@ -1,0 +1,247 @@
+"""A bound on the posterior variance at an input, from the observations near it. `local` builds its bounds on this.
+
+A window is a small neighbourhood of an input x. Suppose that m of the n observations fall into it. Their mean predicts
+the function θ at x, and the posterior mean is no worse a predictor, so the posterior variance is at most
+
+    v̄ = min(K(x, x), ω + s/m).
+
+Here s is the noise variance, and the modulus ω bounds the variance K(x, x) + K(y, y) − 2K(x, y) of θ(x) − θ(y) over the
+window. The count m is binomial, with the window's probability. A narrow window has a small ω, but also a small m.
+
+The inputs are split into classes by their density, from the most likely to the least (see `model.inputs.windows`), and
+each class has windows of many sizes. This module bounds ω and K(x, x) in each class, and then the distribution of v̄.
+All variances are given in units of s.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import mpmath as mp
+import numpy as np
+import sympy as sp
+from flint import ctx
+
+from theorywb.base.errors import InputError, MissingError, NoAnswerError
+from theorywb.formulas.enclosure import NotRealError, enclose
+from theorywb.model.inputs.windows import Windows
+from theorywb.model.kernels.modulus import Modulus, intervals
+from theorywb.model.problem import Problem
+
+# A number above this counts as infinite. Its square is still a double.
+HUGE = 1e150
+# The noise variance must be within this factor of the trace, so that ratios of variances stay far below HUGE.
+_WIDEST_RATIO = 1e100
+# Exponentials are kept within doubles by limiting their arguments to this.
+_LARGEST_EXPONENT = 700
+_LARGEST_LOG_MEAN = 300
+
+# By Chernoff's bound, a binomial count is below the share a of its mean with a probability of at most
+# exp(−mean·(1 − a + a log a)). It is used at these shares. They are tuned: more would tighten the bounds a little.
+_SHARES_OF_MEAN = np.array([0, 0.1, 0.25, 0.5, 0.7, 0.85, 0.95])
+_CHERNOFF_EXPONENTS = 1 - _SHARES_OF_MEAN + _SHARES_OF_MEAN * np.log(np.maximum(_SHARES_OF_MEAN, 1e-300))
+
+# The sizes of window that are tried when time matters, counted from the size with the least ω + s/(mean of m). The
+# negative ones are wider, and so less likely to be empty. They are tuned; any window gives a bound.
+_SIZES_TRIED = np.array([-9, -6, -4, -3, -2, -1, 0])
+
+# Classes whose boxes differ in width by at most this factor share their moduli, which are costly. It is tuned.
+_SHARED_WIDTH = 4
+# The powers q for which the mean of K(x, x)^q is tried. The first that is finite is used, and a higher one is better.
+_HIGHER_MOMENTS = (sp.Integer(2), sp.Rational(5, 4), sp.Rational(21, 20))
+# An integral from quadrature is raised by this many times its estimated error. It is a tuned margin.
+_QUADRATURE_SAFETY = 4
+# These factors cover the rounding of doubles, in one conversion and in a sum over all classes and outcomes.
+_ROUNDED_UP = 1 + 1e-12
+_SUM_ROUNDED_UP = 1 + 1e-9
+_ENCLOSURE_BITS = 128  # well above the 53 of the doubles that the enclosure is rounded to
+
+
+@dataclass(frozen=True, eq=False)
+class InputClasses:
+    """InputClasses hold what bounds v̄ in each class of inputs on which K(x, x) is bounded.
+
+    By class, `masses` are the probabilities, and `variances` bound K(x, x)/s. By class and by size of window,
+    `log_chances` are the logarithms of lower bounds on the window's probability, and `moduli` bound ω/s.
+    `unbounded_trace` bounds the integral of K(x, x)/s over the other inputs. `is_proved` is true if all of this comes
+    from enclosures, with no quadrature or sampling.
+    """
+
+    masses: np.ndarray
+    log_chances: np.ndarray
+    moduli: np.ndarray
+    variances: np.ndarray
+    unbounded_trace: float
+    is_proved: bool
+
+    def after(self, n: mp.mpf) -> VarianceOutcomes:
+        """Bound the distribution of v̄/s after n inputs, in every class and for every size of window.
+
+        The count m is rounded down to one of a few thresholds, or to 0, and each threshold is missed as often as
+        Chernoff's bound allows. Both can only raise v̄.
+        """
+        log_n = float(mp.log(mp.floor(n))) if n >= 1 else -np.inf
+        means = np.exp(np.clip(self.log_chances + log_n, -_LARGEST_EXPONENT, _LARGEST_LOG_MEAN))[..., None]
+        thresholds = np.maximum(np.ceil(means * _SHARES_OF_MEAN), 1)
+        chances_of_fewer = np.exp(-np.minimum(means * _CHERNOFF_EXPONENTS, _LARGEST_EXPONENT))
+
+        if_empty = np.broadcast_to(self.variances[:, None, None], means.shape)
+        at_thresholds = np.minimum(if_empty, self.moduli[..., None] + 1 / thresholds)
+        values = np.concatenate([if_empty, at_thresholds], axis=-1)
+        chances = np.diff(chances_of_fewer, axis=-1, prepend=0, append=1)
+        return VarianceOutcomes(self, means[..., 0], values, chances)
+
+
+@dataclass(frozen=True, eq=False)
+class VarianceOutcomes:
+    """VarianceOutcomes are a distribution that lies above that of v̄/s, for some number of samples.
+
+    The `values` and their `chances` are indexed by class, by size of window, and by outcome. `mean_counts` are the
+    means of m, by class and by size of window.
+    """
+
+    classes: InputClasses
+    mean_counts: np.ndarray
+    values: np.ndarray
+    chances: np.ndarray
+
+    def of_the_best_windows(self) -> VarianceOutcomes:
+        """Keep only a few sizes of window in each class, which saves time. The choice may be worse at a larger n."""
+        best = np.argmin(self.classes.moduli + 1 / self.mean_counts, axis=1)
+        every_class = np.arange(len(best))[:, None]
+        sizes = np.clip(best[:, None] + _SIZES_TRIED, 0, self.values.shape[1] - 1)
+        kept = every_class, sizes
+        return VarianceOutcomes(self.classes, self.mean_counts[kept], self.values[kept], self.chances[kept])
+
+    def expected(self, losses: np.ndarray) -> np.ndarray:
+        """Return a bound on E g(v̄/s), given g at the `values`, for a g that rises and is at most its argument.
+
+        Several g may stand along a first axis. Each class takes the window that is best for it.
+        """
+        by_class = np.einsum("...cwo,cwo->...cw", losses, self.chances).min(axis=-1)
+        # The masses may count an input in a later class than its own, so no class may count for less than an earlier.
+        by_class = np.maximum.accumulate(by_class, axis=-1)
+        return (by_class @ self.classes.masses + self.classes.unbounded_trace) * _SUM_ROUNDED_UP
+
+
+@dataclass(frozen=True)
+class InputClassifier:
+    """An InputClassifier builds and keeps the `InputClasses` of a problem, for the noise variance `s`."""
+
+    problem: Problem
+    s: mp.mpf
+    _by_depth: dict[int, InputClasses] = field(default_factory=dict)
+
+    def classes(self, depth: int) -> InputClasses:
+        """Return classes that follow the density down to about exp(−depth) of a typical value."""
+        if depth not in self._by_depth:
+            inputs = self.problem.inputs
+            windows = inputs.windows(depth) if inputs.is_probability else None
+            if windows is None:
+                raise MissingError("It needs inputs with a density of mass 1.")
+            self._by_depth[depth] = self._classes_of(windows)
+        return self._by_depth[depth]
+
+    def _classes_of(self, windows: Windows) -> InputClasses:
+        """Bound K(x, x) and ω in each class that holds any inputs, up to the first in which K(x, x) has no bound."""
+        masses = -np.diff(windows.beyond, append=0)
+        modulus = Modulus(self.problem.kernel, windows.on_sphere)
+        occupied = np.flatnonzero(masses > 0)
+        variances = np.array([self._largest_variance_in(box) for box in windows.boxes[occupied]]) / self._noise
+
+        bounded_count = np.append(variances < HUGE, False).argmin()
+        bounded = occupied[:bounded_count]
+        unbounded_mass = float(masses[occupied[bounded_count:]].sum())
+        moduli = _moduli(modulus, windows, windows.boxes[bounded])
+
+        largest = self.problem.largest_variance
+        return InputClasses(
+            masses=masses[bounded],
+            log_chances=windows.chances[bounded],
+            moduli=moduli.clip(max=HUGE * self._noise) / self._noise,
+            variances=variances[:bounded_count],
+            unbounded_trace=self._trace_on_a_set(unbounded_mass) / self._noise,
+            is_proved=windows.is_proved and not unbounded_mass and (largest is None or largest.is_proved),
+        )
+
+    @cached_property
+    def _noise(self) -> float:
+        """The noise variance as a double. Raises MissingError if it is too extreme to be the unit of variances."""
+        is_near_trace = 1 / _WIDEST_RATIO < self.s / self.problem.trace.value < _WIDEST_RATIO
+        if not is_near_trace or not 1 / HUGE < self.s < HUGE:
+            raise MissingError("It needs a noise variance within a factor of 1e100 of the trace.")
+        return float(self.s)
+
+    def _largest_variance_in(self, box: np.ndarray) -> float:
+        """Return a bound on K(x, x) in a box: its supremum everywhere, or its enclosure there if that is lower."""
+        kernel = self.problem.kernel
+        largest = self.problem.largest_variance
+        bound = np.inf if largest is None else float(largest.value)
+        is_constant = largest is not None and largest.is_constant
+        diagonal = None if is_constant else self.problem.inputs.diagonal(kernel)
+        if diagonal is not None:
+            with ctx.workprec(_ENCLOSURE_BITS), suppress(NotRealError, InputError):
+                ranges = {x: ends for (x, _), ends in zip(kernel.space.pairs, intervals(box), strict=True)}
+                bound = min(bound, float(enclose(diagonal, ranges).high))
+        return min(bound, HUGE**2) * _ROUNDED_UP
+
+    def _trace_on_a_set(self, mass: float) -> float:
+        """Return a bound on the integral of K(x, x) over any set of inputs that has this probability.
+
+        It is at most the whole trace. By Hölder's inequality, it is also at most (E K(x, x)^q)^(1/q) mass^(1 − 1/q).
+        """
+        if not mass:
+            return 0.0
+        trace = self.problem.trace
+        whole = float(trace.value + _QUADRATURE_SAFETY * trace.error)
+        if self._higher_moment is None:
+            return whole
+        q, norm = self._higher_moment
+        return min(whole, norm * mass ** (1 - 1 / q))
+
+    @cached_property
+    def _higher_moment(self) -> tuple[float, float] | None:
+        """A power q above 1 with a bound on (E K(x, x)^q)^(1/q), or None if no such mean was found to be finite."""
+        kernel = self.problem.kernel
+        if kernel.expr is None:
+            return None
+        for q in _HIGHER_MOMENTS:
+            with suppress(InputError, NoAnswerError):
+                moment = self.problem.inputs.trace(replace(kernel, expr=kernel.expr**q))
+                return float(q), float(moment.value + _QUADRATURE_SAFETY * moment.error) ** float(1 / q)
+        return None
+
+
+def _moduli(modulus: Modulus, windows: Windows, boxes: np.ndarray) -> np.ndarray:
+    """Return bounds on ω, with a row for the inputs in each nested box, and a column for each size of window."""
+    lowest, highest = windows.boxes[-1].T[..., None]  # the ends of the support, in each coordinate
+    rows_by_box: dict[bytes, list[float]] = {}
+    rows = []
+    for box in _coarsened(boxes, to_one=modulus.is_the_same_everywhere):
+        key = box.tobytes()
+        if key not in rows_by_box:
+            rows_by_box[key] = []
+            for sides, reach in zip(windows.sides, windows.reach, strict=True):
+                with_its_windows = np.clip(box + sides[:, None] * [-1, 1], lowest, highest)
+                rows_by_box[key].append(modulus.within(with_its_windows, sides, reach))
+        rows.append(rows_by_box[key])
+    return np.reshape(rows, (-1, len(windows.reach)))
+
+
+def _coarsened(boxes: np.ndarray, to_one: bool) -> np.ndarray:
+    """Replace runs of nested boxes by the last and widest of each run, so that few are distinct.
+
+    A run ends before a box is more than `_SHARED_WIDTH` times as wide as its first. With `to_one` there is one run.
+    """
+    widths = np.diff(boxes, axis=-1)[..., 0]
+    with np.errstate(over="ignore"):
+        may_replace = np.asarray((widths[None] <= _SHARED_WIDTH * widths[:, None]).all(axis=-1) | to_one)
+    coarse = boxes.copy()
+    first = 0
+    while first < len(boxes):
+        last = np.flatnonzero(may_replace[first])[-1]
+        coarse[first : last + 1] = boxes[last]
+        first = last + 1
+    return coarse
