@@ -1,43 +1,58 @@
-"""The n from which a leading term stays within 10% of its quantity, as far as quick sums over the spectrum reach."""
+"""The search for the n from which a leading term stays within 10% of its quantity.
+
+A leading term can be far off at any practical n, so a rate also says where it starts to hold. We follow the ratio of
+the quantity to its leading term downwards from the largest n at which it can be evaluated, until it first leaves the
+band round 1, and then bisect. That is evidence and no proof. It is given only if the ratio is steady at the large end,
+and if the problem shows no second scale that could disturb it later.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import mpmath as mp
 import numpy as np
-import scipy  # it loads scipy.interpolate on first use
 import sympy as sp
 
 from theorywb.base.errors import NoAnswerError
-from theorywb.base.estimate import Estimate, working_precision
+from theorywb.base.estimate import working_precision
 from theorywb.base.isolation import isolated
 from theorywb.formulas.evaluate import floats
 from theorywb.formulas.symbols import N
 from theorywb.model.setting import Setting
 from theorywb.spectra.core.growth import Growth
-from theorywb.spectra.core.refiner import Refiner
-from theorywb.spectra.core.source import Source, Stage
-from theorywb.spectra.core.tail import Request
 from theorywb.spectra.subject import Subject
 from theorywb.theory.curves.curve import Curve, CurvePoint
 from theorywb.theory.quantities.catalogue import QUANTITIES
-from theorywb.theory.settling.second_scales import Scales, Stretch, scales_of
+from theorywb.theory.quantities.record import Quantity
+from theorywb.theory.settling.second_scales import SecondScales, second_scales
+from theorywb.theory.settling.table import WIDEST_ERROR, SumTable
 
-TOLERANCE = 0.1
-_DECADES = np.concatenate([np.arange(-2, 8, 2 / 3), 8 * 1.27 ** np.arange(16)])  # of z times the trace
-_WIDEST = 0.03  # the relative error of a sum at which the table ends
-_MARGIN = np.log(100)  # of n at the end of the table, over which the leading term must hold and not get worse
-_FINE_STEP = 0.75  # of log z in the table, where the spectrum has a second scale
-_WIDENING = 0.25  # of that step, for each unit of log z by which the second scale is away
+_TOLERANCE = 0.1  # the relative distance within which a leading term counts as holding
+_DIGITS = 3  # that the quantities aim at, which is ample for that
+
+# The leading term must hold, and not get worse, over this last stretch of log n. It is tuned: a ratio that only crosses
+# 1 on its way elsewhere would pass over a shorter one.
+_STEADY_STRETCH = np.log(100)
+
+# The largest log n that is tried, at which n is still a double.
+_LARGEST_LOG_N = 700
+# The local bounds are costly, and more so at a large n. They are tried up to a lower log n, and at only one in so many
+# nodes of the table unless there is a second scale. Both are tuned for time.
+_LARGEST_LOG_N_IF_LOCAL = 52
+_STRIDE_IF_LOCAL = 3
+
+# The bisection finds log n to within `_PRECISION`, which is about the two digits that are given. Its tolerance grows by
+# as much again with each `_COARSENING` units of log n. Both are tuned.
+_PRECISION = 0.04
+_COARSENING = 20
 
 
 class Settled(NamedTuple):
-    """The n, or else why there is none."""
+    """A Settled holds the `n` from which a leading term holds, or else `why` there is none."""
 
     n: float | None = None
     why: str | None = None
@@ -45,141 +60,128 @@ class Settled(NamedTuple):
 
 @dataclass(frozen=True)
 class Settling:
+    """A Settling finds where leading terms settle, for a spectrum, a constant `noise` variance and D's `growth`."""
+
     subject: Subject
     noise: sp.Expr
     growth: Growth
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[type[Settling], tuple[Subject, sp.Expr, Growth]]:
+        """Pickle it without its table and its answers. A rate holds it, and users may pickle a rate."""
         return Settling, (self.subject, self.noise, self.growth)
 
     @isolated
     def of(self, name: str, leading: sp.Expr) -> Settled:
+        """Say from which n a quantity stays near a leading term. For one that lies between two bounds, both must."""
         if self.subject.sample_values or not self.noise.is_number:
             return Settled(why="From which n the leading terms hold depends on the parameters; give them values.")
-        if self.growth.relative_error > TOLERANCE:
+        if self.growth.relative_error > _TOLERANCE:
             return Settled(why="The constant is not known well enough to say from which n the leading terms hold.")
         with working_precision(None):
-            if doubt := self._scales.doubt:
+            doubt = self._second_scales.doubt
+            if doubt:
                 return Settled(why=f"{doubt} So it is not known from which n the leading terms hold.")
-            found = [self._of(side, leading) for side in QUANTITIES[name].between or [name]]
-        return max(found, key=lambda settled: settled.n or np.inf)
-
-    def _of(self, name: str, leading: sp.Expr) -> Settled:
-        if (name, leading) not in self._known:
-            try:
-                self._known[name, leading] = self._searched(name, leading)
-            except NoAnswerError:
-                self._known[name, leading] = Settled(why="The sums do not reach far enough to say where it settles.")
-        return self._known[name, leading]
+            sides = [self._cached_search(side, leading) for side in QUANTITIES[name].between or [name]]
+        return max(sides, key=lambda settled: settled.n or np.inf)
 
     @cached_property
-    def _known(self) -> dict[tuple[str, sp.Expr], Settled]:
+    def _answers(self) -> dict[tuple[str, sp.Expr], Settled]:
         return {}
 
-    def _searched(self, name: str, leading: sp.Expr) -> Settled:
-        """Down the table until the leading term first fails, and then by bisection."""
-
-        @cache
-        def ratio(log_n: float) -> float:
-            n = mp.exp(log_n)
-            found = QUANTITIES[name].value_at(CurvePoint(self._curve, sp.Float(n), n, mp.mpf(self.noise.evalf(20))))
-            with np.errstate(all="ignore"):
-                return float(found.value / mp.mpf(float(floats(leading, {N: float(n)})) or 1e-300))
-
-        nodes = self._table.log_z + float(sp.log(self.noise)) - np.log(2)
-        is_local = QUANTITIES[name].uses_local_bounds
-        is_sparse = is_local and not self._scales.stretches
-        nodes = np.append(0, nodes[(nodes > 0) & (nodes < (52 if is_local else 700))])[:: -3 if is_sparse else -1]
-        last, before = (abs(ratio(log_n) - 1) for log_n in (nodes[0], max(nodes[0] - _MARGIN, 0)))
-        if any(stop + float(sp.log(self.noise)) > nodes[0] for _, stop in self._scales.stretches):
-            return Settled(why="The eigenvalues have a second scale beyond the largest n that can be evaluated.")
-        is_steady = max(last, before) < TOLERANCE and last < max(before, _WIDEST) and nodes[0] > _MARGIN
-        if self.growth.terms[0][1].log_logs or not is_steady:
-            return Settled(why=self._unsettled(name, nodes[0], ratio(nodes[0])))
-        failed = next((j for j, node in enumerate(nodes) if not abs(ratio(node) - 1) < TOLERANCE), None)
-        if failed is None:
-            return Settled(1.0)
-        low, high = nodes[failed], nodes[failed - 1]
-        while high - low > 0.04 * (1 + high / 20):
-            middle = (low + high) / 2
-            low, high = (low, middle) if abs(ratio(middle) - 1) < TOLERANCE else (middle, high)
-        unit = 10.0 ** max(int(high / np.log(10)) - 1, 0)
-        return Settled(float(f"{np.ceil(np.exp(high) / unit) * unit:.2g}"))
-
-    def _unsettled(self, name: str, log_n: float, ratio: float) -> str:
-        slow = " Its corrections fall only like powers of log log n." * bool(self.growth.terms[0][1].log_logs)
-        return (
-            f"The leading term is not seen to settle within {TOLERANCE:.0%}: at n = {np.exp(log_n):.0e}, the largest "
-            f"that was evaluated, {name} is {ratio:.3g} times it.{slow} Use `bounds` for a number."
-        )
+    @cached_property
+    def _second_scales(self) -> SecondScales:
+        return second_scales(self.subject.source, self.growth)
 
     @cached_property
-    def _scales(self) -> Scales:
-        return scales_of(self.subject.source, self.growth)
-
-    @cached_property
-    def _table(self) -> _Table:
-        return _Table(self.subject.source, self._scales.stretches)
+    def _table(self) -> SumTable:
+        return SumTable(self.subject.source, self._second_scales.stretches)
 
     @cached_property
     def _curve(self) -> Curve:
-        return Curve(self._table, Setting(self.noise, self.noise, ""), 3)
-
-
-def _refined(nodes: np.ndarray, stretches: Sequence[Stretch]) -> np.ndarray:
-    """Add values of log z, so that the steps are fine over the stretches and widen gradually away from them."""
-    if not stretches:
-        return nodes
-    starts, stops = np.transpose(stretches)
-    refined = [nodes[0]]
-    while refined[-1] < nodes[-1]:
-        here = refined[-1]
-        distance = max(np.maximum(starts - here, here - stops).min(), 0)
-        usual_step = np.diff(nodes)[np.searchsorted(nodes, here, side="right") - 1]
-        refined.append(here + min(usual_step, _FINE_STEP + _WIDENING * distance))
-    return np.array(refined)
-
-
-class _Table(Source):
-    """A spectrum whose D, D′ and D″ are interpolated between sums that take only the quick stages of another."""
-
-    def __init__(self, source: Source, stretches: Sequence[Stretch]) -> None:
-        self._source, self.problem, self.largest_z = source, source.problem, source.largest_z
-        self._spline: Any = None
-        rows: list[Any] = []
-        sums = Refiner(self, 2)
-        self._trace = source.problem.at_sample_values.trace if source.problem else sums.logdet(mp.mpf(0), 1)
-        usual = _DECADES * np.log(10) - float(mp.log(self._trace.value))
-        for log_z in _refined(usual, stretches).clip(max=690):
-            try:
-                found = [sums.logdet(mp.exp(log_z), derivative) for derivative in range(3)]
-            except NoAnswerError:
-                break
-            if (rows and log_z == rows[-1][0]) or not all(f.error < _WIDEST * abs(f.value) for f in found[:2]):
-                break
-            rows.append([log_z, *(float(mp.log(abs(part.value))) for part in found)])
-        table = np.reshape(rows, (-1, 4))
-        self.log_z = table[:, 0]
-        self._spline = scipy.interpolate.CubicSpline(self.log_z, table[:, 1:]) if len(rows) > 3 else False
-
-    def stages(self, request: Request) -> Iterator[Stage]:
-        if self._spline is False:
-            raise NoAnswerError("The table is empty.")
-        return islice(self._source.stages(request), self._source.quick_stages)
-
-    def logdet(self, z: mp.mpf, derivative: int, digits: int) -> Estimate | None:
-        if not self._spline:
-            return self._source.logdet(z, derivative, digits)
-        if not z and derivative == 1:
-            return self._trace
-        log_z = float(mp.log(z or mp.mpf("1e-1000")))
-        below = min(log_z - self.log_z[0], 0)
-        value = mp.exp(self._spline(log_z - below)[derivative] + below * (derivative == 0))
-        return Estimate(-value if derivative == 2 else value, 0)
+        """The learning curve, with the table in place of the spectrum."""
+        return Curve(self._table, Setting(noise=self.noise, ridge=self.noise, text=""), _DIGITS)
 
     @property
-    def rank(self) -> int | None:
-        return self._source.rank
+    def _has_log_logs(self) -> bool:
+        """Whether the law of D has a factor log log z. Such a law is approached too slowly to be seen to settle."""
+        _, order = self.growth.terms[0]
+        return bool(order.log_logs)
 
-    def mode_variances(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        return self._source.mode_variances()
+    def _cached_search(self, name: str, leading: sp.Expr) -> Settled:
+        """Search once for each quantity and term. A refusal of the sums becomes the reason."""
+        if (name, leading) not in self._answers:
+            try:
+                settled = self._search(QUANTITIES[name], leading)
+            except NoAnswerError:
+                settled = Settled(why="The sums do not reach far enough to say where it settles.")
+            self._answers[name, leading] = settled
+        return self._answers[name, leading]
+
+    def _search(self, quantity: Quantity, leading: sp.Expr) -> Settled:
+        """Check that the leading term is steady at the largest n, and then find where it last fails."""
+
+        @cache
+        def ratio(log_n: float) -> float:
+            return self._ratio(quantity, leading, log_n)
+
+        nodes = self._falling_nodes(quantity)
+        largest = nodes[0]
+        miss_at_end = abs(ratio(largest) - 1)
+        miss_before = abs(ratio(max(largest - _STEADY_STRETCH, 0)) - 1)
+        log_noise = float(sp.log(self.noise))
+        if any(stop + log_noise > largest for _, stop in self._second_scales.stretches):
+            return Settled(why="The eigenvalues have a second scale beyond the largest n that can be evaluated.")
+
+        holds_at_both = max(miss_at_end, miss_before) < _TOLERANCE
+        is_no_worse = miss_at_end < max(miss_before, WIDEST_ERROR)  # a miss within the table's error says nothing
+        is_steady = holds_at_both and is_no_worse and largest > _STEADY_STRETCH
+        if self._has_log_logs or not is_steady:
+            return Settled(why=self._why_unsettled(quantity.name, largest, ratio(largest)))
+        return Settled(_start_of_holding(lambda log_n: abs(ratio(log_n) - 1) < _TOLERANCE, nodes))
+
+    def _ratio(self, quantity: Quantity, leading: sp.Expr, log_n: float) -> float:
+        """Return the quantity divided by its leading term. A term that is 0, as log n is at n = 1, counts as tiny."""
+        n = mp.exp(log_n)
+        point = CurvePoint(self._curve, sp.Float(n), n, mp.mpf(self.noise.evalf(20)))
+        value = quantity.value_at(point).value
+        with np.errstate(all="ignore"):
+            term = float(floats(leading, {N: float(n)}))
+            return float(value / mp.mpf(term or 1e-300))
+
+    def _falling_nodes(self, quantity: Quantity) -> np.ndarray:
+        """Return the values of log n to try, from the largest down towards 0.
+
+        They are the table's, with n = sz/2, since some quantities need D at twice n/s.
+        """
+        nodes = self._table.log_z + float(sp.log(self.noise)) - np.log(2)
+        limit = _LARGEST_LOG_N_IF_LOCAL if quantity.uses_local_bounds else _LARGEST_LOG_N
+        falling = np.append(0, nodes[(nodes > 0) & (nodes < limit)])[::-1]
+        if quantity.uses_local_bounds and not self._second_scales.stretches:
+            return falling[::_STRIDE_IF_LOCAL]
+        return falling
+
+    def _why_unsettled(self, name: str, log_n: float, ratio: float) -> str:
+        """Write the note on a leading term that does not settle, with its ratio at the largest n."""
+        slow = " Its corrections fall only like powers of log log n." if self._has_log_logs else ""
+        return (
+            f"The leading term is not seen to settle within {_TOLERANCE:.0%}: at n = {np.exp(log_n):.0e}, the largest "
+            f"that was evaluated, {name} is {ratio:.3g} times it.{slow} Use `bounds` for a number."
+        )
+
+
+def _start_of_holding(holds: Callable[[float], bool], falling_nodes: np.ndarray) -> float:
+    """Return the n from which a condition on log n holds, rounded up to two digits. It holds at the first node."""
+    failure = next((index for index, node in enumerate(falling_nodes) if not holds(node)), None)
+    if failure is None:
+        return 1.0
+    low = falling_nodes[failure]
+    high = falling_nodes[failure - 1]
+    while high - low > _PRECISION * (1 + high / _COARSENING):
+        middle = (low + high) / 2
+        if holds(middle):
+            high = middle
+        else:
+            low = middle
+    unit_of_second_digit = 10.0 ** max(int(high / np.log(10)) - 1, 0)
+    rounded_up = np.ceil(np.exp(high) / unit_of_second_digit) * unit_of_second_digit
+    return float(f"{rounded_up:.2g}")
