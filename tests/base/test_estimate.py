@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import theorywb as tw
+from theorywb.base.delivery import delivered
 from theorywb.base.errors import Shortfall
-from theorywb.base.estimate import delivered
 
 
 def test_printing_never_hides_part_of_the_error():

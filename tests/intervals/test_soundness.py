@@ -12,8 +12,9 @@ from flint import arb, ctx
 
 import theorywb as tw
 from theorywb.algebra.asymptotics import leading
+from theorywb.base.delivery import EstimatedArray, delivered
 from theorywb.base.errors import Shortfall
-from theorywb.base.estimate import Estimate, EstimatedArray, delivered, stack
+from theorywb.base.estimate import Estimate, stack
 from theorywb.formulas import enclosure
 from theorywb.formulas.enclosure import Interval, NotRealError, enclose, is_continuous, is_defined, slope
 from theorywb.formulas.evaluate import ball_estimate, balls

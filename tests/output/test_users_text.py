@@ -43,7 +43,7 @@ def test_latex_makes_no_ligature_of_a_label():
 
 def test_no_two_columns_of_a_spreadsheet_have_one_name():
     table = Table(["a", "a_error"], [[tw.Estimate(1.0, 0.1, "estimate"), 2]])
-    assert table.spread(as_text=False) == (["a", "a_error", "a_error_"], [[1.0, 0.1, 2]])
+    assert table.with_error_columns(as_text=False) == (["a", "a_error", "a_error_"], [[1.0, 0.1, 2]])
 
 
 def test_a_label_is_in_the_legend_as_it_was_given():

@@ -1,70 +1,95 @@
-"""The ways in which the workbench declines, or qualifies, an answer."""
+"""The ways in which the workbench declines an answer, or qualifies one that it gives.
+
+There are two kinds of refusal. An `InputError` says that the request is wrong, and a `NoAnswerError` says that it is
+valid but beyond our methods. A `Notice` is a warning that accompanies an answer. All three are written for users, and
+may quote their text, so control characters in a message are spelled out.
+"""
 
 import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral
-from typing import Any
 
 from theorywb.base.text import printable
 
+# Text of this length is out of every range that is asked for, and `int` itself refuses text that is very long.
+_TOO_MANY_DIGITS = 50
+_LARGEST_SEED = 2**128  # NumPy's SeedSequence has a pool of 128 bits
+
 
 class InputError(ValueError):
-    """What came in is not a valid problem. The command line exits with 2."""
+    """An InputError says that what came in is not a valid problem. The command line exits with 2."""
 
     def __str__(self) -> str:
         return printable(super().__str__())
 
 
 class LimitError(InputError):
-    """A valid request that is past one of the stated limits."""
+    """A LimitError refuses a valid request that is past one of the stated limits, such as the size of a file."""
 
 
 class NoAnswerError(ArithmeticError):
-    """The problem is valid, but no trustworthy answer can be had. The command line exits with 1."""
+    """A NoAnswerError says that a valid problem has no answer that can be trusted. The command line exits with 1."""
 
     def __str__(self) -> str:
         return printable(super().__str__())
 
 
 class NoClosedFormError(NoAnswerError):
-    """The symbolic engine does not cover this problem; the numerical solver may."""
+    """A NoClosedFormError says that no closed form covers the problem. The numerical solver may still answer."""
 
 
 class MissingError(NoAnswerError):
-    """An ingredient of one quantity is missing; the others can still be had."""
+    """A MissingError says that one quantity lacks an ingredient. The other quantities can still be computed."""
 
 
 class Notice(UserWarning):
-    """Something the user should know about an answer that was given."""
+    """A Notice tells users something that they should know about an answer that was given."""
 
 
 class Shortfall(Notice):
-    """An answer has fewer correct digits than were aimed at; its error says how many."""
+    """A Shortfall says that an answer has fewer correct digits than were aimed at. Its error says how many it has."""
 
 
 class Doubt(Notice):
-    """The data determine a fit less well than its numbers suggest."""
+    """A Doubt says that the data determine a fit less well than its numbers suggest."""
 
 
 def notify(message: str, category: type[Notice] = Notice) -> None:
+    """Give the user a notice. It is a Python warning, so callers can filter it and the command line can collect it."""
     warnings.warn(printable(message), category, stacklevel=2)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest of the known names, or all of them."""
+    """Return a sentence that offers the known name nearest to a misspelt one, or all of them if none is near."""
     names = sorted(known)
     nearest = get_close_matches(name, names, n=1)
-    return f"Did you mean {nearest[0]}?" if nearest else f"The choices are: {', '.join(names)}."
+    if nearest:
+        return f"Did you mean {nearest[0]}?"
+    return f"The choices are: {', '.join(names)}."
 
 
-def whole_number(given: Any, what: str, least: int, most: int) -> int:
-    """An integer, or its digits as text, in that range."""
-    is_whole = given.strip().isdecimal() and len(given) < 50 if isinstance(given, str) else isinstance(given, Integral)
-    if isinstance(given, bool) or not is_whole or not least <= int(given) <= most:
+def whole_number(given: object, what: str, least: int, most: int) -> int:
+    """Return a user's integer, or its digits as text, as an int from `least` to `most`.
+
+    Anything else is refused, in a sentence whose subject is `what`.
+    """
+    number = _as_integer(given)
+    if number is None or not least <= number <= most:
         raise InputError(f"{what} must be a whole number from {least} to {most:.6g}, not {given!r}.")
-    return int(given)
+    return number
 
 
-def read_seed(given: Any) -> int:
-    return whole_number(given, "The seed", 0, 2**128)
+def _as_integer(given: object) -> int | None:
+    """Return the value of an integer or of a string of digits, and None for anything else, such as True or 2.0."""
+    if isinstance(given, str):
+        is_digits = given.strip().isdecimal() and len(given) < _TOO_MANY_DIGITS
+        return int(given) if is_digits else None
+    if isinstance(given, Integral) and not isinstance(given, bool):
+        return int(given)
+    return None
+
+
+def read_seed(given: object) -> int:
+    """Return a user's seed for random numbers, once it is checked."""
+    return whole_number(given, "The seed", 0, _LARGEST_SEED)

@@ -1,79 +1,138 @@
-"""A value with its error."""
+"""A value with its error, and the number of digits that a computation aims at.
+
+An `Estimate` stands for a number within `error` of `value`. Its arithmetic gives the worst case, as interval arithmetic
+does. For operands a ± α and b ± β, the errors are
+
+    sum        α + β
+    product    |a|β + |b|α + αβ
+    quotient   (α + |a/b|β) / (|b| − β), or infinity if b ± β contains 0
+
+and each is widened to cover rounding and underflow (see `rounding`). Errors are never added in quadrature, because
+nothing is known of how the operands are correlated. A result has the error kind of its weakest operand.
+
+The arithmetic serves both the project's computations and users who work on with a result. Inside a public call (see
+`isolation`) the call has chosen mpmath's precision, and a plain number is exact. Outside one, the precision is raised
+to keep the operands' digits, and a float such as 0.1 stands for the decimal that the user typed.
+"""
 
 from __future__ import annotations
 
 import math
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import wraps
 from numbers import Number, Rational
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import mpmath as mp
 import numpy as np
+from numpy.typing import DTypeLike
 
-from theorywb.base.errors import Shortfall, notify, whole_number
-from theorywb.base.isolation import is_inside, isolated, turn
+from theorywb.base.decimals import FLOAT_DIGITS, GUARD_DIGITS, as_decimal, digits_held, value_and_error_text
+from theorywb.base.errors import whole_number
+from theorywb.base.isolation import is_inside_call, isolated, process_lock
+from theorywb.base.rounding import (
+    ScalarOrArray,
+    error_product,
+    error_with_rounding,
+    is_double,
+    rounding_unit,
+    underflow_loss,
+)
 
 ErrorKind = Literal["bound", "estimate", "standard_error"]
-
-DEFAULT_DIGITS = 10
-FLOAT_DIGITS = 15
-MAX_DIGITS = 10_000
-GUARD_DIGITS = 10
-STANDARD_ERRORS = 4  # that a comparison allows
-_MOST_FACTORS = 64
-_LARGEST_EXACT_INTEGER = 2**53  # in doubles
-_UNITS_IN_AN_ERROR = 4  # of rounding: a formula for an error has at most eight steps, of half a unit each
-_EPSILON = sys.float_info.epsilon
-_SMALLEST_DOUBLE = math.ulp(0.0)
 _WEAKEST_LAST: tuple[ErrorKind, ...] = ("bound", "estimate", "standard_error")
+
+# The other operand of an operator: an Estimate, a number of Python, NumPy, mpmath or SymPy, or an array or a list.
+Operand: TypeAlias = "Estimate | ScalarOrArray"
+
+# What a comparison returns: a bool for scalars, an array of bools for arrays, or NotImplemented. As with
+# `ScalarOrArray`, only the values at run time decide which.
+Compared: TypeAlias = Any
+
+DEFAULT_DIGITS = 10  # the significant digits that a call aims at, unless the user asks for another number
+MAX_DIGITS = 10_000  # the most that a user may ask for, which is a limit on the running time
+
+# A comparison allows this many standard errors. A normal error exceeds four of them about once in 16,000 times.
+STANDARD_ERRORS = 4
+
+# A whole power up to this one is computed by repeated multiplication, which works for a base of either sign. The limit
+# only keeps the number of multiplications small.
+_MOST_FACTORS = 64
+
+# In a user's arithmetic, mpmath carries this many bits (six digits) below the error of an operand, so that rounding
+# adds about a millionth to that error.
+_BITS_BELOW_ERROR = 20
+
+_LARGEST_EXACT_INTEGER = 2**53  # doubles hold every integer up to this one
+
+
+def aimed_digits(digits: int | None) -> int:
+    """Return the number of digits to aim at: that which the user asked for, once checked, or the default for None."""
+    if digits is None:
+        return DEFAULT_DIGITS
+    return whole_number(digits, "digits", 1, MAX_DIGITS)
+
+
+def working_precision(digits: int | None) -> AbstractContextManager[None]:
+    """Return a context in which mpmath carries the digits aimed at (at least those of a double), and guard digits."""
+    # A step of a computation may ask for more digits than users can, since its caller has added guard digits already.
+    if isinstance(digits, int) and MAX_DIGITS < digits < 2 * MAX_DIGITS:
+        return mp.workdps(digits + GUARD_DIGITS)
+    aim = aimed_digits(digits)
+    return mp.workdps(max(aim, FLOAT_DIGITS) + GUARD_DIGITS)
 
 
 @contextmanager
-def _precision_of(*operands: Any) -> Iterator[None]:
-    """In a user's own arithmetic, mpmath's precision is raised to that which the operands hold."""
-    with turn():
-        if is_inside():
+def _precision_of(*operands: Operand) -> Iterator[None]:
+    """Hold the lock and, in a user's own arithmetic, raise mpmath's precision to that which the operands need."""
+    with process_lock():
+        if is_inside_call():
             yield
             return
-        held = (
-            part for operand in operands if isinstance(operand, Estimate) for part in np.ravel(operand.value).tolist()
-        )
-        errors = (
-            part
-            for operand in operands
-            if isinstance(operand, Estimate)
-            for part in np.broadcast_to(operand.error, np.shape(operand.value)).ravel().tolist()
-        )
-        bits = [
-            mp.mag(value) - mp.mag(error) + 20 if value and error and mp.isfinite(value + error) else value.bc
-            for value, error in zip(held, errors, strict=True)
-            if isinstance(value, mp.mpf)
-        ]
+        bits = [_bits_needed(operand) for operand in operands if isinstance(operand, Estimate)]
         with mp.workprec(max([mp.mp.prec, *bits])):
             yield
 
 
-def _arithmetic(operation: Callable[[Estimate, Any], Estimate]) -> Callable[[Estimate, Any], Estimate]:
+def _bits_needed(estimate: Estimate) -> int:
+    """Return the precision at which mpmath keeps the correct digits of every entry. Doubles need none, and give 0."""
+    values = np.ravel(estimate.value).tolist()
+    errors = np.broadcast_to(estimate.error, np.shape(estimate.value)).ravel().tolist()
+    bits = 0
+    for value, error in zip(values, errors, strict=True):
+        if not isinstance(value, mp.mpf):
+            continue
+        if value and error and mp.isfinite(value + error):
+            bits = max(bits, mp.mag(value) - mp.mag(error) + _BITS_BELOW_ERROR)
+        else:
+            bits = max(bits, value.bc)  # all the bits of its mantissa
+    return bits
+
+
+def _arithmetic(operation: Callable[[Estimate, Estimate], Estimate]) -> Callable[[Estimate, Operand], Estimate]:
+    """Turn an operation on two Estimates into an operator that takes any operand, and runs at the right precision."""
+
     @wraps(operation)
-    def call(self: Estimate, other: Any) -> Estimate:
-        with turn():
-            if is_inside():
+    def operator(self: Estimate, other: Operand) -> Estimate:
+        with process_lock():
+            if is_inside_call():  # the frequent case, which is spared the cost of a second context
                 return operation(self, _as_estimate(other, self))
             with _precision_of(self, other):
                 return operation(self, _as_estimate(other, self))
 
-    return call
+    return operator
 
 
 class _Comparisons(np.ndarray):
-    """One for each entry. Together they are true if all are; for !=, if any is."""
+    """The outcomes of comparing arrays entry by entry. Unlike a plain array, it can be the condition of an `if`.
 
-    join: Callable[..., Any] = staticmethod(np.all)
+    `join` reduces the outcomes to one: it is `np.all`, or `np.any` for the operator !=.
+    """
+
+    join: Callable[[np.ndarray], np.bool_] = staticmethod(np.all)
 
     def __bool__(self) -> bool:
         return bool(self.join(self.view(np.ndarray)))
@@ -81,66 +140,99 @@ class _Comparisons(np.ndarray):
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A number, or an array of them, with an absolute error.
+    """An Estimate is a number, or an array of numbers, with an absolute error.
 
-    `error_kind` says what the error is: a proved `bound`, an `estimate` from the disagreement of two computations, or
-    the `standard_error` of a simulation. Arithmetic carries the error along, and keeps the digits. ==, <= and >= are
-    true within the errors, and !=, < and > only beyond them.
+    Arithmetic carries the error along, and keeps the digits. The comparisons ==, <= and >= are true within the errors,
+    and !=, < and > only beyond them. A comparison allows four standard errors.
+
+    Parameters
+    ----------
+    value : float, mpmath float or array
+        The best available value.
+    error : float, mpmath float or array
+        How far the truth may be from the value, with the same shape.
+    error_kind : {"bound", "estimate", "standard_error"}
+        What the error is: a proved bound, an estimate from the disagreement of two computations, or the standard error
+        of a simulation or of a sample.
+
+    Examples
+    --------
+    The printed error includes the rounding of the printed value.
 
     >>> Estimate(0.123456, 2e-4, "estimate")
     0.123 ± 0.00066
     """
 
-    value: Any
-    error: Any
+    value: ScalarOrArray
+    error: ScalarOrArray
     error_kind: ErrorKind = "estimate"
 
     @property
     @isolated
     def digits(self) -> float:
-        """How many significant digits the error leaves, in the worst entry."""
+        """The number of correct significant digits, log₁₀(|value| / error), in the worst entry. It is at least 0."""
         if np.ndim(self.value):
-            if self.value.dtype == float and self.error.dtype == float and self.error.all() and len(self):
+            are_doubles = self.value.dtype == float and self.error.dtype == float
+            if are_doubles and self.error.all() and len(self):  # then NumPy can take all the entries at once
                 return float(np.log10(max(1, (abs(self.value) / self.error).min())))
-            return min((part.digits for part in self), default=float("inf"))
+            return min((entry.digits for entry in self), default=float("inf"))
         if not self.error:
             return float("inf")
         return max(0.0, float(mp.log10(abs(mp.mpf(self.value)) / self.error)))
 
     @isolated
     def to_json(self) -> Any:
-        """Decimal strings, with an error that includes the rounding to them; a list for an array."""
+        """Return the Estimate in a form that `json.dumps` can write.
+
+        Returns
+        -------
+        dict, or list of dict for an array
+            The keys are `value`, `error` and `error_kind`. The numbers are decimal strings, so that no digit is lost.
+            The value has two digits beyond its correct ones, and a bound or an estimate includes the rounding to them.
+        """
         if np.ndim(self.value):
-            return [part.to_json() for part in self]
+            return [entry.to_json() for entry in self]
         # The value of a sample is a fact that can be compared, however little it says of its population.
-        value, error = self._decimal(spare=2, least=6 if self.error_kind == "standard_error" else 2)
+        fewest_digits = 6 if self.error_kind == "standard_error" else 2
+        value, error = self._texts(spare_digits=2, fewest_digits=fewest_digits)
         return {"value": value, "error": error, "error_kind": self.error_kind}
 
     @isolated
     def text(self, digits: int | None = None) -> str:
-        """At most `digits` digits of a scalar, beyond two only if its error supports them, and the error of those."""
+        """Return a scalar as the text "value ± error".
+
+        Parameters
+        ----------
+        digits : int, optional
+            The most significant digits to show. By default these are the correct digits, and at least two. A value with
+            a standard error ignores this, and shows two digits beyond the correct ones.
+
+        Returns
+        -------
+        str
+            The text, in which a bound or an estimate includes the rounding of the value.
+        """
         if self.error_kind == "standard_error":
-            return " ± ".join(self._decimal(spare=2))
-        return " ± ".join(self._decimal(spare=0, most=digits))
+            return " ± ".join(self._texts(spare_digits=2))
+        spare_digits = 1 if self._is_next_digit_correct() else 0
+        return " ± ".join(self._texts(spare_digits, most_digits=digits))
 
-    def _decimal(self, spare: int, most: int | None = None, least: int = 2) -> tuple[str, str]:
-        exact = mp.mpmathify(self.value)
-        held = FLOAT_DIGITS + 2 + int(exact.bc * 0.302)
-        supported = int(min(self.digits, held)) + spare + (spare == 0 and self._leads_low())
-        shown = min(max(supported, least), most or held)  # rounding to one digit could cost more than the error itself
-        with mp.workdps(held + GUARD_DIGITS):
-            text = _to_text(exact, shown, max_fixed=min(shown, 16) + 1)
-            rounding = (
-                0 if self.error_kind == "standard_error" or not mp.isfinite(exact) else abs(_from_text(text) - exact)
-            )
-            error = self.error + rounding
-            if not error or not mp.isfinite(error):
-                return text, "inf" if error else "0"
-            unit = mp.mpf(10) ** (mp.floor(mp.log10(error)) - 1)
-            return text, _to_text(mp.ceil(error / unit) * unit, 2, max_fixed=3)
+    def _texts(self, spare_digits: int, most_digits: int | None = None, fewest_digits: int = 2) -> tuple[str, str]:
+        """Return a scalar's value, with `spare_digits` beyond its correct ones, and its error, as decimal text.
 
-    def _leads_low(self) -> bool:
-        """Whether one digit more than the relative error suggests is still worth at least twice the error."""
+        Two digits are shown even if fewer are correct, since rounding to one could cost more than the error itself.
+        """
+        value = mp.mpmathify(self.value)
+        held = digits_held(value)
+        wanted = int(min(self.digits, held)) + spare_digits
+        shown = min(max(wanted, fewest_digits), most_digits or held)
+        return value_and_error_text(value, self.error, shown, covers_rounding=self.error_kind != "standard_error")
+
+    def _is_next_digit_correct(self) -> bool:
+        """Return whether a unit of the digit after the first `int(digits)` is worth at least twice the error.
+
+        That happens when the leading digit is small: 1.234 ± 0.002 has `digits` of only 2.8, but 1.23 is correct.
+        """
         if not self.error or not self.value:
             return False
         place = mp.floor(mp.log10(abs(mp.mpf(self.value)))) - int(self.digits)
@@ -149,347 +241,246 @@ class Estimate:
     @isolated
     def __repr__(self) -> str:
         if np.ndim(self.value):
+            # NumPy lays out an array of the indices, wrapped and abridged, and prints our entry in place of each.
             return np.array2string(np.arange(len(self)), separator=", ", formatter={"int": lambda i: repr(self[i])})
         return self.text()
+
+    def __format__(self, specification: str) -> str:
+        """Format the value alone, or return "value ± error" if there is no specification."""
+        if not specification:
+            return repr(self)
+        if np.ndim(self.value):
+            return np.array2string(
+                self.value, separator=", ", formatter={"all": lambda entry: format(Estimate(entry, 0), specification)}
+            )
+        if isinstance(self.value, mp.mpf) and mp.isfinite(self.value):
+            return format(as_decimal(self.value), specification)
+        return format(float(self.value), specification)
 
     def __float__(self) -> float:
         return float(self.value)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.value, dtype=dtype, copy=copy)
 
     def __bool__(self) -> bool:
+        """Return True, even for a value of 0. Python would otherwise ask for the length, which a scalar lacks."""
         return True
 
     def __len__(self) -> int:
         return len(self.value)
 
-    def __getitem__(self, index: Any) -> Estimate:
+    def __getitem__(self, index: int | np.integer | slice | tuple | list | np.ndarray) -> Estimate:
         return Estimate(self.value[index], self.error[index], self.error_kind)
 
     def __iter__(self) -> Iterator[Estimate]:
         return (self[i] for i in range(len(self)))
 
-    def __format__(self, specification: str) -> str:
-        """With a specification, the value alone."""
-        if not specification:
-            return repr(self)
-        if np.ndim(self.value):
-            return np.array2string(
-                self.value, separator=", ", formatter={"all": lambda v: f"{Estimate(v, 0):{specification}}"}
-            )
-        if isinstance(self.value, mp.mpf) and mp.isfinite(self.value):
-            return format(
-                Decimal(_to_text(self.value, FLOAT_DIGITS + 2 + int(self.value.bc * 0.302), 1)), specification
-            )
-        return format(float(self.value), specification)
+    @_arithmetic
+    def __add__(self, other: Estimate) -> Estimate:
+        return _result(self.value + other.value, self.error + other.error, self, other)
 
     @_arithmetic
-    def __add__(self, other: Any) -> Estimate:
-        return _rounded(self.value + other.value, self.error + other.error, self, other)
-
-    @_arithmetic
-    def __mul__(self, other: Any) -> Estimate:
+    def __mul__(self, other: Estimate) -> Estimate:
         value = self.value * other.value
         error = (
-            _error_product(abs(self.value), other.error)
-            + _error_product(abs(other.value), self.error)
-            + _error_product(self.error, other.error)
-            + _underflow(value, self.value, other.value)
+            error_product(abs(self.value), other.error)
+            + error_product(abs(other.value), self.error)
+            + error_product(self.error, other.error)
+            + underflow_loss(value, self.value, other.value)
         )
-        return _rounded(value, error, self, other)
+        return _result(value, error, self, other)
 
     @_arithmetic
-    def __truediv__(self, other: Any) -> Estimate:
+    def __truediv__(self, other: Estimate) -> Estimate:
         value = self.value / other.value
-        lost = _underflow(value, self.value)
-        moved = self.error + _error_product(abs(value) + lost, other.error)
-        room = _least_size(other)
-        error: Any
-        if np.ndim(moved):
-            error = np.where(room > 0, moved / np.where(room > 0, room, 1), np.inf)
+        underflow = underflow_loss(value, self.value)
+        numerator = self.error + error_product(abs(value) + underflow, other.error)
+        least_divisor = _least_size(other)
+        error: ScalarOrArray
+        if np.ndim(numerator):
+            is_bounded = least_divisor > 0
+            error = np.where(is_bounded, numerator / np.where(is_bounded, least_divisor, 1), np.inf)
         else:
-            error = moved / room if room > 0 else math.inf
-        return _rounded(value, error + _underflow(error, moved) + lost, self, other)
+            error = numerator / least_divisor if least_divisor > 0 else math.inf
+        return _result(value, error + underflow_loss(error, numerator) + underflow, self, other)
 
     @_arithmetic
-    def __pow__(self, other: Any) -> Estimate:
+    def __pow__(self, other: Estimate) -> Estimate:
         if np.ndim(self.value):
-            return stack([part**other for part in self])
-        if not other.error and other.value == int(other.value) and abs(other.value) <= _MOST_FACTORS:
-            raised = math.prod([self] * abs(int(other.value)), start=_as_estimate(1))
-            return raised if other.value >= 0 else 1 / raised
-        if self.value < 0:
-            raise ValueError("A negative Estimate has no real power of that exponent.")
-        value = self.value**other.value
-        bases = [max(end, 0) for end in _ends(self)]
-        powers = _ends(other)
-        if not bases[0] and powers[0] < 0:
-            return Estimate(value, math.inf, _weakest(self, other))
-        # A power is monotone in its base and in its exponent, so it is furthest from the value at a corner.
-        furthest = max(abs(base**power - value) for base in bases for power in powers)
-        rounding_of_corner = abs(value) * _rounding_unit(value) + _underflow(value, bases[1])
-        return _rounded(value, furthest + rounding_of_corner, self, other)
+            return stack([entry**other for entry in self])
+        is_whole = not other.error and other.value == int(other.value)
+        if is_whole and abs(other.value) <= _MOST_FACTORS:
+            product = math.prod([self] * abs(int(other.value)), start=Estimate(1, 0, "bound"))
+            return product if other.value >= 0 else 1 / product
+        return _real_power(self, other)
 
     def __abs__(self) -> Estimate:
-        return stack([*map(abs, self)]) if np.ndim(self.value) else -self if self.value < 0 else self
-
-    def _compared(self, other: Any, test: Callable[[Any, Any], Any], join: Callable[..., Any] = np.all) -> Any:
-        """`test` takes the difference and what the errors allow of it."""
-        if not isinstance(other, Estimate | Number | np.ndarray | list | tuple) and not getattr(
-            other, "is_number", False
-        ):
-            return NotImplemented
-        if isinstance(other, float | list | tuple):
-            other = Estimate(value := np.asarray(other, dtype=float)[()], abs(value) * np.finfo(float).eps, "bound")
-        difference = self - other
-        room = difference.error * (STANDARD_ERRORS if difference.error_kind == "standard_error" else 1)
-        if not np.ndim(found := test(difference.value, room)):
-            return bool(found)
-        entries = np.asarray(found, dtype=bool).view(_Comparisons)
-        entries.join = join
-        return entries
-
-    def __eq__(self, other: Any) -> Any:
-        return self._compared(other, lambda difference, room: abs(difference) <= room)
-
-    def __ne__(self, other: Any) -> Any:
-        return self._compared(other, lambda difference, room: abs(difference) > room, np.any)
-
-    def __le__(self, other: Any) -> Any:
-        return self._compared(other, lambda difference, room: difference <= room)
-
-    def __ge__(self, other: Any) -> Any:
-        return self._compared(other, lambda difference, room: -difference <= room)
-
-    def __lt__(self, other: Any) -> Any:
-        return self._compared(other, lambda difference, room: -difference > room)
-
-    def __gt__(self, other: Any) -> Any:
-        return self._compared(other, lambda difference, room: difference > room)
-
-    __hash__ = object.__hash__
-
-    def __rtruediv__(self, other: Any) -> Estimate:
-        with _precision_of(self):
-            return _as_estimate(other, self) / self
+        if np.ndim(self.value):
+            return stack([abs(entry) for entry in self])
+        return -self if self.value < 0 else self
 
     def __neg__(self) -> Estimate:
         return self * -1
 
-    def __sub__(self, other: Any) -> Estimate:
+    def __sub__(self, other: Operand) -> Estimate:
         with _precision_of(self, other):
             return self + _as_estimate(other, self) * -1
 
-    def __rsub__(self, other: Any) -> Estimate:
+    def __rsub__(self, other: Operand) -> Estimate:
         return -self + other
+
+    def __rtruediv__(self, other: Operand) -> Estimate:
+        with _precision_of(self):
+            return _as_estimate(other, self) / self
 
     __radd__ = __add__
     __rmul__ = __mul__
-    __array_priority__ = 1
+    __array_priority__ = 1  # a hook of NumPy: in `array * estimate`, the array leaves the operation to the Estimate
 
+    def _compare_with(
+        self,
+        other: Operand,
+        test: Callable[[ScalarOrArray, ScalarOrArray], ScalarOrArray],
+        join: Callable[[np.ndarray], np.bool_] = np.all,
+    ) -> Compared:
+        """Return `test(difference, tolerance)`, where the tolerance is what the errors allow of self − other.
 
-class EstimatedArray(np.ndarray):
-    """A float array that also has an Estimate's `value`, `error` and `error_kind`. Arithmetic gives plain arrays."""
+        For arrays, `join` reduces the outcomes of the entries to one when the result is used as a condition.
+        """
+        is_sympy_number = getattr(other, "is_number", False)
+        if not isinstance(other, Estimate | Number | np.ndarray | list | tuple) and not is_sympy_number:
+            return NotImplemented
+        if isinstance(other, float | list | tuple):
+            # A float to compare with is most likely the rounded value of something else, such as math.pi.
+            value = np.asarray(other, dtype=float)[()]
+            other = Estimate(value, abs(value) * np.finfo(float).eps, "bound")
 
-    error: np.ndarray
-    error_kind: ErrorKind
+        difference = self - other
+        tolerance = difference.error * (STANDARD_ERRORS if difference.error_kind == "standard_error" else 1)
+        outcome = test(difference.value, tolerance)
+        if not np.ndim(outcome):
+            return bool(outcome)
+        entries = np.asarray(outcome, dtype=bool).view(_Comparisons)
+        entries.join = join
+        return entries
 
-    def __new__(cls, estimate: Estimate) -> EstimatedArray:
-        if np.asarray(estimate.value).dtype == object:
-            estimate = _in_doubles(estimate)
-        array = np.asarray(estimate.value, dtype=float).view(cls)
-        array.error, array.error_kind = np.asarray(estimate.error, dtype=float), estimate.error_kind
-        return array
+    def __eq__(self, other: object) -> Compared:
+        return self._compare_with(other, lambda difference, tolerance: abs(difference) <= tolerance)
 
-    @property
-    def value(self) -> np.ndarray:
-        return self.view(np.ndarray)
+    def __ne__(self, other: object) -> Compared:
+        return self._compare_with(other, lambda difference, tolerance: abs(difference) > tolerance, np.any)
 
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return np.asarray(array)[()]
+    def __le__(self, other: Operand) -> Compared:
+        return self._compare_with(other, lambda difference, tolerance: difference <= tolerance)
 
-    def __getitem__(self, index: Any) -> Any:
-        return self.value[index]
+    def __ge__(self, other: Operand) -> Compared:
+        return self._compare_with(other, lambda difference, tolerance: -difference <= tolerance)
 
-    def copy(self, order: Any = "C") -> Any:
-        return self.__deepcopy__({})
+    def __lt__(self, other: Operand) -> Compared:
+        return self._compare_with(other, lambda difference, tolerance: -difference > tolerance)
 
-    __copy__ = copy
+    def __gt__(self, other: Operand) -> Compared:
+        return self._compare_with(other, lambda difference, tolerance: difference > tolerance)
 
-    def __deepcopy__(self, memo: Any) -> Any:
-        if not hasattr(self, "error"):
-            return self.value.copy()
-        return EstimatedArray(Estimate(self.value.copy(), self.error.copy(), self.error_kind))
-
-    def __reduce__(self) -> Any:
-        if not hasattr(self, "error"):  # a view, such as the transpose
-            return self.value.__reduce__()
-        return EstimatedArray, (Estimate(self.value, self.error, self.error_kind),)
+    __hash__ = object.__hash__  # equality within errors is not transitive, so only identity can be hashed
 
 
 def stack(parts: Sequence[Estimate]) -> Estimate:
-    """One array from scalars."""
-    stacked = Estimate(np.array([p.value for p in parts]), np.array([p.error for p in parts]), _weakest(*parts))
+    """Return one Estimate of an array whose entries are these scalars. It has the weakest of their error kinds."""
+    values = np.array([part.value for part in parts])
+    errors = np.array([part.error for part in parts])
+    stacked = Estimate(values, errors, _weakest_kind(*parts))
     # A double among mpmath's numbers would be rounded more coarsely than the arithmetic of the array allows for.
-    return in_mpmath(stacked) if stacked.value.dtype == object else stacked
+    return in_mpmath(stacked) if values.dtype == object else stacked
 
 
 def in_mpmath(estimate: Estimate) -> Estimate:
-    """The same Estimate in mpmath's numbers. Unlike `mp.mpf`, this rounds nothing to the current precision."""
+    """Return the same Estimate in mpmath's numbers. Unlike `mp.mpf`, this rounds nothing to the current precision."""
     promote = np.frompyfunc(mp.mpmathify, 1, 1)
     return Estimate(promote(estimate.value), promote(estimate.error), estimate.error_kind)
 
 
-def _in_doubles(estimate: Estimate) -> Estimate:
-    """The Estimate in doubles, with an error that includes the rounding of both its value and its error."""
+def in_doubles(estimate: Estimate) -> Estimate:
+    """Return the Estimate in doubles, with an error that includes the rounding of both its value and its error."""
     value = np.asarray(estimate.value, dtype=float)
     error = np.asarray(estimate.error, dtype=float)
     rounding = np.where(value == 0, 0.0, np.spacing(abs(value)) / 2)
-    underflow = _underflow(value, estimate.value) + _underflow(error + rounding, estimate.error)
-    return Estimate(value[()], (error * (1 + 1e-15) + rounding + underflow)[()], estimate.error_kind)
+    underflow = underflow_loss(value, estimate.value) + underflow_loss(error + rounding, estimate.error)
+    # The factor is 1 plus about four units in the last place, which covers the conversion of the error and this sum.
+    widened = error * (1 + 1e-15) + rounding + underflow
+    return Estimate(value[()], widened[()], estimate.error_kind)  # [()] turns an array without axes into a scalar
 
 
-def together(parts: Mapping[str, Estimate], digits: int | None, what: str) -> dict[str, Estimate]:
-    """Scalars, `delivered` with one notice for all, which names the one that has the fewest digits."""
-    if not parts:
-        return {}
-    worst = min(parts, key=lambda name: parts[name].digits)
-    whole = delivered(stack(list(parts.values())), digits, f"{worst} at {what}")
-    return {name: replace(one, error_kind=parts[name].error_kind) for name, one in zip(parts, whole, strict=True)}
-
-
-def delivered(found: Estimate, digits: int | None, what: str) -> Estimate:
-    """The form that users get: float64 where that holds the digits, and a notice if it has fewer than the aim."""
-    aim = aimed_digits(digits)
-    result = found
-    sizes = [abs(v) for v in np.ravel(found.value) if v]
-    if aim <= FLOAT_DIGITS and all(1e-290 < size < 1e300 for size in sizes):
-        result = _in_doubles(found)
-    elif np.ndim(found.value):
-        result = in_mpmath(found)
-    if result.digits < aim and (digits or found.error_kind != "standard_error"):  # no sample aims at 10 digits
-        notify(f"{what}: {int(result.digits)} of the {aim} digits aimed at were reached.", Shortfall)
-    return result
-
-
-def aimed_digits(digits: int | None) -> int:
-    """The digits to aim at: those asked for, or the default."""
-    return DEFAULT_DIGITS if digits is None else whole_number(digits, "digits", 1, MAX_DIGITS)
-
-
-def working_precision(digits: int | None) -> Any:
-    """A context in which mpmath carries the digits aimed at, and guard digits.
-
-    A step of a computation may ask for more than users can, since it adds guard digits of its own.
-    """
-    aim = digits if isinstance(digits, int) and MAX_DIGITS < digits < 2 * MAX_DIGITS else aimed_digits(digits)
-    return mp.workdps(max(aim, FLOAT_DIGITS) + GUARD_DIGITS)
-
-
-def whole_text(number: int) -> str:
-    """All the digits of an integer. `str` refuses more than 4,300."""
-    return f"{Decimal(number):f}"
-
-
-def _to_text(number: mp.mpf, digits: int, max_fixed: int) -> str:
-    """It is shortened first: `mp.nstr` may write out the whole mantissa, and Python refuses more than 4,300 digits."""
-    with mp.workdps(digits + 2 * FLOAT_DIGITS):
-        return mp.nstr(+number, digits, min_fixed=-5, max_fixed=max_fixed).removesuffix(".0")
-
-
-def _from_text(text: str) -> mp.mpf:
-    """A decimal at mpmath's precision. `mp.mpf` refuses more than 4,300 digits."""
-    digits, _, exponent = text.partition("e")
-    numerator, denominator = Decimal(digits).as_integer_ratio()
-    power = int(exponent or 0)
-    return mp.mpf(numerator) * mp.mpf(10) ** max(power, 0) / (denominator * mp.mpf(10) ** max(-power, 0))
-
-
-def _as_estimate(number: Any, beside: Estimate | None = None) -> Estimate:
-    """`beside` a user's Estimate, a float means its decimal, and a fraction or a SymPy number is taken too."""
+def _as_estimate(number: Operand, partner: Estimate) -> Estimate:
+    """Return an operand as an Estimate that can be combined with `partner`, the operator's other operand."""
     if isinstance(number, Estimate):
         return number
-    if beside is None:
-        return Estimate(number, 0, "bound")
     if isinstance(number, int | np.integer):
-        if abs(int(number)) > _LARGEST_EXACT_INTEGER and _is_double(beside.value):
-            return _in_doubles(Estimate(number, 0, "bound"))
+        if abs(int(number)) > _LARGEST_EXACT_INTEGER and is_double(partner.value):
+            return in_doubles(Estimate(number, 0, "bound"))
         return Estimate(number, 0, "bound")
-    if is_inside() or isinstance(number, mp.mpf | np.ndarray):
+    if is_inside_call() or isinstance(number, mp.mpf | np.ndarray):
         return Estimate(number, 0, "bound")
     if isinstance(number, list | tuple):
         return Estimate(np.asarray(number), 0, "bound")
-    if isinstance(number, float) and Decimal(str(number)) == Decimal.from_float(number):
+    return _users_number(number, partner)
+
+
+def _users_number(number: Operand, partner: Estimate) -> Estimate:
+    """Return a user's float, fraction or SymPy number in the arithmetic of `partner`, with the error of rounding it.
+
+    A float stands for its shortest decimal, so that 0.1 is a tenth to however many digits the partner has.
+    """
+    if isinstance(number, float) and Decimal(str(number)) == Decimal.from_float(number):  # such as 0.5
         return Estimate(number, 0, "bound")
-    if np.asarray(beside.value).dtype != object:
+    is_partner_in_mpmath = np.asarray(partner.value).dtype == object
+    if not is_partner_in_mpmath:
         return Estimate(float(number), np.spacing(abs(float(number))), "bound")
     if isinstance(number, Rational):
         return Estimate(mp.mpf(1), 0, "bound") * int(number.numerator) / int(number.denominator)
+    # SymPy gives five digits more than mpmath keeps, so that only mpmath's rounding counts.
     value = mp.mpf(number.evalf(mp.mp.dps + 5) if hasattr(number, "evalf") else str(number))
     return Estimate(value, abs(value) * mp.eps, "bound")
 
 
-def _weakest(*parts: Estimate) -> ErrorKind:
-    return max((p.error_kind for p in parts), key=_WEAKEST_LAST.index, default="bound")
+def _real_power(base: Estimate, exponent: Estimate) -> Estimate:
+    """Return a scalar, which must not be negative, to any real power."""
+    if base.value < 0:
+        raise ValueError("A negative Estimate has no real power of that exponent.")
+    value = base.value**exponent.value
+    base_ends = [max(end, 0) for end in _interval_ends(base)]
+    exponent_ends = _interval_ends(exponent)
+    if not base_ends[0] and exponent_ends[0] < 0:  # a negative power of what may be 0 is unbounded
+        return Estimate(value, math.inf, _weakest_kind(base, exponent))
+
+    # A power is monotone in its base and in its exponent, so it is furthest from the value at a corner of their ranges.
+    furthest = max(abs(b**e - value) for b in base_ends for e in exponent_ends)
+    rounding_of_corner = abs(value) * rounding_unit(value) + underflow_loss(value, base_ends[1])
+    return _result(value, furthest + rounding_of_corner, base, exponent)
 
 
-def _is_double(number: Any) -> bool:
-    """Whether it is a double or an array of them, which unlike mpmath's numbers can underflow and overflow."""
-    return isinstance(number, float) or (isinstance(number, np.ndarray) and number.dtype == float)
-
-
-def _rounding_unit(number: Any) -> Any:
-    """At least twice the relative error of one operation in the arithmetic of this number."""
-    return _EPSILON if _is_double(number) else 2 * mp.eps
-
-
-def _underflow(result: Any, *factors: Any) -> Any:
-    """What underflow may have taken from a result that is exactly 0 if one of its `factors` is."""
-    if not _is_double(result):
-        return 0
-    is_lost = abs(result) < sys.float_info.min
-    if isinstance(is_lost, np.ndarray) and not is_lost.any():
-        return 0.0
-    for factor in factors:
-        is_lost = is_lost & (factor != 0)
-    if isinstance(is_lost, np.ndarray):
-        return np.where(is_lost, _SMALLEST_DOUBLE, 0.0)
-    return _SMALLEST_DOUBLE if is_lost else 0.0
-
-
-def _error_product(first: Any, second: Any) -> Any:
-    """A product of sizes or errors, which does not underflow to 0. An exact 0 times an infinite error is 0."""
-    product: Any
-    if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
-        with np.errstate(invalid="ignore"):
-            product = first * second
-        if _is_double(product) and np.all(product >= sys.float_info.min):  # the usual case
-            return product
-        product = np.where((first == 0) | (second == 0), 0, product)
-    else:
-        product = first * second if first and second else 0
-    return product + _underflow(product, first, second) if _is_double(product) else product
-
-
-def _least_size(estimate: Estimate) -> Any:
-    """|value| − error. mpmath's `abs` would round the value before the subtraction, which may cancel."""
-    if _is_double(estimate.value):
+def _least_size(estimate: Estimate) -> ScalarOrArray:
+    """Return |value| − error, which is the least absolute value in the interval if it is positive."""
+    if is_double(estimate.value):
         return abs(estimate.value) - estimate.error
+    # mpmath's `abs` would round the value before the subtraction, which may cancel its leading digits.
     larger = np.maximum if np.ndim(estimate.value) else max
     return larger(estimate.value - estimate.error, -(estimate.value + estimate.error))
 
 
-def _ends(estimate: Estimate) -> tuple[Any, Any]:
-    """The least and the most that a scalar can be, rounded outwards."""
+def _interval_ends(estimate: Estimate) -> tuple[ScalarOrArray, ScalarOrArray]:
+    """Return the least and the most that a scalar can be, rounded outwards."""
     if not estimate.error:
         return estimate.value, estimate.value
-    reach = _rounded(estimate.value, estimate.error).error
-    return estimate.value - reach, estimate.value + reach
+    radius = error_with_rounding(estimate.value, estimate.error)
+    return estimate.value - radius, estimate.value + radius
 
 
-def _rounded(value: Any, error: Any, *operands: Estimate) -> Estimate:
-    """The result of an operation, with an error that includes the rounding of its value, and of the error itself."""
-    # An error needs few digits, and parts of it may have been computed in doubles even if the value was not.
-    widening = 1 + _UNITS_IN_AN_ERROR * max(_EPSILON, 2.0 ** (2 - mp.mp.prec))
-    return Estimate(value, error * widening + abs(value) * _rounding_unit(value), _weakest(*operands))
+def _result(value: ScalarOrArray, error: ScalarOrArray, *operands: Estimate) -> Estimate:
+    """Return the result of an operation, given the error that it would have in exact arithmetic."""
+    return Estimate(value, error_with_rounding(value, error), _weakest_kind(*operands))
+
+
+def _weakest_kind(*parts: Estimate) -> ErrorKind:
+    return max((part.error_kind for part in parts), key=_WEAKEST_LAST.index, default="bound")

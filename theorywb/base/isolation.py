@@ -1,7 +1,9 @@
-"""Keeping a call apart from other threads, and from the settings of its caller.
+"""Keeping a public call apart from other threads, and from the settings of its caller.
 
 The precisions of mpmath and flint, the warning filters and matplotlib's style belong to the whole process, and the
-workbench changes each of them while it works. So one lock admits one thread at a time.
+workbench changes each of them while it works. So one lock admits one thread at a time. Nor may an answer depend on
+what the caller has set, so each public function is wrapped by `isolated`, which starts it from the libraries' defaults
+and puts the caller's settings back afterwards.
 """
 
 from __future__ import annotations
@@ -10,10 +12,10 @@ import decimal
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import wraps
 from types import FunctionType
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import mpmath as mp
 import numpy as np
@@ -25,47 +27,73 @@ Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 Class = TypeVar("Class", bound=type)
 
-_DEFAULT_BITS = 53  # of both mpmath and flint
-_DEFAULT_TERMS = 10  # of flint's power series
-_DISPLAY = ("__repr__", "__getitem__", "_repr_html_", "_repr_markdown_", "_show")
+_DEFAULT_BITS = 53  # the precision with which both mpmath and flint start
+_DEFAULT_TERMS = 10  # the length of power series with which flint starts
+
+# The methods that start with an underscore, and yet are called from outside to index or display a result.
+_DISPLAY_METHODS = ("__repr__", "__getitem__", "_repr_html_", "_repr_markdown_", "_show")
 
 
-class _Turn:
-    """The lock, and whether the thread that holds it has put the default settings in place."""
+class _ProcessState:
+    """The state that all threads share: the `lock`, and whether the thread that holds it `is_inside_call`."""
 
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        self.lock, self.has_defaults = threading.RLock(), False
+        """Start with a lock that nobody holds. It is re-entrant, because public functions call each other."""
+        self.lock = threading.RLock()
+        self.is_inside_call = False
 
 
-_turn = _Turn()
-if hasattr(os, "register_at_fork"):  # the thread that held the lock does not exist in a child
-    os.register_at_fork(after_in_child=_turn.reset)
+_state = _ProcessState()
+if hasattr(os, "register_at_fork"):  # a child process lacks the thread that held the lock, and would wait for ever
+    os.register_at_fork(after_in_child=_state.reset)
+
+
+def process_lock() -> AbstractContextManager[bool]:
+    """Return the lock, for code that must exclude other threads but keep the caller's settings."""
+    return _state.lock
+
+
+def is_inside_call() -> bool:
+    """Return whether a public call is in progress. Only the thread that holds the lock may ask."""
+    return _state.is_inside_call
 
 
 def default_float_errors() -> np.errstate:
-    """A context with NumPy's own treatment of overflow and its like. That is each thread's, so it needs no lock."""
+    """Return a context with NumPy's default treatment of overflow, underflow and invalid operations.
+
+    Each thread has its own treatment, so this needs no lock.
+    """
     return np.errstate(all="warn", under="ignore")
 
 
 @contextmanager
-def _defaults() -> Iterator[None]:
-    before = mp.mp.prec, ctx.prec, ctx.cap
+def _default_settings() -> Iterator[None]:
+    """Run a block as a public call, with the default settings of mpmath, flint, NumPy and `decimal`."""
+    callers_mpmath_bits = mp.mp.prec
+    callers_flint_bits = ctx.prec
+    callers_flint_terms = ctx.cap
     try:
-        mp.mp.prec, ctx.prec, ctx.cap, _turn.has_defaults = _DEFAULT_BITS, _DEFAULT_BITS, _DEFAULT_TERMS, True
+        mp.mp.prec = _DEFAULT_BITS
+        ctx.prec = _DEFAULT_BITS
+        ctx.cap = _DEFAULT_TERMS
+        _state.is_inside_call = True
         with default_float_errors(), decimal.localcontext(decimal.DefaultContext):
             yield
     finally:
-        (mp.mp.prec, ctx.prec, ctx.cap), _turn.has_defaults = before, False
+        mp.mp.prec = callers_mpmath_bits
+        ctx.prec = callers_flint_bits
+        ctx.cap = callers_flint_terms
+        _state.is_inside_call = False
 
 
 def isolated(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
-    """The function, run under the lock and with the libraries' default settings. The caller's are then put back.
+    """Wrap a function so that it runs under the lock and with the libraries' default settings.
 
-    A call from inside another keeps the precision that the outer one has chosen. The outermost call is one
-    run, in which no output may replace a file that is read.
+    A call from inside another keeps the precision that the outer one has chosen. The outermost call is also one run in
+    the sense of `files`: none of its outputs may replace a file that it reads.
 
     >>> with mp.workdps(3):
     ...     isolated(lambda: mp.mp.dps)(), mp.mp.dps
@@ -74,29 +102,19 @@ def isolated(function: Callable[Arguments, Returned]) -> Callable[Arguments, Ret
 
     @wraps(function)
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
-        with _turn.lock:
-            if _turn.has_defaults:
+        with _state.lock:
+            if _state.is_inside_call:
                 return function(*arguments, **keywords)
-            with _defaults(), one_run():
+            with _default_settings(), one_run():
                 return function(*arguments, **keywords)
 
     return call
 
 
-def turn() -> Any:
-    """A context that holds the lock, and leaves the caller's settings as they are."""
-    return _turn.lock
-
-
-def is_inside() -> bool:
-    """For the thread that holds the lock, whether it is within a public call."""
-    return _turn.has_defaults
-
-
 def isolated_members(cls: Class) -> Class:
-    """The class, with its public methods and properties `isolated`, and those that display it."""
+    """Wrap with `isolated` the public methods and properties that a class defines, and the methods that display it."""
     for name, member in list(vars(cls).items()):
-        if name.startswith("_") and name not in _DISPLAY:
+        if name.startswith("_") and name not in _DISPLAY_METHODS:
             continue
         if isinstance(member, FunctionType):
             setattr(cls, name, isolated(member))

@@ -1,46 +1,102 @@
-"""The two searches along a line: for the root of an increasing function, and for where a condition stops holding."""
+"""Two searches along a line: for the root of an increasing function, and for the point where a condition stops holding.
+
+The theory's implicit equations have the form f(x) = target, where f is positive, increasing and close to a power of x
+over many decades. A power is a straight line on logarithmic axes, so Newton's method is applied there. With the local
+exponent p = x f′(x) / f(x), its step is
+
+    x ← x (target / f(x))^(1/p).
+
+The root is kept in a bracket, and a step that leaves the bracket is replaced by the geometric mean of its ends.
+"""
 
 from collections.abc import Callable
-from typing import Any
 
 import mpmath as mp
 
 from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import Estimate
 
+# A function f that returns f(x) with its error, and f′(x) or None if the derivative is not known.
+IncreasingFunction = Callable[[mp.mpf], tuple[Estimate, mp.mpf | None]]
+
+# The search gives up after this many steps. Newton's method needs only a few, so this is a generous guard against an
+# endless loop, which leaves room for several hundred bisections.
 _MOST_STEPS = 400
 
+# Once f(x) is within its own error of the target, this many further steps centre the root within that error.
+_CENTRING_STEPS = 2
 
-def increasing_root(
-    equation: Callable[[mp.mpf], tuple[Estimate, mp.mpf | None]], target: mp.mpf, low: mp.mpf, high: mp.mpf, digits: int
-) -> Estimate:
-    """The x in [low, high] at which a positive increasing function equals the target, starting from `high`.
+# The root's error is that of f divided by the slope. This tuned factor allows for the slope's change across the error.
+_SLOPE_MARGIN = 1.1
 
-    `equation(x)` gives the function and its derivative, or None to use a secant. Newton's method is applied to the
-    logarithms of both, in which a power law is a straight line; a step that leaves the bracket is replaced by halving
-    it. The root's error follows from the function's, and is an estimate at best.
+# The rounding error of the root, in units of mpmath's precision. A bracket that is narrower cannot usefully be divided.
+_ROUNDING_UNITS = 4
+
+
+def increasing_root(equation: IncreasingFunction, target: mp.mpf, low: mp.mpf, high: mp.mpf, digits: int) -> Estimate:
+    """Return the x in [low, high] at which a positive increasing function f equals the target, starting from `high`.
+
+    `equation(x)` returns f(x) and its derivative. If the derivative is None, a secant takes its place. The search ends
+    when x has the digits, or when the error of f allows no more. The root's error comes from a linear approximation of
+    f, so it is an estimate even if the error of f is a bound.
     """
-    x, close, before = high, 0, None
+    x = high
+    previous_point = None
+    steps_within_error = 0
     for _ in range(_MOST_STEPS):
-        found, slope = equation(x)
+        f, slope = equation(x)
         if slope is None:
-            power = mp.log(found.value / before[1]) / mp.log(x / before[0]) if before and x != before[0] else 1
-            slope, before = power * found.value / x, (x, found.value)
-        miss = found.value - target
-        close += abs(miss) <= found.error  # two more steps centre the root within a wide error
-        if close > 2 or abs(miss) <= abs(slope) * x * mp.mpf(10) ** -(digits + 1) or high - low < 4 * mp.eps * x:
-            error = min(1.1 * (abs(miss) + found.error) / abs(slope), high) if slope else high
-            return Estimate(x, 4 * mp.eps * x) + Estimate(0, error, found.error_kind)
-        low, high = (low, x) if miss > 0 else (x, high)
-        x *= (target / found.value) ** (found.value / (x * slope)) if slope > 0 and found.value > 0 else 0
-        if not low < x < high:
-            x = mp.sqrt(low * high)
+            slope = _secant_slope(x, f.value, previous_point)
+            previous_point = (x, f.value)
+
+        residual = f.value - target
+        if abs(residual) <= f.error:
+            steps_within_error += 1
+        has_digits = abs(residual) <= abs(slope) * x * mp.mpf(10) ** -(digits + 1)
+        rounding = _ROUNDING_UNITS * mp.eps * x
+        if steps_within_error > _CENTRING_STEPS or has_digits or high - low < rounding:
+            error = min(_SLOPE_MARGIN * (abs(residual) + f.error) / abs(slope), high) if slope else high
+            return Estimate(x, rounding, "estimate") + Estimate(0, error, f.error_kind)
+
+        if residual > 0:
+            high = x
+        else:
+            low = x
+        x = _next_point(x, f.value, slope, target, low, high)
     raise NoAnswerError("An implicit equation of the theory did not converge.")
 
 
-def last_true(holds: Callable[[Any], bool], low: int, high: int) -> int:
-    """By bisection, the last whole number at which a condition holds, given that it does at `low` and not at `high`."""
+def _secant_slope(x: mp.mpf, value: mp.mpf, previous_point: tuple[mp.mpf, mp.mpf] | None) -> mp.mpf:
+    """Return the slope at x of the power law through (x, value) and the previous point.
+
+    Without a second point, the function is taken to be proportional to x.
+    """
+    exponent = 1
+    if previous_point is not None:
+        previous_x, previous_value = previous_point
+        if x != previous_x:
+            exponent = mp.log(value / previous_value) / mp.log(x / previous_x)
+    return exponent * value / x
+
+
+def _next_point(x: mp.mpf, value: mp.mpf, slope: mp.mpf, target: mp.mpf, low: mp.mpf, high: mp.mpf) -> mp.mpf:
+    """Return Newton's step on logarithmic axes if it exists and stays inside the bracket, or else its middle."""
+    if slope > 0 and value > 0:
+        newton_point = x * (target / value) ** (value / (x * slope))
+        if low < newton_point < high:
+            return newton_point
+    return mp.sqrt(low * high)
+
+
+def last_true(holds: Callable[[int], bool], low: int, high: int) -> int:
+    """Return the last whole number at which a condition holds, given that it holds at `low` and not at `high`.
+
+    The search is by bisection, so if the condition changes more than once, it finds one of the changes.
+    """
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (middle, high) if holds(middle) else (low, middle)
+        if holds(middle):
+            low = middle
+        else:
+            high = middle
     return low

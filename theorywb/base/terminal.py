@@ -1,4 +1,4 @@
-"""The console on which results are shown."""
+"""The console on which results are shown: that of the library rich, made safe for users' text."""
 
 import errno
 import os
@@ -11,9 +11,10 @@ from theorywb.base.text import printable
 
 
 class TextConsole(Console):
-    """A console that spells out the control characters in whatever it prints, such as those in a user's label."""
+    """A TextConsole spells out the control characters in whatever it prints, such as those in a user's label."""
 
     def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterable[Segment]:
+        """Yield the pieces of text to print. Those that rich marks as its own control codes pass unchanged."""
         for segment in super().render(renderable, options):
             if segment.control:
                 yield segment

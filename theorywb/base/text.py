@@ -1,4 +1,8 @@
-"""Keeping a user's text harmless wherever it is shown."""
+"""Keeping users' text harmless wherever it is shown.
+
+A label or the name of a column may come from somebody else's file. It could hold control characters, which a terminal
+would obey, or clash with the name of a column that a result adds.
+"""
 
 import re
 from collections.abc import Collection, Sequence
@@ -9,7 +13,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u206
 
 
 def printable(text: str) -> str:
-    r"""The text with its control characters spelled out, so that a terminal shows them and does not obey them.
+    r"""Return the text with its control characters spelled out, so that a terminal shows them and does not obey them.
 
     >>> print(printable("a\x1b[2Jb"))
     a\x1b[2Jb
@@ -18,7 +22,9 @@ def printable(text: str) -> str:
 
 
 def distinct_names(names: Sequence[str], taken: Collection[str] = (), suffix: str = "_") -> list[str]:
-    """The names of columns, where each that is `taken` or repeats an earlier one gets the suffix until it is new.
+    """Return the names of columns, changed so that none is `taken` or repeats an earlier one.
+
+    A name that clashes gets the suffix as often as it takes to differ from all other names, including later ones.
 
     >>> distinct_names(["mean", "dose"], taken=["mean", "sd"], suffix="_input")
     ['mean_input', 'dose']

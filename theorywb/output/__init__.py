@@ -1,0 +1,7 @@
+"""The forms in which answers reach a user: tables, JSON, CSV, LaTeX and figures.
+
+Read `results` first. It has `Result`, the base class of every answer, and `Table`, from which an answer's printed and
+exported forms are made. `curves` has the result that gives quantities against the number of observations n, which both
+the theory and simulation return. `latex` writes text and tables for LaTeX, and `plotting` sets the style of figures and
+saves them.
+"""

@@ -1,4 +1,11 @@
-"""Text, tables and documents for LaTeX. The output is ASCII, and needs no package but amsmath and amsthm."""
+"""Text, tables and documents for LaTeX.
+
+The output is ASCII, and needs no package but amsmath and amsthm, so it can be pasted into any article. Users' text goes
+through `escaped`, and so can never become a command. Only the project's own formulas go through `math`.
+
+LaTeX does not wrap the cells of a table by itself, so `table` estimates the width of each column from its number of
+characters. A wide table is set in a smaller size, and if that is not enough, its widest columns wrap.
+"""
 
 from __future__ import annotations
 
@@ -6,112 +13,170 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-_GREEK = "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon varphi"
-_CAPITALS = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
-LETTERS = dict(
-    zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩℓ", f"{_GREEK} chi psi omega {_CAPITALS} ell".split(), strict=True)
+# The name of LaTeX's command for each letter and sign that the project's formulas use.
+_SMALL_GREEK = (
+    "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon varphi chi "
+    "psi omega"
 )
-_COMMANDS = "pm times cdot le ge ne approx sim infty int iint sum prod to dots in surd"
-_SIGNS = dict(zip("±×·≤≥≠≈∼∞∫∬∑∏→…∈√", _COMMANDS.split(), strict=True))
-_MATH = {char: f"\\{name} " for char, name in (LETTERS | _SIGNS).items()} | {"−": "-", "²": "^2", "′": "'", "″": "''"}
-_TEXT = {"–": "--", "—": "---", "’": "'", "‘": "`", "“": "``", "”": "''", "ß": r"\ss{}", "ø": r"\o{}", "½": "1/2"}
-_TEXT |= {char: "\\" + char for char in "#%&_"} | {char: f"${char}$" for char in "<>|"}
+_CAPITAL_GREEK = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+_SIGN_COMMANDS = "pm times cdot le ge ne approx sim infty int iint sum prod to dots in surd"
+LETTERS = {
+    **dict(zip("αβγδεζηθικλμνξπρστυφχψω", _SMALL_GREEK.split(), strict=True)),
+    **dict(zip("ΓΔΘΛΞΠΣΥΦΨΩ", _CAPITAL_GREEK.split(), strict=True)),
+    "ℓ": "ell",
+}
+_SIGNS = dict(zip("±×·≤≥≠≈∼∞∫∬∑∏→…∈√", _SIGN_COMMANDS.split(), strict=True))
+
+# How a character is written inside a formula, and how it is written in running text.
+_IN_MATH = {char: f"\\{name} " for char, name in (LETTERS | _SIGNS).items()}
+_IN_MATH |= {"−": "-", "²": "^2", "′": "'", "″": "''"}
+_IN_TEXT = {"–": "--", "—": "---", "’": "'", "‘": "`", "“": "``", "”": "''", "ß": r"\ss{}", "ø": r"\o{}", "½": "1/2"}
+_IN_TEXT |= {char: "\\" + char for char in "#%&_"}
+_IN_TEXT |= {char: f"${char}$" for char in "<>|"}
+
+# The command for each of these combining accents: grave, acute, circumflex, tilde, umlaut, ring, caron, cedilla.
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
-_NUMBER = re.compile(r"(-?[\d.]+)(?:e\+?(-?)0*(\d+))?")
-_PAGE, _SMALL_PAGE, _GAP = 66, 78, 2.5  # in characters: the width of an article, in two sizes, and between columns
-_UNBROKEN = 12  # characters of a word in a narrow column
+
+# What text cannot hold as it is: LaTeX's special characters, anything beyond printable ASCII, and the first of two
+# hyphens or two apostrophes, which would join into a dash or a quotation mark.
+_NEEDS_ESCAPE = re.compile(r"[\\{}$&#^_%~<>|`]|[^ -~]|-(?=-)|'(?=')")
+_FUNCTION_NAME = re.compile(r"(?<![\\A-Za-z])(log|exp|det|sinh?|cosh?|tanh?|min|max|arctan)(?![A-Za-z])")
+_NUMBER = re.compile(r"(?P<mantissa>-?[\d.]+)(?:e\+?(?P<sign>-?)0*(?P<exponent>\d+))?")
+
+# Widths are measured in characters. These are rough figures for LaTeX's article class, and are tuned. If the pages are
+# taken to be wider, tables run into the margin; if narrower, they shrink and wrap without need.
+_PAGE_WIDTH = 66  # in the normal size
+_SMALL_PAGE_WIDTH = 78  # in \footnotesize
+_COLUMN_GAP = 2.5
+_WIDTH_MARGIN = 1.1  # allows for characters that are wider than the average
+_SHRINK_STEP = 0.97  # the factor by which the limit on a column's width is lowered, until the table fits
+
+# A narrow column may break a word after about this many characters. It is tuned: longer pieces overflow such a column.
+_UNBROKEN = 12
 
 
 class Numeral(str):
-    """The text of a number, with or without its error, which a table sets as a formula."""
+    """A Numeral is the text of a number, with or without its error, which a table sets as a formula."""
 
 
 def escaped(words: str) -> str:
-    r"""Text that prints as itself. A character that the standard fonts lack is given by its code.
+    r"""Return LaTeX that prints this text as it is. A character that the standard fonts lack is given by its code.
 
     >>> escaped("5% of σ_é")
     "5\\% of $\\sigma $\\_\\'{e}"
     """
+    on_one_line = re.sub(r"\s+", " ", words)
+    return _NEEDS_ESCAPE.sub(lambda match: _escaped_character(match[0]), on_one_line)
 
-    def one(match: re.Match[str]) -> str:
-        char = match[0]
-        if char in "-'":  # two of them would join into a dash or a quotation mark
-            return char + "{}"
-        letter, *marks = list(unicodedata.normalize("NFD", char))
-        if char in _TEXT or char in _MATH:
-            return _TEXT.get(char) or f"${_MATH[char]}$"
-        if len(marks) == 1 and marks[0] in _ACCENTS and letter.isascii():
-            return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
-        return rf"\texttt{{\char{ord(char)}}}" if char.isascii() and char.isprintable() else f"U+{ord(char):04X}"
 
-    return re.sub(r"[\\{}$&#^_%~<>|`]|[^ -~]|-(?=-)|'(?=')", one, re.sub(r"\s+", " ", words))
+def _escaped_character(char: str) -> str:
+    """Return LaTeX for one of the characters that `_NEEDS_ESCAPE` finds."""
+    if char in "-'":
+        return char + "{}"
+    if char in _IN_TEXT:
+        return _IN_TEXT[char]
+    if char in _IN_MATH:
+        return f"${_IN_MATH[char]}$"
+    letter, *accents = list(unicodedata.normalize("NFD", char))
+    if len(accents) == 1 and accents[0] in _ACCENTS and letter.isascii():
+        return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
+    if char.isascii() and char.isprintable():  # the typewriter font has all of these, at their ASCII codes
+        return rf"\texttt{{\char{ord(char)}}}"
+    return f"U+{ord(char):04X}"
 
 
 def math(formula: str) -> str:
-    """A formula of our own, written with Unicode letters and signs."""
-    formula = re.sub(r"(?<![\\A-Za-z])(log|exp|det|sinh?|cosh?|tanh?|min|max|arctan)(?![A-Za-z])", r"\\\1 ", formula)
-    formula = re.sub(r"√(\w)", r"\\sqrt{\1}", formula).replace("√", r"\sqrt").replace("~", "∼")
+    """Return LaTeX for one of the project's own formulas, which is written with Unicode letters and signs."""
+    formula = _FUNCTION_NAME.sub(r"\\\1 ", formula)
+    formula = re.sub(r"√(\w)", r"\\sqrt{\1}", formula).replace("√", r"\sqrt")
+    formula = formula.replace("~", "∼")  # in LaTeX, ~ is a space
     formula = re.sub(r"(\w)\u0303", r"\\tilde{\1}", formula)
-    return re.sub(r" +(?=[ _^'},)/(]|$)", "", "".join(_MATH.get(char, char) for char in formula))
+    formula = "".join(_IN_MATH.get(char, char) for char in formula)
+    # Each command was given a space to end it. Remove those that are not needed.
+    return re.sub(r" +(?=[ _^'},)/(]|$)", "", formula)
 
 
 def comment(words: str) -> str:
-    return "% " + " ".join(words.split()).encode("ascii", "namereplace").decode().replace("^^", "^ ^")
+    """Return the text as a LaTeX comment of one line."""
+    in_ascii = " ".join(words.split()).encode("ascii", "namereplace").decode()
+    return "% " + in_ascii.replace("^^", "^ ^")  # to TeX, ^^ starts the code of a character, such as the end of a line
 
 
 def document(body: str) -> str:
+    """Return a whole document that holds this fragment."""
     return "\n".join(
         [r"\documentclass{article}", r"\usepackage{amsmath,amsthm}", r"\begin{document}", body, r"\end{document}"]
     )
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]], title: str, notes: Sequence[str]) -> str:
-    """Each Numeral is set as a formula, and the rest as text. Long cells wrap, so that the table fits the page."""
-    widths = [max(len(line[j]) for line in (header, *rows)) * 1.1 + _GAP for j in range(len(header))]
-    shares = _shares(widths) if sum(widths) > _SMALL_PAGE else [None] * len(widths)
-
-    def line(cells: Sequence[str]) -> str:
-        return " & ".join(map(_cell, cells, shares)) + r" \\"
-
-    size = r"\footnotesize" * (sum(widths) > _PAGE)
-    grid = [
-        rf"\begin{{tabular}}{{{'l' * len(header)}}}",
-        r"\hline",
-        line(header),
-        r"\hline",
-        *map(line, rows),
-        r"\hline",
-    ]
-    caption = [rf"\caption{{{breakable(title)}}}"] * bool(title)
-    below = [rf"\par\smallskip{{\footnotesize\raggedright {breakable(' '.join(notes))}\par}}"] * bool(notes)
-    start = rf"\begin{{table}}[htbp]\centering\sloppy{size}"
-    return "\n".join([start, *caption, *grid, r"\end{tabular}", *below, r"\end{table}"])
-
-
-def _shares(widths: list[float]) -> list[float | None]:
-    """Of the page, for the widest columns; None for those that need not wrap."""
-    limit = float(_SMALL_PAGE)
-    while sum(min(width, limit) for width in widths) > _SMALL_PAGE:
-        limit *= 0.97
-    return [max(limit - _GAP, 1) / _SMALL_PAGE if width > limit else None for width in widths]
-
-
-def _cell(text: str, share: float | None) -> str:
-    numbers = [_NUMBER.fullmatch(part) for part in text.split(" ± ")]
-    if isinstance(text, Numeral) and all(numbers):
-        powers = (rf"{m[1]} \times 10^{{{m[2]}{m[3]}}}" if m[3] else m[1] for m in numbers if m)
-        written = "$" + re.sub(r"(\d{5})(?=\d)", r"\1\\allowbreak " if share else r"\1", r" \pm ".join(powers)) + "$"
-    else:
-        written = "{" + (breakable if share else escaped)(text) + "}"
-    return rf"\parbox[t]{{{share:.3f}\linewidth}}{{\raggedright {written}\strut}}" if share else written
-
-
 def breakable(text: str) -> str:
-    """Escaped, and with places for a line to end inside each long word."""
+    """Return the text `escaped`, and with places for a line to end inside each long word."""
+    return " ".join(map(_breakable_word, text.split(" ")))
 
-    def word(whole: str) -> str:
-        pieces = re.findall(rf".{{1,{_UNBROKEN}}}[_*/,+(]|.{{1,{_UNBROKEN}}}", whole)
-        is_short = len(whole) <= _UNBROKEN * (2 if re.fullmatch(r"[^\W_\d]+\W?", whole) else 1)
-        return escaped(whole) if is_short else r"\allowbreak{}".join(map(escaped, pieces))
 
-    return " ".join(map(word, text.split(" ")))
+def _breakable_word(word: str) -> str:
+    """Return one word, such as a long formula, with places to break it. Those follow an operator where possible."""
+    is_ordinary_word = re.fullmatch(r"[^\W_\d]+\W?", word)  # letters, and perhaps a mark of punctuation
+    longest_whole = 2 * _UNBROKEN if is_ordinary_word else _UNBROKEN
+    if len(word) <= longest_whole:
+        return escaped(word)
+    pieces = re.findall(rf".{{1,{_UNBROKEN}}}[_*/,+(]|.{{1,{_UNBROKEN}}}", word)
+    return r"\allowbreak{}".join(map(escaped, pieces))
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], title: str, notes: Sequence[str]) -> str:
+    """Return a table that fits the page. Each Numeral is set as a formula, and every other cell as text."""
+    longest_cells = [max(len(row[j]) for row in (header, *rows)) for j in range(len(header))]
+    widths = [length * _WIDTH_MARGIN + _COLUMN_GAP for length in longest_cells]
+    shares = _shares_of_page(widths)
+    size = r"\footnotesize" if sum(widths) > _PAGE_WIDTH else ""
+
+    def row_text(cells: Sequence[str]) -> str:
+        return " & ".join(map(_cell_text, cells, shares)) + r" \\"
+
+    lines = [rf"\begin{{table}}[htbp]\centering\sloppy{size}"]
+    if title:
+        lines.append(rf"\caption{{{breakable(title)}}}")
+    lines.append(rf"\begin{{tabular}}{{{'l' * len(header)}}}")
+    lines += [r"\hline", row_text(header), r"\hline", *map(row_text, rows), r"\hline"]
+    lines.append(r"\end{tabular}")
+    if notes:
+        lines.append(rf"\par\smallskip{{\footnotesize\raggedright {breakable(' '.join(notes))}\par}}")
+    lines.append(r"\end{table}")
+    return "\n".join(lines)
+
+
+def _shares_of_page(widths: list[float]) -> list[float | None]:
+    """Return, for each column, the share of the page's width at which it wraps, or None if it need not wrap.
+
+    The widest columns are all cut to one limit, which is about the largest that lets the table fit.
+    """
+    limit = float(_SMALL_PAGE_WIDTH)
+    while sum(min(width, limit) for width in widths) > _SMALL_PAGE_WIDTH:
+        limit *= _SHRINK_STEP
+    share = max(limit - _COLUMN_GAP, 1) / _SMALL_PAGE_WIDTH
+    return [share if width > limit else None for width in widths]
+
+
+def _cell_text(text: str, share: float | None) -> str:
+    """Return LaTeX for one cell, in a box with that share of the page's width if its column wraps."""
+    formula = _numeral_formula(text) if isinstance(text, Numeral) else None
+    if share is None:
+        return formula or f"{{{escaped(text)}}}"
+    # A long number may break after every five digits.
+    content = re.sub(r"(\d{5})(?=\d)", r"\1\\allowbreak ", formula) if formula else f"{{{breakable(text)}}}"
+    return rf"\parbox[t]{{{share:.3f}\linewidth}}{{\raggedright {content}\strut}}"
+
+
+def _numeral_formula(numeral: Numeral) -> str | None:
+    """Return a number such as "1.5e-07 ± 2e-09" as a formula, or None if it has another form, such as "inf"."""
+    parts = []
+    for number in numeral.split(" ± "):
+        match = _NUMBER.fullmatch(number)
+        if match is None:
+            return None
+        if match["exponent"]:
+            parts.append(rf"{match['mantissa']} \times 10^{{{match['sign']}{match['exponent']}}}")
+        else:
+            parts.append(match["mantissa"])
+    return "$" + r" \pm ".join(parts) + "$"

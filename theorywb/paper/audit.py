@@ -133,7 +133,7 @@ class Audit(Result):
         table = self._table()
         lines = ["# The claims, checked", "", f"Written by `theorywb reproduce`. {self._summary()}", ""]
         lines += [_CONVENTIONS, "", f"| {' | '.join(table.header)} |", "|---" * len(table.header) + "|"]
-        lines += [f"| [{id}](#{id}) | {' | '.join(map(_markdown, cells))} |" for id, *cells in table.rows]
+        lines += [f"| [{id}](#{id}) | {' | '.join(map(_markdown, cells))} |" for id, *cells in table.cells()]
         for finding in self.claims:
             lines += ["", f"## {finding.id}", "", f"Verdict: **{finding._outcome()}**."]
             for label, statement, checks in finding._sections():

@@ -7,16 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from flint import arb
 
+from theorywb.base.decimals import whole_text
+from theorywb.base.delivery import delivered
 from theorywb.base.errors import InputError, whole_number
-from theorywb.base.estimate import (
-    DEFAULT_DIGITS,
-    Estimate,
-    aimed_digits,
-    delivered,
-    stack,
-    whole_text,
-    working_precision,
-)
+from theorywb.base.estimate import DEFAULT_DIGITS, Estimate, aimed_digits, stack, working_precision
 from theorywb.output.results import Result, Table
 from theorywb.spectra.core import refiner as refiner
 from theorywb.spectra.core.harmonics import multiplicity

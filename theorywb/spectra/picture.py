@@ -53,14 +53,14 @@ def _places(inputs: Inputs) -> np.ndarray | None:
     return points[inputs.contains(points)]
 
 
-def _curves(axes: Sequence[Any], x: np.ndarray, modes: np.ndarray) -> None:
+def _curves(axes: np.ndarray, x: np.ndarray, modes: np.ndarray) -> None:
     for k, mode in enumerate(modes.T):
         axes[0].plot(x, mode, label=f"$k = {k}$")
     axes[0].set(xlabel="$x$", ylabel=r"eigenfunction $\varphi_k(x)$")
     axes[0].legend()
 
 
-def _maps(axes: Sequence[Any], x: np.ndarray, modes: np.ndarray) -> None:
+def _maps(axes: np.ndarray, x: np.ndarray, modes: np.ndarray) -> None:
     for k, (ax, mode) in enumerate(zip(axes, modes.T, strict=True)):
         top = abs(mode).max()
         ax.scatter(*x.T, c=mode, s=22, marker="s", cmap="RdBu_r", vmin=-top, vmax=top, linewidths=0, rasterized=True)

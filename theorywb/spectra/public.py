@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import mpmath as mp
 import numpy as np
 
+from theorywb.base.delivery import EstimatedArray, delivered
 from theorywb.base.errors import InputError, NoAnswerError, read_seed, whole_number
-from theorywb.base.estimate import DEFAULT_DIGITS, Estimate, EstimatedArray, aimed_digits, delivered, working_precision
+from theorywb.base.estimate import DEFAULT_DIGITS, Estimate, aimed_digits, working_precision
 from theorywb.base.isolation import isolated_members
 from theorywb.formulas import formula
 from theorywb.formulas.evaluate import as_mpf

@@ -8,8 +8,9 @@ from typing import Unpack
 
 import sympy as sp
 
+from theorywb.base.delivery import delivered_together
 from theorywb.base.errors import InputError, MissingError, notify
-from theorywb.base.estimate import FLOAT_DIGITS, Estimate, aimed_digits, together, working_precision
+from theorywb.base.estimate import FLOAT_DIGITS, Estimate, aimed_digits, working_precision
 from theorywb.base.isolation import isolated
 from theorywb.formulas import formula
 from theorywb.formulas.symbols import N
@@ -115,12 +116,12 @@ def _own(expr: sp.Expr, count: sp.Expr, curve: Curve) -> Estimate:
 def _delivered(values: dict[str, Estimate], curve: Curve, digits: int | None, where: str) -> dict[str, Estimate]:
     """A quantity that never has more digits than doubles says so, and does not count as a shortfall."""
     limited = {name: value for name, value in values.items() if any(value is v for v in curve.limited)}
-    found = together({name: values[name] for name in values if name not in limited}, digits, where)
+    found = delivered_together({name: values[name] for name in values if name not in limited}, digits, where)
     if limited:
         reached = max(1, int(min(value.digits for value in limited.values())) - 1)
         if digits or not all(QUANTITIES[name].works_in_doubles for name in limited):
             notify(f"{' and '.join(limited)} at {where}: about {reached + 1} digits, since a step works in doubles.")
-        found |= limited if curve.digits > FLOAT_DIGITS else together(limited, reached, where)
+        found |= limited if curve.digits > FLOAT_DIGITS else delivered_together(limited, reached, where)
     return found
 
 

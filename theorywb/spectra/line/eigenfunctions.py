@@ -22,7 +22,7 @@ def eigenfunctions(layout: LineLayout, solution: LineSolution, x: np.ndarray, co
     """
     size = len(solution.roots)
     x = x - float(layout.problem.origin)
-    parts = []
+    parts: list[np.ndarray] = []
     for chunk in np.array_split(x, len(x) // _CHUNK + 1):
         ways = []
         for way in (_interpolated, _integrated):
