@@ -7,7 +7,7 @@ from dataclasses import fields
 import pytest
 
 import theorywb as tw
-from theorywb.data.layout import Layout
+from theorywb.data.layout import FileLayout
 from theorywb.model import keywords
 
 FUNCTIONS = ["spectrum", "bounds", "rate", "derive", "check", "samples", "simulate", "report"]
@@ -55,7 +55,7 @@ def test_no_other_public_function_hides_its_keywords():
 
 
 def test_the_keywords_of_a_file_are_the_fields_of_its_layout():
-    assert keywords.keyword_names(keywords.FileKeywords) == tuple(field.name for field in fields(Layout))
+    assert keywords.keyword_names(keywords.FileKeywords) == tuple(field.name for field in fields(FileLayout))
 
 
 def test_a_misspelt_named_argument_is_named():

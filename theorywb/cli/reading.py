@@ -53,11 +53,11 @@ def _typed_points(at: str, name: str) -> Any:
     import pandas as pd
 
     from theorywb.data import dates
-    from theorywb.data.columns import listed
+    from theorywb.data.columns import split_list
     from theorywb.formulas.formula import constants
 
     # One date may have a comma of its own, as "March 4, 2021" has.
-    entries = pd.Series([at.strip()] if dates.is_date(at.strip()) else listed(at), dtype=object)
+    entries = pd.Series([at.strip()] if dates.is_date(at.strip()) else split_list(at), dtype=object)
     if not any(map(dates.is_date, entries)):
         return pd.DataFrame({name: [float(value) for value in constants(at, "--at")]})
     days = dates.days(entries)

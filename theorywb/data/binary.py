@@ -1,4 +1,9 @@
-"""The cells of .xlsx, Parquet and .npy files, as text. The size of each is checked before its cells are read."""
+"""Reading .xlsx, Parquet and .npy files into rows of text.
+
+Their cells are turned into text so that every format shares the code that finds headers, gaps and dates. Nothing is
+lost by that, since a double is written with the digits that read back as itself. The format is told from a file's first
+bytes, and not from its name. These formats can hold a huge table in a small file, so the size is checked first.
+"""
 
 from __future__ import annotations
 
@@ -6,45 +11,57 @@ import io
 import math
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
-from typing import Any
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from theorywb.base.errors import InputError, LimitError, notify
-from theorywb.data.cells import StoredNumber
-from theorywb.data.delimited import Row
+from theorywb.data.cells import FileRow, StoredNumber
 from theorywb.data.ledger import named_lines
-from theorywb.data.source import MAX_BYTES, Content, RowLimit, damage_reported, too_large
+from theorywb.data.source import MAX_BYTES, OpenFile, RowLimit, damage_reported, too_large
+
+if TYPE_CHECKING:
+    from openpyxl.cell.read_only import ReadOnlyCell
+    from openpyxl.worksheet.worksheet import Worksheet
+
+# The cells of a worksheet that are stored without a value: their columns, for each line that has any. Such a cell holds
+# either just a format, or a formula that was never computed.
+ValuelessCells = dict[int, list[int]]
 
 _MOST_CELLS = MAX_BYTES // 8  # as many doubles as fit in the largest file
+_LARGEST_EXACT_INTEGER = 2**53  # doubles hold every integer up to this one
 
 
 @dataclass(frozen=True)
 class BinaryTable:
-    """The rows that have any content, all of one width. `has_header` is None if the format does not say."""
+    """A BinaryTable has the `rows` of a binary file, all of one width.
 
-    rows: list[Row]
+    `has_header` says whether the first row holds the names. It is None for a workbook, whose format does not say.
+    """
+
+    rows: list[FileRow]
     has_header: bool | None
 
 
-def read_table(content: Content, limit: RowLimit) -> BinaryTable | None:
-    """The table in a binary file, or None for a file of text."""
-    with damage_reported(f"Cannot read {content.name} as a table"):
-        if content.start.startswith(b"PK\x03\x04"):
-            return _workbook(content, limit)
-        if content.start.startswith(b"PAR1") and b"\0" in content.start:  # text may start with a column called PAR1
-            return _parquet(content, limit)
-        if content.start.startswith(b"\x93NUMPY"):
-            return _array(content, limit)
+def read_table(file: OpenFile, limit: RowLimit) -> BinaryTable | None:
+    """Return the table in a binary file, or None if the file has none of the binary formats."""
+    with damage_reported(f"Cannot read {file.name} as a table"):
+        if file.start.startswith(b"PK\x03\x04"):  # a zip archive, as every workbook is
+            return _read_workbook(file, limit)
+        if file.start.startswith(b"PAR1") and b"\0" in file.start:  # text may start with a column called PAR1
+            return _read_parquet(file, limit)
+        if file.start.startswith(b"\x93NUMPY"):
+            return _read_npy(file, limit)
     return None
 
 
 def _check_size(limit: RowLimit, rows: int, columns: int, size_in_bytes: int) -> None:
+    """Refuse a table of this size if it is past the limit on rows, on bytes or on cells."""
     limit.check(rows, rows - limit.skipped, is_total=True)
     if size_in_bytes > MAX_BYTES:
         raise too_large(limit.name, MAX_BYTES)
@@ -54,75 +71,128 @@ def _check_size(limit: RowLimit, rows: int, columns: int, size_in_bytes: int) ->
         )
 
 
-def _array(content: Content, limit: RowLimit) -> BinaryTable:
-    start = io.BytesIO(content.start)
+def _read_npy(file: OpenFile, limit: RowLimit) -> BinaryTable:
+    """Return the table in a NumPy file. An array of objects is refused, since loading it could run code."""
+    start = io.BytesIO(file.start)
     if np.lib.format.read_magic(start) == (1, 0):
         shape, _, dtype = np.lib.format.read_array_header_1_0(start)
     else:
         shape, _, dtype = np.lib.format.read_array_header_2_0(start)
     if len(shape) not in (1, 2) or dtype.hasobject:
-        raise InputError(f"{content.name} must hold a vector or a matrix of numbers, not {dtype} of the shape {shape}.")
+        raise InputError(f"{file.name} must hold a vector or a matrix of numbers, not {dtype} of the shape {shape}.")
     _check_size(limit, shape[0], math.prod(shape[1:]), math.prod(shape) * dtype.itemsize)
-    array = np.load(content.seekable(), allow_pickle=False)
-    native = array.astype(array.dtype.newbyteorder("="))
-    return _table_of_frame(pd.DataFrame(native), bool(dtype.names), limit)
+
+    array = np.load(file.for_random_access(), allow_pickle=False)
+    in_native_order = array.astype(array.dtype.newbyteorder("="))  # pandas needs this machine's order of bytes
+    has_named_fields = bool(dtype.names)
+    return _table_of_frame(pd.DataFrame(in_native_order), has_named_fields, limit)
 
 
-def _parquet(content: Content, limit: RowLimit) -> BinaryTable:
+def _read_parquet(file: OpenFile, limit: RowLimit) -> BinaryTable:
+    """Return the table in a Parquet file. An index that has a name becomes a column like the others."""
     try:
         from pyarrow import parquet
     except ImportError:
-        raise InputError(f'{content.name} needs pyarrow. Install it with pip install "theorywb[parquet]".') from None
+        raise InputError(f'{file.name} needs pyarrow. Install it with pip install "theorywb[parquet]".') from None
 
-    file = parquet.ParquetFile(content.seekable())
-    index = file.metadata
-    unpacked_bytes = sum(index.row_group(group).total_byte_size for group in range(index.num_row_groups))
-    _check_size(limit, index.num_rows, index.num_columns, unpacked_bytes)
-    frame = file.read(use_threads=False).to_pandas(use_threads=False)
-    return _table_of_frame(frame.reset_index() if any(frame.index.names) else frame, True, limit)
+    reader = parquet.ParquetFile(file.for_random_access())
+    metadata = reader.metadata
+    unpacked_bytes = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
+    _check_size(limit, metadata.num_rows, metadata.num_columns, unpacked_bytes)
+    frame = reader.read(use_threads=False).to_pandas(use_threads=False)
+    if any(frame.index.names):
+        frame = frame.reset_index()
+    return _table_of_frame(frame, True, limit)
 
 
 def _table_of_frame(frame: pd.DataFrame, has_header: bool, limit: RowLimit) -> BinaryTable:
-    """A row in which every value is missing is kept, so that it is counted among those that are dropped."""
-    texts = [[_text(cell) for cell in row] for row in frame.astype(object).to_numpy()]
+    """Return a data frame as a table. A row of nothing but gaps is kept, so that a notice counts it as dropped."""
+    texts = [[_value_text(value) for value in row] for row in frame.astype(object).to_numpy()]
     if has_header:
         texts.insert(0, [str(name) for name in frame.columns])
-    return BinaryTable([Row(line, cells) for line, cells in enumerate(texts, 1) if line > limit.skipped], has_header)
+    rows = [FileRow(line, cells) for line, cells in enumerate(texts, 1) if line > limit.skipped]
+    return BinaryTable(rows, has_header)
 
 
-def _workbook(content: Content, limit: RowLimit) -> BinaryTable:
+def _read_workbook(file: OpenFile, limit: RowLimit) -> BinaryTable:
+    """Return the table in the first sheet of a workbook that has any content. A formula gives its stored result."""
     import openpyxl
 
-    stream = content.seekable()
-    with zipfile.ZipFile(stream) as archive:
-        if "[Content_Types].xml" not in archive.namelist():
-            raise InputError(f"{content.name} is a zip archive, but no .xlsx workbook. Unpack it, or save it as one.")
-        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-            raise too_large(f"{content.name}, unpacked,", MAX_BYTES)
-
+    stream = file.for_random_access()
+    _check_archive(stream, file.name)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # it remarks on styles and extensions that it leaves out
         book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
-        filled = [sheet for sheet in book.worksheets if next(_filled_rows(sheet, limit, {}), None)]
-        valueless: dict[int, list[int]] = {}
-        rows = [row for row in _filled_rows(filled[0], limit, valueless) if row.line > limit.skipped] if filled else []
+        filled_sheets = [sheet for sheet in book.worksheets if next(_filled_rows(sheet, limit, {}), None)]
+        if not filled_sheets:
+            return BinaryTable([], None)
+        sheet = filled_sheets[0]
+        valueless: ValuelessCells = {}
+        rows = [row for row in _filled_rows(sheet, limit, valueless) if row.line > limit.skipped]
         if valueless:
-            as_typed = openpyxl.load_workbook(stream, read_only=True, keep_links=False)
-            _report_uncomputed(as_typed[filled[0].title], valueless, content.name)
-    if len(filled) > 1:
-        notify(f"{content.name} has {len(filled)} sheets; only the first, {filled[0].title}, is read.")
+            # openpyxl shows either the results or the formulas, so the formulas take a second reading.
+            book_of_formulas = openpyxl.load_workbook(stream, read_only=True, keep_links=False)
+            _report_uncomputed_formulas(book_of_formulas[sheet.title], valueless, file.name)
+
+    if len(filled_sheets) > 1:
+        notify(f"{file.name} has {len(filled_sheets)} sheets; only the first, {sheet.title}, is read.")
     width = max((len(row.cells) for row in rows), default=0)
-    return BinaryTable([Row(line, cells + [""] * (width - len(cells))) for line, cells in rows], None)
+    return BinaryTable([FileRow(line, cells + [""] * (width - len(cells))) for line, cells in rows], None)
 
 
-def _report_uncomputed(sheet: Any, valueless: dict[int, list[int]], name: str) -> None:
-    """Name the lines with formulas that have no stored result, as in a workbook that a script wrote."""
-    sheet.reset_dimensions()
-    lines = [
-        line
-        for line, stored in enumerate(sheet.iter_rows(max_row=max(valueless)), 1)
-        if any(stored[column].data_type == "f" for column in valueless.get(line, ()))
+def _check_archive(stream: IO[bytes], name: str) -> None:
+    """Refuse a zip archive that is no workbook, or that would be too large once unpacked."""
+    with zipfile.ZipFile(stream) as archive:
+        if "[Content_Types].xml" not in archive.namelist():
+            raise InputError(f"{name} is a zip archive, but no .xlsx workbook. Unpack it, or save it as one.")
+        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+            raise too_large(f"{name}, unpacked,", MAX_BYTES)
+
+
+def _filled_rows(sheet: Worksheet, limit: RowLimit, valueless: ValuelessCells) -> Iterator[FileRow]:
+    """Yield the rows of a worksheet that have any content, each as far as its last filled cell.
+
+    The cells without a value are added to `valueless` on the way. Rows that the user asked to skip are yielded too, so
+    that skipping them cannot change which sheet is read, but they do not count towards the limits.
+    """
+    sheet.reset_dimensions()  # the size that a sheet states may be wrong, or may be set by one far cell
+    row_count = 0
+    width = 0
+    for line, stored_cells in enumerate(sheet.iter_rows(), 1):
+        cells = [_worksheet_cell_text(cell) for cell in stored_cells]
+        while cells and not cells[-1]:
+            cells.pop()
+        if line > limit.skipped:
+            valueless_columns = _valueless_columns(stored_cells)
+            if valueless_columns:
+                valueless[line] = valueless_columns
+            if cells:
+                row_count += 1
+                width = max(width, len(cells))
+        limit.check(line, row_count)
+        if cells:
+            _check_size(limit, row_count, width, size_in_bytes=0)
+            yield FileRow(line, cells)
+
+
+def _valueless_columns(stored_cells: Sequence[ReadOnlyCell]) -> list[int]:
+    """Return the columns of those cells of a row that the file stores, but without a value."""
+    from openpyxl.cell.read_only import EMPTY_CELL  # what stands for a cell that the file does not store at all
+
+    return [
+        column
+        for column, cell in enumerate(stored_cells)
+        if cell is not EMPTY_CELL and cell.value is None and cell.data_type == "n"
     ]
+
+
+def _report_uncomputed_formulas(sheet_of_formulas: Worksheet, valueless: ValuelessCells, name: str) -> None:
+    """Give a notice of the lines whose formulas have no stored result, as in a workbook that a script wrote."""
+    sheet_of_formulas.reset_dimensions()
+    lines = []
+    for line, stored_cells in enumerate(sheet_of_formulas.iter_rows(max_row=max(valueless)), 1):
+        if any(stored_cells[column].data_type == "f" for column in valueless.get(line, ())):
+            lines.append(line)
     if lines:
         notify(
             f"{name}: the formulas in {named_lines(lines)} have no stored results, and were read as empty cells. "
@@ -130,49 +200,23 @@ def _report_uncomputed(sheet: Any, valueless: dict[int, list[int]], name: str) -
         )
 
 
-def _filled_rows(sheet: Any, limit: RowLimit, valueless: dict[int, list[int]]) -> Iterator[Row]:
-    """The rows of a worksheet that have any content, each as far as its last filled cell.
-
-    `valueless` receives, by line, the columns of the cells that are stored without a value. Such a cell holds either
-    just a format, or a formula that was never computed.
-    """
-    from openpyxl.cell.read_only import EMPTY_CELL
-
-    sheet.reset_dimensions()  # the size that a sheet states may be wrong, or may be set by one far cell
-    count = 0
-    width = 0
-    for line, stored in enumerate(sheet.iter_rows(), 1):
-        for column, cell in enumerate(stored):
-            if cell is not EMPTY_CELL and cell.value is None and cell.data_type == "n" and line > limit.skipped:
-                valueless.setdefault(line, []).append(column)
-        cells = [_text_of_worksheet_cell(cell) for cell in stored]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells and line > limit.skipped:
-            count += 1
-            width = max(width, len(cells))
-        limit.check(line, count)
-        if cells:
-            _check_size(limit, count, width, 0)
-            yield Row(line, cells)
-
-
-def _text_of_worksheet_cell(cell: Any) -> str:
+def _worksheet_cell_text(cell: ReadOnlyCell) -> str:
+    """Return the text of a worksheet's cell. A whole number has no ".0", since it may be a name or a label."""
     if cell.value is None:
         return ""
     if cell.data_type == "e":  # a formula that failed leaves a gap
         return "#N/A"
-    if isinstance(cell.value, float) and cell.value.is_integer() and abs(cell.value) < 2**53:
-        return _text(int(cell.value))
-    return _text(cell.value)
+    if isinstance(cell.value, float) and cell.value.is_integer() and abs(cell.value) < _LARGEST_EXACT_INTEGER:
+        return _value_text(int(cell.value))
+    return _value_text(cell.value)
 
 
-def _text(cell: Any) -> str:
-    """A double is written so that it reads back as itself, and a duration is written in days."""
-    if pd.isna(cell) is True:
+def _value_text(value: object) -> str:
+    """Return a stored value as the text of a cell. A gap is empty, and a duration is a number of days."""
+    if pd.isna(value) is True:  # for a cell that holds a list, the answer is an array
         return ""
-    if isinstance(cell, timedelta):
-        return StoredNumber(cell / timedelta(days=1))
-    if isinstance(cell, Decimal | float | int | np.floating) and not isinstance(cell, bool):
-        return StoredNumber(cell)
-    return str(cell).strip()
+    if isinstance(value, timedelta):
+        return StoredNumber(value / timedelta(days=1))
+    if isinstance(value, Decimal | float | int | np.floating) and not isinstance(value, bool):
+        return StoredNumber(value)
+    return str(value).strip()

@@ -1,4 +1,9 @@
-"""Choosing a sheet's columns and rows: the data of a fit, the points of a prediction, or a list of numbers."""
+"""Reading the columns that a command needs: the data of a fit, the points of a prediction, or a list of numbers.
+
+Each of the three readers gets a `Sheet` of text, finds its columns by name or by their content, and converts only
+those. They differ in what a gap means. `read_data` and `read_list` drop its row with a notice, and `read_points`
+refuses it, because predictions must keep the order of the rows.
+"""
 
 from __future__ import annotations
 
@@ -7,31 +12,50 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias, Unpack
 
 import numpy as np
 import pandas as pd
 
 from theorywb.base.errors import InputError, notify
 from theorywb.data import values
-from theorywb.data.cells import UNDECODED, is_missing, looks_numeric, plain
+from theorywb.data.cells import UNDECODED, are_mostly, is_missing, looks_numeric, plain_number_text
 from theorywb.data.dates import Kind, from_days
-from theorywb.data.header import bare
-from theorywb.data.labels import read_labels
-from theorywb.data.layout import Layout
+from theorywb.data.header import loose_name
+from theorywb.data.layout import FileKeywords, FileLayout
 from theorywb.data.ledger import named_lines
 from theorywb.data.sheet import Sheet, read_sheet
 from theorywb.data.source import too_many_rows
 
-_ROUNDING_OF_A_TOTAL = 5e-4  # of a total that is written with four significant digits
-_NEARLY_DOUBLING = 0.1  # how far a row of a doubling series may be from the sum of those above; tuned, not derived
+# Columns as a user names them: a list, a single name or number, or text with commas between the names.
+ColumnNames: TypeAlias = str | int | Sequence[str | int] | None
+
+# The test for a last row that is the sum of the others.
+_ROUNDING_OF_A_TOTAL = 5e-4  # the relative error of a total that is written with four significant digits
+_FEWEST_ROWS_WITH_A_TOTAL = 6  # tuned: among fewer rows, the last is too often the sum of the others by chance
+_NEARLY_DOUBLING = 0.1  # tuned: how far a row of a doubling series may be from the sum of those above it
+
+_EIGENVALUE_NAMES = ("eigenvalue", "lambda", "λ")  # a column whose name starts so is the default for `read_list`
 
 
 @dataclass(frozen=True)
 class Data:
-    """X has a column for each of the `inputs`. Without a response, y is empty.
+    """A Data holds the complete rows of the columns that `read_data` read.
 
-    `kinds` says of each input whether it is a number, a date or a duration. X holds the last two as days.
+    Attributes
+    ----------
+    X
+        The inputs, with one row for each observation. Dates and durations are in days.
+    y
+        The response, as numbers or as labels. It is empty if no response was asked for.
+    inputs
+        The name of each column of X.
+    response
+        The name of the response, or "" if there is none.
+    beside
+        The further column that was asked for, such as the noise variances or the weights, or None.
+    kinds
+        For each input, whether it is a number, a date or a duration.
     """
 
     X: np.ndarray
@@ -42,169 +66,251 @@ class Data:
     kinds: tuple[Kind, ...] = ()
 
 
-def typed_frame(points: np.ndarray, names: Sequence[str], kinds: Sequence[Kind]) -> pd.DataFrame:
-    """The points as a data frame in which a column of dates or durations has that type."""
-    columns = zip(names, points.T, kinds, strict=True)
-    return pd.DataFrame({name: from_days(column, kind) for name, column, kind in columns})
+@dataclass(frozen=True)
+class _ChosenColumns:
+    """A _ChosenColumns has the positions in a sheet of the `inputs`, and of the `response` and the column `beside` it.
+
+    Each of the last two is None if it was not asked for.
+    """
+
+    inputs: list[int]
+    response: int | None
+    beside: int | None
 
 
 def read_data(
     file: str | Path,
     response: str | None,
-    inputs: str | int | Sequence[str | int] | None = None,
+    inputs: ColumnNames = None,
     *,
     most_rows: int | None = None,
     labels: bool = False,
     beside: str | None = None,
-    **options: Any,
+    **options: Unpack[FileKeywords],
 ) -> Data:
-    """The inputs default to every other numeric column. A row is dropped only if a column in use is missing.
+    """Return the inputs and the response in a file. A row is dropped only if it has a gap in a column in use.
 
-    With `labels`, the response is kept as text. `beside` names one more column, such as that of the noise variances.
-    The options are those of a Layout.
+    The inputs default to every other numeric column. With `labels`, the response is kept as text. `beside` names one
+    more column of numbers, such as that of the noise variances. More than `most_rows` complete rows are refused.
     """
-    layout, names = Layout(**options), listed(inputs)
-    wanted = [response, *names] if response else names
+    layout = FileLayout(**options)
+    input_names = split_list(inputs)
+    wanted = [response, *input_names] if response else input_names
     sheet = read_sheet(file, wanted, layout, most_rows, label=response if labels else None)
     if isinstance(inputs, str) and inputs in sheet.header:
-        names = [inputs]  # one name with a comma in it
-    target, extra = ([] if name is None else [_position(sheet, name)] for name in (response, beside))
-    chosen = [_position(sheet, name) for name in names] or _default_inputs(sheet, extra + target)
-    if len({*chosen, *extra, *target}) < len(chosen + extra + target):
+        input_names = [inputs]  # one name with a comma in it
+    chosen = _choose_columns(sheet, input_names, response, beside)
+
+    numeric_columns = chosen.inputs + _present(chosen.beside, None if labels else chosen.response)
+    table = values.read_numbers(sheet, numeric_columns, layout)
+    _refuse_totals(sheet, table)
+    is_complete = ~np.isnan(table).any(axis=1)
+    if chosen.response is None:
+        y = np.empty(0)
+    elif labels:
+        y = values.read_labels(sheet, chosen.response, layout)
+        is_complete &= y != ""
+    else:
+        y = table[:, -1]
+    _check_complete_rows(sheet, is_complete, most_rows)
+    return _data_of_rows(sheet, chosen, table[is_complete], y[is_complete] if len(y) else y, layout)
+
+
+def _present(*positions: int | None) -> list[int]:
+    return [position for position in positions if position is not None]
+
+
+def _choose_columns(sheet: Sheet, input_names: list[str], response: str | None, beside: str | None) -> _ChosenColumns:
+    """Return the positions of the named columns, with the default inputs if none is named."""
+    response_position = None if response is None else _position(sheet, response)
+    beside_position = None if beside is None else _position(sheet, beside)
+    taken = _present(beside_position, response_position)
+    inputs = [_position(sheet, name) for name in input_names] or _default_inputs(sheet, taken)
+    if len(set(inputs + taken)) < len(inputs + taken):
         raise InputError("A column is named for two purposes, such as an input and the response.")
-    table = values.numbers(sheet, chosen + extra + target * (not labels), layout)
-    if _ends_in_totals(table):
+    return _ChosenColumns(inputs, response_position, beside_position)
+
+
+def _data_of_rows(sheet: Sheet, chosen: _ChosenColumns, table: np.ndarray, y: np.ndarray, layout: FileLayout) -> Data:
+    """Return the Data of the complete rows. The table starts with the inputs, and the column `beside` follows them."""
+    input_names = tuple(sheet.header[j] for j in chosen.inputs)
+    response_name = "" if chosen.response is None else sheet.header[chosen.response]
+    for name in (*input_names, response_name):
+        if sheet.has_undecoded and UNDECODED in name:
+            raise sheet.error(f"the name of the column {name} cannot be read.")
+    input_count = len(chosen.inputs)
+    beside = None if chosen.beside is None else table[:, input_count]
+    kinds = values.column_kinds(sheet, chosen.inputs, layout)
+    return Data(table[:, :input_count], y, input_names, response_name, beside, kinds)
+
+
+def read_points(file: str | Path, names: Sequence[str], **options: Unpack[FileKeywords]) -> pd.DataFrame:
+    """Return the points at which to predict, from the columns that have the names of the model's inputs."""
+    layout = FileLayout(**options)
+    sheet = read_sheet(file, names, layout)
+    if len(names) == 1 and sheet.header == ["1"]:  # a list of values without a header
+        sheet = replace(sheet, header=list(names))
+    columns = [_position(sheet, name) for name in names]
+    table = values.read_numbers(sheet, columns, layout)
+
+    lines = sheet.cells.index
+    gaps = np.argwhere(np.isnan(table))
+    if len(gaps):
+        row, column = gaps[0]
+        raise sheet.error(f"{names[column]} is missing, so nothing can be predicted there.", lines[row])
+    for line, next_line in pairwise(lines):
+        if next_line > line + 1:
+            notify(
+                f"{sheet.name}: line {line + 1} starts no row, so the predictions do not match the file line for line."
+            )
+            break
+    return typed_frame(table, names, values.column_kinds(sheet, columns, layout))
+
+
+def typed_frame(points: np.ndarray, names: Sequence[str], kinds: Sequence[Kind]) -> pd.DataFrame:
+    """Return the points as a data frame, in which a column of dates or durations has that type and not days."""
+    columns = zip(names, points.T, kinds, strict=True)
+    return pd.DataFrame({name: from_days(column, kind) for name, column, kind in columns})
+
+
+def read_list(file: str | Path, column: ColumnNames, most: int, **options: Unpack[FileKeywords]) -> list[str]:
+    """Return the numbers of one column, or of a file's only row, such as a list of eigenvalues.
+
+    They stay text, so that they keep all their digits. More than `most` rows are refused.
+    """
+    layout = FileLayout(**options)
+    name = _single_name(column)
+    sheet = read_sheet(file, [name] if name else [], layout, most)
+    columns = [_position(sheet, name)] if name else _default_list_columns(sheet)
+    is_complete = ~np.isnan(values.read_numbers(sheet, columns, layout)).any(axis=1)
+    _check_complete_rows(sheet, is_complete, most)
+    decimal = values.decimal_mark(sheet, columns, layout.decimal)
+    return [plain_number_text(cell, decimal) for cell in sheet.cells[columns][is_complete].to_numpy().ravel()]
+
+
+def _single_name(column: ColumnNames) -> str | None:
+    """Return the name of the one column that the user gave, or None if there is none. A list of several is refused."""
+    names = split_list(column)
+    if len(names) == 1:
+        return names[0]
+    if isinstance(column, str):  # one name with a comma in it
+        return column
+    if names:
+        raise InputError(f"The numbers are read from one column, not from {', '.join(names)}.")
+    return None
+
+
+def _default_list_columns(sheet: Sheet) -> list[int]:
+    """Return where a list stands if no column is named.
+
+    That is the column named for eigenvalues, or the only numeric column, or all the numbers of a file's only row.
+    """
+    numeric = _numeric_columns(sheet, taken=[])
+    # An empty column of eigenvalues must be refused as empty. Otherwise the column of indices would be read instead.
+    empty = [j for j in range(len(sheet.header)) if all(map(is_missing, sheet.cells[j]))]
+    for j in numeric + empty:
+        if loose_name(sheet.header[j]).startswith(_EIGENVALUE_NAMES):
+            return [j]
+    is_one_row_without_header = len(sheet.cells) == 1 and sheet.header[0] == "1"
+    if len(numeric) == 1 or (numeric and is_one_row_without_header):
+        return numeric
+    raise sheet.error(f"say with --inputs which column holds the numbers: {', '.join(sheet.header)}.")
+
+
+def split_list(entries: ColumnNames) -> list[str]:
+    """Return a user's list as a list of text. Given as text, it has commas between its entries, and is quoted as CSV.
+
+    >>> split_list('"X, m", depth')
+    ['X, m', 'depth']
+    """
+    if entries is None:
+        return []
+    if not isinstance(entries, str):
+        return [str(entry) for entry in entries] if isinstance(entries, Iterable) else [str(entries)]
+    try:
+        rows = list(csv.reader([entries], skipinitialspace=True))
+    except csv.Error:
+        raise InputError(f"Cannot read {entries!r:.80} as a list with commas between its entries.") from None
+    return [entry.strip() for entry in rows[0]]
+
+
+def _check_complete_rows(sheet: Sheet, is_complete: np.ndarray, most_rows: int | None) -> None:
+    """Refuse a sheet with no complete row or with too many, and name the incomplete rows in a notice."""
+    if not is_complete.any():
+        raise sheet.error("no row has a value in every column in use.")
+    dropped = sheet.cells.index[~is_complete].tolist()
+    if dropped:
+        notify(
+            f"{sheet.name}: {len(dropped)} of {len(is_complete)} rows lack a value in a column in use, and were "
+            f"dropped: {named_lines(dropped)}."
+        )
+    if most_rows and is_complete.sum() > most_rows:
+        raise too_many_rows(sheet.name, str(is_complete.sum()), most_rows)
+
+
+def _refuse_totals(sheet: Sheet, table: np.ndarray) -> None:
+    """Refuse a table whose last row is the sum of the others, which a fit would take for a huge outlier."""
+    sums = np.nansum(table[:-1], axis=0)
+    if len(table) < _FEWEST_ROWS_WITH_A_TOTAL or np.count_nonzero(sums) <= 1:  # in one column, it could be chance
+        return
+    is_sum = np.allclose(table[-1], sums, rtol=_ROUNDING_OF_A_TOTAL, atol=0)
+    # In a series that doubles, every row is about the sum of those above it.
+    is_doubling = np.allclose(table[-2], np.nansum(table[:-2], axis=0), rtol=_NEARLY_DOUBLING, atol=0)
+    if is_sum and not is_doubling:
         raise sheet.error(
             "this row is the sum of those above it, as a summary is. Remove it, or if it is data, move it up.",
             sheet.cells.index[-1],
         )
-    words = read_labels(sheet, target[0], layout) if labels else None
-    complete = _complete_rows(sheet, ~np.isnan(table).any(axis=1) & (words != ""), most_rows)
-    table = table[complete]
-    y = words[complete] if words is not None else table[:, -1] if target else np.empty(0)
-    headers = tuple(sheet.header[j] for j in chosen), sheet.header[target[0]] if target else ""
-    for name in (*headers[0], headers[1]):
-        if sheet.has_undecoded and UNDECODED in name:
-            raise sheet.error(f"the name of the column {name} cannot be read.")
-    further = table[:, len(chosen)] if extra else None
-    return Data(table[:, : len(chosen)], y, *headers, further, values.kinds(sheet, chosen, layout))
-
-
-def read_points(file: str | Path, names: Sequence[str], **options: Any) -> pd.DataFrame:
-    """The points at which to predict, by the columns' names. None may be missing: predictions keep the rows' order."""
-    sheet = read_sheet(file, names, layout := Layout(**options))
-    if len(names) == 1 and sheet.header == ["1"]:  # a bare list of values
-        sheet = replace(sheet, header=[*names])
-    chosen = [_position(sheet, name) for name in names]
-    table = values.numbers(sheet, chosen, layout)
-    lines = sheet.cells.index
-    for row, column in np.argwhere(np.isnan(table))[:1]:
-        raise sheet.error(f"{names[column]} is missing, so nothing can be predicted there.", lines[row])
-    if gaps := [line + 1 for line, following in pairwise(lines) if following > line + 1]:
-        notify(f"{sheet.name}: line {gaps[0]} starts no row, so the predictions do not match the file line for line.")
-    return typed_frame(table, names, values.kinds(sheet, chosen, layout))
-
-
-def read_list(file: str | Path, column: str | int | Sequence[str | int] | None, most: int, **options: Any) -> list[str]:
-    """The numbers of one column, or of a file's only row, as text with all their digits."""
-    layout = Layout(**options)
-    names = listed(column)
-    if len(names) == 1:  # otherwise it is one name with a comma in it
-        column = names[0]
-    elif names and not isinstance(column, str):
-        raise InputError(f"The numbers are read from one column, not from {', '.join(names)}.")
-    column = str(column) if column else None
-    sheet = read_sheet(file, [column] if column else [], layout, most)
-    found = [_position(sheet, column)] if column else _numeric_columns(sheet, [])
-    if not column:
-        empty = [j for j in range(len(sheet.header)) if all(map(is_missing, sheet.cells[j]))]
-        named = [j for j in found + empty if bare(sheet.header[j]).startswith(("eigenvalue", "lambda", "λ"))]
-        is_one_row = bool(found) and len(sheet.cells) == 1 and sheet.header[0] == "1"
-        if named:
-            found = named[:1]
-        elif len(found) != 1 and not is_one_row:
-            raise sheet.error(f"say with --inputs which column holds the numbers: {', '.join(sheet.header)}.")
-    is_present = _complete_rows(sheet, ~np.isnan(values.numbers(sheet, found, layout)).any(axis=1), most)
-    mark = values.decimal_mark(sheet, found, layout.decimal)
-    return [plain(cell, mark) for cell in sheet.cells[found][is_present].to_numpy().ravel()]
-
-
-def listed(names: str | int | Sequence[Any] | None) -> list[str]:
-    """The entries of a list, which as text has commas between them. One with a comma is quoted, as in a CSV file.
-
-    >>> listed('"X, m", depth')
-    ['X, m', 'depth']
-    """
-    if names is None:
-        return []
-    if not isinstance(names, str):
-        return [str(name) for name in names] if isinstance(names, Iterable) else [str(names)]
-    try:
-        rows = list(csv.reader([names], skipinitialspace=True))
-    except csv.Error:
-        raise InputError(f"Cannot read {names!r:.80} as a list with commas between its entries.") from None
-    return [name.strip() for name in rows[0]]
-
-
-def _complete_rows(sheet: Sheet, complete: np.ndarray, most_rows: int | None) -> np.ndarray:
-    """Checks the number of the `complete` rows, and names the others in a notice."""
-    if not complete.any():
-        raise sheet.error("no row has a value in every column in use.")
-    dropped = sheet.cells.index[~complete].tolist()
-    if dropped:
-        notify(
-            f"{sheet.name}: {len(dropped)} of {len(complete)} rows lack a value in a column in use, and were dropped: "
-            f"{named_lines(dropped)}."
-        )
-    if most_rows and complete.sum() > most_rows:
-        raise too_many_rows(sheet.name, str(complete.sum()), most_rows)
-    return complete
-
-
-def _ends_in_totals(table: np.ndarray) -> bool:
-    """Whether the last row sums the others. In one column or a few rows, that could be chance."""
-    sums = np.nansum(table[:-1], axis=0)
-    if len(table) <= 5 or np.count_nonzero(sums) <= 1:
-        return False
-    is_sum = np.allclose(table[-1], sums, rtol=_ROUNDING_OF_A_TOTAL, atol=0)
-    # In a series that doubles, every row is about the sum of those above it.
-    is_doubling = np.allclose(table[-2], np.nansum(table[:-2], axis=0), rtol=_NEARLY_DOUBLING, atol=0)
-    return is_sum and not is_doubling
 
 
 def _position(sheet: Sheet, name: str) -> int:
-    """By the exact name, or else by the one that differs only in case or in a leading # or %."""
-    for same in (str, str.casefold, bare):
-        found = [j for j, column in enumerate(sheet.header) if column and same(column) == same(name.strip())]
-        if len(found) > 1:
-            raise sheet.error(f"{len(found)} columns are called {name}. Rename them.")
-        if found:
-            return found[0]
-    hint = " If that is a misreading, give --delimiter, --encoding or --skip-rows."
-    hint = " There is no header, so they go by number." if sheet.header[:1] == ["1"] else hint
-    raise sheet.error(f"there is no column {name!r}. The columns are: {', '.join(filter(None, sheet.header))}.{hint}")
+    """Return the position of the column that has this name.
+
+    The exact name is tried first, then the name in any case, and then its loose form, without a leading # or %.
+    """
+    for form in (str, str.casefold, loose_name):
+        matches = [j for j, column in enumerate(sheet.header) if column and form(column) == form(name.strip())]
+        if len(matches) > 1:
+            raise sheet.error(f"{len(matches)} columns are called {name}. Rename them.")
+        if matches:
+            return matches[0]
+    if sheet.header[:1] == ["1"]:
+        hint = "There is no header, so they go by number."
+    else:
+        hint = "If that is a misreading, give --delimiter, --encoding or --skip-rows."
+    raise sheet.error(f"there is no column {name!r}. The columns are: {', '.join(filter(None, sheet.header))}. {hint}")
+
+
+def _free_columns(sheet: Sheet, taken: list[int]) -> list[int]:
+    """Return the positions of the columns that have a name and are not taken for another purpose."""
+    return [j for j, name in enumerate(sheet.header) if name and j not in taken]
 
 
 def _numeric_columns(sheet: Sheet, taken: list[int]) -> list[int]:
-    """The named columns that are mostly numbers, so that one stray word is an error and not a lost input."""
-
-    def is_numeric(j: int) -> bool:
-        decoded = (cell.replace(UNDECODED, "") for cell in sheet.cells[j].iloc[: values.SAMPLE])
-        cells = [cell for cell in decoded if not is_missing(cell)]
-        return 2 * sum(map(looks_numeric, cells)) > len(cells)
-
-    return [j for j, name in enumerate(sheet.header) if name and j not in taken and is_numeric(j)]
+    """Return the free columns that are mostly numbers, so that one stray word is an error and not a lost input."""
+    numeric = []
+    for j in _free_columns(sheet, taken):
+        # Undecoded bytes, such as a space between thousands, must not hide a column either. They are refused later.
+        cells = [cell.replace(UNDECODED, "") for cell in sheet.cells[j].iloc[: values.SAMPLE_ROWS]]
+        if are_mostly(looks_numeric, cells):
+            numeric.append(j)
+    return numeric
 
 
 def _default_inputs(sheet: Sheet, taken: list[int]) -> list[int]:
-    """Beside columns of numbers, a date is more often a label than an input."""
-    others = [j for j, name in enumerate(sheet.header) if name and j not in taken]
-    chosen = _numeric_columns(sheet, taken) or [j for j in others if values.holds_dates(sheet.cells[j])]
+    """Return the inputs for a user who named none, and list them in a notice.
+
+    They are the free columns of numbers. Dates are used only if there are no such columns, since beside numbers a date
+    is more often a label than an input.
+    """
+    free = _free_columns(sheet, taken)
+    chosen = _numeric_columns(sheet, taken) or [j for j in free if values.holds_dates(sheet.cells[j])]
     if not chosen:
         raise sheet.error(
             f"no column has numbers or dates to use as an input. The columns are: {', '.join(sheet.header)}."
         )
-    left_out = ", ".join(sheet.header[j] for j in others if j not in chosen)
+    names = [sheet.header[j] for j in chosen]
+    left_out = ", ".join(sheet.header[j] for j in free if j not in chosen)
     remark = f" Not numeric, and left out: {left_out}." if left_out else ""
-    notify(f"The inputs are {', '.join(sheet.header[j] for j in chosen)}; --inputs picks others.{remark}")
-    return [_position(sheet, sheet.header[j]) for j in chosen]
+    notify(f"The inputs are {', '.join(names)}; --inputs picks others.{remark}")
+    return [_position(sheet, name) for name in names]  # looking the names up refuses two columns that share one

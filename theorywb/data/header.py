@@ -1,4 +1,18 @@
-"""Telling the header from the titles above it, the units below it, and the first row of data."""
+"""Telling the header from the titles above it, the units below it, and the first row of data.
+
+The top of a file may look like this, and any of the parts may be absent:
+
+    Survey of ponds,1997        a title
+    # measured by hand          a comment
+    site,depth,area             the header
+    ,m,m2                       units
+    A,<0.5,12                   a row of data that is imperfect
+    B,1.5,30                    the first whole row
+
+The rows in the middle of the file give a `RowPattern`, which tells a row of data from other lines. The best evidence
+for the header is the *wanted* names, which are those of the columns that the user asked for. If no line has one, the
+header is the line just above the data that names the most columns. A file without a header has columns called 1, 2…
+"""
 
 from __future__ import annotations
 
@@ -8,184 +22,273 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from theorywb.data.cells import is_missing, is_value
-from theorywb.data.delimited import fault, without_remark
-from theorywb.data.ledger import Ledger
+from theorywb.data.cells import are_mostly, has_value, is_missing, is_value
+from theorywb.data.delimited import without_remark
+from theorywb.data.ledger import Ledger, file_error
 
-MOST_ABOVE = 2000  # lines before the data
-_MOST_TITLES = 10  # that look like rows of data
-_STRAY_VALUE = re.compile(r"(^|[\s<>~≈])[-+]?\d+(?![\d^/])")  # as in "about 3" or "<5", and not in "m2" or "1/s"
+# These limits are judgements of what real files look like, and are not derived.
+MOST_LINES_ABOVE_DATA = 2000  # the header is sought in this many lines, which allows for a long preamble
+_MOST_ROWS_ABOVE_HEADER = 10  # a few titles may look like rows of data, but more are probably another table
+_MOST_LINES_OF_UNITS = 3  # below the header. With more, rows of words could be skipped that ought to be refused.
+_LINES_NEAR_DATA = 3  # a header without a wanted name is sought in this many lines above the data
+
+_NUMBER_AMONG_WORDS = re.compile(r"(^|[\s<>~≈])[-+]?\d+(?![\d^/])")  # as in "about 3" or "<5", but not "m2" or "1/s"
 _FAILED_NUMBER = re.compile(r"[-+−]?(inf|infinity|∞)|#[A-Z/0]+[!?]", re.IGNORECASE)  # such as #DIV/0!
 
 
-class Candidate(NamedTuple):
-    """A line near the top of a file. A comment's `cells` are without its mark."""
+class TopLine(NamedTuple):
+    """A TopLine is a line near the top of a file, whose role is not known yet.
 
-    line: int
+    It has the line's `number` and its `cells`. If it `is_comment`, the cells are without the comment's mark.
+    """
+
+    number: int
     cells: list[str]
     is_comment: bool = False
 
 
-@dataclass(frozen=True)
-class Pattern:
-    """What the rows of data are like: how many cells they have, and which of those hold numbers or dates."""
-
-    width: int
-    numeric: tuple[int, ...]
-
-    @staticmethod
-    def of(rows: Sequence[list[str]]) -> Pattern:
-        rows = [row for row in rows if any(map(is_value, row))] or rows
-        width = Counter(map(len, rows)).most_common(1)[0][0]
-        columns = [[row[j] for row in rows if len(row) == width] for j in range(width)]
-        while len(columns) > 1 and not any(columns[-1]):
-            columns.pop()
-        present = ([cell for cell in column if not is_missing(cell)] for column in columns)
-        return Pattern(len(columns), tuple(j for j, c in enumerate(present) if 2 * sum(map(is_value, c)) > len(c)))
-
-    def is_row(self, candidate: Candidate) -> bool:
-        own = [candidate.cells[j] for j in self.numeric if j < len(candidate.cells)]
-        is_whole = not candidate.is_comment and 0 < len(own) == len(self.numeric)
-        return is_whole and all(is_value(without_remark(cell)) or is_missing(cell) for cell in own)
-
-    def resembles_row(self, candidate: Candidate) -> bool:
-        """Whether a line is a row of data, even if it has text such as "<0.5" or "ND" in a column of numbers."""
-        cells = candidate.cells
-        if candidate.is_comment or len(cells) < self.width or any(cells[self.width :]):
-            return False
-        own = [cells[j] for j in self.numeric]
-        numbers = [cell for cell in own if is_value(cell.lstrip("<>~≈≤≥= ")) or _FAILED_NUMBER.fullmatch(cell)]
-        if own and own[0] not in numbers and all(cell.isdigit() for cell in numbers):
-            return False  # a title such as "Survey,1997", or a header such as "dose,1,2"
-        return 0 < len(own) <= 2 * len(numbers)
-
-    def are_units(self, candidate: Candidate) -> bool:
-        own = [candidate.cells[j] for j in self.numeric if j < len(candidate.cells)]
-        is_blank = all(map(is_missing, own)) and self.is_row(candidate)
-        return not is_blank and not any(_STRAY_VALUE.search(cell) or cell.startswith("#") for cell in own)
-
-
 class Header(NamedTuple):
-    """The names, or None if the file has none; and the number of the last line that is no row of data."""
+    """A Header has the `names` of the columns and the number of their `line`, or None and 0 if the file has no header.
+
+    The data begin after the line whose number is `end`.
+    """
 
     names: list[str] | None
     line: int
     end: int
 
 
-def find_header(
-    top: list[Candidate], pattern: Pattern, wanted: Sequence[str], has_header: bool | None, ledger: Ledger
-) -> Header:
-    """The header is the last line above the data with a `wanted` name, or else the fullest of those just above them.
+@dataclass(frozen=True)
+class RowPattern:
+    """A RowPattern says what the rows of data are like.
 
-    The titles and the units are entered in the ledger.
+    They have `width` cells, and `numeric` lists the positions of the columns that mostly hold numbers or dates.
     """
-    first_whole = next((i for i, line in enumerate(top) if pattern.is_row(line)), len(top) - 1)
-    first = _first_row(top, first_whole, pattern)
-    if has_header is False:
-        place = None
+
+    width: int
+    numeric: tuple[int, ...]
+
+    @staticmethod
+    def from_rows(rows: Sequence[list[str]]) -> RowPattern:
+        """Return the pattern of the commonest width among these rows, preferring those that have a value."""
+        rows = [row for row in rows if has_value(row)] or rows
+        width = Counter(map(len, rows)).most_common(1)[0][0]
+        columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
+        while len(columns) > 1 and not any(columns[-1]):  # every row ends in a delimiter
+            columns.pop()
+        numeric = tuple(j for j, column in enumerate(columns) if are_mostly(is_value, column))
+        return RowPattern(len(columns), numeric)
+
+    def _numeric_cells(self, line: TopLine) -> list[str]:
+        """Return those cells of a line that stand in the numeric columns."""
+        return [line.cells[j] for j in self.numeric if j < len(line.cells)]
+
+    def is_row(self, line: TopLine) -> bool:
+        """Return whether a line is a whole row of data: it has a value or a gap in every numeric column."""
+        cells = self._numeric_cells(line)
+        if line.is_comment or not cells or len(cells) < len(self.numeric):
+            return False
+        return all(is_value(without_remark(cell)) or is_missing(cell) for cell in cells)
+
+    def resembles_row(self, line: TopLine) -> bool:
+        """Return whether a line is a row of data, even if it has text such as "<0.5" or "ND" in a numeric column.
+
+        At least half of those columns must hold something like a number. Such a row is kept, so that its text is
+        refused later, and is not lost as a title.
+        """
+        if line.is_comment or len(line.cells) < self.width or any(line.cells[self.width :]):
+            return False
+        cells = self._numeric_cells(line)
+        if not cells:
+            return False
+        numbers = [cell for cell in cells if is_value(cell.lstrip("<>~≈≤≥= ")) or _FAILED_NUMBER.fullmatch(cell)]
+        if cells[0] not in numbers and all(cell.isdigit() for cell in numbers):
+            return False  # a title such as "Survey,1997", or a header such as "dose,1,2"
+        return 2 * len(numbers) >= len(cells)
+
+    def is_units(self, line: TopLine) -> bool:
+        """Return whether a line could give the units: it is no row, and its numeric columns hold no number or error."""
+        if self.is_row(line):
+            return False
+        return not any(_NUMBER_AMONG_WORDS.search(cell) or cell.startswith("#") for cell in self._numeric_cells(line))
+
+
+def loose_name(name: str) -> str:
+    """Return the form in which names are compared loosely: without case, extra spaces, or a leading # or %."""
+    return " ".join(name.split()).lstrip("#% ").casefold()
+
+
+def find_header(
+    top: list[TopLine], pattern: RowPattern, wanted: Sequence[str], has_header: bool | None, ledger: Ledger
+) -> Header:
+    """Return the header among the top lines of a file, and enter it in the ledger with the titles and the units.
+
+    `has_header` is what the user or the file's format says, or None if the lines themselves must show it.
+    """
+    first_whole_row = next((i for i, line in enumerate(top) if pattern.is_row(line)), len(top) - 1)
+    first_row = _start_of_data(top, first_whole_row, pattern)
+    if has_header is None:
+        position = _infer_header(top, first_row, first_whole_row, pattern, wanted, ledger)
     elif has_header:
-        place = next((i for i, line in enumerate(top) if not line.is_comment), 0)
+        position = next((i for i, line in enumerate(top) if not line.is_comment), 0)
     else:
-        place = _named(top, pattern, wanted, ledger.name)
-        if place is None and _numerals(top[first_whole], pattern, wanted, ledger.name):
-            place = first_whole
-        elif place is None:
-            place = _fullest(top[:first], pattern, wanted)
-            if place is not None and any(map(_may_be_a_measurement, top[place].cells)):
-                ledger.report(
-                    [top[place].line], "taken for the header, and skipped", "If it is data, give --no-header."
-                )
+        position = None
 
-    if place is None:
-        titles = [line.line for line in top[:first] if not line.is_comment]
+    if position is None:
+        titles = [line.number for line in top[:first_row] if not line.is_comment]
         ledger.report(titles, "skipped as text above the first row")
-        return Header(None, 0, top[first].line - 1)
+        return Header(None, 0, top[first_row].number - 1)
 
-    ledger.use([top[place].line])
-    for line in top[:place]:
-        if pattern.is_row(line) or pattern.resembles_row(line):
-            ledger.report([line.line], "skipped, despite the numbers, as text above the header")
-        elif not line.is_comment:
-            ledger.report([line.line], "skipped as text above the header")
-    end = top[place].line
-    for line in top[place + 1 : place + 4]:
-        if not line.is_comment and (pattern.is_row(line) or not pattern.are_units(line)):
-            break
-        if not line.is_comment:
-            ledger.report([line.line], "skipped as a row of units, without a number")
-            end = line.line
-    return Header(top[place].cells, top[place].line, end)
+    header_line = top[position]
+    ledger.use([header_line.number])
+    _report_titles(top[:position], pattern, ledger)
+    units = _lines_of_units(top[position + 1 :], pattern)
+    ledger.report(units, "skipped as a row of units, without a number")
+    return Header(header_line.cells, header_line.number, end=max(units, default=header_line.number))
 
 
-def _may_be_a_measurement(cell: str) -> bool:
-    return cell[:1].isdigit() or bool(_STRAY_VALUE.search(cell))
-
-
-def _first_row(top: list[Candidate], first_whole: int, pattern: Pattern) -> int:
-    """Where the data begin: at the first row that is all numbers, or at the imperfect rows just above it."""
-    first = first_whole
-    for i in reversed(range(first_whole)):
+def _start_of_data(top: list[TopLine], first_whole_row: int, pattern: RowPattern) -> int:
+    """Return the position at which the data begin: the first whole row, or the imperfect rows just above it."""
+    start = first_whole_row
+    for i in reversed(range(first_whole_row)):
         if pattern.resembles_row(top[i]):
-            first = i
+            start = i
         elif not top[i].is_comment:
             break
-    return first
+    return start
 
 
-def bare(column: str) -> str:
-    """A name as it is compared, if there is no exact match."""
-    return " ".join(column.split()).lstrip("#% ").casefold()
+def _report_titles(above_header: list[TopLine], pattern: RowPattern, ledger: Ledger) -> None:
+    """Enter the lines above the header in the ledger, and single out those that look like data."""
+    for line in above_header:
+        if pattern.is_row(line) or pattern.resembles_row(line):
+            ledger.report([line.number], "skipped, despite the numbers, as text above the header")
+        elif not line.is_comment:
+            ledger.report([line.number], "skipped as text above the header")
 
 
-def _named(top: list[Candidate], pattern: Pattern, wanted: Sequence[str], name: str) -> int | None:
-    keys = {*map(bare, wanted)} - {str(j + 1) for j in range(pattern.width)}
+def _lines_of_units(below_header: list[TopLine], pattern: RowPattern) -> list[int]:
+    """Return the numbers of the lines of units that directly follow the header. Comments may stand among them."""
+    units = []
+    for line in below_header[:_MOST_LINES_OF_UNITS]:
+        if line.is_comment:
+            continue
+        if not pattern.is_units(line):
+            break
+        units.append(line.number)
+    return units
 
-    def is_data(line: Candidate) -> bool:
-        """A header such as "site,Na" could pass for a row with a gap, but it has no number."""
-        return pattern.is_row(line) and any(map(is_value, line.cells))
 
-    places = [i for i, line in enumerate(top) if keys & {*map(bare, line.cells)} and not is_data(line)]
-    if not places:
+def _infer_header(
+    top: list[TopLine], first_row: int, first_whole_row: int, pattern: RowPattern, wanted: Sequence[str], ledger: Ledger
+) -> int | None:
+    """Return the header's position among the top lines, from the best evidence that there is, or None for no header."""
+    position = _line_with_wanted_name(top, pattern, wanted, ledger.name)
+    if position is not None:
+        return position
+    if _is_header_of_numbers(top[first_whole_row], pattern, wanted, ledger.name):
+        return first_whole_row
+
+    if _are_column_numbers(wanted, pattern):  # then the file needs no header, and any text is more likely a title
+        position = _last_line_with_all(top[:first_row], wanted)
+    else:
+        position = _line_with_most_names(top[:first_row], pattern)
+    if position is not None and any(map(_may_be_a_measurement, top[position].cells)):
+        ledger.report([top[position].number], "taken for the header, and skipped", "If it is data, give --no-header.")
+    return position
+
+
+def _line_with_wanted_name(top: list[TopLine], pattern: RowPattern, wanted: Sequence[str], name: str) -> int | None:
+    """Return the position of the header that has a wanted name, or None if no line has one.
+
+    A title or a comment may mention the name too. So among the lines that have it, from the first of them to the next
+    row of data, the header is the last that is no comment and is about as wide as a row, or else simply the last.
+    """
+    # A wanted 1 or 2 may mean the first or the second column, so it is no evidence of a header.
+    column_numbers = {str(j + 1) for j in range(pattern.width)}
+    names = set(map(loose_name, wanted)) - column_numbers
+    positions = [
+        i for i, line in enumerate(top) if names & set(map(loose_name, line.cells)) and not _is_data(line, pattern)
+    ]
+    if not positions:
         return None
-    end = next((i for i in range(places[0], len(top)) if is_data(top[i])), len(top))
-    above = [i for i in places if i < end]
-    place = max(above, key=lambda i: (not top[i].is_comment and len(top[i].cells) >= pattern.width - 1, i))
-    rows = [line.line for line in top[:place] if pattern.is_row(line)]
-    if len(rows) > _MOST_TITLES:
-        raise fault(name, f"there are rows above the header in line {top[place].line}. Give --skip-rows.", rows[0])
-    return place
+
+    next_data = next((i for i in range(positions[0], len(top)) if _is_data(top[i], pattern)), len(top))
+    above_data = [i for i in positions if i < next_data]
+    fitting = [i for i in above_data if not top[i].is_comment and _is_wide_enough(top[i], pattern)]
+    position = max(fitting or above_data)
+    _refuse_rows_above(top, position, pattern, name)
+    return position
 
 
-def _numerals(line: Candidate, pattern: Pattern, wanted: Sequence[str], name: str) -> bool:
-    """Whether the first line that looks like a row is a header, with names such as 2019."""
-    if not wanted or not {*map(bare, wanted)} <= {*map(bare, line.cells)}:
+def _is_data(line: TopLine, pattern: RowPattern) -> bool:
+    """Return whether a line is a whole row with a value. The header "site,Na" could pass for a row with only a gap."""
+    return pattern.is_row(line) and has_value(line.cells)
+
+
+def _is_wide_enough(line: TopLine, pattern: RowPattern) -> bool:
+    """Return whether a line has enough cells for a header. It may be one short, since R gives row names no header."""
+    return len(line.cells) >= pattern.width - 1
+
+
+def _refuse_rows_above(top: list[TopLine], position: int, pattern: RowPattern, name: str) -> None:
+    """Refuse a file in which too many of the lines above the header look like data for them all to be titles."""
+    rows = [line.number for line in top[:position] if pattern.is_row(line)]
+    if len(rows) > _MOST_ROWS_ABOVE_HEADER:
+        problem = f"there are rows above the header in line {top[position].number}. Give --skip-rows."
+        raise file_error(name, problem, rows[0])
+
+
+def _is_header_of_numbers(line: TopLine, pattern: RowPattern, wanted: Sequence[str], name: str) -> bool:
+    """Return whether the first line that looks like a row is in fact a header, with names such as 2019.
+
+    It is if it has all the wanted names, unless those could be the numbers of columns. A line of distinct whole numbers
+    could then be either a header or a row, and is refused.
+    """
+    if not wanted or not set(map(loose_name, wanted)) <= set(map(loose_name, line.cells)):
         return False
+    if not _are_column_numbers(wanted, pattern):
+        return True
     names = [cell for cell in line.cells if cell]
-    if not _are_places(wanted, pattern) or names == [
-        str(j) for j in range(len(names))
-    ]:  # the latter is pandas' default
+    if names == [str(j) for j in range(len(names))]:  # the header that pandas writes for columns without names
         return True
     if all(cell.isdigit() for cell in names) and len(set(names)) == len(names):
-        raise fault(name, "this line could be the header (--skip-rows 0) or a row (--no-header). Say which.", line.line)
+        problem = "this line could be the header (--skip-rows 0) or a row (--no-header). Say which."
+        raise file_error(name, problem, line.number)
     return False
 
 
-def _are_places(wanted: Sequence[str], pattern: Pattern) -> bool:
+def _are_column_numbers(wanted: Sequence[str], pattern: RowPattern) -> bool:
+    """Return whether the user may have asked for every column by its number, as in a file without a header."""
     return bool(wanted) and all(word.isdigit() and 0 < int(word) <= pattern.width for word in wanted)
 
 
-def _fullest(above: list[Candidate], pattern: Pattern, wanted: Sequence[str]) -> int | None:
-    """Of the last few lines, that which names the most columns. A comment or a title must name them all."""
+def _last_line_with_all(above_data: list[TopLine], wanted: Sequence[str]) -> int | None:
+    """Return the position of the last line that is no comment and has all the wanted names, or None."""
+    for i in reversed(range(len(above_data))):
+        if not above_data[i].is_comment and set(wanted) <= set(above_data[i].cells):
+            return i
+    return None
 
-    def named(i: int) -> int:
-        return sum(map(bool, above[i].cells))
 
-    near = range(max(len(above) - 3, 0), len(above))
-    fitting = [i for i in near if 0 < named(i) <= pattern.width and len(above[i].cells) >= pattern.width - 1]
-    plain = [i for i in range(len(above)) if not above[i].is_comment]
-    if _are_places(wanted, pattern):  # then no line need be a header
-        return next((i for i in plain[::-1] if {*wanted} <= {*above[i].cells}), None)
-    fitting = [i for i in fitting if i in plain or named(i) == pattern.width]
-    best = max(fitting, key=lambda i: (named(i), i in plain, i), default=None)
-    return plain[-1] if best is None and plain else best
+def _line_with_most_names(above_data: list[TopLine], pattern: RowPattern) -> int | None:
+    """Return the position of the line just above the data that names the most columns.
+
+    A comment counts only if it names them all. In a tie, a line that is no comment wins, and then the later line. If no
+    line has the shape of a header, the last that is no comment is taken, and if there is none, the result is None.
+    """
+    rankings = []
+    for i in range(len(above_data))[-_LINES_NEAR_DATA:]:
+        line = above_data[i]
+        name_count = sum(map(bool, line.cells))
+        fewest_names = max(pattern.width, 1) if line.is_comment else 1
+        if fewest_names <= name_count <= pattern.width and _is_wide_enough(line, pattern):
+            rankings.append((name_count, not line.is_comment, i))
+    if rankings:
+        *_, best_position = max(rankings)
+        return best_position
+    return max((i for i, line in enumerate(above_data) if not line.is_comment), default=None)
+
+
+def _may_be_a_measurement(cell: str) -> bool:
+    return cell[:1].isdigit() or bool(_NUMBER_AMONG_WORDS.search(cell))

@@ -1,48 +1,56 @@
-"""From a file to a table of text, with a name for each column and a line number for each row."""
+"""From a file of any format to a `Sheet`: a rectangle of text with named columns and numbered lines.
+
+`text_table` and `binary` supply the rows. What is done here is the same for both: repeats of the header and notes at
+the foot are removed, and a summary or a row of the wrong width is refused. No cell is converted to a number yet, so a
+column that is not used can hold anything.
+"""
 
 from __future__ import annotations
 
 import re
-import statistics
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from theorywb.base.errors import InputError, notify
+from theorywb.base.errors import InputError
 from theorywb.data import binary, comments, source
-from theorywb.data.cells import UNDECODED, is_missing, is_value
-from theorywb.data.dates import is_date
-from theorywb.data.delimited import (
-    COMMENT,
-    Line,
-    Row,
-    cells_of,
-    delimiter_of,
-    fault,
-    rows_of,
-    with_cells_joined,
-    without_extra_remark,
-    without_remark,
-)
-from theorywb.data.header import MOST_ABOVE, Candidate, Header, Pattern, bare, find_header
-from theorywb.data.layout import Layout
-from theorywb.data.ledger import Ledger
+from theorywb.data.cells import UNDECODED, FileRow, is_missing, is_value
+from theorywb.data.header import MOST_LINES_ABOVE_DATA, RowPattern, TopLine, find_header
+from theorywb.data.layout import FileLayout
+from theorywb.data.ledger import Ledger, file_error
+from theorywb.data.source import TextLine
+from theorywb.data.text_table import from_the_middle, read_text_table
 
 _SUMMARY = re.compile(r"(grand )?(total|sum|mean|average|median|summe|gesamt|mittelwert|moyenne)s?:?", re.IGNORECASE)
-_FOOT = 6  # rows among which a summary is looked for
-_FLAGS = "If the file was misread, give --delimiter, --decimal or --skip-rows."
+
+# These two are judgements of what real files look like, and are not derived.
+_ROWS_OF_THE_FOOT = 6  # a summary is sought among this many last rows, since several statistics may follow the data
+_SHORTEST_NOTE = 5  # characters. A shorter word, such as "n.d.", is more likely a failed measurement.
+
+_IF_MISREAD = "If the file was misread, give --delimiter, --decimal or --skip-rows."
 _NOT_UNICODE = "The file is not in UTF-8. Name its encoding, as in --encoding cp1252 for Western Windows."
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """`cells` has the line numbers as its index, and a column for each name of the header.
+    """A Sheet is the table in a file, as text.
 
-    The delimiter of a binary table is None. `has_undecoded` says that some of the text was not valid UTF-8.
-    `marks_na_as_text` says that the file tells the text NA from a gap, as R does with quotation marks.
+    Attributes
+    ----------
+    name
+        The name of the file, for messages.
+    delimiter
+        What separates the cells, or None for a binary file.
+    header
+        The name of each column. A column whose name is empty, such as pandas' index, is never used.
+    cells
+        The cells. The columns are numbered from 0, and the index holds each row's line number.
+    has_undecoded
+        Whether some of the text was not valid UTF-8, and holds replacement characters.
+    marks_na_as_text
+        Whether the file tells the text NA from a gap, as R does with quotation marks and Parquet does with types.
     """
 
     name: str
@@ -53,214 +61,136 @@ class Sheet:
     marks_na_as_text: bool = False
 
     def error(self, problem: str, line: int | None = None) -> InputError:
-        """The refusal of this file. If it shows text that could not be decoded, it says what to do about that."""
-        if self.has_undecoded and (UNDECODED in problem or not problem.isascii()):
+        """Return the refusal of this file. If the problem may come from its encoding, the message says what to do."""
+        if self.has_undecoded and not problem.isascii():
             problem = f"{problem} {_NOT_UNICODE}"
-        return fault(self.name, problem, line)
+        return file_error(self.name, problem, line)
 
 
 def read_sheet(
-    file: str | Path, wanted: Sequence[str], layout: Layout, most_rows: int | None = None, label: str | None = None
+    file: str | Path, wanted: Sequence[str], layout: FileLayout, most_rows: int | None = None, label: str | None = None
 ) -> Sheet:
     """Read a file as a table of text. Each line that has content becomes the header or a row, or a notice names it.
 
-    The `wanted` names help to find the header. Without one, the columns are called 1, 2 and so on. `label` names a
-    column that holds text, even where that looks like a number or a comment.
+    The `wanted` names are those of the columns in use, which help to find the header. If there is no header, the
+    columns are called 1, 2 and so on. `label` names a column that holds text, even where that looks like a number or a
+    comment. Reading stops with a refusal once the file has far more than `most_rows` rows.
     """
     limit = source.RowLimit(source.name_of(file), most_rows, layout.skip_rows or 0)
-    with source.opened(file) as content:
-        table = binary.read_table(content, limit)
+    with source.opened(file) as open_file:
+        table = binary.read_table(open_file, limit)
         if table is not None:
-            return _sheet_of_table(table, limit.name, wanted, layout)
-        lines = source.lines_of(content, layout.encoding, limit)
+            return _sheet_of_binary_table(table, limit.name, wanted, layout)
+        lines = source.lines_of(open_file, layout.encoding, limit)
+    return _sheet_of_lines(lines, limit.name, wanted, layout, label)
 
-    has_undecoded = not layout.encoding and any(UNDECODED in line for _, line in lines)
-    ledger = Ledger(limit.name, (number for number, _ in lines))
+
+def _sheet_of_lines(
+    lines: list[TextLine], name: str, wanted: Sequence[str], layout: FileLayout, label: str | None
+) -> Sheet:
+    """Return the sheet in the lines of a text file."""
+    has_undecoded = not layout.encoding and any(UNDECODED in line.text for line in lines)
+    ledger = Ledger(name, (line.number for line in lines))
     try:
-        delimiter, names, rows = _delimited(lines, wanted, layout, label, ledger)
-        header, cells = _squared(names, rows, delimiter, ledger)
+        table = read_text_table(lines, layout.delimiter, _stated_header(layout, wanted), wanted, label, ledger)
+        header, cells = _header_and_cells(table.names, table.rows, table.delimiter, ledger)
     except InputError as error:
-        if has_undecoded:
+        if has_undecoded:  # the wrong encoding may be the true cause
             raise InputError(f"{error} {_NOT_UNICODE}") from None
         raise
     comments.remove_remarks(cells, header, wanted, label, ledger)
     ledger.close()
-    quotes_na = any('"NA"' in line for _, line in lines)
-    return Sheet(limit.name, delimiter, header, cells, has_undecoded, quotes_na)
+    quotes_na = any('"NA"' in line.text for line in lines)
+    return Sheet(name, table.delimiter, header, cells, has_undecoded, marks_na_as_text=quotes_na)
 
 
-def _sheet_of_table(table: binary.BinaryTable, name: str, wanted: Sequence[str], layout: Layout) -> Sheet:
+def _sheet_of_binary_table(table: binary.BinaryTable, name: str, wanted: Sequence[str], layout: FileLayout) -> Sheet:
+    """Return the sheet in a binary file. A workbook may have titles and notes, just as a text file may."""
     if not table.rows:
-        raise fault(name, "there must be at least one row of data.")
+        raise file_error(name, "there must be at least one row of data.")
     ledger = Ledger(name, (row.line for row in table.rows))
-    pattern = _pattern([row.cells for row in table.rows])
-    top = [Candidate(*row) for row in table.rows[:MOST_ABOVE]]
-    has_header = _has_header(layout, wanted) if table.has_header is None else table.has_header
-    header = find_header(top, pattern, wanted, has_header, ledger)
-    names, cells = _squared(header.names, [row for row in table.rows if row.line > header.end], None, ledger)
+    top = [TopLine(row.line, row.cells) for row in table.rows[:MOST_LINES_ABOVE_DATA]]
+    is_workbook = table.has_header is None
+    has_header = _stated_header(layout, wanted) if is_workbook else table.has_header
+    header = find_header(top, _pattern_of(table.rows), wanted, has_header, ledger)
+    body = [row for row in table.rows if row.line > header.end]
+    names, cells = _header_and_cells(header.names, body, None, ledger)
     ledger.close()
-    return Sheet(name, None, names, cells, marks_na_as_text=table.has_header is not None)
+    return Sheet(name, None, names, cells, marks_na_as_text=not is_workbook)
 
 
-def _has_header(layout: Layout, wanted: Sequence[str]) -> bool | None:
-    """What the options say, or None. --skip-rows counts the lines before the header, if there is one."""
+def _stated_header(layout: FileLayout, wanted: Sequence[str]) -> bool | None:
+    """Return whether the user's options say that the file has a header, or None if they do not say."""
     if layout.header is not None:
         return bool(layout.header)
-    return True if layout.skip_rows is not None and any(wanted) else None
-
-
-def _pattern(rows: Sequence[list[str]]) -> Pattern:
-    return Pattern.of(rows[len(rows) // 2 :][:200])
-
-
-def _dialect(body: list[str], given: str | None) -> tuple[str, list[list[str]]]:
-    """The delimiter of these lines, and the cells of some from their middle."""
-    delimiter = delimiter_of(given, body)
-    sample = body[len(body) // 2 :][:200]
-    if delimiter == " ":
-        return delimiter, [cells_of(without_remark(line), delimiter) for line in sample]
-    width = statistics.mode(len(cells_of(line, delimiter)) for line in sample) if sample else 0
-    rows = (cells_of(without_extra_remark(line, delimiter, width), delimiter) for line in sample)
-    return delimiter, [[*cells[:-1], without_remark(cells[-1])] for cells in rows]
-
-
-def _delimited(
-    lines: list[Line], wanted: Sequence[str], layout: Layout, label: str | None, ledger: Ledger
-) -> tuple[str, list[str] | None, list[Row]]:
-    """The delimiter, the names and the rows."""
-    name = ledger.name
-    given = layout.delimiter
-    body = [line for _, line in lines if not COMMENT.match(line)]
-    delimiter, middle = _dialect(body, given)
-    if not any(is_value(cell) for cells in middle for cell in cells):  # every row may start with a label such as #1
-        body = [line for _, line in lines if not COMMENT.match(line) or comments.may_be_a_row(line)]
-        delimiter, middle = _dialect(body, given)
-    if not any(re.search(r"\d", line) for line in body):
-        raise fault(name, "there must be at least one row of data, and there is no number.")
-    pattern = Pattern.of(middle)
-
-    lines = with_cells_joined(lines, delimiter, ledger)
-    commented = comments.comment_lines(lines, delimiter, pattern, label, ledger)
-    top = [
-        _candidate(number, line, number in commented, delimiter, pattern, wanted, given is None)
-        for number, line in lines[:MOST_ABOVE]
-    ]
-    header = find_header(top, pattern, wanted, _has_header(layout, wanted), ledger)
-    remarks = [(number, line) for number, line in lines if number in commented and number != header.line]
-    comments.report_comments(remarks, delimiter, pattern, ledger)
-
-    below = [(number, line) for number, line in lines if number > header.end and number not in commented]
-    if not below:
-        raise fault(name, "there must be at least one row of data below the header.")
-    if given is None and _is_one_column(header, below, delimiter, wanted, name):
-        return "\t", header.names and [" ".join(header.names)], rows_of(below, "\t", 1, ledger)
-    names = header.names
-    rows = rows_of(below, delimiter, len(names or middle[0]), ledger)
-    is_quoted = all(
-        line.lstrip().startswith('"') for number, line in lines if number == header.line or (number, line) in below[:20]
-    )
-    if names and _has_row_names(names, rows, is_quoted):
-        notify(f"{name}: the header is one name short, so the first column is taken to be R's row names.")
-        names = ["", *names]
-    return delimiter, names, rows
-
-
-def _candidate(
-    number: int, line: str, is_marked: bool, delimiter: str, pattern: Pattern, wanted: Sequence[str], may_differ: bool
-) -> Candidate:
-    """A line as a header would be read: with another delimiter if only that fits, and with a # or % of a name."""
-    own = cells_of(without_extra_remark(line, delimiter, pattern.width), delimiter)
-    mark = COMMENT.match(line) if is_marked else None
-    if mark:
-        line = '"' * ('"' in mark[0]) + line[mark.end() :].lstrip("#%")
-        stripped = cells_of(line, delimiter)
-        is_name = len(own) == pattern.width and not any(map(is_value, own))
-        is_mark_alone = sum(map(bool, stripped)) < sum(map(bool, own))
-        if is_name and (is_mark_alone or _is_part_of_name(mark[0], own[0], wanted)):
-            return Candidate(number, own)
-        own = stripped
-    if may_differ and len(own) < pattern.width and not any(map(is_value, own)):
-        others = (cells_of(line, other) for other in ",;\t| ")
-        own = next((cells for cells in others if len(cells) == pattern.width and len(own) == 1), own)
-    elif may_differ and delimiter == " " and len(listed := cells_of(line, ",")) == pattern.width > 1:
-        own = own if any(map(is_value, own)) else listed
-    return Candidate(number, own, bool(mark))
-
-
-def _is_part_of_name(mark: str, name: str, wanted: Sequence[str]) -> bool:
-    """Whether the mark that starts a header belongs to the first name, as in "% cover" and "# of cells"."""
-    if name in wanted or '"' in mark or re.match(r"%\w|# of ", name):
+    if layout.skip_rows is not None and any(wanted):  # --skip-rows counts the lines before the header
         return True
-    return name.startswith("% ") and bare(name) not in map(bare, wanted)
+    return None
 
 
-def _is_one_column(header: Header, lines: list[Line], delimiter: str, wanted: Sequence[str], name: str) -> bool:
-    """Whether each line is one value, so that what was taken for a delimiter belongs to it or to its name."""
-    if not all(is_value(line.strip()) or is_missing(line.strip()) for _, line in lines):
-        return False
-    rows = [Row(number, cells_of(line, delimiter)) for number, line in lines]
-    is_split = any(len(row.cells) > 1 and not is_date(line.strip()) for row, (_, line) in zip(rows, lines, strict=True))
-    if header.names and len(header.names) > 1 and (delimiter != " " or is_split):
-        return False
-    if is_split and header.names is None and {*wanted} - {"1"}:
-        return False
-    if is_split and (header.names is None or _has_row_names(header.names, rows, False)):
-        flag = "space" if delimiter == " " else delimiter
-        readings = f"one number (--delimiter tab) or two cells (--delimiter {flag})"
-        raise fault(name, f"{lines[0][1].strip()!r} could be {readings}. Say which.", lines[0][0])
-    return True
+def _pattern_of(rows: Sequence[FileRow]) -> RowPattern:
+    return RowPattern.from_rows([row.cells for row in from_the_middle(rows)])
 
 
-def _has_row_names(names: list[str], rows: list[Row], is_quoted: bool) -> bool:
-    """As R writes them: in a first column that the header leaves out, and either quoted or the rows' numbers."""
-    rows = [row for row in rows if len(row.cells) > 1 and row.cells != names]
-    if not rows or Counter(len(row.cells) for row in rows).most_common(1)[0][0] <= len(names):
-        return False
-    labels = [row.cells[0] for row in rows]
-    is_named = (is_quoted and len(set(labels)) == len(rows)) or labels == [str(i + 1) for i in range(len(rows))]
-    return is_named and any(any(row.cells[len(names) :]) for row in rows)
-
-
-def _squared(
-    names: list[str] | None, rows: list[Row], delimiter: str | None, ledger: Ledger
+def _header_and_cells(
+    names: list[str] | None, rows: list[FileRow], delimiter: str | None, ledger: Ledger
 ) -> tuple[list[str], pd.DataFrame]:
-    """Without repeated headers and notes at the foot, and with every row as wide as the header."""
-    name = ledger.name
+    """Return the `header` and the `cells` of a Sheet, from the names (None if there are none) and the rows below."""
+    rows = _without_repeated_headers(rows, names, ledger)
+    pattern = _pattern_of(rows)
+    names = names or [str(j + 1) for j in range(pattern.width)]
+    if len(names) > 1:  # in a single column, a note cannot be told from a faulty value
+        while len(rows) > 1 and _is_note(rows[-1].cells, delimiter, pattern):
+            ledger.report([rows.pop().line], "skipped as a note below the table")
+    _refuse_summary(rows, ledger.name)
+    width = _checked_width(names, rows, delimiter, ledger.name)
+
+    line_numbers = [row.line for row in rows]
+    ledger.use(line_numbers)
+    return names[:width], pd.DataFrame([row.cells[:width] for row in rows], index=line_numbers, dtype=object)
+
+
+def _without_repeated_headers(rows: list[FileRow], names: list[str] | None, ledger: Ledger) -> list[FileRow]:
+    """Return the rows without the repeats of the header that joining several files leaves behind."""
+    # If the names are all numbers, a row that equals them may well be data.
     repeats = {row.line for row in rows if row.cells == names and not all(map(is_value, row.cells))}
     ledger.report(repeats, "skipped as a repeat of the header")
-    rows = [row for row in rows if row.line not in repeats]
-    if not rows:
-        raise fault(name, "there must be at least one row of data below the header.")
-    pattern = _pattern([row.cells for row in rows])
-    names = names or [str(j + 1) for j in range(pattern.width)]
-    while len(rows) > 1 and len(names) > 1 and _is_note(rows[-1].cells, delimiter, pattern):
-        ledger.report([rows.pop().line], "skipped as a note below the table")
-    for line, cells in rows[-_FOOT:]:
-        label = next(filter(None, cells), "")
-        if _SUMMARY.fullmatch(label) and sum(label in others for _, others in rows) == 1:
-            raise fault(name, f"the row {label!r} looks like a summary, not a case. Remove it.", line)
-    width = max((i + 1 for i, column in enumerate(names) if column), default=0)
+    remaining = [row for row in rows if row.line not in repeats]
+    if not remaining:
+        raise file_error(ledger.name, "there must be at least one row of data below the header.")
+    return remaining
+
+
+def _is_note(cells: list[str], delimiter: str | None, pattern: RowPattern) -> bool:
+    """Return whether the last row of a table is a note, such as "Source: survey of 1997"."""
+    first = cells[0]
+    if is_value(first):
+        return False
+    if delimiter == " ":  # then each word of a note is a cell
+        is_mostly_words = 2 * sum(map(is_value, cells)) < len(cells)
+        return len(cells) != pattern.width and is_mostly_words
+    if any(cells[1:]) or len(first) < _SHORTEST_NOTE or is_missing(first):
+        return False
+    # Words before empty cells could be the label of a row with gaps, unless they stand in a column of numbers.
+    return len(cells) == 1 or 0 in pattern.numeric
+
+
+def _refuse_summary(rows: list[FileRow], name: str) -> None:
+    """Refuse a row at the foot that is called "Total" or the like. A label that other rows have too is ordinary."""
+    for row in rows[-_ROWS_OF_THE_FOOT:]:
+        label = next(filter(None, row.cells), "")
+        if _SUMMARY.fullmatch(label) and sum(label in other.cells for other in rows) == 1:
+            raise file_error(name, f"the row {label!r} looks like a summary, not a case. Remove it.", row.line)
+
+
+def _checked_width(names: list[str], rows: list[FileRow], delimiter: str | None, name: str) -> int:
+    """Return the number of columns up to the last that has a name. Refuse a row with too few cells or too many."""
+    width = max((j + 1 for j, column in enumerate(names) if column), default=0)
     for line, cells in rows:
         if len(cells) < width or any(cells[len(names) :]):
             shown = "white space" if delimiter == " " else repr(delimiter)
             problem = f"split at {shown}, it has {len(cells)} cells, and the header ({', '.join(names)}) has {width}."
-            raise fault(name, f"{problem} {_FLAGS}", line)
+            raise file_error(name, f"{problem} {_IF_MISREAD}", line)
     if not width:
-        raise fault(name, f"no column has a name. {_FLAGS}")
-    ledger.use(row.line for row in rows)
-    table = pd.DataFrame([cells[:width] for _, cells in rows], index=[line for line, _ in rows], dtype=object)
-    return names[:width], table
-
-
-def _is_note(cells: list[str], delimiter: str | None, pattern: Pattern) -> bool:
-    """Words alone on a line. Among empty cells they are a row with gaps, unless they stand in a column of numbers."""
-    if is_value(cells[0]):
-        return False
-    if delimiter == " ":
-        return len(cells) != pattern.width and 2 * sum(map(is_value, cells)) < len(cells)
-    return (
-        not any(cells[1:])
-        and len(cells[0]) > 4
-        and not is_missing(cells[0])
-        and (len(cells) == 1 or 0 in pattern.numeric)
-    )
+        raise file_error(name, f"no column has a name. {_IF_MISREAD}")
+    return width

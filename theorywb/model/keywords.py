@@ -4,7 +4,7 @@ A public function ends in `**options: Unpack[SomeKeywords]`, with one of the cla
 annotation. So does `arguments.takes_a_problem`, which refuses any other keyword at run time, and copies the entries
 under "Attributes" below into the function's `help`. Each class extends the one before it.
 
-    FileKeywords             how a file is written
+    FileKeywords             how a file is written (it is in `data.layout`)
     ProblemKeywords          the inputs of a kernel                 simulate
     SpectrumKeywords         what may stand in place of a kernel    spectrum, derive, report
     CurveKeywords            what is asked of a learning curve      rate
@@ -21,12 +21,13 @@ from __future__ import annotations
 import inspect
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias, TypedDict, TypeVar, cast
+from typing import TypeAlias, TypeVar, cast
 
 import sympy as sp
 from numpy.typing import ArrayLike
 
 from theorywb.base.errors import suggestion
+from theorywb.data.layout import FileKeywords
 from theorywb.model.aliases import (
     AssignmentsLike,
     DataLike,
@@ -46,33 +47,6 @@ DensityLike: TypeAlias = MarginalLike | Sequence[MarginalLike] | Inputs
 
 # What `help` shows as the default of a keyword, where that is not None.
 DEFAULTS = {"normalize": True, "method": "auto", "first_index": 0}
-
-
-class FileKeywords(TypedDict, total=False):
-    """FileKeywords say how the file in `data` or `eigenvalues` is written. They are the fields of a `data.Layout`.
-
-    Attributes
-    ----------
-    delimiter : str
-        What separates the columns of a file: a character, "tab" or "space". By default it is read from the file.
-    decimal : str
-        The decimal mark of a file, "." or ",".
-    skip_rows : int
-        The number of lines before the header of a file.
-    header : bool
-        False says that the first row of a file is data.
-    encoding : str
-        The encoding of a text file that is not Unicode, such as "cp1252".
-    missing : str, number or list
-        Further codes for a gap in a file, such as -999. "none" says that there are no such codes.
-    """
-
-    delimiter: str | None
-    decimal: str | None
-    skip_rows: int | None
-    header: bool | None
-    encoding: str | None
-    missing: str | float | Iterable[str | float] | None
 
 
 class ProblemKeywords(FileKeywords, total=False):

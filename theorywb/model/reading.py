@@ -14,10 +14,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from theorywb.base.errors import InputError, notify
+from theorywb.data.layout import FileKeywords
 from theorywb.formulas.space import Space
 from theorywb.model.aliases import AssignmentsLike, DataLike, DomainLike, KernelLike
 from theorywb.model.inputs import Sample, Sphere, WeightedPoints
-from theorywb.model.keywords import DensityLike, FileKeywords, ProblemKeywords, selected
+from theorywb.model.keywords import DensityLike, ProblemKeywords, selected
 from theorywb.model.problem import Problem
 
 if TYPE_CHECKING:

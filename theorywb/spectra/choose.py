@@ -9,16 +9,10 @@ from typing import Unpack
 from theorywb.base.errors import InputError, suggestion
 from theorywb.base.files import names_a_file
 from theorywb.base.isolation import isolated
+from theorywb.data.layout import FileKeywords
 from theorywb.model.aliases import AssignmentsLike
 from theorywb.model.arguments import ProblemLike, takes_a_problem
-from theorywb.model.keywords import (
-    DensityLike,
-    FileKeywords,
-    ProblemKeywords,
-    SpectrumKeywords,
-    keyword_names,
-    selected,
-)
+from theorywb.model.keywords import DensityLike, ProblemKeywords, SpectrumKeywords, keyword_names, selected
 from theorywb.model.reading import read_problem
 from theorywb.spectra import geometries
 from theorywb.spectra.core.refiner import MAX_EIGENVALUES
