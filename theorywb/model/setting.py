@@ -1,10 +1,12 @@
-"""How the observations of a learning curve are made and used: the likelihood, the noise variance and the ridge."""
+"""How the observations of a learning curve are made and used: the likelihood, the noise variance and the ridge.
+
+The observations are y = θ(x) + noise, with the noise variance s. The learner predicts k(x)ᵀ(K + ρI)⁻¹y, where ρ is the
+*ridge*. It is the Bayesian learner if ρ = s, and is then called *matched*. Both s and ρ may be formulas in n.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import sympy as sp
 
@@ -12,10 +14,14 @@ from theorywb.base.errors import InputError, suggestion
 from theorywb.formulas import formula
 from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import NOISE_VARIANCE, N, Values
+from theorywb.model.aliases import AssignmentsLike, NumberLike
 
 LIKELIHOODS = ("gaussian", "logistic")
+
 # The relative entropy of two labels is at most (θ − θ*)²/8, which is that of Gaussian noise with this variance.
 LOGISTIC_NOISE = sp.Integer(4)
+
+# The reasons that the theory and the simulation both give for a quantity that does not apply in a setting.
 NEEDS_NOISE = "It needs a noise variance above 0."
 NEEDS_MATCH = (
     "It holds only for the learner that knows the prior and the noise, whose ridge is the noise variance. For this "
@@ -25,7 +31,10 @@ NEEDS_MATCH = (
 
 @dataclass(frozen=True)
 class Setting:
-    """The learner predicts k(x)ᵀ(K + ridge·I)⁻¹y. Both are formulas in N; a `ridge` of None is the best one."""
+    """A Setting is the variance of the `noise` and the learner's `ridge`, as formulas in N, with `text` for titles.
+
+    A `ridge` of None stands for the best one, which the theory finds at each n.
+    """
 
     noise: sp.Expr
     ridge: sp.Expr | None
@@ -33,13 +42,13 @@ class Setting:
 
     @staticmethod
     def read(
-        noise_variance: Any,
-        ridge: Any = None,
-        values: Mapping[str, Any] | None = None,
+        noise_variance: NumberLike | None,
+        ridge: NumberLike | None = None,
+        values: AssignmentsLike | None = None,
         likelihood: str = "gaussian",
         symbolic: bool = False,
     ) -> Setting:
-        """Unless `symbolic`, each parameter needs one of the `values`."""
+        """Return the setting that a user gave. Unless `symbolic`, each parameter needs one of the `values`."""
         if likelihood not in LIKELIHOODS:
             raise InputError(f"Unknown likelihood {likelihood!r}. {suggestion(str(likelihood), LIKELIHOODS)}")
         if likelihood == "logistic":
@@ -48,27 +57,23 @@ class Setting:
             return Setting(LOGISTIC_NOISE, LOGISTIC_NOISE, "sigmoid model")
         if noise_variance is None:
             raise InputError("Give the variance of the noise, with --noise-variance.")
-        scope = formula.Scope({"n": N, "noise_variance": NOISE_VARIANCE}, formula.assigned(values))
-        noise = _amount(noise_variance, scope, "The noise variance")
-        found = Setting(noise, noise, f"noise variance {noise_variance}")
-        if isinstance(ridge, str) and ridge.strip().lower() == "best":
-            found = Setting(noise, None, f"{found.text}, the best ridge")
-        elif ridge is not None:
-            own = _amount(ridge, replace(scope, variables={"n": N, "noise_variance": noise}), "The ridge")
-            found = Setting(noise, own, f"{found.text}, ridge {ridge}")
-        if not symbolic and found.parameters:
-            names = ", ".join(sorted(map(str, found.parameters)))
+
+        setting = _gaussian_setting(noise_variance, ridge, values)
+        if not symbolic and setting.parameters:
+            names = ", ".join(sorted(map(str, setting.parameters)))
             raise InputError(
                 f"The noise variance and the ridge must be numbers or formulas in n; {names} has no value."
             )
-        return found
+        return setting
 
     @property
     def parameters(self) -> set[sp.Symbol]:
+        """The symbols in the noise variance and the ridge that have no value, other than n."""
         return sp.Tuple(self.noise, self.ridge or 0).free_symbols - {N}
 
     @property
     def is_matched(self) -> bool:
+        """Whether the ridge is the noise variance."""
         return self.ridge == self.noise
 
     @property
@@ -77,26 +82,42 @@ class Setting:
         return self.is_matched and bool(self.noise.is_positive) and not self.noise.has(N)
 
     def for_the_prior(self) -> Setting:
-        """Without a true function, the best ridge is the noise variance."""
+        """Return the setting for a function drawn from the prior, where the best ridge is the noise variance."""
         return replace(self, ridge=self.noise) if self.ridge is None else self
 
     def substituted(self, values: Values) -> Setting:
+        """Return the setting with these values for its parameters, or for n."""
         ridge = None if self.ridge is None else substituted(self.ridge, values)
         return replace(self, noise=substituted(self.noise, values), ridge=ridge)
 
     def at(self, n: sp.Expr) -> tuple[sp.Expr, sp.Expr | None]:
-        found = self.substituted({N: n})
-        for what, value in (("The noise variance", found.noise), ("The ridge", found.ridge)):
+        """Return the noise variance and the ridge after n samples. A formula may be refused only here, as 5 − n is."""
+        valued = self.substituted({N: n})
+        for what, value in (("The noise variance", valued.noise), ("The ridge", valued.ridge)):
             if value is not None and not (value.is_real and value >= 0):
                 raise InputError(f"{what} must be a finite number that is not negative, and at n = {n} it is {value}.")
-        return found.noise, found.ridge
+        return valued.noise, valued.ridge
 
 
-def _amount(given: Any, scope: formula.Scope, what: str) -> sp.Expr:
+def _gaussian_setting(noise_variance: NumberLike, ridge: NumberLike | None, values: AssignmentsLike | None) -> Setting:
+    """Return the setting of Gaussian noise. The ridge may be "best", or a formula in n and noise_variance."""
+    scope = formula.Scope({"n": N, "noise_variance": NOISE_VARIANCE}, formula.assigned(values))
+    noise = _nonnegative_formula(noise_variance, scope, "The noise variance")
+    text = f"noise variance {noise_variance}"
+    if ridge is None:
+        return Setting(noise, noise, text)
+    if isinstance(ridge, str) and ridge.strip().lower() == "best":
+        return Setting(noise, None, f"{text}, the best ridge")
+    with_the_noise = replace(scope, variables={"n": N, "noise_variance": noise})
+    return Setting(noise, _nonnegative_formula(ridge, with_the_noise, "The ridge"), f"{text}, ridge {ridge}")
+
+
+def _nonnegative_formula(given: NumberLike, scope: formula.Scope, what: str) -> sp.Expr:
+    """Return a formula that is finite and not negative. If its sign depends on n, `Setting.at` checks it later."""
     try:
-        found = formula.expression(given, scope)
+        expr = formula.expression(given, scope)
     except InputError as error:
         raise InputError(f"{what}: {error}") from None
-    if found.is_infinite or found.is_negative or not (found.is_nonnegative or found.has(N)):
+    if expr.is_infinite or expr.is_negative or not (expr.is_nonnegative or expr.has(N)):
         raise InputError(f"{what} must be positive or 0, and finite, not {given}.")
-    return found
+    return expr

@@ -1,11 +1,15 @@
-"""What the learner is to find, if it is not a draw from its own prior: a function, however that is given."""
+"""What the learner is to find, if it is not a draw from the learner's own prior.
+
+Such a *target* is given in one of four ways: as a function of the inputs (`truth.Truth`), as a draw from the process of
+another kernel (`Teacher`), by its coefficients in the eigenfunctions (`Coefficients`), or by its values on the rows of
+the data (`Labels`). Each has a `what`, which names it in titles and messages.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -13,15 +17,17 @@ import sympy as sp
 from theorywb.base.errors import InputError
 from theorywb.formulas import formula
 from theorywb.formulas.symbols import INDEX
+from theorywb.model.aliases import AssignmentsLike, KernelLike, NumbersLike, TruthLike
 from theorywb.model.inputs import Sample
 from theorywb.model.kernels.kernel import Kernel
-from theorywb.model.problem import Problem, refuse_unset
+from theorywb.model.parameters import refuse_unset
+from theorywb.model.problem import Problem
 from theorywb.model.truth import Truth, read_truth
 
 
 @dataclass(frozen=True)
 class Teacher:
-    """A draw from the Gaussian process of another kernel on the same inputs."""
+    """A Teacher is a Gaussian process from which the true function is drawn. Its `problem` has the learner's inputs."""
 
     problem: Problem
     what: str
@@ -33,7 +39,7 @@ class Teacher:
 
 @dataclass(frozen=True)
 class Coefficients:
-    """θ_k, as a formula in INDEX or as a list."""
+    """Coefficients are the θ_k of the true function Σ θ_k φ_k(x). They are `given` as a formula in INDEX, or listed."""
 
     given: sp.Expr | tuple[sp.Expr, ...]
     what: str
@@ -41,7 +47,7 @@ class Coefficients:
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """One for each row of the data."""
+    """Labels are the `values` of the true function, one for each row of the data."""
 
     values: np.ndarray
     what: str = "the labels of the rows"
@@ -52,61 +58,80 @@ Target = Truth | Teacher | Coefficients | Labels
 
 @dataclass(frozen=True)
 class StatedTarget:
-    """The arguments that give a target, of which there may be one."""
+    """A StatedTarget holds the arguments that can give a target, as the user typed them. At most one may be given."""
 
-    truth: Any = None
-    teacher: Any = None
-    coefficients: Any = None
+    truth: TruthLike | None = None
+    teacher: KernelLike | None = None
+    coefficients: NumbersLike | None = None
 
-    def read(self, problem: Problem | None, values: Mapping[str, Any] | None, symbolic: bool = False) -> Target | None:
+    def read(self, problem: Problem | None, values: AssignmentsLike | None, symbolic: bool = False) -> Target | None:
+        """Return the target, which may also be a column of the problem's data; None if there is none.
+
+        `problem` is None for a spectrum that has no kernel. If `symbolic`, coefficients may have unset parameters.
+        """
         labels = getattr(problem and problem.inputs, "labels", None)
         if sum(part is not None for part in (self.truth, self.teacher, self.coefficients, labels)) > 1:
             raise InputError("Give one of --truth, --teacher, --coefficients and --truth-column, and not several.")
         if self.teacher is not None:
-            return _teacher(self.teacher, problem, values)
+            return _read_teacher(self.teacher, problem, values)
         if self.coefficients is not None:
-            return _coefficients(self.coefficients, values, symbolic)
-        if np.ndim(self.truth) == 1:
-            return _labels(self.truth, problem)
+            return _read_coefficients(self.coefficients, values, symbolic)
         if self.truth is not None:
-            return read_truth(self.truth, values, problem.inputs.dim if problem else 1)
+            return _read_function_or_labels(self.truth, problem, values)
         return None if labels is None else Labels(labels)
 
 
-def _teacher(given: Any, problem: Problem | None, values: Mapping[str, Any] | None) -> Teacher:
+def _read_teacher(given: KernelLike, problem: Problem | None, values: AssignmentsLike | None) -> Teacher:
+    """Return the teacher of a kernel, which is checked to be a covariance on the problem's inputs."""
     if problem is None:
         raise InputError("A teacher needs a kernel and its inputs. Beside --eigenvalues, give --coefficients.")
     used = {name: value for name, value in (values or {}).items() if str(name) in names_in(given)}
     try:
-        found = Problem.read(given, problem.at_sample_values.inputs, values=used)
+        inputs = problem.at_sample_values.inputs
+        checked = Problem.read(given, inputs, values=used)
     except InputError as error:
         raise InputError(f"The teacher: {error}") from None
-    return Teacher(replace(found, inputs=problem.at_sample_values.inputs), f"teacher {found.kernel.text}")
+    return Teacher(replace(checked, inputs=inputs), f"teacher {checked.kernel.text}")
 
 
-def _coefficients(given: Any, values: Mapping[str, Any] | None, symbolic: bool) -> Coefficients:
+def _read_coefficients(given: NumbersLike, values: AssignmentsLike | None, symbolic: bool) -> Coefficients:
+    """Return the coefficients of a formula in k, or of a list of numbers."""
     if "k" not in names_in(given) or isinstance(given, tuple | list):
         return Coefficients(tuple(formula.constants(given, "The coefficients")), "the given coefficients")
     exact = formula.assigned(values)
-    expr = formula.expression(given, formula.Scope({"k": INDEX}, exact, frozenset(exact)))
-    refuse_unset(() if symbolic else expr.free_symbols - {INDEX})
+    expr = formula.expression(given, formula.Scope({"k": INDEX}, exact, signed=frozenset(exact)))
+    if not symbolic:
+        refuse_unset(expr.free_symbols - {INDEX})
     return Coefficients(expr, f"θ_k = {given}")
 
 
-def _labels(given: Any, problem: Problem | None) -> Labels:
-    values = np.asarray(given)
+def _read_function_or_labels(given: TruthLike, problem: Problem | None, values: AssignmentsLike | None) -> Target:
+    """Return the target of the argument `truth`: labels if it is a list of numbers, and otherwise a function."""
+    array = np.asarray(given)
+    if array.ndim != 1:
+        return read_truth(given, values, problem.inputs.dim if problem else 1)
+
     rows = len(problem.inputs.points) if problem and isinstance(problem.inputs, Sample) else None
-    if len(values) != rows or values.dtype.kind not in "biuf" or not np.isfinite(values).all():
+    if len(array) != rows or array.dtype.kind not in "biuf" or not np.isfinite(array).all():
         raise InputError("A true function that is given by its values needs data, and one finite number for each row.")
-    return Labels(values.astype(float))
+    return Labels(array.astype(float))
 
 
-def names_in(given: Any) -> set[str]:
+def names_in(given: object) -> set[str]:
+    """Return every word that may be a name in a formula, or in a list or table of formulas. A function has none."""
     is_written = isinstance(given, str | sp.Expr | tuple | list | dict)
     return set(re.findall(r"[^\W\d]\w*", str(given))) if is_written else set()
 
 
-def problem_values(values: Mapping[str, Any] | None, beside: Any, *stated: Any) -> Mapping[str, Any] | None:
-    """`values` without the names that the formulas `beside` use and the `stated` parts of the problem do not."""
-    own = {name for part in beside for name in names_in(part)}.difference(*map(names_in, stated))
-    return values and {name: value for name, value in values.items() if str(name) not in own}
+def problem_values(
+    values: AssignmentsLike | None, beside: Iterable[object], *stated: object
+) -> Mapping[str, sp.Expr] | None:
+    """Return those of the `values` that belong to the problem, which refuses a value that it has no use for.
+
+    `stated` are the formulas of the problem, and `beside` those of the rest of the question, such as the true function.
+    A name is left out only if the latter use it and the former do not. So a misspelt name stays in, and is refused.
+    """
+    if not values:
+        return values
+    only_beside = set().union(*map(names_in, beside)).difference(*map(names_in, stated))
+    return {name: value for name, value in values.items() if str(name) not in only_beside}

@@ -1,65 +1,83 @@
-"""The fixed true function θ*, for learning curves that are not averaged over the prior."""
+"""The fixed true function θ*, for learning curves that are not averaged over the prior.
 
-from collections.abc import Callable, Mapping
+A `Truth` is a formula or a Python function of the inputs. Both of its classes can be called on an array of points, and
+have `expr`, which is None for a Python function, and `what`, which names the function in messages.
+"""
+
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import sympy as sp
 
+from theorywb.base.aliases import FormulaLike
 from theorywb.base.errors import InputError
 from theorywb.formulas import formula, vectors
 from theorywb.formulas.evaluate import call_vectorised, floats
 from theorywb.formulas.space import Space
 from theorywb.intervals.line_function import LineFunction
+from theorywb.model.aliases import AssignmentsLike, VectorisedFunction
 
 
 @dataclass(frozen=True)
 class SpaceFunction:
-    """A function of points whose coordinates lie along the last axis."""
+    """A SpaceFunction is a function of several inputs: `expr` in the coordinates of the `space`, or else `function`."""
 
     expr: sp.Expr | None
-    function: Callable[..., Any] | None
+    function: VectorisedFunction | None
     what: str
     space: Space
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
+        """Return the values at points whose coordinates lie along the last axis."""
         if self.expr is None:
             assert self.function
             return call_vectorised(self.function, self.what, x, dim=self.space.dim)
-        return floats(self.expr, self.space.values([first for first, _ in self.space.pairs], x, x))
+        coordinates = [first for first, _ in self.space.pairs]
+        return floats(self.expr, self.space.values(coordinates, x, x))
 
 
 Truth = LineFunction | SpaceFunction
 
 
-def read_truth(given: Any, values: Mapping[str, Any] | None = None, dim: int = 1) -> Truth:
-    """From text, a number, a SymPy expression or a vectorised callable; `values` are those of its parameters.
+def read_truth(given: FormulaLike | VectorisedFunction, values: AssignmentsLike | None = None, dim: int = 1) -> Truth:
+    """Return the true function of `dim` inputs that a user gave. `values` are those of its parameters.
 
     >>> read_truth("a*x^2", {"a": -3})([1, 2]).tolist()
     [-3.0, -12.0]
     """
     space = Space(dim)
-
-    def made(expr: sp.Expr | None, name: str) -> Truth:
-        parts = expr, given if expr is None else None, f"true function {name}"
-        return LineFunction(*parts) if dim == 1 else SpaceFunction(*parts, space)
-
     if isinstance(given, LineFunction | SpaceFunction):
         return given
     if callable(given) and not isinstance(given, sp.Expr):
-        return made(None, getattr(given, "__name__", "given as a callable"))
+        return _truth(None, given, getattr(given, "__name__", "given as a callable"), space)
+    return _truth(_read_formula(given, values, space), None, str(given).strip(), space)
+
+
+def _truth(expr: sp.Expr | None, function: VectorisedFunction | None, name: str, space: Space) -> Truth:
+    what = f"true function {name}"
+    if space.dim == 1:
+        return LineFunction(expr, function, what)
+    return SpaceFunction(expr, function, what, space)
+
+
+def _read_formula(given: FormulaLike, values: AssignmentsLike | None, space: Space) -> sp.Expr:
+    """Return a formula in the coordinates of x. Each of its parameters needs a value, which may have either sign."""
     exact = formula.assigned(values)
     variables = {name: symbol for name, symbol in space.variables.items() if name.startswith("x")}
     try:
-        expr = formula.expression(given, formula.Scope(variables, exact, frozenset(exact), vectors.calls(space)))
+        scope = formula.Scope(variables, exact, signed=frozenset(exact), calls=vectors.calls(space))
+        expr = formula.expression(given, scope)
     except InputError as error:
         raise InputError(f"The true function: {error}") from None
-    if unknown := sorted(symbol.name for symbol in expr.free_symbols - space.symbols):
+
+    unknown = sorted(symbol.name for symbol in expr.free_symbols - space.symbols)
+    if unknown:
         raise InputError(
             f"Unknown name {', '.join(unknown)} in the true function: a parameter needs a value here, as in "
             f"--set {unknown[0]}=1."
         )
     if expr.has(sp.oo, -sp.oo):
         raise InputError(f"The true function {given} is infinite.")
-    return made(space.in_coordinates(expr), str(given).strip())
+    return space.in_coordinates(expr)

@@ -1,50 +1,78 @@
-"""The density of the inputs, on the line."""
+"""The density f of one input, with its integrals and its quantiles.
+
+A density is its *shape*, a formula or a Python function on an interval, times a constant *factor*. The factor is one
+over the shape's integral, or 1 if the user keeps the mass with `normalize=False`.
+
+All numerical work rests on the density's *cover* (`intervals.cover`): panels that resolve the shape, with its values at
+their Gauss nodes. Building the cover finds the kinks, peaks and singularities, and gives the mass. It is built on first
+use, so a density with symbolic parameters can be held and derived from without one.
+"""
 
 from __future__ import annotations
 
-import ast
-import inspect
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import sympy as sp
 from flint import ctx
+from numpy.typing import ArrayLike
 
 from theorywb.algebra.integrals.definite import integrate
 from theorywb.algebra.switches import CHOICES
-from theorywb.base.errors import InputError, NoClosedFormError, notify, suggestion
+from theorywb.base.errors import InputError, NoClosedFormError, notify
 from theorywb.base.estimate import Estimate
 from theorywb.formulas import formula
 from theorywb.formulas.cases import with_steps
 from theorywb.formulas.enclosure import BITS
 from theorywb.formulas.evaluate import balls
-from theorywb.formulas.exponents import held
-from theorywb.formulas.functions import FUNCTIONS
-from theorywb.formulas.symbols import X
+from theorywb.formulas.symbols import Values, X
 from theorywb.intervals.cover import NODES, Cover, DivergentError, cover, inner_masses, probes
 from theorywb.intervals.curves import pieces
 from theorywb.intervals.line_function import LineFunction
 from theorywb.intervals.mesh import Mesh
 from theorywb.intervals.quadrature import gauss, legendre_basis, to_coefficients
 from theorywb.intervals.survey import inner_point
-from theorywb.model.densities.named import DENSITIES, Shape, is_location, named_shape, switched_off
-from theorywb.model.densities.scipy_distributions import is_distribution, read_distribution
+from theorywb.model.aliases import EndsLike, MarginalLike
+from theorywb.model.densities.reading import read_stated_density
+
+_LARGEST_END = 1e150  # in size, so that the square of a distance between two inputs is still a double
+
+# These tolerances are a margin above the rounding of doubles.
+_UNIT_MASS = 1e-12  # a mass this close to 1 is taken to be 1
+_MASS_AGREES = 1e-9  # the relative gap that is allowed between the formula for a mass and its quadrature
+_NEGATIVE_BY_ROUNDING = 1e-14  # of its largest value: how far below 0 a Python function may go
+_NEGLIGIBLE_PANEL = 1e-17  # of the mass. A random double cannot pick such a panel, so the quantiles leave it out.
+_TINY = 1e-300  # near the smallest normal double
+
+# A longer formula is not simplified in search of a normal or an exponential density. It is tuned: a larger limit only
+# spends time in SymPy.
+_MOST_OPERATIONS = 30
+
+# The distribution function is tabulated at this many steps in each panel, or at the smaller number if the panels are
+# many, since they are then narrow. They are tuned, and trade memory against the error of linear interpolation.
+_FINE_STEPS = 2048
+_COARSE_STEPS = 256
+_MANY_PANELS = 64
+
+# The probability that a picture leaves out at each end.
+_HIDDEN_AT_A_FINITE_END = 1e-6
+_HIDDEN_IN_A_TAIL = 0.005
 
 
 class ReversedEndsError(InputError):
-    """Which says little of a problem whose ends are symbolic: other values put them in order."""
+    """The lower end is above the upper. If the ends are symbolic this says little, since other values may cure it."""
 
 
 @dataclass(frozen=True)
 class Density:
-    """f on [lower, upper]: its `shape`, divided by the shape's integral if `normalize`.
+    """A Density is a function f ≥ 0 on [`lower`, `upper`]: its `shape`, divided by the shape's integral if `normalize`.
 
-    `unit` says that the shape is known to integrate to 1. The numerical members need every parameter to have a value.
-    A weight that is not normalised may have infinite mass, if its product with the kernel's `variance` has not. Its
-    `cover` and its quantiles are then those of that product.
+    `unit` says that the shape is known to integrate to 1, and `text` names the density in messages. The numerical
+    members need every parameter to have a value.
+
+    `variance` is K(x, x), and is given only to a weight that is not normalised. Such a weight may have infinite mass,
+    so long as ∫K(x, x) f(x) dx is finite. Its `cover` and its quantiles are then those of that product.
     """
 
     shape: LineFunction
@@ -55,41 +83,79 @@ class Density:
     text: str = ""
     variance: LineFunction | None = None
 
-    @staticmethod
-    def read(given: Any, domain: Any = None, normalize: bool = True, scope: formula.Scope | None = None) -> Density:
-        """From text, a SymPy expression, a vectorised callable or a `scipy.stats` distribution."""
-        scope = scope or formula.Scope()
-        density = _whole(given, scope)
-        if domain is None:
-            return replace(density, normalize=normalize)._with_steps()
-        a, b = (formula.expression(end, scope) for end in domain)
-        lower, upper = sp.Max(density.lower, a), sp.Min(density.upper, b)
-        if a == b or (b - a).is_extended_positive is False:
-            raise InputError(f"The domain runs from {a} to {b}; its first end must be below its second.")
-        if lower == upper or (upper - lower).is_extended_positive is False:
-            raise InputError(f"The domain from {a} to {b} misses the support of the density {density.text}.")
-        unit = density.unit and (lower, upper) == (density.lower, density.upper)
-        ends = ", ".join(str({sp.oo: "inf", -sp.oo: "-inf"}.get(end, end)) for end in (a, b))
-        return Density(density.shape, lower, upper, normalize, unit, f"{density.text} on [{ends}]")._with_steps()
+    # Reading and checking
 
-    def _with_steps(self) -> Density:
+    @staticmethod
+    def read(
+        given: MarginalLike, domain: EndsLike | None = None, normalize: bool = True, scope: formula.Scope | None = None
+    ) -> Density:
+        """Return the density that a user gave, restricted to a `domain`. `scope` holds the values of parameters."""
+        scope = scope or formula.Scope()
+        stated = read_stated_density(given, scope)
+        density = Density(stated.shape, stated.lower, stated.upper, normalize, stated.unit, stated.text)
+        if domain is not None:
+            start, stop = (formula.expression(end, scope) for end in domain)
+            density = density._restricted(start, stop)
+        return density._with_floors_as_steps()
+
+    def _restricted(self, start: sp.Expr, stop: sp.Expr) -> Density:
+        """Return the density on the part of its support from `start` to `stop`."""
+        lower = sp.Max(self.lower, start)
+        upper = sp.Min(self.upper, stop)
+        if _is_empty(start, stop):
+            raise InputError(f"The domain runs from {start} to {stop}; its first end must be below its second.")
+        if _is_empty(lower, upper):
+            raise InputError(f"The domain from {start} to {stop} misses the support of the density {self.text}.")
+        keeps_unit_mass = self.unit and (lower, upper) == (self.lower, self.upper)
+        text = f"{self.text} on [{_end_text(start)}, {_end_text(stop)}]"
+        return replace(self, lower=lower, upper=upper, unit=keeps_unit_mass, text=text)
+
+    def _with_floors_as_steps(self) -> Density:
+        """Return the density with each floor in its formula as a sum of steps, whose places can be found."""
         if self.shape.expr is None or self.parameters:
             return self
-        return replace(self, shape=replace(self.shape, expr=with_steps(self.shape.expr, {X: (self.lower, self.upper)})))
+        expr = with_steps(self.shape.expr, {X: (self.lower, self.upper)})
+        return replace(self, shape=replace(self.shape, expr=expr))
+
+    def check(self) -> None:
+        """Raise InputError unless the ends are in order, and the shape is nowhere negative and has a usable mass."""
+        if not self.lower < self.upper:
+            raise ReversedEndsError("The ends of the density's support are in the wrong order.")
+        if any(end.is_finite and abs(end) > _LARGEST_END for end in (self.lower, self.upper)):
+            raise InputError("A finite end of the density's support is limited to ±1e150. Use inf, or another unit.")
+        self.cover  # noqa: B018  (building it is the check)
+
+    def announce(self) -> None:
+        """Tell the user if the density that they gave had to be normalised."""
+        if not self.normalize:
+            return
+        mass = self.shape_mass.value
+        if abs(mass - 1) > _UNIT_MASS:
+            notify(f"The density integrates to {mass:.10g} and was normalised; --no-normalize keeps its mass.")
+
+    # The formula
 
     @property
     def parameters(self) -> frozenset[sp.Symbol]:
-        parts = (part for part in (self.shape.expr, self.lower, self.upper) if part is not None)
-        return frozenset(symbol for part in parts for symbol in part.free_symbols) - {X}
+        """The symbols in the shape and the ends that have no value."""
+        symbols = self.lower.free_symbols | self.upper.free_symbols
+        if self.shape.expr is not None:
+            symbols = self.shape.expr.free_symbols | symbols
+        return frozenset(symbols) - {X}
 
-    def substituted(self, values: Mapping[sp.Symbol, sp.Expr]) -> Density:
-        shape, variance = (f and f.substituted(values) for f in (self.shape, self.variance))
-        lower, upper = (end.xreplace(values) for end in (self.lower, self.upper))
-        return replace(self, shape=shape or self.shape, lower=lower, upper=upper, variance=variance)
+    def substituted(self, values: Values) -> Density:
+        """Return the density with these values for its parameters."""
+        return replace(
+            self,
+            shape=self.shape.substituted(values),
+            lower=self.lower.xreplace(values),
+            upper=self.upper.xreplace(values),
+            variance=None if self.variance is None else self.variance.substituted(values),
+        )
 
     @cached_property
     def expr(self) -> sp.Expr:
-        """f as an exact formula in X, valid between the ends. Raises NoClosedFormError if there is none."""
+        """f as an exact formula in X, valid between the ends. It raises NoClosedFormError if there is none."""
         shape = self.shape.expr
         if shape is None:
             raise NoClosedFormError("The density is a callable, which has no formula to derive from.")
@@ -99,28 +165,65 @@ class Density:
             mass = integrate(shape, self.lower, self.upper, {})
         except NoClosedFormError:
             raise NoClosedFormError(f"No closed form is found for the integral of the density {self.text}.") from None
-        if not self.parameters and not abs(complex(mass) / self.shape_mass.value - 1) <= 1e-9:
+        if not self.parameters and not abs(complex(mass) / self.shape_mass.value - 1) <= _MASS_AGREES:
             raise NoClosedFormError(f"The formula for the integral of {self.text} disagrees with quadrature.")
         return shape / mass
 
     @cached_property
+    def frame(self) -> tuple[sp.Expr, sp.Expr] | None:
+        """A location and a scale that carry the density to a standard form; None if the formula shows none.
+
+        On a bounded interval they are the lower end and the width. Otherwise they are read from the slope of log f: a
+        constant slope −1/scale is that of an exponential density, and the slope −(x − mean)/sd² that of a normal one.
+        """
+        shape = self.shape.expr
+        if shape is None:
+            return None
+        width = self.upper - self.lower
+        if width.is_finite:
+            return self.lower, width
+        if sp.count_ops(shape) > _MOST_OPERATIONS:
+            return None
+
+        slope = sp.expand(sp.powsimp(shape.diff(X) / shape))
+        if not slope.is_polynomial(X) or slope == 0:
+            return None
+        curvature = slope.diff(X)
+        if curvature.has(X):
+            return None
+        if curvature == 0:
+            return self.lower, 1 / abs(slope)
+        return -slope.subs(X, 0) / curvature, 1 / sp.sqrt(-curvature)
+
+    @property
+    def normal_parameters(self) -> tuple[sp.Expr, sp.Expr] | None:
+        """The mean and the standard deviation, if this is a normal density; otherwise None."""
+        if self.lower.is_infinite and self.upper.is_infinite and self.is_probability:
+            return self.frame
+        return None
+
+    # The cover and the mass
+
+    @cached_property
     def cover(self) -> Cover:
-        """Panels that resolve the shape. Building them is what finds a density to be negative or not integrable."""
+        """The panels that resolve the shape. Building them is what finds a density to be negative or not integrable."""
         try:
-            found = self._own_cover or self._cover_of_trace()
+            panels = self._cover_of_shape or self._cover_of_trace()
         except InputError:
-            x = probes(self.lower, self.upper, 1e3, 201)[1:-1]
+            # If the shape is also negative somewhere, as x is on the whole line, that is the more useful thing to say.
+            x = probes(self.lower, self.upper, far=1e3, count=201)[1:-1]
             self._refuse_negative(x, self.shape(x))
             raise
-        self._refuse_negative(found.mesh.points(gauss(NODES)[0]), found.values)
-        if not found.integral.value > 0:
+        self._refuse_negative(panels.mesh.points(gauss(NODES)[0]), panels.values)
+        if not panels.integral.value > 0:
             raise InputError(
                 f"The density {self.text} is zero wherever it was looked at. Give its range with --domain."
             )
-        return found
+        return panels
 
     @cached_property
-    def _own_cover(self) -> Cover | None:
+    def _cover_of_shape(self) -> Cover | None:
+        """The cover of the shape alone; None for a weight that has infinite mass and is allowed to."""
         try:
             return cover(self.shape, self.lower, self.upper)
         except DivergentError:
@@ -129,32 +232,27 @@ class Density:
             return None
 
     def _cover_of_trace(self) -> Cover:
+        """Return the cover of K(x, x) times the shape, whose integral is the trace."""
         assert self.variance
-        return cover(self.shape.times(self.variance, f"{self.shape.what} times K(x, x)"), self.lower, self.upper)
+        product = self.shape.times(self.variance, f"{self.shape.what} times K(x, x)")
+        return cover(product, self.lower, self.upper)
+
+    def _refuse_negative(self, x: np.ndarray, values: np.ndarray) -> None:
+        """Raise InputError if the shape has a negative value at one of the points x."""
+        least_allowed = 0 if self.shape.expr is not None else -_NEGATIVE_BY_ROUNDING * np.nanmax(abs(values))
+        places = x[values < least_allowed]
+        if places.size:
+            # The message names a place of moderate size: not the nearest to 0, which may be at the edge of the defect.
+            place = places[abs(places).argsort()[places.size // 8]]
+            raise InputError(f"The density {self.text} is negative at x = {place:.4g}. Restrict it with --domain.")
 
     @property
     def has_infinite_mass(self) -> bool:
-        return self.variance is not None and self._own_cover is None
-
-    def check(self) -> None:
-        if not self.lower < self.upper:
-            raise ReversedEndsError("The ends of the density's support are in the wrong order.")
-        if any(end.is_finite and abs(end) > 1e150 for end in (self.lower, self.upper)):
-            raise InputError("A finite end of the density's support is limited to ±1e150. Use inf, or another unit.")
-        self.cover  # noqa: B018  (building it is the check)
-
-    def announce(self) -> None:
-        if self.normalize and abs((mass := self.shape_mass.value) - 1) > 1e-12:
-            notify(f"The density integrates to {mass:.10g} and was normalised; --no-normalize keeps its mass.")
-
-    def _refuse_negative(self, x: np.ndarray, values: np.ndarray) -> None:
-        negative = values < (0 if self.shape.expr is not None else -1e-14 * np.nanmax(abs(values)))
-        if negative.any():
-            where = x[negative][abs(x[negative]).argsort()[negative.sum() // 8]]
-            raise InputError(f"The density {self.text} is negative at x = {where:.4g}. Restrict it with --domain.")
+        return self.variance is not None and self._cover_of_shape is None
 
     @property
     def shape_mass(self) -> Estimate:
+        """The integral of the shape."""
         if self.has_infinite_mass:
             return Estimate(np.inf, 0.0)
         return Estimate(1.0, 0.0, "bound") if self.unit else self.cover.integral
@@ -162,164 +260,120 @@ class Density:
     @property
     def is_probability(self) -> bool:
         """Whether f integrates to 1."""
-        return self.normalize or abs(self.shape_mass.value - 1) < 1e-12
+        return self.normalize or abs(self.shape_mass.value - 1) < _UNIT_MASS
 
     @property
     def factor(self) -> Estimate:
-        """What the shape is multiplied by to give f."""
-        return Estimate(1.0, 0.0, "bound") / self.shape_mass if self.normalize else Estimate(1.0, 0.0, "bound")
+        """The number by which the shape is multiplied to give f."""
+        one = Estimate(1.0, 0.0, "bound")
+        return one / self.shape_mass if self.normalize else one
+
+    # The support
 
     @cached_property
     def support(self) -> list[tuple[sp.Expr, sp.Expr]]:
-        """The intervals outside which its formula is 0. Underflow does not count."""
-        if self.shape.expr is None or not self.shape.expr.has(*CHOICES):
+        """The intervals, from left to right, outside which the formula is 0. Underflow does not count as 0."""
+        if not self._may_have_gaps:
             return [(self.lower, self.upper)]
-        found: list[tuple[sp.Expr, sp.Expr]] = []
+        intervals: list[tuple[sp.Expr, sp.Expr]] = []
         for start, stop in pieces(self.cover.kinks, self.lower, self.upper):
-            if not self.vanishes_on(start, stop):
-                found.append((found.pop()[0] if found and found[-1][1] == start else start, stop))
-        return found or [(self.lower, self.upper)]
+            if self.vanishes_on(start, stop):
+                continue
+            if intervals and intervals[-1][1] == start:
+                start, _ = intervals.pop()  # the piece continues the last interval
+            intervals.append((start, stop))
+        return intervals or [(self.lower, self.upper)]
+
+    @property
+    def _may_have_gaps(self) -> bool:
+        """Whether the formula has a step or a kink. An analytic one cannot be 0 on only a part of its range."""
+        return self.shape.expr is not None and self.shape.expr.has(*CHOICES)
 
     def vanishes_on(self, lower: sp.Expr, upper: sp.Expr) -> bool:
-        """Whether its formula is 0 throughout an interval that has no break inside."""
-        if self.shape.expr is None or not self.shape.expr.has(*CHOICES):
+        """Say whether the formula is 0 throughout an interval that has no break inside, from one point of it."""
+        if not self._may_have_gaps:
             return False
         with ctx.workprec(BITS):
             value = balls(self.shape.expr, {X: balls(inner_point(lower, upper))})
-        return bool(value.is_zero() or (value.contains(0) and value.rad() > 1e-300))
-
-    @cached_property
-    def frame(self) -> tuple[sp.Expr, sp.Expr] | None:
-        """A location and a scale: from the ends, or from a logarithm that is linear or quadratic."""
-        if self.shape.expr is None:
-            return None
-        if (width := self.upper - self.lower).is_finite:
-            return self.lower, width
-        if sp.count_ops(self.shape.expr) > 30:
-            return None
-        slope = sp.expand(sp.powsimp(self.shape.expr.diff(X) / self.shape.expr))
-        if not slope.is_polynomial(X) or slope == 0 or (bend := slope.diff(X)).has(X):
-            return None
-        return (-slope.subs(X, 0) / bend, 1 / sp.sqrt(-bend)) if bend != 0 else (self.lower, 1 / abs(slope))
-
-    @property
-    def normal_parameters(self) -> tuple[sp.Expr, sp.Expr] | None:
-        """The mean and the sd, if it is a normal density."""
-        return self.frame if self.lower.is_infinite and self.upper.is_infinite and self.is_probability else None
+        # Terms that cancel leave a ball round 0. One that is narrower than any double is a tail that underflows.
+        has_cancelled = value.contains(0) and value.rad() > _TINY
+        return bool(value.is_zero() or has_cancelled)
 
     def contains(self, x: np.ndarray) -> np.ndarray:
+        """Say which points lie between the ends."""
         return (x >= float(self.lower)) & (x <= float(self.upper))
 
-    def __call__(self, x: Any) -> np.ndarray:
-        """f in doubles, 0 beyond the ends."""
-        x = np.asarray(x, dtype=float)
-        inside = self.contains(x)
-        values = np.zeros(x.shape)
-        values[inside] = self.shape(x[inside]) * self.factor.value
+    # Values, integrals and quantiles
+
+    def __call__(self, x: ArrayLike) -> np.ndarray:
+        """Return f(x) in doubles, which is 0 beyond the ends."""
+        points = np.asarray(x, dtype=float)
+        inside = self.contains(points)
+        values = np.zeros(points.shape)
+        values[inside] = self.shape(points[inside]) * self.factor.value
         return values
 
     def weights(self, mesh: Mesh, count: int) -> np.ndarray:
-        """The weights that integrate against f at the `count` Gauss nodes of each panel."""
-        nodes, weights = gauss(count)
+        """Return the weights that integrate against f at the `count` Gauss nodes of each panel, a row for each panel.
+
+        At a singularity such as x^−0.99, some mass lies closer than any panel reaches. The nearest panel takes it over.
+        """
+        nodes, gauss_weights = gauss(count)
         values = np.nan_to_num(self.shape.on(mesh, nodes), nan=0.0)
-        found = np.maximum(values, 0) * mesh.jacobian(nodes) * weights
-        if not self.has_infinite_mass and (inner := inner_masses(self.shape, mesh, self.cover.powers)).any():
-            found[inner > 0] *= 1 + (inner / np.maximum(found.sum(axis=1), 1e-300))[inner > 0, None]
-        return found * self.factor.value
+        weights = np.maximum(values, 0) * mesh.jacobian(nodes) * gauss_weights
+        if not self.has_infinite_mass:
+            unreached = inner_masses(self.shape, mesh, self.cover.powers)
+            if unreached.any():
+                shares = unreached / np.maximum(weights.sum(axis=1), _TINY)
+                weights[unreached > 0] *= 1 + shares[unreached > 0, None]
+        return weights * self.factor.value
 
     def integral(self, function: LineFunction) -> Estimate:
-        """∫ g f dx. Raises InputError if it diverges."""
+        """Return ∫ g(x) f(x) dx for a function g. It raises DivergentError, an InputError, if that diverges."""
         product = self.shape.times(function, function.what)
         return cover(product, self.lower, self.upper, self.cover.kinks).integral * self.factor
 
-    def quantile(self, probability: Any) -> np.ndarray:
-        """The inverse of the distribution function: uniform random numbers go in, and inputs come out."""
-        return np.interp(probability, *self._distribution)
+    def quantile(self, probability: ArrayLike) -> np.ndarray:
+        """Return the inverse of the distribution function. Uniform random numbers go in, and random inputs come out."""
+        probabilities, points = self._distribution_table
+        return np.interp(np.asarray(probability), probabilities, points)
 
     @property
     def extent(self) -> tuple[float, float]:
         """The range that a picture shows: the support, less half a percent of the inputs towards an infinite end."""
-        low, high = self.quantile(
-            [1e-6 if self.lower.is_finite else 0.005, 1 - (1e-6 if self.upper.is_finite else 0.005)]
-        )
+        hidden_below = _HIDDEN_AT_A_FINITE_END if self.lower.is_finite else _HIDDEN_IN_A_TAIL
+        hidden_above = _HIDDEN_AT_A_FINITE_END if self.upper.is_finite else _HIDDEN_IN_A_TAIL
+        low, high = self.quantile([hidden_below, 1 - hidden_above])
         return float(low), float(high)
 
     @cached_property
-    def _distribution(self) -> tuple[np.ndarray, np.ndarray]:
-        """The distribution function on a grid so fine that linear interpolation is off by about 1e-7."""
+    def _distribution_table(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distribution function, and the points at which it is tabulated. Interpolation is off by about 1e-7.
+
+        Each panel is cut into equal steps. The mass of a step comes from the panel's Legendre series at the step's
+        middle, and is scaled so that the steps add up to the mass of the panel.
+        """
         masses = self.cover.masses
-        kept = masses > 1e-17 * masses.sum()
-        mesh, steps = self.cover.mesh[kept], 2048 if kept.sum() < 64 else 256
-        middles = (np.arange(steps) + 0.5) / steps
+        kept = masses > _NEGLIGIBLE_PANEL * masses.sum()
+        mesh = self.cover.mesh[kept]
+        steps = _FINE_STEPS if kept.sum() < _MANY_PANELS else _COARSE_STEPS
+
         coefficients = (self.cover.values[kept] * mesh.jacobian(gauss(NODES)[0])) @ to_coefficients(NODES)
-        cells = np.maximum(coefficients @ legendre_basis(middles, NODES).T, 0)
-        cells *= (masses[kept] / cells.sum(axis=1))[:, None]
-        cumulative = np.cumsum(np.pad(cells, ((0, 0), (1, 0))))
-        return cumulative / cumulative[-1], np.maximum.accumulate(mesh.points(np.linspace(0, 1, steps + 1)).ravel())
+        middles = (np.arange(steps) + 0.5) / steps
+        step_masses = np.maximum(coefficients @ legendre_basis(middles, NODES).T, 0)
+        step_masses *= (masses[kept] / step_masses.sum(axis=1))[:, None]
+
+        # Each panel starts with a step of no mass, so that there is a value for each of its steps + 1 edges.
+        cumulative = np.cumsum(np.pad(step_masses, ((0, 0), (1, 0))))
+        edges = mesh.points(np.linspace(0, 1, steps + 1)).ravel()
+        return cumulative / cumulative[-1], np.maximum.accumulate(edges)
 
 
-def named_call(tree: ast.expr) -> tuple[str, dict[str, ast.expr]] | None:
-    """The name and the arguments, if the whole formula is one named density."""
-    if isinstance(tree, ast.Name) and tree.id.lower() in DENSITIES:
-        tree = ast.Call(tree, [], [])
-    if not (isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name)):
-        return None
-    name = tree.func.id.lower()
-    of_x = any(isinstance(node, ast.Name) and node.id == "x" for node in ast.walk(tree))
-    if (of_x or name in FUNCTIONS) and (name not in DENSITIES or (name in FUNCTIONS and len(tree.args) == 1 and of_x)):
-        return None
-    if name not in DENSITIES:
-        raise InputError(f"Unknown density {tree.func.id}. {suggestion(name, DENSITIES)}")
-    parameters = tuple(inspect.signature(DENSITIES[name]).parameters)
-    arguments = formula.bind(tree, name, parameters)
-    if missing := [parameter for parameter in parameters if parameter not in arguments]:
-        raise InputError(f"The density {name}({', '.join(parameters)}) lacks its {' and '.join(missing)}.")
-    return name, arguments
+def _is_empty(start: sp.Expr, stop: sp.Expr) -> bool:
+    """Say whether an interval is known to have no length. With symbolic ends that may be open, and it is then False."""
+    return start == stop or (stop - start).is_extended_positive is False
 
 
-def located_arguments(tree: ast.expr) -> dict[str, ast.expr]:
-    """The arguments of a named density that are locations or ends."""
-    name, arguments = named_call(tree) or ("", {})
-    return {argument: node for argument, node in arguments.items() if is_location(name, argument)}
-
-
-def _whole(given: Any, scope: formula.Scope) -> Density:
-    """The density on its whole support."""
-    if is_distribution(given):
-        shape, lower, upper, text = read_distribution(given)
-        return Density(shape, lower, upper, unit=True, text=text)
-    if callable(given) and not isinstance(given, sp.Expr):
-        text = getattr(given, "__name__", "a callable")
-        return Density(LineFunction(None, given, f"density {text}"), -sp.oo, sp.oo, text=text)
-    text = str(given).strip()
-    if isinstance(given, str) and (call := named_call(formula.parse(given))):
-        name, arguments = call
-        expr, lower, upper = _named_shape(name, arguments, scope)
-        return Density(LineFunction(expr, what=f"density {text}"), lower, upper, unit=True, text=text)
-    constants: dict[sp.Expr, sp.Expr] = {}
-    calls = dict.fromkeys(DENSITIES, partial(_component, constants))
-    expr = formula.expression(given, replace(scope, variables={"x": X, "x1": X}, calls=calls)).xreplace(constants)
-    if expr.has(sp.oo, -sp.oo):
-        raise InputError(f"The density {text} is infinite.")
-    if expr.free_symbols and not expr.has(X):
-        notify(f"The density {text} has no input, so it is constant. Write it in x.")
-    return Density(LineFunction(expr, what=f"density {text}"), -sp.oo, sp.oo, text=text)
-
-
-def _named_shape(name: str, arguments: dict[str, ast.expr], scope: formula.Scope) -> Shape:
-    values = {argument: formula.build(node, scope) for argument, node in arguments.items()}
-    exponents = {"beta": ("a", "b"), "gamma": ("shape",)}.get(name, ())
-    return named_shape(name, values | {argument: held(values[argument]) for argument in exponents})
-
-
-def _component(constants: dict[sp.Expr, sp.Expr], call: ast.Call, scope: formula.Scope) -> sp.Expr:
-    """A named density inside a formula, as in a mixture: its formula, switched off beyond its support.
-
-    Its constant may be longer than users may type, as Γ(1000) is, so a symbol from `constants` stands for it.
-    """
-    if getattr(call.func, "id", "").lower() in FUNCTIONS and len(call.args) == 1 and not call.keywords:
-        return formula.call_function("gamma", call, scope)  # of one argument, it is Euler's function
-    name, arguments = named_call(call) or ("", {})
-    expr, lower, upper = _named_shape(name, arguments, replace(scope, variables={}))
-    constants[symbol := sp.Dummy(positive=True)], expr = expr.as_coeff_Mul()
-    return switched_off((expr * symbol, lower, upper))
+def _end_text(end: sp.Expr) -> str:
+    """Return an end as users type it."""
+    return str({sp.oo: "inf", -sp.oo: "-inf"}.get(end, end))

@@ -16,7 +16,7 @@ from theorywb.formulas.symbols import Values, X
 from theorywb.intervals.cover import DivergentError
 from theorywb.intervals.line_function import LineFunction
 from theorywb.model.densities.density import Density
-from theorywb.model.densities.named import switched_off
+from theorywb.model.densities.shape import Shape, switched_off
 from theorywb.model.inputs.base import Inputs
 from theorywb.model.inputs.validity import check_covariance
 from theorywb.model.inputs.variance import LargestVariance, largest_variance, prior_variance
@@ -105,7 +105,7 @@ class Line(Inputs):
         support = [(self.density.lower, self.density.upper)] if self.parameters else self.density.support
         if (support[-1][1] - support[0][0]).is_infinite:
             return None
-        shape = sp.Add(*(switched_off((sp.S.One, *ends)) for ends in support)) if support[1:] else sp.S.One
+        shape = sp.Add(*(switched_off(Shape(sp.S.One, *ends)) for ends in support)) if support[1:] else sp.S.One
         return Line(Density(LineFunction(shape), support[0][0], support[-1][1], text="the uniform density"))
 
     def windows(self, depth: float) -> Windows:

@@ -1,7 +1,9 @@
-"""The modes of a joint density, by climbing its logarithm from many starting points at once.
+"""The modes of a joint density, found by climbing its logarithm from many starting points at once.
 
 In many dimensions the survey may run out of cells before it has located all the mass. Random points then stay near
 one mode and know nothing of the others. A climb needs no luck to reach a far mode, since the slope leads it there.
+
+The logarithm is evaluated by `intervals.partition`, which keeps it finite far out where the density itself underflows.
 """
 
 from __future__ import annotations
@@ -13,19 +15,22 @@ import sympy as sp
 
 from theorywb.intervals.partition import ranges_on
 
-# These are tuned, and keep a search to about a second.
+# These are tuned, and keep a search to about a second. Fewer starts or sweeps are quicker, and may miss a mode.
 _STARTS = 64
 _SWEEPS = 25  # over all the axes
 _FARTHEST_START = 1e4  # in units of the spread of the mass that is known
 _LENGTHS = np.geomspace(1e-6, 1e4, 21)  # of the steps that are tried, in the same units
 _SETTLED = 1e-3  # a gain in the logarithm, over one sweep, after which a climb ends
 
-_STEPS = np.concatenate([[0.0], _LENGTHS, -_LENGTHS])
+_STEPS = np.concatenate([[0.0], _LENGTHS, -_LENGTHS])  # staying put, each length forwards, and each backwards
 
 
 @dataclass(frozen=True, eq=False)
-class Mode:
-    """A local maximum at `centre`. Along each axis the density falls from it as a normal one with these `widths`."""
+class DensityMode:
+    """A DensityMode is a local maximum of a density at `centre`, where its logarithm is `log_height`.
+
+    Along each axis the density falls from there about as a normal one does whose standard deviation is in `widths`.
+    """
 
     centre: np.ndarray
     widths: np.ndarray
@@ -33,70 +38,80 @@ class Mode:
 
     @property
     def log_mass(self) -> float:
-        """Laplace's approximation, without the correlations."""
+        """The logarithm of height·∏√(2π)·width, which is Laplace's approximation without the correlations."""
         return self.log_height + float(np.log(np.sqrt(2 * np.pi) * self.widths).sum())
 
 
-def modes_of(density: sp.Expr, domain: np.ndarray, sample: np.ndarray) -> list[Mode]:
-    """The modes that the climbs reach, the heaviest first. One that several climbs reach is listed for each.
+def modes_of(density: sp.Expr, domain: np.ndarray, sample: np.ndarray) -> list[DensityMode]:
+    """Return the modes that the climbs reach, the heaviest first. One that several climbs reach is listed for each.
 
     The `domain` has the lower and the upper corner of a box. The `sample` shows the mass that is known already.
     """
-    landscape = _Landscape(density, domain, sample.std(axis=0))
+    log_density = _LogDensity(density, domain, sample.std(axis=0))
+    tops = log_density.local_maxima(_starting_points(domain, sample, log_density.spreads))
+    heights = log_density.at(tops)
+    modes = [DensityMode(top, log_density.widths(top), height) for top, height in zip(tops, heights, strict=True)]
+    reached = [mode for mode in modes if np.isfinite(mode.log_height)]
+    return sorted(reached, key=lambda mode: -mode.log_mass)
+
+
+def _starting_points(domain: np.ndarray, sample: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """Return points in random directions from the sample's median, at distances that grow geometrically."""
     random = np.random.default_rng(0)
     distances = np.geomspace(1, _FARTHEST_START, _STARTS)[:, None]
-    offsets = distances * landscape.spreads * random.standard_normal((_STARTS, sample.shape[1]))
+    offsets = distances * spreads * random.standard_normal((_STARTS, sample.shape[1]))
+    starts = np.median(sample, axis=0) + offsets
 
     # A coordinate that falls outside the domain is taken from the sample instead.
-    starts = np.median(sample, axis=0) + offsets
     is_inside = (domain[0] < starts) & (starts < domain[1])
-    starts = np.where(is_inside, starts, sample[:_STARTS])
-
-    tops = landscape.climbed(starts)
-    heights = landscape.heights(tops)
-    modes = [Mode(top, landscape.widths(top), height) for top, height in zip(tops, heights, strict=True)]
-    return sorted((mode for mode in modes if np.isfinite(mode.log_height)), key=lambda mode: -mode.log_mass)
+    return np.where(is_inside, starts, sample[:_STARTS])
 
 
 @dataclass(frozen=True, eq=False)
-class _Landscape:
-    """The logarithm of a density on a box. The `spreads` are the units of length along the axes."""
+class _LogDensity:
+    """A _LogDensity is the logarithm of a `density` on a box, the `domain`. `spreads` are the axes' units of length."""
 
     density: sp.Expr
     domain: np.ndarray
     spreads: np.ndarray
 
-    def heights(self, points: np.ndarray) -> np.ndarray:
-        """It is −∞ outside the domain, and where the formula is not finite."""
+    def at(self, points: np.ndarray) -> np.ndarray:
+        """Return the logarithm at some points. It is −∞ outside the domain, and where the formula is not finite."""
         _, logarithms = ranges_on(np.array([points, points])).of_log_size(self.density)
         is_inside = ((self.domain[0] < points) & (points < self.domain[1])).all(axis=-1)
         return np.where(is_inside & (logarithms < np.inf), logarithms, -np.inf)
 
-    def climbed(self, starts: np.ndarray) -> np.ndarray:
-        """Hooke and Jeeves's search: a step along each axis, and then one in the direction of all those together."""
+    def local_maxima(self, starts: np.ndarray) -> np.ndarray:
+        """Return the point to which each start climbs, by Hooke and Jeeves's pattern search.
+
+        A sweep takes the best step along each axis in turn, and then the best in the direction of all those together.
+        """
         points = starts.copy()
-        climbing = np.arange(len(points))
+        still_climbing = np.arange(len(points))
         for _ in range(_SWEEPS):
-            before = points[climbing]
+            before = points[still_climbing]
             after = before
             for direction in np.diag(self.spreads):
                 after = self._best_along(after, direction)
             after = self._best_along(after, after - before)
-            points[climbing] = after
-            climbing = climbing[self.heights(after) > self.heights(before) + _SETTLED]
-            if not len(climbing):
+            points[still_climbing] = after
+            still_climbing = still_climbing[self.at(after) > self.at(before) + _SETTLED]
+            if not len(still_climbing):
                 break
         return points
 
     def widths(self, top: np.ndarray) -> np.ndarray:
-        """From the longest step along each axis over which the logarithm falls by less than 1/2."""
+        """Return the longest step along each axis over which the logarithm falls by less than 1/2 on some side.
+
+        For a normal density that is the standard deviation.
+        """
         steps = _STEPS[:, None, None] * np.diag(self.spreads)
-        is_high = self.heights(top + steps) > self.heights(top) - 1 / 2
+        is_high = self.at(top + steps) > self.at(top) - 1 / 2
         forwards, backwards = np.split(is_high[1:], 2)
         high_steps = np.logical_and.accumulate(forwards | backwards).sum(axis=0)
         return self.spreads * _LENGTHS[np.maximum(high_steps - 1, 0)]
 
     def _best_along(self, points: np.ndarray, directions: np.ndarray) -> np.ndarray:
-        """The highest of the steps from each point, of which the first is to stay."""
+        """Return the highest place that one of the _STEPS reaches from each point. On a tie the point stays."""
         tried = points + _STEPS[:, None, None] * directions
-        return tried[self.heights(tried).argmax(axis=0), np.arange(len(points))]
+        return tried[self.at(tried).argmax(axis=0), np.arange(len(points))]

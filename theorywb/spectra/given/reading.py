@@ -16,7 +16,7 @@ from theorywb.base.errors import InputError, LimitError, whole_number
 from theorywb.formulas import formula
 from theorywb.formulas.enclosure import BITS
 from theorywb.formulas.symbols import INDEX
-from theorywb.model.problem import refuse_unset, refuse_unused
+from theorywb.model.parameters import refuse_unset, refuse_unused
 from theorywb.spectra.core.refiner import MAX_EIGENVALUES
 from theorywb.spectra.core.source import Method, Source
 from theorywb.spectra.given.finite import FiniteSource, accurate_ball
