@@ -1,11 +1,18 @@
 """Pivoted Cholesky, against matrices whose eigenvalues, rank or determinant are known exactly."""
 
+import mpmath as mp
 import numpy as np
 import pytest
 from flint import arb, ctx, fmpq_mat
 from scipy.linalg import hadamard
 
-from theorywb.base.linear_algebra import lapack_cholesky, pivoted_cholesky, pivoted_cholesky_in_balls
+from theorywb.base.linear_algebra import (
+    graded_eigh,
+    graded_eigvalsh,
+    lapack_cholesky,
+    pivoted_cholesky,
+    pivoted_cholesky_in_balls,
+)
 
 
 def with_eigenvalues(values):
@@ -75,3 +82,13 @@ def test_each_row_in_balls_has_its_own_floor():
     matrix = np.array([[arb(2) ** 200, arb(0)], [arb(0), arb(1)]])
     assert in_balls(matrix, np.array([arb(10) ** 70, arb(0)])).pivots == [1]
     assert in_balls(matrix, arb(0), enough=lambda roots, left: left < 2).pivots == [0]
+
+
+@pytest.mark.parametrize("sizes", [[1e30, 1e12, 200], [101, 99, 3, 0.5], [1e9, 1e9], []])
+def test_graded_eigenvalues_keep_their_digits(sizes):
+    columns = np.random.default_rng(0).normal(size=(30, len(sizes) + 16)) * [*sizes, *[0.25] * 16] / 30**0.5
+    with mp.workdps(120):
+        exact = mp.matrix(columns.tolist())
+        truth = np.array([float(value) for value in mp.eigsy(exact.T * exact, eigvals_only=True)])
+    assert graded_eigh(columns.T @ columns, 1.0)[0] == pytest.approx(truth, rel=1e-10)
+    assert graded_eigvalsh(columns.T @ columns, 1.0) == pytest.approx(truth[::-1], rel=1e-10)

@@ -6,6 +6,7 @@ Only the diagonal and the pivots' rows are read, so a kernel's matrix need never
 
 `pivoted_cholesky` works in doubles, and `pivoted_cholesky_in_balls` at flint's current precision.
 `lapack_cholesky` is LAPACK's routine, for a matrix of doubles that has been formed anyway.
+`graded_eigh` gives the eigenpairs of a factor whose columns differ in size by more than doubles can hold in one sum.
 """
 
 from __future__ import annotations
@@ -29,6 +30,10 @@ _WEAKEST_PIVOT = 0.01
 _CANDIDATES = 128  # drawn as pivots in one round
 _CHUNK = 2048  # entries of a row that are evaluated together
 _BALL_BLOCK = 16  # columns of balls that one product of flint's subtracts
+
+# One shift of `graded_eigh` resolves the eigenvalues up to this many times itself, and they lose up to as many times
+# their precision. A smaller band would keep more digits, and take more shifts.
+BAND = 1e4
 
 # A function that returns the block of a matrix at some rows and columns, both given as arrays of indices.
 Entries = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -212,3 +217,67 @@ def _unexplained(column: np.ndarray, index: int, blocks: list[arb_mat]) -> arb_m
         row = [block[index, j] for j in range(block.ncols())]
         unexplained -= block * arb_mat(len(row), 1, row)
     return unexplained
+
+
+def graded_eigh(gram: np.ndarray, shift: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ascending eigenvalues and the vectors of M = BᵀB, where some columns of B may dwarf the others.
+
+    The columns of B that are larger than √shift must be in descending order and far from parallel. Cholesky's method
+    ignores the scale of a column, so it gives H = (M + shift)⁻¹ accurately, and the large eigenvalues of H are the
+    small ones of M. The others are found in the same way on their own subspace, with a larger shift. An eigenvalue
+    has an error of about eps·(shift + BAND·λ).
+
+    >>> columns = np.array([[1e30, 1.0], [1e30, -3.0]])
+    >>> graded_eigh(columns.T @ columns, 1.0)[0].round(9).tolist()[0]
+    8.0
+    """
+    inverse = _shifted_inverse(gram, shift)
+    reciprocals, vectors = descending_eigh(inverse, driver="evd")
+
+    count = int(np.sum(reciprocals * shift * BAND > 1))
+    small_values = 1 / reciprocals[:count] - shift
+    small_vectors = vectors[:, :count].copy()
+    # One product with H gives the tiny entries of a vector, those in the large columns, their relative precision.
+    is_large = gram.diagonal() > shift
+    small_vectors[is_large] = inverse[is_large] @ small_vectors / reciprocals[:count]
+    if count == len(gram):
+        return small_values, small_vectors
+
+    # Column j of this basis has no part in the columns of B before j, so the smaller problem is graded too.
+    basis = scipy.linalg.qr(vectors[:, count:].T, mode="r")[0].T
+    large_values, rotation = graded_eigh(basis.T @ gram @ basis, shift * BAND**2)
+    return np.append(small_values, large_values), np.hstack([small_vectors, basis @ rotation])
+
+
+def graded_eigvalsh(gram: np.ndarray, shift: float) -> np.ndarray:
+    """Return the eigenvalues that `graded_eigh` finds, but descending, and in about half the time.
+
+    The squared lengths of the small columns must sum to about `shift` or less. The vectors of the large eigenvalues
+    then lie nearly in the large columns, and two steps of the block Lanczos method supply what they lack.
+    """
+    reciprocals = scipy.linalg.eigvalsh(_shifted_inverse(gram, shift), overwrite_a=True)
+    small_values = 1 / reciprocals[reciprocals * shift * BAND > 1] - shift
+    large_count = len(gram) - len(small_values)
+    if not large_count:
+        return small_values
+
+    lead = np.flatnonzero(gram.diagonal() > shift)[-1] + 1
+    coupling = gram[lead:, :lead]
+    krylov = np.linalg.qr(np.hstack([coupling, gram[lead:, lead:] @ coupling]))[0]
+    basis = scipy.linalg.block_diag(np.eye(lead), krylov)
+    large_values = np.sort(graded_eigh(basis.T @ gram @ basis, shift)[0])[::-1][:large_count]
+    return np.append(large_values, small_values)
+
+
+def _shifted_inverse(gram: np.ndarray, shift: float) -> np.ndarray:
+    """Return (gram + shift·I)⁻¹ by Cholesky's method."""
+    lower = scipy.linalg.cholesky(gram + shift * np.eye(len(gram)), lower=True)
+    inverse = np.tril(scipy.linalg.lapack.dpotri(lower, lower=True)[0])
+    inverse += np.tril(inverse, -1).T
+    return inverse
+
+
+def descending_eigh(matrix: np.ndarray, driver: str | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Return the eigenvalues of a symmetric matrix, the largest first, and their vectors as columns."""
+    values, vectors = scipy.linalg.eigh(matrix, driver=driver)
+    return values[::-1], vectors[:, ::-1]

@@ -15,13 +15,13 @@ import mpmath as mp
 import numpy as np
 
 from theorywb.base.estimate import Estimate
+from theorywb.base.linear_algebra import EPS
 from theorywb.spectra.core.head import Head, Window
 from theorywb.spectra.core.source import Measure, Stage
 from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.tail import Request
 from theorywb.spectra.sample.modes import Modes
 from theorywb.spectra.sample.remainder import Remainder
-from theorywb.spectra.sample.trend import EPS
 
 
 def standard_error(influences: np.ndarray) -> Any:

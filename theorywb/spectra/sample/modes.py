@@ -8,9 +8,8 @@ import numpy as np
 from scipy import linalg
 
 from theorywb.base.errors import InputError
-from theorywb.base.linear_algebra import CHOLESKY_NOISE, Entries, PartialCholesky, pivoted_cholesky
-from theorywb.spectra.sample.graded import BAND, graded_eigh
-from theorywb.spectra.sample.trend import EPS, Trend
+from theorywb.base.linear_algebra import CHOLESKY_NOISE, EPS, Entries, PartialCholesky, graded_eigh, pivoted_cholesky
+from theorywb.spectra.core.trend import Trend
 
 DENSE_ROWS = 2500
 _MOST_DENSE_ROWS = 5000  # for a kernel too rough for a factor
@@ -66,7 +65,9 @@ def of_trend(trend: Trend) -> Modes:
     factor, m = trend.factor.copy(), trend.factor.shape[1]
     gram = factor @ factor.T / m
     values, vectors = graded_eigh(gram, gram.diagonal().min())
-    return Modes(*_rotated(factor, values, vectors, 0.0), 0.0, np.zeros(m), 0.0, False, relative=_relative(trend))
+    return Modes(
+        *_rotated(factor, values, vectors, 0.0), 0.0, np.zeros(m), 0.0, False, relative=trend.largest_relative_error
+    )
 
 
 def beside_trend(trend: Trend, entries: Entries, diagonal: np.ndarray, cost: float) -> Modes:
@@ -77,12 +78,6 @@ def beside_trend(trend: Trend, entries: Entries, diagonal: np.ndarray, cost: flo
 
 def _most_columns(rows: int, cost: float) -> int:
     return min(_MOST_COLUMNS, int((_WORK / rows) ** 0.5), max(8, int(_ENTRY_WORK / rows / cost)))
-
-
-def _relative(trend: Trend) -> float:
-    """The relative error of the eigenvalues, which grows as the factor's rows come closer to being parallel."""
-    units = trend.factor / linalg.norm(trend.factor, axis=1)[:, None]
-    return trend.relative + BAND * CHOLESKY_NOISE + CHOLESKY_NOISE * float(np.linalg.cond(units @ units.T))
 
 
 def finite(values: np.ndarray) -> np.ndarray:
@@ -155,7 +150,7 @@ def _low_rank(entries: Entries, diagonal: np.ndarray, most: int, eps: float, tre
         values, vectors = linalg.eigh(factor @ factor.T / m, driver="evd")
     leftover = abs(leftover) + 4 * eps * diagonal + abs(values[values <= rounding]).sum()
     kept = _rotated(factor, values, vectors, rounding)
-    relative = _relative(trend) if trend else 0.0
+    relative = trend.largest_relative_error if trend else 0.0
     found = Modes(*kept, rounding, leftover, float(leftover.mean()), bool(truncated), relative=relative)
     return _probed(entries(rows, rows) - probe.T @ probe, rows, found) if truncated else found
 

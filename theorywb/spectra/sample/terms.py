@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import sympy as sp
@@ -14,13 +14,11 @@ from theorywb.base.errors import InputError
 from theorywb.base.linear_algebra import Entries
 from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, Y_NORM, ScaledBesselK, subexpressions
 from theorywb.model.kernels.kernel import Kernel
+from theorywb.spectra.core.trend import factorised, most_pivots, split_trend
 from theorywb.spectra.sample import modes
 from theorywb.spectra.sample.modes import Modes
-from theorywb.spectra.sample.trend import EPS, factored, most_pivots
 
-_DOMINANT = 1e5  # a term that is this many times another is split off, since their sum would lose as many digits
 _CLEAR = 1e6  # an eigenvalue this far above the rounding needs no more precision
-_MOST_SPLITS = 3
 _FUNCTION_COST, _BESSEL_COST = 10, 400
 _BESSEL = (ScaledBesselK, sp.besselj, sp.bessely, sp.besseli, sp.besselk)
 _BLOCK = 2**18  # entries of the matrix that are evaluated at once
@@ -62,10 +60,10 @@ def formula_modes(kernel: Kernel, points: np.ndarray, diagonal: np.ndarray) -> t
         found = _of_finite_rank(kernel, points, diagonal, distinct)
         count = len(found.eigenvalues)
         return found, count if not found.leftover.any() and 2 * count <= distinct else None
-    for large, small in _splits(kernel, points):
+    for split in split_trend(kernel, points, np.ones(len(points)), is_short=partial(_has_short_factor, points)):
+        rest = split.rest
         with suppress(InputError):  # a covariance may be the sum of terms that are not covariances
-            if split := _of_split(large, small, points):
-                return split, None
+            return modes.beside_trend(split.trend, entries_of(rest, points), rest(points, points), _cost(rest)), None
     return _in_doubles(kernel, points, diagonal), None
 
 
@@ -74,7 +72,7 @@ def _of_finite_rank(kernel: Kernel, points: np.ndarray, diagonal: np.ndarray, di
     found, most = _in_doubles(kernel, points, diagonal), min(_most_rank(kernel.expr, kernel), distinct)
     is_all = len(found.eigenvalues) == most and not found.truncated
     is_clear = is_all and found.eigenvalues[-1] > _CLEAR * found.rounding
-    if not (is_clear or found.truncated) and (trend := factored(kernel, points, 0.0)):
+    if not (is_clear or found.truncated) and (trend := factorised(kernel, points, np.ones(len(points)))):
         return modes.of_trend(trend)
     return replace(found, leftover=np.zeros(len(points)), leftover_norm=0.0) if is_all else found
 
@@ -91,29 +89,10 @@ def _most_rank(part: sp.Expr, kernel: Kernel) -> float:
     return kernel.space.dim if part == DOT else 2 if part.is_Function else math.inf
 
 
-def _splits(kernel: Kernel, points: np.ndarray) -> Iterator[tuple[Kernel, Kernel]]:
-    """The kernel as large terms and small ones of infinite rank, in the order of most digits saved."""
-    terms = [replace(kernel, expr=term) for term in kernel.structure.terms_exposing_finite_rank]
-    if len(terms) == 1:
-        return
-    others = np.random.default_rng(0).permutation(points)
-    sizes = np.array([max(abs(term(points, at)).mean() for at in (points, others)) for term in terms])
-    rough = sorted(size for term, size in zip(terms, sizes, strict=True) if size and not term.structure.has_finite_rank)
-    for is_large in list(dict.fromkeys(tuple(sizes > _DOMINANT * size) for size in rough))[-_MOST_SPLITS - 1 :]:
-        if any(is_large):
-            sides = ([t.expr for t, large in zip(terms, is_large, strict=True) if large == side] for side in (1, 0))
-            large, small = (replace(kernel, expr=sp.Add(*side)) for side in sides)
-            yield large, small
-
-
-def _of_split(large: Kernel, small: Kernel, points: np.ndarray) -> Modes | None:
-    """None if the large terms have no short factor."""
-    diagonal = small(points, points)
-    if not (diagonal.min() >= 0 and 0 < diagonal.max() < np.inf):
-        return None
-    if not large.structure.has_finite_rank:
-        most = most_pivots(large, len(points)) * 2 // 3  # the digits beyond those of doubles take further columns
-        if len(modes.checked_cholesky(entries_of(large, points), abs(large(points, points)), most).rows) == most:
-            return None
-    trend = factored(large, points, EPS * diagonal.mean())
-    return modes.beside_trend(trend, entries_of(small, points), diagonal, _cost(small)) if trend else None
+def _has_short_factor(points: np.ndarray, kernel: Kernel) -> bool:
+    """Return whether a trial in doubles suggests that a factor in balls will stay within its budget."""
+    most = most_pivots(kernel, len(points)) * 2 // 3  # the digits beyond those of doubles take further columns
+    try:
+        return len(modes.checked_cholesky(entries_of(kernel, points), abs(kernel(points, points)), most).rows) < most
+    except InputError:
+        return False

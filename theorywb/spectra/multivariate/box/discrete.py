@@ -10,19 +10,20 @@ import sympy as sp
 
 from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.base.estimate import Estimate
+from theorywb.base.linear_algebra import CHOLESKY_NOISE
 from theorywb.formulas.symbols import DISTANCE, X
 from theorywb.model.inputs import Line
 from theorywb.model.inputs.independent import evaluable
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.safety import SAFETY, disagreement
+from theorywb.spectra.core.trend import OVERWHELMING, has_trend
 from theorywb.spectra.multivariate.axis import Axis
 from theorywb.spectra.multivariate.box.cuts import Cuts
 from theorywb.spectra.multivariate.box.galerkin import Galerkin
 from theorywb.spectra.multivariate.box.modes import ROUNDING, Modes
-from theorywb.spectra.multivariate.box.nystrom import all_eigenvalues, leading_eigenvalues
+from theorywb.spectra.multivariate.box.nystrom import all_eigenvalues, eigenvalues_beside_trend, leading_eigenvalues
 from theorywb.spectra.multivariate.box.rules import Counts, Rule, Rules, size
-from theorywb.spectra.multivariate.box.trend import GAP, Trend
 from theorywb.spectra.multivariate.cost import affordable
 from theorywb.spectra.multivariate.differences import Detail, details
 
@@ -87,7 +88,10 @@ class Operator:
     def galerkin(self) -> Galerkin | None:
         """None unless the kernel is stationary and one family of polynomials suits the density."""
         found = Galerkin(self.kernel, self.axis)
-        return found if found.is_stationary and not self.axis.has_narrow_modes else None
+        if not found.is_stationary or self.axis.has_narrow_modes:
+            return None
+        typical = self.axis.density.quantile(np.random.default_rng(0).random((64, self.dim)))
+        return None if has_trend(self.kernel, typical, OVERWHELMING) else found
 
     @cached_property
     def trace(self) -> Estimate:
@@ -163,7 +167,7 @@ class Operator:
         counts, rank = self._plan(level, kink_power is not None)
         rules = [self.rules.rule(own, kink_power is not None) for own in counts]
         power = kink_power if rank is None and self.axis.is_bounded and not self.axis.has_narrow_modes else None
-        if rank is None and (apart := self._beside_trend(rules, counts, power)):
+        if apart := self._beside_trend(rules, counts, rank, power):
             return apart.widened(self.cuts.unseen)
         if rank is None:
             found, deficit = [all_eigenvalues(self.kernel, *rule) for rule in rules], np.zeros(1)
@@ -176,26 +180,34 @@ class Operator:
         missed = abs(trace - self.trace.value) - self.trace.error - disagreement(trace, others) - 10 * ROUNDING * trace
         return Modes.of(fine, change + deficit, self.trace).widened(max(SAFETY * missed, self.cuts.unseen))
 
-    def _beside_trend(self, rules: list[Rule], counts: list[Counts], power: float | None) -> Modes | None:
-        """None unless a term of finite rank has the same number of dominant eigenvalues on each rule."""
-        trend = Trend.of(self.kernel, *rules[0])
-        found = [parts for rule in rules if trend and (parts := trend.eigenvalues(*rule))]
-        if len(found) < len(rules) or len({len(large) for large, _ in found}) > 1:
-            return None
-        large, small = ([parts[k] for parts in found] for k in (0, 1))
-        self._refuse_negative(small[2], small[1])
-        *others, total = (float(values.sum()) for values in small)
-        trace = Estimate(total, disagreement(total, others) + total * SAFETY / GAP**2 + self.cuts.unseen)
+    def _beside_trend(
+        self, rules: list[Rule], counts: list[Counts], rank: int | None, power: float | None
+    ) -> Modes | None:
+        """Return the modes of a kernel that has a trend on each rule, and None for any other."""
+        solved = []
+        for rule in rules:
+            graded = eigenvalues_beside_trend(self.kernel, *rule, rank)
+            if graded is None:
+                return None
+            solved.append(graded)
+        finest = solved[-1]
+        apart = int(np.sum(finest.values > 2 * finest.rest_trace))
+        large = [graded.values[:apart] for graded in solved]
+        small = [graded.values[apart:] for graded in solved]
+
+        *others, total = (float(graded.values[apart:].sum() + graded.left_trace) for graded in solved)
+        rounding = finest.rounding[apart:].sum() + CHOLESKY_NOISE * finest.rest_trace
+        trace = Estimate(total, disagreement(total, others) + rounding + self.cuts.unseen)
         rest = Modes.of(*self._limit(small, counts, power), trace)
-        values = np.concatenate([large[2], rest.values])
+        values = np.concatenate([large[-1], rest.values])
         errors = np.concatenate([SAFETY * self._limit(large, counts, None)[1], rest.errors])
-        return Modes(values, errors + values * SAFETY / GAP**2, trace, len(large[2]))
+        return Modes(values, errors + (finest.rounding + SAFETY * finest.deficits)[: len(values)], trace, apart)
 
     def _limit(
         self, found: list[np.ndarray], counts: list[Counts], power: float | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The eigenvalues that three orders tend to, and by how much they still change."""
-        rough, coarse, fine = (values[: len(found[0])] for values in found)
+        rough, coarse, fine = (values[: min(map(len, found))] for values in found)
         step, earlier = abs(fine - coarse), abs(coarse - rough)
         if self.cuts.is_crossed:
             return fine, np.maximum(step, earlier)

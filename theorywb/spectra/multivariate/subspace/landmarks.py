@@ -6,16 +6,17 @@ Its eigenvalues are those of the covariance of its features, which a quadrature 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import mpmath as mp
 import numpy as np
+import sympy as sp
 from scipy.linalg import blas, block_diag, eigh, eigvalsh
 
 from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.base.estimate import Estimate
-from theorywb.base.linear_algebra import lapack_cholesky
+from theorywb.base.linear_algebra import EPS, descending_eigh, graded_eigh, graded_eigvalsh, lapack_cholesky
 from theorywb.intervals.cubature import Rule
 from theorywb.model.inputs import WeightedPoints
 from theorywb.model.inputs.independent import evaluable
@@ -30,6 +31,7 @@ from theorywb.spectra.core.safety import SAFETY
 from theorywb.spectra.core.source import Measure, Stage
 from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.tail import Request
+from theorywb.spectra.core.trend import DOMINANCE, SplitKernel, Trend, factorised, has_trend, split_trend
 from theorywb.spectra.multivariate.cost import affordable
 from theorywb.spectra.multivariate.subspace.minorant import Minorant, Solver
 from theorywb.spectra.multivariate.subspace.rules import Quadratures
@@ -40,6 +42,8 @@ _PAIRS, _ALL_PAIRS = 1024, 3000  # points on each side, over which η is average
 _CHECK_POINTS, _CHECK_ERRORS = 384, 6  # on each side, for tr K²; and the standard errors by which it may be off
 _ROUNDING = 1e-13  # of the trace
 _FACTOR_ROUNDING = 1e-11  # of the trace, which the ill-conditioned factor U may move between A and K − A
+_TREND_POINTS = 20_000  # of a mesh, on which a trend is factorised
+_GRADED = 1e-10  # the ratio of pivots below which a kernel of finite rank is a trend as a whole
 _RANK_POINTS = 1000  # on which the rank of a formula is found
 _SUPPORT_POINTS = 2048  # that fill the support up to its boundary, where the landmarks leave most
 
@@ -51,8 +55,25 @@ class Features:
     kernel: Kernel
     landmarks: np.ndarray
     factor: np.ndarray
+    trend: Trend | None = None  # its features come first, and `kernel` is then the rest
+    shift: float = 0.0  # for `graded_eigh`, if there is a trend
+
+    @property
+    def trend_rank(self) -> int:
+        return len(self.trend.factor) if self.trend else 0
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
+        return np.vstack([self.trend.at(x).features, self.of_landmarks(x)]) if self.trend else self.of_landmarks(x)
+
+    def graded_eigenpairs(self, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the descending eigenvalues and the vectors of the features' mean products, beside a trend."""
+        values, vectors = graded_eigh(moments, self.shift)
+        order = np.argsort(-values, kind="stable")
+        return values[order], vectors[:, order]
+
+    def of_landmarks(self, x: np.ndarray) -> np.ndarray:
+        if not len(self.landmarks):
+            return np.empty((0, len(x)))
         values = np.vstack([self.kernel.gram(x[k : k + 128], self.landmarks) for k in range(0, len(x), 128)])
         if not np.isfinite(values).all():
             raise NoAnswerError(f"The kernel {self.kernel.text} is not finite at every node of the quadrature.")
@@ -60,7 +81,12 @@ class Features:
 
     def left_out(self, x: np.ndarray) -> np.ndarray:
         """K(x, x) − A(x, x): the variance at each point that the landmarks do not explain."""
-        return self.kernel(x, x) - (self(x) ** 2).sum(axis=0)
+        return self.kernel(x, x) - (self.of_landmarks(x) ** 2).sum(axis=0)
+
+    def trend_left_out(self, rules: list[Rule]) -> float:
+        """Return the most of the trend's trace that its features leave out on any of the rules."""
+        assert self.trend
+        return max(float(abs(self.trend.at(points).left_out) @ weights) for points, weights in rules)
 
     def moments(self, rule: Rule, truth: Truth | None = None) -> np.ndarray:
         """The mean products of the features and, if there is one, the true function after them."""
@@ -79,9 +105,9 @@ class LandmarkSolver(Solver):
     def __init__(self, problem: Problem, target: Formula | None = None) -> None:
         super().__init__()
         self._target = target
-        self.problem, self._kernel = problem, evaluable(problem.kernel)
+        self.problem, self._whole = problem, evaluable(problem.kernel)
         self._features: dict[int, Features] = {}
-        self.levels = 3 if affordable(self._kernel) > 0.5 or isinstance(problem.inputs, WeightedPoints) else 2
+        self.levels = 3 if affordable(self._whole) > 0.5 or isinstance(problem.inputs, WeightedPoints) else 2
 
     @cached_property
     def quadratures(self) -> Quadratures:
@@ -103,24 +129,74 @@ class LandmarkSolver(Solver):
             points = np.concatenate([points, on_features])
         return rank_on(kernel, points)
 
+    @cached_property
+    def _split(self) -> SplitKernel | None:
+        """The kernel as a trend and a rest; None if doubles can hold it in one sum, or if it cannot be split."""
+        kernel = self._whole
+        if kernel.structure.has_finite_rank:
+            trend = factorised(kernel, *self._trend_rule) if self._loses_rank_in_doubles() else None
+            return SplitKernel(trend, replace(kernel, expr=sp.S.Zero)) if trend else None
+        if not has_trend(kernel, self.problem.inputs.sample(64), DOMINANCE):
+            return None
+        return next(
+            (split for split in split_trend(kernel, *self._trend_rule) if self._is_covariance(split.rest)), None
+        )
+
+    @cached_property
+    def _trend_rule(self) -> Rule:
+        points, weights = self._candidates(0)
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(weights))[:_TREND_POINTS]
+        return points[rows], weights[rows] * (weights.sum() / weights[rows].sum())
+
+    def _is_covariance(self, kernel: Kernel) -> bool:
+        values = eigvalsh(kernel.gram(self._trend_rule[0][:300]))
+        return bool(values[0] > -1e-9 * values[-1])
+
+    def _loses_rank_in_doubles(self) -> bool:
+        if self.rank is None or self.rank > _LANDMARKS[0]:
+            return False
+        pivots = self._pivoted(self._whole, 0).factor.diagonal() ** 2
+        return len(pivots) < self.rank or pivots.min() < _GRADED * pivots.max()
+
+    @property
+    def _kernel(self) -> Kernel:
+        return self._split.rest if self._split else self._whole
+
+    def _candidates(self, level: int) -> Rule:
+        quadratures = self.quadratures
+        return quadratures.random(2048, 100) if quadratures.is_random else quadratures.at(level)[-1]
+
     def features(self, level: int) -> Features:
-        """Pivoting picks the landmarks among a mesh's points, a Gauss rule's, or random ones of their own."""
         if level not in self._features:
-            quadratures = self.quadratures
-            most = (_MESH_LANDMARKS if isinstance(self.problem.inputs, WeightedPoints) else _LANDMARKS)[level]
-            points, weights = quadratures.random(2048, 100) if quadratures.is_random else quadratures.at(level)[-1]
-            is_even = quadratures.is_random and not quadratures.is_uneven
-            rows = np.random.default_rng(0).permutation(np.flatnonzero(weights))[
-                : most if is_even else min(5 * most, _CANDIDATES)
-            ]
-            points, roots = points[rows], np.ones(len(rows)) if is_even else np.sqrt(weights[rows])
-            matrix = self._kernel.gram(points) * np.outer(roots, roots)
-            cholesky = lapack_cholesky(matrix, _ROUNDING / 10 * matrix.diagonal().max())
-            if not (chosen := cholesky.pivots[:most]).size:
-                raise NoAnswerError(f"The kernel {self._kernel.text} is 0 at every point that was drawn.")
-            factor = cholesky.columns[chosen, :most].T / roots[chosen]
-            self._features[level] = Features(self._kernel, points[chosen], np.asfortranarray(factor))
+            self._features[level] = (
+                self._beside_trend(self._split, level) if self._split else self._pivoted(self._whole, level)
+            )
         return self._features[level]
+
+    def _beside_trend(self, split: SplitKernel, level: int) -> Features:
+        points, weights = self._trend_rule
+        if split.rest.expr == 0:
+            least = float((split.trend.factor**2).sum(axis=1).min())
+            return Features(split.rest, points[:0], np.empty((0, 0)), split.trend, least)
+        trace = float(split.rest(points, points) @ weights)
+        return replace(self._pivoted(split.rest, level), trend=split.trend, shift=trace)
+
+    def _pivoted(self, kernel: Kernel, level: int) -> Features:
+        """Pivoting picks the landmarks among a mesh's points, a Gauss rule's, or random ones of their own."""
+        quadratures = self.quadratures
+        most = (_MESH_LANDMARKS if isinstance(self.problem.inputs, WeightedPoints) else _LANDMARKS)[level]
+        points, weights = self._candidates(level)
+        is_even = quadratures.is_random and not quadratures.is_uneven
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(weights))[
+            : most if is_even else min(5 * most, _CANDIDATES)
+        ]
+        points, roots = points[rows], np.ones(len(rows)) if is_even else np.sqrt(weights[rows])
+        matrix = kernel.gram(points) * np.outer(roots, roots)
+        cholesky = lapack_cholesky(matrix, _ROUNDING / 10 * matrix.diagonal().max())
+        if not (chosen := cholesky.pivots[:most]).size:
+            raise NoAnswerError(f"The kernel {kernel.text} is 0 at every point that was drawn.")
+        factor = cholesky.columns[chosen, :most].T / roots[chosen]
+        return Features(kernel, points[chosen], np.asfortranarray(factor))
 
     def is_whole(self, level: int) -> bool:
         """So it is if it has as many eigenvalues as the kernel, and the survey left no feature of that in doubt."""
@@ -133,27 +209,66 @@ class LandmarkSolver(Solver):
         rules = self.quadratures.at(level)
         is_random = self.quadratures.is_random
         matrices = np.array([features.moments(rule) for rule in rules])
+        of_rest = matrices[:, features.trend_rank :, features.trend_rank :]
         diagonals = [self._kernel(points, points) for points, _ in rules]
         traces = np.array([diagonal @ weights for diagonal, (_, weights) in zip(diagonals, rules, strict=True)])
-        lefts = traces - np.einsum("rii->r", matrices)
+        lefts = traces - np.einsum("rii->r", of_rest)
         matrix, trace, left = (_best(part, is_random) for part in (matrices, traces, lefts))
         if left < -1e-7 * trace:
             raise InputError(f"The kernel {self._kernel.text} is not positive semidefinite on its inputs.")
-        values, vectors = (part[..., ::-1] for part in eigh(matrix))
+        values, vectors = features.graded_eigenpairs(matrix) if features.trend else descending_eigh(matrix)
         # The survey would have put points on any further term of a kernel of finite rank.
-        is_spanned = self._kernel.structure.has_finite_rank and left < _FACTOR_ROUNDING * trace
+        is_spanned = self._kernel.structure.has_finite_rank and left <= _FACTOR_ROUNDING * trace
         unseen = 0.0 if is_spanned else self._between_points(features, rules, diagonals)
         noise = _ROUNDING * trace + self.quadratures.unseen_trace + self._missed_trace(float(trace), traces)
-        noise += self._missed_square(matrices, float(abs(lefts).max()))
+        noise += self._missed_square(of_rest, float(abs(lefts).max()))
         kept = values > _ROUNDING * trace
         if not kept.any():
             raise NoAnswerError(f"The kernel {self._kernel.text} is 0 at every node of the quadrature.")
-        rivals = tuple(eigvalsh(own)[::-1][kept] for own in matrices[not is_random :])
+        others = matrices[not is_random :]
+        if features.trend:
+            rivals = tuple(graded_eigvalsh(own, features.shift)[kept] for own in others)
+            noise += features.trend_left_out(rules)
+        else:
+            rivals = tuple(eigvalsh(own)[::-1][kept] for own in others)
         doubt = _doubt(left, lefts, is_random) + 10 * noise + _FACTOR_ROUNDING * trace + unseen
         functions = partial(_functions, features, vectors[:, kept] / np.sqrt(values[kept]))
-        left_squared = self._left_squared(features, matrix, max(left, 0) + doubt)
         counts = np.ones(kept.sum(), dtype=int)
-        return Minorant(values[kept], counts, noise, Estimate(left, doubt), left_squared, functions, rivals, is_random)
+        most_left = max(left, 0) + doubt
+        if not features.trend:
+            left_squared = self._left_squared(features, matrix, most_left)[0]
+            return Minorant(
+                values[kept], counts, noise, Estimate(left, doubt), left_squared, functions, rivals, is_random
+            )
+
+        values, vectors = values[kept], vectors[:, kept]
+        apart = min(int(np.sum(values > 2 * trace)), len(values) - 1)
+        directions = vectors[:, :apart] / np.sqrt(values[:apart]), vectors[:, apart:]
+        left_squared, coupling = self._left_squared(features, np.diag(values[apart:]), most_left, directions)
+        lift = min(most_left, apart**0.5 * coupling)
+        errors = features.trend.errors(values, features.shift) + self._node_rounding(rules[0]) * values
+        errors[:apart] += lift
+        return Minorant(
+            values,
+            counts,
+            noise,
+            Estimate(left - lift / 2, doubt + lift / 2),
+            left_squared + Estimate(0, 2 * coupling**2),
+            functions,
+            rivals,
+            is_random,
+            apart,
+            errors,
+        )
+
+    def _node_rounding(self, rule: Rule) -> float:
+        """Return the relative error of eigenvalues from rounding a rule's nodes, which matters far from 0."""
+        if isinstance(self.problem.inputs, WeightedPoints):
+            return 0.0
+        points, weights = rule
+        centre = np.average(points, axis=0, weights=weights)
+        spread = np.average(abs(points - centre), axis=0, weights=weights)
+        return 4 * EPS * float(np.max(abs(centre) / spread))
 
     def _between_points(self, features: Features, rules: list[Rule], diagonals: list[np.ndarray]) -> float:
         """The trace that a part of the inputs may hold although no random point lies in it."""
@@ -186,29 +301,52 @@ class LandmarkSolver(Solver):
 
     def _missed_trace(self, trace: float, traces: np.ndarray) -> float:
         """By how much the rules miss a trace that is known from the formula, beyond their own scatter."""
-        if (known := self.problem.trace).error_kind == "standard_error":
+        if self._kernel.expr == 0:
+            return 0.0
+        known = replace(self.problem, kernel=self._kernel).trace if self._split else self.problem.trace
+        if known.error_kind == "standard_error":
             return 0.0
         return max(abs(trace - known.value) - known.error - SAFETY * abs(traces - trace).max(), 0)
 
-    def _left_squared(self, features: Features, matrix: np.ndarray, left: float) -> Estimate:
-        """η as the mean of K² − A² over pairs of points, unless τ alone makes it small."""
-        if (most := left * (2 * np.linalg.norm(matrix) + left)) < 1e-10 * np.trace(matrix) ** 2:
-            return Estimate(most / 2, most / 2)
+    def _left_squared(
+        self,
+        features: Features,
+        matrix: np.ndarray,
+        left: float,
+        directions: tuple[np.ndarray, np.ndarray] | None = None,
+    ) -> tuple[Estimate, float]:
+        """η as the mean of K² − A² over pairs of points, unless τ alone makes it small; and the trend's coupling."""
+        if (most := left * (2 * np.linalg.norm(matrix) + left)) < 1e-10 * np.trace(matrix) ** 2 or not len(
+            features.landmarks
+        ):
+            return Estimate(most / 2, most / 2), left
         if isinstance(inputs := self.problem.inputs, WeightedPoints) and len(inputs.points) <= _ALL_PAIRS:
-            return Estimate(
-                self._gains(features, *[(inputs.points, inputs.weights)] * 2).sum(), 1e-14 * np.trace(matrix) ** 2
-            )
+            rule = inputs.points, inputs.weights
+            gains, coupling = self._gains(features, rule, rule, directions)
+            return Estimate(gains.sum(), 1e-14 * np.trace(matrix) ** 2), coupling
         rules = [self.quadratures.random(_PAIRS, seed) for seed in (101, 102)]
-        gains = self._gains(features, *rules)
+        gains, coupling = self._gains(features, rules[0], rules[1], directions)
         error = SAFETY * np.sqrt(_PAIRS * (gains.sum(axis=0).var() + gains.sum(axis=1).var()))
         # What the features leave may lie on rare points, which these would not show.
         seen = min(features.left_out(x) @ weights for x, weights in rules)
-        error += most * max(0.7 - seen / left, 0)
-        return Estimate(gains.sum(), error) if error < most / 2 else Estimate(most / 2, most / 2)
+        unseen_share = max(0.7 - seen / left, 0)
+        error += most * unseen_share
+        coupling = min(left, SAFETY * coupling + left * unseen_share)
+        return Estimate(gains.sum(), error) if error < most / 2 else Estimate(most / 2, most / 2), coupling
 
-    def _gains(self, features: Features, first: Rule, second: Rule) -> np.ndarray:
+    def _gains(
+        self, features: Features, first: Rule, second: Rule, directions: tuple[np.ndarray, np.ndarray] | None
+    ) -> tuple[np.ndarray, float]:
         (x, by_x), (y, by_y) = first, second
-        return (self._kernel.gram(x, y) ** 2 - (features(x).T @ features(y)) ** 2) * by_x[:, None] * by_y
+        at_x, at_y = features(x), features(y)
+        if directions is None:
+            return (self._kernel.gram(x, y) ** 2 - (at_x.T @ at_y) ** 2) * by_x[:, None] * by_y, 0.0
+        large, small = directions
+        unexplained = self._kernel.gram(x, y) - at_x[features.trend_rank :].T @ at_y[features.trend_rank :]
+        minorant = (at_x.T @ small) @ (small.T @ at_y)
+        images = (unexplained * by_y) @ (at_y.T @ large)
+        coupling = float(np.sqrt(by_x @ (images**2).sum(axis=1)))
+        return unexplained * (2 * minorant + unexplained) * by_x[:, None] * by_y, coupling
 
 
 def _best(results: np.ndarray, is_random: bool) -> np.ndarray:
@@ -249,6 +387,7 @@ class LandmarkCoefficients(Measure):
                 quadratures.is_random,
                 quadratures.unseen_target,
                 self._solver.is_whole(level),
+                self._solver.features(level),
             )
             yield Stage(expansion, enough=1e-2 if quadratures.is_random else 1e-5)
 
@@ -264,7 +403,7 @@ class LandmarkCoefficients(Measure):
                 # The rivals are the averages of each quarter of the rules.
                 quarters = moments.reshape(4, -1, *moments.shape[1:]).mean(axis=1)
                 moments = np.concatenate([quarters.mean(axis=0, keepdims=True), quarters])
-            self._expansions[level] = [*map(_expansion, moments)]
+            self._expansions[level] = [_expansion(own, self._solver.features(level)) for own in moments]
         return self._expansions[level]
 
     def _moments(self, features: Features, rule: Rule, is_random: bool) -> np.ndarray:
@@ -281,10 +420,10 @@ class LandmarkCoefficients(Measure):
         return np.array([block_diag(features.moments(rule), diagonal @ weights), block_diag(products, 0)])
 
 
-def _expansion(moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _expansion(moments: np.ndarray, features: Features) -> tuple[np.ndarray, np.ndarray]:
     (own, products) = moments
-    values, vectors = eigh(own[:-1, :-1])
-    kept = values > _ROUNDING * values.sum()
+    values, vectors = features.graded_eigenpairs(own[:-1, :-1]) if features.trend else eigh(own[:-1, :-1])
+    kept = values > _ROUNDING * (features.shift or values.sum())
     drawn = np.einsum("ik,ik->k", vectors, products[:-1, :-1] @ vectors).clip(0)
     squares = ((own[-1, :-1] @ vectors) ** 2 + drawn)[kept] / values[kept]
     return np.append(values[kept], 0), np.append(squares, max(own[-1, -1] - squares.sum(), 0))
@@ -303,6 +442,7 @@ class _Expansion(Head):
     is_random: bool
     unseen: float
     is_whole: bool
+    features: Features
 
     def total(self, summand: Summand, window: Window | None) -> Estimate:
         value, *rivals, coarser = (float(summand(values) @ squares) for values, squares in (*self.own, self.coarser))
@@ -319,7 +459,9 @@ class _Expansion(Head):
         # A part of the function that no rule has seen adds its own square, and its product with what was seen.
         unseen = self.unseen * float(abs(summand(values)).max())
         error += unseen + 2 * np.sqrt(unseen * abs(value))
-        error += _ROUNDING * (squares.sum() + float(summand.z) * values.sum() * value)
+        error += _ROUNDING * (squares.sum() + float(summand.z) * (self.features.shift or values.sum()) * value)
+        if self.features.trend:
+            error += 2 * self.features.trend.largest_relative_error * np.sqrt(squares.sum() * abs(value))
         return Estimate(mp.mpf(value), mp.mpf(error), "standard_error" if self.is_random else "estimate")
 
     def _from_the_rest(self, summand: Summand, change: float) -> float:

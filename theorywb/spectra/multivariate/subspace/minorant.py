@@ -29,6 +29,9 @@ class Minorant:
 
     `functions(x, count)` are the first orthonormal eigenfunctions. `rivals` are the values by other quadratures: by
     independent random ones if `is_random`, of which `values` has the average matrix.
+
+    The first `apart` values are those of a trend, and dwarf the others. What K adds to them is then in their
+    `further_errors`, and not in τ and η.
     """
 
     values: np.ndarray
@@ -39,6 +42,8 @@ class Minorant:
     functions: Callable[[np.ndarray, int], np.ndarray]
     rivals: tuple[np.ndarray, ...] = ()
     is_random: bool = False
+    apart: int = 0
+    further_errors: np.ndarray | float = 0.0
 
     @cached_property
     def positions(self) -> np.ndarray:
@@ -96,7 +101,12 @@ class Solver(ABC):
 
     def errors(self, level: int) -> np.ndarray:
         own = self.minorant(level)
-        return self.shortfalls(level) + own.noise + own.quadrature_error(own.values, np.array(own.rivals))
+        return (
+            self.shortfalls(level)
+            + own.noise
+            + own.further_errors
+            + own.quadrature_error(own.values, np.array(own.rivals))
+        )
 
     def resolved(self, level: int) -> int:
         """How many of the first values are known to a digit or so."""
@@ -130,7 +140,8 @@ class MinorantHead(Head):
         """An error in an eigenvalue of A is made up for in τ, so only the bend of g counts."""
         own = self.minorant
         slopes = summand.with_slope(np.append(own.values, 1e-300))[1]
-        return own.noise * (own.counts.astype(float) @ abs(slopes[:-1] - slopes[-1]))
+        further = np.sum(own.further_errors * abs(slopes[:-1]))
+        return own.noise * (own.counts.astype(float) @ abs(slopes[:-1] - slopes[-1])) + further
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,10 +151,11 @@ class WholeSpectrum(MinorantHead):
     def _rounding(self, summand: Summand) -> float:
         """The change in the sum if every eigenvalue is off by the noise, and by all the trace that is left."""
         own = self.minorant
-        doubt = own.noise + _most(own.left)
+        noise = own.noise + own.further_errors
+        doubt = noise + _most(own.left)
         terms = summand(own.values)
         if_larger = abs(summand(own.values + doubt) - terms)
-        if_smaller = abs(summand(np.maximum(own.values - own.noise, 0)) - terms)
+        if_smaller = abs(summand(np.maximum(own.values - noise, 0)) - terms)
         return float(own.counts.astype(float) @ np.maximum(if_larger, if_smaller))
 
 
@@ -158,7 +170,7 @@ class TwoMoments(Tail):
         own = self.minorant
         masses = max(own.left.value - own.left.error, 0), _most(own.left)
         moments = max(own.left_squared.value - own.left_squared.error, 0) / 2, _most(own.left_squared) / 2
-        top = own.values[0] + self.shortfalls[0] + own.noise
+        top = own.values[own.apart] + self.shortfalls[own.apart] + own.noise
         ranges = [mass * _range_of_mean(summand, min(m / mass, top), top) for mass in masses for m in moments if mass]
         low, high = min([r[0] for r in ranges] + [0] * (not masses[0])), max([r[1] for r in ranges], default=0)
         if summand.is_standard and summand.order == 1 and summand.pole <= 1:
@@ -167,9 +179,11 @@ class TwoMoments(Tail):
 
     def _most_beside_resolved(self, summand: Summand, mass: float, moment: float) -> float:
         """For a convex, falling g′. The resolved eigenvalues hold only so much of η, and the rest lies below them."""
-        own, short = self.minorant, self.shortfalls + self.minorant.noise
-        held = np.append(0, np.cumsum(own.counts.astype(float) * short * (own.values + short / 2))[:-1])
-        ceilings = np.maximum.accumulate((own.values + short)[::-1])[::-1]
+        own = self.minorant
+        values = own.values[own.apart :]
+        short = (self.shortfalls + own.noise)[own.apart :]
+        held = np.append(0, np.cumsum(own.counts[own.apart :].astype(float) * short * (values + short / 2))[:-1])
+        ceilings = np.maximum.accumulate((values + short)[::-1])[::-1]
         slopes = summand.with_slope(np.append(ceilings, 1e-300))[1]
         gains = np.minimum(np.maximum(moment - held, 0) / ceilings, mass) * (slopes[-1] - slopes[:-1])
         return float(mass * slopes[-1] - gains.max())

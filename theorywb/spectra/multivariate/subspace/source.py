@@ -18,6 +18,7 @@ from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.safety import SAFETY
 from theorywb.spectra.core.source import Measure, Source, Stage
 from theorywb.spectra.core.tail import Request
+from theorywb.spectra.core.trend import OVERWHELMING, has_trend
 from theorywb.spectra.laws import stationary_growth
 from theorywb.spectra.multivariate.subspace.landmarks import LandmarkCoefficients, LandmarkSolver
 from theorywb.spectra.multivariate.subspace.minorant import MinorantHead, Solver, TwoMoments, WholeSpectrum
@@ -33,6 +34,8 @@ _ENOUGH_FOR_EIGENVALUES = (1e-10, 1e-6, 1e-4, 1e-4)
 
 
 def solver_for(problem: Problem) -> Solver:
+    if has_trend(problem.kernel, problem.inputs.sample(64), OVERWHELMING):
+        return LandmarkSolver(problem)
     return RadialSolver.of(problem) or TensorSolver.of(problem) or LandmarkSolver(problem)
 
 
@@ -70,7 +73,9 @@ class WithEigenfunctions(Source):
         )
         mixing = np.linalg.lstsq(before[len(x) :], found[len(x) :])[0] * near
         change = abs(found - before @ mixing)
-        floor = np.sqrt(np.mean(change[len(x) :] ** 2, axis=0)) + fine.noise / fine.values[own]
+        floor = (
+            np.sqrt(np.mean(change[len(x) :] ** 2, axis=0)) + ((fine.noise + fine.further_errors) / fine.values)[own]
+        )
         kind = "standard_error" if fine.is_random else "estimate"
         return Estimate(found[: len(x)], SAFETY * change[: len(x)] + floor, kind)  # type: ignore[arg-type]
 
@@ -100,7 +105,7 @@ class SubspaceSource(WithEigenfunctions):
         is_default = request.digits <= DEFAULT_DIGITS + 2
         for level in range(self.solver.levels) if not request.summand or request.summand.z < 1e60 else ():
             own = self.solver.minorant(level)
-            is_exhausted = own.left.value < 2 * own.left.error < 1e-10 * own.values[0] and not own.rivals
+            is_exhausted = own.left.value < 2 * own.left.error < 1e-10 * own.values[own.apart] and not own.rivals
             if request.summand:
                 enough = (
                     _ENOUGH_AT_RANDOM
@@ -135,7 +140,7 @@ class SubspaceSource(WithEigenfunctions):
         own, resolved, inputs = self.solver.minorant(level), self.solver.resolved(level), self.problem.inputs
         known, points = own.counts[:resolved].sum(), len(inputs.points) if isinstance(inputs, WeightedPoints) else None
         beyond = np.append(own.values + self.solver.errors(level), own.left.value + own.left.error)[resolved]
-        floor = max(beyond, own.noise) if beyond < 1e-9 * own.values[0] else 0
+        floor = max(beyond, own.noise) if beyond < 1e-9 * own.values[own.apart] else 0
         return Stage(self.solver.listed(level, request), final=known in (self.rank, points), floor=floor)
 
     def logdet(self, z: mp.mpf, derivative: int, digits: int) -> Estimate | None:
