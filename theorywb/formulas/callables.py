@@ -8,16 +8,19 @@ its values at single points. If they do not, or if it fails on arrays, it is cal
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-_AGREEMENT = 1e-9  # relative; a function may round differently on arrays of different lengths
+# The relative difference up to which two values agree. It is tuned to lie far above rounding, which may depend on the
+# length of an array, and far below the error of a function that mixes its points.
+_AGREEMENT = 1e-9
+
 _WRONG_SHAPE = (TypeError, ValueError, IndexError)  # what NumPy raises for an array that a function does not expect
 
 
-def at_each_point(function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
-    """The function's value for each row of the arrays, which all have the shape (m,) or (m, dim).
+def at_each_point(function: Callable[..., ArrayLike], *arrays: np.ndarray) -> np.ndarray:
+    """Return the function's value for each row of the arrays, which all have the shape (m,) or (m, dim).
 
     >>> at_each_point(lambda a, b: np.sum(a * b), np.array([1.0, 2.0]), np.array([3.0, 4.0])).tolist()
     [3.0, 8.0]
@@ -32,28 +35,33 @@ def at_each_point(function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarr
     return _one_by_one(function, arrays) if values is None else values
 
 
-def _all_at_once(function: Callable[..., Any], arrays: Sequence[np.ndarray]) -> np.ndarray | None:
-    """The values from one call on the whole arrays. None if those are not the function's values at single points."""
+def _all_at_once(function: Callable[..., ArrayLike], arrays: Sequence[np.ndarray]) -> np.ndarray | None:
+    """Return the values from one call on the whole arrays, or None if they are not those at single points."""
     count = len(arrays[0])
-    rows = _telling_rows(arrays)
+    rows = _rows_to_compare(arrays)
     # A few rows come first, since a function that returns a whole matrix would exhaust the memory on all of them.
-    if np.shape(function(*(array[rows] for array in arrays))) == rows.shape:
-        alone = _values_alone(function, arrays, rows)
-        together = np.asarray(function(*(array.copy() for array in arrays)))
-        if together.shape == (count,) and (alone is None or _agree(together[rows], alone)):
-            return together
-    return None
+    if np.shape(function(*(array[rows] for array in arrays))) != rows.shape:
+        return None
+    alone = _values_alone(function, arrays, rows)
+    together = np.asarray(function(*(array.copy() for array in arrays)))  # copies, since it may change its arguments
+    if together.shape != (count,):
+        return None
+    if alone is not None and not _agree(together[rows], alone):
+        return None
+    return together
 
 
-def _telling_rows(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """The first row, the last, and that of the closest pair of points, at which a narrow kernel does not vanish."""
+def _rows_to_compare(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Return the first row, the last, and that of the closest pair of points, where a narrow kernel is not 0."""
     count = len(arrays[0])
     distances = abs(arrays[0] - arrays[-1]).reshape(count, -1).sum(axis=1)
     return np.array([0, count - 1, distances.argmin()])
 
 
-def _values_alone(function: Callable[..., Any], arrays: Sequence[np.ndarray], rows: np.ndarray) -> np.ndarray | None:
-    """The values at these rows, from a call for each. None if the function takes no single point."""
+def _values_alone(
+    function: Callable[..., ArrayLike], arrays: Sequence[np.ndarray], rows: np.ndarray
+) -> np.ndarray | None:
+    """Return the values at these rows, from a call for each, or None if the function takes no single point."""
     try:
         return _one_by_one(function, [array[rows] for array in arrays])
     except _WRONG_SHAPE:
@@ -61,6 +69,7 @@ def _values_alone(function: Callable[..., Any], arrays: Sequence[np.ndarray], ro
 
 
 def _agree(first: np.ndarray, second: np.ndarray) -> bool:
+    """Return whether two arrays are equal up to rounding, with the same infinite and undefined entries."""
     first = first.astype(complex)
     second = second.astype(complex)
     size = abs(second[np.isfinite(second)]).max(initial=0)
@@ -68,8 +77,12 @@ def _agree(first: np.ndarray, second: np.ndarray) -> bool:
     return bool((is_same | (abs(first - second) <= _AGREEMENT * size)).all())
 
 
-def _one_by_one(function: Callable[..., Any], arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """A call for each row. A point is passed as a vector or, if need be, as a matrix of one row or as a number."""
+def _one_by_one(function: Callable[..., ArrayLike], arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Return the values from a call for each row.
+
+    A point is passed as a vector. If that fails it is passed as a matrix of one row, and then on the line as a number.
+    If every form fails, the first failure is raised.
+    """
     count = len(arrays[0])
     vectors = [array.reshape(count, -1) for array in arrays]
     forms: list[Sequence[np.ndarray]] = [vectors, [vector[:, None] for vector in vectors]]
@@ -84,7 +97,8 @@ def _one_by_one(function: Callable[..., Any], arrays: Sequence[np.ndarray]) -> n
     raise failures[0]
 
 
-def _single_values(function: Callable[..., Any], arrays: Sequence[np.ndarray]) -> np.ndarray:
+def _single_values(function: Callable[..., ArrayLike], arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Return the function's one number for each row of the arrays, or raise ValueError if it gives more or none."""
     values = []
     for point in zip(*(array.copy() for array in arrays), strict=True):
         value = np.asarray(function(*point))

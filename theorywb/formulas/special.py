@@ -1,4 +1,8 @@
-"""The functions atan2 and polygamma, written in the functions that the rest of the package knows."""
+"""The functions atan2 and polygamma, written in the functions that the rest of the package knows.
+
+Each function that reaches a solver needs rules for its values, its range, its series and its breaks. Writing these two
+in terms of others, as soon as a formula is read, saves them from needing rules of their own.
+"""
 
 from __future__ import annotations
 
@@ -7,12 +11,15 @@ import sympy as sp
 from theorywb.base.errors import InputError
 from theorywb.formulas.symbols import Polygamma
 
-MAX_POLYGAMMA_ORDER = 20
-_LONGEST_EXPANDED = 30  # operations in a² + b², beyond which it is not expanded to see whether it is 1
+MAX_POLYGAMMA_ORDER = 20  # a chosen limit on users' input, well above the orders that occur in learning curves
+
+# a² + b² is expanded, to see whether it is 1, only up to this many operations. It is tuned: a larger limit costs time,
+# and a missed identity only leaves atan2 in its longer general form.
+_LONGEST_EXPANDED = 30
 
 
 def polygamma(*arguments: sp.Expr) -> sp.Expr:
-    """polygamma(m, t) is the m-th derivative of digamma(t). As in Mathematica, polygamma(t) is digamma(t)."""
+    """Return polygamma(m, t), the m-th derivative of digamma(t). As in Mathematica, polygamma(t) is digamma(t)."""
     order = arguments[0] if len(arguments) == 2 else sp.S.Zero
     if not order.is_Integer or not 0 <= order <= MAX_POLYGAMMA_ORDER:
         raise InputError(f"The order of polygamma is a whole number from 0 to {MAX_POLYGAMMA_ORDER}, not {order}.")
@@ -20,7 +27,7 @@ def polygamma(*arguments: sp.Expr) -> sp.Expr:
 
 
 def atan2(a: sp.Expr, b: sp.Expr) -> sp.Expr:
-    """The angle of the point (b, a), above −π and up to π. At the origin it is 0, as in NumPy.
+    """Return the angle of the point (b, a), above −π and up to π. At the origin it is 0, as in NumPy.
 
     It is written with functions of one argument, so that every method sees where it jumps. Each case has a form in
     which nothing cancels, and that has no break unless the signs of a and b allow one.
@@ -35,16 +42,23 @@ def atan2(a: sp.Expr, b: sp.Expr) -> sp.Expr:
         return sp.pi / 2 - sp.atan(b / a)
     if a.is_negative:
         return -sp.pi / 2 - sp.atan(b / a)
-
-    squared_radius = a**2 + b**2
-    if sp.count_ops(squared_radius) <= _LONGEST_EXPANDED and _is_one(squared_radius):
+    if _is_on_the_unit_circle(a, b):
         if _is_never_negative(b):
             return sp.asin(a)
         if _is_never_negative(a):
             return sp.acos(b)
+    return _by_half_angle(a, b)
 
-    # The half-angle formula gives the angle of (b, |a|). At the origin, its denominator is 1 in place of 0.
-    # The square keeps SymPy from merging that 1 into a sum, where doubles would lose a small term beside it.
+
+def _by_half_angle(a: sp.Expr, b: sp.Expr) -> sp.Expr:
+    """Return atan2(a, b) from tan(θ/2) = a/(r + b), where r² = a² + b².
+
+    The sum r + b cancels if b is negative. Then the same formula is used for the angle between (b, |a|) and the
+    vertical axis, and the sign of a is restored afterwards.
+    """
+    squared_radius = a**2 + b**2
+    # At the origin the denominator becomes 1 in place of 0. The square keeps SymPy from merging that 1 into a sum,
+    # where doubles would lose a small term beside it.
     at_origin = (1 - sp.sign(squared_radius)) ** 2
     radius = sp.sqrt(squared_radius) + at_origin
     if _is_never_negative(b):
@@ -57,11 +71,15 @@ def atan2(a: sp.Expr, b: sp.Expr) -> sp.Expr:
     return side * upper_angle
 
 
-def _is_one(squared_radius: sp.Expr) -> bool:
+def _is_on_the_unit_circle(a: sp.Expr, b: sp.Expr) -> bool:
+    """Return whether a little algebra shows that a² + b² = 1."""
+    squared_radius = a**2 + b**2
+    if sp.count_ops(squared_radius) > _LONGEST_EXPANDED:
+        return False
     return squared_radius == 1 or sp.expand(squared_radius, multinomial=False) == 1
 
 
 def _is_never_negative(expr: sp.Expr) -> bool:
-    """Whether a formula is at least 0 wherever it is real. SymPy leaves that open for a root, which may be complex."""
+    """Return whether a formula is at least 0 wherever it is real. SymPy leaves that open for a square root."""
     is_root = expr.is_Pow and expr.exp.is_Rational and expr.exp.q == 2
     return bool(expr.is_nonnegative or is_root or (expr.is_Mul and all(map(_is_never_negative, expr.args))))

@@ -15,7 +15,7 @@ import sympy as sp
 from flint import arb
 
 from theorywb.base.errors import InputError
-from theorywb.formulas.enclosure import Interval, NotRealError, applied
+from theorywb.formulas.enclosure import Interval, NotRealError, range_of_operation
 from theorywb.formulas.evaluate import walk
 from theorywb.formulas.symbols import X, subexpressions
 
@@ -214,7 +214,7 @@ def _in_arb(expr: sp.Expr, arguments: list[Range]) -> Range:
     def on_one_box(*ends: float) -> tuple[float, float]:
         intervals = [Interval(arb(low), arb(high)) for low, high in zip(ends[::2], ends[1::2], strict=True)]
         try:
-            low, high = applied(expr, intervals)
+            low, high = range_of_operation(expr, intervals)
         except (NotRealError, InputError):
             return -np.inf, np.inf
         return float(low), float(high)

@@ -18,9 +18,10 @@ from theorywb.data.arrays import doubles, kinds
 from theorywb.formulas import formula
 from theorywb.formulas.cases import without_conditions
 from theorywb.formulas.evaluate import walk
+from theorywb.formulas.grammar import typed_name
 from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import ScaledBesselK
-from theorywb.formulas.syntax import free_names, typed_name, with_parameters
+from theorywb.formulas.syntax import free_names, with_parameters
 from theorywb.inference.core.locations import Location, locations
 from theorywb.model.kernels import named as named_kernels
 from theorywb.model.kernels.kernel import Kernel

@@ -16,7 +16,7 @@ import sympy as sp
 from flint import arb, ctx
 
 from theorywb.base.errors import InputError
-from theorywb.formulas.enclosure import EVERYTHING, Interval, NotRealError, applied, enclose, slope
+from theorywb.formulas.enclosure import EVERYTHING, Interval, NotRealError, enclose, range_of_operation, slope
 from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, Y_NORM
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.stationary import Metric
@@ -109,7 +109,7 @@ def _change(expr: sp.Expr, inputs: Mapping[sp.Expr, _Part]) -> arb:
                 known[part] = visit(quotient)
             else:
                 arguments = [visit(argument) for argument in part.args]
-                whole = applied(part, [argument.range for argument in arguments])
+                whole = range_of_operation(part, [argument.range for argument in arguments])
                 width = (whole.high - whole.low).upper() if whole.size.is_finite() else _INFINITY
                 known[part] = _Part(whole, min(width, _by_slope(part, arguments)))
         return known[part]
