@@ -1,14 +1,17 @@
-"""The growth of D for a sum of kernels, from that of each term.
+"""The growth of D(z) = log det(I + zK) for a sum of kernels, from that of each term.
 
-D of a sum lies between the largest D of a term and the sum of them all, since log det(I + zK) is monotone and
-subadditive. Terms that act on different inputs have eigenfunctions that are orthogonal but for one, so theirs add.
+D is monotone and subadditive in K. So D of a sum lies between the largest D of a term and the sum of them all, and only
+the terms of the highest order matter. If there is one such term, it gives the constant. Terms that act on different
+inputs have eigenfunctions that are orthogonal but for one, so their constants add. Otherwise the result is a bracket.
+
+Terms of finite rank are left out, since they add only a multiple of log z.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
 from functools import reduce
-from itertools import combinations
+from itertools import chain, combinations
 from operator import add
 
 import sympy as sp
@@ -17,79 +20,119 @@ from theorywb.algebra.orders import highest_order
 from theorywb.base.errors import InputError
 from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import formula_text
-from theorywb.model.inputs import Independent, Line
+from theorywb.model.inputs import Independent, Inputs, Line
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import Growth, Theorem
 from theorywb.spectra.geometries import source_of
 from theorywb.spectra.laws.levels import choosing_a_law
 
-_MOST_TERMS = 20
-_SUM = Theorem(
+_MOST_TERMS = 20  # a limit on the cost, since each term is checked and derived as a problem of its own
+_THEOREM = Theorem(
     "The $D$ of a sum of kernels is at least that of each term, and at most the sum of them.", is_proved=True
 )
 
 
 def sum_growth(problem: Problem) -> Growth | None:
-    """None unless the kernel is a sum of covariances that each have a law, and of terms of finite rank."""
+    """Return the leading term of D, or None unless the kernel is a sum of covariances that each have a law."""
     if problem.kernel.expr is None or problem.inputs.ranges is None:
         return None
-    space = problem.kernel.space
-    structure = problem.kernel.structure
-    if not 1 < len(structure.terms) <= _MOST_TERMS:
+    if not 1 < len(problem.kernel.structure.terms) <= _MOST_TERMS:
         return None
-    groups: dict[object, list[sp.Expr]] = {}
-    for term in structure.infinite_rank_terms:
-        own = _coordinates(term, problem)
-        groups.setdefault(own if len(own) < space.dim else term, []).append(term)
-    found = {}
-    for term in (sp.Add(*same) for same in groups.values()):
-        if term == problem.kernel.expr or (growth := _of_term(term, problem)) is None:
+
+    growth_by_part = {}
+    for part in _parts(problem):
+        if part == problem.kernel.expr:  # the kernel did not split
             return None
-        found[term] = growth
-    if not found:
+        growth = _growth_of_part(part, problem)
+        if growth is None:
+            return None
+        growth_by_part[part] = growth
+    if not growth_by_part:
         return None
-    growth = _joined(found, problem)
-    weights = (term.as_independent(*space.symbols, as_Add=False)[0] for term in found)
-    if problem.parameters and not all(weight.is_positive for weight in weights):
-        # Each term was seen to be a covariance at the sample values, and may not be one at others.
+
+    growth = _growth_of_sum(growth_by_part, problem)
+    if problem.parameters and not all(_has_positive_weight(part, problem) for part in growth_by_part):
+        # Each part was seen to be a covariance at the sample values, and may not be one at others.
         return replace(growth, theorem=replace(growth.theorem, is_proved=False))
     return growth
 
 
-def _coordinates(term: sp.Expr, problem: Problem) -> tuple[int, ...]:
+def _parts(problem: Problem) -> list[sp.Expr]:
+    """Split the kernel's terms of infinite rank into the parts whose growth is derived separately.
+
+    Terms that act on the same subset of the inputs stay together, as one smaller problem. A term that acts on all the
+    inputs is a part of its own.
+    """
+    groups: dict[object, list[sp.Expr]] = {}
+    for term in problem.kernel.structure.infinite_rank_terms:
+        used = _inputs_used(term, problem)
+        key = used if len(used) < problem.kernel.space.dim else term
+        groups.setdefault(key, []).append(term)
+    return [sp.Add(*terms) for terms in groups.values()]
+
+
+def _inputs_used(term: sp.Expr, problem: Problem) -> tuple[int, ...]:
+    """Return the indices of the inputs on which a term acts. Unless they are independent, that is all of them."""
     space = problem.kernel.space
-    used = space.in_coordinates(term).free_symbols if isinstance(problem.inputs, Independent) else space.symbols
-    return tuple(i for i, pair in enumerate(space.pairs) if not used.isdisjoint(pair))
+    symbols = space.in_coordinates(term).free_symbols if isinstance(problem.inputs, Independent) else space.symbols
+    return tuple(i for i, pair in enumerate(space.pairs) if not symbols.isdisjoint(pair))
 
 
-def _of_term(term: sp.Expr, problem: Problem) -> Growth | None:
-    space, inputs, own = problem.kernel.space, problem.inputs, _coordinates(term, problem)
-    if isinstance(inputs, Independent) and len(own) < space.dim:
-        old, space = [s for i in own for s in space.pairs[i]], Space(len(own))
-        term = term.xreplace(dict(zip(old, (s for pair in space.pairs for s in pair), strict=True)))
-        inputs = Independent(tuple(inputs.densities[i] for i in own)) if own[1:] else Line(inputs.densities[own[0]])
-    part = Problem(Kernel(term, text=formula_text(term), space=space), inputs, problem.sample_values)
+def _has_positive_weight(part: sp.Expr, problem: Problem) -> bool:
+    """Say whether the constant factor of a part is positive for all values of the parameters."""
+    weight, _ = part.as_independent(*problem.kernel.space.symbols, as_Add=False)
+    return bool(weight.is_positive)
+
+
+def _growth_of_part(part: sp.Expr, problem: Problem) -> Growth | None:
+    """Return the growth of one part as a kernel of its own; None if it is not a covariance, or has no law."""
+    alone = _problem_of_part(part, problem)
     try:
-        part.at_sample_values.check()
+        alone.at_sample_values.check()
     except InputError:
         return None
-    return source_of(part, "auto").growth()
+    return source_of(alone, "auto").growth()
 
 
-def _joined(found: dict[sp.Expr, Growth], problem: Problem) -> Growth:
-    leading = {term: growth.leading(problem.sample_values) for term, growth in found.items()}
+def _problem_of_part(part: sp.Expr, problem: Problem) -> Problem:
+    """Return the problem of one part on just the inputs that it uses, which are numbered afresh."""
+    space = problem.kernel.space
+    inputs: Inputs = problem.inputs
+    used = _inputs_used(part, problem)
+    if isinstance(inputs, Independent) and len(used) < space.dim:
+        old_symbols = chain.from_iterable([space.pairs[i] for i in used])
+        space = Space(len(used))
+        part = part.xreplace(dict(zip(old_symbols, chain.from_iterable(space.pairs), strict=True)))
+        densities = tuple(inputs.densities[i] for i in used)
+        inputs = Independent(densities) if len(used) > 1 else Line(densities[0])
+    return Problem(Kernel(part, text=formula_text(part), space=space), inputs, problem.sample_values)
+
+
+def _growth_of_sum(growth_by_part: dict[sp.Expr, Growth], problem: Problem) -> Growth:
+    """Combine the parts of the highest order: by adding their constants if that is exact, and else in a bracket."""
+    leading_terms = {part: growth.leading(problem.sample_values) for part, growth in growth_by_part.items()}
     with choosing_a_law():
-        top = highest_order(order for _, order in leading.values())
-    leaders = [term for term in found if leading[term][1] == top]
-    growths, constants = [found[term] for term in leaders], [leading[term][0] for term in leaders]
-    total = Growth(
-        [(sp.Add(*constants), top)],
-        tuple(dict.fromkeys(note for growth in growths for note in growth.notes)),
-        relative_error=max(growth.relative_error for growth in growths),
-        predictions=tuple({p.constant: p for growth in growths for p in growth.predictions}.values()),
-        theorem=reduce(add, (growth.theorem for growth in growths)) + _SUM,
+        highest = highest_order(order for _, order in leading_terms.values())
+    constants = {part: constant for part, (constant, order) in leading_terms.items() if order == highest}
+
+    leaders = [growth_by_part[part] for part in constants]
+    added = _with_joint_evidence(Growth([(sp.Add(*constants.values()), highest)]), leaders)
+    inputs_of_leaders = [set(_inputs_used(part, problem)) for part in constants]
+    if all(first.isdisjoint(second) for first, second in combinations(inputs_of_leaders, 2)):
+        return added
+    largest = replace(added, terms=[(sp.Max(*constants.values()), highest)])
+    return Growth.between(largest, added, len(constants))
+
+
+def _with_joint_evidence(total: Growth, parts: list[Growth]) -> Growth:
+    """Give a sum the notes, error, predictions and theorems of its parts. Predictions of one constant count once."""
+    notes = chain.from_iterable(part.notes for part in parts)
+    predictions = chain.from_iterable(part.predictions for part in parts)
+    return replace(
+        total,
+        notes=tuple(dict.fromkeys(notes)),
+        relative_error=max(part.relative_error for part in parts),
+        predictions=tuple({prediction.constant: prediction for prediction in predictions}.values()),
+        theorem=reduce(add, (part.theorem for part in parts)) + _THEOREM,
     )
-    if all({*_coordinates(a, problem)}.isdisjoint(_coordinates(b, problem)) for a, b in combinations(leaders, 2)):
-        return total
-    return Growth.between(replace(total, terms=[(sp.Max(*constants), top)]), total, len(leaders))

@@ -9,7 +9,7 @@ import theorywb as tw
 from theorywb.algebra.orders import Order
 from theorywb.formulas.symbols import DISTANCE, N, X
 from theorywb.spectra.laws import smooth, transform
-from theorywb.spectra.laws.levels import Level
+from theorywb.spectra.laws.levels import LevelVolume
 
 pytestmark = pytest.mark.slow
 
@@ -93,10 +93,10 @@ def test_a_kink_at_the_edge_of_the_support_gives_a_bracket_in_three_dimensions()
 @pytest.mark.parametrize(
     ("profile", "dim", "level"),
     [
-        ((1 + DISTANCE) * sp.exp(-DISTANCE), 1, Level(2 * sp.sqrt(2), Order(sp.Rational(1, 4)))),
-        ((1 - DISTANCE**2 / 2) * sp.exp(-(DISTANCE**2) * 2), 2, Level(sp.S.One, Order(logs=sp.S.One))),
-        (sp.exp(-(DISTANCE**2)) * sp.cos(3 * DISTANCE), 1, Level(sp.S.One, Order(logs=sp.S.Half))),
-        ((1 + DISTANCE**2 / 12) ** -12, 3, Level(sp.S.One, Order(logs=sp.S(3)))),
+        ((1 + DISTANCE) * sp.exp(-DISTANCE), 1, LevelVolume(2 * sp.sqrt(2), Order(sp.Rational(1, 4)))),
+        ((1 - DISTANCE**2 / 2) * sp.exp(-(DISTANCE**2) * 2), 2, LevelVolume(sp.S.One, Order(logs=sp.S.One))),
+        (sp.exp(-(DISTANCE**2)) * sp.cos(3 * DISTANCE), 1, LevelVolume(sp.S.One, Order(logs=sp.S.Half))),
+        ((1 + DISTANCE**2 / 12) ** -12, 3, LevelVolume(sp.S.One, Order(logs=sp.S(3)))),
     ],
 )
 def test_the_two_ways_to_a_spectral_density_agree(profile, dim, level):

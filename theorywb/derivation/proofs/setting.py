@@ -17,7 +17,7 @@ from theorywb.formulas.symbols import DISTANCE, Values, X
 from theorywb.model.densities.density import Density
 from theorywb.model.inputs import Ball, CorrelatedNormal, Independent, Inputs, Line, Sphere
 from theorywb.model.problem import Problem
-from theorywb.spectra.laws.widom import is_valid
+from theorywb.spectra.laws.parameters import is_valid
 from theorywb.writing.relations import Between, Relation, equation, indexed, own
 from theorywb.writing.sentences import Sentence, Step, listed, say, step
 

@@ -17,7 +17,7 @@ from theorywb.formulas.symbols import Values, X
 from theorywb.intervals.zeros import zeros
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.given.source import FormulaSource
-from theorywb.spectra.laws.widom import is_valid, other_values
+from theorywb.spectra.laws.parameters import is_valid, other_values
 
 
 def vanishing_factors(formula: sp.Expr) -> set[sp.Expr]:

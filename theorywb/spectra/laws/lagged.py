@@ -1,4 +1,10 @@
-"""A stationary kernel with a second kink, at a distance R, that is as sharp as the one on its diagonal."""
+"""The correction to Widom's law for a stationary kernel with a second kink, as sharp as the one on its diagonal.
+
+A kernel of compact support, such as max(0, 1 − r/R), has a kink at the distance R. At large ω its spectral density is
+then c(1 + share · cos(ωR + phase))/|ω|^p, and never settles on c/|ω|^p. The second kink couples each point x to x ± R,
+which lowers the constant of Widom's law. The factor lies between 1, where no two inputs are R apart, and the mean of
+(1 + share · cos θ)^(d/p), where the density hardly changes over many times R. On the line it can be computed.
+"""
 
 from __future__ import annotations
 
@@ -18,63 +24,114 @@ from theorywb.model.kernels.regularity import KernelSurvey
 from theorywb.spectra.laws.levels import NoLawError
 from theorywb.spectra.laws.widom import lifted
 
-_MOST_POINTS = 400  # a distance R apart, that the law on the line couples
+# The most points x + jR that are coupled on the line. It is tuned: more points cost a larger eigenproblem at each node,
+# and fewer leave more of a wide density to the approximation by the mean factor, which widens the error.
+_MOST_COUPLED = 400
+# The nodes in each panel of the two Gauss rules that are compared, and the least error that is claimed. They are tuned.
+_FINE_ORDER = 20
+_COARSE_ORDER = 10
+_LEAST_ERROR = 1e-9
 
 
 @dataclass(frozen=True)
-class Lag:
-    """At large ω the spectral density is c(1 + share · cos(ωR + phase))/|ω|^p."""
+class SecondKink:
+    """A SecondKink lies at the `distance` R, and makes the spectral density oscillate by this `share` of its size."""
 
     distance: float
     share: float
 
-    @staticmethod
-    def of(profile: sp.Expr, kink: Term, dim: int, reach: sp.Expr, values: Values) -> Lag | None:
-        """None if every kink up to the distance `reach` is milder than that at 0.
-
-        In d dimensions a kink on a sphere counts as milder by (d − 1)/2 than it is along a line.
-        """
-        valued, kink = profile.xreplace(values), Term(kink.power.xreplace(values), kink.coefficient.xreplace(values))
-        survey = KernelSurvey(Kernel(valued.xreplace({DISTANCE: abs(X - Y)})), [(sp.S.Zero, reach)], {})
-        limit = float(kink.power) + (dim - 1) / 2
-        sharp = {abs(curve - X): power for curve, power in survey.other_kinks.items() if power <= limit}
-        if not survey.switch_set.is_complete or len(sharp) > 1 or min(sharp.values(), default=limit) < limit:
-            raise NoLawError("The kernel has, or may have, sharp kinks off its diagonal that no law here allows for.")
-        if not sharp:
-            return None
-        (distance,) = sharp
-        above, below = (valued.xreplace({DISTANCE: distance + side * (X - Y)}) for side in (1, -1))
-        sizes = []  # of the parts that are even and odd about R, in the spectral density on the line
-        for part, gain in ((above + below, 0), ((X - Y) * (above - below), 1)):
-            terms = local_symbol(Kernel(part), sp.S.Zero) or []
-            sizes += [float(term.coefficient) / limit**gain for term in terms[:1] if float(term.power) - gain == limit]
-        edge = np.linalg.norm(sizes) * (2 * np.pi * float(distance)) ** ((dim - 1) / 2)
-        return Lag(float(distance), abs(edge / float(lifted(kink, dim).coefficient)))
-
     def mean_factor(self, exponent: float) -> float:
-        """The mean of (1 + share · cos θ)^exponent: the least factor that the second kink can put on Widom's law."""
+        """Return the mean over θ of (1 + share · cos θ)^exponent: the least factor that the kink can put on the law."""
         return float(mp.hyp2f1(-exponent / 2, (1 - exponent) / 2, 1, min(self.share**2, 1)))
 
-    def factor_on_the_line(self, density: Density, exponent: float, whole: float) -> tuple[float, float]:
-        """The factor on Widom's law, and its error. `whole` is ∫f^exponent.
+    def factor_on_the_line(self, density: Density, exponent: float, integral: float) -> tuple[float, float]:
+        """Return the factor on Widom's law for one input, and its error. `integral` is ∫f^exponent.
 
-        The points x + jR share one local spectral density, a tridiagonal matrix, and the law holds with the trace of
-        its power. Points too far out to be coupled are counted at the `mean_factor`.
+        The points x_j = x + jR share one local spectral density, which is c/|ω|^p times a tridiagonal matrix. That has
+        f(x_j) on its diagonal, and √(f(x_j) f(x_j+1)) · share/2 beside it. The law holds with the trace of the
+        matrix's power in place of Σ f(x_j)^exponent. Points too far out to be coupled count at the `mean_factor`.
         """
-        low, middle, high = density.quantile(np.array([0, 0.5, 1]))
-        first = max(float(density.support[0][0]), 2 * low - middle, middle - _MOST_POINTS * self.distance / 2)
-        count = min(_MOST_POINTS, int((min(float(density.upper), 2 * high - middle) - first) / self.distance) + 1)
-        breaks = [float(at) for at in (density.lower, density.upper, *density.cover.kinks) if at.is_finite]
-        scales = density.quantile(np.linspace(0.02, 0.98, 9))
-        cuts = np.unique(np.append((np.append(breaks, scales) - first) % self.distance, [0, self.distance]))
+        first, steps = self._coupled_range(density)
+        edges = self._panel_edges(density, first)
+        mean_factor = self.mean_factor(exponent)
 
-        def factor(order: int) -> tuple[float, float]:
-            nodes, weights = composite(cuts, order)
-            f = np.nan_to_num(density(first + nodes[:, None] + self.distance * np.arange(count + 1)), posinf=0)
-            coupled = (scipy.linalg.eigvalsh_tridiagonal(g, self.share / 2 * np.sqrt(g[1:] * g[:-1])) for g in f)
-            traces = [(np.maximum(levels, 0) ** exponent).sum() for levels in coupled]
-            left = 1 - weights @ (f**exponent).sum(axis=1) / whole
-            return weights @ traces / whole + left * self.mean_factor(exponent), left
+        def by_gauss_rule(order: int) -> tuple[float, float]:
+            """Return the factor, and the share of the integral that lies beyond the coupled points."""
+            offsets, weights = composite(edges, order)
+            chains = first + offsets[:, None] + self.distance * np.arange(steps + 1)
+            f = np.nan_to_num(density(chains), posinf=0)
+            traces = [self._trace_of_power(along_chain, exponent) for along_chain in f]
+            uncoupled = 1 - weights @ (f**exponent).sum(axis=1) / integral
+            return weights @ traces / integral + uncoupled * mean_factor, uncoupled
 
-        (fine, left), (coarse, _) = factor(20), factor(10)
-        return fine, 2 * abs(fine - coarse) + abs(left) * (1 - self.mean_factor(exponent)) + 1e-9
+        factor, uncoupled = by_gauss_rule(_FINE_ORDER)
+        coarse_factor, _ = by_gauss_rule(_COARSE_ORDER)
+        return factor, 2 * abs(factor - coarse_factor) + abs(uncoupled) * (1 - mean_factor) + _LEAST_ERROR
+
+    def _coupled_range(self, density: Density) -> tuple[float, int]:
+        """Return the point at which the chains start, and their number of steps R.
+
+        They cover the support up to twice as far from the median as the extreme quantiles, if _MOST_COUPLED allows.
+        """
+        lowest, median, highest = density.quantile(np.array([0, 0.5, 1]))
+        first = max(float(density.support[0][0]), 2 * lowest - median, median - _MOST_COUPLED * self.distance / 2)
+        last = min(float(density.upper), 2 * highest - median)
+        return first, min(_MOST_COUPLED, int((last - first) / self.distance) + 1)
+
+    def _panel_edges(self, density: Density, first: float) -> np.ndarray:
+        """Return the offsets in [0, R] at which a chain meets a break of the density, or one of a few quantiles.
+
+        The quantiles give a density that is much narrower than R panels of its own.
+        """
+        breaks = [float(point) for point in (density.lower, density.upper, *density.cover.kinks) if point.is_finite]
+        quantiles = density.quantile(np.linspace(0.02, 0.98, 9))
+        offsets = (np.append(breaks, quantiles) - first) % self.distance
+        return np.unique(np.append(offsets, [0, self.distance]))
+
+    def _trace_of_power(self, f: np.ndarray, exponent: float) -> float:
+        """Return the trace of the power of one chain's matrix, from the density at the chain's points."""
+        eigenvalues = scipy.linalg.eigvalsh_tridiagonal(f, self.share / 2 * np.sqrt(f[1:] * f[:-1]))
+        return (np.maximum(eigenvalues, 0) ** exponent).sum()
+
+
+def find_second_kink(profile: sp.Expr, kink: Term, dim: int, diameter: sp.Expr, values: Values) -> SecondKink | None:
+    """Return the second kink at the sample `values`, or None if every kink within the `diameter` is milder than at 0.
+
+    `kink` is the term of the kink at 0 on the line. In d dimensions its power of 1/|ω| rises by d − 1, and that of a
+    kink on a sphere r = R only by (d − 1)/2. Raises NoLawError for a sharper kink, or for several that are as sharp.
+    """
+    profile = profile.xreplace(values)
+    kink = Term(kink.power.xreplace(values), kink.coefficient.xreplace(values))
+    power_of_tie = float(kink.power) + (dim - 1) / 2
+
+    survey = KernelSurvey(Kernel(profile.xreplace({DISTANCE: abs(X - Y)})), [(sp.S.Zero, diameter)], {})
+    # Each kink lies along a curve y = x ± R.
+    powers = {abs(curve - X): power for curve, power in survey.other_kinks.items() if power <= power_of_tie}
+    has_sharper_kink = any(power < power_of_tie for power in powers.values())
+    if not survey.switch_set.is_complete or len(powers) > 1 or has_sharper_kink:
+        raise NoLawError("The kernel has, or may have, sharp kinks off its diagonal that no law here allows for.")
+    if not powers:
+        return None
+
+    (distance,) = powers
+    on_the_line = _amplitude_on_the_line(profile, distance, power_of_tie)
+    amplitude = on_the_line * (2 * np.pi * float(distance)) ** ((dim - 1) / 2)
+    return SecondKink(float(distance), abs(amplitude / float(lifted(kink, dim).coefficient)))
+
+
+def _amplitude_on_the_line(profile: sp.Expr, distance: sp.Expr, power: float) -> float:
+    """Return the amplitude of the wave over |ω|^power that a kink at this distance adds to the spectral density.
+
+    The part of the profile that is even about the kink gives a cosine, and the odd part a sine. `local_symbol` expands
+    only even functions, so the odd part is first multiplied by the offset from the kink. That differentiates its
+    transform, which adds 1 to the power and multiplies the coefficient by `power`.
+    """
+    offset = X - Y
+    beyond = profile.xreplace({DISTANCE: distance + offset})
+    before = profile.xreplace({DISTANCE: distance - offset})
+    amplitudes = []
+    for even_function, derivatives in ((beyond + before, 0), (offset * (beyond - before), 1)):
+        terms = local_symbol(Kernel(even_function), sp.S.Zero)
+        if terms and float(terms[0].power) - derivatives == power:
+            amplitudes.append(float(terms[0].coefficient) / power**derivatives)
+    return float(np.linalg.norm(amplitudes))

@@ -1,35 +1,39 @@
-"""Level sets of a density or a spectral density, and the count of eigenvalues by the volume of phase space."""
+"""How slowly a function falls, measured by the volume on which it is still above a small level 1/z.
+
+Widom's law (see `phase_space`) needs just this of the density f(x) of the inputs and of the spectral density S(ω) of
+the kernel. The volume is called the function's *level* for short. These are examples on the line.
+
+    function                     volume on which it is above 1/z
+    positive on [0, T] alone     T
+    exp(−|x|^β)                  2 (log z)^(1/β)
+    1/|x|^p                      2 z^(1/p)
+
+Which law applies depends on which level is the widest. A comparison whose outcome depends on a symbolic parameter
+raises NoLawError, so that no law is given that holds only for some values.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import reduce
 from typing import NamedTuple
 
 import sympy as sp
 
 from theorywb.algebra.orders import Order, UndecidedSignError, certain_sign, compare_orders
 from theorywb.base.errors import NoClosedFormError
-from theorywb.spectra.core.growth import Growth, Theorem, logdet_per_count
-
-Number = tuple[sp.Expr, float]  # a formula, and the relative error of the floats in it
-
-PHASE_SPACE = Theorem(
-    "Widom's phase-space law, $D(z) ~ (2π)^{-d} ∬log(1 + z f(x) S(ω)) dx dω$, holds for a stationary kernel whose "
-    "spectral density $S$ and density $f$ vary slowly where $fS$ is about $1/z$.",
-    is_proved=False,
-)
 
 
 class NoLawError(NoClosedFormError):
-    """The kernel is stationary, but a hypothesis of every law fails or cannot be checked."""
+    """A hypothesis of every law that might apply fails, or cannot be checked."""
 
 
-class Level(NamedTuple):
-    """A function is above 1/z on a volume of about size · order(z), at large z."""
+class LevelVolume(NamedTuple):
+    """A LevelVolume says that a function is above 1/z on a volume of about size · z^power · (log z)^logs, at large z.
+
+    The two exponents are those of its `order`.
+    """
 
     size: sp.Expr
     order: Order = Order()
@@ -42,6 +46,9 @@ class Level(NamedTuple):
     def logs(self) -> sp.Expr:
         return self.order.logs
 
+    def with_size(self, size: sp.Expr) -> LevelVolume:
+        return LevelVolume(size, self.order)
+
 
 @contextmanager
 def choosing_a_law() -> Iterator[None]:
@@ -52,75 +59,38 @@ def choosing_a_law() -> Iterator[None]:
         raise NoLawError(f"Which law applies depends on {', '.join(error.names)}.") from None
 
 
-def sign(difference: sp.Expr) -> int:
-    """That of a difference of exponents. It must not depend on the parameters."""
+def deciding_sign(difference: sp.Expr) -> int:
+    """Return the sign of a difference of exponents on which the choice of a law rests, or raise NoLawError."""
     with choosing_a_law():
         return certain_sign(difference)
 
 
-def compared(a: Level, b: Level) -> int:
+def compare_levels(first: LevelVolume, second: LevelVolume) -> int:
+    """Return 1, 0 or −1 as the first level's order is above, equal to or below the second's, or raise NoLawError."""
     with choosing_a_law():
-        return compare_orders(a.order, b.order)
+        return compare_orders(first.order, second.order)
 
 
-def widest(levels: Iterable[Level], join: Callable[..., sp.Expr]) -> Level:
-    """The one of the highest order, with the sizes of several such joined."""
+def widest_level(levels: Iterable[LevelVolume], join: Callable[[sp.Expr, sp.Expr], sp.Expr]) -> LevelVolume:
+    """Return the level of the highest order. If several have that order, `join` combines their sizes.
 
-    def wider(a: Level, b: Level) -> Level:
-        return [a._replace(size=join(a.size, b.size)), a, b][compared(a, b)]
-
-    return reduce(wider, levels)
-
-
-@dataclass(frozen=True)
-class Factor:
-    """A factor g of f(x) S(ω), taken so many times. `integral` gives ∫g^a for an a above the power of its level."""
-
-    level: Level
-    integral: Callable[[sp.Expr], Number]
-    repeats: int = 1
-
-
-def phase_space_law(factors: Sequence[Factor], dim: int) -> Growth:
-    """D from the volume on which the product of the factors is above 1/z.
-
-    ∫g^s has a pole at the power of its level, and these integrals multiply. The rightmost pole gives the leading term.
+    `join` is sp.Add for disjoint sets, such as the two tails of a density, and sp.Max for sets inside one another.
     """
-    a = widest((factor.level for factor in factors), sp.Add).power
-    if sign(1 - a) <= 0:
-        raise NoLawError("The weight of the inputs has infinite mass.")
-    widest_levels, integral, error = [], sp.S.One, 0.0
-    for factor in factors:
-        if sign(a - factor.level.power):
-            value, own = factor.integral(a)
-            integral, error = integral * value**factor.repeats, error + own * factor.repeats
-        else:
-            widest_levels += [factor.level] * factor.repeats
-    return Growth([widom_term(a, widest_levels, integral, dim)], relative_error=error, theorem=PHASE_SPACE)
-
-
-def widom_term(a: sp.Expr, levels: Sequence[Level], integral: sp.Expr, dim: int) -> tuple[sp.Expr, Order]:
-    """Return the leading term of D, from the levels that have the highest power a, and the other factors' ∫g^a."""
-    strength = (2 * sp.pi) ** -dim * integral
-    for level in levels:
-        strength *= level.size * sp.gamma(level.logs + 1)
-    logs = sp.Add(*(level.logs for level in levels))
-    if a == 0:
-        return strength / sp.gamma(logs + 2), Order(logs=logs + 1)
-    ties = len(levels) - 1
-    return strength * a**ties * logdet_per_count(a) / sp.gamma(logs + ties + 1), Order(a, logs + ties)
-
-
-def kink_level(strength: sp.Expr, exponent: sp.Expr, dim: int) -> Level:
-    """Return the level of the spectral density c/|ω|^p, given the `exponent` d/p and the `strength` c^(d/p)."""
-    return Level(unit_ball(dim) * strength, Order(exponent))
+    widest, *others = levels
+    for level in others:
+        comparison = compare_levels(widest, level)
+        if comparison == 0:
+            widest = widest.with_size(join(widest.size, level.size))
+        elif comparison < 0:
+            widest = level
+    return widest
 
 
 def unit_ball(dim: int) -> sp.Expr:
-    """Its volume."""
+    """Return the volume of the ball of radius 1 in so many dimensions."""
     return sp.pi ** sp.Rational(dim, 2) / sp.gamma(sp.Rational(dim, 2) + 1)
 
 
 def volume_factor(metric: Sequence[sp.Expr]) -> sp.Expr:
-    """The measure in the metric of a unit of volume."""
+    """Return ∏√w_i, the volume of the unit cube as it measures in the distance r² = Σ w_i (x_i − y_i)²."""
     return math.prod(map(sp.sqrt, metric))

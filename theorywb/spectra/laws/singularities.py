@@ -1,8 +1,13 @@
-"""The points at which a function or a kernel on the line is not smooth, and how rough it is there."""
+"""The points at which a function or a kernel on the line is not smooth, and how rough it is there.
+
+The sharpest such point of a true function sets the decay of its Fourier transform, and so the rate at which it is
+learnt. Interval arithmetic lists the *breaks* of the formula, at which it may be singular. The formula is then expanded
+on both sides of each, in powers of the distance t and of log t. The first term in which the two expansions are not
+those of one smooth function is the singularity.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -20,17 +25,23 @@ from theorywb.intervals.zeros import is_between
 from theorywb.model.densities.density import Density
 from theorywb.model.problem import Problem
 
-_BITS = 2048  # enough to tell a faint step from none
-_HIGHEST_POWER = 8.5  # of the distance from a point, up to which a function is expanded there
-_NEARBY = 1e-30  # a relative distance that is far above the error of a break that was found by bisection
-_STEP = X - Y  # the small positive variable of an Expander
+# A series in the distance t, as the coefficient of t^power (log t)^logs for each pair (power, logs).
+_Expansion = dict[tuple[sp.Expr, int], sp.Expr]
+
+_DISTANCE = X - Y  # the distance t from a point; an Expander expands in x − y, which it takes to be small and positive
+
+_BITS = 2048  # a step is seen if it is above about 10^−600 of the terms that it is the difference of
+_HIGHEST_POWER = 8.5  # a milder singularity is not seen. This is tuned: a longer series costs more time.
+# A break without a formula is known only as a number, from bisection. This relative distance is far above its error.
+_NEARBY = 1e-30
+_DOUBLE_DIGITS = 17  # the digits with which such a break, and the jump there, are written
 
 
 class Singularity(NamedTuple):
-    """Near `place`, a function is smooth but for a term of the order |x − place|^power.
+    """A Singularity says that near `place` a function is smooth but for a term of the order |x − place|^power.
 
-    The square of its Fourier transform falls like strength/|ω|^(2·power + 2). At an end of the support, and for a term
-    with a logarithm, the strength is None.
+    The square of its Fourier transform then falls like strength/|ω|^(2·power + 2). The strength is None, for unknown,
+    at an end of the support and for a term with a logarithm.
     """
 
     place: sp.Expr
@@ -39,7 +50,7 @@ class Singularity(NamedTuple):
 
 
 def singularities(function: sp.Expr, density: Density) -> list[Singularity] | None:
-    """List those of a formula in X on the support of a density. None means that some could not be read.
+    """List the singularities of a formula in X on the support of a density. None means that some could not be read.
 
     >>> unit = Problem.read("1", "uniform(0, 1)").density
     >>> singularities(sp.exp(X) + abs(X - sp.S.Half), unit)
@@ -49,60 +60,87 @@ def singularities(function: sp.Expr, density: Density) -> list[Singularity] | No
         function = with_steps(function, {X: (density.lower, density.upper)})
     except InputError:  # a floor takes too many steps
         return None
-    points: list[Singularity] = []
+    singular_points = []
     for lower, upper in density.support:
         breaks = breaks_of(function, X, lower, upper)
         if breaks.open:
             return None
         for place in sp.ordered(breaks.points):
-            sides = [side for side, end in ((1, upper), (-1, lower)) if place != end]
             try:
-                points += _singularity_at(function, place, sides)
+                singularity = _singularity_at(function, place, _sides_within(place, lower, upper))
             except NoAnswerError:
                 return None
-    return points
+            if singularity is not None:
+                singular_points.append(singularity)
+    return singular_points
 
 
-def _singularity_at(function: sp.Expr, place: sp.Expr, sides: list[int]) -> Iterator[Singularity]:
-    """Yield the sharpest term at which the expansions on the two sides are not those of one smooth function."""
+def _sides_within(place: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> list[int]:
+    """List the sides of a point that lie within an interval: 1 for the right, and then −1 for the left."""
+    return [side for side, end in ((1, upper), (-1, lower)) if place != end]
+
+
+def _singularity_at(function: sp.Expr, place: sp.Expr, sides: list[int]) -> Singularity | None:
+    """Return the sharpest singular term at a break, or None if the function is smooth there after all."""
     with ctx.workprec(_BITS):
-        if not any(balls(switch, {X: balls(place)}).contains(0) for switch in switches(function, [X])):
-            yield from _singularity_near(function, place)
-            return
-        series = [_expansion(function.xreplace({X: place + side * _STEP}), _HIGHEST_POWER) for side in sides]
-        for power, logs in sorted({key for terms in series for key in terms}, key=lambda key: (key[0], -key[1])):
-            if len(sides) == 1 or logs:
-                if logs or not power.is_Integer:
-                    yield Singularity(place, power, None)
-                    return
-                continue
-            right, left = (terms.get((power, 0), sp.S.Zero) for terms in series)
-            phase = sp.pi * power
-            strength = sp.gamma(power + 1) ** 2 * ((right - left * sp.cos(phase)) ** 2 + (left * sp.sin(phase)) ** 2)
-            if not balls(strength).contains(0):
-                yield Singularity(place, power, strength)
-                return
+        is_exact = any(balls(switch, {X: balls(place)}).contains(0) for switch in switches(function, [X]))
+        if not is_exact:
+            return _singularity_near(function, place)
+        expansions = [_expansion(function.xreplace({X: place + side * _DISTANCE}), _HIGHEST_POWER) for side in sides]
+        return _sharpest_term(place, expansions)
 
 
-def _singularity_near(function: sp.Expr, place: sp.Expr) -> Iterator[Singularity]:
-    """At a break without a formula, find the first derivative in which the formulas on its two sides differ."""
+def _sharpest_term(place: sp.Expr, expansions: list[_Expansion]) -> Singularity | None:
+    """Return the first singular term of the expansions on the right and the left, or of the only one at an end."""
+    is_at_an_end = len(expansions) == 1
+    largest_first = sorted(set().union(*expansions), key=lambda key: (key[0], -key[1]))
+    for power, logs in largest_first:
+        if logs or (is_at_an_end and not power.is_Integer):
+            return Singularity(place, power, None)
+        if is_at_an_end:  # a whole power is smooth up to the end
+            continue
+        right, left = (expansion.get((power, 0), sp.S.Zero) for expansion in expansions)
+        strength = _strength_of_power(power, right, left)
+        if not balls(strength).contains(0):
+            return Singularity(place, power, strength)
+    return None
+
+
+def _strength_of_power(power: sp.Expr, right: sp.Expr, left: sp.Expr) -> sp.Expr:
+    """Return the strength of a term t^power that has these coefficients on the two sides.
+
+    It is Γ(power + 1)² |right − left · e^(iπ·power)|², which is 0 if the two sides belong to one polynomial.
+    """
+    phase = sp.pi * power
+    return sp.gamma(power + 1) ** 2 * ((right - left * sp.cos(phase)) ** 2 + (left * sp.sin(phase)) ** 2)
+
+
+def _singularity_near(function: sp.Expr, place: sp.Expr) -> Singularity | None:
+    """Return the singularity at a break that is known only approximately, from the first derivative that jumps.
+
+    That needs the formula on each side to stay smooth across the break. Raises NoAnswerError if it does not.
+    """
     centre = balls(place)
-    beside = [{X: centre + side * _NEARBY * (1 + abs(centre))} for side in (1, -1)]
-    right, left = (resolved(function, partial(sign_at, point)) for point in beside)
+    on_the_right, on_the_left = ({X: centre + side * _NEARBY * (1 + abs(centre))} for side in (1, -1))
+    right = resolved(function, partial(sign_at, on_the_right))
+    left = resolved(function, partial(sign_at, on_the_left))
     for switch in switches(right, [X]) | switches(left, [X]):
-        if not balls(switch, beside[0]) * balls(switch, beside[1]) > 0:
+        if not balls(switch, on_the_right) * balls(switch, on_the_left) > 0:
             raise NoAnswerError("A root or a logarithm is singular at a break that has no formula.")
-    terms = _expansion((right - left).xreplace({X: place + _STEP}), _HIGHEST_POWER)
-    jumps = {power: sp.factorial(power) * value.evalf(17) for (power, _), value in terms.items()}
-    # The error of the place turns a little of each jump into one of the derivative before it.
+
+    difference = _expansion((right - left).xreplace({X: place + _DISTANCE}), _HIGHEST_POWER)
+    jumps = {power: sp.factorial(power) * value.evalf(_DOUBLE_DIGITS) for (power, _), value in difference.items()}
+    # The error of the place turns a little of each jump into one of the derivative before it, so tiny jumps are false.
     largest = max(map(abs, jumps.values()), default=0)
-    real = [power for power, jump in jumps.items() if abs(jump) > _NEARBY * largest]
-    if real:
-        yield Singularity(place.evalf(17), min(real), jumps[min(real)] ** 2)
+    jumping = [power for power, jump in jumps.items() if abs(jump) > _NEARBY * largest]
+    if not jumping:
+        return None
+    power = min(jumping)
+    return Singularity(place.evalf(_DOUBLE_DIGITS), power, jumps[power] ** 2)
 
 
-def _expansion(expr: sp.Expr, limit: float) -> dict[tuple[sp.Expr, int], sp.Expr]:
-    """Give the coefficients that are not 0, by the powers of _STEP and of its logarithm."""
+def _expansion(expr: sp.Expr, limit: float) -> _Expansion:
+    """Return the terms that are not 0 of a formula in _DISTANCE, below the power `limit`, or raise NoAnswerError."""
     expander = Expander({X: arb(1)}, limit)
     try:
         series = expander(expr)
@@ -112,30 +150,37 @@ def _expansion(expr: sp.Expr, limit: float) -> dict[tuple[sp.Expr, int], sp.Expr
 
 
 def fixed_breaks(problem: Problem, with_ends: bool) -> list[sp.Expr] | None:
-    """List the x at which a kernel may fail to be smooth for every y. None means that they are not all known."""
+    """List the x in the support at which a kernel may fail to be smooth for every y, as |x| |y| does at 0.
+
+    The ends of the support count only `with_ends`. None means that the breaks are not all known.
+    """
     if problem.survey is None or not problem.survey.switch_set.is_complete:
         return None
     support = problem.density.support
-    ends = {end for piece in support for end in piece}
-    points = problem.survey.switch_set.points - (set() if with_ends else ends)
+    points = problem.survey.switch_set.points
+    if not with_ends:
+        points = points - {end for piece in support for end in piece}
     return [point for point in sp.ordered(points) if any(is_between(low, point, high) for low, high in support)]
 
 
 def increment_power(problem: Problem, place: sp.Expr) -> sp.Expr:
-    """Give the σ, up to 2, with which the increments of a draw over a distance r near a point have the variance r^σ."""
+    """Return the σ for which a draw's increments over a distance t near a point have a variance of the order t^σ.
+
+    It is the least over the increments on each side of the point and across it. A smooth draw has σ = 2, the most.
+    """
     kernel = problem.kernel.expr
     assert kernel is not None
-    sides = [side for side, end in ((1, problem.density.upper), (-1, problem.density.lower)) if place != end]
-    pairs = [(side, 2 * side) for side in sides]
+    sides = _sides_within(place, problem.density.lower, problem.density.upper)
+    increments = [(side, 2 * side) for side in sides]  # from place + a·t to place + b·t, for each pair (a, b)
     if len(sides) == 2:
-        pairs.append((-1, 1))
+        increments.append((-1, 1))
 
     def covariance(a: int, b: int) -> sp.Expr:
-        return kernel.xreplace({X: place + a * _STEP, Y: place + b * _STEP})
+        return kernel.xreplace({X: place + a * _DISTANCE, Y: place + b * _DISTANCE})
 
     powers = [sp.Integer(2)]
     with ctx.workprec(_BITS):
-        for a, b in pairs:
+        for a, b in increments:
             variance = covariance(a, a) + covariance(b, b) - 2 * covariance(a, b)
-            powers += [power for power, _ in _expansion(variance, 2.5)]
+            powers += [power for power, _ in _expansion(variance, 2.5)]  # the series reaches just past t²
     return min(powers)

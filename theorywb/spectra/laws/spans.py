@@ -1,4 +1,9 @@
-"""Two classes of kinked kernels whose formulas show that they can represent every smooth function."""
+"""Two classes of kernels with a kink, whose formulas show that they can represent every smooth function.
+
+The rate at which a true function is learnt can be read from its roughness only if the kernel leaves nothing smooth out.
+That holds for a stationary kernel whose spectral density falls like 1/|ω|^p, since its functions form a Sobolev space.
+It holds too for the kernel of a Markov process, except at an end of the interval where the variance is 0.
+"""
 
 from __future__ import annotations
 
@@ -14,23 +19,35 @@ from theorywb.intervals.survey import inner_point
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
 from theorywb.spectra.laws.analytic import vanishes_far_away
-from theorywb.spectra.laws.choose import read_stationary
-from theorywb.spectra.laws.widom import is_valid
+from theorywb.spectra.laws.parameters import is_valid
+from theorywb.spectra.laws.stationary import StationaryProblem, read_stationary
 
 
 def spans_a_sobolev_space(problem: Problem) -> bool:
     """Say whether the kernel is a stationary one with a spectral density like 1/|ω|^p, plus a smooth covariance."""
-    form = read_stationary(problem)
-    if form is None or form.kink is None or form.period is not None or form.axes[0].envelope != 1:
+    stationary = read_stationary(problem)
+    if stationary is None or not _has_one_plain_kink(stationary):
         return False
-    if form.lag is not None or not form.has_smooth_trend or not vanishes_far_away(form.profile, form.values):
+    if not stationary.has_smooth_trend or not vanishes_far_away(stationary.profile, stationary.values):
         return False
-    # A trend that is taken off, as in a process that is conditioned on a value, leaves some functions out.
-    return form.trend == 0 or is_valid(Problem(Kernel(form.trend, space=problem.kernel.space), problem.inputs))
+    if stationary.trend == 0:
+        return True
+    # A trend that is subtracted, as in a process that is conditioned on a value, leaves some functions out.
+    return is_valid(Problem(Kernel(stationary.trend, space=problem.kernel.space), problem.inputs))
+
+
+def _has_one_plain_kink(problem: StationaryProblem) -> bool:
+    """Say whether the kernel has a kink, and no period, envelope or second kink, any of which may leave gaps."""
+    if problem.kink is None or problem.period is not None:
+        return False
+    return problem.axes[0].envelope == 1 and problem.second_kink is None
 
 
 def is_markov(problem: Problem) -> bool:
-    """Say whether a kernel on an interval, without fixed breaks inside it, is u(min(x, y)) v(max(x, y))."""
+    """Say whether a kernel on an interval, without fixed breaks inside it, is u(min(x, y)) v(max(x, y)).
+
+    It is if its only kink is the diagonal, and its formula for y < x is a function of x times a function of y.
+    """
     assert problem.survey
     if problem.survey.switch_set.curves:
         return False
@@ -39,5 +56,5 @@ def is_markov(problem: Problem) -> bool:
     with ctx.workprec(BITS):
         point = {X: balls(middle), Y: balls(inner_point(lower, middle))}
         below_the_diagonal = resolved(problem.kernel.expr, lambda switch: sign_at(point, switch))
-    product = factor(sp.expand_power_exp(below_the_diagonal))
-    return not product.as_independent(X, as_Add=False)[1].has(Y)
+    _, factors_with_x = factor(sp.expand_power_exp(below_the_diagonal)).as_independent(X, as_Add=False)
+    return not factors_with_x.has(Y)

@@ -1,4 +1,12 @@
-"""The support and the tails of a density on the line, read from its formula."""
+"""The support and the tails of one input's density, read from its formula.
+
+Each tail is described by its level: the length of the stretch on which the density is above 1/z (see `levels`). Two
+kinds of tail have laws.
+
+    tail                          level
+    f ~ C |x|^−m (log |x|)^b      (C z (log z)^b/m^b)^(1/m)
+    log f ~ −a|x|^β               (log z/a)^(1/β)
+"""
 
 from __future__ import annotations
 
@@ -8,41 +16,50 @@ from functools import cached_property
 import sympy as sp
 from flint import ctx
 
-from theorywb.algebra.asymptotics import LOG, LOG_LOG, leading
+from theorywb.algebra.asymptotics import LOG, LOG_LOG, Leading, leading
 from theorywb.algebra.orders import Order
 from theorywb.algebra.switches import resolved, sign_at
-from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.exponents import power, released
 from theorywb.formulas.symbols import INDEX, Values, X
 from theorywb.model.densities.density import Density
-from theorywb.spectra.laws.levels import Factor, Level, NoLawError, Number, widest
-from theorywb.spectra.laws.widom_integral import density_formula, float_error, phase_formula, phase_integral
+from theorywb.spectra.laws.levels import LevelVolume, NoLawError, widest_level
+from theorywb.spectra.laws.phase_space import PhaseFactor
+from theorywb.spectra.laws.widom_integral import IntegralValue, density_formula, weight_integral
 from theorywb.writing.sentences import say
 
-_FAR = sp.Integer(10) ** 200  # beyond every break
+# A point that is taken to lie beyond every break of a formula, since breaks are sought only up to 10^100. It has 665
+# bits, so the precision below still tells x from x + 1 there.
+_FAR = sp.Integer(10) ** 200
+_FAR_BITS = 1000
 
 
 @dataclass(frozen=True)
-class Axis:
-    """One input. Its weight is the density, times the square of the `envelope` a of a kernel a(x) a(y) k(x − y)."""
+class InputAxis:
+    """An InputAxis is one input, whose weight is its `density` times the square of an `envelope`.
+
+    The envelope is the a of a kernel a(x) a(y) k(x − y), and is usually 1. `values` are the sample values of the
+    parameters. The properties are in the parameters' symbols, and raise NoLawError if they cannot be read.
+    """
 
     density: Density
     values: Values
-    repeats: int = 1
     envelope: sp.Expr = sp.S.One
 
     @cached_property
-    def sample(self) -> Density:
+    def sample_density(self) -> Density:
+        """The density at the sample values."""
         return self.density.substituted(self.values) if self.density.parameters else self.density
 
     @cached_property
     def support(self) -> list[tuple[sp.Expr, sp.Expr]]:
-        if self.sample.support == [(self.sample.lower, self.sample.upper)]:
+        """The intervals on which the density is positive, from left to right."""
+        sample = self.sample_density
+        if sample.support == [(sample.lower, sample.upper)]:
             return [(self.density.lower, self.density.upper)]
         if self.density.parameters:
             raise NoLawError("The support of this density is found only when its parameters have values.")
-        return self.sample.support
+        return sample.support
 
     @property
     def hull(self) -> sp.Expr:
@@ -50,70 +67,99 @@ class Axis:
         return self.support[-1][1] - self.support[0][0]
 
     @cached_property
-    def tails(self) -> list[Level]:
-        """One for each infinite end."""
-        ends = {-1: self.support[0][0], 1: self.support[-1][1]}
-        return [self._tail(side) for side, end in ends.items() if end.is_infinite]
+    def tails(self) -> list[LevelVolume]:
+        """The level of the weight's tail at each infinite end of the support."""
+        end_by_side = {-1: self.support[0][0], 1: self.support[-1][1]}
+        return [self._tail_level(side) for side, end in end_by_side.items() if end.is_infinite]
 
     @cached_property
-    def level(self) -> Level:
-        found = widest(self.tails, sp.Add) if self.tails else Level(sp.Add(*(b - a for a, b in self.support)))
-        if found.size == 0:
+    def level(self) -> LevelVolume:
+        """The level of the whole weight: that of its heavier tails, or else the length of its support."""
+        if self.tails:
+            level = widest_level(self.tails, sp.Add)
+        else:
+            level = LevelVolume(sp.Add(*(upper - lower for lower, upper in self.support)))
+        if level.size == 0:
             raise NoLawError("The logarithm of the density falls faster than any power of x.")
-        return found
+        return level
 
     @property
-    def factor(self) -> Factor:
-        return Factor(self.level, self._integral, self.repeats)
+    def factor(self) -> PhaseFactor:
+        """The weight as a factor in Widom's law."""
+        return PhaseFactor(self.level, self._power_integral)
 
     @property
     def text(self) -> str:
-        power, logs, _ = self.level.order
+        """A clause that tells the user how the tails fall."""
+        level = self.level
         if not self.tails:
             return "the support is bounded"
-        return (
-            say("$f$ falls like {}", abs(X) ** (-1 / power))
-            if power
-            else say("$log f$ falls like {}", -(abs(X) ** (1 / logs)))
-        )
+        if level.power:
+            return say("$f$ falls like {}", abs(X) ** (-1 / level.power))
+        return say("$log f$ falls like {}", -(abs(X) ** (1 / level.logs)))
 
-    def _tail(self, side: int) -> Level:
-        if self.density.shape.expr is None:
-            raise NoLawError("The tails of a density that has no formula cannot be read.")
-        along = far_branch(self.density.shape.expr * self.envelope**2, side, self.values).xreplace({X: side * INDEX})
-        if (found := leading(along)) and found.fastest == LOG and found.exponent.keys() <= {LOG, LOG_LOG}:
-            m, logs = released(-found.exponent[LOG]), found.exponent.get(LOG_LOG, sp.S.Zero)
-            if (logs + m).is_positive:
-                scale = density_formula(self.density, self.values) / self.density.shape.expr
-                return Level(power(scale * found.coefficient / m**logs, 1 / m), Order(1 / m, logs / m))
-        elif found and (fastest := found.fastest) and fastest[1:] == (0, 0):
-            return _light(-found.exponent[fastest], fastest[0])
-        elif not found and (logarithm := leading(sp.expand_log(sp.log(along), force=True))):
-            if not logarithm.is_power_law:
-                return Level(sp.S.Zero)
-            if logarithm.exponent.keys() == {LOG}:
-                return _light(-logarithm.coefficient, logarithm.exponent[LOG])
-        raise NoLawError("The density falls neither like a power of x nor like the exponential of one.")
-
-    def _integral(self, exponent: sp.Expr) -> Number:
+    def _power_integral(self, exponent: sp.Expr) -> IntegralValue:
         return weight_integral(self.envelope**2, self.density, exponent, self.values)
+
+    def _tail_level(self, side: int) -> LevelVolume:
+        """Return the level of the tail on the right if `side` is 1, and on the left if it is −1."""
+        shape = self.density.shape.expr  # the density before it is normalised
+        if shape is None:
+            raise NoLawError("The tails of a density that has no formula cannot be read.")
+        # `leading` works as INDEX tends to +∞, so that stands for |x|.
+        weight = far_branch(shape * self.envelope**2, side, self.values).xreplace({X: side * INDEX})
+        term = leading(weight)
+        if term is None:
+            level = _level_from_logarithm(weight)
+        elif term.fastest == LOG and term.exponent.keys() <= {LOG, LOG_LOG}:
+            level = self._power_tail_level(term, shape)
+        else:
+            level = _level_from_exponent(term)
+        if level is None:
+            raise NoLawError("The density falls neither like a power of x nor like the exponential of one.")
+        return level
+
+    def _power_tail_level(self, term: Leading, shape: sp.Expr) -> LevelVolume | None:
+        """Return the level of a tail C |x|^−m (log |x|)^b; None unless b > −m, as the law's Γ(1 + b/m) needs."""
+        m = released(-term.exponent[LOG])
+        b = term.exponent.get(LOG_LOG, sp.S.Zero)
+        if not (b + m).is_positive:
+            return None
+        normaliser = density_formula(self.density, self.values) / shape
+        return LevelVolume(power(normaliser * term.coefficient / m**b, 1 / m), Order(1 / m, b / m))
+
+
+def _level_from_exponent(term: Leading) -> LevelVolume | None:
+    """Return the level of a tail whose leading term is exp(−a|x|^β + …); None if it is not of that form."""
+    order = term.fastest
+    if order is None or order.logs != 0 or order.log_logs != 0:
+        return None
+    return _light_tail_level(-term.exponent[order], order.power)
+
+
+def _level_from_logarithm(weight: sp.Expr) -> LevelVolume | None:
+    """Return the level of a tail that has no leading term of its own, such as exp(−e^x), from that of its logarithm.
+
+    The size is 0 if the logarithm falls faster than any power, so that the other tail decides.
+    """
+    logarithm = leading(sp.expand_log(sp.log(weight), force=True))
+    if logarithm is None:
+        return None
+    if not logarithm.is_power_law:
+        return LevelVolume(sp.S.Zero)
+    if logarithm.exponent.keys() == {LOG}:
+        return _light_tail_level(-logarithm.coefficient, logarithm.exponent[LOG])
+    return None
+
+
+def _light_tail_level(a: sp.Expr, beta: sp.Expr) -> LevelVolume:
+    """Return the level of a tail with log f ~ −a|x|^β."""
+    logs = 1 / released(beta)
+    return LevelVolume(power(a, -logs), Order(logs=logs))
 
 
 def far_branch(expr: sp.Expr, side: int, values: Values) -> sp.Expr:
-    """A formula in X without its choices, as it holds far out on one side."""
-    with ctx.workprec(1000):
-        far = {X: balls(side * _FAR), **{name: balls(value) for name, value in values.items()}}
-        return resolved(expr, lambda switch: sign_at(far, switch))
-
-
-def _light(a: sp.Expr, beta: sp.Expr) -> Level:
-    """That of a tail with log f ~ −a|x|^β."""
-    return Level(power(a, -1 / released(beta)), Order(logs=1 / released(beta)))
-
-
-def weight_integral(coefficient: sp.Expr, density: Density, exponent: sp.Expr, values: Values) -> Number:
-    """∫(cf)^exponent dx."""
-    sample = density.substituted(values) if density.parameters else density
-    number: Estimate = phase_integral(coefficient.xreplace(values), sample, exponent.xreplace(values))
-    formula = phase_formula(coefficient, density, exponent, values, number)
-    return formula, float_error(formula, number)
+    """Return a formula in X with each min, max, abs and sign decided as it is far out on one side, 1 or −1."""
+    with ctx.workprec(_FAR_BITS):
+        far_point = {X: balls(side * _FAR), **{name: balls(value) for name, value in values.items()}}
+        return resolved(expr, lambda switch: sign_at(far_point, switch))

@@ -1,11 +1,21 @@
-"""Widom's law: the leading term of D(z) for a kernel with a kink, from its local spectral density."""
+"""Widom's law for a kernel with a kink on its diagonal. The kernel need not be stationary.
+
+A *kink* is a term such as |x − y|^q, which is not smooth at x = y. Near the point x it gives the kernel the *local
+spectral density* c(x)/|ω|^p at large ω, with p = q + d in d dimensions. For inputs with the density f, the law of
+`phase_space` then says that
+
+    N(λ) ~ A λ^(−d/p) eigenvalues lie above λ,    with A = (2π)^−d · (volume of the unit ball) · ∫(cf)^(d/p) dx,
+    D(z) ~ A z^(d/p) π/sin(πd/p).
+
+`rate` reports the term of D as a formula, and the solvers use the number A to continue their eigenvalues. The law needs
+a finite integral, and leaves out any kink off the diagonal, so it is always checked against the eigenvalues.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import sympy as sp
@@ -13,40 +23,64 @@ import sympy as sp
 from theorywb.algebra.orders import Order
 from theorywb.base.errors import InputError, NoAnswerError, NoClosedFormError
 from theorywb.base.estimate import Estimate
-from theorywb.formulas.evaluate import floats
 from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import Values
 from theorywb.intervals.curves import SwitchSet
-from theorywb.intervals.quadrature import composite, grid
-from theorywb.intervals.survey import inner_point
 from theorywb.model.densities.density import Density
 from theorywb.model.inputs import Line
 from theorywb.model.kernels.kernel import Kernel
-from theorywb.model.kernels.local import Term, local_symbol
+from theorywb.model.kernels.local import Term
 from theorywb.model.problem import Problem
-from theorywb.spectra.core.growth import Growth, Prediction, Theorem, logdet_per_count
+from theorywb.spectra.core.growth import CheckSettings, Growth, Prediction, Theorem, logdet_per_count
+from theorywb.spectra.core.safety import disagreement
 from theorywb.spectra.core.source import Source
-from theorywb.spectra.core.tail import disagreement
-from theorywb.spectra.laws.levels import kink_level, widom_term
-from theorywb.spectra.laws.widom_integral import float_error, phase_formula, phase_integral
+from theorywb.spectra.laws.parameters import is_valid, other_values, require_same_power
+from theorywb.spectra.laws.phase_space import kink_level, widom_term
+from theorywb.spectra.laws.widom_integral import float_error, phase_formula, phase_integral, written_digits
 from theorywb.writing.relations import equation, own
 from theorywb.writing.sentences import say
 
-_OTHER_VALUES = (sp.Rational(3, 97), sp.Rational(95, 97), sp.Rational(151, 97), sp.Rational(1000, 97))
-_NEGATIVE_VALUE = sp.Rational(-151, 97)
-_LONGEST_SIMPLIFIED = 60  # operations
 _THEOREM = Theorem(
     "Widom's law, $D(z) ~ (2π)^{-d} ∬log(1 + z f(x) c(x)/|ω|^p) dx dω$, holds in $d$ dimensions for a kernel whose "
     "sharpest kink lies on its diagonal alone, if $∫(cf)^{d/p} dx$ is finite.",
     is_proved=False,
 )
 
+# The nodes in each panel of each axis, for the mean of c^(d/p) over a box. They are tuned to what a grid in two and in
+# more dimensions can afford. The error is the disagreement with a coarser grid, plus a share for rounding.
+_NODES_IN_THE_PLANE = 24
+_NODES_IN_SPACE = 8
+_COARSE_NODES = 5
+_GRID_ROUNDING = 1e-13
+
+# At other values of the parameters, a symbolic constant must match a quadrature to this share, if the quadrature has so
+# many correct digits. These are tuned: the test looks for a formula of the wrong form, which misses by much more.
+_SAME_CONSTANT = 1e-3
+_DIGITS_TO_COMPARE = 4
+
+# Two tuned limits on the operations in a formula. A longer one is not given to SymPy's `gammasimp`, which would be
+# slow. The power of a longer number is not spread over its factors, which would make it longer still.
+_LONGEST_SIMPLIFIED = 60
+_LONGEST_SPREAD = 8
+
+# A later term of D with the exponent (1 − δ)/p is reported for δ below this tuned limit. At δ = 1 it is a constant.
+_LARGEST_LAG = 0.9
+
 
 @dataclass(frozen=True)
 class Kink:
-    """The local spectral density c(x)/|ω|^p + … of a kernel, for the distance in which it is isotropic.
+    """A Kink is the local spectral density c(x)/|ω|^p + … of a kernel, in the distance in which it is isotropic.
 
-    `profile` is the kernel along a ray, as one on the line. A unit of volume measures `volume` in that distance.
+    Attributes
+    ----------
+    terms
+        The terms of that density at large ω, with the leading one first.
+    profile
+        The kernel along a ray, as a kernel on the line.
+    volume
+        The volume of the unit cube, as it measures in that distance.
+    space
+        The space of the inputs, which has their dimension d and the symbols of their coordinates.
     """
 
     terms: list[Term]
@@ -56,37 +90,39 @@ class Kink:
 
     @property
     def power(self) -> sp.Expr:
+        """The p of the leading term."""
         return self.terms[0].power
 
     @property
     def exponent(self) -> sp.Expr:
-        """d/p."""
+        """The power d/p of z in D, written so that d is divided into a symbolic p."""
         return 1 / sp.expand(self.power / self.space.dim) if self.space.dim > 1 else 1 / self.power
 
     def substituted(self, values: Values) -> Kink:
+        """Return the kink with these values in place of its parameters."""
         terms = [Term(term.power.xreplace(values), term.coefficient.xreplace(values)) for term in self.terms]
         return Kink(terms, self.profile.substituted(values), self.volume.xreplace(values), self.space)
 
     def strengths(self, density: Density, count: int) -> tuple[np.ndarray, np.ndarray, float]:
-        """cf on a grid of `count` nodes a panel, their shares of ∫(cf)^(d/p), and the mean of c^(d/p) under f^(d/p)."""
-        dim, exponent = self.space.dim, float(self.exponent)
-        edges = density.quantile(np.array([0, 1e-12, 1e-7, 1e-3, 0.1, 0.5, 0.9, 1 - 1e-3, 1 - 1e-7, 1 - 1e-12, 1]))
-        nodes, weights = composite(np.unique(edges), count)
-        heights = np.nan_to_num(density(nodes), posinf=0)
-        f, plain = (grid([part] * dim).prod(axis=1) for part in (heights, weights * heights**exponent))
-        points = {x: values for (x, _), values in zip(self.space.pairs, grid([nodes] * dim).T, strict=True)}
-        local = abs(floats(self.terms[0].coefficient, points))
-        shares = plain * local**exponent
-        return (local * f)[shares > 0], shares[shares > 0] / shares.sum(), shares.sum() / plain.sum()
+        """Return cf at the nodes of a grid, their shares of ∫(cf)^(d/p), and the mean of c^(d/p) under f^(d/p).
+
+        Each input has this `density`, and the grid has `count` nodes in each panel. Only a kink in several dimensions
+        needs this. The solver for boxes supplies it in a subclass, since it knows where c jumps.
+        """
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class WidomLaw:
-    """N(λ) ~ A λ^(−d/p) eigenvalues lie above λ: the volume of {c(x) f(x)/|ω|^p > λ}, over (2π)^d.
+    """A WidomLaw holds the numbers of the law for one problem, at the sample values of its parameters.
 
-    So A is ∫(cf)^(d/p) dx times the volume of the unit ball over (2π)^d, and D(z) ~ A π z^(d/p)/sin(πd/p). In several
-    dimensions the integral is a power of the `axis_integral` ∫f^(d/p), times a mean of c^(d/p). `count_constant` is A.
-    Both are at the problem's sample values. The law leaves out kinks off the diagonal, so it has to be checked.
+    Attributes
+    ----------
+    axis_integral
+        ∫(cf)^(1/p) dx on the line. In several dimensions, where all the inputs have one density, it is ∫f^(d/p) dx
+        along one axis. The whole integral is then its d-th power, times a mean of c^(d/p).
+    count_constant
+        The A of N(λ) ~ A λ^(−d/p).
     """
 
     problem: Problem
@@ -96,70 +132,98 @@ class WidomLaw:
 
     @staticmethod
     def of(problem: Problem, kink: Kink) -> WidomLaw:
-        """Raises NoClosedFormError if the integral diverges."""
-        sample, density = kink.substituted(problem.sample_values), problem.at_sample_values.density
-        dim, exponent = kink.space.dim, sample.exponent
-        axis = phase_integral(sample.terms[0].coefficient if dim == 1 else sp.S.One, density, exponent)
-        unit_logdet, _ = widom_term(exponent, [kink_level(sample.volume ** (1 - exponent), exponent, dim)], 1, dim)
-        constant = axis * float(unit_logdet / logdet_per_count(exponent))
+        """Return the law of a problem with this kink. Raises NoClosedFormError if its integral diverges."""
+        sample_kink = kink.substituted(problem.sample_values)
+        density = problem.at_sample_values.density
+        dim = kink.space.dim
+        exponent = sample_kink.exponent
+
+        axis_integral = phase_integral(sample_kink.terms[0].coefficient if dim == 1 else sp.S.One, density, exponent)
+        # The constant for c = 1 and an integral of 1 is exact, and the numerical integrals multiply it.
+        unit_level = kink_level(sample_kink.volume ** (1 - exponent), exponent, dim)
+        unit_logdet, _ = widom_term(exponent, [unit_level], sp.S.One, dim)
+        count_constant = axis_integral * float(unit_logdet / logdet_per_count(exponent))
         if dim > 1:
-            mean, rough = (sample.strengths(density, count)[2] for count in (24 if dim == 2 else 8, 5))
-            constant *= Estimate(mean, disagreement(mean, [rough]) + 1e-13 * mean) * math.prod([axis] * (dim - 1))
-        return WidomLaw(problem, kink, axis, constant)
+            count_constant *= _mean_strength(sample_kink, density) * math.prod([axis_integral] * (dim - 1))
+        return WidomLaw(problem, kink, axis_integral, count_constant)
 
     @property
     def logdet_constant(self) -> Estimate:
+        """The constant in front of z^(d/p) in D."""
         return self.count_constant * float(logdet_per_count(self.kink.exponent.xreplace(self.problem.sample_values)))
 
-    def growth(self, source: Source, **check: Any) -> Growth:
-        """The leading term of D, which the eigenvalues of the source have to confirm. `check` goes to its Prediction.
+    def growth(self, source: Source, **check: Unpack[CheckSettings]) -> Growth:
+        """Return the leading term of D, with a prediction for the source's eigenvalues that `check` adapts.
 
         >>> problem = Problem.read("exp(-a*r)", "uniform(0, T)", symbolic=True)
         >>> WidomLaw.of(problem, leading_kink(problem)).growth(None).formula
         sqrt(2)*sqrt(T)*sqrt(a)*sqrt(z)
         """
-        number, formula, (first, *_) = self.logdet_constant, self._formula(), self.kink.terms
+        number = self.logdet_constant
+        formula = self._logdet_formula()
         if self.kink.space.dim == 1:
-            self._require_general(formula)
-        values = equation(own("c"), first.coefficient), equation(own("p"), first.power)
+            self._require_for_all_values(formula)
+
+        order = Order(self.kink.exponent)
+        note = say(
+            "Widom's law starts from the local spectral density $c/|ω|^p$, with {} and {}.",
+            equation(own("c"), self.kink.terms[0].coefficient),
+            equation(own("p"), self.kink.power),
+        )
         return Growth(
-            [(formula, Order(self.kink.exponent))],
-            (say("Widom's law starts from the local spectral density $c/|ω|^p$, with {} and {}.", *values),),
+            [(formula, order)],
+            (note,),
             relative_error=float_error(formula, number),
-            predictions=(Prediction("Widom's law", source, number.value, Order(self.kink.exponent), **check),),
+            predictions=(Prediction("Widom's law", source, number.value, order, **check),),
             theorem=_THEOREM,
         )
 
-    def _require_general(self, formula: sp.Expr) -> None:
-        """Refuses a formula that fails at other values of a parameter, as where they move a break past an end."""
-        for name, other in other_values(self.problem.sample_values):
-            found = None if formula.has(sp.Integral) else _constant_of(self.problem.substituted(other))
-            if found is None or found.digits < 4:
-                continue
-            miss = abs(formula.xreplace(other).evalf() - found.value)
-            if not (miss.is_Number and miss <= 1e-3 * found.value) and is_valid(self.problem.substituted(other)):
-                raise NoClosedFormError(f"The constant in Widom's law has no one formula for every value of {name}.")
-
-    def _formula(self) -> sp.Expr:
-        """The constant of D in the problem's symbols; a float, in several dimensions, if c varies."""
-        problem, kink, c = self.problem, self.kink, self.kink.terms[0].coefficient
-        dim, exponent = kink.space.dim, kink.exponent
+    def _logdet_formula(self) -> sp.Expr:
+        """Return the constant of D in the problem's symbols. It is a float if c varies in several dimensions."""
+        problem = self.problem
+        kink = self.kink
+        c = kink.terms[0].coefficient
+        dim = kink.space.dim
         if dim > 1 and c.free_symbols & kink.space.symbols:
             if problem.parameters:
                 raise NoClosedFormError("A kink whose strength varies needs a value for every parameter.")
-            return sp.Float(self.logdet_constant.value, max(1, int(min(self.logdet_constant.digits, 15))))
+            return sp.Float(self.logdet_constant.value, written_digits(self.logdet_constant))
+        # A profile that still holds other coordinates is not a kernel on the line, and cannot be tested as one.
         if not kink.profile.parameters & kink.space.symbols:
             require_same_power(Problem(kink.profile, Line(problem.density), problem.sample_values))
-        along, across = (c, sp.S.One) if dim == 1 else (sp.S.One, c / kink.volume)
-        axis = phase_formula(along, problem.density, exponent, problem.sample_values, self.axis_integral)
-        whole = across.is_number and sp.count_ops(across) > 8  # its power is long if it is spread over its factors
-        strength = sp.Pow(across, exponent, evaluate=not whole)
-        constant, _ = widom_term(exponent, [kink_level(kink.volume * strength, exponent, dim)], axis**dim, dim)
+
+        # On the line c belongs inside the integral. In several dimensions it is a constant, and stands outside.
+        inside = c if dim == 1 else sp.S.One
+        outside = sp.S.One if dim == 1 else c / kink.volume
+        axis_integral = phase_formula(inside, problem.density, kink.exponent, problem.sample_values, self.axis_integral)
+        is_long_number = outside.is_number and sp.count_ops(outside) > _LONGEST_SPREAD
+        strength = kink.volume * sp.Pow(outside, kink.exponent, evaluate=not is_long_number)
+        constant, _ = widom_term(kink.exponent, [kink_level(strength, kink.exponent, dim)], axis_integral**dim, dim)
         return constant
 
+    def _require_for_all_values(self, formula: sp.Expr) -> None:
+        """Refuse a formula for the constant of D that fails at other valid values of a parameter."""
+        if formula.has(sp.Integral):  # no closed form was chosen, so none can be the wrong one
+            return
+        for name, values in other_values(self.problem.sample_values):
+            number = _logdet_constant_if_any(self.problem.substituted(values))
+            if number is None or number.digits < _DIGITS_TO_COMPARE:
+                continue
+            miss = abs(formula.xreplace(values).evalf() - number.value)
+            agrees = miss.is_Number and miss <= _SAME_CONSTANT * number.value
+            if not agrees and is_valid(self.problem.substituted(values)):
+                raise NoClosedFormError(f"The constant in Widom's law has no one formula for every value of {name}.")
 
-def _constant_of(problem: Problem) -> Estimate | None:
-    """The constant of D for a problem on the line that may be invalid; None if it cannot be had."""
+
+def _mean_strength(kink: Kink, density: Density) -> Estimate:
+    """Return the mean of c^(d/p) over a box, under the weight f^(d/p)."""
+    _, _, mean = kink.strengths(density, _NODES_IN_THE_PLANE if kink.space.dim == 2 else _NODES_IN_SPACE)
+    _, _, coarse_mean = kink.strengths(density, _COARSE_NODES)
+    return Estimate(mean, disagreement(mean, [coarse_mean]) + _GRID_ROUNDING * mean)
+
+
+def _logdet_constant_if_any(problem: Problem) -> Estimate | None:
+    """Return the constant of D for a problem on the line that may be invalid; None if it cannot be had."""
     try:
         kink = leading_kink(problem) if problem.density.lower < problem.density.upper else None
         return WidomLaw.of(problem, kink).logdet_constant if kink else None
@@ -168,70 +232,64 @@ def _constant_of(problem: Problem) -> Estimate | None:
 
 
 def lifted(term: Term, dim: int) -> Term:
-    """The transform in `dim` dimensions of the power of r whose transform on the line is `term`."""
+    """Return the spectral density in `dim` dimensions of the power of r whose spectral density on the line is `term`.
+
+    If that is c/|ω|^p on the line, it is c (2√π)^(d−1) Γ((p + d − 1)/2)/Γ(p/2) over |ω|^(p+d−1) in d dimensions.
+    """
     power = term.power + dim - 1
     ratio = (2 * sp.sqrt(sp.pi)) ** (dim - 1) * sp.gamma(power / 2) / sp.gamma(term.power / 2)
-    exact = ratio * term.coefficient
-    simpler = sp.gammasimp(exact) if sp.count_ops(exact) < _LONGEST_SIMPLIFIED else exact
-    return Term(power, min(simpler, exact, key=sp.count_ops))
+    coefficient = ratio * term.coefficient
+    if sp.count_ops(coefficient) < _LONGEST_SIMPLIFIED:
+        coefficient = min(sp.gammasimp(coefficient), coefficient, key=sp.count_ops)
+    return Term(power, coefficient)
 
 
 def leading_kink(problem: Problem, depth: int = 0) -> Kink | None:
-    """The kink of a kernel on the line, with its terms up to `depth` powers later; None if none can be read."""
-    if problem.survey is None or not (terms := problem.survey.local_terms()):
+    """Return the kink of a kernel on the line, with its terms up to `depth` powers of ω after the leading one.
+
+    None means that the kernel is smooth on its diagonal, or that its formula cannot be expanded there. If only the
+    later terms cannot be found, the kink has just the leading one.
+    """
+    if problem.survey is None:
         return None
-    return Kink((depth and problem.survey.local_terms(depth)) or terms[:1], problem.kernel)
+    leading_terms = problem.survey.local_terms()
+    if not leading_terms:
+        return None
+    deeper_terms = problem.survey.local_terms(depth) if depth else None
+    return Kink(deeper_terms or leading_terms[:1], problem.kernel)
 
 
 def slower_exponents(problem: Problem, kink: Kink) -> list[float]:
-    """Those of the terms of D that the next kink adds on the line, if they are close behind the leading one."""
-    p, fuller = float(kink.power.xreplace(problem.sample_values)), leading_kink(problem.at_sample_values, depth=1)
-    gaps = [gap for term in (fuller.terms if fuller else ()) if 0 < (gap := float(term.power) - p) < 1][:1]
-    return [(1 - j * gap) / p for gap in gaps for j in (1, 2) if j * gap < 0.9]
+    """Return the powers of z in the terms of D that follow closely on the leading one, for a kernel on the line.
+
+    A second term c′/|ω|^(p+δ) in the spectral density, with δ < 1, adds the powers (1 − δ)/p and (1 − 2δ)/p. They fade
+    so slowly that a check of the leading constant against the eigenvalues has to allow for them.
+    """
+    p = float(kink.power.xreplace(problem.sample_values))
+    with_next_terms = leading_kink(problem.at_sample_values, depth=1)
+    for term in with_next_terms.terms if with_next_terms else ():
+        delta = float(term.power) - p
+        if 0 < delta < 1:
+            return [(1 - lag) / p for lag in (delta, 2 * delta) if lag < _LARGEST_LAG]
+    return []
 
 
 def other_kink(problem: Problem, kink: Kink) -> str | None:
-    """Why a kink off the diagonal changes the constant, or may; None if none does.
+    """Return the reason why a kink off the diagonal changes the law's constant, or may do so; None if none does.
 
-    With symbolic parameters, one that other values would move into the domain counts too.
+    With symbolic parameters, a kink that other values would move into the domain counts too.
     """
     assert problem.survey
-    values, whole_line = problem.sample_values, (-sp.oo, sp.oo)
-    found = problem.survey.other_kink(kink.power.xreplace(values))
-    if found or not values or not SwitchSet.of(problem.survey.expr, *whole_line).curves:
-        return found
-    for _, other in other_values(values):
-        if is_valid(moved := problem.substituted(other)) and moved.survey:
-            found = found or moved.survey.other_kink(kink.power.xreplace(other))
-    return found
-
-
-def require_same_power(problem: Problem) -> None:
-    """Refuses a problem, such as the sum of two Matérn kernels, whose parameters decide which kink leads."""
-    if not (values := problem.sample_values):
-        return
-    at = inner_point(*problem.at_sample_values.density.support[0])
-    usual = local_symbol(problem.kernel, at, values=values)
-    for name, other in other_values(values):
-        terms = local_symbol(problem.kernel, at, values=other) if name in problem.kernel.parameters else usual
-        if terms and usual and terms[0].power != usual[0].power and is_valid(problem.substituted(other)):
-            raise NoClosedFormError(f"Which kink of the kernel is the sharpest depends on {name}.")
-
-
-def other_values(values: Values) -> Iterator[tuple[sp.Symbol, Values]]:
-    """The values with one parameter at a time made small, near 1 on either side, large, and negative if it may be."""
-    for name in values:
-        for value in (*_OTHER_VALUES, *[_NEGATIVE_VALUE] * (not name.is_positive)):
-            yield name, {**values, name: value}
-
-
-def is_valid(problem: Problem) -> bool:
-    """Say whether a problem without parameters is a covariance with a finite trace, on inputs that exist."""
-    formulas = sp.Tuple(problem.kernel.expr or 0, *(sp.Tuple(*ends) for ends in problem.inputs.ranges or ()))
-    if formulas.has(sp.nan, sp.zoo) or not all(lower < upper for lower, upper in problem.inputs.ranges or ()):
-        return False
-    try:
-        problem.check()
-    except InputError:
-        return False
-    return not problem.is_singular
+    values = problem.sample_values
+    reason = problem.survey.other_kink(kink.power.xreplace(values))
+    if reason or not values:
+        return reason
+    if not SwitchSet.of(problem.survey.expr, -sp.oo, sp.oo).curves:  # there is no such kink anywhere in the plane
+        return None
+    for _, changed in other_values(values):
+        moved = problem.substituted(changed)
+        if is_valid(moved) and moved.survey:
+            reason = moved.survey.other_kink(kink.power.xreplace(changed))
+            if reason:
+                return reason
+    return None

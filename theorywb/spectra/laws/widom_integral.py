@@ -1,8 +1,14 @@
-"""The integral ∫(cf)^a dx of Widom's law, by quadrature and as a formula."""
+"""The integral ∫(cf)^a dx of Widom's law on the line, as a number and as a formula.
+
+Here f is a density, c(x) a coefficient such as the strength of a kernel's kink, and a an exponent, usually below 1. The
+number comes from adaptive quadrature, at the sample values of any parameters. A closed form is accepted only if it
+agrees with that number, since a symbolic integral of a root can easily take the wrong branch.
+"""
 
 from __future__ import annotations
 
 from contextlib import suppress
+from typing import NamedTuple
 
 import sympy as sp
 
@@ -17,9 +23,32 @@ from theorywb.intervals.cover import DivergentError, cover
 from theorywb.intervals.line_function import LineFunction
 from theorywb.model.densities.density import Density
 
+FLOAT_DIGITS = 15  # the most that are written of a constant that was computed in doubles
+FLOAT_ROUNDING = 1e-14  # the relative error of a constant that is written with those digits
+
+# A formula agrees with a number if it misses by at most this share of it, plus so many times the number's estimated
+# error. Both are tuned to be generous, since a wrong branch misses by far more.
+_AGREEMENT = 1e-9
+_ERROR_MARGIN = 10
+
+
+class IntegralValue(NamedTuple):
+    """An IntegralValue is a `formula`, with the `relative_error` of any floats in it. That is 0 if it is exact."""
+
+    formula: sp.Expr
+    relative_error: float
+
+
+def weight_integral(coefficient: sp.Expr, density: Density, exponent: sp.Expr, values: Values) -> IntegralValue:
+    """Return ∫(cf)^exponent dx in the problem's symbols. `values` are the sample values of the parameters."""
+    sample_density = density.substituted(values) if density.parameters else density
+    number = phase_integral(coefficient.xreplace(values), sample_density, exponent.xreplace(values))
+    formula = phase_formula(coefficient, density, exponent, values, number)
+    return IntegralValue(formula, float_error(formula, number))
+
 
 def phase_integral(coefficient: sp.Expr, density: Density, exponent: sp.Expr) -> Estimate:
-    """∫(cf)^exponent dx."""
+    """Return ∫|cf|^exponent dx by quadrature, without parameters. Raises NoClosedFormError if it diverges."""
     product = density.shape.times(LineFunction(coefficient), "integrand of Widom's law")
     if product.expr is not None:
         root = LineFunction(sp.Pow(sp.Abs(product.expr, evaluate=False), exponent, evaluate=False), what=product.what)
@@ -29,80 +58,109 @@ def phase_integral(coefficient: sp.Expr, density: Density, exponent: sp.Expr) ->
         integral = cover(root, density.lower, density.upper, density.cover.kinks).integral
     except DivergentError as error:
         raise NoClosedFormError(f"The integral in Widom's law diverges near x = {error.where}.") from None
-    scale = density.factor.value ** float(exponent)
-    return integral * Estimate(scale, scale * density.factor.error / density.factor.value)
+
+    # The density is its shape times a normalising factor. A power below 1 does not raise that factor's relative error.
+    normaliser = density.factor
+    scale = normaliser.value ** float(exponent)
+    return integral * Estimate(scale, scale * normaliser.error / normaliser.value)
 
 
 def phase_formula(
     coefficient: sp.Expr, density: Density, exponent: sp.Expr, values: Values, number: Estimate
 ) -> sp.Expr:
-    """∫(cf)^exponent dx as a formula, given the `number` that it is at the sample `values` of the parameters.
+    """Return ∫(cf)^exponent dx as a formula, given the `number` that it is at the sample `values` of the parameters.
 
-    It is in closed form if one is found that agrees with that number. Otherwise it is a float, or an unevaluated
-    integral if it has parameters.
+    It is in closed form if one is found that agrees with that number. Otherwise it is a float, times any factor that
+    holds the parameters. If they cannot be taken out of the integral, that is left unevaluated.
     """
-    digits = max(1, int(min(number.digits, 15)))
-    try:
-        f = density.expr
-        return _closed_form(*_outside_and_inside(coefficient, f, values), density, exponent, values, number)
-    except NoClosedFormError:
-        if not values:
-            return sp.Float(number.value, digits)
+    with suppress(NoClosedFormError):
+        return _closed_form(coefficient, density, exponent, values, number)
+    if not values:
+        return sp.Float(number.value, written_digits(number))
+
     f = density_formula(density, values)
-    outside, inside = _outside_and_inside(coefficient, sp.S.One if f is None else f, values)
-    front = power(outside, exponent)
-    if not (inside.free_symbols - {X} or exponent.free_symbols or density.parameters):
-        return sp.Float(number.value / float(front.xreplace(values)), digits) * front
+    constant, varying = _constant_and_varying(coefficient, sp.S.One if f is None else f, values)
+    front = power(constant, exponent)
+    integral_has_parameters = varying.free_symbols - {X} or exponent.free_symbols or density.parameters
+    if not integral_has_parameters:
+        return sp.Float(number.value / float(front.xreplace(values)), written_digits(number)) * front
     if f is None:
         raise NoClosedFormError("A density given as a callable cannot be integrated with symbolic parameters.")
-    return front * sp.Integral(power(inside, exponent), (X, density.lower, density.upper))
+    return front * sp.Integral(power(varying, exponent), (X, density.lower, density.upper))
+
+
+def written_digits(number: Estimate) -> int:
+    """Return the number of digits with which an estimate is written as a float: its correct ones, and at least one."""
+    return max(1, int(min(number.digits, FLOAT_DIGITS)))
 
 
 def float_error(formula: sp.Expr, number: Estimate) -> float:
-    """Return the relative error of a formula whose floats, if it has any, come from this number."""
-    return max(number.error / number.value, 1e-14) if formula.has(sp.Float) else 0.0
+    """Return the relative error of a formula whose floats come from this number. It is 0 if there are no floats."""
+    return max(number.error / number.value, FLOAT_ROUNDING) if formula.has(sp.Float) else 0.0
 
 
 def density_formula(density: Density, values: Values) -> sp.Expr | None:
-    """f, with its normaliser in closed form if that holds at the `values`; otherwise as an integral or a float."""
-    if (shape := density.shape.expr) is None:
+    """Return the normalised density as a formula in X; None if it is a callable.
+
+    Its normalising factor is in closed form if that agrees with quadrature at the `values`. Otherwise it is a float, or
+    an unevaluated integral if the density has parameters.
+    """
+    shape = density.shape.expr
+    if shape is None:
         return None
-    scale = density.substituted(values).factor.value
+    normaliser = density.substituted(values).factor.value
     with suppress(NoClosedFormError):
-        if _agrees((density.expr / shape).xreplace(values), Estimate(scale, 0.0)):
+        if _agrees((density.expr / shape).xreplace(values), Estimate(normaliser, 0.0)):
             return density.expr
-    return shape / sp.Integral(shape, (X, density.lower, density.upper)) if density.parameters else shape * scale
+    if density.parameters:
+        return shape / sp.Integral(shape, (X, density.lower, density.upper))
+    return shape * normaliser
 
 
-def _outside_and_inside(coefficient: sp.Expr, f: sp.Expr, values: Values) -> tuple[sp.Expr, sp.Expr]:
-    """cf as a positive constant and a function of X."""
-    outside, inside = (sp.factor_terms(coefficient) * f).as_independent(X, as_Add=False)
-    return (-outside, -inside) if outside.xreplace(values).is_negative else (outside, inside)
+def _constant_and_varying(coefficient: sp.Expr, f: sp.Expr, values: Values) -> tuple[sp.Expr, sp.Expr]:
+    """Split cf into a constant factor that is positive at the `values`, and a function of X."""
+    constant, varying = (sp.factor_terms(coefficient) * f).as_independent(X, as_Add=False)
+    if constant.xreplace(values).is_negative:
+        return -constant, -varying
+    return constant, varying
 
 
 def _closed_form(
-    outside: sp.Expr, inside: sp.Expr, density: Density, exponent: sp.Expr, values: Values, number: Estimate
+    coefficient: sp.Expr, density: Density, exponent: sp.Expr, values: Values, number: Estimate
 ) -> sp.Expr:
-    """Raises NoClosedFormError unless a real formula without a hypergeometric series agrees with the number."""
-    partition = Partition([inside], density.lower, density.upper, values)
-    roots = {piece: _root(partition.on(inside, *piece), exponent, partition, piece) for piece in partition.pieces}
-    integral = sp.Add(*(integrate(root, *piece, values) for piece, root in roots.items()))
-    total = released(power(outside, exponent) * sp.factor_terms(integral))
+    """Integrate symbolically, on each piece between the breaks of cf.
+
+    Raises NoClosedFormError unless the result is real, has no hypergeometric series, and agrees with the number.
+    """
+    constant, varying = _constant_and_varying(coefficient, density.expr, values)
+    partition = Partition([varying], density.lower, density.upper, values)
+    integrands = {
+        piece: _power_by_factors(partition.on(varying, *piece), exponent, partition, piece)
+        for piece in partition.pieces
+    }
+    integral = sp.Add(*(integrate(integrand, *piece, values) for piece, integrand in integrands.items()))
+    total = released(power(constant, exponent) * sp.factor_terms(integral))
     if total.has(sp.I, sp.hyper) or not _agrees(total.xreplace(values), number):
         raise NoClosedFormError("The integral in Widom's law has no closed form.")
     return total
 
 
-def _root(expr: sp.Expr, exponent: sp.Expr, partition: Partition, piece: tuple[sp.Expr, sp.Expr]) -> sp.Expr:
-    """expr^exponent on one piece, as the product of the powers of its factors, each made positive."""
-    root = sp.S.One
+def _power_by_factors(
+    expr: sp.Expr, exponent: sp.Expr, partition: Partition, piece: tuple[sp.Expr, sp.Expr]
+) -> sp.Expr:
+    """Return expr^exponent on one piece as a product of powers, the form that the table of integrals knows.
+
+    Each base is made positive first. One under an even power may change its sign within the piece, and is put in abs.
+    """
+    product = sp.S.One
     for part in sp.Mul.make_args(factor(expr) if expr.is_polynomial(X) else expr):
-        base, times = part.as_base_exp()
-        changes_sign = times.is_even and (base.is_polynomial(X) or isinstance(base, sp.sin | sp.cos))
-        root *= power(abs(base) if changes_sign else partition.sign(base, *piece) * base, times * exponent)
-    return root
+        base, multiplicity = part.as_base_exp()
+        may_change_sign = multiplicity.is_even and (base.is_polynomial(X) or isinstance(base, sp.sin | sp.cos))
+        positive_base = abs(base) if may_change_sign else partition.sign(base, *piece) * base
+        product *= power(positive_base, multiplicity * exponent)
+    return product
 
 
 def _agrees(formula: sp.Expr, number: Estimate) -> bool:
     miss = abs(formula.evalf() - number.value)
-    return bool(miss.is_Number and miss <= 1e-9 * number.value + 10 * number.error)
+    return bool(miss.is_Number and miss <= _AGREEMENT * number.value + _ERROR_MARGIN * number.error)

@@ -15,7 +15,7 @@ from theorywb.algebra.series import Expander, NoSeriesError, Series, TooShortErr
 from theorywb.base.errors import NoClosedFormError
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import DISTANCE, DOT, X, Y, replaced, subexpressions
-from theorywb.spectra.laws.widom import other_values
+from theorywb.spectra.laws.parameters import other_values
 from theorywb.spectra.sphere.profile import Profile
 
 _LIMITS = (3.5, 9.5, 17.5, 33.5)

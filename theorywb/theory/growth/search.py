@@ -83,6 +83,7 @@ def _checked(prediction: Prediction) -> str:
 
 
 def _regressed_constants(prediction: Prediction) -> Iterator[Estimate]:
+    assert isinstance(prediction.source, Source)
     order = Order(*(exponent.xreplace(prediction.source.sample_values) for exponent in prediction.order))
     for decay in islice(_decays(prediction.source, first=[_FEW]), _MOST_TRIES):
         if len(decay.k) >= FEWEST and (found := constants(decay, order, prediction.slower)):

@@ -16,7 +16,7 @@ from theorywb.model.kernels.modulus import Modulus
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import Theorem
 from theorywb.spectra.laws import tail_levels
-from theorywb.spectra.laws.levels import Level
+from theorywb.spectra.laws.levels import LevelVolume
 
 CLOSING = Theorem(
     "The local bounds have the leading terms of mse_lower and information, since the kernel is uniformly continuous "
@@ -41,7 +41,7 @@ def bounds_close(problem: Problem, order: Order) -> bool:
     return bool(modulus.within(box, windows.sides[0] * _NARROW, windows.reach[0] * _NARROW) < 1e-3 * valued.trace.value)
 
 
-def _has_few_rare_inputs(levels: list[Level], order: Order, is_bounded: bool) -> bool:
+def _has_few_rare_inputs(levels: list[LevelVolume], order: Order, is_bounded: bool) -> bool:
     """Whether V is of a lower order than the effective dimension, for all values of the parameters.
 
     A uniformly continuous kernel has a K(x, x) that grows at most like |x|², which multiplies V unless it `is_bounded`.

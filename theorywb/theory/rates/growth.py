@@ -7,7 +7,7 @@ import sympy as sp
 from theorywb.algebra.orders import Order
 from theorywb.base.errors import InputError
 from theorywb.formulas.symbols import N, Values, Z
-from theorywb.spectra.core.growth import LOG, LOG_LOG, Growth, collected
+from theorywb.spectra.core.growth import LOG, LOG_LOG, Growth, terms_by_order
 from theorywb.theory.quantities.formulas import LogdetFormula
 
 
@@ -69,7 +69,7 @@ def quantity_terms(
         in_n = {sp.log(sp.log(Z)): LOG_LOG, sp.log(Z): LOG + (sp.log(slope) if polynomial else 0), Z: slope * N}
         return bare.diff(Z, derivative).xreplace(in_n)
 
-    found = collected(sp.expand(formula(D, N, noise), log=False), N)
+    found = terms_by_order(sp.expand(formula(D, N, noise), log=False), N)
     tidy = [
         (sp.factor_terms(c).xreplace(constants), Order(*(_one_fraction(e.xreplace(constants)) for e in order)))
         for c, order in found

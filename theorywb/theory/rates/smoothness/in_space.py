@@ -17,10 +17,10 @@ from theorywb.model.problem import Problem
 from theorywb.model.targets import Target, Teacher
 from theorywb.model.truth import SpaceFunction
 from theorywb.spectra.laws import widom
-from theorywb.spectra.laws.choose import read_stationary
 from theorywb.spectra.laws.chords import sharpest_break
 from theorywb.spectra.laws.levels import unit_ball, volume_factor
 from theorywb.spectra.laws.spans import spans_a_sobolev_space
+from theorywb.spectra.laws.stationary import read_stationary
 from theorywb.spectra.sphere.decay import complete_decays, decays_by_parity
 from theorywb.theory.rates.smoothness.law import added
 from theorywb.theory.rates.smoothness.rough_law import UNKNOWN, Roughness, local_law, over_frequencies, teacher_words

@@ -17,7 +17,7 @@ from theorywb.model.kernels.terms import summands
 from theorywb.model.problem import Problem
 from theorywb.model.targets import Teacher
 from theorywb.model.truth import Truth
-from theorywb.spectra.laws.widom import is_valid
+from theorywb.spectra.laws.parameters import is_valid
 
 # A term is faint if its root mean square is below this share of the largest term's. This is tuned, not derived.
 FAINT = 0.01
