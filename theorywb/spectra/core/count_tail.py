@@ -1,11 +1,21 @@
-"""A tail that follows a law for the number N of eigenvalues above λ."""
+"""A tail that follows a law for N, the number of eigenvalues above λ.
+
+With t = −log λ, a sum over a spectrum is the integral ∫ g dN(t). The true N is a step function, and a law is smooth, so
+a sharp switch from one to the other would be wrong by up to a whole term. We switch gradually instead, with a *window*
+W(t) that falls from 1 to 0 like a Gaussian distribution function:
+
+    Σ g(λ_k) ≈ Σ_head g(λ_k) W(t_k) + ∫ g (1 − W) dN.
+
+Over a window several steps wide, the steps average out to many digits. The window is the Gaussian with which the last
+count was smoothed when the law was fitted; see `counting`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import mpmath as mp
 import numpy as np
@@ -14,74 +24,154 @@ from flint import arb
 
 from theorywb.base.estimate import Estimate
 from theorywb.intervals.quadrature import composite
-from theorywb.spectra.core.counting import REACH, SmoothedCounts
+from theorywb.spectra.core.counting import GAUSSIAN_REACH, NARROWEST_SMOOTHING, SmoothedCounts
 from theorywb.spectra.core.head import DoubleHead
 from theorywb.spectra.core.safety import SAFETY, disagreement
 from theorywb.spectra.core.summand import RationalSummand, Summand
 from theorywb.spectra.core.tail import Leftover, Request, Tail
 
+# A law for the count. It maps an array of coordinates u to N, which may be off by any constant.
+CountFunction = Callable[[np.ndarray], np.ndarray]
+
+# The Gauss nodes on each panel of the integral. A summand that is not standard is checked with the second number.
 _NODES = 12
-_PANEL, _PAST_THE_KNEE = 1.5, 42  # in t = −log λ; that far beyond log z, a summand is a power of λ to 18 digits
-_LONG_PANEL, _LAST_T = 6.0, 700  # further panels let the law's lower terms die out, while its counts stay doubles
-_UNEXPLAINED = 30  # a law that misses the trace by this many times its own error has missed some eigenvalues
+_CHECKING_NODES = 17
+
+# The length of a panel in t. It is about half the distance π from the real axis to a standard summand's singularities.
+_PANEL = 1.5
+
+# This far in t beyond the knee, a summand is a power of λ to 18 digits.
+_PAST_THE_KNEE = 42
+
+# After that come so many long panels, over which the law's lower terms die out. They are left out if they would pass
+# the last t, beyond which the counts might overflow.
+_LONG_PANELS = 10
+_LONG_PANEL = 6.0
+_LAST_T = 700
+
+# A law that misses the trace by this many times its own error has overlooked some eigenvalues altogether. It is tuned:
+# a smaller number widens the errors of good laws at large z.
+_UNEXPLAINED = 30
+
+# The relative error that every law has from rounding in its fit, unless the geometry gives a larger one. It is tuned.
+ROUNDING_SLACK = 2e-13
 
 
 class Coordinate(Protocol):
-    """An increasing function u of t = −log λ, in which the counts were smoothed and the law is written."""
+    """A Coordinate is an increasing function u of t = −log λ, in which counts are smoothed and a law is written."""
 
     @property
     def lowest(self) -> float:
-        """The least u at which it may be used."""
+        """The least u at which the coordinate may be used."""
 
-    def at(self, t: np.ndarray) -> np.ndarray: ...
+    def at(self, t: np.ndarray) -> np.ndarray:
+        """Return u at these t."""
 
     def depth(self, u: np.ndarray) -> np.ndarray:
-        """The t at u."""
+        """Return t at these u."""
 
     def pace(self, u: np.ndarray) -> np.ndarray:
-        """du/dt."""
+        """Return du/dt at these u."""
 
     def ripple(self, summand: Summand, centre: float, width: float) -> float:
-        """What the steps of N, which a law smooths over, can add to the sum, in units of one term."""
+        """Return what the steps of N beyond the window, which a law smooths over, can add to the sum.
+
+        The unit is one term at the knee, or at the window if that lies further out. The window's `centre` and `width`
+        are in u.
+        """
 
 
 class Depth:
-    """The coordinate u = t."""
+    """Depth is the coordinate u = t, which the solver on the line uses."""
 
     lowest = -np.inf
 
     def at(self, t: np.ndarray) -> np.ndarray:
         return t
 
-    depth = at
+    def depth(self, u: np.ndarray) -> np.ndarray:
+        return u
 
     def pace(self, u: np.ndarray) -> np.ndarray:
         return np.ones_like(u)
 
     def ripple(self, summand: Summand, centre: float, width: float) -> float:
-        """By Poisson's formula, for steps of the length that they have where the summand bends."""
-        step = width / 1.25 * np.exp(min(0, (centre - summand.log_z) / 50))
+        """Return the ripple by Poisson's summation formula.
+
+        The summand is singular at a distance π from the real t axis, so a sum in steps of h differs from its integral
+        by about exp(−2π²/h). We take the widest step that the window allows for, and let it shrink slowly from there to
+        the knee. That rate, and the factors beside the exponential, are tuned to be generous.
+        """
+        step = width / NARROWEST_SMOOTHING * np.exp(min(0, (centre - summand.log_z) / 50))
         return 8 * np.exp(-2 * np.pi**2 / step) * (1 + 2 * np.pi / step) ** 2
+
+
+class _PanelRule(NamedTuple):
+    """A _PanelRule holds quadrature nodes as values of `t` and of `u`, and their weights `dt`, a row to a panel."""
+
+    t: np.ndarray
+    u: np.ndarray
+    dt: np.ndarray
+
+
+@dataclass(frozen=True)
+class _TraceMismatch:
+    """A _TraceMismatch says by how much the best law misses the trace that the head leaves.
+
+    Attributes
+    ----------
+    count
+        The miss as a number of eigenvalues of the size of those at the window.
+    share
+        The miss as a share of the law's own trace.
+    unexplained
+        The missing trace itself if it is far beyond the law's error, and otherwise 0.
+    """
+
+    count: float = 0.0
+    share: float = 0.0
+    unexplained: mp.mpf = 0.0
 
 
 @dataclass(frozen=True, eq=False)
 class CountTail(Tail):
-    """∫ g dN, which takes over from the head under a Gaussian window at the last centre of the staircase.
+    """A CountTail is the integral ∫ g (1 − W) dN for a fitted law N, with an error for each thing the law may miss.
 
-    `laws` give N less a constant: the best law, and then the rivals that the head cannot rule out. The error is their
-    disagreement times `caution`, the `miss` of the best in eigenvalues, and a relative `slack` that they all share.
-    If a `leftover` of the `head` is given, the error also grows by what the law misses of it. A `derived` law is right
-    in the end, so it can miss only a few eigenvalues; another may be off by a factor. N rises by `step`
-    at each eigenvalue. `hidden` is the trace of further eigenvalues that the law is known to leave out.
+    Attributes
+    ----------
+    laws
+        The best law, and then the rivals that the head cannot rule out.
+    smoothed_counts
+        The counts that they were fitted to. The last centre and width of those give the window.
+    head
+        The resolved eigenvalues.
+    leftover
+        The trace that the head leaves, against which the best law is checked. With None there is no such check.
+    name
+        The law in the words that users see, or None if there is none to report.
+    miss
+        By how many eigenvalues the best law missed the counts that were held out from its fit.
+    slack
+        A relative error that all the laws share, so that their disagreement cannot show it.
+    caution
+        A further factor on their disagreement; see `safety`.
+    derived
+        Whether the leading term comes from the kernel, and not from the fit.
+    step
+        By how much N rises at each eigenvalue. It is 0 if the ripple of the steps is to be left out of the error.
+    hidden
+        The trace of further eigenvalues that the laws are known to leave out.
+    coordinate
+        The variable u that the laws take.
     """
 
-    laws: Sequence[Callable[[np.ndarray], np.ndarray]]
-    staircase: SmoothedCounts
+    laws: Sequence[CountFunction]
+    smoothed_counts: SmoothedCounts
     head: DoubleHead
     leftover: Leftover | None
     name: str | None
     miss: float = 0.0
-    slack: float = 2e-13
+    slack: float = ROUNDING_SLACK
     caution: float = 1.0
     derived: bool = False
     step: float = 1.0
@@ -89,99 +179,173 @@ class CountTail(Tail):
     coordinate: Coordinate = Depth()
 
     @property
-    def _window(self) -> tuple[float, float]:
-        return float(self.staircase.centres[-1]), float(self.staircase.widths[-1])
+    def _centre(self) -> float:
+        """The u at the middle of the window."""
+        return float(self.smoothed_counts.centres[-1])
+
+    @property
+    def _width(self) -> float:
+        """The standard deviation of the window, in u."""
+        return float(self.smoothed_counts.widths[-1])
 
     @cached_property
     def _edge(self) -> float:
-        """The t at the window's centre."""
-        return float(self.coordinate.depth(np.array(self._window[0])))
+        """The t at the middle of the window."""
+        return float(self.coordinate.depth(np.array(self._centre)))
 
     def window(self, t: np.ndarray) -> np.ndarray:
-        centre, width = self._window
-        return scipy.special.ndtr((centre - self.coordinate.at(t)) / width)
+        """Return W(t), the share of an eigenvalue's term that the head counts."""
+        return scipy.special.ndtr((self._centre - self.coordinate.at(t)) / self._width)
+
+    def _beyond_window(self, t: np.ndarray) -> np.ndarray:
+        """Return 1 − W(t), without the cancellation of a subtraction."""
+        return scipy.special.ndtr((self.coordinate.at(t) - self._centre) / self._width)
 
     def total(self, summand: Summand, request: Request | None = None, scale: arb | None = None) -> Estimate:
+        """Return the integral under the best law. Its error is infinite if the integral diverges under any law."""
         (best, *rivals), unit = self._integrals(summand)
         if not np.isfinite([best, *rivals]).all():
             return Estimate(mp.mpf(0), mp.inf)
-        edge, knee = (mp.exp(float(summand.logarithm(t))) for t in (self._edge, max(self._edge, summand.log_z)))
-        missed, share, unexplained = self._trace_mismatch
-        relative = self.slack + summand.rounding(self._edge) + SAFETY * share * (not self.derived)
-        error = unit * (disagreement(best, rivals, self.caution) + relative * abs(best))
-        error += SAFETY * (self.miss + missed * self.derived) * edge
-        ripple = self.coordinate.ripple(summand, *self._window)
-        error += self.step * (ripple * knee if summand.is_standard else ripple**0.5 * knee + self._at_breaks(summand))
+
+        # A derived law is right in the limit, so what it misses of the trace is a few eigenvalues near the window.
+        # A fitted law may instead be off by a factor all the way.
+        miscount = self.miss
+        relative_error = self.slack + summand.rounding(self._edge)
+        if self.derived:
+            miscount += self._trace_mismatch.count
+        else:
+            relative_error += SAFETY * self._trace_mismatch.share
+
+        from_choice_of_law = disagreement(best, rivals, self.caution)
+        common_to_all_laws = relative_error * abs(best)
+        error = unit * (from_choice_of_law + common_to_all_laws)
+        error += SAFETY * miscount * _term_at(summand, self._edge)
+        error += self.step * self._error_from_steps(summand)
         if not summand.is_standard:
-            error += SAFETY * unit * abs(self._integrals(summand, _NODES + 5)[0][0] - best)
-        if hidden := max(self.hidden, unexplained):
-            error += 2 * Leftover(arb(0), arb(hidden), arb(self.head.roots[-1]) ** 2).total(summand).error
+            (by_finer_rule, *_), _ = self._integrals(summand, _CHECKING_NODES)
+            error += SAFETY * unit * abs(by_finer_rule - best)
+        error += self._error_from_hidden_eigenvalues(summand)
         return Estimate(unit * best, error)
 
-    def _at_breaks(self, summand: Summand) -> mp.mpf:
-        """What the steps of N add where g jumps or bends. A count strays from its law by less than a root of itself."""
-        found = mp.mpf(0)
+    def _error_from_steps(self, summand: Summand) -> mp.mpf:
+        """Return what the sum may differ from the integral by, because N rises in steps and a law does not."""
+        ripple = self.coordinate.ripple(summand, self._centre, self._width)
+        term_at_knee = _term_at(summand, max(self._edge, summand.log_z))
+        if summand.is_standard:
+            return ripple * term_at_knee
+        # Its singularities are unknown, so we allow for ones that lie half as far from the real axis.
+        return ripple**0.5 * term_at_knee + self._error_from_breaks(summand)
+
+    def _error_from_breaks(self, summand: Summand) -> mp.mpf:
+        """Return what the steps of N add where g jumps or bends, since nothing averages them out there.
+
+        The true count strays from its law by less than a root of the number of eigenvalues in a unit of t: we take the
+        cube root on the line, and the square root elsewhere. Each stray eigenvalue changes the sum by the jump of g,
+        and by the jump of its slope times the distance that the eigenvalue has strayed.
+        """
+        exponent = 1 / 3 if isinstance(self.coordinate, Depth) else 1 / 2
+        error = mp.mpf(0)
         for t in summand.breaks:
             sides = np.array([t - 1e-9, t + 1e-9])
-            share = 1 - self.window(sides[:1])[0]
+            share_of_tail = 1 - self.window(sides[:1])[0]
             counts = self.laws[0](self.coordinate.at(np.maximum(t, self._edge) + np.array([0, 0.01])))
-            density, sizes = 100 * abs(counts[1] - counts[0]), [mp.exp(log) for log in summand.logarithm(sides)]
-            slopes = summand.elasticity(sides) * sizes
-            stray = (1 + density) ** (1 / 3 if isinstance(self.coordinate, Depth) else 1 / 2)
-            found += share * stray * (abs(sizes[1] - sizes[0]) + stray * abs(slopes[1] - slopes[0]) / max(density, 1))
-        return found
+            density = 100 * abs(counts[1] - counts[0])  # dN/dt
+            stray = (1 + density) ** exponent
+            values = [mp.exp(logarithm) for logarithm in summand.logarithm(sides)]
+            slopes = summand.elasticity(sides) * values
+            from_jump = abs(values[1] - values[0])
+            from_bend = stray * abs(slopes[1] - slopes[0]) / max(density, 1)
+            error += share_of_tail * stray * (from_jump + from_bend)
+        return error
+
+    def _error_from_hidden_eigenvalues(self, summand: Summand) -> mp.mpf:
+        """Return the most that eigenvalues which the law does not count could add to the sum."""
+        trace = max(self.hidden, self._trace_mismatch.unexplained)
+        if not trace:
+            return mp.mpf(0)
+        bracket = Leftover(arb(0), arb(trace), arb(self.head.roots[-1]) ** 2).total(summand)
+        return 2 * bracket.error  # the bracket starts at 0, and its error is half its width
 
     def _integrals(self, summand: Summand, nodes: int = _NODES) -> tuple[list[float], mp.mpf]:
-        """∫ g (1 − window) dN for each law, and their unit. It is taken by parts, so that N is never differentiated."""
-        (centre, width), (t, u, dt) = self._window, self._rule(summand, nodes)
-        log_unit = float(summand.logarithm(max(self._edge, summand.log_z)))
-        x = np.minimum((u - centre) / width, 40)
-        opening = np.exp(-(x**2) / 2) / (width * np.sqrt(2 * np.pi)) * self.coordinate.pace(u)
-        with np.errstate(all="ignore"):
-            weights = (
-                np.exp(summand.logarithm(t) - log_unit) * (summand.elasticity(t) * scipy.special.ndtr(x) - opening) * dt
-            )
-            return [_continued_sum((law(u) * weights).sum(axis=1)) for law in self.laws], mp.exp(log_unit)
+        """Return ∫ g (1 − W) dN for each law, as doubles, and the unit that they are in.
 
-    def _rule(self, summand: Summand, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Nodes in t and in u, and weights in t, a row to a panel: across the window, and then to well beyond log z."""
-        (centre, width), coordinate = self._window, self.coordinate
-        log_z, breaks = summand.log_z, np.array(summand.breaks)
-        near = np.unique(np.maximum(centre + width * np.arange(-REACH, REACH + 1), coordinate.lowest))
-        near = np.union1d(near, coordinate.at(breaks).clip(near[0], near[-1]))
-        u, du = composite(near, count)
-        start = float(coordinate.depth(near[-1]))
-        edges = np.arange(start, max(log_z, start) + _PAST_THE_KNEE, _PANEL)
-        edges = np.union1d(edges, breaks.clip(start, edges[-1]))
-        further = edges[-1] + _LONG_PANEL * np.arange(1, 11)
-        t, dt = composite(np.append(edges, further) if further[-1] < _LAST_T else edges, count)
-        parts = ((coordinate.depth(u), t), (u, coordinate.at(t)), (du / coordinate.pace(u), dt))
-        nodes, places, weights = (np.concatenate(part).reshape(-1, count) for part in parts)
-        return nodes, places, weights
+        The integral is taken by parts, so that a law is never differentiated. Since dg/dt = −g · elasticity, it is
+        ∫ N g (elasticity · (1 − W) + W′) dt.
+        """
+        t, u, dt = self._rule(summand, nodes)
+        log_unit = float(summand.logarithm(max(self._edge, summand.log_z)))
+        standardised = np.minimum((u - self._centre) / self._width, 40)  # further out the Gaussian underflows anyway
+        fall_of_window = np.exp(-(standardised**2) / 2) / (self._width * np.sqrt(2 * np.pi)) * self.coordinate.pace(u)
+        with np.errstate(all="ignore"):
+            g = np.exp(summand.logarithm(t) - log_unit)
+            weights = g * (summand.elasticity(t) * scipy.special.ndtr(standardised) - fall_of_window) * dt
+            integrals = [_continued_sum((law(u) * weights).sum(axis=1)) for law in self.laws]
+        return integrals, mp.exp(log_unit)
+
+    def _rule(self, summand: Summand, nodes: int) -> _PanelRule:
+        """Return a Gauss rule whose panels end at the summand's breaks.
+
+        Across the window the panels are one standard deviation long in u. From there to well beyond the knee they have
+        a fixed length in t.
+        """
+        coordinate = self.coordinate
+        breaks = np.array(summand.breaks)
+
+        deviations = np.arange(-GAUSSIAN_REACH, GAUSSIAN_REACH + 1)
+        near_edges = np.unique(np.maximum(self._centre + self._width * deviations, coordinate.lowest))
+        near_edges = np.union1d(near_edges, coordinate.at(breaks).clip(near_edges[0], near_edges[-1]))
+        near_u, near_du = composite(near_edges, nodes)
+
+        start = float(coordinate.depth(near_edges[-1]))
+        far_edges = np.arange(start, max(summand.log_z, start) + _PAST_THE_KNEE, _PANEL)
+        far_edges = np.union1d(far_edges, breaks.clip(start, far_edges[-1]))
+        long_edges = far_edges[-1] + _LONG_PANEL * np.arange(1, _LONG_PANELS + 1)
+        if long_edges[-1] < _LAST_T:
+            far_edges = np.append(far_edges, long_edges)
+        far_t, far_dt = composite(far_edges, nodes)
+
+        return _PanelRule(
+            t=np.concatenate([coordinate.depth(near_u), far_t]).reshape(-1, nodes),
+            u=np.concatenate([near_u, coordinate.at(far_t)]).reshape(-1, nodes),
+            dt=np.concatenate([near_du / coordinate.pace(near_u), far_dt]).reshape(-1, nodes),
+        )
 
     @cached_property
-    def _trace_mismatch(self) -> tuple[float, float, mp.mpf]:
-        """What the law misses of the trace: in eigenvalues, as a share, and itself if that is inexplicable."""
+    def _trace_mismatch(self) -> _TraceMismatch:
+        """What the best law misses of the trace, which tests it far beyond the eigenvalues that it was fitted to."""
         if self.leftover is None:
-            return 0.0, 0.0, 0.0
+            return _TraceMismatch()
         trace = RationalSummand(mp.mpf(0), 1, 1)
-        (best, *rivals), unit = self._integrals(trace)
-        shared = self.head.total(
-            trace, lambda t: scipy.special.ndtr((self.coordinate.at(t) - self._window[0]) / self._window[1])
-        )
-        miss = float(self.leftover.missed_by(unit * best - shared.value) / unit)
-        if not (0 < abs(miss) < np.inf and best > 0):
-            return 0.0, 0.0, 0.0
-        explained = miss <= _UNEXPLAINED * (max(abs(rival - best) for rival in rivals) + self.miss)
-        return abs(miss), abs(miss) / best, 0.0 if explained else unit * miss
+        (best, *rivals), unit = self._integrals(trace)  # the unit is the eigenvalue at the window
+        # The integral includes a share of the head's last eigenvalues, which the leftover does not.
+        shared_with_head = self.head.total(trace, self._beyond_window)
+        shortfall = float(self.leftover.missed_by(unit * best - shared_with_head.value) / unit)
+        if not (0 < abs(shortfall) < np.inf and best > 0):
+            return _TraceMismatch()
+        error_of_law = max(abs(rival - best) for rival in rivals) + self.miss
+        unexplained = 0.0 if shortfall <= _UNEXPLAINED * error_of_law else unit * shortfall
+        return _TraceMismatch(abs(shortfall), abs(shortfall) / best, unexplained)
+
+
+def _term_at(summand: Summand, t: float) -> mp.mpf:
+    """Return g at λ = exp(−t)."""
+    return mp.exp(float(summand.logarithm(t)))
 
 
 def _continued_sum(pieces: np.ndarray) -> float:
-    """The sum of the pieces and of the geometric series that the last two begin; infinite if that diverges."""
-    ratio = pieces[-1] / pieces[-2] if pieces[-2] and abs(pieces[-1]) > 1e-30 * abs(pieces).max() else 0.0
-    return float(pieces.sum() + pieces[-1] * ratio / (1 - ratio)) if 0 <= ratio < 1 else np.inf
+    """Return the sum of the pieces and of the geometric series that the last two begin, or ∞ if that diverges."""
+    ratio = 0.0
+    if pieces[-2] and abs(pieces[-1]) > 1e-30 * abs(pieces).max():  # a ratio of smaller pieces may be mere rounding
+        ratio = pieces[-1] / pieces[-2]
+    if not 0 <= ratio < 1:
+        return np.inf
+    return float(pieces.sum() + pieces[-1] * ratio / (1 - ratio))
 
 
-def from_last_count(laws: Sequence[Callable[[np.ndarray], np.ndarray]], staircase: SmoothedCounts) -> list[Callable]:
-    """The laws less the staircase's last count, which keeps the integrals from cancelling."""
-    return [lambda u, law=law: law(u) - staircase.counts[-1] for law in laws]
+def from_last_count(laws: Sequence[CountFunction], smoothed_counts: SmoothedCounts) -> list[CountFunction]:
+    """Return the laws less the last smoothed count. A constant in N changes no integral, but would cancel in it."""
+
+    def shifted(law: CountFunction) -> CountFunction:
+        return lambda u: law(u) - smoothed_counts.counts[-1]
+
+    return [shifted(law) for law in laws]

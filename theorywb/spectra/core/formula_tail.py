@@ -21,7 +21,7 @@ from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import Estimate
 from theorywb.base.roots import last_true
 from theorywb.spectra.core.head import from_ball
-from theorywb.spectra.core.safety import SAFETY, SAME_FORMULA_CAUTION, disagreement
+from theorywb.spectra.core.safety import error_of_fitted_formula
 from theorywb.spectra.core.summand import RationalSummand, Summand
 from theorywb.spectra.core.summation import RoughTermsError, Terms, explicit_terms, smooth_sum
 from theorywb.spectra.core.tail import Leftover, Request, Tail
@@ -218,9 +218,8 @@ class FormulaTail(Tail):
         total = arb(0)
         for versions in self.sequences:
             best, *rivals = (version.total(summand, digits, scale) for version in versions)
-            from_choice_of_law = disagreement(best.mid(), (rival.mid() for rival in rivals), SAME_FORMULA_CAUTION)
-            from_trace = SAFETY * SAME_FORMULA_CAUTION * self.mismatch * abs(best)
-            total += best + arb(0, (from_choice_of_law + from_trace).upper())
+            error = error_of_fitted_formula(best.mid(), (rival.mid() for rival in rivals), self.mismatch)
+            total += best + arb(0, arb(error).upper())
         over_sequences = from_ball(total, "estimate")
         return over_sequences + self.others.total(summand) if self.others else over_sequences
 

@@ -28,7 +28,7 @@ from theorywb.spectra.line.eigenfunctions import eigenfunctions
 from theorywb.spectra.line.laws import phase_space_count
 from theorywb.spectra.line.layout import LineLayout
 from theorywb.spectra.line.refine import LineSolution, solve
-from theorywb.spectra.line.tail import Resolved
+from theorywb.spectra.line.tail import ResolvedSpectrum
 
 MOST_EIGENVALUES = 800
 _FINEST = 1e-13
@@ -59,7 +59,7 @@ class LineSource(Source):
         self.advice = " A callable works in doubles; a formula would go further." * (problem.kernel.expr is None)
         self._layout = LineLayout(problem.at_sample_values)
         self._solutions: dict[tuple[Goal, LineSolution | None], LineSolution] = {}
-        self._resolved: dict[LineSolution, Resolved] = {}
+        self._resolved: dict[LineSolution, ResolvedSpectrum] = {}
 
     def stages(self, request: Request) -> Iterator[Stage]:
         if request.summand is None:
@@ -67,7 +67,7 @@ class LineSource(Source):
             yield _listed(self._leading(goal))
             return
         for solution in self._solutions_for_sums(request.reach, request.digits):
-            resolved = self._resolved.setdefault(solution, Resolved(self._layout, solution))
+            resolved = self._resolved.setdefault(solution, ResolvedSpectrum(self._layout, solution))
             yield Stage(resolved.head, resolved.leftover, _FINEST)
             is_cheap = len(resolved.head) < (60 if self._layout.is_smooth else 25)
             enough = 1e-11 if is_cheap or request.digits > DEFAULT_DIGITS + 2 else GOOD_ENOUGH

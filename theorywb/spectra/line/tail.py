@@ -1,120 +1,214 @@
-"""A solution on the line as a head, with the trace that it leaves and the law that continues it."""
+"""Turning a solution on the line into a head and its tails.
+
+The eigenvalues that the solver has resolved are the head. Two tails can follow it: the trace that it leaves, which
+brackets every sum, and a law for the number of eigenvalues above λ, which is far sharper at large z. This module
+decides which families of `laws` suit the problem, and `core.tail_fit` chooses among them.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from flint import arb
 
-from theorywb.spectra.core.count_tail import CountTail, from_last_count
-from theorywb.spectra.core.counting import Candidate, CountFamily, CountLaw, SmoothedCounts, candidates, staircases
+from theorywb.spectra.core.count_tail import ROUNDING_SLACK, CountTail, from_last_count
+from theorywb.spectra.core.counting import (
+    CountFamily,
+    CountLaw,
+    CountTrial,
+    SmoothedCounts,
+    ranked_families,
+    smoothings,
+)
 from theorywb.spectra.core.head import DoubleHead
-from theorywb.spectra.core.safety import SAFETY
+from theorywb.spectra.core.safety import FAR_TAIL_CAUTION, SAFETY
 from theorywb.spectra.core.tail import Leftover
+from theorywb.spectra.core.tail_fit import best_and_rivals, ranked
 from theorywb.spectra.laws.widom import Kink
 from theorywb.spectra.line import laws
 from theorywb.spectra.line.layout import LineLayout
 from theorywb.spectra.line.refine import LineSolution
 
-_HEAVY = 5.0  # the caution for a leading term that is fitted to modes reaching into a density's far tail
-_WORST_MISS = 0.7  # eigenvalues; a law that predicts the resolved ones no better than this is not used
-_RIVAL_MISS = 8  # a law of another family is a rival if it misses by less than this many times the best
+# All the numbers below are tuned, not derived.
+
+# The relative errors up to which eigenvalues join the head, and up to which a law is fitted to them. A fit needs the
+# better ones, since it magnifies their errors.
+HEAD_TOLERANCE = 1e-3
+_FIT_TOLERANCE = 3e-5
+
+# A law that misses the held-out counts by more than this many eigenvalues is not used.
+_WORST_MISS = 0.7
+
+# Thresholds on Widom's count divided by the true count, at the last eigenvalue that is fitted.
+ROUGHEST_TERM_LEADS = 0.85  # below this, a smoother term of the kernel still supplies many of the eigenvalues
+_OVERCOUNTS = 1.5  # above this, the eigenvalues contradict the law
+_EXPONENT_APPLIES = 1 / 4  # below this, not even the exponent is trusted where other kinks change the constant
+
+# The count by all the terms of a kink is used only if it is within this share of the true count. Its tail has the
+# following relative error in any case, since that count is interpolated in a table.
+_CROSSOVER_TOLERANCE = 0.15
+_CROSSOVER_SLACK = 2e-5
+
+# Widom's constant is kept unless fitting it predicts the held-out counts this many times better. A miss below the
+# second number, in eigenvalues, is too small to tell the two apart.
+_PREFERENCE_FOR_DERIVED = 100
+_NEGLIGIBLE_MISS = 1e-7
+
+# If log λ falls by more than this over the later half of the eigenvalues, which as a power would be steeper than
+# k^−17, the laws of analytic kernels are the likelier.
+_STEEP_FALL = 12
 
 
 @dataclass(frozen=True)
-class Resolved:
+class ResolvedSpectrum:
+    """A ResolvedSpectrum is one `solution` of the problem in the `layout`, as a head with a bracket and a law."""
+
     layout: LineLayout
     solution: LineSolution
 
     @cached_property
     def head(self) -> DoubleHead:
-        """The eigenvalues that are known to three digits or so."""
-        count = None if self._sums_to_the_end else max(self.solution.count_within(1e-3), 1)
+        """The eigenvalues that are known to three digits or so, and at least the first."""
+        count = None if self._is_factored_to_the_end else max(self.solution.count_within(HEAD_TOLERANCE), 1)
         return DoubleHead(self.solution.roots[:count], self.solution.errors[:count])
 
     @property
-    def _sums_to_the_end(self) -> bool:
+    def _is_factored_to_the_end(self) -> bool:
         """Whether the discrete eigenvalues are all there is, apart from a residue that the factorisation measured."""
         return bool(self.solution.fine.bits) and self.layout.is_smooth
 
     @cached_property
     def leftover(self) -> Leftover:
-        """In raised precision the discrete eigenvalues after the head give it, and in doubles the trace does."""
-        solution, fine, count = self.solution, self.solution.fine, len(self.head)
+        """The trace that the head leaves."""
         ceiling = arb(self.head.roots[-1]) ** 2
-        if self._sums_to_the_end or (fine.bits and count < solution.goal.count):
-            rest = sum(arb(root) ** 2 for root in (*fine.roots[count:], fine.noise)) + solution.dropped * (
-                not fine.complete
-            )
-            factor = np.exp(0.5 if self._sums_to_the_end else 1)
-            return Leftover(rest / factor, rest * factor + self._hidden, ceiling)
-        values, trace = self.head.roots**2, self.layout.problem.trace
-        error = trace.error + 4e-15 * trace.value + SAFETY * values @ solution.scatter[:count] + solution.dropped
-        return Leftover.from_sum(arb(trace.value - values.sum(), error + np.sqrt(count) * fine.noise**2), ceiling)
+        stopped_short_in_balls = self.solution.fine.bits and len(self.head) < self.solution.goal.count
+        if self._is_factored_to_the_end or stopped_short_in_balls:
+            return self._leftover_by_addition(ceiling)
+        return self._leftover_by_subtraction(ceiling)
+
+    def _leftover_by_addition(self, ceiling: arb) -> Leftover:
+        """Return the sum of the discrete eigenvalues after the head, which raised precision gives however tiny it is.
+
+        Those eigenvalues are not resolved, so their sum is trusted only to within a factor, which is tuned.
+        """
+        fine = self.solution.fine
+        rest = sum(arb(root) ** 2 for root in (*fine.roots[len(self.head) :], fine.noise))
+        if not fine.complete:
+            rest += self.solution.dropped
+        factor = np.exp(0.5 if self._is_factored_to_the_end else 1)
+        return Leftover(rest / factor, rest * factor + self._hidden_trace, ceiling)
+
+    def _leftover_by_subtraction(self, ceiling: arb) -> Leftover:
+        """Return the kernel's trace less the sum of the head, with the errors of both."""
+        count = len(self.head)
+        values = self.head.roots**2
+        trace = self.layout.problem.trace
+        from_trace = trace.error + 4e-15 * trace.value
+        from_discretisation = SAFETY * values @ self.solution.scatter[:count]
+        from_rounding = np.sqrt(count) * self.solution.fine.noise**2
+        error = from_trace + from_discretisation + self.solution.dropped + from_rounding
+        return Leftover.from_sum(arb(trace.value - values.sum(), error), ceiling)
 
     @property
-    def _hidden(self) -> float:
+    def _hidden_trace(self) -> float:
+        """The trace of the kernel's terms that are so narrow that all their eigenvalues lie beyond the head."""
         return self.layout.hidden_trace(self.head.roots[-1] ** 2)
 
     @cached_property
     def law(self) -> CountTail | None:
-        """None if there are too few eigenvalues, or if no law predicts them."""
-        t = self.head.t[: self.solution.count_within(3e-5)]
-        stairs = list(staircases(t, self.solution.scatter))
-        if not stairs or self.solution.fine.complete:
+        """The fitted tail. It is None if the rank is finite, the eigenvalues are too few, or no law predicts them."""
+        if not self._smoothings or self.solution.fine.complete:
             return None
         kink = self.layout.kink
         if kink is None or (self.layout.count_constant is None and self.layout.is_unbounded):
-            return self._best(candidates(stairs, self._free_families(t)))
-        return self._by_widom(t, stairs, kink)
+            return self._best_tail(self._ranked(self._families_without_constant()))
+        return self._tail_by_widom(kink)
 
-    def _free_families(self, t: np.ndarray) -> list[CountFamily]:
-        """Those that do not take their constant from the kernel, the likeliest first."""
+    @cached_property
+    def _t(self) -> np.ndarray:
+        """The values t = −log λ of the eigenvalues that are accurate enough to fit."""
+        return self.head.t[: self.solution.count_within(_FIT_TOLERANCE)]
+
+    @cached_property
+    def _smoothings(self) -> list[SmoothedCounts]:
+        return list(smoothings(self._t, self.solution.scatter))
+
+    def _ranked(self, families: list[CountFamily]) -> list[CountTrial]:
+        return ranked_families(self._smoothings, families)
+
+    def _families_without_constant(self) -> list[CountFamily]:
+        """Return the families that do not take their constant from the kernel, the likeliest first."""
         layout = self.layout
-        families = laws.free_power_laws(t, layout.is_unbounded)
-        families += laws.kinked_laws(t, layout, derived=False) if layout.kink else []
-        if not layout.is_smooth and layout.kernel.expr is not None:
-            return families
-        is_steep = t[-1] - t[len(t) // 2] > 12
-        return laws.smooth_laws(t) + families if is_steep else families + laws.smooth_laws(t)
+        t = self._t
+        power_laws = laws.free_power_laws(t, layout.is_unbounded)
+        if layout.kink:
+            power_laws += laws.kinked_laws(t, layout, derived=False)
+        if not layout.is_smooth and layout.kernel.expr is not None:  # the formula does not show it to be analytic
+            return power_laws
+        if t[-1] - t[len(t) // 2] > _STEEP_FALL:
+            return laws.smooth_laws(t) + power_laws
+        return power_laws + laws.smooth_laws(t)
 
-    def _by_widom(self, t: np.ndarray, stairs: list[SmoothedCounts], kink: Kink) -> CountTail | None:
-        """With Widom's exponent, and with his constant too where the eigenvalues agree with it."""
-        layout, constant = self.layout, self.layout.count_constant
-        ratio = (constant or np.inf) * np.exp(t[-1] / float(kink.power)) / len(t)  # of his count to the true one
-        free = laws.kinked_laws(t, layout, derived=False)
+    def _tail_by_widom(self, kink: Kink) -> CountTail | None:
+        """Return a tail with Widom's exponent, and with his constant too where the eigenvalues agree with it."""
+        layout = self.layout
+        t = self._t
+        constant = layout.count_constant
+        widom_over_true_count = (constant or np.inf) * np.exp(t[-1] / float(kink.power)) / len(t)
+        with_fitted_constant = laws.kinked_laws(t, layout, derived=False)
         if constant is None or layout.is_crossed:
-            return self._best(candidates(stairs, free)) if ratio > 1 / 4 else None
-        if ratio < 0.85:
-            return self._crossover(t, stairs, kink)
-        if ratio > 1.5:
+            if widom_over_true_count > _EXPONENT_APPLIES:
+                return self._best_tail(self._ranked(with_fitted_constant))
             return None
-        derived, fitted = candidates(stairs, laws.kinked_laws(t, layout, derived=True)), candidates(stairs, free[:1])
-        return self._best(derived if derived[0].miss < 100 * fitted[0].miss + 1e-7 else fitted)
+        if widom_over_true_count < ROUGHEST_TERM_LEADS:
+            return self._crossover_tail(kink)
+        if widom_over_true_count > _OVERCOUNTS:
+            return None
+        derived = self._ranked(laws.kinked_laws(t, layout, derived=True))
+        fitted = self._ranked(with_fitted_constant[:1])
+        if derived[0].miss < _PREFERENCE_FOR_DERIVED * fitted[0].miss + _NEGLIGIBLE_MISS:
+            return self._best_tail(derived)
+        return self._best_tail(fitted)
 
-    def _crossover(self, t: np.ndarray, stairs: list[SmoothedCounts], kink: Kink) -> CountTail | None:
-        """The kernel's roughest term is not yet the largest among the resolved eigenvalues."""
+    def _crossover_tail(self, kink: Kink) -> CountTail | None:
+        """Return the tail of a kernel whose roughest term takes over only beyond the resolved eigenvalues.
+
+        The families differ in what happens after that, which no held-out eigenvalue can tell. So all are rivals.
+        """
+        t = self._t
         count = laws.phase_space_count(kink, self.solution.fine, t[-1])
-        if abs(count(t[-1]) / len(t) - 1) > 0.15:
+        if abs(count(t[-1]) / len(t) - 1) > _CROSSOVER_TOLERANCE:
             return None
-        first, *others = laws.crossover_laws(count)
-        best = min((s.judged(first, order) for s in stairs for order in (1, 2, 3)), key=lambda c: c.miss)
-        return self._tail(best, [best.staircase.fit(family, best.order) for family in others], slack=2e-5)
+        likeliest, *others = laws.crossover_laws(count)
+        trials = []
+        for counts in self._smoothings:
+            trials += [CountTrial(counts, likeliest, order) for order in (1, 2, 3)]
+        trials = ranked(trials, handicap=1)
+        best = trials[0]
+        other_laws = [best.observations.fit(family, best.order) for family in others]
+        return self._tail(best, best_and_rivals(trials, more_terms=0) + other_laws, _CROSSOVER_SLACK)
 
-    def _best(self, ranked: list[Candidate]) -> CountTail | None:
-        """The first, whose rivals are itself with a term more and the best of each family that does nearly as well."""
-        best, rivals = ranked[0], {id(ranked[0].early.family): ranked[0].law(more=1)}
-        for other in ranked[1:]:
-            if other.miss < _RIVAL_MISS * best.miss and id(other.early.family) not in rivals:
-                rivals[id(other.early.family)] = other.law()
-        return self._tail(best, list(rivals.values()))
+    def _best_tail(self, trials: list[CountTrial]) -> CountTail | None:
+        """Return the tail of the first of the ranked trials."""
+        return self._tail(trials[0], best_and_rivals(trials), ROUNDING_SLACK)
 
-    def _tail(self, best: Candidate, rivals: list[CountLaw], slack: float = 2e-13) -> CountTail | None:
+    def _tail(self, best: CountTrial, count_laws: list[CountLaw], slack: float) -> CountTail | None:
+        """Return the tail with the best trial's law and its rivals, or None if even the best predicts too poorly."""
         if best.miss > _WORST_MISS:
             return None
-        family, counts = best.early.family, from_last_count([best.law(), best.early, *rivals], best.staircase)
-        caution = _HEAVY if self.layout.is_unbounded and not family.derived else 1
-        tail = CountTail(counts, best.staircase, self.head, self.leftover, family.name, best.miss, slack, caution)
-        return replace(tail, derived=family.derived, hidden=self._hidden)
+        family = best.basis
+        is_fitted_in_far_tail = self.layout.is_unbounded and not family.derived
+        return CountTail(
+            from_last_count(count_laws, best.observations),
+            best.observations,
+            self.head,
+            self.leftover,
+            family.name,
+            miss=best.miss,
+            slack=slack,
+            caution=FAR_TAIL_CAUTION if is_fitted_in_far_tail else 1,
+            derived=family.derived,
+            hidden=self._hidden_trace,
+        )

@@ -18,7 +18,7 @@ from theorywb.base.estimate import DEFAULT_DIGITS
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import INDEX, Values
 from theorywb.spectra.core.growth import Growth
-from theorywb.spectra.core.safety import SAME_FORMULA_CAUTION, disagreement
+from theorywb.spectra.core.safety import FEW_RIVALS_CAUTION, disagreement
 from theorywb.spectra.laws import NoLawError
 from theorywb.spectra.product.factor import HEADS, Factor
 from theorywb.writing.sentences import say
@@ -74,6 +74,6 @@ def _summed_zeta(factor: Factor, s: sp.Expr) -> tuple[sp.Expr, float] | None:
             return None
         with ctx.workprec(128):
             best, *others = (float(zeta.at(balls(s))) for zeta in (versions.best, versions.rival, versions.raised))
-        if (error := disagreement(best, others, 2 * SAME_FORMULA_CAUTION) / best + 1e-12) < 1e-7:
+        if (error := disagreement(best, others, FEW_RIVALS_CAUTION) / best + 1e-12) < 1e-7:
             return sp.Float(best, 1 - int(np.log10(error))), error
     return None

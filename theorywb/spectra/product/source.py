@@ -15,7 +15,7 @@ from theorywb.formulas.evaluate import balls
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.head import NO_HEAD, BallHead, first_levels, from_ball
-from theorywb.spectra.core.safety import SAFETY, SAME_FORMULA_CAUTION, disagreement
+from theorywb.spectra.core.safety import CHECK_SAFETY, error_of_fitted_formula
 from theorywb.spectra.core.source import GOOD_ENOUGH, Source, Stage
 from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.tail import Request, Tail
@@ -123,9 +123,7 @@ class _ProductTail(Tail):
     def total(self, summand: Summand, request: Request, scale: arb) -> Estimate:
         sums = {zetas: mellin.total(summand, self._digits, request.reach) for zetas, mellin in self._mellins.items()}
         best, rival, raised = (sums[zetas].mid() for zetas in self._products)
-        error = (
-            disagreement(best, [rival], SAME_FORMULA_CAUTION) + 2 * abs(raised - best) + SAFETY * self._mismatch * best
-        )
+        error = error_of_fitted_formula(best, [rival], self._mismatch) + CHECK_SAFETY * abs(raised - best)
         found = from_ball(sums[self._products[0]] + arb(0, error.upper()), "estimate")
         return found if found.error < _WORST * found.value else replace(found, error=mp.inf)
 

@@ -11,9 +11,10 @@ from functools import cached_property
 from math import comb, isqrt
 
 import numpy as np
-from flint import acb, acb_mat, acb_poly, arb, arb_mat, arb_poly, ctx
+from flint import acb, acb_mat, acb_poly, arb, arb_poly, ctx
 
 from theorywb.spectra.core.summation import gregory_coefficients
+from theorywb.spectra.core.tail_fit import Observations, Trial, best_and_rivals, least_squares, ranked
 
 _ORDERS = (1, 2, 3, 4, 5, 6, 8, 11, 14, 18, 24, 30)
 _FIT_BITS = 900  # the normal equations square a condition number that is large already
@@ -131,37 +132,64 @@ class Zeta:
         return self(np.array([acb(s)]))[0].real.mid()
 
 
-def continued(head: Sequence[arb], power: arb | None, digits: int) -> tuple[Zeta, Zeta] | None:
-    """The spectrum with a law fitted to the last half of the head, and with a rival fitted to the quarter before.
+@dataclass(frozen=True, eq=False)
+class _LogEigenvalues(Observations[arb | None, list[Law]]):
+    """_LogEigenvalues are the logarithms of a factor's leading eigenvalues, to which laws are fitted.
 
-    Of the geometric law and the power laws of each order, that on which the two fits agree best is taken. `power` is
-    the exponent, if it is known. Even and odd k have a law each, as those of a symmetric or a periodic problem differ.
+    A basis is given by the exponent p of λ_k ∝ k^−p, or by None if that is to be fitted. A fit is a pair of laws, for
+    the even and the odd steps after the head, as the two differ in a symmetric or a periodic problem.
     """
-    if (count := len(head)) < _SHORTEST_HEAD:
+
+    head: Sequence[arb]
+
+    def fit(self, basis: arb | None, order: int, early: bool = False) -> list[Law]:
+        """Return the laws fitted to the last half of the head or, if `early`, to the quarter before that."""
+        end = len(self.head) // 2 if early else len(self.head)
+        return [_fit(self.head, end, parity, basis, order) for parity in (0, 1)]
+
+    def miss(self, trial: Trial[arb | None, list[Law]]) -> float:
+        """Return how far the early laws lie from those fitted to the held-out half, in log λ beyond the head.
+
+        It is given as a share of how far log λ falls there, out to about forty times the length of the head.
+        """
+        count = len(self.head)
+        steps = (0, count // 2, 20 * count)
+        gaps = []
+        for law, early_law in zip(trial.law, trial.early_law, strict=True):
+            gaps += [abs(float(law.logarithm(j) - early_law.logarithm(j))) for j in steps]
+        fall = min(abs(float(law.logarithm(steps[-1]) - law.logarithm(0))) for law in trial.law)
+        return max(gaps) / fall
+
+
+def continued(head: Sequence[arb], power: arb | None, digits: int) -> tuple[Zeta, Zeta] | None:
+    """Return the spectrum continued by the best law, and by its rival that is fitted to earlier eigenvalues.
+
+    The trials are the power laws of each order and, unless the exponent `power` is known, the geometric law. Return
+    None if the head is too short, or if no law has a finite trace.
+    """
+    count = len(head)
+    if count < _SHORTEST_HEAD:
         return None
     orders = [order for order in _ORDERS if order < count // 8]
+    if not power:
+        orders = [0, *orders[:7]]
+    observations = _LogEigenvalues(head)
     with ctx.workprec(_FIT_BITS):
-        fits = [
-            [[_fit(head, end, parity, power, order) for parity in (0, 1)] for end in (count, count // 2)]
-            for order in (orders if power else [0, *orders[:7]])
-        ]
-        valid = [(best, rival) for best, rival in fits if all(_is_summable(law, count) for law in best + rival)]
-        if not valid:
-            return None
-        best, rival = min(valid, key=lambda pair: _distance(pair[0], pair[1], count))
+        summable = []
+        for order in orders:
+            trial = Trial(observations, power, order)
+            if all(_is_summable(law, count) for law in trial.law + trial.early_law):
+                summable.append(trial)
+        trials = ranked(summable, handicap=1)
+    if not trials:
+        return None
+    best, rival = best_and_rivals(trials, more_terms=0)
     differences = min(digits + 6, count // 4 + 3)
     return Zeta(head, _summed(best, differences)), Zeta(head, _summed(rival, differences - 3))
 
 
 def _is_summable(law: Law, count: int) -> bool:
     return law.abscissa < 0.999 and law.logarithm(count) < law.logarithm(0)
-
-
-def _distance(best: list[Law], rival: list[Law], count: int) -> float:
-    """How far two fits are apart beyond the head, as a share of how far the eigenvalues fall there."""
-    places, pairs = (0, count // 2, 20 * count), list(zip(best, rival, strict=True))
-    gap = max(abs(float(a.logarithm(j) - b.logarithm(j))) for a, b in pairs for j in places)
-    return gap / min(abs(float(law.logarithm(20 * count) - law.logarithm(0))) for law in best)
 
 
 def _summed(laws: list[Law], differences: int) -> list[Law]:
@@ -177,9 +205,8 @@ def _fit(head: Sequence[arb], end: int, parity: int, power: arb | None, order: i
         v = arb(first + 1) / (k + 1)
         row = [v**m for m in range(order)] + ([] if power else [v.log()])
         rows.append(row if order else [arb(1), arb(k - first) / 2])
-        targets.append([head[k] - power * v.log() if power else head[k]])
-    design = arb_mat(rows)
-    solution = (design.transpose() * design).solve(design.transpose() * arb_mat(targets), algorithm="approx").entries()
+        targets.append(head[k] - power * v.log() if power else head[k])
+    solution = least_squares(np.array(rows), np.array(targets))
     if not order:
         return GeometricLaw(*solution)
     return PowerLaw(origin, power or solution[-1], tuple(solution[:order]), 0)

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-from flint import arb, arb_mat, ctx
+from flint import arb, ctx
 
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import balls
 from theorywb.spectra.core.formula_tail import EigenvalueSequence, FormulaTail
 from theorywb.spectra.core.head import from_ball
-from theorywb.spectra.core.safety import SAFETY, SAME_FORMULA_CAUTION, disagreement
+from theorywb.spectra.core.safety import error_of_fitted_formula
 from theorywb.spectra.core.source import Stage
 from theorywb.spectra.core.tail import Leftover
+from theorywb.spectra.core.tail_fit import Observations, Trial, best_and_rivals, least_squares, ranked
 from theorywb.spectra.sphere.funk_hecke import Table, multiplicity, real_multiplicity
 from theorywb.spectra.sphere.poles import Term
 from theorywb.spectra.sphere.profile import Profile
@@ -23,7 +25,10 @@ from theorywb.spectra.sphere.profile import Profile
 _MOST_DIGITS = 18
 _ENOUGH = 2e-11  # a table twice as long costs eight times as much
 _BITS = 400
-_SHAPES = 14
+
+# The numbers of terms that a law is tried with. They are tuned: more terms fit better in the end, but need a longer
+# table and magnify its errors.
+_ORDERS = (10, 14)
 
 
 class Law:
@@ -39,10 +44,9 @@ class Law:
         }
         self._shapes = [(shapes[key], key[1]) for key in sorted(shapes, key=lambda key: (key[0], -key[1]))[:count]]
         rows = np.array([self._basis(k) for k, _ in points])
-        matrix = arb_mat((rows / rows[0] / (rows[:, :1] / rows[0, 0])).tolist())
-        wanted = [[value.mid() / (row[0] / rows[0, 0])] for (_, value), row in zip(points, rows, strict=True)]
-        solution = matrix.mid().solve(arb_mat(wanted).mid(), algorithm="approx")
-        self.coefficients = np.array([c.mid() for c in np.array(solution.entries()) / rows[0]])
+        design = rows / rows[0] / (rows[:, :1] / rows[0, 0])
+        target = np.array([value.mid() / (row[0] / rows[0, 0]) for (_, value), row in zip(points, rows, strict=True)])
+        self.coefficients = np.array([c.mid() for c in least_squares(design, target) / rows[0]])
         self._known: dict[Any, tuple[arb, arb]] = {}
 
     def _basis(self, k: arb) -> np.ndarray:
@@ -80,11 +84,41 @@ class Law:
         return EigenvalueSequence(formula, first // 2, smooth_from=smooth // 2)
 
 
-def _last_points(table: Table, last: int, parity: int, count: int) -> list[tuple[arb, arb]]:
-    """So many degrees of one parity, up to `last`, with their eigenvalues."""
-    last -= (last - parity) % 2
-    degrees = (last - 2 * j * max(1, last // (5 * count)) for j in range(count))
-    return [(arb(k), table.eigenvalues[k]) for k in degrees]
+@dataclass(frozen=True, eq=False)
+class _DegreesOfOneParity(Observations[list[Term], Law]):
+    """_DegreesOfOneParity are the eigenvalues of the even or the odd degrees of a table, to which laws are fitted.
+
+    A basis is given by the singular terms at the poles. The eigenvalues have many digits, so a fit takes only as many
+    degrees as it has terms, and passes through them.
+    """
+
+    profile: Profile
+    table: Table
+    parity: int
+
+    def fit(self, basis: list[Term], order: int, early: bool = False) -> Law:
+        """Return the law through the last degrees. An early one leaves out the last eighth, and has two terms fewer."""
+        if early:
+            return Law(self.profile, basis, self._points(self.table.degree * 7 // 8, order - 2))
+        return Law(self.profile, basis, self._points(self.table.degree, order))
+
+    def miss(self, trial: Trial[list[Term], Law]) -> float:
+        """Return the relative error of the early law at the last degree, which is the furthest from those it fits."""
+        ((degree, eigenvalue),) = self._points(self.table.degree, 1)
+        return float(abs(trial.early_law.at(degree)[0] / eigenvalue - 1))
+
+    def _points(self, last: int, count: int) -> list[tuple[arb, arb]]:
+        """Return so many degrees up to `last` with their eigenvalues, spread over up to two fifths of that range."""
+        last -= (last - self.parity) % 2
+        degrees = (last - 2 * j * max(1, last // (5 * count)) for j in range(count))
+        return [(arb(k), self.table.eigenvalues[k]) for k in degrees]
+
+
+def _best_and_rival(profile: Profile, table: Table, parity: int, terms: list[Term]) -> list[Law]:
+    """Return the law for the degrees of one parity, and its rival that is fitted to earlier degrees."""
+    degrees = _DegreesOfOneParity(profile, table, parity)
+    trials = [Trial(degrees, terms, order) for order in _ORDERS]
+    return best_and_rivals(ranked(trials) or trials, more_terms=0)
 
 
 def sum_of_amplitudes(laws: dict[int, list[Law]], parities: list[int], power: arb) -> Estimate:
@@ -99,13 +133,10 @@ class PowerLaws:
 
     def __init__(self, profile: Profile, terms: tuple[list[Term], list[Term]], table: Table) -> None:
         self._table, first = table, table.degree + 1
-        fits = ((table.degree, _SHAPES), (table.degree * 7 // 8, _SHAPES - 2))  # the last degree, and the shapes
         power = min(acting[0].size for acting in terms if acting) + profile.dim - 1
         with ctx.workprec(_BITS):
             self.laws = {
-                parity: [Law(profile, acting, _last_points(table, last, parity, count)) for last, count in fits]
-                for parity, acting in enumerate(terms)
-                if acting
+                parity: _best_and_rival(profile, table, parity, acting) for parity, acting in enumerate(terms) if acting
             }
             strands = [[law.strand(first + (first - parity) % 2) for law in laws] for parity, laws in self.laws.items()]
             name = f"derived, by the kernel's singularity: λ falls as degree^−{power:g}, with fitted coefficients"
@@ -132,8 +163,5 @@ class PowerLaws:
         if degree % 2 not in self.laws:
             return arb(0, (self._trace_without_a_law(degree % 2) / multiplicity(degree, self._table.dim)).upper())
         best, rival = (law.at(arb(degree))[0] for law in self.laws[degree % 2])
-        error = (
-            disagreement(best, [rival], SAME_FORMULA_CAUTION)
-            + (SAFETY * SAME_FORMULA_CAUTION * self._tail.mismatch + 1e-40) * best
-        )
+        error = error_of_fitted_formula(best, [rival], self._tail.mismatch) + 1e-40 * best
         return best + arb(0, error.upper())

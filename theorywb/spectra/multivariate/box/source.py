@@ -23,7 +23,7 @@ from theorywb.spectra.laws.widom import WidomLaw
 from theorywb.spectra.multivariate.box.discrete import Operator
 from theorywb.spectra.multivariate.box.modes import Modes
 from theorywb.spectra.multivariate.box.structure import CutKink, find_kink
-from theorywb.spectra.multivariate.box.tail import SLACK, Fit, WithFineTerms, WithSecondLaw
+from theorywb.spectra.multivariate.box.tail import CONSTANT_SLACK, BoxLaw, WithFineTerms, WithSecondLaw
 from theorywb.spectra.multivariate.box.weyl import PhaseSpace
 from theorywb.spectra.multivariate.subspace.source import SubspaceSource, WithEigenfunctions
 
@@ -126,8 +126,8 @@ class BoxSource(WithEigenfunctions):
             return None
 
     @cached_property
-    def _fit(self) -> Fit | None:
-        return Fit.best(PhaseSpace.of(self._law), self._modes(1), self._operator.trace) if self._law else None
+    def _fit(self) -> BoxLaw | None:
+        return BoxLaw.best(PhaseSpace.from_law(self._law), self._modes(1), self._operator.trace) if self._law else None
 
     @cached_property
     def rank(self) -> int | None:
@@ -144,7 +144,7 @@ class BoxSource(WithEigenfunctions):
             """There is a fit only if its constant is within 20% and it accounts for the trace, whatever its error."""
             return [self._fit.measured * law.logdet_constant] if self._fit else []
 
-        return law.growth(self, measure=measure, slack=SLACK, widest=np.inf)
+        return law.growth(self, measure=measure, slack=CONSTANT_SLACK, widest=np.inf)
 
 
 def _head(modes: Modes, count: int) -> DoubleHead:

@@ -1,4 +1,10 @@
-"""The eigenvalues beyond those resolved: Widom's count, with boundary and lower terms fitted to the smoothed count."""
+"""The eigenvalues of a box beyond those that were resolved: Widom's count, with lower terms that are fitted.
+
+`weyl` gives the leading count as a function of a radius s. The faces, edges and corners of the box add lower powers of
+s, whose coefficients we cannot derive. They are fitted to the smoothed count of the resolved eigenvalues, by the
+procedure of `core.tail_fit`. A law is used only if it passes two further checks: it must account for the kernel's
+trace, and a fit that is free to choose the leading constant must find Widom's.
+"""
 
 from __future__ import annotations
 
@@ -13,150 +19,241 @@ from scipy.special import ndtr
 
 from theorywb.base.estimate import Estimate
 from theorywb.spectra.core.count_tail import CountTail, from_last_count
-from theorywb.spectra.core.counting import Candidate, CountFamily, SmoothedCounts
+from theorywb.spectra.core.counting import CENTRES, CountFamily, CountTrial, SmoothedCounts
 from theorywb.spectra.core.head import DoubleHead, from_ball
+from theorywb.spectra.core.safety import CHECK_SAFETY, FEW_RIVALS_CAUTION, SAFETY
 from theorywb.spectra.core.source import Stage
 from theorywb.spectra.core.summand import LogSummand, RationalSummand, Summand
 from theorywb.spectra.core.tail import Leftover, Request, Tail
+from theorywb.spectra.core.tail_fit import best_and_rivals, ranked
 from theorywb.spectra.multivariate.box.modes import Modes
 from theorywb.spectra.multivariate.box.weyl import PhaseSpace
 
-_CAUTION = 8 / 3  # the count on a box is ragged, and rival fits share that
-_SECOND_LAW_CAUTION = 3
-_WIDTHS = (0.3, 0.45, 0.6, 0.8, 1.1, 1.6, 2.4)  # of the Gaussian that smooths the count, in the radius s
-_TOLERANCES = (1e-5, 1e-3, 3e-2, 0.3)  # the relative errors up to which eigenvalues are used
-_WORST_MISS = 0.03  # as a share of the count; a law that predicts it no better is not used
-SLACK = 0.02  # by how much the constant of the eigenvalues may differ from Widom's, beyond its error
+# The numbers below are tuned, not derived.
+
+# The standard deviations of the Gaussians that are tried, in the radius s. A wider one leaves less ripple, but it must
+# end further from the last resolved eigenvalue.
+_WIDTHS = (0.3, 0.45, 0.6, 0.8, 1.1, 1.6, 2.4)
+
+# Laws are fitted to the eigenvalues up to each of these relative errors, if that gives at least the following number.
+# A few accurate eigenvalues may give a better law than many rough ones, or a worse one.
+_TOLERANCES = (1e-5, 1e-3, 3e-2, 0.3)
+_FEWEST_EIGENVALUES = 25
+
+# The numbers of terms that are tried, and how many of the best trials at each tolerance go on to the checks.
+_ORDERS = range(1, 7)
+_TRIALS_CHECKED = 3
+
+# A law that misses the held-out counts by more than this share of the last count is not used.
+_WORST_MISS = 0.03
+
+# The fitted leading constant may differ from Widom's by its error plus the first share, but never by the second.
+CONSTANT_SLACK = 0.02
+_WORST_CONSTANT = 0.2
+
+# An eigenvalue this many standard deviations beyond a Gaussian's centre has a weight of 1e-19, and is left out.
+_NEGLIGIBLE_DEVIATIONS = 9
 
 
 @dataclass(frozen=True)
-class Fit:
-    """A law for the number of eigenvalues above λ: Widom's count, and lower terms fitted to the resolved ones."""
+class BoxLaw:
+    """A BoxLaw is Widom's count in the `phase` space, with the lower terms that one `trial` fits to the `modes`."""
 
     phase: PhaseSpace
     modes: Modes
-    candidate: Candidate
+    trial: CountTrial
 
     @staticmethod
-    def best(phase: PhaseSpace, modes: Modes, trace: Estimate) -> Fit | None:
-        """None if too few eigenvalues are resolved, or if they or the trace contradict the law."""
-        fits = (Fit(phase, modes, candidate) for candidate in _candidates(phase, modes))
-        agreeing = (fit for fit in fits if fit._agrees_with_widom() and fit._agrees_with(trace))
-        return min(agreeing, key=Fit.relative_error, default=None)
+    def best(phase: PhaseSpace, modes: Modes, trace: Estimate) -> BoxLaw | None:
+        """Return the law with the least error among those that pass the checks.
+
+        Return None if too few eigenvalues are resolved, or if they or the kernel's `trace` contradict Widom's law.
+        """
+        laws = (BoxLaw(phase, modes, trial) for trial in _promising_trials(phase, modes))
+        confirmed = (law for law in laws if law._has_widom_constant() and law._accounts_for(trace))
+        return min(confirmed, key=BoxLaw.relative_error, default=None)
 
     @cached_property
     def stage(self) -> Stage:
-        """Its rivals have more terms, or were fitted to the early counts, or to eigenvalues raised by their errors."""
-        best, phase, stairs = self.candidate, self.phase, self.candidate.staircase
-        moved = replace(stairs, counts=_counts(phase, _raised(self.modes), stairs)).fit(best.early.family, best.order)
-        laws = from_last_count([best.law(), best.early, best.law(more=1), best.law(more=2), moved], stairs)
-        seen = _radii(phase, self.modes.values) < stairs.centres[-1] + 9 * stairs.widths[-1]
-        head = DoubleHead(np.sqrt(self.modes.values[seen]), self.modes.errors[seen] / self.modes.values[seen])
-        name = "derived, by Widom's law, with fitted boundary terms"
-        slack = 1e-11 + phase.constant.error / phase.constant.value
-        return Stage(
-            head, CountTail(laws, stairs, head, None, name, _CAUTION * best.miss, slack, _CAUTION, coordinate=phase)
+        """The resolved eigenvalues up to the end of the window, continued by this law.
+
+        Beside the usual rivals it has one that is fitted to the eigenvalues raised by their errors. Those errors are
+        far larger than on the line, and may all have one sign.
+        """
+        trial = self.trial
+        counts = trial.observations
+        raised = _count_under_gaussians(self.phase, _raised_by_errors(self.modes), counts.centres, counts.widths)
+        raised_law = replace(counts, counts=raised).fit(trial.basis, trial.order)
+        laws = [*best_and_rivals([trial], more_terms=2), raised_law]
+
+        end_of_window = counts.centres[-1] + _NEGLIGIBLE_DEVIATIONS * counts.widths[-1]
+        in_head = _radii(self.phase, self.modes.values) < end_of_window
+        values = self.modes.values[in_head]
+        head = DoubleHead(np.sqrt(values), self.modes.errors[in_head] / values)
+        tail = CountTail(
+            from_last_count(laws, counts),
+            counts,
+            head,
+            leftover=None,  # a law that misses the trace is rejected, and not merely given a wider error
+            name="derived, by Widom's law, with fitted boundary terms",
+            miss=FEW_RIVALS_CAUTION * trial.miss,
+            slack=1e-11 + self.phase.constant.error / self.phase.constant.value,
+            caution=FEW_RIVALS_CAUTION,
+            coordinate=self.phase,
         )
+        return Stage(head, tail)
 
     @cached_property
     def measured(self) -> Estimate:
-        """The leading constant as the eigenvalues alone give it, in units of the derived one."""
-        best, staircase = self.candidate, self.candidate.staircase
-        free = CountFamily("free", lambda s, theta: [self.phase.count(s), *best.early.family.terms(s, theta)])
-        order = min(best.order, 3) + 1
-        value, *others = (float(staircase.fit(free, order + more).coefficients[0]) for more in (0, -1, 1))
-        return Estimate(value, 2 * max(abs(value - other) for other in others) + best.miss / staircase.counts[-1])
+        """The leading constant as the eigenvalues alone give it, in units of Widom's.
 
-    def _agrees_with_widom(self) -> bool:
-        return bool(abs(self.measured.value - 1) < min(self.measured.error + SLACK, 0.2))
+        It comes from a fit in which Widom's count is just another term. Its rivals have one term fewer and one more.
+        """
+        trial = self.trial
+        counts = trial.observations
+        free = CountFamily("free", lambda s, theta: [self.phase.count(s), *trial.basis.terms(s, theta)])
+        order = min(trial.order, 3) + 1  # with more terms, the lower ones could stand in for the leading one
+        constant, *rivals = (float(counts.fit(free, order + more).coefficients[0]) for more in (0, -1, 1))
+        from_order = CHECK_SAFETY * max(abs(constant - rival) for rival in rivals)
+        return Estimate(constant, from_order + trial.miss / counts.counts[-1])
 
-    def _agrees_with(self, trace: Estimate) -> bool:
-        miss = self._total(RationalSummand(mp.mpf(0), 1, 1)) - trace
-        return bool(abs(miss.value) <= miss.error < mp.inf)
+    def _has_widom_constant(self) -> bool:
+        return bool(abs(self.measured.value - 1) < min(self.measured.error + CONSTANT_SLACK, _WORST_CONSTANT))
+
+    def _accounts_for(self, trace: Estimate) -> bool:
+        """Return whether the head and the law add up to the kernel's trace, within their errors."""
+        difference = self._total(RationalSummand(mp.mpf(0), 1, 1)) - trace
+        return bool(abs(difference.value) <= difference.error < mp.inf)
 
     @property
-    def beyond_window(self) -> float:
-        """A log z at which sums depend on the eigenvalues a little beyond the resolved ones."""
-        return float(self.phase.depth(3 * self.candidate.staircase.centres[-1]))
+    def log_z_beyond_window(self) -> float:
+        """A log z at which sums depend on the law, and not on the head: its knee is at three times the last radius."""
+        return float(self.phase.depth(3 * self.trial.observations.centres[-1]))
 
     def relative_error(self) -> float:
-        """That of D there."""
-        total = self._total(LogSummand(mp.exp(self.beyond_window)))
-        return total.error / abs(total.value)
+        """Return the relative error of D(z) at `log_z_beyond_window`, by which laws are compared."""
+        logdet = self._total(LogSummand(mp.exp(self.log_z_beyond_window)))
+        return logdet.error / abs(logdet.value)
 
     def _total(self, summand: Summand) -> Estimate:
-        return self.stage.total(Request(10, summand))
+        return self.stage.total(Request(digits=10, summand=summand))
 
 
 class WithFineTerms(Tail):
-    """A law, and terms of the kernel with this `trace` whose eigenvalues it may or may not have counted."""
+    """WithFineTerms widens a tail's error for terms of the kernel that vary too quickly for the solver to resolve.
+
+    Their eigenvalues may all lie beyond the resolved ones, so the `law` may not have counted them. We know only their
+    `trace`, and add to the error the most that eigenvalues with that trace can add to the sum.
+    """
 
     def __init__(self, law: Tail, trace: float) -> None:
-        self.name, self.window = law.name, law.window
-        self._law, self._fine = law, Leftover(arb(0), arb(trace), arb(trace))
+        self.name = law.name
+        self.window = law.window
+        self._law = law
+        self._fine_terms = Leftover(arb(0), arb(trace), arb(trace))
 
     def total(self, summand: Summand, request: Request, scale: arb) -> Estimate:
-        most = self._fine.total(summand)
-        return self._law.total(summand, request, scale) + Estimate(mp.mpf(0), abs(most.value) + most.error)
+        bracket = self._fine_terms.total(summand)
+        return self._law.total(summand, request, scale) + Estimate(mp.mpf(0), abs(bracket.value) + bracket.error)
 
 
 class WithSecondLaw(Tail):
-    """A law on a box with a part that lacks its kink. The count there follows a later power, which the fit lacks.
+    """WithSecondLaw widens a tail's error where the kernel's kink vanishes on a part of the box.
 
-    So the relative error a little beyond the window is taken to fall only as the ratio of the two counts does.
+    On that part a smoother term rules, with the exponent `next_power`, and its count grows as λ^(−d/next_power). The
+    fitted terms lack that power, so the law's relative error falls with z more slowly than its rivals suggest. We take
+    it to fall only as the ratio of the two counts does, from its value a little beyond the window.
     """
 
-    def __init__(self, law: Tail, fit: Fit, next_power: float) -> None:
-        self.name, self.window, self._law = law.name, law.window, law
-        self._start, self._share = fit.beyond_window, _SECOND_LAW_CAUTION * float(fit.relative_error())
-        self._fall = fit.phase.dim * (1 / fit.phase.power - 1 / next_power)
+    def __init__(self, law: Tail, box_law: BoxLaw, next_power: float) -> None:
+        self.name = law.name
+        self.window = law.window
+        self._law = law
+        self._peak_log_z = box_law.log_z_beyond_window
+        self._peak_error = SAFETY * float(box_law.relative_error())
+        self._decay = box_law.phase.dim * (1 / box_law.phase.power - 1 / next_power)
 
     def total(self, summand: Summand, request: Request, scale: arb) -> Estimate:
-        found, further = self._law.total(summand, request, scale), summand.log_z - self._start
-        share = self._share * np.exp(min(further, -self._fall * further))
-        return replace(found, error=max(found.error, share * abs(found.value + from_ball(scale).value)))
+        by_law = self._law.total(summand, request, scale)
+        # Before the peak the tail matters in proportion to z. After it, the ratio of the counts is z^−decay.
+        past_peak = summand.log_z - self._peak_log_z
+        relative_error = self._peak_error * np.exp(min(past_peak, -self._decay * past_peak))
+        whole_sum = by_law.value + from_ball(scale).value
+        return replace(by_law, error=max(by_law.error, relative_error * abs(whole_sum)))
 
 
-def _candidates(phase: PhaseSpace, modes: Modes) -> Iterator[Candidate]:
-    """For each number of eigenvalues that may be used, the three laws that predict the late counts best."""
-    family = _family(phase)
-    for count in sorted({count for count in map(modes.resolved, _TOLERANCES) if count >= 25}):
-        top = float(_radii(phase, modes.values)[count - 1])
-        stairs = [_staircase(phase, modes, top - 4 * width, width) for width in _WIDTHS if top > 10 * width]
-        tried = [staircase.judged(family, order) for staircase in stairs for order in range(1, 7)]
-        tried.sort(key=lambda c: c.handicapped_miss(1.5) / c.staircase.counts[-1])
-        yield from (c for c in tried[:3] if c.miss < _WORST_MISS * c.staircase.counts[-1])
+class _BoxCounts(SmoothedCounts):
+    """_BoxCounts are smoothed counts in the radius s. Those of different widths end at quite different counts."""
+
+    @property
+    def unit(self) -> float:
+        """The last count, so that misses are compared as shares of it."""
+        return self.counts[-1]
+
+
+def _promising_trials(phase: PhaseSpace, modes: Modes) -> Iterator[CountTrial]:
+    """Yield, for each number of eigenvalues that may be used, the few trials that predict the late counts best."""
+    family = _boundary_family(phase)
+    radii = _radii(phase, modes.values)
+    for resolved in sorted({modes.resolved(tolerance) for tolerance in _TOLERANCES}):
+        if resolved < _FEWEST_EIGENVALUES:
+            continue
+        last_radius = float(radii[resolved - 1])
+        trials = []
+        for width in _WIDTHS:
+            if last_radius > 10 * width:  # else the centres, which keep clear of both ends, would span too little
+                counts = _smoothed_counts(phase, modes, last_radius - 4 * width, width)
+                trials += [CountTrial(counts, family, order) for order in _ORDERS]
+        for trial in ranked(trials)[:_TRIALS_CHECKED]:
+            if trial.miss < _WORST_MISS * trial.observations.unit:
+                yield trial
 
 
 def _radii(phase: PhaseSpace, eigenvalues: np.ndarray) -> np.ndarray:
+    """Return the radius s of each eigenvalue. One that was rounded to 0 gets a huge radius."""
     return phase.at(-np.log(np.maximum(eigenvalues, 1e-300)))
 
 
-def _family(phase: PhaseSpace) -> CountFamily:
-    """After Widom's count come the faces, s^(d−1), and then the edges, corners and later terms of the kernel."""
-    slower = {round(j * gap, 9) for gap in phase.gaps for j in (1, 2, 3)}
-    drops = sorted({*range(1, 9), *(drop for drop in slower if abs(drop - round(drop)) > 0.05 or drop < 0.5)})
+def _boundary_family(phase: PhaseSpace) -> CountFamily:
+    """Return the laws that add to Widom's count some terms of the size s^(d − drop).
 
-    def terms(s: np.ndarray, _: float) -> list[np.ndarray]:
+    The faces have the drop 1, and the edges and corners have the next whole numbers. The kernel's later terms add
+    multiples of their gaps, except those so near a whole number that a fit could not tell the two apart.
+    """
+    drops: set[float] = set(range(1, 9))
+    for gap in phase.gaps:
+        for multiple in (1, 2, 3):
+            drop = round(multiple * gap, 9)
+            if abs(drop - round(drop)) > 0.05 or drop < 0.5:
+                drops.add(drop)
+
+    def terms(s: np.ndarray, _theta: float) -> list[np.ndarray]:
         s = np.maximum(s, 0)
-        return [s ** (phase.dim - 1) * (s**2 + phase.shift + 0.25) ** ((1 - drop) / 2) for drop in drops]
+        squared_frequency = s**2 + phase.shift + 0.25  # the 0.25 keeps its negative powers finite at s = 0
+        return [s ** (phase.dim - 1) * squared_frequency ** ((1 - drop) / 2) for drop in sorted(drops)]
 
     return CountFamily("Widom's law", terms, phase.count)
 
 
-def _raised(modes: Modes) -> np.ndarray:
+def _raised_by_errors(modes: Modes) -> np.ndarray:
+    """Return the eigenvalues raised by their errors, but at most doubled."""
     return modes.values + np.minimum(modes.errors, modes.values)
 
 
-def _counts(phase: PhaseSpace, eigenvalues: np.ndarray, staircase: SmoothedCounts) -> np.ndarray:
+def _count_under_gaussians(
+    phase: PhaseSpace, eigenvalues: np.ndarray, centres: np.ndarray, widths: np.ndarray
+) -> np.ndarray:
+    """Return the number of these eigenvalues within the radius s, averaged over s under each Gaussian."""
     radii = _radii(phase, eigenvalues)
-    radii = radii[radii < staircase.centres[-1] + 9 * staircase.widths[-1]]
-    return ndtr((staircase.centres[:, None] - radii) / staircase.widths[:, None]).sum(axis=1)
+    radii = radii[radii < centres[-1] + _NEGLIGIBLE_DEVIATIONS * widths[-1]]
+    return ndtr((centres[:, None] - radii) / widths[:, None]).sum(axis=1)
 
 
-def _staircase(phase: PhaseSpace, modes: Modes, last: float, width: float) -> SmoothedCounts:
-    centres = np.linspace(max(0.3 * last, 3 * width), last, 40)
-    blank = SmoothedCounts(centres, np.full(40, width), np.zeros(40), np.ones(40), centres**phase.dim)
-    counts = _counts(phase, modes.values, blank)
-    noise = abs(_counts(phase, _raised(modes), blank) - counts).max() + 1e-10 * counts[-1] + 1e-12
-    return replace(blank, counts=counts, noise=np.full(40, noise))
+def _smoothed_counts(phase: PhaseSpace, modes: Modes, last_centre: float, width: float) -> _BoxCounts:
+    """Return the smoothed counts up to a radius. Their noise is the most that the eigenvalues' errors move any."""
+    centres = np.linspace(max(0.3 * last_centre, 3 * width), last_centre, CENTRES)
+    widths = np.full(CENTRES, width)
+    counts = _count_under_gaussians(phase, modes.values, centres, widths)
+    raised_counts = _count_under_gaussians(phase, _raised_by_errors(modes), centres, widths)
+    noise = abs(raised_counts - counts).max() + 1e-10 * counts[-1] + 1e-12
+    return _BoxCounts(centres, widths, counts, np.full(CENTRES, noise), ranks=centres**phase.dim)

@@ -1,4 +1,11 @@
-"""The radius in frequency of an eigenvalue on a box: the coordinate in which its count is smoothed and continued."""
+"""The leading count of eigenvalues on a box, and the coordinate in which the true count is smoothed and continued.
+
+In d dimensions, a kernel with the spectral density c/|ω|^p has N(λ) ~ A λ^(−d/p) eigenvalues above λ. This is Widom's
+law, which has the form of Weyl's: N is the volume of a region of *phase space*, the pairs (x, ω). The resolved
+eigenvalues have low frequencies, where a pure power is poor. So we use S(ω) = c/(κ² + ω²)^(p/2), with the κ that
+matches the kernel's next term. The coordinate is the region's *radius* s in frequency, scaled so that N is about s^d.
+The faces of the box then add a multiple of s^(d−1), its edges one of s^(d−2), and so on.
+"""
 
 from __future__ import annotations
 
@@ -9,18 +16,41 @@ import sympy as sp
 
 from theorywb.base.estimate import Estimate
 from theorywb.spectra.core.summand import Summand
-from theorywb.spectra.laws.widom import WidomLaw
+from theorywb.spectra.laws.widom import Kink, WidomLaw
 
+# The Gauss nodes on each panel of an axis, for the integral over the box. Three dimensions can afford fewer.
+_NODES_IN_A_PLANE = 24
+_NODES_IN_SPACE = 8
+
+# The points of that integral are gathered into bins by their onsets, to make the count quick to evaluate. Onsets that
+# span a factor e^36 get this many bins, which are finest near the first onset. It is tuned.
 _BINS = 300
 
 
 @dataclass(frozen=True)
 class PhaseSpace:
-    """The count for S = c/(κ² + ω²)^(p/2), which has the first two terms of the kernel's own, as a function of s.
+    """A PhaseSpace is Widom's count for the spectral density c/(κ² + ω²)^(p/2), and the `Coordinate` s that suits it.
 
-    The radius s is defined by s² + shift = (constant · λ^(−d/p))^(2/d); under a uniform density the count is s^d.
-    Elsewhere the `shares` of the volume each set in at their own s² = `onsets`. `gaps` are those below 2 from p to the
-    later powers in S.
+    The radius s is defined by s² + shift = (A λ^(−d/p))^(2/d). If c times the inputs' density is constant, the count is
+    s^d. Otherwise the places where that product is lower start to contribute only at smaller λ, and the count is
+    Σ shares · max(s² − onsets, 0)^(d/2).
+
+    Attributes
+    ----------
+    dim
+        The number of inputs d.
+    power
+        The exponent p.
+    constant
+        Widom's constant A.
+    shift
+        The value of κ² in the units of s², at the place whose eigenvalues set in first.
+    shares
+        The shares of A that come from different parts of the box.
+    onsets
+        The s² at which each of those parts starts to contribute. The first is 0.
+    gaps
+        The differences from p, below 2, of the later powers in the kernel's true spectral density.
     """
 
     dim: int
@@ -31,37 +61,69 @@ class PhaseSpace:
     onsets: np.ndarray
     gaps: tuple[float, ...]
 
-    lowest = 1e-3
+    lowest = 1e-3  # the least s that is used, since ds/dt is infinite at 0
 
     @staticmethod
-    def of(law: WidomLaw) -> PhaseSpace:
-        kink, constant = law.kink.substituted(law.problem.sample_values), law.count_constant
-        dim, terms, power, c, volume = kink.space.dim, kink.terms, kink.power, kink.terms[0].coefficient, kink.volume
-        heights, shares, _ = kink.strengths(law.problem.at_sample_values.density, 24 if dim == 2 else 8)
-        second = next((sp.factor_terms(t.coefficient) / sp.factor_terms(c) for t in terms if t.power == power + 2), 0)
-        squared = 0.0 if sp.S(second).free_symbols else max(0.0, float(-2 * second / power))
-        onsets = constant.value ** (2 / dim) * (float(volume) / heights) ** float(2 / power)
+    def from_law(law: WidomLaw) -> PhaseSpace:
+        """Return the phase space of Widom's law for a problem, at the sample values of its parameters."""
+        kink = law.kink.substituted(law.problem.sample_values)
+        constant = law.count_constant
+        dim = kink.space.dim
+        power = kink.power
+        nodes = _NODES_IN_A_PLANE if dim == 2 else _NODES_IN_SPACE
+        strengths, shares, _ = kink.strengths(law.problem.at_sample_values.density, nodes)
+
+        # A place of the strength c·f has eigenvalues only below λ = c·f/κ^p. These are the s² + shift there, over κ².
+        onsets = constant.value ** (2 / dim) * (float(kink.volume) / strengths) ** float(2 / power)
         bins = (np.log(onsets / onsets.min()) ** 0.5 * _BINS / 6).astype(int)
-        totals = np.bincount(bins, shares)
-        onsets = squared * np.bincount(bins, shares * onsets)[totals > 0] / totals[totals > 0]
-        gaps = tuple(float(term.power - power) for term in terms[1:] if term.power < power + 2)
-        return PhaseSpace(dim, float(power), constant, onsets[0], totals[totals > 0], onsets - onsets[0], gaps)
+        bin_shares = np.bincount(bins, shares)
+        is_used = bin_shares > 0
+        bin_onsets = _kappa_squared(kink) * np.bincount(bins, shares * onsets)[is_used] / bin_shares[is_used]
+
+        shift = bin_onsets[0]
+        gaps = tuple(float(term.power - power) for term in kink.terms[1:] if term.power < power + 2)
+        return PhaseSpace(dim, float(power), constant, shift, bin_shares[is_used], bin_onsets - shift, gaps)
 
     def at(self, t: np.ndarray) -> np.ndarray:
-        """The radius s at λ = exp(−t)."""
+        """Return the radius s at λ = exp(−t), which is 0 above the first onset."""
         return np.sqrt(np.maximum(self.constant.value ** (2 / self.dim) * np.exp(2 * t / self.power) - self.shift, 0))
 
     def depth(self, s: np.ndarray) -> np.ndarray:
+        """Return t = −log λ at the radius s."""
         return self.power * (np.log(s**2 + self.shift) / 2 - np.log(self.constant.value) / self.dim)
 
     def pace(self, s: np.ndarray) -> np.ndarray:
+        """Return ds/dt at the radius s."""
         return (s + self.shift / s) / self.power
 
     def ripple(self, summand: Summand, centre: float, width: float) -> float:
-        """The steps of the count show in the sum if the summand bends within one: it has poles at an angle π/p."""
-        bend = np.exp(np.clip((summand.log_z - self.depth(np.array(centre))) / self.power, 0, 100))
-        turn = np.sin(np.pi / self.power) * centre * bend * min(3.0, 2 / width)
-        return self.power * (centre * bend) ** (self.dim / 2) * np.exp(-turn) * (1 + turn) ** summand.pole
+        """Return what the steps of the count can add to a sum, in units of one term.
+
+        The count strays from a smooth law by about its square root, in waves. The summand averages those out, except as
+        far as it has poles near the real s axis. They lie at the angle π/p and at the radius of the knee, so a wave is
+        damped by exp(−frequency · distance to the poles). The frequency is tuned, and is lower if the counts needed a
+        wide Gaussian.
+        """
+        knee_over_centre = np.exp(np.clip((summand.log_z - self.depth(np.array(centre))) / self.power, 0, 100))
+        frequency = min(3.0, 2 / width)
+        damping = np.sin(np.pi / self.power) * centre * knee_over_centre * frequency
+        root_of_count = (centre * knee_over_centre) ** (self.dim / 2)
+        return self.power * root_of_count * np.exp(-damping) * (1 + damping) ** summand.pole
 
     def count(self, s: np.ndarray) -> np.ndarray:
-        return np.maximum(np.maximum(s, 0)[..., None] ** 2 - self.onsets, 0) ** (self.dim / 2) @ self.shares
+        """Return Widom's count at the radius s, without the terms that come from the boundary."""
+        squared_radii = np.maximum(np.maximum(s, 0)[..., None] ** 2 - self.onsets, 0)
+        return squared_radii ** (self.dim / 2) @ self.shares
+
+
+def _kappa_squared(kink: Kink) -> float:
+    """Return the κ² for which c/(κ² + ω²)^(p/2) = c/ω^p · (1 − pκ²/2ω² + …) has the kernel's own term in ω^−(p + 2).
+
+    It is 0 if there is no such term, if κ would vary over the box, or if κ² would be negative.
+    """
+    leading = kink.terms[0].coefficient
+    for term in kink.terms:
+        if term.power == kink.power + 2:
+            ratio = sp.factor_terms(term.coefficient) / sp.factor_terms(leading)
+            return 0.0 if ratio.free_symbols else max(0.0, float(-2 * ratio / kink.power))
+    return 0.0
