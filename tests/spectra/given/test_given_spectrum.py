@@ -209,3 +209,17 @@ def test_a_listed_zero_in_disguise_adds_nothing_to_the_rank(text):
 def test_a_listed_eigenvalue_that_is_not_shown_to_be_positive_or_zero_is_refused(text, cause):
     with pytest.raises(tw.InputError, match=cause):
         tw.spectrum(eigenvalues=["1", text])
+
+
+@pytest.mark.parametrize(
+    ("text", "truth"),
+    [
+        ("1/(k*log(k + 1)^2)", lambda z: z / mp.log(z)),  # z times the sum of the eigenvalues below 1/z
+        ("exp(-k/50)*(2 + sin(k))", lambda z: 25 * mp.log(z) ** 2),  # as for exp(-k/50)
+        ("1/k^2 + sin(k)/k^4", lambda z: mp.pi * mp.sqrt(z)),  # as for 1/k^2, whose D is log(sinh(π√z)/π√z)
+    ],
+)
+def test_the_growth_of_a_borderline_decay_and_of_harmless_oscillations(text, truth):
+    formula = tw.spectrum(eigenvalues=text, first_index=1)._source.growth().formula
+    (z,) = formula.free_symbols
+    assert float(formula.subs(z, 10**30)) == pytest.approx(float(truth(mp.mpf(10) ** 30)), rel=1e-12)
