@@ -24,6 +24,7 @@ from theorywb.model.aliases import DomainLike, EndsLike
 from theorywb.model.densities.density import Density
 from theorywb.model.densities.marginals import marginals
 from theorywb.model.inputs import Ball, CorrelatedNormal, Independent, Inputs, Line
+from theorywb.model.inputs.independent import product_inputs
 from theorywb.model.inputs.proposal_search import coordinate_factors, joint_with_proposals
 from theorywb.model.keywords import DensityLike
 
@@ -158,7 +159,7 @@ def _normal_reader(call: ast.Call, dim: int | None) -> JointReader:
         return JointReader(len(mean), lambda _: correlated)
     moments = zip(mean, covariance.diagonal(), strict=True)
     densities = tuple(Density.read(f"normal({centre}, sqrt({variance}))") for centre, variance in moments)
-    return JointReader(len(mean), lambda _: Independent(densities) if len(densities) > 1 else Line(densities[0]))
+    return JointReader(len(mean), lambda _: product_inputs(densities))
 
 
 def _entries(node: ast.expr, what: str) -> _Entries:

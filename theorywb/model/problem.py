@@ -162,7 +162,7 @@ class Problem:
 
     @property
     def _is_valued_formula_on_the_line(self) -> bool:
-        return isinstance(self.inputs, Line) and self.kernel.expr is not None and not self.parameters
+        return self.inputs.is_line and self.kernel.expr is not None and not self.parameters
 
     @cached_property
     def trace(self) -> Estimate:

@@ -18,7 +18,6 @@ from theorywb.base.errors import InputError
 from theorywb.formulas import formula
 from theorywb.formulas.symbols import INDEX
 from theorywb.model.aliases import AssignmentsLike, KernelLike, NumbersLike, TruthLike
-from theorywb.model.inputs import Sample
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.parameters import refuse_unset
 from theorywb.model.problem import Problem
@@ -69,7 +68,7 @@ class StatedTarget:
 
         `problem` is None for a spectrum that has no kernel. If `symbolic`, coefficients may have unset parameters.
         """
-        labels = getattr(problem and problem.inputs, "labels", None)
+        labels = problem.inputs.labels if problem else None
         if sum(part is not None for part in (self.truth, self.teacher, self.coefficients, labels)) > 1:
             raise InputError("Give one of --truth, --teacher, --coefficients and --truth-column, and not several.")
         if self.teacher is not None:
@@ -111,8 +110,8 @@ def _read_function_or_labels(given: TruthLike, problem: Problem | None, values: 
     if array.ndim != 1:
         return read_truth(given, values, problem.inputs.dim if problem else 1)
 
-    rows = len(problem.inputs.points) if problem and isinstance(problem.inputs, Sample) else None
-    if len(array) != rows or array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+    rows = problem.inputs.finite_points if problem else None
+    if rows is None or len(array) != len(rows) or array.dtype.kind not in "biuf" or not np.isfinite(array).all():
         raise InputError("A true function that is given by its values needs data, and one finite number for each row.")
     return Labels(array.astype(float))
 

@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 
-from theorywb.model.inputs import Line
 from theorywb.model.targets import Teacher
 from theorywb.model.truth import Truth
 from theorywb.simulation.cells import Cells, Resolution, cells_of
@@ -81,7 +80,7 @@ class Designer:
     def _coarse_cells(self, n: int) -> Cells:
         """Few enough for a matrix on them. Only the line ever has more."""
         resolution = self._resolution(n)
-        if isinstance(self.sampler.problem.inputs, Line):
+        if self.sampler.problem.inputs.is_line:
             resolution = replace(resolution, count=min(resolution.count, _SKETCHED_CELLS))
         return self._cells(resolution)
 

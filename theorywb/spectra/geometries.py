@@ -1,4 +1,15 @@
-"""Which Source solves a problem: a function for each kind of inputs. Each imports its solver only when it is needed."""
+"""Which Source solves which problem.
+
+`SOURCES`, at the end, is the one table of that. It has a function for each kind of inputs, which picks the first of
+these solvers that takes the kernel. Each function imports its solver only when it is needed.
+
+    Line                         a closed form (`exact`); the solver on the line (`line`)
+    Independent                  a product over the coordinates (`product`); `multivariate.box`; `multivariate.subspace`
+    CorrelatedNormal             as Independent, after a change of variables
+    Sphere                       `sphere`, for a kernel that rotations leave unchanged; `multivariate.subspace`
+    Sample, or a Gram matrix     `sample`
+    Ball, Joint, WeightedPoints  `multivariate.subspace`
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -51,7 +62,7 @@ def _on_independent_inputs(problem: Problem, method: str) -> Source:
 
     _refuse_exact(method, "A kernel that is no product over the coordinates")
     box = _on_a_box(problem)
-    if box and (all(end.is_finite for ends in problem.inputs.ranges or () for end in ends) or problem.parameters):
+    if box and (problem.inputs.is_bounded or problem.parameters):
         return box
     source = SubspaceSource(problem, box)
     return box if box and isinstance(source.solver, LandmarkSolver) else source

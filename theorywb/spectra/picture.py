@@ -12,16 +12,12 @@ from matplotlib.figure import Figure
 
 from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import working_precision
-from theorywb.intervals.quadrature import grid
-from theorywb.model.inputs import Inputs, Sample, Sphere
 from theorywb.output import plotting
 from theorywb.spectra.subject import Subject
 
-_SIDE, _MOST_DOTS = 41, 2000
-
 
 def picture(subject: Subject, values: Sequence[Any], label: str, count: int) -> Figure:
-    x, modes = _places(subject.problem.inputs) if subject.problem else None, None
+    x, modes = subject.problem.inputs.points_to_plot() if subject.problem else None, None
     with working_precision(None), suppress(NoAnswerError):
         modes = None if x is None else subject.source.signed_eigenfunctions(x, count).value
     is_plane = modes is not None and x is not None and x.ndim == 2
@@ -35,22 +31,6 @@ def picture(subject: Subject, values: Sequence[Any], label: str, count: int) -> 
             (_maps if is_plane else _curves)(axes[1:], x, modes)
         figure.suptitle(plotting.literal(subject.text), wrap=True, fontsize="medium")
     return figure
-
-
-def _places(inputs: Inputs) -> np.ndarray | None:
-    if inputs.dim == 1:
-        return (
-            np.linspace(inputs.points.min(), inputs.points.max(), 300) if isinstance(inputs, Sample) else inputs.axis()
-        )
-    if inputs.dim > 2:
-        return None
-    if isinstance(inputs, Sample | Sphere):
-        return (
-            inputs.points[:: 1 + len(inputs.points) // _MOST_DOTS] if isinstance(inputs, Sample) else inputs.sample(600)
-        )
-    lows, highs = np.quantile(inputs.sample(4000), [0.002, 0.998], axis=0)
-    points = grid(list(np.linspace(lows, highs, _SIDE).T))
-    return points[inputs.contains(points)]
 
 
 def _curves(axes: np.ndarray, x: np.ndarray, modes: np.ndarray) -> None:

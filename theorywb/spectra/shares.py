@@ -148,7 +148,7 @@ class _Search:
 
     def _from_tail(self, method: Callable[[Refiner, Estimate, float], Range]) -> ModeCount | None:
         """The count from sums over the whole spectrum, if this method gives a narrow range. Otherwise it notes why."""
-        if self.source.supported_n(1.0) is not None:
+        if self.source.is_sample:
             self.reason = "No law continues the eigenvalues of a sample."
             return None
         try:

@@ -20,7 +20,7 @@ from theorywb.algebra.orders import highest_order
 from theorywb.base.errors import InputError
 from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import formula_text
-from theorywb.model.inputs import Independent, Inputs, Line
+from theorywb.model.inputs.independent import product_inputs
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import Growth, Theorem
@@ -35,7 +35,7 @@ _THEOREM = Theorem(
 
 def sum_growth(problem: Problem) -> Growth | None:
     """Return the leading term of D, or None unless the kernel is a sum of covariances that each have a law."""
-    if problem.kernel.expr is None or problem.inputs.ranges is None:
+    if problem.kernel.expr is None or problem.inputs.is_discrete:
         return None
     if not 1 < len(problem.kernel.structure.terms) <= _MOST_TERMS:
         return None
@@ -75,7 +75,9 @@ def _parts(problem: Problem) -> list[sp.Expr]:
 def _inputs_used(term: sp.Expr, problem: Problem) -> tuple[int, ...]:
     """Return the indices of the inputs on which a term acts. Unless they are independent, that is all of them."""
     space = problem.kernel.space
-    symbols = space.in_coordinates(term).free_symbols if isinstance(problem.inputs, Independent) else space.symbols
+    symbols = (
+        space.in_coordinates(term).free_symbols if len(problem.inputs.independent_densities) > 1 else space.symbols
+    )
     return tuple(i for i, pair in enumerate(space.pairs) if not symbols.isdisjoint(pair))
 
 
@@ -98,14 +100,13 @@ def _growth_of_part(part: sp.Expr, problem: Problem) -> Growth | None:
 def _problem_of_part(part: sp.Expr, problem: Problem) -> Problem:
     """Return the problem of one part on just the inputs that it uses, which are numbered afresh."""
     space = problem.kernel.space
-    inputs: Inputs = problem.inputs
+    inputs = problem.inputs
     used = _inputs_used(part, problem)
-    if isinstance(inputs, Independent) and len(used) < space.dim:
+    if len(inputs.independent_densities) > 1 and len(used) < space.dim:
         old_symbols = chain.from_iterable([space.pairs[i] for i in used])
         space = Space(len(used))
         part = part.xreplace(dict(zip(old_symbols, chain.from_iterable(space.pairs), strict=True)))
-        densities = tuple(inputs.densities[i] for i in used)
-        inputs = Independent(densities) if len(used) > 1 else Line(densities[0])
+        inputs = product_inputs(tuple(inputs.independent_densities[i] for i in used))
     return Problem(Kernel(part, text=formula_text(part), space=space), inputs, problem.sample_values)
 
 

@@ -20,7 +20,7 @@ from theorywb.derivation.proofs.periodic import periodic_account
 from theorywb.derivation.proofs.product import correlated_account, product_account
 from theorywb.derivation.proofs.setting import without_invalid_ends
 from theorywb.derivation.proofs.sphere import sphere_account
-from theorywb.model.inputs import CorrelatedNormal, Independent, Line
+from theorywb.model.inputs import CorrelatedNormal, Independent
 from theorywb.model.problem import Problem
 from theorywb.spectra.exact import CLASSES, checks, closed_form
 from theorywb.spectra.sphere.degrees import OnSphere
@@ -35,7 +35,7 @@ def account_of(subject: Subject, dim: sp.Symbol | None = None) -> DerivedSpectru
     """Raises NoClosedFormError if there is none, and NoAnswerError if it fails a check. `dim` is for a sphere."""
     if (problem := subject.problem) is None:
         return given_account(subject.source)
-    if isinstance(problem.inputs, Line):
+    if problem.inputs.is_line:
         return _on_the_line(problem)
     if problem.kernel.expr is None:
         raise NoClosedFormError("A callable has no formula to derive from. The numerical solver takes it.")

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # it loads scipy.special on first use
 import sympy as sp
 
 from theorywb.intervals.charts import Latitudes
+from theorywb.intervals.cubature import Rule
 from theorywb.model.inputs.base import Inputs
-from theorywb.model.inputs.sphere import Sphere
+from theorywb.model.inputs.sphere import Sphere, rule_of_directions
 from theorywb.model.inputs.windows import SCALES, Windows
 
 
@@ -15,6 +17,8 @@ from theorywb.model.inputs.windows import SCALES, Windows
 class Ball(Inputs):
     dim: int
     radius: sp.Expr
+    has_chords = True
+    has_gauss_rule = True
 
     @property
     def text(self) -> str:
@@ -34,6 +38,14 @@ class Ball(Inputs):
 
     def draw(self, uniform: np.ndarray) -> np.ndarray:
         return float(self.radius) * uniform[..., :1] ** (1 / self.dim) * Sphere(self.dim).draw(uniform[..., 1:])
+
+    def gauss_rule(self, order: int) -> Rule:
+        radii, by_radius = scipy.special.roots_jacobi(
+            2 * order // 3 if self.dim == 2 else 3 * order // 4, 0, self.dim - 1
+        )
+        directions, weights = rule_of_directions(self.dim, order)
+        points = np.multiply.outer(float(self.radius) * (1 + radii) / 2, directions)
+        return points.reshape(-1, self.dim), np.outer(by_radius / by_radius.sum(), weights).ravel()
 
     def evenly(self) -> Inputs:
         return self

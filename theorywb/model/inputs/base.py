@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Self
@@ -15,7 +16,10 @@ from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, Y_NORM, Values
 from theorywb.intervals.charts import Chart
+from theorywb.intervals.cubature import Rule
 from theorywb.intervals.partition import ranges_on
+from theorywb.intervals.quadrature import grid
+from theorywb.model.densities.density import Density
 from theorywb.model.inputs.features import functions_of_one_input
 from theorywb.model.inputs.space_survey import Formula, SpaceSurvey
 from theorywb.model.inputs.validity import check_matrix, check_no_nugget
@@ -46,6 +50,26 @@ class Inputs(ABC):
         @property
         def text(self) -> str: ...
 
+    # Whether this is one input with a density on the line. The solver on the line, the closed forms and the laws of
+    # one dimension need that, and find the density in `Problem.density`.
+    is_line = False
+
+    # Whether the inputs are uniform on the unit sphere. Then |x| = 1, and there is no density in the space around it.
+    is_unit_sphere = False
+
+    # Whether the density is known to be positive between any two of several inputs: along their chord, or on a sphere
+    # their great circle. Under `independent_densities` it is enough that those can tell where it is not.
+    has_chords = False
+
+    # Whether `gauss_rule` is supplied, in two and three dimensions.
+    has_gauss_rule = False
+
+    # Whether `chart` is the same map as `draw`, so that it can bound where a box of random numbers puts its points.
+    is_drawn_by_chart = False
+
+    # The value of the true function at each of the `finite_points`, if it came with them.
+    labels: np.ndarray | None = None
+
     @abstractmethod
     def draw(self, uniform: np.ndarray) -> np.ndarray:
         """Points, each from `width` uniform random numbers along the last axis."""
@@ -65,6 +89,61 @@ class Inputs(ABC):
     @property
     def is_probability(self) -> bool:
         return True
+
+    @property
+    def has_exactly_unit_mass(self) -> bool:
+        """Whether a derivation may take the mass as 1. A mass that is found to be 1 in doubles does not count."""
+        if self.independent_densities:
+            return all(density.normalize or density.unit for density in self.independent_densities)
+        return self.is_probability and not self.is_discrete
+
+    @property
+    def independent_densities(self) -> tuple[Density, ...]:
+        """The density of each coordinate, if the coordinates are independent or there is only one; otherwise ()."""
+        return ()
+
+    @property
+    def joint_formula(self) -> sp.Expr | None:
+        """A formula in x1, x2… to which the density is proportional, if that is all that is known of the density."""
+        return None
+
+    @property
+    def is_mixture(self) -> bool:
+        """Whether the `joint_formula` is a sum of several terms, each of which gets points of its own in a rule."""
+        return False
+
+    @property
+    def cluster_shares(self) -> np.ndarray | None:
+        """The probability of each term of a mixture, if `draw` picks a term by its first random number."""
+        return None
+
+    @property
+    def finite_points(self) -> np.ndarray | None:
+        """All the possible inputs, if they are the rows of some data; otherwise None."""
+        return None
+
+    @property
+    def is_discrete(self) -> bool:
+        """Whether the inputs are finitely many points, which have no `ranges`."""
+        return self.ranges is None
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether every coordinate has finite ends."""
+        return all(end.is_finite for ends in self.ranges or () for end in ends)
+
+    @property
+    def exact_rule(self) -> Rule | None:
+        """The points and their weights, if the inputs are themselves a quadrature rule and no sample of others."""
+        return None
+
+    def gauss_rule(self, order: int) -> Rule:
+        """Return a Gauss rule with about `order` nodes along each axis. Only inputs with `has_gauss_rule` have one."""
+        raise NotImplementedError
+
+    def random_rule(self, count: int, uniform: Callable[[int, int], np.ndarray]) -> Rule:
+        """Return about `count` random points with their weights. `uniform(rows, columns)` gives the random numbers."""
+        return self.draw(uniform(count, self.width)), np.full(count, self.mass / count)
 
     @property
     def mass(self) -> float:
@@ -116,9 +195,13 @@ class Inputs(ABC):
         """The points at which the signs of eigenfunctions are fixed."""
         return self.sample(64)
 
-    def axis(self) -> np.ndarray | None:
-        """Ascending points over which to plot a function of the input; None if there is no such axis."""
-        return None
+    def points_to_plot(self) -> np.ndarray | None:
+        """Return the points at which to show a function: ascending ones on a line, or a grid in a plane; or None."""
+        if self.dim != 2:
+            return None
+        lows, highs = np.quantile(self.sample(4000), [0.002, 0.998], axis=0)
+        points = grid(list(np.linspace(lows, highs, 41).T))
+        return points[self.contains(points)]
 
     def check(self, kernel: Kernel) -> None:
         """Raises InputError unless the kernel is a covariance on these inputs."""

@@ -36,6 +36,12 @@ _LOOSEST = 1.5  # a proved bound is used if it is within this factor of a value 
 @dataclass(frozen=True)
 class Independent(Inputs):
     densities: tuple[Density, ...]
+    has_chords = True
+    is_drawn_by_chart = True
+
+    @property
+    def independent_densities(self) -> tuple[Density, ...]:
+        return self.densities
 
     @property
     def dim(self) -> int:
@@ -195,6 +201,11 @@ class Independent(Inputs):
         density = coordinates[next(iter(part.free_symbols))]
         ends = (end.xreplace(values) for end in (density.lower, density.upper))
         return bool(supremum(-part.xreplace(dict.fromkeys(part.free_symbols, X)), X, *ends).bound < _NOUGHT)
+
+
+def product_inputs(densities: tuple[Density, ...]) -> Line | Independent:
+    """Return the inputs whose coordinates are independent and have these densities."""
+    return Independent(densities) if len(densities) > 1 else Line(densities[0])
 
 
 def evaluable(kernel: Kernel) -> Kernel:

@@ -46,6 +46,14 @@ class Joint(Inputs):
         return self.whole.text
 
     @property
+    def joint_formula(self) -> sp.Expr:
+        return self.whole.formula
+
+    @property
+    def is_mixture(self) -> bool:
+        return len(self.terms) > 1
+
+    @property
     def base(self) -> Independent:
         return self.whole.base
 
@@ -73,22 +81,20 @@ class Joint(Inputs):
     def chart(self) -> Domain:
         return Domain(self.dim, [(float(lower), float(upper)) for lower, upper in self.ranges])
 
-    def random_rule(self, count: int, uniform: Callable[[int], np.ndarray]) -> Rule:
+    def random_rule(self, count: int, uniform: Callable[[int, int], np.ndarray]) -> Rule:
         """About so many points, whose weights integrate against the formula. The terms get equal numbers of them.
 
-        `uniform(size)` gives that many rows of random numbers.
+        `uniform(rows, columns)` gives the random numbers.
         """
         size = max(count >> (len(self.terms) - 1).bit_length(), _FEWEST_POINTS)
-        rules = [term.weighted(term.base.draw(uniform(size)), np.full(size, 1 / size)) for term in self.terms]
+        rules = [term.weighted(term.base.draw(uniform(size, self.dim)), np.full(size, 1 / size)) for term in self.terms]
         points, weights = zip(*rules, strict=True)
         return np.concatenate(points), np.concatenate(weights)
 
     @cached_property
     def _proposed_rules(self) -> list[Rule]:
         random = np.random.default_rng(0)
-        return [
-            self.random_rule(_CHECK_POINTS, lambda size: random.random((size, self.dim))) for _ in range(REPETITIONS)
-        ]
+        return [self.random_rule(_CHECK_POINTS, lambda *shape: random.random(shape)) for _ in range(REPETITIONS)]
 
     @property
     def _is_exact(self) -> bool:

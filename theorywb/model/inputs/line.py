@@ -31,6 +31,11 @@ _THINNEST = 1e-14  # the probability of a cell that is not halved again
 class Line(Inputs):
     density: Density
     dim = 1
+    is_line = True
+
+    @property
+    def independent_densities(self) -> tuple[Density]:
+        return (self.density,)
 
     @property
     def parameters(self) -> frozenset[sp.Symbol]:
@@ -68,7 +73,7 @@ class Line(Inputs):
     def landmarks(self) -> np.ndarray:
         return self.density.quantile(np.linspace(0.005, 0.995, 397))
 
-    def axis(self) -> np.ndarray:
+    def points_to_plot(self) -> np.ndarray:
         return np.linspace(*self.density.extent, 400)
 
     def check(self, kernel: Kernel) -> None:

@@ -11,6 +11,8 @@ import sympy as sp
 
 from theorywb.base.errors import InputError
 from theorywb.intervals.charts import NormalScores
+from theorywb.intervals.cubature import Rule
+from theorywb.intervals.quadrature import grid
 from theorywb.model.densities.density import Density
 from theorywb.model.inputs.base import Inputs
 from theorywb.model.inputs.windows import Windows
@@ -20,6 +22,8 @@ from theorywb.model.inputs.windows import Windows
 class CorrelatedNormal(Inputs):
     mean: sp.ImmutableMatrix
     covariance: sp.ImmutableMatrix
+    has_chords = True
+    has_gauss_rule = True
 
     def __post_init__(self) -> None:
         if self.covariance.shape != (self.dim, self.dim):
@@ -46,6 +50,13 @@ class CorrelatedNormal(Inputs):
     @property
     def chart(self) -> NormalScores:
         return NormalScores(self.dim, np.array(self.mean, dtype=float).ravel(), self._root)
+
+    def gauss_rule(self, order: int) -> Rule:
+        """Return the Gauss–Hermite rule in each of the independent scores from which the inputs are made."""
+        scores, weights = scipy.special.roots_hermitenorm(order)
+        chart = self.chart
+        points = chart.mean + grid([scores] * self.dim) @ chart.root.T
+        return points, grid([weights / weights.sum()] * self.dim).prod(axis=1)
 
     def windows(self, depth: float) -> Windows:
         standard = Windows.product([Windows.of_density(Density.read("normal(0, 1)"), depth)] * self.dim)

@@ -38,6 +38,15 @@ class Sample(Inputs):
         return None
 
     @property
+    def finite_points(self) -> np.ndarray:
+        return self.points
+
+    def points_to_plot(self) -> np.ndarray | None:
+        if self.dim == 1:
+            return np.linspace(self.points.min(), self.points.max(), 300)
+        return self.points[:: 1 + len(self.points) // 2000] if self.dim == 2 else None
+
+    @property
     def shares(self) -> np.ndarray:
         """The probability of each row."""
         return np.full(len(self.points), 1 / len(self.points))

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from theorywb.base.estimate import Estimate
+from theorywb.intervals.cubature import Rule
 from theorywb.model.inputs.base import variances
 from theorywb.model.inputs.sample import Sample
 from theorywb.model.kernels.kernel import Kernel
@@ -18,6 +19,10 @@ class WeightedPoints(Sample):
     """They are the measure itself, and no sample of another. The weights are positive."""
 
     weights: np.ndarray
+
+    @property
+    def exact_rule(self) -> Rule:
+        return self.points, self.weights
 
     @property
     def mass(self) -> float:

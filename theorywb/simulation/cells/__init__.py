@@ -4,7 +4,7 @@ A random point of each cell makes an unbiased average over the test input, and d
 inputs in some cells than they would have.
 """
 
-from theorywb.model.inputs import Line, Sample
+from theorywb.model.inputs import Sample
 from theorywb.model.problem import Problem
 from theorywb.model.truth import Truth
 from theorywb.simulation.cells.base import Cells, Resolution
@@ -17,7 +17,7 @@ __all__ = ["Cells", "Resolution", "cells_of"]
 
 def cells_of(problem: Problem, truth: Truth | None, resolution: Resolution) -> Cells:
     """Intervals of the line, clusters of rows, or else boxes of the random numbers from which a point is made."""
-    if isinstance(problem.inputs, Line):
+    if problem.inputs.is_line:
         return intervals(problem, truth, resolution)
     if isinstance(problem.inputs, Sample):
         return clusters(problem.inputs, problem.kernel, truth, resolution)

@@ -60,7 +60,7 @@ def boxes(problem: Problem, truth: Truth | None, resolution: Resolution) -> Cell
         valleys, slabs = axis_cuts(inputs, [magnitude for magnitude in found if magnitude.is_whole], resolution)
         tree.cut(valleys, least_volume=0.01 / resolution.n, most=_MOST_MODES)
         tree.cut(slabs, least_volume=_LARGE, most=_MOST_BOXES - _MOST_SPLITS)
-    if isinstance(inputs, Joint) and inputs.cluster_shares is not None:
+    if inputs.cluster_shares is not None:
         tree.cut(_between_clusters(inputs.cluster_shares), least_volume=0, most=_MOST_BOXES - _MOST_SPLITS)
     for magnitude in found:
         tree.refine(magnitude, _MOST_SPLITS // min(len(found), 3))

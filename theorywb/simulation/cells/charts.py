@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from theorywb.intervals.charts import Chart
-from theorywb.model.inputs import Independent, Inputs, Sphere
+from theorywb.model.inputs import Inputs
 from theorywb.simulation.cells.base import BELOW_ONE
 
 
@@ -20,7 +20,7 @@ class CubeMap:
 
     @staticmethod
     def of(inputs: Inputs) -> CubeMap:
-        return CubeMap(inputs, inputs.chart if isinstance(inputs, Independent | Sphere) else None)
+        return CubeMap(inputs, inputs.chart if inputs.is_drawn_by_chart else None)
 
     def __call__(self, uniform: np.ndarray) -> np.ndarray:
         return (self.chart or self.inputs.draw)(np.minimum(uniform, BELOW_ONE))

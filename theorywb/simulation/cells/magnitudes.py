@@ -16,7 +16,7 @@ from theorywb.formulas.enclosure import Interval, NotRealError, enclose
 from theorywb.formulas.evaluate import floats
 from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import subexpressions
-from theorywb.model.inputs import Inputs, Line
+from theorywb.model.inputs import Inputs
 from theorywb.model.inputs.features import functions_of_one_input
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
@@ -101,7 +101,7 @@ def is_bounded(truth: Truth, inputs: Inputs) -> bool:
     """Whether the formula of a true function provably is; on the line, only if it cannot fail to be real either."""
     if truth.expr is None or inputs.ranges is None:
         return False
-    if isinstance(inputs, Line) and switches(truth.expr, truth.expr.free_symbols):
+    if inputs.is_line and switches(truth.expr, truth.expr.free_symbols):
         return False
     coordinates = (x for x, _ in Space(inputs.dim).pairs)
     box = {x: Interval.between(*ends) for x, ends in zip(coordinates, inputs.ranges, strict=True)}

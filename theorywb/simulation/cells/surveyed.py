@@ -13,7 +13,7 @@ import numpy as np
 
 from theorywb.intervals.charts import Chart
 from theorywb.intervals.cubature import REPETITIONS, Cubature, Rule
-from theorywb.model.inputs import Inputs, Joint
+from theorywb.model.inputs import Inputs
 from theorywb.model.inputs.space_survey import SpaceSurvey
 from theorywb.simulation.cells.base import BELOW_ONE, THINNEST, Cells, Resolution, allotted
 
@@ -51,7 +51,7 @@ class BoxSets(Cells):
 
 
 def box_sets(inputs: Inputs, cubature: Cubature, resolution: Resolution) -> BoxSets:
-    if isinstance(inputs, Joint):
+    if inputs.joint_formula is not None:
         corners, sides, masses = cubature.small_cells(_SMALL_CELLS)
         importances = np.full(len(masses), 1 / len(masses))
     else:

@@ -122,7 +122,7 @@ class AnySum:
         # The bracket needs g(λ)/λ to be bounded near 0, which takes an order of at least 1.
         if self._order > 0.999 and is_wide:
             with suppress(NoAnswerError):
-                if not self.source.supported_n(1.0):
+                if not self.source.is_sample:
                     estimates.append(self._sum_by_moments())
         if not estimates:
             raise NoAnswerError(f"The tail of {self._text} cannot be summed here. {refusal}")
@@ -146,7 +146,7 @@ class AnySum:
     @property
     def _is_sample(self) -> bool:
         """Whether the inputs are a sample, whose eigenvalues only estimate those of its population."""
-        return self.source.supported_n(1.0) is not None
+        return self.source.is_sample
 
     def _divergence_error(self, reason: str) -> InputError:
         return InputError(f"The sum diverges: in {self._text}, {reason}.")

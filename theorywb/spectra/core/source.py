@@ -189,6 +189,11 @@ class Source(Measure):
         """The supremum of K(x, x) over the inputs, or None if there is no kernel to take it from."""
         return self.problem.largest_variance if self.problem else None
 
+    @property
+    def is_sample(self) -> bool:
+        """Whether it estimates the spectrum of a population, from rows of data or from a Gram matrix."""
+        return self.supported_n(1.0) is not None
+
     def supported_n(self, noise_variance: float) -> float | None:
         """Return the largest n at which a sample of inputs represents its population, or None if this is no sample."""
         return None

@@ -15,7 +15,7 @@ from theorywb.algebra.switches import switches
 from theorywb.formulas.evaluate import floats
 from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import X
-from theorywb.model.inputs import Ball, CorrelatedNormal, Independent, Inputs, Sphere
+from theorywb.model.inputs import Inputs
 from theorywb.model.inputs.features import almost_everywhere
 from theorywb.spectra.laws.regions import uniform_density
 from theorywb.spectra.laws.singularities import singularities
@@ -36,7 +36,7 @@ def sharpest_break(function: sp.Expr, inputs: Inputs, enough: sp.Expr) -> sp.Exp
     A step has a = 0, and a kink a = 1. The search ends at an a that is at most `enough`. None means that no break was
     found, and not that there is none.
     """
-    if not isinstance(inputs, Independent | Ball | CorrelatedNormal | Sphere):
+    if not inputs.has_chords:
         return None
     function = almost_everywhere(function)
     coordinates = _coordinates(inputs)
@@ -64,7 +64,7 @@ def _coordinates(inputs: Inputs) -> list[sp.Symbol]:
 def _powers_along_chord(function: sp.Expr, inputs: Inputs, start: np.ndarray, stop: np.ndarray) -> list[sp.Expr]:
     """List the powers of the function's breaks between two inputs. On a sphere the chord follows a great circle."""
     path = [sp.Rational(a) + sp.Rational(b - a) * X for a, b in zip(start, stop, strict=True)]  # for 0 ≤ X ≤ 1
-    if isinstance(inputs, Sphere):
+    if inputs.is_unit_sphere:
         norm = sp.sqrt(sp.expand(sp.Add(*(coordinate**2 for coordinate in path))))
         path = [coordinate / norm for coordinate in path]
     along_chord = function.xreplace(dict(zip(_coordinates(inputs), path, strict=True)))
@@ -74,9 +74,9 @@ def _powers_along_chord(function: sp.Expr, inputs: Inputs, start: np.ndarray, st
 
 def _has_inputs_at(inputs: Inputs, start: np.ndarray, stop: np.ndarray, share: float) -> bool:
     """Say whether the density is positive at this share of the way along a chord. Only a product can have gaps."""
-    if not isinstance(inputs, Independent):
+    if not inputs.independent_densities:
         return True
-    for density, a, b in zip(inputs.densities, start, stop, strict=True):
+    for density, a, b in zip(inputs.independent_densities, start, stop, strict=True):
         at_break, *at_ends = density(np.array([a + share * (b - a), a, b]))
         if not at_break > _LEAST_DENSITY * min(at_ends):
             return False

@@ -140,8 +140,7 @@ def tail_levels(inputs: Inputs, values: Values) -> list[LevelVolume] | None:
 
     For correlated normal inputs only the orders are right, and the sizes are given as 1.
     """
-    ranges = inputs.ranges or ()
-    if all(lower.is_finite and upper.is_finite for lower, upper in ranges):
+    if inputs.is_bounded:
         return []
     if isinstance(inputs, CorrelatedNormal):
         return [LevelVolume(sp.S.One, Order(logs=sp.S.Half))] * inputs.dim

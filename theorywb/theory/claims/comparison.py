@@ -228,7 +228,7 @@ class Comparer:
         if isinstance(part, Eigenvalue):
             index = int(substituted(part.args[0], point)) - self.instances.first
             return self.instances.eigenvalues(curve.source, digits)[index]
-        if part == TRACE and curve.source.problem and not curve.source.is_exact and curve.supported_n(sp.S.One) is None:
+        if part == TRACE and curve.source.problem and not curve.source.is_exact and not curve.source.is_sample:
             return in_mpmath(curve.source.problem.trace)  # the mean of K(x, x) needs no eigenvalues
         if N in point and point[N] > (curve.supported_n(point[N]) or mp.inf):
             raise NoAnswerError("the rows do not represent their population that far")

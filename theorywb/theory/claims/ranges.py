@@ -12,7 +12,6 @@ import sympy as sp
 
 from theorywb.base.errors import NoAnswerError
 from theorywb.formulas.symbols import Values, subexpressions
-from theorywb.model.inputs import Independent, Line
 from theorywb.theory.claims.axis import Axis, vanishing_points
 from theorywb.theory.claims.instances import Instances
 
@@ -127,10 +126,7 @@ def stated_formulas(instances: Instances) -> list[sp.Expr]:
     formulas.append(getattr(source, "expr", None))
     if problem := source.problem:
         formulas.append(problem.kernel.expr)
-        if isinstance(problem.inputs, Line):
-            formulas.append(problem.density.shape.expr)
-        if isinstance(problem.inputs, Independent):
-            formulas += [density.shape.expr for density in problem.inputs.densities]
+        formulas += [density.shape.expr for density in problem.inputs.independent_densities]
     return [formula for formula in formulas if isinstance(formula, sp.Expr)]
 
 

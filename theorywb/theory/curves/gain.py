@@ -83,7 +83,7 @@ class WorstCaseGain:
         for repeats in self._designs_on_candidates(n):
             is_used = repeats > 0
             logdets.append(self._logdet(self._candidates[is_used], repeats[is_used]))
-        if n > len(self._candidates) and self._needs_more_points(n) and self.problem.inputs.ranges is not None:
+        if n > len(self._candidates) and self._needs_more_points(n) and not self.problem.inputs.is_discrete:
             logdets.append(self._logdet(*self._even_design(n)))
         return max(logdets, key=float) / 2
 
@@ -96,7 +96,7 @@ class WorstCaseGain:
         n = self._checked_count(count)
         independent = n * np.log1p(self._largest_variance / self.s)
         bounds = [Estimate(independent, _ROUNDING * independent)]
-        if all(end.is_finite for end in self._ends_of_support):
+        if self.problem.inputs.is_bounded:
             bounds += self._bounds_from_measure(n)
         return min(bounds, key=lambda bound: bound.value + bound.error) / 2
 

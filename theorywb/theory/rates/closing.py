@@ -31,7 +31,7 @@ def bounds_close(problem: Problem, order: Order) -> bool:
     valued = problem.at_sample_values
     if valued.kernel.expr is None or valued.kernel.expr.has(sp.sign, sp.floor) or not valued.inputs.is_probability:
         return False
-    if valued.inputs.ranges is None or (levels := tail_levels(problem.inputs, problem.sample_values)) is None:
+    if valued.inputs.is_discrete or (levels := tail_levels(problem.inputs, problem.sample_values)) is None:
         return False
     if levels and not _has_few_rare_inputs(levels, order, problem.largest_variance is not None):
         return False

@@ -28,7 +28,7 @@ _APART = Theorem("On an unbounded support, inputs far apart give n independent o
 
 def worst_case_growth(source: Source, noise: sp.Expr) -> Growth:
     """That of 2γ_n, in z = n/noise. Raises NoAnswerError if it is not known."""
-    if (problem := source.problem) is None or problem.kernel.expr is None or problem.inputs.ranges is None:
+    if (problem := source.problem) is None or problem.kernel.expr is None or problem.inputs.is_discrete:
         raise NoAnswerError("The rate of the gain needs a kernel with a formula, and inputs with a density.")
     if source.rank and problem.largest_variance:
         growth = Growth.of_rank(source.rank)

@@ -22,7 +22,6 @@ from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.formulas.evaluate import floats
 from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, Y_NORM, Values, X, Z
 from theorywb.intervals.survey import survey
-from theorywb.model.inputs import Independent, Line, Sphere
 from theorywb.model.problem import Problem
 from theorywb.spectra.core import refiner
 from theorywb.spectra.core.growth import Growth
@@ -84,7 +83,7 @@ def _scales_of_kernel(source: Source, problem: Problem, growth: Growth) -> Secon
             return SecondScales()
 
     most_modes = max(map(max, by_line), default=1.0)
-    if source.is_exact and isinstance(problem.inputs, Line):
+    if source.is_exact and problem.inputs.is_line:
         return SecondScales((_stretch_around(most_modes, growth),))
     return SecondScales(doubt=_doubt(source, growth, most_modes ** min(problem.inputs.dim, _MOST_AXES)))
 
@@ -124,9 +123,7 @@ def _leading_counts(growth: Growth, log_z: np.ndarray) -> np.ndarray:
 
 def _has_uneven_density(problem: Problem) -> bool:
     """Say whether a density is a sum of unlike parts, of which a faint one may hold many of the modes."""
-    if not isinstance(problem.inputs, Line | Independent):
-        return False
-    densities = [problem.density] if isinstance(problem.inputs, Line) else problem.inputs.groups
+    densities = dict.fromkeys(problem.inputs.independent_densities)
     for density in densities:
         shape = density.shape.expr
         if shape is not None and any(not total.is_polynomial(X) for total in shape.atoms(sp.Add)):
@@ -170,7 +167,7 @@ def _lines(problem: Problem) -> Iterator[tuple[Values, sp.Expr]]:
     which nearly all inputs lie.
     """
     space = problem.kernel.space
-    if isinstance(problem.inputs, Sphere):
+    if problem.inputs.is_unit_sphere:
         yield {DOT: sp.cos(_LAG), DISTANCE: 2 * sp.sin(_LAG / 2), X_NORM: sp.S.One, Y_NORM: sp.S.One}, _LARGEST_ANGLE
         return
 

@@ -18,7 +18,6 @@ from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.base.estimate import Estimate
 from theorywb.base.linear_algebra import EPS, descending_eigh, graded_eigh, graded_eigvalsh, lapack_cholesky
 from theorywb.intervals.cubature import Rule
-from theorywb.model.inputs import WeightedPoints
 from theorywb.model.inputs.independent import evaluable
 from theorywb.model.inputs.space_survey import Formula
 from theorywb.model.kernels.kernel import Kernel
@@ -107,7 +106,7 @@ class LandmarkSolver(Solver):
         self._target = target
         self.problem, self._whole = problem, evaluable(problem.kernel)
         self._features: dict[int, Features] = {}
-        self.levels = 3 if affordable(self._whole) > 0.5 or isinstance(problem.inputs, WeightedPoints) else 2
+        self.levels = 3 if affordable(self._whole) > 0.5 or problem.inputs.exact_rule is not None else 2
 
     @cached_property
     def quadratures(self) -> Quadratures:
@@ -120,8 +119,8 @@ class LandmarkSolver(Solver):
         inputs = self.problem.inputs
         if not kernel.structure.has_finite_rank:
             return None
-        if isinstance(inputs, WeightedPoints):
-            return rank_on(kernel, inputs.points)
+        if inputs.finite_points is not None:
+            return rank_on(kernel, inputs.finite_points)
         points = inputs.sample(_RANK_POINTS)
         survey = inputs.survey(inputs.variance_formula(kernel), self._target)
         if survey and survey.is_resolved:
@@ -184,7 +183,7 @@ class LandmarkSolver(Solver):
     def _pivoted(self, kernel: Kernel, level: int) -> Features:
         """Pivoting picks the landmarks among a mesh's points, a Gauss rule's, or random ones of their own."""
         quadratures = self.quadratures
-        most = (_MESH_LANDMARKS if isinstance(self.problem.inputs, WeightedPoints) else _LANDMARKS)[level]
+        most = (_MESH_LANDMARKS if self.problem.inputs.exact_rule is not None else _LANDMARKS)[level]
         points, weights = self._candidates(level)
         is_even = quadratures.is_random and not quadratures.is_uneven
         rows = np.random.default_rng(0).permutation(np.flatnonzero(weights))[
@@ -263,7 +262,7 @@ class LandmarkSolver(Solver):
 
     def _node_rounding(self, rule: Rule) -> float:
         """Return the relative error of eigenvalues from rounding a rule's nodes, which matters far from 0."""
-        if isinstance(self.problem.inputs, WeightedPoints):
+        if self.problem.inputs.exact_rule is not None:
             return 0.0
         points, weights = rule
         centre = np.average(points, axis=0, weights=weights)
@@ -290,7 +289,7 @@ class LandmarkSolver(Solver):
         Only an excess counts, since random pairs fall short of tr K² wherever it rests on rare inputs.
         """
         inputs = self.problem.inputs
-        if isinstance(inputs, WeightedPoints):
+        if inputs.exact_rule is not None:
             return 0.0
         first, second = np.split(inputs.sample(2 * _CHECK_POINTS), 2)
         squares = (inputs.mass * self._kernel.gram(first, second)) ** 2
@@ -320,9 +319,9 @@ class LandmarkSolver(Solver):
             features.landmarks
         ):
             return Estimate(most / 2, most / 2), left
-        if isinstance(inputs := self.problem.inputs, WeightedPoints) and len(inputs.points) <= _ALL_PAIRS:
-            rule = inputs.points, inputs.weights
-            gains, coupling = self._gains(features, rule, rule, directions)
+        exact_rule = self.problem.inputs.exact_rule
+        if exact_rule is not None and len(exact_rule[0]) <= _ALL_PAIRS:
+            gains, coupling = self._gains(features, exact_rule, exact_rule, directions)
             return Estimate(gains.sum(), 1e-14 * np.trace(matrix) ** 2), coupling
         rules = [self.quadratures.random(_PAIRS, seed) for seed in (101, 102)]
         gains, coupling = self._gains(features, rules[0], rules[1], directions)

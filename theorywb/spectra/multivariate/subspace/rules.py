@@ -6,11 +6,10 @@ features by interval arithmetic, confirms them. Otherwise the survey's own point
 
 from __future__ import annotations
 
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import sympy as sp
-from scipy.special import roots_hermitenorm, roots_jacobi
 
 from theorywb.algebra.switches import CHOICES, switches
 from theorywb.base.errors import NoAnswerError
@@ -18,8 +17,8 @@ from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import subexpressions
 from theorywb.intervals.cubature import REPETITIONS, Rule
 from theorywb.intervals.partition import Integrand, integrand_values
-from theorywb.intervals.quadrature import gauss, grid
-from theorywb.model.inputs import Ball, CorrelatedNormal, Independent, Inputs, Joint, Sphere, WeightedPoints
+from theorywb.intervals.quadrature import grid
+from theorywb.model.inputs import Independent, Inputs, Joint
 from theorywb.model.inputs.space_survey import Formula
 from theorywb.model.problem import Problem
 from theorywb.spectra.multivariate.axis import Axis
@@ -53,12 +52,12 @@ class Quadratures:
     @property
     def is_random(self) -> bool:
         """If so, the rules are independent repetitions. If not, the first is the best and the others show its error."""
-        return not isinstance(self._inputs, WeightedPoints) and self._confirmed_gauss(_LEVELS - 1) is None
+        return self._inputs.exact_rule is None and self._confirmed_gauss(_LEVELS - 1) is None
 
     @property
     def is_uneven(self) -> bool:
         """Whether random rules give rare parts of the inputs many points, with small weights."""
-        return self._is_from_survey or (isinstance(self._inputs, Joint) and len(self._inputs.terms) > 1)
+        return self._is_from_survey or self._inputs.is_mixture
 
     @property
     def is_smooth_and_bounded(self) -> bool:
@@ -76,8 +75,8 @@ class Quadratures:
         return not self._confirms(rules, is_random=True)
 
     def at(self, level: int) -> list[Rule]:
-        if isinstance(self._inputs, WeightedPoints):
-            return [(self._inputs.points, self._inputs.weights)]
+        if self._inputs.exact_rule is not None:
+            return [self._inputs.exact_rule]
         if self.is_random:
             return [self.random(_POINTS[level], seed) for seed in range(REPETITIONS)]
         # A level whose own rules are too coarse for a feature takes finer ones.
@@ -104,9 +103,7 @@ class Quadratures:
     @cached_property
     def _has_steps(self) -> bool:
         """Whether a formula jumps, or has a part so narrow that it may as well."""
-        formulas = [self._kernel.expr]
-        if isinstance(self._inputs, Joint):
-            formulas.append(self._inputs.whole.formula)
+        formulas = [self._kernel.expr, self._inputs.joint_formula]
         if self._target:
             formulas += [self._target.expr, *self._target.others]
         jumps = any(formula is not None and formula.has(*_STEPS) for formula in formulas)
@@ -127,7 +124,7 @@ class Quadratures:
 
     def _normalised(self, rule: Rule) -> Rule:
         """A rule of a joint density, scaled to mass 1."""
-        if not isinstance(self._inputs, Joint):
+        if self._inputs.joint_formula is None:
             return rule
         points, weights = rule
         if not weights.any():
@@ -164,7 +161,7 @@ class Quadratures:
         if self._inputs.dim not in _ORDERS:
             return False
         if not isinstance(self._inputs, Independent | Joint):
-            return isinstance(self._inputs, Ball | Sphere | CorrelatedNormal) and not self._breaks
+            return self._inputs.has_gauss_rule and not self._breaks
         coordinates = {symbol for pair in self._kernel.space.pairs for symbol in pair}
         if not all(len(switch.free_symbols) == 1 and switch.has(*coordinates) for switch in self._breaks):
             return False
@@ -174,8 +171,8 @@ class Quadratures:
     def _breaks(self) -> set[sp.Expr]:
         """The switches of the steps and kinks in the kernel and the density, and of the steps in the target."""
         kinds: list[tuple[sp.Expr | None, tuple[type, ...]]] = [(self._kernel.expr, CHOICES)]
-        if isinstance(self._inputs, Joint):
-            kinds.append((self._inputs.whole.formula, CHOICES))
+        if self._inputs.joint_formula is not None:
+            kinds.append((self._inputs.joint_formula, CHOICES))
         if self._target:
             kinds += [(part, _STEPS) for part in (self._target.expr, *self._target.others)]
         breaks: set[sp.Expr] = set()
@@ -210,12 +207,8 @@ class Quadratures:
 
     def _gauss_rule(self, order: int) -> Rule:
         """Under a joint density its weights integrate against the formula."""
-        if isinstance(self._inputs, Ball):
-            return _on_the_ball(self._inputs, order)
-        if isinstance(self._inputs, Sphere):
-            return _on_the_sphere(self._inputs.dim, 2 * order)
-        if isinstance(self._inputs, CorrelatedNormal):
-            return _under_a_normal(self._inputs, order)
+        if self._inputs.has_gauss_rule:
+            return self._inputs.gauss_rule(order)
         rules = [tensor.rule(order * self._shrinking) for tensor in self._tensors]
         if isinstance(self._inputs, Joint):
             rules = [term.weighted(*rule) for term, rule in zip(self._inputs.terms, rules, strict=True)]
@@ -263,30 +256,4 @@ def _sobol_rule(inputs: Inputs, count: int, seed: int) -> Rule:
     def uniform(size: int, width: int) -> np.ndarray:
         return qmc.Sobol(width, seed=seed).random_base2((size - 1).bit_length())[:size] + 2.0**-31
 
-    if isinstance(inputs, Joint):
-        return inputs.random_rule(count, partial(uniform, width=inputs.dim))
-    return inputs.draw(uniform(count, inputs.width)), np.full(count, inputs.mass / count)
-
-
-def _under_a_normal(normal: CorrelatedNormal, order: int) -> Rule:
-    """The Gauss–Hermite rule in each of the independent scores from which the inputs are made."""
-    scores, weights = roots_hermitenorm(order)
-    chart = normal.chart
-    points = chart.mean + grid([scores] * normal.dim) @ chart.root.T
-    return points, grid([weights / weights.sum()] * normal.dim).prod(axis=1)
-
-
-def _on_the_sphere(dim: int, order: int) -> Rule:
-    """Equal steps round the axis, and in three dimensions Gauss's rule in the height."""
-    turns = np.linspace(0, 2 * np.pi, 2 * order - 1, endpoint=False)
-    heights, by_height = gauss(order) if dim == 3 else (np.array([0.5]), np.ones(1))
-    turn, height = grid([turns, 2 * heights - 1]).T
-    ring, weights = np.sqrt(1 - height**2), grid([np.ones(len(turns)), by_height]).prod(axis=1)
-    return np.column_stack([ring * np.cos(turn), ring * np.sin(turn), height])[:, :dim], weights / weights.sum()
-
-
-def _on_the_ball(ball: Ball, order: int) -> Rule:
-    radii, by_radius = roots_jacobi(2 * order // 3 if ball.dim == 2 else 3 * order // 4, 0, ball.dim - 1)
-    directions, weights = _on_the_sphere(ball.dim, order)
-    points = np.multiply.outer(float(ball.radius) * (1 + radii) / 2, directions)
-    return points.reshape(-1, ball.dim), np.outer(by_radius / by_radius.sum(), weights).ravel()
+    return inputs.random_rule(count, uniform)

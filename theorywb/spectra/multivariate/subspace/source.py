@@ -10,7 +10,6 @@ import numpy as np
 
 from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import DEFAULT_DIGITS, Estimate
-from theorywb.model.inputs import WeightedPoints
 from theorywb.model.problem import Problem
 from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import Truth
@@ -138,7 +137,8 @@ class SubspaceSource(WithEigenfunctions):
 
     def _listed(self, level: int, request: Request, is_exhausted: bool) -> Stage:
         own, resolved, inputs = self.solver.minorant(level), self.solver.resolved(level), self.problem.inputs
-        known, points = own.counts[:resolved].sum(), len(inputs.points) if isinstance(inputs, WeightedPoints) else None
+        known = own.counts[:resolved].sum()
+        points = None if inputs.finite_points is None else len(inputs.finite_points)
         beyond = np.append(own.values + self.solver.errors(level), own.left.value + own.left.error)[resolved]
         floor = max(beyond, own.noise) if beyond < 1e-9 * own.values[own.apart] else 0
         return Stage(self.solver.listed(level, request), final=known in (self.rank, points), floor=floor)

@@ -57,7 +57,7 @@ def _of_a_function(question: Question, growth: Growth, power: int) -> Smoothness
     source, target = question.subject.source, question.target
     if isinstance(target, Coefficients) and decay_formula(source)[0] is not None:
         return confirmed_far_out(question, power, fitted_law(question, power))
-    if source.problem is None or not isinstance(target, Teacher | Truth) or source.problem.inputs.ranges is None:
+    if source.problem is None or not isinstance(target, Teacher | Truth) or source.problem.inputs.is_discrete:
         return fitted_law(question, power)
 
     if source.rank:

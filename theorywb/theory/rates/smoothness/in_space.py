@@ -12,7 +12,6 @@ from theorywb.algebra.switches import CHOICES, switches
 from theorywb.formulas.exponents import power as raised
 from theorywb.formulas.exponents import released
 from theorywb.formulas.symbols import Z, subexpressions
-from theorywb.model.inputs import Sphere
 from theorywb.model.problem import Problem
 from theorywb.model.targets import Target, Teacher
 from theorywb.model.truth import SpaceFunction
@@ -28,7 +27,7 @@ from theorywb.theory.rates.smoothness.rough_law import UNKNOWN, Roughness, local
 
 def roughness_in_space(problem: Problem, target: Target, power: int) -> Roughness | None:
     if isinstance(target, Teacher):
-        under_teacher = _teacher_on_a_sphere if isinstance(problem.inputs, Sphere) else _stationary_teacher
+        under_teacher = _teacher_on_a_sphere if problem.inputs.is_unit_sphere else _stationary_teacher
         return under_teacher(problem, target.problem, power)
     if isinstance(target, SpaceFunction) and target.expr is not None:
         return _break_across_a_surface(problem, target.expr, power)
@@ -44,7 +43,7 @@ def has_a_kink_in_space(problem: Problem, target: Target) -> bool:
         return target.expr is not None and sharpest_break(target.expr, problem.inputs, sp.oo) is not None
     if not isinstance(target, Teacher):
         return False
-    if isinstance(problem.inputs, Sphere):
+    if problem.inputs.is_unit_sphere:
         return bool(decays_by_parity(target.problem))
     form = read_stationary(target.problem)
     return form is not None and form.kink is not None
@@ -66,8 +65,7 @@ def _break_across_a_surface(problem: Problem, truth: sp.Expr, power: int) -> Rou
     cause = f"The true function is not smooth across a surface. {UNKNOWN} is a positive constant."
 
     # Unbounded inputs are learnt slowly in their tails, and the faces of a support cost up to γ = 1 + 1/p.
-    is_bounded = all(end.is_finite for ends in problem.inputs.ranges or () for end in ends)
-    is_within_reach = isinstance(problem.inputs, Sphere) or (is_bounded and exponent <= 1)
+    is_within_reach = problem.inputs.is_unit_sphere or (problem.inputs.is_bounded and exponent <= 1)
     is_leading = is_within_reach and break_power <= least_power
     return Roughness(local_law(UNKNOWN, shape, exponent, cause), bool(is_leading))
 
@@ -98,7 +96,7 @@ def _is_singular_itself(part: sp.Expr) -> bool:
 
 def _kink_power(problem: Problem) -> sp.Expr | None:
     """Give the p of a kernel that is equally rough in all directions and can learn every function."""
-    if isinstance(problem.inputs, Sphere):
+    if problem.inputs.is_unit_sphere:
         decays = complete_decays(problem)
         return decays[0].power if decays and decays[0].power == decays[1].power else None
     form = read_stationary(problem)

@@ -11,7 +11,6 @@ from flint import ctx
 from theorywb.algebra.exact import count_terms
 from theorywb.formulas.evaluate import balls, floats
 from theorywb.formulas.symbols import X, formula_text
-from theorywb.model.inputs import Line
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.terms import summands
 from theorywb.model.problem import Problem
@@ -54,7 +53,7 @@ def _with_formula(truth: Truth, formula: sp.Expr) -> Truth:
 
 def has_a_faint_end(truth: Truth, problem: Problem) -> bool:
     """Say whether a function on an interval is faint, but not 0, at an end, as a Gaussian bump in the middle is."""
-    if truth.expr is None or not isinstance(problem.inputs, Line):
+    if truth.expr is None or not problem.inputs.is_line:
         return False
     size = np.sqrt(np.mean(truth(problem.inputs.sample(_POINTS)) ** 2))
     ends = [end for piece in problem.density.support for end in piece if end.is_finite]

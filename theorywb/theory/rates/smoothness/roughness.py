@@ -24,7 +24,6 @@ from theorywb.formulas.symbols import X, Y, Z
 from theorywb.intervals.cover import DivergentError, cover
 from theorywb.intervals.line_function import LineFunction
 from theorywb.intervals.survey import supremum
-from theorywb.model.inputs import Line
 from theorywb.model.problem import Problem
 from theorywb.model.targets import Target, Teacher
 from theorywb.spectra.core.growth import Theorem
@@ -50,7 +49,7 @@ _Mismatch = Callable[[End, int], sp.Expr]  # the mean square by which a target m
 def roughness_of(problem: Problem, target: Target, power: int) -> Roughness | None:
     """Read the formulas of a problem without parameters. None means that they show no rough part that has a law."""
     try:
-        if isinstance(problem.inputs, Line):
+        if problem.inputs.is_line:
             kink = widom.leading_kink(problem)
             if kink is None or fixed_breaks(problem, with_ends=False) != []:
                 return None
@@ -65,7 +64,7 @@ def roughness_of(problem: Problem, target: Target, power: int) -> Roughness | No
 
 def has_a_kink(problem: Problem, target: Target) -> bool:
     """Say whether a target has a kink or a step that no break of the kernel could match."""
-    if not isinstance(problem.inputs, Line):
+    if not problem.inputs.is_line:
         return has_a_kink_in_space(problem, target)
     if fixed_breaks(problem, with_ends=True) != []:
         return False

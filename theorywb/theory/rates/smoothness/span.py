@@ -5,7 +5,6 @@ from __future__ import annotations
 import sympy as sp
 
 from theorywb.formulas.symbols import Symbol, Z
-from theorywb.model.inputs import Sphere
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.rank import rank_on
 from theorywb.model.problem import Problem
@@ -58,7 +57,7 @@ def _on_the_inputs(expr: sp.Expr, problem: Problem) -> sp.Expr:
     """Write a formula in the coordinates. Points in doubles miss a sphere, so there it first projects them on to it."""
     space = problem.kernel.space
     expr = space.in_coordinates(expr)
-    if not isinstance(problem.inputs, Sphere):
+    if not problem.inputs.is_unit_sphere:
         return expr
     x_norm, y_norm = (space.in_coordinates(norm) for norm in space.norms)
     return expr.xreplace({x: x / x_norm for x, _ in space.pairs} | {y: y / y_norm for _, y in space.pairs})
