@@ -12,7 +12,7 @@ from decimal import Decimal
 import mpmath as mp
 
 FLOAT_DIGITS = 15  # the decimal digits that a double always holds
-_ROUND_TRIP_DIGITS = FLOAT_DIGITS + 2  # the digits that are needed to tell any two doubles apart
+ROUND_TRIP_DIGITS = FLOAT_DIGITS + 2  # the digits that are needed to tell any two doubles apart
 _DIGITS_PER_BIT = 0.302  # log₁₀ 2, rounded up
 
 # The digits that a computation carries beyond those that it aims at, so that its rounding errors can accumulate without
@@ -28,7 +28,7 @@ _HIGHEST_FIXED_EXPONENT_OF_AN_ERROR = 3
 
 def digits_held(number: mp.mpf) -> int:
     """Return a number of decimal digits that is ample to write all the bits of an mpmath float."""
-    return _ROUND_TRIP_DIGITS + int(number.bc * _DIGITS_PER_BIT)
+    return ROUND_TRIP_DIGITS + int(number.bc * _DIGITS_PER_BIT)
 
 
 def value_and_error_text(value: mp.mpf, error: float | mp.mpf, digits: int, covers_rounding: bool) -> tuple[str, str]:
@@ -37,7 +37,7 @@ def value_and_error_text(value: mp.mpf, error: float | mp.mpf, digits: int, cove
     If `covers_rounding` is true, the error includes the distance between the value and its text.
     """
     with mp.workdps(digits_held(value) + GUARD_DIGITS):
-        value_text = _to_text(value, digits, max_fixed=min(digits + 1, _HIGHEST_FIXED_EXPONENT))
+        value_text = number_text(value, digits, max_fixed=min(digits + 1, _HIGHEST_FIXED_EXPONENT))
         rounding = 0
         if covers_rounding and mp.isfinite(value):
             rounding = abs(_from_text(value_text) - value)
@@ -46,7 +46,7 @@ def value_and_error_text(value: mp.mpf, error: float | mp.mpf, digits: int, cove
 
 def as_decimal(number: mp.mpf) -> Decimal:
     """Return a finite mpmath float as a Decimal with all its digits. A Decimal accepts a format such as `.30g`."""
-    return Decimal(_to_text(number, digits_held(number), max_fixed=1))
+    return Decimal(number_text(number, digits_held(number), max_fixed=1))
 
 
 def whole_text(number: int) -> str:
@@ -62,10 +62,10 @@ def _error_text(error: float | mp.mpf) -> str:
         return "inf"
     second_place = mp.mpf(10) ** (mp.floor(mp.log10(error)) - 1)
     rounded_up = mp.ceil(error / second_place) * second_place
-    return _to_text(rounded_up, 2, max_fixed=_HIGHEST_FIXED_EXPONENT_OF_AN_ERROR)
+    return number_text(rounded_up, 2, max_fixed=_HIGHEST_FIXED_EXPONENT_OF_AN_ERROR)
 
 
-def _to_text(number: mp.mpf, digits: int, max_fixed: int) -> str:
+def number_text(number: mp.mpf, digits: int, max_fixed: int) -> str:
     """Return the number to so many significant digits, with an exponent if it reaches 10 to the power `max_fixed`."""
     # `mp.nstr` may write out the whole mantissa, which could pass Python's limit. The unary plus shortens the mantissa
     # to the working precision, which is far enough beyond `digits` not to disturb their rounding.

@@ -1,46 +1,96 @@
-"""Quantities against the number of samples: what `bounds` and `simulate` return."""
+"""Quantities against the number of observations n, which is what `bounds` and `simulate` return.
+
+A `Curves` has one `Row` for each n, and each row has an Estimate of each quantity. A quantity that cannot be computed
+at some n is None there, and a reason is kept, so that one failure does not cost the user the other answers.
+
+When the inputs are the rows of a data set, the theory treats them as a sample from a population. The sample represents
+that population only up to some n, which is `supported_n`. Every form of the result marks larger n as extrapolated.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import mpmath as mp
 import numpy as np
 
+from theorywb.base.aliases import JsonObject
+from theorywb.base.decimals import ROUND_TRIP_DIGITS, number_text
 from theorywb.base.errors import InputError, NoAnswerError, suggestion
-from theorywb.base.estimate import DEFAULT_DIGITS, FLOAT_DIGITS, Estimate, stack
+from theorywb.base.estimate import DEFAULT_DIGITS, Estimate, stack
 from theorywb.output.results import Result, Table
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from theorywb.output.curve_figure import PlottedCurve
+
+# How a quantity relates to what it describes: as an upper or a lower bound, as an approximation, or as its value. A
+# "formal" quantity is only the value of a formula whose theorem needs a probability density, when the density is none.
 Kind = Literal["upper", "lower", "approximation", "value", "formal"]
-SIGNS = {"upper": "≤", "lower": "≥", "value": "=", "approximation": "≈"}  # between what a kind is of, and its formula
+SIGNS = {"upper": "≤", "lower": "≥", "value": "=", "approximation": "≈"}  # as in "what is described ≤ the formula"
 
 # The titles of the panels of a figure, in the order in which they are drawn.
 Panel = Literal["risk and dimension", "Gibbs error and loss", "mean squared error", "other quantities"]
+_PANEL_ORDER: tuple[Panel, ...] = get_args(Panel)
 
-_PANELS: tuple[Panel, ...] = get_args(Panel)
-_ROW_DIGITS = 5  # that JSON gives beyond those of a sampling error
-_LINE_STYLES = {"upper": "--", "lower": ":", "approximation": "-."}
+# A quantity without a record, such as one that the user defined, goes on the first panel with a word of its name.
+_WORDS_OF_PANELS: dict[Panel, tuple[str, ...]] = {
+    "risk and dimension": ("risk", "information", "dimension", "gain"),
+    "Gibbs error and loss": ("gibbs", "loss"),
+    "mean squared error": ("mse", "truth_"),
+}
+
+# A value for a sample is far more accurate for the sample's own rows than for its population, so JSON gives this many
+# digits beyond those that the sampling error leaves. The number is a choice, and not a guarantee.
+_EXTRA_DIGITS_OF_A_SAMPLE = 5
+
+_LONGEST_PLAIN_COUNT = 8  # characters; a longer n is easier to read with an exponent
+_DIGITS_OF_A_LONG_COUNT = 12  # enough to tell apart the n that a user is likely to list
 
 
 @dataclass(frozen=True)
 class Row:
+    """A Row holds the quantities at one number of observations.
+
+    Attributes
+    ----------
+    n : int or Decimal
+        The number of observations. The theory does not need it to be whole.
+    quantities : mapping of str to Estimate or None
+        Each quantity by its name, with None for one that could not be computed at this n.
+    """
+
     n: int | Decimal
     quantities: Mapping[str, Estimate | None]
 
 
 @dataclass(frozen=True, repr=False)
 class Curves(Result):
-    """One row for each n. `curves["mse"]` is a quantity over all of them, as an array Estimate.
+    """A Curves gives quantities against n. `curves["mse"]` is one quantity at every n, as an Estimate of an array.
 
-    `method` says how they were computed, `kinds` what each quantity is, and `reasons` why one is missing (None).
-    `tail` says how the solver continued the spectrum beyond the eigenvalues that it resolved, if it had to.
-    For a sample of inputs, rows beyond `supported_n` are extrapolated: they do not hold for its population.
+    Attributes
+    ----------
+    rows : sequence of Row
+        One row for each n.
+    method : str
+        How the numbers were computed.
+    kinds : mapping of str to str
+        For each quantity, whether it is an "upper" or a "lower" bound, an "approximation", a "value", or "formal".
+    reasons : mapping of str to str
+        For each quantity that is missing at some n, the reason.
+    title : str
+        The problem, followed by the method in parentheses.
+    digits : int
+        The number of significant digits that were aimed at.
+    tail : str or None
+        How the solver continued the spectrum beyond the eigenvalues that it resolved, or None if it did not need to.
+    supported_n : float or None
+        For a sample of inputs, the largest n at which it represents its population. None for any other inputs.
     """
 
     rows: Sequence[Row]
@@ -51,165 +101,199 @@ class Curves(Result):
     digits: int = DEFAULT_DIGITS
     tail: str | None = None
     supported_n: float | None = None
-    _panels: Mapping[str, Panel] = field(default_factory=dict)  # of the quantities that have a record
+    _panels: Mapping[str, Panel] = field(default_factory=dict)  # the panel of each quantity that has a record
 
     @property
     def n(self) -> np.ndarray:
+        """The number of observations in each row, as an array of doubles."""
         return np.array([float(row.n) for row in self.rows])
 
     def __getitem__(self, name: str) -> Estimate:
         if name not in self.kinds:
             raise InputError(f"There is no quantity {name!r} here. {suggestion(name, self.kinds)}")
-        column = [found for row in self.rows if (found := row.quantities[name])]
-        if len(column) < len(self.rows):
-            raise NoAnswerError(f"{name}: {self.reasons[name]}")
+        column = []
+        for row in self.rows:
+            estimate = row.quantities[name]
+            if estimate is None:
+                raise NoAnswerError(f"{name}: {self.reasons[name]}")
+            column.append(estimate)
         return stack(column)
 
-    def to_json(self) -> dict[str, Any]:
-        def entry(name: str, estimate: Estimate | None) -> Any:
-            return estimate and self._written(estimate) | {"kind": self.kinds[name]}
+    def _is_extrapolated(self, n: int | Decimal) -> bool:
+        return self.supported_n is not None and n > self.supported_n
 
-        rows = [
-            {"n": f"{Decimal(row.n):f}", "quantities": {name: entry(name, e) for name, e in row.quantities.items()}}
-            | ({} if self.supported_n is None else {"extrapolated": row.n > self.supported_n})
-            for row in self.rows
-        ]
+    def to_json(self) -> JsonObject:
+        """Return what the command prints with `--json`.
+
+        Returns
+        -------
+        dict
+            The keys are `method`, `rows`, `reasons`, `tail` and `supported_n`. Numbers are decimal strings.
+        """
         return {
             "method": self.method,
-            "rows": rows,
+            "rows": [self._row_json(row) for row in self.rows],
             "reasons": dict(self.reasons),
             "tail": self.tail,
             "supported_n": support_text(self.supported_n),
         }
 
-    def _written(self, found: Estimate) -> dict[str, str]:
-        """A sample's value gets more digits than its sampling error supports, since they describe its own rows."""
-        if self.supported_n is None:
-            return found.to_json()
-        digits = int(min(found.digits + _ROW_DIGITS, FLOAT_DIGITS + 2))
-        value = mp.nstr(mp.mpf(found.value), digits, min_fixed=-5, max_fixed=digits + 1).removesuffix(".0")
-        return found.to_json() | ({"value": value} if found.error_kind == "standard_error" else {})
+    def _row_json(self, row: Row) -> JsonObject:
+        """Return one row as JSON. Only the rows for a sample of inputs say whether they are extrapolated."""
+        quantities = {name: self._quantity_json(name, estimate) for name, estimate in row.quantities.items()}
+        document: JsonObject = {"n": f"{Decimal(row.n):f}", "quantities": quantities}
+        if self.supported_n is not None:
+            document["extrapolated"] = self._is_extrapolated(row.n)
+        return document
+
+    def _quantity_json(self, name: str, estimate: Estimate | None) -> JsonObject | None:
+        """Return one value as JSON, with the kind of its quantity, or None if it is missing."""
+        if estimate is None:
+            return None
+        document = estimate.to_json() | {"kind": self.kinds[name]}
+        if self.supported_n is not None and estimate.error_kind == "standard_error":
+            digits = int(min(estimate.digits + _EXTRA_DIGITS_OF_A_SAMPLE, ROUND_TRIP_DIGITS))
+            document["value"] = number_text(mp.mpf(estimate.value), digits, max_fixed=digits + 1)
+        return document
 
     def _table(self) -> Table:
-        rows = [
-            [self._label(row) if i == 0 else "", name, self.kinds[name], estimate]
-            for row in self.rows
-            for i, (name, estimate) in enumerate(row.quantities.items())
-        ]
+        """Return a table with a line for each quantity at each n, which stays narrow however many quantities it has."""
+        lines = []
+        for row in self.rows:
+            heading = count_text(row.n) + (" (extrapolated)" if self._is_extrapolated(row.n) else "")
+            for position, (name, estimate) in enumerate(row.quantities.items()):
+                lines.append([heading if position == 0 else "", name, self.kinds[name], estimate])
+
         notes = [f"{name}: {reason}" for name, reason in self.reasons.items()]
-        notes += [f"The tail of the spectrum is {self.tail}."] if self.tail else []
+        if self.tail:
+            notes.append(f"The tail of the spectrum is {self.tail}.")
         if self.supported_n is not None:
             notes.append(extrapolation_note(self.supported_n, max(row.n for row in self.rows)))
-        return Table(["n", "quantity", "kind", "value"], rows, self.title, notes, self.digits)
-
-    def _label(self, row: Row) -> str:
-        return count_text(row.n) + " (extrapolated)" * (self.supported_n is not None and row.n > self.supported_n)
+        return Table(["n", "quantity", "kind", "value"], lines, self.title, notes, self.digits)
 
     def _sheet(self) -> Table:
-        rows: list[list[Any]] = [[row.n, *(row.quantities[q] for q in self.kinds)] for row in self.rows]
+        """Return a table with a line for each n, and a column for each quantity."""
+        lines = [[row.n, *(row.quantities[name] for name in self.kinds)] for row in self.rows]
         if self.supported_n is None:
-            return Table(["n", *self.kinds], rows)
-        return Table(["n", *self.kinds, "extrapolated"], [[*row, row[0] > self.supported_n] for row in rows])
+            return Table(["n", *self.kinds], lines)
+        marked = [[*line, self._is_extrapolated(row.n)] for line, row in zip(lines, self.rows, strict=True)]
+        return Table(["n", *self.kinds, "extrapolated"], marked)
 
-    def plot(self, *others: Curves, ax: Any = None, label: str | None = None) -> Figure:
-        """Every quantity against n, beside those of `others`: simulations as points, and the rest as lines.
+    def plot(self, *others: Curves, ax: Axes | None = None, label: str | None = None) -> Figure:
+        """Draw every quantity against n: simulations as points with error bars, and the rest as lines.
 
-        `ax` is an axes of your own, which takes them all. `label` names these curves in its legend.
+        Parameters
+        ----------
+        *others : Curves
+            Further results to draw in the same figure, such as a simulation beside these bounds.
+        ax : matplotlib.axes.Axes, optional
+            Your own axes, which then take all the curves. By default, a new figure has a panel for each group of them.
+        label : str, optional
+            The name of these curves in the legend.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The new figure, or that of `ax`.
         """
-        from theorywb.output import plotting
+        from theorywb.output.curve_figure import CurveFigure
 
-        drawn = [(curves, name) for curves in (self, *others) for name in curves.kinds if curves._points(name)]
-        if not drawn:
+        results = (self, *others)
+        problem_count = len({result._problem_text for result in results})
+        curves = []
+        for result in results:
+            is_named_by_label = problem_count == 1 or (result is self and label)
+            curves += result._plotted_curves(owner=label if is_named_by_label else result._problem_text)
+        if not curves:
             raise NoAnswerError(f"There is nothing to draw. {' '.join(self.reasons.values())}")
-        subjects = [*dict.fromkeys(curves._subject for curves in (self, *others))]
-        is_single = len({name.removesuffix("_predicted") for _, name in drawn}) == 1
-        titles = [title for title in _PANELS if any(curves._panel(name) == title for curves, name in drawn)]
-        with plotting.panels(len(titles), ax=ax) as (figure, axes):
-            for panel, title in zip(axes, titles, strict=False):
-                shown = [(curves, name) for curves, name in drawn if ax or curves._panel(name) == title]
-                points = [point for curves, name in shown for point in curves._points(name)]
-                plotting.log_axes(panel, [n for n, _ in points], [found.value for _, found in points])
-                colour: Any = None
-                for curves, name in shown:
-                    whose = curves._subject if subjects[1:] and (curves is not self or not label) else label
-                    words = [whose] * bool(whose) + [name] * (not whose or not is_single)
-                    shared = colour if is_single and not subjects[1:] else None
-                    colour = curves._draw(panel, name, plotting.literal(": ".join(map(str, words))), shared)
-                self._finish(panel, None if ax else title)
-                if ax and label and is_single and not panel.get_ylabel():
-                    panel.set_ylabel(plotting.literal(drawn[0][1]))
-            if ax is None:
-                whole = (
-                    f"{len(subjects)} problems compared" if subjects[1:] else self._subject if others else self.title
-                )
-                figure.suptitle(plotting.literal(whole), wrap=True, fontsize="medium")
-        return figure
+
+        figure = CurveFigure(
+            curves,
+            title=self._figure_title(problem_count, len(results)),
+            panel_titles=sorted({curve.panel_title for curve in curves}, key=_PANEL_ORDER.index),
+            is_one_problem=problem_count == 1,
+            extrapolated=self._extrapolated_range(),
+        )
+        return figure.draw() if ax is None else figure.draw_on(ax, is_labelled=bool(label))
 
     @property
-    def _subject(self) -> str:
-        """The title without the method."""
+    def _problem_text(self) -> str:
+        """The title without the method, which is the same for the bounds and the simulation of one problem."""
         return self.title.rpartition(" (")[0] or self.title
 
-    def _panel(self, name: str) -> Panel:
-        return self._panels.get(name) or _panel_by_name(name)
+    def _figure_title(self, problem_count: int, result_count: int) -> str:
+        """Return a title that is true of all the results in a figure, whose problems or methods may differ."""
+        if problem_count > 1:
+            return f"{problem_count} problems compared"
+        return self._problem_text if result_count > 1 else self.title
 
-    def _finish(self, panel: Any, title: str | None) -> None:
-        from theorywb.output import plotting
+    def _plotted_curves(self, owner: str | None) -> list[PlottedCurve]:
+        """Return a curve for each quantity that has a value at some n. The legend will call this result `owner`."""
+        from theorywb.output.curve_figure import PlottedCurve
 
-        panel.set(xlabel=panel.get_xlabel() or "$n$", **({"title": title} if title else {}))
-        counts, x = sorted(row.n for row in self.rows), plotting.log_axes(panel)[0]
-        if self.supported_n is not None and counts[-1] > self.supported_n:
-            panel.axvspan(*x.at([max(self.supported_n, counts[0]), counts[-1]]), color="0.93", label="extrapolated")
-        panel.legend()
+        curves = []
+        for name, kind in self.kinds.items():
+            counts = []
+            values = []
+            for row in sorted(self.rows, key=lambda row: row.n):
+                estimate = row.quantities[name]
+                if estimate is not None:
+                    counts.append(row.n)
+                    values.append(estimate)
+            if counts:
+                panel = self._panels.get(name) or _panel_by_name(name)
+                curves.append(PlottedCurve(name, kind, owner, panel, counts, values, self.supported_n is not None))
+        return curves
 
-    def _points(self, name: str) -> list[tuple[int | Decimal, Estimate]]:
-        return sorted(((row.n, found) for row in self.rows if (found := row.quantities[name])), key=lambda p: p[0])
-
-    def _draw(self, panel: Any, name: str, label: str, colour: Any) -> Any:
-        """Returns the colour that it took."""
-        from theorywb.output import plotting
-
-        (x, y), points = plotting.log_axes(panel), self._points(name)
-        column = stack([found for _, found in points])
-        n, value = x.at(n for n, _ in points), y.at(column.value)
-        if column.error_kind == "standard_error" and self.supported_n is None:
-            ends = y.at(column.value - 2 * column.error), y.at(column.value + 2 * column.error)
-            bars = np.nan_to_num(abs(np.array(ends) - value))
-            return panel.errorbar(n, value, bars, fmt="o", color=colour, label=f"{label} (simulated)")[0].get_color()
-        style = _LINE_STYLES.get(self.kinds[name], "-")
-        return panel.plot(n, value, style, marker="." * (len(n) < 6), color=colour, label=label)[0].get_color()
-
-
-def count_text(n: int | Decimal) -> str:
-    """A count in full while that is short, and otherwise as 1e+30."""
-    full = f"{Decimal(n):f}"
-    return full if len(full) < 9 else mp.nstr(mp.mpf(full), 12, min_fixed=0, max_fixed=0).replace(".0e", "e")
-
-
-def support_text(supported: float | None) -> str | None:
-    """`supported_n` in JSON, which has no infinity."""
-    return None if supported in (None, np.inf) else str(supported)
-
-
-def extrapolation_note(supported: float, largest: int | Decimal) -> str:
-    beyond = (
-        " Beyond that the numbers are extrapolated, and too hopeful for new inputs. The bounds still hold for inputs "
-        "drawn again from these rows; the approximations may be far too low even for those."
-    ) * (largest > supported)
-    reach = f"up to n = {supported}" if supported < np.inf else "at every n"
-    return f"The sample speaks for its population {reach}.{beyond}"
+    def _extrapolated_range(self) -> tuple[float | Decimal, int | Decimal] | None:
+        """Return the ends of that part of the range of n which is extrapolated, or None if no part is."""
+        counts = [row.n for row in self.rows]
+        if self.supported_n is None or max(counts) <= self.supported_n:
+            return None
+        return max(self.supported_n, min(counts)), max(counts)
 
 
 def _panel_by_name(name: str) -> Panel:
-    """Choose the panel of a simulated quantity, or of one that the user defined, from the words in its name."""
-    words = (("risk", "information", "dimension", "gain"), ("gibbs", "loss"), ("mse", "truth_"), ("",))
-    return next(title for title, own in zip(_PANELS, words, strict=True) if any(word in name for word in own))
+    """Return the panel of a simulated quantity, or of one that the user defined, from the words in its name."""
+    for panel, words in _WORDS_OF_PANELS.items():
+        if any(word in name for word in words):
+            return panel
+    return "other quantities"
 
 
-def read_names(given: Any, known: Collection[str], has_truth: bool) -> list[str]:
-    """The quantities in a list, or in text with commas. Those named truth_… need a true function."""
-    listed = given.split(",") if isinstance(given, str) else given
-    if not isinstance(listed, Iterable) or not (names := [str(name).strip() for name in listed]):
+def count_text(n: int | Decimal) -> str:
+    """Return a number of observations in full while that is short, and otherwise in a form such as 1e+30."""
+    in_full = f"{Decimal(n):f}"
+    if len(in_full) <= _LONGEST_PLAIN_COUNT:
+        return in_full
+    return mp.nstr(mp.mpf(in_full), _DIGITS_OF_A_LONG_COUNT, min_fixed=0, max_fixed=0).replace(".0e", "e")
+
+
+def support_text(supported_n: float | None) -> str | None:
+    """Return `supported_n` for JSON: as text, or None if there is no limit, since JSON has no infinity."""
+    return None if supported_n in (None, np.inf) else str(supported_n)
+
+
+def extrapolation_note(supported_n: float, largest_n: int | Decimal) -> str:
+    """Return the note that says how far a sample represents its population, and warns if `largest_n` is beyond that."""
+    reach = f"up to n = {supported_n}" if supported_n < np.inf else "at every n"
+    note = f"The sample speaks for its population {reach}."
+    if largest_n > supported_n:
+        note += (
+            " Beyond that the numbers are extrapolated, and too hopeful for new inputs. The bounds still hold for "
+            "inputs drawn again from these rows; the approximations may be far too low even for those."
+        )
+    return note
+
+
+def read_names(given: object, known: Collection[str], has_truth: bool) -> list[str]:
+    """Return the names of the quantities that a user asked for, in a list or in text with commas.
+
+    Each must be `known`. One that starts with truth_ is refused unless the problem has a true function.
+    """
+    entries = given.split(",") if isinstance(given, str) else given
+    names = [str(entry).strip() for entry in entries] if isinstance(entries, Iterable) else []
+    if not names:
         raise InputError(f"quantities must list some of {', '.join(known)}; it is {given!r}.")
     for name in names:
         if name not in known:
