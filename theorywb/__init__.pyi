@@ -13,7 +13,7 @@ from .learning.samples import samples as samples
 from .learning.simulate import simulate as simulate
 from .paper.audit import verify as verify
 from .paper.reproduction import reproduce as reproduce
-from .reporting import report as report
+from .reporting.writing import report as report
 from .spectra.choose import spectrum as spectrum
 from .spectra.public import Spectrum as Spectrum
 from .theory.bounds import bounds as bounds

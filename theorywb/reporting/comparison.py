@@ -1,9 +1,15 @@
-"""Each simulated quantity beside the bounds on it and the approximations to it."""
+"""Setting each simulated quantity beside the bounds on it and the approximations to it.
+
+The theory and the simulation each return many quantities. A reader wants to see together those that describe the same
+thing, such as the simulated mean squared error with its lower and upper bounds. That thing is their *estimand*, which
+the record of each quantity names. The page has a picture and a table for each estimand.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from theorywb.base.estimate import Estimate
@@ -13,65 +19,104 @@ from theorywb.theory.quantities.catalogue import QUANTITIES, SIMULATED_IN_REPORT
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-KINDS = {"upper": "upper bound", "lower": "lower bound"}  # the other kinds read well as they are
+# The layout of a picture, chosen by eye. It is about as wide as the page, and has its legend to the right of the axes.
+_PICTURE_INCHES = (8.8, 3.2)
+_SHARE_OF_AXES = 0.64  # of the width
+
+
+def kind_in_words(kind: str) -> str:
+    """Return the kind of a quantity as the page words it."""
+    return f"{kind} bound" if kind in ("upper", "lower") else kind
 
 
 @dataclass(frozen=True)
-class Column:
+class ComparedColumn:
+    """A ComparedColumn is the quantity called `name` in the result `curves`.
+
+    `kind` says in words what it is, such as "simulated" or "upper bound".
+    """
+
     curves: Curves
     name: str
     kind: str
 
-    def at(self, n: object) -> Estimate | None:
+    def at(self, n: int | Decimal) -> Estimate | None:
+        """Return the value at this n, or None if the result lacks that n or could not compute the quantity there."""
         return next((row.quantities[self.name] for row in self.curves.rows if row.n == n), None)
+
+    def has_values(self) -> bool:
+        return any(row.quantities[self.name] is not None for row in self.curves.rows)
+
+    def alone(self) -> Curves:
+        """Return the result cut down to this one quantity, and without a title, for drawing."""
+        return replace(self.curves, kinds={self.name: self.curves.kinds[self.name]}, title="")
 
 
 @dataclass(frozen=True)
-class Comparison:
+class EstimandComparison:
+    """An EstimandComparison has the `columns` that describe one estimand, under its `heading` on the page."""
+
     heading: str
-    columns: Sequence[Column]
+    columns: Sequence[ComparedColumn]
 
     @property
     def rows(self) -> list[tuple[str, list[Estimate | None]]]:
-        sizes = sorted({row.n for column in self.columns for row in column.curves.rows})
-        return [(count_text(n), [column.at(n) for column in self.columns]) for n in sizes]
+        """The rows of the table: each n that any column has, as text, with the value of every column there."""
+        counts: set[int | Decimal] = set()
+        for column in self.columns:
+            counts.update(row.n for row in column.curves.rows)
+        return [(count_text(n), [column.at(n) for column in self.columns]) for n in sorted(counts)]
 
     @property
     def reasons(self) -> dict[str, str]:
-        return {c.name: c.curves.reasons[c.name] for c in self.columns if c.name in c.curves.reasons}
+        """Why values are missing, by the name of each column that lacks some."""
+        return {
+            column.name: column.curves.reasons[column.name]
+            for column in self.columns
+            if column.name in column.curves.reasons
+        }
 
     def plot(self) -> Figure | None:
-        """None if there is no number to draw."""
-        drawn = [c for c in self.columns if any(row.quantities[c.name] for row in c.curves.rows)]
+        """Return a picture of the columns against n, or None if there is no number to draw."""
+        drawn = [column for column in self.columns if column.has_values()]
         if not drawn:
             return None
-        first, *others = (replace(c.curves, kinds={c.name: c.curves.kinds[c.name]}, title="") for c in drawn)
+        first, *others = (column.alone() for column in drawn)
         figure = first.plot(*others)
-        figure.set_size_inches(8.8, 3.2)
-        panel = figure.axes[0]
-        handles, labels = panel.get_legend_handles_labels()
-        marked = {c.name: f"{c.name} ({c.kind})" for c in drawn}
-        labels = [marked.get(label, label) for label in labels]
-        panel.legend().remove()
-        panel.set_title("")
-        figure.legend(handles, labels, loc="center left", bbox_to_anchor=(0.64, 0.55), frameon=False, fontsize=9)
-        figure.set_layout_engine("constrained", rect=(0, 0, 0.64, 1))
+        _lay_out_for_page(figure, {column.name: f"{column.name} ({column.kind})" for column in drawn})
         return figure
 
 
-def comparisons(bounds: Curves | None, simulation: Curves | None) -> list[Comparison]:
-    """Group the bounds with what their records say that they bound. A quantity without a record stands alone."""
-    headings = {quantity.estimand.name: quantity.estimand.heading for quantity in QUANTITIES.values()}
-    groups: dict[str, list[Column]] = {estimand.name: [] for estimand in SIMULATED_IN_REPORTS}
-    if simulation:
+def _lay_out_for_page(figure: Figure, new_labels: Mapping[str, str]) -> None:
+    """Widen a figure of one panel, remove the panel's title, and move its legend beside it with these new labels."""
+    figure.set_size_inches(*_PICTURE_INCHES)
+    panel = figure.axes[0]
+    handles, labels = panel.get_legend_handles_labels()
+    labels = [new_labels.get(label, label) for label in labels]
+    panel.legend().remove()
+    panel.set_title("")
+    figure.legend(handles, labels, loc="center left", bbox_to_anchor=(_SHARE_OF_AXES, 0.55), frameon=False, fontsize=9)
+    figure.set_layout_engine("constrained", rect=(0, 0, _SHARE_OF_AXES, 1))
+
+
+def comparisons(bounds: Curves | None, simulation: Curves | None) -> list[EstimandComparison]:
+    """Return the quantities of both results, grouped by estimand. Either result may be None, if it could not be had.
+
+    A simulated quantity has the name of its estimand. A quantity without a record forms a group of its own.
+    """
+    # The groups that can be simulated come first, whether or not the simulation succeeded.
+    groups: dict[str, list[ComparedColumn]] = {estimand.name: [] for estimand in SIMULATED_IN_REPORTS}
+    if simulation is not None:
         for name in simulation.kinds:
-            groups.setdefault(name, []).append(Column(simulation, name, "simulated"))
-    if bounds:
+            groups.setdefault(name, []).append(ComparedColumn(simulation, name, "simulated"))
+    if bounds is not None:
         for name, kind in bounds.kinds.items():
-            target = QUANTITIES[name].estimand.name if name in QUANTITIES else name
-            groups.setdefault(target, []).append(Column(bounds, name, KINDS.get(kind, kind)))
-    return [
-        Comparison(headings.get(target, target.replace("_", " ").capitalize()), columns)
-        for target, columns in groups.items()
-        if columns
-    ]
+            estimand_name = QUANTITIES[name].estimand.name if name in QUANTITIES else name
+            groups.setdefault(estimand_name, []).append(ComparedColumn(bounds, name, kind_in_words(kind)))
+    return [EstimandComparison(_heading(name), columns) for name, columns in groups.items() if columns]
+
+
+def _heading(estimand_name: str) -> str:
+    """Return the heading that the catalogue gives to an estimand, or else its name in words."""
+    headings = {quantity.estimand.name: quantity.estimand.heading for quantity in QUANTITIES.values()}
+    return headings.get(estimand_name, estimand_name.replace("_", " ").capitalize())

@@ -1,15 +1,23 @@
-"""Computing what a report says. A part that cannot be had is None, with the reason beside it."""
+"""Computing what a report says.
+
+A report has five parts, and few problems allow them all: most kernels have no derivation, and a list of eigenvalues
+cannot be simulated. So a part that has no answer, or is past a limit, leaves a *gap* with its reason, and the other
+parts go on. A fault in the problem itself is still raised, since then no part would mean anything.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
 
 import sympy as sp
 
 from theorywb.base.errors import LimitError, NoAnswerError
 from theorywb.derivation.derive import Derivation, derivation_of
+from theorywb.model.aliases import NumberLike
+from theorywb.model.problem import Problem
 from theorywb.output.curves import Curves
 from theorywb.output.results import Progress
 from theorywb.simulation.run import simulate_problem
@@ -21,15 +29,23 @@ from theorywb.theory.quantities.catalogue import SIMULATED_IN_REPORTS
 from theorywb.theory.rate import rate
 from theorywb.theory.rates.results import Rates
 
-T = TypeVar("T")
+Answer = TypeVar("Answer")
 
-PARTS = ("derivation", "spectrum", "rates", "bounds", "simulation")
-_EIGENVALUES = 12
+_PARTS = ("derivation", "spectrum", "rates", "bounds", "simulation")  # in the order in which they are computed
+_STEPS_IN_A_PART = 100  # progress is reported in whole steps, and this many let a bar move smoothly
+_LISTED_EIGENVALUES = 12  # enough to show how they decay, in a table that is still short
+
+# The simulation draws about as many data sets as take this long. More would narrow the error bars, but slow the report.
+_SIMULATION_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
 class Findings:
-    """`gaps` says why each of PARTS is missing, in whole or for some n."""
+    """A Findings holds the five parts of a report. Each is None if it could not be had.
+
+    `listing` is the part "spectrum", with the leading eigenvalues. `gaps` says, by the name of the part, why it is
+    missing as a whole or for some n.
+    """
 
     derivation: Derivation | None
     listing: Listing | None
@@ -39,67 +55,91 @@ class Findings:
     gaps: dict[str, str]
 
 
-def investigate(
+@dataclass
+class _PartRunner:
+    """A _PartRunner computes parts of a report. It reports `progress`, and keeps the reason for each of the `gaps`."""
+
+    progress: Progress
+    gaps: dict[str, str] = field(default_factory=dict)
+
+    def announce(self, part: str, fraction_done: float = 0) -> None:
+        """Report that this fraction of a part is done. Each part counts as an equal share of the whole."""
+        steps_done = round(_STEPS_IN_A_PART * (_PARTS.index(part) + fraction_done))
+        self.progress(part.capitalize(), steps_done, _STEPS_IN_A_PART * len(_PARTS))
+
+    def attempt(self, part: str, compute: Callable[[], Answer]) -> Answer | None:
+        """Return what `compute` returns. If it refuses, record a gap and return None."""
+        self.announce(part)
+        try:
+            return compute()
+        except (NoAnswerError, LimitError) as refusal:
+            self.gaps[part] = str(refusal)
+            return None
+
+    def attempt_curves(
+        self, part: str, counts: list[sp.Expr], compute: Callable[[list[sp.Expr]], Curves]
+    ) -> Curves | None:
+        """Return the curves for as many of the increasing counts as possible, or None if not even the first will do.
+
+        It is the large n that are hard, so after each refusal the largest that remains is left out.
+        """
+        for kept in range(len(counts), 0, -1):
+            curves = self.attempt(part, partial(compute, counts[:kept]))
+            if curves is not None:
+                if kept < len(counts):
+                    self.gaps[part] = f"Left out from n = {float(counts[kept]):.12g} on. {self.gaps[part]}"
+                return curves
+        return None
+
+
+def compute_findings(
     subject: Subject,
     counts: list[sp.Expr],
-    noise: Any,
+    noise_variance: NumberLike | None,
     seed: int,
     method: str,
     progress: Progress,
 ) -> Findings:
-    """A part that has no answer, or is past a limit, is a gap. A fault in the problem itself still raises."""
-    problem = subject.problem
-    gaps: dict[str, str] = {}
+    """Return all that can be found about a problem at these numbers of observations, which are in increasing order."""
+    runner = _PartRunner(progress)
+    derivation = runner.attempt("derivation", lambda: derivation_of(subject, or_rate=False))
+    spectrum = runner.attempt("spectrum", lambda: Spectrum(subject))
+    listing = rates = curves = None
+    if spectrum is None:
+        runner.gaps["rates"] = runner.gaps["bounds"] = "They need the spectrum, which could not be had."
+    else:
+        listing = runner.attempt("spectrum", lambda: Listing.of(subject, _LISTED_EIGENVALUES))
+        rates = runner.attempt("rates", lambda: rate(spectrum, noise_variance=noise_variance, method=method))
+        curves = runner.attempt_curves("bounds", counts, lambda n: bounds(spectrum, n=n, noise_variance=noise_variance))
+    simulation = _attempt_simulation(runner, subject.problem, counts, noise_variance, seed)
+    return Findings(derivation, listing, rates, curves, simulation, runner.gaps)
 
-    def announce(part: str, fraction: float = 0) -> None:
-        progress(part.capitalize(), round(100 * (PARTS.index(part) + fraction)), 100 * len(PARTS))
 
-    def attempt(part: str, compute: Callable[[], T]) -> T | None:
-        announce(part)
-        try:
-            return compute()
-        except (NoAnswerError, LimitError) as refusal:
-            gaps[part] = str(refusal)
-            return None
+def _attempt_simulation(
+    runner: _PartRunner, problem: Problem | None, counts: list[sp.Expr], noise_variance: NumberLike | None, seed: int
+) -> Curves | None:
+    """Return the simulation at the whole numbers nearest to the counts, or None. It does not need the spectrum.
 
-    def as_far_as_possible(part: str, sizes: list[sp.Expr], compute: Callable[[list[sp.Expr]], Curves]) -> Any:
-        """The curves without the largest sizes, if those are refused."""
-        for kept in range(len(sizes), 0, -1):
-            if found := attempt(part, lambda: compute(sizes[:kept])):  # noqa: B023  (called at once)
-                if kept < len(sizes):
-                    gaps[part] = f"Left out from n = {float(sizes[kept]):.12g} on. {gaps[part]}"
-                return found
+    The problem is None if the user gave only eigenvalues.
+    """
+    if problem is None:
+        runner.gaps["simulation"] = "Eigenvalues alone have no eigenfunctions, so there is nothing to simulate."
         return None
 
-    derivation = attempt("derivation", lambda: derivation_of(subject, or_rate=False))
-    spectrum = attempt("spectrum", lambda: Spectrum(subject))
-    listing = rates = curves = simulation = None
-    if spectrum:
-        listing = attempt("spectrum", lambda: Listing.of(subject, _EIGENVALUES))
-        rates = attempt("rates", lambda: rate(spectrum, noise_variance=noise, method=method))
-        curves = as_far_as_possible("bounds", counts, lambda n: bounds(spectrum, n=n, noise_variance=noise))
-    else:
-        gaps["rates"] = gaps["bounds"] = "They need the spectrum, which could not be had."
-
-    whole = sorted({max(sp.S.One, sp.floor(count + sp.S.Half)) for count in counts})
-    if problem is None:
-        gaps["simulation"] = "Eigenvalues alone have no eigenfunctions, so there is nothing to simulate."
-    else:
-        simulation = as_far_as_possible(
-            "simulation",
-            whole,
-            lambda n: simulate_problem(
-                problem,
-                n=n,
-                noise_variance=noise,
-                quantities=[estimand.name for estimand in SIMULATED_IN_REPORTS],
-                seed=seed,
-                seconds=1.0,
-                progress=lambda what, done, total: announce("simulation", done / total),
-            ),
+    def simulate(n: list[sp.Expr]) -> Curves:
+        return simulate_problem(
+            problem,
+            n=n,
+            noise_variance=noise_variance,
+            quantities=[estimand.name for estimand in SIMULATED_IN_REPORTS],
+            seed=seed,
+            seconds=_SIMULATION_SECONDS,
+            progress=lambda what, done, total: runner.announce("simulation", done / total),
         )
-        if whole != [*counts]:
-            gaps["simulation"] = (
-                f"A simulation needs a whole number of samples, so n was rounded. {gaps.get('simulation', '')}".strip()
-            )
-    return Findings(derivation, listing, rates, curves, simulation, gaps)
+
+    whole_counts = sorted({max(sp.S.One, sp.floor(count + sp.S.Half)) for count in counts})
+    simulation = runner.attempt_curves("simulation", whole_counts, simulate)
+    if whole_counts != counts:
+        rounded = "A simulation needs a whole number of samples, so n was rounded."
+        runner.gaps["simulation"] = f"{rounded} {runner.gaps.get('simulation', '')}".strip()
+    return simulation

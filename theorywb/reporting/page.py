@@ -1,10 +1,15 @@
-"""Findings as HTML. Formulas become MathML and figures are embedded, so the page needs no script and no request."""
+"""Turning the findings of a report into HTML, with the template page.html.
+
+Formulas become MathML and pictures are embedded as SVG, so the page needs no script and makes no request. The template
+escapes all text, which may be a user's. Only the MathML is exempt, and that comes from the project's own printer.
+"""
 
 from __future__ import annotations
 
 import re
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from latex2mathml.converter import convert
@@ -12,37 +17,51 @@ from markupsafe import Markup, escape
 
 from theorywb.base.errors import NoAnswerError
 from theorywb.output import plotting
-from theorywb.reporting.comparison import KINDS, comparisons
+from theorywb.reporting.comparison import comparisons, kind_in_words
 from theorywb.reporting.findings import Findings
 from theorywb.theory.rates.results import in_decimals
 from theorywb.writing import pages
 from theorywb.writing.printers import latex
 from theorywb.writing.sentences import set_in
 
+# A space before or after the name of a function, such as log, which browsers would otherwise set against its neighbour.
+_SPACE_AT_A_FUNCTION = re.compile(r"(?<=[\w}]) (?=\\(?:log|sin|cos|tan))|(\\(?:log|sinh?|cosh?|tanh?)) ")
 
-def figures(findings: Findings) -> tuple[dict[str, str], dict[str, str]]:
-    """By heading: the data address of each picture, and why one could not be drawn."""
-    drawn, undrawn = {}, {}
-    plots = {found.heading: found.plot for found in comparisons(findings.bounds, findings.simulation)}
+
+@dataclass(frozen=True)
+class PagePictures:
+    """A PagePictures holds the pictures of a page, by the heading under which each stands.
+
+    `sources` has each picture as a data: address for an <img>, and `failures` says why others could not be drawn.
+    """
+
+    sources: dict[str, str]
+    failures: dict[str, str]
+
+
+def draw_pictures(findings: Findings) -> PagePictures:
+    """Return the picture of each comparison, and that of the spectrum."""
+    plots = {comparison.heading: comparison.plot for comparison in comparisons(findings.bounds, findings.simulation)}
     if findings.listing:
         plots["Spectrum"] = findings.listing.plot
+
+    sources = {}
+    failures = {}
     for heading, plot in plots.items():
         try:
-            if figure := plot():
+            figure = plot()
+            if figure is not None:
                 figure.suptitle("")  # the page states the problem
-                drawn[heading] = "data:image/svg+xml;base64," + b64encode(plotting.render(figure, "svg")).decode()
+                sources[heading] = "data:image/svg+xml;base64," + b64encode(plotting.render(figure, "svg")).decode()
         except NoAnswerError as refusal:
-            undrawn[heading] = str(refusal)
-    return drawn, undrawn
+            failures[heading] = str(refusal)
+    return PagePictures(sources, failures)
 
 
-def html(
-    title: str,
-    facts: Mapping[str, object],
-    findings: Findings,
-    pictures: tuple[dict[str, str], dict[str, str]],
-    notices: Sequence[str],
+def page_html(
+    title: str, facts: Mapping[str, str], findings: Findings, pictures: PagePictures, notices: Sequence[str]
 ) -> str:
+    """Return the whole page. `facts` state the problem at its top, each under its name, and the `notices` follow."""
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -50,30 +69,40 @@ def html(
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    # The functions that the template applies to a value, as in {{ rate.leading | formula }}.
     environment.filters |= {
         "display": _mathml,
         "formula": lambda expr: _mathml(latex(expr)),
-        "sentence": lambda text: Markup(set_in(text, escape, lambda formula: _mathml(formula, "inline"))),
+        "sentence": _sentence_html,
         "sections": pages.sections,
         "with_displays": pages.with_displays,
         "in_decimals": in_decimals,
-        "kind": lambda kind: KINDS.get(kind, kind),
+        "kind": kind_in_words,
     }
     return environment.get_template("page.html").render(
         title=title,
         facts=facts,
-        found=findings,
+        findings=findings,
         comparisons=comparisons(findings.bounds, findings.simulation),
-        drawn=pictures[0],
-        undrawn=pictures[1],
+        pictures=pictures,
         notices=notices,
     )
 
 
+def _sentence_html(sentence: str) -> Markup:
+    """Return a sentence of a derivation as HTML, with its words escaped and its formulas as MathML."""
+    return Markup(set_in(sentence, escape, lambda formula: _mathml(formula, "inline")))
+
+
 def _mathml(formula: str, display: str = "block") -> Markup:
-    """Only for what our printer has written: the result is not escaped."""
-    # Browsers set a function's name against its factor, and raise a prime twice.
-    formula = re.sub(r"(?<=[\w}]) (?=\\(?:log|sin|cos|tan))|(\\(?:log|sinh?|cosh?|tanh?)) ", r"\1\\,", formula)
+    """Return a formula in LaTeX as MathML. The result is not escaped, so the formula must come from our own printer.
+
+    The LaTeX is first adjusted where the converter, or a browser, would set it badly.
+    """
+    formula = _SPACE_AT_A_FUNCTION.sub(r"\1\\,", formula)
+    # Browsers raise a prime twice if it is a superscript, so primes are written as text.
     formula = re.sub("'+", lambda primes: rf"\text{{{'′' * len(primes[0])}}}", formula)
+    # Aligned equations become an array of two columns, which meet at the sign of the relation.
     formula = formula.replace("{aligned}", "{array}").replace(r"\begin{array}", r"\begin{array}{rl}")
-    return Markup(convert(formula.replace(r"\sim", r"\;∼\;").replace(r"\textrm", r"\text"), display=display))
+    formula = formula.replace(r"\sim", r"\;∼\;").replace(r"\textrm", r"\text")
+    return Markup(convert(formula, display=display))
