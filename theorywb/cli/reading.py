@@ -1,65 +1,92 @@
-"""The data and the points that a command's options name."""
+"""Reading the data, and the points to predict at, that a command's options name.
+
+Both are handed to the library as data frames. Those carry the names of the columns, and give a column of dates the type
+of dates, so that the model can remember which of its inputs are dates.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Unpack
 
 import click
 
-from theorywb.data.layout import LAYOUT_KEYWORDS
+from theorywb.cli.options import OptionValue
+from theorywb.data.layout import LAYOUT_KEYWORDS, FileKeywords
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
-def training(arguments: dict[str, Any], most_rows: int, labels: bool = False) -> tuple[Any, Any, Any]:
-    """X and y with their names, and the points to predict at or None. Takes their options out of `arguments`.
+@dataclass(frozen=True)
+class TrainingData:
+    """A TrainingData has the inputs `X`, the response `y`, and the `new_points` to predict at, or None for none."""
 
-    X and the points are data frames, in which a column of dates has the type of dates.
+    X: pd.DataFrame
+    y: pd.Series
+    new_points: pd.DataFrame | None
+
+
+def read_training_data(arguments: dict[str, OptionValue], most_rows: int, labels: bool = False) -> TrainingData:
+    """Return the data that a command's options name, and remove those options from `arguments`.
+
+    What remains in `arguments` can be passed to the library. If --noise-column is given, its values become the
+    `noise_variance` there. With `labels`, the response is kept as text.
     """
     import pandas as pd
 
     from theorywb.data.columns import read_data, typed_frame
 
+    file = arguments.pop("file")
+    response = arguments.pop("response")
+    inputs = arguments.pop("inputs")
     layout = {name: arguments.pop(name) for name in LAYOUT_KEYWORDS}
-    columns = map(arguments.pop, ("file", "response", "inputs"))
-    noise = arguments.pop("noise_column", None)
-    if noise is not None and arguments["noise_variance"] is not None:
+    noise_column = arguments.pop("noise_column", None)
+    if noise_column is not None and arguments["noise_variance"] is not None:
         raise click.UsageError("Give --noise-variance or --noise-column, not both.")
-    data = read_data(*columns, most_rows=most_rows, labels=labels, beside=noise, **layout)
-    if noise is not None:
+    data = read_data(file, response, inputs, most_rows=most_rows, labels=labels, beside=noise_column, **layout)
+    if noise_column is not None:
         arguments["noise_variance"] = data.beside
-    at, at_file = arguments.pop("at", None), arguments.pop("at_file", None)
-    points = new_points(at, at_file, data.inputs, **layout | {"skip_rows": None, "header": None})
-    return typed_frame(data.X, data.inputs, data.kinds), pd.Series(data.y, name=data.response), points
+
+    # The file of points is taken to be written in the same way as the data, except for the lines at its top.
+    layout_of_points = layout | {"skip_rows": None, "header": None}
+    at = arguments.pop("at", None)
+    at_file = arguments.pop("at_file", None)
+    new_points = read_new_points(at, at_file, data.inputs, **layout_of_points)
+    return TrainingData(typed_frame(data.X, data.inputs, data.kinds), pd.Series(data.y, name=data.response), new_points)
 
 
-def new_points(at: str | None, at_file: str | None, inputs: Sequence[str], **file_format: Any) -> Any:
-    """The points that --at or --at-file names, or None.
-
-    They come as a data frame with the names of the inputs, in which a column of dates has the type of dates.
-    """
+def read_new_points(
+    at: str | None, at_file: str | None, inputs: Sequence[str], **layout: Unpack[FileKeywords]
+) -> pd.DataFrame | None:
+    """Return the points that --at or --at-file gives for a model with these inputs, or None if neither is given."""
     from theorywb.data.columns import read_points
 
     if at is not None and at_file is not None:
         raise click.UsageError("Give --at or --at-file, not both.")
     if at_file is not None:
-        return read_points(at_file, inputs, **file_format)
+        return read_points(at_file, inputs, **layout)
     if at is None:
         return None
     if len(inputs) > 1:
         raise click.UsageError(f"--at is for one input. Use --at-file, with the columns {', '.join(inputs)}.")
-    return _typed_points(at, inputs[0])
+    return _points_in_list(at, inputs[0])
 
 
-def _typed_points(at: str, name: str) -> Any:
-    """The values in --at, which are all dates, all times of day, or all formulas for numbers."""
+def _points_in_list(at: str, name: str) -> pd.DataFrame:
+    """Return the values in --at as the column `name`. They are all dates, all times, or all formulas for numbers."""
     import pandas as pd
 
     from theorywb.data import dates
     from theorywb.data.columns import split_list
     from theorywb.formulas.formula import constants
 
-    # One date may have a comma of its own, as "March 4, 2021" has.
-    entries = pd.Series([at.strip()] if dates.is_date(at.strip()) else split_list(at), dtype=object)
+    is_one_date = dates.is_date(at.strip())  # which may have a comma of its own, as "March 4, 2021" has
+    entries = pd.Series([at.strip()] if is_one_date else split_list(at), dtype=object)
     if not any(map(dates.is_date, entries)):
         return pd.DataFrame({name: [float(value) for value in constants(at, "--at")]})
+
     days = dates.days(entries)
     if days.isna().any():
         raise click.UsageError(

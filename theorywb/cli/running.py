@@ -1,4 +1,13 @@
-"""Running a command: notices and errors go to standard error, and decide the exit status."""
+"""Running a command, and showing its result.
+
+Standard output gets only the result, so that it can be piped. Notices and errors go to standard error, and with --json
+they are in the JSON document too. A failure is one sentence and never a traceback. The exit status is
+
+    0     an answer was given
+    1     the problem is valid but has no trustworthy answer, or something that the user asked to check has failed
+    2     the command or the problem is not valid, or a file cannot be read or written
+    130   the user interrupted the command
+"""
 
 from __future__ import annotations
 
@@ -7,11 +16,9 @@ import signal
 import sys
 import threading
 import warnings
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
@@ -24,101 +31,124 @@ from theorywb.cli.streams import discard_what_cannot_be_written, printing, spell
 if TYPE_CHECKING:
     from theorywb.output.results import Result
 
-# In the order of the help. Each is the module of that name in this package, which defines `command`.
-COMMANDS = (
-    "spectrum",
-    "bounds",
-    "rate",
-    "derive",
-    "check",
-    "simulate",
-    "samples",
-    "report",
-    "fit",
-    "classify",
-    "predict",
-    "compare",
-    "verify",
-    "reproduce",
-)
+# The exit statuses. By the shell's convention, a program that a signal ends exits with 128 plus the signal's number.
+_NO_ANSWER = 1
+_BAD_INPUT = 2
+_SIGNALLED = 128
 
+_PIPED_WIDTH = 200  # characters in a line of output that goes to no terminal; wide, so that tables seldom wrap
+
+# The notices that the running command has given, in their order: the text of each, and its class.
 _notices: dict[str, type[Warning]] = {}
 
 
-class Commands(click.Group):
-    """A group whose failures are one message, in JSON too if that was asked for, and never a traceback."""
+class CommandGroup(click.Group):
+    """A CommandGroup is click's group of commands, with our own handling of notices, errors and the exit status."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        """Return the names in the order in which the commands were added, where click would sort them."""
+        return list(self.commands)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        if cmd_name not in COMMANDS:
-            raise InputError(f"Unknown command {cmd_name}. {suggestion(cmd_name, COMMANDS)}")
-        return import_module(f"theorywb.cli.{cmd_name}").command
+        """Return the command of this name, or refuse the name with a suggestion."""
+        if cmd_name not in self.commands:
+            raise InputError(f"Unknown command {cmd_name}. {suggestion(cmd_name, self.commands)}")
+        return self.commands[cmd_name]
 
-    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        name, command, rest = super().resolve_command(ctx, args)
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[str | None, click.Command, list[str]]:
+        """Return the command's name, the command and its arguments, after a notice of any option that is repeated."""
+        name, command, arguments = super().resolve_command(ctx, args)
         assert command
-        lenient = click.Context(command, resilient_parsing=True, ignore_unknown_options=True)
-        values, _, order = command.make_parser(lenient).parse_args(list(rest))
-        for option, times in Counter(order).items():
-            if times > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
-                notify(f"{option.opts[0]} is given {times} times; the last, {values[str(option.name)]}, counts.")
-        return name, command, rest
+        _notify_of_repeated_options(command, arguments)
+        return name, command, arguments
 
-    def main(self, args: Sequence[str] | None = None, *more: Any, **options: Any) -> NoReturn:
+    def main(self, args: Sequence[str] | None = None, *ignored: object, **also_ignored: object) -> NoReturn:
+        """Run a command line, by default that of this process, and exit with its status."""
         args = list(sys.argv[1:] if args is None else args)
-
-        def fail(message: str, status: int) -> NoReturn:
-            with suppress(OSError):
-                click.echo(f"Error: {printable(message)}", err=True)
-                if "--json" in args:
-                    click.echo(json.dumps({"error": message}))
-            discard_what_cannot_be_written()
-            sys.exit(status)
-
+        as_json = "--json" in args  # the failure may come before click has parsed anything
         _notices.clear()
         spell_out_what_cannot_be_encoded()
         try:
-            with warnings.catch_warnings(), _ending_cleanly(), waiting.counting_seconds(), one_run():
+            with warnings.catch_warnings(), _exiting_on_sigterm(), waiting.counting_seconds(), one_run():
                 declare_printing()
                 warnings.simplefilter("always", Notice)
                 warnings.showwarning = _show_notice
                 status = super().main(args or ["--help"], "theorywb", standalone_mode=False)
         except click.ClickException as error:
-            fail(error.format_message(), 2)
+            _fail(error.format_message(), _BAD_INPUT, as_json)
         except InputError as error:
-            fail(str(error), 2)
+            _fail(str(error), _BAD_INPUT, as_json)
         except NoAnswerError as error:
-            fail(str(error), 1)
+            _fail(str(error), _NO_ANSWER, as_json)
         except OSError as error:
-            place = f": {error.filename}" if error.filename else ""
-            fail(f"{error.strerror or error}{place}.", 2)
+            _fail(_system_error_text(error), _BAD_INPUT, as_json)
         except MemoryError:
-            fail("The computation ran out of memory.", 1)
+            _fail("The computation ran out of memory.", _NO_ANSWER, as_json)
         except click.Abort:
-            fail("Interrupted.", 130)
+            _fail("Interrupted.", _SIGNALLED + signal.SIGINT, as_json)
         sys.exit(status or 0)
 
 
+def _notify_of_repeated_options(command: click.Command, arguments: list[str]) -> None:
+    """Give a notice of each option that takes one value but is given several, since click keeps the last in silence.
+
+    To see all the values, the arguments are parsed by a stand-in for the command, whose options may all be repeated.
+    It converts nothing and refuses nothing, which is left to the command itself.
+    """
+    with_values = [option for option in command.params if isinstance(option, click.Option) and not option.is_flag]
+    stand_in = click.Command(
+        command.name,
+        params=[
+            click.Option([*option.opts, str(option.name)], nargs=option.nargs, multiple=True) for option in with_values
+        ],
+    )
+    context = stand_in.make_context(command.name, list(arguments), resilient_parsing=True, ignore_unknown_options=True)
+    single_flags = {option.name: option.opts[0] for option in with_values if not option.multiple}
+    for name, values in context.params.items():
+        if name in single_flags and len(values) > 1:
+            notify(f"{single_flags[name]} is given {len(values)} times; the last, {values[-1]}, counts.")
+
+
+def _system_error_text(error: OSError) -> str:
+    place = f": {error.filename}" if error.filename else ""
+    return f"{error.strerror or error}{place}."
+
+
+def _fail(message: str, status: int, as_json: bool) -> NoReturn:
+    """Report a failure, as far as the standard streams still work, and exit with the status."""
+    with suppress(OSError):
+        click.echo(f"Error: {printable(message)}", err=True)
+        if as_json:
+            click.echo(json.dumps({"error": message}))
+    discard_what_cannot_be_written()
+    sys.exit(status)
+
+
 @contextmanager
-def _ending_cleanly() -> Iterator[None]:
-    """Turns SIGTERM into an exit, so that workers are stopped and scratch files removed."""
-    if threading.current_thread() is not threading.main_thread():
+def _exiting_on_sigterm() -> Iterator[None]:
+    """Turn SIGTERM into an ordinary exit within a block, so that workers are stopped and scratch files removed."""
+    if threading.current_thread() is not threading.main_thread():  # only the main thread may handle signals
         yield
         return
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    previous_handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_SIGNALLED + number))
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        signal.signal(signal.SIGTERM, previous_handler)
 
 
-def _show_notice(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
-    if str(message) not in _notices:
-        _notices[str(message)] = category
+def _show_notice(message: Warning | str, category: type[Warning], *place: object, **more: object) -> None:
+    """Record and print a warning the first time that its text occurs. This takes the place of Python's own display."""
+    text = str(message)
+    if text not in _notices:
+        _notices[text] = category
         waiting.erase()
-        click.echo(f"Notice: {printable(str(message))}", err=True)
+        click.echo(f"Notice: {printable(text)}", err=True)
+
+
+def digits_status(digits: int | None) -> int:
+    """Return the exit status of a command with --digits: 1 if the user asked for digits and they were not reached."""
+    return int(digits is not None and Shortfall in _notices.values())
 
 
 def emit(
@@ -129,7 +159,11 @@ def emit(
     style: str | None = None,
     standalone: bool = False,
 ) -> None:
-    """Write the files that were asked for, then print the result."""
+    """Write the files that were asked for, and then print the result.
+
+    The arguments are the values of --json, --plot, --csv, --format and --standalone. A command offers --plot only if
+    its result has a method `plot`, and --format only if it has `to_markdown`.
+    """
     if standalone and (as_json or style not in (None, "latex")):
         raise InputError("--standalone gives a LaTeX document, so it goes with no other format.")
     if plot:
@@ -137,36 +171,32 @@ def emit(
 
         plotting.save(result.plot(), plot)  # type: ignore[attr-defined]
     if csv:
-        waiting.erase()
+        waiting.erase()  # the table may go to the terminal
         result.to_csv(csv)
-    content = result.to_json() if as_json else {}
+
+    if as_json:
+        _print_json(result)
+    else:
+        _print_for_a_reader(result, style, standalone, is_table_printed=bool(csv and is_standard_output(csv)))
+
+
+def _print_json(result: Result) -> None:
+    """Print the result as one JSON document, which also lists the command's notices."""
+    document = result.to_json()  # this may take time and give notices, so it comes first
     waiting.stop()
     with printing():
-        if as_json:
-            click.echo(json.dumps(content | {"notices": list(_notices)}, indent=2, allow_nan=False))
-        elif standalone or style == "latex":
+        click.echo(json.dumps(document | {"notices": list(_notices)}, indent=2, allow_nan=False))
+
+
+def _print_for_a_reader(result: Result, style: str | None, standalone: bool, is_table_printed: bool) -> None:
+    """Print the result as LaTeX, Markdown or text. Text is left out if `--csv -` has printed the table already."""
+    waiting.stop()
+    with printing():
+        if standalone or style == "latex":
             click.echo(result.to_latex(standalone))
         elif style == "markdown":
             click.echo(printable(result.to_markdown()))  # type: ignore[attr-defined]
-        elif not (csv and is_standard_output(csv)):
+        elif not is_table_printed:
             from theorywb.base.terminal import TextConsole
 
-            result._show(TextConsole(width=None if sys.stdout.isatty() else 200, highlight=False))
-
-
-def digits_status(digits: int | None) -> int:
-    """The exit status: 1 if digits were asked for and missed."""
-    return int(digits is not None and Shortfall in _notices.values())
-
-
-@contextmanager
-def progress_bar(always: bool = False) -> Iterator[Callable[[str, int, int], None]]:
-    """A function (what, done, total) that draws a bar on standard error, if that is a terminal or `always`."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    waiting.stop()
-    console = Console(stderr=True)
-    with Progress(console=console, transient=not always, disable=not (always or console.is_terminal)) as bar:
-        task = bar.add_task("", total=None)
-        yield lambda what, done, total: bar.update(task, description=what, completed=done, total=total)
+            result._show(TextConsole(width=None if sys.stdout.isatty() else _PIPED_WIDTH, highlight=False))

@@ -1,0 +1,127 @@
+"""The commands that fit a model to a data file, or predict from a model that was saved.
+
+The library's functions take arrays, so these commands first read the files that their options name (see `reading`).
+All but `compare` print the model, with its predictions if any were asked for. A command's docstring is its help.
+The library is imported inside each command, which keeps `--help` quick.
+"""
+
+import click
+
+from theorywb.cli import options
+from theorywb.cli.options import OptionValue
+from theorywb.cli.reading import read_new_points, read_training_data
+from theorywb.cli.running import emit
+from theorywb.cli.waiting import progress_bar
+
+
+@click.command("fit")
+@options.data
+@options.search
+@options.regression
+@click.option(
+    "--likelihood",
+    type=click.Choice(["gaussian", "student"]),
+    default="gaussian",
+    show_default=True,
+    help="The noise; student discounts outliers.",
+)
+@click.option("--degrees-of-freedom", metavar="NU", help="Of Student-t noise, from 1 up; 4 by default.")
+@options.bayes
+@options.where
+@click.option("--learning-curve", is_flag=True, help="Say what mean squared error more rows would buy.")
+@options.save
+@options.outputs
+def fit_command(
+    learning_curve: bool, save: str | None, as_json: bool, plot: str | None, csv: str | None, **arguments: OptionValue
+) -> None:
+    """Gaussian-process regression on a data file."""
+    from theorywb.inference.core.model import Forecast
+    from theorywb.inference.core.observations import MAX_ROWS
+    from theorywb.inference.regression.fit import fit
+    from theorywb.inference.regression.fitted import NO_STUDENT_CURVE, NO_UNEQUAL_CURVE
+
+    # The model would refuse these too, but only after the fit, which may take long.
+    if learning_curve and arguments["likelihood"] == "student":
+        raise click.UsageError(NO_STUDENT_CURVE)
+    if learning_curve and arguments["noise_column"] is not None:
+        raise click.UsageError(NO_UNEQUAL_CURVE)
+    data = read_training_data(arguments, MAX_ROWS)
+    model = fit(data.X, data.y, **arguments)
+    if save:
+        model.save(save)
+    prediction = None if data.new_points is None else model.predict(data.new_points)
+    curve = model.learning_curve() if learning_curve else None
+    emit(Forecast(model, prediction, curve), as_json, plot, csv)
+
+
+@click.command("classify")
+@options.data
+@options.search
+@options.bayes
+@options.where
+@options.save
+@options.outputs
+def classify_command(
+    save: str | None, as_json: bool, plot: str | None, csv: str | None, **arguments: OptionValue
+) -> None:
+    """Gaussian-process classification of a data file."""
+    from theorywb.inference.classification.classify import MAX_ROWS, classify
+    from theorywb.inference.core.model import Forecast
+
+    data = read_training_data(arguments, MAX_ROWS, labels=True)
+    model = classify(data.X, data.y, **arguments)
+    if save:
+        model.save(save)
+    prediction = None if data.new_points is None else model.predict(data.new_points)
+    emit(Forecast(model, prediction), as_json, plot, csv)
+
+
+@click.command("predict")
+@click.argument("model", type=options.INPUT)
+@options.where
+@options.file_format
+@options.outputs
+def predict_command(
+    model: str,
+    at: str | None,
+    at_file: str | None,
+    as_json: bool,
+    plot: str | None,
+    csv: str | None,
+    **layout: OptionValue,
+) -> None:
+    """Predictions from a model that fit or classify saved."""
+    from theorywb.inference.core.model import Forecast
+    from theorywb.inference.storage import load
+
+    if at is None and at_file is None and plot is None:
+        raise click.UsageError("Say where to predict, with --at LIST or --at-file FILE.")
+    fitted = load(model)
+    points = read_new_points(at, at_file, fitted.inputs, **layout)
+    prediction = None if points is None else fitted.predict(points)
+    emit(Forecast(fitted, prediction), as_json, plot, csv)
+
+
+@click.command("compare")
+@options.data
+@options.search
+@options.regression
+@click.option("--degree", default="3", metavar="P", show_default=True, help='Of the polynomial, or "auto".')
+@click.option("--folds", default="10", metavar="K", show_default=True, help='A number, or "loo" for leave-one-out.')
+@options.outputs
+def compare_command(as_json: bool, plot: str | None, csv: str | None, **arguments: OptionValue) -> None:
+    """Cross-validate a Gaussian process against other smoothers.
+
+    They are a smoothing spline, local linear regression and a polynomial. Each is tuned afresh in every fold.
+    """
+    from theorywb.inference.core.observations import MAX_ROWS
+    from theorywb.inference.regression.comparison import compare
+
+    data = read_training_data(arguments, MAX_ROWS)
+    with progress_bar() as progress:
+        comparison = compare(data.X, data.y, **arguments, progress=progress)
+    emit(comparison, as_json, plot, csv)
+
+
+# In the order of the help.
+COMMANDS = (fit_command, classify_command, predict_command, compare_command)

@@ -1,0 +1,51 @@
+"""The commands that check the claims of the paper and draw its figures, with the package `paper`.
+
+A command's docstring is its help, and the number that it returns is its exit status. The library is imported inside
+each command, which keeps `--help` quick.
+"""
+
+import click
+
+from theorywb.cli import options
+from theorywb.cli.running import emit
+from theorywb.cli.waiting import progress_bar
+
+
+@click.command("verify")
+@click.argument("ids", nargs=-1, metavar="[ID]...")
+@options.as_json
+@options.csv
+def verify_command(ids: tuple[str, ...], as_json: bool, csv: str | None) -> int:
+    """Check the paper's claims by computation.
+
+    Checks those named, such as eq14 or gaussian-spectrum, or else all. Exits with 1 on an unexpected verdict.
+    """
+    from theorywb.paper.audit import verify
+
+    names = ",".join(ids).split(",") if ids else None  # spaces and commas both separate them
+    audit = verify(names)
+    emit(audit, as_json, csv=csv)
+    return 0 if audit.passed else 1
+
+
+@click.command("reproduce")
+@click.option("--out", default="figures", metavar="DIR", show_default=True, help="The folder to write to.")
+@click.option("--fossil", type=options.INPUT, help="The slides' data, to add their figures.")
+@click.option("--download", is_flag=True, help="Fetch those data from CRAN's mirror on GitHub, and check their hash.")
+@options.as_json
+def reproduce_command(out: str, fossil: str | None, download: bool, as_json: bool) -> int:
+    """Check every claim of the paper and draw its figures.
+
+    Writes the claims as a page, each figure as PNG and PDF with its numbers as CSV, and an index. Exits with 1 if a
+    claim's verdict is not the expected one.
+    """
+    from theorywb.paper.reproduction import reproduce
+
+    with progress_bar(always=True) as progress:
+        reproduction = reproduce(out, fossil=fossil, download=download, progress=progress)
+    emit(reproduction, as_json)
+    return 0 if reproduction.passed else 1
+
+
+# In the order of the help.
+COMMANDS = (verify_command, reproduce_command)
