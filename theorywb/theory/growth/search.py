@@ -1,8 +1,13 @@
-"""How D(z) grows: by a derivation that the eigenvalues confirm, or else by a fit to them."""
+"""How D(z) = Σ log(1 + zλ_k) grows: by a derivation that the eigenvalues confirm, or else by a fit to them.
+
+A spectrum derives its growth from a closed form, or from an asymptotic law such as Widom's. A law has hypotheses that
+may fail unnoticed, so it comes with predictions: the constant of D that the resolved eigenvalues should show. Each of
+them is checked here, and a law that fails is refused. Without a derivation, a law is fitted by `fitted_laws`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -19,138 +24,238 @@ from theorywb.spectra.core.growth import Growth, Prediction
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.geometries import source_of
 from theorywb.spectra.sums import sum_growth
-from theorywb.theory.growth.fitted_laws import FEWEST, Decay, constants, fit_growth
+from theorywb.theory.growth.decay import ResolvedDecay
+from theorywb.theory.growth.fitted_laws import FEWEST_EIGENVALUES, fit_growth, fitted_constants
 
-_DOUBLES_REACH = 30  # the log(λ₀/λ) down to which doubles resolve eigenvalues
-_LONGEST_CONSTANT = 250  # characters; a longer one is given in decimals
+# An exact constant is too long to read, and is given in decimals, if it has more characters than this or holds a larger
+# integer. The decimals have the relative error `_ROUNDING` at most.
+_LONGEST_CONSTANT = 250
+_LARGEST_INTEGER = 1e9
+_ROUNDING = 1e-14
+
+# A prediction is first compared with so few eigenvalues, which often confirm a law whose form is known. It gets at most
+# `_MOST_TRIES` lists of eigenvalues in all. Both are tuned for time.
+_FEW_EIGENVALUES = 30
 _MOST_TRIES = 3
-_FEW = 30  # eigenvalues, which often confirm a law whose form is known
+
+# A fit takes no more eigenvalues once its drift is below these, since more are unlikely to improve it. They are tuned.
+_SETTLED_POWER = 3e-4
+_SETTLED_LOGARITHM = 3e-3
+_SETTLED_LOG_LOG = 0.05
+
+# How the lists of eigenvalues for a fit are chosen. All of these are tuned for time.
+_DIGITS = 6  # that each eigenvalue aims at
+_WORTHWHILE_GROWTH = 1.3  # a list must be this many times as long as the last
+_EXHAUSTED = 0.8  # if less than this share of a list was resolved, no longer one is tried
+_RETREAT = 0.75  # a list that is refused is shortened by this factor
+_FIRST_COUNTS = (32, 150)  # the least and the most eigenvalues in the first list for a kinked kernel
+_LATER_COUNTS = (48, 400)  # and in a later one
+_DEPTH_OF_DOUBLES = 30  # the log(λ₀/λ) down to which doubles resolve eigenvalues
 
 
 def find_growth(source: Source, method: str) -> Growth:
-    """`method` "exact" only derives, "numeric" only fits, and "auto" fits where there is no derivation."""
-    refusals: tuple[str, ...] = ()
-    for derive in (source.growth, lambda: source.problem and sum_growth(source.problem)) if method != "numeric" else ():
-        try:
-            if derived := derive():
-                return _shortened(confirmed(derived))
-        except NoAnswerError as refusal:
-            refusals = refusals or (str(refusal),)
+    """Return the growth of D. The `method` "exact" only derives, "numeric" only fits, and "auto" tries both in turn.
+
+    If no law fits, the result has no terms, and its notes say why. If a derivation is needed and there is none, as for
+    a problem with symbolic parameters, this raises NoClosedFormError.
+    """
+    refusals = []
+    if method != "numeric":
+        for derive in _derivations(source):
+            try:
+                derived = derive()
+                if derived:
+                    return _with_short_constant(confirmed(derived))
+            except NoAnswerError as refusal:
+                refusals.append(str(refusal))
     if method == "exact" or source.sample_values:
-        cause = refusals[0] if refusals else "There is no closed form, and the kernel is neither kinked nor stationary."
-        names = sorted(map(str, source.sample_values))
-        advice = f"A fit needs a value for {', '.join(names)}, as in --set {names[0]}=1." if names else ""
-        raise NoClosedFormError(f"{cause} {advice or 'With --method auto the rate is fitted.'}")
-    found = _fitted(source)
-    return replace(found, notes=tuple(dict.fromkeys(refusals + found.notes)))
+        raise NoClosedFormError(_why_no_rate(source, refusals))
+    fitted = _fitted(source)
+    return replace(fitted, notes=tuple(dict.fromkeys([*refusals[:1], *fitted.notes])))
+
+
+def _derivations(source: Source) -> Iterator[Callable[[], Growth | None]]:
+    """Yield the ways to derive the growth: the spectrum's own, and then from the terms of a kernel that is a sum."""
+    yield source.growth
+    problem = source.problem
+    if problem:
+        yield lambda: sum_growth(problem)
+
+
+def _why_no_rate(source: Source, refusals: list[str]) -> str:
+    """Say why no rate was derived, and what the user can do to have one fitted."""
+    cause = refusals[0] if refusals else "There is no closed form, and the kernel is neither kinked nor stationary."
+    names = sorted(map(str, source.sample_values))
+    if names:
+        return f"{cause} A fit needs a value for {', '.join(names)}, as in --set {names[0]}=1."
+    return f"{cause} With --method auto the rate is fitted."
+
+
+def _with_short_constant(growth: Growth) -> Growth:
+    """Return a growth of one term with its constant in decimals, if the exact constant is too long to read."""
+    (constant, order), *further_terms = growth.terms
+    if further_terms or not constant.is_number:
+        return growth
+    has_large_integer = any(max(number.p, number.q) > _LARGEST_INTEGER for number in constant.atoms(sp.Rational))
+    if not has_large_integer and len(str(constant)) <= _LONGEST_CONSTANT:
+        return growth
+    return replace(growth, terms=[(constant.evalf(17), order)], relative_error=max(growth.relative_error, _ROUNDING))
 
 
 def confirmed(growth: Growth) -> Growth:
-    """The growth, with a note on each of its predictions. Raises NoAnswerError unless the eigenvalues confirm all."""
+    """Return the growth, with a note on each prediction. Raises NoAnswerError unless the eigenvalues confirm all."""
     return replace(growth, notes=growth.notes + tuple(map(_checked, growth.predictions)), predictions=())
 
 
 def _checked(prediction: Prediction) -> str:
+    """Compare a prediction with the eigenvalues, and return the note that says so. Raises NoAnswerError if it fails.
+
+    A prediction that the eigenvalues do not confirm is still accepted if the law itself says that they cannot reach far
+    enough, and offers other evidence.
+    """
     if isinstance(prediction.source, Problem):
         prediction = replace(prediction, source=source_of(prediction.source, "numeric"))
-    values, derived, law = prediction.source.sample_values, prediction.constant, prediction.law
-    where = f" (at {', '.join(f'{name} = {float(value):.3g}' for name, value in values.items())})" if values else ""
-    constant, subject = mp.nstr(mp.mpf(derived), 6).removesuffix(".0"), law[0].upper() + law[1:]
+    assert isinstance(prediction.source, Source)
+    law = prediction.law
+    sentence_start = law[0].upper() + law[1:]
+    constant = mp.nstr(mp.mpf(prediction.constant), 6).removesuffix(".0")
+    where = _sample_values_text(prediction.source)
 
-    def agrees(measured: Estimate) -> bool:
-        return bool(abs(measured.value - derived) <= 2 * measured.error + prediction.slack * derived)
+    measured = _measured_constant(prediction)
+    if measured is not None and measured.error < prediction.widest * prediction.constant:
+        evidence = f"the constant of D is {constant} by {law} and {measured.text(6)} by the eigenvalues"
+        failure = None if _agrees(prediction, measured) else f"{sentence_start} fails its check: {evidence}{where}."
+    else:
+        failure = (
+            f"{sentence_start} gives D the constant {constant}{where}, but the eigenvalues that can "
+            "be resolved do not reach far enough to check it."
+        )
 
+    objection = prediction.objection()
+    if failure:
+        other_evidence = None if objection else prediction.out_of_reach()
+        if not other_evidence:
+            raise NoAnswerError(failure)
+        evidence = f"this term leads only at very large n, and {other_evidence}"
+    if objection:
+        raise NoAnswerError(f"{sentence_start} does not apply: {objection}.")
+    return f"Checked: {evidence}{where}."
+
+
+def _sample_values_text(source: Source) -> str:
+    """Return words such as " (at b = 1.3)" for the values at which symbolic parameters are checked, if any."""
+    if not source.sample_values:
+        return ""
+    values = ", ".join(f"{name} = {float(value):.3g}" for name, value in source.sample_values.items())
+    return f" (at {values})"
+
+
+def _agrees(prediction: Prediction, measured: Estimate) -> bool:
+    """Say whether a measured constant is within two of its errors, and the prediction's slack, of the derived one."""
+    derived = prediction.constant
+    return bool(abs(measured.value - derived) <= 2 * measured.error + prediction.slack * derived)
+
+
+def _measured_constant(prediction: Prediction) -> Estimate | None:
+    """Measure the constant ever better, until it agrees sharply or there is no better value. None means no value."""
+    measurements = prediction.measure() if prediction.measure else _regressed_constants(prediction)
     measured = None
-    for measured in prediction.measure() if prediction.measure else _regressed_constants(prediction):
-        if measured.error < prediction.sharp * derived and agrees(measured):
+    for measured in measurements:
+        if measured.error < prediction.sharp * prediction.constant and _agrees(prediction, measured):
             break
-    is_sharp = measured is not None and measured.error < prediction.widest * derived
-    comparison = (
-        f"the constant of D is {constant} by {law} and {measured.text(6)} by the eigenvalues" if measured else ""
-    )
-    if measured is None or not (is_sharp and agrees(measured)):
-        if prediction.objection() or not (evidence := prediction.out_of_reach()):
-            raise NoAnswerError(
-                f"{subject} fails its check: {comparison}{where}."
-                if is_sharp
-                else f"{subject} gives D the constant {constant}{where}, but the eigenvalues that can "
-                "be resolved do not reach far enough to check it."
-            )
-        comparison = f"this term leads only at very large n, and {evidence}"
-    if objection := prediction.objection():
-        raise NoAnswerError(f"{subject} does not apply: {objection}.")
-    return f"Checked: {comparison}{where}."
+    return measured
 
 
 def _regressed_constants(prediction: Prediction) -> Iterator[Estimate]:
-    assert isinstance(prediction.source, Source)
-    order = Order(*(exponent.xreplace(prediction.source.sample_values) for exponent in prediction.order))
-    for decay in islice(_decays(prediction.source, first=[_FEW]), _MOST_TRIES):
-        if len(decay.k) >= FEWEST and (found := constants(decay, order, prediction.slower)):
-            yield min(found, key=lambda constant: constant.error)
-
-
-def _shortened(growth: Growth) -> Growth:
-    (constant, order), *others = growth.terms
-    is_long = len(str(constant)) > _LONGEST_CONSTANT or any(max(q.p, q.q) > 1e9 for q in constant.atoms(sp.Rational))
-    if others or not constant.is_number or not is_long:
-        return growth
-    return replace(growth, terms=[(constant.evalf(17), order)], relative_error=max(growth.relative_error, 1e-14))
+    """Yield the constant that a regression gives for the predicted order, from more and more eigenvalues."""
+    source = prediction.source
+    assert isinstance(source, Source)
+    order = Order(*(exponent.xreplace(source.sample_values) for exponent in prediction.order))
+    for decay in islice(_longer_decays(source, first_counts=[_FEW_EIGENVALUES]), _MOST_TRIES):
+        if len(decay.k) < FEWEST_EIGENVALUES:
+            continue
+        constants = fitted_constants(decay, order, prediction.slower)
+        if constants:
+            yield min(constants, key=lambda constant: constant.error)
 
 
 def _fitted(source: Source) -> Growth:
-    if rank := source.rank:
-        return replace(Growth.of_rank(rank), basis="derived" if source.is_exact else "fitted")
+    """Fit a law to more and more eigenvalues, until it has settled. A finite rank r needs no fit: D ~ r log z."""
+    if source.rank:
+        return replace(Growth.of_rank(source.rank), basis="derived" if source.is_exact else "fitted")
     if source.supported_n(1.0) is not None:
-        return Growth([], ("A sample of inputs fixes no rate at large n. State their density instead.",), "none")
-    found, count = None, 0
+        return _no_growth("A sample of inputs fixes no rate at large n. State their density instead.")
+
+    fit = None
+    count = 0
     try:
-        for decay in _decays(source):
-            found, count = fit_growth(decay, source.decay_hints()), decay.count
-            if found and _is_settled(found):
+        for decay in _longer_decays(source):
+            fit = fit_growth(decay, source.decay_hints())
+            count = decay.count
+            if fit and _is_settled(fit):
                 break
     except NoAnswerError as failure:
-        return Growth([], (str(failure),), "none")
-    if found is None:
-        return Growth([], (f"No law is steady over the {count} eigenvalues that were resolved.",), "none")
-    slow = "This law is approached so slowly that its constant is no guide at any practical n."
-    return replace(
-        found, notes=(f"Fitted to the first {count} eigenvalues.", *[slow] * bool(found.terms[0][1].log_logs))
-    )
+        return _no_growth(str(failure))
+    if fit is None:
+        return _no_growth(f"No law is steady over the {count} eigenvalues that were resolved.")
+
+    notes = [f"Fitted to the first {count} eigenvalues."]
+    _, order = fit.terms[0]
+    if order.log_logs:
+        notes.append("This law is approached so slowly that its constant is no guide at any practical n.")
+    return replace(fit, notes=tuple(notes))
+
+
+def _no_growth(reason: str) -> Growth:
+    return Growth([], (reason,), "none")
 
 
 def _is_settled(fit: Growth) -> bool:
-    """Whether its drift is as small as more eigenvalues are likely to make it."""
-    order = fit.terms[0][1]
-    return fit.drift < (0.05 if order.log_logs else 3e-4 if order.power else 3e-3)
+    """Say whether the drift of a fit is as small as more eigenvalues are likely to make it."""
+    _, order = fit.terms[0]
+    if order.log_logs:
+        return fit.drift < _SETTLED_LOG_LOG
+    return fit.drift < (_SETTLED_POWER if order.power else _SETTLED_LOGARITHM)
 
 
-def _decays(source: Source, first: Sequence[int] = ()) -> Iterator[Decay]:
-    """More and more eigenvalues, for as long as the source resolves them. It starts with the `first` counts."""
-    hints, done, depth = source.decay_hints(), 0, 0.0
+def _longer_decays(source: Source, first_counts: Sequence[int] = ()) -> Iterator[ResolvedDecay]:
+    """Yield more and more eigenvalues, for as long as the source resolves them. The `first_counts` come first."""
+    hints = source.decay_hints()
+    kink = hints.kink and hints.kink.xreplace(source.sample_values)
+    last_count = 0
+    last_depth = 0.0
     while True:
-        kink = hints.kink and hints.kink.xreplace(source.sample_values)
-        counts = [*first, *([_cheap_count(kink, done, depth)] if kink else hints.counts)]
-        if (count := next((count for count in counts if count > 1.3 * done), None)) is None:
+        usual_counts = [_count_above_rounding(kink, last_count, last_depth)] if kink else hints.counts
+        worthwhile = [count for count in (*first_counts, *usual_counts) if count > _WORTHWHILE_GROWTH * last_count]
+        if not worthwhile:
             return
-        yield (decay := _decay(source, count))
-        if not len(decay.k) or (decay.k[-1] < 0.8 * count and not source.counts_multiplicities):
+        last_count = worthwhile[0]
+        decay = _decay(source, last_count)
+        yield decay
+        if not len(decay.k):
             return
-        done, depth = count, decay.t[-1]
+        # Where eigenvalues repeat many times, k falls short by the last multiplicity, which shows nothing.
+        if decay.k[-1] < _EXHAUSTED * last_count and not source.counts_multiplicities:
+            return
+        last_depth = decay.t[-1]
 
 
-def _cheap_count(power: sp.Expr, done: int, depth: float) -> int:
-    """How many eigenvalues of a kinked kernel stand above rounding, given the log(λ₀/λ) of the last of those `done`."""
-    cheap = int(max(done, 1) * np.exp((_DOUBLES_REACH - depth) / float(power)))
-    return int(np.clip(cheap, 48, 400) if done else np.clip(cheap, 32, 150))
+def _count_above_rounding(power: sp.Expr, last_count: int, last_depth: float) -> int:
+    """Predict how many eigenvalues doubles resolve, if λ_k falls like k^−power from the last that was computed.
+
+    `last_depth` is the log(λ₀/λ) of that one, and `last_count` is its number, or 0 if none was computed yet.
+    """
+    count = int(max(last_count, 1) * np.exp((_DEPTH_OF_DOUBLES - last_depth) / float(power)))
+    least, most = _LATER_COUNTS if last_count else _FIRST_COUNTS
+    return int(np.clip(count, least, most))
 
 
-def _decay(source: Source, count: int) -> Decay:
-    """That of `count` eigenvalues, or of fewer if the source declines so many."""
+def _decay(source: Source, count: int) -> ResolvedDecay:
+    """Return the decay of `count` eigenvalues, or of fewer if the source refuses so many."""
     try:
         with working_precision(None):
-            return Decay.of(refiner.eigenvalues(source, count, 6, or_fewer=True))
+            return ResolvedDecay.from_eigenvalues(refiner.eigenvalues(source, count, _DIGITS, or_fewer=True))
     except NoAnswerError:
-        if count <= FEWEST // 2:
+        if count <= FEWEST_EIGENVALUES // 2:
             raise
-        return _decay(source, int(0.75 * count))
+        return _decay(source, int(_RETREAT * count))
