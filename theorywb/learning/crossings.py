@@ -1,71 +1,145 @@
-"""The number of samples at which a curve falls to a target, for a learner with any ridge and any true function."""
+"""The number of samples at which a curve falls to a target, for a learner with any ridge and any true function.
+
+No equation gives these counts, so each is found by evaluating its quantity at ever larger n, and then by bisection. The
+predicted error of ridge regression need not fall all the way. For a kernel of finite rank and a small ridge it has a
+peak where n is the rank, so the search looks past that peak, and takes the last crossing.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 import mpmath as mp
 import sympy as sp
 
 from theorywb.base.errors import MissingError, NoAnswerError
+from theorywb.base.estimate import working_precision
+from theorywb.formulas.evaluate import as_mpf
+from theorywb.learning.counts import SampleCounts
 from theorywb.model.setting import NEEDS_MATCH
 from theorywb.output.curves import count_text
 from theorywb.theory.curves.curve import Curve
 from theorywb.theory.quantities.catalogue import QUANTITIES
+from theorywb.theory.question import Question
 
-_MOST = 10**40
-_CLOSE = 10**6  # a count is found to one part in this many
-_PAST_THE_PEAK = 4  # times the rank
+# A count is found to one part in `_PARTS`, from quantities with one digit more than that.
+_PARTS = 10**6
+_DIGITS = 7
+
+# The search upwards doubles n while it is small or the peak may still come, and then takes long steps, up to a largest
+# n. These are tuned for time.
+_SMALL = 64
+_LONG_STEP = 16
+_LARGEST = 10**40
+# The peak is taken to be over at this many times the rank. Without a ridge the variance is then a third of the noise.
+_PAST_THE_PEAK = 4
 
 
-def counts_for(curve: Curve, target: mp.mpf) -> tuple[dict[str, int | None], dict[str, str], list[str]]:
-    """The three counts of `samples`, the quantity behind each, and notes."""
-    setting, counts = curve.setting, dict[str, int | None].fromkeys(("at_least", "estimate", "at_most"))
-    if curve.target is None and not setting.is_matched:
-        raise NoAnswerError(f"The error averaged over the prior is not known. {NEEDS_MATCH}")
-    lower = "mse_lower_noise_free" if setting.noise == 0 else "mse_lower"
-    by = {"at_least": lower, "estimate": "truth_mse_predicted" if curve.target else "mse_lc", "at_most": "mse_upper"}
+def counts_by_search(question: Question, target: sp.Expr) -> SampleCounts:
+    """Return the counts for a true function, or for a noise variance that is 0 or changes with n."""
+    with working_precision(None):
+        curve = question.curve(_DIGITS)
+        find_counts = _counts_for_truth if curve.target else _counts_for_prior
+        counts = find_counts(curve, as_mpf(target))
+        return replace(counts, supported_n=curve.supported_n(sp.Integer(counts.estimate)))
 
-    def bracket(count: str, side: int) -> tuple[int, int]:
-        def value(n: int) -> mp.mpf:
-            if n == curve.source.rank and curve.target and not curve.ridge(sp.Integer(n)).value:
-                return mp.inf
-            found = QUANTITIES[by[count]].value(curve, sp.Integer(n))
-            return found.value + side * found.error
 
-        return _last_crossing(value, target, _PAST_THE_PEAK * (curve.source.rank or 0) * bool(curve.target))
+def _counts_for_truth(curve: Curve, target: mp.mpf) -> SampleCounts:
+    """Return the count at which the predicted error for a true function falls to the target for good."""
+    rank = curve.source.rank or 0
 
-    counts["estimate"] = bracket("estimate", 0)[1]
-    if curve.target:
-        return counts, by, ["For a given true function there is a prediction, and no bound."]
-    counts["at_least"] = bracket("at_least", -1)[0] + 1
-    with suppress(NoAnswerError):
-        counts["at_most"] = bracket("at_most", 1)[1] if curve.supported_n(sp.S.One) is None else None
-    notes = ["No upper bound on the error reaches the target."] * (counts["at_most"] is None)
-    return (
-        counts,
-        by,
-        notes + ["at_least takes the error to fall with n, though the noise changes."] * bool(setting.noise),
+    def predicted_error(n: int) -> mp.mpf:
+        count = sp.Integer(n)
+        if n == rank and not curve.ridge(count).value:  # without a ridge, the peak is infinite
+            return mp.inf
+        return QUANTITIES["truth_mse_predicted"].value(curve, count).value
+
+    _, estimate = _last_crossing(predicted_error, target, peak=rank)
+    notes = ("For a given true function there is a prediction, and no bound.",)
+    return SampleCounts(
+        None, estimate, None, notes, quantities=(_lower_bound(curve), "truth_mse_predicted", "mse_upper")
     )
 
 
-def _last_crossing(value: Callable[[int], mp.mpf], target: mp.mpf, peak: int) -> tuple[int, int]:
-    """Two close counts, above the target and within it. Up to `peak` the curve may rise again."""
-    low, high, n, last = 0, 0, 1, mp.inf
-    while not high or n <= peak:
+def _counts_for_prior(curve: Curve, target: mp.mpf) -> SampleCounts:
+    """Return all three counts for the error averaged over the prior. Each bound is moved outwards by its own error."""
+    if not curve.setting.is_matched:
+        raise NoAnswerError(f"The error averaged over the prior is not known. {NEEDS_MATCH}")
+
+    def crossing(name: str, errors_added: int) -> tuple[int, int]:
+        def value(n: int) -> mp.mpf:
+            result = QUANTITIES[name].value(curve, sp.Integer(n))
+            return result.value + errors_added * result.error
+
+        return _last_crossing(value, target)
+
+    lower = _lower_bound(curve)
+    _, estimate = crossing("mse_lc", errors_added=0)
+    too_few, _ = crossing(lower, errors_added=-1)
+    at_most = None
+    with suppress(NoAnswerError):
+        if curve.supported_n(sp.S.One) is None:  # the bound of rows of data would not hold for their population
+            _, at_most = crossing("mse_upper", errors_added=1)
+
+    notes = []
+    if at_most is None:
+        notes.append("No upper bound on the error reaches the target.")
+    if curve.setting.noise != 0:
+        notes.append("at_least takes the error to fall with n, though the noise changes.")
+    return SampleCounts(too_few + 1, estimate, at_most, tuple(notes), quantities=(lower, "mse_lc", "mse_upper"))
+
+
+def _lower_bound(curve: Curve) -> str:
+    """Return the name of the lower bound on the error that has a meaning for the curve's noise."""
+    return "mse_lower_noise_free" if curve.setting.noise == 0 else "mse_lower"
+
+
+def _last_crossing(value: Callable[[int], mp.mpf], target: mp.mpf, peak: int = 0) -> tuple[int, int]:
+    """Return two close counts: at the first the value is above the target, and at the second it is within it.
+
+    The first is 0 if the value is never above the target. `peak` is a count near which it may rise again, or 0.
+    """
+    above, within = _bracket(value, target, peak)
+    while within - above > max(1, within // _PARTS):
+        middle = (above + within) // 2
+        if value(middle) > target:
+            above = middle
+        else:
+            within = middle
+    return above, within
+
+
+def _bracket(value: Callable[[int], mp.mpf], target: mp.mpf, peak: int) -> tuple[int, int]:
+    """Try ever larger counts. Return the last one at which the value was above the target, and the next one."""
+    above = 0
+    within = None
+    error = mp.inf
+    n = 1
+    while within is None or n <= _PAST_THE_PEAK * peak:
         try:
-            last = value(n)
+            error = value(n)
         except MissingError:
-            raise
-        except NoAnswerError as error:
-            raise NoAnswerError(f"At n = {count_text(low)} the error is still {mp.nstr(last, 4)}. {error}") from None
-        low, high = (n, 0) if last > target else (low, high or n)
-        if n > _MOST:
-            raise NoAnswerError(f"The error does not fall that far: at n = {count_text(n)} it is {mp.nstr(last, 4)}.")
-        rank = peak // _PAST_THE_PEAK
-        n = rank if n < rank < 2 * n else n * (2 if n < max(peak, 64) else 16)
-    while high - low > max(1, high // _CLOSE):
-        middle = (low + high) // 2
-        low, high = (middle, high) if value(middle) > target else (low, middle)
-    return low, high
+            raise  # the quantity does not apply at all, and says why
+        except NoAnswerError as refusal:
+            reached = f"At n = {count_text(above)} the error is still {mp.nstr(error, 4)}."
+            raise NoAnswerError(f"{reached} {refusal}") from None
+        if error > target:
+            above = n
+            within = None
+        elif within is None:
+            within = n
+        if n > _LARGEST:
+            raise NoAnswerError(f"The error does not fall that far: at n = {count_text(n)} it is {mp.nstr(error, 4)}.")
+        n = _next_count(n, peak)
+    return above, within
+
+
+def _next_count(n: int, peak: int) -> int:
+    """Return the count to try after n. The search never steps over the peak."""
+    if n < peak < 2 * n:
+        return peak
+    if n < max(_PAST_THE_PEAK * peak, _SMALL):
+        return 2 * n
+    return _LONG_STEP * n

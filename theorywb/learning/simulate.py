@@ -1,4 +1,9 @@
-"""The public `simulate`. It stands above the theory, which supplies the best ridge, and the simulation."""
+"""The public `simulate`: learning curves by Monte Carlo.
+
+The package `simulation` does the work. It must never use a spectrum, so that it can check the theory. But the best
+ridge is defined by the theory's predicted error. So this module stands above both, and hands the simulation a function
+that gives that ridge.
+"""
 
 from __future__ import annotations
 
@@ -40,7 +45,7 @@ def simulate(
     progress: Progress | None = None,
     **options: Unpack[ProblemKeywords],
 ) -> Curves:
-    """Learning curves of Gaussian-process regression by Monte Carlo, each value with its standard error.
+    """Return learning curves of Gaussian-process regression by Monte Carlo, each value with its standard error.
 
     Only the inputs X are drawn; the noise and the function are integrated out. With s the noise variance and v the
     posterior variance at a test input after n samples, the quantities are
@@ -52,28 +57,53 @@ def simulate(
         gibbs_hellinger  1 − E(1 + v/2s)^(−½)
         gibbs_printed    1 − E det(I + C/s)^(−½), Opper's eq. 15, with C the posterior covariance; only if asked for
 
-    `truth`, a formula in x or a callable, adds the first five for that fixed function, named `truth_loss` and so on,
-    and `truth_bias` and `truth_variance`. With `teacher`, each data set has a function drawn from that kernel. With
-    labels, it is the error on rows that are held out. The noise variance and the `ridge` are those of `bounds`.
+    Parameters
+    ----------
+    kernel, density, noise_variance, ridge, set
+        These are as in `bounds`.
+    n : int or list
+        The numbers of samples.
+    likelihood : str
+        "gaussian", or "logistic" for labels of the sigmoid model, of which only the risk is simulated.
+    quantities : str or list
+        The names of the quantities to give.
+    replicates : int
+        The number of data sets. By default it is as many as take a few seconds.
+    seed : int
+        The seed of the random draws. The numbers depend on it, and not on `jobs` or `scheduler`.
+    truth : formula in x, callable or array of labels
+        A fixed true function. It adds the first five quantities for that function, named `truth_loss` and so on, and
+        `truth_bias` and `truth_variance`. With labels, the error is that on rows which are held out.
+    teacher : formula or callable
+        A kernel from which each data set draws its own true function.
+    jobs : int
+        The number of workers.
+    scheduler : str
+        The address of a Dask cluster to use in their place.
+    progress : callable
+        It is called as `progress(what, done, total)` while the work goes on.
 
-    `replicates` is the number of data sets: by default, as many as take a few seconds. The numbers depend on `seed`,
-    and not on the number of workers, `jobs`, nor on `scheduler`, the address of a Dask cluster to use in their place.
-    `progress(what, done, total)` is called as the work goes on.
+    Returns
+    -------
+    Curves
+        A row for each n. `curves["mse"]` is one quantity over all rows, with its standard errors.
 
-    With `likelihood="logistic"` the observations are labels of the sigmoid model, and only the risk is simulated.
-
+    Examples
+    --------
     >>> from math import log
     >>> risk = simulate("min(x, y)", "uniform(0, 1)", n=1, noise_variance=1, quantities="risk")["risk"][0]
     >>> bool(abs(risk.value - (log(2) - 1 / 2)) < 4 * risk.error < 0.003)
     True
     """
     require_probability(None, "simulate", options.get("normalize", True))
-    own = problem_values(set, (truth, teacher, noise_variance, ridge), kernel, density, options.get("domain"))
-    problem = read_problem(kernel, density, own, **options)
+    formulas_of_learning = truth, teacher, noise_variance, ridge
+    values_of_problem = problem_values(set, formulas_of_learning, kernel, density, options.get("domain"))
+    problem = read_problem(kernel, density, values_of_problem, **options)
     about_the_best_ridge = question_keywords(locals())
     about_the_best_ridge["ridge"] = "best"
 
     def best_ridges(counts: list[int]) -> list[float]:
+        """Ask the theory for the best ridge at each count. It is imported only here, since it is slow to load."""
         from theorywb.theory.bounds import bounds
 
         curves = bounds(kernel, density, n=counts, quantities="ridge", **about_the_best_ridge)
