@@ -1,4 +1,10 @@
-"""The bounds on a learning curve, evaluated."""
+"""The public `bounds`: the bounds on a learning curve, and its approximations, as numbers with their errors.
+
+A call takes three steps. Its arguments are read into a `Question`. The quantities are chosen from the catalogue, and
+the user's own are added. Each is then evaluated at each n on one `Curve`, so that they share their sums over the
+spectrum. A quantity that does not apply, or that lacks an ingredient, is left empty with its reason, and the others are
+still given.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +33,10 @@ from theorywb.theory.curves.curve import Curve
 from theorywb.theory.language import in_n
 from theorywb.theory.quantities.catalogue import QUANTITIES, computable_quantities
 from theorywb.theory.question import Question
-from theorywb.theory.user_formulas.values import value_at
+from theorywb.theory.user_formulas.values import evaluated
+
+# A formula that lost digits by cancellation is evaluated again with those digits added, and these to spare.
+_SPARE_DIGITS = 10
 
 
 @isolated
@@ -49,16 +58,45 @@ def bounds(
     set: AssignmentsLike | None = None,
     **options: Unpack[CurveAndMethodKeywords],
 ) -> Curves:
-    """Bounds on, and approximations of, the risk and the errors of Gaussian-process regression after n samples.
+    """Return bounds on, and approximations of, the risk and the errors of Gaussian-process regression after n samples.
 
-    The first argument is a Spectrum, or a kernel followed by the other arguments of `spectrum`. The noise variance and
-    the `ridge`, which is by default the same, may be 0 or formulas in n; the ridge may also be "best".
+    Parameters
+    ----------
+    kernel : formula, callable or Spectrum
+        The kernel, as in `spectrum`, or a Spectrum that has been made already.
+    density : formula, callable or distribution
+        The distribution of the inputs, as in `spectrum`.
+    n : number or list
+        The numbers of samples.
+    noise_variance : number or formula in n
+        The variance of the noise in the observations. It may be 0.
+    ridge : number, formula in n or "best"
+        The ρ of the learner k(x)ᵀ(K + ρI)⁻¹y. By default it is the noise variance, which makes the learner Bayesian.
+        "best" minimises the predicted error for the true function at each n.
+    likelihood : str
+        "gaussian", or "logistic" for labels of the sigmoid model, which has no noise variance and no ridge.
+    digits : int
+        The number of significant digits to aim at. A notice says so if fewer are reached.
+    truth : formula in x, callable or array of labels
+        A true function. This, or one of the next two, adds the quantities whose names start with `truth_`.
+    teacher : formula or callable
+        A kernel from which the true function is drawn.
+    coefficients : formula in k, or list
+        The coefficients of the true function on the eigenfunctions.
+    quantities : str or list
+        The names of the quantities to give. By default they are all that apply and are quick.
+    define : dict
+        Your own quantities, as in {"mine": "sum(min(lambda_k, 1/n))"}. They are always given.
+    set : dict
+        Values for the parameters in any of the formulas.
 
-    A true function adds the quantities for it. It is `truth`, a formula in x, a callable or an array of labels; a draw
-    from the kernel `teacher`; or its `coefficients`, a formula in k. `quantities` picks some by name, and `define` adds
-    your own, as in {"mine": "sum(min(lambda_k, 1/n))"}. With `likelihood="logistic"` the observations are labels of the
-    sigmoid model, and there is no noise variance.
+    Returns
+    -------
+    Curves
+        A row for each n. `curves["mse_lower"]` is one quantity over all rows, with its errors.
 
+    Examples
+    --------
     >>> bounds("min(x, y)", "uniform(0, 1)", n=10, noise_variance=0.1)["information"].value.round(6).tolist()
     [4.653426]
     """
@@ -69,30 +107,43 @@ def bounds(
 
 
 def curves_of(question: Question, counts: list[sp.Expr], names: list[str], digits: int | None) -> Curves:
-    source, aim = question.subject.source, aimed_digits(digits)
+    """Evaluate the named quantities of a question after each of the `counts` of samples."""
+    aim = aimed_digits(digits)
     defined = {name: in_n(expr, question.setting) for name, expr in question.language.defined.items() if name in names}
     refuse_unset(sp.Tuple(*defined.values()).free_symbols - {N})
     with working_precision(digits):
         curve = question.curve(aim)
         rows, reasons = _rows(curve, counts, names, defined, digits)
-        supported = min((curve.supported_n(count) for count in counts), key=lambda most: most or 0)
-    kinds = {name: question.kind_of(name) for name in names}
-    panels = {name: QUANTITIES[name].estimand.panel for name in names if name in QUANTITIES}
-    title = f"{question.title} ({source.method})"
-    return Curves(rows, source.method, kinds, reasons, title, aim, curve.sums.tail, supported, panels)
+        # The limit for rows of data depends on the ridge, which may change with n. For other inputs each is None.
+        supported_n = min((curve.supported_n(count) for count in counts), key=lambda limit: limit or 0)
+
+    method = question.subject.source.method
+    return Curves(
+        rows=rows,
+        method=method,
+        kinds={name: question.kind_of(name) for name in names},
+        reasons=reasons,
+        title=f"{question.title} ({method})",
+        digits=aim,
+        tail=curve.sums.tail,
+        supported_n=supported_n,
+        _panels={name: QUANTITIES[name].estimand.panel for name in names if name in QUANTITIES},
+    )
 
 
 def _rows(
     curve: Curve, counts: list[sp.Expr], names: list[str], defined: Mapping[str, sp.Expr], digits: int | None
 ) -> tuple[list[Row], dict[str, str]]:
-    """A row for each count, and why any quantity is missing."""
-    rows, reasons = {}, {}
-    for count in sorted(counts, reverse=True):  # the largest first: the stage that resolves it resolves the rest
+    """Return a row for each count, and the reason for each quantity that is missing from any."""
+    rows = {}
+    reasons = {}
+    # The largest n comes first, since the stage of the spectrum that resolves it resolves the others too.
+    for count in sorted(counts, reverse=True):
         values: dict[str, Estimate] = {}
         for name in names:
             try:
                 if name in defined:
-                    values[name] = _own(defined[name], count, curve)
+                    values[name] = _value_of_definition(defined[name], count, curve)
                 else:
                     values[name] = QUANTITIES[name].value(curve, count)
             except MissingError as error:
@@ -103,44 +154,66 @@ def _rows(
     return [rows[count] for count in counts], reasons
 
 
-def _own(expr: sp.Expr, count: sp.Expr, curve: Curve) -> Estimate:
-    """Once more with further digits, if its terms cancel and the spectrum has them."""
-    found = value_at(expr, count, curve)
-    if found.digits >= curve.digits or not curve.source.is_exact or found.error_kind != "bound":
-        return found
-    more = Curve(curve.source, curve.setting, 2 * curve.digits - int(found.digits) + 10, curve.target)
-    with working_precision(more.digits):
-        return value_at(expr, count, more)
+def _value_of_definition(expr: sp.Expr, count: sp.Expr, curve: Curve) -> Estimate:
+    """Evaluate a user's quantity. If cancellation loses digits and the spectrum has more, evaluate it with those."""
+    value = evaluated(expr, curve, point={N: count})
+    has_more_digits = curve.source.is_exact and value.error_kind == "bound"
+    if value.digits >= curve.digits or not has_more_digits:
+        return value
+    lost_digits = curve.digits - int(value.digits)
+    finer = Curve(curve.source, curve.setting, curve.digits + lost_digits + _SPARE_DIGITS, curve.target)
+    with working_precision(finer.digits):
+        return evaluated(expr, finer, point={N: count})
 
 
 def _delivered(values: dict[str, Estimate], curve: Curve, digits: int | None, where: str) -> dict[str, Estimate]:
-    """A quantity that never has more digits than doubles says so, and does not count as a shortfall."""
-    limited = {name: value for name, value in values.items() if any(value is v for v in curve.limited)}
-    found = delivered_together({name: values[name] for name in values if name not in limited}, digits, where)
-    if limited:
-        reached = max(1, int(min(value.digits for value in limited.values())) - 1)
-        if digits or not all(QUANTITIES[name].works_in_doubles for name in limited):
-            notify(f"{' and '.join(limited)} at {where}: about {reached + 1} digits, since a step works in doubles.")
-        found |= limited if curve.digits > FLOAT_DIGITS else delivered_together(limited, reached, where)
-    return found
+    """Put the values of one row into the form that users get, with a notice if they fall short of the digits.
+
+    A value that falls short only because a step works in doubles gets a notice of its own, which says so.
+    """
+    limited = {name: value for name, value in values.items() if _is_limited_by_doubles(value, curve)}
+    others = {name: value for name, value in values.items() if name not in limited}
+    delivered = delivered_together(others, digits, where)
+    if not limited:
+        return delivered
+
+    # They are delivered with one digit less than they have for an aim, so that no second notice follows.
+    lowered_aim = max(1, int(min(value.digits for value in limited.values())) - 1)
+    is_expected = all(QUANTITIES[name].works_in_doubles for name in limited)
+    if digits or not is_expected:
+        notify(f"{' and '.join(limited)} at {where}: about {lowered_aim + 1} digits, since a step works in doubles.")
+    if curve.digits > FLOAT_DIGITS:  # the rest of the row stays in mpmath, so these do too
+        return delivered | limited
+    return delivered | delivered_together(limited, lowered_aim, where)
+
+
+def _is_limited_by_doubles(value: Estimate, curve: Curve) -> bool:
+    return any(value is limited for limited in curve.limited)
 
 
 def _chosen_names(wanted: NamesLike | None, question: Question, likelihood: str) -> list[str]:
     """Return the names of the quantities to evaluate: those `wanted` or else the usual ones, and the user's own."""
     defined = list(question.language.defined)
-    offered = computable_quantities()
-    valid = [name for name, quantity in offered.items() if likelihood != "logistic" or quantity.holds_for_logistic]
+    valid = _valid_names(likelihood)
     if wanted is None:
         return [name for name in question.usual_quantities if name in valid] + defined
 
     has_truth = question.target is not None
-    names = read_names(wanted, [*offered, *defined], has_truth)
+    names = read_names(wanted, [*computable_quantities(), *defined], has_truth)
     if has_truth and not defined:
         _require_use_of_truth(names)
     for name in names:
         if name not in valid and name not in defined:
             raise InputError(f"{name} does not carry over to the sigmoid model. These do: {', '.join(valid)}.")
     return list(dict.fromkeys(names + defined))
+
+
+def _valid_names(likelihood: str) -> list[str]:
+    """Return the names of the quantities that have a value and hold under a likelihood."""
+    quantities = computable_quantities()
+    if likelihood == "logistic":
+        return [name for name, quantity in quantities.items() if quantity.holds_for_logistic]
+    return list(quantities)
 
 
 def _require_use_of_truth(names: list[str]) -> None:
@@ -151,4 +224,5 @@ def _require_use_of_truth(names: list[str]) -> None:
 
 
 def _label(count: sp.Expr) -> int | Decimal:
+    """Return the n of a row: a whole number exactly, and any other to 20 digits."""
     return int(count) if count.is_Integer else Decimal(str(count.evalf(20))).normalize()

@@ -1,12 +1,19 @@
-"""Formulas in n, the quantities, logdet(z) and sum(…) of a formula in lambda_k."""
+"""The language of users' formulas about a learning curve, as in `--define` and in claims.
+
+Beyond ordinary arithmetic, such a formula may use n, z = n/ridge, `noise_variance`, the names of the quantities,
+`logdet(z)`, and `sum(…)` of a formula in `lambda_k`. It is read into a SymPy expression whose leaves are ingredients:
+the numbers that only the spectrum can give. A sum is a `Total`, a derivative of D(z) = Σ log(1 + zλ_k) is a `Logdet`,
+a single eigenvalue is an `Eigenvalue`, and a named quantity is an undefined SymPy function of n.
+
+The package `user_formulas` evaluates and simplifies these expressions.
+"""
 
 from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
@@ -15,135 +22,172 @@ from theorywb.base.errors import InputError
 from theorywb.formulas import formula
 from theorywb.formulas.functions import FUNCTIONS
 from theorywb.formulas.symbols import INDEX, NOISE_VARIANCE, N, Symbol, Z
+from theorywb.model.aliases import AssignmentsLike, NumberLike
 from theorywb.model.setting import Setting
 from theorywb.model.targets import names_in
 from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.theory.quantities.catalogue import QUANTITIES
 
-_RESERVED = {"n", "k", "z", "noise_variance", "lambda_k", "sum", "logdet"}
+_OWN_WORDS = ("n", "k", "z", "noise_variance", "lambda_k", "sum", "logdet")  # of this language
 
 
 class Ingredient(sp.Function):
-    """A number that the spectrum gives."""
+    """An Ingredient is a real number that the spectrum gives. To SymPy it is unknown, whatever its arguments."""
 
     is_number = False
     is_real = True
 
 
 class Total(Ingredient):
-    """The sum of a formula in EACH over the positive eigenvalues."""
+    """Total(g) is the sum of g over the positive eigenvalues, where g is a formula in the symbol LAMBDA_K."""
 
     @classmethod
     def eval(cls, g: sp.Expr) -> sp.Expr | None:
+        """Make a sum of zeros 0. SymPy calls this hook whenever it builds a Total, and keeps the Total on None."""
         return sp.S.Zero if g == 0 else None
 
     @property
     def free_symbols(self) -> set[sp.Symbol]:
+        """The symbols of the terms, without the one that is summed over."""
         return self.args[0].free_symbols - {LAMBDA_K}
 
 
 class Logdet(Ingredient):
-    """A derivative of D, from its order and z."""
+    """Logdet(j, z) is the j-th derivative of D at z."""
 
 
 class Eigenvalue(Ingredient):
-    """Of an index."""
+    """Eigenvalue(k) is the eigenvalue with the index k."""
 
     is_positive = True
 
 
 def ingredients(expr: sp.Expr) -> list[sp.Expr]:
-    """The outermost ones, with the quantities, which are undefined functions of n."""
+    """List the distinct ingredients of a formula, named quantities included, without those inside another one."""
     if isinstance(expr, Ingredient | AppliedUndef):
         return [expr]
-    return [*dict.fromkeys(found for part in expr.args for found in ingredients(part))]
+    listed = []
+    for argument in expr.args:
+        listed += ingredients(argument)
+    return list(dict.fromkeys(listed))
 
 
 def written(expr: sp.Expr) -> sp.Expr:
-    """In the names that the user typed, for printing."""
+    """Return a formula with its ingredients under the names that the user types, for printing."""
     expr = expr.replace(lambda part: isinstance(part, AppliedUndef), lambda part: Symbol(part.name))
-    expr = expr.replace(Eigenvalue, lambda _: LAMBDA_K).replace(Total, sp.Function("sum"))
+    expr = expr.replace(Eigenvalue, lambda _: LAMBDA_K)
+    expr = expr.replace(Total, sp.Function("sum"))
     return expr.replace(Logdet, lambda order, z: sp.Function("logdet" + "′" * int(order))(z))
 
 
 def in_n(expr: sp.Expr, setting: Setting) -> sp.Expr:
-    """With z = n/ridge, and the noise variance of the setting."""
-    if expr.has(Z) and (setting.ridge is None or setting.ridge == 0):
-        raise InputError("z is n over the ridge, which is by default the noise variance. Here that is 0 or unknown.")
-    return expr.xreplace({Z: N / (setting.ridge or 1), NOISE_VARIANCE: setting.noise})
+    """Return a formula with z replaced by n/ridge, and `noise_variance` by that of the setting."""
+    replacements = {NOISE_VARIANCE: setting.noise}
+    if expr.has(Z):
+        if setting.ridge is None or setting.ridge == 0:
+            raise InputError(
+                "z is n over the ridge, which is by default the noise variance. Here that is 0 or unknown."
+            )
+        replacements[Z] = N / setting.ridge
+    return expr.xreplace(replacements)
 
 
 @dataclass(frozen=True)
 class Language:
-    """`defined` are the user's quantities, each in terms of ours, and `definitions` are the same as they were typed."""
+    """A Language reads the formulas of one question, which may use its parameters and the user's own quantities.
+
+    `scope` gives the built-in names and the parameters their meanings. `definitions` are the user's quantities as they
+    were typed. `defined` are the same as expressions, in which none of them refers to another any more.
+    """
 
     scope: formula.Scope
     defined: dict[str, sp.Expr] = field(default_factory=dict)
-    definitions: dict[str, Any] = field(default_factory=dict)
+    definitions: dict[str, NumberLike] = field(default_factory=dict)
 
     @staticmethod
-    def of(
-        define: Mapping[str, Any] | None, parameters: Mapping[str, sp.Symbol], values: Mapping[str, sp.Expr]
+    def with_definitions(
+        define: AssignmentsLike | None, parameters: Mapping[str, sp.Symbol], values: Mapping[str, sp.Expr]
     ) -> Language:
+        """Return the language with the quantities in `define`, for some symbolic `parameters` and some `values`."""
         if not isinstance(define, Mapping | None):
             raise InputError(f'define names formulas, as in {{"mine": "sum(lambda_k^2)"}}, and is {define!r}.')
+        definitions = {str(name): given for name, given in (define or {}).items()}
+        for name in definitions:
+            _require_free_name(name, taken={*parameters, *values})
+
         quantities = {name: sp.Function(name, real=True)(N) for name in QUANTITIES}
         variables = {"n": N, "z": Z, "noise_variance": NOISE_VARIANCE, **quantities, **parameters}
-        found = Language(formula.Scope(variables, values, frozenset(values), {"sum": _total, "logdet": _logdet}))
-        pending = {str(name): given for name, given in (define or {}).items()}
-        found.definitions.update(pending)
-        for name in pending:
-            is_taken = name in {*_RESERVED, *QUANTITIES, *FUNCTIONS, *formula.CONSTANTS, *parameters, *values}
-            if is_taken or not re.fullmatch(r"[^\W\d]\w*", name) or formula.INPUT_NAME.fullmatch(name):
-                raise InputError(f"{name!r} cannot name a quantity: it is no plain name, or it has a meaning already.")
-        while pending:
-            if not (ready := [name for name, given in pending.items() if not names_in(given) & pending.keys()]):
-                raise InputError(f"The definitions of {', '.join(pending)} depend on themselves.")
-            found.defined[ready[0]] = found.read(pending.pop(ready[0]), f"The definition of {ready[0]}")
-        return replace(found, defined={str(name): found.defined[str(name)] for name in define or ()})
+        scope = formula.Scope(variables, values, frozenset(values), {"sum": _read_sum, "logdet": _read_logdet})
 
-    def read(self, given: Any, what: str, with_index: bool = False) -> sp.Expr:
-        """`with_index` allows k, and lambda_k outside a sum."""
-        own = {"k": INDEX, "lambda_k": Eigenvalue(INDEX), "λ_k": Eigenvalue(INDEX)}
+        defined: dict[str, sp.Expr] = {}
+        pending = dict(definitions)
+        while pending:
+            name = _first_independent(pending)
+            defined[name] = Language(scope, defined).read(pending.pop(name), f"The definition of {name}")
+        return Language(scope, {name: defined[name] for name in definitions}, definitions)
+
+    def read(self, given: NumberLike, what: str, with_index: bool = False) -> sp.Expr:
+        """Read a formula. `what` names it in a message. `with_index` allows k, and lambda_k outside a sum."""
+        indexed = {"k": INDEX, "lambda_k": Eigenvalue(INDEX), "λ_k": Eigenvalue(INDEX)}
+        scope = replace(self.scope, variables={**self.scope.variables, **self.defined, **indexed})
         try:
-            found = formula.expression(
-                given, replace(self.scope, variables={**self.scope.variables, **self.defined, **own})
-            )
+            expr = formula.expression(given, scope)
         except InputError as error:
             raise InputError(f"{what}: {error}") from None
-        if found.has(INDEX) and not with_index:
+        if expr.has(INDEX) and not with_index:
             raise InputError(f"{what}: lambda_k has a meaning only inside sum(…), and k has none.")
-        return found
+        return expr
 
-    def sums_in(self, given: Any) -> set[Total]:
-        """List every sum in a formula and in the definitions that it uses, even one that cancels when it is read."""
+    def sums_in(self, given: NumberLike) -> set[Total]:
+        """List every sum in a formula and in the definitions that it uses, even one that cancels when it is read.
+
+        SymPy turns sum(1) - sum(1) into 0 at once. So the formula is read again, and each sum is noted as it is met.
+        """
         sums: set[Total] = set()
 
-        def recorded(call: ast.Call, scope: formula.Scope) -> sp.Expr:
-            total = _total(call, scope)
+        def read_and_note(call: ast.Call, scope: formula.Scope) -> sp.Expr:
+            total = _read_sum(call, scope)
             sums.update(total.atoms(Total))
             return total
 
-        recording = replace(self.scope, calls={**self.scope.calls, "sum": recorded})
-        replace(self, scope=recording).read(given, "The formula", with_index=True)
+        noting = replace(self.scope, calls={**self.scope.calls, "sum": read_and_note})
+        replace(self, scope=noting).read(given, "The formula", with_index=True)
         for name in names_in(given) & self.definitions.keys():
             sums |= self.sums_in(self.definitions[name])
         return sums
 
 
-def _only_argument(call: ast.Call, name: str) -> ast.expr:
-    if len(call.args) != 1 or call.keywords:
-        raise InputError(f"{name} takes one formula, as in {'sum(lambda_k^2)' if name == 'sum' else 'logdet(z)'}.")
-    return call.args[0]
+def _require_free_name(name: str, taken: Collection[str]) -> None:
+    """Raise InputError unless a user's quantity may have this name."""
+    is_plain = re.fullmatch(r"[^\W\d]\w*", name)
+    is_built_in = name in {*_OWN_WORDS, *QUANTITIES, *FUNCTIONS, *formula.CONSTANTS}
+    if not is_plain or is_built_in or name in taken or formula.INPUT_NAME.fullmatch(name):
+        raise InputError(f"{name!r} cannot name a quantity: it is no plain name, or it has a meaning already.")
 
 
-def _total(call: ast.Call, scope: formula.Scope) -> sp.Expr:
+def _first_independent(pending: Mapping[str, NumberLike]) -> str:
+    """Return the name of the first definition that uses none of those that are still to be read."""
+    for name, given in pending.items():
+        if not names_in(given) & pending.keys():
+            return name
+    raise InputError(f"The definitions of {', '.join(pending)} depend on themselves.")
+
+
+def _read_sum(call: ast.Call, scope: formula.Scope) -> sp.Expr:
+    """Read sum(…). Inside it, lambda_k stands for each eigenvalue in turn."""
     inside = replace(scope, variables={**scope.variables, "lambda_k": LAMBDA_K, "λ_k": LAMBDA_K})
-    g = formula.build(_only_argument(call, "sum"), inside)
-    if g.has(INDEX):
+    terms = formula.build(_only_argument(call, "sum", example="sum(lambda_k^2)"), inside)
+    if terms.has(INDEX):
         raise InputError("The terms of sum(…) are a formula in lambda_k, without k.")
-    return Total(g)
+    return Total(terms)
 
 
-def _logdet(call: ast.Call, scope: formula.Scope) -> sp.Expr:
-    return Logdet(0, formula.build(_only_argument(call, "logdet"), scope))
+def _read_logdet(call: ast.Call, scope: formula.Scope) -> sp.Expr:
+    return Logdet(0, formula.build(_only_argument(call, "logdet", example="logdet(z)"), scope))
+
+
+def _only_argument(call: ast.Call, name: str, example: str) -> ast.expr:
+    """Return the one argument of a call. Raises InputError, with an example, if it has none or several."""
+    if len(call.args) != 1 or call.keywords:
+        raise InputError(f"{name} takes one formula, as in {example}.")
+    return call.args[0]

@@ -1,4 +1,8 @@
-"""From the arguments that `bounds`, `rate`, `samples` and `check` share, to what they are about."""
+"""The question that a call of `bounds`, `rate`, `samples`, `check` or `derive` asks.
+
+These functions share most of their arguments. `Question.read` checks them once, and turns them into objects: the
+spectrum, the noise and the ridge, the true function, and the user's own quantities. All later steps work from those.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,7 @@ from theorywb.model.keywords import (
     selected,
 )
 from theorywb.model.setting import Setting
-from theorywb.model.targets import StatedTarget, Target, problem_values
+from theorywb.model.targets import Coefficients, StatedTarget, Target, problem_values
 from theorywb.output.curves import Kind
 from theorywb.spectra.choose import read_subject, valued_subject
 from theorywb.spectra.public import Spectrum
@@ -30,12 +34,19 @@ from theorywb.theory.curves.curve import Curve
 from theorywb.theory.language import Language
 from theorywb.theory.quantities.catalogue import QUANTITIES, computable_quantities
 
-USUAL_VALUE = sp.Rational(13, 10)  # is given to a symbolic parameter that the problem does not constrain
+# The value at which a symbolic parameter is tried, if the problem does not constrain it. Any positive value would do
+# that is not special, as 1 or 2 may be.
+USUAL_VALUE = sp.Rational(13, 10)
 
 
 @dataclass(frozen=True)
 class Question:
-    """A spectrum, how it is observed, what is to be learnt, and the user's own quantities."""
+    """A Question is all that a call says about one learning curve.
+
+    `subject` is the spectrum with the problem that it came from. `setting` has the noise variance and the ridge.
+    `target` is the true function, or None for the average over functions drawn from the prior. `language` reads
+    formulas about the curve, and holds the quantities that the user defined.
+    """
 
     subject: Subject
     setting: Setting
@@ -77,20 +88,25 @@ class Question:
 
         setting = setting if target else setting.for_the_prior()
         parameters = {symbol.name: symbol for symbol in subject.sample_values}
+        # A parameter of the noise that has the name of one of the problem's is that parameter.
         shared = {symbol: parameters.get(symbol.name, symbol) for symbol in setting.parameters}
-        language = Language.of(keywords.get("define"), parameters, values)
+        language = Language.with_definitions(keywords.get("define"), parameters, values)
         return Question(subject, setting.substituted(shared), target, language)
 
     @property
     def sample_values(self) -> Values:
-        """Unremarkable values of the parameters of the problem, the setting and the coefficients."""
-        given = getattr(self.target, "given", None)
-        others = {*self.setting.parameters, *(given.free_symbols - {INDEX} if isinstance(given, sp.Expr) else ())}
-        return {**dict.fromkeys(sorted(others, key=str), USUAL_VALUE), **self.subject.sample_values}
+        """A value for each symbolic parameter of the problem, the setting and the true function's coefficients.
+
+        Orders of growth with symbolic exponents are compared at these values, and laws are checked at them.
+        """
+        unconstrained = set(self.setting.parameters)
+        if isinstance(self.target, Coefficients) and isinstance(self.target.given, sp.Expr):
+            unconstrained |= self.target.given.free_symbols - {INDEX}
+        return {**dict.fromkeys(sorted(unconstrained, key=str), USUAL_VALUE), **self.subject.sample_values}
 
     @property
     def usual_quantities(self) -> list[str]:
-        """Those that are given if the user names none."""
+        """The names of the quantities that are given if the user names none."""
         return [
             name
             for name, quantity in computable_quantities().items()
@@ -108,9 +124,14 @@ class Question:
 
     @property
     def title(self) -> str:
-        return f"{self.subject.text}, {self.setting.text}{f', {self.target.what}' if self.target else ''}"
+        """The question in words, for the head of a table or a figure."""
+        parts = [self.subject.text, self.setting.text]
+        if self.target:
+            parts.append(self.target.what)
+        return ", ".join(parts)
 
     def curve(self, digits: int) -> Curve:
+        """Return a new curve that aims at so many digits. It remembers no sum of an earlier one."""
         return Curve(self.subject.source, self.setting, digits, self.target)
 
 
@@ -154,9 +175,10 @@ def _key(
     method: str,
     options: SpectrumKeywords,
 ) -> str:
-    """Equal for equal statements of a problem. An array or a callable is equal only to itself."""
-    parts = sorted({"kernel": kernel, "density": density, "method": method, **options}.items())
-    named = [
-        (name, part if isinstance(part, str | int | list) else id(part)) for name, part in parts if part is not None
-    ]
-    return repr((named, sorted((values or {}).items())))
+    """Return a text that is equal for equal statements of a problem. An array or a callable equals only itself."""
+    arguments = {"kernel": kernel, "density": density, "method": method, **options}
+    stated = []
+    for name, argument in sorted(arguments.items()):
+        if argument is not None:
+            stated.append((name, argument if isinstance(argument, str | int | list) else id(argument)))
+    return repr((stated, sorted((values or {}).items())))

@@ -1,10 +1,15 @@
-"""How each quantity grows or falls with the number of samples."""
+"""The public `rate`: how each quantity grows or falls with the number of samples n.
+
+The arguments are read into a `Question` whose parameters may stay symbolic. `rates.large_n.LargeN` finds the leading
+term of each quantity from the growth of D(z) = Σ log(1 + zλ_k). If the user expects a rate F, then "the quantity is
+Θ(F)" is judged as a claim, in the way that `check` judges one.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any, Unpack
+from typing import NoReturn, Unpack
 
 import sympy as sp
 
@@ -23,6 +28,7 @@ from theorywb.model.keywords import (
     question_keywords,
 )
 from theorywb.output.curves import read_names
+from theorywb.spectra.core.growth import Growth
 from theorywb.theory.claims.instances import Instances
 from theorywb.theory.claims.limits import judge_limit
 from theorywb.theory.claims.statement import Statement
@@ -52,75 +58,133 @@ def rate(
     set: AssignmentsLike | None = None,
     **options: Unpack[CurveKeywords],
 ) -> Rates:
-    """The leading term at large n, with its constant, of every quantity of `bounds`, or of one `quantity`, or of some.
+    """Return the leading term at large n, with its constant, of the quantities of `bounds`.
 
-    The arguments are those of `bounds`, but parameters and the noise variance may stay symbolic. The growth of
-    D(z) = log det(I + zK) is derived, from a closed form or a law for the eigenvalues, or else fitted to them;
-    `method="exact"` only derives, and `method="numeric"` only fits. Where the bounds on both sides have one leading
-    term, `mse` and `risk` give it as that of the true error and risk. `expect` is a formula F in n: the result's
-    `expectation` says whether the quantity is Θ(F). By default that is `information`, or with a true function
-    `truth_mse_predicted`.
+    The rates follow from the growth of D(z) = log det(I + zK). That is derived, from a closed form or a law for the
+    eigenvalues, or else fitted to them. Where the bounds on both sides have one leading term, `mse` and `risk` give it
+    as that of the true error and risk.
 
-    >>> found = rate("min(x, y)", "uniform(0, 1)", noise_variance="s", expect="sqrt(n)")
-    >>> found["information"].leading, found["mse"].leading, found.expectation.holds
+    Parameters
+    ----------
+    kernel, density, noise_variance, ridge, truth, teacher, coefficients, define, set
+        These are as in `bounds`, but parameters and the noise variance may stay symbolic.
+    quantity : str
+        The name of one quantity to give. By default all that apply are given.
+    quantities : str or list
+        The names of several.
+    expect : formula in n
+        A rate F. The result's `expectation` says whether the first quantity that you name is Θ(F). By default that is
+        `information`, or with a true function `truth_mse_predicted`.
+    method : str
+        "exact" only derives the growth of D, "numeric" only fits it, and "auto" fits it where it cannot be derived.
+
+    Returns
+    -------
+    Rates
+        A Rate for each quantity, as in `rates["information"].leading`, with notes on how they were found.
+
+    Examples
+    --------
+    >>> rates = rate("min(x, y)", "uniform(0, 1)", noise_variance="s", expect="sqrt(n)")
+    >>> rates["information"].leading, rates["mse"].leading, rates.expectation.holds
     (sqrt(n)/(2*sqrt(s)), sqrt(s)/(2*sqrt(n)), True)
     """
-    names = _names(quantity, quantities, {*QUANTITIES, *map(str, define or ())})
+    names = _requested_names(quantity, quantities, known={*QUANTITIES, *map(str, define or ())})
     read = partial(Question.read, kernel, density, beside=expect, **question_keywords(locals()))
     instances = Instances(read, formula.assigned(set), method)
     large_n = instances.general
     question = large_n.question
-    expected = None if expect is None else _expected(expect, instances.values, question)
-    rates = {
-        name: large_n.rate(name) for name in dict.fromkeys([*(names or _usual(large_n)), *question.language.defined])
-    }
+    expected = None if expect is None else _read_expected(expect, instances.values, question)
+
+    listed = [*(names or _usual_names(large_n)), *question.language.defined]
+    rates = {name: large_n.rate(name) for name in listed}
     expectation = None
     if expected is not None:
-        tested = names[0] if names else "truth_mse_predicted" if question.target else "information"
-        left = question.language.defined.get(tested, sp.Function(tested, real=True)(N))
-        claim = Statement(in_n(left, question.setting), "Theta", in_n(expected, question.setting))
-        holds = rates[tested].leading is not None and judge_limit(claim, instances).passed
+        tested = names[0] if names else _tested_by_default(question)
+        holds = rates[tested].leading is not None and _is_of_order(tested, expected, instances)
         expectation = Expectation(tested, expected, holds)
-    is_worst_case = all(name in QUANTITIES and QUANTITIES[name].is_worst_case for name in rates)
-    growth = large_n.gain_growth if is_worst_case else large_n.growth
-    missing = {why: [name for name, own in large_n.reasons.items() if own == why] for why in large_n.reasons.values()}
-    notes = (*dict.fromkeys(large_n.notes), *(f"{', '.join(own)}: {why}" for why, own in missing.items()))
-    noise = question.setting.noise if question.setting.is_plain else None
-    return Rates(rates, expectation, question.title, noise, growth, question.subject, notes)
+
+    growth = _underlying_growth(large_n, rates)
+    constant_noise = question.setting.noise if question.setting.is_plain else None
+    return Rates(rates, expectation, question.title, constant_noise, growth, question.subject, _notes(large_n))
 
 
-def _names(quantity: str | None, quantities: Any, known: set[str]) -> list[str]:
+def _requested_names(quantity: str | None, quantities: NamesLike | None, known: set[str]) -> list[str]:
+    """Return the names that the user asked for, after checking them. The list is empty if there are none."""
     if quantity is not None and quantity not in known:
         raise InputError(f"Unknown quantity {quantity!r}. {suggestion(str(quantity), known)}")
+    # Whether there is a true function is not known yet. A quantity that needs one says so when its rate is taken.
     listed = [] if quantities is None else read_names(quantities, sorted(known), has_truth=True)
     return [quantity, *listed] if quantity else listed
 
 
-def _usual(large_n: LargeN) -> list[str]:
+def _usual_names(large_n: LargeN) -> list[str]:
+    """Return the quantities to give if the user names none, with those that have no meaning in the setting last."""
     setting = large_n.question.setting
     names = large_n.question.usual_quantities
-    if large_n.closes:
+    if large_n.closes:  # the true error and risk then have rates too
         names += [name for name, quantity in QUANTITIES.items() if quantity.between]
     return sorted(names, key=lambda name: bool(QUANTITIES[name].why_not(setting.noise, setting.ridge)))
 
 
-def _expected(given: Any, values: Mapping[str, sp.Expr], question: Question) -> sp.Expr:
-    def refuse(*_: Any) -> sp.Expr:
+def _underlying_growth(large_n: LargeN, names: Iterable[str]) -> Growth:
+    """Return the growth of D that the result describes: the worst case's, if all the quantities are about that."""
+    is_worst_case = all(name in QUANTITIES and QUANTITIES[name].is_worst_case for name in names)
+    return large_n.gain_growth if is_worst_case else large_n.growth
+
+
+def _notes(large_n: LargeN) -> tuple[str, ...]:
+    """Return the notes on the regimes that were found, and then each reason for a missing rate with its quantities."""
+    names_by_reason: dict[str, list[str]] = {}
+    for name, reason in large_n.reasons.items():
+        names_by_reason.setdefault(reason, []).append(name)
+    on_missing_rates = [f"{', '.join(names)}: {reason}" for reason, names in names_by_reason.items()]
+    return (*dict.fromkeys(large_n.notes), *on_missing_rates)
+
+
+def _tested_by_default(question: Question) -> str:
+    return "truth_mse_predicted" if question.target else "information"
+
+
+def _is_of_order(name: str, expected: sp.Expr, instances: Instances) -> bool:
+    """Judge the claim that a quantity is Θ(expected)."""
+    question = instances.general.question
+    quantity = question.language.defined.get(name, sp.Function(name, real=True)(N))
+    claim = Statement(in_n(quantity, question.setting), "Theta", in_n(expected, question.setting))
+    return judge_limit(claim, instances).passed
+
+
+def _read_expected(given: FormulaLike, values: Mapping[str, sp.Expr], question: Question) -> sp.Expr:
+    """Read the rate that the user expects. Raises InputError unless it is a positive formula in n of a known order."""
+
+    def refuse_order_symbol(*_: object) -> NoReturn:
         raise InputError("Give F alone, without O( ) or Θ( ). What is tested is that the quantity is Θ(F).")
 
-    samples, calls = question.sample_values, dict.fromkeys(("o", "θ", "theta"), refuse)
-    variables = {"n": N, "noise_variance": NOISE_VARIANCE, **{symbol.name: symbol for symbol in samples}}
+    sample_values = question.sample_values
+    variables = {"n": N, "noise_variance": NOISE_VARIANCE, **{symbol.name: symbol for symbol in sample_values}}
+    calls = dict.fromkeys(("o", "θ", "theta"), refuse_order_symbol)
     try:
         expected = formula.expression(given, formula.Scope(variables, values, calls=calls))
     except InputError as error:
         raise InputError(f"The expected rate: {error}") from None
-    if expected.is_zero or expected.is_infinite or expected.could_extract_minus_sign() and not expected.is_Add:
+
+    is_negated = (
+        expected.could_extract_minus_sign() and not expected.is_Add
+    )  # a sum such as n − 1 may still be positive
+    if expected.is_zero or expected.is_infinite or is_negated:
         raise InputError(f"The expected rate must be positive and finite, not {given}.")
-    unknown = expected.free_symbols - {N, NOISE_VARIANCE, *samples}
-    if unknown and not expected.has(N):
-        raise InputError(f"The expected rate must be a formula in n, the number of samples, not {given}.")
-    for name in sorted(map(str, unknown & sp.Tuple(*(part.exp for part in expected.atoms(sp.Pow))).free_symbols)):
-        raise InputError(f"Unknown name {name} in an exponent: the problem has no such parameter.")
-    if asymptotics.leading(substituted(expected, {**samples, N: INDEX})) is None:
+    _refuse_misplaced_names(expected, expected.free_symbols - {N, NOISE_VARIANCE, *sample_values}, given)
+    if asymptotics.leading(substituted(expected, {**sample_values, N: INDEX})) is None:
         raise InputError(f"Cannot tell how {expected} grows. Write it with powers of n, log(n) and log(log(n)).")
     return expected
+
+
+def _refuse_misplaced_names(expected: sp.Expr, unknown: set[sp.Symbol], given: FormulaLike) -> None:
+    """Raise InputError if an `unknown` name seems to stand for n, or is in an exponent. As a factor it is harmless."""
+    if unknown and not expected.has(N):
+        raise InputError(f"The expected rate must be a formula in n, the number of samples, not {given}.")
+    exponents = sp.Tuple(*(power.exp for power in expected.atoms(sp.Pow)))
+    in_exponents = unknown & exponents.free_symbols
+    if in_exponents:
+        name = min(map(str, in_exponents))
+        raise InputError(f"Unknown name {name} in an exponent: the problem has no such parameter.")

@@ -35,6 +35,7 @@ SIMULATED_IN_REPORTS = (RISK, MSE, GIBBS_SQUARED, GIBBS_HELLINGER)
 
 _BAYES_WITH_NOISE = Needs.MATCHED_RIDGE | Needs.NOISE
 
+# A new record goes into the group that it resembles most.
 _RECORDS = (
     # The formulas in D(z) = Σ log(1 + zλ_k) and its derivatives.
     Quantity(

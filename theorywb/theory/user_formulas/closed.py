@@ -1,10 +1,20 @@
-"""A user's formula in terms of D and its derivatives, and in closed form where the spectrum has one."""
+"""A user's formula in terms of D(z) = Σ log(1 + zλ_k) and its derivatives, and in closed form where D has one.
+
+Many sums over the eigenvalues follow from D. With u = λ/(1 + zλ), the j-th derivative of D is
+
+    D⁽ʲ⁾(z) = (−1)^(j−1) (j − 1)! Σ u^j.
+
+Partial fractions write any rational function g(λ) with g(0) = 0 in powers of such u, with one z for each of its poles,
+and z = 0 for its polynomial part. The logarithm of a product of linear factors sums to values of D itself. `reduced`
+does this rewriting, which needs no spectrum. `closed` then puts in the formulas that a particular spectrum has.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, lru_cache
+from typing import TypeAlias
 
 import mpmath as mp
 import sympy as sp
@@ -27,135 +37,187 @@ from theorywb.spectra.core.source import Source
 from theorywb.theory.language import Eigenvalue, Logdet, Total
 from theorywb.theory.quantities.catalogue import QUANTITIES
 
-_HIGHEST = 8  # derivative
+SymbolicLogdet: TypeAlias = Callable[[sp.Expr, int], sp.Expr]  # D(z, j), the j-th derivative of D at z, as a formula
+
+# These limits are tuned so that SymPy's work stays short. Beyond them a sum is still evaluated, but only as a number.
+_HIGHEST_DERIVATIVE = 8
+_LONGEST_SUMMAND = 240  # operations in the terms of a sum that is split into partial fractions
+_LONGEST_FORMULA = 60  # operations in a D whose series is taken, or in a formula for the eigenvalues that is summed
+
 _CONFIRMED_DIGITS = 10  # to which a formula for a sum of powers is checked against the eigenvalues
-_SHORT = 60  # operations in a formula whose series is taken, or that is summed
+_ALLOWED_ERRORS = 3  # by which their sum may differ from it; this is a tuned margin, since the error may be an estimate
 
 
 def reduced(expr: sp.Expr, setting: Setting) -> sp.Expr:
-    """With each quantity and each sum that follows from D as a formula in Logdet."""
+    """Rewrite each named quantity and each sum that follows from D as a formula in `Logdet`."""
 
-    def quantity(part: sp.Expr) -> sp.Expr:
-        if part.name == "ridge" and setting.ridge is not None:
+    def rewritten(call: sp.Expr) -> sp.Expr:
+        if call.name == "ridge" and setting.ridge is not None:
             return setting.ridge
-        record = QUANTITIES[part.name]
-        if record.formula is None or record.why_not(setting.noise, setting.ridge):
-            return part
-        return record.formula(lambda z, order: Logdet(order, z), part.args[0], setting.noise)
+        quantity = QUANTITIES[call.name]
+        if quantity.formula is None or quantity.why_not(setting.noise, setting.ridge):
+            return call
+        return quantity.formula(lambda z, order: Logdet(order, z), call.args[0], setting.noise)
 
-    return expr.replace(lambda part: isinstance(part, AppliedUndef), quantity).replace(Total, through_logdet)
+    without_quantities = expr.replace(lambda part: isinstance(part, AppliedUndef), rewritten)
+    return without_quantities.replace(Total, through_logdet)
 
 
 def through_logdet(g: sp.Expr) -> sp.Expr:
-    """By partial fractions in u = λ/(1 + zλ), whose powers sum to the derivatives of D. Otherwise Total(g).
+    """Write Σ g(λ_k) in derivatives of D if it follows from them, and otherwise return Total(g).
 
-    >>> through_logdet(EACH / (1 + Z * EACH) ** 2)
+    >>> through_logdet(LAMBDA_K / (1 + Z * LAMBDA_K) ** 2)
     z*Logdet(2, z) + Logdet(1, z)
     """
-    if sp.count_ops(g) < 4 * _SHORT and not g.has(Total):
-        with suppress(NoClosedFormError):
-            terms = sp.Add.make_args(sp.expand_mul(g) if g.has(sp.log) else g)
-            logs = [term for term in terms if term.has(sp.log) and not term.is_rational_function(LAMBDA_K)]
-            rational = sp.Add(*(term for term in terms if term not in logs))
-            at_zero = sp.expand_log(g.xreplace({LAMBDA_K: sp.S.Zero}))
-            if rational.is_rational_function(LAMBDA_K) and not at_zero.has(sp.nan, sp.zoo) and algebra.is_zero(at_zero):
-                return sp.Add(*map(_of_logarithm, logs)) + _of_rational(rational)
+    if sp.count_ops(g) >= _LONGEST_SUMMAND or g.has(Total):
+        return Total(g)
+    with suppress(NoClosedFormError):
+        logarithms, rest = _logarithms_and_rest(g)
+        if rest.is_rational_function(LAMBDA_K) and _vanishes_at_zero(g):
+            # The values at λ = 0 add up to 0, so each part may be summed without its own.
+            return sp.Add(*map(_sum_of_logarithm, logarithms)) + _sum_of_rational(rest)
     return Total(g)
 
 
-def _of_logarithm(term: sp.Expr) -> sp.Expr:
+def _logarithms_and_rest(g: sp.Expr) -> tuple[list[sp.Expr], sp.Expr]:
+    """Split g into its terms that hold a logarithm of the eigenvalue, and the sum of the others."""
+    terms = sp.Add.make_args(sp.expand_mul(g) if g.has(sp.log) else g)
+    logarithms = [term for term in terms if term.has(sp.log) and not term.is_rational_function(LAMBDA_K)]
+    return logarithms, sp.Add(*(term for term in terms if term not in logarithms))
+
+
+def _vanishes_at_zero(g: sp.Expr) -> bool:
+    at_zero = sp.expand_log(g.xreplace({LAMBDA_K: sp.S.Zero}))
+    return not at_zero.has(sp.nan, sp.zoo) and algebra.is_zero(at_zero)
+
+
+def _sum_of_logarithm(term: sp.Expr) -> sp.Expr:
+    """Sum w·log Π(1 + z_i λ)^(p_i), less its value at 0, as w Σ p_i D(z_i). Any other term raises NoClosedFormError."""
     weight, logarithm = term.as_independent(LAMBDA_K, as_Add=False)
     if not isinstance(logarithm, sp.log):
         raise NoClosedFormError
-    powers = (part.as_base_exp() for part in sp.Mul.make_args(algebra.factor(logarithm.args[0])) if part.has(LAMBDA_K))
-    return weight * sp.Add(*(power * Logdet(0, _pole(base, power)) for base, power in powers))
+    sums = []
+    for factor in sp.Mul.make_args(algebra.factor(logarithm.args[0])):
+        if factor.has(LAMBDA_K):
+            base, power = factor.as_base_exp()
+            sums.append(power * Logdet(0, _z_of_factor(base, power)))
+    return weight * sp.Add(*sums)
 
 
-def _pole(linear: sp.Expr, power: sp.Expr) -> sp.Expr:
-    """The z of a multiple of 1 + zλ."""
-    found = algebra.coefficients(linear, LAMBDA_K) or []
-    if len(found) != 2 or found[0] == 0 or power.has(LAMBDA_K) or abs(power) > _HIGHEST:
+def _z_of_factor(base: sp.Expr, power: sp.Expr) -> sp.Expr:
+    """Return the z for which `base` is a multiple of 1 + zλ.
+
+    It raises NoClosedFormError if there is none, or if the `power` of the factor depends on λ or is too high.
+    """
+    coefficients = algebra.coefficients(base, LAMBDA_K) or []
+    if len(coefficients) != 2 or coefficients[0] == 0:
         raise NoClosedFormError
-    return algebra.factor(found[1] / found[0])
+    if power.has(LAMBDA_K) or abs(power) > _HIGHEST_DERIVATIVE:
+        raise NoClosedFormError
+    constant, slope = coefficients
+    return algebra.factor(slope / constant)
 
 
-def _of_rational(g: sp.Expr) -> sp.Expr:
-    """Less its value at 0. With 1/(1 + zλ) = 1 − zu, each fraction is a polynomial in u."""
-    weights: dict[tuple[int, sp.Expr], sp.Expr] = {}
-    for term in sp.Add.make_args(algebra.partial_fractions(g, LAMBDA_K)):
-        weight, shape = term.as_independent(LAMBDA_K, as_Add=False)
-        base, power = shape.as_base_exp()
-        if shape == 1:
-            continue
-        if base == LAMBDA_K and 0 < power <= _HIGHEST:
-            z, parts = sp.S.Zero, {int(power): weight}
-        elif power.is_negative:
-            z, weight = _pole(base, power), weight * base.xreplace({LAMBDA_K: sp.S.Zero}) ** power
-            parts = {j: weight * sp.binomial(-power, j) * (-z) ** j for j in range(1, 1 - int(power))}
-        else:
-            raise NoClosedFormError
-        for j, part in parts.items():
-            weights[j, z] = weights.get((j, z), 0) + part * (-1) ** (j - 1) / sp.factorial(j - 1)
+def _sum_of_rational(g: sp.Expr) -> sp.Expr:
+    """Sum a rational function of λ, less its value at 0, in derivatives of D."""
+    weights: dict[tuple[int, sp.Expr], sp.Expr] = {}  # of the j-th derivative at z
+    for fraction in sp.Add.make_args(algebra.partial_fractions(g, LAMBDA_K)):
+        z, by_power = _in_powers_of_u(fraction)
+        for j, coefficient in by_power.items():
+            weights[j, z] = weights.get((j, z), 0) + coefficient * (-1) ** (j - 1) / sp.factorial(j - 1)
     return sp.Add(*(algebra.factor(weight) * Logdet(j, z) for (j, z), weight in weights.items()))
 
 
-def symbolic_logdet(logdet: sp.Expr) -> Callable[[sp.Expr, int], sp.Expr]:
-    """D(z, j) as a formula, from D as one in Z."""
+def _in_powers_of_u(fraction: sp.Expr) -> tuple[sp.Expr, dict[int, sp.Expr]]:
+    """Write a partial fraction as a polynomial in u = λ/(1 + zλ). Return z, and the coefficient of each u^j with j > 0.
+
+    A power of λ is a power of u at z = 0. A pole is expanded by 1/(1 + zλ) = 1 − zu.
+    """
+    weight, shape = fraction.as_independent(LAMBDA_K, as_Add=False)
+    if shape == 1:
+        return sp.S.Zero, {}
+    base, power = shape.as_base_exp()
+    if base == LAMBDA_K and 0 < power <= _HIGHEST_DERIVATIVE:
+        return sp.S.Zero, {int(power): weight}
+    if not power.is_negative:
+        raise NoClosedFormError
+    z = _z_of_factor(base, power)
+    at_zero = weight * base.xreplace({LAMBDA_K: sp.S.Zero}) ** power
+    multiplicity = -int(power)
+    return z, {j: at_zero * sp.binomial(-power, j) * (-z) ** j for j in range(1, multiplicity + 1)}
+
+
+def symbolic_logdet(logdet: sp.Expr) -> SymbolicLogdet:
+    """Turn a formula for D in the symbol Z into a function that gives any derivative of it at any z."""
 
     @cache
     def derivative(order: int) -> sp.Expr:
-        if not order or logdet.has(sp.Determinant):
-            return sp.Derivative(logdet, (Z, order)) if order else logdet
-        found = derivative(order - 1).diff(Z)
-        return min(found, found.replace(sp.sinh, lambda t: sp.tanh(t) * sp.cosh(t)), key=sp.count_ops)
+        if not order:
+            return logdet
+        if logdet.has(sp.Determinant):  # written out, this derivative would be far too long to read
+            return sp.Derivative(logdet, (Z, order))
+        plain = derivative(order - 1).diff(Z)
+        with_tanh = plain.replace(sp.sinh, lambda t: sp.tanh(t) * sp.cosh(t))
+        return min(plain, with_tanh, key=sp.count_ops)
 
     def D(z: sp.Expr, order: int) -> sp.Expr:
-        found, other = derivative(int(order)), sp.Dummy(positive=True)
-        if isinstance(found, sp.Derivative):
-            return sp.Subs(found, Z, z)
-        return found.xreplace({Z: other}).xreplace({other: z}) if z == Z else found.xreplace({Z: z})
+        formula = derivative(int(order))
+        if isinstance(formula, sp.Derivative):
+            return sp.Subs(formula, Z, z)
+        if z == Z:
+            # Going by way of another symbol makes SymPy build the formula anew, as it does for any other z.
+            other = sp.Dummy(positive=True)
+            return formula.xreplace({Z: other}).xreplace({other: Z})
+        return formula.xreplace({Z: z})
 
     return D
 
 
 def closed(expr: sp.Expr, source: Source, first: int = 0) -> sp.Expr:
-    """For a reduced formula: with each eigenvalue and each derivative of D that is elementary written out."""
-    logdet, formula = source.logdet_formula, source.eigenvalue_formula
+    """Write out each eigenvalue and each derivative of D in a `reduced` formula, where the spectrum has it in short.
+
+    `first` is the index that the user gives to the largest eigenvalue. Ingredients without such a formula stay.
+    """
+    logdet = source.logdet_formula
     is_elementary = logdet is not None and not logdet.has(sp.Sum, sp.Determinant, sp.I, AppliedUndef, sp.airybi)
     D = symbolic_logdet(logdet) if is_elementary else None
 
-    def derivative(order: sp.Expr, z: sp.Expr) -> sp.Expr:
-        if z == 0 and order == 1 and (variance := _constant_variance(source)) is not None:
-            return variance
+    def written_out(order: sp.Expr, z: sp.Expr) -> sp.Expr:
         if z == 0:
-            found = _at_zero(source, int(order), D)
-            return found if found is not None and _is_confirmed(found, source, int(order)) else Logdet(order, z)
+            at_zero = _derivative_at_zero(source, int(order), D)
+            return Logdet(order, z) if at_zero is None else at_zero
         return D(z, order) if D and z.is_positive else Logdet(order, z)
 
-    if formula is not None and not formula.has(sp.Piecewise, sp.KroneckerDelta):
-        formula = formula.replace(sp.ceiling, lambda t: -sp.floor(-t, evaluate=False))
-        expr = expr.replace(Eigenvalue, lambda k: formula.xreplace({INDEX: k - first}))
-    return expr.replace(Logdet, derivative)
+    eigenvalue = source.eigenvalue_formula
+    if eigenvalue is not None and not eigenvalue.has(sp.Piecewise, sp.KroneckerDelta):
+        with_floors = eigenvalue.replace(sp.ceiling, lambda t: -sp.floor(-t, evaluate=False))
+        expr = expr.replace(Eigenvalue, lambda k: with_floors.xreplace({INDEX: k - first}))
+    return expr.replace(Logdet, written_out)
 
 
-@lru_cache(maxsize=16)
-def _is_confirmed(formula: sp.Expr, source: Source, order: int) -> bool:
-    """Say whether a formula for a derivative of D at 0 agrees with the eigenvalues, at the sample values."""
-    if not order:
-        return True
-    with working_precision(_CONFIRMED_DIGITS), ctx.workprec(BITS):
-        try:
-            summed = Refiner(source, _CONFIRMED_DIGITS).logdet(mp.mpf(0), order)
-        except NoAnswerError:
-            return False
-        value = balls(substituted(formula, source.sample_values))
-        return as_ball(summed + Estimate(0, 3 * summed.error)).overlaps(value)
+def _derivative_at_zero(source: Source, order: int, D: SymbolicLogdet | None) -> sp.Expr | None:
+    """Return a formula for D⁽ʲ⁾(0) = (−1)^(j−1) (j − 1)! Σλ^j, with j = `order`, or None if none is found.
+
+    A formula from a series is used only if the eigenvalues confirm it, since SymPy's series can be wrong.
+    """
+    if order == 0:
+        return sp.S.Zero
+    if order == 1:
+        trace = _constant_variance(source)
+        if trace is not None:
+            return trace
+    formula = _from_geometric_eigenvalues(source.eigenvalue_formula, order)
+    if formula is None and D is not None:
+        formula = _from_taylor_series(D, order)
+    return formula if formula is not None and _is_confirmed(formula, source, order) else None
 
 
 def _constant_variance(source: Source) -> sp.Expr | None:
-    """K(x, x) if that is a constant, which is then the trace."""
+    """Return K(x, x) if that is a constant and the inputs have the mass 1, since it is then the trace."""
     problem = source.problem
-    return problem.inputs.constant_variance(problem.kernel) if problem and _has_unit_mass(problem.inputs) else None
+    if problem is None or not _has_unit_mass(problem.inputs):
+        return None
+    return problem.inputs.constant_variance(problem.kernel)
 
 
 def _has_unit_mass(inputs: Inputs) -> bool:
@@ -167,24 +229,41 @@ def _has_unit_mass(inputs: Inputs) -> bool:
     return bool(inputs.is_probability and inputs.ranges)
 
 
-def _at_zero(source: Source, order: int, D: Callable[[sp.Expr, int], sp.Expr] | None) -> sp.Expr | None:
-    """From Σλ^j: the Taylor series of D, or the sum of a formula for the eigenvalues."""
-    formula = source.eigenvalue_formula
-    if order == 0:
-        return sp.S.Zero
-    if formula is not None and sp.count_ops(formula) < _SHORT and not formula.has(sp.Piecewise, sp.Function):
-        scale, shape = sp.powdenest(formula**order).as_independent(INDEX, as_Add=False)
-        ratio = algebra.factor(sp.powsimp(shape.xreplace({INDEX: INDEX + 1}) / shape))
-        if not ratio.has(INDEX):
-            return (
-                (-1) ** (order - 1) * sp.factorial(order - 1) * scale * shape.xreplace({INDEX: sp.S.Zero}) / (1 - ratio)
-            )
-    if D is None or sp.count_ops(logdet := D(Z, 0)) > _SHORT or logdet.has(sp.besselk, sp.airyai):
+def _from_geometric_eigenvalues(eigenvalue: sp.Expr | None, order: int) -> sp.Expr | None:
+    """Return a derivative of D at 0 by the geometric series, if the eigenvalues have a constant ratio."""
+    if eigenvalue is None or sp.count_ops(eigenvalue) >= _LONGEST_FORMULA or eigenvalue.has(sp.Piecewise, sp.Function):
         return None
-    if any(part.has(Z) and part.exp.free_symbols for part in logdet.atoms(sp.Pow)):
+    scale, shape = sp.powdenest(eigenvalue**order).as_independent(INDEX, as_Add=False)
+    ratio = algebra.factor(sp.powsimp(shape.xreplace({INDEX: INDEX + 1}) / shape))
+    if ratio.has(INDEX):
+        return None
+    sign_and_factorial = (-1) ** (order - 1) * sp.factorial(order - 1)
+    return sign_and_factorial * scale * shape.xreplace({INDEX: sp.S.Zero}) / (1 - ratio)
+
+
+def _from_taylor_series(D: SymbolicLogdet, order: int) -> sp.Expr | None:
+    """Return a derivative of D at 0 from its formula, or None if SymPy cannot be trusted to expand that quickly."""
+    logdet = D(Z, 0)
+    if sp.count_ops(logdet) > _LONGEST_FORMULA or logdet.has(sp.besselk, sp.airyai):
+        return None
+    if any(power.has(Z) and power.exp.free_symbols for power in logdet.atoms(sp.Pow)):
         return None  # SymPy cannot order the terms of a series with symbolic powers, and drops some
-    if not (direct := D(sp.S.Zero, order)).has(sp.nan, sp.zoo):
+    direct = D(sp.S.Zero, order)
+    if not direct.has(sp.nan, sp.zoo):
         return direct
+    # A formula such as log cosh √z is smooth in √z, while its derivatives in z are 0/0 at 0.
     root = sp.Dummy(positive=True)
     series = logdet.xreplace({Z: root**2}).series(root, 0, 2 * order + 1).removeO()
     return sp.factorial(order) * algebra.factor(sp.expand(series).coeff(root, 2 * order))
+
+
+@lru_cache(maxsize=16)
+def _is_confirmed(formula: sp.Expr, source: Source, order: int) -> bool:
+    """Say whether a formula for a derivative of D at 0 agrees with the eigenvalues, at the sample values."""
+    with working_precision(_CONFIRMED_DIGITS), ctx.workprec(BITS):
+        try:
+            summed = Refiner(source, _CONFIRMED_DIGITS).logdet(mp.mpf(0), order)
+        except NoAnswerError:
+            return False
+        value = balls(substituted(formula, source.sample_values))
+        return as_ball(summed + Estimate(0, _ALLOWED_ERRORS * summed.error)).overlaps(value)

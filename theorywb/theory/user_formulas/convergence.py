@@ -1,6 +1,11 @@
-"""Whether a user's sum over the eigenvalues converges.
+"""Whether a user's sum Σ g(λ_k) over the eigenvalues converges.
 
-The terms g(λ) are compared, as λ tends to 0, with the law for the number of eigenvalues above λ.
+The far terms are those with a small λ, so we put λ = 1/t and find the leading term of g at large t. Some sums are then
+decided without knowing how fast the eigenvalues fall: terms that are O(λ) converge with the trace, and terms that do
+not tend to 0 diverge. For the others the sum converges if ∫g(1/t) dN(t) does, where N(t) is the number of eigenvalues
+above 1/t. The order of N follows from that of D(z) = Σ log(1 + zλ_k).
+
+The module `algebra.asymptotics` works in the symbol INDEX, which therefore stands for t here.
 """
 
 from __future__ import annotations
@@ -18,15 +23,16 @@ from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import INDEX, Values, subexpressions
 from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.growth import Growth
+from theorywb.spectra.core.source import Source
 from theorywb.spectra.given.growth import has_finite_sum
 from theorywb.theory.language import Eigenvalue, Logdet, Total, ingredients
 from theorywb.theory.question import Question
 
-_FINITE_RANK = Order(logs=sp.S.One)  # the order of D
+_FINITE_RANK = Order(logs=sp.S.One)  # the order of D for finitely many eigenvalues
 
 
 class KnownSpectrum(Protocol):
-    """A question with the growth of its D, as `LargeN` has them."""
+    """A KnownSpectrum has a question and the growth of its D, as `LargeN` has. The growth is found only if needed."""
 
     @property
     def question(self) -> Question: ...
@@ -49,34 +55,51 @@ def converges(total: Total, spectrum: KnownSpectrum, at: Values | None = None, t
     source = spectrum.question.subject.source
     if source.rank and not source.sample_values:
         return True
-    far_terms = _near_zero(substituted(total.args[0], at or {}))
+    at = at or {}
+    far_terms = _near_zero(substituted(total.args[0], at))
     if far_terms is None:
         return None
     if far_terms.coefficient == 0:
         return True
 
-    has_finite_trace = source.problem is None or not source.problem.is_singular
-    over_eigenvalue = far_terms * Leading(sp.S.One, {LOG: sp.S.One})
-    if has_finite_trace and _direction(over_eigenvalue) in (-1, 0):
+    if _is_within_finite_trace(far_terms, source):
         return True
 
     order = _order_of_logdet(spectrum, trust_fits)
     if order == _FINITE_RANK:
         return True
     if not source.rank and _direction(far_terms) in (0, 1):  # infinitely many terms that do not tend to 0
-        return False if far_terms.coefficient.is_nonzero else None
+        return _diverges_unless_zero(far_terms)
     if order is None:
         return None
+    return _by_integral_test(far_terms, order, at)
 
-    order = Order(*(substituted(exponent, at or {}) for exponent in order))
+
+def _is_within_finite_trace(far_terms: Leading, source: Source) -> bool:
+    """Say whether the terms are O(λ) and the eigenvalues have a finite sum."""
+    has_finite_trace = source.problem is None or not source.problem.is_singular
+    over_eigenvalue = far_terms * Leading(sp.S.One, {LOG: sp.S.One})
+    return has_finite_trace and _direction(over_eigenvalue) in (-1, 0)
+
+
+def _by_integral_test(far_terms: Leading, order_of_logdet: Order, at: Values) -> bool | None:
+    """Say whether the integral of the terms against the count of the eigenvalues is finite."""
+    order = Order(*(substituted(exponent, at) for exponent in order_of_logdet))
     is_finite = has_finite_sum(far_terms * _density_of_count(order))
-    if is_finite is False and not far_terms.coefficient.is_nonzero:
-        return None
-    return is_finite
+    return _diverges_unless_zero(far_terms) if is_finite is False else is_finite
+
+
+def _diverges_unless_zero(far_terms: Leading) -> bool | None:
+    """Give the verdict on terms of a divergent order: False, or None if some parameters could make them vanish."""
+    return False if far_terms.coefficient.is_nonzero else None
 
 
 def _near_zero(terms: sp.Expr) -> Leading | None:
-    """Find the leading term of g(1/t) at large t. It is None if some value of a parameter could make g larger."""
+    """Find the leading term of g(1/t) at large t. It is None if some value of a parameter could make g larger.
+
+    That can happen where g divides by a part, or takes its logarithm, whose own leading coefficient may vanish. Any
+    ingredient inside g is the same for every term, so it is treated as a constant.
+    """
     constants = {part: sp.Dummy(real=True, positive=_is_positive(part) or None) for part in ingredients(terms)}
     in_t = terms.xreplace(constants).xreplace({LAMBDA_K: 1 / INDEX})
     for part in subexpressions(in_t):
@@ -89,6 +112,7 @@ def _near_zero(terms: sp.Expr) -> Leading | None:
 
 
 def _is_positive(ingredient: sp.Expr) -> bool:
+    """Say whether an ingredient is known to be positive: a sum of positive terms, D at z > 0, or an eigenvalue."""
     if isinstance(ingredient, Total):
         return bool(ingredient.args[0].is_positive)
     if isinstance(ingredient, Logdet):
@@ -97,6 +121,7 @@ def _is_positive(ingredient: sp.Expr) -> bool:
 
 
 def _order_of_logdet(spectrum: KnownSpectrum, trust_fits: bool) -> Order | None:
+    """Return the order of the leading term of D, or None if it is unknown or comes from a fit that is not trusted."""
     try:
         growth = spectrum.growth
     except NoAnswerError:
