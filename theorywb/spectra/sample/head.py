@@ -1,7 +1,9 @@
-"""The resolved modes of a sample, whose errors come from the rows' influences.
+"""Sums over the resolved modes of a sample, with the errors that they have as estimates for the population.
 
-By the delta method, more weight on row i moves λ_k at the rate λ_k(φ_k(x_i)² − 1). The eigenvalues' errors are
-correlated, so that of a sum is taken from the sum's own influences. What the solver leaves open is added to each.
+The errors come from the delta method. The influence of row i on a quantity is the rate at which the quantity changes
+when that row gets more weight, and the standard error is that of the mean of the influences. For an eigenvalue the
+influence is λ_k(φ_k(x_i)² − 1). The eigenvalues' errors are correlated, so that of a sum is taken from the sum's own
+influences. What the solver leaves open is added to each error.
 """
 
 from __future__ import annotations
@@ -9,7 +11,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import mpmath as mp
 import numpy as np
@@ -20,18 +21,23 @@ from theorywb.spectra.core.head import Head, Window
 from theorywb.spectra.core.source import Measure, Stage
 from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.tail import Request
-from theorywb.spectra.sample.modes import Modes
-from theorywb.spectra.sample.remainder import Remainder
+from theorywb.spectra.sample.modes import SampleModes
+from theorywb.spectra.sample.remainder import SampleRemainder
+
+_SUM_ROUNDING = 8 * EPS  # an allowance for evaluating the terms of a sum and adding them, as a share of it
 
 
-def standard_error(influences: np.ndarray) -> Any:
+def standard_error(influences: np.ndarray) -> np.ndarray:
+    """Return the standard error of the mean over the rows, for each column. A constant in the influences drops out."""
     return influences.std(axis=0, ddof=1) / len(influences) ** 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class SampledHead(Head):
-    modes: Modes
-    remainder: Remainder
+    """A SampledHead holds the `modes` of a sample. It needs the `remainder` too, since that moves them."""
+
+    modes: SampleModes
+    remainder: SampleRemainder
 
     @cached_property
     def squares(self) -> np.ndarray:
@@ -40,63 +46,90 @@ class SampledHead(Head):
 
     @cached_property
     def resolved(self) -> int:
-        """How many eigenvalues stand above what the solver leaves out."""
+        """How many eigenvalues stand above what the solver leaves out. The first always counts."""
         return max(1, int(np.sum(self.modes.eigenvalues > self.remainder.shift)))
 
     def levels(self, count: int, distinct: bool) -> tuple[Estimate, Sequence[int]]:
-        """A level is equal to within rounding: an overlap of sampling errors does not show a multiplicity."""
-        values, errors = self.modes.eigenvalues[: self.resolved], self.modes.errors[: self.resolved - 1]
-        apart = -np.diff(values) > (2 * errors if distinct else -1)
-        starts = np.array([0, *(np.flatnonzero(apart) + 1), self.resolved])[: count + 1]
+        """Return the first eigenvalues and their multiplicities.
+
+        Eigenvalues count as equal only to within rounding: an overlap of sampling errors does not show a multiplicity.
+        """
+        gaps = -np.diff(self.modes.eigenvalues[: self.resolved])
+        least_gaps = 2 * self.modes.errors[: self.resolved - 1] if distinct else -1
+        later_starts = np.flatnonzero(gaps > least_gaps) + 1
+        starts = np.array([0, *later_starts, self.resolved])[: count + 1]
         return self._eigenvalues(starts[-1])[starts[:-1]], np.diff(starts).tolist()
 
     def _eigenvalues(self, count: int) -> Estimate:
-        """Their errors include the bias by which sampling pushes neighbours apart.
+        """Return the first eigenvalues, with errors that include the bias by which sampling pushes neighbours apart.
 
         Sampling couples modes j and k with the variance v = λ_jλ_k E[φ_j²φ_k²]/m, which pushes them apart by v/gap, or
         by about √v if they are close. That is doubled, since the sum of the pushes is half of the distance by which
         the copies of a repeated eigenvalue are spread (the semicircle's Hilbert transform).
         """
-        every, squares, rounding = self.modes.eigenvalues, self.squares[:, :count], self.modes.errors[:count]
-        coupling = squares.T @ self.squares / len(squares) ** 2 * np.outer(every[:count], every)
-        gaps = every[:count, None] - every
+        all_values = self.modes.eigenvalues
+        values = all_values[:count]
+        squares = self.squares[:, :count]
+        rounding = self.modes.errors[:count]
+
+        coupling = squares.T @ self.squares / len(squares) ** 2 * np.outer(values, all_values)
+        gaps = values[:, None] - all_values
         pushes = np.sign(gaps) * coupling / np.hypot(np.sqrt(gaps**2 + coupling), rounding[:, None])
-        sampling = np.hypot(every[:count] * standard_error(squares), 2 * pushes.sum(axis=1))
-        lifted = np.sort(every + self.modes.lifts)[::-1][:count]
+        sampling = np.hypot(values * standard_error(squares), 2 * pushes.sum(axis=1))
+
+        lifted = np.sort(all_values + self.modes.lifts)[::-1][:count]
         return Estimate(lifted, sampling + rounding + self.remainder.shift, "standard_error")
 
     def total(self, summand: Summand, window: Window | None) -> Estimate:
+        """Return Σ g(λ_k) over the modes. Its sampling error is that of the whole sum, the remainder's part too."""
         values = self.modes.eigenvalues
         terms, slopes = summand.with_slope(values)
         influences = self.squares @ (slopes * values) + self.remainder.influences(summand)
-        solver = self.modes.errors @ abs(slopes) + 8 * EPS * terms.sum()
-        return Estimate(mp.mpf(terms.sum()), mp.mpf(standard_error(influences) + solver), "standard_error")
+        from_arithmetic = self.modes.errors @ abs(slopes) + _SUM_ROUNDING * terms.sum()
+        return Estimate(mp.mpf(terms.sum()), mp.mpf(standard_error(influences) + from_arithmetic), "standard_error")
 
 
 class SampledCoefficients(Measure, Head):
-    """The coefficients of a function's values on the rows, for sums of θ_k²/(1 + zλ_k)^j with j = 1 or 2.
+    """SampledCoefficients are the θ_k of a function on the rows, for sums of θ_k²/(1 + zλ_k)^j with j = 1 or 2.
 
-    The `target` has a column for each of several functions, whose sums are added.
+    The part of the function outside the span of the modes counts with λ = 0. The `target` has a column of values for
+    each of several functions, whose sums are added. There is only one stage, so this measure is its own head.
     """
 
-    def __init__(self, modes: Modes, remainder: Remainder, target: np.ndarray) -> None:
-        self._modes, self._shift, self._power = (
-            modes,
-            remainder.shift + modes.rounding,
-            float(np.sum(target**2)) / len(target),
-        )
-        self._coefficients = modes.functions.T @ target / len(target)
+    def __init__(self, modes: SampleModes, remainder: SampleRemainder, target: np.ndarray) -> None:
+        m = len(target)
+        self._modes = modes
+        self._shift = remainder.shift + modes.rounding  # the most by which the solver has moved an eigenvalue
+        self._mean_square = float(np.sum(target**2)) / m
+        self._coefficients = modes.functions.T @ target / m
         self._outside = target - modes.functions @ self._coefficients
 
     def stages(self, request: Request) -> Iterator[Stage]:
         yield Stage(self)
 
     def total(self, summand: Summand, window: Window | None) -> Estimate:
-        z, j, modes = float(summand.z), summand.pole, self._modes
-        shrink = 1 / (1 + z * modes.eigenvalues[:, None])
-        once, twice = (self._outside + modes.functions @ (self._coefficients * shrink**k) for k in (1, 2))
-        value = np.sum(self._outside**2) / len(once) + np.sum(self._coefficients**2 * shrink**j)
-        influences, moved = (once**2 if j == 1 else once * (2 * twice - once)).sum(axis=1), z * self._shift
-        solver = min(value * moved * (j + moved * (j - 1)), self._power)
-        solver += (8 * EPS + 2 * modes.relative) * (self._power * value) ** 0.5
-        return Estimate(mp.mpf(value), mp.mpf(standard_error(influences) + solver), "standard_error")
+        """Return the sum, which is the mean of f·(I + zK/m)⁻ʲf over the rows.
+
+        With r₁ and r₂ for f after one and two applications of that inverse, the influence of a row is r₁² for j = 1,
+        and r₁(2r₂ − r₁) for j = 2.
+        """
+        z = float(summand.z)
+        j = summand.pole
+        shrinkage = 1 / (1 + z * self._modes.eigenvalues[:, None])
+        value = np.sum(self._outside**2) / len(self._outside) + np.sum(self._coefficients**2 * shrinkage**j)
+
+        once = self._shrunk(shrinkage)
+        if j == 1:
+            influences = (once**2).sum(axis=1)
+        else:
+            influences = (once * (2 * self._shrunk(shrinkage**2) - once)).sum(axis=1)
+
+        # A shift s of the operator changes the sum by at most the share (1 + zs)^j − 1.
+        moved = z * self._shift
+        from_solver = min(value * moved * (j + moved * (j - 1)), self._mean_square)
+        from_solver += (_SUM_ROUNDING + 2 * self._modes.relative) * (self._mean_square * value) ** 0.5
+        return Estimate(mp.mpf(value), mp.mpf(standard_error(influences) + from_solver), "standard_error")
+
+    def _shrunk(self, factors: np.ndarray) -> np.ndarray:
+        """Return the function's values on the rows, after each coefficient has been multiplied by its factor."""
+        return self._outside + self._modes.functions @ (self._coefficients * factors)

@@ -1,4 +1,13 @@
-"""The eigenpairs of K/m for m rows: all of them if the rows are few, and otherwise those of a low-rank factor."""
+"""The eigenpairs of K/m for m rows: all of them if the rows are few, and otherwise those of a low-rank factor.
+
+A mode is an eigenvalue λ_k with its eigenfunction φ_k, which is known on the rows. Every method here writes
+
+    K/m = Σ λ_k φ_k φ_kᵀ/m + R,
+
+where R, the remainder, is positive semidefinite. If the whole matrix was decomposed, R is only rounding. If K was
+approximated by FᵀF, for a pivoted Cholesky factor F with few rows, the λ_k are those of the small matrix FFᵀ/m, and R
+is what F leaves out.
+"""
 
 from __future__ import annotations
 
@@ -11,26 +20,34 @@ from theorywb.base.errors import InputError
 from theorywb.base.linear_algebra import CHOLESKY_NOISE, EPS, Entries, PartialCholesky, graded_eigh, pivoted_cholesky
 from theorywb.spectra.core.trend import Trend
 
-DENSE_ROWS = 2500
-_MOST_DENSE_ROWS = 5000  # for a kernel too rough for a factor
-_MOST_ROWS_BESIDE_TREND = 3200  # for a factor of full rank
-_MOST_COLUMNS = 2000
-_WORK = 1e11  # rows × columns² of a factor
-_CHUNK = 2048
-_PROBES = 1500
-_ROUGH = 1e-3  # the share of the trace that a factor may leave out where the whole matrix could be used
+# Sizes at which the method changes. They are tuned for time, since a whole matrix costs the cube of its rows.
+DENSE_ROWS = 2500  # up to here the whole matrix is always decomposed
+_MOST_DENSE_ROWS = 5000  # and up to here if the kernel is too rough for a factor
 _MOST_DOUBLE_ROWS = 3800  # beyond this a whole matrix is decomposed in single precision, apart from its top
-_SINGLE = float(np.finfo(np.float32).eps)
-_TOP, _SWEEPS = 32, 10  # how many eigenvalues that top has at most, and the steps of the iteration that finds them
-_ENTRY_WORK = 8e9  # the entries of a factor, times the cost of one in arithmetic operations
+_MOST_ROWS_BESIDE_TREND = 3200  # up to here a factor beside a trend may have full rank
+_ROUGH = 1e-3  # a kernel is too rough if a factor would leave out more than this share of the trace
+
+# Budgets of a factor, also tuned for time. Larger ones would leave a smaller remainder.
+_MOST_COLUMNS = 2000  # the rank of the factor
+_MOST_WORK = 1e11  # rows × rank²
+_MOST_ENTRY_WORK = 8e9  # entries of K that are evaluated, times the cost of one in arithmetic operations
+_LEAST_COLUMNS = 8  # however dear the entries are
+_PROBES = 1500  # random rows at which the remainder is formed, to measure it
+_CHUNK = 2048  # columns of the factor that are rotated together, which limits the memory for a copy
+
+# For single precision: the most eigenvalues that are found in doubles first, and the steps of subspace iteration that
+# find them. Both are tuned. An eigenvalue that has not converged is left to single precision.
+_TOP = 32
+_SWEEPS = 10
+_SINGLE_EPS = float(np.finfo(np.float32).eps)
 
 
 @dataclass(frozen=True)
-class Modes:
-    """K/m = Σ λ_k φ_k φ_kᵀ/m + R, where φ_k has the mean square 1 over the rows and R is positive semidefinite."""
+class SampleModes:
+    """SampleModes are the λ_k and φ_k of K/m, descending, and what is known of the remainder R."""
 
     eigenvalues: np.ndarray
-    functions: np.ndarray  # φ_k in column k
+    functions: np.ndarray  # φ_k on the rows in column k, with the mean square 1
     rounding: float  # the error of one eigenvalue; none smaller is kept
     leftover: np.ndarray  # the diagonal of mR
     leftover_norm: float  # the Frobenius norm of R
@@ -40,145 +57,240 @@ class Modes:
 
     @property
     def errors(self) -> np.ndarray:
+        """The error of each eigenvalue from the arithmetic, without those from R and from sampling."""
         return self.rounding + self.relative * self.eigenvalues
 
 
-def decompose(entries: Entries, diagonal: np.ndarray, eps: float = EPS, cost: float = 1.0) -> Modes:
-    """The modes of a matrix whose entries have the relative precision `eps`, and take `cost` operations each."""
+def decompose(entries: Entries, diagonal: np.ndarray, eps: float = EPS, cost: float = 1.0) -> SampleModes:
+    """Return the modes of a matrix whose entries have the relative precision `eps`, and take `cost` operations each."""
     m = len(diagonal)
-    most, is_affordable = _most_columns(m, cost), m <= _MOST_DENSE_ROWS and m * m * cost <= _ENTRY_WORK
-    if m <= DENSE_ROWS or (is_affordable and _is_rough(entries, diagonal, most, eps)):
-        return _dense(entries, diagonal, eps)
-    return _low_rank(entries, diagonal, most, eps)
+    if m <= DENSE_ROWS:
+        return _dense_modes(entries, diagonal, eps)
+    most = _most_columns(m, cost)
+    is_affordable = m <= _MOST_DENSE_ROWS and m * m * cost <= _MOST_ENTRY_WORK
+    if is_affordable and _is_rough(entries, diagonal, most, eps):
+        return _dense_modes(entries, diagonal, eps)
+    return _low_rank_modes(entries, diagonal, most, eps)
 
 
-def _is_rough(entries: Entries, diagonal: np.ndarray, most: int, eps: float) -> bool:
-    """Whether a factor would leave out too much, by a power law through what a quarter and an eighth of it leave."""
-    factor = checked_cholesky(entries, diagonal, most // 4, eps)
-    quarter = abs(factor.left_trace)
-    eighth = quarter + np.sum(factor.rows[most // 8 :] ** 2)
-    return bool(quarter > 0 and quarter * (quarter / eighth) ** 2 > _ROUGH * diagonal.sum())
-
-
-def of_trend(trend: Trend) -> Modes:
-    """The modes of a trend alone, which leave nothing out."""
-    factor, m = trend.factor.copy(), trend.factor.shape[1]
+def modes_of_trend(trend: Trend) -> SampleModes:
+    """Return the modes of a kernel that is a trend alone. They leave nothing out."""
+    factor = trend.factor.copy()
+    m = factor.shape[1]
     gram = factor @ factor.T / m
     values, vectors = graded_eigh(gram, gram.diagonal().min())
-    return Modes(
-        *_rotated(factor, values, vectors, 0.0), 0.0, np.zeros(m), 0.0, False, relative=trend.largest_relative_error
+    eigenvalues, functions = _eigenfunctions_in_place(factor, values, vectors, 0.0)
+    return SampleModes(
+        eigenvalues,
+        functions,
+        rounding=0.0,
+        leftover=np.zeros(m),
+        leftover_norm=0.0,
+        truncated=False,
+        relative=trend.largest_relative_error,
     )
 
 
-def beside_trend(trend: Trend, entries: Entries, diagonal: np.ndarray, cost: float) -> Modes:
-    """The modes of the sum of a trend and a matrix, with the rounding of that matrix alone."""
+def modes_beside_trend(trend: Trend, entries: Entries, diagonal: np.ndarray, cost: float) -> SampleModes:
+    """Return the modes of the sum of a trend and a matrix, with the rounding of that matrix alone."""
     m = len(diagonal)
-    return _low_rank(entries, diagonal, m if m <= _MOST_ROWS_BESIDE_TREND else _most_columns(m, cost), EPS, trend)
+    most = m if m <= _MOST_ROWS_BESIDE_TREND else _most_columns(m, cost)
+    return _low_rank_modes(entries, diagonal, most, EPS, trend)
 
 
-def _most_columns(rows: int, cost: float) -> int:
-    return min(_MOST_COLUMNS, int((_WORK / rows) ** 0.5), max(8, int(_ENTRY_WORK / rows / cost)))
-
-
-def finite(values: np.ndarray) -> np.ndarray:
+def checked_finite(values: np.ndarray) -> np.ndarray:
+    """Return entries of K unchanged, or refuse the kernel if one is infinite or undefined."""
     if not np.isfinite(values).all():
         raise InputError("K is not finite for some pair of rows.")
     return values
 
 
-def indefinite() -> InputError:
+def indefinite_error() -> InputError:
     return InputError("The matrix of K on these rows is not positive semidefinite, so it is not a covariance.")
 
 
-def slack(eps: float) -> float:
-    """How negative an eigenvalue may be, as a share of the trace, and still be put down to rounding."""
+def rounding_slack(eps: float) -> float:
+    """Return how negative an eigenvalue may be, as a share of the trace, and still be put down to rounding.
+
+    It is generous, since the user's own arithmetic may have lost digits.
+    """
     return max(1e-9, 4 * eps)
 
 
-def _dense(entries: Entries, diagonal: np.ndarray, eps: float) -> Modes:
-    m, rows = len(diagonal), np.arange(len(diagonal))
-    values, vectors, noise = (_in_doubles if m <= _MOST_DOUBLE_ROWS else _in_singles)(entries(rows, rows) / m)
-    if values.min() < -slack(eps) * diagonal.mean() - noise:
-        raise indefinite()
+def checked_cholesky(entries: Entries, diagonal: np.ndarray, most: int, eps: float = EPS) -> PartialCholesky:
+    """Return a pivoted Cholesky factor with at most `most` rows, and refuse a matrix that is no covariance."""
+    factor = pivoted_cholesky(entries, diagonal, most, _factor_noise(eps))
+    if factor.is_indefinite:
+        raise indefinite_error()
+    return factor
+
+
+def _factor_noise(eps: float) -> float:
+    """Return the share of K(x, x) that a factor cannot resolve, from its own rounding or from that of the entries."""
+    return max(CHOLESKY_NOISE, 8 * eps)
+
+
+def _most_columns(rows: int, cost: float) -> int:
+    """Return the largest rank of a factor that is within all the budgets."""
+    by_arithmetic = int((_MOST_WORK / rows) ** 0.5)
+    by_entries = max(_LEAST_COLUMNS, int(_MOST_ENTRY_WORK / rows / cost))
+    return min(_MOST_COLUMNS, by_arithmetic, by_entries)
+
+
+def _is_rough(entries: Entries, diagonal: np.ndarray, most: int, eps: float) -> bool:
+    """Return whether a factor of rank `most` would leave out too much of the trace.
+
+    Only a quarter of it is computed. The trace that is left is taken to fall as a power of the rank, so each of the
+    two further doublings shrinks it as much as the doubling from an eighth to a quarter did.
+    """
+    factor = checked_cholesky(entries, diagonal, most // 4, eps)
+    after_quarter = abs(factor.left_trace)
+    after_eighth = after_quarter + np.sum(factor.rows[most // 8 :] ** 2)
+    if not after_quarter > 0:
+        return False
+    after_all = after_quarter * (after_quarter / after_eighth) ** 2
+    return bool(after_all > _ROUGH * diagonal.sum())
+
+
+@dataclass(frozen=True)
+class _DenseEigenpairs:
+    """_DenseEigenpairs are all the `values` of a matrix, their `vectors`, and the solver's `error` in one value."""
+
+    values: np.ndarray
+    vectors: np.ndarray
+    error: float
+
+
+def _dense_modes(entries: Entries, diagonal: np.ndarray, eps: float) -> SampleModes:
+    """Return the modes of the whole matrix. Eigenvalues that are lost in rounding make up the remainder."""
+    m = len(diagonal)
+    rows = np.arange(m)
+    solve = _eigenpairs_in_doubles if m <= _MOST_DOUBLE_ROWS else _eigenpairs_in_singles
+    pairs = solve(entries(rows, rows) / m)
+    values = pairs.values
+    if values.min() < -rounding_slack(eps) * diagonal.mean() - pairs.error:
+        raise indefinite_error()
+
     # Noise is as likely to lower an eigenvalue as to raise it, so the most negative one measures it.
-    rounding = max(noise, eps * diagonal.mean(), -4 * values.min())
+    rounding = max(pairs.error, eps * diagonal.mean(), -4 * values.min())
     kept = np.argsort(-values)[: np.sum(values > rounding)]
     dropped = abs(values[values <= rounding])
     dropped += rounding / max(len(dropped), 1)  # for what rounding the entries has hidden altogether
-    leftover = np.full(m, dropped.sum())
-    return Modes(values[kept], vectors[:, kept] * m**0.5, rounding, leftover, float(linalg.norm(dropped)), False)
+    return SampleModes(
+        eigenvalues=values[kept],
+        functions=pairs.vectors[:, kept] * m**0.5,
+        rounding=rounding,
+        leftover=np.full(m, dropped.sum()),
+        leftover_norm=float(linalg.norm(dropped)),
+        truncated=False,
+    )
 
 
-def _in_doubles(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """Eigenvalues, their vectors, and the error of one eigenvalue."""
+def _eigenpairs_in_doubles(matrix: np.ndarray) -> _DenseEigenpairs:
+    """Decompose a matrix, which is overwritten. LAPACK's error is a modest multiple of eps times the largest value."""
     values, vectors = linalg.eigh(matrix, driver="evd", overwrite_a=True)
-    return values, vectors, 32 * EPS * values[-1]
+    return _DenseEigenpairs(values, vectors, 32 * EPS * values[-1])
 
 
-def _in_singles(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """The same in half the time. The top is found in doubles and taken out, since it would set the rounding."""
-    basis = np.random.default_rng(0).normal(size=(len(matrix), 3 * _TOP))
-    for _ in range(_SWEEPS):
-        basis = linalg.qr(matrix @ basis, mode="economic")[0]
-    top, rotation = (part[..., -_TOP:] for part in linalg.eigh(basis.T @ matrix @ basis))
-    basis, unit = basis @ rotation, abs(top[0]) + EPS * top[-1]
-    converged = linalg.norm(matrix @ basis - basis * top, axis=0) < _SINGLE * unit
-    top, basis = top[converged], basis[:, converged]
-    matrix -= basis * top @ basis.T
+def _eigenpairs_in_singles(matrix: np.ndarray) -> _DenseEigenpairs:
+    """Decompose a matrix, which is overwritten, in half the time that doubles take.
+
+    The largest eigenvalues would set the rounding, so they are found in doubles and subtracted first.
+    """
+    top, top_vectors = _top_eigenpairs(matrix)
+    unit = abs(top[0]) + EPS * top[-1]  # about the largest eigenvalue that will remain
+    is_converged = linalg.norm(matrix @ top_vectors - top_vectors * top, axis=0) < _SINGLE_EPS * unit
+    top = top[is_converged]
+    top_vectors = top_vectors[:, is_converged]
+
+    matrix -= top_vectors * top @ top_vectors.T
     matrix /= unit
     matrix[abs(matrix) < EPS] = 0  # subnormal numbers are slow
     values, vectors = linalg.eigh(matrix.astype(np.float32).T, driver="evd", overwrite_a=True)
     values = values.astype(float) * unit
-    noise = 8 * _SINGLE * values[-1] + 32 * EPS * top.max(initial=0)
-    return np.append(values, top), np.hstack([vectors, basis]), noise
+    error = 8 * _SINGLE_EPS * values[-1] + 32 * EPS * top.max(initial=0)
+    return _DenseEigenpairs(np.append(values, top), np.hstack([vectors, top_vectors]), error)
 
 
-def _low_rank(entries: Entries, diagonal: np.ndarray, most: int, eps: float, trend: Trend | None = None) -> Modes:
-    """The modes of a Nyström approximation with at most `most` columns, and of the trend with it."""
-    m, noise = len(diagonal), max(CHOLESKY_NOISE, 8 * eps)
+def _top_eigenpairs(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the _TOP largest eigenvalues, ascending, and their vectors, by subspace iteration on thrice as many."""
+    basis = np.random.default_rng(0).normal(size=(len(matrix), 3 * _TOP))
+    for _ in range(_SWEEPS):
+        basis = linalg.qr(matrix @ basis, mode="economic")[0]
+    values, rotation = linalg.eigh(basis.T @ matrix @ basis)
+    return values[-_TOP:], basis @ rotation[:, -_TOP:]
+
+
+def _low_rank_modes(
+    entries: Entries, diagonal: np.ndarray, most: int, eps: float, trend: Trend | None = None
+) -> SampleModes:
+    """Return the modes of a Cholesky factor of rank `most` or less, with the trend added if there is one."""
+    m = len(diagonal)
+    noise = _factor_noise(eps)
     cholesky = checked_cholesky(entries, diagonal, most, eps)
+    truncated = len(cholesky.rows) == most and cholesky.left_trace > noise * diagonal.sum()
     factor = cholesky.rows
     leftover = cholesky.leftover
-    del cholesky  # the rows may take 1 GB, and are replaced below
-    truncated = len(factor) == most and leftover.sum() > noise * diagonal.sum()
-    rows = np.random.default_rng(1).permutation(m)[:_PROBES]
-    probe, rounding = factor[:, rows], noise * diagonal.mean()
+    del cholesky  # the rows may take 1 GB, which can be freed if they are replaced below
+
+    probed_rows = np.random.default_rng(1).permutation(m)[:_PROBES]
+    probed_factor = factor[:, probed_rows]  # a copy, since the eigenfunctions will overwrite the factor
     if trend:
         factor = np.vstack([trend.factor, factor])
         values, vectors = graded_eigh(factor @ factor.T / m, diagonal.mean())
     else:
         values, vectors = linalg.eigh(factor @ factor.T / m, driver="evd")
+
+    # The remainder also takes the rounding of the entries, and the eigenvalues that are too small to keep.
+    rounding = noise * diagonal.mean()
     leftover = abs(leftover) + 4 * eps * diagonal + abs(values[values <= rounding]).sum()
-    kept = _rotated(factor, values, vectors, rounding)
-    relative = trend.largest_relative_error if trend else 0.0
-    found = Modes(*kept, rounding, leftover, float(leftover.mean()), bool(truncated), relative=relative)
-    return _probed(entries(rows, rows) - probe.T @ probe, rows, found) if truncated else found
+    eigenvalues, functions = _eigenfunctions_in_place(factor, values, vectors, rounding)
+    modes = SampleModes(
+        eigenvalues,
+        functions,
+        rounding,
+        leftover,
+        leftover_norm=float(leftover.mean()),  # the trace of R, which bounds its norm
+        truncated=bool(truncated),
+        relative=trend.largest_relative_error if trend else 0.0,
+    )
+    if not truncated:
+        return modes
+    block = entries(probed_rows, probed_rows) - probed_factor.T @ probed_factor
+    return _with_measured_remainder(modes, block, probed_rows)
 
 
-def _rotated(
+def _eigenfunctions_in_place(
     factor: np.ndarray, values: np.ndarray, vectors: np.ndarray, least: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The eigenvalues of FFᵀ/m above `least`, descending, and their functions, which overwrite F: it may take 1 GB."""
-    kept = np.argsort(-values)[: min(np.sum(values > least), factor.shape[1])]
+    """Return the eigenvalues above `least`, descending, and their functions, given the eigenpairs (λ, v) of FFᵀ/m.
+
+    The function is φ = Fᵀv/√λ. The functions overwrite the factor F, since it may take 1 GB.
+    """
+    m = factor.shape[1]
+    kept = np.argsort(-values)[: min(np.sum(values > least), m)]
     rotation = (vectors[:, kept] / np.sqrt(values[kept])).T
-    for start in range(0, factor.shape[1], _CHUNK):
-        factor[: len(kept), start : start + _CHUNK] = rotation @ factor[:, start : start + _CHUNK]
+    for start in range(0, m, _CHUNK):
+        chunk = slice(start, start + _CHUNK)
+        factor[: len(kept), chunk] = rotation @ factor[:, chunk]
     return values[kept], factor[: len(kept)].T
 
 
-def checked_cholesky(entries: Entries, diagonal: np.ndarray, most: int, eps: float = EPS) -> PartialCholesky:
-    """Return a pivoted Cholesky factor with at most `most` rows, and refuse a matrix that is no covariance."""
-    factor = pivoted_cholesky(entries, diagonal, most, max(CHOLESKY_NOISE, 8 * eps))
-    if factor.is_indefinite:
-        raise indefinite()
-    return factor
+def _with_measured_remainder(modes: SampleModes, block: np.ndarray, rows: np.ndarray) -> SampleModes:
+    """Return the modes with estimates of the norm of R and of the lifts. `block` is mR at the random `rows`.
 
-
-def _probed(block: np.ndarray, rows: np.ndarray, found: Modes) -> Modes:
-    """With the norm of R and the lifts, from its diagonal and from `block`, which is mR at these random rows."""
-    m, leftover, functions = len(found.leftover), found.leftover, found.functions
+    Both are sums over the entries of R. The diagonal is known in full, and the block is a sample of the others.
+    """
+    leftover = modes.leftover
+    functions = modes.functions
+    m = len(leftover)
+    trace = leftover.mean()
     np.fill_diagonal(block, 0)
-    norm = min(np.sqrt(np.mean(block**2) + np.mean(leftover**2) / m), leftover.mean())
-    lifts = np.einsum("ik,ik->k", functions[rows], block @ functions[rows]) / len(rows) ** 2
-    lifts = np.clip(lifts + np.einsum("i,ik,ik->k", leftover, functions, functions) / m**2, 0, norm)
-    return replace(found, leftover_norm=float(norm), lifts=lifts / max(1, lifts.sum() / leftover.mean()))
+    norm = min(np.sqrt(np.mean(block**2) + np.mean(leftover**2) / m), trace)
+
+    off_diagonal = np.einsum("ik,ik->k", functions[rows], block @ functions[rows]) / len(rows) ** 2
+    on_diagonal = np.einsum("i,ik,ik->k", leftover, functions, functions) / m**2
+    # No true lift is above the norm of R, and together they are at most its trace.
+    lifts = np.clip(off_diagonal + on_diagonal, 0, norm)
+    lifts = lifts / max(1, lifts.sum() / trace)
+    return replace(modes, leftover_norm=float(norm), lifts=lifts)

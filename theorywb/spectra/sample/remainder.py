@@ -1,4 +1,10 @@
-"""What the part R of K/m that the modes leave out adds to a sum. Unlike a leftover, it raises every eigenvalue."""
+"""What the remainder R, the part of K/m that the modes leave out, adds to a sum Σ g(λ_k).
+
+An ordinary tail is a list of further eigenvalues. R is not: it is added to the matrix, so it also raises every
+eigenvalue that was found. The gain of the sum is bracketed from the trace t of R, its Frobenius norm ‖R‖, and the
+lifts, which are the first-order rises of the eigenvalues. The value that is reported is a likely gain, with an error
+that reaches both ends of the bracket.
+"""
 
 from __future__ import annotations
 
@@ -7,63 +13,101 @@ import numpy as np
 from flint import arb
 
 from theorywb.base.estimate import Estimate
+from theorywb.base.linear_algebra import EPS
 from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.tail import Request, Tail
-from theorywb.spectra.sample.modes import EPS, Modes
+from theorywb.spectra.sample.modes import SampleModes
+
+_ALMOST_ZERO = 1e-300  # stands for λ = 0, since a summand's slope is taken only at positive eigenvalues
+# The range of g′ is read from a geometric grid of this many points, and widened by this factor for what lies between.
+_SLOPE_POINTS = 2000
+_SLOPE_MARGIN = 1.01
 
 
-class Remainder(Tail):
-    """`diagonal` is that of mR, and `shift` the most that R adds to one eigenvalue."""
+class SampleRemainder(Tail):
+    """A SampleRemainder is the tail of a sample.
 
-    def __init__(self, modes: Modes, diagonal: np.ndarray) -> None:
-        self._modes, self.diagonal, self._trace = modes, diagonal, float(diagonal.mean())
+    `diagonal` is that of mR. `shift` is the most that R adds to one eigenvalue: its trace or, if that is less, twice
+    its norm, which is only an estimate.
+    """
+
+    def __init__(self, modes: SampleModes) -> None:
+        self._modes = modes
+        self.diagonal = modes.leftover
+        self._trace = float(self.diagonal.mean())
         self.shift = min(self._trace, 2 * modes.leftover_norm)
         if modes.truncated:
-            share, rank = 100 * self._trace / (self._trace + modes.eigenvalues.sum()), len(modes.eigenvalues)
-            self.name = f"bracketed by the trace, {share:.2g}% of which lies beyond a factor of rank {rank}"
+            percent = 100 * self._trace / (self._trace + modes.eigenvalues.sum())
+            rank = len(modes.eigenvalues)
+            self.name = f"bracketed by the trace, {percent:.2g}% of which lies beyond a factor of rank {rank}"
 
     def total(self, summand: Summand, request: Request, scale: arb) -> Estimate:
+        """Return what R adds to the sum over the modes."""
         if not self._trace:
             return Estimate(0, 0, "bound")
         is_concave = summand.order == 1 and summand.pole <= 1
-        likely, (low, high) = self._likely(summand), self._concave(summand) if is_concave else self._steep(summand)
+        likely = self._likely_gain(summand)
+        low, high = self._concave_bracket(summand) if is_concave else self._general_bracket(summand)
         return Estimate(mp.mpf(likely), mp.mpf(max(high - likely, likely - low)))
 
     def influences(self, summand: Summand) -> np.ndarray | float:
-        """Each row's share of the likely gain."""
-        return self.diagonal * likely / self._trace if (likely := self._likely(summand)) else 0.0
+        """Return each row's influence on the likely gain, which is taken to follow its part of the trace of R."""
+        likely = self._likely_gain(summand)
+        return self.diagonal * likely / self._trace if likely else 0.0
 
-    def _likely(self, summand: Summand) -> float:
-        """The gain of the modes' lifts, and of equal eigenvalues that make up the rest of R's trace."""
-        if not self._modes.truncated:
+    def _likely_gain(self, summand: Summand) -> float:
+        """Return the gain from the lifts, and from equal eigenvalues that make up the rest of R's trace and norm."""
+        modes = self._modes
+        if not modes.truncated:
             return 0.0
-        values, lifts, t = self._modes.eigenvalues, self._modes.lifts, self._trace
-        size = max((self._modes.leftover_norm**2 - np.sum(lifts**2)) / t, t / len(self.diagonal))
-        lifted, plain, (further,) = (summand.with_slope(at)[0] for at in (values + lifts, values, np.array([size])))
-        return (lifted - plain).sum() + further * (t - np.sum(lifts)) / size
+        t = self._trace
+        from_lifts = summand.with_slope(modes.eigenvalues + modes.lifts)[0] - summand.with_slope(modes.eigenvalues)[0]
+        # There are at most m of the equal eigenvalues, which sets a least size.
+        size = max((modes.leftover_norm**2 - np.sum(modes.lifts**2)) / t, t / len(self.diagonal))
+        return from_lifts.sum() + _term(summand, size) * (t - np.sum(modes.lifts)) / size
 
-    def _concave(self, summand: Summand) -> tuple[float, float]:
-        """R raises the eigenvalues by its trace t in all, so a concave g gains at least t g′(λ₀ + t).
+    def _concave_bracket(self, summand: Summand) -> tuple[float, float]:
+        """Return the least and the most gain for a concave g.
 
-        It gains at most m g(t/m), by Rotfel'd's and Jensen's inequalities. While zR is small there is a narrower
-        bracket: with G = tr R g′(K/m − R)/g′(0), the gain is at most G g′(0), and at least G g(c)/c for c = ‖R‖²/G.
-        The lifts and ‖R‖², which come from a random block, are allowed to be out by a factor of 2.
+        R raises the eigenvalues by t in all, so the gain is at least t g′(λ₀ + t). It is at most m g(t/m), by
+        Rotfel'd's and Jensen's inequalities.
+
+        While zR is small there is a narrower bracket. With G = tr R g′(K/m − R)/g′(0), the gain is at most G g′(0), and
+        at least G g(c)/c for c = ‖R‖²/G. The lifts and ‖R‖², which come from a random block, are allowed to be out by
+        a factor of 2.
         """
-        modes, t, m = self._modes, self._trace, len(self.diagonal)
-        terms, slopes = summand.with_slope(np.array([modes.eigenvalues[0] + t, t / m, 1e-300]))
-        low, high = t * slopes[0], m * terms[1]
+        modes = self._modes
+        t = self._trace
+        m = len(self.diagonal)
+        terms, slopes = summand.with_slope(np.array([modes.eigenvalues[0] + t, t / m, _ALMOST_ZERO]))
+        slope_at_top, _, slope_at_zero = slopes
+        low = t * slope_at_top
+        high = m * terms[1]
         if not modes.truncated:
             return low, high
-        lost = np.sum(modes.lifts * (1 - summand.with_slope(modes.eigenvalues)[1] / slopes[2]))
-        least, most = max(t - 2 * lost, EPS * t), t - lost / 2
-        size = 2 * modes.leftover_norm**2 / least
-        return max(low, least * summand.with_slope(np.array([size]))[0][0] / size), min(high, most * slopes[2])
 
-    def _steep(self, summand: Summand) -> tuple[float, float]:
-        """Another g changes by R's trace times one of its slopes. One of the order λ² gains no more than Σλ² does."""
-        modes, top = self._modes, self._modes.eigenvalues[0] + self._trace
-        slopes = summand.with_slope(np.geomspace(min(top, 1 / float(summand.z + 1 / top)) / 1e3, top, 2000))[1] * 1.01
-        low, high = self._trace * min(slopes.min(), 0), self._trace * slopes.max()
+        # G is the trace, less what the lifts lose by falling where g′ is below g′(0).
+        lost = np.sum(modes.lifts * (1 - summand.with_slope(modes.eigenvalues)[1] / slope_at_zero))
+        least_g = max(t - 2 * lost, EPS * t)
+        most_g = t - lost / 2
+        c = 2 * modes.leftover_norm**2 / least_g
+        return max(low, least_g * _term(summand, c) / c), min(high, most_g * slope_at_zero)
+
+    def _general_bracket(self, summand: Summand) -> tuple[float, float]:
+        """Return the least and the most gain for any g, which changes by t times a mean of its slopes."""
+        modes = self._modes
+        top = modes.eigenvalues[0] + self._trace
+        bottom = min(top, 1 / float(summand.z + 1 / top)) / 1e3  # far below 1/z, where g is a plain power
+        slopes = summand.with_slope(np.geomspace(bottom, top, _SLOPE_POINTS))[1] * _SLOPE_MARGIN
+        low = self._trace * min(slopes.min(), 0)
+        high = self._trace * slopes.max()
         if modes.truncated and summand.is_standard and summand.order == 2:
-            high = min(high, 2 * (2 * np.sum(modes.eigenvalues * modes.lifts) + modes.leftover_norm**2))
+            # Such a g gains no more than Σλ² does. That gain is only an estimate, so it is doubled.
+            gain_of_squares = 2 * np.sum(modes.eigenvalues * modes.lifts) + modes.leftover_norm**2
+            high = min(high, 2 * gain_of_squares)
         return low, high
+
+
+def _term(summand: Summand, eigenvalue: float) -> float:
+    """Return g at one eigenvalue."""
+    return summand.with_slope(np.array([eigenvalue]))[0][0]

@@ -1,4 +1,9 @@
-"""The spectrum of a sample, with the errors that it has as an estimate of its population's."""
+"""The spectrum of a sample of m rows, with the errors that it has as an estimate of its population's.
+
+There is a single stage, whose head is the modes of K/m and whose tail is what they leave out. A sample also has a
+limit that no error shows. Once a learner has seen about as much as the rows can teach, their spectrum makes learning
+look easier than it is, and `SampleSource.supported_n` says where that begins.
+"""
 
 from __future__ import annotations
 
@@ -21,24 +26,34 @@ from theorywb.spectra.core.safety import SAFETY
 from theorywb.spectra.core.source import Measure, Source, Stage
 from theorywb.spectra.core.tail import Request
 from theorywb.spectra.sample.head import SampledCoefficients, SampledHead, standard_error
-from theorywb.spectra.sample.modes import Modes
-from theorywb.spectra.sample.remainder import Remainder
+from theorywb.spectra.sample.modes import SampleModes
+from theorywb.spectra.sample.remainder import SampleRemainder
 
-_STEPS_AN_OCTAVE = 512
-_MOST_TAUGHT = 4000  # rows
-_MIXED = 30  # later modes whose share in an eigenfunction's error is counted
+_STEPS_AN_OCTAVE = 512  # of the search for the largest supported z, which is then known to about 0.1%
+_SATURATED = 1e30  # from this zλ on, nothing about a mode changes in doubles
+_MOST_TEACHER_ROWS = 4000  # a teacher's whole matrix is factorised, which costs the cube of the rows
+_MIXED_MODES = 30  # later modes whose share in an eigenfunction's error is counted; the share falls with the gap
+_MOST_ENTRIES = 4_000_000  # of the kernel that are held at once, for eigenfunctions at new points
 
 
 class SampleSource(Source):
-    """The eigenvalues of K/m, from its modes and its diagonal. Only a formula gives a `rank`."""
+    """A SampleSource gives the eigenvalues of K/m from its `modes` and from the `diagonal` of K.
+
+    `rank` is None unless a formula shows it to be finite. `problem` is None if only a Gram matrix was given.
+    """
 
     counts_multiplicities = True
 
-    def __init__(self, modes: Modes, rank: int | None, diagonal: np.ndarray, problem: Problem | None) -> None:
-        self.problem, self._m, self._diagonal, self._modes, self._rank = problem, len(diagonal), diagonal, modes, rank
-        self._remainder = Remainder(modes, modes.leftover)
+    def __init__(self, modes: SampleModes, rank: int | None, diagonal: np.ndarray, problem: Problem | None) -> None:
+        self.problem = problem
+        self._modes = modes
+        self._rank = rank
+        self._diagonal = diagonal
+        self._m = len(diagonal)
+        self._remainder = SampleRemainder(modes)
         self._head = SampledHead(modes, self._remainder)
-        self.largest_z = max(1e100 / modes.eigenvalues[0], 1e30 / modes.eigenvalues[-1])
+        # The sums are in plain doubles, so zλ₀ is kept far from overflow, unless the last mode needs a larger z.
+        self.largest_z = max(1e100 / modes.eigenvalues[0], _SATURATED / modes.eigenvalues[-1])
         self.advice = f" {self._m:,} rows cannot tell what happens beyond."
 
     @property
@@ -57,76 +72,106 @@ class SampleSource(Source):
         yield Stage(self._head, self._remainder, final=True)
 
     def supported_n(self, noise_variance: float) -> float:
-        """The largest n up to which the sample's D′(n/s) is short of the population's by at most 10%, on average.
+        """Return the largest n up to which the sample's D′(n/s) is at most 10% short of the population's, on average.
 
         The rows' leverages h_i sum to the sample's zD′(z). By Jensen's inequality the population's lies between the
         expectations of Σ h_i and of the leave-one-out sum Σ h_i/(1 − h_i). This is the n at which they part by 10%,
         so the effective dimension is then at most m/10. If they never do, as with a low rank, it is infinite.
         """
-        return np.inf if self._supported_z is None else int(mp.mpf(self._supported_z) * noise_variance)
+        if self._supported_z is None:
+            return np.inf
+        return int(mp.mpf(self._supported_z) * noise_variance)
 
     @cached_property
     def _supported_z(self) -> float | None:
-        values, leftover = self._modes.eigenvalues, self._remainder.diagonal
-        least = SAMPLE_BIAS * self._m / self._diagonal.max()  # no leverage is above z K(x, x)/m
+        """The z at which the two sums of leverages first part by SAMPLE_BIAS, or None if they never do."""
+        # No leverage is above z K(x, x)/m, so they cannot part below this z.
+        least_z = SAMPLE_BIAS * self._m / self._diagonal.max()
 
-        def speaks(step: int) -> bool:
-            z = least * 2 ** (step / _STEPS_AN_OCTAVE)
-            leverages = self._head.squares @ (z * values / (1 + z * values)) / self._m
-            leverages += (1 - leverages) * z * leftover / (self._m + z * leftover)
-            return bool(
-                leverages.max() < 1 and leverages.sum() >= (1 - SAMPLE_BIAS) * np.sum(leverages / (1 - leverages))
-            )
+        def z_at(step: int) -> float:
+            return least_z * 2 ** (step / _STEPS_AN_OCTAVE)
 
-        stride, last = 2 * _STEPS_AN_OCTAVE, int(_STEPS_AN_OCTAVE * np.log2(1e30 / values[-1] / least))
-        if (fails := next((step for step in range(stride, last, stride) if not speaks(step)), None)) is None:
-            return None
-        return least * 2 ** (last_true(speaks, fails - stride, fails) / _STEPS_AN_OCTAVE)
+        def is_supported(step: int) -> bool:
+            return self._represents_population(z_at(step))
+
+        stride = 2 * _STEPS_AN_OCTAVE
+        last_step = int(_STEPS_AN_OCTAVE * np.log2(_SATURATED / self._modes.eigenvalues[-1] / least_z))
+        for step in range(stride, last_step, stride):
+            if not is_supported(step):
+                return z_at(last_true(is_supported, step - stride, step))
+        return None
+
+    def _represents_population(self, z: float) -> bool:
+        """Return whether the sum of the leverages at z is within SAMPLE_BIAS of the leave-one-out sum."""
+        values = self._modes.eigenvalues
+        leftover = self._remainder.diagonal
+        leverages = self._head.squares @ (z * values / (1 + z * values)) / self._m
+        # The remainder is treated as variance of each row that no other row shares.
+        leverages += (1 - leverages) * z * leftover / (self._m + z * leftover)
+        if not leverages.max() < 1:
+            return False
+        return bool(leverages.sum() >= (1 - SAMPLE_BIAS) * np.sum(leverages / (1 - leverages)))
 
     def mode_variances(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The sampling error of a bound comes with D′, unless the rank is finite and the modes alone make it up.
+        """Return two copies of the leading λ_k with the means of K(x, x) φ_k², whose disagreement is their error.
 
-        Then the second copy is moved by so much that their disagreement is one standard error.
+        A bound usually gets its sampling error from D′, so the copies are equal. But if the rank is finite the modes
+        alone make up the bound. Then the second copy is moved so that the disagreement is one standard error.
         """
         count = self._head.resolved
-        values, squares = self._modes.eigenvalues[:count], self._head.squares[:, :count]
+        values = self._modes.eigenvalues[:count]
+        squares = self._head.squares[:, :count]
         variances = self._diagonal @ squares / self._m
         if self._rank is None:
             return [(values, variances)] * 2
-        moved = variances + standard_error(self._diagonal[:, None] * squares) / SAFETY
-        return [(values, variances), (values * (1 + standard_error(squares) / SAFETY), moved)]
+        moved_values = values * (1 + standard_error(squares) / SAFETY)
+        moved_variances = variances + standard_error(self._diagonal[:, None] * squares) / SAFETY
+        return [(values, variances), (moved_values, moved_variances)]
 
     def eigenfunctions(self, x: np.ndarray, count: int) -> Estimate:
-        """By Nyström's extension. To first order, sampling mixes two of them by their coupling over their gap."""
+        """Return the first eigenfunctions at x by Nyström's extension, φ_k(x) = Σ K(x, x_i) φ_k(x_i)/(mλ_k)."""
         if self.problem is None:
             raise NoAnswerError("Eigenfunctions need the kernel, and only a Gram matrix was given.")
         assert isinstance(self.problem.inputs, Sample)
-        if (count := min(count, self._rank or count)) > self._head.resolved:
+        count = min(count, self._rank or count)
+        if count > self._head.resolved:
             raise NoAnswerError(f"These rows resolve {self._head.resolved} eigenfunctions, and {count} were asked for.")
-        kept, m = min(count + _MIXED, self._head.resolved), self._m
-        values, functions, squares = (
-            self._modes.eigenvalues[:kept],
-            self._modes.functions[:, :kept],
-            self._head.squares[:, :kept],
-        )
-        chunks = np.array_split(x, 1 + len(x) * m // 4_000_000)
-        found = np.vstack(
-            [self.problem.kernel.gram(chunk, self.problem.inputs.points) @ functions for chunk in chunks]
-        ) / (m * values)
-        coupling = squares.T @ squares[:, :count] / m**2 * np.maximum.outer(values, values[:count]) ** 2
+
+        kept = min(count + _MIXED_MODES, self._head.resolved)
+        values = self._modes.eigenvalues[:kept]
+        on_rows = self._modes.functions[:, :kept]
+        chunks = np.array_split(x, 1 + len(x) * self._m // _MOST_ENTRIES)
+        images = [self.problem.kernel.gram(chunk, self.problem.inputs.points) @ on_rows for chunk in chunks]
+        functions = np.vstack(images) / (self._m * values)
+
+        wanted = functions[:, :count]
+        from_sampling = np.sqrt(functions**2 @ self._mixing_variances(kept, count))
+        from_solver = (self._modes.errors[:count] + self._remainder.shift) / values[:count] * (1 + abs(wanted))
+        return Estimate(wanted, from_sampling + from_solver, "standard_error")
+
+    def _mixing_variances(self, kept: int, count: int) -> np.ndarray:
+        """Return the variance of the amount of φ_j that sampling mixes into φ_k, for j < `kept` and k < `count`.
+
+        To first order that amount is the modes' coupling over their gap, and it cannot exceed 1. The entry j = k is
+        for the error of the function's norm.
+        """
+        values = self._modes.eigenvalues[:kept]
+        squares = self._head.squares[:, :kept]
+        coupling = squares.T @ squares[:, :count] / self._m**2 * np.maximum.outer(values, values[:count]) ** 2
         mixing = coupling / ((values[:, None] - values[:count]) ** 2 + coupling)
         np.fill_diagonal(mixing, standard_error(squares[:, :count]) ** 2 / 4)
-        rounding = (self._modes.errors[:count] + self._remainder.shift) / values[:count] * (1 + abs(found[:, :count]))
-        return Estimate(found[:, :count], np.sqrt(found**2 @ mixing) + rounding, "standard_error")
+        return mixing
 
     def measure(self, truth: Truth | Teacher | Labels) -> Measure:
+        """Return the coefficients of a true function, of the rows' labels, or of a teacher's draws on average."""
         if self.problem is None:
             raise NoAnswerError("It needs the inputs, and only a Gram matrix was given.")
         assert isinstance(self.problem.inputs, Sample)
         points = self.problem.inputs.points
         if isinstance(truth, Teacher):
-            if self._m > _MOST_TAUGHT:
-                raise NoAnswerError(f"A teacher is taken on up to {_MOST_TAUGHT:,} rows.")
+            if self._m > _MOST_TEACHER_ROWS:
+                raise NoAnswerError(f"A teacher is taken on up to {_MOST_TEACHER_ROWS:,} rows.")
+            # The mean of a quadratic form over draws from N(0, LLᵀ) is its sum over the columns of L.
             return SampledCoefficients(self._modes, self._remainder, factor_of(truth.kernel.gram(points)))
         target = truth.values if isinstance(truth, Labels) else np.asarray(truth(points), dtype=float)
         if target.shape != (self._m,) or not np.isfinite(target).all():

@@ -1,4 +1,9 @@
-"""The modes of a kernel that is a formula, whose terms give its rank and show what rounding would hide."""
+"""The modes of a kernel that is a formula, whose terms give its rank and show what rounding would hide.
+
+A matrix of doubles cannot tell a finite rank from eigenvalues that fall below rounding, and it loses a small term
+beside a large one. The formula can tell. So a kernel of finite rank is factorised in raised precision unless doubles
+resolve all its modes clearly, and large terms of any other kernel are split off as a trend (see `core/trend.py`).
+"""
 
 from __future__ import annotations
 
@@ -12,87 +17,134 @@ import sympy as sp
 
 from theorywb.base.errors import InputError
 from theorywb.base.linear_algebra import Entries
+from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, Y_NORM, ScaledBesselK, subexpressions
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.spectra.core.trend import factorised, most_pivots, split_trend
-from theorywb.spectra.sample import modes
-from theorywb.spectra.sample.modes import Modes
+from theorywb.spectra.sample.modes import (
+    SampleModes,
+    checked_cholesky,
+    checked_finite,
+    decompose,
+    modes_beside_trend,
+    modes_of_trend,
+)
 
-_CLEAR = 1e6  # an eigenvalue this far above the rounding needs no more precision
-_FUNCTION_COST, _BESSEL_COST = 10, 400
+_CLEAR = 1e6  # an eigenvalue this many times the rounding has six digits, and needs no more precision
+_BLOCK = 2**18  # entries that are evaluated at once, which keeps the formula's intermediate arrays small
+_HUGE_RANK = 10**9  # a bound on a rank stops here, since no sample has so many rows
+
+# Rough costs of the parts of a formula, in arithmetic operations. They only set the size of a factor.
+_ARITHMETIC_COST = 2
+_FUNCTION_COST = 10
+_BESSEL_COST = 400
 _BESSEL = (ScaledBesselK, sp.besselj, sp.bessely, sp.besseli, sp.besselk)
-_BLOCK = 2**18  # entries of the matrix that are evaluated at once
 
 
 def entries_of(kernel: Kernel, points: np.ndarray) -> Entries:
+    """Return the function that evaluates blocks of the kernel's matrix on the points."""
     if kernel.structure.is_stationary_as_written:
         # Moving a far column by one of its own values is exact, and keeps its differences.
-        low, high = points.min(axis=0), points.max(axis=0)
-        points = points - np.where(high - low <= np.minimum(abs(low), abs(high)), low, 0)
+        low = points.min(axis=0)
+        high = points.max(axis=0)
+        is_far = high - low <= np.minimum(abs(low), abs(high))
+        points = points - np.where(is_far, low, 0)
 
     def entries(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        found, step, right = np.empty((len(rows), len(columns))), max(1, _BLOCK // len(columns)), points[columns]
+        block = np.empty((len(rows), len(columns)))
+        step = max(1, _BLOCK // len(columns))
+        column_points = points[columns]
         for start in range(0, len(rows), step):
-            found[start : start + step] = kernel.gram(points[rows[start : start + step]], right)
-        return modes.finite(found)
+            block[start : start + step] = kernel.gram(points[rows[start : start + step]], column_points)
+        return checked_finite(block)
 
     return entries
 
 
-def _cost(kernel: Kernel) -> float:
-    """About how many arithmetic operations one entry takes."""
-    costs = (
-        _BESSEL_COST if isinstance(part, _BESSEL) else _FUNCTION_COST if part.is_Function or part.is_Pow else 2
-        for part in subexpressions(kernel.expr)
-        if part.free_symbols
-    )
-    return sum(costs) + 4 * min(kernel.space.dim, 8) + kernel.space.dim / 10
-
-
-def _in_doubles(kernel: Kernel, points: np.ndarray, diagonal: np.ndarray) -> Modes:
-    return modes.decompose(entries_of(kernel, points), diagonal, cost=_cost(kernel))
-
-
-def formula_modes(kernel: Kernel, points: np.ndarray, diagonal: np.ndarray) -> tuple[Modes, int | None]:
-    """The modes, and the rank if the formula's is finite and the rows are enough to show all of it."""
+def formula_modes(kernel: Kernel, points: np.ndarray, diagonal: np.ndarray) -> tuple[SampleModes, int | None]:
+    """Return the modes, and the rank if the formula's is finite and the rows are enough to show all of it."""
     if kernel.structure.has_finite_rank:
-        distinct = len(np.unique(points, axis=0))
-        found = _of_finite_rank(kernel, points, diagonal, distinct)
-        count = len(found.eigenvalues)
-        return found, count if not found.leftover.any() and 2 * count <= distinct else None
+        distinct_rows = len(np.unique(points, axis=0))
+        modes = _finite_rank_modes(kernel, points, diagonal, distinct_rows)
+        count = len(modes.eigenvalues)
+        # With few rows to spare, further rows of the population might well raise the rank.
+        is_whole_rank = not modes.leftover.any() and 2 * count <= distinct_rows
+        return modes, count if is_whole_rank else None
+
     for split in split_trend(kernel, points, np.ones(len(points)), is_short=partial(_has_short_factor, points)):
         rest = split.rest
         with suppress(InputError):  # a covariance may be the sum of terms that are not covariances
-            return modes.beside_trend(split.trend, entries_of(rest, points), rest(points, points), _cost(rest)), None
-    return _in_doubles(kernel, points, diagonal), None
+            entries = entries_of(rest, points)
+            return modes_beside_trend(split.trend, entries, rest(points, points), _entry_cost(rest)), None
+    return _modes_in_doubles(kernel, points, diagonal), None
 
 
-def _of_finite_rank(kernel: Kernel, points: np.ndarray, diagonal: np.ndarray, distinct: int) -> Modes:
-    """In doubles if they resolve as many modes as there can be, and otherwise from an accurate factor."""
-    found, most = _in_doubles(kernel, points, diagonal), min(_most_rank(kernel.expr, kernel), distinct)
-    is_all = len(found.eigenvalues) == most and not found.truncated
-    is_clear = is_all and found.eigenvalues[-1] > _CLEAR * found.rounding
-    if not (is_clear or found.truncated) and (trend := factorised(kernel, points, np.ones(len(points)))):
-        return modes.of_trend(trend)
-    return replace(found, leftover=np.zeros(len(points)), leftover_norm=0.0) if is_all else found
+def _modes_in_doubles(kernel: Kernel, points: np.ndarray, diagonal: np.ndarray) -> SampleModes:
+    return decompose(entries_of(kernel, points), diagonal, cost=_entry_cost(kernel))
 
 
-def _most_rank(part: sp.Expr, kernel: Kernel) -> float:
-    """How many products g(x) h(y) a part of a formula of finite rank has, at most."""
-    xs, ys = zip(*kernel.space.pairs, strict=True)
-    if not (part.has(DOT, DISTANCE) or (part.has(*xs, X_NORM) and part.has(*ys, Y_NORM))) or isinstance(part, sp.exp):
-        return 1
-    if part.is_Add or part.is_Mul:
-        return (sum if part.is_Add else math.prod)(_most_rank(argument, kernel) for argument in part.args)
-    if part.is_Pow and part.exp.is_Integer and (base := _most_rank(part.base, kernel)) < math.inf:
-        return min(math.comb(int(base) + int(part.exp) - 1, int(part.exp)), 10**9)
-    return kernel.space.dim if part == DOT else 2 if part.is_Function else math.inf
+def _entry_cost(kernel: Kernel) -> float:
+    """Return about how many arithmetic operations one entry of the matrix takes."""
+    formula_cost = sum(_part_cost(part) for part in subexpressions(kernel.expr) if part.free_symbols)
+    # A distance is summed coordinate by coordinate in up to 8 dimensions, and beyond that is a quick matrix product.
+    return formula_cost + 4 * min(kernel.space.dim, 8) + kernel.space.dim / 10
+
+
+def _part_cost(part: sp.Expr) -> int:
+    """Return the cost of the outermost operation of a formula."""
+    if isinstance(part, _BESSEL):
+        return _BESSEL_COST
+    return _FUNCTION_COST if part.is_Function or part.is_Pow else _ARITHMETIC_COST
 
 
 def _has_short_factor(points: np.ndarray, kernel: Kernel) -> bool:
     """Return whether a trial in doubles suggests that a factor in balls will stay within its budget."""
     most = most_pivots(kernel, len(points)) * 2 // 3  # the digits beyond those of doubles take further columns
     try:
-        return len(modes.checked_cholesky(entries_of(kernel, points), abs(kernel(points, points)), most).rows) < most
+        trial = checked_cholesky(entries_of(kernel, points), abs(kernel(points, points)), most)
     except InputError:
         return False
+    return len(trial.rows) < most
+
+
+def _finite_rank_modes(kernel: Kernel, points: np.ndarray, diagonal: np.ndarray, distinct_rows: int) -> SampleModes:
+    """Return the modes in doubles if those resolve as many as there can be, and otherwise from an accurate factor."""
+    modes = _modes_in_doubles(kernel, points, diagonal)
+    most = min(_rank_bound(kernel.expr, kernel.space), distinct_rows)
+    has_all = len(modes.eigenvalues) == most and not modes.truncated
+    is_clear = has_all and modes.eigenvalues[-1] > _CLEAR * modes.rounding
+    # If even doubles ran out of their budget, raised precision would too.
+    if not is_clear and not modes.truncated:
+        trend = factorised(kernel, points, np.ones(len(points)))
+        if trend:
+            return modes_of_trend(trend)
+    if has_all:
+        return replace(modes, leftover=np.zeros(len(points)), leftover_norm=0.0)
+    return modes
+
+
+def _rank_bound(part: sp.Expr, space: Space) -> float:
+    """Return how many products g(x) h(y) a part of a formula of finite rank has at most, or infinity if unknown."""
+    if not _mixes_x_and_y(part, space) or isinstance(part, sp.exp):  # exp(a(x) + b(y)) is one product
+        return 1
+    if part.is_Add or part.is_Mul:
+        bounds = [_rank_bound(argument, space) for argument in part.args]
+        return sum(bounds) if part.is_Add else math.prod(bounds)
+    if part.is_Pow and part.exp.is_Integer:
+        return _rank_of_power(_rank_bound(part.base, space), int(part.exp))
+    if part == DOT:
+        return space.dim
+    # The functions that remain are sines and cosines of a(x) + b(y), which the addition formulas make two products.
+    return 2 if part.is_Function else math.inf
+
+
+def _rank_of_power(rank: float, power: int) -> float:
+    """Return how many monomials of degree `power` there are in `rank` variables."""
+    if rank == math.inf:
+        return math.inf
+    return min(math.comb(int(rank) + power - 1, power), _HUGE_RANK)
+
+
+def _mixes_x_and_y(part: sp.Expr, space: Space) -> bool:
+    xs, ys = zip(*space.pairs, strict=True)
+    return bool(part.has(DOT, DISTANCE) or (part.has(*xs, X_NORM) and part.has(*ys, Y_NORM)))
