@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.optimize
 import sympy as sp
 from scipy.optimize import brentq
 from sklearn.kernel_ridge import KernelRidge
@@ -115,3 +116,20 @@ def test_the_held_out_error_is_that_of_scikit_learn():
         errors.append(np.mean((fitted.predict(X[order[30:]]) - y[order[30:]]) ** 2))
     found = tw.simulate("se(1)", data=X, truth=y, ridge=0.1, noise_variance=0, n=30, replicates=300)["truth_mse"]
     assert found == tw.Estimate(np.mean(errors), np.std(errors) / 150**0.5, "standard_error")
+
+
+def test_the_best_ridge_may_be_exactly_zero():
+    """Without noise, a smooth function is best learnt by interpolation. The prediction is summed directly here."""
+    curves = tw.bounds(eigenvalues="k^-2", first_index=1, coefficients="k^-3", n=10, noise_variance=0, ridge="best")
+
+    k = np.arange(1.0, 2e5)
+
+    def predicted_error(ridge):
+        z = scipy.optimize.brentq(lambda z: (z / (k**2 + z)).sum() + z / k[-1] + ridge * z - 10, 1, 1e3)
+        learnt = z / (k**2 + z)
+        return 10 * ((1 - learnt) ** 2 / k**6).sum() / (10 - (learnt**2).sum())
+
+    errors = [predicted_error(ridge) for ridge in (0, 1e-3, 0.1)]
+    assert errors == sorted(errors)
+    assert curves["ridge"].value[0] == 0
+    assert curves["truth_mse_predicted"].value[0] == pytest.approx(errors[0], rel=1e-8)

@@ -82,7 +82,8 @@ class Curve:
         if count not in self._best_ridges:
             best = self.regression.best_ridge(as_mpf(count), as_mpf(noise))
             self._best_ridges[count] = best
-            self.limited.append(best)
+            if best.error:  # the best ridge may be exactly 0, which falls short of no digits
+                self.limited.append(best)
         return self._best_ridges[count]
 
     def supported_n(self, count: sp.Expr) -> float | None:
