@@ -27,7 +27,8 @@ from theorywb.formulas.tangent import DeepTangent
 # rarely matters, and still cheap.
 BITS = 192
 
-_ZERO = arb(0)  # the ends of intervals are exact balls
+# The ends of intervals are exact balls.
+_ZERO = arb(0)
 _ONE = arb(1)
 _INFINITY = arb.pos_inf()
 _HUGE = arb(2) ** 100  # Arb does not evaluate exp and its like beyond about here

@@ -106,6 +106,7 @@ class _Implementations(NamedTuple):
 _IN_NUMPY = "exp log sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh floor"
 _IN_SCIPY = "erf erfc erfi erfinv erfcinv gamma"
 
+# Every function that can be evaluated, by its class in SymPy.
 _FUNCTIONS: dict[type, _Implementations] = {
     **{getattr(sp, name): _Implementations(getattr(np, name), getattr(arb, name)) for name in _IN_NUMPY.split()},
     **{getattr(sp, name): _Implementations(_from_scipy(name), getattr(arb, name)) for name in _IN_SCIPY.split()},

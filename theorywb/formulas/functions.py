@@ -48,6 +48,7 @@ def _normal_cdf(t: sp.Expr) -> sp.Expr:
     return sp.erfc(-t / sp.sqrt(2), evaluate=t.is_number) / 2
 
 
+# Every function that a formula may call, by its name in lower case.
 FUNCTIONS: dict[str, AllowedFunction] = {
     **{name: AllowedFunction(getattr(sp, name)) for name in _AS_IN_SYMPY.split()},
     **{f"arc{name}": AllowedFunction(getattr(sp, f"a{name}")) for name in _WITH_INVERSES},

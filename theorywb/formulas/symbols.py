@@ -36,6 +36,7 @@ class Symbol(sp.Symbol):
         return partial(Symbol, **assumptions), (self.name,)
 
     def _eval_subs(self, old: sp.Basic, new: sp.Basic) -> sp.Basic | None:
+        """Return `new` if `old` is a symbol of this name, whatever its assumptions."""
         if old.__class__ is sp.Symbol and old.name == self.name:
             return new
         return super()._eval_subs(old, new)

@@ -24,6 +24,7 @@ from theorywb.formulas.symbols import ScaledBesselK
 from theorywb.formulas.syntax import free_names, with_parameters
 from theorywb.inference.core.locations import Location, locations
 from theorywb.model.kernels import named as named_kernels
+from theorywb.model.kernels import named_calls
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.variables import in_standard_names, input_names
 
@@ -66,7 +67,7 @@ class Family:
         tree = formula.parse(given)
         constants = {typed_name(node) for node in ast.walk(tree)}
         declared = tuple(name for name in declared if name in constants)
-        tree = named_kernels.complete(with_parameters(tree, {*declared, *(values or ())}), fitted_on=space)
+        tree = named_calls.complete(with_parameters(tree, {*declared, *(values or ())}), fitted_on=space)
         names = [
             name for name in free_names(tree) if name not in (*space.variables, *formula.CONSTANTS, "x", "y", "True")
         ]
@@ -74,7 +75,7 @@ class Family:
             if name.lower() in named_kernels.KERNELS or (isinstance(tree, ast.Name) and len(name) > 1):
                 raise InputError(f"Unknown kernel {name}. {suggestion(name.lower(), named_kernels.KERNELS)}")
         fixed = assigned(values, names, "A value", signed=names)
-        for name, argument, node in named_kernels.spelled_out(tree):
+        for name, argument, node in named_calls.spelled_out(tree):
             unknown = [parameter for parameter in free_names(node) if parameter in names and parameter not in fixed]
             if argument in named_kernels.NEVER_FITTED and unknown:
                 raise InputError(f"The {argument} of {name} is never fitted: give it, as in {name}(2).")
@@ -171,7 +172,7 @@ def _kernel_and_locations(
 
     def built(values: Mapping[str, float], signed: Iterable[str]) -> Kernel:
         exact = {name: formula.constant(value, name) for name, value in values.items()}
-        scope = formula.Scope(space.variables, exact, frozenset(signed), named_kernels.calls(space))
+        scope = formula.Scope(space.variables, exact, frozenset(signed), named_calls.calls(space))
         expr = formula.build(tree, scope)
         if expr.has(sp.oo, -sp.oo):
             raise InputError(f"The kernel {text} is infinite.")

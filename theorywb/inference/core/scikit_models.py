@@ -9,6 +9,7 @@ from theorywb.base.errors import notify
 from theorywb.formulas import syntax
 from theorywb.model.arguments import restated
 from theorywb.model.kernels import named as named_kernels
+from theorywb.model.kernels import named_calls
 from theorywb.model.kernels.scikit_learn import has_search_bounds, in_named_kernels, is_scikit_kernel, split_noise
 
 
@@ -54,7 +55,7 @@ def _with_its_variances(given: Any, text: Any, has_noise: bool) -> Any:
         )
     if not is_object and not (isinstance(text, str) and _is_a_whole_model(text, has_noise)):
         return text
-    return syntax.unparse(named_kernels.complete(syntax.parse(text)))
+    return syntax.unparse(named_calls.complete(syntax.parse(text)))
 
 
 def _is_a_whole_model(text: str, has_noise: bool) -> bool:

@@ -1,14 +1,22 @@
-"""The state-space structure of a Gauss–Markov kernel, read from its formula.
+"""The state-space form of a Gauss–Markov kernel on the line, read from its formula.
 
-For x ≤ y such a kernel is h(y)ᵀ A(y, x) g(x), where A(y, x) = A(y, t) A(t, x) carries a short state along the line.
-That is so whenever the formula, on that side of the diagonal, is a finite sum of products u(x) v(y). Exponentials and
-powers of y − x are kept in A, where they neither overflow nor cancel as their factors would.
+For x ≤ y such a kernel is K(x, y) = h(y)ᵀ A(y, x) g(x), where A(y, x) = A(y, t) A(t, x). The "source" g(x) puts the
+point x into a short state vector, the transition A carries the state along the line, and the "reader" h(y) takes the
+covariance out of it. Simulation uses this form to treat n points in a time proportional to n.
+
+A kernel has such a form whenever its formula for x ≤ y is a finite sum of products u(x) v(y). Simply taking A = I would
+not do in doubles: e^x e^−y overflows far from 0, and the powers of x and y in (y − x)² cancel. So the formula is first
+written as a sum of terms u(x) v(y) exp(b(y) − b(x)). The exponential, and if need be the powers of y − x, then go
+into A. Last, the form is checked against the kernel in doubles.
+
+That is why this module does not use `algebra.separation`, which takes exponentials apart.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -20,51 +28,79 @@ from theorywb.formulas.symbols import X, Y
 from theorywb.intervals.signs import sign_below_diagonal
 from theorywb.model.kernels.kernel import Kernel
 
-MOST_STATES = 12
+MOST_STATES = 12  # tuned: the work for each point grows with a power of the state's length
 _MOST_TERMS = 2000  # before like terms are added; a kernel with more will hardly have so few states
-_AGREEMENT = 1e-11
 
-Term = tuple[sp.Expr, sp.Expr]  # u(x) and v(y), both in the symbol X
+# A form must match the kernel to this share of its variance, counting a few roundings of each of its terms. It is
+# tuned: a stricter test sends more kernels to slower engines, and a looser one lets errors into the simulation.
+_AGREEMENT = 1e-11
+_ROUNDING = 1e-15
+_LARGEST_ENTRY = 1e100  # of g, h and A, so that a product of all three is still a double
+
+
+class _SeparableTerm(NamedTuple):
+    """A _SeparableTerm is a product u(x) v(y). Both functions are written in the symbol X."""
+
+    u: sp.Expr
+    v: sp.Expr
 
 
 @dataclass(frozen=True)
-class Block:
-    """The part v(y) exp(b(y) − b(x)) Σ u_k(x) (y − x)^k/k! of a kernel, given as b, v and the u_k."""
+class JordanBlock:
+    """A JordanBlock is the part v(y) exp(b(y) − b(x)) Σ_k u_k(x) (y − x)^k/k! of a kernel. It takes a state for each k.
+
+    `exponent` is b, `reader` is v, and `sources` are the u_k, all written in the symbol X. For a linear b, its part of
+    the transition is the exponential of a Jordan block.
+    """
 
     exponent: sp.Expr
     reader: sp.Expr
     sources: tuple[sp.Expr, ...]
 
+    def growth(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """Return exp(b(y) − b(x)). For a linear b it is found from y − x, which keeps its digits far from 0."""
+        rate = self.exponent / X
+        if rate.is_number:
+            return np.exp(float(rate) * (y - x))
+        return np.exp(floats(self.exponent, {X: y}) - floats(self.exponent, {X: x}))
+
 
 @dataclass(frozen=True)
 class StateSpace:
-    """K(x, y) = h(y)ᵀ A(y, x) g(x) for x ≤ y. The state's axes come first in every array."""
+    """A StateSpace is K(x, y) = h(y)ᵀ A(y, x) g(x) for x ≤ y, as a sum of `blocks`.
 
-    blocks: tuple[Block, ...]
+    In every array the axes of the state come first, and those of the points after them.
+    """
+
+    blocks: tuple[JordanBlock, ...]
 
     @property
     def order(self) -> int:
+        """The length of the state."""
         return sum(len(block.sources) for block in self.blocks)
 
     def source(self, x: np.ndarray) -> np.ndarray:
-        """g(x)."""
+        """Return g(x)."""
         return np.stack([floats(u, {X: x}) for block in self.blocks for u in block.sources])
 
     def reader(self, y: np.ndarray) -> np.ndarray:
-        """h(y)."""
-        parts = [part for block in self.blocks for part in [block.reader] + [sp.S.Zero] * (len(block.sources) - 1)]
-        return np.stack([floats(v, {X: y}) for v in parts])
+        """Return h(y), which reads only the first state of each block."""
+        readers = []
+        for block in self.blocks:
+            readers += [block.reader] + [sp.S.Zero] * (len(block.sources) - 1)
+        return np.stack([floats(v, {X: y}) for v in readers])
 
     def transition(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """A(y, x): a Jordan block's exponential for each block."""
-        lag, start = y - x, 0
+        """Return A(y, x). Each block has exp(b(y) − b(x)) (y − x)^k/k! on its k-th diagonal above the main one."""
+        lag = y - x
         matrix = np.zeros((self.order, self.order, *lag.shape))
+        start = 0
         for block in self.blocks:
-            b, size = block.exponent, len(block.sources)
-            rate = b / X
-            entry = np.exp(float(rate) * lag if rate.is_number else floats(b, {X: y}) - floats(b, {X: x}))
+            size = len(block.sources)
+            entry = block.growth(y, x)
             for k in range(size):
-                entry = entry * lag / k if k else entry
+                if k > 0:
+                    entry = entry * lag / k
                 for i in range(start, start + size - k):
                     matrix[i, i + k] = entry
             start += size
@@ -72,7 +108,7 @@ class StateSpace:
 
 
 def state_space(kernel: Kernel, points: np.ndarray) -> StateSpace | None:
-    """The structure of a kernel on the range of the ascending points, or None if its formula shows none.
+    """Return the form of a kernel on the range of the ascending points, or None if its formula shows no short one.
 
     A min, max or abs is given a branch only if it provably keeps to it on the whole range. The points, a few hundred,
     serve to check on all their pairs that the form's terms do not cancel in doubles.
@@ -80,84 +116,89 @@ def state_space(kernel: Kernel, points: np.ndarray) -> StateSpace | None:
     >>> state_space(Kernel.read("matern(3/2, 1) + min(x, y)"), np.linspace(0, 1, 50)).order
     3
     """
-    if (expr := kernel.expr) is None:
+    if kernel.expr is None:
         return None
-    x, y = (points[index] for index in np.triu_indices(len(points)))
+    first, second = np.triu_indices(len(points))
     with np.errstate(all="ignore"):
-        lower, upper = (sp.Rational(float(end)) for end in points[[0, -1]])
-        forms = _forms(resolved(expr, lambda switch: sign_below_diagonal(switch, lower, upper)))
-        return next((form for form in forms if form.order <= MOST_STATES and _agrees(form, kernel, x, y)), None)
+        lower = sp.Rational(float(points[0]))
+        upper = sp.Rational(float(points[-1]))
+        branch = resolved(kernel.expr, lambda switch: sign_below_diagonal(switch, lower, upper))
+        for form in _candidate_forms(branch):
+            if form.order <= MOST_STATES and _is_accurate(form, kernel, points[first], points[second]):
+                return form
+    return None
 
 
-def _forms(expr: sp.Expr) -> list[StateSpace]:
-    """Ways to write the formula, the shortest state first: with powers of y as they stand, or as powers of y − x."""
-    groups = _separated(expr)
-    if not groups or len(groups) > MOST_STATES:
+def _candidate_forms(expr: sp.Expr) -> list[StateSpace]:
+    """Return two forms of the formula, or none if it is no short sum of products.
+
+    The first has the shortest state that was found. The second has every power of y written in y − x, so it may be
+    longer, but it cancels less.
+    """
+    by_exponent = _products_by_exponent(expr)
+    if not by_exponent or len(by_exponent) > MOST_STATES:
         return []
-    shortest, lagged = [], []
-    for exponent, terms in groups.items():
-        plain, other = [Block(exponent, v, (u,)) for u, v in _fewest(terms)], _lagged(exponent, terms)
+    shortest = []
+    all_in_lags = []
+    for exponent, products in by_exponent.items():
+        plain = [JordanBlock(exponent, v, (u,)) for u, v in _merged(products)]
+        in_lags = _blocks_in_lags(exponent, products)
+        states_in_lags = StateSpace(tuple(in_lags)).order
         # In a tie, what decays is best measured from nearby, and what does not from a fixed origin.
-        shortest += plain if len(plain) + (exponent != 0) <= StateSpace(tuple(other)).order else other
-        lagged += other
-    return [StateSpace(tuple(shortest)), StateSpace(tuple(lagged))]
+        if len(plain) < states_in_lags or (len(plain) == states_in_lags and exponent == 0):
+            shortest += plain
+        else:
+            shortest += in_lags
+        all_in_lags += in_lags
+    return [StateSpace(tuple(shortest)), StateSpace(tuple(all_in_lags))]
 
 
-def _separated(expr: sp.Expr) -> dict[sp.Expr, list[Term]] | None:
-    """The formula as a sum of u(x) v(y) exp(b(y) − b(x)), by b; None if it is not one, or has too many terms."""
-    symbols: dict[sp.Expr, sp.Symbol] = {}
-    polynomial = _as_polynomial(expr, symbols)
+def _products_by_exponent(expr: sp.Expr) -> dict[sp.Expr, list[_SeparableTerm]] | None:
+    """Write the formula as a sum of terms u(x) v(y) exp(b(y) − b(x)), and return the products u v for each b.
+
+    The result is None if it is no such sum, or has too many terms.
+    """
+    placeholders: dict[sp.Expr, sp.Symbol] = {}
+    polynomial = _as_polynomial(expr, placeholders)
     if count_terms(polynomial) > _MOST_TERMS:
         return None
-    parts = {symbol: part for part, symbol in symbols.items()}
-    groups: dict[sp.Expr, list[Term]] = defaultdict(list)
+    meanings = {symbol: part for part, symbol in placeholders.items()}
+    by_exponent: dict[sp.Expr, list[_SeparableTerm]] = defaultdict(list)
     for monomial in sp.Add.make_args(sp.expand(polynomial)):
-        if (found := _separated_term(monomial, parts)) is None:
+        separated = _exponent_and_product(monomial, meanings)
+        if separated is None:
             return None
-        groups[found[0]].append(found[1])
-    return groups
+        exponent, product = separated
+        by_exponent[exponent].append(product)
+    return by_exponent
 
 
-def _as_polynomial(part: sp.Expr, symbols: dict[sp.Expr, sp.Symbol]) -> sp.Expr:
-    """A polynomial in X, Y and the `symbols` that it adds for exponentials and for functions of one input."""
+def _as_polynomial(part: sp.Expr, placeholders: dict[sp.Expr, sp.Symbol]) -> sp.Expr:
+    """Return the formula as a polynomial in X, Y and new symbols, which are recorded in `placeholders`.
+
+    A new symbol stands for each exponential or other function. SymPy can then multiply the formula out without
+    touching the insides of those.
+    """
     if part.is_Atom or not part.has(X, Y):
         return part
     if part.is_Add or part.is_Mul or (part.is_Pow and part.exp.is_Integer and part.exp > 0):
-        return part.func(*(_as_polynomial(argument, symbols) for argument in part.args))
+        return part.func(*(_as_polynomial(argument, placeholders) for argument in part.args))
     if part.is_Pow and not part.base.has(X, Y):
         part = sp.exp(part.exp * sp.log(part.base), evaluate=False)
-    elif part.has(X) and part.has(Y) and (split := _split(part)) != part:
-        return _as_polynomial(split, symbols)
-    return symbols.setdefault(part, sp.Symbol(f"part {len(symbols):04}"))
+    elif part.has(X) and part.has(Y):
+        apart = _with_inputs_apart(part)
+        if apart != part:
+            return _as_polynomial(apart, placeholders)
+    return placeholders.setdefault(part, sp.Symbol(f"part {len(placeholders):04}"))
 
 
-def _separated_term(monomial: sp.Expr, parts: dict[sp.Symbol, sp.Expr]) -> tuple[sp.Expr, Term] | None:
-    """The b, u and v of one term, whose symbols stand for the `parts`."""
-    exponent, u, v = sp.S.Zero, sp.S.One, sp.S.One
-    for factor in sp.Mul.make_args(monomial):
-        base, power = factor.as_base_exp()
-        if isinstance(parts.get(base), sp.exp):
-            exponent += power * parts[base].args[0]
-        elif not (factor := factor.xreplace(parts)).has(Y):
-            u *= factor
-        elif not factor.has(X):
-            v *= factor.xreplace({Y: X})
-        else:
-            return None
-    a, b = sp.expand(exponent).as_independent(Y, as_Add=True)
-    if b.has(X):
-        return None
-    b = b.xreplace({Y: X})
-    return b, (u * sp.exp(a + b), v)
-
-
-def _split(part: sp.Expr) -> sp.Expr:
-    """A function of both inputs by its addition theorem, or a power of a product as a product; else unchanged."""
-    if isinstance(part, sp.sin | sp.cos | sp.sinh | sp.cosh):
-        if isinstance(part, sp.sinh | sp.cosh):
-            return part.rewrite(sp.exp)
+def _with_inputs_apart(part: sp.Expr) -> sp.Expr:
+    """Rewrite a function of both inputs in exponentials or in functions of one input, or else return it unchanged."""
+    if isinstance(part, sp.sinh | sp.cosh):
+        return part.rewrite(sp.exp)
+    if isinstance(part, sp.sin | sp.cos):
         a, b = sp.expand(part.args[0]).as_independent(Y, as_Add=True)
-        if not b.has(X):
+        if not b.has(X):  # f(a + b) = f(a) cos b + f(a + π/2) sin b
             return part.func(a) * sp.cos(b) + part.func(a + sp.pi / 2) * sp.sin(b)
     elif part.is_Pow and not part.exp.has(X, Y):
         u, v = sp.factor_terms(part.base).as_independent(Y, as_Add=False)
@@ -166,44 +207,85 @@ def _split(part: sp.Expr) -> sp.Expr:
     return part
 
 
-def _fewest(terms: list[Term]) -> list[Term]:
-    """The same sum, with terms merged wherever their v, or up to a constant their u, is the same."""
-    by_reader: dict[sp.Expr, sp.Expr] = defaultdict(lambda: sp.S.Zero)
-    for u, v in terms:
-        by_reader[v] += u
-    by_source: dict[sp.Expr, sp.Expr] = defaultdict(lambda: sp.S.Zero)
-    for v, u in by_reader.items():
+def _exponent_and_product(
+    monomial: sp.Expr, meanings: dict[sp.Symbol, sp.Expr]
+) -> tuple[sp.Expr, _SeparableTerm] | None:
+    """Return the b and the u(x) v(y) of one monomial in the placeholders, or None if its inputs do not come apart."""
+    exponent = sp.S.Zero
+    u = v = sp.S.One
+    for factor in sp.Mul.make_args(monomial):
+        base, power = factor.as_base_exp()
+        if isinstance(meanings.get(base), sp.exp):
+            exponent += power * meanings[base].args[0]
+            continue
+        function = factor.xreplace(meanings)
+        if not function.has(Y):
+            u *= function
+        elif not function.has(X):
+            v *= function.xreplace({Y: X})
+        else:
+            return None
+    # exp(a(x) + b(y)) = exp(a(x) + b(x)) exp(b(y) − b(x)), and the first factor is 1 for a stationary term.
+    a, b = sp.expand(exponent).as_independent(Y, as_Add=True)
+    if b.has(X):
+        return None
+    b = b.xreplace({Y: X})
+    return b, _SeparableTerm(u * sp.exp(a + b), v)
+
+
+def _merged(products: list[_SeparableTerm]) -> list[_SeparableTerm]:
+    """Return the same sum in fewer products: first merge those with the same v, then those with proportional u."""
+    u_by_v: dict[sp.Expr, sp.Expr] = defaultdict(lambda: sp.S.Zero)
+    for u, v in products:
+        u_by_v[v] += u
+    v_by_u: dict[sp.Expr, sp.Expr] = defaultdict(lambda: sp.S.Zero)
+    for v, u in u_by_v.items():
         if u != 0:
             constant, shape = sp.factor_terms(u).as_independent(X, as_Add=False)
-            sign = -1 if shape.could_extract_minus_sign() else 1
-            by_source[sign * shape] += sign * constant * v
-    return list(by_source.items())
+            sign = -1 if shape.could_extract_minus_sign() else 1  # so that 1 − x and x − 1 get one key
+            v_by_u[sign * shape] += sign * constant * v
+    return [_SeparableTerm(u, v) for u, v in v_by_u.items()]
 
 
-def _lagged(exponent: sp.Expr, terms: list[Term]) -> list[Block]:
-    """Blocks in which each whole power of y is written as one of x + (y − x)."""
-    sources: dict[sp.Expr, dict[int, list[sp.Expr]]] = defaultdict(lambda: defaultdict(list))
-    for u, v in terms:
-        power = sp.S(v.as_powers_dict().get(X, 0))
-        power = int(power) if power.is_Integer and 0 <= power < MOST_STATES else 0
+def _blocks_in_lags(exponent: sp.Expr, products: list[_SeparableTerm]) -> list[JordanBlock]:
+    """Return blocks in which each whole power of y is expanded about x.
+
+    By Taylor's formula, y^p = Σ_k p(p − 1)…(p − k + 1) x^(p − k) (y − x)^k/k!. What is left of v is the reader, and the
+    products with the same reader share a block.
+    """
+    terms_of_sources: dict[sp.Expr, dict[int, list[sp.Expr]]] = defaultdict(lambda: defaultdict(list))
+    for u, v in products:
+        power = _whole_power_in(v)
+        reader = v / X**power
         for k in range(power + 1):
-            sources[v / X**power][k].append(u * sp.ff(power, k) * X ** (power - k))
+            terms_of_sources[reader][k].append(u * sp.ff(power, k) * X ** (power - k))
     blocks = []
-    for v, by_order in sources.items():
-        sums = [sp.expand_mul(sp.Add(*by_order[k])) for k in range(len(by_order))]
-        while sums and sums[-1] == 0:
-            sums.pop()
-        blocks += [Block(exponent, v, tuple(sums))] * bool(sums)
+    for reader, terms in terms_of_sources.items():
+        sources = [sp.expand_mul(sp.Add(*terms[k])) for k in range(len(terms))]
+        while sources and sources[-1] == 0:
+            sources.pop()
+        if sources:
+            blocks.append(JordanBlock(exponent, reader, tuple(sources)))
     return blocks
 
 
-def _agrees(form: StateSpace, kernel: Kernel, x: np.ndarray, y: np.ndarray) -> bool:
-    """Whether the form gives the kernel on these pairs, from terms that are not so large that they cancel."""
+def _whole_power_in(v: sp.Expr) -> int:
+    """Return the p of a factor X^p of v, or 0 if it has none, or p is not whole or would need too many states."""
+    power = sp.S(v.as_powers_dict().get(X, 0))
+    return int(power) if power.is_Integer and 0 <= power < MOST_STATES else 0
+
+
+def _is_accurate(form: StateSpace, kernel: Kernel, x: np.ndarray, y: np.ndarray) -> bool:
+    """Return whether the form gives the kernel on these pairs x ≤ y, from terms that neither cancel nor overflow."""
     if not form.order:
         return False
-    g, h, A = form.source(x), form.reader(y), form.transition(y, x)
+    g = form.source(x)
+    h = form.reader(y)
+    A = form.transition(y, x)
     terms = h[:, None] * A * g
-    variances = kernel(x, x), kernel(y, y)
-    scale = np.sqrt(abs(variances[0])) * np.sqrt(abs(variances[1])) + np.median(variances[0])
-    error = abs(terms.sum(axis=(0, 1)) - kernel(x, y)) + 1e-15 * abs(terms).sum(axis=(0, 1))
-    return bool((error <= _AGREEMENT * scale).all() and max(abs(part).max() for part in (g, h, A)) < 1e100)
+    variance_at_x = kernel(x, x)
+    variance_at_y = kernel(y, y)
+    # The median keeps the scale from vanishing where a variance does, as that of min(x, y) does at 0.
+    scale = np.sqrt(abs(variance_at_x)) * np.sqrt(abs(variance_at_y)) + np.median(variance_at_x)
+    error = abs(terms.sum(axis=(0, 1)) - kernel(x, y)) + _ROUNDING * abs(terms).sum(axis=(0, 1))
+    return bool((error <= _AGREEMENT * scale).all() and max(abs(part).max() for part in (g, h, A)) < _LARGEST_ENTRY)

@@ -1,7 +1,12 @@
-"""Bounds on K(x, x) + K(y, y) − 2K(x, y), the variance of θ(x) − θ(y), for inputs that are close to each other.
+"""Proved bounds on K(x, x) + K(y, y) − 2K(x, y) for inputs x and y that are close to each other.
 
-It is at most twice the largest change of K(x, ·) between x and y. That change is enclosed operation by operation: by
-the width of the operation's range, or by its slope times the change of its argument.
+That is the variance of θ(x) − θ(y) for a Gaussian process θ with the kernel K, so it says how well one observation
+predicts its neighbours. It is the sum of K(x, x) − K(x, y) and K(y, y) − K(y, x). So it is at most twice the largest
+"change" of the formula, which is how far its value moves when its second input goes from x to y.
+
+The change is bounded operation by operation. Each part of the formula gets a range, by interval arithmetic, and a bound
+on its change: the width of that range or, if less, its steepest slope times the change of its argument. A term that
+depends only on the distance is bounded as a function of that one variable, which is tighter.
 """
 
 from __future__ import annotations
@@ -16,20 +21,27 @@ import sympy as sp
 from flint import arb, ctx
 
 from theorywb.base.errors import InputError
-from theorywb.formulas.enclosure import EVERYTHING, Interval, NotRealError, enclose, range_of_operation, slope
+from theorywb.formulas.enclosure import Interval, NotRealError, enclose, range_of_operation, slope
 from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, Y_NORM
 from theorywb.model.kernels.kernel import Kernel
-from theorywb.model.kernels.stationary import Metric
+from theorywb.model.kernels.stationary import RadialForm
 from theorywb.model.kernels.structure import KernelStructure
 
-_BITS = 128
-_T = sp.Dummy("t", real=True)
-_ZERO, _INFINITY = arb(0), arb.pos_inf()
-_MARGIN = 1 + 1e-9  # for the rounding of the doubles that describe a window
+_BITS = 128  # tuned: ample for a bound that ends as a double
+_MARGIN = 1 + 1e-9  # a factor that covers, many times over, the rounding of the doubles that come in and go out
+
+_SINC_SLOPE = 0.5  # |sinc′(t)| = |∫ s sin(st) ds| over [0, 1], which is at most 1/2
+_ARC_CONSTANT = 3  # |acos a − acos b| ≤ (π/√2) √|a − b|, and π/√2 is below 3. The same holds for asin.
+
+# These are exact balls.
+_ZERO = arb(0)
+_ONE = arb(1)
+_INFINITY = arb.pos_inf()
+_T = sp.Dummy("t", real=True)  # the argument of a function that is examined by itself
 
 
-class _Part(NamedTuple):
-    """The range of a part of the formula over all close pairs, and the most that it changes from (x, x) to (x, y)."""
+class _Variation(NamedTuple):
+    """The _Variation of a part of the formula is its `range` over all close pairs, and a bound on its `change`."""
 
     range: Interval
     change: arb
@@ -37,128 +49,217 @@ class _Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Modulus:
-    """For a kernel on inputs that lie on the unit sphere or do not. A kernel without a formula has no finite bound."""
+    """A Modulus bounds the variance of θ(x) − θ(y) under a `kernel`, as a modulus of continuity in mean square does.
+
+    `on_sphere` says that all inputs have the norm 1, which gives tighter bounds for a kernel of the inner product.
+    """
 
     kernel: Kernel
     on_sphere: bool = False
 
     @cached_property
-    def _terms(self) -> tuple[list[tuple[Metric, sp.Expr]], sp.Expr]:
-        """The radial terms, and the sum of the others."""
-        terms = sp.Add.make_args(self.kernel.expr)
-        forms = {term: KernelStructure(term, self.kernel.space).radial_form for term in terms}
-        radial = {term: form for term, form in forms.items() if form and not form[1].has(sp.sign, sp.floor)}
-        return list(radial.values()), sp.Add(*(term for term in terms if term not in radial))
+    def _radial_terms_and_rest(self) -> tuple[list[RadialForm], sp.Expr]:
+        """The terms that are continuous functions of a distance, and the sum of the others."""
+        radial = []
+        others = []
+        for term in sp.Add.make_args(self.kernel.expr):
+            form = KernelStructure(term, self.kernel.space).radial_form
+            if form is None or form.profile.has(sp.sign, sp.floor):  # a slope would not show a jump
+                others.append(term)
+            else:
+                radial.append(form)
+        return radial, sp.Add(*others)
 
     @property
     def is_the_same_everywhere(self) -> bool:
-        return self.kernel.expr is None or self._terms[1] == 0
+        """Whether the bound does not depend on the box in which the inputs lie."""
+        if self.kernel.expr is None:
+            return True
+        _, rest = self._radial_terms_and_rest
+        return rest == 0
 
     def within(self, box: np.ndarray, sides: np.ndarray, reach: float) -> float:
-        """For x and y in the box, that differ by at most `sides` in each coordinate and by `reach` in distance."""
+        """Return a bound for all x and y in the box with |x_i − y_i| ≤ sides[i] and |x − y| ≤ reach.
+
+        `box` has the two ends of each coordinate in a row. The bound is ∞ if no finite one is found, as for a kernel
+        without a formula.
+        """
         if self.kernel.expr is None:
             return np.inf
-        sides, reach, (radial, rest) = sides * _MARGIN, reach * _MARGIN, self._terms
+        sides = sides * _MARGIN
+        reach = reach * _MARGIN
+        radial, rest = self._radial_terms_and_rest
         with ctx.workprec(_BITS):
             try:
-                total = _change(rest, self._inputs(box, sides, reach)) if rest != 0 else _ZERO
+                change = _ZERO if rest == 0 else _change(rest, self._input_variations(box, sides, reach))
                 for metric, profile in radial:
                     weights = np.array(metric, dtype=float)
-                    total += _radial_change(profile, min(np.sqrt(weights @ sides**2), reach * np.sqrt(weights.max())))
+                    weighted_reach = min(np.sqrt(weights @ sides**2), reach * np.sqrt(weights.max()))
+                    change += _radial_change(profile, weighted_reach)
             except (NotRealError, InputError):
                 return np.inf
-            return float((2 * total).upper()) * _MARGIN if total.is_finite() else np.inf
+            return float((2 * change).upper()) * _MARGIN if change.is_finite() else np.inf
 
-    def _inputs(self, box: np.ndarray, sides: np.ndarray, reach: float) -> dict[sp.Expr, _Part]:
-        known: dict[sp.Expr, _Part] = {}
-        far = arb(reach)
+    def _input_variations(self, box: np.ndarray, sides: np.ndarray, reach: float) -> dict[sp.Expr, _Variation]:
+        """Return the variations from which all others follow: of the inputs' symbols, and of each x_i − y_i."""
+        variations = {}
+        coordinates = {}
         for (x, y), ends, side in zip(self.kernel.space.pairs, intervals(box), map(arb, sides), strict=True):
-            lag = _Part(Interval(-side, side), side)
-            known |= {x: _Part(ends, _ZERO), y: _Part(ends, side), x - y: lag, y - x: lag}
-        known[DISTANCE] = _Part(Interval(_ZERO, far), far)
+            coordinates[x] = ends
+            variations[x] = _Variation(ends, _ZERO)  # the first input stays where it is
+            variations[y] = _Variation(ends, side)
+            variations[x - y] = variations[y - x] = _Variation(Interval(-side, side), side)
+        distance = arb(reach)
+        variations[DISTANCE] = _Variation(Interval(_ZERO, distance), distance)
         if self.on_sphere:
-            one, drop = _Part(Interval(arb(1), arb(1)), _ZERO), (far.min(arb(2)) ** 2 / 2).upper()
-            return known | {X_NORM: one, Y_NORM: one, DOT: _Part(Interval((1 - drop).lower(), arb(1)), drop)}
-        coordinates = {x: known[x].range for x, _ in self.kernel.space.pairs}
-        square = enclose(sp.Add(*(x**2 for x in coordinates)), coordinates)
-        norm = enclose(sp.sqrt(_T), {_T: square})
-        dot = _Part(Interval(-square.high, square.high), _times(norm.high, far))
-        return known | {X_NORM: _Part(norm, _ZERO), Y_NORM: _Part(norm, far), DOT: dot}
+            return variations | _products_on_sphere(distance)
+        return variations | _products_in_box(coordinates, distance)
+
+
+def _products_on_sphere(distance: arb) -> dict[sp.Expr, _Variation]:
+    """Return the variations of |x|, |y| and x·y for unit vectors up to a distance r apart. There x·y = 1 − r²/2."""
+    unit_norm = _Variation(Interval(_ONE, _ONE), _ZERO)
+    diameter = arb(2)
+    drop = (distance.min(diameter) ** 2 / 2).upper()
+    dot = _Variation(Interval((1 - drop).lower(), _ONE), drop)
+    return {X_NORM: unit_norm, Y_NORM: unit_norm, DOT: dot}
+
+
+def _products_in_box(coordinates: dict[sp.Symbol, Interval], distance: arb) -> dict[sp.Expr, _Variation]:
+    """Return the variations of |x|, |y| and x·y in a box. By Cauchy–Schwarz, x·y changes by at most |x| |x − y|."""
+    squared_norm = enclose(sp.Add(*(x**2 for x in coordinates)), coordinates)
+    norm = enclose(sp.sqrt(_T), {_T: squared_norm})
+    dot = _Variation(Interval(-squared_norm.high, squared_norm.high), _upper_product(norm.high, distance))
+    return {X_NORM: _Variation(norm, _ZERO), Y_NORM: _Variation(norm, distance), DOT: dot}
 
 
 def intervals(box: np.ndarray) -> list[Interval]:
-    """Those of a box of doubles, one double wider on either side unless that end is 0."""
+    """Return the rows of a box of doubles as intervals. Each end but 0 moves outwards by one double, for rounding."""
     wider = np.where(box == 0, 0, np.nextafter(box, [-np.inf, np.inf]))
     return [Interval(arb(low), arb(high)) for low, high in wider]
 
 
 def _radial_change(profile: sp.Expr, reach: float) -> arb:
-    near = Interval(_ZERO, arb(reach))
-    by_slope = _times(enclose(slope(profile, DISTANCE), {DISTANCE: near}).size, near.high)
-    return min(by_slope, _change(profile, {DISTANCE: _Part(near, near.high)}))
+    """Return a bound on |k(r) − k(0)| for r up to `reach`.
+
+    The slope of the whole profile shows when its terms cancel at r = 0. The bound by parts works where that slope is
+    infinite. The smaller of the two is taken.
+    """
+    distances = Interval(_ZERO, arb(reach))
+    steepest = enclose(slope(profile, DISTANCE), {DISTANCE: distances}).size
+    by_slope = _upper_product(steepest, distances.high)
+    by_parts = _change(profile, {DISTANCE: _Variation(distances, distances.high)})
+    return min(by_slope, by_parts)
 
 
-def _change(expr: sp.Expr, inputs: Mapping[sp.Expr, _Part]) -> arb:
+def _change(expr: sp.Expr, inputs: Mapping[sp.Expr, _Variation]) -> arb:
+    """Return a bound on the change of a formula, working outwards from the variations of its inputs."""
     known = dict(inputs)
 
-    def visit(part: sp.Expr) -> _Part:
-        if part not in known:
-            if part.is_number:
-                known[part] = _Part(enclose(part, {}), _ZERO)
-            elif quotient := _as_sinc(part):
-                known[part] = visit(quotient)
-            else:
-                arguments = [visit(argument) for argument in part.args]
-                whole = range_of_operation(part, [argument.range for argument in arguments])
-                width = (whole.high - whole.low).upper() if whole.size.is_finite() else _INFINITY
-                known[part] = _Part(whole, min(width, _by_slope(part, arguments)))
+    def variation(part: sp.Expr) -> _Variation:
+        if part in known:
+            return known[part]
+        if part.is_number:
+            known[part] = _Variation(enclose(part, {}), _ZERO)
+            return known[part]
+        without_pole = _with_sinc(part)
+        if without_pole is None:
+            known[part] = _variation_of_operation(part, list(map(variation, part.args)))
+        else:
+            known[part] = variation(without_pole)
         return known[part]
 
-    return visit(expr).change
+    return variation(expr).change
 
 
-def _as_sinc(part: sp.Expr) -> sp.Expr | None:
-    """A product with sin(t)/t in it, in a form that has no pole."""
-    for wave in (factor for factor in part.args if part.is_Mul and isinstance(factor, sp.sin)):
-        if sp.count_ops(rest := part / wave * wave.args[0]) < sp.count_ops(part / wave) or rest.is_number:
-            return rest * sp.sinc(wave.args[0])
+def _with_sinc(part: sp.Expr) -> sp.Expr | None:
+    """Return a product that holds sin(t)/t with sinc(t) in its place, or None if the part is no such product.
+
+    Taken by itself, the factor 1/t would have an infinite range.
+    """
+    if not part.is_Mul:
+        return None
+    for factor in part.args:
+        if isinstance(factor, sp.sin):
+            t = factor.args[0]
+            other_factors = part / factor
+            times_t = other_factors * t
+            if sp.count_ops(times_t) < sp.count_ops(other_factors) or times_t.is_number:  # so t has cancelled a 1/t
+                return times_t * sp.sinc(t)
     return None
 
 
-def _by_slope(part: sp.Expr, arguments: list[_Part]) -> arb:
-    changes, sizes = [argument.change for argument in arguments], [argument.range.size for argument in arguments]
+def _variation_of_operation(part: sp.Expr, arguments: list[_Variation]) -> _Variation:
+    """Return the variation of the outermost operation of a part, from the variations of its arguments."""
+    values = range_of_operation(part, [argument.range for argument in arguments])
+    width = (values.high - values.low).upper() if values.size.is_finite() else _INFINITY
+    return _Variation(values, min(width, _change_from_arguments(part, arguments)))
+
+
+def _change_from_arguments(part: sp.Expr, arguments: list[_Variation]) -> arb:
+    """Return a bound on the change of an operation that shrinks with the changes of its arguments, or else ∞."""
+    changes = [argument.change for argument in arguments]
     if all(change.is_zero() for change in changes):
         return _ZERO
-    if part.is_Add or part.is_Mul:
-        others = [[] if part.is_Add else sizes[:j] + sizes[j + 1 :] for j in range(len(sizes))]
-        return _upper(sum(reduce(_times, own, change) for own, change in zip(others, changes, strict=True)))
+    if part.is_Add:
+        return _upper(sum(changes))
+    if part.is_Mul:
+        return _change_of_product(arguments)
     if isinstance(part, sp.Abs | sp.Min | sp.Max):
         return max(changes)
-    j = 0 if part.is_Pow else len(arguments) - 1
-    if isinstance(part, sp.sign | sp.floor) or not all(other.is_number for other in part.args[:j] + part.args[j + 1 :]):
+    if isinstance(part, sp.sign | sp.floor):
         return _INFINITY
-    function = part.func(*part.args[:j], _T, *part.args[j + 1 :])
-    steepest = arb(0.5) if isinstance(part, sp.sinc) else _slope_size(function, arguments[j].range)
-    return min(_times(steepest, changes[j]), _by_root(part, changes[j]))
+    return _change_of_function(part, arguments)
 
 
-def _slope_size(function: sp.Expr, values: Interval) -> arb:
+def _change_of_product(factors: list[_Variation]) -> arb:
+    """Return the product rule's bound: the sum of each factor's change times the sizes of all the others."""
+    sizes = [factor.range.size for factor in factors]
+    terms = []
+    for j, factor in enumerate(factors):
+        terms.append(reduce(_upper_product, sizes[:j] + sizes[j + 1 :], factor.change))
+    return _upper(sum(terms))
+
+
+def _change_of_function(part: sp.Expr, arguments: list[_Variation]) -> arb:
+    """Return the mean value theorem's bound for a power or a function, if just its base or last argument varies."""
+    j = 0 if part.is_Pow else len(arguments) - 1
+    before = part.args[:j]
+    after = part.args[j + 1 :]
+    if not all(other.is_number for other in before + after):
+        return _INFINITY
+    if isinstance(part, sp.sinc):  # the formula of its slope has a pole at 0
+        steepest = arb(_SINC_SLOPE)
+    else:
+        steepest = _steepest_slope(part.func(*before, _T, *after), arguments[j].range)
+    change = arguments[j].change
+    return min(_upper_product(steepest, change), _change_by_holder(part, change))
+
+
+def _steepest_slope(function: sp.Expr, values: Interval) -> arb:
+    """Return a bound on the size of the slope of a formula in _T over these values, or ∞ if none is found."""
     try:
         return enclose(slope(function, _T), {_T: values}).size
     except (NotRealError, InputError):
-        return EVERYTHING.size
+        return _INFINITY
 
 
-def _by_root(part: sp.Expr, change: arb) -> arb:
-    """For the functions whose slope is infinite at an end of their domain."""
+def _change_by_holder(part: sp.Expr, change: arb) -> arb:
+    """Return a bound for a root, asin or acos, whose slope is infinite at an end of its domain. Otherwise return ∞.
+
+    These are Hölder continuous: |a^p − b^p| ≤ |a − b|^p for 0 < p < 1, and the other two change like a square root.
+    """
     if not change.is_finite():
         return _INFINITY
     if part.is_Pow and part.exp.is_positive and part.exp < 1:
         return enclose(_T**part.exp, {_T: Interval(change, change)}).high
-    return _upper(3 * change.sqrt()) if isinstance(part, sp.acos | sp.asin) else _INFINITY
+    if isinstance(part, sp.acos | sp.asin):
+        return _upper(_ARC_CONSTANT * change.sqrt())
+    return _INFINITY
 
 
-def _times(a: arb, b: arb) -> arb:
+def _upper_product(a: arb, b: arb) -> arb:
+    """Return an upper bound on the product of two numbers that are not negative, where 0 · ∞ counts as 0."""
     return _ZERO if a.is_zero() or b.is_zero() else _upper(a * b)
 
 

@@ -1,4 +1,13 @@
-"""The regularity of a kernel on the line, read once for the solver and for its rate."""
+"""Where and how a kernel on the line fails to be smooth. The solver and the rates both read it from here.
+
+A "switch" is a part of the formula at whose zeros it may stop being analytic, such as the x − y in |x − y|. In the
+square of pairs (x, y), the switches vanish on the diagonal, at fixed values of one input, or along curves y = g(x).
+
+The kink on the diagonal usually decides how the eigenvalues fall. `local.py` expands it at one point. Here the
+diagonal is cut into the pieces on which the kernel has one formula, and their expansions are joined. The "power" of a
+kink is the p with which its Fourier transform falls, like 1/|ω|^p, so a sharper kink has a lower power. A kink along a
+curve matters to the rate if it is as sharp as that on the diagonal.
+"""
 
 from __future__ import annotations
 
@@ -20,152 +29,227 @@ from theorywb.intervals.survey import Peak, inner_point, survey
 from theorywb.intervals.zeros import is_between, zeros
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.local import Term, local_symbol
-from theorywb.model.kernels.structure import KernelStructure
 
-Piece = tuple[sp.Expr, sp.Expr]
+Piece = tuple[sp.Expr, sp.Expr]  # the exact ends of an interval
 
-_MOST_PIECES = 60  # of the diagonal, on each of which the kernel is expanded
-_LAG = sp.Dummy("lag", real=True)
+_MOST_PIECES = 60  # of the diagonal; it is tuned for time, since the kernel is expanded afresh on each
+
+# A kernel that is undefined on its diagonal is compared at the distances 2^−400 and 2^−800, with ample bits for both.
+# From one to the other a logarithm doubles, while a kernel with a finite limit stays the same. The threshold lies
+# halfway between.
+_NEAR_BITS = 400
+_SINGULARITY_BITS = 4096
+_LEAST_GROWTH = 1.5
+
+_LAG = sp.Dummy("lag", real=True)  # x − y
 
 
 @dataclass(frozen=True)
 class KernelSurvey:
-    """A kernel with a formula, on the intervals of its `support`, at the sample `values` of its parameters."""
+    """A KernelSurvey finds the kinks, peaks and singularities of a `kernel` that has a formula, each on first use.
+
+    `support` lists the intervals on which the inputs lie, in order. `values` gives a number to each parameter, at which
+    signs and orders are decided.
+    """
 
     kernel: Kernel
     support: Sequence[Piece]
     values: Values
 
     @cached_property
+    def _at_values(self) -> Kernel:
+        return self.kernel.substituted(self.values)
+
+    @property
     def expr(self) -> sp.Expr:
-        return self.kernel.substituted(self.values).expr
+        """The formula, with numbers in place of its parameters."""
+        return self._at_values.expr
 
     @property
     def span(self) -> Piece:
+        """The least interval that holds the support."""
         return self.support[0][0], self.support[-1][1]
 
     @cached_property
     def switch_set(self) -> SwitchSet:
+        """The points and curves at which the switches vanish."""
         return SwitchSet.of(self.expr, *self.span)
 
     @property
     def peaks(self) -> tuple[Peak, ...]:
-        """Its narrow features at fixed values of one input."""
+        """The narrow features that lie at fixed values of one input."""
         return survey(self.expr, X, *self.span).peaks
 
     @cached_property
     def singularity(self) -> float | None:
-        """The α of a kernel that grows like |x − y|^−α at its diagonal, or about 0 for a logarithm; else None."""
+        """The α of a kernel that grows like |x − y|^−α at its diagonal. It is near 0 for a logarithm.
+
+        It is None if the kernel does not grow without bound.
+        """
         if not self.expr.xreplace({Y: X}).has(sp.zoo, sp.nan, sp.oo, -sp.oo):
             return None
-        with ctx.workprec(4096):
+        with ctx.workprec(_SINGULARITY_BITS):
             x = balls(inner_point(*self.support[0]))
-            near, nearer = (balls(self.expr, {X: x + arb(2) ** -bits, Y: x}) for bits in (400, 800))
-            return float((nearer / near).log() / arb(2).log() / 400) if nearer > 1.5 * abs(near) else None
+            near = balls(self.expr, {X: x + arb(2) ** -_NEAR_BITS, Y: x})
+            nearer = balls(self.expr, {X: x + arb(2) ** (-2 * _NEAR_BITS), Y: x})
+            if nearer > _LEAST_GROWTH * abs(near):
+                return float((nearer / near).log() / arb(2).log() / _NEAR_BITS)
+        return None
 
     def terms_by_width(self, longest: float) -> Iterator[tuple[sp.Expr, float]]:
-        """Each term of a sum, with the distance between the inputs, up to `longest`, over which it first changes."""
-        for term in KernelStructure(self.expr).expanded_terms:
+        """Yield each term of the kernel with the width in x − y of its narrowest peak, or `longest` if that is less."""
+        for term in self._at_values.structure.expanded_terms:
             peaks = survey(term.xreplace({X: Y + _LAG}), _LAG, sp.S.Zero, sp.S.Zero).peaks
             yield term, min([longest, *(peak.width for peak in peaks)])
 
-    @cached_property
-    def _diagonal(self) -> list[Piece]:
-        """The pieces of the support on which the kernel has one formula near the diagonal."""
-        cuts = set(self.switch_set.points)
-        for switch in switches(self.expr, (X, Y)):
-            along = (branch.xreplace({Y: X}) for branch in branches(switch) if branch.has(X) and branch.has(Y))
-            cuts.update(x for part in along if not is_zero(part) for x in zeros(part, X, *self.span).points)
-        return [piece for interval in self.support for piece in pieces(cuts, *interval)]
-
-    @cached_property
-    def _known(self) -> dict[int, list[Term] | None]:
-        return {}
+    # The kink on the diagonal.
 
     def local_terms(self, depth: int = 0) -> list[Term] | None:
-        """The local spectral density, as `local_symbol` gives it, with coefficients that hold on the whole support.
+        """Return the local spectral density as `local_symbol` does, with coefficients that hold on the whole support.
 
         It is empty if the kernel is smooth across the diagonal, and None if it cannot be read on some piece.
         """
-        if depth not in self._known:
-            self._known[depth] = self._joined(depth) if len(self._diagonal) <= _MOST_PIECES else None
-        return self._known[depth]
-
-    def _joined(self, depth: int) -> list[Term] | None:
-        if self.switch_set.is_complete and not self.switch_set.on_diagonal:
-            return []
-        by_piece = {}
-        for piece in self._diagonal:
-            if (terms := local_symbol(self.kernel, inner_point(*piece), depth, self.values)) is None:
-                return None
-            by_piece[piece] = {term.power: term.coefficient for term in terms}
-        powers = sorted(
-            {power for terms in by_piece.values() for power in terms}, key=lambda p: p.xreplace(self.values)
-        )
-        return [
-            Term(power, self._coefficient({piece: terms.get(power, sp.S.Zero) for piece, terms in by_piece.items()}))
-            for power in powers
-        ]
-
-    def _coefficient(self, by_piece: dict[Piece, sp.Expr]) -> sp.Expr:
-        """One of the formulas, if it holds on every piece; or else their sum, each switched off beyond its piece."""
-
-        def point(piece: Piece) -> dict[sp.Symbol, arb]:
-            return {X: balls(inner_point(*piece)), **{name: balls(value) for name, value in self.values.items()}}
-
-        def holds(formula: sp.Expr, piece: Piece) -> bool:
-            with ctx.workprec(BITS):
-                difference = balls(formula, point(piece)) - balls(by_piece[piece], point(piece))
-                return formula == by_piece[piece] or bool(difference.is_finite() and difference.contains(0))
-
-        def on(piece: Piece) -> sp.Expr:
-            with ctx.workprec(BITS):
-                return factor(resolved(by_piece[piece], lambda switch: 1 if balls(switch, point(piece)) > 0 else -1))
-
-        for formula in dict.fromkeys(by_piece.values()) if 0 not in by_piece.values() else ():
-            if all(holds(formula, piece) for piece in by_piece):
-                return formula
-        return sp.Add(*(on(piece) * self._indicator(*piece) for piece in by_piece))
-
-    def _indicator(self, start: sp.Expr, stop: sp.Expr) -> sp.Expr:
-        steps = ((side, end) for side, end, last in zip((1, -1), (start, stop), self.span, strict=True) if end != last)
-        return sp.Mul(*((1 + side * sp.sign(X - self._in_symbols.get(end, end))) / 2 for side, end in steps))
+        if depth not in self._local_terms_by_depth:
+            self._local_terms_by_depth[depth] = self._joined_expansions(depth)
+        return self._local_terms_by_depth[depth]
 
     @cached_property
-    def _in_symbols(self) -> dict[sp.Expr, sp.Expr]:
-        """The breaks that have formulas in the parameters, by their values."""
-        smooth = (branch for switch in switches(self.kernel.expr, [X]) for branch in branches(switch))
-        roots = (root for branch in sp.ordered(smooth) for root in real_roots(branch.xreplace({Y: X}), X) or [])
-        return {root.xreplace(self.values): root for root in roots} if self.values else {}
+    def _local_terms_by_depth(self) -> dict[int, list[Term] | None]:
+        """The cache of `local_terms`."""
+        return {}
+
+    @cached_property
+    def _diagonal_pieces(self) -> list[Piece]:
+        """The pieces of the support on which the kernel has one formula near the diagonal.
+
+        They end at the fixed breaks of one input, and wherever a curve of another switch meets the diagonal.
+        """
+        cuts = set(self.switch_set.points)
+        for switch in switches(self.expr, (X, Y)):
+            for branch in branches(switch):
+                if not (branch.has(X) and branch.has(Y)):
+                    continue
+                on_diagonal = branch.xreplace({Y: X})
+                if not is_zero(on_diagonal):
+                    cuts.update(zeros(on_diagonal, X, *self.span).points)
+        return [piece for interval in self.support for piece in pieces(cuts, *interval)]
+
+    def _joined_expansions(self, depth: int) -> list[Term] | None:
+        """Expand the kernel on each piece of the diagonal, and return one term for each power that occurs."""
+        if len(self._diagonal_pieces) > _MOST_PIECES:
+            return None
+        if self.switch_set.is_complete and not self.switch_set.on_diagonal:
+            return []
+        coefficients: dict[sp.Expr, dict[Piece, sp.Expr]] = {}  # by power, and then by piece
+        for piece in self._diagonal_pieces:
+            terms = local_symbol(self.kernel, inner_point(*piece), depth, self.values)
+            if terms is None:
+                return None
+            for term in terms:
+                by_piece = coefficients.setdefault(term.power, dict.fromkeys(self._diagonal_pieces, sp.S.Zero))
+                by_piece[piece] = term.coefficient
+        powers = sorted(coefficients, key=lambda power: power.xreplace(self.values))
+        return [Term(power, self._joined_coefficient(coefficients[power])) for power in powers]
+
+    def _joined_coefficient(self, by_piece: dict[Piece, sp.Expr]) -> sp.Expr:
+        """Return one formula for a coefficient that is given piece by piece.
+
+        Often the formula of one piece serves for all. Otherwise each is switched off beyond its piece, and they add up.
+        """
+        if 0 not in by_piece.values():
+            for candidate in dict.fromkeys(by_piece.values()):
+                if all(self._agree_on(piece, candidate, coefficient) for piece, coefficient in by_piece.items()):
+                    return candidate
+        parts = (self._branch_on(piece, value) * self._indicator(piece) for piece, value in by_piece.items())
+        return sp.Add(*parts)
+
+    def _point_in(self, piece: Piece) -> dict[sp.Symbol, arb]:
+        """Return balls for an x inside the piece, and for the parameters."""
+        return {X: balls(inner_point(*piece)), **{name: balls(value) for name, value in self.values.items()}}
+
+    def _agree_on(self, piece: Piece, first: sp.Expr, second: sp.Expr) -> bool:
+        """Return whether two formulas are the same, or agree to the full precision at a point inside the piece."""
+        with ctx.workprec(BITS):
+            point = self._point_in(piece)
+            difference = balls(first, point) - balls(second, point)
+            return first == second or bool(difference.is_finite() and difference.contains(0))
+
+    def _branch_on(self, piece: Piece, coefficient: sp.Expr) -> sp.Expr:
+        """Return a coefficient with each abs, sign, min and max replaced by its branch on the piece."""
+        with ctx.workprec(BITS):
+            point = self._point_in(piece)
+            return factor(resolved(coefficient, lambda switch: 1 if balls(switch, point) > 0 else -1))
+
+    def _indicator(self, piece: Piece) -> sp.Expr:
+        """Return a formula in X that is 1 on the piece and 0 on the others. An end of the support needs no step."""
+        start, stop = piece
+        lowest, highest = self.span
+        steps = []
+        if start != lowest:
+            steps.append((1 + sp.sign(X - self._breaks_in_parameters.get(start, start))) / 2)
+        if stop != highest:
+            steps.append((1 - sp.sign(X - self._breaks_in_parameters.get(stop, stop))) / 2)
+        return sp.Mul(*steps)
+
+    @cached_property
+    def _breaks_in_parameters(self) -> dict[sp.Expr, sp.Expr]:
+        """The formula in the parameters of each break on the diagonal, by its place at the `values`.
+
+        With these, a coefficient stays right when the parameters move the breaks.
+        """
+        if not self.values:
+            return {}
+        all_branches = (branch for switch in switches(self.kernel.expr, [X]) for branch in branches(switch))
+        breaks = {}
+        for branch in sp.ordered(all_branches):
+            for root in real_roots(branch.xreplace({Y: X}), X) or []:
+                breaks[root.xreplace(self.values)] = root
+        return breaks
+
+    # The kinks off the diagonal.
 
     def other_kink(self, power: sp.Expr) -> str | None:
-        """Why there is, or may be, a kink off the diagonal of this power or a lower one; None if there is none."""
-        if any(own <= float(power) for own in self.other_kinks.values()):
+        """Return why there is, or may be, a kink off the diagonal of this power or lower. None says there is none."""
+        if any(other_power <= float(power) for other_power in self.other_kinks.values()):
             return "the kernel has as sharp a kink off the diagonal as on it"
-        is_complete = self.switch_set.is_complete
-        return None if is_complete else "the formula may have kinks off the diagonal, which could not be located"
+        if not self.switch_set.is_complete:
+            return "the formula may have kinks off the diagonal, which could not be located"
+        return None
 
     @cached_property
     def other_kinks(self) -> dict[sp.Expr, float]:
-        """The curves y = g(x) that cross the support, each with the least power of the kink across it."""
-        found, cuts = self.switch_set, tuple(end for piece in self.support for end in piece)
+        """For each curve y = g(x) that crosses the support, the least power of the kink across it, or ∞ for none."""
+        ends = tuple(end for piece in self.support for end in piece)
         with ctx.workprec(BITS):
-            places = [(g, x) for g in sp.ordered(found.curves) for x in found.places_along(g, self.expr, cuts)]
+            curves = sp.ordered(self.switch_set.curves)
+            places = {curve: self.switch_set.places_along(curve, self.expr, ends) for curve in curves}
         powers: dict[sp.Expr, float] = {}
-        for curve, x in places:
-            if self._contains(x) and self._contains(curve.xreplace({X: x})):
-                powers[curve] = min(self._power_across(curve, x), powers.get(curve, np.inf))
+        for curve, xs in places.items():
+            for x in xs:
+                if self._is_in_support(x) and self._is_in_support(curve.xreplace({X: x})):
+                    powers[curve] = min(self._power_across(curve, x), powers.get(curve, np.inf))
         return powers
 
-    def _contains(self, x: sp.Expr) -> bool:
+    def _is_in_support(self, x: sp.Expr) -> bool:
         return any(is_between(start, x, stop) for start, stop in self.support)
 
     def _power_across(self, curve: sp.Expr, x: sp.Expr) -> float:
-        """Across a curve, K splits into an even part and an odd part, and each is expanded like a kernel."""
-        middle, step = (X + Y) / 2, X - Y
-        above, below = (self.expr.xreplace({X: middle, Y: curve.xreplace({X: middle}) + t}) for t in (step, -step))
+        """Return the power of the kink across the curve y = g(x) at this x. One that cannot be read counts as 0.
+
+        New variables move the curve onto the diagonal, where `local_symbol` expands formulas that are even in the step
+        across it. So K is split into its even and odd parts. The odd part is made even by a factor of the step, which
+        raises its power by 1.
+        """
+        middle = (X + Y) / 2
+        step = X - Y
+        on_curve = curve.xreplace({X: middle})
+        above = self.expr.xreplace({X: middle, Y: on_curve + step})
+        below = self.expr.xreplace({X: middle, Y: on_curve - step})
         powers = [np.inf]
-        for part, gain in ((above + below, 0), (step * (above - below), 1)):
-            terms = local_symbol(Kernel(part), x)
-            powers += [0.0] if terms is None else [float(term.power) - gain for term in terms]
+        for even_formula, added_power in ((above + below, 0), (step * (above - below), 1)):
+            terms = local_symbol(Kernel(even_formula), x)
+            if terms is None:
+                powers.append(0.0)
+            else:
+                powers += [float(term.power) - added_power for term in terms]
         return min(powers)

@@ -1,27 +1,38 @@
 """Kernels as scikit-learn writes or prints them, whether as objects or as text.
 
 An object is first written as text, with all its digits. In the syntax tree of that text, each of scikit-learn's
-classes is then replaced by the named kernel that has the same formula.
+classes is then replaced by the named kernel that has the same formula (`in_named_kernels`).
+
+A WhiteKernel has no such counterpart, since here the noise is no part of the kernel. `split_noise` takes it out first,
+and returns its level as the variance of the noise.
 """
 
 from __future__ import annotations
 
 import ast
 import re
-from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from theorywb.base.errors import InputError
 from theorywb.formulas import formula, syntax
+from theorywb.formulas.grammar import number_node
+
+if TYPE_CHECKING:  # scikit-learn is slow to import
+    from sklearn.gaussian_process.kernels import Kernel as ScikitKernel
+
+_GivenKernel = TypeVar("_GivenKernel")  # a kernel in any form in which a user may give it
 
 
 class ScikitClass(NamedTuple):
-    """The named kernel that matches a class of scikit-learn, and the arguments of that class."""
+    """A ScikitClass gives the `named_kernel` that matches a class of scikit-learn, and the arguments of that class.
+
+    The class takes its `values` first, then a pair of bounds for each of them, and then any `after_bounds`.
+    """
 
     named_kernel: str
-    values: tuple[str, ...]  # the arguments that come before the bounds, in their order
+    values: tuple[str, ...]
     after_bounds: tuple[str, ...] = ()
 
 
@@ -45,7 +56,7 @@ _MISPLACED_NOISE = (
 )
 
 
-def split_noise(kernel: Any) -> tuple[Any, float | str | None]:
+def split_noise(kernel: _GivenKernel) -> tuple[_GivenKernel | str, float | str | None]:
     """Separate a kernel from the WhiteKernel that is added to it.
 
     Returns the rest of the kernel and the variance of the noise. A kernel object of scikit-learn comes back as text.
@@ -55,26 +66,25 @@ def split_noise(kernel: Any) -> tuple[Any, float | str | None]:
     >>> split_noise("2*RBF(0.5) + WhiteKernel(noise_level=0.1)")
     ('2 * RBF(0.5)', 0.1)
     """
-    if is_scikit_kernel(kernel):
-        kernel = _as_text(kernel)
-    if not isinstance(kernel, str) or not _WHITE_KERNEL.search(kernel):
-        return kernel, None
+    given = _as_text(kernel) if is_scikit_kernel(kernel) else kernel
+    if not isinstance(given, str) or not _WHITE_KERNEL.search(given):
+        return given, None
 
-    signal, noise = _signal_and_noise(syntax.parse(kernel))
+    signal, noise = _signal_and_noise(syntax.parse(given))
     if noise is None:
-        return kernel, None
+        return given, None
     if signal is None:
         raise InputError("A WhiteKernel alone is noise, and has no eigenvalues. Add it to another kernel.")
-    return syntax.heading_text(kernel) + syntax.unparse(signal), _noise_level(noise)
+    return syntax.heading_text(given) + syntax.unparse(signal), _noise_level(noise)
 
 
-def is_scikit_kernel(kernel: Any) -> bool:
-    """Whether an object is one of scikit-learn's kernels. The test does not import scikit-learn."""
+def is_scikit_kernel(kernel: object) -> bool:
+    """Return whether an object is one of scikit-learn's kernels. The test does not import scikit-learn."""
     return any(ancestor.__module__ == _MODULE for ancestor in type(kernel).__mro__)
 
 
 def in_named_kernels(tree: ast.expr, is_fitted: bool = False) -> ast.expr:
-    """The syntax tree with a named kernel in place of each of scikit-learn's classes.
+    """Rewrite a syntax tree with a named kernel in place of each of scikit-learn's classes, and return it.
 
     An argument that is left out takes scikit-learn's default. If the kernel `is_fitted`, the argument stays left out
     instead, so that it is fitted. The nu of Matern always takes its default, since scikit-learn never fits it.
@@ -84,49 +94,60 @@ def in_named_kernels(tree: ast.expr, is_fitted: bool = False) -> ast.expr:
 
 
 class _Translator(ast.NodeTransformer):
+    """The _Translator walks a tree from its leaves up, and replaces each class of scikit-learn that it meets."""
+
     def __init__(self, is_fitted: bool) -> None:
         self.is_fitted = is_fitted
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
+        """Translate a class that is written without brackets."""
         if node.id == "RBF":  # without brackets it is the usual name of the kernel, whose length is a parameter
             return ast.Name("se")
         return self._translated(node)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
+        """Translate the arguments of a call, and then the call itself."""
         node.args = [self.visit(argument) for argument in node.args]
         node.keywords = [self.visit(keyword) for keyword in node.keywords]
         return self._translated(node)
 
     def _translated(self, node: ast.expr) -> ast.expr:
+        """Return the call of the named kernel that matches a class, or the node itself if it is no such class."""
         name = _class_name(node)
         if name is None:
             return node
-        if name == "WhiteKernel":
+        if name == "WhiteKernel":  # `split_noise` has removed any that stood in a proper place
             raise InputError(_MISPLACED_NOISE)
 
         arguments = _arguments(name, node)
         if not self.is_fitted:
             for argument in _CLASSES[name].values:
-                arguments.setdefault(argument, _number(_DEFAULT))
-
-        if name == "Matern":
-            arguments.setdefault("nu", _number(_DEFAULT_NU))
-        if name == "DotProduct":
-            arguments["degree"] = _number("1")
-        if "sigma_0" in arguments:
-            arguments["offset"] = ast.BinOp(arguments.pop("sigma_0"), ast.Pow(), _number("2"))
-        if "constant_value" in arguments:
-            value = arguments.pop("constant_value")
-            arguments["variance"] = _product(value, arguments["variance"]) if "variance" in arguments else value
-        if "length" in arguments:
-            arguments["length"] = _lengths(arguments["length"])
-
+                arguments.setdefault(argument, number_node(_DEFAULT))
+        _convert_arguments(name, arguments)
         keywords = [ast.keyword(argument, value) for argument, value in arguments.items()]
         return ast.Call(ast.Name(_CLASSES[name].named_kernel), [], keywords)
 
 
+def _convert_arguments(name: str, arguments: dict[str, ast.expr]) -> None:
+    """Change the arguments of the class `name` into those of its named kernel.
+
+    DotProduct is σ₀² + x·y, a polynomial of degree 1. The value of a ConstantKernel is the variance of `constant`.
+    """
+    if name == "Matern":
+        arguments.setdefault("nu", number_node(_DEFAULT_NU))
+    if name == "DotProduct":
+        arguments["degree"] = number_node("1")
+    if "sigma_0" in arguments:
+        arguments["offset"] = ast.BinOp(arguments.pop("sigma_0"), ast.Pow(), number_node("2"))
+    if "constant_value" in arguments:
+        value = arguments.pop("constant_value")
+        arguments["variance"] = _product(value, arguments["variance"]) if "variance" in arguments else value
+    if "length" in arguments:
+        arguments["length"] = _lengths(arguments["length"])
+
+
 def _class_name(node: ast.AST) -> str | None:
-    """The class of scikit-learn that a node names or calls, if there is one."""
+    """Return the class of scikit-learn that a node names or calls, or None if there is none."""
     match node:
         case ast.Name(id=name) | ast.Call(func=ast.Name(id=name)) if name in _CLASSES:
             return name
@@ -137,7 +158,7 @@ def _class_name(node: ast.AST) -> str | None:
 
 
 def _arguments(name: str, node: ast.expr) -> dict[str, ast.expr]:
-    """The arguments of a class by their names. Bounds are dropped, since they are no part of the formula."""
+    """Return the arguments of a class by their names. Bounds are dropped, since they are no part of the formula."""
     if not isinstance(node, ast.Call):
         return {}
     scikit_class = _CLASSES[name]
@@ -154,7 +175,7 @@ def _arguments(name: str, node: ast.expr) -> dict[str, ast.expr]:
 
 
 def _is_bounds(name: str, argument: ast.expr) -> bool:
-    """Whether a later positional argument is a pair of bounds, a list of such pairs, or the word "fixed"."""
+    """Return whether a later positional argument is a pair of bounds, a list of such pairs, or the word "fixed"."""
     if isinstance(argument, ast.List) and name == "Matern":  # Matern(3/2, [1, 2]) has a list of lengths
         return any(isinstance(entry, ast.Tuple | ast.List) for entry in argument.elts)
     is_word = isinstance(argument, ast.Constant) and isinstance(argument.value, str)
@@ -162,7 +183,7 @@ def _is_bounds(name: str, argument: ast.expr) -> bool:
 
 
 def has_search_bounds(tree: ast.expr) -> bool:
-    """Whether the text gives a class of scikit-learn a range within which it would fit a parameter."""
+    """Return whether the text gives a class of scikit-learn a range within which it would fit a parameter."""
     for node in ast.walk(tree):
         name = _class_name(node)
         if name is None or not isinstance(node, ast.Call):
@@ -175,14 +196,14 @@ def has_search_bounds(tree: ast.expr) -> bool:
 
 
 def _has_nu_first(call: ast.Call) -> bool:
-    """Whether a call of Matern has the order of `matern`, as Matern(3/2, 0.3) and Matern(1.5, length=0.3) have."""
+    """Return whether a call of Matern gives ν first, as Matern(3/2, 0.3) and Matern(1.5, length=0.3) do."""
     has_named_length = any(keyword.arg == "length" for keyword in call.keywords)
     has_second_value = len(call.args) > 1 and not _is_bounds("Matern", call.args[1])
     return has_named_length or has_second_value
 
 
 def _lengths(node: ast.expr) -> ast.expr:
-    """A length, or a list with one for each input. As in scikit-learn, a list of one length serves every input."""
+    """Return a length, or a list with one for each input. As in scikit-learn, a list of one serves every input."""
     match node:
         case ast.Call(func=ast.Name(id="array"), args=[entries], keywords=[]):
             return _lengths(entries)
@@ -194,11 +215,14 @@ def _lengths(node: ast.expr) -> ast.expr:
 
 
 def _signal_and_noise(node: ast.expr) -> tuple[ast.expr | None, ast.expr | None]:
-    """The part of a tree without white noise, and the variance of that noise. A part that is absent is None."""
+    """Return the part of a tree without white noise, and the variance of that noise. A part that is absent is None.
+
+    The noise may be a term of a sum, and that sum may be multiplied by constants. In any other place it is refused.
+    """
     if not any(_class_name(part) == "WhiteKernel" for part in ast.walk(node) if isinstance(part, ast.expr)):
         return node, None
     if _class_name(node) == "WhiteKernel":
-        return None, _arguments("WhiteKernel", node).get("noise_level", _number(_DEFAULT))
+        return None, _arguments("WhiteKernel", node).get("noise_level", number_node(_DEFAULT))
 
     match node:
         case ast.BinOp(op=ast.Add(), left=left, right=right):
@@ -219,16 +243,19 @@ def _signal_and_noise(node: ast.expr) -> tuple[ast.expr | None, ast.expr | None]
 
 
 def _constant_value(node: ast.expr) -> ast.expr | None:
-    """The value of a factor that is made of numbers or is a ConstantKernel. It is None for any other factor."""
+    """Return the value of a factor that is made of numbers or is a ConstantKernel, and None for any other."""
     if _class_name(node) == "ConstantKernel":
         arguments = _arguments("ConstantKernel", node)
-        return _scaled(arguments.get("constant_value", _number(_DEFAULT)), arguments.get("variance", _number("1")))
+        return _scaled(
+            arguments.get("constant_value", number_node(_DEFAULT)), arguments.get("variance", number_node("1"))
+        )
     if any(isinstance(part, ast.Name) for part in ast.walk(node)):
         return None
     return node
 
 
 def _noise_level(noise: ast.expr) -> float | str:
+    """Return the variance of the noise as a float if that keeps its exact value, and otherwise as a formula."""
     text = syntax.unparse(noise)
     if syntax.free_names(noise):
         return text
@@ -239,8 +266,8 @@ def _noise_level(noise: ast.expr) -> float | str:
     return float(level) if is_decimal else text
 
 
-def _as_text(kernel: Any) -> str:
-    """A kernel object as text. Its own repr will not do, because that keeps three digits and drops brackets."""
+def _as_text(kernel: ScikitKernel) -> str:
+    """Return a kernel object as text. Its repr will not do, because that keeps three digits and drops brackets."""
     name = type(kernel).__name__
     if type(kernel).__module__ != _MODULE or name not in (*_CLASSES, "Sum", "Product", "Exponentiation"):
         raise InputError(f"scikit-learn's kernel {name} has no formula here. Write the kernel out as one.")
@@ -256,13 +283,10 @@ def _as_text(kernel: Any) -> str:
     return f"{name}({arguments})"
 
 
-def _as_factor(kernel: Any) -> str:
+def _as_factor(kernel: ScikitKernel) -> str:
+    """Return the text of a kernel object that is a factor of a product, with brackets if it is a sum."""
     text = _as_text(kernel)
     return f"({text})" if type(kernel).__name__ == "Sum" else text
-
-
-def _number(digits: str) -> ast.expr:
-    return ast.Constant(Decimal(digits))  # type: ignore[arg-type]
 
 
 def _product(left: ast.expr, right: ast.expr) -> ast.expr:
@@ -270,10 +294,12 @@ def _product(left: ast.expr, right: ast.expr) -> ast.expr:
 
 
 def _scaled(factor: ast.expr, part: ast.expr | None) -> ast.expr | None:
+    """Return the tree of factor · part. None stands for a part that is absent."""
     return None if part is None else _product(factor, part)
 
 
 def _sum(left: ast.expr | None, right: ast.expr | None) -> ast.expr | None:
+    """Return the tree of left + right. None stands for a part that is absent."""
     if left is None:
         return right
     if right is None:

@@ -52,10 +52,13 @@ def exposing_finite_rank(expr: sp.Expr, space: Space) -> list[sp.Expr]:
     terms_by_factor = [exposing_finite_rank(factor, space) for factor in factors]
     if math.prod(map(len, terms_by_factor)) > _MOST_TERMS:
         return [expr]
-    for terms in terms_by_factor:
-        if not any(has_finite_rank(term, space) for term in terms):
-            return [expr]
+    if not all(_has_term_of_finite_rank(terms, space) for terms in terms_by_factor):
+        return [expr]
     return [sp.Mul(*choice) for choice in product(*terms_by_factor)]
+
+
+def _has_term_of_finite_rank(terms: list[sp.Expr], space: Space) -> bool:
+    return any(has_finite_rank(term, space) for term in terms)
 
 
 def _repeated_factors(expr: sp.Expr) -> list[sp.Expr]:

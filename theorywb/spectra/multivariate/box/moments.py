@@ -22,7 +22,7 @@ from theorywb.intervals.cover import Cover, cover
 from theorywb.intervals.line_function import LineFunction
 from theorywb.intervals.mesh import Mesh
 from theorywb.intervals.quadrature import gauss
-from theorywb.model.kernels.rank import Features, entries
+from theorywb.model.kernels.rank import FeatureExpansion, entries
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.head import BallHead, merge_overlapping, positive_descending
@@ -47,7 +47,7 @@ class MomentSource(WithEigenfunctions):
     problem: Problem
     counts_multiplicities = True
 
-    def __init__(self, problem: Problem, features: Features) -> None:
+    def __init__(self, problem: Problem, features: FeatureExpansion) -> None:
         self.problem, self._density, self._features = problem, problem.at_sample_values.density, features
         coordinates = [x for x, _ in problem.kernel.space.pairs]
         places = {sp.S.One: 0}
@@ -61,7 +61,7 @@ class MomentSource(WithEigenfunctions):
     @staticmethod
     def of(problem: Problem) -> MomentSource | None:
         """None if the formula shows no such sum, or if the squares of its functions cannot be integrated."""
-        features = Features.of(problem.at_sample_values.kernel, by_coordinate=True)
+        features = FeatureExpansion.read(problem.at_sample_values.kernel, by_coordinate=True)
         try:
             return MomentSource(problem, features) if features else None
         except (InputError, NoAnswerError):
@@ -87,7 +87,7 @@ class MomentSource(WithEigenfunctions):
 
     @cached_property
     def _first(self) -> tuple[int, np.ndarray]:
-        return self._features.ranked(lambda: self._moments(self._cover.mesh, _NODES[0]))
+        return self._features.precision_and_factor(lambda: self._moments(self._cover.mesh, _NODES[0]))
 
     @cached_property
     def _head(self) -> BallHead:
