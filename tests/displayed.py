@@ -10,7 +10,8 @@ from sympy.core.function import AppliedUndef
 
 import theorywb as tw
 from theorywb.theory.quantities.catalogue import logdet_formulas, symbol_and_description
-from theorywb.writing.relations import DEFINED, BigO, Relation, Series
+from theorywb.writing.notation import BigO, Series
+from theorywb.writing.relations import DEFINED, Relation
 from theorywb.writing.sentences import Sentence
 
 NOISE, HUGE = mp.mpf("0.25"), mp.mpf(10) ** 10**5

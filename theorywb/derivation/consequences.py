@@ -17,11 +17,12 @@ from theorywb.spectra.core.growth import Growth
 from theorywb.theory.quantities.catalogue import QUANTITIES, logdet_formulas, symbol_and_description
 from theorywb.theory.quantities.formulas import LogdetFormula
 from theorywb.theory.rates.growth import order_of, quantity_terms
-from theorywb.writing.printers import terms_of
-from theorywb.writing.relations import BigO, Relation, Series, definition, equation, own
+from theorywb.writing.notation import BigO, Series, auxiliary
+from theorywb.writing.ordering import ordered_terms
+from theorywb.writing.relations import Relation, definition, equation
 from theorywb.writing.sentences import Step, say, step
 
-SIGMA = own("σ")
+SIGMA = auxiliary("σ")
 _LONGEST = 45  # operations in a derivative of D that is worth writing out
 
 
@@ -81,7 +82,7 @@ class Consequences:
 
         general = sp.factor_terms(in_logdet(named, SIGMA**2 * Z, SIGMA**2))
         z, is_inline = arguments[0], not shown.is_named
-        variable = shown.variable if z == Z else own("v" if z / Z < 1 else "u")
+        variable = shown.variable if z == Z else auxiliary("v" if z / Z < 1 else "u")
         at = {Z: z, shown.variable: shown.value.xreplace({Z: z}) if is_inline else variable}
         parts = [self._applied(in_logdet, part, at) for part in sp.Add.make_args(shown.formula)]
         if any(part is None for part in parts):
@@ -153,7 +154,7 @@ def _with_plain_logs(coefficient: sp.Expr, is_constant: bool) -> list[sp.Expr]:
         return exponents + (-sp.log(1 / rest) if sp.numer(factor(rest)) == 1 else sp.log(factor(rest)))
 
     found = coefficient.replace(sp.log, logarithm)
-    return terms_of(sp.expand_mul(found, deep=False)) if is_constant else [found]
+    return ordered_terms(sp.expand_mul(found, deep=False)) if is_constant else [found]
 
 
 def _tidy(formula: sp.Expr) -> sp.Expr:

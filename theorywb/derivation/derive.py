@@ -34,9 +34,9 @@ from theorywb.theory.quantities.catalogue import logdet_formulas
 from theorywb.theory.question import Question
 from theorywb.theory.user_formulas.closed import closed, reduced, symbolic_logdet
 from theorywb.writing import pages
-from theorywb.writing.layout import one_formula
-from theorywb.writing.naming import finished
-from theorywb.writing.relations import BigO, Series, equation, own
+from theorywb.writing.abbreviations import abbreviated
+from theorywb.writing.notation import BigO, Series, auxiliary
+from theorywb.writing.relations import displayed_formula, equation
 from theorywb.writing.sentences import Proposition, Step, step
 
 if TYPE_CHECKING:
@@ -84,16 +84,20 @@ class Derivation(Result):
 
     def to_markdown(self) -> str:
         blocks = [f"**{heading}.** {pages.markdown(steps)}" for heading, steps in self._sections()]
-        listed = "\n".join(f"- {pages.literal(line)}" for line in self._evidence())
-        return "\n\n".join([f"### {pages.literal(self.title)}", *blocks, *["**Checks**", listed] * bool(listed)])
+        listed = "\n".join(f"- {pages.escaped_for_markdown(line)}" for line in self._evidence())
+        return "\n\n".join(
+            [f"### {pages.escaped_for_markdown(self.title)}", *blocks, *["**Checks**", listed] * bool(listed)]
+        )
 
     def _latex(self) -> str:
-        return "\n".join([*map(tex.comment, [self.title, *self._evidence()]), pages.propositions(self.propositions)])
+        return "\n".join(
+            [*map(tex.comment, [self.title, *self._evidence()]), pages.propositions_as_latex(self.propositions)]
+        )
 
     def to_json(self) -> dict[str, Any]:
         formulas = (*_FORMULAS, "multiplicities", "eigenvalue_asymptotics")
         return {
-            "steps": [{"text": one.text, "latex": list(map(one_formula, one.equations))} for one in self.steps],
+            "steps": [{"text": one.text, "latex": list(map(displayed_formula, one.equations))} for one in self.steps],
             "assumptions": list(self.assumptions),
             **{name: None if (found := getattr(self, name)) is None else _line(found) for name in formulas},
             "families": [{name: _line(part) for name, part in vars(family).items()} for family in self.families],
@@ -186,7 +190,7 @@ def derivation_of(
     main = _proposition(following, names or _USUAL)
     mine, steps = _own(defined or {}, None if dim else subject, account.logdet)
     main = replace(main, consequences=(*main.consequences, *steps))
-    propositions = (finished(one, subject.sample_values) for one in (*lemmas, main))
+    propositions = (abbreviated(one, subject.sample_values) for one in (*lemmas, main))
     omega = {OMEGA: Symbol("omega" + "_" * any(name.name == "omega" for name in values), positive=True)}
     title = subject.text.replace(f"in {_SAMPLE_DIM} dimensions", f"in {dim} dimensions") if dim else subject.text
     return Derivation(
@@ -237,7 +241,7 @@ def _proposition(following: Consequences, names: Sequence[str]) -> Proposition:
             laws.append(
                 step(
                     "Here {} is the complete elliptic integral of the first kind, of the modulus $√m$.",
-                    sp.elliptic_k(own("m")),
+                    sp.elliptic_k(auxiliary("m")),
                 )
             )
         if error := growth.printed_error:
@@ -280,7 +284,9 @@ def _own(
         else:
             found[name], expr = expr, expr.xreplace({N: Z * NOISE_VARIANCE}).xreplace({NOISE_VARIANCE: SIGMA**2})
             steps.append(
-                step("By partial fractions, the quantity {} is", name, equation(own(name.replace("_", " ")), expr))
+                step(
+                    "By partial fractions, the quantity {} is", name, equation(auxiliary(name.replace("_", " ")), expr)
+                )
             )
     return found, steps
 

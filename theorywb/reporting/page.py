@@ -22,7 +22,7 @@ from theorywb.reporting.findings import Findings
 from theorywb.theory.rates.results import in_decimals
 from theorywb.writing import pages
 from theorywb.writing.printers import latex
-from theorywb.writing.sentences import set_in
+from theorywb.writing.sentences import typeset
 
 # A space before or after the name of a function, such as log, which browsers would otherwise set against its neighbour.
 _SPACE_AT_A_FUNCTION = re.compile(r"(?<=[\w}]) (?=\\(?:log|sin|cos|tan))|(\\(?:log|sinh?|cosh?|tanh?)) ")
@@ -91,7 +91,7 @@ def page_html(
 
 def _sentence_html(sentence: str) -> Markup:
     """Return a sentence of a derivation as HTML, with its words escaped and its formulas as MathML."""
-    return Markup(set_in(sentence, escape, lambda formula: _mathml(formula, "inline")))
+    return Markup(typeset(sentence, escape, lambda formula: _mathml(formula, "inline")))
 
 
 def _mathml(formula: str, display: str = "block") -> Markup:

@@ -1,23 +1,50 @@
-"""Displayed formulas in lines that fit the page of an article."""
+"""Breaking displayed formulas into lines that fit the page of an article.
+
+LaTeX does not break a displayed formula by itself, and we cannot run it to measure one. So the width of a formula is
+estimated from its source, symbol by symbol, and lines are broken between the terms of a sum. All widths are in units of
+the width of a digit. The tests typeset the derivations, and fail if a line is too wide.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
 
-from theorywb.output import latex as tex
-from theorywb.writing.printers import latex, latex_terms, plain
-from theorywb.writing.relations import DEFINED, Relation
+import sympy as sp
 
-PAGE = 63  # in widths of a digit; an article has 69 at 10 points and 66 at 12
-_SHORT_LEFT = 14  # a left side that later lines are indented past
-_TOKEN = re.compile(r"\\[A-Za-z]+|\\.|\S")
+from theorywb.output import latex as tex
+from theorywb.writing.printers import latex, latex_terms
+
+# The width of a line. LaTeX's article class has 69 digits at 10 points and 66 at 12 points, and this leaves a margin.
+PAGE = 63
+
+# A line leaves room for the comma or the full stop that may follow it.
+_LINE = PAGE - 1
+
+# Two formulas share a row if they fit this width together. It is a little below a line, to keep the row uncrowded.
+_SHARED_ROW = PAGE - 3
+
+# One term must share its line with a sign, the indentation of a continued line and a final mark.
+_TERM = PAGE - 7
+
+# Later lines are indented past a left side of up to this width. Indenting past a longer one would waste the page.
+_SHORT_LEFT = 14
+
+# The widths below are rounded estimates for LaTeX's default font. They err on the wide side, since a formula that is
+# broken too early is harmless, while one that is broken too late runs into the margin.
+_DIGIT = 1.0
+_ORDINARY_LETTER = 1.25
+_WIDE_LETTER = 1.7  # a capital, m or w
+_SCRIPT_SCALE = 0.8  # subscripts and superscripts are set in a smaller font
+_AROUND_FRACTION = 0.6  # the space at the two ends of a fraction's bar
+_AROUND_WORD = 0.4  # the space that follows a name such as log
 _WORDS = {"log", "exp", "det", "min", "max", "lim", "sin", "cos", "tan", "sinh", "cosh", "tanh", "arctan"}
+_MODIFIERS = ("left", "right", "textrm", "text", "tilde", "operatorname", "mathrm", "mathbf", "middle", "limits")
+_SPACED_SIGNS = ("+", "-", "pm", "times", "=", "<", ">", "le", "ge", "sim", "approx", "sum", "prod", "infty")
+# The widths of the other symbols, by their names without the backslash. A modifier prints next to nothing of its own.
 _WIDTHS = {
-    **dict.fromkeys(
-        ("left", "right", "textrm", "text", "tilde", "operatorname", "mathrm", "mathbf", "middle", "limits"), 0.2
-    ),
-    **dict.fromkeys(("+", "-", "pm", "times", "=", "<", ">", "le", "ge", "sim", "approx", "sum", "prod", "infty"), 2.5),
+    **dict.fromkeys(_MODIFIERS, 0.2),
+    **dict.fromkeys(_SPACED_SIGNS, 2.5),
     "int": 2.0,
     "sqrt": 2.0,
     "cdot": 1.5,
@@ -29,93 +56,144 @@ _WIDTHS = {
     "|": 0.7,
 }
 
+# A token of LaTeX is a command, an escaped character, or any other character but a space.
+_TOKEN = re.compile(r"\\[A-Za-z]+|\\.|\S")
+
 
 def width(formula: str) -> float:
-    """That of a formula of ours when it is typeset, a little too high."""
-    return _width(
-        iter(_TOKEN.findall(re.sub(r"\\(begin|end)\{\w+\}", lambda m: "{()" if m[1] == "begin" else "}", formula)))
-    )
+    """Estimate the width of a formula that our LaTeX printer wrote, once it is typeset."""
+    # An environment, such as a matrix, counts as a group with a pair of brackets.
+    formula = re.sub(r"\\begin\{\w+\}", "{()", formula)
+    formula = re.sub(r"\\end\{\w+\}", "}", formula)
+    return _width_of_group(iter(_TOKEN.findall(formula)))
 
 
-def _width(tokens: Iterator[str]) -> float:
-    """Up to the end of the group. The rows of a matrix lie above each other."""
+def _width_of_group(tokens: Iterator[str]) -> float:
+    """Consume the tokens up to the closing brace or the end, and return the width of their widest row."""
     rows = [0.0]
-    while (token := next(tokens, "}")) != "}":
+    for token in tokens:
+        if token == "}":
+            break
         if token == r"\\":
             rows.append(0.0)
         else:
-            rows[-1] += _atom(token, tokens)
+            rows[-1] += _width_of_atom(token, tokens)
     return max(rows)
 
 
-def _atom(token: str, tokens: Iterator[str]) -> float:
+def _width_of_atom(token: str, following: Iterator[str]) -> float:
+    """Return the width of a token together with its arguments, which are consumed from the `following` tokens."""
     name = token.removeprefix("\\")
     if token == "{":
-        return _width(tokens)
+        return _width_of_group(following)
     if name == "frac":
-        return max(_atom(next(tokens), tokens), _atom(next(tokens), tokens)) + 0.6
-    if token in "^_":
-        return 0.8 * _atom(next(tokens), tokens)
+        numerator = _width_of_atom(next(following), following)
+        denominator = _width_of_atom(next(following), following)
+        return max(numerator, denominator) + _AROUND_FRACTION
+    if token in ("^", "_"):
+        return _SCRIPT_SCALE * _width_of_atom(next(following), following)
+    return _width_of_symbol(name)
+
+
+def _width_of_symbol(name: str) -> float:
+    """Return the width of a character, or of a command without arguments, which is named without its backslash."""
     if name in _WORDS:
-        return len(name) + 0.4
-    return _WIDTHS.get(name, 1.0 if name.isdigit() else 1.7 if name[0].isupper() or name in "mw" else 1.25)
+        return len(name) + _AROUND_WORD
+    if name in _WIDTHS:
+        return _WIDTHS[name]
+    if name.isdigit():
+        return _DIGIT
+    if name[0].isupper() or name in ("m", "w"):
+        return _WIDE_LETTER
+    return _ORDINARY_LETTER
 
 
-def _sign(sign: str) -> str:
-    return "=" if sign == DEFINED else sign
+def room_for_a_term(left_side: sp.Expr) -> float:
+    """Return the width that one term may have in an equation with this left side. A term is never broken."""
+    indent = width(latex(left_side))
+    if indent <= _SHORT_LEFT:
+        return _TERM - indent
+    return _TERM
 
 
-def plain_formula(relation: Relation) -> str:
-    return " ".join(_sign(part.name) if j % 2 else plain(part) for j, part in enumerate(relation.args))
+def fitted_to_page(sides: Sequence[sp.Expr], signs: Sequence[str]) -> str:
+    """Return the LaTeX of a chain of sides with signs between them: one line if that fits, or else aligned lines."""
+    lines = _lines(sides, signs)
+    if len(lines) == 1:
+        return lines[0]
+    return r"\begin{aligned}" + " \\\\\n".join(lines) + r"\end{aligned}"
 
 
-def inline_formula(relation: Relation) -> str:
-    parts = enumerate(relation.args)
-    return " ".join(tex.math(_sign(part.name)) if j % 2 else latex(part, inline=True) for j, part in parts)
+def _lines(sides: Sequence[sp.Expr], signs: Sequence[str]) -> list[str]:
+    """Break a chain into lines. If there are several, each has an & at the place where they align."""
+    left_terms = latex_terms(sides[0])
+    later_sides = []
+    all_terms = list(left_terms)
+    for sign, side in zip(signs, sides[1:], strict=True):
+        terms = latex_terms(side)
+        terms[0] = f"{tex.math(sign)} {terms[0]}"
+        later_sides.append(terms)
+        all_terms += terms
 
-
-def room(relation: Relation) -> float:
-    """The width that one term may have."""
-    left = width(latex(relation.lhs))
-    return PAGE - 7 - (left if left <= _SHORT_LEFT else 0)
-
-
-def lines(relation: Relation) -> list[str]:
-    """One line if it fits; otherwise several, with & where they align."""
-    left, signs = latex_terms(relation.lhs), [tex.math(_sign(sign)) for sign in relation.signs]
-    sides = [latex_terms(side) for side in relation.sides[1:]]
-    pieces = [[f"{sign} {first}", *others] for sign, (first, *others) in zip(signs, sides, strict=True)]
-    if width(whole := " ".join([*left, *(term for side in pieces for term in side)])) <= PAGE - 1:
+    whole = " ".join(all_terms)
+    if width(whole) <= _LINE:
         return [whole]
-    if (indent := width(start := " ".join(left))) > _SHORT_LEFT:
-        return ["&" + line for line in _filled([*left, *(term for side in pieces for term in side)], PAGE - 1)]
-    found = [line for side in pieces for line in _filled(side, PAGE - 1 - indent)]
-    return [f"{start} &{found[0]}", *("&" + line for line in found[1:])]
+
+    left = " ".join(left_terms)
+    indent = width(left)
+    if indent > _SHORT_LEFT:
+        return ["&" + line for line in _filled_lines(all_terms, _LINE)]
+
+    # The left side is short, so each later side starts a line of its own, and their signs stand above each other.
+    lines = []
+    for terms in later_sides:
+        lines += ["&" + line for line in _filled_lines(terms, _LINE - indent)]
+    lines[0] = f"{left} {lines[0]}"
+    return lines
 
 
-def _filled(terms: list[str], limit: float) -> list[str]:
-    found = terms[:1]
+def _filled_lines(terms: list[str], limit: float) -> list[str]:
+    """Put as many terms on each line as fit the `limit`, and indent each line that continues another."""
+    lines = terms[:1]
     for term in terms[1:]:
-        if width(f"{found[-1]} {term}") <= limit:
-            found[-1] += f" {term}"
+        extended = f"{lines[-1]} {term}"
+        if width(extended) <= limit:
+            lines[-1] = extended
         else:
-            found.append(rf"\quad {term}")
-    return found
+            lines.append(rf"\quad {term}")
+    return lines
 
 
-def one_formula(relation: Relation) -> str:
-    found = lines(relation)
-    return found[0] if len(found) == 1 else r"\begin{aligned}" + " \\\\\n".join(found) + r"\end{aligned}"
-
-
-def displays(relations: Sequence[Relation], end: str) -> list[str]:
-    """Short formulas share a line. Each is followed by a comma, and the last by `end`."""
+def punctuated_rows(formulas: Sequence[str], final_mark: str) -> list[str]:
+    """Arrange formulas in rows, where short ones share a row. A comma follows each, and the `final_mark` the last."""
     rows: list[str] = []
-    for j, relation in enumerate(relations):
-        mark, text = "," if j < len(relations) - 1 else end, one_formula(relation)
-        text = text.replace(r"\end{aligned}", mark + r"\end{aligned}") if "aligned}" in text else text + mark
-        if rows and "aligned}" not in rows[-1] + text and width(joined := rf"{rows[-1]} \qquad {text}") <= PAGE - 3:
-            rows[-1] = joined
+    for number, formula in enumerate(formulas, start=1):
+        mark = final_mark if number == len(formulas) else ","
+        punctuated = _with_mark(formula, mark)
+        if rows and _can_share_a_row(rows[-1], punctuated):
+            rows[-1] = _side_by_side(rows[-1], punctuated)
         else:
-            rows.append(text)
+            rows.append(punctuated)
     return rows
+
+
+def _has_several_lines(formula: str) -> bool:
+    return "aligned}" in formula
+
+
+def _with_mark(formula: str, mark: str) -> str:
+    """Put a punctuation mark at the end of a formula's last line."""
+    if _has_several_lines(formula):
+        return formula.replace(r"\end{aligned}", mark + r"\end{aligned}")
+    return formula + mark
+
+
+def _side_by_side(first: str, second: str) -> str:
+    return rf"{first} \qquad {second}"
+
+
+def _can_share_a_row(first: str, second: str) -> bool:
+    """Return whether two formulas have one line each, and fit the page side by side."""
+    if _has_several_lines(first) or _has_several_lines(second):
+        return False
+    return width(_side_by_side(first, second)) <= _SHARED_ROW

@@ -1,4 +1,4 @@
-"""Steps and propositions as plain text, Markdown and LaTeX. The user's words stay text in each."""
+"""Setting steps and propositions as plain text, Markdown and LaTeX. A user's words stay text in each format."""
 
 from __future__ import annotations
 
@@ -7,59 +7,91 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from theorywb.output import latex as tex
-from theorywb.writing.layout import displays, plain_formula
-from theorywb.writing.sentences import Proposition, Step, set_in
+from theorywb.writing.relations import Relation, displayed_rows, plain_formula
+from theorywb.writing.sentences import Proposition, Step, typeset
 
+# The length of a line of plain text, and of LaTeX source.
 _COLUMNS = 110
+
+# An equation in plain text is indented by this, and its further lines twice.
+_INDENT = "    "
+
+# It stands for a space at which a line must not end, while the text is being wrapped.
+_UNBREAKABLE_SPACE = "\0"
 
 
 def sections(proposition: Proposition) -> list[tuple[str, Sequence[Step]]]:
-    """Each with its heading."""
-    found = [
+    """Return the heading and the steps of each part of a proposition that is not empty."""
+    parts = [
         (proposition.kind.capitalize(), proposition.statement),
         ("Proof" if proposition.is_proved else "Argument", proposition.proof),
         ("Consequences", proposition.consequences),
     ]
-    return [(heading, steps) for heading, steps in found if steps]
+    return [(heading, steps) for heading, steps in parts if steps]
 
 
 def with_displays(steps: Sequence[Step]) -> Iterator[tuple[str, list[str]]]:
-    """Each step's text, and the LaTeX of its lines, which end as the sentence does."""
-    for step, following in zip(steps, [*(step.text for step in steps[1:]), ""], strict=False):
-        yield step.text, displays(step.equations, "," if following[:1].islower() else ".")
+    """Yield each step's text, and the LaTeX rows of its equations.
+
+    The equations end in a comma if the next step continues the sentence, and otherwise in a full stop.
+    """
+    for next_position, step in enumerate(steps, start=1):
+        sentence_goes_on = next_position < len(steps) and steps[next_position].text[:1].islower()
+        yield step.text, displayed_rows(step.equations, "," if sentence_goes_on else ".")
 
 
 def text(steps: Sequence[Step]) -> str:
+    """Return steps as plain text, with their equations indented below them."""
     lines = []
     for step in steps:
-        lines += textwrap.wrap(step.text, _COLUMNS, break_long_words=False, break_on_hyphens=False)
+        lines += _wrapped(step.text, _COLUMNS)
         for relation in step.equations:
-            pieces = re.sub(r" (?![-+=≤≥])", "\0", plain_formula(relation))  # a line ends only before a sign
-            wrapped = textwrap.wrap(pieces, _COLUMNS - 8, break_long_words=False, break_on_hyphens=False)
-            lines += ["    " * (1 + bool(j)) + line.replace("\0", " ") for j, line in enumerate(wrapped)]
+            lines += _indented_equation(relation)
     return "\n".join(lines)
 
 
-def literal(words: str) -> str:
-    """Text that Markdown leaves as it is."""
-    return re.sub(r"([\\`*_$<>\[\]&~|#])", r"\\\1", re.sub(r"\s+", " ", words))
+def _wrapped(words: str, columns: int) -> list[str]:
+    """Break text into lines at its spaces alone, so that no formula is cut at a minus sign."""
+    return textwrap.wrap(words, columns, break_long_words=False, break_on_hyphens=False)
+
+
+def _indented_equation(relation: Relation) -> list[str]:
+    """Return the lines of an equation in plain text. A line ends only before a sign."""
+    formula = re.sub(r" (?![-+=≤≥])", _UNBREAKABLE_SPACE, plain_formula(relation))
+    lines: list[str] = []
+    for line in _wrapped(formula, _COLUMNS - 2 * len(_INDENT)):
+        indent = 2 * _INDENT if lines else _INDENT
+        lines.append(indent + line.replace(_UNBREAKABLE_SPACE, " "))
+    return lines
+
+
+def escaped_for_markdown(words: str) -> str:
+    """Return text on one line, with a backslash before each character that Markdown would read as markup."""
+    one_line = re.sub(r"\s+", " ", words)
+    return re.sub(r"([\\`*_$<>\[\]&~|#])", r"\\\1", one_line)
+
+
+def _between_dollars(formula: str) -> str:
+    return f"${formula}$"
 
 
 def markdown(steps: Sequence[Step]) -> str:
-    blocks = []
-    for words, rows in with_displays(steps):
-        blocks += [set_in(words, literal, "${}$".format), *(f"$${' '.join(row.split())}$$" for row in rows)]
-    return "\n\n".join(blocks)
+    """Return steps as Markdown, with each sentence and each row of equations as a paragraph."""
+    paragraphs = []
+    for sentence, rows in with_displays(steps):
+        paragraphs.append(typeset(sentence, escaped_for_markdown, _between_dollars))
+        for row in rows:
+            one_line = " ".join(row.split())
+            paragraphs.append(f"$${one_line}$$")
+    return "\n\n".join(paragraphs)
 
 
 def latex(steps: Sequence[Step]) -> str:
+    """Return steps as one paragraph of LaTeX, with the equations displayed."""
     lines = []
-    for words, rows in with_displays(steps):
-        lines.append(
-            textwrap.fill(
-                set_in(words, tex.breakable, "${}$".format), _COLUMNS, break_long_words=False, break_on_hyphens=False
-            )
-        )
+    for sentence, rows in with_displays(steps):
+        source = typeset(sentence, tex.breakable, _between_dollars)
+        lines.append("\n".join(_wrapped(source, _COLUMNS)))
         if len(rows) > 1:
             lines += [r"\begin{gather*}", " \\\\\n".join(rows), r"\end{gather*}"]
         elif rows:
@@ -67,20 +99,28 @@ def latex(steps: Sequence[Step]) -> str:
     return "\n".join(lines)
 
 
-def loose(body: str) -> str:
-    """In a group in which a line of text may stretch, and a page may end among formulas."""
+def with_loose_breaks(body: str) -> str:
+    """Wrap LaTeX in a group in which a line of text may stretch, and a page may end between two rows of equations."""
     return "\n".join([r"\begingroup\sloppy\allowdisplaybreaks", body, r"\par\endgroup"])
 
 
-def propositions(found: Sequence[Proposition]) -> str:
-    """LaTeX that defines its theorem environments, unless the article has them."""
-    kinds = dict.fromkeys(proposition.kind for proposition in found)
-    lines = [rf"\ifcsname {kind}\endcsname\else\newtheorem{{{kind}}}{{{kind.capitalize()}}}\fi" for kind in kinds]
+def propositions_as_latex(propositions: Sequence[Proposition]) -> str:
+    """Return LaTeX that can be put into any article: it defines the theorem environments that the article lacks."""
+    kinds = dict.fromkeys(proposition.kind for proposition in propositions)
+    definitions = [rf"\ifcsname {kind}\endcsname\else\newtheorem{{{kind}}}{{{kind.capitalize()}}}\fi" for kind in kinds]
     blocks = []
-    for one in found:
-        blocks.append(f"\\begin{{{one.kind}}}\n{latex(one.statement)}\n\\end{{{one.kind}}}")
-        if one.proof:
-            body = re.sub(r"\n(?=\\(\]|end\{gather\*\})\Z)", r" \\qedhere\n", latex(one.proof))
-            blocks.append(f"\\begin{{proof}}{'' if one.is_proved else '[Argument]'}\n{body}\n\\end{{proof}}")
-        blocks += [latex(one.consequences)] * bool(one.consequences)
-    return "\n".join([*lines, loose("\n\n".join(blocks))])
+    for proposition in propositions:
+        kind = proposition.kind
+        blocks.append(f"\\begin{{{kind}}}\n{latex(proposition.statement)}\n\\end{{{kind}}}")
+        if proposition.proof:
+            blocks.append(_proof_environment(proposition))
+        if proposition.consequences:
+            blocks.append(latex(proposition.consequences))
+    return "\n".join([*definitions, with_loose_breaks("\n\n".join(blocks))])
+
+
+def _proof_environment(proposition: Proposition) -> str:
+    """Return the LaTeX of a proof. If it ends in a display, the closing box goes on the last line of that."""
+    body = re.sub(r"\n(?=\\(\]|end\{gather\*\})\Z)", r" \\qedhere\n", latex(proposition.proof))
+    heading = "" if proposition.is_proved else "[Argument]"
+    return f"\\begin{{proof}}{heading}\n{body}\n\\end{{proof}}"

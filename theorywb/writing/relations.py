@@ -1,33 +1,32 @@
-"""Displayed formulas, and the symbols that an argument brings in."""
+"""Equations and inequalities as an argument displays them, in chains such as a ≤ b = c."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import sympy as sp
 from sympy.core.symbol import Str
+from sympy.printing.printer import Printer
 
-DEFINED = ":="  # it prints as =
+from theorywb.output import latex as tex
+from theorywb.writing import layout
+from theorywb.writing.printers import latex, plain
 
-
-@cache
-def own(name: str, signed: bool = False) -> sp.Dummy:
-    """A symbol of the argument, which differs from any parameter of that name."""
-    return sp.Dummy(name, real=True) if signed else sp.Dummy(name, positive=True)
-
-
-def indexed(name: str) -> Any:
-    """A function whose first argument is written as a subscript: λ_k, or φ_k(x)."""
-    return sp.Function(name + "_")
+# The sign of a definition. It is printed as =, but code can tell that its left side is a new name.
+DEFINED = ":="
 
 
 class Relation(sp.Basic):
-    """Formulas with a sign between each two, as in Relation(a, "≤", b, "=", c)."""
+    """A Relation is a chain of formulas with a sign between each two, as in Relation(a, "≤", b, "=", c).
 
-    def __new__(cls, *parts: Any) -> Relation:
-        return super().__new__(cls, *(Str(part) if isinstance(part, str) else sp.S(part) for part in parts))
+    Unlike SymPy's Eq, it is never evaluated to True or False, and it may have more than two sides.
+    """
+
+    def __new__(cls, *parts: sp.Basic | str | int) -> Relation:
+        # A sign is wrapped as it is. It is never parsed, since SymPy's parser runs code.
+        arguments = [Str(part) if isinstance(part, str) else sp.S(part) for part in parts]
+        return super().__new__(cls, *arguments)
 
     @property
     def sides(self) -> tuple[sp.Expr, ...]:
@@ -46,44 +45,63 @@ class Relation(sp.Basic):
         return self.args[-1]
 
     def mapped(self, change: Callable[[sp.Expr], sp.Expr]) -> Relation:
-        return Relation(*(part if j % 2 else change(part) for j, part in enumerate(self.args)))
+        """Return the relation with the same signs, and with `change` applied to each side."""
+        parts = list(self.args)
+        parts[::2] = [change(side) for side in self.sides]
+        return Relation(*parts)
 
-    def _sympystr(self, printer: Any) -> str:
-        return " ".join(map(printer._print, self.args))
+    def _sympystr(self, printer: Printer) -> str:
+        """Write the relation for `str`. This is a hook of SymPy's printers."""
+        return " ".join(printer.doprint(part) for part in self.args)
 
-    def _latex(self, printer: Any) -> str:
-        from theorywb.writing.layout import one_formula
-
-        return one_formula(self)
-
-
-def equation(*sides: Any) -> Relation:
-    """With each side left out that only repeats the one before."""
-    kept = [side for j, side in enumerate(sides) if j < 2 or side != sides[j - 1]]
-    return Relation(*[part for side in kept for part in ("=", side)][1:])
+    def _latex(self, printer: Printer) -> str:
+        """Write the relation for `sympy.latex` and for notebooks. This is a hook of SymPy's printers."""
+        return displayed_formula(self)
 
 
-def definition(name: sp.Expr, value: Any) -> Relation:
+def equation(first: sp.Basic | int, second: sp.Basic | int, *others: sp.Basic | int) -> Relation:
+    """Return the chain first = second = …, without any later side that only repeats the one before it."""
+    parts = [first, "=", second]
+    for previous, side in pairwise([second, *others]):
+        if side != previous:
+            parts += ["=", side]
+    return Relation(*parts)
+
+
+def definition(name: sp.Expr, value: sp.Basic | int) -> Relation:
+    """Return the equation that introduces `name` as an abbreviation of `value`."""
     return Relation(name, DEFINED, value)
 
 
-class Between(sp.Basic):
-    """An interval, which is closed at each finite end."""
+def is_definition(relation: Relation) -> bool:
+    return relation.signs == (DEFINED,)
 
 
-class Series(sp.Expr):
-    """A sum whose terms keep their order. The last may be a remainder."""
-
-    is_commutative = True
+def _printed_signs(relation: Relation) -> list[str]:
+    return ["=" if sign == DEFINED else sign for sign in relation.signs]
 
 
-class BigO(sp.Function):
-    """A remainder of at most this order."""
+def plain_formula(relation: Relation) -> str:
+    """Return a relation as one line of plain text."""
+    words = [plain(relation.lhs)]
+    for sign, side in zip(_printed_signs(relation), relation.sides[1:], strict=True):
+        words += [sign, plain(side)]
+    return " ".join(words)
 
-    is_commutative = True
+
+def inline_formula(relation: Relation) -> str:
+    """Return the LaTeX of a relation that stands within a sentence."""
+    words = [latex(relation.lhs, inline=True)]
+    for sign, side in zip(_printed_signs(relation), relation.sides[1:], strict=True):
+        words += [tex.math(sign), latex(side, inline=True)]
+    return " ".join(words)
 
 
-class SmallO(sp.Function):
-    """A remainder of a lower order than this."""
+def displayed_formula(relation: Relation) -> str:
+    """Return the LaTeX of a relation that is displayed, in several aligned lines if it is too wide for one."""
+    return layout.fitted_to_page(relation.sides, _printed_signs(relation))
 
-    is_commutative = True
+
+def displayed_rows(relations: Sequence[Relation], final_mark: str) -> list[str]:
+    """Return the LaTeX rows of a display. Each relation is followed by a comma, and the last by the `final_mark`."""
+    return layout.punctuated_rows([displayed_formula(relation) for relation in relations], final_mark)

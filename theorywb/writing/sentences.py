@@ -1,96 +1,150 @@
-"""Sentences with formulas in them, and the steps of an argument."""
+"""Sentences with formulas in them, and the steps and propositions of an argument.
+
+A sentence remembers which of its parts are words and which are formulas. So one sentence can be set as plain text,
+Markdown or LaTeX, and a user's text within it is always escaped as words, never read as markup.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias, cast
 
 import sympy as sp
 
 from theorywb.output import latex as tex
-from theorywb.writing.layout import inline_formula, plain_formula
 from theorywb.writing.printers import latex, plain
-from theorywb.writing.relations import Relation
+from theorywb.writing.relations import Relation, inline_formula, plain_formula
+
+# What a sentence is made of: words, a `Math`, another sentence, a number, or a SymPy formula or relation.
+SentencePart: TypeAlias = str | float | sp.Basic
 
 
 class Math(str):
-    """A formula of our own in a sentence, written with Unicode letters and with braces for groups."""
+    """A Math is a short formula that we wrote by hand, with Unicode letters and with braces for groups: λ_{k+1}."""
 
 
 class Sentence(str):
-    """Its plain text. Its `parts` are words, `Math` and SymPy objects, which other formats set differently."""
+    """A Sentence is its own plain text, and keeps its `parts` so that other formats can set the formulas among them."""
 
-    parts: tuple[Any, ...]
+    parts: tuple[SentencePart, ...]
 
-    def __new__(cls, *parts: Any) -> Sentence:
-        flat = tuple(inner for part in parts for inner in getattr(part, "parts", [part]))
-        self = super().__new__(cls, "".join(map(_plain, flat)))
-        self.parts = flat
+    def __new__(cls, *parts: SentencePart) -> Sentence:
+        flattened: list[SentencePart] = []
+        for part in parts:
+            flattened += part.parts if isinstance(part, Sentence) else [part]
+        self = super().__new__(cls, "".join(_as_plain_text(part) for part in flattened))
+        self.parts = tuple(flattened)
         return self
 
-    def __getnewargs__(self) -> tuple[Any, ...]:
-        return self.parts
+    def __reduce__(self) -> tuple[type[Sentence], tuple[SentencePart, ...]]:
+        """Let pickle rebuild the sentence from its parts, so that it can travel to a worker process."""
+        return Sentence, self.parts
 
 
-def say(template: str, *values: Any) -> Sentence:
-    """Our own words, with formulas between dollar signs. Each {} takes a SymPy object, a sentence or a text.
+def _as_plain_text(part: SentencePart) -> str:
+    """Write one part of a sentence as plain text."""
+    if isinstance(part, Math):
+        return re.sub(r"\{(.*?)\}", _group_as_plain_text, part)
+    if isinstance(part, Relation):
+        return plain_formula(part)
+    if isinstance(part, sp.Basic):
+        return plain(part)
+    return str(part)
+
+
+def _group_as_plain_text(group: re.Match[str]) -> str:
+    """Replace the braces of a group in a `Math` by round brackets, or by nothing if it is one word."""
+    content = group[1]
+    return content if content.isalnum() else f"({content})"
+
+
+def say(template: str, *values: SentencePart) -> Sentence:
+    """Build a sentence from a template of our own, which has hand-written formulas between dollar signs.
+
+    Each {} takes the next of the `values`. A user's text must come as a value, and never as part of the template.
 
     >>> say("Put $z = n/σ²$ and {}.", Relation(sp.Symbol("c"), "=", 2))
     'Put z = n/σ² and c = 2.'
     """
-    given, pieces = iter(values), re.split(r"(\$.*?\$|\{\})", template)
-    return Sentence(*(next(given) if p == "{}" else Math(p[1:-1]) if p.startswith("$") else p for p in pieces))
+    unused_values = iter(values)
+    parts = []
+    for piece in re.split(r"(\$.*?\$|\{\})", template):
+        if piece == "{}":
+            parts.append(next(unused_values))
+        elif piece.startswith("$"):
+            parts.append(Math(piece[1:-1]))
+        else:
+            parts.append(piece)
+    return Sentence(*parts)
 
 
-def joined(parts: Iterable[Any], between: str = " ", last: str | None = None) -> Sentence:
-    found = [piece for part in parts for piece in (between, part)][1:]
-    if last and len(found) > 1:
-        found[-2] = last
-    return Sentence(*found)
+def joined(parts: Iterable[SentencePart], between: str = " ", last: str | None = None) -> Sentence:
+    """Join parts into a sentence with the separator `between`. The last two are separated by `last`, if given."""
+    pieces: list[SentencePart] = []
+    for part in parts:
+        if pieces:
+            pieces.append(between)
+        pieces.append(part)
+    if last and len(pieces) > 1:
+        pieces[-2] = last
+    return Sentence(*pieces)
 
 
-def listed(parts: Iterable[Any]) -> Sentence:
+def listed(parts: Iterable[SentencePart]) -> Sentence:
+    """Join parts as in "a, b and c"."""
     return joined(parts, ", ", " and ")
 
 
-def _plain(part: Any) -> str:
-    if isinstance(part, Math):
-        return re.sub(r"\{(.*?)\}", lambda group: group[1] if group[1].isalnum() else f"({group[1]})", part)
-    return (
-        plain_formula(part) if isinstance(part, Relation) else plain(part) if isinstance(part, sp.Basic) else str(part)
-    )
+def typeset(text: str, words: Callable[[str], str], formula: Callable[[str], str]) -> str:
+    """Set a sentence, or any other text, in a format such as Markdown, LaTeX or HTML.
 
-
-def set_in(text: str, words: Callable[[str], str], formula: Callable[[str], str]) -> str:
-    """A sentence or any text in a format, which is given its words and the LaTeX of its formulas."""
-
-    def one(part: Any) -> str:
-        if isinstance(part, sp.Basic):
-            return formula(inline_formula(part) if isinstance(part, Relation) else latex(part, inline=True))
-        return formula(tex.math(part)) if isinstance(part, Math) else words(str(part))
-
-    return "".join(map(one, Sentence(text).parts))
+    The format supplies two functions: `words` escapes plain words, and `formula` wraps the LaTeX of a formula.
+    """
+    pieces = []
+    for part in Sentence(text).parts:
+        if isinstance(part, Relation):
+            pieces.append(formula(inline_formula(part)))
+        elif isinstance(part, sp.Basic):
+            pieces.append(formula(latex(part, inline=True)))
+        elif isinstance(part, Math):
+            pieces.append(formula(tex.math(part)))
+        else:
+            pieces.append(words(str(part)))
+    return "".join(pieces)
 
 
 @dataclass(frozen=True)
 class Step:
-    """A sentence, and the equations that it leads to. One that starts in lower case goes on from the step before."""
+    """A Step is one sentence of an argument, and the equations that are displayed after it.
+
+    A step whose text starts in lower case continues the sentence of the step before it.
+    """
 
     text: str
     equations: tuple[Relation, ...] = ()
 
 
-def step(text: str, *parts: Any) -> Step:
-    """The first parts fill the {} of the text, and the others are its equations."""
-    count = 0 if isinstance(text, Sentence) else text.count("{}")
-    return Step(text if isinstance(text, Sentence) else say(text, *parts[:count]), parts[count:])
+def step(text: str, *parts: SentencePart) -> Step:
+    """Build a step from a template, as `say` does. The parts that remain after filling each {} are its equations.
+
+    If the `text` is already a Sentence, then all the parts are equations.
+    """
+    if isinstance(text, Sentence):
+        return Step(text, cast("tuple[Relation, ...]", parts))
+    blanks = text.count("{}")
+    equations = cast("tuple[Relation, ...]", parts[blanks:])
+    return Step(say(text, *parts[:blanks]), equations)
 
 
 @dataclass(frozen=True)
 class Proposition:
-    """Its `proof` is only an argument unless it `is_proved`. A lemma is for one factor of a larger problem."""
+    """A Proposition is a `statement`, its `proof`, and the `consequences` that are drawn from it afterwards.
+
+    Unless it `is_proved`, the proof is headed "Argument". The `kind` is the name of its LaTeX environment:
+    "proposition", or "lemma" for the spectrum of one factor of a larger problem.
+    """
 
     statement: tuple[Step, ...]
     proof: tuple[Step, ...]

@@ -29,7 +29,8 @@ from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.exact.bessel.closed_form import BesselForm
 from theorywb.spectra.exact.bessel.solutions import total
 from theorywb.spectra.exact.bessel.structure import at
-from theorywb.writing.relations import BigO, Series, definition, equation
+from theorywb.writing.notation import BigO, Series
+from theorywb.writing.relations import definition, equation
 from theorywb.writing.sentences import Step, step
 
 _SPECIAL = (sp.besselj, sp.bessely, sp.airyai, sp.airybi, sp.airyaiprime, sp.airybiprime)

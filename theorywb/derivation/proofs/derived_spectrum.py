@@ -11,12 +11,13 @@ from theorywb.formulas.symbols import INDEX, Values, X, Y, Z, replaced
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.exact.checks import Check
-from theorywb.writing.relations import Relation, indexed, own
+from theorywb.writing.notation import auxiliary, indexed
+from theorywb.writing.relations import Relation
 from theorywb.writing.sentences import Step
 
 KERNEL, DENSITY, PHI = sp.Function("K")(X, Y), sp.Function("f", positive=True), sp.Function("φ")
 DET, LOGDET = sp.Function("Δ")(Z), sp.Function("D")(Z)
-LAMBDA, OMEGA = own("λ"), own("ω")
+LAMBDA, OMEGA = auxiliary("λ"), auxiliary("ω")
 EIGENVALUE, MODE, FREQUENCY = indexed("λ"), indexed("φ"), indexed("ω")
 OVER_ALL = sp.Sum(sp.log(1 + Z * EIGENVALUE(INDEX)), (INDEX, 0, sp.oo))
 

@@ -16,8 +16,9 @@ from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.exact.finite_rank import FiniteRankForm
 from theorywb.spectra.exact.special_values import vanishing_factors
 from theorywb.writing.layout import PAGE, width
+from theorywb.writing.notation import auxiliary, indexed
 from theorywb.writing.printers import latex
-from theorywb.writing.relations import Relation, definition, equation, indexed, own
+from theorywb.writing.relations import Relation, definition, equation
 from theorywb.writing.sentences import Sentence, say, step
 
 _SHOWN = 6  # rows of a matrix that is still worth printing
@@ -107,7 +108,7 @@ def _poles(form: FiniteRankForm, check: FamilyCheck) -> list[Relation]:
 def _entries(name: str, matrix: sp.Matrix) -> list[Relation]:
     """A symmetric matrix, whole if it is small, and otherwise by its upper entries that are not 0."""
     if matrix.rows <= _SHOWN and sum(map(sp.count_ops, matrix)) < 100 and width(latex(matrix)) < PAGE - 20:
-        return [equation(own(name), sp.ImmutableMatrix(matrix))]
+        return [equation(auxiliary(name), sp.ImmutableMatrix(matrix))]
     return [
         equation(indexed(name)(sp.Tuple(i + 1, j + 1)), entry)
         for (i, j), entry in sorted(matrix.todok().items())

@@ -24,9 +24,9 @@ from theorywb.spectra.exact.complex_balls import complex_ball
 from theorywb.spectra.exact.exponentials import Mode
 from theorywb.spectra.exact.greens.formulas import mirrored, polynomial
 from theorywb.spectra.exact.greens.system import GreensSystem
-from theorywb.writing.relations import own
+from theorywb.writing.notation import auxiliary
 
-KAPPA, ALPHA, BETA = own("κ"), own("α"), own("β")
+KAPPA, ALPHA, BETA = auxiliary("κ"), auxiliary("α"), auxiliary("β")
 MOST_MODES = 6
 # For each frequency, symbols in place of its cosine and sine, or their hyperbolic forms, over the interval.
 WAVES = {frequency: sp.symbols("C S", real=True, cls=sp.Dummy) for frequency in (OMEGA, KAPPA, ALPHA, BETA)}

@@ -14,13 +14,14 @@ from theorywb.formulas.symbols import INDEX, X, Y, Z
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.exact import geometric
 from theorywb.spectra.exact.gaussian import GaussianForm
-from theorywb.writing.relations import definition, equation, own
+from theorywb.writing.notation import auxiliary
+from theorywb.writing.relations import definition, equation
 from theorywb.writing.sentences import step
 
 
 def gaussian_account(form: GaussianForm, check: FamilyCheck) -> DerivedSpectrum:
-    size, a, b, c, q, decay, top = map(own, ("C", "A", "B", "c", "q", "g", "λ_0"))
-    t, symmetric, exponent = own("t", signed=True), sp.Function("S")(X, Y), form.symmetric.exponent
+    size, a, b, c, q, decay, top = map(auxiliary, ("C", "A", "B", "c", "q", "g", "λ_0"))
+    t, symmetric, exponent = auxiliary("t", signed=True), sp.Function("S")(X, Y), form.symmetric.exponent
     given = {a: factor(-exponent.diff(X, 2) / 2), b: factor(exponent.diff(X, Y) / 2), size: form.symmetric.factor}
     derived = {c: sp.sqrt(a**2 - b**2), q: b / (a + c), top: size * sp.sqrt(sp.pi / (a + c))}
     eigenvalue, gap = top * q**INDEX, X - form.centre

@@ -35,7 +35,8 @@ from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.exact import closed_form
 from theorywb.spectra.exact.checks import Check
 from theorywb.spectra.exact.greens.closed_form import GreensForm
-from theorywb.writing.relations import BigO, Relation, Series, definition, equation, own
+from theorywb.writing.notation import BigO, Series, auxiliary
+from theorywb.writing.relations import Relation, definition, equation
 from theorywb.writing.sentences import Sentence, Step, listed, say, step
 
 Found = list[tuple[Frequencies, Solutions]]
@@ -56,13 +57,13 @@ def _names(form: GreensForm) -> tuple[dict[sp.Expr, sp.Expr], dict[sp.Symbol, sp
     names, changes = dict[sp.Expr, sp.Expr](), dict[sp.Symbol, sp.Expr]()
     rates = [rate for rate in _rates(form) if rate.free_symbols and rate.is_positive and not rate.is_Symbol]
     for j, rate in enumerate(rates, 1):
-        name, parameter = own("c" if len(rates) == 1 else f"c_{j}"), max(rate.free_symbols, key=str)
+        name, parameter = auxiliary("c" if len(rates) == 1 else f"c_{j}"), max(rate.free_symbols, key=str)
         multiple, power = rate.as_coeff_exponent(parameter)
         if abs(power) == 1 and not multiple.has(parameter) and rate.free_symbols.isdisjoint(changes):
             names[name], changes[parameter] = rate, (name / multiple) ** power
     lower, upper = form.system.lower, form.system.upper
     if upper.is_Symbol and lower != 0 and not lower.has(upper) and upper not in changes:
-        names[own("L")], changes[upper] = upper - lower, lower + own("L")
+        names[auxiliary("L")], changes[upper] = upper - lower, lower + auxiliary("L")
     return names, changes
 
 

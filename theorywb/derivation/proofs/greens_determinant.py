@@ -15,7 +15,8 @@ from theorywb.spectra.exact.greens import formulas
 from theorywb.spectra.exact.greens.closed_form import GreensForm
 from theorywb.spectra.exact.greens.formulas import W
 from theorywb.spectra.exact.greens.system import S
-from theorywb.writing.relations import definition, equation, own
+from theorywb.writing.notation import auxiliary
+from theorywb.writing.relations import definition, equation
 from theorywb.writing.sentences import Step, step
 
 _WAVES = (sp.cos, sp.sin, sp.cosh, sp.sinh)
@@ -28,7 +29,7 @@ _HADAMARD = (
 
 def determinant_steps(form: GreensForm, halved: Frequencies) -> tuple[list[Step], Shown | None, list[Step]]:
     """Those of the statement, D as it is shown, and the steps of the proof."""
-    w, why = own("w"), [step(_HADAMARD)]
+    w, why = auxiliary("w"), [step(_HADAMARD)]
     if explicit := form.explicit:
         waves = explicit.waves()
         scale = 2 if all((f.args[0] / (W * explicit.length)).is_even for f in sp.Tuple(*waves).atoms(*_WAVES)) else 1
@@ -54,7 +55,7 @@ def determinant_steps(form: GreensForm, halved: Frequencies) -> tuple[list[Step]
         statement = [step("The determinant is given by", found), step("where", definition(w, shown.value))]
         return statement, replace(shown, is_named=True), why
     exponents = formulas.exponents(form.system)
-    names = [own(f"s_{j + 1}", signed=True) for j in range(form.system.order // 2)]
+    names = [auxiliary(f"s_{j + 1}", signed=True) for j in range(form.system.order // 2)]
     if exponents and len(names) == 2 and (halves := _by_parity(form, halved, names)):
         even, odd = (sp.Function(name)(Z) for name in ("Δ_e", "Δ_o"))
         parts = definition(even, halves[0][0]), definition(odd, halves[1][0])
@@ -63,7 +64,7 @@ def determinant_steps(form: GreensForm, halved: Frequencies) -> tuple[list[Step]
         statement = [step("The determinant is", whole), step("where", *parts, *roots)]
         return statement, Shown(sp.log(DET)), why
     text = "For any $z$ the solutions are $e^{sx}$, where the exponents $±s_j(z)$ are the roots of"
-    return [], None, [step(text, equation(form.symbol.xreplace({S: own("s", signed=True)}), 0)), *why]
+    return [], None, [step(text, equation(form.symbol.xreplace({S: auxiliary("s", signed=True)}), 0)), *why]
 
 
 def _by_parity(form: GreensForm, halved: Frequencies, names: list[sp.Expr]) -> list[tuple[sp.Expr, sp.Expr]] | None:

@@ -13,8 +13,9 @@ from theorywb.derivation.proofs.location import Location, located
 from theorywb.formulas.symbols import INDEX, Values, X, Y, Z
 from theorywb.spectra.exact.greens.formulas import mirrored
 from theorywb.spectra.exact.greens.system import GreensSystem
-from theorywb.writing.printers import terms_of
-from theorywb.writing.relations import BigO, Relation, Series, definition, equation, own
+from theorywb.writing.notation import BigO, Series, auxiliary
+from theorywb.writing.ordering import ordered_terms
+from theorywb.writing.relations import Relation, definition, equation
 from theorywb.writing.sentences import Step, joined, listed, say, step
 
 _LONGEST = 220  # operations in a formula that is worth displaying
@@ -129,9 +130,9 @@ def _eigenfunction(frequencies: Frequencies, solutions: Solutions) -> list[Step]
     for weight, function in zip(solutions.weights, solutions.basis, strict=True):
         sign = -1 if weight.could_extract_minus_sign() else 1
         shared[written(sign * weight)] = shared.get(written(sign * weight), 0) + sign * written(function)
-    letters = (own(letter + suffix, signed=True) for letter in "ABEFGH")
+    letters = (auxiliary(letter + suffix, signed=True) for letter in "ABEFGH")
     names = {weight: next(letters) for weight in shared if sp.count_ops(weight) > 5}
-    function = Series(*(t for w, f in shared.items() if w != 0 for t in terms_of(names.get(w, w) * f)))
+    function = Series(*(t for w, f in shared.items() if w != 0 for t in ordered_terms(names.get(w, w) * f)))
     function, norm = function.args[0] if len(function.args) == 1 else function, written(solutions.norm)
     defined = [definition(name, weight) for weight, name in names.items()]
     if sp.count_ops(solutions.norm) > _LONGEST_NORM:
@@ -139,7 +140,7 @@ def _eigenfunction(frequencies: Frequencies, solutions: Solutions) -> list[Step]
         defined.insert(0, definition(psi(X), function))
         function, norm = psi(X), system.density * sp.Integral(psi(Y) ** 2, (Y, system.lower, system.upper))
     if not norm.is_Atom:
-        defined.append(definition(own("N" + suffix), norm))
+        defined.append(definition(auxiliary("N" + suffix), norm))
         norm = defined[-1].lhs
     which = {1: "first equation is even,", -1: "second equation is odd,", 0: "equation is"}[solutions.parity]
     shown = step("The eigenfunction for a root $ω$ of the {}", which, equation(PHI(X), function / sp.sqrt(norm)))
@@ -172,7 +173,7 @@ def _locations(
 
 def _location(place: Location, unit: sp.Expr, parity: int) -> Step:
     whose = f"The equation of the {_PARITIES[parity]} eigenfunctions" if parity else "The equation"
-    low, high = (unit * (own("j") + place.start + end) for end in (0, place.width))
+    low, high = (unit * (auxiliary("j") + place.start + end) for end in (0, place.width))
     where = say("exactly one root between {} and {}", low, high) if place.width else say("the root {}", low)
     return step("{} has {} for each $j = 0, 1, …$, and no other.", whose, where)
 

@@ -10,7 +10,7 @@ import sympy as sp
 from theorywb.algebra.exact import factor
 from theorywb.derivation.proofs.derived_spectrum import OMEGA
 from theorywb.formulas.symbols import INDEX, Values
-from theorywb.writing.relations import BigO, Series
+from theorywb.writing.notation import BigO, Series
 from theorywb.writing.sentences import Sentence, say
 
 

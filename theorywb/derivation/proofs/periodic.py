@@ -16,10 +16,11 @@ from theorywb.spectra.exact.periodic.closed_form import PeriodicForm
 from theorywb.spectra.exact.periodic.profile import COSINE
 from theorywb.spectra.exact.periodic.rules import Cusp, Exponential, Piece, Pole
 from theorywb.spectra.exact.periodic.sums import multiplicity
-from theorywb.writing.relations import Relation, definition, equation, indexed, own
+from theorywb.writing.notation import auxiliary, indexed
+from theorywb.writing.relations import Relation, definition, equation
 from theorywb.writing.sentences import Sentence, Step, listed, say, step
 
-_THETA, _MU = own("θ", signed=True), indexed("μ")
+_THETA, _MU = auxiliary("θ", signed=True), indexed("μ")
 _RULES = {
     Exponential: "The generating function of the modified Bessel functions, and its derivatives, give",
     Pole: "On the unit circle a partial fraction has one pole inside, and its residue gives",

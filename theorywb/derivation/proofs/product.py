@@ -15,7 +15,8 @@ from theorywb.model.densities.density import Density
 from theorywb.model.inputs import CorrelatedNormal, Independent
 from theorywb.model.problem import Problem
 from theorywb.spectra.product.factoring import factored
-from theorywb.writing.relations import DEFINED, Relation, equation, indexed, own
+from theorywb.writing.notation import auxiliary, indexed
+from theorywb.writing.relations import DEFINED, Relation, equation
 from theorywb.writing.sentences import Step, listed, say, step
 
 _MOST_FACTORS = 6  # that differ, each of which has a lemma
@@ -112,7 +113,7 @@ def correlated_account(problem: Problem, on_the_line: Derive) -> DerivedSpectrum
     whitened: list[Step] = [
         step(
             "Write the exponent as $-(x - y)^TB(x - y)$. The eigenvalues of $ΣB$ are",
-            *(Relation(own(f"b_{i}"), sign, b) for i, b in enumerate(rates, 1)),
+            *(Relation(auxiliary(f"b_{i}"), sign, b) for i, b in enumerate(rates, 1)),
         ),
         step(
             "Take the coordinates $U^TΣ^{-1/2}(x - m)$, where the columns of $U$ are the eigenvectors of "

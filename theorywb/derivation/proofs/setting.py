@@ -18,7 +18,8 @@ from theorywb.model.densities.density import Density
 from theorywb.model.inputs import Ball, CorrelatedNormal, Independent, Inputs, Line, Sphere
 from theorywb.model.problem import Problem
 from theorywb.spectra.laws.parameters import is_valid
-from theorywb.writing.relations import Between, Relation, equation, indexed, own
+from theorywb.writing.notation import Between, auxiliary, indexed
+from theorywb.writing.relations import Relation, equation
 from theorywb.writing.sentences import Sentence, Step, listed, say, step
 
 _MOST_LISTED = 4  # different densities
@@ -126,7 +127,7 @@ def _inputs(inputs: Inputs, dim: sp.Expr | None) -> tuple[Sentence | Relation, .
     if isinstance(inputs, Ball):
         return (say("be uniform in the ball of radius {} in {} dimensions", inputs.radius, size),)
     if isinstance(inputs, CorrelatedNormal):
-        moments = (equation(own("m"), inputs.mean), equation(own("Σ"), inputs.covariance))
+        moments = (equation(auxiliary("m"), inputs.mean), equation(auxiliary("Σ"), inputs.covariance))
         return say("be normal, with the mean and the covariance"), *moments
     if isinstance(inputs, Independent) and len(inputs.groups) == 1:
         clause, *shown = _one_input(inputs.density, partial(indexed("f"), 1))

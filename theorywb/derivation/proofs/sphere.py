@@ -20,10 +20,11 @@ from theorywb.spectra.exact.checks import Check
 from theorywb.spectra.exact.complex_balls import complex_ball
 from theorywb.spectra.sphere.profile import Profile
 from theorywb.spectra.sphere.source import SphereSource
-from theorywb.writing.relations import Relation, definition, equation, indexed, own
+from theorywb.writing.notation import auxiliary, indexed
+from theorywb.writing.relations import Relation, definition, equation
 from theorywb.writing.sentences import Step, say, step
 
-_MU, _COUNT, _T, _KAPPA = indexed("μ"), indexed("N"), own("t", signed=True), sp.Function("κ")
+_MU, _COUNT, _T, _KAPPA = indexed("μ"), indexed("N"), auxiliary("t", signed=True), sp.Function("κ")
 _CHECKED = 8  # degrees
 _LONGEST = 300  # operations in a profile that is worth displaying
 

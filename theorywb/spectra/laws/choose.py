@@ -36,7 +36,7 @@ from theorywb.spectra.laws.stationary import (
 from theorywb.spectra.laws.transform import power_integral
 from theorywb.spectra.laws.widom import lifted
 from theorywb.spectra.laws.widom_integral import FLOAT_ROUNDING, IntegralValue
-from theorywb.writing.relations import own
+from theorywb.writing.notation import auxiliary
 from theorywb.writing.sentences import joined, say
 
 
@@ -164,7 +164,7 @@ def _hypotheses(problem: StationaryProblem) -> str:
 
 def _kernel_in_words(problem: StationaryProblem) -> str:
     """Return a clause that says how fast the kernel's spectrum falls."""
-    frequency = abs(own("ω", True))
+    frequency = abs(auxiliary("ω", True))
     if problem.kink:
         term = lifted(problem.kink, problem.dim)
         return say("Widom's law starts from the spectral density {}", term.coefficient / frequency**term.power)

@@ -37,7 +37,8 @@ from theorywb.spectra.core.source import Source
 from theorywb.spectra.laws.parameters import is_valid, other_values, require_same_power
 from theorywb.spectra.laws.phase_space import kink_level, widom_term
 from theorywb.spectra.laws.widom_integral import float_error, phase_formula, phase_integral, written_digits
-from theorywb.writing.relations import equation, own
+from theorywb.writing.notation import auxiliary
+from theorywb.writing.relations import equation
 from theorywb.writing.sentences import say
 
 _THEOREM = Theorem(
@@ -167,8 +168,8 @@ class WidomLaw:
         order = Order(self.kink.exponent)
         note = say(
             "Widom's law starts from the local spectral density $c/|ω|^p$, with {} and {}.",
-            equation(own("c"), self.kink.terms[0].coefficient),
-            equation(own("p"), self.kink.power),
+            equation(auxiliary("c"), self.kink.terms[0].coefficient),
+            equation(auxiliary("p"), self.kink.power),
         )
         return Growth(
             [(formula, order)],

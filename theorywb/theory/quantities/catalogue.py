@@ -11,7 +11,7 @@ from theorywb.theory.curves import noise_free
 from theorywb.theory.quantities import formulas, leading_terms
 from theorywb.theory.quantities.leading_terms import DecayLaw, RidgeLaw, same_as, where_bounds_close
 from theorywb.theory.quantities.record import Estimand, Needs, Quantity
-from theorywb.writing.relations import indexed, own
+from theorywb.writing.notation import auxiliary, indexed
 from theorywb.writing.sentences import Sentence, say
 
 # What the quantities bound or approximate, on average over functions drawn from the prior.
@@ -316,5 +316,5 @@ def symbol_and_description(name: str, is_formal: bool = False) -> tuple[sp.Expr,
     """
     quantity = QUANTITIES.get(name)
     if is_formal or quantity is None or quantity.description is None:
-        return own(name.replace("_", " ")), say("The quantity {} is", name)
+        return auxiliary(name.replace("_", " ")), say("The quantity {} is", name)
     return quantity.estimand.symbol, say(quantity.description)

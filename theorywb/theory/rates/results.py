@@ -24,9 +24,10 @@ from theorywb.spectra.subject import Subject
 from theorywb.theory.quantities.catalogue import QUANTITIES, symbol_and_description
 from theorywb.theory.settling.search import Settled
 from theorywb.writing import pages
-from theorywb.writing.naming import finished
+from theorywb.writing.abbreviations import abbreviated
+from theorywb.writing.notation import Series, SmallO
 from theorywb.writing.printers import plain
-from theorywb.writing.relations import Relation, Series, SmallO
+from theorywb.writing.relations import Relation
 from theorywb.writing.sentences import Proposition, Step, say, step
 
 if TYPE_CHECKING:
@@ -193,13 +194,13 @@ class Rates(Result):
             steps.append(Step(clause, (law,)))
         proposition = Proposition((*steps, *map(Step, self._remarks())), ())
         parameters = sp.Tuple(self._noise or 0, *(rate.leading for rate in found.values())).free_symbols - {N}
-        return [*finished(proposition, {*self._subject.sample_values, *parameters}).steps]
+        return [*abbreviated(proposition, {*self._subject.sample_values, *parameters}).steps]
 
     def to_markdown(self) -> str:
-        return f"### {pages.literal(self.title)}\n\n{pages.markdown(self._steps())}"
+        return f"### {pages.escaped_for_markdown(self.title)}\n\n{pages.markdown(self._steps())}"
 
     def _latex(self) -> str:
-        return f"{tex.comment(self.title)}\n{pages.loose(pages.latex(self._steps()))}"
+        return f"{tex.comment(self.title)}\n{pages.with_loose_breaks(pages.latex(self._steps()))}"
 
     def _sheet(self) -> Table:
         entries = self.to_json()["rates"]

@@ -1,0 +1,51 @@
+"""The notation of a written argument that SymPy lacks: auxiliary symbols, subscripts, intervals and remainders.
+
+These classes exist only to be printed. SymPy does no algebra with them, so they stay as they were written.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+
+import sympy as sp
+
+
+@cache
+def auxiliary(name: str, signed: bool = False) -> sp.Dummy:
+    """Return a symbol that an argument introduces, such as a frequency ω. It is positive unless it is `signed`.
+
+    It is a Dummy, so it differs from a user's parameter of the same name. The cache makes one name give one symbol.
+    """
+    if signed:
+        return sp.Dummy(name, real=True)
+    return sp.Dummy(name, positive=True)
+
+
+def indexed(name: str) -> sp.FunctionClass:
+    """Return a function whose first argument is written as a subscript, as in λ_k or φ_k(x).
+
+    The printers recognise such a function by the underscore at the end of its name.
+    """
+    return sp.Function(name + "_")
+
+
+class Between(sp.Basic):
+    """Between(a, b) is the interval from a to b, which is closed at each finite end."""
+
+
+class Series(sp.Expr):
+    """A Series is a sum whose terms keep their order, as those of an expansion must. The last may be a remainder."""
+
+    is_commutative = True
+
+
+class BigO(sp.Function):
+    """BigO(g) is a remainder O(g), of at most the order of g. Unlike SymPy's Order, it absorbs no other term."""
+
+    is_commutative = True
+
+
+class SmallO(sp.Function):
+    """SmallO(g) is a remainder o(g), of a lower order than g."""
+
+    is_commutative = True
