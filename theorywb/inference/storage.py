@@ -1,132 +1,231 @@
-"""From a saved document to a model, with every field checked."""
+"""Loading a saved model: from the fields of its file to a `Fit` or a `Classifier`.
+
+A file may have been cut short or edited by hand, so every field is checked. The strongest check is that the
+log-likelihood is computed again from the saved data and parameters, and must agree with the saved one. The helpers here
+raise ValueError with a phrase such as "its jitter is -1", which `load` completes into a refusal that names the file.
+
+`core.file_format` reads the JSON and brings older versions up to date, and `Model.save` writes it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 
+from theorywb.base.aliases import JsonObject
 from theorywb.base.errors import InputError, read_seed
 from theorywb.base.isolation import isolated
 from theorywb.data.dates import Kind
 from theorywb.inference.classification import labels
 from theorywb.inference.classification.classifier import Classifier
 from theorywb.inference.classification.classify import check_size
-from theorywb.inference.classification.laplace import ClassEvidence
-from theorywb.inference.classification.latent_draws import Draws
-from theorywb.inference.core import file_format as document
-from theorywb.inference.core import observations
+from theorywb.inference.classification.laplace import LaplaceEvidence
+from theorywb.inference.classification.latent_draws import JointDraws
+from theorywb.inference.core import file_format, observations
 from theorywb.inference.core.gram import Gram
-from theorywb.inference.core.parametric_kernel import Family
+from theorywb.inference.core.observations import InputColumns, NoiseVariance
+from theorywb.inference.core.parametric_kernel import ParametricKernel
 from theorywb.inference.regression.fitted import Fit
 from theorywb.inference.regression.gaussian import NOISE, GaussianEvidence
 from theorywb.inference.regression.student import StudentEvidence
 
 _LIKELIHOODS = {"regression": ("gaussian", "student"), "classification": ("logistic", "softmax")}
 
+# These say how far the recomputed log-likelihood may be from the saved one, since another machine rounds differently.
+# They are chosen to be generous. A classifier's is looser, since its mode is found by an iteration.
+_REGRESSION_TOLERANCE = 1e-6  # relative
+_ROUNDING_ERRORS_ALLOWED = 100  # times the estimate of a regression's rounding error
+_CLASSIFIER_TOLERANCE = 1e-4  # relative
+_CLASSIFIER_ROUNDING = 1e-14  # for each row, times the largest prior variance
+
 
 @isolated
-def load(path: str | Path) -> Any:
-    """A model that `.save` or `--save` wrote. Nothing is fitted again, and nothing in the file is run.
+def load(path: str | Path) -> Fit | Classifier:
+    """Return a model that `.save` or `--save` wrote. Nothing is fitted again, and nothing in the file is run.
 
+    Parameters
+    ----------
+    path : str or Path
+        The file. It may have been written by any earlier release.
+
+    Returns
+    -------
+    Fit or Classifier
+        The model, which predicts as it did when it was saved.
+
+    Examples
+    --------
     >>> import tempfile, theorywb as tw
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     tw.fit([0, 1], [0, 2], "ou(1, variance=1)", noise_variance=0.1).save(f"{folder}/model.json")
     ...     load(f"{folder}/model.json").predict([0.5]).mean.round(6)
     array([1.])
     """
-    saved = document.read(path)
-    kind, likelihood = str(saved.get("kind")), str(saved.get("likelihood"))
+    saved = file_format.read(path)
+    kind = str(saved.get("kind"))
+    likelihood = str(saved.get("likelihood"))
     if likelihood not in _LIKELIHOODS.get(kind, ()):
         raise InputError(f"{path} holds a kind of model that this theorywb does not know: {kind}, {likelihood}.")
     try:
-        return _regression(saved) if kind == "regression" else _classifier(saved)
+        return _read_regression(saved) if kind == "regression" else _read_classifier(saved)
     except KeyError as error:
         raise InputError(f"{path} is damaged: it lacks the field {error}.") from None
     except (TypeError, ValueError, AttributeError, OverflowError) as error:
         raise InputError(f"{path} is damaged: {str(error).rstrip('.')}.") from None
 
 
-def _regression(saved: Mapping[str, Any]) -> Fit:
-    gram, noise = _gram(saved), saved["fixed_noise_variance"]
+def _read_regression(saved: JsonObject) -> Fit:
+    """Return the regression that these fields describe."""
+    gram = _read_gram(saved)
     targets = observations.responses(saved["y"], len(gram.points))
-    if noise is not None and not isinstance(noise, list):
-        noise = _number(saved, "fixed_noise_variance", 0)
-    else:
-        noise = observations.noise_variances(noise, len(targets))
-    names = gram.family.names + (NOISE,) * (noise is None)
-    signed = gram.family.signed_names
-    values = _parameters(saved["fitted"], names, signed)
-    offset = _number(saved, "offset")
-    given = gram, targets - offset, noise, _number(saved, "jitter", 0)
-    evidence = GaussianEvidence(*given)
-    if saved["likelihood"] == "student":
-        weights = np.array(saved["weights"], dtype=float)
-        if weights.shape != targets.shape or not ((weights > 0) & (weights < np.inf)).all():
-            raise ValueError("its weights are not a positive number for each row")
-        evidence = StudentEvidence(*given, weights, degrees_of_freedom=_number(saved, "degrees_of_freedom", 1))
-    found = evidence(values)
-    slack = 1e-6 * (1 + abs(found)) + 100 * evidence.rounding(values) if np.isfinite(found) else 0
-    posterior = saved.get("posterior")
-    draws = None if posterior is None else _parameters(posterior["draws"], names, signed, -1)
-    return Fit(*_common(saved, found, slack), evidence, values, str(saved["mean"]), offset, targets, draws)
+    noise = _read_fixed_noise(saved, len(targets))
+    names = (*gram.kernel.names, NOISE) if noise is None else gram.kernel.names
+    values = _read_parameters(saved["fitted"], names, gram.kernel.signed_names)
+    offset = _read_number(saved, "offset")
+    evidence = _read_regression_evidence(saved, gram, targets - offset, noise)
+
+    recomputed = evidence(values)
+    tolerance = 0.0
+    if np.isfinite(recomputed):
+        rounding = _ROUNDING_ERRORS_ALLOWED * evidence.rounding_error(values)
+        tolerance = _REGRESSION_TOLERANCE * (1 + abs(recomputed)) + rounding
+    draws = None
+    if saved.get("posterior") is not None:
+        draws = _read_parameters(saved["posterior"]["draws"], names, gram.kernel.signed_names, draw_count=-1)
+    return Fit(
+        log_likelihood=_confirmed_log_likelihood(saved, recomputed, tolerance),
+        priors=_read_from_posterior(saved, "priors"),
+        diagnostics=_read_from_posterior(saved, "diagnostics"),
+        _columns=_read_columns(saved),
+        response=str(saved["response"]),
+        _evidence=evidence,
+        _values=values,
+        _mean=str(saved["mean"]),
+        _offset=offset,
+        _targets=targets,
+        _draws=draws,
+    )
 
 
-def _classifier(saved: Mapping[str, Any]) -> Classifier:
-    gram, draws = _gram(saved), None
+def _read_fixed_noise(saved: JsonObject, rows: int) -> NoiseVariance | None:
+    """Return the noise variance that was given to the fit, or None if it was fitted."""
+    noise = saved["fixed_noise_variance"]
+    if noise is None or isinstance(noise, list):
+        return observations.noise_variances(noise, rows)
+    return _read_number(saved, "fixed_noise_variance", least=0)
+
+
+def _read_regression_evidence(
+    saved: JsonObject, gram: Gram, residuals: np.ndarray, noise: NoiseVariance | None
+) -> GaussianEvidence:
+    """Return the evidence with its saved jitter and, for Student-t noise, with the saved weights of its rows."""
+    jitter = _read_number(saved, "jitter", least=0)
+    if saved["likelihood"] != "student":
+        return GaussianEvidence(gram, residuals, noise, jitter)
+    weights = np.array(saved["weights"], dtype=float)
+    if weights.shape != residuals.shape or not ((weights > 0) & (weights < np.inf)).all():
+        raise ValueError("its weights are not a positive number for each row")
+    nu = _read_number(saved, "degrees_of_freedom", least=1)
+    return StudentEvidence(gram, residuals, noise, jitter, weights, degrees_of_freedom=nu)
+
+
+def _read_classifier(saved: JsonObject) -> Classifier:
+    """Return the classifier that these fields describe."""
+    gram = _read_gram(saved)
     classes, codes = labels.encode(saved["y"], len(gram.points))
-    if not 2 <= len(classes) <= labels.MAX_CLASSES or (len(classes) == 2) != (saved["likelihood"] == "logistic"):
+    expected_likelihood = "logistic" if len(classes) == 2 else "softmax"
+    if not 2 <= len(classes) <= labels.MAX_CLASSES or saved["likelihood"] != expected_likelihood:
         raise ValueError(f"its number of classes, {len(classes)}, does not suit its likelihood")
     check_size(len(codes), len(classes), bayes=False)
-    evidence = ClassEvidence(gram, codes, len(classes))
-    signed = gram.family.signed_names
-    values = _parameters(saved["fitted"], gram.family.names, signed)
-    if (posterior := saved.get("posterior")) is not None:
-        latent = observations.numbers(posterior["latent"], "The latent values")
-        if latent.shape[1:] != (len(codes), len(classes) - 1) or len(latent) < 2:
-            raise ValueError("its latent values do not match its data in size")
-        draws = Draws(_parameters(posterior["draws"], gram.family.names, signed, len(latent)), latent)
-    found = evidence(values)
-    slack = 1e-4 * (1 + abs(found)) + 1e-14 * len(codes) * abs(gram.diagonal(values)).max()
-    model = Classifier(*_common(saved, found, slack), evidence, values, classes, read_seed(saved["seed"]), draws)
-    model._summary()  # reads the diagnostics, so that damage to them shows now
+    evidence = LaplaceEvidence(gram, codes, len(classes))
+    values = _read_parameters(saved["fitted"], gram.kernel.names, gram.kernel.signed_names)
+    draws = None if saved.get("posterior") is None else _read_joint_draws(saved["posterior"], evidence)
+
+    recomputed = evidence(values)
+    rounding = _CLASSIFIER_ROUNDING * len(codes) * abs(gram.diagonal(values)).max()
+    tolerance = _CLASSIFIER_TOLERANCE * (1 + abs(recomputed)) + rounding
+    model = Classifier(
+        log_likelihood=_confirmed_log_likelihood(saved, recomputed, tolerance),
+        priors=_read_from_posterior(saved, "priors"),
+        diagnostics=_read_from_posterior(saved, "diagnostics"),
+        _columns=_read_columns(saved),
+        response=str(saved["response"]),
+        _evidence=evidence,
+        _values=values,
+        classes=classes,
+        _seed=read_seed(saved["seed"]),
+        _draws=draws,
+    )
+    model._summary()  # this reads the diagnostics, so that damage to them shows now
     return model
 
 
-def _gram(saved: Mapping[str, Any]) -> Gram:
+def _read_joint_draws(posterior: JsonObject, evidence: LaplaceEvidence) -> JointDraws:
+    """Return the draws of a Bayesian classifier. A standard error needs at least two."""
+    latent = observations.finite_doubles(posterior["latent"], "The latent values")
+    if latent.shape[1:] != (len(evidence.codes), evidence.class_count - 1) or len(latent) < 2:
+        raise ValueError("its latent values do not match its data in size")
+    kernel = evidence.gram.kernel
+    return JointDraws(_read_parameters(posterior["draws"], kernel.names, kernel.signed_names, len(latent)), latent)
+
+
+def _read_gram(saved: JsonObject) -> Gram:
+    """Return the saved kernel, with its fitted parameters free, on the saved inputs."""
     points, _ = observations.training_inputs(saved["X"])
     if points.shape != (len(saved["y"]), len(saved["inputs"])):
         raise ValueError("its X, y and inputs do not match in size")
-    family = Family.read(saved["formula"], points.shape[1], saved["set"], variables=(), declared=saved["declared"])
-    return Gram(family, points)
+    dim = points.shape[1]
+    # Empty `variables` say that the formula is in x and y already.
+    kernel = ParametricKernel.read(saved["formula"], dim, saved["set"], variables=(), declared=saved["declared"])
+    return Gram(kernel, points)
 
 
-def _number(saved: Mapping[str, Any], key: str, least: float = -np.inf) -> float:
+def _read_number(saved: JsonObject, key: str, least: float = -np.inf) -> float:
+    """Return a field that must be a number, from `least` up to but not including infinity."""
     if type(saved[key]) not in (int, float) or not least <= saved[key] < np.inf:
         raise ValueError(f"its {key} is {saved[key]!r:.40}")
     return float(saved[key])
 
 
-def _parameters(columns: Mapping[str, Any], names: Sequence[str], signed: Collection[str], *draws: int) -> np.ndarray:
-    """The values of these names: one row, or a row for each of the draws. Only the `signed` may be negative."""
-    values = np.array([columns[name] for name in names], dtype=float).reshape(len(names), *draws)
-    positive = values[[i for i, name in enumerate(names) if name not in signed]]
-    if not (positive > 0).all() or not np.isfinite(values).all() or 0 in values.shape[1:]:
+def _read_parameters(
+    by_name: JsonObject, names: Sequence[str], signed: Collection[str], draw_count: int | None = None
+) -> np.ndarray:
+    """Return the values of the named parameters, of which only the `signed` may be negative or 0.
+
+    Without a `draw_count` each name has one number. Otherwise it has a list, and the result has a row for each draw. A
+    count of −1 accepts any number of draws.
+    """
+    shape = (len(names),) if draw_count is None else (len(names), draw_count)
+    values = np.array([by_name[name] for name in names], dtype=float).reshape(shape)
+    must_be_positive = values[[i for i, name in enumerate(names) if name not in signed]]
+    has_no_draws = 0 in values.shape[1:]
+    if not (must_be_positive > 0).all() or not np.isfinite(values).all() or has_no_draws:
         raise ValueError("its parameters are not all finite numbers, and positive unless they are locations")
     return values.T
 
 
-def _common(saved: Mapping[str, Any], found: float, slack: float) -> tuple[observations.Columns, str, float, Any, Any]:
-    """The first fields of a Model, if the log-likelihood that was `found` from the data is the one stated."""
-    stated = _number(saved, "log_likelihood")
-    if not np.isfinite(found) or not abs(found - stated) <= slack:
-        raise ValueError(f"its data and parameters give the log-likelihood {found:.10g}, not {stated:.10g} as it says")
+def _confirmed_log_likelihood(saved: JsonObject, recomputed: float, tolerance: float) -> float:
+    """Return the saved log-likelihood, if it agrees with the one that was recomputed from the data."""
+    stated = _read_number(saved, "log_likelihood")
+    if not np.isfinite(recomputed) or not abs(recomputed - stated) <= tolerance:
+        raise ValueError(
+            f"its data and parameters give the log-likelihood {recomputed:.10g}, not {stated:.10g} as it says"
+        )
+    return stated
+
+
+def _read_from_posterior(saved: JsonObject, key: str) -> JsonObject | None:
+    """Return the priors or the diagnostics of a Bayesian fit, or None for any other fit."""
     posterior = saved.get("posterior")
-    priors, diagnostics = (None if posterior is None else dict(posterior[key]) for key in ("priors", "diagnostics"))
+    return None if posterior is None else dict(posterior[key])
+
+
+def _read_columns(saved: JsonObject) -> InputColumns:
+    """Return the names and the kinds of the model's inputs."""
     kinds = tuple(saved["input_kinds"])
     if len(kinds) != len(saved["inputs"]) or any(kind not in (*get_args(Kind), None) for kind in kinds):
         raise ValueError(f"its input_kinds are {saved['input_kinds']!r:.60}")
-    columns = observations.Columns(tuple(map(str, saved["inputs"])), bool(saved["named_inputs"]), kinds)
-    return columns, str(saved["response"]), stated, priors, diagnostics
+    return InputColumns(tuple(map(str, saved["inputs"])), bool(saved["named_inputs"]), kinds)

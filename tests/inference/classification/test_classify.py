@@ -48,14 +48,17 @@ def test_the_softmax_agrees_with_dense_matrices():
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_gradient_is_the_evidences(classes):
-    from theorywb.inference.classification.laplace import ClassEvidence
+    from theorywb.inference.classification.laplace import LaplaceEvidence
     from theorywb.inference.core.gram import Gram
-    from theorywb.inference.core.parametric_kernel import Family
+    from theorywb.inference.core.parametric_kernel import ParametricKernel
 
     X, y = neal(40)
-    evidence, at = ClassEvidence(Gram(Family.read("se", 4), X), y % classes, classes), np.array([0.3, 0.5, 1, 2, 9])
+    evidence, at = (
+        LaplaceEvidence(Gram(ParametricKernel.read("se", 4), X), y % classes, classes),
+        np.array([0.3, 0.5, 1, 2, 9]),
+    )
     slopes = [(evidence(at * np.exp(step)) - evidence(at / np.exp(step))) / 2e-3 for step in 1e-3 * np.eye(5)]
-    assert evidence.expansion(at).gradient == pytest.approx(slopes, abs=1e-4)
+    assert evidence.quadratic_model(at).gradient == pytest.approx(slopes, abs=1e-4)
 
 
 def two_points(order):
@@ -224,7 +227,7 @@ def test_a_model_of_format_1_still_loads(tmp_path):
 
 @pytest.mark.parametrize("columns", [1, 3, 5])
 def test_both_forms_of_the_curvature_agree_with_the_whole_matrix(columns):
-    from theorywb.inference.classification.curvature import Dense, Factored
+    from theorywb.inference.classification.curvature import DenseCurvature, LowRankCurvature
 
     rng = np.random.default_rng(columns)
     F, p, v = rng.normal(size=(9, 4)), links.probabilities(rng.normal(size=(9, columns))), rng.normal(size=(9, columns))
@@ -233,8 +236,8 @@ def test_both_forms_of_the_curvature_agree_with_the_whole_matrix(columns):
     R = W @ np.linalg.inv(scaled)
     spreads = np.einsum("icid->icd", (K - K @ R @ K).reshape(9, columns, 9, columns))
     centring = np.eye(columns) - (columns > 1) / columns
-    for form in (Dense(F @ F.T, p), Factored(F, p)):
+    for form in (DenseCurvature(F @ F.T, p), LowRankCurvature(F, p)):
         assert form.logdet == pytest.approx(np.linalg.slogdet(scaled)[1])
         assert form.times(v).ravel() == pytest.approx(R @ v.ravel())
         assert form.block_trace() == pytest.approx(np.einsum("icjc->ij", R.reshape(9, columns, 9, columns)))
-        assert centring @ form.spreads() @ centring == pytest.approx(centring @ spreads @ centring)
+        assert centring @ form.row_covariances() @ centring == pytest.approx(centring @ spreads @ centring)

@@ -4,7 +4,7 @@ from awkward import fits
 from scipy import stats
 
 import theorywb as tw
-from theorywb.inference.core import mcmc as bayes
+from theorywb.inference.core import mcmc
 from theorywb.inference.core.priors import Priors
 
 
@@ -36,14 +36,14 @@ def test_two_modes_are_sampled_in_proportion():
 
 def test_a_chain_of_few_autocorrelation_times_has_not_converged():
     noise = np.random.default_rng(0).normal(size=(440, 200, 1))
-    found = bayes.diagnose(np.lib.stride_tricks.sliding_window_view(noise, 12, axis=0).mean(axis=-1), ["a"])
+    found = mcmc.diagnose(np.lib.stride_tricks.sliding_window_view(noise, 12, axis=0).mean(axis=-1), ["a"])
     assert found["r_hat"]["a"] < 1.05 and found["effective_samples"]["a"] > 400 and not found["converged"]
 
 
 def test_chains_that_disagree_are_flagged():
     chain = np.random.default_rng(0).normal(size=(400, 4, 2))
     chain[:, 0, 1] += 3
-    found = bayes.diagnose(chain, ["mixed", "stuck"])
+    found = mcmc.diagnose(chain, ["mixed", "stuck"])
     assert found["r_hat"]["mixed"] < 1.02 < 1.3 < found["r_hat"]["stuck"]
     assert not found["converged"]
 

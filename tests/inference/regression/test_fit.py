@@ -9,7 +9,7 @@ from sklearn.gaussian_process import kernels as sk
 
 import theorywb as tw
 from theorywb.inference.core.gram import Gram
-from theorywb.inference.core.parametric_kernel import Family
+from theorywb.inference.core.parametric_kernel import ParametricKernel
 from theorywb.inference.regression.gaussian import GaussianEvidence
 from theorywb.model.kernels.kernel import Kernel
 
@@ -37,7 +37,7 @@ def generated(n=40, dim=1, seed=0):
     ],
 )
 def test_which_parameters_are_free(text, dim, names):
-    assert Family.read(text, dim).names == tuple(names.split())
+    assert ParametricKernel.read(text, dim).names == tuple(names.split())
 
 
 @pytest.mark.parametrize(
@@ -56,11 +56,11 @@ def test_which_parameters_are_free(text, dim, names):
 )
 def test_the_evidence_and_its_gradient_with_duplicate_inputs(text, dim):
     X, y = generated(12 if "sin" in text else 200 if dim == 3 else 30, dim)
-    family = Family.read(text, dim)
+    family = ParametricKernel.read(text, dim)
     evidence = GaussianEvidence(Gram(family, X), y, None)
     values = np.random.default_rng(1).uniform(0.5, 0.9, len(family.names) + 1)
     K = Kernel.read(family.text(values[:-1]), dim=dim).gram(X.squeeze())
-    height, gradient, _ = evidence.expansion(values)
+    height, gradient, _ = evidence.quadratic_model(values)
     assert height == pytest.approx(multivariate_normal(cov=K + values[-1] * np.eye(len(y))).logpdf(y), rel=1e-10)
     steps = np.exp(1e-5 * np.eye(len(values)))
     assert gradient == pytest.approx([(evidence(values * s) - evidence(values / s)) / 2e-5 for s in steps], abs=1e-6)

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import theorywb as tw
-from theorywb.inference.core.parametric_kernel import Family
+from theorywb.inference.core.parametric_kernel import ParametricKernel
 
 X = np.sort(np.random.default_rng(1).uniform(0, 10, 30))
 NOISE = np.random.default_rng(2).standard_normal(30)
@@ -40,7 +40,7 @@ def log_likelihood(covariance, y):
     ],
 )
 def test_which_parameters_are_locations(text, dim, names):
-    assert sorted(Family.read(text, dim).signed_names) == names.split()
+    assert sorted(ParametricKernel.read(text, dim).signed_names) == names.split()
 
 
 @pytest.mark.parametrize("shift", [-1e6, -8, 1950])

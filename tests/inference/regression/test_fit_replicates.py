@@ -5,11 +5,11 @@ import pytest
 
 import theorywb as tw
 from theorywb.inference.regression import comparison
-from theorywb.inference.regression.duplicates import without_copies
+from theorywb.inference.regression.duplicates import rows_without_copies
 
 
 def kept(x, y):
-    return without_copies(np.reshape(x, (len(y), -1)).astype(float), np.asarray(y, dtype=float), "")
+    return rows_without_copies(np.reshape(x, (len(y), -1)).astype(float), np.asarray(y, dtype=float), "")
 
 
 RESPONSES = {

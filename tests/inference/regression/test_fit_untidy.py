@@ -11,7 +11,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
 import theorywb as tw
-from theorywb.inference.core.parametric_kernel import Family
+from theorywb.inference.core.parametric_kernel import ParametricKernel
 
 pytestmark = pytest.mark.filterwarnings("ignore::theorywb.base.errors.Notice")
 
@@ -64,8 +64,8 @@ def test_a_period_shorter_than_the_mean_gap(seed):
     ],
 )
 def test_the_greatest_exponents(text, name, most):
-    family = Family.read(text, 1)
-    assert family.ceilings[family.names.index(name)] == most
+    family = ParametricKernel.read(text, 1)
+    assert family.greatest_values[family.names.index(name)] == most
 
 
 def test_a_power_ends_at_the_gaussian_kernel():

@@ -11,7 +11,7 @@ import theorywb as tw
 from theorywb.base.errors import InputError
 from theorywb.inference.core import search
 from theorywb.inference.core.gram import Gram
-from theorywb.inference.core.parametric_kernel import Family
+from theorywb.inference.core.parametric_kernel import ParametricKernel
 from theorywb.inference.regression.student import StudentEvidence
 from theorywb.paper import neal
 
@@ -81,10 +81,10 @@ def test_the_bound_and_the_posterior_against_quadrature(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_gradient_against_differences(seed):
     x, y = draw(40, seed)
-    evidence = StudentEvidence(Gram(Family.read("se", 1), x[:, None]), y, None, degrees_of_freedom=3)
+    evidence = StudentEvidence(Gram(ParametricKernel.read("se", 1), x[:, None]), y, None, degrees_of_freedom=3)
     values = np.array([0.6, 1, 0.02]) * np.random.default_rng(seed).lognormal(0, 0.5, 3)
     slopes = [(evidence(values * np.exp(h)) - evidence(values / np.exp(h))) / 2e-3 for h in 1e-3 * np.eye(3)]
-    assert evidence.expansion(values).gradient == pytest.approx(slopes, abs=5e-3)
+    assert evidence.quadratic_model(values).gradient == pytest.approx(slopes, abs=5e-3)
 
 
 @pytest.mark.slow

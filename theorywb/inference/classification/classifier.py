@@ -1,31 +1,43 @@
-"""A fitted classifier and its predictions."""
+"""The results of a classification: the fitted classifier, and its predictions at new points.
+
+A probability is an average over draws of the latent values. After a Bayesian fit, the classifier holds those as
+`JointDraws`. Otherwise a `LatentPosterior` makes them at the fitted parameters, when they are first needed.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from theorywb.base.aliases import JsonObject
 from theorywb.inference.classification import links
-from theorywb.inference.classification.laplace import ClassEvidence
+from theorywb.inference.classification.laplace import LaplaceEvidence
 from theorywb.inference.classification.latent_posterior import LatentPosterior
-from theorywb.inference.core.gram import symmetric
-from theorywb.inference.core.input_kinds import AtPoints
+from theorywb.inference.core.input_kinds import ResultAtPoints
 from theorywb.inference.core.model import Model
+from theorywb.inference.core.observations import PointsLike
 from theorywb.output.results import Table
 
 if TYPE_CHECKING:
-    from theorywb.inference.classification.latent_draws import Draws
+    from theorywb.inference.classification.latent_draws import JointDraws
     from theorywb.output.plotting import Picture
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ClassPrediction(AtPoints):
-    """`probabilities` has a row for each of the `points` and a column for each of the `classes`.
+class ClassPrediction(ResultAtPoints):
+    """A ClassPrediction holds the probability of each class at each of the new `points`.
 
-    `probability_error` is their Monte Carlo standard error.
+    Attributes
+    ----------
+    classes : ndarray
+        The labels of the classes, in sorted order.
+    probabilities : ndarray
+        A row for each point, and a column for each class.
+    probability_error : ndarray
+        The Monte Carlo standard error of each probability.
     """
 
     classes: np.ndarray
@@ -37,94 +49,131 @@ class ClassPrediction(AtPoints):
         """The most probable class at each point."""
         return self.classes[self.probabilities.argmax(axis=1)]
 
-    def _rows(self) -> list[tuple[Any, ...]]:
-        columns = self.labels, self.probabilities, self.probability_error
-        return list(zip(*(column.tolist() for column in columns), strict=True))
-
-    def to_json(self) -> dict[str, Any]:
-        rows = [
-            point | {"class": label, "probabilities": probabilities, "probability_error": errors}
-            for point, (label, probabilities, errors) in zip(self._json_points(), self._rows(), strict=True)
-        ]
-        return {"inputs": list(self.inputs), "classes": self.classes.tolist(), "predictions": rows}
+    def to_json(self) -> JsonObject:
+        """Return the inputs and the classes, and an entry for each point with its coordinates and its prediction."""
+        columns = (self.labels.tolist(), self.probabilities.tolist(), self.probability_error.tolist())
+        predictions = []
+        for point, label, probabilities, errors in zip(self._json_points(), *columns, strict=True):
+            predictions.append(point | {"class": label, "probabilities": probabilities, "probability_error": errors})
+        return {"inputs": list(self.inputs), "classes": self.classes.tolist(), "predictions": predictions}
 
     def _sheet(self) -> Table:
+        """Return a row for each point, with its most probable class and all the probabilities."""
         header = self._header(["class", *(f"P({label})" for label in self.classes)])
-        rows = [
-            [*point, label, *probabilities]
-            for point, (label, probabilities, _) in zip(self._shown_points(), self._rows(), strict=True)
-        ]
-        return Table(header, rows)
+        by_point = zip(self._shown_points(), self.labels.tolist(), self.probabilities.tolist(), strict=True)
+        return Table(header, [[*point, label, *probabilities] for point, label, probabilities in by_point])
 
     def _table(self) -> Table:
-        sheet, error = self._sheet(), self.probability_error.max(initial=0)
-        notes = [f"The largest Monte Carlo standard error is {error:.1g}."]
+        """Return the sheet for display, with a note of the largest error."""
+        sheet = self._sheet()
+        notes = [f"The largest Monte Carlo standard error is {self.probability_error.max(initial=0):.1g}."]
         return Table(sheet.header, sheet.rows, notes=notes, digits=4)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Classifier(Model):
-    """A classification of data. Its `log_likelihood` is by the Laplace approximation."""
+    """A Classifier is a model of class labels that has been fitted to data. `Model` describes what it inherits.
 
-    _evidence: ClassEvidence
+    Its `log_likelihood` is that of the Laplace approximation.
+
+    Attributes
+    ----------
+    classes : ndarray
+        The labels of the classes, in sorted order.
+    """
+
+    _evidence: LaplaceEvidence
     classes: np.ndarray
-    _seed: int
-    _draws: Draws | None = None
+    _seed: int  # of the chains; it is saved, so that a loaded model predicts the very same numbers
+    _draws: JointDraws | None = None  # None unless the fit is Bayesian
 
     @property
     def likelihood(self) -> str:
-        """`"logistic"` for two classes, and `"softmax"` for more."""
+        """The link from latent values to probabilities: `"logistic"` for two classes, and `"softmax"` for more."""
         return "logistic" if len(self.classes) == 2 else "softmax"
 
     @property
-    def _sampled(self) -> np.ndarray | None:
+    def _parameter_draws(self) -> np.ndarray | None:
         return None if self._draws is None else self._draws.values
+
+    @property
+    def _most_joint_points(self) -> int:
+        return super()._most_joint_points // len(self.classes)
 
     @cached_property
     def _posterior(self) -> LatentPosterior:
+        """The chains at the fitted parameters, which are started by the first prediction."""
         return LatentPosterior(self._evidence, self._values, self._seed)
 
-    def predict(self, X_new: Any) -> ClassPrediction:
-        """The probability of each class at new points, averaged over the exact posterior of the latent values."""
+    def predict(self, X_new: PointsLike) -> ClassPrediction:
+        """Return the probability of each class at new points, averaged over the exact posterior of the latent values.
+
+        Parameters
+        ----------
+        X_new : array_like, DataFrame or mapping
+            The new points, of shape (m, d), or (m,) for one input. Labelled columns are matched to the inputs by name.
+
+        Returns
+        -------
+        ClassPrediction
+            The probabilities with their standard errors, and the most probable class at each point.
+        """
         return self._predict(self._new_points(X_new))
 
     def _predict(self, points: np.ndarray) -> ClassPrediction:
-        found = self._draws.predict(self._evidence.gram, points) if self._draws else self._posterior.predict(points)
-        return ClassPrediction(self.inputs, points, self.classes, *found, input_kinds=self.input_kinds)
+        """Return the prediction at points that have been checked already, and hold dates as days."""
+        if self._draws is None:
+            probabilities, errors = self._posterior.predict(points)
+        else:
+            probabilities, errors = self._draws.predict(self._evidence.gram, points)
+        return ClassPrediction(self.inputs, points, self.classes, probabilities, errors, input_kinds=self.input_kinds)
 
-    def _normals(self, points: np.ndarray, draw: int) -> tuple[np.ndarray, np.ndarray]:
-        gram, count = self._evidence.gram, len(self.classes)
-        mean, new = self._draws.conditional(gram, points, draw) if self._draws else self._posterior.conditional(points)
+    def _latent_mixture(self, points: np.ndarray, draw: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return a mean of the latent functions for each draw of the latent values, and the covariance about it."""
+        if self._draws is None:
+            contrast_means, conditional = self._posterior.conditional(points)
+        else:
+            contrast_means, conditional = self._draws.conditional(self._evidence.gram, points, draw)
+        count = len(self.classes)
         if count == 2:
-            return mean[:, 0].T, new.covariance()
-        shared = np.full((count, count), 1 / count)  # the labels say nothing of this part, so it keeps its prior
-        covariance = np.kron(new.covariance(), np.eye(count) - shared)
-        covariance += np.kron(symmetric(new.new.lower(new.theta)), shared)
-        return links.from_contrasts(mean).transpose(2, 0, 1), covariance
+            return contrast_means[:, 0].T, conditional.covariance()
 
-    def _stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        own = {"kind": "classification", "seed": self._seed, "y": self.classes[self._evidence.codes].tolist()}
-        return own, {"latent": self._draws and self._draws.latent.tolist()}
+        # The labels say nothing of the average of the latent functions, so that part keeps its prior covariance.
+        onto_average = np.full((count, count), 1 / count)
+        onto_contrasts = np.eye(count) - onto_average
+        covariance = np.kron(conditional.covariance(), onto_contrasts)
+        covariance += np.kron(conditional.prior_covariance(), onto_average)
+        return links.from_contrasts(contrast_means).transpose(2, 0, 1), covariance
+
+    def _saved_fields(self) -> JsonObject:
+        return {"kind": "classification", "seed": self._seed, "y": self.classes[self._evidence.codes].tolist()}
+
+    def _saved_posterior_fields(self) -> JsonObject:
+        return {} if self._draws is None else {"latent": self._draws.latent.tolist()}
 
     def _picture(self, marked: np.ndarray) -> Picture:
-        from theorywb.inference.classification.picture import picture
+        """Return the plot. Its module is imported only here, since matplotlib is slow to load."""
+        from theorywb.inference.classification.picture import draw_classifier
 
-        return picture(self, self.classes, marked)
+        def probabilities_at(points: np.ndarray) -> np.ndarray:
+            return self._predict(points).probabilities
 
-    def to_json(self) -> dict[str, Any]:
+        return draw_classifier(self, probabilities_at, self.classes, self._evidence.codes, marked)
+
+    def to_json(self) -> JsonObject:
+        """Return the fitted parameters and the classes, without the data, as a dictionary for JSON."""
         return super().to_json() | {"classes": self.classes.tolist()}
 
     def _summary(self) -> Table:
-        sheet, counts = self._sheet(), np.bincount(self._evidence.codes)
-        notes = [
-            f"Classes: {', '.join(f'{label} ({count})' for label, count in zip(self.classes, counts, strict=True))}",
-            f"Log-likelihood, by the Laplace approximation: {self.log_likelihood:.5f}",
-        ]
-        if found := self.diagnostics:
-            notes.append(
-                f"MCMC {'converged' if found['converged'] else 'has not converged'}: R-hat is at most "
-                f"{max(found['r_hat'].values()):.3f}, with at least {min(found['effective_samples'].values())} "
-                "effective samples"
-            )
+        """Return the table of the parameters, with notes on the classes, the likelihood and any MCMC."""
+        sheet = self._sheet()
+        sizes = np.bincount(self._evidence.codes)
+        listed = ", ".join(f"{label} ({size})" for label, size in zip(self.classes, sizes, strict=True))
+        notes = [f"Classes: {listed}", f"Log-likelihood, by the Laplace approximation: {self.log_likelihood:.5f}"]
+        if self.diagnostics:
+            verdict = "converged" if self.diagnostics["converged"] else "has not converged"
+            r_hat = max(self.diagnostics["r_hat"].values())
+            samples = min(self.diagnostics["effective_samples"].values())
+            notes.append(f"MCMC {verdict}: R-hat is at most {r_hat:.3f}, with at least {samples} effective samples")
         title = f"{self.response} on {', '.join(self.inputs)}: {self.n} rows, {self.likelihood} model"
         return Table(sheet.header, sheet.rows, title, notes + self._notes_on_dates(), digits=7)

@@ -1,121 +1,178 @@
-"""Hamiltonian Monte Carlo for a classifier's latent values, preconditioned by a Gaussian approximation.
+"""Hamiltonian Monte Carlo for a classifier's latent values, preconditioned by a normal approximation.
 
-Each row's likelihood is approximated by a site exp(hᵀf − ½ fᵀτf), as in expectation propagation. The chains move in
-coordinates ν that would be standard normal if the sites were exact. The sites affect only how fast the chains mix:
-their target is the exact posterior. Arrays have the axes (rows or weights, contrasts, chains).
+The latent values are strongly correlated, so a chain would crawl if it moved them directly. It moves in *whitened*
+coordinates ν instead. Each row's likelihood is approximated by a *site* exp(hᵀf − ½ fᵀτf), as in expectation
+propagation. The prior times the sites is a normal distribution, under which ν is standard normal. The posterior is
+
+    p(ν | y) ∝ exp(−½ |ν|²) · likelihood / sites,
+
+in which the ratio varies little if the sites are good. The chains sample this exactly, so the sites affect only how
+fast they mix.
+
+Here f holds the contrasts between the classes (see `links`). With K = FFᵀ, it is Fz for standard normal *weights* z.
+Arrays have three axes: the rows of the data or else the weights, then the contrasts, and then the chains.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas
 
 from theorywb.inference.classification import links
-from theorywb.inference.classification.curvature import weight_factor
+from theorywb.inference.classification.curvature import weight_precision_factor
+
+# The numbers in this module are tuned, not derived. They affect how fast the chains mix, and not what they converge to.
+_SMOOTHING = 4  # a site sees the likelihood smoothed to the draws' sd over this, if that is more than one logit
+_STEP_JITTER = (0.5, 1.2)  # the range of a random factor on the step, which keeps trajectories from being periodic
+# With this chance a trajectory's step is cut to this share, so that no chain sticks where the likelihood is steep.
+_SHORT_STEP_CHANCE = 0.1
+_SHORT_STEP_SHARE = 0.25
+_LEAST_SINGLE = 1e-15  # smaller entries are zeroed in single precision, where their products would be slow subnormals
 
 
 @dataclass(frozen=True, eq=False)
 class Sites:
-    """τ and h for each row. τ is a matrix between the contrasts or, if the sites are isotropic, one number."""
+    """Sites are the factors exp(hᵀf − ½ fᵀτf) that approximate the likelihood of each row."""
 
-    targets: np.ndarray
-    precision: np.ndarray
-    pull: np.ndarray
+    targets: np.ndarray  # the labels, with a 1 in the column of each row's class
+    precision: np.ndarray  # τ for each row: a matrix between the contrasts, or 1 × 1 if the sites are isotropic
+    linear: np.ndarray  # h, of shape (rows, contrasts, 1)
 
     @staticmethod
     def matched(targets: np.ndarray, latent: np.ndarray, isotropic: bool) -> Sites:
-        """With the mean curvature and the mean slope of each row's log-likelihood over these draws.
+        """Return the sites that have the mean slope and curvature of each row's log-likelihood over these draws.
 
-        Where the draws spread over many logits the likelihood is nearly a step, whose curvature says little of the
-        posterior's width. It is then smoothed to a quarter of their sd.
+        Isotropic sites give all the contrasts their mean curvature, which is cheaper. Where the draws spread over many
+        logits the likelihood is nearly a step, whose curvature says little of the posterior's width. It is then
+        smoothed first.
         """
-        width = np.maximum(np.sqrt(latent.var(axis=2).mean(axis=1)) / 4, 1)[:, None, None]
+        sds = np.sqrt(latent.var(axis=2).mean(axis=1))
+        width = np.maximum(sds / _SMOOTHING, 1)[:, None, None]
         p = links.probabilities(links.from_contrasts(latent) / width)
-        precision = links.curvatures(p) / width**2
+        precision = links.contrast_curvatures(p) / width**2
         if isotropic:
             precision = np.einsum("iaa->i", precision)[:, None, None] / latent.shape[1]
         slope = links.to_contrasts(targets[..., None] - p.mean(axis=2, keepdims=True)) / width
-        return Sites(targets, precision, slope + _times(precision, latent.mean(axis=2, keepdims=True)))
+        # The site's own slope is h − τf, which is to equal that at the mean of the draws.
+        linear = slope + _precision_times(precision, latent.mean(axis=2, keepdims=True))
+        return Sites(targets, precision, linear)
 
     def log_ratio(self, f: np.ndarray) -> np.ndarray:
-        """Of the likelihood to the sites, for each chain."""
-        sites = (f * (self.pull - _times(self.precision, f) / 2)).sum(axis=(0, 1))
-        return links.log_likelihood(links.from_contrasts(f), self.targets) - sites
+        """Return log(likelihood / sites) at the contrasts f, for each chain."""
+        log_sites = (f * (self.linear - _precision_times(self.precision, f) / 2)).sum(axis=(0, 1))
+        return links.log_likelihood(links.from_contrasts(f), self.targets) - log_sites
 
 
-class Whitening:
-    """With K = FFᵀ, the latent contrasts are f = Fz for weights z = U⁻¹(ν + U⁻ᵀFᵀh), where UᵀU = I + FᵀτF."""
+class _ForceTerms(NamedTuple):
+    """_ForceTerms are the fixed arrays from which the force is computed, in single precision."""
+
+    basis: np.ndarray  # FU⁻¹
+    precision: np.ndarray  # τ
+    constant: np.ndarray  # y − h, in contrasts
+
+
+class WhitenedPosterior:
+    """A WhitenedPosterior is the posterior of the latent values in the coordinates ν, with the move that samples it.
+
+    Under the prior times the sites, the weights z have the precision UᵀU = I + FᵀτF. So z = U⁻¹(ν + shift), with
+    shift = U⁻ᵀFᵀh. Isotropic sites give every contrast the same U. Otherwise U couples the contrasts, and F has a copy
+    of the features for each.
+    """
 
     def __init__(self, features: np.ndarray, sites: Sites) -> None:
-        self.sites, self.factor = sites, weight_factor(features, sites.precision)
-        copies = np.kron(features, np.eye(sites.precision.shape[1]))
-        self._basis = blas.dtrsm(1.0, self.factor, copies.T, trans_a=1, overwrite_b=True).T  # FU⁻¹
-        self.shift = _applied(self._basis.T, sites.pull)
+        self.sites = sites
+        self.factor = weight_precision_factor(features, sites.precision)  # U
+        copied_features = np.kron(features, np.eye(sites.precision.shape[1]))
+        self._basis = blas.dtrsm(1.0, self.factor, copied_features.T, trans_a=1, overwrite_b=True).T  # FU⁻¹
+        self.shift = _apply(self._basis.T, sites.linear)
 
     @property
     def log_normaliser(self) -> float:
-        """Of the prior times the sites."""
-        copies = self.shift.size / len(self.factor)
-        return float(np.vdot(self.shift, self.shift) / 2 - copies * np.log(self.factor.diagonal()).sum())
+        """The logarithm of the integral of the prior times the sites, which is ½ |shift|² − log det U."""
+        contrasts_sharing_factor = self.shift.size / len(self.factor)
+        log_determinant = contrasts_sharing_factor * np.log(self.factor.diagonal()).sum()
+        return float(np.vdot(self.shift, self.shift) / 2 - log_determinant)
 
     def latent(self, nu: np.ndarray) -> np.ndarray:
-        return _applied(self._basis, nu + self.shift)
-
-    def variances(self) -> np.ndarray:
-        """Of the latent contrasts, if the sites were exact."""
-        return np.einsum("ij,ij->i", self._basis, self._basis).reshape(len(self.sites.pull), -1)
+        """Return the latent contrasts f = Fz at the coordinates ν."""
+        return _apply(self._basis, nu + self.shift)
 
     def weights(self, nu: np.ndarray) -> np.ndarray:
-        return blas.dtrsm(1.0, self.factor, (nu + self.shift).reshape(len(self.factor), -1)).reshape(nu.shape)
+        """Return the weights z at the coordinates ν. Unlike ν, they mean the same under any sites."""
+        right_side = (nu + self.shift).reshape(len(self.factor), -1)
+        return blas.dtrsm(1.0, self.factor, right_side).reshape(nu.shape)
 
     def whitened(self, weights: np.ndarray) -> np.ndarray:
-        return _applied(np.triu(self.factor), weights) - self.shift
+        """Return the coordinates ν of these weights."""
+        return _apply(np.triu(self.factor), weights) - self.shift
 
-    def advanced(self, nu: np.ndarray, step: float, leaps: int, rng: Any) -> tuple[np.ndarray, float]:
-        """ν after one trajectory of each chain, and the share that were accepted.
+    def approximate_variances(self) -> np.ndarray:
+        """Return the variances that the latent contrasts of each row would have if the sites were exact."""
+        return np.einsum("ij,ij->i", self._basis, self._basis).reshape(len(self.sites.linear), -1)
 
-        The standard normal part of the motion is a rotation, and is solved exactly (Shahbaba et al. 2014).
+    def hmc_update(
+        self, nu: np.ndarray, step: float, leapfrog_steps: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, float]:
+        """Return ν after one trajectory of each chain and its Metropolis test, and the share that were accepted.
+
+        The motion under the standard normal part of the density is a rotation of position and momentum, and is solved
+        exactly (split Hamiltonian Monte Carlo, Shahbaba et al. 2014). Only the ratio to the sites needs small steps.
         """
         chains = nu.shape[2]
-        # Some steps are much shorter, so that no chain sticks where the likelihood is steep.
-        steps = step * rng.uniform(0.5, 1.2, chains) * np.where(rng.random(chains) < 0.1, 0.25, 1)
-        cos, sin = np.cos(steps / 2), np.sin(steps / 2)
-        position, momentum = nu, rng.standard_normal(nu.shape)
-        before = self._energy(position, momentum)
-        for _ in range(leaps):
-            position, momentum = cos * position + sin * momentum, cos * momentum - sin * position
+        jitter = rng.uniform(_STEP_JITTER[0], _STEP_JITTER[1], chains)
+        is_shortened = rng.random(chains) < _SHORT_STEP_CHANCE
+        steps = step * jitter * np.where(is_shortened, _SHORT_STEP_SHARE, 1)
+        cos = np.cos(steps / 2)
+        sin = np.sin(steps / 2)
+
+        def rotate_half_a_step(position: np.ndarray, momentum: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return cos * position + sin * momentum, cos * momentum - sin * position
+
+        position = nu
+        momentum = rng.standard_normal(nu.shape)
+        initial_energy = self._energy(position, momentum)
+        for _ in range(leapfrog_steps):
+            position, momentum = rotate_half_a_step(position, momentum)
             momentum += steps * self._force(position)
-            position, momentum = cos * position + sin * momentum, cos * momentum - sin * position
-        accepted = self._energy(position, momentum) - before < rng.standard_exponential(chains)
+            position, momentum = rotate_half_a_step(position, momentum)
+        # A rise ΔE in energy is accepted with the probability exp(−ΔE), which is that of an exponential exceeding it.
+        accepted = self._energy(position, momentum) - initial_energy < rng.standard_exponential(chains)
         return np.where(accepted, position, nu), float(accepted.mean())
 
     def _force(self, nu: np.ndarray) -> np.ndarray:
-        """The gradient of the log ratio. Single precision will do, since the Metropolis test corrects any error."""
-        basis, precision, constant = self._single
-        f = _applied(basis, (nu + self.shift).astype(np.float32))
-        slope = _times(precision, f) + constant
+        """Return the gradient of log(likelihood / sites) by ν. By f it is (y − p) − (h − τf).
+
+        Single precision will do, since the Metropolis test corrects any error.
+        """
+        terms = self._force_terms
+        f = _apply(terms.basis, (nu + self.shift).astype(np.float32))
+        slope = _precision_times(terms.precision, f) + terms.constant
         slope -= links.to_contrasts(links.probabilities(links.from_contrasts(f)))
-        return _applied(basis.T, slope)
+        return _apply(terms.basis.T, slope)
 
     @cached_property
-    def _single(self) -> list[np.ndarray]:
-        constant = links.to_contrasts(self.sites.targets[..., None]) - self.sites.pull
-        return [
-            np.where(abs(a) > 1e-15, a, 0).astype(np.float32) for a in (self._basis, self.sites.precision, constant)
-        ]
+    def _force_terms(self) -> _ForceTerms:
+        constant = links.to_contrasts(self.sites.targets[..., None]) - self.sites.linear
+        return _ForceTerms(_in_single(self._basis), _in_single(self.sites.precision), _in_single(constant))
 
     def _energy(self, nu: np.ndarray, momentum: np.ndarray) -> np.ndarray:
+        """Return the Hamiltonian of each chain: minus its log posterior density, plus its kinetic energy."""
         return (nu**2 + momentum**2).sum(axis=(0, 1)) / 2 - self.sites.log_ratio(self.latent(nu))
 
 
-def _times(precision: np.ndarray, f: np.ndarray) -> np.ndarray:
+def _in_single(array: np.ndarray) -> np.ndarray:
+    return np.where(abs(array) > _LEAST_SINGLE, array, 0).astype(np.float32)
+
+
+def _precision_times(precision: np.ndarray, f: np.ndarray) -> np.ndarray:
+    """Return τf row by row, whether τ is one number or a matrix."""
     return precision * f if precision.shape[1] == 1 else precision @ f
 
 
-def _applied(matrix: np.ndarray, array: np.ndarray) -> np.ndarray:
-    """A matrix on the first axis of the array, or on its first two together."""
+def _apply(matrix: np.ndarray, array: np.ndarray) -> np.ndarray:
+    """Return the matrix applied to the array's first axis, or to its first two together if it couples the contrasts."""
     return (matrix @ array.reshape(matrix.shape[1], -1)).reshape(-1, *array.shape[1:])

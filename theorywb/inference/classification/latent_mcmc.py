@@ -1,131 +1,250 @@
-"""MCMC over a classifier's latent values and its kernel's parameters together.
+"""Markov chain Monte Carlo over a classifier's latent values and its kernel's parameters together.
 
-Hamiltonian steps move the whitened latent values ν. Metropolis steps move the parameters with ν held, which carries the
-latent values along: by a random walk, or by an independent proposal that reaches every mode.
+Unlike a regression, a classifier has no exact evidence, so its latent values cannot be integrated out and must be
+sampled too. A *sweep* updates each chain in two steps:
+
+1. Hamiltonian Monte Carlo moves the whitened latent values ν (see `hamiltonian`), with the parameters held.
+2. A Metropolis–Hastings step moves the parameters, with ν held. Even sweeps propose a random walk, and odd ones an
+   independent draw from a mixture that covers every mode.
+
+Holding ν, rather than the latent values themselves, carries those along with the kernel. Fixed latent values would pin
+the parameters almost exactly, and the chain would hardly move. `logs` are the logarithms of the parameters as searched.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from theorywb.base.errors import InputError, notify
+from theorywb.base.aliases import JsonObject
+from theorywb.base.errors import InputError
 from theorywb.inference.classification import links
-from theorywb.inference.classification.hamiltonian import Sites, Whitening
-from theorywb.inference.classification.laplace import ClassEvidence
-from theorywb.inference.classification.latent_draws import Draws, prior_factor
-from theorywb.inference.core import mcmc as bayes
-from theorywb.inference.core.hyperposterior import Mixture, Posterior
+from theorywb.inference.classification.hamiltonian import Sites, WhitenedPosterior
+from theorywb.inference.classification.laplace import LaplaceEvidence
+from theorywb.inference.classification.latent_draws import JointDraws, prior_factor
+from theorywb.inference.core import mcmc
+from theorywb.inference.core.hyperposterior import PRIORS_OUT_OF_REACH, Hyperposterior, ProposalMixture
 
-_CHAINS = 4
-_WARM_UP = (40, 60, 100, 200)  # sweeps of each chain between one tuning and the next
-_FIRST_SWEEPS, _MOST_SWEEPS = 500, 4000
+# The numbers in this module are tuned, not derived. They trade the time of a fit against its Monte Carlo error.
+
+_CHAINS = 4  # R-hat needs several, and each has its own factorisations
+_WARM_UP_SWEEPS = (40, 60, 100, 200)  # the rounds, after each of which the sites and the proposals are fitted again
+_SEGMENT_SWEEPS = 500  # the run is made of segments of this length, and starts with one
+_MOST_SWEEPS = 4000  # which is three doublings
 _MOST_WORK = 400_000  # sweeps times rows, past which a run with free parameters is not doubled
-_WATCHED = 4  # rows whose latent values are diagnosed
+_WATCHED_ROWS = 4  # whose latent values are tested for convergence
+
+# A saved model holds all the latent values of each draw, so fewer draws are kept if there are many of those.
+_KEPT_DRAWS = 400
+_KEPT_DRAWS_IF_SMALL = 2000
+_FEW_LATENT_VALUES = 100
+
+# The Hamiltonian step, in units of time in which a standard normal coordinate has the period 2π.
+_FIRST_STEP = 0.3
+_LONGEST_STEP = 1.0
+_TRAJECTORY_LENGTH = 1.5  # about a quarter of the period, after which such a coordinate has forgotten its start
+_MOST_LEAPFROG_STEPS = 20  # which bounds the cost of a trajectory if the step becomes tiny
+
+# During the warm-up, the step and the random walk's stride are adapted towards these rates of acceptance.
+_HMC_ACCEPTANCE = 0.75
+_WALK_ACCEPTANCE = 0.3
+_ADAPTATION_RATE = 0.3  # at the start of a round; it falls as one over the square root of the sweeps
 
 
 @dataclass
-class Chain:
+class _ChainState:
+    """A _ChainState is the present position of one chain."""
+
     logs: np.ndarray
-    whitening: Whitening
-    level: float  # the log prior of the parameters, and the whitening's log normaliser
+    latent_posterior: WhitenedPosterior  # at these parameters
+    log_level: float  # the log prior of the parameters, plus the log normaliser of the prior times the sites
     nu: np.ndarray
 
+    def latent(self) -> np.ndarray:
+        """Return the latent contrasts, of shape (rows, contrasts, 1)."""
+        return self.latent_posterior.latent(self.nu)
+
     def log_density(self) -> float:
-        """Of the parameters given ν, up to a constant."""
-        return self.level + float(self.whitening.sites.log_ratio(self.whitening.latent(self.nu))[0])
+        """Return the log posterior density of the parameters given ν, up to a constant."""
+        return self.log_level + float(self.latent_posterior.sites.log_ratio(self.latent())[0])
 
 
-class Sampler:
-    def __init__(self, evidence: ClassEvidence, posterior: Posterior, mixture: Mixture | None, rng: Any) -> None:
-        self.evidence, self.posterior, self.mixture, self.rng = evidence, posterior, mixture, rng
-        self.step, self.stride = 0.3, 1.0  # of the Hamiltonian and the random-walk moves
-        best = np.empty(0) if mixture is None else mixture.centres[0]
-        mode = evidence.mode(np.exp(best))
-        assert mode is not None
-        self.sites = Sites.matched(evidence.targets, links.to_contrasts(mode.f[..., None]), isotropic=True)
-        starts = [best] * _CHAINS if mixture is None else [*mixture.centres[:-1]] * _CHAINS
-        chains = (self._chain(logs, rng.standard_normal(self.sites.pull.shape)) for logs in starts)
-        self.chains = [chain for chain in chains if chain][:_CHAINS]
-        if not self.chains:
-            raise InputError("The likelihood cannot be evaluated where the priors put their mass. Check their scales.")
+class _Segment(NamedTuple):
+    """A _Segment is a stretch of the run. The first axis of its arrays is the sweep, and the second the chain."""
 
-    def run(self, sweeps: int, tuning: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The logarithms of the parameters and the latent contrasts, by sweep and by chain."""
-        logs = np.empty((sweeps, _CHAINS, len(self.chains[0].logs)))
-        latent = np.empty((sweeps, _CHAINS, *self.sites.pull.shape[:2]))
-        for t, c in np.ndindex(sweeps, _CHAINS):
-            rate, chain = tuning * 0.3 / np.sqrt(1 + t), self.chains[c]
-            leaps = min(int(np.ceil(1.5 / self.step)), 20)
-            chain.nu, accepted = chain.whitening.advanced(chain.nu, self.step, leaps, self.rng)
-            self.step = min(self.step * np.exp(rate * (accepted - 0.75)), 1.0)
-            if self.mixture:
-                self.chains[c] = self._moved(chain, self.mixture, walks=t % 2 == 0)
-                self.stride *= np.exp(rate * (t % 2 == 0) * ((self.chains[c] is not chain) - 0.3))
-            logs[t, c], latent[t, c] = self.chains[c].logs, self.chains[c].whitening.latent(chain.nu)[..., 0]
-        return logs, latent
+    logs: np.ndarray
+    latent: np.ndarray  # the contrasts of the latent values
 
-    def tune(self, logs: np.ndarray, latent: np.ndarray) -> None:
-        """Fit the sites and the proposals to a stretch of warm-up, and leave the chains where they are."""
-        self.sites = Sites.matched(self.evidence.targets, np.concatenate(latent).transpose(1, 2, 0), isotropic=True)
-        self.mixture = self.mixture and self.mixture.refitted(np.concatenate(logs))
-        for c, chain in enumerate(self.chains):
-            tuned = self._chain(chain.logs, chain.nu)
-            assert tuned is not None
-            self.chains[c], tuned.nu = tuned, tuned.whitening.whitened(chain.whitening.weights(chain.nu))
+    def pooled_latent(self) -> np.ndarray:
+        """Return the latent contrasts of all the sweeps and chains, with the shape (rows, contrasts, draws)."""
+        return np.concatenate(self.latent).transpose(1, 2, 0)
 
-    def _chain(self, logs: np.ndarray, nu: np.ndarray) -> Chain | None:
-        prior = float(self.posterior.log_prior(logs))
-        if prior == -np.inf or (factor := prior_factor(self.evidence.gram, np.exp(logs))) is None:
+
+class _JointSampler:
+    """A _JointSampler holds the chains, and the sites, proposals and step sizes that they share.
+
+    `mixture` is None if the kernel has no free parameter, and only the latent values are then sampled. The sites are
+    isotropic, since every proposal of the parameters needs a factorisation, and theirs is the cheapest.
+    """
+
+    def __init__(
+        self,
+        evidence: LaplaceEvidence,
+        posterior: Hyperposterior,
+        mixture: ProposalMixture | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self._evidence = evidence
+        self._posterior = posterior
+        self._mixture = mixture
+        self._rng = rng
+        self._step = _FIRST_STEP
+        self._stride = 1.0  # of the random walk, in units of the scale of a component of the mixture
+
+        modes = [np.empty(0)] if mixture is None else list(mixture.centres[:-1])
+        latent_mode = evidence.mode(np.exp(modes[0]))
+        assert latent_mode is not None
+        self._sites = Sites.matched(evidence.targets, links.to_contrasts(latent_mode.f[..., None]), isotropic=True)
+
+        # The chains start at the modes of the parameters in turn, leaving out any at which K cannot be factorised.
+        states = [self._state_at(logs, rng.standard_normal(self._sites.linear.shape)) for logs in modes * _CHAINS]
+        self._chains = [state for state in states if state is not None][:_CHAINS]
+        if not self._chains:
+            raise InputError(PRIORS_OUT_OF_REACH)
+
+    def warm_up(self) -> None:
+        """Tune the sites and the proposals in rounds, of which a fixed kernel needs fewer, and then the steps."""
+        rounds = _WARM_UP_SWEEPS[:2] if self._mixture is None else _WARM_UP_SWEEPS
+        for sweeps in rounds:
+            segment = self.run(sweeps, adapts=True)
+            self._retune(_Segment(segment.logs[sweeps // 4 :], segment.latent[sweeps // 4 :]))
+        self.run(_WARM_UP_SWEEPS[0], adapts=True)
+
+    def run(self, sweeps: int, adapts: bool) -> _Segment:
+        """Advance all the chains, and return their states after each sweep. `adapts` lets the step sizes change."""
+        logs = np.empty((sweeps, _CHAINS, len(self._chains[0].logs)))
+        latent = np.empty((sweeps, _CHAINS, *self._sites.linear.shape[:2]))
+        for sweep in range(sweeps):
+            rate = _ADAPTATION_RATE / np.sqrt(1 + sweep) if adapts else 0.0
+            for c in range(_CHAINS):
+                chain = self._chains[c]
+                self._move_latent_values(chain, rate)
+                if self._mixture is not None:
+                    if sweep % 2 == 0:
+                        chain = self._random_walk(chain, self._mixture, rate)
+                    else:
+                        chain = self._independent_move(chain, self._mixture)
+                self._chains[c] = chain
+                logs[sweep, c] = chain.logs
+                latent[sweep, c] = chain.latent()[..., 0]
+        return _Segment(logs, latent)
+
+    def _move_latent_values(self, chain: _ChainState, adaptation_rate: float) -> None:
+        """Update the chain's ν by one Hamiltonian trajectory, and adapt the step to whether that was accepted."""
+        leapfrog_steps = min(int(np.ceil(_TRAJECTORY_LENGTH / self._step)), _MOST_LEAPFROG_STEPS)
+        chain.nu, acceptance = chain.latent_posterior.hmc_update(chain.nu, self._step, leapfrog_steps, self._rng)
+        self._step = min(self._step * np.exp(adaptation_rate * (acceptance - _HMC_ACCEPTANCE)), _LONGEST_STEP)
+
+    def _random_walk(self, chain: _ChainState, mixture: ProposalMixture, adaptation_rate: float) -> _ChainState:
+        """Return the state after a random step of the parameters, shaped like one component of the mixture."""
+        root = mixture.roots[self._rng.choice(len(mixture.roots), p=mixture.weights)]
+        proposal = chain.logs + (self._stride * root) @ self._rng.standard_normal(len(root))
+        moved = self._metropolis_test(chain, proposal, hastings_correction=0.0)
+        acceptance = 0 if moved is chain else 1
+        self._stride *= np.exp(adaptation_rate * (acceptance - _WALK_ACCEPTANCE))
+        return moved
+
+    def _independent_move(self, chain: _ChainState, mixture: ProposalMixture) -> _ChainState:
+        """Return the state after proposing parameters from the mixture, which may lie at another mode."""
+        proposals, corrections = mixture.propose(chain.logs[None], self._rng)
+        return self._metropolis_test(chain, proposals[0], corrections[0])
+
+    def _metropolis_test(self, chain: _ChainState, logs: np.ndarray, hastings_correction: float) -> _ChainState:
+        """Return the state with the proposed parameters if they are accepted, and otherwise the chain as it is."""
+        proposed = self._state_at(logs, chain.nu)
+        if proposed is None:
+            return chain
+        log_ratio = proposed.log_density() - chain.log_density() + hastings_correction
+        log_uniform = -self._rng.standard_exponential()
+        return proposed if log_ratio > log_uniform else chain
+
+    def _retune(self, segment: _Segment) -> None:
+        """Fit the sites and the proposals to a stretch of the warm-up, and leave the chains where they are."""
+        self._sites = Sites.matched(self._evidence.targets, segment.pooled_latent(), isotropic=True)
+        if self._mixture is not None:
+            self._mixture = self._mixture.refitted(np.concatenate(segment.logs))
+        for c, chain in enumerate(self._chains):
+            retuned = self._state_at(chain.logs, chain.nu)
+            assert retuned is not None
+            # Under the new sites, the same latent values have other coordinates.
+            retuned.nu = retuned.latent_posterior.whitened(chain.latent_posterior.weights(chain.nu))
+            self._chains[c] = retuned
+
+    def _state_at(self, logs: np.ndarray, nu: np.ndarray) -> _ChainState | None:
+        """Return the state with these parameters and ν, or None if the priors exclude it or K cannot be factorised."""
+        log_prior = float(self._posterior.log_prior(logs))
+        if log_prior == -np.inf:
+            return None
+        factor = prior_factor(self._evidence.gram, np.exp(logs))
+        if factor is None:
             return None
         try:
-            whitening = Whitening(np.triu(factor).T, self.sites)
+            latent_posterior = WhitenedPosterior(np.triu(factor).T, self._sites)
         except np.linalg.LinAlgError:
             return None
-        return Chain(logs, whitening, prior + whitening.log_normaliser, nu)
-
-    def _moved(self, chain: Chain, mixture: Mixture, walks: bool) -> Chain:
-        """After a Metropolis–Hastings step of the parameters."""
-        if walks:
-            root = mixture.roots[self.rng.choice(len(mixture.roots), p=mixture.weights)]
-            logs, log_odds = chain.logs + self.stride * root @ self.rng.standard_normal(len(root)), 0.0
-        else:
-            (logs,), (log_odds,) = mixture.proposal(chain.logs[None], self.rng)
-        proposed = self._chain(logs, chain.nu)
-        if proposed and proposed.log_density() - chain.log_density() + log_odds > -self.rng.standard_exponential():
-            return proposed
-        return chain
+        return _ChainState(logs, latent_posterior, log_prior + latent_posterior.log_normaliser, nu)
 
 
-def sample(
-    evidence: ClassEvidence, posterior: Posterior, mixture: Mixture | None, rng: np.random.Generator
-) -> tuple[Draws, dict[str, Any]]:
-    """Draws and their diagnostics. The run is doubled until those pass or its limit is reached."""
-    sampler, n = Sampler(evidence, posterior, mixture, rng), len(evidence.codes)
-    for sweeps in _WARM_UP if mixture else _WARM_UP[:2]:
-        sampler.tune(*(part[sweeps // 4 :] for part in sampler.run(sweeps, tuning=True)))
-    sampler.run(_WARM_UP[0], tuning=True)
-    rows = np.unique(np.linspace(0, n - 1, _WATCHED).astype(int))
-    names = [*evidence.gram.family.names, *(f"latent[{row + 1}]" for row in rows), "log p(y | latent)"]
-    thinning = _CHAINS * _FIRST_SWEEPS // (2000 if sampler.sites.pull.size <= 100 else 400)
-    traces, thinned, total = [], [], 0
+def sample_jointly(
+    evidence: LaplaceEvidence, posterior: Hyperposterior, mixture: ProposalMixture | None, rng: np.random.Generator
+) -> tuple[JointDraws, JsonObject]:
+    """Return draws of the parameters as searched and of the latent values, and the diagnostics of the run.
+
+    Only the priors of `posterior` are used, so Laplace's approximation does not bias the draws. The run is doubled
+    until it has converged or reached a limit, and a notice is given in the second case.
+    """
+    sampler = _JointSampler(evidence, posterior, mixture, rng)
+    sampler.warm_up()
+
+    n = len(evidence.codes)
+    watched_rows = np.unique(np.linspace(0, n - 1, _WATCHED_ROWS).astype(int))
+    names = [*evidence.gram.kernel.names, *(f"latent[{row + 1}]" for row in watched_rows), "log p(y | latent)"]
+    is_small = n * (evidence.class_count - 1) <= _FEW_LATENT_VALUES
+    thinning = _CHAINS * _SEGMENT_SWEEPS // (_KEPT_DRAWS_IF_SMALL if is_small else _KEPT_DRAWS)
+
+    traces: list[np.ndarray] = []
+    thinned: list[_Segment] = []
     while True:
-        for _ in range(max(total // _FIRST_SWEEPS, 1)):
-            logs, latent = sampler.run(_FIRST_SWEEPS, tuning=False)
-            f = links.from_contrasts(np.concatenate(latent).transpose(1, 2, 0))
-            fits = links.log_likelihood(f, evidence.targets).reshape(-1, _CHAINS, 1)
-            traces.append(np.concatenate([logs, latent[:, :, rows, 0], fits], axis=2))
-            thinned.append((logs[::thinning], latent[::thinning].copy()))
-            total += _FIRST_SWEEPS
-        found = bayes.diagnose(np.concatenate(traces), names)
-        if found["converged"] or total >= _MOST_SWEEPS or (mixture and total * n > _MOST_WORK):
+        for _ in range(max(len(thinned), 1)):
+            segment = sampler.run(_SEGMENT_SWEEPS, adapts=False)
+            traces.append(_watched_quantities(segment, watched_rows, evidence.targets))
+            # The copy lets the rest of the segment's latent values be freed.
+            thinned.append(_Segment(segment.logs[::thinning], segment.latent[::thinning].copy()))
+        sweeps = len(thinned) * _SEGMENT_SWEEPS
+        convergence = mcmc.diagnose(np.concatenate(traces), names)
+        is_too_dear = mixture is not None and sweeps * n > _MOST_WORK
+        if convergence["converged"] or sweeps >= _MOST_SWEEPS or is_too_dear:
             break
-    if not found["converged"]:
-        notify(bayes.unconverged(found))
-    # One chain after another, so that a batch of draws is a stretch of one chain.
-    logs, latent = (
-        np.concatenate(np.concatenate(p)[:: len(thinned)].swapaxes(0, 1)) for p in zip(*thinned, strict=True)
-    )
-    return Draws(np.exp(logs), latent), {"sampler": "hmc", "chains": _CHAINS, "steps": total, **found}
+    mcmc.notify_if_unconverged(convergence)
+
+    logs = _chains_end_to_end([segment.logs for segment in thinned])
+    latent = _chains_end_to_end([segment.latent for segment in thinned])
+    return JointDraws(np.exp(logs), latent), {"sampler": "hmc", "chains": _CHAINS, "steps": sweeps, **convergence}
+
+
+def _watched_quantities(segment: _Segment, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Return what is tested for convergence: the parameters, the first contrast at some rows, and log p(y | f)."""
+    f = links.from_contrasts(segment.pooled_latent())
+    log_likelihoods = links.log_likelihood(f, targets).reshape(-1, _CHAINS, 1)
+    return np.concatenate([segment.logs, segment.latent[:, :, rows, 0], log_likelihoods], axis=2)
+
+
+def _chains_end_to_end(segments: list[np.ndarray]) -> np.ndarray:
+    """Return as many draws as one segment holds, spread over all the segments, with one chain after another.
+
+    In that order a batch of successive draws is a stretch of one chain, as the standard error by batch means assumes.
+    """
+    by_sweep = np.concatenate(segments)[:: len(segments)]
+    return np.concatenate(by_sweep.swapaxes(0, 1))

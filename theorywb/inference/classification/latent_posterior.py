@@ -1,140 +1,221 @@
 """The exact posterior of a classifier's latent values at fixed parameters, sampled for as long as a prediction needs.
 
-Independent chains give the standard error. Their run is a fixed sequence of stages, and a new point uses the first few
-that make its error small. So a prediction does not depend on the other points, or on earlier calls.
+Many independent chains of Hamiltonian Monte Carlo run side by side, and the scatter between them gives the standard
+error of a probability. A *sweep* is one trajectory of every chain. After a warm-up, the run is a fixed sequence of
+*stages*, each as long as all those before it. A stage is computed when it is first needed, and is kept. Each new point
+uses the first few stages that make its own error small. So a prediction does not depend on the other points, or on
+earlier calls.
+
+The chains sample the weights z of a pivoted Cholesky factor K ≈ FFᵀ (see `hamiltonian`). These are the whitened latent
+values at the pivot rows, so a new point is conditioned on those rows alone.
 """
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from theorywb.base.errors import Doubt, NoAnswerError, notify
 from theorywb.inference.classification import links
-from theorywb.inference.classification.curvature import pivoted_root
-from theorywb.inference.classification.hamiltonian import Sites, Whitening
-from theorywb.inference.classification.laplace import ClassEvidence
-from theorywb.inference.core.gram import Conditional, symmetric
+from theorywb.inference.classification.curvature import low_rank_factor
+from theorywb.inference.classification.hamiltonian import Sites, WhitenedPosterior
+from theorywb.inference.classification.laplace import LaplaceEvidence
+from theorywb.inference.core.gram import ConditionalProcess, symmetric
 
-_CHAINS = 64
-_KEPT = 64  # draws of a chain in the first stage, and in a round of the warm-up
-_MOST_STORED = 20_000_000  # weights in a later stage
-_AIM, _PROMISE = 0.005, 0.01  # standard errors
-_STAGES = 7
-_DEAR, _MOST_WORK = 2e11, 4e12  # operations, past which the promise will do, and past which a run is not doubled
-_WARM_UP = tuple(6 * 2**j for j in range(9))  # sweeps between one tuning and the next
-_MOST_LEAPS = 24
-_LARGEST_BASIS = 25_000_000  # entries; above it the sites are isotropic, which needs no copy for each contrast
+# The numbers in this module are tuned, not derived. They trade the time of a prediction against its error.
+
+_CHAINS = 64  # enough to estimate a standard error to about a tenth of itself
+_POINTS_AT_ONCE = 100  # which limits the memory that their probabilities at every draw take
+
+# The standard error of a probability that a run aims at, and the one above which the user is told.
+_TARGET_ERROR = 0.005
+_PROMISED_ERROR = 0.01
+_MOST_STAGES = 7
+# In arithmetic operations: past the first a run settles for just under the promised error, and past the second it ends.
+_DEAR_WORK = 2e11
+_MOST_WORK = 4e12
+_WORK_OF_A_LINK = 300  # the operations that the exponentials and the rest cost for one latent value
+
+_KEPT_STATES = 64  # of each chain, that a round of the warm-up or the first stage keeps at most
+_MOST_STORED_WEIGHTS = 20_000_000  # in a later stage (160 MB), unless that would be fewer states than the above
+_LARGE_FACTOR = 200_000  # entries of F, from which sweeps are dear and the first stage may be a quarter as long
+_LARGEST_BASIS = 25_000_000  # entries; above it the sites are isotropic, which needs no copy of F for each contrast
+
+_WARM_UP_SWEEPS = tuple(6 * 2**j for j in range(9))  # the rounds, after each of which the sites are matched again
+# The chains have forgotten their start if the variance between their means over a round is below this share of the
+# whole variance. That is as if a round held three independent draws.
+_FORGOTTEN = 0.35
+_TINY_VARIANCE = 1e-12  # which keeps ratios of variances finite where the kernel is 0
+
+# Steps and trajectories are in units of time in which a standard normal coordinate has the period 2π.
+_FIRST_STEP = 0.5
+_LONGEST_STEP = 1.0
+_TRAJECTORY_LENGTH = 2.0  # if the sites are good; it grows with the sd of the direction that they underestimate most
+_MOST_LEAPFROG_STEPS = 24  # which bounds the cost of a trajectory if the step becomes tiny
+_TARGET_ACCEPTANCE = 0.8  # towards which the warm-up adapts the step; a higher one needs shorter steps
+_ADAPTATION_RATE = 1.5  # of the logarithm of the step, for each unit by which the acceptance misses its target
 
 
-class Stage(NamedTuple):
-    """Draws of the weights, and a normal for what they leave open at a new point. The chain varies fastest."""
+class _SamplingStage(NamedTuple):
+    """A _SamplingStage holds the draws of one stage. They lie along the last axis, where the chain varies fastest."""
 
-    weights: np.ndarray
-    normals: np.ndarray
-    sweeps: int
+    weights: np.ndarray  # of shape (weights, contrasts, draws)
+    normals: np.ndarray  # of shape (contrasts, draws), for what the weights leave open at a new point
+    sweeps: int  # the length of the stage, of which only some states may have been kept
 
 
 class LatentPosterior:
-    _nu: np.ndarray  # the states of the chains
+    """A LatentPosterior holds the chains for one fitted classifier. Making it runs their warm-up."""
 
-    def __init__(self, evidence: ClassEvidence, values: np.ndarray, seed: int) -> None:
-        self._values, self._rng = values, np.random.default_rng(seed)
-        features, pivots = pivoted_root(symmetric(evidence.gram.lower(values)))
-        self._pivots, self._factor = evidence.gram.on_rows(pivots), features[pivots].T
-        self._step, self._duration = 0.5, 2.0  # of a leap and of a trajectory
-        self._stages: list[Stage] = []
-        self._sweeps = max(self._warm_up(evidence, features), _KEPT if features.size < 200_000 else _KEPT // 4)
+    def __init__(self, evidence: LaplaceEvidence, theta: np.ndarray, seed: int) -> None:
+        self._theta = theta
+        self._rng = np.random.default_rng(seed)
+        features, pivots = low_rank_factor(symmetric(evidence.gram.lower(theta)))
+        self._pivot_gram = evidence.gram.on_rows(pivots)
+        self._pivot_factor = features[pivots].T  # the upper Cholesky factor of K on the pivot rows
+
+        isotropic = features.size * (evidence.class_count - 1) ** 2 > _LARGEST_BASIS
+        self._posterior = WhitenedPosterior(features, _sites_at_the_mode(evidence, theta, isotropic))
+        self._nu = np.zeros((*self._posterior.shift.shape[:2], _CHAINS))  # the states of the chains
+        self._step = _FIRST_STEP
+        self._trajectory_length = _TRAJECTORY_LENGTH
+        self._stages: list[_SamplingStage] = []
+
+        sweeps_to_forget = self._warm_up(features, isotropic)
+        fewest_sweeps = _KEPT_STATES if features.size < _LARGE_FACTOR else _KEPT_STATES // 4
+        self._first_stage_sweeps = max(sweeps_to_forget, fewest_sweeps)
 
     def predict(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The probabilities of the classes, and their standard errors."""
-        found, error = np.empty((2, len(points), self._nu.shape[1] + 1))
-        for first in range(0, len(points), 100):
-            rows = slice(first, first + 100)
-            found[rows], error[rows] = self._averaged(self._conditional(points[rows]))
-        if error.max(initial=0) > _PROMISE:
-            notify(f"The chains mix slowly, so a probability has a standard error of {error.max():.2g}.", Doubt)
-        return found, error
+        """Return the probabilities of the classes and their standard errors, each with a row for each point."""
+        probabilities = np.empty((len(points), self._class_count))
+        errors = np.empty((len(points), self._class_count))
+        for first in range(0, len(points), _POINTS_AT_ONCE):
+            chunk = slice(first, first + _POINTS_AT_ONCE)
+            probabilities[chunk], errors[chunk] = self._average_over_stages(self._given_pivots(points[chunk]))
+        if errors.max(initial=0) > _PROMISED_ERROR:
+            notify(f"The chains mix slowly, so a probability has a standard error of {errors.max():.2g}.", Doubt)
+        return probabilities, errors
 
-    def conditional(self, points: np.ndarray) -> tuple[np.ndarray, Conditional]:
-        """Draws of the mean of the latent contrasts at the points, and the spread about each."""
-        conditional = self._conditional(points)
-        weights = np.concatenate([self._stage(index).weights for index in range(2)], axis=2)
-        return np.tensordot(conditional.shares.T, weights, 1), conditional
+    def conditional(self, points: np.ndarray) -> tuple[np.ndarray, ConditionalProcess]:
+        """Return the mean of the latent contrasts at the points for each draw, and the process about any such mean.
+
+        The means have the shape (points, contrasts, draws), and come from the first two stages.
+        """
+        conditional = self._given_pivots(points)
+        weights = np.concatenate([self._stage(0).weights, self._stage(1).weights], axis=2)
+        return np.tensordot(conditional.whitened_cross.T, weights, 1), conditional
 
     @property
-    def _leaps(self) -> int:
-        return min(int(np.ceil(self._duration / self._step)), _MOST_LEAPS)
+    def _class_count(self) -> int:
+        return self._nu.shape[1] + 1
 
     @property
-    def _work(self) -> float:
-        """Of a sweep, roughly: two products with the basis and an exponential for each latent value, at every leap."""
-        (weights, width, chains), rows = self._nu.shape, len(self._whitening.sites.pull)
-        copies = len(self._whitening.factor) / weights
-        return (self._leaps + 2) * chains * rows * width * (4 * weights * copies + 300)
+    def _leapfrog_steps(self) -> int:
+        return min(int(np.ceil(self._trajectory_length / self._step)), _MOST_LEAPFROG_STEPS)
 
-    def _conditional(self, points: np.ndarray) -> Conditional:
-        return Conditional.given(self._pivots, self._values, self._factor, points)
+    @property
+    def _work_per_sweep(self) -> float:
+        """A rough count of operations: two products with the basis and the link, at each step and both energies."""
+        weights, contrasts, chains = self._nu.shape
+        rows = len(self._posterior.sites.linear)
+        coupled_contrasts = len(self._posterior.factor) / weights
+        work_per_value = 4 * weights * coupled_contrasts + _WORK_OF_A_LINK
+        return (self._leapfrog_steps + 2) * chains * rows * contrasts * work_per_value
 
-    def _averaged(self, new: Conditional) -> tuple[np.ndarray, np.ndarray]:
-        means = np.zeros((len(new.variance), self._nu.shape[1] + 1, _CHAINS))  # of each chain
-        error, pending, sweeps, draws = np.empty(means.shape[:2]), np.arange(len(means)), 0, 0
-        for stage in map(self._stage, range(_STAGES)):
-            mean = np.tensordot(new.shares.T[pending], stage.weights, 1)
-            p = links.predictive(mean, new.variance[pending], stage.normals)
-            sweeps, draws = sweeps + stage.sweeps, draws + p.shape[2]
-            latest = p.reshape(*p.shape[:2], -1, _CHAINS).mean(axis=2, dtype=float)
-            means[pending] += (latest - means[pending]) * stage.sweeps / sweeps
-            # The draws say nothing of a part of the posterior that is too small to hold one of them.
-            error[pending] = np.sqrt(means[pending].var(axis=2, ddof=1) / _CHAINS + draws**-2.0)
-            work = sweeps * self._work
-            pending = pending[error[pending].max(axis=1) > (_AIM if work < _DEAR else 0.9 * _PROMISE)]
+    def _given_pivots(self, points: np.ndarray) -> ConditionalProcess:
+        return ConditionalProcess.given(self._pivot_gram, self._theta, self._pivot_factor, points)
+
+    def _average_over_stages(self, conditional: ConditionalProcess) -> tuple[np.ndarray, np.ndarray]:
+        """Return the probabilities and their standard errors at some points, each from as many stages as it needs."""
+        point_count = len(conditional.variance)
+        chain_means = np.zeros((point_count, self._class_count, _CHAINS))
+        errors = np.empty((point_count, self._class_count))
+        pending = np.arange(point_count)  # the points whose errors are still too large
+        sweeps = 0
+        draws = 0
+        for index in range(_MOST_STAGES):
+            stage = self._stage(index)
+            means = np.tensordot(conditional.whitened_cross.T[pending], stage.weights, 1)
+            p = links.predictive_probabilities(means, conditional.variance[pending], stage.normals)
+            sweeps += stage.sweeps
+            draws += p.shape[2]
+
+            # Each stage counts in proportion to its length.
+            stage_means = p.reshape(*p.shape[:2], -1, _CHAINS).mean(axis=2, dtype=float)
+            chain_means[pending] += (stage_means - chain_means[pending]) * stage.sweeps / sweeps
+            # The draws say nothing of a part of the posterior that is too small to hold one of them, hence 1/draws.
+            errors[pending] = np.sqrt(chain_means[pending].var(axis=2, ddof=1) / _CHAINS + draws**-2.0)
+
+            work = sweeps * self._work_per_sweep
+            tolerance = _TARGET_ERROR if work < _DEAR_WORK else 0.9 * _PROMISED_ERROR
+            pending = pending[errors[pending].max(axis=1) > tolerance]
             if not len(pending) or work > _MOST_WORK:
                 break
-        return means.sum(axis=2) / means.sum(axis=(1, 2))[:, None], error
+        # This is the mean over the chains, scaled so that a point's probabilities sum to 1 in double precision.
+        return chain_means.sum(axis=2) / chain_means.sum(axis=(1, 2))[:, None], errors
 
-    def _stage(self, index: int) -> Stage:
-        """Each is as long as all before it."""
+    def _stage(self, index: int) -> _SamplingStage:
+        """Return a stage of the run, after running the chains as far as that if they have not been there."""
         while len(self._stages) <= index:
-            sweeps = sum(stage.sweeps for stage in self._stages) or self._sweeps
-            kept = max(_KEPT, min(_KEPT * sweeps // self._sweeps, _MOST_STORED // self._nu.size))
-            weights = self._whitening.weights(np.concatenate(self._run(sweeps, kept, tuning=False), axis=2))
-            self._stages.append(Stage(weights, self._rng.standard_normal(weights.shape[1:]), sweeps))
+            sweeps = sum(stage.sweeps for stage in self._stages) or self._first_stage_sweeps
+            at_first_spacing = _KEPT_STATES * sweeps // self._first_stage_sweeps
+            within_memory = _MOST_STORED_WEIGHTS // self._nu.size
+            most_states = max(_KEPT_STATES, min(at_first_spacing, within_memory))
+            states = self._run(sweeps, most_states, adapts_step=False)
+            weights = self._posterior.weights(np.concatenate(states, axis=2))
+            self._stages.append(_SamplingStage(weights, self._rng.standard_normal(weights.shape[1:]), sweeps))
         return self._stages[index]
 
-    def _run(self, sweeps: int, most: int, tuning: bool) -> list[np.ndarray]:
-        """At most so many states of the chains, evenly spaced."""
-        kept = []
-        for left in reversed(range(sweeps)):
-            step = min(self._step, self._duration / self._leaps)
-            self._nu, accepted = self._whitening.advanced(self._nu, step, self._leaps, self._rng)
-            self._step = min(self._step * np.exp(tuning * 1.5 * (accepted - 0.8)), 1.0)
-            if left % -(-sweeps // most) == 0:
-                kept.append(self._nu)
-        return kept
+    def _run(self, sweeps: int, most_states: int, adapts_step: bool) -> list[np.ndarray]:
+        """Advance the chains, and return at most so many of their states, evenly spaced and ending with the last."""
+        spacing = math.ceil(sweeps / most_states)
+        states = []
+        for remaining in reversed(range(sweeps)):
+            step = min(self._step, self._trajectory_length / self._leapfrog_steps)
+            self._nu, acceptance = self._posterior.hmc_update(self._nu, step, self._leapfrog_steps, self._rng)
+            if adapts_step:
+                growth = np.exp(_ADAPTATION_RATE * (acceptance - _TARGET_ACCEPTANCE))
+                self._step = min(self._step * growth, _LONGEST_STEP)
+            if remaining % spacing == 0:
+                states.append(self._nu)
+        return states
 
-    def _warm_up(self, evidence: ClassEvidence, features: np.ndarray) -> int:
-        """From Laplace's approximation, tune until the chains forget their start within a round. Returns its length."""
-        if (mode := ClassEvidence(evidence.gram, evidence.codes, evidence.count).mode(self._values)) is None:
-            raise NoAnswerError("The most probable latent values of the model cannot be found in double precision.")
-        isotropic = features.size * (evidence.count - 1) ** 2 > _LARGEST_BASIS
-        sites = Sites.matched(evidence.targets, links.to_contrasts(mode.f[..., None]), isotropic)
-        self._whitening = Whitening(features, sites)
-        self._nu = np.zeros(self._whitening.shift.shape[:2] + (_CHAINS,))
-        for sweeps in _WARM_UP:
-            latent = np.stack([self._whitening.latent(nu) for nu in self._run(sweeps, _KEPT, tuning=True)], axis=2)
-            spread = latent.var(axis=3).mean(axis=2) + 1e-12
-            if sweeps > _WARM_UP[0] and (latent.mean(axis=2).var(axis=2) / spread).max() < 0.35:
+    def _warm_up(self, features: np.ndarray, isotropic: bool) -> int:
+        """Run and retune ever longer rounds until the chains forget their start within one, and return its length.
+
+        The first round cannot pass, since all the chains begin it at one point.
+        """
+        for sweeps in _WARM_UP_SWEEPS:
+            states = self._run(sweeps, _KEPT_STATES, adapts_step=True)
+            latent = np.stack([self._posterior.latent(nu) for nu in states], axis=2)  # rows, contrasts, time, chains
+            variances = latent.var(axis=3).mean(axis=2) + _TINY_VARIANCE
+            between_chain_means = latent.mean(axis=2).var(axis=2)
+            if sweeps > _WARM_UP_SWEEPS[0] and (between_chain_means / variances).max() < _FORGOTTEN:
                 return sweeps
-            if sweeps * self._work > _MOST_WORK / 4:
+            if sweeps * self._work_per_sweep > _MOST_WORK / 4:
                 break
-            late = latent[:, :, latent.shape[2] // 2 :].reshape(*latent.shape[:2], -1)
-            weights = self._whitening.weights(self._nu)
-            self._whitening = Whitening(features, Sites.matched(evidence.targets, late, isotropic))
-            self._nu = self._whitening.whitened(weights)
-            self._duration = 2 * np.sqrt(np.max(spread / (self._whitening.variances() + 1e-12), initial=1))
+            second_half = latent[:, :, latent.shape[2] // 2 :].reshape(*latent.shape[:2], -1)
+            self._retune(features, Sites.matched(self._posterior.sites.targets, second_half, isotropic), variances)
         notify(
             "The chains did not forget their start, so the probabilities may be off by more than their errors.", Doubt
         )
         return sweeps
+
+    def _retune(self, features: np.ndarray, sites: Sites, variances: np.ndarray) -> None:
+        """Change to new sites without moving the chains, and fit the trajectory to the observed latent `variances`."""
+        weights = self._posterior.weights(self._nu)
+        self._posterior = WhitenedPosterior(features, sites)
+        self._nu = self._posterior.whitened(weights)
+        variance_ratios = variances / (self._posterior.approximate_variances() + _TINY_VARIANCE)
+        self._trajectory_length = _TRAJECTORY_LENGTH * np.sqrt(np.max(variance_ratios, initial=1))
+
+
+def _sites_at_the_mode(evidence: LaplaceEvidence, theta: np.ndarray, isotropic: bool) -> Sites:
+    """Return the sites of Laplace's approximation, from which the warm-up starts."""
+    # A new evidence has no warm start from the search, so a model that was saved and loaded finds the very same mode.
+    mode = LaplaceEvidence(evidence.gram, evidence.codes, evidence.class_count).mode(theta)
+    if mode is None:
+        raise NoAnswerError("The most probable latent values of the model cannot be found in double precision.")
+    return Sites.matched(evidence.targets, links.to_contrasts(mode.f[..., None]), isotropic)

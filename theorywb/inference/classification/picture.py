@@ -1,79 +1,115 @@
-"""The picture of a classifier."""
+"""The plot of a fitted classifier.
+
+On one input it shows the probability of each class as a curve. On several it shows a map of the two inputs that matter
+most, with the others at their medians. This module is apart from `classifier` so that matplotlib is imported only when
+a plot is wanted.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from matplotlib.colors import to_rgb
 
-from theorywb.inference.core.input_kinds import label_axis, on_an_axis
+from theorywb.inference.core.input_kinds import axis_coordinates, label_axis
 from theorywb.inference.core.model import Model
 from theorywb.output.plotting import COLOURS, Picture, literal, panels
 
-_MARKERS = "os^D"
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# A function from points, as rows, to a row of the classes' probabilities for each.
+ProbabilitiesAt: TypeAlias = Callable[[np.ndarray], np.ndarray]
+
+# These are chosen for a legible figure that is quick to draw.
+_MARKERS = "os^D"  # the next is taken each time that the colours run out
+_MARGIN = 0.04  # around the points, as a share of their range
+_CURVE_STEPS = 300  # the points at which the curves are predicted
+_MAP_STEPS = 60  # along each side
+_BAYESIAN_MAP_STEPS = 30  # fewer, since every point is then predicted from every draw
+_ROWS_TO_RANK_INPUTS = 60  # each is predicted once for every input
 
 
-def picture(model: Model, classes: np.ndarray, marked: np.ndarray) -> Picture:
-    """The axes reach the `marked` points as well as the data."""
-    points, codes = model._evidence.gram.points, model._evidence.codes
-    reach = np.concatenate([points, marked])
-    margin = 0.04 * np.where(np.ptp(reach, axis=0) > 0, np.ptp(reach, axis=0), 1)
-    ends = np.column_stack([reach.min(axis=0) - margin, reach.max(axis=0) + margin])
+def draw_classifier(
+    model: Model, probabilities_at: ProbabilitiesAt, classes: np.ndarray, codes: np.ndarray, marked: np.ndarray
+) -> Picture:
+    """Return the plot of a classifier, on axes that reach the `marked` points and the data.
+
+    `codes` has the index among the `classes` of each training row's label.
+    """
+    covered = np.concatenate([model._points, marked])
+    spans = np.ptp(covered, axis=0)
+    margins = _MARGIN * np.where(spans > 0, spans, 1)
+    ranges = np.column_stack([covered.min(axis=0) - margins, covered.max(axis=0) + margins])
     colours = [COLOURS[c % len(COLOURS)] for c in range(len(classes))]
+
     with panels(width=6.4, height=4.4) as (figure, (ax,)):
-        draw = _curves if len(model.inputs) == 1 else _regions
-        places = draw(ax, model, ends, colours)
-        dots = [
-            ax.scatter(
-                *places[codes == c].T, s=12, c=colour, marker=_MARKERS[c // len(COLOURS)], edgecolors="w", lw=0.3
-            )
-            for c, colour in enumerate(colours)
-        ]
+        if len(model.inputs) == 1:
+            _draw_curves(ax, model, probabilities_at, ranges[0], colours)
+            x = axis_coordinates(model._points[:, 0], model.input_kinds[0])
+            y = -0.04 - 0.025 * codes  # each class has a line of dots under the curves
+        else:
+            pair = _two_most_relevant_inputs(model._points, probabilities_at)
+            _draw_map(ax, model, probabilities_at, pair, ranges[pair], colours)
+            x, y = (axis_coordinates(model._points[:, i], model.input_kinds[i]) for i in pair)
+
+        dots = []
+        for c, colour in enumerate(colours):
+            marker = _MARKERS[c // len(COLOURS)]
+            dots.append(ax.scatter(x[codes == c], y[codes == c], s=12, c=colour, marker=marker, edgecolors="w", lw=0.3))
         names = [literal(str(label)) for label in classes]
         figure.legend(dots, names, title=literal(model.response), loc="outside right upper")
     return figure
 
 
-def _curves(ax: Any, model: Model, ends: np.ndarray, colours: list[str]) -> np.ndarray:
-    """Draws each class's probability, and says where the data go: a row for each class, under the curves."""
-    grid = np.linspace(ends[0, 0], ends[0, 1], 300)
+def _draw_curves(
+    ax: Axes, model: Model, probabilities_at: ProbabilitiesAt, ends: np.ndarray, colours: list[str]
+) -> None:
+    """Draw each class's probability against the one input, between these two ends."""
+    grid = np.linspace(ends[0], ends[1], _CURVE_STEPS)
     kind = model.input_kinds[0]
-    for curve, colour in zip(model._predict(grid[:, None]).probabilities.T, colours, strict=True):
-        ax.plot(on_an_axis(grid, kind), curve, color=colour)
+    for curve, colour in zip(probabilities_at(grid[:, None]).T, colours, strict=True):
+        ax.plot(axis_coordinates(grid, kind), curve, color=colour)
     ax.set(ylabel="probability", yticks=np.linspace(0, 1, 6))
     label_axis(ax.xaxis, model.inputs[0], kind)
-    return np.column_stack([on_an_axis(model._evidence.gram.points, kind), -0.04 - 0.025 * model._evidence.codes])
 
 
-def _regions(ax: Any, model: Model, ends: np.ndarray, colours: list[str]) -> np.ndarray:
-    """Draws the classes' colours, mixed by probability, with the borders between them, and says where the data go."""
-    points, steps = model._evidence.gram.points, 60 if model._sampled is None else 30
-    pair = _most_telling(model)
-    x, y = (np.linspace(low, high, steps) for low, high in ends[pair])
-    grid = np.tile(np.median(points, axis=0), (steps, steps, 1))
+def _draw_map(
+    ax: Axes, model: Model, probabilities_at: ProbabilitiesAt, pair: np.ndarray, ranges: np.ndarray, colours: list[str]
+) -> None:
+    """Colour the plane of a pair of inputs by the classes' probabilities, and draw the borders between the classes."""
+    steps = _MAP_STEPS if model._parameter_draws is None else _BAYESIAN_MAP_STEPS
+    x, y = (np.linspace(low, high, steps) for low, high in ranges)
+    grid = np.tile(np.median(model._points, axis=0), (steps, steps, 1))
     grid[..., pair] = np.stack(np.meshgrid(x, y), axis=-1)
-    p = model._predict(grid.reshape(steps**2, -1)).probabilities.reshape(steps, steps, -1)
-    x = on_an_axis(x, model.input_kinds[pair[0]])
-    y = on_an_axis(y, model.input_kinds[pair[1]])
-    ax.pcolormesh(x, y, 0.6 + 0.4 * p @ [to_rgb(colour) for colour in colours], shading="gouraud", rasterized=True)
+    p = probabilities_at(grid.reshape(steps**2, -1)).reshape(steps, steps, -1)
+
+    x = axis_coordinates(x, model.input_kinds[pair[0]])
+    y = axis_coordinates(y, model.input_kinds[pair[1]])
+    pale_mixture = 0.6 + 0.4 * p @ [to_rgb(colour) for colour in colours]  # mostly white, so that the dots stand out
+    ax.pcolormesh(x, y, pale_mixture, shading="gouraud", rasterized=True)
     for c in range(len(colours)):
-        lead = p[..., c] - np.delete(p, c, axis=2).max(axis=2)
-        if lead.min() < 0 < lead.max():
-            ax.contour(x, y, lead, [0], colors="0.25", linewidths=0.7)
+        lead_over_rivals = p[..., c] - np.delete(p, c, axis=2).max(axis=2)
+        if lead_over_rivals.min() < 0 < lead_over_rivals.max():
+            ax.contour(x, y, lead_over_rivals, [0], colors="0.25", linewidths=0.7)
+
     for axis, i in zip((ax.xaxis, ax.yaxis), pair, strict=True):
         label_axis(axis, model.inputs[i], model.input_kinds[i])
     if len(model.inputs) > 2:
         ax.set_title("The other inputs are at their medians; the dots are all the data")
-    return np.column_stack([on_an_axis(points[:, i], model.input_kinds[i]) for i in pair])
 
 
-def _most_telling(model: Model) -> np.ndarray:
-    """The two inputs that change the probabilities most when each is replaced by its median."""
-    points, dim = model._evidence.gram.points, len(model.inputs)
+def _two_most_relevant_inputs(points: np.ndarray, probabilities_at: ProbabilitiesAt) -> np.ndarray:
+    """Return the sorted indices of the two inputs whose replacement by their median changes the probabilities most."""
+    dim = points.shape[1]
     if dim == 2:
         return np.arange(2)
-    few = points[np.unique(np.linspace(0, len(points) - 1, 60).astype(int))]
-    trials = np.where(np.eye(dim + 1, dim, dtype=bool)[:, None], np.median(points, axis=0), few)
-    p = model._predict(trials.reshape(-1, dim)).probabilities.reshape(dim + 1, -1)
-    return np.sort(np.argsort(-abs(p[:-1] - p[-1]).sum(axis=1), kind="stable")[:2])
+    sample = points[np.unique(np.linspace(0, len(points) - 1, _ROWS_TO_RANK_INPUTS).astype(int))]
+    # Copy i of the sample has its input i replaced, and the last copy is left as it is.
+    is_replaced = np.eye(dim + 1, dim, dtype=bool)[:, None]
+    copies = np.where(is_replaced, np.median(points, axis=0), sample)
+    p = probabilities_at(copies.reshape(-1, dim)).reshape(dim + 1, -1)
+    changes = abs(p[:-1] - p[-1]).sum(axis=1)
+    return np.sort(np.argsort(-changes, kind="stable")[:2])

@@ -1,12 +1,18 @@
-"""A family's kernel matrix on given points, and its derivatives, and the kernel at new points given those."""
+"""The kernel matrix of a fit, its derivatives by the parameters, and the process at new points given the data.
+
+A search evaluates the Gram matrix K(xᵢ, xⱼ; θ) on the same points for thousands of θ. So the parts of the formula that
+have no parameter, such as the distances, are computed once and kept. Only the lower triangle is computed, in blocks of
+rows that fit in the processor's cache. The derivatives ∂K/∂θᵢ are used block by block, and are never stored whole.
+
+Cholesky factors in this package are upper triangular: C = UᵀU. So U is the Lᵀ of Rasmussen and Williams.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, wraps
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import sympy as sp
@@ -14,194 +20,291 @@ from scipy.linalg import blas, lapack
 
 from theorywb.base.errors import InputError
 from theorywb.formulas.evaluate import floats, walk
-from theorywb.inference.core.parametric_kernel import Family
+from theorywb.inference.core.parametric_kernel import ParametricKernel
 
+# These sizes are tuned for speed and memory.
 _BLOCK_ENTRIES = 30_000  # small enough that a formula's intermediate arrays stay in the processor's cache
-_MOST_KEPT = 40_000_000  # entries of parameter-free arrays
-_STEP = 1e-5
+_FEWEST_BLOCK_ROWS = 8  # with fewer, the time would go to walking through the formula in Python
+_MOST_KEPT_ENTRIES = 40_000_000  # of parameter-free arrays (320 MB); beyond this they are computed afresh each time
+
+# The step in log θ of a central difference. It is about the cube root of the precision of a double, which balances the
+# error of truncation against that of rounding.
+_DIFFERENCE_STEP = 1e-5
+
+# These tolerances are chosen to lie well above rounding, and well below what a faulty kernel gives.
+_NEGATIVE_EIGENVALUE = 1e-9  # as a share of the trace
+_ASYMMETRY = 1e-9  # as a share of the largest entry in a block
+_NEGATIVE_VARIANCE = 1e-4  # as a share of the prior variance; it is loose since K may be nearly singular
+# A squared pivot below this share of its diagonal entry is within 50 roundings of 0, so it has hardly a correct digit.
+_LEAST_PIVOT = 1e-14
 
 Owner = TypeVar("Owner")
 Returned = TypeVar("Returned")
 
 
-class Pairs:
-    """The kernel at pairs of points that broadcast. What does not depend on the parameters is computed once."""
+class PointPairs:
+    """PointPairs evaluate a kernel and its derivatives at fixed pairs of points, for any parameters θ.
 
-    def __init__(self, family: Family, x: np.ndarray, y: np.ndarray) -> None:
-        self.family, self.x, self.y = family, x, y
+    The arrays x and y broadcast against each other, and have the coordinates along their last axis. `parameter_free`
+    holds the values of the parts of the formula that do not depend on θ.
+    """
+
+    def __init__(self, kernel: ParametricKernel, x: np.ndarray, y: np.ndarray) -> None:
+        self.kernel = kernel
+        self.x = x
+        self.y = y
         self.shape = np.broadcast_shapes(x.shape, y.shape)[:-1]
-        known: dict[sp.Expr, Any] = dict(family.inputs(x, y))
+        known = dict(kernel.input_values(x, y))
         with np.errstate(all="ignore"):
-            self.features = {part: walk(part, known, in_balls=False) for part in family.features}
-        self.base = {part: value for part, value in known.items() if part.is_Symbol} | self.features
+            self.parameter_free = {part: walk(part, known, in_balls=False) for part in kernel.parameter_free_parts}
+        # `walk` adds every intermediate result to `known`. Those would only take up memory.
+        inputs = {part: value for part, value in known.items() if part.is_Symbol}
+        self._constants = inputs | self.parameter_free
 
     def values(self, theta: np.ndarray) -> np.ndarray:
-        """K, with the limit where the formula reads 0/0, and NaN where it has no value."""
+        """Return K at each pair, with the limit where the formula reads 0/0, and NaN where it has no value."""
         with np.errstate(all="ignore"):
-            found = self._spread(walk(self.family.expr, self._known(theta), in_balls=False))
-            if np.isfinite(found.sum()) or self.family.kernel.expr is None:
-                return found
-        found, failed = found.copy(), ~np.isfinite(found)
-        rows = np.stack([self._spread(feature)[failed] for feature in (0.0, *self.features.values())], axis=1)
-        _, first, spread = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-        # Balls are slow. During a search they are for the pairs that coincide, not for parameters that overflow.
-        if not len(theta) or len(first) <= 2 * max(self.shape):
-            x, y = (p[failed][first] for p in np.broadcast_arrays(self.x, self.y))
-            # One pair is enough to show that the parameters are outside their valid range.
-            if len(theta) and len(first) > 1 and np.isnan(self._in_balls(x[-1:], y[-1:], theta)).all():
-                return found
-            found[failed] = self._in_balls(x, y, theta)[spread.ravel()]
-        return found
+            values = self._broadcast(walk(self.kernel.expr, self._known_at(theta), in_balls=False))
+            if np.isfinite(values.sum()) or self.kernel.is_function:
+                return values
+        return self._repaired(values.copy(), theta)
 
-    def _in_balls(self, x: np.ndarray, y: np.ndarray, theta: np.ndarray) -> np.ndarray:
-        return floats(self.family.expr, self.family.inputs(x, y) | dict(zip(self.family.symbols, theta, strict=True)))
+    def _repaired(self, values: np.ndarray, theta: np.ndarray) -> np.ndarray:
+        """Return the values with those that doubles could not give computed again, by the slow and careful evaluator.
 
-    def slopes(self, theta: np.ndarray) -> Iterator[np.ndarray]:
-        """∂K/∂θ for each parameter."""
-        known = self._known(theta)
-        for i, expr in enumerate(self.family.slopes):
-            slope = self._spread(np.nan)
-            with suppress(InputError):  # the derivative has left the formula language, as that of gamma does
-                slope = self._spread(walk(expr, known, in_balls=False))
-            if not np.isfinite(slope.sum()):
-                slope, failed = slope.copy(), ~np.isfinite(slope)
-                slope[failed] = self._difference(theta, i, failed) / theta[i]
-            yield slope
+        Pairs that agree in every parameter-free part have one value, so only one of each such group is evaluated. That
+        makes the usual case cheap, in which the formula reads 0/0 wherever x = y. During a search, many groups fail if
+        θ overflows or is outside its valid range, and those are left as they are.
+        """
+        failed = ~np.isfinite(values)
+        parts = (0.0, *self.parameter_free.values())  # the 0 gives a column even to a formula without inputs
+        signatures = np.stack([self._broadcast(part)[failed] for part in parts], axis=1)
+        _, first_of_group, group_of_pair = np.unique(signatures, axis=0, return_index=True, return_inverse=True)
+        has_parameters = len(theta) > 0
+        if has_parameters and len(first_of_group) > 2 * max(self.shape):
+            return values
 
-    def _difference(self, theta: np.ndarray, index: int, where: np.ndarray) -> np.ndarray:
-        """∂K/∂log θ by central differences, for pairs where the derivative reads 0/0, as at the distance 0."""
-        pairs = Pairs(self.family, *(p[where] for p in np.broadcast_arrays(self.x, self.y)))
-        factor = np.exp(_STEP * (np.arange(len(theta)) == index))
-        return (pairs.values(theta * factor) - pairs.values(theta / factor)) / (2 * _STEP)
+        failed_x, failed_y = self._pairs_at(failed)
+        x = failed_x[first_of_group]
+        y = failed_y[first_of_group]
+        # One pair is enough to show that the parameters are outside their valid range.
+        if has_parameters and len(x) > 1 and np.isnan(self._careful_values(x[-1:], y[-1:], theta)).all():
+            return values
+        values[failed] = self._careful_values(x, y, theta)[group_of_pair.ravel()]
+        return values
 
-    def _known(self, theta: np.ndarray) -> dict[sp.Expr, Any]:
-        return self.base | dict(zip(self.family.symbols, theta, strict=True))
+    def _careful_values(self, x: np.ndarray, y: np.ndarray, theta: np.ndarray) -> np.ndarray:
+        """Return K at these pairs, with ball arithmetic wherever doubles fail."""
+        parameters = dict(zip(self.kernel.symbols, theta, strict=True))
+        return floats(self.kernel.expr, self.kernel.input_values(x, y) | parameters)
 
-    def _spread(self, values: Any) -> np.ndarray:
-        return values if np.shape(values) == self.shape else np.broadcast_to(values, self.shape)
+    def derivatives(self, theta: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield ∂K/∂θᵢ at each pair, for each parameter in turn.
+
+        Central differences stand in where the derivative's formula has no value, as when it reads 0/0 at distance 0.
+        """
+        known = self._known_at(theta)
+        for i, expr in enumerate(self.kernel.derivatives):
+            try:
+                derivative = self._broadcast(walk(expr, known, in_balls=False))
+            except InputError:  # the derivative has left the formula language, as that of gamma does
+                derivative = self._broadcast(np.nan)
+            if not np.isfinite(derivative.sum()):
+                failed = ~np.isfinite(derivative)
+                derivative = derivative.copy()
+                derivative[failed] = self._central_difference(theta, i, failed) / theta[i]
+            yield derivative
+
+    def _central_difference(self, theta: np.ndarray, index: int, where: np.ndarray) -> np.ndarray:
+        """Return an estimate of ∂K/∂log θ for one parameter, at the pairs that the mask `where` selects."""
+        pairs = PointPairs(self.kernel, *self._pairs_at(where))
+        factors = np.exp(np.where(np.arange(len(theta)) == index, _DIFFERENCE_STEP, 0))
+        return (pairs.values(theta * factors) - pairs.values(theta / factors)) / (2 * _DIFFERENCE_STEP)
+
+    def _pairs_at(self, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the first and the second point of each pair that the mask selects."""
+        x, y = np.broadcast_arrays(self.x, self.y)
+        return x[mask], y[mask]
+
+    def _known_at(self, theta: np.ndarray) -> dict[sp.Expr, np.ndarray]:
+        return self._constants | dict(zip(self.kernel.symbols, theta, strict=True))
+
+    def _broadcast(self, values: float | np.ndarray) -> np.ndarray:
+        """Return an array with an entry for each pair, which a formula that lacks x or y does not give by itself."""
+        if isinstance(values, np.ndarray) and values.shape == self.shape:
+            return values
+        return np.broadcast_to(values, self.shape)
 
 
 class Gram:
-    """K(x_i, x_j; θ), worked through in blocks of rows of the lower triangle."""
+    """A Gram is the matrix K(xᵢ, xⱼ; θ) of a kernel on fixed points, of shape (n, d), as a function of θ.
 
-    def __init__(self, family: Family, points: np.ndarray) -> None:
-        self.family, self.points = family, points
+    Each *block* is a run of rows, with the columns from the first up to the run's end on the diagonal.
+    """
+
+    def __init__(self, kernel: ParametricKernel, points: np.ndarray) -> None:
+        self.kernel = kernel
+        self.points = points
         n = len(points)
-        height = max(8, _BLOCK_ENTRIES // n)
-        self._rows = [slice(top, min(top + height, n)) for top in range(0, n, height)]
-        self._keeps = (len(family.features) + 1) * n * n / 2 < _MOST_KEPT
+        block_height = max(_FEWEST_BLOCK_ROWS, _BLOCK_ENTRIES // n)
+        self._block_rows = [slice(top, min(top + block_height, n)) for top in range(0, n, block_height)]
+        self._keeps_blocks = (len(kernel.parameter_free_parts) + 1) * n * n / 2 < _MOST_KEPT_ENTRIES
 
     def lower(self, theta: np.ndarray) -> np.ndarray:
-        """A new matrix whose lower triangle is K's; the rest is not to be read."""
-        matrix = np.zeros((len(self.points),) * 2)
+        """Return a new matrix whose lower triangle is that of K. The entries above the diagonal are not to be read."""
+        matrix = np.zeros((len(self.points), len(self.points)))
         for rows, pairs in self._blocks():
             matrix[rows, : rows.stop] = pairs.values(theta)
         return matrix
 
     def diagonal(self, theta: np.ndarray) -> np.ndarray:
-        return Pairs(self.family, self.points, self.points).values(theta)
+        """Return the prior variance K(xᵢ, xᵢ) at each point."""
+        return PointPairs(self.kernel, self.points, self.points).values(theta)
 
     def on_rows(self, rows: np.ndarray) -> Gram:
-        return Gram(self.family, self.points[rows])
+        """Return the Gram of the same kernel on a subset of the points."""
+        return Gram(self.kernel, self.points[rows])
 
-    def derivatives(self, theta: np.ndarray, weights: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """With Kᵢ = ∂K/∂log θᵢ: ½ tr(W Kᵢ) for the lower triangle of a symmetric W, and Kᵢ times the vectors."""
-        traces, products = np.zeros(len(theta)), np.zeros((len(theta), *vectors.shape))
+    def derivative_terms(
+        self, theta: np.ndarray, weights: np.ndarray, vectors: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return ½ tr(W Kᵢ) and Kᵢ · vectors for each parameter, where Kᵢ = ∂K/∂log θᵢ = θᵢ ∂K/∂θᵢ.
+
+        The traces give the gradient of a log evidence, and the products its information matrix. W is symmetric, and
+        `weights` holds its lower triangle. The parameters lie along the first axis of both results.
+        """
+        half_traces = np.zeros(len(theta))
+        products = np.zeros((len(theta), *vectors.shape))
         with np.errstate(all="ignore"):
             for rows, pairs in self._blocks():
                 block = weights[rows, : rows.stop].copy()
-                block[:, rows] *= self._triangle[: len(block), : len(block)]
-                for i, slope in enumerate(pairs.slopes(theta)):
-                    traces[i] += theta[i] * np.vdot(block, slope)
-                    products[i, rows] += theta[i] * (slope @ vectors[: rows.stop])
-                    products[i, : rows.start] += theta[i] * (slope[:, : rows.start].T @ vectors[rows])
-        return traces, products
+                block[:, rows] *= self._half_trace_mask[: len(block), : len(block)]
+                for i, derivative in enumerate(pairs.derivatives(theta)):
+                    half_traces[i] += theta[i] * np.vdot(block, derivative)
+                    products[i, rows] += theta[i] * (derivative @ vectors[: rows.stop])
+                    # The block's mirror image above the diagonal contributes to the earlier rows.
+                    products[i, : rows.start] += theta[i] * (derivative[:, : rows.start].T @ vectors[rows])
+        return half_traces, products
 
     def is_semidefinite(self, theta: np.ndarray) -> bool:
-        """Whether K has no eigenvalue further below 0 than rounding explains."""
+        """Return whether K has no eigenvalue further below 0 than rounding explains."""
         matrix = self.lower(theta)
-        return cholesky(matrix, 1e-9 * abs(matrix.diagonal()).sum() + np.finfo(float).tiny) is not None
+        allowance = _NEGATIVE_EIGENVALUE * abs(matrix.diagonal()).sum() + np.finfo(float).tiny
+        return cholesky(matrix, allowance) is not None
 
     def is_finite(self, theta: np.ndarray) -> bool:
-        """Whether K has a finite real value at every pair of points."""
+        """Return whether K has a finite real value at every pair of points."""
         return all(np.isfinite(pairs.values(theta)).all() for _, pairs in self._blocks())
 
     def check(self, theta: np.ndarray) -> None:
-        """Refuses a kernel that is not finite or not symmetric on the points."""
-        text = self.family.source
+        """Refuse a kernel that is not finite, or not symmetric, on the points."""
+        text = self.kernel.source
         for rows, pairs in self._blocks():
-            values, mirrored = pairs.values(theta), Pairs(self.family, pairs.y, pairs.x).values(theta)
-            for i, j in np.argwhere(~np.isfinite(values + mirrored))[:1]:
-                at = " and ".join(str(self.points[row].squeeze().tolist()) for row in (rows.start + i, j))
-                raise InputError(f"The kernel {text} has no finite real value at the inputs {at}.")
-            if abs(values - mirrored).max() > 1e-9 * abs(values).max():
+            values = pairs.values(theta)
+            mirrored = PointPairs(self.kernel, pairs.y, pairs.x).values(theta)
+            failures = np.argwhere(~np.isfinite(values + mirrored))
+            if len(failures):
+                row_in_block, column = failures[0]
+                x = self.points[rows.start + row_in_block].squeeze().tolist()
+                y = self.points[column].squeeze().tolist()
+                raise InputError(f"The kernel {text} has no finite real value at the inputs {x} and {y}.")
+            if abs(values - mirrored).max() > _ASYMMETRY * abs(values).max():
                 raise InputError(f"The kernel {text} is not symmetric: K(x, y) differs from K(y, x) on the data.")
 
     @cached_property
-    def _triangle(self) -> np.ndarray:
-        return np.tri(self._rows[0].stop) - np.eye(self._rows[0].stop) / 2
+    def _half_trace_mask(self) -> np.ndarray:
+        """The share of each entry of a diagonal square in ½ tr(AB): 1 below the diagonal, ½ on it and 0 above."""
+        size = self._block_rows[0].stop
+        return np.tri(size) - np.eye(size) / 2
+
+    def _blocks(self) -> Iterator[tuple[slice, PointPairs]]:
+        """Return an iterator over the rows and the pairs of points of each block."""
+        return iter(self._kept_blocks) if self._keeps_blocks else self._fresh_blocks()
 
     @cached_property
-    def _kept(self) -> list[tuple[slice, Pairs]]:
-        return list(self._fresh())
+    def _kept_blocks(self) -> list[tuple[slice, PointPairs]]:
+        return list(self._fresh_blocks())
 
-    def _fresh(self) -> Iterator[tuple[slice, Pairs]]:
-        for rows in self._rows:
-            yield rows, Pairs(self.family, self.points[rows, None], self.points[None, : rows.stop])
-
-    def _blocks(self) -> Iterator[tuple[slice, Pairs]]:
-        return iter(self._kept) if self._keeps else self._fresh()
+    def _fresh_blocks(self) -> Iterator[tuple[slice, PointPairs]]:
+        for rows in self._block_rows:
+            yield rows, PointPairs(self.kernel, self.points[rows, None], self.points[None, : rows.stop])
 
 
-def cholesky(lower: np.ndarray, shift: Any) -> np.ndarray | None:
-    """The upper factor of K + shift·I in the place of K's lower triangle, or None if rounding leaves none to trust."""
+def cholesky(lower: np.ndarray, shift: float | np.ndarray) -> np.ndarray | None:
+    """Return the upper factor U with UᵀU = K + diag(shift), or None if rounding leaves no factor to trust.
+
+    `lower` holds the lower triangle of K, and is overwritten. The entries of U below its diagonal are not to be read.
+    """
     lower.flat[:: len(lower) + 1] += shift
     diagonal = lower.diagonal().copy()
+    # The transpose is in the column order that LAPACK wants, so nothing is copied.
     factor, failed = lapack.dpotrf(lower.T, lower=False, overwrite_a=True, clean=False)
     pivots = factor.diagonal()
-    return None if failed or not np.all((pivots**2 > 1e-14 * diagonal) & np.isfinite(pivots)) else factor
-
-
-def remembered(method: Callable[[Owner, np.ndarray], Returned]) -> Callable[[Owner, np.ndarray], Returned]:
-    """A method of the parameters that keeps its last result, since a factorisation serves several calls in a row."""
-
-    @wraps(method)
-    def call(owner: Owner, values: np.ndarray) -> Returned:
-        kept, key = vars(owner).setdefault(f"_last{method.__name__}", {}), values.tobytes()
-        if key not in kept:
-            kept.clear()
-            kept[key] = method(owner, values)
-        return kept[key]
-
-    return call
-
-
-@dataclass(frozen=True, eq=False)
-class Conditional:
-    """The process at new points, given values whose covariance is UᵀU. `shares` is U⁻ᵀk*, a column for each point."""
-
-    new: Gram
-    theta: np.ndarray
-    shares: np.ndarray
-    variance: np.ndarray
-
-    @staticmethod
-    def given(gram: Gram, theta: np.ndarray, factor: np.ndarray, points: np.ndarray) -> Conditional:
-        new, cross = Gram(gram.family, points), Pairs(gram.family, points[:, None], gram.points[None]).values(theta)
-        prior, shares = new.diagonal(theta), blas.dtrsm(1.0, factor, cross.T, trans_a=1)
-        variance = prior - np.einsum("ij,ij->j", shares, shares)
-        for row in np.flatnonzero(~np.isfinite(variance) | (variance < -1e-4 * abs(prior)))[:1]:
-            fault = "is not positive semidefinite" if np.isfinite(variance[row]) else "has no finite real value"
-            at = points[row].squeeze().tolist()
-            raise InputError(f"The kernel {gram.family.source} {fault} at the new point {at}.")
-        return Conditional(new, theta, shares, np.maximum(variance, 0))
-
-    def covariance(self) -> np.ndarray:
-        """K** − k*ᵀ(UᵀU)⁻¹k*."""
-        found = symmetric(self.new.lower(self.theta)) - self.shares.T @ self.shares
-        np.fill_diagonal(found, self.variance)
-        return found
+    if failed or not np.all((pivots**2 > _LEAST_PIVOT * diagonal) & np.isfinite(pivots)):
+        return None
+    return factor
 
 
 def symmetric(lower: np.ndarray) -> np.ndarray:
+    """Return the symmetric matrix that has this lower triangle."""
     return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
+
+
+def cache_last_result(method: Callable[[Owner, np.ndarray], Returned]) -> Callable[[Owner, np.ndarray], Returned]:
+    """Make a method of the parameters' values keep its last result, separately for each instance.
+
+    The evidence and its gradient are asked for in turn at the same values, and share one factorisation. Only one result
+    is kept, and it is freed before the next is computed, since each holds a matrix of n² entries.
+    """
+    attribute = f"_last{method.__name__}"
+
+    @wraps(method)
+    def cached_method(owner: Owner, values: np.ndarray) -> Returned:
+        cache = vars(owner).setdefault(attribute, {})  # through `vars`, since the owner may be a frozen dataclass
+        key = values.tobytes()
+        if key not in cache:
+            cache.clear()
+            cache[key] = method(owner, values)
+        return cache[key]
+
+    return cached_method
+
+
+@dataclass(frozen=True, eq=False)
+class ConditionalProcess:
+    """A ConditionalProcess is the process at m new points, given n values whose covariance is UᵀU.
+
+    With k* the covariances between the given values and a new point, v = U⁻ᵀk*, and the variance there is K** − vᵀv
+    (Rasmussen and Williams, Algorithm 2.1, lines 5 and 6). The mean is vᵀU⁻ᵀy, which is left to the holder of y.
+    """
+
+    new_gram: Gram  # the kernel on the new points
+    theta: np.ndarray
+    whitened_cross: np.ndarray  # of shape (n, m): the vector v of each new point
+    variance: np.ndarray  # at each new point
+
+    @staticmethod
+    def given(gram: Gram, theta: np.ndarray, factor: np.ndarray, points: np.ndarray) -> ConditionalProcess:
+        """Return the process at `points`, given values at the points of `gram` with the Cholesky factor `factor`."""
+        new_gram = Gram(gram.kernel, points)
+        cross_covariance = PointPairs(gram.kernel, points[:, None], gram.points[None]).values(theta)
+        prior_variance = new_gram.diagonal(theta)
+        whitened_cross = blas.dtrsm(1.0, factor, cross_covariance.T, trans_a=1)
+        variance = prior_variance - np.einsum("ij,ij->j", whitened_cross, whitened_cross)
+
+        invalid = np.flatnonzero(~np.isfinite(variance) | (variance < -_NEGATIVE_VARIANCE * abs(prior_variance)))
+        if len(invalid):
+            fault = "is not positive semidefinite" if np.isfinite(variance[invalid[0]]) else "has no finite real value"
+            point = points[invalid[0]].squeeze().tolist()
+            raise InputError(f"The kernel {gram.kernel.source} {fault} at the new point {point}.")
+        return ConditionalProcess(new_gram, theta, whitened_cross, np.maximum(variance, 0))
+
+    def prior_covariance(self) -> np.ndarray:
+        """Return the covariance K** between the new points before any values were given."""
+        return symmetric(self.new_gram.lower(self.theta))
+
+    def covariance(self) -> np.ndarray:
+        """Return the covariance K** − k*ᵀ(UᵀU)⁻¹k* between the new points. Its diagonal is exactly `variance`."""
+        covariance = self.prior_covariance() - self.whitened_cross.T @ self.whitened_cross
+        np.fill_diagonal(covariance, self.variance)
+        return covariance

@@ -1,51 +1,55 @@
-"""Inputs that are dates or durations: checking new points against them, and showing them as what they are.
+"""Inputs that are dates or durations: checking new values against them, and showing them as what they are.
 
-A model holds a date as days since 1970-01-01 and a duration as days, and remembers the kind of each input. The kind is
-None in a model that was saved before kinds were, which takes dates and numbers alike.
+A model holds a date as days since 1970-01-01 and a duration as days, and remembers the *kind* of each input: number,
+date or duration. That lets it catch a user who asks for a prediction at 1955 and means the year. The kind is None in a
+saved model that did not record it, and such a model takes dates and numbers alike.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from theorywb.base.aliases import JsonObject
 from theorywb.base.errors import InputError, notify
 from theorywb.base.text import distinct_names
 from theorywb.data.arrays import kinds
 from theorywb.data.dates import Kind, from_days, iso_date
-from theorywb.inference.core.parametric_kernel import Family
+from theorywb.inference.core.parametric_kernel import GivenValues, ParametricKernel
 from theorywb.output.results import Result
 
 if TYPE_CHECKING:
     from matplotlib.axis import Axis
     from pandas import DataFrame
 
-_YEARS = (1000, 3000)  # numbers in this range are more likely to be years than days since 1970
-_YEAR = re.compile(r"[12]\d{3}(\.\d*)?")  # the text of such a number
+# Numbers in this range are more likely to be years than days since 1970, as which they would lie in 1972 to 1978.
+_FIRST_YEAR = 1000
+_LAST_YEAR = 3000
+_YEAR_TEXT = re.compile(r"[12]\d{3}(\.\d*)?")  # the text of such a number
 _PLURALS = {"number": "plain numbers", "date": "dates", "duration": "durations or times of day"}
 
 
 def check_kind(name: str, kind: Kind | None, fitted: np.ndarray, new_kind: Kind, new: np.ndarray) -> None:
-    """Refuse new values of an input that are of another kind than those that were fitted. Both are given in days.
+    """Refuse `new` values of an input that are of another kind than its `fitted` values. Both are given as numbers.
 
-    Plain numbers are taken as days if they can hardly mean anything else.
+    Plain numbers are accepted as days, with a notice, if they can hardly mean anything else.
     """
     if kind is None or new_kind == kind or not len(new):
         return
     low = fitted.min()
     high = fitted.max()
-    if new_kind == "number" and _are_days(new, kind, low, high):
+    if new_kind == "number" and _can_be_days(new, kind, low, high):
         since = f" since 1970-01-01, so {new[0]:.10g} is {iso_date(new[0])}" if kind == "date" else ""
         notify(f"The input {name} holds {_PLURALS[kind]}. The numbers are read as days{since}.")
         return
 
     if kind == "date":
-        is_year = _YEARS[0] <= new[0] <= _YEARS[1]
+        is_year = _FIRST_YEAR <= new[0] <= _LAST_YEAR
         example = f"{int(new[0])}-01-01" if is_year else iso_date(low)
         held = f"dates, from {iso_date(low)} to {iso_date(high)}"
         advice = f"Give dates, such as {example}."
@@ -58,54 +62,67 @@ def check_kind(name: str, kind: Kind | None, fitted: np.ndarray, new_kind: Kind,
     raise InputError(f"The input {name} holds {held}, but the new points are {_PLURALS[new_kind]}. {advice}")
 
 
-def _are_days(numbers: np.ndarray, kind: Kind, low: float, high: float) -> bool:
-    """Whether numbers can be taken as days, for an input that runs from `low` to `high` days."""
-    span = high - low
-    is_near = bool(((numbers >= low - span) & (numbers <= high + span)).any())
+def _can_be_days(numbers: np.ndarray, kind: Kind, low: float, high: float) -> bool:
+    """Return whether plain numbers can safely be taken as days, for an input that runs from `low` to `high` days."""
     if kind == "duration":  # beside times within one day, a number such as 14 would be an hour
         return high > 1 or bool((abs(numbers) <= 1).all())
-    could_be_years = bool(((numbers >= _YEARS[0]) & (numbers <= _YEARS[1])).all())
-    return is_near and not could_be_years
+    span = high - low
+    one_is_near_the_data = bool(((numbers >= low - span) & (numbers <= high + span)).any())
+    could_be_years = bool(((numbers >= _FIRST_YEAR) & (numbers <= _LAST_YEAR)).all())
+    return one_is_near_the_data and not could_be_years
 
 
 def check_given_locations(
-    family: Family,
-    start: Mapping[str, Any] | None,
-    values: Mapping[str, Any] | None,
+    kernel: ParametricKernel,
+    start: GivenValues | None,
+    fixed: GivenValues | None,
     input_kinds: Sequence[Kind | None],
-    X: np.ndarray,
+    points: np.ndarray,
 ) -> None:
-    """Refuse a start or a fixed value of a location that is a year among dates, or a date among plain numbers."""
-    for name, value in [*(start or {}).items(), *(values or {}).items()]:
+    """Refuse a starting or fixed value of a location that is a year among dates, or a date among plain numbers."""
+    fixed = fixed or {}
+    for name, value in [*(start or {}).items(), *fixed.items()]:
         is_date = isinstance(value, str | date | np.datetime64) and kinds(value) == ("date",)
-        if is_date and "date" not in input_kinds:
-            raise InputError(f"{name} is given as a date, but no input holds dates. Use the units of the data.")
-        if is_date or "date" not in input_kinds or not _YEAR.fullmatch(str(value).strip()):
-            continue
-        year = float(value)
-        others = {other: given for other, given in (values or {}).items() if other != name}
-        released = Family.read(family.source, X.shape[1], others, variables=())
-        named = [location for location in released.locations if location.symbol.name == name]
-        for pair, kind, days in zip(released.kernel.space.pairs, input_kinds, X.T, strict=True):
-            is_along_dates = kind == "date" and any(location.is_a_value_of(pair) for location in named)
-            if is_along_dates and not days.min() <= year <= days.max():
-                raise InputError(
-                    f"{name} is a location among dates, so {year:g} would be the day {iso_date(year)}. "
-                    f"Give a date, such as {int(year)}-01-01."
-                )
+        if "date" not in input_kinds:
+            if is_date:
+                raise InputError(f"{name} is given as a date, but no input holds dates. Use the units of the data.")
+        elif not is_date and _YEAR_TEXT.fullmatch(str(value).strip()):
+            _refuse_year_as_location(name, float(str(value)), kernel, fixed, input_kinds, points)
 
 
-def notes_on_units(names: Sequence[str], kinds: Sequence[Kind | None]) -> list[str]:
-    """A sentence for each input that is measured in days."""
+def _refuse_year_as_location(
+    name: str,
+    year: float,
+    kernel: ParametricKernel,
+    fixed: GivenValues,
+    input_kinds: Sequence[Kind | None],
+    points: np.ndarray,
+) -> None:
+    """Refuse a value that looks like a year, if `name` is a location among dates and that day is outside the data."""
+    # A fixed parameter has vanished from the formula, so the kernel is read again with this one left free.
+    others = {other: value for other, value in fixed.items() if other != name}
+    released = ParametricKernel.read(kernel.source, points.shape[1], others, variables=())
+    locations = [location for location in released.locations if location.symbol.name == name]
+    for coordinates, kind, days in zip(released.space.pairs, input_kinds, points.T, strict=True):
+        is_along_dates = kind == "date" and any(location.is_a_value_of(coordinates) for location in locations)
+        if is_along_dates and not days.min() <= year <= days.max():
+            raise InputError(
+                f"{name} is a location among dates, so {year:g} would be the day {iso_date(year)}. "
+                f"Give a date, such as {int(year)}-01-01."
+            )
+
+
+def notes_on_units(names: Sequence[str], input_kinds: Sequence[Kind | None]) -> list[str]:
+    """Return a sentence for each input that is measured in days, to go under a table of parameters."""
     return [
         f"{name} holds {_PLURALS[kind]}, so lengths and periods along it are in days."
-        for name, kind in zip(names, kinds, strict=True)
+        for name, kind in zip(names, input_kinds, strict=True)
         if kind in ("date", "duration")
     ]
 
 
-def on_an_axis(values: np.ndarray, kind: Kind | None) -> np.ndarray:
-    """The coordinates at which matplotlib draws these values of an input."""
+def axis_coordinates(values: np.ndarray, kind: Kind | None) -> np.ndarray:
+    """Return the coordinates at which matplotlib draws these values of an input. Its dates may have another epoch."""
     from matplotlib import dates
 
     return values + dates.date2num(np.datetime64("1970-01-01")) if kind == "date" else values
@@ -126,15 +143,15 @@ def label_axis(axis: Axis, name: str, kind: Kind | None) -> None:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class AtPoints(Result):
-    """The base of predictions. `points` has a row for each point and a column for each input, with dates as days."""
+class ResultAtPoints(Result):
+    """A ResultAtPoints is the base of predictions. It holds the new points, and shows their dates as dates."""
 
-    inputs: tuple[str, ...]
-    points: np.ndarray
+    inputs: tuple[str, ...]  # the names of the inputs
+    points: np.ndarray  # a row for each point and a column for each input, with dates and durations in days
     input_kinds: tuple[Kind | None, ...] = field(kw_only=True)
 
     def to_frame(self) -> DataFrame:
-        """The table of `to_csv`, in pandas. An input that holds dates has the type of dates."""
+        """Return the table of `to_csv` as a pandas DataFrame, in which an input that holds dates has their type."""
         frame = super().to_frame()
         for i, kind in enumerate(self.input_kinds):
             if kind == "date":
@@ -142,17 +159,19 @@ class AtPoints(Result):
         return frame
 
     def _header(self, results: Sequence[str]) -> list[str]:
-        """The names of the inputs and then of the results. An input gives way if it has the name of a result."""
+        """Return the names of the inputs and then of the results. An input is renamed if a result has its name."""
         return [*distinct_names(self.inputs, taken=results, suffix="_input"), *results]
 
     def _shown_points(self) -> list[list[float | str]]:
-        return [
-            [iso_date(value) if kind == "date" else value for value, kind in zip(point, self.input_kinds, strict=True)]
-            for point in self.points.tolist()
-        ]
+        """Return the coordinates of each point as a table shows them, with ISO dates for the inputs that hold dates."""
+        shown = []
+        for point in self.points.tolist():
+            coordinates = zip(point, self.input_kinds, strict=True)
+            shown.append([iso_date(value) if kind == "date" else value for value, kind in coordinates])
+        return shown
 
-    def _json_points(self) -> list[dict[str, Any]]:
-        """For each point its numbers `at` and, if any input holds dates, the same with ISO dates as `at_dates`."""
+    def _json_points(self) -> list[JsonObject]:
+        """Return each point's numbers as `at` and, if any input holds dates, the same with ISO dates as `at_dates`."""
         points = self.points.tolist()
         if "date" not in self.input_kinds:
             return [{"at": point} for point in points]

@@ -1,8 +1,11 @@
-"""The parameters of a kernel that are locations, such as a change point or a centre.
+"""Recognising the parameters of a kernel that are locations, such as a change point or a centre.
 
-A location is a parameter that is added to an input, or compared with one: the c of x − c, of x > c and of max(x, c),
+A *location* is a parameter that is added to an input, or compared with one: the c of x − c, of x > c and of max(x, c),
 the m of log(x) − m, and the b of a·x + b. It moves with the origin of the inputs, so it may have either sign. Every
 other parameter is positive.
+
+Each sum, minimum and maximum in the formula is examined for a parameter that meets the inputs in this way. That is a
+*use* of the parameter. It is a location if its uses agree with each other, and it has no other role in the formula.
 """
 
 from __future__ import annotations
@@ -16,12 +19,17 @@ import sympy as sp
 from theorywb.formulas.symbols import subexpressions
 from theorywb.model.kernels.kernel import Kernel
 
-Role = Literal["kernel", "positive", "divisor", "argument"]  # of a sum, in the formula around it
+# What a part of the formula is to the formula around it, which decides whether the part has to stay positive:
+#   "kernel"    a term or a factor of the kernel itself
+#   "positive"  the argument of a logarithm or a root
+#   "divisor"   something is divided by it
+#   "argument"  anything else
+Role = Literal["kernel", "positive", "divisor", "argument"]
 
 
 @dataclass(frozen=True)
-class Location:
-    """A parameter c, and the value at which it meets the inputs: c = offset + Σ slope · feature.
+class LocationParameter:
+    """A LocationParameter is a parameter c that meets the inputs where c = offset + Σ slope · feature.
 
     A feature is a formula in the inputs alone. The slopes and the offset may hold positive parameters. So x − c has the
     one feature x with the slope 1, and a·x + c has it with the slope −a.
@@ -36,53 +44,79 @@ class Location:
     side: int
 
     def is_a_value_of(self, coordinates: Collection[sp.Symbol]) -> bool:
-        """Whether it is on the scale of these coordinates, as c is in x − c and in min(x, y) − c."""
-        compared = [feature.args if isinstance(feature, sp.Min | sp.Max) else [feature] for feature in self.slopes]
-        is_plain = all(part in coordinates for parts in compared for part in parts)
-        return is_plain and self.offset == 0 and sum(self.slopes.values()) == 1
+        """Return whether c is on the scale of these coordinates, as it is in x − c and in min(x, y) − c.
+
+        Along an input that holds dates, such a location is itself a date.
+        """
+        for feature in self.slopes:
+            if not all(part in coordinates for part in _compared_parts(feature)):
+                return False
+        return self.offset == 0 and sum(self.slopes.values()) == 1
+
+    @property
+    def other_parameters(self) -> set[sp.Symbol]:
+        """The parameters in the offset and the slopes."""
+        return set().union(self.offset.free_symbols, *(slope.free_symbols for slope in self.slopes.values()))
 
 
 @dataclass(frozen=True)
 class _Use:
-    """A part of the formula in which a parameter meets the inputs."""
+    """A _Use is a part of the formula in which a parameter meets the inputs, with the location that it is there."""
 
     part: sp.Expr
-    location: Location
+    location: LocationParameter
 
 
-def locations(kernel: Kernel, preferred: Sequence[sp.Symbol]) -> list[Location]:
-    """The locations among the parameters. In x − c − w, only the one that comes first in `preferred` is a location."""
+def find_locations(kernel: Kernel, preferred: Sequence[sp.Symbol]) -> list[LocationParameter]:
+    """Return the locations among the kernel's parameters, which `preferred` lists.
+
+    Of two parameters in one sum, such as x − c − w, only one is a location. It is the one with more uses, or else the
+    one that comes first in `preferred`.
+    """
     if kernel.expr is None:
         return []
-    uses: dict[sp.Symbol, list[_Use]] = {symbol: [] for symbol in preferred}
+    uses = _uses_by_parameter(kernel, preferred)
+    candidates = [symbol for symbol in preferred if uses[symbol] and _have_one_sign(uses[symbol])]
+    candidates.sort(key=lambda symbol: -len(_parts_of(uses[symbol])))
+
+    locations: list[LocationParameter] = []
+    kept_positive: set[sp.Symbol] = set()  # the parameters on which an accepted location depends
+    for symbol in candidates:
+        partners = set().union(*(use.location.other_parameters for use in uses[symbol]))
+        if symbol in kept_positive or any(location.symbol in partners for location in locations):
+            continue
+        if _has_another_role(symbol, kernel.expr, _parts_of(uses[symbol]), candidates):
+            continue
+        locations.append(_least_constrained(uses[symbol]))
+        kept_positive |= partners
+    return locations
+
+
+def _uses_by_parameter(kernel: Kernel, parameters: Sequence[sp.Symbol]) -> dict[sp.Symbol, list[_Use]]:
+    """Return, for each parameter, the sums and comparisons in which it acts as a location."""
+    uses: dict[sp.Symbol, list[_Use]] = {symbol: [] for symbol in parameters}
     for part, role in _sums_and_comparisons(kernel.expr):
         for symbol in part.free_symbols & uses.keys():
             location = _as_location(symbol, part, role, kernel)
             if location is not None:
                 uses[symbol].append(_Use(part, location))
+    return uses
 
-    candidates = [symbol for symbol in preferred if uses[symbol] and _is_consistent(uses[symbol])]
-    candidates.sort(key=lambda symbol: -len({use.part for use in uses[symbol]}))
-    found: list[Location] = []
-    taken: set[sp.Symbol] = set()
-    for symbol in candidates:
-        others = {other for use in uses[symbol] for other in _partners(use.location)}
-        if symbol in taken or any(location.symbol in others for location in found):
-            continue
-        if _has_another_role(symbol, kernel.expr, {use.part for use in uses[symbol]}, candidates):
-            continue
-        # A comparison elsewhere may switch off a part that needs one side, as in (x > c)(y > c)(min(x, y) − c).
-        found.append(min((use.location for use in uses[symbol]), key=lambda location: abs(location.side)))
-        taken |= others
-    return found
+
+def _parts_of(uses: list[_Use]) -> set[sp.Expr]:
+    return {use.part for use in uses}
+
+
+def _least_constrained(uses: list[_Use]) -> LocationParameter:
+    """Return the first of these locations that may lie anywhere, or else the first of all.
+
+    A comparison may switch off the part that needs one side, as it does in (x > c)(y > c)(min(x, y) − c).
+    """
+    return min((use.location for use in uses), key=lambda location: abs(location.side))
 
 
 def _sums_and_comparisons(expr: sp.Expr) -> Iterator[tuple[sp.Expr, Role]]:
-    """Each sum, minimum and maximum in the formula, with its role.
-
-    The role is "kernel" if the part is a term or a factor of the kernel, "positive" if it is the argument of a
-    logarithm or a root, "divisor" if something is divided by it, and otherwise "argument".
-    """
+    """Yield each sum, minimum and maximum in the kernel's formula, once for each role that it has."""
     pending: list[tuple[sp.Expr, Role]] = [(expr, "kernel")]
     seen = set()
     while pending:
@@ -96,101 +130,151 @@ def _sums_and_comparisons(expr: sp.Expr) -> Iterator[tuple[sp.Expr, Role]]:
 
 
 def _role_inside(part: sp.Expr, argument: sp.Expr, role: Role) -> Role:
+    """Return the role of one argument of a part of the formula, given the `role` of that part."""
     if isinstance(part, sp.log):
         return "positive"
     if part.is_Pow and argument == part.base:
-        if not part.exp.is_integer:
-            return "positive"
-        if part.exp.is_negative:
-            return "divisor"
-        return "kernel" if role == "kernel" else "argument"
+        return _role_of_a_base(part.exp, role)
     if role == "kernel" and (part.is_Add or part.is_Mul):
         return "kernel"
-    if role == "positive" and part.is_Mul and all(other.is_positive for other in part.args if other != argument):
-        return "positive"
+    if role == "positive" and part.is_Mul:
+        other_factors = [factor for factor in part.args if factor != argument]
+        if all(factor.is_positive for factor in other_factors):
+            return "positive"
     return "argument"
 
 
-def _as_location(symbol: sp.Symbol, part: sp.Expr, role: Role, kernel: Kernel) -> Location | None:
-    """The parameter as a location, if that is what it is in this sum or comparison."""
+def _role_of_a_base(exponent: sp.Expr, role_of_power: Role) -> Role:
+    """Return the role of the base of a power. A positive whole power of a kernel is a product of kernels."""
+    if not exponent.is_integer:
+        return "positive"
+    if exponent.is_negative:
+        return "divisor"
+    return "kernel" if role_of_power == "kernel" else "argument"
+
+
+def _as_location(symbol: sp.Symbol, part: sp.Expr, role: Role, kernel: Kernel) -> LocationParameter | None:
+    """Return the parameter as a location in this sum or comparison, or None if it is none there.
+
+    The part is read as (terms in the inputs) + coefficient · c + (other terms), where the coefficient has a known sign.
+    """
     inputs = kernel.space.symbols
-    moving = [term for term in part.args if not term.free_symbols.isdisjoint(inputs)]
-    still = [term for term in part.args if term.free_symbols.isdisjoint(inputs)]
-    if not moving or any(term.has(symbol) for term in moving):
+    split = _split_by_inputs(symbol, part, inputs)
+    if split is None:
+        return None
+    with_inputs, without_inputs = split
+    coefficient = without_inputs.diff(symbol)
+    if coefficient.has(symbol) or not _has_known_sign(coefficient):
+        return None
+    slopes = _slopes_by_feature(with_inputs, coefficient, inputs)
+    if slopes is None or not _follows_the_origin(with_inputs, coefficient, role, kernel):
+        return None
+
+    side = 0
+    if part.is_Add and _must_be_positive(with_inputs, role, kernel):
+        side = 1 if coefficient.is_positive else -1
+    offset = -without_inputs.xreplace({symbol: 0}) / coefficient
+    return LocationParameter(symbol, slopes, offset, side)
+
+
+def _split_by_inputs(symbol: sp.Symbol, part: sp.Expr, inputs: Collection[sp.Symbol]) -> tuple[sp.Expr, sp.Expr] | None:
+    """Return a sum's terms with inputs and its terms without. A comparison such as max(x, c) is read as x − c.
+
+    None means that the part has no inputs, or that the parameter is in a term with them.
+    """
+    with_inputs = [term for term in part.args if not term.free_symbols.isdisjoint(inputs)]
+    without_inputs = [term for term in part.args if term.free_symbols.isdisjoint(inputs)]
+    if not with_inputs or any(term.has(symbol) for term in with_inputs):
         return None
     if part.is_Add:
-        moving_sum = sp.Add(*moving)
-        still_sum = sp.Add(*still)
-    else:  # max(x, c) changes where x − c does
-        moving_sum = moving[0]
-        still_sum = -next(term for term in still if term.has(symbol))
+        return sp.Add(*with_inputs), sp.Add(*without_inputs)
+    return with_inputs[0], -next(term for term in without_inputs if term.has(symbol))
 
-    coefficient = still_sum.diff(symbol)
-    if coefficient.has(symbol) or not (coefficient.is_positive or coefficient.is_negative):
-        return None
+
+def _slopes_by_feature(
+    with_inputs: sp.Expr, coefficient: sp.Expr, inputs: Collection[sp.Symbol]
+) -> dict[sp.Expr, sp.Expr] | None:
+    """Return the slopes in the solution c = Σ slope · feature of `with_inputs` + coefficient · c = 0.
+
+    None means that some term is not a formula in the inputs alone times a factor of known sign.
+    """
     slopes: dict[sp.Expr, sp.Expr] = {}
-    for term in sp.Add.make_args(moving_sum):
-        factor, feature = term.as_independent(*(term.free_symbols & inputs), as_Add=False)
-        if not feature.free_symbols <= inputs or not (factor.is_positive or factor.is_negative):
+    for term in sp.Add.make_args(with_inputs):
+        factor, feature = term.as_independent(*term.free_symbols.intersection(inputs), as_Add=False)
+        if not feature.free_symbols.issubset(inputs) or not _has_known_sign(factor):
             return None
         slopes[feature] = slopes.get(feature, 0) - factor / coefficient
+    return slopes
 
-    is_of_one_point = _is_of_one_point(moving_sum, kernel)
-    if is_of_one_point:
-        # A sum such as x² + c keeps its sign whatever the origin, so c is a squared length.
-        if moving_sum.is_nonnegative or moving_sum.is_nonpositive:
-            return None
-    else:
-        speed = _speed(moving_sum, kernel)
-        if not (speed.is_positive or speed.is_negative):
-            return None
-        # In min(x, y) + c, c is the variance of a constant.
-        if role == "kernel" and speed.is_positive and coefficient.is_positive:
-            return None
 
+def _follows_the_origin(with_inputs: sp.Expr, coefficient: sp.Expr, role: Role, kernel: Kernel) -> bool:
+    """Return whether the c of `with_inputs` + coefficient · c marks a place among the inputs, rather than a size."""
+    if _is_of_one_point(with_inputs, kernel):
+        # A sum such as x² + c keeps its sign whatever the origin, so there c is a squared length.
+        return not (with_inputs.is_nonnegative or with_inputs.is_nonpositive)
+    shift = _shift_with_origin(with_inputs, kernel)
+    if not _has_known_sign(shift):
+        return False
+    is_variance_of_a_constant = role == "kernel" and shift.is_positive and coefficient.is_positive  # min(x, y) + c
+    return not is_variance_of_a_constant
+
+
+def _must_be_positive(with_inputs: sp.Expr, role: Role, kernel: Kernel) -> bool:
+    """Return whether a sum with these terms in the inputs, and this role, has to be positive on the data."""
+    if role == "positive":
+        return True
     # A function of both points must be positive to be a covariance, or the reciprocal of one.
-    must_be_positive = role == "positive" or (role in ("kernel", "divisor") and not is_of_one_point)
-    side = 0
-    if part.is_Add and must_be_positive:
-        side = 1 if coefficient.is_positive else -1
-    return Location(symbol, slopes, -still_sum.xreplace({symbol: 0}) / coefficient, side)
+    return role in ("kernel", "divisor") and not _is_of_one_point(with_inputs, kernel)
+
+
+def _has_known_sign(expr: sp.Expr) -> bool:
+    return bool(expr.is_positive or expr.is_negative)
+
+
+def _compared_parts(feature: sp.Expr) -> Sequence[sp.Expr]:
+    """Return the arguments of a minimum or a maximum, and any other formula by itself."""
+    return feature.args if isinstance(feature, sp.Min | sp.Max) else [feature]
 
 
 def _is_of_one_point(expr: sp.Expr, kernel: Kernel) -> bool:
-    """Whether the formula holds coordinates of x alone, or of y alone."""
+    """Return whether the formula holds coordinates of x alone, or of y alone."""
     used = expr.free_symbols & kernel.space.symbols
     return any(used <= set(coordinates) for coordinates in zip(*kernel.space.pairs, strict=True))
 
 
-def _speed(expr: sp.Expr, kernel: Kernel) -> sp.Expr:
-    """How far a sum of coordinates, or of their minima and maxima, moves when both points move by 1.
+def _shift_with_origin(expr: sp.Expr, kernel: Kernel) -> sp.Expr:
+    """Return how far a sum of coordinates, or of their minima and maxima, moves when both points move by 1.
 
     That is 2 for x + y and 0 for x − y. Any other formula is given 0.
     """
-    coordinates = {symbol for pair in kernel.space.pairs for symbol in pair}
-    speed = sp.S.Zero
+    coordinates = set().union(*kernel.space.pairs)
+    shift = sp.S.Zero
     for term in sp.Add.make_args(expr):
         factor, feature = term.as_independent(*(term.free_symbols & kernel.space.symbols), as_Add=False)
-        compared = feature.args if isinstance(feature, sp.Min | sp.Max) else [feature]
-        if not coordinates.issuperset(compared):
+        if not coordinates.issuperset(_compared_parts(feature)):
             return sp.S.Zero
-        speed += factor
-    return speed
+        shift += factor
+    return shift
 
 
-def _partners(location: Location) -> set[sp.Symbol]:
-    """The other parameters on which the place of a location depends."""
-    return set().union(location.offset.free_symbols, *(slope.free_symbols for slope in location.slopes.values()))
+def _have_one_sign(uses: list[_Use]) -> bool:
+    """Return whether the uses with a single feature agree in the sign of its slope.
 
-
-def _is_consistent(uses: list[_Use]) -> bool:
-    """A parameter that is both added to an input and subtracted from it is a half-width, as in −w < x < w."""
-    single = [use.location.slopes for use in uses if len(use.location.slopes) == 1]
-    return len({slope.is_positive for slopes in single for slope in slopes.values()}) <= 1
+    A parameter that is both added to an input and subtracted from it is a half-width, as in −w < x < w.
+    """
+    signs = set()
+    for use in uses:
+        if len(use.location.slopes) == 1:
+            (slope,) = use.location.slopes.values()
+            signs.add(slope.is_positive)
+    return len(signs) <= 1
 
 
 def _has_another_role(symbol: sp.Symbol, expr: sp.Expr, parts: set[sp.Expr], candidates: list[sp.Symbol]) -> bool:
-    """Whether the parameter also occurs outside these parts, other than in its distance from another location."""
-    distances = {sign * (symbol - other) for other in candidates if other != symbol for sign in (1, -1)}
-    hidden = {part: sp.Dummy() for part in subexpressions(expr) if part in parts or part in distances}
+    """Return whether the parameter also occurs outside these parts, other than in its distance from a candidate."""
+    allowed = set(parts)
+    for other in candidates:
+        if other != symbol:
+            allowed |= {symbol - other, other - symbol}
+    hidden = {part: sp.Dummy() for part in subexpressions(expr) if part in allowed}
     return bool(expr.xreplace(hidden).has(symbol))

@@ -1,85 +1,141 @@
-"""Integrating out a regression's parameters with emcee, and whether chains can be trusted."""
+"""Markov chain Monte Carlo for a regression's parameters, and the test of whether any chains have converged.
+
+With Gaussian noise the latent function is integrated out exactly, so only the parameters are sampled. The sampler is
+emcee, which advances an ensemble of chains, called *walkers*. The classifier has a sampler of its own, and shares the
+test of convergence.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
 
 import emcee
 import numpy as np
 
+from theorywb.base.aliases import JsonObject
 from theorywb.base.errors import notify
-from theorywb.inference.core.hyperposterior import Mixture, Posterior, starting_points
+from theorywb.inference.core.hyperposterior import Hyperposterior, ProposalMixture, initial_walkers
 
-_DRAWS = 1000
-_WARM_UP = (60, 120)  # steps between one fit of the proposals and the next
-_FIRST_STEPS, _MOST_STEPS = 300, 4800
-_R_HAT, _EFFECTIVE = 1.05, 400
-_TIMES = 50  # autocorrelation times in a chain, below which emcee's manual does not trust their estimate
+# These lengths are tuned. Longer runs lower the Monte Carlo error, at one factorisation for each walker and step.
+_KEPT_DRAWS = 1000  # over which predictions are averaged; each costs a factorisation in every prediction
+_WARM_UP_STEPS = (60, 120)  # the rounds of the warm-up, after each of which the proposals are refitted
+_FIRST_STEPS = 300  # after which convergence is first tested
+_MOST_STEPS = 4800  # which is four doublings
+_FEWEST_WALKERS = 16  # R-hat compares the walkers, and is noisy with few
+_WALKERS_PER_PARAMETER = 4  # emcee's moves need at least two
+
+# The shares of the three kinds of move are tuned too. The last two are emcee's own, and explore within a mode.
+_INDEPENDENT_SHARE = 0.6
+_DIFFERENTIAL_EVOLUTION_SHARE = 0.3
+_STRETCH_SHARE = 0.1
+
+# Chains have converged if every quantity passes these three conventional thresholds.
+_GREATEST_R_HAT = 1.05
+_FEWEST_EFFECTIVE_SAMPLES = 400  # which makes the error of a posterior mean a twentieth of the posterior sd
+_AUTOCORRELATION_TIMES = 50  # in a chain; with fewer, emcee's manual does not trust the estimate of that time
 
 
-def sample(posterior: Posterior, mixture: Mixture, rng: np.random.Generator) -> tuple[np.ndarray, dict[str, Any]]:
-    """Draws of the parameters, a row for each, and their diagnostics. The run is doubled until those pass.
+def sample_parameters(
+    posterior: Hyperposterior, mixture: ProposalMixture, rng: np.random.Generator
+) -> tuple[np.ndarray, JsonObject]:
+    """Return draws of the parameters as searched, a row for each, and the diagnostics of the run.
 
-    The ensemble's own moves explore a mode. Independent proposals from the mixture carry walkers between modes, so that
-    each holds its share of them.
+    Independent proposals from the mixture carry walkers between modes, so that each mode holds its share of them. The
+    run is doubled until it has converged or reached its limit, and a notice is given in the second case.
     """
     names = list(posterior.priors.texts)
-    walkers = max(16, 4 * len(names))
-    state = emcee.State(
-        starting_points(posterior, mixture, walkers, rng),
-        random_state=np.random.RandomState(rng.integers(2**32)).get_state(),
-    )
+    walkers = max(_FEWEST_WALKERS, _WALKERS_PER_PARAMETER * len(names))
+    positions = initial_walkers(posterior, mixture, walkers, rng)
+    state = emcee.State(positions, random_state=np.random.RandomState(rng.integers(2**32)).get_state())
 
-    def new_sampler(mixture: Mixture) -> emcee.EnsembleSampler:
-        moves = [(emcee.moves.MHMove(mixture.proposal), 0.6), (emcee.moves.DEMove(), 0.3)]
-        moves.append((emcee.moves.StretchMove(), 0.1))
-        return emcee.EnsembleSampler(walkers, len(names), posterior.at_logs, moves=moves, vectorize=True)
+    for steps in _WARM_UP_STEPS:
+        sampler = _new_sampler(posterior, mixture, walkers)
+        state = _advance(sampler, state, steps)
+        after_first_quarter = sampler.get_chain()[steps // 4 :]
+        mixture = mixture.refitted(np.concatenate(after_first_quarter))
 
-    def run(sampler: emcee.EnsembleSampler, steps: int) -> np.ndarray:
-        nonlocal state
-        with np.errstate(invalid="ignore"):
-            state = sampler.run_mcmc(state, steps, skip_initial_state_check=True)
-        return sampler.get_chain()
-
-    for steps in _WARM_UP:
-        mixture = mixture.refitted(np.concatenate(run(new_sampler(mixture), steps)[steps // 4 :]))
-    sampler = new_sampler(mixture)
+    sampler = _new_sampler(posterior, mixture, walkers)
     while True:
-        chain = run(sampler, sampler.iteration or _FIRST_STEPS)
-        found = diagnose(chain, names)
-        if found["converged"] or len(chain) >= _MOST_STEPS:
+        state = _advance(sampler, state, sampler.iteration or _FIRST_STEPS)
+        chain = sampler.get_chain()
+        convergence = diagnose(chain, names)
+        if convergence["converged"] or len(chain) >= _MOST_STEPS:
             break
-    if not found["converged"]:
-        notify(unconverged(found))
-    flat = np.concatenate(chain)
-    draws = np.exp(flat[np.sort(rng.choice(len(flat), _DRAWS, replace=False))])
-    facts = {"walkers": walkers, "steps": len(chain), "acceptance": float(sampler.acceptance_fraction.mean())}
-    return draws, {"sampler": "emcee", "modes": len(mixture.weights) - 1, **facts, **found}
+    notify_if_unconverged(convergence)
+
+    all_logs = np.concatenate(chain)
+    kept = np.sort(rng.choice(len(all_logs), _KEPT_DRAWS, replace=False))  # in order of time, which batch means need
+    diagnostics = {
+        "sampler": "emcee",
+        "modes": len(mixture.weights) - 1,
+        "walkers": walkers,
+        "steps": len(chain),
+        "acceptance": float(sampler.acceptance_fraction.mean()),
+        **convergence,
+    }
+    return np.exp(all_logs[kept]), diagnostics
 
 
-def diagnose(chain: np.ndarray, names: list[str]) -> dict[str, Any]:
-    """Split R-hat, autocorrelation times and effective sample sizes, for the shape (steps, chains, names)."""
-    half = len(chain) // 2
+def _new_sampler(posterior: Hyperposterior, mixture: ProposalMixture, walkers: int) -> emcee.EnsembleSampler:
+    """Return a sampler of the logarithms of the parameters, whose independent proposals come from this mixture."""
+    moves = [
+        (emcee.moves.MHMove(mixture.propose), _INDEPENDENT_SHARE),
+        (emcee.moves.DEMove(), _DIFFERENTIAL_EVOLUTION_SHARE),
+        (emcee.moves.StretchMove(), _STRETCH_SHARE),
+    ]
+    parameters = len(posterior.priors.texts)
+    return emcee.EnsembleSampler(walkers, parameters, posterior.log_densities, moves=moves, vectorize=True)
+
+
+def _advance(sampler: emcee.EnsembleSampler, state: emcee.State, steps: int) -> emcee.State:
+    """Run the sampler on from this state, and return its new state."""
+    with np.errstate(invalid="ignore"):  # emcee subtracts log densities, which may both be −inf
+        return sampler.run_mcmc(state, steps, skip_initial_state_check=True)
+
+
+def diagnose(chain: np.ndarray, names: Sequence[str]) -> JsonObject:
+    """Return the diagnostics of each named quantity, and whether all pass, for draws of shape (steps, chains, names).
+
+    Split R-hat cuts each chain into halves of h steps. It is √((h − 1)/h + B/W), where B is the variance between the
+    halves' means and W the mean variance within a half, and it is near 1 if they all sample one distribution. The
+    effective sample size is the number of draws over the integrated autocorrelation time.
+    """
+    steps, chains, _ = chain.shape
+    half = steps // 2
     halves = np.concatenate([chain[:half], chain[half : 2 * half]], axis=1)
-    within = np.maximum(halves.var(axis=0, ddof=1).mean(axis=0), 1e-300)
-    r_hat = np.sqrt((half - 1) / half + halves.mean(axis=0).var(axis=0, ddof=1) / within)
+    within = np.maximum(halves.var(axis=0, ddof=1).mean(axis=0), 1e-300)  # it is 0 if no chain ever moved
+    between = halves.mean(axis=0).var(axis=0, ddof=1)
+    r_hat = np.sqrt((half - 1) / half + between / within)
+
     with np.errstate(all="ignore"):
-        times = np.maximum(np.nan_to_num(emcee.autocorr.integrated_time(chain, tol=0), nan=len(chain)), 1)
-    effective = chain.shape[0] * chain.shape[1] / times
+        times = emcee.autocorr.integrated_time(chain, tol=0)
+        times = np.maximum(np.nan_to_num(times, nan=steps), 1)  # a chain that never moved has NaN
+    effective_samples = steps * chains / times
+
+    converged = (
+        r_hat.max() < _GREATEST_R_HAT
+        and effective_samples.min() > _FEWEST_EFFECTIVE_SAMPLES
+        and steps > _AUTOCORRELATION_TIMES * times.max()
+    )
+    shown_r_hat = np.minimum(r_hat, 1e6).round(4)  # JSON has no infinity
     return {
-        "r_hat": dict(zip(names, np.minimum(r_hat, 1e6).round(4).tolist(), strict=True)),
-        "effective_samples": dict(zip(names, effective.astype(int).tolist(), strict=True)),
+        "r_hat": dict(zip(names, shown_r_hat.tolist(), strict=True)),
+        "effective_samples": dict(zip(names, effective_samples.astype(int).tolist(), strict=True)),
         "autocorrelation_time": dict(zip(names, times.round(2).tolist(), strict=True)),
-        "converged": bool(r_hat.max() < _R_HAT and effective.min() > _EFFECTIVE and len(chain) > _TIMES * times.max()),
+        "converged": bool(converged),
     }
 
 
-def unconverged(diagnostics: Mapping[str, Any]) -> str:
-    r_hat, effective = max(diagnostics["r_hat"].values()), min(diagnostics["effective_samples"].values())
-    return (
-        f"The chains have not converged: the worst R-hat is {r_hat:.3g} (it must be below {_R_HAT}), with {effective} "
-        f"effective samples (over {_EFFECTIVE} are wanted) and an autocorrelation time of "
-        f"{max(diagnostics['autocorrelation_time'].values()):.0f} steps (a chain must be {_TIMES} times as long). "
+def notify_if_unconverged(convergence: JsonObject) -> None:
+    """Give a notice with the worst of each diagnostic, if this result of `diagnose` did not pass."""
+    if convergence["converged"]:
+        return
+    r_hat = max(convergence["r_hat"].values())
+    effective_samples = min(convergence["effective_samples"].values())
+    time = max(convergence["autocorrelation_time"].values())
+    notify(
+        f"The chains have not converged: the worst R-hat is {r_hat:.3g} (it must be below {_GREATEST_R_HAT}), "
+        f"with {effective_samples} effective samples (over {_FEWEST_EFFECTIVE_SAMPLES} are wanted) and an "
+        f"autocorrelation time of {time:.0f} steps (a chain must be {_AUTOCORRELATION_TIMES} times as long). "
         "Tighter priors or a simpler kernel may help."
     )

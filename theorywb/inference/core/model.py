@@ -1,4 +1,10 @@
-"""What a fitted regression and a fitted classifier share."""
+"""The base of a fitted model, with all that a regression and a classifier share.
+
+A `Model` reports its parameters, saves and plots itself, and gives the joint posterior of the latent function at new
+points. For the last it needs one thing of a subclass. At each draw of the parameters, the posterior must be written as
+an equal mixture of normal distributions with one covariance. A regression has a single normal there. A classifier has
+one for each draw of the latent values at the data. Without MCMC, the fitted parameters are the only draw.
+"""
 
 from __future__ import annotations
 
@@ -6,46 +12,66 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from theorywb.base.aliases import JsonObject
 from theorywb.base.errors import InputError, read_seed, whole_number
 from theorywb.data.dates import Kind, iso_date
-from theorywb.inference.core import file_format as document
-from theorywb.inference.core import observations
-from theorywb.inference.core.input_kinds import notes_on_units
-from theorywb.inference.core.parametric_kernel import Family, grouped
+from theorywb.inference.core import file_format, observations
+from theorywb.inference.core.evidence import LogEvidence
+from theorywb.inference.core.input_kinds import ResultAtPoints, notes_on_units
+from theorywb.inference.core.observations import InputColumns, PointsLike
+from theorywb.inference.core.parametric_kernel import ParametricKernel, grouped_by_name
 from theorywb.output.results import Result, Table
 
 if TYPE_CHECKING:
+    import sympy as sp
+    from matplotlib.axes import Axes
     from rich.console import Console
 
     from theorywb.output.curves import Curves
     from theorywb.output.plotting import Picture
 
-_MINUTES_IN_A_DAY = 1440
+_MINUTES_IN_A_DAY = 1440  # a fitted date is shown to the minute
+_MOST_SAMPLED_VALUES = 10**8  # draws times points in one call of `sample`, which is 800 MB for one latent function
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Model(Result):
-    """The parameters, the kernel and the likelihood are those at the likelihood's maximum, also after MCMC."""
+    """A Model is a Gaussian process that has been fitted to data.
 
-    _columns: observations.Columns
+    Its parameters, kernel and log-likelihood are those at the maximum of the marginal likelihood, even after MCMC.
+
+    Attributes
+    ----------
+    response : str
+        The name of the response.
+    log_likelihood : float
+        The log marginal likelihood at the fitted parameters.
+    priors : mapping or None
+        The prior of each parameter, as text. None unless the fit is Bayesian.
+    diagnostics : dict or None
+        The length of the MCMC run and its tests of convergence. None unless the fit is Bayesian.
+    """
+
+    _columns: InputColumns
     response: str
     log_likelihood: float
     priors: Mapping[str, str] | None
-    diagnostics: Mapping[str, Any] | None
-    _evidence: Any
-    _values: np.ndarray
+    diagnostics: JsonObject | None
+    _evidence: LogEvidence  # which holds the data, and the kernel as the user wrote it
+    _values: np.ndarray  # of the fitted parameters, in the order of `_names`
 
     @property
     def inputs(self) -> tuple[str, ...]:
+        """The names of the inputs."""
         return self._columns.names
 
     @property
     def input_kinds(self) -> tuple[Kind | None, ...]:
-        """For each input `"number"`, `"date"` or `"duration"`; None in a model saved before kinds were kept.
+        """For each input `"number"`, `"date"` or `"duration"`; None in a saved model that did not record the kinds.
 
         Dates and durations are measured in days, and so are the kernel's lengths along them.
         """
@@ -53,17 +79,18 @@ class Model(Result):
 
     @property
     def n(self) -> int:
-        return len(self._evidence.gram.points)
+        """The number of rows that were fitted."""
+        return len(self._points)
 
     @property
-    def parameters(self) -> dict[str, Any]:
-        """The kernel's fitted parameters; a length for each input is a list."""
-        return grouped(self._family.names, self._values[: len(self._family.names)])
+    def parameters(self) -> JsonObject:
+        """The kernel's fitted parameters by name. Each is a number, except that a length for each input is a list."""
+        return grouped_by_name(self._parametric_kernel.names, self._theta)
 
     @property
     def kernel(self) -> str:
         """The fitted kernel, as text that the other commands accept."""
-        return self._family.text(self._values[: len(self._family.names)])
+        return self._parametric_kernel.text(self._theta)
 
     @property
     @abstractmethod
@@ -71,129 +98,199 @@ class Model(Result):
         """The name of the model of an observation."""
 
     @abstractmethod
-    def predict(self, X_new: Any) -> Any:
-        """A Result with the `points`."""
+    def predict(self, X_new: PointsLike) -> ResultAtPoints:
+        """Return the predictions at new points."""
 
     @abstractmethod
-    def _predict(self, points: np.ndarray) -> Any:
-        """The same, at points that have been checked already and hold dates as days."""
+    def _latent_mixture(self, points: np.ndarray, draw: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the latent posterior at one draw of the parameters, as equally likely means and their one covariance.
 
-    @abstractmethod
-    def _normals(self, points: np.ndarray, draw: int) -> tuple[np.ndarray, np.ndarray]:
-        """The latent posterior at one draw of the parameters, as equally likely means and a covariance that they share.
-
-        The means lie along the first axis, and the covariance is between their flattened entries.
+        The means lie along the first axis, and the covariance is between the entries of a flattened mean.
         """
 
     @abstractmethod
-    def _stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The fields of a saved model that belong to its kind, and those of its posterior."""
+    def _saved_fields(self) -> JsonObject:
+        """Return the fields of a saved model that belong to this kind of model."""
+
+    def _saved_posterior_fields(self) -> JsonObject:
+        """Return what this kind of model adds to the saved `posterior` of a Bayesian fit."""
+        return {}
 
     @abstractmethod
     def _picture(self, marked: np.ndarray) -> Picture:
-        """On axes that reach the marked points as well as the data."""
+        """Return the plot of the model, on axes that reach the `marked` points as well as the data."""
 
     @abstractmethod
     def _summary(self) -> Table:
-        """The parameters, with a title and notes."""
+        """Return the table of the parameters, with a title and notes."""
 
     @property
     @abstractmethod
-    def _sampled(self) -> np.ndarray | None:
-        """After MCMC, a row of values for each draw."""
+    def _parameter_draws(self) -> np.ndarray | None:
+        """The draws of the parameters by MCMC, a row for each. None unless the fit is Bayesian."""
 
     @property
-    def _family(self) -> Family:
-        return self._evidence.gram.family
+    def _points(self) -> np.ndarray:
+        """The training inputs, of shape (n, d)."""
+        return self._evidence.gram.points
+
+    @property
+    def _parametric_kernel(self) -> ParametricKernel:
+        return self._evidence.gram.kernel
 
     @property
     def _names(self) -> tuple[str, ...]:
-        """Of the `_values`."""
-        return self._family.names
+        """The names of all the fitted parameters. A regression adds the noise variance to the kernel's."""
+        return self._parametric_kernel.names
 
-    def covariance(self, X_new: Any) -> np.ndarray:
-        """The posterior covariance of the latent function between the new points, without the noise.
+    @property
+    def _theta(self) -> np.ndarray:
+        """The fitted values of the kernel's parameters alone."""
+        return self._values[: len(self._parametric_kernel.names)]
 
-        Its shape is (m, m) for m points, or (m, C, m, C) for the latent functions of C > 2 classes.
+    @property
+    def _draw_count(self) -> int:
+        return 1 if self._parameter_draws is None else len(self._parameter_draws)
 
+    @property
+    def _most_joint_points(self) -> int:
+        """The number of new points up to which their joint covariance is no larger than the largest Gram matrix."""
+        return observations.MAX_ROWS
+
+    def covariance(self, X_new: PointsLike) -> np.ndarray:
+        """Return the posterior covariance of the latent function between new points, without the noise.
+
+        Parameters
+        ----------
+        X_new : array_like, DataFrame or mapping
+            The m new points, as for `predict`.
+
+        Returns
+        -------
+        ndarray
+            Of shape (m, m), or (m, C, m, C) for the latent functions of C > 2 classes.
+
+        Examples
+        --------
         >>> from theorywb import fit
         >>> fit([1], [0], "min(x, y)", noise_variance=0).covariance([2, 3]).tolist()
         [[1.0, 1.0], [1.0, 2.0]]
         """
-        points, count = self._joint_points(X_new), self._draw_count
-        within, means = 0.0, []
-        for draw in range(count):
-            mean, covariance = self._normals(points, draw)
-            within += covariance / count
-            means.append(mean)
-        gaps = np.concatenate(means).reshape(-1, len(covariance))
-        gaps = gaps - gaps.mean(axis=0)
-        return (within + gaps.T @ gaps / len(gaps)).reshape(mean.shape[1:] * 2)
+        points = self._joint_points(X_new)
+        # The covariance of a mixture is the mean of its components' covariances plus the covariance of their means.
+        within = 0.0
+        all_means = []
+        for draw in range(self._draw_count):
+            means, covariance = self._latent_mixture(points, draw)
+            within += covariance / self._draw_count
+            all_means.append(means)
+        flat_means = np.concatenate(all_means).reshape(-1, len(covariance))
+        deviations = flat_means - flat_means.mean(axis=0)
+        between = deviations.T @ deviations / len(deviations)
+        shape_of_a_mean = means.shape[1:]
+        return (within + between).reshape(*shape_of_a_mean, *shape_of_a_mean)
 
-    def sample(self, X_new: Any, count: int = 1, seed: int = 0) -> np.ndarray:
-        """Joint draws of the latent function at the new points from its posterior, a row for each draw.
+    def sample(self, X_new: PointsLike, count: int = 1, seed: int = 0) -> np.ndarray:
+        """Return joint draws of the latent function at new points, from its posterior.
 
-        The shape is (count, m), or (count, m, C) for C > 2 classes. A regression's draws have its mean, and no noise.
+        Parameters
+        ----------
+        X_new : array_like, DataFrame or mapping
+            The m new points, as for `predict`.
+        count : int
+            The number of draws.
+        seed : int
+            The seed of the random numbers.
+
+        Returns
+        -------
+        ndarray
+            Of shape (count, m), or (count, m, C) for C > 2 classes. A regression's draws include its constant mean,
+            and no noise.
         """
-        points, rng = self._joint_points(X_new), np.random.default_rng(read_seed(seed))
-        draws = rng.integers(self._draw_count, size=whole_number(count, "The number of draws", 1, 10**8 // len(points)))
-        parts = []
-        for draw, times in zip(*np.unique(draws, return_counts=True), strict=True):
-            means, covariance = self._normals(points, draw)
-            variances, axes = np.linalg.eigh(covariance)
-            offsets = rng.standard_normal((times, len(axes))) * np.sqrt(np.maximum(variances, 0)) @ axes.T
-            parts.append(rng.choice(means, times) + offsets.reshape(times, *means.shape[1:]))
-        return rng.permutation(np.concatenate(parts))
+        points = self._joint_points(X_new)
+        rng = np.random.default_rng(read_seed(seed))
+        count = whole_number(count, "The number of draws", 1, _MOST_SAMPLED_VALUES // len(points))
+        parameter_draws = rng.integers(self._draw_count, size=count)
 
-    @property
-    def _draw_count(self) -> int:
-        return 1 if self._sampled is None else len(self._sampled)
+        # The samples that share a draw of the parameters are made together, and all are shuffled at the end.
+        groups = []
+        for draw, size in zip(*np.unique(parameter_draws, return_counts=True), strict=True):
+            means, covariance = self._latent_mixture(points, draw)
+            variances, axes = np.linalg.eigh(covariance)  # it may be singular, so it has no Cholesky factor
+            along_axes = rng.standard_normal((size, len(axes))) * np.sqrt(np.maximum(variances, 0))
+            deviations = (along_axes @ axes.T).reshape(size, *means.shape[1:])
+            groups.append(rng.choice(means, size) + deviations)
+        return rng.permutation(np.concatenate(groups))
 
-    def _new_points(self, X_new: Any) -> np.ndarray:
-        return observations.new_inputs(X_new, self._columns, self._evidence.gram.points)
+    def _new_points(self, X_new: PointsLike) -> np.ndarray:
+        """Return a user's new points, checked against the model's inputs, with the shape (m, d) and dates as days."""
+        return observations.new_inputs(X_new, self._columns, self._points)
 
-    def _joint_points(self, X_new: Any) -> np.ndarray:
+    def _joint_points(self, X_new: PointsLike) -> np.ndarray:
+        """Return the checked new points, unless there are none or too many for a joint covariance."""
         points = self._new_points(X_new)
-        most = observations.MAX_ROWS // len(getattr(self, "classes", [None]))
+        most = self._most_joint_points
         if not 0 < len(points) <= most:
             raise InputError(f"A joint posterior takes from 1 to {most:,} points, not {len(points):,}.")
         return points
 
     def save(self, path: str | Path) -> None:
-        """Write the model, with its data, as JSON that `load` and the `predict` command read."""
-        family, (own, posterior) = self._family, self._stored()
-        if family.tree is None:
+        """Write the model, with its data, as JSON that `load` and the `predict` command read.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to write.
+        """
+        kernel = self._parametric_kernel
+        if kernel.tree is None:
             raise InputError("A model whose kernel is a Python function cannot be saved. Write it as a formula.")
-        fields = {
+        fields: JsonObject = {
             "likelihood": self.likelihood,
-            "formula": family.source,
-            "set": family.fixed,
-            "declared": family.declared,
+            "formula": kernel.source,
+            "set": kernel.fixed,
+            "declared": kernel.declared,
             "fitted": dict(zip(self._names, self._values.tolist(), strict=True)),
             "log_likelihood": self.log_likelihood,
             "inputs": self.inputs,
-            "named_inputs": self._columns.are_given,
+            "named_inputs": self._columns.are_named,
             "input_kinds": self.input_kinds,
             "response": self.response,
-            **own,
-            "X": self._evidence.gram.points.tolist(),
+            **self._saved_fields(),
+            "X": self._points.tolist(),
         }
-        if self._sampled is not None:
-            draws = dict(zip(self._names, self._sampled.T.tolist(), strict=True))
-            fields["posterior"] = {"priors": self.priors, "diagnostics": self.diagnostics, "draws": draws, **posterior}
-        document.write(fields, path)
+        if self._parameter_draws is not None:
+            fields["posterior"] = {
+                "priors": self.priors,
+                "diagnostics": self.diagnostics,
+                "draws": dict(zip(self._names, self._parameter_draws.T.tolist(), strict=True)),
+                **self._saved_posterior_fields(),
+            }
+        file_format.write(fields, path)
 
-    def plot(self, *, ax: Any = None, label: str | None = None) -> Picture:
-        """The data and the predictions. Inputs that are not on an axis are held at their medians.
+    def plot(self, *, ax: Axes | None = None, label: str | None = None) -> Picture:
+        """Plot the data and the predictions. Inputs that are not on an axis are held at their medians.
 
-        `ax` is an axes of your own for the first panel, and `label` names its curves.
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Axes of your own for the first panel.
+        label : str, optional
+            A name for that panel's curves in a legend.
+
+        Returns
+        -------
+        matplotlib Figure
         """
         from theorywb.output import plotting
 
-        return plotting.first_panel_on(ax, label, lambda: self._picture(self._evidence.gram.points[:0]))
+        no_points = self._points[:0]
+        return plotting.first_panel_on(ax, label, lambda: self._picture(marked=no_points))
 
-    def to_json(self) -> dict[str, Any]:
-        return {
+    def to_json(self) -> JsonObject:
+        """Return the fitted parameters and their description, without the data, as a dictionary for JSON."""
+        fields: JsonObject = {
             "n": self.n,
             "inputs": list(self.inputs),
             "input_kinds": list(self.input_kinds),
@@ -203,24 +300,30 @@ class Model(Result):
             "kernel": self.kernel,
             "parameters": self.parameters,
             "log_likelihood": self.log_likelihood,
-            **({} if self._sampled is None else {"priors": self.priors, "diagnostics": self.diagnostics}),
         }
+        if self._parameter_draws is not None:
+            fields |= {"priors": self.priors, "diagnostics": self.diagnostics}
+        return fields
 
     def _sheet(self) -> Table:
+        """Return a row for each fitted parameter, with its posterior quantiles and its prior after MCMC."""
         rows = [[name, value] for name, value in zip(self._names, self._values.tolist(), strict=True)]
-        if self._sampled is None or not self.priors:
+        if self._parameter_draws is None or not self.priors:
             return Table(["parameter", "value"], rows)
-        quantiles = np.quantile(self._sampled, [0.05, 0.5, 0.95], axis=0).T.tolist()
-        rows = [[*row, *q, self.priors.get(row[0])] for row, q in zip(rows, quantiles, strict=True)]
+        all_quantiles = np.quantile(self._parameter_draws, [0.05, 0.5, 0.95], axis=0).T.tolist()
+        for row, name, quantiles in zip(rows, self._names, all_quantiles, strict=True):
+            row += [*quantiles, self.priors.get(name)]
         return Table(["parameter", "maximum likelihood", "posterior 5%", "median", "95%", "prior"], rows)
 
     def _notes_on_dates(self) -> list[str]:
-        """Which inputs are measured in days, and the date of each location along one of them."""
+        """Return notes that say which inputs are measured in days, and the date of each location along one of them."""
         notes = notes_on_units(self.inputs, self.input_kinds)
-        pairs = zip(self._family.kernel.space.pairs, self.input_kinds, strict=True)
-        dates = {coordinate for pair, kind in pairs if kind == "date" for coordinate in pair}
-        for location in self._family.locations:
-            if location.is_a_value_of(dates):
+        date_coordinates: set[sp.Symbol] = set()
+        for coordinates, kind in zip(self._parametric_kernel.space.pairs, self.input_kinds, strict=True):
+            if kind == "date":
+                date_coordinates.update(coordinates)
+        for location in self._parametric_kernel.locations:
+            if location.is_a_value_of(date_coordinates):
                 name = location.symbol.name
                 to_the_minute = round(self.parameters[name] * _MINUTES_IN_A_DAY) / _MINUTES_IN_A_DAY
                 notes.append(f"{name} is in days since 1970-01-01: it is {iso_date(to_the_minute)}.")
@@ -237,24 +340,32 @@ class Model(Result):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Forecast(Result):
-    """What `fit`, `classify` and `predict` print: a model, with its predictions and learning curve if asked for."""
+    """A Forecast is what the commands `fit`, `classify` and `predict` print: a model, with what was asked of it."""
 
     model: Model
-    prediction: Any
-    learning_curve: Curves | None = None
+    prediction: ResultAtPoints | None  # None if no new points were given
+    learning_curve: Curves | None = None  # None unless it was asked for
 
-    def to_json(self) -> dict[str, Any]:
-        curve = {"learning_curve": self.learning_curve.to_json()} if self.learning_curve else {}
-        return self.model.to_json() | (self.prediction.to_json() if self.prediction else {"predictions": []}) | curve
+    def to_json(self) -> JsonObject:
+        """Return the model's JSON, with the predictions and any learning curve added."""
+        predictions = self.prediction.to_json() if self.prediction else {"predictions": []}
+        fields = self.model.to_json() | predictions
+        if self.learning_curve:
+            fields["learning_curve"] = self.learning_curve.to_json()
+        return fields
 
     def plot(self) -> Picture:
+        """Return the model's plot, on axes that reach any new points."""
         return self.model._picture(self.prediction.points) if self.prediction else self.model.plot()
 
     def _table(self) -> Table:
+        """Return the one table that a CSV file holds: the predictions, else the learning curve, else the parameters."""
         return (self.prediction or self.learning_curve or self.model)._sheet()
 
     def _show(self, console: Console) -> None:
+        """Print the model, and under it the predictions and the learning curve if there are any."""
         self.model._show(console)
-        for part in filter(None, (self.prediction, self.learning_curve)):
-            console.print()
-            part._show(console)
+        for part in (self.prediction, self.learning_curve):
+            if part:
+                console.print()
+                part._show(console)

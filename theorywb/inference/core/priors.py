@@ -1,141 +1,198 @@
-"""Priors on a model's parameters."""
+"""Priors on a model's parameters, for a Bayesian fit.
+
+A user writes a prior as text, such as `lognormal(3, 1)`. A parameter without one gets a wide log-normal prior about its
+typical value, and a location gets a normal prior about the middle of the data.
+
+The samplers move in the logarithms of the parameters as searched, in which a positive stand-in θ takes the place of
+each location c (see `location_transforms`). So each density is multiplied by a Jacobian: θ for a positive parameter,
+and |∂c/∂log θ| for a location.
+"""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import sympy as sp
+from numpy.typing import ArrayLike
 from scipy import stats
 
 from theorywb.base.errors import InputError, suggestion
 from theorywb.formulas import formula
-from theorywb.inference.core.location_transforms import Place
+from theorywb.inference.core.location_transforms import LocationTransform, decimal_text
+from theorywb.inference.core.parametric_kernel import base_name
 
-DEFAULT_SPREAD = 2  # the sd of the logarithm, in a default prior
-_LOCATION_SPREAD = 2  # the sd of a location's default prior, in widths of its Place; that is the range of the data
-_FURTHEST = 100  # the logarithm of a location's stand-in, at which it is as good as infinitely far from the data
+# The default priors are chosen to be vague, but proper.
+_DEFAULT_SD_OF_LOG = 2  # two sds are a factor of 55 on either side of the typical value
+_LOCATION_SD = 2  # in widths of the location's transform, so that the sd is the range of the data
 
-# Each with the names of its arguments and SciPy's distribution.
-_PRIORS: dict[str, tuple[tuple[str, ...], Callable[..., Any]]] = {
-    "lognormal": (("median", "sd_of_log"), lambda median, sd: stats.lognorm(sd, scale=median)),
-    "loguniform": (("a", "b"), stats.loguniform),
-    "uniform": (("a", "b"), lambda a, b: stats.uniform(a, b - a)),
-    "gamma": (("shape", "rate"), lambda shape, rate: stats.gamma(shape, scale=1 / rate)),
-    "invgamma": (("shape", "scale"), lambda shape, scale: stats.invgamma(shape, scale=scale)),
-    "exponential": (("rate",), lambda rate: stats.expon(scale=1 / rate)),
-    "halfnormal": (("sd",), lambda sd: stats.halfnorm(scale=sd)),
-    "halfcauchy": (("scale",), lambda scale: stats.halfcauchy(scale=scale)),
+# These keep infinite ends, and their exponentials, within the range of doubles.
+_FURTHEST_LOG_STAND_IN = 100  # at which a location is as good as infinitely far from the data
+_GREATEST_LOG = 600  # of any parameter; beyond it the density is taken as 0
+_QUANTILE_RANGE = (1e-250, 1e250)  # which lies inside exp(±600)
+
+
+class FrozenDistribution(Protocol):
+    """A FrozenDistribution is one of SciPy's distributions with its arguments given, as far as priors use it."""
+
+    def logpdf(self, x: ArrayLike) -> np.ndarray:
+        """Return the logarithm of the density."""
+
+    def ppf(self, q: ArrayLike) -> np.ndarray:
+        """Return the quantiles at the levels q."""
+
+
+class _PriorKind(NamedTuple):
+    """A _PriorKind is a family of distributions that a user may name."""
+
+    arguments: tuple[str, ...]  # their names, in order
+    make: Callable[..., FrozenDistribution]  # from their values
+
+
+# The priors that a user may name. A location may be negative, so it also takes a normal prior.
+_POSITIVE_PRIORS = {
+    "lognormal": _PriorKind(("median", "sd_of_log"), lambda median, sd: stats.lognorm(sd, scale=median)),
+    "loguniform": _PriorKind(("a", "b"), stats.loguniform),
+    "uniform": _PriorKind(("a", "b"), lambda a, b: stats.uniform(a, b - a)),
+    "gamma": _PriorKind(("shape", "rate"), lambda shape, rate: stats.gamma(shape, scale=1 / rate)),
+    "invgamma": _PriorKind(("shape", "scale"), lambda shape, scale: stats.invgamma(shape, scale=scale)),
+    "exponential": _PriorKind(("rate",), lambda rate: stats.expon(scale=1 / rate)),
+    "halfnormal": _PriorKind(("sd",), lambda sd: stats.halfnorm(scale=sd)),
+    "halfcauchy": _PriorKind(("scale",), lambda scale: stats.halfcauchy(scale=scale)),
 }
-_LOCATION_PRIORS = _PRIORS | {"normal": (("mean", "sd"), stats.norm)}
+_LOCATION_PRIORS = _POSITIVE_PRIORS | {"normal": _PriorKind(("mean", "sd"), stats.norm)}
 
 
 @dataclass(frozen=True)
 class Priors:
-    """Priors on the parameters, as text and as SciPy's frozen distributions.
+    """Priors hold a prior for each free parameter of a model."""
 
-    The methods work in the logarithms of the parameters of a search, where a positive number stands in for a location.
-    The distribution at an index in `places` is that of the location as this Place measures it.
-    """
-
-    texts: dict[str, str]
-    distributions: list[Any]
-    places: Mapping[int, Place]
+    texts: dict[str, str]  # each prior as the user sees it, by name, in the order of the parameters
+    distributions: list[FrozenDistribution]  # in the same order
+    # For the index of each location, the map from its stand-in to the quantity whose distribution is given.
+    transforms: Mapping[int, LocationTransform]
 
     @staticmethod
     def read(
-        centres: Mapping[str, float], given: Mapping[str, str] | None, places: Mapping[int, Place] | None = None
+        centres: Mapping[str, float],
+        given: Mapping[str, str] | None,
+        transforms: Mapping[int, LocationTransform] | None = None,
     ) -> Priors:
-        """The priors that are given, and defaults for the rest. A prior for `length` serves `length[1]`… too.
+        """Return the priors that are given, with defaults for the rest. A prior for `length` serves `length[1]`… too.
 
-        The default is log-normal about the centre, or for a location, normal about the middle of the data.
+        `centres` has the median of the default prior for each parameter, and `transforms` marks the locations.
         """
-        places = dict(places or {})
+        transforms = dict(transforms or {})
         given = dict(given or {})
-        known = {*centres, *(name.partition("[")[0] for name in centres)}
-        for name in given.keys() - known:
-            raise InputError(f"A prior was given for {name}, which is not being fitted. {suggestion(name, known)}")
+        _refuse_unknown_names(given, centres)
         texts = {}
         distributions = []
-        for j, (name, centre) in enumerate(centres.items()):
-            if j in places and name not in given:
-                texts[name], distribution = _default_of_a_location(places[j])
-                places[j] = replace(places[j], origin=sp.S.Zero, width=sp.S.One)  # the default is in these units
+        for index, (name, centre) in enumerate(centres.items()):
+            if index in transforms and name not in given:
+                texts[name], distribution = _default_of_a_location(transforms[index])
+                # That distribution is of (c − origin)/width, which is what this transform gives.
+                transforms[index] = replace(transforms[index], origin=sp.S.Zero, width=sp.S.One)
             else:
-                default = f"lognormal({centre:.3g}, {DEFAULT_SPREAD})"
-                texts[name] = given.get(name, given.get(name.partition("[")[0], default))
-                distribution = _distribution(name, texts[name], is_location=j in places)
+                default = f"lognormal({centre:.3g}, {_DEFAULT_SD_OF_LOG})"
+                texts[name] = given.get(name, given.get(base_name(name), default))
+                distribution = _read_distribution(name, texts[name], is_location=index in transforms)
             distributions.append(distribution)
-        return Priors(texts, distributions, places)
+        return Priors(texts, distributions, transforms)
 
     def log_densities(self, logs: np.ndarray) -> np.ndarray:
-        """Of the logarithm of each parameter. They lie along the last axis."""
-        found = np.empty(logs.shape)
+        """Return the log prior density of the logarithm of each parameter. The parameters lie along the last axis."""
+        densities = np.empty(logs.shape)
         with np.errstate(all="ignore"):
-            for j, distribution in enumerate(self.distributions):
-                if j in self.places:
-                    place = self.places[j]
-                    found[..., j] = distribution.logpdf(place.value(np.exp(logs))) + np.log(place.speed(np.exp(logs)))
+            for index, distribution in enumerate(self.distributions):
+                if index in self.transforms:
+                    value = self.transforms[index].location(np.exp(logs))
+                    log_jacobian = np.log(self.transforms[index].jacobian(np.exp(logs)))
                 else:
-                    found[..., j] = distribution.logpdf(np.exp(logs[..., j])) + logs[..., j]
-        return np.where(np.isnan(found) | (abs(logs) > 600), -np.inf, found)
+                    value = np.exp(logs[..., index])
+                    log_jacobian = logs[..., index]
+                densities[..., index] = distribution.logpdf(value) + log_jacobian
+        return np.where(np.isnan(densities) | (abs(logs) > _GREATEST_LOG), -np.inf, densities)
 
     def log_quantiles(self, values: np.ndarray, *levels: float) -> np.ndarray:
-        """A row for each parameter, in order of size. A location's row is that at these `values` of the others."""
+        """Return the logarithm of each parameter at these quantiles of its prior, as a sorted row for each parameter.
+
+        The stand-in of a location may depend on the other parameters, which are taken at these `values`.
+        """
         quantiles = np.array([distribution.ppf(levels) for distribution in self.distributions])
-        logs = np.log(np.clip(quantiles, 1e-250, 1e250))
-        for j, place in self.places.items():
-            logs[j] = np.sort(np.clip(place.logarithm(quantiles[j], values), -_FURTHEST, _FURTHEST))
+        logs = np.log(np.clip(quantiles, *_QUANTILE_RANGE))
+        for index, transform in self.transforms.items():
+            log_stand_ins = transform.log_stand_in(quantiles[index], values)
+            logs[index] = np.sort(np.clip(log_stand_ins, -_FURTHEST_LOG_STAND_IN, _FURTHEST_LOG_STAND_IN))
         return logs
 
     def log_support(self, values: np.ndarray) -> np.ndarray:
-        """For each parameter, the ends of a range outside which the density is 0, whatever the other parameters."""
+        """Return a range for each parameter's logarithm, outside which its density is 0 whatever the others are."""
         ends = self.log_quantiles(values, 0, 1)
-        for j, place in self.places.items():
-            if place.formula.free_symbols != {place.symbols[j]}:
-                ends[j] = (-_FURTHEST, _FURTHEST)
+        for index, transform in self.transforms.items():
+            depends_on_others = transform.formula.free_symbols != {transform.symbols[index]}
+            if depends_on_others:
+                ends[index] = (-_FURTHEST_LOG_STAND_IN, _FURTHEST_LOG_STAND_IN)
         return ends
 
 
-def _default_of_a_location(place: Place) -> tuple[str, Any]:
-    """The prior as text, and as the distribution of the distance from the origin in units of the width."""
-    origin = place.text(place.origin, digits=12)
-    if place.is_one_sided:
-        sign = "+" if place.width.is_positive else "-"
-        distance = f"lognormal({place.text(abs(place.width), digits=4)}, {DEFAULT_SPREAD})"
-        return f"{origin} {sign} {distance}", stats.lognorm(DEFAULT_SPREAD)
-    sd = place.text(_LOCATION_SPREAD * place.width, digits=4)
-    return f"normal({origin}, {sd})", stats.norm(0, _LOCATION_SPREAD)
+def _refuse_unknown_names(given: Mapping[str, str], names: Collection[str]) -> None:
+    """Refuse a prior for anything but a free parameter, or the common name of several such as `length`."""
+    known = {*names, *map(base_name, names)}
+    for name in given.keys() - known:
+        raise InputError(f"A prior was given for {name}, which is not being fitted. {suggestion(name, known)}")
 
 
-def _distribution(name: str, text: str, is_location: bool) -> Any:
-    tree = formula.parse(str(text))
-    priors = _LOCATION_PRIORS if is_location else _PRIORS
-    if not (isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name) and tree.func.id.lower() in priors):
-        choices = ", ".join(f"{kind}({', '.join(arguments)})" for kind, (arguments, _) in priors.items())
+def _default_of_a_location(transform: LocationTransform) -> tuple[str, FrozenDistribution]:
+    """Return the default prior of a location c as text, and as the distribution of (c − origin)/width."""
+    origin = decimal_text(transform.origin, digits=12)
+    if transform.is_one_sided:
+        sign = "+" if transform.width.is_positive else "-"
+        distance = f"lognormal({decimal_text(abs(transform.width), digits=4)}, {_DEFAULT_SD_OF_LOG})"
+        return f"{origin} {sign} {distance}", stats.lognorm(_DEFAULT_SD_OF_LOG)
+    sd = decimal_text(_LOCATION_SD * transform.width, digits=4)
+    return f"normal({origin}, {sd})", stats.norm(0, _LOCATION_SD)
+
+
+def _read_distribution(name: str, text: str, is_location: bool) -> FrozenDistribution:
+    """Return the distribution that `text` describes, as the prior of the parameter `name`."""
+    call = formula.parse(str(text))
+    kinds = _LOCATION_PRIORS if is_location else _POSITIVE_PRIORS
+    if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and call.func.id.lower() in kinds):
+        choices = ", ".join(f"{kind}({', '.join(prior.arguments)})" for kind, prior in kinds.items())
         raise InputError(f"Cannot read the prior {text!r} of {name}. The choices are: {choices}.")
-    kind = tree.func.id.lower()
-    parameters, make = priors[kind]
-    arguments = formula.bind(tree, kind, parameters)
-    if missing := [parameter for parameter in parameters if parameter not in arguments]:
-        raise InputError(f"The prior {kind}({', '.join(parameters)}) of {name} lacks its {' and '.join(missing)}.")
-    values = [
-        float(formula.constant(formula.build(arguments[p], formula.Scope()), f"The {p} of the prior of {name}"))
-        for p in parameters
-    ]
+    kind = call.func.id.lower()
+    values = _read_arguments(call, kind, kinds[kind].arguments, name)
+    requirement = _unmet_requirement(kind, values, is_location)
+    if requirement is not None:
+        raise InputError(f"The prior {text} of {name} needs {requirement}.")
+    return kinds[kind].make(*values)
+
+
+def _read_arguments(call: ast.Call, kind: str, arguments: tuple[str, ...], name: str) -> list[float]:
+    """Return the values of a prior's arguments in their order, whether they were given by position or by keyword."""
+    nodes = formula.bind(call, kind, arguments)
+    missing = [argument for argument in arguments if argument not in nodes]
+    if missing:
+        raise InputError(f"The prior {kind}({', '.join(arguments)}) of {name} lacks its {' and '.join(missing)}.")
+    values = []
+    for argument in arguments:
+        expr = formula.build(nodes[argument], formula.Scope())
+        values.append(float(formula.constant(expr, f"The {argument} of the prior of {name}")))
+    return values
+
+
+def _unmet_requirement(kind: str, values: list[float], is_location: bool) -> str | None:
+    """Return what the arguments of a prior would need to be valid, in words, or None if they are valid."""
     if kind == "normal":
-        if values[1] <= 0:
-            raise InputError(f"The prior {text} of {name} needs a positive sd.")
-    elif kind == "uniform" and is_location:
-        if values[0] >= values[1]:
-            raise InputError(f"The prior {text} of {name} needs its ends in order.")
-    elif (
-        min(values) < 0
-        or (min(values) == 0 and kind != "uniform")
-        or (parameters == ("a", "b") and values[0] >= values[1])
-    ):
-        raise InputError(f"The prior {text} of {name} needs positive arguments{', in order' * ('a' in parameters)}.")
-    return make(*values)
+        return "a positive sd" if values[1] <= 0 else None
+    if kind not in ("uniform", "loguniform"):
+        return "positive arguments" if min(values) <= 0 else None
+
+    low, high = values
+    if kind == "uniform" and is_location:
+        return "its ends in order" if low >= high else None
+    starts_too_low = low < 0 if kind == "uniform" else low <= 0
+    return "positive arguments, in order" if starts_too_low or low >= high else None

@@ -1,75 +1,103 @@
-"""What a kernel of scikit-learn means in a fit: its formula at its present values, and a WhiteKernel as the noise."""
+"""What a kernel of scikit-learn means in a fit.
+
+Such a kernel arrives as an object, or as the text that an object prints as. Its conventions differ from ours in two
+ways. It holds the noise as a WhiteKernel, where a fit has a separate noise variance. And its classes, such as RBF, have
+the variance 1, where a fit would give each product of named kernels a free variance.
+
+A *whole model* is a kernel that is meant exactly as it stands, so that no variance may be added to it. Every object is
+one. Text is one if it uses only scikit-learn's classes, leaves no argument open, and has a constant or a WhiteKernel.
+So `2**2 * RBF(1.5)` is held fixed, while `RBF(1.5)` gets a fitted variance, as `se(1.5)` does. Any other kernel passes
+through this module unchanged.
+"""
 
 from __future__ import annotations
 
 import ast
-from typing import Any
 
 from theorywb.base.errors import notify
 from theorywb.formulas import syntax
+from theorywb.inference.core.observations import NoiseLike
+from theorywb.model.aliases import KernelLike
 from theorywb.model.arguments import restated
 from theorywb.model.kernels import named as named_kernels
 from theorywb.model.kernels import named_calls
 from theorywb.model.kernels.scikit_learn import has_search_bounds, in_named_kernels, is_scikit_kernel, split_noise
 
 
-def kernel_and_noise(kernel: Any, noise_variance: Any) -> tuple[Any, Any]:
-    """The kernel and the noise variance of a regression. A WhiteKernel gives the latter, unless the caller has."""
-    text, level = split_noise(kernel)
-    if level is not None and noise_variance is None and _leaves_the_noise_open(kernel, level):
-        notify("The WhiteKernel is left out of the kernel. It has no level, so the noise variance is fitted.")
-    elif level is not None:
-        noise_variance = restated({"kernel": kernel, "noise_variance": noise_variance})["noise_variance"]
-    return _with_its_variances(kernel, text, has_noise=level is not None), noise_variance
+def kernel_and_noise(kernel: KernelLike, noise_variance: NoiseLike | None) -> tuple[KernelLike, NoiseLike | None]:
+    """Return the kernel and the noise variance of a regression. A WhiteKernel gives the latter, unless the caller has.
+
+    A noise variance of None is to be fitted.
+    """
+    signal, white_level = split_noise(kernel)
+    if white_level is not None:
+        if noise_variance is None and _leaves_the_noise_open(kernel, white_level):
+            notify("The WhiteKernel is left out of the kernel. It has no level, so the noise variance is fitted.")
+        else:
+            noise_variance = restated({"kernel": kernel, "noise_variance": noise_variance})["noise_variance"]
+    return _held_if_whole_model(kernel, signal, has_noise=white_level is not None), noise_variance
 
 
-def latent_kernel(kernel: Any) -> Any:
-    """The kernel of a classifier, whose only noise is that of the labels."""
-    text, level = split_noise(kernel)
-    if level is not None:
+def latent_kernel(kernel: KernelLike) -> KernelLike:
+    """Return the kernel of a classifier's latent function, which is the given one without any WhiteKernel."""
+    signal, white_level = split_noise(kernel)
+    if white_level is not None:
         notify("The WhiteKernel is left out of the kernel, since the only noise in a classifier is that of its labels.")
-    return _with_its_variances(kernel, text, has_noise=level is not None)
+    return _held_if_whole_model(kernel, signal, has_noise=white_level is not None)
 
 
-def _leaves_the_noise_open(kernel: Any, level: float | str) -> bool:
-    """Whether text has a WhiteKernel without a level, or with a parameter as its level."""
+def _leaves_the_noise_open(kernel: KernelLike, white_level: float | str) -> bool:
+    """Return whether the kernel is text with a WhiteKernel that has no level, or a parameter as its level."""
     if not isinstance(kernel, str):
         return False
     nodes = list(ast.walk(syntax.parse(kernel)))
-    with_a_level = [node.func for node in nodes if isinstance(node, ast.Call) and (node.args or node.keywords)]
-    is_bare = any(_name(node) == "WhiteKernel" and node not in with_a_level for node in nodes)
-    return is_bare or isinstance(syntax.parse(str(level)), ast.Name)
+    called_with_arguments = [node.func for node in nodes if isinstance(node, ast.Call) and (node.args or node.keywords)]
+    has_no_level = any(_name_of(node) == "WhiteKernel" and node not in called_with_arguments for node in nodes)
+    return has_no_level or isinstance(syntax.parse(str(white_level)), ast.Name)
 
 
-def _with_its_variances(given: Any, text: Any, has_noise: bool) -> Any:
-    """The text, with the variance 1 written into each of scikit-learn's classes if the kernel is a whole model.
+def _held_if_whole_model(given: KernelLike, signal: KernelLike, has_noise: bool) -> KernelLike:
+    """Return `signal`, which is the `given` kernel without its noise, with the variances 1 written into a whole model.
 
-    A fit would otherwise add a variance to each product, as it does for `se(0.5)`. An object is a whole model. So is
-    text in scikit-learn's classes alone that leaves no argument open, and has a constant or a WhiteKernel.
+    A user who gave bounds expects a search within them, and is told that there is none.
     """
-    is_object = is_scikit_kernel(given)
-    if (is_object and given.n_dims) or (isinstance(given, str) and has_search_bounds(syntax.parse(given))):
+    if _has_search_bounds(given):
         notify(
             "The scikit-learn kernel is held at its present values, whatever its bounds. To fit its parameters, "
             'give a formula that leaves them out, such as "se" or "matern(3/2)".'
         )
-    if not is_object and not (isinstance(text, str) and _is_a_whole_model(text, has_noise)):
-        return text
-    return syntax.unparse(named_calls.complete(syntax.parse(text)))
+    if isinstance(signal, str) and (is_scikit_kernel(given) or _is_a_whole_model(signal, has_noise)):
+        return syntax.unparse(named_calls.complete(syntax.parse(signal)))
+    return signal
+
+
+def _has_search_bounds(kernel: KernelLike) -> bool:
+    """Return whether an object has parameters that scikit-learn would optimise, or text gives bounds for any."""
+    if isinstance(kernel, str):
+        return has_search_bounds(syntax.parse(kernel))
+    return is_scikit_kernel(kernel) and bool(getattr(kernel, "n_dims", 0))
 
 
 def _is_a_whole_model(text: str, has_noise: bool) -> bool:
+    """Return whether text is a whole model, as defined above. `has_noise` says that a WhiteKernel was taken from it."""
     tree = syntax.parse(text)
-    if any(_name(node) in named_kernels.KERNELS for node in ast.walk(tree)):
+    if any(_name_of(node) in named_kernels.KERNELS for node in ast.walk(tree)):
         return False
-    fixed = in_named_kernels(syntax.parse(text))
-    fitted = in_named_kernels(syntax.parse(text), is_fitted=True)
-    has_a_class = ast.dump(fixed) != ast.dump(tree)
-    if not has_a_class or ast.dump(fitted) != ast.dump(fixed) or set(syntax.free_names(fixed)) - {"inf"}:
+
+    # The translation fills in an omitted argument for a fixed kernel, and leaves it open for a fitted one.
+    as_fixed = in_named_kernels(syntax.parse(text))
+    as_fitted = in_named_kernels(syntax.parse(text), is_fitted=True)
+    has_a_class = ast.dump(as_fixed) != ast.dump(tree)
+    omits_an_argument = ast.dump(as_fitted) != ast.dump(as_fixed)
+    if not has_a_class or omits_an_argument or set(syntax.free_names(as_fixed)) - {"inf"}:
         return False
-    terms_and_factors = syntax.operands(tree, ast.Add, ast.Mult)
-    return has_noise or any(not any(map(_name, ast.walk(part))) for part in terms_and_factors)
+    return has_noise or any(map(_is_a_number, syntax.operands(tree, ast.Add, ast.Mult)))
 
 
-def _name(node: ast.AST) -> str | None:
+def _is_a_number(node: ast.AST) -> bool:
+    """Return whether a part of a formula holds no name, as 2**2 does."""
+    return not any(map(_name_of, ast.walk(node)))
+
+
+def _name_of(node: ast.AST) -> str | None:
     return node.id if isinstance(node, ast.Name) else None

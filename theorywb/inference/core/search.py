@@ -1,279 +1,197 @@
-"""The search for the global maximum of a marginal likelihood, whatever the likelihood of the observations.
+"""The search for the global maximum of a log evidence, whatever the model of the observations.
 
-Many points are screened, and the promising ones climbed, on a subset of the rows. The distinct maxima move on through
-larger subsets, where the best is also challenged by hops to its neighbours, and are polished on all rows. Everything
-happens in the unit-free coordinates of a Region.
+The evidence often has several local maxima, such as one that explains the data as signal and one that calls them noise.
+So the search climbs from many points. A climb on n rows costs n³, so it works in stages, on ever larger subsets:
+
+1. On the first subset, it climbs roughly from each of the points that `starting_points` chooses.
+2. At every stage, it ranks the distinct maxima on the present rows, and climbs further from the best few.
+3. While climbs are cheap, it also *hops*: it climbs from points that differ from the best maximum in some deliberate
+   way, such as shorter lengths or a doubled period, for as long as that finds a better one.
+
+The last stage has all the rows. Points are in the unit-free coordinates u of a SearchSpace, and the *height* of a point
+is its log evidence. No search proves that a maximum is global.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from itertools import product
 
 import numpy as np
 
-from theorywb.inference.core.location_transforms import as_searched
-from theorywb.inference.core.search_space import Region
-from theorywb.inference.core.trust_region import Evidence, Peak, climb
+from theorywb.inference.core import starting_points
+from theorywb.inference.core.evidence import LogEvidence
+from theorywb.inference.core.location_transforms import start_as_searched
+from theorywb.inference.core.search_space import SearchSpace
+from theorywb.inference.core.starting_points import NEGLIGIBLE_GAIN
+from theorywb.inference.core.trust_region import Effort, LocalMaximum, climb
 
-_SUBSETS = (200, 600, 2000)
-_MANY_ROWS = 1000  # above which a climb is too dear to repeat
-_FLAT = 0.01  # a loss in log-likelihood that no data could be said to resist
-_SCANNED = 24  # gaps between rows at which a location is tried, in one round of a scan
-_ROUGH = 30, 1e-3  # the steps and the tolerance of a climb whose end is only compared with others
+# The numbers in this module are tuned, not derived. They trade the time of a fit against the risk of a missed maximum.
 
+_SUBSET_SIZES = (200, 600, 2000)  # a subset is used only if the data have at least twice as many rows
+_MANY_ROWS = 1000  # above this a climb is too dear to repeat, so there are no hops and fewer maxima are polished
+_MOST_MAXIMA = 10  # that are kept after polishing
+_MOST_ROUNDS_OF_HOPS = 10  # in case each round goes on finding a slightly better maximum
 
-def maximise(evidence: Evidence, region: Region, start: Mapping[str, float], seed: int) -> list[Peak]:
-    """The maxima that were found, the highest first; none if the evidence was nowhere finite."""
-    start = as_searched(region.places, start, region.centres)
-    rng, points = np.random.default_rng(seed), evidence.gram.points
-    given = np.log([start.get(name, np.nan) for name in region.names]) - np.log(region.centres)
-    peaks: list[Peak] = []
-    for size in [size for size in _SUBSETS if 2 * size <= len(points)] + [len(points)]:
-        is_whole = size == len(points)
-        part = evidence if is_whole else evidence.on_rows(subset(points, size, rng))
-        peaks = _distinct(peak._replace(height=part(region.values(peak.u))) for peak in peaks)
-        if is_first := not peaks:
-            peaks = _distinct(_climbed(part, region, origins(part, region, given, rng), _ROUGH))
-        effort = (500, 1e-8 if size <= _MANY_ROWS else 1e-4) if is_whole else _ROUGH
-        extra = [np.where(np.isnan(given), peaks[0].u if peaks else 0, given)] if is_whole and start else []
-        peaks = _polished(part, region, peaks, extra, effort)
-        if peaks and size <= _MANY_ROWS:
-            peaks = _challenged(part, region, peaks, effort, thorough=is_first)
-        elif peaks and region.places:
-            peaks = _with_places_refined(part, region, peaks, effort)
-    return peaks
+_ROUGH = Effort(steps=30, tolerance=1e-3)  # for a climb whose end is only compared with others
+_FINAL = Effort(steps=500, tolerance=1e-8)  # for the climbs on all the rows, which give the fitted values
+_FINAL_ON_MANY_ROWS = Effort(steps=500, tolerance=1e-4)  # looser, since each further step is dear
+
+# Two maxima count as one if their heights differ by less than this, since they then share a plateau or are mirror
+# images. They also count as one if their squared distance, in standard deviations, is below the second number.
+_SAME_HEIGHT = NEGLIGIBLE_GAIN / 5
+_SAME_POSITION = 0.3
 
 
-def _polished(
-    evidence: Evidence, region: Region, peaks: list[Peak], extra: list[np.ndarray], effort: tuple[int, float]
-) -> list[Peak]:
-    """With the best few climbed further. The dearer a climb, the fewer are made, and the higher they must start."""
+def maximise(evidence: LogEvidence, space: SearchSpace, start: Mapping[str, float], seed: int) -> list[LocalMaximum]:
+    """Return the maxima that the search finds, the highest first. There are none if the evidence is nowhere finite.
+
+    `start` holds the user's starting values for any of the parameters. They add to the places that are searched.
+    """
+    start = start_as_searched(space.transforms, start, space.centres)
+    user_start = np.log([start.get(name, np.nan) for name in space.names]) - np.log(space.centres)
+    rng = np.random.default_rng(seed)
+    points = evidence.gram.points
+
+    maxima: list[LocalMaximum] = []
+    for size in _SUBSET_SIZES:
+        if 2 * size <= len(points):
+            on_subset = evidence.on_rows(representative_rows(points, size, rng))
+            maxima = _search_stage(on_subset, space, maxima, user_start, rng, _ROUGH, climbs_from_user_start=False)
+    effort = _FINAL if len(points) <= _MANY_ROWS else _FINAL_ON_MANY_ROWS
+    return _search_stage(evidence, space, maxima, user_start, rng, effort, climbs_from_user_start=bool(start))
+
+
+def _search_stage(
+    evidence: LogEvidence,
+    space: SearchSpace,
+    earlier_maxima: list[LocalMaximum],
+    user_start: np.ndarray,
+    rng: np.random.Generator,
+    effort: Effort,
+    *,
+    climbs_from_user_start: bool,
+) -> list[LocalMaximum]:
+    """Return the maxima on the rows of this evidence, given those that were found on fewer rows.
+
+    `user_start` is in the coordinates u, with NaN for each parameter that has no starting value.
+    """
+    maxima = _distinct(maximum._replace(height=evidence(space.values(maximum.u))) for maximum in earlier_maxima)
+    starts_afresh = not maxima
+    if starts_afresh:
+        starts = starting_points.initial_points(evidence, space, user_start, rng)
+        maxima = _distinct(_climb_from_each(evidence, space, starts, _ROUGH))
+
+    extra_starts = []
+    if climbs_from_user_start:
+        best_so_far = maxima[0].u if maxima else 0
+        extra_starts.append(np.where(np.isnan(user_start), best_so_far, user_start))
+    maxima = _polish_the_best(evidence, space, maxima, extra_starts, effort)
+
+    if not maxima:
+        return maxima
+    if len(evidence.gram.points) <= _MANY_ROWS:
+        return _hop_from_the_best(evidence, space, maxima, effort, thorough=starts_afresh)
+    if space.transforms:
+        return _refine_locations(evidence, space, maxima, effort)
+    return maxima
+
+
+def _polish_the_best(
+    evidence: LogEvidence,
+    space: SearchSpace,
+    maxima: list[LocalMaximum],
+    extra_starts: list[np.ndarray],
+    effort: Effort,
+) -> list[LocalMaximum]:
+    """Return the maxima after climbing further from the best few, and from the extra starting points.
+
+    The dearer a climb is, the fewer are made, and the nearer to the best height they must start. That margin grows with
+    the number of rows, as differences in log evidence do.
+    """
     rows = len(evidence.gram.points)
-    most, margin = (4, 0.25 * rows + 2 * len(region.names)) if rows <= _MANY_ROWS else (2, 0.01 * rows)
-    chosen = [peak.u for peak in peaks[:most] if peak.height >= peaks[0].height - margin]
-    waiting = peaks[len(chosen) :]
-    if rows > _MANY_ROWS and len(chosen) == 2 and evidence(region.values(np.mean(chosen, axis=0))) > peaks[1].height:
-        chosen.pop()  # no valley parts it from the first
-    return _distinct(_climbed(evidence, region, extra + chosen, effort) + waiting)[:10]
+    if rows <= _MANY_ROWS:
+        most_climbs = 4
+        margin = 0.25 * rows + 2 * len(space.names)
+    else:
+        most_climbs = 2
+        margin = 0.01 * rows
+    starts = [maximum.u for maximum in maxima[:most_climbs] if maximum.height >= maxima[0].height - margin]
+    unpolished = maxima[len(starts) :]
+
+    if rows > _MANY_ROWS and len(starts) == 2:
+        height_between = evidence(space.values(np.mean(starts, axis=0)))
+        if height_between > maxima[1].height:  # no valley parts the two, so both climbs would end at one point
+            starts.pop()
+    polished = _climb_from_each(evidence, space, extra_starts + starts, effort)
+    return _distinct(polished + unpolished)[:_MOST_MAXIMA]
 
 
-def _climbed(
-    evidence: Evidence, region: Region, starts: Iterable[np.ndarray], effort: tuple[int, float], *known: Peak
-) -> list[Peak]:
-    found: list[Peak] = []
-    for u in starts:
-        found.append(climb(evidence, region, u, *effort, [*known, *found]))
-    return found
+def _climb_from_each(
+    evidence: LogEvidence, space: SearchSpace, starts: Iterable[np.ndarray], effort: Effort, *known: LocalMaximum
+) -> list[LocalMaximum]:
+    """Return the end of a climb from each start. A climb gives up if it cannot surpass a known or an earlier one."""
+    ends: list[LocalMaximum] = []
+    for start in starts:
+        ends.append(climb(evidence, space, start, effort, [*known, *ends]))
+    return ends
 
 
-def _challenged(
-    evidence: Evidence, region: Region, peaks: list[Peak], effort: tuple[int, float], thorough: bool
-) -> list[Peak]:
-    """With the maxima near the best one, for as long as one of them is better."""
-    for _ in range(10):
-        best = peaks[0]
-        starts = [best.u + region.finer] * bool(region.finer.any())
-        starts += _other_places(evidence, region, best.u)
-        if thorough:
-            starts += _neighbours(region, best.u) + _louder(evidence, region, best.u)
-            starts += _other_periods(evidence, region, best.u)
-        hops = _distinct(_climbed(evidence, region, map(region.clipped, starts), _ROUGH, best))
-        if not hops or hops[0].height < best.height + _FLAT / 5:
-            return _distinct([best, *peaks[1:], *(peak for peak in hops if peak.height < best.height)])
-        peaks = _distinct([climb(evidence, region, hops[0].u, *effort), *hops[1:], *peaks])
-    return peaks
+def _hop_from_the_best(
+    evidence: LogEvidence, space: SearchSpace, maxima: list[LocalMaximum], effort: Effort, thorough: bool
+) -> list[LocalMaximum]:
+    """Return the maxima together with those that hops from the best one reach. Hopping goes on while it improves."""
+    for _ in range(_MOST_ROUNDS_OF_HOPS):
+        best = maxima[0]
+        starts = starting_points.hops(evidence, space, best.u, thorough)
+        reached = _distinct(_climb_from_each(evidence, space, map(space.clipped, starts), _ROUGH, best))
+        if not reached or reached[0].height < best.height + _SAME_HEIGHT:
+            # A rough climb that ends a hair higher must not displace the polished maximum.
+            lower = [maximum for maximum in reached if maximum.height < best.height]
+            return _distinct([*maxima, *lower])
+        new_best = climb(evidence, space, reached[0].u, effort)
+        maxima = _distinct([new_best, *reached[1:], *maxima])
+    return maxima
 
 
-def origins(evidence: Evidence, region: Region, given: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Where to climb from: high points of a Latin hypercube, and others that owe nothing to their height."""
-    p = len(region.names)
-    count, climbs = _breadth(evidence, region, is_guided=not np.isnan(given).any())
-    cube = (rng.permuted(np.tile(np.arange(count), (p, 1)), axis=1).T + rng.random((count, p))) / count
-    trials = region.likely[:, 0] + cube * np.ptp(region.likely, axis=1)
-    trials[1] = 0
-    for i, period in region.periods.items():
-        trials[count // 3 :, i] = np.log(rng.choice(period.suggested()[:12], count - count // 3) / region.centres[i])
-    trials[::2] = np.where(np.isnan(given), trials[::2], given)
-    trials, heights = _screened(evidence, region, trials)
-    finite = np.flatnonzero(np.isfinite(heights))
-    shapes = trials[:, ~region.is_amplitude]
-    apart: list[int] = []  # the best of each neighbourhood, since the best overall tend to share one basin
-    for i in finite[np.argsort(-heights[finite].round(6), kind="stable")]:
-        if len(apart) < climbs - 3 and all(abs(shapes[i] - shapes[j]).max(initial=0) > 0.6 for j in apart):
-            apart.append(i)
-    chosen = list(trials[list(dict.fromkeys([*apart, *finite]))[:climbs]])
-    chosen += _other_places(evidence, region, 0 * region.finer) + _other_places(evidence, region, 3 * region.finer)
-    return chosen + _other_periods(evidence, region, region.finer * region.is_amplitude)
+def _refine_locations(
+    evidence: LogEvidence, space: SearchSpace, maxima: list[LocalMaximum], effort: Effort
+) -> list[LocalMaximum]:
+    """Return the maxima with one more, if moving the best one's locations to nearby gaps between rows improves it.
 
-
-def _breadth(evidence: Evidence, region: Region, is_guided: bool) -> tuple[int, int]:
-    """How many points to screen, and how many of them to climb from."""
-    p, rows = len(region.names), len(evidence.gram.points)
-    if is_guided or (evidence.is_iterative and rows > 100 and not region.periods):
-        return 60, 6
-    # Few rows allow many readings, and are quick to try.
-    times = 1 if p <= 3 or evidence.is_iterative else int(np.clip(40 * p / rows, 1, 4))
-    return times * min(40 + 30 * p, 300), times * min(6 + 2 * p, 20)
-
-
-def _screened(evidence: Evidence, region: Region, trials: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The trials, each with its covariance scaled to suit the data, and their heights."""
-    scaled, heights = [], []
-    for u in map(region.clipped, trials):
-        scaled.append(region.clipped(u + region.amplitude * np.log(evidence.best_scale(region.values(u)))))
-        heights.append(evidence(region.values(scaled[-1])))
-    return np.array(scaled), np.array(heights)
-
-
-def _neighbours(region: Region, u: np.ndarray) -> list[np.ndarray]:
-    """Origins near a maximum: finer and coarser models, and a second chance for parameters that have run off."""
-    found = [u + times * region.finer for times in (2, -1) if region.finer.any()]
-    for i in np.flatnonzero(abs(u - np.clip(u, *region.likely.T)) > 1)[:8]:
-        low, high = region.likely[i]
-        places = [(low + high) / 2] if high - low < 8 else [low + 2, (low + high) / 2, high - 2]
-        found += [np.where(np.arange(len(u)) == i, place, u) for place in places]
-    return found + _exchanged(region, u)
-
-
-def _exchanged(region: Region, u: np.ndarray) -> list[np.ndarray]:
-    """For a sum of kernels, an origin at which each term has the lengths and the variance of the next."""
-    terms = region.louder[1:].any(axis=0)
-    lengths, found = np.flatnonzero(region.finer * ~region.is_amplitude), u.copy()
-    if not terms.any() or not len(lengths) or len(lengths) % terms.sum():
-        return []
-    found[terms], found[lengths] = np.roll(u[terms], 1), np.roll(u[lengths], len(lengths) // terms.sum())
-    return [found]
-
-
-def _other_periods(evidence: Evidence, region: Region, u: np.ndarray) -> list[np.ndarray]:
-    """The best few origins that differ from u in a period: one that the data suggest, or a multiple or a fraction."""
-    found: list[np.ndarray] = []
-    for i, period in region.periods.items():
-        logs = np.log(period.rivals(region.values(u)[i]) / region.centres[i])
-        trials, heights = _screened(evidence, region, _moved(u, i, logs))
-        found += list(trials[np.argsort(-heights.round(6), kind="stable")[:5]])
-    return found
-
-
-def _other_places(evidence: Evidence, region: Region, u: np.ndarray) -> list[np.ndarray]:
-    """The best origins that differ from u in a location: for each, the tops of a scan along the data, and one near u.
-
-    A climb alone would not do, since a sharp change point has no gradient until it reaches a row.
+    A subset cannot tell between which two of all the rows a change point lies.
     """
-    found: list[np.ndarray] = []
-    for i, place in region.places.items():
-        gaps = place.gaps - np.log(region.centres[i])
-        if not len(gaps):
-            continue
-        stride = -(-len(gaps) // _SCANNED)
-        heights = _screened(evidence, region, _moved(u, i, gaps[::stride]))[1].round(6)
-        padded = np.pad(heights, 1, constant_values=-np.inf)
-        tops = np.flatnonzero((heights > padded[:-2]) & (heights >= padded[2:]))
-        highest = tops[np.argsort(-heights[tops], kind="stable")[:2]]
-        for gap in {*(highest * stride), _nearest_gap(gaps, u[i])}:
-            found.append(_best_gap_near(evidence, region, u, i, gap, stride))
-    return found
+    u = starting_points.with_locations_in_best_gaps(evidence, space, maxima[0].u)
+    if evidence(space.values(u)) < maxima[0].height + NEGLIGIBLE_GAIN:
+        return maxima
+    return _distinct([climb(evidence, space, u, effort), *maxima])
 
 
-def _with_places_refined(
-    evidence: Evidence, region: Region, peaks: list[Peak], effort: tuple[int, float]
-) -> list[Peak]:
-    """With each location of the best maximum moved to the best gap nearby, which a subset of the rows cannot tell."""
-    u = peaks[0].u
-    for i, place in region.places.items():
-        gaps = place.gaps - np.log(region.centres[i])
-        if len(gaps):
-            u = _best_gap_near(evidence, region, u, i, _nearest_gap(gaps, u[i]), reach=len(gaps) // 100)
-    if evidence(region.values(u)) < peaks[0].height + _FLAT:
-        return peaks
-    return _distinct([climb(evidence, region, u, *effort), *peaks])
+def representative_rows(points: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Return the sorted indices of `size` rows that show both the short and the long scales of the data.
 
-
-def _best_gap_near(evidence: Evidence, region: Region, u: np.ndarray, i: int, gap: int, reach: int) -> np.ndarray:
-    """u with the location i in the best gap between rows that is within `reach` gaps of this one, by finer scans."""
-    gaps = region.places[i].gaps - np.log(region.centres[i])
-    while True:
-        stride = max(reach // 4, 1)
-        tried = np.unique(np.clip(np.arange(gap - reach, gap + reach + 1, stride), 0, len(gaps) - 1))
-        trials, heights = _screened(evidence, region, _moved(u, i, gaps[tried]))
-        best = heights.round(6).argmax()
-        if stride == 1:
-            return trials[best]
-        gap = tried[best]
-        reach = stride
-
-
-def _nearest_gap(gaps: np.ndarray, coordinate: float) -> int:
-    return int(abs(gaps - coordinate).argmin())
-
-
-def _moved(u: np.ndarray, i: int, coordinates: np.ndarray) -> np.ndarray:
-    """A row for each of the coordinates, which takes the place of u's entry i."""
-    return np.where(np.arange(len(u)) == i, coordinates[:, None], u)
-
-
-def _louder(evidence: Evidence, region: Region, u: np.ndarray) -> list[np.ndarray]:
-    """Origins with a far larger amplitude, where the evidence turns up again.
-
-    The signal may lie along features that hold very little of the kernel's variance, as the square of a small input
-    does in a polynomial kernel. They show only once the kernel is much larger than the signal.
+    Half are the nearest neighbours of two random rows, and so keep the data's full density. The rest are random.
     """
-    found = []
-    for base, step in product((np.clip(u, *region.likely.T), 0 * u), region.louder):
-        line = region.clipped(base + np.outer(np.arange(0, 25, 3), step))
-        heights = [*(evidence(region.values(point)) for point in line), -np.inf]
-        tops = [i for i in range(1, len(line)) if heights[i - 1] + _FLAT < heights[i] >= heights[i + 1]]
-        found += [(heights[i], line[i]) for i in tops]
-    return [origin for _, origin in sorted(found, key=lambda pair: -pair[0])[:3]]
+    sds = points.std(axis=0)
+    standardised = (points - points.mean(axis=0)) / np.where(sds > 0, sds, 1)
+    shuffled = rng.permutation(len(points))
+    patches = []
+    for centre in shuffled[:2]:
+        distances = np.linalg.norm(standardised - standardised[centre], axis=1)
+        # The distances are rounded, so that ties on a grid fall the same way in any units.
+        patches.append(np.argsort(distances.round(9), kind="stable")[: size // 4])
+    without_repeats = list(dict.fromkeys(np.concatenate([*patches, shuffled])))
+    return np.sort(without_repeats[:size])
 
 
-def subset(points: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Rows, half of them in two patches at the data's full density, so that short scales show as well as long ones."""
-    spread = points.std(axis=0)
-    standard = (points - points.mean(axis=0)) / np.where(spread > 0, spread, 1)
-    order = rng.permutation(len(points))
-    distances = (np.linalg.norm(standard - standard[centre], axis=1) for centre in order[:2])
-    # Rounded, so that ties on a grid fall the same way in any units.
-    patches = [np.argsort(distance.round(9), kind="stable")[: size // 4] for distance in distances]
-    return np.sort(list(dict.fromkeys(np.concatenate([*patches, order])))[:size])
-
-
-def _distinct(peaks: Iterable[Peak]) -> list[Peak]:
-    """From the highest down, without those that repeat a higher one or share its plateau."""
-    kept: list[Peak] = []
-    for peak in sorted((peak for peak in peaks if np.isfinite(peak.height)), key=lambda peak: -peak.height):
-        if not any(other.height - peak.height < _FLAT / 5 or other.distance_to(peak) < 0.3 for other in kept):
-            kept.append(peak)
+def _distinct(maxima: Iterable[LocalMaximum]) -> list[LocalMaximum]:
+    """Return the finite maxima from the highest down, without those that repeat a higher one or share its plateau."""
+    finite = [maximum for maximum in maxima if np.isfinite(maximum.height)]
+    kept: list[LocalMaximum] = []
+    for maximum in sorted(finite, key=lambda maximum: -maximum.height):
+        is_repeat = any(
+            higher.height - maximum.height < _SAME_HEIGHT or higher.squared_distance_to(maximum) < _SAME_POSITION
+            for higher in kept
+        )
+        if not is_repeat:
+            kept.append(maximum)
     return kept
-
-
-def degeneracies(evidence: Evidence, region: Region, peak: Peak) -> list[str]:
-    """What the data leave undetermined at a maximum, in words."""
-    axes, found, rest = np.eye(len(peak.u)), [], []
-
-    def is_flat(direction: np.ndarray) -> bool:
-        moved = peak.u + np.log(10) * direction
-        is_possible = (moved <= region.ceilings).all() and direction @ peak.information @ direction < 2
-        return bool(is_possible and evidence(region.values(moved)) > peak.height - _FLAT)
-
-    for i, (name, value) in enumerate(zip(region.names, region.as_written(region.values(peak.u)), strict=True)):
-        low, high = region.limits[i]
-        down = peak.u[i] < low + 1e-3 or is_flat(-axes[i])
-        up = peak.u[i] > high - 1e-3 or is_flat(axes[i])
-        if down and up:
-            found.append(f"{name} has no effect")
-        elif up and peak.u[i] > region.ceilings[i] - 1e-3:
-            found.append(f"{name} is at its greatest possible value, {value:.3g}")
-        elif (down or up) and i in region.places:
-            found.append(f"{name} could as well lie to one side of {value:.10g}")
-        elif down or up:
-            found.append(f"{name} could as well be {'smaller' if down else 'larger'} than {value:.3g}")
-        else:
-            rest.append(i)
-    if len(rest) > 1:
-        weakest = np.linalg.eigh(peak.information[np.ix_(rest, rest)])[1][:, 0] @ axes[rest]
-        if is_flat(weakest) or is_flat(-weakest):
-            names = [name for name, share in zip(region.names, weakest, strict=True) if abs(share) > 0.1]
-            found.append(f"only a combination of {' and '.join(names)} is determined")
-    return found

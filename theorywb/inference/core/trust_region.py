@@ -1,173 +1,188 @@
-"""Climbing to a local maximum of a log marginal likelihood, by Newton steps in a trust region.
+"""The local optimiser: it climbs to a maximum of a log evidence by Newton steps in a trust region.
 
-The curvature is the average information matrix (Gilmour, Thompson and Cullis 1995), corrected by BFGS updates. It costs
-little beside the gradient, and it scales the steps: a period may be known a million times better than a variance.
+It works in the coordinates u of a SearchSpace, which are logarithms of the parameters. Each step s maximises the
+quadratic model gᵀs − ½ sᵀHs within a box, the trust region, and is shortened until the log evidence (the *height*)
+really rises. The box grows after a full step and shrinks after a shortened one.
+
+The curvature H is the average information matrix (Gilmour, Thompson and Cullis 1995), corrected by BFGS updates from
+the last few steps. It costs little beside the gradient g, and it gives each parameter a step of the right size from the
+start. That matters, since a period may be known a million times better than a variance.
 """
 
 from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import lsq_linear
 
-from theorywb.inference.core.gram import Gram
-from theorywb.inference.core.search_space import Region
+from theorywb.inference.core.evidence import LogEvidence, QuadraticModel
+from theorywb.inference.core.search_space import SearchSpace
 
-_WIDEST_STEP = 3.0  # in the logarithm of any parameter
-_LOCAL_STEP = 0.7  # a longer step says little about the curvature at its end
-_SHORTENINGS = 7
+# The numbers in this module are tuned, not derived. Lengths are in the logarithm of a parameter.
 
+# The greatest half-width to which full steps grow the trust region: a factor of 20. A wider one leaps over maxima.
+_WIDEST_RADIUS = 3.0
+# A step longer than this says little about the curvature at its end, so the BFGS history is dropped after it.
+_LONGEST_SECANT = 0.7
+# The line search divides a step by 3 until it gains this share of what the gradient promises (Armijo's condition).
+_SUFFICIENT_GAIN = 0.01
+_LINE_SEARCH_TRIALS = 7
+# The share of the last gain in height that is added to the curvature's diagonal. It holds a parameter back until that
+# matters as much as the others. Without it, one that has little effect so far would run off onto a plateau.
+_DAMPING = 0.1
+_LEAST_DAMPING = 1e-12  # keeps the diagonal positive for a parameter that has no effect at all
+_LEAST_EIGENVALUE = 1e-13  # of the curvature scaled to a unit diagonal; anything smaller is rounding
 
-class Expansion(NamedTuple):
-    """A log-likelihood, its gradient by the logarithms of the parameters, and a semidefinite estimate of −Hessian."""
-
-    height: float
-    gradient: np.ndarray
-    information: np.ndarray
-
-
-class Evidence(Protocol):
-    """A log marginal likelihood of positive parameters, of which the kernel's come first."""
-
-    @property
-    def gram(self) -> Gram: ...
-
-    @property
-    def is_iterative(self) -> bool:
-        """Whether one value costs several factorisations."""
-
-    def __call__(self, values: np.ndarray) -> float:
-        """−inf where it cannot be computed."""
-
-    def expansion(self, values: np.ndarray) -> Expansion:
-        """For values at which the evidence is finite."""
-
-    def best_scale(self, values: np.ndarray) -> float:
-        """A guess at the factor by which the covariance should be multiplied; 1 if there is none."""
-
-    def on_rows(self, rows: np.ndarray) -> Evidence: ...
+# A climb is abandoned once it is this near a known maximum in every coordinate, and slightly below it.
+_NEAR_A_MAXIMUM = 0.3
+# It is also abandoned if this many times the gain of its last three steps would leave it below a known maximum.
+# A smaller factor saves time, and loses more of the maxima that lie at the end of a long ridge.
+_OPTIMISM = 10
 
 
-@dataclass(frozen=True, eq=False)
-class Modified:
-    """The base of an evidence that changes the heights of another."""
+class LocalMaximum(NamedTuple):
+    """A LocalMaximum is the point at which a climb ended."""
 
-    evidence: Evidence
+    height: float  # the log evidence; −inf if it could not be computed even at the start
+    u: np.ndarray  # the coordinates in the SearchSpace
+    information: np.ndarray  # the estimate of minus the Hessian there
 
-    @property
-    def gram(self) -> Gram:
-        return self.evidence.gram
-
-    @property
-    def is_iterative(self) -> bool:
-        return self.evidence.is_iterative
-
-    def expansion(self, values: np.ndarray) -> Expansion:
-        return self.evidence.expansion(values)
-
-    def best_scale(self, values: np.ndarray) -> float:
-        return self.evidence.best_scale(values)
-
-    def on_rows(self, rows: np.ndarray) -> Self:
-        return replace(self, evidence=self.evidence.on_rows(rows))
+    def squared_distance_to(self, other: LocalMaximum) -> float:
+        """Return the squared Mahalanobis distance to another point, in standard deviations of this maximum."""
+        offset = other.u - self.u
+        return float(offset @ self.information @ offset)
 
 
-class Peak(NamedTuple):
-    """Where a climb ended, in the coordinates of its Region."""
+class Effort(NamedTuple):
+    """An Effort says when a climb stops."""
 
-    height: float
-    u: np.ndarray
-    information: np.ndarray
+    steps: int  # the greatest number of steps
+    tolerance: float  # a step that promises a smaller gain in height is not taken
 
-    def distance_to(self, other: Peak) -> float:
-        """Squared, in standard deviations of this peak."""
-        return float((other.u - self.u) @ self.information @ (other.u - self.u))
+
+class _Secant(NamedTuple):
+    """A step that was taken, and the fall in the gradient across it. Together they measure the curvature along it."""
+
+    step: np.ndarray
+    gradient_fall: np.ndarray
 
 
 def climb(
-    evidence: Evidence, region: Region, origin: np.ndarray, steps: int, tolerance: float, known: Sequence[Peak] = ()
-) -> Peak:
-    """From the origin, until a step promises less than the tolerance, or the climb cannot surpass the known peaks."""
-    u = np.minimum(origin, region.ceilings)
-    low, high = np.minimum(region.limits[:, 0], u), np.maximum(region.limits[:, 1], u)
-    if not np.isfinite(evidence(region.values(u))):
-        return Peak(-np.inf, u, np.zeros((len(u), len(u))))
-    here, radius, gain = evidence.expansion(region.values(u)), 1.0, 1.0
-    heights, secants = [here.height], deque[tuple[np.ndarray, np.ndarray]](maxlen=len(u))
-    while len(heights) <= steps and np.isfinite(here.gradient.sum() + here.information.sum()):
-        # The damping holds a parameter back until it matters as much as the others, lest it run off onto a plateau.
-        curvature = _updated(here.information + (0.1 * min(gain, 1) + 1e-12) * np.eye(len(u)), secants)
-        step = _newton_step(here.gradient, curvature, np.maximum(low - u, -radius), np.minimum(high - u, radius))
-        shortened = _uphill(evidence, region, u, here, step, tolerance)
-        if shortened is None and not secants:
-            break
-        if shortened is None:
-            secants.clear()
+    evidence: LogEvidence, space: SearchSpace, start: np.ndarray, effort: Effort, known: Sequence[LocalMaximum] = ()
+) -> LocalMaximum:
+    """Climb from `start` to a local maximum of the evidence, and return where the climb ends.
+
+    It ends early if it is not going to surpass the `known` maxima.
+    """
+    u = np.minimum(start, space.ceilings)
+    # A user's starting point may lie outside the limits, which are then widened to hold it.
+    low = np.minimum(space.limits[:, 0], u)
+    high = np.maximum(space.limits[:, 1], u)
+    if not np.isfinite(evidence(space.values(u))):
+        return LocalMaximum(-np.inf, u, np.zeros((len(u), len(u))))
+
+    model = evidence.quadratic_model(space.values(u))
+    heights = [model.height]
+    secants: deque[_Secant] = deque(maxlen=len(u))
+    radius = 1.0
+    last_gain = 1.0
+    while len(heights) <= effort.steps and np.isfinite(model.gradient.sum() + model.information.sum()):
+        damping = _DAMPING * min(last_gain, 1) + _LEAST_DAMPING
+        curvature = _bfgs_updated(model.information + damping * np.eye(len(u)), secants)
+        full_step = _newton_step(model.gradient, curvature, np.maximum(low - u, -radius), np.minimum(high - u, radius))
+        step = _line_search(evidence, space, u, model, full_step, effort.tolerance)
+        if step is None:
+            if not secants:
+                break
+            secants.clear()  # the BFGS corrections may be at fault, so try again without them
             continue
-        step, radius = shortened, min(2 * radius, _WIDEST_STEP) if shortened is step else 2 * abs(shortened).max()
+
+        radius = min(2 * radius, _WIDEST_RADIUS) if step is full_step else 2 * abs(step).max()
         u = np.clip(u + step, low, high)
-        before, here = here, evidence.expansion(region.values(u))
-        secants.append((step, before.gradient - here.gradient))
-        if abs(step).max() > _LOCAL_STEP:
+        previous = model
+        model = evidence.quadratic_model(space.values(u))
+        secants.append(_Secant(step, previous.gradient - model.gradient))
+        if abs(step).max() > _LONGEST_SECANT:
             secants.clear()
-        gain = here.height - before.height
-        heights.append(here.height)
-        if _is_futile(Peak(here.height, u, here.information), heights, known):
+        last_gain = model.height - previous.height
+        heights.append(model.height)
+        if _is_futile(LocalMaximum(model.height, u, model.information), heights, known):
             break
-    return Peak(here.height, u, np.nan_to_num(here.information))
+    return LocalMaximum(model.height, u, np.nan_to_num(model.information))
 
 
-def _is_futile(here: Peak, heights: list[float], known: Sequence[Peak]) -> bool:
-    """Whether a climb has come to the foot of a known peak, or gains too slowly to reach the highest."""
-    if any(
-        0 < peak.height - here.height < 1 and abs(peak.u - here.u).max() < 0.3 and peak.distance_to(here) < 1
-        for peak in known
-    ):
-        return True
-    reach = here.height + 10 * (here.height - heights[-4]) if len(heights) > 4 else np.inf
-    return any(reach < peak.height for peak in known)
+def _is_futile(current: LocalMaximum, heights: list[float], known: Sequence[LocalMaximum]) -> bool:
+    """Return whether a climb is about to find a known maximum again, or gains too slowly to reach the highest.
+
+    `heights` are those of all its points so far.
+    """
+    for maximum in known:
+        is_just_below = 0 < maximum.height - current.height < 1
+        is_near = abs(maximum.u - current.u).max() < _NEAR_A_MAXIMUM
+        if is_just_below and is_near and maximum.squared_distance_to(current) < 1:
+            return True
+    if len(heights) <= 4:
+        return False
+    best_hope = current.height + _OPTIMISM * (current.height - heights[-4])
+    return any(best_hope < maximum.height for maximum in known)
 
 
-def _uphill(
-    evidence: Evidence, region: Region, u: np.ndarray, here: Expansion, step: np.ndarray, tolerance: float
+def _line_search(
+    evidence: LogEvidence, space: SearchSpace, u: np.ndarray, model: QuadraticModel, step: np.ndarray, tolerance: float
 ) -> np.ndarray | None:
-    """The step, shortened until it gains a share of what the gradient promises; None once that is too little."""
-    for _ in range(_SHORTENINGS):
-        promised = here.gradient @ step
-        if not promised > tolerance:
+    """Return the step, shortened until it gains a share of what the gradient promises.
+
+    A step that needs no shortening is returned as the same object. None means that the promised gain fell below the
+    tolerance, or that no trial went uphill.
+    """
+    for _ in range(_LINE_SEARCH_TRIALS):
+        promised_gain = model.gradient @ step
+        if not promised_gain > tolerance:
             return None
-        if evidence(region.values(u + step)) > here.height + 0.01 * promised:
+        if evidence(space.values(u + step)) > model.height + _SUFFICIENT_GAIN * promised_gain:
             return step
         step = step / 3
     return None
 
 
 def _newton_step(gradient: np.ndarray, curvature: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """The maximum of gᵀs − ½ sᵀHs for s in a box."""
+    """Return the step s that maximises gᵀs − ½ sᵀHs in the box low ≤ s ≤ high.
+
+    H is first scaled to a unit diagonal, since its entries may differ by many orders of magnitude. With the scaled
+    H = VΛVᵀ, the problem is to minimise |Λ^½ Vᵀs − Λ^−½ Vᵀg|², which is bounded least squares.
+    """
     unit = curvature.diagonal() ** -0.5
-    values, vectors = np.linalg.eigh(curvature * np.outer(unit, unit))
-    roots = np.sqrt(np.maximum(values, 1e-13))
-    target = vectors.T @ (unit * gradient) / roots
-    step = unit * (vectors @ (target / roots))
+    eigenvalues, eigenvectors = np.linalg.eigh(curvature * np.outer(unit, unit))
+    roots = np.sqrt(np.maximum(eigenvalues, _LEAST_EIGENVALUE))
+    target = eigenvectors.T @ (unit * gradient) / roots
+    step = unit * (eigenvectors @ (target / roots))
     if ((step < low) | (step > high)).any():
-        box = low / unit, np.maximum(high, low + 1e-15) / unit
-        step = unit * lsq_linear(roots[:, None] * vectors.T, target, box, method="bvls", tol=1e-14).x
+        high_above_low = np.maximum(high, low + 1e-15)  # SciPy refuses a box of zero width
+        box = (low / unit, high_above_low / unit)
+        step = unit * lsq_linear(roots[:, None] * eigenvectors.T, target, box, method="bvls", tol=1e-14).x
     return np.clip(step, low, high)
 
 
-def _updated(curvature: np.ndarray, secants: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    """After a BFGS update for each step and its fall in the gradient, with Powell's damping to keep it positive."""
+def _bfgs_updated(curvature: np.ndarray, secants: Iterable[_Secant]) -> np.ndarray:
+    """Return the curvature H after the BFGS update H − Hs(Hs)ᵀ/sᵀHs + yyᵀ/sᵀy for each step s and fall in gradient y.
+
+    Powell's damping keeps H positive definite: if sᵀy < 0.2 sᵀHs, then y is moved towards Hs until the two are equal.
+    """
     for step, fall in secants:
-        expected = curvature @ step
-        modelled, found = step @ expected, step @ fall
-        if not modelled > 0:
+        expected_fall = curvature @ step
+        modelled_curvature = step @ expected_fall
+        observed_curvature = step @ fall
+        if not modelled_curvature > 0:
             continue
-        if found < 0.2 * modelled:
-            fall = expected + (fall - expected) * 0.8 * modelled / (modelled - found)
-        updated = curvature - np.outer(expected, expected) / modelled + np.outer(fall, fall) / (step @ fall)
-        curvature = updated if (updated.diagonal() > 0).all() else curvature
+        if observed_curvature < 0.2 * modelled_curvature:
+            shortfall = modelled_curvature - observed_curvature
+            fall = expected_fall + (fall - expected_fall) * 0.8 * modelled_curvature / shortfall
+        removed = np.outer(expected_fall, expected_fall) / modelled_curvature
+        added = np.outer(fall, fall) / (step @ fall)
+        updated = curvature - removed + added
+        if (updated.diagonal() > 0).all():  # rounding can spoil that
+            curvature = updated
     return curvature

@@ -1,0 +1,7 @@
+"""Gaussian-process regression: y = m + f(x) + ε, for a Gaussian process f and independent noise ε.
+
+Read `fit` first: it follows a fit from the user's arrays to the result. `gaussian` has the textbook's formulas for the
+evidence and the posterior, and `student` extends them to Student-t noise. `fitted` holds the result and its
+predictions, and `picture` draws them. `duplicates` finds records that were entered twice. `comparison` cross-validates
+a fit against the smoothers in `baselines`, and `estimator` wraps `fit` for scikit-learn.
+"""

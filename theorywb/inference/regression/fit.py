@@ -1,70 +1,143 @@
-"""Gaussian-process regression, with the hyperparameters fitted or integrated out."""
+"""Gaussian-process regression, with the parameters fitted by maximum marginal likelihood or integrated out.
+
+`fit` checks the user's arguments, and `fit_rows` does the work:
+
+1. It subtracts the constant mean, and sets up the evidence log p(y | θ) for Gaussian or Student-t noise.
+2. It finds the plausible range of each parameter, from the kernel's formula and the scales of the data.
+3. It searches for the maximum of the evidence. If the covariance matrix is singular in double precision, it adds
+   *jitter*, a tiny variance on the diagonal.
+4. It gives notice of whatever limits the result.
+5. For a Bayesian fit, it then samples the posterior of the parameters.
+
+The search sees a positive stand-in for each location in the kernel (see `core.location_transforms`). The fitted model
+holds the kernel as the user wrote it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from theorywb.base.aliases import FormulaLike
 from theorywb.base.errors import Doubt, InputError, NoAnswerError, notify, read_seed
 from theorywb.base.isolation import isolated
 from theorywb.data.arrays import unmasked
 from theorywb.formulas import formula
-from theorywb.inference.core import observations, validity
-from theorywb.inference.core import search_space as scales
+from theorywb.inference.core import identifiability, observations, validity
+from theorywb.inference.core.evidence import LogEvidence
 from theorywb.inference.core.gram import Gram
 from theorywb.inference.core.input_kinds import check_given_locations
-from theorywb.inference.core.location_transforms import Place, anchored
-from theorywb.inference.core.parametric_kernel import Family, assigned
+from theorywb.inference.core.location_transforms import LocationTransform, with_stand_ins
+from theorywb.inference.core.observations import InputColumns, NoiseLike, NoiseVariance
+from theorywb.inference.core.parametric_kernel import GivenValues, ParametricKernel, read_parameter_values
 from theorywb.inference.core.scikit_models import kernel_and_noise
-from theorywb.inference.core.trust_region import Evidence, Peak, climb
-from theorywb.inference.regression.duplicates import without_copies
+from theorywb.inference.core.search_space import SearchSpace, kernel_search_space
+from theorywb.inference.core.trust_region import Effort, LocalMaximum, climb
+from theorywb.inference.regression.duplicates import rows_without_copies
 from theorywb.inference.regression.fitted import Fit
 from theorywb.inference.regression.gaussian import NOISE, GaussianEvidence
-from theorywb.inference.regression.student import StudentEvidence, tamed
+from theorywb.inference.regression.student import StudentEvidence, without_wild_values
+from theorywb.model.aliases import KernelLike
 
 if TYPE_CHECKING:
     from theorywb.inference.core.priors import Priors
 
-_LEAST_NOISE = 1e-12  # of the response's variance
-_JITTER = 1e-10  # likewise: what a search adds to a fixed noise variance that is smaller
-_ROWS_EACH, _INPUTS_EACH = 5, 3  # for a fitted parameter, below which its uncertainty matters to the sds
+# The numbers in this module are chosen, not derived.
+
+_DEFAULT_DEGREES_OF_FREEDOM = 4.0  # the tails are heavy, but the noise still has a variance
+_LEAST_RANGE = 1e-100  # of a response that varies, so that its squares stay far from underflow
+
+# These describe a fitted noise variance, as shares of the response's variance.
+_LIKELY_NOISE = (1e-4, 1)  # the range in which searches start
+_LEAST_NOISE = 1e-12  # much less would be lost in the rounding of the kernel matrix
+_GREATEST_NOISE = 1e3  # this one is a share of the response's mean square about m, which may be larger
+_PRIOR_MEDIAN_OF_NOISE = 0.1  # in a Bayesian fit, unless the user gives a prior
+
+# A search adds this share of the response's variance as jitter to a fixed noise variance that is smaller. Otherwise
+# it could not evaluate the long lengths at which the matrix is singular in doubles.
+_SEARCH_JITTER = 1e-10
+# If the search finds nothing, it is repeated with these powers of ten of the kernel's largest variance as jitter.
+_FALLBACK_JITTER_EXPONENTS = (-12, -10, -8)
+_HARMLESS_ROUNDING = 1e-3  # in the log evidence; the search's jitter is removed again if rounding then stays below it
+_NOTABLE_ROUNDING = 0.01  # above which the user is told
+_EFFORT_WITHOUT_JITTER = Effort(steps=500, tolerance=1e-10)  # for the last climb, once the jitter is removed
+
+# With fewer rows for each fitted parameter, or fewer distinct inputs for each length or shape, the uncertainty of the
+# parameters matters to the predicted sds.
+_ROWS_PER_PARAMETER = 5
+_INPUTS_PER_SHAPE = 3
+
+# Above these numbers of rows, the user is warned of a wait.
+_SLOW_STUDENT_ROWS = 1000
+_SLOW_MCMC_ROWS = 500
 
 
 @isolated
 def fit(
-    X: Any,
-    y: Any,
-    kernel: Any = "se",
+    X: ArrayLike,
+    y: ArrayLike,
+    kernel: KernelLike = "se",
     *,
     mean: str = "sample",
-    noise_variance: Any = None,
+    noise_variance: NoiseLike | None = None,
     likelihood: str = "gaussian",
-    degrees_of_freedom: Any = None,
+    degrees_of_freedom: FormulaLike | None = None,
     bayes: bool = False,
     prior: Mapping[str, str] | None = None,
-    start: Mapping[str, Any] | None = None,
-    set: Mapping[str, Any] | None = None,
+    start: GivenValues | None = None,
+    set: GivenValues | None = None,
     seed: int = 0,
-    variables: Any = None,
+    variables: str | Sequence[str] | None = None,
 ) -> Fit:
-    """Fit y = m + f(x) + ε, where f is a Gaussian process with this kernel and ε is normal with the variance σ².
+    """Fit y = m + f(x) + ε, where f is a Gaussian process with this kernel and ε is noise with the variance σ².
 
-    The kernel's parameters that `set` does not fix, and σ² unless it is given, maximise
-    log p(y) = −½ (y−m)ᵀ(K + σ²I)⁻¹(y−m) − ½ log det(K + σ²I) − (n/2) log 2π (Rasmussen and Williams, eq. 2.30),
-    where m is the `"sample"` mean or `"zero"`. The search is global; `start` adds a place to look. With `bayes`,
-    predictions are averaged over the parameters' posterior, under priors that `prior` replaces by name.
-    `noise_variance` is a number, or a known variance for each row. Unless it is positive, a record that was entered
-    twice counts once; replicates that happen to tie all count.
+    The kernel's free parameters, and σ² unless it is given, maximise the log marginal likelihood
+    log p(y) = −½ (y−m)ᵀ(K + σ²I)⁻¹(y−m) − ½ log det(K + σ²I) − (n/2) log 2π (Rasmussen and Williams, eq. 2.30).
+    The search is global. Parameters are positive, except that a location, such as the c of x − c, may lie anywhere.
 
-    Parameters are positive, except that a location, such as the c of x − c, may lie anywhere. A kernel object of
-    scikit-learn is held at its present values, and a WhiteKernel that is added to it is the default noise variance.
+    Parameters
+    ----------
+    X : array_like or DataFrame
+        The inputs, of shape (n,) or (n, d). Dates and durations are measured in days.
+    y : array_like
+        The n responses.
+    kernel : str, SymPy expression, callable or kernel of scikit-learn
+        The covariance of f. A kernel object of scikit-learn is held at its present values, and a WhiteKernel that is
+        added to it is the default noise variance.
+    mean : {"sample", "zero"}
+        The constant m: the mean of the responses, or 0.
+    noise_variance : float, str or array_like, optional
+        A fixed σ², or a known variance for each row. By default it is fitted. Unless it is positive, a record that was
+        entered twice counts once; replicates that happen to tie all count.
+    likelihood : {"gaussian", "student"}
+        With "student", ε/σ has Student's t distribution, which discounts outliers. The likelihood is then a
+        variational lower bound, and `noise_variance` is σ², the square of the scale.
+    degrees_of_freedom : float, optional
+        Those of Student-t noise: at least 1, and 4 by default.
+    bayes : bool
+        Whether to average the predictions over the posterior of the parameters, by MCMC.
+    prior : mapping, optional
+        Priors that replace the defaults of a Bayesian fit, such as `{"length": "lognormal(3, 1)"}`.
+    start : mapping, optional
+        Values of parameters from which the search also climbs.
+    set : mapping, optional
+        Values of parameters that are fixed, and not fitted.
+    seed : int
+        The seed of the search and of MCMC.
+    variables : str or pair of str, optional
+        The formula's names for its two inputs, such as "s,t", if they are not x and y.
 
-    With `likelihood="student"`, ε/σ is Student-t with `degrees_of_freedom` (4 by default), which discounts outliers.
-    The likelihood is then a variational lower bound, and `noise_variance` is σ², the square of the scale.
+    Returns
+    -------
+    Fit
+        The fitted model, which can predict, plot and save itself.
 
+    Examples
+    --------
     >>> x = np.linspace(0, 6, 30)
     >>> model = fit(x, np.sin(x) + 0.01 * np.cos(99 * x**2))
     >>> sorted(model.parameters), model.predict([1.5]).mean.round(1)
@@ -73,85 +146,90 @@ def fit(
     kernel, noise_variance = kernel_and_noise(kernel, noise_variance)
     X, y, noise_variance = unmasked(X, y, noise_variance)
     points, columns = observations.training_inputs(X)
-    targets, noise = observations.responses(y, len(points)), observations.noise_variances(noise_variance, len(points))
+    targets = observations.responses(y, len(points))
+    noise = observations.noise_variances(noise_variance, len(points))
     if prior and not bayes:
         raise InputError("Priors are for a Bayesian fit: add --bayes, or bayes=True.")
-    seed, nu = read_seed(seed), _degrees_of_freedom(likelihood, degrees_of_freedom, noise, bayes)
-    family = Family.read(kernel, points.shape[1], set, variables)
-    check_given_locations(family, start, set, columns.kinds, points)
-    if not np.any(noise):
-        rows = without_copies(points, targets, "To count them all, give the noise variance.")
-        points, targets = points[rows], targets[rows]
+    seed = read_seed(seed)
+    nu = _read_degrees_of_freedom(likelihood, degrees_of_freedom, noise, bayes)
+    parametric = ParametricKernel.read(kernel, points.shape[1], set, variables)
+    check_given_locations(parametric, start, set, columns.kinds, points)
+
+    if noise is None or not np.any(noise):
+        rows = rows_without_copies(points, targets, "To count them all, give the noise variance.")
+        points = points[rows]
+        targets = targets[rows]
     model = fit_rows(
-        family, points, columns, targets, noise, mean=mean, nu=nu, bayes=bayes, prior=prior, start=start, seed=seed
+        parametric, points, columns, targets, noise, mean=mean, nu=nu, bayes=bayes, prior=prior, start=start, seed=seed
     )
-    return replace(model, response=observations.name_of(y, "y"))
+    return replace(model, response=observations.response_name(y))
 
 
 def fit_rows(
-    family: Family,
+    kernel: ParametricKernel,
     points: np.ndarray,
-    columns: observations.Columns,
+    columns: InputColumns,
     targets: np.ndarray,
-    noise: float | np.ndarray | None,
+    noise: NoiseVariance | None,
     *,
     mean: str,
-    start: Mapping[str, Any] | None,
+    start: GivenValues | None,
     seed: int,
     nu: float | None = None,
     bayes: bool = False,
     prior: Mapping[str, str] | None = None,
 ) -> Fit:
-    """The work of `fit`, on data that have been checked and of which every row counts."""
-    if mean not in ("sample", "zero"):
-        raise InputError(f"The mean is sample or zero, not {mean!r}.")
-    typical = targets if nu is None else tamed(targets, nu)
-    offset = float(typical.mean()) if mean == "sample" else 0.0
-    searched_family, places = anchored(family, points)
-    given = Gram(searched_family, points), targets - offset, noise
-    evidence = GaussianEvidence(*given) if nu is None else StudentEvidence(*given, degrees_of_freedom=nu)
+    """Do the work of `fit`, on data that have been checked and of which every row counts.
 
-    region, spread = _region(evidence, family, places, typical, offset)
-    region = validity.with_valid_centres(evidence.gram, region)
-    priors = _priors(region, prior) if bayes else None  # read now, so that a mistake does not wait for the search
-    if nu and region.names and len(points) > 1000:
+    `noise` is None if it is to be fitted. `nu` is the degrees of freedom of Student-t noise, and None if Gaussian.
+    """
+    typical_targets = targets if nu is None else without_wild_values(targets, nu)
+    offset = _constant_mean(mean, typical_targets)
+    searched_kernel, transforms = with_stand_ins(kernel, points)
+    evidence = _evidence_of(Gram(searched_kernel, points), targets - offset, noise, nu)
+
+    response_variance = _response_variance(typical_targets)
+    space = _search_space(evidence, kernel, transforms, typical_targets, offset, response_variance)
+    space = validity.with_valid_centres(evidence.gram, space)
+    priors = _read_priors(space, prior) if bayes else None  # read now, so that a mistake does not wait for the search
+    if nu is not None and space.names and len(points) > _SLOW_STUDENT_ROWS:
         notify(f"Student-t noise factorises the matrix of {len(points):,} rows many times a step, which takes a while.")
-    validity.remark_on_inputs(evidence.gram, region, columns.names, "response")
-    start = assigned(start, region.names, "A start", signed=family.signed_names)
-    evidence, searched, peaks = _maxima(evidence, region, spread, start, seed)
-    values = region.as_written(region.values(peaks[0].u))
-    if places:
-        evidence = replace(evidence, gram=Gram(family, points))
+    identifiability.notify_of_constant_inputs(evidence.gram, space, columns.names, "response")
+    start_values = read_parameter_values(start, space.names, "A start", signed=kernel.signed_names)
+
+    search = _search_with_jitter(evidence, space, response_variance, start_values, seed)
+    best = search.maxima[0]
+    values = space.as_written(space.values(best.u))
+    evidence = search.evidence
+    if transforms:
+        evidence = replace(evidence, gram=Gram(kernel, points))
     if isinstance(evidence, StudentEvidence):
-        evidence = evidence.held(values)
-    _remark_on_rounding(evidence, values)
-    validity.remark(searched, region, peaks[0])
-    result = Fit(columns, "y", evidence(values), None, None, evidence, values, mean, offset, targets)
-    if priors is None:
-        _remark_on_few_rows(points, region, is_gaussian=nu is None)
-        return result
+        evidence = evidence.with_weights_held(values)
+    _notify_of_rounding(evidence, values)
+    identifiability.notify_of_limits(search.objective, space, best)
 
-    from theorywb.inference.core.hyperposterior import Posterior, mixture_of_modes
-    from theorywb.inference.core.mcmc import sample
-
-    if len(points) > 500:
-        notify(f"MCMC factorises the matrix of {len(points):,} rows many thousands of times, which will take a while.")
-    posterior, rng = Posterior(searched, priors, region.maxima), np.random.default_rng(seed)
-    draws, diagnostics = sample(posterior, mixture_of_modes(posterior, region, peaks, rng), rng)
-    return replace(result, priors=priors.texts, diagnostics=diagnostics, _draws=region.as_written(draws))
-
-
-def _priors(region: scales.Region, given: Mapping[str, str] | None) -> Priors:
-    from theorywb.inference.core.priors import Priors
-
-    if not region.names:
-        raise InputError("The kernel and the noise are fixed, so a Bayesian fit has no parameter to integrate out.")
-    centres = region.centres * [0.1 if name == NOISE else 1 for name in region.names]
-    return Priors.read(dict(zip(region.names, centres.tolist(), strict=True)), given, region.places)
+    model = Fit(
+        _columns=columns,
+        response="y",
+        log_likelihood=evidence(values),
+        priors=None,
+        diagnostics=None,
+        _evidence=evidence,
+        _values=values,
+        _mean=mean,
+        _offset=offset,
+        _targets=targets,
+    )
+    if priors is not None:
+        return _with_posterior_draws(model, search, space, priors, seed)
+    _notify_of_few_rows(points, space, is_gaussian=nu is None)
+    return model
 
 
-def _degrees_of_freedom(likelihood: str, given: Any, noise: Any, bayes: bool) -> float | None:
-    """ν, or None for Gaussian noise."""
+def _read_degrees_of_freedom(
+    likelihood: str, given: FormulaLike | None, noise: NoiseVariance | None, bayes: bool
+) -> float | None:
+    """Return ν for Student-t noise, or None for Gaussian noise. Options that do not suit the likelihood are refused."""
     if likelihood not in ("gaussian", "student"):
         raise InputError(f"The likelihood is gaussian or student, not {likelihood!r}.")
     if likelihood == "gaussian":
@@ -167,76 +245,177 @@ def _degrees_of_freedom(likelihood: str, given: Any, noise: Any, bayes: bool) ->
         )
     if noise is not None and not np.all(noise):
         raise InputError("Student-t noise needs a positive noise variance. To interpolate, use Gaussian noise.")
-    nu = 4.0 if given is None else float(formula.constant(given, "The number of degrees of freedom"))
+    if given is None:
+        return _DEFAULT_DEGREES_OF_FREEDOM
+    nu = float(formula.constant(given, "The number of degrees of freedom"))
     if not 1 <= nu < np.inf:
         raise InputError(f"The degrees of freedom must be finite and at least 1, not {given}.")
     return nu
 
 
-def _region(
-    evidence: GaussianEvidence, family: Family, places: Mapping[int, Place], targets: np.ndarray, offset: float
-) -> tuple[scales.Region, float]:
-    """Where the parameters may lie, and the variance of the response (or a stand-in, if it is constant)."""
-    varies = np.ptp(targets) > 0
-    if varies and np.ptp(targets) < 1e-100:
+def _constant_mean(mean: str, targets: np.ndarray) -> float:
+    """Return the constant m that the option `mean` asks for."""
+    if mean not in ("sample", "zero"):
+        raise InputError(f"The mean is sample or zero, not {mean!r}.")
+    return float(targets.mean()) if mean == "sample" else 0.0
+
+
+def _evidence_of(gram: Gram, residuals: np.ndarray, noise: NoiseVariance | None, nu: float | None) -> GaussianEvidence:
+    """Return the evidence for Gaussian noise if `nu` is None, and otherwise its bound for Student-t noise."""
+    if nu is None:
+        return GaussianEvidence(gram, residuals, noise)
+    return StudentEvidence(gram, residuals, noise, degrees_of_freedom=nu)
+
+
+def _response_variance(targets: np.ndarray) -> float:
+    """Return the variance of the responses, as a positive scale. A constant response gives its square, or else 1."""
+    span = np.ptp(targets)
+    if span == 0:
+        return float(targets[0] ** 2) or 1.0
+    if span < _LEAST_RANGE:
         raise InputError("The response varies by less than 1e-100. Change its units.")
-    spread = float(targets.var()) if varies else float(targets[0] ** 2) or 1.0
-    power = max(float(np.mean((targets - offset) ** 2)), spread)
-    region = scales.region(family, places, evidence.gram.points, power, targets - offset)
+    return float(targets.var())
+
+
+def _search_space(
+    evidence: GaussianEvidence,
+    kernel: ParametricKernel,
+    transforms: Mapping[int, LocationTransform],
+    targets: np.ndarray,
+    offset: float,
+    response_variance: float,
+) -> SearchSpace:
+    """Return the search space of the kernel's parameters, and of the noise variance if that is fitted."""
+    residuals = targets - offset
+    # With m = 0 the kernel must also explain the level of the responses, which their variance leaves out.
+    mean_square = max(float(np.mean(residuals**2)), response_variance)
+    space = kernel_search_space(kernel, transforms, evidence.gram.points, mean_square, residuals)
     if evidence.noise is None:
-        region = region.with_noise(NOISE, spread, (1e-4, 1), (_LEAST_NOISE, 1e3 * power / spread))
-    if region.names and len(targets) == 1:
-        raise InputError(f"1 sample cannot determine {', '.join(region.names)}. Give more rows, or fix their values.")
-    if region.names and not varies:
+        limits = (_LEAST_NOISE, _GREATEST_NOISE * mean_square / response_variance)
+        space = space.with_noise(NOISE, response_variance, _LIKELY_NOISE, limits)
+
+    if space.names and len(targets) == 1:
+        raise InputError(f"1 sample cannot determine {', '.join(space.names)}. Give more rows, or fix their values.")
+    if space.names and np.ptp(targets) == 0:
         notify("The response is constant, so the data say nothing of the kernel or the noise.")
-    return region, spread
+    return space
 
 
-def _maxima(
-    evidence: GaussianEvidence, region: scales.Region, spread: float, start: Mapping[str, float], seed: int
-) -> tuple[GaussianEvidence, Evidence, list[Peak]]:
-    """The evidence with the jitter that it needs, the same as it was searched, and its maxima."""
-    gram, theta = evidence.gram, region.centres[: len(evidence.gram.family.names)]
-    # Jitter is constant during a search: were it to grow with the kernel, the search could use it as noise.
-    tiny = bool(region.names) and evidence.noise is not None and np.min(evidence.noise) < _JITTER * spread
-    size = abs(gram.diagonal(theta)).max() or spread
-    for jitter in (_JITTER * spread * tiny, *(size * 10.0**power for power in (-12, -10, -8))):
-        padded = replace(evidence, jitter=jitter)
-        searched, peaks = validity.valid_maxima(padded, region, start, seed)
-        if peaks:
-            break
-    else:
-        if not gram.is_semidefinite(theta):
-            raise validity.indefinite(gram)
-        raise NoAnswerError("The covariance matrix is singular in double precision. Give a larger noise variance.")
-    if not len(theta) and padded.has_negative_variance(region.values(peaks[0].u)):
-        raise validity.indefinite(gram)
-    if tiny and searched is padded and evidence.rounding(region.values(peaks[0].u)) < 1e-3:
-        peak = climb(evidence, region, peaks[0].u, steps=500, tolerance=1e-10)
-        if evidence.rounding(region.values(peak.u)) < 1e-3:
-            return evidence, evidence, [peak, *peaks[1:]]
-    return padded, searched, peaks
+class _SearchResult(NamedTuple):
+    """A _SearchResult holds the maxima of a regression's evidence, and the evidence to which they belong."""
+
+    evidence: GaussianEvidence  # with the jitter that it needs
+    objective: LogEvidence  # what was maximised: the same, but kept to semidefinite kernels if that was necessary
+    maxima: list[LocalMaximum]  # at least one, and the highest first
 
 
-def _remark_on_rounding(evidence: GaussianEvidence, values: np.ndarray) -> None:
+def _search_with_jitter(
+    evidence: GaussianEvidence, space: SearchSpace, response_variance: float, start: Mapping[str, float], seed: int
+) -> _SearchResult:
+    """Maximise the evidence, with the least jitter that lets it be computed.
+
+    The jitter is constant during a search. Were it to grow with the kernel, the search could use it as noise.
+    """
+    gram = evidence.gram
+    typical_theta = space.centres[: len(gram.kernel.names)]
+    noise_is_tiny = evidence.noise is not None and np.min(evidence.noise) < _SEARCH_JITTER * response_variance
+    needs_search_jitter = bool(space.names) and noise_is_tiny
+    first_jitter = _SEARCH_JITTER * response_variance if needs_search_jitter else 0.0
+    largest_variance = abs(gram.diagonal(typical_theta)).max() or response_variance
+    fallbacks = [largest_variance * 10.0**exponent for exponent in _FALLBACK_JITTER_EXPONENTS]
+
+    for jitter in (first_jitter, *fallbacks):
+        jittered = replace(evidence, jitter=jitter)
+        objective, maxima = validity.valid_maxima(jittered, space, start, seed)
+        if maxima:
+            result = _SearchResult(jittered, objective, maxima)
+            _check_fixed_kernel_on_all_rows(result, space)
+            return _without_jitter_if_possible(result, evidence, space) if needs_search_jitter else result
+
+    if not gram.is_semidefinite(typical_theta):
+        raise validity.not_semidefinite(gram)
+    raise NoAnswerError("The covariance matrix is singular in double precision. Give a larger noise variance.")
+
+
+def _check_fixed_kernel_on_all_rows(search: _SearchResult, space: SearchSpace) -> None:
+    """Refuse a kernel without parameters that implies a negative variance. The search tested it on a subset alone."""
+    gram = search.evidence.gram
+    if not gram.kernel.names and search.evidence.has_negative_variance(space.values(search.maxima[0].u)):
+        raise validity.not_semidefinite(gram)
+
+
+def _without_jitter_if_possible(search: _SearchResult, exact: GaussianEvidence, space: SearchSpace) -> _SearchResult:
+    """Return the result with its best maximum moved to that of the `exact` evidence, which has no jitter.
+
+    The result is returned as it is if the search was constrained, or if rounding matters at either maximum.
+    """
+    best = search.maxima[0]
+    was_unconstrained = search.objective is search.evidence
+    if was_unconstrained and exact.rounding_error(space.values(best.u)) < _HARMLESS_ROUNDING:
+        best = climb(exact, space, best.u, _EFFORT_WITHOUT_JITTER)
+        if exact.rounding_error(space.values(best.u)) < _HARMLESS_ROUNDING:
+            return _SearchResult(exact, exact, [best, *search.maxima[1:]])
+    return search
+
+
+def _read_priors(space: SearchSpace, given: Mapping[str, str] | None) -> Priors:
+    """Return the user's priors, with defaults about the typical values for the other parameters."""
+    from theorywb.inference.core.priors import Priors  # SciPy's distributions are slow to import
+
+    if not space.names:
+        raise InputError("The kernel and the noise are fixed, so a Bayesian fit has no parameter to integrate out.")
+    medians = dict(zip(space.names, space.centres.tolist(), strict=True))
+    if NOISE in medians:
+        medians[NOISE] *= _PRIOR_MEDIAN_OF_NOISE
+    return Priors.read(medians, given, space.transforms)
+
+
+def _with_posterior_draws(model: Fit, search: _SearchResult, space: SearchSpace, priors: Priors, seed: int) -> Fit:
+    """Return the model with draws from the posterior of its parameters, over which it will average its predictions."""
+    from theorywb.inference.core.hyperposterior import Hyperposterior, mixture_of_modes
+    from theorywb.inference.core.mcmc import sample_parameters
+
+    if model.n > _SLOW_MCMC_ROWS:
+        notify(f"MCMC factorises the matrix of {model.n:,} rows many thousands of times, which will take a while.")
+    posterior = Hyperposterior(search.objective, priors, space.greatest_values)
+    rng = np.random.default_rng(seed)
+    mixture = mixture_of_modes(posterior, space, search.maxima, rng)
+    draws, diagnostics = sample_parameters(posterior, mixture, rng)
+    return replace(model, priors=priors.texts, diagnostics=diagnostics, _draws=space.as_written(draws))
+
+
+def _notify_of_rounding(evidence: GaussianEvidence, values: np.ndarray) -> None:
+    """Tell the user if the fit needed jitter, or if rounding has a notable effect on its log-likelihood."""
     if evidence.jitter:
         notify(
             f"The covariance matrix is singular in double precision, so a jitter of {evidence.jitter:.3g} was added "
             "to its diagonal. The likelihood and the predictions depend on it."
         )
-    if (error := evidence.rounding(values)) > 0.01:
+    error = evidence.rounding_error(values)
+    if error > _NOTABLE_ROUNDING:
         notify(f"The covariance matrix is nearly singular: rounding may move the log-likelihood by {error:.1g}.")
 
 
-def _remark_on_few_rows(points: np.ndarray, region: scales.Region, is_gaussian: bool) -> None:
-    """Sds that take p fitted parameters as known are too small by a share of the order of p/n."""
-    distinct, shapes = len(np.unique(points, axis=0)), int((~region.is_amplitude).sum())
-    too_few_inputs = shapes and distinct < _INPUTS_EACH * (shapes + 1)
-    if region.names and (len(points) < _ROWS_EACH * (len(region.names) + 1) or too_few_inputs):
-        rows = f"{len(points)} rows" + f" at {distinct} distinct inputs" * (distinct < len(points))
-        advice = "--bayes, or bayes=True, allows for that" + ", with Gaussian noise" * (not is_gaussian)
-        notify(
-            f"{rows} leave the fitted parameters uncertain. The sds take them as known, so they are too small; "
-            f"{advice}.",
-            Doubt,
-        )
+def _notify_of_few_rows(points: np.ndarray, space: SearchSpace, is_gaussian: bool) -> None:
+    """Tell the user if there are too few rows to take the fitted parameters as known.
+
+    Sds that take p parameters as known are too small by a share of the order of p/n. The mean counts as one more
+    parameter. Replicates say nothing of a length or a shape, so those need distinct inputs.
+    """
+    distinct_inputs = len(np.unique(points, axis=0))
+    shapes = int((~space.is_amplitude).sum())
+    has_few_rows = len(points) < _ROWS_PER_PARAMETER * (len(space.names) + 1)
+    has_few_inputs = shapes > 0 and distinct_inputs < _INPUTS_PER_SHAPE * (shapes + 1)
+    if not space.names or not (has_few_rows or has_few_inputs):
+        return
+
+    rows = f"{len(points)} rows"
+    if distinct_inputs < len(points):
+        rows += f" at {distinct_inputs} distinct inputs"
+    advice = "--bayes, or bayes=True, allows for that"
+    if not is_gaussian:
+        advice += ", with Gaussian noise"
+    notify(
+        f"{rows} leave the fitted parameters uncertain. The sds take them as known, so they are too small; {advice}.",
+        Doubt,
+    )

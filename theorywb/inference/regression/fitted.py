@@ -1,19 +1,25 @@
-"""A fitted regression and its predictions."""
+"""The results of a regression: the fitted model, and its predictions at new points.
+
+At given parameters the posterior is normal, and `gaussian` computes it. After a Bayesian fit it is an equal mixture of
+such posteriors, one for each draw of the parameters, and a prediction holds the moments of that mixture.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, replace
-from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import sympy as sp
+from numpy.typing import ArrayLike
 
+from theorywb.base.aliases import JsonObject
 from theorywb.base.errors import InputError
-from theorywb.inference.core.input_kinds import AtPoints
+from theorywb.inference.core.input_kinds import ResultAtPoints
 from theorywb.inference.core.model import Model
+from theorywb.inference.core.observations import NoiseVariance, PointsLike
 from theorywb.inference.regression.gaussian import NOISE, GaussianEvidence
 from theorywb.inference.regression.student import StudentEvidence
 from theorywb.model.arguments import Fitted
@@ -25,16 +31,29 @@ if TYPE_CHECKING:
 
 NO_STUDENT_CURVE = "The theory of learning curves is for Gaussian noise, so a fit with Student-t noise has none."
 NO_UNEQUAL_CURVE = "The theory of learning curves is for one noise variance, so a fit with one for each row has none."
+
+# The draws are cut into so many batches for their standard error. The choice is conventional: fewer give a noisy
+# estimate, and more are too short to be independent.
 _BATCHES = 20
+_POINTS_AT_ONCE = 500  # which limits the memory that their covariances with the data take
+_DEFAULT_CURVE_MULTIPLES = (1, 2, 4, 10)  # of the rows that were fitted
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Prediction(AtPoints):
-    """At each of the `points`: the posterior mean, the sd of the latent function, and that of a new observation.
+class Prediction(ResultAtPoints):
+    """A Prediction holds the posterior of a regression at each of the new `points`.
 
-    After a Bayesian fit, `mean_error` is the Monte Carlo standard error of the mean. Student-t noise with at most
-    2 degrees of freedom has no variance, so `sd_observation` is then infinite, and null in JSON. If the rows
-    were given different noise variances, a new observation is taken to have their mean.
+    Attributes
+    ----------
+    mean : ndarray
+        The posterior mean of m + f.
+    sd_latent : ndarray
+        The posterior standard deviation of f.
+    sd_observation : ndarray
+        That of a new observation, which adds the noise. If the rows were given different noise variances, it adds their
+        mean. Student-t noise with at most 2 degrees of freedom has no variance, so this is infinite (null in JSON).
+    mean_error : ndarray or None
+        The Monte Carlo standard error of the mean. None unless the fit is Bayesian.
     """
 
     mean: np.ndarray
@@ -42,18 +61,28 @@ class Prediction(AtPoints):
     sd_observation: np.ndarray
     mean_error: np.ndarray | None = None
 
-    def _columns(self) -> dict[str, list[Any]]:
-        names = ("mean", "sd_latent", "sd_observation", "mean_error")
-        return {name: getattr(self, name).tolist() for name in names if getattr(self, name) is not None}
+    def _columns(self) -> JsonObject:
+        """Return each predicted quantity as a list, by its name."""
+        columns = {
+            "mean": self.mean.tolist(),
+            "sd_latent": self.sd_latent.tolist(),
+            "sd_observation": self.sd_observation.tolist(),
+        }
+        if self.mean_error is not None:
+            columns["mean_error"] = self.mean_error.tolist()
+        return columns
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> JsonObject:
+        """Return the names of the inputs, and an entry for each point with its coordinates and its prediction."""
         columns = self._columns()
         columns["sd_observation"] = [sd if sd < np.inf else None for sd in columns["sd_observation"]]
-        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        predictions = [point | row for point, row in zip(self._json_points(), rows, strict=True)]
+        predictions = []
+        for point, *values in zip(self._json_points(), *columns.values(), strict=True):
+            predictions.append(point | dict(zip(columns, values, strict=True)))
         return {"inputs": list(self.inputs), "predictions": predictions}
 
     def _table(self) -> Table:
+        """Return a row for each point, with its coordinates and its prediction."""
         columns = self._columns()
         rows = [[*point, *values] for point, *values in zip(self._shown_points(), *columns.values(), strict=True)]
         return Table(self._header(list(columns)), rows)
@@ -61,74 +90,110 @@ class Prediction(AtPoints):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit(Model, Fitted):
-    """A regression on data.
+    """A Fit is a regression y = m + f(x) + ε that has been fitted to data. `Model` describes what it inherits.
 
     With Student-t noise, `log_likelihood` is a lower bound and `noise_variance` is the square of the noise's scale.
     """
 
     _evidence: GaussianEvidence
-    _mean: str
-    _offset: float
-    _targets: np.ndarray
-    _draws: np.ndarray | None = None
+    _mean: str  # how m was chosen: "sample" or "zero"
+    _offset: float  # m itself
+    _targets: np.ndarray  # the responses y
+    _draws: np.ndarray | None = None  # of the parameters by MCMC, a row for each; None unless the fit is Bayesian
 
     @property
-    def noise_variance(self) -> Any:
-        """A number, or an array if the rows were given different ones."""
+    def noise_variance(self) -> NoiseVariance:
+        """The fitted or given σ². It is a number, or an array if the rows were given different ones."""
         return float(self._values[-1]) if self._evidence.noise is None else copy(self._evidence.noise)
 
     @property
     def likelihood(self) -> str:
+        """The distribution of the noise: `"gaussian"` or `"student"`."""
         return "gaussian" if self.degrees_of_freedom is None else "student"
 
     @property
     def degrees_of_freedom(self) -> float | None:
-        """Of Student-t noise; None if the noise is Gaussian."""
+        """The degrees of freedom of Student-t noise, or None if the noise is Gaussian."""
         return self._evidence.degrees_of_freedom if isinstance(self._evidence, StudentEvidence) else None
 
     @property
-    def _sampled(self) -> np.ndarray | None:
+    def _parameter_draws(self) -> np.ndarray | None:
         return self._draws
 
     @property
     def _names(self) -> tuple[str, ...]:
-        return self._family.names + (NOISE,) * (self._evidence.noise is None)
+        names = self._parametric_kernel.names
+        return (*names, NOISE) if self._evidence.noise is None else names
 
-    def predict(self, X_new: Any) -> Prediction:
-        """The posterior at new points; after a Bayesian fit, the moments of the mixture over the draws."""
+    def predict(self, X_new: PointsLike) -> Prediction:
+        """Return the posterior at new points (Rasmussen and Williams, eqs. 2.25 and 2.26).
+
+        Parameters
+        ----------
+        X_new : array_like, DataFrame or mapping
+            The new points, of shape (m, d), or (m,) for one input. Labelled columns are matched to the inputs by name.
+
+        Returns
+        -------
+        Prediction
+            The mean and the sds at each point. After a Bayesian fit, they are those of the mixture over the draws.
+        """
         return self._predict(self._new_points(X_new))
 
     def _predict(self, points: np.ndarray) -> Prediction:
+        """Return the prediction at points that have been checked already, and hold dates as days."""
         draws = self._values[None] if self._draws is None else self._draws
-        means, variance = np.empty((len(draws), len(points))), np.zeros(len(points))
-        for i, first in product(range(len(draws)), range(0, len(points), 500)):
-            rows = slice(first, first + 500)
-            means[i, rows], conditional = self._evidence.posterior(draws[i], points[rows])
-            variance[rows] += conditional.variance / len(draws)
+        means = np.empty((len(draws), len(points)))
+        # The variance of a mixture is the mean of its components' variances plus the variance of their means.
+        variance = np.zeros(len(points))
+        for i, values in enumerate(draws):
+            for first in range(0, len(points), _POINTS_AT_ONCE):
+                chunk = slice(first, first + _POINTS_AT_ONCE)
+                means[i, chunk], conditional = self._evidence.posterior(values, points[chunk])
+                variance[chunk] += conditional.variance / len(draws)
         variance += means.var(axis=0)
-        noise = np.mean(draws[:, -1] if self._evidence.noise is None else self._evidence.noise)
-        if nu := self.degrees_of_freedom:
-            noise = noise * nu / (nu - 2) if nu > 2 else np.inf
-        error = None
-        if len(draws) >= _BATCHES:  # by batch means, since successive draws are correlated
-            batches = [batch.mean(axis=0) for batch in np.array_split(means, _BATCHES)]
-            error = np.std(batches, axis=0, ddof=1) / np.sqrt(_BATCHES)
-        mean = self._offset + means.mean(axis=0)
-        sd_latent = np.sqrt(variance)
-        sd_observation = np.sqrt(variance + noise)
-        return Prediction(self.inputs, points, mean, sd_latent, sd_observation, error, input_kinds=self.input_kinds)
+        return Prediction(
+            self.inputs,
+            points,
+            mean=self._offset + means.mean(axis=0),
+            sd_latent=np.sqrt(variance),
+            sd_observation=np.sqrt(variance + self._variance_of_new_noise(draws)),
+            mean_error=_batch_means_error(means),
+            input_kinds=self.input_kinds,
+        )
 
-    def _normals(self, points: np.ndarray, draw: int) -> tuple[np.ndarray, np.ndarray]:
-        mean, conditional = self._evidence.posterior(self._values if self._draws is None else self._draws[draw], points)
+    def _variance_of_new_noise(self, draws: np.ndarray) -> float:
+        """Return the variance of ε in a new observation: the mean of σ², times ν/(ν − 2) for Student-t noise."""
+        squared_scale = float(np.mean(draws[:, -1] if self._evidence.noise is None else self._evidence.noise))
+        nu = self.degrees_of_freedom
+        if nu is None:
+            return squared_scale
+        return squared_scale * nu / (nu - 2) if nu > 2 else np.inf
+
+    def _latent_mixture(self, points: np.ndarray, draw: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the one normal distribution that is the posterior of m + f at a draw of the parameters."""
+        values = self._values if self._draws is None else self._draws[draw]
+        mean, conditional = self._evidence.posterior(values, points)
         return self._offset + mean[None], conditional.covariance()
 
-    def learning_curve(self, n: Any = None) -> Curves:
-        """The mean squared error that n rows like the training inputs would leave, if the fitted model is right.
+    def learning_curve(self, n: ArrayLike | None = None) -> Curves:
+        """Return the mean squared error that n rows like the training inputs would leave, if the fitted model is right.
 
-        `mse_lc` is the prediction, between `mse_lower` and `mse_upper`. They are errors in the latent function, in the
-        response's units squared; a new observation adds the noise variance. By default n is 1, 2, 4 and 10 times the
-        rows fitted. The kernel and the noise are those of the likelihood's maximum, and are taken as known.
+        The kernel and the noise are those at the likelihood's maximum, and are taken as known.
 
+        Parameters
+        ----------
+        n : number or sequence of numbers, optional
+            The numbers of rows. By default they are 1, 2, 4 and 10 times the rows that were fitted.
+
+        Returns
+        -------
+        Curves
+            The prediction `mse_lc`, between `mse_lower` and `mse_upper`. They are errors in the latent function, in the
+            response's units squared; a new observation adds the noise variance.
+
+        Examples
+        --------
         >>> from theorywb import fit
         >>> x = np.linspace(0, 6, 30)
         >>> fit(x, np.sin(x), "exp(-r^2)", noise_variance=0.1).learning_curve().n.tolist()
@@ -142,65 +207,86 @@ class Fit(Model, Fitted):
 
         if self.likelihood != "gaussian":
             raise InputError(NO_STUDENT_CURVE)
-        if np.ndim(self.noise_variance):
+        noise_variance = self.noise_variance
+        if isinstance(noise_variance, np.ndarray):
             raise InputError(NO_UNEQUAL_CURVE)
-        if not self.noise_variance:
+        if not noise_variance:
             raise InputError("A learning curve needs a positive noise variance, and this fit has it fixed at 0.")
-        family, points = self._family, self._evidence.gram.points
-        kernel = family.kernel.substituted(dict(zip(family.symbols, map(sp.Float, self._values), strict=False)))
-        sample = Sample(points[:, 0] if len(self.inputs) == 1 else points, "the training inputs")
+
+        fitted_values = dict(zip(self._parametric_kernel.symbols, map(sp.Float, self._theta), strict=True))
+        kernel = self._parametric_kernel.symbolic.substituted(fitted_values)
+        sample = Sample(self._points[:, 0] if len(self.inputs) == 1 else self._points, "the training inputs")
         curves = bounds(
             Spectrum(Subject.of(Problem(kernel, sample))),
-            n=[self.n * times for times in (1, 2, 4, 10)] if n is None else n,
-            noise_variance=self.noise_variance,
+            n=[self.n * multiple for multiple in _DEFAULT_CURVE_MULTIPLES] if n is None else n,
+            noise_variance=noise_variance,
             quantities=["mse_lower", "mse_lc", "mse_upper"],
         )
         return replace(curves, title=f"Mean squared error in {self.response} after n rows, without the noise")
 
     def _as_problem(self) -> tuple[str, np.ndarray, float | None]:
-        is_plain = self.likelihood == "gaussian" and not np.ndim(self.noise_variance)
-        return self.kernel, self._evidence.gram.points, float(self.noise_variance) if is_plain else None
+        """Return the kernel, the inputs and the noise variance, by which a fit stands for a problem of the theory.
 
-    def _stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        The noise variance is None unless the noise is Gaussian and the same for all rows.
+        """
+        noise_variance = self.noise_variance
+        if self.likelihood != "gaussian" or isinstance(noise_variance, np.ndarray):
+            return self.kernel, self._points, None
+        return self.kernel, self._points, float(noise_variance)
+
+    def _saved_fields(self) -> JsonObject:
+        """Return the responses, their mean and the noise, with the weights of the rows if that is Student-t."""
         evidence = self._evidence
-        own = {
+        fields = {
             "kind": "regression",
-            "fixed_noise_variance": np.asarray(evidence.noise).tolist(),
+            "fixed_noise_variance": np.asarray(evidence.noise).tolist(),  # None, a number or a list
             "jitter": evidence.jitter,
             "mean": self._mean,
             "offset": self._offset,
             "y": self._targets.tolist(),
         }
         if evidence.weights is not None:
-            own |= {"degrees_of_freedom": self.degrees_of_freedom, "weights": evidence.weights.tolist()}
-        return own, {}
+            fields |= {"degrees_of_freedom": self.degrees_of_freedom, "weights": evidence.weights.tolist()}
+        return fields
 
     def _picture(self, marked: np.ndarray) -> Picture:
-        from theorywb.inference.regression.picture import picture
+        """Return the plot. Its module is imported only here, since matplotlib is slow to load."""
+        from theorywb.inference.regression.picture import draw_regression
 
-        return picture(self, self._targets, marked)
+        return draw_regression(self, self._predict, self._targets, marked)
 
-    def to_json(self) -> dict[str, Any]:
-        noise = np.asarray(self.noise_variance).tolist()
-        own = {"mean": self._mean, "noise_variance": noise, "jitter": self._evidence.jitter}
-        student = {"degrees_of_freedom": self.degrees_of_freedom, "approximation": "variational lower bound"}
-        return super().to_json() | own | (student if self.degrees_of_freedom else {})
+    def to_json(self) -> JsonObject:
+        """Return the fitted parameters, the noise and their description, without the data, as a dictionary for JSON."""
+        fields = super().to_json()
+        fields["mean"] = self._mean
+        fields["noise_variance"] = np.asarray(self.noise_variance).tolist()
+        fields["jitter"] = self._evidence.jitter
+        if self.degrees_of_freedom is not None:
+            fields["degrees_of_freedom"] = self.degrees_of_freedom
+            fields["approximation"] = "variational lower bound"
+        return fields
 
     def _sheet(self) -> Table:
+        """Return the table of the fitted parameters, with a row for a noise variance that is one fixed number."""
         sheet = super()._sheet()
-        fixed = [NOISE, self.noise_variance, *[None] * (len(sheet.header) - 2)]
-        return replace(sheet, rows=[*sheet.rows, fixed]) if isinstance(self._evidence.noise, float) else sheet
+        if not isinstance(self._evidence.noise, float):
+            return sheet
+        empty_cells = [None] * (len(sheet.header) - 2)
+        return replace(sheet, rows=[*sheet.rows, [NOISE, self.noise_variance, *empty_cells]])
 
     def _summary(self) -> Table:
+        """Return the table of the parameters, with notes on the likelihood, the noise and any MCMC."""
         sheet = self._sheet()
         title = f"{self.response} on {', '.join(self.inputs)}: {self.n} rows, {self._mean} mean"
         notes = [f"Log-likelihood: {self.log_likelihood:.5f}"]
-        if nu := self.degrees_of_freedom:
+        nu = self.degrees_of_freedom
+        if nu is not None:
             variance = f"its variance is {nu / (nu - 2):.4g} times that" if nu > 2 else "it has no finite variance"
             notes[0] += " (approximate: a variational lower bound)"
             notes.append(f"Student-t noise, ν = {nu:g}: noise_variance is its squared scale, and {variance}.")
             notes.append("Predictions are approximate too; sd_observation includes the noise's whole variance.")
-        if np.ndim(noise := self.noise_variance):
+        noise = self.noise_variance
+        if isinstance(noise, np.ndarray):
             notes.append(
                 f"Each row has its own noise variance; sd_observation includes their mean, {noise.mean():.4g}."
             )
@@ -209,8 +295,26 @@ class Fit(Model, Fitted):
         return Table(sheet.header, sheet.rows, title, notes + self._notes_on_dates(), digits=7)
 
 
-def _in_words(value: Any) -> str:
-    if isinstance(value, Mapping):
-        parts = [(key.replace("_", " "), _in_words(part), isinstance(part, Mapping)) for key, part in value.items()]
-        return ", ".join(f"{key} ({text})" if nested else f"{key} {text}" for key, text, nested in parts)
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+def _batch_means_error(means: np.ndarray) -> np.ndarray | None:
+    """Return the standard error of the average of these rows, or None if there are too few of them.
+
+    Successive draws of a chain are correlated, but the averages of long batches of them are nearly independent.
+    """
+    if len(means) < _BATCHES:
+        return None
+    batch_means = [batch.mean(axis=0) for batch in np.array_split(means, _BATCHES)]
+    return np.std(batch_means, axis=0, ddof=1) / np.sqrt(_BATCHES)
+
+
+def _in_words(diagnostics: Mapping[str, object]) -> str:
+    """Return the diagnostics on one line, such as "steps 300, r hat (length 1.01, variance 1.02)"."""
+    phrases = []
+    for key, value in diagnostics.items():
+        if isinstance(value, Mapping):
+            text = f"({_in_words(value)})"
+        elif isinstance(value, float):
+            text = f"{value:.4g}"
+        else:
+            text = str(value)
+        phrases.append(f"{key.replace('_', ' ')} {text}")
+    return ", ".join(phrases)

@@ -1,101 +1,166 @@
-"""A Gaussian process observed with Gaussian noise: its evidence and its posterior.
+"""The evidence and the posterior of a Gaussian process that is observed with Gaussian noise.
 
-The formulas are eqs. 2.25, 2.26, 2.30 and 5.9 of Rasmussen and Williams, Gaussian Processes for Machine Learning.
+The observations y, less their mean, have the covariance C = K + diag(σ²). One Cholesky factorisation C = UᵀU gives
+everything, as in Algorithm 2.1 of Rasmussen and Williams. With α = C⁻¹y:
+
+    log p(y) = −½ yᵀα − ½ log det C − (n/2) log 2π      (eq. 2.30)
+    ∂ log p(y)/∂θ = ½ tr[(ααᵀ − C⁻¹) ∂C/∂θ]             (eq. 5.9)
+    the mean at a new point is k*ᵀα                     (eq. 2.25)
+    the variance there is K** − k*ᵀC⁻¹k*                (eq. 2.26)
+
+The *whitened* observations U⁻ᵀy would be independent and standard normal if the model were right.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from theorywb.base.errors import NoAnswerError
-from theorywb.inference.core.gram import Conditional, Gram, cholesky, remembered
-from theorywb.inference.core.trust_region import Expansion
+from theorywb.inference.core.evidence import QuadraticModel
+from theorywb.inference.core.gram import ConditionalProcess, Gram, cache_last_result, cholesky
+from theorywb.inference.core.observations import NoiseVariance
 
-NOISE = "noise_variance"
+NOISE = "noise_variance"  # the name of σ² among the fitted parameters
+
+_SCALE_LIMITS = (1e-12, 1e12)  # of `best_scale`, which would otherwise be 0 for a constant response
+_NEGATIVE_VARIANCE = 1e-9  # a share of the trace that is chosen to lie well above rounding
+
+
+class Factorisation(NamedTuple):
+    """A Factorisation holds the upper Cholesky factor U of the covariance C, and the whitened observations U⁻ᵀy."""
+
+    factor: np.ndarray
+    whitened: np.ndarray
+
+    @staticmethod
+    def compute(lower: np.ndarray, variances: NoiseVariance, y: np.ndarray) -> Factorisation | None:
+        """Factorise C = K + diag(variances), or return None if it is not positive definite in double precision.
+
+        `lower` holds the lower triangle of K, and is overwritten.
+        """
+        factor = cholesky(lower, variances)
+        if factor is None:
+            return None
+        return Factorisation(factor, blas.dtrsv(factor, y, trans=1))
+
+    def alpha(self) -> np.ndarray:
+        """Return α = C⁻¹y (Algorithm 2.1, line 3)."""
+        return blas.dtrsv(self.factor, self.whitened)
+
+    def log_density(self) -> float:
+        """Return log N(y; 0, C) (Algorithm 2.1, line 7)."""
+        data_fit = -blas.ddot(self.whitened, self.whitened) / 2
+        half_log_determinant = np.log(self.factor.diagonal()).sum()
+        normaliser = len(self.whitened) * np.log(2 * np.pi) / 2
+        return float(data_fit - half_log_determinant - normaliser)
 
 
 @dataclass(frozen=True, eq=False)
 class GaussianEvidence:
-    """log p(y) = −½ yᵀC⁻¹y − ½ log det C − (n/2) log 2π, with C = K + diag(σ²), or K + diag(σ²/weights).
+    """A GaussianEvidence is the log marginal likelihood log p(y) of a regression, as a `LogEvidence`.
 
-    Its argument holds the kernel's parameters and then σ², unless `noise` fixes that: for all rows, or for each.
+    Its argument `values` holds the kernel's parameters θ, and then σ² if that is fitted.
     """
 
     gram: Gram
-    residuals: np.ndarray
-    noise: Any
-    jitter: float = 0.0
-    weights: np.ndarray | None = None
+    residuals: np.ndarray  # y: the responses less their constant mean
+    noise: NoiseVariance | None  # σ² if it is fixed, and None if it is fitted
+    jitter: float = 0.0  # what is added to the diagonal of C, because it is singular in double precision
+    weights: np.ndarray | None = None  # if given, row i has the noise variance σ²/wᵢ, as Student-t noise needs
     is_iterative = False
 
     def __call__(self, values: np.ndarray) -> float:
-        solved = self._solved(values)
-        return -np.inf if solved is None else log_density(*solved)
+        factorisation = self._try_to_factorise(values)
+        return -np.inf if factorisation is None else factorisation.log_density()
 
-    def expansion(self, values: np.ndarray) -> Expansion:
-        """With α = C⁻¹y, the gradient is ½ tr[(ααᵀ − C⁻¹) Cᵢ] and the average information is ½ αᵀCᵢC⁻¹Cⱼα."""
-        (factor, white), (theta, noise) = self._factorised(values), self._split(values)
-        alpha = blas.dtrsv(factor, white)
-        weights = blas.dsyr(-1.0, alpha, a=lapack.dpotri(factor)[0], overwrite_a=True).T
-        traces, products = self.gram.derivatives(theta, weights, alpha)
-        if self.noise is None:
-            traces = np.append(traces, np.sum(self._variances(noise) * weights.diagonal()) / 2)
-            products = np.vstack([products, self._variances(noise) * alpha])
-        whitened = blas.dtrsm(1.0, factor, products.T, trans_a=1)
-        return Expansion(log_density(factor, white), -traces, whitened.T @ whitened / 2)
+    def quadratic_model(self, values: np.ndarray) -> QuadraticModel:
+        """Return log p(y) with its gradient and its average information matrix.
+
+        With Cᵢ the derivative of C by the logarithm of parameter i, the gradient is ½ tr[(ααᵀ − C⁻¹) Cᵢ] (eq. 5.9), and
+        the average information is ½ αᵀCᵢC⁻¹Cⱼα. That needs only the vectors Cᵢα, and no product of two matrices.
+        """
+        factorisation = self._factorise(values)
+        theta, noise = self._theta_and_noise(values)
+        alpha = factorisation.alpha()
+        inverse = lapack.dpotri(factorisation.factor)[0]
+        # The lower triangle of C⁻¹ − ααᵀ. Its sign is the opposite of that in the gradient, so it is formed in place.
+        trace_weights = blas.dsyr(-1.0, alpha, a=inverse, overwrite_a=True).T
+        minus_gradient, products = self.gram.derivative_terms(theta, trace_weights, alpha)
+        if self.noise is None:  # ∂C/∂log σ² is the diagonal matrix of the noise variances
+            variances = self._row_variances(noise)
+            minus_gradient = np.append(minus_gradient, np.sum(variances * trace_weights.diagonal()) / 2)
+            products = np.vstack([products, variances * alpha])
+        whitened_products = blas.dtrsm(1.0, factorisation.factor, products.T, trans_a=1)
+        information = whitened_products.T @ whitened_products / 2
+        return QuadraticModel(factorisation.log_density(), -minus_gradient, information)
 
     def best_scale(self, values: np.ndarray) -> float:
-        """yᵀC⁻¹y / n, which is exact if the noise scales along with the kernel."""
-        solved = self._solved(values) if self.noise is None else None
-        return 1.0 if solved is None else float(np.clip(np.mean(solved[1] ** 2), 1e-12, 1e12))
+        """Return yᵀC⁻¹y / n, the factor on C that maximises the evidence. It is 1 if the noise is fixed."""
+        if self.noise is not None:
+            return 1.0
+        factorisation = self._try_to_factorise(values)
+        if factorisation is None:
+            return 1.0
+        return float(np.clip(np.mean(factorisation.whitened**2), *_SCALE_LIMITS))
 
     def on_rows(self, rows: np.ndarray) -> Self:
-        noise = self.noise[rows] if np.ndim(self.noise) else self.noise
+        noise = self.noise[rows] if isinstance(self.noise, np.ndarray) else self.noise
         return replace(self, gram=self.gram.on_rows(rows), residuals=self.residuals[rows], noise=noise)
 
-    def rounding(self, values: np.ndarray) -> float:
-        """An estimate of the error in the log-likelihood if each entry of C is off by a rounding of its own."""
-        if (solved := self._solved(values)) is None:
+    def rounding_error(self, values: np.ndarray) -> float:
+        """Return an estimate of the error in log p(y) if each entry of C is off by a rounding of its own.
+
+        A change E in C changes log p(y) by ½ tr[(ααᵀ − C⁻¹) E]. The size of ααᵀ is |α|², and the sum of the inverse
+        squared pivots stands for that of C⁻¹.
+        """
+        factorisation = self._try_to_factorise(values)
+        if factorisation is None:
             return np.inf
-        size, (factor, white) = self.gram.diagonal(self._split(values)[0]).max(), solved
-        sensitivity = np.sum(blas.dtrsv(factor, white) ** 2) + np.sum(factor.diagonal() ** -2)
-        return float(np.finfo(float).eps * size * sensitivity)
+        theta, _ = self._theta_and_noise(values)
+        largest_entry = self.gram.diagonal(theta).max()
+        sensitivity = np.sum(factorisation.alpha() ** 2) + np.sum(factorisation.factor.diagonal() ** -2)
+        return float(np.finfo(float).eps * largest_entry * sensitivity)
 
     def has_negative_variance(self, values: np.ndarray) -> bool:
-        """Whether some row, given those before it, varies by less than its noise. No covariance allows that."""
-        theta, noise = self._split(values)
-        latent = self._factorised(values)[0].diagonal() ** 2 - self._variances(noise)
-        return bool((latent < -1e-9 * (abs(self.gram.diagonal(theta)).sum() + self._variances(noise))).any())
+        """Return whether some row, given those before it, varies by less than its noise. No covariance allows that.
 
-    def posterior(self, values: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, Conditional]:
-        """The latent function's mean k*ᵀC⁻¹y at the points, and its spread."""
-        factor, white = self._factorised(values)
-        conditional = Conditional.given(self.gram, self._split(values)[0], factor, points)
-        return white @ conditional.shares, conditional
+        Those conditional variances are the squared pivots of U, so this tests the kernel without another factorisation.
+        """
+        theta, noise = self._theta_and_noise(values)
+        noise_variances = self._row_variances(noise)
+        latent_variances = self._factorise(values).factor.diagonal() ** 2 - noise_variances
+        allowance = _NEGATIVE_VARIANCE * (abs(self.gram.diagonal(theta)).sum() + noise_variances)
+        return bool((latent_variances < -allowance).any())
 
-    def _split(self, values: np.ndarray) -> tuple[np.ndarray, Any]:
-        return (values[:-1], values[-1]) if self.noise is None else (values, self.noise)
+    def posterior(self, values: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, ConditionalProcess]:
+        """Return the latent function's mean k*ᵀC⁻¹y at new points (eq. 2.25), and the process about that mean."""
+        factorisation = self._factorise(values)
+        theta, _ = self._theta_and_noise(values)
+        conditional = ConditionalProcess.given(self.gram, theta, factorisation.factor, points)
+        return factorisation.whitened @ conditional.whitened_cross, conditional
 
-    def _variances(self, noise: Any) -> Any:
-        """Of the noise: one number, or one for each row."""
+    def _theta_and_noise(self, values: np.ndarray) -> tuple[np.ndarray, NoiseVariance]:
+        """Return the kernel's parameters, and σ² whether it is fitted or fixed."""
+        if self.noise is None:
+            return values[:-1], values[-1]
+        return values, self.noise
+
+    def _row_variances(self, noise: NoiseVariance) -> NoiseVariance:
+        """Return the noise variance of the rows, which is σ² over their weights if they have any."""
         return noise if self.weights is None else noise / self.weights
 
-    def _factorised(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if (solved := self._solved(values)) is None:
+    def _factorise(self, values: np.ndarray) -> Factorisation:
+        """Return the factorisation of C, or refuse if there is none."""
+        factorisation = self._try_to_factorise(values)
+        if factorisation is None:
             raise NoAnswerError("The covariance matrix of the model's data is not positive definite.")
-        return solved
+        return factorisation
 
-    @remembered
-    def _solved(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        """U with UᵀU = C, and U⁻ᵀy."""
-        theta, noise = self._split(values)
-        factor = cholesky(self.gram.lower(theta), self._variances(noise) + self.jitter)
-        return None if factor is None else (factor, blas.dtrsv(factor, self.residuals, trans=1))
-
-
-def log_density(factor: np.ndarray, white: np.ndarray) -> float:
-    return float(-blas.ddot(white, white) / 2 - np.log(factor.diagonal()).sum() - len(white) * np.log(2 * np.pi) / 2)
+    @cache_last_result
+    def _try_to_factorise(self, values: np.ndarray) -> Factorisation | None:
+        theta, noise = self._theta_and_noise(values)
+        return Factorisation.compute(self.gram.lower(theta), self._row_variances(noise) + self.jitter, self.residuals)

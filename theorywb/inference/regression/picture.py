@@ -1,47 +1,98 @@
-"""The picture of a fitted regression."""
+"""The plot of a fitted regression: the data, and the posterior mean with bands of two standard deviations.
+
+There is a panel for each input. It shows the posterior along a *slice* on which that input varies and the others stay
+at their medians. This module is apart from `fitted` so that matplotlib is imported only when a plot is wanted.
+"""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol
+
 import numpy as np
 
-from theorywb.inference.core.input_kinds import label_axis, on_an_axis
+from theorywb.inference.core.input_kinds import axis_coordinates, label_axis
 from theorywb.inference.core.model import Model
 from theorywb.output.plotting import COLOURS, Picture, literal, panels
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# These are chosen for a legible figure that is quick to draw.
 _MOST_PANELS = 12
+_PANELS_IN_A_ROW = 3
+_FEWEST_STEPS = 200  # along a slice
+_MOST_STEPS = 1500  # more would be finer than the pixels
+_STEPS_PER_ROW = 3  # on one input, so that the curve shows what happens between the rows
 
 
-def picture(model: Model, targets: np.ndarray, marked: np.ndarray) -> Picture:
-    """The data, and the mean with its bands over a range that also covers the marked points."""
-    points = model._evidence.gram.points
-    dim, shown = len(model.inputs), min(len(model.inputs), _MOST_PANELS)
-    steps = int(np.clip(3 * model.n, 200, 1500)) if dim == 1 and model._sampled is None else 200
-    lines = np.tile(np.median(points, axis=0), (shown, steps, 1))
-    reach = np.vstack([points, marked])
-    for i in range(shown):
-        lines[i, :, i] = np.linspace(reach[:, i].min(), reach[:, i].max(), steps)
-    band = model._predict(lines.reshape(-1, dim))
-    columns = min(shown, 3)
-    with panels(columns, -(-shown // columns), width=6.4 if dim == 1 else 4.0) as (figure, axes):
-        for i, ax in enumerate(axes[:shown]):
-            kind = model.input_kinds[i]
-            x = on_an_axis(lines[i, :, i], kind)
-            rows = slice(i * steps, (i + 1) * steps)
-            mean = band.mean[rows]
-            for sd, alpha, label in ((band.sd_observation, 0.15, "observation"), (band.sd_latent, 0.35, "latent")):
-                edges = mean - 2 * sd[rows], mean + 2 * sd[rows]
-                if np.isfinite(sd).all():
-                    ax.fill_between(x, *edges, color=COLOURS[0], alpha=alpha, lw=0, label=f"± 2 sd, {label}")
-            ax.plot(x, mean, color=COLOURS[0], label="mean")
-            observed = on_an_axis(points[:, i], kind)
-            ax.plot(observed, targets, ".", color="black", alpha=0.7 if dim == 1 else 0.3, label="data")
-            ax.set_ylabel(literal(model.response))
-            ax.ticklabel_format(axis="y" if kind == "date" else "both", useOffset=False)
-            label_axis(ax.xaxis, model.inputs[i], kind)
-        for ax in axes[shown:]:
+class _PredictedMoments(Protocol):
+    """_PredictedMoments are what the plot needs of a `Prediction`, whose own module imports this one."""
+
+    @property
+    def mean(self) -> np.ndarray: ...
+
+    @property
+    def sd_latent(self) -> np.ndarray: ...
+
+    @property
+    def sd_observation(self) -> np.ndarray: ...
+
+
+def draw_regression(
+    model: Model, predict: Callable[[np.ndarray], _PredictedMoments], targets: np.ndarray, marked: np.ndarray
+) -> Picture:
+    """Return the plot of a regression with these responses, on axes that reach the `marked` points and the data."""
+    dim = len(model.inputs)
+    panel_count = min(dim, _MOST_PANELS)
+    slices = _slices(model, panel_count, marked)
+    steps = slices.shape[1]
+    prediction = predict(slices.reshape(-1, dim))
+
+    columns = min(panel_count, _PANELS_IN_A_ROW)
+    with panels(columns, math.ceil(panel_count / columns), width=6.4 if dim == 1 else 4.0) as (figure, axes):
+        for i, ax in enumerate(axes[:panel_count]):
+            x = axis_coordinates(slices[i, :, i], model.input_kinds[i])
+            _draw_posterior(ax, x, prediction, rows=slice(i * steps, (i + 1) * steps))
+            _draw_data(ax, model, i, targets)
+        for ax in axes[panel_count:]:
             ax.remove()
         axes[0].legend()
         if dim > 1:
-            which = "each input" if shown == dim else f"the first {shown} of {dim} inputs"
+            which = "each input" if panel_count == dim else f"the first {panel_count} of {dim} inputs"
             figure.suptitle(f"Along {which}, with the others at their medians; the dots are all the data")
     return figure
+
+
+def _slices(model: Model, count: int, marked: np.ndarray) -> np.ndarray:
+    """Return the points of the slices along the first `count` inputs, with the shape (count, steps, inputs)."""
+    steps = _FEWEST_STEPS
+    if len(model.inputs) == 1 and model._parameter_draws is None:  # otherwise each step is dear
+        steps = int(np.clip(_STEPS_PER_ROW * model.n, _FEWEST_STEPS, _MOST_STEPS))
+    slices = np.tile(np.median(model._points, axis=0), (count, steps, 1))
+    covered = np.vstack([model._points, marked])
+    for i in range(count):
+        slices[i, :, i] = np.linspace(covered[:, i].min(), covered[:, i].max(), steps)
+    return slices
+
+
+def _draw_posterior(ax: Axes, x: np.ndarray, prediction: _PredictedMoments, rows: slice) -> None:
+    """Draw these rows of the prediction against x. A band whose sd is infinite is left out."""
+    mean = prediction.mean[rows]
+    for sd, opacity, name in ((prediction.sd_observation, 0.15, "observation"), (prediction.sd_latent, 0.35, "latent")):
+        if np.isfinite(sd).all():
+            low = mean - 2 * sd[rows]
+            high = mean + 2 * sd[rows]
+            ax.fill_between(x, low, high, color=COLOURS[0], alpha=opacity, lw=0, label=f"± 2 sd, {name}")
+    ax.plot(x, mean, color=COLOURS[0], label="mean")
+
+
+def _draw_data(ax: Axes, model: Model, index: int, targets: np.ndarray) -> None:
+    """Draw the responses against one input, and label the axes. Data that lie off the slice are drawn faintly."""
+    kind = model.input_kinds[index]
+    x = axis_coordinates(model._points[:, index], kind)
+    ax.plot(x, targets, ".", color="black", alpha=0.7 if len(model.inputs) == 1 else 0.3, label="data")
+    ax.set_ylabel(literal(model.response))
+    ax.ticklabel_format(axis="y" if kind == "date" else "both", useOffset=False)
+    label_axis(ax.xaxis, model.inputs[index], kind)

@@ -1,119 +1,158 @@
-"""A Gaussian process observed with Student-t noise, by a variational bound on its evidence.
+"""A Gaussian process that is observed with Student-t noise, by a variational lower bound on its evidence.
 
-Noise with ν degrees of freedom and the scale σ is N(0, σ²/λ) with λ ~ Gamma(ν/2, rate ν/2). Among posteriors in which
-f and the λ's are independent, the best has each λᵢ ~ Gamma with the shape (ν+1)/2 and some mean wᵢ, the row's weight,
-and f as under Gaussian noise of the variances σ²/wᵢ. These are positive, so no outlier makes a matrix indefinite.
+Noise with ν degrees of freedom and the scale σ is a mixture of normals: N(0, σ²/λ), with λ ~ Gamma(ν/2, rate ν/2). The
+exact posterior has no closed form, so it is approximated by one in which f and the λ's are independent. In the best of
+those, each λᵢ is Gamma with the shape (ν+1)/2 and some mean wᵢ, the row's *weight*, and f is as under Gaussian noise of
+the variances σ²/wᵢ. An outlier gets a small weight. The weights are positive, so no outlier makes a matrix indefinite.
+
+For any weights,
+
+    log p(y) ≥ log N(y; 0, K + σ² diag(1/w)) + Σᵢ [c + (ν/2)(log wᵢ − wᵢ + 1)],
+    c = log Γ((ν+1)/2) − log Γ(ν/2) − ½ log((ν+1)/2) − (ν/2) log(1 + 1/ν) + ½.
+
+The first term is a Gaussian evidence, and the sum is called the *penalty* here. The best weights are a fixed point of
+the update wᵢ = (ν+1) / (ν + E[(yᵢ − fᵢ)²]/σ²), which never lowers the bound.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 from scipy.special import poch
 
-from theorywb.inference.core.gram import Conditional, cholesky, remembered
-from theorywb.inference.core.trust_region import Expansion
-from theorywb.inference.regression.gaussian import GaussianEvidence, log_density
+from theorywb.inference.core.evidence import QuadraticModel
+from theorywb.inference.core.gram import ConditionalProcess, cache_last_result
+from theorywb.inference.core.observations import NoiseVariance
+from theorywb.inference.regression.gaussian import Factorisation, GaussianEvidence
 
-_MOST_CYCLES = 100
-_LEVEL = 1e-8  # a gain in the bound at which the weights have settled
+# The numbers in this module are tuned, not derived.
+_MOST_CYCLES = 100  # of two factorisations each; stopping early still gives a bound, though a looser one
+_SETTLED_GAIN = 1e-8  # in the bound, below which the weights have converged; the search's own tolerance is the same
+_LONGEST_EXTRAPOLATION = 30  # in updates; a longer one would mostly overshoot, and waste its factorisation
+_CLIPPING_DEVIATIONS = 5  # see `without_wild_values`
 
 
-class _State(NamedTuple):
-    height: float
-    logs: np.ndarray  # of the weights
-    following: np.ndarray  # the same after one update
+class _Iterate(NamedTuple):
+    """An _Iterate is one set of weights on the way to the best."""
+
+    bound: float  # at these weights; −inf if the matrix cannot be factorised
+    log_weights: np.ndarray
+    next_log_weights: np.ndarray  # after one update
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StudentEvidence(GaussianEvidence):
-    """log p(y) ≥ log N(y; 0, K + σ² diag(1/w)) + Σ [c + (ν/2)(log wᵢ − wᵢ + 1)], for any weights w.
+    """A StudentEvidence is the lower bound on log p(y) with Student-t noise, as a `LogEvidence`.
 
-    Here c = log Γ((ν+1)/2) − log Γ(ν/2) − ½ log((ν+1)/2) − (ν/2) log(1 + 1/ν) + ½. Unless `weights` holds them, the
-    weights maximise the bound, so its gradient by the parameters is that of the first term.
+    If `weights` is None, each evaluation finds the weights that maximise the bound. The bound is then stationary in
+    them, so its gradient by the parameters is that of its Gaussian term. A fitted model holds its weights fixed.
     """
 
     degrees_of_freedom: float
     is_iterative = True
 
     def __call__(self, values: np.ndarray) -> float:
-        gaussian, rest = self._terms(values)
-        return gaussian(values) + rest
+        gaussian, penalty = self._terms_of_bound(values)
+        return gaussian(values) + penalty
 
-    def expansion(self, values: np.ndarray) -> Expansion:
-        return self._terms(values)[0].expansion(values)._replace(height=self(values))
+    def quadratic_model(self, values: np.ndarray) -> QuadraticModel:
+        return self._gaussian_term(values).quadratic_model(values)._replace(height=self(values))
 
     def best_scale(self, values: np.ndarray) -> float:
-        return self._weighted(np.exp(self._climbed(values, cycles=1))).best_scale(values)
+        """Return the best scale under rough weights, from one cycle of updates, since a guess is all that is wanted."""
+        rough_weights = np.exp(self._best_log_weights(values, cycles=1))
+        return self._gaussian_with(rough_weights).best_scale(values)
 
-    def rounding(self, values: np.ndarray) -> float:
-        return self._terms(values)[0].rounding(values)
+    def rounding_error(self, values: np.ndarray) -> float:
+        return self._gaussian_term(values).rounding_error(values)
 
-    def posterior(self, values: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, Conditional]:
-        return self._terms(values)[0].posterior(values, points)
+    def posterior(self, values: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, ConditionalProcess]:
+        return self._gaussian_term(values).posterior(values, points)
 
-    def held(self, values: np.ndarray) -> StudentEvidence:
-        """With the weights fixed at the best ones for these parameters."""
-        return replace(self, weights=self._terms(values)[0].weights)
+    def with_weights_held(self, values: np.ndarray) -> StudentEvidence:
+        """Return the evidence with its weights fixed at the best ones for these parameters."""
+        return replace(self, weights=self._gaussian_term(values).weights)
 
-    @remembered
-    def _terms(self, values: np.ndarray) -> tuple[GaussianEvidence, float]:
-        """The bound's first term, as a function of the parameters, and the sum that follows it."""
-        weights = np.exp(self._climbed(values, _MOST_CYCLES)) if self.weights is None else self.weights
-        return self._weighted(weights), self._rest(np.log(weights))
+    def _gaussian_term(self, values: np.ndarray) -> GaussianEvidence:
+        gaussian, _ = self._terms_of_bound(values)
+        return gaussian
 
-    def _weighted(self, weights: np.ndarray) -> GaussianEvidence:
+    @cache_last_result
+    def _terms_of_bound(self, values: np.ndarray) -> tuple[GaussianEvidence, float]:
+        """Return the Gaussian evidence and the penalty, at the held weights or else at the best ones."""
+        weights = np.exp(self._best_log_weights(values, _MOST_CYCLES)) if self.weights is None else self.weights
+        return self._gaussian_with(weights), self._penalty(np.log(weights))
+
+    def _gaussian_with(self, weights: np.ndarray) -> GaussianEvidence:
         return GaussianEvidence(self.gram, self.residuals, self.noise, self.jitter, weights)
 
-    def _rest(self, logs: np.ndarray) -> float:
-        half = self.degrees_of_freedom / 2
-        constant = np.log(poch(half, 0.5) / np.sqrt(half + 0.5)) - half * np.log1p(0.5 / half) + 0.5
-        return float(len(logs) * constant + half * np.sum(logs - np.expm1(logs)))
+    def _penalty(self, log_weights: np.ndarray) -> float:
+        """Return Σᵢ [c + (ν/2)(log wᵢ − wᵢ + 1)], in a form that keeps its digits for a huge ν."""
+        half_nu = self.degrees_of_freedom / 2
+        gamma_ratio = poch(half_nu, 0.5)  # Γ((ν+1)/2) / Γ(ν/2)
+        c = np.log(gamma_ratio / np.sqrt(half_nu + 0.5)) - half_nu * np.log1p(0.5 / half_nu) + 0.5
+        return float(len(log_weights) * c + half_nu * np.sum(log_weights - np.expm1(log_weights)))
 
-    def _climbed(self, values: np.ndarray, cycles: int) -> np.ndarray:
-        """log w, by the update wᵢ = (ν+1) / (ν + E[(yᵢ − fᵢ)²]/σ²), which never lowers the bound.
+    def _best_log_weights(self, values: np.ndarray, cycles: int) -> np.ndarray:
+        """Return log w after iterating the update until the bound stops rising, or for so many cycles.
 
         It starts with f at its prior, which trusts no row: from equal weights, a flexible f would pass through the
-        outliers and stay there. Every two updates are extrapolated (SQUAREM), and the leap is kept if it is a gain.
+        outliers and stay there. Each cycle extrapolates from two updates, and keeps the result if that is a gain.
         """
-        theta, noise = self._split(values)
-        matrix, nu = self.gram.lower(theta), self.degrees_of_freedom
-
-        def updated(squares: np.ndarray) -> np.ndarray:
-            return -np.log1p((np.maximum(squares, 0) / noise - 1) / (nu + 1))
-
-        def state(logs: np.ndarray) -> _State:
-            variances: Any = noise * np.exp(-logs)
-            factor = cholesky(matrix.copy(), variances + self.jitter)
-            if factor is None:
-                return _State(-np.inf, logs, logs)
-            white = blas.dtrsv(factor, self.residuals, trans=1)
-            height, alpha = log_density(factor, white) + self._rest(logs), blas.dtrsv(factor, white)
-            precisions = lapack.dpotri(factor, overwrite_c=True)[0].diagonal()
-            return _State(height, logs, updated((variances * alpha) ** 2 + variances * (1 - variances * precisions)))
-
+        theta, noise = self._theta_and_noise(values)
+        lower = self.gram.lower(theta)
         with np.errstate(all="ignore"):
-            now = state(updated(self.residuals**2 + matrix.diagonal()))
+            squared_errors_under_prior = self.residuals**2 + lower.diagonal()
+            current = self._iterate(lower, noise, self._updated_log_weights(squared_errors_under_prior, noise))
             for _ in range(cycles):
-                then = state(now.following)
-                if not then.height > now.height + _LEVEL:
-                    return then.logs if np.isfinite(now.height) else np.zeros(len(matrix))
-                step = then.logs - now.logs
-                bend = then.following - then.logs - step
-                length = np.clip(np.sqrt((step @ step) / (bend @ bend)), 1, 30)
-                leap = state(np.minimum(now.logs + 2 * length * step + length**2 * bend, np.log1p(1 / nu)))
-                now = leap if leap.height > then.height else then
-        return now.logs
+                updated = self._iterate(lower, noise, current.next_log_weights)
+                if not updated.bound > current.bound + _SETTLED_GAIN:
+                    return updated.log_weights if np.isfinite(current.bound) else np.zeros(len(lower))
+                extrapolated = self._iterate(lower, noise, self._extrapolate(current, updated))
+                current = extrapolated if extrapolated.bound > updated.bound else updated
+        return current.log_weights
+
+    def _iterate(self, lower: np.ndarray, noise: NoiseVariance, log_weights: np.ndarray) -> _Iterate:
+        """Return the bound at these weights and their update. `lower` holds the lower triangle of K.
+
+        With the noise variances s and C = K + diag(s), the error yᵢ − fᵢ has the posterior mean sᵢαᵢ and the variance
+        sᵢ(1 − sᵢ(C⁻¹)ᵢᵢ).
+        """
+        variances = noise * np.exp(-log_weights)
+        factorisation = Factorisation.compute(lower.copy(), variances + self.jitter, self.residuals)
+        if factorisation is None:
+            return _Iterate(-np.inf, log_weights, log_weights)
+        bound = factorisation.log_density() + self._penalty(log_weights)
+        error_means = variances * factorisation.alpha()
+        precisions = lapack.dpotri(factorisation.factor, overwrite_c=True)[0].diagonal()
+        error_variances = variances * (1 - variances * precisions)
+        return _Iterate(bound, log_weights, self._updated_log_weights(error_means**2 + error_variances, noise))
+
+    def _updated_log_weights(self, squared_errors: np.ndarray, noise: NoiseVariance) -> np.ndarray:
+        """Return log w for w = (ν+1) / (ν + E[(y − f)²]/σ²), given those expected squared errors."""
+        return -np.log1p((np.maximum(squared_errors, 0) / noise - 1) / (self.degrees_of_freedom + 1))
+
+    def _extrapolate(self, current: _Iterate, updated: _Iterate) -> np.ndarray:
+        """Return the log weights to which two successive updates point, by squared extrapolation (SQUAREM).
+
+        With r and v the first and second differences of the iterates x, that is x + 2ar + a²v for a = |r|/|v|. It is
+        cut off at (ν+1)/ν, the greatest weight that an update can give.
+        """
+        r = updated.log_weights - current.log_weights
+        v = updated.next_log_weights - updated.log_weights - r
+        a = np.clip(np.sqrt((r @ r) / (v @ v)), 1, _LONGEST_EXTRAPOLATION)
+        return np.minimum(current.log_weights + 2 * a * r + a**2 * v, np.log1p(1 / self.degrees_of_freedom))
 
 
-def tamed(targets: np.ndarray, degrees_of_freedom: float) -> np.ndarray:
-    """The responses, drawn in to within 5(ν+1) median absolute deviations of their median, if that is not 0.
+def without_wild_values(targets: np.ndarray, degrees_of_freedom: float) -> np.ndarray:
+    """Return the responses clipped to within 5(ν+1) median absolute deviations of their median, if that is not 0.
 
-    They give the sample mean and the scales of the search, which one wild value would otherwise set.
+    These give the sample mean and the scales of the search, which one wild value would otherwise set. The range grows
+    with ν, so that nothing is clipped in the Gaussian limit.
     """
-    centre = np.median(targets)
-    reach = 5 * (degrees_of_freedom + 1) * float(np.median(abs(targets - centre)))
-    return np.clip(targets, centre - reach, centre + reach) if reach else targets
+    median = np.median(targets)
+    reach = _CLIPPING_DEVIATIONS * (degrees_of_freedom + 1) * float(np.median(abs(targets - median)))
+    return np.clip(targets, median - reach, median + reach) if reach else targets
