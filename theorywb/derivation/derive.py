@@ -32,7 +32,7 @@ from theorywb.theory.growth.search import confirmed, find_growth
 from theorywb.theory.language import Logdet, in_n, ingredients
 from theorywb.theory.quantities.catalogue import logdet_formulas
 from theorywb.theory.question import Question
-from theorywb.theory.user_formulas.closed import closed, reduced, symbolic_logdet
+from theorywb.theory.user_formulas.closed import in_closed_form, in_terms_of_logdet, symbolic_logdet
 from theorywb.writing import pages
 from theorywb.writing.abbreviations import abbreviated
 from theorywb.writing.notation import BigO, Series, auxiliary
@@ -160,7 +160,7 @@ def derive(
             "A sphere's dimension may be a name of its own, for a kernel of dot and r. Give --dim a number."
         )
     mine = {
-        name: reduced(in_n(expr, question.setting), question.setting)
+        name: in_terms_of_logdet(in_n(expr, question.setting), question.setting)
         for name, expr in question.language.defined.items()
     }
     return derivation_of(subject, names, dim, defined=mine)
@@ -275,7 +275,7 @@ def _own(
     """The closed forms of the user's quantities, and a step for each."""
     found, steps = {}, []
     for name, expr in defined.items():
-        expr = closed(expr, subject.source) if subject else expr
+        expr = in_closed_form(expr, subject.source) if subject else expr
         if logdet is not None:
             D = symbolic_logdet(logdet)
             expr = expr.replace(Logdet, lambda order, z, D=D: D(z, order) if z.is_positive else Logdet(order, z))

@@ -33,7 +33,7 @@ from theorywb.theory.curves.curve import Curve
 from theorywb.theory.language import in_n
 from theorywb.theory.quantities.catalogue import QUANTITIES, computable_quantities
 from theorywb.theory.question import Question
-from theorywb.theory.user_formulas.values import evaluated
+from theorywb.theory.user_formulas.values import formula_value
 
 # A formula that lost digits by cancellation is evaluated again with those digits added, and these to spare.
 _SPARE_DIGITS = 10
@@ -156,14 +156,14 @@ def _rows(
 
 def _value_of_definition(expr: sp.Expr, count: sp.Expr, curve: Curve) -> Estimate:
     """Evaluate a user's quantity. If cancellation loses digits and the spectrum has more, evaluate it with those."""
-    value = evaluated(expr, curve, point={N: count})
+    value = formula_value(expr, curve, point={N: count})
     has_more_digits = curve.source.is_exact and value.error_kind == "bound"
     if value.digits >= curve.digits or not has_more_digits:
         return value
     lost_digits = curve.digits - int(value.digits)
     finer = Curve(curve.source, curve.setting, curve.digits + lost_digits + _SPARE_DIGITS, curve.target)
     with working_precision(finer.digits):
-        return evaluated(expr, finer, point={N: count})
+        return formula_value(expr, finer, point={N: count})
 
 
 def _delivered(values: dict[str, Estimate], curve: Curve, digits: int | None, where: str) -> dict[str, Estimate]:

@@ -72,7 +72,7 @@ def ingredients(expr: sp.Expr) -> list[sp.Expr]:
     return list(dict.fromkeys(listed))
 
 
-def written(expr: sp.Expr) -> sp.Expr:
+def as_typed(expr: sp.Expr) -> sp.Expr:
     """Return a formula with its ingredients under the names that the user types, for printing."""
     expr = expr.replace(lambda part: isinstance(part, AppliedUndef), lambda part: Symbol(part.name))
     expr = expr.replace(Eigenvalue, lambda _: LAMBDA_K)

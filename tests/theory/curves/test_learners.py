@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import scipy.optimize
 import sympy as sp
 from scipy.optimize import brentq
 from sklearn.kernel_ridge import KernelRidge
@@ -125,7 +124,7 @@ def test_the_best_ridge_may_be_exactly_zero():
     k = np.arange(1.0, 2e5)
 
     def predicted_error(ridge):
-        z = scipy.optimize.brentq(lambda z: (z / (k**2 + z)).sum() + z / k[-1] + ridge * z - 10, 1, 1e3)
+        z = brentq(lambda z: (z / (k**2 + z)).sum() + z / k[-1] + ridge * z - 10, 1, 1e3)
         learnt = z / (k**2 + z)
         return 10 * ((1 - learnt) ** 2 / k**6).sum() / (10 - (learnt**2).sum())
 

@@ -26,8 +26,8 @@ from theorywb.theory.claims.verdicts import Judgement, Refuted, Witness
 from theorywb.theory.curves.curve import Curve
 from theorywb.theory.language import Eigenvalue, Logdet, ingredients
 from theorywb.theory.rates.large_n import LargeN
-from theorywb.theory.user_formulas.closed import closed, reduced
-from theorywb.theory.user_formulas.values import NotRealError, combined, ingredient_value
+from theorywb.theory.user_formulas.closed import in_closed_form, in_terms_of_logdet
+from theorywb.theory.user_formulas.values import NoRealValueError, ingredient_value, value_from_ingredients
 
 # The number of errors by which two sides must differ before they count as different.
 _ERRORS_APART = {"bound": 1, "estimate": 3, "standard_error": STANDARD_ERRORS}
@@ -81,7 +81,7 @@ class Comparer:
 
     def _reduced(self) -> Statement:
         setting = self.instances.general.question.setting
-        return self.stated.mapped(lambda side: reduced(side, setting))
+        return self.stated.mapped(lambda side: in_terms_of_logdet(side, setting))
 
     @property
     def _source_of_closed_forms(self) -> Source:
@@ -98,7 +98,7 @@ class Comparer:
         source = self._source_of_closed_forms
         return self.instances.remembered(
             ("closed", self.stated, source),
-            lambda: self.reduced.mapped(lambda side: closed(side, source, self.instances.first)),
+            lambda: self.reduced.mapped(lambda side: in_closed_form(side, source, self.instances.first)),
         )
 
     @cached_property
@@ -150,7 +150,7 @@ class Comparer:
                 is_close_enough = not is_deep and comparison.margin.error < SHARP_TIE
                 if not comparison.margin.is_tie or is_close_enough:
                     break
-        except NotRealError:
+        except NoRealValueError:
             if self.uses_general_forms:
                 return replace(self, afresh=True).compare(place, is_deep)
             raise PoleError(f"A side has no real and finite value{_where(point)}.") from None
@@ -196,8 +196,8 @@ class Comparer:
     def _measured(self, point: Values, digits: int) -> Comparison:
         with working_precision(digits):
             parts = {part: self.value_of(part, point, digits) for part in self.parts}
-            left = combined(self.claim.left, parts, point, digits)
-            right = combined(self.claim.right, parts, point, digits)
+            left = value_from_ingredients(self.claim.left, parts, point, digits)
+            right = value_from_ingredients(self.claim.right, parts, point, digits)
             gap = left - right if ">" in self.claim.relation else right - left
             sizes = [left.value, right.value]
             if self.claim.left == 0 or self.claim.right == 0:
@@ -212,14 +212,14 @@ class Comparer:
         added = self.claim.gap + subtracted
         if subtracted == 0 or added == 0:
             return []
-        return [combined(side, parts, point, digits).value for side in (added, subtracted)]
+        return [value_from_ingredients(side, parts, point, digits).value for side in (added, subtracted)]
 
     def part_of_claim(self, formula: sp.Expr, point: Values, comparison: Comparison) -> Estimate | None:
         """Evaluate a part of the reduced claim at the point of a comparison. None if it has no value of its own."""
-        formula = closed(formula, self._source_of_closed_forms, self.instances.first)
+        formula = in_closed_form(formula, self._source_of_closed_forms, self.instances.first)
         if set(ingredients(formula)) <= comparison.parts.keys():
-            with working_precision(self.digits[0]), suppress(NotRealError):
-                return combined(formula, comparison.parts, point, self.digits[0])
+            with working_precision(self.digits[0]), suppress(NoRealValueError):
+                return value_from_ingredients(formula, comparison.parts, point, self.digits[0])
         return None
 
     def value_of(self, part: sp.Expr, point: Values, digits: int) -> Estimate:

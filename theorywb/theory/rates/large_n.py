@@ -15,7 +15,7 @@ from theorywb.model.inputs.variance import LargestVariance
 from theorywb.spectra.core.growth import Basis, Growth, Theorem
 from theorywb.spectra.exact.special_values import may_be_valid, vanishing_factors, where_zero
 from theorywb.theory.growth.search import find_growth
-from theorywb.theory.language import in_n, written
+from theorywb.theory.language import as_typed, in_n
 from theorywb.theory.quantities.catalogue import QUANTITIES
 from theorywb.theory.quantities.formulas import LogdetFormula
 from theorywb.theory.quantities.leading_terms import DecayLaw, RidgeLaw
@@ -29,7 +29,7 @@ from theorywb.theory.rates.ridge_laws import RidgeLaws
 from theorywb.theory.rates.smoothness import BY_COUNT
 from theorywb.theory.rates.user_formulas import Laws
 from theorywb.theory.settling.search import Settled, Settling
-from theorywb.theory.user_formulas.closed import reduced
+from theorywb.theory.user_formulas.closed import in_terms_of_logdet
 from theorywb.theory.user_formulas.convergence import converges
 from theorywb.writing.printers import plain
 
@@ -131,9 +131,9 @@ class LargeN:
         for total in sorted(language.sums_in(language.definitions[name]), key=str):
             verdict = converges(in_n(total, self.question.setting), self, trust_fits=True)
             if verdict is False:
-                raise MissingError(f"It has no rate, because {plain(written(total))} diverges.")
+                raise MissingError(f"It has no rate, because {plain(as_typed(total))} diverges.")
             if verdict is None:
-                raise MissingError(f"It has no rate, because {plain(written(total))} is not known to converge.")
+                raise MissingError(f"It has no rate, because {plain(as_typed(total))} is not known to converge.")
 
     @cached_property
     def _exceptions(self) -> list[sp.Expr]:
@@ -154,7 +154,7 @@ class LargeN:
         terms = quantity_terms(formula, growth, self.question.setting.noise, self.question.subject.sample_values)
         each = [growth.rounded(coefficient) * order.of(N) for coefficient, order in terms]
         expansion = sp.Add(*each) if growth.complete and quantity.formula else None
-        settle = None if quantity.is_worst_case else partial(self._settling.of, name, each[0])
+        settle = None if quantity.is_worst_case else partial(self._settling.settled, name, each[0])
         return self._supported_by(growth.theorem, name, each[0], growth.basis, growth.printed_error, expansion, settle)
 
     def _supported_by(
@@ -176,7 +176,7 @@ class LargeN:
     def _of_formula(self, name: str, expr: sp.Expr) -> Rate:
         if (law := Laws(self).of(expr)) is None:
             raise MissingError("No leading term follows from the laws of its ingredients.")
-        if law.leading.coefficient == 0 and reduced(expr, self.question.setting) != 0:
+        if law.leading.coefficient == 0 and in_terms_of_logdet(expr, self.question.setting) != 0:
             raise MissingError("The leading terms of its ingredients cancel, and the next are not known.")
         scale, theorem = (
             Growth([], relative_error=law.error),

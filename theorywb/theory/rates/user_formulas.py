@@ -30,9 +30,9 @@ from theorywb.theory.language import Eigenvalue, Logdet, Total, ingredients
 from theorywb.theory.question import USUAL_VALUE, Question
 from theorywb.theory.rates.results import Rate
 from theorywb.theory.rates.totals import is_real_and_finite, mellin_integral, scaling_of
-from theorywb.theory.user_formulas.closed import closed, reduced
+from theorywb.theory.user_formulas.closed import in_closed_form, in_terms_of_logdet
 from theorywb.theory.user_formulas.convergence import converges
-from theorywb.theory.user_formulas.values import evaluated
+from theorywb.theory.user_formulas.values import formula_value
 
 _UNDEFINED = (sp.nan, sp.zoo, sp.oo, -sp.oo)
 _SAFETY = 2  # on the error of a coefficient, which is propagated to the first order only
@@ -92,10 +92,10 @@ class Laws:
         or if the formula has a sum that is not known to converge.
         """
         question = self.large_n.question
-        plain = reduced(expr, question.setting)
+        plain = in_terms_of_logdet(expr, question.setting)
         if not all(converges(total, self.large_n, self.at, trust_fits=True) for total in plain.atoms(Total)):
             return None
-        written = closed(plain, question.subject.source, self.first)
+        written = in_closed_form(plain, question.subject.source, self.first)
         for form in (plain,) if ingredients(written) else (written, plain):
             with suppress(NoAnswerError, NoSeriesError):
                 expansion = _Expansion(self)
@@ -318,13 +318,13 @@ class _Expansion:
 
     def _constant(self, part: sp.Expr) -> sp.Expr:
         question = self._large_n.question
-        formula = closed(part, question.subject.source, self.laws.first)
+        formula = in_closed_form(part, question.subject.source, self.laws.first)
         if not ingredients(formula):
             return formula
         if part.free_symbols or question.subject.sample_values:
             raise NoAnswerError("A number needs values for the parameters.")
         with working_precision(None):
-            number = evaluated(part, question.curve(12), self.laws.first)
+            number = formula_value(part, question.curve(12), self.laws.first)
             if not number.error < abs(number.value):
                 raise NoAnswerError("A constant cannot be told from 0.")
             self._rest_on(is_proved=False)

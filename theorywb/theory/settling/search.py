@@ -71,7 +71,7 @@ class Settling:
         return Settling, (self.subject, self.noise, self.growth)
 
     @isolated
-    def of(self, name: str, leading: sp.Expr) -> Settled:
+    def settled(self, name: str, leading: sp.Expr) -> Settled:
         """Say from which n a quantity stays near a leading term. For one that lies between two bounds, both must."""
         if self.subject.sample_values or not self.noise.is_number:
             return Settled(why="From which n the leading terms hold depends on the parameters; give them values.")

@@ -5,8 +5,9 @@ Many sums over the eigenvalues follow from D. With u = λ/(1 + zλ), the j-th de
     D⁽ʲ⁾(z) = (−1)^(j−1) (j − 1)! Σ u^j.
 
 Partial fractions write any rational function g(λ) with g(0) = 0 in powers of such u, with one z for each of its poles,
-and z = 0 for its polynomial part. The logarithm of a product of linear factors sums to values of D itself. `reduced`
-does this rewriting, which needs no spectrum. `closed` then puts in the formulas that a particular spectrum has.
+and z = 0 for its polynomial part. The logarithm of a product of linear factors sums to values of D itself.
+`in_terms_of_logdet` does this rewriting, which needs no spectrum. `in_closed_form` then puts in the formulas that a
+particular spectrum has.
 """
 
 from __future__ import annotations
@@ -48,7 +49,7 @@ _CONFIRMED_DIGITS = 10  # to which a formula for a sum of powers is checked agai
 _ALLOWED_ERRORS = 3  # by which their sum may differ from it; this is a tuned margin, since the error may be an estimate
 
 
-def reduced(expr: sp.Expr, setting: Setting) -> sp.Expr:
+def in_terms_of_logdet(expr: sp.Expr, setting: Setting) -> sp.Expr:
     """Rewrite each named quantity and each sum that follows from D as a formula in `Logdet`."""
 
     def rewritten(call: sp.Expr) -> sp.Expr:
@@ -173,10 +174,11 @@ def symbolic_logdet(logdet: sp.Expr) -> SymbolicLogdet:
     return D
 
 
-def closed(expr: sp.Expr, source: Source, first: int = 0) -> sp.Expr:
-    """Write out each eigenvalue and each derivative of D in a `reduced` formula, where the spectrum has it in short.
+def in_closed_form(expr: sp.Expr, source: Source, first: int = 0) -> sp.Expr:
+    """Write out each eigenvalue and each derivative of D for which the spectrum has a short formula.
 
-    `first` is the index that the user gives to the largest eigenvalue. Ingredients without such a formula stay.
+    The formula has been through `in_terms_of_logdet`. `first` is the index that the user gives to the largest
+    eigenvalue. The other ingredients stay as they are.
     """
     logdet = source.logdet_formula
     is_elementary = logdet is not None and not logdet.has(sp.Sum, sp.Determinant, sp.I, AppliedUndef, sp.airybi)

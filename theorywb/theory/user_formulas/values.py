@@ -22,7 +22,7 @@ from theorywb.spectra.core import refiner
 from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.head import as_ball, from_ball
 from theorywb.theory.curves.curve import Curve
-from theorywb.theory.language import Eigenvalue, Logdet, Total, ingredients, written
+from theorywb.theory.language import Eigenvalue, Logdet, Total, as_typed, ingredients
 from theorywb.theory.quantities.catalogue import QUANTITIES
 from theorywb.theory.user_formulas.closed import through_logdet
 from theorywb.writing.printers import plain
@@ -34,29 +34,29 @@ _GUARD_BITS = 300
 _LONGEST_QUOTE = 200  # characters of a formula that a message repeats
 
 
-class NotRealError(InputError):
+class NoRealValueError(InputError):
     """A formula has no real, finite value at a point."""
 
 
-def evaluated(expr: sp.Expr, curve: Curve, first: int = 0, point: Values | None = None) -> Estimate:
+def formula_value(expr: sp.Expr, curve: Curve, first: int = 0, point: Values | None = None) -> Estimate:
     """Return the value of a formula at a `point`, which gives each of its symbols a value.
 
     `first` is the index that the user gives to the largest eigenvalue.
     """
     point = point or {}
     parts = {part: ingredient_value(substituted(part, point), curve, first) for part in ingredients(expr)}
-    return combined(expr, parts, point, curve.digits)
+    return value_from_ingredients(expr, parts, point, curve.digits)
 
 
-def combined(expr: sp.Expr, parts: Mapping[sp.Expr, Estimate], point: Values, digits: int) -> Estimate:
+def value_from_ingredients(expr: sp.Expr, parts: Mapping[sp.Expr, Estimate], point: Values, digits: int) -> Estimate:
     """Evaluate a formula from the values of its ingredients and symbols. Its error has their weakest kind."""
     with ctx.workprec(4 * digits + _GUARD_BITS):
         of_symbols = {symbol: balls(value) for symbol, value in point.items()}
         of_ingredients = {part: as_ball(value) for part, value in parts.items()}
         ball = balls(expr, of_symbols | of_ingredients)
     if not ball.is_finite():
-        quoted = plain(written(expr))[:_LONGEST_QUOTE]
-        raise NotRealError(f"{quoted} has no real and finite value, within its errors.")
+        quoted = plain(as_typed(expr))[:_LONGEST_QUOTE]
+        raise NoRealValueError(f"{quoted} has no real and finite value, within its errors.")
     result = from_ball(ball)
     for part, value in parts.items():
         if expr.has(part):
@@ -90,7 +90,7 @@ def _nested_value(part: sp.Expr, inner: sp.Expr, curve: Curve, first: int) -> Es
 
     def with_inner_at(number: mp.mpf) -> Estimate:
         arguments = (argument.xreplace({inner: sp.Rational(str(number))}) for argument in part.args)
-        return evaluated(part.func(*arguments), curve, first)
+        return formula_value(part.func(*arguments), curve, first)
 
     centre = with_inner_at(mp.mpf(inner_value.value))
     moved = with_inner_at(mp.mpf(inner_value.value) + inner_value.error)
@@ -106,7 +106,7 @@ def _total_value(g: sp.Expr, curve: Curve) -> Estimate:
     in_logdet = through_logdet(g)
     if isinstance(in_logdet, Total):
         return curve.total(g)
-    from_logdet = evaluated(in_logdet, curve)
+    from_logdet = formula_value(in_logdet, curve)
     if from_logdet.digits >= curve.digits or len(ingredients(in_logdet)) < 2:
         return from_logdet
     try:
