@@ -17,7 +17,7 @@ from theorywb.spectra.core import refiner
 from theorywb.spectra.core.count_tail import CountTail, from_last_count
 from theorywb.spectra.core.counting import smoothings
 from theorywb.spectra.core.formula_tail import EigenvalueSequence, FormulaTail
-from theorywb.spectra.core.growth import Growth, Prediction
+from theorywb.spectra.core.growth import Growth, LawPrediction
 from theorywb.spectra.core.head import NO_HEAD, BallHead, DoubleHead, merge_overlapping
 from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source, Stage
@@ -208,7 +208,7 @@ def test_the_growth_of_products():
 
 def test_a_derived_growth_must_agree_with_the_eigenvalues():
     source = tw.spectrum(eigenvalues="k^-2", first_index=1)._source
-    right = Prediction("a law", source, np.pi, Order(sp.S.Half))
+    right = LawPrediction("a law", source, np.pi, Order(sp.S.Half))
     growth = Growth([(sp.pi, Order(sp.S.Half))], predictions=(right,))
     assert "3.14159 by a law and 3.14159" in confirmed(growth).notes[0]
     for wrong, cause in [

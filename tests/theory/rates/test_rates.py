@@ -74,7 +74,7 @@ def test_the_papers_constants():
 @pytest.mark.slow
 def test_the_solver_alone_finds_the_papers_rates(monkeypatch):
     monkeypatch.setattr("theorywb.spectra.exact.closed_form", None)
-    monkeypatch.setattr(widom.WidomLaw, "of", None)
+    monkeypatch.setattr(widom.WidomLaw, "from_kink", None)
     wiener = tw.rate("min(x, y)", UNIT, noise_variance=1, method="numeric")
     assert wiener.method == "numeric"
     assert_fitted(wiener["information"], sp.sqrt(N), 0.5, 1e-6)

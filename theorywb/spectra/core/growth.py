@@ -2,7 +2,7 @@
 
 Every rate that the theory reports follows from this growth, with z equal to n over the noise variance. A `Growth` is a
 sum of terms c · z^a (log z)^b (log log z)^e. It names the `Theorem` behind it. If that is not proved here, it carries a
-`Prediction`, which `theory.growth.search` compares with computed eigenvalues before the rate is given.
+`LawPrediction`, which `theory.growth.search` compares with computed eigenvalues before the rate is given.
 
 D is tied to the number N(λ) of eigenvalues above λ by D(z) = ∫N(λ) z dλ/(1 + zλ). Their leading terms are related in
 one of three ways, by the power a.
@@ -87,8 +87,8 @@ class Checkable(Protocol):
 
 
 @dataclass(frozen=True)
-class Prediction:
-    """A Prediction is what a law says of some eigenvalues, and they have yet to confirm: D ~ constant · order.
+class LawPrediction:
+    """A LawPrediction is what a law says of some eigenvalues, and they have yet to confirm: D ~ constant · order.
 
     The three tolerances are relative to the constant, and their defaults are tuned. Tighter ones would reject true laws
     that are approached slowly, and looser ones would pass a law whose constant is slightly wrong.
@@ -134,7 +134,7 @@ class Prediction:
 
 
 class CheckSettings(TypedDict, total=False):
-    """CheckSettings are the optional fields of a Prediction, as keywords by which a geometry adapts a law's check."""
+    """CheckSettings are the optional fields of a LawPrediction, as keywords by which a geometry adapts a check."""
 
     slower: Sequence[float]
     measure: Callable[[], Iterable[Estimate]]
@@ -178,7 +178,7 @@ class Growth:
     basis: Basis = "derived"
     complete: bool = False
     relative_error: float = 0.0
-    predictions: tuple[Prediction, ...] = ()
+    predictions: tuple[LawPrediction, ...] = ()
     exponent: Estimate | None = None
     z_range: tuple[mp.mpf, mp.mpf] | None = None
     theorem: Theorem = _NO_THEOREM

@@ -34,8 +34,8 @@ _HIGHEST_ORDER = 4  # the m of Matérn-7/2. It limits the cost, since the deriva
 
 
 @dataclass(frozen=True)
-class End:
-    """An End is one end of an interval, with the operator B = (d/dx − slope)^order of the boundary conditions there.
+class BoundaryEnd:
+    """A BoundaryEnd is one end of an interval, with the operator B = (d/dx − slope)^order of its conditions.
 
     It lies at `place`, and `other_end` says on which side the interval is.
     """
@@ -104,7 +104,7 @@ class End:
         return sp.Float((amplitudes @ overlaps @ amplitudes).real, FLOAT_DIGITS)
 
 
-def markov_ends(problem: Problem, pinned: list[sp.Expr]) -> list[End]:
+def markov_ends(problem: Problem, pinned: list[sp.Expr]) -> list[BoundaryEnd]:
     """List the ends of a kernel u(min(x, y)) v(max(x, y)), except those that are `pinned` by a variance of 0.
 
     Near an end the kernel is a multiple of u(x) or of v(x), whatever y is. So the slope there is u′/u or v′/v.
@@ -116,13 +116,13 @@ def markov_ends(problem: Problem, pinned: list[sp.Expr]) -> list[End]:
     ends = []
     for place, other_end in ((lower, upper), (upper, lower)):
         if place not in pinned:
-            end = End(place, other_end)
+            end = BoundaryEnd(place, other_end)
             near_end = end.branch(at_an_inner_y)
-            ends.append(End(place, other_end, slope=end.value(near_end.diff(X) / near_end)))
+            ends.append(BoundaryEnd(place, other_end, slope=end.value(near_end.diff(X) / near_end)))
     return ends
 
 
-def matern_ends(problem: Problem, kink_power: sp.Expr) -> list[End] | None:
+def matern_ends(problem: Problem, kink_power: sp.Expr) -> list[BoundaryEnd] | None:
     """List both ends if the kernel is a Matérn kernel with ν = m − 1/2, and otherwise return None.
 
     `kink_power` is the p of its spectral density, which is then 2m. The slopes at the two ends are κ and −κ.
@@ -138,7 +138,7 @@ def matern_ends(problem: Problem, kink_power: sp.Expr) -> list[End] | None:
         return None
     lower = problem.density.lower
     upper = problem.density.upper
-    return [End(lower, upper, kappa, int(order)), End(upper, lower, -kappa, int(order))]
+    return [BoundaryEnd(lower, upper, kappa, int(order)), BoundaryEnd(upper, lower, -kappa, int(order))]
 
 
 def _matern_decay(profile: sp.Expr, order: sp.Integer) -> sp.Expr | None:

@@ -13,7 +13,7 @@ import sympy as sp
 
 from theorywb.formulas.evaluate import floats
 from theorywb.formulas.symbols import DISTANCE, X, Y
-from theorywb.spectra.core.growth import Growth, Prediction
+from theorywb.spectra.core.growth import Growth, LawPrediction
 from theorywb.spectra.laws.levels import deciding_sign
 from theorywb.spectra.laws.regions import InputRegion, uniform_density
 from theorywb.spectra.laws.stationary import StationaryProblem, problem_on_a_line
@@ -27,7 +27,7 @@ _LONGEST_WIDTH = 2.0
 # A kink is checked on an interval of so many half-widths, which is tuned in the same way.
 _WIDTHS_IN_INTERVAL = 3
 
-# The `slack` and `sharp` of the Prediction. They are tuned, and looser than the defaults, because most of these laws
+# The `slack` and `sharp` of the LawPrediction. They are tuned, and looser than the defaults, because most of these laws
 # are approached only as fast as a logarithm grows.
 _SLACK = 0.02
 _SHARP = 0.08
@@ -52,7 +52,7 @@ def section_to_check(problem: StationaryProblem) -> StationaryProblem:
     return StationaryProblem(profile, (sp.S.One,), InputRegion((axis,)), {}, constant)
 
 
-def prediction_on_a_line(problem: StationaryProblem, section: StationaryProblem, section_law: Growth) -> Prediction:
+def prediction_on_a_line(problem: StationaryProblem, section: StationaryProblem, section_law: Growth) -> LawPrediction:
     """Return what the law says of the eigenvalues of the problem's section."""
     (axis,) = section.axes
     kernel = section.profile * axis.envelope * axis.envelope.xreplace({X: Y}) + section.constant
@@ -60,7 +60,7 @@ def prediction_on_a_line(problem: StationaryProblem, section: StationaryProblem,
     is_the_problem_itself = problem.has_one_term and problem.dim == 1 and is_unchanged
     name = "the law" if is_the_problem_itself else "the law for the leading terms on a line, at a moderate length,"
     constant, order = section_law.terms[0]
-    return Prediction(
+    return LawPrediction(
         name,
         problem_on_a_line(kernel, axis.density, {}),
         float(constant),

@@ -34,7 +34,7 @@ from theorywb.spectra.laws.stationary import (
     require_spectral_density,
 )
 from theorywb.spectra.laws.transform import power_integral
-from theorywb.spectra.laws.widom import lifted
+from theorywb.spectra.laws.widom import term_in_dimensions
 from theorywb.spectra.laws.widom_integral import FLOAT_ROUNDING, IntegralValue
 from theorywb.writing.notation import auxiliary
 from theorywb.writing.sentences import joined, say
@@ -166,7 +166,7 @@ def _kernel_in_words(problem: StationaryProblem) -> str:
     """Return a clause that says how fast the kernel's spectrum falls."""
     frequency = abs(auxiliary("ω", True))
     if problem.kink:
-        term = lifted(problem.kink, problem.dim)
+        term = term_in_dimensions(problem.kink, problem.dim)
         return say("Widom's law starts from the spectral density {}", term.coefficient / frequency**term.power)
     if problem.period:
         return say("the kernel is smooth and has the period {}", problem.period)

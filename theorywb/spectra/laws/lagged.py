@@ -22,7 +22,7 @@ from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.local import Term, local_symbol
 from theorywb.model.kernels.regularity import KernelSurvey
 from theorywb.spectra.laws.levels import NoLawError
-from theorywb.spectra.laws.widom import lifted
+from theorywb.spectra.laws.widom import term_in_dimensions
 
 # The most points x + jR that are coupled on the line. It is tuned: more points cost a larger eigenproblem at each node,
 # and fewer leave more of a wide density to the approximation by the mean factor, which widens the error.
@@ -116,7 +116,7 @@ def find_second_kink(profile: sp.Expr, kink: Term, dim: int, diameter: sp.Expr, 
     (distance,) = powers
     on_the_line = _amplitude_on_the_line(profile, distance, power_of_tie)
     amplitude = on_the_line * (2 * np.pi * float(distance)) ** ((dim - 1) / 2)
-    return SecondKink(float(distance), abs(amplitude / float(lifted(kink, dim).coefficient)))
+    return SecondKink(float(distance), abs(amplitude / float(term_in_dimensions(kink, dim).coefficient)))
 
 
 def _amplitude_on_the_line(profile: sp.Expr, distance: sp.Expr, power: float) -> float:

@@ -29,7 +29,7 @@ from theorywb.spectra.laws.levels import LevelVolume, NoLawError, compare_levels
 from theorywb.spectra.laws.phase_space import kink_level, radial_level
 from theorywb.spectra.laws.regions import InputRegion, region_of
 from theorywb.spectra.laws.tails import InputAxis, far_branch
-from theorywb.spectra.laws.widom import lifted
+from theorywb.spectra.laws.widom import term_in_dimensions
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class StationaryProblem:
         """The level of the spectral density in all the dimensions, if the weights of the metric were 1."""
         if self.kink is None:
             return radial_level(self.level_along_a_line, self.dim)
-        term = lifted(self.kink, self.dim)
+        term = term_in_dimensions(self.kink, self.dim)
         exponent = self.dim / term.power
         return kink_level(term.coefficient**exponent, exponent, self.dim)
 

@@ -31,7 +31,7 @@ from theorywb.model.inputs import Line
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.local import Term
 from theorywb.model.problem import Problem
-from theorywb.spectra.core.growth import CheckSettings, Growth, Prediction, Theorem, logdet_per_count
+from theorywb.spectra.core.growth import CheckSettings, Growth, LawPrediction, Theorem, logdet_per_count
 from theorywb.spectra.core.safety import disagreement
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.laws.parameters import is_valid, other_values, require_same_power
@@ -132,7 +132,7 @@ class WidomLaw:
     count_constant: Estimate
 
     @staticmethod
-    def of(problem: Problem, kink: Kink) -> WidomLaw:
+    def from_kink(problem: Problem, kink: Kink) -> WidomLaw:
         """Return the law of a problem with this kink. Raises NoClosedFormError if its integral diverges."""
         sample_kink = kink.substituted(problem.sample_values)
         density = problem.at_sample_values.density
@@ -157,7 +157,7 @@ class WidomLaw:
         """Return the leading term of D, with a prediction for the source's eigenvalues that `check` adapts.
 
         >>> problem = Problem.read("exp(-a*r)", "uniform(0, T)", symbolic=True)
-        >>> WidomLaw.of(problem, leading_kink(problem)).growth(None).formula
+        >>> WidomLaw.from_kink(problem, leading_kink(problem)).growth(None).formula
         sqrt(2)*sqrt(T)*sqrt(a)*sqrt(z)
         """
         number = self.logdet_constant
@@ -175,7 +175,7 @@ class WidomLaw:
             [(formula, order)],
             (note,),
             relative_error=float_error(formula, number),
-            predictions=(Prediction("Widom's law", source, number.value, order, **check),),
+            predictions=(LawPrediction("Widom's law", source, number.value, order, **check),),
             theorem=_THEOREM,
         )
 
@@ -227,12 +227,12 @@ def _logdet_constant_if_any(problem: Problem) -> Estimate | None:
     """Return the constant of D for a problem on the line that may be invalid; None if it cannot be had."""
     try:
         kink = leading_kink(problem) if problem.density.lower < problem.density.upper else None
-        return WidomLaw.of(problem, kink).logdet_constant if kink else None
+        return WidomLaw.from_kink(problem, kink).logdet_constant if kink else None
     except (InputError, NoAnswerError):
         return None
 
 
-def lifted(term: Term, dim: int) -> Term:
+def term_in_dimensions(term: Term, dim: int) -> Term:
     """Return the spectral density in `dim` dimensions of the power of r whose spectral density on the line is `term`.
 
     If that is c/|ω|^p on the line, it is c (2√π)^(d−1) Γ((p + d − 1)/2)/Γ(p/2) over |ω|^(p+d−1) in d dimensions.

@@ -150,7 +150,7 @@ class LineLayout:
         if self.kink is None:
             return None
         try:
-            constant = WidomLaw.of(self.problem, self.kink).count_constant
+            constant = WidomLaw.from_kink(self.problem, self.kink).count_constant
         except (InputError, NoClosedFormError):
             return None
         return constant.value if constant.digits > 9 else None

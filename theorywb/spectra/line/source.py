@@ -153,7 +153,7 @@ class LineSource(Source):
             return LineSource(one_period).growth()
         if (found := stationary_growth(self.problem)) or (kink := self._kink) is None:
             return found
-        return widom.WidomLaw.of(self.problem, kink).growth(
+        return widom.WidomLaw.from_kink(self.problem, kink).growth(
             self,
             slower=widom.slower_exponents(self.problem, kink),
             objection=lambda: widom.other_kink(self.problem, kink),

@@ -74,7 +74,7 @@ class Factor:
         """The p of λ_k ∝ k^(−p), where Widom's law gives it."""
         kink = widom.leading_kink(sample := self.line.at_sample_values)
         try:
-            return kink and widom.WidomLaw.of(sample, kink).kink.power
+            return kink and widom.WidomLaw.from_kink(sample, kink).kink.power
         except NoClosedFormError:
             return None
 

@@ -17,7 +17,7 @@ from theorywb.base.estimate import DEFAULT_DIGITS, Estimate
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import DOT, INDEX
 from theorywb.model.problem import Problem
-from theorywb.spectra.core.growth import Growth, Prediction, Theorem
+from theorywb.spectra.core.growth import Growth, LawPrediction, Theorem
 from theorywb.spectra.core.head import BallHead, Level, first_levels, from_ball, merge_overlapping, positive_descending
 from theorywb.spectra.core.source import Source, Stage
 from theorywb.spectra.core.tail import Request
@@ -266,7 +266,7 @@ class SphereSource(OnSphere):
                 ),
             ),
             predictions=(
-                Prediction("the law of the singularity", self, derived, Order(share), measure=measure, slack=5e-4),
+                LawPrediction("the law of the singularity", self, derived, Order(share), measure=measure, slack=5e-4),
             ),
             theorem=_SINGULARITY,
         )

@@ -20,7 +20,7 @@ from theorywb.base.errors import NoAnswerError, NoClosedFormError
 from theorywb.base.estimate import Estimate, working_precision
 from theorywb.model.problem import Problem
 from theorywb.spectra.core import refiner
-from theorywb.spectra.core.growth import Growth, Prediction
+from theorywb.spectra.core.growth import Growth, LawPrediction
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.geometries import source_of
 from theorywb.spectra.sums import sum_growth
@@ -107,7 +107,7 @@ def confirmed(growth: Growth) -> Growth:
     return replace(growth, notes=growth.notes + tuple(map(_checked, growth.predictions)), predictions=())
 
 
-def _checked(prediction: Prediction) -> str:
+def _checked(prediction: LawPrediction) -> str:
     """Compare a prediction with the eigenvalues, and return the note that says so. Raises NoAnswerError if it fails.
 
     A prediction that the eigenvalues do not confirm is still accepted if the law itself says that they cannot reach far
@@ -150,13 +150,13 @@ def _sample_values_text(source: Source) -> str:
     return f" (at {values})"
 
 
-def _agrees(prediction: Prediction, measured: Estimate) -> bool:
+def _agrees(prediction: LawPrediction, measured: Estimate) -> bool:
     """Say whether a measured constant is within two of its errors, and the prediction's slack, of the derived one."""
     derived = prediction.constant
     return bool(abs(measured.value - derived) <= 2 * measured.error + prediction.slack * derived)
 
 
-def _measured_constant(prediction: Prediction) -> Estimate | None:
+def _measured_constant(prediction: LawPrediction) -> Estimate | None:
     """Measure the constant ever better, until it agrees sharply or there is no better value. None means no value."""
     measurements = prediction.measure() if prediction.measure else _regressed_constants(prediction)
     measured = None
@@ -166,7 +166,7 @@ def _measured_constant(prediction: Prediction) -> Estimate | None:
     return measured
 
 
-def _regressed_constants(prediction: Prediction) -> Iterator[Estimate]:
+def _regressed_constants(prediction: LawPrediction) -> Iterator[Estimate]:
     """Yield the constant that a regression gives for the predicted order, from more and more eigenvalues."""
     source = prediction.source
     assert isinstance(source, Source)

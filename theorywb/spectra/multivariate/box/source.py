@@ -121,7 +121,7 @@ class BoxSource(WithEigenfunctions):
     @cached_property
     def _law(self) -> WidomLaw | None:
         try:
-            return WidomLaw.of(self.problem, self._kink) if self._kink and self._share_without_kink < 1 else None
+            return WidomLaw.from_kink(self.problem, self._kink) if self._kink and self._share_without_kink < 1 else None
         except NoClosedFormError:
             return None
 

@@ -128,7 +128,7 @@ def _stationary_teacher(problem: Problem, teacher: Problem, power: int) -> Rough
     if not (own and other and own.kink and other.kink and own.metric == other.metric):
         return None
     dim = own.dim
-    learnt, taught = widom.lifted(own.kink, dim), widom.lifted(other.kink, dim)
+    learnt, taught = widom.term_in_dimensions(own.kink, dim), widom.term_in_dimensions(other.kink, dim)
     exponent = released((taught.power - dim) / learnt.power)
     if exponent >= 1 or not spans_a_sobolev_space(problem):
         return None

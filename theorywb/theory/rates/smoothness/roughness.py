@@ -28,7 +28,7 @@ from theorywb.model.problem import Problem
 from theorywb.model.targets import Target, Teacher
 from theorywb.spectra.core.growth import Theorem
 from theorywb.spectra.laws import widom
-from theorywb.spectra.laws.boundary import End, markov_ends, matern_ends
+from theorywb.spectra.laws.boundary import BoundaryEnd, markov_ends, matern_ends
 from theorywb.spectra.laws.singularities import Singularity, fixed_breaks, increment_power, singularities
 from theorywb.spectra.laws.spans import is_markov, spans_a_sobolev_space
 from theorywb.spectra.laws.widom_integral import density_formula
@@ -43,7 +43,7 @@ _BY_LAYER = Theorem(
 _MOST_CANCELLED = 700  # digits, in a faint mismatch
 _ROUNDING = 1e-12  # the relative error of a constant that is written as a float
 
-_Mismatch = Callable[[End, int], sp.Expr]  # the mean square by which a target misses one condition at an end
+_Mismatch = Callable[[BoundaryEnd, int], sp.Expr]  # the mean square by which a target misses one condition at an end
 
 
 def roughness_of(problem: Problem, target: Target, power: int) -> Roughness | None:
@@ -172,7 +172,7 @@ class _LearnerOnTheLine:
                 laws.append(self._at_a_point(step, f"The kernel is 0 at x = {end}, where the target is not."))
         return laws
 
-    def _free_ends(self) -> list[End] | None:
+    def _free_ends(self) -> list[BoundaryEnd] | None:
         """List the ends that are not pinned, or give None if the eigenfunctions' conditions there are not known."""
         if self._is_markov:
             return markov_ends(self.problem, self._pinned_ends)
@@ -201,7 +201,7 @@ class _LearnerOnTheLine:
             return [], self._reach
         return [], sp.S(self.power)
 
-    def _layer(self, end: End, mismatch: _Mismatch, derivative: int, exponent: sp.Expr) -> Smoothness | None:
+    def _layer(self, end: BoundaryEnd, mismatch: _Mismatch, derivative: int, exponent: sp.Expr) -> Smoothness | None:
         """Give the law for one boundary condition, or None if the target meets it."""
         square = mismatch(end, derivative)
         if square == 0:
@@ -234,7 +234,7 @@ class _LearnerOnTheLine:
             return None
         laws = [self._at_a_point(point, f"The true function is not smooth at x = {point.place}.") for point in points]
         slowest = min([sp.oo, *(law.exponent for law in laws if law)])
-        layers, reach = self._at_free_ends(partial(End.squared_mismatch, function=truth), slowest)
+        layers, reach = self._at_free_ends(partial(BoundaryEnd.squared_mismatch, function=truth), slowest)
         return self._joined([*laws, *layers], truth**2, reach)
 
     def under_teacher(self, teacher: Problem) -> Roughness | None:
@@ -250,7 +250,9 @@ class _LearnerOnTheLine:
             laws.append(local_law(integral / sp.pi, shape, exponent, teacher_words(terms[0].power), error))
         slowest = min([limit, *(law.exponent for law in laws if law)])
         assert teacher.kernel.expr is not None
-        layers, reach = self._at_free_ends(partial(End.variance_of_mismatch, covariance=teacher.kernel.expr), slowest)
+        layers, reach = self._at_free_ends(
+            partial(BoundaryEnd.variance_of_mismatch, covariance=teacher.kernel.expr), slowest
+        )
         return self._joined([*laws, *layers], _variance(teacher), min(limit, reach))
 
 
