@@ -38,7 +38,7 @@ class Order(NamedTuple):
     logs: sp.Expr = sp.S.Zero
     log_logs: sp.Expr = sp.S.Zero
 
-    def of(self, variable: sp.Expr) -> sp.Expr:
+    def at(self, variable: sp.Expr) -> sp.Expr:
         """Return the function as a formula, with `variable` in place of t."""
         return variable**self.power * sp.log(variable) ** self.logs * sp.log(sp.log(variable)) ** self.log_logs
 

@@ -124,7 +124,7 @@ class Consequences:
 
         terms = quantity_terms(in_z, self.growth, sp.S.One, self.values)
         terms = [(part, order) for c, order in terms for part in _with_plain_logs(c, is_constant=order == Order())]
-        written = [self.growth.rounded(c * order.of(z), *z.free_symbols - {SIGMA}) for c, order in terms]
+        written = [self.growth.rounded(c * order.at(z), *z.free_symbols - {SIGMA}) for c, order in terms]
         if (remainder := self.account.remainder) is None:
             return written[0]
         waves, power = remainder.as_independent(sp.exp, as_Add=False)[::-1]
@@ -142,7 +142,7 @@ class Consequences:
             if waves != 1 or order.size(self.values) > left.size(self.values)
         ]
         variable = Z if z == Z else N
-        return Series(*kept, BigO(left.of(variable) * waves.xreplace({Z: calls[0].xreplace({N: Z})})))
+        return Series(*kept, BigO(left.at(variable) * waves.xreplace({Z: calls[0].xreplace({N: Z})})))
 
 
 def _with_plain_logs(coefficient: sp.Expr, is_constant: bool) -> list[sp.Expr]:

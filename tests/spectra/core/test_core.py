@@ -201,7 +201,11 @@ def test_eigenvalues_lost_in_rounding_are_zeros_with_a_ceiling():
 
 
 def test_the_growth_of_products():
-    wiener, geometric, rank = Growth.of(sp.sqrt(Z) - sp.log(2)), Growth.of(sp.log(Z) ** 2 / 6), Growth.of_rank(3)
+    wiener, geometric, rank = (
+        Growth.from_formula(sp.sqrt(Z) - sp.log(2)),
+        Growth.from_formula(sp.log(Z) ** 2 / 6),
+        Growth.of_rank(3),
+    )
     assert Growth.product([(wiener, 2)], {}).formula == sp.sqrt(Z) * sp.log(Z) / (2 * sp.pi)
     assert Growth.product([(geometric, 2), (rank, 1)], {}).formula == 3 * sp.log(Z) ** 3 / (6 * 3**2)
 

@@ -34,7 +34,7 @@ class Given(Source):
         yield Stage(BallHead([(arb(-t).exp() * arb(1, 1e-15), 1) for t in depths], "estimate"), final=True)
 
     def growth(self):
-        return self.expansion and Growth.of(self.expansion)
+        return self.expansion and Growth.from_formula(self.expansion)
 
 
 def given(decay=None, expansion=None):

@@ -43,7 +43,7 @@ def bessel_account(form: BesselForm, check: FamilyCheck) -> DerivedSpectrum:
     z = (OMEGA / (arguments.pop() if len(arguments) == 1 else 1)) ** 2  # ω is the argument, if there is but one
     families = _families(real, z)
     checks = check.passed(families)
-    growth, is_regular = Growth.of(form.expansion), _has_regular_expansion(form)
+    growth, is_regular = Growth.from_formula(form.expansion), _has_regular_expansion(form)
     leading = growth.eigenvalues(check.values).xreplace({INDEX: INDEX + shift_of(form.expansion, Z)})
     zeros = [step("The eigenvalues are the $λ$ with $Δ(-1/λ) = 0$, and all are simple.")]
     return DerivedSpectrum(

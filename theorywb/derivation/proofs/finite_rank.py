@@ -52,7 +52,7 @@ def finite_rank_account(form: FiniteRankForm, check: FamilyCheck) -> DerivedSpec
             "So $CMv = λv$, the eigenfunction $∑_iv_ig_i$ is normalised by $v^TMv = 1$, and $Δ(z) = det(I + zCM)$."
         ),
     ]
-    growth = Growth.of(form.expansion)
+    growth = Growth.from_formula(form.expansion)
     remainder = 1 / Z if not form.determinant.has(sp.Determinant) else sp.S.One
     shown_logdet = Shown(sp.log(form.determinant if is_written and form.rank < _SHOWN else DET, evaluate=False))
     return DerivedSpectrum(form.problem, statement, proof, _range(form, check), {}, shown_logdet, growth, remainder)

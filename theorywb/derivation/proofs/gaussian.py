@@ -59,6 +59,6 @@ def gaussian_account(form: GaussianForm, check: FamilyCheck) -> DerivedSpectrum:
         valid,
         {decay: -sp.log(form.ratio)},
         Shown(sp.Sum(sp.log(1 + Z * eigenvalue), (INDEX, 0, sp.oo))),
-        Growth.of(geometric.expansion(top, sp.exp(-decay))),
+        Growth.from_formula(geometric.expansion(top, sp.exp(-decay))),
         remainder=sp.S.One,
     )

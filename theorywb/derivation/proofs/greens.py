@@ -147,7 +147,7 @@ class _Greens:
             self.range,
             self.names,
             shown or Shown(),
-            Growth.of(named.expansion),
+            Growth.from_formula(named.expansion),
             remainder(named),
             self._decay(),
             families=self._families(found) if found else [],
@@ -201,7 +201,7 @@ class _Greens:
             return None
         if self._joint_form:
             return second_order_decay(self._joint_form, named.system.length, self._frequencies(False).eigenvalue, shift)
-        leading = Growth.of(named.expansion).eigenvalues({})
+        leading = Growth.from_formula(named.expansion).eigenvalues({})
         return Series(leading.xreplace({INDEX: INDEX + shift}), BigO(INDEX ** -(named.system.order + 2)))
 
     def _edges(self) -> Sequence[Step]:

@@ -53,7 +53,7 @@ def periodic_account(form: PeriodicForm, check: FamilyCheck) -> DerivedSpectrum:
     ]
     growth = None
     with suppress(NoClosedFormError):
-        growth = Growth.of(form.expansion)
+        growth = Growth.from_formula(form.expansion)
     shown = Shown(logs + 2 * sp.Sum(sp.log(1 + Z * _MU(INDEX)), (INDEX, first, sp.oo)))
     remainder = sp.S.One if growth and growth.complete else None
     return DerivedSpectrum(

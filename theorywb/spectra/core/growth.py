@@ -185,10 +185,10 @@ class Growth:
     exceptions: tuple[sp.Expr, ...] = ()
 
     @staticmethod
-    def of(logdet: sp.Expr, *notes: str) -> Growth:
+    def from_formula(logdet: sp.Expr, *notes: str) -> Growth:
         """Return the proved growth that is given by a formula in Z, made of powers of z, log z and log log z.
 
-        >>> Growth.of(sp.log(4 * Z) ** 2 / 2).leading({})
+        >>> Growth.from_formula(sp.log(4 * Z) ** 2 / 2).leading({})
         (1/2, Order(power=0, logs=2, log_logs=0))
         """
         return Growth(terms_by_order(_multiplied_out(logdet), Z), notes, complete=logdet.is_Add, theorem=CLOSED_FORM)
@@ -196,7 +196,7 @@ class Growth:
     @staticmethod
     def of_rank(rank: int) -> Growth:
         """Return D ~ rank · log z, the growth for finitely many positive eigenvalues."""
-        growth = Growth.of(rank * sp.log(Z), f"The spectrum has the finite rank {rank}.")
+        growth = Growth.from_formula(rank * sp.log(Z), f"The spectrum has the finite rank {rank}.")
         return replace(growth, theorem=_FINITE_RANK)
 
     @staticmethod
@@ -257,7 +257,7 @@ class Growth:
     @property
     def formula(self) -> sp.Expr:
         """The sum of the terms, as a formula in Z."""
-        return sp.Add(*(constant * order.of(Z) for constant, order in self.terms))
+        return sp.Add(*(constant * order.at(Z) for constant, order in self.terms))
 
     @property
     def drift(self) -> float:
@@ -274,7 +274,7 @@ class Growth:
     def count(self, values: Values) -> sp.Expr:
         """Return the leading term of N(1/z), the number of eigenvalues above 1/z, by the table at the module's top."""
         constant, order = self.leading(values)
-        logdet = constant * order.of(Z)
+        logdet = constant * order.at(Z)
         if order.power == 0:
             return logdet * order.logs / sp.log(Z)
         if order.power == 1:

@@ -72,7 +72,7 @@ class ExactSource(Source):
 
     def growth(self) -> Growth | None:
         try:
-            growth = Growth.of(self.form.expansion, "Derived from the determinant in closed form.")
+            growth = Growth.from_formula(self.form.expansion, "Derived from the determinant in closed form.")
         except NoClosedFormError:
             return self._solver.growth()
         if self.form.is_general:

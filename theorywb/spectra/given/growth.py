@@ -117,13 +117,13 @@ def growth_of_classes(classes: Sequence[sp.Expr], period: int, values: Values) -
         if values:
             exceptions += _exceptional_values(steady)
         if period == 1:
-            return replace(Growth.of(logdet, _NOTE), exceptions=tuple(exceptions))
+            return replace(Growth.from_formula(logdet, _NOTE), exceptions=tuple(exceptions))
         constant, shape = logdet.as_independent(Z, as_Add=False)
         constants[shape] += constant * repeats / period
 
     if len(constants) > 1 and values:
         return None
-    total = Growth.of(sp.Add(*(constant * shape for shape, constant in constants.items())))
+    total = Growth.from_formula(sp.Add(*(constant * shape for shape, constant in constants.items())))
     note = f"{_NOTE} Its period of {period} splits it into classes."
     return Growth([total.leading(values)], (note,), theorem=total.theorem, exceptions=tuple(exceptions))
 

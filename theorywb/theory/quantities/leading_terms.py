@@ -195,6 +195,6 @@ def noise_free_term(growth: Growth, values: Values) -> sp.Expr:
     if a == 0:
         raise MissingError("Its leading term is known only where the eigenvalues fall like a power.")
     if a == 1:
-        return constant * order.of(N) / N
+        return constant * order.at(N) / N
     nth_eigenvalue = growth.eigenvalues(values).xreplace({INDEX: N})
     return N * nth_eigenvalue * factor(a / (1 - a))

@@ -37,7 +37,9 @@ def worst_case_growth(source: Source, noise: sp.Expr) -> Growth:
         form = problem.kernel.structure.radial_form
         if not (form and problem.largest_variance and vanishes_far_away(form.profile, problem.sample_values)):
             raise NoAnswerError("On an unbounded support, the rate of the gain needs a kernel that tends to 0.")
-        return replace(Growth.of(Z * noise * sp.log(1 + problem.largest_variance.value / noise)), theorem=_APART)
+        return replace(
+            Growth.from_formula(Z * noise * sp.log(1 + problem.largest_variance.value / noise)), theorem=_APART
+        )
     best = Problem(problem.kernel, even, problem.sample_values)
     if not (even.is_homogeneous_for(problem.kernel) or problem.kernel.structure.is_stationary_but_for_finite_rank):
         best = _by_strength(best)

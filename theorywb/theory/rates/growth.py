@@ -61,7 +61,7 @@ def quantity_terms(
 
     given = growth.terms
     polynomial = all(order.logs.is_Integer and order.logs >= 0 and order.log_logs == 0 for _, order in given)
-    bare = sp.Add(*(named(c) * Order(*map(named, order)).of(Z) for c, order in given))
+    bare = sp.Add(*(named(c) * Order(*map(named, order)).at(Z) for c, order in given))
     noise = named(noise_variance, positive=True)
 
     def D(z: sp.Expr, derivative: int) -> sp.Expr:

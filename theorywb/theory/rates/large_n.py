@@ -152,7 +152,7 @@ class LargeN:
     def _of_form(self, quantity: Quantity, formula: LogdetFormula, growth: Growth) -> Rate:
         name = quantity.name
         terms = quantity_terms(formula, growth, self.question.setting.noise, self.question.subject.sample_values)
-        each = [growth.rounded(coefficient) * order.of(N) for coefficient, order in terms]
+        each = [growth.rounded(coefficient) * order.at(N) for coefficient, order in terms]
         expansion = sp.Add(*each) if growth.complete and quantity.formula else None
         settle = None if quantity.is_worst_case else partial(self._settling.settled, name, each[0])
         return self._supported_by(growth.theorem, name, each[0], growth.basis, growth.printed_error, expansion, settle)

@@ -55,7 +55,7 @@ class RidgeLaws:
     @cached_property
     def _logdet(self) -> sp.Expr:
         constant, order = self.growth.leading(self.question.sample_values)
-        return constant * order.of(Z)
+        return constant * order.at(Z)
 
     @cached_property
     def _power(self) -> sp.Expr:

@@ -54,7 +54,7 @@ class Law:
         log, found = sp.log(variable), self.leading.coefficient
         bases = {LOG: variable, LOG_LOG: log, LOG_LOG_LOG: sp.log(log)}
         for order, c in self.leading.exponent.items():
-            found *= bases[order] ** c if order in bases else sp.exp(c * order.of(variable))
+            found *= bases[order] ** c if order in bases else sp.exp(c * order.at(variable))
         return found
 
 
@@ -345,7 +345,7 @@ class _Expansion:
             # D has a periodic term in log z, which its expansion leaves out, and which no derivative makes smaller.
             rest = sp.log(Z) / Z**order
         else:
-            rest = last.of(Z).diff(Z, order) or Z**-order
+            rest = last.at(Z).diff(Z, order) or Z**-order
         return (growth.formula.diff(Z, order) + self._below(rest)).xreplace({Z: z})
 
     def _of_total(self, terms: sp.Expr) -> sp.Expr:
@@ -366,7 +366,7 @@ class _Expansion:
         constant, order = self._growth.leading(self._large_n.values)
         constant = substituted(constant, self.laws.at)
         order = Order(*(substituted(exponent, self.laws.at) for exponent in order))
-        logs = Order(0, order.logs, order.log_logs).of(w)
+        logs = Order(0, order.logs, order.log_logs).at(w)
         at_zero = _power_of(self._leading(shape.xreplace({LAMBDA_K: 1 / INDEX})))
         far = self._leading(shape.xreplace({LAMBDA_K: INDEX}))
         at_infinity = _power_of(far)

@@ -46,7 +46,7 @@ def smoothness(question: Question, growth: Growth, power: int) -> list[Smoothnes
 def _of_the_prior(multiple: sp.Expr, growth: Growth, question: Question, power: int) -> Smoothness:
     """Where θ_k² is a multiple of λ_k, the sum is that multiple of D′, or of (zD′)′."""
     constant, order = growth.leading(question.sample_values)
-    slope = (constant * order.of(Z)).diff(Z)
+    slope = (constant * order.at(Z)).diff(Z)
     formula = slope if power == 1 else (Z * slope).diff(Z)
     error = math.inf if power == 2 and order.power == 0 else 0.0  # a geometric decay leaves a periodic factor
     words = "The true function is as smooth as a draw from the prior."

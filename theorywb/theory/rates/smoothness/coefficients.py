@@ -131,7 +131,7 @@ class _Modes:
             logdet = None if value == 0 else leading_logdet(value)
             if logdet is None:
                 return None
-            growth = Growth.of(logdet)
+            growth = Growth.from_formula(logdet)
         order = growth.leading(question.sample_values)[1]
         law = growth.eigenvalues(question.sample_values)
         values = None if value is None else leading(value)
