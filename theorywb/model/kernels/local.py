@@ -53,8 +53,8 @@ _MOST_TIDIED = 60  # terms of a coefficient that is multiplied out in search of 
 
 
 @dataclass(frozen=True)
-class Term:
-    """A Term is one term, coefficient/|ω|^power, of a local spectral density. The coefficient is a formula in X."""
+class SpectralTerm:
+    """A SpectralTerm is coefficient/|ω|^power, in a local spectral density. The coefficient is a formula in X."""
 
     power: sp.Expr
     coefficient: sp.Expr
@@ -68,7 +68,9 @@ class _RoughTerm(NamedTuple):
     coefficient: sp.Expr
 
 
-def local_symbol(kernel: Kernel, at: sp.Expr, depth: int = 0, values: Values | None = None) -> list[Term] | None:
+def local_symbol(
+    kernel: Kernel, at: sp.Expr, depth: int = 0, values: Values | None = None
+) -> list[SpectralTerm] | None:
     """Return the leading term of S(x, ω) at large ω, and the terms up to `depth` powers of ω later.
 
     The list is empty if K is smooth across the diagonal. The result is None for a Python function, for a formula that
@@ -78,9 +80,9 @@ def local_symbol(kernel: Kernel, at: sp.Expr, depth: int = 0, values: Values | N
     symbolic. Where the order of the powers depends on them, it is that at `values`, by default between 0 and 1.
 
     >>> local_symbol(Kernel.read("min(x^2, y^2)"), 1)
-    [Term(power=2, coefficient=2*Abs(x))]
+    [SpectralTerm(power=2, coefficient=2*Abs(x))]
     >>> local_symbol(Kernel.read("exp(-a*r)"), 0, depth=2)
-    [Term(power=2, coefficient=2*a), Term(power=4, coefficient=-2*a**3)]
+    [SpectralTerm(power=2, coefficient=2*a), SpectralTerm(power=4, coefficient=-2*a**3)]
     """
     if kernel.expr is None:
         return None
@@ -167,7 +169,7 @@ def _is_symmetric(expr: sp.Expr, point: Mapping[sp.Symbol, arb]) -> bool:
     return is_defined and all(difference.contains(0) for difference in differences)
 
 
-def _leading_terms(expr: sp.Expr, point: Mapping[sp.Symbol, arb], depth: int) -> list[Term] | None:
+def _leading_terms(expr: sp.Expr, point: Mapping[sp.Symbol, arb], depth: int) -> list[SpectralTerm] | None:
     """Return the terms of `local_symbol`, from ever longer series in r, or None if no series is long enough.
 
     A series must reach `depth` powers beyond its first rough term, whose place is not known beforehand.
@@ -204,7 +206,7 @@ def _rough_terms(series: Series, expander: Expander) -> list[_RoughTerm]:
     return rough
 
 
-def _fourier_transform(term: _RoughTerm) -> Term:
+def _fourier_transform(term: _RoughTerm) -> SpectralTerm:
     """Return the transform of a rough term, or raise NoSeriesError if it would have a factor log ω."""
     power, logs, coefficient = term
     if logs > 1 or (logs and not power.is_even):
@@ -214,4 +216,4 @@ def _fourier_transform(term: _RoughTerm) -> Term:
     if count_terms(transformed) <= _MOST_TIDIED:
         tidied = sp.factor_terms(sp.expand_mul(transformed))
         transformed = min(tidied, transformed, key=sp.count_ops)
-    return Term(held(power + 1), transformed)
+    return SpectralTerm(held(power + 1), transformed)

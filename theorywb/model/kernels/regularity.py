@@ -28,7 +28,7 @@ from theorywb.intervals.curves import SwitchSet, pieces
 from theorywb.intervals.survey import Peak, inner_point, survey
 from theorywb.intervals.zeros import is_between, zeros
 from theorywb.model.kernels.kernel import Kernel
-from theorywb.model.kernels.local import Term, local_symbol
+from theorywb.model.kernels.local import SpectralTerm, local_symbol
 
 Piece = tuple[sp.Expr, sp.Expr]  # the exact ends of an interval
 
@@ -104,7 +104,7 @@ class KernelSurvey:
 
     # The kink on the diagonal.
 
-    def local_terms(self, depth: int = 0) -> list[Term] | None:
+    def local_terms(self, depth: int = 0) -> list[SpectralTerm] | None:
         """Return the local spectral density as `local_symbol` does, with coefficients that hold on the whole support.
 
         It is empty if the kernel is smooth across the diagonal, and None if it cannot be read on some piece.
@@ -114,7 +114,7 @@ class KernelSurvey:
         return self._local_terms_by_depth[depth]
 
     @cached_property
-    def _local_terms_by_depth(self) -> dict[int, list[Term] | None]:
+    def _local_terms_by_depth(self) -> dict[int, list[SpectralTerm] | None]:
         """The cache of `local_terms`."""
         return {}
 
@@ -134,7 +134,7 @@ class KernelSurvey:
                     cuts.update(zeros(on_diagonal, X, *self.span).points)
         return [piece for interval in self.support for piece in pieces(cuts, *interval)]
 
-    def _joined_expansions(self, depth: int) -> list[Term] | None:
+    def _joined_expansions(self, depth: int) -> list[SpectralTerm] | None:
         """Expand the kernel on each piece of the diagonal, and return one term for each power that occurs."""
         if len(self._diagonal_pieces) > _MOST_PIECES:
             return None
@@ -149,7 +149,7 @@ class KernelSurvey:
                 by_piece = coefficients.setdefault(term.power, dict.fromkeys(self._diagonal_pieces, sp.S.Zero))
                 by_piece[piece] = term.coefficient
         powers = sorted(coefficients, key=lambda power: power.xreplace(self.values))
-        return [Term(power, self._joined_coefficient(coefficients[power])) for power in powers]
+        return [SpectralTerm(power, self._joined_coefficient(coefficients[power])) for power in powers]
 
     def _joined_coefficient(self, by_piece: dict[Piece, sp.Expr]) -> sp.Expr:
         """Return one formula for a coefficient that is given piece by piece.

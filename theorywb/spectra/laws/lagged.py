@@ -19,7 +19,7 @@ from theorywb.formulas.symbols import DISTANCE, Values, X, Y
 from theorywb.intervals.quadrature import composite
 from theorywb.model.densities.density import Density
 from theorywb.model.kernels.kernel import Kernel
-from theorywb.model.kernels.local import Term, local_symbol
+from theorywb.model.kernels.local import SpectralTerm, local_symbol
 from theorywb.model.kernels.regularity import KernelSurvey
 from theorywb.spectra.laws.levels import NoLawError
 from theorywb.spectra.laws.widom import term_in_dimensions
@@ -94,14 +94,16 @@ class SecondKink:
         return (np.maximum(eigenvalues, 0) ** exponent).sum()
 
 
-def find_second_kink(profile: sp.Expr, kink: Term, dim: int, diameter: sp.Expr, values: Values) -> SecondKink | None:
+def find_second_kink(
+    profile: sp.Expr, kink: SpectralTerm, dim: int, diameter: sp.Expr, values: Values
+) -> SecondKink | None:
     """Return the second kink at the sample `values`, or None if every kink within the `diameter` is milder than at 0.
 
     `kink` is the term of the kink at 0 on the line. In d dimensions its power of 1/|ω| rises by d − 1, and that of a
     kink on a sphere r = R only by (d − 1)/2. Raises NoLawError for a sharper kink, or for several that are as sharp.
     """
     profile = profile.xreplace(values)
-    kink = Term(kink.power.xreplace(values), kink.coefficient.xreplace(values))
+    kink = SpectralTerm(kink.power.xreplace(values), kink.coefficient.xreplace(values))
     power_of_tie = float(kink.power) + (dim - 1) / 2
 
     survey = KernelSurvey(Kernel(profile.xreplace({DISTANCE: abs(X - Y)})), [(sp.S.Zero, diameter)], {})

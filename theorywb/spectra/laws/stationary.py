@@ -19,7 +19,7 @@ from theorywb.formulas.symbols import DISTANCE, Values, X, Y
 from theorywb.model.densities.density import Density
 from theorywb.model.inputs import Line
 from theorywb.model.kernels.kernel import Kernel
-from theorywb.model.kernels.local import Term, local_symbol
+from theorywb.model.kernels.local import SpectralTerm, local_symbol
 from theorywb.model.kernels.stationary import Metric
 from theorywb.model.kernels.structure import KernelStructure
 from theorywb.model.problem import Problem
@@ -78,7 +78,7 @@ class StationaryProblem:
         return self.region.axes
 
     @cached_property
-    def kink(self) -> Term | None:
+    def kink(self) -> SpectralTerm | None:
         """The leading term c/|ω|^p of the profile's spectral density on the line; None if it is smooth at r = 0."""
         terms = local_symbol(Kernel(self.profile.xreplace({DISTANCE: abs(X - Y)})), sp.S.Zero, 0, self.values)
         if terms is None:

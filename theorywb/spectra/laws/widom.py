@@ -29,7 +29,7 @@ from theorywb.intervals.curves import SwitchSet
 from theorywb.model.densities.density import Density
 from theorywb.model.inputs import Line
 from theorywb.model.kernels.kernel import Kernel
-from theorywb.model.kernels.local import Term
+from theorywb.model.kernels.local import SpectralTerm
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import CheckSettings, Growth, LawPrediction, Theorem, logdet_per_count
 from theorywb.spectra.core.safety import disagreement
@@ -84,7 +84,7 @@ class Kink:
         The space of the inputs, which has their dimension d and the symbols of their coordinates.
     """
 
-    terms: list[Term]
+    terms: list[SpectralTerm]
     profile: Kernel
     volume: sp.Expr = sp.S.One
     space: Space = Space()
@@ -101,7 +101,7 @@ class Kink:
 
     def substituted(self, values: Values) -> Kink:
         """Return the kink with these values in place of its parameters."""
-        terms = [Term(term.power.xreplace(values), term.coefficient.xreplace(values)) for term in self.terms]
+        terms = [SpectralTerm(term.power.xreplace(values), term.coefficient.xreplace(values)) for term in self.terms]
         return Kink(terms, self.profile.substituted(values), self.volume.xreplace(values), self.space)
 
     def strengths(self, density: Density, count: int) -> tuple[np.ndarray, np.ndarray, float]:
@@ -232,7 +232,7 @@ def _logdet_constant_if_any(problem: Problem) -> Estimate | None:
         return None
 
 
-def term_in_dimensions(term: Term, dim: int) -> Term:
+def term_in_dimensions(term: SpectralTerm, dim: int) -> SpectralTerm:
     """Return the spectral density in `dim` dimensions of the power of r whose spectral density on the line is `term`.
 
     If that is c/|ω|^p on the line, it is c (2√π)^(d−1) Γ((p + d − 1)/2)/Γ(p/2) over |ω|^(p+d−1) in d dimensions.
@@ -242,7 +242,7 @@ def term_in_dimensions(term: Term, dim: int) -> Term:
     coefficient = ratio * term.coefficient
     if sp.count_ops(coefficient) < _LONGEST_SIMPLIFIED:
         coefficient = min(sp.gammasimp(coefficient), coefficient, key=sp.count_ops)
-    return Term(power, coefficient)
+    return SpectralTerm(power, coefficient)
 
 
 def leading_kink(problem: Problem, depth: int = 0) -> Kink | None:

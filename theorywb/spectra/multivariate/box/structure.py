@@ -18,7 +18,7 @@ from theorywb.intervals.box_supremum import box_supremum
 from theorywb.intervals.quadrature import composite
 from theorywb.model.densities.density import Density
 from theorywb.model.kernels.kernel import Kernel
-from theorywb.model.kernels.local import Term, local_symbol
+from theorywb.model.kernels.local import SpectralTerm, local_symbol
 from theorywb.spectra.laws.widom import Kink, term_in_dimensions
 
 _QUANTILES = (0, 1e-12, 1e-7, 1e-3, 0.1, 0.5, 0.9, 1 - 1e-3, 1 - 1e-7, 1 - 1e-12, 1)  # the edges of panels
@@ -87,7 +87,9 @@ def find_kink(kernel: Kernel, values: Values, cuts: tuple[frozenset[sp.Expr], ..
         if (terms := local_symbol(local, sp.S.Zero, 2, values)) is None:
             return None
         if terms:
-            own = [term_in_dimensions(Term(t.power, t.coefficient.xreplace(meanings)), space.dim) for t in terms]
+            own = [
+                term_in_dimensions(SpectralTerm(t.power, t.coefficient.xreplace(meanings)), space.dim) for t in terms
+            ]
             found.append(CutKink(own, profile, sp.sqrt(sp.Mul(*weights)), space, cuts))
     return _sharpest(found, values)
 
