@@ -1,4 +1,7 @@
-"""Inputs that are uniform in a ball."""
+"""Inputs that are uniform in a ball round the origin.
+
+In d dimensions such a point is a uniform direction times a distance r from the centre, with P(r ≤ t·radius) = t^d.
+"""
 
 from dataclasses import dataclass
 
@@ -15,6 +18,8 @@ from theorywb.model.inputs.windows import SCALES, Windows
 
 @dataclass(frozen=True)
 class Ball(Inputs):
+    """A Ball is the uniform distribution on the points of R^dim with |x| ≤ `radius`, which is an exact number."""
+
     dim: int
     radius: sp.Expr
     has_chords = True
@@ -26,7 +31,12 @@ class Ball(Inputs):
 
     @property
     def width(self) -> int:
+        """One random number gives the distance from the centre, and `dim` more give the direction."""
         return self.dim + 1
+
+    def draw(self, uniform: np.ndarray) -> np.ndarray:
+        distances = float(self.radius) * uniform[..., :1] ** (1 / self.dim)
+        return distances * Sphere(self.dim).draw(uniform[..., 1:])
 
     @property
     def ranges(self) -> list[tuple[sp.Expr, sp.Expr]]:
@@ -36,27 +46,29 @@ class Ball(Inputs):
     def chart(self) -> Latitudes:
         return Latitudes(self.dim, is_ball=True, radius=float(self.radius))
 
-    def draw(self, uniform: np.ndarray) -> np.ndarray:
-        return float(self.radius) * uniform[..., :1] ** (1 / self.dim) * Sphere(self.dim).draw(uniform[..., 1:])
+    def contains(self, x: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(x, axis=-1) <= float(self.radius)
 
-    def gauss_rule(self, order: int) -> Rule:
-        radii, by_radius = scipy.special.roots_jacobi(
-            2 * order // 3 if self.dim == 2 else 3 * order // 4, 0, self.dim - 1
-        )
-        directions, weights = rule_of_directions(self.dim, order)
-        points = np.multiply.outer(float(self.radius) * (1 + radii) / 2, directions)
-        return points.reshape(-1, self.dim), np.outer(by_radius / by_radius.sum(), weights).ravel()
+    def into_support(self, x: np.ndarray) -> np.ndarray:
+        """Return the points, with each that lies outside moved along its radius to the surface."""
+        return x / np.maximum(np.linalg.norm(x, axis=-1, keepdims=True) / float(self.radius), 1)
 
     def evenly(self) -> Inputs:
         return self
 
     def windows(self, depth: float) -> Windows:
-        """Balls that lie inside this one."""
+        """Return smaller balls inside this one. Each input lies in one of s times the radius, whose mass is s^d."""
         radius = float(self.radius)
         return Windows.alike(self.dim * np.log(SCALES), 2 * radius * SCALES, self.dim, radius)
 
-    def into_support(self, x: np.ndarray) -> np.ndarray:
-        return x / np.maximum(np.linalg.norm(x, axis=-1, keepdims=True) / float(self.radius), 1)
+    def gauss_rule(self, order: int) -> Rule:
+        """Return the product of a rule of directions and the Gauss–Jacobi rule for the weight r^(d − 1).
 
-    def contains(self, x: np.ndarray) -> np.ndarray:
-        return np.linalg.norm(x, axis=-1) <= float(self.radius)
+        The radius is half a diameter, so it gets fewer nodes than the `order`. The two shares are tuned.
+        """
+        count = 2 * order // 3 if self.dim == 2 else 3 * order // 4
+        nodes, radial_weights = scipy.special.roots_jacobi(count, 0, self.dim - 1)  # on [−1, 1]
+        distances = float(self.radius) * (1 + nodes) / 2
+        directions, direction_weights = rule_of_directions(self.dim, order)
+        points = np.multiply.outer(distances, directions).reshape(-1, self.dim)
+        return points, np.outer(radial_weights / radial_weights.sum(), direction_weights).ravel()

@@ -1,4 +1,8 @@
-"""Normal inputs that are correlated."""
+"""Normal inputs that are correlated.
+
+Such a point is x = m + Lz, where m is the mean, LLᵀ is the covariance, and the *scores* z are independent standard
+normal variables. Points, quadrature rules and windows are all made for z, and then carried over by that map.
+"""
 
 from __future__ import annotations
 
@@ -17,22 +21,32 @@ from theorywb.model.densities.density import Density
 from theorywb.model.inputs.base import Inputs
 from theorywb.model.inputs.windows import Windows
 
+# These two are margins above the rounding of doubles.
+_ASYMMETRY = 1e-12  # the relative difference that is allowed between mirrored entries of the covariance
+_LEAST_EIGENVALUE = 1e-14  # of the correlation matrix
+
+_LEAST_UNIFORM = 2.0**-54  # half the spacing of random doubles. It stands for 0, whose score is infinite.
+
 
 @dataclass(frozen=True)
 class CorrelatedNormal(Inputs):
+    """A CorrelatedNormal is the normal distribution with a `mean`, as a column, and a `covariance`, both exact."""
+
     mean: sp.ImmutableMatrix
     covariance: sp.ImmutableMatrix
     has_chords = True
     has_gauss_rule = True
 
     def __post_init__(self) -> None:
+        """Refuse a covariance that is not a symmetric, positive definite matrix of the right size."""
         if self.covariance.shape != (self.dim, self.dim):
             raise InputError(f"A mean of {self.dim} entries needs a covariance of {self.dim} rows and columns.")
         matrix = np.array(self.covariance, dtype=float)
-        if not np.allclose(matrix, matrix.T, rtol=1e-12, atol=0):
+        if not np.allclose(matrix, matrix.T, rtol=_ASYMMETRY, atol=0):
             raise InputError("The covariance of a normal density must be symmetric.")
-        scales = np.sqrt(abs(matrix.diagonal()))
-        if not scales.all() or np.linalg.eigvalsh(matrix / np.outer(scales, scales))[0] < 1e-14:
+        # The correlations are tested, so that the units of the inputs do not matter.
+        sds = np.sqrt(abs(matrix.diagonal()))
+        if not sds.all() or np.linalg.eigvalsh(matrix / np.outer(sds, sds))[0] < _LEAST_EIGENVALUE:
             raise InputError("The covariance of a normal density must be positive definite.")
 
     @property
@@ -43,25 +57,32 @@ class CorrelatedNormal(Inputs):
     def text(self) -> str:
         return f"a correlated normal density in {self.dim} dimensions"
 
+    @property
+    def _centre(self) -> np.ndarray:
+        """The mean m in doubles."""
+        return np.array(self.mean, dtype=float).ravel()
+
     @cached_property
     def _root(self) -> np.ndarray:
+        """The Cholesky factor L of the covariance."""
         return np.linalg.cholesky(np.array(self.covariance, dtype=float))
+
+    def _from_scores(self, scores: np.ndarray) -> np.ndarray:
+        return self._centre + scores @ self._root.T
+
+    def draw(self, uniform: np.ndarray) -> np.ndarray:
+        return self._from_scores(scipy.special.ndtri(np.maximum(uniform, _LEAST_UNIFORM)))
 
     @property
     def chart(self) -> NormalScores:
-        return NormalScores(self.dim, np.array(self.mean, dtype=float).ravel(), self._root)
+        return NormalScores(self.dim, self._centre, self._root)
 
     def gauss_rule(self, order: int) -> Rule:
-        """Return the Gauss–Hermite rule in each of the independent scores from which the inputs are made."""
-        scores, weights = scipy.special.roots_hermitenorm(order)
-        chart = self.chart
-        points = chart.mean + grid([scores] * self.dim) @ chart.root.T
+        """Return the product of the Gauss–Hermite rules of the scores."""
+        nodes, weights = scipy.special.roots_hermitenorm(order)
+        points = self._from_scores(grid([nodes] * self.dim))
         return points, grid([weights / weights.sum()] * self.dim).prod(axis=1)
 
     def windows(self, depth: float) -> Windows:
-        standard = Windows.product([Windows.of_density(Density.read("normal(0, 1)"), depth)] * self.dim)
-        return standard.mapped(np.array(self.mean, dtype=float).ravel(), self._root)
-
-    def draw(self, uniform: np.ndarray) -> np.ndarray:
-        standard = scipy.special.ndtri(np.maximum(uniform, 2.0**-54))
-        return np.array(self.mean, dtype=float).ravel() + standard @ self._root.T
+        of_one_score = Windows.of_density(Density.read("normal(0, 1)"), depth)
+        return Windows.product([of_one_score] * self.dim).mapped(self._centre, self._root)

@@ -87,8 +87,8 @@ def coordinate_factors(expr: sp.Expr, coordinates: list[sp.Symbol]) -> list[sp.E
 
 
 @dataclass(frozen=True, eq=False)
-class _Trial:
-    """A _Trial is one round of points x = centre + scale·t, with t drawn from Cauchy densities, that lie in the domain.
+class _CauchyTrial:
+    """A _CauchyTrial is the points x = centre + scale·t of one round that lie in the domain, with t Cauchy.
 
     The `weights` are the formula over the Cauchy density, up to a constant factor.
     """
@@ -163,7 +163,7 @@ class _ProposalSearch:
                 shapes[axis] = tails.format(centre[axis], scale[axis])
         return Independent(tuple(Density.read(shape, ends) for shape, ends in zip(shapes, self.ends, strict=True)))
 
-    def _centre_and_scale(self, expr: sp.Expr, mode: DensityMode | None) -> tuple[np.ndarray, np.ndarray, _Trial]:
+    def _centre_and_scale(self, expr: sp.Expr, mode: DensityMode | None) -> tuple[np.ndarray, np.ndarray, _CauchyTrial]:
         """Return the median and the spread of a formula's mass along each axis, with the last trial that showed them.
 
         Each round draws points round the last estimate, and takes the next estimate from their weighted quantiles.
@@ -189,7 +189,7 @@ class _ProposalSearch:
         scale = np.where(is_bounded, np.nan_to_num(high - low) / 2, 1.0)
         return centre, scale
 
-    def _trial(self, expr: sp.Expr, t: np.ndarray, x: np.ndarray, stays_near: bool) -> _Trial:
+    def _trial(self, expr: sp.Expr, t: np.ndarray, x: np.ndarray, stays_near: bool) -> _CauchyTrial:
         """Return the points that lie in the domain, and near the centre if `stays_near`, with their weights."""
         low, high = self.corners
         kept = ((x > low) & (x < high)).all(axis=1)
@@ -198,7 +198,7 @@ class _ProposalSearch:
         with np.errstate(all="ignore"):
             values = walk(expr, dict(zip(self.coordinates, x[kept].T, strict=True)), in_balls=False)
             weights = np.nan_to_num(values) * (1 + t[kept] ** 2).prod(axis=1)
-        return _Trial(t[kept], x[kept], np.clip(weights, 0, _LARGEST_WEIGHT))
+        return _CauchyTrial(t[kept], x[kept], np.clip(weights, 0, _LARGEST_WEIGHT))
 
     # Following the modes
 
@@ -243,7 +243,7 @@ class _ProposalSearch:
         return [Proposal(base, ratio * density, ratio, self.text) for base, density in pairs]
 
 
-def _has_normal_tails(trial: _Trial, centre: np.ndarray, sds: np.ndarray, is_unbounded: np.ndarray) -> bool:
+def _has_normal_tails(trial: _CauchyTrial, centre: np.ndarray, sds: np.ndarray, is_unbounded: np.ndarray) -> bool:
     """Say whether a normal density along the unbounded axes would give none of the trial's points a huge weight."""
     scores = ((trial.x - centre) / sds)[:, is_unbounded]
     log_formula = np.log(trial.weights + 1e-300) - np.log1p(trial.t**2).sum(axis=1)

@@ -1,4 +1,8 @@
-"""Inputs that are uniform on a sphere."""
+"""Inputs that are uniform on the unit sphere of R^d. For d = 2 that is the circle.
+
+Every input is like every other under a rotation. So a kernel of x·y and |x − y| alone has a constant variance, and its
+eigenfunctions are the spherical harmonics, which `spectra.sphere` uses.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -9,14 +13,16 @@ import sympy as sp
 from theorywb.intervals.charts import Latitudes
 from theorywb.intervals.cubature import Rule
 from theorywb.intervals.quadrature import gauss, grid
-from theorywb.model.inputs.base import Inputs
+from theorywb.model.inputs.base import GREATEST_PROBABILITY, LEAST_PROBABILITY, Inputs
 from theorywb.model.inputs.windows import SCALES, Windows
 from theorywb.model.kernels.kernel import Kernel
+
+_PLOT_POINTS = 600  # random ones, which are enough to look like a whole circle
 
 
 @dataclass(frozen=True)
 class Sphere(Inputs):
-    """The unit sphere of R^dim."""
+    """A Sphere is the uniform distribution on the points of R^dim with |x| = 1."""
 
     dim: int
     is_unit_sphere = True
@@ -28,6 +34,11 @@ class Sphere(Inputs):
     def text(self) -> str:
         return f"the sphere in {self.dim} dimensions"
 
+    def draw(self, uniform: np.ndarray) -> np.ndarray:
+        """Return the directions of standard normal vectors, which are uniform."""
+        normal = scipy.special.ndtri(np.clip(uniform, LEAST_PROBABILITY, GREATEST_PROBABILITY))
+        return self.into_support(normal)
+
     @property
     def ranges(self) -> list[tuple[sp.Expr, sp.Expr]]:
         return [(-sp.S.One, sp.S.One)] * self.dim
@@ -36,43 +47,56 @@ class Sphere(Inputs):
     def chart(self) -> Latitudes:
         return Latitudes(self.dim)
 
-    def draw(self, uniform: np.ndarray) -> np.ndarray:
-        normal = scipy.special.ndtri(np.clip(uniform, 1e-17, 1 - 1e-16))
-        return normal / np.linalg.norm(normal, axis=-1, keepdims=True)
-
-    def points_to_plot(self) -> np.ndarray | None:
-        return self.sample(600) if self.dim == 2 else None
-
-    def gauss_rule(self, order: int) -> Rule:
-        return rule_of_directions(self.dim, 2 * order)
+    def into_support(self, x: np.ndarray) -> np.ndarray:
+        return x / np.linalg.norm(x, axis=-1, keepdims=True)
 
     def evenly(self) -> Inputs:
         return self
 
     def is_homogeneous_for(self, kernel: Kernel) -> bool:
-        return kernel.expr is not None and not kernel.expr.has(*(x for pair in kernel.space.pairs for x in pair))
+        """Say whether the kernel's formula names no single coordinate, so that every rotation leaves it unchanged."""
+        coordinates = [symbol for pair in kernel.space.pairs for symbol in pair]
+        return kernel.expr is not None and not kernel.expr.has(*coordinates)
 
     def windows(self, depth: float) -> Windows:
-        """The cap of the points within a distance of the input."""
-        half = (self.dim - 1) / 2
+        """Return the caps of the points within a distance 2s of an input, for each s of the SCALES.
+
+        For a random y, |x − y|²/4 has the beta distribution with both parameters (d − 1)/2, which gives their mass.
+        """
+        parameter = (self.dim - 1) / 2
         with np.errstate(divide="ignore"):
-            chances = np.log(scipy.special.betainc(half, half, SCALES**2))
-        return replace(Windows.alike(chances, 2 * SCALES, self.dim, 1.0), on_sphere=True)
+            log_probabilities = np.log(scipy.special.betainc(parameter, parameter, SCALES**2))
+        return replace(Windows.alike(log_probabilities, 2 * SCALES, self.dim, radius=1.0), on_sphere=True)
+
+    def points_to_plot(self) -> np.ndarray | None:
+        return self.sample(_PLOT_POINTS) if self.dim == 2 else None
 
     def across(self, count: int) -> np.ndarray:
+        """Return quasi-random inputs, since the density is uniform already and there is no boundary."""
         return self.draw(scipy.stats.qmc.Halton(self.dim, seed=0).random(count))
 
-    def into_support(self, x: np.ndarray) -> np.ndarray:
-        return x / np.linalg.norm(x, axis=-1, keepdims=True)
+    def gauss_rule(self, order: int) -> Rule:
+        """Return a rule of twice the order, which is affordable since the sphere has one dimension fewer than a box."""
+        return rule_of_directions(self.dim, 2 * order)
 
     def _squared_norm(self, coordinates: list[sp.Symbol]) -> sp.Expr:
         return sp.S.One
 
 
 def rule_of_directions(dim: int, order: int) -> Rule:
-    """Return a rule on the circle or the sphere: equal steps round the axis, and Gauss's rule in the height."""
-    turns = np.linspace(0, 2 * np.pi, 2 * order - 1, endpoint=False)
-    heights, by_height = gauss(order) if dim == 3 else (np.array([0.5]), np.ones(1))
-    turn, height = grid([turns, 2 * heights - 1]).T
-    ring, weights = np.sqrt(1 - height**2), grid([np.ones(len(turns)), by_height]).prod(axis=1)
-    return np.column_stack([ring * np.cos(turn), ring * np.sin(turn), height])[:, :dim], weights / weights.sum()
+    """Return a quadrature rule on the circle (`dim` 2) or the sphere (`dim` 3), with weights that add up to 1.
+
+    It has 2·order − 1 equal steps in the longitude. On the sphere the height is uniform on [−1, 1], and gets Gauss's
+    rule. The circle is the equator.
+    """
+    longitudes = np.linspace(0, 2 * np.pi, 2 * order - 1, endpoint=False)
+    if dim == 3:
+        nodes, height_weights = gauss(order)  # on [0, 1]
+    else:
+        nodes = np.array([0.5])
+        height_weights = np.ones(1)
+    longitude, height = grid([longitudes, 2 * nodes - 1]).T
+    radius = np.sqrt(1 - height**2)
+    points = np.column_stack([radius * np.cos(longitude), radius * np.sin(longitude), height])
+    weights = grid([np.ones(len(longitudes)), height_weights]).prod(axis=1)
+    return points[:, :dim], weights / weights.sum()

@@ -1,7 +1,15 @@
 """Windows round the inputs, each with a probability that is bounded from below.
 
-The support is split into classes by the density, from the most likely inputs to the least. Windows come in `SIZES`
-sizes, from wide to narrow.
+A *window* of an input x is a small set that holds x. The observations that fall in it bound the posterior variance at
+x, and the local bounds on a learning curve are built from that. They need to know how likely a window is at least, and
+how far apart its points are at most.
+
+Windows come in `SIZES` sizes, from wide to narrow. A window is less likely where the density is low, so the support is
+also split into `CLASSES` *classes*, from the most likely inputs to the least. Class j holds the inputs at which the
+density is at least exp(−depth·j/CLASSES) times a typical value, and the last class holds all the rest.
+
+For a density, the support is cut into *cells*: boxes on which interval arithmetic bounds the density from both sides.
+The *spread* of an input is its interquartile range, and is the unit of length along its axis.
 """
 
 from __future__ import annotations
@@ -24,25 +32,49 @@ from theorywb.intervals.curves import pieces
 from theorywb.intervals.survey import inner_point
 from theorywb.model.densities.density import Density
 
+# The classes, sizes and cells are tuned. Any choice gives a true bound, and a finer one gives a tighter bound slowly.
 CLASSES = 128
-SCALES = 2.0 ** -np.append(np.arange(0, 12, 0.5), np.arange(12, 52))  # of the windows
-SIZES = len(SCALES)
-
+SCALES = 2.0 ** -np.append(np.arange(0, 12, 0.5), np.arange(12, 52))  # of each size, relative to the widest
+SIZES = len(SCALES)  # which reach down to the spacing of doubles
+_WIDEST_SIDE = 4  # of a window, in spreads
 _MOST_CELLS = 700
-_WIDEST = 64  # window round a whole cell, in widths of the cell
-_FARTHEST = 1e300  # a density is taken as 0 beyond
-_ROUNDING = 1e-6  # allowed for in the logarithm of every mass and probability
+_WIDEST_ROUND_A_CELL = 64  # window that is tried round a whole cell, in widths of the cell
+_NEARLY_CONSTANT = 0.7  # about log 2: a cell across which the logarithm of the density varies by less is not halved
+_MOST_LOG_EXCESS = 5  # above the typical density, in ranking the cells, since the bound beside a pole is infinite
+_LONG_CELL = 64  # times its distance from 0 plus a spread. So long a cell is cut at a geometric mean.
 
-Box = tuple[Interval, ...]
+_FARTHEST = 1e300  # a density is taken as 0 beyond this
+_ROUNDING = 1e-6  # is allowed for in the logarithm of every mass and probability
+_POSITION_ULPS = 8  # are allowed for the rounding of each length that is a difference of two positions
+
+# A Python function is bounded on a cell by its sampled values, widened by these factors. That proves nothing.
+_BELOW_SAMPLES = 0.9
+_ABOVE_SAMPLES = 1.1
+
+Box = tuple[Interval, ...]  # an interval for each coordinate
+Enclosure = Callable[[Box], Interval]  # gives bounds on the density over a box
 
 
 @dataclass(frozen=True, eq=False)
 class Windows:
-    """Every input of class j or lower lies in a window of size i whose probability is at least exp(`chances[j, i]`).
+    """Windows are the table of lower bounds on the probability of a window, by the class of its input and its size.
 
-    `beyond[j]` bounds the probability of class j or higher, and the inputs up to class j lie in `boxes[j]`, of shape
-    (dim, 2). Two points of a window differ by at most `sides[i]` in each coordinate, and by
-    `reach[i]` in distance. Unless `is_proved`, the density was sampled and not enclosed.
+    Attributes
+    ----------
+    chances : array of shape (classes, SIZES)
+        Every input of class j or lower lies in a window of size i whose probability is at least exp(chances[j, i]).
+    beyond : array of shape (classes,)
+        An upper bound on the probability that an input has class j or higher.
+    boxes : array of shape (classes, dim, 2)
+        The ends of a box that holds the inputs of class j or lower.
+    sides : array of shape (SIZES, dim)
+        The most by which two points of a window differ in each coordinate.
+    reach : array of shape (SIZES,)
+        The largest distance between two points of a window, or on the sphere from its input.
+    is_proved : bool
+        False if the density was sampled or normalised by quadrature, and not enclosed.
+    on_sphere : bool
+        Whether all the points are known to have the norm 1.
     """
 
     chances: np.ndarray
@@ -55,157 +87,100 @@ class Windows:
 
     @staticmethod
     def alike(chances: np.ndarray, reach: np.ndarray, dim: int, radius: float) -> Windows:
-        """For inputs within a radius of 0, which all have the same windows."""
+        """Return the windows of inputs within a `radius` of 0 that are all of one class, given a row of `chances`."""
         box = np.tile([-radius, radius], (1, dim, 1))
-        return Windows(chances[None] - _ROUNDING, np.ones(1), box, np.outer(reach, np.ones(dim)), reach)
+        sides = np.outer(reach, np.ones(dim))
+        return Windows(chances[None] - _ROUNDING, np.ones(1), box, sides, reach)
 
     @staticmethod
     @lru_cache(maxsize=16)
     def of_density(density: Density, depth: float) -> Windows:
-        """The last class holds the inputs at which the density is below about exp(−depth) of a typical value."""
-        spread, cells = np.ptp(density.quantile(np.array([0.25, 0.75]))), []
-        scale, shape = density.factor.value, density.shape.expr
+        """Return the windows of one input. The first cells are the pieces between the density's kinks."""
+        spread = np.ptp(density.quantile(np.array([0.25, 0.75])))
+        factor = density.factor.value
+        cells = []
         with ctx.workprec(BITS):
-            for start, stop in (piece for ends in density.support for piece in pieces(density.cover.kinks, *ends)):
-                inside = {X: balls(inner_point(start, stop))}
-                branch = shape and resolved(shape, partial(sign_at, inside))
-                values = partial(_sampled, density) if shape is None else partial(_enclosed, branch * scale, [X])
-                cells.append(((Interval.between(start, stop),), values))
-            return replace(Windows.of_cells(cells, np.array([spread]), depth), is_proved=shape is not None)
+            for ends in density.support:
+                for start, stop in pieces(density.cover.kinks, *ends):
+                    box = (Interval.between(start, stop),)
+                    cells.append((box, _enclosure_on_a_piece(density, factor, start, stop)))
+            windows = _windows_of_cells(cells, np.array([spread]), depth)
+        return replace(windows, is_proved=density.shape.expr is not None)
 
     @staticmethod
-    def of_formula(density: sp.Expr, box: dict[sp.Symbol, tuple], spreads: np.ndarray, depth: float) -> Windows:
+    def of_formula(
+        density: sp.Expr, ranges: dict[sp.Symbol, tuple[sp.Expr, sp.Expr]], spreads: np.ndarray, depth: float
+    ) -> Windows:
+        """Return the windows of a normalised formula in several coordinates, which have these `ranges`."""
         with ctx.workprec(BITS):
-            whole = tuple(Interval.between(*ends) for ends in box.values())
-            return Windows.of_cells([(whole, partial(_enclosed, density, list(box)))], spreads, depth)
-
-    @staticmethod
-    def of_cells(cells: Iterable[tuple[Box, Callable[[Box], Interval]]], spreads: np.ndarray, depth: float) -> Windows:
-        """From boxes, each with a function that encloses the density."""
-        found = _refined(cells, spreads, depth)
-        sides = np.outer(SCALES, 4 * spreads)
-        chances, masses = np.full((CLASSES, SIZES), np.inf), np.zeros(CLASSES)
-        boxes = np.tile([np.inf, -np.inf], (CLASSES, len(spreads), 1))
-        for cell, own in zip(found, _chances(found, sides), strict=True):
-            j, ends = cell.class_at(spreads, depth), np.array(cell.box, dtype=float)
-            chances[j] = np.minimum(chances[j], own)
-            masses[j] += np.exp(np.clip(cell.mass + _ROUNDING, -700, 0))
-            boxes[j] = np.stack([np.minimum(boxes[j, :, 0], ends[:, 0]), np.maximum(boxes[j, :, 1], ends[:, 1])], 1)
-        boxes = np.stack([np.minimum.accumulate(boxes[..., 0]), np.maximum.accumulate(boxes[..., 1])], axis=-1)
-        beyond = np.minimum(masses[::-1].cumsum()[::-1], 1)
-        beyond[: np.argmax(masses > 0) + 1] = 1
-        chances = np.minimum.accumulate(chances).clip(-_FARTHEST, 0) - _ROUNDING
-        return Windows(chances, beyond, boxes, sides, np.linalg.norm(sides, axis=1))
+            whole = tuple(Interval.between(*ends) for ends in ranges.values())
+            return _windows_of_cells([(whole, partial(_enclosed, density, list(ranges)))], spreads, depth)
 
     @staticmethod
     def product(factors: Sequence[Windows]) -> Windows:
-        """For independent inputs. Their classes add, up to the last."""
-        beyond, chances = factors[0].beyond, factors[0].chances
+        """Return the windows of independent inputs, which are products of theirs.
+
+        Densities multiply, so the class of a point is the sum of its coordinates' classes, or at most the last.
+        """
+        beyond = factors[0].beyond
+        chances = factors[0].chances
         for other in factors[1:]:
-            masses = np.convolve(-np.diff(beyond, append=0), -np.diff(other.beyond, append=0))
-            beyond = np.minimum(masses[::-1].cumsum()[::-1][:CLASSES] * (1 + _ROUNDING), 1)
-            sums = np.full((CLASSES, SIZES), np.inf)
-            for j in np.flatnonzero(np.diff(other.beyond, append=0)):
-                sums[j:] = np.minimum(sums[j:], other.chances[j] + chances[: CLASSES - j])
-            sums[-1] = other.chances[-1] + chances[-1]
-            chances = sums
-        sides, boxes = np.hstack([f.sides for f in factors]), np.concatenate([f.boxes for f in factors], axis=1)
+            masses = np.convolve(_class_masses(beyond), _class_masses(other.beyond))
+            beyond = np.minimum(_tail_sums(masses)[:CLASSES] * (1 + _ROUNDING), 1)
+            chances = _chances_of_product(chances, other)
+        sides = np.hstack([factor.sides for factor in factors])
+        boxes = np.concatenate([factor.boxes for factor in factors], axis=1)
         is_proved = all(factor.is_proved for factor in factors)
         return Windows(chances, beyond, boxes, sides, np.linalg.norm(sides, axis=1), is_proved)
 
     def mapped(self, shift: np.ndarray, matrix: np.ndarray) -> Windows:
-        """For the inputs shift + matrix·x."""
-        radii = abs(self.boxes).max(axis=-1).clip(max=_FARTHEST / abs(matrix).sum()) @ abs(matrix).T
-        boxes = shift[:, None] + radii[..., None] * [-1, 1]
+        """Return the windows of the inputs shift + matrix·x. Only the lengths change, not the probabilities."""
+        largest_coordinates = abs(self.boxes).max(axis=-1).clip(max=_FARTHEST / abs(matrix).sum())
+        radii = largest_coordinates @ abs(matrix).T
         return replace(
-            self, boxes=boxes, sides=self.sides @ abs(matrix).T, reach=self.reach * np.linalg.norm(matrix, 2)
+            self,
+            boxes=shift[:, None] + radii[..., None] * [-1, 1],
+            sides=self.sides @ abs(matrix).T,
+            reach=self.reach * np.linalg.norm(matrix, 2),
         )
 
 
-@dataclass(frozen=True, eq=False)
-class _Cell:
-    """`least` is the logarithm of a lower bound on the density, and `most` that of an upper bound."""
-
-    box: Box
-    values: Callable[[Box], Interval]
-    least: float
-    most: float
-
-    @staticmethod
-    def of(box: Box, values: Callable[[Box], Interval]) -> _Cell:
-        return _Cell(box, values, *map(_log, values(box)))
-
-    @property
-    def widths(self) -> np.ndarray:
-        return np.array([float(high - low) for low, high in self.box]).clip(min=1e-320)
-
-    @property
-    def mass(self) -> float:
-        """The logarithm of an upper bound."""
-        return self.most + np.log(self.widths).sum()
-
-    def class_at(self, spreads: np.ndarray, depth: float) -> int:
-        return int(np.clip(np.ceil((_typical(spreads) - self.least) / depth * CLASSES), 0, CLASSES - 1))
-
-    def is_final(self, spreads: np.ndarray, depth: float) -> bool:
-        """Whether the density is nearly constant or at least typical on it, or its mass is of no account."""
-        return min(self.most, _typical(spreads)) - self.least < max(0.7, depth / CLASSES) or self.mass < -depth
-
-    def halves(self, spreads: np.ndarray) -> list[_Cell]:
-        """A cell that spans many orders of magnitude is cut at their middle."""
-        axis = int(np.argmax(self.widths / spreads))
-        (low, high), scale = self.box[axis], arb(spreads[axis])
-        near, far = sorted([abs(low), abs(high)])
-        middle = (low + high) / 2
-        if far > 64 * (near + scale):
-            middle = arb(0) if low < 0 < high else ((near + scale) * far).sqrt() * (low + high).sgn()
-        parts = Interval(low, middle.mid()), Interval(middle.mid(), high)
-        return [_Cell.of((*self.box[:axis], part, *self.box[axis + 1 :]), self.values) for part in parts]
+def _class_masses(beyond: np.ndarray) -> np.ndarray:
+    """Return the probability of each class, in the distribution that attains the bounds `beyond`."""
+    return -np.diff(beyond, append=0)
 
 
-def _refined(cells: Iterable[tuple[Box, Callable[[Box], Interval]]], spreads: np.ndarray, depth: float) -> list[_Cell]:
-    """Cells are halved, the heaviest first. Those on which the density is 0 are left out."""
-    limit, order = arb(_FARTHEST), count()
-    final: list[_Cell] = []
-    pending: list[tuple[float, int, _Cell]] = []
-    new = [_Cell.of(tuple(side.within(-limit, limit) for side in box), values) for box, values in cells]
-    while True:
-        for cell in (cell for cell in new if cell.most > -np.inf):
-            if cell.is_final(spreads, depth):
-                final.append(cell)
-            else:
-                weight = min(cell.most, _typical(spreads) + 5) + np.log(cell.widths).sum()
-                heapq.heappush(pending, (-weight, next(order), cell))
-        if not pending or len(final) + len(pending) >= _MOST_CELLS:
-            return final + [cell for *_, cell in pending]
-        new = heapq.heappop(pending)[2].halves(spreads)
+def _tail_sums(masses: np.ndarray) -> np.ndarray:
+    """Return the sum of each mass and all those after it."""
+    return masses[::-1].cumsum()[::-1]
 
 
-def _chances(cells: Sequence[_Cell], sides: np.ndarray) -> np.ndarray:
-    """For each cell and size, that of a window inside the cell, or of one that holds it and points to the mode."""
-    least, widths = np.array([cell.least for cell in cells]), np.array([cell.widths for cell in cells])
-    low, high = np.moveaxis(np.array([cell.box for cell in cells], dtype=float), -1, 0)
-    found = least[:, None] + np.log(np.minimum(sides, widths[:, None])).sum(axis=-1)
-    rises, ulps = high <= high[least.argmax()], 8 * np.spacing(np.maximum(abs(low), abs(high)))
-    for i, side in enumerate(sides):
-        held = np.flatnonzero((side >= widths + ulps).all(axis=1) & (side <= _WIDEST * widths).any(axis=1))
-        start = np.where(rises[held], low[held], high[held] - side)[:, None]
-        overlaps = (np.minimum(start + side, high) - np.maximum(start, low) - ulps).clip(min=0).prod(axis=-1)
-        with np.errstate(divide="ignore"):
-            found[held, i] = np.maximum(found[held, i], np.log(overlaps @ np.exp(least.clip(max=300))))
-    return np.maximum.accumulate(found[:, ::-1], axis=1)[:, ::-1]
+def _chances_of_product(chances: np.ndarray, other: Windows) -> np.ndarray:
+    """Return the chances with one more independent input: the least over the ways in which two classes can add up."""
+    combined = np.full((CLASSES, SIZES), np.inf)
+    for j in np.flatnonzero(_class_masses(other.beyond)):
+        combined[j:] = np.minimum(combined[j:], other.chances[j] + chances[: CLASSES - j])
+    combined[-1] = other.chances[-1] + chances[-1]  # the last class holds every pair
+    return combined
 
 
-def _typical(spreads: np.ndarray) -> float:
-    """The logarithm of half the mean density between the quartiles."""
-    return float(-np.log(4 * spreads).sum())
+# Bounds on a density
 
 
-def _log(value: arb) -> float:
-    return -np.inf if not value > 0 else max(float(value.log().mid()), -1e300) if value.is_finite() else np.inf
+def _enclosure_on_a_piece(density: Density, factor: float, start: sp.Expr, stop: sp.Expr) -> Enclosure:
+    """Return the function that bounds a density on parts of a piece between two kinks.
+
+    A formula is first reduced to the branch that holds on the piece, so that a jump at its end does not loosen that.
+    """
+    inside = {X: balls(inner_point(start, stop))}
+    if density.shape.expr is None:
+        return partial(_sampled, density)
+    branch = resolved(density.shape.expr, partial(sign_at, inside))
+    return partial(_enclosed, branch * factor, [X])
 
 
 def _enclosed(density: sp.Expr, coordinates: Sequence[sp.Symbol], box: Box) -> Interval:
+    """Return proved bounds on a formula over a box. They are infinite if it cannot be shown to be real there."""
     try:
         return enclose(density, dict(zip(coordinates, box, strict=True)))
     except NotRealError:
@@ -213,8 +188,170 @@ def _enclosed(density: sp.Expr, coordinates: Sequence[sp.Symbol], box: Box) -> I
 
 
 def _sampled(density: Density, box: Box) -> Interval:
+    """Return a guess at bounds on a Python function over a box, from nine points and the middles of its panels."""
     low, high = map(float, box[0])
-    nodes = density.cover.mesh.points(np.array([0.5])).ravel()
-    x = np.append(low + (high - low) * np.linspace(1e-9, 1 - 1e-9, 9), nodes[(low < nodes) & (nodes < high)])
+    evenly_spaced = low + (high - low) * np.linspace(1e-9, 1 - 1e-9, 9)
+    middles = density.cover.mesh.points(np.array([0.5])).ravel()
+    x = np.append(evenly_spaced, middles[(low < middles) & (middles < high)])
     values = np.nan_to_num(density(x))
-    return Interval(arb(values.min() * 0.9), arb(values.max() * 1.1))
+    return Interval(arb(values.min() * _BELOW_SAMPLES), arb(values.max() * _ABOVE_SAMPLES))
+
+
+def _log_typical_density(spreads: np.ndarray) -> float:
+    """Return the sum over the axes of log(1/(4·spread)), which is half the mean density between the quartiles."""
+    return float(-np.log(4 * spreads).sum())
+
+
+def _log_of_bound(bound: arb) -> float:
+    """Return the logarithm of a bound on the density as a double. It is −∞ unless the bound is surely positive."""
+    if not bound > 0:
+        return -np.inf
+    if not bound.is_finite():
+        return np.inf
+    return max(float(bound.log().mid()), -_FARTHEST)
+
+
+# Cells
+
+
+@dataclass(frozen=True, eq=False)
+class _DensityCell:
+    """A _DensityCell is a `box` on which the density's logarithm lies between `log_least` and `log_most`.
+
+    The `enclosure` gave those bounds, and is kept for the cell's halves.
+    """
+
+    box: Box
+    enclosure: Enclosure
+    log_least: float
+    log_most: float
+
+    @staticmethod
+    def enclosing(box: Box, enclosure: Enclosure) -> _DensityCell:
+        least, most = enclosure(box)
+        return _DensityCell(box, enclosure, _log_of_bound(least), _log_of_bound(most))
+
+    @property
+    def widths(self) -> np.ndarray:
+        """The lengths of the sides, kept above 0 so that they have logarithms."""
+        return np.array([float(high - low) for low, high in self.box]).clip(min=1e-320)
+
+    @property
+    def log_volume(self) -> float:
+        return np.log(self.widths).sum()
+
+    @property
+    def log_mass(self) -> float:
+        """The logarithm of an upper bound on the cell's probability."""
+        return self.log_most + self.log_volume
+
+    def class_at(self, spreads: np.ndarray, depth: float) -> int:
+        """Return the class of the cell's inputs, from the least density that they may have."""
+        shortfall = _log_typical_density(spreads) - self.log_least
+        return int(np.clip(np.ceil(shortfall / depth * CLASSES), 0, CLASSES - 1))
+
+    def is_final(self, spreads: np.ndarray, depth: float) -> bool:
+        """Say whether halving would gain nothing: the density is nearly constant or high, or the mass is negligible."""
+        log_variation = min(self.log_most, _log_typical_density(spreads)) - self.log_least
+        return log_variation < max(_NEARLY_CONSTANT, depth / CLASSES) or self.log_mass < -depth
+
+    def halves(self, spreads: np.ndarray) -> list[_DensityCell]:
+        """Return the two parts of the cell, cut across the side that is longest in units of the spreads."""
+        axis = int(np.argmax(self.widths / spreads))
+        low, high = self.box[axis]
+        cut = _place_to_cut(low, high, arb(spreads[axis])).mid()
+        boxes = [(*self.box[:axis], side, *self.box[axis + 1 :]) for side in (Interval(low, cut), Interval(cut, high))]
+        return [_DensityCell.enclosing(box, self.enclosure) for box in boxes]
+
+
+def _place_to_cut(low: arb, high: arb, spread: arb) -> arb:
+    """Return the middle of an interval. If it spans many orders of magnitude, return 0 or the middle of those."""
+    near, far = sorted([abs(low), abs(high)])
+    if not far > _LONG_CELL * (near + spread):
+        return (low + high) / 2
+    if low < 0 < high:
+        return arb(0)
+    return ((near + spread) * far).sqrt() * (low + high).sgn()
+
+
+def _refined_cells(first: Iterable[tuple[Box, Enclosure]], spreads: np.ndarray, depth: float) -> list[_DensityCell]:
+    """Return the cells after halving them, the heaviest first, until all are final or there are _MOST_CELLS.
+
+    Those on which the density is 0 are left out.
+    """
+    limit = arb(_FARTHEST)
+    new_cells = []
+    for box, enclosure in first:
+        finite_box = tuple(side.within(-limit, limit) for side in box)
+        new_cells.append(_DensityCell.enclosing(finite_box, enclosure))
+
+    final: list[_DensityCell] = []
+    pending: list[tuple[float, int, _DensityCell]] = []  # a heap, in which the serial number breaks ties
+    serial = count()
+    while True:
+        for cell in new_cells:
+            if not cell.log_most > -np.inf:
+                continue
+            if cell.is_final(spreads, depth):
+                final.append(cell)
+            else:
+                log_weight = min(cell.log_most, _log_typical_density(spreads) + _MOST_LOG_EXCESS) + cell.log_volume
+                heapq.heappush(pending, (-log_weight, next(serial), cell))
+        if not pending or len(final) + len(pending) >= _MOST_CELLS:
+            return final + [cell for _, _, cell in pending]
+        _, _, heaviest = heapq.heappop(pending)
+        new_cells = heaviest.halves(spreads)
+
+
+def _windows_of_cells(first: Iterable[tuple[Box, Enclosure]], spreads: np.ndarray, depth: float) -> Windows:
+    """Return the windows of a density, from boxes that cover its support, each with a function that bounds it there."""
+    cells = _refined_cells(first, spreads, depth)
+    sides = np.outer(SCALES, _WIDEST_SIDE * spreads)
+
+    # For each class: the worst chances among its cells, a bound on their mass, and the corners of a box round them.
+    chances = np.full((CLASSES, SIZES), np.inf)
+    masses = np.zeros(CLASSES)
+    lows = np.full((CLASSES, len(spreads)), np.inf)
+    highs = np.full((CLASSES, len(spreads)), -np.inf)
+    for cell, cell_chances in zip(cells, _chances_of_cells(cells, sides), strict=True):
+        j = cell.class_at(spreads, depth)
+        low, high = np.array(cell.box, dtype=float).T
+        chances[j] = np.minimum(chances[j], cell_chances)
+        masses[j] += np.exp(np.clip(cell.log_mass + _ROUNDING, -700, 0))  # rounded up where it would underflow
+        lows[j] = np.minimum(lows[j], low)
+        highs[j] = np.maximum(highs[j], high)
+
+    # The chances and the box of a class also have to hold for all the classes before it.
+    chances = np.minimum.accumulate(chances).clip(-_FARTHEST, 0) - _ROUNDING
+    boxes = np.stack([np.minimum.accumulate(lows), np.maximum.accumulate(highs)], axis=-1)
+    beyond = np.minimum(_tail_sums(masses), 1)
+    first_class = np.argmax(masses > 0)
+    beyond[: first_class + 1] = 1
+    return Windows(chances, beyond, boxes, sides, np.linalg.norm(sides, axis=1))
+
+
+def _chances_of_cells(cells: Sequence[_DensityCell], sides: np.ndarray) -> np.ndarray:
+    """Return, for each cell and each size, the logarithm of a lower bound on the probability of its inputs' windows.
+
+    It is the better of two windows. One lies inside the cell. The other holds the whole cell and extends from it
+    towards the mode, and so gathers mass from the cells that it overlaps.
+    """
+    log_least = np.array([cell.log_least for cell in cells])
+    widths = np.array([cell.widths for cell in cells])
+    chances = log_least[:, None] + np.log(np.minimum(sides, widths[:, None])).sum(axis=-1)
+
+    low, high = np.moveaxis(np.array([cell.box for cell in cells], dtype=float), -1, 0)
+    is_below_mode = high <= high[log_least.argmax()]
+    rounding = _POSITION_ULPS * np.spacing(np.maximum(abs(low), abs(high)))
+    least_densities = np.exp(log_least.clip(max=300))  # rounded down where a sum of them could overflow
+    for i, side in enumerate(sides):
+        fits = (side >= widths + rounding).all(axis=1)
+        is_comparable = (side <= _WIDEST_ROUND_A_CELL * widths).any(axis=1)
+        held = np.flatnonzero(fits & is_comparable)
+        start = np.where(is_below_mode[held], low[held], high[held] - side)[:, None]
+        overlaps = (np.minimum(start + side, high) - np.maximum(start, low) - rounding).clip(min=0).prod(axis=-1)
+        with np.errstate(divide="ignore"):
+            chances[held, i] = np.maximum(chances[held, i], np.log(overlaps @ least_densities))
+
+    # A narrower window also serves as a wider one.
+    return np.maximum.accumulate(chances[:, ::-1], axis=1)[:, ::-1]
