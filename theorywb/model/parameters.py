@@ -68,6 +68,7 @@ def _shifts(tree: ast.expr) -> list[ast.expr]:
 
 
 def _is_shift(node: ast.AST) -> TypeGuard[ast.BinOp]:
+    """Say whether a node subtracts something from x or from y."""
     if not isinstance(node, ast.BinOp) or not isinstance(node.op, ast.Sub):
         return False
     return isinstance(node.left, ast.Name) and node.left.id in ("x", "y")

@@ -288,6 +288,7 @@ class _StatedProblem:
         return self._built(formula.Scope(values=exact, signed=signed))
 
     def _signed_names(self) -> frozenset[str]:
+        """Return the parameters that may be negative, in the kernel or in any marginal."""
         if not self.marginals:
             return signed_names(self.kernel, None, None)
         each = [signed_names(self.kernel, *marginal) for marginal in self._distinct_marginals().values()]

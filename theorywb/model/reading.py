@@ -82,6 +82,7 @@ def require_probability(problem: Problem | None, command: str, normalize: bool =
 
 
 def _refuse_file_options_without_a_file(options: ProblemKeywords) -> None:
+    """Raise InputError if an option describes a file, and `data` is none."""
     if isinstance(options.get("data"), str | Path):
         return
     about_a_file = [options.get("inputs"), *selected(FileKeywords, options).values()]
@@ -110,6 +111,7 @@ def _inputs_or_density(density: DensityLike | None, dim: int | None, options: Pr
 
 
 def _sphere(dim: int | None, domain: DomainLike | None) -> Sphere:
+    """Return the unit sphere in `dim` dimensions, which cannot be restricted."""
     if dim is None or dim < 2 or domain is not None:
         raise InputError("The sphere needs --dim, the dimension of the space around it, from 2 up, and no --domain.")
     return Sphere(dim)

@@ -56,6 +56,7 @@ def read_truth(given: FormulaLike | VectorisedFunction, values: AssignmentsLike 
 
 
 def _truth(expr: sp.Expr | None, function: VectorisedFunction | None, name: str, space: Space) -> Truth:
+    """Return a formula or a function in the class that suits the number of inputs."""
     what = f"true function {name}"
     if space.dim == 1:
         return LineFunction(expr, function, what)

@@ -22,6 +22,7 @@ from theorywb.model.densities.shape import Shape
 
 
 def _uniform(a: sp.Expr, b: sp.Expr) -> Shape:
+    """Return the uniform density on [a, b]. Symbolic ends pass unless they are known to be out of order."""
     if (b - a).is_positive is False:
         raise InputError(f"uniform(a, b) needs a < b, not a = {a} and b = {b}.")
     return Shape(1 / (b - a), a, b)
@@ -139,6 +140,7 @@ def named_shape(call: NamedCall, scope: formula.Scope) -> Shape:
 
 
 def _check_argument(name: str, argument: str, value: sp.Expr) -> None:
+    """Raise InputError if an argument of a named density is known to be out of its range."""
     is_location = argument in _LOCATIONS.get(name, ())
     if value.is_infinite or (not is_location and value.is_positive is False):
         need = "finite" if is_location else "positive and finite"

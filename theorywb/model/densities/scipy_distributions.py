@@ -79,6 +79,7 @@ def read_distribution(given: AnyDistribution) -> StatedDensity:
 
 
 def _name_in_messages(given: AnyDistribution, family: Family, is_classic: bool) -> str:
+    """Return the name of a distribution's family or class, as in scipy.stats.norm."""
     from scipy import stats
 
     if isinstance(family, stats.rv_histogram):
