@@ -80,7 +80,7 @@ def _counts_for_prior(curve: Curve, target: mp.mpf) -> SampleCounts:
     too_few, _ = crossing(lower, errors_added=-1)
     at_most = None
     with suppress(NoAnswerError):
-        if curve.supported_n(sp.S.One) is None:  # the bound of rows of data would not hold for their population
+        if not curve.source.is_sample:  # the bound of rows of data would not hold for their population
             _, at_most = crossing("mse_upper", errors_added=1)
 
     notes = []

@@ -27,7 +27,7 @@ from theorywb.model.keywords import (
     DensityLike,
     question_keywords,
 )
-from theorywb.model.problem import refuse_unset
+from theorywb.model.parameters import refuse_unset
 from theorywb.output.curves import Curves, Row, count_text, read_names
 from theorywb.theory.curves.curve import Curve
 from theorywb.theory.language import in_n

@@ -143,11 +143,6 @@ class AnySum:
         """The sum as the user would write it."""
         return f"sum({self.g.xreplace({LAMBDA_K: sp.Symbol('lambda_k')})})".replace("**", "^")
 
-    @property
-    def _is_sample(self) -> bool:
-        """Whether the inputs are a sample, whose eigenvalues only estimate those of its population."""
-        return self.source.is_sample
-
     def _divergence_error(self, reason: str) -> InputError:
         return InputError(f"The sum diverges: in {self._text}, {reason}.")
 
@@ -164,7 +159,7 @@ class AnySum:
     def _finite_sum(self) -> Estimate | None:
         """Return the sum term by term, or None unless the spectrum is finite and short enough to list."""
         rank = self.source.rank
-        if not rank or self._is_sample:
+        if not rank or self.source.is_sample:
             return None
         levels, multiplicities = refiner.levels(self.source, min(rank, _MOST_LISTED), self.sums.digits)
         if sum(multiplicities) != rank:
@@ -236,7 +231,7 @@ class AnySum:
         self._check_limit_of_formula()
         if self._order >= 1 or self.source.rank:  # the trace is finite, or the sum is
             return
-        if self._is_sample and self._order > 0:
+        if self.source.is_sample and self._order > 0:
             return
         if self._order < 1e-6:
             raise self._divergence_error("the terms do not tend to 0")

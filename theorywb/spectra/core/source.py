@@ -152,6 +152,7 @@ class Source(Measure):
     method: Method = "numeric"
     problem: Problem | None = None
     counts_multiplicities: bool = False
+    is_sample: bool = False  # whether it estimates a population's spectrum, from rows of data or from a Gram matrix
     quick_stages: int = 2
 
     @property
@@ -188,11 +189,6 @@ class Source(Measure):
     def largest_variance(self) -> LargestVariance | None:
         """The supremum of K(x, x) over the inputs, or None if there is no kernel to take it from."""
         return self.problem.largest_variance if self.problem else None
-
-    @property
-    def is_sample(self) -> bool:
-        """Whether it estimates the spectrum of a population, from rows of data or from a Gram matrix."""
-        return self.supported_n(1.0) is not None
 
     def supported_n(self, noise_variance: float) -> float | None:
         """Return the largest n at which a sample of inputs represents its population, or None if this is no sample."""

@@ -76,7 +76,7 @@ class ProductSource(WithEigenfunctions):
         allowed: Sequence[int] = [head for head in HEADS if solved * head <= _MOST_SOLVED] or HEADS[:1]
         if digits > DEFAULT_DIGITS + 2:
             allowed = HEADS
-        elif solved and not all(end.is_finite for ends in self.problem.inputs.ranges or () for end in ends):
+        elif solved and not self.problem.inputs.is_bounded:
             allowed = allowed[: 4 if solved == 1 else 3]  # the solver is slow there, and the law gains little from more
         first = min(2 * any(factor.power for factor in fitted), len(allowed) - 1)
         return (*allowed[first:], *allowed[:first][::-1])

@@ -43,6 +43,7 @@ class SampleSource(Source):
     """
 
     counts_multiplicities = True
+    is_sample = True
 
     def __init__(self, modes: SampleModes, rank: int | None, diagonal: np.ndarray, problem: Problem | None) -> None:
         self.problem = problem

@@ -183,7 +183,7 @@ def _fitted(source: Source) -> Growth:
     """Fit a law to more and more eigenvalues, until it has settled. A finite rank r needs no fit: D ~ r log z."""
     if source.rank:
         return replace(Growth.of_rank(source.rank), basis="derived" if source.is_exact else "fitted")
-    if source.supported_n(1.0) is not None:
+    if source.is_sample:
         return _no_growth("A sample of inputs fixes no rate at large n. State their density instead.")
 
     fit = None

@@ -29,7 +29,6 @@ from theorywb.formulas.enclosure import BITS
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import INDEX, Z
-from theorywb.model.inputs import Independent, Inputs, Line
 from theorywb.model.setting import Setting
 from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.head import as_ball
@@ -217,18 +216,9 @@ def _derivative_at_zero(source: Source, order: int, D: SymbolicLogdet | None) ->
 def _constant_variance(source: Source) -> sp.Expr | None:
     """Return K(x, x) if that is a constant and the inputs have the mass 1, since it is then the trace."""
     problem = source.problem
-    if problem is None or not _has_unit_mass(problem.inputs):
+    if problem is None or not problem.inputs.has_exactly_unit_mass:
         return None
     return problem.inputs.constant_variance(problem.kernel)
-
-
-def _has_unit_mass(inputs: Inputs) -> bool:
-    """Say whether the mass is exactly 1. A weight that quadrature finds to be 1 to twelve digits does not count."""
-    if isinstance(inputs, Line):
-        return inputs.density.normalize or inputs.density.unit
-    if isinstance(inputs, Independent):
-        return all(density.normalize or density.unit for density in inputs.densities)
-    return bool(inputs.is_probability and inputs.ranges)
 
 
 def _from_geometric_eigenvalues(eigenvalue: sp.Expr | None, order: int) -> sp.Expr | None:
