@@ -53,7 +53,7 @@ class Ball(Inputs):
         """Return the points, with each that lies outside moved along its radius to the surface."""
         return x / np.maximum(np.linalg.norm(x, axis=-1, keepdims=True) / float(self.radius), 1)
 
-    def evenly(self) -> Inputs:
+    def uniform_on_support(self) -> Inputs:
         return self
 
     def windows(self, depth: float) -> Windows:

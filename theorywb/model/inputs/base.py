@@ -43,8 +43,8 @@ _TRACE_POINTS = 4000  # over which K(x, x) is averaged if there is no better way
 _TAIL_POINTS = 200_000  # which show the tail of a true function…
 _MOST_RANDOM_NUMBERS = 20_000_000  # …unless in many dimensions they would take more memory than this
 _SIGN_POINTS = 64  # at which the signs of eigenfunctions are fixed
-_REACHING_POINTS = 2000  # of `spread`, which stand for all the inputs
-_AVERAGING_POINTS = 3000  # of `spread`, over which an average is taken
+_REACHING_POINTS = 2000  # of `probes`, which stand for all the inputs
+_AVERAGING_POINTS = 3000  # of `probes`, over which an average is taken
 
 # A picture in the plane is a grid with this many points on a side, between these quantiles of so many random points.
 _PLOT_SIDE = 41
@@ -218,7 +218,7 @@ class Inputs(ABC):
         x = np.clip(x, lows, highs)
         return x[self.contains(x)]
 
-    def evenly(self) -> Inputs | None:
+    def uniform_on_support(self) -> Inputs | None:
         """Return inputs that are uniform on the same support; None if that is unbounded or not known."""
         return None
 
@@ -228,7 +228,7 @@ class Inputs(ABC):
 
     # Points for particular purposes
 
-    def landmarks(self) -> np.ndarray:
+    def sign_points(self) -> np.ndarray:
         """Return the points at which the signs of eigenfunctions are fixed, so that every solver gives the same."""
         return self.sample(_SIGN_POINTS)
 
@@ -240,17 +240,17 @@ class Inputs(ABC):
         points = grid(list(np.linspace(lows, highs, _PLOT_SIDE).T))
         return points[self.contains(points)]
 
-    def spread(self) -> Probes:
+    def probes(self) -> Probes:
         """Return the points on which a simulation builds and judges a low-rank approximation of the kernel."""
         points = self.sample(_REACHING_POINTS + _AVERAGING_POINTS)
         weights = np.full(_AVERAGING_POINTS, 1 / _AVERAGING_POINTS)
         return Probes(points[:_REACHING_POINTS], points[_REACHING_POINTS:], weights)
 
-    def ascending(self) -> np.ndarray | None:
+    def ascending_points(self) -> np.ndarray | None:
         """Return ascending points that reach everywhere, if the inputs have an order; otherwise None."""
         return None
 
-    def across(self, count: int) -> np.ndarray:
+    def filling_points(self, count: int) -> np.ndarray:
         """Return about so many points that fill the support evenly, whatever the density, with its boundary.
 
         An infinite side is made very long. An eighth of the points are random inputs, so that the bulk is not missed.

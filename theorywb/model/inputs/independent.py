@@ -122,11 +122,11 @@ class Independent(Inputs):
     def into_support(self, x: np.ndarray) -> np.ndarray:
         return np.stack([Line(density).into_support(x[:, i]) for i, density in enumerate(self.densities)], axis=-1)
 
-    def evenly(self) -> Independent | None:
+    def uniform_on_support(self) -> Independent | None:
         """Return inputs that are uniform on the support of each coordinate; None if one of those is unbounded."""
         uniform = {}
         for density in self.groups:
-            line = Line(density).evenly()
+            line = Line(density).uniform_on_support()
             if line is None:
                 return None
             uniform[density] = line.density

@@ -105,8 +105,8 @@ class Joint(Inputs):
             return super().contains(x)
         return floats(self.whole.formula, coordinates(x)) > 0
 
-    def evenly(self) -> Inputs | None:
-        return None if self._may_have_gaps else self.base.evenly()
+    def uniform_on_support(self) -> Inputs | None:
+        return None if self._may_have_gaps else self.base.uniform_on_support()
 
     def windows(self, depth: float) -> Windows:
         """Return the windows of the formula. It is normalised by quadrature, so they are not proved."""

@@ -42,9 +42,9 @@ _SPARE_STRATA = 300
 # The sizes of the sets of points below are tuned: more points see finer detail, and take longer.
 _SIGN_PROBABILITIES = np.linspace(0.005, 0.995, 397)  # an irregular number of them, so as not to follow a period
 _PLOT_POINTS = 400  # along a curve
-_PROBE_STRATA = 1500  # of `spread`, before any are halved
+_PROBE_STRATA = 1500  # of `probes`, before any are halved
 _RAREST_PROBE = 1e-13  # the probability beyond the outermost of those
-_ASCENDING_STRATA = 160  # of `ascending`, before any are halved
+_ASCENDING_STRATA = 160  # of `ascending_points`, before any are halved
 
 _GOLDEN_FRACTION = 0.6180339887  # its multiples, modulo 1, are spread evenly and follow no period
 
@@ -103,7 +103,7 @@ class Line(Inputs):
         nearest = abs(in_each_interval - x).argmin(axis=0)
         return in_each_interval[nearest, np.arange(len(x))]
 
-    def evenly(self) -> Line | None:
+    def uniform_on_support(self) -> Line | None:
         """Return the uniform density on the same support, with its gaps if the density has no parameters."""
         support = self.ranges if self.parameters else self.density.support
         lower = support[0][0]
@@ -120,7 +120,7 @@ class Line(Inputs):
 
     # Points at chosen quantiles
 
-    def landmarks(self) -> np.ndarray:
+    def sign_points(self) -> np.ndarray:
         return self.density.quantile(_SIGN_PROBABILITIES)
 
     def points_to_plot(self) -> np.ndarray:
@@ -152,7 +152,7 @@ class Line(Inputs):
         lengths = np.diff(self.density.quantile(np.linspace(edges[:-1], edges[1:], 5)), axis=0)
         return np.ptp(np.log(abs(lengths) + 1e-300), axis=0)
 
-    def spread(self) -> Probes:
+    def probes(self) -> Probes:
         """Return the edges of fine strata, and one trial point inside each with the stratum's probability."""
         edges = self.strata(_PROBE_STRATA, rarest=_RAREST_PROBE, ratio=1.05)
         weights = np.diff(edges)
@@ -162,7 +162,7 @@ class Line(Inputs):
         everywhere = self.density.quantile(np.clip(edges, _RAREST_PROBE, 1 - _RAREST_PROBE))
         return Probes(everywhere, trial, weights)
 
-    def ascending(self) -> np.ndarray:
+    def ascending_points(self) -> np.ndarray:
         """Return the edges of coarse strata, which reach as far into the tails as a random number can."""
         edges = self.strata(_ASCENDING_STRATA, rarest=0, ratio=4)
         return np.unique(self.density.quantile(np.clip(edges, LEAST_PROBABILITY, GREATEST_PROBABILITY)))

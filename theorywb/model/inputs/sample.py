@@ -79,7 +79,7 @@ class Sample(Inputs):
             return self.points[::stride]
         return None
 
-    def across(self, count: int) -> np.ndarray:
+    def filling_points(self, count: int) -> np.ndarray:
         """Return the distinct rows in a random order, or the first `count` of them."""
         return np.random.default_rng(0).permutation(np.unique(self.points, axis=0))[:count]
 

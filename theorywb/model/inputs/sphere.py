@@ -50,7 +50,7 @@ class Sphere(Inputs):
     def into_support(self, x: np.ndarray) -> np.ndarray:
         return x / np.linalg.norm(x, axis=-1, keepdims=True)
 
-    def evenly(self) -> Inputs:
+    def uniform_on_support(self) -> Inputs:
         return self
 
     def is_homogeneous_for(self, kernel: Kernel) -> bool:
@@ -71,7 +71,7 @@ class Sphere(Inputs):
     def points_to_plot(self) -> np.ndarray | None:
         return self.sample(_PLOT_POINTS) if self.dim == 2 else None
 
-    def across(self, count: int) -> np.ndarray:
+    def filling_points(self, count: int) -> np.ndarray:
         """Return quasi-random inputs, since the density is uniform already and there is no boundary."""
         return self.draw(scipy.stats.qmc.Halton(self.dim, seed=0).random(count))
 

@@ -86,7 +86,7 @@ class Engines:
 
     @cached_property
     def _form(self) -> StateSpace | None:
-        if (points := self.sampler.problem.inputs.ascending()) is None:
+        if (points := self.sampler.problem.inputs.ascending_points()) is None:
             return None
         everywhere = np.arange(len(self.cells.masses))
         some = self.sampler.representatives(self.cells, everywhere[:: 1 + len(everywhere) // _MOST_CHECKED])
@@ -100,7 +100,7 @@ class Engines:
         each = max(1, min(_POINTS_A_CELL, _MOST_POINTS // len(masses)))
         which = np.repeat(np.arange(len(masses)), each)
         with np.errstate(all="ignore"):
-            everywhere, trial, weights = sampler.problem.inputs.spread()
+            everywhere, trial, weights = sampler.problem.inputs.probes()
             return Features.build(
                 self._kernel,
                 np.concatenate([everywhere - sampler.origin, sampler.representatives(self.cells, which, key=1)]),

@@ -222,7 +222,7 @@ class Source(Measure):
         The inputs have fixed points called landmarks. Each eigenfunction is made positive at the first of those at
         which it has a tenth of its largest size. Near a zero, rounding would decide the sign.
         """
-        landmarks = self.problem.inputs.landmarks() if self.problem else x[:0]
+        landmarks = self.problem.inputs.sign_points() if self.problem else x[:0]
         unsigned = self.eigenfunctions(np.concatenate([landmarks, x]), count)
         at_landmarks = unsigned.value[: len(landmarks)]
         is_large = abs(at_landmarks) >= abs(at_landmarks).max(axis=0) / 10

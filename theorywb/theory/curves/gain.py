@@ -149,7 +149,7 @@ class WorstCaseGain:
     @cached_property
     def _candidates(self) -> np.ndarray:
         inputs = self.problem.inputs
-        return inputs.across(_CANDIDATES // 2 if inputs.dim == 1 else _CANDIDATES)
+        return inputs.filling_points(_CANDIDATES // 2 if inputs.dim == 1 else _CANDIDATES)
 
     @cached_property
     def _factorisation(self) -> tuple[np.ndarray, np.ndarray]:
@@ -206,7 +206,7 @@ class WorstCaseGain:
     def _even_design(self, n: int) -> tuple[np.ndarray, np.ndarray]:
         """Return points that fill the support, with their shares of n observations, which differ by at most 1."""
         distinct = min(n, _MOST_DISTINCT)
-        points = self.problem.inputs.across(distinct)[:distinct]
+        points = self.problem.inputs.filling_points(distinct)[:distinct]
         each, left_over = divmod(n, len(points))
         repeats = np.full(len(points), each)
         repeats[:left_over] += 1
@@ -225,10 +225,10 @@ class WorstCaseGain:
         inputs = self.problem.inputs
         rounding = _ROUNDING_OF_VARIANCE * self._largest_variance
         if not inputs.ranges:
-            return Estimate(posterior.variance(inputs.across(_ALL_ROWS)).max(), rounding)
+            return Estimate(posterior.variance(inputs.filling_points(_ALL_ROWS)).max(), rounding)
 
         rng = np.random.default_rng(0)
-        points = np.concatenate([self._candidates, inputs.across(3 * len(self._candidates))])
+        points = np.concatenate([self._candidates, inputs.filling_points(3 * len(self._candidates))])
         values = posterior.variance(points)
         step = np.ptp(points, axis=0) / len(self._candidates) ** (1 / inputs.dim)  # the spacing of the candidates
         largest_so_far = [values.max()]

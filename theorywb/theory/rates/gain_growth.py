@@ -33,7 +33,7 @@ def worst_case_growth(source: Source, noise: sp.Expr) -> Growth:
     if source.rank and problem.largest_variance:
         growth = Growth.of_rank(source.rank)
         return replace(growth, theorem=replace(growth.theorem, is_proved=source.is_exact))
-    if (even := problem.inputs.evenly()) is None:
+    if (even := problem.inputs.uniform_on_support()) is None:
         form = problem.kernel.structure.radial_form
         if not (form and problem.largest_variance and vanishes_far_away(form.profile, problem.sample_values)):
             raise NoAnswerError("On an unbounded support, the rate of the gain needs a kernel that tends to 0.")

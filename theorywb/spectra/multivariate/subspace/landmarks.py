@@ -279,7 +279,7 @@ class LandmarkSolver(Solver):
         largest = float(max(map(np.max, diagonals)))
         if self.quadratures.is_smooth_and_bounded:
             # No feature can hide, so such a part holds no more than the landmarks leave anywhere else.
-            left_out = features.left_out(self.problem.inputs.across(_SUPPORT_POINTS))
+            left_out = features.left_out(self.problem.inputs.filling_points(_SUPPORT_POINTS))
             largest = min(largest, SAFETY * float(abs(left_out).max()))
         return largest * self.problem.inputs.mass / len(rules) / len(rules[0][1])
 
