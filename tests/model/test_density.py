@@ -60,3 +60,9 @@ def test_normalising_gives_notice_and_can_be_declined():
         problem = Problem.read("se(1)", "exp(-x^2)")
     assert problem.density.expr == sp.exp(-(X**2)) / sp.sqrt(sp.pi)
     assert Problem.read("se(1)", "exp(-x^2)", normalize=False).trace.value == pytest.approx(np.sqrt(np.pi), rel=1e-14)
+
+
+def test_gamma_of_x_with_a_keyword_is_refused():
+    with pytest.raises(tw.InputError, match="cannot depend on x"):
+        Density.read("gamma(x, rate=1)", (1, 2))
+    assert Density.read("gamma(x)", (1, 2), normalize=False)(1.5) == pytest.approx(np.sqrt(np.pi) / 2)

@@ -63,7 +63,8 @@ def _component(constants: dict[sp.Expr, sp.Expr], call: ast.Call, scope: formula
         return formula.call_function("gamma", call, scope)  # of one argument, it is Euler's function
 
     named = named_call(call)
-    assert named is not None
+    if named is None:  # as for gamma(x, rate=1), which is neither the function nor the density
+        raise InputError(f"The arguments of the density {name} cannot depend on x. The function {name} has only one.")
     expr, lower, upper = named_shape(named, replace(scope, variables={}))
     constant, rest = expr.as_coeff_Mul()
     symbol = sp.Dummy(positive=True)
