@@ -77,7 +77,7 @@ def _on_a_box(problem: Problem) -> Source | None:
     assert isinstance(problem.inputs, Independent)
     if len(problem.inputs.groups) > 1:
         return standardised(problem, _on_a_box)
-    return MomentSource.of(problem) or (BoxSource(problem) if problem.inputs.dim <= MAX_DIM else None)
+    return MomentSource.if_applicable(problem) or (BoxSource(problem) if problem.inputs.dim <= MAX_DIM else None)
 
 
 def _under_a_correlated_normal(problem: Problem, method: str) -> Source:

@@ -12,8 +12,8 @@ from theorywb.formulas.symbols import Z
 from theorywb.model.densities.density import Density
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
-from theorywb.spectra.multivariate.axis import Axis
-from theorywb.spectra.multivariate.box.discrete import Operator
+from theorywb.spectra.multivariate.axis import DensityAxis
+from theorywb.spectra.multivariate.box.discrete import BoxOperator
 
 pytestmark = pytest.mark.filterwarnings("ignore::theorywb.base.errors.Shortfall", "ignore:The density integrates")
 UNIT, NORMAL, HEAVY = "uniform(0, 1)", "normal(0, 1)", "(1 + x^2)^(-2)"
@@ -25,7 +25,7 @@ def both(function):
 
 
 def first_level(kernel, density, dim=2):
-    return Operator(Problem.read(kernel, density, dim=dim)).modes(0, None)
+    return BoxOperator(Problem.read(kernel, density, dim=dim)).modes(0, None)
 
 
 def assert_covers(values, errors, truth, tolerance):
@@ -148,8 +148,8 @@ def test_stationarity_is_read_from_the_formula(kernel, expected):
 
 @pytest.mark.slow
 def test_symmetry_is_read_from_the_formula():
-    assert Axis(Density.read("normal(-1, 1) + normal(4, 1)")).is_symmetric
-    assert not Axis(Density.read("normal(0, 1) + 1e-6*normal(0.77, 1e-7)")).is_symmetric
+    assert DensityAxis(Density.read("normal(-1, 1) + normal(4, 1)")).is_symmetric
+    assert not DensityAxis(Density.read("normal(0, 1) + 1e-6*normal(0.77, 1e-7)")).is_symmetric
 
 
 @pytest.mark.slow

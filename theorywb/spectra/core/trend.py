@@ -31,6 +31,7 @@ DOMINANCE = 1e5
 # The methods for stationary kernels cannot split a term off, but are far more accurate than those that can. From this
 # ratio on, rounding leaves them only three or four digits of the rest, so they give way.
 OVERWHELMING = 1e10
+TRIAL_POINTS = 64  # random inputs, which are enough to show ratios as large as these
 
 # A pivot is resolved down to 2^(100 − 768), about 1e-200, of K(x, x). The spare bits absorb the rounding.
 _BITS = 768

@@ -1,4 +1,9 @@
-"""Inputs that an affine change of variables makes independent and alike: a rectangle, or a correlated normal."""
+"""Inputs that an affine change of variables makes independent and alike: a rectangle, or a correlated normal.
+
+If x = shift + matrix·t, then K(x, y) under the distribution of x has the same eigenvalues as the kernel
+K(shift + matrix·s, shift + matrix·t) under that of t, and the same eigenfunctions at corresponding points. So the
+solvers for independent inputs with one density serve these inputs too.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +21,7 @@ from theorywb.formulas.symbols import DISTANCE, X
 from theorywb.model.densities.density import Density
 from theorywb.model.inputs import CorrelatedNormal, Independent
 from theorywb.model.kernels.kernel import Kernel
+from theorywb.model.kernels.stationary import Metric
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.source import Source, Stage
@@ -23,24 +29,33 @@ from theorywb.spectra.core.tail import Request
 from theorywb.spectra.multivariate.subspace.mixture import radial_parts
 from theorywb.spectra.multivariate.subspace.source import WithEigenfunctions
 
-_MOST_DIGITS, _WRITTEN_DIGITS = 16, 80  # of results, and of the rounded axes of a covariance from which they come
+# The principal axes of a covariance are irrational, so they are rounded to many digits. Results are given to far
+# fewer, on which that rounding has no effect.
+_AXIS_DIGITS = 80
+_MOST_DIGITS_IF_ROUNDED = 16
 
 
 class AffineSource(WithEigenfunctions):
-    """The problem in x = shift + matrix·t, which has the same eigenvalues as another in t."""
+    """An AffineSource answers for a problem in x = shift + matrix·t by asking the `inner` source, which is in t.
+
+    `is_rounded` says that the matrix is not exact, so that not even a closed form in t is exact in x.
+    """
 
     problem: Problem
 
     def __init__(
         self, problem: Problem, inner: Source, shift: sp.Matrix, matrix: sp.Matrix, is_rounded: bool = False
     ) -> None:
-        self.problem, self._inner, self._shift, self._matrix = problem, inner, shift, matrix
+        self.problem = problem
+        self._inner = inner
+        self._shift = shift
+        self._matrix = matrix
+        self._most_digits = _MOST_DIGITS_IF_ROUNDED if is_rounded else MAX_DIGITS * 2
         self.method = "numeric" if is_rounded else inner.method
-        self.counts_multiplicities, self._most_digits = (
-            inner.counts_multiplicities,
-            _MOST_DIGITS if is_rounded else MAX_DIGITS * 2,
-        )
-        self.widest, self.largest_z, self.advice = inner.widest, inner.largest_z, inner.advice
+        self.counts_multiplicities = inner.counts_multiplicities
+        self.widest = inner.widest
+        self.largest_z = inner.largest_z
+        self.advice = inner.advice
 
     def stages(self, request: Request) -> Iterator[Stage]:
         return self._inner.stages(replace(request, digits=min(request.digits, self._most_digits)))
@@ -56,55 +71,77 @@ class AffineSource(WithEigenfunctions):
         return self._inner.growth()
 
     def eigenfunctions(self, x: np.ndarray, count: int) -> Estimate:
-        shift, matrix = (
-            np.array(part.xreplace(self.sample_values), dtype=float) for part in (self._shift, self._matrix)
-        )
+        """Return the inner source's eigenfunctions at the points t that correspond to x."""
+        shift = np.array(self._shift.xreplace(self.sample_values), dtype=float)
+        matrix = np.array(self._matrix.xreplace(self.sample_values), dtype=float)
         return self._inner.eigenfunctions(np.linalg.solve(matrix, x.T - shift).T, count)
 
 
 def standardised(problem: Problem, solve: Callable[[Problem], Source | None]) -> Source | None:
-    """With the first input's density on every axis."""
-    assert isinstance(inputs := problem.inputs, Independent)
+    """Solve a problem on independent inputs by giving every axis the density of the first.
+
+    Return None if the densities differ by more than place and scale, or if `solve` does.
+    """
+    inputs = problem.inputs
+    assert isinstance(inputs, Independent)
     first = inputs.densities[0]
     maps = {density: _map_onto(density, first) for density in inputs.groups}
     if None in maps.values() or not inputs.is_probability:
         return None
     shifts, scales = zip(*(maps[density] or () for density in inputs.densities), strict=True)
-    shift, matrix = sp.Matrix(shifts), sp.diag(*scales)
-    inner = Problem(moved(problem.kernel, shift, matrix), Independent((first,) * inputs.dim), problem.sample_values)
-    return AffineSource(problem, source, shift, matrix) if (source := solve(inner)) else None
+    shift = sp.Matrix(shifts)
+    matrix = sp.diag(*scales)
+    kernel = transformed(problem.kernel, shift, matrix)
+    inner = solve(Problem(kernel, Independent((first,) * inputs.dim), problem.sample_values))
+    return AffineSource(problem, inner, shift, matrix) if inner else None
 
 
 def decorrelated(problem: Problem, solve: Callable[[Problem], Source]) -> Source:
-    """With standard normal inputs. If the kernel has one metric, they lie along axes that keep it diagonal."""
-    assert isinstance(inputs := problem.inputs, CorrelatedNormal)
-    parts, space = radial_parts(problem.kernel) or {}, problem.kernel.space
+    """Solve a problem on a correlated normal by making its inputs standard normal.
+
+    Any rotation of those would do. If the kernel is a function of one distance, the rotation is chosen so that the
+    distance has no cross terms in the new coordinates. A squared exponential is then a product over them.
+    """
+    inputs = problem.inputs
+    assert isinstance(inputs, CorrelatedNormal)
+    kernel = problem.kernel
+    parts = radial_parts(kernel) or {}
     metric = next(iter(parts)) if len(parts) == 1 else (sp.S.One,) * inputs.dim
-    with mp.workdps(_WRITTEN_DIGITS + 10):
-        roots = mp.diag([mp.sqrt(as_mpf(weight)) for weight in metric])
-        variances, axes = mp.eigsy(
-            roots * mp.matrix(inputs.covariance.applyfunc(lambda v: v.evalf(mp.mp.dps)).tolist()) * roots
-        )
-        scales = [sp.Rational(mp.nstr(mp.sqrt(variance), _WRITTEN_DIGITS)) for variance in variances]
-        turned = sp.Matrix((roots**-1 * axes).tolist()).applyfunc(
-            lambda entry: sp.Rational(str(entry.evalf(_WRITTEN_DIGITS)))
-        )
-    matrix, kernel = turned * sp.diag(*scales), problem.kernel
+    directions, scales = _principal_axes(inputs.covariance, metric)
+    matrix = directions * sp.diag(*scales)
     if len(parts) == 1:
-        kernel = replace(
-            kernel, expr=parts[metric].xreplace({DISTANCE: space.distance(tuple(1 / scale for scale in scales))})
-        )
+        distance = kernel.space.distance(tuple(1 / scale for scale in scales))
+        kernel = replace(kernel, expr=parts[metric].xreplace({DISTANCE: distance}))
     else:
-        kernel = moved(kernel, inputs.mean, matrix)
-    inner = Problem(kernel, Independent((Density.read("normal(0, 1)"),) * inputs.dim), problem.sample_values)
-    return AffineSource(problem, solve(inner), inputs.mean, matrix, is_rounded=True)
+        kernel = transformed(kernel, inputs.mean, matrix)
+    standard_normal = Independent((Density.read("normal(0, 1)"),) * inputs.dim)
+    inner = solve(Problem(kernel, standard_normal, problem.sample_values))
+    return AffineSource(problem, inner, inputs.mean, matrix, is_rounded=True)
 
 
-def moved(kernel: Kernel, shift: sp.Matrix, matrix: sp.Matrix) -> Kernel:
-    """K(shift + matrix·s, shift + matrix·t), with the differences of the inputs kept as such."""
+def _principal_axes(covariance: sp.Matrix, metric: Metric) -> tuple[sp.Matrix, list[sp.Expr]]:
+    """Return the principal directions of a covariance as columns, and the standard deviation along each.
+
+    The directions are orthonormal in the distance whose square is Σ metric_a (x_a − y_a)².
+    """
+    with mp.workdps(_AXIS_DIGITS + 10):
+        roots = mp.diag([mp.sqrt(as_mpf(weight)) for weight in metric])
+        numeric = mp.matrix(covariance.applyfunc(lambda entry: entry.evalf(mp.mp.dps)).tolist())
+        variances, axes = mp.eigsy(roots * numeric * roots)
+        scales = [sp.Rational(mp.nstr(mp.sqrt(variance), _AXIS_DIGITS)) for variance in variances]
+        directions = sp.Matrix((roots**-1 * axes).tolist())
+        return directions.applyfunc(lambda entry: sp.Rational(str(entry.evalf(_AXIS_DIGITS)))), scales
+
+
+def transformed(kernel: Kernel, shift: sp.Matrix, matrix: sp.Matrix) -> Kernel:
+    """Return K(shift + matrix·s, shift + matrix·t) as a kernel of s and t.
+
+    A difference x − y is replaced as a whole, so that the shift never enters it and it can still be recognised.
+    """
     if kernel.expr is None:
-        a, b = np.array(shift, dtype=float).ravel(), np.array(matrix, dtype=float).T
-        return replace(kernel, function=lambda s, t: kernel(a + s @ b, a + t @ b))
+        offset = np.array(shift, dtype=float).ravel()
+        transposed = np.array(matrix, dtype=float).T
+        return replace(kernel, function=lambda s, t: kernel(offset + s @ transposed, offset + t @ transposed))
     xs, ys = (sp.Matrix(side) for side in zip(*kernel.space.pairs, strict=True))
     old = [*(xs - ys), *(ys - xs), *xs, *ys]
     new = [*_applied(matrix, xs - ys), *_applied(matrix, ys - xs), *(shift + matrix * xs), *(shift + matrix * ys)]
@@ -112,7 +149,7 @@ def moved(kernel: Kernel, shift: sp.Matrix, matrix: sp.Matrix) -> Kernel:
 
 
 def _applied(matrix: sp.Matrix, differences: sp.Matrix) -> list[sp.Expr]:
-    """The matrix times the differences, each of which stays in its bracket with its own coefficient.
+    """Return the matrix times the differences, each of which stays in its bracket with its own coefficient.
 
     A factor common to a whole row must not be taken out. For entries of many digits that leaves huge integers times a
     tiny fraction, whose powers overflow and underflow in doubles.
@@ -125,15 +162,23 @@ def _applied(matrix: sp.Matrix, differences: sp.Matrix) -> list[sp.Expr]:
 
 
 def _map_onto(density: Density, model: Density) -> tuple[sp.Expr, sp.Expr] | None:
-    """The a and b with which a + b·t has the density if t has the model's."""
+    """Return the a and b with which a + b·t has the density if t has the model's, or None if none are found.
+
+    The only candidate is the map between the two densities' frames, which are their places and scales. It must carry
+    the support, the shape and the mass of one to the other.
+    """
     if density == model:
         return sp.S.Zero, sp.S.One
-    if not (own := density.frame) or not (other := model.frame):
+    frame = density.frame
+    model_frame = model.frame if frame else None
+    if not frame or not model_frame:
         return None
-    scale = own[1] / other[1]
-    shift = own[0] - scale * other[0]
+    scale = frame[1] / model_frame[1]
+    shift = frame[0] - scale * model_frame[0]
+
     ends = [sp.expand(shift + scale * end) if end.is_finite else end for end in (model.lower, model.upper)]
-    ratio = sp.powsimp(sp.expand(density.shape.expr.xreplace({X: shift + scale * X}) / model.shape.expr))  # type: ignore[union-attr]
+    assert density.shape.expr is not None
+    ratio = sp.powsimp(sp.expand(density.shape.expr.xreplace({X: shift + scale * X}) / model.shape.expr))
     if ends != [density.lower, density.upper] or ratio.has(X):
         return None
     has_same_mass = density.normalize or (density.unit and model.unit) or is_zero(ratio * scale - 1)

@@ -1,4 +1,4 @@
-"""How dear a kernel is to evaluate, which sets the solvers' budgets."""
+"""How dear a kernel is to evaluate. The solvers' budgets are set for a cheap formula, and shrink for a dear one."""
 
 import sympy as sp
 
@@ -6,13 +6,24 @@ from theorywb.formulas.symbols import ScaledBesselK, subexpressions
 from theorywb.formulas.tangent import DeepTangent
 from theorywb.model.kernels.kernel import Kernel
 
-_CHEAP, _BESSEL_COST, _LAYER_COST = 40, 100, 25  # operations on arrays
+# Rough costs, in operations on arrays. They are tuned, and affect only how much work the solvers attempt.
+_CHEAP = 40  # a formula up to this cost gets the whole budget
+_BESSEL_COST = 100  # of each Bessel function
+_LAYER_COST = 25  # of each layer of a neural tangent kernel
 _BESSEL = (ScaledBesselK, sp.besselj, sp.besseli, sp.besselk, sp.bessely)
 
 
 def affordable(kernel: Kernel) -> float:
-    """The share of a cheap formula's evaluations that this one can have for the same work."""
-    parts = [part for part in subexpressions(kernel.expr) if part.args] if kernel.expr is not None else []
-    layers = sum(int(part.args[0]) for part in parts if isinstance(part, DeepTangent))
-    cost = _LAYER_COST * layers + sum(_BESSEL_COST if isinstance(part, _BESSEL) else 1 for part in parts)
+    """Return the share of a cheap formula's evaluations that this kernel can have for the same work.
+
+    A Python function cannot be judged, and counts as cheap.
+    """
+    if kernel.expr is None:
+        return 1.0
+    cost = 0
+    for part in subexpressions(kernel.expr):
+        if isinstance(part, DeepTangent):
+            cost += _LAYER_COST * int(part.args[0])
+        if part.args:
+            cost += _BESSEL_COST if isinstance(part, _BESSEL) else 1
     return _CHEAP / max(_CHEAP, cost)

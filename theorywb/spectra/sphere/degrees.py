@@ -27,7 +27,7 @@ from theorywb.spectra.core.safety import SAFETY
 from theorywb.spectra.core.source import Measure, Source, Stage
 from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.tail import Request
-from theorywb.spectra.multivariate.subspace.landmarks import LandmarkCoefficients, LandmarkSolver
+from theorywb.spectra.multivariate.subspace.coefficients import LandmarkCoefficients
 from theorywb.spectra.sphere.invariance import is_invariant
 
 _MOST_POINTS, _MOST_NODES, _FEWEST_NODES = 400_000, 256, 7
@@ -63,16 +63,14 @@ class OnSphere(Source):
     def measure(self, truth: Truth | Teacher | Labels) -> Measure:
         if isinstance(truth, Teacher):
             is_known = is_invariant(truth.kernel)
-            return (
-                _TeacherPowers(self, truth) if is_known else LandmarkCoefficients(LandmarkSolver(self.problem), truth)
-            )
+            return _TeacherPowers(self, truth) if is_known else LandmarkCoefficients(self.problem, truth)
         assert isinstance(truth, SpaceFunction)
         self.problem.inputs.check_square_integrable(truth)
         powers = DegreePowers(self, truth)
         # The rules in the latitudes may all miss a narrow feature, which the general solver's rules resolve.
         survey = None if truth.expr is None else self.problem.inputs.survey(Formula(truth.expr, 2))
         if (survey and survey.has_features) or not powers.nodes:
-            return LandmarkCoefficients(LandmarkSolver(self.problem), truth)
+            return LandmarkCoefficients(self.problem, truth)
         return powers
 
 

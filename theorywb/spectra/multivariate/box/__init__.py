@@ -1,1 +1,9 @@
-"""Kernels that do not factor, on two or three independent inputs."""
+"""The solver for kernels that do not factor, on two or three independent inputs with one density.
+
+Read `source.py` first, and then `discrete.py`, which chooses the discretisation. A stationary kernel gets Galerkin's
+method (`galerkin.py`). Any other gets Nyström's (`nystrom.py`), on tensor Gauss rules (`rules.py`) whose axes are cut
+at the features of the formulas (`cuts.py`). `differences.py` finds terms that are too fine for either, and `modes.py`
+holds the eigenvalues with their errors. `kink.py` reads the kernel's kink, from which `weyl.py` and `tail.py`
+continue the eigenvalues by Widom's law. `moments.py` is a solver of its own, for kernels of finite rank in any
+dimension.
+"""

@@ -1,4 +1,14 @@
-"""Galerkin's method for a stationary kernel, in products of the density's orthonormal polynomials."""
+"""Galerkin's method for a stationary kernel, in products of the density's orthonormal polynomials.
+
+A basis function has a degree i_a on each axis a. For a kernel k that is even in each difference u_a = x_a − y_a,
+
+    A_ij = ∫ k(u) Π_a T_(i_a j_a)(u_a) du over u ≥ 0,
+
+where T is the table of `correlations.py`. The kink of the kernel is then at a corner of the domain, where the rule is
+graded, so it costs no accuracy. The degrees that are kept fill an ellipsoid, like the frequencies of the leading
+eigenfunctions. Under a symmetric density even and odd polynomials do not mix, so A has a block for each choice of
+parities on the axes.
+"""
 
 from __future__ import annotations
 
@@ -6,113 +16,157 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigvalsh
 
 from theorywb.formulas.symbols import DISTANCE
+from theorywb.intervals.cubature import Rule
 from theorywb.intervals.quadrature import grid
 from theorywb.model.kernels.kernel import Kernel
-from theorywb.spectra.multivariate.axis import Axis
+from theorywb.spectra.multivariate.axis import DensityAxis
+from theorywb.spectra.multivariate.box.differences import breaks_in_differences
+from theorywb.spectra.multivariate.correlations import correlations, difference_rule
 from theorywb.spectra.multivariate.cost import affordable
-from theorywb.spectra.multivariate.differences import breaks_in_differences
 
-_HIGHEST_ORDER = 150
-_PANEL_NODES, _MOST_VALUES = range(16, 7, -1), 16_000_000
+# Limits on the work, which are tuned for time.
+_LOWEST_ORDER = 6  # polynomials on an axis, however smooth the kernel is along it
+_HIGHEST_ORDER = 150  # and however rough
+_PANEL_NODES = range(16, 7, -1)  # the sizes of a panel's rule that are tried, the most accurate first
+_MOST_VALUES = 16_000_000  # of a cheap kernel
 _MOST_BREAKS = 8  # of the kernel, at which the rule for a difference is cut
+_TEST_PAIRS = 4000  # on which a Python function is tested for stationarity
 
 
-class Solution(NamedTuple):
-    """Descending eigenvalues; the relative error of the rules' mass; and tr K², integrated without the polynomials."""
+@dataclass(frozen=True)
+class GalerkinSolution:
+    """A GalerkinSolution holds the descending eigenvalues of Galerkin's matrix as `values`.
+
+    `mass_error` is the relative error of the rules on a constant. `squares` is tr K², which is integrated without the
+    polynomials and so can show what they miss.
+    """
 
     values: np.ndarray
-    miss: float
+    mass_error: float
     squares: float
 
 
 @dataclass(frozen=True)
 class Galerkin:
+    """A Galerkin discretises a `kernel` whose inputs all have the density of one `axis`."""
+
     kernel: Kernel
-    axis: Axis
+    axis: DensityAxis
 
     @property
     def dim(self) -> int:
         return self.kernel.space.dim
 
     def _profile(self, u: np.ndarray) -> np.ndarray:
-        """K at the difference u. A callable is asked only about points of the support."""
+        """Return K at the differences u. A Python function is asked only about points of the support."""
         origin = np.full(self.dim, self.axis.ends[0] if self.kernel.expr is None else 0.0)
         return self.kernel(origin + u, origin)
 
     @cached_property
     def is_stationary(self) -> bool:
-        """Whether K depends only on |x_1 − y_1|, …, |x_d − y_d|. A callable is judged on pairs at all distances."""
+        """Whether K depends only on |x_1 − y_1|, …, |x_d − y_d|. A Python function is judged on random pairs."""
         if self.kernel.expr is not None:
             return self.kernel.structure.is_stationary_and_even
         random = np.random.default_rng(0)
-        x, y = self.axis.density.quantile(random.random((2, 4000, self.dim)))
+        x, y = self.axis.density.quantile(random.random((2, _TEST_PAIRS, self.dim)))
+        # Most pairs are drawn together, by up to a thousand times, so that a short kernel is tested where it is not 0.
         y = x + (y - x) * np.minimum(1, 10 ** random.uniform(-3, 1, (len(x), 1)))
         values = self.kernel(x, y)
         return bool(abs(values - self._profile(abs(x - y))).max() <= 1e-12 * abs(values).max())
 
     @cached_property
     def _lengths(self) -> np.ndarray:
-        """Along each axis, the distance over which K falls by the same amount."""
+        """For each axis, the distance over which K falls by one common amount, or the axis's scale if it never does.
+
+        The amount is half the fall along the flattest axis, unless K hardly varies along that one.
+        """
         u = self.axis.scale * np.geomspace(1e-9, 1, 400)
         falls = self._profile(np.zeros((1, self.dim))) - self._profile(u[:, None, None] * np.eye(self.dim))
-        level = max(falls.max(axis=0).min() / 2, 1e-6 * falls.max())
-        return u[np.where((falls > level).any(axis=0), (falls > level).argmax(axis=0), -1)]
+        amount = max(falls.max(axis=0).min() / 2, 1e-6 * falls.max())
+        has_fallen = falls > amount
+        return u[np.where(has_fallen.any(axis=0), has_fallen.argmax(axis=0), -1)]
 
     def orders(self, size: int) -> np.ndarray:
-        """The semi-axes of an ellipsoid of about `size` degrees, longer where the kernel's length is shorter."""
-        shares = np.maximum(self._lengths.min() / self._lengths, 0.02)
-        orders = np.minimum(6 + np.arange(1, 2000)[:, None] * shares, _HIGHEST_ORDER).astype(int)
-        volumes = (orders + 0.5).prod(axis=1) * np.pi / (2 * self.dim)
-        return orders[volumes <= size][-1]
+        """Return the semi-axes of an ellipsoid of about `size` degrees, longer where the kernel's length is shorter."""
+        proportions = np.maximum(self._lengths.min() / self._lengths, 0.02)
+        candidates = np.minimum(_LOWEST_ORDER + np.arange(1, 2000)[:, None] * proportions, _HIGHEST_ORDER).astype(int)
+        volumes = (candidates + 0.5).prod(axis=1) * np.pi / (2 * self.dim)  # of a quadrant in 2 or an octant in 3
+        return candidates[volumes <= size][-1]
 
-    def _rules(self, orders: np.ndarray, count: int) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-        """For the difference along an axis of each order, with `count` nodes a panel."""
+    def _rules(self, orders: np.ndarray, count: int) -> dict[int, Rule]:
+        """Return a rule for the difference along an axis of each order, with `count` nodes a panel."""
+        # The cell at the kink has 10^(−0.75 count) of the kernel's volume, so its error falls with the other panels'.
         shortest = self._lengths.min() * 10 ** (-0.75 * count / self.dim)
         breaks = breaks_in_differences(self.kernel, self.axis.ends[1] - self.axis.ends[0])[:_MOST_BREAKS]
-        return {order: self.axis.differences(order, shortest, count, breaks) for order in set(orders.tolist())}
+        return {order: difference_rule(self.axis, order, shortest, count, breaks) for order in set(orders.tolist())}
 
     def panel_nodes(self, orders: np.ndarray) -> int:
-        """The most that the budget for evaluating the kernel allows."""
+        """Return the most nodes a panel that the budget for evaluating the kernel allows, or else the fewest."""
         for count in _PANEL_NODES:
             rules = self._rules(orders, count)
             if np.prod([len(rules[order][0]) for order in orders]) <= _MOST_VALUES * affordable(self.kernel):
                 break
         return count
 
-    def solve(self, orders: np.ndarray, count: int) -> Solution:
-        """A_ij = ∫ k(u) Π_a C_(i_a j_a)(u_a) du over u ≥ 0, one axis at a time and one block for each parity."""
-        rules, tables, miss = self._rules(orders, count), {}, 0.0
+    def solve(self, orders: np.ndarray, count: int) -> GalerkinSolution:
+        """Solve with the degrees inside the ellipsoid of these `orders`, and with `count` nodes a panel."""
+        rules = self._rules(orders, count)
+        tables = {}
+        mass_error = 0.0
         for order, (u, weights) in rules.items():
-            table, missed = self.axis.correlations(order, u, count)
-            tables[order], miss = table * weights[:, None, None], max(miss, missed)
-        nodes = [rules[order][0] for order in orders]
-        others = grid(nodes[1:])
-        values = np.array([self._profile(np.column_stack([np.full(len(others), u), others])) for u in nodes[0]])
-        # The axis of the lowest order is contracted first, which keeps the arrays small.
-        values, orders = values.reshape([len(u) for u in nodes]).transpose(orders.argsort()), np.sort(orders)
-        # The constant polynomial gives the density of a difference, whose integral is known.
-        mass = self.axis.measure[1].sum()
-        densities = [tables[order][:, 0, 0] * mass for order in orders]
-        miss = max(miss, *(abs(density.sum() / mass**2 - 1) / 4 for density in densities))
-        squares = reduce(lambda block, density: np.tensordot(block, density, (0, 0)), densities, values**2)
-        return Solution(self._eigenvalues(values, [tables[order] for order in orders]), miss, float(squares))
+            table, table_error = correlations(self.axis, order, u, count)
+            tables[order] = table * weights[:, None, None]
+            mass_error = max(mass_error, table_error)
 
-    def _eigenvalues(self, values: np.ndarray, tables: list[np.ndarray]) -> np.ndarray:
-        stride, found, orders = 2 if self.axis.is_symmetric else 1, [], [table.shape[1] for table in tables]
+        # The axis of the lowest order is contracted first, which keeps the arrays small.
+        profile = self._profile_on_grid([rules[order][0] for order in orders]).transpose(orders.argsort())
+        axis_tables = [tables[order] for order in np.sort(orders)]
+
+        # The constant polynomial gives the density of a difference, whose integral is known.
+        mass = self.axis.mass
+        squares = profile**2
+        for table in axis_tables:
+            density = table[:, 0, 0] * mass
+            mass_error = max(mass_error, abs(density.sum() / mass**2 - 1) / 4)
+            squares = np.tensordot(squares, density, (0, 0))
+        return GalerkinSolution(self._eigenvalues(profile, axis_tables), mass_error, float(squares))
+
+    def _profile_on_grid(self, nodes: list[np.ndarray]) -> np.ndarray:
+        """Return K at every combination of the axes' differences. One layer is evaluated at a time, to save memory."""
+        others = grid(nodes[1:])
+        layers = [self._profile(np.column_stack([np.full(len(others), u), others])) for u in nodes[0]]
+        return np.array(layers).reshape([len(u) for u in nodes])
+
+    def _eigenvalues(self, profile: np.ndarray, tables: list[np.ndarray]) -> np.ndarray:
+        """Return the eigenvalues of all the blocks, descending."""
+        stride = 2 if self.axis.is_symmetric else 1
+        parities = list(product(range(stride), repeat=self.dim))
         # Under an isotropic kernel, blocks that differ by a permutation of the axes have the same eigenvalues.
-        is_isotropic = self.kernel.expr is not None and self.kernel.expr.free_symbols == {DISTANCE}
-        parities = Counter(tuple(sorted(p) if is_isotropic else p) for p in product(range(stride), repeat=self.dim))
-        for parity, copies in parities.items():
-            block, degrees = values, [np.arange(first, n, stride) for first, n in zip(parity, orders, strict=True)]
-            for table, degree in zip(tables, degrees, strict=True):
-                block = np.tensordot(block, table[:, degree[:, None], degree], (0, 0))
-            radii = reduce(np.add.outer, [(degree / n) ** 2 for degree, n in zip(degrees, orders, strict=True)])
-            matrix = block[tuple(side for kept in np.nonzero(radii < 1) for side in (kept[:, None], kept))]
-            found += [eigvalsh(matrix, overwrite_a=True)] * copies
-        return np.sort(np.concatenate(found))[::-1]
+        if self.kernel.expr is not None and self.kernel.expr.free_symbols == {DISTANCE}:
+            parities = [tuple(sorted(parity)) for parity in parities]
+        spectra = []
+        for parity, copies in Counter(parities).items():
+            spectra += [eigvalsh(_block(profile, tables, parity, stride), overwrite_a=True)] * copies
+        return np.sort(np.concatenate(spectra))[::-1]
+
+
+def _block(profile: np.ndarray, tables: list[np.ndarray], parity: tuple[int, ...], stride: int) -> np.ndarray:
+    """Return the block of A whose degrees on axis a are parity_a, parity_a + stride…, and lie inside the ellipsoid."""
+    integrals = profile
+    squared_radii = []
+    for table, first in zip(tables, parity, strict=True):
+        order = table.shape[1]
+        degrees = np.arange(first, order, stride)
+        integrals = np.tensordot(integrals, table[:, degrees[:, None], degrees], (0, 0))
+        squared_radii.append((degrees / order) ** 2)
+
+    # The integrals have the indices i_1, j_1, i_2, j_2…. The i run down the block, and the j across it.
+    indices = []
+    for kept in np.nonzero(reduce(np.add.outer, squared_radii) < 1):
+        indices += [kept[:, None], kept]
+    return integrals[tuple(indices)]

@@ -1,4 +1,10 @@
-"""The stages of the solver on two or three independent inputs."""
+"""The stages of the solver on two or three independent inputs.
+
+A sum is first bracketed: a head of resolved eigenvalues gives its part, and the trace that they leave bounds the rest.
+Heads of several lengths are tried at each of two levels of discretisation, since a longer head leaves less but has
+larger errors. If the bracket stays wide, a kernel with a kink has its eigenvalues continued by Widom's law. Any other
+is passed to the solver for any inputs, whose bracket also uses tr K².
+"""
 
 from __future__ import annotations
 
@@ -20,44 +26,55 @@ from theorywb.spectra.core.source import Stage
 from theorywb.spectra.core.tail import Leftover, Request
 from theorywb.spectra.laws import stationary_growth
 from theorywb.spectra.laws.widom import WidomLaw
-from theorywb.spectra.multivariate.box.discrete import Operator
-from theorywb.spectra.multivariate.box.modes import Modes
-from theorywb.spectra.multivariate.box.structure import CutKink, find_kink
+from theorywb.spectra.multivariate.box.discrete import BoxOperator
+from theorywb.spectra.multivariate.box.kink import CutKink, find_kink
+from theorywb.spectra.multivariate.box.modes import BoxModes
 from theorywb.spectra.multivariate.box.tail import CONSTANT_SLACK, BoxLaw, WithFineTerms, WithSecondLaw
 from theorywb.spectra.multivariate.box.weyl import PhaseSpace
 from theorywb.spectra.multivariate.subspace.source import SubspaceSource, WithEigenfunctions
 
-MAX_DIM = 3
-_FINEST = 1e-10  # the relative error that is not worth a finer solve
-_WIDE = 0.02  # a relative error at which, without a law, the brackets of minorants are tried too
-_RANK_POINTS = 1000
-_CUTS = (0.5, 0.1, 1e-2, 1e-4)  # a head ends at the first eigenvalue with one of these relative errors
+MAX_DIM = 3  # beyond it a tensor rule has too few nodes on each axis
+
+# Relative errors that decide how far the solver goes. They are tuned, and trade time against digits.
+_FINEST = 1e-10  # this is not worth a finer solve
+_WIDE = 0.02  # above this, and without a law, the solver for any inputs is tried too
+_LISTED = 0.5  # an eigenvalue is listed if it is known this well
+_HEAD_TOLERANCES = (_LISTED, 0.1, 1e-2, 1e-4)  # a head ends at the first eigenvalue that is worse than one of these
+
+_RANK_POINTS = 1000  # on which the rank of a formula is found
+_NEAR_NOISE = 100  # unresolved eigenvalues below this many times the rounding are listed as 0, with a ceiling
 
 
 class BoxSource(WithEigenfunctions):
-    """Two levels of discretisation (`discrete`), bracketed by the trace or continued by Widom's law (`tail`)."""
+    """A BoxSource is the spectrum of a kernel that does not factor, on inputs that all have one density."""
 
     problem: Problem
-    widest, largest_z = 0.25, 1e200
+    widest = 0.25
+    largest_z = 1e200
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self._operator = problem, Operator(problem.at_sample_values)
-        self.quick_stages = 2 * len(_CUTS) + 1 if problem.inputs.dim == 2 else 2
-        self._levels: dict[int, Modes] = {}
+        self.problem = problem
+        self.quick_stages = 2 * len(_HEAD_TOLERANCES) + 1 if problem.inputs.dim == 2 else 2
+        self._operator = BoxOperator(problem.at_sample_values)
+        self._levels: dict[int, BoxModes] = {}
         self._brackets: dict[tuple[int, int], tuple[DoubleHead, Leftover | None]] = {}
 
     def stages(self, request: Request) -> Iterator[Stage]:
+        """Yield one stage for a list of eigenvalues, and for a sum those that the module describes."""
         if request.summand is None:
             yield self._listed(min(request.count, self.rank or request.count), request.digits)
             return
         for level in (0, 1):
-            counts = sorted({self._count(level, tolerance) for tolerance in _CUTS} - {0}, reverse=True)
-            yield from (Stage(*self._bracket(level, count), _FINEST * (count == counts[-1])) for count in counts)
+            lengths = self._head_lengths(level)
+            for length in lengths:
+                # All the heads of a level are cheap, so only the last may end the search short of the digits.
+                yield Stage(*self._bracket(level, length), enough=_FINEST if length == lengths[-1] else 0.0)
         if self._fit:
             yield self._continued
-        else:
-            yield from (Stage(*self._bracket(1, count), _WIDE) for count in counts[-1:])
-            yield from self._by_minorants.stages(request)
+            return
+        if lengths:
+            yield Stage(*self._bracket(1, lengths[-1]), enough=_WIDE)
+        yield from self._by_minorants.stages(request)
 
     @cached_property
     def _by_minorants(self) -> SubspaceSource:
@@ -65,48 +82,67 @@ class BoxSource(WithEigenfunctions):
 
     @cached_property
     def _continued(self) -> Stage:
-        """The fitted law, with errors for the terms of the kernel that it does not describe."""
+        """The stage of the fitted law, with errors for the terms of the kernel that the law does not describe."""
         assert self._kink and self._fit and self._fit.stage.tail
         tail = self._fit.stage.tail
         if self._share_without_kink > 0 and self._operator.has_several_terms:
             tail = WithSecondLaw(tail, self._fit, self._kink.next_power)
-        if fine := self._operator.fine_trace:
-            tail = WithFineTerms(tail, fine)
+        if self._operator.fine_trace:
+            tail = WithFineTerms(tail, self._operator.fine_trace)
         return replace(self._fit.stage, tail=tail)
 
     @cached_property
     def _share_without_kink(self) -> float:
+        """The share of the inputs on which the strength of the kink is 0."""
         assert self._kink
         return self._kink.substituted(self.sample_values).share_without(self.problem.at_sample_values.density)
 
     def logdet(self, z: mp.mpf, derivative: int, digits: int) -> Estimate | None:
-        """The trace is known without the eigenvalues."""
+        """Return D′(0), which is the trace and is known without the eigenvalues; None for anything else."""
         trace = self._operator.trace
-        return Estimate(mp.mpf(trace.value), mp.mpf(trace.error)) if not z and derivative == 1 else None
+        if not z and derivative == 1:
+            return Estimate(mp.mpf(trace.value), mp.mpf(trace.error))
+        return None
 
     def _listed(self, count: int, digits: int) -> Stage:
+        """Return a stage that lists eigenvalues, from level 0 if that has `count` of them to the digits."""
         first = self._modes(0)
         allowed = max(10.0**-digits, _FINEST) * first.values[:count] + 2 * first.noise
-        modes = self._modes(level := int(count > len(first.values) or (first.errors[:count] > allowed).any()))
-        known = self._count(level, 0.5)
-        ceiling = (modes.values + modes.errors)[known] if known < len(modes.values) else np.inf
-        return Stage(
-            _head(modes, known), final=known == self.rank, floor=ceiling if ceiling <= 100 * modes.noise else 0
-        )
+        needs_finer = count > len(first.values) or (first.errors[:count] > allowed).any()
+        level = 1 if needs_finer else 0
 
-    def _count(self, level: int, tolerance: float) -> int:
-        return min(self._modes(level).resolved(tolerance), self.rank or 10**9)
+        modes = self._modes(level)
+        known = self._resolved(level, _LISTED)
+        head = DoubleHead(np.sqrt(modes.values[:known]), modes.errors[:known] / modes.values[:known])
+        ceiling = (modes.values + modes.errors)[known] if known < len(modes.values) else np.inf
+        return Stage(head, final=known == self.rank, floor=ceiling if ceiling <= _NEAR_NOISE * modes.noise else 0)
+
+    def _resolved(self, level: int, tolerance: float) -> int:
+        """Return how many eigenvalues of a level are known to a relative tolerance, and no more than the rank."""
+        resolved = self._modes(level).resolved(tolerance)
+        return min(resolved, self.rank or resolved)
+
+    def _head_lengths(self, level: int) -> list[int]:
+        """Return the lengths of the heads that are tried at a level, the longest first."""
+        return sorted({self._resolved(level, tolerance) for tolerance in _HEAD_TOLERANCES} - {0}, reverse=True)
 
     def _bracket(self, level: int, count: int) -> tuple[DoubleHead, Leftover | None]:
+        """Return the first `count` eigenvalues of a level, and the trace that they leave, or None if they are all.
+
+        The same objects are returned every time, since a Refiner knows a stage by them.
+        """
         if (level, count) not in self._brackets:
             modes = self._modes(level)
-            values, errors, left = modes.values[:count], modes.errors[:count], modes.left_by(count)
+            values = modes.values[:count]
+            errors = modes.errors[:count]
+            left = modes.left_by(count)
             leftover = Leftover.from_sum(arb(left.value, left.error), arb(values[-1] + errors[-1]))
             head = DoubleHead(np.sqrt(values), errors / (values - errors))
-            self._brackets[level, count] = head, None if count == self.rank else leftover
+            self._brackets[level, count] = (head, None if count == self.rank else leftover)
         return self._brackets[level, count]
 
-    def _modes(self, level: int) -> Modes:
+    def _modes(self, level: int) -> BoxModes:
+        """Return the eigenvalues of a level, which are computed once. Only Nyström's method needs to know the kink."""
         if level not in self._levels:
             kink = None if self._operator.galerkin else self._kink
             power = float(kink.power.xreplace(self.sample_values)) if kink else None
@@ -115,11 +151,13 @@ class BoxSource(WithEigenfunctions):
 
     @cached_property
     def _kink(self) -> CutKink | None:
+        """The kernel's sharpest kink, in the problem's parameters; None if it has none that Widom's law covers."""
         density = self.problem.at_sample_values.density
         return find_kink(self.problem.kernel, self.sample_values, self._operator.unshifted_cuts, density)
 
     @cached_property
     def _law(self) -> WidomLaw | None:
+        """Widom's law for the kink; None if the kink is absent on all the inputs, or the law does not apply."""
         try:
             return WidomLaw.from_kink(self.problem, self._kink) if self._kink and self._share_without_kink < 1 else None
         except NoClosedFormError:
@@ -127,6 +165,7 @@ class BoxSource(WithEigenfunctions):
 
     @cached_property
     def _fit(self) -> BoxLaw | None:
+        """The law with its corrections fitted to the eigenvalues; None if there is none, or they contradict it."""
         return BoxLaw.best(PhaseSpace.from_law(self._law), self._modes(1), self._operator.trace) if self._law else None
 
     @cached_property
@@ -135,17 +174,21 @@ class BoxSource(WithEigenfunctions):
         return rank_on(kernel, self._operator.points(_RANK_POINTS)) if kernel.structure.has_finite_rank else None
 
     def growth(self) -> Growth | None:
+        """Return how D grows: from a finite rank, from the laws for stationary kernels, or from Widom's law."""
         if self.rank:  # which a parameter in an exponent, such as a degree, would change
             return Growth.of_rank(self.rank) if self.problem.kernel.structure.has_finite_rank else None
-        if (found := stationary_growth(self.problem)) or (law := self._law) is None:
-            return found
+        stationary = stationary_growth(self.problem)
+        if stationary:
+            return stationary
+        law = self._law
+        if law is None:
+            return None
 
         def measure() -> list[Estimate]:
-            """There is a fit only if its constant is within 20% and it accounts for the trace, whatever its error."""
+            """Return the constant of D that the eigenvalues show.
+
+            There is a fit only if its constant agrees with the law's and it accounts for the trace, whatever its error.
+            """
             return [self._fit.measured * law.logdet_constant] if self._fit else []
 
         return law.growth(self, measure=measure, slack=CONSTANT_SLACK, widest=np.inf)
-
-
-def _head(modes: Modes, count: int) -> DoubleHead:
-    return DoubleHead(np.sqrt(modes.values[:count]), modes.errors[:count] / modes.values[:count])

@@ -26,7 +26,7 @@ from theorywb.spectra.core.source import Stage
 from theorywb.spectra.core.summand import LogSummand, RationalSummand, Summand
 from theorywb.spectra.core.tail import Leftover, Request, Tail
 from theorywb.spectra.core.tail_fit import best_and_rivals, ranked
-from theorywb.spectra.multivariate.box.modes import Modes
+from theorywb.spectra.multivariate.box.modes import BoxModes
 from theorywb.spectra.multivariate.box.weyl import PhaseSpace
 
 # The numbers below are tuned, not derived.
@@ -60,11 +60,11 @@ class BoxLaw:
     """A BoxLaw is Widom's count in the `phase` space, with the lower terms that one `trial` fits to the `modes`."""
 
     phase: PhaseSpace
-    modes: Modes
+    modes: BoxModes
     trial: CountTrial
 
     @staticmethod
-    def best(phase: PhaseSpace, modes: Modes, trace: Estimate) -> BoxLaw | None:
+    def best(phase: PhaseSpace, modes: BoxModes, trace: Estimate) -> BoxLaw | None:
         """Return the law with the least error among those that pass the checks.
 
         Return None if too few eigenvalues are resolved, or if they or the kernel's `trace` contradict Widom's law.
@@ -191,7 +191,7 @@ class _BoxCounts(SmoothedCounts):
         return self.counts[-1]
 
 
-def _promising_trials(phase: PhaseSpace, modes: Modes) -> Iterator[CountTrial]:
+def _promising_trials(phase: PhaseSpace, modes: BoxModes) -> Iterator[CountTrial]:
     """Yield, for each number of eigenvalues that may be used, the few trials that predict the late counts best."""
     family = _boundary_family(phase)
     radii = _radii(phase, modes.values)
@@ -235,7 +235,7 @@ def _boundary_family(phase: PhaseSpace) -> CountFamily:
     return CountFamily("Widom's law", terms, phase.count)
 
 
-def _raised_by_errors(modes: Modes) -> np.ndarray:
+def _raised_by_errors(modes: BoxModes) -> np.ndarray:
     """Return the eigenvalues raised by their errors, but at most doubled."""
     return modes.values + np.minimum(modes.errors, modes.values)
 
@@ -249,7 +249,7 @@ def _count_under_gaussians(
     return ndtr((centres[:, None] - radii) / widths[:, None]).sum(axis=1)
 
 
-def _smoothed_counts(phase: PhaseSpace, modes: Modes, last_centre: float, width: float) -> _BoxCounts:
+def _smoothed_counts(phase: PhaseSpace, modes: BoxModes, last_centre: float, width: float) -> _BoxCounts:
     """Return the smoothed counts up to a radius. Their noise is the most that the eigenvalues' errors move any."""
     centres = np.linspace(max(0.3 * last_centre, 3 * width), last_centre, CENTRES)
     widths = np.full(CENTRES, width)

@@ -1,8 +1,9 @@
-"""An operator A ≤ K of finite rank, and what the traces of K − A and K² − A² say of the eigenvalues and sums of K.
+"""A minorant, an operator A ≤ K of finite rank, and what it says of the eigenvalues and sums of K.
 
 Each eigenvalue λ_k of K is at least the a_k of A. So Σ g(λ_k) − Σ g(a_k) = ∫ g′ dμ, where the density of μ is the
-number of intervals [a_k, λ_k] that hold a point. Its mass is τ = tr K − tr A, and its mean is η/2τ with
-η = tr K² − tr A².
+number of intervals [a_k, λ_k] that hold a point. Two moments of μ can be computed without the λ_k. Its mass is
+τ = tr K − tr A, and its mean is η/2τ with η = tr K² − tr A². The least and the most that ∫ g′ dμ can be, given those
+two, bracket the sum. The difference λ_k − a_k is called the shortfall of a_k.
 """
 
 from __future__ import annotations
@@ -11,193 +12,241 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import mpmath as mp
 import numpy as np
 from flint import arb
 
-from theorywb.base.estimate import Estimate
+from theorywb.base.estimate import ErrorKind, Estimate
 from theorywb.spectra.core.head import BallHead, DoubleHead, Head, Window, merge_overlapping
 from theorywb.spectra.core.safety import SAFETY
 from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.tail import Request, Tail
 
+_ALMOST_ZERO = 1e-300  # stands for λ = 0, since a summand's slope is taken only at positive eigenvalues
+_NEIGHBOURS = 2  # on each side of an eigenvalue, whose change between minorants counts for it too; it is tuned
+_MOST_COPIES = 200  # listed values that are read for each distinct eigenvalue that is asked for
+_GRID_POINTS = 80  # on each side of the mean of μ, among which the extremes of ∫ g′ dμ are sought
+
 
 @dataclass(frozen=True, eq=False)
 class Minorant:
-    """Descending `values` with their `counts`, each off by up to `noise`; τ as `left`, and η as `left_squared`.
+    """A Minorant holds the eigenvalues a_k of A, and what A leaves of the two traces."""
 
-    `functions(x, count)` are the first orthonormal eigenfunctions. `rivals` are the values by other quadratures: by
-    independent random ones if `is_random`, of which `values` has the average matrix.
-
-    The first `apart` values are those of a trend, and dwarf the others. What K adds to them is then in their
-    `further_errors`, and not in τ and η.
-    """
-
-    values: np.ndarray
-    counts: np.ndarray
-    noise: float
-    left: Estimate
-    left_squared: Estimate
-    functions: Callable[[np.ndarray, int], np.ndarray]
-    rivals: tuple[np.ndarray, ...] = ()
-    is_random: bool = False
+    values: np.ndarray  # descending
+    counts: np.ndarray  # the multiplicity of each value, which may be too large for a machine integer
+    noise: float  # an error that every value may have, from rounding and from what the method misses
+    left: Estimate  # τ
+    left_squared: Estimate  # η
+    functions: Callable[[np.ndarray, int], np.ndarray]  # (x, count) ↦ the first orthonormal eigenfunctions, as columns
+    rivals: tuple[np.ndarray, ...] = ()  # the values by other quadratures; none if the integrals are exact
+    is_random: bool = False  # whether the rivals are independent random rules, whose average matrix gave the values
+    # The first `apart` values are those of a trend, and dwarf the others. What K adds to them is then in their
+    # `further_errors`, and not in τ and η.
     apart: int = 0
     further_errors: np.ndarray | float = 0.0
 
+    @property
+    def error_kind(self) -> ErrorKind:
+        return "standard_error" if self.is_random else "estimate"
+
+    @property
+    def scale(self) -> float:
+        """The largest value that is not a trend's, against which the small ones are judged."""
+        return self.values[self.apart]
+
     @cached_property
     def positions(self) -> np.ndarray:
-        """How many eigenvalues there are up to the last copy of each."""
+        """How many eigenvalues there are up to the last copy of each value."""
         return np.cumsum(self.counts.astype(float))
 
     def leading(self, count: int) -> np.ndarray:
-        """For each of the first eigenvalues, its index among the `values`."""
+        """Return, for each of the first `count` eigenvalues with their repeats, its index among the `values`."""
         return np.searchsorted(self.positions, np.arange(1, min(count, self.positions[-1]) + 1))
 
     def quadrature_error(self, value: np.ndarray, rivals: np.ndarray) -> np.ndarray:
-        """A random rule biases a sum, and spreads a repeated eigenvalue, less than each of its parts does."""
+        """Return the error of a quantity, given what each of the rival quadratures makes of it.
+
+        Random rivals are measured from the value, and not from their own mean, so that their bias counts too. Their
+        average biases a sum, and spreads a repeated eigenvalue, less than each of them does.
+        """
         if not len(rivals):
             return 0 * value
         gaps = rivals - value
-        return 2 * np.sqrt((gaps**2).mean(axis=0) / len(gaps)) if self.is_random else SAFETY * abs(gaps).max(axis=0)
+        if self.is_random:
+            return 2 * np.sqrt((gaps**2).mean(axis=0) / len(gaps))
+        return SAFETY * abs(gaps).max(axis=0)
 
     def shortfalls(self, coarser: Minorant | None) -> np.ndarray:
-        """λ_k − a_k: at most what τ and η allow, and less if a coarser minorant is nearly the same."""
-        squared = max(self.left_squared.value, 0) + self.left_squared.error
-        found = np.minimum(squared / (np.sqrt(self.values**2 + squared) + self.values), _most(self.left))
-        if coarser:
-            before = np.append(coarser.values, -np.inf)[np.searchsorted(coarser.positions, self.positions)]
-            shares = abs(self.values - before) / self.values
-            # A mode that both lack moves every later one up a place, so a change counts for its neighbours too.
-            padded = np.pad(shares, 2, mode="edge")
-            found = np.minimum(
-                found, SAFETY * self.values * np.max([padded[k : k + len(shares)] for k in range(5)], axis=0)
-            )
-        return found
+        """Return how large each λ_k − a_k may be: what τ and η allow, or less if a coarser minorant nearly agrees."""
+        # From λ² − a² ≤ η, in a form that does not cancel.
+        eta = _upper_end(self.left_squared)
+        by_moments = np.minimum(eta / (np.sqrt(self.values**2 + eta) + self.values), _upper_end(self.left))
+        if not coarser:
+            return by_moments
+        before = np.append(coarser.values, -np.inf)[np.searchsorted(coarser.positions, self.positions)]
+        changes = abs(self.values - before) / self.values
+        # A mode that both lack moves every later one up a place, so a change counts for its neighbours too.
+        padded = np.pad(changes, _NEIGHBOURS, mode="edge")
+        nearby_changes = np.max([padded[k : k + len(changes)] for k in range(2 * _NEIGHBOURS + 1)], axis=0)
+        return np.minimum(by_moments, SAFETY * self.values * nearby_changes)
 
 
-class Solver(ABC):
-    """Ever larger minorants, of which each takes about five times the work of the one before."""
+class MinorantSolver(ABC):
+    """A MinorantSolver finds a larger minorant at each of its `levels`, for about five times the work of the last."""
 
     levels = 3
 
     def __init__(self) -> None:
-        self._known: dict[int, Minorant] = {}
+        self._minorants: dict[int, Minorant] = {}
 
     @abstractmethod
     def _solve(self, level: int) -> Minorant: ...
 
     def minorant(self, level: int) -> Minorant:
-        if level not in self._known:
-            self._known[level] = self._solve(level)
-        return self._known[level]
+        """Return the minorant of a level, which is computed once."""
+        if level not in self._minorants:
+            self._minorants[level] = self._solve(level)
+        return self._minorants[level]
 
     def is_whole(self, level: int) -> bool:
-        """Whether the minorant is known to be the kernel itself, but for rounding."""
+        """Return whether the minorant is known to be the kernel itself, but for rounding."""
         return False
 
     def shortfalls(self, level: int) -> np.ndarray:
         return self.minorant(level).shortfalls(self.minorant(level - 1) if level else None)
 
     def errors(self, level: int) -> np.ndarray:
-        own = self.minorant(level)
-        return (
-            self.shortfalls(level)
-            + own.noise
-            + own.further_errors
-            + own.quadrature_error(own.values, np.array(own.rivals))
-        )
+        """Return the whole error of each value, as an estimate of the kernel's eigenvalue."""
+        minorant = self.minorant(level)
+        from_quadrature = minorant.quadrature_error(minorant.values, np.array(minorant.rivals))
+        return self.shortfalls(level) + minorant.noise + minorant.further_errors + from_quadrature
 
     def resolved(self, level: int) -> int:
-        """How many of the first values are known to a digit or so."""
+        """Return how many values come before the first whose error is over half its size."""
         return int(np.append(self.errors(level) > self.minorant(level).values / 2, True).argmax())
 
     def listed(self, level: int, request: Request) -> BallHead:
-        own, count = (
-            self.minorant(level),
-            min(self.resolved(level), 200 * request.count if request.distinct else request.count),
-        )
-        balls = map(arb, own.values[:count], self.errors(level))
-        levels = list(zip(balls, map(int, own.counts), strict=False))
-        return BallHead(
-            [*merge_overlapping(levels)] if request.distinct else levels,
-            "standard_error" if own.is_random else "estimate",
-        )
+        """Return a head with the eigenvalues that a request asks for, as far as they are resolved."""
+        minorant = self.minorant(level)
+        wanted = _MOST_COPIES * request.count if request.distinct else request.count
+        count = min(self.resolved(level), wanted)
+        balls = map(arb, minorant.values[:count], self.errors(level))
+        levels = list(zip(balls, map(int, minorant.counts), strict=False))
+        return BallHead([*merge_overlapping(levels)] if request.distinct else levels, minorant.error_kind)
 
 
 @dataclass(frozen=True, eq=False)
 class MinorantHead(Head):
+    """A MinorantHead sums over the eigenvalues of a minorant. Their shortfalls are left to the tail."""
+
     minorant: Minorant
 
     def total(self, summand: Summand, window: Window | None = None) -> Estimate:
-        own = self.minorant
-        value = DoubleHead(np.sqrt(own.values), 0 * own.values, own.counts.astype(float)).total(summand)
-        rivals = np.array([summand(np.maximum(rival, 0)).sum() for rival in own.rivals])
-        error = self._rounding(summand) + float(own.quadrature_error(np.array(float(value.value)), rivals))
-        return value + Estimate(mp.mpf(0), mp.mpf(error), "standard_error" if own.is_random else "estimate")
+        """Return Σ g(a_k), with the errors of rounding and of the quadrature."""
+        minorant = self.minorant
+        total = DoubleHead(np.sqrt(minorant.values), 0 * minorant.values, minorant.counts.astype(float)).total(summand)
+        rivals = np.array([summand(np.maximum(rival, 0)).sum() for rival in minorant.rivals])
+        error = self._rounding(summand) + float(minorant.quadrature_error(np.array(float(total.value)), rivals))
+        return total + Estimate(mp.mpf(0), mp.mpf(error), minorant.error_kind)
 
     def _rounding(self, summand: Summand) -> float:
-        """An error in an eigenvalue of A is made up for in τ, so only the bend of g counts."""
-        own = self.minorant
-        slopes = summand.with_slope(np.append(own.values, 1e-300))[1]
-        further = np.sum(own.further_errors * abs(slopes[:-1]))
-        return own.noise * (own.counts.astype(float) @ abs(slopes[:-1] - slopes[-1])) + further
+        """Return the sum's error from those of the values.
+
+        The noise in a value is made up for in τ, which the tail counts at about the slope g′(0). So only the difference
+        between the two slopes matters.
+        """
+        minorant = self.minorant
+        slopes = summand.with_slope(np.append(minorant.values, _ALMOST_ZERO))[1]
+        from_noise = minorant.noise * (minorant.counts.astype(float) @ abs(slopes[:-1] - slopes[-1]))
+        return from_noise + np.sum(minorant.further_errors * abs(slopes[:-1]))
 
 
 @dataclass(frozen=True, eq=False)
 class WholeSpectrum(MinorantHead):
-    """A minorant that has the kernel's own rank. No eigenvalue lies beyond it, so a sum has no tail at any z."""
+    """A WholeSpectrum is the head of a minorant with the kernel's own rank. A sum then has no tail, at any z."""
 
     def _rounding(self, summand: Summand) -> float:
-        """The change in the sum if every eigenvalue is off by the noise, and by all the trace that is left."""
-        own = self.minorant
-        noise = own.noise + own.further_errors
-        doubt = noise + _most(own.left)
-        terms = summand(own.values)
-        if_larger = abs(summand(own.values + doubt) - terms)
-        if_smaller = abs(summand(np.maximum(own.values - noise, 0)) - terms)
-        return float(own.counts.astype(float) @ np.maximum(if_larger, if_smaller))
+        """Return the change in the sum if every eigenvalue is off by the noise, and by all the trace that is left."""
+        minorant = self.minorant
+        values = minorant.values
+        noise = minorant.noise + minorant.further_errors
+        terms = summand(values)
+        if_larger = abs(summand(values + (noise + _upper_end(minorant.left))) - terms)
+        if_smaller = abs(summand(np.maximum(values - noise, 0)) - terms)
+        return float(minorant.counts.astype(float) @ np.maximum(if_larger, if_smaller))
 
 
 @dataclass(frozen=True, eq=False)
 class TwoMoments(Tail):
-    """The least and the most that ∫ g′ dμ can be."""
+    """TwoMoments is the tail of a `minorant`: the range of ∫ g′ dμ. `shortfalls` bound each λ_k − a_k."""
 
     minorant: Minorant
     shortfalls: np.ndarray
 
     def total(self, summand: Summand, request: Request, scale: arb) -> Estimate:
-        own = self.minorant
-        masses = max(own.left.value - own.left.error, 0), _most(own.left)
-        moments = max(own.left_squared.value - own.left_squared.error, 0) / 2, _most(own.left_squared) / 2
-        top = own.values[own.apart] + self.shortfalls[own.apart] + own.noise
-        ranges = [mass * _range_of_mean(summand, min(m / mass, top), top) for mass in masses for m in moments if mass]
-        low, high = min([r[0] for r in ranges] + [0] * (not masses[0])), max([r[1] for r in ranges], default=0)
+        """Return the middle of the range, with half its width as the error."""
+        minorant = self.minorant
+        masses = (_lower_end(minorant.left), _upper_end(minorant.left))
+        moments = (_lower_end(minorant.left_squared) / 2, _upper_end(minorant.left_squared) / 2)
+        top = minorant.scale + self.shortfalls[minorant.apart] + minorant.noise  # μ has no mass above it
+
+        # τ and η have errors, so every combination of their ends is tried.
+        lows = []
+        highs = []
+        for mass, moment in product(masses, moments):
+            if mass:
+                least, most = mass * _range_of_mean_slope(summand, min(moment / mass, top), top)
+                lows.append(least)
+                highs.append(most)
+        if not masses[0]:
+            lows.append(0)
+        low = min(lows)
+        high = max(highs, default=0)
         if summand.is_standard and summand.order == 1 and summand.pole <= 1:
             high = max(low, min(high, self._most_beside_resolved(summand, masses[1], moments[0])))
         return Estimate(mp.mpf(low + high) / 2, mp.mpf(high - low) / 2)
 
     def _most_beside_resolved(self, summand: Summand, mass: float, moment: float) -> float:
-        """For a convex, falling g′. The resolved eigenvalues hold only so much of η, and the rest lies below them."""
-        own = self.minorant
-        values = own.values[own.apart :]
-        short = (self.shortfalls + own.noise)[own.apart :]
-        held = np.append(0, np.cumsum(own.counts[own.apart :].astype(float) * short * (values + short / 2))[:-1])
-        ceilings = np.maximum.accumulate((values + short)[::-1])[::-1]
-        slopes = summand.with_slope(np.append(ceilings, 1e-300))[1]
-        gains = np.minimum(np.maximum(moment - held, 0) / ceilings, mass) * (slopes[-1] - slopes[:-1])
-        return float(mass * slopes[-1] - gains.max())
+        """Return a sharper upper end for a convex, falling g′, given the mass and the first moment of μ.
+
+        The general one puts the moment at the top of the spectrum, and nearly all the mass at 0. But the first k
+        eigenvalues can hold only so much of the moment, since their shortfalls are small. The rest of it lies below
+        them, and takes mass away from 0 at least as if it all lay at their ceiling. The best k is used.
+        """
+        minorant = self.minorant
+        values = minorant.values[minorant.apart :]
+        counts = minorant.counts[minorant.apart :].astype(float)
+        shortfalls = (self.shortfalls + minorant.noise)[minorant.apart :]
+        held_before = np.append(0, np.cumsum(counts * shortfalls * (values + shortfalls / 2))[:-1])
+        ceilings = np.maximum.accumulate((values + shortfalls)[::-1])[::-1]
+        slopes = summand.with_slope(np.append(ceilings, _ALMOST_ZERO))[1]
+        mass_at_ceiling = np.minimum(np.maximum(moment - held_before, 0) / ceilings, mass)
+        reductions = mass_at_ceiling * (slopes[-1] - slopes[:-1])
+        return float(mass * slopes[-1] - reductions.max())
 
 
-def _most(amount: Estimate) -> float:
+def _lower_end(amount: Estimate) -> float:
+    """Return the least that an amount which cannot be negative may be."""
+    return max(amount.value - amount.error, 0)
+
+
+def _upper_end(amount: Estimate) -> float:
+    """Return the most that an amount may be, which rounding may have pushed below 0."""
     return float(max(amount.value, 0) + amount.error)
 
 
-def _range_of_mean(summand: Summand, mean: float, top: float) -> np.ndarray:
-    """Of g′ under any distribution on [0, top] with this mean. The extremes lie on two points."""
-    mean = max(mean, 1e-300)
+def _range_of_mean_slope(summand: Summand, mean: float, top: float) -> np.ndarray:
+    """Return the least and the most mean of g′, under any distribution on [0, top] that has this mean.
+
+    The extremes are distributions on two points, one on each side of the mean. They are sought on geometric grids,
+    which start far below both the mean and 1/z.
+    """
+    mean = max(mean, _ALMOST_ZERO)
     least = min(mean, 1 / max(float(summand.z), 1e-100)) / 1000
-    below, above = np.append(1e-300, np.geomspace(least, mean, 80))[:, None], np.geomspace(mean, top, 80)
-    share = np.clip((mean - below) / np.maximum(above - below, 1e-300), 0, 1)
-    chords = (1 - share) * summand.with_slope(below)[1] + share * summand.with_slope(above)[1]
-    return np.array([chords.min(), chords.max()])
+    below = np.append(_ALMOST_ZERO, np.geomspace(least, mean, _GRID_POINTS))[:, None]
+    above = np.geomspace(mean, top, _GRID_POINTS)
+    share_above = np.clip((mean - below) / np.maximum(above - below, _ALMOST_ZERO), 0, 1)
+    mean_slopes = (1 - share_above) * summand.with_slope(below)[1] + share_above * summand.with_slope(above)[1]
+    return np.array([mean_slopes.min(), mean_slopes.max()])

@@ -1,8 +1,11 @@
 """A radial kernel under a radial density: one problem in the radius for each degree of spherical harmonics.
 
-By the Funk–Hecke formula, the degree l has the kernel ∫ S(ω) J_ν(ωρ) J_ν(ωσ) ω dω with ν = l + d/2 − 1, where S is the
-spectral density. Cutting S off at a frequency gives a smaller operator that is analytic, so a Gauss rule in the radius
-converges quickly for it.
+By the Funk–Hecke formula, the degree l has the kernel ∫ S(ω) J_ν(ωρ) J_ν(ωσ) ω dω in the radii ρ and σ, under the
+measure f(ρ) ρ dρ. Here ν = l + d/2 − 1, f is the density, and S is the kernel's spectral density, which is known since
+the kernel is written as a sum of Gaussians. Cutting S off at a frequency gives a minorant. It is analytic, so a Gauss
+rule in the radius converges quickly for it. Each eigenvalue is repeated once for each harmonic of its degree.
+
+A constant term of the kernel has no spectral density, and is added to the degree 0 directly.
 """
 
 from __future__ import annotations
@@ -10,7 +13,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import islice
 
 import numpy as np
 import sympy as sp
@@ -22,23 +24,27 @@ from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import floats
 from theorywb.formulas.symbols import DISTANCE
 from theorywb.intervals.quadrature import composite
-from theorywb.model.inputs import Ball, Independent
+from theorywb.model.inputs import Ball, Independent, Inputs
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.harmonics import harmonics, multiplicity
-from theorywb.spectra.multivariate.subspace.minorant import Minorant, Solver
-from theorywb.spectra.multivariate.subspace.mixture import Mixture, radial_parts
+from theorywb.spectra.multivariate.subspace.minorant import Minorant, MinorantSolver
+from theorywb.spectra.multivariate.subspace.mixture import GaussianMixture, gaussian_mixture, radial_parts
 
 MAX_DIM = 60  # beyond it the Bessel functions underflow
-_PHASES = (70, 200, 480)  # the highest frequency times the range of the radius, by level
-_MOST_DEGREES = 170
-_NODES, _PANEL_PHASE = 24, 20  # of the rule in ω
-_ROUNDING = 1e-13  # of an eigenvalue, as a share of the largest
+
+# The sizes of the discretisation, which are tuned for time. A phase is a frequency times the largest radius.
+_PHASES = (70, 200, 480)  # of the highest frequency, by level
+_MOST_DEGREES = 170  # of spherical harmonics
+_PANEL_PHASE = 20  # across one panel of the rule in ω
+_PANEL_NODES = 24  # which resolve that phase
+
+_ROUNDING = 1e-13  # the error allowed in an eigenvalue, as a share of the largest; it is tuned
 _TAIL = 1e-16  # the probability that is cut from each end of a normal radius
 
 
 @dataclass(frozen=True, eq=False)
-class Round:
-    """The unit ball or the standard normal, in (x − centre)/scales."""
+class RoundInputs:
+    """RoundInputs are the unit ball or else the standard normal, in the coordinates (x − centre)/scales."""
 
     dim: int
     is_ball: bool
@@ -47,154 +53,244 @@ class Round:
 
     @cached_property
     def radii(self) -> tuple[float, float]:
+        """The least and the largest radius that matter. Half a normal's squared radius has a gamma distribution."""
         if self.is_ball:
             return 0.0, 1.0
-        inner, outer = (np.sqrt(2 * f(self.dim / 2, _TAIL)) for f in (special.gammaincinv, special.gammainccinv))
+        inner = np.sqrt(2 * special.gammaincinv(self.dim / 2, _TAIL))
+        outer = np.sqrt(2 * special.gammainccinv(self.dim / 2, _TAIL))
         return inner, outer
 
+    @property
+    def least_radius(self) -> float:
+        """A radius that stands for 0, whose power d/2 − 1 can still be divided by."""
+        return 1e-100 ** (1 / self.dim)
+
+    @property
+    def root_of_surface(self) -> float:
+        """The square root of the area of the unit sphere."""
+        return np.sqrt(2 * np.pi ** (self.dim / 2) / special.gamma(self.dim / 2))
+
     def density(self, radius: np.ndarray) -> np.ndarray:
-        """Of the points."""
+        """Return the density of the inputs at points of these radii."""
         if self.is_ball:
             return np.full(np.shape(radius), special.gamma(self.dim / 2 + 1) / np.pi ** (self.dim / 2))
         return np.exp(-(radius**2) / 2) / (2 * np.pi) ** (self.dim / 2)
 
     def distance_density(self, r: np.ndarray) -> np.ndarray:
+        """Return the density of the distance between two independent inputs."""
         if self.is_ball:
             return self.dim * r ** (self.dim - 1) * special.betainc((self.dim + 1) / 2, 0.5, 1 - r**2 / 4)
         return (r / 2) ** (self.dim - 1) * np.exp(-(r**2) / 4) / special.gamma(self.dim / 2)
 
 
-class RadialSolver(Solver):
-    def __init__(self, trace: Estimate, inputs: Round, profile: sp.Expr, mixture: Mixture) -> None:
-        super().__init__()
-        self._trace, self._inputs, self._profile, self._mixture = trace, inputs, profile, mixture
-        self._rates = mixture.rates[:, 0]
+def radial_solver(problem: Problem) -> RadialSolver | None:
+    """Return the solver, or None unless the inputs are round and the kernel is radial in their scaled coordinates."""
+    dim = problem.inputs.dim
+    frames = _centres_and_scales(problem.inputs)
+    if frames is None or not 2 <= dim <= MAX_DIM:
+        return None
+    parts = radial_parts(problem.kernel)
+    if not parts:
+        return None
+    for metric in parts:
+        scaled_weights = {weight * scale**2 for weight, (_, scale) in zip(metric, frames, strict=True)}
+        if len(scaled_weights) > 1:
+            return None
 
-    @staticmethod
-    def of(problem: Problem) -> RadialSolver | None:
-        inputs, dim = problem.inputs, problem.inputs.dim
-        if isinstance(inputs, Ball):
-            frames = [(sp.S.Zero, inputs.radius)] * dim
-        elif isinstance(inputs, Independent) and all(density.normal_parameters for density in inputs.groups):
-            frames = [density.normal_parameters or () for density in inputs.densities]  # type: ignore[misc]
-        else:
-            return None
-        if not 2 <= dim <= MAX_DIM or not (parts := radial_parts(problem.kernel)):
-            return None
-        if any(len({w * scale**2 for w, (_, scale) in zip(metric, frames, strict=True)}) > 1 for metric in parts):
-            return None
-        profile = sp.Add(*parts.values()).xreplace({DISTANCE: frames[0][1] * DISTANCE})
-        own = Round(dim, isinstance(inputs, Ball), *np.array(frames, dtype=float).T)
-        spreads, widths = (
-            np.full(dim, 1 / np.sqrt(dim) if own.is_ball else 1),
-            np.full(dim, 2 * own.radii[1] / np.sqrt(dim)),
-        )
-        mixture = Mixture.of({(sp.S.One,) * dim: profile}, spreads, widths)
-        return RadialSolver(problem.trace, own, profile, mixture) if mixture else None
+    first_scale = frames[0][1]  # a metric gives the first axis the weight 1
+    profile = sp.Add(*parts.values()).xreplace({DISTANCE: first_scale * DISTANCE})
+    centre, scales = np.array(frames, dtype=float).T
+    inputs = RoundInputs(dim, isinstance(problem.inputs, Ball), centre, scales)
+    spreads = np.full(dim, 1 / np.sqrt(dim) if inputs.is_ball else 1)
+    widths = np.full(dim, 2 * inputs.radii[1] / np.sqrt(dim))
+    mixture = gaussian_mixture({(sp.S.One,) * dim: profile}, spreads, widths)
+    return RadialSolver(problem.trace, inputs, profile, mixture) if mixture else None
+
+
+def _centres_and_scales(inputs: Inputs) -> list[tuple[sp.Expr, ...]] | None:
+    """Return the centre and the scale of each axis of a ball or of independent normals, and None for other inputs."""
+    if isinstance(inputs, Ball):
+        return [(sp.S.Zero, inputs.radius)] * inputs.dim
+    if isinstance(inputs, Independent) and all(density.normal_parameters for density in inputs.groups):
+        return [density.normal_parameters or () for density in inputs.densities]
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class _RadialRules:
+    """_RadialRules are the two quadratures of one level."""
+
+    radii: np.ndarray
+    roots: np.ndarray  # the square roots of the weights of f(ρ) ρ dρ
+    frequencies: np.ndarray  # ascending, up to the cut-off
+    weights: np.ndarray  # of S(ω) ω dω
+
+
+class RadialSolver(MinorantSolver):
+    """A RadialSolver cuts the spectral density off at a higher frequency at each level.
+
+    `profile` is the kernel as a formula in the distance between the scaled `inputs`, and `mixture` approximates it.
+    """
+
+    def __init__(self, trace: Estimate, inputs: RoundInputs, profile: sp.Expr, mixture: GaussianMixture) -> None:
+        super().__init__()
+        self._trace = trace
+        self._inputs = inputs
+        self._profile = profile
+        self._miss = mixture.miss
+        rates = mixture.rates[:, 0]  # they are the same on every axis
+        self._constant_term = mixture.weights[rates == 0].sum()
+        self._weights = mixture.weights[rates > 0]
+        self._rates = rates[rates > 0]
 
     def _spectral_density(self, omega: np.ndarray) -> np.ndarray:
-        """Without the constant term."""
-        weights, rates = self._mixture.weights[self._rates > 0], self._rates[self._rates > 0]
-        return np.exp(self._inputs.dim / 2 * np.log(np.pi / rates) - omega[:, None] ** 2 / (4 * rates)) @ weights
+        """Return S(ω). The Fourier transform of exp(−br²) is (π/b)^(d/2) exp(−ω²/4b)."""
+        logarithms = self._inputs.dim / 2 * np.log(np.pi / self._rates) - omega[:, None] ** 2 / (4 * self._rates)
+        return np.exp(logarithms) @ self._weights
 
-    def _rules(self, level: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The radii and the roots of ρ f dρ; the frequencies and S ω dω."""
-        (inner, outer), rates = self._inputs.radii, self._rates[self._rates > 0]
-        top, panel = _PHASES[level] / outer, _PANEL_PHASE / outer
-        graded = panel * 0.5 ** np.arange(max(int(np.log2(2 * panel / np.sqrt(rates.min()))), 0) + 1)
-        omega, steps = composite(np.unique([0, *graded, *panel * np.arange(1, np.ceil(top / panel) + 1)]), _NODES)
-        radii, widths = composite(np.array([inner, outer]), int(omega[-1] * (outer - inner) / 2) + 40)
-        roots = np.sqrt(widths * radii * self._inputs.density(radii))
-        return radii, roots, omega, steps * omega * self._spectral_density(omega)
+    def _rules(self, level: int) -> _RadialRules:
+        """Return a rule in ω up to the level's cut-off, and a rule in the radius that resolves its fastest wave."""
+        inner, outer = self._inputs.radii
+        cut_off = _PHASES[level] / outer
+        panel = _PANEL_PHASE / outer
+        # The first panel is halved until it resolves the transform of the widest Gaussian.
+        halvings = max(int(np.log2(2 * panel / np.sqrt(self._rates.min()))), 0)
+        graded_edges = panel * 0.5 ** np.arange(halvings + 1)
+        even_edges = panel * np.arange(1, np.ceil(cut_off / panel) + 1)
+        omega, omega_weights = composite(np.unique([0, *graded_edges, *even_edges]), _PANEL_NODES)
 
-    def _matrix(
-        self, degree: int, bessel: np.ndarray, radii: np.ndarray, roots: np.ndarray, weights: np.ndarray
-    ) -> np.ndarray:
-        """From J with a row for each radius. Radii that the degree does not reach may be left out."""
-        bessel = bessel * roots[:, None]
-        matrix = bessel * weights @ bessel.T
-        if not degree:
-            constant = self._constant(radii, roots)
-            matrix += self._mixture.weights[self._rates == 0].sum() * np.outer(constant, constant)
+        radii, radial_weights = composite(np.array([inner, outer]), int(omega[-1] * (outer - inner) / 2) + 40)
+        roots = np.sqrt(radial_weights * radii * self._inputs.density(radii))
+        return _RadialRules(radii, roots, omega, omega_weights * omega * self._spectral_density(omega))
+
+    def _matrix(self, degree: int, bessel: np.ndarray, rules: _RadialRules, rows: np.ndarray | slice) -> np.ndarray:
+        """Return the matrix of one degree on some `rows` of the radii, given J_ν(ωρ) with a row for every radius."""
+        weighted = bessel[rows] * rules.roots[rows, None]
+        matrix = weighted * rules.weights @ weighted.T
+        if degree == 0:
+            constant = self._constant_function(rules)[rows]
+            matrix += self._constant_term * np.outer(constant, constant)
         return matrix
 
-    def _constant(self, radii: np.ndarray, roots: np.ndarray) -> np.ndarray:
-        """The function 1, as a vector."""
-        dim = self._inputs.dim
-        return roots * radii ** (dim / 2 - 1) * np.sqrt(2 * np.pi ** (dim / 2) / special.gamma(dim / 2))
+    def _constant_function(self, rules: _RadialRules) -> np.ndarray:
+        """Return the function 1 as a vector of the degree 0."""
+        return rules.roots * rules.radii ** (self._inputs.dim / 2 - 1) * self._inputs.root_of_surface
 
     @cached_property
-    def _squares(self) -> float:
-        """tr K², from the density of the distance, which is graded towards both its ends."""
-        near, far = 0.5 ** np.arange(5, 60), 1 - 0.5 ** np.arange(5, 30)
-        r, weights = composite(2 * self._inputs.radii[1] * np.unique([*near, *far, *np.linspace(0, 1, 65)]), _NODES)
+    def _trace_of_square(self) -> float:
+        """tr K², the mean of K² over the distance. The rule is graded towards both ends, where there may be kinks."""
+        near = 0.5 ** np.arange(5, 60)
+        far = 1 - 0.5 ** np.arange(5, 30)
+        diameter = 2 * self._inputs.radii[1]
+        r, weights = composite(diameter * np.unique([*near, *far, *np.linspace(0, 1, 65)]), _PANEL_NODES)
         return float(weights * self._inputs.distance_density(r) @ floats(self._profile, {DISTANCE: r}) ** 2)
 
     def _solve(self, level: int) -> Minorant:
-        (radii, roots, omega, weights), dim = self._rules(level), self._inputs.dim
-        cut_off = abs(self._spectral_density(omega[-1:]))[0] * self._inputs.density(radii).max() / 100
-        spectra: list[np.ndarray] = []
-        for degree, bessel in enumerate(_bessel_functions(dim / 2 - 1, np.outer(radii, omega))):
-            rows = radii * omega[-1] > degree / 2 - 10
-            spectra.append(eigvalsh(self._matrix(degree, bessel[rows], radii[rows], roots[rows], weights))[::-1])
-            noise = self._mixture.miss + _ROUNDING * spectra[0][0]
-            if spectra[-1][0] < max(noise, min(cut_off, 1e-6 * spectra[0][0]) / multiplicity(degree, dim) ** 0.5):
-                break
-        values, degrees = np.concatenate(spectra), np.repeat(np.arange(len(spectra)), [*map(len, spectra)])
+        """Gather the eigenvalues of all the degrees that stand above the noise."""
+        spectra = self._spectra_by_degree(self._rules(level))
+        noise = self._noise(spectra)
+        values = np.concatenate(spectra)
+        degrees = np.repeat(np.arange(len(spectra)), [*map(len, spectra)])
         kept = np.argsort(-values, kind="stable")[: np.sum(values > noise)]
-        values, degrees = values[kept], degrees[kept]
-        counts = np.array([multiplicity(int(degree), dim) for degree in degrees], dtype=object)
-        sizes, trace = counts.astype(float), self._trace
-        left = Estimate(trace.value - sizes @ values, trace.error + 10 * _ROUNDING * trace.value)
-        left_squared = Estimate(self._squares - sizes @ values**2, 2 * noise * trace.value)
+        values = values[kept]
+        degrees = degrees[kept]
+
+        counts = np.array([multiplicity(int(degree), self._inputs.dim) for degree in degrees], dtype=object)
+        copies = counts.astype(float)
+        trace = self._trace
+        left = Estimate(trace.value - copies @ values, trace.error + 10 * _ROUNDING * trace.value)
+        left_squared = Estimate(self._trace_of_square - copies @ values**2, 2 * noise * trace.value)
         return Minorant(values, counts, noise, left, left_squared, partial(self._functions, level, degrees))
 
-    def _functions(self, level: int, degrees: np.ndarray, x: np.ndarray, count: int) -> np.ndarray:
-        """φ = Kφ/λ gives the radial factor at any radius."""
-        (radii, roots, omega, weights), dim = self._rules(level), self._inputs.dim
-        points, wanted = (x - self._inputs.centre) / self._inputs.scales, degrees[self.minorant(level).leading(count)]
-        at = np.maximum(np.linalg.norm(points, axis=1), 1e-100 ** (1 / dim))
-        surface, found = self._constant(np.ones(1), np.ones(1))[0], np.empty((len(x), len(wanted)))
-        for degree in np.unique(wanted):
-            bessel, columns = special.jv(degree + dim / 2 - 1, np.outer(radii, omega)), np.flatnonzero(wanted == degree)
-            values, vectors = eigh(self._matrix(degree, bessel, radii, roots, weights))
-            angular = harmonics(points, degree, len(columns))
-            own = slice(-1, -2 - (len(columns) - 1) // angular.shape[1], -1)
-            transform = weights[:, None] * (bessel.T * roots @ vectors[:, own])
-            radial = self._synthesised(degree, at, omega, transform) / surface
-            radial += (
-                (not degree)
-                * self._mixture.weights[self._rates == 0].sum()
-                * (self._constant(radii, roots) @ vectors[:, own])
-            )
-            products = (radial / values[own])[:, :, None] * angular[:, None]
-            found[:, columns] = products.reshape(len(x), -1)[:, : len(columns)]
-        return found
+    def _noise(self, spectra: list[np.ndarray]) -> float:
+        return self._miss + _ROUNDING * spectra[0][0]
 
-    def _synthesised(self, degree: int, at: np.ndarray, omega: np.ndarray, transform: np.ndarray) -> np.ndarray:
-        """Σ transform(ω) J(ωρ)/ρ^(d/2 − 1). It has no high frequency, so at many radii a spline will do."""
-        order, outer = self._inputs.dim / 2 - 1, self._inputs.radii[1]
-        knots = np.linspace(1e-100 ** (1 / self._inputs.dim), outer, int(2 * omega[-1] * outer))
-        is_inside = (at <= outer) & (len(at) > 2 * len(knots))
-        direct = np.append(at[~is_inside], knots if is_inside.any() else [])
-        values = special.jv(degree + order, np.outer(direct, omega)) @ transform / direct[:, None] ** order
-        found = np.empty((len(at), transform.shape[1]))
-        found[~is_inside] = values[: np.sum(~is_inside)]
-        if is_inside.any():
-            found[is_inside] = make_interp_spline(knots, values[-len(knots) :], k=9)(at[is_inside])
-        return found
+    def _spectra_by_degree(self, rules: _RadialRules) -> list[np.ndarray]:
+        """Return the descending eigenvalues of the degrees 0, 1, 2…, until a further degree would add little.
+
+        That is when its eigenvalues are noise, or, even with their multiplicity, far below those that the cut-off in
+        frequency has already lost. The factors in that comparison are tuned.
+        """
+        dim = self._inputs.dim
+        omega = rules.frequencies
+        # An eigenvalue of the frequency ω is about S(ω) times the density.
+        below_cut_off = abs(self._spectral_density(omega[-1:]))[0] * self._inputs.density(rules.radii).max() / 100
+        spectra: list[np.ndarray] = []
+        for degree, bessel in enumerate(_bessel_functions(dim / 2 - 1, np.outer(rules.radii, omega))):
+            is_reached = rules.radii * omega[-1] > degree / 2 - 10  # J_ν(x) is negligible for x well below ν/2
+            spectra.append(eigvalsh(self._matrix(degree, bessel, rules, is_reached))[::-1])
+            not_worth_it = min(below_cut_off, 1e-6 * spectra[0][0]) / multiplicity(degree, dim) ** 0.5
+            if spectra[-1][0] < max(self._noise(spectra), not_worth_it):
+                break
+        return spectra
+
+    def _functions(self, level: int, degrees: np.ndarray, x: np.ndarray, count: int) -> np.ndarray:
+        """Return the first eigenfunctions at x, each a function of the radius times a spherical harmonic.
+
+        `degrees` has the degree of each value of the level's minorant.
+        """
+        rules = self._rules(level)
+        points = (x - self._inputs.centre) / self._inputs.scales
+        radii = np.maximum(np.linalg.norm(points, axis=1), self._inputs.least_radius)
+        wanted_degrees = degrees[self.minorant(level).leading(count)]
+        functions = np.empty((len(x), len(wanted_degrees)))
+        for degree in np.unique(wanted_degrees):
+            columns = np.flatnonzero(wanted_degrees == degree)
+            angular = harmonics(points, degree, len(columns))
+            radial_count = 1 + (len(columns) - 1) // angular.shape[1]
+            products = self._radial_factors(degree, rules, radii, radial_count)[:, :, None] * angular[:, None]
+            functions[:, columns] = products.reshape(len(x), -1)[:, : len(columns)]
+        return functions
+
+    def _radial_factors(self, degree: int, rules: _RadialRules, radii: np.ndarray, count: int) -> np.ndarray:
+        """Return the first `count` radial factors of a degree, as columns. φ = Kφ/λ extends them to any radii."""
+        bessel = special.jv(degree + self._inputs.dim / 2 - 1, np.outer(rules.radii, rules.frequencies))
+        values, vectors = eigh(self._matrix(degree, bessel, rules, slice(None)))
+        largest = slice(-1, -1 - count, -1)
+        transform = rules.weights[:, None] * (bessel.T * rules.roots @ vectors[:, largest])
+        images = self._inverse_transform(degree, radii, rules.frequencies, transform) / self._inputs.root_of_surface
+        if degree == 0:
+            images += self._constant_term * (self._constant_function(rules) @ vectors[:, largest])
+        return images / values[largest]
+
+    def _inverse_transform(
+        self, degree: int, radii: np.ndarray, omega: np.ndarray, transform: np.ndarray
+    ) -> np.ndarray:
+        """Return Σ transform(ω) J_ν(ωρ)/ρ^(d/2 − 1) at the radii ρ.
+
+        It has no high frequency, so for many radii it is cheaper to evaluate it at a few knots and use a spline.
+        """
+        order = self._inputs.dim / 2 - 1
+        outer = self._inputs.radii[1]
+        knots = np.linspace(self._inputs.least_radius, outer, int(2 * omega[-1] * outer))
+        by_spline = (radii <= outer) & (len(radii) > 2 * len(knots))
+        evaluated = np.append(radii[~by_spline], knots if by_spline.any() else [])
+        sums = special.jv(degree + order, np.outer(evaluated, omega)) @ transform / evaluated[:, None] ** order
+
+        result = np.empty((len(radii), transform.shape[1]))
+        result[~by_spline] = sums[: np.sum(~by_spline)]
+        if by_spline.any():
+            result[by_spline] = make_interp_spline(knots, sums[-len(knots) :], k=9)(radii[by_spline])
+        return result
 
 
 def _bessel_functions(order: float, x: np.ndarray) -> Iterator[np.ndarray]:
-    """J at the orders ν, ν + 1…, from the ratios of their continued fraction, which are stable downwards."""
-    ratio, ratios, inverse = np.zeros(x.shape), [], 2 / x
+    """Yield J(x) at `order`, `order` + 1 and so on, which is far quicker than evaluating each.
+
+    The ratios of successive orders obey a recurrence that is stable downwards. It starts well above the largest x,
+    where they are nearly 0, so that its first error has died away by the orders that are wanted.
+    """
+    ratio = np.zeros(x.shape)
+    ratios = []
+    two_over_x = 2 / x
     with np.errstate(divide="ignore"):
         for step in range(int(1.15 * x.max()) + 40, 0, -1):
-            ratio = 1 / ((order + step) * inverse - ratio)
-            ratios += [ratio] * (step < _MOST_DEGREES)
+            ratio = 1 / ((order + step) * two_over_x - ratio)
+            if step < _MOST_DEGREES:
+                ratios.append(ratio)
     bessel = special.jv(order, x)
     yield bessel
-    for ratio in islice(reversed(ratios), _MOST_DEGREES):
+    for ratio in reversed(ratios):
         bessel = bessel * ratio
         bessel[abs(bessel) < 1e-140] = 0  # subnormal products are slow
         yield bessel

@@ -1,7 +1,14 @@
 """Quadrature rules for any inputs: Gauss's in up to three dimensions, and random points otherwise.
 
-Rules that agree may all have missed the same feature. So they are used only if the survey of the problem, which finds
-features by interval arithmetic, confirms them. Otherwise the survey's own points take their place.
+Each level has several rules, whose differences give the errors. Rules that agree may all have missed the same feature.
+So they are used only if the survey of the problem, which finds features by interval arithmetic, confirms them. The
+first of these kinds that is confirmed is used:
+
+1. Three Gauss rules, with each axis cut at the steps and the narrow peaks along it.
+2. Independently scrambled Sobol rules.
+3. Random rules from the survey's own cells, which put points on every feature.
+
+Weighted points are their own rule, and need no other.
 """
 
 from __future__ import annotations
@@ -21,25 +28,33 @@ from theorywb.intervals.quadrature import grid
 from theorywb.model.inputs import Independent, Inputs, Joint
 from theorywb.model.inputs.space_survey import Formula
 from theorywb.model.problem import Problem
-from theorywb.spectra.multivariate.axis import Axis
+from theorywb.spectra.multivariate.axis import DensityAxis
 
-# The nodes on each axis of a Gauss rule and its two rivals, by dimension and level.
+# The sizes of the rules, which are tuned for time. The orders are the nodes on each axis of a Gauss rule and of its two
+# rivals, by dimension and level.
 _ORDERS = {2: ((40, 33, 28), (72, 59, 50), (110, 91, 76)), 3: ((14, 11, 10), (20, 17, 14), (26, 21, 18))}
 _POINTS = (512, 2048, 4096)  # of each random rule, by level
 _LEVELS = len(_POINTS)
-_MOST_LEFT_OUT = (
-    0.23  # of those points, where there is a step. It gives sizes that are no multiples of large powers of 2.
-)
+_MOST_NODES = 45_000  # of a Gauss rule whose axes are cut
+
+# The largest share of a random rule's points that is left out where there is a step. It gives sizes that are no
+# multiples of large powers of 2.
+_MOST_LEFT_OUT = 0.23
 _STEPS = (sp.sign, sp.floor)
 
-_TARGET_SPREAD = 0.01  # of Gauss rules on a target's mean square, beyond which random rules do better
-_MOST_NODES = 45_000  # of a Gauss rule whose axes are cut
-_LEAST_SHARE = 0.25  # of an axis's nodes, for a piece of little mass
-_LEAST_SHRINKING = 0.45  # of the orders, to keep a rule with cuts within its size
+# Random rules do better than Gauss's beyond these limits, which are tuned.
+_TARGET_SPREAD = 0.01  # the relative disagreement of Gauss rules on a target's mean square
+_LEAST_SHRINKING = 0.45  # the factor on the orders that keeps a rule with cuts within its size
+
+_LEAST_SHARE = 0.25  # of the order, for a piece of an axis with little mass, which still holds a feature; it is tuned
 
 
 class Quadratures:
-    """The rules of one problem at each level. They also resolve the `target`: a true function or a teacher."""
+    """Quadratures are the rules of one problem at each level.
+
+    They also resolve the `target`, if that is not None: a true function, or a teacher's variance. `survey` is None if
+    there is no formula to survey.
+    """
 
     def __init__(self, problem: Problem, target: Formula | None = None) -> None:
         self._kernel = problem.kernel
@@ -51,7 +66,7 @@ class Quadratures:
 
     @property
     def is_random(self) -> bool:
-        """If so, the rules are independent repetitions. If not, the first is the best and the others show its error."""
+        """Whether the rules are independent repetitions. If not, the first is best and the others show its error."""
         return self._inputs.exact_rule is None and self._confirmed_gauss(_LEVELS - 1) is None
 
     @property
@@ -62,19 +77,24 @@ class Quadratures:
     @property
     def is_smooth_and_bounded(self) -> bool:
         """Whether the inputs are bounded, and the formulas are known to have no step, kink or narrow part."""
-        if self._variance is None or self._breaks or (self.survey and self.survey.has_features):
+        if self._variance is None or self._breaks or self._has_narrow_features:
             return False
         return bool(np.isfinite(np.array(self._inputs.ranges, dtype=float)).all())
 
+    @property
+    def _has_narrow_features(self) -> bool:
+        return bool(self.survey and self.survey.has_features)
+
     @cached_property
     def _is_from_survey(self) -> bool:
-        """Whether the survey's points replace Sobol's."""
+        """Whether the survey's points replace Sobol's, because even the largest Sobol rules miss a feature."""
         if not self.is_random or self.survey is None or not self.survey.is_resolved:
             return False
         rules = [self._sobol(_POINTS[-1], seed) for seed in range(REPETITIONS)]
         return not self._confirms(rules, is_random=True)
 
     def at(self, level: int) -> list[Rule]:
+        """Return the rules of a level. The weights of each sum to the mass of the inputs, or nearly."""
         if self._inputs.exact_rule is not None:
             return [self._inputs.exact_rule]
         if self.is_random:
@@ -84,14 +104,14 @@ class Quadratures:
         return [self._normalised(rule) for rule in rules]
 
     def random(self, count: int, seed: int) -> Rule:
-        """A random rule, whatever kind `at` gives. Different seeds give independent rules."""
+        """Return a random rule, whatever kind `at` gives. Different seeds give independent rules."""
         if self.survey and self._is_from_survey:
             points, weights = self.survey.cubature.rule(count, seed)
             return points, weights * self._inputs.mass
         return self._normalised(self._sobol(count, seed))
 
     def _sobol(self, count: int, seed: int) -> Rule:
-        """A rule of Sobol's points, with somewhat fewer than `count` of them if the formulas have a step.
+        """Return a rule of Sobol's points, with somewhat fewer than `count` of them if the formulas have a step.
 
         A power of 2 of them is spread so evenly that every repetition may put the same number on one side of a step.
         The repetitions would then agree, although each is off by a part of a point. Those of unequal sizes do not.
@@ -103,11 +123,8 @@ class Quadratures:
     @cached_property
     def _has_steps(self) -> bool:
         """Whether a formula jumps, or has a part so narrow that it may as well."""
-        formulas = [self._kernel.expr, self._inputs.joint_formula]
-        if self._target:
-            formulas += [self._target.expr, *self._target.others]
-        jumps = any(formula is not None and formula.has(*_STEPS) for formula in formulas)
-        return jumps or bool(self.survey and self.survey.has_features)
+        formulas = [self._kernel.expr, self._inputs.joint_formula, *_expressions(self._target)]
+        return any(formula is not None and formula.has(*_STEPS) for formula in formulas) or self._has_narrow_features
 
     @cached_property
     def unseen_trace(self) -> float:
@@ -116,14 +133,14 @@ class Quadratures:
 
     @cached_property
     def unseen_target(self) -> float:
-        """The same for the mean square of the target."""
+        """The most that the target's mean square may hold on features which the survey could not resolve."""
         return self._unseen(self._target)
 
     def _unseen(self, formula: Formula | None) -> float:
         return self._inputs.mass * self.survey.unseen(formula) if self.survey and formula else 0.0
 
     def _normalised(self, rule: Rule) -> Rule:
-        """A rule of a joint density, scaled to mass 1."""
+        """Return a rule of a joint density scaled to mass 1, and any other rule as it is."""
         if self._inputs.joint_formula is None:
             return rule
         points, weights = rule
@@ -132,13 +149,14 @@ class Quadratures:
         return points, weights / weights.sum()
 
     def _confirms(self, rules: list[Rule], is_random: bool) -> bool:
+        """Return whether the rules reproduce the survey's integrals within their own errors, if there is a survey."""
         if self.survey is None:
             return True
         scaled = [(points, weights / self._inputs.mass) for points, weights in rules]
         return self.survey.cubature.confirms(scaled, is_random)
 
     def _confirmed_gauss(self, level: int) -> list[Rule] | None:
-        """None if Gauss rules do not suit the problem, or if those of this level miss one of its features."""
+        """Return a level's Gauss rules, or None if such rules do not suit the problem or miss one of its features."""
         if not self._suits_gauss:
             return None
         if level not in self._gauss:
@@ -148,7 +166,7 @@ class Quadratures:
         return self._gauss[level]
 
     def _agree_on_target(self, rules: list[Rule]) -> bool:
-        """Gauss rules do worse than random ones on a function that turns or oscillates between their nodes."""
+        """Return whether Gauss rules agree on the target. They do not if it turns or oscillates between their nodes."""
         if self._target is None:
             return True
         integrand = Integrand(sp.S.One, self._target.expr, power=self._target.power)
@@ -157,41 +175,35 @@ class Quadratures:
 
     @cached_property
     def _suits_gauss(self) -> bool:
-        """Gauss rules may agree on a step that they all misplace, so they must be cut at every one."""
+        """Whether Gauss rules may be tried. They can agree on a step that all misplace, so each must be cut at."""
         if self._inputs.dim not in _ORDERS:
             return False
-        if not isinstance(self._inputs, Independent | Joint):
+        if not isinstance(self._inputs, Independent | Joint):  # only a tensor rule can be cut
             return self._inputs.has_gauss_rule and not self._breaks
-        coordinates = {symbol for pair in self._kernel.space.pairs for symbol in pair}
-        if not all(len(switch.free_symbols) == 1 and switch.has(*coordinates) for switch in self._breaks):
+        if not all(map(self._is_along_an_axis, self._breaks)):
             return False
         return self._shrinking >= _LEAST_SHRINKING and not any(tensor.has_narrow_modes for tensor in self._tensors)
 
+    def _is_along_an_axis(self, switch: sp.Expr) -> bool:
+        """Return whether a switch depends on a single coordinate, so that a cut of one axis can follow it."""
+        coordinates = {symbol for pair in self._kernel.space.pairs for symbol in pair}
+        return len(switch.free_symbols) == 1 and switch.has(*coordinates)
+
     @cached_property
     def _breaks(self) -> set[sp.Expr]:
-        """The switches of the steps and kinks in the kernel and the density, and of the steps in the target."""
-        kinds: list[tuple[sp.Expr | None, tuple[type, ...]]] = [(self._kernel.expr, CHOICES)]
-        if self._inputs.joint_formula is not None:
-            kinds.append((self._inputs.joint_formula, CHOICES))
-        if self._target:
-            kinds += [(part, _STEPS) for part in (self._target.expr, *self._target.others)]
-        breaks: set[sp.Expr] = set()
-        for formula, functions in kinds:
-            parts = subexpressions(formula) if formula is not None else set()
-            for part in parts:
-                if part.func in functions:
-                    breaks |= switches(part, part.free_symbols)
+        """The expressions at whose zeros the kernel or the density has a step or a kink, or the target has a step."""
+        breaks = _switches_of(self._kernel.expr, CHOICES) | _switches_of(self._inputs.joint_formula, CHOICES)
+        for formula in _expressions(self._target):
+            breaks |= _switches_of(formula, _STEPS)
         return breaks
 
     @cached_property
     def _tensors(self) -> list[_TensorRule]:
-        """One for independent inputs, or one for each term of a joint density."""
-        formulas: list[sp.Expr] = []
-        for whole in filter(None, (self._variance, self._target)):
-            formulas += [whole.expr, *whole.others]
+        """A tensor rule for independent inputs, or one for each term of a joint density."""
+        formulas = _expressions(self._variance) + _expressions(self._target)
         if self._breaks and self._kernel.expr is not None:
             formulas.append(self._kernel.expr)
-        needs_cuts = bool(self._breaks or (self.survey and self.survey.has_features))
+        needs_cuts = bool(self._breaks) or self._has_narrow_features
         if isinstance(self._inputs, Joint):
             terms = self._inputs.terms
             return [_TensorRule(term.base, [*formulas, term.ratio] if needs_cuts else []) for term in terms]
@@ -206,7 +218,7 @@ class Quadratures:
         return min(1.0, (_MOST_NODES / size) ** (1 / dim))
 
     def _gauss_rule(self, order: int) -> Rule:
-        """Under a joint density its weights integrate against the formula."""
+        """Return the Gauss rule of an order. Under a joint density its weights integrate against the formula."""
         if self._inputs.has_gauss_rule:
             return self._inputs.gauss_rule(order)
         rules = [tensor.rule(order * self._shrinking) for tensor in self._tensors]
@@ -217,30 +229,29 @@ class Quadratures:
 
 
 class _TensorRule:
-    """Gauss rules of independent inputs, with each axis cut at the breaks and the narrow peaks of some formulas."""
+    """A _TensorRule makes Gauss rules of independent inputs, cut at the breaks and narrow peaks of some formulas."""
 
     def __init__(self, inputs: Independent, formulas: list[sp.Expr]) -> None:
-        distinct = {density: Axis(density) for density in inputs.groups}
+        distinct = {density: DensityAxis(density) for density in inputs.groups}
         self._axes = [distinct[density] for density in inputs.densities]
         self._pieces = []
+        self._shares = []  # of the order, for each piece of each axis
         for (x, _), axis in zip(Space(inputs.dim).pairs, self._axes, strict=True):
-            features = [axis.features(formula, x) for formula in formulas if formula.has(x)]
-            breaks = [place for places, _ in features for place in places]
-            peaks = {peak for _, narrow in features for peak in narrow}
-            self._pieces.append(axis.pieces(axis.cuts_at(breaks, peaks)))
-
-        # The part of an uncut axis's nodes that each piece gets.
-        masses = [np.array([weights.sum() for _, weights in pieces]) for pieces in self._pieces]
-        self._shares = [np.maximum(np.sqrt(along / along.sum()), _LEAST_SHARE) for along in masses]
+            pieces = axis.pieces(_cuts(axis, x, formulas))
+            masses = np.array([weights.sum() for _, weights in pieces])
+            self._pieces.append(pieces)
+            self._shares.append(np.maximum(np.sqrt(masses / masses.sum()), _LEAST_SHARE))
 
     @property
     def has_narrow_modes(self) -> bool:
         return any(axis.has_narrow_modes for axis in self._axes)
 
     def size(self, order: int) -> float:
+        """Return about how many nodes the rule of an order has."""
         return float(np.prod([order * shares.sum() for shares in self._shares]))
 
     def rule(self, order: float) -> Rule:
+        """Return the rule in which an uncut axis has `order` nodes."""
         along_axes = []
         for axis, pieces, shares in zip(self._axes, self._pieces, self._shares, strict=True):
             counts = np.ceil(order * shares).astype(int)
@@ -249,11 +260,35 @@ class _TensorRule:
         return grid([*nodes]), grid([*weights]).prod(axis=1)
 
 
+def _cuts(axis: DensityAxis, x: sp.Symbol, formulas: list[sp.Expr]) -> frozenset[sp.Expr]:
+    """Return where the axis of the coordinate x is cut, for the features of all the formulas."""
+    all_breaks: list[sp.Expr] = []
+    all_peaks = set()
+    for formula in formulas:
+        if formula.has(x):
+            breaks, peaks = axis.features(formula, x)
+            all_breaks += breaks
+            all_peaks.update(peaks)
+    return axis.cuts_at(all_breaks, all_peaks)
+
+
+def _expressions(formula: Formula | None) -> list[sp.Expr]:
+    """Return all the expressions that a survey examines for a formula."""
+    return [formula.expr, *formula.others] if formula else []
+
+
+def _switches_of(formula: sp.Expr | None, functions: tuple[type, ...]) -> set[sp.Expr]:
+    """Return the expressions at whose zeros the uses of some functions in a formula switch from one case to another."""
+    parts = subexpressions(formula) if formula is not None else set()
+    return set().union(*(switches(part, part.free_symbols) for part in parts if part.func in functions))
+
+
 def _sobol_rule(inputs: Inputs, count: int, seed: int) -> Rule:
-    """Scrambled Sobol points. Under a joint density their weights integrate against its formula."""
+    """Return a rule of scrambled Sobol points. Under a joint density their weights integrate against its formula."""
     from scipy.stats import qmc
 
     def uniform(size: int, width: int) -> np.ndarray:
+        # The points are multiples of 2⁻³⁰. Half a step keeps them from 0, where a quantile may be infinite.
         return qmc.Sobol(width, seed=seed).random_base2((size - 1).bit_length())[:size] + 2.0**-31
 
     return inputs.random_rule(count, uniform)

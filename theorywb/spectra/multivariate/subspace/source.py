@@ -16,142 +16,203 @@ from theorywb.model.truth import Truth
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.safety import SAFETY
 from theorywb.spectra.core.source import Measure, Source, Stage
+from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.tail import Request
-from theorywb.spectra.core.trend import OVERWHELMING, has_trend
+from theorywb.spectra.core.trend import OVERWHELMING, TRIAL_POINTS, has_trend
 from theorywb.spectra.laws import stationary_growth
-from theorywb.spectra.multivariate.subspace.landmarks import LandmarkCoefficients, LandmarkSolver
-from theorywb.spectra.multivariate.subspace.minorant import MinorantHead, Solver, TwoMoments, WholeSpectrum
-from theorywb.spectra.multivariate.subspace.radial import RadialSolver
-from theorywb.spectra.multivariate.subspace.tensor import TensorSolver
+from theorywb.spectra.multivariate.subspace.coefficients import LandmarkCoefficients
+from theorywb.spectra.multivariate.subspace.landmarks import LandmarkSolver
+from theorywb.spectra.multivariate.subspace.minorant import (
+    Minorant,
+    MinorantHead,
+    MinorantSolver,
+    TwoMoments,
+    WholeSpectrum,
+)
+from theorywb.spectra.multivariate.subspace.radial import radial_solver
+from theorywb.spectra.multivariate.subspace.tensor import tensor_solver
 
-# The relative error at each level that does not justify the next, unless more digits are asked for. It is that
-# of D; its derivatives converge more slowly, and are allowed more.
+# The relative error at each level that does not justify the work of the next, unless more digits are asked for. These
+# are tuned. For a sum it is the error of D; its derivatives converge more slowly, and are allowed more.
 _ENOUGH_FOR_SUMS = (1e-9, 1e-5, 2e-3, 1e-2)
 _ENOUGH_IN_MANY_DIMENSIONS = (1e-9, 5e-4, 2e-3, 1e-2)
 _ENOUGH_AT_RANDOM = (1e-4, 2e-2, 2e-2)
 _ENOUGH_FOR_EIGENVALUES = (1e-10, 1e-6, 1e-4, 1e-4)
+_ENOUGH_FOR_RANDOM_EIGENVALUES = (0.0, 2e-2, 4e-2)
+
+_LARGEST_Z = 1e60  # the brackets are computed in plain doubles, which must not overflow
+# As shares of the largest eigenvalue: a leftover trace so small that no larger minorant can gain on it, and
+# unresolved eigenvalues so small that they are listed as 0. Both are tuned to lie somewhat above rounding.
+_EXHAUSTED = 1e-10
+_NEAR_NOISE = 1e-9
 
 
-def solver_for(problem: Problem) -> Solver:
-    if has_trend(problem.kernel, problem.inputs.sample(64), OVERWHELMING):
+def solver_for(problem: Problem) -> MinorantSolver:
+    """Return the most accurate solver that takes the problem. Only the last can split off a trend."""
+    if has_trend(problem.kernel, problem.inputs.sample(TRIAL_POINTS), OVERWHELMING):
         return LandmarkSolver(problem)
-    return RadialSolver.of(problem) or TensorSolver.of(problem) or LandmarkSolver(problem)
+    return radial_solver(problem) or tensor_solver(problem) or LandmarkSolver(problem)
 
 
 class WithEigenfunctions(Source):
-    """For a Source that has only eigenvalues of its own."""
+    """WithEigenfunctions is a base for a Source that finds only eigenvalues. Minorants supply the rest."""
 
     problem: Problem
 
     @cached_property
-    def solver(self) -> Solver:
+    def solver(self) -> MinorantSolver:
         return solver_for(self.problem.at_sample_values)
 
     def eigenfunctions(self, x: np.ndarray, count: int) -> Estimate:
-        """Errors are the change from a smaller minorant, whose functions may mix where eigenvalues overlap."""
-        solver, count = self.solver, min(count, self.rank or count)
-        resolved = (
-            (level, solver.minorant(level).counts[: solver.resolved(level)].sum()) for level in range(1, solver.levels)
-        )
-        if (level := next((level for level, known in resolved if known >= count), None)) is None:
-            known = solver.minorant(solver.levels - 1).counts[: solver.resolved(solver.levels - 1)].sum()
-            raise NoAnswerError(
-                f"The solver resolves {known} eigenfunctions of this problem, and {count} were asked for."
-            )
-        fine, coarse, sample = (
-            solver.minorant(level),
-            solver.minorant(level - 1),
-            self.problem.inputs.sample(200 + 3 * count),
-        )
-        own, others = fine.leading(count), coarse.leading(count + count // 2 + 10)
-        points = np.concatenate([x, sample])
-        found, before = fine.functions(points, count), coarse.functions(points, len(others))
-        near = (
-            abs(fine.values[own] - coarse.values[others, None])
-            <= solver.errors(level)[own] + solver.errors(level - 1)[others, None]
-        )
-        mixing = np.linalg.lstsq(before[len(x) :], found[len(x) :])[0] * near
-        change = abs(found - before @ mixing)
-        floor = (
-            np.sqrt(np.mean(change[len(x) :] ** 2, axis=0)) + ((fine.noise + fine.further_errors) / fine.values)[own]
-        )
-        kind = "standard_error" if fine.is_random else "estimate"
-        return Estimate(found[: len(x)], SAFETY * change[: len(x)] + floor, kind)  # type: ignore[arg-type]
+        """Return those of the first minorant that resolves them. The errors are the change from the one before.
+
+        Where eigenvalues overlap, two minorants may choose different bases. So each function is compared with the
+        closest combination of the coarser functions whose eigenvalues overlap its own, fitted on random inputs.
+        """
+        count = min(count, self.rank or count)
+        level = self._level_resolving(count)
+        fine = self.solver.minorant(level)
+        coarse = self.solver.minorant(level - 1)
+        fine_indices = fine.leading(count)
+        coarse_indices = coarse.leading(count + count // 2 + 10)  # spare ones, lest a cluster be cut in two
+        gaps = abs(fine.values[fine_indices] - coarse.values[coarse_indices, None])
+        overlaps = gaps <= self.solver.errors(level)[fine_indices] + self.solver.errors(level - 1)[coarse_indices, None]
+
+        points = np.concatenate([x, self.problem.inputs.sample(200 + 3 * count)])
+        asked = slice(len(x))
+        sampled = slice(len(x), None)
+        functions = fine.functions(points, count)
+        coarse_functions = coarse.functions(points, len(coarse_indices))
+        mixing = np.linalg.lstsq(coarse_functions[sampled], functions[sampled])[0] * overlaps
+        change = abs(functions - coarse_functions @ mixing)
+
+        # The change may vanish at a point by accident, so its typical size is added everywhere.
+        typical_change = np.sqrt(np.mean(change[sampled] ** 2, axis=0))
+        rounding = ((fine.noise + fine.further_errors) / fine.values)[fine_indices]
+        return Estimate(functions[asked], SAFETY * change[asked] + (typical_change + rounding), fine.error_kind)
+
+    def _level_resolving(self, count: int) -> int:
+        """Return the first level, after level 0, that resolves `count` eigenvalues, or refuse."""
+        for level in range(1, self.solver.levels):
+            known = self.solver.minorant(level).counts[: self.solver.resolved(level)].sum()
+            if known >= count:
+                return level
+        raise NoAnswerError(f"The solver resolves {known} eigenfunctions of this problem, and {count} were asked for.")
 
     def measure(self, truth: Truth | Teacher | Labels) -> Measure:
-        return LandmarkCoefficients(LandmarkSolver(self.problem.at_sample_values), truth)
+        return LandmarkCoefficients(self.problem.at_sample_values, truth)
 
 
 class SubspaceSource(WithEigenfunctions):
-    """A sum is bracketed by the moments that a minorant leaves. Where that is wide, `further` may have a law."""
+    """A SubspaceSource has a stage for each minorant, with the bracket of TwoMoments as its tail.
 
-    counts_multiplicities, widest, largest_z = True, 1.0, 1e60
+    `further` is another source of the same problem, or None. It may have a law for the tail, so its stages are tried
+    after these.
+    """
+
+    counts_multiplicities = True
+    widest = 1.0
+    largest_z = _LARGEST_Z
 
     def __init__(self, problem: Problem, further: Source | None = None) -> None:
-        self.problem, self._further = problem, further
-        self.largest_z = further.largest_z if further else self.largest_z
+        self.problem = problem
+        self._further = further
+        if further:
+            self.largest_z = further.largest_z
         self._sums: dict[int, tuple[MinorantHead, TwoMoments | None]] = {}
 
     @cached_property
     def rank(self) -> int | None:
-        valued = self.problem.at_sample_values
-        if not valued.kernel.structure.has_finite_rank:
+        """The rank, if the formula shows it to be finite. Only the landmarks' solver can count it."""
+        problem = self.problem.at_sample_values
+        if not problem.kernel.structure.has_finite_rank:
             return None
-        solver = self.solver if isinstance(self.solver, LandmarkSolver) else LandmarkSolver(valued)
+        solver = self.solver if isinstance(self.solver, LandmarkSolver) else LandmarkSolver(problem)
         return solver.rank
 
     def stages(self, request: Request) -> Iterator[Stage]:
-        is_default = request.digits <= DEFAULT_DIGITS + 2
-        for level in range(self.solver.levels) if not request.summand or request.summand.z < 1e60 else ():
-            own = self.solver.minorant(level)
-            is_exhausted = own.left.value < 2 * own.left.error < 1e-10 * own.values[own.apart] and not own.rivals
-            if request.summand:
-                enough = (
-                    _ENOUGH_AT_RANDOM
-                    if own.is_random
-                    else _ENOUGH_IN_MANY_DIMENSIONS
-                    if self.problem.inputs.dim > 2
-                    else _ENOUGH_FOR_SUMS
-                )
-                yield Stage(*self._summed(level), enough[level] * is_default * (1 + 2 * request.summand.pole))
-            else:
-                yield (stage := self._listed(level, request, is_exhausted))
-                listed, sizes = stage.head.levels(request.count, request.distinct)
-                is_whole = stage.final or (len(sizes) if request.distinct else sum(sizes)) >= request.count
-                if (
-                    is_default
-                    and is_whole
-                    and 10.0**-listed.digits < (2e-2 * level if own.is_random else _ENOUGH_FOR_EIGENVALUES[level])
-                ):
-                    return
-            if is_exhausted:
-                break
-        if self._further and request.summand:
+        """Yield the stages of a sum or of a list. Unless many digits were asked for, they may stop short of them."""
+        may_stop_early = request.digits <= DEFAULT_DIGITS + 2
+        if not request.summand:
+            yield from self._stages_of_list(request, may_stop_early)
+            return
+        if request.summand.z < _LARGEST_Z:
+            for level in self._useful_levels():
+                enough = self._enough_for_sum(level, request.summand) if may_stop_early else 0.0
+                yield Stage(*self._summed(level), enough)
+        if self._further:
             yield from self._further.stages(request)
 
-    def _summed(self, level: int) -> tuple[MinorantHead, TwoMoments | None]:
-        own = self.solver.minorant(level)
-        if self.solver.is_whole(level):
-            return self._sums.setdefault(level, (WholeSpectrum(own), None))
-        return self._sums.setdefault(level, (MinorantHead(own), TwoMoments(own, self.solver.shortfalls(level))))
+    def _useful_levels(self) -> Iterator[int]:
+        """Yield the solver's levels, until a minorant leaves nothing that a larger one could gain."""
+        for level in range(self.solver.levels):
+            yield level
+            if _is_exhausted(self.solver.minorant(level)):
+                return
 
-    def _listed(self, level: int, request: Request, is_exhausted: bool) -> Stage:
-        own, resolved, inputs = self.solver.minorant(level), self.solver.resolved(level), self.problem.inputs
-        known = own.counts[:resolved].sum()
-        points = None if inputs.finite_points is None else len(inputs.finite_points)
-        beyond = np.append(own.values + self.solver.errors(level), own.left.value + own.left.error)[resolved]
-        floor = max(beyond, own.noise) if beyond < 1e-9 * own.values[own.apart] else 0
-        return Stage(self.solver.listed(level, request), final=known in (self.rank, points), floor=floor)
+    def _enough_for_sum(self, level: int, summand: Summand) -> float:
+        """Return the relative error of a sum at which the search ends at this level."""
+        if self.solver.minorant(level).is_random:
+            by_level: tuple[float, ...] = _ENOUGH_AT_RANDOM
+        elif self.problem.inputs.dim > 2:
+            by_level = _ENOUGH_IN_MANY_DIMENSIONS
+        else:
+            by_level = _ENOUGH_FOR_SUMS
+        return by_level[level] * (1 + 2 * summand.pole)
+
+    def _summed(self, level: int) -> tuple[MinorantHead, TwoMoments | None]:
+        """Return the head and the tail of a level. They are made once, since a Refiner knows a stage by them."""
+        if level not in self._sums:
+            minorant = self.solver.minorant(level)
+            if self.solver.is_whole(level):
+                self._sums[level] = (WholeSpectrum(minorant), None)
+            else:
+                self._sums[level] = (MinorantHead(minorant), TwoMoments(minorant, self.solver.shortfalls(level)))
+        return self._sums[level]
+
+    def _stages_of_list(self, request: Request, may_stop_early: bool) -> Iterator[Stage]:
+        """Yield a stage at each level, until one has all the eigenvalues that were asked for, and well enough."""
+        for level in self._useful_levels():
+            stage = self._listed(level, request)
+            yield stage
+            values, multiplicities = stage.head.levels(request.count, request.distinct)
+            listed_count = len(multiplicities) if request.distinct else sum(multiplicities)
+            has_all = stage.final or listed_count >= request.count
+            is_random = self.solver.minorant(level).is_random
+            enough = (_ENOUGH_FOR_RANDOM_EIGENVALUES if is_random else _ENOUGH_FOR_EIGENVALUES)[level]
+            if may_stop_early and has_all and 10.0**-values.digits < enough:
+                return
+
+    def _listed(self, level: int, request: Request) -> Stage:
+        """Return the stage that lists a level's eigenvalues, with a ceiling for the others if they are negligible."""
+        minorant = self.solver.minorant(level)
+        resolved = self.solver.resolved(level)
+        known = minorant.counts[:resolved].sum()
+        points = self.problem.inputs.finite_points
+        is_final = known == self.rank or (points is not None and known == len(points))
+
+        ceilings = np.append(minorant.values + self.solver.errors(level), minorant.left.value + minorant.left.error)
+        is_negligible = ceilings[resolved] < _NEAR_NOISE * minorant.scale
+        floor = max(ceilings[resolved], minorant.noise) if is_negligible else 0
+        return Stage(self.solver.listed(level, request), final=bool(is_final), floor=floor)
 
     def logdet(self, z: mp.mpf, derivative: int, digits: int) -> Estimate | None:
-        """The trace may be known without the eigenvalues."""
+        """Return D′(0), which is the trace, if that is known without random points; None for anything else."""
         trace = self.problem.at_sample_values.trace
-        is_trace = not z and derivative == 1 and trace.error_kind != "standard_error"
-        return Estimate(mp.mpf(trace.value), mp.mpf(trace.error), trace.error_kind) if is_trace else None
+        if not z and derivative == 1 and trace.error_kind != "standard_error":
+            return Estimate(mp.mpf(trace.value), mp.mpf(trace.error), trace.error_kind)
+        return None
 
     def growth(self) -> Growth | None:
+        """Return how D grows: by the further source, from a finite rank, or from the laws for stationary kernels."""
         if self._further:
             return self._further.growth()
-        if self.rank:
+        if self.rank:  # which a parameter in an exponent, such as a degree, would change
             return Growth.of_rank(self.rank) if self.problem.kernel.structure.has_finite_rank else None
         return stationary_growth(self.problem)
+
+
+def _is_exhausted(minorant: Minorant) -> bool:
+    """Return whether the trace that is left is lost in rounding, and no finer quadrature could help either."""
+    left = minorant.left
+    return left.value < 2 * left.error < _EXHAUSTED * minorant.scale and not minorant.rivals

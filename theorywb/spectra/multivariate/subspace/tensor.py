@@ -1,8 +1,13 @@
 """Galerkin's method for a mixture of Gaussians under independent inputs, in any dimension.
 
-The basis is products of polynomials on the axes, of which those with the largest diagonal entries are kept. Symmetric
-densities split the matrix into blocks by the parity of each factor, and blocks that differ by a permutation of like
-axes are solved once.
+A basis function is a product of one polynomial on each axis. Each Gaussian is a product over the axes too, so an entry
+of the matrix is Σ_j w_j Π_a T_a[i_a, k_a, j], where j runs over the Gaussians and T_a is a small table for axis a.
+There are far too many products to keep, so those with the largest diagonal entries are chosen. Galerkin's projection
+lowers every eigenvalue, which makes it a minorant.
+
+Under a symmetric density even and odd polynomials do not mix, so the matrix has a block for each choice of the axes
+whose factors are odd. Axes with the same density and length form a group. Blocks that differ only in which axes of a
+group are odd have the same eigenvalues, and are solved once.
 """
 
 from __future__ import annotations
@@ -11,219 +16,331 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import chain, combinations, islice, product
+from itertools import combinations, islice, product
 
 import numpy as np
-from scipy.linalg import eigh, eigvalsh
+from scipy.linalg import eigvalsh
 
 from theorywb.base.estimate import Estimate
+from theorywb.base.linear_algebra import descending_eigh
 from theorywb.model.inputs import Independent
 from theorywb.model.problem import Problem
-from theorywb.spectra.multivariate.axis import HEAVY, Axis
-from theorywb.spectra.multivariate.subspace.minorant import Minorant, Solver
-from theorywb.spectra.multivariate.subspace.mixture import Mixture, radial_parts
+from theorywb.spectra.multivariate.axis import HEAVY, DensityAxis
+from theorywb.spectra.multivariate.correlations import correlations, difference_rule, polynomials
+from theorywb.spectra.multivariate.subspace.minorant import Minorant, MinorantSolver
+from theorywb.spectra.multivariate.subspace.mixture import GaussianMixture, gaussian_mixture, radial_parts
 from theorywb.spectra.multivariate.subspace.rules import Quadratures
 
+# The sizes of the discretisation, which are tuned for time and memory.
 MAX_DIM = 300
-_BLOCK, _BLOCKS = (
-    (130, 400, 1000, 2400),
-    (100, 400, 1200, 2400),
-)  # the size of the largest block, and their number, by level
-_NODES = 20  # on each panel of the rule for x − y
-_ROUNDING = 5e-14  # of an eigenvalue, as a share of the trace
+_BLOCK_SIZE = (130, 400, 1000, 2400)  # about the rows of the largest block, by level
+_MOST_BLOCKS = (100, 400, 1200, 2400)  # by level
+_ORDERS = {2: 90, 3: 40}  # polynomials on each axis, by dimension
+_ORDER_IN_MORE_DIMENSIONS = 26  # where no axis reaches a high degree
+_PANEL_NODES = 20  # of the rules for x and for x − y
+_MOST_ENTRIES = 3_000_000  # rows² × Gaussians that are held at once, while a block is assembled
+_MOST_COPIES = 10_000  # choices of odd axes in one group that are enumerated, for eigenfunctions
+
+_ROUNDING = 5e-14  # the error allowed in an eigenvalue, as a share of the largest; it is tuned
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
-    """Axes with one density and one length. For each parity: the polynomial basis, and each Gaussian's matrix."""
+class _AxisCorrelations:
+    """_AxisCorrelations are the `table` of `correlations.py` at the differences `u`, times the weights of their rule.
 
-    axis: Axis
-    places: list[int]
-    bases: list[np.ndarray]
-    tables: list[np.ndarray]  # of shape (n, n, Gaussians)
-    squares: np.ndarray  # the mean of the product of two Gaussians
+    `mass_error` is the relative error of the rules on a constant.
+    """
+
+    u: np.ndarray
+    table: np.ndarray
+    mass_error: float
+
+
+@dataclass(frozen=True, eq=False)
+class AxisGroup:
+    """An AxisGroup is the axes that have one density and one length. Its lists have an entry for each parity.
+
+    A density that is not symmetric has a single parity, which holds all the polynomials.
+    """
+
+    axis: DensityAxis
+    places: list[int]  # the numbers of its axes
+    bases: list[np.ndarray]  # the basis, the most important first, as columns of coefficients of the polynomials
+    tables: list[np.ndarray]  # T in that basis, of the shape (n, n, Gaussians)
+    squares: np.ndarray  # the mean of the product of two Gaussians on one axis, for tr K²
 
     @cached_property
     def diagonals(self) -> list[np.ndarray]:
+        """The diagonal of each table: a row for each basis function, and a column for each Gaussian."""
         return [np.einsum("iij->ij", table) for table in self.tables]
+
+    def best_diagonals(self) -> np.ndarray:
+        """Return, for each number of odd axes, the product over the group of the first basis functions' diagonals."""
+        even = self.diagonals[0][0]
+        odd = self.diagonals[-1][0]
+        size = len(self.places)
+        most_odd = size if len(self.tables) == 2 else 0
+        return np.array([even ** (size - k) * odd**k for k in range(most_odd + 1)])
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
-    """`odd` of each group's first axes have odd factors. `indices` has a row for each basis function."""
+class ParityBlock:
+    """A ParityBlock is a block of the matrix. Its axes are taken group by group, the odd ones of each first."""
 
-    odd: tuple[int, ...]
-    parities: list[tuple[Group, int]]
-    indices: np.ndarray
+    odd: tuple[int, ...]  # how many axes of each group are odd
+    parities: list[tuple[AxisGroup, int]]  # for each axis, its group and its parity
+    indices: np.ndarray  # a row for each basis function, with the number of its factor on each axis
 
 
-class TensorSolver(Solver):
+def tensor_solver(problem: Problem) -> TensorSolver | None:
+    """Return the solver, or None unless the kernel is a sum of radial ones and polynomials suit every input."""
+    inputs = problem.inputs
+    if not isinstance(inputs, Independent) or inputs.dim > MAX_DIM:
+        return None
+    parts = radial_parts(problem.kernel)
+    if not parts:
+        return None
+    distinct = {density: DensityAxis(density) for density in inputs.groups}
+    if not all(map(_suits_polynomials, distinct.values())):
+        return None
+    axes = [distinct[density] for density in inputs.densities]
+    spreads, widths = np.array([(axis.scale / 2, np.ptp(axis.ends)) for axis in axes]).T
+    mixture = gaussian_mixture(parts, spreads, widths)
+    return TensorSolver(problem, axes, mixture) if mixture else None
+
+
+def _suits_polynomials(axis: DensityAxis) -> bool:
+    """Return whether a density has neither narrow modes nor heavy tails."""
+    return not (axis.has_narrow_modes or np.ptp(axis.ends) > HEAVY * axis.scale)
+
+
+class TensorSolver(MinorantSolver):
+    """A TensorSolver keeps more basis functions at each level. Inputs with equal densities share one of the `axes`."""
+
     levels = 4
 
-    def __init__(self, problem: Problem, axes: list[Axis], mixture: Mixture) -> None:
+    def __init__(self, problem: Problem, axes: list[DensityAxis], mixture: GaussianMixture) -> None:
         super().__init__()
-        self._problem, self._axes, self._mixture = problem, axes, mixture
-
-    @staticmethod
-    def of(problem: Problem) -> TensorSolver | None:
-        inputs = problem.inputs
-        if not isinstance(inputs, Independent) or inputs.dim > MAX_DIM or not (parts := radial_parts(problem.kernel)):
-            return None
-        distinct = {density: Axis(density) for density in inputs.groups}
-        if any(axis.has_narrow_modes or np.ptp(axis.ends) > HEAVY * axis.scale for axis in distinct.values()):
-            return None
-        axes = [distinct[density] for density in inputs.densities]
-        spreads, widths = np.array([(axis.scale / 2, np.ptp(axis.ends)) for axis in axes]).T
-        return TensorSolver(problem, axes, mixture) if (mixture := Mixture.of(parts, spreads, widths)) else None
+        self._problem = problem
+        self._axes = axes
+        self._mixture = mixture
 
     @cached_property
-    def _correlations(self) -> dict[int, tuple[np.ndarray, np.ndarray, float]]:
-        """For each distinct axis: the nodes u, the table of Axis.correlations times their weights, and its miss."""
-        order, found = {2: 90, 3: 40}.get(len(self._axes), 26), {}
+    def _correlations(self) -> dict[int, _AxisCorrelations]:
+        """The correlations of each distinct axis, by its `id`, on a rule that resolves its narrowest Gaussian."""
+        order = _ORDERS.get(len(self._axes), _ORDER_IN_MORE_DIMENSIONS)
+        by_axis = {}
         for axis in {id(axis): axis for axis in self._axes}.values():
-            sharpest = max(self._mixture.rates[:, a].max() for a, own in enumerate(self._axes) if own is axis)
-            u, weights = axis.differences(order, min(0.02 / np.sqrt(sharpest), axis.scale / 100), _NODES, [])
-            table, miss = axis.correlations(order, u, _NODES)
-            mass = axis.measure[1].sum()
-            found[id(axis)] = u, table * weights[:, None, None], miss + abs(table[:, 0, 0] @ weights / mass - 1)
-        return found
+            largest_rate = max(self._mixture.rates[:, a].max() for a, other in enumerate(self._axes) if other is axis)
+            shortest = min(0.02 / np.sqrt(largest_rate), axis.scale / 100)
+            u, weights = difference_rule(axis, order, shortest, _PANEL_NODES, [])
+            table, error_in_x = correlations(axis, order, u, _PANEL_NODES)
+            error_in_u = abs(table[:, 0, 0] @ weights / axis.mass - 1)
+            by_axis[id(axis)] = _AxisCorrelations(u, table * weights[:, None, None], error_in_x + error_in_u)
+        return by_axis
 
     @cached_property
-    def _groups(self) -> list[Group]:
-        """The basis of an axis is the eigenfunctions of the kernel averaged over the other axes."""
-        places: dict[tuple[int, bytes], list[int]] = {}
+    def _groups(self) -> list[AxisGroup]:
+        """The groups of like axes. The basis of each is the eigenfunctions of K averaged over all the other axes."""
+        alike: dict[tuple[int, bytes], list[int]] = {}
         for a, axis in enumerate(self._axes):
-            places.setdefault((id(axis), self._mixture.rates[:, a].tobytes()), []).append(a)
-        gaussians, tables = {}, {}
-        for key, (first, *_) in places.items():
-            u, table, _ = self._correlations[key[0]]
-            gaussians[key] = np.exp(-np.outer(u**2, self._mixture.rates[:, first]))
-            tables[key] = np.tensordot(table, gaussians[key], (0, 0))
-        found = []
-        for key, own in places.items():
-            others = math.prod(tables[k][0, 0] ** (len(places[k]) - (k == key)) for k in places)
-            axis, marginal = self._axes[own[0]], tables[key] @ (self._mixture.weights * others)
-            stride = 2 if axis.is_symmetric else 1
-            bases = [
-                np.eye(len(marginal))[:, p::stride] @ eigh(marginal[p::stride, p::stride])[1][:, ::-1]
-                for p in range(stride)
-            ]
-            turned = [
-                np.ascontiguousarray(np.einsum("ia,ikj,kb->abj", b, tables[key], b, optimize=True)) for b in bases
-            ]
-            density = self._correlations[key[0]][1][:, 0, 0] * axis.measure[1].sum()
-            found.append(Group(axis, own, bases, turned, gaussians[key].T * density @ gaussians[key]))
-        return found
+            alike.setdefault((id(axis), self._mixture.rates[:, a].tobytes()), []).append(a)
+        members = list(alike.values())
+        tables = [self._polynomial_table(places[0]) for places in members]
 
-    def _blocks(self, level: int) -> list[Block]:
-        """With every basis function whose diagonal entry is above one threshold."""
-        groups, weights = self._groups, self._mixture.weights
-        options = [
-            np.array(
-                [
-                    g.diagonals[0][0] ** (len(g.places) - k) * g.diagonals[-1][0] ** k
-                    for k in range(len(g.places) * (len(g.tables) - 1) + 1)
-                ]
-            )
-            for g in groups
-        ]
-        kinds, beyond = _largest(options, weights, _BLOCKS[level], 0)
-        size = int(_BLOCK[level] * min(7 / min(len(kinds), 100), 2) ** 0.5)
-        found: list[Block] = []
-        for odd in kinds:
-            parities = [(g, int(i < k)) for g, k in zip(groups, odd, strict=True) for i in range(len(g.places))]
-            indices, cut = _largest([g.diagonals[p] for g, p in parities], weights, size, beyond)
-            beyond = beyond if found else max(cut, beyond)
-            found += [Block(tuple(odd), parities, indices)] if len(indices) else []
-        return found
+        groups = []
+        for places, table in zip(members, tables, strict=True):
+            # The entry of the constant polynomial is a Gaussian's mean along an axis.
+            means_elsewhere = 1
+            for other_places, other_table in zip(members, tables, strict=True):
+                axis_count = len(places) - 1 if other_places is places else len(other_places)
+                means_elsewhere = means_elsewhere * other_table[0, 0] ** axis_count
+            groups.append(self._group(places, table, table @ (self._mixture.weights * means_elsewhere)))
+        return groups
 
-    def _matrix(self, block: Block) -> np.ndarray:
-        count, weights = len(block.indices), self._mixture.weights
-        matrix, step = np.zeros((count, count)), max(4, 3_000_000 // count**2)
-        for chunk in (slice(first, first + step) for first in range(0, len(weights), step)):
+    def _gaussians(self, a: int) -> np.ndarray:
+        """Return each Gaussian's factor for axis a at the differences of its rule, a column each."""
+        u = self._correlations[id(self._axes[a])].u
+        return np.exp(-np.outer(u**2, self._mixture.rates[:, a]))
+
+    def _polynomial_table(self, a: int) -> np.ndarray:
+        """Return T for axis a in the basis of its orthonormal polynomials."""
+        return np.tensordot(self._correlations[id(self._axes[a])].table, self._gaussians(a), (0, 0))
+
+    def _group(self, places: list[int], table: np.ndarray, marginal: np.ndarray) -> AxisGroup:
+        """Return a group, with its `table` turned from the polynomials to the eigenvectors of the `marginal` kernel."""
+        axis = self._axes[places[0]]
+        stride = 2 if axis.is_symmetric else 1
+        bases = []
+        tables = []
+        for parity in range(stride):
+            _, vectors = descending_eigh(marginal[parity::stride, parity::stride])
+            basis = np.eye(len(marginal))[:, parity::stride] @ vectors
+            bases.append(basis)
+            tables.append(np.ascontiguousarray(np.einsum("ia,ikj,kb->abj", basis, table, basis, optimize=True)))
+        gaussians = self._gaussians(places[0])
+        density_of_difference = self._correlations[id(axis)].table[:, 0, 0] * axis.mass
+        return AxisGroup(axis, places, bases, tables, gaussians.T * density_of_difference @ gaussians)
+
+    def _blocks(self, level: int) -> list[ParityBlock]:
+        """Return the blocks, with every basis function whose diagonal entry is above one common threshold.
+
+        The threshold is set by the most blocks that there may be, and by the size of the first, which is the largest.
+        """
+        weights = self._mixture.weights
+        options = [group.best_diagonals() for group in self._groups]
+        odd_counts, threshold = _largest_products(options, weights, _MOST_BLOCKS[level], 0)
+        # The more blocks there are, the smaller each must be. The rule is tuned.
+        size = int(_BLOCK_SIZE[level] * min(7 / min(len(odd_counts), 100), 2) ** 0.5)
+
+        blocks: list[ParityBlock] = []
+        for odd in odd_counts:
+            parities = []
+            for group, count in zip(self._groups, odd, strict=True):
+                parities += [(group, 1)] * count + [(group, 0)] * (len(group.places) - count)
+            diagonals = [group.diagonals[parity] for group, parity in parities]
+            indices, cut_off = _largest_products(diagonals, weights, size, threshold)
+            if not blocks:
+                threshold = max(cut_off, threshold)
+            if len(indices):
+                blocks.append(ParityBlock(tuple(odd), parities, indices))
+        return blocks
+
+    def _matrix(self, block: ParityBlock) -> np.ndarray:
+        """Assemble a block, a few Gaussians at a time."""
+        size = len(block.indices)
+        weights = self._mixture.weights
+        step = max(4, _MOST_ENTRIES // size**2)
+        matrix = np.zeros((size, size))
+        for start in range(0, len(weights), step):
+            chunk = slice(start, start + step)
             tables = [group.tables[parity][..., chunk] for group, parity in block.parities]
-            matrix += np.einsum("abj,abj->ab", *_halves([tables[0] * weights[chunk], *tables[1:]], block.indices))
+            tables[0] = tables[0] * weights[chunk]
+            matrix += np.einsum("abj,abj->ab", *_half_products(tables, block.indices))
         return matrix
 
+    def _multiplicity(self, block: ParityBlock) -> int:
+        """Return the number of ways to choose a block's odd axes, each of which gives a copy of it."""
+        return math.prod(math.comb(len(group.places), odd) for group, odd in zip(self._groups, block.odd, strict=True))
+
     def _solve(self, level: int) -> Minorant:
-        blocks, trace = self._blocks(level), self._problem.trace
+        """Gather the eigenvalues of all the blocks that stand above the noise."""
+        blocks = self._blocks(level)
+        trace = self._problem.trace
         spectra = [eigvalsh(self._matrix(block))[::-1] for block in blocks]
-        values, owners = np.concatenate(spectra), np.repeat(np.arange(len(blocks)), [*map(len, spectra)])
-        copies = [
-            math.prod(math.comb(len(g.places), k) for g, k in zip(self._groups, b.odd, strict=True)) for b in blocks
-        ]
-        relative = _ROUNDING + sum(self._correlations[id(axis)][2] for axis in self._axes)
-        noise = self._mixture.miss * float(self._problem.inputs.mass) + relative * values.max()
+        values = np.concatenate(spectra)
+        owners = np.repeat(np.arange(len(blocks)), [*map(len, spectra)])
+
+        relative_error = _ROUNDING + sum(self._correlations[id(axis)].mass_error for axis in self._axes)
+        noise = self._mixture.miss * float(self._problem.inputs.mass) + relative_error * values.max()
         kept = np.argsort(-values, kind="stable")[: np.sum(values > noise)]
-        values, counts = values[kept], np.array(copies, dtype=object)[owners[kept]]
-        weights, sizes = self._mixture.weights, counts.astype(float)
-        squares = weights @ math.prod(g.squares ** len(g.places) for g in self._groups) @ weights
-        left = Estimate(trace.value - sizes @ values, trace.error + 10 * relative * trace.value)
-        left_squared = Estimate(squares - sizes @ values**2, 2 * noise * trace.value)
-        return Minorant(
-            values, counts, noise, left, left_squared, partial(self._functions, level, blocks, owners[kept], values)
-        )
+        values = values[kept]
+        owners = owners[kept]
+        counts = np.array([self._multiplicity(block) for block in blocks], dtype=object)[owners]
+
+        copies = counts.astype(float)
+        weights = self._mixture.weights
+        trace_of_square = weights @ math.prod(group.squares ** len(group.places) for group in self._groups) @ weights
+        left = Estimate(trace.value - copies @ values, trace.error + 10 * relative_error * trace.value)
+        left_squared = Estimate(trace_of_square - copies @ values**2, 2 * noise * trace.value)
+        return Minorant(values, counts, noise, left, left_squared, partial(self._functions, level, blocks, owners))
 
     def _functions(
-        self, level: int, blocks: list[Block], owners: np.ndarray, values: np.ndarray, x: np.ndarray, count: int
+        self, level: int, blocks: list[ParityBlock], owners: np.ndarray, x: np.ndarray, count: int
     ) -> np.ndarray:
-        """Beyond the support a polynomial means nothing, so there φ = Kφ/λ by quadrature."""
-        ends = np.array([axis.ends for axis in self._axes])
-        if (outside := ((x < ends[:, 0]) | (x > ends[:, 1])).any(axis=1)).any():
-            nodes, weights = Quadratures(self._problem).at(min(level, 1))[0]
-            found = self._functions(level, blocks, owners, values, np.vstack([x.clip(*ends.T), nodes]), count)
-            scales = values[self.minorant(level).leading(count)]
-            found[: len(x)][outside] = self._problem.kernel.gram(x[outside], nodes) * weights @ found[len(x) :] / scales
-            return found[: len(x)]
-        wanted = owners[self.minorant(level).leading(count)]
-        polynomials = {a: g.axis.polynomials(len(g.bases[0]), x[:, a]) for g in self._groups for a in g.places}
-        found = np.empty((len(x), len(wanted)))
-        for owner in np.unique(wanted):
-            block, columns = blocks[owner], np.flatnonzero(wanted == owner)
-            vectors, orders = eigh(self._matrix(block))[1][:, ::-1], list(islice(self._orders(block), len(columns)))
-            for copy, order in enumerate(orders):
+        """Return the first eigenfunctions at x. `owners` has the number of the block of each of the level's values.
+
+        Beyond the support a polynomial means nothing, so there φ = Kφ/λ is found by quadrature.
+        """
+        minorant = self.minorant(level)
+        leading = minorant.leading(count)
+        lower, upper = np.array([axis.ends for axis in self._axes]).T
+        is_outside = ((x < lower) | (x > upper)).any(axis=1)
+        if not is_outside.any():
+            return self._polynomial_functions(blocks, owners[leading], x)
+
+        nodes, weights = Quadratures(self._problem).at(min(level, 1))[0]
+        inside = np.vstack([x, nodes]).clip(lower, upper)
+        functions, at_nodes = np.split(self._polynomial_functions(blocks, owners[leading], inside), [len(x)])
+        images = self._problem.kernel.gram(x[is_outside], nodes) * weights @ at_nodes
+        functions[is_outside] = images / minorant.values[leading]
+        return functions
+
+    def _polynomial_functions(self, blocks: list[ParityBlock], owners: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """Return an eigenfunction at points of the support for each entry of `owners`, from the block of that number.
+
+        A block gives its first eigenvector in each of its copies, then its second, and so on.
+        """
+        on_axes = {}
+        for group in self._groups:
+            for a in group.places:
+                on_axes[a] = polynomials(group.axis, len(group.bases[0]), x[:, a])
+        functions = np.empty((len(x), len(owners)))
+        for owner in np.unique(owners):
+            block = blocks[owner]
+            columns = np.flatnonzero(owners == owner)
+            _, vectors = descending_eigh(self._matrix(block))
+            arrangements = list(islice(self._arrangements(block), len(columns)))
+            for copy, arrangement in enumerate(arrangements):
                 basis = np.ones((len(x), len(block.indices)))
-                for a, (group, parity), index in zip(order, block.parities, block.indices.T, strict=True):
-                    basis *= (polynomials[a] @ group.bases[parity])[:, index]
-                own = columns[copy :: len(orders)]
-                found[:, own] = basis @ vectors[:, : len(own)]
-        return found
+                for a, (group, parity), factors in zip(arrangement, block.parities, block.indices.T, strict=True):
+                    basis *= (on_axes[a] @ group.bases[parity])[:, factors]
+                of_this_copy = columns[copy :: len(arrangements)]
+                functions[:, of_this_copy] = basis @ vectors[:, : len(of_this_copy)]
+        return functions
 
-    def _orders(self, block: Block) -> Iterator[list[int]]:
-        """For each copy of a block, the axes that stand in its places."""
-        choices = [islice(combinations(g.places, k), 10_000) for g, k in zip(self._groups, block.odd, strict=True)]
-        for odd in product(*choices):
-            yield [
-                a
-                for g, own in zip(self._groups, odd, strict=True)
-                for a in chain(own, (b for b in g.places if b not in own))
-            ]
+    def _arrangements(self, block: ParityBlock) -> Iterator[list[int]]:
+        """Yield, for each copy of a block, the axes that stand in its places."""
+        groups = self._groups
+        choices = [
+            islice(combinations(group.places, odd), _MOST_COPIES) for group, odd in zip(groups, block.odd, strict=True)
+        ]
+        for odd_axes in product(*choices):
+            arrangement: list[int] = []
+            for group, odd in zip(groups, odd_axes, strict=True):
+                arrangement += [*odd, *(a for a in group.places if a not in odd)]
+            yield arrangement
 
 
-def _largest(options: Sequence[np.ndarray], weights: np.ndarray, size: int, least: float) -> tuple[np.ndarray, float]:
-    """The choices of a row from each array for which Σ weights · Π rows is largest, and the level at which they end.
+def _largest_products(
+    options: Sequence[np.ndarray], weights: np.ndarray, size: int, threshold: float
+) -> tuple[np.ndarray, float]:
+    """Return the choices of a row from each array for which Σ weights · Π rows is largest, and where they were cut off.
 
-    Each array's first row is taken to be its best, so a beam of that size finds them. Ties at the end are left out.
+    There are at most `size` of them, all above the threshold. It is a beam search. Each array's first row is taken to
+    be its best, so a partial choice is scored by completing it with first rows. Ties at the cut-off are all left out,
+    so that equal eigenvalues stay together.
     """
-    rests = np.cumprod([np.ones(len(weights)), *(rows[0] for rows in options[:0:-1])], axis=0)[::-1]
-    chosen, products = np.empty((1, 0), dtype=int), weights[None]
-    for rows, rest in zip(options, rests, strict=True):
-        scores = (products * rest @ rows.T).ravel()
+    later_first_rows = [np.ones(len(weights)), *(rows[0] for rows in options[:0:-1])]
+    completions = np.cumprod(later_first_rows, axis=0)[::-1]
+    chosen = np.empty((1, 0), dtype=int)
+    products = weights[None]
+    for rows, completion in zip(options, completions, strict=True):
+        scores = (products * completion @ rows.T).ravel()
         best = np.argsort(-scores, kind="stable")[: size + 1]
-        least = max(least, scores[best[-1]] * (1 + 1e-9)) if len(best) > size else least
-        before, own = np.divmod(best[scores[best] > least], len(rows))
-        chosen, products = np.column_stack([chosen[before], own]), products[before] * rows[own]
-    return chosen, least
+        if len(best) > size:
+            threshold = max(threshold, scores[best[-1]] * (1 + 1e-9))
+        earlier_choice, row = np.divmod(best[scores[best] > threshold], len(rows))
+        chosen = np.column_stack([chosen[earlier_choice], row])
+        products = products[earlier_choice] * rows[row]
+    return chosen, threshold
 
 
-def _halves(tables: list[np.ndarray], indices: np.ndarray) -> list[np.ndarray]:
-    """Π_a tables_a[i_a, k_a] for every pair of rows i and k, over each half of the axes. Equal rows are done once."""
-    found, middle = [], len(tables) // 2
-    for part in (slice(middle), slice(middle, None)):
-        if len(tables[part]) == 1:
-            table, rows = tables[part][0], indices[:, part].ravel()
+def _half_products(tables: list[np.ndarray], indices: np.ndarray) -> list[np.ndarray]:
+    """Return Π_a tables_a[i_a, k_a] for every pair of rows i and k of the indices, over each half of the axes.
+
+    Many rows agree on half of the axes, so each half is computed for its distinct rows only, by halving it again.
+    """
+    halves = []
+    middle = len(tables) // 2
+    for half in (slice(middle), slice(middle, None)):
+        if len(tables[half]) == 1:
+            table = tables[half][0]
+            rows = indices[:, half].ravel()
         else:
-            distinct, rows = np.unique(indices[:, part], axis=0, return_inverse=True)
-            table, rows = np.multiply(*_halves(tables[part], distinct)), rows.ravel()
-        found.append(table.reshape(-1, table.shape[2]).take(rows[:, None] * len(table) + rows, axis=0))
-    return found
+            distinct, rows = np.unique(indices[:, half], axis=0, return_inverse=True)
+            table = np.multiply(*_half_products(tables[half], distinct))
+            rows = rows.ravel()
+        pairs = rows[:, None] * len(table) + rows
+        halves.append(table.reshape(-1, table.shape[2]).take(pairs, axis=0))
+    return halves

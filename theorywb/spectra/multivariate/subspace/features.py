@@ -1,0 +1,93 @@
+"""The features of Nyström's approximation, in which a kernel is an inner product of finitely many functions.
+
+For landmarks Z with K(Z, Z) = UᵀU, the features are φ(x) = U⁻ᵀK(Z, x). Then A(x, y) = φ(x)·φ(y) is what the values of a
+Gaussian process at the landmarks explain, and K − A is its posterior covariance, so A ≤ K. The eigenvalues of A are
+those of the matrix of the features' mean products.
+
+If the kernel has a trend (see `core/trend.py`), the landmarks approximate only the rest. The trend's own features are
+put before theirs.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import blas, eigvalsh
+
+from theorywb.base.errors import NoAnswerError
+from theorywb.base.linear_algebra import descending_eigh, graded_eigh, graded_eigvalsh
+from theorywb.intervals.cubature import Rule
+from theorywb.model.kernels.kernel import Kernel
+from theorywb.model.truth import Truth
+from theorywb.spectra.core.trend import Trend
+
+# Points that are handled at once. These only limit the size of temporary arrays.
+_KERNEL_BATCH = 128
+_MOMENT_BATCH = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class LandmarkFeatures:
+    """LandmarkFeatures are called with points, and return the features with a column for each point."""
+
+    kernel: Kernel  # without the trend
+    landmarks: np.ndarray  # Z; there are none if the whole kernel is a trend
+    factor: np.ndarray  # U
+    trend: Trend | None = None
+    shift: float = 0.0  # with a trend, the size of the small eigenvalues, as `graded_eigh` needs it
+
+    @property
+    def trend_rank(self) -> int:
+        return len(self.trend.factor) if self.trend else 0
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        """Return the trend's features, if there are any, above those of the landmarks."""
+        if self.trend:
+            return np.vstack([self.trend.at(x).features, self._of_landmarks(x)])
+        return self._of_landmarks(x)
+
+    def _of_landmarks(self, x: np.ndarray) -> np.ndarray:
+        """Return U⁻ᵀK(Z, x)."""
+        if not len(self.landmarks):
+            return np.empty((0, len(x)))
+        batches = (x[start : start + _KERNEL_BATCH] for start in range(0, len(x), _KERNEL_BATCH))
+        values = np.vstack([self.kernel.gram(batch, self.landmarks) for batch in batches])
+        if not np.isfinite(values).all():
+            raise NoAnswerError(f"The kernel {self.kernel.text} is not finite at every node of the quadrature.")
+        return blas.dtrsm(1.0, self.factor, values.T, trans_a=1, overwrite_b=True)
+
+    def left_out(self, x: np.ndarray) -> np.ndarray:
+        """Return K(x, x) − A(x, x), the variance at each point that the landmarks do not explain."""
+        return self.kernel(x, x) - (self._of_landmarks(x) ** 2).sum(axis=0)
+
+    def trend_left_out(self, rules: list[Rule]) -> float:
+        """Return the most of the trend's trace that its features leave out on any of the rules."""
+        if not self.trend:
+            return 0.0
+        return max(float(abs(self.trend.at(points).left_out) @ weights) for points, weights in rules)
+
+    def moments(self, rule: Rule, truth: Truth | None = None) -> np.ndarray:
+        """Return the mean products of the features. A true function, if one is given, counts as a last feature."""
+        points, weights = rule
+        total = 0.0
+        for start in range(0, len(weights), _MOMENT_BATCH):
+            batch = slice(start, start + _MOMENT_BATCH)
+            columns = self(points[batch])
+            if truth:
+                columns = np.vstack([columns, truth(points[batch])])
+            columns *= np.sqrt(weights[batch])
+            total += columns @ columns.T
+        return np.asarray(total)
+
+    def eigenpairs(self, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the descending eigenvalues of a matrix of mean products, and their vectors."""
+        if not self.trend:
+            return descending_eigh(moments)
+        values, vectors = graded_eigh(moments, self.shift)
+        order = np.argsort(-values, kind="stable")
+        return values[order], vectors[:, order]
+
+    def eigenvalues(self, moments: np.ndarray) -> np.ndarray:
+        """Return the descending eigenvalues of a matrix of mean products."""
+        return graded_eigvalsh(moments, self.shift) if self.trend else eigvalsh(moments)[::-1]
