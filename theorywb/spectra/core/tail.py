@@ -16,7 +16,6 @@ from flint import arb
 
 from theorywb.base.estimate import Estimate
 from theorywb.spectra.core.head import Window, from_ball
-from theorywb.spectra.core.safety import SAFETY, disagreement  # noqa: F401
 from theorywb.spectra.core.summand import Summand
 
 

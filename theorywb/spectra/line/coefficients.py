@@ -39,9 +39,9 @@ from theorywb.spectra.core.source import Measure, Stage
 from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.tail import Leftover, Request
 from theorywb.spectra.core.tail_fit import best_and_rivals, ranked
-from theorywb.spectra.line.discrete import Goal, LineModes, deep_level
 from theorywb.spectra.line.galerkin import assemble
 from theorywb.spectra.line.layout import LineLayout
+from theorywb.spectra.line.modes import Goal, LineModes, deep_level
 from theorywb.spectra.line.refine import LineSolution, solve
 from theorywb.spectra.line.tail import HEAD_TOLERANCE
 
@@ -92,6 +92,7 @@ class LineCoefficients(Measure):
         self._expansions: dict[Goal, _EigenExpansion] = {}
 
     def stages(self, request: Request) -> Iterator[Stage]:
+        """Yield the stages of each expansion in turn, or one empty stage if θ is 0."""
         if not self._total_mass.value:
             yield Stage(NO_HEAD)
             return

@@ -1,8 +1,13 @@
-"""The eigenpairs of the operator on one mesh, in doubles or in as many bits as they need."""
+"""Solving the discrete eigenproblem on one mesh, in doubles or in as many bits as the eigenvalues need.
+
+The integral operator becomes the symmetric matrix √W · M · √W, where M is the kernel's matrix from `galerkin` and W
+holds the weights of the nodes under the density. In doubles it goes to LAPACK, which leaves an error of about 3e-16 λ₀
+on every eigenvalue. Where that is too much, it is built in balls and goes to `factor`.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from flint import ctx
@@ -11,132 +16,124 @@ from scipy import linalg
 from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.formulas.evaluate import as_balls
 from theorywb.intervals.mesh import Mesh
-from theorywb.intervals.quadrature import gauss, legendre_basis
+from theorywb.intervals.quadrature import gauss
 from theorywb.spectra.line.arithmetic import Balls
 from theorywb.spectra.line.factor import GradedFactor, graded_factor, singular_pairs
 from theorywb.spectra.line.galerkin import assemble
 from theorywb.spectra.line.layout import LineLayout
+from theorywb.spectra.line.modes import Goal, LineModes
 
-ROUNDING = 3e-16  # of the largest eigenvalue, on every eigenvalue found in doubles
+# The rounding error of every eigenvalue found in doubles, as a share of the largest: about one unit in the last place.
+_ROUNDING = 3e-16
+
+# A negative eigenvalue of up to this share of the largest is put down to rounding. It is tuned.
+_LARGEST_ROUNDING = 1e-13
+
+# The highest precision. It is over 700 digits, and so reaches below the square of the smallest root that doubles hold.
 _MOST_BITS = 2400
 
+# The rank is finite if the root of the trace that is left is less than this share of the last root. A kernel's
+# eigenvalues are not expected to fall by 300 decades in one step, while rounding at the highest precision does.
+_VANISHED = 1e-150
 
-@dataclass(frozen=True)
-class Goal:
-    """The `count` largest eigenvalues, each to `tolerance` times itself or times `level`, whichever is more.
-
-    `vectors` asks for the eigenvectors too, and `sharp` for them to be as accurate at every point as the eigenvalues.
-    """
-
-    count: int
-    tolerance: float
-    level: float = 0.0
-    vectors: bool = False
-    sharp: bool = False
+# The columns that the factor of an analytic kernel may have beyond the eigenvalues wanted. It limits the time.
+_MOST_SPARE_COLUMNS = 100
 
 
-def deep_level(log_z: float) -> float:
-    """The `level` of a goal for sums at z: about 1/z or less, in steps of ten decades so that solutions are shared."""
-    return 10.0 ** -(10 * np.ceil(np.clip(log_z / np.log(10), -290, 300) / 10 - 0.1))
-
-
-@dataclass(frozen=True)
-class LineModes:
-    """The square roots of the eigenvalues (which would themselves underflow), descending, and unit eigenvectors √W·φ.
-
-    `noise` is the square root of the absolute error that rounding or an early stop leaves on each eigenvalue, and
-    `complete` says that the kernel has no further ones. `bits` is the precision that was needed, 0 for doubles.
-    """
-
-    mesh: Mesh
-    weights: np.ndarray
-    roots: np.ndarray
-    vectors: np.ndarray
-    noise: float
-    bits: int = 0
-    complete: bool = False
-
-    def roughness(self, count: int) -> np.ndarray:
-        """For each panel and each mode, about the relative error that the panel leaves in the eigenvalue.
-
-        That is the product of the last Legendre coefficients of φ and of fφ, or else the square of those of √f·φ.
-        """
-        panels, nodes = self.weights.shape
-        s, plain = gauss(nodes)
-        last = (legendre_basis(s, nodes)[:, -2:] * np.sqrt(plain)[:, None]).T
-        vectors = self.vectors[:, :count].reshape(panels, nodes, -1)
-        density = np.sqrt(self.weights / plain)
-        density = np.maximum(density / density.max(axis=1, keepdims=True), 1e-100)[:, :, None]
-        both, first, second = (
-            np.linalg.norm(last @ v, axis=1) for v in (vectors, vectors * density, vectors / density)
-        )
-        return np.minimum(both**2, first * second)
-
-    def shares(self, count: int) -> np.ndarray:
-        """For each panel and each mode, the part of the mode that lives there."""
-        return (self.vectors[:, :count] ** 2).reshape(*self.weights.shape, -1).sum(axis=1)
-
-
-def in_doubles(layout: LineLayout, mesh: Mesh, weights: np.ndarray, vectors: bool) -> LineModes:
-    root = np.sqrt(weights).ravel()
-    matrix = assemble(
-        layout.kernel, mesh.shifted(layout.problem.origin), weights.shape[1], layout.kinks, layout.doubles
-    )
-    matrix *= root
-    matrix *= root[:, None]
+def modes_in_doubles(layout: LineLayout, mesh: Mesh, weights: np.ndarray, vectors: bool) -> LineModes:
+    """Return all the modes on a mesh whose nodes have these weights, with their eigenvectors if `vectors`."""
+    root_weights = np.sqrt(weights).ravel()
+    nodes = weights.shape[1]
+    matrix = assemble(layout.kernel, mesh.shifted(layout.problem.origin), nodes, layout.kinks, layout.doubles)
+    matrix *= root_weights
+    matrix *= root_weights[:, None]
     if not np.isfinite(matrix).all():
         raise NoAnswerError("The kernel overflows, or has no value, at some inputs where the density still matters.")
-    found = linalg.eigh(matrix.T, eigvals_only=not vectors, driver="evd", overwrite_a=True, check_finite=False)
-    values, basis = found if vectors else (found, np.empty((0, 0)))
-    # The most negative eigenvalue of a covariance is rounding alone, and so measures it.
-    noise = max(ROUNDING * values[-1], -values[0] if values[0] > -1e-13 * values[-1] else 0)
-    return LineModes(mesh, weights, np.sign(values[::-1]) * np.sqrt(abs(values[::-1])), basis[:, ::-1], np.sqrt(noise))
+    # The transpose is the same matrix in Fortran's order, which LAPACK can overwrite without a copy.
+    result = linalg.eigh(matrix.T, eigvals_only=not vectors, driver="evd", overwrite_a=True, check_finite=False)
+    ascending, basis = result if vectors else (result, np.empty((0, 0)))
+
+    # A covariance has no negative eigenvalues, so a slightly negative one measures the rounding.
+    lowest = ascending[0]
+    largest = ascending[-1]
+    noise = max(_ROUNDING * largest, -lowest if lowest > -_LARGEST_ROUNDING * largest else 0)
+    descending = ascending[::-1]
+    roots = np.sign(descending) * np.sqrt(abs(descending))
+    return LineModes(mesh, weights, roots, basis[:, ::-1], np.sqrt(noise))
 
 
-def in_balls(layout: LineLayout, mesh: Mesh, weights: np.ndarray, goal: Goal, bits: int) -> LineModes:
-    """Raises the precision until the goal is within it; pivots that vanish at the highest mean a finite rank."""
-    rank = 0
+def modes_in_balls(layout: LineLayout, mesh: Mesh, weights: np.ndarray, goal: Goal, bits: int) -> LineModes:
+    """Return the modes that the goal needs, in at least so many bits. They are `complete` if the rank proves finite."""
+    if layout.is_smooth:
+        factor, bits = _factor_with_enough_bits(layout, mesh, weights, goal, bits)
+    else:
+        with ctx.workprec(bits):
+            factor = _factor_kinked(layout, mesh, weights, goal, Balls(bits))
+    roots, vectors = singular_pairs(factor.columns)
+    modes = LineModes(mesh, weights, roots, vectors, factor.root_of_rest, bits)
+    if layout.is_smooth and factor.root_of_rest < _VANISHED * roots[-1] and len(roots) < weights.size:
+        return replace(modes, complete=True, noise=0.0)
+    return modes
+
+
+def _factor_with_enough_bits(
+    layout: LineLayout, mesh: Mesh, weights: np.ndarray, goal: Goal, bits: int
+) -> tuple[GradedFactor, int]:
+    """Return the factor of an analytic kernel and its precision, which is doubled while the pivots run into rounding.
+
+    If doubling adds no column, the rank is probably finite, and we go straight to the highest precision to decide.
+    """
+    previous_rank = 0
     while True:
         with ctx.workprec(bits):
-            factor = _factor(layout, mesh, weights, goal, Balls(bits))
-        if factor.negative and layout.is_smooth:
+            factor = _factor_analytic(layout, mesh, weights, goal, Balls(bits))
+        if factor.negative:
             raise InputError(
                 f"The kernel {layout.kernel.text} is not positive semidefinite on its domain: a Cholesky factorisation "
                 f"in {bits} bits meets the pivot {factor.negative:.3g}."
             )
-        if not factor.exhausted or bits >= _MOST_BITS or not layout.is_smooth:
-            break
-        bits = _MOST_BITS if factor.columns.shape[1] == rank else min(2 * bits, _MOST_BITS)
+        if not factor.exhausted or bits >= _MOST_BITS:
+            return factor, bits
         rank = factor.columns.shape[1]
-    roots, vectors = singular_pairs(factor.columns)
-    modes = LineModes(mesh, weights, roots, vectors, factor.root_of_rest, bits)
-    if not layout.is_smooth:
-        return modes
-    vanished = factor.root_of_rest < 1e-150 * roots[-1] and len(roots) < weights.size
-    return replace(modes, complete=True, noise=0.0) if vanished else modes
+        bits = _MOST_BITS if rank == previous_rank else min(2 * bits, _MOST_BITS)
+        previous_rank = rank
 
 
-def _factor(layout: LineLayout, mesh: Mesh, weights: np.ndarray, goal: Goal, numbers: Balls) -> GradedFactor:
-    root, nodes = as_balls(np.sqrt(weights).ravel()), weights.shape[1]
-    mesh = mesh.shifted(layout.problem.origin)
-    if not layout.is_smooth:
-        matrix = assemble(layout.kernel, mesh, nodes, layout.kinks, numbers) * root * root[:, None]
-
-        def doubles_suffice(roots: list[float], rest: float) -> bool:
-            """Whether the pivots fall so slowly that the last one wanted is within a few digits of the present one."""
-            done = len(roots)
-            return done > goal.count or (done > goal.count / 2 and roots[-1] > roots[done // 2] / 20)
-
-        return graded_factor(matrix.diagonal(), matrix.__getitem__, doubles_suffice, matrix)
-
+def _factor_analytic(layout: LineLayout, mesh: Mesh, weights: np.ndarray, goal: Goal, numbers: Balls) -> GradedFactor:
+    """Return the factor of an analytic kernel. Its matrix is its values, so only the pivots' columns are needed."""
+    root_weights = as_balls(np.sqrt(weights).ravel())
+    s, _ = gauss(weights.shape[1])
     # Doubles serve as nodes: moving a node of an analytic kernel changes each eigenvalue by a relative amount.
-    x = as_balls(layout.doubles.points(mesh, gauss(nodes)[0]).ravel())
-
-    def enough(roots: list[float], rest: float) -> bool:
-        last = roots[goal.count - 1] if len(roots) >= goal.count else 0.0
-        return rest < np.sqrt(goal.tolerance / 30) * max(last, np.sqrt(goal.level)) or len(roots) > goal.count + 100
+    x = as_balls(layout.doubles.points(mesh.shifted(layout.problem.origin), s).ravel())
 
     def column(j: int) -> np.ndarray:
-        return numbers.evaluate(layout.kernel, x, x[j : j + 1]) * (root * root[j])
+        return numbers.evaluate(layout.kernel, x, x[j : j + 1]) * (root_weights * root_weights[j])
 
-    return graded_factor(numbers.evaluate(layout.kernel, x, x) * root * root, column, enough)
+    def is_enough(pivot_roots: list[float], root_of_rest: float) -> bool:
+        """Return whether the trace left is below a thirtieth of the error allowed on the last eigenvalue wanted."""
+        last_wanted = pivot_roots[goal.count - 1] if len(pivot_roots) >= goal.count else 0.0
+        negligible = np.sqrt(goal.tolerance / 30) * max(last_wanted, np.sqrt(goal.level))
+        return root_of_rest < negligible or len(pivot_roots) > goal.count + _MOST_SPARE_COLUMNS
+
+    diagonal = numbers.evaluate(layout.kernel, x, x) * root_weights * root_weights
+    return graded_factor(diagonal, column, is_enough)
+
+
+def _factor_kinked(layout: LineLayout, mesh: Mesh, weights: np.ndarray, goal: Goal, numbers: Balls) -> GradedFactor:
+    """Return the factor of a kernel with a kink. Its pivots fall slowly, so only the first need raised precision."""
+    root_weights = as_balls(np.sqrt(weights).ravel())
+    matrix = assemble(layout.kernel, mesh.shifted(layout.problem.origin), weights.shape[1], layout.kinks, numbers)
+    matrix = matrix * root_weights * root_weights[:, None]
+
+    def doubles_suffice(pivot_roots: list[float], _root_of_rest: float) -> bool:
+        """Return whether the last pivot wanted is within a few digits of the present one.
+
+        That is so once half of them are done, if the last doubling of their number cost less than a factor 20 in a
+        root.
+        """
+        done = len(pivot_roots)
+        if done > goal.count:
+            return True
+        return done > goal.count / 2 and pivot_roots[-1] > pivot_roots[done // 2] / 20
+
+    return graded_factor(matrix.diagonal(), lambda j: matrix[j], doubles_suffice, whole=matrix)

@@ -1,8 +1,13 @@
 """The kernel as a matrix on the Gauss nodes of a mesh, accurate to spectral order although the kernel has kinks.
 
-An entry is the kernel's double integral against the Lagrange polynomials of two nodes, each divided by its weight.
-Where the kernel is smooth that is its value at the nodes, as in Nyström's method; only the blocks that a kink touches
-are integrated. With the weights W of the density, the operator is the symmetric matrix √W · M · √W.
+Let ℓ_i be the Lagrange polynomial of the node i on its panel, and w_i the node's Gauss weight. Galerkin's method gives
+
+    M_ij = ∫∫ ℓ_i(x) K(x, y) ℓ_j(y) dx dy / (w_i w_j).
+
+A *block* of M belongs to one pair of panels. Where the kernel is smooth on a block, M_ij is its value at the nodes, as
+in Nyström's method. Only the blocks that a kink touches are integrated, by rules that end at the kink. With the weights
+W of the density, the operator is then the symmetric matrix √W · M · √W. On each panel, s and t are local coordinates
+that run from 0 to 1.
 """
 
 from __future__ import annotations
@@ -10,6 +15,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import lru_cache
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import scipy  # it loads scipy.special on first use
@@ -20,111 +26,178 @@ from theorywb.model.kernels.kernel import Kernel
 from theorywb.spectra.line.arithmetic import Arithmetic
 from theorywb.spectra.line.kinks import DIAGONAL, KinkLine, Kinks
 
+# The local coordinates of the two ends of a panel.
 ENDS = np.array([0.0, 1.0])
+
+# Places that differ by less than this share of a panel's width are the same place but for rounding.
+_SAME_PLACE = 1e-9
+
+# A function counts as resolved on a panel if its last Legendre coefficients are below this share of its size, which is
+# a few hundred times the rounding of doubles.
+_RESOLVED = 1e-13
 
 
 def assemble(kernel: Kernel, mesh: Mesh, nodes: int, kinks: Kinks, numbers: Arithmetic) -> np.ndarray:
-    """M, of order panels × nodes."""
-    count = len(mesh)
-    x = numbers.points(mesh, numbers.gauss(nodes)[0])
-    matrix = np.zeros((count, nodes, count, nodes), dtype=x.dtype)
-    for i in range(1, count):
-        matrix[i, :, :i] = numbers.evaluate(kernel, x[i, :, None, None], x[:i])
+    """Return M for so many `nodes` on each panel, in the arithmetic `numbers`.
 
-    panel = np.arange(count)
-    if not kinks.fractional and _resolved(kernel, mesh, nodes):
+    We fill in the part with x > y and add its transpose. Until then the array is indexed by the row's panel and node,
+    and the column's panel and node.
+    """
+    panels = len(mesh)
+    x = numbers.points(mesh, numbers.gauss(nodes)[0])
+    lower = np.zeros((panels, nodes, panels, nodes), dtype=x.dtype)
+    for i in range(1, panels):
+        lower[i, :, :i] = numbers.evaluate(kernel, x[i, :, None, None], x[:i])
+
+    # A plain corner on the diagonal is smooth on either side, and then the quadrature need not crowd towards it.
+    if not kinks.fractional and _has_no_narrow_peak(kernel, mesh, nodes):
         numbers = replace(numbers, crowding=1)
-    s, t, at_s, at_t = _triangle_rule(nodes, numbers)
-    values = numbers.evaluate(kernel, numbers.points(mesh, s), numbers.points(mesh, t))
-    matrix[panel, :, panel] = [numbers.product(at_s * row, at_t) for row in values]
+    diagonal = np.arange(panels)
+    lower[diagonal, :, diagonal] = _diagonal_blocks(kernel, mesh, nodes, numbers)
 
     left = touching(mesh)
     if len(left) and numbers.crowding > 1:
-        r, at_r = _corner_rule(nodes, numbers)
-        after, before = numbers.points(mesh[left + 1], r), numbers.points(mesh[left], 1 - r)
-        values = numbers.evaluate(kernel, after[:, :, None], before[:, None, :])
-        matrix[left + 1, :, left] = numbers.product(numbers.product(at_r.T, values), at_r[:, ::-1])
+        lower[left + 1, :, left] = _corner_blocks(kernel, mesh[left + 1], mesh[left], nodes, numbers)
 
     for (i, j), lines in crossed_blocks(mesh, kinks.lines).items():
-        block = _crossed_block(kernel, mesh[[i]], mesh[[j]], lines + [DIAGONAL] * (i - j < 2), nodes, kinks.fractional)
-        matrix[i, :, j] = block / 2 if i == j else block
-    square = matrix.reshape(count * nodes, -1)
+        if i - j < 2:
+            lines = [*lines, DIAGONAL]
+        block = _crossed_block(kernel, mesh[[i]], mesh[[j]], lines, nodes, kinks.fractional)
+        lower[i, :, j] = block / 2 if i == j else block  # this one is the whole square, which the transpose doubles
+    square = lower.reshape(panels * nodes, -1)
     return square + square.T
 
 
-def _resolved(kernel: Kernel, mesh: Mesh, nodes: int) -> bool:
-    """Whether the kernel has no peak narrower than a panel, so that a plain corner needs no crowded quadrature."""
-    values = kernel(mesh.points(ENDS)[:, :, None], mesh.points(gauss(nodes * 3 // 4)[0])[:, None])
+def _has_no_narrow_peak(kernel: Kernel, mesh: Mesh, nodes: int) -> bool:
+    """Return whether three quarters of the nodes resolve K(x, ·) on each panel, for x at either end of that panel."""
+    s, _ = gauss(nodes * 3 // 4)
+    values = kernel(mesh.points(ENDS)[:, :, None], mesh.points(s)[:, None])
     if not np.isfinite(values).all():
         return False
-    return bool((unresolved(values) <= 1e-13 * abs(values).max(axis=(1, 2))[:, None]).all())
+    return bool((unresolved(values) <= _RESOLVED * abs(values).max(axis=(1, 2))[:, None]).all())
 
 
 def touching(mesh: Mesh) -> np.ndarray:
-    """The panels that the next one continues without a gap."""
-    gap = np.diff(mesh.base) + mesh.start[1:] - mesh.stop[:-1]
-    return np.flatnonzero(
-        abs(gap) <= 1e-9 * np.minimum(mesh.stop - mesh.start, np.roll(mesh.stop - mesh.start, -1))[:-1]
-    )
+    """Return the indices of the panels that the next one continues without a gap."""
+    gaps = np.diff(mesh.base) + mesh.start[1:] - mesh.stop[:-1]
+    widths = mesh.stop - mesh.start
+    return np.flatnonzero(abs(gaps) <= _SAME_PLACE * np.minimum(widths[:-1], widths[1:]))
 
 
 def crossed_blocks(mesh: Mesh, lines: tuple[KinkLine, ...]) -> dict[tuple[int, int], list[KinkLine]]:
-    """For each block on or below the diagonal that a line of kinks meets, those lines."""
+    """Return, for each block (i, j) with i ≥ j that a line of kinks passes through, the lines that do."""
     ends = mesh.points(ENDS)
-    slack = 1e-9 * np.ptp(ends, axis=1)
-    found: dict[tuple[int, int], list[KinkLine]] = {}
+    margins = _SAME_PLACE * np.ptp(ends, axis=1)
+    lines_by_block: dict[tuple[int, int], list[KinkLine]] = {}
     for line in lines:
+        # Over the panel i of x, the line covers this range of y. It crosses the block if that overlaps the panel j.
         image = np.sort(line(ends), axis=1)
-        meets = (image[:, :1] < ends[:, 1] - slack) & (image[:, 1:] > ends[:, 0] + slack)
-        for i, j in np.argwhere(np.tril(meets)):
-            found.setdefault((int(i), int(j)), []).append(line)
-    return found
+        overlaps = (image[:, :1] < ends[:, 1] - margins) & (image[:, 1:] > ends[:, 0] + margins)
+        for i, j in np.argwhere(np.tril(overlaps)):
+            lines_by_block.setdefault((int(i), int(j)), []).append(line)
+    return lines_by_block
 
 
-def _crowded(count: int, numbers: Arithmetic) -> tuple[np.ndarray, np.ndarray]:
-    """A rule on [0, 1] that stays accurate for a fractional power at 0, and for a narrow peak there."""
+def _diagonal_blocks(kernel: Kernel, mesh: Mesh, nodes: int, numbers: Arithmetic) -> list[np.ndarray]:
+    """Return the integrals over the triangle x > y of each block on the diagonal."""
+    rule = _triangle_rule(nodes, numbers)
+    values = numbers.evaluate(kernel, numbers.points(mesh, rule.s), numbers.points(mesh, rule.t))
+    return [numbers.product(rule.weighted_at_s * on_panel, rule.at_t) for on_panel in values]
+
+
+def _corner_blocks(kernel: Kernel, right: Mesh, left: Mesh, nodes: int, numbers: Arithmetic) -> np.ndarray:
+    """Return the blocks of pairs of touching panels, which the diagonal's kink meets at one corner."""
+    r, weighted_at_r = _corner_rule(nodes, numbers)
+    after_corner = numbers.points(right, r)
+    before_corner = numbers.points(left, 1 - r)
+    values = numbers.evaluate(kernel, after_corner[:, :, None], before_corner[:, None, :])
+    # The nodes are symmetric, so the polynomials at 1 − r are those at r in the reverse order.
+    return numbers.product(numbers.product(weighted_at_r.T, values), weighted_at_r[:, ::-1])
+
+
+def _crowded_rule(degree: int, numbers: Arithmetic) -> tuple[np.ndarray, np.ndarray]:
+    """Return nodes and weights on [0, 1] that stay accurate for a fractional power at 0, and for a narrow peak there.
+
+    It is a Gauss rule in u, where r = u^crowding. That raises the degree of a polynomial, so it takes more nodes.
+    """
     power = numbers.crowding
-    u, weights = numbers.gauss(count * (power + 2) // 2 + 4)
+    u, weights = numbers.gauss(degree * (power + 2) // 2 + 4)
     return u**power, weights * u ** (power - 1) * power
 
 
+class _TriangleRule(NamedTuple):
+    """A _TriangleRule is a quadrature on the triangle s > t of the unit square, with the polynomials ℓ/w at its points.
+
+    `weighted_at_s` has a row for each polynomial, and includes the rule's weights. `at_t` has a column for each.
+    """
+
+    s: np.ndarray
+    t: np.ndarray
+    weighted_at_s: np.ndarray
+    at_t: np.ndarray
+
+
 @lru_cache(maxsize=8)
-def _triangle_rule(nodes: int, numbers: Arithmetic) -> tuple[np.ndarray, ...]:
-    """Points s > t of a diagonal block, by their distance and then their position, with the polynomials there."""
-    (r, by_distance), (u, by_position) = _crowded(nodes, numbers), numbers.gauss(nodes + 4)
+def _triangle_rule(nodes: int, numbers: Arithmetic) -> _TriangleRule:
+    """Return the product of a crowded rule in the distance r = s − t and a Gauss rule along each line of constant r."""
+    r, r_weights = _crowded_rule(nodes, numbers)
+    u, u_weights = numbers.gauss(nodes + 4)
     t = np.outer(1 - r, u).ravel()
     s = t + np.repeat(r, len(u))
-    weights = np.outer(by_distance * (1 - r), by_position).ravel()
-    return s, t, np.ascontiguousarray(numbers.cardinals(s, nodes).T * weights), numbers.cardinals(t, nodes)
+    weights = np.outer(r_weights * (1 - r), u_weights).ravel()
+    weighted_at_s = np.ascontiguousarray(numbers.cardinals(s, nodes).T * weights)
+    return _TriangleRule(s, t, weighted_at_s, numbers.cardinals(t, nodes))
 
 
 @lru_cache(maxsize=8)
 def _corner_rule(nodes: int, numbers: Arithmetic) -> tuple[np.ndarray, np.ndarray]:
-    """Distances from the point where two panels meet, with the weighted polynomials there."""
-    r, weights = _crowded(min(nodes, nodes * 3 // numbers.crowding), numbers)
+    """Return distances r from the point where two panels meet, and the polynomials ℓ/w there times their weights."""
+    r, weights = _crowded_rule(min(nodes, nodes * 3 // numbers.crowding), numbers)
     return r, numbers.cardinals(r, nodes) * weights[:, None]
 
 
 def _crossed_block(
-    kernel: Kernel, rows: Mesh, columns: Mesh, lines: list[KinkLine], nodes: int, crowd: bool
+    kernel: Kernel, row_panel: Mesh, column_panel: Mesh, lines: list[KinkLine], nodes: int, fractional: bool
 ) -> np.ndarray:
-    """A block, integrated piece by piece between the lines that cross it."""
-    u, weights = gauss(2 * nodes + 8 if crowd else nodes + 10)
-    if crowd:
-        u, weights = scipy.special.betainc(3, 3, u), weights * 30 * (u * (1 - u)) ** 2
+    """Return a block that lines of kinks cross, integrated piece by piece between them, in doubles.
 
-    def pieces(cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        widths = np.diff(cuts)[..., None]
-        shape = (*cuts.shape[:-1], -1)
-        return (cuts[..., :-1, None] + widths * u).reshape(shape), (widths * weights).reshape(shape)
+    The inner integral, over y, is cut where the lines are. The outer one is cut where a line enters or leaves the block
+    and where two lines meet, since the inner integral has a kink there.
+    """
+    outer_cuts = []
+    for line in lines:
+        outer_cuts += [(y - line.shift) / line.slope for y in column_panel.points(ENDS)[0]]
+    for a, b in combinations(lines, 2):
+        if a.slope != b.slope:
+            outer_cuts.append((b.shift - a.shift) / (a.slope - b.slope))
+    s_edges = np.unique(np.append(row_panel.coordinates(np.array([outer_cuts])), ENDS).round(14))
+    s, s_weights = _piecewise_rule(s_edges, nodes, fractional)
+    x = row_panel.points(s)[0]
 
-    corners = [(y - line.shift) / line.slope for line in lines for y in columns.points(ENDS)[0]]
-    corners += [(b.shift - a.shift) / (a.slope - b.slope) for a, b in combinations(lines, 2) if a.slope != b.slope]
-    s, by_s = pieces(np.unique(np.append(rows.coordinates(np.array([corners])), ENDS).round(14)))
-    x = rows.points(s)[0]
-    cuts = [columns.coordinates(line(x)[None])[0] for line in lines]
-    t, by_t = pieces(np.sort(np.column_stack([0 * x, *cuts, 0 * x + 1])))
-    values = kernel(x[:, None], columns.points(t.ravel()).reshape(t.shape)) * by_t
-    moments = (legendre_basis(s, nodes).T * by_s) @ np.einsum("st,stn->sn", values, legendre_basis(t, nodes))
+    inner_cuts = [column_panel.coordinates(line(x)[None])[0] for line in lines]
+    t_edges = np.sort(np.column_stack([np.zeros_like(x), *inner_cuts, np.ones_like(x)]))
+    t, t_weights = _piecewise_rule(t_edges, nodes, fractional)
+    y = column_panel.points(t.ravel()).reshape(t.shape)
+
+    # We integrate against the Legendre polynomials, and then change to the basis of the Lagrange polynomials.
+    inner_integrals = np.einsum("st,stn->sn", kernel(x[:, None], y) * t_weights, legendre_basis(t, nodes))
+    moments = (legendre_basis(s, nodes).T * s_weights) @ inner_integrals
     at_nodes = legendre_basis(gauss(nodes)[0], nodes)
     return at_nodes @ moments @ at_nodes.T
+
+
+def _piecewise_rule(edges: np.ndarray, nodes: int, fractional: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return the nodes and weights of a rule with a piece between each two `edges`, along their last axis.
+
+    For `fractional` kinks the nodes crowd towards both ends of each piece, by a substitution with the derivative
+    30 u²(1 − u)².
+    """
+    if fractional:
+        plain_nodes, plain_weights = gauss(2 * nodes + 8)
+        u = scipy.special.betainc(3, 3, plain_nodes)
+        weights = plain_weights * 30 * (plain_nodes * (1 - plain_nodes)) ** 2
+    else:
+        u, weights = gauss(nodes + 10)
+    widths = np.diff(edges)[..., None]
+    shape = (*edges.shape[:-1], -1)
+    return (edges[..., :-1, None] + widths * u).reshape(shape), (widths * weights).reshape(shape)

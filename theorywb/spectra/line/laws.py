@@ -24,8 +24,8 @@ from theorywb.intervals.quadrature import gauss
 from theorywb.spectra.core.count_tail import CountFunction
 from theorywb.spectra.core.counting import CountFamily
 from theorywb.spectra.laws.widom import Kink
-from theorywb.spectra.line.discrete import LineModes
 from theorywb.spectra.line.layout import LineLayout
+from theorywb.spectra.line.modes import LineModes
 
 # The number of terms that a family offers, which is more than a fit and its rivals take.
 _TERMS = 12

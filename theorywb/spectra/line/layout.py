@@ -1,10 +1,17 @@
-"""The panels that the solver starts from, and what it knows of the kernel before it has solved anything."""
+"""What the solver knows of a problem before it has solved anything, and the panels that it starts from.
+
+A *panel* is a piece of the support with its own Gauss rule, and a *mesh* is a row of panels. Gauss rules converge
+quickly only for smooth functions. So panels end wherever the density or an eigenfunction has a kink, and they shrink
+geometrically towards singular points. The kernel is evaluated in the coordinate x − origin, where the problem's origin
+is a point near which doubles would otherwise be too coarse.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -21,161 +28,231 @@ from theorywb.spectra.laws.widom import Kink, WidomLaw, leading_kink
 from theorywb.spectra.line.arithmetic import Doubles
 from theorywb.spectra.line.galerkin import ENDS, crossed_blocks, touching
 from theorywb.spectra.line.kinks import Kinks, find_kinks
+from theorywb.spectra.line.modes import LineModes
 
-_DEPTH = 10  # how many powers of ω past the first a kink is expanded
-_NARROW = 2e-3  # as a share of the inputs' spread: about the shortest wave that the solver resolves
-_BLURRED = 1e-10  # nearer than this share of a point's size, the rounding of a node matters
+# The spectral density of the kink on the diagonal is expanded to this many powers of ω past the first. It is tuned.
+_EXPANSION_DEPTH = 10
+
+# A term of the kernel is narrow if its width is below this share of the inputs' spread. That is about the shortest wave
+# that the solver resolves.
+_NARROW = 2e-3
+
+# The rounding of a node matters if it lies nearer to a singular point than this share of that point's size. Its effect
+# is integrated with the following number of nodes on a panel, since only its rough size is needed.
+_NEAR_SINGULAR_POINT = 1e-10
 _BLUR_NODES = 12
-_PROBES = np.concatenate([[1e-9], np.linspace(0.02, 0.98, 25), [1 - 1e-9]])
+
+# The probabilities at which the inputs' quantiles are taken, to probe the kernel where the inputs are.
+_PROBABILITIES = np.concatenate([[1e-9], np.linspace(0.02, 0.98, 25), [1 - 1e-9]])
+
+# Widom's constant is used only if it has more digits than this. With fewer, a fit finds it better.
+_DIGITS_OF_CONSTANT = 9
+
+# A panel may be this many times as coarse as its neighbour. It is a little over 4, so that two halvings are allowed.
+_MOST_UNEVEN = 4.5
+
+
+class NarrowTerm(NamedTuple):
+    """A NarrowTerm is a term of the kernel with this `trace`, whose `width` is a tiny share of the inputs' spread."""
+
+    trace: float
+    width: float
 
 
 @dataclass(frozen=True)
 class LineLayout:
-    """A problem made ready to solve. The kernel and its kinks are in the coordinate x − origin; meshes are in x.
+    """A LineLayout is a problem made ready to solve. Its kernel and kinks are in x − origin, and its meshes are in x.
 
-    The mesh also resolves `extra`, a function that is not negative, if there is one.
+    Attributes
+    ----------
+    problem
+        The kernel and the density, without symbolic parameters.
+    extra
+        A function, nowhere negative, that the mesh must resolve too, such as the square of a true function. It is None
+        if only the spectrum is wanted.
     """
 
     problem: Problem
     extra: LineFunction | None = None
 
     @cached_property
-    def solved(self) -> dict[tuple, Any]:
-        """The modes that have been found in balls, by all that they depend on."""
+    def solved(self) -> dict[Hashable, LineModes]:
+        """A cache of the modes that have been found in balls, with all that they depend on as the key."""
         return {}
 
     @cached_property
     def kernel(self) -> Kernel:
+        """The kernel as a function of x − origin and y − origin."""
         return self.problem.kernel.shifted(self.problem.origin)
 
     @cached_property
     def kinks(self) -> Kinks:
+        """The places where the kernel is not smooth."""
         problem = self.problem
-        found = find_kinks(self.kernel, problem.survey, problem.origin, self._quantiles - float(problem.origin))
-        # Crowded quadrature also resolves a peak on the diagonal that is far narrower than a panel.
-        return replace(found, fractional=True) if self.narrow_terms else found
+        kinks = find_kinks(self.kernel, problem.survey, problem.origin, self._quantiles - float(problem.origin))
+        # The crowded quadrature for fractional kinks also resolves a peak on the diagonal far narrower than a panel.
+        return replace(kinks, fractional=True) if self.narrow_terms else kinks
+
+    @cached_property
+    def _support(self) -> tuple[float, float]:
+        """The ends of the support, in x − origin."""
+        density = self.problem.density
+        return float(density.lower - self.problem.origin), float(density.upper - self.problem.origin)
 
     @cached_property
     def doubles(self) -> Doubles:
-        """A node that rounds to an end of the support is moved inside, since the formula may read 0/0 there."""
-        lower, upper = (
-            float(end - self.problem.origin) for end in (self.problem.density.lower, self.problem.density.upper)
-        )
+        """The arithmetic of doubles. It keeps nodes off the ends, where the formula may read 0/0."""
+        lower, upper = self._support
         return Doubles(ends=(np.nextafter(lower, upper), np.nextafter(upper, lower)))
 
     def nodes(self, mesh: Mesh, count: int) -> np.ndarray:
-        """Those of the Gauss rule on each panel, in the kernel's coordinate."""
+        """Return the `count` Gauss nodes of each panel, in x − origin."""
         return self.doubles.points(mesh.shifted(self.problem.origin), gauss(count)[0])
 
     @cached_property
     def blur(self) -> float:
-        """By how much an eigenvalue may move because nodes very near a singular point other than 0 are rounded.
+        """By how much an eigenvalue may move because nodes near a singular point other than the origin are rounded.
 
-        It is the mean change of K(x, x) and of a few sections K(x, y), between a rounded node and the exact one. A
-        callable has no exact nodes, so the change to a point somewhat further out is taken too.
+        We take the largest change that rounding makes to K(x, x) and to three sections K(x, y), integrate it against
+        the density, and multiply by 4 for the sections that were not looked at.
         """
         mesh = self.mesh.shifted(self.problem.origin)
-        near = mesh.geometric & (np.minimum(abs(mesh.start), abs(mesh.stop)) < _BLURRED * abs(mesh.base))
-        if not near.any():
+        nearest_offset = np.minimum(abs(mesh.start), abs(mesh.stop))
+        is_near = mesh.geometric & (nearest_offset < _NEAR_SINGULAR_POINT * abs(mesh.base))
+        if not is_near.any():
             return 0.0
-        mesh, s, kernel = mesh[near], gauss(_BLUR_NODES)[0], self.kernel
-        x, offsets = self.doubles.points(mesh, s), mesh.offsets(s)
-        ulp = np.spacing(abs(mesh.base))[:, None]
-        further = np.where(abs(offsets) < 100 * ulp, mesh.base[:, None] + np.copysign(1000 * ulp, offsets), x)
+        sections = self._quantiles[[3, 13, 23]] - float(self.problem.origin)  # at 10%, 50% and 90%
         changes = []
-        for y in (None, *(self._quantiles[[3, 13, 23]] - float(self.problem.origin))):
-            rounded, moved = (kernel(at, at if y is None else y) for at in (x, further))
-            if kernel.expr is not None:
-                exact = LineFunction(kernel.expr.xreplace({Y: X if y is None else sp.Rational(y)})).on(mesh, s)
-                changes.append(abs(exact - rounded))
-            changes.append(abs(moved - rounded))
+        for y in (None, *sections):
+            changes += self._changes_from_rounding(mesh[is_near], y)
         worst = np.nan_to_num(changes, posinf=0).max(axis=0)
-        return 4 * float((worst * self.problem.density.weights(self.mesh[near], _BLUR_NODES)).sum())
+        return 4 * float((worst * self.problem.density.weights(self.mesh[is_near], _BLUR_NODES)).sum())
+
+    def _changes_from_rounding(self, mesh: Mesh, y: float | None) -> list[np.ndarray]:
+        """Return estimates of how much rounding the nodes x changes K(x, y), or K(x, x) if y is None.
+
+        A formula can be evaluated at the exact nodes. A callable cannot, so we also move each node that is within 100
+        units in the last place of the singular point out to 1,000 units, and take that change.
+        """
+        s, _ = gauss(_BLUR_NODES)
+        x = self.doubles.points(mesh, s)
+        offsets = mesh.offsets(s)
+        last_place = np.spacing(abs(mesh.base))[:, None]
+        further_out = mesh.base[:, None] + np.copysign(1000 * last_place, offsets)
+        moved_x = np.where(abs(offsets) < 100 * last_place, further_out, x)
+
+        def section(points: np.ndarray) -> np.ndarray:
+            return self.kernel(points, points if y is None else y)
+
+        rounded = section(x)
+        changes = [abs(section(moved_x) - rounded)]
+        if self.kernel.expr is not None:
+            formula = self.kernel.expr.xreplace({Y: X if y is None else sp.Rational(y)})
+            changes.append(abs(LineFunction(formula).on(mesh, s) - rounded))
+        return changes
 
     @cached_property
     def _quantiles(self) -> np.ndarray:
-        return self.problem.density.quantile(_PROBES)
+        return self.problem.density.quantile(_PROBABILITIES)
 
     @cached_property
-    def narrow_terms(self) -> list[tuple[float, float]]:
-        """The trace and the relative width of each term of the kernel that is narrow beside the inputs' spread."""
-        survey, spread = self.problem.survey, self._quantiles[-2] - self._quantiles[1]
-        terms = [(term, width / spread) for term, width in survey.terms_by_width(spread)] if survey else []
-        narrow = ((Kernel(term), width) for term, width in terms if width < _NARROW)
-        return [(abs(self.problem.inputs.trace(term).value), width) for term, width in narrow]
+    def narrow_terms(self) -> list[NarrowTerm]:
+        """The terms of the kernel that are too narrow for the solver to resolve. For a callable none are known."""
+        survey = self.problem.survey
+        spread = self._quantiles[-2] - self._quantiles[1]  # from 2% to 98%
+        if not survey:
+            return []
+        narrow_terms = []
+        for term, width in survey.terms_by_width(spread):
+            if width / spread < _NARROW:
+                trace = abs(self.problem.inputs.trace(Kernel(term)).value)
+                narrow_terms.append(NarrowTerm(trace, width / spread))
+        return narrow_terms
 
     def hidden_trace(self, last: float) -> float:
-        """That of the narrow terms whose many eigenvalues, each about trace × width, all lie below the `last` found."""
-        return sum(trace for trace, width in self.narrow_terms if trace * width < last)
+        """Return the trace of the narrow terms whose eigenvalues all lie below `last`, the smallest that was resolved.
+
+        Such a term has about 1/width eigenvalues, each of about trace × width.
+        """
+        return sum(term.trace for term in self.narrow_terms if term.trace * term.width < last)
 
     @cached_property
     def mesh(self) -> Mesh:
-        """Panels that resolve K(x, x) f(x), end at every kink of the eigenfunctions, and crowd at singular points."""
-        problem, density, origin = self.problem, self.problem.density, self.problem.origin
-        inside = {origin + point for point in self.kinks.points if density.lower < origin + point < density.upper}
-        if self.extra:
-            found = cover(density.shape.times(self.extra, self.extra.what), density.lower, density.upper)
-            inside |= found.kinks
-        sites = {site for site in (density.lower, density.upper, *density.cover.kinks, *inside) if site.is_finite}
-        lower, upper = float(density.lower - origin), float(density.upper - origin)
-        echoes = {origin + x for x in self.kinks.echoes({site - origin for site in sites}, lower, upper)}
-        singular = density.cover.singular | {site for site in sites if self._is_singular(site)}
+        """The first panels. They resolve K(x, x) f(x), end at the modes' kinks, and shrink at singular points."""
+        problem = self.problem
+        density = problem.density
+        origin = problem.origin
+        breaks = {origin + point for point in self.kinks.points if density.lower < origin + point < density.upper}
+        singular = set(density.cover.singular)
         weight = problem.variance
         if self.extra:
-            singular |= found.singular
-            weight = weight.plus(self.extra, problem.trace.value / (found.integral * density.factor).value)
-        shape = density.shape.times(weight, "trace")
-        shape = replace(shape, peaks=shape.peaks + problem.survey.peaks) if problem.survey else shape
-        return cover(shape, density.lower, density.upper, sites | echoes, singular).mesh
+            extra_cover = cover(density.shape.times(self.extra, self.extra.what), density.lower, density.upper)
+            breaks |= extra_cover.kinks
+            singular |= extra_cover.singular
+            # The extra function is scaled to the kernel's trace, so that neither hides the other.
+            weight = weight.plus(self.extra, problem.trace.value / (extra_cover.integral * density.factor).value)
+
+        sites = {site for site in (density.lower, density.upper, *density.cover.kinks, *breaks) if site.is_finite}
+        echoes = {origin + x for x in self.kinks.echoes({site - origin for site in sites}, *self._support)}
+        singular |= set(filter(self._is_kernel_singular_at, sites))
+        integrand = density.shape.times(weight, "trace")
+        if problem.survey:
+            integrand = replace(integrand, peaks=integrand.peaks + problem.survey.peaks)
+        return cover(integrand, density.lower, density.upper, sites | echoes, singular).mesh
+
+    def _is_kernel_singular_at(self, site: sp.Expr) -> bool:
+        """Return whether a typical section K(·, y) is worse than a corner on either side of a point of the support."""
+        kernel = self.problem.kernel
+        density = self.problem.density
+        low, y, high = density.quantile([0.1, 0.4137, 0.9])  # y is irregular, so as not to be a special point itself
+        if kernel.expr is None:
+            section = LineFunction(None, lambda x: kernel(x, y))
+        elif self.kinks.fractional:
+            section = LineFunction(kernel.expr.xreplace({Y: sp.Rational(y)}))
+        else:
+            return False
+        sides = [side for side, end in ((1, density.upper), (-1, density.lower)) if site != end]
+        return any(is_singular(section, site, side * (high - low)) for side in sides)
 
     @cached_property
     def is_crossed(self) -> bool:
-        """Whether a curve of kinks other than the diagonal passes through the support."""
+        """Whether a line or a curve of kinks, other than the diagonal, passes through the support."""
         return self.kinks.is_curved or bool(crossed_blocks(self.mesh.shifted(self.problem.origin), self.kinks.lines))
 
     @cached_property
     def is_smooth(self) -> bool:
-        """Whether the formula shows the kernel to be analytic on every pair of panels."""
+        """Whether the formula shows the kernel to be analytic on every pair of panels, even across the diagonal."""
         survey = self.problem.survey
         return survey is not None and not self.is_crossed and survey.local_terms() == []
 
     @cached_property
     def kink(self) -> Kink | None:
-        """The kink on the diagonal, with its later terms."""
-        return leading_kink(self.problem, _DEPTH)
+        """The kink on the diagonal as an expansion of its spectral density, or None if the formula shows none."""
+        return leading_kink(self.problem, _EXPANSION_DEPTH)
 
     @cached_property
     def count_constant(self) -> float | None:
-        """The A of Widom's N(λ) ~ A λ^(−1/p), if it is finite and known well."""
+        """The A of Widom's law N(λ) ~ A λ^(−1/p), or None unless it is finite and known well."""
         if self.kink is None:
             return None
         try:
             constant = WidomLaw.from_kink(self.problem, self.kink).count_constant
         except (InputError, NoClosedFormError):
             return None
-        return constant.value if constant.digits > 9 else None
+        return constant.value if constant.digits > _DIGITS_OF_CONSTANT else None
 
     @property
     def is_unbounded(self) -> bool:
+        """Whether the support has an infinite end."""
         return bool(self.problem.density.lower.is_infinite or self.problem.density.upper.is_infinite)
-
-    def _is_singular(self, site: sp.Expr) -> bool:
-        kernel, density = self.problem.kernel, self.problem.density
-        low, y, high = density.quantile([0.1, 0.4137, 0.9])
-        if kernel.expr is None:
-            section = LineFunction(None, lambda x: kernel(x, y))
-        elif not self.kinks.fractional:
-            return False
-        else:
-            section = LineFunction(kernel.expr.xreplace({Y: sp.Rational(y)}))
-        sides = [side for side, end in ((1, density.upper), (-1, density.lower)) if site != end]
-        return any(is_singular(section, site, side * (high - low)) for side in sides)
 
 
 def uneven(mesh: Mesh) -> np.ndarray:
-    """The panels that are over four times as coarse as a neighbour, which would spoil the quadrature between them."""
-    left, pace = touching(mesh), mesh.jacobian(ENDS)
-    ratio = pace[left, 1] / pace[left + 1, 0]
-    coarse = np.zeros(len(mesh), dtype=bool)
-    coarse[left[ratio > 4.5]] = coarse[left[ratio < 1 / 4.5] + 1] = True
-    return coarse
+    """Return which panels are so much coarser than a neighbour that the quadrature at their corner would fail."""
+    left = touching(mesh)
+    scale_at_ends = mesh.jacobian(ENDS)
+    left_over_right = scale_at_ends[left, 1] / scale_at_ends[left + 1, 0]
+    is_too_coarse = np.zeros(len(mesh), dtype=bool)
+    is_too_coarse[left[left_over_right > _MOST_UNEVEN]] = True
+    is_too_coarse[left[left_over_right < 1 / _MOST_UNEVEN] + 1] = True
+    return is_too_coarse

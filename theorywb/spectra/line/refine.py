@@ -1,4 +1,12 @@
-"""Refining the mesh until two discretisations of different order agree on the eigenvalues that were asked for."""
+"""Refining the mesh until two discretisations of different order agree on the eigenvalues that were asked for.
+
+Each *round* solves the problem with the coarse number of nodes on a panel, and cuts the panels on which the wanted
+modes are not resolved. When none needs cutting, the problem is solved once more with the fine number of nodes. The fine
+solve gives the eigenvalues, and its difference from the coarse one gives their errors.
+
+Panels that carry a negligible part of the trace are left out of a solve, which matters in the far tails of a density.
+Leaving them out moves no eigenvalue by more than the trace on them, and that is added to the errors.
+"""
 
 from __future__ import annotations
 
@@ -10,22 +18,56 @@ from numpy.lib.stride_tricks import sliding_window_view
 from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.intervals.mesh import Mesh
 from theorywb.spectra.core.safety import SAFETY
-from theorywb.spectra.line.discrete import Goal, LineModes, in_balls, in_doubles
+from theorywb.spectra.line.discrete import modes_in_balls, modes_in_doubles
 from theorywb.spectra.line.layout import LineLayout, uneven
+from theorywb.spectra.line.modes import Goal, LineModes
 
-COARSE, FINE = 26, 32  # Gauss nodes on a panel
-MOST_PANELS = 100
-_MOST_PANELS_IN_BALLS = {True: 64, False: 24}  # for a smooth kernel, and for one with a kink
+# The numbers in this module are tuned, not derived.
+
+# The Gauss nodes on a panel. The two orders are far enough apart for the fine one to be much more accurate.
+_COARSE_NODES = 26
+_FINE_NODES = 32
+
+# Limits on the size of a problem. When one is reached, refinement stops and the errors are wider. In balls a kernel
+# with a kink gets the fewest panels, since its whole matrix must be integrated.
+_MOST_PANELS = 100
+_MOST_SMOOTH_PANELS_IN_BALLS = 64
+_MOST_KINKED_PANELS_IN_BALLS = 24
 _MOST_ROUNDS = 24
-_ROUNDED = 1e-8  # the relative error from rounding at which it shows in an eigenvector's roughness
-_MOST_WORK = 21.0  # summed over the rounds and the fine solution; see `_work`
+_MOST_WORK = 21.0  # summed over the rounds and the fine solve; see `_work`
+
+# How often panels may be halved to even out the mesh, before one round.
+_MOST_HALVINGS = 13
+
+# How many modes one panel can resolve, at some values of log₁₀ of the relative error that they may have.
+_CAPACITY_AT_LOG_ERROR = (-21, -14, -10, -5)
+_CAPACITY = (5.4, 7.4, 8.8, 11)
+
+# Rounding shows in an eigenvector's roughness if it gives the eigenvalue a larger relative error than this.
+_VISIBLE_ROUNDING = 1e-8
+
+# A mode is not resolved at all on a panel if its roughness there is above this share of its mass there.
+_UNRESOLVED = 3e-3
 
 
 @dataclass(frozen=True, eq=False)
 class LineSolution:
-    """Two discretisations on one mesh. The finer gives the eigenvalues, and their difference the errors.
+    """A LineSolution is two discretisations of different order on one mesh, with the errors that follow from them.
 
-    `scatter` is that relative difference. `errors` adds rounding, and the trace `dropped` with the panels left out.
+    Attributes
+    ----------
+    goal
+        What the solve aimed at. It may have fallen short.
+    coarse, fine
+        The modes at the two orders, on the panels that were kept. The fine ones give the eigenvalues.
+    scatter
+        The relative difference between the two, for each eigenvalue that was found.
+    errors
+        The estimated relative error of each, which also allows for rounding and for the trace that was left out.
+    dropped
+        The trace on the panels that were left out.
+    mesh
+        All the panels, including those.
     """
 
     goal: Goal
@@ -38,225 +80,332 @@ class LineSolution:
 
     @property
     def roots(self) -> np.ndarray:
+        """The square roots of the eigenvalues that were found, descending."""
         return self.fine.roots[: len(self.errors)]
 
     def count_within(self, tolerance: float) -> int:
-        """How many of the first eigenvalues have at most that relative error."""
+        """Return how many eigenvalues precede the first whose relative error exceeds the tolerance."""
         return int(np.append(self.errors > tolerance, True).argmax())
 
     def reaches(self, goal: Goal) -> bool:
-        enough = len(self.errors) >= goal.count or self.fine.complete
-        return enough and bool((self.errors[: goal.count] <= goal.tolerance).all())
+        """Return whether it has all the eigenvalues of a goal, or all that there are, to the goal's tolerance."""
+        has_enough = len(self.errors) >= goal.count or self.fine.complete
+        return has_enough and bool((self.errors[: goal.count] <= goal.tolerance).all())
 
 
 def solve(layout: LineLayout, goal: Goal, start: LineSolution | None = None) -> LineSolution:
-    """Meet the goal as nearly as the limits on size allow: in doubles, or in balls from a `start` in doubles.
+    """Return a solution that meets the goal as nearly as the limits on size allow.
 
-    The mesh is refined until the coarse modes look resolved. If the fine ones then disagree with them, that is repeated
-    with a stricter test, for as long as it halves the disagreement.
+    It works in doubles, unless there is a solution in doubles to `start` from; then it works in balls. The mesh is
+    refined until the coarse modes look resolved. If the fine ones then disagree with them, that is repeated with a
+    stricter test, for as long as it halves the disagreement.
     """
-    refinement = _Refinement(layout, goal, start)
-    excess = np.inf
+    refinement = _MeshRefinement(layout, goal, start)
+    previous_excess = np.inf
     while True:
-        found = refinement.solution()
-        before, excess = excess, _excess(found)
-        if excess <= 1 or excess > before / 2 or not refinement.tighten(excess):
-            return _checked(layout, found)
+        solution = refinement.solution()
+        excess = _excess_disagreement(solution)
+        if excess <= 1 or excess > previous_excess / 2 or not refinement.tighten(excess):
+            _refuse_negative_eigenvalue(layout, solution)
+            return solution
+        previous_excess = excess
 
 
-class _Refinement:
-    """A mesh as it is being refined, and the coarse modes on the panels that are kept."""
+@dataclass(frozen=True)
+class _TrimmedMesh:
+    """A _TrimmedMesh is a `mesh` of which only the panels marked in `is_kept` are solved on.
+
+    `weights` are those of the coarse nodes on the kept panels, and `dropped` is the trace on the others.
+    """
+
+    mesh: Mesh
+    is_kept: np.ndarray
+    weights: np.ndarray
+    dropped: float
+
+    @property
+    def kept(self) -> Mesh:
+        return self.mesh[self.is_kept]
+
+
+class _MeshRefinement:
+    """A _MeshRefinement holds a mesh as it is being refined towards a goal, and the results of its last round."""
+
+    _trimmed: _TrimmedMesh  # the mesh of the last round
+    _coarse: LineModes  # the modes of that round
+    _wanted: int  # how many of them are worth resolving
 
     def __init__(self, layout: LineLayout, goal: Goal, start: LineSolution | None) -> None:
-        self._layout, self._goal = layout, goal
-        self._bits = _first_bits(layout, start, goal) if start else 0
-        self._most = _MOST_PANELS_IN_BALLS[layout.is_smooth] if start else MOST_PANELS
-        is_affordable = start and (layout.is_smooth or len(start.fine.mesh) <= 1.5 * self._most)
-        self._mesh = start.mesh if start and is_affordable else layout.mesh
-        self._smallest = start.roots[-1] ** 2 if start else layout.problem.trace.value / goal.count**2
-        self._strictness, self._rounds, self._work = 1.0, 0, 0.0
+        self._layout = layout
+        self._goal = goal
+        self._mesh = layout.mesh
+        if start:
+            self._bits = _first_bits(layout, start, goal)
+            self._most_panels = _MOST_SMOOTH_PANELS_IN_BALLS if layout.is_smooth else _MOST_KINKED_PANELS_IN_BALLS
+            if layout.is_smooth or len(start.fine.mesh) <= 1.5 * self._most_panels:  # it is affordable in balls
+                self._mesh = start.mesh
+            self._smallest_eigenvalue = start.roots[-1] ** 2
+        else:
+            self._bits = 0
+            self._most_panels = _MOST_PANELS
+            self._smallest_eigenvalue = layout.problem.trace.value / goal.count**2  # a guess, as if λ_k fell like 1/k²
+        self._strictness = 1.0  # the factor by which the test of roughness has been tightened
+        self._rounds = 0
+        self._work_done = 0.0
 
     def solution(self) -> LineSolution:
-        """On the first mesh on which the coarse modes look resolved, or else on the last that the limits allow."""
-        while (parts := self._solve_coarsely()) is not None and self._may_go_on:
+        """Return the solution on the first mesh on which the coarse modes look resolved, or on the last one allowed."""
+        while True:
+            self._solve_coarsely()
+            parts = _limited_to(self._parts_needed(), self._most_panels)
+            if not (self._needs_another_round(parts) and self._has_room_for_another_round):
+                break
             self._split(parts)
-        layout, goal, mesh = self._layout, self._goal, self._mesh[self._kept]
-        fine = _modes(layout, mesh, layout.problem.density.weights(mesh, FINE), goal, self._bits, goal.vectors)
-        return _compared(layout, goal, self._coarse, fine, self._wanted, self._dropped, self._mesh)
+        kept = self._trimmed.kept
+        weights = self._layout.problem.density.weights(kept, _FINE_NODES)
+        fine = _modes(self._layout, kept, weights, self._goal, self._bits, self._goal.vectors)
+        return _solution_with_errors(self._layout, self._goal, self._coarse, fine, self._wanted, self._trimmed)
 
     def tighten(self, excess: float) -> bool:
-        """Cut the panels that fail a stricter test; False if there are none, or no room for them."""
-        for step in (max(10, excess), 10, 10):
-            self._strictness *= step
-            if (parts := _parts(self._coarse, self._goal, self._wanted, self._strictness)).max() > 1:
-                if worthwhile := self._may_go_on and parts.sum() <= self._most:
-                    self._split(parts)
-                return bool(worthwhile)
+        """Make the test stricter until some panels fail it, and cut those. Return whether any were cut."""
+        for factor in (max(10, excess), 10, 10):
+            self._strictness *= factor
+            parts = self._parts_needed()
+            if parts.max() > 1:
+                if not self._has_room_for_another_round or parts.sum() > self._most_panels:
+                    return False
+                self._split(parts)
+                return True
         return False
 
     @property
-    def _may_go_on(self) -> bool:
-        """Whether there is room for another round, and for the fine solution after it."""
-        ahead = _work(self._layout, self._coarse) * (1 + (FINE / COARSE) ** 4)
-        return self._rounds < _MOST_ROUNDS and self._work + ahead < _MOST_WORK
+    def _has_room_for_another_round(self) -> bool:
+        """Whether the limits allow another round, and the fine solve after it."""
+        work_ahead = _work(self._layout, self._coarse) * (1 + (_FINE_NODES / _COARSE_NODES) ** 4)
+        return self._rounds < _MOST_ROUNDS and self._work_done + work_ahead < _MOST_WORK
 
-    def _solve_coarsely(self) -> np.ndarray | None:
-        """Returns the parts into which to cut each panel, or None if no panel needs to be cut or taken back."""
-        layout, goal = self._layout, self._goal
-        negligible = goal.tolerance / 30 * max(self._smallest, goal.level)
-        self._mesh, self._kept, weights, self._dropped = _trimmed(layout, self._mesh, negligible)
-        _check_panels(layout, int(self._kept.sum()))
-        self._coarse = coarse = _modes(layout, self._mesh[self._kept], weights, goal, self._bits, vectors=True)
-        self._rounds, self._bits = self._rounds + 1, coarse.bits
-        self._work += _work(layout, coarse)
-        seen = int(np.count_nonzero(coarse.roots > max(30 * coarse.noise, np.sqrt(goal.level * goal.tolerance))))
-        self._wanted = goal.count if seen > 0.8 * weights.size else min(max(seen, 1), goal.count)
-        self._smallest = max(coarse.roots[min(self._wanted, len(coarse.roots)) - 1], coarse.noise) ** 2
-        parts = _at_most(_parts(coarse, goal, self._wanted, self._strictness), self._most)
-        dropped_too_much = self._dropped > goal.tolerance / 10 * max(self._smallest, goal.level, 1e-280)
-        return parts if (parts > 1).any() or (dropped_too_much and len(parts) < self._most) else None
+    def _solve_coarsely(self) -> None:
+        """Make one round: leave out the negligible panels, solve on the others, and note how many modes matter."""
+        layout = self._layout
+        goal = self._goal
+        negligible_trace = goal.tolerance / 30 * max(self._smallest_eigenvalue, goal.level)
+        self._trimmed = _trim(layout, self._mesh, negligible_trace)
+        self._mesh = self._trimmed.mesh
+        _check_number_of_panels(layout, int(self._trimmed.is_kept.sum()))
+        coarse = _modes(layout, self._trimmed.kept, self._trimmed.weights, goal, self._bits, vectors=True)
+        self._coarse = coarse
+        self._bits = coarse.bits
+        self._rounds += 1
+        self._work_done += _work(layout, coarse)
+
+        # Modes that are lost in rounding, or too small to matter, need not be resolved. But if nearly all the modes of
+        # the matrix are above that floor, it is the mesh that limits their number, and the whole goal stands.
+        floor = max(30 * coarse.noise, np.sqrt(goal.level * goal.tolerance))
+        above_floor = int(np.count_nonzero(coarse.roots > floor))
+        if above_floor > 0.8 * self._trimmed.weights.size:
+            self._wanted = goal.count
+        else:
+            self._wanted = min(max(above_floor, 1), goal.count)
+        last_wanted = coarse.roots[min(self._wanted, len(coarse.roots)) - 1]
+        self._smallest_eigenvalue = max(last_wanted, coarse.noise) ** 2
+
+    def _parts_needed(self) -> np.ndarray:
+        return _parts_for_each_panel(self._coarse, self._goal, self._wanted, self._strictness)
+
+    def _needs_another_round(self, parts: np.ndarray) -> bool:
+        """Return whether a panel is to be cut, or the smallest eigenvalue shows that too many panels were left out."""
+        goal = self._goal
+        tolerable_trace = goal.tolerance / 10 * max(self._smallest_eigenvalue, goal.level, 1e-280)
+        can_take_panels_back = self._trimmed.dropped > tolerable_trace and len(parts) < self._most_panels
+        return bool((parts > 1).any() or can_take_panels_back)
 
     def _split(self, parts: np.ndarray) -> None:
-        everywhere = np.ones(len(self._mesh), dtype=int)
-        everywhere[self._kept] = parts
-        self._mesh = self._mesh.split(everywhere)
+        """Cut each kept panel into its number of parts."""
+        parts_of_all_panels = np.ones(len(self._mesh), dtype=int)
+        parts_of_all_panels[self._trimmed.is_kept] = parts
+        self._mesh = self._mesh.split(parts_of_all_panels)
 
 
 def _work(layout: LineLayout, modes: LineModes) -> float:
-    """About the seconds that these modes cost on a slow core. It is a formula, so that an answer is repeatable."""
-    panels, size = len(modes.mesh), modes.weights.size
+    """Return about the seconds that these modes cost on a slow core. A formula keeps answers repeatable."""
+    size = modes.weights.size
     if not modes.bits:
         return 4e-10 * size**3
-    assembly = 0 if layout.is_smooth else 0.3 * panels * (modes.bits / 256) ** 1.3
-    return assembly + 3.3e-8 * size * len(modes.roots) ** 2
+    assembly = 0 if layout.is_smooth else 0.3 * len(modes.mesh) * (modes.bits / 256) ** 1.3
+    factorisation = 3.3e-8 * size * len(modes.roots) ** 2
+    return assembly + factorisation
 
 
-def _check_panels(layout: LineLayout, count: int) -> None:
-    if count > 1.3 * MOST_PANELS:
+def _check_number_of_panels(layout: LineLayout, count: int) -> None:
+    """Refuse a mesh that has no panels, or one that needs well over the limit before any mode is resolved."""
+    if count > 1.3 * _MOST_PANELS:
         culprit = "true function, the density" if layout.extra else "density"
-        raise NoAnswerError(f"The {culprit} or the kernel has too much detail: it needs over {MOST_PANELS} panels.")
+        raise NoAnswerError(f"The {culprit} or the kernel has too much detail: it needs over {_MOST_PANELS} panels.")
     if not count:
         raise NoAnswerError("The inputs' mass lies closer to a point than the solver's doubles can follow.")
 
 
-def _at_most(parts: np.ndarray, most: int) -> np.ndarray:
-    """The parts, scaled down to make at most so many panels; or no cuts, if that takes too much away."""
-    if parts.sum() <= most:
+def _limited_to(parts: np.ndarray, most_panels: int) -> np.ndarray:
+    """Return the numbers of parts, scaled down to make at most so many panels.
+
+    If that would take a factor below 0.3, no panel is cut.
+    """
+    if parts.sum() <= most_panels:
         return parts
-    fewer = np.maximum(1, np.floor(parts * max(most / parts.sum(), 0.3))).astype(int)
-    return fewer if fewer.sum() <= most else np.ones_like(parts)
+    fewer = np.maximum(1, np.floor(parts * max(most_panels / parts.sum(), 0.3))).astype(int)
+    return fewer if fewer.sum() <= most_panels else np.ones_like(parts)
 
 
 def _modes(layout: LineLayout, mesh: Mesh, weights: np.ndarray, goal: Goal, bits: int, vectors: bool) -> LineModes:
+    """Return the modes on a mesh, in doubles if `bits` is 0. Those in balls are costly, and so are cached."""
     if not bits:
-        return in_doubles(layout, mesh, weights, vectors)
+        return modes_in_doubles(layout, mesh, weights, vectors)
     # A kinked kernel's modes depend on the goal only through its count, so sums at different z share them.
     key = (*mesh.anchor, mesh.start.tobytes(), weights.tobytes(), bits, goal if layout.is_smooth else goal.count)
     if key not in layout.solved:
-        layout.solved[key] = in_balls(layout, mesh, weights, goal, bits)
+        layout.solved[key] = modes_in_balls(layout, mesh, weights, goal, bits)
     return layout.solved[key]
 
 
 def _first_bits(layout: LineLayout, start: LineSolution, goal: Goal) -> int:
-    """A guess at the precision that the goal needs, from the decay of the eigenvalues that are known."""
-    drop = 2 * np.log2(start.roots[0] / start.roots[-1]) * max(1, goal.count / len(start.roots))
-    if goal.level:
-        drop = np.log2(start.roots[0] ** 2 / goal.level)
-    if layout.kink and layout.count_constant:  # Widom's law sets a floor under a steep start
-        floor = float(layout.kink.power) * np.log2(layout.count_constant / goal.count)
-        drop = min(drop, max(2 * np.log2(start.roots[0]) - floor, 0) + 30)
-    return 64 * int((min(drop, 700) + 190) // 64)
+    """Return a guess at the precision that the goal needs, as a multiple of 64 bits.
 
-
-def _trimmed(layout: LineLayout, mesh: Mesh, negligible: float) -> tuple[Mesh, np.ndarray, np.ndarray, float]:
-    """The mesh, evened out; which panels to keep; their weights; and the trace on the others, which is negligible.
-
-    Leaving panels out moves no eigenvalue by more than the trace on them.
+    It is log₂ of the fall from λ₀ to the smallest eigenvalue wanted, plus at least 126 bits for the digits of that one.
+    Unless the goal has a level, the fall is extrapolated as if the known eigenvalues went on falling geometrically.
     """
-    for remaining in reversed(range(14)):
-        weights = layout.problem.density.weights(mesh, COARSE)
-        x = layout.nodes(mesh, COARSE)[weights > 0]
-        traces = np.zeros(weights.shape)
-        traces[weights > 0] = abs(layout.kernel(x, x)) * weights[weights > 0]
-        shares = traces.sum(axis=1)
-        order = shares.argsort()
-        kept = np.ones(len(mesh), dtype=bool)
-        kept[order[shares[order].cumsum() <= negligible]] = False
+    if goal.level:
+        fall = np.log2(start.roots[0] ** 2 / goal.level)
+    else:
+        fall = 2 * np.log2(start.roots[0] / start.roots[-1]) * max(1, goal.count / len(start.roots))
+    if layout.kink and layout.count_constant:
+        # However steeply the eigenvalues start, Widom's law λ_k ≈ (A/k)^p is a floor under them.
+        log_floor = float(layout.kink.power) * np.log2(layout.count_constant / goal.count)
+        fall = min(fall, max(2 * np.log2(start.roots[0]) - log_floor, 0) + 30)
+    return 64 * int((min(fall, 700) + 190) // 64)
+
+
+def _trim(layout: LineLayout, mesh: Mesh, negligible_trace: float) -> _TrimmedMesh:
+    """Return the mesh with its plainly too coarse panels halved, and those with a negligible total trace left out."""
+    for halvings in range(_MOST_HALVINGS + 1):
+        weights = layout.problem.density.weights(mesh, _COARSE_NODES)
+        x = layout.nodes(mesh, _COARSE_NODES)[weights > 0]
+        node_traces = np.zeros(weights.shape)
+        node_traces[weights > 0] = abs(layout.kernel(x, x)) * weights[weights > 0]
+        panel_traces = node_traces.sum(axis=1)
+        ascending = panel_traces.argsort()
+        is_kept = np.ones(len(mesh), dtype=bool)
+        is_kept[ascending[panel_traces[ascending].cumsum() <= negligible_trace]] = False
+
         # A panel over which the density falls off a cliff would only be halved again and again, at a solve each time.
-        coarse = kept & mesh.geometric & (traces.min(axis=1) < 1e-16 * traces.max(axis=1))
-        coarse[kept] |= uneven(mesh[kept]) & layout.kinks.on_diagonal
-        if not coarse.any() or not remaining or kept.sum() > MOST_PANELS / 2:
+        has_cliff = mesh.geometric & (node_traces.min(axis=1) < 1e-16 * node_traces.max(axis=1))
+        is_too_coarse = is_kept & has_cliff
+        if layout.kinks.on_diagonal:
+            is_too_coarse[is_kept] |= uneven(mesh[is_kept])
+        if not is_too_coarse.any() or halvings == _MOST_HALVINGS or is_kept.sum() > _MOST_PANELS / 2:
             break
-        mesh = mesh.split(1 + coarse)
-    return mesh, kept, weights[kept], float(shares[~kept].sum())
+        mesh = mesh.split(np.where(is_too_coarse, 2, 1))
+    return _TrimmedMesh(mesh, is_kept, weights[is_kept], float(panel_traces[~is_kept].sum()))
 
 
-def _allowed(modes: LineModes, goal: Goal, count: int) -> np.ndarray:
-    """The relative error that each eigenvalue may have: what the goal allows, or what rounding imposes."""
+def _allowed_errors(modes: LineModes, goal: Goal, count: int) -> np.ndarray:
+    """Return the relative error that each leading eigenvalue may have: what the goal allows, or rounding imposes."""
     roots = np.maximum(modes.roots[:count], 1e-290)
-    slack = np.minimum(np.maximum(np.sqrt(goal.level * goal.tolerance), modes.noise) / roots, 1)
-    return np.maximum(goal.tolerance, slack**2)
+    root_of_absolute_error = np.maximum(np.sqrt(goal.level * goal.tolerance), modes.noise)
+    return np.maximum(goal.tolerance, np.minimum(root_of_absolute_error / roots, 1) ** 2)
 
 
-def _parts(modes: LineModes, goal: Goal, wanted: int, strictness: float) -> np.ndarray:
-    """Into how many parts to cut each panel: by the number of modes that it holds, and then by their roughness."""
-    seen = min(wanted, modes.weights.size // 2, len(modes.roots))
-    allowed = _allowed(modes, goal, seen)
-    if goal.sharp:
+def _parts_for_each_panel(modes: LineModes, goal: Goal, wanted: int, strictness: float) -> np.ndarray:
+    """Return into how many parts to cut each panel, so that the `wanted` modes become resolved.
+
+    First we count the modes that each panel must hold, which reaches about the right mesh in one step. Once no panel is
+    overloaded, those on which a mode is still rough are halved.
+    """
+    seen = min(wanted, modes.weights.size // 2, len(modes.roots))  # the later half of a matrix's modes means nothing
+    allowed = _allowed_errors(modes, goal, seen)
+    if goal.sharp:  # an eigenfunction's error is about the square root of its eigenvalue's
         allowed = np.maximum(allowed**2 * 100, 1e-21)
-    capacity = np.interp(np.log10(allowed[-1]), [-21, -14, -10, -5], [5.4, 7.4, 8.8, 11])
-    load = modes.shares(seen).sum(axis=1) * min(wanted / seen, 4 if modes.mesh.geometric.any() else 40) / capacity
+
+    # The modes not yet seen are taken to lie where the others do. On geometric panels they soon move, so we look less
+    # far ahead there.
+    look_ahead = min(wanted / seen, 4 if modes.mesh.geometric.any() else 40)
+    capacity = np.interp(np.log10(allowed[-1]), _CAPACITY_AT_LOG_ERROR, _CAPACITY)
+    load = modes.shares(seen).sum(axis=1) * look_ahead / capacity
     if load.max() > 1.3:
         return np.where(load > 1.1, np.ceil(load), 1).astype(int)
+    return np.where(_is_to_blame_for_roughness(modes, goal, allowed, strictness), 2, 1)
+
+
+def _is_to_blame_for_roughness(modes: LineModes, goal: Goal, allowed: np.ndarray, strictness: float) -> np.ndarray:
+    """Return which panels contribute much to the roughness of a mode that would miss its `allowed` error."""
+    count = len(allowed)
+    panels = len(modes.mesh)
     # Rounding makes a mode rough on every mesh, so a mode that rounding limits is not held to a stricter test.
-    is_rounded = modes.noise > modes.roots[:seen] * max(goal.tolerance, _ROUNDED) ** 0.5
-    roughness = modes.roughness(seen) * (np.where(is_rounded, 1, strictness) / 30) / allowed
-    failing = roughness.sum(axis=0) > 1
-    if not failing.any():
-        return np.ones(len(load), dtype=int)
-    blame = roughness[:, failing].max(axis=1)
-    return 1 + (blame > max(0.5 / len(load), 1e-4 * blame.max()))
+    is_limited_by_rounding = modes.noise > modes.roots[:count] * max(goal.tolerance, _VISIBLE_ROUNDING) ** 0.5
+    # The roughness overstates the error, since it is taken from coefficients that the nodes still capture.
+    share_of_allowed = modes.roughness(count) * (np.where(is_limited_by_rounding, 1, strictness) / 30) / allowed
+    is_failing = share_of_allowed.sum(axis=0) > 1
+    if not is_failing.any():
+        return np.zeros(panels, dtype=bool)
+    blame = share_of_allowed[:, is_failing].max(axis=1)
+    return blame > max(0.5 / panels, 1e-4 * blame.max())
 
 
-def _compared(
-    layout: LineLayout, goal: Goal, coarse: LineModes, fine: LineModes, count: int, dropped: float, mesh: Mesh
+def _solution_with_errors(
+    layout: LineLayout, goal: Goal, coarse: LineModes, fine: LineModes, wanted: int, trimmed: _TrimmedMesh
 ) -> LineSolution:
-    count = min(count, len(coarse.roots), int(np.count_nonzero(fine.roots > 3 * fine.noise)))
+    """Return the two discretisations as a solution, with an error for each wanted eigenvalue above the rounding."""
+    count = min(wanted, len(coarse.roots), int(np.count_nonzero(fine.roots > 3 * fine.noise)))
     if not count:
         raise NoAnswerError(
             f"The solver resolves no eigenvalue of {layout.problem.text}: the kernel varies over distances far below "
             "the spread of the inputs."
         )
     roots = fine.roots[:count]
-    # The largest among neighbours, without scipy.ndimage, whose import would slow every `bounds` command.
-    scatter = sliding_window_view(np.pad(abs((coarse.roots[:count] / roots) ** 2 - 1), 1), 3).max(axis=1)
-    # Where a mode is no polynomial at all, the two discretisations can agree by chance.
+    scatter = _scatter(coarse, roots)
+    missed_trace = trimmed.dropped + layout.blur + _trace_missed_by_quadrature(layout)
+    from_absolute_rounding = (fine.noise / roots) ** 2
+    from_missed_trace = (np.sqrt(missed_trace) / roots) ** 2
+    # The last two terms are the relative rounding of the nodes and weights, which grows with the frequency of a mode.
+    errors = SAFETY * scatter + from_absolute_rounding + from_missed_trace + 1e-14 + 2e-16 * np.arange(count)
+    fine = replace(fine, complete=fine.complete and count == len(fine.roots))
+    return LineSolution(goal, coarse, fine, scatter, errors, trimmed.dropped, trimmed.mesh)
+
+
+def _scatter(coarse: LineModes, fine_roots: np.ndarray) -> np.ndarray:
+    """Return the relative difference between the coarse and the fine eigenvalues, guarded against chance agreement."""
+    count = len(fine_roots)
+    differences = abs((coarse.roots[:count] / fine_roots) ** 2 - 1)
+    # Each takes the largest among its neighbours. We avoid scipy.ndimage, whose import would slow every command.
+    scatter = sliding_window_view(np.pad(differences, 1), 3).max(axis=1)
+    # Where a mode is nothing like a polynomial, both orders may be wrong alike, so its roughness there is added.
     roughness = coarse.roughness(count)
-    scatter += (roughness * (roughness > 3e-3 * coarse.shares(count))).sum(axis=0)
-    # The trace that the nodes miss, at a singular end say, beyond what rounding explains.
-    density = layout.problem.density
-    unsure = density.cover.integral.error / density.cover.integral.value
-    missed = dropped + layout.blur + (unsure * layout.problem.trace.value if unsure > 1e-14 else 0)
-    errors = (
-        SAFETY * scatter + (fine.noise / roots) ** 2 + (np.sqrt(missed) / roots) ** 2 + 1e-14 + 2e-16 * np.arange(count)
-    )
-    return LineSolution(
-        goal, coarse, replace(fine, complete=fine.complete and count == len(fine.roots)), scatter, errors, dropped, mesh
-    )
+    is_unresolved = roughness > _UNRESOLVED * coarse.shares(count)
+    return scatter + np.where(is_unresolved, roughness, 0).sum(axis=0)
 
 
-def _excess(solution: LineSolution) -> float:
-    """By what factor the two discretisations disagree more than they may."""
-    allowed = _allowed(solution.fine, solution.goal, len(solution.scatter))
-    return float((3.5 * solution.scatter / np.where(allowed > solution.goal.tolerance, 4 * allowed, allowed)).max())
+def _trace_missed_by_quadrature(layout: LineLayout) -> float:
+    """Return the trace that the nodes miss, at a singular end say, as judged by the error of the density's integral."""
+    integral = layout.problem.density.cover.integral
+    relative_error = integral.error / integral.value
+    if relative_error > 1e-14:  # rounding explains a smaller one
+        return relative_error * layout.problem.trace.value
+    return 0.0
 
 
-def _checked(layout: LineLayout, solution: LineSolution) -> LineSolution:
-    """The solution, unless both discretisations find the same eigenvalue well below 0."""
-    coarse, fine, top = solution.coarse.roots[-1], solution.fine.roots[-1], solution.fine.roots[0]
-    if fine < -1e-6 * top and abs(coarse / fine - 1) < 0.01:
+def _excess_disagreement(solution: LineSolution) -> float:
+    """Return by what factor the two discretisations disagree more than they may, at the worst eigenvalue."""
+    allowed = _allowed_errors(solution.fine, solution.goal, len(solution.scatter))
+    # Where rounding or the goal's level sets the limit, we leave room, so as not to refine in pursuit of noise.
+    allowed = np.where(allowed > solution.goal.tolerance, 4 * allowed, allowed)
+    # The factor is a little above SAFETY, to leave some of the tolerance for the other parts of the error.
+    return float((3.5 * solution.scatter / allowed).max())
+
+
+def _refuse_negative_eigenvalue(layout: LineLayout, solution: LineSolution) -> None:
+    """Raise InputError if both discretisations find the same eigenvalue below −1e-12 λ₀, which is beyond rounding."""
+    lowest_root = solution.fine.roots[-1]
+    if lowest_root < -1e-6 * solution.fine.roots[0] and abs(solution.coarse.roots[-1] / lowest_root - 1) < 0.01:
         raise InputError(
             f"The kernel {layout.kernel.text} is not positive semidefinite on its domain: "
-            f"it has the eigenvalue {-(fine**2):.3g}."
+            f"it has the eigenvalue {-(lowest_root**2):.3g}."
         )
-    return solution

@@ -1,4 +1,10 @@
-"""The stages of the solver on the line."""
+"""The solver on the line as a `Source`: which solves a request needs, and in what order.
+
+A solve in doubles takes a fraction of a second, and one in balls many times that. So a request always starts in
+doubles, and goes on to balls only if rounding is what stands in its way. For a sum, each solve gives two stages: its
+head with the bracket from the trace, and the same head with a fitted law. The solves themselves are in `refine`, and
+the two tails are in `tail`.
+"""
 
 from __future__ import annotations
 
@@ -23,24 +29,54 @@ from theorywb.spectra.core.source import GOOD_ENOUGH, DecayHints, Measure, Sourc
 from theorywb.spectra.core.tail import Request
 from theorywb.spectra.laws import stationary_growth, widom
 from theorywb.spectra.line.coefficients import LineCoefficients
-from theorywb.spectra.line.discrete import Goal, deep_level
 from theorywb.spectra.line.eigenfunctions import eigenfunctions
 from theorywb.spectra.line.laws import phase_space_count
 from theorywb.spectra.line.layout import LineLayout
+from theorywb.spectra.line.modes import Goal, deep_level
 from theorywb.spectra.line.refine import LineSolution, solve
-from theorywb.spectra.line.tail import ResolvedSpectrum
+from theorywb.spectra.line.tail import HEAD_TOLERANCE, ROUGHEST_TERM_LEADS, ResolvedSpectrum
 
+# The numbers below are tuned, to balance the digits of an answer against its time.
+
+# The most eigenvalues that are listed, which is about what the largest mesh resolves.
 MOST_EIGENVALUES = 800
+
+# The least relative error that is aimed at. Even a solve in balls ends in doubles, which leave about 1e-14.
 _FINEST = 1e-13
-_ROUGH_DIGITS, _ROUGH_MODES = 2, 70
-_FIRST_MODES, _MORE_MODES, _VARIANCE_MODES, _RANK_MODES = 240, 600, 64, 20
-# In balls, for a smooth kernel and for one with a kink: the most modes, and those that a tail is fitted to.
-_MOST_IN_BALLS, _FOR_TAIL_IN_BALLS = {True: 400, False: 190}, {True: 320, False: 110}
-_CHEAP_PANELS = 20  # with more, a kinked kernel's errors are left wider unless more digits were asked for
-_ENTIRE = (sp.Add, sp.Mul, sp.exp, sp.sin, sp.cos, sp.sinh, sp.cosh, sp.sinc, sp.erf, sp.erfc)
+
+# The solves in doubles that a sum goes through. The first is made only if at most _ROUGH_DIGITS are asked for.
+_ROUGH_DIGITS = 2
+_ROUGH_SMOOTH_GOAL = Goal(46, 1e-9)
+_ROUGH_KINKED_GOAL = Goal(70, 1e-9)
+_FIRST_GOAL = Goal(240, 1e-11)
+_LARGER_GOAL = Goal(600, 1e-10)
+
+# The modes that are solved for in balls: the most that are listed, and those that a tail is fitted to. A kernel with a
+# kink gets fewer than an analytic one, since its whole matrix must be integrated.
+_MOST_SMOOTH_IN_BALLS = 400
+_MOST_KINKED_IN_BALLS = 190
+_SMOOTH_FOR_TAIL_IN_BALLS = 320
+_KINKED_FOR_TAIL_IN_BALLS = 110
+
+# With more panels than this, a kinked kernel is not listed in balls unless more digits than usual were asked for.
+_CHEAP_PANELS = 20
+
+# If a head has fewer eigenvalues than these, the next solve is cheap, and a sum goes on to it unless it has the
+# following relative error already.
+_SHORT_SMOOTH_HEAD = 60
+_SHORT_KINKED_HEAD = 25
+_ENOUGH_IF_CHEAP = 1e-11
+
+# The solve that gives `mode_variances`, and the one in which a finite rank is looked for.
+_VARIANCE_GOAL = Goal(64, 1e-11, vectors=True)
+_RANK_GOAL = Goal(20, 1e-10)
+
+# The operations that make entire functions out of entire functions, beside whole positive powers.
+_ENTIRE_OPERATIONS = (sp.Add, sp.Mul, sp.exp, sp.sin, sp.cos, sp.sinh, sp.cosh, sp.sinc, sp.erf, sp.erfc)
 
 
 def line_source(problem: Problem) -> Source:
+    """Return the numerical solver for a problem with one input."""
     if problem.at_sample_values.is_singular:
         from theorywb.spectra.line.singular import SingularSource
 
@@ -49,96 +85,118 @@ def line_source(problem: Problem) -> Source:
 
 
 class LineSource(Source):
-    """Panel quadrature, refined until two orders agree; see `galerkin`, `refine` and `tail`."""
+    """A LineSource is the spectrum of a kernel with a finite trace on the line, found by quadrature on panels."""
 
     problem: Problem
-    widest, largest_z = 0.5, 1e300
+    widest = 0.5
+    largest_z = 1e300
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.advice = " A callable works in doubles; a formula would go further." * (problem.kernel.expr is None)
+        if problem.kernel.expr is None:
+            self.advice = " A callable works in doubles; a formula would go further."
         self._layout = LineLayout(problem.at_sample_values)
         self._solutions: dict[tuple[Goal, LineSolution | None], LineSolution] = {}
         self._resolved: dict[LineSolution, ResolvedSpectrum] = {}
 
     def stages(self, request: Request) -> Iterator[Stage]:
+        """Yield one stage for a list. For a sum, yield each solve with its bracket and then with its law."""
         if request.summand is None:
             goal = Goal(min(request.count, MOST_EIGENVALUES), max(10.0**-request.digits, _FINEST))
-            yield _listed(self._leading(goal))
+            yield _stage_for_list(self._solution_for_list(goal))
             return
+        short_head = _SHORT_SMOOTH_HEAD if self._layout.is_smooth else _SHORT_KINKED_HEAD
+        wants_many_digits = request.digits > DEFAULT_DIGITS + 2
         for solution in self._solutions_for_sums(request.reach, request.digits):
             resolved = self._resolved.setdefault(solution, ResolvedSpectrum(self._layout, solution))
             yield Stage(resolved.head, resolved.leftover, _FINEST)
-            is_cheap = len(resolved.head) < (60 if self._layout.is_smooth else 25)
-            enough = 1e-11 if is_cheap or request.digits > DEFAULT_DIGITS + 2 else GOOD_ENOUGH
+            enough = _ENOUGH_IF_CHEAP if len(resolved.head) < short_head or wants_many_digits else GOOD_ENOUGH
             yield Stage(resolved.head, resolved.law or resolved.leftover, enough)
 
     def _solutions_for_sums(self, log_z: float, digits: int) -> Iterator[LineSolution]:
-        """In doubles; with more modes, if those were resolved; and in balls, if rounding was the limit."""
+        """Yield a solve in doubles, a larger one if that resolved all its modes, and one in balls if that helps."""
+        is_smooth = self._layout.is_smooth
         if digits <= _ROUGH_DIGITS:
-            if self._layout.is_smooth:
-                yield self._leading(Goal(_ROUGH_MODES * 2 // 3, 1e-9))
-            else:
-                yield self._solve(Goal(_ROUGH_MODES, 1e-9))
-        yield (plain := self._solve(Goal(_FIRST_MODES, 1e-11)))
-        if len(plain.roots) == _FIRST_MODES and plain.errors[-1] < 1e-6:
-            yield (plain := self._solve(Goal(_MORE_MODES, 1e-10)))
-        most = _FOR_TAIL_IN_BALLS[smooth := self._layout.is_smooth]
-        if self._can_raise_precision and np.count_nonzero(plain.fine.roots > 3e3 * plain.fine.noise) < most:
-            start = self._solve(Goal(most // 4, 1e-10))
-            yield self._solve(Goal(most, 1e-12 if smooth else 1e-10, deep_level(log_z)), start)
+            yield self._solution_for_list(_ROUGH_SMOOTH_GOAL) if is_smooth else self._solve(_ROUGH_KINKED_GOAL)
+        in_doubles = self._solve(_FIRST_GOAL)
+        yield in_doubles
+        if len(in_doubles.roots) == _FIRST_GOAL.count and in_doubles.errors[-1] < 1e-6:
+            in_doubles = self._solve(_LARGER_GOAL)
+            yield in_doubles
 
-    def _leading(self, goal: Goal) -> LineSolution:
-        """In doubles, unless their rounding stands in the way of the goal and more bits are worth their cost."""
-        plain = self._solve(goal)
-        rounded = len(plain.roots) < goal.count or (plain.fine.noise / plain.roots[-1]) ** 2 > goal.tolerance / 2
-        if plain.reaches(goal) or not rounded or not self._can_raise_precision:
-            return plain
-        is_costly = not self._layout.is_smooth and len(plain.fine.mesh) > _CHEAP_PANELS
-        if is_costly and len(plain.roots) >= goal.count and goal.tolerance >= 10.0 ** -(DEFAULT_DIGITS + 2):
-            return plain
-        most = _MOST_IN_BALLS[self._layout.is_smooth]
-        return plain if len(plain.roots) > most else self._solve(replace(goal, count=min(goal.count, most)), plain)
+        # Balls help if they would give more modes than doubles give to seven digits, which is 3e3 times the noise.
+        count = _SMOOTH_FOR_TAIL_IN_BALLS if is_smooth else _KINKED_FOR_TAIL_IN_BALLS
+        above_rounding = np.count_nonzero(in_doubles.fine.roots > 3e3 * in_doubles.fine.noise)
+        if self._can_raise_precision and above_rounding < count:
+            start = self._solve(Goal(count // 4, 1e-10))  # a small mesh, which is then refined in balls
+            yield self._solve(Goal(count, 1e-12 if is_smooth else 1e-10, deep_level(log_z)), start)
+
+    def _solution_for_list(self, goal: Goal) -> LineSolution:
+        """Return a solve in doubles, or in balls if rounding bars the goal and balls are worth their cost."""
+        in_doubles = self._solve(goal)
+        if in_doubles.reaches(goal) or not _is_limited_by_rounding(in_doubles, goal) or not self._can_raise_precision:
+            return in_doubles
+        most = _MOST_SMOOTH_IN_BALLS if self._layout.is_smooth else _MOST_KINKED_IN_BALLS
+        if len(in_doubles.roots) > most or self._are_balls_too_costly(in_doubles, goal):
+            return in_doubles
+        return self._solve(replace(goal, count=min(goal.count, most)), in_doubles)
+
+    def _are_balls_too_costly(self, in_doubles: LineSolution, goal: Goal) -> bool:
+        """Return whether balls would take long, only to sharpen a full list beyond what was specially asked for."""
+        is_slow = not self._layout.is_smooth and len(in_doubles.fine.mesh) > _CHEAP_PANELS
+        has_usual_tolerance = goal.tolerance >= 10.0 ** -(DEFAULT_DIGITS + 2)
+        return is_slow and len(in_doubles.roots) >= goal.count and has_usual_tolerance
 
     def _solve(self, goal: Goal, start: LineSolution | None = None) -> LineSolution:
-        """In doubles; or in balls, if there is a solution to start from."""
+        """Return the cached solution for a goal. It is in balls if there is a solution to `start` from."""
         if (goal, start) not in self._solutions:
             self._solutions[goal, start] = solve(self._layout, goal, start)
         return self._solutions[goal, start]
 
     @property
     def _can_raise_precision(self) -> bool:
-        """More bits do not help with a kink off the diagonal, or with a term that is too narrow for the nodes."""
+        """Whether more bits can help. They need a formula with no kinks off the diagonal and no narrow terms."""
         return self.problem.kernel.expr is not None and not self._layout.is_crossed and not self._layout.narrow_terms
 
     @cached_property
     def rank(self) -> int | None:
-        """Pivots in high precision decide, if the formula or a sudden drop of the eigenvalues suggests a rank."""
+        """The number of positive eigenvalues, or None if it is not known to be finite.
+
+        Only pivots that vanish in very high precision can show a finite rank. That test is costly, so it is made only
+        if the formula suggests a finite rank, or if the eigenvalues suddenly drop by a factor of a million.
+        """
         if not self._layout.is_smooth or self._layout.narrow_terms:
             return None
-        plain = self._solve(Goal(_RANK_MODES, 1e-10))
-        count, expected = len(plain.roots), self._layout.problem.kernel.structure.has_finite_rank
-        if not expected and not (plain.fine.roots[count : count + 1] < 1e-3 * plain.roots[-1]).all():
+        in_doubles = self._solve(_RANK_GOAL)
+        count = len(in_doubles.roots)
+        is_expected = self._layout.problem.kernel.structure.has_finite_rank
+        next_root = in_doubles.fine.roots[count : count + 1]  # empty if the matrix has no further eigenvalue
+        if not is_expected and not (next_root < 1e-3 * in_doubles.roots[-1]).all():
             return None
-        while not (found := self._solve(Goal(count + 1, 1e-10), plain)).fine.complete:
-            if not expected or (count := 2 * count) > _MOST_IN_BALLS[True]:
+        while True:
+            in_balls = self._solve(replace(_RANK_GOAL, count=count + 1), in_doubles)
+            if in_balls.fine.complete:
+                return len(in_balls.roots)
+            count *= 2
+            if not is_expected or count > _MOST_SMOOTH_IN_BALLS:
                 return None
-        return len(found.roots)
 
     def eigenfunctions(self, x: np.ndarray, count: int) -> Estimate:
-        solution = self._leading(Goal(min(count, MOST_EIGENVALUES) + 3, 1e-10, vectors=True, sharp=True))
+        """Return the first eigenfunctions at x. Three more are solved for, so as not to split a repeated eigenvalue."""
+        solution = self._solution_for_list(Goal(min(count, MOST_EIGENVALUES) + 3, 1e-10, vectors=True, sharp=True))
         if len(solution.roots) < count and not solution.fine.complete:
             raise NoAnswerError(f"The solver resolves {len(solution.roots)} eigenfunctions; {count} were asked for.")
         return eigenfunctions(self._layout, solution, x, count)
 
     def mode_variances(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        solution = self._solve(Goal(_VARIANCE_MODES, 1e-11, vectors=True))
+        """Return the accurate leading λ_k with their ∫K(x, x) φ_k² f, by the fine and by the coarse discretisation."""
+        solution = self._solve(_VARIANCE_GOAL)
         count = max(1, int(np.count_nonzero(solution.errors < 1e-7)))
-        found = []
+        pairs = []
         for modes in (solution.fine, solution.coarse):
             x = self._layout.nodes(modes.mesh, modes.weights.shape[1]).ravel()
-            found.append((modes.roots[:count] ** 2, self._layout.kernel(x, x) @ modes.vectors[:, :count] ** 2))
-        return found
+            pairs.append((modes.roots[:count] ** 2, self._layout.kernel(x, x) @ modes.vectors[:, :count] ** 2))
+        return pairs
 
     def measure(self, truth: Truth | Teacher | Labels) -> Measure:
         assert isinstance(truth, LineFunction | Teacher)
@@ -146,53 +204,85 @@ class LineSource(Source):
 
     @cached_property
     def _kink(self) -> widom.Kink | None:
+        """The leading term of the kink on the diagonal. Unlike the layout's, it keeps the symbolic parameters."""
         return widom.leading_kink(self.problem)
 
     def growth(self) -> Growth | None:
-        if self._kink and (one_period := folded(self.problem)):
+        """Return the growth of D by the law of a stationary kernel, or else by Widom's law for its kink."""
+        kink = self._kink
+        # A periodic kernel repeats its kink off the diagonal, so the inputs are first folded into one period.
+        one_period = folded(self.problem) if kink else None
+        if one_period:
             return LineSource(one_period).growth()
-        if (found := stationary_growth(self.problem)) or (kink := self._kink) is None:
-            return found
+        stationary = stationary_growth(self.problem)
+        if stationary or kink is None:
+            return stationary
         return widom.WidomLaw.from_kink(self.problem, kink).growth(
             self,
             slower=widom.slower_exponents(self.problem, kink),
             objection=lambda: widom.other_kink(self.problem, kink),
-            out_of_reach=self._count_by_later_terms,
+            out_of_reach=self._evidence_from_later_terms,
         )
 
-    def _count_by_later_terms(self) -> str | None:
-        """The evidence for a kink whose leading term takes over only beyond the eigenvalues that can be resolved."""
-        solution, kink = self._solve(Goal(_FIRST_MODES, 1e-11)), self._layout.kink
-        if kink is None or not (count := solution.count_within(1e-3)):
+    def _evidence_from_later_terms(self) -> str | None:
+        """Return evidence for Widom's law where its leading term takes over only beyond the resolved eigenvalues.
+
+        The leading term alone then counts too few of them, and cannot be checked. We accept the law if the count by all
+        the kink's terms is right to 10% and two eigenvalues. Otherwise there is no evidence, and we return None.
+        """
+        solution = self._solve(_FIRST_GOAL)
+        kink = self._layout.kink
+        resolved = solution.count_within(HEAD_TOLERANCE)
+        if kink is None or not resolved:
             return None
-        last = -2 * np.log(solution.roots[count - 1])
-        leading, full = (
-            phase_space_count(replace(kink, terms=terms), solution.fine, last)(last)
-            for terms in (kink.terms[:1], kink.terms)
+        last_t = -2 * np.log(solution.roots[resolved - 1])
+        by_leading_term = phase_space_count(replace(kink, terms=kink.terms[:1]), solution.fine, last_t)(last_t)
+        by_all_terms = phase_space_count(kink, solution.fine, last_t)(last_t)
+        is_still_ahead = by_leading_term < ROUGHEST_TERM_LEADS * by_all_terms
+        is_count_right = abs(by_all_terms - resolved) < 0.1 * resolved + 2
+        if self._layout.hidden_trace(np.exp(-last_t)) or not (is_still_ahead and is_count_right):
+            return None
+        return (
+            f"with the kernel's later terms the law counts {by_all_terms:.0f} eigenvalues "
+            f"where {resolved} were resolved"
         )
-        if self._layout.hidden_trace(np.exp(-last)) or not (
-            leading < 0.85 * full and abs(full - count) < 0.1 * count + 2
-        ):
-            return None
-        return f"with the kernel's later terms the law counts {full:.0f} eigenvalues where {count} were resolved"
 
     def decay_hints(self) -> DecayHints:
+        """Return what the formula says of the decay, with numbers of eigenvalues that are cheap to solve for."""
         expr = self.problem.kernel.expr
         is_entire = expr is not None and not self._layout.is_unbounded and _is_entire(expr)
         return DecayHints((60, 120), self._kink and self._kink.power, is_entire, is_kernel=True)
 
 
-def _listed(solution: LineSolution) -> Stage:
-    """An eigenvalue without one sure digit may come from a panel that could not be resolved, and stand for 0."""
-    fine, errors = solution.fine, solution.errors
+def _is_limited_by_rounding(solution: LineSolution, goal: Goal) -> bool:
+    """Return whether rounding hides some of the goal's eigenvalues, or takes over half of the last one's tolerance."""
+    if len(solution.roots) < goal.count:
+        return True
+    return bool((solution.fine.noise / solution.roots[-1]) ** 2 > goal.tolerance / 2)
+
+
+def _stage_for_list(solution: LineSolution) -> Stage:
+    """Return a solution as a stage that lists eigenvalues.
+
+    An eigenvalue without one sure digit may come from a panel that could not be resolved, and stand for 0. So one with
+    a relative error above 0.1 is given an error as large as itself, and the list ends before those above 0.5.
+    """
+    fine = solution.fine
+    errors = solution.errors
     count = len(errors) if errors[-1] <= 0.5 else int(np.count_nonzero(errors <= 0.5))
     head = DoubleHead(solution.roots[:count], np.where(errors > 0.1, 1, errors)[:count])
-    rounded = not fine.bits and (fine.roots[len(errors) : len(errors) + 1] < 40 * fine.noise).any()
-    return Stage(head, final=fine.complete, floor=2000 * fine.noise**2 * rounded)
+    # If the next root is within 40 times the noise of doubles, all further eigenvalues are below 40² times its square.
+    next_root = fine.roots[len(errors) : len(errors) + 1]
+    is_rest_lost_in_rounding = not fine.bits and (next_root < 40 * fine.noise).any()
+    floor = 2000 * fine.noise**2 if is_rest_lost_in_rounding else 0.0
+    return Stage(head, final=fine.complete, floor=floor)
 
 
 def _is_entire(expr: sp.Expr) -> bool:
-    operations = (part for part in sp.preorder_traversal(expr) if part.args and part.has(X, Y))
-    return all(
-        isinstance(part, _ENTIRE) or (part.is_Pow and part.exp.is_Integer and part.exp > 0) for part in operations
-    )
+    """Return whether every operation that a formula applies to its inputs keeps a function entire."""
+    for part in sp.preorder_traversal(expr):
+        if part.args and part.has(X, Y):
+            is_whole_power = part.is_Pow and part.exp.is_Integer and part.exp > 0
+            if not (isinstance(part, _ENTIRE_OPERATIONS) or is_whole_power):
+                return False
+    return True

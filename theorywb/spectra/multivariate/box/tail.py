@@ -174,6 +174,7 @@ class WithSecondLaw(Tail):
         self._decay = box_law.phase.dim * (1 / box_law.phase.power - 1 / next_power)
 
     def total(self, summand: Summand, request: Request, scale: arb) -> Estimate:
+        """Return the law's sum, with an error of at least that slowly falling share of the whole sum."""
         by_law = self._law.total(summand, request, scale)
         # Before the peak the tail matters in proportion to z. After it, the ratio of the counts is z^−decay.
         past_peak = summand.log_z - self._peak_log_z
