@@ -39,7 +39,7 @@ def spectrum_command(
     from theorywb.spectra.listing import Listing
 
     subject = spectrum(**problem)._subject
-    emit(Listing.of(subject, top, digits, levels, degrees, share), as_json, plot, csv)
+    emit(Listing.compute(subject, top, digits, levels, degrees, share), as_json, plot, csv)
     return digits_status(digits)
 
 

@@ -108,7 +108,7 @@ def compute_findings(
     if spectrum is None:
         runner.gaps["rates"] = runner.gaps["bounds"] = "They need the spectrum, which could not be had."
     else:
-        listing = runner.attempt("spectrum", lambda: Listing.of(subject, _LISTED_EIGENVALUES))
+        listing = runner.attempt("spectrum", lambda: Listing.compute(subject, _LISTED_EIGENVALUES))
         rates = runner.attempt("rates", lambda: rate(spectrum, noise_variance=noise_variance, method=method))
         curves = runner.attempt_curves("bounds", counts, lambda n: bounds(spectrum, n=n, noise_variance=noise_variance))
     simulation = _attempt_simulation(runner, subject.problem, counts, noise_variance, seed)

@@ -80,7 +80,9 @@ def read_subject(
     if eigenvalues is None and first_index:
         raise InputError("--first-index goes with --eigenvalues.")
     if eigenvalues is None and gram is None:
-        return Subject.of(read_problem(kernel, density, values, symbolic, **selected(ProblemKeywords, options)), method)
+        return Subject.from_problem(
+            read_problem(kernel, density, values, symbolic, **selected(ProblemKeywords, options)), method
+        )
     unused: dict[str, object] = dict(options)
     if isinstance(eigenvalues, str | PathLike) and names_a_file(eigenvalues):
         eigenvalues = _from_file(fspath(eigenvalues), options)

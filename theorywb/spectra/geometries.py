@@ -51,9 +51,9 @@ def _on_the_line(problem: Problem, method: str) -> Source:
 
 
 def _on_independent_inputs(problem: Problem, method: str) -> Source:
-    from theorywb.spectra.product.factoring import factored
+    from theorywb.spectra.product.factoring import factor_by_coordinate
 
-    if product := factored(problem):
+    if product := factor_by_coordinate(problem):
         from theorywb.spectra.product.source import ProductSource
 
         return ProductSource(problem, product, partial(_on_the_line, method=method))

@@ -87,7 +87,7 @@ class Listing(Result):
     share: tuple[Any, ModeCount] | None = None  # as it was given, and the modes that hold it
 
     @staticmethod
-    def of(
+    def compute(
         subject: Subject,
         top: int,
         digits: int | None = None,

@@ -151,10 +151,10 @@ class Spectrum(Posed):
         """
         from theorywb.output import plotting
 
-        return plotting.first_panel_on(ax, label, Listing.of(self._subject, top).plot)
+        return plotting.first_panel_on(ax, label, Listing.compute(self._subject, top).plot)
 
     def _repr_html_(self) -> str | None:
-        return Listing.of(self._subject, 10)._repr_html_()
+        return Listing.compute(self._subject, 10)._repr_html_()
 
     def __repr__(self) -> str:
         return f"<Spectrum of {self._source.text} ({self.method})>"

@@ -22,7 +22,7 @@ class Subject:
     method: str
 
     @staticmethod
-    def of(problem: Problem, method: str = "auto") -> Subject:
+    def from_problem(problem: Problem, method: str = "auto") -> Subject:
         return Subject(problem, partial(source_of, problem), method)
 
     def __reduce__(self) -> Any:

@@ -18,7 +18,7 @@ from theorywb.model.inputs import Independent
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.refiner import levels
-from theorywb.spectra.product.factoring import factored
+from theorywb.spectra.product.factoring import factor_by_coordinate
 from theorywb.spectra.subject import Subject
 
 BOX, NORMAL = "uniform(0, 1)", "normal(0, 1)"
@@ -29,7 +29,7 @@ WIENER = 1 / (np.pi * (np.arange(400_000) + 0.5)) ** 2
 def product(kernel, density, dim, method="auto"):
     inputs = Independent((Density.read(density, None, True, Scope()),) * dim)
     problem = Problem(Kernel.read(kernel, dim=dim), inputs)
-    return factored(problem) and tw.Spectrum(Subject.of(problem, method))
+    return factor_by_coordinate(problem) and tw.Spectrum(Subject.from_problem(problem, method))
 
 
 def gaussian(length):

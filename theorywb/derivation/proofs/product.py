@@ -14,7 +14,7 @@ from theorywb.formulas.symbols import INDEX, X, Z, symbols
 from theorywb.model.densities.density import Density
 from theorywb.model.inputs import CorrelatedNormal, Independent
 from theorywb.model.problem import Problem
-from theorywb.spectra.product.factoring import factored
+from theorywb.spectra.product.factoring import factor_by_coordinate
 from theorywb.writing.notation import auxiliary, indexed
 from theorywb.writing.relations import DEFINED, Relation, equation
 from theorywb.writing.sentences import Step, listed, say, step
@@ -31,7 +31,7 @@ Derive = Callable[[Problem], DerivedSpectrum]
 
 
 def product_account(problem: Problem, on_the_line: Derive) -> DerivedSpectrum:
-    if (product := factored(problem)) is None or len(product.lines) > _MOST_FACTORS:
+    if (product := factor_by_coordinate(problem)) is None or len(product.lines) > _MOST_FACTORS:
         raise NoClosedFormError(f"The kernel is no product of up to {_MOST_FACTORS} different kernels of one input.")
     lemmas = [on_the_line(replace(line, inherited=problem.sample_values)) for line, _ in product.lines]
     factors = dict(sorted((i, lemma) for lemma, (_, places) in zip(lemmas, product.lines, strict=True) for i in places))

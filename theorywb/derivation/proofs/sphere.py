@@ -18,7 +18,7 @@ from theorywb.spectra.core.growth import CLOSED_FORM, Growth
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.exact.checks import Check
 from theorywb.spectra.exact.complex_balls import complex_ball
-from theorywb.spectra.sphere.profile import Profile
+from theorywb.spectra.sphere.profile import AngularProfile
 from theorywb.spectra.sphere.source import SphereSource
 from theorywb.writing.notation import auxiliary, indexed
 from theorywb.writing.relations import Relation, definition, equation
@@ -31,7 +31,10 @@ _LONGEST = 300  # operations in a profile that is worth displaying
 
 def sphere_account(problem: Problem, source: Source, symbol: sp.Symbol | None) -> DerivedSpectrum:
     """`symbol` stands for the dimension, of which the problem's own is then a sample."""
-    d, symbolic = symbol or sp.Integer(problem.inputs.dim), Profile.of(problem.kernel, problem.sample_values).symbolic
+    d, symbolic = (
+        symbol or sp.Integer(problem.inputs.dim),
+        AngularProfile.from_kernel(problem.kernel, problem.sample_values).symbolic,
+    )
     if (
         symbolic is None
         or len(subexpressions(symbolic)) > _LONGEST
@@ -92,7 +95,7 @@ def _growth(source: Source, symbol: sp.Symbol | None) -> Growth | None:
     """In a symbolic dimension, with the check that the law has in the sample dimension."""
     with suppress(NoAnswerError):
         if symbol and isinstance(source, SphereSource) and (growth := source.growth()):
-            return replace(growth, terms=source.law(symbol), notes=())
+            return replace(growth, terms=source.leading_term(symbol), notes=())
     return None
 
 

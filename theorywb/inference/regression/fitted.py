@@ -217,7 +217,7 @@ class Fit(Model, Fitted):
         kernel = self._parametric_kernel.symbolic.substituted(fitted_values)
         sample = Sample(self._points[:, 0] if len(self.inputs) == 1 else self._points, "the training inputs")
         curves = bounds(
-            Spectrum(Subject.of(Problem(kernel, sample))),
+            Spectrum(Subject.from_problem(Problem(kernel, sample))),
             n=[self.n * multiple for multiple in _DEFAULT_CURVE_MULTIPLES] if n is None else n,
             noise_variance=noise_variance,
             quantities=["mse_lower", "mse_lc", "mse_upper"],

@@ -31,7 +31,7 @@ _ROUGHEST = 1e-4  # the relative error of an eigenvalue that is still of use
 
 
 @dataclass(frozen=True)
-class Versions:
+class ZetaVersions:
     """The `best` zeta function of a spectrum, and two that show its error.
 
     The `rival` has another law for its tail, and in `raised` each eigenvalue is larger by its error. `mismatch` is the
@@ -44,12 +44,12 @@ class Versions:
     mismatch: float = 0.0
 
 
-class Factor:
+class LineFactor:
     """A problem on the line that acts on these coordinates. Its numbers are at the sample values of any parameters."""
 
     def __init__(self, line: Problem, coordinates: tuple[int, ...], source: Source) -> None:
         self.line, self.coordinates, self.source, self.repeats = line, coordinates, source, len(coordinates)
-        self._versions: dict[tuple[int, int], Versions | None] = {}
+        self._versions: dict[tuple[int, int], ZetaVersions | None] = {}
 
     @cached_property
     def geometric(self) -> tuple[sp.Expr, sp.Expr] | None:
@@ -89,7 +89,7 @@ class Factor:
                 as_ball(value) for value in refiner.eigenvalues(self.source, count, digits) if value.value > value.error
             ]
 
-    def versions(self, head: int, digits: int) -> Versions | None:
+    def versions(self, head: int, digits: int) -> ZetaVersions | None:
         """From about that many eigenvalues. None if they cannot be had, or if no law continues them."""
         if not self.source.is_exact:
             digits = max(digits, DEFAULT_DIGITS)
@@ -97,12 +97,12 @@ class Factor:
             self._versions[key] = self._closed() if self.geometric else self._from_head(head, digits)
         return self._versions[key]
 
-    def _closed(self) -> Versions:
+    def _closed(self) -> ZetaVersions:
         with ctx.workprec(_CLOSED_BITS):
             zeta = Zeta((), [GeometricLaw(*(part.log() for part in self._geometric_balls()))])
-        return Versions(zeta, zeta, zeta)
+        return ZetaVersions(zeta, zeta, zeta)
 
-    def _from_head(self, head: int, digits: int) -> Versions | None:
+    def _from_head(self, head: int, digits: int) -> ZetaVersions | None:
         if not (values := self._head(head, digits)):
             return None
         with ctx.workprec(4 * (digits + _SPARE_DIGITS) + 64):
@@ -112,7 +112,7 @@ class Factor:
                 return None
             best, rival = pair
             higher = best if self.source.is_exact else Zeta(raised, best.laws)
-            return Versions(best, rival, higher, self._mismatch(values, best, rival))
+            return ZetaVersions(best, rival, higher, self._mismatch(values, best, rival))
 
     def _head(self, count: int, digits: int) -> list[arb]:
         # The solver gets a long head of a kinked kernel to more digits only in slow multiple precision.

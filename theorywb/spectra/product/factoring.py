@@ -23,14 +23,14 @@ _LARGEST_MULTIPLIED_OUT = 200  # operations
 
 
 @dataclass(frozen=True)
-class Product:
+class FactoredKernel:
     """`scale` times the distinct problems on the line, each with the coordinates that it acts on."""
 
     scale: sp.Expr
     lines: tuple[tuple[Problem, tuple[int, ...]], ...]
 
 
-def factored(problem: Problem) -> Product | None:
+def factor_by_coordinate(problem: Problem) -> FactoredKernel | None:
     if (expr := problem.kernel.expr) is None or not isinstance(inputs := problem.inputs, Independent):
         return None
     if (split := _split(expr, problem.kernel.space)) is None:
@@ -44,7 +44,7 @@ def factored(problem: Problem) -> Product | None:
     lines = (
         (Problem(Kernel(k, text=formula_text(k)), Line(density)), tuple(at)) for (k, density), at in places.items()
     )
-    return Product(scale, tuple(lines))
+    return FactoredKernel(scale, tuple(lines))
 
 
 def _sign(kernel: sp.Expr, density: Density, values: Values) -> int:

@@ -20,7 +20,7 @@ from theorywb.formulas.symbols import INDEX, Values
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.safety import FEW_RIVALS_CAUTION, disagreement
 from theorywb.spectra.laws import NoLawError
-from theorywb.spectra.product.factor import HEADS, Factor
+from theorywb.spectra.product.factor import HEADS, LineFactor
 from theorywb.writing.sentences import say
 
 _NOTE = say(
@@ -29,7 +29,7 @@ _NOTE = say(
 )
 
 
-def product_growth(scale: sp.Expr, factors: Sequence[Factor], values: Values) -> Growth | None:
+def product_growth(scale: sp.Expr, factors: Sequence[LineFactor], values: Values) -> Growth | None:
     """None if no factor has a law, or if the parameters decide which of them leads."""
     known = {factor: growth for factor in factors if (growth := _growth(factor))}
     powers = {factor: growth.leading(values)[1].power for factor, growth in known.items()}
@@ -48,14 +48,14 @@ def product_growth(scale: sp.Expr, factors: Sequence[Factor], values: Values) ->
     return replace(found, notes=(_NOTE, *dict.fromkeys(own)))
 
 
-def _growth(factor: Factor) -> Growth | None:
+def _growth(factor: LineFactor) -> Growth | None:
     try:
         return Growth.of_rank(rank) if (rank := factor.source.rank) else factor.source.growth()
     except NoLawError:  # its own zeta function shows whether it could lead
         return None
 
 
-def _zeta_at(factor: Factor, s: sp.Expr) -> tuple[sp.Expr, float]:
+def _zeta_at(factor: LineFactor, s: sp.Expr) -> tuple[sp.Expr, float]:
     """ζ(s) of a factor that does not lead, as a formula or a float, and its relative error."""
     formula, rank = factor.source.eigenvalue_formula, factor.source.rank
     if factor.geometric:
@@ -67,7 +67,7 @@ def _zeta_at(factor: Factor, s: sp.Expr) -> tuple[sp.Expr, float]:
     raise NoClosedFormError(f"The zeta function of the factor {factor.line.kernel.text} is not known at {s}.")
 
 
-def _summed_zeta(factor: Factor, s: sp.Expr) -> tuple[sp.Expr, float] | None:
+def _summed_zeta(factor: LineFactor, s: sp.Expr) -> tuple[sp.Expr, float] | None:
     for head in HEADS[1:4]:
         versions = factor.versions(head, DEFAULT_DIGITS)
         if versions is None or max(versions.best.abscissa, versions.rival.abscissa) >= s:

@@ -11,7 +11,7 @@ from flint import arb
 
 from theorywb.base.errors import NoAnswerError
 from theorywb.spectra.core.head import Level, merge_overlapping
-from theorywb.spectra.product.factor import Factor
+from theorywb.spectra.product.factor import LineFactor
 
 _FIRST_BATCH = 12
 
@@ -34,7 +34,7 @@ class Levels:
             index += 1
 
 
-def product_levels(factors: Sequence[Factor], digits: int) -> Levels:
+def product_levels(factors: Sequence[LineFactor], digits: int) -> Levels:
     """To be read at the precision of flint that the products should have."""
     if len(factors) == 1:
         return _power(Levels(_eigenvalues(factors[0], digits)), factors[0].repeats)
@@ -54,7 +54,7 @@ def leading_indices(logarithms: Sequence[np.ndarray], count: int) -> np.ndarray:
     return indices
 
 
-def _eigenvalues(factor: Factor, digits: int) -> Iterator[Level]:
+def _eigenvalues(factor: LineFactor, digits: int) -> Iterator[Level]:
     done, rank = 0, factor.source.rank
     while done != rank:
         values = factor.eigenvalues(max(_FIRST_BATCH, done + done // 2), digits)

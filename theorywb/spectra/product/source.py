@@ -20,8 +20,8 @@ from theorywb.spectra.core.source import GOOD_ENOUGH, Source, Stage
 from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.tail import Request, Tail
 from theorywb.spectra.multivariate.subspace.source import WithEigenfunctions
-from theorywb.spectra.product.factor import HEADS, Factor, Versions
-from theorywb.spectra.product.factoring import Product
+from theorywb.spectra.product.factor import HEADS, LineFactor, ZetaVersions
+from theorywb.spectra.product.factoring import FactoredKernel
 from theorywb.spectra.product.growth import product_growth
 from theorywb.spectra.product.levels import leading_indices, product_levels
 from theorywb.spectra.product.mellin import Mellin
@@ -37,10 +37,10 @@ class ProductSource(WithEigenfunctions):
     problem: Problem
     counts_multiplicities = True
 
-    def __init__(self, problem: Problem, product: Product, line_source: Callable[[Problem], Source]) -> None:
+    def __init__(self, problem: Problem, product: FactoredKernel, line_source: Callable[[Problem], Source]) -> None:
         self.problem, self._scale = problem, product.scale
         lines = ((replace(line, inherited=problem.sample_values), places) for line, places in product.lines)
-        self._factors = [Factor(line, places, line_source(line)) for line, places in lines]
+        self._factors = [LineFactor(line, places, line_source(line)) for line, places in lines]
         self.method = "exact" if all(factor.source.is_exact for factor in self._factors) else "numeric"
         self._tails: dict[tuple[int, int], _ProductTail | None] = {}
 
@@ -68,7 +68,7 @@ class ProductSource(WithEigenfunctions):
                 found = True
                 yield Stage(NO_HEAD, tail, enough, _bits(digits))
 
-    def _heads(self, fitted: Sequence[Factor], digits: int) -> Sequence[int]:
+    def _heads(self, fitted: Sequence[LineFactor], digits: int) -> Sequence[int]:
         """The longer ones that the budget allows, ascending, and then the shorter ones, descending."""
         if not fitted:
             return HEADS[:1]
@@ -110,9 +110,11 @@ class ProductSource(WithEigenfunctions):
 
 
 class _ProductTail(Tail):
-    """The whole spectrum, summed for each of the factors' `Versions` by the Mellin transform."""
+    """The whole spectrum, summed for each of the factors' `ZetaVersions` by the Mellin transform."""
 
-    def __init__(self, factors: Sequence[Factor], versions: Sequence[Versions], scale: arb, digits: int) -> None:
+    def __init__(
+        self, factors: Sequence[LineFactor], versions: Sequence[ZetaVersions], scale: arb, digits: int
+    ) -> None:
         if any(factor.is_fitted for factor in factors):
             self.name = "fitted, as a power or a geometric law for the eigenvalues of each factor"
         repeats, self._digits = [factor.repeats for factor in factors], digits
@@ -128,7 +130,7 @@ class _ProductTail(Tail):
         return found if found.error < _WORST * found.value else replace(found, error=mp.inf)
 
 
-def _mode_indices(places: Sequence[Factor], count: int) -> np.ndarray:
+def _mode_indices(places: Sequence[LineFactor], count: int) -> np.ndarray:
     """For each leading mode, a row with the index of the factor's own mode on each coordinate."""
     depth = min(count, 8)
     while True:

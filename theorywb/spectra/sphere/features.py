@@ -22,7 +22,7 @@ from theorywb.formulas.tangent import DeepTangent
 from theorywb.intervals.survey import Peak, breaks_of, survey
 from theorywb.intervals.zeros import Zeros, near, range_of, zeros
 from theorywb.spectra.sphere.invariance import STEEP_POWER
-from theorywb.spectra.sphere.profile import Profile, at_angles
+from theorywb.spectra.sphere.profile import AngularProfile, at_angles
 
 ANGLE = sp.Symbol("angle", real=True)
 WIDE = 1 / 8  # the shortest table that is continued by a law shows all of a feature that is this wide
@@ -46,7 +46,7 @@ _FASTEST = 1e9
 
 
 @dataclass(frozen=True)
-class Break:
+class ProfileBreak:
     """An angle between the poles at which `switches` vanish. Unless `is_singular`, each side is analytic up to it."""
 
     place: sp.Expr
@@ -72,30 +72,30 @@ class Break:
 
 
 @dataclass(frozen=True)
-class Features:
+class ProfileFeatures:
     """`peaks` lie between the poles, and `pole_width` is the width of the narrowest one at either pole.
 
     `frequency` is about the highest degree at which the formula oscillates. If `is_undecided`, there may be further
     breaks. A callable has no features that are known.
     """
 
-    breaks: tuple[Break, ...] = ()
+    breaks: tuple[ProfileBreak, ...] = ()
     peaks: tuple[Peak, ...] = ()
     pole_width: float = 1.0
     frequency: float = 0.0
     is_undecided: bool = False
 
     @staticmethod
-    def of(profile: Profile) -> Features:
+    def of(profile: AngularProfile) -> ProfileFeatures:
         if profile.expr is None:
-            return Features()
+            return ProfileFeatures()
         parts, large_switches = _surveyed_parts(_rescaled(profile.expr))
         surveys = [survey(part, ANGLE, sp.S.Zero, sp.pi) for part in parts]
         searches = [breaks_of(part, ANGLE, sp.S.Zero, sp.pi) for part in parts]
         found = Zeros.joined([*searches, *(zeros(switch, ANGLE, sp.S.Zero, sp.pi) for switch in large_switches)])
         peaks = {peak for one in surveys for peak in one.peaks if peak.width < WIDE}
         polar = {peak for peak in peaks if _from_a_pole(peak.place) <= 2 * peak.width}
-        return Features(
+        return ProfileFeatures(
             _breaks(found, parts, large_switches),
             tuple(sorted(peaks - polar, key=lambda peak: (float(peak.place), peak.width))),
             min([_pole_width(profile.expr), *(peak.width for peak in polar)]),
@@ -160,7 +160,7 @@ def _in_angle(parts: set[sp.Expr]) -> list[sp.Expr]:
     return [replaced(part, _IN_ANGLE) for part in sp.ordered(parts) if part.has(DOT, DISTANCE)]
 
 
-def _breaks(found: Zeros, parts: list[sp.Expr], large_switches: list[sp.Expr]) -> tuple[Break, ...]:
+def _breaks(found: Zeros, parts: list[sp.Expr], large_switches: list[sp.Expr]) -> tuple[ProfileBreak, ...]:
     places = sorted((p for p in found.points if _from_a_pole(p) > _AT_A_POLE), key=float)
     if not places:
         return ()
@@ -173,10 +173,10 @@ def _breaks(found: Zeros, parts: list[sp.Expr], large_switches: list[sp.Expr]) -
         for switch in _own_switches(part)
     }
 
-    def one(place: sp.Expr) -> Break:
+    def one(place: sp.Expr) -> ProfileBreak:
         with ctx.workprec(BITS):
             vanishing = [s for s in every if (values := range_of(s, ANGLE, near(place))) and values.has_zero]
-        return Break(place, tuple(vanishing), not branching.isdisjoint(vanishing))
+        return ProfileBreak(place, tuple(vanishing), not branching.isdisjoint(vanishing))
 
     return tuple(map(one, places))
 

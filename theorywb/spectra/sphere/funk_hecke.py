@@ -16,8 +16,8 @@ from theorywb.base.errors import NoAnswerError
 from theorywb.spectra.core.harmonics import multiplicity
 from theorywb.spectra.core.head import BallHead
 from theorywb.spectra.core.tail import Leftover
-from theorywb.spectra.sphere.features import Features
-from theorywb.spectra.sphere.profile import Profile, refuse_negative
+from theorywb.spectra.sphere.features import ProfileFeatures
+from theorywb.spectra.sphere.profile import AngularProfile, refuse_negative
 from theorywb.spectra.sphere.rules import Rule
 
 _MOST_NODES = 6000  # a rule with more is not refined again
@@ -35,7 +35,7 @@ def surface_factor(dim: int) -> arb:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class DegreeTable:
     """The eigenvalues of the degrees 0 to `degree`, each level's share of the trace aimed at 2^−bits of the whole.
 
     `work` is what it cost. Unless `has_converged`, the errors are those of the quadrature, and more bits are of no use.
@@ -100,8 +100,8 @@ class Tabulation:
     Work is counted in multiplications of short balls.
     """
 
-    profile: Profile
-    features: Features
+    profile: AngularProfile
+    features: ProfileFeatures
     smooth: bool
     degree: int
     bits: int
@@ -130,7 +130,7 @@ class Tabulation:
         )
         return rule.size * for_values + for_moments
 
-    def table(self, most_work: float) -> Table:
+    def table(self, most_work: float) -> DegreeTable:
         """Rules are refined until they agree, or have cost `most_work`."""
         profile, degree = self.profile, self.degree
         sizes = np.array([multiplicity(k, profile.dim) for k in range(degree + 1)], dtype=object)
@@ -139,7 +139,7 @@ class Tabulation:
             values, gaps, work, has_converged = self._refined(trace * arb(2) ** -self.bits / sizes, most_work)
             floor = trace * arb(2) ** -(self._needed + 8)
             values = values + np.array([arb(0, (4 * gap + floor).upper()) for gap in gaps])
-        table = Table(degree, self.bits, values, sizes, trace, profile.dim, work, has_converged)
+        table = DegreeTable(degree, self.bits, values, sizes, trace, profile.dim, work, has_converged)
         for k, value in enumerate(values):
             if value < 0:
                 raise refuse_negative(profile, f"at degree {k}")
@@ -162,7 +162,7 @@ class Tabulation:
                 return values, gaps, work, has_converged
 
 
-def _integrals(profile: Profile, degree: int, rule: Rule) -> np.ndarray:
+def _integrals(profile: AngularProfile, degree: int, rule: Rule) -> np.ndarray:
     d, (angles, weights) = profile.dim, rule.nodes_and_weights()
     weights = weights * np.sin(angles) ** (d - 2) * surface_factor(d)
     kept = weights > arb(2) ** -ctx.prec

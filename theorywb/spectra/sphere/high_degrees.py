@@ -26,11 +26,11 @@ from theorywb.spectra.core.head import BallHead
 from theorywb.spectra.core.safety import SAFETY
 from theorywb.spectra.core.summand import RationalSummand, Summand
 from theorywb.spectra.core.tail import Leftover, Request, Tail
-from theorywb.spectra.sphere.features import Features
-from theorywb.spectra.sphere.funk_hecke import Table, midpoints, real_multiplicity, surface_factor
-from theorywb.spectra.sphere.poles import Term
-from theorywb.spectra.sphere.profile import Profile, refuse_negative
-from theorywb.spectra.sphere.tail import Law
+from theorywb.spectra.sphere.features import ProfileFeatures
+from theorywb.spectra.sphere.funk_hecke import DegreeTable, midpoints, real_multiplicity, surface_factor
+from theorywb.spectra.sphere.poles import SingularTerm
+from theorywb.spectra.sphere.profile import AngularProfile, refuse_negative
+from theorywb.spectra.sphere.tail import DegreeLaw
 
 TABLE_DEGREE = 512  # of the table that these degrees continue
 _MOST_DIM = 30  # beyond it the weights grow so fast with u that they drown the eigenvalues
@@ -53,7 +53,7 @@ _WORST_MISMATCH = 1e-7  # of the trace beyond the table
 _SURELY_NEGATIVE = 1e-12  # of the trace, in a unit of log ρ; a wide peak between the poles leaves a ripple below this
 
 
-def can_be_sampled(profile: Profile, features: Features) -> bool:
+def can_be_sampled(profile: AngularProfile, features: ProfileFeatures) -> bool:
     """Whether all that is narrow lies at the poles, and the work is within bounds."""
     is_polar = not (features.has_kinks or features.peaks) and features.frequency <= _FASTEST
     is_cheap = profile.dim <= _MOST_DIM and profile.operations <= _MOST_OPERATIONS
@@ -107,7 +107,7 @@ def _interpolated(nodes: list[arb], values: list[np.ndarray], at: np.ndarray) ->
     return total, values[0] * factor
 
 
-def _sampled(profile: Profile, first: arb, size: int, width: float) -> tuple[np.ndarray, list[np.ndarray]]:
+def _sampled(profile: AngularProfile, first: arb, size: int, width: float) -> tuple[np.ndarray, list[np.ndarray]]:
     """A grid of ρ, and the eigenvalues on it for even and for odd degrees."""
     d, trace = profile.dim, profile.trace()
     smallest = max(_DEPTH / (d + 1), _SHARE_LEFT_OUT / (d - 1) - math.log(float(first) * width))  # −log u
@@ -145,12 +145,14 @@ class HighDegrees(Tail):
     head: BallHead
     grids: tuple[BallHead, ...]
     beyond: FormulaTail
-    laws: dict[int, list[Law]]
+    laws: dict[int, list[DegreeLaw]]
     ceiling: arb
     name = "the eigenvalues of high degrees, integrated near the poles"
 
     @staticmethod
-    def of(profile: Profile, terms: tuple[list[Term], list[Term]], table: Table, width: float) -> HighDegrees | None:
+    def of(
+        profile: AngularProfile, terms: tuple[list[SingularTerm], list[SingularTerm]], table: DegreeTable, width: float
+    ) -> HighDegrees | None:
         """None if they do not account for the trace that the table leaves."""
         with ctx.workprec(_BITS):
             shift = arb(profile.dim - 2) / 2
@@ -170,7 +172,7 @@ class HighDegrees(Tail):
         rule_error = Estimate(0, abs(even.value - odd.value))
         return even + odd + rule_error + self.beyond.total(summand, request, scale + arb(even.value))
 
-    def _accounts_for(self, table: Table) -> bool:
+    def _accounts_for(self, table: DegreeTable) -> bool:
         trace, request = RationalSummand(mp.mpf(0), 1, 1), Request(_DIGITS)
         with mp.workprec(_BITS):
             faded = table.head_below(table.degree + 1).total(trace) - self.head.total(trace)
@@ -179,7 +181,11 @@ class HighDegrees(Tail):
 
 
 def _assembled(
-    profile: Profile, terms: tuple[list[Term], list[Term]], table: Table, rho: np.ndarray, eigenvalues: list[np.ndarray]
+    profile: AngularProfile,
+    terms: tuple[list[SingularTerm], list[SingularTerm]],
+    table: DegreeTable,
+    rho: np.ndarray,
+    eigenvalues: list[np.ndarray],
 ) -> HighDegrees:
     d, shift = profile.dim, arb(profile.dim - 2) / 2
     start, end = rho[_BLEND], rho[-1 - _BLEND]
@@ -211,7 +217,7 @@ def _grids(eigenvalues: list[np.ndarray], shares: np.ndarray) -> tuple[BallHead,
     return tuple(BallHead([levels[j] for j in np.flatnonzero(indices % 2 == odd)], "estimate") for odd in (0, 1))
 
 
-def _strand(law: Law, start: arb, window: Callable[[arb], arb]) -> EigenvalueSequence:
+def _strand(law: DegreeLaw, start: arb, window: Callable[[arb], arb]) -> EigenvalueSequence:
     """Every other degree from `start` on, faded in by the window."""
 
     def formula(halves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -230,5 +236,7 @@ def _lawless(eigenvalues: list[np.ndarray], counts: np.ndarray) -> Leftover | No
     return Leftover(arb(0), rest, rest / counts[0])
 
 
-def _law(profile: Profile, terms: list[Term], degrees: np.ndarray, values: np.ndarray, back: int, count: int) -> Law:
-    return Law(profile, terms, [(degrees[j], values[j]) for j in -1 - back - _FIT_SPACING * np.arange(count)])
+def _law(
+    profile: AngularProfile, terms: list[SingularTerm], degrees: np.ndarray, values: np.ndarray, back: int, count: int
+) -> DegreeLaw:
+    return DegreeLaw(profile, terms, [(degrees[j], values[j]) for j in -1 - back - _FIT_SPACING * np.arange(count)])

@@ -16,14 +16,14 @@ from theorywb.base.errors import NoClosedFormError
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import DISTANCE, DOT, X, Y, replaced, subexpressions
 from theorywb.spectra.laws.parameters import other_values
-from theorywb.spectra.sphere.profile import Profile
+from theorywb.spectra.sphere.profile import AngularProfile
 
 _LIMITS = (3.5, 9.5, 17.5, 33.5)
 _MOST_OPERATIONS = 400  # in the coefficients of a series that is expanded further
 
 
 @dataclass(frozen=True)
-class Term:
+class SingularTerm:
     """coefficient · r^power (log r)^logs, where `size` is the power at the sample values of the parameters."""
 
     size: float
@@ -45,7 +45,7 @@ class Term:
         return self.coefficient * 2 ** (p + d - 2) * sp.gamma(d / 2) * sp.gamma((p + d - 1) / 2) / sp.sqrt(sp.pi) * pole
 
 
-def singular_terms(profile: Profile) -> tuple[list[Term], list[Term]] | None:
+def singular_terms(profile: AngularProfile) -> tuple[list[SingularTerm], list[SingularTerm]] | None:
     """The first terms that act on the even and on the odd degrees, strongest first; None if there is no such series."""
     if profile.symbolic is None:
         return None
@@ -72,7 +72,7 @@ def singular_terms(profile: Profile) -> tuple[list[Term], list[Term]] | None:
     return found
 
 
-def require_same_power(profile: Profile, power: sp.Expr) -> None:
+def require_same_power(profile: AngularProfile, power: sp.Expr) -> None:
     """Refuses a profile whose parameters decide which singular term leads; `power` does at their sample values."""
     for name, other in other_values(profile.values):
         firsts = [terms[0] for terms in singular_terms(replace(profile, values=other)) or () if terms]
@@ -80,20 +80,22 @@ def require_same_power(profile: Profile, power: sp.Expr) -> None:
             raise NoClosedFormError(f"Which singularity of the kernel is the sharpest depends on {name}.")
 
 
-def _is_enough(found: tuple[list[Term], list[Term]], order: float, series: list[Series]) -> bool:
+def _is_enough(found: tuple[list[SingularTerm], list[SingularTerm]], order: float, series: list[Series]) -> bool:
     """Whether the series reach well past their first singular terms, or have none and are too long to go on with."""
     if not any(found):
         return len(subexpressions(sp.Tuple(*(c for one in series for c in one.terms.values())))) > _MOST_OPERATIONS
     return (all(found) or order > 7) and min(terms[0].size for terms in found if terms) + 1 < order
 
 
-def _terms(expander: Expander, ends: list[sp.Expr]) -> tuple[tuple[list[Term], list[Term]], float]:
+def _terms(expander: Expander, ends: list[sp.Expr]) -> tuple[tuple[list[SingularTerm], list[SingularTerm]], float]:
     near, far = map(expander, ends)
     order = min(near.order, far.order)
 
-    def acting(sign: int) -> list[Term]:
+    def acting(sign: int) -> list[SingularTerm]:
         terms = (
-            Term(expander.size(key[0]), key[1], key[0], sp.S(near.terms.get(key, 0) + sign * far.terms.get(key, 0)))
+            SingularTerm(
+                expander.size(key[0]), key[1], key[0], sp.S(near.terms.get(key, 0) + sign * far.terms.get(key, 0))
+            )
             for key in {*near.terms, *far.terms}
         )
         kept = (t for t in terms if t.size < order and (t.logs or not t.even) and not expander.vanishes(t.coefficient))
@@ -102,7 +104,7 @@ def _terms(expander: Expander, ends: list[sp.Expr]) -> tuple[tuple[list[Term], l
     return (acting(1), acting(-1)), order
 
 
-def _analytic(profile: Profile) -> bool:
+def _analytic(profile: AngularProfile) -> bool:
     """Whether the formula is plainly free of branch points at the poles."""
 
     def plain(part: sp.Expr) -> bool:

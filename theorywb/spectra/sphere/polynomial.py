@@ -16,7 +16,7 @@ from theorywb.model.problem import Problem
 from theorywb.spectra.core.harmonics import multiplicity
 from theorywb.spectra.given.finite import FiniteSource
 from theorywb.spectra.sphere.degrees import OnSphere
-from theorywb.spectra.sphere.profile import Profile, refuse_negative
+from theorywb.spectra.sphere.profile import AngularProfile, refuse_negative
 
 
 def _eigenvalues(polynomial: sp.Poly, dim: int) -> list[sp.Expr]:
@@ -57,7 +57,7 @@ class PolynomialSource(FiniteSource, OnSphere):
         return found + [arb(0)] * (count - len(found))
 
 
-def polynomial_source(problem: Problem, profile: Profile) -> PolynomialSource:
+def polynomial_source(problem: Problem, profile: AngularProfile) -> PolynomialSource:
     levels, formulas = [], _eigenvalues(profile.polynomial, profile.dim)
     for degree, formula in enumerate(formulas):
         if (value := formula.xreplace(profile.values)).is_negative:

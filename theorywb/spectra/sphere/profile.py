@@ -24,7 +24,7 @@ _FUNCTION_COST, _SPECIAL_COST = 3, 100  # in multiplications
 
 
 @dataclass(frozen=True)
-class Profile:
+class AngularProfile:
     """`symbolic` is κ in DOT, DISTANCE and the parameters, or None for a callable. `kernel` has the `values` put in."""
 
     kernel: Kernel
@@ -32,12 +32,12 @@ class Profile:
     values: Mapping[sp.Symbol, sp.Expr]
 
     @staticmethod
-    def of(kernel: Kernel, values: Mapping[sp.Symbol, sp.Expr]) -> Profile:
+    def from_kernel(kernel: Kernel, values: Mapping[sp.Symbol, sp.Expr]) -> AngularProfile:
         coordinates = dict.fromkeys((symbol for pair in kernel.space.pairs for symbol in pair), sp.S.Zero)
         (x1, y1), (_, y2) = kernel.space.pairs[:2]
         plane = {**coordinates, x1: sp.S.One, y1: DOT, y2: sp.sqrt(1 - DOT**2), X_NORM: sp.S.One, Y_NORM: sp.S.One}
         symbolic = None if kernel.expr is None else replaced(kernel.expr, plane)
-        return Profile(kernel.substituted(values) if values else kernel, symbolic, values)
+        return AngularProfile(kernel.substituted(values) if values else kernel, symbolic, values)
 
     @property
     def dim(self) -> int:
@@ -93,7 +93,7 @@ def at_angles(angles: np.ndarray) -> dict[sp.Expr, np.ndarray]:
     return {DOT: np.cos(angles), DISTANCE: 2 * np.sin(angles / 2), _ARC: angles}
 
 
-def refuse_negative(profile: Profile, where: str) -> InputError:
+def refuse_negative(profile: AngularProfile, where: str) -> InputError:
     return InputError(
         f"The kernel {profile.kernel.text} is not positive semidefinite on the sphere in {profile.dim} dimensions: "
         f"it has a negative eigenvalue {where}."

@@ -15,7 +15,7 @@ from flint import arb, ctx
 from theorywb.base.errors import NoAnswerError
 from theorywb.formulas.evaluate import balls
 from theorywb.intervals.quadrature import ball_gauss
-from theorywb.spectra.sphere.features import Features
+from theorywb.spectra.sphere.features import ProfileFeatures
 
 _NARROW = 1 / 32  # a wider peak is resolved by a single panel as cheaply as by several
 _GRADING = 4  # the ratio of the lengths of neighbouring panels
@@ -43,7 +43,7 @@ class Rule:
     bits: int
 
     @staticmethod
-    def of(features: Features, smooth: bool, dim: int, degree: int, bits: int) -> Rule:
+    def of(features: ProfileFeatures, smooth: bool, dim: int, degree: int, bits: int) -> Rule:
         """`smooth` says that κ is analytic in the angle up to 0 and π. The edges have flint's precision."""
         panels, frequency = _panels(features, smooth), degree + min(features.frequency / 2, _HIGHEST_FREQUENCY)
         for_weight = 0.2 * math.sqrt(bits * dim)
@@ -79,7 +79,7 @@ class Rule:
         return np.concatenate(nodes), np.concatenate(all_weights)
 
 
-def _panels(features: Features, smooth: bool) -> tuple[Panel, ...]:
+def _panels(features: ProfileFeatures, smooth: bool) -> tuple[Panel, ...]:
     half = arb.pi() / 2
 
     def folded(angle: arb) -> arb:

@@ -22,13 +22,13 @@ from theorywb.spectra.core.head import BallHead, Level, first_levels, from_ball,
 from theorywb.spectra.core.source import Source, Stage
 from theorywb.spectra.core.tail import Request
 from theorywb.spectra.sphere.degrees import OnSphere
-from theorywb.spectra.sphere.features import Features
-from theorywb.spectra.sphere.funk_hecke import Table, Tabulation, midpoints, multiplicity
+from theorywb.spectra.sphere.features import ProfileFeatures
+from theorywb.spectra.sphere.funk_hecke import DegreeTable, Tabulation, midpoints, multiplicity
 from theorywb.spectra.sphere.high_degrees import TABLE_DEGREE, HighDegrees, can_be_sampled
-from theorywb.spectra.sphere.poles import Term, require_same_power, singular_terms
+from theorywb.spectra.sphere.poles import SingularTerm, require_same_power, singular_terms
 from theorywb.spectra.sphere.polynomial import polynomial_source
-from theorywb.spectra.sphere.profile import Profile, refuse_negative
-from theorywb.spectra.sphere.tail import Law, PowerLaws, sum_of_amplitudes
+from theorywb.spectra.sphere.profile import AngularProfile, refuse_negative
+from theorywb.spectra.sphere.tail import DegreeLaw, PowerLaws, sum_of_amplitudes
 from theorywb.writing.sentences import say
 
 MAX_DEGREE = 1024
@@ -49,7 +49,7 @@ _SINGULARITY = Theorem(
 
 
 def sphere_source(problem: Problem, method: str) -> Source:
-    profile = Profile.of(problem.kernel, problem.sample_values)
+    profile = AngularProfile.from_kernel(problem.kernel, problem.sample_values)
     is_closed = profile.polynomial is not None and method != "numeric"
     if method == "exact" and not is_closed:
         raise NoClosedFormError("On the sphere only a polynomial in dot and r^2 has a closed form; use method numeric.")
@@ -74,11 +74,11 @@ class SphereSource(OnSphere):
     counts_multiplicities = True
     quick_stages = 3
 
-    def __init__(self, problem: Problem, profile: Profile) -> None:
+    def __init__(self, problem: Problem, profile: AngularProfile) -> None:
         self.problem, self._profile = problem, profile
         self.advice = " A callable works in doubles: give a formula." * (profile.expr is None)
         self._finite = None if profile.polynomial is None else polynomial_source(problem, profile)
-        self._features, terms = Features.of(profile), singular_terms(profile)
+        self._features, terms = ProfileFeatures.of(profile), singular_terms(profile)
         self._smooth = terms is not None and all(t.size % 1 == 0 and not t.logs for t in terms[0] + terms[1])
         # A kink between the poles adds an oscillation that their power laws leave out.
         self._terms = terms if terms and any(terms) and not self._features.has_kinks else ([], [])
@@ -86,10 +86,10 @@ class SphereSource(OnSphere):
         is_narrow = self._feature_degree > TABLE_DEGREE
         self._is_sampled = is_narrow and terms is not None and can_be_sampled(profile, self._features)
         self._strongest = {parity: terms[0] for parity, terms in enumerate(self._terms) if terms}
-        self._known: dict[tuple[int, int, float], Table] = {}
+        self._known: dict[tuple[int, int, float], DegreeTable] = {}
         self._plans: dict[tuple[int, int], Tabulation] = {}
-        self._fitted: dict[Table, PowerLaws] = {}
-        self._sampled: dict[Table, HighDegrees | None] = {}
+        self._fitted: dict[DegreeTable, PowerLaws] = {}
+        self._sampled: dict[DegreeTable, HighDegrees | None] = {}
         self._check()
 
     def _check(self) -> None:
@@ -119,7 +119,7 @@ class SphereSource(OnSphere):
             elif table.degree >= self._feature_degree and (laws := self._laws(table)):
                 yield laws.stage
 
-    def _tables(self, digits: int) -> Iterator[Table]:
+    def _tables(self, digits: int) -> Iterator[DegreeTable]:
         """Better and better tables, within a budget: longer while their last degrees are resolved, or more precise."""
         degree, bits, in_doubles = _FIRST_DEGREE, max(int(3.33 * digits) + 34, _FIRST_BITS), self._profile.expr is None
         budget, spent = _MOST_WORK * max(1, digits - _USUAL_DIGITS + 1) ** 2, 0.0
@@ -138,7 +138,7 @@ class SphereSource(OnSphere):
             else:
                 return
 
-    def _may_hide_more(self, table: Table, bits: int) -> bool:
+    def _may_hide_more(self, table: DegreeTable, bits: int) -> bool:
         """Whether more precision may show more degrees: not if 100 bits for each degree found have shown none."""
         return bits < _MOST_BITS and table.has_converged and (table.resolved > bits / 100 or self.rank is not None)
 
@@ -146,22 +146,22 @@ class SphereSource(OnSphere):
         plan = Tabulation(self._profile, self._features, self._smooth, degree, bits)
         return self._plans.setdefault((degree, bits), plan)
 
-    def _table(self, degree: int, bits: int, budget: float) -> Table:
+    def _table(self, degree: int, bits: int, budget: float) -> DegreeTable:
         if (key := (degree, bits, budget)) not in self._known:
             self._known[key] = self._plan(degree, bits).table(_REFINING_SHARE * budget)
         return self._known[key]
 
-    def _high_degrees(self, table: Table) -> HighDegrees | None:
+    def _high_degrees(self, table: DegreeTable) -> HighDegrees | None:
         if self._is_sampled and table.degree == TABLE_DEGREE and table not in self._sampled:
             self._sampled[table] = HighDegrees.of(self._profile, self._terms, table, self._features.pole_width)
         return self._sampled.get(table)
 
-    def _laws(self, table: Table) -> PowerLaws | None:
+    def _laws(self, table: DegreeTable) -> PowerLaws | None:
         if self._strongest and table.degree >= _TAIL_DEGREE and table not in self._fitted:
             self._fitted[table] = PowerLaws(self._profile, self._terms, table)
         return self._fitted.get(table)
 
-    def _listed(self, table: Table, request: Request) -> Stage:
+    def _listed(self, table: DegreeTable, request: Request) -> Stage:
         """The levels that are surely above those of all later degrees. If they are too few, the laws give more."""
         values, beyond = list(table.eigenvalues), table.ceiling(table.degree + 1)
         levels = self._levels_above(values, beyond, request)
@@ -176,7 +176,7 @@ class SphereSource(OnSphere):
             levels = self._levels_above(values, beyond, request)
         return Stage(BallHead(levels, "estimate"), final=sum(size for _, size in levels) == self.rank)
 
-    def _shows_its_largest(self, table: Table) -> bool:
+    def _shows_its_largest(self, table: DegreeTable) -> bool:
         """Whether, for a profile without a law, no later eigenvalue is taken to exceed the table's second half.
 
         With a feature that is too narrow for the table, that feature must rule it, and the eigenvalues must be falling.
@@ -217,9 +217,9 @@ class SphereSource(OnSphere):
         if self._profile.in_dot is None or not _is_exponential(self._profile.in_dot):
             return None
         note = say("The profile is exponential in $x·y$, so $log λ$ is about $-k log k$ at degree $k$.")
-        return Growth(self.law(sp.Integer(self._profile.dim)), (note,), theorem=_EXPONENTIAL)
+        return Growth(self.leading_term(sp.Integer(self._profile.dim)), (note,), theorem=_EXPONENTIAL)
 
-    def law(self, d: sp.Expr) -> list[tuple[sp.Expr, Order]]:
+    def leading_term(self, d: sp.Expr) -> list[tuple[sp.Expr, Order]]:
         """The leading term of D that `growth` finds, in any dimension d.
 
         A parity has k^q/q! harmonics below k, q = d − 1. If λ ~ c k^−s, it adds (cz)^(q/s) π/(q! sin(πq/s)).
@@ -232,7 +232,7 @@ class SphereSource(OnSphere):
         return [(factor * sp.Add(*(sp.Pow(c, share, evaluate=is_short and None) for c in amplitudes)), Order(share))]
 
     @property
-    def _sharpest(self) -> dict[int, Term]:
+    def _sharpest(self) -> dict[int, SingularTerm]:
         """By parity."""
         lowest = min(term.size for term in self._strongest.values())
         return {parity: term for parity, term in self._strongest.items() if term.size == lowest}
@@ -246,7 +246,7 @@ class SphereSource(OnSphere):
         if any(term.amplitude(d) is None for term in amplitudes.values()):
             return None
         require_same_power(self._profile, power := next(iter(amplitudes.values())).power)
-        ((constant, _),), (share, factor) = self.law(d), self._share(d)
+        ((constant, _),), (share, factor) = self.leading_term(d), self._share(d)
 
         def measure() -> Iterator[Estimate]:
             for laws in self._fits():
@@ -271,7 +271,7 @@ class SphereSource(OnSphere):
             theorem=_SINGULARITY,
         )
 
-    def _fits(self) -> Iterator[dict[int, list[Law]]]:
+    def _fits(self) -> Iterator[dict[int, list[DegreeLaw]]]:
         """Ever better fits of the laws, by parity: to the degrees beyond a narrow peak, if those can be had."""
         for table in self._tables(0):
             if fitted := self._high_degrees(table) if self._is_sampled else self._laws(table):

@@ -18,9 +18,9 @@ from theorywb.spectra.core.safety import error_of_fitted_formula
 from theorywb.spectra.core.source import Stage
 from theorywb.spectra.core.tail import Leftover
 from theorywb.spectra.core.tail_fit import Observations, Trial, best_and_rivals, least_squares, ranked
-from theorywb.spectra.sphere.funk_hecke import Table, multiplicity, real_multiplicity
-from theorywb.spectra.sphere.poles import Term
-from theorywb.spectra.sphere.profile import Profile
+from theorywb.spectra.sphere.funk_hecke import DegreeTable, multiplicity, real_multiplicity
+from theorywb.spectra.sphere.poles import SingularTerm
+from theorywb.spectra.sphere.profile import AngularProfile
 
 _MOST_DIGITS = 18
 _ENOUGH = 2e-11  # a table twice as long costs eight times as much
@@ -31,10 +31,10 @@ _BITS = 400
 _ORDERS = (10, 14)
 
 
-class Law:
+class DegreeLaw:
     """λ_k = Σ c_p Γ(k − p/2)/Γ(k + p/2 + d − 1) for one parity, made to pass through some degrees' eigenvalues."""
 
-    def __init__(self, profile: Profile, terms: list[Term], points: Sequence[tuple[arb, arb]]) -> None:
+    def __init__(self, profile: AngularProfile, terms: list[SingularTerm], points: Sequence[tuple[arb, arb]]) -> None:
         self.dim, count = profile.dim, len(points)
         shapes = {
             (round(term.size + 2 * j, 9), logs): balls(term.power.xreplace(profile.values)) / 2 + j
@@ -85,24 +85,24 @@ class Law:
 
 
 @dataclass(frozen=True, eq=False)
-class _DegreesOfOneParity(Observations[list[Term], Law]):
+class _DegreesOfOneParity(Observations[list[SingularTerm], DegreeLaw]):
     """_DegreesOfOneParity are the eigenvalues of the even or the odd degrees of a table, to which laws are fitted.
 
     A basis is given by the singular terms at the poles. The eigenvalues have many digits, so a fit takes only as many
     degrees as it has terms, and passes through them.
     """
 
-    profile: Profile
-    table: Table
+    profile: AngularProfile
+    table: DegreeTable
     parity: int
 
-    def fit(self, basis: list[Term], order: int, early: bool = False) -> Law:
+    def fit(self, basis: list[SingularTerm], order: int, early: bool = False) -> DegreeLaw:
         """Return the law through the last degrees. An early one leaves out the last eighth, and has two terms fewer."""
         if early:
-            return Law(self.profile, basis, self._points(self.table.degree * 7 // 8, order - 2))
-        return Law(self.profile, basis, self._points(self.table.degree, order))
+            return DegreeLaw(self.profile, basis, self._points(self.table.degree * 7 // 8, order - 2))
+        return DegreeLaw(self.profile, basis, self._points(self.table.degree, order))
 
-    def miss(self, trial: Trial[list[Term], Law]) -> float:
+    def miss(self, trial: Trial[list[SingularTerm], DegreeLaw]) -> float:
         """Return the relative error of the early law at the last degree, which is the furthest from those it fits."""
         ((degree, eigenvalue),) = self._points(self.table.degree, 1)
         return float(abs(trial.early_law.at(degree)[0] / eigenvalue - 1))
@@ -114,14 +114,16 @@ class _DegreesOfOneParity(Observations[list[Term], Law]):
         return [(arb(k), self.table.eigenvalues[k]) for k in degrees]
 
 
-def _best_and_rival(profile: Profile, table: Table, parity: int, terms: list[Term]) -> list[Law]:
+def _best_and_rival(
+    profile: AngularProfile, table: DegreeTable, parity: int, terms: list[SingularTerm]
+) -> list[DegreeLaw]:
     """Return the law for the degrees of one parity, and its rival that is fitted to earlier degrees."""
     degrees = _DegreesOfOneParity(profile, table, parity)
     trials = [Trial(degrees, terms, order) for order in _ORDERS]
     return best_and_rivals(ranked(trials) or trials, more_terms=0)
 
 
-def sum_of_amplitudes(laws: dict[int, list[Law]], parities: list[int], power: arb) -> Estimate:
+def sum_of_amplitudes(laws: dict[int, list[DegreeLaw]], parities: list[int], power: arb) -> Estimate:
     """Σ c^power over these parities, where λ_k ~ c k^−s by the fits."""
     with ctx.workprec(_BITS):
         best, rival = (sum(laws[p][j].coefficients[0] ** power for p in parities) for j in (0, 1))
@@ -131,7 +133,9 @@ def sum_of_amplitudes(laws: dict[int, list[Law]], parities: list[int], power: ar
 class PowerLaws:
     """Two fits for each parity that has a singular term, and the `stage` in which they continue the table."""
 
-    def __init__(self, profile: Profile, terms: tuple[list[Term], list[Term]], table: Table) -> None:
+    def __init__(
+        self, profile: AngularProfile, terms: tuple[list[SingularTerm], list[SingularTerm]], table: DegreeTable
+    ) -> None:
         self._table, first = table, table.degree + 1
         power = min(acting[0].size for acting in terms if acting) + profile.dim - 1
         with ctx.workprec(_BITS):
