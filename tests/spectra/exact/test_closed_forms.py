@@ -12,7 +12,7 @@ from theorywb.formulas.symbols import INDEX, X, Z
 from theorywb.model.problem import Problem
 from theorywb.spectra.exact import closed_form
 from theorywb.spectra.exact.greens import formulas as greens_formulas
-from theorywb.spectra.exact.roots import Zeros
+from theorywb.spectra.exact.roots import DeterminantZeros
 
 PERIODIC = "(x-y)^2 - abs(x-y) + 1/6"  # Σ cos 2πk(x − y)/(πk)², so every eigenvalue is double
 CASES = [
@@ -59,7 +59,7 @@ def test_no_zero_is_missed_or_doubled(seed):
         return np.prod([(1 - t / acb(place)) ** order for place, order in zip(places, orders, strict=True)])
 
     with ctx.workprec(100):
-        found = Zeros(function, arb(0.5), 60).first(sum(orders))
+        found = DeterminantZeros(function, arb(0.5), 60).first(sum(orders))
     assert [order for _, order in found] == orders
     assert all(ball.contains(arb(place)) for (ball, _), place in zip(found, places, strict=True))
 

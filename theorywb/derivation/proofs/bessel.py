@@ -27,8 +27,8 @@ from theorywb.derivation.proofs.setting import where_positive
 from theorywb.formulas.symbols import INDEX, X, Y, Z
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.exact.bessel.closed_form import BesselForm
-from theorywb.spectra.exact.bessel.solutions import total
-from theorywb.spectra.exact.bessel.structure import at
+from theorywb.spectra.exact.bessel.solutions import sum_of_terms
+from theorywb.spectra.exact.bessel.structure import at_point
 from theorywb.writing.notation import BigO, Series
 from theorywb.writing.relations import definition, equation
 from theorywb.writing.sentences import Step, step
@@ -65,25 +65,25 @@ def bessel_account(form: BesselForm, check: FamilyCheck) -> DerivedSpectrum:
 
 def _has_regular_expansion(form: BesselForm) -> bool:
     """Whether each solution is one Bessel function or starts at a regular end, so that it expands in 1/√z."""
-    sides = [side for side in (form.left, form.right) if side.law.is_singular(side.end)]
-    return all(len(side.limits) == 1 and not side.is_airy for side in sides)
+    sides = [side for side in (form.left, form.right) if side.piece.is_singular(side.end)]
+    return all(len(side.singular_parts) == 1 and not side.is_airy for side in sides)
 
 
 def _range(form: BesselForm, check: FamilyCheck) -> Range:
     """u/v must rise from a value that is not negative. The density's own conditions are assumed with its trace."""
     variance, ends = form.kernel.u * form.kernel.v, (form.left.end, form.right.end)
-    found = where_positive([form.kernel.c, *(at(variance, end) for end in ends if end.is_finite)], check.values)
-    powers = [law.exponent + 1 for law in form.laws if law.root is not None and law.exponent.free_symbols]
+    found = where_positive([form.kernel.c, *(at_point(variance, end) for end in ends if end.is_finite)], check.values)
+    powers = [law.exponent + 1 for law in form.pieces if law.root is not None and law.exponent.free_symbols]
     return replace(found, is_complete=found.is_complete and all(power.is_positive for power in powers))
 
 
 def _families(real: BesselForm, z: sp.Expr) -> list[Family]:
     """φ² = ψ_L ψ_R/Δ′ at an eigenvalue. Each factor of the determinant is one family."""
-    left, left_slope, right, right_slope = (total(terms) for jet in real.jets for terms in jet)
-    functions = {side.inward: total(side.jet[0]) for side in real.solved}
+    left, left_slope, right, right_slope = (sum_of_terms(terms) for jet in real.jets for terms in jet)
+    functions = {side.inward: sum_of_terms(side.jet[0]) for side in real.followed}
     if len(functions) == 2:
         ratio = (left * right + left_slope * right_slope) / (left**2 + left_slope**2)
-        function = sp.Piecewise((functions[1], real.meeting >= X), (functions[-1] / ratio, True))
+        function = sp.Piecewise((functions[1], real.meeting_point >= X), (functions[-1] / ratio, True))
     else:
         ((inward, function),) = functions.items()
         (own, own_slope), (other, other_slope) = ((left, left_slope), (right, right_slope))[::inward]
@@ -129,11 +129,11 @@ def _statement(real: BesselForm, z: sp.Expr, families: list[Family], check: Fami
     ]
     if len(families) == 1 and sp.count_ops(families[0].eigenfunction) < _LONGEST_NORM:
         steps.append(step("The eigenfunction of a root is", equation(PHI(X), families[0].eigenfunction)))
-    elif len(real.solved) == 1:
-        psi, (side,) = sp.Function("ψ"), real.solved
+    elif len(real.followed) == 1:
+        psi, (side,) = sp.Function("ψ"), real.followed
         norm = sp.Integral(psi(Y) ** 2 * DENSITY(Y), (Y, real.left.end, real.right.end))
         steps.append(step("The eigenfunction of a root is", equation(PHI(X), psi(X) / sp.sqrt(norm))))
-        steps.append(step("where", definition(psi(X), total(side.jet[0]).xreplace({Z: z}))))
+        steps.append(step("where", definition(psi(X), sum_of_terms(side.jet[0]).xreplace({Z: z}))))
     else:
         steps.append(
             step("The eigenfunction is a multiple of the $ψ_L$ and the $ψ_R$ of the proof, which agree at a root.")
@@ -158,12 +158,12 @@ def _proof(form: BesselForm) -> list[Step]:
             "with $z = -1/λ$."
         ),
     ]
-    for side in form.solved:
+    for side in form.followed:
         name, end = ("ψ_L", "lower") if side.inward == 1 else ("ψ_R", "upper")
-        where = "The density is" if len(form.laws) == 1 else f"From the {end} end to its peak, the density is"
-        law = "an exponential" if side.law.root is None else "a power of a linear function"
+        where = "The density is" if len(form.pieces) == 1 else f"From the {end} end to its peak, the density is"
+        law = "an exponential" if side.piece.root is None else "a power of a linear function"
         text = f"{where} {law}, and a change of variable gives {'Airy' if side.is_airy else 'Bessel'}'s equation:"
-        steps.append(step(text, definition(sp.Function(name)(X), total(side.jet[0]))))
+        steps.append(step(text, definition(sp.Function(name)(X), sum_of_terms(side.jet[0]))))
     text = (
         "The Wronskian of $ψ_L$ and $ψ_R$ does not depend on $x$. It is entire of order $1/2$ in $z$, and vanishes "
         "where one function meets both conditions. Scaled to 1 at $z = 0$, it is therefore $Δ(z)$, and at negative "

@@ -50,8 +50,8 @@ def account_of(subject: Subject, dim: sp.Symbol | None = None) -> DerivedSpectru
 
 def _on_the_line(problem: Problem) -> DerivedSpectrum:
     form = closed_form(problem)
-    exact = checks.at_sample_values(form)
-    passed = checks.check(form, exact)
+    exact = checks.source_at_sample_values(form)
+    passed = checks.run_checks(form, exact)
     found = _ACCOUNTS[type(form)](form, FamilyCheck(exact, problem.sample_values))
     formulas = {name: getattr(form, name) for name in ("determinant", "logdet", "eigenvalues", "eigenfunctions")}
     valid = without_invalid_ends(found.range, problem)

@@ -28,16 +28,18 @@ _LONGEST = 400  # operations in a determinant that is
 def finite_rank_account(form: FiniteRankForm, check: FamilyCheck) -> DerivedSpectrum:
     is_written = not form.determinant.has(sp.Determinant) and sp.count_ops(form.determinant) < _LONGEST
     statement = [step("The kernel has the rank {}, so only that many eigenvalues are not 0.", form.rank)]
-    if pairs := form.descending:
+    if pairs := form.descending_eigenpairs:
         shown = (
             equation(name, part)
             for k, pair in enumerate(pairs)
             for name, part in zip((EIGENVALUE(k), MODE(k, X)), pair, strict=True)
         )
         statement.append(step("The eigenpairs are", *shown))
-    elif form.pairs:
+    elif form.eigenpairs:
         names = ((indexed("μ")(j), indexed("ψ")(j, X)) for j in range(1, form.rank + 1))
-        defined = (definition(*one) for both in zip(names, form.pairs, strict=True) for one in zip(*both, strict=True))
+        defined = (
+            definition(*one) for both in zip(names, form.eigenpairs, strict=True) for one in zip(*both, strict=True)
+        )
         statement.append(step("The eigenpairs are, in an order that depends on the parameters,", *defined))
     else:
         statement.append(step("They are the eigenvalues of the matrix $CM$ in the proof."))

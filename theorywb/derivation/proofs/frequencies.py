@@ -22,7 +22,7 @@ from theorywb.formulas.symbols import Values, X, Y, Z
 from theorywb.spectra.exact import exponentials
 from theorywb.spectra.exact.complex_balls import complex_ball
 from theorywb.spectra.exact.exponentials import Mode
-from theorywb.spectra.exact.greens.formulas import mirrored, polynomial
+from theorywb.spectra.exact.greens.formulas import mirrored, polynomial_at
 from theorywb.spectra.exact.greens.system import GreensSystem
 from theorywb.writing.notation import auxiliary
 
@@ -73,7 +73,7 @@ class Frequencies:
         return self.system.upper - self.reach if self.by_parity else self.system.lower
 
     def _symbols(self, square: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
-        return polynomial(self.system.numerator[::2], square), polynomial(self.system.denominator[::2], square)
+        return polynomial_at(self.system.numerator[::2], square), polynomial_at(self.system.denominator[::2], square)
 
     @cached_property
     def eigenvalue(self) -> sp.Expr:
@@ -131,7 +131,7 @@ class Frequencies:
         found = [function for pair in pairs for function in pair]
         if ALPHA in (self.exponents or ()):
             found += [a * b for a in self._pair(ALPHA, X) for b in self._pair(BETA, X)]
-        for power, rate in self.system.extra:
+        for power, rate in self.system.extra_modes:
             wave = (sp.sinh if rate.could_extract_minus_sign() else sp.cosh) if parity else sp.exp
             found.append(X**power * wave(rate * X))
         return [function for function in found if not parity or function.xreplace({X: -X}) == parity * function]
@@ -157,11 +157,11 @@ class Frequencies:
 
     def _residuals(self, mode: Mode) -> sp.Matrix:
         system, z, rate = self.system, -1 / self.eigenvalue, mode[1]
-        if mode in system.extra:
+        if mode in system.extra_modes:
             identity, under_kernel, _ = system.extra_images
-            return (identity + z * under_kernel)[:, system.extra.index(mode)]
+            return (identity + z * under_kernel)[:, system.extra_modes.index(mode)]
         if self.conditions is None:
-            start, end, _ = system.ends([rate])
+            start, end, _ = system.exponential_images([rate])
             return z * (start + end * sp.exp(rate * system.length))
         square = rate**2
         if rate.has(ALPHA) and ALPHA in self.names:  # so that α and β, which are long, enter only linearly

@@ -21,8 +21,12 @@ from theorywb.writing.sentences import step
 
 def gaussian_account(form: GaussianForm, check: FamilyCheck) -> DerivedSpectrum:
     size, a, b, c, q, decay, top = map(auxiliary, ("C", "A", "B", "c", "q", "g", "λ_0"))
-    t, symmetric, exponent = auxiliary("t", signed=True), sp.Function("S")(X, Y), form.symmetric.exponent
-    given = {a: factor(-exponent.diff(X, 2) / 2), b: factor(exponent.diff(X, Y) / 2), size: form.symmetric.factor}
+    t, symmetric, exponent = auxiliary("t", signed=True), sp.Function("S")(X, Y), form.symmetric_kernel.exponent
+    given = {
+        a: factor(-exponent.diff(X, 2) / 2),
+        b: factor(exponent.diff(X, Y) / 2),
+        size: form.symmetric_kernel.factor,
+    }
     derived = {c: sp.sqrt(a**2 - b**2), q: b / (a + c), top: size * sp.sqrt(sp.pi / (a + c))}
     eigenvalue, gap = top * q**INDEX, X - form.centre
     hermite = sp.hermite(INDEX, sp.Mul(sp.sqrt(2 * c), gap)) * sp.exp(-c * gap**2)
@@ -50,7 +54,7 @@ def gaussian_account(form: GaussianForm, check: FamilyCheck) -> DerivedSpectrum:
         ),
     ]
     # Where an inequality is an equality, the trace is infinite or the rank is 1.
-    valid = where_positive([*given.values(), form.width**2], check.values)
+    valid = where_positive([*given.values(), form.gaussian_rate**2], check.values)
     valid = replace(valid, inequalities=[*map(strictly, valid.inequalities)])
     return DerivedSpectrum(
         form.problem,

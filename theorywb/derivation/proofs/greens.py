@@ -83,7 +83,7 @@ class _Greens:
         form, rates = self.form, _rates(self.form)
         constants = [log.args[0].replace(sp.Abs, sp.Id) for log in form.expansion.atoms(sp.log) if not log.has(Z)]
         found = where_positive(
-            [next(k for k in form.system.kinks if k != 0), *constants], self.check.values, form.system.length
+            [next(k for k in form.system.derivative_jumps if k != 0), *constants], self.check.values, form.system.length
         )
         is_known = form.expansion.is_Add or form.explicit is not None
         is_known &= not any(rate.has(sp.I) for rate in rates)
@@ -95,7 +95,7 @@ class _Greens:
             **self.check.values,
             **{name: value.xreplace(self.check.values) for name, value in self.names.items()},
         }
-        return Frequencies(self.named.system, self.named.conditions, values, by_parity, hyperbolic)
+        return Frequencies(self.named.system, self.named.boundary_conditions, values, by_parity, hyperbolic)
 
     def _families(self, found: Found) -> list[Family]:
         return [own.family(solutions).substituted(self.names) for own, solutions in found] + self._constant_mode
@@ -127,7 +127,7 @@ class _Greens:
     def _has_ceiling(self) -> bool:
         """Whether an eigenvalue may lie above all those with a real frequency. That of a stationary kernel cannot."""
         system = self.named.system
-        is_stationary = not system.extra and cancels_a_shift(system.branch, Space(), expand=True)
+        is_stationary = not system.extra_modes and cancels_a_shift(system.branch, Space(), expand=True)
         top = self._frequencies(False).eigenvalue.xreplace({OMEGA: 0})
         return bool(top.is_finite and not top.is_negative) and not is_stationary and self.named.eigenvalues is None
 
@@ -143,7 +143,7 @@ class _Greens:
         return DerivedSpectrum(
             form.problem,
             [*defined, *pairs, *closed],
-            [*told.boundary_value_steps(named.system, named.conditions), *reasons, *why],
+            [*told.boundary_value_steps(named.system, named.boundary_conditions), *reasons, *why],
             self.range,
             self.names,
             shown or Shown(),
@@ -186,7 +186,7 @@ class _Greens:
 
     @property
     def _is_separated(self) -> bool:
-        rows, order = self.named.conditions, self.named.system.order
+        rows, order = self.named.boundary_conditions, self.named.system.order
         return rows is not None and all(not any(row[:order]) or not any(row[order:]) for row in rows.tolist())
 
     @cached_property

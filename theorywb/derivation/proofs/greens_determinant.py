@@ -54,7 +54,7 @@ def determinant_steps(form: GreensForm, halved: Frequencies) -> tuple[list[Step]
         found = equation(DET, whole) if sp.count_ops(rest) < 30 else equation(DET / front, rest)
         statement = [step("The determinant is given by", found), step("where", definition(w, shown.value))]
         return statement, replace(shown, is_named=True), why
-    exponents = formulas.exponents(form.system)
+    exponents = formulas.exponents_in_radicals(form.system)
     names = [auxiliary(f"s_{j + 1}", signed=True) for j in range(form.system.order // 2)]
     if exponents and len(names) == 2 and (halves := _by_parity(form, halved, names)):
         even, odd = (sp.Function(name)(Z) for name in ("Δ_e", "Δ_o"))
@@ -64,7 +64,11 @@ def determinant_steps(form: GreensForm, halved: Frequencies) -> tuple[list[Step]
         statement = [step("The determinant is", whole), step("where", *parts, *roots)]
         return statement, Shown(sp.log(DET)), why
     text = "For any $z$ the solutions are $e^{sx}$, where the exponents $±s_j(z)$ are the roots of"
-    return [], None, [step(text, equation(form.symbol.xreplace({S: auxiliary("s", signed=True)}), 0)), *why]
+    return (
+        [],
+        None,
+        [step(text, equation(form.characteristic_polynomial.xreplace({S: auxiliary("s", signed=True)}), 0)), *why],
+    )
 
 
 def _by_parity(form: GreensForm, halved: Frequencies, names: list[sp.Expr]) -> list[tuple[sp.Expr, sp.Expr]] | None:
@@ -73,7 +77,7 @@ def _by_parity(form: GreensForm, halved: Frequencies, names: list[sp.Expr]) -> l
     The conditions act on cosh st, or on sinh st/s. Their determinant over s₁² − s₂² is entire in z, and at z = 0 the
     two exponents are equal, so there it is a derivative.
     """
-    system, conditions = form.system, form.conditions
+    system, conditions = form.system, form.boundary_conditions
     rates = {abs(rate) for _, rate in system.modes}
     if conditions is None or conditions.has(Z) or len(rates) > 1 or 0 in rates or not halved.is_symmetric(system):
         return None

@@ -31,9 +31,9 @@ def boundary_value_steps(system: GreensSystem, conditions: sp.Matrix | None) -> 
     above = mirrored(below)
     halves = Series(sp.Integral(below * PHI(Y), (Y, lower, X)), sp.Integral(above * PHI(Y), (Y, X, upper)))
     slopes = [above]
-    for _ in range(order if system.extra else 0):
+    for _ in range(order if system.extra_modes else 0):
         slopes.append(sp.expand_mul(slopes[-1].diff(X)))
-    left = sp.factor_terms(sp.expand(sp.Add(*map(sp.Mul, system.denominator, slopes)))) if system.extra else 0
+    left = sp.factor_terms(sp.expand(sp.Add(*map(sp.Mul, system.denominator, slopes)))) if system.extra_modes else 0
     forcing = system.density * sp.Integral(left * PHI(Y), (Y, lower, upper)) if left != 0 else 0
     sides = (_combination(part, X) for part in (system.denominator, system.numerator))
     steps = [

@@ -14,7 +14,7 @@ from theorywb.formulas.symbols import INDEX, X, Y, Z
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.exact.periodic.closed_form import PeriodicForm
 from theorywb.spectra.exact.periodic.profile import COSINE
-from theorywb.spectra.exact.periodic.rules import Cusp, Exponential, Piece, Pole
+from theorywb.spectra.exact.periodic.rules import Cusp, Exponential, FourierPiece, Pole
 from theorywb.spectra.exact.periodic.sums import multiplicity
 from theorywb.writing.notation import auxiliary, indexed
 from theorywb.writing.relations import Relation, definition, equation
@@ -29,7 +29,7 @@ _RULES = {
 
 
 def periodic_account(form: PeriodicForm, check: FamilyCheck) -> DerivedSpectrum:
-    series, first = form.series, form.first
+    series, first = form.series, form.tail_start
     omega = 2 * sp.pi * series.periods / form.length
     waves = [sp.sqrt(2 / form.mass) * wave(INDEX * omega * X) for wave in (sp.cos, sp.sin)]
     head = {sp.Rational(j, series.periods): value for j, value in form.head.items()}
@@ -68,13 +68,13 @@ def _range(form: PeriodicForm, check: FamilyCheck) -> Range:
     signs = [part for piece in plain for part in (piece.weight, *_inside(piece))]
     found = where_positive(signs, values)
     is_plain = len(pieces) == len(plain) == 1 and not isinstance(pieces[0], Cusp)
-    is_plain &= all(part.is_nonnegative for part in form.series.added.values())
+    is_plain &= all(part.is_nonnegative for part in form.series.added_waves.values())
     strict = [Sentence(strictly(relation)) for relation in found.inequalities]
     others = [say("every $μ_k$ below is nonnegative")] * bool(values and not is_plain)
     return Range(others=[*strict, *others])
 
 
-def _inside(piece: Piece) -> list[sp.Expr]:
+def _inside(piece: FourierPiece) -> list[sp.Expr]:
     if isinstance(piece, Cusp):
         return [2 - piece.parameter, piece.parameter]
     return [piece.parameter, 1 - piece.parameter] if isinstance(piece, Pole) else [piece.parameter]
@@ -86,7 +86,7 @@ def _proof(form: PeriodicForm, omega: sp.Expr) -> list[Step]:
     def mean(shape: sp.Expr) -> sp.Expr:
         return sp.Integral(shape.xreplace({COSINE: sp.cos(_THETA)}) * sp.cos(INDEX * _THETA), (_THETA, 0, 2 * sp.pi))
 
-    added = sp.Add(*(part * sp.cos(j * omega * (X - Y) / series.periods) for j, part in series.added.items()))
+    added = sp.Add(*(part * sp.cos(j * omega * (X - Y) / series.periods) for j, part in series.added_waves.items()))
     profile = sp.Add(*(piece.weight * piece.shape.xreplace({COSINE: sp.cos(_THETA)}) for piece in series.pieces))
     steps = [
         step(

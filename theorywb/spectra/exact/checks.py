@@ -34,11 +34,11 @@ class Check:
     evidence: str
 
 
-def at_sample_values(form: ClosedForm) -> ExactSource:
+def source_at_sample_values(form: ClosedForm) -> ExactSource:
     return ExactSource(form.recognise(form.problem.at_sample_values) if form.problem.parameters else form, LineSource)
 
 
-def check(form: ClosedForm, exact: ExactSource) -> list[Check]:
+def run_checks(form: ClosedForm, exact: ExactSource) -> list[Check]:
     """By substitution, by the trace and against the solver; at sample values of any parameters."""
     values = form.problem.sample_values
     where = " at " + ", ".join(f"{name} = {value}" for name, value in values.items()) if values else ""

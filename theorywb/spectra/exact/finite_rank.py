@@ -122,7 +122,7 @@ class FiniteRankForm(ClosedForm):
         return self.rank * sp.log(Z) + (sp.log(sp.Mul(*tops)) if len(tops) == len(self._blocks) else 0)
 
     @cached_property
-    def pairs(self) -> list[tuple[sp.Expr, sp.Expr]]:
+    def eigenpairs(self) -> list[tuple[sp.Expr, sp.Expr]]:
         """All the eigenpairs, in no order, if the blocks have at most two rows and the formulas are short."""
         if any(len(group) > 2 for group in self._operator.connected_components()):
             return []
@@ -143,17 +143,17 @@ class FiniteRankForm(ClosedForm):
         return pairs
 
     @cached_property
-    def descending(self) -> list[tuple[sp.Expr, sp.Expr]]:
+    def descending_eigenpairs(self) -> list[tuple[sp.Expr, sp.Expr]]:
         """The eigenpairs in order, if the order is the same for all values of the parameters."""
-        if not self.pairs or len(self._blocks) == 1:
-            return self.pairs
+        if not self.eigenpairs or len(self._blocks) == 1:
+            return self.eigenpairs
         values = self.problem.sample_values
-        pairs = sorted(self.pairs, key=lambda pair: -sp.re(pair[0].xreplace(values).evalf(40)))
+        pairs = sorted(self.eigenpairs, key=lambda pair: -sp.re(pair[0].xreplace(values).evalf(40)))
         gaps = (a[0] - b[0] for a, b in zip(pairs, pairs[1:], strict=False))
         return pairs if all(sp.factor_terms(gap).is_nonnegative for gap in gaps) else []
 
     def _indexed(self, part: int) -> sp.Expr | None:
-        cases = [(pair[part], sp.Eq(INDEX, k)) for k, pair in enumerate(self.descending)]
+        cases = [(pair[part], sp.Eq(INDEX, k)) for k, pair in enumerate(self.descending_eigenpairs)]
         return sp.Piecewise(*cases, (0, True)) if cases else None
 
     @property
@@ -161,7 +161,7 @@ class FiniteRankForm(ClosedForm):
         return self._indexed(0)
 
     def levels(self, count: int, bits: int) -> list[Level] | None:
-        formulas = [level for level, _ in self.descending[:count]]
+        formulas = [level for level, _ in self.descending_eigenpairs[:count]]
         if not formulas:
             return None
         return [(value, 1) for value in Sharpener()(lambda: [complex_ball(level).real for level in formulas], bits)]

@@ -25,14 +25,14 @@ _T = sp.Dummy("t", real=True)
 
 
 @dataclass(frozen=True)
-class Bell:
+class ExpQuadratic:
     """factor · exp(exponent), with an exponent that is quadratic in X and Y."""
 
     factor: sp.Expr
     exponent: sp.Expr
 
     @staticmethod
-    def of(expr: sp.Expr, what: str) -> Bell:
+    def of(expr: sp.Expr, what: str) -> ExpQuadratic:
         factor, exponent = sp.S.One, sp.S.Zero
         for part in sp.Mul.make_args(sp.factor_terms(expr) if expr.is_Add else expr):
             base, power = part.as_base_exp()
@@ -45,18 +45,20 @@ class Bell:
         scaled = algebra.coefficients(exponent.xreplace({X: _T * X, Y: _T * Y}), _T)
         if scaled is None or len(scaled) > 3:
             raise NoClosedFormError(f"the {what} is not the exponential of a quadratic")
-        return Bell(factor, sp.expand(exponent))
+        return ExpQuadratic(factor, sp.expand(exponent))
 
-    def __mul__(self, other: Bell) -> Bell:
-        return Bell(self.factor * other.factor, self.exponent + other.exponent)
+    def __mul__(self, other: ExpQuadratic) -> ExpQuadratic:
+        return ExpQuadratic(self.factor * other.factor, self.exponent + other.exponent)
 
-    def at(self, values: dict[sp.Symbol, sp.Expr]) -> Bell:
-        return Bell(self.factor.xreplace(values), self.exponent.xreplace(values))
+    def at(self, values: dict[sp.Symbol, sp.Expr]) -> ExpQuadratic:
+        return ExpQuadratic(self.factor.xreplace(values), self.exponent.xreplace(values))
 
-    def integral(self, variable: sp.Symbol) -> Bell:
+    def integral(self, variable: sp.Symbol) -> ExpQuadratic:
         """Over the whole line, by completing the square."""
         constant, slope, curvature = (self.exponent.diff(variable, j).xreplace({variable: 0}) for j in range(3))
-        return Bell(self.factor * sp.sqrt(sp.pi) / sp.sqrt(-curvature / 2), constant - slope**2 / (2 * curvature))
+        return ExpQuadratic(
+            self.factor * sp.sqrt(sp.pi) / sp.sqrt(-curvature / 2), constant - slope**2 / (2 * curvature)
+        )
 
     @property
     def expr(self) -> sp.Expr:
@@ -68,28 +70,31 @@ class GaussianForm(ClosedForm):
     family = "Gaussian kernels"
 
     problem: Problem
-    kernel: Bell
-    density: Bell
+    kernel: ExpQuadratic
+    density: ExpQuadratic
 
     @classmethod
     def recognise(cls, problem: Problem) -> GaussianForm:
         if (problem.density.lower, problem.density.upper) != (-sp.oo, sp.oo):
             raise NoClosedFormError("the inputs are not on the whole line")
-        kernel, density = Bell.of(problem.kernel.expr, "kernel"), Bell.of(problem.density.shape.expr, "density")
+        kernel, density = (
+            ExpQuadratic.of(problem.kernel.expr, "kernel"),
+            ExpQuadratic.of(problem.density.shape.expr, "density"),
+        )
         if kernel.exponent.diff(X, Y) == 0:
             raise NoClosedFormError("the kernel has rank one")
         if problem.density.normalize and not problem.density.unit:
             mass = density.integral(X)
-            density *= Bell(1 / mass.factor, -mass.exponent)
+            density *= ExpQuadratic(1 / mass.factor, -mass.exponent)
         return cls(problem, kernel, density)
 
     @cached_property
-    def symmetric(self) -> Bell:
+    def symmetric_kernel(self) -> ExpQuadratic:
         """√f(x) K(x, y) √f(y), which has the eigenfunctions φ√f, in coordinates whose origin is its peak."""
         whole = self._uncentred.xreplace({X: X + self.centre, Y: Y + self.centre})
         quadratic = sum(whole.diff(a, b) * a * b / 2 for a in (X, Y) for b in (X, Y))
         peak = algebra.factor(whole.xreplace({X: 0, Y: 0}))
-        return Bell(self.kernel.factor * self.density.factor * sp.exp(peak), sp.expand(quadratic))
+        return ExpQuadratic(self.kernel.factor * self.density.factor * sp.exp(peak), sp.expand(quadratic))
 
     @property
     def _uncentred(self) -> sp.Expr:
@@ -101,39 +106,39 @@ class GaussianForm(ClosedForm):
         return algebra.factor(-slope.xreplace({X: 0}) / slope.diff(X))
 
     @cached_property
-    def _ground(self) -> Bell:
+    def _ground(self) -> ExpQuadratic:
         """The image of exp(−cx² + tx)."""
-        return (self.symmetric * Bell(sp.S.One, -_C * Y**2 + _T * Y)).integral(Y)
+        return (self.symmetric_kernel * ExpQuadratic(sp.S.One, -_C * Y**2 + _T * Y)).integral(Y)
 
     @cached_property
-    def width(self) -> sp.Expr:
+    def gaussian_rate(self) -> sp.Expr:
         """The positive c for which exp(−cx²) keeps its width. The condition has the form c² = constant."""
         condition = (self._ground.exponent.diff(X, 2) / 2 + _C).as_numer_denom()[0]
         return sp.sqrt(algebra.factor(-2 * condition.xreplace({_C: 0}) / condition.diff(_C, 2)))
 
     @cached_property
     def _top(self) -> sp.Expr:
-        return sp.factor_terms(sp.together(self._ground.factor.xreplace({_C: self.width})))
+        return sp.factor_terms(sp.together(self._ground.factor.xreplace({_C: self.gaussian_rate})))
 
     @cached_property
     def ratio(self) -> sp.Expr:
         """The factor by which the operator shrinks t, and so each power of x relative to the one before."""
-        return sp.factor_terms(sp.together(self._ground.exponent.diff(X, _T).xreplace({_C: self.width})))
+        return sp.factor_terms(sp.together(self._ground.exponent.diff(X, _T).xreplace({_C: self.gaussian_rate})))
 
     @property
     def eigenvalues(self) -> sp.Expr:
         return self._top * sp.Pow(self.ratio, INDEX, evaluate=False)
 
     @cached_property
-    def _envelope(self) -> Bell:
+    def _envelope(self) -> ExpQuadratic:
         """φ₀."""
-        exponent = -self.width * (X - self.centre) ** 2 - self.density.exponent / 2
-        mass = Bell(self.density.factor, -2 * self.width * X**2).integral(X).factor
-        return Bell(1 / sp.sqrt(mass), exponent)
+        exponent = -self.gaussian_rate * (X - self.centre) ** 2 - self.density.exponent / 2
+        mass = ExpQuadratic(self.density.factor, -2 * self.gaussian_rate * X**2).integral(X).factor
+        return ExpQuadratic(1 / sp.sqrt(mass), exponent)
 
     @property
     def _argument(self) -> sp.Expr:
-        return sp.sqrt(2 * self.width) * (X - self.centre)
+        return sp.sqrt(2 * self.gaussian_rate) * (X - self.centre)
 
     @cached_property
     def eigenfunctions(self) -> sp.Expr:
@@ -157,9 +162,9 @@ class GaussianForm(ClosedForm):
 
     def residuals(self) -> list[sp.Expr]:
         """exp(2ξt − t²) = Σ H_k(ξ)tᵏ/k!, so one integral covers every k: it must come back times λ₀, with qt for t."""
-        generating = self._envelope * Bell(sp.S.One, 2 * self._argument * _T - _T**2)
+        generating = self._envelope * ExpQuadratic(sp.S.One, 2 * self._argument * _T - _T**2)
         image = (self.kernel * (self.density * generating).at({X: Y})).integral(Y)
-        expected = generating.at({_T: self.ratio * _T}) * Bell(self._top, sp.S.Zero)
+        expected = generating.at({_T: self.ratio * _T}) * ExpQuadratic(self._top, sp.S.Zero)
         gap = image.exponent - expected.exponent
         varying = [gap.diff(*by).xreplace({X: 0, _T: 0}) for by in ((X,), (_T,), (X, X), (X, _T), (_T, _T))]
         level = image.factor / expected.factor

@@ -32,7 +32,7 @@ class _Probe:
     dominant: bool
 
 
-class Zeros:
+class DeterminantZeros:
     """The zeros of F above `floor`, below which there is none, each with a relative error of 2^−bits."""
 
     def __init__(self, function: Callable[[acb], acb], floor: arb, bits: int) -> None:

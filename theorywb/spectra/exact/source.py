@@ -24,7 +24,7 @@ from theorywb.spectra.core.source import DecayHints, Measure, Source, Stage
 from theorywb.spectra.core.tail import Leftover, Request
 from theorywb.spectra.exact.closed_form import ClosedForm
 from theorywb.spectra.exact.precision import Sharpener, bits_for
-from theorywb.spectra.exact.roots import Zeros
+from theorywb.spectra.exact.roots import DeterminantZeros
 from theorywb.spectra.given.source import FormulaSource
 
 _EIGENFUNCTION_BITS = 128
@@ -41,7 +41,7 @@ class ExactSource(Source):
     def __init__(self, form: ClosedForm, solver: Callable[[Problem], Source]) -> None:
         self.form, self.problem, self._make_solver = form, form.problem, solver
         self._sharpen = Sharpener()
-        self._zeros: dict[int, Zeros] = {}
+        self._zeros: dict[int, DeterminantZeros] = {}
 
     @cached_property
     def _solver(self) -> Source:
@@ -153,10 +153,10 @@ class ExactSource(Source):
         with ctx.workprec(bits + 32):
             return [(1 / zero, repeats) for zero, repeats in zeros]
 
-    def _zeros_to(self, bits: int) -> Zeros:
+    def _zeros_to(self, bits: int) -> DeterminantZeros:
         if bits not in self._zeros:
             with ctx.workprec(64):
-                self._zeros[bits] = Zeros(
+                self._zeros[bits] = DeterminantZeros(
                     lambda t: self._sample.determinant_ball(-t), (1 / self._ceiling).lower(), bits
                 )
         return self._zeros[bits]

@@ -20,8 +20,8 @@ from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import X, Z
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.head import Level
-from theorywb.spectra.exact.bessel.solutions import Jet, Solution, elementary, jet_at, total, wronskian
-from theorywb.spectra.exact.bessel.structure import Factors, Law, laws
+from theorywb.spectra.exact.bessel.solutions import EndSolution, Jet, elementary, jet_at, sum_of_terms, wronskian
+from theorywb.spectra.exact.bessel.structure import DensityPiece, KernelFactors, laws
 from theorywb.spectra.exact.closed_form import ClosedForm
 from theorywb.spectra.exact.complex_balls import complex_ball
 from theorywb.spectra.exact.precision import Sharpener
@@ -34,41 +34,41 @@ class BesselForm(ClosedForm):
     family = "Bessel and Airy functions"
 
     problem: Problem
-    kernel: Factors
-    laws: list[Law]
-    left: Solution
-    right: Solution
+    kernel: KernelFactors
+    pieces: list[DensityPiece]
+    left: EndSolution
+    right: EndSolution
 
     @classmethod
     def recognise(cls, problem: Problem) -> BesselForm:
         pieces = laws(problem)
-        kernel = Factors.of(problem)
-        return cls(problem, kernel, pieces, Solution(kernel, pieces[0], 1), Solution(kernel, pieces[-1], -1))
+        kernel = KernelFactors.of(problem)
+        return cls(problem, kernel, pieces, EndSolution(kernel, pieces[0], 1), EndSolution(kernel, pieces[-1], -1))
 
     @cached_property
-    def solved(self) -> list[Solution]:
+    def followed(self) -> list[EndSolution]:
         """Those that are followed across the interval: away from a singular end, the way that rounding errors fade."""
-        return [side for side in (self.left, self.right) if side.law.direction == side.inward]
+        return [side for side in (self.left, self.right) if side.piece.direction == side.inward]
 
     @property
-    def meeting(self) -> sp.Expr:
+    def meeting_point(self) -> sp.Expr:
         """The point where the Wronskian is taken."""
-        return self.left.law.upper if self.left in self.solved else self.left.end
+        return self.left.piece.upper if self.left in self.followed else self.left.end
 
     @cached_property
     def jets(self) -> list[Jet]:
-        jets = (side.jet if side in self.solved else elementary(side.factor) for side in (self.left, self.right))
-        return [jet_at(jet, self.meeting) for jet in jets]
+        jets = (side.jet if side in self.followed else elementary(side.factor) for side in (self.left, self.right))
+        return [jet_at(jet, self.meeting_point) for jet in jets]
 
     @cached_property
     def determinant(self) -> sp.Expr:
-        return total((c / self.kernel.c, special) for c, special in wronskian(*reversed(self.jets)))
+        return sum_of_terms((c / self.kernel.c, special) for c, special in wronskian(*reversed(self.jets)))
 
     @cached_property
     def expansion(self) -> sp.Expr:
         """By the Liouville–Green approximation, with the amplitude that each end gives its solution."""
         (first, p), (second, q) = self.left.amplitude, self.right.amplitude
-        length = sp.sqrt(self.kernel.c) * sp.Add(*(law.direction * law.across(law.phase) for law in self.laws))
+        length = sp.sqrt(self.kernel.c) * sp.Add(*(law.direction * law.across(law.phase) for law in self.pieces))
         constant = sp.expand_log(sp.log(sp.powsimp(sp.factor_terms(first * second / (2 * self.kernel.c)))))
         return sp.factor_terms(length) * sp.sqrt(Z) + factor(p + q) * sp.log(Z) + constant
 
@@ -84,8 +84,8 @@ class BesselForm(ClosedForm):
     @cached_property
     def _formulas(self) -> tuple[list[sp.Expr], dict[int, sp.Expr]]:
         """Both solutions and their slopes at the meeting point; and those that are followed, as functions of X."""
-        met = [total(terms) for jet in self.jets for terms in jet]
-        return met, {side.inward: total(side.jet[0]) for side in self.solved}
+        met = [sum_of_terms(terms) for jet in self.jets for terms in jet]
+        return met, {side.inward: sum_of_terms(side.jet[0]) for side in self.followed}
 
     def _eigenfunction(self, x: np.ndarray, eigenvalue: arb) -> list[acb]:
         """Its values as real parts. The imaginary parts hold its scale, against which their accuracy is then judged."""
@@ -107,10 +107,10 @@ class BesselForm(ClosedForm):
         ends = [balls(side.end) for side in (self.left, self.right)]
         margin = (margin + sum(2**16 * end.rad() for end in ends)).mid() * arb(2) ** (ctx.prec // 4)
         first, last = (ends[0] + margin).mid(), (ends[1] - margin).mid()
-        scale, meeting = 1 / balls(sp.Add(*(law.mass for law in self.laws))).sqrt(), float(self.meeting)
+        scale, meeting = 1 / balls(sp.Add(*(law.mass for law in self.pieces))).sqrt(), float(self.meeting_point)
         values = []
         for point in x:
-            side = self.solved[-1 if point > meeting else 0].inward
+            side = self.followed[-1 if point > meeting else 0].inward
             inside = first if first > point else last if last < point else arb(point)
             values.append(acb(weights[side] * complex_ball(functions[side], known | {X: acb(inside)}).real, scale))
         return values

@@ -16,13 +16,13 @@ from theorywb.algebra.exact import is_zero
 from theorywb.base.errors import NoClosedFormError
 from theorywb.formulas.exponents import held
 from theorywb.formulas.symbols import X, Z
-from theorywb.spectra.exact.bessel.structure import Factors, Law, at
+from theorywb.spectra.exact.bessel.structure import DensityPiece, KernelFactors, at_point
 
 Terms = list[tuple[sp.Expr, sp.Expr]]  # each a coefficient, and the product of special functions that it multiplies
 Jet = tuple[Terms, Terms]  # a function and its derivative
 
 
-def total(terms: Iterable[tuple[sp.Expr, sp.Expr]]) -> sp.Expr:
+def sum_of_terms(terms: Iterable[tuple[sp.Expr, sp.Expr]]) -> sp.Expr:
     """The sum, with one coefficient for each product."""
     sums: dict[sp.Expr, sp.Expr] = {}
     for coefficient, special in terms:
@@ -39,7 +39,7 @@ def wronskian(first: Jet, second: Jet) -> Terms:
 
 
 def jet_at(jet: Jet, point: sp.Expr) -> Jet:
-    function, slope = ([(at(c, point), at(special, point)) for c, special in terms] for terms in jet)
+    function, slope = ([(at_point(c, point), at_point(special, point)) for c, special in terms] for terms in jet)
     return function, slope
 
 
@@ -48,26 +48,26 @@ def elementary(function: sp.Expr) -> Jet:
 
 
 @dataclass(frozen=True)
-class Solution:
+class EndSolution:
     """From the lower end if `inward` is 1, where it agrees with u; from the upper end and with v if it is −1.
 
     If it `oscillates`, Z stands for −z, and the Bessel functions are J and Y.
     """
 
-    kernel: Factors
-    law: Law
+    kernel: KernelFactors
+    piece: DensityPiece
     inward: int
     oscillates: bool = False
 
     def __post_init__(self) -> None:
-        if self.law.root is not None and self.kernel.a != 0 and self.law.exponent != 1:
+        if self.piece.root is not None and self.kernel.a != 0 and self.piece.exponent != 1:
             raise NoClosedFormError("a kernel with exponential factors needs a linear or an exponential density")
         if self.end.is_infinite and not is_zero(self.factor.diff(X) - self.inward * self.kernel.a * self.factor):
             raise NoClosedFormError("the kernel's factor grows towards the infinite end")
 
     @property
     def end(self) -> sp.Expr:
-        return self.law.lower if self.inward == 1 else self.law.upper
+        return self.piece.lower if self.inward == 1 else self.piece.upper
 
     @property
     def factor(self) -> sp.Expr:
@@ -75,29 +75,29 @@ class Solution:
 
     @property
     def is_airy(self) -> bool:
-        linear = self.law.root is not None and self.law.exponent == 1
-        return linear and (self.kernel.a != 0 or not self.law.is_singular(self.end))
+        linear = self.piece.root is not None and self.piece.exponent == 1
+        return linear and (self.kernel.a != 0 or not self.piece.is_singular(self.end))
 
     @cached_property
     def argument(self) -> sp.Expr:
         """That of the Bessel functions, ∫√(zcf)."""
-        return sp.sqrt(Z) * sp.sqrt(self.kernel.c) * self.law.phase
+        return sp.sqrt(Z) * sp.sqrt(self.kernel.c) * self.piece.phase
 
     @property
     def order(self) -> sp.Expr:
-        law = self.law
+        law = self.piece
         return held(2 * law.direction * self.kernel.a / law.exponent if law.root is None else 1 / (law.exponent + 2))
 
     @cached_property
     def _growth(self) -> sp.Expr:
         """The derivative of the logarithm of the argument."""
-        law = self.law
+        law = self.piece
         return law.exponent / 2 if law.root is None else (law.exponent + 2) / (X - law.root) / 2
 
     @cached_property
     def basis(self) -> tuple[Jet, Jet, sp.Expr]:
         """Two solutions and their Wronskian. One grows with z and the other decays, so their products do not cancel."""
-        law = self.law
+        law = self.piece
         if self.is_airy:
             rate = sp.cbrt(Z) * sp.cbrt(self.kernel.c * law.scale) * (-1 if self.oscillates else 1)
             t, slope = rate * law.distance + self.kernel.a**2 / rate**2, law.side * rate
@@ -117,20 +117,20 @@ class Solution:
         return first, second, constant * (-2 / sp.pi if self.oscillates else 1)
 
     @cached_property
-    def limits(self) -> list[tuple[sp.Expr, sp.Expr]]:
+    def singular_parts(self) -> list[tuple[sp.Expr, sp.Expr]]:
         """At a singular end, the e and μ of ψ = Σ e(x)·₀F₁(; 1 + μ; w²/4), the largest at large z first."""
         if self.end.is_infinite:
-            return [(self.factor, self.order * (1 if self.law.root is None else -1))]
-        start, slope = at(self.factor, self.end), at(self.factor.diff(X), self.end)
+            return [(self.factor, self.order * (1 if self.piece.root is None else -1))]
+        start, slope = at_point(self.factor, self.end), at_point(self.factor.diff(X), self.end)
         parts = [(start, -self.order), (slope * (X - self.end), self.order)]
         return [(e, algebra.factor(mu)) for e, mu in parts if not is_zero(e)]
 
     @cached_property
     def jet(self) -> Jet:
-        if self.law.is_singular(self.end) and not self.is_airy:
+        if self.piece.is_singular(self.end) and not self.is_airy:
             w, (kind, sign) = self.argument, (sp.besselj, -1) if self.oscillates else (sp.besseli, 1)
             function, slope = [], []
-            for e, mu in self.limits:
+            for e, mu in self.singular_parts:
                 front, bessel = sp.gamma(algebra.factor(1 + mu)) * (w / 2) ** -mu, kind(mu, w)
                 function.append((e * front, bessel))
                 if self.end.is_finite and e.has(X):  # by the recurrence that lowers the order, one term is left
@@ -149,14 +149,14 @@ class Solution:
     @property
     def amplitude(self) -> tuple[sp.Expr, sp.Expr]:
         """The m and p of ψ ~ ½ m zᵖ (zcf)^(−1/4) exp ∫√(zcf), for large z."""
-        law, quarter = self.law, sp.Rational(1, 4)
+        law, quarter = self.piece, sp.Rational(1, 4)
         fourth_root = (self.kernel.c * law.density) ** quarter
         if law.is_singular(self.end):
-            (e, mu), w = self.limits[0], self.argument.xreplace({Z: 1})
+            (e, mu), w = self.singular_parts[0], self.argument.xreplace({Z: 1})
             constant = (
                 fourth_root * e * sp.gamma(algebra.factor(1 + mu)) * (w / 2) ** (-mu - sp.S.Half) / sp.sqrt(sp.pi)
             )
-            return at(constant, sp.S.Zero if law.root is None else law.root + law.side), -mu / 2
-        if is_zero(at(self.factor, self.end)):
-            return at(self.inward * self.factor.diff(X) / fourth_root, self.end), -quarter
-        return at(self.factor * fourth_root, self.end), quarter
+            return at_point(constant, sp.S.Zero if law.root is None else law.root + law.side), -mu / 2
+        if is_zero(at_point(self.factor, self.end)):
+            return at_point(self.inward * self.factor.diff(X) / fourth_root, self.end), -quarter
+        return at_point(self.factor * fourth_root, self.end), quarter

@@ -18,7 +18,7 @@ _OTHER_DENSITY = "the density is not a power of a linear function, nor an expone
 _OTHER_KERNEL = "the kernel is not u(min)v(max) with linear factors, or with exponential ones of one rate"
 
 
-def at(expr: sp.Expr, point: sp.Expr) -> sp.Expr:
+def at_point(expr: sp.Expr, point: sp.Expr) -> sp.Expr:
     return substituted(expr, {X: point})
 
 
@@ -32,7 +32,7 @@ def _sign(expr: sp.Expr, problem: Problem) -> int:
 
 
 @dataclass(frozen=True)
-class Factors:
+class KernelFactors:
     """K = u(min)v(max), where u″ = a²u, v″ = a²v and u′v − uv′ = c."""
 
     u: sp.Expr
@@ -41,7 +41,7 @@ class Factors:
     c: sp.Expr
 
     @staticmethod
-    def of(problem: Problem) -> Factors:
+    def of(problem: Problem) -> KernelFactors:
         terms = _kernel_terms(problem)
         first, second = _two_modes(terms)
         matrix = sp.Matrix([[terms.get((i, j), 0) for j in (first, second)] for i in (first, second)])
@@ -51,10 +51,10 @@ class Factors:
         basis = [value(mode, X) for mode in (first, second)]
         u = sp.Add(*(factor(matrix[row, j] / matrix[row, column]) * basis[j] for j in (0, 1)))
         v = sp.factor_terms(matrix[:, column].dot(basis))
-        c = _tidy(sp.expand(at(u.diff(X) * v - u * v.diff(X), sp.S.Zero)))
+        c = _tidy(sp.expand(at_point(u.diff(X) * v - u * v.diff(X), sp.S.Zero)))
         if c == 0:
             raise NoClosedFormError("the kernel has no kink on the diagonal")
-        return Factors(u, v, first[1] * _sign(first[1], problem), c)
+        return KernelFactors(u, v, first[1] * _sign(first[1], problem), c)
 
 
 def _kernel_terms(problem: Problem) -> Terms:
@@ -76,7 +76,7 @@ def _two_modes(terms: Terms) -> list[Mode]:
 
 
 @dataclass(frozen=True)
-class Law:
+class DensityPiece:
     """f = scale·t^exponent, or without a `root` f = scale·exp(exponent·x), between two ends.
 
     The distance t = side·(x − root) is positive. The integral of √f is ±`phase`, which is positive, and which grows
@@ -92,21 +92,23 @@ class Law:
     upper: sp.Expr
 
     @staticmethod
-    def of(shape: sp.Expr, lower: sp.Expr, upper: sp.Expr, problem: Problem) -> Law:
+    def of(shape: sp.Expr, lower: sp.Expr, upper: sp.Expr, problem: Problem) -> DensityPiece:
         """From f′/f, which is a constant for an exponential, and exponent/(x − root) for a power."""
         top, bottom = _logarithmic_derivative(shape).as_numer_denom()
         if top == 0 or top.has(X) or bottom.diff(X).has(X):
             raise NoClosedFormError("the density is uniform" if top == 0 else _OTHER_DENSITY)
         if not bottom.has(X):
-            return Law(at(shape, sp.S.Zero), top / bottom, None, 1, _sign(top / bottom, problem), lower, upper)
-        exponent, root = factor(top / bottom.diff(X)), factor(-at(bottom, sp.S.Zero) / bottom.diff(X))
+            return DensityPiece(
+                at_point(shape, sp.S.Zero), top / bottom, None, 1, _sign(top / bottom, problem), lower, upper
+            )
+        exponent, root = factor(top / bottom.diff(X)), factor(-at_point(bottom, sp.S.Zero) / bottom.diff(X))
         side = _sign(upper - root, problem) or -1
         if _sign(lower - root, problem) == -side:
             raise NoClosedFormError("the density has a zero or a pole inside the interval")
         if exponent == -2:
             raise NoClosedFormError("an inverse square leads to Euler's equation, not to Bessel's")
-        scale = _tidy(sp.expand_func(at(shape, root + side)))
-        return Law(scale, exponent, root, side, side * _sign(exponent + 2, problem), lower, upper)
+        scale = _tidy(sp.expand_func(at_point(shape, root + side)))
+        return DensityPiece(scale, exponent, root, side, side * _sign(exponent + 2, problem), lower, upper)
 
     @property
     def distance(self) -> sp.Expr:
@@ -129,7 +131,9 @@ class Law:
 
     def across(self, primitive: sp.Expr) -> sp.Expr:
         """The change from end to end of a function that is 0 at a singular end."""
-        start, stop = (sp.S.Zero if self.is_singular(end) else at(primitive, end) for end in (self.lower, self.upper))
+        start, stop = (
+            sp.S.Zero if self.is_singular(end) else at_point(primitive, end) for end in (self.lower, self.upper)
+        )
         return stop - start
 
     @property
@@ -167,17 +171,17 @@ def _smooth_pieces(problem: Problem) -> tuple[list[sp.Expr], list[sp.Expr]]:
     shapes = [shape]
     if kinks:
         inner = kinks[0].args[0] * _sign(slopes[0], problem)
-        centre = factor(-at(inner, sp.S.Zero) / inner.diff(X))
+        centre = factor(-at_point(inner, sp.S.Zero) / inner.diff(X))
         sides = [side for side, end in zip((-1, 1), ends, strict=True) if _sign(end - centre, problem) == side]
         shapes = [shape.xreplace({kinks[0]: side * inner}) for side in sides]
         ends[1:1] = [centre] * (len(sides) - 1)
     return shapes, ends
 
 
-def laws(problem: Problem) -> list[Law]:
+def laws(problem: Problem) -> list[DensityPiece]:
     """The law of the density, or the two that meet at its peak, as those of a Laplace density do."""
     density, (shapes, ends) = problem.density, _smooth_pieces(problem)
-    found = [Law.of(part, ends[i], ends[i + 1], problem) for i, part in enumerate(shapes)]
+    found = [DensityPiece.of(part, ends[i], ends[i + 1], problem) for i, part in enumerate(shapes)]
     if len(found) == 2 and ([law.direction for law in found] != [1, -1] or found[0].is_singular(ends[1])):
         raise NoClosedFormError("the density has a kink that is not a peak between two such laws")
     if density.unit or not density.normalize:

@@ -18,7 +18,7 @@ class BallSystem:
     def __init__(self, system: GreensSystem) -> None:
         self.length, self.density = complex_ball(system.length), complex_ball(system.density)
         self._modes = [(power, complex_ball(rate)) for power, rate in system.modes]
-        self._extra = [(power, complex_ball(rate)) for power, rate in system.extra]
+        self._extra = [(power, complex_ball(rate)) for power, rate in system.extra_modes]
         self._even = [
             (complex_ball(p), complex_ball(n))
             for p, n in zip(system.denominator[::2], system.numerator[::2], strict=True)
@@ -26,7 +26,7 @@ class BallSystem:
         # Transposed, so that each solution of the differential equation has a row.
         self._matrix = _matrix(system.coefficients)
         self._transpose = self._matrix.transpose()
-        self._images = [_matrix(part.T) for part in system.extra_images] if system.extra else []
+        self._images = [_matrix(part.T) for part in system.extra_images] if system.extra_modes else []
 
     def determinant(self, z: acb) -> acb:
         _, whole, volterra = self._rows(z)

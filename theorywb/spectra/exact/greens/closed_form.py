@@ -21,7 +21,7 @@ from theorywb.spectra.exact.closed_form import ClosedForm
 from theorywb.spectra.exact.complex_balls import complex_ball
 from theorywb.spectra.exact.greens import formulas
 from theorywb.spectra.exact.greens.balls import BallSystem, Function, function_values
-from theorywb.spectra.exact.greens.formulas import Explicit, W, mirrored, polynomial
+from theorywb.spectra.exact.greens.formulas import ExplicitDeterminant, W, mirrored, polynomial_at
 from theorywb.spectra.exact.greens.system import GreensSystem, S
 from theorywb.spectra.exact.precision import Sharpener
 
@@ -39,16 +39,16 @@ class GreensForm(ClosedForm):
         return cls(problem, GreensSystem.of(problem))
 
     @cached_property
-    def explicit(self) -> Explicit | None:
+    def explicit(self) -> ExplicitDeterminant | None:
         with suppress(TooLargeError):
-            return Explicit.of(self.system)
+            return ExplicitDeterminant.of(self.system)
         return None
 
     @cached_property
     def _exponents(self) -> list[sp.Expr]:
         """One of each pair ±s: a radical, or else a function of Z that the derivation defines."""
         named = [sp.Function(f"s_{j + 1}")(Z) for j in range(self.system.order // 2)]
-        return formulas.exponents(self.system) or named
+        return formulas.exponents_in_radicals(self.system) or named
 
     @cached_property
     def determinant(self) -> sp.Expr:
@@ -61,8 +61,11 @@ class GreensForm(ClosedForm):
         formula = self.determinant
         if not formula.has(sp.Determinant):
             return super().determinant_at(values)
-        if formulas.exponents(self.system) is None:
-            even = [self.symbol.coeff(S, i).xreplace(values).evalf(120) for i in range(self.system.order, -1, -2)]
+        if formulas.exponents_in_radicals(self.system) is None:
+            even = [
+                self.characteristic_polynomial.coeff(S, i).xreplace(values).evalf(120)
+                for i in range(self.system.order, -1, -2)
+            ]
             squares = sp.Poly(even, S).nroots(100, maxsteps=2000)
             values = values | {s: sp.sqrt(square) for s, square in zip(self._exponents, squares, strict=True)}
         with ctx.workprec(1024):
@@ -70,14 +73,16 @@ class GreensForm(ClosedForm):
             return sp.Float(ball_estimate(complex_ball(formula, known).real).value, 30)
 
     @cached_property
-    def symbol(self) -> sp.Expr:
+    def characteristic_polynomial(self) -> sp.Expr:
         """P(S) + ZN(S)."""
-        return polynomial([p + Z * n for p, n in zip(self.system.denominator, self.system.numerator, strict=True)], S)
+        return polynomial_at(
+            [p + Z * n for p, n in zip(self.system.denominator, self.system.numerator, strict=True)], S
+        )
 
     @cached_property
     def expansion(self) -> sp.Expr:
         """The exponents that grow with Z are the roots of s^p ± cZ, and D starts with L times those on the right."""
-        index, kink = next((i, kink) for i, kink in enumerate(self.system.kinks) if kink != 0)
+        index, kink = next((i, kink) for i, kink in enumerate(self.system.derivative_jumps) if kink != 0)
         p = index + 1
         leading = self.system.length * sp.root(factor((-1) ** (p // 2) * kink), p) / sp.sin(sp.pi / p)
         lower = None
@@ -96,17 +101,17 @@ class GreensForm(ClosedForm):
         return factor(-1 / self.explicit.z.xreplace({W: sp.I * W})).xreplace({W: self._frequencies})
 
     @cached_property
-    def conditions(self) -> sp.Matrix | None:
+    def boundary_conditions(self) -> sp.Matrix | None:
         with suppress(TooLargeError):
-            return None if self.system.extra else formulas.local_conditions(self.system)
+            return None if self.system.extra_modes else formulas.local_conditions(self.system)
         return None
 
     @cached_property
     def eigenfunctions(self) -> sp.Expr | None:
         """The combination of cos ω(x − a) and sin ω(x − a) that meets a boundary condition at a, normalised."""
-        if self._frequencies is None or self.conditions is None:
+        if self._frequencies is None or self.boundary_conditions is None:
             return None
-        row = next((row for row in self.conditions.tolist() if row[2] == row[3] == 0), None)
+        row = next((row for row in self.boundary_conditions.tolist() if row[2] == row[3] == 0), None)
         if row is None:
             return None
         system, angle = self.system, sp.expand(self._frequencies * self.system.length)

@@ -18,12 +18,12 @@ MAX_EXPLICIT_MODES = 5
 _LONGEST_SYMBOL = 100  # terms of P + ZN; the radicals of a longer one are too long to help a reader
 
 
-def polynomial(coefficients: list[sp.Expr], at: sp.Expr) -> sp.Expr:
+def polynomial_at(coefficients: list[sp.Expr], at: sp.Expr) -> sp.Expr:
     return sp.Add(*(factor(c) * at**i for i, c in enumerate(coefficients)))
 
 
 @dataclass(frozen=True)
-class Explicit:
+class ExplicitDeterminant:
     """det(I + zK) = Σ c(w) e^(εwL), where every exponent s is a fixed multiple of one number w.
 
     `terms` maps ε to c, which is rational in W. `w` is W in terms of Z, and `z` is Z in terms of W.
@@ -35,7 +35,7 @@ class Explicit:
     z: sp.Expr
 
     @staticmethod
-    def of(system: GreensSystem) -> Explicit | None:
+    def of(system: GreensSystem) -> ExplicitDeterminant | None:
         p, n = system.denominator, system.numerator
         if len(system.modes) > MAX_EXPLICIT_MODES:
             return None
@@ -45,8 +45,8 @@ class Explicit:
             directions, w = [1 + sp.I, 1 - sp.I, -1 + sp.I, -1 - sp.I], sp.root(factor(Z * n[0] / 4), 4)
         else:
             return None
-        z = sp.expand(-polynomial(p, directions[0] * W) / n[0])
-        start, end, volterra = system.ends([direction * W for direction in directions])
+        z = sp.expand(-polynomial_at(p, directions[0] * W) / n[0])
+        start, end, volterra = system.exponential_images([direction * W for direction in directions])
         identity, under_kernel, under_volterra = system.extra_images
         # The determinant is linear in each column, so each column gives either its part at 0 or its part at L.
         choices = list(product((0, 1), repeat=system.order))
@@ -60,7 +60,7 @@ class Explicit:
             exponent = sp.Add(*(d for d, side in zip(directions, choice, strict=True) if side))
             sums[exponent] = sums.get(exponent, 0) + determinant_ratio(matrix, scale)
         terms = {exponent: factor(total) for exponent, total in sums.items()}
-        return Explicit({exponent: c for exponent, c in terms.items() if c != 0}, system.length, w, z)
+        return ExplicitDeterminant({exponent: c for exponent, c in terms.items() if c != 0}, system.length, w, z)
 
     def waves(self) -> dict[sp.Expr, sp.Expr]:
         """The coefficient of each product of a hyperbolic and a circular function of WL."""
@@ -97,7 +97,7 @@ class Explicit:
         return power * sp.log(Z) + sp.log(constant)
 
 
-def exponents(system: GreensSystem) -> list[sp.Expr] | None:
+def exponents_in_radicals(system: GreensSystem) -> list[sp.Expr] | None:
     """One of each pair ±s of roots of P + ZN, if radicals give them."""
     half = system.order // 2
     even = [p + Z * n for p, n in zip(system.denominator[::2], system.numerator[::2], strict=True)]
@@ -119,7 +119,7 @@ def exponents(system: GreensSystem) -> list[sp.Expr] | None:
 
 def matrices(system: GreensSystem, halves: list[sp.Expr]) -> tuple[sp.ImmutableMatrix, sp.ImmutableMatrix]:
     """The two matrices whose determinants have the ratio det(I + ZK), for the exponents ±s."""
-    start, end, volterra = (column.applyfunc(_over_poles) for column in system.ends([S]))
+    start, end, volterra = (column.applyfunc(_over_poles) for column in system.exponential_images([S]))
     identity, under_kernel, under_volterra = system.extra_images
 
     def matrix(column: sp.Matrix, images: sp.Matrix) -> sp.ImmutableMatrix:
@@ -145,7 +145,7 @@ def local_conditions(system: GreensSystem) -> sp.Matrix:
     joined = moments.row_join(sp.eye(2 * order)[:, columns])
     reduced = reduced_echelon(joined, order, order)
     rows = reduced[::-1, [columns.index(j) for j in range(2 * order)]]
-    local = sp.Matrix(order, order, lambda i, j: Z * system.kinks[i - 1 - j] if j < i else int(i == j))
+    local = sp.Matrix(order, order, lambda i, j: Z * system.derivative_jumps[i - 1 - j] if j < i else int(i == j))
     return (rows * sp.diag(local, local)).applyfunc(factor)
 
 
@@ -156,7 +156,7 @@ def lower_terms(system: GreensSystem) -> sp.Expr | None:
     term of a determinant is then that of the lowest derivatives, times a Vandermonde determinant in the 1/s. None if
     the first m derivatives at the two ends are dependent, so that higher ones would be needed.
     """
-    if system.extra or any(kink != 0 for kink in system.kinks[:-1]):
+    if system.extra_modes or any(kink != 0 for kink in system.derivative_jumps[:-1]):
         return None
     half, matrix = system.order // 2, system.coefficients
     start, end = (_wronskian(system, at) for at in (sp.S.Zero, system.length))
@@ -165,7 +165,7 @@ def lower_terms(system: GreensSystem) -> sp.Expr | None:
     if ratio == 0:
         return None
     cauchy = sp.Mul(*(2 * sp.cos(sp.pi * (i - j) / system.order) for i in range(half) for j in range(half)))
-    size = factor((-1) ** half * system.kinks[-1])
+    size = factor((-1) ** half * system.derivative_jumps[-1])
     return half * sp.log(Z) / 2 + sp.log(abs(ratio) * size ** sp.Rational(half, 2) / cauchy)
 
 

@@ -88,7 +88,7 @@ class GreensSystem:
         return sum(multiplicities(self._g).values())
 
     @cached_property
-    def kinks(self) -> list[sp.Expr]:
+    def derivative_jumps(self) -> list[sp.Expr]:
         """g(0), g′(0), …: the jumps of the derivatives of fK across the diagonal."""
         return [
             factor(sp.Add(*(c * math.perm(i, p) * rate ** (i - p) for (p, rate), c in self._g.items() if p <= i)))
@@ -105,12 +105,14 @@ class GreensSystem:
     def numerator(self) -> list[sp.Expr]:
         """The coefficients of N, the polynomial part of P(s) Σ g⁽ⁱ⁾(0)/sⁱ⁺¹, padded to the length of P's."""
         return [
-            factor(sp.Add(*(p * kink for p, kink in zip(self.denominator[i + 1 :], self.kinks, strict=False))))
+            factor(
+                sp.Add(*(p * kink for p, kink in zip(self.denominator[i + 1 :], self.derivative_jumps, strict=False)))
+            )
             for i in range(self.order + 1)
         ]
 
     @cached_property
-    def extra(self) -> list[Mode]:
+    def extra_modes(self) -> list[Mode]:
         in_jump = multiplicities(self._g)
         rates = multiplicities(self.modes)
         return [(power, rate) for rate, repeats in rates.items() for power in range(repeats - in_jump.get(rate, 0))]
@@ -118,23 +120,24 @@ class GreensSystem:
     @cached_property
     def extra_images(self) -> tuple[sp.Matrix, sp.Matrix, sp.Matrix]:
         """The extra modes, and their images under K and under V, as columns of coordinates in the modes."""
-        shape = len(self.modes), len(self.extra)
+        shape = len(self.modes), len(self.extra_modes)
         images = [
             collected(
                 (exponentials.times(x, part), c * weight)
                 for (x, y), c in self.jump.items()
                 for part, weight in exponentials.primitive(exponentials.times(y, mode))
             )
-            for mode in self.extra
+            for mode in self.extra_modes
         ]
         volterra = sp.Matrix(*shape, lambda i, j: images[j].get(self.modes[i], 0))
         products = sp.Matrix(
-            *shape, lambda i, j: exponentials.integral(exponentials.times(self.modes[i], self.extra[j]), self.length)
+            *shape,
+            lambda i, j: exponentials.integral(exponentials.times(self.modes[i], self.extra_modes[j]), self.length),
         )
-        identity = sp.Matrix(*shape, lambda i, j: int(self.modes[i] == self.extra[j]))
+        identity = sp.Matrix(*shape, lambda i, j: int(self.modes[i] == self.extra_modes[j]))
         return identity, volterra + self.coefficients.T * products, volterra
 
-    def ends(self, roots: Sequence[sp.Expr]) -> tuple[sp.Matrix, sp.Matrix, sp.Matrix]:
+    def exponential_images(self, roots: Sequence[sp.Expr]) -> tuple[sp.Matrix, sp.Matrix, sp.Matrix]:
         """A, B and W, a column for each s: I + zK maps e^(sx) to z(A + Be^(sL)), and I + zV maps it to zW."""
         start, end = (
             sp.Matrix([primitives(self.modes, s, at, sp.exp) for s in roots]).T for at in (sp.S.Zero, self.length)

@@ -23,8 +23,8 @@ from theorywb.spectra.core.tail import Request
 from theorywb.spectra.exact import geometric
 from theorywb.spectra.exact.branches import below_diagonal
 from theorywb.spectra.exact.closed_form import ClosedForm
-from theorywb.spectra.exact.periodic.profile import COSINE, Profile
-from theorywb.spectra.exact.periodic.rules import Cusp, Exponential, Pole, Series
+from theorywb.spectra.exact.periodic.profile import COSINE, PeriodicProfile
+from theorywb.spectra.exact.periodic.rules import Cusp, Exponential, FourierSeries, Pole
 from theorywb.spectra.exact.periodic.sums import Harmonics, multiplicity
 from theorywb.spectra.exact.precision import Sharpener
 
@@ -35,7 +35,7 @@ class PeriodicForm(ClosedForm):
     has_logdet_ball = False
 
     problem: Problem
-    series: Series
+    series: FourierSeries
     length: sp.Expr
     mass: sp.Expr
 
@@ -51,7 +51,7 @@ class PeriodicForm(ClosedForm):
             raise NoClosedFormError("the density is not uniform")
         length = factor(density.upper - density.lower)
         mass = sp.S.One if density.normalize else factor(height * length)
-        return cls(problem, Series.of(Profile.of(kernel, length)), length, mass)
+        return cls(problem, FourierSeries.of(PeriodicProfile.of(kernel, length)), length, mass)
 
     @cached_property
     def tail(self) -> sp.Expr:
@@ -63,31 +63,31 @@ class PeriodicForm(ClosedForm):
         return sp.Add(*terms)
 
     @cached_property
-    def first(self) -> int:
+    def tail_start(self) -> int:
         """The k from which `tail` is the whole eigenvalue."""
         periods = self.series.periods
-        return 1 + max((j // periods for j in self.series.added if j % periods == 0), default=0)
+        return 1 + max((j // periods for j in self.series.added_waves if j % periods == 0), default=0)
 
     @cached_property
     def head(self) -> dict[int, sp.Expr]:
         """The other eigenvalues, by the number of cycles on the interval, without those that are plainly 0."""
-        head = {k * self.series.periods: self.tail.xreplace({INDEX: sp.Integer(k)}) for k in range(self.first)}
-        for j, part in self.series.added.items():
+        head = {k * self.series.periods: self.tail.xreplace({INDEX: sp.Integer(k)}) for k in range(self.tail_start)}
+        for j, part in self.series.added_waves.items():
             head[j] = head.get(j, sp.S.Zero) + self.mass * part / multiplicity(j)
         return {j: value for j, value in sorted(head.items()) if sp.expand_mul(value) != 0}
 
     @cached_property
     def _harmonics(self) -> Harmonics:
         pieces = (piece.weight * piece.shape.xreplace({COSINE: sp.S.One}) for piece in self.series.pieces)
-        trace = self.mass * sp.Add(*self.series.added.values(), *pieces)
+        trace = self.mass * sp.Add(*self.series.added_waves.values(), *pieces)
         envelopes = (sp.Abs(piece.weight, evaluate=False) * piece.envelope for piece in self.series.pieces)
         envelope = self.mass * sp.Add(*envelopes)
-        return Harmonics(self.head, self.tail, envelope, self.first, self.series.periods, trace)
+        return Harmonics(self.head, self.tail, envelope, self.tail_start, self.series.periods, trace)
 
     @cached_property
     def eigenvalues(self) -> sp.Expr | None:
         """Only if they are known to descend with the harmonic: for Bessel and geometric terms with positive weights."""
-        pieces, added = self.series.pieces, self.series.added
+        pieces, added = self.series.pieces, self.series.added_waves
         constant = added.get(0, sp.S.Zero)
         if added.keys() - {0} or not constant.is_nonnegative or any(isinstance(p, Cusp) or p.order for p in pieces):
             return None
@@ -106,12 +106,12 @@ class PeriodicForm(ClosedForm):
     @property
     def determinant(self) -> sp.Expr:
         head = sp.Mul(*((1 + Z * value) ** multiplicity(j) for j, value in self.head.items()))
-        return head * sp.Product((1 + Z * self.tail) ** 2, (INDEX, self.first, sp.oo))
+        return head * sp.Product((1 + Z * self.tail) ** 2, (INDEX, self.tail_start, sp.oo))
 
     @property
     def logdet(self) -> sp.Expr:
         head = sp.Add(*(multiplicity(j) * sp.log(1 + Z * value) for j, value in self.head.items()))
-        return head + 2 * sp.Sum(sp.log(1 + Z * self.tail), (INDEX, self.first, sp.oo))
+        return head + 2 * sp.Sum(sp.log(1 + Z * self.tail), (INDEX, self.tail_start, sp.oo))
 
     def determinant_at(self, values: dict[sp.Symbol, sp.Expr]) -> sp.Expr | None:
         return None
@@ -130,7 +130,7 @@ class PeriodicForm(ClosedForm):
             return sp.log(Z) ** 2 / sp.log(sp.log(Z))
         if len(pieces) == 1 and not pieces[0].order:
             head = sum(multiplicity(j) * (sp.log(Z) + sp.log(value)) for j, value in self.head.items())
-            top = self.tail.xreplace({INDEX: sp.Integer(self.first)})
+            top = self.tail.xreplace({INDEX: sp.Integer(self.tail_start)})
             return head + 2 * geometric.expansion(top, pieces[0].parameter)
         # A negative pole cannot be the slowest alone, or some coefficients would be negative.
         ratio = sp.Max(*{piece.parameter for piece in pieces if isinstance(piece, Pole)})

@@ -28,15 +28,15 @@ class _Wave(sp.Function):
 
 
 @dataclass(frozen=True)
-class Profile:
+class PeriodicProfile:
     """K = Σ added[j]·cos(jθ/periods) + Σ terms, products in COSINE = cos θ, with θ = 2π·periods·(x − y)/length."""
 
-    added: dict[int, sp.Expr]
+    added_waves: dict[int, sp.Expr]
     terms: tuple[sp.Expr, ...]
     periods: int
 
     @staticmethod
-    def of(kernel: sp.Expr, length: sp.Expr) -> Profile:
+    def of(kernel: sp.Expr, length: sp.Expr) -> PeriodicProfile:
         added: dict[int, sp.Expr] = {}
         terms = []
         for term in _distributed(_small(_in_waves(_in_phase(kernel, length)))):
@@ -53,7 +53,7 @@ class Profile:
         if max(waves.values()) > MAX_DEGREE * periods or max(added, default=0) > MAX_HARMONIC * periods:
             raise NoClosedFormError("the kernel has too high a harmonic")
         powers = {wave: sp.chebyshevt(j // periods, COSINE) for wave, j in waves.items()}
-        return Profile(added, tuple(term.xreplace(powers) for term in terms), periods)
+        return PeriodicProfile(added, tuple(term.xreplace(powers) for term in terms), periods)
 
 
 def _in_phase(kernel: sp.Expr, length: sp.Expr) -> sp.Expr:

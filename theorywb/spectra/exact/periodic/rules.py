@@ -11,13 +11,13 @@ from theorywb.algebra.exact import coefficients, divide, factor, over_poles
 from theorywb.algebra.switches import real_roots
 from theorywb.base.errors import NoClosedFormError
 from theorywb.formulas.symbols import INDEX
-from theorywb.spectra.exact.periodic.profile import COSINE, MAX_DEGREE, Profile
+from theorywb.spectra.exact.periodic.profile import COSINE, MAX_DEGREE, PeriodicProfile
 
 _P = sp.Dummy("p", positive=True)
 
 
 @dataclass(frozen=True)
-class Piece:
+class FourierPiece:
     """weight · shape(COSINE), where the shape has the Fourier `coefficient`."""
 
     weight: sp.Expr
@@ -38,7 +38,7 @@ class Piece:
         raise NotImplementedError
 
 
-class Exponential(Piece):
+class Exponential(FourierPiece):
     @property
     def shape(self) -> sp.Expr:
         return COSINE**self.order * sp.exp(self.parameter * COSINE)
@@ -54,7 +54,7 @@ class Exponential(Piece):
 
 
 @dataclass(frozen=True)
-class Pole(Piece):
+class Pole(FourierPiece):
     """A pole at cos θ = place. The parameter is the q inside the unit circle with (q + 1/q)/2 = place."""
 
     place: sp.Expr = sp.S.Zero
@@ -91,7 +91,7 @@ class Pole(Piece):
         return sp.Add(*terms)
 
 
-class Cusp(Piece):
+class Cusp(FourierPiece):
     """|sin(θ/2)|^α, with α as the parameter."""
 
     @property
@@ -115,30 +115,30 @@ class Cusp(Piece):
 
 
 @dataclass
-class Series:
+class FourierSeries:
     """A profile as a sum of pieces and of added[j]·cos(jθ/periods)."""
 
     periods: int
-    added: dict[int, sp.Expr]
-    pieces: list[Piece] = field(default_factory=list)
+    added_waves: dict[int, sp.Expr]
+    pieces: list[FourierPiece] = field(default_factory=list)
 
     @staticmethod
-    def of(profile: Profile) -> Series:
-        series = Series(profile.periods, dict(profile.added))
-        weights: dict[Piece, sp.Expr] = {}
-        variance = factor(sp.Add(*profile.added.values(), *profile.terms).xreplace({COSINE: sp.S.One}))
+    def of(profile: PeriodicProfile) -> FourierSeries:
+        series = FourierSeries(profile.periods, dict(profile.added_waves))
+        weights: dict[FourierPiece, sp.Expr] = {}
+        variance = factor(sp.Add(*profile.added_waves.values(), *profile.terms).xreplace({COSINE: sp.S.One}))
         for term in profile.terms:
             for piece in series._pieces_of(term, variance):
                 key = replace(piece, weight=sp.S.One)
                 weights[key] = weights.get(key, sp.S.Zero) + piece.weight
         pieces = (replace(piece, weight=factor(weight)) for piece, weight in weights.items())
         series.pieces = [piece for piece in pieces if piece.weight != 0]
-        series.added = {j: factor(part) for j, part in sorted(series.added.items()) if factor(part) != 0}
+        series.added_waves = {j: factor(part) for j, part in sorted(series.added_waves.items()) if factor(part) != 0}
         if not series.pieces:
             raise NoClosedFormError("the kernel has finite rank")
         return series
 
-    def _pieces_of(self, term: sp.Expr, variance: sp.Expr) -> Iterator[Piece]:
+    def _pieces_of(self, term: sp.Expr, variance: sp.Expr) -> Iterator[FourierPiece]:
         rational, rate, alpha = _three_factors(term)
         constant, rational = rational.as_independent(COSINE, as_Add=False)
         top, poles = over_poles(rational, COSINE)
@@ -159,7 +159,9 @@ class Series:
         for degree, c in _powers(polynomial):
             for j in range(degree + 1):
                 harmonic = abs(degree - 2 * j) * self.periods
-                self.added[harmonic] = self.added.get(harmonic, sp.S.Zero) + c * sp.binomial(degree, j) / 2**degree
+                self.added_waves[harmonic] = (
+                    self.added_waves.get(harmonic, sp.S.Zero) + c * sp.binomial(degree, j) / 2**degree
+                )
 
 
 def _powers(polynomial: sp.Expr) -> list[tuple[int, sp.Expr]]:
