@@ -13,11 +13,11 @@ import pytest
 import theorywb as tw
 from theorywb.base.errors import Doubt, notify
 from theorywb.output import plotting
-from theorywb.paper import evidence, margin, reproduction
+from theorywb.paper import margin, numerical_checks, reproduction
 from theorywb.paper.claims import CLAIMS
 from theorywb.paper.figures import PLATES
 from theorywb.paper.figures.priors import draw_paths
-from theorywb.paper.plate import Series, Skipped
+from theorywb.paper.plate import CurveRecorder, Skipped
 
 HOLD = """eq3 eq5 eq6 eq7 eq8 eq9 eq13 density-majorant eq16-second eq18 eps-ratio wiener-spectrum eq19 eq20 eq21 eq22
 eq23 eq24 finite-dimension slides-linear-covariance slides-predictive slides-likelihood"""
@@ -128,13 +128,13 @@ def sine_plate(shift=0.0, label="0.4454"):
     """A figure of a sine, raised by the shift, with a label."""
 
     def draw(examples):
-        series = Series("x")
+        series = CurveRecorder("x")
         x = np.linspace(0, 6, 50)
         with plotting.panels() as (figure, (panel,)):
             panel.set(ylim=(-1.5, 1.5))
             series.draw(panel, "sine", x, np.sin(x) + shift)
             panel.text(0, 1.2, label)
-        return series.of(figure)
+        return series.with_figure(figure)
 
     return replace(QUICK_PLATE, name="sine", draw=draw)
 
@@ -181,9 +181,9 @@ def test_the_evidence_does_not_depend_on_rounding():
         rounding = 1e-15 * np.random.default_rng(seed).standard_normal(50)
         solved = tw.Estimate(truth * (1 + rounding), 1e-13 * truth)
         return (
-            evidence.agree("They agree", solved, truth),
-            evidence.below("They are no larger", solved, truth),
-            evidence.negligible("The error is small", abs(rounding).max(), 1e-8),
+            numerical_checks.agree("They agree", solved, truth),
+            numerical_checks.below("They are no larger", solved, truth),
+            numerical_checks.negligible("The error is small", abs(rounding).max(), 1e-8),
         )
 
     assert len({evidence_for(seed) for seed in range(10)}) == 1
@@ -194,10 +194,10 @@ def test_the_evidence_shows_a_real_difference():
     truth = 1 / np.arange(1, 51) ** 2
     moved = truth * np.where(np.arange(50) == 9, 1.001, 1)
     for tolerance, is_true in [(0, False), (0.01, True)]:
-        check = evidence.agree("They agree", moved, truth, tolerance=tolerance)
+        check = numerical_checks.agree("They agree", moved, truth, tolerance=tolerance)
         assert check.true == is_true
         assert check.found.startswith("0.01001 against 0.01, the furthest apart of 50")
-    check = evidence.negligible("The error is small", 3e-7, 1e-8)
+    check = numerical_checks.negligible("The error is small", 3e-7, 1e-8)
     assert (check.true, check.found) == (False, "3e-07 against 1e-08")
 
 

@@ -9,10 +9,11 @@ from theorywb.base.estimate import Estimate
 from theorywb.output.curves import Row
 from theorywb.paper import audit, examples, integrals
 from theorywb.paper.claims import gibbs, risk, worked
-from theorywb.paper.evidence import Check, Evidence, agree, below, grows_from_zero, identity, nonnegative
+from theorywb.paper.evidence import AuditCheck, Evidence, grows_from_zero, identity, nonnegative
+from theorywb.paper.numerical_checks import agree, below
 from theorywb.theory.quantities.catalogue import QUANTITIES
 
-TRUE, FALSE = Check("true", "exact", True), Check("false", "exact", False)
+TRUE, FALSE = AuditCheck("true", "exact", True), AuditCheck("false", "exact", False)
 
 
 def assert_fails(cli, claim):

@@ -1,4 +1,4 @@
-"""Checking the claims, and showing what was found."""
+"""The public `verify`: running the checks of the claims, and showing the evidence as text, HTML and Markdown."""
 
 from __future__ import annotations
 
@@ -7,14 +7,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
+from theorywb.base.aliases import JsonObject
 from theorywb.base.errors import InputError, NoAnswerError, suggestion
 from theorywb.base.estimate import STANDARD_ERRORS
 from theorywb.base.isolation import isolated
 from theorywb.output.results import Result, Table
 from theorywb.paper.claims import CLAIMS
-from theorywb.paper.evidence import Check, Claim, Evidence, Verdict
+from theorywb.paper.evidence import AuditCheck, Claim, Evidence, Verdict
 from theorywb.paper.examples import NOISE, Examples
 
 if TYPE_CHECKING:
@@ -26,10 +27,21 @@ _CONVENTIONS = (
     "the paper is a transcription, so a slip may be the copy's or the author's."
 )
 
+# However narrow the terminal is, indented text keeps this many columns, so that it does not become a word on each line.
+_NARROWEST_TEXT = 20
+
+
+class _EvidenceSection(NamedTuple):
+    """An _EvidenceSection is one statement about a claim, with a `label` such as "Corrected", and the checks of it."""
+
+    label: str
+    statement: str
+    checks: Sequence[AuditCheck]
+
 
 @dataclass(frozen=True)
 class Finding:
-    """A claim with its evidence. It has `passed` if the verdict that follows is the expected one."""
+    """A Finding is a claim with its evidence. It has `passed` if the verdict that follows is the expected one."""
 
     claim: Claim
     evidence: Evidence
@@ -46,7 +58,11 @@ class Finding:
     def passed(self) -> bool:
         return self.verdict == self.claim.expected
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> JsonObject:
+        """Return the claim, its verdict, and one entry for each check with its role in the evidence."""
+        evidence = []
+        for role, checks in vars(self.evidence).items():
+            evidence += [{"role": role, **asdict(check)} for check in checks]
         return {
             "id": self.id,
             "verdict": self.verdict,
@@ -55,27 +71,65 @@ class Finding:
             "printed": self.claim.printed,
             "correction": self.claim.correction or None,
             "remark": self.claim.remark or None,
-            "evidence": [{"role": role} | asdict(c) for role, checks in vars(self.evidence).items() for c in checks],
+            "evidence": evidence,
         }
 
     def _outcome(self) -> str:
         return self.verdict if self.passed else f"{self.verdict}: FAILED, expected {self.claim.expected}"
 
-    def _sections(self) -> Iterator[tuple[str, str, Sequence[Check]]]:
-        """A label, a statement, and the checks of that statement."""
-        claim, evidence = self.claim, self.evidence
-        yield "As printed in our copy", claim.printed, evidence.printed
-        if evidence.corrected:
-            yield "Corrected", claim.correction, evidence.corrected
-        if evidence.instead:
-            yield "Instead", claim.correction, evidence.instead
-        if claim.remark or evidence.support:
-            yield "Also" if claim.remark else "Supporting checks", claim.remark, evidence.support
+    def _sections(self) -> Iterator[_EvidenceSection]:
+        """Yield the parts of the evidence in the order in which every format shows them."""
+        yield _EvidenceSection("As printed in our copy", self.claim.printed, self.evidence.printed)
+        if self.evidence.corrected:
+            yield _EvidenceSection("Corrected", self.claim.correction, self.evidence.corrected)
+        if self.evidence.instead:
+            yield _EvidenceSection("Instead", self.claim.correction, self.evidence.instead)
+        if self.claim.remark:
+            yield _EvidenceSection("Also", self.claim.remark, self.evidence.support)
+        elif self.evidence.support:
+            yield _EvidenceSection("Supporting checks", "", self.evidence.support)
+
+    def _show(self, console: Console) -> None:
+        """Print the verdict, and below it each statement with its checks."""
+        verdict_style = "green" if self.passed else "bold red"
+        _print_indented(console, 0, (self.id, "bold"), "  ", (self._outcome(), verdict_style))
+        for section in self._sections():
+            _print_indented(console, 2, (f"{section.label}: ", "italic"), section.statement)
+            for check in section.checks:
+                mark = ("true   ", "") if check.true else ("FALSE  ", "bold")
+                _print_indented(console, 4, mark, _sentence(check))
+        console.print()
+
+    def _html(self) -> str:
+        """Return the evidence as a block of HTML that the reader can unfold."""
+        body = ""
+        for section in self._sections():
+            items = "".join(f"<li>{check.true}: {escape(_sentence(check))}</li>" for check in section.checks)
+            body += f"<p><b>{section.label}:</b> {escape(section.statement)}</p><ul>{items}</ul>"
+        return f"<details><summary>Evidence for {self.id}</summary>{body}</details>"
+
+    def _markdown_lines(self) -> list[str]:
+        """Return the verdict and the evidence as a section of the page of claims."""
+        lines = ["", f"## {self.id}", "", f"Verdict: **{self._outcome()}**."]
+        for section in self._sections():
+            lines += ["", f"**{section.label}:** {_escaped_for_markdown(section.statement)}".rstrip()]
+            if section.checks:
+                lines.append("")
+            for check in section.checks:
+                mark = "True" if check.true else "**False**"
+                lines.append(f"- {mark}: {_escaped_for_markdown(_sentence(check))}")
+        return lines
 
 
 @dataclass(frozen=True, repr=False)
 class Audit(Result):
-    """What `verify` found: one entry of `claims` for each claim, with its `id`, `verdict` and `passed`."""
+    """An Audit is what `verify` found. It is true if it has `passed`: if every claim got the verdict that we expect.
+
+    Attributes
+    ----------
+    claims
+        One entry for each claim, with its `id`, `verdict`, `evidence` and `passed`.
+    """
 
     claims: Sequence[Finding]
 
@@ -86,95 +140,118 @@ class Audit(Result):
     def __bool__(self) -> bool:
         return self.passed
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> JsonObject:
         return {"claims": [finding.to_json() for finding in self.claims], "passed": self.passed}
 
     def _summary(self) -> str:
-        counts = ", ".join(f"{v}: {count}" for v, count in Counter(f.verdict for f in self.claims).items())
+        """Count the verdicts of each kind, and name the claims whose verdict was not expected."""
+        verdicts = Counter(finding.verdict for finding in self.claims)
+        counts = ", ".join(f"{verdict}: {count}" for verdict, count in verdicts.items())
         failed = ", ".join(finding.id for finding in self.claims if not finding.passed)
-        return f"Verdicts ({counts}). " + (f"FAILED: {failed}." if failed else "Each is the one expected.")
+        conclusion = f"FAILED: {failed}." if failed else "Each is the one expected."
+        return f"Verdicts ({counts}). {conclusion}"
 
     def _table(self) -> Table:
-        rows = [[f.id, f._outcome(), f.claim.printed, f.claim.correction] for f in self.claims]
-        return Table(["claim", "verdict", "as printed in our copy", "what replaces it"], rows, notes=[self._summary()])
+        """Return a row for each claim, without its evidence."""
+        header = ["claim", "verdict", "as printed in our copy", "what replaces it"]
+        rows = [
+            [finding.id, finding._outcome(), finding.claim.printed, finding.claim.correction] for finding in self.claims
+        ]
+        return Table(header, rows, notes=[self._summary()])
 
     def _show(self, console: Console) -> None:
-        from rich.text import Text
-
-        def line(indent: int, *parts: Any) -> None:
-            for part in Text.assemble(*parts).wrap(console, max(console.width - indent, 20)):
-                part.rstrip()
-                console.print(Text(" " * indent) + part, soft_wrap=True)
-
+        """Print every claim with its evidence, and then the conventions and the summary."""
         for finding in self.claims:
-            line(0, (finding.id, "bold"), "  ", (finding._outcome(), "green" if finding.passed else "bold red"))
-            for label, statement, checks in finding._sections():
-                line(2, (f"{label}: ", "italic"), statement)
-                for check in checks:
-                    line(4, ("true   ", "") if check.true else ("FALSE  ", "bold"), _sentence(check))
-            console.print()
-        line(0, _CONVENTIONS)
-        line(0, (self._summary(), "bold"))
+            finding._show(console)
+        _print_indented(console, 0, _CONVENTIONS)
+        _print_indented(console, 0, (self._summary(), "bold"))
 
     def _repr_html_(self) -> str:
-        def details(finding: Finding) -> str:
-            body = "".join(
-                f"<p><b>{label}:</b> {escape(statement)}</p><ul>"
-                + "".join(f"<li>{check.true}: {escape(_sentence(check))}</li>" for check in checks)
-                + "</ul>"
-                for label, statement, checks in finding._sections()
-            )
-            return f"<details><summary>Evidence for {finding.id}</summary>{body}</details>"
-
-        return self._table().html() + "".join(map(details, self.claims)) + f"<p>{escape(_CONVENTIONS)}</p>"
+        """Return the table and the folded evidence. This is the hook by which a notebook shows a result."""
+        evidence = "".join(finding._html() for finding in self.claims)
+        return f"{self._table().html()}{evidence}<p>{escape(_CONVENTIONS)}</p>"
 
     def _page(self) -> str:
-        """The claims table and all the evidence, in Markdown."""
+        """Return the page that `reproduce` writes, in Markdown: the table of claims, linked to all the evidence."""
         table = self._table()
         lines = ["# The claims, checked", "", f"Written by `theorywb reproduce`. {self._summary()}", ""]
-        lines += [_CONVENTIONS, "", f"| {' | '.join(table.header)} |", "|---" * len(table.header) + "|"]
-        lines += [f"| [{id}](#{id}) | {' | '.join(map(_markdown, cells))} |" for id, *cells in table.cells()]
+        lines += [_CONVENTIONS, ""]
+        lines.append(f"| {' | '.join(table.header)} |")
+        lines.append("|---" * len(table.header) + "|")
+        for name, *cells in table.cells():
+            lines.append(f"| [{name}](#{name}) | {' | '.join(map(_escaped_for_markdown, cells))} |")
         for finding in self.claims:
-            lines += ["", f"## {finding.id}", "", f"Verdict: **{finding._outcome()}**."]
-            for label, statement, checks in finding._sections():
-                lines += ["", f"**{label}:** {_markdown(statement)}".rstrip(), *[""] * bool(checks)]
-                lines += [f"- {'True' if c.true else '**False**'}: {_markdown(_sentence(c))}" for c in checks]
+            lines += finding._markdown_lines()
         return "\n".join(lines) + "\n"
 
 
 @isolated
 def verify(ids: str | Iterable[str] | None = None) -> Audit:
-    """Check the claims of Opper's paper and Loh's slides by computation: those named, or all.
+    """Check the claims of Opper's paper and Loh's slides by computation.
 
     A claim `holds` if its printed form passes its checks. It is `corrected` or `refuted` if the printed form fails
     and what replaces it passes, and otherwise it is `unconfirmed`.
 
+    Parameters
+    ----------
+    ids
+        The name of a claim, such as "eq14", or several names. By default all claims are checked.
+
+    Returns
+    -------
+    Audit
+        The verdict and the evidence for each claim.
+
+    Examples
+    --------
     >>> audit = verify("eq8")
     >>> audit.claims[0].verdict, audit.passed
     ('holds', True)
     """
+    claims = _chosen_claims(ids)
+    examples = Examples()
+    return Audit([examine(claim, examples) for claim in claims])
+
+
+def _chosen_claims(ids: str | Iterable[str] | None) -> list[Claim]:
+    """Return the claims that the caller named, each once. An unknown name is refused before any check has run."""
+    if ids is None:
+        return list(CLAIMS)
     known = {claim.id: claim for claim in CLAIMS}
-    chosen = [ids] if isinstance(ids, str) else list(known if ids is None else ids)
-    if not chosen:
+    names = [ids] if isinstance(ids, str) else list(ids)
+    if not names:
         raise InputError("The list of claims is empty. Leave it out to check them all.")
-    for name in chosen:
+    for name in names:
         if not isinstance(name, str) or name not in known:
             raise InputError(f"Unknown claim {name!r}. {suggestion(str(name), known)}")
-    examples = Examples()
-    return Audit([examine(known[name], examples) for name in dict.fromkeys(chosen)])
+    return [known[name] for name in dict.fromkeys(names)]
 
 
 def examine(claim: Claim, examples: Examples) -> Finding:
+    """Run a claim's checks. If the workbench declines one, the claim is unconfirmed, and the other claims go on."""
     try:
         return Finding(claim, claim.check(examples))
     except NoAnswerError as error:
-        return Finding(claim, Evidence(support=[Check("The checks could be run", "numerical", False, str(error))]))
+        failure = AuditCheck("The checks could be run", "numerical", False, str(error))
+        return Finding(claim, Evidence(support=[failure]))
 
 
-def _sentence(check: Check) -> str:
-    return f"{check.statement} ({check.method}{': ' * bool(check.found)}{check.found})."
+def _sentence(check: AuditCheck) -> str:
+    """Write a check as its statement, with the method and what was found in brackets."""
+    if check.found:
+        return f"{check.statement} ({check.method}: {check.found})."
+    return f"{check.statement} ({check.method})."
 
 
-def _markdown(text: str) -> str:
-    """Escapes what Markdown would take for emphasis or a table's rule, outside code spans."""
+def _escaped_for_markdown(text: str) -> str:
+    """Escape what Markdown would take for emphasis or for a table's rule, but leave our own code spans as they are."""
     return re.sub(r"(`[^`]*`)|([*_|<~])", lambda match: match[1] or "\\" + match[2], text)
+
+
+def _print_indented(console: Console, indent: int, *parts: str | tuple[str, str]) -> None:
+    """Print a paragraph with every line indented. Each part is a text, or a text with its style."""
+    from rich.text import Text
+
+    for line in Text.assemble(*parts).wrap(console, max(console.width - indent, _NARROWEST_TEXT)):
+        line.rstrip()
+        console.print(Text(" " * indent) + line, soft_wrap=True)

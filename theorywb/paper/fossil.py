@@ -15,10 +15,17 @@ from theorywb.data.columns import Data, read_data
 HOME = "https://CRAN.R-project.org/package=SemiPar"
 _URL = "https://raw.githubusercontent.com/cran/SemiPar/85280c37a01d525e516a7f66545f097ac43ed128/data/fossil.txt.gz"
 _SHA256 = "c472815273afa3f3ea6313cd1ccd4aafbec9554554b410d6afacaaf3c1f743ff"
-_SECONDS, _MOST_BYTES, _ROWS = 30, 10**6, 106
+
+# A download is given up after so many seconds of silence, and is cut off at a size far above the file's own.
+_SECONDS = 30
+_MOST_BYTES = 10**6
+
+# The number of shells in the published data. The captions describe those data, so a file with others is refused.
+_ROWS = 106
 
 
 def read_fossil(file: str | Path) -> Data:
+    """Read the strontium ratio of each fossil shell against its age, from the user's copy of the data."""
     data = read_data(file, "strontium.ratio", ["age"])
     if len(data.y) != _ROWS:
         raise InputError(f"{file} has {len(data.y)} rows, but the fossil data have {_ROWS}. For other data, use fit.")
@@ -26,15 +33,16 @@ def read_fossil(file: str | Path) -> Data:
 
 
 def download_fossil() -> Data:
-    """The published file, from CRAN's mirror on GitHub. No copy is kept."""
-    instead = f"Get data/fossil.txt.gz from {HOME} and give it with --fossil FILE."
+    """Fetch the published file from CRAN's mirror on GitHub, check its hash, and read it. No copy is kept."""
+    advice = f"Get data/fossil.txt.gz from {HOME} and give it with --fossil FILE."
     try:
         with urlopen(_URL, timeout=_SECONDS) as response:
             content = response.read(_MOST_BYTES)
     except (OSError, HTTPException) as error:
-        raise NoAnswerError(f"Cannot download {_URL}: {error}. {instead}") from error
-    if (found := sha256(content).hexdigest()) != _SHA256:
-        raise NoAnswerError(f"{_URL} is not the published file: its SHA-256 is {found}, not {_SHA256}. {instead}")
+        raise NoAnswerError(f"Cannot download {_URL}: {error}. {advice}") from error
+    digest = sha256(content).hexdigest()
+    if digest != _SHA256:
+        raise NoAnswerError(f"{_URL} is not the published file: its SHA-256 is {digest}, not {_SHA256}. {advice}")
     with TemporaryDirectory() as folder:
         file = Path(folder, "fossil.txt.gz")
         file.write_bytes(content)

@@ -16,16 +16,27 @@ from theorywb.base.estimate import Estimate
 from theorywb.inference.classification.classify import classify
 from theorywb.spectra.public import Spectrum
 
+# The example: a squared exponential kernel of this length, under standard normal inputs.
 LENGTH = 0.5
-KERNEL, DENSITY = f"se({LENGTH}, variance=1)", "normal(0, 1)"
+KERNEL = f"se({LENGTH}, variance=1)"
+DENSITY = "normal(0, 1)"
+
+# The labels have no noise, so the GP classifier gets a large prior variance, which makes its sigmoid nearly a step.
 GP_KERNEL = f"se({LENGTH}, variance=100)"
+
+# The error on one data set is measured at so many points. That adds little to the scatter between data sets.
 _TEST_POINTS = 2000
-_COARSENING = 10  # the classifier's probability is smooth, so it is interpolated between every tenth test point
+
+# The classifier's probability is smooth, so it is computed at every tenth test point, and interpolated between them.
+_COARSENING = 10
+
+# The lower and the upper bound on the stability must agree to this share, or rounding has spoilt the solution.
+_LARGEST_DUALITY_GAP = 1e-6
 
 
 @dataclass(frozen=True)
-class Margin:
-    """The unit vector of `weights`, its `stability`, and the `multipliers` α ≥ 0 with w = Σ α_i y_i ψ(x_i)."""
+class MaximalMargin:
+    """A MaximalMargin is the unit `weights` w, their `stability` κ, and `multipliers` α ≥ 0 with w = Σ α_i y_i ψ_i."""
 
     weights: np.ndarray
     stability: float
@@ -33,13 +44,13 @@ class Margin:
 
 
 def features(spectrum: Spectrum, x: np.ndarray, modes: int) -> np.ndarray:
-    """ψ_k(x) = √λ_k φ_k(x), with a row for each point."""
+    """Return the features ψ_k(x) = √λ_k φ_k(x), with a row for each point."""
     eigenvalues = np.asarray(spectrum.eigenvalues(modes), dtype=float)
     return np.asarray(spectrum.eigenfunctions(x, modes)) * np.sqrt(eigenvalues)
 
 
-def maximal_stability(psi: np.ndarray, y: np.ndarray) -> Margin:
-    """The unit w that maximises min_i y_i w·ψ_i, for the rows ψ_i and labels y_i = ±1.
+def maximal_stability(psi: np.ndarray, y: np.ndarray) -> MaximalMargin:
+    """Find the unit w that maximises min_i y_i w·ψ_i, for the rows ψ_i and labels y_i = ±1.
 
     It points to the nearest point of the convex hull of the y_i ψ_i, and κ is that point's distance from the origin.
     Nonnegative least squares finds it (Lawson and Hanson's least distance programming). Any w gives a lower bound on κ
@@ -50,43 +61,49 @@ def maximal_stability(psi: np.ndarray, y: np.ndarray) -> Margin:
     """
     signed = y[:, None] * psi
     scale = abs(signed).max() or 1.0
+
+    # Ask for shares ≥ 0 of the points whose combination is 0, and whose sum is 1.
     system = np.vstack([signed.T / scale, np.ones(len(y))])
-    shares = nnls(system, np.eye(len(system))[-1])[0]
+    wanted = np.eye(len(system))[-1]
+    shares = nnls(system, wanted)[0]
     shares /= shares.sum()
     distance = np.linalg.norm(shares @ signed)
+
     # The nearest point is a sum that nearly cancels, so the direction is taken from the support vectors afresh.
     support = signed[shares > 0]
     w = np.linalg.lstsq(support, np.ones(len(support)), rcond=None)[0]
-    least, norm = (signed @ w).min(), np.linalg.norm(w)
-    if least <= 0 or least < (1 - 1e-6) * distance * norm:
+    least_margin = (signed @ w).min()
+    norm = np.linalg.norm(w)
+    if least_margin <= 0 or least_margin < (1 - _LARGEST_DUALITY_GAP) * distance * norm:
         raise NoAnswerError(f"No weights on {psi.shape[1]} modes separate the labels by more than rounding.")
-    return Margin(w / norm, float(least / norm), shares / distance)
+    return MaximalMargin(w / norm, float(least_margin / norm), shares / distance)
 
 
-def kernel_margin(gram: np.ndarray, y: np.ndarray) -> Margin:
-    """The hard margin from the Gram matrix alone, whose solution is θ(x) = Σ α_i y_i K(x, x_i)."""
+def kernel_margin(gram: np.ndarray, y: np.ndarray) -> MaximalMargin:
+    """Find the hard margin from a Gram matrix, with its square root as features. Then θ(x) = Σ α_i y_i K(x, x_i)."""
     values, vectors = np.linalg.eigh(gram)
     return maximal_stability(vectors * np.sqrt(values.clip(0)), y)
 
 
 def covariance(x: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """The matrix of `KERNEL`."""
+    """Return the matrix of `KERNEL` between two sets of points."""
     return np.exp(-((x[:, None] - other) ** 2) / (2 * LENGTH**2))
 
 
 def rule(x: np.ndarray) -> np.ndarray:
-    """The noise-free labels of the example: the sign of sin(2x + 1)."""
+    """Return the noise-free labels of the example: the sign of sin(2x + 1)."""
     return np.where(np.sin(2 * x + 1) > 0, 1, -1)
 
 
 def examples_of_rule(count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Inputs from `DENSITY` and their labels, drawn again until both classes occur."""
+    """Draw inputs from `DENSITY` with their labels, and draw them again until both classes occur."""
     if count < 2:
         raise ValueError("Both classes cannot occur among fewer than two examples.")
     while True:
         x = rng.standard_normal(count)
-        if np.ptp(rule(x)):
-            return x, rule(x)
+        labels = rule(x)
+        if labels.min() != labels.max():
+            return x, labels
 
 
 def _chance_of_plus(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
@@ -99,21 +116,37 @@ def _chance_of_plus(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray
     return classifier.predict(new).probabilities[:, 1]
 
 
-def learning_curves(sizes: Sequence[int], replicates: int, seed: int = 0) -> dict[str, Estimate]:
-    """The probability of a wrong label, with its standard error, for the `margin`, the `gp` and their `difference`.
+def _error_rates(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> tuple[float, float]:
+    """Return the shares of wrong labels that the maximal margin and the GP classifier give, after one data set.
 
-    Both learn from the same data sets. Each is tested at one random point in each of many cells of equal probability,
-    which is unbiased and adds little to the scatter.
+    They are tested at one random point in each of many cells of equal probability, which is unbiased.
     """
-    rng, errors = np.random.default_rng(seed), np.empty((2, len(sizes), replicates))
+    test_points = ndtri((np.arange(_TEST_POINTS) + rng.uniform(size=_TEST_POINTS)) / _TEST_POINTS)
+    true_labels = rule(test_points)
+
+    multipliers = kernel_margin(covariance(x, x), y).multipliers
+    margin_labels = np.sign(covariance(test_points, x) @ (multipliers * y))
+
+    coarse_points = test_points[::_COARSENING]
+    chance = np.interp(test_points, coarse_points, _chance_of_plus(x, y, coarse_points))
+    gp_labels = np.sign(chance - 0.5)
+    return np.mean(margin_labels != true_labels), np.mean(gp_labels != true_labels)
+
+
+def learning_curves(sizes: Sequence[int], replicates: int, seed: int = 0) -> dict[str, Estimate]:
+    """Estimate the probability of a wrong label at each size, for the `margin`, the `gp` and their `difference`.
+
+    Both learn from the same data sets, so their difference has a smaller standard error than either.
+    """
+    rng = np.random.default_rng(seed)
+    errors = np.empty((2, len(sizes), replicates))
     for size, replicate in np.ndindex(len(sizes), replicates):
         x, y = examples_of_rule(sizes[size], rng)
-        new = ndtri((np.arange(_TEST_POINTS) + rng.uniform(size=_TEST_POINTS)) / _TEST_POINTS)
-        theta = covariance(new, x) @ (kernel_margin(covariance(x, x), y).multipliers * y)
-        chance = _chance_of_plus(x, y, new[::_COARSENING])
-        answers = np.sign(theta), np.sign(np.interp(new, new[::_COARSENING], chance) - 0.5)
-        errors[:, size, replicate] = [np.mean(answer != rule(new)) for answer in answers]
+        errors[:, size, replicate] = _error_rates(x, y, rng)
+
+    margin_errors, gp_errors = errors
+    samples = {"margin": margin_errors, "gp": gp_errors, "difference": margin_errors - gp_errors}
     return {
-        name: Estimate(each.mean(axis=1), each.std(axis=1, ddof=1) / np.sqrt(replicates), "standard_error")
-        for name, each in {"margin": errors[0], "gp": errors[1], "difference": errors[0] - errors[1]}.items()
+        name: Estimate(values.mean(axis=1), values.std(axis=1, ddof=1) / np.sqrt(replicates), "standard_error")
+        for name, values in samples.items()
     }

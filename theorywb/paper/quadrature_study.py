@@ -1,4 +1,8 @@
-"""Eigenvalues on a grid that is fixed and not refined, to show the order at which each method converges."""
+"""Eigenvalues on a grid that is fixed and not refined, to show the order at which each method converges.
+
+The solver always refines its mesh until it has converged. The figure of convergence needs the stages on the way, so
+this module calls the solver's parts directly, and sets the plain Nyström method beside them.
+"""
 
 import numpy as np
 import sympy as sp
@@ -12,21 +16,26 @@ from theorywb.spectra.line.kinks import Kinks
 
 
 def uniform_panel_eigenvalues(problem: Problem, panels: int, nodes: int) -> np.ndarray:
-    """The eigenvalues on equal panels of a bounded domain, descending."""
+    """Return the solver's eigenvalues, descending, on equal panels of a bounded domain with so many nodes on each."""
     mesh = _whole_domain(problem).split(np.array([panels]))
     return _eigenvalues(problem, mesh, assemble(problem.kernel, mesh, nodes, Kinks(), Doubles()))
 
 
 def nystrom_eigenvalues(problem: Problem, nodes: int) -> np.ndarray:
-    """The eigenvalues by plain Gauss–Nyström quadrature on a bounded domain, descending."""
+    """Return the eigenvalues, descending, from the kernel at the nodes of one Gauss rule (Nyström's method)."""
     mesh = _whole_domain(problem)
-    return _eigenvalues(problem, mesh, problem.kernel.gram(mesh.points(gauss(nodes)[0])[0]))
+    unit_nodes, _ = gauss(nodes)
+    points = mesh.points(unit_nodes)[0]
+    return _eigenvalues(problem, mesh, problem.kernel.gram(points))
 
 
 def _whole_domain(problem: Problem) -> Mesh:
+    """Return the mesh whose one panel is the whole domain."""
     return Mesh.of([(sp.S.Zero, float(problem.density.lower), float(problem.density.upper), False)])
 
 
 def _eigenvalues(problem: Problem, mesh: Mesh, matrix: np.ndarray) -> np.ndarray:
-    root = np.sqrt(problem.density.weights(mesh, len(matrix) // len(mesh))).ravel()
+    """Return the eigenvalues of W^½ K W^½, descending, for the matrix K on a mesh's nodes and their weights W."""
+    nodes_per_panel = len(matrix) // len(mesh)
+    root = np.sqrt(problem.density.weights(mesh, nodes_per_panel)).ravel()
     return np.linalg.eigvalsh(matrix * root * root[:, None])[::-1]

@@ -1,42 +1,63 @@
-"""Checking every claim and drawing every figure, into one folder."""
+"""The public `reproduce`: checking every claim and drawing every figure, into one folder.
+
+All files are first made in a scratch folder inside the user's, and are moved into place only when all are ready. So a
+run that fails or is interrupted leaves the files of an earlier run as they were.
+"""
 
 from __future__ import annotations
 
-import signal
-import threading
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-from joblib.externals.loky import ProcessPoolExecutor
+import numpy as np
+from matplotlib.image import imread
 from threadpoolctl import threadpool_limits
 
-from theorywb.base.errors import InputError, Notice, notify
+from theorywb.base.aliases import JsonObject
+from theorywb.base.errors import InputError, notify
 from theorywb.base.files import check_writable, write_text
 from theorywb.base.isolation import isolated
+from theorywb.data.columns import Data
 from theorywb.output import latex as tex
-from theorywb.output import plotting
 from theorywb.output.results import Progress, Result, Table
 from theorywb.paper.audit import Audit, examine
 from theorywb.paper.claims import CLAIMS
 from theorywb.paper.examples import Examples
 from theorywb.paper.figures import PLATES
 from theorywb.paper.fossil import download_fossil, read_fossil
-from theorywb.paper.pictures import looks_the_same
-from theorywb.paper.plate import Plate, Skipped
+from theorywb.paper.parallel_drawing import FILE_KINDS, draw_into, drawn_meanwhile, file_names
+from theorywb.paper.plate import Plate
 
-INDEX, CLAIMS_PAGE, APPENDIX = "README.md", "claims.md", "appendix.tex"
-_KINDS = ("png", "pdf", "csv")
+# The pages that are written beside the figures.
+INDEX = "README.md"
+CLAIMS_PAGE = "claims.md"
+APPENDIX = "appendix.tex"
+
+# The index starts with these words, by which it is told from a README.md that the user wrote.
 _HEADING = "# Figures\n\nWritten by `theorywb reproduce`"
+
+# The lightest of the shades of a colour in a PNG file. Rounding moves a curve by a sliver of a pixel, which changes the
+# shade of its edge by a level or two. A curve that moves by a tenth of a pixel, or a digit that changes in a label,
+# changes some shade by far more than is allowed here.
+_WHITE = 255
+_LARGEST_CHANGE_OF_SHADE = 8
 
 
 @dataclass(frozen=True, repr=False)
 class Reproduction(Result):
-    """The `files` that are now up to date, the `audit` of the claims, and the reason for each `skipped` figure."""
+    """A Reproduction is what `reproduce` did. It is true if it has `passed`: if each claim got its expected verdict.
+
+    Attributes
+    ----------
+    files
+        The files that are now up to date.
+    audit
+        The verdict and the evidence for each claim, as `verify` returns them.
+    skipped
+        The reason for each figure that was left out, by the figure's name.
+    """
 
     files: Sequence[Path]
     audit: Audit
@@ -49,16 +70,17 @@ class Reproduction(Result):
     def __bool__(self) -> bool:
         return self.passed
 
-    def to_json(self) -> dict[str, Any]:
-        claims = [{"id": f.id, "verdict": f.verdict, "passed": f.passed} for f in self.audit.claims]
+    def to_json(self) -> JsonObject:
+        """Return the files and the verdicts. The evidence is left out, since it is on the page of claims."""
+        claims = [{"id": claim.id, "verdict": claim.verdict, "passed": claim.passed} for claim in self.audit.claims]
         files = [str(path) for path in self.files]
         return {"files": files, "claims": claims, "passed": self.passed, "skipped": dict(self.skipped)}
 
     def _table(self) -> Table:
+        """Return a row for each figure and each page that was written."""
         titles = {plate.name: plate.title for plate in PLATES}
-        rows = [
-            [f"{path.stem}.{{{','.join(_KINDS)}}}", titles[path.stem]] for path in self.files if path.suffix == ".png"
-        ]
+        endings = "{" + ",".join(FILE_KINDS) + "}"
+        rows = [[f"{path.stem}.{endings}", titles[path.stem]] for path in self.files if path.suffix == ".png"]
         rows += [
             [APPENDIX, "The two examples, derived"],
             [CLAIMS_PAGE, "The claims, with their evidence"],
@@ -75,126 +97,151 @@ def reproduce(
     download: bool = False,
     progress: Progress | None = None,
 ) -> Reproduction:
-    """Check every claim and draw every figure, into the folder `out`.
+    """Check every claim of Opper's paper and Loh's slides, and draw every figure.
 
     It writes claims.md, appendix.tex, each figure as PNG and PDF with its numbers as CSV, and the index README.md.
     They replace the old files only once all are made. A PNG file that differs only by rounding is left as it is.
     A claim that fails does not stop the run: see `passed`.
-    `progress` is called with the name of a step, the number done and their total.
 
-    The figures of the fossil data need a copy of them, the file `fossil`, or leave to `download` the published one.
-    Without either they are left out, and those of an earlier run stay.
+    Parameters
+    ----------
+    out
+        The folder to write to. It is made if it does not exist.
+    fossil
+        A copy of the fossil data, which some figures need. Without it or `download` those figures are left out, and
+        those of an earlier run stay.
+    download
+        Whether to fetch the published fossil data instead.
+    progress
+        A function that is called with the name of a step, the number of steps done and their total.
+
+    Returns
+    -------
+    Reproduction
+        The files, the audit of the claims, and the reason for any figure that was left out.
     """
-    if fossil is not None and download:
-        raise InputError("Give --fossil FILE or --download, not both.")
-    data = download_fossil() if download else None if fossil is None else read_fossil(fossil)
-    folder, report = Path(out), progress or (lambda what, done, total: None)
-    total = len(CLAIMS) + len(PLATES)
-    examples, findings, outcomes = Examples(fossil=data), [], {}
-    apart = [plate for plate in PLATES if plate.apart]
-    # One thread adds up in one order, which keeps the last digits, and so the bytes, the same.
-    with _scratch_in(folder) as scratch, _drawn_meanwhile(apart, scratch) as wait, threadpool_limits(1):
-        for done, claim in enumerate(CLAIMS):
-            report(f"Checking {claim.id}", done, total)
-            findings.append(examine(claim, examples))
-        for done, plate in enumerate((plate for plate in PLATES if not plate.apart), len(CLAIMS)):
-            report(f"Drawing {plate.name}", done, total)
-            outcomes[plate.name] = _draw(plate, examples, scratch)
-        report("Drawing the rest", total - len(apart), total)
-        skipped = {name: outcome.reason for name, outcome in (outcomes | wait()).items() if outcome}
-        names = [name for plate in PLATES if plate.name not in skipped for name in _files(plate)]
-        audit = Audit(findings)
-        shown = [p for p in PLATES if p.name not in skipped or (folder / _files(p)[0]).is_file()]
-        write_text(Path(scratch, CLAIMS_PAGE), audit._page())
-        write_text(Path(scratch, APPENDIX), _appendix(examples))
-        write_text(Path(scratch, INDEX), _index(shown))
-        try:
-            files = [_publish(Path(scratch, name), folder) for name in [*names, APPENDIX, CLAIMS_PAGE, INDEX]]
-        except OSError as error:
-            raise InputError(f"Cannot write {error.filename2}: {error.strerror}.") from error
-    report("Done", total, total)
-    for reason in dict.fromkeys(skipped.values()):
-        notify(f"Left out {', '.join(name for name in skipped if skipped[name] == reason)}: {reason}")
+    examples = Examples(fossil=_fossil_data(fossil, download))
+    folder = Path(out)
+    steps = _StepCounter(progress, total=len(CLAIMS) + len(PLATES))
+    with _scratch_in(folder) as scratch_name:
+        scratch = Path(scratch_name)
+        # One thread adds up in one order, which keeps the last digits, and so the bytes of the files, the same.
+        with threadpool_limits(1):
+            audit, skipped = _check_and_draw(examples, scratch, steps)
+            write_text(scratch / CLAIMS_PAGE, audit._page())
+            write_text(scratch / APPENDIX, _appendix(examples))
+            write_text(scratch / INDEX, _index(_plates_with_a_picture(folder, skipped)))
+        files = _publish_all(scratch, folder, skipped)
+    steps.announce("Done", stands_for=0)
+    _notify_of_skipped(skipped)
     return Reproduction(files, audit, skipped)
 
 
+def _fossil_data(file: str | Path | None, download: bool) -> Data | None:
+    """Return the fossil data from the source that the user chose, or None if there is none."""
+    if file is not None and download:
+        raise InputError("Give --fossil FILE or --download, not both.")
+    if download:
+        return download_fossil()
+    if file is not None:
+        return read_fossil(file)
+    return None
+
+
+@dataclass
+class _StepCounter:
+    """A _StepCounter tells the user's `progress` function, if there is one, how many of the `total` steps are done."""
+
+    progress: Progress | None
+    total: int
+    done: int = 0
+
+    def announce(self, name: str, stands_for: int = 1) -> None:
+        """Report that a piece of work begins, which counts as so many steps."""
+        if self.progress:
+            self.progress(name, self.done, self.total)
+        self.done += stands_for
+
+
+def _check_and_draw(examples: Examples, scratch: Path, steps: _StepCounter) -> tuple[Audit, dict[str, str]]:
+    """Check the claims and write the figures' files. Return the audit, and the reason for each skipped figure."""
+    plates_apart = [plate for plate in PLATES if plate.apart]
+    findings = []
+    outcomes = {}
+    with drawn_meanwhile(scratch, plates_apart) as wait_for_the_rest:
+        for claim in CLAIMS:
+            steps.announce(f"Checking {claim.id}")
+            findings.append(examine(claim, examples))
+        for plate in PLATES:
+            if not plate.apart:
+                steps.announce(f"Drawing {plate.name}")
+                outcomes[plate.name] = draw_into(scratch, plate, examples)
+        steps.announce("Drawing the rest", stands_for=len(plates_apart))
+        outcomes |= wait_for_the_rest()
+    skipped = {name: outcome.reason for name, outcome in outcomes.items() if outcome}
+    return Audit(findings), skipped
+
+
+def _plates_with_a_picture(folder: Path, skipped: Mapping[str, str]) -> list[Plate]:
+    """Return the figures that the index can show: those just drawn, and those that an earlier run left there."""
+    return [plate for plate in PLATES if plate.name not in skipped or (folder / f"{plate.name}.png").is_file()]
+
+
+def _publish_all(scratch: Path, folder: Path, skipped: Mapping[str, str]) -> list[Path]:
+    """Move the finished files into the user's folder, with the index last, and return their new paths."""
+    names = []
+    for plate in PLATES:
+        if plate.name not in skipped:
+            names += file_names(plate)
+    try:
+        return [_publish(scratch / name, folder) for name in [*names, APPENDIX, CLAIMS_PAGE, INDEX]]
+    except OSError as error:
+        raise InputError(f"Cannot write {error.filename2}: {error.strerror}.") from error
+
+
 def _publish(made: Path, folder: Path) -> Path:
-    """Move a finished file into the folder, unless it is a picture that looks the same as the one already there."""
+    """Move a finished file into the folder, unless it is a picture that looks the same as the one already there.
+
+    The pictures are kept under version control, where one that differs by rounding alone would show as a change.
+    """
     target = folder / made.name
-    if made.suffix == ".png" and looks_the_same(target, made):
+    if made.suffix == ".png" and _looks_the_same(target, made):
         return target
     return made.replace(target)
 
 
-@contextmanager
-def _drawn_meanwhile(plates: Sequence[Plate], folder: str) -> Iterator[Callable[[], dict[str, Skipped | None]]]:
-    """Draws in a second process, which ends with the block. Gives a function that waits for their outcomes."""
-    if not plates:
-        yield dict
-        return
-    executor = ProcessPoolExecutor(1)
+def _looks_the_same(old: Path, new: Path) -> bool:
+    """Return whether two PNG files show the same picture, whatever their compression and their metadata."""
     try:
-        with _ignoring_interrupts():
-            job = executor.submit(_draw_all, plates, folder)
-
-        def wait() -> dict[str, Skipped | None]:
-            outcomes, raised = job.result()
-            for warning in raised:
-                warnings.warn(warning, stacklevel=2)
-            return outcomes
-
-        yield wait
-    finally:
-        executor.shutdown(kill_workers=True)
+        before = imread(old)
+    except (OSError, SyntaxError, ValueError):  # the old file is missing or damaged; Pillow raises all three
+        return False
+    after = imread(new)
+    if before.shape != after.shape:
+        return False
+    change_of_shade = np.rint(_WHITE * np.abs(after - before).max())
+    return bool(change_of_shade <= _LARGEST_CHANGE_OF_SHADE)
 
 
-@contextmanager
-def _ignoring_interrupts() -> Iterator[None]:
-    """A process that starts in this block inherits that, and so prints no traceback of its own on Ctrl-C."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, before)
-
-
-def _draw_all(plates: Sequence[Plate], folder: str) -> tuple[dict[str, Skipped | None], list[Warning | str]]:
-    """The second process's one job: loky prints a traceback if it is stopped with several waiting.
-
-    It returns its warnings with the outcomes, so that the first process can show or filter them as its caller chose.
-    """
-    with threadpool_limits(1), warnings.catch_warnings(record=True, action="always", category=Notice) as raised:
-        outcomes = {plate.name: _draw(plate, Examples(), folder) for plate in plates}
-    return outcomes, [entry.message for entry in raised]
-
-
-def _draw(plate: Plate, examples: Examples, folder: str) -> Skipped | None:
-    drawing = plate.draw(examples)
-    if isinstance(drawing, Skipped):
-        return drawing
-    png, pdf, csv = _files(plate)
-    plotting.save(drawing.figure, Path(folder, png))
-    drawing.figure.set_layout_engine("none")  # laid out once, for both
-    plotting.save(drawing.figure, Path(folder, pdf))
-    drawing.numbers.write_csv(Path(folder, csv))
-    return None
-
-
-def _files(plate: Plate) -> list[str]:
-    return [f"{plate.name}.{kind}" for kind in _KINDS]
+def _notify_of_skipped(skipped: Mapping[str, str]) -> None:
+    """Give one notice for each reason for which figures were left out."""
+    for reason in dict.fromkeys(skipped.values()):
+        names = [name for name in skipped if skipped[name] == reason]
+        notify(f"Left out {', '.join(names)}: {reason}")
 
 
 def _scratch_in(folder: Path) -> TemporaryDirectory[str]:
-    """Makes the folder, and refuses one that cannot take the files before any work is done."""
+    """Make the folder and a scratch folder in it. One that cannot take the files is refused before any work is done."""
+    names = [INDEX, CLAIMS_PAGE, APPENDIX]
+    for plate in PLATES:
+        names += file_names(plate)
+    index = folder / INDEX
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for name in [INDEX, CLAIMS_PAGE, APPENDIX, *(name for plate in PLATES for name in _files(plate))]:
+        for name in names:
             check_writable(folder / name)
-        if (folder / INDEX).exists() and not (folder / INDEX).read_text("utf-8", "replace").startswith(_HEADING):
-            raise InputError(f"{folder / INDEX} is not an index of figures, and would be lost. Choose another folder.")
+        if index.exists() and not index.read_text("utf-8", "replace").startswith(_HEADING):
+            raise InputError(f"{index} is not an index of figures, and would be lost. Choose another folder.")
         return TemporaryDirectory(dir=folder, prefix=".theorywb-")
     except OSError as error:
         reason = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
@@ -202,11 +249,15 @@ def _scratch_in(folder: Path) -> TemporaryDirectory[str]:
 
 
 def _appendix(examples: Examples) -> str:
-    parts = (rf"\section{{The {one.name} kernel}}" + "\n" + one.derivation.to_latex() for one in examples.both)
-    return tex.document("\n\n".join([r"\appendix", *parts])) + "\n"
+    """Return a LaTeX document with the derivation of each of the two examples."""
+    parts = [r"\appendix"]
+    for example in examples.both:
+        parts.append(f"\\section{{The {example.name} kernel}}\n{example.derivation.to_latex()}")
+    return tex.document("\n\n".join(parts)) + "\n"
 
 
 def _index(plates: Sequence[Plate]) -> str:
+    """Return the Markdown page that shows each figure with its title and its caption."""
     sections = [
         f"{_HEADING}, from M. Opper's *Regression with Gaussian Processes: Average Case Performance* and W. W. Loh's "
         f"slides on R. M. Neal's paper. [The claims]({CLAIMS_PAGE}) are checked on a page of their own, and "
@@ -214,6 +265,5 @@ def _index(plates: Sequence[Plate]) -> str:
         "Each picture also comes as a PDF, and as a CSV file with a row for each computed point and its error.",
     ]
     for plate in plates:
-        png = _files(plate)[0]
-        sections += [f"## {plate.title}", f"![{plate.title}]({png})", plate.caption]
+        sections += [f"## {plate.title}", f"![{plate.title}]({plate.name}.png)", plate.caption]
     return "\n\n".join(sections) + "\n"

@@ -10,40 +10,48 @@ import sympy as sp
 
 from theorywb.paper.integrals import S, average, log_average, log_normal
 
+# The three targets y, and the values θ* of the true function at the three inputs.
 TARGETS = sp.Matrix(sp.symbols("y1:4", real=True))
 TRUTH = sp.Matrix(sp.symbols("t1:4", real=True))
+
+# The standard normal variables w of the prior, those of the noise, and the triangular matrix L.
 _WEIGHTS = sp.symbols("w1:4", real=True)
 _NOISE = sp.symbols("e1:4", real=True)
 _FACTOR = sp.Matrix(3, 3, lambda i, j: sp.Symbol(f"l{i + 1}{j + 1}", real=True) if j <= i else 0)
+
+# The values θ of a draw from the prior, and their covariance.
 VALUES = _FACTOR * sp.Matrix(_WEIGHTS)
 K = _FACTOR * _FACTOR.T
 
 
 def over_prior(exponent: sp.Expr, count: int) -> sp.Expr:
-    """log ∫dμ(θ) exp(exponent), for an exponent in the first `count` values."""
+    """Return log ∫dμ(θ) exp(exponent), where μ is the prior, for an exponent in the first `count` values."""
     return log_average(exponent, *reversed(_WEIGHTS[:count]))
 
 
 def over_noise(polynomial: sp.Expr) -> sp.Expr:
-    """The mean over targets that are the true values plus noise."""
+    """Return the mean of a polynomial in the targets, when they are the true values plus noise."""
     noisy = {y: truth + sp.sqrt(S) * e for y, truth, e in zip(TARGETS, TRUTH, _NOISE, strict=True)}
     return average(polynomial.xreplace(noisy), *_NOISE)
 
 
 def misfit(values: sp.Matrix, count: int) -> sp.Expr:
-    """Σ (y_i − θ(x_i))²/2s over the first `count` targets."""
+    """Return Σ (y_i − θ(x_i))²/2s over the first `count` targets."""
     return sp.Add(*((TARGETS[i] - values[i]) ** 2 / (2 * S) for i in range(count)))
 
 
 @cache
 def log_evidence(count: int) -> sp.Expr:
-    """log ∫dμ(θ) Π p_θ(y_i|x_i) over the first `count` targets: the integrals of eq. 2."""
+    """Return log ∫dμ(θ) Π p_θ(y_i|x_i) over the first `count` targets. Eq. 2 is a ratio of two such integrals."""
     return over_prior(-misfit(VALUES, count), count) + count * log_normal(0, 0, S)
 
 
 @cache
 def predictive(count: int) -> tuple[sp.Expr, sp.Expr]:
-    """The mean and the variance of the next target after `count`, read off eq. 2, whose logarithm is quadratic."""
+    """Return the mean m and the variance v of the next target y, after `count` have been seen.
+
+    They are read off the predictive density of eq. 2, whose logarithm has the slope (m − y)/v.
+    """
     y = TARGETS[count]
     slope = log_evidence(count + 1).diff(y)
     variance = sp.factor(-1 / slope.diff(y))
@@ -51,4 +59,5 @@ def predictive(count: int) -> tuple[sp.Expr, sp.Expr]:
 
 
 def target_covariance(count: int) -> sp.Matrix:
+    """Return the covariance K + sI of the first `count` targets."""
     return K[:count, :count] + S * sp.eye(count)

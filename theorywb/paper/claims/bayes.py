@@ -1,56 +1,68 @@
-"""Sections 3 and 4 of the paper: the Bayesian prediction, and its risk as a free energy."""
+"""Sections 3 and 4 of the paper: the Bayesian prediction, and its risk as a free energy.
+
+Each equation is checked by algebra on `small_model`, which has two samples and a general kernel. Where it also has a
+simulated counterpart, that is compared too.
+"""
 
 import sympy as sp
 
 from theorywb.paper import small_model as model
-from theorywb.paper.evidence import Claim, Evidence, agree, identity
-from theorywb.paper.examples import FEW, Examples
+from theorywb.paper.evidence import Claim, Evidence, identity
+from theorywb.paper.examples import SAMPLED_N, Examples
 from theorywb.paper.integrals import S, log_normal
+from theorywb.paper.numerical_checks import agree
 
-TEN = FEW.index(10)
 
-
-def _eq3(examples: Examples) -> Evidence:
-    printed = (model.K[2, :2] * model.target_covariance(2).inv("ADJ") * model.TARGETS[:2, :])[0]
-    return Evidence(
-        [identity("The mean of eq. 2 is eq. 3, for two samples and any kernel", model.predictive(2)[0], printed)],
-        support=[
-            agree(
-                "Eq. 3's squared error on sampled Wiener paths is the mse of `simulate`",
-                examples.sampled.mse,
-                examples.wiener.few["mse"][TEN],
-                10,
-            )
-        ],
+def _check_eq3(examples: Examples) -> Evidence:
+    """Check that the mean of the predictive density, found by integrating over the prior, is k(x)ᵀ(K + sI)⁻¹y."""
+    integrated_mean, _ = model.predictive(2)
+    printed_mean = (model.K[2, :2] * model.target_covariance(2).inv("ADJ") * model.TARGETS[:2, :])[0]
+    by_algebra = identity("The mean of eq. 2 is eq. 3, for two samples and any kernel", integrated_mean, printed_mean)
+    by_simulation = agree(
+        "Eq. 3's squared error on sampled Wiener paths is the mse of `simulate`",
+        examples.sampled.mse,
+        examples.simulated_beside_sampled("mse"),
+        SAMPLED_N,
     )
+    return Evidence([by_algebra], support=[by_simulation])
 
 
-def _eq5(examples: Examples) -> Evidence:
-    few = examples.wiener.few
-    losses = sp.Add(*(sp.log(model.predictive(t)[1] / S) / 2 for t in range(2)))
+def _check_eq5(examples: Examples) -> Evidence:
+    """Check that the losses of successive predictions add up to the risk, ½ log det(I + K/s) on average."""
+    variances = [model.predictive(seen)[1] for seen in range(2)]
+    two_losses = sp.Add(*(sp.log(variance / S) / 2 for variance in variances))
     risk = sp.log(sp.expand((model.target_covariance(2) / S).det("berkowitz"))) / 2
+
+    simulated_losses = sum(examples.wiener.few["loss"][:SAMPLED_N])
+    simulated_risk = examples.simulated_beside_sampled("risk")
     return Evidence(
         [
-            identity("Two losses ½ log(1 + v/s) add up to ½ log det(I + K/s), for any kernel", losses, risk),
-            agree("The first ten Wiener losses add up to the risk", sum(few["loss"][: TEN + 1]), few["risk"][TEN], 10),
-            agree("Eq. 5 on sampled Wiener paths and noise is that risk", examples.sampled.risk, few["risk"][TEN], 10),
+            identity("Two losses ½ log(1 + v/s) add up to ½ log det(I + K/s), for any kernel", two_losses, risk),
+            agree("The first ten Wiener losses add up to the risk", simulated_losses, simulated_risk, SAMPLED_N),
+            agree(
+                "Eq. 5 on sampled Wiener paths and noise is that risk", examples.sampled.risk, simulated_risk, SAMPLED_N
+            ),
         ]
     )
 
 
-def _eq6(examples: Examples) -> Evidence:
-    product = sp.Add(*(log_normal(model.TARGETS[t], *model.predictive(t)) for t in range(2)))
-    integral = model.over_prior(-model.misfit(model.VALUES, 2), 2) - sp.log(2 * sp.pi * S)
-    return Evidence([identity("Two predictive densities multiply to eq. 6, for any kernel", product, integral)])
+def _check_eq6(examples: Examples) -> Evidence:
+    """Check, in logarithms, that the predictive densities multiply to one integral over the prior."""
+    log_densities = [log_normal(model.TARGETS[seen], *model.predictive(seen)) for seen in range(2)]
+    log_integral = model.over_prior(-model.misfit(model.VALUES, 2), 2) - sp.log(2 * sp.pi * S)
+    statement = "Two predictive densities multiply to eq. 6, for any kernel"
+    return Evidence([identity(statement, sp.Add(*log_densities), log_integral)])
 
 
-def _eq7(examples: Examples) -> Evidence:
-    printed = -model.over_prior(model.misfit(model.TRUTH, 2) - model.misfit(model.VALUES, 2), 2)
-    true_density = sp.Add(*(log_normal(model.TARGETS[t], model.TRUTH[t], S) for t in range(2)))
-    simulated = examples.wiener.simulate(1, 4000, noise_variance=1, truth="2*x", quantities=["truth_risk"])
+def _check_eq7(examples: Examples) -> Evidence:
+    """Check that the free energy of eq. 7 is the log ratio of eq. 5, and that its mean is the simulated risk."""
+    free_energy = _free_energy(2)
+    log_true_density = sp.Add(*(log_normal(model.TARGETS[i], model.TRUTH[i], S) for i in range(2)))
+    log_ratio = log_true_density - model.log_evidence(2)
+    simulated = examples.wiener.simulate(1, replicates=4000, noise_variance=1, truth="2*x", quantities=["truth_risk"])
     return Evidence(
         [
-            identity("Eq. 7 is eq. 5, for two samples and any kernel", printed, true_density - model.log_evidence(2)),
+            identity("Eq. 7 is eq. 5, for two samples and any kernel", free_energy, log_ratio),
             agree(
                 "Eq. 7, integrated exactly for Wiener with θ* = 2x and s = 1, is the risk of `simulate`",
                 float(first_risk_of_line()),
@@ -61,21 +73,31 @@ def _eq7(examples: Examples) -> Evidence:
     )
 
 
+def _free_energy(count: int) -> sp.Expr:
+    """Return eq. 7 for so many given targets, before its average over the inputs and the noise."""
+    exponent = model.misfit(model.TRUTH, count) - model.misfit(model.VALUES, count)
+    return -model.over_prior(exponent, count)
+
+
 def first_risk_of_line() -> sp.Expr:
-    """R₁ by eq. 7 for the Wiener example, with θ* = 2x and s = 1.
+    """Return the exact risk R₁ after one sample, by eq. 7, for the Wiener example with θ* = 2x and s = 1.
 
     >>> first_risk_of_line()
     -2 + 7*log(2)/2
     """
     x = sp.Symbol("x", positive=True)
-    at_input = model.over_noise(-model.over_prior(model.misfit(model.TRUTH, 1) - model.misfit(model.VALUES, 1), 1))
-    wiener = at_input.subs({model.K[0, 0]: x, model.TRUTH[0]: 2 * x, S: 1})
-    return sp.expand(sp.integrate(sp.expand_log(wiener), (x, 0, 1)))
+    for_any_input = model.over_noise(_free_energy(1))
+    at_x = for_any_input.subs({model.K[0, 0]: x, model.TRUTH[0]: 2 * x, S: 1})
+    return sp.expand(sp.integrate(sp.expand_log(at_x), (x, 0, 1)))
 
 
 CLAIMS = (
-    Claim("eq3", _eq3, "The predictive density of eq. 2 is normal, with mean k(x)ᵀ(K + sI)⁻¹y."),
-    Claim("eq5", _eq5, "The cumulative loss Σ L_t is the mean log ratio of the true to the predictive joint density."),
-    Claim("eq6", _eq6, "The predictive densities multiply to ∫dμ(θ) exp(−Σ(y_i − θ(x_i))²/2s)/(2πs)^(n/2)."),
-    Claim("eq7", _eq7, "R_n(θ*) = −⟨log ∫dμ(θ) exp(−Σ[(y_i − θ(x_i))² − (y_i − θ*(x_i))²]/2s)⟩."),
+    Claim("eq3", _check_eq3, "The predictive density of eq. 2 is normal, with mean k(x)ᵀ(K + sI)⁻¹y."),
+    Claim(
+        "eq5",
+        _check_eq5,
+        "The cumulative loss Σ L_t is the mean log ratio of the true to the predictive joint density.",
+    ),
+    Claim("eq6", _check_eq6, "The predictive densities multiply to ∫dμ(θ) exp(−Σ(y_i − θ(x_i))²/2s)/(2πs)^(n/2)."),
+    Claim("eq7", _check_eq7, "R_n(θ*) = −⟨log ∫dμ(θ) exp(−Σ[(y_i − θ(x_i))² − (y_i − θ*(x_i))²]/2s)⟩."),
 )

@@ -1,23 +1,25 @@
-"""Sections 7 and 8 of the paper: the errors of the Gibbs algorithm, which predicts with one draw from the posterior."""
+"""Sections 7 and 8 of the paper: the errors of the Gibbs algorithm, which predicts with one draw θ from the posterior.
+
+Three errors occur, each averaged over θ:
+
+- ε₁ = 1 − exp(−∫(θ − θ*)² f dx/4s) is the error of eq. 15, as it is printed.
+- The Hellinger error ∫[1 − exp(−(θ − θ*)²/8s)] f dx has the average over x outside the exponential.
+- ε₂ = ∫(θ − θ*)² f dx/2s is the squared error of eq. 17.
+
+The paper bounds ε₁ by the loss. That holds for the Hellinger error, and for ε₁ only with a constant factor.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
 
 from theorywb.formulas.symbols import N
 from theorywb.paper import small_model as model
-from theorywb.paper.claims.bayes import TEN
 from theorywb.paper.claims.risk import line_weights
-from theorywb.paper.evidence import (
-    Claim,
-    Evidence,
-    agree,
-    below,
-    exactly_below,
-    grows_from_zero,
-    identity,
-    nonnegative,
-)
-from theorywb.paper.examples import FEW, MANY, NOISE, Examples
+from theorywb.paper.evidence import AuditCheck, Claim, Evidence, exactly_below, grows_from_zero, identity, nonnegative
+from theorywb.paper.examples import FEW, MANY, NOISE, SAMPLED_N, Example, Examples
 from theorywb.paper.integrals import (
     EIGENVALUE,
     TRUE_WEIGHT,
@@ -29,139 +31,168 @@ from theorywb.paper.integrals import (
     log_average,
     quantity_mode,
 )
+from theorywb.paper.numerical_checks import agree, below
 
-# κ/log(1 + κ) for κ = sup K(x, x)/s. In both examples sup K(x, x) is 1.
+# The constant κ/log(1 + κ) for κ = sup K(x, x)/s. On [0, κ] the concave log(1 + u) lies above its chord, so u is at
+# most this times log(1 + u). In both examples sup K(x, x) is 1.
 CHORD = float(1 / NOISE / sp.log(1 + 1 / NOISE))
+
+# At the largest simulated n, 2ε₁ and ε₂ must agree to this share. They differ by about ε₂/4 of themselves.
+_TOLERANCE_OF_RATIO = 0.03
+
+# A positive variable for inequalities between functions of one number.
 _U = sp.Symbol("u", positive=True)
+
+_TWO_INPUTS = "Two inputs of probability ¼ and ¾, K = diag(12, 0), s = n = 1"
 
 
 def _overlap(strength: sp.Expr, variance: sp.Expr) -> sp.Expr:
-    """E exp(−strength (θ − θ*)²), where θ and θ* are independent draws from a posterior of that variance."""
+    """Return E exp(−strength (θ − θ*)²), where θ and θ* are independent draws from a posterior of that variance."""
     return sp.exp(log_average(-strength * variance * (WEIGHT - TRUE_WEIGHT) ** 2, WEIGHT, TRUE_WEIGHT))
 
 
-def two_input_example() -> tuple[sp.Expr, sp.Expr, sp.Expr]:
-    """Eq. 15's error, the Hellinger error and the loss, for inputs of probability ¼ and ¾, K = diag(12, 0), s = n = 1.
+class Counterexample(NamedTuple):
+    """A Counterexample holds the exact ε₁ of eq. 15, the Hellinger error and the loss of one small problem."""
+
+    printed_error: sp.Expr
+    hellinger_error: sp.Expr
+    loss: sp.Expr
+
+
+def two_input_example() -> Counterexample:
+    """Solve a problem in which ε₁ exceeds the loss: inputs of probability ¼ and ¾, K = diag(12, 0), and s = n = 1.
 
     Only the first input's value is uncertain, and the one sample teaches about it only if it falls there.
     """
-    p, prior = sp.Rational(1, 4), sp.Integer(12)
-    outcomes = ((p, prior / (1 + prior)), (1 - p, prior))
-    printed = sum(chance * (1 - _overlap(p / 4, v)) for chance, v in outcomes)
-    hellinger = sum(chance * p * (1 - _overlap(sp.Rational(1, 8), v)) for chance, v in outcomes)
-    return printed, hellinger, p * sp.log(1 + prior) / 2
+    p = sp.Rational(1, 4)
+    prior_variance = sp.Integer(12)
+    # The posterior variance at the first input with its probability, if the sample falls there and if it does not.
+    outcomes = ((prior_variance / (1 + prior_variance), p), (prior_variance, 1 - p))
+    printed_error = sum(chance * (1 - _overlap(p / 4, variance)) for variance, chance in outcomes)
+    hellinger_error = sum(chance * p * (1 - _overlap(sp.Rational(1, 8), variance)) for variance, chance in outcomes)
+    return Counterexample(printed_error, hellinger_error, loss=p * sp.log(1 + prior_variance) / 2)
 
 
 def constant_kernel_risk(n: int) -> sp.Expr:
-    """R_n(θ*) by eq. 7 for K = 1 and s = 1, where θ* is the constant w*."""
+    """Return the exact risk R_n(θ*) by eq. 7, for K = 1 and s = 1, where θ* is the constant w*."""
     noise = sp.symbols(f"e:{n}", real=True)
     exponent = -sp.Add(*((TRUE_WEIGHT + e - WEIGHT) ** 2 - e**2 for e in noise)) / 2
     return sp.expand(-average(log_average(exponent, WEIGHT), *noise))
 
 
-def _eq16_first(examples: Examples) -> Evidence:
-    printed, hellinger, loss = two_input_example()
-    two_inputs = "Two inputs of probability ¼ and ¾, K = diag(12, 0), s = n = 1"
-    wiener = examples.wiener.simulate(10, 1200, quantities=["gibbs_printed", "loss"])
-    ratio = 2 * _U * (_U + 2)  # v/s, written so that the square root in the Hellinger error is rational
-    gap = sp.log(1 + ratio) / 2 - 1 + _overlap(sp.Rational(1, 8), ratio)
-    instead = [
-        grows_from_zero("At each x the Hellinger error is below the loss, with v/s = 2u(u + 2)", gap, _U),
-        exactly_below(f"{two_inputs}: the Hellinger error is below L₁", hellinger, loss),
-        grows_from_zero(
-            "u/(1 + u) ≤ log(1 + u), which gives both links of the chain: 1 − exp(−a) ≤ a, and log(1 + u)/u falls",
-            sp.log(1 + _U) - _U / (1 + _U),
-            _U,
-        ),
-    ]
-    for e in examples.both:
-        half = e.few["gibbs_squared"] * 0.5
-        instead += [
-            below(f"{e.name}: the Hellinger error is below L_n", e.few["gibbs_hellinger"], e.few["loss"], FEW),
-            below(f"{e.name}: ε₁ ≤ ε₂/2", e.eq15["gibbs_printed"], e.eq15["gibbs_squared"] * 0.5, MANY),
-            below(f"{e.name}: ε₂/2 ≤ L_(n+1) κ/log(1 + κ)", half[:-1], e.few["loss"][1:] * CHORD, FEW),
-        ]
+def _check_eq16_first(examples: Examples) -> Evidence:
+    """Refute ε₁ ≤ L_n exactly and by simulation, and confirm the two statements that take its place."""
+    exact = two_input_example()
+    simulated = examples.wiener.simulate(10, replicates=1200, quantities=["gibbs_printed", "loss"])
     return Evidence(
         [
-            exactly_below(f"{two_inputs}: ε₁ ≤ L₁", printed, loss),
-            below("Wiener: ε₁ ≤ L_n", wiener["gibbs_printed"], wiener["loss"], 10),
+            exactly_below(f"{_TWO_INPUTS}: ε₁ ≤ L₁", exact.printed_error, exact.loss),
+            below("Wiener: ε₁ ≤ L_n", simulated["gibbs_printed"], simulated["loss"], 10),
         ],
-        instead=instead,
+        instead=[
+            _hellinger_is_below_loss_pointwise(),
+            exactly_below(f"{_TWO_INPUTS}: the Hellinger error is below L₁", exact.hellinger_error, exact.loss),
+            grows_from_zero(
+                "u/(1 + u) ≤ log(1 + u), which gives both links of the chain: 1 − exp(−a) ≤ a, and log(1 + u)/u falls",
+                sp.log(1 + _U) - _U / (1 + _U),
+                _U,
+            ),
+            *_replacements_hold_in_simulation(examples.wiener),
+            *_replacements_hold_in_simulation(examples.gaussian),
+        ],
         support=[
             agree(
                 "The Hellinger distance between sampled Wiener paths is that of `simulate`",
                 examples.sampled.gibbs_hellinger,
-                examples.wiener.few["gibbs_hellinger"][TEN],
-                10,
+                examples.simulated_beside_sampled("gibbs_hellinger"),
+                SAMPLED_N,
             )
         ],
     )
 
 
-def _eq16_second(examples: Examples) -> Evidence:
+def _hellinger_is_below_loss_pointwise() -> AuditCheck:
+    """Check that at an input with the posterior variance v, the Hellinger error is below the loss ½ log(1 + v/s)."""
+    variance_over_noise = 2 * _U * (_U + 2)  # written so that the square root in the Hellinger error is rational
+    gap = sp.log(1 + variance_over_noise) / 2 - 1 + _overlap(sp.Rational(1, 8), variance_over_noise)
+    return grows_from_zero("At each x the Hellinger error is below the loss, with v/s = 2u(u + 2)", gap, _U)
+
+
+def _replacements_hold_in_simulation(example: Example) -> list[AuditCheck]:
+    """Check that the Hellinger error is below L_n, and both links of ε₁(n) ≤ ε₂(n)/2 ≤ L_(n+1) κ/log(1 + κ)."""
+    few = example.few
+    eq15 = example.eq15
+    half_squared_error = few["gibbs_squared"] * 0.5
+    return [
+        below(f"{example.name}: the Hellinger error is below L_n", few["gibbs_hellinger"], few["loss"], FEW),
+        below(f"{example.name}: ε₁ ≤ ε₂/2", eq15["gibbs_printed"], eq15["gibbs_squared"] * 0.5, MANY),
+        below(f"{example.name}: ε₂/2 ≤ L_(n+1) κ/log(1 + κ)", half_squared_error[:-1], few["loss"][1:] * CHORD, FEW),
+    ]
+
+
+def _check_eq16_second(examples: Examples) -> Evidence:
+    """Check by simulation that the last loss is at most the mean of all the losses so far."""
     n = np.array(MANY[1:])  # at n = 1 the two are the same thing
-    return Evidence(
-        [below(f"{e.name}: L_n ≤ R_n/n", e.many["loss"][1:], e.many["risk"][1:] * (1 / n), n) for e in examples.both],
-        support=[
-            identity(
-                "`gibbs_hellinger_upper` is eq. 9, averaged and divided by n",
-                quantity_mode("gibbs_hellinger_upper"),
-                average(eq9_mode(), TRUE_WEIGHT) / N,
-            )
-        ],
+    checks = []
+    for example in examples.both:
+        mean_loss = example.many["risk"][1:] * (1 / n)
+        checks.append(below(f"{example.name}: L_n ≤ R_n/n", example.many["loss"][1:], mean_loss, n))
+    matches_workbench = identity(
+        "`gibbs_hellinger_upper` is eq. 9, averaged and divided by n",
+        quantity_mode("gibbs_hellinger_upper"),
+        average(eq9_mode(), TRUE_WEIGHT) / N,
     )
+    return Evidence(checks, support=[matches_workbench])
 
 
-def _loss_monotone(examples: Examples) -> Evidence:
+def _check_loss_monotone(examples: Examples) -> Evidence:
+    """Check that the averaged loss falls, although it is printed as rising, and that for a fixed θ* it does neither."""
     risks = [sp.S.Zero, *(constant_kernel_risk(n) for n in (1, 2, 3))]
-    losses = [after - before for before, after in zip(risks, risks[1:], strict=False)]
+    losses = [after - before for before, after in pairwise(risks)]
     averaged = [average(loss, TRUE_WEIGHT) for loss in losses]
-    fixed = [loss.subs(TRUE_WEIGHT, 0) for loss in losses]
-    wiener = examples.wiener.few["loss"]
-    gain = model.target_covariance(2)[1, 1] - model.predictive(1)[1]
+    for_zero_truth = [loss.subs(TRUE_WEIGHT, 0) for loss in losses]
+    wiener_losses = examples.wiener.few["loss"]
+
+    fall_in_variance = model.target_covariance(2)[1, 1] - model.predictive(1)[1]
+    corrected = [nonnegative("A sample never raises the predictive variance, for any covariance LLᵀ", fall_in_variance)]
+    for example in examples.both:
+        simulated = example.few["loss"]
+        corrected.append(below(f"{example.name}: L_(n+1) ≤ L_n", simulated[1:], simulated[:-1], FEW))
     return Evidence(
         [
             exactly_below("K = 1, s = 1: L₁ ≤ L₂", averaged[0], averaged[1]),
-            below("Wiener: L_n ≤ L_(n+1)", wiener[:-1], wiener[1:], FEW),
+            below("Wiener: L_n ≤ L_(n+1)", wiener_losses[:-1], wiener_losses[1:], FEW),
         ],
-        corrected=[
-            nonnegative("A sample never raises the predictive variance, for any covariance LLᵀ", gain),
-            *(below(f"{e.name}: L_(n+1) ≤ L_n", e.few["loss"][1:], e.few["loss"][:-1], FEW) for e in examples.both),
-        ],
+        corrected=corrected,
         support=[
-            exactly_below("K = 1, s = 1, θ* = 0: the loss rises from L₁ to L₂", fixed[0], fixed[1]),
-            exactly_below("There it falls again, with L₃ below L₂", fixed[2], fixed[1]),
+            exactly_below("K = 1, s = 1, θ* = 0: the loss rises from L₁ to L₂", for_zero_truth[0], for_zero_truth[1]),
+            exactly_below("There it falls again, with L₃ below L₂", for_zero_truth[2], for_zero_truth[1]),
         ],
     )
 
 
-def _eq18(examples: Examples) -> Evidence:
-    z, line, wiener = N / S, examples.line, examples.wiener
-    shrink = 1 / (1 + z * EIGENVALUE)
-    # For K = λ: the posterior variance, the squared bias and the variance that the noise gives the mean.
-    constant = EIGENVALUE * (shrink + (TRUE_WEIGHT * shrink) ** 2 + z * EIGENVALUE * shrink**2) / (2 * S)
-    wide = 1 + 2 * z * EIGENVALUE
+def _check_eq18(examples: Examples) -> Evidence:
+    """Check the lower bound on ε₂: exactly for a constant kernel, and by simulation for a fixed and a random θ*."""
+    simulated = examples.linear_truth
+    bound_for_line = [_eq18_for_line(examples.wiener, int(n)) for n in simulated.n]
+    checks = [
+        nonnegative("For a constant kernel it holds at every n, s and θ*", _constant_kernel_error() - eq18_mode()),
+        below("Wiener, θ* = 2x: it is below ε₂", bound_for_line, simulated["truth_gibbs_squared"], simulated.n),
+    ]
+    for example in examples.both:
+        bound = example.bounds(MANY)["gibbs_squared_lower"]
+        checks.append(below(f"{example.name}: it is below ε₂", bound, example.many["gibbs_squared"], MANY))
 
-    def D(n: float, derivative: int) -> float:
-        return float(wiener.exact.logdet(2 * int(n) / NOISE, derivative=derivative))
-
-    line_lower = [(D(n, 1) - 8 * D(n, 2)) / float(4 * NOISE) for n in line.n]
+    denominator = 1 + 2 * N / S * EIGENVALUE
     return Evidence(
-        [
-            nonnegative("For a constant kernel it holds at every n, s and θ*", constant - eq18_mode()),
-            below("Wiener, θ* = 2x: it is below ε₂", line_lower, line["truth_gibbs_squared"], line.n),
-            *(
-                below(f"{e.name}: it is below ε₂", e.bounds(MANY)["gibbs_squared_lower"], e.many["gibbs_squared"], MANY)
-                for e in examples.both
-            ),
-        ],
+        checks,
         support=[
             identity(
                 "The integral gives Σ [λ/(1 + 2zλ) + λw*²/(1 + 2zλ)²]/4s",
                 eq18_mode(),
-                EIGENVALUE * (1 / wide + TRUE_WEIGHT**2 / wide**2) / (4 * S),
+                EIGENVALUE * (1 / denominator + TRUE_WEIGHT**2 / denominator**2) / (4 * S),
             ),
-            line_weights(wiener),
+            line_weights(examples.wiener),
             identity(
                 "`gibbs_squared_lower` is its average over the prior",
                 quantity_mode("gibbs_squared_lower"),
@@ -170,41 +201,64 @@ def _eq18(examples: Examples) -> Evidence:
             agree(
                 "Eq. 17 on sampled Wiener paths is the ε₂ of `simulate`",
                 examples.sampled.gibbs_squared,
-                wiener.few["gibbs_squared"][TEN],
-                10,
+                examples.simulated_beside_sampled("gibbs_squared"),
+                SAMPLED_N,
             ),
         ],
     )
 
 
-def _eps_ratio(examples: Examples) -> Evidence:
-    first, second = 1 - sp.exp(-_U / (4 * S)), _U / (2 * S)
-    checks = [identity("2ε₁/ε₂ tends to 1 as ∫(θ − θ*)² f dx tends to 0", sp.limit(2 * first / second, _U, 0), 1)]
-    for e in examples.both:
-        printed, squared = e.eq15["gibbs_printed"][-1], e.eq15["gibbs_squared"][-1]
-        checks.append(agree(f"{e.name}: 2ε₁ is close to ε₂", printed * 2, squared, MANY[-1], tolerance=0.03))
+def _constant_kernel_error() -> sp.Expr:
+    """Return the exact ε₂ for the constant kernel K = λ, where the posterior is that of one normal mean."""
+    z = N / S
+    shrinkage = 1 / (1 + z * EIGENVALUE)
+    # Each of the three parts of E(θ − θ*)² is in units of λ.
+    posterior_variance = shrinkage
+    squared_bias = (TRUE_WEIGHT * shrinkage) ** 2
+    variance_from_noise = z * EIGENVALUE * shrinkage**2
+    return EIGENVALUE * (posterior_variance + squared_bias + variance_from_noise) / (2 * S)
+
+
+def _eq18_for_line(wiener: Example, n: int) -> float:
+    """Return eq. 18 for θ* = 2x. There w*² = 8λ, and so the sum over the modes is [D′(2z) − 8D″(2z)]/4s."""
+    twice_z = 2 * n / NOISE
+    first = float(wiener.exact.logdet(twice_z, derivative=1))
+    second = float(wiener.exact.logdet(twice_z, derivative=2))
+    return (first - 8 * second) / float(4 * NOISE)
+
+
+def _check_eps_ratio(examples: Examples) -> Evidence:
+    """Check that 2ε₁/ε₂ tends to 1: as a limit in u = ∫(θ − θ*)² f dx, and at the largest simulated n."""
+    epsilon_1 = 1 - sp.exp(-_U / (4 * S))
+    epsilon_2 = _U / (2 * S)
+    limit = sp.limit(2 * epsilon_1 / epsilon_2, _U, 0)
+    checks = [identity("2ε₁/ε₂ tends to 1 as ∫(θ − θ*)² f dx tends to 0", limit, 1)]
+    for example in examples.both:
+        printed = example.eq15["gibbs_printed"][-1]
+        squared = example.eq15["gibbs_squared"][-1]
+        checks.append(agree(f"{example.name}: 2ε₁ is close to ε₂", printed * 2, squared, MANY[-1], _TOLERANCE_OF_RATIO))
     return Evidence(checks)
 
 
 CLAIMS = (
     Claim(
         "eq16-first",
-        _eq16_first,
+        _check_eq16_first,
         "ε₁(n) ≤ L_n, averaged over the prior, for ε₁ = 1 − exp(−∫(θ − θ*)² f dx/4s) of eq. 15.",
         "refuted",
         "It holds for the Hellinger error ∫[1 − exp(−(θ − θ*)²/8s)] f dx, whose average over x stands outside the "
         "exponential. For eq. 15's ε₁, ε₁(n) ≤ ε₂(n)/2 ≤ L_(n+1) κ/log(1 + κ), with κ = sup K(x, x)/s.",
         "That chain restores the rates of eqs. 20 and 23.",
     ),
-    Claim("eq16-second", _eq16_second, "L_n ≤ R_n/n, averaged over the prior."),
+    Claim("eq16-second", _check_eq16_second, "L_n ≤ R_n/n, averaged over the prior."),
     Claim(
         "loss-monotone",
-        _loss_monotone,
+        _check_loss_monotone,
         "The expected loss is nondecreasing.",
         "corrected",
         "Averaged over the prior, the expected loss is nonincreasing.",
         "For a fixed θ* it is neither.",
     ),
-    Claim("eq18", _eq18, "ε₂(n, θ*) ≥ −¼ ∂/∂n log ∫dμ(θ) exp(−(n/s) ∫(θ − θ*)² f dx)."),
-    Claim("eps-ratio", _eps_ratio, "2ε₁ ≈ ε₂ when θ − θ* is small."),
+    Claim("eq18", _check_eq18, "ε₂(n, θ*) ≥ −¼ ∂/∂n log ∫dμ(θ) exp(−(n/s) ∫(θ − θ*)² f dx)."),
+    Claim("eps-ratio", _check_eps_ratio, "2ε₁ ≈ ε₂ when θ − θ* is small."),
 )

@@ -1,92 +1,104 @@
-"""Sections 5 and 6 of the paper: the upper bound on the risk, and its sum over eigenvalues."""
+"""Sections 5 and 6 of the paper: the upper bound on the risk, and its sum over eigenvalues.
 
-from typing import Any
+Jensen's inequality (eq. 8) moves the average over the data inside the free energy, which gives the bound of eq. 9.
+Mercer's expansion (eq. 13) turns that into the sum of eq. 14, which is printed with n/2s where n/s follows.
+"""
 
 import numpy as np
 import sympy as sp
 
-from theorywb.base.estimate import Estimate
+from theorywb.base.estimate import STANDARD_ERRORS, Estimate
 from theorywb.formulas.symbols import N, X, Z
 from theorywb.learning.simulate import simulate
 from theorywb.paper import small_model as model
 from theorywb.paper.claims.bayes import first_risk_of_line
-from theorywb.paper.evidence import (
-    STANDARD_ERRORS,
-    Check,
-    Claim,
-    Evidence,
-    agree,
-    below,
-    exactly_below,
-    grows_from_zero,
-    identity,
-    negligible,
-    nonnegative,
-)
+from theorywb.paper.evidence import AuditCheck, Claim, Evidence, exactly_below, grows_from_zero, identity, nonnegative
 from theorywb.paper.examples import MANY, NOISE, Example, Examples
 from theorywb.paper.integrals import EIGENVALUE, TRUE_WEIGHT, WEIGHT, S, average, eq9_mode, log_average, quantity_mode
+from theorywb.paper.numerical_checks import agree, below, negligible
 from theorywb.theory.bounds import bounds
 
+# Mercer's series is summed to so many modes, which is enough to leave out less than the following remainder. The Wiener
+# eigenvalues fall only as 1/k², and the Gaussian ones geometrically.
+_WIENER_MODES = 2000
+_GAUSSIAN_MODES = 50
+_LARGEST_REMAINDER = 1e-3
 
-def eq14_mode(z: Any) -> sp.Expr:
-    """One mode's share of eq. 14. It is printed with z = n/2s, and eq. 9 gives z = n/s."""
+# The series may also be off by this much through rounding.
+_ROUNDING_IN_SERIES = 1e-12
+
+# So many modes are tested for orthonormality, by a Gauss rule with far more nodes than their products need.
+_ORTHONORMAL_MODES = 8
+_GAUSS_NODES = 60
+_LARGEST_OVERLAP = 1e-8
+
+
+def eq14_mode(z: sp.Expr) -> sp.Expr:
+    """Return one mode's share of eq. 14. It is printed with z = n/2s, and eq. 9 gives z = n/s."""
     return sp.log(1 + z * EIGENVALUE) / 2 + z / 2 * TRUE_WEIGHT**2 * EIGENVALUE / (1 + z * EIGENVALUE)
 
 
 def line_bound(wiener: Example) -> sp.Expr:
-    """Eq. 14 for θ* = 2x, in Z. There w*² = 8λ, and so the second sum is 4(D′(0) − D′(z))."""
+    """Return eq. 14 as a formula in z, for the Wiener example with θ* = 2x.
+
+    There w*² = 8λ, and so the second sum is Σ 4zλ²/(1 + zλ) = 4(D′(0) − D′(z)).
+    """
     D = sp.log(wiener.derivation.determinant)
     return D / 2 + 4 * (sp.limit(D.diff(Z), Z, 0) - D.diff(Z))
 
 
-def line_weights(wiener: Example) -> Check:
+def line_weights(wiener: Example) -> AuditCheck:
+    """Check the weights on which `line_bound` rests. The coefficient of θ* along φ_k is w*√λ, so its square is 8λ²."""
     eigenvalues, eigenfunctions = wiener.eigenpairs
     coefficient = sp.integrate(2 * X * eigenfunctions, (X, 0, 1))
     return identity("θ* = 2x has w*² = 8λ in every Wiener mode", coefficient**2, 8 * eigenvalues**2)
 
 
-def _eq8(examples: Examples) -> Evidence:
-    masses, changes = sp.symbols("p1:4", positive=True), sp.symbols("h1:4", real=True)
+def _check_eq8(examples: Examples) -> Evidence:
+    """Check the inequality on two small models: by convexity for a discrete prior, and outright for a normal one."""
+    return Evidence([_free_energy_is_convex(), _jensen_for_a_normal_prior()])
+
+
+def _free_energy_is_convex() -> AuditCheck:
+    """Check that log Σ p_i exp(−t h_i) has the curvature Σ p_i p_j (h_i − h_j)²/(Σ p_i)² at t = 0."""
+    masses = sp.symbols("p1:4", positive=True)
+    changes = sp.symbols("h1:4", real=True)
     t = sp.Symbol("t", real=True)
     log_partition = sp.log(sum(p * sp.exp(-t * h) for p, h in zip(masses, changes, strict=True)))
-    beta, tau = sp.symbols("β τ", positive=True)
-    datum = sp.Symbol("d", real=True)
-    energy = beta * (WEIGHT - TRUE_WEIGHT - tau * datum) ** 2
-    left, right = -average(log_average(-energy, WEIGHT), datum), -log_average(-average(energy, datum), WEIGHT)
-    squares = sum(masses[i] * masses[j] * (changes[i] - changes[j]) ** 2 for i in range(3) for j in range(i))
-    return Evidence(
-        [
-            identity(
-                "For a prior on three points, log ∫dμ exp(−H) is convex in H (its curvature is a sum of squares), "
-                "so eq. 8 is Jensen's inequality",
-                log_partition.diff(t, 2).subs(t, 0),
-                squares / sum(masses) ** 2,
-            ),
-            nonnegative("It holds for a normal prior and H = β(w − w* − τd)² with a normal datum d", right - left),
-        ]
+    pairs = [(1, 0), (2, 0), (2, 1)]
+    squares = sum(masses[i] * masses[j] * (changes[i] - changes[j]) ** 2 for i, j in pairs)
+    return identity(
+        "For a prior on three points, log ∫dμ exp(−H) is convex in H (its curvature is a sum of squares), "
+        "so eq. 8 is Jensen's inequality",
+        log_partition.diff(t, 2).subs(t, 0),
+        squares / sum(masses) ** 2,
     )
 
 
-def _eq9(examples: Examples) -> Evidence:
-    exponent = model.over_noise(model.misfit(model.VALUES, 1) - model.misfit(model.TRUTH, 1))
-    line, bound = examples.line, line_bound(examples.wiener)
+def _jensen_for_a_normal_prior() -> AuditCheck:
+    """Check eq. 8 for one weight and one noisy datum, where both of its sides are Gaussian integrals."""
+    beta, tau = sp.symbols("β τ", positive=True)
+    datum = sp.Symbol("d", real=True)
+    energy = beta * (WEIGHT - TRUE_WEIGHT - tau * datum) ** 2
+    averaged_outside = -average(log_average(-energy, WEIGHT), datum)
+    averaged_inside = -log_average(-average(energy, datum), WEIGHT)
+    statement = "It holds for a normal prior and H = β(w − w* − τd)² with a normal datum d"
+    return nonnegative(statement, averaged_inside - averaged_outside)
+
+
+def _check_eq9(examples: Examples) -> Evidence:
+    """Check the exponent of the bound by algebra, and the bound itself against simulated risks."""
+    mean_exponent = model.over_noise(model.misfit(model.VALUES, 1) - model.misfit(model.TRUTH, 1))
+    printed_exponent = (model.VALUES[0] - model.TRUTH[0]) ** 2 / (2 * S)
+    simulated = examples.linear_truth
+    bound = line_bound(examples.wiener)
+    bound_values = [float(bound.subs(Z, int(n) / NOISE)) for n in simulated.n]
+    constant_kernel_risk = sp.log((sp.eye(3) + sp.ones(3) * EIGENVALUE / S).det()) / 2
     return Evidence(
         [
-            identity(
-                "Each sample adds (θ − θ*)²/2s to the mean of eq. 7's exponent",
-                exponent,
-                (model.VALUES[0] - model.TRUTH[0]) ** 2 / (2 * S),
-            ),
-            below(
-                "Wiener, θ* = 2x: the risk is below eq. 9",
-                line["truth_risk"],
-                [float(bound.subs(Z, int(n) / NOISE)) for n in line.n],
-                line.n,
-            ),
-            *(
-                below(f"{e.name}: the risk is below `risk_upper`", e.many["risk"], e.bounds(MANY)["risk_upper"], MANY)
-                for e in examples.both
-            ),
+            identity("Each sample adds (θ − θ*)²/2s to the mean of eq. 7's exponent", mean_exponent, printed_exponent),
+            below("Wiener, θ* = 2x: the risk is below eq. 9", simulated["truth_risk"], bound_values, simulated.n),
+            *_risk_is_below(examples, "risk_upper"),
         ],
         support=[
             identity(
@@ -97,47 +109,78 @@ def _eq9(examples: Examples) -> Evidence:
             identity(
                 "`information` is the risk itself for a constant kernel, here after three samples",
                 quantity_mode("information").subs(N, 3),
-                sp.log((sp.eye(3) + sp.ones(3) * EIGENVALUE / S).det()) / 2,
+                constant_kernel_risk,
             ),
-            *(
-                below(f"{e.name}: the risk is below `information`", e.many["risk"], e.bounds(MANY)["information"], MANY)
-                for e in examples.both
-            ),
+            *_risk_is_below(examples, "information"),
         ],
     )
 
 
-def _eq13(examples: Examples) -> Evidence:
+def _risk_is_below(examples: Examples, quantity: str) -> list[AuditCheck]:
+    """Check, for each example, that the simulated risk is below a quantity of `bounds`."""
     checks = []
-    legendre, hermite = np.polynomial.legendre.leggauss(60), np.polynomial.hermite.hermgauss(60)
-    rules = ((legendre[0] + 1) / 2, legendre[1] / 2), (hermite[0], hermite[1] / np.sqrt(np.pi))
-    for example, count, (nodes, weights) in zip(examples.both, (2000, 50), rules, strict=True):
-        problem = example.problem
-        x = problem.density.quantile(np.linspace(0.1, 0.9, 9))
-        eigenvalues, modes = example.exact.eigenvalues(count).value, example.exact.eigenfunctions(x, count).value
-        left_out = abs(problem.trace.value - eigenvalues.sum()) * (modes**2).max() + 1e-12
-        series = Estimate((modes * eigenvalues) @ modes.T, left_out)
-        first = example.exact.eigenfunctions(nodes, 8).value
-        overlaps = first.T @ (first * weights[:, None])
-        checks += [
-            agree(f"{example.name}: {count} modes sum to K, up to the trace left out", series, problem.kernel.gram(x)),
-            negligible(f"{example.name}: that remainder is small", left_out, 1e-3),
-            negligible(f"{example.name}: eight modes are orthonormal", abs(overlaps - np.eye(8)).max(), 1e-8),
-        ]
-    return Evidence(checks)
+    for example in examples.both:
+        statement = f"{example.name}: the risk is below `{quantity}`"
+        checks.append(below(statement, example.many["risk"], example.bounds(MANY)[quantity], MANY))
+    return checks
 
 
-def _eq14(examples: Examples) -> Evidence:
-    risk, bound = first_risk_of_line(), line_bound(examples.wiener)
-    derived = "It is the Gaussian integral of eq. 9"
-    is_bound = "Wiener, θ* = 2x, s = n = 1: the risk is below it"
-    averaged = average(eq14_mode(N / (2 * S)), TRUE_WEIGHT)
+def _check_eq13(examples: Examples) -> Evidence:
+    """Check Mercer's expansion of each example, with the Gauss rule of that example's density."""
+    legendre_nodes, legendre_weights = np.polynomial.legendre.leggauss(_GAUSS_NODES)
+    hermite_nodes, hermite_weights = np.polynomial.hermite.hermgauss(_GAUSS_NODES)
     return Evidence(
         [
-            identity(derived, eq9_mode(), eq14_mode(N / (2 * S))),
-            exactly_below(is_bound, risk, bound.subs(Z, sp.S.Half)),
-        ],
-        corrected=[identity(derived, eq9_mode(), eq14_mode(N / S)), exactly_below(is_bound, risk, bound.subs(Z, 1))],
+            *_modes_sum_to_kernel(examples.wiener, _WIENER_MODES),
+            _modes_are_orthonormal(examples.wiener, (legendre_nodes + 1) / 2, legendre_weights / 2),
+            *_modes_sum_to_kernel(examples.gaussian, _GAUSSIAN_MODES),
+            _modes_are_orthonormal(examples.gaussian, hermite_nodes, hermite_weights / np.sqrt(np.pi)),
+        ]
+    )
+
+
+def _modes_sum_to_kernel(example: Example, count: int) -> list[AuditCheck]:
+    """Check Σ λ_k φ_k(x) φ_k(y) = K(x, y) at the deciles of the density, up to a remainder that is itself small.
+
+    The remainder is taken as the trace that the first `count` modes leave out, times the largest φ_k(x)² that was seen.
+    """
+    problem = example.problem
+    x = problem.density.quantile(np.linspace(0.1, 0.9, 9))
+    eigenvalues = example.exact.eigenvalues(count).value
+    modes = example.exact.eigenfunctions(x, count).value
+    remainder = abs(problem.trace.value - eigenvalues.sum()) * (modes**2).max() + _ROUNDING_IN_SERIES
+    series = Estimate((modes * eigenvalues) @ modes.T, remainder)
+    return [
+        agree(f"{example.name}: {count} modes sum to K, up to the trace left out", series, problem.kernel.gram(x)),
+        negligible(f"{example.name}: that remainder is small", remainder, _LARGEST_REMAINDER),
+    ]
+
+
+def _modes_are_orthonormal(example: Example, nodes: np.ndarray, weights: np.ndarray) -> AuditCheck:
+    """Check that ∫φ_j φ_k f is 1 or 0 for the first modes, by a quadrature rule for the density f."""
+    modes = example.exact.eigenfunctions(nodes, _ORTHONORMAL_MODES).value
+    overlaps = modes.T @ (modes * weights[:, None])
+    largest_error = abs(overlaps - np.eye(_ORTHONORMAL_MODES)).max()
+    return negligible(f"{example.name}: eight modes are orthonormal", largest_error, _LARGEST_OVERLAP)
+
+
+def _check_eq14(examples: Examples) -> Evidence:
+    """Put the printed sum and the corrected one to the same two tests: the integral of eq. 9, and an exact risk."""
+    risk = first_risk_of_line()
+    bound = line_bound(examples.wiener)
+
+    def checks(z: sp.Expr) -> list[AuditCheck]:
+        bound_at_one_sample = bound.subs(Z, z.subs({N: 1, S: 1}))
+        return [
+            identity("It is the Gaussian integral of eq. 9", eq9_mode(), eq14_mode(z)),
+            exactly_below("Wiener, θ* = 2x, s = n = 1: the risk is below it", risk, bound_at_one_sample),
+        ]
+
+    printed_z = N / (2 * S)
+    averaged = average(eq14_mode(printed_z), TRUE_WEIGHT)
+    return Evidence(
+        checks(printed_z),
+        corrected=checks(N / S),
         support=[
             line_weights(examples.wiener),
             identity(
@@ -148,14 +191,14 @@ def _eq14(examples: Examples) -> Evidence:
     )
 
 
-def _density_majorant(examples: Examples) -> Evidence:
+def _check_density_majorant(examples: Examples) -> Evidence:
+    """Check that a larger function in place of the density raises the upper bound, and that it spoils the lower one."""
     wiener, gaussian = examples.both
-    ramp = simulate(wiener.kernel, "beta(2, 1)", n=MANY[:5], noise_variance=NOISE, replicates=100, quantities=["risk"])
-    flat: dict[str, Any] = {"domain": (0, 1), "normalize": False}
-    above_ramp = bounds(wiener.kernel, "2", n=MANY[:5], noise_variance=NOISE, **flat)
+    sizes = MANY[:5]
+    # The density 2x on [0, 1] is beta(2, 1), and the constant 2 lies above it.
+    ramp = simulate(wiener.kernel, "beta(2, 1)", n=sizes, noise_variance=NOISE, replicates=100, quantities=["risk"])
+    above_ramp = bounds(wiener.kernel, "2", domain=(0, 1), normalize=False, n=sizes, noise_variance=NOISE)
     above_normal = bounds(gaussian.as_printed("exact"), n=MANY, noise_variance=NOISE)
-    misused = bounds(wiener.kernel, "4", n=1, noise_variance=100, **flat)
-    true_error = wiener.simulate(1, 100, noise_variance=100, quantities=["gibbs_squared"])["gibbs_squared"]
     return Evidence(
         [
             nonnegative("Scaling f up, and λ with it, raises eq. 9 for every θ*", eq9_mode().diff(EIGENVALUE)),
@@ -167,25 +210,33 @@ def _density_majorant(examples: Examples) -> Evidence:
                 MANY,
             ),
         ],
-        support=[
-            below(
-                "Wiener, s = 100: eq. 18 for f₀ = 4 overshoots ε₂ for f = 1",
-                true_error + 2 * STANDARD_ERRORS * true_error.error,
-                misused["gibbs_squared_lower"],
-                1,
-            ),
-            Check("`bounds` marks that value as formal", "exact", misused.kinds["gibbs_squared_lower"] == "formal"),
-        ],
+        support=_majorant_spoils_lower_bound(wiener),
     )
 
 
+def _majorant_spoils_lower_bound(wiener: Example) -> list[AuditCheck]:
+    """Show a case in which eq. 18 with a majorant of the density exceeds the error that it should lie below.
+
+    With much noise and one sample, both are nearly proportional to the trace, which the majorant multiplies by 4.
+    """
+    misused = bounds(wiener.kernel, "4", domain=(0, 1), normalize=False, n=1, noise_variance=100)
+    error = wiener.simulate(1, replicates=100, noise_variance=100, quantities=["gibbs_squared"])["gibbs_squared"]
+    # `below` gives the benefit of the doubt. Adding twice its allowance demands a significant excess instead.
+    clearly_above_error = error + 2 * STANDARD_ERRORS * error.error
+    statement = "Wiener, s = 100: eq. 18 for f₀ = 4 overshoots ε₂ for f = 1"
+    return [
+        below(statement, clearly_above_error, misused["gibbs_squared_lower"], 1),
+        AuditCheck("`bounds` marks that value as formal", "exact", misused.kinds["gibbs_squared_lower"] == "formal"),
+    ]
+
+
 CLAIMS = (
-    Claim("eq8", _eq8, "−⟨log ∫dμ(θ) exp(−βH)⟩ ≤ −log ∫dμ(θ) exp(−β⟨H⟩)."),
-    Claim("eq9", _eq9, "R_n(θ*) ≤ −log ∫dμ(θ) exp(−(n/2s) ∫(θ − θ*)² f dx)."),
-    Claim("eq13", _eq13, "K(x, x′) = Σ λ_k φ_k(x) φ_k(x′), with the φ_k orthonormal under f."),
+    Claim("eq8", _check_eq8, "−⟨log ∫dμ(θ) exp(−βH)⟩ ≤ −log ∫dμ(θ) exp(−β⟨H⟩)."),
+    Claim("eq9", _check_eq9, "R_n(θ*) ≤ −log ∫dμ(θ) exp(−(n/2s) ∫(θ − θ*)² f dx)."),
+    Claim("eq13", _check_eq13, "K(x, x′) = Σ λ_k φ_k(x) φ_k(x′), with the φ_k orthonormal under f."),
     Claim(
         "eq14",
-        _eq14,
+        _check_eq14,
         "R_n(θ*) ≤ ½ Σ log(1 + nλ_k/2s) + (n/4s) Σ w*_k² λ_k/(1 + nλ_k/2s).",
         "corrected",
         "R_n(θ*) ≤ ½ Σ log(1 + nλ_k/s) + (n/2s) Σ w*_k² λ_k/(1 + nλ_k/s).",
@@ -193,7 +244,7 @@ CLAIMS = (
     ),
     Claim(
         "density-majorant",
-        _density_majorant,
+        _check_density_majorant,
         "In the upper bound, f can be replaced by any f₀ ≥ f.",
         remark="f₀ is not renormalised, and it must not be used in the lower bound of eq. 18.",
     ),

@@ -1,80 +1,119 @@
-"""Beyond the line: how the rate depends on dimension and smoothness, and learning in stages on a sphere."""
+"""Figures beyond the line: how the rate depends on dimension and smoothness, and learning in stages on a sphere."""
 
 import numpy as np
 import sympy as sp
+from matplotlib.axes import Axes
 
-from theorywb.base.estimate import stack
+from theorywb.base.estimate import Estimate, stack
 from theorywb.learning.simulate import simulate
 from theorywb.output import plotting
 from theorywb.paper.examples import Examples
-from theorywb.paper.plate import RINGS, Drawing, Plate, Series
+from theorywb.paper.figures.style import BLACK, BLUE, GREEN, GREY, MSE_LC, MSE_LOWER, MSE_UPPER, RED, draw_curves
+from theorywb.paper.plate import RINGS, CurveRecorder, Drawing, Plate
 from theorywb.spectra.choose import spectrum
+from theorywb.spectra.public import Spectrum
 from theorywb.theory.bounds import bounds
 from theorywb.theory.rate import rate
 from theorywb.theory.rates.growth import order_of
 
-BLUE, RED, GREEN, *_, BLACK, GREY = plotting.COLOURS
-_SMOOTHNESS = (("1/2", RED), ("3/2", BLUE), ("5/2", GREEN))
+# The smoothness ν of each Matérn kernel with its colour, and the dimensions of the spheres on which it is solved.
+_COLOUR_OF_SMOOTHNESS = {"1/2": RED, "3/2": BLUE, "5/2": GREEN}
 _DIMENSIONS = np.array([1, 2, 3, 5, 8])
-_AMBIENT, _STAIRS_NOISE = 30, "1e-4"
-_STAIRS = "dot + dot^2/30 + dot^3/900"
+
+# A local exponent is measured at this n, where the corrections to the leading term are too small to see.
+_LARGE_N = 10**30
+
+# The problem that is learnt in stages. Each power of x·y is weaker than the last by the dimension, and the noise is
+# weaker than all of them, so that the stages lie well apart.
+_STAGES_KERNEL = "dot + dot^2/30 + dot^3/900"
+_STAGES_INPUTS = 30
+_STAGES_NOISE = "1e-4"
+
+# The sizes at which it is simulated lie closer together round the first two drops.
+_STAGES_SIMULATED = [1, 3, 10, 20, 30, 45, 100, 200, 350, 500, 800, 2000]
 
 
-def _exponents(examples: Examples) -> Drawing:
-    series, between = Series("dimension"), np.linspace(1, _DIMENSIONS[-1], 57)
+def _draw_exponents(examples: Examples) -> Drawing:
+    """Draw the exponent β of the error n^−β against the dimension, for three Matérn kernels."""
+    recorder = CurveRecorder("dimension")
     with plotting.panels(width=5.2, height=3.6) as (figure, (panel,)):
         panel.set(title="Matérn kernels on a sphere", xlabel="dimension $d$ of the sphere")
         panel.set(ylabel=r"exponent $\beta$ of the error $\propto n^{-\beta}$", ylim=(0, 1))
-        for nu, colour in _SMOOTHNESS:
-            derived, summed = [], []
-            for d in _DIMENSIONS.tolist():
-                found = spectrum(f"matern({nu}, 1)", "sphere", dim=d + 1)
-                leading = rate(found, noise_variance=1, quantity="mse_lower")["mse_lower"].leading
-                derived.append(-float(order_of(leading, {}).power) if leading else np.nan)
-                summed.append(found.logdet(10**30, 4, derivative=2) / found.logdet(10**30, 4, derivative=1) * -1e30)
-            twice = 2 * float(sp.Rational(nu))
-            series.draw(
-                panel, f"law, nu = {nu}", between, twice / (twice + between), color=colour, label=rf"$\nu = {nu}$"
-            )
-            series.draw(panel, f"derived, nu = {nu}", _DIMENSIONS, derived, ".", color=colour)
-            label = "slope of the sum at $n = 10^{30}$" if nu == "5/2" else None
-            slopes = stack(summed)
-            series.draw(panel, f"summed, nu = {nu}", _DIMENSIONS, slopes, "o", color=BLACK, label=label, **RINGS)
+        for nu, colour in _COLOUR_OF_SMOOTHNESS.items():
+            _draw_exponents_of_one_kernel(recorder, panel, nu, colour)
         panel.legend()
-    return series.of(figure)
+    return recorder.with_figure(figure)
 
 
-def _staircase(examples: Examples) -> Drawing:
-    series = Series("n")
-    grid, drawn = (
-        np.unique(np.geomspace(1, 1e5, 61).round().astype(int)),
-        [1, 3, 10, 20, 30, 45, 100, 200, 350, 500, 800, 2000],
-    )
-    found = spectrum(_STAIRS, "sphere", dim=_AMBIENT)
-    curves = bounds(found, n=grid, noise_variance=_STAIRS_NOISE, quantities="mse_upper,mse_lc,mse_lower", digits=6)
+def _draw_exponents_of_one_kernel(recorder: CurveRecorder, panel: Axes, nu: str, colour: str) -> None:
+    """Draw the exponent in three ways: by the law 2ν/(2ν + d), as `rate` derives it, and from sums over the modes."""
+    derived = []
+    summed = []
+    for dimension in _DIMENSIONS.tolist():
+        # The d-dimensional sphere lies in d + 1 dimensions.
+        on_sphere = spectrum(f"matern({nu}, 1)", "sphere", dim=dimension + 1)
+        derived.append(_derived_exponent(on_sphere))
+        summed.append(_local_exponent(on_sphere))
+
+    real_dimensions = np.linspace(1, _DIMENSIONS[-1], 57)
+    twice_nu = 2 * float(sp.Rational(nu))
+    law = twice_nu / (twice_nu + real_dimensions)
+    recorder.draw(panel, f"law, nu = {nu}", real_dimensions, law, color=colour, label=rf"$\nu = {nu}$")
+    recorder.draw(panel, f"derived, nu = {nu}", _DIMENSIONS, derived, ".", color=colour)
+    # The rings look alike for all kernels, so only those of the last enter the legend.
+    label = "slope of the sum at $n = 10^{30}$" if nu == "5/2" else None
+    recorder.draw(panel, f"summed, nu = {nu}", _DIMENSIONS, stack(summed), "o", color=BLACK, label=label, **RINGS)
+
+
+def _derived_exponent(on_sphere: Spectrum) -> float:
+    """Return β from the leading term of `mse_lower`, or NaN if `rate` derives none."""
+    leading = rate(on_sphere, noise_variance=1, quantity="mse_lower")["mse_lower"].leading
+    if not leading:
+        return np.nan
+    return -float(order_of(leading, {}).power)
+
+
+def _local_exponent(on_sphere: Spectrum) -> Estimate:
+    """Return −d log D′/d log z = −zD″/D′ at a large z. With a noise variance of 1, z is n and D′ is `mse_lower`."""
+    second = on_sphere.logdet(_LARGE_N, digits=4, derivative=2)
+    first = on_sphere.logdet(_LARGE_N, digits=4, derivative=1)
+    return second / first * -float(_LARGE_N)
+
+
+def _draw_stages(examples: Examples) -> Drawing:
+    """Draw a learning curve that drops each time n passes the number of spherical harmonics up to a degree."""
+    grid = np.unique(np.geomspace(1, 1e5, 61).round().astype(int))
+    on_sphere = spectrum(_STAGES_KERNEL, "sphere", dim=_STAGES_INPUTS)
+    styles = [MSE_UPPER, MSE_LC._replace(label="predicted"), MSE_LOWER]
+    quantities = [style.quantity for style in styles]
+    curves = bounds(on_sphere, n=grid, noise_variance=_STAGES_NOISE, quantities=quantities, digits=6)
     simulated = simulate(
-        _STAIRS, "sphere", n=drawn, quantities="mse", replicates=6, dim=_AMBIENT, noise_variance=_STAIRS_NOISE
+        _STAGES_KERNEL,
+        "sphere",
+        dim=_STAGES_INPUTS,
+        n=_STAGES_SIMULATED,
+        noise_variance=_STAGES_NOISE,
+        quantities="mse",
+        replicates=6,
     )
+    modes_up_to_degree = np.cumsum([multiplicity for _, multiplicity in on_sphere.levels(4)])
+
+    recorder = CurveRecorder("n")
     with plotting.panels(width=5.6, height=3.8) as (figure, (panel,)):
-        panel.set(title=f"The sphere in {_AMBIENT} dimensions", xscale="log", yscale="log")
+        panel.set(title=f"The sphere in {_STAGES_INPUTS} dimensions", xscale="log", yscale="log")
         panel.set(xlabel="number of samples $n$", ylabel="mean squared error", ylim=(2e-6, 3))
-        for name, style, colour, label in (
-            ("mse_upper", "--", RED, "upper bound"),
-            ("mse_lc", "-", BLUE, "predicted"),
-            ("mse_lower", ":", GREEN, "lower bound"),
-        ):
-            series.draw(panel, name, grid, curves[name], style, color=colour, label=label)
-        series.draw(panel, "mse", drawn, simulated["mse"], "o", color=BLACK, label="simulated")
-        for modes in np.cumsum([times for _, times in found.levels(4)])[1:]:
+        draw_curves(recorder, panel, grid, curves, styles)
+        recorder.draw(panel, "mse", _STAGES_SIMULATED, simulated["mse"], "o", color=BLACK, label="simulated")
+        for modes in modes_up_to_degree[1:]:
             panel.axvline(modes, color=GREY, linewidth=0.6, zorder=0)
         panel.legend(loc="lower left")
-    return series.of(figure)
+    return recorder.with_figure(figure)
 
 
 PLATES = (
     Plate(
         "rates-by-dimension",
-        _exponents,
+        _draw_exponents,
         "The rate against dimension and smoothness",
         "The error of a Matérn kernel of smoothness ν falls as n^−β on a d-dimensional sphere. The curves are "
         "β = 2ν/(2ν + d), the dots are what `rate` derives from the kernel, and the rings are the local exponent of "
@@ -82,9 +121,9 @@ PLATES = (
     ),
     Plate(
         "sphere-staircase",
-        _staircase,
+        _draw_stages,
         "Learning in stages on a sphere",
-        f"The kernel `{_STAIRS}` with a noise variance of {_STAIRS_NOISE}. The harmonics of one degree share an "
+        f"The kernel `{_STAGES_KERNEL}` with a noise variance of {_STAGES_NOISE}. The harmonics of one degree share an "
         "eigenvalue, so the error drops each time n passes the number of modes up to a degree (the grey lines), and "
         "stalls between. The prediction is `mse_lc`; each simulated point is from six data sets.",
     ),

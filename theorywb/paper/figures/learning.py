@@ -1,187 +1,276 @@
-"""Learning curves of the two examples: the bounds, the simulated truth, and how fast they grow."""
+"""Figures of the two examples' learning curves: the bounds, the simulated truth, and how fast they grow.
 
-from typing import Any
+Most have a column for each example. In a figure of four panels, the array of axes holds the top row first.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from theorywb.base.estimate import Estimate, stack
 from theorywb.output import plotting
+from theorywb.output.curves import Curves
 from theorywb.paper.examples import HUGE, LOCAL_BOUNDS, MANY, NOISE, Example, Examples
-from theorywb.paper.plate import RINGS, Drawing, Plate, Series
+from theorywb.paper.figures.style import (
+    BLACK,
+    BLUE,
+    GREEN,
+    GREY,
+    MSE_LC,
+    MSE_LOWER,
+    MSE_UC,
+    MSE_UPPER,
+    PINK,
+    RED,
+    CurveStyle,
+    draw_curves,
+)
+from theorywb.paper.plate import RINGS, CurveRecorder, Drawing, Plate
+from theorywb.spectra.public import Spectrum
 from theorywb.theory.bounds import bounds
 
-BLUE, RED, GREEN, PINK, *_, BLACK, GREY = plotting.COLOURS
-SIMULATED = np.array(MANY + HUGE)
-GRID = np.unique(np.geomspace(1, SIMULATED[-1], 31).round().astype(int))
+# The sizes that are simulated, and the finer grid over the same range on which the bounds are drawn.
+_SIMULATED = np.array(MANY + HUGE)
+_GRID = np.unique(np.geomspace(1, _SIMULATED[-1], 31).round().astype(int))
+
+# The asymptotically tight bounds are drawn far beyond the simulation, since they meet only slowly.
+_FAR_GRID = [*_SIMULATED.tolist(), *(10**power for power in range(8, 19, 2))]
+
+# The local exponents of growth are drawn at each power of ten up to 1e30.
+_DECADES = [10**power for power in range(1, 31)]
+
+# So many exact eigenvalues are kept for the curves that show what a truncated spectrum does. For the Gaussian kernel it
+# is about as many as double precision resolves.
+_KEPT_OF_WIENER = 1000
+_KEPT_OF_GAUSSIAN = 38
+
 _RISK_BOUNDS = (
-    ("risk_upper", "-", BLUE, "eq. 14 as derived"),
-    ("risk_upper_printed", "--", RED, "eq. 14 as printed in our copy"),
-    ("information", "-.", GREEN, r"$\frac{1}{2}\log\det(I + zK)$"),
+    CurveStyle("risk_upper", "-", BLUE, "eq. 14 as derived"),
+    CurveStyle("risk_upper_printed", "--", RED, "eq. 14 as printed in our copy"),
+    CurveStyle("information", "-.", GREEN, r"$\frac{1}{2}\log\det(I + zK)$"),
 )
-_MSE_CURVES = (
-    ("mse_upper", "--", RED, "upper bound"),
-    ("mse_uc", "-.", PINK, "upper continuous approximation"),
-    ("mse_lc", "-", BLUE, "lower continuous approximation"),
-    ("mse_lower", ":", GREEN, "lower bound"),
-)
+_MSE_CURVES = (MSE_UPPER, MSE_UC, MSE_LC, MSE_LOWER)
 
 
-def _simulated(example: Example, name: str) -> Estimate:
-    return stack([*example.many[name], *example.huge[name]])
+def _simulated(example: Example, quantity: str) -> Estimate:
+    """Return a quantity at all the sizes `_SIMULATED`, by joining the example's two simulations."""
+    return stack([*example.many[quantity], *example.huge[quantity]])
 
 
-def _against_n(panel: Any, title: str, ylabel: str, yscale: str = "log") -> None:
+def _ratio(numerators: Iterable[Estimate], denominators: Iterable[Estimate]) -> Estimate:
+    """Divide two curves entry by entry, with their errors."""
+    return stack([above / below for above, below in zip(numerators, denominators, strict=True)])
+
+
+def _label_against_n(panel: Axes, title: str, ylabel: str, yscale: str = "log") -> None:
+    """Give a panel its title, and a logarithmic axis of the number of samples."""
     panel.set(title=title, xlabel="number of samples $n$", ylabel=ylabel, xscale="log", yscale=yscale)
     panel.minorticks_off()
 
 
-def _risk(examples: Examples) -> Drawing:
-    series = Series("n")
+class _ExampleColumn(NamedTuple):
+    """An _ExampleColumn is the two panels that belong to one example in a figure of four."""
+
+    example: Example
+    top: Axes
+    bottom: Axes
+
+
+def _columns(examples: Examples, axes: np.ndarray) -> Iterator[_ExampleColumn]:
+    yield _ExampleColumn(examples.wiener, axes[0], axes[2])
+    yield _ExampleColumn(examples.gaussian, axes[1], axes[3])
+
+
+def _draw_beside_simulation(
+    recorder: CurveRecorder,
+    column: _ExampleColumn,
+    quantity: str,
+    styles: Sequence[CurveStyle],
+    computed: Sequence[str] | None = None,
+) -> None:
+    """Draw curves of the theory with a simulated quantity in the top panel, and divided by it in the bottom one.
+
+    `computed` names the quantities to ask of `bounds`, if they are not its example's default ones.
+    """
+    example, top, bottom = column
+    on_grid = example.bounds(_GRID, computed)
+    at_simulated = example.bounds(_SIMULATED, computed)
+    simulated = _simulated(example, quantity)
+    for style in styles:
+        draw_curves(recorder, top, _GRID, on_grid, [style])
+        ratio = _ratio(at_simulated[style.quantity], simulated)
+        recorder.draw(bottom, style.quantity, _SIMULATED, ratio, "." + style.line, color=style.colour)
+    recorder.draw(top, quantity, _SIMULATED, simulated, "o", color=BLACK, label="simulated")
+    bottom.axhline(1, color=BLACK, linewidth=0.7)
+
+
+def _draw_risk(examples: Examples) -> Drawing:
+    """Draw the simulated cumulative risk under its three upper bounds."""
+    recorder = CurveRecorder("n")
     with plotting.panels(2, 2, height=3.1) as (figure, axes):
-        for top, bottom, example, scale in zip(axes[:2], axes[2:], examples.both, ("log", "linear"), strict=True):
-            curves, risk = example.bounds(GRID), _simulated(example, "risk")
-            _against_n(top, f"{example.name} kernel", "cumulative risk $R_n$", scale)
-            _against_n(bottom, f"{example.name} kernel, relative to the simulation", "bound / simulated risk", "linear")
-            at_simulated = example.bounds(SIMULATED)
-            for name, style, colour, label in _RISK_BOUNDS:
-                series.draw(top, name, GRID, curves[name], style, color=colour, label=label)
-                ratio = stack([bound / truth for bound, truth in zip(at_simulated[name], risk, strict=True)])
-                series.draw(bottom, name, SIMULATED, ratio, "." + style, color=colour)
-            series.draw(top, "risk", SIMULATED, risk, "o", color=BLACK, label="simulated")
-            bottom.axhline(1, color=BLACK, linewidth=0.7)
+        # The risk grows as a power of n in the Wiener example, and only as log²n in the Gaussian.
+        for column, yscale in zip(_columns(examples, axes), ("log", "linear"), strict=True):
+            title = f"{column.example.name} kernel"
+            _label_against_n(column.top, title, "cumulative risk $R_n$", yscale)
+            _label_against_n(column.bottom, f"{title}, relative to the simulation", "bound / simulated risk", "linear")
+            _draw_beside_simulation(recorder, column, "risk", _RISK_BOUNDS)
         axes[0].legend(loc="upper left")
-    return series.of(figure)
+    return recorder.with_figure(figure)
 
 
-def _gibbs(examples: Examples) -> Drawing:
-    series = Series("n")
+def _draw_mean_squared_error(examples: Examples) -> Drawing:
+    """Draw the simulated mean squared error between its bounds, with Sollich's two approximations."""
+    recorder = CurveRecorder("n")
+    quantities = [style.quantity for style in _MSE_CURVES]
     with plotting.panels(2, 2, height=3.1) as (figure, axes):
-        for top, bottom, example in zip(axes[:2], axes[2:], examples.both, strict=True):
-            curves = example.bounds(GRID)
-            _against_n(top, f"{example.name} kernel, upper bound", "Gibbs error and loss")
-            _against_n(bottom, f"{example.name} kernel, lower bound", r"squared Gibbs error $\varepsilon_2$")
-            for panel, name, label in (
-                (top, "gibbs_hellinger_upper", "eq. 16"),
-                (bottom, "gibbs_squared_lower", "eq. 18"),
-            ):
-                series.draw(panel, name, GRID, curves[name], color=BLUE, label=f"bound of {label}")
-            for panel, name, style, colour, label in (
-                (top, "loss", "s", GREEN, "loss $L_n$"),
-                (top, "gibbs_hellinger", "o", BLACK, "Hellinger error"),
-                (bottom, "gibbs_squared", "o", BLACK, r"$\varepsilon_2$"),
-            ):
-                series.draw(
-                    panel, name, SIMULATED, _simulated(example, name), style, color=colour, label=f"{label}, simulated"
-                )
+        for column in _columns(examples, axes):
+            title = f"{column.example.name} kernel"
+            _label_against_n(column.top, title, "mean squared error")
+            _label_against_n(column.bottom, f"{title}, relative to the simulation", "curve / simulated error", "linear")
+            _draw_beside_simulation(recorder, column, "mse", _MSE_CURVES, quantities)
+            column.bottom.set(ylim=(0, 4))
+        axes[0].legend(loc="lower left")
+    return recorder.with_figure(figure)
+
+
+def _draw_gibbs_errors(examples: Examples) -> Drawing:
+    """Draw the upper bound of eq. 16 above the errors that it bounds, and the lower bound of eq. 18 below ε₂."""
+    recorder = CurveRecorder("n")
+    with plotting.panels(2, 2, height=3.1) as (figure, axes):
+        for example, top, bottom in _columns(examples, axes):
+            _label_against_n(top, f"{example.name} kernel, upper bound", "Gibbs error and loss")
+            _label_against_n(bottom, f"{example.name} kernel, lower bound", r"squared Gibbs error $\varepsilon_2$")
+
+            curves = example.bounds(_GRID)
+            upper = CurveStyle("gibbs_hellinger_upper", "-", BLUE, "bound of eq. 16")
+            lower = CurveStyle("gibbs_squared_lower", "-", BLUE, "bound of eq. 18")
+            draw_curves(recorder, top, _GRID, curves, [upper])
+            draw_curves(recorder, bottom, _GRID, curves, [lower])
+
+            _draw_simulated(recorder, top, example, CurveStyle("loss", "s", GREEN, "loss $L_n$"))
+            _draw_simulated(recorder, top, example, CurveStyle("gibbs_hellinger", "o", BLACK, "Hellinger error"))
+            _draw_simulated(recorder, bottom, example, CurveStyle("gibbs_squared", "o", BLACK, r"$\varepsilon_2$"))
+            printed = example.eq15["gibbs_printed"]
             label = r"$\varepsilon_1$ of eq. 15, simulated"
-            series.draw(
-                top, "gibbs_printed", MANY, example.eq15["gibbs_printed"], "x", color=RED, label=label, markersize=6
-            )
+            recorder.draw(top, "gibbs_printed", MANY, printed, "x", color=RED, label=label, markersize=6)
         axes[0].legend(loc="lower left")
         axes[2].legend(loc="lower left")
-    return series.of(figure)
+    return recorder.with_figure(figure)
 
 
-def _errors(examples: Examples) -> Drawing:
-    series = Series("n")
+def _draw_simulated(recorder: CurveRecorder, panel: Axes, example: Example, style: CurveStyle) -> None:
+    """Draw one simulated quantity, and say in its label that it is simulated."""
+    values = _simulated(example, style.quantity)
+    label = f"{style.label}, simulated"
+    recorder.draw(panel, style.quantity, _SIMULATED, values, style.line, color=style.colour, label=label)
+
+
+def _draw_tight_bounds(examples: Examples) -> Drawing:
+    """Draw the error and the risk, each between two bounds whose ratio tends to 1."""
+    recorder = CurveRecorder("n")
     with plotting.panels(2, 2, height=3.1) as (figure, axes):
-        for top, bottom, example in zip(axes[:2], axes[2:], examples.both, strict=True):
-            names = [name for name, *_ in _MSE_CURVES]
-            curves, at_simulated, mse = (
-                example.bounds(GRID, names),
-                example.bounds(SIMULATED, names),
-                _simulated(example, "mse"),
-            )
-            _against_n(top, f"{example.name} kernel", "mean squared error")
-            _against_n(
-                bottom, f"{example.name} kernel, relative to the simulation", "curve / simulated error", "linear"
-            )
-            for name, style, colour, label in _MSE_CURVES:
-                series.draw(top, name, GRID, curves[name], style, color=colour, label=label)
-                ratio = stack([curve / truth for curve, truth in zip(at_simulated[name], mse, strict=True)])
-                series.draw(bottom, name, SIMULATED, ratio, "." + style, color=colour)
-            series.draw(top, "mse", SIMULATED, mse, "o", color=BLACK, label="simulated")
-            bottom.axhline(1, color=BLACK, linewidth=0.7)
-            bottom.set(ylim=(0, 4))
-        axes[0].legend(loc="lower left")
-    return series.of(figure)
+        for example, top, bottom in _columns(examples, axes):
+            curves = example.bounds(_FAR_GRID, (*LOCAL_BOUNDS, "mse_lower", "information"))
 
-
-def _closing(examples: Examples) -> Drawing:
-    series, counts = Series("n"), sorted({*SIMULATED.tolist(), *(10**power for power in range(8, 19, 2))})
-    with plotting.panels(2, 2, height=3.1) as (figure, axes):
-        for top, bottom, example in zip(axes[:2], axes[2:], examples.both, strict=True):
-            curves = example.bounds(counts, (*LOCAL_BOUNDS, "mse_lower", "information"))
-            for panel, title, name, unit, bound, scale in (
-                (top, "error", "mse", "mse_lower", "mse_upper_local", "log"),
-                (bottom, "risk", "risk", "information", "risk_lower", "linear"),
-            ):
-                _against_n(panel, f"{example.name} kernel, {title}", f"in units of {unit}", scale)
-                units = list(curves[unit])
-                ratio = stack([value / size for value, size in zip(curves[bound], units, strict=True)])
-                truth = stack([value / size for value, size in zip(_simulated(example, name), units, strict=False)])
-                series.draw(panel, bound, counts, ratio, color=RED, label=bound)
-                panel.axhline(1, color=BLUE, label=unit)
-                panel.fill_between(np.array(counts, dtype=float), 1, ratio.value, color=GREY, alpha=0.15, linewidth=0)
-                series.draw(panel, name, SIMULATED, truth, "o", color=BLACK, label="simulated")
-                panel.set(xticks=10.0 ** np.arange(0, 19, 3))
+            _label_against_n(top, f"{example.name} kernel, error", "in units of mse_lower")
+            _draw_between_bounds(recorder, top, example, curves, "mse", unit="mse_lower", other="mse_upper_local")
             top.set_yticks([1, 2, 4, 8], ["1", "2", "4", "8"])
+
+            _label_against_n(bottom, f"{example.name} kernel, risk", "in units of information", "linear")
+            _draw_between_bounds(recorder, bottom, example, curves, "risk", unit="information", other="risk_lower")
         axes[0].legend(loc="upper right")
         axes[2].legend(loc="lower right")
-    return series.of(figure)
+    return recorder.with_figure(figure)
 
 
-def _growth(examples: Examples) -> Drawing:
-    counts = [10**power for power in range(1, 31)]
-    n, series = np.array(counts, dtype=float), Series("n")
-    z = n / float(NOISE)
-    forms = (
-        (1000, np.ones(len(n)), 0.5, r"$d\log D\,/\,d\log z$", r"$D \propto \sqrt{n}$"),
-        (38, np.log(z), 2, r"$d\log D\,/\,d\log\log z$", r"$D \propto \log^2 n$"),
-    )
-    with plotting.panels(2) as (figure, axes):
-        for panel, example, (kept, factor, limit, ylabel, law) in zip(axes, examples.both, forms, strict=True):
-            _against_n(panel, f"{example.name} kernel", f"local exponent {ylabel}", "linear")
-            panel.axhline(limit, color=GREY, linewidth=0.8, linestyle=":", label=law)
-            for name, spectrum, step, style, options in (
-                ("exact", example.exact, 1, "-", {"color": BLUE}),
-                ("numerical", example.numeric, 2, "o", {"color": BLACK, **RINGS}),
-            ):
-                chosen = slice(step - 1, None, step)
-                names = ["effective_dimension", "information"]
-                curves = bounds(spectrum, n=counts[chosen], noise_variance=NOISE, digits=6, quantities=names)
-                pairs = zip(curves["effective_dimension"], curves["information"], strict=True)
-                slope = stack([dimension / (half * 2) for dimension, half in pairs]) * factor[chosen]
-                series.draw(panel, name, n[chosen], slope, style, label=name, **options)
-            signal = np.outer(z, example.exact.eigenvalues(kept).value)
-            false = (signal / (1 + signal)).sum(axis=1) / np.log1p(signal).sum(axis=1) * factor
-            series.draw(panel, "truncated", n, false, "--", color=RED, label=f"first {kept:,} eigenvalues only")
-            panel.set(xticks=10.0 ** np.arange(0, 31, 5), ylim=(0, 0.6) if limit < 1 else (1.3, 2.1))
-            panel.legend(loc="center right" if limit < 1 else "lower center")
-    return series.of(figure)
+def _draw_between_bounds(
+    recorder: CurveRecorder, panel: Axes, example: Example, curves: Curves, quantity: str, unit: str, other: str
+) -> None:
+    """Draw a simulated quantity and its two bounds, all divided by the bound `unit`, and shade what lies between."""
+    units = list(curves[unit])
+    other_bound = _ratio(curves[other], units)
+    simulated = _ratio(_simulated(example, quantity), units[: len(_SIMULATED)])
+    recorder.draw(panel, other, _FAR_GRID, other_bound, color=RED, label=other)
+    panel.axhline(1, color=BLUE, label=unit)
+    panel.fill_between(np.array(_FAR_GRID, dtype=float), 1, other_bound.value, color=GREY, alpha=0.15, linewidth=0)
+    recorder.draw(panel, quantity, _SIMULATED, simulated, "o", color=BLACK, label="simulated")
+    panel.set(xticks=10.0 ** np.arange(0, 19, 3))
 
 
-def _dimension(examples: Examples) -> Drawing:
-    series = Series("n")
+def _draw_growth(examples: Examples) -> Drawing:
+    """Draw the local exponent of D(z): that of z in the Wiener example, and that of log z in the Gaussian."""
+    recorder = CurveRecorder("n")
+    z = np.array(_DECADES, dtype=float) / float(NOISE)
+    with plotting.panels(2) as (figure, (left, right)):
+        _label_against_n(left, "Wiener kernel", r"local exponent $d\log D\,/\,d\log z$", "linear")
+        left.axhline(0.5, color=GREY, linewidth=0.8, linestyle=":", label=r"$D \propto \sqrt{n}$")
+        _draw_local_exponents(recorder, left, examples.wiener, np.ones(len(z)), _KEPT_OF_WIENER)
+        left.set(ylim=(0, 0.6))
+        left.legend(loc="center right")
+
+        _label_against_n(right, "Gaussian kernel", r"local exponent $d\log D\,/\,d\log\log z$", "linear")
+        right.axhline(2, color=GREY, linewidth=0.8, linestyle=":", label=r"$D \propto \log^2 n$")
+        # By the chain rule, d log D/d log log z is log z times d log D/d log z.
+        _draw_local_exponents(recorder, right, examples.gaussian, np.log(z), _KEPT_OF_GAUSSIAN)
+        right.set(ylim=(1.3, 2.1))
+        right.legend(loc="lower center")
+    return recorder.with_figure(figure)
+
+
+def _draw_local_exponents(
+    recorder: CurveRecorder, panel: Axes, example: Example, factor: np.ndarray, kept: int
+) -> None:
+    """Draw `factor` times d log D/d log z: from the closed form, from the solver, and from `kept` eigenvalues alone."""
+    n = np.array(_DECADES, dtype=float)
+    exact = _local_exponent(example.exact, _DECADES) * factor
+    recorder.draw(panel, "exact", n, exact, label="exact", color=BLUE)
+
+    every_other = slice(1, None, 2)
+    numerical = _local_exponent(example.numeric, _DECADES[every_other]) * factor[every_other]
+    recorder.draw(panel, "numerical", n[every_other], numerical, "o", label="numerical", color=BLACK, **RINGS)
+
+    z_lambda = np.outer(n / float(NOISE), example.exact.eigenvalues(kept).value)
+    truncated = (z_lambda / (1 + z_lambda)).sum(axis=1) / np.log1p(z_lambda).sum(axis=1) * factor
+    recorder.draw(panel, "truncated", n, truncated, "--", color=RED, label=f"first {kept:,} eigenvalues only")
+    panel.set(xticks=10.0 ** np.arange(0, 31, 5))
+
+
+def _local_exponent(spectrum: Spectrum, n: list[int]) -> Estimate:
+    """Return d log D/d log z = zD′/D, which is the effective dimension over twice the information."""
+    curves = bounds(spectrum, n=n, noise_variance=NOISE, digits=6, quantities=["effective_dimension", "information"])
+    logdets = [information * 2 for information in curves["information"]]
+    return _ratio(curves["effective_dimension"], logdets)
+
+
+def _draw_effective_dimension(examples: Examples) -> Drawing:
+    """Draw zD′(z) beside n times the Gibbs errors, each of which the paper reads as a number of degrees of freedom."""
+    recorder = CurveRecorder("n")
     with plotting.panels(2) as (figure, axes):
         for panel, example in zip(axes, examples.both, strict=True):
-            curves = example.bounds(GRID)
-            _against_n(panel, f"{example.name} kernel", "effective dimension")
-            for name, values, style, colour, label in (
-                ("n gibbs_hellinger_upper", curves["risk_upper"], "--", GREEN, r"$n\,\times$ eq. 16"),
-                ("effective_dimension", curves["effective_dimension"], "-", BLUE, "$zD'(z)$"),
-                ("n gibbs_squared_lower", curves["gibbs_squared_lower"] * GRID, "-.", PINK, r"$n\,\times$ eq. 18"),
-            ):
-                series.draw(panel, name, GRID, values, style, color=colour, label=label)
-            simulated = _simulated(example, "gibbs_squared") * SIMULATED
-            series.draw(
-                panel, "n gibbs_squared", SIMULATED, simulated, "o", color=BLACK, label=r"$n\,\varepsilon_2$, simulated"
+            _label_against_n(panel, f"{example.name} kernel", "effective dimension")
+            curves = example.bounds(_GRID)
+            upper = curves["risk_upper"]  # eq. 16 is this divided by n
+            dimension = curves["effective_dimension"]
+            lower = curves["gibbs_squared_lower"] * _GRID
+            simulated = _simulated(example, "gibbs_squared") * _SIMULATED
+
+            recorder.draw(
+                panel, "n gibbs_hellinger_upper", _GRID, upper, "--", color=GREEN, label=r"$n\,\times$ eq. 16"
             )
-        n = GRID[(GRID > 1) & (GRID < 2000)]
+            recorder.draw(panel, "effective_dimension", _GRID, dimension, "-", color=BLUE, label="$zD'(z)$")
+            recorder.draw(panel, "n gibbs_squared_lower", _GRID, lower, "-.", color=PINK, label=r"$n\,\times$ eq. 18")
+            label = r"$n\,\varepsilon_2$, simulated"
+            recorder.draw(panel, "n gibbs_squared", _SIMULATED, simulated, "o", color=BLACK, label=label)
+
+        # The printed order falls towards 0, so it is drawn only as far as it stays near the other curves.
+        gaussian_panel = axes[1]
+        n = _GRID[(_GRID > 1) & (_GRID < 2000)]
         label = r"$\log^2 n\,/\,n$, as printed in our copy"
-        series.draw(axes[1], "printed", n, np.log(n) ** 2 / n, ":", color=RED, label=label)
-        figure.legend(*axes[1].get_legend_handles_labels(), loc="outside lower center", ncols=5)
-    return series.of(figure)
+        recorder.draw(gaussian_panel, "printed", n, np.log(n) ** 2 / n, ":", color=RED, label=label)
+        figure.legend(*gaussian_panel.get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    return recorder.with_figure(figure)
 
 
 _SETTING = (
@@ -191,7 +280,7 @@ _SETTING = (
 PLATES = (
     Plate(
         "risk-bounds",
-        _risk,
+        _draw_risk,
         "The risk and its upper bounds",
         "The cumulative risk averaged over the prior, under three bounds. Eq. 14 as printed has half the n of the "
         "derived form; it fails for a fixed true function, but on average it stays above ½ log det(I + zK), which "
@@ -199,14 +288,14 @@ PLATES = (
     ),
     Plate(
         "gibbs-bounds",
-        _gibbs,
+        _draw_gibbs_errors,
         "The Gibbs errors and their bounds",
         "Above: eq. 16 bounds the loss, and the loss bounds the Hellinger error. The error ε₁ of eq. 15 runs along the "
         f"loss and can exceed it. Below: eq. 18 bounds the squared error from beneath, at the right rate. {_SETTING}",
     ),
     Plate(
         "learning-curves",
-        _errors,
+        _draw_mean_squared_error,
         "The mean squared error",
         "The Bayes mean squared error between its proved bounds, `mse_lower` and `mse_upper`, with Sollich's two "
         "approximations, `mse_lc` and `mse_uc`. The lower panels divide each by the simulation, and stop at a ratio of "
@@ -214,7 +303,7 @@ PLATES = (
     ),
     Plate(
         "closing-bounds",
-        _closing,
+        _draw_tight_bounds,
         "The bounds that close",
         "The simulated mean squared error (above) and cumulative risk (below), between a lower and an upper bound "
         "whose ratio tends to 1. Each panel is divided by the bound that needs the spectrum alone. The other uses the "
@@ -222,7 +311,7 @@ PLATES = (
     ),
     Plate(
         "growth-exponents",
-        _growth,
+        _draw_growth,
         "Local growth exponents",
         "The local exponent of D(z) = log det(I + zK), with z = n/s, out to n = 1e30: of z for the Wiener kernel, and "
         "of log z for the Gaussian. The solver, which models the tail of the spectrum, follows the closed form. A list "
@@ -231,7 +320,7 @@ PLATES = (
     ),
     Plate(
         "effective-dimension",
-        _dimension,
+        _draw_effective_dimension,
         "The effective dimension",
         "The degrees of freedom that n samples explore, zD′(z) = Σ zλ/(1 + zλ), beside n times the Gibbs errors. They "
         "grow as √n for the Wiener kernel. For the Gaussian they grow as log n, between the paper's orders log n and "

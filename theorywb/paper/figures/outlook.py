@@ -1,132 +1,222 @@
-"""Where both sources end: classification, heavy-tailed noise, and the link to support-vector machines."""
+"""Figures on the topics that end both sources: classification, heavy-tailed noise and support-vector machines."""
 
 import warnings
 from contextlib import suppress
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from theorywb.base.errors import Doubt, NoAnswerError
 from theorywb.base.estimate import Estimate
+from theorywb.inference.classification.classifier import Classifier
 from theorywb.inference.classification.classify import classify
 from theorywb.inference.regression.fit import fit
 from theorywb.output import plotting
 from theorywb.paper import margin, neal
 from theorywb.paper.examples import Examples
-from theorywb.paper.plate import RINGS, Drawing, Plate, Series
+from theorywb.paper.figures.style import BLACK, BLUE, GREEN, GREY, RED
+from theorywb.paper.plate import RINGS, CurveRecorder, Drawing, Plate
 from theorywb.spectra.choose import spectrum
 
-BLUE, RED, GREEN, *_, BLACK, GREY = plotting.COLOURS
-_CLASSES = ((BLUE, "o"), (RED, "s"), (GREEN, "^"))
+# The three classes: the colour and the marker of each, the kernel, and the numbers of cases to learn from and to test.
+_LOOK_OF_CLASSES = ((BLUE, "o"), (RED, "s"), (GREEN, "^"))
 _SOFTMAX_KERNEL = "se(variance=25)"
-_TRAINING, _TEST, _RESPONSES = 400, 4000, 100
-_LABELLED, _MODES, _SIZES, _REPLICATES = 20, 40, [4, 8, 16, 32, 64, 128], 16
+_TRAINING = 400
+_TEST = 4000
+
+# The length of an input that has no effect grows until the search stops, so its digits are not worth showing.
+_LONGEST_LENGTH_SHOWN = 99
+
+# The number of responses in the example with outliers.
+_RESPONSES = 100
+
+# The support-vector machine is shown on one data set of so many labels, with up to so many modes.
+_LABELLED = 20
+_MODES = 40
+
+# Its learning curve has these sizes, and so many data sets at each. Every data set costs the fit of a classifier.
+_SIZES = [4, 8, 16, 32, 64, 128]
+_REPLICATES = 16
 
 
-def _three_classes(examples: Examples) -> Drawing:
-    series, rng = Series("x"), np.random.default_rng(0)
-    (X, y), (X_test, y_test) = neal.three_classes(_TRAINING, rng), neal.three_classes(_TEST, rng)
+def _draw_three_classes(examples: Examples) -> Drawing:
+    """Fit a classifier to Neal's three classes, and draw its decisions and the relevance that it gives each input."""
+    rng = np.random.default_rng(0)
+    X, y = neal.three_classes(_TRAINING, rng)
+    X_test, y_test = neal.three_classes(_TEST, rng)
     with warnings.catch_warnings(action="ignore", category=Doubt):  # two inputs have no effect, as the figure shows
-        fitted = classify(X, y, _SOFTMAX_KERNEL)
-    wrong = np.asarray(fitted.predict(X_test).labels, dtype=int) != y_test
-    grid, angle = np.linspace(-0.3, 1.45, 41), np.linspace(0, 2 * np.pi, 121)
+        classifier = classify(X, y, _SOFTMAX_KERNEL)
+    is_wrong = np.asarray(classifier.predict(X_test).labels, dtype=int) != y_test
+
+    recorder = CurveRecorder("x")
+    with plotting.panels(2, width=4.2, height=3.9) as (figure, (left, right)):
+        _draw_decisions(recorder, left, classifier, X, y)
+        _draw_true_boundaries(recorder, left)
+        left.legend(loc="upper center", ncols=3, handletextpad=0, columnspacing=1, borderaxespad=0, markerscale=1.6)
+        _draw_relevance(recorder, right, np.asarray(classifier.parameters["length"]))
+        _write_test_error(recorder, left, is_wrong)
+    return recorder.with_figure(figure)
+
+
+def _draw_decisions(recorder: CurveRecorder, panel: Axes, classifier: Classifier, X: np.ndarray, y: np.ndarray) -> None:
+    """Draw the cases in their first two inputs, and shade where each class is the most probable at x₃ = x₄ = 0.5."""
+    grid = np.linspace(-0.3, 1.45, 41)
     plane = np.stack(np.meshgrid(grid, grid, [0.5], [0.5]), axis=-1).reshape(-1, 4)
-    chances = np.asarray(fitted.predict(plane).probabilities).reshape(len(grid), len(grid), 3)
-    lengths = np.asarray(fitted.parameters["length"])
-    with plotting.panels(2, width=4.2, height=3.9) as (figure, (cases, scales)):
-        cases.set(title="Three classes", xlabel="$x_1$", ylabel="$x_2$", xlim=(-0.3, 1.3), ylim=(-0.3, 1.45))
-        cases.set_aspect("equal")
-        for k, (colour, marker) in enumerate(_CLASSES):
-            lead = chances[..., k] - np.delete(chances, k, axis=-1).max(axis=-1)
-            cases.contourf(grid, grid, lead, [0, 1], colors=[colour], alpha=0.15)
-            x1, x2 = X[y == k, :2].T
-            series.draw(cases, f"class {k}", x1, x2, marker, color=colour, markersize=2.5, label=f"class {k}")
-        dashes = {"color": BLACK, "linewidth": 0.9}
-        series.draw(cases, "circle", 0.4 + 0.35 * np.cos(angle), 0.5 + 0.35 * np.sin(angle), "--", **dashes)
-        along = np.linspace(0, 0.75, 151)
-        line = (0.6 - 0.8 * along) / 1.8
-        inside = np.hypot(along - 0.4, line - 0.5) < 0.35
-        for name, part in (("left", ~inside & (along < 0.3)), ("right", ~inside & (along > 0.3))):
-            series.draw(cases, f"line, {name}", along[part], line[part], "--", **dashes)
-        cases.legend(loc="upper center", ncols=3, handletextpad=0, columnspacing=1, borderaxespad=0, markerscale=1.6)
-        scales.set(title="Relevance of the inputs", xlabel="input", ylabel="1 / fitted length", xlim=(0.5, 4.5))
-        scales.set_xticks([1, 2, 3, 4], [f"$x_{k}$" for k in range(1, 5)])
-        bars = scales.bar([1, 2, 3, 4], 1 / lengths, 0.55, color=[BLUE, BLUE, GREY, GREY])
-        names = [f"length {length:.2g}" if length < 99 else "length > 99" for length in lengths]
-        scales.bar_label(bars, names, padding=2, fontsize=8)
-        series.record(scales, "inverse length", [1, 2, 3, 4], 1 / lengths)
-        error = Estimate(np.array([wrong.mean()]), np.array([wrong.std(ddof=1) / np.sqrt(_TEST)]), "standard_error")
-        series.record(cases, "test error", [_TEST], error)
-        text = f"test error {100 * error.value[0]:.1f} ± {100 * error.error[0]:.1f}%"
-        cases.text(0.98, 0.02, text, ha="right", fontsize=8, transform=cases.transAxes)
-    return series.of(figure)
+    probabilities = np.asarray(classifier.predict(plane).probabilities).reshape(len(grid), len(grid), 3)
+    panel.set(title="Three classes", xlabel="$x_1$", ylabel="$x_2$", xlim=(-0.3, 1.3), ylim=(-0.3, 1.45))
+    panel.set_aspect("equal")
+    for k, (colour, marker) in enumerate(_LOOK_OF_CLASSES):
+        # The lead over the best other class is smooth, so its contour at 0 is smooth even on a coarse grid.
+        lead = probabilities[..., k] - np.delete(probabilities, k, axis=-1).max(axis=-1)
+        panel.contourf(grid, grid, lead, [0, 1], colors=[colour], alpha=0.15)
+        x1, x2 = X[y == k, :2].T
+        recorder.draw(panel, f"class {k}", x1, x2, marker, color=colour, markersize=2.5, label=f"class {k}")
 
 
-def _outliers(examples: Examples) -> Drawing:
-    series, (x, y) = Series("x"), neal.outliers(_RESPONSES, np.random.default_rng(0))
+def _draw_true_boundaries(recorder: CurveRecorder, panel: Axes) -> None:
+    """Draw the circle and the line that define the classes in `neal.three_classes`. The disc hides part of the line."""
+    angle = np.linspace(0, 2 * np.pi, 121)
+    circle_x1 = neal.DISC_CENTRE[0] + neal.DISC_RADIUS * np.cos(angle)
+    circle_x2 = neal.DISC_CENTRE[1] + neal.DISC_RADIUS * np.sin(angle)
+    recorder.draw(panel, "circle", circle_x1, circle_x2, "--", color=BLACK, linewidth=0.9)
+
+    x1 = np.linspace(0, 0.75, 151)
+    x2 = (neal.CORNER_LEVEL - neal.CORNER_SLOPES[0] * x1) / neal.CORNER_SLOPES[1]
+    is_visible = ~neal.is_in_disc(x1, x2)
+    hidden_x1 = 0.3  # the line is inside the disc here, so this parts its two visible pieces
+    for name, piece in (("left", is_visible & (x1 < hidden_x1)), ("right", is_visible & (x1 > hidden_x1))):
+        recorder.draw(panel, f"line, {name}", x1[piece], x2[piece], "--", color=BLACK, linewidth=0.9)
+
+
+def _draw_relevance(recorder: CurveRecorder, panel: Axes, lengths: np.ndarray) -> None:
+    """Draw a bar of height 1/length for each input. The two inputs that have no effect are grey."""
+    inputs = [1, 2, 3, 4]
+    panel.set(title="Relevance of the inputs", xlabel="input", ylabel="1 / fitted length", xlim=(0.5, 4.5))
+    panel.set_xticks(inputs, [f"$x_{k}$" for k in inputs])
+    bars = panel.bar(inputs, 1 / lengths, 0.55, color=[BLUE, BLUE, GREY, GREY])
+    labels = [
+        f"length {length:.2g}" if length < _LONGEST_LENGTH_SHOWN else f"length > {_LONGEST_LENGTH_SHOWN}"
+        for length in lengths
+    ]
+    panel.bar_label(bars, labels, padding=2, fontsize=8)
+    recorder.record(panel, "inverse length", inputs, 1 / lengths)
+
+
+def _write_test_error(recorder: CurveRecorder, panel: Axes, is_wrong: np.ndarray) -> None:
+    """Write the share of wrong test cases, with its standard error, in a corner of the panel."""
+    share = is_wrong.mean()
+    standard_error = is_wrong.std(ddof=1) / np.sqrt(_TEST)
+    recorded = Estimate(np.array([share]), np.array([standard_error]), "standard_error")
+    recorder.record(panel, "test error", [_TEST], recorded)
+    text = f"test error {100 * share:.1f} ± {100 * standard_error:.1f}%"
+    panel.text(0.98, 0.02, text, ha="right", fontsize=8, transform=panel.transAxes)
+
+
+def _draw_outliers(examples: Examples) -> Drawing:
+    """Fit Neal's data with outliers under Gaussian and under Student-t noise, and draw the two fits side by side."""
+    x, y = neal.outliers(_RESPONSES, np.random.default_rng(0))
     grid = np.linspace(x.min(), x.max(), 161)
     truth = neal.outlier_mean(grid)
-    with plotting.panels(2) as (figure, panels):
-        panels[1].sharey(panels[0])
-        for panel, likelihood, title, colour in zip(
-            panels, ("gaussian", "student"), ("Gaussian noise", "Student-t noise"), (RED, BLUE), strict=True
+    recorder = CurveRecorder("x")
+    with plotting.panels(2) as (figure, (left, right)):
+        right.sharey(left)
+        for panel, likelihood, title, colour in (
+            (left, "gaussian", "Gaussian noise", RED),
+            (right, "student", "Student-t noise", BLUE),
         ):
             predicted = fit(x, y, likelihood=likelihood).predict(grid)
-            mean, sd = np.asarray(predicted.mean), np.asarray(predicted.sd_latent)
+            mean = np.asarray(predicted.mean)
+            sd = np.asarray(predicted.sd_latent)
             panel.set(title=title, xlabel="$x$", ylabel="$y$")
             panel.fill_between(grid, mean - 2 * sd, mean + 2 * sd, color=colour, alpha=0.2, linewidth=0)
-            series.draw(panel, "data", x, y, ".", color=GREY, label="data")
-            series.draw(panel, "truth", grid, truth, "--", color=BLACK, linewidth=1, label="true function")
-            series.draw(panel, "mean", grid, mean, color=colour, label="mean ± 2 sd")
-            series.record(panel, "sd_latent", grid, sd)
+            recorder.draw(panel, "data", x, y, ".", color=GREY, label="data")
+            recorder.draw(panel, "truth", grid, truth, "--", color=BLACK, linewidth=1, label="true function")
+            recorder.draw(panel, "mean", grid, mean, color=colour, label="mean ± 2 sd")
+            recorder.record(panel, "sd_latent", grid, sd)
             panel.legend(loc="upper left")
-    return series.of(figure)
+    return recorder.with_figure(figure)
 
 
-def _support_vectors(examples: Examples) -> Drawing:
-    series, (x, y) = Series("x, modes or n"), margin.examples_of_rule(_LABELLED, np.random.default_rng(0))
-    grid, found = np.linspace(-3, 3, 181), spectrum(margin.KERNEL, margin.DENSITY)
-    psi, psi_grid = np.split(margin.features(found, np.concatenate([x, grid]), _MODES), [len(x)])
-    limit, truncated = margin.kernel_margin(margin.covariance(x, x), y), {}
-    for modes in range(1, _MODES + 1):
-        with suppress(NoAnswerError):  # too few to separate the labels
-            truncated[modes] = margin.maximal_stability(psi[:, :modes], y)
-    counts, curves = list(truncated), margin.learning_curves(_SIZES, _REPLICATES)
-    with plotting.panels(3, width=3.8) as (figure, (shape, gap, learning)):
-        shape.set(title="The function of maximal stability", xlabel="$x$", ylabel=r"$\theta(x)$")
-        shape.axhline(0, color=GREY, linewidth=0.6)
-        theta = margin.covariance(grid, x) @ (limit.multipliers * y)
-        series.draw(shape, "kernel", grid, theta, color=BLACK, label="kernel")
-        for modes, style, colour in ((6, ":", GREEN), (12, "--", RED)):
-            theta, name = psi_grid[:, :modes] @ truncated[modes].weights, f"{modes} modes"
-            series.draw(shape, name, grid, theta, style, color=colour, label=name)
-        support = limit.multipliers > 0
-        series.draw(shape, "labels", x, y * 0.8, "|", color=BLUE, markersize=7)
-        series.draw(shape, "support vectors", x[support], y[support] * limit.stability, "o", color=BLUE, **RINGS)
-        shape.set_ylim(-0.9, 1.1)
-        shape.legend(loc="upper center", ncols=3, columnspacing=1, borderaxespad=0)
+class _MarginStudy:
+    """A _MarginStudy is one labelled data set with its maximal margins: in the first M modes, and in all of them.
 
-        gap.set(title="Convergence", xlabel="number of modes $M$", ylabel=r"$\kappa^2 - \kappa_M^2$", yscale="log")
-        left_out = (1 - np.cumsum(psi**2, axis=1)).max(axis=0)[np.array(counts) - 1]
-        series.draw(gap, "bound", counts, left_out, "--", color=RED, label="largest variance left out")
-        shortfall = [limit.stability**2 - each.stability**2 for each in truncated.values()]
-        series.draw(gap, "shortfall", counts, shortfall, ".", color=BLUE, label="shortfall")
-        gap.legend(loc="lower left")
+    `truncated` maps M to the solution in the features ψ_0 … ψ_(M−1), and `full` is the solution from the kernel itself.
+    """
 
-        learning.set(title="Learning curves", xlabel="number of samples $n$", ylabel="probability of a wrong label")
-        learning.set(xscale="log", yscale="log")
-        series.draw(learning, "margin", _SIZES, curves["margin"], "o-", color=BLUE, label="maximal stability")
-        series.draw(learning, "gp", _SIZES, curves["gp"], "s--", color=RED, label="GP classifier", **RINGS)
-        learning.set_xticks(_SIZES, map(str, _SIZES))
-        learning.set_yticks([0.01, 0.02, 0.05, 0.1, 0.2], ["0.01", "0.02", "0.05", "0.1", "0.2"])
-        learning.minorticks_off()
-        learning.legend(loc="lower left")
-    return series.of(figure)
+    def __init__(self) -> None:
+        self.x, self.y = margin.examples_of_rule(_LABELLED, np.random.default_rng(0))
+        self.grid = np.linspace(-3, 3, 181)
+        all_points = np.concatenate([self.x, self.grid])
+        features = margin.features(spectrum(margin.KERNEL, margin.DENSITY), all_points, _MODES)
+        self.features_at_data, self.features_on_grid = np.split(features, [len(self.x)])
+        self.full = margin.kernel_margin(margin.covariance(self.x, self.x), self.y)
+        self.truncated = {}
+        for modes in range(1, _MODES + 1):
+            with suppress(NoAnswerError):  # too few to separate the labels
+                self.truncated[modes] = margin.maximal_stability(self.features_at_data[:, :modes], self.y)
+
+
+def _draw_support_vectors(examples: Examples) -> Drawing:
+    """Draw the machine of the paper's section 10: its function, its convergence and its learning curve."""
+    study = _MarginStudy()
+    curves = margin.learning_curves(_SIZES, _REPLICATES)
+    recorder = CurveRecorder("x, modes or n")
+    with plotting.panels(3, width=3.8) as (figure, (left, middle, right)):
+        _draw_most_stable_function(recorder, left, study)
+        _draw_convergence_of_stability(recorder, middle, study)
+        _draw_error_rates(recorder, right, curves)
+    return recorder.with_figure(figure)
+
+
+def _draw_most_stable_function(recorder: CurveRecorder, panel: Axes, study: _MarginStudy) -> None:
+    """Draw θ(x) from the kernel and from two truncations, with the labels and the support vectors."""
+    panel.set(title="The function of maximal stability", xlabel="$x$", ylabel=r"$\theta(x)$")
+    panel.axhline(0, color=GREY, linewidth=0.6)
+    theta = margin.covariance(study.grid, study.x) @ (study.full.multipliers * study.y)
+    recorder.draw(panel, "kernel", study.grid, theta, color=BLACK, label="kernel")
+    for modes, line, colour in ((6, ":", GREEN), (12, "--", RED)):
+        theta = study.features_on_grid[:, :modes] @ study.truncated[modes].weights
+        name = f"{modes} modes"
+        recorder.draw(panel, name, study.grid, theta, line, color=colour, label=name)
+
+    recorder.draw(panel, "labels", study.x, study.y * 0.8, "|", color=BLUE, markersize=7)
+    # A support vector lies on the margin, where θ(x) = ±κ.
+    is_support = study.full.multipliers > 0
+    on_margin = study.y[is_support] * study.full.stability
+    recorder.draw(panel, "support vectors", study.x[is_support], on_margin, "o", color=BLUE, **RINGS)
+    panel.set_ylim(-0.9, 1.1)
+    panel.legend(loc="upper center", ncols=3, columnspacing=1, borderaxespad=0)
+
+
+def _draw_convergence_of_stability(recorder: CurveRecorder, panel: Axes, study: _MarginStudy) -> None:
+    """Draw how far κ² in M modes falls short of its limit, under the largest prior variance that they leave out."""
+    panel.set(title="Convergence", xlabel="number of modes $M$", ylabel=r"$\kappa^2 - \kappa_M^2$", yscale="log")
+    counts = list(study.truncated)
+    # K(x, x) is 1, of which the first M modes hold Σ ψ_k(x)².
+    left_out = (1 - np.cumsum(study.features_at_data**2, axis=1)).max(axis=0)[np.array(counts) - 1]
+    shortfall = [study.full.stability**2 - solution.stability**2 for solution in study.truncated.values()]
+    recorder.draw(panel, "bound", counts, left_out, "--", color=RED, label="largest variance left out")
+    recorder.draw(panel, "shortfall", counts, shortfall, ".", color=BLUE, label="shortfall")
+    panel.legend(loc="lower left")
+
+
+def _draw_error_rates(recorder: CurveRecorder, panel: Axes, curves: dict[str, Estimate]) -> None:
+    """Draw the learning curves of the maximal margin and of the GP classifier."""
+    panel.set(title="Learning curves", xlabel="number of samples $n$", ylabel="probability of a wrong label")
+    panel.set(xscale="log", yscale="log")
+    recorder.draw(panel, "margin", _SIZES, curves["margin"], "o-", color=BLUE, label="maximal stability")
+    recorder.draw(panel, "gp", _SIZES, curves["gp"], "s--", color=RED, label="GP classifier", **RINGS)
+    ticks = [0.01, 0.02, 0.05, 0.1, 0.2]
+    panel.set_xticks(_SIZES, map(str, _SIZES))
+    panel.set_yticks(ticks, map(str, ticks))
+    panel.minorticks_off()
+    panel.legend(loc="lower left")
 
 
 PLATES = (
     Plate(
         "three-classes",
-        _three_classes,
+        _draw_three_classes,
         "Neal's three classes",
         f"A softmax classifier with the kernel `{_SOFTMAX_KERNEL}`, whose four lengths are fitted to {_TRAINING} "
         "cases by the Laplace approximation. The shading is its most probable class at x₃ = x₄ = 0.5, and the dashes "
@@ -135,7 +225,7 @@ PLATES = (
     ),
     Plate(
         "outliers",
-        _outliers,
+        _draw_outliers,
         "Neal's outliers",
         f"Each of {_RESPONSES} responses has noise of standard deviation 0.1, or 1 with probability 0.05. Gaussian "
         "noise must widen for all of them to explain the few; Student-t noise need not. Both fits use the kernel `se`, "
@@ -143,7 +233,7 @@ PLATES = (
     ),
     Plate(
         "support-vectors",
-        _support_vectors,
+        _draw_support_vectors,
         "The link to support-vector machines",
         f"The labels are the sign of sin(2x + 1), for the kernel `{margin.KERNEL}` under `{margin.DENSITY}`. Left: the "
         f"function of maximal stability κ on {_LABELLED} labels (the ticks; the rings are the support vectors), in the "

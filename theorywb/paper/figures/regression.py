@@ -1,213 +1,275 @@
-"""The slides' regression on the fossil data, and what they leave for later: Bayes, other smoothers, several inputs."""
+"""Figures of the slides' regression on the fossil data, and of what they leave for later.
+
+Those later topics are Bayesian averaging, other smoothers, and several inputs. The slides write the kernel as
+η² exp(−ρ²(x − x′)²), which is our `se` with variance = η² and length = 1/(√2 ρ).
+"""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from theorywb.data.columns import Data
 from theorywb.inference.regression import baselines
 from theorywb.inference.regression.comparison import compare
-from theorywb.inference.regression.fit import Fit, fit
+from theorywb.inference.regression.fit import fit
+from theorywb.inference.regression.fitted import Fit, Prediction
 from theorywb.learning.simulate import simulate
 from theorywb.output import plotting
 from theorywb.output.results import Table
 from theorywb.paper.examples import Examples
+from theorywb.paper.figures.style import BLACK, BLUE, GREY, MSE_LC, MSE_LOWER, MSE_UC, RED, draw_curves
 from theorywb.paper.fossil import HOME
-from theorywb.paper.plate import Drawing, Plate, Series, Skipped
+from theorywb.paper.plate import CurveRecorder, Drawing, Plate, Skipped
 from theorywb.theory.bounds import bounds
 
-BLUE, RED, GREEN, PINK, *_, BLACK, GREY = plotting.COLOURS
+# The ages at which curves are drawn, in millions of years. They reach a little past the data.
 _AGES = np.linspace(91, 124, 166)
-_NOISE = 1e-9  # fixed by the slides
-# log η ~ N(log 1e-4, 1) and log ρ ~ N(log 0.2, 1), where variance = η² and length = 1/(√2 ρ).
+
+# The noise variance that the slides fix.
+_NOISE = 1e-9
+
+# Our priors log η ~ N(log 1e-4, 1) and log ρ ~ N(log 0.2, 1), written for the variance and the length.
 _PRIOR = {"variance": "lognormal(1e-8, 2)", "length": "lognormal(5/sqrt(2), 1)"}
+
+# A surface over two inputs is drawn on a grid with so many points along each, which reaches one step past the data.
+_SURFACE_POINTS = 41
+
 _MISSING = Skipped(f"the fossil data are needed. Add --download, or --fossil FILE with fossil.txt.gz from {HOME}")
 _CREDIT = "Data: Bralower, Fullagar, Paull, Dwyer and Leckie (1997), from the R package SemiPar."
 
 
-def _shells(panel: Any, data: Data, title: str) -> None:
-    """The data are not ours to distribute, so they go into no CSV file, and into the PDF only as pixels."""
+def _draw_shells(panel: Axes, data: Data, title: str) -> None:
+    """Draw the data. They are not ours to distribute, so they go into no CSV file, and into the PDF only as pixels."""
     panel.set(title=title, xlabel="age (millions of years)", ylabel="strontium isotope ratio", xlim=_AGES[[0, -1]])
     panel.ticklabel_format(useOffset=False)
     panel.plot(data.X[:, 0], data.y, "o", color=BLACK, markersize=2.5, rasterized=True)
 
 
-def _band(series: Series, panel: Any, predicted: Any) -> None:
-    series.draw(panel, "mean", _AGES, predicted.mean, color=BLUE, label="predictive mean")
-    for name, label, alpha in (("sd_latent", "the curve", 0.3), ("sd_observation", "a new shell", 0.12)):
-        lower, upper = (predicted.mean + sign * 2 * getattr(predicted, name) for sign in (-1, 1))
-        panel.fill_between(_AGES, lower, upper, color=BLUE, alpha=alpha, linewidth=0, label=f"±2 sd of {label}")
-        series.record(panel, f"lower {name}", _AGES, lower)
-        series.record(panel, f"upper {name}", _AGES, upper)
+def _draw_prediction(recorder: CurveRecorder, panel: Axes, predicted: Prediction) -> None:
+    """Draw the predictive mean with two bands: one for the curve itself, and a wider one that includes the noise."""
+    recorder.draw(panel, "mean", _AGES, predicted.mean, color=BLUE, label="predictive mean")
+    for name, sd, subject, opacity in (
+        ("sd_latent", predicted.sd_latent, "the curve", 0.3),
+        ("sd_observation", predicted.sd_observation, "a new shell", 0.12),
+    ):
+        lower = predicted.mean - 2 * sd
+        upper = predicted.mean + 2 * sd
+        panel.fill_between(_AGES, lower, upper, color=BLUE, alpha=opacity, linewidth=0, label=f"±2 sd of {subject}")
+        recorder.record(panel, f"lower {name}", _AGES, lower)
+        recorder.record(panel, f"upper {name}", _AGES, upper)
 
 
-def _data(data: Data) -> Drawing:
-    series = Series("age")
+def _draw_data(data: Data) -> Drawing:
+    """Draw the fossil data and their mean."""
+    recorder = CurveRecorder("age")
     with plotting.panels(width=5.6, height=3.6) as (figure, (panel,)):
-        _shells(panel, data, f"{len(data.y)} fossil shells")
-        series.draw(panel, "sample mean", _AGES[[0, -1]], [data.y.mean()] * 2, "--", color=GREY, label="sample mean")
+        _draw_shells(panel, data, f"{len(data.y)} fossil shells")
+        mean = data.y.mean()
+        recorder.draw(panel, "sample mean", _AGES[[0, -1]], [mean, mean], "--", color=GREY, label="sample mean")
         panel.legend(loc="lower left")
-    return series.of(figure)
+    return recorder.with_figure(figure)
 
 
-def _fits(data: Data) -> Drawing:
-    series = Series("age")
-    with plotting.panels(2, height=3.7) as (figure, axes):
-        for panel, mean in zip(axes, ("zero", "sample"), strict=True):
+def _draw_fits(data: Data) -> Drawing:
+    """Draw the fit by maximum likelihood with a zero mean and with the sample mean, since the slides name neither."""
+    recorder = CurveRecorder("age")
+    with plotting.panels(2, height=3.7) as (figure, (left, right)):
+        for panel, mean in ((left, "zero"), (right, "sample")):
             fitted = fit(data.X, data.y, mean=mean, noise_variance=_NOISE)
-            _shells(panel, data, f"{mean.capitalize()} mean")
-            _band(series, panel, fitted.predict(_AGES))
-            eta, rho = fitted.parameters["variance"] ** 0.5, 0.5**0.5 / fitted.parameters["length"]
+            _draw_shells(panel, data, f"{mean.capitalize()} mean")
+            _draw_prediction(recorder, panel, fitted.predict(_AGES))
+            eta = fitted.parameters["variance"] ** 0.5
+            rho = 0.5**0.5 / fitted.parameters["length"]
             # With a zero mean the likelihood is so flat that rounding moves the fourth digit of the parameters.
             text = f"$\\eta$ = {eta:#.2g}\n$\\rho$ = {rho:#.2g}\nlog-likelihood {fitted.log_likelihood:.2f}"
             panel.text(0.03, 0.04, text, transform=panel.transAxes)
-        axes[1].sharey(axes[0])
-        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
-    return series.of(figure)
+        right.sharey(left)
+        figure.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    return recorder.with_figure(figure)
 
 
-def _bayes(data: Data) -> Drawing:
-    series = Series("age")
-    best = fit(data.X, data.y, noise_variance=_NOISE).predict(_AGES)
+def _draw_bayesian_fit(data: Data) -> Drawing:
+    """Draw the prediction averaged over the hyperparameters, beside that at their most likely values."""
+    most_likely = fit(data.X, data.y, noise_variance=_NOISE).predict(_AGES)
     averaged = fit(data.X, data.y, noise_variance=_NOISE, bayes=True, prior=_PRIOR).predict(_AGES)
+    recorder = CurveRecorder("age")
+    name = "maximum likelihood"
     with plotting.panels(2) as (figure, (left, right)):
-        _shells(left, data, "Hyperparameters integrated out")
-        _band(series, left, averaged)
-        series.draw(left, "maximum likelihood", _AGES, best.mean, "--", color=RED, label="maximum likelihood")
-        right.set(title="Uncertainty of the curve", xlabel=left.get_xlabel(), ylabel="latent standard deviation")
-        series.draw(right, "integrated", _AGES, averaged.sd_latent, color=BLUE, label="integrated out")
-        series.draw(right, "maximum likelihood", _AGES, best.sd_latent, "--", color=RED, label="maximum likelihood")
-        right.set(xlim=left.get_xlim(), ylim=(0, None))
+        _draw_shells(left, data, "Hyperparameters integrated out")
+        _draw_prediction(recorder, left, averaged)
+        recorder.draw(left, name, _AGES, most_likely.mean, "--", color=RED, label=name)
         left.legend(loc="lower left")
+
+        right.set(title="Uncertainty of the curve", xlabel=left.get_xlabel(), ylabel="latent standard deviation")
+        recorder.draw(right, "integrated", _AGES, averaged.sd_latent, color=BLUE, label="integrated out")
+        recorder.draw(right, name, _AGES, most_likely.sd_latent, "--", color=RED, label=name)
+        right.set(xlim=left.get_xlim(), ylim=(0, None))
         right.legend(loc="lower left")
-    return series.of(figure)
+    return recorder.with_figure(figure)
 
 
-def _smoothers(data: Data) -> Drawing:
-    series, X, y, at = Series("age"), data.X, data.y, _AGES[:, None]
+def _draw_smoothers(data: Data) -> Drawing:
+    """Draw the Gaussian process beside three simpler smoothers, each tuned on all the data."""
+    recorder = CurveRecorder("age")
+    points = _AGES[:, None]
     with plotting.panels(width=6.4, height=3.9) as (figure, (panel,)):
-        _shells(panel, data, "Four smoothers")
-        for name, curve, style in (
-            ("Gaussian process", fit(X, y).predict(at).mean, "-"),
-            ("smoothing spline", baselines.smoothing_spline(X, y, at), "--"),
-            ("local linear", baselines.local_linear(X, y, at), "-."),
-            ("cubic", baselines.polynomial(X, y, at), ":"),
+        _draw_shells(panel, data, "Four smoothers")
+        for name, curve, line in (
+            ("Gaussian process", fit(data.X, data.y).predict(points).mean, "-"),
+            ("smoothing spline", baselines.smoothing_spline(data.X, data.y, points), "--"),
+            ("local linear", baselines.local_linear(data.X, data.y, points), "-."),
+            ("cubic", baselines.polynomial(data.X, data.y, points), ":"),
         ):
-            series.draw(panel, name, _AGES, curve, style, label=name)
+            recorder.draw(panel, name, _AGES, curve, line, label=name)
         panel.legend(loc="lower left")
-    return series.of(figure)
+    return recorder.with_figure(figure)
 
 
-def _comparison(data: Data) -> Drawing:
+def _draw_comparison(data: Data) -> Drawing:
+    """Return the picture and the numbers of `compare`, which cross-validates those four smoothers."""
     comparison = compare(data.X, data.y)
     return Drawing(comparison.plot(), comparison._sheet())
 
 
-def _learning_curve(data: Data) -> Drawing:
-    series, fitted, ages = Series("n"), fit(data.X, data.y), "uniform(92, 123)"
-    grid, few = np.geomspace(1, 10**4, 21).round().astype(int), [1, 3, 10, 30, 106, 300]
-    model: dict[str, Any] = {"noise_variance": fitted.noise_variance}
-    curves = bounds(fitted.kernel, ages, n=grid, digits=6, quantities=["mse_uc", "mse_lc", "mse_lower"], **model)
-    simulated = simulate(fitted.kernel, ages, n=few, replicates=100, quantities=["mse"], **model)
+def _draw_learning_curve(data: Data) -> Drawing:
+    """Draw the error that the fitted model expects after n shells, from the theory and from simulation."""
+    fitted = fit(data.X, data.y)
+    noise = fitted.noise_variance
+    ages = "uniform(92, 123)"  # the range of the data
+    grid = np.geomspace(1, 10**4, 21).round().astype(int)
+    sizes = [1, 3, 10, 30, 106, 300]  # 106 is the number of shells at hand
+    styles = [MSE_UC, MSE_LC, MSE_LOWER]
+    quantities = [style.quantity for style in styles]
+    curves = bounds(fitted.kernel, ages, n=grid, noise_variance=noise, digits=6, quantities=quantities)
+    simulated = simulate(fitted.kernel, ages, n=sizes, noise_variance=noise, replicates=100, quantities=["mse"])
+
+    recorder = CurveRecorder("n")
     with plotting.panels(width=5.6, height=3.8) as (figure, (panel,)):
         panel.set(title="Learning curve of the fitted kernel", xscale="log", yscale="log")
         panel.set(xlabel="number of shells $n$", ylabel="mean squared error of the curve")
-        for name, style, colour, label in (
-            ("mse_uc", "-.", PINK, "upper continuous approximation"),
-            ("mse_lc", "-", BLUE, "lower continuous approximation"),
-            ("mse_lower", ":", GREEN, "lower bound"),
-        ):
-            series.draw(panel, name, grid, curves[name], style, color=colour, label=label)
-        series.draw(panel, "mse", few, simulated["mse"], "o", color=BLACK, label="simulated")
+        draw_curves(recorder, panel, grid, curves, styles)
+        recorder.draw(panel, "mse", sizes, simulated["mse"], "o", color=BLACK, label="simulated")
         panel.axvline(fitted.n, color=GREY, linewidth=0.7, label=f"the {fitted.n} shells at hand")
         panel.legend(loc="lower left")
-    return series.of(figure)
+    return recorder.with_figure(figure)
 
 
-def draw_surface(fitted: Fit, X: np.ndarray, names: Sequence[str], truth: Callable[..., Any] | None = None) -> Drawing:
-    """The mean and the latent sd over two inputs, after the truth if it is known. `names` ends with the response's."""
-    low, high = X.min(0), X.max(0)
-    u, v = np.meshgrid(*np.linspace(low - (high - low) / 40, high + (high - low) / 40, 41).T)
-    predicted = fitted.predict(np.column_stack([u.ravel(), v.ravel()]))
-    heights = ({"truth": truth(u, v).ravel()} if truth else {}) | {"mean": predicted.mean}
-    levels = np.linspace(np.min(list(heights.values())), np.max(list(heights.values())), 13)
+def draw_surface(
+    fitted: Fit,
+    X: np.ndarray,
+    names: Sequence[str],
+    truth: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
+) -> Drawing:
+    """Draw a fit's mean and its latent standard deviation over two inputs, after the true function if that is known.
+
+    `X` holds the inputs of the data, and `names` are those of the two inputs and of the response.
+    """
+    x1, x2 = _grid_around(X)
+    predicted = fitted.predict(np.column_stack([x1.ravel(), x2.ravel()]))
+    heights = {"truth": truth(x1, x2).ravel()} if truth else {}
+    heights["mean"] = predicted.mean
     surfaces = heights | {"sd_latent": predicted.sd_latent}
     titles = {"truth": f"True {names[2]}", "mean": f"Fitted {names[2]}", "sd_latent": "Latent standard deviation"}
+
+    # The truth and the mean share their levels, so that their colours can be compared.
+    all_heights = np.array(list(heights.values()))
+    shared_levels = np.linspace(all_heights.min(), all_heights.max(), 13)
     with plotting.panels(len(surfaces), width=3.7, height=3.2) as (figure, axes):
         for panel, (name, values) in zip(axes, surfaces.items(), strict=True):
-            look = {"levels": levels, "cmap": "viridis"} if name in heights else {"levels": 10, "cmap": "Oranges"}
-            figure.colorbar(panel.contourf(u, v, values.reshape(u.shape), **look), format="%.3g")
+            if name in heights:
+                contours = panel.contourf(x1, x2, values.reshape(x1.shape), levels=shared_levels, cmap="viridis")
+            else:
+                contours = panel.contourf(x1, x2, values.reshape(x1.shape), levels=10, cmap="Oranges")
+            figure.colorbar(contours, format="%.3g")
             panel.set(title=titles[name], xlabel=names[0], ylabel=names[1])
             if name != "truth":
                 panel.plot(*X.T, "o", color="white", markeredgecolor=BLACK, markeredgewidth=0.5, markersize=3)
-    rows = [[f"{cell:.7g}" for cell in row] for row in zip(u.ravel(), v.ravel(), *surfaces.values(), strict=True)]
+
+    rows = []
+    for row in zip(x1.ravel(), x2.ravel(), *surfaces.values(), strict=True):
+        rows.append([f"{cell:.7g}" for cell in row])
     return Drawing(figure, Table([*names[:2], *surfaces], rows))
 
 
-def _several_inputs(examples: Examples) -> Drawing:
+def _grid_around(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the two coordinates of a square grid that covers some points in the plane, with a narrow border."""
+    low = X.min(axis=0)
+    high = X.max(axis=0)
+    border = (high - low) / (_SURFACE_POINTS - 1)
+    along_x1, along_x2 = np.linspace(low - border, high + border, _SURFACE_POINTS).T
+    x1, x2 = np.meshgrid(along_x1, along_x2)
+    return x1, x2
+
+
+def _draw_several_inputs(examples: Examples) -> Drawing:
+    """Fit generated data in two inputs, and draw the fit beside the function that they came from."""
+
     def truth(x1: np.ndarray, x2: np.ndarray) -> np.ndarray:
         return np.sin(2 * x1) * np.cos(x2 / 2) + x2 / 4
 
     random = np.random.default_rng(0)
     X = random.uniform(-2, 2, (80, 2))
-    return draw_surface(fit(X, truth(*X.T) + random.normal(0, 0.1, len(X))), X, ("x1", "x2", "function"), truth)
+    y = truth(*X.T) + random.normal(0, 0.1, len(X))
+    return draw_surface(fit(X, y), X, ("x1", "x2", "function"), truth)
 
 
-def _fossil(name: str, draw: Callable[[Data], Drawing], title: str, caption: str) -> Plate:
-    def drawn(examples: Examples) -> Drawing | Skipped:
+def _fossil_plate(name: str, draw: Callable[[Data], Drawing], title: str, caption: str) -> Plate:
+    """Describe a figure of the fossil data. It carries their credit, and is skipped if the user has no copy of them."""
+
+    def draw_or_skip(examples: Examples) -> Drawing | Skipped:
         return _MISSING if examples.fossil is None else draw(examples.fossil)
 
-    return Plate(f"fossil-{name}", drawn, f"Slides: {title}", f"{caption} {_CREDIT}")
+    return Plate(f"fossil-{name}", draw_or_skip, f"Slides: {title}", f"{caption} {_CREDIT}")
 
 
 PLATES = (
-    _fossil(
+    _fossil_plate(
         "data",
-        _data,
+        _draw_data,
         "the fossil data",
         "The ratio of strontium isotopes in 106 fossil shells, against their age. The data are not ours to distribute, "
         "so the CSV files of these figures hold fitted values alone.",
     ),
-    _fossil(
+    _fossil_plate(
         "fit",
-        _fits,
+        _draw_fits,
         "the fit by maximum likelihood",
         "The covariance is η² exp(−ρ²(x − x′)²), with the noise variance fixed at 10⁻⁹. The slides do not say whether "
         "the response was centred, so both readings are drawn. With a zero mean the kernel must also explain the "
         "level of 0.707, which takes a far larger η and a stiffer curve.",
     ),
-    _fossil(
+    _fossil_plate(
         "bayes",
-        _bayes,
+        _draw_bayesian_fit,
         "the Bayesian fit",
         "The model with the sample mean, averaged by MCMC over the priors log η ~ N(log 10⁻⁴, 1) and "
         "log ρ ~ N(log 0.2, 1), which are ours. The curve hardly moves, and its uncertainty changes a little.",
     ),
-    _fossil(
+    _fossil_plate(
         "smoothers",
-        _smoothers,
+        _draw_smoothers,
         "other smoothers",
         "The Gaussian process, here with its noise fitted, beside a smoothing spline, local linear regression and a "
         "cubic, each tuned on all the shells.",
     ),
-    _fossil(
+    _fossil_plate(
         "comparison",
-        _comparison,
+        _draw_comparison,
         "the comparison",
         "The errors of those four in ten-fold cross-validation, each retuned in every fold. The bars are two standard "
         "errors. The cubic is by far the worst, and the spline cannot be told from the Gaussian process.",
     ),
-    _fossil(
+    _fossil_plate(
         "learning-curve",
-        _learning_curve,
+        _draw_learning_curve,
         "the learning curve of the fitted kernel",
         "The error that the model predicts for n shells with ages uniform from 92 to 123 million years, if the kernel "
         "and the noise variance fitted with the sample mean are the true ones. The noise of a new shell comes on top.",
     ),
     Plate(
         "several-inputs",
-        _several_inputs,
+        _draw_several_inputs,
         "Slides: regression on several inputs",
         "80 generated points (dots) from sin(2 x1) cos(x2/2) + x2/4, with noise of standard deviation 0.1, and the fit "
         "of the squared exponential kernel with one length for each input.",

@@ -1,83 +1,120 @@
-"""The eigenvalues and eigenfunctions of the two examples, and how the solver converges to them."""
+"""Figures of the eigenvalues and eigenfunctions of the two examples, and of how the solver converges to them."""
 
 import numpy as np
 import sympy as sp
+from matplotlib.axes import Axes
 
+from theorywb.base.delivery import EstimatedArray
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.symbols import INDEX
 from theorywb.output import plotting
-from theorywb.paper.examples import Examples
-from theorywb.paper.plate import RINGS, Drawing, Plate, Series
+from theorywb.paper.examples import Example, Examples
+from theorywb.paper.figures.style import BLACK, BLUE, GREY, RED
+from theorywb.paper.plate import RINGS, CurveRecorder, Drawing, Plate
 from theorywb.paper.quadrature_study import nystrom_eigenvalues, uniform_panel_eigenvalues
 
-BLUE, RED, *_, BLACK, GREY = plotting.COLOURS
+# How many eigenvalues and eigenfunctions are shown.
+_EIGENVALUES_SHOWN = 31
+_EIGENFUNCTIONS_SHOWN = 4
+
+# The study of convergence measures the error of so many eigenvalues. The solver gets a fixed number of panels with
+# ever more nodes on each, and Nyström's method gets single Gauss rules whose sizes grow by half each time.
+_EIGENVALUES_COMPARED = 20
+_PANELS = 4
+_NODES_PER_PANEL = np.arange(6, 29, 2)
+_NYSTROM_NODES = np.array([24, 36, 54, 80, 120, 180, 270, 400, 600, 900])
 
 # Rounding leaves relative errors of about 5e-14 in the eigenvalues, which differ from one processor to another.
+# Errors are rounded up to a multiple of this, so that the figure is the same everywhere.
 _LEAST_ERROR = 1e-12
 
 
-def _spectra(examples: Examples) -> Drawing:
-    k, series = np.arange(31), Series("k")
+def _draw_eigenvalues(examples: Examples) -> Drawing:
+    """Draw the eigenvalues of each example under the paper's density: derived, solved numerically, and as printed."""
+    recorder = CurveRecorder("k")
+    k = np.arange(_EIGENVALUES_SHOWN)
     with plotting.panels(2) as (figure, axes):
         for panel, example in zip(axes, examples.both, strict=True):
-            printed = [float(example.printed_eigenvalues.subs(INDEX, sp.Integer(i))) for i in k]
+            exact = example.as_printed("exact").eigenvalues(len(k))
+            numeric = example.as_printed("numeric").eigenvalues(len(k))
+            printed = [float(example.printed_eigenvalues.subs(INDEX, sp.Integer(index))) for index in k]
             panel.set(title=f"{example.name} kernel", xlabel="$k$", ylabel=r"eigenvalue $\lambda_k$", yscale="log")
-            exact, numeric = (example.as_printed(method).eigenvalues(len(k)) for method in ("exact", "numeric"))
-            series.draw(panel, "exact", k, exact, color=BLUE, label="exact")
-            series.draw(panel, "numerical", k, numeric, "o", color=BLACK, label="numerical", **RINGS)
-            series.draw(panel, "printed", k, printed, "--", color=RED, label="as printed in our copy")
+            recorder.draw(panel, "exact", k, exact, color=BLUE, label="exact")
+            recorder.draw(panel, "numerical", k, numeric, "o", color=BLACK, label="numerical", **RINGS)
+            recorder.draw(panel, "printed", k, printed, "--", color=RED, label="as printed in our copy")
             panel.legend(loc="upper right")
-    return series.of(figure)
+    return recorder.with_figure(figure)
 
 
-def _eigenfunctions(examples: Examples) -> Drawing:
-    series = Series("x")
-    with plotting.panels(2) as (figure, axes):
-        for panel, example, ends in zip(axes, examples.both, ((0, 1), (-3, 3)), strict=True):
-            x, marked = np.linspace(*ends, 161), slice(4, None, 8)
-            root = np.sqrt(example.problem.density(x))
-            exact, numeric = example.exact.eigenfunctions(x, 4), example.numeric.eigenfunctions(x[marked], 4)
-            panel.set(title=f"{example.name} kernel", xlabel="$x$", ylabel=r"$\varphi_k(x)\,\sqrt{f(x)}$")
-            panel.axhline(0, color=GREY, linewidth=0.5)
-            for k, colour in enumerate(plotting.COLOURS[:4]):
-                line = Estimate(exact.value[:, k], exact.error[:, k], exact.error_kind) * root
-                rings = Estimate(numeric.value[:, k], numeric.error[:, k], numeric.error_kind) * root[marked]
-                series.draw(panel, f"exact {k}", x, line, color=colour, label=f"$k = {k}$")
-                series.draw(panel, f"numerical {k}", x[marked], rings, "o", color=colour, **RINGS)
-        axes[0].plot([], [], "o", color=BLACK, label="numerical", **RINGS)
-        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
-    return series.of(figure)
+def _draw_eigenfunctions(examples: Examples) -> Drawing:
+    """Draw the first eigenfunctions of both examples, with one legend below them."""
+    recorder = CurveRecorder("x")
+    with plotting.panels(2) as (figure, (left, right)):
+        _draw_eigenfunctions_of(recorder, left, examples.wiener, np.linspace(0, 1, 161))
+        _draw_eigenfunctions_of(recorder, right, examples.gaussian, np.linspace(-3, 3, 161))
+        # An empty curve puts the rings in the legend once, in black.
+        left.plot([], [], "o", color=BLACK, label="numerical", **RINGS)
+        figure.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    return recorder.with_figure(figure)
 
 
-def _convergence(examples: Examples) -> Drawing:
-    problem, top, panels = examples.wiener.problem, 20, 4
-    exact = examples.wiener.exact.eigenvalues(top).value
+def _draw_eigenfunctions_of(recorder: CurveRecorder, panel: Axes, example: Example, x: np.ndarray) -> None:
+    """Draw φ_k √f, which stays bounded where φ_k does not: as lines from the closed form, and rings from the solver."""
+    marked = slice(4, None, 8)
+    root_of_density = np.sqrt(example.problem.density(x))
+    exact = example.exact.eigenfunctions(x, _EIGENFUNCTIONS_SHOWN)
+    numeric = example.numeric.eigenfunctions(x[marked], _EIGENFUNCTIONS_SHOWN)
+    panel.set(title=f"{example.name} kernel", xlabel="$x$", ylabel=r"$\varphi_k(x)\,\sqrt{f(x)}$")
+    panel.axhline(0, color=GREY, linewidth=0.5)
+    for k, colour in enumerate(plotting.COLOURS[:_EIGENFUNCTIONS_SHOWN]):
+        line = _column(exact, k) * root_of_density
+        rings = _column(numeric, k) * root_of_density[marked]
+        recorder.draw(panel, f"exact {k}", x, line, color=colour, label=f"$k = {k}$")
+        recorder.draw(panel, f"numerical {k}", x[marked], rings, "o", color=colour, **RINGS)
 
-    def worst(found: np.ndarray) -> float:
-        error = abs(found[:top] / exact - 1).max()
-        return float(np.ceil(error / _LEAST_ERROR) * _LEAST_ERROR)
 
-    orders, sizes = np.arange(6, 29, 2), np.array([24, 36, 54, 80, 120, 180, 270, 400, 600, 900])
-    plain = [worst(nystrom_eigenvalues(problem, int(size))) for size in sizes]
-    split = [worst(uniform_panel_eigenvalues(problem, panels, int(order))) for order in orders]
-    series = Series("nodes")
+def _column(matrix: EstimatedArray, k: int) -> Estimate:
+    return Estimate(matrix.value[:, k], matrix.error[:, k], matrix.error_kind)
+
+
+def _draw_convergence(examples: Examples) -> Drawing:
+    """Draw the error of the Wiener eigenvalues against the number of nodes, for the solver and for Nyström's method."""
+    problem = examples.wiener.problem
+    exact = examples.wiener.exact.eigenvalues(_EIGENVALUES_COMPARED).value
+    sizes = _NYSTROM_NODES
+    nystrom_errors = [_largest_error(nystrom_eigenvalues(problem, int(size)), exact) for size in sizes]
+    solver_errors = [
+        _largest_error(uniform_panel_eigenvalues(problem, _PANELS, int(nodes)), exact) for nodes in _NODES_PER_PANEL
+    ]
+    # A line of second order runs a little below the last points of Nyström's method, to guide the eye.
+    guide_sizes = sizes[4:]
+    guide = nystrom_errors[-1] / 8 * (sizes[-1] / guide_sizes) ** 2
+
+    recorder = CurveRecorder("nodes")
     with plotting.panels(width=5.2, height=3.6) as (figure, (panel,)):
         panel.set(title="Wiener kernel", xscale="log", yscale="log", xlabel="number of nodes $N$")
-        panel.set(ylabel=f"largest relative error of {top} eigenvalues")
-        series.draw(panel, "nystrom", sizes, plain, "s-", color=RED, label="plain Gauss–Nyström")
-        series.draw(panel, "solver", panels * orders, split, "o-", color=BLUE, label="solver: panels split at the kink")
-        guide = plain[-1] / 8 * (sizes[-1] / sizes[4:]) ** 2
-        series.draw(panel, "second order", sizes[4:], guide, ":", color=GREY, label=r"slope of $N^{-2}$")
-        panel.set_xticks([25, 50, 100, 200, 400, 800], ["25", "50", "100", "200", "400", "800"])
+        panel.set(ylabel=f"largest relative error of {_EIGENVALUES_COMPARED} eigenvalues")
+        recorder.draw(panel, "nystrom", sizes, nystrom_errors, "s-", color=RED, label="plain Gauss–Nyström")
+        label = "solver: panels split at the kink"
+        recorder.draw(panel, "solver", _PANELS * _NODES_PER_PANEL, solver_errors, "o-", color=BLUE, label=label)
+        recorder.draw(panel, "second order", guide_sizes, guide, ":", color=GREY, label=r"slope of $N^{-2}$")
+        ticks = [25, 50, 100, 200, 400, 800]
+        panel.set_xticks(ticks, map(str, ticks))
         panel.tick_params(axis="x", which="minor", bottom=False)
         panel.legend(loc="center right")
-    return series.of(figure)
+    return recorder.with_figure(figure)
+
+
+def _largest_error(eigenvalues: np.ndarray, exact: np.ndarray) -> float:
+    """Return the largest relative error among the leading eigenvalues, rounded up to a multiple of `_LEAST_ERROR`."""
+    error = abs(eigenvalues[: len(exact)] / exact - 1).max()
+    return float(np.ceil(error / _LEAST_ERROR) * _LEAST_ERROR)
 
 
 PLATES = (
     Plate(
         "spectra",
-        _spectra,
+        _draw_eigenvalues,
         "The two spectra",
         "The eigenvalues of min(x, y) under f = 1 on [0, 1], and of exp(−(x − y)²) under the paper's f = exp(−x²): the "
         "derived closed form, the numerical solver, and the formula as printed in our copy. All three agree for the "
@@ -85,14 +122,14 @@ PLATES = (
     ),
     Plate(
         "eigenfunctions",
-        _eigenfunctions,
+        _draw_eigenfunctions,
         "Eigenfunctions",
         "The first four of each example, times the square root of the normalised density, so that each curve has unit "
         "area under its square. Lines are the derived sines and Hermite functions, and rings are the solver's values.",
     ),
     Plate(
         "solver-convergence",
-        _convergence,
+        _draw_convergence,
         "Convergence of the solver",
         "The Wiener kernel has a kink on its diagonal, which holds plain Gauss–Nyström quadrature to second order. The "
         "solver integrates each side of the kink apart, here on four equal panels of rising order, and its error falls "

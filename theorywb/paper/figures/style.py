@@ -1,0 +1,38 @@
+"""What the figures share: the names of their colours, and the look of a quantity's curve."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from theorywb.output import plotting
+from theorywb.output.curves import Curves
+from theorywb.paper.plate import CurveRecorder
+
+BLUE, RED, GREEN, PINK, *_, BLACK, GREY = plotting.COLOURS
+
+
+class CurveStyle(NamedTuple):
+    """A CurveStyle says how one `quantity` is drawn: its `line` in matplotlib's notation, its colour and its label."""
+
+    quantity: str
+    line: str
+    colour: str
+    label: str
+
+
+MSE_UPPER = CurveStyle("mse_upper", "--", RED, "upper bound")
+MSE_UC = CurveStyle("mse_uc", "-.", PINK, "upper continuous approximation")
+MSE_LC = CurveStyle("mse_lc", "-", BLUE, "lower continuous approximation")
+MSE_LOWER = CurveStyle("mse_lower", ":", GREEN, "lower bound")
+
+
+def draw_curves(
+    recorder: CurveRecorder, panel: Axes, n: ArrayLike, curves: Curves, styles: Iterable[CurveStyle]
+) -> None:
+    """Draw the quantity of each style against n."""
+    for style in styles:
+        recorder.draw(
+            panel, style.quantity, n, curves[style.quantity], style.line, color=style.colour, label=style.label
+        )
