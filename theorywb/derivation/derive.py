@@ -26,7 +26,7 @@ from theorywb.output import latex as tex
 from theorywb.output.curves import read_names
 from theorywb.output.results import Result, Table
 from theorywb.spectra.core.growth import Growth
-from theorywb.spectra.exact.checks import Check
+from theorywb.spectra.exact.checks import DerivationCheck
 from theorywb.spectra.subject import Subject
 from theorywb.theory.growth.search import confirmed, find_growth
 from theorywb.theory.language import Logdet, in_n, ingredients
@@ -66,7 +66,7 @@ class Derivation(Result):
     eigenvalue_asymptotics: sp.Expr | None
     families: tuple[Family, ...]
     quantities: Mapping[str, sp.Expr]
-    checks: tuple[Check, ...]
+    checks: tuple[DerivationCheck, ...]
 
     @property
     def characteristic_equation(self) -> sp.Expr | None:

@@ -10,7 +10,7 @@ import sympy as sp
 from theorywb.formulas.symbols import INDEX, Values, X, Y, Z, replaced
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import Growth
-from theorywb.spectra.exact.checks import Check
+from theorywb.spectra.exact.checks import DerivationCheck
 from theorywb.writing.notation import auxiliary, indexed
 from theorywb.writing.relations import Relation
 from theorywb.writing.sentences import Step
@@ -92,7 +92,7 @@ class DerivedSpectrum:
     eigenfunctions: sp.Expr | None = None
     families: Sequence[Family] = ()
     remarks: Sequence[Step] = ()
-    checks: Sequence[Check] = ()
+    checks: Sequence[DerivationCheck] = ()
     lemmas: Sequence[DerivedSpectrum] = ()
     kernel: sp.Expr | None = None  # a shorter formula than the problem's
     dim: sp.Expr | None = None  # a symbol, if it stands for the problem's dimension

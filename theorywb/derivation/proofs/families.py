@@ -18,7 +18,7 @@ from theorywb.derivation.proofs.derived_spectrum import FREQUENCY, OMEGA, Family
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.formulas.symbols import Values, X
 from theorywb.spectra.core import refiner
-from theorywb.spectra.exact.checks import Check
+from theorywb.spectra.exact.checks import DerivationCheck
 from theorywb.spectra.exact.complex_balls import complex_ball
 from theorywb.spectra.exact.source import ExactSource
 from theorywb.writing.relations import Relation
@@ -42,7 +42,7 @@ class FamilyCheck:
             *found, last = refiner.eigenvalues(self.exact, _MODES + 1, _DIGITS).value
             return [value for value in found if value > last * (1 + _NEAR)]
 
-    def passed(self, families: Sequence[Family]) -> list[Check]:
+    def passed(self, families: Sequence[Family]) -> list[DerivationCheck]:
         """Empty unless the roots give each of the first eigenpairs once, and nothing else."""
         with working_precision(_DIGITS), ctx.workprec(_BITS):
             valued = (family.substituted(self.values) for family in families)
@@ -52,7 +52,11 @@ class FamilyCheck:
                 return []
             if not all(self._has_eigenfunction(family, *root) for root, family in found):
                 return []
-        return [Check("families", f"The roots of the frequency equations give the first {len(levels)} eigenpairs.")]
+        return [
+            DerivationCheck(
+                "families", f"The roots of the frequency equations give the first {len(levels)} eigenpairs."
+            )
+        ]
 
     def first_roots(self, family: Family) -> tuple[Relation, ...]:
         """For a problem without parameters, whose eigenvalues all come from this formula."""

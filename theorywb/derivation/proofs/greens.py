@@ -33,7 +33,7 @@ from theorywb.formulas.symbols import INDEX, X, Z
 from theorywb.model.kernels.stationary import cancels_a_shift
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.exact import closed_form
-from theorywb.spectra.exact.checks import Check
+from theorywb.spectra.exact.checks import DerivationCheck
 from theorywb.spectra.exact.greens.closed_form import GreensForm
 from theorywb.writing.notation import BigO, Series, auxiliary
 from theorywb.writing.relations import Relation, definition, equation
@@ -109,7 +109,7 @@ class _Greens:
         return [Family(OMEGA - 1, values.xreplace({INDEX: 0}), functions.args[0].expr)]
 
     @cached_property
-    def _solved(self) -> tuple[Found, list[Check]]:
+    def _solved(self) -> tuple[Found, list[DerivationCheck]]:
         """The first choice of solutions that passes its check."""
         system = self.named.system
         by_parity = self.named.eigenfunctions is None and Frequencies.is_symmetric(system)

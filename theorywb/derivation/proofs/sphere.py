@@ -16,7 +16,7 @@ from theorywb.formulas.symbols import DOT, INDEX, Z, subexpressions
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import CLOSED_FORM, Growth
 from theorywb.spectra.core.source import Source
-from theorywb.spectra.exact.checks import Check
+from theorywb.spectra.exact.checks import DerivationCheck
 from theorywb.spectra.exact.complex_balls import complex_ball
 from theorywb.spectra.sphere.profile import AngularProfile
 from theorywb.spectra.sphere.source import SphereSource
@@ -126,7 +126,7 @@ def _with_determinant(found: DerivedSpectrum, degrees: Degrees, d: sp.Expr) -> D
     return replace(found, determinant=determinant, logdet=logdet, shown=Shown(logdet), growth=growth, remainder=1 / Z)
 
 
-def _check(formula: sp.Expr, problem: Problem, source: Source) -> Check:
+def _check(formula: sp.Expr, problem: Problem, source: Source) -> DerivationCheck:
     with ctx.workprec(200):
         numbers = source.by_degree(_CHECKED, 15)
         own = [
@@ -138,4 +138,6 @@ def _check(formula: sp.Expr, problem: Problem, source: Source) -> Check:
         )
     if not gap < 1e-8:
         raise NoAnswerError(f"The derivation fails its check: the formula and quadrature differ by {gap:.1e}.")
-    return Check("quadrature", f"The first {_CHECKED} degrees and their quadrature differ by a relative {gap:.0e}.")
+    return DerivationCheck(
+        "quadrature", f"The first {_CHECKED} degrees and their quadrature differ by a relative {gap:.0e}."
+    )

@@ -27,7 +27,7 @@ _RESIDUAL_BITS = 256
 
 
 @dataclass(frozen=True)
-class Check:
+class DerivationCheck:
     """A check that passed, or a statement that a proof was not reached."""
 
     name: str
@@ -38,7 +38,7 @@ def source_at_sample_values(form: ClosedForm) -> ExactSource:
     return ExactSource(form.recognise(form.problem.at_sample_values) if form.problem.parameters else form, LineSource)
 
 
-def run_checks(form: ClosedForm, exact: ExactSource) -> list[Check]:
+def run_checks(form: ClosedForm, exact: ExactSource) -> list[DerivationCheck]:
     """By substitution, by the trace and against the solver; at sample values of any parameters."""
     values = form.problem.sample_values
     where = " at " + ", ".join(f"{name} = {value}" for name, value in values.items()) if values else ""
@@ -47,11 +47,13 @@ def run_checks(form: ClosedForm, exact: ExactSource) -> list[Check]:
         for name, what, gap, room in _comparisons(form, exact, values):
             if not gap <= _TOLERANCE + room:
                 raise NoAnswerError(f"The derivation fails its check{where}: {what} differ by {float(gap):.1e}.")
-            passed.append(Check(name, f"{what[0].upper()}{what[1:]} differ by a relative {float(gap):.0e}{where}."))
+            passed.append(
+                DerivationCheck(name, f"{what[0].upper()}{what[1:]} differ by a relative {float(gap):.0e}{where}.")
+            )
     return passed
 
 
-def _proof(form: ClosedForm, values: Values, where: str) -> list[Check]:
+def _proof(form: ClosedForm, values: Values, where: str) -> list[DerivationCheck]:
     """The outcome of the proof that the eigenpairs satisfy the integral equation, if the class attempts one."""
     try:
         residuals = form.residuals()
@@ -61,7 +63,7 @@ def _proof(form: ClosedForm, values: Values, where: str) -> list[Check]:
         if not residuals:
             return []
         if not (unproved := [residual for residual in residuals if not is_zero(residual)]):
-            return [Check("proof", "The eigenpairs satisfy the integral equation identically, for every k.")]
+            return [DerivationCheck("proof", "The eigenpairs satisfy the integral equation identically, for every k.")]
         sizes = [size for residual in unproved for size in _residual_balls(residual, values)]
         if wrong := [size for size in sizes if not size.contains(0)]:
             size = float(abs(wrong[0]))
@@ -71,7 +73,7 @@ def _proof(form: ClosedForm, values: Values, where: str) -> list[Check]:
             "algebra did not reduce the residual to 0. In its place, the residual was evaluated in ball arithmetic at "
             f"one point for k up to {_MODES - 1}{where}, and is at most {bound:.0e}."
         )
-    return [Check("no proof", f"No symbolic proof of the integral equation was reached: {evidence}")]
+    return [DerivationCheck("no proof", f"No symbolic proof of the integral equation was reached: {evidence}")]
 
 
 def _residual_balls(residual: sp.Expr, values: Values) -> list[acb]:
