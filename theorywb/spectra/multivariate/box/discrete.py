@@ -205,7 +205,10 @@ class BoxOperator:
         panel_nodes = galerkin.panel_nodes(orders)
         fine = galerkin.solve(orders, panel_nodes)
         coarse = galerkin.solve((_COARSER_ORDERS * orders).astype(int), panel_nodes - _FEWER_PANEL_NODES)
-        self._refuse_negative(fine.values, coarse.values)
+        # The rule for the differences cannot follow a fast wave, nor hold all the mass at a strong pole of the
+        # density. Either can make an eigenvalue negative, although the kernel is a covariance.
+        wave_trace = self._trace_of(self._fast_waves(orders))
+        self._refuse_negative(fine.values, coarse.values, wave_trace + self.dim * fine.mass_error * fine.values[0])
 
         values = fine.values[: len(coarse.values)]
         change = abs(values - coarse.values) + 4 * self.dim * fine.mass_error * abs(values)
@@ -213,7 +216,7 @@ class BoxOperator:
 
         # A wave beyond the degrees has large eigenvalues of its own, which neither order shows.
         left_trace = abs(self.trace.value - fine.values.sum())
-        modes = modes.widened(min(left_trace, self._trace_of(self._fast_waves(orders))))
+        modes = modes.widened(min(left_trace, wave_trace))
 
         shared_error = 10 * (ROUNDING + self.dim * fine.mass_error) * fine.squares
         squares = Estimate(fine.squares, disagreement(fine.squares, [coarse.squares]) + shared_error)
@@ -318,7 +321,7 @@ class BoxOperator:
         least_change = last_step / (10 if self.rules.is_cut else 30)
         return from_fine, np.maximum(abs(from_fine - from_coarse), least_change)
 
-    def _refuse_negative(self, fine: np.ndarray, coarse: np.ndarray) -> None:
-        """Refuse the kernel if its least eigenvalue is negative by more than two orders disagree on it."""
-        if fine[-1] + SAFETY * abs(fine[-1] - coarse[-1]) < -_NEGATIVE * fine[0]:
+    def _refuse_negative(self, fine: np.ndarray, coarse: np.ndarray, allowance: float = 0.0) -> None:
+        """Refuse the kernel if its least eigenvalue is negative beyond two orders' disagreement and an allowance."""
+        if fine[-1] + SAFETY * abs(fine[-1] - coarse[-1]) + allowance < -_NEGATIVE * fine[0]:
             raise indefinite_kernel_error(self.kernel)
