@@ -17,7 +17,7 @@ from scipy.linalg import eigvalsh
 
 from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.base.estimate import Estimate
-from theorywb.base.linear_algebra import EPS, lapack_cholesky
+from theorywb.base.linear_algebra import lapack_cholesky
 from theorywb.intervals.cubature import Rule
 from theorywb.model.inputs.independent import evaluable
 from theorywb.model.inputs.space_survey import Formula
@@ -235,7 +235,7 @@ class LandmarkSolver(MinorantSolver):
         trend_modes = TrendModes(vectors[:, :apart] / np.sqrt(values[:apart]), vectors[:, apart:])
         pairs = from_pairs(np.diag(values[apart:]), traces.most_left, trend_modes)
         lift = min(traces.most_left, apart**0.5 * pairs.coupling)
-        errors = features.trend.errors(values, features.shift) + self._node_rounding(rules[0]) * values
+        errors = features.trend.errors(values, features.shift)
         errors[:apart] += lift
         return minorant(
             left=Estimate(traces.left.value - lift / 2, traces.left.error + lift / 2),
@@ -264,15 +264,6 @@ class LandmarkSolver(MinorantSolver):
         between_points = 0.0 if is_spanned else self._between_points(features, rules, variances)
         error = _quadrature_error(left, lefts, is_random) + 10 * noise + _FACTOR_ROUNDING * trace + between_points
         return _Traces(trace, Estimate(left, error), noise)
-
-    def _node_rounding(self, rule: Rule) -> float:
-        """Return the relative error of eigenvalues from rounding a rule's nodes, which matters far from 0."""
-        if self._is_mesh:
-            return 0.0
-        points, weights = rule
-        centre = np.average(points, axis=0, weights=weights)
-        spread = np.average(abs(points - centre), axis=0, weights=weights)
-        return 4 * EPS * float(np.max(abs(centre) / spread))
 
     def _between_points(self, features: LandmarkFeatures, rules: list[Rule], variances: list[np.ndarray]) -> float:
         """Return the trace that a part of the inputs may hold although no random point lies in it.
