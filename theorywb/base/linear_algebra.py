@@ -38,7 +38,7 @@ BAND = 1e4
 # A function that returns the block of a matrix at some rows and columns, both given as arrays of indices.
 Entries = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
-midpoints = np.frompyfunc(arb.mid, 1, 1)
+midpoints = np.frompyfunc(arb.mid, 1, 1)  # of an array of balls
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,11 @@ import mpmath as mp
 import numpy as np
 import pytest
 from scipy.optimize import brentq
+from scipy.spatial.distance import cdist
 
 import theorywb as tw
+from theorywb.spectra.core.summand import logdet_summand
+from theorywb.spectra.core.tail import Request
 
 pytestmark = pytest.mark.filterwarnings("ignore::theorywb.base.errors.Shortfall")
 
@@ -192,3 +195,17 @@ def test_densities(inputs, dim, centre, degree, size, tolerance):
     assert np.all(eigenvalues.error < tolerance * eigenvalues.value), eigenvalues.error / eigenvalues.value
     assert_covers(spectrum.logdet(100), logdet, tolerance)
     assert_covers(tw.bounds(spectrum, n=10, noise_variance=0.1)["mse_lower"], slope, tolerance)
+
+
+@pytest.mark.parametrize(("count", "dim"), [(700, 2), slow(3200, 4)])
+def test_the_bracket_beside_a_trend_holds_where_the_landmarks_leave_much_out(count, dim):
+    """A constant c multiplies det(I + zR) by 1 + zc·uᵀ(I + zR)⁻¹u, where u holds the roots of the weights."""
+    rows = np.random.default_rng(0).random((count, dim))
+    shifted = np.eye(count) + 30 * np.exp(-cdist(rows, rows)) / count
+    truth = np.linalg.slogdet(shifted)[1] + np.log1p(30e20 * np.linalg.solve(shifted, np.ones(count)).mean())
+
+    source = tw.spectrum("1e20 + ou(1)", data=rows, weights=np.full(count, 1 / count))._source
+    request = Request(6, logdet_summand(mp.mpf(30), 0))
+    found = next(source.stages(request)).total(request)
+    left = source.solver.minorant(0).left.value
+    assert abs(found.value - truth) <= found.error < 0.25 * 30 * left

@@ -277,6 +277,7 @@ class _BallMatrix:
         return values
 
     def _evaluated(self, others: np.ndarray, values: dict[sp.Symbol, np.ndarray]) -> np.ndarray:
+        """Return the formula with y at the `others`, given the `values` of its isotropic symbols."""
         for axis, (x, y) in enumerate(self._pairs):
             values[x] = self._rows[:, axis]
             values[y] = others[:, axis]
