@@ -6,7 +6,8 @@ that N(t) ~ A exp(t/p). We write μ = exp((t − t_last)/p), where t_last belong
 we cannot derive them in general. So this module offers several families, and `core.tail_fit` lets the eigenvalues
 choose. Analytic kernels have no kink, and have families of their own.
 
-Each family lists its terms with the most important first, since a fit of the order m takes the first m.
+Each family lists its terms with the most important first, since a fit of the order m takes the first m. Each also has
+a problem in `tests/spectra/line/test_tail_laws.py` that fails without it, and a new family should bring one too.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ from theorywb.formulas.evaluate import floats
 from theorywb.formulas.symbols import X
 from theorywb.intervals.quadrature import gauss
 from theorywb.spectra.core.count_tail import CountFunction
-from theorywb.spectra.core.counting import CountFamily
+from theorywb.spectra.core.counting import CountFamily, CountTerms
 from theorywb.spectra.laws.widom import Kink
 from theorywb.spectra.line.layout import LineLayout
 from theorywb.spectra.line.modes import LineModes
@@ -86,8 +87,7 @@ def _corrections_from_kernel(kink: Kink, first_mu: float) -> list[_Corrections]:
     """Return the corrections that come from the ends of the interval, and from the kernel's later terms."""
     choices = [
         _power_series(1),  # regular ends give a constant, and then whole powers of 1/N
-        _power_series(1 / 2, highest=0),
-        _power_series(1 / 3, highest=0),
+        _power_series(1 / 3, highest=0),  # a density that vanishes linearly at an end gives powers of N^(−1/3)
     ]
     # A later term |ω|^−(p + gap) of the spectral density changes the count by a share N^−gap. A fractional p brings
     # such powers from the ends.
@@ -142,10 +142,9 @@ def _corrections_from_density(size: int, diverges: bool) -> list[_Corrections]:
     heavy tails give a power of N. `diverges` says that the integral for Widom's constant is infinite or unknown.
     """
     choices = [
-        _Corrections(partial(_logarithmic_terms, size, 0.5, 1)),
-        _Corrections(partial(_logarithmic_terms, size, 0.5, 0.5)),
-        _Corrections(partial(_logarithmic_terms, size, 1, 1)),
-        _Corrections(partial(_logarithmic_terms, size, -1, 1)),
+        _Corrections(partial(_logarithmic_terms, size, 0.5, 0.5)),  # for tails like exp(−x⁴)
+        _Corrections(partial(_logarithmic_terms, size, 1, 1)),  # for tails like exp(−√x)
+        _Corrections(partial(_logarithmic_terms, size, -1, 1)),  # for tails like those of a gamma density
         _Corrections(_heavy_tail_terms, theta=(0.05, 0.95)),
     ]
     if diverges:
@@ -219,7 +218,8 @@ def crossover_laws(count: CountFunction) -> list[CountFamily]:
     """Return the families around a `phase_space_count`, whose local exponent p = dt/d log N is still changing.
 
     The ends of the interval add a count that changes with p, and that is p/4 for a Matérn kernel. The first family
-    takes this, and the other two take 0 and p/2 to bracket it. Each fits a constant, 1/N and 1/N².
+    takes this. The second takes 0, and shows by how much a kernel with other ends may differ, in either direction. Each
+    fits a constant, 1/N and 1/N².
     """
 
     def known(share: float, t: np.ndarray) -> np.ndarray:
@@ -230,7 +230,7 @@ def crossover_laws(count: CountFunction) -> list[CountFamily]:
         return [count(t) ** -j for j in (0, 1, 2)]
 
     name = "derived, by Widom's law with several terms"
-    return [CountFamily(name, terms, partial(known, share)) for share in (0.25, 0.0, 0.5)]
+    return [CountFamily(name, terms, partial(known, share)) for share in (0.25, 0.0)]
 
 
 # Laws that take nothing from the kernel
@@ -254,9 +254,9 @@ def free_power_laws(t: np.ndarray, unbounded: bool) -> list[CountFamily]:
     def powers_after_logarithm(t: np.ndarray, p: float) -> list[np.ndarray]:
         return [np.exp((t - last) / p) * (t - last), *powers(1, t, p)]
 
-    bases = [partial(powers, 1), partial(powers, 0.5)]
+    bases: list[CountTerms] = [partial(powers, 1), partial(powers, 0.5)]
     if unbounded:
-        bases.append(partial(powers_after_logarithm))
+        bases.append(powers_after_logarithm)
     return [CountFamily("fitted, as a power of k", terms, theta=range_of_p) for terms in bases]
 
 

@@ -175,20 +175,21 @@ class ResolvedSpectrum:
     def _crossover_tail(self, kink: Kink) -> CountTail | None:
         """Return the tail of a kernel whose roughest term takes over only beyond the resolved eigenvalues.
 
-        The families differ in what happens after that, which no held-out eigenvalue can tell. So all are rivals.
+        The two families differ in what happens after that, which no held-out eigenvalue can tell. So the second is
+        always a rival.
         """
         t = self._t
         count = laws.phase_space_count(kink, self.solution.fine, t[-1])
         if abs(count(t[-1]) / len(t) - 1) > _CROSSOVER_TOLERANCE:
             return None
-        likeliest, *others = laws.crossover_laws(count)
+        likeliest, other = laws.crossover_laws(count)
         trials = []
         for counts in self._smoothings:
             trials += [CountTrial(counts, likeliest, order) for order in (1, 2, 3)]
         trials = ranked(trials, handicap=1)
         best = trials[0]
-        other_laws = [best.observations.fit(family, best.order) for family in others]
-        return self._tail(best, best_and_rivals(trials, more_terms=0) + other_laws, _CROSSOVER_SLACK)
+        other_law = best.observations.fit(other, best.order)
+        return self._tail(best, [*best_and_rivals(trials, more_terms=0), other_law], _CROSSOVER_SLACK)
 
     def _best_tail(self, trials: list[CountTrial]) -> CountTail | None:
         """Return the tail of the first of the ranked trials."""
