@@ -92,3 +92,14 @@ def test_graded_eigenvalues_keep_their_digits(sizes):
         truth = np.array([float(value) for value in mp.eigsy(exact.T * exact, eigvals_only=True)])
     assert graded_eigh(columns.T @ columns, 1.0)[0] == pytest.approx(truth, rel=1e-10)
     assert graded_eigvalsh(columns.T @ columns, 1.0) == pytest.approx(truth[::-1], rel=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_eigenvalues_beyond_the_first_band_keep_all_their_digits(seed):
+    random = np.random.default_rng(seed)
+    sizes = np.sort(10 ** random.uniform(2.5, 20, 5))[::-1]
+    columns = random.normal(size=(60, 21)) * [*sizes, *[0.25] * 16] / 60**0.5
+    with mp.workdps(120):
+        exact = mp.matrix(columns.tolist())
+        truth = np.array([float(value) for value in mp.eigsy(exact.T * exact, eigvals_only=True)])
+    assert graded_eigvalsh(columns.T @ columns, 1.0)[:5] == pytest.approx(truth[::-1][:5], rel=1e-14)

@@ -28,6 +28,7 @@ CHOLESKY_NOISE = 256 * EPS
 _WEAKEST_PIVOT = 0.01
 # These are tuned for speed: large enough for matrix products to pay, and small enough to waste little work or memory.
 _CANDIDATES = 128  # drawn as pivots in one round
+_CANDIDATES_NEAR_PEAK = 100  # the same, if only the largest entries may be drawn
 _CHUNK = 2048  # entries of a row that are evaluated together
 _BALL_BLOCK = 16  # columns of balls that one product of flint's subtracts
 
@@ -79,13 +80,21 @@ class PartialCholesky:
 
 
 def pivoted_cholesky(
-    entries: Entries, diagonal: np.ndarray, most: int, noise: float = CHOLESKY_NOISE, negligible_trace: float = 0.0
+    entries: Entries,
+    diagonal: np.ndarray,
+    most: int,
+    noise: float = CHOLESKY_NOISE,
+    negligible_trace: float = 0.0,
+    takes_peaks_first: bool = False,
 ) -> PartialCholesky:
     """Return a factor in doubles with at most `most` rows.
 
     Pivots are drawn in proportion to the diagonal that is left (Chen, Epperly, Tropp and Webber, "Randomly pivoted
     Cholesky"), a block at a time and with a fixed seed. An entry that has fallen to the share `noise` of its first
     value counts as 0. The work ends early once the others sum to no more than `negligible_trace`.
+
+    If it `takes_peaks_first`, a round draws only among the entries that are near the largest. That suits a quadrature
+    rule, whose weights differ widely. On the rows of a sample it would spend the first pivots on outliers.
     """
     size = len(diagonal)
     random = np.random.default_rng(0)
@@ -96,7 +105,10 @@ def pivoted_cholesky(
         chances = np.where(leftover > noise * diagonal, leftover, 0)
         if not chances.sum() > negligible_trace:
             break
-        candidates = np.unique(random.choice(size, _CANDIDATES, p=chances / chances.sum()))
+        if takes_peaks_first:
+            candidates = _candidates_near_peak(chances, random)
+        else:
+            candidates = np.unique(random.choice(size, _CANDIDATES, p=chances / chances.sum()))
         pivots = _add_rows(factor, rank, entries, candidates, leftover[candidates])
 
         new_rows = factor[rank : rank + len(pivots)]
@@ -106,6 +118,13 @@ def pivoted_cholesky(
             return PartialCholesky(factor[:rank], leftover, is_indefinite=True)
         leftover[pivots] = 0
     return PartialCholesky(factor[:rank], leftover)
+
+
+def _candidates_near_peak(chances: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Return the index of the largest chance, and others that are drawn from those which could be pivots beside it."""
+    strong = np.where(chances > _WEAKEST_PIVOT * chances.max(), chances, 0)
+    drawn = random.choice(len(chances), _CANDIDATES_NEAR_PEAK, p=strong / strong.sum())
+    return np.union1d(drawn, [chances.argmax()])
 
 
 def _add_rows(
@@ -253,7 +272,8 @@ def graded_eigvalsh(gram: np.ndarray, shift: float) -> np.ndarray:
     """Return the eigenvalues that `graded_eigh` finds, but descending, and in about half the time.
 
     The squared lengths of the small columns must sum to about `shift` or less. The vectors of the large eigenvalues
-    then lie nearly in the large columns, and two steps of the block Lanczos method supply what they lack.
+    then lie nearly in the large columns, and two steps of the block Lanczos method supply what they lack. Those
+    eigenvalues, above BAND·shift, are few, so each is solved again, and has an error of only about eps·λ.
     """
     reciprocals = scipy.linalg.eigvalsh(_shifted_inverse(gram, shift), overwrite_a=True)
     small_values = 1 / reciprocals[reciprocals * shift * BAND > 1] - shift
@@ -265,8 +285,19 @@ def graded_eigvalsh(gram: np.ndarray, shift: float) -> np.ndarray:
     coupling = gram[lead:, :lead]
     krylov = np.linalg.qr(np.hstack([coupling, gram[lead:, lead:] @ coupling]))[0]
     basis = scipy.linalg.block_diag(np.eye(lead), krylov)
-    large_values = np.sort(graded_eigh(basis.T @ gram @ basis, shift)[0])[::-1][:large_count]
-    return np.append(large_values, small_values)
+    projected = basis.T @ gram @ basis
+    large_values = np.sort(graded_eigh(projected, shift)[0])[::-1][:large_count]
+    polished = [_polished(projected, index, value) for index, value in enumerate(large_values)]
+    return np.append(polished, small_values)
+
+
+def _polished(gram: np.ndarray, index: int, estimate: float) -> float:
+    """Return the eigenvalue at an index, counted from the largest, with its own estimate as the shift.
+
+    Its reciprocal is then about half the largest of the inverse, and so loses no digits to the width of a band.
+    """
+    ascending_reciprocals = scipy.linalg.eigvalsh(_shifted_inverse(gram, estimate))
+    return 1 / ascending_reciprocals[index] - estimate
 
 
 def _shifted_inverse(gram: np.ndarray, shift: float) -> np.ndarray:

@@ -73,8 +73,8 @@ class Trend:
         """The relative error that the factor and `graded_eigh` may leave in any eigenvalue."""
         return self.relative + BAND * CHOLESKY_NOISE + CHOLESKY_NOISE * self._condition
 
-    def errors(self, values: np.ndarray, shift: float) -> np.ndarray:
-        """Return those errors for eigenvalues that were found with a shift. The ones below it lose fewer digits."""
+    def errors(self, values: np.ndarray, shift: float | np.ndarray) -> np.ndarray:
+        """Return those errors for eigenvalues found with one shift, or one each. Those below it lose fewer digits."""
         magnification = self._condition + np.minimum(1 + abs(values) / shift, BAND)
         return abs(values) * (self.relative + CHOLESKY_NOISE * magnification)
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import eigvalsh
 
 from theorywb.base.errors import InputError, NoAnswerError
-from theorywb.base.linear_algebra import PartialCholesky, graded_eigvalsh, pivoted_cholesky
+from theorywb.base.linear_algebra import BAND, PartialCholesky, graded_eigvalsh, pivoted_cholesky
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.spectra.core.trend import SplitKernel, split_trend
 
@@ -94,7 +94,9 @@ def _eigenvalues_of_split(
         half = len(gram) - rank // 2
         from_half = _padded(graded_eigvalsh(gram[:half, :half], rest_trace), count)
         deficits = np.minimum(abs(values - from_half), left_trace)
-    return GradedEigenvalues(values, split.trend.errors(values, rest_trace), deficits, rest_trace, left_trace)
+    # Each eigenvalue beyond the first band was its own shift.
+    shifts = np.where(values > BAND * rest_trace, values, rest_trace)
+    return GradedEigenvalues(values, split.trend.errors(values, shifts), deficits, rest_trace, left_trace)
 
 
 def _upper_triangle(kernel: Kernel, x: np.ndarray, roots: np.ndarray) -> np.ndarray:
@@ -113,7 +115,8 @@ def _cholesky(kernel: Kernel, x: np.ndarray, roots: np.ndarray, rank: int) -> Pa
         return _checked_finite(kernel, kernel.gram(x[rows], x[columns]) * roots[rows, None] * roots[columns])
 
     diagonal = _checked_finite(kernel, kernel(x, x) * roots**2)
-    factor = pivoted_cholesky(entries, diagonal, rank, negligible_trace=_EXHAUSTED * diagonal.sum())
+    negligible = _EXHAUSTED * diagonal.sum()
+    factor = pivoted_cholesky(entries, diagonal, rank, negligible_trace=negligible, takes_peaks_first=True)
     if factor.is_indefinite:
         raise indefinite_kernel_error(kernel)
     return factor
