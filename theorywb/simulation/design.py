@@ -10,8 +10,8 @@ import numpy as np
 
 from theorywb.model.targets import Teacher
 from theorywb.model.truth import Truth
-from theorywb.simulation.cells import Cells, Resolution, cells_of
-from theorywb.simulation.cells.base import finite
+from theorywb.simulation.cells import Cells, Resolution, stratify
+from theorywb.simulation.cells.base import finite_or_zero
 from theorywb.simulation.engines.base import Workload
 from theorywb.simulation.engines.choose import Engines
 from theorywb.simulation.experiment import Experiment, one_thread
@@ -43,7 +43,7 @@ class Designer:
         cells = self._cells(self._resolution(counts[-1])) if self._has_probes else self._coarse_cells(counts[-1])
         sizes = sorted({inputs_seen(name, count) for name in self.names for count in counts})
         rules = 2 * ("gibbs_printed" in self.names)
-        work = Workload(sizes, len(cells.owners) * self._has_probes, rules, self.truth is not None)
+        work = Workload(sizes, len(cells.test_cells) * self._has_probes, rules, self.truth is not None)
         chosen = self._engines.cheapest(work, counts[-1], replicates, engine)
         return Experiment(
             self.sampler, chosen, work, cells, counts, self.names, self.noise, self.truth, self.seed, ridge=self.ridge
@@ -57,9 +57,9 @@ class Designer:
         def true_values(points: np.ndarray) -> np.ndarray:
             x = points + self.sampler.origin
             if isinstance(self.truth, Teacher):
-                return finite(np.sqrt(abs(self.truth.kernel(x, x))))
+                return finite_or_zero(np.sqrt(abs(self.truth.kernel(x, x))))
             values = self.truth(x) if self.truth else np.zeros(len(points))
-            return finite(values).clip(-largest_truth, largest_truth)
+            return finite_or_zero(values).clip(-largest_truth, largest_truth)
 
         sketch = Sketch(self.sampler, self._coarse_cells(max(counts)), true_values, self.noise, self.names)
         return RareEvents.of(sketch, counts, replicates, sizes)
@@ -88,5 +88,5 @@ class Designer:
         if resolution not in self._known:
             with np.errstate(all="ignore"), one_thread():
                 fixed = None if isinstance(self.truth, Teacher) else self.truth
-                self._known[resolution] = cells_of(self.sampler.problem, fixed, resolution)
+                self._known[resolution] = stratify(self.sampler.problem, fixed, resolution)
         return self._known[resolution]

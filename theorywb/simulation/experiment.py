@@ -133,8 +133,8 @@ class Experiment:
             which = self.tilts.drawn(uniforms((*key, 3), rows, n + 1))
             inputs = self.sampler.within(self.tilts.cells, which, uniforms((*key, 4), rows, n * width))
         inputs, m = inputs[:, : self.work.sizes[-1]], self.work.probes
-        stream, weights = 5 if self.tilts else 1, self.cells.weights[:m]
-        probes = self.sampler.within(self.cells, self.cells.owners[:m], uniforms((*key, stream), rows, m * width))
+        stream, weights = 5 if self.tilts else 1, self.cells.test_weights[:m]
+        probes = self.sampler.within(self.cells, self.cells.test_cells[:m], uniforms((*key, stream), rows, m * width))
         rules = np.empty((len(rows), m, 0))
         if self.work.rules:
             rules = nested_rules(weights, uniforms((*key, 2), rows, m // 2))

@@ -22,7 +22,7 @@ from theorywb.model.truth import SpaceFunction
 from theorywb.output.curves import Curves, Row
 from theorywb.output.results import Progress
 from theorywb.simulation import logistic
-from theorywb.simulation.cells.magnitudes import is_bounded
+from theorywb.simulation.cells.magnitudes import is_provably_bounded
 from theorywb.simulation.design import Designer
 from theorywb.simulation.experiment import Experiment, Tally, one_thread
 from theorywb.simulation.held_out import HeldOut
@@ -140,7 +140,7 @@ def _needed(target: Target | None, problem: Problem, names: Sequence[str], n: in
         raise LimitError(f"A teacher's function is drawn at every input, which takes n up to {_MOST_TAUGHT}.")
     if isinstance(target, Labels) and "gibbs_printed" in names:
         raise InputError("gibbs_printed is not measured on held-out rows.")
-    if isinstance(target, LineFunction | SpaceFunction) and not is_bounded(target, problem.inputs):
+    if isinstance(target, LineFunction | SpaceFunction) and not is_provably_bounded(target, problem.inputs):
         problem.inputs.check_square_integrable(target)
     return target if any(map(needs_truth, names)) else None
 

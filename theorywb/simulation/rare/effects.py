@@ -16,7 +16,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from theorywb.simulation.cells import Cells
-from theorywb.simulation.cells.base import finite
+from theorywb.simulation.cells.base import finite_or_zero
 from theorywb.simulation.quantities import at_test_inputs
 from theorywb.simulation.sampling import Sampler
 
@@ -72,7 +72,7 @@ class Sketch:
         with np.errstate(all="ignore"):
             points = self._typical(owners)
             weights = np.maximum(masses / repeats, 1e-200)[owners]
-            fit = _Fit(finite(self.sampler.kernel.gram(points)), self.truth(points), weights, n, self.noise)
+            fit = _Fit(finite_or_zero(self.sampler.kernel.gram(points)), self.truth(points), weights, n, self.noise)
             alone = np.flatnonzero(is_sparse[owners])
             found = [(alone[:, None], False, [fit.with_one_more(name)[alone] for name in self.names])]
             for groups in _groups(
@@ -82,14 +82,14 @@ class Sketch:
         members = sparse.vstack([self._members(owners[groups]) for groups, _, _ in found], format="csr")
         are_empty = np.concatenate([np.full(len(groups), is_empty) for groups, is_empty, _ in found])
         effects = np.concatenate([np.transpose(effects) for _, _, effects in found])
-        return Events(members, members @ masses, are_empty, abs(finite(effects)))
+        return Events(members, members @ masses, are_empty, abs(finite_or_zero(effects)))
 
     def _typical(self, owners: np.ndarray) -> np.ndarray:
         """A point of each of these cells at which K(x, x) + θ² is about its mean there, and not below it."""
         count = int(np.clip(_MOST_NUMBERS / (len(owners) * self.sampler.problem.inputs.width), _TRIED, _MOST_TRIED))
         tried = self.sampler.representatives(self.cells, np.repeat(owners, count))
         sizes = np.zeros((len(owners), count))
-        for part in (finite(self.sampler.kernel(tried, tried)), self.truth(tried) ** 2):
+        for part in (finite_or_zero(self.sampler.kernel(tried, tried)), self.truth(tried) ** 2):
             part = part.reshape(sizes.shape)
             sizes += part / np.maximum(part.mean(axis=1, keepdims=True), 1e-300)
         excess = sizes - sizes.mean(axis=1, keepdims=True)
@@ -183,7 +183,7 @@ class _Fit:
             gains = self._covariance / (v + s)[:, None]
             after = self._loss(name, np.maximum(v - gains * self._covariance, 0), b - gains * b[:, None], s * gains**2)
             change = (after - self._loss(name, v, b)) @ self.weights
-        change = finite(change)
+        change = finite_or_zero(change)
         return change - np.quantile(change, 0.5, weights=self.weights, method="inverted_cdf")
 
     def without(self, groups: np.ndarray, names: Sequence[str]) -> list[np.ndarray]:
