@@ -103,6 +103,12 @@ class Scope:
         return InputError(message)
 
 
+def _exact_value(number: mp.mpf) -> sp.Rational:
+    """Return the fraction that a finite float of mpmath stands for, whatever the working precision is."""
+    magnitude = abs(int(number.man)) * sp.Integer(2) ** number.exp
+    return -magnitude if number < 0 else magnitude
+
+
 def expression(given: object, scope: Scope) -> sp.Expr:
     """Return the expression of a formula that is given as text, as a number or as a SymPy expression."""
     if isinstance(given, str):
@@ -113,7 +119,7 @@ def expression(given: object, scope: Scope) -> sp.Expr:
         if isinstance(given, numbers.Rational):
             return _checked(sp.Rational(int(given.numerator), int(given.denominator)))
         if isinstance(given, mp.mpf) and mp.isfinite(given):
-            return sp.Rational(*mp.libmp.to_rational(given._mpf_))  # `_mpf_` is mpmath's hook for the exact value
+            return _exact_value(given)
         if isinstance(given, numbers.Real | Decimal | mp.mpf) and not math.isnan(given):
             return build(parse(str(given)), scope)
     raise InputError(f"Expected a formula or a number, not {given!r:.60}.")

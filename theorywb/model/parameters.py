@@ -14,7 +14,7 @@ import numpy as np
 import sympy as sp
 
 from theorywb.base.errors import InputError, suggestion
-from theorywb.formulas import formula
+from theorywb.formulas.syntax import parse
 from theorywb.model.aliases import EndsLike, KernelLike, MarginalLike
 from theorywb.model.densities.named import located_arguments
 
@@ -53,11 +53,11 @@ def signed_names(kernel: KernelLike, density: MarginalLike | None, domain: EndsL
     places: list[ast.expr] = []
     for text in (kernel, density):
         if isinstance(text, str):
-            places += _shifts(formula.parse(text))
+            places += _shifts(parse(text))
     if domain is not None:
-        places += _signed_ends(*(formula.parse(str(end)) for end in domain))
+        places += _signed_ends(*(parse(str(end)) for end in domain))
     if isinstance(density, str):
-        places += _locations_of_named_density(formula.parse(density))
+        places += _locations_of_named_density(parse(density))
     names = frozenset(place.id for place in places if isinstance(place, ast.Name))
     return names | _signed_symbols(kernel) | _signed_symbols(density)
 

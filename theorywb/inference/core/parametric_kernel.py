@@ -29,7 +29,7 @@ from theorywb.formulas.evaluate import walk
 from theorywb.formulas.grammar import typed_name
 from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import ScaledBesselK
-from theorywb.formulas.syntax import free_names, with_parameters
+from theorywb.formulas.syntax import free_names, parse, with_parameters
 from theorywb.inference.core.locations import LocationParameter, find_locations
 from theorywb.model.aliases import KernelLike
 from theorywb.model.kernels import named as named_kernels
@@ -204,7 +204,7 @@ class ParametricKernel:
 
 def _read_formula(text: str, space: Space, values: GivenValues | None, declared: Collection[str]) -> ParametricKernel:
     """Return the kernel of a formula in x and y. The other arguments are those of `ParametricKernel.read`."""
-    tree = formula.parse(text)
+    tree = parse(text)
     typed_names = {typed_name(node) for node in ast.walk(tree)}
     declared = tuple(name for name in declared if name in typed_names)
     tree = named_calls.complete(with_parameters(tree, {*declared, *(values or ())}), fitted_on=space)

@@ -22,6 +22,7 @@ from scipy import stats
 
 from theorywb.base.errors import InputError, suggestion
 from theorywb.formulas import formula
+from theorywb.formulas.syntax import parse
 from theorywb.inference.core.location_transforms import LocationTransform, decimal_text
 from theorywb.inference.core.parametric_kernel import base_name
 
@@ -158,7 +159,7 @@ def _default_of_a_location(transform: LocationTransform) -> tuple[str, FrozenDis
 
 def _read_distribution(name: str, text: str, is_location: bool) -> FrozenDistribution:
     """Return the distribution that `text` describes, as the prior of the parameter `name`."""
-    call = formula.parse(str(text))
+    call = parse(str(text))
     kinds = _LOCATION_PRIORS if is_location else _POSITIVE_PRIORS
     if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and call.func.id.lower() in kinds):
         choices = ", ".join(f"{kind}({', '.join(prior.arguments)})" for kind, prior in kinds.items())

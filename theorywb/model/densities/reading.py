@@ -13,6 +13,7 @@ from theorywb.base.errors import InputError, notify
 from theorywb.formulas import formula
 from theorywb.formulas.functions import FUNCTIONS
 from theorywb.formulas.symbols import X
+from theorywb.formulas.syntax import parse
 from theorywb.intervals.line_function import LineFunction
 from theorywb.model.aliases import MarginalLike
 from theorywb.model.densities.named import DENSITIES, named_call, named_shape
@@ -32,7 +33,7 @@ def read_stated_density(given: MarginalLike, scope: formula.Scope) -> StatedDens
         return StatedDensity(LineFunction(None, given, f"density {text}"), -sp.oo, sp.oo, text)
 
     text = str(given).strip()
-    call = named_call(formula.parse(given)) if isinstance(given, str) else None
+    call = named_call(parse(given)) if isinstance(given, str) else None
     if call is not None:
         return StatedDensity.of_unit_shape(named_shape(call, scope), text)
     expr = _formula_in_x(given, text, scope)
