@@ -1,7 +1,13 @@
-"""From what a user typed to a Spectrum."""
+"""The public function `spectrum`, and the reading of its arguments.
+
+A user can describe a spectrum in four ways: by a kernel with its inputs, by the eigenvalues themselves, by a Gram
+matrix, or by a `Spectrum` from an earlier call. `read_subject` turns any of these into a `Subject`. The functions of
+the theory, such as `bounds`, take the same arguments and read them here too.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
 from os import PathLike, fspath
 from typing import Unpack
@@ -32,13 +38,29 @@ def spectrum(
     set: AssignmentsLike | None = None,
     **options: Unpack[SpectrumKeywords],
 ) -> Spectrum:
-    """The spectrum of ∫K(x, y) φ(y) f(y) dy = λ φ(x).
+    """Return the spectrum of a kernel K under a density f: the solutions of ∫K(x, y) φ(y) f(y) dy = λ φ(x).
 
-    The kernel and the density are formulas, SymPy expressions or vectorised callables; the density may also be a
-    `scipy.stats` distribution, or a list with a density for each input. `method` is "exact" (a derived closed form),
-    "numeric" (the solver) or "auto" (the first where there is one, and otherwise the second). `set={"b": 2}` gives
-    parameters their values. The other keywords are those of `theorywb.model.keywords`, which `help` lists below.
+    Parameters
+    ----------
+    kernel : formula, SymPy expression or vectorised callable
+        The covariance K(x, y). Leave it out if you give `eigenvalues` or `gram`.
+    density : formula, SymPy expression, vectorised callable or `scipy.stats` distribution
+        The density f of the inputs, or a list with a density for each input.
+    method : {"auto", "exact", "numeric"}
+        "exact" derives a closed form, and "numeric" uses a numerical solver. "auto" takes the closed form where there
+        is one, and otherwise the solver.
+    set : dict
+        The values of the parameters in the formulas, as in `set={"b": 2}`.
+    **options
+        The keywords of `theorywb.model.keywords`, which `help` lists below.
 
+    Returns
+    -------
+    Spectrum
+        An object that computes eigenvalues, eigenfunctions and sums over them when they are asked for.
+
+    Examples
+    --------
     >>> spectrum("min(x, y)", "uniform(0, 1)").eigenvalues(2).value.round(6).tolist()
     [0.405285, 0.045032]
     """
@@ -53,7 +75,10 @@ def valued_subject(
     set: AssignmentsLike | None = None,
     **options: Unpack[SpectrumKeywords],
 ) -> Subject:
-    """From the arguments of `spectrum`, of which the first may be a Spectrum already. Parameters need values."""
+    """Return the Subject for a call that computes numbers, in which every parameter must have a value.
+
+    The arguments are those of `spectrum`. If `kernel` is a Spectrum, it has a method already, and another is refused.
+    """
     if isinstance(kernel, Spectrum) and method not in ("auto", kernel.method):
         raise InputError(f"This Spectrum is {kernel.method}; give method={method!r} to `spectrum`.")
     return read_subject(kernel, density, set, method, **options)
@@ -68,38 +93,52 @@ def read_subject(
     symbolic: bool = False,
     **options: Unpack[SpectrumKeywords],
 ) -> Subject:
-    """What a question is about, from the arguments of `spectrum`. If `symbolic`, parameters may lack a value."""
+    """Return the Subject that the arguments of `spectrum` describe. Nothing is solved yet.
+
+    `values` are those of the parameters. If `symbolic`, a parameter may lack one, as it may in a rate or a derivation.
+    """
     if method not in METHODS:
         raise InputError(f"Unknown method {method!r}. {suggestion(str(method), METHODS)}")
     eigenvalues = options.pop("eigenvalues", None)
     first_index = options.pop("first_index", 0)
     gram = options.pop("gram", None)
+
     if isinstance(kernel, Spectrum):
         kernel._stand_alone(density, values or None, eigenvalues, gram, *options.values())
         return kernel._subject
     if eigenvalues is None and first_index:
         raise InputError("--first-index goes with --eigenvalues.")
     if eigenvalues is None and gram is None:
-        return Subject.from_problem(
-            read_problem(kernel, density, values, symbolic, **selected(ProblemKeywords, options)), method
-        )
-    unused: dict[str, object] = dict(options)
+        problem = read_problem(kernel, density, values, symbolic, **selected(ProblemKeywords, options))
+        return Subject.from_problem(problem, method)
+
+    unused_options: dict[str, object] = dict(options)
     if isinstance(eigenvalues, str | PathLike) and names_a_file(eigenvalues):
-        eigenvalues = _from_file(fspath(eigenvalues), options)
+        eigenvalues = _read_eigenvalue_file(fspath(eigenvalues), options)
         for name in (*keyword_names(FileKeywords), "inputs"):
-            unused.pop(name, None)
-    others = (value for name, value in unused.items() if (name, value is True) != ("normalize", True))
-    if sum(part is not None for part in (kernel, density, eigenvalues, gram, *others)) > 1:
-        raise InputError("Give either a kernel with its inputs, or the eigenvalues or the Gram matrix, and not both.")
+            unused_options.pop(name, None)
+    _refuse_second_description([kernel, density, eigenvalues, gram], unused_options)
     if gram is not None:
         return Subject(None, partial(geometries.from_gram, gram), method)
+
     from theorywb.spectra.given.reading import given_source
 
     return Subject(None, partial(given_source, eigenvalues, first_index, values, symbolic), method)
 
 
-def _from_file(file: str, options: ProblemKeywords) -> list[str]:
-    """Return the eigenvalues in a file, as text with all their digits."""
+def _read_eigenvalue_file(file: str, options: ProblemKeywords) -> list[str]:
+    """Return the eigenvalues in a file, as text with all their digits. The option `inputs` picks the column."""
     from theorywb.data.columns import read_list
 
     return read_list(file, options.get("inputs"), MAX_EIGENVALUES, **selected(FileKeywords, options))
+
+
+def _refuse_second_description(arguments: list[object], unused_options: Mapping[str, object]) -> None:
+    """Refuse eigenvalues or a Gram matrix that come with any other argument or option, which would be ignored."""
+    parts = list(arguments)
+    for name, value in unused_options.items():
+        is_default = name == "normalize" and value is True  # the default of every other option is None
+        if not is_default:
+            parts.append(value)
+    if sum(part is not None for part in parts) > 1:
+        raise InputError("Give either a kernel with its inputs, or the eigenvalues or the Gram matrix, and not both.")

@@ -1,7 +1,8 @@
-"""Which Source solves which problem.
+"""The choice of the solver, which is a `Source`, for each problem.
 
-`SOURCES`, at the end, is the one table of that. It has a function for each kind of inputs, which picks the first of
-these solvers that takes the kernel. Each function imports its solver only when it is needed.
+The table `SOURCES` at the end has a function for each kind of inputs. That function picks the first of the solvers
+below that takes the kernel. It also obeys the user's `method`: "exact" refuses a problem that has no closed form, and
+"numeric" passes over the closed forms. A solver is imported only when it is needed, which keeps start-up quick.
 
     Line                         a closed form (`exact`); the solver on the line (`line`)
     Independent                  a product over the coordinates (`product`); `multivariate.box`; `multivariate.subspace`
@@ -13,7 +14,8 @@ these solvers that takes the kernel. Each function imports its solver only when 
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+
+from numpy.typing import ArrayLike
 
 from theorywb.base.errors import InputError, NoClosedFormError
 from theorywb.model.inputs import (
@@ -32,10 +34,12 @@ from theorywb.spectra.core.source import Source
 
 
 def source_of(problem: Problem, method: str) -> Source:
+    """Return the Source that solves a problem by the method "auto", "exact" or "numeric"."""
     return SOURCES[type(problem.inputs)](problem, method)
 
 
 def _on_the_line(problem: Problem, method: str) -> Source:
+    """Return a closed form if the method allows it and there is one, and otherwise the solver for one input."""
     if method != "numeric":
         from theorywb.spectra.exact import closed_form
         from theorywb.spectra.exact.source import ExactSource
@@ -51,12 +55,15 @@ def _on_the_line(problem: Problem, method: str) -> Source:
 
 
 def _on_independent_inputs(problem: Problem, method: str) -> Source:
+    """Return a product of problems on the line if the kernel factors, and else a solver in several dimensions."""
     from theorywb.spectra.product.factoring import factor_by_coordinate
 
-    if product := factor_by_coordinate(problem):
+    product = factor_by_coordinate(problem)
+    if product:
         from theorywb.spectra.product.source import ProductSource
 
         return ProductSource(problem, product, partial(_on_the_line, method=method))
+
     from theorywb.spectra.multivariate.subspace.landmarks import LandmarkSolver
     from theorywb.spectra.multivariate.subspace.source import SubspaceSource
 
@@ -64,12 +71,20 @@ def _on_independent_inputs(problem: Problem, method: str) -> Source:
     box = _on_a_box(problem)
     if box and (problem.inputs.is_bounded or problem.parameters):
         return box
-    source = SubspaceSource(problem, box)
-    return box if box and isinstance(source.solver, LandmarkSolver) else source
+
+    # On unbounded inputs the general source is preferred, unless it has only landmarks, its least accurate solver.
+    general = SubspaceSource(problem, box)
+    if box and isinstance(general.solver, LandmarkSolver):
+        return box
+    return general
 
 
 def _on_a_box(problem: Problem) -> Source | None:
-    """A kernel of finite rank in any dimension, or another in up to three, if the inputs can be made alike."""
+    """Return one of the solvers of `multivariate.box`, or None if neither takes the problem.
+
+    One takes a kernel of finite rank in any dimension, and the other any kernel in up to MAX_DIM. The inputs must all
+    have one density, if need be after each has been shifted and scaled.
+    """
     from theorywb.spectra.multivariate.affine import standardised
     from theorywb.spectra.multivariate.box.moments import MomentSource
     from theorywb.spectra.multivariate.box.source import MAX_DIM, BoxSource
@@ -77,10 +92,16 @@ def _on_a_box(problem: Problem) -> Source | None:
     assert isinstance(problem.inputs, Independent)
     if len(problem.inputs.groups) > 1:
         return standardised(problem, _on_a_box)
-    return MomentSource.if_applicable(problem) or (BoxSource(problem) if problem.inputs.dim <= MAX_DIM else None)
+    finite_rank = MomentSource.if_applicable(problem)
+    if finite_rank:
+        return finite_rank
+    if problem.inputs.dim <= MAX_DIM:
+        return BoxSource(problem)
+    return None
 
 
 def _under_a_correlated_normal(problem: Problem, method: str) -> Source:
+    """Return the solver for the same problem in the coordinates in which the inputs are independent."""
     from theorywb.spectra.multivariate.affine import decorrelated
 
     _refuse_exact(method, "A correlated normal density")
@@ -88,6 +109,7 @@ def _under_a_correlated_normal(problem: Problem, method: str) -> Source:
 
 
 def _on_any_inputs(problem: Problem, method: str) -> Source:
+    """Return the general solver, which needs no structure in the kernel or the inputs."""
     from theorywb.spectra.multivariate.subspace.source import SubspaceSource
 
     _refuse_exact(method, f"This kernel under {problem.inputs.text}")
@@ -95,13 +117,17 @@ def _on_any_inputs(problem: Problem, method: str) -> Source:
 
 
 def _on_the_sphere(problem: Problem, method: str) -> Source:
+    """Return the solver by spherical harmonics if rotations leave the kernel unchanged, and else the general one."""
     from theorywb.spectra.sphere.invariance import is_invariant
     from theorywb.spectra.sphere.source import sphere_source
 
-    return (sphere_source if is_invariant(problem.at_sample_values.kernel) else _on_any_inputs)(problem, method)
+    if is_invariant(problem.at_sample_values.kernel):
+        return sphere_source(problem, method)
+    return _on_any_inputs(problem, method)
 
 
 def _on_a_sample(problem: Problem, method: str) -> Source:
+    """Return the spectrum of the kernel on rows of data. It is purely numerical, so every parameter needs a value."""
     from theorywb.spectra.sample.matrices import sample_source
 
     _refuse_exact(method, "A sample of inputs")
@@ -111,7 +137,8 @@ def _on_a_sample(problem: Problem, method: str) -> Source:
     return sample_source(problem)
 
 
-def from_gram(matrix: Any, method: str) -> Source:
+def from_gram(matrix: ArrayLike, method: str) -> Source:
+    """Return the Source for a Gram matrix. It comes without a Problem, and so has no entry in the table."""
     from theorywb.spectra.sample.matrices import gram_source
 
     _refuse_exact(method, "A Gram matrix")
@@ -119,6 +146,7 @@ def from_gram(matrix: Any, method: str) -> Source:
 
 
 def _refuse_exact(method: str, what: str) -> None:
+    """Refuse the method "exact" for `what`, which only a numerical solver can take."""
     if method == "exact":
         raise NoClosedFormError(f"{what} has no spectrum in closed form. Use --method auto.")
 

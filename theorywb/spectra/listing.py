@@ -1,18 +1,25 @@
-"""The top of a spectrum, as a table and a picture."""
+"""The top of a spectrum, as lists for the methods of `Spectrum` and as the result of the command `spectrum`.
+
+The eigenvalues can be listed in three ways: one by one, as *levels* (the distinct values, with their multiplicities),
+or on a sphere by the *degree* of their spherical harmonics. A `Listing` gathers these, and shows them as a table, as
+JSON or as a picture.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from flint import arb
 
+from theorywb.base.aliases import JsonObject
 from theorywb.base.decimals import whole_text
 from theorywb.base.delivery import delivered
 from theorywb.base.errors import InputError, whole_number
-from theorywb.base.estimate import DEFAULT_DIGITS, Estimate, aimed_digits, stack, working_precision
+from theorywb.base.estimate import DEFAULT_DIGITS, ErrorKind, Estimate, aimed_digits, stack, working_precision
+from theorywb.model.aliases import NumberLike
 from theorywb.output.results import Result, Table
-from theorywb.spectra.core import refiner as refiner
+from theorywb.spectra.core import refiner
 from theorywb.spectra.core.harmonics import multiplicity
 from theorywb.spectra.core.head import as_ball, from_ball
 from theorywb.spectra.shares import ModeCount, modes_holding
@@ -21,70 +28,129 @@ from theorywb.spectra.subject import Subject
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# An eigenvalue as users get it, with its multiplicity.
+ListedLevel = tuple[Estimate, int]
 
+# The most degrees that can be listed, which is as far as the solver on the sphere tabulates them.
 _MOST_DEGREES = 1024
+
+# Many readers of JSON hold every number in a double, so a rank from this size on is written as text.
+_INEXACT_IN_JSON = 2**53
+
+# The number of eigenfunctions in a picture.
+_DRAWN_MODES = 4
 
 
 def read_count(count: int) -> int:
+    """Return a user's number of eigenvalues, or refuse it unless it is a whole number of them that can be listed."""
     return whole_number(count, "The number of eigenvalues", 1, refiner.MAX_EIGENVALUES)
 
 
 def top_eigenvalues(subject: Subject, count: int, digits: int | None) -> Estimate:
+    """Return the `count` largest eigenvalues, repeated by multiplicity, in the form in which users get them."""
     with working_precision(digits):
-        found = refiner.eigenvalues(subject.source, read_count(count), aimed_digits(digits))
-        return delivered(found, digits, "eigenvalues")
+        values = refiner.eigenvalues(subject.source, read_count(count), aimed_digits(digits))
+        return delivered(values, digits, "eigenvalues")
 
 
-def top_levels(subject: Subject, count: int, digits: int | None) -> list[tuple[Estimate, int]]:
+def top_levels(subject: Subject, count: int, digits: int | None) -> list[ListedLevel]:
+    """Return the `count` largest distinct eigenvalues, each with its multiplicity."""
     with working_precision(digits):
         values, multiplicities = refiner.levels(subject.source, read_count(count), aimed_digits(digits))
         return list(zip(delivered(values, digits, "levels"), map(int, multiplicities), strict=True))
 
 
-def by_degree(subject: Subject, count: int, digits: int | None) -> list[tuple[Estimate, int]]:
+def by_degree(subject: Subject, count: int, digits: int | None) -> list[ListedLevel]:
+    """Return the eigenvalue and the multiplicity of each of the first `count` degrees on a sphere, zeros included."""
     with working_precision(digits):
-        balls = subject.source.by_degree(
-            whole_number(count, "The number of degrees", 1, _MOST_DEGREES), aimed_digits(digits)
-        )
-        found = [
-            from_ball(
-                arb(0, abs(b).upper()) if b.contains(0) else b, "bound" if subject.source.is_exact else "estimate"
-            )
-            for b in balls
-        ]
-        positive = iter(
-            delivered(stack([value for value in found if value.value]), digits, "degrees")
-            if any(v.value for v in found)
-            else ()
-        )
-        values = [
-            next(positive) if value.value else Estimate(0.0, float(value.error), value.error_kind) for value in found
-        ]
+        source = subject.source
+        count = whole_number(count, "The number of degrees", 1, _MOST_DEGREES)
+        balls = source.by_degree(count, aimed_digits(digits))
+        kind: ErrorKind = "bound" if source.is_exact else "estimate"
+        values = _deliver_with_zeros([from_ball(_centred_if_zero(ball), kind) for ball in balls], digits)
     dim = subject.problem.inputs.dim if subject.problem else 0
     return [(value, multiplicity(degree, dim)) for degree, value in enumerate(values)]
 
 
-def _degrees_of(subject: Subject, levels: list[tuple[Estimate, int]]) -> list[list[int]]:
-    """On the sphere, for each level the degrees that have its eigenvalue; elsewhere none."""
-    found, count = [list[int]() for _ in levels], len(levels) + 2
-    while not all(found) and count < 2 * _MOST_DEGREES:
+def _centred_if_zero(ball: arb) -> arb:
+    """Return the ball, or one that is centred on 0 if it contains 0, since its midpoint is then only noise."""
+    return arb(0, abs(ball).upper()) if ball.contains(0) else ball
+
+
+def _deliver_with_zeros(values: list[Estimate], digits: int | None) -> list[Estimate]:
+    """Return the values `delivered` together, but for the zeros, whose lack of digits would always cause a notice."""
+    nonzero = [value for value in values if value.value]
+    delivered_nonzero = iter(delivered(stack(nonzero), digits, "degrees") if nonzero else ())
+    results = []
+    for value in values:
+        if value.value:
+            results.append(next(delivered_nonzero))
+        else:
+            results.append(Estimate(0.0, float(value.error), value.error_kind))
+    return results
+
+
+def _degrees_of_levels(subject: Subject, levels: list[ListedLevel]) -> list[list[int]]:
+    """Return for each level the degrees that have its eigenvalue. Off the sphere, each of these lists is empty.
+
+    Eigenvalues need not fall with the degree, so ever more degrees are searched until every level has been met.
+    """
+    degrees: list[list[int]] = [[] for _ in levels]
+    count = len(levels) + 2
+    while not all(degrees) and count < 2 * _MOST_DEGREES:
         try:
             with working_precision(None):
-                balls, count = subject.source.by_degree(min(count, _MOST_DEGREES), DEFAULT_DIGITS), 2 * count
-        except InputError:
+                balls = subject.source.by_degree(min(count, _MOST_DEGREES), DEFAULT_DIGITS)
+        except InputError:  # the source has no degrees
             break
-        found = [[k for k, b in enumerate(balls) if b > 0 and b.overlaps(as_ball(value))] for value, _ in levels]
-    return found
+        degrees = [_matching_degrees(value, balls) for value, _ in levels]
+        count *= 2
+    return degrees
+
+
+def _matching_degrees(eigenvalue: Estimate, balls_by_degree: list[arb]) -> list[int]:
+    """Return the degrees whose eigenvalue is positive and agrees with this one within their errors."""
+    return [k for k, ball in enumerate(balls_by_degree) if ball > 0 and ball.overlaps(as_ball(eigenvalue))]
+
+
+def _level_as_json(level: ListedLevel, degrees: list[int]) -> JsonObject:
+    """Return a level with its lowest degree if it has one, and with all its degrees if it has several."""
+    value, times = level
+    entry: JsonObject = {"eigenvalue": value.to_json(), "multiplicity": whole_text(times)}
+    if degrees:
+        entry["degree"] = degrees[0]
+    if len(degrees) > 1:
+        entry["degrees"] = degrees
+    return entry
 
 
 @dataclass(frozen=True, repr=False)
 class Listing(Result):
+    """A Listing is what the command `spectrum` reports about the top of a spectrum.
+
+    The JSON has all of its lists. The table and the picture show one: the degrees if they were asked for, or else the
+    levels, or else the eigenvalues.
+
+    Attributes
+    ----------
+    subject
+        The spectrum that is listed.
+    eigenvalues
+        The leading eigenvalues, repeated by multiplicity.
+    digits
+        The number of digits to show.
+    levels, degrees
+        The leading distinct eigenvalues, and those of the first degrees on a sphere. None if they were not asked for.
+    share
+        A share of the trace as the user gave it, and the number of modes that hold it. None if it was not asked for.
+    """
+
     subject: Subject
     eigenvalues: Estimate
     digits: int
-    levels: list[tuple[Estimate, int]] | None = None
-    degrees: list[tuple[Estimate, int]] | None = None
-    share: tuple[Any, ModeCount] | None = None  # as it was given, and the modes that hold it
+    levels: list[ListedLevel] | None = None
+    degrees: list[ListedLevel] | None = None
+    share: tuple[NumberLike, ModeCount] | None = None
 
     @staticmethod
     def compute(
@@ -93,62 +159,79 @@ class Listing(Result):
         digits: int | None = None,
         levels: int | None = None,
         degrees: int | None = None,
-        share: Any = None,
+        share: NumberLike | None = None,
     ) -> Listing:
+        """Return the listing of `top` eigenvalues, and of so many `levels` and `degrees` if those are given."""
         return Listing(
             subject,
-            top_eigenvalues(subject, top, digits),
-            aimed_digits(digits),
-            None if levels is None else top_levels(subject, levels, digits),
-            None if degrees is None else by_degree(subject, degrees, digits),
-            None if share is None else (share, modes_holding(subject.source, share)),
+            eigenvalues=top_eigenvalues(subject, top, digits),
+            digits=aimed_digits(digits),
+            levels=None if levels is None else top_levels(subject, levels, digits),
+            degrees=None if degrees is None else by_degree(subject, degrees, digits),
+            share=None if share is None else (share, modes_holding(subject.source, share)),
         )
 
-    def to_json(self) -> dict[str, Any]:
-        def level(value: Estimate, times: int, degrees: list[int]) -> dict[str, Any]:
-            own: dict[str, Any] = {"degree": degrees[0]} if degrees else {}
-            if degrees[1:]:
-                own["degrees"] = degrees
-            return {"eigenvalue": value.to_json(), "multiplicity": whole_text(times), **own}
-
-        rank, levels = self.subject.source.rank, self.levels or []
-        found = {"method": self.subject.source.method, "rank": rank if (rank or 0) < 2**53 else whole_text(rank or 0)}
-        optional = {
-            "levels": [level(*pair, own) for pair, own in zip(levels, _degrees_of(self.subject, levels), strict=True)],
-            "degrees": [level(*pair, [degree]) for degree, pair in enumerate(self.degrees or ())],
-            "modes": self.share and self.share[1].best,
-            "modes_range": self.share and [self.share[1].fewest, self.share[1].most],
-        }
-        return {
-            **found,
+    def to_json(self) -> JsonObject:
+        """Return the method, the rank and the eigenvalues, and whatever else was asked for."""
+        rank = self.subject.source.rank
+        document: JsonObject = {
+            "method": self.subject.source.method,
+            "rank": whole_text(rank) if rank and rank >= _INEXACT_IN_JSON else rank,
             "eigenvalues": self.eigenvalues.to_json(),
-            **{key: part for key, part in optional.items() if part},
         }
+        if self.levels:
+            with_degrees = zip(self.levels, _degrees_of_levels(self.subject, self.levels), strict=True)
+            document["levels"] = [_level_as_json(level, degrees) for level, degrees in with_degrees]
+        if self.degrees:
+            document["degrees"] = [_level_as_json(level, [degree]) for degree, level in enumerate(self.degrees)]
+        if self.share:
+            _, count = self.share
+            document["modes"] = count.best
+            document["modes_range"] = [count.fewest, count.most]
+        return document
 
     def _table(self) -> Table:
+        """Return the table of the degrees, the levels or the eigenvalues, whichever of these comes first."""
+        if self.degrees:
+            header = ["degree", "eigenvalue", "multiplicity"]
+            rows: list[tuple[object, ...]] = [(degree, *level) for degree, level in enumerate(self.degrees)]
+        elif self.levels:
+            header = ["level", "eigenvalue", "multiplicity"]
+            rows = [(index, *level) for index, level in enumerate(self.levels)]
+            degrees_by_level = _degrees_of_levels(self.subject, self.levels)
+            if any(degrees_by_level):
+                header.append("degree")
+                cells = [" ".join(map(str, degrees)) for degrees in degrees_by_level]
+                rows = [(*row, cell) for row, cell in zip(rows, cells, strict=True)]
+        else:
+            header = ["k", "eigenvalue"]
+            rows = list(enumerate(self.eigenvalues))
+        title = f"{self.subject.text} ({self.subject.source.method})"
+        return Table(header, rows, title, self._notes_on_rank_and_share(), self.digits)
+
+    def _notes_on_rank_and_share(self) -> list[str]:
+        """Return the sentences that stand below the table."""
+        notes = []
         rank = self.subject.source.rank
-        notes = [f"The rank is {whole_text(rank)}: all other eigenvalues are 0."] if rank else []
+        if rank:
+            notes.append(f"The rank is {whole_text(rank)}: all other eigenvalues are 0.")
         if self.share:
             share, count = self.share
             about = "" if count.is_certain else "About "
             notes.append(f"{about}{count.best} modes hold the share {share} of the trace.")
-        title = f"{self.subject.text} ({self.subject.source.method})"
-        if listed := self.degrees or self.levels:
-            rows: list[tuple[Any, ...]] = [(j, value, times) for j, (value, times) in enumerate(listed)]
-            header = ["degree" if self.degrees else "level", "eigenvalue", "multiplicity"]
-            if not self.degrees and any(degrees := _degrees_of(self.subject, listed)):
-                header, rows = (
-                    [*header, "degree"],
-                    [(*row, " ".join(map(str, own))) for row, own in zip(rows, degrees, strict=True)],
-                )
-            return Table(header, rows, title, notes, self.digits)
-        return Table(["k", "eigenvalue"], list(enumerate(self.eigenvalues)), title, notes, self.digits)
+        return notes
 
     def plot(self) -> Figure:
-        """The eigenvalues and, with one or two inputs, the first eigenfunctions."""
-        from theorywb.spectra.picture import picture
+        """Draw the eigenvalues of the table and, with one or two inputs, the first eigenfunctions."""
+        from theorywb.spectra.picture import draw_spectrum
 
-        listed = self.degrees or self.levels
-        values = [value.value for value, _ in listed] if listed else self.eigenvalues.value
-        label = "degree" if self.degrees else "level" if listed else "$k$"
-        return picture(self.subject, values, label, min(4, len(self.eigenvalues)))
+        if self.degrees:
+            index_label = "degree"
+            values = [value.value for value, _ in self.degrees]
+        elif self.levels:
+            index_label = "level"
+            values = [value.value for value, _ in self.levels]
+        else:
+            index_label = "$k$"
+            values = self.eigenvalues.value
+        return draw_spectrum(self.subject, values, index_label, min(_DRAWN_MODES, len(self.eigenvalues)))
