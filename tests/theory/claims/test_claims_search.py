@@ -8,8 +8,9 @@ import pytest
 import sympy as sp
 
 import theorywb as tw
-from theorywb.theory.claims.axis import Axis
-from theorywb.theory.claims.refinement import Margin, Refinement
+from theorywb.theory.claims.margin_grid import MarginGrid
+from theorywb.theory.claims.margins import InequalityMargin
+from theorywb.theory.claims.search_range import SearchRange
 
 UNIT = "uniform(0, 1)"
 WIENER = ("wiener", UNIT)
@@ -183,14 +184,14 @@ def test_a_rate_is_not_proved_unless_it_says_so():
 
 @pytest.mark.parametrize("limit", [0.3, -0.3])
 def test_the_limit_of_a_margin_is_extrapolated_from_uneven_steps(limit):
-    def examine(place):
-        return {"margin": Margin(limit + 4 * float(place) ** -0.25)}
+    def examine(point):
+        return {"margin": InequalityMargin(limit + 4 * float(point) ** -0.25)}
 
-    refinement = Refinement(Axis(sp.Symbol("a", positive=True), sp.S.Zero), examine, None, 1, 1, 0)
-    march = [sp.Integer(place) for place in (1, 7, 200)]
-    assert all(map(refinement.add, march))
-    outlook = refinement.outlook("margin", march)
-    assert outlook.limit == pytest.approx(limit) and outlook.is_failing == (limit < 0)
+    grid = MarginGrid(SearchRange(sp.Symbol("a", positive=True), sp.S.Zero), examine, None, 1, 1, 0)
+    outward = [sp.Integer(point) for point in (1, 7, 200)]
+    assert all(map(grid.add, outward))
+    trend = grid.trend("margin", outward)
+    assert trend.limit == pytest.approx(limit) and trend.is_failing == (limit < 0)
 
 
 @pytest.mark.parametrize("claim", ["n/(1 + n^(-5*a)) - n + 1 ~ 1", "exp(n*(a - 7919/10007)) ~ 1"])

@@ -1,8 +1,22 @@
-"""Judging a user's claims about a spectrum.
+"""Judging a user's claims about a spectrum, such as "information <= sqrt(n)/2" or "lambda_k ~ 1/(pi*k)^2".
 
-Start with `checking`, which reads each claim into a `Statement`. An identity or an inequality goes to `relations`,
-which tries `proofs` and then searches for a counterexample. A claim about a limit goes to `limits`.
+A claim is about every value of its *variables* (n, z and k) and of its *parameters* (any other symbol, such as a length
+scale or the noise variance). Its verdict is "proved", "refuted" with a counterexample, "holds" if a search of the whole
+range finds no counterexample, or "undecided" if a part of the range cannot be searched.
 
-The search has three levels. `comparison` evaluates both sides at one point, `scan` follows one variable over its whole
-range, and `parameters` repeats that over the range of each parameter. Both of the last two use `refinement`.
+Start with `checking`, which has the public `check`. It reads each claim (`statement`, `manuscript`) and returns the
+`verdicts`. An identity or an inequality goes to `relations`, which first tries `proofs` (by `identities` or by
+`interval_proofs`) and then searches for a counterexample. A claim with ~, Theta, O, o or Omega goes to `limits`, which
+compares the `leading_terms` of its sides.
+
+The search has three levels:
+
+- `comparison` evaluates both sides at one point. It gets the problem at given values of the parameters from
+  `instances`, and single eigenvalues from `eigenvalue_list`.
+- `scan` follows one variable over its whole range. `between_points` and `monotonicity` say what can happen between its
+  points, `ends` says what happens beyond them, and `search_record` notes what was tried.
+- `parameters` repeats the scan over the `valid_ranges` of the parameters.
+
+The last two levels work alike. Each lays a `margin_grid` over a `search_range`, adds the `special_points` of the
+formulas, and refines the grid wherever the `margins` show that the inequality comes close to failing.
 """

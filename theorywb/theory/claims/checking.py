@@ -1,19 +1,23 @@
-"""The public `check`."""
+"""The public `check`, which reads claims and sends each to the module that can judge it.
+
+All the claims are read before any is judged. Judging can take minutes, and a typing error in the last claim of a
+manuscript should be reported at once.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 from theorywb.base.errors import InputError, NoAnswerError, whole_number
 from theorywb.base.isolation import isolated
 from theorywb.formulas import formula
 from theorywb.formulas.symbols import NOISE_VARIANCE
 from theorywb.model.aliases import AssignmentsLike, KernelLike, NumberLike, NumbersLike, TruthLike
-from theorywb.model.arguments import ProblemLike, restated, takes_a_problem
+from theorywb.model.arguments import CallArguments, ProblemLike, restated, takes_a_problem
 from theorywb.model.keywords import (
     CurveAndMethodKeywords,
     DensityLike,
@@ -22,12 +26,12 @@ from theorywb.model.keywords import (
     question_keywords,
 )
 from theorywb.spectra.subject import Subject
-from theorywb.theory.claims.axis import Axis
 from theorywb.theory.claims.instances import Instances
 from theorywb.theory.claims.limits import judge_limit
 from theorywb.theory.claims.manuscript import read_manuscript
-from theorywb.theory.claims.relations import Relation
-from theorywb.theory.claims.statement import Statement, read_claim, read_counts
+from theorywb.theory.claims.relations import RelationJudge
+from theorywb.theory.claims.search_range import SearchRange
+from theorywb.theory.claims.statement import Statement, read_claim, read_sample_sizes
 from theorywb.theory.claims.verdicts import BEST_FIRST, Judgement, Refuted, Verdicts
 from theorywb.theory.question import Question
 from theorywb.theory.user_formulas.convergence import converges
@@ -36,7 +40,9 @@ from theorywb.theory.user_formulas.convergence import converges
 ClaimsLike = str | list[str] | tuple[str, ...] | Mapping[str, str]
 
 # The keys of a table in a file of claims. Such a file cannot hold a Gram matrix, and `check` takes no likelihood.
-_KEYS = {"name", "claim", "kernel", "density", "n", *keyword_names(QuestionKeywords)} - {"gram", "likelihood"}
+_FILE_KEYS = {"name", "claim", "kernel", "density", "n", *keyword_names(QuestionKeywords)} - {"gram", "likelihood"}
+
+_LARGEST_FIRST_INDEX = 10**6  # only a guard against absurd input: papers count from 0 or 1
 
 
 @isolated
@@ -56,33 +62,93 @@ def check(
     set: AssignmentsLike | None = None,
     **options: Unpack[CurveAndMethodKeywords],
 ) -> Verdicts:
-    """Judge a claim, a list of claims or a dictionary of named ones; or, given a .toml file, all of its claims.
+    """Judge claims about a spectrum or a learning curve: prove each, refute it, or search it for a counterexample.
 
     A claim relates two formulas in the quantities, lambda_k, logdet(z) and sum(…), by ==, <=, <, >=, > or ~; or it
-    gives an order, as in "information == Theta(sqrt(n))". It is about every value of each parameter that has none, and
-    every whole n ≥ 1, unless `n` gives a list or a range such as "100..inf". The other arguments are those of `bounds`.
+    gives an order, as in "information == Theta(sqrt(n))". It is about every value of each parameter that has none.
 
-    >>> found = check("min(x, y)", "uniform(0, 1)", claim=["sum(lambda_k^2) == 1/6", "lambda_k ~ 1/k^2"])
-    >>> [one.verdict for one in found.claims], bool(found)
+    Parameters
+    ----------
+    kernel : problem or path
+        The kernel, as in `bounds`. Or a .toml file, which states its own problems and claims.
+    claim : str, list or dict
+        One claim, a list of claims, or a dictionary of claims by name.
+    n : list or str
+        The sample sizes that the claims are about: a list, or a range such as "100..inf". The default is every n ≥ 1.
+    density, noise_variance, ridge, truth, teacher, coefficients, define, set
+        These are as in `bounds`, but parameters may stay symbolic. Without a noise variance, a claim is about all.
+
+    Returns
+    -------
+    Verdicts
+        A judgement for each claim, in `claims`. The result is true if every claim is proved or holds.
+
+    Examples
+    --------
+    >>> verdicts = check("min(x, y)", "uniform(0, 1)", claim=["sum(lambda_k^2) == 1/6", "lambda_k ~ 1/k^2"])
+    >>> [judgement.verdict for judgement in verdicts.claims], bool(verdicts)
     (['proved', 'refuted'], False)
     """
-    given: dict[str, Any] = {"density": density, "claim": claim, "n": n, **question_keywords(locals())}
-    given = {name: value for name, value in given.items() if value is not None}
-    is_file = isinstance(kernel, Path) or isinstance(kernel, str) and kernel.lower().endswith(".toml")
+    arguments: CallArguments = {"density": density, "claim": claim, "n": n, **question_keywords(locals())}
+    given = {name: value for name, value in arguments.items() if value is not None}
+    is_file = isinstance(kernel, Path) or (isinstance(kernel, str) and kernel.lower().endswith(".toml"))
     if is_file and claim is not None:
         raise InputError("Give either a file of claims or --claim, and not both.")
-    solved: dict[str, Subject] = {}
-    pending: list[Callable[[], Judgement]] = []
-    tables = read_manuscript(str(kernel), _KEYS, given) if is_file else [{"kernel": kernel, **given}]
-    for j, table in enumerate(tables, 1):
+
+    pending = _read_file(str(kernel), given) if is_file else _read_claims({}, **{"kernel": kernel, **given})
+    return Verdicts([pending_claim.judge() for pending_claim in pending])
+
+
+@dataclass(frozen=True)
+class _PendingClaim:
+    """A _PendingClaim has been read, and waits to be judged.
+
+    `text` is the claim as it was typed, and `statements` has one entry for each of its signs. They are about the
+    question in `instances`, at the values of n in `sample_sizes`.
+    """
+
+    name: str
+    text: str
+    statements: list[Statement]
+    sample_sizes: SearchRange
+    instances: Instances
+
+    def judge(self) -> Judgement:
+        """Judge the claim. A chain such as a <= b <= c gets the worst verdict of any of its statements."""
+        judgements = [self._judge_statement(statement) for statement in self.statements]
+        worst = max(judgements, key=lambda judgement: BEST_FIRST.index(judgement.verdict))
+        return replace(worst, claim=self.text, name=self.name)
+
+    def _judge_statement(self, statement: Statement) -> Judgement:
+        """Judge one statement. It may hold, but is never proved, if one of its sums is not known to converge."""
         try:
-            pending += _read(solved, **(restated(table) if is_file else table))
+            convergence = [converges(total, self.instances.general) for total in statement.sums]  # None if unknown
+            if False in convergence:
+                raise InputError("A sum in the claim diverges: its terms fall too slowly for these eigenvalues.")
+            is_provable = all(convergence)
+            if statement.is_asymptotic:
+                return judge_limit(statement, self.instances, is_provable)
+            return RelationJudge(statement, self.sample_sizes, self.instances, is_provable).judge()
+        except Refuted as refuted:
+            return refuted.judgement
+        except NoAnswerError as error:
+            return Judgement("undecided", str(error))
+
+
+def _read_file(file: str, given: CallArguments) -> list[_PendingClaim]:
+    """Read the claims in every table of a TOML file. An error is reported with the name or the number of its table."""
+    solved: dict[str, Subject] = {}
+    pending = []
+    for number, table in enumerate(read_manuscript(file, _FILE_KEYS, given), start=1):
+        try:
+            pending += _read_claims(solved, **restated(table))
         except InputError as error:
-            raise (InputError(f"{table.get('name', f'Check {j}')}: {error}") if is_file else error) from None
-    return Verdicts([judge() for judge in pending])
+            label = table.get("name", f"Check {number}")
+            raise InputError(f"{label}: {error}") from None
+    return pending
 
 
-def _read(
+def _read_claims(
     solved: dict[str, Subject],
     kernel: ProblemLike | None = None,
     density: DensityLike | None = None,
@@ -90,25 +156,35 @@ def _read(
     name: str | None = None,
     n: NumbersLike | None = None,
     **keywords: Unpack[QuestionKeywords],
-) -> Iterator[Callable[[], Judgement]]:
-    """Every claim is read before any is judged."""
-    named = _named_claims(claim, name)
-    if not named:
+) -> list[_PendingClaim]:
+    """Read one problem and the claims about it. `solved` keeps the spectra, so that tables of a file can share one."""
+    named_claims = _named_claims(claim, name)
+    if not named_claims:
         raise InputError('There is nothing to check. Give a claim, as in --claim "information <= sqrt(n)/2".')
-    keywords.setdefault("noise_variance", NOISE_VARIANCE)
-    first_index = keywords.get("first_index", 0)
+
+    keywords.setdefault("noise_variance", NOISE_VARIANCE)  # a symbol, so that the claims are about all its values
+    given_first_index = keywords.get("first_index", 0)
     if keywords.get("eigenvalues") is None:
         keywords.pop("first_index", None)  # it then only numbers the lambda_k of the claims
     else:
-        keywords["first_index"] = first_index
-    texts = tuple(text for _, text in named)
-    read = partial(Question.read, kernel, density, beside=texts, **keywords)
-    first = whole_number(first_index, "The first index", 0, 10**6)
-    instances = Instances(read, formula.assigned(keywords.get("set")), keywords.get("method", "auto"), first, solved)
-    counts = read_counts(n)
-    for label, text in named:
-        links = read_claim(text, instances.general.question, in_counts=n is not None)
-        yield partial(_judged, str(label), text, links, counts, instances)
+        keywords["first_index"] = given_first_index  # a formula for the eigenvalues counts k as the claims do
+
+    texts = tuple(text for _, text in named_claims)
+    first_index = whole_number(given_first_index, "The first index", 0, _LARGEST_FIRST_INDEX)
+    instances = Instances(
+        read=partial(Question.read, kernel, density, beside=texts, **keywords),
+        values=formula.assigned(keywords.get("set")),
+        method=keywords.get("method", "auto"),
+        first_index=first_index,
+        solved=solved,
+    )
+    sample_sizes = read_sample_sizes(n)
+
+    pending = []
+    for label, text in named_claims:
+        statements = read_claim(text, instances.general.question, is_n_given=n is not None)
+        pending.append(_PendingClaim(str(label), text, statements, sample_sizes, instances))
+    return pending
 
 
 def _named_claims(claim: ClaimsLike | None, name: str | None) -> list[tuple[str, str]]:
@@ -119,23 +195,3 @@ def _named_claims(claim: ClaimsLike | None, name: str | None) -> list[tuple[str,
         return list(claim.items())
     texts = claim if isinstance(claim, list | tuple) else [claim]
     return [(name or text, text) for text in texts]
-
-
-def _judged(name: str, text: str, links: list[Statement], counts: Axis, instances: Instances) -> Judgement:
-    """A chain such as a <= b <= c gets the verdict of its weakest link."""
-    judgements = [_judged_link(link, counts, instances) for link in links]
-    return replace(max(judgements, key=lambda one: BEST_FIRST.index(one.verdict)), claim=text, name=name)
-
-
-def _judged_link(link: Statement, counts: Axis, instances: Instances) -> Judgement:
-    try:
-        are_convergent = [converges(total, instances.general) for total in link.sums]
-        if False in are_convergent:
-            raise InputError("A sum in the claim diverges: its terms fall too slowly for these eigenvalues.")
-        if link.is_asymptotic:
-            return judge_limit(link, instances, is_provable=all(are_convergent))
-        return Relation(link, counts, instances, is_provable=all(are_convergent)).judged()
-    except Refuted as refuted:
-        return refuted.judgement
-    except NoAnswerError as error:
-        return Judgement("undecided", str(error))

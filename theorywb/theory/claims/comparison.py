@@ -1,9 +1,20 @@
-"""Comparing the two sides of an identity or an inequality at one point."""
+"""Comparing the two sides of an identity or an inequality at one point.
+
+Every counterexample at a finite point is found here. Both sides are evaluated with their errors. If they overlap, which
+is called a *tie*, they are evaluated again to more digits. Then one of four things is true:
+
+- The sides differ, and in a way that the claim forbids. It is refuted.
+- The sides differ as the claim says. The result is the margin by which they do (see `margins`).
+- They tie within a small error. That agrees with ==, <= and >=, and refutes < or > if algebra shows them to be equal.
+- They tie within a wide error, which says nothing.
+
+A claim is evaluated through the closed forms that were derived for general values of its parameters. Those can be wrong
+at exceptional values, so a failure counts only when it is confirmed *afresh*: on the problem solved again at the very
+values at which it fails.
+"""
 
 from __future__ import annotations
 
-import math
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,24 +28,46 @@ from theorywb.base.estimate import STANDARD_ERRORS, Estimate, in_mpmath, working
 from theorywb.formulas.exponents import released, substituted
 from theorywb.formulas.symbols import INDEX, N, Values, Z
 from theorywb.spectra.core.source import Source
-from theorywb.theory.claims.axis import Axis
 from theorywb.theory.claims.identities import vanishes
 from theorywb.theory.claims.instances import Instances, InvalidValuesError
-from theorywb.theory.claims.refinement import Margin, UnsearchableError, short_text
+from theorywb.theory.claims.margins import SHARP_TIE, InequalityMargin, relative_margin
+from theorywb.theory.claims.search_range import SearchRange, point_text
 from theorywb.theory.claims.statement import Statement
-from theorywb.theory.claims.verdicts import Judgement, Refuted, Witness
+from theorywb.theory.claims.verdicts import Judgement, Refuted, UnsearchableError, Witness
 from theorywb.theory.curves.curve import Curve
 from theorywb.theory.language import Eigenvalue, Logdet, ingredients
 from theorywb.theory.rates.large_n import LargeN
 from theorywb.theory.user_formulas.closed import in_closed_form, in_terms_of_logdet
 from theorywb.theory.user_formulas.values import NoRealValueError, ingredient_value, value_from_ingredients
 
-# The number of errors by which two sides must differ before they count as different.
+# The number of errors by which two sides must differ before they count as different. A bound is proved, while an
+# estimated error may be too small, and a true theorem must not be refuted by it.
 _ERRORS_APART = {"bound": 1, "estimate": 3, "standard_error": STANDARD_ERRORS}
-_WIDEST_TIE = 1e-3  # sides that overlap with a larger relative error confirm nothing
-_DIGITS_FOR_TINY_GAPS = 1000  # a formula is cheap to evaluate, and 1 − tanh(√n) is 1e-868 at n = 1e6
-SHARP_TIE = 1e-6  # sides that overlap with a smaller relative error count as equal, even at an isolated point
-TRACE = Logdet(1, 0)
+
+# Sides that overlap with a larger relative error confirm nothing. It is tuned: a larger value lets more false claims
+# hold, and a smaller one leaves more true claims about rough spectra undecided.
+_WIDEST_TIE = 1e-3
+
+# The digits that a numerical spectrum is asked for: at first, at first for an inequality between single eigenvalues,
+# and after a tie. They are tuned. Most points are decided by few digits, and each further one costs a finer mesh.
+_NUMERIC_DIGITS = 6
+_EIGENVALUE_DIGITS = 3
+_NUMERIC_DIGITS_AT_TIE = 10
+
+# The same for an exact spectrum, where digits are cheap. After a tie there are also some to spare beyond the longest
+# constant in the claim, so that a constant that is wrong only in its last digit is still refuted.
+_EXACT_DIGITS = 12
+_EXACT_DIGITS_AT_TIE = 45
+_SPARE_DIGITS = 25
+_DIGITS_FOR_TINY_DIFFERENCES = 1000  # a formula is cheap to evaluate, and 1 − tanh(√n) is 1e-868 at n = 1e6
+
+# Algebra is asked whether tied sides are equal only where all values are below this. It is tuned: exact arithmetic with
+# a number such as 2^n is too slow at a large n.
+_LARGEST_FOR_ALGEBRA = 1000
+
+TRACE = Logdet(1, 0)  # D′(0) = Σ λ_k
+
+# Why a strict inequality is undecided if its sides tie everywhere.
 EQUAL_SIDES = "The two sides are equal within their errors, so a strict inequality cannot be confirmed."
 
 
@@ -47,21 +80,28 @@ class PoleError(UnsearchableError):
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """A point at which the claim does not fail. `parts` has the value there of each ingredient of the claim."""
+class PointComparison:
+    """A PointComparison has the sides `left` and `right` of a claim at one point, and the `margin` between them.
 
-    margin: Margin
+    `ingredient_values` has the value there of each ingredient of the claim's closed form.
+    """
+
+    margin: InequalityMargin
     left: Estimate
     right: Estimate
-    parts: Mapping[sp.Expr, Estimate]
+    ingredient_values: Mapping[sp.Expr, Estimate]
 
 
 @dataclass(frozen=True)
 class Comparer:
-    """Evaluates a claim, with its parameters at the given `values`.
+    """A Comparer evaluates a claim at any values of its variables, with its parameters at the given `values`.
 
-    The claim is written in the closed forms that were derived for general values of the parameters. If it is evaluated
-    `afresh`, it uses those of the problem at these very values, since a general form can fail at exceptional ones.
+    It holds the claim in three forms. `stated` is what the user wrote. `in_logdet` has the quantities written in
+    D(z) = Σ log(1 + zλ_k) and its derivatives. `in_closed_form` has formulas in place of those, as far as there are
+    any, and is the one that is evaluated. What it still needs from the spectrum are its `ingredients`.
+
+    If the comparer works `afresh`, the closed forms are those of the problem at these very values. Otherwise they are
+    the general ones, which are derived only once.
     """
 
     stated: Statement
@@ -69,46 +109,52 @@ class Comparer:
     values: Values
     afresh: bool = False
 
+    # The forms of the claim
+
     @cached_property
     def instance(self) -> LargeN:
-        """The problem at these values. Raises InvalidValuesError if they make it invalid."""
+        """The question at these values. Raises InvalidValuesError if they make the problem invalid."""
         return self.instances.valid_at(self.values)
 
     @cached_property
-    def reduced(self) -> Statement:
+    def in_logdet(self) -> Statement:
         """The claim with each quantity that follows from D written in the derivatives of D."""
-        return self.instances.remembered(("reduced", self.stated), self._reduced)
-
-    def _reduced(self) -> Statement:
         setting = self.instances.general.question.setting
-        return self.stated.mapped(lambda side: in_terms_of_logdet(side, setting))
+        return self.instances.remembered(
+            ("in logdet", self.stated),
+            lambda: self.stated.with_sides_rewritten(lambda side: in_terms_of_logdet(side, setting)),
+        )
+
+    @cached_property
+    def in_closed_form(self) -> Statement:
+        """The claim with a formula in place of each ingredient that has one."""
+        return self.instances.remembered(
+            ("in closed form", self.stated, self._source_of_closed_forms),
+            lambda: self.in_logdet.with_sides_rewritten(self._closed_form_of),
+        )
+
+    def _closed_form_of(self, formula: sp.Expr) -> sp.Expr:
+        return in_closed_form(formula, self._source_of_closed_forms, self.instances.first_index)
 
     @property
     def _source_of_closed_forms(self) -> Source:
-        return (self.instance if self.afresh else self.instances.general).question.subject.source
+        instance = self.instance if self.afresh else self.instances.general
+        return instance.question.subject.source
 
     @property
     def uses_general_forms(self) -> bool:
         """Whether a failure must be confirmed afresh, because the closed forms were derived for other values too."""
-        return not self.afresh and bool(self.instances.general.question.subject.sample_values)
+        return not self.afresh and self.instances.has_symbolic_spectrum
 
     @cached_property
-    def claim(self) -> Statement:
-        """The claim in closed form, as far as there is one."""
-        source = self._source_of_closed_forms
-        return self.instances.remembered(
-            ("closed", self.stated, source),
-            lambda: self.reduced.mapped(lambda side: in_closed_form(side, source, self.instances.first)),
-        )
-
-    @cached_property
-    def parts(self) -> list[sp.Expr]:
-        """What the claim still needs from the spectrum."""
-        return self.claim.ingredients
+    def ingredients(self) -> list[sp.Expr]:
+        """The parts of the claim that have no closed form, and must be computed from the spectrum."""
+        return self.in_closed_form.ingredients
 
     @property
     def is_formula(self) -> bool:
-        return not self.parts
+        """Whether the closed forms have left nothing to compute from the spectrum, so that evaluation is cheap."""
+        return not self.ingredients
 
     @property
     def is_exact(self) -> bool:
@@ -117,147 +163,199 @@ class Comparer:
 
     @property
     def variables(self) -> list[sp.Symbol]:
-        """The variables of the claim. The first is the one that is searched most finely."""
+        """The variables of the claim. The first is scanned, and any other is searched as a parameter is."""
         return [symbol for symbol in (INDEX, N, Z) if symbol in self.stated.symbols]
 
-    def indices(self) -> Axis:
-        """The range of k, which ends at the rank if that is finite."""
-        first = sp.Integer(self.instances.first)
-        rank = (self.instances.general if self.is_formula else self.instance).question.subject.source.rank
-        return Axis(INDEX, first, first + rank - 1 if rank else sp.oo, is_whole=True)
+    def index_range(self) -> SearchRange:
+        """Return the range of k, which ends at the last positive eigenvalue if the rank is finite."""
+        first = sp.Integer(self.instances.first_index)
+        instance = self.instances.general if self.is_formula else self.instance
+        rank = instance.question.subject.source.rank
+        last = first + rank - 1 if rank else sp.oo
+        return SearchRange(INDEX, first, last, is_whole=True)
+
+    def without_initial_pole(self, search_range: SearchRange, fixed: Values) -> SearchRange:
+        """Start a range of whole numbers one later if a side is infinite at its first value, as 1/k is at k = 0.
+
+        Nobody means a claim to include such a point. The other variables have the values in `fixed`. This compares
+        the sides at the first value, and so raises Refuted if the claim fails there.
+        """
+        if not search_range.is_whole or search_range.listed or search_range.low == search_range.high:
+            return search_range
+        try:
+            self.compare({**fixed, search_range.symbol: search_range.low}, resolve_ties=False)
+        except PoleError:
+            return replace(search_range, low=search_range.low + 1)
+        except UnsearchableError:
+            pass  # the search will meet it again, and report it
+        return search_range
 
     @cached_property
     def digits(self) -> list[int]:
-        """The digits to try in turn while the sides overlap. The last are more than any constant of the claim has."""
+        """The digits to which the sides are evaluated at first, and then those to which they are if they tie."""
         if not self.is_exact:
-            only_eigenvalues = all(isinstance(part, Eigenvalue) for part in self.parts)
-            return [3 if only_eigenvalues and self.claim.relation != "==" else 6, 10]
-        numbers = sp.Tuple(released(self.stated.left), released(self.stated.right)).atoms(sp.Rational)
-        longest = max((max(abs(number.p), number.q).bit_length() for number in numbers), default=0)
-        most = max(45, 25 + longest // 3)
-        return [most, most + _DIGITS_FOR_TINY_GAPS] if self.is_formula else [12, most]
+            has_only_eigenvalues = all(isinstance(part, Eigenvalue) for part in self.ingredients)
+            if has_only_eigenvalues and not self.stated.is_identity:
+                return [_EIGENVALUE_DIGITS, _NUMERIC_DIGITS_AT_TIE]
+            return [_NUMERIC_DIGITS, _NUMERIC_DIGITS_AT_TIE]
 
-    def compare(self, place: Values, is_deep: bool = True) -> Comparison:
-        """Compare the sides where the variables have these values.
+        many = max(_EXACT_DIGITS_AT_TIE, _SPARE_DIGITS + _digits_of_longest_constant(self.stated))
+        if self.is_formula:
+            return [many, many + _DIGITS_FOR_TINY_DIFFERENCES]
+        return [_EXACT_DIGITS, many]
 
-        Raises Refuted if the claim fails there, and UnsearchableError if that cannot be told. Unless the comparison
-        `is_deep`, sides that agree closely are not evaluated again to more digits.
+    # The decision at one point
+
+    def compare(self, variables: Values, resolve_ties: bool = True) -> PointComparison:
+        """Compare the sides at these values of the variables, and return the comparison if the claim does not fail.
+
+        Raises Refuted if it fails, and UnsearchableError if that cannot be told. Without `resolve_ties`, sides that
+        already agree closely are not evaluated again to more digits, which saves time.
         """
-        point = {**self.values, **place}
+        values = {**self.values, **variables}
         try:
-            for digits in self.digits:
-                comparison = self._measured(point, digits)
-                is_close_enough = not is_deep and comparison.margin.error < SHARP_TIE
-                if not comparison.margin.is_tie or is_close_enough:
-                    break
+            comparison = self._evaluate_until_apart(values, resolve_ties)
         except NoRealValueError:
-            if self.uses_general_forms:
-                return replace(self, afresh=True).compare(place, is_deep)
-            raise PoleError(f"A side has no real and finite value{_where(point)}.") from None
-        except (MissingError, InvalidValuesError):
+            if self.uses_general_forms:  # a general form may be 0/0 at values where the problem itself is harmless
+                return replace(self, afresh=True).compare(variables, resolve_ties)
+            raise PoleError(f"A side has no real and finite value{_where(values)}.") from None
+        except (MissingError, InvalidValuesError):  # these are about the whole problem, and not about this point
             raise
         except NoAnswerError as error:
-            raise UnsearchableError(f"It cannot be evaluated ({str(error).rstrip('.')}){_where(point)}.") from None
+            raise UnsearchableError(f"It cannot be evaluated ({str(error).rstrip('.')}){_where(values)}.") from None
 
-        if self._fails(comparison.margin, point):
+        if self._fails(comparison.margin, values):
             if self.uses_general_forms:
-                return replace(self, afresh=True).compare(place, is_deep)
-            witness = Witness.of(point, comparison.left, comparison.right, self._own_formula)
-            reason = "The two sides are equal." if comparison.margin.is_tie else "It fails beyond the errors."
-            raise Refuted(Judgement("refuted", reason, witness))
+                return replace(self, afresh=True).compare(variables, resolve_ties)
+            raise Refuted(self._refutation(comparison, values))
         if comparison.margin.is_tie and self._is_doubtful(comparison):
-            raise WideErrorsError(f"The errors are too wide to say{_where(point)}.")
+            raise WideErrorsError(f"The errors are too wide to say{_where(values)}.")
         return comparison
 
-    def _fails(self, margin: Margin, point: Values) -> bool:
-        if not margin.is_tie:
-            return self.claim.relation == "==" or margin.value < 0
-        if not self.claim.is_strict:
-            return False
-        # A strict inequality fails where its sides are equal. Only algebra shows that, and only for small numbers.
-        return all(abs(value) < 1000 for value in point.values()) and vanishes(substituted(self.claim.gap, point))
+    def _evaluate_until_apart(self, values: Values, resolve_ties: bool) -> PointComparison:
+        """Evaluate the sides to more and more digits, until they no longer tie or the digits run out."""
+        for digits in self.digits:
+            comparison = self._evaluate_sides(values, digits)
+            if not comparison.margin.is_tie:
+                break
+            if not resolve_ties and comparison.margin.error < SHARP_TIE:
+                break
+        return comparison
 
-    def _is_doubtful(self, tie: Comparison) -> bool:
+    def _fails(self, margin: InequalityMargin, values: Values) -> bool:
+        """Say whether the claim is certainly false at a point with this margin."""
+        if not margin.is_tie:
+            if self.stated.is_identity:
+                return True  # the sides differ by more than their errors
+            return margin.value < 0  # they differ, and the wrong one may be the larger
+
+        if not self.stated.is_strict:
+            return False  # ==, <= and >= all allow equal sides
+        # A strict inequality fails where its sides are equal. No number of digits shows that, but algebra can.
+        if not all(abs(value) < _LARGEST_FOR_ALGEBRA for value in values.values()):
+            return False
+        return vanishes(substituted(self.in_closed_form.difference, values))
+
+    def _is_doubtful(self, tie: PointComparison) -> bool:
         """Say whether overlapping sides are too uncertain to confirm the claim, or lean towards refuting it."""
         if tie.margin.error > _WIDEST_TIE:
             return True
+        if self.stated.is_identity:
+            return False  # its sides are expected to overlap
+
+        # The margin's error is several errors of the sides. Being wrong by more than one of them is suspicious,
+        # although it is too little for a refutation.
         errors_apart = max(_ERRORS_APART[side.error_kind] for side in (tie.left, tie.right))
         one_error = tie.margin.error / errors_apart
-        return self.claim.relation != "==" and tie.margin.error > SHARP_TIE and tie.margin.value < -one_error
+        return tie.margin.error > SHARP_TIE and tie.margin.value < -one_error
 
-    @property
-    def _own_formula(self) -> sp.Expr | None:
-        """For an identity, the closed form that its left side really has."""
-        if self.claim.relation != "==" or not ingredients(self.stated.left):
+    def _refutation(self, failure: PointComparison, values: Values) -> Judgement:
+        """Return the judgement on a claim that fails at these values, with its witness."""
+        witness = Witness.of(values, failure.left, failure.right, self._true_left_side())
+        reason = "The two sides are equal." if failure.margin.is_tie else "It fails beyond the errors."
+        return Judgement("refuted", reason, witness)
+
+    def _true_left_side(self) -> sp.Expr | None:
+        """Return the general closed form of the left side of a false identity, as a correction to offer the user.
+
+        None means that the claim is no identity, or that its left side is a formula already or has none.
+        """
+        if not self.stated.is_identity or not ingredients(self.stated.left):
             return None
-        general = Comparer(self.stated, self.instances, self.values).claim.left
-        return None if ingredients(general) else general
+        closed_form = replace(self, afresh=False).in_closed_form.left
+        return None if ingredients(closed_form) else closed_form
 
-    def _measured(self, point: Values, digits: int) -> Comparison:
+    # Evaluation
+
+    def _evaluate_sides(self, values: Values, digits: int) -> PointComparison:
+        """Evaluate both sides and their margin to so many digits, at a value for every symbol."""
+        claim = self.in_closed_form
         with working_precision(digits):
-            parts = {part: self.value_of(part, point, digits) for part in self.parts}
-            left = value_from_ingredients(self.claim.left, parts, point, digits)
-            right = value_from_ingredients(self.claim.right, parts, point, digits)
-            gap = left - right if ">" in self.claim.relation else right - left
+            known = {part: self.evaluate_ingredient(part, values, digits) for part in self.ingredients}
+            left = value_from_ingredients(claim.left, known, values, digits)
+            right = value_from_ingredients(claim.right, known, values, digits)
+            difference = left - right if claim.says_left_is_larger else right - left
+            allowance = _ERRORS_APART[difference.error_kind] * difference.error
+
             sizes = [left.value, right.value]
-            if self.claim.left == 0 or self.claim.right == 0:
-                sizes = self._sizes_of_terms(parts, point, digits) or sizes
-            margin = _margin(gap.value, _ERRORS_APART[gap.error_kind] * gap.error, *sizes)
-        return Comparison(margin, left, right, parts)
+            rearranged = self._sides_without_zero()
+            if rearranged:
+                sizes = [value_from_ingredients(side, known, values, digits).value for side in rearranged]
+            margin = relative_margin(difference.value, allowance, *sizes)
+        return PointComparison(margin, left, right, known)
 
-    def _sizes_of_terms(self, parts: Mapping[sp.Expr, Estimate], point: Values, digits: int) -> list[mp.mpf]:
-        """Read a − b ≥ 0 as a ≥ b, so that its margin is a relative one. Returns a and b, if it has that form."""
-        terms = sp.Add.make_args(self.claim.gap)
+    def _sides_without_zero(self) -> tuple[sp.Expr, sp.Expr] | None:
+        """Return a and b if the claim has the form a − b ≥ 0, and otherwise None.
+
+        A margin is a ratio, which means nothing against 0. So the size of the difference is measured as in a ≥ b.
+        """
+        claim = self.in_closed_form
+        if claim.left != 0 and claim.right != 0:
+            return None
+        terms = sp.Add.make_args(claim.difference)
         subtracted = sp.Add(*(-term for term in terms if term.could_extract_minus_sign()))
-        added = self.claim.gap + subtracted
+        added = claim.difference + subtracted
         if subtracted == 0 or added == 0:
-            return []
-        return [value_from_ingredients(side, parts, point, digits).value for side in (added, subtracted)]
+            return None
+        return added, subtracted
 
-    def part_of_claim(self, formula: sp.Expr, point: Values, comparison: Comparison) -> Estimate | None:
-        """Evaluate a part of the reduced claim at the point of a comparison. None if it has no value of its own."""
-        formula = in_closed_form(formula, self._source_of_closed_forms, self.instances.first)
-        if set(ingredients(formula)) <= comparison.parts.keys():
+    def evaluate_part(self, part: sp.Expr, values: Values, comparison: PointComparison) -> Estimate | None:
+        """Evaluate a part of `in_logdet` from the ingredients of a comparison that was made at the same values.
+
+        None means that the part needs an ingredient that cancels in the whole claim, or has no real value.
+        """
+        formula = self._closed_form_of(part)
+        if set(ingredients(formula)) <= comparison.ingredient_values.keys():
             with working_precision(self.digits[0]), suppress(NoRealValueError):
-                return value_from_ingredients(formula, comparison.parts, point, self.digits[0])
+                return value_from_ingredients(formula, comparison.ingredient_values, values, self.digits[0])
         return None
 
-    def value_of(self, part: sp.Expr, point: Values, digits: int) -> Estimate:
-        """Evaluate one ingredient. This runs inside `working_precision`."""
+    def evaluate_ingredient(self, ingredient: sp.Expr, values: Values, digits: int) -> Estimate:
+        """Compute one ingredient from the spectrum. This must run inside `working_precision`."""
         curve = self._curve(digits)
-        if isinstance(part, Eigenvalue):
-            index = int(substituted(part.args[0], point)) - self.instances.first
-            return self.instances.eigenvalues(curve.source, digits)[index]
-        if part == TRACE and curve.source.problem and not curve.source.is_exact and not curve.source.is_sample:
-            return in_mpmath(curve.source.problem.trace)  # the mean of K(x, x) needs no eigenvalues
-        if N in point and point[N] > (curve.supported_n(point[N]) or mp.inf):
+        source = curve.source
+        if isinstance(ingredient, Eigenvalue):
+            index = int(substituted(ingredient.args[0], values)) - self.instances.first_index
+            return self.instances.eigenvalues(source, digits)[index]
+        if ingredient == TRACE and source.problem and not source.is_exact and not source.is_sample:
+            return in_mpmath(source.problem.trace)  # the mean of K(x, x) needs no eigenvalues
+        if N in values and values[N] > (curve.supported_n(values[N]) or mp.inf):
             raise NoAnswerError("the rows do not represent their population that far")
-        return ingredient_value(substituted(part, point), curve, self.instances.first)
+        return ingredient_value(substituted(ingredient, values), curve, self.instances.first_index)
 
     def _curve(self, digits: int) -> Curve:
-        return self.instances.remembered(
-            ("curve", id(self.instance), digits), lambda: self.instance.question.curve(digits)
-        )
+        """Return the learning curve of this instance. It is shared, so that its spectrum is refined only once."""
+        key = ("curve", id(self.instance), digits)
+        return self.instances.remembered(key, lambda: self.instance.question.curve(digits))
 
 
-def _margin(gap: mp.mpf, room: mp.mpf, first: mp.mpf, second: mp.mpf) -> Margin:
-    """Express the gap between two sides, and the room for error in it, relative to the size of the sides."""
-    smaller, larger = sorted((abs(mp.mpf(first)), abs(mp.mpf(second))))
-    if not larger:
-        return Margin(0.0, float(room))
-    if abs(gap) <= room:
-        error = float(room / larger)
-        return Margin(max(-error, min(float(gap / larger), error)), error)
-    if first * second > 0:
-        size = mp.log1p(abs(gap) / smaller)
-    elif smaller:  # sides of opposite signs are as far apart as can be
-        size = mp.inf
-    else:  # one side is 0, so there is no ratio
-        size = mp.asinh(abs(gap))
-    value = math.copysign(max(float(size), sys.float_info.min), float(mp.sign(gap)))
-    error = float(min(size, 1) * room / abs(gap))
-    return Margin(value, min(error, abs(value) / 2))
+def _digits_of_longest_constant(claim: Statement) -> int:
+    """Return about how many digits the longest numerator or denominator in a claim has, at three bits to a digit."""
+    constants = sp.Tuple(released(claim.left), released(claim.right)).atoms(sp.Rational)
+    bits = max((max(abs(constant.p), constant.q).bit_length() for constant in constants), default=0)
+    return bits // 3
 
 
-def _where(point: Values) -> str:
-    return "".join(f", at {symbol} = {short_text(value)}" for symbol, value in point.items())
+def _where(values: Values) -> str:
+    """Return the end of a message that names a point, such as ", at n = 11"."""
+    return "".join(f", at {symbol} = {point_text(value)}" for symbol, value in values.items())

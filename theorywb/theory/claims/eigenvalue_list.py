@@ -1,4 +1,8 @@
-"""The eigenvalues of a spectrum without a formula, listed in ever longer blocks as a search asks for them."""
+"""The eigenvalues of a spectrum that has no formula for them, computed in ever longer blocks as a search needs them.
+
+A claim about lambda_k is tested one k at a time, but a solver finds the first m eigenvalues together. Most false claims
+fail at a small k. So the list starts short and doubles, and the long and costly lists are made only when needed.
+"""
 
 from __future__ import annotations
 
@@ -12,59 +16,71 @@ from theorywb.base.estimate import Estimate, in_mpmath
 from theorywb.spectra.core import refiner
 from theorywb.spectra.core.source import Source
 
-FIRST_BLOCK = 50  # each further block doubles the list
-# The longest lists. The solver stops at 800, and a closed form takes a few seconds for 6,400 roots.
+FIRST_BLOCK = 50  # the length of the first list, which is tuned to be cheap for every solver
+
+# The longest lists. The numerical solver stops at 800, and a closed form takes a few seconds for 6,400 roots.
 _MOST_NUMERIC = 800
 _MOST_EXACT = 6400
-# Relative to the largest eigenvalue. Below the first, one more block can take ten seconds or more, and below the
-# second it takes the solver minutes.
+
+# Sizes of the last eigenvalue, relative to the largest. Below the first, one more block can take ten seconds or more,
+# and below the second it takes the numerical solver minutes.
 _COSTLY_BELOW = 1e-8
 _SMALLEST = 1e-45
 
 
 @dataclass
 class EigenvalueList:
-    """Its methods run inside `working_precision`, and its indices count from 0."""
+    """An EigenvalueList holds the largest eigenvalues of a `source` to so many `digits`, and grows on demand.
+
+    Its indices count from 0, whatever the user's first index is. Its methods must run inside `working_precision`.
+    """
 
     source: Source
     digits: int
     _values: Estimate = field(default_factory=lambda: Estimate(np.empty(0), np.empty(0)))
-    _asked: int = 0
+    _requested: int = 0  # the length that was last asked of the solver, which may have resolved fewer
 
     def __len__(self) -> int:
         return len(self._values)
 
     def __getitem__(self, index: int) -> Estimate:
+        """Return an eigenvalue, which is exactly 0 beyond a finite rank. Raises NoAnswerError if it is out of reach."""
         if self.source.rank and index >= self.source.rank:
             return Estimate(mp.mpf(0), mp.mpf(0), "bound")
         while index >= len(self):
-            if index >= self._most or not self.extend():
-                raise NoAnswerError(f"only the first {len(self) or self._most} eigenvalues are resolved")
+            if index >= self._greatest_length or not self.extend():
+                raise NoAnswerError(f"only the first {len(self) or self._greatest_length} eigenvalues are resolved")
         return in_mpmath(self._values[index])
 
     @property
-    def _most(self) -> int:
+    def _greatest_length(self) -> int:
+        """The most eigenvalues that may be asked for. An exact spectrum of finite rank may be listed to its end."""
         if not self.source.is_exact:
             return _MOST_NUMERIC
-        return max(_MOST_EXACT, min(self.source.rank or 0, refiner.MAX_EIGENVALUES))
+        whole_spectrum = min(self.source.rank or 0, refiner.MAX_EIGENVALUES)
+        return max(_MOST_EXACT, whole_spectrum)
 
     def _has_fallen_below(self, ratio: float) -> bool:
+        """Say whether the last eigenvalue in the list is less than this ratio times the first."""
         return bool(len(self) and self._values.value[-1] < ratio * self._values.value[0])
 
     @property
     def is_cheap_to_extend(self) -> bool:
-        """Given eigenvalues, and exact ones of several inputs, come from formulas and need no roots or meshes."""
+        """Whether the next block is cheap enough to compute without a particular reason to suspect a failure in it."""
+        # Given eigenvalues, and exact ones of several inputs, come from formulas and need no roots or meshes.
         problem = self.source.problem
         is_from_formula = self.source.is_exact and (problem is None or problem.inputs.dim > 1)
         return is_from_formula or not self._has_fallen_below(_COSTLY_BELOW)
 
     def extend(self) -> bool:
-        """Add the next block, and say whether that made the list longer."""
+        """Try to double the list, and say whether it has become longer."""
+        last_block_fell_short = len(self) < self._requested
         is_beyond_solver = not self.source.is_exact and self._has_fallen_below(_SMALLEST)
-        if len(self) < self._asked or self._asked >= self._most or is_beyond_solver:
+        if last_block_fell_short or self._requested >= self._greatest_length or is_beyond_solver:
             return False
-        self._asked = min(max(FIRST_BLOCK, 2 * self._asked), self._most)
-        longer = refiner.eigenvalues(self.source, self._asked, self.digits, or_fewer=True)
+
+        self._requested = min(max(FIRST_BLOCK, 2 * self._requested), self._greatest_length)
+        longer = refiner.eigenvalues(self.source, self._requested, self.digits, or_fewer=True)
         if len(longer) <= len(self):
             return False
         self._values = longer

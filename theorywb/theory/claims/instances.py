@@ -1,4 +1,9 @@
-"""A question with symbolic parameters, and the same question at the values at which a claim is tried."""
+"""One question in its general form, with symbolic parameters, and at each set of values at which a claim is tried.
+
+A claim about `ou(l)` is about every length scale l. Proofs and leading terms come from the *general* question, in which
+l is a symbol. Numbers come from its *instances*, such as the question at l = 0.1, each of which needs its own spectrum.
+A search returns to the same values many times, and the claims of one call share them, so every instance is kept.
+"""
 
 from __future__ import annotations
 
@@ -29,69 +34,103 @@ class InvalidValuesError(NoAnswerError):
 
 @dataclass(frozen=True)
 class Instances:
-    """`read` is `Question.read` with all but `values`. `first` is the index of the largest eigenvalue."""
+    """Instances gives one question at any values of its parameters, each as a `LargeN`: the question with its rates.
+
+    `read` is `Question.read` with the user's arguments filled in. `values` are those that the user has set, by name,
+    and `method` is the user's choice of solver. `first_index` is the k of the largest eigenvalue. `solved` keeps the
+    spectra that have been read, and may be shared with other questions.
+    """
 
     read: Callable[..., Question]
     values: Mapping[str, sp.Expr]
     method: str = "auto"
-    first: int = 0
+    first_index: int = 0
     solved: dict[str, Subject] = field(default_factory=dict)
-    _known: dict[Hashable, Any] = field(default_factory=dict)
+    _cache: dict[Hashable, Any] = field(default_factory=dict)  # the type of an entry depends on its key
 
     def remembered(self, key: Hashable, compute: Callable[[], Remembered]) -> Remembered:
-        """Compute something once for all the claims about this question."""
-        if key not in self._known:
-            self._known[key] = compute()
-        return self._known[key]
+        """Return `compute()`, which is called only once for each key among all the claims about this question."""
+        if key not in self._cache:
+            self._cache[key] = compute()
+        return self._cache[key]
 
-    def _question(self, further: Mapping[str, sp.Expr]) -> Question:
-        return self.read(set={**self.values, **further}, symbolic=True, method=self.method, solved=self.solved)
+    def _read_with(self, further_values: Mapping[str, sp.Expr]) -> Question:
+        """Read the question again, as if the user had also set these values."""
+        values = {**self.values, **further_values}
+        return self.read(set=values, symbolic=True, method=self.method, solved=self.solved)
 
     @cached_property
     def general(self) -> LargeN:
-        return LargeN(self._question({}), self.method)
+        """The question with a symbol for each parameter that the user has not set."""
+        return LargeN(self._read_with({}), self.method)
+
+    @property
+    def has_symbolic_spectrum(self) -> bool:
+        """Whether the spectrum itself has parameters, so that its closed forms were derived for general values."""
+        return bool(self.general.question.subject.sample_values)
 
     @cached_property
     def problem_parameters(self) -> set[sp.Symbol]:
         """The parameters that change the spectrum or the true function, and not only the noise or the ridge."""
         question = self.general.question
-        return {*question.subject.sample_values, *(question.sample_values.keys() - question.setting.parameters)}
+        outside_setting = question.sample_values.keys() - question.setting.parameters
+        return {*question.subject.sample_values, *outside_setting}
 
-    def at(self, point: Values) -> LargeN | None:
-        """The question with the parameters at these values, or None if they make the problem invalid."""
-        usual = self.general.question.sample_values
-        values = {symbol: point.get(symbol, usual[symbol]) for symbol in usual}
-        if not values:
+    def at(self, values: Values) -> LargeN | None:
+        """Return the question at these values of its parameters, or None if they make the problem invalid.
+
+        A parameter that has no value here takes its sample value, and symbols that the question lacks are ignored.
+        """
+        sample_values = self.general.question.sample_values
+        complete = {symbol: values.get(symbol, sample_values[symbol]) for symbol in sample_values}
+        if not complete:
             return self.general
-        return self.remembered(tuple(values.values()), lambda: self._valued(values))
+        return self.remembered(tuple(complete.values()), lambda: self._new_instance(complete))
 
-    def valid_at(self, point: Values) -> LargeN:
-        if (instance := self.at(point)) is None:
+    def valid_at(self, values: Values) -> LargeN:
+        """Return the question at these values, or raise InvalidValuesError if they make the problem invalid."""
+        instance = self.at(values)
+        if instance is None:
             raise InvalidValuesError("The problem is not valid at those values of its parameters.")
         return instance
 
-    def _valued(self, values: Values) -> LargeN | None:
+    def is_valid_at(self, values: Values) -> bool:
+        """Say whether these values make a valid problem. One that is only too hard to solve counts as valid."""
         try:
-            question = self._question({symbol.name: values[symbol] for symbol in self.problem_parameters})
+            return self.at(values) is not None
+        except NoAnswerError:
+            return True
+
+    def _new_instance(self, values: Values) -> LargeN | None:
+        """Read the question at a value for each parameter. None means that the problem is invalid there.
+
+        Only the problem's own parameters are set in the reading, so that all noise variances share one spectrum.
+        """
+        try:
+            question = self._read_with({symbol.name: values[symbol] for symbol in self.problem_parameters})
             problem = question.subject.source.problem  # making the source checks given eigenvalues
-            if problem and not problem.is_singular and not problem.trace.value > 0:
-                return None
-            if _has_infinite_norm(question):
+            has_no_variance = problem and not problem.is_singular and not problem.trace.value > 0
+            if has_no_variance or _has_infinite_norm(question):
                 return None
         except LimitError as error:
+            # The problem is valid but beyond the program's limits. The claim may fail there, so it cannot be skipped.
             raise NoAnswerError(str(error)) from None
         except InputError:
             return None
-        return LargeN(replace(question, setting=self.general.question.setting.substituted(values)), self.method)
+        setting = self.general.question.setting.substituted(values)
+        return LargeN(replace(question, setting=setting), self.method)
 
     def eigenvalues(self, source: Source, digits: int) -> EigenvalueList:
+        """Return the growing list of a spectrum's eigenvalues to so many digits, which all the claims share."""
         return self.remembered(("eigenvalues", source, digits), lambda: EigenvalueList(source, digits))
 
 
 def _has_infinite_norm(question: Question) -> bool:
     """Say whether a true function is given by coefficients whose squares are known to have an infinite sum."""
     target = question.target
-    if not isinstance(target, Coefficients) or not isinstance(target.given, sp.Expr) or question.subject.source.rank:
+    if not isinstance(target, Coefficients) or not isinstance(target.given, sp.Expr):
+        return False
+    if question.subject.source.rank:  # only finitely many coefficients count
         return False
     squares = asymptotics.leading(target.given**2)
     return squares is not None and has_finite_sum(squares) is False

@@ -1,4 +1,16 @@
-"""Judging a claim about the limit of large n, z or k, from the leading terms of its sides."""
+"""Judging a claim about the limit of large n, z or k, from the leading terms of its sides.
+
+Each such claim is about the ratio r = left/right:
+
+    left ~ right              r tends to 1
+    left == Theta(right)      r stays between two positive constants
+    left == Omega(right)      r stays above a positive constant
+    left == O(right)          |r| stays bounded
+    left == o(right)          r tends to 0
+
+So the law of r (see `leading_terms`) decides it. If that law is known for symbolic parameters, it covers them all at
+once, but for exceptional values. Otherwise the parameters are searched, with a law at each of their values.
+"""
 
 from __future__ import annotations
 
@@ -17,26 +29,40 @@ from theorywb.formulas.exponents import released
 from theorywb.formulas.symbols import N, Values, subexpressions
 from theorywb.theory.claims.ends import margins_of_ratio
 from theorywb.theory.claims.instances import Instances
-from theorywb.theory.claims.laws import ERRORS_APART, WIDEST_CONSTANT, LeadingTerms, deciding_formulas, has_logarithm
-from theorywb.theory.claims.parameters import SOLVER, ParameterSearch, usual_values
-from theorywb.theory.claims.ranges import problem_formulas, support_lengths
-from theorywb.theory.claims.refinement import Margins, UnsearchableError
+from theorywb.theory.claims.leading_terms import (
+    ERRORS_APART,
+    WIDEST_CONSTANT,
+    LeadingTerms,
+    as_decimal,
+    deciding_formulas,
+    is_lost_to_cancellation,
+    log_of_ratio,
+)
+from theorywb.theory.claims.margins import Margins
+from theorywb.theory.claims.parameters import SOLVER_STEPS, ParameterSearch, usual_values
 from theorywb.theory.claims.statement import Statement
-from theorywb.theory.claims.verdicts import Judgement, Refuted, Witness
+from theorywb.theory.claims.valid_ranges import problem_formulas, support_lengths
+from theorywb.theory.claims.verdicts import Judgement, Refuted, UnsearchableError, Witness
 from theorywb.theory.rates.user_formulas import Law
 
 
-class Outcome(NamedTuple):
-    """Whether the leading terms agree with a claim, or None if that is not known; and the law that decides it."""
+class LimitOutcome(NamedTuple):
+    """A LimitOutcome says whether a claim `is_true` by the leading terms, or None if they do not tell.
+
+    `law` is that of the ratio of the sides, or of its logarithm. It is None if neither was found or needed.
+    """
 
     is_true: bool | None
     law: Law | None = None
 
 
 def judge_limit(claim: Statement, instances: Instances, is_provable: bool = True) -> Judgement:
-    """Judge a claim with ~, Theta, O, o or Omega, for every value of its parameters."""
+    """Judge a claim with ~, Theta, O, o or Omega, for every value of its parameters.
+
+    It can be proved only if `is_provable`, which needs each of its sums to be known to converge.
+    """
     try:
-        return _Limit(claim, instances, is_provable).judged()
+        return _LimitJudge(claim, instances, is_provable).judge()
     except Refuted as refuted:
         return refuted.judgement
     except NoAnswerError as error:
@@ -44,161 +70,243 @@ def judge_limit(claim: Statement, instances: Instances, is_provable: bool = True
 
 
 @dataclass
-class _Limit:
+class _LimitJudge:
+    """A _LimitJudge does the work of `judge_limit`, whose arguments it holds."""
+
     claim: Statement
     instances: Instances
     is_provable: bool
-    _laws: list[Law] = field(default_factory=list)  # those that confirmed the claim, one for each set of values
+    _confirming_laws: list[Law] = field(default_factory=list)  # one for each set of values at which the claim is true
 
     @property
     def _variable(self) -> sp.Symbol:
         return self.claim.variable or N
 
-    def judged(self) -> Judgement:
-        """A law for symbolic parameters needs checking only at exceptional values. Any other claim is searched."""
+    @property
+    def _general_terms(self) -> LeadingTerms:
+        return LeadingTerms(self.instances, self._variable, {})
+
+    @cached_property
+    def _general_outcome(self) -> LimitOutcome:
+        """The outcome with the parameters left as symbols."""
+        return _outcome(self.claim, self._general_terms)
+
+    def judge(self) -> Judgement:
+        """Return the judgement, or raise Refuted."""
         usual = usual_values(self.claim, self.instances)
-        is_true, law = self._general
-        reaches = dict.fromkeys(usual, SOLVER)
-        derived = deciding_formulas(self.claim, LeadingTerms(self.instances, self._variable, {})) if usual else []
-        search = ParameterSearch(self.claim, self.instances, usual, reaches, self._examine, derived=derived)
-        is_general = False
-        if is_true and law and not self._has_untested_exceptions(usual):
-            is_general = True
-            self._laws.append(law)
+        is_true, general_law = self._general_outcome
+        search = ParameterSearch(
+            self.claim,
+            self.instances,
+            usual,
+            step_plans=dict.fromkeys(usual, SOLVER_STEPS),
+            examine=self._examine,
+            deciding_formulas=deciding_formulas(self.claim, self._general_terms) if usual else [],
+        )
+
+        is_true_in_general = False
+        if is_true and general_law and not self._has_curve_of_exceptions(usual):
+            is_true_in_general = True
+            self._confirming_laws.append(general_law)
             search.check_exceptional_values()
         else:
             search.run()
 
         if search.obstacles:
             return Judgement("undecided", search.obstacles[0])
-        if usual and not is_general:
-            count = len(self._laws)
+        if usual and not is_true_in_general:  # finitely many values prove nothing
+            count = len(self._confirming_laws)
             return Judgement("holds", f"The leading terms agree with it, at {count} sets of values of the parameters.")
-        return self._confirmed()
+        return self._confirmation()
 
-    def _confirmed(self) -> Judgement:
-        is_exact = self.claim.relation != "~" or all(map(_is_one, self._laws))
-        are_proved = all(law.is_proved and not law.is_fitted for law in self._laws)
-        if any(law.is_fitted for law in self._laws):
-            basis = "a fit to the eigenvalues"
-        else:
-            basis = "closed forms and proved laws" if are_proved else "laws that are checked against the eigenvalues"
-        error = max(law.error for law in self._laws)
-        within = f", within {error:.1g}" if error and self.claim.relation == "~" else ""
-        evidence = f"The leading terms as {self._variable} → ∞ agree with it{within}, by {basis}."
-        return Judgement("proved" if are_proved and is_exact and self.is_provable else "holds", evidence)
+    def _has_curve_of_exceptions(self, usual: Values) -> bool:
+        """Say whether a coefficient such as a − b can vanish on a whole curve, which no list of trials covers.
 
-    @cached_property
-    def _general(self) -> Outcome:
-        """The outcome with the parameters left as symbols."""
-        return _outcome(self.claim, LeadingTerms(self.instances, self._variable, {}))
-
-    def _has_untested_exceptions(self, usual: Values) -> bool:
-        """Say whether a coefficient such as a − b can vanish on a whole curve, which no list of trials covers."""
-        lengths = {side * length for length in support_lengths(self.instances) for side in (1, -1)}
-        for formula in (*self.claim.ordered, *problem_formulas(self.instances)):
+        The length b − a of the inputs' range does not count, since the problem is not valid where that vanishes.
+        """
+        harmless = set()
+        for length in support_lengths(self.instances):
+            harmless |= {length, -length}
+        for formula in (*self.claim.ordered_sides, *problem_formulas(self.instances)):
             for part in subexpressions(formula):
                 joins_parameters = part.is_Add and len(part.free_symbols) > 1 and part.free_symbols <= usual.keys()
-                if joins_parameters and not part.is_nonzero and part not in lengths:
+                if joins_parameters and not part.is_nonzero and part not in harmless:
                     return True
         return False
 
+    def _confirmation(self) -> Judgement:
+        """Return the judgement on a claim that the laws confirm for all values of its parameters."""
+        evidence = self._evidence()
+        if self.claim.relation == "~" and not all(map(_has_constant_one, self._confirming_laws)):
+            return Judgement("holds", evidence)  # the constants agree only numerically
+        if not self._are_laws_proved:
+            return Judgement("holds", evidence)  # a law is fitted, or only checked against the eigenvalues
+        if not self.is_provable:
+            return Judgement("holds", evidence)  # a sum is not known to converge
+        return Judgement("proved", evidence)
+
+    @property
+    def _are_laws_proved(self) -> bool:
+        return all(law.is_proved and not law.is_fitted for law in self._confirming_laws)
+
+    def _evidence(self) -> str:
+        """Say in a sentence on what kind of laws the claim rests, and for ~ how well its constant is known."""
+        if any(law.is_fitted for law in self._confirming_laws):
+            basis = "a fit to the eigenvalues"
+        elif self._are_laws_proved:
+            basis = "closed forms and proved laws"
+        else:
+            basis = "laws that are checked against the eigenvalues"
+        error = max(law.error for law in self._confirming_laws)
+        within = f", within {error:.1g}" if error and self.claim.relation == "~" else ""
+        return f"The leading terms as {self._variable} → ∞ agree with it{within}, by {basis}."
+
     def _examine(self, values: Values, afresh: bool) -> Margins:
-        """Judge the claim at one set of values. For an inequality of orders, the margin is the difference of powers."""
+        """Judge the claim at one set of values of its parameters, and return its margins if it is true there.
+
+        Raises Refuted if it is false, and UnsearchableError if that cannot be told. With `afresh`, the problem is
+        solved again at these values, and its general laws are not used.
+        """
         if afresh:
-            self.instances.valid_at(values)  # says so if the values are invalid, or past a limit
+            self.instances.valid_at(values)  # raises if the values are invalid, or past a limit
         terms = LeadingTerms(self.instances, self._variable, values, afresh)
-        is_true, law = _outcome(self.claim, terms) if values else self._general
-        if is_true is False and values and not afresh and self.instances.general.question.subject.sample_values:
-            return self._examine(values, afresh=True)
-        if is_true is False and law and law.is_fitted:
-            raise UnsearchableError("A rate that was fitted to the eigenvalues is against it, but cannot refute it.")
+        is_true, law = _outcome(self.claim, terms) if values else self._general_outcome
+
         if is_true is False:
-            self.instances.valid_at(values)
-            instead = LeadingTerms(self.instances, self._variable, {}).term(self.claim.left)
-            sides = terms.term(self.claim.left), terms.term(self.claim.right)
-            witness = Witness.of({self._variable: sp.oo, **values}, *sides, instead)
-            raise Refuted(Judgement("refuted", f"The leading terms as {self._variable} → ∞ contradict it.", witness))
+            if values and not afresh and self.instances.has_symbolic_spectrum:
+                return self._examine(values, afresh=True)  # the general law may be wrong at just these values
+            if law and law.is_fitted:
+                raise UnsearchableError(
+                    "A rate that was fitted to the eigenvalues is against it, but cannot refute it."
+                )
+            self.instances.valid_at(values)  # invalid values are no counterexample
+            raise Refuted(self._refutation(terms))
         if is_true is None or law is None:
             reasons = " ".join(dict.fromkeys(self.instances.general.reasons.values()))
             raise UnsearchableError(f"The leading terms are not known well enough to say. {reasons}".strip())
-        self._laws.append(law)
-        is_about_ratio = terms.law(self.claim.left / self.claim.right) is not None
-        if self.claim.relation not in ("O", "o", "Omega") or not law.leading.exponent or not is_about_ratio:
+
+        self._confirming_laws.append(law)
+        return self._margins(law, terms)
+
+    def _refutation(self, terms: LeadingTerms) -> Judgement:
+        """Return the judgement on a claim that these leading terms contradict. Its witness shows them."""
+        general_left = self._general_terms.term(self.claim.left)
+        left = terms.term(self.claim.left)
+        right = terms.term(self.claim.right)
+        witness = Witness.of({self._variable: sp.oo, **terms.values}, left, right, general_left)
+        return Judgement("refuted", f"The leading terms as {self._variable} → ∞ contradict it.", witness)
+
+    def _margins(self, law: Law, terms: LeadingTerms) -> Margins:
+        """Return how far a true claim with O, o or Omega is from failing: the difference of the powers of its sides.
+
+        The search follows that difference, to find values of the parameters at which it vanishes.
+        """
+        is_law_of_ratio = terms.law(self.claim.left / self.claim.right) is not None  # and not of its logarithm
+        if self.claim.relation not in ("O", "o", "Omega") or not law.leading.exponent or not is_law_of_ratio:
             return {}
         larger_over_smaller = law.leading if self.claim.relation == "Omega" else law.leading**sp.S.NegativeOne
         return margins_of_ratio(Law(larger_over_smaller, law.error, is_fitted=law.is_fitted))
 
 
-def _outcome(claim: Statement, terms: LeadingTerms) -> Outcome:
-    """Judge a claim by the ratio of its sides, or failing that by their logarithms."""
+def _outcome(claim: Statement, terms: LeadingTerms) -> LimitOutcome:
+    """Judge a claim by the law of the ratio of its sides, or failing that by the law of the ratio's logarithm."""
     if claim.right == 0:
-        return Outcome(False)
-    law = terms.law(claim.left / claim.right)
+        return LimitOutcome(False)  # there is no ratio, so none of the definitions is met
+    ratio = terms.law(claim.left / claim.right)
     try:
-        return Outcome(_by_ratio(claim.relation, law), law) if law else _by_logarithms(claim, terms)
-    except NoSeriesError:  # it depends on the parameters
-        return Outcome(None, law)
+        if ratio is None:
+            return _outcome_by_logarithms(claim, terms)
+        return LimitOutcome(_is_true_of_ratio(claim.relation, ratio), ratio)
+    except NoSeriesError:  # whether the ratio grows depends on the parameters
+        return LimitOutcome(None, ratio)
 
 
-def _by_ratio(relation: str, law: Law) -> bool | None:
-    """Judge a relation from the law of its left side over its right. O and o are about absolute values."""
-    direction = law.leading.direction
-    constant = released(law.leading.coefficient)
+def _is_true_of_ratio(relation: str, ratio: Law) -> bool | None:
+    """Judge a relation from the law of its left side over its right. None means that the law does not tell."""
+    direction = ratio.leading.direction
     is_upper_bound = relation in ("O", "o")
-    orders = law.leading.exponent
-    if law.is_fitted and orders and compare_orders(highest_order(orders), LOG) < 0 and relation != "O":
-        return None  # a fit does not settle a power of the logarithm
-    if constant == 0:  # the ratio is only known to be of a lower order than its scale
-        return None if direction > 0 else is_upper_bound
-    if is_upper_bound and (direction < 0 or (direction == 0 and relation == "O")):
-        return True  # this stays true if the constant is 0, since the ratio is then smaller still
+
+    scales = ratio.leading.exponent
+    if ratio.is_fitted and scales:
+        is_slower_than_any_power = compare_orders(highest_order(scales), LOG) < 0
+        if is_slower_than_any_power and relation != "O":
+            return None  # a fit does not settle a power of the logarithm
+
+    if released(ratio.leading.coefficient) == 0:  # the ratio is only known to be of a lower order than the law's
+        if direction > 0:
+            return None  # below a growing order it may do anything
+        return is_upper_bound  # it tends to 0
+
     if is_upper_bound:
-        return False if constant.is_nonzero else None
-    return _is_bounded_below(relation, law)
+        return _is_true_upper_bound(relation, ratio)
+    return _is_true_lower_bound(relation, ratio)
 
 
-def _is_bounded_below(relation: str, law: Law) -> bool | None:
-    """Judge Omega, Theta or ~. Each needs a ratio that stays above a positive constant, and the last two no more."""
-    direction = law.leading.direction
-    constant = released(law.leading.coefficient)
-    if constant.is_negative or direction < 0:
+def _is_true_upper_bound(relation: str, ratio: Law) -> bool | None:
+    """Judge O or o. They are about absolute values, so the sign of the ratio's constant does not matter."""
+    # These two stay true if a symbolic constant happens to be 0, since the ratio is then smaller still.
+    if ratio.leading.direction < 0:
+        return True
+    if ratio.leading.direction == 0 and relation == "O":
+        return True
+    # The ratio is too large, unless its constant is 0.
+    return False if released(ratio.leading.coefficient).is_nonzero else None
+
+
+def _is_true_lower_bound(relation: str, ratio: Law) -> bool | None:
+    """Judge Omega, Theta or ~. The ratio must stay above a positive constant, and but for Omega stay bounded."""
+    direction = ratio.leading.direction
+    constant = released(ratio.leading.coefficient)
+    if constant.is_negative or direction < 0:  # the sides have opposite signs, or the ratio tends to 0
         return False
-    if direction > 0 and relation != "Omega":
+    if direction > 0 and relation != "Omega":  # the ratio is unbounded, unless its constant is 0
         return False if constant.is_nonzero else None
     if relation == "~":
-        return _tends_to_one(law)
+        return _tends_to_one(ratio)
     return True if constant.is_positive else None
 
 
-def _tends_to_one(law: Law) -> bool | None:
-    if _is_one(law):
+def _tends_to_one(ratio: Law) -> bool | None:
+    """Say whether a ratio that tends to a constant tends to 1, within its error. None if that cannot be told."""
+    if _has_constant_one(ratio):
         return True
-    constant = released(law.leading.coefficient)
+    constant = released(ratio.leading.coefficient)
     if not constant.is_number:
-        return None
-    miss = abs((constant - 1).evalf(30, maxn=2000))
-    has_no_sure_digit = miss.is_Float and miss._prec < 2
-    if miss > ERRORS_APART * law.error * max(abs(constant.evalf()), 1) and not has_no_sure_digit:
+        return None  # it depends on the parameters
+
+    distance = abs(as_decimal(constant - 1))
+    allowance = ERRORS_APART * ratio.error * max(abs(constant.evalf()), 1)
+    if distance > allowance and not is_lost_to_cancellation(distance):
         return False
-    return True if law.error < WIDEST_CONSTANT else None
+    return True if ratio.error < WIDEST_CONSTANT else None
 
 
-def _is_one(law: Law) -> bool:
+def _has_constant_one(law: Law) -> bool:
+    """Say whether the constant of a law is exact, and algebra shows it to be 1."""
     constant = released(law.leading.coefficient)
     return not law.error and is_zero(with_related_logs(constant) - 1)
 
 
-def _by_logarithms(claim: Statement, terms: LeadingTerms) -> Outcome:
-    """Judge a claim about eigenvalues of which only the logarithm has a law."""
-    left, right = (-side if side.could_extract_minus_sign() else side for side in (claim.left, claim.right))
-    if not (has_logarithm(left) and has_logarithm(right)):
-        return Outcome(None)
-    law = terms.law(sp.expand_log(sp.log(left) - sp.log(right), force=True))
+def _outcome_by_logarithms(claim: Statement, terms: LeadingTerms) -> LimitOutcome:
+    """Judge a claim by log|left/right|, for eigenvalues of which only the logarithm has a law.
+
+    That decides it only if the logarithm tends to −∞ or ∞, so that the ratio tends to 0 or is unbounded.
+    """
+    left_size = _without_minus_sign(claim.left)
+    right_size = _without_minus_sign(claim.right)
+    logarithm = log_of_ratio(left_size, right_size)
+    law = None if logarithm is None else terms.law(logarithm)
     if law is None or law.leading.direction <= 0 or ERRORS_APART * law.error >= 1:
-        return Outcome(None)
+        return LimitOutcome(None)
+
     constant = law.leading.coefficient
-    if constant.is_negative:
-        return Outcome(claim.relation in ("O", "o"), law)
-    has_one_sign = (left == claim.left) == (right == claim.right)
-    return Outcome(claim.relation == "Omega" and has_one_sign, law) if constant.is_positive else Outcome(None)
+    if constant.is_negative:  # the ratio tends to 0
+        return LimitOutcome(claim.relation in ("O", "o"), law)
+    if constant.is_positive:  # the ratio tends to ∞ if the sides have the same sign, and otherwise to −∞
+        have_same_sign = (left_size == claim.left) == (right_size == claim.right)
+        return LimitOutcome(claim.relation == "Omega" and have_same_sign, law)
+    return LimitOutcome(None)
+
+
+def _without_minus_sign(side: sp.Expr) -> sp.Expr:
+    return -side if side.could_extract_minus_sign() else side

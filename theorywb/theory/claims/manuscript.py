@@ -1,4 +1,9 @@
-"""A TOML file of claims."""
+"""Reading a TOML file that holds all the claims of a manuscript.
+
+The file has a [[check]] table for each claim, whose keys are the keywords of `check`. Keys above the first table hold
+for all the tables. This module only checks that each value has a sensible type, so that a mistake is reported in the
+file's own terms. The formulas are read later, as those of any call are.
+"""
 
 from __future__ import annotations
 
@@ -9,20 +14,26 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
 
 from theorywb.base.errors import InputError, notify, suggestion
 from theorywb.base.files import declare_input, names_a_file
+from theorywb.model.arguments import CallArguments
 from theorywb.model.targets import names_in
 
-_OF_A_KERNEL = ("kernel", "density", "domain", "dim", "data", "inputs", "normalize")
+# The keys that state a problem by its kernel and inputs. The alternative is to give its `eigenvalues`.
+_KEYS_OF_A_KERNEL = ("kernel", "density", "domain", "dim", "data", "inputs", "normalize")
+
 _MOST_BYTES = 10_000_000  # room for the longest list of eigenvalues that can be given
 _MOST_DIGITS = 4000  # of a number; Python converts no integer of more than 4,300 to text
 
 
 @dataclass(frozen=True)
-class _Expected:
-    """The values that a key takes: those of some `types`, in lists up to a `depth`, or in a table."""
+class _ValueShape:
+    """A _ValueShape says which TOML values a key takes. Its `description` completes the message for any other value.
+
+    A value has one of the `types`, or is a list of those that is nested at most `depth` deep. If it `may_be_table`, it
+    can also be a table of such values, and if it `must_be_table` it can be nothing else.
+    """
 
     description: str
     types: tuple[type, ...] = (str, int, Decimal)
@@ -31,31 +42,38 @@ class _Expected:
     must_be_table: bool = False
 
     def admits(self, value: object) -> bool:
+        """Say whether a value from the file has this shape."""
         if isinstance(value, dict):
             return self.may_be_table and all(self._admits_nested(entry, self.depth) for entry in value.values())
         return not self.must_be_table and self._admits_nested(value, self.depth)
 
     def _admits_nested(self, value: object, depth: int) -> bool:
+        """Say whether a value has one of the types, or is a list of them that is nested at most `depth` deep."""
         if isinstance(value, list):
             return depth > 0 and all(self._admits_nested(entry, depth - 1) for entry in value)
-        return type(value) in self.types
+        return type(value) in self.types  # isinstance would take true and false for integers
 
 
-_FORMULA = _Expected("a formula in quotation marks, or a number")
-_TEXT = _Expected("text in quotation marks", (str,))
-_SWITCH = _Expected("true or false", (bool,))
-_WHOLE_NUMBER = _Expected("a whole number", (int, str))
-_LIST = _Expected("a formula in quotation marks, a number, or a list of those", depth=1)
-_NESTED_LIST = _Expected("a formula in quotation marks, a number, or a list of those or of their lists", depth=2)
-_EXPECTED = {
-    "name": _Expected("text in quotation marks"),
-    "claim": _Expected("a claim in quotation marks, or a list or a table of them", (str,), 1, may_be_table=True),
-    "set": _Expected('a table, as in set = { a = "2" }', depth=1, may_be_table=True, must_be_table=True),
-    "define": _Expected('a table, as in define = { a = "2" }', may_be_table=True, must_be_table=True),
-    "data": _Expected("the name of a file in quotation marks, or a list of rows", depth=2),
-    "inputs": _Expected("the names of columns, in quotation marks", (str, int), 1),
-    "variables": _Expected("names in quotation marks", (str,), 1),
-    "truth_column": _Expected("the name of a column, in quotation marks", (str, int)),
+# The shapes that several keys share.
+_FORMULA = _ValueShape("a formula in quotation marks, or a number")
+_TEXT = _ValueShape("text in quotation marks", types=(str,))
+_SWITCH = _ValueShape("true or false", types=(bool,))
+_WHOLE_NUMBER = _ValueShape("a whole number", types=(int, str))
+_LIST = _ValueShape("a formula in quotation marks, a number, or a list of those", depth=1)
+_NESTED_LIST = _ValueShape("a formula in quotation marks, a number, or a list of those or of their lists", depth=2)
+
+# The shape of each key's value. A key that is not listed takes a formula.
+_SHAPES = {
+    "name": _ValueShape("text in quotation marks"),
+    "claim": _ValueShape(
+        "a claim in quotation marks, or a list or a table of them", types=(str,), depth=1, may_be_table=True
+    ),
+    "set": _ValueShape('a table, as in set = { a = "2" }', depth=1, may_be_table=True, must_be_table=True),
+    "define": _ValueShape('a table, as in define = { a = "2" }', may_be_table=True, must_be_table=True),
+    "data": _ValueShape("the name of a file in quotation marks, or a list of rows", depth=2),
+    "inputs": _ValueShape("the names of columns, in quotation marks", types=(str, int), depth=1),
+    "variables": _ValueShape("names in quotation marks", types=(str,), depth=1),
+    "truth_column": _ValueShape("the name of a column, in quotation marks", types=(str, int)),
     **dict.fromkeys(("method", "delimiter", "decimal", "encoding"), _TEXT),
     **dict.fromkeys(("normalize", "header"), _SWITCH),
     **dict.fromkeys(("dim", "first_index", "skip_rows"), _WHOLE_NUMBER),
@@ -64,27 +82,32 @@ _EXPECTED = {
 }
 
 
-def read_manuscript(file: str | Path, keywords: Collection[str], given: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The arguments of each [[check]]. Those `given` take the place of the keys above the first table."""
+def read_manuscript(file: str | Path, keywords: Collection[str], given: Mapping[str, object]) -> list[CallArguments]:
+    """Return the arguments of `check` for each [[check]] table of a file, whose keys must be among the `keywords`.
+
+    The arguments `given` in the call override the keys above the first table, and a table's own keys override both.
+    """
     path = Path(file)
-    content = _parsed(path)
+    content = _parse_toml(path)
     tables = content.pop("check", None)
     if not isinstance(tables, list) or not tables or not all(isinstance(table, dict) for table in tables):
         raise InputError(f"{path.name} has no [[check]] table.")
-    common = _arguments(content, keywords, path) | dict(given)
+
+    common = _checked_arguments(content, keywords, path) | dict(given)
     if "claim" in common and all("claim" in table for table in tables):
         notify(f"{path.name}: the claim above the first [[check]] was skipped, since every table has its own.")
-    return [_joined(common, _arguments(table, keywords, path)) for table in tables]
+    return [_with_inherited(_checked_arguments(table, keywords, path), common) for table in tables]
 
 
-def _parsed(path: Path) -> dict[str, Any]:
+def _parse_toml(path: Path) -> dict[str, object]:
+    """Parse a file, and turn each way of failing into an InputError. Decimals stay exact, so that 0.1 is a tenth."""
     from theorywb.data.source import opened, text_of
 
     try:
         with opened(path, _MOST_BYTES) as content:
             return tomllib.loads(text_of(content), parse_float=Decimal)
     except InputError:
-        raise
+        raise  # it has its message already, and must not be taken for one of the errors below
     except UnicodeError:
         raise InputError(f"{path.name} is not in the encoding UTF-8, which TOML needs. Save it as that.") from None
     except tomllib.TOMLDecodeError as error:
@@ -95,15 +118,31 @@ def _parsed(path: Path) -> dict[str, Any]:
         raise InputError(f"{path.name} has lists or tables that are nested too deeply.") from None
 
 
+def _checked_arguments(table: Mapping[str, object], keywords: Collection[str], path: Path) -> CallArguments:
+    """Check the keys and values of one table, and return them with the keys spelled as the library's keywords."""
+    arguments: CallArguments = {}
+    for spelling, value in table.items():
+        key = spelling.replace("-", "_")
+        if key not in keywords:
+            raise InputError(f"{path.name} has the unknown key {key}. {suggestion(key, keywords)}")
+        if key in arguments:
+            raise InputError(f"{path.name} gives {key} twice in one table.")
+        _check_value(key, value, path)
+        arguments[key] = _with_file_located(key, value, path.parent)
+    return arguments
+
+
 def _check_value(key: str, value: object, path: Path) -> None:
-    expected = _EXPECTED.get(key, _FORMULA)
-    if not expected.admits(value):
-        raise InputError(f"In {path.name}, {key} is {expected.description}.")
+    """Raise InputError if a value has the wrong shape for its key, or holds a number that is too long to handle."""
+    shape = _SHAPES.get(key, _FORMULA)
+    if not shape.admits(value):
+        raise InputError(f"In {path.name}, {key} is {shape.description}.")
     if _has_too_many_digits(value):
         raise InputError(f"In {path.name}, {key} has a number with too many digits. The limit is {_MOST_DIGITS}.")
 
 
 def _has_too_many_digits(value: object) -> bool:
+    """Say whether a value, or any entry of a list or a table, is a number of more than `_MOST_DIGITS` digits."""
     if isinstance(value, dict):
         return any(map(_has_too_many_digits, value.values()))
     if isinstance(value, list):
@@ -113,30 +152,38 @@ def _has_too_many_digits(value: object) -> bool:
     return isinstance(value, int) and value.bit_length() > _MOST_DIGITS * math.log2(10)
 
 
-def _arguments(table: dict[str, Any], keywords: Collection[str], path: Path) -> dict[str, Any]:
-    """The checked keys of one table, spelled as the library's keywords. Files are looked for beside the manuscript."""
-    found: dict[str, Any] = {}
-    for spelling, value in table.items():
-        key = spelling.replace("-", "_")
-        if key not in keywords:
-            raise InputError(f"{path.name} has the unknown key {key}. {suggestion(key, keywords)}")
-        if key in found:
-            raise InputError(f"{path.name} gives {key} twice in one table.")
-        _check_value(key, value, path)
-        found[key] = value
-        if key in ("data", "eigenvalues") and isinstance(value, str):
-            beside = path.parent / value
-            if key == "data" or (names_a_file(str(beside)) and os.path.isfile(beside)):
-                found[key] = str(beside)
-                declare_input(beside)
-    return found
+def _with_file_located(key: str, value: object, folder: Path) -> object:
+    """Return the name of a data file as a path in the manuscript's folder, and any other value as it is.
+
+    Text under `eigenvalues` may also be a formula, so it counts as a file only if that file exists. A file is declared
+    as an input, so that no output of the command can replace it.
+    """
+    if key not in ("data", "eigenvalues") or not isinstance(value, str):
+        return value
+    located = folder / value
+    is_file = key == "data" or (names_a_file(str(located)) and os.path.isfile(located))
+    if not is_file:
+        return value
+    declare_input(located)
+    return str(located)
 
 
-def _joined(common: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """A table that states its problem in another way inherits none of it, and no value that it has no use for."""
-    replaced = _OF_A_KERNEL if "eigenvalues" in own else ("eigenvalues",) if "kernel" in own else ()
-    found = {key: value for key, value in common.items() if key not in replaced} | own
-    found["define"] = common.get("define", {}) | own.get("define", {})
-    used = {name for key, value in found.items() if key not in ("set", "name") for name in names_in(value)}
-    found["set"] = {name: value for name, value in common.get("set", {}).items() if name in used} | own.get("set", {})
-    return found
+def _with_inherited(table: CallArguments, common: CallArguments) -> CallArguments:
+    """Return the arguments of a table together with those that it inherits from the `common` ones above the first."""
+    # A problem is stated by a kernel or by eigenvalues. A table that uses one way inherits nothing of the other.
+    not_inherited: tuple[str, ...] = ()
+    if "eigenvalues" in table:
+        not_inherited = _KEYS_OF_A_KERNEL
+    elif "kernel" in table:
+        not_inherited = ("eigenvalues",)
+    arguments = {key: value for key, value in common.items() if key not in not_inherited} | table
+    arguments["define"] = common.get("define", {}) | table.get("define", {})
+
+    # A value for a name that no formula has would be refused, so a table inherits only the values that it uses.
+    used_names: set[str] = set()
+    for key, value in arguments.items():
+        if key not in ("set", "name"):
+            used_names |= names_in(value)
+    inherited_values = {name: value for name, value in common.get("set", {}).items() if name in used_names}
+    arguments["set"] = inherited_values | table.get("set", {})
+    return arguments

@@ -1,4 +1,17 @@
-"""Searching the range of each parameter of a claim for values at which it fails."""
+"""Searching the range of each parameter of a claim for values at which it fails.
+
+Each value of a parameter may need a new spectrum and a whole scan of the variable, so a grid over all the parameters
+would cost too much. The search starts instead from their *usual* values, which are unremarkable ones such as 1.3, and
+goes on in four stages:
+
+1. It tries the *exceptional* values, at which a result that was derived for general values can be wrong.
+2. It tries the special points of the claim's formulas, such as steps and narrow peaks.
+3. It sweeps each parameter in turn: out towards both ends of its range, and into each minimum of the margins.
+4. It changes several parameters together, and sweeps again through the worst combination.
+
+A counterexample ends the search at once. A part of a range that cannot be searched is only noted, as an *obstacle*,
+since a counterexample elsewhere would say more. A search that ends with an obstacle leaves the claim undecided.
+"""
 
 from __future__ import annotations
 
@@ -13,274 +26,393 @@ import sympy as sp
 
 from theorywb.base.errors import InputError, MissingError, NoAnswerError
 from theorywb.base.estimate import working_precision
-from theorywb.formulas.symbols import INDEX, N, Values, Z
+from theorywb.formulas.symbols import Values
 from theorywb.spectra.core import refiner
 from theorywb.spectra.core.source import Source
-from theorywb.theory.claims.axis import Axis, Oscillations, special_points, vanishing_points
 from theorywb.theory.claims.comparison import TRACE
 from theorywb.theory.claims.instances import Instances, InvalidValuesError
-from theorywb.theory.claims.ranges import is_exponent, problem_formulas, stated_formulas, valid_range
-from theorywb.theory.claims.refinement import Margins, Outlook, Refinement, UnsearchableError, short_text
-from theorywb.theory.claims.statement import Statement
+from theorywb.theory.claims.margin_grid import MarginGrid, MarginTrend
+from theorywb.theory.claims.margins import AT_FIRST, AT_MINIMUM, Margins
+from theorywb.theory.claims.search_range import SearchRange, point_text
+from theorywb.theory.claims.special_points import Oscillations, special_points, zeros_of_sums
+from theorywb.theory.claims.statement import VARIABLES, Statement
+from theorywb.theory.claims.valid_ranges import is_exponent, problem_formulas, stated_formulas, valid_range
+from theorywb.theory.claims.verdicts import UnsearchableError
 from theorywb.theory.question import USUAL_VALUE
 
+# The distances below are in the logarithmic coordinate of a `SearchRange`. All of these numbers are tuned: a finer or
+# longer search misses fewer failures, and each further value can take seconds.
 _DECADE = math.log(10)
-_RESOLUTION = 0.8 * _DECADE  # wider gaps are halved, so a parameter takes about two values in a decade
-_BEYOND = 0.4  # the distance, in the logarithm, by which the outermost special values are passed
-_NARROWEST = 1e-5  # the relative width at which the range of a parameter is refined no further
-_BUDGET = 300  # the values that refinement may add for one parameter
-_MOST_SPECIAL = 60  # a claim with more special values of one parameter is not searched
+_RESOLUTION = 0.8 * _DECADE  # wider intervals are bisected, so a parameter takes about two values in a decade
+_OSCILLATING_RESOLUTION = 0.2  # for a parameter inside a sine of the problem, since the spectrum oscillates in it
+_NARROWEST = 1e-5  # the width at which the range of a parameter is bisected no further
+_STEP_TOLERANCE = _DECADE / 9  # by which a step may miss its aim, so as to land on a short decimal
+_BEYOND_SPECIAL = 0.4  # the distance by which the outermost special points are passed
+_BUDGET = 300  # the values that bisection may add in one sweep
+_MOST_SPECIAL = 60  # a claim with more special points in one parameter is undecided, unless it is refuted
 _MOST_COMBINATIONS = 27  # of values of several parameters that are changed together
-# A parameter inside a sine of the kernel or the density takes these finer steps, since the spectrum oscillates in it.
-_OSCILLATING_RESOLUTION = 0.2
+
 # A parameter is not taken further once the largest eigenvalue holds less than this share of the trace. The spectrum
-# then has very many modes of one size, and each solution takes several seconds.
+# then has very many modes of one size, and each solution takes several seconds. A few digits are enough to tell.
 _LEAST_SHARE_OF_TRACE = 0.015
+_ROUGH_DIGITS = 3
 
 
 @dataclass(frozen=True)
-class Reach:
-    """How far a parameter is taken from its usual value, in decades.
+class StepPlan:
+    """A StepPlan lists the distances, in decades, by which a parameter is moved towards an end of its range.
 
-    The claim must be decided at the first two `steps`. The `further` steps are taken only if the margin may vanish.
+    The claim must be decided at the `required` steps. The `optional` ones follow for as long as it can be. The
+    `further` ones are taken only while a margin may still vanish.
     """
 
-    steps: tuple[float, ...]
+    required: tuple[float, ...]
+    optional: tuple[float, ...]
     further: tuple[float, ...]
 
 
-# The reach depends on what each value costs. A length scale of 0.003 already takes the solver several seconds.
-FREE = Reach((1, 2, 3, 4, 6), (9, 12, 20, 30))
-CLOSED_FORM = Reach((0.5, 1, 1.5, 2), (3, 4, 6, 9))
-SOLVER = Reach((0.5, 1, 1.5), (2, 3, 4, 6))
+# The plan depends on what each value costs: no new spectrum, a new closed form, or a new numerical solution. A length
+# scale of 0.003 already takes the solver several seconds.
+CHEAP_STEPS = StepPlan(required=(1, 2), optional=(3, 4, 6), further=(9, 12, 20, 30))
+CLOSED_FORM_STEPS = StepPlan(required=(0.5, 1), optional=(1.5, 2), further=(3, 4, 6, 9))
+SOLVER_STEPS = StepPlan(required=(0.5, 1), optional=(1.5,), further=(2, 3, 4, 6))
 # An exponent stops near 1,000, which is the limit of the formula language.
-_EXPONENT = Reach((0.5, 1, 1.5), (2, 2.5, 3))
-_INEXACT_END = Reach((0.5, 1, 1.5), (2,))
+_EXPONENT_STEPS = StepPlan(required=(0.5, 1), optional=(1.5,), further=(2, 2.5, 3))
+# There is no point in coming very near an end that is itself known only to a few digits.
+_INEXACT_END_STEPS = StepPlan(required=(0.5, 1), optional=(1.5,), further=(2,))
 
 
 def usual_values(claim: Statement, instances: Instances) -> dict[sp.Symbol, sp.Expr]:
     """Give an unremarkable value to each parameter on which a claim depends, openly or through the spectrum."""
     question = instances.general.question
-    symbols = claim.symbols - {N, Z, INDEX}
+    parameters = claim.symbols - set(VARIABLES)
     if claim.ingredients:
-        symbols |= question.subject.sample_values.keys()
-    if claim.has_quantities:
-        symbols |= question.sample_values.keys()
-    return {symbol: question.sample_values.get(symbol, USUAL_VALUE) for symbol in sorted(symbols, key=str)}
+        parameters |= question.subject.sample_values.keys()
+    if claim.has_quantities:  # these also depend on the noise variance, the ridge and the true function
+        parameters |= question.sample_values.keys()
+    return {symbol: question.sample_values.get(symbol, USUAL_VALUE) for symbol in sorted(parameters, key=str)}
+
+
+@dataclass
+class _Approach:
+    """An _Approach is the walk of one parameter towards an `end` of the range of a `grid`.
+
+    It starts from the values in `base`, and `points` are those that it has reached, in order.
+    """
+
+    grid: MarginGrid
+    end: sp.Expr
+    base: Values
+    points: list[sp.Expr] = field(default_factory=list)
+
+    @property
+    def symbol(self) -> sp.Symbol:
+        return self.grid.search_range.symbol
+
+    def values_at(self, point: sp.Expr) -> Values:
+        return {**self.base, self.symbol: point}
+
+    def point_after(self, decades: float) -> sp.Expr:
+        """Return a point that is so many decades nearer to the end than the start is."""
+        search_range = self.grid.search_range
+        start = self.base[self.symbol]
+        direction = -1 if self.end == search_range.low else 1
+        coordinate = search_range.coordinate(start) if start in search_range else 0.0
+        is_bounded = search_range.low.is_finite and search_range.high.is_finite
+        if is_bounded and direction * coordinate < 0:
+            coordinate = 0.0  # the start is near the other end, so count from the middle
+        return search_range.point_near(coordinate + direction * decades * _DECADE, _STEP_TOLERANCE)
+
+    def trends(self, settled: set[str]) -> list[MarginTrend]:
+        """Extrapolate each margin of the last point towards the end, but for those whose names are `settled`."""
+        if not self.points:
+            return []
+        names = self.grid.margins[self.points[-1]].keys() - settled
+        return [self.grid.trend(name, self.points) for name in names]
 
 
 @dataclass
 class ParameterSearch:
-    """Moves each parameter in turn over its range, and then several together.
+    """A ParameterSearch tries a `claim` at many values of its parameters, starting from the `usual` ones.
 
-    `examine(values, afresh)` judges the claim at one set of values, and returns its margins. It raises Refuted or
-    UnsearchableError as a scan does. `by_leading_terms(values, symbol, end)` names the margins that are known to stay
-    positive as a parameter tends to an end. `reaches` has the parameters to move; `axes` the ranges of any that are
-    variables, such as n in a claim about both k and n; and `derived` any formulas whose zeros are exceptional values.
+    - `step_plans` has a plan for each parameter that is to be moved.
+    - `examine(values, afresh)` judges the claim at one set of values, and returns its margins. It raises Refuted at a
+      counterexample, and NoAnswerError if it cannot tell. With `afresh` it must solve the problem again at the values.
+    - `settled_margins(values, symbol, end)` names the margins that leading terms show to stay positive as a parameter
+      tends to an end, so that they need no extrapolation. It raises Refuted if they show the opposite.
+    - `variable_ranges` has the range of any variable that is searched as a parameter, as n is in a claim about k and n.
+    - `deciding_formulas` are further formulas in the parameters at whose zeros the claim can change its truth.
+
+    After a search, `obstacles` has the reason why each part of the ranges that stays open could not be searched.
     """
 
     claim: Statement
     instances: Instances
     usual: Values
-    reaches: Mapping[sp.Symbol, Reach]
+    step_plans: Mapping[sp.Symbol, StepPlan]
     examine: Callable[[Values, bool], Margins]
-    by_leading_terms: Callable[[Values, sp.Symbol, sp.Expr], set[str]] = lambda *_: set()
-    axes: Mapping[sp.Symbol, Axis] = field(default_factory=dict)
-    derived: Sequence[sp.Expr] = ()
+    settled_margins: Callable[[Values, sp.Symbol, sp.Expr], set[str]] = lambda *_: set()
+    variable_ranges: Mapping[sp.Symbol, SearchRange] = field(default_factory=dict)
+    deciding_formulas: Sequence[sp.Expr] = ()
     obstacles: list[str] = field(default_factory=list)
-    _margins: dict[tuple[sp.Expr, ...], Margins | None] = field(default_factory=dict)
-    _landmarks: dict[sp.Symbol, list[sp.Expr]] = field(default_factory=dict)
+    # The margins at each set of values, which are in the order of `usual`. None is as in `_margins_at`.
+    _results: dict[tuple[sp.Expr, ...], Margins | None] = field(default_factory=dict)
+    # For each parameter, the values that are worth combining with those of the others.
+    _values_to_combine: dict[sp.Symbol, list[sp.Expr]] = field(default_factory=dict)
 
     def run(self) -> None:
-        """Search, and leave in `obstacles` the reasons why any part of the ranges stays open."""
-        if self._at(self.usual, is_needed=True) is None and not self.obstacles:
+        """Go through all four stages of the search. Raises Refuted at a counterexample."""
+        if self._margins_at(self.usual, is_required=True) is None and not self.obstacles:
             self.obstacles.append("The problem is not valid at the first values of its parameters that were tried.")
         self.check_exceptional_values()
-        for symbol in self.reaches:
-            self._at_special_points(symbol, self.usual)
-        for symbol in self.reaches:
-            self._along(symbol, self.usual)
-        if len(self.reaches) > 1:
-            self._together()
+        for symbol in self.step_plans:
+            self._check_special_points(symbol)
+        for symbol in self.step_plans:
+            self._sweep(symbol, self.usual)
+        if len(self.step_plans) > 1:
+            self._try_combinations()
+            self._sweep_through_worst_values()
 
-    def axis(self, symbol: sp.Symbol, others: Values) -> Axis:
-        return self.axes.get(symbol) or valid_range(symbol, others, self.instances)
+    def range_of(self, symbol: sp.Symbol, others: Values) -> SearchRange:
+        """Return the range over which a symbol is searched, while the other parameters have these values."""
+        if symbol in self.variable_ranges:
+            return self.variable_ranges[symbol]
+        return valid_range(symbol, others, self.instances)
 
-    def exceptional_values(self) -> Iterator[Values]:
-        """Yield the values at which a general result can fail: the ends of a valid range, and zeros of coefficients."""
-        formulas = [*problem_formulas(self.instances), *self.derived]
-        for symbol in self.usual:
-            if symbol not in self.axes:
-                axis = self.axis(symbol, self.usual)
-                points = {*axis.closed_ends, *vanishing_points(formulas, axis, self.usual)}
-                if sp.S.Zero in axis:
-                    points.add(sp.S.Zero)
-                yield from ({**self.usual, symbol: point} for point in sp.ordered(points))
+    # One set of values
 
-    def check_exceptional_values(self) -> None:
-        for values in self.exceptional_values():
-            self._at(values, is_needed=True, afresh=True)
+    def _margins_at(self, values: Values, is_required: bool, afresh: bool = False) -> Margins | None:
+        """Return the margins at one set of values, or None if the problem is invalid or the claim cannot be judged.
 
-    def _at(self, values: Values, is_needed: bool, afresh: bool = False) -> Margins | None:
-        """The margins at one set of values; None if the problem is invalid there, or the claim cannot be judged."""
+        The latter is an obstacle if a decision there `is_required`. If it is not, nothing is remembered, since a later
+        stage may require the same values.
+        """
         key = tuple(values[symbol] for symbol in self.usual)
-        if key in self._margins:
-            return self._margins[key]
+        if key in self._results:
+            return self._results[key]
         try:
-            self._margins[key] = self.examine(values, afresh)
+            self._results[key] = self.examine(values, afresh)
         except InvalidValuesError:
-            self._margins[key] = None
+            self._results[key] = None  # the claim says nothing about these values
         except MissingError:
-            raise
+            raise  # the claim lacks an ingredient, and other values will not supply it
         except (NoAnswerError, InputError) as error:
             if isinstance(error, InputError) and values == self.usual:
-                raise
-            if is_needed and self._is_valid(values):
-                unnamed = [symbol for symbol in values if f"{symbol} = " not in str(error)]
-                where = ", ".join(f"{symbol} = {short_text(values[symbol])}" for symbol in unnamed)
-                self.obstacles.append(f"With {where}: {error}" if where else str(error))
-                self._margins[key] = None
-        return self._margins.get(key)
+                raise  # these values are harmless, so the fault is in what the user wrote
+            if is_required and self.instances.is_valid_at(values):
+                self.obstacles.append(_with_values_named(str(error), values))
+                self._results[key] = None
+        return self._results.get(key)
 
-    def _is_valid(self, values: Values) -> bool:
-        with suppress(NoAnswerError):
-            return self.instances.at(values) is not None
-        return True
+    # Stages 1 and 2: single values
+
+    def exceptional_values(self) -> Iterator[Values]:
+        """Yield the usual values with one parameter changed to a value at which a general result can fail.
+
+        These are the valid ends of its range, the zeros of coefficients such as 1 − c, and 0 itself.
+        """
+        formulas = [*problem_formulas(self.instances), *self.deciding_formulas]
+        for symbol in self.usual:
+            if symbol in self.variable_ranges:
+                continue
+            search_range = self.range_of(symbol, self.usual)
+            points = {*search_range.closed_ends, *zeros_of_sums(formulas, search_range, self.usual)}
+            if sp.S.Zero in search_range:
+                points.add(sp.S.Zero)
+            for point in sp.ordered(points):
+                yield {**self.usual, symbol: point}
+
+    def check_exceptional_values(self) -> None:
+        """Judge the claim at each exceptional value, on the problem solved again there."""
+        for values in self.exceptional_values():
+            self._margins_at(values, is_required=True, afresh=True)
 
     def _special_points(self, symbol: sp.Symbol, base: Values) -> list[sp.Expr]:
-        axis = self.axis(symbol, base)
-        if axis.listed:
-            return [*axis.listed]
-        places = special_points([*self.claim.ordered, *self.derived], axis, base)
-        if not places or axis.is_whole:
-            return places
+        """List the values of a symbol that must be tried: those that the user listed, or the claim's special points."""
+        search_range = self.range_of(symbol, base)
+        if search_range.listed:
+            return list(search_range.listed)
+        points = special_points([*self.claim.ordered_sides, *self.deciding_formulas], search_range, base)
+        if not points or search_range.is_whole:
+            return points
         # The claim can change its truth at the outermost of them, so it is also tried a little beyond.
-        below = axis.place_near(axis.coordinate(places[0]) - _BEYOND, _BEYOND / 4)
-        above = axis.place_near(axis.coordinate(places[-1]) + _BEYOND, _BEYOND / 4)
-        return [below, *places, above]
+        tolerance = _BEYOND_SPECIAL / 4
+        below = search_range.point_near(search_range.coordinate(points[0]) - _BEYOND_SPECIAL, tolerance)
+        above = search_range.point_near(search_range.coordinate(points[-1]) + _BEYOND_SPECIAL, tolerance)
+        return [below, *points, above]
 
-    def _at_special_points(self, symbol: sp.Symbol, base: Values) -> None:
-        places = self._special_points(symbol, base)
-        if len(places) > _MOST_SPECIAL:
+    def _check_special_points(self, symbol: sp.Symbol) -> None:
+        """Judge the claim at the special points of one parameter, which are likelier to fail than those of a sweep."""
+        points = self._special_points(symbol, self.usual)
+        if len(points) > _MOST_SPECIAL:
             self.obstacles.append(f"It has too many steps and peaks in {symbol} to search them all.")
-        for place in places[:_MOST_SPECIAL]:
-            self._at({**base, symbol: place}, is_needed=True)
+        for point in points[:_MOST_SPECIAL]:
+            self._margins_at({**self.usual, symbol: point}, is_required=True)
 
-    def _along(self, symbol: sp.Symbol, base: Values) -> None:
-        """Search one parameter's range, with the others at their values in `base`."""
-        axis = self.axis(symbol, base)
+    # Stage 3: the range of one parameter
+
+    def _sweep(self, symbol: sp.Symbol, base: Values) -> None:
+        """Search the whole range of one parameter, with the others at their values in `base`."""
+        search_range = self.range_of(symbol, base)
         special = self._special_points(symbol, base)[:_MOST_SPECIAL]
-        self._landmarks.setdefault(symbol, [*special])
-        if axis.listed:
-            return
-        oscillations = Oscillations.of(self.claim.gap, symbol, base)
-        needed_places: set[sp.Expr] | None = set(special)
+        self._values_to_combine.setdefault(symbol, list(special))
+        if search_range.listed:
+            return  # the listed values were its special points, and there are no others
 
-        def examine(place: sp.Expr) -> Margins | None:
-            return self._at({**base, symbol: place}, needed_places is None or place in needed_places)
-
-        def needs_look(first: sp.Expr, second: sp.Expr) -> bool:
-            has_margins = bool(refinement.margins[first] or refinement.margins[second])
-            return (has_margins and refinement.is_wide(first, second)) or not oscillations.are_resolved(first, second)
-
-        formulas = stated_formulas(self.instances)
-        oscillates = any(Oscillations.of(formula, symbol, base).operations for formula in formulas)
-        resolution = _OSCILLATING_RESOLUTION if oscillates and not self.claim.is_asymptotic else _RESOLUTION
-        refinement = Refinement(axis, examine, needs_look, resolution, _NARROWEST, _BUDGET)
-        for end in (axis.low, axis.high):
-            self._towards(end, refinement, base)
-        for place in special:
-            refinement.add(place)
+        grid = self._new_grid(search_range, base)
+        for end in (search_range.low, search_range.high):
+            self._approach_end(_Approach(grid, end, base))
+        for point in special:
+            grid.add(point)
         if not self.obstacles:
-            needed_places = None
             try:
-                refinement.refine(self.claim.is_strict)
+                grid.refine(self.claim.is_strict)
             except UnsearchableError as error:
                 self.obstacles.append(str(error))
 
-    def _towards(self, end: sp.Expr, refinement: Refinement, base: Values) -> None:
-        """Step towards one end of a range, and go on for as long as a margin is heading for failure."""
-        axis, symbol = refinement.axis, refinement.axis.symbol
-        if axis.is_whole and end.is_finite:
-            self._at({**base, symbol: end}, is_needed=True)
-            refinement.add(end)
+    def _new_grid(self, search_range: SearchRange, base: Values) -> MarginGrid:
+        """Return an empty grid over the range of one parameter, with the others at their values in `base`."""
+        symbol = search_range.symbol
+        oscillations = Oscillations.in_formula(self.claim.difference, symbol, base)
+
+        def examine(point: sp.Expr) -> Margins | None:
+            return self._margins_at({**base, symbol: point}, is_required=True)
+
+        def may_hide_failure(lower: sp.Expr, upper: sp.Expr) -> bool:
+            """Say whether an interval is wide and has margins to follow, or the claim may oscillate in it."""
+            has_margins = grid.margins[lower] or grid.margins[upper]
+            if has_margins and grid.is_wide(lower, upper):
+                return True
+            return not oscillations.are_resolved(lower, upper)
+
+        spectrum_oscillates = any(
+            Oscillations.in_formula(formula, symbol, base).operations for formula in stated_formulas(self.instances)
+        )
+        resolution = _OSCILLATING_RESOLUTION if spectrum_oscillates and not self.claim.is_asymptotic else _RESOLUTION
+        grid = MarginGrid(search_range, examine, may_hide_failure, resolution, _NARROWEST, _BUDGET)
+        return grid
+
+    def _approach_end(self, approach: _Approach) -> None:
+        """Step towards one end of a range, and note an obstacle if a margin still heads below 0 at the last step."""
+        search_range = approach.grid.search_range
+        symbol = approach.symbol
+        end = approach.end
+        if search_range.is_whole and end.is_finite:  # this end can simply be evaluated
+            approach.grid.add(end)
             return
-        reach = self._reach(axis, end)
-        march = [base[symbol]] if base[symbol] in axis and refinement.add(base[symbol]) else []
 
-        def step(decades: float) -> bool:
-            place = _place_towards(end, axis, base[symbol], decades)
-            if self._at({**base, symbol: place}, is_needed=decades in reach.steps[:2]) is None:
-                return False
-            refinement.add(place)
-            march.append(place)
-            return True
+        plan = self._step_plan(search_range, end)
+        has_taken_all = self._take_first_steps(approach, plan)
+        if approach.base == self.usual:
+            self._values_to_combine[symbol] += approach.points[2:3]  # a moderately large or small value
 
-        can_go_on = all(map(step, reach.steps))
-        if base == self.usual:
-            self._landmarks[symbol] += march[2:3]  # a moderately large or small value, to combine with others
-        settled = set() if end in axis.inexact_ends else self.by_leading_terms(base, symbol, end)
-        for decades in reach.further if can_go_on else ():
-            if self.obstacles or all(outlook.is_safe for outlook in self._outlooks(refinement, march, settled)):
-                break
-            if not self._is_affordable({**base, symbol: march[-1]}, reach) or not step(decades):
-                break
-        if any(outlook.is_failing for outlook in self._outlooks(refinement, march, settled)):
+        settled: set[str] = set()
+        if end not in search_range.inexact_ends:  # a limit can be taken only at an exact end
+            settled = self.settled_margins(approach.base, symbol, end)
+        if has_taken_all:
+            self._take_further_steps(approach, plan, settled)
+
+        if any(trend.is_failing for trend in approach.trends(settled)):
             self.obstacles.append(
-                f"Its margin still falls at {symbol} = {short_text(march[-1])}, the farthest value that was "
-                f"tried, and may reach 0 as {symbol} → {short_text(end)}."
+                f"Its margin still falls at {symbol} = {point_text(approach.points[-1])}, the farthest value that was "
+                f"tried, and may reach 0 as {symbol} → {point_text(end)}."
             )
 
-    def _reach(self, axis: Axis, end: sp.Expr) -> Reach:
-        """An exponent is kept from 0 and ∞, where powers grow too large, but goes near any other exact end."""
-        if end in axis.inexact_ends:
-            return _INEXACT_END
-        if not is_exponent(axis.symbol, [*self.claim.ordered, *problem_formulas(self.instances)]):
-            return self.reaches[axis.symbol]
-        return _EXPONENT if end.is_infinite or end == 0 else SOLVER
+    def _step_plan(self, search_range: SearchRange, end: sp.Expr) -> StepPlan:
+        """Choose how far to go towards an end of a parameter's range."""
+        if end in search_range.inexact_ends:
+            return _INEXACT_END_STEPS
+        if not is_exponent(search_range.symbol, [*self.claim.ordered_sides, *problem_formulas(self.instances)]):
+            return self.step_plans[search_range.symbol]
+        # An exponent is kept from 0 and ∞, where powers grow too large, but goes near any other exact end.
+        return _EXPONENT_STEPS if end.is_infinite or end == 0 else SOLVER_STEPS
 
-    def _is_affordable(self, values: Values, reach: Reach) -> bool:
-        """Say whether the spectrum at these values is simple enough to solve at more extreme ones."""
-        if reach is FREE or self.claim.is_asymptotic or self.claim.ingredients == [TRACE]:
-            return True
-        with working_precision(None), suppress(NoAnswerError):
-            curve = self.instances.valid_at(values).question.curve(3)
-            largest = refiner.eigenvalues(curve.source, 1, 3).value[0]
-            if curve.source.problem is None or _has_elementary_logdet(curve.source):  # no modes need to be added up
-                return True
-            return bool(largest > _LEAST_SHARE_OF_TRACE * curve.sums.logdet(mp.mpf(0), 1).value)
-        return False
+    def _take_first_steps(self, approach: _Approach, plan: StepPlan) -> bool:
+        """Take the required and the optional steps of a plan until one fails, and say whether none did."""
+        start = approach.base[approach.symbol]
+        if start in approach.grid.search_range and approach.grid.add(start):
+            approach.points.append(start)
+        for decades in (*plan.required, *plan.optional):
+            if not self._take_step(approach, decades, is_required=decades in plan.required):
+                return False
+        return True
 
-    @staticmethod
-    def _outlooks(refinement: Refinement, march: list[sp.Expr], settled: set[str]) -> list[Outlook]:
-        names = refinement.margins[march[-1]].keys() - settled if march else set()
-        return [refinement.outlook(name, march) for name in names]
-
-    def _together(self) -> None:
-        """Change several parameters at once, and then search again through the values with the lowest minimum."""
-        choices = [[*dict.fromkeys([*self._landmarks[symbol], self.usual[symbol]])] for symbol in self.reaches]
-        combinations = list(islice(product(*choices), _MOST_COMBINATIONS**2))
-        for combination in combinations[:: math.ceil(len(combinations) / _MOST_COMBINATIONS)]:
-            self._at({**self.usual, **dict(zip(self.reaches, combination, strict=True))}, is_needed=False)
-
-        for name in ("dip", "first"):
-            clear = {key: margins[name] for key, margins in self._margins.items() if margins and name in margins}
-            clear = {key: margin for key, margin in clear.items() if not margin.is_tie}
-            if clear and not self.obstacles:
-                base = dict(zip(self.usual, min(clear, key=clear.__getitem__), strict=True))
-                for symbol in self.reaches:
-                    self._along(symbol, base)
+    def _take_further_steps(self, approach: _Approach, plan: StepPlan, settled: set[str]) -> None:
+        """Go on towards an end for as long as a margin that is not `settled` may vanish, and the cost allows it."""
+        for decades in plan.further:
+            if self.obstacles or all(trend.is_safe for trend in approach.trends(settled)):
+                return
+            if plan is not CHEAP_STEPS and not self._is_affordable(approach.values_at(approach.points[-1])):
+                return
+            if not self._take_step(approach, decades, is_required=False):
                 return
 
+    def _take_step(self, approach: _Approach, decades: float, is_required: bool) -> bool:
+        """Add the point that lies so many decades towards the end, and say whether the claim could be judged there."""
+        point = approach.point_after(decades)
+        if self._margins_at(approach.values_at(point), is_required) is None:
+            return False
+        approach.grid.add(point)
+        approach.points.append(point)
+        return True
 
-def _place_towards(end: sp.Expr, axis: Axis, start: sp.Expr, decades: float) -> sp.Expr:
-    """Find a value so many decades nearer to an end of the axis than the start is."""
-    direction = -1 if end == axis.low else 1
-    coordinate = axis.coordinate(start) if start in axis else 0.0
-    if axis.low.is_finite and axis.high.is_finite:  # count from the middle at least, so that a far end is reached too
-        coordinate = direction * max(direction * coordinate, 0.0)
-    return axis.place_near(coordinate + direction * decades * _DECADE, _DECADE / 9)
+    def _is_affordable(self, values: Values) -> bool:
+        """Say whether the spectrum at these values is simple enough to solve at more extreme ones."""
+        if self.claim.is_asymptotic or self.claim.ingredients == [TRACE]:  # neither is found by adding up modes
+            return True
+        with working_precision(None), suppress(NoAnswerError):
+            curve = self.instances.valid_at(values).question.curve(_ROUGH_DIGITS)
+            largest = refiner.eigenvalues(curve.source, 1, _ROUGH_DIGITS).value[0]
+            if curve.source.problem is None or _has_elementary_logdet(curve.source):  # no modes need to be added up
+                return True
+            trace = curve.sums.logdet(mp.mpf(0), 1).value
+            return bool(largest > _LEAST_SHARE_OF_TRACE * trace)
+        return False
+
+    # Stage 4: several parameters together
+
+    def _try_combinations(self) -> None:
+        """Judge the claim at some combinations of the special, the moderately extreme and the usual values."""
+        choices = []
+        for symbol in self.step_plans:
+            choices.append(list(dict.fromkeys([*self._values_to_combine[symbol], self.usual[symbol]])))
+        # There can be very many combinations, so only the first are listed, and those are thinned out evenly.
+        combinations = list(islice(product(*choices), _MOST_COMBINATIONS**2))
+        stride = math.ceil(len(combinations) / _MOST_COMBINATIONS)
+        for combination in combinations[::stride]:
+            changed = dict(zip(self.step_plans, combination, strict=True))
+            self._margins_at({**self.usual, **changed}, is_required=False)
+
+    def _sweep_through_worst_values(self) -> None:
+        """Sweep each parameter again from the values at which the claim came closest to failing."""
+        if self.obstacles:
+            return
+        worst = self._values_of_lowest_margin(AT_MINIMUM) or self._values_of_lowest_margin(AT_FIRST)
+        if worst is not None:
+            for symbol in self.step_plans:
+                self._sweep(symbol, worst)
+
+    def _values_of_lowest_margin(self, name: str) -> Values | None:
+        """Return the values at which the margin of this name was lowest, ties apart. None if there are none."""
+        clear_margins = {}
+        for key, margins in self._results.items():
+            if margins and name in margins and not margins[name].is_tie:
+                clear_margins[key] = margins[name]
+        if not clear_margins:
+            return None
+        lowest = min(clear_margins, key=lambda key: clear_margins[key])
+        return dict(zip(self.usual, lowest, strict=True))
+
+
+def _with_values_named(message: str, values: Values) -> str:
+    """Put before a message the values that it does not mention itself, as in "With l = 0.01: …"."""
+    unmentioned = [symbol for symbol in values if f"{symbol} = " not in message]
+    if not unmentioned:
+        return message
+    where = ", ".join(f"{symbol} = {point_text(values[symbol])}" for symbol in unmentioned)
+    return f"With {where}: {message}"
 
 
 def _has_elementary_logdet(source: Source) -> bool:
+    """Say whether D has a closed form without an infinite sum, whose cost does not grow with the number of modes."""
     return source.logdet_formula is not None and not source.logdet_formula.has(sp.Sum)

@@ -1,8 +1,13 @@
-"""Proofs of an identity or an inequality over its whole range, by algebra or by interval arithmetic."""
+"""Proofs of an identity or an inequality over its whole range.
+
+Three methods are tried, from the cheapest: algebra that makes the sides equal, the signs of the factors of their
+difference, and interval arithmetic. The last handles one variable only, so the parameters must first be scaled away.
+"""
 
 from __future__ import annotations
 
 from itertools import product
+from typing import NamedTuple
 
 import sympy as sp
 
@@ -10,65 +15,105 @@ from theorywb.algebra.exact import factor
 from theorywb.base.estimate import Estimate, working_precision
 from theorywb.formulas.exponents import released
 from theorywb.formulas.symbols import INDEX, N, Z
-from theorywb.theory.claims.axis import Axis
 from theorywb.theory.claims.comparison import Comparer
-from theorywb.theory.claims.enclosures import Prover
 from theorywb.theory.claims.identities import has_equal_sides
+from theorywb.theory.claims.interval_proofs import IntervalProver
+from theorywb.theory.claims.search_range import SearchRange
 
-_DIGITS = 20  # of the sums over the spectrum in a proof by interval arithmetic
-_MOST_RESCALED = 3  # parameters for which all combinations of powers are tried
+# The digits of the sums over the spectrum in a proof by interval arithmetic. It is tuned, and affects only which proofs
+# are found: a claim that is tighter than this goes to the search.
+_DIGITS = 20
+
+# The most parameters that are scaled away. Each has three possible powers, so three make 27 trials.
+_MOST_RESCALED = 3
 
 
-def proof(comparer: Comparer, axis: Axis | None) -> str | None:
-    """Try to prove a claim for every value of its parameters, and of its variable on the axis. Returns the method."""
-    claim = comparer.claim
-    first = comparer.instances.first
-    if not claim.is_strict and has_equal_sides(claim, first):
+def find_proof(comparer: Comparer, variable_range: SearchRange | None) -> str | None:
+    """Try to prove a claim for all values of its parameters, and of its variable in a range (None if it has none).
+
+    Returns the start of a sentence that names the method, or None if no proof was found.
+    """
+    claim = comparer.in_closed_form
+    first_index = comparer.instances.first_index
+    if not claim.is_strict and has_equal_sides(claim, first_index):
         return "Algebra makes the two sides equal"
-    if claim.relation == "==":
-        return None
-    factored = released(factor(claim.gap.xreplace({INDEX: INDEX + first})))
-    if factored.is_positive if claim.is_strict else factored.is_nonnegative:
+    if claim.is_identity:
+        return None  # the other methods show only a sign
+
+    # SymPy knows of k only that it is at least 0, so the shift tells it where k starts.
+    factored = released(factor(claim.difference.xreplace({INDEX: INDEX + first_index})))
+    has_right_sign = factored.is_positive if claim.is_strict else factored.is_nonnegative
+    if has_right_sign:
         return "The signs of the factors of the difference prove it"
-    if _is_enclosed(comparer, axis or Axis(N, sp.S.One, listed=(sp.S.One,))):
+
+    if variable_range is None:  # the claim is the same at every n, so one n will do
+        variable_range = SearchRange(N, sp.S.One, listed=(sp.S.One,))
+    if _is_proved_by_intervals(comparer, variable_range):
         return "Interval arithmetic on the whole range proves it"
     return None
 
 
-def _is_enclosed(comparer: Comparer, axis: Axis) -> bool:
+def _is_proved_by_intervals(comparer: Comparer, variable_range: SearchRange) -> bool:
+    """Say whether interval arithmetic proves an inequality, once its parameters have been scaled away."""
+    claim = comparer.in_closed_form
+    variable = variable_range.symbol
     question = comparer.instances.general.question
-    hidden_parameters = question.sample_values if comparer.claim.has_quantities else question.subject.sample_values
-    if comparer.parts and hidden_parameters:
+    hidden_parameters = question.sample_values if claim.has_quantities else question.subject.sample_values
+    if comparer.ingredients and hidden_parameters:
         return False  # the ingredients depend on a parameter, but can be evaluated at only one value of it
 
-    def value(part: sp.Expr, place: sp.Expr) -> Estimate:
-        with working_precision(_DIGITS):
-            return comparer.value_of(part, {axis.symbol: place}, _DIGITS)
-
-    simplified = without_parameters(comparer.claim.gap, axis.symbol)
-    if simplified is None:
+    scaled = without_parameters(claim.difference, variable)
+    if scaled is None:
         return False
-    gap, rescaling = simplified
-    shortest = min(gap, sp.expand_mul(gap), key=sp.count_ops)
-    prover = Prover(shortest, axis.symbol, comparer.claim.is_strict, value)
-    return prover.proves(Axis(axis.symbol, sp.S.Zero) if rescaling else axis)
+    if scaled.rescaling_parameters:  # n/s takes every positive value, whatever the range of n is
+        variable_range = SearchRange(variable, sp.S.Zero)
+
+    def evaluate(ingredient: sp.Expr, point: sp.Expr) -> Estimate:
+        with working_precision(_DIGITS):
+            return comparer.evaluate_ingredient(ingredient, {variable: point}, _DIGITS)
+
+    # Interval arithmetic overestimates with each operation, so the shorter form is the more likely to succeed.
+    shortest = min(scaled.formula, sp.expand_mul(scaled.formula), key=sp.count_ops)
+    return IntervalProver(shortest, variable, claim.is_strict, evaluate).proves(variable_range)
 
 
-def without_parameters(gap: sp.Expr, variable: sp.Symbol) -> tuple[sp.Expr, list[sp.Symbol]] | None:
-    """Remove the parameters of a formula, if each is only a factor or rescales the variable, as s does in n/s.
+class ParameterFree(NamedTuple):
+    """A ParameterFree is a `formula` in one variable that takes the same signs as another one with parameters.
 
-    Returns a formula in the variable alone that has the same sign, and the parameters that rescale the variable.
+    The `rescaling_parameters` are those that were absorbed into the variable. The rest were only factors.
     """
-    parameters = sorted(gap.free_symbols - {variable}, key=str)
+
+    formula: sp.Expr
+    rescaling_parameters: list[sp.Symbol]
+
+
+def without_parameters(formula: sp.Expr, variable: sp.Symbol) -> ParameterFree | None:
+    """Remove the parameters of a formula, if each is only a factor or rescales the variable. Otherwise return None.
+
+    For example, T·(√(n/s) − log(1 + n/s)) becomes √n − log(1 + n) when n·s is put for n and the factor T is dropped.
+    Each parameter is tried with the powers 0, 1 and −1 in that substitution.
+    """
+    parameters = sorted(formula.free_symbols - {variable}, key=str)
     if not parameters:
-        return gap, []
-    if len(parameters) > _MOST_RESCALED or not all(
-        symbol.is_positive and symbol not in (N, Z) for symbol in parameters
-    ):
+        return ParameterFree(formula, [])
+    are_scales = all(symbol.is_positive and symbol not in (N, Z) for symbol in parameters)
+    if len(parameters) > _MOST_RESCALED or not are_scales:
         return None
-    for powers in product((0,) if variable == INDEX else (0, 1, -1), repeat=len(parameters)):
-        scaled = gap.xreplace({variable: variable * sp.Mul(*map(sp.Pow, parameters, powers))})
-        size, rest = sp.factor_terms(scaled).as_independent(variable, as_Add=False)
-        if (size.is_positive or size.is_negative) and rest.free_symbols <= {variable}:
-            return rest * sp.sign(size), [symbol for symbol, power in zip(parameters, powers, strict=True) if power]
+
+    allowed_powers = (0,) if variable == INDEX else (0, 1, -1)  # an index must stay a whole number
+    for powers in product(allowed_powers, repeat=len(parameters)):
+        scale = sp.Mul(*map(sp.Pow, parameters, powers))
+        rest = _without_constant_factor(formula.xreplace({variable: variable * scale}), variable)
+        if rest is not None:
+            rescaling = [symbol for symbol, power in zip(parameters, powers, strict=True) if power]
+            return ParameterFree(rest, rescaling)
+    return None
+
+
+def _without_constant_factor(formula: sp.Expr, variable: sp.Symbol) -> sp.Expr | None:
+    """Divide a formula by the size of its constant factor. None if that has no known sign, or leaves a parameter."""
+    constant, rest = sp.factor_terms(formula).as_independent(variable, as_Add=False)
+    has_known_sign = constant.is_positive or constant.is_negative
+    if has_known_sign and rest.free_symbols <= {variable}:
+        return rest * sp.sign(constant)
     return None

@@ -1,352 +1,495 @@
-"""Searching the whole range of one variable for a counterexample, with the parameters at fixed values."""
+"""Searching the whole range of one variable for a counterexample, with the parameters at fixed values.
+
+A scan has four stages:
+
+1. It lays a coarse grid, outwards from the start of the range and as far as the spectrum can be evaluated. It adds the
+   special points of the claim's formulas, such as steps and narrow peaks.
+2. It judges each end of the range that cannot be reached, by the leading terms or by extrapolating the margin.
+3. It bisects each interval of the grid in which a failure could still hide.
+4. It makes sure that sides which overlap within their errors do not conceal a failure.
+
+A counterexample ends the scan at once. A part of the range that cannot be searched is only noted, as an *obstacle*,
+since a counterexample elsewhere would say more. The margin is the logarithm of the ratio of the sides (see `margins`).
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
+from typing import NamedTuple
 
 import sympy as sp
 
 from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import working_precision
-from theorywb.formulas.symbols import INDEX, N, Values, Z
-from theorywb.theory.claims.axis import Axis, special_points
-from theorywb.theory.claims.comparison import EQUAL_SIDES, SHARP_TIE, Comparer, Comparison, PoleError, WideErrorsError
-from theorywb.theory.claims.eigenvalue_list import FIRST_BLOCK
-from theorywb.theory.claims.ends import End
-from theorywb.theory.claims.evidence import Evidence, Ground
-from theorywb.theory.claims.gaps import Gaps
-from theorywb.theory.claims.refinement import Margin, Margins, Refinement, UnsearchableError, short_text
+from theorywb.formulas.symbols import INDEX, N, Values
+from theorywb.theory.claims.between_points import BetweenPoints
+from theorywb.theory.claims.comparison import EQUAL_SIDES, Comparer, PointComparison, PoleError, WideErrorsError
+from theorywb.theory.claims.eigenvalue_list import FIRST_BLOCK, EigenvalueList
+from theorywb.theory.claims.ends import ClaimAtEnd
+from theorywb.theory.claims.margin_grid import MarginGrid
+from theorywb.theory.claims.margins import AT_FIRST, AT_LAST, AT_MINIMUM, SHARP_TIE, Margins, name_at_listed
+from theorywb.theory.claims.search_range import SearchRange, point_text
+from theorywb.theory.claims.search_record import ReasonAtEnd, SearchRecord
+from theorywb.theory.claims.special_points import special_points
+from theorywb.theory.claims.statement import VARIABLES
+from theorywb.theory.claims.verdicts import UnsearchableError
 from theorywb.theory.language import Eigenvalue, Total
 from theorywb.theory.quantities.catalogue import QUANTITIES
 
-# The first points, as multiples of the start of the range. The claim must be decided at each of them.
-_NEAR = (1, 2, 3, 5, 10, 30, 100)
-# The powers of ten that follow. The search ends at the first one that the spectrum cannot reach. The second list is for
-# closed forms, and the third is tried only to find a witness where the leading terms are against the claim.
+# The grids and budgets below are tuned: more points miss fewer failures, and take longer.
+
+# The first points, at which the claim must be decided. They are multiples of the start of the range; or for listed
+# eigenvalues, offsets from the first index; and for a real variable also some points towards 0.
+_FIRST_MULTIPLES = (1, 2, 3, 5, 10, 30, 100)
+_FIRST_INDEX_OFFSETS = (0, 1, 2, 4)
+_FIRST_POINTS_BELOW_ONE = (sp.Rational(1, 10), sp.Rational(1, 100))
+
+# The powers of ten that follow. The grid ends at the first one that the spectrum cannot reach.
 _DECADES = (3, 4, 6, 8, 10, 12)
-_FAR_DECADES = (16, 20, 30, 60)
-_WITNESS_DECADES = (13, 16, 20, 30, 60, 120, 250)
-_QUICK_DECADES = 8  # the last of them at the further values of a parameter, unless the claim is a formula
-# A gap that monotonicity does not cover is cut to this width in the logarithm of the variable: four points in a decade.
-# The logarithm of D or of D′ has a curvature of at most 1/4 on that scale, so it strays from a straight line by 1%.
+_FAR_DECADES = (16, 20, 30, 60)  # these follow where a closed form makes them cheap
+_LAST_QUICK_DECADE = 8  # a scan that is not thorough stops here, unless the claim is a formula
+
+# These powers of ten are tried only where a failure is suspected beyond the grid: the first list if they are cheap.
+_CHEAP_WITNESS_DECADES = (13, 16, 20, 30, 60, 120, 250)
+_WITNESS_DECADES = (16, 20, 30)
+_LARGEST_WITNESS_DECADE = 300  # a failure that the laws predict is evaluated up to here, near the largest double
+
+# An interval that monotonicity does not cover is cut to this width in the logarithm of the variable: four points in a
+# decade. The logarithm of D or of D′ has a curvature of at most 1/4 on that scale, so it strays from a straight line
+# by 1%.
 _RESOLUTION = 0.58
-_NARROWEST = 1e-7  # the relative width at which a real variable is refined no further
-# The points that refinement may add: where each is a formula or a listed eigenvalue, where it needs D, and where it
-# needs a sum of the user's own.
+_NARROWEST = 1e-7  # the relative width at which a real variable is bisected no further
+
+# The points that bisection may add: where each is a formula or a listed eigenvalue, where it needs D, and where it
+# needs a direct sum over the eigenvalues.
 _BUDGET_OF_QUICK_POINTS = 7000
-_BUDGET_OF_SUMS = 1500
-_BUDGET_OF_OWN_SUMS = 250
+_BUDGET_OF_LOGDETS = 1500
+_BUDGET_OF_DIRECT_SUMS = 250
+
 _EVERY_INDEX = 400  # a formula for the eigenvalues is tested at every k up to here, and beyond as one in n is
 _LISTED = 800  # eigenvalues without a formula are listed this far, or further if the margin still falls
 _TINY_SUM = 1e-100  # a sum that has fallen this far, as a geometric one does, takes minutes at the next power of ten
-_LARGEST_WITNESS = 300  # the largest power of ten at which a failure that the laws predict is evaluated
+_TIES_RESOLVED = 3  # where further digits are costly, only so many first points and the special points get them
+_LASTING_TIE = 10  # sides that tie while the variable grows by this factor are staying together, and not crossing
+
+_MARGIN = "margin"  # the name of the only margin on the grid of a scan
+
+
+class _Outward(NamedTuple):
+    """An _Outward lists the `points` of the coarse grid that lead towards one end of the range, in that order.
+
+    `stopped_by` is the reason why the next point could not be evaluated, or None if none failed.
+    """
+
+    points: list[sp.Expr]
+    stopped_by: UnsearchableError | None = None
 
 
 @dataclass
 class Scan:
-    """A search along one `axis`, with any other variables at the values in `fixed`.
+    """A Scan searches one `search_range` for a failure of the claim that a `comparer` holds.
 
-    A scan that is not `is_thorough` takes a coarser and shorter grid, since it is one of many over a parameter.
+    Any other variables have the values in `fixed`. What is tried is noted in the `record`. A scan that is not
+    `is_thorough` takes a coarser and shorter grid, since it is one of many in the search over a parameter.
     """
 
     comparer: Comparer
-    axis: Axis
+    search_range: SearchRange
     fixed: Values
-    evidence: Evidence
+    record: SearchRecord
     is_thorough: bool = True
-    _comparisons: dict[sp.Expr, Comparison] = field(default_factory=dict)
+    _comparisons: dict[sp.Expr, PointComparison] = field(default_factory=dict)
     _obstacles: list[UnsearchableError] = field(default_factory=list)
 
     def run(self) -> Margins:
-        """Search the axis, and return the margins at its ends and at its lowest minimum.
+        """Search the range, and return the margins at its ends and at its lowest minimum, or at each listed point.
 
-        Raises Refuted at a counterexample. Raises UnsearchableError if a part of the axis stays open, but only after
-        the rest has been searched, since a counterexample there says more.
+        Raises Refuted at a counterexample, and otherwise the first obstacle if there was one.
         """
-        margins = self._of_list() if self.axis.listed else self._of_range()
+        margins = self._scan_list() if self.search_range.listed else self._scan_range()
         if self._obstacles:
             raise self._obstacles[0]
         return margins
 
-    def _of_list(self) -> Margins:
-        for place in self.axis.listed:
-            self._examine(place)
+    def _scan_list(self) -> Margins:
+        """Judge the claim at each value that the user listed, and return the margin at each."""
+        for point in self.search_range.listed:
+            self._examine(point)
         self._check_ties(sorted(self._comparisons), is_endless=False)
-        return {f"at {place}": comparison.margin for place, comparison in self._comparisons.items()}
+        return {name_at_listed(point): comparison.margin for point, comparison in self._comparisons.items()}
 
-    def _of_range(self) -> Margins:
-        self.axis = without_pole(self.comparer, self.axis, self.fixed)
-        upwards, stop = self._march_upwards()
-        downwards = [] if self.axis.is_whole else self._march_downwards()
-        for place in self._special_points:
-            self._refinement.add(place)
+    def _scan_range(self) -> Margins:
+        """Go through the four stages of a scan, and return the margins that sum it up."""
+        self.search_range = self.comparer.without_initial_pole(self.search_range, self.fixed)
+        is_endless = self.search_range.high.is_infinite
 
-        margins: dict[str, Margin] = {}
-        if self.axis.high.is_infinite and upwards:
-            margins |= self._judge_end(sp.oo, upwards, stop)
-        if downwards:
-            self._judge_end(self.axis.low, downwards, None)
+        upwards = self._step_through_eigenvalues() if self._lists_eigenvalues else self._step_upwards()
+        downwards = _Outward([]) if self.search_range.is_whole else self._step_towards_zero()
+        for point in self._special_points:
+            self._grid.add(point)
+
+        in_the_limit: Margins = {}
+        if is_endless and upwards.points:
+            in_the_limit = self._judge_end(sp.oo, upwards)
+        if downwards.points:
+            self._judge_end(self.search_range.low, downwards)
         if self._obstacles:
-            return margins
-        self._refinement.refine(self.comparer.stated.is_strict)
+            return in_the_limit
 
-        places = self._refinement.places
-        self._check_ties(places, is_endless=self.axis.high.is_infinite)
-        for name, end in (("first", self.axis.low), ("last", self.axis.high)):
+        self._grid.refine(self.comparer.stated.is_strict)
+        self._check_ties(self._grid.points, is_endless)
+        return {} if self._is_identity else {**in_the_limit, **self._margins_on_grid()}
+
+    def _margins_on_grid(self) -> Margins:
+        """Return the margins at those ends of the range that were evaluated, and at the lowest minimum inside it."""
+        margins = {}
+        for name, end in ((AT_FIRST, self.search_range.low), (AT_LAST, self.search_range.high)):
             if end in self._comparisons:
                 margins[name] = self._comparisons[end].margin
-        if dip := self._refinement.lowest_dip("margin"):
-            margins["dip"] = dip
-        return {} if self._is_identity else margins
+        lowest = self._grid.lowest_minimum(_MARGIN)
+        if lowest is not None:
+            margins[AT_MINIMUM] = lowest
+        return margins
+
+    def _note_obstacle(self, reason: str) -> None:
+        self._obstacles.append(UnsearchableError(reason))
+
+    # What kind of claim it is, and what its points cost
+
+    @property
+    def _symbol(self) -> sp.Symbol:
+        return self.search_range.symbol
 
     @property
     def _is_identity(self) -> bool:
-        return self.comparer.stated.relation == "=="
-
-    @cached_property
-    def _others(self) -> Values:
-        point = {**self.comparer.values, **self.fixed}
-        return {symbol: value for symbol, value in point.items() if symbol != self.axis.symbol}
-
-    @cached_property
-    def _refinement(self) -> Refinement:
-        resolution = _RESOLUTION if self.is_thorough else 2 * _RESOLUTION
-        budget = _BUDGET_OF_OWN_SUMS if self._has_own_sum else _BUDGET_OF_SUMS
-        if self.comparer.is_formula or self._lists_eigenvalues:
-            budget = _BUDGET_OF_QUICK_POINTS
-        return Refinement(self.axis, self._examine, self._needs_look, resolution, _NARROWEST, budget)
-
-    def _compare(self, place: sp.Expr) -> Comparison:
-        if place not in self._comparisons:
-            point = {**self.fixed, self.axis.symbol: place}
-            is_deep = self.is_thorough or self.comparer.afresh
-            if self._is_identity or self.comparer.is_formula or self._has_own_sum:  # further digits are costly here
-                is_deep = len(self._comparisons) < 3 or place in self._special_points
-            self._comparisons[place] = self.comparer.compare(point, is_deep)
-            self.evidence.points.append({**self.comparer.values, **point})
-        return self._comparisons[place]
-
-    def _examine(self, place: sp.Expr) -> Margins | None:
-        """Compare the sides at a place at which the claim must be decided."""
-        try:
-            margin = self._compare(place).margin
-        except UnsearchableError as obstacle:
-            self._obstacles.append(obstacle)
-            return None
-        return {} if self._is_identity else {"margin": margin}
-
-    @cached_property
-    def _special_points(self) -> list[sp.Expr]:
-        formulas = [*self.comparer.reduced.ordered]
-        if self.axis.symbol == INDEX:  # a formula for the eigenvalues can have features of its own
-            formulas += self.comparer.claim.ordered
-        return special_points(formulas, self.axis, self._others)
-
-    # The first grid
-
-    def _march_upwards(self) -> tuple[list[sp.Expr], UnsearchableError | None]:
-        """Step towards the upper end. Returns the places that were reached, and why the next one was not."""
-        if self._lists_eigenvalues:
-            return self._march_through_eigenvalues(), None
-        start = max(self.axis.low, sp.S.One)
-        near = [start * multiple for multiple in _NEAR]
-        if self.axis.is_whole:
-            near.insert(0, self.axis.low)
-        decades = [*_DECADES, *(_FAR_DECADES if self._is_quick_far_out else ())]
-        if not self.is_thorough and not self.comparer.is_formula:
-            decades = [decade for decade in decades if decade <= _QUICK_DECADES]
-        far = [sp.Integer(10) ** decade for decade in decades if 10**decade > 2 * near[-1]]
-        if self.axis.high.is_finite:
-            near, far = [*near, *far, self.axis.high], []
-        reached = [place for place in dict.fromkeys(near) if place in self.axis and self._refinement.add(place)]
-        further, stop = self._march(far)
-        return reached + further, stop
-
-    @property
-    def _has_own_sum(self) -> bool:
-        """Whether the claim needs a sum that does not follow from D. It takes seconds at a very large n."""
-        costly = [name for name, quantity in QUANTITIES.items() if quantity.needs_direct_sum]
-        return any(isinstance(part, Total) or part.func.__name__ in costly for part in self.comparer.parts)
-
-    @property
-    def _is_quick_far_out(self) -> bool:
-        return self.comparer.is_exact and not self._has_own_sum
-
-    def _march_downwards(self) -> list[sp.Expr]:
-        near = [place for place in (sp.Rational(1, 10), sp.Rational(1, 100)) if self._refinement.add(place)]
-        return near + self._march([sp.Rational(1, 10**decade) for decade in _DECADES])[0]
-
-    def _march(self, places: list[sp.Expr]) -> tuple[list[sp.Expr], UnsearchableError | None]:
-        for j, place in enumerate(places):
-            try:
-                comparison = self._compare(place)
-            except UnsearchableError as stop:
-                if isinstance(stop, PoleError) and not self.comparer.stated.ingredients:
-                    self._obstacles.append(stop)
-                return places[:j], stop
-            self._refinement.add(place)
-            if self._has_own_sum and any(0 < abs(part.value) < _TINY_SUM for part in comparison.parts.values()):
-                return places[: j + 1], None
-        return places, None
+        return self.comparer.stated.is_identity
 
     @property
     def _lists_eigenvalues(self) -> bool:
-        return self.axis.symbol == INDEX and any(isinstance(part, Eigenvalue) for part in self.comparer.parts)
+        """Whether the scan is over k, and the eigenvalues have no formula and must be computed as a list."""
+        return self._symbol == INDEX and any(isinstance(part, Eigenvalue) for part in self.comparer.ingredients)
 
     @property
-    def _usual_length_of_list(self) -> int:
-        """An identity needs more digits than an inequality, and the solver has them only for the first eigenvalues."""
-        is_rough_identity = self._is_identity and not self.comparer.is_exact
-        return _LISTED if self.is_thorough and not is_rough_identity else 2 * FIRST_BLOCK
+    def _has_direct_sum(self) -> bool:
+        """Whether the claim needs a sum that does not follow from D. It takes seconds at a very large n."""
+        costly = [name for name, quantity in QUANTITIES.items() if quantity.needs_direct_sum]
+        return any(isinstance(part, Total) or part.func.__name__ in costly for part in self.comparer.ingredients)
 
-    def _march_through_eigenvalues(self) -> list[sp.Expr]:
-        """Go to the last eigenvalue of each block that is resolved. Refinement then covers every k in between."""
-        comparer, first = self.comparer, self.comparer.instances.first
-        source = comparer.instance.question.subject.source
-        eigenvalues = comparer.instances.eigenvalues(source, comparer.digits[0])
-        near = [self.axis.low + step for step in (0, 1, 2, 4)]
-        reached = [place for place in near if place in self.axis and self._refinement.add(place)]
-        if self.axis.high.is_finite:
-            self._refinement.add(self.axis.high)
-            return reached
-        count = FIRST_BLOCK // 4
-        while not self._obstacles:
-            last = sp.Integer(first + min(count, len(eigenvalues)) - 1)
-            if last <= reached[-1] or not self._march([last])[0]:
-                break
-            reached.append(last)
-            self._refinement.refine(is_strict=False)  # a failure among these saves the cost of the next block
-            if count >= len(eigenvalues):
-                is_long_enough = count >= self._usual_length_of_list
-                may_go_on = self.is_thorough or count < _EVERY_INDEX
-                is_falling = may_go_on and self._refinement.outlook("margin", reached).is_failing
-                if not is_falling and (is_long_enough or not eigenvalues.is_cheap_to_extend):
-                    break
-                with working_precision(comparer.digits[0]), suppress(NoAnswerError):
-                    eigenvalues.extend()
-            count = FIRST_BLOCK if FIRST_BLOCK // 4 < count < FIRST_BLOCK else 2 * count
-        return reached
-
-    # The gaps between its points
-
-    def _needs_look(self, first: sp.Expr, second: sp.Expr) -> bool:
-        """Say whether a failure could hide between two neighbouring points."""
-        if self._obstacles or (self.axis.is_whole and second - first < 2):
-            return False
-        every_index = self.comparer.instances.first + (_EVERY_INDEX if self.is_thorough else FIRST_BLOCK)
-        tests_each = self.axis.symbol == INDEX and (self._lists_eigenvalues or first < every_index)
-        if self._is_identity:
-            return tests_each and (self.is_thorough or first < every_index)
-        are_ties = all(self._comparisons[place].margin.is_tie for place in (first, second))
-        is_coarse = self._refinement.is_wide(first, second) and not are_ties
-        is_open = tests_each or is_coarse or self._gaps.has_feature(first, second)
-        return is_open and not self._gaps.is_covered(first, second)
+    @property
+    def _is_cheap_far_out(self) -> bool:
+        return self.comparer.is_exact and not self._has_direct_sum
 
     @cached_property
-    def _gaps(self) -> Gaps:
-        return Gaps(self.comparer, self.axis.symbol, self._others, self._comparisons)
+    def _others(self) -> Values:
+        """The values of all the symbols but the one that is scanned."""
+        values = {**self.comparer.values, **self.fixed}
+        return {symbol: value for symbol, value in values.items() if symbol != self._symbol}
 
-    def _check_ties(self, places: list[sp.Expr], is_endless: bool) -> None:
-        """Accept sides that overlap coarsely only where they stay together, as they do if the margin tends to 0.
+    @cached_property
+    def _special_points(self) -> list[sp.Expr]:
+        """The points at and around the steps, kinks and peaks of the claim's formulas."""
+        formulas = list(self.comparer.in_logdet.ordered_sides)
+        if self._symbol == INDEX:  # a formula for the eigenvalues can have features of its own
+            formulas += self.comparer.in_closed_form.ordered_sides
+        return special_points(formulas, self.search_range, self._others)
 
-        A strict inequality also needs some place at which its sides are seen to differ.
+    @cached_property
+    def _grid(self) -> MarginGrid:
+        """The grid of this scan, whose budget depends on what a point costs."""
+        if self.comparer.is_formula or self._lists_eigenvalues:
+            budget = _BUDGET_OF_QUICK_POINTS
+        elif self._has_direct_sum:
+            budget = _BUDGET_OF_DIRECT_SUMS
+        else:
+            budget = _BUDGET_OF_LOGDETS
+        resolution = _RESOLUTION if self.is_thorough else 2 * _RESOLUTION
+        return MarginGrid(self.search_range, self._examine, self._may_hide_failure, resolution, _NARROWEST, budget)
+
+    # One point
+
+    def _compare(self, point: sp.Expr) -> PointComparison:
+        """Compare the sides at a point, once only, and note it in the record. Raises as `Comparer.compare` does."""
+        if point not in self._comparisons:
+            variables = {**self.fixed, self._symbol: point}
+            self._comparisons[point] = self.comparer.compare(variables, self._resolves_ties_at(point))
+            self.record.tried.append({**self.comparer.values, **variables})
+        return self._comparisons[point]
+
+    def _resolves_ties_at(self, point: sp.Expr) -> bool:
+        """Say whether sides that agree closely at this point are worth evaluating again to more digits."""
+        # An identity ties at every point, a formula would get a thousand more digits, and a direct sum is slow.
+        if self._is_identity or self.comparer.is_formula or self._has_direct_sum:
+            return len(self._comparisons) < _TIES_RESOLVED or point in self._special_points
+        return self.is_thorough or self.comparer.afresh
+
+    def _examine(self, point: sp.Expr) -> Margins | None:
+        """Return the margin at a point at which the claim must be decided, or note an obstacle and return None."""
+        try:
+            margin = self._compare(point).margin
+        except UnsearchableError as obstacle:
+            self._obstacles.append(obstacle)
+            return None
+        return {} if self._is_identity else {_MARGIN: margin}
+
+    # Stage 1: the coarse grid
+
+    def _add_required(self, points: Iterable[sp.Expr]) -> list[sp.Expr]:
+        """Add those points that are in the range to the grid, and return the ones that were no obstacle."""
+        added = []
+        for point in points:
+            if point in self.search_range and self._grid.add(point):
+                added.append(point)
+        return added
+
+    def _add_while_possible(self, points: list[sp.Expr]) -> _Outward:
+        """Add ever more extreme points to the grid, up to the first that cannot be evaluated.
+
+        That is usually no obstacle: the spectrum has reached its limits, and the leading terms judge the rest.
         """
-        if self._is_identity:
-            return
-        for is_tie, group in groupby(places, key=lambda place: self._comparisons[place].margin.is_tie):
-            run = list(group)
-            if not is_tie:
-                continue
-            if self.comparer.stated.is_strict and len(run) == len(places):
-                self._obstacles.append(WideErrorsError(EQUAL_SIDES))
-            coarse = [place for place in run if self._comparisons[place].margin.error > SHARP_TIE]
-            stays_together = run[-1] >= 10 * max(run[0], 1) or (is_endless and run[-1] == places[-1])
-            if coarse and not stays_together:
-                where = f"{self.axis.symbol} = {short_text(coarse[0])}"
-                self._obstacles.append(WideErrorsError(f"The errors are too wide to say, at {where}."))
+        for j, point in enumerate(points):
+            try:
+                comparison = self._compare(point)
+            except UnsearchableError as error:
+                if isinstance(error, PoleError) and not self.comparer.stated.ingredients:
+                    self._obstacles.append(error)  # the user's own formula has no value there
+                return _Outward(points[:j], error)
+            self._grid.add(point)
+            values = comparison.ingredient_values.values()
+            if self._has_direct_sum and any(0 < abs(estimate.value) < _TINY_SUM for estimate in values):
+                return _Outward(points[: j + 1])
+        return _Outward(points)
 
-    # The ends that cannot be reached
+    def _step_upwards(self) -> _Outward:
+        """Lay the coarse grid from the start of the range towards its upper end."""
+        start = max(self.search_range.low, sp.S.One)
+        near = [start * multiple for multiple in _FIRST_MULTIPLES]
+        if self.search_range.is_whole:
+            near.insert(0, self.search_range.low)  # k may start at 0
+        far = [sp.Integer(10) ** decade for decade in self._decades() if 10**decade > 2 * near[-1]]
 
-    def _judge_end(self, end: sp.Expr, march: list[sp.Expr], stop: UnsearchableError | None) -> Margins:
-        """Judge the claim from the last place of a march to the end of the range. Returns the margin in the limit."""
-        symbol = self.axis.symbol
-        limit = End(self.comparer, symbol, end, self.fixed)
-        heading = f"{symbol} → {short_text(end)}"
-        if limit.contradicts:
-            self._march_further(march[-1], end, _WITNESS_DECADES if self._is_quick_far_out else _FAR_DECADES[:3])
-            limit.refute()
-            self._give_up(
-                f"A rate that was fitted to the eigenvalues is against it as {heading}, but cannot refute it."
+        if self.search_range.high.is_finite:  # no leading term can stand in for any part of a finite range
+            return _Outward(self._add_required(dict.fromkeys([*near, *far, self.search_range.high])))
+        reached = self._add_required(dict.fromkeys(near))
+        further = self._add_while_possible(far)
+        return _Outward(reached + further.points, further.stopped_by)
+
+    def _decades(self) -> list[int]:
+        """List the powers of ten on the coarse grid, which goes the further the cheaper its points are."""
+        decades = list(_DECADES)
+        if self._is_cheap_far_out:
+            decades += _FAR_DECADES
+        if self.is_thorough or self.comparer.is_formula:
+            return decades
+        return [decade for decade in decades if decade <= _LAST_QUICK_DECADE]
+
+    def _step_towards_zero(self) -> _Outward:
+        """Lay the coarse grid of a real variable from 1 towards 0."""
+        reached = self._add_required(_FIRST_POINTS_BELOW_ONE)
+        further = self._add_while_possible([sp.Rational(1, 10**decade) for decade in _DECADES])
+        return _Outward(reached + further.points)
+
+    def _step_through_eigenvalues(self) -> _Outward:
+        """Test ever longer lists of eigenvalues, so that a failure at a small k saves the cost of the long ones.
+
+        Each round adds the last k of the list to the grid, and bisection then covers every k before it.
+        """
+        instances = self.comparer.instances
+        digits = self.comparer.digits[0]
+        eigenvalues = instances.eigenvalues(self.comparer.instance.question.subject.source, digits)
+        reached = self._add_required(self.search_range.low + offset for offset in _FIRST_INDEX_OFFSETS)
+        if self.search_range.high.is_finite:
+            self._grid.add(self.search_range.high)
+            return _Outward(reached)
+
+        count = FIRST_BLOCK // 4
+        while not self._obstacles:
+            last = sp.Integer(instances.first_index + min(count, len(eigenvalues)) - 1)
+            if last <= reached[-1] or not self._add_while_possible([last]).points:
+                break  # the list has stopped growing, or its last eigenvalue is too rough to compare
+            reached.append(last)
+            self._grid.refine(is_strict=False)
+
+            if count >= len(eigenvalues):
+                if not self._needs_longer_list(eigenvalues, count, reached):
+                    break
+                with working_precision(digits), suppress(NoAnswerError):
+                    eigenvalues.extend()
+            count = _next_count(count)
+        return _Outward(reached)
+
+    def _needs_longer_list(self, eigenvalues: EigenvalueList, count: int, reached: list[sp.Expr]) -> bool:
+        """Say whether to compute more eigenvalues, once a round that asked for `count` has used up the list."""
+        may_follow_margin = self.is_thorough or count < _EVERY_INDEX
+        if may_follow_margin and self._is_heading_for_failure(reached):
+            return True  # a counterexample may lie just ahead, which is worth any cost
+
+        # An identity needs more digits than an inequality, and the solver has them only for the first eigenvalues.
+        is_rough_identity = self._is_identity and not self.comparer.is_exact
+        usual_length = _LISTED if self.is_thorough and not is_rough_identity else 2 * FIRST_BLOCK
+        return count < usual_length and eigenvalues.is_cheap_to_extend
+
+    # Stage 2: the ends that cannot be reached
+
+    def _is_heading_for_failure(self, outward: list[sp.Expr]) -> bool:
+        return self._grid.trend(_MARGIN, outward).is_failing
+
+    def _judge_end(self, end: sp.Expr, outward: _Outward) -> Margins:
+        """Judge the claim from the last point of the grid to an end of the range. Return its margin in the limit."""
+        limit = ClaimAtEnd(self.comparer, self._symbol, end, self.fixed)
+        if limit.is_contradicted:
+            # A failing point is a better witness than two leading terms, and it also refutes where a fit cannot.
+            decades = _CHEAP_WITNESS_DECADES if self._is_cheap_far_out else _WITNESS_DECADES
+            self._seek_witness(outward.points[-1], end, decades)
+            limit.refute_if_contradicted()
+            self._note_obstacle(
+                f"A rate that was fitted to the eigenvalues is against it as {self._symbol} → {point_text(end)}, "
+                "but cannot refute it."
             )
         if self._is_identity or self._obstacles:
             return {}
 
-        self.evidence.add_end(symbol, end, self._ground(limit, march, stop))
+        self.record.add_end(self._symbol, end, self._accept_end(limit, outward))
         if end != sp.oo or self._obstacles:
             return {}
-        self._look_beyond(limit, march)
+        self._check_way_to_infinity(limit, outward.points)
         return limit.margins
 
-    def _ground(self, limit: End, march: list[sp.Expr], stop: UnsearchableError | None) -> Ground:
-        """Say why an inequality stays true beyond a march, given that the leading terms are not against it."""
-        symbol = self.axis.symbol
-        is_falling = self._refinement.outlook("margin", march).is_failing
-        if limit.tendency is None and limit.end == sp.oo and symbol in (N, Z, INDEX):
+    def _accept_end(self, limit: ClaimAtEnd, outward: _Outward) -> ReasonAtEnd:
+        """Say why an inequality stays true beyond the grid, given that the leading terms are not against it.
+
+        If that reason is not good enough, an obstacle is noted too.
+        """
+        last = outward.points[-1]
+        if limit.outcome is None or limit.outcome.is_tie_of_logarithms:
+            self._check_extrapolation(limit, outward.points)
+            return ReasonAtEnd.EXTRAPOLATION
+
+        if limit.outcome.sign == 0:
+            if self._is_heading_for_failure(outward.points) and not self._lists_eigenvalues:
+                self._seek_witness(last, limit.end, _WITNESS_DECADES)  # a later term may turn against the claim
+            return ReasonAtEnd.EQUAL_LEADING_TERMS
+
+        # The sides are far apart in the limit. If they overlapped early on, they may be crossing there.
+        if isinstance(outward.stopped_by, WideErrorsError) and last < 10**_LAST_QUICK_DECADE:
+            self._obstacles.append(outward.stopped_by)
+        return ReasonAtEnd.LEADING_TERMS
+
+    def _check_extrapolation(self, limit: ClaimAtEnd, outward: list[sp.Expr]) -> None:
+        """Note an obstacle unless the margin's trend may stand in for the leading terms, which do not decide this end.
+
+        It may not if the margin heads below 0, or if nothing at all is known as n, z or k → ∞.
+        """
+        symbol = self._symbol
+        if limit.outcome is None and limit.end == sp.oo and symbol in VARIABLES:
             advice = "; --n can give a finite range" if symbol == N else ""
-            self._give_up(f"Its limit as {symbol} → ∞ is not known{advice}.")
-        if limit.tendency is None or limit.tendency.is_only_of_logarithms:
-            if is_falling:
-                self._give_up(f"Its margin still falls at {symbol} = {short_text(march[-1])}, and may reach 0 beyond.")
-            return Ground.EXTRAPOLATION
-        if limit.tendency.sign == 0:
-            if is_falling and not self._lists_eigenvalues:  # a later term may turn against the claim
-                self._march_further(march[-1], limit.end, _FAR_DECADES[:3])
-            return Ground.EQUAL_LEADING_TERMS
-        if isinstance(stop, WideErrorsError) and march[-1] < 10**_QUICK_DECADES:
-            self._obstacles.append(stop)
-        return Ground.LEADING_TERMS
+            self._note_obstacle(f"Its limit as {symbol} → ∞ is not known{advice}.")
+        if self._is_heading_for_failure(outward):
+            where = f"{symbol} = {point_text(outward[-1])}"
+            self._note_obstacle(f"Its margin still falls at {where}, and may reach 0 beyond.")
 
-    def _march_further(self, last: sp.Expr, end: sp.Expr, decades: tuple[int, ...]) -> None:
+    def _seek_witness(self, last: sp.Expr, end: sp.Expr, decades: tuple[int, ...]) -> None:
+        """Try some very large or very small powers of ten beyond the `last` point. Raises Refuted if one fails."""
         if end == sp.oo:
-            self._march([sp.Integer(10) ** decade for decade in decades if 10**decade > last])
+            self._add_while_possible([sp.Integer(10) ** decade for decade in decades if 10**decade > last])
         else:
-            self._march([sp.Rational(1, 10**decade) for decade in decades])
+            self._add_while_possible([sp.Rational(1, 10**decade) for decade in decades])
 
-    def _look_beyond(self, limit: End, march: list[sp.Expr]) -> None:
-        """Look for a failure that the laws predict between the last place and ∞."""
-        last = march[-1]
-        point = {**self._others, self.axis.symbol: last}
-        parts = self.comparer.reduced.ingredients
-        values = {part: self.comparer.part_of_claim(part, point, self._comparisons[last]) for part in parts}
-        known = {part: value for part, value in values.items() if value is not None}
-        if len(known) < len(values):
+    def _check_way_to_infinity(self, limit: ClaimAtEnd, outward: list[sp.Expr]) -> None:
+        """Look for a failure that the laws predict between the last point and ∞.
+
+        A prediction is no counterexample. Unless the claim really fails at that point, it is only an obstacle.
+        """
+        last = outward[-1]
+        values = {**self._others, self._symbol: last}
+        at_last = {}
+        for ingredient in self.comparer.in_logdet.ingredients:
+            estimate = self.comparer.evaluate_part(ingredient, values, self._comparisons[last])
+            if estimate is None:
+                return  # its law cannot be calibrated
+            at_last[ingredient] = estimate
+
+        # If the leading terms are equal, the margin is expected to fall towards 0, and the laws can exclude nothing.
+        has_unequal_terms = limit.outcome is not None and limit.outcome.sign != 0
+        is_margin_falling = has_unequal_terms and self._is_heading_for_failure(outward)
+        exponent = limit.predicted_failure(last, at_last, is_margin_falling)
+        if exponent is None:
             return
-        has_equal_terms = limit.tendency is None or limit.tendency.sign == 0
-        is_falling = not has_equal_terms and self._refinement.outlook("margin", march).is_failing
-        exponent = limit.failure_beyond(last, known, is_falling)
-        if exponent is not None:
-            decade = math.ceil(exponent)
-            if decade <= _LARGEST_WITNESS:
-                self._march([sp.Integer(10) ** decade])
-            symbol = self.axis.symbol
-            self._give_up(f"The laws allow a failure near {symbol} = 1e{decade}, where the claim cannot be searched.")
+        decade = math.ceil(exponent)
+        if decade <= _LARGEST_WITNESS_DECADE:
+            self._add_while_possible([sp.Integer(10) ** decade])
+        where = f"{self._symbol} = 1e{decade}"
+        self._note_obstacle(f"The laws allow a failure near {where}, where the claim cannot be searched.")
 
-    def _give_up(self, reason: str) -> None:
-        self._obstacles.append(UnsearchableError(reason))
+    # Stage 3: the intervals between the points
+
+    def _may_hide_failure(self, lower: sp.Expr, upper: sp.Expr) -> bool:
+        """Say whether the interval between two neighbouring points must be bisected, whatever their margins are."""
+        if self._obstacles:
+            return False  # the claim is undecided already, so it is not worth the cost
+        if self.search_range.is_whole and upper - lower < 2:
+            return False
+        if self._is_identity:
+            return self._tests_every_index(lower)
+
+        is_suspect = (
+            self._tests_every_index(lower)
+            or self._is_coarse(lower, upper)
+            or self._between_points.may_have_feature(lower, upper)
+        )
+        return is_suspect and not self._between_points.is_true_throughout(lower, upper)
+
+    def _tests_every_index(self, lower: sp.Expr) -> bool:
+        """Say whether each k after this one is to be tested, since eigenvalues need not be a smooth function of k."""
+        if self._symbol != INDEX:
+            return False
+        if self._lists_eigenvalues and (self.is_thorough or not self._is_identity):
+            return True
+        count = _EVERY_INDEX if self.is_thorough else FIRST_BLOCK
+        return bool(lower < self.comparer.instances.first_index + count)
+
+    def _is_coarse(self, lower: sp.Expr, upper: sp.Expr) -> bool:
+        """Say whether an interval is too wide to show the margin's shape. Between two ties there is none to see."""
+        are_ties = self._comparisons[lower].margin.is_tie and self._comparisons[upper].margin.is_tie
+        return not are_ties and self._grid.is_wide(lower, upper)
+
+    @cached_property
+    def _between_points(self) -> BetweenPoints:
+        return BetweenPoints(self.comparer, self._symbol, self._others, self._comparisons)
+
+    # Stage 4: sides that overlap
+
+    def _check_ties(self, points: list[sp.Expr], is_endless: bool) -> None:
+        """Note an obstacle wherever sides that overlap within their errors could conceal a failure of an inequality.
+
+        Sides that overlap coarsely are accepted only where they stay together, as they do if the margin tends to 0. A
+        short run of such ties may be a crossing. A strict inequality also needs some point at which the sides differ.
+        """
+        if self._is_identity:
+            return
+        for run in self._runs_of_ties(points):
+            if self.comparer.stated.is_strict and len(run) == len(points):
+                self._obstacles.append(WideErrorsError(EQUAL_SIDES))
+
+            coarse = [point for point in run if self._comparisons[point].margin.error > SHARP_TIE]
+            is_long = run[-1] >= _LASTING_TIE * max(run[0], 1)
+            lasts_to_the_end = is_endless and run[-1] == points[-1]
+            if coarse and not is_long and not lasts_to_the_end:
+                where = f"{self._symbol} = {point_text(coarse[0])}"
+                self._obstacles.append(WideErrorsError(f"The errors are too wide to say, at {where}."))
+
+    def _runs_of_ties(self, points: list[sp.Expr]) -> list[list[sp.Expr]]:
+        """Group into lists the consecutive points at which the sides tie."""
+        runs = groupby(points, key=lambda point: self._comparisons[point].margin.is_tie)
+        return [list(run) for is_tie, run in runs if is_tie]
 
 
-def without_pole(comparer: Comparer, axis: Axis, fixed: Values) -> Axis:
-    """Start a range of whole numbers one later, if a side is infinite at its first value, as 1/k is at k = 0."""
-    if not axis.is_whole or axis.listed or axis.low == axis.high:
-        return axis
-    try:
-        comparer.compare({**fixed, axis.symbol: axis.low}, is_deep=False)
-    except PoleError:
-        return replace(axis, low=axis.low + 1)
-    except UnsearchableError:
-        pass  # the search reports it
-    return axis
+def _next_count(count: int) -> int:
+    """Return the number of eigenvalues to test next: 12, 24, 50, 100, … They double, and land on the ends of blocks."""
+    if FIRST_BLOCK // 4 < count < FIRST_BLOCK:
+        return FIRST_BLOCK
+    return 2 * count

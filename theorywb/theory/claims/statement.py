@@ -1,11 +1,14 @@
-"""A claim as two formulas and a relation, and the values of n that it is about."""
+"""Reading the text of a claim into two formulas and a relation, and reading the values of n that it is about.
+
+A claim may be a chain, such as a <= b <= c, which becomes one `Statement` for each of its signs. The text is only cut
+at those signs here. Each side is then read by the question's own `Language`, so no text reaches SymPy's parser.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
@@ -14,22 +17,49 @@ from theorywb.base.errors import InputError
 from theorywb.formulas import formula
 from theorywb.formulas.symbols import INDEX, NOISE_VARIANCE, N, Z
 from theorywb.formulas.syntax import MAX_LENGTH
-from theorywb.theory.claims.axis import Axis
+from theorywb.theory.claims.search_range import SearchRange
 from theorywb.theory.language import Ingredient, Total, in_n, ingredients
 from theorywb.theory.question import Question
 
-_SPELLINGS = {"=": "==", "≤": "<=", "≥": ">=", "∼": "~", "≍": "Theta", r"\sim": "~", r"\asymp": "Theta"}
-_SPELLINGS |= {r"\le": "<=", r"\leq": "<=", r"\ge": ">=", r"\geq": ">="}
+# The variables of claims. Every other symbol is a parameter.
+VARIABLES = (N, Z, INDEX)
+
+# Any sign between two formulas. "Not equal" is matched only so that it can be refused.
 _SIGN = re.compile(r"[<>=!]=|[<>=≤≥~∼≍≠]|\\(?:[lg]eq?|sim|asymp)\b")
-_ORDER = re.compile(r"\s*\\?(Theta|Θ|Omega|Ω|O|o)\s*(\(.*\))\s*", re.DOTALL)
-_ORDERS = {"Theta": ("==",), "O": ("==", "<=", "<"), "o": ("==", "<=", "<"), "Omega": ("==", ">=", ">")}
+
+# The other spellings of signs and orders, as they may be pasted from a paper.
+_SPELLINGS = {
+    "=": "==",
+    "≤": "<=",
+    r"\le": "<=",
+    r"\leq": "<=",
+    "≥": ">=",
+    r"\ge": ">=",
+    r"\geq": ">=",
+    "∼": "~",
+    r"\sim": "~",
+    "≍": "Theta",
+    r"\asymp": "Theta",
+    "Θ": "Theta",
+    "Ω": "Omega",
+}
+
+# A whole side that is an order, such as O(sqrt(n)), and the start of an order anywhere in a side.
+_ORDER = re.compile(r"\s*\\?(?P<name>Theta|Θ|Omega|Ω|O|o)\s*(?P<argument>\(.*\))\s*", re.DOTALL)
+_START_OF_ORDER = re.compile(r"(?<!\w)(Theta|Θ|Omega|Ω|O|o)\(")
+
+# The signs that may stand before each order: f <= O(g) means something, and f >= O(g) does not.
+_SIGNS_BEFORE_ORDER = {"Theta": ("==",), "O": ("==", "<=", "<"), "o": ("==", "<=", "<"), "Omega": ("==", ">=", ">")}
 
 
 @dataclass(frozen=True)
 class Statement:
-    """`relation` is ==, <=, <, >=, >, ~, Theta, O, o or Omega.
+    """A Statement says that the formulas `left` and `right` stand in a `relation`.
 
-    `sums` are the sums over the eigenvalues as they were typed, with any that cancel when the formulas are read.
+    The relation is ==, <=, <, >=, >, ~, Theta, O, o or Omega. For f == O(g) it is "O", and `right` is g.
+
+    `sums` are the sums over the eigenvalues as they were typed. They include any that cancel when the formulas are
+    read, because sum(1) == sum(1) must be refused for diverging and not be proved.
     """
 
     left: sp.Expr
@@ -39,20 +69,32 @@ class Statement:
 
     @property
     def is_asymptotic(self) -> bool:
-        return self.relation in ("~", *_ORDERS)
+        return self.relation in ("~", *_SIGNS_BEFORE_ORDER)
+
+    @property
+    def is_identity(self) -> bool:
+        return self.relation == "=="
 
     @property
     def is_strict(self) -> bool:
         return self.relation in ("<", ">")
 
     @property
-    def ordered(self) -> tuple[sp.Expr, sp.Expr]:
-        """The side that is said to be the smaller, and the other."""
-        return (self.right, self.left) if ">" in self.relation else (self.left, self.right)
+    def says_left_is_larger(self) -> bool:
+        return self.relation in (">", ">=")
 
     @property
-    def gap(self) -> sp.Expr:
-        return self.ordered[1] - self.ordered[0]
+    def ordered_sides(self) -> tuple[sp.Expr, sp.Expr]:
+        """The side that is said to be the smaller, and then the other. Any relation but > and >= keeps its order."""
+        if self.says_left_is_larger:
+            return self.right, self.left
+        return self.left, self.right
+
+    @property
+    def difference(self) -> sp.Expr:
+        """The side that is said to be the larger minus the other, which is negative where an inequality fails."""
+        smaller, larger = self.ordered_sides
+        return larger - smaller
 
     @property
     def symbols(self) -> set[sp.Symbol]:
@@ -60,7 +102,7 @@ class Statement:
 
     @property
     def ingredients(self) -> list[sp.Expr]:
-        """What the two sides need from the spectrum."""
+        """The parts of the two sides that only the spectrum can give, such as lambda_k and logdet(z)."""
         return ingredients(sp.Tuple(self.left, self.right))
 
     @property
@@ -68,74 +110,125 @@ class Statement:
         """Whether it names a quantity, such as mse_lc. That depends on the noise, although its formula hides it."""
         return not all(isinstance(part, Ingredient) for part in self.ingredients)
 
-    def mapped(self, rewrite: Callable[[sp.Expr], sp.Expr]) -> Statement:
-        """The same relation between the rewritten sides."""
-        return replace(self, left=rewrite(self.left), right=rewrite(self.right))
-
     @property
     def variable(self) -> sp.Symbol | None:
-        return next((symbol for symbol in (N, Z, INDEX) if symbol in self.symbols), None)
+        """The first of n, z and k that it has, or None. An asymptotic statement has only the one that tends to ∞."""
+        return next((symbol for symbol in VARIABLES if symbol in self.symbols), None)
+
+    def with_sides_rewritten(self, rewrite: Callable[[sp.Expr], sp.Expr]) -> Statement:
+        """Return the same relation between rewrite(left) and rewrite(right)."""
+        return replace(self, left=rewrite(self.left), right=rewrite(self.right))
 
 
-def read_counts(given: Any) -> Axis:
-    """Read the values of n that a claim is about: a list, a range such as "10..1e6", or by default every n ≥ 1."""
+def read_sample_sizes(given: object) -> SearchRange:
+    """Read the values of n that a claim is about: a list, a range such as "10..1e6", or for None every n ≥ 1."""
     if given is None:
-        return Axis(N, sp.S.One, is_whole=True)
+        return SearchRange(N, sp.S.One, is_whole=True)
     if not isinstance(given, str) or ".." not in given:
-        listed = sorted({*formula.constants(given, "n", positive=True)})
-        return Axis(N, listed[0], listed[-1], is_whole=True, listed=(*listed,))
-    first, _, last = (part.strip() for part in given.partition(".."))
-    high = sp.oo if last in ("inf", "oo", "∞") else sp.floor(formula.constant(last, "The end of the range of n"))
-    if (low := sp.ceiling(formula.constant(first, "The start of the range of n", positive=True))) > high:
+        listed = sorted(set(formula.constants(given, "n", positive=True)))
+        return SearchRange(N, listed[0], listed[-1], is_whole=True, listed=tuple(listed))
+
+    start, _, end = (part.strip() for part in given.partition(".."))
+    is_endless = end in ("inf", "oo", "∞")
+    high = sp.oo if is_endless else sp.floor(formula.constant(end, "The end of the range of n"))
+    low = sp.ceiling(formula.constant(start, "The start of the range of n", positive=True))
+    if low > high:
         raise InputError(f"The range {given} holds no whole n.")
-    return Axis(N, low, high, is_whole=True)
+    return SearchRange(N, low, high, is_whole=True)
 
 
-def read_claim(text: Any, question: Question, in_counts: bool) -> list[Statement]:
-    """One for each link of a chain. z stays the variable of a claim without n, unless it is wanted `in_counts`."""
+def read_claim(text: object, question: Question, is_n_given: bool) -> list[Statement]:
+    """Read a claim into one statement for each of its signs. `is_n_given` says whether the user chose values of n."""
     if not isinstance(text, str) or len(text) > MAX_LENGTH:
         raise InputError(f'A claim is text of up to {MAX_LENGTH} characters, such as "information <= sqrt(n)/2".')
-    signs = [found for found in _SIGN.finditer(text) if not _depth(text[: found.start()])]
-    if not signs or any(found[0] in ("!=", "≠") for found in signs):
+    sides, signs = _split_at_signs(text)
+    if not signs or "!=" in signs or "≠" in signs:
         raise InputError(f"The claim {text!r} needs one of ==, <=, <, >=, > and ~ between two formulas.")
-    edges = [0, *(edge for found in signs for edge in found.span()), len(text)]
-    sides = [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
-    links = zip(sides, (_SPELLINGS.get(found[0], found[0]) for found in signs), sides[1:], strict=False)
-    return [_checked(_link(*link, question), question, in_counts) for link in links]
+
+    statements = []
+    for j, sign in enumerate(signs):
+        statement = _read_statement(sides[j], _SPELLINGS.get(sign, sign), sides[j + 1], question)
+        _refuse_unknown_names(statement, question)
+        statements.append(_in_final_variables(statement, question, is_n_given))
+    return statements
 
 
-def _depth(text: str) -> int:
+def _split_at_signs(text: str) -> tuple[list[str], list[str]]:
+    """Return the sides of a chain, and the signs between them. A sign inside brackets belongs to its formula."""
+    sides = []
+    signs = []
+    start_of_side = 0
+    for match in _SIGN.finditer(text):
+        if _open_brackets(text[: match.start()]) == 0:
+            sides.append(text[start_of_side : match.start()])
+            signs.append(match[0])
+            start_of_side = match.end()
+    sides.append(text[start_of_side:])
+    return sides, signs
+
+
+def _open_brackets(text: str) -> int:
+    """Count the brackets that are still open at the end of a text."""
     return sum(map(text.count, "([{")) - sum(map(text.count, ")]}"))
 
 
-def _link(left: str, relation: str, right: str, question: Question) -> Statement:
-    if (order := _ORDER.fullmatch(right)) and all(_depth(order[2][:end]) for end in range(1, len(order[2]))):
-        name = {"Θ": "Theta", "Ω": "Omega"}.get(order[1], order[1])
-        if relation not in _ORDERS[name]:
-            raise InputError(f"{name}(…) follows {' or '.join(_ORDERS[name])}, and not {relation}.")
-        relation, right = name, order[2]
-    if re.search(r"(?<!\w)(Theta|Θ|Omega|Ω|O|o)\(", left + " " + right):
+def _is_one_bracket(text: str) -> bool:
+    """Say whether the bracket that opens a text stays open to its end, as it does in "(a + b)" and not "(a) + (b)"."""
+    return all(_open_brackets(text[:end]) for end in range(1, len(text)))
+
+
+def _read_statement(left: str, relation: str, right: str, question: Question) -> Statement:
+    """Read two sides and the sign between them. An order on the right, as in f == O(g), becomes the relation."""
+    order = _ORDER.fullmatch(right)
+    if order and _is_one_bracket(order["argument"]):
+        name = _SPELLINGS.get(order["name"], order["name"])
+        if relation not in _SIGNS_BEFORE_ORDER[name]:
+            raise InputError(f"{name}(…) follows {' or '.join(_SIGNS_BEFORE_ORDER[name])}, and not {relation}.")
+        relation = name
+        right = order["argument"]
+    if _START_OF_ORDER.search(left + " " + right):
         raise InputError("An order stands alone on the right, as in information - sqrt(n)/2 == O(1).")
-    first, second = (question.language.read(side, "The claim", with_index=True) for side in (left, right))
-    return Statement(
-        first, relation, second, frozenset(question.language.sums_in(left) | question.language.sums_in(right))
-    )
+
+    language = question.language
+    left_formula = language.read(left, "The claim", with_index=True)
+    right_formula = language.read(right, "The claim", with_index=True)
+    sums = language.sums_in(left) | language.sums_in(right)
+    return Statement(left_formula, relation, right_formula, frozenset(sums))
 
 
-def _checked(found: Statement, question: Question, in_counts: bool) -> Statement:
-    """A name that is no parameter may be a variable of both sides or of a sum, or a constant factor in an order."""
-    inside = sp.Tuple(*ingredients(found.left), *ingredients(found.right)).free_symbols
-    known = {N, Z, INDEX, NOISE_VARIANCE, *question.sample_values, *inside}
-    right = found.right.as_independent(N, Z, INDEX, as_Add=False)[1] if found.relation in _ORDERS else found.right
-    for name in sorted(map(str, (found.left.free_symbols ^ right.free_symbols) - known)):
+def _refuse_unknown_names(statement: Statement, question: Question) -> None:
+    """Raise InputError for a name that is probably a misspelling, or a constant that the user forgot to set.
+
+    A claim is about every value of its symbols, so "information <= C*sqrt(n)" would be refuted by a small C. A name
+    that the problem does not have is therefore accepted only where "for every value" makes sense: on both sides, inside
+    an ingredient such as a sum, or as a constant factor of an order.
+    """
+    inside_ingredients = sp.Tuple(*statement.ingredients).free_symbols
+    known = {*VARIABLES, NOISE_VARIANCE, *question.sample_values, *inside_ingredients}
+    right = statement.right
+    if statement.relation in _SIGNS_BEFORE_ORDER:
+        _, right = right.as_independent(*VARIABLES, as_Add=False)
+
+    on_one_side_only = statement.left.free_symbols ^ right.free_symbols
+    unknown = on_one_side_only - known
+    if unknown:
+        name = min(map(str, unknown))
         raise InputError(f"Unknown name {name} in the claim. For a constant, give its value, as in --set {name}=1.")
-    keeps_z = not in_counts and N not in found.symbols and not (found.left + found.right).atoms(AppliedUndef)
-    keeps_z = keeps_z and not (NOISE_VARIANCE in found.symbols and question.setting.noise.has(N))
-    left, right = (
-        side.xreplace({NOISE_VARIANCE: question.setting.noise}) if keeps_z else in_n(side, question.setting)
-        for side in (found.left, found.right)
-    )
-    found = replace(found, left=left, right=right)
-    if found.is_asymptotic and len(found.symbols & {N, Z, INDEX}) != 1:
+
+
+def _in_final_variables(statement: Statement, question: Question, is_n_given: bool) -> Statement:
+    """Put the question's noise variance into a statement, and write z as n over the ridge if n is involved at all.
+
+    Otherwise z stays a variable, and the statement is about every real z > 0.
+    """
+    setting = question.setting
+    names_a_quantity = bool((statement.left + statement.right).atoms(AppliedUndef))  # each is a function of n
+    has_n_in_noise = NOISE_VARIANCE in statement.symbols and setting.noise.has(N)
+    if is_n_given or N in statement.symbols or names_a_quantity or has_n_in_noise:
+        statement = statement.with_sides_rewritten(lambda side: in_n(side, setting))
+    else:
+        statement = statement.with_sides_rewritten(lambda side: side.xreplace({NOISE_VARIANCE: setting.noise}))
+
+    if statement.is_asymptotic and len(statement.symbols & set(VARIABLES)) != 1:
         raise InputError("An asymptotic claim is about one of n, z and k.")
-    return found
+    return statement

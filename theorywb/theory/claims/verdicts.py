@@ -1,14 +1,19 @@
-"""What `check` returns."""
+"""The results that `check` returns, and the two exceptions with which a search ends early.
+
+`Verdicts` has a `Judgement` for each claim, and the judgement of a refuted claim has a `Witness`: its counterexample.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal, TypeAlias
 
 import mpmath as mp
 import sympy as sp
 
+from theorywb.base.aliases import Json, JsonObject
+from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.symbols import INDEX, N, Values, Z, formula_text
 from theorywb.output.results import Result, Table
@@ -17,58 +22,123 @@ from theorywb.writing.printers import plain
 Verdict = Literal["proved", "holds", "undecided", "refuted"]
 BEST_FIRST: tuple[Verdict, ...] = ("proved", "holds", "undecided", "refuted")
 
+# One side of a claim at its counterexample: a number, a leading term, or None if that term is not known.
+WitnessSide: TypeAlias = Estimate | sp.Expr | None
+
+_LONGEST_EXACT_VALUE = 8  # characters; a value such as 1234567/890 reads better as a decimal
+_DIGITS_PAST_DIFFERENCE = 5  # two sides are printed with about this many digits from the first in which they differ
+_SUBTRACTION_BITS = 20_000  # ample for sides that agree in the thousand or so digits to which formulas are evaluated
+
 
 @dataclass(frozen=True)
 class Witness:
-    """Where a claim fails, and its two sides there. At infinity they are the leading terms.
+    """A Witness is a counterexample to a claim: where it fails, and what its two sides are there.
 
-    `instead` is the formula or the leading term that the left side really has, if one is known.
+    Attributes
+    ----------
+    at : dict
+        The values of the variables n, z and k, by name. A failure in the limit has the value ∞.
+    parameters : dict
+        The values of the parameters, by name.
+    left, right : Estimate, formula or None
+        The two sides. For a failure in a limit they are the leading terms, or None where those are not known.
+    instead : formula or None
+        The formula or the leading term that the left side really has, if one is known.
     """
 
     at: Mapping[str, sp.Expr]
     parameters: Mapping[str, sp.Expr]
-    left: Estimate | sp.Expr | None
-    right: Estimate | sp.Expr | None
+    left: WitnessSide
+    right: WitnessSide
     instead: sp.Expr | None = None
 
     @staticmethod
-    def of(point: Values, left: Any, right: Any, instead: sp.Expr | None = None) -> Witness:
+    def of(point: Values, left: WitnessSide, right: WitnessSide, instead: sp.Expr | None = None) -> Witness:
+        """Return the witness at a `point` that gives the values of the variables and of the parameters together."""
         at = {symbol.name: value for symbol, value in point.items() if symbol in (N, Z, INDEX)}
-        return Witness(at, {s.name: value for s, value in point.items() if s.name not in at}, left, right, instead)
+        parameters = {symbol.name: value for symbol, value in point.items() if symbol.name not in at}
+        return Witness(at, parameters, left, right, instead)
 
-    def to_json(self) -> dict[str, Any]:
-        def written(part: Any) -> Any:
-            return part.to_json() if isinstance(part, Estimate) else None if part is None else formula_text(part)
-
-        def place(value: sp.Expr) -> str:
-            return {sp.oo: "inf", -sp.oo: "-inf"}.get(value, str(value))
-
+    def to_json(self) -> JsonObject:
+        """Return the witness as a JSON object, in which each variable is a key and exact values are text."""
         return {
-            **{name: place(value) for name, value in self.at.items()},
-            "parameters": {name: place(value) for name, value in self.parameters.items()},
-            **{name: written(getattr(self, name)) for name in ("left", "right", "instead")},
+            **{name: _value_as_json(value) for name, value in self.at.items()},
+            "parameters": {name: _value_as_json(value) for name, value in self.parameters.items()},
+            "left": _side_as_json(self.left),
+            "right": _side_as_json(self.right),
+            "instead": _side_as_json(self.instead),
         }
 
     def __str__(self) -> str:
-        places = [
-            f"{name} → {sp.pretty(value, use_unicode=True)}"
-            if value.is_infinite
-            else f"{name} = {value if len(str(value)) < 9 else mp.nstr(value.n(15), 12)}"
-            for name, value in {**self.at, **self.parameters}.items()
-        ]
+        """Write the witness in one line, as in "at n = 430: 10.022 against 10"."""
+        left, right = self._sides_as_text()
+        text = f"{left} against {right}"
+        values = {**self.at, **self.parameters}
+        if values:
+            where = ", ".join(_assignment_text(name, value) for name, value in values.items())
+            text = f"at {where}: {text}"
+        if self.instead is not None and self.instead != self.left:
+            text += f"; the left is {plain(self.instead)}"
+        return text
+
+    def _sides_as_text(self) -> list[str]:
+        """Write the two sides. Numbers get enough digits to show that they differ, and no errors."""
         if isinstance(self.left, Estimate) and isinstance(self.right, Estimate):
-            gap = abs(mp.fsub(self.left.value, self.right.value, prec=20_000)) or abs(self.left.value) or 1
-            digits = 5 + max(0, int(mp.log10(abs(self.left.value) / gap + 1)))
-            sides = [side.text(digits).split(" ± ")[0] for side in (self.left, self.right)]
-        else:
-            sides = ["unknown" if side is None else plain(side) for side in (self.left, self.right)]
-            sides = [str(self.left), str(self.right)] if "1.0*" in "".join(sides) else sides
-        instead = "" if self.instead is None or self.instead == self.left else f"; the left is {plain(self.instead)}"
-        return f"{'at ' * bool(places)}{', '.join(places)}{': ' * bool(places)}{sides[0]} against {sides[1]}{instead}"
+            digits = _DIGITS_PAST_DIFFERENCE + _common_digits(self.left.value, self.right.value)
+            return [side.text(digits).split(" ± ")[0] for side in (self.left, self.right)]
+
+        terms = ["unknown" if side is None else plain(side) for side in (self.left, self.right)]
+        if "1.0*" in "".join(terms):  # a coefficient such as 1.0000001 may have been rounded, which hides the failure
+            return [str(self.left), str(self.right)]
+        return terms
+
+
+def _common_digits(left: mp.mpf, right: mp.mpf) -> int:
+    """Return the number of leading digits in which two different numbers agree, or 0 if they are equal."""
+    distance = abs(mp.fsub(left, right, prec=_SUBTRACTION_BITS))
+    if not distance:
+        return 0
+    return max(0, int(mp.log10(abs(left) / distance + 1)))
+
+
+def _assignment_text(name: str, value: sp.Expr) -> str:
+    """Write the value of one symbol, as in "n = 430" or "n → ∞"."""
+    if value.is_infinite:
+        return f"{name} → {sp.pretty(value, use_unicode=True)}"
+    if len(str(value)) <= _LONGEST_EXACT_VALUE:
+        return f"{name} = {value}"
+    return f"{name} = {mp.nstr(value.n(15), 12)}"
+
+
+def _value_as_json(value: sp.Expr) -> str:
+    return {sp.oo: "inf", -sp.oo: "-inf"}.get(value, str(value))
+
+
+def _side_as_json(side: WitnessSide) -> Json:
+    """Write a number as an object with its error, and a leading term as the text of its formula."""
+    if side is None:
+        return None
+    if isinstance(side, Estimate):
+        return side.to_json()
+    return formula_text(side)
 
 
 @dataclass(frozen=True)
 class Judgement:
+    """A Judgement is the verdict on one claim, with its reason. It is true if the claim has `passed`.
+
+    Attributes
+    ----------
+    verdict : str
+        "proved"; "holds", if a search found no counterexample; "undecided"; or "refuted".
+    evidence : str
+        How the claim was proved, what was searched, or why it could not be decided.
+    witness : Witness or None
+        The counterexample, if the claim is refuted.
+    claim, name : str
+        The claim as it was typed, and its name. A claim without a name is called by its text.
+    """
+
     verdict: Verdict
     evidence: str
     witness: Witness | None = None
@@ -77,23 +147,35 @@ class Judgement:
 
     @property
     def passed(self) -> bool:
-        return self.verdict in BEST_FIRST[:2]
+        return self.verdict in ("proved", "holds")
 
     def __bool__(self) -> bool:
         return self.passed
 
 
 class Refuted(Exception):  # noqa: N818  (it is no error)
-    """Ends a search at the first counterexample."""
+    """Refuted carries the `judgement` out of a search, however deeply nested, at the first counterexample."""
 
     def __init__(self, judgement: Judgement) -> None:
         super().__init__(judgement.evidence)
         self.judgement = judgement
 
 
+class UnsearchableError(NoAnswerError):
+    """A part of a claim's range cannot be searched. Unless it is refuted elsewhere, the claim is undecided."""
+
+
 @dataclass(frozen=True, repr=False)
 class Verdicts(Result):
-    """One entry of `claims` for each claim. It is true if all are proved or hold, so it can be asserted."""
+    """Verdicts are the result of `check`. They are true if every claim has passed, so that a test can assert them.
+
+    Attributes
+    ----------
+    claims : list of Judgement
+        The judgement of each claim, in the order in which the claims were given.
+    passed : bool
+        Whether every claim is proved or holds.
+    """
 
     claims: Sequence[Judgement]
 
@@ -104,18 +186,26 @@ class Verdicts(Result):
     def __bool__(self) -> bool:
         return self.passed
 
-    def to_json(self) -> dict[str, Any]:
-        def entry(one: Judgement) -> dict[str, Any]:
-            words = {name: getattr(one, name) for name in ("name", "claim", "verdict", "evidence")}
-            return words | {"witness": one.witness and one.witness.to_json()}
-
-        return {"claims": [*map(entry, self.claims)], "passed": self.passed}
+    def to_json(self) -> JsonObject:
+        """Return the JSON object that `theorywb check` prints, with the keys "claims" and "passed"."""
+        entries = [
+            {
+                "name": judgement.name,
+                "claim": judgement.claim,
+                "verdict": judgement.verdict,
+                "evidence": judgement.evidence,
+                "witness": judgement.witness.to_json() if judgement.witness else None,
+            }
+            for judgement in self.claims
+        ]
+        return {"claims": entries, "passed": self.passed}
 
     def _table(self) -> Table:
-        rows = [[one.name, one.claim, one.verdict, one.evidence, one.witness] for one in self.claims]
+        rows = [[entry.name, entry.claim, entry.verdict, entry.evidence, entry.witness] for entry in self.claims]
         return Table(["name", "claim", "verdict", "evidence", "witness"], rows)
 
     def __repr__(self) -> str:
-        """The failures first, each from its witness, since pytest shows only the start of a long line."""
-        ordered = sorted(self.claims, key=lambda one: one.passed)
-        return "\n".join(f"{one.verdict}, {one.witness or one.evidence} ({one.name})" for one in ordered)
+        """List the failures first, each from its witness, since pytest shows only the start of a long line."""
+        failures_first = sorted(self.claims, key=lambda judgement: judgement.passed)
+        lines = [f"{entry.verdict}, {entry.witness or entry.evidence} ({entry.name})" for entry in failures_first]
+        return "\n".join(lines)
