@@ -16,7 +16,7 @@ from theorywb.output.curves import SIGNS
 from theorywb.spectra.core.growth import Growth
 from theorywb.theory.quantities.catalogue import QUANTITIES, logdet_formulas, symbol_and_description
 from theorywb.theory.quantities.formulas import LogdetFormula
-from theorywb.theory.rates.growth import order_of, quantity_terms
+from theorywb.theory.rates.logdet_terms import order_of, quantity_terms
 from theorywb.writing.notation import BigO, Series, auxiliary
 from theorywb.writing.ordering import ordered_terms
 from theorywb.writing.relations import Relation, definition, equation

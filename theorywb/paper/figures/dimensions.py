@@ -14,7 +14,7 @@ from theorywb.spectra.choose import spectrum
 from theorywb.spectra.public import Spectrum
 from theorywb.theory.bounds import bounds
 from theorywb.theory.rate import rate
-from theorywb.theory.rates.growth import order_of
+from theorywb.theory.rates.logdet_terms import order_of
 
 # The smoothness ν of each Matérn kernel with its colour, and the dimensions of the spheres on which it is solved.
 _COLOUR_OF_SMOOTHNESS = {"1/2": RED, "3/2": BLUE, "5/2": GREEN}

@@ -1,4 +1,13 @@
-"""The leading term of any quantity of one learning curve."""
+"""The leading term at large n of any quantity of one learning curve.
+
+Every rate starts from the growth of D(z) = Σ log(1 + zλ_k). A quantity then takes one of three routes, which its record
+in `quantities.catalogue` and the setting decide. The setting is *plain* if the ridge equals a constant noise variance
+s > 0, so that the learner is the Bayesian one and z = n/s.
+
+1. In the plain setting, most quantities are a formula in D, or have the leading term of one. `logdet_terms` expands it.
+2. A quantity of ridge regression has a law for any ridge and noise, which `ridge_laws` applies.
+3. A user's own quantity, or a formula in D with a noise that depends on n, goes to `user_formulas`.
+"""
 
 from __future__ import annotations
 
@@ -23,10 +32,10 @@ from theorywb.theory.quantities.record import Quantity
 from theorywb.theory.question import Question
 from theorywb.theory.rates.closing import CLOSING, bounds_close
 from theorywb.theory.rates.gain_growth import worst_case_growth
-from theorywb.theory.rates.growth import quantity_terms
+from theorywb.theory.rates.logdet_terms import quantity_terms
 from theorywb.theory.rates.results import Rate
-from theorywb.theory.rates.ridge_laws import RidgeLaws
-from theorywb.theory.rates.smoothness import BY_COUNT
+from theorywb.theory.rates.ridge_laws import RidgeAsymptotics
+from theorywb.theory.rates.smoothness.law import BY_COUNT
 from theorywb.theory.rates.user_formulas import Laws
 from theorywb.theory.settling.search import Settled, Settling
 from theorywb.theory.user_formulas.closed import in_terms_of_logdet
@@ -36,34 +45,64 @@ from theorywb.writing.printers import plain
 
 @dataclass(frozen=True)
 class LargeN:
-    """`notes` collects the regimes that were found, and `reasons` why a quantity has no rate."""
+    """A LargeN finds the rates of one question, each at most once, and keeps what it learns on the way.
+
+    It also serves as the `LimitFacts` that the quantities' records consult.
+
+    Attributes
+    ----------
+    question
+        The problem, the setting and the target. Its parameters may be symbolic.
+    method
+        How the growth of D is found: "exact" derives it, "numeric" fits it, and "auto" fits it if it must.
+    notes
+        Sentences for the user on the regimes that were found so far. They may repeat.
+    reasons
+        Why a quantity that was asked for has no rate, by its name. There is no entry if the growth of D is unknown, or
+        if the quantity's rule for its limit does not apply: the growth and the record have their own notes on that.
+    """
 
     question: Question
     method: str = "auto"
     notes: list[str] = field(default_factory=list)
     reasons: dict[str, str] = field(default_factory=dict)
-    _known: dict[str, Rate] = field(default_factory=dict)
+    _rates: dict[str, Rate] = field(default_factory=dict)
+
+    def rate(self, name: str) -> Rate:
+        """Return the rate of a built-in quantity or of the user's own. If there is none, its `leading` is None."""
+        if name not in self._rates:
+            try:
+                self._rates[name] = self._find_rate(name)
+            except MissingError as error:
+                self._rates[name] = self._no_rate(name)
+                self.reasons[name] = str(error)
+        return self._rates[name]
 
     @property
     def values(self) -> Values:
+        """The sample values of the parameters, at which orders with symbolic exponents are compared."""
         return self.question.sample_values
 
     @cached_property
     def growth(self) -> Growth:
+        """The growth of D. It has no terms if no law was found."""
         return find_growth(self.question.subject.source, self.method)
 
     @cached_property
     def gain_growth(self) -> Growth:
+        """The growth of twice the worst-case information gain. If no law applies, it has no terms but a note."""
         try:
             return worst_case_growth(self.question.subject.source, self.question.setting.noise)
         except NoAnswerError as refusal:
-            return Growth([], (str(refusal),), "none")
+            return Growth([], notes=(str(refusal),), basis="none")
 
     @cached_property
     def closes(self) -> bool:
-        """Whether the local bounds meet the others at large n."""
-        problem, is_plain = self.question.subject.source.problem, self.question.setting.is_plain
-        return bool(is_plain and problem and self.growth.terms and bounds_close(problem, self._order))
+        """Whether the bounds on both sides of the error and the risk are known to have the same leading terms."""
+        problem = self.question.subject.source.problem
+        if not (self.question.setting.is_plain and problem and self.growth.terms):
+            return False
+        return bounds_close(problem, self._logdet_order)
 
     @property
     def largest_variance(self) -> LargestVariance | None:
@@ -71,31 +110,21 @@ class LargeN:
 
     @property
     def has_finite_rank(self) -> bool:
-        """Whether D grows like log z. The growth must be known."""
-        return self._order == Order(logs=sp.S.One)
+        """Whether D grows like log z, as it does just for a finite rank. The growth must be known."""
+        return self._logdet_order == Order(logs=sp.S.One)
 
     @property
-    def _order(self) -> Order:
-        return self.growth.leading(self.values)[1]
+    def _logdet_order(self) -> Order:
+        _, order = self.growth.leading(self.values)
+        return order
 
-    def rate(self, name: str) -> Rate:
-        if name not in self._known:
-            try:
-                self._known[name] = self._rate(name)
-            except MissingError as error:
-                self._known[name], self.reasons[name] = self._no_rate(name), str(error)
-        return self._known[name]
-
-    def _no_rate(self, name: str) -> Rate:
-        return Rate(None, None, "none", self.question.kind_of(name))
-
-    def _rate(self, name: str) -> Rate:
-        """Apply the rule that the quantity's record has for this setting. Raises MissingError, with the reason."""
+    def _find_rate(self, name: str) -> Rate:
+        """Send a quantity down its route. Raises MissingError, with the reason, if that gives no rate."""
         setting = self.question.setting
         defined = self.question.language.defined
         if name in defined:
             self._require_convergence(name)
-            return self._of_formula(name, in_n(defined[name], setting))
+            return self._rate_from_ingredients(name, in_n(defined[name], setting))
 
         quantity = QUANTITIES[name]
         quantity.require_truth(self.question.target)
@@ -104,29 +133,79 @@ class LargeN:
             raise MissingError(reason)
 
         if setting.is_plain and (quantity.formula or quantity.limit):
-            return self._in_plain_setting(quantity)
+            return self._rate_in_plain_setting(quantity)
         if quantity.law:
-            return self._of_law(name, quantity.law)
-        if quantity.formula:
-            return self._of_formula(name, sp.Function(name, real=True)(N))
+            return self._rate_from_ridge_law(name, quantity.law)
+        if quantity.formula:  # it is treated as if the user had typed its name
+            return self._rate_from_ingredients(name, sp.Function(name, real=True)(N))
         raise MissingError("Its rate is known only for a constant noise variance above 0.")
 
-    def _in_plain_setting(self, quantity: Quantity) -> Rate:
+    # Route 1: a formula in D
+
+    def _rate_in_plain_setting(self, quantity: Quantity) -> Rate:
         """Return the rate of the quantity's formula in D, or of the one that has the same leading term."""
         growth = self.gain_growth if quantity.is_worst_case else self.growth
         if not growth.terms:
             return self._no_rate(quantity.name)
         if quantity.formula:
-            return self._of_form(quantity, quantity.formula, growth)
+            return self._rate_of_logdet_formula(quantity, quantity.formula, growth)
+
         form = quantity.limit(self) if quantity.limit else None
         if form is None:
             return self._no_rate(quantity.name)
         theorem = growth.theorem + CLOSING if form.by_closing else growth.theorem
         theorem = replace(theorem, is_proved=theorem.is_proved and form.is_proved)
-        return self._of_form(quantity, form.formula, replace(growth, theorem=theorem))
+        return self._rate_of_logdet_formula(quantity, form.formula, replace(growth, theorem=theorem))
+
+    def _rate_of_logdet_formula(self, quantity: Quantity, formula: LogdetFormula, growth: Growth) -> Rate:
+        """Expand a formula in D at large n.
+
+        The later terms are given only if D has them, and the formula is the quantity itself and not just its limit.
+        Where the leading term settles is searched for only on demand, and not for the worst-case gain, which the sums
+        over this spectrum do not give.
+        """
+        orders = quantity_terms(formula, growth, self.question.setting.noise, self.question.subject.sample_values)
+        terms = [growth.rounded(constant) * order.at(N) for constant, order in orders]
+        leading = terms[0]
+        expansion = sp.Add(*terms) if growth.complete and quantity.formula else None
+        settle = None if quantity.is_worst_case else partial(self._settling.settled, quantity.name, leading)
+        return self._new_rate(
+            quantity.name, leading, growth.theorem, growth.basis, growth.printed_error, expansion, settle
+        )
+
+    @cached_property
+    def _settling(self) -> Settling:
+        return Settling(self.question.subject, self.question.setting.noise, self.growth)
+
+    # Route 2: a law of ridge regression
+
+    def _rate_from_ridge_law(self, name: str, law: RidgeLaw | DecayLaw) -> Rate:
+        """Apply a quantity's law, and note its regimes. Its leading term has cases if the parameters decide those."""
+        if not self.growth.terms:
+            return self._no_rate(name)
+        cases = self._ridge_asymptotics.cases(law)
+        for case in cases:
+            self.notes.extend(note for note in case.notes if note)
+
+        rounding = _rounding_for(max(case.error for case in cases))
+        pieces = []
+        for case in cases:
+            formula = sp.Add(*(rounding.rounded(term, N) for term in case.terms))
+            pieces.append((formula, case.condition))
+        leading = sp.Piecewise(*pieces)  # which is a plain formula if its one case has no condition
+
+        theorem = sum((case.theorem for case in cases), start=self.growth.theorem)
+        basis = "fitted" if any(case.is_fitted for case in cases) else self.growth.basis
+        return self._new_rate(name, leading, theorem, basis, rounding.printed_error)
+
+    @cached_property
+    def _ridge_asymptotics(self) -> RidgeAsymptotics:
+        return RidgeAsymptotics(self.question, self.growth)
+
+    # Route 3: any formula in the users' language
 
     def _require_convergence(self, name: str) -> None:
-        """Raise MissingError unless every sum in a user's definition is known to converge."""
+        """Raise MissingError unless every sum in a user's definition is known to converge, even one that cancels."""
         language = self.question.language
         for total in sorted(language.sums_in(language.definitions[name]), key=str):
             verdict = converges(in_n(total, self.question.setting), self, trust_fits=True)
@@ -135,68 +214,59 @@ class LargeN:
             if verdict is None:
                 raise MissingError(f"It has no rate, because {plain(as_typed(total))} is not known to converge.")
 
-    @cached_property
-    def _exceptions(self) -> list[sp.Expr]:
-        """Formulas in the parameters at whose zeros the problem may be valid, while D has another leading term."""
-        source = self.question.subject.source
-        if not source.sample_values or not self.growth.terms:
-            return []
-        factors = sp.ordered(vanishing_factors(self.growth.leading(self.values)[0]))
-        vanishing = [part for part in factors if any(may_be_valid(source, point) for point in where_zero(part) or ())]
-        return list(self.growth.exceptions) or vanishing
+    def _rate_from_ingredients(self, name: str, expr: sp.Expr) -> Rate:
+        """Return the rate of a formula from the laws of its ingredients. It is 0 only if the formula is exactly 0."""
+        law = Laws(self).of(expr)
+        if law is None:
+            raise MissingError("No leading term follows from the laws of its ingredients.")
+        if law.leading.coefficient == 0 and in_terms_of_logdet(expr, self.question.setting) != 0:
+            raise MissingError("The leading terms of its ingredients cancel, and the next are not known.")
+        rounding = _rounding_for(law.error)
+        theorem = replace(self.growth.theorem + BY_COUNT, is_proved=law.is_proved)
+        basis: Basis = "fitted" if law.is_fitted else "derived"
+        return self._new_rate(name, rounding.rounded(law.formula(N), N), theorem, basis, rounding.printed_error)
 
-    @cached_property
-    def _settling(self) -> Settling:
-        return Settling(self.question.subject, self.question.setting.noise, self.growth)
+    # What the routes share
 
-    def _of_form(self, quantity: Quantity, formula: LogdetFormula, growth: Growth) -> Rate:
-        name = quantity.name
-        terms = quantity_terms(formula, growth, self.question.setting.noise, self.question.subject.sample_values)
-        each = [growth.rounded(coefficient) * order.at(N) for coefficient, order in terms]
-        expansion = sp.Add(*each) if growth.complete and quantity.formula else None
-        settle = None if quantity.is_worst_case else partial(self._settling.settled, name, each[0])
-        return self._supported_by(growth.theorem, name, each[0], growth.basis, growth.printed_error, expansion, settle)
+    def _no_rate(self, name: str) -> Rate:
+        return Rate(leading=None, expansion=None, basis="none", kind=self.question.kind_of(name))
 
-    def _supported_by(
+    def _new_rate(
         self,
-        theorem: Theorem,
         name: str,
         leading: sp.Expr,
+        theorem: Theorem,
         basis: Basis,
         relative_error: float | None,
         expansion: sp.Expr | None = None,
         settle: Callable[[], Settled] | None = None,
     ) -> Rate:
-        """Make the rate of a quantity. It is proved only if it was derived, and from a theorem that is proved."""
+        """Make the Rate of a quantity, and note the values of the parameters at which it may fail.
+
+        It is proved only if there are no such values, and it was derived from a theorem that is proved.
+        """
         self.notes.extend(f"The rates need not hold where {plain(formula)} = 0." for formula in self._exceptions)
         is_proved = theorem.is_proved and basis == "derived" and not self._exceptions
         kind = self.question.kind_of(name)
         return Rate(leading, expansion, basis, kind, relative_error, theorem.sentence, settle, is_proved=is_proved)
 
-    def _of_formula(self, name: str, expr: sp.Expr) -> Rate:
-        if (law := Laws(self).of(expr)) is None:
-            raise MissingError("No leading term follows from the laws of its ingredients.")
-        if law.leading.coefficient == 0 and in_terms_of_logdet(expr, self.question.setting) != 0:
-            raise MissingError("The leading terms of its ingredients cancel, and the next are not known.")
-        scale, theorem = (
-            Growth([], relative_error=law.error),
-            replace(self.growth.theorem + BY_COUNT, is_proved=law.is_proved),
-        )
-        basis: Basis = "fitted" if law.is_fitted else "derived"
-        return self._supported_by(theorem, name, scale.rounded(law.formula(N), N), basis, scale.printed_error)
-
     @cached_property
-    def _ridge_laws(self) -> RidgeLaws:
-        return RidgeLaws(self.question, self.growth)
+    def _exceptions(self) -> list[sp.Expr]:
+        """Formulas in the parameters at whose zeros the problem may be valid, while D has another leading term.
 
-    def _of_law(self, name: str, law: RidgeLaw | DecayLaw) -> Rate:
-        if not self.growth.terms:
-            return self._no_rate(name)
-        cases = self._ridge_laws.cases(law)
-        self.notes.extend(words for case in cases for words in case.words if words)
-        scale, is_fitted = Growth([], relative_error=max(c.error for c in cases)), any(c.is_fitted for c in cases)
-        pieces = [(sp.Add(*(scale.rounded(term, N) for term in case.terms)), case.condition) for case in cases]
-        leading = sp.Piecewise(*pieces)  # which is a plain formula if its one case has no condition
-        theorem = sum((case.theorem for case in cases), start=self.growth.theorem)
-        basis = "fitted" if is_fitted else self.growth.basis
-        return self._supported_by(theorem, name, leading, basis, scale.printed_error)
+        They are those that the growth itself names, or else the factors of its constant that can vanish.
+        """
+        source = self.question.subject.source
+        if not source.sample_values or not self.growth.terms:
+            return []
+        constant, _ = self.growth.leading(self.values)
+        vanishing = []
+        for part in sp.ordered(vanishing_factors(constant)):
+            if any(may_be_valid(source, point) for point in where_zero(part) or ()):
+                vanishing.append(part)
+        return list(self.growth.exceptions) or vanishing
+
+
+def _rounding_for(relative_error: float) -> Growth:
+    """Return a Growth without terms, which serves only to round constants with this error as those of D are rounded."""
+    return Growth([], relative_error=relative_error)

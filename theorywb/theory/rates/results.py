@@ -1,16 +1,21 @@
-"""What `rate` returns."""
+"""What `rate` returns: a `Rate` for each quantity, gathered in `Rates`, which prints, exports and draws them.
+
+Nothing is derived here. Two things are computed only when they are asked for, since both need sums over the spectrum:
+the n from which a leading term holds, and the curves of the figure.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import mpmath as mp
 import numpy as np
 import sympy as sp
 
+from theorywb.base.aliases import JsonObject
 from theorywb.base.errors import InputError, NoAnswerError, suggestion
 from theorywb.base.estimate import working_precision
 from theorywb.formulas.evaluate import as_mpf
@@ -20,6 +25,7 @@ from theorywb.output.curves import SIGNS, Kind
 from theorywb.output.results import Result, Table
 from theorywb.spectra.core.growth import Basis, Growth
 from theorywb.spectra.core.refiner import Refiner, eigenvalues
+from theorywb.spectra.core.source import Source
 from theorywb.spectra.subject import Subject
 from theorywb.theory.quantities.catalogue import QUANTITIES, symbol_and_description
 from theorywb.theory.settling.search import Settled
@@ -31,6 +37,7 @@ from theorywb.writing.relations import Relation
 from theorywb.writing.sentences import Proposition, Step, say, step
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _TWO_SIDED = (
@@ -38,14 +45,36 @@ _TWO_SIDED = (
     "constant included."
 )
 
+# An error is printed with two digits, which can lower it by up to 5%. It is first raised by that much.
+_ROUNDING_UP = 1.05
+
+# These are chosen for the look of the figure.
+_DECADES_DRAWN = np.linspace(0, 30, 41)  # the powers of 10 that z times the largest eigenvalue runs through
+_DIGITS_SOUGHT = 4  # that its sums aim at
+_DIGITS_NEEDED = 2  # its curves end at the first sum with fewer
+_LEAST_Z_OF_LAW = 20  # a law is not drawn below this z, where its log z and log log z are near 0
+
 
 @dataclass(frozen=True)
 class Rate:
-    """One quantity at large n: its `leading` term, and with a closed form its `expansion`, as SymPy expressions.
+    """A Rate is the behaviour of one quantity as the number of samples n grows.
 
-    `relative_error` is that of a constant that was fitted, found by quadrature or bracketed, and None for an exact one.
-    `theorem` states the result on which the rate is based, with its hypotheses.
-    `is_proved` is true only if that result is a theorem whose hypotheses were checked.
+    Attributes
+    ----------
+    leading : sympy.Expr or None
+        A formula in n whose ratio to the quantity tends to 1. It is None if no rate was found.
+    expansion : sympy.Expr or None
+        The leading term plus further ones. It is None unless a closed form gives those.
+    basis : str
+        "derived" from the formulas, "fitted" to computed values, or "none" if there is no rate.
+    kind : str
+        What the quantity is, as in `bounds`: for example an upper bound, an approximation or the value itself.
+    relative_error : float or None
+        That of a constant that was fitted, found by quadrature or bracketed. It is None for an exact one.
+    theorem : str or None
+        The result on which the rate is based, with its hypotheses. It is None if there is no rate.
+    is_proved : bool
+        Whether that result is a theorem whose hypotheses were checked.
     """
 
     leading: sp.Expr | None
@@ -54,6 +83,7 @@ class Rate:
     kind: Kind
     relative_error: float | None = None
     theorem: str | None = None
+    # The search for `settles_at`, which is run on demand. It is None for a rate that has no such search.
     _settle: Callable[[], Settled] | None = field(default=None, repr=False, compare=False)
     is_proved: bool = field(default=False, kw_only=True)
 
@@ -69,7 +99,17 @@ class Rate:
 
 @dataclass(frozen=True)
 class Expectation:
-    """Whether a quantity was found to be Θ(formula)."""
+    """An Expectation is the verdict on a rate that the user expected. It is true if that holds.
+
+    Attributes
+    ----------
+    quantity : str
+        The name of the quantity that was tested.
+    formula : sympy.Expr
+        The expected rate F, as a formula in n.
+    holds : bool
+        Whether the quantity was found to be Θ(F).
+    """
 
     quantity: str
     formula: sp.Expr
@@ -81,15 +121,25 @@ class Expectation:
 
 @dataclass(frozen=True, repr=False)
 class Rates(Result):
-    """A Rate for each quantity, as in `rates["information"].leading`, and the `expectation` if one was tested."""
+    """Rates hold a Rate for each quantity, as in `rates["information"].leading`.
+
+    Attributes
+    ----------
+    rates : mapping of str to Rate
+        The rates, by the names of their quantities.
+    expectation : Expectation or None
+        The verdict on `expect`, or None if no rate was expected.
+    title : str
+        The description of the problem that stands above the table.
+    """
 
     rates: Mapping[str, Rate]
     expectation: Expectation | None
     title: str
-    _noise: sp.Expr | None  # None unless n is z times a constant noise variance
-    _growth: Growth
-    _subject: Subject
-    _further: tuple[str, ...] = ()
+    _noise: sp.Expr | None  # the constant noise variance s for which n = sz, or None if the setting has no such one
+    _growth: Growth  # of D, from which the rates follow
+    _subject: Subject  # the spectrum, for the figure
+    _further_notes: tuple[str, ...] = ()  # on the regimes, and on why some quantities have no rate
 
     def __getitem__(self, name: str) -> Rate:
         if name not in self.rates:
@@ -97,185 +147,316 @@ class Rates(Result):
         return self.rates[name]
 
     def __bool__(self) -> bool:
-        """Whether the expectation holds, or without one, whether any rate was found."""
+        """Say whether the expectation holds, or without one, whether any rate was found."""
         if self.expectation is not None:
             return self.expectation.holds
         return any(rate.basis != "none" for rate in self.rates.values())
 
     @property
     def method(self) -> str:
-        """`exact` if the rates were derived, and otherwise `numeric`."""
+        """`exact` if the growth of D was derived, and otherwise `numeric`."""
         return "exact" if self._growth.basis == "derived" else "numeric"
+
+    # The notes
 
     @property
     def notes(self) -> tuple[str, ...]:
         """How the rates were found and checked, or why there are none."""
-        notes = self._growth.notes + self._further
+        return (
+            *self._growth.notes,
+            *self._further_notes,
+            *self._notes_from_records(),
+            *self._notes_on_settling(),
+            *self._notes_on_fit(),
+        )
+
+    def _notes_from_records(self) -> list[str]:
+        """Explain each quantity whose rule for its limit did not apply, and say if the true error has a rate."""
         listed = [quantity for name, quantity in QUANTITIES.items() if name in self.rates]
-        if self._growth.terms and self._noise:
-            without_rate = [quantity for quantity in listed if not self[quantity.name].leading]
-            notes += tuple(quantity.no_limit_note for quantity in without_rate if quantity.no_limit_note)
+        notes = []
+        if self._growth.terms and self._noise:  # otherwise the rules were never tried
+            for quantity in listed:
+                if quantity.no_limit_note and not self[quantity.name].leading:
+                    notes.append(quantity.no_limit_note)
         if any(quantity.between and self[quantity.name].leading for quantity in listed):
-            notes += (_TWO_SIDED,)
-        notes += tuple(rate._settled.why for rate in list(self.rates.values())[:1] if rate._settled.why)
-        if span := self._n_range():
-            notes += (f"The fit covers n from {span[0]} to {span[1]}; beyond that the law is an extrapolation.",)
-        if exponent := self._growth.exponent:
-            notes += (f"The fit gave D the exponent {exponent.text(8)}.",)
+            notes.append(_TWO_SIDED)
+        return notes
+
+    def _notes_on_settling(self) -> list[str]:
+        """Say why the first rate has no `settles_at`, if a reason is known. The others mostly have the same one."""
+        first = next(iter(self.rates.values()), None)
+        if first is None or not first._settled.why:
+            return []
+        return [first._settled.why]
+
+    def _notes_on_fit(self) -> list[str]:
+        """Give the range and the exponent of a fitted growth. A derived growth has neither."""
+        notes = []
+        n_range = self._n_range()
+        if n_range:
+            first, last = n_range
+            notes.append(f"The fit covers n from {first} to {last}; beyond that the law is an extrapolation.")
+        if self._growth.exponent:
+            notes.append(f"The fit gave D the exponent {self._growth.exponent.text(8)}.")
         return notes
 
     def _n_range(self) -> list[str] | None:
+        """Write the first and the last n that a fit speaks for. None without a fit, or without a constant noise."""
         if not self._growth.z_range or self._noise is None:
             return None
         if self._noise.is_number:
             return [mp.nstr(z * as_mpf(self._noise), 2, min_fixed=-2, max_fixed=1) for z in self._growth.z_range]
         return [formula_text(sp.Float(z, 2) * self._noise) for z in self._growth.z_range]
 
-    def to_json(self) -> dict[str, Any]:
-        def entry(rate: Rate) -> dict[str, Any]:
-            return {
-                "leading": _text(rate.leading),
-                "expansion": _text(rate.expansion),
-                "basis": rate.basis,
-                "kind": rate.kind,
-                "relative_error": _error_text(rate),
-                "theorem": rate.theorem,
-                "settles_at": _count_text(rate),
-            }
+    def _remarks(self) -> list[str]:
+        """Return what stands below the rates: the notes, the first rate's theorem, and the verdict on `expect`."""
+        remarks = list(self.notes)
+        theorems = [rate.theorem for rate in self.rates.values() if rate.theorem]
+        if theorems and self._growth.basis == "derived":
+            remarks.append(say("It rests on this. {}", theorems[0]))
 
-        tested, exponent = self.expectation, self._growth.exponent
+        tested = self.expectation
+        if tested is not None:
+            if tested.holds:
+                verdict = "is"
+            elif self.rates[tested.quantity].leading:
+                verdict = "is not"
+            else:
+                verdict = "was not found to be"
+            remarks.append(say("{} {} $Θ$({}).", tested.quantity, verdict, tested.formula))
+        return remarks
+
+    # JSON and tables
+
+    def to_json(self) -> JsonObject:
+        """Return what `theorywb rate --json` prints.
+
+        Returns
+        -------
+        dict
+            It has the keys `method`, `rates`, `n_range`, `fitted_exponent`, `expectation` and `notes`. Formulas are
+            given as text.
+        """
+        tested = self.expectation
+        expectation = None
+        if tested is not None:
+            expectation = {"quantity": tested.quantity, "formula": _text(tested.formula), "holds": tested.holds}
+        exponent = self._growth.exponent
         return {
             "method": self.method,
-            "rates": {name: entry(rate) for name, rate in self.rates.items()},
+            "rates": {name: _json_entry(rate) for name, rate in self.rates.items()},
             "n_range": self._n_range(),
             "fitted_exponent": exponent and exponent.to_json(),
-            "expectation": None
-            if tested is None
-            else {"quantity": tested.quantity, "formula": _text(tested.formula), "holds": tested.holds},
+            "expectation": expectation,
             "notes": list(self.notes),
         }
 
     def _table(self) -> Table:
-        rates = self.rates.values()
-        further = [None if r.expansion is None else (r.expansion - r.leading) or None for r in rates]
-        columns: dict[str, list[Any]] = {
-            "quantity": list(self.rates),
-            "kind": [rate.kind for rate in rates],
-            "leading term": [None if rate.leading is None else plain(rate.leading) for rate in rates],
-            "in decimals": [_decimal_text(rate) for rate in rates],
-            "relative error": [_error_text(rate) for rate in rates],
-            "further terms": [None if terms is None else plain(terms) for terms in further],
-            "within 10% from n": [_count_text(rate) for rate in rates],
-            "basis": [rate.basis for rate in rates],
-        }
-        shown = {name: cells for name, cells in columns.items() if any(cells) or name == "leading term"}
-        return Table(list(shown), list(zip(*shown.values(), strict=True)), self.title, self._remarks())
+        """Return a row for each quantity. A column that would be empty is left out, except that of the leading term."""
+        columns: dict[str, Sequence[str | None]] = {"quantity": list(self.rates)}
+        for heading, cell_of in _COLUMNS.items():
+            columns[heading] = [cell_of(rate) for rate in self.rates.values()]
+        shown = {heading: cells for heading, cells in columns.items() if any(cells) or heading == "leading term"}
+        rows = list(zip(*shown.values(), strict=True))
+        return Table(list(shown), rows, self.title, self._remarks())
 
-    def _remarks(self) -> list[str]:
-        theorems = [say("It rests on this. {}", rate.theorem) for rate in self.rates.values() if rate.theorem]
-        remarks = [*self.notes, *theorems[:1] * (self._growth.basis == "derived")]
-        if (tested := self.expectation) is None:
-            return remarks
-        verdict = "is" if tested.holds else "is not" if self.rates[tested.quantity].leading else "was not found to be"
-        return [*remarks, say("{} {} $Θ$({}).", tested.quantity, verdict, tested.formula)]
+    def _sheet(self) -> Table:
+        """Return a row for each quantity, with all the keys that it has in JSON as the columns."""
+        entries = self.to_json()["rates"]
+        keys = next(iter(entries.values()))
+        return Table(["quantity", *keys], [[name, *entry.values()] for name, entry in entries.items()])
 
-    def _steps(self) -> list[Step]:
-        found = {name: rate for name, rate in self.rates.items() if rate.leading is not None}
-        errors = [f" Its constant has a relative error of {e}." for e in map(_error_text, found.values()) if e]
-        basis = " or ".join(dict.fromkeys(rate.basis for rate in found.values()))
-        words = f"Each rate is the leading term as the number of samples $n$ grows, and is {basis}."
-        steps = [step(words + "".join(errors[:1]))] * bool(found)
-        for name, rate in found.items():
-            symbol, clause = symbol_and_description(name, rate.kind == "formal")
-            if rate.kind in ("upper", "lower"):
-                law = Relation(symbol, SIGNS[rate.kind], rate.leading * Series(sp.S.One, SmallO(1)))
-            else:
-                law = Relation(symbol, "≈" if rate.kind == "approximation" else "~", rate.leading)
-            steps.append(Step(clause, (law,)))
-        proposition = Proposition((*steps, *map(Step, self._remarks())), ())
-        parameters = sp.Tuple(self._noise or 0, *(rate.leading for rate in found.values())).free_symbols - {N}
-        return [*abbreviated(proposition, {*self._subject.sample_values, *parameters}).steps]
+    # Markdown and LaTeX
 
     def to_markdown(self) -> str:
+        """Write the rates as displayed formulas, each with a sentence that introduces it.
+
+        Returns
+        -------
+        str
+            Markdown, with its mathematics in LaTeX.
+        """
         return f"### {pages.escaped_for_markdown(self.title)}\n\n{pages.markdown(self._steps())}"
 
     def _latex(self) -> str:
         return f"{tex.comment(self.title)}\n{pages.with_loose_breaks(pages.latex(self._steps()))}"
 
-    def _sheet(self) -> Table:
-        entries = self.to_json()["rates"]
-        header = ["quantity", *next(iter(entries.values()))]
-        return Table(header, [[name, *entry.values()] for name, entry in entries.items()])
+    def _steps(self) -> list[Step]:
+        """Return the text of both formats: an introduction, a formula for each rate, and the remarks.
 
-    def plot(self, *, ax: Any = None, label: str | None = None) -> Figure:
-        """`information` and its local exponent against n, beside those of its law. Parameters take sample values.
+        Long parts that recur in the formulas get short names, which avoid those of the parameters.
+        """
+        with_rate = {name: rate for name, rate in self.rates.items() if rate.leading is not None}
+        steps = []
+        if with_rate:
+            steps.append(_introduction(list(with_rate.values())))
+        steps += [_statement(name, rate) for name, rate in with_rate.items()]
+        steps += map(Step, self._remarks())
 
-        `ax` is an axes of your own for the first panel, and `label` names its curves.
+        formulas = sp.Tuple(self._noise or 0, *(rate.leading for rate in with_rate.values()))
+        parameters = {*self._subject.sample_values, *(formulas.free_symbols - {N})}
+        return list(abbreviated(Proposition(tuple(steps), ()), parameters).steps)
+
+    # The figure
+
+    def plot(self, *, ax: Axes | None = None, label: str | None = None) -> Figure:
+        """Draw `information` and its local exponent against n, beside those of its law.
+
+        The local exponent is d log D/d log n. Symbolic parameters take sample values, which the title gives.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Your own axes, which then take the curves of the first panel.
+        label : str, optional
+            The name of those curves in the legend.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A new figure with two panels, or the figure of `ax`.
         """
         from theorywb.output import plotting
 
-        return plotting.first_panel_on(ax, label, self._drawn)
+        return plotting.first_panel_on(ax, label, self._figure)
 
-    def _drawn(self) -> Figure:
+    def _figure(self) -> Figure:
+        """Draw D/2 on the left and zD′/D on the right. They are drawn against z if there is no constant noise."""
         from theorywb.output import plotting
 
-        scale, label = (self._noise, "$n$") if self._noise else (sp.S.One, "$z$")
-        values = dict.fromkeys(scale.free_symbols, sp.S.One) | dict(self._subject.sample_values)
-        noise = float(scale.xreplace(values))
-        z, logdet, slope = self._measured().T
+        n_per_z = self._noise or sp.S.One
+        axis_label = "$n$" if self._noise else "$z$"
+        values = dict.fromkeys(n_per_z.free_symbols, sp.S.One) | dict(self._subject.sample_values)
+        scale = float(n_per_z.xreplace(values))
+        z, logdet, slope = _computed_logdet(self._subject.source).T
+        n = z * scale
+
+        title = self.title
+        if values:
+            assignments = ", ".join(f"{name} = {float(value):.3g}" for name, value in values.items())
+            title += f" (at {assignments})"
+
         with plotting.panels(2) as (figure, (left, right)):
-            left.plot(z * noise, logdet / 2, label="from the spectrum")
-            right.plot(z * noise, z * slope / logdet, label="from the spectrum")
+            left.plot(n, logdet / 2, label="from the spectrum")
+            right.plot(n, z * slope / logdet, label="from the spectrum")
             if self._growth.terms:
-                law = self._growth.formula.xreplace(values)
-                curve = np.array([[float(e.evalf(subs={Z: at})) for e in (law, law.diff(Z))] for at in z])
-                curve[(curve[:, 0] <= 0) | (curve[:, 1] <= 0) | (z < 20)] = np.nan
-                left.plot(z * noise, curve[:, 0] / 2, "--", label=f"{self._growth.basis} law")
-                right.plot(z * noise, z * curve[:, 1] / curve[:, 0], "--", label=f"{self._growth.basis} law")
-            left.set(xscale="log", yscale="log", xlabel=label, title="information")
-            right.set(xscale="log", ylim=(0, 1), xlabel=label, title="its local exponent")
+                law_logdet, law_slope = _logdet_by_law(self._growth.formula.xreplace(values), z).T
+                left.plot(n, law_logdet / 2, "--", label=f"{self._growth.basis} law")
+                right.plot(n, z * law_slope / law_logdet, "--", label=f"{self._growth.basis} law")
+            left.set(xscale="log", yscale="log", xlabel=axis_label, title="information")
+            right.set(xscale="log", ylim=(0, 1), xlabel=axis_label, title="its local exponent")
             left.legend()
-            sample = ", ".join(f"{name} = {float(value):.3g}" for name, value in values.items())
-            figure.suptitle(
-                plotting.literal(self.title + f" (at {sample})" * bool(sample)), wrap=True, fontsize="medium"
-            )
+            figure.suptitle(plotting.literal(title), wrap=True, fontsize="medium")
         return figure
 
-    def _measured(self) -> np.ndarray:
-        """Rows of z, D and D′ over 30 decades, as far as the spectrum knows them to 1%."""
-        sums, rows = Refiner(self._subject.source, 4), []
-        with working_precision(None):
-            top = mp.mpf(eigenvalues(self._subject.source, 1, 4).value[0])
-            for z in (10**decade / top for decade in np.linspace(0, 30, 41)):
-                try:
-                    found = [sums.logdet(z, derivative) for derivative in (0, 1)]
-                except NoAnswerError:
-                    break
-                if min(part.digits for part in found) < 2:
-                    break
-                rows.append([float(z), *map(float, found)])
-        return np.array(rows).reshape(-1, 3)
+
+def _computed_logdet(source: Source) -> np.ndarray:
+    """Return rows of z, D and D′ for the figure, as far as the sums over the spectrum know them to 1%."""
+    sums = Refiner(source, _DIGITS_SOUGHT)
+    rows = []
+    with working_precision(None):
+        largest_eigenvalue = mp.mpf(eigenvalues(source, 1, _DIGITS_SOUGHT).value[0])
+        for decade in _DECADES_DRAWN:
+            z = 10**decade / largest_eigenvalue
+            try:
+                logdet = sums.logdet(z, 0)
+                slope = sums.logdet(z, 1)
+            except NoAnswerError:
+                break
+            if min(logdet.digits, slope.digits) < _DIGITS_NEEDED:
+                break
+            rows.append([float(z), float(logdet), float(slope)])
+    return np.array(rows).reshape(-1, 3)
+
+
+def _logdet_by_law(law: sp.Expr, z: np.ndarray) -> np.ndarray:
+    """Return rows of D and D′ by a formula in Z. They are NaN, and so not drawn, where the formula makes no sense."""
+    slope = law.diff(Z)
+    rows = np.array([[float(law.evalf(subs={Z: at})), float(slope.evalf(subs={Z: at}))] for at in z])
+    rows[(rows[:, 0] <= 0) | (rows[:, 1] <= 0) | (z < _LEAST_Z_OF_LAW)] = np.nan
+    return rows
+
+
+def _introduction(rates: list[Rate]) -> Step:
+    """Write the sentence that says how these rates were found, with the error of the first inexact constant."""
+    bases = " or ".join(dict.fromkeys(rate.basis for rate in rates))
+    text = f"Each rate is the leading term as the number of samples $n$ grows, and is {bases}."
+    errors = [_error_text(rate) for rate in rates if rate.relative_error is not None]
+    if errors:
+        text += f" Its constant has a relative error of {errors[0]}."
+    return step(text)
+
+
+def _statement(name: str, rate: Rate) -> Step:
+    """State a rate as a relation. A bound is written for what it bounds, as in R_n ≤ (√n/2)(1 + o(1))."""
+    symbol, clause = symbol_and_description(name, is_formal=rate.kind == "formal")
+    if rate.kind in ("upper", "lower"):
+        relation = Relation(symbol, SIGNS[rate.kind], rate.leading * Series(sp.S.One, SmallO(1)))
+    else:
+        relation = Relation(symbol, "≈" if rate.kind == "approximation" else "~", rate.leading)
+    return Step(clause, (relation,))
+
+
+def in_decimals(term: sp.Expr) -> sp.Expr:
+    """Return a leading term with its constant factor worked out to seven digits."""
+    constant, order = term.as_independent(N, as_Add=False)
+    return constant.evalf(7) * order
+
+
+def _json_entry(rate: Rate) -> JsonObject:
+    """Return one rate as it stands under `rates` in JSON. This runs the search for `settles_at`."""
+    return {
+        "leading": _text(rate.leading),
+        "expansion": _text(rate.expansion),
+        "basis": rate.basis,
+        "kind": rate.kind,
+        "relative_error": _error_text(rate),
+        "theorem": rate.theorem,
+        "settles_at": _settling_text(rate),
+    }
+
+
+# Each of these writes one cell of the table or one value in JSON, and returns None if there is nothing to show.
 
 
 def _text(expr: sp.Expr | None) -> str | None:
     return None if expr is None else formula_text(expr)
 
 
+def _leading_text(rate: Rate) -> str | None:
+    return None if rate.leading is None else plain(rate.leading)
+
+
 def _decimal_text(rate: Rate) -> str | None:
-    """The leading term with an exact constant worked out."""
+    """Write the leading term in decimals, unless its constant is a decimal already or has parameters."""
     if rate.leading is None or rate.relative_error or rate.leading.free_symbols - {N}:
         return None
     return plain(in_decimals(rate.leading))
 
 
-def in_decimals(term: sp.Expr) -> sp.Expr:
-    constant, growth = term.as_independent(N, as_Add=False)
-    return constant.evalf(7) * growth
+def _further_terms_text(rate: Rate) -> str | None:
+    """Write the expansion without its leading term, which has a column of its own."""
+    if rate.expansion is None:
+        return None
+    further_terms = rate.expansion - rate.leading
+    return plain(further_terms) if further_terms else None
 
 
-def _count_text(rate: Rate) -> str | None:
+def _settling_text(rate: Rate) -> str | None:
     return None if rate.settles_at is None else f"{rate.settles_at:.3g}"
 
 
 def _error_text(rate: Rate) -> str | None:
-    return None if rate.relative_error is None else f"{rate.relative_error * 1.05:.1e}"
+    return None if rate.relative_error is None else f"{rate.relative_error * _ROUNDING_UP:.1e}"
+
+
+# The columns of the table after the first, by their headings.
+_COLUMNS: dict[str, Callable[[Rate], str | None]] = {
+    "kind": lambda rate: rate.kind,
+    "leading term": _leading_text,
+    "in decimals": _decimal_text,
+    "relative error": _error_text,
+    "further terms": _further_terms_text,
+    "within 10% from n": _settling_text,
+    "basis": lambda rate: rate.basis,
+}

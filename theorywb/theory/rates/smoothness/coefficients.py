@@ -1,32 +1,29 @@
-"""The law of Σθ_k²/(1 + zλ_k)^j for coefficients θ_k that are given as a formula in k, or as a list.
+"""The law of S(z) = Σθ_k²/(1 + zλ_k)^j for coefficients θ_k that the user gave, as a formula in k or as a list.
 
-Let N(z) be the number of eigenvalues above 1/z, and u_k = θ_k²/λ_k^j. The sum has one of three regimes.
+There are three cases.
 
-    Σu_k is finite                    z^−j Σu_k                          the rate saturates
-    Σu_k diverges like a logarithm    z^−j Σ_{k<N} u_k                   the edge of saturation
-    otherwise                         Γ(1 + γ) Γ(j − γ) Σ_{k>N} θ_k²     where that tail is of the order z^−γ
+- Some θ_k ≠ 0 has the eigenvalue 0. That mode is never learnt, and S tends to the sum of such θ_k².
+- Only finitely many modes count. Then the rate saturates: S ~ z^−j Σθ_k²/λ_k^j.
+- Otherwise the law follows from how θ_k² and λ_k fall with k, by the table in `decay`. Formulas with a period, such as
+  one with (−1)^k, are first split into their *residue classes*, one for each remainder of k by the period.
+
+This module tells the cases apart, and computes the constants that are sums over all the modes.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 import mpmath as mp
 import sympy as sp
 from flint import arb, ctx
 
-from theorywb.algebra.asymptotics import LOG, LOG_LOG, LOG_LOG_LOG, Leading, leading
-from theorywb.algebra.exact import factor
-from theorywb.algebra.orders import Order
 from theorywb.base.errors import InputError, MissingError, NoAnswerError
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.enclosure import BITS
 from theorywb.formulas.evaluate import balls
-from theorywb.formulas.exponents import released
 from theorywb.formulas.symbols import INDEX, Z
 from theorywb.model.targets import Coefficients
 from theorywb.spectra.core.growth import Growth
@@ -39,280 +36,220 @@ from theorywb.spectra.given.source import FormulaSource
 from theorywb.spectra.given.terms import FormulaTerms
 from theorywb.spectra.given.weighted import decay_formula, measure_of
 from theorywb.theory.question import Question
-from theorywb.theory.rates.leading_terms import NO_LAW, leading_term, written_out
-from theorywb.theory.rates.smoothness.law import BY_COUNT, SATURATED, Smoothness, added, power_words
+from theorywb.theory.rates.leading_terms import NO_LAW
+from theorywb.theory.rates.smoothness.decay import ModeDecay, saturated_law
+from theorywb.theory.rates.smoothness.law import BY_COUNT, FLOAT_ERROR, SATURATED, ResolventLaw, sum_of_laws
 
-_SCALES = (LOG, LOG_LOG, LOG_LOG_LOG)  # the powers of k, of log k and of log log k
-_DIGITS = 12
-_ROUNDING = 1e-12  # the relative error of a constant that is written as a float
-_WIDEST = 0.1  # the relative error of Σu_k beyond which it is left as a symbol
+_DIGITS = 12  # that the sum for a constant aims at, which is the most that a rate prints
+_WIDEST_ERROR = 0.1  # a constant with a larger relative error has hardly one digit, and is not given
+
+# A limit as z → ∞ is read at the second of these, and its error is `_SAFETY` times the change since the first. They are
+# tuned: a sum that still moves so far out approaches its limit like a logarithm, and the change shows that.
 _HUGE_Z = (mp.mpf("1e100"), mp.mpf("1e200"))
-_HARMONICS = 50  # of the periodic factor that a geometric decay leaves
-_NEVER_LEARNT = "A part of the true function is never learnt."
+_SAFETY = 3
+
+_NEVER_LEARNT = ResolventLaw(sp.S.One, sp.S.Zero, "A part of the true function is never learnt.", BY_COUNT)
 
 
-def coefficient_laws(question: Question, growth: Growth, power: int) -> list[Smoothness]:
-    """Give a law for each range of the parameters; or none, if no rule reads the formulas."""
-    source, target = question.subject.source, question.target
-    assert isinstance(target, Coefficients)
-    formula = decay_formula(source)[0]
-    if isinstance(target.given, tuple) or (source.rank and formula is None):
-        return [] if _has_parameters(question) else [_of_finitely_many(question, power)]
-    if unlearnt := _unlearnt_part(question):
+def coefficient_laws(question: Question, target: Coefficients, growth: Growth, j: int) -> list[ResolventLaw]:
+    """Return a law for each range of the parameters, where `growth` is that of D.
+
+    The list is empty if no rule here reads the problem, so that the caller may try a fit. MissingError means that
+    no fit should be tried either.
+    """
+    source = question.subject.source
+    eigenvalue, _ = decay_formula(source)
+    if isinstance(target.given, tuple) or (source.rank and eigenvalue is None):
+        return [] if _has_parameters(question) else [_law_of_finitely_many(question, j)]
+
+    unlearnt = _law_of_unlearnt_part(question, target.given)
+    if unlearnt:
         return [unlearnt]
     if source.rank:
-        return [] if _has_parameters(question) else [_with_constant(_saturated(power), _limit(question, power))]
-
-    weights = residue_classes(with_cosines(target.given**2))
-    values = [None] if formula is None else residue_classes(with_cosines(formula))
-    period = math.lcm(len(weights), len(values))
-    pairs = [(values[k % len(values)], weights[k % len(weights)]) for k in range(period)]
-    by_class = []
-    for value, weight in (pair for pair in pairs if pair[1] != 0):
-        modes = _Modes.of(value, weight, growth, question, is_whole=len(values) == 1)
-        if modes is None:
+        if _has_parameters(question):
             return []
-        if has_finite_sum(modes.weights) is False:
-            raise InputError(f"The squares of the coefficients {target.what} have an infinite sum.")
-        # Where the leading term of the coefficients vanishes, the next one sets the rate.
-        leads = sp.Ne(modes.weights.coefficient, 0) if modes.weights.coefficient.free_symbols else sp.true
-        by_class.append([replace(law, condition=sp.And(law.condition, leads)) for law in modes.laws(power)])
-    if not by_class or not all(by_class):
-        raise MissingError(NO_LAW)
-    if period == 1:
-        return [_with_norm(law, question, growth, power) for law in by_class[0]]
-    if _has_parameters(question):
-        raise MissingError("A formula with a period needs a value for each parameter.")
-    unsaturated = [replace(law, formula=law.formula / period) for (law,) in by_class if not law.formula.has(SATURATED)]
-    return [added(unsaturated) if unsaturated else _with_norm(by_class[0][0], question, growth, power)]
+        return [_with_constant(saturated_law(j), _limit_far_out(question, j, exponent=j))]
+    return _laws_of_infinitely_many(question, target, eigenvalue, growth, j)
 
 
 def _has_parameters(question: Question) -> bool:
-    of_coefficients = question.sample_values.keys() - question.setting.parameters
-    return bool(question.subject.sample_values or of_coefficients)
+    """Say whether the spectrum or the coefficients have symbolic parameters, so that S cannot be computed."""
+    outside_the_setting = question.sample_values.keys() - question.setting.parameters
+    return bool(question.subject.sample_values or outside_the_setting)
 
 
-class _Sum(NamedTuple):
-    """The leading `term` of a sum in k, under a condition. It `is_slow` if only logarithms of k are left."""
+def _laws_of_infinitely_many(
+    question: Question, target: Coefficients, eigenvalue: sp.Expr | None, growth: Growth, j: int
+) -> list[ResolventLaw]:
+    """Return the laws for a formula θ_k and an infinite spectrum, whose formula `eigenvalue` is None if it has none.
 
-    term: Leading
-    condition: sp.Basic
-    is_slow: bool
-
-
-def _sums(term: Leading, is_tail: bool) -> Iterator[_Sum]:
-    """Sum a product of powers of k, log k and log log k: from k on where that converges, or else up to k."""
-    raised = [factor(released(term.exponent.get(scale, sp.S.Zero) + 1)) for scale in _SCALES]
-    for level, decisive in enumerate(raised):  # the first power that is not −1 decides
-        size = -decisive if is_tail else decisive
-        condition = sp.And(*(sp.Eq(earlier, 0) for earlier in raised[:level]), size > 0)
-        if condition is not sp.false:
-            later = {scale: term.exponent[scale] for scale in _SCALES[level + 1 :] if scale in term.exponent}
-            yield _Sum(Leading(term.coefficient / size, {_SCALES[level]: decisive, **later}), condition, level > 0)
-
-
-@dataclass(frozen=True)
-class _Modes:
-    """The leading terms of θ_k² and of λ_k, with the growth of D that those eigenvalues give.
-
-    `values` is None where the eigenvalues fall faster than a power, and only their logarithm has a law.
+    Each residue class gets the laws that it would have if its formulas held at every k. The list is empty if the
+    formulas of a class cannot be read.
     """
+    coefficient = sp.S(target.given)
+    squares = residue_classes(with_cosines(coefficient**2))
+    eigenvalues = [None] if eigenvalue is None else residue_classes(with_cosines(eigenvalue))
+    period = math.lcm(len(squares), len(eigenvalues))
 
-    weights: Leading
-    values: Leading | None
-    log_values: sp.Expr
-    count: sp.Expr  # N(z)
-    order: Order
+    laws_by_class = []
+    for remainder in range(period):
+        square = squares[remainder % len(squares)]
+        if square == 0:
+            continue
+        decay = _decay_in_class(question, square, eigenvalues, remainder, growth)
+        if decay is None:
+            return []
+        laws_by_class.append(_laws_of_class(decay, target, j))
+    if not laws_by_class or not all(laws_by_class):
+        raise MissingError(NO_LAW)
 
-    @staticmethod
-    def of(value: sp.Expr | None, weight: sp.Expr, growth: Growth, question: Question, is_whole: bool) -> _Modes | None:
-        """Read one residue class. Unless it `is_whole`, its eigenvalues have a law of their own."""
-        if not is_whole:
-            logdet = None if value == 0 else leading_logdet(value)
-            if logdet is None:
-                return None
-            growth = Growth.from_formula(logdet)
-        order = growth.leading(question.sample_values)[1]
-        law = growth.eigenvalues(question.sample_values)
-        values = None if value is None else leading(value)
-        if values is None and order.power != 0:
-            values = leading(law)
-        if (weights := leading(weight)) is None:
+    if period == 1:
+        return [_with_saturated_constant(law, question, coefficient, growth, j) for law in laws_by_class[0]]
+    if _has_parameters(question):
+        raise MissingError("A formula with a period needs a value for each parameter.")
+    law = _law_of_all_classes(laws_by_class, period)
+    return [_with_saturated_constant(law, question, coefficient, growth, j)]
+
+
+def _decay_in_class(
+    question: Question, square: sp.Expr, eigenvalues: list[sp.Expr | None], remainder: int, growth: Growth
+) -> ModeDecay | None:
+    """Read one residue class, in which θ_k² is `square`. None means that it has no known leading terms.
+
+    `eigenvalues` has the formula of λ_k in each of its own classes. If there are several, the `growth` of the whole
+    spectrum's D does not describe this class, which needs its own.
+    """
+    eigenvalue = eigenvalues[remainder % len(eigenvalues)]
+    if len(eigenvalues) > 1:
+        logdet = None if eigenvalue == 0 else leading_logdet(eigenvalue)
+        if logdet is None:
             return None
-        return _Modes(
-            weights, values, law if order.power == 0 else sp.log(law), growth.count(question.sample_values), order
-        )
+        growth = Growth.from_formula(logdet)
+    return ModeDecay.from_formulas(square, eigenvalue, growth, question.sample_values)
 
-    def _at_count(self, term: Leading) -> sp.Expr:
-        return leading_term(written_out(term, INDEX).xreplace({INDEX: self.count}), Z)
 
-    def laws(self, power: int) -> Iterator[Smoothness]:
-        if self.weights.coefficient == 0:
-            yield _saturated(power)
-            return
-        if self.weights.is_power_law:
-            yield from self._by_tail(power)
-        if self.values is None:
-            ratio = self._ratio_of_logarithms()
-            if ratio is not None and (ratio - power).is_extended_positive:
-                yield _saturated(power)
-            return
+def _laws_of_class(decay: ModeDecay, target: Coefficients, j: int) -> list[ResolventLaw]:
+    """List the laws of one residue class. Raises InputError if its coefficients are those of no function."""
+    if has_finite_sum(decay.squares) is False:
+        raise InputError(f"The squares of the coefficients {target.what} have an infinite sum.")
+    # Where a parameter makes the leading term of θ_k² vanish, the next term sets the rate, and these laws fail.
+    constant = decay.squares.coefficient
+    term_leads = sp.Ne(constant, 0) if constant.free_symbols else sp.true
+    return [replace(law, condition=sp.And(law.condition, term_leads)) for law in decay.laws(j)]
 
-        amplified = self.weights * self.values ** sp.Integer(-power)
-        if amplified.is_power_law:
-            yield from self._near_saturation(amplified, power)
-        elif has_finite_sum(amplified):
-            yield _saturated(power)
-        elif not self.weights.is_power_law and not self.values.is_power_law:
-            yield from self._of_exponentials(power)
-        elif not self.weights.is_power_law and amplified.fastest:
-            yield replace(_saturated(power), condition=amplified.exponent[amplified.fastest] < 0)
 
-    def _by_tail(self, power: int) -> Iterator[Smoothness]:
-        for tail in _sums(self.weights, is_tail=True):
-            exponent = factor(released(-tail.term.exponent.get(LOG, sp.S.Zero) * self.order.power))
-            condition = sp.And(tail.condition, exponent < power)
-            if condition is sp.false:
-                continue
-            formula = self._at_count(tail.term) * sp.gamma(1 + exponent) * sp.gamma(power - exponent)
-            words = power_words(exponent) if exponent != 0 else "The bias falls more slowly than every power."
-            yield Smoothness(formula, exponent, words, BY_COUNT, condition)
+def _law_of_all_classes(laws_by_class: list[list[ResolventLaw]], period: int) -> ResolventLaw:
+    """Add the laws of the residue classes, each of which has just one law because there are no parameters.
 
-    def _near_saturation(self, amplified: Leading, power: int) -> Iterator[Smoothness]:
-        for head in _sums(amplified, is_tail=False):
-            if head.is_slow or self.order.power == 0:
-                words = f"{power_words(sp.S(power))} At γ = {power} there is a logarithm."
-                yield Smoothness(self._at_count(head.term) / Z**power, sp.S(power), words, BY_COUNT, head.condition)
-        condition = sp.Or(*(tail.condition for tail in _sums(amplified, is_tail=True)))
-        if condition is not sp.false:
-            yield replace(_saturated(power), condition=condition)
+    A class holds one index in each period, so it has that share of the law that its formulas would give at every k.
+    A class that saturates is negligible beside any that does not. If all do, the result is the saturated law.
+    """
+    unsaturated = []
+    for (law,) in laws_by_class:
+        if not law.formula.has(SATURATED):
+            unsaturated.append(replace(law, formula=law.formula / period))
+    return sum_of_laws(unsaturated) if unsaturated else laws_by_class[0][0]
 
-    def _ratio_of_logarithms(self) -> sp.Expr | None:
-        """Give the limit γ of log θ_k²/log λ_k, or None if that is not known."""
-        ratio = leading(sp.log(written_out(self.weights, INDEX)) / self.log_values) if self.weights.exponent else None
-        if ratio is None or (ratio.exponent and ratio.fastest is None):
+
+def _law_of_finitely_many(question: Question, j: int) -> ResolventLaw:
+    """Return the law for finitely many modes: S tends to Σθ_k² over those with λ_k = 0, or else to z^−j Σθ_k²/λ_k^j."""
+    modes = [(eigenvalue, square) for eigenvalue, square in _first_modes(question) if not square.is_zero()]
+    if not modes:
+        return ResolventLaw(sp.S.Zero, sp.S(j), "The true function is 0.", BY_COUNT)
+    with ctx.workprec(BITS):
+        unlearnt = [square for eigenvalue, square in modes if eigenvalue.is_zero()]
+        if unlearnt:
+            return _with_constant(_NEVER_LEARNT, from_ball(sum(unlearnt)))
+        if not all(eigenvalue > 0 for eigenvalue, _ in modes):
+            raise MissingError("The eigenvalues are not resolved as far as the coefficients go.")
+        constant = sum(square / eigenvalue**j for eigenvalue, square in modes)
+        return _with_constant(saturated_law(j), from_ball(constant))
+
+
+def _law_of_unlearnt_part(question: Question, coefficient: sp.Expr) -> ResolventLaw | None:
+    """Return the law S → Σθ_k², over the k at which a formula for λ_k is 0. None if all those θ_k are found to be 0.
+
+    The zeros of λ_k may be infinitely many. They are tried near the start, and near each break, peak and turning point
+    of either formula, so that a coefficient that is not 0 only far out is still seen.
+    """
+    source = question.subject.source
+    if not isinstance(source, FormulaSource):
+        return None
+    valued = coefficient.xreplace(question.sample_values)
+    is_regular = not oscillating_parts(with_cosines(valued), source.first)
+    terms = FormulaTerms(with_cosines(valued), source.first, is_regular=is_regular)
+    features = [source.first + mark for mark in terms.marks]
+    with ctx.workprec(BITS):
+        if all(balls(valued, {INDEX: arb(k)}).contains(0) for k in source.some_zeros(features)):
             return None
-        if not ratio.exponent:
-            return factor(ratio.coefficient)
-        speed = ratio.exponent[ratio.fastest]  # type: ignore[index]
-        return sp.oo if speed.is_positive else sp.S.Zero if speed.is_negative else None
-
-    def _of_exponentials(self, power: int) -> Iterator[Smoothness]:
-        """If θ_k² is λ_k^γ times a power of k, only the modes near N(z) count."""
-        assert self.values
-        exponent = self._ratio_of_logarithms()
-        if exponent is None or not exponent.is_finite or exponent == 0:
-            return
-        rest = self.weights * self.values**-exponent
-        if not rest.is_power_law:
-            return
-        per_e_fold = leading_term(Z * self.count.diff(Z), Z)  # the number of modes for each unit of log z
-        formula = self._at_count(rest) * per_e_fold * sp.gamma(exponent) * sp.gamma(power - exponent) / Z**exponent
-        error = 0.0 if (self.order.logs - 2).is_positive else math.inf
-        if per_e_fold.is_number and exponent.is_number:
-            error = _ripple(float(exponent), power, float(per_e_fold))
-        yield Smoothness(formula, exponent, power_words(exponent), BY_COUNT, exponent < power, error)
-        if (exponent > power) is not sp.false:
-            yield replace(_saturated(power), condition=exponent > power)
+    if _has_parameters(question):
+        raise MissingError(f"{_NEVER_LEARNT.note} Its size needs a value for each parameter.")
+    return _with_constant(_NEVER_LEARNT, _limit_far_out(question, j=2, exponent=0))  # the limit is the same for each j
 
 
-def _ripple(exponent: float, power: int, modes_per_e_fold: float) -> float:
-    """Bound the relative size of the periodic factor in log z that a geometric decay leaves, by Poisson's formula."""
-    frequencies = (2j * math.pi * harmonic * modes_per_e_fold for harmonic in range(1, _HARMONICS))
-    sizes = sum(abs(mp.gamma(exponent + shift) * mp.gamma(power - exponent - shift)) for shift in frequencies)
-    ripple = float(2 * sizes / (mp.gamma(exponent) * mp.gamma(power - exponent)))
-    return ripple + _ROUNDING if ripple < 1 else math.inf
-
-
-def _saturated(power: int) -> Smoothness:
-    return Smoothness(SATURATED / Z**power, sp.S(power), f"Above γ = {power} the rate saturates.", BY_COUNT)
-
-
-def _with_norm(law: Smoothness, question: Question, growth: Growth, power: int) -> Smoothness:
-    """Put a number in place of the constant of a saturated law, if the sum can be taken."""
-    if not law.formula.has(SATURATED):
-        return law
-    with suppress(InputError, NoAnswerError):
-        norm = None if _has_parameters(question) else _norm(question, growth, power)
-        if norm is not None and norm.error < _WIDEST * norm.value:
-            return _with_constant(law, norm)
-    return replace(law, words=f"{law.words} {SATURATED} is the sum of θ_k²/λ_k^{power}.")
-
-
-def _with_constant(law: Smoothness, constant: Estimate) -> Smoothness:
-    error = float(constant.error / constant.value) + _ROUNDING
+def _with_constant(law: ResolventLaw, constant: Estimate) -> ResolventLaw:
+    """Return the law S ~ constant · z^−γ, with the γ and the note of the given law."""
+    error = float(constant.error / constant.value) + FLOAT_ERROR
     return replace(law, formula=sp.Float(constant.value, 15) / Z**law.exponent, error=error)
 
 
-def _norm(question: Question, growth: Growth, power: int) -> Estimate | None:
-    """Give Σθ_k²/λ_k^j. Eigenvalues without a formula are resolved at first, and then continued by their law."""
-    assert isinstance(question.target, Coefficients)
-    squares = question.target.given**2  # type: ignore[operator]
-    formula, first = decay_formula(question.subject.source)
+def _with_saturated_constant(
+    law: ResolventLaw, question: Question, coefficient: sp.Expr, growth: Growth, j: int
+) -> ResolventLaw:
+    """Put a number in place of the symbol of a saturated law, or else explain the symbol. Other laws are unchanged."""
+    if not law.formula.has(SATURATED):
+        return law
+    with suppress(InputError, NoAnswerError):
+        constant = None if _has_parameters(question) else _saturated_constant(question, coefficient, growth, j)
+        if constant is not None and constant.error < _WIDEST_ERROR * constant.value:
+            return _with_constant(law, constant)
+    return replace(law, note=f"{law.note} {SATURATED} is the sum of θ_k²/λ_k^{j}.")
 
-    def total(eigenvalue: sp.Expr, start: int) -> Estimate:
-        terms = FormulaSource(squares / eigenvalue**power, start, "θ_k²/λ_k²", "exact", {})
+
+def _saturated_constant(question: Question, coefficient: sp.Expr, growth: Growth, j: int) -> Estimate | None:
+    """Return Σθ_k²/λ_k^j, or None if the eigenvalues have neither a formula nor a law of their own.
+
+    Without a formula, the first eigenvalues are computed and the later ones are taken from their law. At the last
+    computed one, the true term is 1 + m times the term by the law. The misfit m falls to 0 from there on, so the sum by
+    the law is corrected by half of it, and is given all of it as an error.
+    """
+
+    def sum_from(start: int, eigenvalue: sp.Expr) -> Estimate:
+        """Sum the terms as the trace D′(0) of a spectrum that has them for its eigenvalues."""
+        terms = FormulaSource(coefficient**2 / eigenvalue**j, start, "θ_k²/λ_k²", "exact", {})
         return Refiner(terms, _DIGITS).logdet(mp.mpf(0), 1)
 
+    formula, first = decay_formula(question.subject.source)
     if formula is not None:
-        return total(formula, first)
-    if growth.leading({})[1].power == 0:
+        return sum_from(first, formula)
+    if growth.leading({})[1].power == 0:  # only log λ_k has a law
         return None
-    law, modes = growth.eigenvalues({}), _first_modes(question)
+
+    by_law = growth.eigenvalues({})
+    modes = _first_modes(question)
     with ctx.workprec(BITS):
-        head = from_ball(sum(weight / value**power for value, weight in modes), "estimate")
-        misfit = float((balls(law, {INDEX: arb(len(modes) - 1)}) / modes[-1][0]) ** power - 1)
-    tail = total(law, len(modes))
+        head = from_ball(sum(square / eigenvalue**j for eigenvalue, square in modes), "estimate")
+        last_computed, _ = modes[-1]
+        last_by_law = balls(by_law, {INDEX: arb(len(modes) - 1)})
+        misfit = float((last_by_law / last_computed) ** j - 1)
+    tail = sum_from(len(modes), by_law)
     return head + tail * Estimate(1 + misfit / 2, abs(misfit) + growth.relative_error)
 
 
 def _first_modes(question: Question) -> list[tuple[arb, arb]]:
-    """List λ_k with θ_k²: all of them if there are finitely many coefficients, and otherwise the first few dozen."""
+    """List the pairs of λ_k and θ_k²: all of them if there are finitely many, and otherwise the first few dozen."""
     assert question.target
-    head = next(measure_of(question.subject.source, question.target).stages(Request(_DIGITS))).head
+    measure = measure_of(question.subject.source, question.target)
+    head = next(measure.stages(Request(_DIGITS))).head
     assert isinstance(head, BallHead)
     return list(head.values)
 
 
-def _of_finitely_many(question: Question, power: int) -> Smoothness:
-    """Finitely many coefficients saturate, unless one of them has the eigenvalue 0."""
-    modes = [(value, weight) for value, weight in _first_modes(question) if not weight.is_zero()]
-    if not modes:
-        return Smoothness(sp.S.Zero, sp.S(power), "The true function is 0.", BY_COUNT)
-    with ctx.workprec(BITS):
-        unlearnt = [weight for value, weight in modes if value.is_zero()]
-        if unlearnt:
-            return _with_constant(Smoothness(sp.S.One, sp.S.Zero, _NEVER_LEARNT, BY_COUNT), from_ball(sum(unlearnt)))
-        if not all(value > 0 for value, _ in modes):
-            raise MissingError("The eigenvalues are not resolved as far as the coefficients go.")
-        return _with_constant(_saturated(power), from_ball(sum(weight / value**power for value, weight in modes)))
-
-
-def _unlearnt_part(question: Question) -> Smoothness | None:
-    """Add up the θ_k² at which a formula for the eigenvalues is 0, which are all that is left in the end."""
-    source, target = question.subject.source, question.target
-    assert isinstance(target, Coefficients)
-    if not isinstance(source, FormulaSource):
-        return None
-    coefficient = sp.S(target.given).xreplace(question.sample_values)
-    is_regular = not oscillating_parts(with_cosines(coefficient), source.first)
-    marks = [
-        source.first + mark
-        for mark in FormulaTerms(with_cosines(coefficient), source.first, is_regular=is_regular).marks
-    ]
-    with ctx.workprec(BITS):
-        if all(balls(coefficient, {INDEX: arb(k)}).contains(0) for k in source.some_zeros(marks)):
-            return None
-    if _has_parameters(question):
-        raise MissingError(f"{_NEVER_LEARNT} Its size needs a value for each parameter.")
-    return _with_constant(Smoothness(sp.S.One, sp.S.Zero, _NEVER_LEARNT, BY_COUNT), _limit(question, 2, exponent=0))
-
-
-def _limit(question: Question, power: int, exponent: int | None = None) -> Estimate:
-    """Give the limit of the sum times z^exponent, by default z^j, from its values at two huge z."""
+def _limit_far_out(question: Question, j: int, exponent: int) -> Estimate:
+    """Return the limit of z^exponent S(z), from its values at two huge z. Raises MissingError if they differ much."""
     regression = question.curve(_DIGITS).regression
-    near, far = (regression.resolvent(z, power) * z ** (power if exponent is None else exponent) for z in _HUGE_Z)
-    limit = far + Estimate(0, 3 * abs(near.value - far.value))
-    if not limit.error < _WIDEST * limit.value:
+    near, far = (regression.resolvent(z, j) * z**exponent for z in _HUGE_Z)
+    limit = far + Estimate(0, _SAFETY * abs(near.value - far.value))
+    if not limit.error < _WIDEST_ERROR * limit.value:
         raise MissingError("The bias approaches its limit too slowly for that to be seen.")
     return limit

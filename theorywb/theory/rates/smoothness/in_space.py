@@ -1,7 +1,14 @@
-"""The law of Σθ_k²/(1 + zλ_k)^j from the roughest part of a target in several dimensions, or on a sphere.
+"""The law of S(z) = Σθ_k²/(1 + zλ_k)^j from the roughest part of a target in several dimensions, or on a sphere.
 
-A teacher's law is the integral of `roughness`. A true function with a term |distance|^a across a surface has
-γ = (2a + 1)/p, as on the line, where the kernel's spectral density in all the dimensions falls like |ω|^−p.
+The learner's kernel must have a kink, and be equally rough in all directions: its spectral density in the d dimensions
+falls like |ω|^−p, or on a sphere its eigenvalues fall like the power p of the degree. It must also be able to represent
+every smooth function. Then S is of the order z^−γ, for three kinds of target.
+
+    a stationary teacher with the spectral density |ω|^−q             γ = (q − d)/p, with its constant
+    a teacher on the sphere whose eigenvalues fall like degree^−q     γ = (q − d + 1)/p, with its constant
+    a function with a term |distance|^σ across a surface              γ = (2σ + 1)/p, as on the line
+
+A step has σ = 0, and a kink σ = 1. `rough_law` has the integral from which these follow.
 """
 
 from __future__ import annotations
@@ -11,7 +18,7 @@ import sympy as sp
 from theorywb.algebra.switches import CHOICES, switches
 from theorywb.formulas.exponents import power as raised
 from theorywb.formulas.exponents import released
-from theorywb.formulas.symbols import Z, subexpressions
+from theorywb.formulas.symbols import subexpressions
 from theorywb.model.problem import Problem
 from theorywb.model.targets import Target, Teacher
 from theorywb.model.truth import SpaceFunction
@@ -21,21 +28,29 @@ from theorywb.spectra.laws.levels import unit_ball, volume_factor
 from theorywb.spectra.laws.spans import spans_a_sobolev_space
 from theorywb.spectra.laws.stationary import read_stationary
 from theorywb.spectra.sphere.decay import complete_decays, decays_by_parity
-from theorywb.theory.rates.smoothness.law import added
-from theorywb.theory.rates.smoothness.rough_law import UNKNOWN, Roughness, local_law, over_frequencies, teacher_words
+from theorywb.theory.rates.smoothness.law import sum_of_laws
+from theorywb.theory.rates.smoothness.rough_law import (
+    Roughness,
+    frequency_integral,
+    local_law,
+    local_order,
+    note_on_teacher,
+)
 
 
-def roughness_in_space(problem: Problem, target: Target, power: int) -> Roughness | None:
+def roughness_in_space(problem: Problem, target: Target, j: int) -> Roughness | None:
+    """Return the law of the target's roughest part, or None if it is of none of the module's three kinds."""
     if isinstance(target, Teacher):
-        under_teacher = _teacher_on_a_sphere if problem.inputs.is_unit_sphere else _stationary_teacher
-        return under_teacher(problem, target.problem, power)
+        if problem.inputs.is_unit_sphere:
+            return _roughness_of_teacher_on_sphere(problem, target.problem, j)
+        return _roughness_of_stationary_teacher(problem, target.problem, j)
     if isinstance(target, SpaceFunction) and target.expr is not None:
-        return _break_across_a_surface(problem, target.expr, power)
+        return _roughness_across_a_surface(problem, target.expr, j)
     return None
 
 
-def has_a_kink_in_space(problem: Problem, target: Target) -> bool:
-    """Say whether the target has a kink or a step, and the kernel's formula has none."""
+def has_an_unmatched_kink_in_space(problem: Problem, target: Target) -> bool:
+    """Say whether the target is found to have a kink or a step, while the kernel's formula is analytic throughout."""
     kernel = problem.kernel
     if kernel.expr is None or switches(kernel.space.in_coordinates(kernel.expr), kernel.space.symbols):
         return False
@@ -45,33 +60,41 @@ def has_a_kink_in_space(problem: Problem, target: Target) -> bool:
         return False
     if problem.inputs.is_unit_sphere:
         return bool(decays_by_parity(target.problem))
-    form = read_stationary(target.problem)
-    return form is not None and form.kink is not None
+    stationary = read_stationary(target.problem)
+    return stationary is not None and stationary.kink is not None
 
 
-def _break_across_a_surface(problem: Problem, truth: sp.Expr, power: int) -> Roughness | None:
-    """Give the order of the law. Its constant is an integral over the surface, which is not computed."""
-    least_power = _least_possible_power(truth)
-    break_power = sharpest_break(truth, problem.inputs, max(least_power, sp.S.Zero))
-    if break_power is None:
+def _roughness_across_a_surface(problem: Problem, truth: sp.Expr, j: int) -> Roughness | None:
+    """Return the order z^−γ, with γ = (2σ + 1)/p, for the least σ with a term |distance|^σ across a surface.
+
+    The constant is an integral over the surface, which is not computed. None means that no such surface was found, that
+    the kernel has no p, or that γ is above j. The search may miss a surface, so the law is known to lead only if the
+    formula allows no smaller σ than the one that was found.
+    """
+    least_possible = _least_possible_break(truth)
+    sigma = sharpest_break(truth, problem.inputs, max(least_possible, sp.S.Zero))
+    if sigma is None:
         return None
-    kink_power = _kink_power(problem)
-    if kink_power is None:
+    p = _spectral_power(problem)
+    if p is None:
         return None
-    exponent = (2 * released(break_power) + 1) / kink_power
-    if exponent > power:
+    gamma = (2 * released(sigma) + 1) / p
+    if gamma > j:
         return None
-    shape = over_frequencies(exponent, kink_power, power).as_independent(Z)[1]
-    cause = f"The true function is not smooth across a surface. {UNKNOWN} is a positive constant."
+    law = local_order(frequency_integral(gamma, p, j), gamma, "The true function is not smooth across a surface.")
 
-    # Unbounded inputs are learnt slowly in their tails, and the faces of a support cost up to γ = 1 + 1/p.
-    is_within_reach = problem.inputs.is_unit_sphere or (problem.inputs.is_bounded and exponent <= 1)
-    is_leading = is_within_reach and break_power <= least_power
-    return Roughness(local_law(UNKNOWN, shape, exponent, cause), bool(is_leading))
+    # The rest of the function may be slower. Unbounded inputs are learnt slowly in their tails, and at the faces of a
+    # bounded support a smooth function is only known to reach γ = 1. A sphere has neither.
+    rest_is_faster = problem.inputs.is_unit_sphere or (problem.inputs.is_bounded and gamma <= 1)
+    return Roughness(law, is_leading=bool(rest_is_faster and sigma <= least_possible))
 
 
-def _least_possible_power(truth: sp.Expr) -> sp.Expr:
-    """Give a power that no break of the formula is below: 1 if it has only abs, min and max, and 0 with steps."""
+def _least_possible_break(truth: sp.Expr) -> sp.Expr:
+    """Return a σ that no break of the formula is below, judging by the functions in it.
+
+    It is 1 if only abs, min and max can cause a break, and 0 if there are also signs or floors. It is −∞, for unknown,
+    if a pole, a root or a logarithm can.
+    """
     least = sp.S.One
     for part in subexpressions(truth):
         if isinstance(part, sp.sign | sp.floor):
@@ -84,63 +107,92 @@ def _least_possible_power(truth: sp.Expr) -> sp.Expr:
 
 
 def _is_singular_itself(part: sp.Expr) -> bool:
-    """Say whether the outermost operation of a formula, such as a root or a logarithm, can fail to be smooth."""
+    """Say whether the outermost operation of a formula, such as a root or a logarithm, can fail to be smooth.
+
+    It can fail only at a zero of one of its switches, such as the argument of the root. A positive switch has none.
+    """
     if not (part.is_Pow or part.is_Function):
         return False
     # Symbols stand in for the arguments, so that the switches within them do not count.
-    arguments = [argument if argument.is_number else sp.Dummy() for argument in part.args]
-    outermost = part.func(*arguments)
-    meanings = dict(zip(arguments, part.args, strict=True))
-    return any(not switch.xreplace(meanings).is_positive for switch in switches(outermost, outermost.free_symbols))
+    stand_ins = [argument if argument.is_number else sp.Dummy() for argument in part.args]
+    outermost = part.func(*stand_ins)
+    arguments = dict(zip(stand_ins, part.args, strict=True))
+    return any(not switch.xreplace(arguments).is_positive for switch in switches(outermost, outermost.free_symbols))
 
 
-def _kink_power(problem: Problem) -> sp.Expr | None:
-    """Give the p of a kernel that is equally rough in all directions and can learn every function."""
+def _spectral_power(problem: Problem) -> sp.Expr | None:
+    """Return the p of the learner's kernel, or None unless it meets the hypotheses at the top of the module."""
     if problem.inputs.is_unit_sphere:
         decays = complete_decays(problem)
-        return decays[0].power if decays and decays[0].power == decays[1].power else None
-    form = read_stationary(problem)
-    if form is None or form.kink is None or not spans_a_sobolev_space(problem):
+        if not decays or decays[0].power != decays[1].power:  # the even and the odd degrees must fall alike
+            return None
+        return decays[0].power
+    stationary = read_stationary(problem)
+    if stationary is None or stationary.kink is None or not spans_a_sobolev_space(problem):
         return None
-    return released(form.kink.power) + form.dim - 1
+    # The kink's own power is that along a line. Each further dimension adds 1.
+    return released(stationary.kink.power) + stationary.dim - 1
 
 
-def _teacher_on_a_sphere(problem: Problem, teacher: Problem, power: int) -> Roughness | None:
-    """Sum over the degrees k of each parity, which has k^(d − 2)/(d − 2)! harmonics for each unit of k."""
-    taught = decays_by_parity(teacher)
-    learnt = complete_decays(problem) if taught else None
-    if learnt is None:
+def _roughness_of_teacher_on_sphere(problem: Problem, teacher: Problem, j: int) -> Roughness | None:
+    """Return the law for two kernels of the angle on the unit sphere in d dimensions, or None if there is none.
+
+    The spherical harmonics are the eigenfunctions of both. Over the degrees k of one parity, let the learner have the
+    eigenvalues c/k^p and the teacher t/k^q. That parity has k^(d−2)/(d − 2)! harmonics for each unit of k, so it adds
+
+        t c^−γ/(d − 2)! · ∫k^(−1−pγ)/(1 + zk^−p)^j dk,     with γ = (q − d + 1)/p,
+
+    provided that γ ≤ j. Every degree must have a positive eigenvalue under the learner.
+    """
+    teacher_decays = decays_by_parity(teacher)
+    learner_decays = complete_decays(problem) if teacher_decays else None
+    if learner_decays is None:
         return None
-    dim = problem.inputs.dim
+    d = problem.inputs.dim
     laws = []
-    for parity, decay in taught.items():
-        exponent = (decay.power - dim + 1) / learnt[parity].power
-        if exponent <= power:
-            constant = decay.amplitude * raised(learnt[parity].amplitude, -exponent) / sp.factorial(dim - 2)
-            shape = over_frequencies(exponent, learnt[parity].power, power)
-            laws.append(local_law(constant, shape, exponent, teacher_words(decay.power)))
-    return Roughness(added(laws), True) if laws else None
+    for parity, (t, q) in teacher_decays.items():
+        c, p = learner_decays[parity]
+        gamma = (q - d + 1) / p
+        if gamma <= j:
+            constant = t * raised(c, -gamma) / sp.factorial(d - 2)
+            laws.append(local_law(constant, frequency_integral(gamma, p, j), gamma, note_on_teacher(q)))
+    return Roughness(sum_of_laws(laws), is_leading=True) if laws else None
 
 
-def _stationary_teacher(problem: Problem, teacher: Problem, power: int) -> Roughness | None:
-    """Give the law for two stationary kernels of the same distance."""
-    own, other = read_stationary(problem), read_stationary(teacher)
-    if not (own and other and own.kink and other.kink and own.metric == other.metric):
+def _roughness_of_stationary_teacher(problem: Problem, teacher: Problem, j: int) -> Roughness | None:
+    """Return the law for two stationary kernels with kinks in the same distance, or None if there is none.
+
+    With the spectral densities c/|ω|^p of the learner and t/|ω|^q of the teacher, and the density f of the inputs,
+
+        S ~ A/(2π)^d · t c^−γ ∫f^(1−γ) dx · ∫ω^(−1−pγ)/(1 + zω^−p)^j dω,     with γ = (q − d)/p,
+
+    where A is the area of the unit sphere. It needs γ < 1, since beyond that the faces of the support may count for as
+    much. The law leads if the teacher's other terms are smooth, and cannot grow without bound in the tails.
+    """
+    learner_form = read_stationary(problem)
+    teacher_form = read_stationary(teacher)
+    if not (learner_form and teacher_form and learner_form.kink and teacher_form.kink):
         return None
-    dim = own.dim
-    learnt, taught = widom.term_in_dimensions(own.kink, dim), widom.term_in_dimensions(other.kink, dim)
-    exponent = released((taught.power - dim) / learnt.power)
-    if exponent >= 1 or not spans_a_sobolev_space(problem):
+    if learner_form.metric != teacher_form.metric:
+        return None
+    d = learner_form.dim
+    learner_term = widom.term_in_dimensions(learner_form.kink, d)
+    teacher_term = widom.term_in_dimensions(teacher_form.kink, d)
+    gamma = released((teacher_term.power - d) / learner_term.power)
+    if gamma >= 1 or not spans_a_sobolev_space(problem):
         return None
 
-    constant = dim * unit_ball(dim) / (2 * sp.pi) ** dim * taught.coefficient
-    constant *= raised(learnt.coefficient / volume_factor(own.metric), -exponent)
+    constant = d * unit_ball(d) / (2 * sp.pi) ** d * teacher_term.coefficient
+    # Frequencies are measured in the kernels' own distance, in which the density f is divided by the volume factor.
+    constant *= raised(learner_term.coefficient / volume_factor(learner_form.metric), -gamma)
     error = 0.0
-    for factor in own.region.factors():
-        integral, relative_error = factor.integral(1 - exponent)
-        constant *= integral**factor.repeats
-        error += relative_error * factor.repeats
-    shape = over_frequencies(exponent, released(learnt.power), power)
-    law = local_law(constant, shape, exponent, teacher_words(taught.power), error)
-    is_bounded = all(axis.hull.is_finite for axis in own.axes)
-    return Roughness(law, other.has_smooth_trend and (is_bounded or teacher.largest_variance is not None))
+    for density_factor in learner_form.region.factors():
+        integral, relative_error = density_factor.integral(1 - gamma)
+        constant *= integral**density_factor.repeats
+        error += relative_error * density_factor.repeats
+    over_frequencies = frequency_integral(gamma, released(learner_term.power), j)
+    law = local_law(constant, over_frequencies, gamma, note_on_teacher(teacher_term.power), error)
+
+    inputs_are_bounded = all(axis.hull.is_finite for axis in learner_form.axes)
+    is_leading = teacher_form.has_smooth_trend and (inputs_are_bounded or teacher.largest_variance is not None)
+    return Roughness(law, is_leading)

@@ -1,4 +1,4 @@
-"""A law for Σθ_k²/(1 + zλ_k)^j at large z."""
+"""A law for the resolvent sum S(z) = Σθ_k²/(1 + zλ_k)^j at large z, and how two such laws are added."""
 
 from __future__ import annotations
 
@@ -11,38 +11,63 @@ from theorywb.formulas.symbols import Symbol, Z
 from theorywb.spectra.core.growth import Theorem
 from theorywb.theory.rates.leading_terms import leading_term
 
-SATURATED = Symbol("C_saturated", positive=True)  # Σθ_k²/λ_k^j, where it is finite but not known
+SATURATED = Symbol("C_saturated", positive=True)  # stands for Σθ_k²/λ_k^j, where that is finite but not known
+
+# The relative error that is added to a constant once it is a float. That has 15 digits, so three are to spare.
+FLOAT_ERROR = 1e-12
+
 BY_COUNT = Theorem("A sum over the eigenvalues tends to the integral against the law for their count.", is_proved=True)
 BY_FIT = Theorem("No theorem: a power of z is fitted to the sum over the true function's coefficients.")
 
 
 @dataclass(frozen=True)
-class Smoothness:
-    """The sum tends to `formula`, which is z^−exponent up to logarithms, where the parameters meet the `condition`.
+class ResolventLaw:
+    """A ResolventLaw says that S(z) ~ `formula` as z → ∞.
 
-    `error` is the relative error of its constant, which is infinite if only the order is known. `words` name the
-    regime.
+    Attributes
+    ----------
+    formula
+        The leading term, as a formula in Z.
+    exponent
+        The γ for which that term is z^−γ, up to a constant and logarithms. It lies between 0 and j.
+    note
+        The sentences that tell the user which regime this is.
+    theorem
+        The result on which the law rests.
+    condition
+        What the symbolic parameters must satisfy for this law to be the one that holds.
+    error
+        The relative error of the constant. It is infinite if only the order of S is known.
+    is_fitted
+        Whether the law rests on a fit, which cannot see beyond the resolved modes.
     """
 
     formula: sp.Expr
     exponent: sp.Expr
-    words: str
+    note: str
     theorem: Theorem
     condition: sp.Basic = sp.true
     error: float = 0.0
     is_fitted: bool = False
 
 
-def power_words(exponent: sp.Expr) -> str:
+def note_on_exponent(exponent: sp.Expr) -> str:
+    """Write the sentence that tells the user what an exponent γ says about the coefficients."""
     return f"The squared coefficients of the eigenvalues below λ add up to the order λ^γ, with γ = {exponent}."
 
 
-def added(laws: Sequence[Smoothness]) -> Smoothness:
-    """Give the law of the sum of several such sums, none of which has parameters."""
-    lowest = min(law.exponent for law in laws)
-    slowest = [law for law in laws if law.exponent - lowest == 0]
-    formula = leading_term(sp.Add(*(law.formula for law in slowest)), Z)
-    theorem = sum((law.theorem for law in laws), start=slowest[0].theorem)
-    error = max(law.error for law in slowest)
-    is_fitted = any(law.is_fitted for law in laws)
-    return replace(slowest[0], formula=formula, theorem=theorem, error=error, is_fitted=is_fitted)
+def sum_of_laws(laws: Sequence[ResolventLaw]) -> ResolventLaw:
+    """Return the law of S₁ + S₂ + …, from laws that have no parameters.
+
+    Only the laws with the least γ enter the leading term and its error. But the result rests on all of them, since it
+    is their laws that show the others to fall faster.
+    """
+    least_exponent = min(law.exponent for law in laws)
+    slowest = [law for law in laws if law.exponent - least_exponent == 0]  # a float may equal a fraction
+    return replace(
+        slowest[0],
+        formula=leading_term(sp.Add(*(law.formula for law in slowest)), Z),
+        theorem=sum((law.theorem for law in laws), start=slowest[0].theorem),
+        error=max(law.error for law in slowest),
+        is_fitted=any(law.is_fitted for law in laws),
+    )

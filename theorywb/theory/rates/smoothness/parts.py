@@ -1,4 +1,9 @@
-"""Splitting a target into parts whose laws are found one by one, so that a faint part cannot hide from a fit."""
+"""Splitting a target into parts whose laws are found one by one, so that a faint part cannot hide from a fit.
+
+A fit sees S(z) = Σθ_k²/(1 + zλ_k)^j only as far as the modes are resolved. In sin(x) + 1e-9·g(x), the second term may
+be learnt far more slowly than the first, and still rule S only long after that. Taken by itself it is not faint, and a
+fit shows its law. This module finds such parts in a formula, and `choose` combines their laws.
+"""
 
 from __future__ import annotations
 
@@ -18,36 +23,66 @@ from theorywb.model.targets import Teacher
 from theorywb.model.truth import Truth
 from theorywb.spectra.laws.parameters import is_valid
 
-# A term is faint if its root mean square is below this share of the largest term's. This is tuned, not derived.
-FAINT = 0.01
-_MOST_TERMS = 6  # of a teacher that is fitted term by term
-_MOST_EXPANDED = 40  # terms of a true function whose products are multiplied out
-_BITS = 256  # at which a value is told from 0
-_POINTS = 500  # random inputs, at which the sizes of terms are compared
+# A part is faint if its root mean square is below this share of what it is compared with. It is tuned. A smaller share
+# leaves more to a fit of the whole, and a larger one refuses more targets because a term has no law by itself.
+_FAINT = 0.01
+
+# These limit the work, and are tuned for time.
+_MOST_TERMS = 6  # a teacher with more terms is fitted whole, since each term needs a fit of its own
+_MOST_EXPANDED = 40  # the products in a true function are not multiplied out if that gives more terms
+_POINTS = 500  # random inputs, which give a root mean square well enough to compare it with a hundredth of another
+
+_BITS = 256  # a value at an end of the support counts as 0 if this precision cannot tell it from 0
 
 
 def main_and_faint(truth: Truth, problem: Problem) -> tuple[Truth, Truth] | None:
-    """Split a true function into its large terms and its faint or narrow ones. None means that it has no faint one."""
+    """Split a true function into the sum of its large terms and that of its faint ones. None if it has no faint term.
+
+    A term that is tall but very narrow is faint too, since sizes are root mean squares over the inputs.
+    """
     if truth.expr is None:
         return None
-    space = problem.kernel.space
-    terms = summands(truth.expr, space)
-    if count_terms(truth.expr) <= _MOST_EXPANDED:
-        terms = [inner for term in terms for inner in summands(sp.expand_mul(term, deep=False), space)]
+    terms = _terms_of_function(truth.expr, problem)
     if len(terms) == 1:
         return None
+
+    space = problem.kernel.space
     points = problem.inputs.sample(_POINTS)
     values = space.values(space.symbols & truth.expr.free_symbols, points, points)
-    sizes = [np.sqrt(np.mean(floats(term, values) ** 2)) for term in terms]
-    is_faint = [size < FAINT * max(sizes) for size in sizes]
-    faint = sp.Add(*(term for term, chosen in zip(terms, is_faint, strict=True) if chosen))
-    main = sp.Add(*(term for term, chosen in zip(terms, is_faint, strict=True) if not chosen))
+    sizes = [_root_mean_square(floats(term, values)) for term in terms]
+    main_terms = []
+    faint_terms = []
+    for term, size in zip(terms, sizes, strict=True):
+        if size < _FAINT * max(sizes):
+            faint_terms.append(term)
+        else:
+            main_terms.append(term)
+
+    main = sp.Add(*main_terms)
+    faint = sp.Add(*faint_terms)
     if faint == 0 or main == 0:
         return None
-    return _with_formula(truth, main), _with_formula(truth, faint)
+    return _as_part(truth, main), _as_part(truth, faint)
 
 
-def _with_formula(truth: Truth, formula: sp.Expr) -> Truth:
+def _terms_of_function(formula: sp.Expr, problem: Problem) -> list[sp.Expr]:
+    """List the terms of a formula. Its outer products are multiplied out, to free the faint term of x·(1 + 1e-9·g)."""
+    space = problem.kernel.space
+    terms = summands(formula, space)
+    if count_terms(formula) > _MOST_EXPANDED:
+        return terms
+    expanded = []
+    for term in terms:
+        expanded += summands(sp.expand_mul(term, deep=False), space)
+    return expanded
+
+
+def _root_mean_square(values: np.ndarray) -> float:
+    return np.sqrt(np.mean(values**2))
+
+
+def _as_part(truth: Truth, formula: sp.Expr) -> Truth:
+    """Return some terms of a true function as a target of their own, which messages name by its formula."""
     return replace(truth, expr=formula, what=f"term {formula_text(formula)}")
 
 
@@ -55,31 +90,36 @@ def has_a_faint_end(truth: Truth, problem: Problem) -> bool:
     """Say whether a function on an interval is faint, but not 0, at an end, as a Gaussian bump in the middle is."""
     if truth.expr is None or not problem.inputs.is_line:
         return False
-    size = np.sqrt(np.mean(truth(problem.inputs.sample(_POINTS)) ** 2))
-    ends = [end for piece in problem.density.support for end in piece if end.is_finite]
+    size = _root_mean_square(truth(problem.inputs.sample(_POINTS)))
+    finite_ends = []
+    for piece in problem.density.support:
+        finite_ends += [end for end in piece if end.is_finite]
     with ctx.workprec(_BITS):
-        return any(0 < abs(balls(truth.expr.xreplace({X: end}))) < FAINT * size for end in ends)
+        return any(0 < abs(balls(truth.expr.xreplace({X: end}))) < _FAINT * size for end in finite_ends)
 
 
 def is_faint_in(term: Teacher, teacher: Teacher) -> bool:
-    """Compare the mean squares of their draws."""
-    return bool(term.problem.trace.value < FAINT**2 * teacher.problem.trace.value)
+    """Say whether draws from one term of a teacher are faint beside its own. A draw's mean square is the trace."""
+    return bool(term.problem.trace.value < _FAINT**2 * teacher.problem.trace.value)
 
 
-def terms_of(teacher: Teacher) -> list[Teacher]:
-    """Split a teacher into terms that are covariances. Terms that are none by themselves stay together."""
+def terms_of_teacher(teacher: Teacher) -> list[Teacher]:
+    """Split a teacher into teachers that add up to it. The list holds just the teacher if it cannot be split.
+
+    Each part must be a covariance. The terms that are none by themselves, such as a negative one, stay together.
+    """
     kernel = teacher.kernel
     terms = kernel.structure.terms
     if not 1 < len(terms) <= _MOST_TERMS:
         return [teacher]
 
-    def alone(term: sp.Expr) -> Problem:
+    def problem_of(term: sp.Expr) -> Problem:
         return Problem(Kernel(term, text=formula_text(term), space=kernel.space), teacher.problem.inputs)
 
-    groups = [term for term in terms if is_valid(alone(term))]
-    rest = sp.Add(*(term for term in terms if term not in groups))
+    covariances = [term for term in terms if is_valid(problem_of(term))]
+    rest = sp.Add(*(term for term in terms if term not in covariances))
     if rest != 0:
-        if not groups or not is_valid(alone(rest)):
+        if not covariances or not is_valid(problem_of(rest)):
             return [teacher]
-        groups.append(rest)
-    return [Teacher(alone(group), f"teacher {formula_text(group)}") for group in groups]
+        covariances.append(rest)
+    return [Teacher(problem_of(covariance), f"teacher {formula_text(covariance)}") for covariance in covariances]

@@ -1,4 +1,13 @@
-"""Whether a target has a part that a kernel of finite rank cannot represent, however faint that part is."""
+"""The order of S(z) = Σθ_k²/(1 + zλ_k)^j under a kernel of finite rank.
+
+Such a kernel represents only the functions in the span of its finitely many eigenfunctions. There are two laws.
+
+    the target has a part outside the span     S tends to the mean square of that part, so γ = 0
+    the target lies within the span            S ~ z^−j Σθ_k²/λ_k^j, so γ = j
+
+A fit would mistake the first case for the second if the part outside is faint. So the formulas decide, by a test that
+does not depend on the size of that part.
+"""
 
 from __future__ import annotations
 
@@ -11,11 +20,14 @@ from theorywb.model.problem import Problem
 from theorywb.model.targets import Teacher
 from theorywb.model.truth import Truth
 from theorywb.spectra.core.growth import Theorem
-from theorywb.theory.rates.smoothness.law import SATURATED, Smoothness
+from theorywb.theory.rates.smoothness.law import SATURATED, ResolventLaw
 from theorywb.theory.rates.smoothness.rough_law import Roughness
 
-_SPARE_POINTS = 100  # random inputs beyond the rank, at which the functions are compared
-_UNLEARNT = Symbol("C_unlearnt", positive=True)
+# The functions are compared at so many more random inputs than the rank. A few would do for analytic formulas. The
+# number is tuned: more points find a part that differs from the span on a smaller set, and take longer.
+_SPARE_POINTS = 100
+
+_UNLEARNT = Symbol("C_unlearnt", positive=True)  # stands for the mean square of the part outside the span
 
 _BY_SPAN = Theorem(
     "Under a kernel of finite rank, the part of a function outside the span of the eigenfunctions stays in the bias "
@@ -23,41 +35,58 @@ _BY_SPAN = Theorem(
 )
 
 
-def order_by_span(problem: Problem, rank: int, target: Truth | Teacher, power: int) -> Roughness | None:
-    """Give the order of Σθ_k²/(1 + zλ_k)^j, if the formulas show whether the target is in the span.
+def order_by_span(problem: Problem, rank: int, target: Truth | Teacher, j: int) -> Roughness | None:
+    """Return the order of S, or None if the formulas do not show whether the target is in the span.
 
-    A function θ is outside it if adding θ(x)θ(y) to the kernel raises its rank at random inputs, which is found in
-    hundreds of digits. For a teacher T, the function is T(x, y) at a random y.
+    The constant is a symbol. The law is therefore not marked as leading, so that a fit may still supply a number.
     """
-    space = problem.kernel.space
     formula = target.kernel.expr if isinstance(target, Teacher) else target.expr
     if formula is None or formula == 0 or problem.kernel.expr is None:
         return None
-    points = problem.inputs.sample(rank + _SPARE_POINTS).reshape(-1, space.dim)
-    fixed = {y: sp.Rational(value) for (_, y), value in zip(space.pairs, points[0], strict=True)}
-    function = _on_the_inputs(formula, problem).xreplace(fixed)
-    widened = _on_the_inputs(problem.kernel.expr, problem) + function * function.xreplace(dict(space.pairs))
-    widened_rank = rank_on(Kernel(widened, space=space), points[1:])
+    widened_rank = _rank_with_target(problem, rank, formula)
     if widened_rank is None:
         return None
 
+    space = problem.kernel.space
     if widened_rank > rank:
-        words = f"A part of the true function is never learnt. {_UNLEARNT} is its mean square."
-        law = Smoothness(_UNLEARNT, sp.S.Zero, words, _BY_SPAN)
+        note = f"A part of the true function is never learnt. {_UNLEARNT} is its mean square."
+        law = ResolventLaw(_UNLEARNT, sp.S.Zero, note, _BY_SPAN)
     elif all(space.in_coordinates(part).is_polynomial(*space.symbols) for part in (formula, problem.kernel.expr)):
         # Any other formula could leave the span between the random inputs.
-        words = f"The true function lies in the kernel's span. {SATURATED} is the sum of θ_k²/λ_k^{power}."
-        law = Smoothness(SATURATED / Z**power, sp.S(power), words, _BY_SPAN)
+        note = f"The true function lies in the kernel's span. {SATURATED} is the sum of θ_k²/λ_k^{j}."
+        law = ResolventLaw(SATURATED / Z**j, sp.S(j), note, _BY_SPAN)
     else:
         return None
     return Roughness(law, is_leading=False, is_the_slowest=True)
 
 
-def _on_the_inputs(expr: sp.Expr, problem: Problem) -> sp.Expr:
-    """Write a formula in the coordinates. Points in doubles miss a sphere, so there it first projects them on to it."""
+def _rank_with_target(problem: Problem, rank: int, formula: sp.Expr) -> int | None:
+    """Return the rank of K(x, y) + θ(x)θ(y) at random inputs, or None if it cannot be found.
+
+    It is above the rank of K just if θ is outside the span there. It is found in hundreds of digits, so even a very
+    faint part counts. The `formula` is that of θ, or that of a teacher T, for which θ(x) is T(x, y) at a random y.
+    """
     space = problem.kernel.space
-    expr = space.in_coordinates(expr)
+    points = problem.inputs.sample(rank + _SPARE_POINTS).reshape(-1, space.dim)
+    random_y = {y: sp.Rational(value) for (_, y), value in zip(space.pairs, points[0], strict=True)}
+    theta_of_x = _in_coordinates(formula, problem).xreplace(random_y)
+    theta_of_y = theta_of_x.xreplace(dict(space.pairs))
+    widened = _in_coordinates(problem.kernel.expr, problem) + theta_of_x * theta_of_y
+    return rank_on(Kernel(widened, space=space), points[1:])
+
+
+def _in_coordinates(formula: sp.Expr, problem: Problem) -> sp.Expr:
+    """Write a formula in the coordinates of x and y. On a sphere, it first divides each point by its norm.
+
+    Points in doubles miss the sphere slightly, and in hundreds of digits that would raise the rank.
+    """
+    space = problem.kernel.space
+    formula = space.in_coordinates(formula)
     if not problem.inputs.is_unit_sphere:
-        return expr
+        return formula
     x_norm, y_norm = (space.in_coordinates(norm) for norm in space.norms)
-    return expr.xreplace({x: x / x_norm for x, _ in space.pairs} | {y: y / y_norm for _, y in space.pairs})
+    projected = {}
+    for x, y in space.pairs:
+        projected[x] = x / x_norm
+        projected[y] = y / y_norm
+    return formula.xreplace(projected)
