@@ -105,7 +105,7 @@ def test_a_supremum_is_proved(text, ends, truth):
     ],
 )
 def test_where_a_kernel_switches(text, curves, is_complete):
-    found = SwitchSet.of(read(text), sp.S.Half, sp.S(2))
+    found = SwitchSet.from_formula(read(text), sp.S.Half, sp.S(2))
     assert (list(found.curves), found.is_complete) == (curves, is_complete)
 
 

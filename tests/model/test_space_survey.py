@@ -47,16 +47,18 @@ def test_ranges_hold_every_value(text):
     values = floats(expr, {name: points[:, i] for i, name in enumerate(names)})
 
     ranges = Ranges({name: (low[i], high[i]) for i, name in enumerate(names)})
-    least, largest = ranges.of(expr)
+    least, largest = ranges.enclose(expr)
     assert ((least - 1e-12 <= values) & (values <= largest + 1e-12)).all()
     assert np.isfinite(largest - least).mean() > 0.7
-    least, largest = np.exp(ranges.of_log_size(expr))
+    least, largest = np.exp(ranges.enclose_log_size(expr))
     assert ((least - 1e-12 <= abs(values)) & (abs(values) <= largest + 1e-12)).all()
 
 
 def test_a_correlated_quadratic_is_known_to_be_large_far_away():
     x, y = sp.symbols("x y", real=True)
-    least, _ = Ranges({x: (np.array(10.0), np.array(1e9)), y: (np.array(-1e9), np.array(1e9))}).of(x**2 - x * y + y**2)
+    least, _ = Ranges({x: (np.array(10.0), np.array(1e9)), y: (np.array(-1e9), np.array(1e9))}).enclose(
+        x**2 - x * y + y**2
+    )
     assert least == pytest.approx(75)
 
 

@@ -17,20 +17,23 @@ from theorywb.formulas.symbols import Values
 
 
 class Assumption(NamedTuple):
-    """The `formula` was taken to be zero, nonzero or positive, or to be a number that no parameter changes."""
+    """An Assumption says that a `formula` was taken to be zero, nonzero, positive, or a number without parameters."""
 
     formula: sp.Expr
     taken_as: Literal["zero", "nonzero", "positive", "number"]
 
     def is_proved(self, values: Values) -> bool:
-        """Whether it holds for all values of the symbols, other than those that `values` fixes."""
+        """Return whether the assumption holds for all values of the symbols, other than those that `values` fixes.
+
+        Only exact algebra and the declared signs of the symbols are used. True is a proof, and False decides nothing.
+        """
         formula = released(substituted(self.formula, values))
         if self.taken_as == "number":
             return bool(formula.is_number)
         try:
             if self.taken_as == "zero":
                 return is_zero(formula)
-            formula = factor(formula)
-        except NoClosedFormError:  # it divides by zero
+            formula = factor(formula)  # SymPy sees the sign of a product more often than that of a sum
+        except NoClosedFormError:  # the formula divides by zero at these values
             return False
         return bool(formula.is_positive if self.taken_as == "positive" else formula.is_nonzero)

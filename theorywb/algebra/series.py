@@ -1,5 +1,13 @@
 """Truncated series Σ c r^a (log r)^m of a kernel K(x + r/2, x − r/2) as r → 0+, with any real powers a.
 
+The terms that are not even powers of r, such as the |r|³ of a Matérn kernel, set how fast the eigenvalues decay. A
+formula in x − y alone is simply expanded in that variable, which is how other modules get series of one variable.
+
+The expansion works from the inside of the formula outwards. Sums and products of series are formed term by term. For a
+power or a logarithm, the leading term is taken out, as c r^a (1 + u) with u → 0, and the binomial or the logarithmic
+series is applied to u. Other functions are replaced by their Taylor series. Each series carries the power of r at which
+its unknown terms begin, and each operation works that power out for its result, so no term that is kept is incomplete.
+
 The coefficients are exact formulas in x and the parameters. Which of two powers is the lower, and whether a coefficient
 is zero, is decided in ball arithmetic at one generic point, because SymPy is slow and unreliable at both. Such
 decisions prove nothing, so the Expander lists them as its `assumptions`.
@@ -13,6 +21,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from itertools import count
+from typing import NamedTuple
 
 import sympy as sp
 from flint import arb, ctx
@@ -23,19 +32,35 @@ from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import ScaledBesselK, X, Y
 from theorywb.formulas.tangent import DeepTangent, tangent_series
 
-Key = tuple[sp.Expr, int]  # the power of r and the power of log r
+Key = tuple[sp.Expr, int]  # the powers a and m of r^a (log r)^m
+SeriesTerm = tuple[Key, sp.Expr]  # those powers, with the coefficient
 
+# The keys of the terms 1, r and log r.
 _CONSTANT: Key = (sp.S.Zero, 0)
+_LINEAR: Key = (sp.S.One, 0)
+_LOG_R: Key = (sp.S.Zero, 1)
+
+# These limits are tuned to bound the time that SymPy takes.
 _MOST_TERMS = 20_000  # formed in one expansion, each of which costs SymPy a tenth of a millisecond or more
 _LONGEST_DERIVATIVE = 500  # operations; those of tan and atan grow with every order
+_HIGHEST_MULTIPLIED = 4  # whole power that is multiplied out; a higher one takes the binomial series
+
+_SAME_POWER = 1e-9  # powers are compared as doubles, so one this close below the truncation counts as lying on it
+
+# The series of a deep network's kernel is computed in balls. These are tuned, to outlast the rounding in its recursion.
+_EXTRA_BITS_PER_LAYER = 10
+_TANGENT_DIGITS = 70  # that are kept of each coefficient
+
 _T = sp.Dummy("t", real=True)
+
+# Functions that SymPy cannot differentiate at 0, as quotients of functions that it can.
 _QUOTIENTS: dict[type, Callable[[sp.Expr], sp.Expr]] = {
     sp.sinc: lambda t: sp.sin(t) / t,
     sp.cot: lambda t: sp.cos(t) / sp.sin(t),
     sp.csc: lambda t: 1 / sp.sin(t),
     sp.coth: lambda t: sp.cosh(t) / sp.sinh(t),
 }
-# Each function near 1, where it has a square-root singularity.
+# Functions with a square-root singularity at 1. The half-angle formulas write each as a smooth function of that root.
 _NEAR_ONE: dict[type, Callable[[sp.Expr], sp.Expr]] = {
     sp.acos: lambda t: 2 * sp.asin(sp.sqrt((1 - t) / 2)),
     sp.asin: lambda t: sp.pi / 2 - 2 * sp.asin(sp.sqrt((1 - t) / 2)),
@@ -48,31 +73,51 @@ class NoSeriesError(Exception):
 
 
 class TooShortError(Exception):
-    """A leading term is needed that lies beyond the order of truncation."""
+    """A leading term is needed that lies beyond the order of truncation. A higher limit may succeed."""
 
 
 @dataclass(frozen=True)
 class Series:
-    """The terms, and the power of r at which those left out begin."""
+    """A Series is Σ c r^a (log r)^m, plus a remainder of the order r^order, up to powers of log r.
+
+    `terms` holds the coefficient c of each (a, m). An infinite `order` means that there is no remainder.
+    """
 
     terms: Mapping[Key, sp.Expr]
     order: float = math.inf
 
 
+class _LeadingForm(NamedTuple):
+    """A _LeadingForm is a series written as coefficient · r^power · (1 + rest)."""
+
+    power: sp.Expr
+    coefficient: sp.Expr
+    rest: Series
+
+
 class Expander:
-    """Expands formulas in X and Y below r^limit. `point` holds generic values of X and the parameters, as balls."""
+    """An Expander, when called on a formula in X and Y, returns its series in r = x − y.
+
+    It aims at all the terms below r^limit, but a division can leave fewer, so callers read the result's `order`.
+    `point` holds generic values of X and the parameters, as balls. `assumptions` collects what was decided there.
+    """
 
     def __init__(self, point: Mapping[sp.Symbol, arb], limit: float) -> None:
-        self.point, self.limit = point, limit
+        self.point = point
+        self.limit = limit
         self.assumptions: set[Assumption] = set()
-        self._formed = 0
+        self._terms_formed = 0
         self._sizes: dict[sp.Expr, float] = {}
-        self._known: dict[sp.Expr, Series] = {
-            variable: Series({_CONSTANT: X, (sp.S.One, 0): half})
-            for variable, half in ((X, sp.S.Half), (Y, -sp.S.Half))
+        self._expansions: dict[sp.Expr, Series] = {
+            X: Series({_CONSTANT: X, _LINEAR: sp.S.Half}),
+            Y: Series({_CONSTANT: X, _LINEAR: -sp.S.Half}),
         }
 
     def size(self, power: sp.Expr) -> float:
+        """Return a power of r as a double, at the generic point.
+
+        Other values of a parameter could put the powers in another order, so a proof needs each power to be a number.
+        """
         if power not in self._sizes:
             self._sizes[power] = float(power if power.is_Rational else balls(power, self.point))
             if not power.is_number:
@@ -80,6 +125,7 @@ class Expander:
         return self._sizes[power]
 
     def vanishes(self, coefficient: sp.Expr) -> bool:
+        """Return whether a coefficient's ball at the generic point holds 0. It is then assumed to be 0 everywhere."""
         value = balls(coefficient, self.point)
         if not value.is_finite():
             raise NoSeriesError
@@ -89,11 +135,15 @@ class Expander:
         return True
 
     def __call__(self, expr: sp.Expr) -> Series:
-        if expr not in self._known:
-            self._known[expr] = self._expand(expr)
-        return self._known[expr]
+        """Return the series of a formula, or raise NoSeriesError or TooShortError. Each part is expanded once."""
+        if expr not in self._expansions:
+            self._expansions[expr] = self._expand(expr)
+        return self._expansions[expr]
+
+    # The walk over the formula.
 
     def _expand(self, expr: sp.Expr) -> Series:
+        """Apply the outermost operation of a formula to the series of its arguments."""
         if not expr.has(X, Y):
             return _constant(expr)
         if expr.is_Add:
@@ -106,171 +156,239 @@ class Expander:
             return self._power(self(expr.base), expr.exp)
         if isinstance(expr, sp.Min | sp.Max):
             side = 1 if isinstance(expr, sp.Max) else -1
-            return reduce(lambda a, b: self._extreme(a, b, side), map(self, expr.args))
-        return self._function(expr)
+            return reduce(lambda a, b: self._max_or_min(a, b, side), map(self, expr.args))
+        return self._expand_function(expr)
 
-    def _function(self, expr: sp.Expr) -> Series:
-        *orders, argument = expr.args
-        if any(order.has(X, Y) for order in orders) or isinstance(expr, sp.floor):
+    def _expand_function(self, expr: sp.Expr) -> Series:
+        """Expand a function of its last argument. Earlier ones, such as a Bessel function's order, must be constant."""
+        *constants, argument = expr.args
+        if any(constant.has(X, Y) for constant in constants) or isinstance(expr, sp.floor):
             raise NoSeriesError
         inner = self(argument)
         if isinstance(expr, DeepTangent):
-            return self._tangent(int(orders[0]), inner)
+            return self._deep_tangent(int(constants[0]), inner)
         if isinstance(expr, sp.Abs):
             return self._absolute(inner)
-        if isinstance(expr, sp.sign):
-            return _constant(sp.sign(self._split(inner)[1]))
+        if isinstance(expr, sp.sign):  # for a small r the leading term decides the sign
+            return _constant(sp.sign(self._leading_form(inner).coefficient))
         if isinstance(expr, sp.log):
             return self._log(inner)
         if expr.func in _QUOTIENTS:
             return self(_QUOTIENTS[expr.func](argument))
-        centre, rest = self._centred(inner)
+        return self._expand_about_limit(expr, inner)
+
+    def _expand_about_limit(self, expr: sp.Expr, inner: Series) -> Series:
+        """Expand a function about the limit of its argument, whose series is `inner`: by Taylor, unless singular."""
+        *constants, argument = expr.args
+        terms = dict(self._from_leading_term(inner))
+        centre = terms.pop(_CONSTANT, sp.S.Zero)
+        rest = Series(terms, inner.order)
         if expr.func in _NEAR_ONE and self.vanishes(centre - 1):
             return self(_NEAR_ONE[expr.func](argument))
-        if orders and centre == 0:
-            return self._bessel(expr.func, exponents.held(orders[0]), rest)
-        return self._taylor(_derivatives(expr.func(*orders, _T), centre), rest)
+        if constants and centre == 0:
+            return self._bessel(expr.func, exponents.held(constants[0]), rest)
+        return self._power_series(_taylor_coefficients(expr.func(*constants, _T), centre), rest)
 
-    def _tangent(self, layers: int, angle: Series) -> Series:
-        """With coefficients that are rounded to the working precision."""
-        if any(logs or not power.is_Integer or not c.is_number for (power, logs), c in angle.terms.items()):
-            raise NoSeriesError
-        if (count := math.ceil(min(angle.order, self.limit))) < 2:
-            raise TooShortError
-        with ctx.workprec(ctx.prec + 10 * layers):
-            found = tangent_series(layers, [balls(sp.S(angle.terms.get((sp.S(k), 0), 0))) for k in range(count)])
-        if not all(c.is_finite() for c in found):
-            raise NoSeriesError
-        exact = (sp.S.Zero if c.contains(0) else sp.Rational(c.mid().str(70, radius=False)) for c in found)
-        return Series({(sp.S(k), 0): c for k, c in enumerate(exact) if c}, count)
+    # The arithmetic of series.
 
-    def _collected(self, terms: Iterator[tuple[Key, sp.Expr]], order: float) -> Series:
-        parts = defaultdict(list)
-        for key, coefficient in terms:
-            self._formed += 1
-            if self._formed > _MOST_TERMS:
+    def _collected(self, terms: Iterator[SeriesTerm], order: float) -> Series:
+        """Add up the terms that have the same powers, and drop those from r^order on, which may be incomplete."""
+        summands = defaultdict(list)
+        for (power, logs), coefficient in terms:
+            self._terms_formed += 1
+            if self._terms_formed > _MOST_TERMS:
                 raise NoSeriesError
-            if self.size(key[0]) < order - 1e-9:
-                parts[key].append(coefficient)
-        return Series({key: total for key, part in parts.items() if (total := sp.Add(*part)) != 0}, order)
+            if self.size(power) < order - _SAME_POWER:
+                summands[power, logs].append(coefficient)
+        totals = {key: sp.Add(*parts) for key, parts in summands.items()}
+        return Series({key: total for key, total in totals.items() if total != 0}, order)
 
-    def _lowest(self, series: Series) -> float:
+    def _lowest_power(self, series: Series) -> float:
+        """Return the lowest power of r that a series may hold: that of its remainder, if it has no terms."""
         return min((self.size(power) for power, _ in series.terms), default=series.order)
 
     def _sum(self, *parts: Series) -> Series:
-        return self._collected((term for part in parts for term in part.terms.items()), min(p.order for p in parts))
+        """Return a sum, which is known only as far as the shortest of its parts."""
+        order = min(part.order for part in parts)
+        return self._collected((term for part in parts for term in part.terms.items()), order)
 
     def _product(self, a: Series, b: Series) -> Series:
-        low_a, low_b = self._lowest(a), self._lowest(b)
-        order = min(a.order + low_b, b.order + low_a, max(self.limit, low_a + low_b + 1))
-        terms = (
-            ((p + q, m + n), c * d)
-            for (p, m), c in a.terms.items()
-            for (q, n), d in b.terms.items()
-            if self.size(p) + self.size(q) < order
-        )
-        return self._collected(terms, order)
+        """Return a product, which is known up to each factor's remainder times the other's lowest term.
+
+        It is also cut off at the limit, to save work, but always keeps one power beyond its own lowest.
+        """
+        lowest_a = self._lowest_power(a)
+        lowest_b = self._lowest_power(b)
+        wanted_order = max(self.limit, lowest_a + lowest_b + 1)
+        order = min(a.order + lowest_b, b.order + lowest_a, wanted_order)
+
+        def products_of_terms() -> Iterator[SeriesTerm]:
+            for (power_a, logs_a), coefficient_a in a.terms.items():
+                for (power_b, logs_b), coefficient_b in b.terms.items():
+                    if self.size(power_a) + self.size(power_b) < order:
+                        yield (power_a + power_b, logs_a + logs_b), coefficient_a * coefficient_b
+
+        return self._collected(products_of_terms(), order)
 
     def _scaled(self, series: Series, factor: sp.Expr | int, shift: sp.Expr = sp.S.Zero) -> Series:
-        """factor · r^shift · series."""
+        """Return factor · r^shift · series."""
         terms = {(power + shift, logs): factor * c for (power, logs), c in series.terms.items()}
         return Series(terms, series.order + self.size(shift))
 
-    def _trimmed(self, series: Series) -> list[tuple[Key, sp.Expr]]:
-        """The terms in descending size, from the first that is not zero."""
-        terms = sorted(series.terms.items(), key=lambda term: (self.size(term[0][0]), -term[0][1]))
+    def _from_leading_term(self, series: Series) -> list[SeriesTerm]:
+        """Return the terms in descending size as r → 0, from the first whose coefficient is not zero."""
+
+        def smallness(term: SeriesTerm) -> tuple[float, int]:
+            (power, logs), _ = term
+            return self.size(power), -logs
+
+        terms = sorted(series.terms.items(), key=smallness)
         while terms and self.vanishes(terms[0][1]):
             del terms[0]
         return terms
 
-    def _split(self, series: Series) -> tuple[sp.Expr, sp.Expr, Series]:
-        """a, c and u of c r^a (1 + u)."""
-        if not (terms := self._trimmed(series)):
+    def _leading_form(self, series: Series) -> _LeadingForm:
+        """Write a series as c r^a (1 + u). This divides by c, which is recorded as assumed not to be 0."""
+        terms = self._from_leading_term(series)
+        if not terms:
             raise TooShortError
         (power, logs), coefficient = terms[0]
-        if logs:
+        if logs:  # dividing by log r would give terms of another kind
             raise NoSeriesError
         self.assumptions.add(Assumption(coefficient, "nonzero"))
-        return power, coefficient, self._scaled(Series(dict(terms[1:]), series.order), 1 / coefficient, -power)
+        later_terms = Series(dict(terms[1:]), series.order)
+        return _LeadingForm(power, coefficient, self._scaled(later_terms, 1 / coefficient, -power))
 
-    def _centred(self, series: Series) -> tuple[sp.Expr, Series]:
-        """The limit at r = 0, and the rest."""
-        terms = dict(self._trimmed(series))
-        centre = terms.pop(_CONSTANT, sp.S.Zero)
-        return centre, Series(terms, series.order)
+    # Functions of a series.
 
-    def _taylor(self, coefficients: Iterator[sp.Expr], u: Series) -> Series:
-        """Σ a_k u^k, for a series u that tends to 0."""
-        u = Series(dict(self._trimmed(u)), u.order)
-        if self._lowest(u) <= 0:
+    def _power_series(self, coefficients: Iterator[sp.Expr], u: Series) -> Series:
+        """Return Σ a_k u^k, for the coefficients a_0, a_1, … and a series u that tends to 0.
+
+        By Taylor's theorem the remainder has the order of the first power of u that is left out.
+        """
+        u = Series(dict(self._from_leading_term(u)), u.order)
+        if self._lowest_power(u) <= 0:
             raise NoSeriesError if u.terms else TooShortError
-        parts, power = [], _constant(sp.S.One)
-        while power.terms and self._lowest(power) < self.limit:
-            parts.append(self._scaled(power, next(coefficients)))
-            power = self._product(power, u)
-        return self._sum(*parts, Series({}, self._lowest(power)))
+        parts = []
+        power_of_u = _constant(sp.S.One)
+        while power_of_u.terms and self._lowest_power(power_of_u) < self.limit:
+            parts.append(self._scaled(power_of_u, next(coefficients)))
+            power_of_u = self._product(power_of_u, u)
+        remainder = Series({}, self._lowest_power(power_of_u))
+        return self._sum(*parts, remainder)
 
     def _power(self, base: Series, exponent: sp.Expr) -> Series:
-        if exponent.is_Integer and 0 < exponent <= 4:
+        """Return a constant power p, as c^p r^(ap) (1 + u)^p with the binomial series for the last factor."""
+        if exponent.is_Integer and 0 < exponent <= _HIGHEST_MULTIPLIED:
             return reduce(self._product, [base] * int(exponent))
-        if not self._trimmed(base) and self.size(exponent) > 0:
+        if not self._from_leading_term(base) and self.size(exponent) > 0:  # O(r^n)^p is O(r^(np))
             return Series({}, base.order * self.size(exponent))
-        power, coefficient, u = self._split(base)
+        power, coefficient, u = self._leading_form(base)
         binomials = (sp.Mul(*((exponent - j) / (j + 1) for j in range(k))) for k in count())
-        return self._scaled(
-            self._taylor(binomials, u), exponents.power(coefficient, exponent), sp.expand(power * exponent)
-        )
+        binomial_series = self._power_series(binomials, u)
+        return self._scaled(binomial_series, exponents.power(coefficient, exponent), sp.expand(power * exponent))
 
     def _log(self, series: Series) -> Series:
-        power, coefficient, u = self._split(series)
-        rest = self._taylor((sp.Rational(-((-1) ** k), k) if k else sp.log(coefficient) for k in count()), u)
-        return self._sum(rest, Series({(sp.S.Zero, 1): power}))
+        """Return log(c r^a (1 + u)) = a log r + log c + u − u²/2 + u³/3 − …"""
+        power, coefficient, u = self._leading_form(series)
+        coefficients = (sp.Rational(-((-1) ** k), k) if k else sp.log(coefficient) for k in count())
+        return self._sum(self._power_series(coefficients, u), Series({_LOG_R: power}))
 
     def _absolute(self, series: Series) -> Series:
-        if not self._trimmed(series):
+        """Return |c r^a (1 + u)| = |c| r^a (1 + u), which holds because r > 0 and u is small."""
+        if not self._from_leading_term(series):
             return Series({}, series.order)
-        power, coefficient, u = self._split(series)
+        power, coefficient, u = self._leading_form(series)
         return self._scaled(self._sum(_constant(sp.S.One), u), sp.Abs(coefficient), power)
 
-    def _extreme(self, a: Series, b: Series, side: int) -> Series:
+    def _max_or_min(self, a: Series, b: Series, side: int) -> Series:
+        """Return (a + b + side·|a − b|)/2, which is the maximum for side = 1 and the minimum for side = −1."""
         gap = self._absolute(self._sum(a, self._scaled(b, -1)))
         return self._scaled(self._sum(a, b, self._scaled(gap, side)), sp.S.Half)
 
+    def _deep_tangent(self, layers: int, angle: Series) -> Series:
+        """Return the series of a deep network's tangent kernel, for an angle that is a power series with numbers.
+
+        Exact coefficients would grow with each layer, so these alone are computed in balls and rounded to fractions.
+        """
+        if not _is_numeric_power_series(angle):
+            raise NoSeriesError
+        length = math.ceil(min(angle.order, self.limit))
+        if length < 2:
+            raise TooShortError
+        with ctx.workprec(ctx.prec + _EXTRA_BITS_PER_LAYER * layers):
+            angle_coefficients = [balls(sp.S(angle.terms.get((sp.S(k), 0), 0))) for k in range(length)]
+            coefficients = tangent_series(layers, angle_coefficients)
+        if not all(coefficient.is_finite() for coefficient in coefficients):
+            raise NoSeriesError
+        terms = {}
+        for k, coefficient in enumerate(coefficients):
+            if not coefficient.contains(0):
+                terms[sp.S(k), 0] = sp.Rational(coefficient.mid().str(_TANGENT_DIGITS, radius=False))
+        return Series(terms, length)
+
     def _bessel(self, kind: type, nu: sp.Expr, t: Series) -> Series:
-        """A Bessel function of a series that tends to 0, from the ascending series of DLMF 10.2.2, 10.27.4, 10.31.1."""
-        half = self._scaled(t, sp.S.Half)
+        """Return a Bessel function of the order ν, at a series t that tends to 0.
 
-        def ascending(power: sp.Expr, coefficient: Callable[[int], sp.Expr]) -> Series:
-            """Σ coefficient(k) (t/2)^(2k + power) / k!"""
-            even = self._taylor((coefficient(k) / sp.factorial(k) for k in count()), self._product(half, half))
-            return self._product(self._power(half, power), even) if power else even
-
+        J_ν(t) is Σ (−1)^k (t/2)^(2k + ν) / (k! Γ(ν + k + 1)) (DLMF 10.2.2), and I_ν is the same without the signs.
+        """
+        half_t = self._scaled(t, sp.S.Half)
         if kind in (sp.besselj, sp.besseli):
-            return ascending(nu, lambda k: (-1 if kind is sp.besselj else 1) ** k / sp.gamma(nu + k + 1))
-        if kind is sp.besselk:
+            sign = -1 if kind is sp.besselj else 1
+            return self._ascending_series(half_t, nu, lambda k: sign**k / sp.gamma(nu + k + 1))
+        if kind is sp.besselk:  # K_ν is even in ν
             return self._product(self._bessel(ScaledBesselK, abs(nu), t), self._power(t, -abs(nu)))
         if kind is not ScaledBesselK or self.size(nu) < 0:
             raise NoSeriesError
-        regular = ascending(sp.S.Zero, lambda k: 0 if nu.is_Integer and k >= nu else (-1) ** k * sp.gamma(nu - k))
-        singular = ascending(2 * nu, lambda k: 1 / sp.gamma(nu + k + 1))
+        return self._scaled_bessel_k(nu, half_t)
+
+    def _scaled_bessel_k(self, nu: sp.Expr, half_t: Series) -> Series:
+        """Return t^ν K_ν(t) = 2^(ν−1) (R + S), for ν ≥ 0. This is the shape of a Matérn kernel.
+
+        The regular part is R = Σ (−1)^k Γ(ν − k) (t/2)^(2k) / k!. With A = Σ (t/2)^(2k + 2ν) / (k! Γ(ν + k + 1)), the
+        singular part is S = −πA / sin πν (DLMF 10.27.4). For a whole ν, R stops before k = ν, and
+        S = (−1)^ν (B − 2A log(t/2)), where B is A with the factor ψ(k + 1) + ψ(ν + k + 1) in each term (DLMF 10.31.1).
+        """
+
+        def regular_coefficient(k: int) -> sp.Expr:
+            return 0 if nu.is_Integer and k >= nu else (-1) ** k * sp.gamma(nu - k)
+
+        def digamma_coefficient(k: int) -> sp.Expr:
+            return (sp.digamma(k + 1) + sp.digamma(nu + k + 1)) / sp.gamma(nu + k + 1)
+
+        regular = self._ascending_series(half_t, sp.S.Zero, regular_coefficient)
+        a = self._ascending_series(half_t, 2 * nu, lambda k: 1 / sp.gamma(nu + k + 1))
         if nu.is_Integer:
-            digammas = ascending(2 * nu, lambda k: (sp.digamma(k + 1) + sp.digamma(nu + k + 1)) / sp.gamma(nu + k + 1))
-            logarithmic = self._scaled(self._product(self._log(half), singular), -2)
-            singular = self._scaled(self._sum(digammas, logarithmic), (-1) ** nu)
+            b = self._ascending_series(half_t, 2 * nu, digamma_coefficient)
+            logarithmic = self._scaled(self._product(self._log(half_t), a), -2)
+            singular = self._scaled(self._sum(b, logarithmic), (-1) ** nu)
         else:
-            singular = self._scaled(singular, -sp.pi / sp.sin(sp.pi * nu))
+            singular = self._scaled(a, -sp.pi / sp.sin(sp.pi * nu))
         return self._scaled(self._sum(regular, singular), 2 ** (nu - 1))
+
+    def _ascending_series(self, half_t: Series, power: sp.Expr, coefficient: Callable[[int], sp.Expr]) -> Series:
+        """Return Σ coefficient(k) (t/2)^(2k + power) / k!, the form that the series of Bessel functions share."""
+        coefficients = (coefficient(k) / sp.factorial(k) for k in count())
+        even_part = self._power_series(coefficients, self._product(half_t, half_t))
+        return self._product(self._power(half_t, power), even_part) if power else even_part
 
 
 def _constant(value: sp.Expr) -> Series:
+    """Return the series of a value that does not depend on r. It has no remainder."""
     return Series({_CONSTANT: value} if value != 0 else {})
 
 
-def _derivatives(function: sp.Expr, centre: sp.Expr) -> Iterator[sp.Expr]:
-    """The Taylor coefficients of a function of _T."""
+def _is_numeric_power_series(series: Series) -> bool:
+    """Return whether all the terms are whole powers of r, without logarithms, times numbers."""
+    return all(not logs and power.is_Integer and c.is_number for (power, logs), c in series.terms.items())
+
+
+def _taylor_coefficients(function: sp.Expr, centre: sp.Expr) -> Iterator[sp.Expr]:
+    """Yield f⁽ᵏ⁾(centre)/k! for a function of _T. Raises NoSeriesError at a singularity, or at a long derivative."""
+    derivative = function
     for k in count():
-        coefficient = function.xreplace({_T: centre})
-        if coefficient.has(sp.nan, sp.zoo, sp.oo, -sp.oo) or sp.count_ops(function) > _LONGEST_DERIVATIVE:
+        value = derivative.xreplace({_T: centre})
+        if value.has(sp.nan, sp.zoo, sp.oo, -sp.oo) or sp.count_ops(derivative) > _LONGEST_DERIVATIVE:
             raise NoSeriesError
-        yield coefficient / sp.factorial(k)
-        function = function.diff(_T)
+        yield value / sp.factorial(k)
+        derivative = derivative.diff(_T)

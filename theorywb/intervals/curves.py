@@ -1,4 +1,12 @@
-"""The set on which a switch of two inputs is 0: fixed values of one input, the diagonal, and other curves y = g(x)."""
+"""Where in the plane a kernel K(x, y) can have a kink: the set on which one of its switches is 0.
+
+That set is made of fixed values of one input, the diagonal y = x, and other curves y = g(x). The decay of the
+eigenvalues depends on the kernel's roughness across each of them, so a derived rate needs to know that none is missing.
+
+Each switch is split into smooth branches, and each branch into factors. The zeros of a factor are known if it depends
+on one input, on x − y or on x + y, if it is a polynomial that can be solved for y, or if it is g(x) − g(y) for a
+monotone g. Any other factor that may be 0 marks the set as incomplete. `algebra.switches` defines switch and branch.
+"""
 
 from __future__ import annotations
 
@@ -18,12 +26,25 @@ from theorywb.formulas.symbols import X, Y
 from theorywb.intervals.survey import breaks_of, inner_point
 from theorywb.intervals.zeros import zero_factors, zeros
 
-_LONGEST_RATIONALISED = 40  # operations
+_LONGEST_RATIONALISED = 40  # operations in a sum whose terms are squared to remove roots. It is tuned to save time.
+
+# Points are compared at this many digits. That is fewer than `zeros` finds, so two forms of one point compare as equal.
+_POINT_DIGITS = 35
+
+# A switch counts as 0 on a curve if it is far smaller there than a small step away. Both numbers are tuned: the step is
+# much longer than the error in the curve's place, and so short that a switch which is not 0 hardly changes over it.
+_RELATIVE_STEP = 2.0**-60
+_FAR_SMALLER = 1e-6
 
 
 @dataclass
 class SwitchSet:
-    """Where the switches of a kernel are 0 on a square. `is_complete` says that they are 0 nowhere else."""
+    """A SwitchSet says where the switches of a kernel are 0 on the square from `lower` to `upper`.
+
+    `points` are fixed values of either input, and `curves` are the formulas g(x) of curves y = g(x) other than the
+    diagonal. `on_diagonal` says that a branch of some switch is 0 for y = x, and `is_complete` that the switches are 0
+    nowhere else.
+    """
 
     lower: sp.Expr
     upper: sp.Expr
@@ -33,91 +54,128 @@ class SwitchSet:
     is_complete: bool = True
 
     @staticmethod
-    def of(expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> SwitchSet:
-        """For a symmetric formula without parameters.
+    def from_formula(expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> SwitchSet:
+        """Return the set for a symmetric formula without parameters.
 
-        >>> found = SwitchSet.of(abs(sp.sin(sp.pi * (X - Y))) + sp.sign(X * Y - X / 2), sp.S.Zero, sp.S(3) / 2)
-        >>> sorted(found.curves, key=str), sorted(found.points), found.on_diagonal
+        >>> kinks = SwitchSet.from_formula(abs(sp.sin(sp.pi * (X - Y))) + sp.sign(X * Y - X / 2), sp.S(0), sp.S(3) / 2)
+        >>> sorted(kinks.curves, key=str), sorted(kinks.points), kinks.on_diagonal
         ([x + 1, x - 1], [0, 1/2], True)
         """
-        found = SwitchSet(lower, upper)
+        switch_set = SwitchSet(lower, upper)
         with ctx.workprec(BITS):
             for switch in sp.ordered(switches(expr, (X, Y))):
-                smooth = sp.ordered(branches(switch))
-                for curve in {g for branch in smooth for part in _factors(branch) for g in found._read(part)}:
-                    if sp.expand(curve - X) == 0:
-                        found.on_diagonal = True
-                    elif any(_vanishes(switch, curve, x) for x in found.places_along(curve, switch)):
-                        found.curves.add(curve)
-        return found
+                switch_set._add_switch(switch)
+        return switch_set
 
     def places_along(self, curve: sp.Expr, expr: sp.Expr, cuts: tuple[sp.Expr, ...] = ()) -> list[sp.Expr]:
-        """An x on each stretch of the curve inside the square, between the breaks of a formula and the `cuts`."""
-        lower, upper = self.lower, self.upper
-        levels = [level for level in (lower, upper, *cuts) if level.is_finite]
-        points = {*levels, *(x for level in levels for x in zeros(curve - level, X, lower, upper).points)}
-        for switch in switches(expr, (X, Y)) | switches(curve, [X]):
-            along = (branch.xreplace({Y: curve}) for branch in branches(switch))
-            points.update(x for part in along if not is_zero(part) for x in zeros(part, X, lower, upper).points)
-        middles = (inner_point(*piece) for piece in pieces(points, lower, upper))
-        return [x for x in middles if balls(lower) < balls(curve, {X: balls(x)}) < balls(upper)]
+        """Return one x on each stretch of a curve that lies inside the square.
 
-    def _read(self, part: sp.Expr) -> list[sp.Expr]:
-        """The curves of a factor that does not come apart. Any fixed points are recorded."""
-        lower, upper = self.lower, self.upper
+        A stretch ends where x or y reaches an end of the square or one of the `cuts`, and where the curve or the
+        formula `expr` along it has a break. So the formula keeps one form along each, and one point can stand for it.
+        """
+        levels = [level for level in (self.lower, self.upper, *cuts) if level.is_finite]
+        ends = set(levels)
+        for level in levels:
+            ends.update(zeros(curve - level, X, self.lower, self.upper).points)
+        ends.update(self._breaks_along(curve, expr))
+        places = (inner_point(*piece) for piece in pieces(ends, self.lower, self.upper))
+        return [x for x in places if balls(self.lower) < balls(curve, {X: balls(x)}) < balls(self.upper)]
+
+    def _breaks_along(self, curve: sp.Expr, expr: sp.Expr) -> Iterator[sp.Expr]:
+        """Yield each x at which the curve has a break, or crosses the zeros of a switch of the formula."""
+        for switch in switches(expr, (X, Y)) | switches(curve, [X]):
+            for branch in branches(switch):
+                along_curve = branch.xreplace({Y: curve})
+                if not is_zero(along_curve):
+                    yield from zeros(along_curve, X, self.lower, self.upper).points
+
+    def _add_switch(self, switch: sp.Expr) -> None:
+        """Record where one switch is 0. A curve of one of its branches counts only if the switch is 0 on part of it."""
+        candidates = set()
+        for branch in sp.ordered(branches(switch)):
+            for part in _simplest_factors(branch):
+                candidates.update(self._curves_of_factor(part))
+        for curve in candidates:
+            if sp.expand(curve - X) == 0:
+                self.on_diagonal = True
+            elif any(_vanishes_on_curve(switch, curve, x) for x in self.places_along(curve, switch)):
+                self.curves.add(curve)
+
+    def _curves_of_factor(self, part: sp.Expr) -> list[sp.Expr]:
+        """Return the curves on which a factor is 0. A factor in one input has none, and its points are recorded."""
         if not (part.has(X) and part.has(Y)):
-            self.points.update(self._zeros(part.xreplace({Y: X}), lower, upper))
+            self.points.update(self._zeros(part.xreplace({Y: X}), self.lower, self.upper))
             return []
-        along_x, along_y, section = slope(part, X), slope(part, Y), part.xreplace({Y: sp.S.Zero})
-        if is_zero(along_x + along_y):
-            return [X - lag for lag in self._zeros(section, lower - upper, upper - lower)]
-        if is_zero(along_x - along_y):
-            return [total - X for total in self._zeros(section, 2 * lower, 2 * upper)]
+        slope_in_x = slope(part, X)
+        slope_in_y = slope(part, Y)
+        profile = part.xreplace({Y: sp.S.Zero})
+        if is_zero(slope_in_x + slope_in_y):  # it is profile(x − y)
+            return [X - lag for lag in self._zeros(profile, self.lower - self.upper, self.upper - self.lower)]
+        if is_zero(slope_in_x - slope_in_y):  # it is profile(x + y)
+            return [total - X for total in self._zeros(profile, 2 * self.lower, 2 * self.upper)]
+        return self._curves_other_than_lines(part, slope_in_x)
+
+    def _curves_other_than_lines(self, part: sp.Expr, slope_in_x: sp.Expr) -> list[sp.Expr]:
+        """Return the curves of a factor that is no function of x ± y, or mark the set as incomplete."""
         if part.is_positive or self._excludes_zero(part):
             return []
-        if (roots := real_roots(part, Y)) and len(roots) == sp.degree(part, Y):
+        roots = real_roots(part, Y)
+        if roots and len(roots) == sp.degree(part, Y):  # a polynomial has no more roots than its degree
             return roots
-        if not along_x.has(Y) and is_zero(part.xreplace({Y: X})):  # g(x) − g(y)
-            self.is_complete &= self._keeps_its_sign(along_x)
+        if not slope_in_x.has(Y) and is_zero(part.xreplace({Y: X})):
+            # It is g(x) − g(y), which is 0 off the diagonal too unless g is monotone.
+            self.is_complete &= self._keeps_its_sign(slope_in_x)
             return [X]
         self.is_complete = False
         return []
 
     def _zeros(self, expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> frozenset[sp.Expr]:
-        found = zeros(expr, X, lower, upper)
-        self.is_complete &= not found.open
-        return found.points
+        """Return the zeros of a formula in X, and mark the set as incomplete if some stretch was left undecided."""
+        search = zeros(expr, X, lower, upper)
+        self.is_complete &= not search.open
+        return search.points
 
     def _excludes_zero(self, part: sp.Expr) -> bool:
+        """Return whether an enclosure over the whole square proves that a factor is never 0."""
         try:
             return not enclose(part, dict.fromkeys((X, Y), Interval.between(self.lower, self.upper))).has_zero
         except (NotRealError, InputError):
             return False
 
     def _keeps_its_sign(self, expr: sp.Expr) -> bool:
+        """Return whether a formula in X has the same strict sign on every piece between its zeros and its breaks."""
         changes = self._zeros(expr, self.lower, self.upper) | breaks_of(expr, X, self.lower, self.upper).points
         values = [balls(expr, {X: balls(inner_point(*piece))}) for piece in pieces(changes, self.lower, self.upper)]
         return all(value > 0 for value in values) or all(value < 0 for value in values)
 
 
 def pieces(points: set[sp.Expr] | frozenset[sp.Expr], lower: sp.Expr, upper: sp.Expr) -> list[tuple[sp.Expr, sp.Expr]]:
-    """The interval, cut at those of the points that lie inside it."""
-    inside = {
-        value: point for point in sp.ordered(points) if lower.evalf(35) < (value := point.evalf(35)) < upper.evalf(35)
-    }
-    return list(pairwise([lower, *(inside[value] for value in sorted(inside)), upper]))
+    """Return the ends of the pieces into which the points cut an interval, from left to right.
+
+    Points outside it are ignored, and several forms of one point make one cut.
+    """
+    by_value = {}
+    for point in sp.ordered(points):
+        value = point.evalf(_POINT_DIGITS)
+        if lower.evalf(_POINT_DIGITS) < value < upper.evalf(_POINT_DIGITS):
+            by_value[value] = point
+    return list(pairwise([lower, *(by_value[value] for value in sorted(by_value)), upper]))
 
 
-def _vanishes(switch: sp.Expr, curve: sp.Expr, x: sp.Expr) -> bool:
-    """Whether the switch is really 0 at a point of a curve that one of its branches suggests."""
-    at = balls(x)
-    y, step = balls(curve, {X: at}), (abs(at) + 1) * 2.0**-60
-    on, beside = (abs(balls(switch, {X: at, Y: y + offset})) for offset in (0, step))
-    return not on > beside * 1e-6 and not beside.is_zero()
+def _vanishes_on_curve(switch: sp.Expr, curve: sp.Expr, x: sp.Expr) -> bool:
+    """Return whether a switch is 0 at this point of a curve, but not just beside it, so that it switches there.
+
+    The curve may be known only to many digits, so the two sizes are compared. Where balls cannot tell, it is kept.
+    """
+    x_ball = balls(x)
+    y_ball = balls(curve, {X: x_ball})
+    step = (abs(x_ball) + 1) * _RELATIVE_STEP
+    on_curve, beside = (abs(balls(switch, {X: x_ball, Y: y_ball + offset})) for offset in (0, step))
+    return not on_curve > beside * _FAR_SMALLER and not beside.is_zero()
 
 
-def _factors(part: sp.Expr) -> Iterator[sp.Expr]:
-    """Formulas that do not come apart further, and that between them are 0 wherever this one is."""
+def _simplest_factors(part: sp.Expr) -> Iterator[sp.Expr]:
+    """Yield formulas that do not come apart further, one of which is 0 wherever this one is."""
     if not part.has(X, Y):
         return
     simpler = zero_factors(part, X if part.has(X) else Y)
@@ -125,12 +183,16 @@ def _factors(part: sp.Expr) -> Iterator[sp.Expr]:
         simpler = [factor(part)] if part.is_polynomial(X, Y) else _without_roots(part)
     if simpler is None or simpler == [part]:
         yield part
-    else:
-        yield from (inner for other in simpler for inner in _factors(other))
+        return
+    for formula in simpler:
+        yield from _simplest_factors(formula)
 
 
 def _without_roots(part: sp.Expr) -> list[sp.Expr] | None:
-    """a + b is 0 only where a² − b² is, which may be a rational function."""
+    """Return a polynomial that is 0 wherever a sum a + b is: the numerator of a² − b². None if that is not rational.
+
+    It is also 0 where a = b. Those false curves are dropped when the switch itself is tested on them.
+    """
     if part.is_Add and len(part.args) == 2 and sp.count_ops(part) <= _LONGEST_RATIONALISED:
         squares = part.args[0] ** 2 - part.args[1] ** 2
         if squares.is_rational_function(X, Y):

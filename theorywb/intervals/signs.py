@@ -1,7 +1,13 @@
-"""The sign that a formula in x and y provably keeps for x < y."""
+"""The sign that a formula in x and y provably keeps for x < y.
+
+A kernel with an abs, a min or a max, such as exp(−|g(x) − g(y)|), is one smooth formula on that side of the diagonal if
+its switch keeps a sign there. Signs are read from enclosures, which are rounded outwards, and from complete lists of
+zeros. Wherever those do not settle it, no sign is claimed.
+"""
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
@@ -19,62 +25,87 @@ from theorywb.intervals.zeros import Zeros, zeros
 _WITH_STEPS = (sp.sign, sp.floor)
 _WITH_POLES = (sp.tan, sp.cot, sp.sec, sp.csc, sp.coth, sp.csch, sp.gamma, Digamma, Polygamma)
 
+_SORTING_DIGITS = 50  # more than the 150 bits to which `zeros` locates a point
+
 
 @lru_cache(maxsize=256)
 def sign_below_diagonal(expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> int:
-    """1 if it is never negative for lower ≤ x < y ≤ upper, −1 if it is never positive, and 0 if neither is proved.
+    """Return 1 if a formula f is never negative for lower ≤ x < y ≤ upper, −1 if it is never positive, or else 0.
 
-    Either it keeps the sign on the whole square, or it has it at y = x and moves further that way as y grows.
+    Either f keeps the sign on the whole square, or both f(x, x) and ∂f/∂y have it. In the second case f(x, y) is
+    f(x, x) plus the integral of ∂f/∂y from x to y, provided that f is continuous. 0 means that neither was proved.
 
     >>> [sign_below_diagonal(sp.sin(X) - sp.sin(Y), sp.S.Zero, sp.S(end)) for end in (1, 2)]
     [-1, 0]
     """
     with ctx.workprec(BITS):
-        if signs := _signs(expr, lower, upper):
-            return max(signs)
-        if not _is_continuous(expr, lower, upper):
+        on_square = _proved_signs(expr, lower, upper)
+        if on_square:
+            return max(on_square)
+        if not _is_continuous_inside(expr, lower, upper):
             return 0
-        return max(_signs(expr.xreplace({Y: X}), lower, upper) & _signs(slope(expr, Y), lower, upper), default=0)
+        on_diagonal = _proved_signs(expr.xreplace({Y: X}), lower, upper)
+        of_slope = _proved_signs(slope(expr, Y), lower, upper)
+        return max(on_diagonal & of_slope, default=0)
 
 
-def _signs(expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> set[int]:
-    """Those that it is proved to keep on the square. Zero has both."""
-    values = _range(expr, lower, upper)
-    if found := {sign for sign, holds in ((1, values.low >= 0), (-1, values.high <= 0)) if holds}:
-        return found
+def _proved_signs(expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> set[int]:
+    """Return the signs s for which s·f ≥ 0 is proved on the square. The formula 0 has both."""
+    signs = _signs_of_enclosure(expr, lower, upper)
+    if signs:
+        return signs
     if len(expr.free_symbols) == 1:
         return _signs_between_zeros(expr.xreplace({Y: X}), lower, upper)
     if not expr.is_Mul:
         return set()
-    factors = [_signs(factor, lower, upper) for factor in expr.args]
-    return {int(sp.prod(map(max, factors)))} if all(factors) else set()
+    signs_of_factors = [_proved_signs(factor, lower, upper) for factor in expr.args]
+    if not all(signs_of_factors):
+        return set()
+    return {math.prod(map(max, signs_of_factors))}
+
+
+def _signs_of_enclosure(expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> set[int]:
+    """Return the signs that one enclosure over the whole square proves."""
+    try:
+        values = enclose(expr, _square(lower, upper))
+    except (NotRealError, InputError):
+        values = EVERYTHING
+    signs = set()
+    if values.low >= 0:
+        signs.add(1)
+    if values.high <= 0:
+        signs.add(-1)
+    return signs
 
 
 def _signs_between_zeros(expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> set[int]:
-    """A formula of one variable changes its sign only at a zero or a break."""
-    found = Zeros.joined([zeros(expr, X, lower, upper), breaks_of(expr, X, lower, upper)])
-    if found.open:
+    """Return the signs that a formula in X keeps, from one point on each piece between its zeros and its breaks.
+
+    By the intermediate value theorem it cannot change its sign within a piece, if none of those points was missed.
+    """
+    changes = Zeros.joined([zeros(expr, X, lower, upper), breaks_of(expr, X, lower, upper)])
+    if changes.open:
         return set()
-    points = sorted({lower, upper, *found.points}, key=lambda point: point.evalf(50))
+    points = sorted({lower, upper, *changes.points}, key=lambda point: point.evalf(_SORTING_DIGITS))
     values = [balls(expr, {X: balls(inner_point(a, b))}) for a, b in pairwise(points)]
     return {sign for sign in (1, -1) if all(sign * value >= 0 for value in values)}
 
 
-def _is_continuous(expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> bool:
-    """Whether it has neither a step nor a pole inside the range."""
+def _is_continuous_inside(expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> bool:
+    """Return whether a formula is shown to have neither a step nor a pole while y is strictly between the ends."""
     with suppress(InputError):
-        if is_continuous(expr, dict.fromkeys((X, Y), Interval.between(lower, upper))):
+        if is_continuous(expr, _square(lower, upper)):
             return True
-    # What is left to show is that it divides by zero only at the ends of the range.
+    # Enclosures also fail for a division by zero at an end, as in 1/y from 0, which does no harm.
     if expr.has(*_WITH_STEPS, *_WITH_POLES):
         return False
     divisors = [part.base for part in expr.atoms(sp.Pow) if part.has(Y) and not part.exp.is_positive]
-    found = Zeros.joined(zeros(base, Y, lower, upper) for base in divisors if not base.has(X))
-    return not any(base.has(X) for base in divisors) and not found.open and found.points <= {lower, upper}
+    if any(divisor.has(X) for divisor in divisors):
+        return False
+    poles = Zeros.joined(zeros(divisor, Y, lower, upper) for divisor in divisors)
+    return not poles.open and poles.points <= {lower, upper}
 
 
-def _range(expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> Interval:
-    try:
-        return enclose(expr, dict.fromkeys((X, Y), Interval.between(lower, upper)))
-    except (NotRealError, InputError):
-        return EVERYTHING
+def _square(lower: sp.Expr, upper: sp.Expr) -> dict[sp.Symbol, Interval]:
+    """Return the box in which both inputs run from lower to upper."""
+    return dict.fromkeys((X, Y), Interval.between(lower, upper))

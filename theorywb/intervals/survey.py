@@ -1,9 +1,14 @@
 """The breaks, the peaks and the supremum of a formula along one variable.
 
-A narrow feature cannot hide between samples from a survey, however faint it is, because each operation of the formula
-is examined by itself. A function changes quickly only where its argument does, and has a peak only where that argument
-passes 0 or turns; those points are zeros of formulas, which `zeros` isolates. Other variables are left alone, so a
-kernel can be surveyed along each of its inputs.
+A *break* is a point where the formula may not be analytic: a zero of one of its switches (see `algebra.switches`). A
+*peak* is a place where it may change quickly: a bump, a dip or a smooth step.
+
+A narrow feature cannot hide from a survey, however faint it is, because each operation of the formula is examined by
+itself. A function such as exp, tanh or erf changes quickly only where its argument does, and has a peak only where that
+argument passes 0 or turns. Those points are zeros of formulas, which `zeros` isolates. The peak's width is the distance
+over which the argument changes by 1. A power or a product is treated as the exponential of its logarithm.
+
+Other variables are left alone, so a kernel can be surveyed along each of its inputs.
 """
 
 from __future__ import annotations
@@ -23,14 +28,27 @@ from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import subexpressions
 from theorywb.intervals.zeros import FARTHEST, Zeros, near, range_of, zeros
 
-_STEEP_POWER = 8  # a product with a higher power has a peak that is narrower than its distance from 0
-_OCTAVES = 330  # a width is looked for between 2^−330 and 2^330, which is about 1e±100
-_SHARE = sp.Rational(4137, 10007)
-_PERIODIC = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc)
+PERIODIC_FUNCTIONS = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc)
+
+# A product with a higher power, as x^20·exp(−x), has a peak that is much narrower than its distance from 0. The ratio
+# of the two is about 1/√power, and the threshold is tuned.
+_STEEP_POWER = 8
+
+_OCTAVES = 330  # a width is looked for between 2^−330 and 2^330, which is about 1e±100, the range that `zeros` searches
+_OCTAVE_STRIDE = 10  # octaves between the widths that are tried before bisection. A longer stride could skip a feature.
+
+_GENERIC_SHARE = sp.Rational(4137, 10007)  # of an interval; an arbitrary fraction that no formula is likely to contain
+
+# The test of whether a formula is unbounded at a point compares it with its value a step back. These are tuned.
+_GROWTH_TEST_BITS = 8 * BITS  # enough for the cancellation in a formula at ±FARTHEST, or right beside a pole
+_FAR_STEP_FACTOR = 1e50  # from ±FARTHEST, the step goes halfway back on a logarithmic scale
+_RELATIVE_STEP = 2.0**-60  # beside a pole. It is much longer than the error in the pole's place.
+_SHORTEST_STEP = 1e-100  # the same, for a pole at 0
+_LEAST_RISE = 1e-6  # a formula that rises by a smaller share over the step is taken to have levelled off
 
 
 class Peak(NamedTuple):
-    """Some operation of the formula changes by its own size within `width` of `place`: a bump, a dip or a step."""
+    """A Peak is a `place` within `width` of which some operation of the formula changes by about its own size."""
 
     place: sp.Expr
     width: float
@@ -38,115 +56,192 @@ class Peak(NamedTuple):
 
 @dataclass(frozen=True)
 class Survey:
-    """At its `breaks` the formula may not be analytic. If `is_complete`, nothing was left undecided."""
+    """A Survey holds a formula's `breaks` and its `peaks`. If `is_complete`, no search left a stretch undecided."""
 
     breaks: frozenset[sp.Expr] = frozenset()
     peaks: tuple[Peak, ...] = ()
     is_complete: bool = True
 
 
+class _PeakGauge(NamedTuple):
+    """A _PeakGauge describes the features of one operation.
+
+    They lie at the zeros of the `markers`, and `argument` is a formula that changes by about 1 across each of them.
+    """
+
+    argument: sp.Expr
+    markers: tuple[sp.Expr, ...]
+
+
 @lru_cache(maxsize=256)
 def survey(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> Survey:
-    """Of the parts that depend on this variable alone, from lower to upper, ends included.
+    """Return the breaks and peaks, from lower to upper inclusive, of the parts that depend on this variable alone.
+
+    The peaks are in ascending order. Where several operations have one at the same place, the narrowest is kept.
 
     >>> x = sp.Symbol("x", real=True)
-    >>> found = survey(abs(x - 1) + sp.exp(-((x**2 - 900) ** 2)), x, sp.S.Zero, sp.oo)
-    >>> set(found.breaks), [peak for peak in found.peaks if peak.place > 1]
+    >>> result = survey(abs(x - 1) + sp.exp(-((x**2 - 900) ** 2)), x, sp.S.Zero, sp.oo)
+    >>> set(result.breaks), [peak for peak in result.peaks if peak.place > 1]
     ({1}, [Peak(place=30, width=0.015625)])
     """
-    breaks, is_complete = breaks_of(expr, variable, lower, upper), True
+    breaks = breaks_of(expr, variable, lower, upper)
+    is_complete = not breaks.open
     widths: dict[sp.Expr, float] = {}
     with ctx.workprec(BITS):
-        for exponent, marks in dict.fromkeys(_exponents(expr, variable)):
-            found = Zeros.joined(zeros(mark, variable, lower, upper) for mark in marks)
-            is_complete &= not found.open
-            for place in found.points:
-                if width := _width(exponent, variable, place):
+        for gauge in dict.fromkeys(_gauges(expr, variable)):
+            places = Zeros.joined(zeros(marker, variable, lower, upper) for marker in gauge.markers)
+            is_complete &= not places.open
+            for place in places.points:
+                width = _width_at(place, gauge.argument, variable)
+                if width is not None:
                     widths[place] = min(width, widths.get(place, width))
     peaks = tuple(Peak(place, widths[place]) for place in sorted(widths, key=float))
-    return Survey(breaks.points, peaks, is_complete and not breaks.open)
+    return Survey(breaks.points, peaks, is_complete)
 
 
 def inner_point(lower: sp.Expr, upper: sp.Expr) -> sp.Expr:
-    """A point between two others that no formula singles out."""
+    """Return a point between two ends, which may be infinite, that no formula is likely to single out.
+
+    The middle would be a poor place to read a sign, since symmetric formulas often vanish there.
+    """
     if lower.is_finite and upper.is_finite:
-        return lower + (upper - lower) * _SHARE
-    return lower + _SHARE if lower.is_finite else upper - _SHARE if upper.is_finite else _SHARE
+        return lower + (upper - lower) * _GENERIC_SHARE
+    if lower.is_finite:
+        return lower + _GENERIC_SHARE
+    if upper.is_finite:
+        return upper - _GENERIC_SHARE
+    return _GENERIC_SHARE
 
 
 def breaks_of(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> Zeros:
-    """The zeros of its switches; and where a switch has other variables, of its branches' factors that have none."""
-    own = set()
+    """Return the breaks of a formula that lie at fixed values of this variable, whatever the other variables are.
+
+    They are the zeros of its switches. Of a switch with other variables, such as (x − 1)(x − y), only the factors that
+    have none count.
+    """
+    in_this_variable = set()
     for switch in switches(expr, [variable]):
         if switch.free_symbols == {variable}:
-            own.add(switch)
+            in_this_variable.add(switch)
         else:
-            factors = (factor for branch in branches(switch) for factor in sp.Mul.make_args(branch))
-            own.update(factor for factor in factors if factor.free_symbols == {variable})
-    return Zeros.joined(zeros(switch, variable, lower, upper) for switch in sp.ordered(own))
+            for branch in branches(switch):
+                in_this_variable.update(_factors_in(variable, branch))
+    return Zeros.joined(zeros(switch, variable, lower, upper) for switch in sp.ordered(in_this_variable))
 
 
-def _exponents(expr: sp.Expr, variable: sp.Symbol) -> Iterator[tuple[sp.Expr, tuple[sp.Expr, ...]]]:
-    """For each operation, a formula that changes by 1 across its features, and those whose zeros mark them."""
+def _factors_in(variable: sp.Symbol, expr: sp.Expr) -> list[sp.Expr]:
+    """Return the factors of a product that depend on this variable, and on no other."""
+    return [factor for factor in sp.Mul.make_args(expr) if factor.free_symbols == {variable}]
+
+
+# Peaks.
+
+
+def _gauges(expr: sp.Expr, variable: sp.Symbol) -> Iterator[_PeakGauge]:
+    """Yield the gauges of all the operations. A sum or a choice has no peak beyond those of its arguments."""
     for part in sp.ordered(subexpressions(expr)):
         if not part.has(variable) or isinstance(part, (sp.Symbol, sp.Add, *CHOICES)):
             continue
         if part.is_Mul or part.is_Pow:
-            yield from _product_exponent([f for f in sp.Mul.make_args(part) if f.free_symbols == {variable}], variable)
-            if _is_mixed_power(part, variable) and (base := _own(part.base, variable)).has(variable):
-                yield from _product_exponent([base**part.exp], variable)
-        elif (inner := _own(part.args[-1], variable)).has(variable):
-            turns = slope(inner, variable)
-            if isinstance(part, sp.log):
-                yield sp.log(sp.Abs(inner, evaluate=False), evaluate=False), (turns,)
-            else:
-                yield inner, (turns,) if isinstance(part, _PERIODIC) else (inner, turns)
+            yield from _gauges_of_product(_factors_in(variable, part), variable)
+            yield from _gauges_of_mixed_power(part, variable)
+        else:
+            yield from _gauges_of_function(part, variable)
 
 
-def _own(argument: sp.Expr, variable: sp.Symbol) -> sp.Expr:
-    """The terms of an argument that are in this variable alone, up to a common factor."""
-    factor, rest = argument.as_independent(variable, as_Add=False)
-    terms = (term for term in sp.Add.make_args(rest) if term.free_symbols <= {variable})
-    return sp.S.Zero if factor.free_symbols else factor * sp.Add(*terms)
+def _gauges_of_function(function: sp.Expr, variable: sp.Symbol) -> Iterator[_PeakGauge]:
+    """Yield the gauge of a function, whose features lie where its argument passes 0 or turns."""
+    argument = _terms_in(variable, function.args[-1])
+    if not argument.has(variable):
+        return
+    derivative = slope(argument, variable)
+    if isinstance(function, sp.log):  # it follows relative changes, and a zero of its argument is a break
+        yield _PeakGauge(_log_of_size(argument), (derivative,))
+    elif isinstance(function, PERIODIC_FUNCTIONS):  # to a wave, the argument 0 is like any other
+        yield _PeakGauge(argument, (derivative,))
+    else:
+        yield _PeakGauge(argument, (argument, derivative))
 
 
-def _is_mixed_power(part: sp.Expr, variable: sp.Symbol) -> bool:
-    """Whether it is a constant power of a formula that has other variables too."""
-    return bool(part.is_Pow and not part.exp.free_symbols and part.base.free_symbols - {variable})
+def _gauges_of_mixed_power(part: sp.Expr, variable: sp.Symbol) -> Iterator[_PeakGauge]:
+    """Yield the gauge of a constant power whose base has other variables too, with those terms left out.
+
+    So 1/(1 + 100x² + y²) is surveyed along x as 1/(1 + 100x²).
+    """
+    if part.is_Pow and not part.exp.free_symbols and part.base.free_symbols - {variable}:
+        base = _terms_in(variable, part.base)
+        if base.has(variable):
+            yield from _gauges_of_product([base**part.exp], variable)
 
 
-def _product_exponent(factors: list[sp.Expr], variable: sp.Symbol) -> Iterator[tuple[sp.Expr, tuple[sp.Expr, ...]]]:
-    """The logarithm of a power, or of a product that may have a peak which none of its factors has."""
-    logarithms, slopes, is_steep = [], [], sum(isinstance(factor, sp.exp) for factor in factors) > 1
-    for base, power in (factor.as_base_exp() for factor in factors):
-        size = sp.log(sp.Abs(base, evaluate=False), evaluate=False) if base.has(variable) else sp.log(base)
-        logarithms.append(power * size)
-        slopes.append(slope(power, variable) * size + power * slope(base, variable) / base)
-        is_steep |= bool(power.is_number and abs(power) > _STEEP_POWER)
+def _gauges_of_product(factors: list[sp.Expr], variable: sp.Symbol) -> Iterator[_PeakGauge]:
+    """Yield the gauge of a single power, or of a product that may have a peak which none of its factors has.
+
+    The argument is the logarithm Σ p log|b| of the product Π b^p, and the peaks lie where that turns.
+    """
+    logarithms = []
+    slopes = []
+    for factor in factors:
+        base, power = factor.as_base_exp()
+        log_of_base = _log_of_size(base) if base.has(variable) else sp.log(base)
+        logarithms.append(power * log_of_base)
+        slopes.append(slope(power, variable) * log_of_base + power * slope(base, variable) / base)
+
     if len(factors) == 1 and factors[0].is_Pow:
         base, power = factors[0].args
-        yield logarithms[0], (slope(base, variable),) if power.is_number else (power, slopes[0])
-    elif is_steep:
-        yield sp.Add(*logarithms), (sp.Add(*slopes),)
+        markers = (slope(base, variable),) if power.is_number else (power, slopes[0])
+        yield _PeakGauge(logarithms[0], markers)
+    elif _is_steep(factors):
+        yield _PeakGauge(sp.Add(*logarithms), (sp.Add(*slopes),))
 
 
-def _width(exponent: sp.Expr, variable: sp.Symbol, place: sp.Expr) -> float | None:
-    """The largest power of 2 within which the exponent changes by 1 at most; None where it has no value."""
+def _is_steep(factors: list[sp.Expr]) -> bool:
+    """Return whether a product has several exponentials or a high power, which can balance in a narrow peak."""
+    if sum(isinstance(factor, sp.exp) for factor in factors) > 1:
+        return True
+    powers = (factor.as_base_exp()[1] for factor in factors)
+    return any(power.is_number and abs(power) > _STEEP_POWER for power in powers)
+
+
+def _terms_in(variable: sp.Symbol, argument: sp.Expr) -> sp.Expr:
+    """Return an argument without its terms in other variables; or 0, if another variable multiplies all of it."""
+    common_factor, rest = argument.as_independent(variable, as_Add=False)
+    if common_factor.free_symbols:
+        return sp.S.Zero
+    return common_factor * sp.Add(*(term for term in sp.Add.make_args(rest) if term.free_symbols <= {variable}))
+
+
+def _log_of_size(expr: sp.Expr) -> sp.Expr:
+    """Return log|expr|, without letting SymPy spend time on simplifying it."""
+    return sp.log(sp.Abs(expr, evaluate=False), evaluate=False)
+
+
+def _width_at(place: sp.Expr, argument: sp.Expr, variable: sp.Symbol) -> float | None:
+    """Return the distance from a place, as a power of 2, up to which an argument changes by 1 at most.
+
+    None means that there is no peak: the argument has no value there, or jumps, or never changes by that much.
+    """
     centre = balls(place)
-    if not (value := balls(exponent, {variable: centre})).is_finite():
+    at_centre = balls(argument, {variable: centre})
+    if not at_centre.is_finite():
         return None
 
     def is_flat(octave: int) -> bool:
-        sides = (balls(exponent, {variable: centre + sign * arb(2) ** octave}) for sign in (1, -1))
-        return not any(abs(side - value) > 1 for side in sides)
+        on_both_sides = (balls(argument, {variable: centre + sign * arb(2) ** octave}) for sign in (1, -1))
+        return not any(abs(value - at_centre) > 1 for value in on_both_sides)
 
-    # From the middle outwards, since far away an exponent may come back to its value.
-    steep = next((octave for octave in range(-_OCTAVES, _OCTAVES, 10) if not is_flat(octave)), None)
-    return None if steep in (None, -_OCTAVES) else 2.0 ** last_true(is_flat, steep - 10, steep)
+    # The scan goes outwards from the place, since far away the argument may come back to its value.
+    for octave in range(-_OCTAVES, _OCTAVES, _OCTAVE_STRIDE):
+        if not is_flat(octave):
+            return None if octave == -_OCTAVES else 2.0 ** last_true(is_flat, octave - _OCTAVE_STRIDE, octave)
+    return None
+
+
+# The supremum.
 
 
 class Supremum(NamedTuple):
-    """The supremum is at least `attained` and at most `bound`, which is infinite if nothing could be proved."""
+    """A Supremum is at least `attained` and at most `bound`, which is infinite if nothing could be proved."""
 
     attained: arb
     bound: arb
@@ -154,36 +249,77 @@ class Supremum(NamedTuple):
 
 @lru_cache(maxsize=256)
 def supremum(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> Supremum:
-    """Between its breaks and the zeros of its slope a formula is monotone, so only those and the ends are enclosed.
+    """Return a bracket of the supremum of a formula from lower to upper.
+
+    Between its breaks and the zeros of its slope a formula is monotone, so the supremum is approached at one of those
+    or at an end. The bound is the highest enclosure there, rounded up, and the attained value is rounded down.
 
     A formula that still rises at ±FARTHEST, or right beside a point where it has no value, is taken to be unbounded.
     """
     with ctx.workprec(BITS):
-        searches = breaks_of(expr, variable, lower, upper), zeros(slope(expr, variable), variable, lower, upper)
-        turns, whole = Zeros.joined(searches), Interval.between(lower, upper)
-        peaks = [peak.place for peak in survey(expr, variable, lower, upper).peaks]
-        ends = [end if end.is_finite else sp.sign(end) * FARTHEST for end in (lower, upper)]
-        boxes = [*(near(point).within(*whole) for point in (*turns.points, *ends, *peaks)), *turns.open]
-        tops = [(values.high, box) for box in boxes if (values := range_of(expr, variable, box))]
-        tops.sort(key=lambda pair: pair[0], reverse=True)
-        everywhere, attained = (range_of(expr, variable, whole) or EVERYTHING).high, arb.neg_inf()
-        for top, box in tops:
-            if top > attained or box.size > FARTHEST // 2:
-                attained = max(attained, *(_value(expr, variable, end, whole, top, everywhere) for end in box))
-        return Supremum(attained, max(attained, min(tops[0][0], everywhere)) if tops else everywhere)
+        whole = Interval.between(lower, upper)
+        candidates = _highest_first(expr, variable, _boxes_at_extremes(expr, variable, lower, upper))
+        overall_bound = (range_of(expr, variable, whole) or EVERYTHING).high
+        attained = arb.neg_inf()
+        for local_bound, box in candidates:
+            # A box far out is tried even if it is low, since the formula may go on rising beyond it.
+            if local_bound > attained or _is_far(box.size):
+                values = (_attained_at(end, expr, variable, whole, local_bound, overall_bound) for end in box)
+                attained = max(attained, *values)
+        if not candidates:
+            return Supremum(attained, overall_bound)
+        highest_local_bound, _ = candidates[0]
+        return Supremum(attained, max(attained, min(highest_local_bound, overall_bound)))
 
 
-def _value(expr: sp.Expr, variable: sp.Symbol, x: arb, whole: Interval, top: arb, everywhere: arb) -> arb:
-    """The formula at a point, or less. `top` bounds it near there, and `everywhere` on the whole interval.
+def _boxes_at_extremes(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> list[Interval]:
+    """Return narrow boxes at the breaks, the turning points, the ends and the peaks, and each undecided stretch."""
+    breaks = breaks_of(expr, variable, lower, upper)
+    turns = Zeros.joined([breaks, zeros(slope(expr, variable), variable, lower, upper)])
+    peaks = [peak.place for peak in survey(expr, variable, lower, upper).peaks]
+    ends = [end if end.is_finite else sp.sign(end) * FARTHEST for end in (lower, upper)]
+    whole = Interval.between(lower, upper)
+    return [*(near(point).within(*whole) for point in (*turns.points, *ends, *peaks)), *turns.open]
 
-    Where neither says otherwise, it is infinite if the formula rises towards a point that is far out or beside a pole.
+
+def _highest_first(expr: sp.Expr, variable: sp.Symbol, boxes: list[Interval]) -> list[tuple[arb, Interval]]:
+    """Return each box on which the formula has real values, after an upper bound on those, in descending order."""
+    candidates = []
+    for box in boxes:
+        values = range_of(expr, variable, box)
+        if values is not None:
+            candidates.append((values.high, box))
+    return sorted(candidates, key=lambda candidate: candidate[0], reverse=True)
+
+
+def _is_far(magnitude: arb) -> bool:
+    """Return whether a point of this magnitude stands for an infinite end."""
+    return bool(magnitude > FARTHEST // 2)
+
+
+def _attained_at(
+    x: arb, expr: sp.Expr, variable: sp.Symbol, whole: Interval, local_bound: arb, overall_bound: arb
+) -> arb:
+    """Return the formula at x, rounded down, or ∞ if it seems to grow without bound towards x.
+
+    `local_bound` bounds it near x, and `overall_bound` on the `whole` interval. Growth is looked for only where those
+    allow it, far out or beside a pole. If the formula has no value at x, its value a step back is returned.
     """
-    with ctx.workprec(8 * BITS):
-        here, is_far = balls(expr, {variable: x}), abs(x) > FARTHEST // 2
-        if not everywhere.is_finite() and (is_far or not top.is_finite()):
-            step = abs(x) * 2.0**-60 + 1e-100
-            back = [x / 1e50] if is_far else [at for at in (x - step, x + step) if whole.low <= at <= whole.high]
-            before = [value.mid() for at in back if (value := balls(expr, {variable: at})).is_finite()]
-            if before and not here <= max(before) + 1e-6 * abs(max(before)):
-                return arb.pos_inf() if here.is_finite() else max(before)
-        return here.lower() if here.is_finite() else arb.neg_inf()
+    with ctx.workprec(_GROWTH_TEST_BITS):
+        value = balls(expr, {variable: x})
+        may_be_unbounded = not overall_bound.is_finite() and (_is_far(abs(x)) or not local_bound.is_finite())
+        earlier = _value_a_step_back(x, expr, variable, whole) if may_be_unbounded else None
+        if earlier is not None and not value <= earlier + _LEAST_RISE * abs(earlier):
+            return arb.pos_inf() if value.is_finite() else earlier
+        return value.lower() if value.is_finite() else arb.neg_inf()
+
+
+def _value_a_step_back(x: arb, expr: sp.Expr, variable: sp.Symbol, whole: Interval) -> arb | None:
+    """Return the formula well inside a far x, or its larger value just beside any other x; None if not finite."""
+    if _is_far(abs(x)):
+        points = [x / _FAR_STEP_FACTOR]
+    else:
+        step = abs(x) * _RELATIVE_STEP + _SHORTEST_STEP
+        points = [point for point in (x - step, x + step) if whole.low <= point <= whole.high]
+    values = [balls(expr, {variable: point}) for point in points]
+    return max((value.mid() for value in values if value.is_finite()), default=None)

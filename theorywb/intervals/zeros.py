@@ -1,4 +1,16 @@
-"""All the zeros of a formula of one variable on an interval: exactly where it has a form for them, or by bisection."""
+"""All the zeros of a formula of one variable on an interval: exactly where it has a form for them, or by bisection.
+
+The formula is first taken apart into factors and smooth branches. Polynomials and waves have formulas for their zeros.
+For anything else the interval is halved into *boxes*, and each box is settled by enclosures:
+
+- If the enclosure of the formula excludes 0, the box has no zero. Enclosures are rounded outwards, so that is a proof.
+- If the enclosure of the slope keeps one sign, the formula is monotone. It then has a zero only if its signs at the two
+  ends differ, and bisection locates that.
+- A box that stays undecided until it is extremely narrow is reported as one point. That is how a multiple zero looks.
+
+So the search errs on one side. A reported point may not be a zero, and a stretch that could not be settled is reported
+as undecided. A point that bisection found is a fraction that stands for the zero, and `near` gives a box around it.
+"""
 
 from __future__ import annotations
 
@@ -12,42 +24,64 @@ from functools import lru_cache
 import sympy as sp
 from flint import arb, ctx
 
-from theorywb.algebra.switches import CHOICES, branches, real_roots
+from theorywb.algebra.switches import CHOICES, branches, real_roots, sign_at
 from theorywb.base.errors import InputError
 from theorywb.base.roots import last_true
 from theorywb.formulas.enclosure import BITS, EVERYTHING, Interval, NotRealError, enclose, slope
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import subexpressions
 
+# The range of magnitudes that is searched. It is a convention, chosen to lie far beyond the scales of real problems.
 FARTHEST = 10**100  # an infinite end is searched this far
-MOST_ZEROS = 300
 _NEAREST = arb(10) ** -100  # a zero closer to 0 than this is taken for 0
+
+# These limits on the work are tuned. Beyond the first two, the rest of the interval is left undecided.
+MOST_ZEROS = 300
 _MOST_WORK = 15_000  # the operations of the formula and its slope, times the boxes on which it is enclosed
-_LONGEST_FACTORED = 100  # operations
+_LONGEST_FACTORED = 100  # operations in a sum that is searched for a common factor
 _UNDERFLOW = arb(2) ** -(10**6)  # a formula that is smaller than this on a box is not searched there
+
+# A simple zero is located to this many bits, which leaves some of the working precision for cancellation.
 _ROOT_BITS = 150
-_NARROWEST = 2.0**-60  # the relative width of a box that is taken for a multiple zero
-_WIDEST_ZERO = 1e-3  # a wider one is so far out that it may hold many periods of a sine, and is left open
-# These are 0 only where their argument is.
-_ODD = (sp.Abs, sp.sign, sp.tanh, sp.sinh, sp.atan, sp.asin, sp.asinh, sp.atanh, sp.erf)
+_SPARE_BITS = 10  # of those, which `near` gives up so that its box also covers the rounding to a short fraction
+
+# The treatment of a multiple zero, where bisection never finds the formula monotone. These are tuned.
+_NARROWEST = 2.0**-60  # the relative width of a box that is taken for a multiple zero; a double cannot resolve it
+_WIDEST_ZERO = 1e-3  # a wider one is so far out that it may hold many periods of a sine, and is left undecided
+_CLUSTER_WIDTHS = 1e3  # points that are within so many narrowest boxes of each other stand for the same zero
+
+_WIDE_RATIO = 16  # a box whose ends differ by a larger factor is cut at their geometric mean. This is tuned.
+
+# Fractions with denominators up to q lie about 1/q² apart. So with q = 1/(margin·√width), one falls into a box of that
+# width by chance only about once in margin² times.
+_DENOMINATOR_MARGIN = 1000
+_LARGEST_DENOMINATOR = 10**18  # a longer fraction would be no easier to read than the middle of the box
+
+_ZERO_WITH_ARGUMENT = (sp.Abs, sp.sign, sp.tanh, sp.sinh, sp.atan, sp.asin, sp.asinh, sp.atanh, sp.erf)
+_NEVER_ZERO = (sp.exp, sp.cosh, sp.sech, sp.gamma, sp.erfc)
 
 
 @dataclass(frozen=True)
 class Zeros:
-    """Every zero is one of the `points`, or lies in one of the `open` stretches, which could not be decided."""
+    """A Zeros is the result of a search: every zero is one of the `points`, or lies in an `open` stretch."""
 
     points: frozenset[sp.Expr] = frozenset()
     open: tuple[Interval, ...] = ()
 
     @staticmethod
     def joined(parts: Iterable[Zeros]) -> Zeros:
+        """Return the union of several results, which holds the zeros of the product of their formulas."""
         parts = list(parts)
-        return Zeros(frozenset().union(*(part.points for part in parts)), sum((part.open for part in parts), ()))
+        points = frozenset().union(*(part.points for part in parts))
+        undecided = tuple(stretch for part in parts for stretch in part.open)
+        return Zeros(points, undecided)
 
 
 @lru_cache(maxsize=4096)
 def zeros(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> Zeros:
-    """Those from lower to upper, ends included. A stretch on which the formula is 0 throughout counts by its ends.
+    """Return the zeros from lower to upper, ends included.
+
+    A stretch on which the formula is 0 throughout counts by its ends, and a constant has no zeros.
 
     >>> x = sp.Symbol("x", real=True)
     >>> sorted(zeros((sp.exp(x) - sp.exp(sp.Rational(1, 3))) * sp.sin(x), x, sp.S(-1), sp.S(4)).points)
@@ -56,71 +90,37 @@ def zeros(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) ->
     if not expr.has(variable):
         return Zeros()
     with ctx.workprec(BITS):
-        if (parts := zero_factors(expr, variable)) is not None:
-            return Zeros.joined(zeros(part, variable, lower, upper) for part in parts)
-        if expr.has(*CHOICES) and expr not in (smooth := branches(expr)):
-            found = Zeros.joined(zeros(branch, variable, lower, upper) for branch in sp.ordered(smooth))
-            return Zeros(frozenset(p for p in found.points if _may_vanish(expr, variable, p)), found.open)
-        if (exact := _exact(expr, variable, lower, upper)) is not None:
+        factors = zero_factors(expr, variable)
+        if factors is not None:
+            return Zeros.joined(zeros(factor, variable, lower, upper) for factor in factors)
+        if expr.has(*CHOICES):
+            smooth = branches(expr)
+            if expr not in smooth:
+                return _zeros_of_branches(expr, smooth, variable, lower, upper)
+        exact = _exact_zeros(expr, variable, lower, upper)
+        if exact is not None:
             return Zeros(frozenset(point for point in exact if is_between(lower, point, upper)))
-        return _isolated(expr, variable, Interval.between(lower, upper))
+        return _zeros_by_bisection(expr, variable, Interval.between(lower, upper))
 
 
 def is_between(lower: sp.Expr, point: sp.Expr, upper: sp.Expr) -> bool:
-    """Whether lower ≤ point ≤ upper, as far as balls can tell."""
+    """Return whether lower ≤ point ≤ upper. It is False only if balls prove otherwise, so an end is never lost."""
     with ctx.workprec(BITS):
         return not (balls(point) < balls(lower) or balls(point) > balls(upper))
 
 
-def zero_factors(expr: sp.Expr, variable: sp.Symbol) -> list[sp.Expr] | None:
-    """Simpler formulas that have the same zeros between them, if the outermost operation shows any."""
-    if expr.is_Mul or isinstance(expr, _ODD):
-        return list(expr.args)
-    if expr.is_Pow:
-        return [] if expr.exp.is_negative or not expr.base.has(variable) else [expr.base]
-    if isinstance(expr, sp.exp | sp.cosh | sp.sech | sp.gamma | sp.erfc):
-        return []
-    if isinstance(expr, sp.log):
-        return [expr.args[0] - 1]
-    return _factors_of_sum(expr, variable) if expr.is_Add and not expr.is_polynomial(variable) else None
-
-
-def _factors_of_sum(expr: sp.Expr, variable: sp.Symbol) -> list[sp.Expr] | None:
-    if sp.count_ops(expr) > _LONGEST_FACTORED:
-        return None
-    if expr.is_rational_function(variable):
-        return [expr.as_numer_denom()[0]]
-    terms = [set(sp.Mul.make_args(term)) for term in expr.args]
-    common = {factor for factor in set.intersection(*terms) if factor.has(variable)}
-    return [*sp.ordered(common), sp.Add(*(sp.Mul(*(term - common)) for term in terms))] if common else None
-
-
-def _exact(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> list[sp.Expr] | None:
-    """The zeros of a polynomial that has formulas for them, or those of a sine or a cosine of a linear function."""
-    if not isinstance(expr, sp.sin | sp.cos):
-        return real_roots(expr, variable, strict=True)
-    rate, phase = slope(expr.args[0], variable), expr.args[0].xreplace({variable: sp.S.Zero})
-    if rate.has(variable) or lower.is_infinite or upper.is_infinite:
-        return None
-    phase -= sp.pi / 2 if isinstance(expr, sp.cos) else 0
-    first, last = sorted(float((rate * end + phase) / sp.pi) for end in (lower, upper))
-    if not last - first <= MOST_ZEROS:
-        return None
-    return [(j * sp.pi - phase) / rate for j in range(math.floor(first), math.ceil(last) + 1)]
-
-
 def near(point: sp.Expr) -> Interval:
-    """An interval round a point that holds the zero for which the point stands."""
+    """Return an interval around a point, as wide as the error with which bisection locates a simple zero."""
     ball = balls(point)
-    return Interval.around([ball + arb(0, (abs(ball) * 2 ** (10 - _ROOT_BITS) + _NEAREST**2).upper())])
-
-
-def _may_vanish(expr: sp.Expr, variable: sp.Symbol, point: sp.Expr) -> bool:
-    return (values := range_of(expr, variable, near(point))) is not None and values.has_zero
+    radius = abs(ball) * 2 ** (_SPARE_BITS - _ROOT_BITS) + _NEAREST**2
+    return Interval.around([ball + arb(0, radius.upper())])
 
 
 def range_of(expr: sp.Expr, variable: sp.Symbol, box: Interval) -> Interval | None:
-    """An enclosure; None where the formula is not real, and everything if it has a function that cannot be enclosed."""
+    """Return an enclosure of the formula's real values on a box, or None if it has none there.
+
+    A function that cannot be enclosed gives the whole line, which is true and decides nothing.
+    """
     try:
         return enclose(expr, {variable: box})
     except NotRealError:
@@ -129,98 +129,208 @@ def range_of(expr: sp.Expr, variable: sp.Symbol, box: Interval) -> Interval | No
         return EVERYTHING
 
 
-def _isolated(expr: sp.Expr, variable: sp.Symbol, whole: Interval) -> Zeros:
-    """Halves boxes, the widest first, until the formula keeps one sign on each, or is monotone there."""
-    derivative, given_up = slope(expr, variable), []
+# Zeros that the structure of the formula shows.
+
+
+def zero_factors(expr: sp.Expr, variable: sp.Symbol) -> list[sp.Expr] | None:
+    """Return simpler formulas, one of which is 0 wherever this one is, by looking at its outermost operation.
+
+    An empty list means that it is never 0, and None that the operation shows nothing.
+    """
+    if expr.is_Mul or isinstance(expr, _ZERO_WITH_ARGUMENT):
+        return list(expr.args)
+    if expr.is_Pow:
+        return [] if expr.exp.is_negative or not expr.base.has(variable) else [expr.base]
+    if isinstance(expr, _NEVER_ZERO):
+        return []
+    if isinstance(expr, sp.log):
+        return [expr.args[0] - 1]
+    if expr.is_Add and not expr.is_polynomial(variable):
+        return _factors_of_sum(expr, variable)
+    return None
+
+
+def _factors_of_sum(expr: sp.Expr, variable: sp.Symbol) -> list[sp.Expr] | None:
+    """Return the numerator of a rational function, or the factors that all the terms share and the sum that is left."""
+    if sp.count_ops(expr) > _LONGEST_FACTORED:
+        return None
+    if expr.is_rational_function(variable):
+        return [expr.as_numer_denom()[0]]
+    factors_of_terms = [set(sp.Mul.make_args(term)) for term in expr.args]
+    common = {factor for factor in set.intersection(*factors_of_terms) if factor.has(variable)}
+    if not common:
+        return None
+    rest = sp.Add(*(sp.Mul(*(factors - common)) for factors in factors_of_terms))
+    return [*sp.ordered(common), rest]
+
+
+def _zeros_of_branches(
+    expr: sp.Expr, smooth: set[sp.Expr], variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr
+) -> Zeros:
+    """Return the zeros of a formula's `smooth` branches, without those at which its own enclosure excludes 0."""
+    candidates = Zeros.joined(zeros(branch, variable, lower, upper) for branch in sp.ordered(smooth))
+    points = []
+    for point in candidates.points:
+        values = range_of(expr, variable, near(point))
+        if values is not None and values.has_zero:
+            points.append(point)
+    return Zeros(frozenset(points), candidates.open)
+
+
+def _exact_zeros(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> list[sp.Expr] | None:
+    """Return formulas for the zeros of a polynomial, or of a sine or a cosine of a linear function; otherwise None.
+
+    The list may reach beyond the ends. For a wave it is rounded outwards, since the ends are computed in doubles.
+    """
+    if not isinstance(expr, sp.sin | sp.cos):
+        return real_roots(expr, variable, strict=True)
+    rate = slope(expr.args[0], variable)
+    phase = expr.args[0].xreplace({variable: sp.S.Zero})
+    if rate.has(variable) or lower.is_infinite or upper.is_infinite:
+        return None
+    if isinstance(expr, sp.cos):
+        phase -= sp.pi / 2
+    first, last = sorted(float((rate * end + phase) / sp.pi) for end in (lower, upper))
+    if not last - first <= MOST_ZEROS:
+        return None
+    return [(j * sp.pi - phase) / rate for j in range(math.floor(first), math.ceil(last) + 1)]
+
+
+# Bisection.
+
+
+def _zeros_by_bisection(expr: sp.Expr, variable: sp.Symbol, whole: Interval) -> Zeros:
+    """Halve boxes until the formula keeps one sign on each, or is monotone there.
+
+    The search is breadth first, so that one hard spot cannot use up the work. The boxes that are left are undecided.
+    """
+    derivative = slope(expr, variable)
     points: set[sp.Expr] = set()
+    given_up = []
     boxes = deque([Interval(max(whole.low, arb(-FARTHEST)), min(whole.high, arb(FARTHEST)))])
     for _ in range(_MOST_WORK // len(subexpressions(sp.Tuple(expr, derivative)))):
         if not boxes or len(points) > MOST_ZEROS:
             break
         box = boxes.popleft()
-        if (values := range_of(expr, variable, box)) is None or not values.has_zero:
+        values = range_of(expr, variable, box)
+        if values is None or not values.has_zero:
             continue
         slopes = range_of(derivative, variable, box) or EVERYTHING
-        if values.size.is_finite() and (slopes.low >= 0 or slopes.high <= 0):
-            points.update(_crossing(expr, variable, box))
-        elif values.size < _UNDERFLOW or _WIDEST_ZERO < box.high - box.low < _NARROWEST * box.size:
+        if _is_monotone(values, slopes):
+            points.update(_zeros_of_monotone(expr, variable, box))
+        elif _is_hopeless(box, values):
             given_up.append(box)
-        elif box.size < 2 * _NEAREST or box.high - box.low < _NARROWEST * box.size:
-            points.add(_simplest(box))
+        elif _is_one_point(box):
+            points.add(_simplest_point_in(box))
         elif _may_reach_zero(expr, variable, box, slopes):
-            middle = _middle(box)
+            middle = _cutting_point(box)
             boxes += [Interval(box.low, middle), Interval(middle, box.high)]
-    return Zeros(_distinct(points), (*given_up, *boxes))
+    return Zeros(_one_per_cluster(points), (*given_up, *boxes))
+
+
+def _is_monotone(values: Interval, slopes: Interval) -> bool:
+    """Return whether the slope keeps one sign and the values are bounded. Across a pole, as of tan, they are not."""
+    return bool(values.size.is_finite() and (slopes.low >= 0 or slopes.high <= 0))
+
+
+def _is_hopeless(box: Interval, values: Interval) -> bool:
+    """Return whether halving cannot settle a box, because the formula underflows or the box is too far out."""
+    return bool(values.size < _UNDERFLOW or _WIDEST_ZERO < box.high - box.low < _NARROWEST * box.size)
+
+
+def _is_one_point(box: Interval) -> bool:
+    """Return whether a box is so narrow, or so close to 0, that it counts as a single point."""
+    return bool(box.size < 2 * _NEAREST or box.high - box.low < _NARROWEST * box.size)
 
 
 def _may_reach_zero(expr: sp.Expr, variable: sp.Symbol, box: Interval, slopes: Interval) -> bool:
-    """By the mean value theorem, whose enclosure narrows with the square of the box."""
+    """Return whether 0 lies in f(c) + f′(box)·(box − c), for the centre c.
+
+    By the mean value theorem that holds every value of f. Its excess width shrinks with the square of the box's width,
+    so it settles boxes beside a near miss much sooner than the plain enclosure does.
+    """
     centre = ((box.low + box.high) / 2).mid()
-    value, steps = range_of(expr, variable, Interval(centre, centre)), Interval.around(end - centre for end in box)
-    return value is None or value.plus(slopes.times(steps)).has_zero
+    at_centre = range_of(expr, variable, Interval(centre, centre))
+    steps = Interval.around(end - centre for end in box)
+    return at_centre is None or at_centre.plus(slopes.times(steps)).has_zero
 
 
-def _middle(box: Interval) -> arb:
-    """0, if that is inside; the geometric middle of a box that spans many octaves; or else the middle."""
+def _cutting_point(box: Interval) -> arb:
+    """Return where to cut a box: at 0 if that is inside, at the geometric mean if it is wide, or else in the middle.
+
+    The geometric mean reaches any magnitude from 1e−100 to 1e100 in a few cuts. The point is exact, so the halves meet.
+    """
     if box.low < 0 < box.high:
         return arb(0)
-    least = max(min(abs(box.low), abs(box.high)), _NEAREST.mid())
-    if box.size > 16 * least:
-        return ((least * box.size).sqrt() * (1 if box.high > 0 else -1)).mid()
+    nearer_end = max(min(abs(box.low), abs(box.high)), _NEAREST.mid())
+    if box.size > _WIDE_RATIO * nearer_end:
+        sign = 1 if box.high > 0 else -1
+        return ((nearer_end * box.size).sqrt() * sign).mid()
     return ((box.low + box.high) / 2).mid()
 
 
-def _crossing(expr: sp.Expr, variable: sp.Symbol, box: Interval) -> list[sp.Expr]:
-    """The zero of a formula that is monotone on the box, if it has one there."""
+def _zeros_of_monotone(expr: sp.Expr, variable: sp.Symbol, box: Interval) -> list[sp.Expr]:
+    """Return the zero of a formula that is monotone on the box, as a list, which is empty if the ends have one sign.
 
-    def sign(x: arb) -> int:
-        value = balls(expr, {variable: x})
-        return 1 if value > 0 else -1 if value < 0 else 0
-
-    left, right = map(sign, box)
-    if left == right:
+    An end whose sign cannot be told is itself the zero, unless it only stands for infinity.
+    """
+    left_sign, right_sign = (sign_at({variable: end}, expr) for end in box)
+    if left_sign == right_sign:
         return []
-    if not left or not right:
-        return [
-            _simplest(Interval(end, end))
-            for end, side in zip(box, (left, right), strict=True)
-            if not side and abs(end) < FARTHEST
-        ]
-    while box.high - box.low > min(abs(box.low), abs(box.high)) and box.size > 2 * _NEAREST:
-        if not (side := sign(middle := _middle(box))):
-            return [_simplest(Interval(middle, middle))]
-        box = Interval(middle, box.high) if side == left else Interval(box.low, middle)
+    if left_sign and right_sign:
+        return [_sign_change(expr, variable, box, left_sign)]
+    end = box.high if left_sign else box.low
+    return [_simplest_point_in(Interval(end, end))] if abs(end) < FARTHEST else []
 
-    def at(step: int) -> arb:
+
+def _sign_change(expr: sp.Expr, variable: sp.Symbol, box: Interval, left_sign: int) -> sp.Expr:
+    """Locate the point at which a formula loses the sign that it has at the left end of the box.
+
+    The box is first narrowed to one octave. Bisection into equal steps then gives `_ROOT_BITS` of relative accuracy.
+    """
+    while box.high - box.low > min(abs(box.low), abs(box.high)) and box.size > 2 * _NEAREST:
+        middle = _cutting_point(box)
+        sign = sign_at({variable: middle}, expr)
+        if not sign:
+            return _simplest_point_in(Interval(middle, middle))
+        box = Interval(middle, box.high) if sign == left_sign else Interval(box.low, middle)
+
+    def point_at(step: int) -> arb:
         return (box.low + (box.high - box.low) * step / 2**_ROOT_BITS).mid()
 
-    step = last_true(lambda step: sign(at(step)) == left, 0, 2**_ROOT_BITS)
-    return [_simplest(Interval(at(step), at(step + 1)))]
+    last_step = last_true(lambda step: sign_at({variable: point_at(step)}, expr) == left_sign, 0, 2**_ROOT_BITS)
+    return _simplest_point_in(Interval(point_at(last_step), point_at(last_step + 1)))
 
 
-def _simplest(box: Interval) -> sp.Expr:
-    """A short fraction, or such a multiple of π, in or right beside a narrow box; or else its middle."""
+def _simplest_point_in(box: Interval) -> sp.Expr:
+    """Return a short fraction, or such a multiple of π, in or right beside a narrow box; or else its middle.
+
+    A zero at 1/3 or π/2 then gets its exact form, which coincides with the same point from another formula.
+    """
     if box.size < 2 * _NEAREST:
         return sp.S.Zero
-    centre, width = ((box.low + box.high) / 2).mid(), box.high - box.low + box.size * 2.0**-_ROOT_BITS
-    longest = min(10**18, max(1, int(float((1 / width).sqrt().min(1e30)) / 1000)))
-    for unit, size in ((sp.S.One, arb(1)), (sp.pi, arb.pi())):
-        fraction = _fraction((centre / size).mid()).limit_denominator(longest)
-        if abs(size * fraction.numerator / fraction.denominator - centre) < 2 * width:
+    centre = ((box.low + box.high) / 2).mid()
+    width = box.high - box.low + box.size * 2.0**-_ROOT_BITS
+    chance_denominator = float((1 / width).sqrt().min(1e30))  # the cap only keeps the double finite
+    largest_denominator = min(_LARGEST_DENOMINATOR, max(1, int(chance_denominator / _DENOMINATOR_MARGIN)))
+    for unit, unit_ball in ((sp.S.One, arb(1)), (sp.pi, arb.pi())):
+        fraction = _as_fraction((centre / unit_ball).mid()).limit_denominator(largest_denominator)
+        if abs(unit_ball * fraction.numerator / fraction.denominator - centre) < 2 * width:
             return sp.Rational(fraction) * unit
-    return sp.Rational(_fraction(centre))
+    return sp.Rational(_as_fraction(centre))
 
 
-def _fraction(exact: arb) -> Fraction:
+def _as_fraction(exact: arb) -> Fraction:
+    """Return a ball with the radius 0 as a fraction, without rounding."""
     mantissa, exponent = map(int, exact.man_exp())
     return mantissa * Fraction(2) ** exponent
 
 
-def _distinct(points: Iterable[sp.Expr]) -> frozenset[sp.Expr]:
-    """One of each cluster of boxes round a multiple zero: that with the shortest form."""
+def _one_per_cluster(points: Iterable[sp.Expr]) -> frozenset[sp.Expr]:
+    """Keep the point with the shortest form of each cluster, since several narrow boxes surround a multiple zero."""
     kept: dict[sp.Expr, arb] = {}
     for point in sorted(points, key=lambda point: (len(str(point)), float(point))):
         ball = balls(point)
-        if all(abs(ball - other) > 1e3 * _NARROWEST * abs(ball) for other in kept.values()):
+        if all(abs(ball - other) > _CLUSTER_WIDTHS * _NARROWEST * abs(ball) for other in kept.values()):
             kept[point] = ball
     return frozenset(kept)

@@ -7,7 +7,7 @@ this module calls the solver's parts directly, and sets the plain Nyström metho
 import numpy as np
 import sympy as sp
 
-from theorywb.intervals.mesh import Mesh
+from theorywb.intervals.mesh import Mesh, MeshPanel
 from theorywb.intervals.quadrature import gauss
 from theorywb.model.problem import Problem
 from theorywb.spectra.line.arithmetic import Doubles
@@ -31,7 +31,7 @@ def nystrom_eigenvalues(problem: Problem, nodes: int) -> np.ndarray:
 
 def _whole_domain(problem: Problem) -> Mesh:
     """Return the mesh whose one panel is the whole domain."""
-    return Mesh.of([(sp.S.Zero, float(problem.density.lower), float(problem.density.upper), False)])
+    return Mesh.from_panels([MeshPanel(sp.S.Zero, float(problem.density.lower), float(problem.density.upper))])
 
 
 def _eigenvalues(problem: Problem, mesh: Mesh, matrix: np.ndarray) -> np.ndarray:

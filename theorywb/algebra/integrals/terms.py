@@ -1,4 +1,11 @@
-"""A function of x as a sum of standard terms, on each piece of an interval between its kinks."""
+"""The preparation of an integrand: its interval is cut at the kinks, and it is multiplied out into standard terms.
+
+A *standard term* is c · g(x) · exp(u(x)), with a constant coefficient c, a factor g and an exponent u. Sines, cosines
+and their hyperbolic versions are written as exponentials, so that one rule of integration serves them all.
+
+A *kink* is a point where an abs, a sign, a min or a max may change its branch. Between two kinks each switch keeps its
+sign, by the intermediate value theorem, so one point shows which smooth formula holds on the whole piece.
+"""
 
 from collections.abc import Iterable
 from functools import reduce
@@ -6,22 +13,26 @@ from itertools import combinations, pairwise
 
 import sympy as sp
 
-from theorywb.algebra.exact import TooLargeError, coefficients, count_terms, factor
+from theorywb.algebra.exact import coefficients, count_terms, factor
+from theorywb.algebra.field import TooLargeError
 from theorywb.algebra.switches import CHOICES, chosen, real_roots
 from theorywb.base.errors import NoClosedFormError
 from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import Values, X
 
-Terms = dict[tuple[sp.Expr, sp.Expr], sp.Expr]  # the coefficient of each factor(x)·exp(exponent(x))
+Shape = tuple[sp.Expr, sp.Expr]  # the factor g and the exponent u of a standard term
+Terms = dict[Shape, sp.Expr]  # a sum of standard terms, as the coefficient of each shape
 
 _T = sp.Dummy("t", real=True)
+
+# These limits are tuned to bound the time that SymPy takes.
 _MOST_PRODUCTS = 2000  # of two terms in one multiplication, which SymPy then does in about a second
 _HIGHEST_POWER = 100  # of a sum that is multiplied out
 _MOST_WAVE_ZEROS = 16  # at which an interval is cut
 
 
 def terms(expr: sp.Expr) -> Terms:
-    """A function of X, multiplied out, with its sines and cosines as exponentials.
+    """Return a function of X as a sum of standard terms. A part that does not multiply out becomes a factor g.
 
     >>> terms(X * sp.cosh(X))
     {(x, x): 1/2, (x, -x): 1/2}
@@ -29,134 +40,200 @@ def terms(expr: sp.Expr) -> Terms:
     if not expr.has(X):
         return {(sp.S.One, sp.S.Zero): expr}
     if expr.is_Add:
-        return _gathered([term for part in expr.args for term in terms(part).items()])
+        return _collected([term for part in expr.args for term in terms(part).items()])
     if expr.is_Mul:
         return reduce(times, map(terms, expr.args))
     base, power = expr.as_base_exp()
-    if power.is_Integer and 1 < power <= _HIGHEST_POWER and base != X and count_terms(expr) <= _MOST_PRODUCTS:
+    if _is_worth_multiplying_out(expr):
         return reduce(times, [terms(base)] * int(power))
     if isinstance(expr, sp.sin | sp.cos | sp.sinh | sp.cosh):
         return terms(expr.rewrite(sp.exp, deep=False))
-    if not base.has(X):
+    if not base.has(X):  # b^v is exp(v log b), and the constant part of that exponent goes into the coefficient
         constant, exponent = sp.expand(power * sp.log(base)).as_independent(X, as_Add=True)
         return {(sp.S.One, exponent): sp.exp(constant)}
     return {(expr, sp.S.Zero): sp.S.One}
 
 
+def _is_worth_multiplying_out(expr: sp.Expr) -> bool:
+    """Return whether a formula is a whole power of something other than x itself, and stays short when expanded."""
+    base, power = expr.as_base_exp()
+    return bool(power.is_Integer and 1 < power <= _HIGHEST_POWER and base != X and count_terms(expr) <= _MOST_PRODUCTS)
+
+
 def times(first: Terms, second: Terms) -> Terms:
+    """Return the product of two sums of standard terms, in which the factors multiply and the exponents add."""
     if len(first) * len(second) > _MOST_PRODUCTS:
         raise TooLargeError
-    return _gathered([((g * h, u + v), a * b) for (g, u), a in first.items() for (h, v), b in second.items()])
+    products = []
+    for (g, u), a in first.items():
+        for (h, v), b in second.items():
+            products.append(((g * h, u + v), a * b))
+    return _collected(products)
 
 
-def _gathered(found: list[tuple[tuple[sp.Expr, sp.Expr], sp.Expr]]) -> Terms:
-    sums: Terms = {}
-    for (part, exponent), coefficient in found:
-        key = sp.powsimp(part, combine="exp") if part.is_Mul else part, exponent
-        sums[key] = sums.get(key, sp.S.Zero) + coefficient
-    return {key: total for key, total in sums.items() if total != 0}
+def _collected(summands: list[tuple[Shape, sp.Expr]]) -> Terms:
+    """Add the coefficients of the terms that have the same shape, and drop those that cancel."""
+    totals: Terms = {}
+    for (g, exponent), coefficient in summands:
+        if g.is_Mul:
+            g = sp.powsimp(g, combine="exp")  # SymPy does not join x^a·x^b by itself
+        totals[g, exponent] = totals.get((g, exponent), sp.S.Zero) + coefficient
+    return {shape: total for shape, total in totals.items() if total != 0}
 
 
 def switch(node: sp.Expr) -> sp.Expr:
-    """The quantity whose sign decides the branch of an abs, a sign, a min or a max."""
+    """Return the formula whose sign decides a choice: a for abs(a) and sign(a), and a − b for min(a, b) and max."""
     return node.args[0] - sp.Add(*node.args[1:])
 
 
 def branch(node: sp.Expr, sign: sp.Expr) -> sp.Expr:
+    """Return what a choice picks where its switch has this sign."""
     return chosen(node, lambda _: sign)
 
 
-def _options(node: sp.Expr) -> list[sp.Expr]:
-    """The formulas among which an abs, a sign, a min or a max chooses."""
-    return list(node.args) if isinstance(node, sp.Min | sp.Max) else [branch(node, sp.S(sign)) for sign in (1, -1)]
+class SmoothPieces:
+    """SmoothPieces are the parts of an interval between the kinks of some functions. `pieces` lists their ends.
 
-
-def _exponential_zeros(function: sp.Expr, inner: sp.Expr, offset: sp.Expr, rate: sp.Expr) -> list[sp.Expr] | None:
-    """The real zeros of a function, if it is a polynomial in `inner` and that is exp(offset + rate·x)."""
-    polynomial = function.xreplace({inner: _T})
-    if not isinstance(inner, sp.exp) or polynomial.has(X):
-        return None
-    levels = real_roots(polynomial, _T, strict=True)
-    return levels and [(sp.log(level) - offset) / rate for level in levels if not level.is_nonpositive]
-
-
-class Partition:
-    """An interval, cut into `pieces` at the kinks of some functions.
-
-    The kinks are ordered at the sample `values` of the parameters; `conditions` holds what that assumes.
+    The ends and the kinks may depend on parameters. They are put in order at the sample `values` of those, and
+    `conditions` collects the inequalities under which that order, and so the integral, holds. Where the kinks or
+    their order cannot be found, NoClosedFormError is raised.
     """
 
     def __init__(self, functions: Iterable[sp.Expr], lower: sp.Expr, upper: sp.Expr, values: Values) -> None:
-        self.values, self._span = values, (lower, upper)
+        self.values = values
         self.conditions: list[sp.Basic] = []
-        nodes = sp.ordered(sp.Tuple(*functions).atoms(*CHOICES))
-        ends = [lower, upper]
-        for kink in sorted({kink for node in nodes for kink in self._kinks(node)}, key=sp.default_sort_key):
-            if kink not in ends and 0 < (place := sum(self._below(end, kink) for end in ends)) < len(ends):
-                ends.insert(place, kink)
-        self.pieces = list(pairwise(ends))
+        self._ends = (lower, upper)
+
+        choices = sp.ordered(sp.Tuple(*functions).atoms(*CHOICES))
+        kinks = {kink for choice in choices for kink in self._kinks(choice)}
+        cuts = [lower, upper]
+        for kink in sorted(kinks, key=sp.default_sort_key):
+            if kink in cuts:
+                continue
+            cuts_below = sum(self._assume_order(cut, kink) for cut in cuts)
+            if 0 < cuts_below < len(cuts):
+                cuts.insert(cuts_below, kink)
+        self.pieces = list(pairwise(cuts))
 
     def sign(self, function: sp.Expr, a: sp.Expr, b: sp.Expr) -> sp.Expr:
-        """The sign of a function at one point inside the piece from a to b."""
-        inside = (a + b) / 2 if a != -sp.oo and b != sp.oo else a + 1 if a != -sp.oo else b - 1 if b != sp.oo else 0
-        value = substituted(function, {X: sp.S(inside)})
+        """Return the sign of a function at one point inside the piece from a to b, at the sample values."""
+        value = substituted(function, {X: _point_inside(a, b)})
         sign = sp.sign(substituted(value, self.values))
         if not sign.is_Integer:
             raise NoClosedFormError("the branch of a formula depends on the parameters")
         # A factor without x puts no kink in the interval, and yet its sign chooses the branch.
         constant = factor(function).as_independent(X, as_Add=False)[0]
         if constant.free_symbols:
-            self._below(sp.S.Zero, constant)
+            self._assume_order(sp.S.Zero, constant)
         return sign
 
     def on(self, function: sp.Expr, a: sp.Expr, b: sp.Expr) -> sp.Expr:
-        """The smooth formula of a function on the piece from a to b."""
+        """Return the smooth formula that a function follows on the piece from a to b. A switch of 0 counts as +1."""
         return function.replace(
-            lambda node: isinstance(node, CHOICES) and node.has(X),
-            lambda node: chosen(node, lambda gap: self.sign(gap, a, b) or sp.S.One),
+            _is_choice_in_x,
+            lambda choice: chosen(choice, lambda gap: self.sign(gap, a, b) or sp.S.One),
         )
 
-    def _below(self, a: sp.Expr, b: sp.Expr) -> bool:
-        below = (a < b).xreplace(self.values)
-        if below not in (sp.true, sp.false):
+    def _assume_order(self, a: sp.Expr, b: sp.Expr) -> bool:
+        """Return whether a < b at the sample values. Unless that always holds or fails, record it as a condition."""
+        is_below = (a < b).xreplace(self.values)
+        if is_below not in (sp.true, sp.false):
             raise NoClosedFormError("the order of the kinks depends on the parameters")
-        if (condition := a < b if below else b <= a) is not sp.true:
+        condition = a < b if is_below else b <= a
+        if condition is not sp.true:
             self.conditions.append(condition)
-        return bool(below)
+        return bool(is_below)
 
-    def _kinks(self, node: sp.Expr) -> list[sp.Expr]:
-        if not isinstance(node, CHOICES) or not node.has(X):
+    def _kinks(self, choice: sp.Expr) -> list[sp.Expr]:
+        """Return every point at which a choice may change its branch.
+
+        An inner choice is replaced by each of its options in turn. That can add needless points, but loses none.
+        """
+        if not _is_choice_in_x(choice):
             return []
-        if inner := next((part for part in sp.ordered(sp.Tuple(*node.args).atoms(*CHOICES)) if part.has(X)), None):
-            return [kink for option in _options(inner) for kink in self._kinks(node.xreplace({inner: option}))]
-        gaps = [a - b for a, b in combinations(node.args, 2)] or node.args
-        return [zero for gap in gaps for zero in self._zeros(gap)]
+        kinks = []
+        inner = _first_inner_choice(choice)
+        if inner is not None:
+            for option in _options(inner):
+                kinks += self._kinks(choice.xreplace({inner: option}))
+            return kinks
+        differences = [a - b for a, b in combinations(choice.args, 2)]
+        for gap in differences or choice.args:  # an abs or a sign switches on its one argument
+            kinks += self._zeros(gap)
+        return kinks
 
     def _zeros(self, function: sp.Expr) -> list[sp.Expr]:
+        """Return the real zeros of each factor of a function, those of its denominator included."""
         zeros: list[sp.Expr] = []
         for part in sp.Mul.make_args(factor(function)):
-            if (found := self._zeros_of_factor(part.base if part.is_Pow else part)) is None:
+            zeros_of_part = self._zeros_of_factor(part.base if part.is_Pow else part)
+            if zeros_of_part is None:
                 raise NoClosedFormError("the kinks of the kernel or of the density have no formula")
-            zeros += found
+            zeros += zeros_of_part
         return zeros
 
     def _zeros_of_factor(self, function: sp.Expr) -> list[sp.Expr] | None:
-        """The real zeros of a polynomial in x or in one exponential, or those of a sine or cosine in the interval."""
+        """Return the real zeros of a polynomial in x or in one exponential, or those of a sine or a cosine.
+
+        None means that no complete list is known.
+        """
         if not function.has(X) or function.is_positive:
             return []
-        inner = [part for part in function.atoms(sp.sin, sp.cos, sp.exp) if part.has(X)]
-        if len(inner) != 1 or len(line := coefficients(inner[0].args[0], X) or []) != 2:
+        transcendentals = [part for part in function.atoms(sp.sin, sp.cos, sp.exp) if part.has(X)]
+        argument = coefficients(transcendentals[0].args[0], X) if len(transcendentals) == 1 else None
+        if argument is None or len(argument) != 2:
             return real_roots(function, X, strict=True)
-        if isinstance(function, sp.sin | sp.cos):
-            return self._wave_zeros(line[0] + (sp.pi / 2 if isinstance(function, sp.cos) else 0), line[1])
-        return _exponential_zeros(function, inner[0], *line)
+        offset, rate = argument
+        if isinstance(function, sp.sin):
+            return self._zeros_of_sine(offset, rate)
+        if isinstance(function, sp.cos):
+            return self._zeros_of_sine(offset + sp.pi / 2, rate)
+        return _zeros_in_exponential(function, transcendentals[0], offset, rate)
 
-    def _wave_zeros(self, phase: sp.Expr, frequency: sp.Expr) -> list[sp.Expr] | None:
-        """Those of sin(phase + frequency·x) in the interval, if they are few."""
-        turns = [substituted((phase + frequency * end) / sp.pi, self.values) for end in self._span]
-        if (
-            not all(turn.is_comparable and turn.is_finite for turn in turns)
-            or abs(turns[1] - turns[0]) > _MOST_WAVE_ZEROS
-        ):
+    def _zeros_of_sine(self, phase: sp.Expr, frequency: sp.Expr) -> list[sp.Expr] | None:
+        """Return the zeros of sin(phase + frequency·x) in the interval at the sample values, or None if many."""
+        half_turns = [substituted((phase + frequency * end) / sp.pi, self.values) for end in self._ends]
+        if not all(turn.is_comparable and turn.is_finite for turn in half_turns):
             return None
-        return [(j * sp.pi - phase) / frequency for j in range(sp.ceiling(min(turns)), sp.floor(max(turns)) + 1)]
+        if abs(half_turns[1] - half_turns[0]) > _MOST_WAVE_ZEROS:
+            return None
+        multiples = range(sp.ceiling(min(half_turns)), sp.floor(max(half_turns)) + 1)
+        return [(j * sp.pi - phase) / frequency for j in multiples]
+
+
+def _is_choice_in_x(node: sp.Expr) -> bool:
+    return isinstance(node, CHOICES) and node.has(X)
+
+
+def _first_inner_choice(choice: sp.Expr) -> sp.Expr | None:
+    """Return the simplest choice in x that lies within the arguments of another, or None if there is none."""
+    inner_choices = sp.ordered(sp.Tuple(*choice.args).atoms(*CHOICES))
+    return next((inner for inner in inner_choices if inner.has(X)), None)
+
+
+def _options(choice: sp.Expr) -> list[sp.Expr]:
+    """Return the formulas among which an abs, a sign, a min or a max chooses."""
+    if isinstance(choice, sp.Min | sp.Max):
+        return list(choice.args)
+    return [branch(choice, sp.S.One), branch(choice, sp.S.NegativeOne)]
+
+
+def _point_inside(a: sp.Expr, b: sp.Expr) -> sp.Expr:
+    """Return a simple point between two ends, either of which may be infinite."""
+    if a == -sp.oo:
+        return sp.S.Zero if b == sp.oo else b - 1
+    return a + 1 if b == sp.oo else (a + b) / 2
+
+
+def _zeros_in_exponential(function: sp.Expr, inner: sp.Expr, offset: sp.Expr, rate: sp.Expr) -> list[sp.Expr] | None:
+    """Return the real zeros of a polynomial in `inner` = exp(offset + rate·x), or None for any other function.
+
+    Each positive root t of the polynomial gives one zero, (log t − offset)/rate.
+    """
+    polynomial = function.xreplace({inner: _T})
+    if not isinstance(inner, sp.exp) or polynomial.has(X):
+        return None
+    roots = real_roots(polynomial, _T, strict=True)
+    if roots is None:
+        return None
+    return [(sp.log(root) - offset) / rate for root in roots if not root.is_nonpositive]

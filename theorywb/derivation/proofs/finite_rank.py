@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import sympy as sp
 
-from theorywb.algebra.exact import TooLargeError, determinant_ratio
+from theorywb.algebra.exact import determinant_ratio
+from theorywb.algebra.field import TooLargeError
 from theorywb.derivation.proofs.derived_spectrum import DET, EIGENVALUE, MODE, DerivedSpectrum, Range, Shown
 from theorywb.derivation.proofs.families import FamilyCheck
 from theorywb.derivation.proofs.setting import strictly, where_positive, without_invalid_ends

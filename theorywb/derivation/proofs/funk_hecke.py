@@ -13,6 +13,7 @@ from functools import partial
 import sympy as sp
 
 from theorywb.algebra import exact as algebra
+from theorywb.algebra.field import TooLargeError
 from theorywb.base.errors import NoClosedFormError
 from theorywb.formulas.symbols import DISTANCE, DOT, INDEX
 
@@ -51,7 +52,7 @@ class Degrees:
     def of(profile: sp.Expr, dim: sp.Expr) -> Degrees:
         """Raises NoClosedFormError if no rule covers a term."""
         if sp.count_ops(profile) > _LONGEST:
-            raise algebra.TooLargeError
+            raise TooLargeError
         parts: dict[sp.Expr, sp.Expr] = {}
         for term in sp.Add.make_args(sp.expand_mul(sp.expand_power_exp(profile.replace(sp.exp, _split)))):
             factors = sp.Mul.make_args(term)
@@ -59,7 +60,7 @@ class Degrees:
             parts[function] = parts.get(function, 0) + term / function
         polynomials = {function: algebra.coefficients(part, DOT) or [] for function, part in parts.items()}
         if any(len(p) - 1 > (_HIGHEST_DEGREE if f == 1 else _HIGHEST_BESIDE) for f, p in polynomials.items()):
-            raise algebra.TooLargeError
+            raise TooLargeError
         terms = [(c, _rule(f, power, dim)) for f, p in polynomials.items() for power, c in enumerate(p) if c != 0]
 
         def at(degree: sp.Expr, is_odd: int) -> sp.Expr:

@@ -10,7 +10,7 @@ from itertools import combinations
 
 import sympy as sp
 
-from theorywb.algebra.exact import TooLargeError
+from theorywb.algebra.field import TooLargeError
 from theorywb.base.errors import InputError, NoClosedFormError
 from theorywb.derivation.proofs import greens_steps as told
 from theorywb.derivation.proofs.derived_spectrum import (

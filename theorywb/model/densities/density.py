@@ -27,11 +27,12 @@ from theorywb.formulas.cases import with_steps
 from theorywb.formulas.enclosure import BITS
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import Values, X
-from theorywb.intervals.cover import NODES, Cover, DivergentError, cover, inner_masses, probes
+from theorywb.intervals.cover import NODES, Cover, DivergentError, cover, inner_masses
 from theorywb.intervals.curves import pieces
 from theorywb.intervals.line_function import LineFunction
 from theorywb.intervals.mesh import Mesh
 from theorywb.intervals.quadrature import gauss, legendre_basis, to_coefficients
+from theorywb.intervals.sites import probes
 from theorywb.intervals.survey import inner_point
 from theorywb.model.aliases import EndsLike, MarginalLike
 from theorywb.model.densities.reading import read_stated_density

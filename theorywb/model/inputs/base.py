@@ -392,7 +392,7 @@ class Inputs(ABC):
         """
         if truth.expr is not None and self.chart and self.ranges:
             ranges = ranges_on(np.array(self.ranges, dtype=float).T)
-            unbounded = [term for term in sp.Add.make_args(truth.expr) if ranges.of_log_size(term)[1] == np.inf]
+            unbounded = [term for term in sp.Add.make_args(truth.expr) if ranges.enclose_log_size(term)[1] == np.inf]
             if not unbounded:
                 return
             truth = replace(truth, expr=sp.Add(*unbounded))

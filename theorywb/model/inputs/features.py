@@ -85,7 +85,7 @@ def positive_terms(density: sp.Expr, domain: np.ndarray) -> list[sp.Expr]:
     """
     if degree(density) <= _LOW_DEGREE:
         return [density]
-    if density.is_Add and all(ranges_on(domain).of(term)[0] >= 0 for term in density.args):
+    if density.is_Add and all(ranges_on(domain).enclose(term)[0] >= 0 for term in density.args):
         terms = []
         for term in density.args:
             terms += positive_terms(term, domain)
@@ -112,7 +112,7 @@ def narrow_features(formula: sp.Expr, density: sp.Expr, domain: np.ndarray, samp
             values = np.broadcast_to(walk(part, at_sample, in_balls=False), len(sample))
             values = np.where(np.isfinite(values), values, 0.0)
             median = float(np.sort(values)[len(values) // 2])
-            low, high = ranges.of(part)
+            low, high = ranges.enclose(part)
             largest_departure = np.maximum(high - median, median - low)[()]
             is_broad = _is_broad(part, (values - median) ** 2, float(largest_departure**2), dim)
         if is_broad or largest_departure <= _ROUNDING * abs(median):

@@ -77,7 +77,7 @@ class _LogDensity:
 
     def at(self, points: np.ndarray) -> np.ndarray:
         """Return the logarithm at some points. It is −∞ outside the domain, and where the formula is not finite."""
-        _, logarithms = ranges_on(np.array([points, points])).of_log_size(self.density)
+        _, logarithms = ranges_on(np.array([points, points])).enclose_log_size(self.density)
         is_inside = ((self.domain[0] < points) & (points < self.domain[1])).all(axis=-1)
         return np.where(is_inside & (logarithms < np.inf), logarithms, -np.inf)
 

@@ -255,5 +255,5 @@ def _has_normal_tails(trial: _CauchyTrial, centre: np.ndarray, sds: np.ndarray, 
 
 def _misses(proposal: Proposal, mode: DensityMode, log_mass: float) -> bool:
     """Say whether a proposal draws far too few points at a mode, for a formula whose whole mass has this logarithm."""
-    _, log_weight = ranges_on(np.array([mode.centre, mode.centre])).of_log_size(proposal.ratio)
+    _, log_weight = ranges_on(np.array([mode.centre, mode.centre])).enclose_log_size(proposal.ratio)
     return bool(log_weight > log_mass + math.log(_MISSED_WEIGHT))

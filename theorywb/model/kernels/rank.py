@@ -17,7 +17,8 @@ import numpy as np
 import sympy as sp
 from flint import arb, arb_mat, ctx, fmpq, fmpq_mat
 
-from theorywb.algebra.exact import TooLargeError, rational_terms
+from theorywb.algebra.exact import rational_terms
+from theorywb.algebra.field import TooLargeError
 from theorywb.algebra.separation import Factors, is_long, separated
 from theorywb.base.errors import InputError
 from theorywb.base.linear_algebra import midpoints, pivoted_cholesky_in_balls

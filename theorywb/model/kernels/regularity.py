@@ -73,7 +73,7 @@ class KernelSurvey:
     @cached_property
     def switch_set(self) -> SwitchSet:
         """The points and curves at which the switches vanish."""
-        return SwitchSet.of(self.expr, *self.span)
+        return SwitchSet.from_formula(self.expr, *self.span)
 
     @property
     def peaks(self) -> tuple[Peak, ...]:

@@ -9,7 +9,8 @@ import numpy as np
 import sympy as sp
 from flint import acb, ctx
 
-from theorywb.algebra.exact import TooLargeError, is_zero
+from theorywb.algebra.exact import is_zero
+from theorywb.algebra.field import TooLargeError
 from theorywb.base.errors import NoAnswerError, Notice
 from theorywb.base.estimate import working_precision
 from theorywb.formulas.evaluate import as_mpf

@@ -5,6 +5,7 @@ from contextlib import suppress
 import sympy as sp
 
 from theorywb.algebra import exact as algebra
+from theorywb.algebra.field import TooLargeError
 from theorywb.base.errors import NoClosedFormError
 from theorywb.spectra.exact.moments import Moments
 
@@ -45,7 +46,7 @@ def determinant_coefficients(block: sp.Matrix) -> list[sp.Expr] | None:
     if all(entry.is_Rational for entry in block):
         return (-block).charpoly().all_coeffs()
     if all(entry.is_rational_function() and not entry.has(sp.Function) for entry in block) and block.rows <= _MOST_ROWS:
-        with suppress(algebra.TooLargeError):
+        with suppress(TooLargeError):
             found = algebra.characteristic_coefficients(block)
             if sum(map(sp.count_ops, found)) <= _LONGEST:
                 return found

@@ -8,7 +8,8 @@ from typing import TypeVar
 
 import sympy as sp
 
-from theorywb.algebra.exact import TooLargeError, count_terms, is_zero
+from theorywb.algebra.exact import count_terms, is_zero
+from theorywb.algebra.field import TooLargeError
 from theorywb.base.errors import NoClosedFormError
 from theorywb.formulas.exponents import HeldFraction
 from theorywb.formulas.symbols import X, Y

@@ -7,7 +7,7 @@ from flint import acb, ctx
 
 from theorywb.algebra.exact import partial_fractions
 from theorywb.algebra.integrals.definite import integrate_terms, tidied
-from theorywb.algebra.integrals.terms import Partition, terms, times
+from theorywb.algebra.integrals.terms import SmoothPieces, terms, times
 from theorywb.formulas.symbols import Values, X
 from theorywb.model.densities.density import Density
 from theorywb.spectra.exact.complex_balls import complex_ball
@@ -20,7 +20,7 @@ class Moments:
     """
 
     def __init__(self, density: Density, functions: Iterable[sp.Expr], values: Values) -> None:
-        partition = Partition([density.shape.expr, *functions], density.lower, density.upper, values)
+        partition = SmoothPieces([density.shape.expr, *functions], density.lower, density.upper, values)
         self.values, self.conditions, self._on = values, partition.conditions, partition.on
         shapes = {piece: partition.on(density.shape.expr, *piece) for piece in partition.pieces}
         self._shapes = {piece: terms(shape) for piece, shape in shapes.items() if shape != 0}

@@ -285,7 +285,9 @@ def other_kink(problem: Problem, kink: Kink) -> str | None:
     reason = problem.survey.other_kink(kink.power.xreplace(values))
     if reason or not values:
         return reason
-    if not SwitchSet.of(problem.survey.expr, -sp.oo, sp.oo).curves:  # there is no such kink anywhere in the plane
+    if not SwitchSet.from_formula(
+        problem.survey.expr, -sp.oo, sp.oo
+    ).curves:  # there is no such kink anywhere in the plane
         return None
     for _, changed in other_values(values):
         moved = problem.substituted(changed)

@@ -14,7 +14,7 @@ import sympy as sp
 
 from theorywb.algebra.exact import factor
 from theorywb.algebra.integrals.definite import integrate
-from theorywb.algebra.integrals.terms import Partition
+from theorywb.algebra.integrals.terms import SmoothPieces
 from theorywb.base.errors import NoClosedFormError
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.exponents import power, released
@@ -133,7 +133,7 @@ def _closed_form(
     Raises NoClosedFormError unless the result is real, has no hypergeometric series, and agrees with the number.
     """
     constant, varying = _constant_and_varying(coefficient, density.expr, values)
-    partition = Partition([varying], density.lower, density.upper, values)
+    partition = SmoothPieces([varying], density.lower, density.upper, values)
     integrands = {
         piece: _power_by_factors(partition.on(varying, *piece), exponent, partition, piece)
         for piece in partition.pieces
@@ -146,7 +146,7 @@ def _closed_form(
 
 
 def _power_by_factors(
-    expr: sp.Expr, exponent: sp.Expr, partition: Partition, piece: tuple[sp.Expr, sp.Expr]
+    expr: sp.Expr, exponent: sp.Expr, partition: SmoothPieces, piece: tuple[sp.Expr, sp.Expr]
 ) -> sp.Expr:
     """Return expr^exponent on one piece as a product of powers, the form that the table of integrals knows.
 

@@ -22,7 +22,7 @@ from theorywb.algebra.switches import resolved
 from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.formulas.evaluate import floats
 from theorywb.formulas.symbols import X, Y
-from theorywb.intervals.mesh import Mesh
+from theorywb.intervals.mesh import Mesh, MeshPanel
 from theorywb.intervals.quadrature import composite, gauss
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.head import DoubleHead
@@ -151,7 +151,7 @@ class SingularSource(Source):
     def _eigenvalues(self, edges: np.ndarray, nodes: int) -> np.ndarray:
         """Return the eigenvalues, descending, of Galerkin's matrix with so many nodes on each panel."""
         panels = len(edges) - 1
-        mesh = Mesh.of((sp.S.Zero, a, b, False) for a, b in pairwise(edges))
+        mesh = Mesh.from_panels(MeshPanel(sp.S.Zero, a, b) for a, b in pairwise(edges))
         x = mesh.points(gauss(nodes)[0])
         lower = np.zeros((panels, nodes, panels, nodes))  # the part with x > y, by panel and node of row and of column
         for i in range(2, panels):

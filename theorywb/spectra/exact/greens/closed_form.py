@@ -11,7 +11,8 @@ import numpy as np
 import sympy as sp
 from flint import acb, arb, ctx
 
-from theorywb.algebra.exact import TooLargeError, factor
+from theorywb.algebra.exact import factor
+from theorywb.algebra.field import TooLargeError
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import ball_estimate, balls
 from theorywb.formulas.symbols import INDEX, X, Y, Z

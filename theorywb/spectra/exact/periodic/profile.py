@@ -10,6 +10,7 @@ import sympy as sp
 from sympy.simplify.fu import TR8
 
 from theorywb.algebra import exact as algebra
+from theorywb.algebra.field import TooLargeError
 from theorywb.base.errors import NoClosedFormError
 from theorywb.formulas.symbols import X, Y
 
@@ -138,7 +139,7 @@ def _as_power_of_square(base: sp.Expr, power: sp.Expr) -> sp.Expr | None:
 
 def _small(expr: sp.Expr) -> sp.Expr:
     if algebra.count_terms(expr) > _MOST_TERMS:
-        raise algebra.TooLargeError
+        raise TooLargeError
     return expr
 
 
