@@ -1,27 +1,37 @@
-"""A derivation of the spectrum and of the bounds, checked before it is shown."""
+"""The public function `derive`, and the `Derivation` that it returns.
+
+A derivation is put together from three parts.
+
+1. `proofs.choose` gives a `DerivedSpectrum`: the eigenpairs and the determinant Δ(z) = det(I + zK), as a statement with
+   its proof. Its formulas have been checked against numbers.
+2. The `Growth` of D(z) = log Δ(z) at large z comes with the closed form, or else from a law such as Widom's. For a
+   problem without a closed form, that law is all that the proposition states.
+3. `Consequences` draws the decay of the eigenvalues and the bounds from those two.
+
+Parameters without a value stay symbolic throughout. Numerical checks, and any comparison that algebra cannot decide,
+use their *sample values*.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import sympy as sp
 
+from theorywb.base.aliases import JsonObject
 from theorywb.base.errors import InputError, NoAnswerError, NoClosedFormError
 from theorywb.base.isolation import isolated
 from theorywb.derivation.consequences import SIGMA, Consequences
-from theorywb.derivation.proofs.choose import account_of
-from theorywb.derivation.proofs.derived_spectrum import DET, EIGENVALUE, LOGDET, OMEGA, DerivedSpectrum, Family
+from theorywb.derivation.proofs.choose import derive_spectrum
+from theorywb.derivation.proofs.derived_spectrum import DET, LOGDET, OMEGA, DerivedSpectrum, Family
 from theorywb.derivation.proofs.setting import assumptions, opening
 from theorywb.formulas import formula
-from theorywb.formulas.symbols import INDEX, NOISE_VARIANCE, N, Symbol, Z, formula_text
+from theorywb.formulas.symbols import NOISE_VARIANCE, N, Symbol, Z, formula_text
 from theorywb.model.aliases import AssignmentsLike, NamesLike
 from theorywb.model.arguments import ProblemLike, takes_a_problem
-from theorywb.model.keywords import (
-    DensityLike,
-    SpectrumKeywords,
-)
+from theorywb.model.keywords import DensityLike, SpectrumKeywords
 from theorywb.output import latex as tex
 from theorywb.output.curves import read_names
 from theorywb.output.results import Result, Table
@@ -35,25 +45,60 @@ from theorywb.theory.question import Question
 from theorywb.theory.user_formulas.closed import in_closed_form, in_terms_of_logdet, symbolic_logdet
 from theorywb.writing import pages
 from theorywb.writing.abbreviations import abbreviated
-from theorywb.writing.notation import BigO, Series, auxiliary
+from theorywb.writing.notation import auxiliary
 from theorywb.writing.relations import displayed_formula, equation
 from theorywb.writing.sentences import Proposition, Step, step
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-_USUAL = ("information", "effective_dimension", "mse_lower")
-_SAMPLE_DIM = 3  # of a sphere whose dimension is a symbol
-_FORMULAS = ("determinant", "characteristic_equation", "eigenvalues", "eigenfunctions")
+# The bounds that are written out unless the user picks others.
+_DEFAULT_QUANTITIES = ("information", "effective_dimension", "mse_lower")
+
+# The sample value of a sphere's dimension, where that is a symbol. The numerical checks run in this dimension.
+_SAMPLE_DIM = 3
+
+# The attributes of a Derivation that hold one formula or None, in the order of its JSON keys.
+_FORMULA_ATTRIBUTES = (
+    "determinant",
+    "characteristic_equation",
+    "eigenvalues",
+    "eigenfunctions",
+    "multiplicities",
+    "eigenvalue_asymptotics",
+)
 
 
 @dataclass(frozen=True, repr=False)
 class Derivation(Result):
-    """`determinant` is det(I + zK), which is 0 at each z = −1/λ. Any formula is None if it was not derived.
+    """A Derivation is a proposition about a spectrum, with its proof, and the same results as SymPy formulas.
 
-    `eigenvalues` and `eigenfunctions` are formulas in k and x; for a product in k_1, k_2… and x1, x2…. On a sphere k is
-    the degree, which has its `multiplicities`. Each of the `families` has a frequency equation. `quantities` are
-    formulas in n and noise_variance. `checks` are those that passed; a failure raises NoAnswerError instead.
+    A formula that was not derived is None.
+
+    Attributes
+    ----------
+    title : str
+        The problem, in words.
+    propositions : tuple of Proposition
+        A lemma for each different factor of a product, if the kernel is one, and then the main proposition.
+    assumptions : tuple of str
+        The range of the parameters, as clauses that can follow "assume that".
+    determinant : formula in z
+        det(I + zK), which is 0 at each z = −1/λ.
+    eigenvalues : formula in k
+        For a product it is in k_1, k_2…. On a sphere k is the degree.
+    multiplicities : formula in k
+        On a sphere, the number of harmonics of each degree.
+    eigenfunctions : formula in k and x
+        For a product it is in k_1, k_2… and x1, x2….
+    eigenvalue_asymptotics : formula in k
+        Its ratio to the k-th eigenvalue tends to 1.
+    families : tuple of Family
+        Each has a frequency equation, and the eigenpair that belongs to each of its positive roots.
+    quantities : dict
+        The bounds by name, as formulas in n and noise_variance.
+    checks : tuple of DerivationCheck
+        The checks that passed. A check that fails raises NoAnswerError instead.
     """
 
     title: str
@@ -70,60 +115,85 @@ class Derivation(Result):
 
     @property
     def characteristic_equation(self) -> sp.Expr | None:
+        """The determinant under another name: the eigenvalues are the λ for which it is 0 at z = −1/λ."""
         return self.determinant
 
     @property
     def steps(self) -> tuple[Step, ...]:
-        return tuple(one for proposition in self.propositions for one in proposition.steps)
+        """The sentences of all the propositions in order, each with the equations that are displayed after it."""
+        return tuple(part for proposition in self.propositions for part in proposition.steps)
 
     def _sections(self) -> list[tuple[str, Sequence[Step]]]:
+        """Return the steps under their headings, such as "Proposition" and "Proof"."""
         return [section for proposition in self.propositions for section in pages.sections(proposition)]
 
-    def _evidence(self) -> list[str]:
+    def _check_lines(self) -> list[str]:
         return [f"{check.name}: {check.evidence}" for check in self.checks]
 
     def to_markdown(self) -> str:
-        blocks = [f"**{heading}.** {pages.markdown(steps)}" for heading, steps in self._sections()]
-        listed = "\n".join(f"- {pages.escaped_for_markdown(line)}" for line in self._evidence())
-        return "\n\n".join(
-            [f"### {pages.escaped_for_markdown(self.title)}", *blocks, *["**Checks**", listed] * bool(listed)]
-        )
+        """Return the derivation and its checks as Markdown, with the formulas in LaTeX."""
+        blocks = [f"### {pages.escaped_for_markdown(self.title)}"]
+        for heading, steps in self._sections():
+            blocks.append(f"**{heading}.** {pages.markdown(steps)}")
+        if self.checks:
+            bullets = [f"- {pages.escaped_for_markdown(line)}" for line in self._check_lines()]
+            blocks += ["**Checks**", "\n".join(bullets)]
+        return "\n\n".join(blocks)
 
     def _latex(self) -> str:
-        return "\n".join(
-            [*map(tex.comment, [self.title, *self._evidence()]), pages.propositions_as_latex(self.propositions)]
-        )
+        """Return the fragment for `to_latex`. The title and the checks are comments, which a paper does not show."""
+        comments = [tex.comment(line) for line in (self.title, *self._check_lines())]
+        return "\n".join([*comments, pages.propositions_as_latex(self.propositions)])
 
-    def to_json(self) -> dict[str, Any]:
-        formulas = (*_FORMULAS, "multiplicities", "eigenvalue_asymptotics")
+    def to_json(self) -> JsonObject:
+        """Return the derivation as plain data, with the steps' equations in LaTeX and the other formulas as text."""
+        formulas = {}
+        for name in _FORMULA_ATTRIBUTES:
+            value = getattr(self, name)
+            formulas[name] = None if value is None else _one_line(value)
         return {
-            "steps": [{"text": one.text, "latex": list(map(displayed_formula, one.equations))} for one in self.steps],
+            "steps": [_step_as_json(part) for part in self.steps],
             "assumptions": list(self.assumptions),
-            **{name: None if (found := getattr(self, name)) is None else _line(found) for name in formulas},
-            "families": [{name: _line(part) for name, part in vars(family).items()} for family in self.families],
-            "quantities": {name: _line(formula) for name, formula in self.quantities.items()},
-            "checks": [asdict(passed) for passed in self.checks],
+            **formulas,
+            "families": [_formulas_as_text(vars(family)) for family in self.families],
+            "quantities": _formulas_as_text(self.quantities),
+            "checks": [asdict(check) for check in self.checks],
         }
 
     def _table(self) -> Table:
-        rows = [(name, _line(formula)) for name, formula in self.quantities.items()]
+        """Return the formulas of the quantities, which is what `to_csv` and `to_frame` export."""
+        rows = list(_formulas_as_text(self.quantities).items())
         return Table(["quantity", "formula"], rows, self.title)
 
     def _show(self, console: Console) -> None:
-        blocks = [f"{heading}\n{pages.text(steps)}" for heading, steps in self._sections()]
-        checks = "\n".join(["Checks", *(f"    {line}" for line in self._evidence())])
-        console.out("\n\n".join([self.title, *blocks, *[checks] * bool(self.checks)]), highlight=False)
+        """Print the derivation and its checks as plain text, in place of the table that other results print."""
+        blocks = [self.title]
+        for heading, steps in self._sections():
+            blocks.append(f"{heading}\n{pages.text(steps)}")
+        if self.checks:
+            indented = [f"    {line}" for line in self._check_lines()]
+            blocks.append("\n".join(["Checks", *indented]))
+        console.out("\n\n".join(blocks), highlight=False)
 
     def _repr_html_(self) -> None:
-        """None, so that a notebook typesets the Markdown."""
+        """Offer no HTML through this hook of Jupyter's, so that a notebook typesets the Markdown instead."""
 
     def _repr_markdown_(self) -> str:
+        """Return what a notebook shows. This is a hook of Jupyter's."""
         return self.to_markdown()
 
 
-def _line(formula: sp.Expr) -> str:
-    """Without the padding that SymPy gives the entries of a matrix."""
-    return " ".join(formula_text(formula).split())
+def _one_line(expr: sp.Expr) -> str:
+    """Write a formula as one line of text, without the padding that SymPy gives the entries of a matrix."""
+    return " ".join(formula_text(expr).split())
+
+
+def _formulas_as_text(formulas: Mapping[str, sp.Expr]) -> dict[str, str]:
+    return {name: _one_line(expr) for name, expr in formulas.items()}
+
+
+def _step_as_json(part: Step) -> JsonObject:
+    return {"text": part.text, "latex": [displayed_formula(relation) for relation in part.equations]}
 
 
 @isolated
@@ -139,37 +209,77 @@ def derive(
 ) -> Derivation:
     """State and prove the eigenpairs and det(I + zK), and give the bounds that follow.
 
-    The arguments are those of `spectrum`, but parameters without a value stay symbolic. So does the dimension of a
-    sphere, if `dim` is a name or is left out. `quantities` picks the bounds to write out, and `define` adds your
-    own. Without a closed form the result is the argument for the rate; without either, NoAnswerError is raised.
+    Parameters without a value stay symbolic. So does the dimension of a sphere, if `dim` is a name or is left out.
 
+    Parameters
+    ----------
+    kernel : formula or Spectrum
+        The kernel, as in `spectrum`, or a Spectrum that has been made already.
+    density : formula or distribution
+        The distribution of the inputs, as in `spectrum`.
+    set : dict
+        Values for the parameters that should not stay symbolic.
+    quantities : str or list
+        The bounds to write out, among those that follow from D(z) = log det(I + zK) alone. By default they are
+        `information`, `effective_dimension` and `mse_lower`.
+    define : dict
+        Your own quantities, as in `bounds`. Each is written out if its closed form follows from that of D.
+
+    Returns
+    -------
+    Derivation
+        The proposition with its proof, and its formulas. For a problem without a closed form, it is the argument for
+        the rate at which D grows.
+
+    Raises
+    ------
+    NoAnswerError
+        If neither a closed form nor a rate is derived, or if a formula fails its check.
+
+    Examples
+    --------
     >>> derive("min(x, y)", "uniform(0, T)").determinant
     cosh(sqrt(T)*sqrt(z))
     """
     names = None if quantities is None else read_names(quantities, logdet_formulas(), has_truth=False)
-    dim = None
-    if isinstance(density, str) and density.strip().lower() == "sphere" and isinstance(options.get("dim") or "d", str):
-        dim = formula.expression(options.get("dim") or "d", formula.Scope())
+    dim = _symbolic_dimension(density, options.get("dim"))
+    if dim is not None:
         options["dim"] = _SAMPLE_DIM
     question = Question.read(
         kernel, density, noise_variance=NOISE_VARIANCE, define=define, set=set, symbolic=True, **options
     )
-    subject = question.subject
-    if dim is not None and (not dim.is_Symbol or dim in subject.sample_values or _has_coordinates(subject)):
-        raise InputError(
-            "A sphere's dimension may be a name of its own, for a kernel of dot and r. Give --dim a number."
-        )
-    mine = {
+    if dim is not None:
+        _check_symbolic_dimension(dim, question.subject)
+    user_quantities = {
         name: in_terms_of_logdet(in_n(expr, question.setting), question.setting)
         for name, expr in question.language.defined.items()
     }
-    return derivation_of(subject, names, dim, defined=mine)
+    return derivation_of(question.subject, names, dim, user_quantities=user_quantities)
 
 
-def _has_coordinates(subject: Subject) -> bool:
+def _symbolic_dimension(density: object, dim: object) -> sp.Expr | None:
+    """Read the name of a sphere's dimension, which is d by default. None means a number, or other inputs."""
+    is_sphere = isinstance(density, str) and density.strip().lower() == "sphere"
+    if not is_sphere:
+        return None
+    name = dim or "d"
+    return formula.expression(name, formula.Scope()) if isinstance(name, str) else None
+
+
+def _check_symbolic_dimension(dim: sp.Expr, subject: Subject) -> None:
+    """Refuse a dimension that is not a new name, and a kernel whose formula makes sense in one dimension only."""
+    if not dim.is_Symbol or dim in subject.sample_values or _may_use_coordinates(subject):
+        raise InputError(
+            "A sphere's dimension may be a name of its own, for a kernel of dot and r. Give --dim a number."
+        )
+
+
+def _may_use_coordinates(subject: Subject) -> bool:
+    """Say whether the kernel is a callable, or a formula that names a coordinate such as x1."""
     assert subject.problem
     kernel = subject.problem.kernel
-    return kernel.expr is None or kernel.expr.has(*(symbol for pair in kernel.space.pairs for symbol in pair))
+    coordinates = [symbol for pair in kernel.space.pairs for symbol in pair]
+    return kernel.expr is None or kernel.expr.has(*coordinates)
 
 
 def derivation_of(
@@ -177,122 +287,167 @@ def derivation_of(
     names: Sequence[str] | None = None,
     dim: sp.Symbol | None = None,
     or_rate: bool = True,
-    defined: Mapping[str, sp.Expr] | None = None,
+    user_quantities: Mapping[str, sp.Expr] | None = None,
 ) -> Derivation:
-    """Unless `or_rate`, only a closed form will do."""
-    account, growth = _account_and_growth(subject, dim, or_rate)
-    values = {**subject.sample_values, **({dim: sp.Integer(_SAMPLE_DIM)} if dim else {})}
-    following = Consequences(account, growth, values)
-    lemmas = (
-        Proposition((*opening(one, one.problem.parameters), *one.statement), (*one.proof,), kind="lemma")  # type: ignore[union-attr]
-        for one in account.lemmas
-    )
-    main = _proposition(following, names or _USUAL)
-    mine, steps = _own(defined or {}, None if dim else subject, account.logdet)
-    main = replace(main, consequences=(*main.consequences, *steps))
-    propositions = (abbreviated(one, subject.sample_values) for one in (*lemmas, main))
-    omega = {OMEGA: Symbol("omega" + "_" * any(name.name == "omega" for name in values), positive=True)}
-    title = subject.text.replace(f"in {_SAMPLE_DIM} dimensions", f"in {dim} dimensions") if dim else subject.text
+    """Return the derivation of a problem that has been read already.
+
+    `names` are the bounds to write out, and None means the default ones. `dim` is the symbol for a sphere's dimension,
+    if it has one. With `or_rate`, a problem without a closed form gets the argument for its rate; otherwise it raises
+    NoClosedFormError. `user_quantities` are formulas in n, with their sums written in terms of D where possible.
+    """
+    spectrum, growth = _spectrum_and_growth(subject, dim, or_rate)
+    values = dict(subject.sample_values)
+    title = subject.text
+    if dim:
+        values[dim] = sp.Integer(_SAMPLE_DIM)
+        title = title.replace(f"in {_SAMPLE_DIM} dimensions", f"in {dim} dimensions")
+
+    consequences = Consequences(spectrum, growth, values)
+    main = _main_proposition(consequences, names or _DEFAULT_QUANTITIES)
+    # With a symbolic dimension the subject is only a sample, so its sums are not those of the problem.
+    user_formulas, user_steps = _close_user_quantities(user_quantities or {}, None if dim else subject, spectrum.logdet)
+    main = replace(main, consequences=(*main.consequences, *user_steps))
+    propositions = [*map(_lemma, spectrum.lemmas), main]
+
     return Derivation(
-        title,
-        tuple(propositions),
-        tuple(assumptions(account, subject.sample_values)),
-        account.determinant,
-        account.eigenvalues,
-        account.multiplicities,
-        account.eigenfunctions,
-        _asymptotics(following),
-        tuple(family.substituted(omega) for family in account.families),
-        _quantities(account.logdet, names or logdet_formulas()) | mine,
-        tuple(dict.fromkeys(check for one in (*account.lemmas, account) for check in one.checks)),
+        title=title,
+        propositions=tuple(abbreviated(proposition, subject.sample_values) for proposition in propositions),
+        assumptions=tuple(assumptions(spectrum, subject.sample_values)),
+        determinant=spectrum.determinant,
+        eigenvalues=spectrum.eigenvalues,
+        multiplicities=spectrum.multiplicities,
+        eigenfunctions=spectrum.eigenfunctions,
+        eigenvalue_asymptotics=consequences.eigenvalue_asymptotics(),
+        families=_public_families(spectrum.families, values),
+        quantities=_quantity_formulas(spectrum.logdet, names or logdet_formulas()) | user_formulas,
+        checks=_distinct_checks(spectrum),
     )
 
 
-def _account_and_growth(
+def _spectrum_and_growth(
     subject: Subject, dim: sp.Symbol | None, or_rate: bool
 ) -> tuple[DerivedSpectrum, Growth | None]:
-    refusal = None
+    """Return what is derived of the spectrum, and the growth of D. Either may be missing, but not both.
+
+    A missing closed form is a DerivedSpectrum that states nothing, and a missing growth is None. If both are missing,
+    the user is told why there is no closed form.
+    """
+    no_closed_form = None
     try:
-        account = account_of(subject, dim)
+        spectrum = derive_spectrum(subject, dim)
     except NoClosedFormError as error:
-        if not or_rate or dim or not subject.problem or subject.problem.kernel.expr is None:
+        # The argument for a rate opens with the kernel's formula, and holds in one given dimension.
+        has_formula = subject.problem is not None and subject.problem.kernel.expr is not None
+        if not or_rate or dim or not has_formula:
             raise
-        account, refusal = DerivedSpectrum(subject.problem), error
+        spectrum = DerivedSpectrum(subject.problem)
+        no_closed_form = error
     try:
-        if account.growth or dim:
-            return account, account.growth and confirmed(account.growth)
-        return account, find_growth(subject.source, "exact")
+        return spectrum, _confirmed_growth(spectrum, subject, dim)
     except (NoAnswerError, InputError):
-        if refusal:
-            raise refusal from None
-        return account, None
+        if no_closed_form:
+            raise no_closed_form from None
+        return spectrum, None
 
 
-def _proposition(following: Consequences, names: Sequence[str]) -> Proposition:
-    account, growth = following.account, following.growth
-    start = opening(account, following.values.keys() - {account.dim})
-    laws, reasons = [], []
+def _confirmed_growth(spectrum: DerivedSpectrum, subject: Subject, dim: sp.Symbol | None) -> Growth | None:
+    """Return the growth that came with the closed form, or else one that a law derives. A fitted one will not do."""
+    if spectrum.growth:
+        return confirmed(spectrum.growth)
+    if dim:
+        return None  # a search would only find the growth in the sample dimension
+    return find_growth(subject.source, "exact")
+
+
+def _lemma(factor: DerivedSpectrum) -> Proposition:
+    """State and prove the spectrum of one factor of a product. No bounds are drawn from it."""
+    assert factor.problem is not None
+    statement = (*opening(factor, factor.problem.parameters), *factor.statement)
+    return Proposition(statement, tuple(factor.proof), kind="lemma")
+
+
+def _main_proposition(consequences: Consequences, names: Sequence[str]) -> Proposition:
+    """Arrange the proposition about the whole problem, with the named bounds among its consequences.
+
+    If there is a closed form, then that is the statement, and the growth of D is a consequence. Otherwise the growth
+    is the statement, and the theorem behind it stands in place of the proof.
+    """
+    spectrum = consequences.spectrum
+    growth = consequences.growth
+    setting = opening(spectrum, consequences.values.keys() - {spectrum.dim})
     if growth:
-        stated = (relation for one in account.statement for relation in one.equations)
-        has_formula = account.eigenvalues is not None and any(found.lhs == EIGENVALUE(INDEX) for found in stated)
-        decay = [step("and for large $k$,", found)] if (found := following.decay) and not has_formula else []
-        laws = [step("For large $z$ the logarithm $D(z) = log Δ(z)$ obeys", following.logdet()), *decay]
-        if growth.formula.has(sp.elliptic_k):
-            laws.append(
-                step(
-                    "Here {} is the complete elliptic integral of the first kind, of the modulus $√m$.",
-                    sp.elliptic_k(auxiliary("m")),
-                )
-            )
-        if error := growth.printed_error:
-            laws.append(step(f"The constant of $D$ has a relative error of at most {1.05 * error:.2g}."))
-        if growth.theorem.is_proved and account.statement:
-            reasons = [*map(Step, growth.notes[: bool(account.lemmas)])]
-        else:
-            reasons = [step(growth.theorem.text), *map(Step, growth.notes), step(growth.theorem.status)]
+        about_logdet = consequences.growth_steps()
+        reasons = _reasons_for_growth(growth, spectrum)
     else:
-        laws = [step("Put", equation(LOGDET, sp.log(DET)))]
-    bounds = following.bounds(names)
-    if growth and not account.statement:
-        return Proposition((*start, *laws), (*reasons,), (*bounds,), growth.theorem.is_proved)
-    return Proposition((*start, *account.statement), (*account.proof,), (*laws, *reasons, *account.remarks, *bounds))
+        about_logdet = [step("Put", equation(LOGDET, sp.log(DET)))]
+        reasons = []
+    bounds = consequences.bounds(names)
+
+    if growth and not spectrum.statement:
+        return Proposition((*setting, *about_logdet), tuple(reasons), tuple(bounds), growth.theorem.is_proved)
+    return Proposition(
+        statement=(*setting, *spectrum.statement),
+        proof=tuple(spectrum.proof),
+        consequences=(*about_logdet, *reasons, *spectrum.remarks, *bounds),
+    )
 
 
-def _asymptotics(following: Consequences) -> sp.Expr | None:
-    account, decay = following.account, following.decay
-    if decay and not isinstance(decay.lhs, sp.log):
-        terms = decay.rhs.args if isinstance(decay.rhs, Series) else [decay.rhs]
-        found = sp.Add(*(term for term in terms if not isinstance(term, BigO))).xreplace(account.names)
-    else:
-        found = None
-    is_plain = account.eigenvalues is not None and not account.lemmas and account.multiplicities is None
-    return account.eigenvalues if is_plain and decay and not account.eigenvalues.has(sp.Piecewise) else found  # type: ignore[union-attr]
+def _reasons_for_growth(growth: Growth, spectrum: DerivedSpectrum) -> list[Step]:
+    """Say on what theorem the growth of D rests, unless it simply follows from the closed form that was stated."""
+    notes = [Step(note) for note in growth.notes]
+    if growth.theorem.is_proved and spectrum.statement:
+        # For a product it does not follow at a glance, so the first note on how it was found is kept.
+        return notes[:1] if spectrum.lemmas else []
+    return [step(growth.theorem.text), *notes, step(growth.theorem.status)]
 
 
-def _own(
-    defined: Mapping[str, sp.Expr], subject: Subject | None, logdet: sp.Expr | None
+def _close_user_quantities(
+    quantities: Mapping[str, sp.Expr], subject: Subject | None, logdet: sp.Expr | None
 ) -> tuple[dict[str, sp.Expr], list[Step]]:
-    """The closed forms of the user's quantities, and a step for each."""
-    found, steps = {}, []
-    for name, expr in defined.items():
-        expr = in_closed_form(expr, subject.source) if subject else expr
+    """Return the closed forms of those user's quantities that have one, and a step about each quantity.
+
+    A quantity has a closed form once no *ingredient* is left in it, which is a number that only the spectrum can
+    supply. Ingredients are replaced from the `subject` and from the formula `logdet` for D, where these are not None.
+    """
+    closed_forms = {}
+    steps = []
+    for name, expr in quantities.items():
+        if subject:
+            expr = in_closed_form(expr, subject.source)
         if logdet is not None:
-            D = symbolic_logdet(logdet)
-            expr = expr.replace(Logdet, lambda order, z, D=D: D(z, order) if z.is_positive else Logdet(order, z))
+            expr = _with_logdet_written_out(expr, logdet)
         if ingredients(expr):
             steps.append(step("No closed form for {} follows from that of $D$.", name))
-        else:
-            found[name], expr = expr, expr.xreplace({N: Z * NOISE_VARIANCE}).xreplace({NOISE_VARIANCE: SIGMA**2})
-            steps.append(
-                step(
-                    "By partial fractions, the quantity {} is", name, equation(auxiliary(name.replace("_", " ")), expr)
-                )
-            )
-    return found, steps
+            continue
+        closed_forms[name] = expr
+        in_z_and_sigma = expr.xreplace({N: Z * NOISE_VARIANCE}).xreplace({NOISE_VARIANCE: SIGMA**2})
+        symbol = auxiliary(name.replace("_", " "))
+        steps.append(step("By partial fractions, the quantity {} is", name, equation(symbol, in_z_and_sigma)))
+    return closed_forms, steps
 
 
-def _quantities(logdet: sp.Expr | None, names: Iterable[str]) -> dict[str, sp.Expr]:
+def _with_logdet_written_out(expr: sp.Expr, logdet: sp.Expr) -> sp.Expr:
+    """Put in the formula for D and its derivatives wherever the argument is known to be positive, where it holds."""
+    D = symbolic_logdet(logdet)
+    return expr.replace(Logdet, lambda order, z: D(z, order) if z.is_positive else Logdet(order, z))
+
+
+def _quantity_formulas(logdet: sp.Expr | None, names: Iterable[str]) -> dict[str, sp.Expr]:
+    """Return the named bounds as formulas in n and the noise variance. There are none without a formula for D."""
     if logdet is None:
         return {}
     D = symbolic_logdet(logdet)
     return {name: logdet_formulas()[name](D, N, NOISE_VARIANCE) for name in names}
+
+
+def _public_families(families: Sequence[Family], parameters: Iterable[sp.Symbol]) -> tuple[Family, ...]:
+    """Rename the frequency ω to a symbol that a user can type: omega, or omega_ if a parameter has that name."""
+    is_taken = any(parameter.name == "omega" for parameter in parameters)
+    omega = Symbol("omega_" if is_taken else "omega", positive=True)
+    return tuple(family.substituted({OMEGA: omega}) for family in families)
+
+
+def _distinct_checks(spectrum: DerivedSpectrum) -> tuple[DerivationCheck, ...]:
+    """Return the checks of the lemmas and then those of the whole problem, without any that repeats another."""
+    checks = [check for part in (*spectrum.lemmas, spectrum) for check in part.checks]
+    return tuple(dict.fromkeys(checks))

@@ -1,58 +1,74 @@
-"""Which proposition a problem has."""
+"""The choice of the derivation that fits a problem, by its kind of inputs and its class of closed form."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import sympy as sp
 
 from theorywb.base.errors import NoClosedFormError
-from theorywb.derivation.proofs.bessel import bessel_account
+from theorywb.derivation.proofs.bessel import derive_bessel
 from theorywb.derivation.proofs.derived_spectrum import DerivedSpectrum
 from theorywb.derivation.proofs.families import FamilyCheck
-from theorywb.derivation.proofs.finite_rank import finite_rank_account
-from theorywb.derivation.proofs.gaussian import gaussian_account
-from theorywb.derivation.proofs.given import given_account
-from theorywb.derivation.proofs.greens import greens_account
-from theorywb.derivation.proofs.periodic import periodic_account
-from theorywb.derivation.proofs.product import correlated_account, product_account
+from theorywb.derivation.proofs.finite_rank import derive_finite_rank
+from theorywb.derivation.proofs.gaussian import derive_gaussian
+from theorywb.derivation.proofs.given import derive_given
+from theorywb.derivation.proofs.greens import derive_greens
+from theorywb.derivation.proofs.periodic import derive_periodic
+from theorywb.derivation.proofs.product import derive_correlated, derive_product
 from theorywb.derivation.proofs.setting import without_invalid_ends
-from theorywb.derivation.proofs.sphere import sphere_account
+from theorywb.derivation.proofs.sphere import derive_on_sphere
 from theorywb.model.inputs import CorrelatedNormal, Independent
 from theorywb.model.problem import Problem
 from theorywb.spectra.exact import CLASSES, checks, closed_form
 from theorywb.spectra.sphere.degrees import OnSphere
 from theorywb.spectra.subject import Subject
 
-_ACCOUNTS: dict[type, Callable[[Any, FamilyCheck], DerivedSpectrum]] = dict(
-    zip(CLASSES, (finite_rank_account, greens_account, gaussian_account, periodic_account, bessel_account), strict=True)
+# The derivation of each class of closed forms on the line, in the order of CLASSES. Each takes a closed form of its
+# class and a FamilyCheck. A new class without a derivation raises an error on import.
+_DERIVATIONS: dict[type, Callable[..., DerivedSpectrum]] = dict(
+    zip(CLASSES, (derive_finite_rank, derive_greens, derive_gaussian, derive_periodic, derive_bessel), strict=True)
 )
 
 
-def account_of(subject: Subject, dim: sp.Symbol | None = None) -> DerivedSpectrum:
-    """Raises NoClosedFormError if there is none, and NoAnswerError if it fails a check. `dim` is for a sphere."""
-    if (problem := subject.problem) is None:
-        return given_account(subject.source)
+def derive_spectrum(subject: Subject, dim: sp.Symbol | None = None) -> DerivedSpectrum:
+    """Return the closed form of a spectrum, as a statement with its proof. `dim` is a symbol for a sphere's dimension.
+
+    NoClosedFormError is raised if there is no closed form, and NoAnswerError if it fails a check.
+    """
+    problem = subject.problem
+    if problem is None:
+        return derive_given(subject.source)
     if problem.inputs.is_line:
-        return _on_the_line(problem)
+        return _derive_on_line(problem)
     if problem.kernel.expr is None:
         raise NoClosedFormError("A callable has no formula to derive from. The numerical solver takes it.")
     if isinstance(problem.inputs, Independent):
-        return product_account(problem, _on_the_line)
+        return derive_product(problem, _derive_on_line)
     if isinstance(problem.inputs, CorrelatedNormal):
-        return correlated_account(problem, _on_the_line)
+        return derive_correlated(problem, _derive_on_line)
     if isinstance(subject.source, OnSphere):
-        return sphere_account(problem, subject.source, dim)
+        return derive_on_sphere(problem, subject.source, dim)
     raise NoClosedFormError(f"No closed form is derived for {problem.text}.")
 
 
-def _on_the_line(problem: Problem) -> DerivedSpectrum:
+def _derive_on_line(problem: Problem) -> DerivedSpectrum:
+    """Find the closed form of a problem with one input, check it, and let the derivation of its class write it out.
+
+    What is the same for every class is added here: the shared checks, the formulas for the user, and the test of
+    whether each end of a parameter's range belongs to it.
+    """
     form = closed_form(problem)
-    exact = checks.source_at_sample_values(form)
-    passed = checks.run_checks(form, exact)
-    found = _ACCOUNTS[type(form)](form, FamilyCheck(exact, problem.sample_values))
-    formulas = {name: getattr(form, name) for name in ("determinant", "logdet", "eigenvalues", "eigenfunctions")}
-    valid = without_invalid_ends(found.range, problem)
-    return replace(found, range=valid, checks=[*passed[:-1], *found.checks, passed[-1]], **formulas)
+    at_sample_values = checks.source_at_sample_values(form)
+    *earlier_checks, solver_check = checks.run_checks(form, at_sample_values)
+    spectrum = _DERIVATIONS[type(form)](form, FamilyCheck(at_sample_values, problem.sample_values))
+    return replace(
+        spectrum,
+        determinant=form.determinant,
+        logdet=form.logdet,
+        eigenvalues=form.eigenvalues,
+        eigenfunctions=form.eigenfunctions,
+        parameter_range=without_invalid_ends(spectrum.parameter_range, problem),
+        checks=[*earlier_checks, *spectrum.checks, solver_check],
+    )

@@ -1,4 +1,8 @@
-"""What is derived of one problem, and the notation that all derivations share."""
+"""The record of what is derived about one problem, and the notation that all derivations share.
+
+Each derivation in this package returns a `DerivedSpectrum`. That holds the sentences of a statement and of its proof,
+the same results as formulas, and what `consequences` needs in order to write the bounds that follow.
+"""
 
 from __future__ import annotations
 
@@ -15,51 +19,100 @@ from theorywb.writing.notation import auxiliary, indexed
 from theorywb.writing.relations import Relation
 from theorywb.writing.sentences import Step
 
-KERNEL, DENSITY, PHI = sp.Function("K")(X, Y), sp.Function("f", positive=True), sp.Function("φ")
-DET, LOGDET = sp.Function("Δ")(Z), sp.Function("D")(Z)
-LAMBDA, OMEGA = auxiliary("λ"), auxiliary("ω")
-EIGENVALUE, MODE, FREQUENCY = indexed("λ"), indexed("φ"), indexed("ω")
-OVER_ALL = sp.Sum(sp.log(1 + Z * EIGENVALUE(INDEX)), (INDEX, 0, sp.oo))
+# These symbols are only displayed. SymPy knows no formula for any of them.
+KERNEL = sp.Function("K")(X, Y)  # K(x, y)
+DENSITY = sp.Function("f", positive=True)  # DENSITY(x) is f(x)
+PHI = sp.Function("φ")  # PHI(x) is an eigenfunction φ(x)
+LAMBDA = auxiliary("λ")  # its eigenvalue
+OMEGA = auxiliary("ω")  # its frequency
+MODE = indexed("φ")  # MODE(k, x) is the k-th eigenfunction φ_k(x)
+EIGENVALUE = indexed("λ")  # EIGENVALUE(k) is λ_k
+FREQUENCY = indexed("ω")  # FREQUENCY(k) is ω_k
+DET = sp.Function("Δ")(Z)  # Δ(z) = det(I + zK)
+LOGDET = sp.Function("D")(Z)  # D(z) = log Δ(z)
+
+# The definition of D, which is displayed where no shorter formula is known.
+_SUM_OVER_EIGENVALUES = sp.Sum(sp.log(1 + Z * EIGENVALUE(INDEX)), (INDEX, 0, sp.oo))
 
 
 def derivative(name: str, order: int, at: sp.Expr) -> sp.Expr:
-    return sp.Function(name + ("′" * order if order < 4 else f"^{{({order})}}"))(at)
+    """Return the symbol of a derivative at a point: with up to three primes, as in φ′′(x), and then as φ^(4)(x)."""
+    mark = "′" * order if order < 4 else f"^{{({order})}}"
+    return sp.Function(name + mark)(at)
 
 
 @dataclass(frozen=True)
 class Family:
-    """Each positive root omega of the `equation` gives this eigenvalue and this normalised eigenfunction of x."""
+    """A Family is a set of eigenpairs that are given by the positive roots of one frequency equation.
+
+    Attributes
+    ----------
+    equation : formula in omega
+        It is 0 at the frequencies of the family.
+    eigenvalue : formula in omega
+        The eigenvalue that belongs to a root.
+    eigenfunction : formula in omega and x
+        The normalised eigenfunction that belongs to a root.
+    """
 
     equation: sp.Expr
     eigenvalue: sp.Expr
     eigenfunction: sp.Expr
 
     def substituted(self, values: Values) -> Family:
-        return Family(*(replaced(part, values) for part in (self.equation, self.eigenvalue, self.eigenfunction)))
+        """Return the family with the `values` in place of their symbols."""
+        return Family(
+            replaced(self.equation, values), replaced(self.eigenvalue, values), replaced(self.eigenfunction, values)
+        )
 
 
 @dataclass(frozen=True)
-class Range:
-    """Inequalities on the parameters under which the kernel is a covariance. Unless `is_complete` that is assumed.
+class ParameterRange:
+    """A ParameterRange holds the conditions on the parameters under which a proposition is stated.
 
-    `inside` writes a bounded parameter in terms of a new positive one, so that SymPy can tell signs in the range.
-    `others` are further conditions of the result.
+    Attributes
+    ----------
+    inequalities
+        Conditions such as c ≤ 1/2, under which the kernel is a covariance.
+    is_complete
+        Whether the conditions are known to suffice for that. If not, the proposition also assumes it.
+    interior
+        Each bounded parameter in terms of a new positive symbol, which sweeps the interior of its range. After this
+        substitution SymPy can tell signs that hold only within the range.
+    other_conditions
+        Further clauses that the result needs, such as that two rates differ.
     """
 
     inequalities: Sequence[Relation] = ()
     is_complete: bool = True
-    inside: Values = field(default_factory=dict)
-    others: Sequence[str] = ()
+    interior: Values = field(default_factory=dict)
+    other_conditions: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
-class Shown:
-    """D as it is displayed, perhaps in a variable w with the `value` w(z). `slope` is dw/dz; it and `z` are in w.
+class DisplayedLogdet:
+    """A DisplayedLogdet is D(z) in the form from which the bounds are written for a reader.
 
-    Unless w `is_named` in the proposition, its value is written out.
+    That form may be shorter in another variable w than in z. For the Wiener kernel, D = log cosh w with w = √z. By
+    default the variable is z itself, and D is its defining sum.
+
+    Attributes
+    ----------
+    formula
+        D in terms of the variable.
+    variable
+        The symbol w.
+    value
+        w in terms of z.
+    slope
+        dw/dz in terms of w, for the chain rule.
+    z
+        z in terms of w.
+    is_named
+        Whether the statement defines w. If not, its value is written out in the bounds.
     """
 
-    formula: sp.Expr = OVER_ALL
+    formula: sp.Expr = _SUM_OVER_EIGENVALUES
     variable: sp.Expr = Z
     value: sp.Expr = Z
     slope: sp.Expr = sp.S.One
@@ -69,19 +122,58 @@ class Shown:
 
 @dataclass(frozen=True)
 class DerivedSpectrum:
-    """The steps, `shown`, `growth` and `decay` are in the `names` that the statement defines; the other formulas are
-    in the problem's parameters.
+    """A DerivedSpectrum is a statement about the spectrum of one problem, with its proof and its formulas.
 
-    The expansion of D is right to the order of the `remainder`, or without one, in its leading term. `decay` is that
-    of the eigenvalues, if it goes beyond theirs. `lemmas` are the accounts of a product's factors.
+    The steps, `displayed`, `growth` and `decay` are for the reader, and may use the `names` that the statement defines.
+    The other formulas are handed to the user, and are in the problem's own parameters. Unless something else is said
+    below, None means that a formula was not derived.
+
+    Attributes
+    ----------
+    problem
+        The kernel and the inputs. None means that the user gave the eigenvalues.
+    statement
+        The steps that follow the common opening. There are none if the problem has no closed form.
+    proof
+        The steps that prove the statement.
+    parameter_range
+        The conditions under which it holds.
+    names
+        The value, in the problem's parameters, of each symbol that stands for a combination of them, as c for √3/l.
+    displayed
+        The form of D from which the bounds are written.
+    growth
+        The expansion of D at large z.
+    remainder
+        The order in z of what that expansion leaves out. None means that only its leading term is stated.
+    decay
+        An expansion of λ_k at large k, where the proof knows more than the leading term that the growth implies.
+    determinant, logdet
+        Δ(z) and D(z).
+    eigenvalues, eigenfunctions
+        Formulas in the index k.
+    multiplicities
+        On a sphere, the number of harmonics of the degree k. It is None elsewhere.
+    families
+        The frequency equations, with their eigenpairs.
+    remarks
+        Steps that stand among the consequences, before the bounds.
+    checks
+        The checks that the formulas have passed.
+    lemmas
+        For a product, the derived spectrum of each different factor.
+    kernel
+        The formula to display for the kernel. None means the problem's own.
+    dim
+        The symbol for a sphere's dimension, of which the problem's own is then a sample. None means a number.
     """
 
     problem: Problem | None
     statement: Sequence[Step] = ()
     proof: Sequence[Step] = ()
-    range: Range = Range(is_complete=False)
+    parameter_range: ParameterRange = ParameterRange(is_complete=False)
     names: Mapping[sp.Expr, sp.Expr] = field(default_factory=dict)
-    shown: Shown = Shown()
+    displayed: DisplayedLogdet = DisplayedLogdet()
     growth: Growth | None = None
     remainder: sp.Expr | None = None
     decay: sp.Expr | None = None
@@ -94,5 +186,5 @@ class DerivedSpectrum:
     remarks: Sequence[Step] = ()
     checks: Sequence[DerivationCheck] = ()
     lemmas: Sequence[DerivedSpectrum] = ()
-    kernel: sp.Expr | None = None  # a shorter formula than the problem's
-    dim: sp.Expr | None = None  # a symbol, if it stands for the problem's dimension
+    kernel: sp.Expr | None = None
+    dim: sp.Expr | None = None

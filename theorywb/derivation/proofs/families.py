@@ -1,4 +1,11 @@
-"""The check of real frequency equations against the eigenpairs that the determinant proves."""
+"""The numerical check of frequency equations, against the eigenpairs that the determinant proves.
+
+A `Family` is an equation in a frequency ω, with an eigenpair for each positive root. The algebra that finds one cancels
+factors and chooses among cofactors, so it might lose a root, gain a false one, or give an eigenfunction that vanishes.
+The closed form knows the first eigenpairs in another way, from the zeros of det(I + zK) in ball arithmetic. So we scan
+each equation for changes of sign, at the sample values of the parameters, and demand that they give just those
+eigenpairs. The scan is on a grid, so this is a check and not a proof.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise, zip_longest
+from typing import NamedTuple
 
 import mpmath as mp
 import numpy as np
@@ -23,96 +31,187 @@ from theorywb.spectra.exact.complex_balls import complex_ball
 from theorywb.spectra.exact.source import ExactSource
 from theorywb.writing.relations import Relation
 
-_MODES, _DIGITS, _BITS = 6, 30, 320
-_NEAR = mp.mpf("1e-20")  # the relative distance from an eigenvalue's frequency within which a root counts for it
-_BETWEEN = 5  # points between two frequencies, at which a false root is looked for
+# The most eigenpairs that are compared. This is tuned: more take longer, and fewer leave each family very few roots.
+_CHECKED_MODES = 6
+
+# The digits of the true eigenvalues, and the relative distance within which two numbers count as the same. The ten
+# digits between them are room for what is lost on the way from an eigenvalue to its frequency.
+_DIGITS = 30
+_SAME_WITHIN = mp.mpf("1e-20")
+
+# The precision at which an equation is evaluated. It is about three times _DIGITS, since terms cancel next to a root.
+_BITS = 320
+
+# The scan for false roots. It has so many points between two true frequencies. It goes on to the frequency of an
+# eigenvalue that is so many times the largest, and down to the lowest frequency divided by the last number. All three
+# are tuned: larger values search more closely or further, and more points take longer.
+_POINTS_BETWEEN = 5
+_ABOVE_LARGEST = 100
+_BELOW_LOWEST = 20
+
+# Eigenfunctions are compared at these quantiles of the inputs. They are irregular, so as to avoid nodes and symmetries.
+_QUANTILES = (0.13, 0.41, 0.87)
+
+# The error that is allowed there. The true eigenfunctions are doubles, and this is about half of their digits.
+_EIGENFUNCTION_TOLERANCE = 1e-8
+
+# How many frequencies a statement displays as numbers, and with how many digits.
+_DISPLAYED_ROOTS = 3
+_DISPLAYED_DIGITS = 7
+
+
+class _FamilyRoot(NamedTuple):
+    """A _FamilyRoot is a root of a family's equation. Its `eigenvalue` is 0 if no true eigenvalue belongs to it."""
+
+    family: Family
+    frequency: mp.mpf
+    eigenvalue: mp.mpf
 
 
 @dataclass(frozen=True)
 class FamilyCheck:
-    """`exact` is the closed form at the sample `values`."""
+    """A FamilyCheck compares families with `exact`, which is the closed form at the sample `values`.
+
+    It computes the true eigenpairs only when it is first used, and keeps them for further candidates.
+    """
 
     exact: ExactSource
     values: Values
 
     @cached_property
-    def _eigenvalues(self) -> list[mp.mpf]:
-        """With the last one left out if it may have a further copy."""
+    def _true_eigenvalues(self) -> list[mp.mpf]:
+        """The first eigenvalues with their multiplicities. One more is computed, so as to omit a level that is cut."""
         with working_precision(_DIGITS):
-            *found, last = refiner.eigenvalues(self.exact, _MODES + 1, _DIGITS).value
-            return [value for value in found if value > last * (1 + _NEAR)]
-
-    def passed(self, families: Sequence[Family]) -> list[DerivationCheck]:
-        """Empty unless the roots give each of the first eigenpairs once, and nothing else."""
-        with working_precision(_DIGITS), ctx.workprec(_BITS):
-            valued = (family.substituted(self.values) for family in families)
-            found = [(root, family) for family in valued for root in self._roots(family)]
-            levels = sorted((root[0] for root, _ in found), reverse=True)
-            if len(levels) != len(self._eigenvalues) or not all(map(_is_same, levels, self._eigenvalues)):
-                return []
-            if not all(self._has_eigenfunction(family, *root) for root, family in found):
-                return []
-        return [
-            DerivationCheck(
-                "families", f"The roots of the frequency equations give the first {len(levels)} eigenpairs."
-            )
-        ]
-
-    def first_roots(self, family: Family) -> tuple[Relation, ...]:
-        """For a problem without parameters, whose eigenvalues all come from this formula."""
-        with working_precision(_DIGITS):
-            roots = [root for value in self._eigenvalues[:3] for root in _frequencies(family.eigenvalue, value)]
-        return tuple(Relation(FREQUENCY(k), "≈", sp.Float(root, 7)) for k, root in enumerate(roots))
-
-    def _roots(self, family: Family) -> list[tuple[mp.mpf, mp.mpf]]:
-        """The eigenvalue and the frequency at each change of sign. A false root has the eigenvalue 0."""
-        distinct = [a for a, b in pairwise([*self._eigenvalues, 0]) if not _is_same(a, b)]
-        if not family.eigenvalue.has(OMEGA):
-            return [(as_mpf(family.eigenvalue), mp.mpf(1))]
-        known = sorted((root, value) for value in distinct for root in _frequencies(family.eigenvalue, value))
-        stops = [root for root, _ in known] + _frequencies(family.eigenvalue, 100 * distinct[0])
-        ends = sorted([*stops, min(stops, default=0) / 20]) if stops else []
-        points = [a + (b - a) * (j + 0.5) / _BETWEEN for a, b in pairwise(ends) for j in range(_BETWEEN)]
-        points = sorted(points + [root * (1 + side * _NEAR) for root, _ in known for side in (-1, 1)])
-        signs = [(at, complex_ball(family.equation, {OMEGA: acb(at)}).real > 0) for at in points]
-        changes = [(a, b) for (a, before), (b, after) in pairwise(signs) if before != after]
-        return [next(((value, root) for root, value in known if a < root < b), (mp.mpf(0), a)) for a, b in changes]
+            *first, following = refiner.eigenvalues(self.exact, _CHECKED_MODES + 1, _DIGITS).value
+            return [value for value in first if value > following * (1 + _SAME_WITHIN)]
 
     @cached_property
-    def _functions(self) -> tuple[np.ndarray, np.ndarray]:
-        points = self.exact.problem.density.quantile(np.array([0.13, 0.41, 0.87]))
-        return points, self.exact.eigenfunctions(points, len(self._eigenvalues)).value
+    def _true_eigenfunctions(self) -> tuple[np.ndarray, np.ndarray]:
+        """A few inputs, and the values of the true eigenfunctions there, with a row for each input."""
+        points = self.exact.problem.density.quantile(np.array(_QUANTILES))
+        return points, self.exact.eigenfunctions(points, len(self._true_eigenvalues)).value
 
-    def _has_eigenfunction(self, family: Family, eigenvalue: mp.mpf, root: mp.mpf) -> bool:
-        """Its values lie in the span of the true ones, with coefficients of length 1."""
-        points, true = self._functions
-        columns = true[:, [_is_same(eigenvalue, other) for other in self._eigenvalues]]
-        at = ((_branch(family.eigenfunction, x), {OMEGA: acb(root), X: acb(x)}) for x in points)
-        found = np.array([complex(complex_ball(*pair)) for pair in at])
-        if not np.isfinite(found).all():
+    def passed(self, families: Sequence[Family]) -> list[DerivationCheck]:
+        """Return the record of the check if the roots give each of the first eigenpairs once, and nothing else.
+
+        Otherwise the list is empty. That is no error, since the caller can try other families or state none.
+        """
+        with working_precision(_DIGITS), ctx.workprec(_BITS):
+            roots = []
+            for family in families:
+                roots += self._scan_for_roots(family.substituted(self.values))
+            eigenvalues = sorted((root.eigenvalue for root in roots), reverse=True)
+            if len(eigenvalues) != len(self._true_eigenvalues):
+                return []
+            if not all(map(_is_same, eigenvalues, self._true_eigenvalues)):
+                return []
+            if not all(map(self._has_true_eigenfunction, roots)):
+                return []
+        evidence = f"The roots of the frequency equations give the first {len(eigenvalues)} eigenpairs."
+        return [DerivationCheck("families", evidence)]
+
+    def first_roots(self, family: Family) -> tuple[Relation, ...]:
+        """Return ω_0 ≈ …, ω_1 ≈ … for display, from the first true eigenvalues.
+
+        The problem must have no parameters, and all its eigenvalues must come from this family's formula for λ(ω).
+        """
+        roots = []
+        with working_precision(_DIGITS):
+            for eigenvalue in self._true_eigenvalues[:_DISPLAYED_ROOTS]:
+                roots += _frequencies_of(eigenvalue, family)
+        return tuple(Relation(FREQUENCY(k), "≈", sp.Float(root, _DISPLAYED_DIGITS)) for k, root in enumerate(roots))
+
+    def _scan_for_roots(self, family: Family) -> list[_FamilyRoot]:
+        """Return a root for each change of sign of a family's equation, up to the last true frequency."""
+        if not family.eigenvalue.has(OMEGA):
+            # A single eigenpair, such as a constant mode, is written as the one root of ω − 1 = 0.
+            return [_FamilyRoot(family, mp.mpf(1), as_mpf(family.eigenvalue))]
+        candidates = self._candidates(family)
+        frequencies = [candidate.frequency for candidate in candidates]
+        beyond_largest = _frequencies_of(_ABOVE_LARGEST * self._true_eigenvalues[0], family)
+        points = _scan_points(frequencies, beyond_largest)
+
+        signs = [(point, complex_ball(family.equation, {OMEGA: acb(point)}).real > 0) for point in points]
+        roots = []
+        for (low, sign_below), (high, sign_above) in pairwise(signs):
+            if sign_below != sign_above:
+                enclosed = [candidate for candidate in candidates if low < candidate.frequency < high]
+                roots.append(enclosed[0] if enclosed else _FamilyRoot(family, low, mp.mpf(0)))
+        return roots
+
+    def _candidates(self, family: Family) -> list[_FamilyRoot]:
+        """Return, by rising frequency, the roots that the family would have if every true eigenvalue were its own."""
+        candidates = []
+        for eigenvalue, following in pairwise([*self._true_eigenvalues, 0]):
+            if not _is_same(eigenvalue, following):
+                candidates += [_FamilyRoot(family, omega, eigenvalue) for omega in _frequencies_of(eigenvalue, family)]
+        return sorted(candidates, key=lambda root: (root.frequency, root.eigenvalue))
+
+    def _has_true_eigenfunction(self, root: _FamilyRoot) -> bool:
+        """Say whether the family's eigenfunction at a root is a normalised member of the true eigenspace.
+
+        The true eigenfunctions are orthonormal, so it must be a combination of them with weights of length 1.
+        """
+        points, true_values = self._true_eigenfunctions
+        eigenspace = true_values[:, [_is_same(root.eigenvalue, other) for other in self._true_eigenvalues]]
+        values = np.array([_eigenfunction_at(root, x) for x in points])
+        if not np.isfinite(values).all():
             return False
-        weights = np.linalg.lstsq(columns, found)[0]
-        return bool(abs(columns @ weights - found).max() + abs(np.linalg.norm(weights) - 1) < 1e-8)
+        weights = np.linalg.lstsq(eigenspace, values)[0]
+        misfit = abs(eigenspace @ weights - values).max()
+        error_of_norm = abs(np.linalg.norm(weights) - 1)
+        return bool(misfit + error_of_norm < _EIGENFUNCTION_TOLERANCE)
 
 
-def _branch(formula: sp.Expr, x: float) -> sp.Expr:
-    cases = [part for part in sp.Mul.make_args(formula) if isinstance(part, sp.Piecewise)]
-    return (
-        formula.xreplace({part: next(f for f, test in part.args if test.xreplace({X: x})) for part in cases})
-        if cases
-        else formula
-    )
+def _scan_points(frequencies: list[mp.mpf], further_stops: list[mp.mpf]) -> list[mp.mpf]:
+    """Return the rising points at which the sign of an equation is read.
+
+    Two lie close on either side of each of the true `frequencies`, to tell whether that is a root. The others look for
+    false roots: between those frequencies, out to the `further_stops`, and down towards 0.
+    """
+    stops = frequencies + further_stops
+    if not stops:
+        return []
+    stops.append(min(stops) / _BELOW_LOWEST)
+    points = []
+    for low, high in pairwise(sorted(stops)):
+        points += [low + (high - low) * (j + 0.5) / _POINTS_BETWEEN for j in range(_POINTS_BETWEEN)]
+    for frequency in frequencies:
+        points += [frequency * (1 - _SAME_WITHIN), frequency * (1 + _SAME_WITHIN)]
+    return sorted(points)
+
+
+def _eigenfunction_at(root: _FamilyRoot, x: float) -> complex:
+    """Evaluate the eigenfunction of a root. Any piecewise factor is first replaced by its piece that holds at x."""
+    formula = root.family.eigenfunction
+    pieces = {}
+    for part in sp.Mul.make_args(formula):
+        if isinstance(part, sp.Piecewise):
+            pieces[part] = next(piece for piece, condition in part.args if condition.xreplace({X: x}))
+    return complex(complex_ball(formula.xreplace(pieces), {OMEGA: acb(root.frequency), X: acb(x)}))
 
 
 def _is_same(a: mp.mpf, b: mp.mpf) -> bool:
-    return bool(abs(a - b) <= _NEAR * abs(a))
+    return bool(abs(a - b) <= _SAME_WITHIN * abs(a))
 
 
-def _frequencies(eigenvalue: sp.Expr, value: mp.mpf) -> list[mp.mpf]:
-    """The positive ω at which a rational function of ω² has the value."""
-    parts = (algebra.coefficients(part, OMEGA) or [] for part in eigenvalue.as_numer_denom())
-    top, bottom = ([as_mpf(c) for c in part[::2]] for part in parts)
-    gaps = [a - value * b for a, b in zip_longest(top, bottom, fillvalue=0)]
-    scale = abs(gaps[0] / gaps[-1]) ** (mp.mpf(1) / (len(gaps) - 1)) or 1
-    squares = mp.polyroots([c * scale**j for j, c in enumerate(gaps)][::-1], maxsteps=200, extraprec=100)
-    return [mp.sqrt(scale * mp.re(s)) for s in squares if abs(mp.im(s)) < _NEAR < mp.re(s)]
+def _frequencies_of(eigenvalue: mp.mpf, family: Family) -> list[mp.mpf]:
+    """Return the positive ω at which a family's formula λ(ω) has the given value.
+
+    That formula is a ratio N/P of polynomials in ω², so the squares ω² are the positive roots of N − λP.
+    """
+    numerator, denominator = map(_coefficients_in_square, family.eigenvalue.as_numer_denom())
+    polynomial = [n - eigenvalue * p for n, p in zip_longest(numerator, denominator, fillvalue=0)]
+    # The unit is the geometric mean of the roots' sizes, so that one tolerance serves at every length scale.
+    degree = len(polynomial) - 1
+    unit = abs(polynomial[0] / polynomial[-1]) ** (mp.mpf(1) / degree) or 1
+    rescaled = [coefficient * unit**j for j, coefficient in enumerate(polynomial)]
+    # More steps and bits than mpmath's defaults, since roots that lie close together converge slowly.
+    squares = mp.polyroots(rescaled[::-1], maxsteps=200, extraprec=100)
+    return [mp.sqrt(unit * mp.re(square)) for square in squares if abs(mp.im(square)) < _SAME_WITHIN < mp.re(square)]
+
+
+def _coefficients_in_square(polynomial: sp.Expr) -> list[mp.mpf]:
+    """Return the coefficients of 1, ω², ω⁴… in an even polynomial in ω."""
+    coefficients = algebra.coefficients(polynomial, OMEGA) or []
+    return [as_mpf(coefficient) for coefficient in coefficients[::2]]

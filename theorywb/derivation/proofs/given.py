@@ -1,11 +1,14 @@
-"""What is derived of a spectrum that is given directly: its determinant."""
+"""The proposition for eigenvalues that the user gives, as a formula in k or as a list.
+
+There is nothing to prove. The statement only writes out Δ(z) = ∏(1 + zλ_k), from which the bounds follow.
+"""
 
 from __future__ import annotations
 
 import sympy as sp
 
 from theorywb.base.errors import NoClosedFormError
-from theorywb.derivation.proofs.derived_spectrum import DET, EIGENVALUE, DerivedSpectrum, Shown
+from theorywb.derivation.proofs.derived_spectrum import DET, EIGENVALUE, DerivedSpectrum, DisplayedLogdet
 from theorywb.formulas.symbols import INDEX, Z
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.given.finite import FiniteSource
@@ -13,24 +16,37 @@ from theorywb.spectra.given.source import FormulaSource
 from theorywb.writing.relations import equation
 from theorywb.writing.sentences import step
 
+# The most listed eigenvalues that are written out. Each is a factor of Δ and a term of every bound, so a longer list
+# would give pages of numbers. This is a matter of taste.
 _LONGEST_LIST = 100
 
 
-def given_account(source: Source) -> DerivedSpectrum:
+def derive_given(source: Source) -> DerivedSpectrum:
+    """Return the determinant of given eigenvalues. Any but a formula or a short list raise NoClosedFormError."""
     if isinstance(source, FormulaSource):
-        values = source.expr.xreplace({INDEX: INDEX + source.first})
-        determinant, logdet = (
-            kind(term, (INDEX, 0, sp.oo))
-            for kind, term in ((sp.Product, 1 + Z * values), (sp.Sum, sp.log(1 + Z * values)))
-        )
-        statement = [step("Let its eigenvalues be, for $k = 0, 1, …$,", equation(EIGENVALUE(INDEX), values))]
-        statement.append(step("Then", equation(DET, determinant)))
-        return DerivedSpectrum(None, statement, determinant=determinant, logdet=logdet, eigenvalues=values)
-    if not isinstance(source, FiniteSource) or source.rank > _LONGEST_LIST:
-        raise NoClosedFormError(
-            f"derive writes out a formula, or a list of up to {_LONGEST_LIST} eigenvalues; use bounds or rate."
-        )
-    determinant = sp.Mul(*((1 + Z * value) ** size for value, size in source.levels))
-    logdet = sp.Add(*(size * sp.log(1 + Z * value) for value, size in source.levels))
+        return _from_formula(source)
+    if isinstance(source, FiniteSource) and source.rank <= _LONGEST_LIST:
+        return _from_list(source)
+    raise NoClosedFormError(
+        f"derive writes out a formula, or a list of up to {_LONGEST_LIST} eigenvalues; use bounds or rate."
+    )
+
+
+def _from_formula(source: FormulaSource) -> DerivedSpectrum:
+    """State Δ as an infinite product. The index is shifted to start at 0, as it does in every derivation."""
+    eigenvalues = source.expr.xreplace({INDEX: INDEX + source.first})
+    determinant = sp.Product(1 + Z * eigenvalues, (INDEX, 0, sp.oo))
+    logdet = sp.Sum(sp.log(1 + Z * eigenvalues), (INDEX, 0, sp.oo))
+    statement = [
+        step("Let its eigenvalues be, for $k = 0, 1, …$,", equation(EIGENVALUE(INDEX), eigenvalues)),
+        step("Then", equation(DET, determinant)),
+    ]
+    return DerivedSpectrum(None, statement, determinant=determinant, logdet=logdet, eigenvalues=eigenvalues)
+
+
+def _from_list(source: FiniteSource) -> DerivedSpectrum:
+    """State Δ as a polynomial, with one factor for each distinct eigenvalue."""
+    determinant = sp.Mul(*((1 + Z * value) ** multiplicity for value, multiplicity in source.levels))
+    logdet = sp.Add(*(multiplicity * sp.log(1 + Z * value) for value, multiplicity in source.levels))
     statement = [step("With the given eigenvalues,", equation(DET, determinant))]
-    return DerivedSpectrum(None, statement, shown=Shown(logdet), determinant=determinant, logdet=logdet)
+    return DerivedSpectrum(None, statement, displayed=DisplayedLogdet(logdet), determinant=determinant, logdet=logdet)

@@ -1,73 +1,121 @@
-"""The sentences that lead from the integral equation of a Green's-function kernel to its eigenpairs."""
+"""The sentences that lead from the integral equation of a Green's-function kernel to its eigenpairs.
+
+Nothing is solved here. `boundary_value_steps` and `solution_steps` write the proof, which turns the integral equation
+into a differential equation with boundary conditions, and says how that is solved. `FamilyWriter` writes the statement
+of the solutions that `frequencies` has found. The *reach* T is the length of the interval, or half of it where even
+and odd eigenfunctions are taken apart. The *ceiling* is λ(0), above which no eigenvalue has a real frequency.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import sympy as sp
 
 from theorywb.algebra.exact import factor
 from theorywb.derivation.proofs.derived_spectrum import EIGENVALUE, FREQUENCY, LAMBDA, OMEGA, PHI, derivative
-from theorywb.derivation.proofs.frequencies import WAVES, Frequencies, Solutions, linear_form
-from theorywb.derivation.proofs.location import Location, located
+from theorywb.derivation.proofs.frequencies import FamilySolution, FrequencyProblem
+from theorywb.derivation.proofs.location import RootLocation, WaveCoefficients, locate_roots
+from theorywb.derivation.proofs.wave_symbols import WAVES, wave_coefficients
 from theorywb.formulas.symbols import INDEX, Values, X, Y, Z
 from theorywb.spectra.exact.greens.formulas import mirrored
 from theorywb.spectra.exact.greens.system import GreensSystem
 from theorywb.writing.notation import BigO, Series, auxiliary
 from theorywb.writing.ordering import ordered_terms
 from theorywb.writing.relations import Relation, definition, equation
-from theorywb.writing.sentences import Step, joined, listed, say, step
+from theorywb.writing.sentences import Sentence, Step, joined, listed, say, step
 
-_LONGEST = 220  # operations in a formula that is worth displaying
+# The most operations in what is displayed, which is a matter of taste. A longer frequency equation with its weights is
+# described in words, a longer norm is left as an integral, and a longer weight gets a letter.
+_LONGEST_FAMILY = 220
 _LONGEST_NORM = 40
+_LONGEST_UNNAMED_WEIGHT = 5
+
+# The letters for weights, one for each function of the largest basis. C and D have other meanings.
+_WEIGHT_LETTERS = "ABEFGH"
+
+# How often the integral equation is differentiated, in words.
 _TIMES = {2: "twice", 4: "four times", 6: "six times"}
-_PARITIES = {1: "even", -1: "odd"}
+
+# The subscript of the symbols that belong to the family of each parity.
+_SUBSCRIPTS = {1: "_e", -1: "_o", 0: ""}
 
 
 def boundary_value_steps(system: GreensSystem, conditions: sp.Matrix | None) -> list[Step]:
-    """`conditions` holds the local boundary conditions as rows; without it they are left in words."""
-    lower, upper, order = system.lower, system.upper, system.order
-    below = sp.factor_terms(system.branch)
-    above = mirrored(below)
-    halves = Series(sp.Integral(below * PHI(Y), (Y, lower, X)), sp.Integral(above * PHI(Y), (Y, X, upper)))
-    slopes = [above]
-    for _ in range(order if system.extra_modes else 0):
-        slopes.append(sp.expand_mul(slopes[-1].diff(X)))
-    left = sp.factor_terms(sp.expand(sp.Add(*map(sp.Mul, system.denominator, slopes)))) if system.extra_modes else 0
-    forcing = system.density * sp.Integral(left * PHI(Y), (Y, lower, upper)) if left != 0 else 0
-    sides = (_combination(part, X) for part in (system.denominator, system.numerator))
-    steps = [
-        step("Split the integral equation at $y = x$:", equation(LAMBDA * PHI(X) / system.density, halves)),
-        step(
-            f"Differentiate it {_TIMES.get(order, f'{order} times')}. The jumps across the diagonal leave local "
-            "terms, and "
-            "one combination of the derivatives removes the "
-            f"integrals{' but for a part of finite rank' * (left != 0)}:",
-            equation(sp.Mul(LAMBDA, next(sides)), next(sides) + forcing),
-        ),
+    """Prove that an eigenfunction solves a differential equation with boundary conditions.
+
+    The rows of `conditions` are the local boundary conditions. If it is None, the conditions are left in words.
+    """
+    below_diagonal = sp.factor_terms(system.branch)
+    above_diagonal = mirrored(below_diagonal)
+    split_integral = Series(
+        sp.Integral(below_diagonal * PHI(Y), (Y, system.lower, X)),
+        sp.Integral(above_diagonal * PHI(Y), (Y, X, system.upper)),
+    )
+    return [
+        step("Split the integral equation at $y = x$:", equation(LAMBDA * PHI(X) / system.density, split_integral)),
+        _differential_equation_step(system, above_diagonal),
+        _conditions_step(system, conditions),
     ]
+
+
+def _differential_equation_step(system: GreensSystem, above_diagonal: sp.Expr) -> Step:
+    """State λP(d/dx)φ = N(d/dx)φ, plus an integral over any terms of finite rank that P(d/dx) does not remove."""
+    left_side = sp.Mul(LAMBDA, _combination_of_derivatives(system.denominator, X))
+    right_side = _combination_of_derivatives(system.numerator, X)
+    exception = ""
+    surviving_kernel = _surviving_kernel(system, above_diagonal)
+    if surviving_kernel != 0:
+        right_side += system.density * sp.Integral(surviving_kernel * PHI(Y), (Y, system.lower, system.upper))
+        exception = " but for a part of finite rank"
+    times = _TIMES.get(system.order, f"{system.order} times")
+    return step(
+        f"Differentiate it {times}. The jumps across the diagonal leave local terms, and one combination of the "
+        f"derivatives removes the integrals{exception}:",
+        equation(left_side, right_side),
+    )
+
+
+def _surviving_kernel(system: GreensSystem, above_diagonal: sp.Expr) -> sp.Expr:
+    """Apply P(d/dx) to the kernel away from the diagonal. Only the extra modes survive, the same on either side."""
+    if not system.extra_modes:
+        return sp.S.Zero
+    derivatives = [above_diagonal]
+    for _ in range(system.order):
+        derivatives.append(sp.expand_mul(derivatives[-1].diff(X)))
+    return sp.factor_terms(sp.expand(sp.Add(*map(sp.Mul, system.denominator, derivatives))))
+
+
+def _conditions_step(system: GreensSystem, conditions: sp.Matrix | None) -> Step:
+    """State the boundary conditions in λ and without fractions, starting with those at the lower end alone."""
     if conditions is None:
         text = "A solution solves the integral equation too if that holds at the lower end, with {} of its derivatives."
-        return [*steps, step(text, len(system.modes) - 1)]
-    rows = sorted(conditions.xreplace({Z: -1 / LAMBDA}).tolist(), key=lambda row: any(row[order:]))
-    rows = [[entry * sp.lcm([factor(e).as_numer_denom()[1] for e in row]) for entry in row] for row in rows]
-    ends = [equation(_combination(row[:order], lower) + _combination(row[order:], upper), 0) for row in rows]
-    return [
-        *steps,
-        step("At the two ends the integrals can be eliminated, which leaves the boundary conditions", *ends),
-    ]
+        return step(text, len(system.modes) - 1)
+    order = system.order
+    rows = conditions.xreplace({Z: -1 / LAMBDA}).tolist()
+    equations = []
+    for row in sorted(rows, key=lambda row: any(row[order:])):
+        common_denominator = sp.lcm([factor(entry).as_numer_denom()[1] for entry in row])
+        weights = [entry * common_denominator for entry in row]
+        at_lower_end = _combination_of_derivatives(weights[:order], system.lower)
+        at_upper_end = _combination_of_derivatives(weights[order:], system.upper)
+        equations.append(equation(at_lower_end + at_upper_end, 0))
+    return step("At the two ends the integrals can be eliminated, which leaves the boundary conditions", *equations)
 
 
-def _combination(weights: Sequence[sp.Expr], at: sp.Expr) -> sp.Expr:
+def _combination_of_derivatives(weights: Sequence[sp.Expr], at: sp.Expr) -> sp.Expr:
+    """Return w_0 φ + w_1 φ′ + … at a point."""
     return sp.Add(*(factor(weight) * derivative("φ", i, at) for i, weight in enumerate(weights)))
 
 
-def solution_steps(found: Frequencies) -> list[Step]:
-    functions = listed(found.written(function) for function in found.basis(0))
-    steps = [step("With {}, the solutions are the combinations of {}.", equation(LAMBDA, found.eigenvalue), functions)]
-    if found.by_parity:
+def solution_steps(problem: FrequencyProblem) -> list[Step]:
+    """Say how the boundary-value problem is solved. The linear algebra is described, and not displayed."""
+    eigenvalue = equation(LAMBDA, problem.eigenvalue)
+    steps = [step("With {}, the solutions are the combinations of {}.", eigenvalue, _listed_basis(problem))]
+    if problem.by_parity:
         text = "The kernel is unchanged by reflection in {}, so the even and the odd solutions can be taken apart."
-        steps.append(step(text, equation(X, found.origin)))
+        steps.append(step(text, equation(X, problem.origin)))
     text = (
         "The conditions are a linear system for the weights. Its determinant gives the frequency equation, its "
         "cofactors give the eigenfunction, and an elementary integral normalises that."
@@ -75,111 +123,245 @@ def solution_steps(found: Frequencies) -> list[Step]:
     return [*steps, step(text)]
 
 
-def family_steps(
-    found: Sequence[tuple[Frequencies, Solutions]],
-    joint: tuple[sp.Expr, ...] | None,
-    inside: Values,
-    has_ceiling: bool,
-    shift: sp.Expr | None,
-) -> tuple[list[Step], list[Step]]:
-    """Those of the statement and those of the proof.
+def _listed_basis(problem: FrequencyProblem) -> Sentence:
+    return listed(problem.written(function) for function in problem.basis(0))
 
-    `joint` is the equation that two families are factors of, and `shift` the δ of ω_k = π(k + δ)/L + O(1/k).
+
+@dataclass(frozen=True)
+class FamilyWriter:
+    """A FamilyWriter states the eigenpairs by their frequency equations, and says where the roots lie.
+
+    Attributes
+    ----------
+    solutions
+        One for each family. Those with real frequencies come first, and the even one before the odd one.
+    undivided_equation
+        The single equation of which those of the even and the odd family are the factors. None if it is not known.
+    interior
+        That of the ParameterRange, by which signs are proved within the range.
+    has_ceiling
+        Whether some eigenvalues may have no real frequency. The k-th root then need not give the k-th eigenvalue.
+    index_shift
+        The δ of ω_k = π(k + δ)/L + O(1/k). None if it is not known.
     """
-    first = found[0][0]
-    real = [solutions for own, solutions in found if not own.hyperbolic]
-    value = equation(EIGENVALUE(INDEX), first.eigenvalue.xreplace({OMEGA: FREQUENCY(INDEX)}))
-    if has_ceiling:
-        steps = [step("There is an eigenvalue", equation(LAMBDA, first.eigenvalue))]
-        roots = say("for each positive root of")
-    else:
-        steps, roots = [step("The eigenvalues are", value)], say("where $ω_0 ≤ ω_1 ≤ …$ are the positive roots of")
-    names = [definition(*pair) for pair in first.names.items()]
-    if any(sp.count_ops(sp.Tuple(one.equation, *one.weights)) > _LONGEST for one in real):
+
+    solutions: Sequence[FamilySolution]
+    undivided_equation: WaveCoefficients | None
+    interior: Values
+    has_ceiling: bool
+    index_shift: sp.Expr | None
+
+    @property
+    def _problem(self) -> FrequencyProblem:
+        return self.solutions[0].problem
+
+    @property
+    def _real_solutions(self) -> list[FamilySolution]:
+        """The families with real frequencies, which are the ones that are written out."""
+        return [solution for solution in self.solutions if not solution.problem.hyperbolic]
+
+    def steps(self) -> tuple[list[Step], list[Step]]:
+        """Return the steps of the statement, and those that the proof needs for the location of the roots."""
+        statement = self._eigenpair_steps()
+        if self.undivided_equation and len(self._real_solutions) > 1:
+            a, b, _ = self.undivided_equation
+            tangent = equation(sp.tan(self._problem.system.length * OMEGA), factor(-a / b))
+            statement.append(step("The two equations are the factors of", tangent))
+
+        locations, proof = self._location_steps()
+        if not locations and self.index_shift is not None and not self.has_ceiling:
+            locations, proof = self._asymptotic_location_steps(self.index_shift)
+        statement += locations
+        if self.has_ceiling:
+            statement.append(self._ceiling_step())
+        return statement, proof
+
+    def _eigenpair_steps(self) -> list[Step]:
+        """State the eigenvalue in terms of ω, the equations for ω, and the eigenfunction of each equation."""
+        eigenvalue = self._problem.eigenvalue
+        if self.has_ceiling:
+            first = step("There is an eigenvalue", equation(LAMBDA, eigenvalue))
+            roots_of = say("for each positive root of")
+        else:
+            kth_eigenvalue = eigenvalue.xreplace({OMEGA: FREQUENCY(INDEX)})
+            first = step("The eigenvalues are", equation(EIGENVALUE(INDEX), kth_eigenvalue))
+            roots_of = say("where $ω_0 ≤ ω_1 ≤ …$ are the positive roots of")
+
+        exponents = [definition(name, value) for name, value in self._problem.named_exponents.items()]
+        lengths = [sp.count_ops(sp.Tuple(solution.equation, *solution.weights)) for solution in self._real_solutions]
+        if any(length > _LONGEST_FAMILY for length in lengths):
+            return [first, *self._equations_in_words(roots_of, exponents)]
+        return [first, *self._equations_written_out(roots_of, exponents)]
+
+    def _equations_in_words(self, roots_of: Sentence, exponents: Sequence[Relation]) -> list[Step]:
+        """Go on from the clause `roots_of` by describing equations that are too long to display."""
         text = "{} the determinant of the boundary conditions in the proof, on the functions {}{}"
-        steps.append(step(text, roots, listed(map(first.written, first.basis(0))), ", with" if names else ".", *names))
-        steps.append(step("The combination that meets the conditions is the eigenfunction."))
-    else:
-        equations = [equation(_readable(first.written, one.equation), 0) for one in real]
-        steps += [
-            step("{}{}", roots, " the two equations" * (len(real) > 1), *equations),
-            *[step("with", *names)] * bool(names),
+        ending = ", with" if exponents else "."
+        return [
+            step(text, roots_of, _listed_basis(self._problem), ending, *exponents),
+            step("The combination that meets the conditions is the eigenfunction."),
         ]
-        steps += [one for solutions in real for one in _eigenfunction(first, solutions)]
-    if joint and len(real) > 1:
-        angle = first.system.length * OMEGA
-        steps.append(
-            step("The two equations are the factors of", equation(sp.tan(angle), factor(-joint[0] / joint[1])))
+
+    def _equations_written_out(self, roots_of: Sentence, exponents: Sequence[Relation]) -> list[Step]:
+        """Go on from the clause `roots_of` with the equations, the `exponents` in them, and the eigenfunctions."""
+        solutions = self._real_solutions
+        equations = [equation(_readable_equation(solution), 0) for solution in solutions]
+        how_many = " the two equations" if len(solutions) > 1 else ""
+        steps = [step("{}{}", roots_of, how_many, *equations)]
+        if exponents:
+            steps.append(step("with", *exponents))
+        for solution in solutions:
+            steps += _eigenfunction_steps(solution)
+        return steps
+
+    def _location_steps(self) -> tuple[list[Step], list[Step]]:
+        """State an interval for every root of each equation for which algebra proves one, and give the reasons."""
+        solutions = self._real_solutions
+        statement = []
+        locations = []
+        for solution in solutions:
+            location = self._locate(solution)
+            if location is not None:
+                locations.append(location)
+                statement.append(_location_step(location, solution))
+
+        reasons = [location.reason for location in locations if location.reason]
+        proof = [step("The roots lie as stated, because {}.", joined(reasons, "; and "))] if reasons else []
+        # Where the roots can be numbered as the eigenvalues are, one inequality for ω_k says it all.
+        lowest = _lowest_if_in_turn(locations, len(solutions))
+        if lowest is not None and not self.has_ceiling:
+            statement = [self._kth_root_step(lowest)]
+        return statement, proof
+
+    def _locate(self, solution: FamilySolution) -> RootLocation | None:
+        """Locate the roots of one equation. None means that no rule applies, and none does with a named exponent."""
+        problem = self._problem
+        if problem.named_exponents:
+            return None
+        coefficients = wave_coefficients(solution.equation)
+        if coefficients is None:
+            return None
+        return locate_roots(WaveCoefficients(*map(problem.written, coefficients)), problem.reach, self.interior)
+
+    def _kth_root_step(self, lowest: RootLocation) -> Step:
+        """Bound ω_k for equations that take turns, where the first root belongs to the `lowest` of their locations."""
+        count = len(self._real_solutions)
+        unit = sp.pi / self._problem.reach
+        low = factor(unit * (lowest.start + INDEX / count))
+        high = factor(unit * (lowest.start + lowest.width + INDEX / count))
+        turns = ", and belong to the two equations in turn" if count > 1 else ""
+        return step("The roots are simple{}, with", turns, Relation(low, "<", FREQUENCY(INDEX), "<", high))
+
+    def _asymptotic_location_steps(self, shift: sp.Expr) -> tuple[list[Step], list[Step]]:
+        """State where ω_k lies at large k, and give the reason. This serves where no interval is proved."""
+        frequency = Series(sp.pi * (INDEX + shift) / self._problem.system.length, BigO(1 / INDEX))
+        reason = (
+            "For large $ω$ the equations tend to ones in $cos$ and $sin$ alone, and the term in $log z$ of "
+            "$log Δ$ fixes which root is the $k$-th."
         )
-    where, reasons = _locations(first, real, inside, has_ceiling)
-    if not where and shift is not None and not has_ceiling:
-        far = Series(sp.pi * (INDEX + shift) / first.system.length, BigO(1 / INDEX))
-        where = [step("For large $k$,", equation(FREQUENCY(INDEX), far))]
-        reasons = [
-            step(
-                "For large $ω$ the equations tend to ones in $cos$ and $sin$ alone, and the term in $log z$ of "
-                "$log Δ$ fixes which root is the $k$-th."
-            )
-        ]
-    return [*steps, *where, *_above_ceiling(first, found[len(real) :])] if has_ceiling else [*steps, *where], reasons
+        return [step("For large $k$,", equation(FREQUENCY(INDEX), frequency))], [step(reason)]
+
+    def _ceiling_step(self) -> Step:
+        """Say that the real frequencies give only the eigenvalues below λ(0), and how the others are found."""
+        text = (
+            "These are all the eigenvalues below {}. Any others are finitely many, and are the $λ$ with $Δ(-1/λ) = 0$."
+        )
+        if any(solution.problem.hyperbolic for solution in self.solutions):
+            text += " Those above it come from the same formulas with $iω$ in place of $ω$."
+        return step(text, self._problem.eigenvalue.xreplace({OMEGA: 0}))
 
 
-def _eigenfunction(frequencies: Frequencies, solutions: Solutions) -> list[Step]:
-    written, system, suffix = frequencies.written, frequencies.system, {1: "_e", -1: "_o", 0: ""}[solutions.parity]
-    shared: dict[sp.Expr, sp.Expr] = {}  # the functions that each weight multiplies, up to its sign
-    for weight, function in zip(solutions.weights, solutions.basis, strict=True):
+def _readable_equation(solution: FamilySolution) -> sp.Expr:
+    """Return a frequency equation as it is shown: collected by cos ωT and sin ωT, unless that is longer."""
+    formula = solution.equation
+    coefficients = wave_coefficients(formula)
+    if coefficients is not None:
+        cos, sin = WAVES[OMEGA]
+        a, b, c = coefficients
+        formula = min(a * cos + b * sin + c, formula, key=sp.count_ops)
+    return solution.problem.written(formula)
+
+
+def _eigenfunction_steps(solution: FamilySolution) -> list[Step]:
+    """State the normalised eigenfunction of one family, with the definitions of the letters in it.
+
+    If the squared norm N is too long to display, the combination is called ψ, and N is left as the integral of ψ²f.
+    """
+    system = solution.problem.system
+    subscript = _SUBSCRIPTS[solution.parity]
+    function, definitions = _combination_with_letters(solution)
+    if sp.count_ops(solution.squared_norm) > _LONGEST_NORM:
+        psi = sp.Function("ψ" + subscript)
+        definitions.insert(0, definition(psi(X), function))
+        function = psi(X)
+        squared_norm = system.density * sp.Integral(psi(Y) ** 2, (Y, system.lower, system.upper))
+    else:
+        squared_norm = solution.problem.written(solution.squared_norm)
+    if not squared_norm.is_Atom:
+        name = auxiliary("N" + subscript)
+        definitions.append(definition(name, squared_norm))
+        squared_norm = name
+
+    which = {1: "first equation is even,", -1: "second equation is odd,", 0: "equation is"}[solution.parity]
+    eigenfunction = equation(PHI(X), function / sp.sqrt(squared_norm))
+    steps = [step("The eigenfunction for a root $ω$ of the {}", which, eigenfunction)]
+    if definitions:
+        steps.append(step("where", *definitions))
+    return steps
+
+
+def _combination_with_letters(solution: FamilySolution) -> tuple[sp.Expr, list[Relation]]:
+    """Return Σ weights·basis as it is shown, with a letter for each long weight, and the definitions of the letters."""
+    subscript = _SUBSCRIPTS[solution.parity]
+    letters = iter(_WEIGHT_LETTERS)
+    terms = []
+    definitions = []
+    for weight, function in _functions_by_weight(solution).items():
+        if sp.count_ops(weight) > _LONGEST_UNNAMED_WEIGHT:
+            letter = auxiliary(next(letters) + subscript, signed=True)
+            definitions.append(definition(letter, weight))
+            terms += ordered_terms(letter * function)
+        elif weight != 0:
+            terms += ordered_terms(weight * function)
+    combination = terms[0] if len(terms) == 1 else Series(*terms)
+    return combination, definitions
+
+
+def _functions_by_weight(solution: FamilySolution) -> dict[sp.Expr, sp.Expr]:
+    """Group the basis functions whose weights agree up to a sign, as in A(cos ωx − cosh ωx)."""
+    written = solution.problem.written
+    groups: dict[sp.Expr, sp.Expr] = {}
+    for weight, function in zip(solution.weights, solution.basis, strict=True):
         sign = -1 if weight.could_extract_minus_sign() else 1
-        shared[written(sign * weight)] = shared.get(written(sign * weight), 0) + sign * written(function)
-    letters = (auxiliary(letter + suffix, signed=True) for letter in "ABEFGH")
-    names = {weight: next(letters) for weight in shared if sp.count_ops(weight) > 5}
-    function = Series(*(t for w, f in shared.items() if w != 0 for t in ordered_terms(names.get(w, w) * f)))
-    function, norm = function.args[0] if len(function.args) == 1 else function, written(solutions.norm)
-    defined = [definition(name, weight) for weight, name in names.items()]
-    if sp.count_ops(solutions.norm) > _LONGEST_NORM:
-        psi = sp.Function("ψ" + suffix)
-        defined.insert(0, definition(psi(X), function))
-        function, norm = psi(X), system.density * sp.Integral(psi(Y) ** 2, (Y, system.lower, system.upper))
-    if not norm.is_Atom:
-        defined.append(definition(auxiliary("N" + suffix), norm))
-        norm = defined[-1].lhs
-    which = {1: "first equation is even,", -1: "second equation is odd,", 0: "equation is"}[solutions.parity]
-    shown = step("The eigenfunction for a root $ω$ of the {}", which, equation(PHI(X), function / sp.sqrt(norm)))
-    return [shown, *[step("where", *defined)] * bool(defined)]
+        unsigned = written(sign * weight)
+        groups[unsigned] = groups.get(unsigned, 0) + sign * written(function)
+    return groups
 
 
-def _readable(written: Callable[[sp.Expr], sp.Expr], formula: sp.Expr) -> sp.Expr:
-    """With one term for the cosine and one for the sine, if that is shorter."""
-    form = linear_form(formula)
-    collected = sp.Add(*map(sp.Mul, form, (*WAVES[OMEGA], 1))) if form else formula
-    return written(min(collected, formula, key=sp.count_ops))
+def _lowest_if_in_turn(locations: Sequence[RootLocation], equation_count: int) -> RootLocation | None:
+    """Return the location that starts lowest, if the roots of all the equations can be numbered in one sequence.
+
+    That needs an interval for every equation, and the intervals of two equations must be half a period apart, so that
+    they take turns. Otherwise, and if some roots are known exactly, the result is None.
+    """
+    intervals = sorted((location for location in locations if location.width), key=lambda location: location.start)
+    if len(intervals) != equation_count:
+        return None
+    if equation_count == 1 or intervals[1].start - intervals[0].start == sp.S.Half:
+        return intervals[0]
+    return None
 
 
-def _locations(
-    frequencies: Frequencies, real: Sequence[Solutions], inside: Values, has_ceiling: bool
-) -> tuple[list[Step], list[Step]]:
-    forms = (None if frequencies.names else linear_form(solutions.equation) for solutions in real)
-    reach, unit = frequencies.reach, sp.pi / frequencies.reach
-    found = [form and located([frequencies.written(part) for part in form], reach, inside) for form in forms]
-    reasons = [place.reason for place in found if place and place.reason]
-    proof = [step("The roots lie as stated, because {}.", joined(reasons, "; and "))] if reasons else []
-    places = sorted((place for place in found if place and place.width), key=lambda place: place.start)
-    is_in_turn = len(places) == len(real) and (len(real) == 1 or places[1].start - places[0].start == sp.S.Half)
-    if is_in_turn and not has_ceiling:
-        low, high = (factor(unit * (places[0].start + end + INDEX / len(real))) for end in (0, places[0].width))
-        turns = ", and belong to the two equations in turn" * (len(real) > 1)
-        return [step("The roots are simple{}, with", turns, Relation(low, "<", FREQUENCY(INDEX), "<", high))], proof
-    return [_location(place, unit, one.parity) for place, one in zip(found, real, strict=True) if place], proof
-
-
-def _location(place: Location, unit: sp.Expr, parity: int) -> Step:
-    whose = f"The equation of the {_PARITIES[parity]} eigenfunctions" if parity else "The equation"
-    low, high = (unit * (auxiliary("j") + place.start + end) for end in (0, place.width))
-    where = say("exactly one root between {} and {}", low, high) if place.width else say("the root {}", low)
-    return step("{} has {} for each $j = 0, 1, …$, and no other.", whose, where)
-
-
-def _above_ceiling(first: Frequencies, hyperbolic: Sequence[tuple[Frequencies, Solutions]]) -> list[Step]:
-    ceiling = first.eigenvalue.xreplace({OMEGA: 0})
-    text = "These are all the eigenvalues below {}. Any others are finitely many, and are the $λ$ with $Δ(-1/λ) = 0$."
-    again = " Those above it come from the same formulas with $iω$ in place of $ω$." * bool(hyperbolic)
-    return [step(text + again, ceiling)]
+def _location_step(location: RootLocation, solution: FamilySolution) -> Step:
+    """Say where the j-th root of one equation lies."""
+    unit = sp.pi / solution.problem.reach
+    j = auxiliary("j")
+    low = unit * (j + location.start)
+    if location.width:
+        roots = say("exactly one root between {} and {}", low, unit * (j + location.start + location.width))
+    else:
+        roots = say("the root {}", low)
+    subject = "The equation"
+    if solution.parity:
+        subject += " of the even eigenfunctions" if solution.parity == 1 else " of the odd eigenfunctions"
+    return step("{} has {} for each $j = 0, 1, …$, and no other.", subject, roots)

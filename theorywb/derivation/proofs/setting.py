@@ -1,4 +1,10 @@
-"""The opening of a proposition: the kernel, the inputs, and the range of the parameters."""
+"""The opening of a proposition: the kernel, the inputs, and the range of the parameters.
+
+A kernel with parameters may be a covariance only for some of their values: min(x, y) − cxy on [0, 1] needs c ≤ 1. Each
+derivation knows some formulas in the parameters whose signs decide that. The problem is valid at its sample values, so
+the range that is stated is the one around them in which no factor of those formulas changes its sign. The first half of
+this module finds that range, and the second half puts the setting into words.
+"""
 
 from __future__ import annotations
 
@@ -9,9 +15,9 @@ from functools import partial
 
 import sympy as sp
 
-from theorywb.algebra import exact as algebra
+from theorywb.algebra.exact import factor
 from theorywb.base.errors import NoAnswerError, NoClosedFormError
-from theorywb.derivation.proofs.derived_spectrum import DENSITY, KERNEL, DerivedSpectrum, Range
+from theorywb.derivation.proofs.derived_spectrum import DENSITY, KERNEL, DerivedSpectrum, ParameterRange
 from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import DISTANCE, Values, X
 from theorywb.model.densities.density import Density
@@ -22,93 +28,165 @@ from theorywb.writing.notation import Between, auxiliary, indexed
 from theorywb.writing.relations import Relation, equation
 from theorywb.writing.sentences import Sentence, Step, listed, say, step
 
-_MOST_LISTED = 4  # different densities
+# The most coordinates whose different densities are described one by one. This is a matter of taste.
+_MOST_LISTED_DENSITIES = 4
+
+# The digits to which a number is evaluated to read its sign. SymPy raises its precision where terms cancel.
+_SIGN_DIGITS = 30
 
 
-def where_positive(formulas: Iterable[sp.Expr], values: Values, length: sp.Expr = sp.S.One) -> Range:
-    """Each factor of the formulas keeps the sign that it has at the values. It is complete if they are all linear.
+def where_positive(formulas: Iterable[sp.Expr], values: Values, length: sp.Expr = sp.S.One) -> ParameterRange:
+    """Return the range in which each factor of the formulas keeps the sign that it has at the sample `values`.
 
-    The `length` of the interval is known to be positive.
+    A factor that is linear in some parameter gives a bound on that parameter. Any other gives the condition that it is
+    not negative, and the range then does not count as complete. A factor that is the `length` of the interval gives no
+    condition, since the order of the ends is assumed anyway.
     """
-    powers = (part for formula in formulas for part in sp.Mul.make_args(algebra.factor(formula)))
-    bases = dict.fromkeys(part.as_base_exp()[0] for part in powers if part.free_symbols)
-    found, inside, is_complete = [], {}, True
-    for base in (base for base in bases if not _has_one_sign(base) and length not in (base, -base)):
-        gap = base if base.xreplace(values).evalf(30) > 0 else -base
-        bounds = [bound for name in sp.ordered(gap.free_symbols) if (bound := _solved(gap, name))]
-        is_complete &= bool(bounds)
-        found.append(min(bounds, key=lambda b: sp.count_ops(b.rhs), default=Relation(gap, "≥", 0)))
-        if bounds:
-            name, edge, excess = found[-1].lhs, found[-1].rhs, sp.Dummy(positive=True)
-            below = edge / (1 + excess) if name.is_positive and edge.is_positive else edge - excess
-            inside[name] = below if found[-1].signs == ("≤",) else edge + excess
-    return Range(found, is_complete, inside)
+    inequalities = []
+    interior = {}
+    is_complete = True
+    for base in _factors_with_parameters(formulas):
+        if _has_one_sign(base) or length in (base, -base):
+            continue
+        margin = base if base.xreplace(values).evalf(_SIGN_DIGITS) > 0 else -base
+        bound = _simplest_bound(margin)
+        if bound is None:
+            inequalities.append(Relation(margin, "≥", 0))
+            is_complete = False
+        else:
+            inequalities.append(bound)
+            interior[bound.lhs] = _general_interior_point(bound)
+    return ParameterRange(inequalities, is_complete, interior)
 
 
-def strictly(relation: Relation) -> Relation:
-    """Leave out the case of equality."""
-    (sign,) = relation.signs
-    return Relation(relation.lhs, {"≤": "<", "≥": ">"}.get(sign, sign), relation.rhs)
-
-
-def without_invalid_ends(stated: Range, problem: Problem) -> Range:
-    """Keep an end of a parameter's range only if the problem is a covariance with a finite trace there."""
-
-    def is_valid_at_its_end(relation: Relation) -> bool:
-        if not relation.lhs.is_Symbol:
-            return False
-        end = relation.rhs.xreplace(problem.sample_values)
-        try:
-            return is_valid(problem.substituted({**problem.sample_values, relation.lhs: end}))
-        except NoAnswerError:
-            return False
-
-    inequalities = [
-        relation if relation == strictly(relation) or is_valid_at_its_end(relation) else strictly(relation)
-        for relation in stated.inequalities
-    ]
-    return replace(stated, inequalities=inequalities)
+def _factors_with_parameters(formulas: Iterable[sp.Expr]) -> list[sp.Expr]:
+    """Return the distinct factors of the formulas that are not numbers, without their exponents."""
+    bases = []
+    for formula in formulas:
+        for part in sp.Mul.make_args(factor(formula)):
+            if part.free_symbols:
+                base, _ = part.as_base_exp()
+                bases.append(base)
+    return list(dict.fromkeys(bases))
 
 
 def _has_one_sign(formula: sp.Expr) -> bool:
-    gathered = sp.collect(formula, sorted(formula.free_symbols, key=str), lambda c: c.evalf(30) if c.is_number else c)
-    return any(form.is_positive or form.is_negative for form in (formula, gathered))
+    """Say whether SymPy can tell that a formula has the same sign for all values of the parameters.
+
+    It may only see that once the terms are collected by parameter and each numerical coefficient is evaluated.
+    """
+    parameters = sorted(formula.free_symbols, key=str)
+    collected = sp.collect(formula, parameters, lambda c: c.evalf(_SIGN_DIGITS) if c.is_number else c)
+    return any(form.is_positive or form.is_negative for form in (formula, collected))
 
 
-def _solved(gap: sp.Expr, name: sp.Symbol) -> Relation | None:
-    slope = algebra.factor(gap.diff(name))
-    if slope.has(name) or not (slope.is_positive or slope.is_negative):
-        return None
-    return Relation(name, "≥" if slope.is_positive else "≤", algebra.factor(-gap.xreplace({name: 0}) / slope))
+def _simplest_bound(margin: sp.Expr) -> Relation | None:
+    """Solve margin ≥ 0 for the parameter that gives the shortest bound. None means that none can be solved for."""
+    bounds = []
+    for parameter in sp.ordered(margin.free_symbols):
+        slope = factor(margin.diff(parameter))
+        is_linear = not slope.has(parameter)
+        if is_linear and (slope.is_positive or slope.is_negative):
+            end = factor(-margin.xreplace({parameter: 0}) / slope)
+            bounds.append(Relation(parameter, "≥" if slope.is_positive else "≤", end))
+    return min(bounds, key=lambda bound: sp.count_ops(bound.rhs), default=None)
 
 
-def assumptions(account: DerivedSpectrum, parameters: Iterable[sp.Symbol]) -> list[Sentence]:
-    """Each is a clause that can follow "assume that"."""
-    names, own_range = sorted(parameters, key=str), account.range
-    found = [Sentence(Relation(name, ">", 0)) for name in names if name.is_positive]
-    found += [say("{} is real", name) for name in names if not name.is_positive]
-    found += [Sentence(Relation(account.dim, "≥", 2))] if account.dim else []
-    for low, high in dict.fromkeys(account.problem and account.problem.inputs.ranges or ()):
-        found += [] if (high - low).is_extended_positive else [Sentence(Relation(low, "<", high))]
-    found += map(Sentence, (*own_range.inequalities, *own_range.others))
-    if not own_range.is_complete and (names or account.dim):
-        found.append(say("$K$ is a covariance with a finite trace" if account.problem else "the $λ_k$ are summable"))
-    return [*dict.fromkeys(found)]
+def _general_interior_point(bound: Relation) -> sp.Expr:
+    """Return a formula in a new positive symbol that takes just the values which satisfy a bound strictly."""
+    parameter = bound.lhs
+    end = bound.rhs
+    excess = sp.Dummy(positive=True)
+    if bound.signs == ("≥",):
+        return end + excess
+    if parameter.is_positive and end.is_positive:
+        return end / (1 + excess)  # it must stay above 0 too
+    return end - excess
 
 
-def opening(account: DerivedSpectrum, parameters: Iterable[sp.Symbol]) -> list[Step]:
-    clauses = assumptions(account, parameters)
+def strictly(relation: Relation) -> Relation:
+    """Return an inequality without the case of equality."""
+    (sign,) = relation.signs
+    strict_sign = {"≤": "<", "≥": ">"}.get(sign, sign)
+    return Relation(relation.lhs, strict_sign, relation.rhs)
+
+
+def is_strict(relation: Relation) -> bool:
+    return relation == strictly(relation)
+
+
+def without_ends(stated: ParameterRange) -> ParameterRange:
+    """Return a range with each of its inequalities made strict."""
+    return replace(stated, inequalities=[strictly(relation) for relation in stated.inequalities])
+
+
+def without_invalid_ends(stated: ParameterRange, problem: Problem) -> ParameterRange:
+    """Return a range that includes an end only if the problem is a covariance with a finite trace there."""
+    inequalities = []
+    for relation in stated.inequalities:
+        if is_strict(relation) or _is_valid_at_end(relation, problem):
+            inequalities.append(relation)
+        else:
+            inequalities.append(strictly(relation))
+    return replace(stated, inequalities=inequalities)
+
+
+def _is_valid_at_end(bound: Relation, problem: Problem) -> bool:
+    """Try the problem with one parameter at its bound, and the others at their sample values. A doubt counts as no."""
+    if not bound.lhs.is_Symbol:
+        return False
+    end = bound.rhs.xreplace(problem.sample_values)
+    try:
+        return is_valid(problem.substituted({**problem.sample_values, bound.lhs: end}))
+    except NoAnswerError:
+        return False
+
+
+def assumptions(spectrum: DerivedSpectrum, parameters: Iterable[sp.Symbol]) -> list[Sentence]:
+    """Return all that a proposition assumes of its parameters, as distinct clauses that can follow "assume that"."""
+    parameters = sorted(parameters, key=str)
+    stated = spectrum.parameter_range
+    clauses = _signs_of(parameters)
+    if spectrum.dim:
+        clauses.append(Sentence(Relation(spectrum.dim, "≥", 2)))
+    if spectrum.problem:
+        clauses += _order_of_ends(spectrum.problem.inputs)
+    clauses += [Sentence(condition) for condition in (*stated.inequalities, *stated.other_conditions)]
+    if not stated.is_complete and (parameters or spectrum.dim):
+        validity = "$K$ is a covariance with a finite trace" if spectrum.problem else "the $λ_k$ are summable"
+        clauses.append(say(validity))
+    return list(dict.fromkeys(clauses))
+
+
+def _signs_of(parameters: list[sp.Symbol]) -> list[Sentence]:
+    """Say which parameters are taken to be positive, and then which may have either sign."""
+    positive = [Sentence(Relation(parameter, ">", 0)) for parameter in parameters if parameter.is_positive]
+    signed = [say("{} is real", parameter) for parameter in parameters if not parameter.is_positive]
+    return positive + signed
+
+
+def _order_of_ends(inputs: Inputs) -> list[Sentence]:
+    """Say a < b for each interval [a, b] of the inputs where that does not follow from the parameters' signs."""
+    intervals = dict.fromkeys(inputs.ranges or ())
+    return [Sentence(Relation(low, "<", high)) for low, high in intervals if not (high - low).is_extended_positive]
+
+
+def opening(spectrum: DerivedSpectrum, parameters: Iterable[sp.Symbol]) -> list[Step]:
+    """Return the steps before any statement: they give the problem and the assumptions, and define λ_k and Δ(z)."""
+    clauses = assumptions(spectrum, parameters)
     assumed = [step("Assume that {}.", listed(clauses))] if clauses else []
-    if (problem := account.problem) is None:
+    if spectrum.problem is None:
         return [step("Let $K$ be a covariance operator, and let $Δ(z) = det(I + zK)$."), *assumed]
-    inputs, *shown = _inputs(problem.inputs, account.dim)
-    kernel = account.kernel or problem.kernel.expr
-    distance = say("where $r = |x - y|$, ") if sp.S(kernel).has(DISTANCE) else ""
-    if assumed and account.range.is_complete:
+    if assumed and spectrum.parameter_range.is_complete:
         assumed.append(step("Then $K$ is a covariance."))
+
+    kernel = spectrum.kernel or spectrum.problem.kernel.expr
+    distance = say("where $r = |x - y|$, ") if sp.S(kernel).has(DISTANCE) else ""
+    inputs = _describe_inputs(spectrum.problem.inputs, spectrum.dim)
+    full_stop = "" if inputs.equations else "."  # a display gets its own punctuation
     return [
         step("Let the kernel be", equation(KERNEL, kernel)),
-        step("{}and let the inputs {}" + "." * (not shown), distance, inputs, *shown),
+        step("{}and let the inputs {}" + full_stop, distance, inputs.text, *inputs.equations),
         *assumed,
         step(
             "Let $λ_0 ≥ λ_1 ≥ …$ be the eigenvalues of $∫K(x, y)φ(y)f(y)dy = λφ(x)$, where $f$ is the density of the "
@@ -117,38 +195,55 @@ def opening(account: DerivedSpectrum, parameters: Iterable[sp.Symbol]) -> list[S
     ]
 
 
-def _inputs(inputs: Inputs, dim: sp.Expr | None) -> tuple[Sentence | Relation, ...]:
-    """A clause that follows "let the inputs", and any formulas that it leads to."""
+def _describe_inputs(inputs: Inputs, dim: sp.Expr | None) -> Step:
+    """Return a clause that follows "let the inputs", with the formulas that it leads to. `dim` is a symbol or None."""
     size = dim or sp.Integer(inputs.dim)
     if isinstance(inputs, Line):
-        return _one_input(inputs.density, DENSITY)
+        return _describe_density(inputs.density, DENSITY)
     if isinstance(inputs, Sphere):
-        return (say("be uniform on the unit sphere in {} dimensions", size),)
+        return step("be uniform on the unit sphere in {} dimensions", size)
     if isinstance(inputs, Ball):
-        return (say("be uniform in the ball of radius {} in {} dimensions", inputs.radius, size),)
+        return step("be uniform in the ball of radius {} in {} dimensions", inputs.radius, size)
     if isinstance(inputs, CorrelatedNormal):
-        moments = (equation(auxiliary("m"), inputs.mean), equation(auxiliary("Σ"), inputs.covariance))
-        return say("be normal, with the mean and the covariance"), *moments
+        mean = equation(auxiliary("m"), inputs.mean)
+        covariance = equation(auxiliary("Σ"), inputs.covariance)
+        return step("be normal, with the mean and the covariance", mean, covariance)
     if isinstance(inputs, Independent) and len(inputs.groups) == 1:
-        clause, *shown = _one_input(inputs.density, partial(indexed("f"), 1))
-        return say("have {} independent coordinates, and let each {}", size, clause), *shown
-    if isinstance(inputs, Independent) and inputs.dim <= _MOST_LISTED:
-        each = [_one_input(f, partial(indexed("f"), i)) for i, f in enumerate(inputs.densities, 1)]
-        pairs = zip(Space(inputs.dim).pairs, each, strict=True)
-        clauses = (say("let {} {}", x, found[0]) for (x, _), found in pairs)
-        return say("have independent coordinates: {}", listed(clauses)), *(r for found in each for r in found[1:])
-    return (say("follow {}", inputs.text),)
+        each = _describe_density(inputs.density, partial(indexed("f"), 1))
+        return step("have {} independent coordinates, and let each {}", size, each.text, *each.equations)
+    if isinstance(inputs, Independent) and inputs.dim <= _MOST_LISTED_DENSITIES:
+        return _describe_each_coordinate(inputs)
+    return step("follow {}", inputs.text)
 
 
-def _one_input(density: Density, name: Callable[[sp.Expr], sp.Expr]) -> tuple[Sentence | Relation, ...]:
-    low, high, shape = density.lower, density.upper, density.shape.expr
-    where = "the real line" if (low, high) == (-sp.oo, sp.oo) else Sentence(Between(low, high))
-    lie = say("lie in {} and ", where) if isinstance(where, Sentence) else ""
+def _describe_each_coordinate(inputs: Independent) -> Step:
+    """Describe independent coordinates one by one, with f_i for the density of the i-th."""
+    coordinates = [x for x, _ in Space(inputs.dim).pairs]
+    clauses = []
+    formulas: list[Relation] = []
+    for i, (x, density) in enumerate(zip(coordinates, inputs.densities, strict=True), 1):
+        description = _describe_density(density, partial(indexed("f"), i))
+        clauses.append(say("let {} {}", x, description.text))
+        formulas += description.equations
+    return step("have independent coordinates: {}", listed(clauses), *formulas)
+
+
+def _describe_density(density: Density, symbol: Callable[[sp.Expr], sp.Expr]) -> Step:
+    """Return a clause such as "be uniform on [0, 1]", with any formula of the density under the given `symbol`."""
+    support: str
+    if (density.lower, density.upper) == (-sp.oo, sp.oo):
+        support = "the real line"
+        lie_in = ""
+    else:
+        support = Sentence(Between(density.lower, density.upper))
+        lie_in = say("lie in {} and ", support)
+
+    shape = density.shape.expr
     if shape is None:
-        return (say("have the given density on {}", where),)
+        return step("have the given density on {}", support)
     if density.normalize and not shape.has(X):
-        return (say("be uniform on {}", where),)
-    with suppress(NoClosedFormError):
+        return step("be uniform on {}", support)
+    with suppress(NoClosedFormError):  # the normalising constant may have no closed form
         kind = "density" if density.normalize else "weight"
-        return say("{}have the {}", lie, kind), equation(name(X), density.expr)
-    return say("{}have a density in proportion to", lie), equation(sp.Function("g")(X), shape)
+        return step("{}have the {}", lie_in, kind, equation(symbol(X), density.expr))
+    return step("{}have a density in proportion to", lie_in, equation(sp.Function("g")(X), shape))
