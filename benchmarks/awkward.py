@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 LIMIT = 30  # seconds of processor time
 COVERED, ANSWERED = 0.99, 0.90
 VERDICTS = ("covered", "uncovered", "wrong", "refused", "crashed", "hung")
-_LOADED_ONCE = ("theory.rate", "theory.samples", "spectra.geometries", "spectra.given")
+_LOADED_ONCE = ("theory.rate", "learning.samples", "spectra.geometries", "spectra.given")
 
 
 def _work(awkward, seed, pipe):
