@@ -7,7 +7,7 @@ import sympy as sp
 import theorywb as tw
 from theorywb.theory.question import Question
 from theorywb.theory.rates.large_n import LargeN
-from theorywb.theory.rates.user_formulas import Laws
+from theorywb.theory.rates.user_formulas import LawFinder
 from theorywb.theory.user_formulas.convergence import converges
 
 N = tw.symbols("n")
@@ -75,7 +75,7 @@ def law_of(problem, formula, **values):
     spectrum = asked(problem)
     expr = spectrum.question.language.read(formula, "The formula")
     at = {tw.symbols(name): sp.S(value) for name, value in values.items()}
-    law = Laws(spectrum, at=at).of(expr)
+    law = LawFinder(spectrum, at=at).law_of(expr)
     return law and law.formula(N)
 
 

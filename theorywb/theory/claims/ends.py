@@ -38,7 +38,7 @@ from theorywb.theory.claims.margins import IN_THE_LIMIT, POWER_IN_THE_LIMIT, Ine
 from theorywb.theory.claims.search_range import point_text
 from theorywb.theory.claims.statement import VARIABLES, Statement
 from theorywb.theory.claims.verdicts import Judgement, Refuted, Witness
-from theorywb.theory.rates.user_formulas import Law
+from theorywb.theory.rates.user_formulas import FormulaLaw
 
 # Beyond the last point that was evaluated, the laws are tried at 10^e, where e grows by this factor up to this size.
 # Both are tuned, and give about 120 trials after a search that ended at 1e12.
@@ -161,7 +161,7 @@ class ClaimAtEnd:
         return _sign_of_leading_term(difference)
 
     @cached_property
-    def _ratio(self) -> Law | None:
+    def _ratio(self) -> FormulaLaw | None:
         """The law of the side that should be the larger, over the other. None if it is unknown or a side is 0."""
         if self._claim is None or 0 in self._claim.ordered_sides:
             return None
@@ -355,7 +355,7 @@ class _CalibratedLaw:
         return predicted
 
 
-def _sign_of_leading_term(difference: Law) -> SignAtEnd | None:
+def _sign_of_leading_term(difference: FormulaLaw) -> SignAtEnd | None:
     """Return the sign of a difference from its law, or None if the constant is 0 or has no certain sign."""
     constant = constant_of_known_sign(difference)
     return SignAtEnd(int(sp.sign(constant)), difference.is_fitted) if constant else None
@@ -370,7 +370,7 @@ def _counts_as_failure(difference: sp.Expr, box: dict[sp.Expr, Interval], must_b
     return bool(predicted.high < 0 or (must_be_excluded and predicted.low < 0))
 
 
-def margins_of_ratio(ratio: Law) -> Margins:
+def margins_of_ratio(ratio: FormulaLaw) -> Margins:
     """Return the margin in the limit, from the law of the side that should be the larger over the other.
 
     If the ratio tends to a positive constant, the margin is its logarithm. If it behaves as a power t^p, the margin is

@@ -31,7 +31,7 @@ from theorywb.spectra.core.head import as_ball
 from theorywb.theory.claims.monotonicity import is_monotone
 from theorywb.theory.claims.search_range import SearchRange
 from theorywb.theory.language import ingredients
-from theorywb.theory.rates.user_formulas import Law
+from theorywb.theory.rates.leading_terms import as_formula
 
 _BITS = 400  # about 120 digits, so that rounding is negligible even where large terms cancel
 
@@ -233,7 +233,7 @@ class IntervalProver:
         leading = asymptotics.leading(self.formula.xreplace({self.variable: INDEX}))
         if leading is None:
             return sp.S.One
-        return Law(asymptotics.Leading(sp.S.One, leading.exponent)).formula(self.variable)
+        return as_formula(asymptotics.Leading(sp.S.One, leading.exponent), self.variable)
 
     def _splittings_at_infinity(self, growth: sp.Expr) -> list[list[sp.Expr]]:
         """Return three ways to write the formula over its growth as a sum of terms in u = 1/x.

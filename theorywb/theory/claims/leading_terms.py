@@ -1,8 +1,8 @@
 """The leading term of a part of a claim as its variable tends to ∞, and how far that term can be trusted.
 
-A `Law` (from `rates.user_formulas`) is a leading term together with the relative error of its constant. It also says
-whether it is proved, or only *fitted* to computed eigenvalues. A fitted law can support a claim but never refutes one,
-since a faint term of the spectrum may take over beyond the eigenvalues that were computed.
+A `FormulaLaw` (from `rates.user_formulas`) is a leading term together with the relative error of its constant. It also
+says whether it is proved, or only *fitted* to computed eigenvalues. A fitted law can support a claim but never refutes
+one, since a faint term of the spectrum may take over beyond the eigenvalues that were computed.
 
 A search needs laws at many values of the parameters. This module gets each in the cheapest way that is sound.
 """
@@ -24,7 +24,7 @@ from theorywb.formulas.exponents import released, substituted
 from theorywb.formulas.symbols import INDEX, Values
 from theorywb.theory.claims.instances import Instances, InvalidValuesError
 from theorywb.theory.claims.statement import Statement
-from theorywb.theory.rates.user_formulas import Law, Laws
+from theorywb.theory.rates.user_formulas import FormulaLaw, LawFinder
 
 # The number of errors by which a leading constant must differ from another, or from 0. Its error is an estimate, so
 # this is the same as for two estimated sides at one point.
@@ -61,7 +61,7 @@ class LeadingTerms:
             return None
         return law.formula(self.variable)
 
-    def law(self, formula: sp.Expr) -> Law | None:
+    def law(self, formula: sp.Expr) -> FormulaLaw | None:
         """Return the law of a formula, or None if it is not known."""
         if self.values and not self.afresh:
             law = self._by_substitution(formula)
@@ -70,7 +70,7 @@ class LeadingTerms:
         key = ("law", formula, self.variable, frozenset(self.values.items()), self.afresh)
         return self.instances.remembered(key, lambda: self._derive(formula))
 
-    def _by_substitution(self, formula: sp.Expr) -> Law | None:
+    def _by_substitution(self, formula: sp.Expr) -> FormulaLaw | None:
         """Put the values into the law for symbolic parameters, which is much quicker than to derive it again.
 
         None means that this is not sound here: for instance, the values make the constant or an exponent vanish, and
@@ -89,7 +89,7 @@ class LeadingTerms:
             return None
         return replace(symbolic, leading=Leading(coefficient, exponents))
 
-    def _derive(self, formula: sp.Expr) -> Law | None:
+    def _derive(self, formula: sp.Expr) -> FormulaLaw | None:
         """Derive the law of a formula at these values, and turn each failure to find one into None."""
         try:
             law = self._from_general_problem(formula) or self._from_new_solution(formula)
@@ -105,22 +105,22 @@ class LeadingTerms:
             return self._without_fitting_noise(law)
         return law
 
-    def _from_general_problem(self, formula: sp.Expr) -> Law | None:
+    def _from_general_problem(self, formula: sp.Expr) -> FormulaLaw | None:
         """Derive a law from the general closed forms and rates, with the values put in before they are expanded."""
         if self.afresh:
             return None
-        return Laws(self.instances.general, self.variable, self.instances.first_index, self.values).of(formula)
+        return LawFinder(self.instances.general, self.variable, self.instances.first_index, self.values).law_of(formula)
 
-    def _from_new_solution(self, formula: sp.Expr) -> Law | None:
+    def _from_new_solution(self, formula: sp.Expr) -> FormulaLaw | None:
         """Derive a law from the problem solved at these values. None also means that this could add nothing new."""
         if not self.values:
             return None
         if not self.afresh and self.instances.at(self.values) is self.instances.general:
             return None
         instance = self.instances.valid_at(self.values)
-        return Laws(instance, self.variable, self.instances.first_index).of(substituted(formula, self.values))
+        return LawFinder(instance, self.variable, self.instances.first_index).law_of(substituted(formula, self.values))
 
-    def _without_fitting_noise(self, law: Law) -> Law:
+    def _without_fitting_noise(self, law: FormulaLaw) -> FormulaLaw:
         """Drop each fitted exponent that is 0 within its error, so that n^0.4999/√n is not taken to tend to 0.
 
         The constant means nothing after that, so its relative error becomes at least 1.
@@ -172,7 +172,7 @@ def _is_nonzero_number(formula: sp.Expr) -> bool:
     return False
 
 
-def constant_of_known_sign(law: Law) -> sp.Expr | None:
+def constant_of_known_sign(law: FormulaLaw) -> sp.Expr | None:
     """Return the coefficient of a law as a decimal, or None if it is not a number or its sign is in doubt.
 
     A result of 0 means that the formula is only known to be of a lower order than the law's.

@@ -43,7 +43,7 @@ from theorywb.theory.claims.parameters import SOLVER_STEPS, ParameterSearch, usu
 from theorywb.theory.claims.statement import Statement
 from theorywb.theory.claims.valid_ranges import problem_formulas, support_lengths
 from theorywb.theory.claims.verdicts import Judgement, Refuted, UnsearchableError, Witness
-from theorywb.theory.rates.user_formulas import Law
+from theorywb.theory.rates.user_formulas import FormulaLaw
 
 
 class LimitOutcome(NamedTuple):
@@ -53,7 +53,7 @@ class LimitOutcome(NamedTuple):
     """
 
     is_true: bool | None
-    law: Law | None = None
+    law: FormulaLaw | None = None
 
 
 def judge_limit(claim: Statement, instances: Instances, is_provable: bool = True) -> Judgement:
@@ -76,7 +76,8 @@ class _LimitJudge:
     claim: Statement
     instances: Instances
     is_provable: bool
-    _confirming_laws: list[Law] = field(default_factory=list)  # one for each set of values at which the claim is true
+    # There is one for each set of values at which the claim is true.
+    _confirming_laws: list[FormulaLaw] = field(default_factory=list)
 
     @property
     def _variable(self) -> sp.Symbol:
@@ -196,7 +197,7 @@ class _LimitJudge:
         witness = Witness.of({self._variable: sp.oo, **terms.values}, left, right, general_left)
         return Judgement("refuted", f"The leading terms as {self._variable} → ∞ contradict it.", witness)
 
-    def _margins(self, law: Law, terms: LeadingTerms) -> Margins:
+    def _margins(self, law: FormulaLaw, terms: LeadingTerms) -> Margins:
         """Return how far a true claim with O, o or Omega is from failing: the difference of the powers of its sides.
 
         The search follows that difference, to find values of the parameters at which it vanishes.
@@ -205,7 +206,7 @@ class _LimitJudge:
         if self.claim.relation not in ("O", "o", "Omega") or not law.leading.exponent or not is_law_of_ratio:
             return {}
         larger_over_smaller = law.leading if self.claim.relation == "Omega" else law.leading**sp.S.NegativeOne
-        return margins_of_ratio(Law(larger_over_smaller, law.error, is_fitted=law.is_fitted))
+        return margins_of_ratio(FormulaLaw(larger_over_smaller, law.error, is_fitted=law.is_fitted))
 
 
 def _outcome(claim: Statement, terms: LeadingTerms) -> LimitOutcome:
@@ -221,7 +222,7 @@ def _outcome(claim: Statement, terms: LeadingTerms) -> LimitOutcome:
         return LimitOutcome(None, ratio)
 
 
-def _is_true_of_ratio(relation: str, ratio: Law) -> bool | None:
+def _is_true_of_ratio(relation: str, ratio: FormulaLaw) -> bool | None:
     """Judge a relation from the law of its left side over its right. None means that the law does not tell."""
     direction = ratio.leading.direction
     is_upper_bound = relation in ("O", "o")
@@ -242,7 +243,7 @@ def _is_true_of_ratio(relation: str, ratio: Law) -> bool | None:
     return _is_true_lower_bound(relation, ratio)
 
 
-def _is_true_upper_bound(relation: str, ratio: Law) -> bool | None:
+def _is_true_upper_bound(relation: str, ratio: FormulaLaw) -> bool | None:
     """Judge O or o. They are about absolute values, so the sign of the ratio's constant does not matter."""
     # These two stay true if a symbolic constant happens to be 0, since the ratio is then smaller still.
     if ratio.leading.direction < 0:
@@ -253,7 +254,7 @@ def _is_true_upper_bound(relation: str, ratio: Law) -> bool | None:
     return False if released(ratio.leading.coefficient).is_nonzero else None
 
 
-def _is_true_lower_bound(relation: str, ratio: Law) -> bool | None:
+def _is_true_lower_bound(relation: str, ratio: FormulaLaw) -> bool | None:
     """Judge Omega, Theta or ~. The ratio must stay above a positive constant, and but for Omega stay bounded."""
     direction = ratio.leading.direction
     constant = released(ratio.leading.coefficient)
@@ -266,7 +267,7 @@ def _is_true_lower_bound(relation: str, ratio: Law) -> bool | None:
     return True if constant.is_positive else None
 
 
-def _tends_to_one(ratio: Law) -> bool | None:
+def _tends_to_one(ratio: FormulaLaw) -> bool | None:
     """Say whether a ratio that tends to a constant tends to 1, within its error. None if that cannot be told."""
     if _has_constant_one(ratio):
         return True
@@ -281,7 +282,7 @@ def _tends_to_one(ratio: Law) -> bool | None:
     return True if ratio.error < WIDEST_CONSTANT else None
 
 
-def _has_constant_one(law: Law) -> bool:
+def _has_constant_one(law: FormulaLaw) -> bool:
     """Say whether the constant of a law is exact, and algebra shows it to be 1."""
     constant = released(law.leading.coefficient)
     return not law.error and is_zero(with_related_logs(constant) - 1)

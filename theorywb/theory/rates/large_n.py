@@ -36,7 +36,7 @@ from theorywb.theory.rates.logdet_terms import quantity_terms
 from theorywb.theory.rates.results import Rate
 from theorywb.theory.rates.ridge_laws import RidgeAsymptotics
 from theorywb.theory.rates.smoothness.law import BY_COUNT
-from theorywb.theory.rates.user_formulas import Laws
+from theorywb.theory.rates.user_formulas import LawFinder
 from theorywb.theory.settling.search import Settled, Settling
 from theorywb.theory.user_formulas.closed import in_terms_of_logdet
 from theorywb.theory.user_formulas.convergence import converges
@@ -216,7 +216,7 @@ class LargeN:
 
     def _rate_from_ingredients(self, name: str, expr: sp.Expr) -> Rate:
         """Return the rate of a formula from the laws of its ingredients. It is 0 only if the formula is exactly 0."""
-        law = Laws(self).of(expr)
+        law = LawFinder(self).law_of(expr)
         if law is None:
             raise MissingError("No leading term follows from the laws of its ingredients.")
         if law.leading.coefficient == 0 and in_terms_of_logdet(expr, self.question.setting) != 0:

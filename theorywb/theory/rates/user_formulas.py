@@ -29,8 +29,8 @@ from theorywb.theory.user_formulas.convergence import converges
 
 
 @dataclass(frozen=True)
-class Law:
-    """A Law says that the ratio of a formula to the term `leading` tends to 1.
+class FormulaLaw:
+    """A FormulaLaw says that the ratio of a formula to the term `leading` tends to 1.
 
     If that term has the coefficient 0, the formula is only known to be of a lower order than the rest of the term.
     `error` is the relative error of the coefficient. It `is_proved` if the laws of all its ingredients are, and it
@@ -48,8 +48,8 @@ class Law:
 
 
 @dataclass(frozen=True)
-class Laws:
-    """A Laws finds the laws of formulas about one question, as their `variable` tends to ∞.
+class LawFinder:
+    """A LawFinder finds the laws of formulas about one question, as their `variable` tends to ∞.
 
     That variable is the number of samples n, or the index k of an eigenvalue. `known` has the question, the growth of
     its D and its rates. `first` is the index of the largest eigenvalue. `at` gives values to some parameters, and the
@@ -61,7 +61,7 @@ class Laws:
     first: int = 0
     at: Values = field(default_factory=dict)
 
-    def of(self, expr: sp.Expr) -> Law | None:
+    def law_of(self, expr: sp.Expr) -> FormulaLaw | None:
         """Return a law that holds at every valid value of the symbolic parameters.
 
         None means that no such law is found, or that the formula has a sum that is not known to converge. If closed
@@ -80,14 +80,14 @@ class Laws:
                     return law
         return None
 
-    def _generic_law(self, form: sp.Expr) -> tuple[Law, set[sp.Expr]]:
+    def _generic_law(self, form: sp.Expr) -> tuple[FormulaLaw, set[sp.Expr]]:
         """Return the law for generic values of the parameters, with the formulas in them that it takes not to be 0."""
         algebra = RemainderAlgebra(self.variable, self.at, self.known.values)
         ingredient_laws = IngredientLaws(self.known, algebra, self.first)
         leading, error = algebra.final_term(ingredient_laws.put_into(form))
-        return Law(leading, error, ingredient_laws.is_proved, ingredient_laws.is_fitted), algebra.divisors
+        return FormulaLaw(leading, error, ingredient_laws.is_proved, ingredient_laws.is_fitted), algebra.divisors
 
-    def _holds_where_zero(self, divisor: sp.Expr, expr: sp.Expr, law: Law) -> bool:
+    def _holds_where_zero(self, divisor: sp.Expr, expr: sp.Expr, law: FormulaLaw) -> bool:
         """Say whether the law of a formula still holds at each valid value of the parameters that makes a divisor 0."""
         points = where_zero(divisor)
         if points is None:
@@ -97,7 +97,7 @@ class Laws:
             fixed.update(point)
             if not may_be_valid(self.known.question.subject.source, fixed):
                 continue
-            special = replace(self, at=fixed).of(expr)
+            special = replace(self, at=fixed).law_of(expr)
             if special is None or not _agrees_at(point, law.leading, special.leading):
                 return False
         return True
