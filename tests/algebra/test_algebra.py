@@ -215,3 +215,10 @@ def test_a_formula_that_is_too_large_is_left_alone():
     large = sum(sp.symbols("a:h")) ** 40 + 1
     assert algebra.factor(large) == large
     assert not algebra.is_zero(large)
+
+
+def test_a_product_with_a_vanishing_factor_is_factored_to_zero():
+    a, b = sp.symbols("a b")
+    vanishing = (a + 1) ** 2 - a**2 - 2 * a - 1
+    assert algebra.factor(b * vanishing) == 0
+    assert algebra.factor(b * X * vanishing) == 0

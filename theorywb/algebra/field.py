@@ -268,6 +268,8 @@ def undistributed_product(factors: Iterable[sp.Expr]) -> sp.Expr:
         return rest
     if number is sp.S.NegativeOne:
         return -rest
+    if number == 0:
+        return number * rest
     if rest.is_Add:
         return sp.Mul(number, rest, evaluate=False)
     if not rest.is_Mul:
