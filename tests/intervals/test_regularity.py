@@ -63,6 +63,24 @@ def test_every_zero_is_found_however_close_they_lie():
 
 
 @pytest.mark.parametrize(
+    ("expr", "lower", "upper", "roots"),
+    [
+        (X - sp.floor(X) - sp.S.Half, 0, 3, [0.5, 1.5, 2.5]),
+        (sp.atan(1 / X) - sp.pi / 4, -1, 2, [1]),
+        (sp.exp(-1 / X) - sp.Rational(1, 10), 0, 1, [1 / np.log(10)]),
+        (sp.sqrt(X) + X - 1, -1, 1, [(3 - np.sqrt(5)) / 2]),
+        (sp.asin(X) - sp.S.Half, -2, 2, [np.sin(0.5)]),
+    ],
+    ids=str,
+)
+def test_a_zero_is_found_beside_a_jump_or_a_point_without_a_value(expr, lower, upper, roots):
+    search = zeros(expr, X, sp.S(lower), sp.S(upper))
+    assert not search.open
+    for root in roots:
+        assert min(abs(float(point) - root) for point in search.points) < 1e-15
+
+
+@pytest.mark.parametrize(
     ("text", "place", "width"),
     [
         ("x + 1e-18*exp(-1e12*(x - 0.3137)^2)", 0.3137, 1e-6),

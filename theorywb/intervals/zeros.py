@@ -4,9 +4,10 @@ The formula is first taken apart into factors and smooth branches. Polynomials a
 For anything else the interval is halved into *boxes*, and each box is settled by enclosures:
 
 - If the enclosure of the formula excludes 0, the box has no zero. Enclosures are rounded outwards, so that is a proof.
-- If the enclosure of the slope keeps one sign, the formula is monotone. It then has a zero only if its signs at the two
-  ends differ, and bisection locates that.
-- A box that stays undecided until it is extremely narrow is reported as one point. That is how a multiple zero looks.
+- If the formula is continuous on the box and the enclosure of its slope keeps one sign, it is monotone. It then has a
+  zero only if its signs at the two ends differ, and bisection locates that.
+- A box that stays undecided until it is extremely narrow is reported as one point. That is how a multiple zero looks,
+  and so does a jump across 0.
 
 So the search errs on one side. A reported point may not be a zero, and a stretch that could not be settled is reported
 as undecided. A point that bisection found is a fraction that stands for the zero, and `near` gives a box around it.
@@ -27,7 +28,7 @@ from flint import arb, ctx
 from theorywb.algebra.switches import CHOICES, branches, real_roots, sign_at
 from theorywb.base.errors import InputError
 from theorywb.base.roots import last_true
-from theorywb.formulas.enclosure import BITS, EVERYTHING, Interval, NotRealError, enclose, slope
+from theorywb.formulas.enclosure import BITS, EVERYTHING, Interval, NotRealError, enclose, is_continuous, slope
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import subexpressions
 
@@ -205,9 +206,18 @@ def _zeros_by_bisection(expr: sp.Expr, variable: sp.Symbol, whole: Interval) -> 
     The search is breadth first, so that one hard spot cannot use up the work. The boxes that are left are undecided.
     """
     derivative = slope(expr, variable)
+    searched = Interval(max(whole.low, arb(-FARTHEST)), min(whole.high, arb(FARTHEST)))
+    is_continuous_throughout = _is_continuous_on(expr, variable, searched)
+
+    def slopes_on(box: Interval) -> Interval:
+        """Enclose the difference quotients. The derivative bounds them only if there is no jump, pole or gap."""
+        if is_continuous_throughout or _is_continuous_on(expr, variable, box):
+            return range_of(derivative, variable, box) or EVERYTHING
+        return EVERYTHING
+
     points: set[sp.Expr] = set()
     given_up = []
-    boxes = deque([Interval(max(whole.low, arb(-FARTHEST)), min(whole.high, arb(FARTHEST)))])
+    boxes = deque([searched])
     for _ in range(_MOST_WORK // len(subexpressions(sp.Tuple(expr, derivative)))):
         if not boxes or len(points) > MOST_ZEROS:
             break
@@ -215,7 +225,7 @@ def _zeros_by_bisection(expr: sp.Expr, variable: sp.Symbol, whole: Interval) -> 
         values = range_of(expr, variable, box)
         if values is None or not values.has_zero:
             continue
-        slopes = range_of(derivative, variable, box) or EVERYTHING
+        slopes = slopes_on(box)
         if _is_monotone(values, slopes):
             points.update(_zeros_of_monotone(expr, variable, box))
         elif _is_hopeless(box, values):
@@ -228,8 +238,16 @@ def _zeros_by_bisection(expr: sp.Expr, variable: sp.Symbol, whole: Interval) -> 
     return Zeros(_one_per_cluster(points), (*given_up, *boxes))
 
 
+def _is_continuous_on(expr: sp.Expr, variable: sp.Symbol, box: Interval) -> bool:
+    """Return whether the formula is proved to be real, finite and without a jump throughout a box."""
+    try:
+        return is_continuous(expr, {variable: box})
+    except InputError:  # it has a function that cannot be enclosed
+        return False
+
+
 def _is_monotone(values: Interval, slopes: Interval) -> bool:
-    """Return whether the slope keeps one sign and the values are bounded. Across a pole, as of tan, they are not."""
+    """Return whether the slope keeps one sign, and the values are bounded so that their signs can be read."""
     return bool(values.size.is_finite() and (slopes.low >= 0 or slopes.high <= 0))
 
 
