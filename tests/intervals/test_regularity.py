@@ -80,6 +80,13 @@ def test_a_zero_is_found_beside_a_jump_or_a_point_without_a_value(expr, lower, u
         assert min(abs(float(point) - root) for point in search.points) < 1e-15
 
 
+def test_no_zero_is_lost_among_too_many_branches():
+    distances = sum(abs(X - j) for j in range(7))  # it is |7x − 21| outside [0, 6]
+    search = zeros(distances - 100, X, sp.S(-100), sp.S(100))
+    assert search.points == {sp.Rational(-79, 7), sp.Rational(121, 7)}
+    assert not SwitchSet.from_formula(abs(distances - Y), sp.S(-100), sp.S(100)).is_complete
+
+
 @pytest.mark.parametrize(
     ("text", "place", "width"),
     [

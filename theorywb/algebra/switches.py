@@ -84,6 +84,16 @@ def branches(expression: sp.Expr) -> set[sp.Expr]:
     return _branches_of_smooth_operation(expression)
 
 
+def has_unlisted_branches(expression: sp.Expr) -> bool:
+    """Return whether some operation has so many combinations that `branches` leaves out a part of them."""
+    for part in subexpressions(expression):
+        if part.has(*CHOICES) and not isinstance(part, CHOICES):
+            combination_count = math.prod(len(branches(argument)) for argument in part.args)
+            if combination_count > _MOST_BRANCHES:
+                return True
+    return False
+
+
 def _branches_of_smooth_operation(expression: sp.Expr) -> set[sp.Expr]:
     """Apply the outermost operation to each combination of its arguments' branches, in an order that is repeatable."""
     options = [sorted(branches(argument), key=sp.default_sort_key) for argument in expression.args]

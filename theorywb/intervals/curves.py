@@ -18,7 +18,7 @@ import sympy as sp
 from flint import ctx
 
 from theorywb.algebra.exact import factor, is_zero
-from theorywb.algebra.switches import branches, real_roots, switches
+from theorywb.algebra.switches import branches, has_unlisted_branches, real_roots, switches
 from theorywb.base.errors import InputError
 from theorywb.formulas.enclosure import BITS, Interval, NotRealError, enclose, slope
 from theorywb.formulas.evaluate import balls
@@ -91,6 +91,7 @@ class SwitchSet:
 
     def _add_switch(self, switch: sp.Expr) -> None:
         """Record where one switch is 0. A curve of one of its branches counts only if the switch is 0 on part of it."""
+        self.is_complete &= not has_unlisted_branches(switch)
         candidates = set()
         for branch in sp.ordered(branches(switch)):
             for part in _simplest_factors(branch):

@@ -25,7 +25,7 @@ from functools import lru_cache
 import sympy as sp
 from flint import arb, ctx
 
-from theorywb.algebra.switches import CHOICES, branches, real_roots, sign_at
+from theorywb.algebra.switches import CHOICES, branches, has_unlisted_branches, real_roots, sign_at
 from theorywb.base.errors import InputError
 from theorywb.base.roots import last_true
 from theorywb.formulas.enclosure import BITS, EVERYTHING, Interval, NotRealError, enclose, is_continuous, slope
@@ -94,7 +94,7 @@ def zeros(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) ->
         factors = zero_factors(expr, variable)
         if factors is not None:
             return Zeros.joined(zeros(factor, variable, lower, upper) for factor in factors)
-        if expr.has(*CHOICES):
+        if expr.has(*CHOICES) and not has_unlisted_branches(expr):
             smooth = branches(expr)
             if expr not in smooth:
                 return _zeros_of_branches(expr, smooth, variable, lower, upper)
