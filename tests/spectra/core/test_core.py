@@ -14,7 +14,7 @@ from theorywb.base.estimate import Estimate, working_precision
 from theorywb.base.roots import increasing_root, last_true
 from theorywb.formulas.symbols import Z
 from theorywb.spectra.core import refiner
-from theorywb.spectra.core.count_tail import CountTail, from_last_count
+from theorywb.spectra.core.count_tail import CountTail, less_last_count
 from theorywb.spectra.core.counting import smoothings
 from theorywb.spectra.core.formula_tail import EigenvalueSequence, FormulaTail
 from theorywb.spectra.core.growth import Growth, LawPrediction
@@ -124,7 +124,7 @@ def counted(constant):
     """The head of 1/k², continued by N = constant/√λ − 1/2."""
     head = DoubleHead(1 / np.arange(1.0, 301), np.full(300, 1e-15))
     counts = next(smoothings(head.t, head.errors))
-    laws = from_last_count([lambda t: constant * np.exp(t / 2) - 0.5] * 2, counts)
+    laws = less_last_count([lambda t: constant * np.exp(t / 2) - 0.5] * 2, counts)
     leftover = Leftover.from_sum(arb(mp.zeta(2, 301), 1e-15), arb(300) ** -2)
     return Stage(head, CountTail(laws, counts, head, leftover, "a law"))
 

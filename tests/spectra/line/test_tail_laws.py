@@ -14,7 +14,7 @@ import theorywb as tw
 from theorywb.formulas.symbols import X
 from theorywb.intervals.line_function import LineFunction
 from theorywb.model.problem import Problem
-from theorywb.spectra.core.count_tail import CountTail, from_last_count
+from theorywb.spectra.core.count_tail import CountTail, less_last_count
 from theorywb.spectra.core.counting import ranked_families, smoothings
 from theorywb.spectra.core.head import DoubleHead
 from theorywb.spectra.core.refiner import Refiner
@@ -163,7 +163,7 @@ def test_the_eigenvalues_of_an_entire_kernel_need_their_own_law():
     head = DoubleHead(np.array([float(mp.sqrt(value)) for value in eigenvalues[:120]]), np.full(120, 1e-14))
     trials = ranked_families(list(smoothings(head.t, head.errors)), smooth_laws(head.t))
     counts = trials[0].observations
-    tail = CountTail(from_last_count(best_and_rivals(trials), counts), counts, head, None, None, trials[0].miss)
+    tail = CountTail(less_last_count(best_and_rivals(trials), counts), counts, head, None, None, trials[0].miss)
     truth = mp.fsum(mp.log1p(z * value) for value in eigenvalues)
     assert_covers(Stage(head, tail).total(Request(10, LogSummand(z))), truth, 1.5e-2)
 

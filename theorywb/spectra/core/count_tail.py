@@ -8,6 +8,10 @@ W(t) that falls from 1 to 0 like a Gaussian distribution function:
 
 Over a window several steps wide, the steps average out to many digits. The window is the Gaussian with which the last
 count was smoothed when the law was fitted; see `counting`.
+
+The *knee* of the summand g is λ = 1/z, below which g is about a power of λ, and its *elasticity* is d log g/d log λ. A
+*standard* summand is log(1 + zλ) or a rational function. Any other is a user's formula, which may have *breaks*, where
+it jumps or has a corner. The *ripple* is the difference between a sum in steps and the integral that replaces it.
 """
 
 from __future__ import annotations
@@ -27,7 +31,7 @@ from theorywb.intervals.quadrature import composite
 from theorywb.spectra.core.counting import GAUSSIAN_REACH, NARROWEST_SMOOTHING, SmoothedCounts
 from theorywb.spectra.core.head import DoubleHead
 from theorywb.spectra.core.safety import SAFETY, disagreement
-from theorywb.spectra.core.summand import RationalSummand, Summand
+from theorywb.spectra.core.summand import Summand, trace_summand
 from theorywb.spectra.core.tail import Leftover, Request, Tail
 
 # A law for the count. It maps an array of coordinates u to N, which may be off by any constant.
@@ -315,7 +319,7 @@ class CountTail(Tail):
         """What the best law misses of the trace, which tests it far beyond the eigenvalues that it was fitted to."""
         if self.leftover is None:
             return _TraceMismatch()
-        trace = RationalSummand(mp.mpf(0), 1, 1)
+        trace = trace_summand()
         (best, *rivals), unit = self._integrals(trace)  # the unit is the eigenvalue at the window
         # The integral includes a share of the head's last eigenvalues, which the leftover does not.
         shared_with_head = self.head.total(trace, self._beyond_window)
@@ -342,7 +346,7 @@ def _continued_sum(pieces: np.ndarray) -> float:
     return float(pieces.sum() + pieces[-1] * ratio / (1 - ratio))
 
 
-def from_last_count(laws: Sequence[CountFunction], smoothed_counts: SmoothedCounts) -> list[CountFunction]:
+def less_last_count(laws: Sequence[CountFunction], smoothed_counts: SmoothedCounts) -> list[CountFunction]:
     """Return the laws less the last smoothed count. A constant in N changes no integral, but would cancel in it."""
 
     def shifted(law: CountFunction) -> CountFunction:

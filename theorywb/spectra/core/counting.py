@@ -3,6 +3,10 @@
 N is a step function, so we first smooth it with a Gaussian a few steps wide. That removes, to many digits, the ripple
 of single, paired or interleaved eigenvalues, and leaves the smooth law. The terms of a law are smoothed with the same
 Gaussian before they are fitted, so the smoothing adds no bias. `count_tail` then sums the fitted law.
+
+A *family* is a basis of functions of t, and a *trial* fits its first few terms, whose number is its *order*. The
+trial's *early law* is fitted to the early counts alone. Its *miss* is how far that law is from any of the counts, in
+eigenvalues.
 """
 
 from __future__ import annotations

@@ -2,6 +2,9 @@
 
 The standard summands know their slopes and ranges in closed form. Here they are found numerically, by evaluating the
 formula in ball arithmetic with enough bits to survive cancellation.
+
+The *knee* is λ = 1/z. Below it the formula is about a power of λ. Here z need not be n/noise_variance: whoever makes
+the summand chooses it to suit the formula.
 """
 
 from __future__ import annotations

@@ -1,9 +1,13 @@
 """A tail whose eigenvalues and multiplicities are formulas in their index, whether given or fitted.
 
 The sum Σ m(k) g(λ(k)) is infinite, so most of it is taken by the Euler–Maclaurin formula in `summation`. That formula
-needs terms that change slowly with k. This module finds the *kinks*, the indices near which they do not, and adds the
+needs terms that change slowly with k. This module finds the *marks*, the indices near which they do not, and adds the
 terms one by one around each. One spectrum may consist of several sequences, such as the even and the odd degrees on a
 sphere, each of which is smooth although their interleaving is not.
+
+A mark comes from the formula λ(k), or from a *break* of the summand g: a value of t = −log λ at which g jumps or has a
+corner, as a user's `min(lambda_k, c)` does. Throughout, `scale` is the part of the sum that is known already, such as
+the head's. What is added to it needs only the accuracy that matters beside it.
 """
 
 from __future__ import annotations
@@ -12,7 +16,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-import mpmath as mp
 import numpy as np
 from flint import arb, ctx
 
@@ -22,15 +25,15 @@ from theorywb.base.estimate import Estimate
 from theorywb.base.roots import last_true
 from theorywb.spectra.core.head import from_ball
 from theorywb.spectra.core.safety import error_of_fitted_formula
-from theorywb.spectra.core.summand import RationalSummand, Summand
+from theorywb.spectra.core.summand import Summand, trace_summand
 from theorywb.spectra.core.summation import RoughTermsError, Terms, explicit_terms, smooth_sum
 from theorywb.spectra.core.tail import Leftover, Request, Tail
 
 # Limits on the work of one sum. The first is the number of steeply falling terms that are added one by one, to which
-# the second is added for each digit. The third is the number of kinks that the quadrature may discover.
+# the second is added for each digit. The third is the number of marks that the quadrature may discover.
 _MOST_STEEP_TERMS = 6000
 _MORE_STEEP_TERMS_PER_DIGIT = 40
-_MOST_DISCOVERED_KINKS = 40
+_MOST_DISCOVERED_MARKS = 40
 
 # The largest index at which a break of the summand is looked for.
 _LAST_CROSSING = 10**40
@@ -51,17 +54,18 @@ class EigenvalueSequence:
         A function that returns λ and m at an array of real k, in balls. A constant m may be a single number.
     start
         The first index.
-    kinks
+    marks
         The indices, ascending, near which the formula is known to change quickly.
     smooth_from
-        An index from which the terms are known to change slowly. With None, the sum must look out for further kinks.
+        An index from which the terms are known to change slowly. It must be at least 2, as `smooth_sum` requires.
+        With None, the sum must look out for further marks.
     reach
         An index beyond which terms that have become negligible stay so.
     """
 
     formula: Callable[[np.ndarray], tuple[np.ndarray, RealOrArray]]
     start: int = 0
-    kinks: Sequence[int] = ()
+    marks: Sequence[int] = ()
     smooth_from: int | None = None
     reach: int = 0
 
@@ -77,38 +81,38 @@ class EigenvalueSequence:
             return summand(values) * multiplicities
 
         if self.smooth_from is None:
-            return self._sum_finding_kinks(terms, summand, digits, scale)
+            return self._sum_finding_marks(terms, summand, digits, scale)
         start = self.smooth_from
         total = _sum_one_by_one(terms, self.start, start)
         for stop in self._crossings(summand, start):
-            total += _sum_between_kinks(terms, start, stop, digits, scale + total)
+            total += _sum_between_marks(terms, start, stop, digits, scale + total)
             start = stop
         return total + smooth_sum(terms, start, None, digits, scale + total)
 
-    def _sum_finding_kinks(self, terms: Terms, summand: Summand, digits: int, scale: arb) -> arb:
-        """Return the sum, from one kink to the next and then to infinity.
+    def _sum_finding_marks(self, terms: Terms, summand: Summand, digits: int, scale: arb) -> arb:
+        """Return the sum, from one mark to the next and then to infinity.
 
         The quadrature may meet a place where the sum is unlike its integral, as where zλ passes 1 within a few steps.
-        That place becomes another kink, and the stretch is summed again.
+        That place becomes another mark, and the stretch is summed again.
         """
         total = arb(0)
         start = self.start
-        kinks_ahead = [*self.kinks, *self._crossings(summand, max([start, *self.kinks]))]
-        # A kink that is discovered takes two turns: one that fails, and one that sums up to it.
-        for _ in range(len(kinks_ahead) + 2 * _MOST_DISCOVERED_KINKS):
+        marks_ahead = [*self.marks, *self._crossings(summand, max([start, *self.marks]))]
+        # A mark that is discovered takes two turns: one that fails, and one that sums up to it.
+        for _ in range(len(marks_ahead) + 2 * _MOST_DISCOVERED_MARKS):
             try:
-                if not kinks_ahead:
+                if not marks_ahead:
                     return total + self._sum_to_infinity(terms, start, arb(summand.z), digits, scale + total)
-                total += _sum_between_kinks(terms, start, kinks_ahead[0], digits, scale + total)
-                start = kinks_ahead.pop(0)
+                total += _sum_between_marks(terms, start, marks_ahead[0], digits, scale + total)
+                start = marks_ahead.pop(0)
             except RoughTermsError as rough:
-                kinks_ahead.insert(0, rough.place)
+                marks_ahead.insert(0, rough.place)
         raise NoAnswerError("The terms of the sum change abruptly in too many places.")
 
     def _crossings(self, summand: Summand, start: int) -> list[int]:
         """Return the indices beyond `start` at which the eigenvalues first fall below each break of the summand.
 
-        A quadrature cannot be left to find these, since it does not see a kink that lies near the end of a panel.
+        A quadrature cannot be left to find these, since it does not see a mark that lies near the end of a panel.
         """
 
         def is_above(level: arb, k: int) -> bool:
@@ -125,12 +129,12 @@ class EigenvalueSequence:
         return sorted(crossings)
 
     def _sum_to_infinity(self, terms: Terms, start: int, z: arb, digits: int, scale: arb) -> arb:
-        """Return the sum from the last kink, which is at `start`, to infinity."""
+        """Return the sum from the last mark, which is at `start`, to infinity."""
         smooth_from = start + (self._count_steep_terms(z, start, digits) or explicit_terms(digits))
         total = _sum_one_by_one(terms, start, smooth_from)
         if smooth_from < 2 * start:
-            # Panels in log k would be too wide for the flank of a kink at a large index, so measure from the kink.
-            total += _sum_away_from_kink(terms, start, 1, range(smooth_from - start, start), digits, scale + total)
+            # Panels in log k would be too wide for the flank of a mark at a large index, so measure from the mark.
+            total += _sum_away_from_mark(terms, start, 1, range(smooth_from - start, start), digits, scale + total)
             smooth_from = 2 * start
         return total + smooth_sum(terms, smooth_from, None, digits, scale + total, self.reach, finds_rough=True)
 
@@ -139,6 +143,8 @@ class EigenvalueSequence:
 
         Return None if they fall gently there, or if they are too many to add one by one.
         """
+        # All eigenvalues above the knee λ = 1/z have terms of a similar size, and the terms fall with λ only below it.
+        # So λ must be tiny beside both the knee and the first eigenvalues.
         knee = 1 / z if z > 0 else arb(1)
         negligible = arb(10) ** -(digits + 3) * self.at([start + 1])[0].min(knee)
         steep_ratio = 1 + 1 / (digits + 10)  # a fall by a factor e across the differences of Gregory's formula
@@ -151,32 +157,32 @@ class EigenvalueSequence:
         return None
 
 
-def _sum_between_kinks(terms: Terms, start: int, stop: int, digits: int, scale: arb) -> arb:
-    """Return the sum from the kink at `start` to just before that at `stop`. Each half is summed from its own end."""
+def _sum_between_marks(terms: Terms, start: int, stop: int, digits: int, scale: arb) -> arb:
+    """Return the sum from the mark at `start` to just before that at `stop`. Each half is summed from its own end."""
     margin = explicit_terms(digits)
     half = (stop - start) // 2
     if half <= 3 * margin:  # too short for a quadrature to pay
         return _sum_one_by_one(terms, start, stop)
     total = _sum_one_by_one(terms, start, start + margin) + _sum_one_by_one(terms, stop - margin, stop)
-    total += _sum_away_from_kink(terms, start, 1, range(margin, half), digits, scale + total)
-    return total + _sum_away_from_kink(terms, stop - 1, -1, range(margin, stop - start - half), digits, scale + total)
+    total += _sum_away_from_mark(terms, start, 1, range(margin, half), digits, scale + total)
+    return total + _sum_away_from_mark(terms, stop - 1, -1, range(margin, stop - start - half), digits, scale + total)
 
 
-def _sum_away_from_kink(terms: Terms, kink: int, side: int, distances: range, digits: int, scale: arb) -> arb:
-    """Return the sum of the terms at these distances from a kink, after it if `side` is 1 and before it if it is −1.
+def _sum_away_from_mark(terms: Terms, mark: int, side: int, distances: range, digits: int, scale: arb) -> arb:
+    """Return the sum of the terms at these distances from a mark, after it if `side` is 1 and before it if it is −1.
 
-    The panels grow with the distance from the kink, so they miss no flank of a peak there.
+    The panels grow with the distance from the mark, so they miss no flank of a peak there.
     """
 
     def terms_by_distance(distance: np.ndarray) -> np.ndarray:
-        return terms(distance * side + kink)
+        return terms(distance * side + mark)
 
     if distances.stop - distances.start <= 2 * explicit_terms(digits):
         return _sum_one_by_one(terms_by_distance, distances.start, distances.stop)
     try:
         return smooth_sum(terms_by_distance, distances.start, distances.stop - 1, digits, scale, finds_rough=True)
     except RoughTermsError as rough:
-        raise RoughTermsError(kink + side * rough.place) from None
+        raise RoughTermsError(mark + side * rough.place) from None
 
 
 def _sum_one_by_one(terms: Terms, start: int, stop: int) -> arb:
@@ -201,7 +207,8 @@ class FormulaTail(Tail):
         The share of their own trace by which the formulas miss the trace that the head leaves. Every sum is taken to
         be uncertain in that proportion.
     aim
-        A function that turns the digits asked for into the digits to which the sequences are summed.
+        A function that turns the digits asked for into the digits to which the sequences are summed. The default
+        leaves them as they are.
     others
         A bracket for further eigenvalues that have no formula, or None if there are none.
     """
@@ -228,5 +235,5 @@ class FormulaTail(Tail):
 
         The trace is summed to as many digits as flint's current precision and the `aim` allow.
         """
-        trace = self.total(RationalSummand(mp.mpf(0), 1, 1), Request(ctx.dps), arb(0))
+        trace = self.total(trace_summand(), Request(ctx.dps), arb(0))
         return replace(self, mismatch=leftover.share_missed_by(trace))

@@ -2,6 +2,10 @@
 
 A `Refiner` does this for sums Σ g(λ_k), and the functions `eigenvalues` and `levels` do it for lists. They are the
 theory's only way to a spectrum, so the theory need not know which geometry lies behind it.
+
+A *stage* is a head of computed eigenvalues with a tail for the rest. The tail is either a `Leftover`, which knows only
+the total of the rest and so *brackets* a sum, or a *law*, which is a formula for the rest. A *measure* yields the
+stages, and says how wide an error is still worth giving (its `widest`).
 """
 
 from __future__ import annotations
@@ -106,6 +110,7 @@ class Refiner:
             raise NoAnswerError(
                 f"Here n/noise_variance may be up to {self.measure.largest_z:.0e}, and no larger.{advice}"
             )
+        # The request names the largest z so far, so that the solve that served it can serve smaller ones too.
         self._largest_log_z = max(self._largest_log_z, summand.log_z)
         sums = self._sums_by_stage(Request(self.digits, summand, self._largest_log_z))
         best = min(sums, key=lambda stage_sum: stage_sum.relative_error, default=None)
@@ -119,13 +124,16 @@ class Refiner:
     def _is_usable(self, stage_sum: _StageSum, summand: Summand) -> bool:
         """Return whether a sum's error is narrow enough for it to be given at all."""
         widest = self.measure.widest
-        if summand.order > 1:
+        if summand.order > 1:  # g is like λ^order near 0
             # The bracket of a summand that vanishes faster than λ starts at 0, so it is wide even when it is of use.
             widest = max(widest, 1.0)
         return bool(mp.isfinite(stage_sum.estimate.error) and stage_sum.relative_error <= widest)
 
     def _sums_by_stage(self, request: Request) -> list[_StageSum]:
         """Return the sums that the stages give, up to the first stage after which one of them is good enough.
+
+        A sum is good enough if it has the digits asked for, or the lesser accuracy that the stage calls `enough`
+        because the next stage is not worth its cost.
 
         A bracket assumes less than a law does. So where a law contradicts the bracket that followed the same head, the
         law's sum is left out.
@@ -218,7 +226,11 @@ def _hull(group: Estimate) -> Estimate:
 
 @dataclass(frozen=True)
 class _StageLevels:
-    """_StageLevels are the leading `values` and `multiplicities` of one stage, with its `final` and `floor`."""
+    """_StageLevels are the leading `values` and `multiplicities` of one stage.
+
+    The stage is `final` if the spectrum has no eigenvalues after its head. A positive `floor` says that those after its
+    head are lost in rounding, and lie below that number.
+    """
 
     values: Estimate
     multiplicities: Sequence[int]

@@ -202,3 +202,8 @@ class RationalSummand(Summand):
 def logdet_summand(z: mp.mpf, derivative: int) -> Summand:
     """Return the summand of D(z), or that of its j-th derivative without the factor (−1)^(j−1) (j − 1)!."""
     return RationalSummand(z, derivative, derivative) if derivative else LogSummand(z)
+
+
+def trace_summand() -> Summand:
+    """Return g(λ) = λ, whose sum is the trace. It is the summand of D′ at z = 0."""
+    return RationalSummand(mp.mpf(0), 1, 1)

@@ -52,9 +52,9 @@ class RoughTermsError(ArithmeticError):
 
 
 def explicit_terms(digits: int) -> int:
-    """Return how many terms next to a singularity to add one by one, for the differences beyond them to converge.
+    """Return how many terms beside an abrupt change to add one by one, for the differences beyond to converge.
 
-    The rule is tuned. It is about four times the number of differences that `smooth_sum` takes.
+    The rule is tuned. It is four times the number of differences that `smooth_sum` takes.
     """
     return 40 + 4 * digits
 
@@ -67,6 +67,8 @@ def smooth_sum(
     The aim is so many digits of the sum or of `scale`, whichever is larger. An infinite sum is not taken to have
     converged before k = `reach`, since its terms may rise again up to there. With `finds_rough`, terms that change
     within a few steps raise RoughTermsError; without it, the caller vouches that there are none.
+
+    `first` must be at least 2, since panels that double in log k cannot start from log 1 = 0.
     """
     fewest_terms = explicit_terms(digits) // 2 if finds_rough else 0
     quadrature = _LogQuadrature(terms, digits, fewest_terms)

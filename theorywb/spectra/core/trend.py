@@ -5,8 +5,10 @@ eigenvalues: near 1e7, those of 1 + x·y in two dimensions are about 1e14, 0.1 a
 `split_trend` writes T(x, y) = Σ ψ_k(x) ψ_k(y) on weighted points, in raised precision, and rounds each feature ψ_k to
 doubles separately, which keeps it accurate to its own size. A solver factorises R in its usual way, puts the features
 of T before those of R, and gets the eigenvalues from their Gram matrix with `graded_eigh`.
-
 Samples, boxes and the solver for any inputs all do so. The solver on the line raises the precision of the whole kernel.
+
+The eigenvalues differ too much in size for an ordinary eigensolver. So `graded_eigh` finds them a band at a time,
+from the inverse of the Gram matrix plus a *shift*. Each band reaches up to BAND times its shift.
 """
 
 from __future__ import annotations

@@ -4,8 +4,11 @@ An `EnclosedTail` works for any formula, even one with a factor such as 2 + sin 
 encloses the formula on each by interval arithmetic. A block of m terms between `low` and `high` then adds between
 m · min g and m · max g to the sum Σ g(λ_k), where the summand g ranges over that interval.
 
-An `AveragedTail` is much sharper, but needs a periodic formula whose residue classes are smooth. It replaces the sum
-over each class by an integral.
+An `AveragedTail` is much sharper, but needs a formula with a period P whose *residue classes*, the terms that share a
+remainder of k divided by P, are smooth. It replaces the sum over each class by an integral.
+
+A term's *place* counts from 0, whereas its index k may start anywhere. An *octave* is a block from one place to twice
+that place. The *search limit* is the place up to which the formula is examined, and is at least 10^100.
 """
 
 from __future__ import annotations
@@ -129,6 +132,7 @@ class EnclosedTail(Tail):
         while start < limit:
             rest = self._block(start, limit)
             if rest.high <= _NEGLIGIBLE:
+                # The caller needs at least one block. Counting a negligible rest twice only widens the bracket.
                 return octaves or [rest], Leftover(arb(0), rest.high * limit, rest.high)
             octaves.append(self._block(start, 2 * start))
             start *= 2
@@ -232,8 +236,8 @@ class AveragedTail(Tail):
     @cached_property
     def _rules(self) -> _AveragingRules:
         """The eigenvalues and weights at which the formula needs the summand. They serve every summand."""
-        start = self.enclosed.terms.k(self.enclosed.start)
-        period = self.classes[0].step
+        start = self.enclosed.terms.k(self.enclosed.start)  # the s of the formula, which is an index and not a place
+        period = self.classes[0].step  # each class has the indices k = first, first + step, …
 
         # Classes that have the same formula are evaluated once. `shifts` holds the sum of P − d over them.
         repeats = Counter(terms.expr for terms in self.classes)

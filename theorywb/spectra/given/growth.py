@@ -4,6 +4,10 @@ If N(λ) eigenvalues lie above λ, then D(z) = ∫N(λ) z dλ/(1 + zλ). So the 
 which `algebra.asymptotics.leading` finds. It has the form coefficient · exp(Σ c · order), in which the orders LOG,
 LOG_LOG and LOG_LOG_LOG give the factors k^c, (log k)^c and (log log k)^c. The same leading term says whether Σλ_k is
 finite. All of this is algebra on exact eigenvalues, so the result is proved, and needs no numerical check.
+
+The `fastest` order of a leading term is the one that grows most quickly, and the term's `direction` is −1 if it tends
+to 0. A *residue class* is the terms of a periodic formula whose k leave one remainder. `power` keeps an awkward
+fraction in an exponent from being worked out, and `released` makes it a plain fraction again.
 """
 
 from __future__ import annotations

@@ -63,7 +63,10 @@ def _is_formula(given: object) -> bool:
 
 
 def _source_of_list(entries: list[sp.Expr], method: Method) -> FiniteSource:
-    """Return the spectrum of the positive entries. It remembers the whole list, whose order coefficients follow."""
+    """Return the spectrum of the positive entries.
+
+    It also keeps the whole list, since the k-th coefficient of a true function goes with the k-th entry given.
+    """
     eigenvalues = [_checked_eigenvalue(value, position) for position, value in enumerate(entries, start=1)]
     levels = [(value, 1) for value in eigenvalues if value != 0]
     if not levels:

@@ -12,6 +12,9 @@ taken in one of three ways.
 3. If there are many smooth classes, their tails are at last replaced by integrals (`blocks.AveragedTail`).
 
 The largest eigenvalues, and any negative values, are found by branch and bound.
+
+Within a class, a term's *place* j counts from 0, and `terms.k(j)` is its index. A class has a `stop` if all its terms
+are known to be 0 from that place on. A *stretch* is the terms between two neighbouring marks.
 """
 
 from __future__ import annotations

@@ -145,7 +145,7 @@ class FormulaTerms:
         sums = (part for part in subexpressions(self.expr) if isinstance(part, sp.Add | sp.Max | sp.Min))
         may_hide_a_part = any(not part.is_polynomial(INDEX) for part in sums)
         reach = self.search_limit if may_hide_a_part else 0
-        return EigenvalueSequence(self._with_multiplicity, kinks=self.marks, reach=reach)
+        return EigenvalueSequence(self._with_multiplicity, marks=self.marks, reach=reach)
 
     def _with_multiplicity(self, j: np.ndarray) -> tuple[np.ndarray, int]:
         return self.at_real_places(j), 1

@@ -1,9 +1,12 @@
 """The coefficients of a true function, in the two cases in which no eigenfunctions are needed to find them.
 
-A learner's error on a true function f = Σ θ_k φ_k involves sums Σ θ_k² g(λ_k). A `Measure` supplies such sums: it puts
-the weight θ_k² on the eigenvalue λ_k. In general the geometry has to project f on its eigenfunctions φ_k. This module
+A learner's error on a true function θ = Σ θ_k φ_k involves sums Σ θ_k² g(λ_k). A `Measure` supplies such sums: it puts
+the weight θ_k² on the eigenvalue λ_k. In general the geometry has to project θ on its eigenfunctions φ_k. This module
 handles coefficients that the user gives outright, and a function that is drawn from a multiple of the learner's own
 prior, for which the mean of θ_k² is a multiple of λ_k. `measure_of` picks among the three.
+
+Where both λ_k and θ_k are formulas, a periodic one is split into *residue classes*, one for each remainder of k divided
+by the period. The *marks* of a class are the terms near which it changes quickly.
 """
 
 from __future__ import annotations
@@ -219,4 +222,4 @@ def _weighted_sequence(values: FormulaTerms, weights: FormulaTerms) -> Eigenvalu
         return values.at_real_places(j), weights.at_real_places(j)
 
     marks = sorted({*values.marks, *weights.marks})
-    return EigenvalueSequence(formula, kinks=marks, reach=max(values.sequence.reach, weights.sequence.reach))
+    return EigenvalueSequence(formula, marks=marks, reach=max(values.sequence.reach, weights.sequence.reach))

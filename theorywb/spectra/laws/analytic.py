@@ -9,6 +9,9 @@ gives three cases.
   kernel is band-limited: S is 0 beyond |ω| = τ.
 - If log k(iy) grows exponentially, as for exp(cos r), k is entire of infinite order. S then falls faster than in any
   case of the first kind, and more slowly than in any of the second.
+
+The *profile* of a stationary kernel is its formula k(r) in the distance r. The *level* of a function is the volume on
+which it is above 1/z, at large z. It has the form size · z^power · (log z)^logs; see `levels`.
 """
 
 from __future__ import annotations

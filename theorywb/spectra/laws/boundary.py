@@ -6,6 +6,9 @@ with B = (d/dx − slope)^m.
 
 A smooth true function θ need not satisfy them. The learner's prediction does, so it is wrong in a thin *layer* at that
 end, and this layer can set the rate of the whole error. The *mismatch* is the value at the end of a derivative of Bθ.
+
+The *profile* of a stationary kernel is its formula k(r) in the distance r. Its *trend* is the sum of its terms of
+finite rank. An *envelope* is the factor a in a kernel a(x) a(y) k(x − y).
 """
 
 from __future__ import annotations

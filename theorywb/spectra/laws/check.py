@@ -4,6 +4,12 @@ The user's own problem is often useless as a check. In several dimensions, or at
 eigenvalues that can be resolved are still far from their law. What needs checking is the reading of the formulas, and
 that does not depend on the dimension or the length. So the same law is applied to a *section* of the problem: its
 leading terms, along one input, at a moderate length. `theory.growth.search` compares that with the eigenvalues.
+
+The *profile* of a stationary kernel is its formula k(r) in the distance r. An *axis* is one input with its density, and
+its *hull* is the length of the least interval that holds its support. An *envelope* is the factor a in a kernel a(x)
+a(y) k(x − y). A *second kink* is one at some distance r > 0 that is as sharp as the kink at r = 0. The *level* of a
+function is the volume on which it is above 1/z, at large z. It has the form size · z^power · (log z)^logs; see
+`levels`. A density's level has a positive power only if its tails are heavy, and the kernel's only if it has a kink.
 """
 
 from __future__ import annotations

@@ -8,6 +8,12 @@
 
 One case is left to `widom`, which also covers kernels that are not stationary: a single kink on the line, under tails
 that are light enough for its integral to converge. That module checks the law on the problem itself.
+
+The *level* of a function is the volume on which it is above 1/z, at large z. It has the form size · z^power · (log
+z)^logs; see `levels`. Of the kernel's spectral density S and the inputs' density f, the one whose level has the higher
+power *leads*. The *profile* of a stationary kernel is its formula k(r) in the distance r. An *axis* is one input with
+its density. An *envelope* is the factor a in a kernel a(x) a(y) k(x − y). A *second kink* is one at some distance r > 0
+that is as sharp as the kink at r = 0.
 """
 
 from __future__ import annotations

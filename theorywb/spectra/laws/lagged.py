@@ -4,6 +4,9 @@ A kernel of compact support, such as max(0, 1 − r/R), has a kink at the distan
 then c(1 + share · cos(ωR + phase))/|ω|^p, and never settles on c/|ω|^p. The second kink couples each point x to x ± R,
 which lowers the constant of Widom's law. The factor lies between 1, where no two inputs are R apart, and the mean of
 (1 + share · cos θ)^(d/p), where the density hardly changes over many times R. On the line it can be computed.
+
+The *profile* of a stationary kernel is its formula k(r) in the distance r. A *chain* is the points x, x + R, x + 2R, …
+that the second kink couples.
 """
 
 from __future__ import annotations

@@ -42,7 +42,7 @@ def is_valid(problem: Problem) -> bool:
         problem.check()
     except InputError:
         return False
-    return not problem.is_singular
+    return not problem.is_singular  # a kernel that is infinite on its diagonal can pass the check, but has no trace
 
 
 def require_same_power(problem: Problem) -> None:
@@ -50,6 +50,9 @@ def require_same_power(problem: Problem) -> None:
 
     A sum of two Matérn kernels is an example. The powers are compared as formulas in the parameters, so 2ν + 1 is the
     same power at every ν.
+
+    The *power* of a kink is the p of the leading term c/|ω|^p of the kernel's spectral density near a point. That
+    density is the `local_symbol`. The sharpest kink has the least p.
     """
     values = problem.sample_values
     if not values:

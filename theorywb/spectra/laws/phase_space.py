@@ -6,10 +6,11 @@ of the frequency ω is nearly an eigenfunction, with the eigenvalue f(x) S(ω). 
 
     N(1/z) ~ (2π)^−d · volume{f(x) S(ω) > 1/z},        D(z) ~ (2π)^−d ∬ log(1 + z f(x) S(ω)) dx dω.
 
-The product fS has factors g that depend on separate variables: S, and a density for each independent input. Each has
-a level (see `levels`), and ∫g^s has a pole where s is the power of z in that level. These integrals multiply, to give
-Σλ^s, and the pole that lies furthest to the right sets the leading term. So the factors with the highest power a enter
-by their levels, and every other factor only by the number ∫g^a.
+The product fS has factors g that depend on separate variables: S, and a density for each independent input. The
+*level* of a factor is the volume on which it is above 1/z, which at large z is about size · z^power · (log z)^logs. For
+S = 1/ω² on the line it is 2√z. The integral ∫g^s has a pole where s equals that power. These integrals multiply, to
+give Σλ^s, and the pole that lies furthest to the right sets the leading term. So the factors with the highest power a
+enter by their levels, and every other factor only by the number ∫g^a.
 
 `widom_term` is the resulting formula. `phase_space_law` applies it to a stationary kernel, and `widom.WidomLaw` to a
 kernel whose kink may vary from place to place.
@@ -48,8 +49,8 @@ class PhaseFactor:
 
 def phase_space_law(factors: Sequence[PhaseFactor], dim: int) -> Growth:
     """Return the leading term of D if f(x) S(ω) is the product of these factors, for inputs in `dim` dimensions."""
-    a = widest_level((factor.level for factor in factors), sp.Add).power
-    if deciding_sign(1 - a) <= 0:
+    a = widest_level((factor.level for factor in factors), sp.Add).power  # how the sizes are joined plays no part
+    if deciding_sign(1 - a) <= 0:  # a tail no lighter than 1/|x|, as a factor a(x) a(y) of the kernel can make it
         raise NoLawError("The weight of the inputs has infinite mass.")
 
     leading_levels = []

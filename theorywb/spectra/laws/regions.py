@@ -3,6 +3,10 @@
 Widom's law (`phase_space`) needs the density f as a product of factors, each with its level and the integrals of its
 powers. The laws for smooth kernels (`smooth`) hold on products of intervals, so for another support they need a box
 inside it and one around it. An InputRegion supplies both.
+
+The *level* of a function is the volume on which it is above 1/z, at large z. It has the form size · z^power · (log
+z)^logs; see `levels`. An *axis* is one input with its density, and its *hull* is the length of the least interval that
+holds its support. An *envelope* is the factor a in a kernel a(x) a(y) k(x − y).
 """
 
 from __future__ import annotations

@@ -1,9 +1,10 @@
 """The laws for a smooth stationary kernel, under inputs whose tails are lighter than any power.
 
 Let the spectral density and the density fall as log S(ω) ~ −c|ω|^α and log f(x) ~ −a|x|^β. A bounded support has β = ∞,
-and a band-limited kernel α = ∞. Their levels (see `levels`) then have the powers 1/α and 1/β of L = log z. Widom's law
-would count about L^u eigenvalues above 1/z, with u = 1/α + 1/β. But the eigenvalues fall little faster than
-geometrically, so there are always nearly L of them. The law on the line therefore depends on u.
+and a band-limited kernel α = ∞. The *level* of each is the length on which it is above 1/z. It is size · L^logs, where
+L = log z, and `logs` is 1/α or 1/β. Widom's law would count about L^u eigenvalues above 1/z, with u = 1/α + 1/β. But
+the eigenvalues fall little faster than geometrically, so there are always nearly L of them. The law on the line
+therefore depends on u.
 
     u > 1     Widom's law holds (`phase_space`).
     u = 1     The eigenvalues fall by a constant factor e^−g, and D ~ L²/2g.
@@ -11,6 +12,9 @@ geometrically, so there are always nearly L of them. The law on the line therefo
 
 In several dimensions the last two cases follow by comparison with products of kernels on the line. A periodic kernel
 has no spectral density, and has laws of its own. All these laws are checked numerically, and are not proved here.
+
+An *axis* is one input with its density, and its *hull* is the length of the least interval that holds its support. The
+*metric* holds the weights w_i of the distance r² = Σ w_i (x_i − y_i)².
 """
 
 from __future__ import annotations

@@ -3,6 +3,10 @@
 The rate at which a true function is learnt can be read from its roughness only if the kernel leaves nothing smooth out.
 That holds for a stationary kernel whose spectral density falls like 1/|ω|^p, since its functions form a Sobolev space.
 It holds too for the kernel of a Markov process, except at an end of the interval where the variance is 0.
+
+The *profile* of a stationary kernel is its formula k(r) in the distance r. Its *trend* is the sum of its terms of
+finite rank. An *envelope* is the factor a in a kernel a(x) a(y) k(x − y). A *second kink* is one at some distance r > 0
+that is as sharp as the kink at r = 0.
 """
 
 from __future__ import annotations

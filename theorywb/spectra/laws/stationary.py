@@ -3,6 +3,10 @@
 The kernel may have terms of finite rank besides, such as a constant or a linear trend. The laws leave those out, since
 they add only a multiple of log z to D. On the line it may also be a(x) a(y) k(x − y), with an *envelope* a. That has
 the eigenvalues of k under the weight a²f, so the envelope is moved into the density.
+
+The *level* of a function is the volume on which it is above 1/z, at large z. It has the form size · z^power · (log
+z)^logs; see `levels`. An *axis* is one input with its density, and its *hull* is the length of the least interval that
+holds its support.
 """
 
 from __future__ import annotations

@@ -6,6 +6,10 @@ kinds of tail have laws.
     tail                          level
     f ~ C |x|^−m (log |x|)^b      (C z (log z)^b/m^b)^(1/m)
     log f ~ −a|x|^β               (log z/a)^(1/β)
+
+`leading` gives a tail's leading term as a coefficient times exp(Σ c · scale). The scales LOG and LOG_LOG give the
+factors |x|^c and (log |x|)^c, and a power of |x| as a scale gives a light tail. The term's `fastest` scale is the one
+that grows most quickly.
 """
 
 from __future__ import annotations

@@ -3,6 +3,10 @@
 Widom's law needs that integral when the inputs have heavy tails. S(ω) = ∫k(|x|) e^(−iω·x) dx depends on |ω| alone. It
 is looked up in a short table of transforms, which keeps parameters symbolic. For a kernel that is not in the table, it
 is computed by quadrature.
+
+The *profile* of a stationary kernel is its formula k(r) in the distance r. The *level* of S is the volume of the
+frequencies at which S is above 1/z. For a kernel with a kink it is size · z^power at large z, and for a smooth kernel
+the power is 0.
 """
 
 from __future__ import annotations
@@ -43,7 +47,8 @@ def power_integral(profile: sp.Expr, dim: int, exponent: sp.Expr, level: LevelVo
     """Return ∫S^exponent dω over all `dim` coordinates, for the kernel with this profile. `level` is that of S."""
     spectrum = transform(profile, dim)
     if spectrum is not None:
-        # In polar coordinates the integral is the area of the unit sphere times ∫(|ω|^((d−1)/a) S)^a d|ω|.
+        # In polar coordinates the integral is the area of the unit sphere times ∫(|ω|^((d−1)/a) S)^a d|ω|. That is the
+        # form ∫(cf)^a that `weight_integral` takes, with S as the density f.
         as_density = Density(LineFunction(spectrum, what="spectral density"), sp.S.Zero, sp.oo, normalize=False)
         with suppress(InputError, NoAnswerError):
             radial = weight_integral(X ** ((dim - 1) / exponent), as_density, exponent, values)
@@ -159,7 +164,8 @@ def _by_quadrature(profile: sp.Expr, dim: int, exponent: float, level: LevelVolu
         count = _NODES_PER_FREQUENCY_PANEL * int(resolved_count * share / _NODES_PER_FREQUENCY_PANEL)
         if not power:
             return float(shells[:count].sum())
-        # On the surface of the ball of the volume V, the level says that S = (size/V)^(1/power). Integrate that over V.
+        # S is above 1/z in a ball of the volume V = size · z^power, so S = (size/V)^(1/power) on that ball's surface.
+        # The rest of the integral is that of this S^exponent over all larger V.
         volume = sphere_area / dim * steps[:count].sum() ** dim
         beyond = volume * (float(level.size) / volume) ** (exponent / power) * power / (exponent - power)
         return float(shells[:count].sum() + beyond)

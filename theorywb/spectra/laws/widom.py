@@ -140,6 +140,7 @@ class WidomLaw:
         exponent = sample_kink.exponent
 
         axis_integral = phase_integral(sample_kink.terms[0].coefficient if dim == 1 else sp.S.One, density, exponent)
+        # A level is the volume of the frequencies at which the spectral density is above 1/z; see `phase_space`.
         # The constant for c = 1 and an integral of 1 is exact, and the numerical integrals multiply it.
         unit_level = kink_level(sample_kink.volume ** (1 - exponent), exponent, dim)
         unit_logdet, _ = widom_term(exponent, [unit_level], sp.S.One, dim)

@@ -5,6 +5,12 @@ the modes that can be resolved, which includes any part of θ outside the eigenf
 ∫θ²f less the resolved squares, so it brackets the tail. For a sharper answer we fit a law to how it decays.
 
 A *teacher* is a Gaussian process from which θ is drawn. Its weights are the means of θ_k².
+
+The solver stores each eigenvalue λ as its *root* √λ, which doubles can hold even where λ underflows. Laws are written
+in t = −log λ. A *family* is a basis for the mass beyond t, and a *trial* fits its first few terms. The trial's *miss*
+says how badly a fit to the early modes alone predicts the others. The *rivals* of the best law are other plausible
+fits, whose disagreement with it is the error. A law takes over from the head gradually, and the *window* is the share
+of each mode's term that the head still counts.
 """
 
 from __future__ import annotations

@@ -3,6 +3,10 @@
 The integral operator becomes the symmetric matrix √W · M · √W, where M is the kernel's matrix from `galerkin` and W
 holds the weights of the nodes under the density. In doubles it goes to LAPACK, which leaves an error of about 3e-16 λ₀
 on every eigenvalue. Where that is too much, it is built in balls and goes to `factor`.
+
+The solver stores each eigenvalue λ as its *root* √λ, which doubles can hold even where λ underflows. The *noise* of a
+solve is the root of the absolute error that rounding, or an early stop, leaves on every eigenvalue. The *level* of a
+goal is the size below which an eigenvalue needs only absolute accuracy, which for a sum is about 1/z.
 """
 
 from __future__ import annotations

@@ -2,7 +2,13 @@
 
 There are two ways. One interpolates the values on the point's panel, and is the better where the inputs are dense. The
 other applies the integral equation φ(x) = ∫K(x, y) φ(y) f(y) dy / λ, and works in gaps, in far tails and outside the
-support too. We compute both from both discretisations, and take at each point the way on which those agree better.
+support too. A solution has two discretisations, with a *coarse* and a *fine* Gauss rule on the same panels. We compute
+both ways from both, and take at each point the way on which the two agree better.
+
+An eigenvector holds √W·φ at the nodes, where W are the nodes' weights under the density f. The solver stores each
+eigenvalue λ as its *root* √λ, which doubles can hold even where λ underflows. The *noise* of a solve is the root of the
+absolute error that rounding, or an early stop, leaves on every eigenvalue. The kernel and the nodes are in x − origin,
+where the problem's *origin* is a point near which doubles would otherwise be too coarse.
 """
 
 from collections.abc import Callable
@@ -23,6 +29,15 @@ _CHUNK = 2000
 
 # Neighbouring eigenvalues count as one repeated eigenvalue unless they differ by this many times their error.
 _DISTINCT = 10
+
+# The rounding error of an entry of a unit eigenvector, and that of the integral's sum as a share of the norm of the
+# kernel's row. Each is a tuned allowance of several units in the last place.
+_ROUNDING_OF_ENTRY = 1e-15
+_ROUNDING_OF_SUM = 2e-15
+
+# The integral equation divides by λ. A smaller λ is raised to this, so that nothing overflows. The error is then huge,
+# and interpolation is chosen wherever it is possible.
+_SMALLEST_DIVISOR = 1e-200
 
 # One way to evaluate so many of the first eigenfunctions at points in x − origin. Its error leaves out discretisation.
 _Evaluator = Callable[[LineLayout, LineModes, np.ndarray, int], Estimate]
@@ -104,7 +119,8 @@ def _interpolate(layout: LineLayout, modes: LineModes, x: np.ndarray, count: int
         is_inside = (x >= start) & (x <= stop)
         if is_inside.any() and modes.weights[i].all():
             s = mesh[[i]].coordinates(x[None, is_inside])[0]
-            # These are the Lagrange polynomials, divided by the factor √W that the vectors carry.
+            # `cardinals` gives the Lagrange polynomials over their Gauss weights, so those are multiplied back in.
+            # Dividing by √W then turns the vectors' entries into values of φ.
             interpolation = Doubles().cardinals(s, nodes) * gauss_weights / np.sqrt(modes.weights[i])
             values[is_inside] = interpolation @ vectors[i]
             errors[is_inside] = np.outer(abs(interpolation).sum(axis=1), _rounding_of_entries(modes, count))
@@ -115,9 +131,9 @@ def _integrate(layout: LineLayout, modes: LineModes, x: np.ndarray, count: int) 
     """Return the modes at x by the integral equation, with the errors from rounding and from the kernel's kink."""
     nodes = layout.nodes(modes.mesh, modes.weights.shape[1]).ravel()
     rows = layout.kernel.gram(x, nodes) * np.sqrt(modes.weights).ravel()
-    eigenvalues = np.maximum(modes.roots[:count] ** 2, 1e-200)
+    eigenvalues = np.maximum(modes.roots[:count] ** 2, _SMALLEST_DIVISOR)
     values = rows @ modes.vectors[:, :count] / eigenvalues
-    from_cancellation = np.outer(np.linalg.norm(rows, axis=1), 2e-15 / eigenvalues)
+    from_cancellation = np.outer(np.linalg.norm(rows, axis=1), _ROUNDING_OF_SUM / eigenvalues)
     errors = from_cancellation + abs(values) * _rounding_of_entries(modes, count)
     if not layout.is_smooth:
         errors += _integration_error_at_kink(layout, modes, x, nodes, count) / eigenvalues
@@ -142,5 +158,9 @@ def _integration_error_at_kink(
 
 
 def _rounding_of_entries(modes: LineModes, count: int) -> np.ndarray:
-    """Return each eigenvector's rounding error in one entry: its eigenvalue's relative one, spread over all entries."""
-    return 1e-15 + (modes.noise / modes.roots[:count]) ** 2 / np.sqrt(modes.weights.size)
+    """Return each eigenvector's rounding error in one entry.
+
+    Its eigenvalue has the relative error (noise/root)². We take the unit vector to be wrong by as much in norm, and
+    spread that evenly over its entries.
+    """
+    return _ROUNDING_OF_ENTRY + (modes.noise / modes.roots[:count]) ** 2 / np.sqrt(modes.weights.size)

@@ -62,7 +62,8 @@ def graded_factor(
     """Return the pivoted Cholesky factor of a matrix of balls, which is given by its `diagonal` and by `column(j)`.
 
     The work in balls ends as soon as `enough(square roots of the pivots so far, square root of the trace left)`. If the
-    `whole` matrix is given, what is then left of it is factored in doubles, which is much faster.
+    `whole` matrix is given, what is then left of it is factored in doubles, which is much faster. Their rounding is
+    then relative to that small remainder, and not to the largest eigenvalue.
     """
 
     def is_done(roots: list[float], root_of_rest: float) -> bool:
@@ -75,6 +76,8 @@ def graded_factor(
     root_of_rest = float(abs(cholesky.left_trace).sqrt())
     exhausted = cholesky.is_exhausted and len(columns) < size
 
+    # What is left of a covariance has no negative diagonal entry. Before we blame the matrix and not the rounding, such
+    # an entry must stand far above the noise, and outweigh every positive entry too.
     lowest = min(cholesky.leftover)
     is_surely_negative = lowest < -noise * 2**_SURELY_NEGATIVE_BITS and lowest < -max(cholesky.leftover)
     negative = float(lowest) if is_surely_negative else 0.0
@@ -93,4 +96,4 @@ def singular_pairs(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     values, vectors, _, scaling, _, info = lapack.dgejsv(columns, joba=0, jobu=0, jobv=3, jobr=0, jobp=0)
     if info:
         raise np.linalg.LinAlgError("Jacobi's method did not converge")
-    return values * (scaling[0] / scaling[1]), vectors
+    return values * (scaling[0] / scaling[1]), vectors  # LAPACK may have scaled the values to avoid overflow

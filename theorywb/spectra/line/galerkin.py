@@ -8,6 +8,9 @@ A *block* of M belongs to one pair of panels. Where the kernel is smooth on a bl
 in Nyström's method. Only the blocks that a kink touches are integrated, by rules that end at the kink. With the weights
 W of the density, the operator is then the symmetric matrix √W · M · √W. On each panel, s and t are local coordinates
 that run from 0 to 1.
+
+A kink is *fractional* if it may be worse than a corner, like |x − y|^0.3. A rule then *crowds* its nodes towards the
+kink, by the substitution r = u^crowding in the distance r from it.
 """
 
 from __future__ import annotations

@@ -4,6 +4,11 @@ A *panel* is a piece of the support with its own Gauss rule, and a *mesh* is a r
 quickly only for smooth functions. So panels end wherever the density or an eigenfunction has a kink, and they shrink
 geometrically towards singular points. The kernel is evaluated in the coordinate x − origin, where the problem's origin
 is a point near which doubles would otherwise be too coarse.
+
+A *cover* is the result of `intervals.cover`: a mesh on which a function is resolved, with the function's integral,
+kinks and singular points. An *echo* is a milder kink of the eigenfunctions, which a line of kinks off the diagonal
+carries over from another point. The layout's `kinks` say where all the kinks are, and its `kink` describes the one
+on the diagonal.
 """
 
 from __future__ import annotations

@@ -6,6 +6,13 @@ solve gives the eigenvalues, and its difference from the coarse one gives their 
 
 Panels that carry a negligible part of the trace are left out of a solve, which matters in the far tails of a density.
 Leaving them out moves no eigenvalue by more than the trace on them, and that is added to the errors.
+
+The solver stores each eigenvalue λ as its *root* √λ, which doubles can hold even where λ underflows. The *noise* of a
+solve is the root of the absolute error that rounding, or an early stop, leaves on every eigenvalue. The *level* of a
+goal is the size below which an eigenvalue needs only absolute accuracy, which for a sum is about 1/z. The *roughness*
+of a mode on a panel is the relative error that the panel leaves in λ, as judged from the mode's last Legendre
+coefficients there. A *geometric* panel spaces its nodes evenly in the logarithm of the distance to a point, which suits
+a singularity or a far tail.
 """
 
 from __future__ import annotations
@@ -362,6 +369,7 @@ def _solution_with_errors(
         )
     roots = fine.roots[:count]
     scatter = _scatter(coarse, roots)
+    # The layout's `blur` is what rounding the nodes next to a singular point can do to an eigenvalue.
     missed_trace = trimmed.dropped + layout.blur + _trace_missed_by_quadrature(layout)
     from_absolute_rounding = (fine.noise / roots) ** 2
     from_missed_trace = (np.sqrt(missed_trace) / roots) ** 2

@@ -4,6 +4,12 @@ A solve in doubles takes a fraction of a second, and one in balls many times tha
 doubles, and goes on to balls only if rounding is what stands in its way. For a sum, each solve gives two stages: its
 head with the bracket from the trace, and the same head with a fitted law. The solves themselves are in `refine`, and
 the two tails are in `tail`.
+
+A `Goal` gives a number of eigenvalues, the relative error that each may have, and perhaps a *level*, below which they
+need only absolute accuracy. The solver stores each eigenvalue λ as its *root* √λ, which doubles can hold even where λ
+underflows. The *noise* of a solve is the root of the absolute error that rounding, or an early stop, leaves on every
+eigenvalue. The `layout` holds what is known of the problem before any solve, such as whether the kernel is analytic
+(`is_smooth`).
 """
 
 from __future__ import annotations

@@ -3,6 +3,18 @@
 The eigenvalues that the solver has resolved are the head. Two tails can follow it: the trace that it leaves, which
 brackets every sum, and a law for the number of eigenvalues above λ, which is far sharper at large z. This module
 decides which families of `laws` suit the problem, and `core.tail_fit` chooses among them.
+
+The solver stores each eigenvalue λ as its *root* √λ, which doubles can hold even where λ underflows. The *noise* of a
+solve is the root of the absolute error that rounding, or an early stop, leaves on every eigenvalue. A solution has a
+coarse and a fine discretisation, and the relative difference of their eigenvalues is its *scatter*. Its *dropped* trace
+lies on panels that were left out as negligible. Its modes have `bits` if they were found in balls, and are *complete*
+if the kernel has no others.
+
+A law describes the count N(t) of eigenvalues above λ = exp(−t). If the kernel has a kink of the power p, Widom's law
+says that N ~ A exp(t/p), and A is the layout's `count_constant`. A *family* is a basis for N, and a *trial* fits its
+first few terms. The trial's *miss* is by how many eigenvalues a fit to the early counts alone errs on the counts,
+including the later ones that were *held out*. The *rivals* of the best law are other plausible fits, and their
+disagreement with it is the error of a sum.
 """
 
 from __future__ import annotations
@@ -13,7 +25,7 @@ from functools import cached_property
 import numpy as np
 from flint import arb
 
-from theorywb.spectra.core.count_tail import ROUNDING_SLACK, CountTail, from_last_count
+from theorywb.spectra.core.count_tail import ROUNDING_SLACK, CountTail, less_last_count
 from theorywb.spectra.core.counting import (
     CountFamily,
     CountLaw,
@@ -32,6 +44,9 @@ from theorywb.spectra.line.layout import LineLayout
 from theorywb.spectra.line.refine import LineSolution
 
 # All the numbers below are tuned, not derived.
+
+# The rounding of the head's sum and of its subtraction from the trace, as a share of the trace.
+_ROUNDING_OF_TRACE = 4e-15
 
 # The relative errors up to which eigenvalues join the head, and up to which a law is fitted to them. A fit needs the
 # better ones, since it magnifies their errors.
@@ -76,12 +91,20 @@ class ResolvedSpectrum:
 
     @property
     def _is_factored_to_the_end(self) -> bool:
-        """Whether the discrete eigenvalues are all there is, apart from a residue that the factorisation measured."""
+        """Whether the discrete eigenvalues are all there is, apart from a residue that the factorisation measured.
+
+        That holds for an analytic kernel in balls. Its matrix is just its values at the nodes, so the matrix has the
+        whole trace, and pivoted Cholesky reports how much of that it leaves.
+        """
         return bool(self.solution.fine.bits) and self.layout.is_smooth
 
     @cached_property
     def leftover(self) -> Leftover:
-        """The trace that the head leaves."""
+        """The trace that the head leaves.
+
+        Subtracting the head from the kernel's trace leaves an error near 1e-15 of that trace. After a solve in balls
+        the rest may be far smaller, if the solve went to the end or stopped before its goal's count. Then we add it up.
+        """
         ceiling = arb(self.head.roots[-1]) ** 2
         stopped_short_in_balls = self.solution.fine.bits and len(self.head) < self.solution.goal.count
         if self._is_factored_to_the_end or stopped_short_in_balls:
@@ -94,6 +117,7 @@ class ResolvedSpectrum:
         Those eigenvalues are not resolved, so their sum is trusted only to within a factor, which is tuned.
         """
         fine = self.solution.fine
+        # The noise stands for what the factorisation left, which is not among the roots.
         rest = sum(arb(root) ** 2 for root in (*fine.roots[len(self.head) :], fine.noise))
         if not fine.complete:
             rest += self.solution.dropped
@@ -105,7 +129,8 @@ class ResolvedSpectrum:
         count = len(self.head)
         values = self.head.roots**2
         trace = self.layout.problem.trace
-        from_trace = trace.error + 4e-15 * trace.value
+        from_trace = trace.error + _ROUNDING_OF_TRACE * trace.value
+        # The full errors would count the dropped trace and the noise once for each eigenvalue, so we take the scatter.
         from_discretisation = SAFETY * values @ self.solution.scatter[:count]
         from_rounding = np.sqrt(count) * self.solution.fine.noise**2
         error = from_trace + from_discretisation + self.solution.dropped + from_rounding
@@ -122,6 +147,8 @@ class ResolvedSpectrum:
         if not self._smoothings or self.solution.fine.complete:
             return None
         kink = self.layout.kink
+        # On an unbounded support, a missing constant may mean that Widom's integral diverges. The density's tails may
+        # then set the exponent too.
         if kink is None or (self.layout.count_constant is None and self.layout.is_unbounded):
             return self._best_tail(self._ranked(self._families_without_constant()))
         return self._tail_by_widom(kink)
@@ -133,6 +160,10 @@ class ResolvedSpectrum:
 
     @cached_property
     def _smoothings(self) -> list[SmoothedCounts]:
+        """The steps of N(t) smoothed by Gaussians of several widths, since paired eigenvalues need a wider one.
+
+        It is empty if there are too few eigenvalues for the narrowest.
+        """
         return list(smoothings(self._t, self.solution.scatter))
 
     def _ranked(self, families: list[CountFamily]) -> list[CountTrial]:
@@ -158,7 +189,7 @@ class ResolvedSpectrum:
         constant = layout.count_constant
         widom_over_true_count = (constant or np.inf) * np.exp(t[-1] / float(kink.power)) / len(t)
         with_fitted_constant = laws.kinked_laws(t, layout, derived=False)
-        if constant is None or layout.is_crossed:
+        if constant is None or layout.is_crossed:  # a kink off the diagonal may change the constant
             if widom_over_true_count > _EXPONENT_APPLIES:
                 return self._best_tail(self._ranked(with_fitted_constant))
             return None
@@ -167,7 +198,7 @@ class ResolvedSpectrum:
         if widom_over_true_count > _OVERCOUNTS:
             return None
         derived = self._ranked(laws.kinked_laws(t, layout, derived=True))
-        fitted = self._ranked(with_fitted_constant[:1])
+        fitted = self._ranked(with_fitted_constant[:1])  # the plainest family alone serves to challenge the constant
         if derived[0].miss < _PREFERENCE_FOR_DERIVED * fitted[0].miss + _NEGLIGIBLE_MISS:
             return self._best_tail(derived)
         return self._best_tail(fitted)
@@ -175,14 +206,17 @@ class ResolvedSpectrum:
     def _crossover_tail(self, kink: Kink) -> CountTail | None:
         """Return the tail of a kernel whose roughest term takes over only beyond the resolved eigenvalues.
 
-        The two families differ in what happens after that, which no held-out eigenvalue can tell. So the second is
-        always a rival.
+        Widom's count is then taken with all the known terms of the kink, and not the leading one alone. Two families
+        add a fitted correction to it. One has the count that the interval's ends add for a Matérn kernel, and the other
+        has none. The difference shows only beyond the resolved eigenvalues, so no held-out one can tell which is right,
+        and the second is always a rival.
         """
         t = self._t
         count = laws.phase_space_count(kink, self.solution.fine, t[-1])
         if abs(count(t[-1]) / len(t) - 1) > _CROSSOVER_TOLERANCE:
             return None
         likeliest, other = laws.crossover_laws(count)
+        # The family has only three terms. So more terms are not penalised, and no rival is made by adding another.
         trials = []
         for counts in self._smoothings:
             trials += [CountTrial(counts, likeliest, order) for order in (1, 2, 3)]
@@ -202,7 +236,7 @@ class ResolvedSpectrum:
         family = best.basis
         is_fitted_in_far_tail = self.layout.is_unbounded and not family.derived
         return CountTail(
-            from_last_count(count_laws, best.observations),
+            less_last_count(count_laws, best.observations),
             best.observations,
             self.head,
             self.leftover,

@@ -4,6 +4,10 @@ The errors come from the delta method. The influence of row i on a quantity is t
 when that row gets more weight, and the standard error is that of the mean of the influences. For an eigenvalue the
 influence is λ_k(φ_k(x_i)² − 1). The eigenvalues' errors are correlated, so that of a sum is taken from the sum's own
 influences. What the solver leaves open is added to each error.
+
+Here K is the kernel's matrix on m rows of data, and a *mode* is an eigenvalue λ_k of K/m with its eigenfunction φ_k on
+the rows. The *remainder* is the part of K/m that the modes leave out. It raises each eigenvalue by about its *lift*,
+and by at most the remainder's `shift`.
 """
 
 from __future__ import annotations
@@ -55,7 +59,7 @@ class SampledHead(Head):
         Eigenvalues count as equal only to within rounding: an overlap of sampling errors does not show a multiplicity.
         """
         gaps = -np.diff(self.modes.eigenvalues[: self.resolved])
-        least_gaps = 2 * self.modes.errors[: self.resolved - 1] if distinct else -1
+        least_gaps = 2 * self.modes.errors[: self.resolved - 1] if distinct else -1  # every gap exceeds −1
         later_starts = np.flatnonzero(gaps > least_gaps) + 1
         starts = np.array([0, *later_starts, self.resolved])[: count + 1]
         return self._eigenvalues(starts[-1])[starts[:-1]], np.diff(starts).tolist()
@@ -64,8 +68,10 @@ class SampledHead(Head):
         """Return the first eigenvalues, with errors that include the bias by which sampling pushes neighbours apart.
 
         Sampling couples modes j and k with the variance v = λ_jλ_k E[φ_j²φ_k²]/m, which pushes them apart by v/gap, or
-        by about √v if they are close. That is doubled, since the sum of the pushes is half of the distance by which
-        the copies of a repeated eigenvalue are spread (the semicircle's Hilbert transform).
+        by about √v if they are close.
+
+        The sum of the pushes is doubled. Sampling spreads the copies of a repeated eigenvalue as in Wigner's semicircle
+        law, and under that law the pushes on a copy add up to only half of its distance from the true value.
         """
         all_values = self.modes.eigenvalues
         values = all_values[:count]
@@ -74,6 +80,7 @@ class SampledHead(Head):
 
         coupling = squares.T @ self.squares / len(squares) ** 2 * np.outer(values, all_values)
         gaps = values[:, None] - all_values
+        # The divisor is about the largest of the gap, √v and the rounding, so it is never 0.
         pushes = np.sign(gaps) * coupling / np.hypot(np.sqrt(gaps**2 + coupling), rounding[:, None])
         sampling = np.hypot(values * standard_error(squares), 2 * pushes.sum(axis=1))
 
@@ -81,7 +88,10 @@ class SampledHead(Head):
         return Estimate(lifted, sampling + rounding + self.remainder.shift, "standard_error")
 
     def total(self, summand: Summand, window: Window | None) -> Estimate:
-        """Return Σ g(λ_k) over the modes. Its sampling error is that of the whole sum, the remainder's part too."""
+        """Return Σ g(λ_k) over the modes. Its sampling error is that of the whole sum, the remainder's part too.
+
+        The remainder never takes over from the head gradually, so there is no `window` to apply.
+        """
         values = self.modes.eigenvalues
         terms, slopes = summand.with_slope(values)
         influences = self.squares @ (slopes * values) + self.remainder.influences(summand)
@@ -108,9 +118,9 @@ class SampledCoefficients(Measure, Head):
         yield Stage(self)
 
     def total(self, summand: Summand, window: Window | None) -> Estimate:
-        """Return the sum, which is the mean of f·(I + zK/m)⁻ʲf over the rows.
+        """Return the sum, which for the target θ is the mean of θ·(I + zK/m)⁻ʲθ over the rows.
 
-        With r₁ and r₂ for f after one and two applications of that inverse, the influence of a row is r₁² for j = 1,
+        With r₁ and r₂ for θ after one and two applications of that inverse, the influence of a row is r₁² for j = 1,
         and r₁(2r₂ − r₁) for j = 2.
         """
         z = float(summand.z)
@@ -127,6 +137,7 @@ class SampledCoefficients(Measure, Head):
         # A shift s of the operator changes the sum by at most the share (1 + zs)^j − 1.
         moved = z * self._shift
         from_solver = min(value * moved * (j + moved * (j - 1)), self._mean_square)
+        # Rounding, and the modes' relative error, are taken to change θ by that share of its norm.
         from_solver += (_SUM_ROUNDING + 2 * self._modes.relative) * (self._mean_square * value) ** 0.5
         return Estimate(mp.mpf(value), mp.mpf(standard_error(influences) + from_solver), "standard_error")
 

@@ -7,6 +7,9 @@ A mode is an eigenvalue λ_k with its eigenfunction φ_k, which is known on the 
 where R, the remainder, is positive semidefinite. If the whole matrix was decomposed, R is only rounding. If K was
 approximated by FᵀF, for a pivoted Cholesky factor F with few rows, the λ_k are those of the small matrix FFᵀ/m, and R
 is what F leaves out.
+
+A *trend* is the terms of a kernel that dwarf the rest, such as x·y on inputs far from 0. It comes as a factor of its
+own, from `core.trend`, since adding it to the rest would lose the digits of the rest.
 """
 
 from __future__ import annotations

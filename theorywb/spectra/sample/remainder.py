@@ -4,6 +4,11 @@ An ordinary tail is a list of further eigenvalues. R is not: it is added to the 
 eigenvalue that was found. The gain of the sum is bracketed from the trace t of R, its Frobenius norm ‖R‖, and the
 lifts, which are the first-order rises of the eigenvalues. The value that is reported is a likely gain, with an error
 that reaches both ends of the bracket.
+
+Here K is the kernel's matrix on m rows of data, and a *mode* is an eigenvalue λ_k of K/m with its eigenfunction φ_k on
+the rows. The modes are *truncated* if they come from a low-rank factor that ran out of its budget. Then R is more than
+rounding, and ‖R‖ and the lifts are estimated from its entries at a random subset of the rows. Otherwise R is only
+rounding, and the likely gain is 0.
 """
 
 from __future__ import annotations
@@ -28,7 +33,7 @@ class SampleRemainder(Tail):
     """A SampleRemainder is the tail of a sample.
 
     `diagonal` is that of mR. `shift` is the most that R adds to one eigenvalue: its trace or, if that is less, twice
-    its norm, which is only an estimate.
+    its norm. The norm is doubled because it may be only an estimate.
     """
 
     def __init__(self, modes: SampleModes) -> None:
@@ -45,6 +50,8 @@ class SampleRemainder(Tail):
         """Return what R adds to the sum over the modes."""
         if not self._trace:
             return Estimate(0, 0, "bound")
+        # Of the standard summands, log(1 + zλ) and λ/(1 + zλ) are concave. They are like λ at 0, and have at most a
+        # simple pole at −1/z.
         is_concave = summand.order == 1 and summand.pole <= 1
         likely = self._likely_gain(summand)
         low, high = self._concave_bracket(summand) if is_concave else self._general_bracket(summand)
@@ -56,7 +63,11 @@ class SampleRemainder(Tail):
         return self.diagonal * likely / self._trace if likely else 0.0
 
     def _likely_gain(self, summand: Summand) -> float:
-        """Return the gain from the lifts, and from equal eigenvalues that make up the rest of R's trace and norm."""
+        """Return the gain from the lifts, and from further equal eigenvalues that make up the rest of R's trace.
+
+        Equal eigenvalues have the size Σλ²/Σλ. For Σλ² we take what the lifts leave of ‖R‖², and for Σλ the whole trace
+        t, of which the lifts are usually a small part.
+        """
         modes = self._modes
         if not modes.truncated:
             return 0.0
@@ -73,8 +84,11 @@ class SampleRemainder(Tail):
         Rotfel'd's and Jensen's inequalities.
 
         While zR is small there is a narrower bracket. With G = tr R g′(K/m − R)/g′(0), the gain is at most G g′(0), and
-        at least G g(c)/c for c = ‖R‖²/G. The lifts and ‖R‖², which come from a random block, are allowed to be out by
-        a factor of 2.
+        at least G g(c)/c for c = ‖R‖²/G. The first is the tangent of a concave function. For the second, the gain is a
+        weighted sum of g(r)/r, where r runs over the eigenvalues of R once the modes have damped it. The weights sum
+        to G, the mean of r under them is at most c, and g(r)/r is convex and falls, so Jensen's inequality applies.
+
+        The lifts and ‖R‖² are only estimates, and are allowed to be out by a factor of 2.
         """
         modes = self._modes
         t = self._trace
@@ -86,23 +100,24 @@ class SampleRemainder(Tail):
         if not modes.truncated:
             return low, high
 
-        # G is the trace, less what the lifts lose by falling where g′ is below g′(0).
+        # G, the damped trace, is t less what the lifts lose by falling where g′ is below g′(0).
         lost = np.sum(modes.lifts * (1 - summand.with_slope(modes.eigenvalues)[1] / slope_at_zero))
-        least_g = max(t - 2 * lost, EPS * t)
-        most_g = t - lost / 2
-        c = 2 * modes.leftover_norm**2 / least_g
-        return max(low, least_g * _term(summand, c) / c), min(high, most_g * slope_at_zero)
+        least_damped = max(t - 2 * lost, EPS * t)
+        most_damped = t - lost / 2
+        c = 2 * modes.leftover_norm**2 / least_damped
+        return max(low, least_damped * _term(summand, c) / c), min(high, most_damped * slope_at_zero)
 
     def _general_bracket(self, summand: Summand) -> tuple[float, float]:
         """Return the least and the most gain for any g, which changes by t times a mean of its slopes."""
         modes = self._modes
         top = modes.eigenvalues[0] + self._trace
-        bottom = min(top, 1 / float(summand.z + 1 / top)) / 1e3  # far below 1/z, where g is a plain power
+        # The grid starts far below both 1/z and the top, where g is a plain power of λ.
+        bottom = min(top, 1 / float(summand.z + 1 / top)) / 1e3
         slopes = summand.with_slope(np.geomspace(bottom, top, _SLOPE_POINTS))[1] * _SLOPE_MARGIN
         low = self._trace * min(slopes.min(), 0)
         high = self._trace * slopes.max()
         if modes.truncated and summand.is_standard and summand.order == 2:
-            # Such a g gains no more than Σλ² does. That gain is only an estimate, so it is doubled.
+            # Here g is λ²/(1 + zλ)^q, which gains no more than Σλ² does. That gain is an estimate, so it is doubled.
             gain_of_squares = 2 * np.sum(modes.eigenvalues * modes.lifts) + modes.leftover_norm**2
             high = min(high, 2 * gain_of_squares)
         return low, high

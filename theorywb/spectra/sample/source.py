@@ -3,6 +3,11 @@
 There is a single stage, whose head is the modes of K/m and whose tail is what they leave out. A sample also has a
 limit that no error shows. Once a learner has seen about as much as the rows can teach, their spectrum makes learning
 look easier than it is, and `SampleSource.supported_n` says where that begins.
+
+Here K is the kernel's matrix on m rows of data, and a *mode* is an eigenvalue λ_k of K/m with its eigenfunction φ_k on
+the rows. The *remainder* is the part of K/m that the modes leave out, and moves an eigenvalue by at most its `shift`. A
+mode is *resolved* if its eigenvalue is above that. The *leverage* of a row is the weight of its own label in the
+prediction at that row.
 """
 
 from __future__ import annotations

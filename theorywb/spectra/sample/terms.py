@@ -3,6 +3,10 @@
 A matrix of doubles cannot tell a finite rank from eigenvalues that fall below rounding, and it loses a small term
 beside a large one. The formula can tell. So a kernel of finite rank is factorised in raised precision unless doubles
 resolve all its modes clearly, and large terms of any other kernel are split off as a trend (see `core/trend.py`).
+
+Here K is the kernel's matrix on m rows of data, and a *mode* is an eigenvalue λ_k of K/m with its eigenfunction φ_k on
+the rows. A *trend* is the terms of a kernel that dwarf the rest, such as x·y on inputs far from 0. A factor has a
+*budget* of arithmetic operations, so the dearer an entry of K is, the lower is the rank that it can reach.
 """
 
 from __future__ import annotations
@@ -34,7 +38,7 @@ _CLEAR = 1e6  # an eigenvalue this many times the rounding has six digits, and n
 _BLOCK = 2**18  # entries that are evaluated at once, which keeps the formula's intermediate arrays small
 _HUGE_RANK = 10**9  # a bound on a rank stops here, since no sample has so many rows
 
-# Rough costs of the parts of a formula, in arithmetic operations. They only set the size of a factor.
+# Rough costs of the parts of a formula, in arithmetic operations. They only decide what rank the budget allows.
 _ARITHMETIC_COST = 2
 _FUNCTION_COST = 10
 _BESSEL_COST = 400
@@ -44,7 +48,8 @@ _BESSEL = (ScaledBesselK, sp.besselj, sp.bessely, sp.besseli, sp.besselk)
 def entries_of(kernel: Kernel, points: np.ndarray) -> Entries:
     """Return the function that evaluates blocks of the kernel's matrix on the points."""
     if kernel.structure.is_stationary_as_written:
-        # Moving a far column by one of its own values is exact, and keeps its differences.
+        # Such a kernel sees only differences, so a coordinate that lies far from 0 can be moved to start at 0. Its
+        # values are within a factor of 2 of each other, which makes the subtraction exact.
         low = points.min(axis=0)
         high = points.max(axis=0)
         is_far = high - low <= np.minimum(abs(low), abs(high))

@@ -18,7 +18,7 @@ from flint import arb
 from scipy.special import ndtr
 
 from theorywb.base.estimate import Estimate
-from theorywb.spectra.core.count_tail import CountTail, from_last_count
+from theorywb.spectra.core.count_tail import CountTail, less_last_count
 from theorywb.spectra.core.counting import CENTRES, CountFamily, CountTrial, SmoothedCounts
 from theorywb.spectra.core.head import DoubleHead, from_ball
 from theorywb.spectra.core.safety import CHECK_SAFETY, FEW_RIVALS_CAUTION, SAFETY
@@ -91,7 +91,7 @@ class BoxLaw:
         values = self.modes.values[in_head]
         head = DoubleHead(np.sqrt(values), self.modes.errors[in_head] / values)
         tail = CountTail(
-            from_last_count(laws, counts),
+            less_last_count(laws, counts),
             counts,
             head,
             leftover=None,  # a law that misses the trace is rejected, and not merely given a wider error
