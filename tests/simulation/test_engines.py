@@ -13,13 +13,13 @@ from theorywb.model.problem import Problem
 from theorywb.simulation import simulate_problem
 from theorywb.simulation.engines import markov
 from theorywb.simulation.engines.base import Batch
-from theorywb.simulation.quantities import NAMES
+from theorywb.simulation.quantities import QUANTITIES
 
 UNIFORM, NORMAL = "uniform(0, 1)", "normal(0, 1)"
 UNIT = np.linspace(0, 1, 40)
 
 
-def assert_same(kernel, density, engines, tolerance, n=(1, 2, 37, 90), noise=0.01, quantities=NAMES):
+def assert_same(kernel, density, engines, tolerance, n=(1, 2, 37, 90), noise=0.01, quantities=tuple(QUANTITIES)):
     problem = Problem.read(kernel, density)
     options = {"n": n, "noise_variance": noise, "quantities": quantities, "truth": "1 + sin(3*x)", "replicates": 2}
     first, *others = (simulate_problem(problem, **options, engine=engine) for engine in engines)
@@ -133,7 +133,7 @@ def test_random_sums_and_products(seed):
 
 def test_coincident_inputs_against_exact_arithmetic():
     x, probes, noise = np.repeat([0.25, 0.25 + 1e-13, 0.5, 0.75], 3), np.array([0.25, 0.25, 0.6]), 1e-6
-    engine = markov.Markov(state_space(Kernel.read("(1 + r)*exp(-r)"), UNIT), noise)
+    engine = markov.MarkovEngine(noise, state_space(Kernel.read("(1 + r)*exp(-r)"), UNIT))
     (found,) = engine.posteriors(Batch(x[None], probes[None], np.empty((1, 3, 0))), [len(x)])
 
     def gram(rows, columns):

@@ -6,6 +6,7 @@ from scipy import integrate, stats
 
 from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.learning.simulate import simulate
+from theorywb.simulation.quantities import QUANTITIES, SimulatedQuantity
 
 WIENER = ("min(x, y)", "uniform(0, 1)")
 GAUSSIAN = ("exp(-(x-y)^2)", "normal(0, sqrt(1/2))")
@@ -211,3 +212,18 @@ def test_command(cli, tmp_path):
     assert float(quantities["risk"]["value"]) == pytest.approx(4.078, abs=4 * float(quantities["risk"]["error"]))
     assert len((tmp_path / "curve.csv").read_text().splitlines()) == 3
     assert cli(*arguments, "--no-normalize").status == 2
+
+
+def test_one_record_adds_a_quantity(monkeypatch):
+    """Without data the Wiener process has v = x, so the mean of √v is 2/3. No word of the name gives its panel."""
+    record = SimulatedQuantity(
+        name="width",
+        panel="mean squared error",
+        at_test_input=lambda at: np.sqrt(at.v),
+        predicts_nth_sample=True,
+    )
+    monkeypatch.setitem(QUANTITIES, "width", record)
+    curves = simulate(*WIENER, n=1, noise_variance=1, replicates=200)
+    assert agrees(curves["width"][0], 2 / 3)
+    panels = {curve.name: curve.panel_title for curve in curves._plotted_curves(owner=None)}
+    assert panels["width"] == "mean squared error"

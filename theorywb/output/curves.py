@@ -254,7 +254,7 @@ class Curves(Result):
 
 
 def _panel_by_name(name: str) -> Panel:
-    """Return the panel of a simulated quantity, or of one that the user defined, from the words in its name."""
+    """Return the panel of a quantity that has no record, such as a user's own, from the words in its name."""
     for panel, words in _WORDS_OF_PANELS.items():
         if any(word in name for word in words):
             return panel

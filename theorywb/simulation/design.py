@@ -1,92 +1,149 @@
-"""Laying out the experiments for one question: their cells, their test inputs and their engines."""
+"""Laying out the experiments for one question: their cells, their test inputs and their engines.
+
+Cells are used at two resolutions. The test inputs come from *fine* cells, whose number grows as √n. The searches for an
+engine and for rare events need a matrix on the cells, so they use *coarse* ones. The two differ only on the line, since
+other inputs never have too many cells for a matrix.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from theorywb.model.targets import Teacher
+from theorywb.base.errors import LimitError
+from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import Truth
 from theorywb.simulation.cells import Cells, Resolution, stratify
 from theorywb.simulation.cells.base import finite_or_zero
+from theorywb.simulation.data_sets import HeldOutRows, RandomDataSets
 from theorywb.simulation.engines.base import Workload
-from theorywb.simulation.engines.choose import Engines
-from theorywb.simulation.experiment import Experiment, one_thread
-from theorywb.simulation.quantities import Ridge, inputs_seen, needs_probes
-from theorywb.simulation.rare.effects import Sketch
+from theorywb.simulation.engines.choose import BEYOND_EVERY_ENGINE, EngineChooser
+from theorywb.simulation.engines.dense import LARGEST_DENSE_N, DenseEngine
+from theorywb.simulation.experiment import EngineRidge, Experiment
+from theorywb.simulation.quantities import SimulatedQuantity
+from theorywb.simulation.rare.effects import CoarseRegression
 from theorywb.simulation.rare.events import RareEvents
 from theorywb.simulation.sampling import Sampler
+from theorywb.simulation.workers import one_thread
 
-_FEWEST_CELLS, _FEWEST_FOR_DETERMINANTS, _MOST_CELLS = 16, 96, 2048
-_SKETCHED_CELLS = 32  # on the line, before they are refined
-_LARGEST_N = 10**15  # beyond every engine, and within the range of doubles
+# The number of cells is 4√n, within limits. All these numbers are tuned: more cells cost time in every data set, and
+# fewer add the scatter of the test inputs to the standard error.
+_CELLS_PER_ROOT_N = 4
+_FEWEST_CELLS = 16
+_FEWEST_CELLS_FOR_FREDHOLM = 96  # a determinant is not an average, so too few points would bias it
+_MOST_CELLS = 2048  # reached at n = 262,144
+_COARSE_CELLS = 32  # on the line, before they are refined
+_MOST_TEST_ROWS = 300  # of the labelled rows that a data set leaves out
+
+# The mean squared error is hardly ever below s/n, and a cell of probability p adds about p·E K(x, x) to it at most. So
+# cells are not split once they can hold only this tuned share of the error, or expect only this many inputs.
+_NEGLIGIBLE_SHARE = 1e-3
 
 
 @dataclass(frozen=True)
 class Designer:
-    """For the quantities `names`, on data sets of up to `largest` inputs."""
+    """A Designer lays out experiments that measure the `quantities` with one `ridge`, at any n up to `largest_n`.
+
+    `truth` is a fixed true function, or a teacher from whose process each data set draws its own, or None. The
+    experiments share the cells and the searches for engines, which are slow.
+    """
 
     sampler: Sampler
-    noise: float
-    names: Sequence[str]
+    ridge: EngineRidge
+    quantities: Sequence[SimulatedQuantity]
     truth: Truth | Teacher | None
     seed: int
-    largest: int
-    ridge: Ridge = field(default_factory=Ridge)
-    _known: dict[Resolution, Cells] = field(default_factory=dict)
+    largest_n: int
+    _cells_by_resolution: dict[Resolution, Cells] = field(default_factory=dict)
 
-    def experiment(self, counts: list[int], replicates: int | None, engine: str | None) -> Experiment:
-        """With the cheapest engine for the ascending counts, unless one is named."""
-        cells = self._cells(self._resolution(counts[-1])) if self._has_probes else self._coarse_cells(counts[-1])
-        sizes = sorted({inputs_seen(name, count) for name in self.names for count in counts})
-        rules = 2 * ("gibbs_printed" in self.names)
-        work = Workload(sizes, len(cells.test_cells) * self._has_probes, rules, self.truth is not None)
-        chosen = self._engines.cheapest(work, counts[-1], replicates, engine)
-        return Experiment(
-            self.sampler, chosen, work, cells, counts, self.names, self.noise, self.truth, self.seed, ridge=self.ridge
+    def experiment(self, counts: Sequence[int], replicates: int | None, engine_name: str | None) -> Experiment:
+        """Return an experiment on random inputs at the ascending counts, with the cheapest engine or the named one."""
+        n = counts[-1]
+        cells = self._cells(self._resolution(n)) if self._needs_test_inputs else self._coarse_cells(n)
+        work = Workload(
+            sizes=self._sizes(counts),
+            test_count=len(cells.test_cells) if self._needs_test_inputs else 0,
+            rule_count=2 if self._needs_fredholm else 0,  # a fine rule, and a coarse one that shows its error
+            has_truth=self.truth is not None,
         )
+        engine = self._engine_chooser.cheapest(work, n, replicates, engine_name)
+        data_sets = RandomDataSets(self.sampler, n, self.seed, cells, self.truth)
+        return Experiment(data_sets, engine, work, counts, self.quantities, self.ridge)
+
+    def held_out_experiment(self, counts: Sequence[int], labels: Labels) -> Experiment:
+        """Return an experiment that trains on some of the labelled rows, and tests on others."""
+        n = counts[-1]
+        row_count = len(labels.values)
+        most = min(row_count - 1, LARGEST_DENSE_N)
+        if n > most:
+            raise LimitError(f"A held-out error needs a row to test on, and here takes n up to {most}.")
+        work = Workload(self._sizes(counts), min(_MOST_TEST_ROWS, row_count - n), rule_count=0, has_truth=True)
+        engine = DenseEngine(self.ridge.value, self.sampler.kernel)
+        data_sets = HeldOutRows(self.sampler, n, self.seed, labels.values)
+        return Experiment(data_sets, engine, work, counts, self.quantities, self.ridge)
 
     def rare_events(
-        self, counts: Sequence[int], replicates: int, sizes: np.ndarray, largest_truth: float = np.inf
+        self, counts: Sequence[int], replicates: int, scales: np.ndarray, largest_truth: float = np.inf
     ) -> RareEvents:
-        """What so many data sets may miss of quantities that have about these `sizes`, by n and quantity."""
+        """Return what so many data sets may miss of results whose absolute values, by n and quantity, are `scales`.
 
-        def true_values(points: np.ndarray) -> np.ndarray:
-            x = points + self.sampler.origin
-            if isinstance(self.truth, Teacher):
-                return finite_or_zero(np.sqrt(abs(self.truth.kernel(x, x))))
-            values = self.truth(x) if self.truth else np.zeros(len(points))
-            return finite_or_zero(values).clip(-largest_truth, largest_truth)
+        A true function counts only up to ±`largest_truth`.
+        """
+        truth = partial(self._rough_truth, largest_truth=largest_truth)
+        cells = self._coarse_cells(max(counts))
+        regression = CoarseRegression(self.sampler, cells, truth, self.ridge.value, self.quantities)
+        return RareEvents.find(regression, counts, replicates, scales)
 
-        sketch = Sketch(self.sampler, self._coarse_cells(max(counts)), true_values, self.noise, self.names)
-        return RareEvents.of(sketch, counts, replicates, sizes)
+    def _rough_truth(self, points: np.ndarray, largest_truth: float) -> np.ndarray:
+        """Return finite true values for the search for rare events. A teacher's standard deviation stands for its θ."""
+        x = points + self.sampler.origin
+        if isinstance(self.truth, Teacher):
+            return finite_or_zero(np.sqrt(abs(self.truth.kernel(x, x))))
+        if self.truth is None:
+            return np.zeros(len(points))
+        return finite_or_zero(self.truth(x)).clip(-largest_truth, largest_truth)
+
+    def _sizes(self, counts: Sequence[int]) -> list[int]:
+        """Return the ascending numbers of inputs after which some quantity needs the posterior."""
+        sizes: set[int] = set()
+        for quantity in self.quantities:
+            sizes.update(quantity.inputs_seen(n) for n in counts)
+        return sorted(sizes)
 
     @cached_property
-    def _engines(self) -> Engines:
-        return Engines(self.sampler, self._coarse_cells(self.largest), self.noise)
+    def _engine_chooser(self) -> EngineChooser:
+        return EngineChooser(self.sampler, self._coarse_cells(self.largest_n), self.ridge.value)
 
     @property
-    def _has_probes(self) -> bool:
-        return any(map(needs_probes, self.names))
+    def _needs_test_inputs(self) -> bool:
+        return not all(quantity.is_cumulative for quantity in self.quantities)
+
+    @property
+    def _needs_fredholm(self) -> bool:
+        return any(quantity.needs_fredholm for quantity in self.quantities)
 
     def _resolution(self, n: int) -> Resolution:
-        n, fewest = min(n, _LARGEST_N), _FEWEST_FOR_DETERMINANTS if "gibbs_printed" in self.names else _FEWEST_CELLS
-        rarest = 1e-3 * min(1, self.noise / self.sampler.problem.trace.value) / n
-        return Resolution(n, int(np.clip(4 * np.sqrt(n), fewest, _MOST_CELLS)), rarest, self._has_probes)
+        """Return the resolution of the fine cells for data sets of n inputs."""
+        n = min(n, BEYOND_EVERY_ENGINE)
+        fewest = _FEWEST_CELLS_FOR_FREDHOLM if self._needs_fredholm else _FEWEST_CELLS
+        count = int(np.clip(_CELLS_PER_ROOT_N * np.sqrt(n), fewest, _MOST_CELLS))
+        rarest = _NEGLIGIBLE_SHARE * min(1, self.ridge.value / self.sampler.problem.trace.value) / n
+        return Resolution(n, count, rarest, sums_variances=self._needs_test_inputs)
 
     def _coarse_cells(self, n: int) -> Cells:
-        """Few enough for a matrix on them. Only the line ever has more."""
+        """Return cells for data sets of n inputs that are few enough for a matrix on them."""
         resolution = self._resolution(n)
         if self.sampler.problem.inputs.is_line:
-            resolution = replace(resolution, count=min(resolution.count, _SKETCHED_CELLS))
+            resolution = replace(resolution, count=min(resolution.count, _COARSE_CELLS))
         return self._cells(resolution)
 
     def _cells(self, resolution: Resolution) -> Cells:
-        if resolution not in self._known:
+        """Return the cells of a resolution, which are made once. A teacher has no fixed function to guide them."""
+        if resolution not in self._cells_by_resolution:
+            fixed_truth = None if isinstance(self.truth, Teacher) else self.truth
             with np.errstate(all="ignore"), one_thread():
-                fixed = None if isinstance(self.truth, Teacher) else self.truth
-                self._known[resolution] = stratify(self.sampler.problem, fixed, resolution)
-        return self._known[resolution]
+                self._cells_by_resolution[resolution] = stratify(self.sampler.problem, fixed_truth, resolution)
+        return self._cells_by_resolution[resolution]

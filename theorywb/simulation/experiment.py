@@ -1,201 +1,306 @@
-"""Many data sets of one size: drawing them in batches, measuring each, and pooling the results."""
+"""An experiment: many data sets of one size, measured in batches, and their pooled results with errors.
+
+A result has a row for each n and a column for each quantity. Its error is the standard error over the data sets, with
+two systematic errors added in quadrature: the *bias* that an engine or a quadrature rule reports, and rounding.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtri
-from threadpoolctl import ThreadpoolController
 
 from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.base.isolation import default_float_errors
-from theorywb.model.kernels.kernel import factor_of
+from theorywb.model.problem import Problem
 from theorywb.model.targets import Teacher
-from theorywb.model.truth import Truth
-from theorywb.simulation.cells import Cells
-from theorywb.simulation.engines.base import BATCH_NUMBERS, Batch, Breakdown, Engine, Workload
-from theorywb.simulation.quantities import Gauge, Ridge, before_any_input, inputs_seen
-from theorywb.simulation.rare.heavy_tails import beyond_largest, largest
+from theorywb.simulation.data_sets import DrawnBatch, HeldOutRows, RandomDataSets
+from theorywb.simulation.engines.base import BATCH_NUMBERS, Batch, Breakdown, Engine, PosteriorSummary, Workload
+from theorywb.simulation.quantities import LocalPosterior, SimulatedQuantity
+from theorywb.simulation.rare.heavy_tails import largest_values, mean_beyond_largest
 from theorywb.simulation.rare.tilting import Tilts
-from theorywb.simulation.sampling import Sampler, nested_rules, uniforms
+from theorywb.simulation.workers import one_thread
 
+# A task is what is sent to a worker. These are tuned: shorter or more numerous tasks spend their time in transit.
 _TASK_SECONDS = 0.2
 _MOST_TASKS = 2000
-_EPSILON = np.finfo(float).eps
-_NUDGE = 1e-11
-_LIMIT_NUDGE = 2.0  # of a ridge that stands for 0, so that the change also shows what that ridge does
-_WORST_ROUNDING = 0.02
+
+# A ridge of 0 is simulated as this share of E K(x, x). It is tuned: a smaller one is lost in rounding, and a larger one
+# changes the errors. Past a finite rank the true error is 0, and that ridge may leave up to the second number times it.
+_TINY_RIDGE = 1e-12
+_ERROR_PER_TINY_RIDGE = 1e5
+
+# How rounding is measured; see `Experiment.errors`. These are tuned.
+_SMALL_ROUNDING = 1e-7  # a larger predicted relative error is always measured
+_PREDICTION_MARGIN = 1000  # and so is one that comes within this factor of the other errors
+_NUDGE = 1e-11  # relative: far too slight to change the exact answer, but enough to change every rounding
+_TINY_RIDGE_NUDGE = 2.0  # triples a ridge that stands for 0, so that the change also shows what that ridge does
+_NUDGED_DATA_SETS = 16  # at most; they are measured twice
+_ROUNDING_SAFETY = 4  # times the mean change, which is taken as the error
+_WORST_ROUNDING = 0.02  # a result with a larger relative error from rounding is refused
+
+_LARGEST_VALUE = 1e150  # its square is still a double, as a variance needs
+_MOST_DIAGNOSED_POINTS = 1500  # on which the kernel's eigenvalues are computed after a failure; tuned, for speed
+_NEGATIVE_EIGENVALUE = -1e-11  # relative to the largest; tuned, to lie well beyond rounding on that many points
+
+
+@dataclass(frozen=True)
+class EngineRidge:
+    """An EngineRidge is the ridge ρ in (K + ρI)⁻¹y, which the engines take for the noise variance.
+
+    Attributes
+    ----------
+    value
+        The ridge ρ.
+    noise_share
+        The true noise variance divided by ρ. The engines' N must be multiplied by it.
+    stands_for_zero
+        The user's ridge is 0, and `value` is a tiny one, since the engines divide by it.
+    negligible_error
+        An absolute error that is as good as none, because that tiny ridge itself may leave it.
+    """
+
+    value: float
+    noise_share: float = 1.0
+    stands_for_zero: bool = False
+    negligible_error: float = 0.0
+
+    @staticmethod
+    def for_setting(problem: Problem, noise: float, ridge: float) -> EngineRidge:
+        """Return what the engines are to use for the user's noise variance and ridge."""
+        if ridge:
+            return EngineRidge(ridge, noise / ridge)
+        tiny = _TINY_RIDGE * float(problem.trace.value)
+        negligible_error = _ERROR_PER_TINY_RIDGE * tiny if problem.kernel.structure.has_finite_rank else 0.0
+        return EngineRidge(tiny, noise / tiny, stands_for_zero=True, negligible_error=negligible_error)
 
 
 @dataclass(frozen=True)
 class Tally:
-    """For each n and quantity: the mean of `count` data sets, its sum of squared deviations, and the mean bias.
+    """A Tally sums up the values of `count` data sets, for each n and quantity.
 
-    `largest` has the few largest values along a further axis.
+    Attributes
+    ----------
+    mean, squared_deviations
+        The mean of the values, and the sum of their squared distances from it.
+    bias
+        The mean of their estimated systematic errors.
+    largest
+        The few largest values, along a further axis, from which a heavy tail is recognised.
     """
 
     count: int
     mean: np.ndarray
-    deviation: np.ndarray
+    squared_deviations: np.ndarray
     bias: np.ndarray
     largest: np.ndarray
 
     @staticmethod
+    def from_values(values: np.ndarray, biases: np.ndarray) -> Tally:
+        """Return the tally of data sets that lie along the last axis."""
+        count = values.shape[-1]
+        return Tally(
+            count, values.mean(axis=-1), count * values.var(axis=-1), biases.mean(axis=-1), largest_values(values)
+        )
+
+    @staticmethod
     def pooled(parts: Iterable[Tally]) -> Tally:
+        """Return the tally of all the parts' data sets. The deviations within and between the parts add up."""
         parts = list(parts)
         count = sum(part.count for part in parts)
         mean, bias = np.sum([part.count / count * np.array([part.mean, part.bias]) for part in parts], axis=0)
-        deviation = np.sum([part.deviation + part.count * (part.mean - mean) ** 2 for part in parts], axis=0)
-        return Tally(count, mean, deviation, bias, largest(np.concatenate([part.largest for part in parts], axis=-1)))
+        deviations = [part.squared_deviations + part.count * (part.mean - mean) ** 2 for part in parts]
+        largest = largest_values(np.concatenate([part.largest for part in parts], axis=-1))
+        return Tally(count, mean, np.sum(deviations, axis=0), bias, largest)
 
     @property
     def standard_error(self) -> np.ndarray:
-        return np.sqrt(self.deviation / (self.count - 1) / self.count)
+        return np.sqrt(self.squared_deviations / (self.count - 1) / self.count)
 
 
 @dataclass(frozen=True)
 class Experiment:
-    """The quantities `names` at each of `counts`, all from the leading inputs of the same data sets.
+    """An Experiment measures the `quantities` at each of the ascending `counts`, on the same `data_sets`.
 
-    With `tilts`, a data set of weight w counts as guess + w·(value − guess). Since E w = 1 that is unbiased, whatever
-    the `guess` for each n and quantity; a good one keeps the scatter of the weights out of the error.
+    A smaller n uses the leading inputs of each data set. The `engine` computes the posteriors that `work` describes.
+
+    `control` is None unless the data sets are tilted. A data set with the importance weight w then counts as
+    control + w·(value − control). That makes w a control variate: since E w = 1, the mean is unbiased whatever the
+    control is, and one near the mean keeps the scatter of the weights out of the error.
     """
 
-    sampler: Sampler
+    data_sets: RandomDataSets | HeldOutRows
     engine: Engine
     work: Workload
-    cells: Cells
     counts: Sequence[int]
-    names: Sequence[str]
-    noise: float
-    truth: Truth | Teacher | None
-    seed: int
-    tilts: Tilts | None = None
-    guess: Any = 0.0
-    ridge: Ridge = field(default_factory=Ridge)
+    quantities: Sequence[SimulatedQuantity]
+    ridge: EngineRidge
+    control: np.ndarray | None = None
+
+    def tilted(self, tilts: Tilts, control: np.ndarray) -> Experiment:
+        """Return the same experiment on fresh data sets, which are drawn by importance sampling."""
+        assert isinstance(self.data_sets, RandomDataSets), "held-out rows are never tilted"
+        return replace(self, data_sets=replace(self.data_sets, tilts=tilts), control=control)
+
+    @property
+    def _problem(self) -> Problem:
+        return self.data_sets.sampler.problem
+
+    # Dividing the work
 
     @property
     def seconds(self) -> float:
-        """Roughly what a data set costs."""
-        points = (self.work.sizes[-1] + self.work.probes) * isinstance(self.truth, Teacher)
-        return self.engine.seconds(self.work) + 1e-4 * bool(points) + 3e-8 * points**2 + 3e-11 * points**3
+        """Roughly what one data set costs. As in `Engine.seconds`, this is a formula with tuned coefficients."""
+        seconds = self.engine.seconds(self.work)
+        points = self.work.sizes[-1] + self.work.test_count
+        if isinstance(self.data_sets, RandomDataSets) and isinstance(self.data_sets.truth, Teacher):
+            return seconds + 1e-4 + 3e-8 * points**2 + 3e-11 * points**3  # for the teacher's matrix and its factor
+        return seconds
 
     @property
     def _batch_size(self) -> int:
-        coordinates = (self.counts[-1] + self.work.probes) * self.sampler.problem.kernel.space.dim
+        """The number of data sets that the engine is given at once."""
+        coordinates = (self.counts[-1] + self.work.test_count) * self._problem.kernel.space.dim
         return max(1, int(BATCH_NUMBERS / max(self.engine.footprint(self.work), coordinates)))
 
     def tasks(self, replicates: int) -> list[range]:
-        """The data sets, in runs that are each worth sending to a worker."""
-        size = max(_TASK_SECONDS / self.seconds, replicates / _MOST_TASKS)
-        return _runs(range(replicates), self._batch_size * max(1, int(size / self._batch_size)))
+        """Divide the numbers of the data sets into whole batches that are together worth sending to a worker.
 
-    def run(self, rows: range) -> Tally:
-        with one_thread(), default_float_errors():
-            return Tally.pooled(self._tally(part) for part in _runs(rows, self._batch_size))
-
-    def errors(self, tally: Tally) -> np.ndarray:
-        """The standard errors, with what approximation and rounding may add to them.
-
-        Rounding leaves a relative error of the order of n ε K(x, x)/s. Unless a thousand times that is still small
-        beside the standard error, it is measured: a nudge too slight to change the exact answer changes every rounding.
+        The division does not depend on the workers, so neither does the rounding when the results are pooled.
         """
-        errors, size = np.hypot(tally.standard_error, tally.bias), abs(tally.mean)
-        expected = _EPSILON * (100 + self.work.sizes[-1] * self.sampler.problem.trace.value / self.noise)
-        if expected < 1e-7 and (1000 * expected * size <= errors).all():
-            return errors
-        batch, gauge, _ = self._draw(range(min(self._batch_size, 16)))
-        nudge = _LIMIT_NUDGE if self.ridge.is_limit else _NUDGE
-        nudged = replace(self, engine=replace(self.engine, noise=self.noise * (1 + nudge)))
-        moved = replace(batch, inputs=batch.inputs * (1 - _NUDGE), probes=batch.probes * (1 - _NUDGE))
-        with one_thread():
-            same = replace(gauge, noise_share=gauge.noise_share / (1 + nudge))
-            change = abs(self._measure(batch, gauge)[0] - nudged._measure(moved, same)[0]).mean(axis=-1)
-        if not (4 * change <= _WORST_ROUNDING * size + self.ridge.floor).all():
-            raise self._beyond_doubles()
-        return np.hypot(errors, 4 * change + min(expected, 1e-7) * size)
+        data_sets_per_task = max(_TASK_SECONDS / self.seconds, replicates / _MOST_TASKS)
+        batches_per_task = max(1, int(data_sets_per_task / self._batch_size))
+        return _chunks(range(replicates), self._batch_size * batches_per_task)
 
-    def beyond_largest(self, tally: Tally) -> np.ndarray:
-        """What data sets with larger values than any that was drawn may add."""
-        ceilings = [before_any_input(name, self.sampler.problem.trace.value, self.noise) for name in self.names]
-        return beyond_largest(tally.largest, tally.count, np.array(ceilings))
+    # Measuring
 
-    def _draw(self, rows: range) -> tuple[Batch, Gauge, np.ndarray | None]:
-        """Data sets, how to measure them, and if they are tilted, the cell of each input."""
-        n, width, key = self.counts[-1], self.sampler.width, (self.seed, self.counts[-1])
-        if self.tilts is None:
-            which, inputs = None, self.sampler.drawn(uniforms((*key, 0), rows, n * width))
-        else:
-            which = self.tilts.drawn(uniforms((*key, 3), rows, n + 1))
-            inputs = self.sampler.within(self.tilts.cells, which, uniforms((*key, 4), rows, n * width))
-        inputs, m = inputs[:, : self.work.sizes[-1]], self.work.probes
-        stream, weights = 5 if self.tilts else 1, self.cells.test_weights[:m]
-        probes = self.sampler.within(self.cells, self.cells.test_cells[:m], uniforms((*key, stream), rows, m * width))
-        rules = np.empty((len(rows), m, 0))
-        if self.work.rules:
-            rules = nested_rules(weights, uniforms((*key, 2), rows, m // 2))
-        if isinstance(self.truth, Teacher):
-            normal = ndtri(uniforms((*key, 6), rows, inputs.shape[1] + m).clip(1e-300))
-            points = np.concatenate([probes, inputs], axis=1) + self.sampler.origin
-            factors = (factor_of(self.truth.kernel.gram(x)) for x in points)
-            drawn = np.array([L @ own[: L.shape[1]] for L, own in zip(factors, normal, strict=True)])
-            tested, seen = drawn[:, :m], drawn[:, m:]
-        else:
-            seen, tested = self._true(inputs), self._true(probes)  # type: ignore[assignment]
-        return Batch(inputs, probes, rules, seen), Gauge(self.noise, weights, tested, self.ridge.noise_share), which
+    def run(self, numbers: range) -> Tally:
+        """Draw and measure the data sets with these numbers. This is what a worker does."""
+        with one_thread(), default_float_errors():
+            return Tally.pooled(self._tally_batch(part) for part in _chunks(numbers, self._batch_size))
 
-    def _true(self, points: np.ndarray) -> np.ndarray | None:
-        if self.truth is None or isinstance(self.truth, Teacher):
-            return None
-        x = points + self.sampler.origin
-        values = np.concatenate([self.truth(part) for part in np.array_split(x, 1 + x.size // 2**18, axis=1)], axis=1)
-        if not np.isfinite(values).all():
-            raise InputError(
-                f"The {self.truth.what} is not real and finite at x = {x[~np.isfinite(values)][0].round(6)}."
-            )
-        return values
+    def _tally_batch(self, numbers: range) -> Tally:
+        """Draw and measure one batch. Tilted data sets are weighted, so that their plain mean is unbiased."""
+        drawn = self.data_sets.draw(numbers, self.work)
+        values, biases = self._measure(drawn)
+        if self.control is not None:
+            weights = self._importance_weights(drawn)
+            control = self.control[..., None]
+            values = control + weights * (values - control)
+            biases = weights * biases
+        return Tally.from_values(values, biases)
 
-    def _tally(self, rows: range) -> Tally:
-        batch, gauge, which = self._draw(rows)
-        values, biases = self._measure(batch, gauge)
-        if self.tilts is not None and which is not None:
-            by_size = {size: self.tilts.weights(which[:, :size]) for size in self.work.sizes}
-            weights = np.array([[by_size[inputs_seen(name, n)] for name in self.names] for n in self.counts])
-            values, biases = self.guess[..., None] + weights * (values - self.guess[..., None]), weights * biases
-        count = values.shape[-1]
-        return Tally(count, values.mean(axis=-1), count * values.var(axis=-1), biases.mean(axis=-1), largest(values))
+    def _importance_weights(self, drawn: DrawnBatch) -> np.ndarray:
+        """Return the weights of tilted data sets by n, quantity and data set. Each counts only the inputs seen."""
+        assert isinstance(self.data_sets, RandomDataSets)
+        tilts = self.data_sets.tilts
+        assert tilts is not None and drawn.cell_of_input is not None
+        by_size = {size: tilts.importance_weights(drawn.cell_of_input[:, :size]) for size in self.work.sizes}
+        return np.array([[by_size[quantity.inputs_seen(n)] for quantity in self.quantities] for n in self.counts])
 
-    def _measure(self, batch: Batch, gauge: Gauge) -> np.ndarray:
-        """Values and biases, by n, quantity and data set."""
-        found = np.empty((2, len(self.counts), len(self.names), len(batch.inputs)))
-        wanted: dict[int, list[tuple[int, int]]] = {size: [] for size in self.work.sizes}
-        for i, j in np.ndindex(found.shape[1:3]):
-            wanted[inputs_seen(self.names[j], self.counts[i])].append((i, j))
+    def _measure(self, drawn: DrawnBatch) -> tuple[np.ndarray, np.ndarray]:
+        """Return the values and their biases, by n, quantity and data set."""
+        batch = drawn.batch
+        values = np.empty((len(self.counts), len(self.quantities), len(batch.inputs)))
+        biases = np.empty_like(values)
+        entries_by_size: dict[int, list[tuple[int, int]]] = {size: [] for size in self.work.sizes}
+        for i, n in enumerate(self.counts):
+            for j, quantity in enumerate(self.quantities):
+                entries_by_size[quantity.inputs_seen(n)].append((i, j))
+
         try:
             with np.errstate(all="ignore"):
-                for size, posterior in zip(wanted, self.engine.posteriors(batch, self.work.sizes), strict=True):
-                    for i, j in wanted[size]:
-                        found[:, i, j] = gauge(self.names[j], posterior)
+                posteriors = self.engine.posteriors(batch, self.work.sizes)
+                for size, posterior in zip(self.work.sizes, posteriors, strict=True):
+                    for i, j in entries_by_size[size]:
+                        values[i, j], biases[i, j] = self._measure_quantity(self.quantities[j], posterior, drawn)
         except Breakdown:
-            raise self._diagnosis(batch) from None
-        if not (abs(found) < 1e150).all():
-            raise self._diagnosis(batch)
-        return found
+            raise self._diagnose(batch) from None
+        if not ((abs(values) < _LARGEST_VALUE) & (abs(biases) < _LARGEST_VALUE)).all():
+            raise self._diagnose(batch)
+        return values, biases
 
-    def _diagnosis(self, batch: Batch) -> Exception:
-        """Whether a failure is the fault of the kernel or of the arithmetic."""
-        kernel = self.sampler.kernel
-        samples = [x[:1500] for x in np.concatenate([batch.probes, batch.inputs], axis=1)]
-        for x in samples:
+    def _measure_quantity(
+        self, quantity: SimulatedQuantity, posterior: PosteriorSummary, drawn: DrawnBatch
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return one quantity on each data set, and its bias from the quadrature rule or from the engine."""
+        if quantity.from_fredholm is not None:
+            assert posterior.fredholm is not None
+            by_fine_rule, by_coarse_rule = quantity.from_fredholm(posterior.fredholm.T)
+            return by_fine_rule, by_coarse_rule - by_fine_rule
+        if quantity.cumulative is not None:
+            value = quantity.cumulative(posterior)
+        else:
+            assert quantity.at_test_input is not None
+            value = quantity.at_test_input(self._local_posterior(quantity, posterior, drawn)) @ drawn.test_weights
+        return value, abs(value) * posterior.truncation
+
+    def _local_posterior(
+        self, quantity: SimulatedQuantity, posterior: PosteriorSummary, drawn: DrawnBatch
+    ) -> LocalPosterior:
+        """Return what a quantity needs at the test inputs. A variance that rounding made negative becomes 0."""
+        v = np.maximum(posterior.variance, 0)
+        if not quantity.needs_truth:
+            return LocalPosterior(v, b2=0.0, N=0.0, s=self.ridge.value)
+        assert posterior.truth is not None
+        b2 = (drawn.true_at_tests - posterior.truth.mean) ** 2
+        N = self.ridge.noise_share * np.maximum(posterior.truth.noise_part, 0)
+        return LocalPosterior(v, b2, N, self.ridge.value)
+
+    # Errors
+
+    def errors(self, tally: Tally) -> np.ndarray:
+        """Return the standard errors, with the bias and rounding added. Raises NoAnswerError if rounding is large.
+
+        With the machine's precision ε, rounding leaves a relative error of the order of ε·(100 + n·E K(x, x)/ρ): the
+        first term allows for the formulas, and the second is the condition number. Unless that is negligible, rounding
+        is measured.
+        """
+        errors = np.hypot(tally.standard_error, tally.bias)
+        scales = abs(tally.mean)
+        condition = self.work.sizes[-1] * self._problem.trace.value / self.ridge.value
+        predicted = np.finfo(float).eps * (100 + condition)
+        if predicted < _SMALL_ROUNDING and (_PREDICTION_MARGIN * predicted * scales <= errors).all():
+            return errors
+
+        measured = _ROUNDING_SAFETY * self._change_under_nudge()
+        if not (measured <= _WORST_ROUNDING * scales + self.ridge.negligible_error).all():
+            raise self._beyond_doubles()
+        return np.hypot(errors, measured + min(predicted, _SMALL_ROUNDING) * scales)
+
+    def _change_under_nudge(self) -> np.ndarray:
+        """Return the mean absolute change in a few data sets' values if their inputs and the ridge are nudged."""
+        drawn = self.data_sets.draw(range(min(self._batch_size, _NUDGED_DATA_SETS)), self.work)
+        batch = drawn.batch
+        moved = replace(batch, inputs=batch.inputs * (1 - _NUDGE), test_inputs=batch.test_inputs * (1 - _NUDGE))
+
+        # Only the engine's ridge changes. Its share falls by the same factor, so the true noise stays as it is.
+        factor = 1 + (_TINY_RIDGE_NUDGE if self.ridge.stands_for_zero else _NUDGE)
+        nudged = replace(
+            self,
+            engine=replace(self.engine, noise=self.ridge.value * factor),
+            ridge=replace(self.ridge, noise_share=self.ridge.noise_share / factor),
+        )
+        with one_thread():
+            values, _ = self._measure(drawn)
+            nudged_values, _ = nudged._measure(replace(drawn, batch=moved))
+            return abs(values - nudged_values).mean(axis=-1)
+
+    def heavy_tail_errors(self, tally: Tally) -> np.ndarray:
+        """Return what data sets with larger values than any that was drawn may add to the means."""
+        ceilings = [quantity.ceiling(self._problem.trace.value, self.ridge.value) for quantity in self.quantities]
+        return mean_beyond_largest(tally.largest, tally.count, np.array(ceilings))
+
+    def _diagnose(self, batch: Batch) -> Exception:
+        """Return the error for a batch that failed: the kernel's fault if its matrix shows one, and else rounding's."""
+        kernel = self.data_sets.sampler.kernel
+        for x in np.concatenate([batch.test_inputs, batch.inputs], axis=1)[:, :_MOST_DIAGNOSED_POINTS]:
             matrix = kernel.gram(x)
             if not np.isfinite(matrix).all():
                 return InputError(f"The kernel {kernel.text} is not real and finite on some of the inputs drawn.")
             eigenvalues = np.linalg.eigvalsh(matrix)
-            if eigenvalues[0] < -1e-11 * eigenvalues[-1]:
+            if eigenvalues[0] < _NEGATIVE_EIGENVALUE * eigenvalues[-1]:
                 return InputError(
                     f"The kernel {kernel.text} is not positive semidefinite on its domain: its matrix on {len(x)} of "
                     f"the inputs drawn has the eigenvalue {eigenvalues[0]:.3g}."
@@ -203,26 +308,17 @@ class Experiment:
         return self._beyond_doubles()
 
     def _beyond_doubles(self) -> NoAnswerError:
-        if self.ridge.is_limit:
+        """Return the refusal of a result that rounding would decide."""
+        if self.ridge.stands_for_zero:
             return NoAnswerError(
                 f"At n = {self.counts[-1]} and without a ridge, rounding would decide the result: the kernel's matrix "
                 "is singular in double precision. Use a ridge, or some noise, or fewer samples."
             )
         return NoAnswerError(
-            f"At n = {self.counts[-1]}, a noise variance of {self.noise:g} is lost in the rounding of the kernel's "
-            "matrix, so a simulation in double precision cannot be trusted. Use more noise or fewer samples."
+            f"At n = {self.counts[-1]}, a noise variance of {self.ridge.value:g} is lost in the rounding of the "
+            "kernel's matrix, so a simulation in double precision cannot be trusted. Use more noise or fewer samples."
         )
 
 
-def _runs(rows: range, size: int) -> list[range]:
-    return [rows[start : start + size] for start in range(0, len(rows), size)]
-
-
-def one_thread() -> Any:
-    """A context for linear algebra on one thread, since the number of threads would show in the last bits."""
-    return _threads().limit(limits=1)
-
-
-@cache
-def _threads() -> ThreadpoolController:
-    return ThreadpoolController()
+def _chunks(numbers: range, size: int) -> list[range]:
+    return [numbers[start : start + size] for start in range(0, len(numbers), size)]

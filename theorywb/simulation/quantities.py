@@ -1,118 +1,291 @@
-"""What a simulation measures on one data set. The noise and the function are integrated out in these formulas.
+"""The quantities that a simulation measures, each defined by one record in `QUANTITIES`.
 
-At a test input, v is the posterior variance, b the bias of the posterior mean and N its variance under the noise.
+Only the inputs X of a data set are random here, because the formulas integrate out the noise and a function from the
+prior. Let s be the noise variance, G = (K_X + sI)⁻¹ and θ the true function. At a test input x, with a = G k(x),
+
+    v = K(x, x) − k(x)ᵀa    is the posterior variance,
+    b = θ(x) − aᵀθ(X)       is the bias of the posterior mean, and
+    N = s aᵀa               is the variance that the noise gives that mean.
+
+A quantity whose name starts with `truth_` is for one fixed θ. The others are averages over θ from the prior, under
+which the mean of b² + N is v.
+
+To add a quantity, write its formula as a function here, add a record to `_RECORDS`, and list it in docs/simulation.md
+and in the docstring of `simulate`. Nothing else needs a change, unless the formula needs more of the posterior than the
+engines' `PosteriorSummary` holds. The theory has its own records, since a simulation must not import it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from theorywb.model.aliases import NamesLike
 from theorywb.model.setting import NEEDS_MATCH, NEEDS_NOISE
-from theorywb.output.curves import read_names
-from theorywb.simulation.engines.base import Posterior
-
-# Each as a function of (v, s), to be averaged over the test input.
-_PRIOR: dict[str, Callable[..., np.ndarray]] = {
-    "loss": lambda v, s: np.log1p(v / s) / 2,
-    "mse": lambda v, s: v,
-    "gibbs_squared": lambda v, s: v / s,
-    "gibbs_hellinger": lambda v, s: -np.expm1(-np.log1p(v / (2 * s)) / 2),
-}
-# Each as a function of (v, b², N, s).
-_TRUTH: dict[str, Callable[..., np.ndarray]] = {
-    "truth_loss": lambda v, b2, N, s: np.log1p(v / s) / 2 + (b2 + N - v) / (2 * (s + v)),
-    "truth_mse": lambda v, b2, N, s: b2 + N,
-    "truth_bias": lambda v, b2, N, s: b2 + 0 * v,
-    "truth_variance": lambda v, b2, N, s: N + 0 * v,
-    "truth_gibbs_squared": lambda v, b2, N, s: (v + b2 + N) / (2 * s),
-    "truth_gibbs_hellinger": lambda v, b2, N, s: (
-        -np.expm1(-np.log1p((v + N) / (4 * s)) / 2 - b2 / (8 * s + 2 * (v + N)))
-    ),
-}
-_DEFAULT = ("loss", "risk", "mse", "gibbs_squared", "gibbs_hellinger")
-OF_ANY_LEARNER = ("truth_mse", "truth_bias", "truth_variance")
-NAMES = (*_DEFAULT, "gibbs_printed", *(f"truth_{name}" for name in _DEFAULT), *OF_ANY_LEARNER[1:])
+from theorywb.output.curves import Panel, read_names
+from theorywb.simulation.engines.base import PosteriorSummary
 
 
-def read_quantities(given: Any, truth: bool) -> tuple[str, ...]:
-    """The names asked for. A true function adds the `truth_` twin of each, unless the list names some itself."""
-    names = read_names(_DEFAULT if given is None else given, NAMES, truth)
-    if truth and not any(map(needs_truth, names)):
-        names += [f"truth_{name}" for name in names if name in _DEFAULT]
-    return tuple(dict.fromkeys([*names, *OF_ANY_LEARNER * (truth and given is None)]))
+class LocalPosterior(NamedTuple):
+    """A LocalPosterior has v, b² and N at test inputs, and s. Without a true function, b² and N mean nothing."""
+
+    v: np.ndarray
+    b2: np.ndarray | float
+    N: np.ndarray | float
+    s: float
 
 
-def why_not(name: str, noise: float, ridge: float) -> str | None:
-    """Why a quantity does not apply, if it does not."""
-    if name in OF_ANY_LEARNER:
-        return None
-    return NEEDS_MATCH if noise != ridge else None if noise or name == "mse" else NEEDS_NOISE
+@dataclass(frozen=True, kw_only=True)
+class SimulatedQuantity:
+    """A SimulatedQuantity is all that a simulation knows about one named function of the number of samples n.
 
+    Attributes
+    ----------
+    name
+        What users type, and what the legend of a figure shows. It starts with `truth_` if, and only if, the quantity
+        needs a true function. If `truth_` + name is a quantity too, that is its *twin*.
+    panel
+        The panel of a figure in which it is drawn.
+    needs_truth, needs_matched_ridge, needs_noise
+        Whether it has a meaning only with a true function; only if the ridge equals the noise variance, so that the
+        learner is the Bayesian one; and only if that variance is above 0.
 
-@dataclass(frozen=True)
-class Ridge:
-    """The engines take the ridge for their noise variance. The true one is `noise_share` times that.
+    Exactly one of the next three fields measures it on a data set.
 
-    If `is_limit`, that ridge is a tiny one that stands for 0. An error below `floor` is then as good as none.
+    at_test_input
+        The function that is averaged over the test input. This is the usual kind.
+    cumulative
+        A function of the whole posterior, for a risk that sums the losses of all the inputs and needs no test inputs.
+    from_fredholm
+        A function of the Fredholm determinant log det(I + C/s) of the posterior covariance C.
+
+    The search for rare data sets (`rare.effects`) follows any formula of the first kind. It treats one of the second
+    kind as the cumulative log loss, and one of the third as `gibbs_printed`.
+
+    predicts_nth_sample
+        It is about predicting the n-th sample, so the learner has seen only n − 1.
+    vanishes_without_noise
+        It is then exactly 0, and is reported without any allowance for rounding or rare data sets.
+    is_usual
+        It is given if the user names no quantities.
+    in_sigmoid_model
+        The module `logistic` measures it too.
     """
 
-    noise_share: float = 1.0
-    is_limit: bool = False
-    floor: float = 0.0
+    name: str
+    panel: Panel
+    needs_truth: bool = False
+    needs_matched_ridge: bool = True
+    needs_noise: bool = True
+
+    at_test_input: Callable[[LocalPosterior], np.ndarray] | None = None
+    cumulative: Callable[[PosteriorSummary], np.ndarray] | None = None
+    from_fredholm: Callable[[np.ndarray], np.ndarray] | None = None
+
+    predicts_nth_sample: bool = False
+    vanishes_without_noise: bool = False
+    is_usual: bool = True
+    in_sigmoid_model: bool = False
+
+    def __post_init__(self) -> None:
+        measurements = [way for way in (self.at_test_input, self.cumulative, self.from_fredholm) if way is not None]
+        if len(measurements) != 1:
+            raise TypeError(f"{self.name} needs exactly one of at_test_input, cumulative and from_fredholm.")
+        if self.name.startswith("truth_") != self.needs_truth:
+            raise TypeError(f"{self.name} must start with truth_ if, and only if, it needs a true function.")
+
+    @property
+    def is_cumulative(self) -> bool:
+        return self.cumulative is not None
+
+    @property
+    def needs_fredholm(self) -> bool:
+        return self.from_fredholm is not None
+
+    def inputs_seen(self, n: int) -> int:
+        """Return the number of inputs after which the posterior gives this quantity at n."""
+        return n - 1 if self.predicts_nth_sample else n
+
+    def why_not(self, noise: float, ridge: float) -> str | None:
+        """Say why the quantity has no meaning for this noise variance and ridge, or return None if it has one."""
+        if self.needs_matched_ridge and noise != ridge:
+            return NEEDS_MATCH
+        if self.needs_noise and not noise:
+            return NEEDS_NOISE
+        return None
+
+    def ceiling(self, trace: float, s: float) -> float:
+        """Return about the most that a data set can leave: the value before any input, with E K(x, x) for v and b².
+
+        A cumulative risk has no such limit. It gets 0, so that its tail is not extrapolated.
+        """
+        if self.at_test_input is not None:
+            return float(self.at_test_input(LocalPosterior(v=np.array(trace), b2=trace, N=0.0, s=s)))
+        if self.from_fredholm is not None:
+            return float(self.from_fredholm(np.array(np.inf)))
+        return 0.0
 
 
-def needs_truth(name: str) -> bool:
-    return name.startswith("truth_")
+# The formulas, averaged over functions from the prior.
 
 
-def needs_probes(name: str) -> bool:
-    return not name.endswith("risk")
+def _loss(at: LocalPosterior) -> np.ndarray:
+    """Return ½log(1 + v/s), by which the log loss of predicting a label exceeds that of knowing the function."""
+    return np.log1p(at.v / at.s) / 2
 
 
-def inputs_seen(name: str, n: int) -> int:
-    """The loss L_n is that of predicting the n-th sample from those before it."""
-    return n - name.endswith("loss")
+def _risk(posterior: PosteriorSummary) -> np.ndarray:
+    """Return ½log det(I + K_X/s), which is the sum of the losses of predicting each input from those before it."""
+    return posterior.logdet / 2
 
 
-def at_test_inputs(name: str, v: np.ndarray, b2: Any, N: Any, s: float) -> np.ndarray:
-    """What is averaged over the test input, for a quantity that is such an average."""
-    return _PRIOR[name](v, s) if name in _PRIOR else _TRUTH[name](v, b2, N, s)
+def _mse(at: LocalPosterior) -> np.ndarray:
+    """Return v, which is the squared error of the posterior mean."""
+    return at.v
 
 
-def before_any_input(name: str, trace: float, s: float) -> float:
-    """About the most that a data set can leave, with the trace for v and b². A risk has no such limit, and gets 0."""
-    if name == "gibbs_printed":
-        return 1.0
-    return float(at_test_inputs(name, np.array(trace), trace, 0.0, s)) if needs_probes(name) else 0.0
+def _gibbs_squared(at: LocalPosterior) -> np.ndarray:
+    """Return E Δ²/2s = v/s. Here Δ is the error of a draw from the posterior, which has the variance 2v."""
+    return at.v / at.s
 
 
-@dataclass(frozen=True)
-class Gauge:
-    """Turns posteriors into quantities: `weights` average over the probes, and `truth` is θ* at them."""
+def _gibbs_hellinger(at: LocalPosterior) -> np.ndarray:
+    """Return 1 − E exp(−Δ²/8s) = 1 − (1 + v/2s)^(−½), the squared Hellinger distance between the laws of a label."""
+    return -np.expm1(-np.log1p(at.v / (2 * at.s)) / 2)
 
-    noise: float
-    weights: np.ndarray
-    truth: np.ndarray | None
-    noise_share: float = 1.0
 
-    def __call__(self, name: str, posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
-        """The quantity on each data set, and a sample of its systematic error."""
-        p, s = posterior, self.noise
-        if name == "gibbs_printed":
-            value, coarse = -np.expm1(-p.fredholm.T / 2)
-            return value, coarse - value
-        v = np.maximum(p.variance, 0)
-        if name == "risk":
-            value = p.logdet / 2
-        elif name == "truth_risk":
-            value = (p.logdet + p.fit - p.freedom) / 2
-        elif name in _PRIOR:
-            value = _PRIOR[name](v, s) @ self.weights
-        else:
-            value = (
-                _TRUTH[name](v, (self.truth - p.mean) ** 2, self.noise_share * np.maximum(p.scatter, 0), s)
-                @ self.weights
-            )
-        return value, abs(value) * p.truncation
+def _gibbs_printed(fredholm: np.ndarray) -> np.ndarray:
+    """Return 1 − det(I + C/s)^(−½), which is Opper's eq. 15 as printed, with the average over x in the exponent."""
+    return -np.expm1(-fredholm / 2)
+
+
+# The same for one true function. The error Δ of a draw from the posterior then has the variance v + N about the bias.
+
+
+def _truth_loss(at: LocalPosterior) -> np.ndarray:
+    """Return ½log(1 + v/s) + (b² + N − v)/(2(s + v)), the divergence of the prediction from the true law of a label."""
+    return np.log1p(at.v / at.s) / 2 + (at.b2 + at.N - at.v) / (2 * (at.s + at.v))
+
+
+def _truth_risk(posterior: PosteriorSummary) -> np.ndarray:
+    """Return ½[log det(I + K_X/s) + θᵀGθ − tr K_X G], which is that divergence for all the labels together."""
+    assert posterior.truth is not None
+    return (posterior.logdet + posterior.truth.fit - posterior.truth.degrees_of_freedom) / 2
+
+
+def _truth_mse(at: LocalPosterior) -> np.ndarray:
+    """Return b² + N, the squared error of the posterior mean."""
+    return np.asarray(at.b2 + at.N)
+
+
+def _truth_gibbs_squared(at: LocalPosterior) -> np.ndarray:
+    """Return E Δ²/2s = (v + b² + N)/2s."""
+    return (at.v + at.b2 + at.N) / (2 * at.s)
+
+
+def _truth_gibbs_hellinger(at: LocalPosterior) -> np.ndarray:
+    """Return 1 − E exp(−Δ²/8s) = 1 − (1 + (v + N)/4s)^(−½) exp(−b²/(8s + 2(v + N)))."""
+    spread = at.v + at.N
+    return -np.expm1(-np.log1p(spread / (4 * at.s)) / 2 - at.b2 / (8 * at.s + 2 * spread))
+
+
+def _truth_bias(at: LocalPosterior) -> np.ndarray:
+    """Return b², in the shape of v."""
+    return at.b2 + 0 * at.v
+
+
+def _truth_variance(at: LocalPosterior) -> np.ndarray:
+    """Return N, in the shape of v."""
+    return at.N + 0 * at.v
+
+
+# The order of the records is that of the results, if the user names no quantities.
+_RECORDS = (
+    SimulatedQuantity(name="loss", panel="Gibbs error and loss", at_test_input=_loss, predicts_nth_sample=True),
+    SimulatedQuantity(name="risk", panel="risk and dimension", cumulative=_risk, in_sigmoid_model=True),
+    SimulatedQuantity(name="mse", panel="mean squared error", at_test_input=_mse, needs_noise=False),
+    SimulatedQuantity(name="gibbs_squared", panel="Gibbs error and loss", at_test_input=_gibbs_squared),
+    SimulatedQuantity(name="gibbs_hellinger", panel="Gibbs error and loss", at_test_input=_gibbs_hellinger),
+    SimulatedQuantity(name="gibbs_printed", panel="Gibbs error and loss", from_fredholm=_gibbs_printed, is_usual=False),
+    SimulatedQuantity(
+        name="truth_loss",
+        panel="Gibbs error and loss",
+        needs_truth=True,
+        at_test_input=_truth_loss,
+        predicts_nth_sample=True,
+    ),
+    SimulatedQuantity(
+        name="truth_risk",
+        panel="risk and dimension",
+        needs_truth=True,
+        cumulative=_truth_risk,
+        in_sigmoid_model=True,
+    ),
+    SimulatedQuantity(
+        name="truth_mse",
+        panel="mean squared error",
+        needs_truth=True,
+        needs_matched_ridge=False,
+        needs_noise=False,
+        at_test_input=_truth_mse,
+    ),
+    SimulatedQuantity(
+        name="truth_gibbs_squared",
+        panel="Gibbs error and loss",
+        needs_truth=True,
+        at_test_input=_truth_gibbs_squared,
+    ),
+    SimulatedQuantity(
+        name="truth_gibbs_hellinger",
+        panel="Gibbs error and loss",
+        needs_truth=True,
+        at_test_input=_truth_gibbs_hellinger,
+    ),
+    SimulatedQuantity(
+        name="truth_bias",
+        panel="mean squared error",
+        needs_truth=True,
+        needs_matched_ridge=False,
+        needs_noise=False,
+        at_test_input=_truth_bias,
+    ),
+    SimulatedQuantity(
+        name="truth_variance",
+        panel="mean squared error",
+        needs_truth=True,
+        needs_matched_ridge=False,
+        needs_noise=False,
+        at_test_input=_truth_variance,
+        vanishes_without_noise=True,
+    ),
+)
+QUANTITIES = {quantity.name: quantity for quantity in _RECORDS}
+
+
+def read_quantities(given: NamesLike, has_truth: bool) -> list[SimulatedQuantity]:
+    """Return the quantities that a user named. A true function adds the twin of each, unless the user named some."""
+    names = read_names(given, QUANTITIES, has_truth)
+    if has_truth and not any(QUANTITIES[name].needs_truth for name in names):
+        names += [f"truth_{name}" for name in names if f"truth_{name}" in QUANTITIES]
+    return [QUANTITIES[name] for name in dict.fromkeys(names)]
+
+
+def usual_quantities(has_truth: bool, has_labels: bool, is_logistic: bool) -> list[SimulatedQuantity]:
+    """Return the quantities to give if the user names none.
+
+    Labelled rows get only those that have a meaning for any learner, since their prior and noise are not known.
+    """
+    usual = [quantity for quantity in QUANTITIES.values() if quantity.is_usual]
+    if not has_truth:
+        usual = [quantity for quantity in usual if not quantity.needs_truth]
+    if is_logistic:
+        return [quantity for quantity in usual if quantity.in_sigmoid_model]
+    if has_labels:
+        return [quantity for quantity in usual if not quantity.needs_matched_ridge]
+    return usual
+
+
+def panels_of(quantities: Sequence[SimulatedQuantity]) -> dict[str, Panel]:
+    """Return the panel of each quantity by its name, as a `Curves` needs it to draw a figure."""
+    return {quantity.name: quantity.panel for quantity in quantities}

@@ -1,10 +1,18 @@
-"""From a question about a learning curve to its simulated answer."""
+"""From a question about a learning curve to its simulated answer.
+
+1. The arguments are read and checked.
+2. The numbers of samples n are grouped, and each group becomes one experiment. Two n can share their data sets only if
+   they have the same noise variance and ridge, which may be formulas in n.
+3. The experiments run, as tasks for the workers.
+4. Each is checked for rare data sets that it may have missed. Its errors are widened, or it runs again with importance
+   sampling.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -13,200 +21,340 @@ from joblib import Parallel, delayed
 from theorywb.base.errors import InputError, LimitError, notify, read_seed, whole_number
 from theorywb.base.estimate import Estimate
 from theorywb.formulas import formula
-from theorywb.intervals.line_function import LineFunction
+from theorywb.model.aliases import AssignmentsLike, KernelLike, NamesLike, NumberLike, NumbersLike, TruthLike
 from theorywb.model.problem import Problem
 from theorywb.model.reading import require_probability
 from theorywb.model.setting import Setting
-from theorywb.model.targets import Labels, StatedTarget, Target, Teacher
-from theorywb.model.truth import SpaceFunction
+from theorywb.model.targets import Coefficients, Labels, StatedTarget, Teacher
+from theorywb.model.truth import Truth
 from theorywb.output.curves import Curves, Row
 from theorywb.output.results import Progress
-from theorywb.simulation import logistic
 from theorywb.simulation.cells.magnitudes import is_provably_bounded
+from theorywb.simulation.data_sets import HeldOutRows
 from theorywb.simulation.design import Designer
-from theorywb.simulation.experiment import Experiment, Tally, one_thread
-from theorywb.simulation.held_out import HeldOut
-from theorywb.simulation.quantities import OF_ANY_LEARNER, Ridge, needs_truth, read_quantities, why_not
+from theorywb.simulation.experiment import EngineRidge, Experiment, Tally
+from theorywb.simulation.logistic import simulate_sigmoid_model
+from theorywb.simulation.quantities import SimulatedQuantity, panels_of, read_quantities, usual_quantities
 from theorywb.simulation.sampling import Sampler
-from theorywb.simulation.workers import workers
+from theorywb.simulation.workers import one_thread, worker_pool
 
-MOST_REPLICATES = 10**8
-_DEFAULT_REPLICATES = (8, 20_000)
+# A function that gives the best ridge at each of some numbers of samples. The caller gets it from the theory.
+BestRidges = Callable[[list[int]], list[float]]
+
+# These limits are choices. A larger request is more likely a slip than a plan.
+_MOST_REPLICATES = 10**8
+_MOST_JOBS = 1024
+
+# By default the data sets are as many as take a few seconds. Fewer than 8 would give no usable standard error, and
+# 20,000 bring it below 1% of their scatter.
 _DEFAULT_SECONDS = 3.0
-_TINY_RIDGE = 1e-12  # of the trace; it stands for none
-_FLOOR = 1e5  # times that ridge: what it may leave of an error that is 0, as past a finite rank
-_MOST_TAUGHT = 4000
-_TIER = 10  # by default, sizes that are this far apart get data sets of their own
+_FEWEST_DEFAULT_REPLICATES = 8
+_MOST_DEFAULT_REPLICATES = 20_000
+_SEPARATE_RATIO = 10  # tuned: by default, numbers of samples this far apart get data sets of their own
+
+_LARGEST_N_WITH_TEACHER = 4000  # tuned: drawing its function factorises a dense matrix, whatever the engine is
 
 
 def simulate_problem(
     problem: Problem,
     *,
-    n: Any,
-    noise_variance: Any = None,
-    ridge: Any = None,
-    best_ridges: Callable[[list[int]], list[float]] | None = None,
+    n: NumbersLike,
+    noise_variance: NumberLike | None = None,
+    ridge: NumberLike | None = None,
+    best_ridges: BestRidges | None = None,
     likelihood: str = "gaussian",
-    quantities: Any = None,
+    quantities: NamesLike | None = None,
     replicates: int | None = None,
     seed: int = 0,
-    truth: Any = None,
-    teacher: Any = None,
-    values: Mapping[str, Any] | None = None,
+    truth: TruthLike | None = None,
+    teacher: KernelLike | None = None,
+    values: AssignmentsLike | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
     progress: Progress | None = None,
     engine: str | None = None,
     seconds: float = _DEFAULT_SECONDS,
 ) -> Curves:
-    """`simulate` for a problem that has been read. `engine` insists on one by name; all draw the same inputs.
+    """Return the simulated learning curves of a problem that has been read.
 
-    Without `replicates`, the data sets are as many as take about so many `seconds`.
+    The arguments are those of the public `simulate`, with `values` for its `set`, and these three more.
+
+    Parameters
+    ----------
+    best_ridges : callable, optional
+        It is called if the ridge is "best" and there is a true function.
+    engine : str, optional
+        The name of the engine to use in place of the cheapest. All draw the same inputs, so they can be compared.
+    seconds : float
+        Without `replicates`, the data sets are as many as take about this long.
     """
     require_probability(problem, "simulate")
     counts = _read_counts(n)
     setting = Setting.read(noise_variance, ridge, values, likelihood)
-    target = StatedTarget(truth, teacher).read(problem, values)
-    if likelihood == "logistic" and isinstance(target, Teacher | Labels):
-        raise InputError("The sigmoid model takes a true function only as a formula or a callable.")
-    setting = setting if target else setting.for_the_prior()
-    usual = "risk" if likelihood == "logistic" else OF_ANY_LEARNER if isinstance(target, Labels) else None
-    names = read_quantities(usual if quantities is None else quantities, target is not None)
+    is_logistic = likelihood == "logistic"
+    target = _read_target(StatedTarget(truth, teacher), problem, values, is_logistic)
+    if target is None:
+        setting = setting.for_the_prior()
+    if quantities is None:
+        wanted = usual_quantities(target is not None, isinstance(target, Labels), is_logistic)
+    else:
+        wanted = read_quantities(quantities, has_truth=target is not None)
     seed = read_seed(seed)
-    if (jobs := whole_number(jobs, "The number of jobs", -1, 1024)) == 0:
-        raise InputError("The number of jobs cannot be 0; -1 is one for each core.")
+    jobs = _read_jobs(jobs)
     if replicates is not None:
-        replicates = whole_number(replicates, "The number of replicates", 2, MOST_REPLICATES)
-    function, sampler = _needed(target, problem, names, max(counts)), Sampler(problem)
-    title = f"{problem.text}, {setting.text}{f', {function.what}' if function else ''}"
-    if likelihood == "logistic":
-        with workers(jobs, scheduler) as pool:
-            designer = Designer(sampler, float(setting.noise), names, function, seed, max(counts))  # type: ignore[arg-type]
-            return logistic.curves(designer, counts, replicates, pool, title)
+        replicates = whole_number(replicates, "The number of replicates", 2, _MOST_REPLICATES)
+    _check_target(target, problem, wanted, max(counts))
+    if not any(quantity.needs_truth for quantity in wanted):
+        target = None
 
-    plans, reasons = [], dict[str, str]()
-    for (noise, used), group in _by_setting(setting, counts, best_ridges).items():
-        reasons |= (own := {name: why for name in names if (why := why_not(name, noise, used))})
-        if applicable := [name for name in names if name not in own]:
-            plans += _plans(sampler, noise, used, applicable, function, seed, group, replicates, engine)
-    draws = [replicates or _affordable(experiment, seconds / len(plans)) for _, experiment in plans]
-    with workers(jobs, scheduler) as pool:
-        found = _measured(plans, draws, pool, progress)
-    method = plans[0][1].engine.name if plans else "none"
-    drawn = " to ".join(map(str, sorted({min(draws, default=0), max(draws, default=0)})))
-    rows = [Row(count, {name: found.get((count, name)) for name in names}) for count in counts]
-    return Curves(rows, method, dict.fromkeys(names, "value"), reasons, f"{title} ({method}, {drawn} data sets)")
+    request = _SimulationRequest(Sampler(problem), setting, counts, wanted, target, seed, replicates)
+    if is_logistic:
+        with worker_pool(jobs, scheduler) as pool:
+            designer = request.designer(EngineRidge(float(setting.noise)), wanted, counts)
+            return simulate_sigmoid_model(designer, counts, replicates, pool, request.title)
+
+    plans, reasons = _plan_experiments(request, best_ridges, engine, seconds)
+    with worker_pool(jobs, scheduler) as pool:
+        estimates = _carry_out(plans, pool, progress)
+    return _to_curves(request, plans, estimates, reasons)
 
 
-def _by_setting(
-    setting: Setting, counts: list[int], best_ridges: Callable[[list[int]], list[float]] | None
+# Reading the question
+
+
+@dataclass(frozen=True)
+class _SimulationRequest:
+    """A _SimulationRequest holds the arguments once they have been read.
+
+    `counts` are the numbers of samples, in the user's order. `target` is None unless a quantity needs it, and
+    `replicates` is None if the time is to decide the number of data sets.
+    """
+
+    sampler: Sampler
+    setting: Setting
+    counts: list[int]
+    quantities: list[SimulatedQuantity]
+    target: Truth | Teacher | Labels | None
+    seed: int
+    replicates: int | None
+
+    @property
+    def title(self) -> str:
+        title = f"{self.sampler.problem.text}, {self.setting.text}"
+        return f"{title}, {self.target.what}" if self.target else title
+
+    def designer(self, ridge: EngineRidge, quantities: list[SimulatedQuantity], counts: list[int]) -> Designer:
+        """Return the designer for some of the quantities and counts. Labels are no function, so it gets none then."""
+        truth = None if isinstance(self.target, Labels) else self.target
+        return Designer(self.sampler, ridge, quantities, truth, self.seed, max(counts))
+
+
+def _read_counts(given: NumbersLike) -> list[int]:
+    """Return the numbers of samples. If some are not whole, they are rounded with a notice, and repeats are dropped."""
+    counts = formula.constants(given, "n", positive=True)
+    if all(count.is_Integer for count in counts):
+        return [int(count) for count in counts]
+    notify("A simulation needs whole numbers of samples, so n was rounded.")
+    return list(dict.fromkeys(max(1, int(count + sp.S.Half)) for count in counts))
+
+
+def _read_jobs(given: object) -> int:
+    """Return the number of worker processes, where -1 is joblib's way to ask for one on each core."""
+    jobs = whole_number(given, "The number of jobs", -1, _MOST_JOBS)
+    if jobs == 0:
+        raise InputError("The number of jobs cannot be 0; -1 is one for each core.")
+    return jobs
+
+
+def _read_target(
+    stated: StatedTarget, problem: Problem, values: AssignmentsLike | None, is_logistic: bool
+) -> Truth | Teacher | Labels | None:
+    """Return what the learner is to find, or None for a function from its own prior."""
+    target = stated.read(problem, values)
+    assert not isinstance(target, Coefficients), "they need a spectrum, so a simulation has no argument for them"
+    if is_logistic and isinstance(target, Teacher | Labels):
+        raise InputError("The sigmoid model takes a true function only as a formula or a callable.")
+    return target
+
+
+def _check_target(
+    target: Truth | Teacher | Labels | None, problem: Problem, quantities: Sequence[SimulatedQuantity], largest_n: int
+) -> None:
+    """Refuse a target that cannot be simulated. It is checked even if no quantity needs it."""
+    if isinstance(target, Teacher):
+        if largest_n > _LARGEST_N_WITH_TEACHER:
+            raise LimitError(
+                f"A teacher's function is drawn at every input, which takes n up to {_LARGEST_N_WITH_TEACHER}."
+            )
+    elif isinstance(target, Labels):
+        for quantity in quantities:
+            if quantity.needs_fredholm:
+                raise InputError(f"{quantity.name} is not measured on held-out rows.")
+    elif target is not None and not is_provably_bounded(target, problem.inputs):
+        problem.inputs.check_square_integrable(target)
+
+
+# Planning the experiments
+
+
+class _ExperimentPlan(NamedTuple):
+    """An _ExperimentPlan is an `experiment` with its number of data sets, and the `designer` that laid it out."""
+
+    designer: Designer
+    experiment: Experiment
+    replicates: int
+
+
+def _plan_experiments(
+    request: _SimulationRequest, best_ridges: BestRidges | None, engine_name: str | None, seconds: float
+) -> tuple[list[_ExperimentPlan], dict[str, str]]:
+    """Return the experiments, which share the `seconds` equally, and the reason for each quantity that some n lacks."""
+    designs = []
+    reasons = {}
+    for (noise, ridge), counts in _counts_by_setting(request.setting, request.counts, best_ridges).items():
+        applicable = []
+        for quantity in request.quantities:
+            reason = quantity.why_not(noise, ridge)
+            if reason:
+                reasons[quantity.name] = reason
+            else:
+                applicable.append(quantity)
+        if applicable:
+            engine_ridge = EngineRidge.for_setting(request.sampler.problem, noise, ridge)
+            designer = request.designer(engine_ridge, applicable, counts)
+            designs += [(designer, experiment) for experiment in _experiments(request, designer, counts, engine_name)]
+
+    plans = []
+    for designer, experiment in designs:
+        replicates = request.replicates or _affordable_replicates(experiment, seconds / len(designs))
+        plans.append(_ExperimentPlan(designer, experiment, replicates))
+    return plans, reasons
+
+
+def _counts_by_setting(
+    setting: Setting, counts: list[int], best_ridges: BestRidges | None
 ) -> dict[tuple[float, float], list[int]]:
-    """The counts that share each noise variance and ridge."""
-    groups: dict[tuple[float, float], list[int]] = {}
+    """Return the counts that share each pair of a noise variance and a ridge."""
     best = best_ridges(counts) if best_ridges and setting.ridge is None else None
-    for j, count in enumerate(counts):
+    groups: dict[tuple[float, float], list[int]] = {}
+    for position, count in enumerate(counts):
         noise, ridge = setting.at(sp.Integer(count))
-        for what, amount in (("noise variance", noise), ("ridge", ridge)):
-            if amount and not 1e-100 <= float(amount) <= 1e100:
-                raise LimitError(f"A simulation takes a {what} of 0, or from 1e-100 to 1e100, not {amount.evalf(3)}.")
-        groups.setdefault((float(noise), best[j] if best else float(ridge or 0)), []).append(count)
+        _check_range("noise variance", noise)
+        _check_range("ridge", ridge)
+        ridge_value = best[position] if best else float(ridge or 0)
+        groups.setdefault((float(noise), ridge_value), []).append(count)
     return groups
 
 
-def _plans(
-    sampler: Sampler,
-    noise: float,
-    ridge: float,
-    names: list[str],
-    target: Any,
-    seed: int,
-    counts: list[int],
-    replicates: int | None,
-    engine: str | None,
-) -> list[tuple[Designer, Experiment]]:
-    used = ridge or _TINY_RIDGE * float(sampler.problem.trace.value)
-    floor = _FLOOR * used if not ridge and sampler.problem.kernel.structure.has_finite_rank else 0.0
-    fixed = None if isinstance(target, Labels) else target
-    designer = Designer(sampler, used, names, fixed, seed, max(counts), Ridge(noise / used, not ridge, floor))
-    tiers = _tiers(counts) if replicates is None else [sorted({*counts})]
-    if isinstance(target, Labels):
-        return [(designer, HeldOut.of(designer, target, tier)) for tier in tiers]
-    return [(designer, designer.experiment(tier, replicates, engine)) for tier in tiers]
+def _check_range(what: str, amount: sp.Expr | None) -> None:
+    """Refuse an amount so extreme that products and ratios of it would leave the range of doubles."""
+    if amount and not 1e-100 <= float(amount) <= 1e100:
+        raise LimitError(f"A simulation takes a {what} of 0, or from 1e-100 to 1e100, not {amount.evalf(3)}.")
 
 
-def _needed(target: Target | None, problem: Problem, names: Sequence[str], n: int) -> Target | None:
-    """The true function, if a quantity needs it. It is checked even if none does."""
-    if isinstance(target, Teacher) and n > _MOST_TAUGHT:
-        raise LimitError(f"A teacher's function is drawn at every input, which takes n up to {_MOST_TAUGHT}.")
-    if isinstance(target, Labels) and "gibbs_printed" in names:
-        raise InputError("gibbs_printed is not measured on held-out rows.")
-    if isinstance(target, LineFunction | SpaceFunction) and not is_provably_bounded(target, problem.inputs):
-        problem.inputs.check_square_integrable(target)
-    return target if any(map(needs_truth, names)) else None
+def _experiments(
+    request: _SimulationRequest, designer: Designer, counts: list[int], engine_name: str | None
+) -> list[Experiment]:
+    """Return the experiments for counts of one setting. If the user fixed the replicates, there is only one."""
+    groups = _groups_of_similar_counts(counts) if request.replicates is None else [sorted(set(counts))]
+    if isinstance(request.target, Labels):
+        return [designer.held_out_experiment(group, request.target) for group in groups]
+    return [designer.experiment(group, request.replicates, engine_name) for group in groups]
 
 
-def _measured(
-    plans: list[tuple[Designer, Experiment]], draws: list[int], pool: Parallel, progress: Progress | None
-) -> dict[tuple[int, str], Estimate]:
-    found: dict[tuple[int, str], Estimate] = {}
-    for (designer, experiment), tally in zip(plans, _run([e for _, e in plans], draws, pool, progress), strict=True):
-        if isinstance(experiment, HeldOut):
-            table = Estimate(tally.mean, experiment.errors(tally), "standard_error")
-        else:
-            table = _with_rare_events(designer, experiment, tally, pool, progress)
-        for count, column in zip(experiment.counts, table, strict=True):
-            found |= {(count, name): one for name, one in zip(designer.names, column, strict=True)}
-            if not designer.ridge.noise_share and "truth_variance" in designer.names:
-                found[count, "truth_variance"] = Estimate(0.0, 0.0, "standard_error")
-    return found
+def _groups_of_similar_counts(counts: Sequence[int]) -> list[list[int]]:
+    """Return ascending groups of the counts, with the group of the largest first.
+
+    A small n is noisier and cheaper than a large one, so it deserves more data sets, and thus an experiment of its own.
+    """
+    groups: list[list[int]] = []
+    for count in sorted(set(counts), reverse=True):
+        if not groups or count * _SEPARATE_RATIO <= groups[-1][-1]:
+            groups.append([])
+        groups[-1].insert(0, count)
+    return groups
 
 
-def _tiers(counts: Sequence[int]) -> list[list[int]]:
-    """Groups of sizes, the largest first. A small n is noisier and cheaper than a large one, so it gets more draws."""
-    tiers: list[list[int]] = []
-    for count in sorted({*counts}, reverse=True):
-        if not tiers or count * _TIER <= tiers[-1][-1]:
-            tiers.append([])
-        tiers[-1].insert(0, count)
-    return tiers
-
-
-def _with_rare_events(
-    designer: Designer, experiment: Experiment, tally: Tally, pool: Parallel, progress: Progress | None
-) -> Estimate:
-    """The results by n and quantity. Those that may have missed a rare kind of data set are taken from tilted ones."""
-    errors = experiment.errors(tally)
-    with one_thread():
-        rare = designer.rare_events(experiment.counts, tally.count, abs(tally.mean))
-    values, widened = tally.mean, np.max([errors, rare.unseen(), experiment.beyond_largest(tally)], axis=0)
-    if (doubtful := rare.outweigh(errors)).any():
-        tilted = replace(experiment, tilts=rare.tilts(), guess=values)
-        (tally,) = _run([tilted], [tally.count], pool, progress)
-        values = np.where(doubtful, tally.mean, values)
-        widened = np.where(doubtful, np.maximum(tilted.errors(tally), rare.unseen_when_tilted()), widened)
-    return Estimate(values, widened, "standard_error")
-
-
-def _affordable(experiment: Experiment, seconds: float) -> int:
-    """A round number of data sets that takes about this long."""
-    count = np.clip(seconds / experiment.seconds, *_DEFAULT_REPLICATES)
+def _affordable_replicates(experiment: Experiment, seconds: float) -> int:
+    """Return a number of data sets that takes about this long, rounded to two digits."""
+    count = np.clip(seconds / experiment.seconds, _FEWEST_DEFAULT_REPLICATES, _MOST_DEFAULT_REPLICATES)
     return int(float(f"{count:.2g}"))
 
 
-def _run(experiments: list[Experiment], draws: list[int], pool: Parallel, progress: Progress | None) -> list[Tally]:
-    tasks = [(i, rows) for i, experiment in enumerate(experiments) for rows in experiment.tasks(draws[i])]
-    results = pool(delayed(experiments[i].run)(rows) for i, rows in tasks)
-    parts: list[list[Tally]] = [[] for _ in experiments]
-    for done, ((i, _), tally) in enumerate(zip(tasks, results, strict=True), 1):
-        parts[i].append(tally)
+# Running them
+
+
+def _carry_out(
+    plans: list[_ExperimentPlan], pool: Parallel, progress: Progress | None
+) -> dict[tuple[int, str], Estimate]:
+    """Run the experiments, and return each result by its n and the name of its quantity."""
+    estimates = {}
+    for plan, tally in zip(plans, _run_on_workers(plans, pool, progress), strict=True):
+        experiment = plan.experiment
+        if isinstance(experiment.data_sets, HeldOutRows):
+            table = Estimate(tally.mean, experiment.errors(tally), "standard_error")
+        else:
+            table = _allow_for_rare_data_sets(plan, tally, pool, progress)
+
+        for count, row in zip(experiment.counts, table, strict=True):
+            for quantity, estimate in zip(experiment.quantities, row, strict=True):
+                is_exactly_zero = quantity.vanishes_without_noise and not experiment.ridge.noise_share
+                estimates[count, quantity.name] = Estimate(0.0, 0.0, "standard_error") if is_exactly_zero else estimate
+    return estimates
+
+
+def _run_on_workers(plans: list[_ExperimentPlan], pool: Parallel, progress: Progress | None) -> list[Tally]:
+    """Return the tally of each experiment. All their tasks are sent together, so that no worker waits between them."""
+    tasks = []
+    for position, plan in enumerate(plans):
+        tasks += [(position, numbers) for numbers in plan.experiment.tasks(plan.replicates)]
+    results = pool(delayed(plans[position].experiment.run)(numbers) for position, numbers in tasks)
+
+    tallies_by_plan: list[list[Tally]] = [[] for _ in plans]
+    for done, ((position, _), tally) in enumerate(zip(tasks, results, strict=True), start=1):
+        tallies_by_plan[position].append(tally)
         if progress:
-            progress(f"Simulating n = {experiments[i].counts[-1]}", done, len(tasks))
-    return [Tally.pooled(part) for part in parts]
+            progress(f"Simulating n = {plans[position].experiment.counts[-1]}", done, len(tasks))
+    return [Tally.pooled(tallies) for tallies in tallies_by_plan]
 
 
-def _read_counts(given: Any) -> list[int]:
-    counts = formula.constants(given, "n", positive=True)
-    if all(count.is_Integer for count in counts):
-        return [*map(int, counts)]
-    notify("A simulation needs whole numbers of samples, so n was rounded.")
-    return [*dict.fromkeys(max(1, int(count + sp.S.Half)) for count in counts)]
+def _allow_for_rare_data_sets(
+    plan: _ExperimentPlan, tally: Tally, pool: Parallel, progress: Progress | None
+) -> Estimate:
+    """Return an experiment's results by n and quantity, with no error below what rare data sets may add.
+
+    If that is far more than some standard errors, as many data sets are drawn again by importance sampling, and they
+    replace the doubtful results.
+    """
+    experiment = plan.experiment
+    own_errors = experiment.errors(tally)
+    with one_thread():
+        rare = plan.designer.rare_events(experiment.counts, tally.count, abs(tally.mean))
+    errors = np.max([own_errors, rare.unseen_errors(), experiment.heavy_tail_errors(tally)], axis=0)
+    is_doubtful = rare.call_for_tilting(own_errors)
+    if not is_doubtful.any():
+        return Estimate(tally.mean, errors, "standard_error")
+
+    tilted = experiment.tilted(rare.tilts(), control=tally.mean)
+    (tilted_tally,) = _run_on_workers([_ExperimentPlan(plan.designer, tilted, tally.count)], pool, progress)
+    tilted_errors = np.maximum(tilted.errors(tilted_tally), rare.unseen_errors_when_tilted())
+    values = np.where(is_doubtful, tilted_tally.mean, tally.mean)
+    return Estimate(values, np.where(is_doubtful, tilted_errors, errors), "standard_error")
+
+
+def _to_curves(
+    request: _SimulationRequest,
+    plans: list[_ExperimentPlan],
+    estimates: dict[tuple[int, str], Estimate],
+    reasons: dict[str, str],
+) -> Curves:
+    """Return the results in the user's order, under the first experiment's engine and the range of the replicates."""
+    names = [quantity.name for quantity in request.quantities]
+    rows = [Row(count, {name: estimates.get((count, name)) for name in names}) for count in request.counts]
+    method = plans[0].experiment.engine.name if plans else "none"
+    replicates = [plan.replicates for plan in plans] or [0]
+    fewest = min(replicates)
+    most = max(replicates)
+    drawn = f"{fewest}" if fewest == most else f"{fewest} to {most}"
+    title = f"{request.title} ({method}, {drawn} data sets)"
+    return Curves(rows, method, dict.fromkeys(names, "value"), reasons, title, _panels=panels_of(request.quantities))

@@ -1,4 +1,8 @@
-"""Drawing the inputs, and the test inputs over which errors are averaged."""
+"""The random numbers of a simulation, and how they become inputs.
+
+The same seed must give the same bits on any number of workers. So no generator is passed from one data set to the next.
+Each use of random numbers has an endless table of them, in which data set i reads row i, wherever it is computed.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +16,19 @@ from theorywb.model.problem import Problem
 from theorywb.simulation.cells import Cells
 
 
+def uniform_rows(key: tuple[int, ...], rows: range, width: int) -> np.ndarray:
+    """Return some rows of the table of uniform random numbers that the key names, which has `width` columns."""
+    at_first_row = np.random.PCG64(key).advance(rows.start * width)
+    return np.random.Generator(at_first_row).random((len(rows), width))
+
+
 @dataclass(frozen=True)
 class Sampler:
-    """A problem's inputs, measured from its `origin` so that their differences keep their digits."""
+    """A Sampler turns uniform random numbers into inputs of a `problem`.
+
+    Its points are measured from the problem's `origin`, so that their differences keep their digits even if the inputs
+    lie far from 0. They go with `kernel`, which is shifted to match. Any other function needs the origin added back.
+    """
 
     problem: Problem
 
@@ -24,34 +38,21 @@ class Sampler:
 
     @property
     def kernel(self) -> Kernel:
-        """The kernel of the points that this gives."""
         return self.problem.kernel.shifted(self.problem.origin)
 
     @property
     def width(self) -> int:
+        """The number of random numbers from which one point is made."""
         return self.problem.inputs.width
 
-    def drawn(self, uniform: np.ndarray) -> np.ndarray:
-        """A row of points from each row of random numbers, which has `width` of them for each point."""
+    def draw(self, uniform: np.ndarray) -> np.ndarray:
+        """Return a row of points from each row of random numbers, which has `width` of them for each point."""
         return self.problem.inputs.draw(uniform.reshape(len(uniform), -1, self.width)) - self.origin
 
-    def within(self, cells: Cells, which: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-        """As `drawn`, with each point from the cell that `which` names."""
+    def draw_in_cells(self, cells: Cells, which: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+        """Return points as `draw` does, but each from the cell whose number `which` gives."""
         return cells.points(which, uniform.reshape(len(uniform), -1, self.width)) - self.origin
 
-    def representatives(self, cells: Cells, which: np.ndarray, key: int = 0) -> np.ndarray:
-        """A point from each cell that `which` names, the same on every call."""
-        return self.within(cells, which, uniforms((key,), range(1), len(which) * self.width))[0]
-
-
-def uniforms(key: tuple[int, ...], rows: range, width: int) -> np.ndarray:
-    """Some rows of the endless table of random numbers that the key names: how work is split changes nothing."""
-    return np.random.Generator(np.random.PCG64(key).advance(rows.start * width)).random((len(rows), width))
-
-
-def nested_rules(weights: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-    """The weights, and beside them those of cells twice as wide, each of which keeps one of its two points."""
-    pairs = weights.reshape(-1, 2)
-    first = uniform * pairs.sum(axis=1) < pairs[:, 0]
-    coarse = (np.stack([first, ~first], axis=-1) * pairs.sum(axis=1)[:, None]).reshape(len(uniform), -1)
-    return np.stack([np.broadcast_to(weights, coarse.shape), coarse], axis=-1)
+    def fixed_points(self, cells: Cells, which: np.ndarray, key: int = 0) -> np.ndarray:
+        """Return a random point from each cell in `which`, for planning. They depend on the key, and not on a seed."""
+        return self.draw_in_cells(cells, which, uniform_rows((key,), range(1), len(which) * self.width))[0]

@@ -1,4 +1,8 @@
-"""Picking the cheapest engine that can do a problem."""
+"""Picking the cheapest engine that can do a problem, or saying how large an n would work.
+
+The dense engine needs nothing of a kernel. The others need a structure that takes time to look for: a state-space form,
+or a few features that leave a small remainder. So each is looked for once, and only if it might be used.
+"""
 
 from __future__ import annotations
 
@@ -14,24 +18,31 @@ from theorywb.model.kernels.markov import StateSpace, state_space
 from theorywb.output.curves import count_text
 from theorywb.simulation.cells import Cells
 from theorywb.simulation.engines.base import Engine, Workload
-from theorywb.simulation.engines.dense import Dense
-from theorywb.simulation.engines.low_rank import Features, LowRank
-from theorywb.simulation.engines.markov import Markov
+from theorywb.simulation.engines.dense import DenseEngine
+from theorywb.simulation.engines.low_rank import CholeskyFeatures, LowRankEngine
+from theorywb.simulation.engines.markov import MarkovEngine
 from theorywb.simulation.sampling import Sampler
 
-_NAMES = (Dense.name, Markov.name, LowRank.name)
-_MOST_COORDINATES = 30_000_000
-_FEW = 40  # inputs, for which no structure repays the search for it
-_MOST_CHECKED = 100  # cells, at whose points a state-space form is checked for rounding
-_POINTS_A_CELL, _MOST_POINTS = 4, 1500  # among which pivots are chosen
-_SEARCH_SECONDS = 0.3  # what looking for low rank may cost
+BEYOND_EVERY_ENGINE = 10**15  # a larger n is planned as this one, so that it cannot overflow before it is refused
+
+_NAMES = (DenseEngine.name, MarkovEngine.name, LowRankEngine.name)
+_MOST_COORDINATES = 30_000_000  # of one data set, which is held whole: 240 MB for each copy
+
+# These two are tuned, and a poor choice only wastes time.
+_FEW_INPUTS = 40  # up to this n, no structure repays the search for it
+_SEARCH_SECONDS = 0.3  # roughly what it costs to look for features, which is not worth it if the whole run is quicker
+
+# The points that the cells add to the searches. These are tuned: more would find narrower faults, and take longer.
+_MOST_CHECKED_CELLS = 100  # at whose points a state-space form is checked for rounding
+_PIVOT_CANDIDATES_PER_CELL = 4  # and as many trial points, on which the remainder is measured
+_MOST_PIVOT_CANDIDATES = 1500  # from all the cells together, but each keeps at least one
 
 
 @dataclass(frozen=True)
-class Engines:
-    """The engines of a problem. Each kind of structure is looked for once, and only if it might be used.
+class EngineChooser:
+    """An EngineChooser finds the engines for the problem of a `sampler`, at the noise variance `noise`.
 
-    The `cells` lead the search to narrow features and rare inputs.
+    The `cells` lead the searches to narrow features and rare inputs, where a structure might otherwise fail unseen.
     """
 
     sampler: Sampler
@@ -39,71 +50,89 @@ class Engines:
     noise: float
 
     def cheapest(self, work: Workload, n: int, replicates: int | None, only: str | None) -> Engine:
-        """Refuses an n that none can do."""
+        """Return the quickest engine that can take n inputs, or the one named `only`. Raises InputError if none can."""
         if only is not None and only not in _NAMES:
             raise InputError(f"Unknown engine {only}. {suggestion(only, _NAMES)}")
-        if n * (dim := self._kernel.space.dim) > _MOST_COORDINATES and dim > 1:
-            raise LimitError(
-                f"Cannot simulate n = {count_text(n)}: no engine holds over {_MOST_COORDINATES // dim} such inputs."
-            )
-        engines: list[Engine] = []
+        self._check_memory(n)
+
+        engines = []
         for engine in self._candidates(n, only):
             if only in (None, engine.name):
                 engines.append(engine)
-                quick = replicates and n <= engine.largest() and replicates * engine.seconds(work) < _SEARCH_SECONDS
-                if quick and engine.name == Markov.name:
+                if _ends_search(engine, work, n, replicates):
                     break
-        if able := [engine for engine in engines if n <= engine.largest()]:
-            return min(able, key=lambda engine: engine.seconds(work))
-        raise self._refusal(engines, n)
+        able = [engine for engine in engines if n <= engine.largest_n()]
+        if not able:
+            raise self._refusal(engines, n)
+        return min(able, key=lambda engine: engine.seconds(work))
 
-    def _refusal(self, engines: list[Engine], n: int) -> InputError:
-        if not engines:
-            return InputError(f"The formula {self._kernel.text} shows no Gauss–Markov structure.")
-        best = max(engines, key=lambda engine: engine.largest())
-        why = (
-            "The kernel is neither Gauss–Markov nor, at this noise and under this density, of low enough rank"
-            if best.name == Dense.name
-            else f"That is beyond the memory or the precision of the {best.name} engine"
-        )
-        return LimitError(
-            f"Cannot simulate n = {count_text(n)}. {why}: the largest n that works is {best.largest()}. "
-            "The bounds hold at any n."
-        )
+    def _check_memory(self, n: int) -> None:
+        """Refuse a data set of several inputs that is too large to hold. With one input the engines have the limits."""
+        dim = self._kernel.space.dim
+        if dim > 1 and n * dim > _MOST_COORDINATES:
+            raise LimitError(
+                f"Cannot simulate n = {count_text(n)}: no engine holds over {_MOST_COORDINATES // dim} such inputs."
+            )
 
     def _candidates(self, n: int, only: str | None) -> Iterator[Engine]:
-        yield Dense(self._kernel, self.noise)
-        if n <= _FEW and only is None:
+        """Yield the engines that apply, lazily, so that a caller who stops early saves the later searches."""
+        yield DenseEngine(self.noise, self._kernel)
+        if n <= _FEW_INPUTS and only is None:
             return
-        if self._form:
-            yield Markov(self._form, self.noise)
-        if only or not self._form or self._form.order > 1:
-            yield LowRank(self._features, self.noise).trimmed(min(n, 10**15))
+        form = self._state_space
+        if form:
+            yield MarkovEngine(self.noise, form)
+        # With a state of one entry, the Markov engine is about as cheap as a single feature.
+        if only or not form or form.order > 1:
+            yield LowRankEngine(self.noise, self._features).trimmed_for(min(n, BEYOND_EVERY_ENGINE))
+
+    def _refusal(self, engines: list[Engine], n: int) -> InputError:
+        """Return the error for an n that none of these engines can do. There are none if `markov` was asked in vain."""
+        if not engines:
+            return InputError(f"The formula {self._kernel.text} shows no Gauss–Markov structure.")
+        best = max(engines, key=lambda engine: engine.largest_n())
+        if isinstance(best, DenseEngine):
+            why = "The kernel is neither Gauss–Markov nor, at this noise and under this density, of low enough rank"
+        else:
+            why = f"That is beyond the memory or the precision of the {best.name} engine"
+        return LimitError(
+            f"Cannot simulate n = {count_text(n)}. {why}: the largest n that works is {best.largest_n()}. "
+            "The bounds hold at any n."
+        )
 
     @cached_property
     def _kernel(self) -> Kernel:
         return self.sampler.kernel
 
     @cached_property
-    def _form(self) -> StateSpace | None:
-        if (points := self.sampler.problem.inputs.ascending_points()) is None:
+    def _state_space(self) -> StateSpace | None:
+        """The kernel's state-space form, valid out to the farthest point that can be drawn; None if there is none."""
+        sampler = self.sampler
+        spread = sampler.problem.inputs.ascending_points()
+        if spread is None:
             return None
-        everywhere = np.arange(len(self.cells.masses))
-        some = self.sampler.representatives(self.cells, everywhere[:: 1 + len(everywhere) // _MOST_CHECKED])
-        ends = self.sampler.within(self.cells, everywhere[[0, -1]], np.array([[0.0, 1.0]]))[0]
-        return state_space(self._kernel, np.unique(np.concatenate([points - self.sampler.origin, some, ends])))
+        all_cells = np.arange(len(self.cells.masses))
+        in_cells = sampler.fixed_points(self.cells, all_cells[:: 1 + len(all_cells) // _MOST_CHECKED_CELLS])
+        extremes = sampler.draw_in_cells(self.cells, all_cells[[0, -1]], np.array([[0.0, 1.0]]))[0]
+        return state_space(self._kernel, np.unique(np.concatenate([spread - sampler.origin, in_cells, extremes])))
 
     @cached_property
-    def _features(self) -> Features:
-        """The remainder is averaged half over the inputs' own spread of points, and half over points of each cell."""
-        sampler, masses = self.sampler, self.cells.masses
-        each = max(1, min(_POINTS_A_CELL, _MOST_POINTS // len(masses)))
-        which = np.repeat(np.arange(len(masses)), each)
+    def _features(self) -> CholeskyFeatures:
+        """The kernel's features. The inputs' own spread of points and the cells each weigh half in their remainder."""
+        sampler = self.sampler
+        masses = self.cells.masses
+        per_cell = max(1, min(_PIVOT_CANDIDATES_PER_CELL, _MOST_PIVOT_CANDIDATES // len(masses)))
+        which = np.repeat(np.arange(len(masses)), per_cell)
         with np.errstate(all="ignore"):
-            everywhere, trial, weights = sampler.problem.inputs.probes()
-            return Features.build(
-                self._kernel,
-                np.concatenate([everywhere - sampler.origin, sampler.representatives(self.cells, which, key=1)]),
-                np.concatenate([trial - sampler.origin, sampler.representatives(self.cells, which, key=2)]),
-                np.concatenate([weights, masses[which] / each]) / 2,
-            )
+            spread = sampler.problem.inputs.probes()
+            candidates = [spread.everywhere - sampler.origin, sampler.fixed_points(self.cells, which, key=1)]
+            trial = [spread.trial - sampler.origin, sampler.fixed_points(self.cells, which, key=2)]
+            weights = np.concatenate([spread.weights, masses[which] / per_cell]) / 2
+            return CholeskyFeatures.build(self._kernel, np.concatenate(candidates), np.concatenate(trial), weights)
+
+
+def _ends_search(engine: Engine, work: Workload, n: int, replicates: int | None) -> bool:
+    """Return whether this is the Markov engine, and it would finish the run before features had even been found."""
+    if not isinstance(engine, MarkovEngine) or not replicates or n > engine.largest_n():
+        return False
+    return replicates * engine.seconds(work) < _SEARCH_SECONDS

@@ -1,7 +1,15 @@
-"""Any kernel, in time n³: the leading blocks of one Cholesky factor are the factors for every smaller n."""
+"""The engine for any kernel: a Cholesky factor of K_X + sI = LLᵀ, in a time proportional to n³.
+
+The leading block of L is the factor for the leading inputs, and the same holds for L⁻¹k(x), L⁻¹θ(X) and L⁻¹. So one
+factorisation at the largest n gives the whole learning curve. With the symbols of `base`,
+
+    v = K(x, x) − |L⁻¹k(x)|²,    aᵀθ(X) = L⁻¹k(x) · L⁻¹θ(X),    a = L⁻ᵀL⁻¹k(x).
+
+A vector that has been multiplied by L⁻¹ is called *whitened*.
+"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -10,80 +18,137 @@ from scipy.linalg import lapack
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.simulation.engines.base import (
     Batch,
-    Posterior,
+    Engine,
+    PosteriorSummary,
+    TruthTerms,
     Workload,
-    checked,
-    factorise,
-    grams,
-    logdet,
+    check_variances,
+    factorise_in_place,
+    gram_matrices,
+    logdet_from_variances,
+    logdet_of_matrices,
     solve_lower,
-    squares,
+    squared_row_norms,
 )
 
-LARGEST = 10_000
-_ROWS = 64  # evaluated at a time: a formula holds an array for each of its parts
+LARGEST_DENSE_N = 10_000  # the matrix then takes 0.8 GB
+
+# The rows of the matrix that are evaluated at a time. A formula holds an array for each of its parts, so the whole
+# matrix at once would take several times its memory. The number is tuned.
+_ROWS_AT_A_TIME = 64
+
+# The tuned coefficients of `Engine.seconds`.
+_SECONDS_PER_DATA_SET = 8e-6
+_SECONDS_PER_KERNEL_VALUE = 1.5e-8
+_SECONDS_PER_FLOP = 4e-11
+_SECONDS_PER_NUMBER_READ = 1e-9
 
 
 @dataclass(frozen=True)
-class Dense:
+class DenseEngine(Engine):
+    """A DenseEngine factorises the whole matrix of its `kernel`, and approximates nothing."""
+
     kernel: Kernel
-    noise: float
     name: ClassVar[str] = "dense"
 
-    def largest(self) -> int:
-        return LARGEST
+    def largest_n(self) -> int:
+        return LARGEST_DENSE_N
 
     def seconds(self, work: Workload) -> float:
-        n, m = work.sizes[-1], work.probes
-        entries = n * (min(n, _ROWS + n / 2) + m) + work.rules * m * m * len(work.sizes)
-        flops = n**3 / 3 * (1 + work.truth) + m * n * n + work.truth * m * sum(2 * size**2 for size in work.sizes)
-        return 8e-6 + 1.5e-8 * entries + 4e-11 * flops + 1e-9 * m * sum(work.sizes)
+        """Count the values of the kernel, the arithmetic, and the passes over the m whitened rows at each size."""
+        n = work.sizes[-1]
+        m = work.test_count
+        kernel_values = n * (min(n, _ROWS_AT_A_TIME + n / 2) + m) + work.rule_count * m * m * len(work.sizes)
+        factorising = n**3 / 3
+        whitening = m * n * n
+        if work.has_truth:  # the factor is also inverted, and a is formed at every size
+            flops = 2 * factorising + whitening + m * sum(2 * size**2 for size in work.sizes)
+        else:
+            flops = factorising + whitening
+        return (
+            _SECONDS_PER_DATA_SET
+            + _SECONDS_PER_KERNEL_VALUE * kernel_values
+            + _SECONDS_PER_FLOP * flops
+            + _SECONDS_PER_NUMBER_READ * m * sum(work.sizes)
+        )
 
     def footprint(self, work: Workload) -> float:
-        return 2 * (work.sizes[-1] + work.probes * (1 + work.rules)) ** 2
+        """Allow for two matrices on all the points."""
+        return 2 * (work.sizes[-1] + work.test_count * (1 + work.rule_count)) ** 2
 
-    def posteriors(self, batch: Batch, sizes: Sequence[int]) -> Iterator[Posterior]:
-        s, x, probes = self.noise, batch.inputs, batch.probes
-        count, n = x.shape[:2]
-        factors, crossed = np.zeros((count, n, n)), np.empty((count, probes.shape[1], n))
-        for start in range(0, n, _ROWS):
-            rows = slice(start, start + _ROWS)
-            factors[:, rows, : rows.stop] = grams(self.kernel, x[:, rows], x[:, : rows.stop])
-            crossed[:, :, rows] = grams(self.kernel, probes, x[:, rows])
-        innovations = factorise(factors, s)
-        whitened = solve_lower(factors, crossed)
-        prior = self.kernel(probes, probes)
-        covariance = grams(self.kernel, probes, probes) if batch.rules.size else None
-        if batch.targets is not None:
-            surprises = solve_lower(factors, batch.targets[:, None, :])
-            inverses = _inverted(factors)
-            # The rows' shares of n − s tr G, with the diagonal's part taken from 1 by hand.
-            freedoms = innovations / (innovations + s) - s * (squares(inverses) - np.einsum("bii->bi", inverses) ** 2)
+    def posteriors(self, batch: Batch, sizes: Sequence[int]) -> Iterator[PosteriorSummary]:
+        """Factorise once, and read each posterior from the leading columns."""
+        tests = batch.test_inputs
+        factors, cross_covariances = self._kernel_matrices(batch)
+        conditional_variances = factorise_in_place(factors, self.noise)
+        whitened_for_all = solve_lower(factors, cross_covariances)
+        prior_variance = self.kernel(tests, tests)
+        prior_covariance = gram_matrices(self.kernel, tests, tests) if batch.rule_weights.size else None
+        truth = None
+        if batch.true_values is not None:
+            truth = _WhitenedTruth(factors, batch.true_values, conditional_variances, self.noise)
 
         for size in sizes:
-            known = whitened[:, :, :size]
-            found = Posterior(
-                logdet=np.log1p(innovations[:, :size] / s).sum(axis=1),
-                variance=checked(prior - squares(known), prior),
-                fredholm=None if covariance is None else self._fredholm(covariance - known @ known.mT, batch.rules),
+            whitened = whitened_for_all[:, :, :size]
+            variance = prior_variance - squared_row_norms(whitened)
+            check_variances(variance, prior_variance)
+            fredholm = None
+            if prior_covariance is not None:
+                fredholm = self._fredholm(prior_covariance - whitened @ whitened.mT, batch.rule_weights)
+            yield PosteriorSummary(
+                logdet=logdet_from_variances(conditional_variances[:, :size], self.noise),
+                variance=variance,
+                fredholm=fredholm,
+                truth=None if truth is None else truth.terms(whitened),
             )
-            if batch.targets is not None:
-                found = replace(
-                    found,
-                    fit=squares(surprises[:, :, :size])[:, 0],
-                    freedom=freedoms[:, :size].sum(axis=1),
-                    mean=(known @ surprises[:, :, :size].mT)[:, :, 0],
-                    scatter=s * squares(known @ inverses[:, :size, :size]),
-                )
-            yield found
 
-    def _fredholm(self, covariance: np.ndarray, rules: np.ndarray) -> np.ndarray:
-        roots = np.sqrt(np.moveaxis(rules, -1, 0))
-        return np.stack([logdet(covariance * w[:, :, None] * w[:, None, :], self.noise) for w in roots], axis=1)
+    def _kernel_matrices(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        """Return K_X, of which only the lower triangle is complete, and a row k(x) for each test input."""
+        inputs = batch.inputs
+        count, n = inputs.shape[:2]
+        matrices = np.zeros((count, n, n))
+        cross_covariances = np.empty((count, batch.test_inputs.shape[1], n))
+        for start in range(0, n, _ROWS_AT_A_TIME):
+            stop = start + _ROWS_AT_A_TIME
+            block = inputs[:, start:stop]
+            matrices[:, start:stop, :stop] = gram_matrices(self.kernel, block, inputs[:, :stop])
+            cross_covariances[:, :, start:stop] = gram_matrices(self.kernel, batch.test_inputs, block)
+        return matrices, cross_covariances
+
+    def _fredholm(self, covariance: np.ndarray, rule_weights: np.ndarray) -> np.ndarray:
+        """Return log det(I + W^½ C W^½/s) for the weights W of each rule, which is Nyström's approximation."""
+        logdets = []
+        for roots in np.sqrt(np.moveaxis(rule_weights, -1, 0)):
+            logdets.append(logdet_of_matrices(covariance * roots[:, :, None] * roots[:, None, :], self.noise))
+        return np.stack(logdets, axis=1)
 
 
-def _inverted(factors: np.ndarray) -> np.ndarray:
-    """The inverses of lower triangular matrices, in their place."""
-    for factor in factors if factors.size else ():
-        lapack.dtrtri(factor.T, overwrite_c=True)
-    return factors
+class _WhitenedTruth:
+    """A _WhitenedTruth holds L⁻¹θ(X) and L⁻¹ for the largest n, from which the `TruthTerms` of every n follow.
+
+    To save memory it inverts the `factors` L in their place, so the caller must have finished with them.
+    """
+
+    def __init__(self, factors: np.ndarray, true_values: np.ndarray, variances: np.ndarray, noise: float) -> None:
+        self.noise = noise
+        self.values = solve_lower(factors, true_values[:, None, :])
+        if factors.size:
+            for factor in factors:
+                lapack.dtrtri(factor.T, overwrite_c=True)
+        self.inverses = factors
+
+        # tr K_X G = n − s tr G = Σ_t (1 − s·|row t of L⁻¹|²). With the conditional variance v, the diagonal entry's
+        # part of a term is 1 − s/(v + s). It is written as v/(v + s), which does not cancel when s is large.
+        off_diagonal = squared_row_norms(self.inverses) - np.einsum("bii->bi", self.inverses) ** 2
+        self.freedom_by_input = variances / (variances + noise) - noise * off_diagonal
+
+    def terms(self, whitened: np.ndarray) -> TruthTerms:
+        """Return the terms after as many inputs as the rows L⁻¹k(x) of `whitened` are long."""
+        size = whitened.shape[2]
+        values = self.values[:, :, :size]
+        return TruthTerms(
+            fit=squared_row_norms(values)[:, 0],
+            degrees_of_freedom=self.freedom_by_input[:, :size].sum(axis=1),
+            mean=(whitened @ values.mT)[:, :, 0],
+            noise_part=self.noise * squared_row_norms(whitened @ self.inverses[:, :size, :size]),
+        )

@@ -1,148 +1,230 @@
-"""Runs of neighbouring inputs under a Gauss–Markov kernel, and how two of them join.
+"""Kalman filtering and smoothing as a parallel scan: segments of neighbouring inputs, and how two of them join.
 
-With K(x, y) = h(y)ᵀA(y, x)g(x), the covariance between a run and the next is V₁U₂ᵀ, where the rows of U are h(x)ᵀA(x,
-l), those of V are (A(r, x)g(x))ᵀ, r is a run's last input and l the last one before it. So all that matters of a run
-is a few matrices of the state's size, and joining is block elimination. It is associative, which lets NumPy join all
-neighbouring pairs at once: n inputs take log n passes, and work in proportion to n. No difference of inputs is ever
-divided by, so inputs may coincide.
+A Gauss–Markov kernel is K(x, y) = h(y)ᵀA(y, x)g(x) for x ≤ y, with a state of d entries (see `model.kernels.markov`).
+A *segment* is a run of consecutive points of the sorted inputs. Let r be its last point, and l the last point before
+it. Give it two matrices with a row for each of its points x:
+
+    U has the rows h(x)ᵀA(x, l),        V has the rows (A(r, x)g(x))ᵀ.
+
+The covariance between a segment and the next is then V₁U₂ᵀ, of rank d. So all that the other points need to know of a
+segment is a few matrices of order d, and two segments are joined by block elimination. Joining is associative, which
+lets NumPy join all neighbouring pairs at once: n inputs take log n passes, and work in proportion to n. Nothing is ever
+divided by a difference of inputs, so inputs may coincide.
+
+In every array here the first two axes are those of a small matrix, and the further axes count segments.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from theorywb.simulation.engines.base import Breakdown
 
+_LARGEST_DETERMINANT = 1.001  # det(I − SJ) is at most 1; the rest is a tuned allowance for rounding
+
 
 class Segments(NamedTuple):
-    """Many runs, along the axes after the first two. G = (K + noise)⁻¹ on a run, and θ has one column or none."""
+    """Segments are the summaries of many segments. G = (K + noise)⁻¹ and θ are those of a segment's own points.
 
-    carry: np.ndarray  # A(r, l) − VᵀGU
-    explained: np.ndarray  # VᵀGV
-    information: np.ndarray  # UᵀGU
-    forward: np.ndarray  # VᵀGθ
-    backward: np.ndarray  # UᵀGθ
+    θ is one column of true values. Without a true function it has no column, and the three fields with it are empty.
+    """
+
+    transition: np.ndarray  # A(r, l) − VᵀGU: what carries the state across the segment, once its points are observed
+    explained: np.ndarray  # S = VᵀGV: how much the observations reduce the covariance of later points
+    information: np.ndarray  # J = UᵀGU: the same for earlier points
+    forward: np.ndarray  # VᵀGθ: what gives the posterior mean at later points
+    backward: np.ndarray  # UᵀGθ: the same at earlier points
     fit: np.ndarray  # θᵀGθ
-    logdet: np.ndarray  # log det(I + K/noise)
+    logdet: np.ndarray  # log det(I + K/noise), as a matrix of one entry
 
     def map(self, function: Callable[[np.ndarray], np.ndarray]) -> Segments:
+        """Return the segments with a function applied to each field."""
         return Segments(*map(function, self))
 
     def at(self, index: int | slice) -> Segments:
-        """Along the last axis, without copying."""
-        return self.map(lambda part: part[..., index])
+        """Return a view of the segments at an index of the last axis."""
+        return self.map(lambda field: field[..., index])
 
     def take(self, indices: np.ndarray) -> Segments:
-        """From the flattened runs. Indexing would put the runs first in memory, and slow all arithmetic on them."""
-        return self.map(lambda part: part.reshape(*part.shape[:2], self.logdet.size).take(indices, axis=2))
+        """Return a copy of the segments with these indices, after flattening all the axes that count segments.
+
+        Indexing with an array would put the segments first in memory, and slow all arithmetic on them.
+        """
+        return self.map(lambda field: field.reshape(*field.shape[:2], self.logdet.size).take(indices, axis=2))
+
+    def put(self, indices: np.ndarray, replacements: Segments) -> None:
+        """Overwrite the segments at these indices of the last axis."""
+        for field, replacement in zip(self, replacements, strict=True):
+            field[..., indices] = replacement
 
     def empty(self, *shape: int) -> Segments:
-        """Runs of no input, which change nothing that they are joined to."""
-        blank = self.map(lambda part: np.zeros((*part.shape[:2], *shape), part.dtype))
-        np.einsum("ii...->i...", blank.carry)[:] = 1
+        """Return an array of segments like these but of no point, which change nothing that they are joined to."""
+        blank = self.map(lambda field: np.zeros((*field.shape[:2], *shape), field.dtype))
+        _add_identity(blank.transition)
         return blank
 
 
-def points(A: np.ndarray, g: np.ndarray, h: np.ndarray, precision: Any, targets: np.ndarray) -> Segments:
-    """Runs of one input each, observed with noise of variance 1/precision; at precision 0, not observed at all."""
-    ratio = (g * h).sum(axis=0) * precision
-    G = precision / (1 + ratio)
-    U, V, theta = times(h[None], A), g[None], targets[None]
-    GU, GV, Gtheta = G * U, G * V, G * theta
+class SegmentScan(NamedTuple):
+    """A SegmentScan has each data set as one segment, `whole`, and the segments `before` and `after` some places."""
+
+    whole: Segments
+    before: Segments
+    after: Segments
+
+
+def concatenate(parts: Iterable[Segments]) -> Segments:
+    """Return the arrays of segments laid end to end along their last axis. No segments are joined."""
+    return Segments(*(np.concatenate(fields, axis=-1) for fields in zip(*parts, strict=True)))
+
+
+def single_points(A: np.ndarray, g: np.ndarray, h: np.ndarray, precision: np.ndarray, truth: np.ndarray) -> Segments:
+    """Return segments of one point each, observed with the noise variance 1/precision.
+
+    A is the transition from the point before. A point of precision 0 is not observed, and only carries the state on.
+    """
+    signal_to_noise = (g * h).sum(axis=0) * precision
+    G = precision / (1 + signal_to_noise)
+    U = times(h[None], A)
+    V = g[None]
+    theta = truth[None]
+    GU = G * U
+    G_theta = G * theta
     return Segments(
-        carry=A - inner(V, GU),
-        explained=inner(V, GV),
-        information=inner(U, GU),
-        forward=inner(V, Gtheta),
-        backward=inner(U, Gtheta),
-        fit=inner(theta, Gtheta),
-        logdet=_log(ratio, plus=1)[None, None],
+        transition=A - transposed_times(V, GU),
+        explained=transposed_times(V, G * V),
+        information=transposed_times(U, GU),
+        forward=transposed_times(V, G_theta),
+        backward=transposed_times(U, G_theta),
+        fit=transposed_times(theta, G_theta),
+        logdet=_log1p(signal_to_noise)[None, None],
     )
 
 
 def join(left: Segments, right: Segments) -> Segments:
-    S, J, d = left.explained, right.information, len(left.carry)
-    sides = [left.carry, times(S, right.carry.swapaxes(0, 1)), left.forward - times(S, right.backward)]
-    solved, determinant = coupled(S, J, np.concatenate(sides, axis=1))
-    carried, state = times(right.carry, solved), solved[:, 2 * d :]
-    surprise = right.backward - times(J, state)
+    """Return the summary of each left segment together with the right one that follows it.
+
+    The two interact only through S of the left and J of the right. Write T, f and b for the fields `transition`,
+    `forward` and `backward`, with 1 for the left and 2 for the right, and M = (I − SJ)⁻¹. Block elimination gives
+
+        T = T₂MT₁,    S = S₂ + T₂MST₂ᵀ,    J = J₁ + T₁ᵀJMT₁,    logdet = logdet₁ + logdet₂ + log det(I − SJ).
+
+    With the state z = M(f₁ − Sb₂) at the boundary and the residual e = b₂ − Jz, it also gives
+
+        f = f₂ + T₂z,    b = b₁ + T₁ᵀe,    fit = fit₁ + fit₂ − f₁ᵀe − b₂ᵀz.
+    """
+    S = left.explained
+    J = right.information
+    d = len(S)
+
+    # The three products with M share one elimination, as blocks of columns.
+    blocks = [left.transition, times(S, right.transition.swapaxes(0, 1)), left.forward - times(S, right.backward)]
+    solved, determinant = solve_coupling(S, J, np.concatenate(blocks, axis=1))
+    carried = times(right.transition, solved)
+    state = solved[:, 2 * d :]
+    residual = right.backward - times(J, state)
     return Segments(
-        carry=carried[:, :d],
+        transition=carried[:, :d],
         explained=right.explained + carried[:, d : 2 * d],
-        information=left.information + inner(left.carry, times(J, solved[:, :d])),
+        information=left.information + transposed_times(left.transition, times(J, solved[:, :d])),
         forward=right.forward + carried[:, 2 * d :],
-        backward=left.backward + inner(left.carry, surprise),
-        fit=left.fit + right.fit - inner(left.forward, surprise) - inner(right.backward, state),
+        backward=left.backward + transposed_times(left.transition, residual),
+        fit=left.fit + right.fit - transposed_times(left.forward, residual) - transposed_times(right.backward, state),
         logdet=left.logdet + right.logdet + _log(determinant),
     )
 
 
-def sweep(runs: Segments, wanted: np.ndarray) -> tuple[Segments, Segments, Segments]:
-    """Each row of runs joined into one; and for each wanted run, all of its row before it, and all after it.
+def scan(segments: Segments, wanted: np.ndarray) -> SegmentScan:
+    """Join each row of segments into one, and for each wanted segment join all of its row before it, and all after it.
 
-    The rows lie along the third axis. `wanted` are ascending indices into the flattened rows.
+    The third axis counts rows, and the fourth runs along a row. `wanted` has ascending indices into the flattened rows.
+    Neighbouring pairs are joined, and the rows of half the length are scanned in the same way. What lies before or
+    after a segment is then what lies before or after its pair, and its partner on one side.
     """
-    rows, length = runs.logdet.shape[2:]
+    rows, length = segments.logdet.shape[2:]
     if length == 1:
-        return runs.at(0), runs.empty(len(wanted)), runs.empty(len(wanted))
+        return SegmentScan(segments.at(0), segments.empty(len(wanted)), segments.empty(len(wanted)))
     if length % 2:
-        runs = Segments(*(np.concatenate(pair, axis=-1) for pair in zip(runs, runs.empty(rows, 1), strict=True)))
-        wanted = wanted + wanted // length
-    new = np.diff(wanted // 2, prepend=-1) > 0
-    whole, before, after = sweep(join(runs.at(np.s_[::2]), runs.at(np.s_[1::2])), wanted[new] // 2)
-    if len(wanted):
-        before, after = before.take(new.cumsum() - 1), after.take(new.cumsum() - 1)
-        second, first = np.flatnonzero(wanted % 2), np.flatnonzero(1 - wanted % 2)
-        for part, joined in zip(before, join(before.take(second), runs.take(wanted[second] - 1)), strict=True):
-            part[..., second] = joined
-        for part, joined in zip(after, join(runs.take(wanted[first] + 1), after.take(first)), strict=True):
-            part[..., first] = joined
-    return whole, before, after
+        segments = concatenate([segments, segments.empty(rows, 1)])
+        wanted = wanted + wanted // length  # each earlier row has become one longer
+
+    pairs = join(segments.at(np.s_[::2]), segments.at(np.s_[1::2]))
+    is_in_new_pair = np.diff(wanted // 2, prepend=-1) > 0
+    of_pairs = scan(pairs, wanted[is_in_new_pair] // 2)
+    if not len(wanted):
+        return of_pairs
+
+    pair_of_wanted = is_in_new_pair.cumsum() - 1
+    before = of_pairs.before.take(pair_of_wanted)
+    after = of_pairs.after.take(pair_of_wanted)
+    second_in_pair = np.flatnonzero(wanted % 2 == 1)
+    before.put(second_in_pair, join(before.take(second_in_pair), segments.take(wanted[second_in_pair] - 1)))
+    first_in_pair = np.flatnonzero(wanted % 2 == 0)
+    after.put(first_in_pair, join(segments.take(wanted[first_in_pair] + 1), after.take(first_in_pair)))
+    return SegmentScan(of_pairs.whole, before, after)
 
 
-def coupled(S: np.ndarray, J: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(I − SJ)⁻¹ sides, in their place, and det(I − SJ), by elimination with partial pivoting.
+def solve_coupling(S: np.ndarray, J: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return (I − SJ)⁻¹ times the `columns`, which are overwritten, and det(I − SJ). Raises Breakdown.
 
-    The matrix is nearly singular when two runs nearly determine each other. An explicit inverse would then lose the
-    digits that elimination keeps.
+    This is Gaussian elimination with partial pivoting, on all the segments at once. The matrix is nearly singular when
+    two segments nearly determine each other, and an explicit inverse would then lose digits that elimination keeps.
     """
-    matrix, d = -times(S, J), len(S)
-    np.einsum("ii...->i...", matrix)[:] += 1
+    d = len(S)
+    matrix = -times(S, J)
+    _add_identity(matrix)
     determinant = np.ones(matrix.shape[2:], matrix.dtype)
     for k in range(d):
-        for i in range(k + 1, d):
-            swap = abs(matrix[i, k].real) > abs(matrix[k, k].real)
-            if swap.any():
-                determinant = np.where(swap, -determinant, determinant)
-                for part in (matrix[:, k:], sides):
-                    part[k], part[i] = np.where(swap, part[i], part[k]), np.where(swap, part[k], part[i])
+        determinant = _bring_up_pivot(matrix, columns, k, determinant)
         determinant *= matrix[k, k]
         reciprocal = 1 / matrix[k, k]
         matrix[k, k + 1 :] *= reciprocal
-        sides[k] *= reciprocal
+        columns[k] *= reciprocal
         matrix[k + 1 :, k + 1 :] -= matrix[k + 1 :, k, None] * matrix[k, k + 1 :]
-        sides[k + 1 :] -= matrix[k + 1 :, k, None] * sides[k]
-    for k in range(d - 1, 0, -1):
-        sides[:k] -= matrix[:k, k, None] * sides[k]
+        columns[k + 1 :] -= matrix[k + 1 :, k, None] * columns[k]
+    for k in range(d - 1, 0, -1):  # back substitution
+        columns[:k] -= matrix[:k, k, None] * columns[k]
+
     # The eigenvalues of SJ are squared canonical correlations, so a covariance keeps them in [0, 1).
-    if not ((determinant.real > 0) & (determinant.real < 1.001)).all():
+    if not ((determinant.real > 0) & (determinant.real < _LARGEST_DETERMINANT)).all():
         raise Breakdown
-    return sides, determinant
+    return columns, determinant
+
+
+def _bring_up_pivot(matrix: np.ndarray, columns: np.ndarray, k: int, determinant: np.ndarray) -> np.ndarray:
+    """Swap the row with the largest entry of column k into row k. Return the determinant with its sign kept right."""
+    for i in range(k + 1, len(matrix)):
+        is_larger = abs(matrix[i, k].real) > abs(matrix[k, k].real)
+        if is_larger.any():
+            determinant = np.where(is_larger, -determinant, determinant)
+            for rows in (matrix[:, k:], columns):
+                rows[k], rows[i] = np.where(is_larger, rows[i], rows[k]), np.where(is_larger, rows[k], rows[i])
+    return determinant
 
 
 def times(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The matrix product over the first two axes."""
+    """Return the matrix product ab over the first two axes. With one term to sum, broadcasting is quicker."""
     return a * b if len(b) == 1 else np.einsum("ij...,jk...->ik...", a, b)
 
 
-def inner(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def transposed_times(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return the matrix product aᵀb over the first two axes. Nothing is conjugated."""
     return times(a.swapaxes(0, 1), b)
 
 
-def _log(z: np.ndarray, plus: int = 0) -> np.ndarray:
-    """log z or log(1 + z), where an imaginary part is infinitesimal. NumPy's complex log1p loses a small real part."""
-    real = np.log1p(z.real) if plus else np.log(z.real)
-    return real + 1j * (z.imag / (plus + z.real)) if np.iscomplexobj(z) else real
+def _add_identity(matrices: np.ndarray) -> None:
+    np.einsum("ii...->i...", matrices)[:] += 1  # this einsum is a view of the diagonals
+
+
+def _log(z: np.ndarray) -> np.ndarray:
+    """Return log z, where any imaginary part is the infinitesimal one of a complex-step derivative (see `markov`)."""
+    real = np.log(z.real)
+    return real + 1j * (z.imag / z.real) if np.iscomplexobj(z) else real
+
+
+def _log1p(z: np.ndarray) -> np.ndarray:
+    """Return log(1 + z) in the same way. NumPy's complex log1p would lose a small real part."""
+    real = np.log1p(z.real)
+    return real + 1j * (z.imag / (1 + z.real)) if np.iscomplexobj(z) else real

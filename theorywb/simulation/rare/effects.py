@@ -1,7 +1,10 @@
 """Roughly how much each quantity changes if some cells get no input, or if a rare cell gets one.
 
-The sketch is a regression on one point of each cell, observed as often as a data set has inputs there on average. It
-only guides the draws and sets a floor under the errors: no value comes from it.
+The effects come from a *coarse regression*: a Gaussian-process regression on one point of each cell, which is observed
+as often as a data set has inputs in that cell on average. Adding an observation to it, or leaving some out, are cheap
+updates. It only guides the draws and sets a floor under the errors, so no reported value comes from it.
+
+As in `quantities`, s is the noise variance, v the posterior variance and b the bias of the posterior mean.
 """
 
 from __future__ import annotations
@@ -17,193 +20,278 @@ from scipy import linalg, sparse
 
 from theorywb.simulation.cells import Cells
 from theorywb.simulation.cells.base import finite_or_zero
-from theorywb.simulation.quantities import at_test_inputs
+from theorywb.simulation.quantities import LocalPosterior, SimulatedQuantity
 from theorywb.simulation.sampling import Sampler
 
-MOST_EXPECTED = 45  # inputs in cells that may yet be empty: e^−45 is below what doubles resolve
-_POINTS = 64  # for the cells that are never empty, in proportion to their probabilities
-_LENGTHS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64)  # of the runs of cells that are emptied
-_CORRELATIONS = (0.9, 0.3, 1e-3)  # with a point, of the others that are emptied with it
+# Cells that expect more inputs than this are never empty: the probability e^−45 is below what doubles resolve.
+_MOST_EXPECTED = 45
+
+# The other numbers are tuned. Larger budgets would find a few more events, and take longer in every simulation.
+_LARGEST_MASS = 0.95  # of a group that is emptied, so that its inputs have somewhere else to go
+_POINTS = 64  # a cell that is never empty gets this many points times its probability, rounded up
+
+# The groups that are emptied: runs of successive points with these lengths, and the neighbourhoods in which the
+# correlation with one point exceeds each of these levels.
+_RUN_LENGTHS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64)
+_CORRELATIONS = (0.9, 0.3, 1e-3)
 _MOST_NEIGHBOURHOODS = 60
-_TRIED = 16  # pairs of points from which a cell is judged
-_MOST_TRIED, _MOST_NUMBERS = 256, 300_000  # points of a cell, which an oblique step may only graze; and of all
-_SWEEPS = 6
+
+# One point can stand for a large cell if over this share of some random pairs of its points have this correlation.
+_PAIRS = 16
+_CORRELATED_SHARE = 1 / 4
+_CORRELATED = 0.3
+
+# The points from which a cell's typical one is picked. It takes many to hit an oblique step that only grazes the cell.
+_FEWEST_TRIED = 16
+_MOST_TRIED = 256
+_MOST_RANDOM_NUMBERS = 300_000  # for all the cells together
+
+_MOST_ITERATIONS = 6  # for the posterior variances, which need only be right within a factor of about 2
 _LEAST_NOISES = (1e-13, 1e-10, 1e-7)  # relative to K(x, x); the first is taken that leaves the matrix definite
-_LARGEST_MASS = 0.95
 
 
-class Events(NamedTuple):
-    """The cells in row j of `members`, of probability masses[j], change the quantities by effects[j].
+class CellEvents(NamedTuple):
+    """CellEvents are things that can happen to a data set. Each field has a row for each event."""
 
-    They do so by having no input if `are_empty[j]`, and otherwise by having one.
-    """
+    members: sparse.csr_array  # 1 for each cell in the event's group
+    masses: np.ndarray  # the probability that one input falls in the group
+    are_empty: np.ndarray  # whether the event is that the group has no input; otherwise it is that it has some
+    effects: np.ndarray  # the absolute change in each quantity
 
-    members: sparse.csr_array
-    masses: np.ndarray
-    are_empty: np.ndarray
-    effects: np.ndarray
-
-    def take(self, which: np.ndarray) -> Events:
-        return Events(*(part[which] for part in self))
+    def take(self, which: np.ndarray) -> CellEvents:
+        return CellEvents(*(field[which] for field in self))
 
     def probabilities(self, n: int) -> np.ndarray:
+        """Return the probability of each event in a data set of n inputs: (1 − mass)^n, or 1 minus that."""
         log_empty = n * np.log1p(-self.masses)
         return np.where(self.are_empty, np.exp(log_empty), -np.expm1(log_empty))
 
 
 @dataclass(frozen=True)
-class Sketch:
+class CoarseRegression:
+    """A CoarseRegression predicts the effects of events in the `cells` on the `quantities`.
+
+    `truth` gives finite values of the true function at points of the `sampler`, or zeros if there is none.
+    """
+
     sampler: Sampler
     cells: Cells
     truth: Callable[[np.ndarray], np.ndarray]
     noise: float
-    names: Sequence[str]
+    quantities: Sequence[SimulatedQuantity]
 
-    def events(self, n: int) -> Events:
-        """Those for data sets of about n inputs."""
+    def events(self, n: int) -> CellEvents:
+        """Return the events for data sets of about n inputs. They concern the *sparse* cells, which may be empty."""
         masses = self.cells.masses
-        is_sparse = (n * masses < MOST_EXPECTED) & (masses < _LARGEST_MASS) & self._is_like_a_point
+        is_sparse = (n * masses < _MOST_EXPECTED) & (masses < _LARGEST_MASS) & self._is_like_a_point
         if not is_sparse.any():
-            return Events(
-                self._members(np.zeros((0, 1), dtype=int)), masses[:0], is_sparse[:0], np.zeros((0, len(self.names)))
-            )
-        repeats = np.where(is_sparse, 1, np.ceil(_POINTS * masses)).astype(int)
-        owners = np.repeat(np.arange(len(masses)), repeats)
-        with np.errstate(all="ignore"):
-            points = self._typical(owners)
-            weights = np.maximum(masses / repeats, 1e-200)[owners]
-            fit = _Fit(finite_or_zero(self.sampler.kernel.gram(points)), self.truth(points), weights, n, self.noise)
-            alone = np.flatnonzero(is_sparse[owners])
-            found = [(alone[:, None], False, [fit.with_one_more(name)[alone] for name in self.names])]
-            for groups in _groups(
-                fit.gram, np.where(is_sparse[owners], weights, 1), min(_LARGEST_MASS, MOST_EXPECTED / n)
-            ):
-                found.append((groups, True, fit.without(groups, self.names)))
-        members = sparse.vstack([self._members(owners[groups]) for groups, _, _ in found], format="csr")
-        are_empty = np.concatenate([np.full(len(groups), is_empty) for groups, is_empty, _ in found])
-        effects = np.concatenate([np.transpose(effects) for _, _, effects in found])
-        return Events(members, members @ masses, are_empty, abs(finite_or_zero(effects)))
+            no_members = self._membership(np.zeros((0, 1), dtype=int))
+            return CellEvents(no_members, masses[:0], is_sparse[:0], np.zeros((0, len(self.quantities))))
 
-    def _typical(self, owners: np.ndarray) -> np.ndarray:
-        """A point of each of these cells at which K(x, x) + θ² is about its mean there, and not below it."""
-        count = int(np.clip(_MOST_NUMBERS / (len(owners) * self.sampler.problem.inputs.width), _TRIED, _MOST_TRIED))
-        tried = self.sampler.representatives(self.cells, np.repeat(owners, count))
-        sizes = np.zeros((len(owners), count))
-        for part in (finite_or_zero(self.sampler.kernel(tried, tried)), self.truth(tried) ** 2):
-            part = part.reshape(sizes.shape)
-            sizes += part / np.maximum(part.mean(axis=1, keepdims=True), 1e-300)
-        excess = sizes - sizes.mean(axis=1, keepdims=True)
-        return tried[count * np.arange(len(owners)) + np.where(excess < 0, np.inf, excess).argmin(axis=1)]
+        points_in_cell = np.where(is_sparse, 1, np.ceil(_POINTS * masses)).astype(int)
+        cell_of_point = np.repeat(np.arange(len(masses)), points_in_cell)
+        with np.errstate(all="ignore"):
+            points = self._typical_points(cell_of_point)
+            weights = np.maximum(masses / points_in_cell, 1e-200)[cell_of_point]
+            gram = finite_or_zero(self.sampler.kernel.gram(points))
+            posterior = _AveragePosterior(gram, self.truth(points), weights, n, self.noise)
+            return self._events_of(posterior, cell_of_point, is_sparse[cell_of_point])
+
+    def _events_of(self, posterior: _AveragePosterior, cell_of_point: np.ndarray, is_sparse: np.ndarray) -> CellEvents:
+        """Return the events that a sparse point gets an input, followed by those that a group of them gets none."""
+        singles = np.flatnonzero(is_sparse)
+        members = [self._membership(cell_of_point[singles[:, None]])]
+        effects = [np.transpose([posterior.effect_of_one_more(quantity)[singles] for quantity in self.quantities])]
+
+        masses = np.where(is_sparse, posterior.weights, 1)  # a mass of 1 keeps any other point out of the groups
+        for groups in _groups_to_empty(posterior.gram, masses, min(_LARGEST_MASS, _MOST_EXPECTED / posterior.n)):
+            members.append(self._membership(cell_of_point[groups]))
+            effects.append(np.transpose(posterior.effects_of_leaving_out(groups, self.quantities)))
+
+        all_members = sparse.vstack(members, format="csr")
+        return CellEvents(
+            members=all_members,
+            masses=all_members @ self.cells.masses,
+            are_empty=np.arange(all_members.shape[0]) >= len(singles),
+            effects=abs(finite_or_zero(np.concatenate(effects))),
+        )
+
+    def _typical_points(self, cells: np.ndarray) -> np.ndarray:
+        """Return a point of each of these cells at which K(x, x) and θ² are together about their means there.
+
+        Each of the two is taken relative to its mean. The point whose sum is the least that is not below average wins,
+        since a point below average might miss the very feature that makes the cell matter.
+        """
+        tries = int(np.clip(_MOST_RANDOM_NUMBERS / (len(cells) * self.sampler.width), _FEWEST_TRIED, _MOST_TRIED))
+        tried = self.sampler.fixed_points(self.cells, np.repeat(cells, tries))
+        relative_size = np.zeros((len(cells), tries))
+        for values in (finite_or_zero(self.sampler.kernel(tried, tried)), self.truth(tried) ** 2):
+            by_cell = values.reshape(relative_size.shape)
+            relative_size += by_cell / np.maximum(by_cell.mean(axis=1, keepdims=True), 1e-300)
+        excess = relative_size - relative_size.mean(axis=1, keepdims=True)
+        best_try = np.where(excess < 0, np.inf, excess).argmin(axis=1)
+        return tried[tries * np.arange(len(cells)) + best_try]
 
     @cached_property
     def _is_like_a_point(self) -> np.ndarray:
-        """Whether one point can stand for each cell: it is small, or two of its points are usually correlated."""
-        is_small, kernel = self.cells.masses < 2 / _POINTS, self.sampler.kernel
-        if len(large := np.flatnonzero(~is_small)):
-            x, y = (self.sampler.representatives(self.cells, np.repeat(large, _TRIED), key) for key in (1, 2))
-            are_correlated = abs(kernel(x, y)) >= _CORRELATIONS[1] * np.sqrt(abs(kernel(x, x))) * np.sqrt(
-                abs(kernel(y, y))
-            )
-            is_small[large] = are_correlated.reshape(-1, _TRIED).mean(axis=1) > 1 / 4
-        return is_small
+        """Whether one point can stand for each cell: the cell is small, or its points are often correlated."""
+        is_like_a_point = self.cells.masses < 2 / _POINTS
+        large = np.flatnonzero(~is_like_a_point)
+        if len(large):
+            kernel = self.sampler.kernel
+            x = self.sampler.fixed_points(self.cells, np.repeat(large, _PAIRS), key=1)
+            y = self.sampler.fixed_points(self.cells, np.repeat(large, _PAIRS), key=2)
+            least_covariance = _CORRELATED * np.sqrt(abs(kernel(x, x))) * np.sqrt(abs(kernel(y, y)))
+            are_correlated = abs(kernel(x, y)) >= least_covariance
+            is_like_a_point[large] = are_correlated.reshape(-1, _PAIRS).mean(axis=1) > _CORRELATED_SHARE
+        return is_like_a_point
 
-    def _members(self, groups: np.ndarray) -> sparse.csr_array:
-        """A row for each group, with 1 for its cells."""
+    def _membership(self, groups: np.ndarray) -> sparse.csr_array:
+        """Turn rows that list cells into rows that have a 1 for each of those cells."""
         count, length = groups.shape
-        entries = np.ones(groups.size), groups.ravel(), length * np.arange(count + 1)
-        return sparse.csr_array(entries, shape=(count, len(self.cells.masses)))
+        row_starts = length * np.arange(count + 1)
+        shape = (count, len(self.cells.masses))
+        return sparse.csr_array((np.ones(groups.size), groups.ravel(), row_starts), shape=shape)
 
 
-def _groups(gram: np.ndarray, masses: np.ndarray, most: float) -> list[np.ndarray]:
-    """Rows of points whose masses add up to less than `most`, in an array for each length.
+def _groups_to_empty(gram: np.ndarray, masses: np.ndarray, most_mass: float) -> list[np.ndarray]:
+    """Return groups of points whose masses add up to less than `most_mass`, as an array of rows for each length.
 
-    They are runs of successive points, and for each point, those that are correlated with it.
+    Emptying one point changes little if its neighbours are observed. So the groups are runs of successive points, which
+    are neighbours because the cells are, and the neighbourhoods that the kernel itself defines.
     """
-    found: dict[int, list[np.ndarray]] = defaultdict(list)
-    for length in _LENGTHS:
-        runs = np.arange(0, len(masses) - length + 1, max(1, length // 4))[:, None] + np.arange(length)
-        found[length] += list(runs[masses[runs].sum(axis=1) < most])
+    by_length: dict[int, list[np.ndarray]] = defaultdict(list)
+    for length in _RUN_LENGTHS:
+        starts = np.arange(0, len(masses) - length + 1, max(1, length // 4))
+        runs = starts[:, None] + np.arange(length)
+        by_length[length] += list(runs[masses[runs].sum(axis=1) < most_mass])
+    for neighbourhood in _neighbourhoods(gram, masses, most_mass):
+        by_length[len(neighbourhood)].append(neighbourhood)
+    return [np.array(groups) for groups in by_length.values() if groups]
+
+
+def _neighbourhoods(gram: np.ndarray, masses: np.ndarray, most_mass: float) -> list[np.ndarray]:
+    """Return distinct sets of the points that are correlated with one point, those of the lowest level first."""
     deviations = np.sqrt(abs(gram.diagonal()))
-    are_near = np.concatenate([abs(gram) > least * np.outer(deviations, deviations) for least in _CORRELATIONS])
-    are_near = are_near[(are_near @ masses < most) & (are_near.sum(axis=1) > 1)]
-    for is_near in list({row.tobytes(): row for row in are_near}.values())[::-1][:_MOST_NEIGHBOURHOODS]:
-        found[int(is_near.sum())].append(np.flatnonzero(is_near))
-    return [np.array(groups) for groups in found.values() if groups]
+    are_near = np.concatenate([abs(gram) > level * np.outer(deviations, deviations) for level in _CORRELATIONS])
+    are_near = are_near[(are_near @ masses < most_mass) & (are_near.sum(axis=1) > 1)]
+    distinct = list({row.tobytes(): row for row in are_near}.values())
+    return [np.flatnonzero(row) for row in distinct[::-1][:_MOST_NEIGHBOURHOODS]]
 
 
-class _Fit:
-    """The posterior at points of which each is observed n·weight times.
+class _AveragePosterior:
+    """An _AveragePosterior is the posterior at points of which each is observed n·weight times.
 
-    A fraction of an observation has the noise s + v and not s, where v is the posterior variance there, as in Sollich's
-    approximation. Otherwise a small s would let a cell that is hardly ever drawn be known all the same.
+    That gives a point the precision r² = n·weight/(s + v). The noise is s + v and not s, as in Sollich's approximation.
+    Otherwise a small s would let a cell that is hardly ever drawn be known all the same. Since v depends on r, the two
+    are found by iteration. With R = diag(r) and the points' matrix K, which is `gram`, the attributes are
+
+        inverse = (I + RKR)⁻¹,    scaled_bias = inverse·Rθ = Rb,    K − whitenedᵀ·whitened = the posterior covariance.
     """
 
     def __init__(self, gram: np.ndarray, truth: np.ndarray, weights: np.ndarray, n: int, noise: float) -> None:
-        self.gram, self.weights, self.n, self.s = gram, weights, n, noise
-        self.prior, self.v = np.maximum(gram.diagonal(), 0), np.zeros(len(gram))
-        for _ in range(_SWEEPS):
-            before = noise + self.v
-            self.roots, self.factor = self._factorised(before / (n * weights))
-            self.whitened = linalg.solve_triangular(
-                self.factor, self.roots[:, None] * gram, lower=True, check_finite=False
-            )
+        self.gram = gram
+        self.weights = weights
+        self.n = n
+        self.s = noise
+        self.prior = np.maximum(gram.diagonal(), 0)
+        self.v = np.zeros(len(gram))
+        for _ in range(_MOST_ITERATIONS):
+            effective_noise = noise + self.v
+            self.r, factor = self._factorise(effective_noise / (n * weights))
+            self.whitened = linalg.solve_triangular(factor, self.r[:, None] * gram, lower=True, check_finite=False)
             self.v = np.maximum(self.prior - (self.whitened**2).sum(axis=0), 0)
-            if (noise + self.v < 2 * before).all():
+            if (noise + self.v < 2 * effective_noise).all():
                 break
-        self.inverse = linalg.cho_solve((self.factor, True), np.eye(len(gram)), check_finite=False)
-        self.surprises = self.inverse @ (self.roots * truth)
-        self.b = self.surprises / self.roots
+        self.inverse = linalg.cho_solve((factor, True), np.eye(len(gram)), check_finite=False)
+        self.scaled_bias = self.inverse @ (self.r * truth)
+        self.b = self.scaled_bias / self.r
 
-    def _factorised(self, noises: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The roots r of the precisions, and the Cholesky factor of I + rKr."""
+    def _factorise(self, noises: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return r = 1/√noises and the Cholesky factor of I + RKR, with the noises raised as far as rounding requires.
+
+        The last resort is K(x, x) times the number of points, which makes the matrix diagonally dominant.
+        """
         for least in (*_LEAST_NOISES, len(noises)):
-            roots = 1 / np.sqrt(np.clip(noises, least * self.prior, 1e300))
-            factor, failed = linalg.lapack.dpotrf(np.eye(len(roots)) + roots[:, None] * self.gram * roots, lower=True)
+            r = 1 / np.sqrt(np.clip(noises, least * self.prior, 1e300))
+            factor, failed = linalg.lapack.dpotrf(np.eye(len(r)) + r[:, None] * self.gram * r, lower=True)
             if not failed:
                 break
-        return roots, factor
+        return r, factor
 
     @cached_property
     def _covariance(self) -> np.ndarray:
-        bound = np.outer(*[np.sqrt(self.v)] * 2)
+        """The posterior covariance, held within the Cauchy–Schwarz inequality in spite of rounding."""
+        deviations = np.sqrt(self.v)
+        bound = np.outer(deviations, deviations)
         return (self.gram - self.whitened.T @ self.whitened).clip(-bound, bound)
 
-    def _loss(self, name: str, v: np.ndarray, b: np.ndarray, scatter: np.ndarray | float = 0.0) -> np.ndarray:
-        """At each point. The printed Gibbs error is linearised in v."""
-        if name == "gibbs_printed":
-            return v / (2 * self.s) * np.exp(-self.weights @ np.log1p(self.v / self.s) / 2)
-        return at_test_inputs(name, v, b**2, scatter, self.s)
+    def _error_at_points(
+        self, quantity: SimulatedQuantity, v: np.ndarray, b: np.ndarray, noise_part: np.ndarray | float = 0.0
+    ) -> np.ndarray:
+        """Return what a quantity averages over the test input, at points that have this variance and bias.
 
-    def with_one_more(self, name: str) -> np.ndarray:
-        """The effect of an input at each point, beyond that of the usual input whose place it takes."""
-        v, b, s = self.v, self.b, self.s
-        if name.endswith("risk"):
-            change = np.log1p(v / s) / 2 + (name == "truth_risk") * (b**2 - v) / (2 * (v + s))
+        The Gibbs error 1 − det(I + C/s)^(−½) is no such average, so it is linearised in v about this posterior.
+        """
+        if quantity.at_test_input is None:
+            return v / (2 * self.s) * np.exp(-self.weights @ np.log1p(self.v / self.s) / 2)
+        return quantity.at_test_input(LocalPosterior(v, b**2, noise_part, self.s))
+
+    def effect_of_one_more(self, quantity: SimulatedQuantity) -> np.ndarray:
+        """Return the effect of an input at each point, beyond that of the median input whose place it takes.
+
+        A cumulative risk grows by the loss of predicting that input. Any other quantity changes by the update of a
+        Kalman filter: with the gain k = C(x, x′)/(v(x) + s), an input at x takes k·C(x, x′) from the variance at x′ and
+        k·b(x) from the bias, and its noise adds s·k².
+        """
+        v = self.v
+        b = self.b
+        s = self.s
+        if quantity.is_cumulative:
+            change = np.log1p(v / s) / 2
+            if quantity.needs_truth:
+                change = change + (b**2 - v) / (2 * (v + s))
         else:
-            gains = self._covariance / (v + s)[:, None]
-            after = self._loss(name, np.maximum(v - gains * self._covariance, 0), b - gains * b[:, None], s * gains**2)
-            change = (after - self._loss(name, v, b)) @ self.weights
+            gains = self._covariance / (v + s)[:, None]  # a row for each new input, and a column for each test input
+            v_after = np.maximum(v - gains * self._covariance, 0)
+            after = self._error_at_points(quantity, v_after, b - gains * b[:, None], s * gains**2)
+            change = (after - self._error_at_points(quantity, v, b)) @ self.weights
         change = finite_or_zero(change)
         return change - np.quantile(change, 0.5, weights=self.weights, method="inverted_cdf")
 
-    def without(self, groups: np.ndarray, names: Sequence[str]) -> list[np.ndarray]:
-        """The effects of observing no point of a group, by the formulas of leave-out cross-validation.
+    def effects_of_leaving_out(self, groups: np.ndarray, quantities: Sequence[SimulatedQuantity]) -> list[np.ndarray]:
+        """Return, for each quantity, the effect of observing no point of each row of `groups`.
 
-        Its inputs go elsewhere. So a change counts only beyond what losing as many inputs anywhere would bring.
+        These are the formulas of leave-out cross-validation. The inverse of a group's block of `inverse` is I + RCR,
+        where C is the posterior covariance of the group without its own observations. That matrix times the group's
+        `scaled_bias` is Rb, for the bias b without them. Only the change at the group's own points is counted.
+
+        The group's inputs go elsewhere. So a change counts only beyond what losing as many inputs anywhere would bring,
+        which is taken to divide v and b by the share of the inputs that is kept.
         """
+        weights = self.weights[groups]
+        r = self.r[groups]
+        scaled_bias = self.scaled_bias[groups]
         blocks = self.inverse[groups[:, :, None], groups[:, None, :]]
-        spread = np.linalg.inv(blocks + 1e-16 * np.eye(groups.shape[1]))
-        weights, roots, surprises = self.weights[groups], self.roots[groups], self.surprises[groups]
-        residuals = (spread @ surprises[:, :, None])[:, :, 0]
-        kept = 1 - weights.sum(axis=1)
-        v_usual, b_usual = self.v[groups] / kept[:, None], self.b[groups] / kept[:, None]
-        v = np.minimum((np.einsum("bii->bi", spread) - 1) / roots**2, self.prior[groups])
-        v, b = np.maximum(v, v_usual), np.maximum(abs(residuals / roots), abs(b_usual))
-        information = np.log1p((weights * (v - v_usual) / self.s).sum(axis=1) * self.n) / 2
+        predictive = np.linalg.inv(blocks + 1e-16 * np.eye(groups.shape[1]))  # a block may be singular in doubles
+        scaled_residuals = (predictive @ scaled_bias[:, :, None])[:, :, 0]
 
-        def effect(name: str) -> np.ndarray:
-            if name.endswith("risk"):
-                return information + (name == "truth_risk") * (residuals * surprises).sum(axis=1) / 2
-            return ((self._loss(name, v, b) - self._loss(name, v_usual, b_usual)) * weights).sum(axis=1)
+        kept_share = 1 - weights.sum(axis=1)[:, None]
+        v_baseline = self.v[groups] / kept_share
+        b_baseline = self.b[groups] / kept_share
+        v = np.minimum((np.einsum("bii->bi", predictive) - 1) / r**2, self.prior[groups])
+        v = np.maximum(v, v_baseline)
+        b = np.maximum(abs(scaled_residuals / r), abs(b_baseline))
 
-        return [effect(name) for name in names]
+        # These are what the group's observations add to ½log det(I + K_X/s), roughly, and to ½θᵀGθ.
+        information = np.log1p((weights * (v - v_baseline) / self.s).sum(axis=1) * self.n) / 2
+        misfit = (scaled_residuals * scaled_bias).sum(axis=1) / 2
+
+        effects = []
+        for quantity in quantities:
+            if quantity.is_cumulative:
+                effects.append(information + misfit if quantity.needs_truth else information)
+            else:
+                baseline = self._error_at_points(quantity, v_baseline, b_baseline)
+                effects.append(((self._error_at_points(quantity, v, b) - baseline) * weights).sum(axis=1))
+        return effects

@@ -2,6 +2,11 @@
 
 With little noise, a group of inputs that is usually seen ten times leaves a huge error in the one data set of 20,000
 that lacks it. And one input from a narrow spike of the true function can outweigh all the others.
+
+`effects` lists such events, each with its probability p and its effect e on a quantity. Over R data sets, an event that
+is never drawn biases the mean by p·e. One that is drawn a few times adds about e·√(p/R) to its scatter, which the
+standard error shows unreliably. Together these are the *unseen error*. It is a floor under the reported error, and if
+it is large, the data sets are drawn again by importance sampling.
 """
 
 from __future__ import annotations
@@ -14,109 +19,163 @@ import numpy as np
 from scipy import sparse
 
 from theorywb.simulation.cells import Cells
-from theorywb.simulation.rare.effects import Events, Sketch
-from theorywb.simulation.rare.tilting import UNTILTED, Tilts
+from theorywb.simulation.rare.effects import CellEvents, CoarseRegression
+from theorywb.simulation.rare.tilting import UNTILTED_SHARE, Tilts
 
+# All the numbers here are tuned. None can bias a value, because the importance weights are exact. They decide how wide
+# an error is, and whether the time for a second run is spent.
+
+# What counts as a rare event.
 _OFTEN = 10  # times that events must be drawn for the standard error to account for them
-_LIKELY = 0.5  # an event that is this probable is not rare, however few the data sets
-_TOLERATED = 2  # errors, up to which an error is widened to what is unseen and the data sets are not drawn again
-_FEWEST_TILTED = 8  # fewer data sets would gain little from tilting
-_OVERLAP = 1.5  # by which the scatter is overstated, since one input both fills a cell and ends its being empty
+_LIKELY = 0.5  # an event that is this probable is not rare, however few the data sets are
+_SLIGHT = 1e-7  # a smaller relative change in every quantity is not looked into
+_SIMILAR_N = 2  # numbers of inputs within this factor share their effects, which saves regressions
+_OVERLAP = 1.5  # the scatter is overstated by this factor, since one input both fills a cell and ends its being empty
+
+# When the data sets are drawn again.
+_TOLERATED_ERRORS = 2  # an unseen error of up to so many standard errors only widens the error
 _LARGEST_SCATTER = 0.5  # relative; a wider scatter of the data sets may come from a rare one that was drawn by luck
-_SLIGHT = 1e-7  # a relative change that is not looked into
-_SAME_SKETCH = 2  # sizes within this factor share their effects
-_CAUTION = 0.25  # the share of the tilted data sets that is spread wider, in case the sketch underrates an event
-_MOST_EVENTS = 1500
+_FEWEST_TILTED = 8  # fewer data sets would gain little from tilting
+
+# How they are tilted.
+_MOST_EVENTS = 1500  # each adds to the cost of every weight
+_SPREAD_SHARE = 0.25  # of the tilted data sets, which are spread more evenly in case an event was underrated
 
 
-class _Found(NamedTuple):
-    """The rare events of data sets of n inputs, their probabilities, and how much each matters."""
+class _EventsAtN(NamedTuple):
+    """_EventsAtN are the rare `events` of data sets of n inputs, with their `probabilities`.
+
+    The `importances` are the largest relative error that each leaves in any quantity.
+    """
 
     n: int
-    events: Events
+    events: CellEvents
     probabilities: np.ndarray
     importances: np.ndarray
 
 
 @dataclass(frozen=True)
 class RareEvents:
-    """For each n, in an experiment of `replicates` data sets whose results have these `sizes`, by n and quantity."""
+    """RareEvents are what an experiment of `replicates` data sets may have missed.
+
+    `by_n` has the events for each of its numbers of inputs, which refer to the `cells`. `scales` has the absolute
+    values of its results. Like every error here, they have a row for each n and a column for each quantity.
+    """
 
     cells: Cells
-    found: list[_Found]
+    by_n: list[_EventsAtN]
     replicates: int
-    sizes: np.ndarray
+    scales: np.ndarray
 
     @staticmethod
-    def of(sketch: Sketch, counts: Sequence[int], replicates: int, sizes: np.ndarray) -> RareEvents:
-        found, sketched = {}, np.inf
-        for n, size in sorted(zip(counts, sizes, strict=True), key=lambda pair: -pair[0]):
-            if n * _SAME_SKETCH < sketched:
-                sketched, events = n, sketch.events(n)
-            found[n] = _rare(events, n, replicates, size)
-        return RareEvents(sketch.cells, [found[n] for n in counts], replicates, sizes)
+    def find(regression: CoarseRegression, counts: Sequence[int], replicates: int, scales: np.ndarray) -> RareEvents:
+        """Return the rare events at each of the `counts`. The effects at one n also serve for slightly smaller ones."""
+        by_n = {}
+        n_of_effects = np.inf
+        for n, scales_at_n in sorted(zip(counts, scales, strict=True), key=lambda pair: -pair[0]):
+            if n * _SIMILAR_N < n_of_effects:
+                n_of_effects = n
+                events = regression.events(n)
+            by_n[n] = _select_rare(events, n, replicates, scales_at_n)
+        return RareEvents(regression.cells, [by_n[n] for n in counts], replicates, scales)
 
-    def unseen(self) -> np.ndarray:
-        """The errors that the events leave in plain averages, by n and quantity."""
-        return np.array([_unseen(one.probabilities, one.events.effects, self.replicates) for one in self.found])
+    def unseen_errors(self) -> np.ndarray:
+        """Return the errors that the events leave in plain averages."""
+        return np.array([_unseen_error(at_n.probabilities, at_n.events.effects, self.replicates) for at_n in self.by_n])
 
-    def outweigh(self, errors: np.ndarray) -> np.ndarray:
-        """For each n and quantity, whether what is unseen calls for tilted data sets."""
-        ceiling = _LARGEST_SCATTER * self.sizes / np.sqrt(self.replicates)
-        return (self.unseen() > _TOLERATED * np.minimum(errors, ceiling)) & (self.replicates >= _FEWEST_TILTED)
+    def call_for_tilting(self, errors: np.ndarray) -> np.ndarray:
+        """Return whether each result, whose own error is given, is doubtful enough to draw the data sets again."""
+        largest_credible_error = _LARGEST_SCATTER * self.scales / np.sqrt(self.replicates)
+        is_doubtful = self.unseen_errors() > _TOLERATED_ERRORS * np.minimum(errors, largest_credible_error)
+        return is_doubtful & (self.replicates >= _FEWEST_TILTED)
 
     def tilts(self) -> Tilts:
-        """Two for each event. Cells that matter by being empty get no input or about one; others get one, or more."""
-        members, parts = [], []
-        for (n, events, _, _), shares in zip(self.found, self._shares(), strict=True):
-            (cells, masses, are_empty, _), shares = events.take(np.flatnonzero(shares)), shares[shares > 0]
-            step = (1 - masses) / (n + 1)
-            members += [cells, cells]
-            parts.append((np.where(are_empty, 0, masses + step), shares / 2))
-            parts.append((np.where(are_empty, np.minimum(masses, 1 / (n + 1)), masses + 1.5 * step), shares / 2))
-        return Tilts(self.cells, sparse.vstack(members, format="csr"), *map(np.concatenate, zip(*parts, strict=True)))
+        """Return two tilts for each event, which divide its share of the data sets equally.
 
-    def unseen_when_tilted(self) -> np.ndarray:
-        """As `unseen`. An event is drawn more often, and counts for less. Its own tilts bring it about 2 times in 3."""
+        A group that matters by being empty gets no input under the first, and about one under the second. A cell that
+        matters by having an input gets about one more under the first, and one and a half more under the second.
+        """
+        members = []
+        group_probabilities = []
+        shares = []
+        for at_n, event_shares in zip(self.by_n, self._shares_of_events(), strict=True):
+            events = at_n.events.take(np.flatnonzero(event_shares))
+            one_input = 1 / (at_n.n + 1)
+            one_more_input = (1 - events.masses) / (at_n.n + 1)
+            first = np.where(events.are_empty, 0, events.masses + one_more_input)
+            second = np.where(
+                events.are_empty, np.minimum(events.masses, one_input), events.masses + 1.5 * one_more_input
+            )
+            for probabilities in (first, second):
+                members.append(events.members)
+                group_probabilities.append(probabilities)
+                shares.append(event_shares[event_shares > 0] / 2)
+        stacked = sparse.vstack(members, format="csr")
+        return Tilts(self.cells, stacked, np.concatenate(group_probabilities), np.concatenate(shares))
+
+    def unseen_errors_when_tilted(self) -> np.ndarray:
+        """Return the errors that the events leave under `tilts`, where each is drawn more often and weighs less."""
         errors = []
-        for one, shares in zip(self.found, self._shares(), strict=True):
-            drawn = UNTILTED * one.probabilities + (1 - UNTILTED) * shares * 2 / 3
-            errors.append(_unseen(drawn, one.events.effects * (one.probabilities / drawn)[:, None], self.replicates))
+        for at_n, shares in zip(self.by_n, self._shares_of_events(), strict=True):
+            by_own_tilts = (1 - UNTILTED_SHARE) * shares * 2 / 3  # they bring the event about roughly 2 times in 3
+            tilted_probabilities = UNTILTED_SHARE * at_n.probabilities + by_own_tilts
+            weights = at_n.probabilities / tilted_probabilities
+            errors.append(_unseen_error(tilted_probabilities, at_n.events.effects * weights[:, None], self.replicates))
         return np.array(errors)
 
-    def _shares(self) -> list[np.ndarray]:
-        """Of the tilted data sets, for each event: mostly by its importance, and partly by the root of that."""
-        importances = np.concatenate([one.importances for one in self.found])
+    def _shares_of_events(self) -> list[np.ndarray]:
+        """Return each event's share of the tilted data sets, for each n: mostly by importance, partly by its root."""
+        importances = np.concatenate([at_n.importances for at_n in self.by_n])
         importances[np.argsort(-importances, kind="stable")[_MOST_EVENTS:]] = 0
         roots = np.sqrt(importances)
-        shares = (1 - _CAUTION) * importances / importances.sum() + _CAUTION * roots / roots.sum()
-        return np.split(shares, np.cumsum([len(one.importances) for one in self.found])[:-1])
+        shares = (1 - _SPREAD_SHARE) * importances / importances.sum() + _SPREAD_SHARE * roots / roots.sum()
+        return np.split(shares, np.cumsum([len(at_n.importances) for at_n in self.by_n])[:-1])
 
 
-def _rare(events: Events, n: int, replicates: int, sizes: np.ndarray) -> _Found:
-    """The events that are rare and matter, the most important first. Of empty groups that overlap, only one is kept."""
+def _select_rare(events: CellEvents, n: int, replicates: int, scales: np.ndarray) -> _EventsAtN:
+    """Return the events that are rare and matter, the most important first.
+
+    An event leaves the smaller of the errors p·e and e·√(p/R). That is taken relative to the result plus the largest
+    such error, since the result itself may be far too small.
+    """
     probabilities = events.probabilities(n)
-    moved = events.effects * np.minimum(probabilities, np.sqrt(probabilities / replicates))[:, None]
-    importances = (moved / np.maximum(sizes + moved.max(axis=0, initial=0), 1e-300)).max(axis=1)
-    candidates = np.flatnonzero((probabilities < min(_OFTEN / replicates, _LIKELY)) & (importances > _SLIGHT))
-    members, is_taken, kept = events.members, np.zeros(events.members.shape[1], dtype=bool), []
-    for j in candidates[np.argsort(-importances[candidates], kind="stable")]:
-        emptied = members.indices[members.indptr[j] : members.indptr[j + events.are_empty[j]]]
-        if not is_taken[emptied].any():
-            is_taken[emptied] = True
-            kept.append(j)
-    which = np.array(kept, dtype=int)
-    return _Found(n, events.take(which), probabilities[which], importances[which])
+    errors = events.effects * np.minimum(probabilities, np.sqrt(probabilities / replicates))[:, None]
+    importances = (errors / np.maximum(scales + errors.max(axis=0, initial=0), 1e-300)).max(axis=1)
+
+    is_rare = probabilities < min(_OFTEN / replicates, _LIKELY)
+    candidates = np.flatnonzero(is_rare & (importances > _SLIGHT))
+    kept = _without_overlaps(events, candidates[np.argsort(-importances[candidates], kind="stable")])
+    return _EventsAtN(n, events.take(kept), probabilities[kept], importances[kept])
 
 
-def _unseen(probabilities: np.ndarray, effects: np.ndarray, replicates: int) -> np.ndarray:
-    """For each quantity, the error from its largest effects, as far as they are together drawn less than often.
+def _without_overlaps(events: CellEvents, candidates: np.ndarray) -> np.ndarray:
+    """Return the candidates, except for empty groups that share a cell with an earlier one and would count it twice."""
+    members = events.members
+    is_in_kept_group = np.zeros(members.shape[1], dtype=bool)
+    kept = []
+    for j in candidates:
+        if events.are_empty[j]:
+            group = members.indices[members.indptr[j] : members.indptr[j + 1]]
+            if is_in_kept_group[group].any():
+                continue
+            is_in_kept_group[group] = True
+        kept.append(j)
+    return np.array(kept, dtype=int)
 
-    Those that are together drawn less than once are a bias, and the others add to the variance.
+
+def _unseen_error(probabilities: np.ndarray, effects: np.ndarray, replicates: int) -> np.ndarray:
+    """Return the error that the events leave in each quantity, from a row of `effects` for each event.
+
+    Go down the events from the largest effect, and count how often they are drawn together. Those within the first draw
+    are a bias. The next ones add to the variance, until they are drawn often enough for the standard error to see them.
     """
     order = np.argsort(-effects, axis=0)
-    p, effects = probabilities[order], np.take_along_axis(effects, order, axis=0)
-    drawn = replicates * p.cumsum(axis=0)
-    bias = (p * effects * (drawn <= 1)).sum(axis=0)
-    scattered = np.sqrt(p / replicates) * effects * ((drawn > 1) & (drawn <= min(_OFTEN, replicates)))
-    return np.hypot(bias, np.hypot.reduce(scattered, axis=0, initial=0) / _OVERLAP)
+    p = probabilities[order]
+    effects = np.take_along_axis(effects, order, axis=0)
+    times_drawn = replicates * p.cumsum(axis=0)
+
+    bias = np.where(times_drawn <= 1, p * effects, 0).sum(axis=0)
+    is_seldom_drawn = (times_drawn > 1) & (times_drawn <= min(_OFTEN, replicates))
+    deviations = np.where(is_seldom_drawn, np.sqrt(p / replicates) * effects, 0)
+    scatter = np.hypot.reduce(deviations, axis=0, initial=0) / _OVERLAP
+    return np.hypot(bias, scatter)
