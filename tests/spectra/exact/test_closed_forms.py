@@ -11,7 +11,7 @@ from theorywb.formulas.evaluate import as_mpf
 from theorywb.formulas.symbols import INDEX, X, Z
 from theorywb.model.problem import Problem
 from theorywb.spectra.exact import closed_form
-from theorywb.spectra.exact.greens import formulas as greens_formulas
+from theorywb.spectra.exact.greens.explicit import ExplicitDeterminant
 from theorywb.spectra.exact.roots import DeterminantZeros
 
 PERIODIC = "(x-y)^2 - abs(x-y) + 1/6"  # Σ cos 2πk(x − y)/(πk)², so every eigenvalue is double
@@ -116,7 +116,7 @@ def test_a_constant_mode_is_counted_and_normalised():
 
 @pytest.mark.slow
 def test_a_wrong_formula_fails_its_check(monkeypatch):
-    monkeypatch.setattr(greens_formulas.Explicit, "determinant", lambda self: sp.cosh(sp.sqrt(2 * Z)))
+    monkeypatch.setattr(ExplicitDeterminant, "determinant", lambda self: sp.cosh(sp.sqrt(2 * Z)))
     with pytest.raises(tw.NoAnswerError, match="fails its check"):
         derive("min(x, y)", "uniform(0, 1)")
 

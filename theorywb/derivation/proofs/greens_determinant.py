@@ -25,7 +25,8 @@ from theorywb.formulas.symbols import X, Z
 from theorywb.spectra.exact.exponentials import collected
 from theorywb.spectra.exact.greens import formulas
 from theorywb.spectra.exact.greens.closed_form import GreensForm
-from theorywb.spectra.exact.greens.formulas import ExplicitDeterminant, W
+from theorywb.spectra.exact.greens.explicit import ExplicitDeterminant
+from theorywb.spectra.exact.greens.formulas import W
 from theorywb.spectra.exact.greens.system import GreensSystem, S
 from theorywb.writing.notation import auxiliary
 from theorywb.writing.relations import definition, equation

@@ -1,4 +1,9 @@
-"""Independent checks of a derivation. One that fails raises NoAnswerError, so no wrong formula is shown."""
+"""Independent checks of a closed form, which are run before its derivation is shown.
+
+First algebra tries to prove that the eigenpairs satisfy the integral equation. Then, at the sample values of any
+parameters, the closed form is compared with quadrature, with the trace, with its own formulas as they are written, and
+with the numerical solver. A check that fails raises NoAnswerError, so no wrong formula is shown.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -16,120 +21,225 @@ from theorywb.base.estimate import working_precision
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.formulas.symbols import INDEX, Values, Z
 from theorywb.intervals.quadrature import gauss
-from theorywb.spectra.core import refiner as refiner
+from theorywb.model.problem import Problem
+from theorywb.spectra.core import refiner
 from theorywb.spectra.exact.closed_form import ClosedForm
 from theorywb.spectra.exact.complex_balls import complex_ball
 from theorywb.spectra.exact.source import ExactSource
 from theorywb.spectra.line.source import LineSource
 
-_MODES = 6
-_TOLERANCE = 1e-8
-_RESIDUAL_BITS = 256
+# All the numbers here are tuned. A wrong formula is usually wrong in its first digits, so the checks need not be tight,
+# and tighter ones would be slower and would refuse right formulas.
+_CHECKED_EIGENVALUES = 6
+_TOLERANCE = 1e-8  # the relative difference that passes, beyond the error of the reference
+_ERROR_MULTIPLE = 3  # a reference whose error is only estimated may be off by so many times that error
+_EXACT_DIGITS = 20  # that are asked of the closed form
+_SOLVER_DIGITS = 10  # that are asked of the numerical solver
+_WORKING_DIGITS = 25  # of mpmath during the comparisons
+_RESIDUAL_BITS = 256  # at which a residual is evaluated if algebra cannot reduce it
+
+# The integral equation is tested at these quantiles of the density, which avoid its median and any symmetry.
+_TEST_QUANTILES = [0.2, 0.45, 0.9]
+_NEGLIGIBLE_MASS = 1e-60  # a panel with a smaller share of the density is left out of the quadrature
+_PANELS = 24  # a mesh with far fewer panels is divided into about so many
+_COARSE_NODES = 26  # of the Gauss rule on each part of a panel that serves to estimate the error
+_FINE_NODES = 36  # of the rule whose result is used
+_QUADRATURE_SAFETY = 10  # the error of the fine rule is taken as so many times its difference from the coarse one
+_MOST_QUADRATURE_ERROR = 0.01  # however poor the quadrature is, it excuses no larger residual
 
 
 @dataclass(frozen=True)
 class DerivationCheck:
-    """A check that passed, or a statement that a proof was not reached."""
+    """A DerivationCheck records a check that passed, or that a proof was not reached.
+
+    `name` is a short label, and `evidence` is the sentence that tells the user what was found.
+    """
 
     name: str
     evidence: str
 
 
+@dataclass(frozen=True)
+class _Discrepancy:
+    """A _Discrepancy is the outcome of one numerical comparison, before it is judged.
+
+    Attributes
+    ----------
+    name
+        The label of the check.
+    compared
+        The two things that were compared, as the subject of a sentence.
+    gap
+        Their relative difference.
+    allowance
+        How much of that the error of the reference may explain.
+    """
+
+    name: str
+    compared: str
+    gap: float
+    allowance: float = 0
+
+
 def source_at_sample_values(form: ClosedForm) -> ExactSource:
-    return ExactSource(form.recognise(form.problem.at_sample_values) if form.problem.parameters else form, LineSource)
+    """Return the spectrum of the closed form, derived afresh with the sample values in place of any parameters."""
+    if form.problem.parameters:
+        form = form.recognise(form.problem.at_sample_values)
+    return ExactSource(form, LineSource)
 
 
 def run_checks(form: ClosedForm, exact: ExactSource) -> list[DerivationCheck]:
-    """By substitution, by the trace and against the solver; at sample values of any parameters."""
+    """Return the checks that the form passed, with that against the solver last, or raise NoAnswerError.
+
+    `exact` is the form's `source_at_sample_values`.
+    """
     values = form.problem.sample_values
-    where = " at " + ", ".join(f"{name} = {value}" for name, value in values.items()) if values else ""
-    passed = _proof(form, values, where)
-    with working_precision(25), warnings.catch_warnings(action="ignore", category=Notice):
-        for name, what, gap, room in _comparisons(form, exact, values):
-            if not gap <= _TOLERANCE + room:
-                raise NoAnswerError(f"The derivation fails its check{where}: {what} differ by {float(gap):.1e}.")
-            passed.append(
-                DerivationCheck(name, f"{what[0].upper()}{what[1:]} differ by a relative {float(gap):.0e}{where}.")
-            )
+    where = ""
+    if values:
+        where = " at " + ", ".join(f"{name} = {value}" for name, value in values.items())
+    passed = _attempt_proof(form, values, where)
+    with working_precision(_WORKING_DIGITS), warnings.catch_warnings(action="ignore", category=Notice):
+        for discrepancy in _discrepancies(form, exact, values):
+            compared = discrepancy.compared
+            gap = float(discrepancy.gap)
+            if not discrepancy.gap <= _TOLERANCE + discrepancy.allowance:  # a nan fails too
+                raise NoAnswerError(f"The derivation fails its check{where}: {compared} differ by {gap:.1e}.")
+            evidence = f"{compared[0].upper()}{compared[1:]} differ by a relative {gap:.0e}{where}."
+            passed.append(DerivationCheck(discrepancy.name, evidence))
     return passed
 
 
-def _proof(form: ClosedForm, values: Values, where: str) -> list[DerivationCheck]:
-    """The outcome of the proof that the eigenpairs satisfy the integral equation, if the class attempts one."""
+def _attempt_proof(form: ClosedForm, values: Values, where: str) -> list[DerivationCheck]:
+    """Try to prove that the eigenpairs satisfy the integral equation, and return the outcome as a list of one.
+
+    The list is empty if the class attempts no proof. `where` is the phrase that names the sample `values`.
+    """
     try:
         residuals = form.residuals()
     except TooLargeError:
-        evidence = "its residual is too large to write out. The numerical checks that follow stand in its place."
-    else:
-        if not residuals:
-            return []
-        if not (unproved := [residual for residual in residuals if not is_zero(residual)]):
-            return [DerivationCheck("proof", "The eigenpairs satisfy the integral equation identically, for every k.")]
-        sizes = [size for residual in unproved for size in _residual_balls(residual, values)]
-        if wrong := [size for size in sizes if not size.contains(0)]:
-            size = float(abs(wrong[0]))
+        reason = "its residual is too large to write out. The numerical checks that follow stand in its place."
+        return [_no_proof(reason)]
+    if not residuals:
+        return []
+    unproved = [residual for residual in residuals if not is_zero(residual)]
+    if not unproved:
+        return [DerivationCheck("proof", "The eigenpairs satisfy the integral equation identically, for every k.")]
+    bound = _bound_on_residuals(unproved, values, where)
+    reason = (
+        "algebra did not reduce the residual to 0. In its place, the residual was evaluated in ball arithmetic at "
+        f"one point for k up to {_CHECKED_EIGENVALUES - 1}{where}, and is at most {bound:.0e}."
+    )
+    return [_no_proof(reason)]
+
+
+def _no_proof(reason: str) -> DerivationCheck:
+    return DerivationCheck("no proof", f"No symbolic proof of the integral equation was reached: {reason}")
+
+
+def _bound_on_residuals(residuals: list[sp.Expr], values: Values, where: str) -> float:
+    """Return a bound on the residuals at one point. A ball that excludes 0 refutes the eigenpairs, and raises."""
+    residual_balls = []
+    for residual in residuals:
+        residual_balls.extend(_residual_balls(residual, values))
+    for ball in residual_balls:
+        if not ball.contains(0):
+            size = float(abs(ball))
             raise NoAnswerError(f"The derivation fails its check{where}: the eigenpairs' residual is {size:.1e}.")
-        bound = max(float(size.abs_upper()) for size in sizes)
-        evidence = (
-            "algebra did not reduce the residual to 0. In its place, the residual was evaluated in ball arithmetic at "
-            f"one point for k up to {_MODES - 1}{where}, and is at most {bound:.0e}."
-        )
-    return [DerivationCheck("no proof", f"No symbolic proof of the integral equation was reached: {evidence}")]
+    return max(float(ball.abs_upper()) for ball in residual_balls)
 
 
 def _residual_balls(residual: sp.Expr, values: Values) -> list[acb]:
-    """Its values for the first few k. Any symbol that is no parameter, such as x, gets an unremarkable value."""
-    others = sp.ordered(residual.free_symbols - {INDEX, *values})
-    point = {**values, **{name: sp.Rational(29 + j, 101) for j, name in enumerate(others)}}
+    """Evaluate a residual for the first few k. A symbol that is no parameter, such as x, gets an unremarkable value."""
+    other_symbols = sp.ordered(residual.free_symbols - {INDEX, *values})
+    point = {**values, **{name: sp.Rational(29 + j, 101) for j, name in enumerate(other_symbols)}}
     with ctx.workprec(_RESIDUAL_BITS):
-        return [complex_ball(residual.xreplace({**point, INDEX: sp.Integer(k)})) for k in range(_MODES)]
+        return [complex_ball(residual.xreplace({**point, INDEX: sp.Integer(k)})) for k in range(_CHECKED_EIGENVALUES)]
 
 
-def _comparisons(
-    form: ClosedForm, exact: ExactSource, values: dict[sp.Symbol, sp.Expr]
-) -> Iterator[tuple[str, str, float, float]]:
-    """Each check's name, what it compares, their relative difference, and the error of the reference."""
-    problem = exact.form.problem
-    eigenvalues = refiner.eigenvalues(exact, _MODES, 20).value
-    yield "substitution", "the two sides of the integral equation", *_residual(exact, float(eigenvalues[0]))
+def _discrepancies(form: ClosedForm, exact: ExactSource, values: Values) -> Iterator[_Discrepancy]:
+    """Yield the numerical comparisons one at a time, so that the first failure spares the rest."""
+    eigenvalues = refiner.eigenvalues(exact, _CHECKED_EIGENVALUES, _EXACT_DIGITS).value
+    yield _against_quadrature(exact, float(eigenvalues[0]))
+    yield _against_trace(exact)
 
-    trace = problem.trace
-    gap = abs(refiner.Refiner(exact, 20).logdet(mp.mpf(0), 1).value / trace.value - 1)
-    yield "trace", "the slope of the determinant at 0 and the trace", gap, 3 * trace.error / trace.value
-
+    # The numbers of `exact` do not come from the formulas that are shown, so those need checks of their own.
     if values and form.eigenvalues is not None:
-        formula = form.eigenvalues.xreplace(values)
-        gaps = (abs(as_mpf(formula.xreplace({INDEX: sp.Integer(k)})) / v - 1) for k, v in enumerate(eigenvalues))
-        yield "eigenvalues", "the general formula and the eigenvalues derived afresh", max(gaps), 0
-    z = sp.Rational(str(mp.nstr(mp.pi / eigenvalues[0], 6)))
-    if (written := form.determinant_at({**values, Z: z})) is not None:
-        gap = abs(mp.mpmathify(written) / mp.exp(refiner.Refiner(exact, 20).logdet(as_mpf(z), 0).value) - 1)
-        yield "determinant", "the determinant as written and as evaluated in ball arithmetic", gap, 0
+        yield _against_eigenvalue_formula(form.eigenvalues.xreplace(values), eigenvalues)
+    z = sp.Rational(str(mp.nstr(mp.pi / eigenvalues[0], 6)))  # an unremarkable z at which the top eigenvalues matter
+    as_written = form.determinant_at({**values, Z: z})
+    if as_written is not None:
+        yield _against_determinant_formula(exact, z, as_written)
 
-    solved = refiner.eigenvalues(LineSource(problem), len(eigenvalues), 10)
-    pairs = [(abs(a.value / b - 1), 3 * a.error / b) for a, b in zip(solved, eigenvalues, strict=True)]
-    gap, room = max(pairs, key=lambda pair: (pair[0] > _TOLERANCE + pair[1], pair[0]))
-    yield "solver", f"the first {len(eigenvalues)} eigenvalues and the solver's", gap, room
+    yield _against_solver(exact.form.problem, eigenvalues)
 
 
-def _residual(exact: ExactSource, eigenvalue: float) -> tuple[float, float]:
-    """Kφ₀ − λ₀φ₀ at three points, and the error of the quadrature, which is on the density's panels, cut at each."""
-    problem, density = exact.form.problem, exact.form.problem.density
-    points = density.quantile([0.2, 0.45, 0.9])
-    mesh = density.cover.mesh[density.cover.masses > 1e-60 * density.cover.masses.sum()]
-    mesh = mesh.split(np.full(len(mesh), max(1, 24 // len(mesh))))
+def _against_trace(exact: ExactSource) -> _Discrepancy:
+    """Compare D′(0) = Σλ with the trace ∫K(x, x)f(x)dx, which tests all the eigenvalues together."""
+    trace = exact.form.problem.trace
+    slope = refiner.Refiner(exact, _EXACT_DIGITS).logdet(mp.mpf(0), 1).value
+    gap = abs(slope / trace.value - 1)
+    allowance = _ERROR_MULTIPLE * trace.error / trace.value
+    return _Discrepancy("trace", "the slope of the determinant at 0 and the trace", gap, allowance)
+
+
+def _against_eigenvalue_formula(formula: sp.Expr, eigenvalues: np.ndarray) -> _Discrepancy:
+    """Compare the formula that was derived with symbolic parameters with the eigenvalues derived from numbers."""
+    gaps = []
+    for k, eigenvalue in enumerate(eigenvalues):
+        from_formula = as_mpf(formula.xreplace({INDEX: sp.Integer(k)}))
+        gaps.append(abs(from_formula / eigenvalue - 1))
+    return _Discrepancy("eigenvalues", "the general formula and the eigenvalues derived afresh", max(gaps))
+
+
+def _against_determinant_formula(exact: ExactSource, z: sp.Rational, as_written: sp.Expr) -> _Discrepancy:
+    """Compare the value at z of the determinant that is shown with exp D(z)."""
+    logdet = refiner.Refiner(exact, _EXACT_DIGITS).logdet(as_mpf(z), 0).value
+    gap = abs(mp.mpmathify(as_written) / mp.exp(logdet) - 1)
+    return _Discrepancy("determinant", "the determinant as written and as evaluated in ball arithmetic", gap)
+
+
+def _against_solver(problem: Problem, eigenvalues: np.ndarray) -> _Discrepancy:
+    """Compare each eigenvalue with the numerical solver's, and return the worst: one that fails, if any does."""
+    compared = f"the first {len(eigenvalues)} eigenvalues and the solver's"
+    references = refiner.eigenvalues(LineSource(problem), len(eigenvalues), _SOLVER_DIGITS)
+    discrepancies = []
+    for reference, eigenvalue in zip(references, eigenvalues, strict=True):
+        gap = abs(reference.value / eigenvalue - 1)
+        discrepancies.append(_Discrepancy("solver", compared, gap, _ERROR_MULTIPLE * reference.error / eigenvalue))
+    return max(discrepancies, key=lambda one: (one.gap > _TOLERANCE + one.allowance, one.gap))
+
+
+def _against_quadrature(exact: ExactSource, eigenvalue: float) -> _Discrepancy:
+    """Compare Kφ₀/λ₀ with φ₀ at a few test points, with the integral done by quadrature.
+
+    The quadrature uses the panels that resolve the density. They are cut at the test points x, because K(x, y) may have
+    a kink at y = x. Each panel has its own coordinate, which runs from 0 to 1.
+    """
+    problem = exact.form.problem
+    density = problem.density
+    points = density.quantile(_TEST_QUANTILES)
+    mesh = density.cover.mesh[density.cover.masses > _NEGLIGIBLE_MASS * density.cover.masses.sum()]
+    mesh = mesh.split(np.full(len(mesh), max(1, _PANELS // len(mesh))))
     cuts = np.sort(mesh.coordinates(np.tile(points, (len(mesh), 1))))
     edges = np.pad(cuts, ((0, 0), (1, 1)), constant_values=(0, 1))
-    widths = np.diff(edges)[:, :, None]
+    widths = np.diff(edges)[:, :, None]  # the axes are the panel, its part between two cuts, and the node
 
-    def sides(count: int) -> np.ndarray:
-        u, weights = gauss(count)
-        u, weights = u**2 * (3 - 2 * u), weights * 6 * u * (1 - u)  # crowded at the cuts, where the kernel has its kink
-        s = (edges[:, :-1, None] + widths * u).reshape(len(mesh), -1)
-        w = (widths * weights).reshape(s.shape) * mesh.jacobian(s)
-        y, w = mesh.points(s)[w > 0], (w * np.nan_to_num(density.shape.on(mesh, s)))[w > 0] * density.factor.value
+    def relative_residuals(node_count: int) -> np.ndarray:
+        u, gauss_weights = gauss(node_count)
+        # The substitution 3u² − 2u³ crowds the nodes at the cuts, where the kernel is least smooth.
+        crowded_nodes = u**2 * (3 - 2 * u)
+        crowded_weights = gauss_weights * 6 * u * (1 - u)
+        coordinates = (edges[:, :-1, None] + widths * crowded_nodes).reshape(len(mesh), -1)
+        lengths = (widths * crowded_weights).reshape(coordinates.shape) * mesh.jacobian(coordinates)
+        is_used = lengths > 0  # a panel that does not hold a test point has parts of length 0
+        y = mesh.points(coordinates)[is_used]
+        masses = (lengths * np.nan_to_num(density.shape.on(mesh, coordinates)))[is_used] * density.factor.value
         phi = exact.eigenfunctions(np.concatenate([points, y]), 1).value[:, 0]
-        return (problem.kernel.gram(points, y) @ (w * phi[3:]) / eigenvalue - phi[:3]) / abs(phi[:3]).max()
+        at_points, at_nodes = np.split(phi, [len(points)])
+        image = problem.kernel.gram(points, y) @ (masses * at_nodes)
+        return (image / eigenvalue - at_points) / abs(at_points).max()
 
-    coarse, fine = sides(26), sides(36)
-    return float(abs(fine).max()), min(10 * float(abs(fine - coarse).max()), 0.01)
+    coarse = relative_residuals(_COARSE_NODES)
+    fine = relative_residuals(_FINE_NODES)
+    allowance = min(_QUADRATURE_SAFETY * float(abs(fine - coarse).max()), _MOST_QUADRATURE_ERROR)
+    return _Discrepancy("substitution", "the two sides of the integral equation", float(abs(fine).max()), allowance)

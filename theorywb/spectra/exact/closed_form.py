@@ -1,4 +1,11 @@
-"""What a class of solvable problems supplies."""
+"""The interface of a class of solvable problems.
+
+A class supplies two things. Its formulas, in SymPy, are what a derivation shows. Its numerical methods, in ball
+arithmetic, are what `ExactSource` builds on: given only the determinant det(I + zK) at complex z, that source finds the
+eigenvalues, D(z) = log det(I + zK) and the derivatives of D. A class that knows a quicker way overrides more methods.
+
+In the formulas, the symbol Z is z, X is the input x, and INDEX is the number k = 0, 1, … of an eigenvalue.
+"""
 
 from __future__ import annotations
 
@@ -16,12 +23,25 @@ from theorywb.spectra.core.head import Level
 from theorywb.spectra.core.source import Stage
 from theorywb.spectra.core.tail import Request
 
+# The digits to which `determinant_at` evaluates a formula. The value is compared with one of 20 digits.
+CHECKED_DIGITS = 30
+
 
 class ClosedForm(ABC):
-    """A problem that was recognised as one of a class.
+    """A ClosedForm is a problem that was recognised as a member of one solvable class.
 
-    The formulas may hold the problem's parameters, and are worked out only when asked for. The numerical members need
-    a problem without parameters, and work at flint's current precision: a wide or infinite ball asks for more.
+    Its formulas may hold the problem's parameters, and are worked out only when they are asked for. Its numerical
+    methods need a problem without parameters, and work at flint's current precision. They do not raise if that is too
+    low: they return a wide or an indeterminate ball, and the caller tries again with more bits.
+
+    Attributes
+    ----------
+    family
+        The name of the class in messages.
+    has_logdet_ball
+        Whether `logdet_ball` works. A class for which it does not supplies `stages` and `levels` instead.
+    problem
+        The kernel and the inputs.
     """
 
     family: ClassVar[str]
@@ -31,35 +51,36 @@ class ClosedForm(ABC):
     @classmethod
     @abstractmethod
     def recognise(cls, problem: Problem) -> ClosedForm:
-        """Raises NoClosedFormError, with a clause that says why, if the problem is not of this class."""
+        """Return the problem as a member of this class, or raise NoClosedFormError with a clause that says why not."""
 
     @property
     @abstractmethod
     def determinant(self) -> sp.Expr:
-        """det(I + ZK)."""
+        """The formula for det(I + ZK)."""
 
     @property
     @abstractmethod
     def expansion(self) -> sp.Expr:
-        """The terms of D(Z) that do not vanish for large Z, as far as they can be derived."""
+        """The terms of D(Z) that do not vanish for large Z, as far as they can be derived. Rates come from these."""
 
     @property
     def logdet(self) -> sp.Expr:
-        """D(Z)."""
+        """The formula for D(Z)."""
         return sp.log(self.determinant)
 
     @property
     def eigenvalues(self) -> sp.Expr | None:
-        """λ as a formula in INDEX, descending from 0."""
+        """The eigenvalues in descending order, as a formula in INDEX from 0. None means that there is no formula."""
         return None
 
     @property
     def eigenfunctions(self) -> sp.Expr | None:
-        """φ as a formula in INDEX and X, with ∫φ²f = 1."""
+        """The eigenfunctions, with ∫φ²f = 1, as a formula in INDEX and X. None means that there is no formula."""
         return None
 
     @property
     def rank(self) -> int | None:
+        """The number of eigenvalues that are not 0, or None if there are infinitely many."""
         return None
 
     @property
@@ -68,29 +89,38 @@ class ClosedForm(ABC):
         return True
 
     def residuals(self) -> list[sp.Expr]:
-        """Expressions that are identically 0 if the eigenpairs satisfy the integral equation for every INDEX."""
+        """Return expressions that are identically 0 if the eigenpairs satisfy the integral equation for every INDEX.
+
+        `checks` proves the eigenpairs by reducing these to 0. An empty list means that the class attempts no proof.
+        """
         return []
 
     def determinant_ball(self, z: acb) -> acb:
-        """det(I + zK). Classes with a formula for the eigenvalues may supply `logdet_ball` instead."""
+        """Return det(I + zK) at a complex z. A class that lists its own eigenvalues may supply `logdet_ball` alone."""
         raise NotImplementedError
 
     def logdet_ball(self, z: arb) -> arb:
-        """D(z) for z > 0."""
+        """Return D(z) for z > 0."""
         return self.determinant_ball(acb(z)).real.log()
 
     def stages(self, request: Request) -> Iterator[Stage]:
-        """Those of a sum, from a class that has no `logdet_ball`."""
+        """Yield ever finer heads and tails for a sum over the spectrum. Only a class without `logdet_ball` needs it."""
         raise NotImplementedError
 
     def levels(self, count: int, bits: int) -> list[Level] | None:
-        """At least the `count` largest eigenvalues, with multiplicity, from a class that finds them itself."""
+        """Return at least the `count` largest eigenvalues with their multiplicities, each correct to so many bits.
+
+        None leaves the job to the source, which uses the formula `eigenvalues` or else the zeros of the determinant.
+        """
         return None
 
     @abstractmethod
     def eigenfunction_values(self, x: np.ndarray, levels: Sequence[Level]) -> Estimate:
-        """An orthonormal basis of each of the leading eigenspaces at the points x, a function to a column."""
+        """Return an orthonormal basis of the eigenspaces of the leading `levels`, with a row for each point x."""
 
     def determinant_at(self, values: dict[sp.Symbol, sp.Expr]) -> sp.Expr | None:
-        """The formula `determinant` at values of Z and the parameters, to 30 digits; None for an infinite product."""
-        return self.determinant.xreplace(values).evalf(30)
+        """Evaluate the formula `determinant` at values of Z and the parameters, so that a check can test it.
+
+        None means that it cannot be evaluated as it is written, because it is an infinite product.
+        """
+        return self.determinant.xreplace(values).evalf(CHECKED_DIGITS)

@@ -1,38 +1,59 @@
-"""Raising the working precision until a ball is narrow enough."""
+"""Raising the working precision until a ball is narrow enough.
+
+A closed form can lose thousands of bits to cancellation, and it is hard to predict how many. Ball arithmetic reports
+the loss in the radius of the result. So we compute, look at the radius, and compute again with more bits if necessary.
+"""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
-from flint import ctx
+from flint import acb, arb, ctx
 
 from theorywb.base.errors import NoAnswerError
 
-MAX_EXTRA_BITS = 1 << 17
+# One real or complex ball, or a list of them.
+BallResult = TypeVar("BallResult", bound=arb | acb | list[arb] | list[acb])
+
+# The guard bits are those that are carried beyond the ones that the result needs. They start at one machine word. The
+# upper limit is tuned: it only ends a computation that would never succeed, such as one whose exact result is 0.
+_FEWEST_GUARD_BITS = 64
+MAX_GUARD_BITS = 1 << 17
+_GUARD_BITS_PER_BIT = 8  # the limit rises by so much for each bit that is asked for
 
 
-class Sharpener:
-    """Repeats a computation at rising precision. It remembers the precision that the last one lost."""
+class AdaptivePrecision:
+    """An AdaptivePrecision repeats a computation at rising precision until its result is accurate enough.
+
+    It remembers how many guard bits the last computation needed, because the next usually loses about as many.
+    """
 
     def __init__(self) -> None:
-        self._extra = 64
+        self._guard_bits = _FEWEST_GUARD_BITS
 
-    def __call__(self, compute: Callable[[], Any], bits: int, loss: int = 0) -> Any:
-        """The ball, or the list of balls, that `compute` returns, each with a relative error below 2^−bits.
+    def evaluate(self, compute: Callable[[], BallResult], bits: int, loss: int = 0) -> BallResult:
+        """Return the result of `compute` once each of its balls has a relative error below 2^−bits.
 
-        `loss` is the number of bits that it is known to lose.
+        `loss` is the number of bits that the computation is known to lose. Stating it saves attempts that must fail.
         """
-        while self._extra <= MAX_EXTRA_BITS + 8 * bits:
-            with ctx.workprec(bits + loss + self._extra):
-                found = compute()
-            parts = found if isinstance(found, list) else [found]
-            spare = min(part.rel_accuracy_bits() if part.is_finite() else -1 for part in parts) - bits
-            if spare >= 0:
-                self._extra = max(64, self._extra - spare // 128 * 64)
-                return found
-            self._extra *= 2
-        self._extra = 64
-        raise NoAnswerError(f"The closed form loses more than {MAX_EXTRA_BITS} bits to cancellation here.")
+        while self._guard_bits <= MAX_GUARD_BITS + _GUARD_BITS_PER_BIT * bits:
+            with ctx.workprec(bits + loss + self._guard_bits):
+                result = compute()
+            surplus = _correct_bits(result) - bits
+            if surplus >= 0:
+                half_of_surplus = surplus // 128 * 64  # rounded down to whole words
+                self._guard_bits = max(_FEWEST_GUARD_BITS, self._guard_bits - half_of_surplus)
+                return result
+            self._guard_bits *= 2
+        self._guard_bits = _FEWEST_GUARD_BITS
+        raise NoAnswerError(f"The closed form loses more than {MAX_GUARD_BITS} bits to cancellation here.")
+
+
+def _correct_bits(result: BallResult) -> int:
+    """Return the relative accuracy of the least accurate ball, where one that is not finite counts as −1 bits."""
+    parts = result if isinstance(result, list) else [result]
+    return min(part.rel_accuracy_bits() if part.is_finite() else -1 for part in parts)
 
 
 def bits_for(digits: int) -> int:
+    """Return the bits that hold so many decimal digits, with 20 to spare. A digit is log₂10 < 3.33 bits."""
     return int(digits * 3.33) + 20

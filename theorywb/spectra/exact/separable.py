@@ -1,6 +1,10 @@
-"""Writing a kernel as a finite sum of products g(x)h(y)."""
+"""Writing a kernel as a finite sum of products c·g(x)h(y), which shows that it has a finite rank.
 
-from collections.abc import Iterable, Mapping
+The walk over the formula is that of `algebra.separation`. This module gives it exact arithmetic and tighter limits, and
+deals with formulas such as cos|x − y| or min(x, y)·max(x, y), which switch on the diagonal without having a kink there.
+"""
+
+from collections.abc import Iterable
 from functools import reduce
 
 import sympy as sp
@@ -12,34 +16,48 @@ from theorywb.algebra.integrals.terms import branch, switch
 from theorywb.algebra.switches import CHOICES
 from theorywb.base.errors import NoClosedFormError
 from theorywb.formulas.evaluate import balls
-from theorywb.formulas.symbols import X, Y
+from theorywb.formulas.symbols import Values, X, Y
 from theorywb.spectra.exact.exponentials import check_product, collected
 
-Products = dict[tuple[sp.Expr, sp.Expr], sp.Expr]  # the coefficient of each g(x)h(y), with g and h written in X
+# The coefficient c of each product g(x)h(y), under the key (g, h). Both functions are written in X.
+Products = dict[tuple[sp.Expr, sp.Expr], sp.Expr]
 
-MAX_FUNCTIONS = 32
-MAX_PRODUCTS = 1000
-_NOT_FINITE = "the kernel is not a finite sum of products g(x)h(y)"
-_ONE = sp.S.One
-_IN_X, _IN_Y = range(2)  # the groups of variables
+# Both limits are tuned to bound the time that SymPy takes. A kernel beyond them goes to the numerical solver.
+MAX_FUNCTIONS = 32  # different functions g; the number of moments to integrate is about half the square of this
+MAX_PRODUCTS = 1000  # that one multiplication of two sums may form
+
+# The numbers by which the Separator knows the two groups of variables.
+_IN_X = 0
+_IN_Y = 1
 
 
-def sides(kernel: sp.Expr, values: Mapping[sp.Symbol, sp.Expr]) -> list[Products]:
-    """The products for x > y and, if the formula switches on the diagonal, those for x < y."""
+def products_on_each_side(kernel: sp.Expr, values: Values) -> list[Products]:
+    """Return the kernel's products for x > y and, if its formula switches on the diagonal, also those for x < y.
+
+    The rank is finite only if the two formulas are the same function, which the caller must prove. Here they are merely
+    compared at one point and the sample `values`, to refuse a kernel with a kink before any costly algebra.
+    """
+    switches = _diagonal_switches(kernel)
+    if not switches:
+        return [split(kernel)]
+    below = kernel.xreplace({node: branch(node, sign) for node, sign in switches.items()})
+    above = kernel.xreplace({node: branch(node, -sign) for node, sign in switches.items()})
+    point = {X: arb(0.7), Y: arb(0.3)} | {name: balls(value) for name, value in values.items()}
+    if not balls(below, point).overlaps(balls(above, point)):
+        raise NoClosedFormError("the kernel has a kink on the diagonal")
+    return [split(below), split(above)]
+
+
+def _diagonal_switches(kernel: sp.Expr) -> dict[sp.Expr, sp.Expr]:
+    """Return each abs, sign, min or max whose branch depends on the sign of a·(x − y), together with the sign of a."""
     switches = {}
     for node in kernel.atoms(*CHOICES):
         if node.has(X) and node.has(Y) and len(node.args) <= 2:
-            gap = switch(node)
-            slope = gap.xreplace({X: _ONE, Y: sp.S.Zero})
-            if slope.is_nonzero and sp.expand_mul(gap - slope * (X - Y)) == 0:
+            deciding = switch(node)
+            slope = deciding.xreplace({X: sp.S.One, Y: sp.S.Zero})
+            if slope.is_nonzero and sp.expand_mul(deciding - slope * (X - Y)) == 0:
                 switches[node] = sp.sign(slope)
-    if not switches:
-        return [split(kernel)]
-    both = [kernel.xreplace({node: branch(node, side * sign) for node, sign in switches.items()}) for side in (1, -1)]
-    point = {X: arb(0.7), Y: arb(0.3)} | {name: balls(value) for name, value in values.items()}
-    if not balls(both[0], point).overlaps(balls(both[1], point)):
-        raise NoClosedFormError("the kernel has a kink on the diagonal")
-    return [split(side) for side in both]
+    return switches
 
 
 def split(expr: sp.Expr) -> Products:
@@ -51,13 +69,13 @@ def split(expr: sp.Expr) -> Products:
     try:
         separated = _ExpandingSeparator({X: _IN_X, Y: _IN_Y}).separate(expr)
     except separation.InseparableError:
-        raise NoClosedFormError(_NOT_FINITE) from None
+        raise NoClosedFormError("the kernel is not a finite sum of products g(x)h(y)") from None
     products = {}
     for factors, coefficient in separated.items():
         if coefficient != 0:
             functions = dict(factors)
-            g = functions.get(_IN_X, _ONE)
-            h = functions.get(_IN_Y, _ONE).xreplace({Y: X})
+            g = functions.get(_IN_X, sp.S.One)
+            h = functions.get(_IN_Y, sp.S.One).xreplace({Y: X})
             products[g, h] = coefficient
     return products
 
@@ -73,16 +91,19 @@ class _ExpandingSeparator(separation.Separator):
         return list(total.args)
 
     def terms_of_argument(self, argument: sp.Expr) -> list[sp.Expr]:
+        """Multiply the argument out first, so that one such as (x + y)² − 2xy comes apart."""
         if count_terms(argument) > MAX_PRODUCTS:
             raise separation.InseparableError
         return super().terms_of_argument(argument.expand(power_exp=False, power_base=False, log=False))
 
     def add(self, terms: Iterable[tuple[separation.Factors, sp.Expr]]) -> separation.Products:
+        """Add like terms with their coefficients expanded, after making sure that those are not too long for it."""
         terms = list(terms)
-        check_product((coefficient for _, coefficient in terms), [_ONE])
+        check_product((coefficient for _, coefficient in terms), [sp.S.One])
         return collected(terms)
 
     def multiply(self, first: separation.Products, second: separation.Products) -> separation.Products:
+        """Multiply two sums out, unless the coefficients would be too long or the products too many."""
         check_product(first.values(), second.values())
         if len(first) * len(second) > MAX_PRODUCTS:
             raise NoClosedFormError(f"the kernel has more than {MAX_PRODUCTS} products when multiplied out")

@@ -1,8 +1,13 @@
-"""Reading a problem as the equation ψ″ = (a² + zcf)ψ: the two factors of the kernel, and the law of the density."""
+"""Reading a problem as the differential equation ψ″ = (a² + zcf)ψ.
+
+The kernel supplies the constants a and c, through its `KernelFactors`. The density f is one `DensityPiece`, or two that
+meet at a peak. The *phase* of a piece is the integral of √f. Times √(zc), it is the argument of the Bessel functions.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import sympy as sp
 
@@ -12,18 +17,19 @@ from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import X
 from theorywb.model.problem import Problem
 from theorywb.spectra.exact.branches import below_diagonal
-from theorywb.spectra.exact.exponentials import ONE, Mode, Terms, separate, value
+from theorywb.spectra.exact.exponentials import LINEAR, ONE, Mode, Terms, mode_at, separate
 
 _OTHER_DENSITY = "the density is not a power of a linear function, nor an exponential"
 _OTHER_KERNEL = "the kernel is not u(min)v(max) with linear factors, or with exponential ones of one rate"
 
 
 def at_point(expr: sp.Expr, point: sp.Expr) -> sp.Expr:
+    """Return a formula in X at a point, without letting SymPy multiply out a long fraction in an exponent."""
     return substituted(expr, {X: point})
 
 
 def _sign(expr: sp.Expr, problem: Problem) -> int:
-    """Where the parameters leave it open, the sign at the problem's sample values, which the steps then state."""
+    """Return the sign of a constant, which may be infinite. Where parameters leave it open, use the sample values."""
     if expr.is_finite and is_zero(expr):
         return 0
     if expr.is_extended_positive is None:
@@ -31,9 +37,25 @@ def _sign(expr: sp.Expr, problem: Problem) -> int:
     return 1 if expr.is_extended_positive else -1
 
 
+def _tidy(ratio: sp.Expr) -> sp.Expr:
+    """Shorten a constant. Only a rational function is factored, since factors such as exp(1/2) − 1 make one longer."""
+    is_rational = not ratio.has(sp.exp) and all(power.exp.is_Integer for power in ratio.atoms(sp.Pow))
+    return factor(ratio) if is_rational else sp.factor_terms(sp.together(ratio))
+
+
 @dataclass(frozen=True)
 class KernelFactors:
-    """K = u(min)v(max), where u″ = a²u, v″ = a²v and u′v − uv′ = c."""
+    """A KernelFactors is a kernel in the form u(min(x, y))·v(max(x, y)).
+
+    Attributes
+    ----------
+    u, v
+        Formulas in X, with u″ = a²u and v″ = a²v.
+    a
+        0 if they are linear, and otherwise the positive rate of their exponentials.
+    c
+        Their Wronskian u′v − uv′, which is constant. The slope of the kernel falls by c across the diagonal.
+    """
 
     u: sp.Expr
     v: sp.Expr
@@ -41,46 +63,76 @@ class KernelFactors:
     c: sp.Expr
 
     @staticmethod
-    def of(problem: Problem) -> KernelFactors:
-        terms = _kernel_terms(problem)
-        first, second = _two_modes(terms)
-        matrix = sp.Matrix([[terms.get((i, j), 0) for j in (first, second)] for i in (first, second)])
-        if not is_zero(matrix[0, 0] * matrix[1, 1] - matrix[0, 1] * matrix[1, 0]):
-            raise NoClosedFormError(_OTHER_KERNEL)
-        row, column = next((i, j) for j in (1, 0) for i in (0, 1) if matrix[i, j] != 0)
-        basis = [value(mode, X) for mode in (first, second)]
-        u = sp.Add(*(factor(matrix[row, j] / matrix[row, column]) * basis[j] for j in (0, 1)))
-        v = sp.factor_terms(matrix[:, column].dot(basis))
+    def from_problem(problem: Problem) -> KernelFactors:
+        """Return the factors of the problem's kernel, or raise NoClosedFormError if it has none of this kind."""
+        terms = _terms_below_diagonal(problem)
+        modes = _two_modes(terms)
+        matrix = sp.Matrix([[terms.get((x_mode, y_mode), 0) for y_mode in modes] for x_mode in modes])
+        u, v = _rank_one_factors(matrix, [mode_at(mode, X) for mode in modes])
         c = _tidy(sp.expand(at_point(u.diff(X) * v - u * v.diff(X), sp.S.Zero)))
         if c == 0:
             raise NoClosedFormError("the kernel has no kink on the diagonal")
-        return KernelFactors(u, v, first[1] * _sign(first[1], problem), c)
+        _, rate = modes[0]
+        return KernelFactors(u, v, rate * _sign(rate, problem), c)
 
 
-def _kernel_terms(problem: Problem) -> Terms:
-    """The terms of the kernel for y < x. An infinite end is replaced by a symbolic one."""
-    lower, upper, length = problem.density.lower, problem.density.upper, sp.Dummy("length", positive=True)
+def _terms_below_diagonal(problem: Problem) -> Terms:
+    """Return the terms of the kernel for y < x.
+
+    Branches are resolved on a bounded interval, so an infinite end is replaced by a symbolic one at any distance.
+    """
+    lower = problem.density.lower
+    upper = problem.density.upper
+    length = sp.Dummy("length", positive=True)
     if lower.is_infinite:
-        lower = (sp.Dummy("end", real=True) if upper.is_infinite else upper) - length
-    return separate(below_diagonal(problem.kernel.expr, lower, lower + length if upper.is_infinite else upper))
+        anchor = sp.Dummy("end", real=True) if upper.is_infinite else upper
+        lower = anchor - length
+    if upper.is_infinite:
+        upper = lower + length
+    return separate(below_diagonal(problem.kernel.expr, lower, upper))
 
 
 def _two_modes(terms: Terms) -> list[Mode]:
-    """1 and x, or exp(ax) and exp(−ax) with a real a."""
+    """Return the kernel's modes, which must be 1 and x, or exp(ax) and exp(−ax) with a real a."""
     modes = sorted({mode for pair in terms for mode in pair}, key=sp.default_sort_key)
+    if modes == [ONE, LINEAR]:
+        return modes
     if len(modes) == 2:
-        (p, a), (q, b) = modes
-        if modes == [ONE, (1, 0)] or (p == q == 0 and not a.has(sp.I) and is_zero(a + b)):
+        (first_power, first_rate), (second_power, second_rate) = modes
+        if first_power == second_power == 0 and not first_rate.has(sp.I) and is_zero(first_rate + second_rate):
             return modes
     raise NoClosedFormError(_OTHER_KERNEL)
 
 
+def _rank_one_factors(matrix: sp.Matrix, basis: list[sp.Expr]) -> tuple[sp.Expr, sp.Expr]:
+    """Return u and v with Σ matrix[i, j]·basis[i](x)·basis[j](y) = v(x)u(y), or raise NoClosedFormError.
+
+    They exist if the matrix has the rank 1. It is then any nonzero entry's column times its row, divided by the entry.
+    """
+    if not is_zero(matrix[0, 0] * matrix[1, 1] - matrix[0, 1] * matrix[1, 0]):
+        raise NoClosedFormError(_OTHER_KERNEL)
+    row, column = next((i, j) for j in (1, 0) for i in (0, 1) if matrix[i, j] != 0)
+    u = sp.Add(*(factor(matrix[row, j] / matrix[row, column]) * basis[j] for j in (0, 1)))
+    v = sp.factor_terms(matrix[:, column].dot(basis))
+    return u, v
+
+
 @dataclass(frozen=True)
 class DensityPiece:
-    """f = scale·t^exponent, or without a `root` f = scale·exp(exponent·x), between two ends.
+    """A DensityPiece is a density on an interval where it is a power, scale·t^exponent, or scale·exp(exponent·x).
 
-    The distance t = side·(x − root) is positive. The integral of √f is ±`phase`, which is positive, and which grows
-    with x if `direction` is 1 and falls if it is −1.
+    Attributes
+    ----------
+    scale, exponent
+        The constants in those formulas.
+    root
+        The point from which the distance t = side·(x − root) of a power is measured, or None for an exponential.
+    side
+        1 if the interval lies above the root, and −1 if it lies below, so that t is positive. An exponential has 1.
+    direction
+        1 if the `phase` grows with x, and −1 if it falls.
+    lower, upper
+        The ends of the interval.
     """
 
     scale: sp.Expr
@@ -92,99 +144,139 @@ class DensityPiece:
     upper: sp.Expr
 
     @staticmethod
-    def of(shape: sp.Expr, lower: sp.Expr, upper: sp.Expr, problem: Problem) -> DensityPiece:
-        """From f′/f, which is a constant for an exponential, and exponent/(x − root) for a power."""
-        top, bottom = _logarithmic_derivative(shape).as_numer_denom()
-        if top == 0 or top.has(X) or bottom.diff(X).has(X):
-            raise NoClosedFormError("the density is uniform" if top == 0 else _OTHER_DENSITY)
-        if not bottom.has(X):
-            return DensityPiece(
-                at_point(shape, sp.S.Zero), top / bottom, None, 1, _sign(top / bottom, problem), lower, upper
-            )
-        exponent, root = factor(top / bottom.diff(X)), factor(-at_point(bottom, sp.S.Zero) / bottom.diff(X))
-        side = _sign(upper - root, problem) or -1
+    def from_formula(shape: sp.Expr, lower: sp.Expr, upper: sp.Expr, problem: Problem) -> DensityPiece:
+        """Recognise a smooth density, however it is spelled, or raise NoClosedFormError.
+
+        The test is on f′/f, which is the constant `exponent` for an exponential, and exponent/(x − root) for a power.
+        """
+        numerator, denominator = _logarithmic_derivative(shape).as_numer_denom()
+        if numerator == 0:
+            raise NoClosedFormError("the density is uniform")
+        if numerator.has(X) or denominator.diff(X).has(X):
+            raise NoClosedFormError(_OTHER_DENSITY)
+        if not denominator.has(X):
+            rate = numerator / denominator
+            return DensityPiece(at_point(shape, sp.S.Zero), rate, None, 1, _sign(rate, problem), lower, upper)
+
+        exponent = factor(numerator / denominator.diff(X))
+        root = factor(-at_point(denominator, sp.S.Zero) / denominator.diff(X))
+        side = _sign(upper - root, problem) or -1  # an interval that ends at the root lies below it
         if _sign(lower - root, problem) == -side:
             raise NoClosedFormError("the density has a zero or a pole inside the interval")
         if exponent == -2:
             raise NoClosedFormError("an inverse square leads to Euler's equation, not to Bessel's")
-        scale = _tidy(sp.expand_func(at_point(shape, root + side)))
-        return DensityPiece(scale, exponent, root, side, side * _sign(exponent + 2, problem), lower, upper)
+        scale = _tidy(sp.expand_func(at_point(shape, root + side)))  # there t = 1
+        direction = side * _sign(exponent + 2, problem)
+        return DensityPiece(scale, exponent, root, side, direction, lower, upper)
 
     @property
     def distance(self) -> sp.Expr:
+        """The distance t from the root of a power."""
         return self.side * (X - self.root)
 
     @property
     def density(self) -> sp.Expr:
-        return self.scale * (sp.exp(self.exponent * X) if self.root is None else self.distance**self.exponent)
+        """The density f on this piece, as a formula in X."""
+        if self.root is None:
+            return self.scale * sp.exp(self.exponent * X)
+        return self.scale * self.distance**self.exponent
 
     @property
     def phase(self) -> sp.Expr:
+        """The primitive of direction·√f that has no added constant. It is positive."""
         if self.root is None:
             return 2 * sp.sqrt(self.scale) * sp.exp(self.exponent * X / 2) / (self.direction * self.exponent)
         power = self.exponent + 2
         return 2 * sp.sqrt(self.scale) * self.distance ** (power / 2) / (self.direction * self.side * power)
 
     def is_singular(self, end: sp.Expr) -> bool:
-        """Whether the phase is 0 at this end."""
+        """Return whether the phase is 0 at this end, which is the singular point of Bessel's equation.
+
+        That is so at the root of a power, and at an infinite end, towards which the density must decay.
+        """
         return bool(end.is_infinite) or (self.root is not None and is_zero(end - self.root))
 
-    def across(self, primitive: sp.Expr) -> sp.Expr:
-        """The change from end to end of a function that is 0 at a singular end."""
-        start, stop = (
-            sp.S.Zero if self.is_singular(end) else at_point(primitive, end) for end in (self.lower, self.upper)
-        )
-        return stop - start
+    def change_across(self, primitive: sp.Expr) -> sp.Expr:
+        """Return the change from the lower end to the upper of a function that tends to 0 at a singular end."""
+
+        def value_at(end: sp.Expr) -> sp.Expr:
+            return sp.S.Zero if self.is_singular(end) else at_point(primitive, end)
+
+        return value_at(self.upper) - value_at(self.lower)
 
     @property
     def mass(self) -> sp.Expr:
+        """The integral of the density over the piece."""
         if self.root is None:
-            return self.across(self.density) / self.exponent
+            return self.change_across(self.density) / self.exponent
         power = self.exponent + 1
-        return self.side * self.scale * self.across(self.distance**power / power if power else sp.log(self.distance))
+        primitive = self.distance**power / power if power else sp.log(self.distance)
+        return self.side * self.scale * self.change_across(primitive)
 
 
 def _logarithmic_derivative(shape: sp.Expr) -> sp.Expr:
-    """f′/f in lowest terms, which must be a rational function."""
-    powers = [part.as_base_exp() for part in sp.Mul.make_args(sp.factor_terms(shape)) if part.has(X)]
-    slope = sp.Add(*(e * b.diff(X) / b + (e.diff(X) * sp.log(b) if e.has(X) else 0) for b, e in powers))
-    slope = factor(slope.rewrite([sp.sinh, sp.cosh], sp.exp))
+    """Return f′/f in lowest terms, or raise NoClosedFormError if it is not a rational function.
+
+    It is taken factor by factor, so that a symbolic or fractional power never has to cancel.
+    """
+    terms = []
+    for part in sp.Mul.make_args(sp.factor_terms(shape)):
+        if part.has(X):
+            base, exponent = part.as_base_exp()
+            terms.append(exponent * base.diff(X) / base)
+            if exponent.has(X):
+                terms.append(exponent.diff(X) * sp.log(base))
+    slope = factor(sp.Add(*terms).rewrite([sp.sinh, sp.cosh], sp.exp))
     if not slope.is_rational_function(X):
         raise NoClosedFormError(_OTHER_DENSITY)
     return slope
 
 
-def _tidy(ratio: sp.Expr) -> sp.Expr:
-    """Only rational functions are factored, since factors such as exp(1/2) − 1 make a formula longer."""
-    rational = not ratio.has(sp.exp) and all(power.exp.is_Integer for power in ratio.atoms(sp.Pow))
-    return factor(ratio) if rational else sp.factor_terms(sp.together(ratio))
+def density_pieces(problem: Problem) -> list[DensityPiece]:
+    """Return the density as one piece, or as two that meet at its peak, as those of a Laplace density do.
 
-
-def _smooth_pieces(problem: Problem) -> tuple[list[sp.Expr], list[sp.Expr]]:
-    """The density's formula on each side of its one kink, or its only formula; and the ends of those pieces."""
-    shape, ends = problem.density.shape.expr, [problem.density.lower, problem.density.upper]
-    assert shape is not None
-    kinks = [part for part in shape.atoms(sp.Abs) if part.has(X)]
-    slopes = [kink.args[0].diff(X) for kink in kinks]
-    if len(kinks) > 1 or any(slope.has(X) for slope in slopes):
-        raise NoClosedFormError(_OTHER_DENSITY)
-    shapes = [shape]
-    if kinks:
-        inner = kinks[0].args[0] * _sign(slopes[0], problem)
-        centre = factor(-at_point(inner, sp.S.Zero) / inner.diff(X))
-        sides = [side for side, end in zip((-1, 1), ends, strict=True) if _sign(end - centre, problem) == side]
-        shapes = [shape.xreplace({kinks[0]: side * inner}) for side in sides]
-        ends[1:1] = [centre] * (len(sides) - 1)
-    return shapes, ends
-
-
-def laws(problem: Problem) -> list[DensityPiece]:
-    """The law of the density, or the two that meet at its peak, as those of a Laplace density do."""
-    density, (shapes, ends) = problem.density, _smooth_pieces(problem)
-    found = [DensityPiece.of(part, ends[i], ends[i + 1], problem) for i, part in enumerate(shapes)]
-    if len(found) == 2 and ([law.direction for law in found] != [1, -1] or found[0].is_singular(ends[1])):
+    The pieces are normalised if the problem asks for that.
+    """
+    shapes, ends = _smooth_formulas(problem)
+    pieces = []
+    for shape, (lower, upper) in zip(shapes, pairwise(ends), strict=True):
+        pieces.append(DensityPiece.from_formula(shape, lower, upper, problem))
+    if len(pieces) == 2 and not _meet_at_peak(*pieces):
         raise NoClosedFormError("the density has a kink that is not a peak between two such laws")
-    if density.unit or not density.normalize:
-        return found
-    mass = sp.Add(*(law.mass for law in found))
-    return [replace(law, scale=_tidy(law.scale / mass)) for law in found]
+    if problem.density.unit or not problem.density.normalize:
+        return pieces
+    mass = sp.Add(*(piece.mass for piece in pieces))
+    return [replace(piece, scale=_tidy(piece.scale / mass)) for piece in pieces]
+
+
+def _meet_at_peak(left: DensityPiece, right: DensityPiece) -> bool:
+    """Return whether the phase grows from both ends to a regular point, so that a solution can be followed to it."""
+    return left.direction == 1 and right.direction == -1 and not left.is_singular(left.upper)
+
+
+def _smooth_formulas(problem: Problem) -> tuple[list[sp.Expr], list[sp.Expr]]:
+    """Return the density's formulas without absolute values, one for each piece, and the ends of those pieces.
+
+    At most one absolute value is allowed, of a linear function. Its kink makes two pieces if it is inside the interval.
+    """
+    shape = problem.density.shape.expr
+    assert shape is not None
+    lower = problem.density.lower
+    upper = problem.density.upper
+    absolute_values = [part for part in shape.atoms(sp.Abs) if part.has(X)]
+    if not absolute_values:
+        return [shape], [lower, upper]
+    absolute_value = absolute_values[0]
+    slope = absolute_value.args[0].diff(X)
+    if len(absolute_values) > 1 or slope.has(X):
+        raise NoClosedFormError(_OTHER_DENSITY)
+
+    rising = absolute_value.args[0] * _sign(slope, problem)
+    kink = factor(-at_point(rising, sp.S.Zero) / rising.diff(X))
+    shapes = []
+    if _sign(lower - kink, problem) == -1:
+        shapes.append(shape.xreplace({absolute_value: -rising}))
+    if _sign(upper - kink, problem) == 1:
+        shapes.append(shape.xreplace({absolute_value: rising}))
+    ends = [lower, kink, upper] if len(shapes) == 2 else [lower, upper]
+    return shapes, ends

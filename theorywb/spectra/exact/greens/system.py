@@ -1,12 +1,18 @@
 """The finite linear system behind a Green's-function kernel.
 
-On [0, L] let fK(x, y) = e(x)ᵀ C e(y) for y < x, where the modes e span a space that is closed under d/dx. Then
-K = V + R: R continues the formula for x < y to the whole square and maps into the span of e, and
-Vφ(x) = ∫₀ˣ g(x − y) φ(y) dy carries the jump g between the two formulas. The Laplace transform of g is N(s)/P(s).
+Move the interval to [0, L], and absorb the constant density f into the kernel. For y < x let fK(x, y) = e(x)ᵀC e(y),
+where e is a vector of *modes* xᵖe^(μx) whose span is closed under d/dx. By symmetry the formula for x < y has Cᵀ in
+place of C. The difference between the two formulas is the *jump*, and it must be a function g of x − y alone.
 
-The functions that I + zK maps into the span of e are the exponentials e^(sx) with P(s) + zN(s) = 0, and the `extra`
-modes that finite-rank terms bring. On these, I + zK and I + zV are two square matrices. V is a Volterra operator, with
-determinant 1, so det(I + zK) is the ratio of their determinants.
+Split the operator as K = R + V. The part R continues the formula for x < y to the whole square, so it maps every
+function into the span of the modes. The part V is the convolution Vφ(x) = ∫₀ˣ g(x − y)φ(y)dy. Let N(s)/P(s) be the
+Laplace transform of g. Then V maps e^(sx) to N(s)/P(s)·e^(sx) plus modes.
+
+So I + zK maps e^(sx) into the span of the modes exactly when P(s) + zN(s) = 0. We call these s the *exponents*. If the
+kernel has terms of finite rank, which do not show in the jump, some of the modes themselves are mapped into the span
+too, and we call those the *extra modes*. Together these functions are as many as the modes, so on them I + zK and
+I + zV are two square matrices. V is a Volterra operator, for which det(I + zV) = 1, and therefore det(I + zK) is the
+ratio of the determinants of the two matrices.
 """
 
 from __future__ import annotations
@@ -15,24 +21,64 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 import sympy as sp
+from flint import acb
 
 from theorywb.algebra.exact import factor
 from theorywb.base.errors import NoClosedFormError
 from theorywb.formulas.symbols import X, Y
 from theorywb.model.problem import Problem
 from theorywb.spectra.exact import exponentials
-from theorywb.spectra.exact.branches import below_diagonal
+from theorywb.spectra.exact.branches import below_diagonal, uniform_height
 from theorywb.spectra.exact.exponentials import MAX_MODES, Mode, Terms, collected, multiplicities
 
-S = sp.Dummy("s")
+S = sp.Dummy("s")  # the variable of P and N
+
+Scalar = TypeVar("Scalar", bound=sp.Expr | acb)  # for code that serves both formulas and balls
+
+
+class ExtraImages(NamedTuple):
+    """An ExtraImages holds the extra modes and their images under K and under V.
+
+    Each matrix has a column for each extra mode, which holds coordinates in the modes e.
+    """
+
+    identity: sp.Matrix
+    under_kernel: sp.Matrix
+    under_volterra: sp.Matrix
+
+
+class ExponentialImages(NamedTuple):
+    """An ExponentialImages holds the images of the functions e^(sx), with a column for each exponent s.
+
+    In coordinates in the modes e, I + zK maps e^(sx) to z·(from_start + from_end·e^(sL)), and I + zV maps it to
+    z·volterra.
+    """
+
+    from_start: sp.Matrix
+    from_end: sp.Matrix
+    volterra: sp.Matrix
 
 
 @dataclass(frozen=True)
 class GreensSystem:
-    """`branch` is K for y < x as the user's variables have it; `terms` and `jump` are those of fK, moved to [0, L]."""
+    """A GreensSystem is a problem in the form that this module's docstring describes.
+
+    Attributes
+    ----------
+    lower, upper
+        The ends of the user's interval.
+    density
+        The constant f.
+    branch
+        The formula of K for y < x, in the user's coordinates.
+    terms
+        The terms of fK for y < x, moved to [0, L].
+    jump
+        The terms of g(x − y).
+    """
 
     lower: sp.Expr
     upper: sp.Expr
@@ -42,25 +88,22 @@ class GreensSystem:
     jump: Terms
 
     @staticmethod
-    def of(problem: Problem) -> GreensSystem:
-        lower, upper = problem.density.lower, problem.density.upper
-        if lower.is_infinite or upper.is_infinite:
-            raise NoClosedFormError("the inputs are not on a bounded interval")
-        height = below_diagonal(problem.density.shape.expr, lower, upper)
-        if height.has(X):
-            raise NoClosedFormError("the density is not uniform")
+    def from_problem(problem: Problem) -> GreensSystem:
+        """Return the system of a problem, or raise NoClosedFormError with the condition that it fails."""
+        lower = problem.density.lower
+        upper = problem.density.upper
+        height = uniform_height(problem.density)
         density = 1 / (upper - lower) if problem.density.normalize else height
         branch = below_diagonal(problem.kernel.expr, lower, upper)
-        terms = exponentials.separate(branch.xreplace({X: X + lower, Y: Y + lower}))
-        terms = {modes: density * coefficient for modes, coefficient in terms.items()}
-        jump = collected([*terms.items(), *(((y, x), -c) for (x, y), c in terms.items())])
+        kernel_terms = exponentials.separate(branch.xreplace({X: X + lower, Y: Y + lower}))
+        terms = {modes: density * coefficient for modes, coefficient in kernel_terms.items()}
+        jump = _minus_mirror_image(list(terms.items()))
         system = GreensSystem(lower, upper, density, branch, terms, jump)
         if not jump:
             raise NoClosedFormError("the kernel has no kink on the diagonal")
         if len(system.modes) > MAX_MODES:
             raise NoClosedFormError(f"the differential equation has an order above {MAX_MODES}")
-        along_x = [((dx, y), c * weight) for (x, y), c in jump.items() for dx, weight in exponentials.derivative(x)]
-        if collected([*along_x, *(((y, x), -c) for (x, y), c in along_x)]):
+        if not _depends_on_lag_alone(jump):
             raise NoClosedFormError("the kink varies along the diagonal, and so do the equation's coefficients")
         return system
 
@@ -70,86 +113,133 @@ class GreensSystem:
 
     @cached_property
     def modes(self) -> list[Mode]:
+        """The vector e. It has every lower power at each rate, in ascending order, so that d/dx keeps its span."""
         rates = multiplicities(mode for pair in self.terms for mode in pair)
         return [(power, rate) for rate, repeats in rates.items() for power in range(repeats)]
 
     @cached_property
     def coefficients(self) -> sp.Matrix:
-        """C."""
+        """The matrix C."""
         return sp.Matrix([[self.terms.get((x, y), 0) for y in self.modes] for x in self.modes])
 
     @cached_property
-    def _g(self) -> dict[Mode, sp.Expr]:
-        return collected((x, c) for (x, y), c in self.jump.items() if y[0] == 0)
+    def _jump_function(self) -> dict[Mode, sp.Expr]:
+        """The coefficient of each mode in g(x). That is the jump at y = 0, where only the power 0 of y is left."""
+        return collected((x_mode, c) for (x_mode, (y_power, _)), c in self.jump.items() if y_power == 0)
 
     @cached_property
     def order(self) -> int:
-        """The degree of P, which is even."""
-        return sum(multiplicities(self._g).values())
+        """The degree of P, which is the order of the differential equation. It is even, because g is odd."""
+        return sum(multiplicities(self._jump_function).values())
 
     @cached_property
     def derivative_jumps(self) -> list[sp.Expr]:
-        """g(0), g′(0), …: the jumps of the derivatives of fK across the diagonal."""
-        return [
-            factor(sp.Add(*(c * math.perm(i, p) * rate ** (i - p) for (p, rate), c in self._g.items() if p <= i)))
-            for i in range(self.order)
-        ]
+        """The numbers g(0), g′(0), …, by which fK and its derivatives in x jump across the diagonal.
+
+        At 0, the i-th derivative of xᵖe^(μx) is i!/(i − p)!·μⁱ⁻ᵖ if p ≤ i, and otherwise 0.
+        """
+        jumps = []
+        for i in range(self.order):
+            terms = [c * math.perm(i, p) * rate ** (i - p) for (p, rate), c in self._jump_function.items() if p <= i]
+            jumps.append(factor(sp.Add(*terms)))
+        return jumps
 
     @cached_property
     def denominator(self) -> list[sp.Expr]:
-        """The coefficients of P, from the constant up."""
-        product = sp.expand(sp.Mul(*((S - rate) ** repeats for rate, repeats in multiplicities(self._g).items())))
+        """The coefficients of P, from the constant up. P is monic, and its roots are the rates in g."""
+        factors = ((S - rate) ** repeats for rate, repeats in multiplicities(self._jump_function).items())
+        product = sp.expand(sp.Mul(*factors))
         return [product.coeff(S, i) for i in range(self.order + 1)]
 
     @cached_property
     def numerator(self) -> list[sp.Expr]:
-        """The coefficients of N, the polynomial part of P(s) Σ g⁽ⁱ⁾(0)/sⁱ⁺¹, padded to the length of P's."""
-        return [
-            factor(
-                sp.Add(*(p * kink for p, kink in zip(self.denominator[i + 1 :], self.derivative_jumps, strict=False)))
-            )
-            for i in range(self.order + 1)
-        ]
+        """The coefficients of N, from the constant up, padded with zeros to the length of P's.
+
+        For large s the Laplace transform is Σ g⁽ⁱ⁾(0)/sⁱ⁺¹, so N is the polynomial part of P times that series.
+        """
+        coefficients = []
+        for i in range(self.order + 1):
+            pairs = zip(self.denominator[i + 1 :], self.derivative_jumps, strict=False)
+            coefficients.append(factor(sp.Add(*(p * jump for p, jump in pairs))))
+        return coefficients
 
     @cached_property
     def extra_modes(self) -> list[Mode]:
-        in_jump = multiplicities(self._g)
-        rates = multiplicities(self.modes)
-        return [(power, rate) for rate, repeats in rates.items() for power in range(repeats - in_jump.get(rate, 0))]
+        """The modes that V keeps within the span of e. It raises a mode's power by its rate's multiplicity in g."""
+        in_jump = multiplicities(self._jump_function)
+        extra: list[Mode] = []
+        for rate, repeats in multiplicities(self.modes).items():
+            extra.extend((power, rate) for power in range(repeats - in_jump.get(rate, 0)))
+        return extra
 
     @cached_property
-    def extra_images(self) -> tuple[sp.Matrix, sp.Matrix, sp.Matrix]:
-        """The extra modes, and their images under K and under V, as columns of coordinates in the modes."""
+    def extra_images(self) -> ExtraImages:
+        """The extra modes φ with Vφ, and with Kφ = Vφ + eᵀCᵀ∫₀ᴸ eφ."""
         shape = len(self.modes), len(self.extra_modes)
-        images = [
-            collected(
-                (exponentials.times(x, part), c * weight)
-                for (x, y), c in self.jump.items()
-                for part, weight in exponentials.primitive(exponentials.times(y, mode))
-            )
-            for mode in self.extra_modes
-        ]
-        volterra = sp.Matrix(*shape, lambda i, j: images[j].get(self.modes[i], 0))
-        products = sp.Matrix(
-            *shape,
-            lambda i, j: exponentials.integral(exponentials.times(self.modes[i], self.extra_modes[j]), self.length),
-        )
+        images = [self._volterra_image(mode) for mode in self.extra_modes]
+
+        def inner_product(i: int, j: int) -> sp.Expr:
+            return exponentials.integral(exponentials.times(self.modes[i], self.extra_modes[j]), self.length)
+
+        under_volterra = sp.Matrix(*shape, lambda i, j: images[j].get(self.modes[i], 0))
+        inner_products = sp.Matrix(*shape, inner_product)
         identity = sp.Matrix(*shape, lambda i, j: int(self.modes[i] == self.extra_modes[j]))
-        return identity, volterra + self.coefficients.T * products, volterra
+        return ExtraImages(identity, under_volterra + self.coefficients.T * inner_products, under_volterra)
 
-    def exponential_images(self, roots: Sequence[sp.Expr]) -> tuple[sp.Matrix, sp.Matrix, sp.Matrix]:
-        """A, B and W, a column for each s: I + zK maps e^(sx) to z(A + Be^(sL)), and I + zV maps it to zW."""
-        start, end = (
-            sp.Matrix([primitives(self.modes, s, at, sp.exp) for s in roots]).T for at in (sp.S.Zero, self.length)
-        )
-        matrix = self.coefficients
-        return -matrix * start, matrix.T * end, (matrix.T - matrix) * start
+    def _volterra_image(self, mode: Mode) -> dict[Mode, sp.Expr]:
+        """Return the coefficient of each mode in Vφ = ∫₀ˣ g(x − y)φ(y)dy, where φ is the given mode."""
+        terms = []
+        for (x_mode, y_mode), coefficient in self.jump.items():
+            for part, weight in exponentials.primitive(exponentials.times(y_mode, mode)):
+                terms.append((exponentials.times(x_mode, part), coefficient * weight))
+        return collected(terms)
+
+    def exponential_images(self, exponents: Sequence[sp.Expr]) -> ExponentialImages:
+        """Return the images of e^(sx) for these exponents.
+
+        Let a(x)e^(sx) be the primitive of e(x)e^(sx). Integrating on both sides of the diagonal shows that Ke^(sx) is
+        eᵀ(−C a(0) + Cᵀa(L)e^(sL)) plus a multiple of e^(sx), and Ve^(sx) is eᵀ(Cᵀ − C)a(0) plus the same multiple.
+        Since s is an exponent, z times that multiple cancels the identity.
+        """
+
+        def primitives_at(x: sp.Expr) -> sp.Matrix:
+            return sp.Matrix([primitives(self.modes, s, x, sp.exp) for s in exponents]).T
+
+        at_start = primitives_at(sp.S.Zero)
+        at_end = primitives_at(self.length)
+        c = self.coefficients
+        return ExponentialImages(-c * at_start, c.T * at_end, (c.T - c) * at_start)
 
 
-def primitives(modes: Sequence[tuple[int, Any]], s: Any, at: Any, exp: Callable[[Any], Any]) -> list[Any]:
-    """e^(−sx) ∫e(x) e^(sx) dx at x = `at`, without a constant of integration, for symbols or for balls."""
-    found: list[Any] = []
+def primitives(
+    modes: Sequence[tuple[int, Scalar]], s: Scalar, x: Scalar, exp: Callable[[Scalar], Scalar]
+) -> list[Scalar]:
+    """Return the vector a(x) for which a(x)e^(sx) is a primitive of e(x)e^(sx), in formulas or in balls.
+
+    Integration by parts gives a_p = (xᵖe^(μx) − p·a_(p−1))/(μ + s), so the powers at each rate must ascend from 0.
+    """
+    values: list[Scalar] = []
     for power, rate in modes:
-        term = at**power * exp(rate * at)
-        found.append((term - power * found[-1] if power else term) / (rate + s))
-    return found
+        numerator = x**power * exp(rate * x)
+        if power:
+            numerator = numerator - power * values[-1]
+        values.append(numerator / (rate + s))
+    return values
+
+
+def _minus_mirror_image(terms: list[tuple[tuple[Mode, Mode], sp.Expr]]) -> Terms:
+    """Return the terms of h(x, y) − h(y, x), given those of h."""
+    negated_mirror = [((y_mode, x_mode), -coefficient) for (x_mode, y_mode), coefficient in terms]
+    return collected([*terms, *negated_mirror])
+
+
+def _depends_on_lag_alone(jump: Terms) -> bool:
+    """Return whether the jump is a function of x − y, which means that its derivatives in x and in y add up to 0.
+
+    The jump is antisymmetric, so its derivative in y is minus the mirror image of its derivative in x.
+    """
+    slope_in_x = []
+    for (x_mode, y_mode), coefficient in jump.items():
+        for part, weight in exponentials.derivative(x_mode):
+            slope_in_x.append(((part, y_mode), coefficient * weight))
+    return not _minus_mirror_image(slope_in_x)

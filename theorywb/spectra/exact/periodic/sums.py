@@ -1,4 +1,11 @@
-"""Numbers from a spectrum of single eigenvalues and pairs, indexed by the harmonic."""
+"""Lists of eigenvalues and sums over them, for a spectrum that is indexed by its harmonics.
+
+The harmonic 0 has one eigenfunction, the constant, and every other has a sine and a cosine with the same eigenvalue.
+The eigenvalues need not fall as the harmonic rises, so a list of the largest must be sorted and then proved complete.
+
+A sum takes ever more harmonics, and brackets the rest by what they leave of the trace. That is proved, and converges
+quickly if the eigenvalues do. If they fall slowly, the rest is summed as a smooth function, with an estimated error.
+"""
 
 from __future__ import annotations
 
@@ -15,149 +22,238 @@ from theorywb.formulas.symbols import INDEX
 from theorywb.spectra.core.formula_tail import EigenvalueSequence, FormulaTail
 from theorywb.spectra.core.head import BallHead
 from theorywb.spectra.core.source import Stage
+from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.summation import explicit_terms
 from theorywb.spectra.core.tail import Leftover, Request
 
-_BLOCK = 64
-_MOST_TERMS = 400_000
-_SIZES = [_BLOCK * 2**j for j in range(14)]  # of the heads of a sum
+# An eigenvalue and its harmonic.
+HarmonicLevel = tuple[arb, int]
+
+# These numbers are tuned. They decide how long an answer takes and when we give up. The first must also be above
+# the order of any piece, since an envelope holds only from there on.
+_FEWEST_TERMS = 64  # values of the tail that are computed at first
+_MOST_LISTED_TERMS = 400_000  # that are searched for the largest eigenvalues
+_TERMS_IN_STAGES = [_FEWEST_TERMS * 2**j for j in range(14)]  # that the successive stages of a sum add one by one
+_EXTRA_BITS = (0, 512, 4096)  # with which all those stages are repeated, for coefficients whose terms cancel
 
 
 def multiplicity(harmonic: int) -> int:
+    """Return the number of eigenfunctions of a harmonic: a sine and a cosine, or for 0 the constant alone."""
     return 2 if harmonic else 1
 
 
-class Harmonics:
-    """The eigenvalue of harmonic j is head[j], or else `tail` at INDEX = j/periods for whole INDEX ≥ first.
+class HarmonicSpectrum:
+    """A HarmonicSpectrum evaluates the eigenvalues of a periodic kernel without parameters, in balls.
 
-    No value of the tail exceeds that of `envelope` at the same or any earlier INDEX.
+    Attributes
+    ----------
+    head
+        The eigenvalue of each of finitely many harmonics.
+    tail
+        A formula in INDEX for the eigenvalue of the harmonic INDEX·periods, for each whole INDEX from `tail_start` on.
+        A harmonic that is in neither the head nor the tail has the eigenvalue 0.
+    envelope
+        A formula in INDEX that no value of the tail from that index on exceeds.
+    trace
+        The sum of all the eigenvalues, with their multiplicities.
     """
 
     def __init__(
-        self, head: dict[int, sp.Expr], tail: sp.Expr, envelope: sp.Expr, first: int, periods: int, trace: sp.Expr
+        self, head: dict[int, sp.Expr], tail: sp.Expr, envelope: sp.Expr, tail_start: int, periods: int, trace: sp.Expr
     ) -> None:
+        self.head = head
+        self.tail = tail
         self.envelope = envelope
-        self.head, self.tail, self.first, self.periods, self.trace = head, tail, first, periods, trace
-        self._is_slow = any(part.has(INDEX) for part in tail.atoms(sp.gamma))
-        self._known: dict[int, list[arb]] = {}
+        self.tail_start = tail_start
+        self.periods = periods
+        self.trace = trace
+        # Only a cusp brings gamma functions of the index, and only its coefficients fall as slowly as a power.
+        self._falls_slowly = any(part.has(INDEX) for part in tail.atoms(sp.gamma))
+        self._tail_values_by_precision: dict[int, list[arb]] = {}
         self._brackets: dict[tuple[int, int], tuple[BallHead, Leftover]] = {}
 
-    def leading(self, count: int) -> list[tuple[arb, int]]:
-        """The `count` largest eigenvalues, with multiplicity, and their harmonics."""
-        size = count // 2 + _BLOCK
-        while size <= _MOST_TERMS:
-            harmonics = [*self.head, *(self.periods * (self.first + k) for k in range(size))]
-            values = [*map(balls, self.head.values()), *self._run(size)]
-            top, found = [], 0
-            for value, harmonic in sorted(zip(values, harmonics, strict=True), key=lambda pair: -pair[0].mid()):
-                if found < count:
-                    top.append((value, harmonic))
-                    found += multiplicity(harmonic)
-            least = top[-1][0]
-            (later,) = _consecutive_values(self.envelope, self.first + size, 1)
-            if later <= least.upper():
-                return top
-            if not least.is_finite() or later.rel_accuracy_bits() < 1:  # this asks for more precision
+    def leading(self, count: int) -> list[HarmonicLevel]:
+        """Return the `count` largest eigenvalues, counted with multiplicity, at flint's current precision.
+
+        Ever more of the tail is searched, until the envelope shows that no later eigenvalue is above the ball of the
+        last one in the list. An indeterminate ball is returned to ask for more precision.
+        """
+        size = count // 2 + _FEWEST_TERMS
+        while size <= _MOST_LISTED_TERMS:
+            largest = self._largest_among(size, count)
+            least, _ = largest[-1]
+            (bound_on_later,) = _consecutive_values(self.envelope, self.tail_start + size, 1)
+            if bound_on_later <= least.upper():
+                return largest
+            if not least.is_finite() or bound_on_later.rel_accuracy_bits() < 1:
                 return [(arb.nan(), 0)]
             size *= 4
-        raise NoAnswerError(f"The Fourier coefficients still rise after {_MOST_TERMS} terms.")
+        raise NoAnswerError(f"The Fourier coefficients still rise after {_MOST_LISTED_TERMS} terms.")
+
+    def _largest_among(self, size: int, count: int) -> list[HarmonicLevel]:
+        """Return the `count` largest eigenvalues in the head and the first `size` values of the tail."""
+        harmonics = [*self.head, *(self.periods * (self.tail_start + k) for k in range(size))]
+        values = [*map(balls, self.head.values()), *self._tail_values(size)]
+        largest = []
+        listed = 0
+        for value, harmonic in sorted(zip(values, harmonics, strict=True), key=lambda level: -level[0].mid()):
+            if listed >= count:
+                break
+            largest.append((value, harmonic))
+            listed += multiplicity(harmonic)
+        return largest
 
     def stages(self, request: Request) -> Iterator[Stage]:
-        """Ever more terms, with what is left of the trace; a slow tail is then summed as a smooth function.
+        """Yield ever longer heads with a bracket for the rest, and then perhaps one whose rest is summed smoothly.
 
-        All that is repeated in higher precision, for coefficients that cancel.
+        All of that is repeated at higher precision, in case the coefficients cancel.
         """
         assert request.summand
-        size_of_z = math.ceil(max(request.summand.log_z, 0) / math.log(2)) * (not self._is_slow)
-        # So many terms into a geometric tail, its steps are too fine to show in these digits.
-        most = explicit_terms(request.digits) + 200 if self._is_slow else 4000 + request.digits**2
-        can_be_smoothed = self._is_slow or not self.tail.has(sp.besseli)
-        for extra in (0, 512, 4096):
-            bits = 64 * ((4 * request.digits + 200 + 2 * size_of_z) // 64) + extra
-            for size in _SIZES:
+        base_bits = self._working_bits(request.summand, request.digits)
+        smooth_from = self._terms_before_smoothing(request.digits)
+        for extra_bits in _EXTRA_BITS:
+            bits = base_bits + extra_bits
+            for size in _TERMS_IN_STAGES:
                 head, leftover = self._bracket(size, bits)
                 yield Stage(head, leftover, bits=bits)
-                if not leftover.least > 0:
+                if not leftover.least > 0:  # the rest is lost in rounding, so only more bits can help
                     break
-                if size >= most and can_be_smoothed:
-                    yield Stage(head, self._strands(self.first + size), np.inf if extra else 0, bits)
+                if size >= smooth_from:
+                    # Once extra bits have been tried, this answer is accepted whatever its error.
+                    enough = np.inf if extra_bits else 0
+                    yield Stage(head, self._smooth_tail(self.tail_start + size), enough, bits)
                     break
+
+    def _working_bits(self, summand: Summand, digits: int) -> int:
+        """Return the precision for a sum, in whole words so that similar requests share their eigenvalues.
+
+        The rule is tuned. The rest of the trace is found by subtraction, and for a tail that falls quickly it must be
+        resolved far below 1/z, so the bits of z are added twice. A slow tail is summed as a smooth function instead.
+        """
+        bits_of_z = 0 if self._falls_slowly else math.ceil(max(summand.log_z, 0) / math.log(2))
+        return 64 * ((4 * digits + 200 + 2 * bits_of_z) // 64)
+
+    def _terms_before_smoothing(self, digits: int) -> float:
+        """Return how many terms are added one by one before the rest is summed as a smooth function. It is tuned."""
+        if self._falls_slowly:
+            return explicit_terms(digits) + 200
+        if self.tail.has(sp.besseli):  # these coefficients end up falling faster than geometrically
+            return math.inf
+        # A geometric tail that needs so many terms has steps that are too fine to show in these digits.
+        return 4000 + digits**2
 
     def _bracket(self, size: int, bits: int) -> tuple[BallHead, Leftover]:
+        """Return the head with the first `size` values of the tail, and what those leave of the trace.
+
+        No eigenvalue is negative, so what is left also bounds each of the others.
+        """
         if (size, bits) not in self._brackets:
             with ctx.workprec(bits):
-                levels = [(self._checked(balls(value), j), multiplicity(j)) for j, value in self.head.items()]
-                levels += [(value, 2) for value in self._run(size)]
-                left = balls(self.trace) - sum(value * repeats for value, repeats in levels)
-                self._brackets[size, bits] = BallHead(levels), Leftover.from_sum(left, abs(left).upper())
+                levels = [(_unless_negative(balls(value), j), multiplicity(j)) for j, value in self.head.items()]
+                levels += [(value, 2) for value in self._tail_values(size)]
+                rest = balls(self.trace) - sum(value * repeats for value, repeats in levels)
+                self._brackets[size, bits] = BallHead(levels), Leftover.from_sum(rest, abs(rest).upper())
         return self._brackets[size, bits]
 
-    def _strands(self, start: int) -> FormulaTail:
-        """The tail from `start` on. One whose terms alternate in sign is smooth on every other index."""
-        powers = [p for p in self.tail.atoms(sp.Pow) if p.exp.has(INDEX) and p.base.is_negative]
-        step = 2 if powers else 1
+    def _smooth_tail(self, start: int) -> FormulaTail:
+        """Return the tail from the index `start` on, as smooth functions of a real index.
 
-        def strand(k: int) -> EigenvalueSequence:
-            smooth = self.tail.xreplace({p: (-1) ** p.exp.subs(INDEX, k) * (-p.base) ** p.exp for p in powers})
+        A negative number to the power k is not smooth in k. If the tail has one, its even and its odd indices are two
+        sequences, in each of which that power has a fixed sign.
+        """
+        alternating = [part for part in self.tail.atoms(sp.Pow) if part.exp.has(INDEX) and part.base.is_negative]
+        stride = 2 if alternating else 1
+
+        def sequence_from(k: int) -> EigenvalueSequence:
+            with_fixed_sign = {part: (-1) ** part.exp.subs(INDEX, k) * (-part.base) ** part.exp for part in alternating}
+            smooth = self.tail.xreplace(with_fixed_sign)
+            first, offset = divmod(k, stride)
             return EigenvalueSequence(
-                lambda j: (_far_values(smooth, j * step + k % step), 2), k // step, smooth_from=k // step
+                lambda j: (_values_at_real_indices(smooth, j * stride + offset), 2), first, smooth_from=first
             )
 
-        return FormulaTail([[strand(k)] for k in range(start, start + step)], aim=lambda digits: digits + 1)
+        sequences = [[sequence_from(k)] for k in range(start, start + stride)]
+        return FormulaTail(sequences, aim=lambda digits: digits + 1)
 
-    def _run(self, size: int) -> list[arb]:
-        """The first `size` values of the tail."""
-        known = self._known.setdefault(ctx.prec, [])
+    def _tail_values(self, size: int) -> list[arb]:
+        """Return the first `size` values of the tail. They are kept, and their number is at least doubled each time."""
+        known = self._tail_values_by_precision.setdefault(ctx.prec, [])
         if len(known) < size:
-            indices = range(self.first + len(known), self.first + max(size, 2 * len(known)))
+            indices = range(self.tail_start + len(known), self.tail_start + max(size, 2 * len(known)))
             values = _consecutive_values(self.tail, indices[0], len(indices))
-            known.extend([self._checked(v, k * self.periods) for k, v in zip(indices, values, strict=True)])
+            known.extend([_unless_negative(value, k * self.periods) for k, value in zip(indices, values, strict=True)])
         return known[:size]
 
-    @staticmethod
-    def _checked(value: arb, harmonic: int) -> arb:
-        if value < 0:
-            raise InputError(f"The kernel is not a covariance: its Fourier coefficient number {harmonic} is negative.")
-        return value
+
+def _unless_negative(eigenvalue: arb, harmonic: int) -> arb:
+    """Return the eigenvalue, or raise InputError if it is provably negative."""
+    if eigenvalue < 0:
+        raise InputError(f"The kernel is not a covariance: its Fourier coefficient number {harmonic} is negative.")
+    return eigenvalue
+
+
+def _bessel_functions_of_index(formula: sp.Expr) -> list[sp.besseli]:
+    return [part for part in formula.atoms(sp.besseli) if part.has(INDEX)]
 
 
 def _consecutive_values(formula: sp.Expr, start: int, count: int) -> np.ndarray:
-    """A formula in INDEX at `count` whole indices from `start`."""
-    given = {INDEX: np.array([arb(k) for k in range(start, start + count)])}
-    for part in (part for part in formula.atoms(sp.besseli) if part.has(INDEX)):
-        given[part] = _bessel_run(balls(part.argument), start + int(part.order - INDEX), count)
-    return balls(formula, given)
+    """Evaluate a formula in INDEX at `count` whole indices from `start`, with its Bessel functions by recurrence."""
+    known = {INDEX: np.array([arb(k) for k in range(start, start + count)])}
+    for part in _bessel_functions_of_index(formula):
+        first_order = start + int(part.order - INDEX)
+        known[part] = _consecutive_bessel_values(balls(part.argument), first_order, count)
+    return balls(formula, known)
 
 
-def _far_values(tail: sp.Expr, k: np.ndarray) -> np.ndarray:
-    """The tail at any real indices. A quotient of gamma functions loses as many bits as k has."""
-    negligible = arb(2) ** -(4 * ctx.prec + 1000)
+def _consecutive_bessel_values(argument: arb, start: int, count: int) -> np.ndarray:
+    """Return I_k(a) for `count` whole orders k from `start`.
 
-    def bessel(order: arb, argument: arb) -> arb:
-        if order > 2 * abs(argument) + 10:
-            bound = (order * (abs(argument) / 2).log() + abs(argument) - (order + 1).lgamma()).exp()
-            if bound < negligible:
-                return arb(0, bound.upper())
-        return argument.bessel_i(order)
-
-    with ctx.workprec(ctx.prec + 32 + int(1.5 * float(max(k, key=arb.mid).log()))):
-        given = {INDEX: np.array([index.mid() for index in k])}
-        for part in (part for part in tail.atoms(sp.besseli) if part.has(INDEX)):
-            given[part] = np.array([bessel(order, balls(part.argument)) for order in balls(part.order, given)])
-        return balls(tail, given)
-
-
-def _bessel_run(argument: arb, start: int, count: int) -> np.ndarray:
-    """I_k for `count` orders from `start`, by the downward recurrence, whose terms have one sign."""
-    bits = ctx.prec
-    for extra in (0, bits, 4 * bits, 16 * bits, 64 * bits):
-        with ctx.workprec(bits + extra):
-            values = [argument.mid().bessel_i(start + count - j) for j in (0, 1)]
-        if min(value.rel_accuracy_bits() for value in values) > bits - 32:
-            break
-    # |I′_k/I_k| ≤ 1 + k/|a| covers the radius of the argument.
-    spread = arb(0, ((1 + (abs(start) + count) / abs(argument)) * argument.rad()).upper()).exp()
-    values = [value * spread for value in values]
+    The recurrence I_(k−1) = I_(k+1) + (2k/a)I_k is run downwards. Its two terms then have one sign, so nothing cancels.
+    """
+    values = _bessel_seeds(argument, start, count)
     for k in range(start + count - 1, start, -1):
         values.append(values[-2] + 2 * k / argument * values[-1])
-    return np.array(values[:0:-1])
+    return np.array(values[:0:-1])  # ascending, and without the highest order, which only started the recurrence
+
+
+def _bessel_seeds(argument: arb, start: int, count: int) -> list[arb]:
+    """Return I_n(a) and I_(n−1)(a) for n = start + count.
+
+    flint can lose many bits at a high order and a large argument, so they are computed at the centre of the ball a,
+    with more bits until few are lost. The bound |I_k′/I_k| ≤ 1 + k/|a| then covers the radius of a.
+    """
+    bits = ctx.prec
+    for extra_bits in (0, bits, 4 * bits, 16 * bits, 64 * bits):
+        with ctx.workprec(bits + extra_bits):
+            at_centre = [argument.mid().bessel_i(start + count - j) for j in (0, 1)]
+        if min(value.rel_accuracy_bits() for value in at_centre) > bits - 32:
+            break
+    greatest_log_slope = 1 + (abs(start) + count) / abs(argument)
+    spread = arb(0, (greatest_log_slope * argument.rad()).upper()).exp()
+    return [value * spread for value in at_centre]
+
+
+def _values_at_real_indices(tail: sp.Expr, k: np.ndarray) -> np.ndarray:
+    """Evaluate the tail at any real indices k, which may be huge.
+
+    A quotient of gamma functions loses about as many bits as k has, so the precision is raised by 1.5·log k > log₂k.
+    """
+    negligible = arb(2) ** -(4 * ctx.prec + 1000)  # far below anything that the working precision can show
+    with ctx.workprec(ctx.prec + 32 + int(1.5 * float(max(k, key=arb.mid).log()))):
+        known = {INDEX: np.array([index.mid() for index in k])}
+        for part in _bessel_functions_of_index(tail):
+            orders = balls(part.order, known)
+            known[part] = np.array([_bessel_or_bound(order, balls(part.argument), negligible) for order in orders])
+        return balls(tail, known)
+
+
+def _bessel_or_bound(order: arb, argument: arb, negligible: arb) -> arb:
+    """Return I_ν(a), or a ball around 0 if it is negligible, which spares flint an enormous order.
+
+    The power series gives the bound |I_ν(a)| ≤ (|a|/2)^ν·e^|a|/Γ(ν + 1). It is tried only for an order well above |a|.
+    """
+    if order > 2 * abs(argument) + 10:
+        bound = (order * (abs(argument) / 2).log() + abs(argument) - (order + 1).lgamma()).exp()
+        if bound < negligible:
+            return arb(0, bound.upper())
+    return argument.bessel_i(order)
