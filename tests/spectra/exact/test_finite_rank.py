@@ -43,6 +43,31 @@ def test_a_triple_eigenvalue_has_orthonormal_eigenfunctions():
     np.testing.assert_allclose(values.T @ values / 8, np.eye(3), atol=1e-13)
 
 
+def test_a_wave_with_a_constant_phase_has_an_exact_spectrum():
+    """The kernel is 2cos(x + 1)cos(y + 1), so its one eigenvalue is the integral of 2cos²(x + 1)."""
+    spectrum = tw.spectrum("cos(x-y)+cos(x+y+2)", "uniform(0, 1)", method="exact")
+    eigenvalue = 1 + (np.sin(4) - np.sin(2)) / 2
+    assert spectrum.rank == 1
+    np.testing.assert_allclose(spectrum.eigenvalues(1).value, [eigenvalue], rtol=1e-14)
+    x = np.array([0.1, 0.4, 0.8])
+    squares = spectrum.eigenfunctions(x, 1).value[:, 0] ** 2
+    np.testing.assert_allclose(squares, 2 * np.cos(x + 1) ** 2 / eigenvalue, rtol=1e-12)
+
+
+def test_a_wave_with_a_symbolic_phase_is_derived():
+    """The kernel is 3cos(x + a/2)cos(y + a/2) + sin(x + a/2)sin(y + a/2).
+
+    So det(I + zK) = 1 + z·trace + 3z²·det M. The phase only rotates the two functions, and leaves the determinant of
+    their moments M at (1 − sin²1)/4.
+    """
+    determinant = tw.derive("2*cos(x-y)+cos(x+y+a)", "uniform(0, 1)").determinant
+    symbols = {symbol.name: symbol for symbol in determinant.free_symbols}
+    for a, z in [(0.3, 2.0), (2.5, 40.0)]:
+        trace = 2 + (np.sin(2 + a) - np.sin(a)) / 2
+        truth = 1 + z * trace + 3 * z**2 * (1 - np.sin(1) ** 2) / 4
+        assert complex(determinant.subs({symbols["a"]: a, symbols["z"]: z})) == pytest.approx(truth, rel=1e-12)
+
+
 @pytest.mark.parametrize("kernel", ["min(x, y)", "exp(-r)", "se(length=1)", "exp(x*y)", "1/(1 + x + y)"])
 def test_infinite_rank_is_declined(kernel):
     with pytest.raises(NoClosedFormError):
