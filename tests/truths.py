@@ -6,8 +6,14 @@ from dataclasses import dataclass, replace
 import mpmath as mp
 import numpy as np
 import scipy.stats
+from scipy import integrate, special
 
 TOP = 20
+
+# For each kind of support: x and dx/du as functions of a variable u, and a range of u that leaves out nothing.
+INTERVAL = (special.expit, lambda u: 0.25 / np.cosh(u / 2) ** 2, (-70, 36))
+HALF_LINE = (np.exp, np.exp, (-70, 18))
+WHOLE_LINE = (np.sinh, np.cosh, (-30, 30))
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,22 @@ def exponential_spectrum(beta):
         return [2 * beta / (beta**2 + w**2) for w in roots]
 
     return eigenvalues, logdet
+
+
+def ou_logdet_by_filtering(density, support, z, length=1):
+    """D(z) of ou to about 1e-10, as ∫ z f P dx, where the Kalman variance has P′ = 2(1 − P)/length − z f P²."""
+    x, slope, ends = support
+
+    def derivatives(u, state):
+        log_variance = state[0]
+        information = z * density(x(u)) * np.exp(log_variance)
+        return slope(u) * np.array([2 * np.expm1(-log_variance) / length - information, information])
+
+    solution = integrate.solve_ivp(
+        derivatives, ends, [0, 0], "LSODA", first_step=1e-14, rtol=1e-12, atol=1e-12, max_step=0.25
+    )
+    assert solution.success
+    return solution.y[1, -1]
 
 
 def ornstein_uhlenbeck(rng):

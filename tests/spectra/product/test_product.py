@@ -7,6 +7,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 import sympy as sp
+from truths import HALF_LINE, INTERVAL, WHOLE_LINE, ou_logdet_by_filtering
 
 import theorywb as tw
 from theorywb.base.errors import NoClosedFormError
@@ -119,6 +120,31 @@ def test_finite_rank_times_a_kink():
     roots = np.sqrt([(4 + 13**0.5) / 6, (4 - 13**0.5) / 6])
     assert_covers(found.logdet(900), np.log(np.cosh(30 * roots)).sum(), 1e-10, 1e-14)
     assert float(found._source.growth().formula / sp.sqrt(Z)) == pytest.approx(roots.sum())
+
+
+def normal(x):
+    return np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi)
+
+
+@pytest.mark.slow
+def test_a_kink_times_a_gaussian_under_normal_inputs():
+    """The second factor has the eigenvalues 1/2, 1/4, 1/8…, and each contributes the first factor's D."""
+    truth = sum(ou_logdet_by_filtering(normal, WHOLE_LINE, 1e12 / 2**j) for j in range(1, 55))
+    assert_covers(product("exp(-abs(x1-y1) - (x2-y2)^2)", NORMAL, 2).logdet(1e12), truth, 3e-6)
+
+
+@pytest.mark.parametrize(
+    ("density", "function", "support", "length", "tolerance"),
+    [
+        (NORMAL, normal, WHOLE_LINE, 5, 1e-5),
+        ("beta(2, 2)", lambda x: 6 * x * (1 - x), INTERVAL, 1, 2e-6),
+        ("gamma(3, 1)", lambda x: x**2 * np.exp(-x) / 2, HALF_LINE, 1, 1e-6),
+    ],
+)
+def test_a_factor_whose_corrections_are_no_series_in_whole_powers(density, function, support, length, tolerance):
+    """Only five digits are asked for, so that the shortest head serves."""
+    estimate = product(f"exp(-abs(x1-y1)/{length})", density, 2).logdet(1e12, 5)
+    assert_covers(estimate, ou_logdet_by_filtering(function, support, 1e12, length), tolerance)
 
 
 def test_rates():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -21,7 +22,7 @@ from theorywb.spectra.core.safety import disagreement
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.core.tail import Leftover
 from theorywb.spectra.laws import widom
-from theorywb.spectra.product.zeta import GeometricLaw, Zeta, continued
+from theorywb.spectra.product.zeta import GeometricLaw, LeadingTerm, Zeta, continued
 
 _DIGITS_IN_DOUBLES = 8
 HEADS = (32, 64, 128, 256, 512)  # how many eigenvalues precede a fitted law, in order of cost
@@ -32,16 +33,20 @@ _ROUGHEST = 1e-4  # the relative error of an eigenvalue that is still of use
 
 @dataclass(frozen=True)
 class ZetaVersions:
-    """The `best` zeta function of a spectrum, and two that show its error.
+    """The `best` zeta function of a spectrum, and others that show its error.
 
-    The `rival` has another law for its tail, and in `raised` each eigenvalue is larger by its error. `mismatch` is the
+    The `rivals` have other laws for the tail, and in `raised` each eigenvalue is larger by its error. `mismatch` is the
     share of its trace by which the best law misses that which the head leaves.
     """
 
     best: Zeta
-    rival: Zeta
+    rivals: Sequence[Zeta]
     raised: Zeta
     mismatch: float = 0.0
+
+    def rival(self, place: int) -> Zeta:
+        """Return the rival in that place, or the best version if there are not so many."""
+        return self.rivals[place] if place < len(self.rivals) else self.best
 
 
 class LineFactor:
@@ -70,13 +75,30 @@ class LineFactor:
         return self.geometric is None and self.source.rank is None
 
     @cached_property
-    def power(self) -> sp.Expr | None:
-        """The p of λ_k ∝ k^(−p), where Widom's law gives it."""
-        kink = widom.leading_kink(sample := self.line.at_sample_values)
+    def _widom_law(self) -> widom.WidomLaw | None:
+        """Widom's law for this factor. It is None if the kernel has no kink, or if the law's integral diverges."""
+        sample = self.line.at_sample_values
+        kink = widom.leading_kink(sample)
         try:
-            return kink and widom.WidomLaw.from_kink(sample, kink).kink.power
+            return widom.WidomLaw.from_kink(sample, kink) if kink else None
         except NoClosedFormError:
             return None
+
+    @property
+    def power(self) -> sp.Expr | None:
+        """The p of λ_k ∝ k^(−p), where Widom's law gives it."""
+        return self._widom_law.kink.power if self._widom_law else None
+
+    def _leading_term(self) -> LeadingTerm:
+        """Return what Widom's law tells of the eigenvalues, at flint's current precision.
+
+        Its constant is a double, so it is left out where the eigenvalues have a closed form, which gives more digits.
+        """
+        law = self._widom_law
+        if law is None:
+            return LeadingTerm()
+        constant = None if self.source.is_exact else arb(float(law.count_constant.value))
+        return LeadingTerm(balls(law.kink.power), constant)
 
     def eigenvalues(self, count: int, digits: int) -> list[arb]:
         """As balls, ending before the first that is not known to be positive."""
@@ -100,19 +122,19 @@ class LineFactor:
     def _closed(self) -> ZetaVersions:
         with ctx.workprec(_CLOSED_BITS):
             zeta = Zeta((), [GeometricLaw(*(part.log() for part in self._geometric_balls()))])
-        return ZetaVersions(zeta, zeta, zeta)
+        return ZetaVersions(zeta, (), zeta)
 
     def _from_head(self, head: int, digits: int) -> ZetaVersions | None:
         if not (values := self._head(head, digits)):
             return None
         with ctx.workprec(4 * (digits + _SPARE_DIGITS) + 64):
             logs, raised = ([end(value).log().mid() for value in values] for end in (arb.mid, arb.upper))
-            pair = continued(logs, self.power and balls(self.power), digits) if self.is_fitted else (Zeta(logs),) * 2
-            if pair is None:
+            zetas = continued(logs, self._leading_term(), digits) if self.is_fitted else [Zeta(logs)]
+            if zetas is None:
                 return None
-            best, rival = pair
+            best, *rivals = zetas
             higher = best if self.source.is_exact else Zeta(raised, best.laws)
-            return ZetaVersions(best, rival, higher, self._mismatch(values, best, rival))
+            return ZetaVersions(best, rivals, higher, self._mismatch(values, best, rivals))
 
     def _head(self, count: int, digits: int) -> list[arb]:
         # The solver gets a long head of a kinked kernel to more digits only in slow multiple precision.
@@ -123,9 +145,9 @@ class LineFactor:
             return []
         return list(takewhile(lambda v: v.rad() <= _ROUGHEST * v.mid(), values)) if self.is_fitted else values
 
-    def _mismatch(self, head: list[arb], best: Zeta, rival: Zeta) -> float:
+    def _mismatch(self, head: list[arb], best: Zeta, rivals: Sequence[Zeta]) -> float:
         if not best.laws:
             return 0.0
-        trace, other = (from_ball(Zeta((), zeta.laws).at(arb(1))).value for zeta in (best, rival))
+        trace, *others = (from_ball(Zeta((), zeta.laws).at(arb(1))).value for zeta in (best, *rivals))
         leftover = Leftover.from_sum(as_ball(self.line.at_sample_values.trace) * arb(1, 4e-15) - sum(head), head[-1])
-        return leftover.share_missed_by(Estimate(trace, disagreement(trace, [other])))
+        return leftover.share_missed_by(Estimate(trace, disagreement(trace, others)))

@@ -70,10 +70,10 @@ def _zeta_at(factor: LineFactor, s: sp.Expr) -> tuple[sp.Expr, float]:
 def _summed_zeta(factor: LineFactor, s: sp.Expr) -> tuple[sp.Expr, float] | None:
     for head in HEADS[1:4]:
         versions = factor.versions(head, DEFAULT_DIGITS)
-        if versions is None or max(versions.best.abscissa, versions.rival.abscissa) >= s:
+        if versions is None or max(zeta.abscissa for zeta in (versions.best, *versions.rivals)) >= s:
             return None
         with ctx.workprec(128):
-            best, *others = (float(zeta.at(balls(s))) for zeta in (versions.best, versions.rival, versions.raised))
+            best, *others = (float(zeta.at(balls(s))) for zeta in (versions.best, *versions.rivals, versions.raised))
         if (error := disagreement(best, others, FEW_RIVALS_CAUTION) / best + 1e-12) < 1e-7:
             return sp.Float(best, 1 - int(np.log10(error))), error
     return None

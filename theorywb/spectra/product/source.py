@@ -119,13 +119,15 @@ class _ProductTail(Tail):
             self.name = "fitted, as a power or a geometric law for the eigenvalues of each factor"
         repeats, self._digits = [factor.repeats for factor in factors], digits
         self._mismatch = sum(version.mismatch * times for version, times in zip(versions, repeats, strict=True))
-        self._products = list(zip(*((v.best, v.rival, v.raised) for v in versions), strict=True))
+        places = range(max(len(version.rivals) for version in versions))
+        by_factor = [(version.best, *map(version.rival, places), version.raised) for version in versions]
+        self._products = list(zip(*by_factor, strict=True))
         self._mellins = {zetas: Mellin(list(zip(zetas, repeats, strict=True)), scale) for zetas in self._products}
 
     def total(self, summand: Summand, request: Request, scale: arb) -> Estimate:
         sums = {zetas: mellin.total(summand, self._digits, request.reach) for zetas, mellin in self._mellins.items()}
-        best, rival, raised = (sums[zetas].mid() for zetas in self._products)
-        error = error_of_fitted_formula(best, [rival], self._mismatch) + CHECK_SAFETY * abs(raised - best)
+        best, *rivals, raised = (sums[zetas].mid() for zetas in self._products)
+        error = error_of_fitted_formula(best, rivals, self._mismatch) + CHECK_SAFETY * abs(raised - best)
         found = from_ball(sums[self._products[0]] + arb(0, error.upper()), "estimate")
         return found if found.error < _WORST * found.value else replace(found, error=mp.inf)
 

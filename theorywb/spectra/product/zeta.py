@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, product
 from math import comb, isqrt
 
 import numpy as np
@@ -21,6 +22,20 @@ _FIT_BITS = 900  # the normal equations square a condition number that is large 
 _MOST_SERIES_TERMS = 150
 _SPARE_BITS = 128  # for the cancellation in a polynomial of high degree
 _SHORTEST_HEAD = 8
+
+# The corrections to Widom's law are a series in whole powers of 1/k, or else in powers of k^(−1/_ROOT), with at most so
+# many terms. Both are tuned: a finer or a longer series magnifies the rounding of the eigenvalues, and halves follow a
+# logarithm far less well.
+_ROOT = 4
+_MOST_CORRECTIONS = 8
+
+# The most that the coefficients of such a series in a root may add up to, in absolute value. It is tuned: with far
+# larger ones, which cancel each other, _MOST_SERIES_TERMS are too few for the exponential of the series.
+_LARGEST_CORRECTIONS = 1
+
+# Widom's constant is kept unless fitting it predicts the held-out eigenvalues this many times better. It is tuned: a
+# fitted constant can predict them somewhat better even where Widom's is right, and then extrapolates far worse.
+_PREFERENCE_FOR_WIDOM = 10
 
 
 @dataclass(frozen=True)
@@ -43,7 +58,7 @@ class GeometricLaw:
 
 @dataclass(frozen=True)
 class PowerLaw:
-    """log λ = power·log v + Σ series[m]·vᵐ, with v = origin/(origin + j) for j = 0, 1, 2…
+    """log λ = power·log v + Σ series[m]·v^(m/root), with v = origin/(origin + j) for j = 0, 1, 2…
 
     By Gregory's formula, the sum over j is an integral and a weighted sum of the first `differences` terms.
     """
@@ -51,7 +66,8 @@ class PowerLaw:
     origin: arb
     power: arb
     series: tuple[arb, ...]
-    differences: int
+    differences: int = 0
+    root: int = 1
 
     @property
     def abscissa(self) -> float:
@@ -59,7 +75,7 @@ class PowerLaw:
 
     def logarithm(self, j: int) -> arb:
         v = self.origin / (self.origin + j)
-        return self.power * v.log() + arb_poly(list(self.series))(v)
+        return self.power * v.log() + arb_poly(list(self.series))(v.root(self.root))
 
     def atoms(self) -> list[tuple[arb, arb]]:
         gregory = gregory_coefficients(self.differences)
@@ -89,7 +105,7 @@ class PowerLaw:
                 sizes.append(abs(terms[-1](arb(4))))
             top, bottom = arb_poly([]), arb_poly([1])
             for n, term in enumerate(terms):
-                pole = arb_poly([n - 1, self.power.mid()])
+                pole = arb_poly([arb(n) / self.root - 1, self.power.mid()])
                 top, bottom = top * pole + term * bottom, bottom * pole
             return _middles(top), _middles(bottom)
 
@@ -132,81 +148,161 @@ class Zeta:
         return self(np.array([acb(s)]))[0].real.mid()
 
 
+@dataclass(frozen=True)
+class LeadingTerm:
+    """A LeadingTerm is what the kernel tells of λ_k ~ (constant/k)^power. A field is None if it has to be fitted."""
+
+    power: arb | None = None
+    constant: arb | None = None
+
+
+@dataclass(frozen=True)
+class _Basis:
+    """A _Basis is the `known` part of the leading term, and the powers v^(m/root) for m = lowest, lowest + 1, …"""
+
+    known: LeadingTerm
+    root: int = 1
+    lowest: int = 0
+
+
+_LawTrial = Trial[_Basis, list[Law]]
+
+
 @dataclass(frozen=True, eq=False)
-class _LogEigenvalues(Observations[arb | None, list[Law]]):
+class _LogEigenvalues(Observations[_Basis, list[Law]]):
     """_LogEigenvalues are the logarithms of a factor's leading eigenvalues, to which laws are fitted.
 
-    A basis is given by the exponent p of λ_k ∝ k^−p, or by None if that is to be fitted. A fit is a pair of laws, for
-    the even and the odd steps after the head, as the two differ in a symmetric or a periodic problem.
+    A fit is a pair of laws, for the even and the odd steps after the head, as the two differ in a symmetric or a
+    periodic problem.
     """
 
     head: Sequence[arb]
 
-    def fit(self, basis: arb | None, order: int, early: bool = False) -> list[Law]:
+    @property
+    def orders(self) -> list[int]:
+        """The orders with fewer terms than an early fit has eigenvalues, which are an eighth of the head."""
+        return [order for order in _ORDERS if order < len(self.head) // 8]
+
+    def fit(self, basis: _Basis, order: int, early: bool = False) -> list[Law]:
         """Return the laws fitted to the last half of the head or, if `early`, to the quarter before that."""
         end = len(self.head) // 2 if early else len(self.head)
         return [_fit(self.head, end, parity, basis, order) for parity in (0, 1)]
 
-    def miss(self, trial: Trial[arb | None, list[Law]]) -> float:
-        """Return how far the early laws lie from those fitted to the held-out half, in log λ beyond the head.
-
-        It is given as a share of how far log λ falls there, out to about forty times the length of the head.
-        """
+    def miss(self, trial: _LawTrial) -> float:
+        """Return the early laws' largest error in log λ over the last half of the head, where their j is negative."""
         count = len(self.head)
-        steps = (0, count // 2, 20 * count)
-        gaps = []
-        for law, early_law in zip(trial.law, trial.early_law, strict=True):
-            gaps += [abs(float(law.logarithm(j) - early_law.logarithm(j))) for j in steps]
-        fall = min(abs(float(law.logarithm(steps[-1]) - law.logarithm(0))) for law in trial.law)
-        return max(gaps) / fall
+        errors = []
+        for k in range(count // 2, count):
+            steps, parity = divmod(k - count, 2)
+            errors.append(abs(float(trial.early_law[parity].logarithm(steps) - self.head[k])))
+        return max(errors)
 
 
-def continued(head: Sequence[arb], power: arb | None, digits: int) -> tuple[Zeta, Zeta] | None:
-    """Return the spectrum continued by the best law, and by its rival that is fitted to earlier eigenvalues.
+def continued(head: Sequence[arb], leading: LeadingTerm, digits: int) -> list[Zeta] | None:
+    """Return the spectrum continued by the best law, and then by each of its rivals.
 
-    The trials are the power laws of each order and, unless the exponent `power` is known, the geometric law. Return
-    None if the head is too short, or if no law has a finite trace.
+    Return None if the head is too short, or if no law has a finite trace.
     """
     count = len(head)
     if count < _SHORTEST_HEAD:
         return None
-    orders = [order for order in _ORDERS if order < count // 8]
-    if not power:
-        orders = [0, *orders[:7]]
-    observations = _LogEigenvalues(head)
     with ctx.workprec(_FIT_BITS):
-        summable = []
-        for order in orders:
-            trial = Trial(observations, power, order)
-            if all(_is_summable(law, count) for law in trial.law + trial.early_law):
-                summable.append(trial)
-        trials = ranked(summable, handicap=1)
-    if not trials:
+        laws = _best_law_and_rivals(_LogEigenvalues(head), leading)
+    if not laws:
         return None
-    best, rival = best_and_rivals(trials, more_terms=0)
+    best, *rivals = laws
+    # The rivals take fewer differences in Gregory's formula, so that they show its error too.
     differences = min(digits + 6, count // 4 + 3)
-    return Zeta(head, _summed(best, differences)), Zeta(head, _summed(rival, differences - 3))
+    return [Zeta(head, _summed(best, differences)), *(Zeta(head, _summed(law, differences - 3)) for law in rivals)]
 
 
-def _is_summable(law: Law, count: int) -> bool:
-    return law.abscissa < 0.999 and law.logarithm(count) < law.logarithm(0)
+def _best_law_and_rivals(observations: _LogEigenvalues, leading: LeadingTerm) -> list[list[Law]]:
+    """Return the best pair of laws followed by its rivals, or nothing if no law has a finite trace.
+
+    Widom's constant makes a law right in the limit, so it is used unless the eigenvalues contradict it. What remains in
+    doubt is how slowly the corrections fade. The same series with one slower term is therefore a rival.
+    """
+    count = len(observations.head)
+    for fitted in ranked(_trials_with_fitted_constant(observations, leading.power)):
+        if _are_summable([fitted.law, fitted.early_law], count):
+            break
+    else:
+        return []
+    for derived in ranked(_trials_with_known_constant(observations, leading)):
+        if derived.miss > _PREFERENCE_FOR_WIDOM * fitted.miss:
+            break
+        slower_basis = replace(derived.basis, lowest=derived.basis.lowest - 1)
+        laws = [*best_and_rivals([derived], more_terms=0), observations.fit(slower_basis, derived.order + 1)]
+        if _are_summable(laws, count):
+            return laws
+    if leading.constant is not None:
+        # In a solver's eigenvalues, rounding can make the early and the late fit agree by chance.
+        laws = best_and_rivals([fitted], more_terms=1)
+        if _are_summable(laws, count):
+            return laws
+    return best_and_rivals([fitted], more_terms=0)
+
+
+def _trials_with_fitted_constant(observations: _LogEigenvalues, power: arb | None) -> list[_LawTrial]:
+    """Return the series in 1/k of each order and, unless the exponent `power` is known, the geometric law."""
+    orders = observations.orders
+    if power is None:
+        orders = [0, *orders[:7]]
+    return [Trial(observations, _Basis(LeadingTerm(power)), order) for order in orders]
+
+
+def _trials_with_known_constant(observations: _LogEigenvalues, leading: LeadingTerm) -> list[_LawTrial]:
+    """Return the trials of corrections to Widom's law, or none if its constant is not known.
+
+    Regular ends give a series in 1/k. A density that vanishes at an end, or that has tails, adds fractional powers of k
+    or logarithms, and a series in a root of 1/k follows both. The heavier the tails, the lower is its first power.
+    """
+    if leading.constant is None:
+        return []
+    bases = [_Basis(leading, root=1, lowest=1)]
+    bases += [_Basis(leading, _ROOT, lowest) for lowest in range(_ROOT, 0, -1)]
+    orders = [order for order in observations.orders if order <= _MOST_CORRECTIONS]
+    return [Trial(observations, basis, order) for basis, order in product(bases, orders)]
+
+
+def _are_summable(pairs: list[list[Law]], count: int) -> bool:
+    """Return whether all these laws fall over `count` steps, and have a finite trace and a tame enough series."""
+    for law in chain.from_iterable(pairs):
+        if not (law.abscissa < 0.999 and law.logarithm(count) < law.logarithm(0)):
+            return False
+        if isinstance(law, PowerLaw) and law.root > 1 and sum(map(abs, law.series[1:])) > _LARGEST_CORRECTIONS:
+            return False
+    return True
 
 
 def _summed(laws: list[Law], differences: int) -> list[Law]:
     return [replace(law, differences=differences) if isinstance(law, PowerLaw) else law for law in laws]
 
 
-def _fit(head: Sequence[arb], end: int, parity: int, power: arb | None, order: int) -> Law:
-    """By least squares on every other k from end/2 to end, for those from len(head) + parity. Order 0 is geometric."""
+def _fit(head: Sequence[arb], end: int, parity: int, basis: _Basis, order: int) -> Law:
+    """Return the law for every other k from len(head) + parity, fitted to the k of that parity from end/2 to `end`.
+
+    The order 0 gives a geometric law. Any other is the number of terms of a power law's series that are fitted.
+    """
     first = len(head) + parity
-    origin = arb(first + 1) / 2
-    rows, targets = [], []
-    for k in range(end // 2 + (first - end // 2) % 2, end, 2):
-        v = arb(first + 1) / (k + 1)
-        row = [v**m for m in range(order)] + ([] if power else [v.log()])
-        rows.append(row if order else [arb(1), arb(k - first) / 2])
-        targets.append(head[k] - power * v.log() if power else head[k])
-    solution = least_squares(np.array(rows), np.array(targets))
+    indices = range(end // 2 + (first - end // 2) % 2, end, 2)
+    targets = np.array([head[k] for k in indices])
     if not order:
-        return GeometricLaw(*solution)
-    return PowerLaw(origin, power or solution[-1], tuple(solution[:order]), 0)
+        design = np.array([[arb(1), arb(k - first) / 2] for k in indices])
+        return GeometricLaw(*least_squares(design, targets))
+
+    origin = arb(first + 1) / 2
+    v = np.array([arb(first + 1) / (k + 1) for k in indices])
+    columns = [v ** (arb(basis.lowest + m) / basis.root) for m in range(order)]
+    power = basis.known.power
+    if power is None:
+        *series, fitted_power = least_squares(np.column_stack([*columns, np.log(v)]), targets)
+        return PowerLaw(origin, fitted_power, tuple(series))
+
+    # As v = (first + 1)/(k + 1), the leading term (constant/k)^power gives the series its term of degree 0.
+    constant = basis.known.constant
+    level = arb(0) if constant is None else power * (constant / (first + 1)).log()
+    corrections = least_squares(np.column_stack(columns), targets - np.log(v) * power - level)
+    series = [*[arb(0)] * basis.lowest, *corrections]
+    series[0] += level
+    return PowerLaw(origin, power, tuple(series), root=basis.root)
