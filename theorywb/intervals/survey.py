@@ -30,6 +30,10 @@ from theorywb.intervals.zeros import FARTHEST, Zeros, near, range_of, zeros
 
 PERIODIC_FUNCTIONS = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc)
 
+# The functions that oscillate for ever as their last argument grows. Those that are not periodic are largest near 0, so
+# a survey looks for a peak where their argument is 0.
+OSCILLATING_FUNCTIONS = (*PERIODIC_FUNCTIONS, sp.sinc, sp.besselj, sp.bessely)
+
 # A product with a higher power, as x^20·exp(−x), has a peak that is much narrower than its distance from 0. The ratio
 # of the two is about 1/√power, and the threshold is tuned.
 _STEEP_POWER = 8

@@ -18,10 +18,8 @@ from theorywb.base.errors import InputError
 from theorywb.formulas.enclosure import BITS, Interval, slope
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import INDEX, subexpressions
+from theorywb.intervals.survey import OSCILLATING_FUNCTIONS, PERIODIC_FUNCTIONS
 from theorywb.intervals.zeros import range_of
-
-_PERIODIC_FUNCTIONS = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc)
-OSCILLATING_FUNCTIONS = (*_PERIODIC_FUNCTIONS, sp.sinc, sp.besselj, sp.bessely)
 
 # Two limits on the cost. A formula with a longer period is not split, and is treated as one that oscillates. The floor
 # of pk/q is written with a term for each of q remainders, and is refused if q is larger than this.
@@ -98,7 +96,7 @@ def _whole_period(part: sp.Expr) -> int | None:
     """
     if part.is_Pow and part.base == -1:
         half_turns = part.exp
-    elif isinstance(part, _PERIODIC_FUNCTIONS):
+    elif isinstance(part, PERIODIC_FUNCTIONS):
         half_turns = part.args[0] / sp.pi
     else:
         return None

@@ -25,9 +25,9 @@ from theorywb.algebra.series import NoSeriesError
 from theorywb.formulas.enclosure import BITS, EVERYTHING
 from theorywb.formulas.exponents import power, released
 from theorywb.formulas.symbols import INDEX, Values, Z, subexpressions
+from theorywb.intervals.survey import OSCILLATING_FUNCTIONS
 from theorywb.intervals.zeros import range_of
 from theorywb.spectra.core.growth import Growth, logdet_per_count
-from theorywb.spectra.given.classes import OSCILLATING_FUNCTIONS
 
 _NOTE = "Derived from the decay of the formula in k."
 

@@ -21,7 +21,7 @@ from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.formulas.enclosure import BITS, Interval, NotRealError, enclose, slope
 from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import Values, X, subexpressions
-from theorywb.intervals.survey import survey
+from theorywb.intervals.survey import OSCILLATING_FUNCTIONS, survey
 from theorywb.intervals.zeros import zeros
 from theorywb.theory.claims.search_range import SearchRange
 from theorywb.theory.language import Logdet, ingredients
@@ -36,9 +36,6 @@ _NARROW_PEAK = sp.Rational(1, 4)
 
 # While X stands for the symbol that is searched, this stands for the input x of a kernel or a density.
 _INPUT = sp.Dummy("input", real=True)
-
-# The functions that oscillate for ever as their last argument grows.
-_OSCILLATING = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc, sp.sinc, sp.besselj, sp.bessely)
 
 
 def special_points(formulas: Iterable[sp.Expr], search_range: SearchRange, others: Values) -> list[sp.Expr]:
@@ -120,7 +117,7 @@ def _sums_in_x(formula: sp.Expr) -> Iterator[sp.Expr]:
         if not part.is_Add:
             continue
         known_terms = sp.Add(*(term for term in part.args if term.free_symbols <= {X}))
-        if known_terms.is_Add and known_terms.has(X) and not known_terms.has(*_OSCILLATING, sp.floor, sp.sign):
+        if known_terms.is_Add and known_terms.has(X) and not known_terms.has(*OSCILLATING_FUNCTIONS, sp.floor, sp.sign):
             yield known_terms
 
 
@@ -157,7 +154,7 @@ def _repeats(part: sp.Expr, symbol: sp.Symbol) -> bool:
     if part.is_Pow:
         # The symbol is put back because it knows its own sign, which X does not.
         return part.exp.has(X) and not part.base.xreplace({X: symbol}).is_nonnegative
-    return isinstance(part, (*_OSCILLATING, sp.floor)) and part.has(X)
+    return isinstance(part, (*OSCILLATING_FUNCTIONS, sp.floor)) and part.has(X)
 
 
 def _is_steady(operation: sp.Expr, box: dict[sp.Symbol, Interval]) -> bool:
