@@ -66,3 +66,9 @@ def test_gamma_of_x_with_a_keyword_is_refused():
     with pytest.raises(tw.InputError, match="cannot depend on x"):
         Density.read("gamma(x, rate=1)", (1, 2))
     assert Density.read("gamma(x)", (1, 2), normalize=False)(1.5) == pytest.approx(np.sqrt(np.pi) / 2)
+
+
+def test_a_trace_from_draws_counts_the_mass_of_a_weight():
+    # The integral of 1 + |x|² over the square [0, 2]² is 4 + 32/3.
+    problem = Problem.read(lambda x, y: 1 + (x * y).sum(axis=-1), "1", (0, 2), normalize=False, dim=2)
+    assert abs(problem.trace.value - 44 / 3) < 4 * problem.trace.error < 1

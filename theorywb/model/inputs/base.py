@@ -374,8 +374,8 @@ class Inputs(ABC):
         return survey.mean(formula) * self.mass if survey.resolves(formula) else from_draws
 
     def _trace_from_draws(self, kernel: Kernel) -> Estimate:
-        """Return the mean of K(x, x) over random inputs. It raises InputError if that is not finite at one of them."""
-        values = variances(kernel, self.sample(_TRACE_POINTS))
+        """Return the mass times the mean of K(x, x) over random inputs. It raises InputError unless all are finite."""
+        values = self.mass * variances(kernel, self.sample(_TRACE_POINTS))
         return Estimate(float(values.mean()), float(values.std() / np.sqrt(len(values))), "standard_error")
 
     def largest_variance(self, kernel: Kernel, values: Values) -> LargestVariance | None:
