@@ -72,3 +72,11 @@ def test_a_trace_from_draws_counts_the_mass_of_a_weight():
     # The integral of 1 + |x|² over the square [0, 2]² is 4 + 32/3.
     problem = Problem.read(lambda x, y: 1 + (x * y).sum(axis=-1), "1", (0, 2), normalize=False, dim=2)
     assert abs(problem.trace.value - 44 / 3) < 4 * problem.trace.error < 1
+
+
+@pytest.mark.parametrize(
+    "density", ["normal([0, 0], [1, [2]])", "normal([0, [1]], 1)", "normal([0, 0], covariance=[[1, 0], [0, [1]]])"]
+)
+def test_a_normal_density_with_unevenly_nested_lists_is_refused(density):
+    with pytest.raises(tw.InputError, match="Write normal"):
+        Problem.read("se(1)", density)

@@ -169,17 +169,29 @@ def _entries(node: ast.expr, what: str) -> _Entries:
     return _number(node, what)
 
 
+def _is_flat(entries: _Entries) -> bool:
+    """Say whether these are one number or a list of numbers."""
+    return not isinstance(entries, list) or not any(isinstance(entry, list) for entry in entries)
+
+
+def _is_matrix(entries: _Entries) -> bool:
+    """Say whether these are lists of numbers that all have the same length."""
+    return np.ndim(np.array(entries, dtype=object)) == 2 and all(map(_is_flat, entries))
+
+
 def _mean_and_covariance(arguments: dict[str, _Entries], dim: int | None) -> tuple[list[sp.Expr], sp.ImmutableMatrix]:
     """Return the moments of a normal density. A single mean, which is 0 by default, or a single sd is that of all."""
     has_covariance = "covariance" in arguments
     spread: sp.Expr = arguments.get("covariance", arguments.get("sd"))
     has_one_spread = has_covariance != ("sd" in arguments)
-    if not has_one_spread or (np.ndim(np.array(spread, dtype=object)) == 2) != has_covariance:
+    mean = arguments.get("mean", sp.S.Zero)
+    has_valid_spread = _is_matrix(spread) if has_covariance else _is_flat(spread)
+    has_valid_mean = _is_flat(mean) or _is_matrix(mean)  # it may be written as a column
+    if not (has_one_spread and has_valid_spread and has_valid_mean):
         raise InputError(
             "Write normal([0, 0], [1, 2]) with the sds, or normal([0, 0], covariance=[[1, 0.6], [0.6, 2]])."
         )
 
-    mean = arguments.get("mean", sp.S.Zero)
     size = len(mean if isinstance(mean, list) else spread)
     if dim not in (None, size):
         raise InputError(f"The normal density has {size} inputs, not {dim}.")
