@@ -52,7 +52,10 @@ def _all_at_once(function: Callable[..., ArrayLike], arrays: Sequence[np.ndarray
 
 
 def _rows_to_compare(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """Return the first row, the last, and that of the closest pair of points, where a narrow kernel is not 0."""
+    """Return the first row, the last, and that of the closest pair of points, where a narrow kernel is not 0.
+
+    A function of one point has no pairs, so its third row is the first again.
+    """
     count = len(arrays[0])
     distances = abs(arrays[0] - arrays[-1]).reshape(count, -1).sum(axis=1)
     return np.array([0, count - 1, distances.argmin()])

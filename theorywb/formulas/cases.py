@@ -98,6 +98,7 @@ def heaviside(t: sp.Expr, at_zero: sp.Expr = sp.S.Half) -> sp.Expr:
 
 
 def mod(t: sp.Expr, period: sp.Expr) -> sp.Expr:
+    """Return the remainder by way of floor, which is the one rounding function that `with_steps` has to rewrite."""
     return t - period * sp.floor(t / period)
 
 

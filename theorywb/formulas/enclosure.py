@@ -387,7 +387,7 @@ _RANGES: dict[type, Callable[..., Interval]] = {
 
 @lru_cache(maxsize=4096)
 def slope(expr: sp.Expr, variable: sp.Symbol) -> sp.Expr:
-    """Return the derivative of a formula between its breaks, in a form that `enclose` accepts.
+    """Return the derivative of a formula between its jumps and kinks, in a form that `enclose` accepts.
 
     Unlike SymPy's `diff`, it has no delta functions: the slope of sign is 0, and those of abs, min and max use sign.
     """
@@ -423,8 +423,8 @@ def _partial_derivative(expr: sp.Expr, j: int) -> sp.Expr:
         if j == 0:
             return expr.exp * expr.base ** (expr.exp - 1)
         return expr * sp.log(expr.base)
-    is_in_order = j < len(expr.args) - 1  # of a Bessel function, say
-    if is_in_order or isinstance(expr, (_UNKNOWN, DeepTangent)):
+    is_by_order = j < len(expr.args) - 1  # as is the derivative of a Bessel function by its ν
+    if is_by_order or isinstance(expr, (_UNKNOWN, DeepTangent)):
         return _UNKNOWN(*expr.args)
     if isinstance(expr, sp.Abs):
         return sp.sign(expr.args[0], evaluate=False)

@@ -220,6 +220,7 @@ def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
     if numeric_term.is_finite:
         if abs(numeric_term) > MAX_EXPONENT:
             raise LimitError(f"The formula has a constant that is too large: exponents are limited to {MAX_EXPONENT}.")
+        # SymPy leaves a sum in a denominator, such as 1/(x + 1000)^500, as it is, so no long number arises.
         is_never_multiplied_out = base.is_Add and not base.is_number and numeric_term < 0
         if not is_never_multiplied_out and _most_digits(base) * abs(numeric_term) > MAX_CONSTANT_DIGITS:
             raise too_large()

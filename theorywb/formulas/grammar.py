@@ -370,6 +370,7 @@ def _one_or_tuple(nodes: list[ast.expr]) -> ast.expr:
 
 
 def _binary_call(name: str, right: ast.expr, left: ast.expr) -> ast.Call:
+    """Return the node of name(left, right). `left` comes last, so that `partial` can leave it open."""
     return _call_node(name, left, right)
 
 

@@ -1,7 +1,8 @@
 """The functions atan2 and polygamma, written in the functions that the rest of the package knows.
 
-Each function that reaches a solver needs rules for its values, its range, its series and its breaks. Writing these two
-in terms of others, as soon as a formula is read, saves them from needing rules of their own.
+Each function that reaches a solver needs rules for its values, its range, its series and its *breaks*, which are
+the places where it is not smooth. Writing these two in terms of others, as soon as a formula is read, saves them from
+needing rules of their own.
 """
 
 from __future__ import annotations
@@ -64,6 +65,7 @@ def _by_half_angle(a: sp.Expr, b: sp.Expr) -> sp.Expr:
     if _is_never_negative(b):
         return 2 * sp.atan(a / (radius + b))
     height = a if _is_never_negative(a) else sp.Abs(a)
+    # At the origin this ratio is 1/1, which gives the angle 0.
     upper_angle = sp.pi / 2 - 2 * sp.atan((b + at_origin) / (radius + height))
     if _is_never_negative(a):
         return upper_angle

@@ -67,7 +67,7 @@ def symbols(names: str, *, signed: bool = False) -> sp.Symbol | tuple[sp.Symbol,
     """Return the symbols that appear in the workbench's formulas under these names.
 
     SymPy tells symbols apart by their assumptions as well as by their names. Here `k` is a whole number from 0, the
-    inputs are real, and `n`, `z`, `omega` and parameters are positive.
+    inputs are real, and `n`, `z`, the frequency `omega` and parameters are positive.
 
     Parameters
     ----------

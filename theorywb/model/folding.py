@@ -1,7 +1,10 @@
 """A periodic problem on the line, reduced to one period.
 
 A kernel with the period p cannot tell inputs that are p apart. So its eigenvalues under a density f are those under the
-*folded* density f(x) + f(x + p) + f(x + 2p) + …, on the first period alone. The solver then has one period to resolve.
+*folded* density f(x) + f(x + p) + f(x + 2p) + …, on the first period alone.
+
+The law for the eigenvalues needs this. It takes the kink on the diagonal to be the only one so sharp, but a periodic
+kernel repeats that kink wherever x − y is a multiple of p.
 """
 
 from __future__ import annotations
@@ -24,7 +27,9 @@ _MOST_PERIODS = 20
 def folded(problem: Problem) -> Problem | None:
     """Return the problem on its first period, with the densities of all the periods added.
 
-    It is None unless the kernel is periodic, and the density is a normalised formula that spans several periods.
+    It is None unless the kernel is periodic, and the density is a formula on a bounded interval of more than one
+    period, and of at most _MOST_PERIODS unless it is constant. Neither may have parameters. A weight that keeps its
+    mass is not folded, since the new density is normalised.
 
     >>> density = folded(Problem.read("exp(-abs(sin(pi*(x - y))))", "uniform(0, 3)")).density
     >>> density.lower, density.upper

@@ -1,7 +1,8 @@
 """Reading a density of all the inputs together: the ball, a correlated normal, or a formula in x1, x2…
 
 Each is read as the simplest kind of inputs that it is. A normal density with a diagonal covariance, or a formula that
-is a product over the coordinates, becomes `Independent` inputs, which the better solvers take.
+is a product over the coordinates, becomes `Independent` inputs. Only those can go to the accurate solvers for products
+and boxes. Any other formula becomes a `Joint`, whose points are drawn by importance sampling (`inputs.proposal`).
 """
 
 from __future__ import annotations
@@ -33,7 +34,7 @@ _Entries: TypeAlias = "sp.Expr | list[_Entries]"
 
 
 class JointReader(NamedTuple):
-    """A JointReader knows the number of inputs, and can `read` them once it is given the values of the parameters.
+    """A JointReader knows the number of inputs, and can `read` them from a Scope, which has the parameters' values.
 
     The two steps are apart because the kernel, which shares the parameters, cannot be read without the dimension.
     """
@@ -121,6 +122,7 @@ def _domains(domain: DomainLike | None, dim: int | None, last_coordinate: int) -
     if not dim:
         has_one_for_each = np.ndim(np.asarray(domain)) == 2
         dim = None if has_one_for_each else last_coordinate
+    # `marginals` checks the domains and repeats a single one. The density "1" is a placeholder that it passes through.
     return [marginal.ends for marginal in marginals("1", domain, dim, normalize=True)]
 
 

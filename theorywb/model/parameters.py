@@ -18,6 +18,11 @@ from theorywb.formulas.syntax import parse
 from theorywb.model.aliases import EndsLike, KernelLike, MarginalLike
 from theorywb.model.densities.named import located_arguments
 
+# The first trial values are spread over this range, and cut to fractions with this prime denominator. The numbers are
+# arbitrary, but lie between 0 and 1, as a Hurst index or a correlation must.
+_TRIAL_RANGE = (0.37, 0.89)
+_DENOMINATOR = 97
+
 
 def refuse_unused(values: Mapping[str, object], parameters: Iterable[sp.Symbol]) -> None:
     """Raise InputError if a value was set for a name that is none of the parameters."""
@@ -36,12 +41,13 @@ def refuse_unset(parameters: Iterable[sp.Symbol]) -> None:
 
 
 def trial_values(parameters: list[sp.Symbol]) -> Iterator[dict[sp.Symbol, sp.Expr]]:
-    """Yield a few sets of values for the parameters, in the hope that one of them makes the problem valid.
+    """Yield a few sets of values for the parameters, of which the first valid one becomes `Problem.sample_values`.
 
     The first are unequal fractions with a prime denominator, at which a wrong formula is unlikely to be right by
     accident. They are tried in both orders, since a problem may need a < b, and at three scales. The last are 2, 3, 4…
     """
-    fractions = [sp.Rational(int(value * 97), 97) for value in np.linspace(0.37, 0.89, len(parameters))]
+    evenly_spread = np.linspace(*_TRIAL_RANGE, len(parameters))
+    fractions = [sp.Rational(int(value * _DENOMINATOR), _DENOMINATOR) for value in evenly_spread]
     for ordered in (fractions, fractions[::-1]):
         for scale in (1, 4, sp.Rational(1, 4)):
             yield {parameter: value * scale for parameter, value in zip(parameters, ordered, strict=True)}
@@ -63,7 +69,10 @@ def signed_names(kernel: KernelLike, density: MarginalLike | None, domain: EndsL
 
 
 def _shifts(tree: ast.expr) -> list[ast.expr]:
-    """Return all that a formula subtracts from x or from y."""
+    """Return all that a formula subtracts from x or from y.
+
+    What is added does not count, so the c of x + c is positive like any other parameter.
+    """
     return [node.right for node in ast.walk(tree) if _is_shift(node)]
 
 
@@ -83,7 +92,11 @@ def _locations_of_named_density(tree: ast.expr) -> list[ast.expr]:
 
 
 def _signed_ends(lower: ast.expr, upper: ast.expr) -> list[ast.expr]:
-    """Return the ends of an interval that may be negative. The T of [0, T] and the L of [−L, L] cannot be."""
+    """Return the ends of an interval that may be negative. The T of [0, T] and the L of [−L, L] cannot be.
+
+    A lower end that is a bare number has no minus sign, which the tree holds as an operation. So the b of [−1, b] is
+    signed.
+    """
     is_mirrored = isinstance(lower, ast.UnaryOp) and ast.dump(lower.operand) == ast.dump(upper)
     if isinstance(lower, ast.Constant) or is_mirrored:
         return []

@@ -181,7 +181,7 @@ class Problem:
 
     @cached_property
     def origin(self) -> sp.Expr:
-        """The point from which doubles should measure the inputs, since they are densest near 0.
+        """The point from which to measure the inputs. Doubles are densest near 0, so detail near it is kept best.
 
         It is the end of the support at which the kernel is singular, if exactly one is. Otherwise the inputs choose it.
         """

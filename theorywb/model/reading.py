@@ -96,8 +96,9 @@ def _inputs_or_density(density: DensityLike | None, dim: int | None, options: Pr
     has_weights = options.get("weights") is not None
     if data is not None:
         describes_a_density = density is not None or options.get("domain") is not None
-        has_mass_to_keep = has_weights or options.get("normalize", True)
-        if describes_a_density or not has_mass_to_keep:
+        # Rows without weights have no mass to keep, so normalize=False can only have been meant for a density.
+        keeps_mass_of_a_density = not has_weights and not options.get("normalize", True)
+        if describes_a_density or keeps_mass_of_a_density:
             raise InputError("Give either a density or the data, and not both.")
         return _read_rows(data, dim, options)
 

@@ -78,7 +78,10 @@ class Setting:
 
     @property
     def is_plain(self) -> bool:
-        """Whether the ridge is the noise variance, which is positive and does not change with n."""
+        """Whether the ridge is the noise variance, which is positive and does not change with n.
+
+        Then z = n/s is proportional to n, so the growth of D(z) is at once that of a learning curve.
+        """
         return self.is_matched and bool(self.noise.is_positive) and not self.noise.has(N)
 
     def for_the_prior(self) -> Setting:

@@ -212,6 +212,7 @@ class Density:
             panels = self._cover_of_shape or self._cover_of_trace()
         except InputError:
             # If the shape is also negative somewhere, as x is on the whole line, that is the more useful thing to say.
+            # Any modest set of points will do, since only the choice of the message depends on them.
             x = probes(self.lower, self.upper, far=1e3, count=201)[1:-1]
             self._refuse_negative(x, self.shape(x))
             raise

@@ -109,7 +109,7 @@ def _is_sequence(given: object) -> TypeGuard[Sequence]:
 
 
 def _marginal(density: MarginalLike | None, ends: EndsLike | None, normalize: bool) -> StatedMarginal:
-    """Return the marginal of one input. Without a density it is uniform, or unless `normalize` the weight 1."""
+    """Return the marginal of one input. Without a density it is uniform, with the height 1 if not `normalize`."""
     if density is not None:
         return StatedMarginal(density, ends)
     if not normalize:

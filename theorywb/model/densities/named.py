@@ -2,6 +2,7 @@
 
 Each is a function from its arguments to a `Shape` that integrates to 1. The names of the function's parameters are the
 names that users may type, as in normal(mean=0, sd=1). To add a density, write its function and list it in `DENSITIES`.
+List in `_LOCATIONS` its arguments that may be negative, and in `_EXPONENTS` those that become powers of x.
 """
 
 from __future__ import annotations
@@ -133,7 +134,8 @@ def named_shape(call: NamedCall, scope: formula.Scope) -> Shape:
     """Return the shape of a named density, after checking its arguments."""
     values = {argument: formula.build(node, scope) for argument, node in call.arguments.items()}
     for argument in _EXPONENTS.get(call.name, ()):
-        values[argument] = held(values[argument])  # SymPy is very slow with a long fraction as an exponent
+        # SymPy is very slow with a long fraction as an exponent, so `held` wraps that in an opaque constant.
+        values[argument] = held(values[argument])
     for argument, value in values.items():
         _check_argument(call.name, argument, value)
     return DENSITIES[call.name](**values)

@@ -44,7 +44,11 @@ _CLASSIC: dict[str, tuple[str, tuple[sp.Expr, ...]]] = {
     "gamma": ("gamma", (sp.S.One,)),
     "chi2": ("gamma", (sp.S.Half,)),
 }
-_MOST_TYPED_DIGITS = 12  # a rounded double has 15 to 17 digits, but for one in a thousand or fewer
+
+# A double with at most this many digits is taken to be as the user typed it. One that was computed and rounded nearly
+# always needs 15 to 17.
+_MOST_TYPED_DIGITS = 12
+
 _LEAST_MASS = 1e-4  # a smaller probability is a difference of nearly equal numbers, which doubles cannot evaluate
 
 
@@ -88,7 +92,11 @@ def _name_in_messages(given: AnyDistribution, family: Family, is_classic: bool) 
 
 
 def _peaks(given: AnyDistribution, text: str) -> tuple[Peak, ...]:
-    """Return the median of each component, so that a mesh finds a narrow one. Far in a tail, SciPy may have none."""
+    """Return the median of each component, so that a mesh finds a narrow one. Far in a tail, SciPy may have none.
+
+    A Python function cannot be searched for peaks, so these stand in. Their widths are not known, and are given as
+    infinite. Their places are only hints, and are rounded to keep the exact numbers short.
+    """
     medians = [part.median() for part in getattr(given, "components", [given])]
     return tuple(Peak(formula.constant(f"{median:.12g}", text), np.inf) for median in medians if np.isfinite(median))
 
@@ -99,7 +107,7 @@ def _exact(number: ArrayLike, text: str) -> sp.Expr:
 
 
 def _exact_end(number: float) -> sp.Expr:
-    """Return the same for an end of a range, which may be infinite."""
+    """Return an end of a range as the decimal that it prints as. Unlike a parameter, it may be infinite."""
     return formula.expression(float(number), formula.Scope())
 
 
@@ -118,7 +126,7 @@ def _classic_shape(frozen: Frozen, text: str) -> Shape | None:
     """Return the formula of a classic distribution; None if its family has none here.
 
     It is built with a symbol for each parameter, and their values go in last. The shape parameters may become
-    exponents, where SymPy is very slow with a long fraction unless that is `held`.
+    exponents, where SymPy is very slow with a long fraction unless `held` wraps that in an opaque constant.
     """
     names = [*(frozen.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
     by_name = {"loc": 0, "scale": 1} | dict(zip(names, frozen.args, strict=False)) | frozen.kwds
@@ -247,7 +255,10 @@ def _shifted_and_scaled(shape: Shape, loc: sp.Expr, scale: sp.Expr) -> Shape:
 
 
 def _truncated(shape: Shape, start: sp.Expr, stop: sp.Expr) -> Shape | None:
-    """Return the density of X given that it lies between two ends; None unless that probability has a closed form."""
+    """Return the density of X given that it lies between two ends, or None if no good formula is found.
+
+    The probability of lying there must have a closed form, and must be above _LEAST_MASS.
+    """
     lower = max(shape.lower, start)
     upper = min(shape.upper, stop)
     try:

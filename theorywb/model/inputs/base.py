@@ -6,7 +6,8 @@ draws, or says that nothing is known. So a new kind needs only `dim`, `text` and
 `spectra.geometries.SOURCES`. Every further member that it supplies makes more answers exact or available.
 
 A *survey* (`space_survey`) searches a formula in several inputs by interval arithmetic, for narrow features that random
-points would miss. It needs a *chart* (`intervals.charts`), which is a map from a box onto the support.
+points would miss. It needs a *chart* (`intervals.charts`), which is a map from a box onto the support. A *rule* is a
+quadrature rule: points with weights, whose weighted sums stand for integrals under the inputs.
 """
 
 from __future__ import annotations
@@ -119,8 +120,9 @@ class Inputs(ABC):
     # Whether the inputs are uniform on the unit sphere. Then |x| = 1, and there is no density in the space around it.
     is_unit_sphere = False
 
-    # Whether, in several dimensions, the path between two inputs is known to stay in the support: their chord, or on a
-    # sphere their great circle. Under `independent_densities` it is enough that those can tell where it does not.
+    # Whether `spectra.laws.chords` may look for the kinks of a function along the chord between two inputs, or on a
+    # sphere their great circle. A kink counts only inside the support. So either that path must stay in the support, or
+    # there must be `independent_densities`, which show where it crosses a gap.
     has_chords = False
 
     # The value of the true function at each of the `finite_points`, if it came with them.
@@ -152,7 +154,10 @@ class Inputs(ABC):
         return None
 
     def is_homogeneous_for(self, kernel: Kernel) -> bool:
-        """Say whether a symmetry of both the kernel and the distribution carries each input into every other."""
+        """Say whether a symmetry of both the kernel and the distribution carries each input into every other.
+
+        Then no place is better than another, and the rate of the information gain needs only the uniform density.
+        """
         return False
 
     # Parameters and mass
@@ -173,14 +178,20 @@ class Inputs(ABC):
 
     @property
     def has_exactly_unit_mass(self) -> bool:
-        """Whether a derivation may take the mass as 1. A mass that is found to be 1 in doubles does not count."""
+        """Whether a derivation may take the mass as 1. A mass that is found to be 1 in doubles does not count.
+
+        That rules out a weight that merely integrates to 1 by quadrature. Rows of data are ruled out too.
+        """
         if self.independent_densities:
             return all(density.normalize or density.unit for density in self.independent_densities)
         return self.is_probability and not self.is_discrete
 
     @property
     def mass(self) -> float:
-        """The total mass, by which means of draws are scaled. A Line leaves it at 1, since its Density has the mass."""
+        """The factor that turns a mean over draws into an integral, which is the total mass of the inputs.
+
+        A Line leaves it at 1 even for a weight of another mass, since all its integrals come from its Density.
+        """
         return 1.0
 
     def announce(self) -> None:  # noqa: B027  (most have nothing to say)
@@ -219,11 +230,17 @@ class Inputs(ABC):
         return x[self.contains(x)]
 
     def uniform_on_support(self) -> Inputs | None:
-        """Return inputs that are uniform on the same support; None if that is unbounded or not known."""
+        """Return inputs that are uniform on the same support; None if that is unbounded or not known.
+
+        The largest information gain depends on the support and not on the density, so its rate starts from these.
+        """
         return None
 
     def windows(self, depth: float) -> Windows | None:
-        """Return neighbourhoods with known probabilities, down to a density of about exp(−depth); None without one."""
+        """Return neighbourhoods with known probabilities; None if the inputs have no density.
+
+        They follow the density down to about exp(−depth) times a typical value. The `windows` module explains them.
+        """
         return None
 
     # Points for particular purposes
@@ -247,13 +264,17 @@ class Inputs(ABC):
         return Probes(points[:_REACHING_POINTS], points[_REACHING_POINTS:], weights)
 
     def ascending_points(self) -> np.ndarray | None:
-        """Return ascending points that reach everywhere, if the inputs have an order; otherwise None."""
+        """Return ascending points that reach everywhere, if the inputs have an order; otherwise None.
+
+        A simulation checks a kernel's state-space form on them, which is possible only on the line.
+        """
         return None
 
     def filling_points(self, count: int) -> np.ndarray:
         """Return about so many points that fill the support evenly, whatever the density, with its boundary.
 
         An infinite side is made very long. An eighth of the points are random inputs, so that the bulk is not missed.
+        They serve searches for a worst or a best place, as for the largest posterior variance.
         """
         typical = self.sample(count // 8)
         low, high = self._finite_box(typical)
@@ -303,17 +324,21 @@ class Inputs(ABC):
         return None
 
     def survey(self, *formulas: Formula | None) -> SpaceSurvey | None:
-        """Return the survey of the density and of these formulas; None if they have nothing that draws could miss."""
+        """Return the survey of the density and these formulas; None without a chart, or if draws can miss nothing."""
         varying = varying_formulas(formulas)
         if self.chart and varying:
             return cached_survey(self, varying, None)
         return None
 
     def check_survey(self, survey: SpaceSurvey) -> None:  # noqa: B027  (most inputs can always be drawn)
-        """Raise NoAnswerError if neither the survey's points nor the inputs' own can show its essential integrals."""
+        """Raise NoAnswerError if neither the survey's points nor random ones give the mass and the formulas' means."""
 
     def variance_formula(self, kernel: Kernel) -> Formula | None:
-        """Return K(x, x) with the kernel's functions of one input, for a survey; None without a formula or a chart."""
+        """Return K(x, x) as a Formula whose mean a survey is to find; None without a formula or a chart.
+
+        The kernel's parts that depend on x alone, as g does in exp(−(g(x) − g(y))²), are searched too. A narrow feature
+        of such a part shapes the eigenfunctions even if it cancels from K(x, x).
+        """
         diagonal = None if self.chart is None else self.diagonal(kernel)
         if diagonal is None:
             return None
@@ -354,9 +379,10 @@ class Inputs(ABC):
         return None
 
     def trace(self, kernel: Kernel) -> Estimate:
-        """Return the mean of K(x, x), which is the sum of the eigenvalues.
+        """Return the integral of K(x, x) under the inputs, which is the sum of the eigenvalues.
 
         It is exact if K(x, x) is constant. Otherwise it comes from a survey, if that resolves it, or else from draws.
+        A constant is not multiplied by the `mass` here: a subclass with another mass than 1 does so, with its error.
         """
         constant = self.constant_variance(kernel)
         if constant is not None:
@@ -407,7 +433,10 @@ def varying_formulas(formulas: tuple[Formula | None, ...]) -> tuple[Formula, ...
 
 @lru_cache(maxsize=3)
 def cached_survey(inputs: Inputs, formulas: tuple[Formula, ...], of_density: SpaceSurvey | None) -> SpaceSurvey | None:
-    """Return the survey of some formulas. The last few are kept, since the trace, a solver and a simulation all ask."""
+    """Return the survey of some formulas. The last few are kept, since the trace, a solver and a simulation all ask.
+
+    `of_density` is the survey of a joint density, which this one continues. It is None for all other inputs.
+    """
     assert inputs.chart
     return SpaceSurvey.of_formulas(inputs.chart, formulas, inputs.sample(_SURVEY_POINTS), of_density)
 

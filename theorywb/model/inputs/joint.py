@@ -1,8 +1,9 @@
 """Inputs whose density is proportional to a formula in all their coordinates.
 
 Nothing is known of such a formula beforehand: not its mass, nor where that lies, nor whether it is finite. There are
-two independent ways to find out. The *proposals* (`proposal`) are quick, but are guesses, and may miss a cluster. The
-*survey* (`space_survey`) bounds the formula on every part of the domain, but may run out of cells in many dimensions.
+two independent ways to find out. The *proposals* (`proposal`) are densities for importance sampling. They are quick,
+but are guesses, and may miss a cluster. The *survey* (`space_survey`) bounds the formula on every part of the
+domain, but may run out of cells in many dimensions.
 
 So the proposals are used where the survey confirms them, and the survey's own cells where it does not. If the survey is
 unresolved, the proposals are used if their random rules show every integral, and otherwise the problem is refused.

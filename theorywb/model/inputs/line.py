@@ -90,7 +90,10 @@ class Line(Inputs):
 
     @cached_property
     def origin(self) -> sp.Expr:
-        """0, or for inputs far from 0 the exact anchor of that panel of the density which is nearest their median."""
+        """0, or for inputs far from 0 an exact number near their median.
+
+        It is the anchor of the nearest quadrature panel, which is the exact point from which that panel is measured.
+        """
         low, median, high = self.density.quantile([0.1, 0.5, 0.9])
         if abs(median) <= _FAR_FROM_ZERO * (high - low):
             return sp.S.Zero

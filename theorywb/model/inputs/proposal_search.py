@@ -246,6 +246,8 @@ class _ProposalSearch:
 def _has_normal_tails(trial: _CauchyTrial, centre: np.ndarray, sds: np.ndarray, is_unbounded: np.ndarray) -> bool:
     """Say whether a normal density along the unbounded axes would give none of the trial's points a huge weight."""
     scores = ((trial.x - centre) / sds)[:, is_unbounded]
+    # A trial's weight is the formula times ∏(1 + t²). Dividing by that gives the formula, which is then divided by the
+    # normal density.
     log_formula = np.log(trial.weights + 1e-300) - np.log1p(trial.t**2).sum(axis=1)
     log_weights = log_formula + (scores**2).sum(axis=1) / 2
     if not trial.weights.any():

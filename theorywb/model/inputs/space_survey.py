@@ -113,7 +113,7 @@ class SpaceSurvey:
     def is_resolved(self) -> bool:
         """Whether the cubature's own points can stand for the inputs.
 
-        Under a joint density that takes every essential integral, since what is missed there has no useful bound.
+        Under a joint density every essential integral must be resolved, since what is missed there has no useful bound.
         """
         is_uniform_in_chart = self.density.density == 1
         return is_uniform_in_chart or all(map(self.cubature.is_resolved, self.essentials))
@@ -124,7 +124,7 @@ class SpaceSurvey:
         return len(self.cubature.integrands) > len(set(self.essentials))
 
     def is_shown_by(self, rules: Sequence[Rule]) -> bool:
-        """Say whether random rules show every integrand. This is the only check left if the survey is not resolved."""
+        """Say whether random rules roughly settle every integral. No other check is left for an unresolved survey."""
         is_settled = self.cubature.are_shown(self.cubature.integrands, rules)
         return is_settled and not self.cubature.rest_on_rare_points(self.essentials, rules)
 

@@ -1,8 +1,8 @@
 """Checking that a kernel is a covariance on its inputs, and that a true function has a finite mean square.
 
 A covariance is finite, symmetric and positive semidefinite. That is tested on the kernel's matrix at some inputs, so a
-failure is a proof, and a pass is not. A defect that is too faint to show here is still caught if it shows in the
-eigenvalues that a solver or a simulation goes on to compute.
+failure beyond rounding is conclusive, and a pass is not. A defect that is too faint to show here is still caught if it
+shows in the eigenvalues that a solver or a simulation goes on to compute.
 """
 
 import numpy as np
@@ -17,10 +17,10 @@ from theorywb.model.kernels.kernel import Kernel
 CHECK_POINTS = 120  # random inputs, whose matrix is small enough for its eigenvalues to cost nothing
 
 # The tolerances are tuned: tighter ones would refuse a valid kernel for its rounding.
-_ROUNDING = 1e-11  # of an entry or an eigenvalue of the correlation matrix
-_SKEW_MARGIN = 100  # times that, for the difference between K(x, y) and K(y, x)
-_ASYMMETRY = 1e-9  # the same relative difference, for a kernel that is infinite on its diagonal
-_LEAST_VARIANCE = 1e-4  # of the median: a smaller one is not scaled up to 1, which would magnify its rounding
+_ROUNDING = 1e-11  # the allowance for rounding in an entry or an eigenvalue of the correlation matrix
+_SKEW_MARGIN = 100  # K(x, y) and K(y, x) may differ by this many times that allowance
+_ASYMMETRY = 1e-9  # the relative difference that they may have if the kernel is infinite on its diagonal
+_LEAST_VARIANCE = 1e-4  # a variance below this share of the median is not scaled up to 1, as its rounding would be
 
 # A kernel jumps at x = y if, at over a quarter of the points, it falls by more than the given share of its variance
 # over a tiny step, and falls the same to within the given share over a step a thousand times as long. All are tuned.

@@ -6,7 +6,8 @@ how far apart its points are at most.
 
 Windows come in `SIZES` sizes, from wide to narrow. A window is less likely where the density is low, so the support is
 also split into `CLASSES` *classes*, from the most likely inputs to the least. Class j holds the inputs at which the
-density is at least exp(−depth·j/CLASSES) times a typical value, and the last class holds all the rest.
+density is at least exp(−depth·j/CLASSES) times a typical value, and the last class holds all the rest. So the *depth*
+says how far into the tails the classes reach. In the code, a *chance* is the logarithm of a bound on a probability.
 
 For a density, the support is cut into *cells*: boxes on which interval arithmetic bounds the density from both sides.
 The *spread* of an input is its interquartile range, and is the unit of length along its axis.
@@ -34,18 +35,23 @@ from theorywb.model.densities.density import Density
 
 # The classes, sizes and cells are tuned. Any choice gives a true bound, and a finer one gives a tighter bound slowly.
 CLASSES = 128
-SCALES = 2.0 ** -np.append(np.arange(0, 12, 0.5), np.arange(12, 52))  # of each size, relative to the widest
-SIZES = len(SCALES)  # which reach down to the spacing of doubles
-_WIDEST_SIDE = 4  # of a window, in spreads
+SCALES = 2.0 ** -np.append(np.arange(0, 12, 0.5), np.arange(12, 52))  # each size over the widest
+SIZES = len(SCALES)  # the narrowest is as small as the spacing of doubles
+_WIDEST_SIDE = 4  # the side of the widest window, in spreads
 _MOST_CELLS = 700
-_WIDEST_ROUND_A_CELL = 64  # window that is tried round a whole cell, in widths of the cell
+_WIDEST_ROUND_A_CELL = 64  # a window round a whole cell is tried only if it is at most this many times as wide
 _NEARLY_CONSTANT = 0.7  # about log 2: a cell across which the logarithm of the density varies by less is not halved
-_MOST_LOG_EXCESS = 5  # above the typical density, in ranking the cells, since the bound beside a pole is infinite
-_LONG_CELL = 64  # times its distance from 0 plus a spread. So long a cell is cut at a geometric mean.
+
+# Beside a pole the bound on the density is infinite, and those cells would always be halved first. So for their
+# ranking the density's logarithm is capped at this much above the typical one.
+_MOST_LOG_EXCESS = 5
+
+# A cell is cut at a geometric mean if its far end exceeds this many times its near end plus a spread.
+_LONG_CELL = 64
 
 _FARTHEST = 1e300  # a density is taken as 0 beyond this
-_ROUNDING = 1e-6  # is allowed for in the logarithm of every mass and probability
-_POSITION_ULPS = 8  # are allowed for the rounding of each length that is a difference of two positions
+_ROUNDING = 1e-6  # the allowance for rounding in the logarithm of every mass and probability
+_POSITION_ULPS = 8  # the allowance, in spacings of doubles, for a length that is a difference of two positions
 
 # A Python function is bounded on a cell by its sampled values, widened by these factors. That proves nothing.
 _BELOW_SAMPLES = 0.9
@@ -97,7 +103,7 @@ class Windows:
     def of_density(density: Density, depth: float) -> Windows:
         """Return the windows of one input. The first cells are the pieces between the density's kinks."""
         spread = np.ptp(density.quantile(np.array([0.25, 0.75])))
-        factor = density.factor.value
+        factor = density.factor.value  # which normalises the density's shape
         cells = []
         with ctx.workprec(BITS):
             for ends in density.support:
@@ -188,7 +194,10 @@ def _enclosed(density: sp.Expr, coordinates: Sequence[sp.Symbol], box: Box) -> I
 
 
 def _sampled(density: Density, box: Box) -> Interval:
-    """Return a guess at bounds on a Python function over a box, from nine points and the middles of its panels."""
+    """Return a guess at bounds on a Python function over a box, from its values at some points.
+
+    Nine are evenly spaced. The others are the middles of the density's quadrature panels, which crowd where it changes.
+    """
     low, high = map(float, box[0])
     evenly_spaced = low + (high - low) * np.linspace(1e-9, 1 - 1e-9, 9)
     middles = density.cover.mesh.points(np.array([0.5])).ravel()
@@ -251,7 +260,11 @@ class _DensityCell:
         return int(np.clip(np.ceil(shortfall / depth * CLASSES), 0, CLASSES - 1))
 
     def is_final(self, spreads: np.ndarray, depth: float) -> bool:
-        """Say whether halving would gain nothing: the density is nearly constant or high, or the mass is negligible."""
+        """Say whether halving would gain nothing: the density is nearly constant or high, or the mass is negligible.
+
+        A variation of depth/CLASSES in the logarithm is the width of one class, so a smaller one is not worth
+        resolving.
+        """
         log_variation = min(self.log_most, _log_typical_density(spreads)) - self.log_least
         return log_variation < max(_NEARLY_CONSTANT, depth / CLASSES) or self.log_mass < -depth
 
@@ -321,12 +334,13 @@ def _windows_of_cells(first: Iterable[tuple[Box, Enclosure]], spreads: np.ndarra
         lows[j] = np.minimum(lows[j], low)
         highs[j] = np.maximum(highs[j], high)
 
-    # The chances and the box of a class also have to hold for all the classes before it.
+    # The chances and the box of a class also have to hold for all the classes before it. Until the first class that has
+    # a cell, they are a statement about no input, and the clipping makes the chances finite.
     chances = np.minimum.accumulate(chances).clip(-_FARTHEST, 0) - _ROUNDING
     boxes = np.stack([np.minimum.accumulate(lows), np.maximum.accumulate(highs)], axis=-1)
     beyond = np.minimum(_tail_sums(masses), 1)
     first_class = np.argmax(masses > 0)
-    beyond[: first_class + 1] = 1
+    beyond[: first_class + 1] = 1  # every input has at least the first class that occurs
     return Windows(chances, beyond, boxes, sides, np.linalg.norm(sides, axis=1))
 
 
@@ -347,11 +361,11 @@ def _chances_of_cells(cells: Sequence[_DensityCell], sides: np.ndarray) -> np.nd
     for i, side in enumerate(sides):
         fits = (side >= widths + rounding).all(axis=1)
         is_comparable = (side <= _WIDEST_ROUND_A_CELL * widths).any(axis=1)
-        held = np.flatnonzero(fits & is_comparable)
-        start = np.where(is_below_mode[held], low[held], high[held] - side)[:, None]
+        surrounded = np.flatnonzero(fits & is_comparable)
+        start = np.where(is_below_mode[surrounded], low[surrounded], high[surrounded] - side)[:, None]
         overlaps = (np.minimum(start + side, high) - np.maximum(start, low) - rounding).clip(min=0).prod(axis=-1)
         with np.errstate(divide="ignore"):
-            chances[held, i] = np.maximum(chances[held, i], np.log(overlaps @ least_densities))
+            chances[surrounded, i] = np.maximum(chances[surrounded, i], np.log(overlaps @ least_densities))
 
     # A narrower window also serves as a wider one.
     return np.maximum.accumulate(chances[:, ::-1], axis=1)[:, ::-1]

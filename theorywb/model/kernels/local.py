@@ -211,6 +211,7 @@ def _fourier_transform(term: _RoughTerm) -> SpectralTerm:
     power, logs, coefficient = term
     if logs > 1 or (logs and not power.is_even):
         raise NoSeriesError
+    # These are the two rules in the module's docstring. For the power 2m, cos(π·power/2) is (−1)^m.
     trigonometric = sp.pi * sp.cos(sp.pi * power / 2) if logs else 2 * sp.sin(sp.pi * power / 2)
     transformed = -sp.gamma(power + 1) * trigonometric * coefficient
     if count_terms(transformed) <= _MOST_TIDIED:

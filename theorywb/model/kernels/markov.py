@@ -276,7 +276,10 @@ def _whole_power_in(v: sp.Expr) -> int:
 
 
 def _is_accurate(form: StateSpace, kernel: Kernel, x: np.ndarray, y: np.ndarray) -> bool:
-    """Return whether the form gives the kernel on these pairs x ≤ y, from terms that neither cancel nor overflow."""
+    """Return whether the form gives the kernel on these pairs x ≤ y, from terms that neither cancel nor overflow.
+
+    A few roundings of every term count as error, so a form whose terms cancel fails even if it is right on these pairs.
+    """
     if not form.order:
         return False
     g = form.source(x)

@@ -264,4 +264,5 @@ def _upper_product(a: arb, b: arb) -> arb:
 
 
 def _upper(value: arb) -> arb:
+    """Return the upper end of a ball. An undefined ball may be anything, so it gives ∞."""
     return value.upper() if value.is_finite() else _INFINITY

@@ -1,7 +1,9 @@
 """Where and how a kernel on the line fails to be smooth. The solver and the rates both read it from here.
 
 A "switch" is a part of the formula at whose zeros it may stop being analytic, such as the x − y in |x − y|. In the
-square of pairs (x, y), the switches vanish on the diagonal, at fixed values of one input, or along curves y = g(x).
+square of pairs (x, y), the switches vanish on the diagonal, at fixed values of one input, or along curves y = g(x). A
+"break" is a fixed value at which the formula changes. A "branch" is one of the smooth formulas among which an abs, a
+sign, a min or a max chooses, as x − y and y − x are for |x − y|.
 
 The kink on the diagonal usually decides how the eigenvalues fall. `local.py` expands it at one point. Here the
 diagonal is cut into the pieces on which the kernel has one formula, and their expansions are joined. The "power" of a
@@ -84,7 +86,8 @@ class KernelSurvey:
     def singularity(self) -> float | None:
         """The α of a kernel that grows like |x − y|^−α at its diagonal. It is near 0 for a logarithm.
 
-        It is None if the kernel does not grow without bound.
+        It is None if the kernel does not grow without bound. Otherwise the trace is infinite, but for α < 1 the
+        operator still has eigenvalues. It is measured at one point of the support.
         """
         if not self.expr.xreplace({Y: X}).has(sp.zoo, sp.nan, sp.oo, -sp.oo):
             return None
@@ -97,7 +100,10 @@ class KernelSurvey:
         return None
 
     def terms_by_width(self, longest: float) -> Iterator[tuple[sp.Expr, float]]:
-        """Yield each term of the kernel with the width in x − y of its narrowest peak, or `longest` if that is less."""
+        """Yield each term of the kernel with the width in x − y of its narrowest peak, or `longest` if that is less.
+
+        The solver gives the spread of the inputs as `longest`, and learns which terms are too narrow for it to resolve.
+        """
         for term in self._at_values.structure.expanded_terms:
             peaks = survey(term.xreplace({X: Y + _LAG}), _LAG, sp.S.Zero, sp.S.Zero).peaks
             yield term, min([longest, *(peak.width for peak in peaks)])
@@ -105,9 +111,12 @@ class KernelSurvey:
     # The kink on the diagonal.
 
     def local_terms(self, depth: int = 0) -> list[SpectralTerm] | None:
-        """Return the local spectral density as `local_symbol` does, with coefficients that hold on the whole support.
+        """Return the terms c(x)/|ω|^p of the kink's Fourier transform at large ω, with c valid on the whole support.
 
-        It is empty if the kernel is smooth across the diagonal, and None if it cannot be read on some piece.
+        They are the leading term and those up to `depth` powers of ω later, which `local_symbol` finds on each piece.
+
+        The list is empty if the kernel is smooth across the diagonal. It is None if a piece cannot be expanded, or if
+        there are more than _MOST_PIECES.
         """
         if depth not in self._local_terms_by_depth:
             self._local_terms_by_depth[depth] = self._joined_expansions(depth)
@@ -156,7 +165,7 @@ class KernelSurvey:
 
         Often the formula of one piece serves for all. Otherwise each is switched off beyond its piece, and they add up.
         """
-        if 0 not in by_piece.values():
+        if 0 not in by_piece.values():  # a term that is absent from a piece has to be switched off there
             for candidate in dict.fromkeys(by_piece.values()):
                 if all(self._agree_on(piece, candidate, coefficient) for piece, coefficient in by_piece.items()):
                     return candidate
@@ -218,7 +227,10 @@ class KernelSurvey:
 
     @cached_property
     def other_kinks(self) -> dict[sp.Expr, float]:
-        """For each curve y = g(x) that crosses the support, the least power of the kink across it, or ∞ for none."""
+        """For each curve y = g(x) that crosses the support, the least power of the kink across it, or ∞ for none.
+
+        The formula keeps one form along each stretch of a curve, so one point of each stretch is examined.
+        """
         ends = tuple(end for piece in self.support for end in piece)
         with ctx.workprec(BITS):
             curves = sp.ordered(self.switch_set.curves)
@@ -234,7 +246,9 @@ class KernelSurvey:
         return any(is_between(start, x, stop) for start, stop in self.support)
 
     def _power_across(self, curve: sp.Expr, x: sp.Expr) -> float:
-        """Return the power of the kink across the curve y = g(x) at this x. One that cannot be read counts as 0.
+        """Return the power of the kink across the curve y = g(x) at this x.
+
+        A kink that cannot be read gets the power 0. That is sharper than any other, so no law is trusted beside it.
 
         New variables move the curve onto the diagonal, where `local_symbol` expands formulas that are even in the step
         across it. So K is split into its even and odd parts. The odd part is made even by a factor of the step, which

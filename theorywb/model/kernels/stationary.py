@@ -55,7 +55,7 @@ def in_differences(expr: sp.Expr, space: Space) -> sp.Expr | None:
     """Return the formula with each x_i standing for x_i − y_i, or None if it needs more than these and DISTANCE."""
     if expr.has(X_NORM, Y_NORM):
         return None
-    if expr.has(DOT) and len(subexpressions(expr)) > _LONGEST_COMPARED:
+    if expr.has(DOT) and len(subexpressions(expr)) > _LONGEST_COMPARED:  # too slow to write out in coordinates
         return None
     distance = sp.Dummy(nonnegative=True)  # keeps DISTANCE from being written out in coordinates
     in_coordinates = space.in_coordinates(expr.xreplace({DISTANCE: distance}))
@@ -76,7 +76,10 @@ def is_even(expr: sp.Expr, variable: sp.Symbol) -> bool:
 
 @lru_cache(maxsize=4096)
 def _with_like_terms_cancelled(expr: sp.Expr) -> sp.Expr:
-    """Return the formula with its short polynomials multiplied out, and with min and max of two written by abs."""
+    """Return the formula with its short polynomials multiplied out, and with min and max of two written by abs.
+
+    Both let a common shift cancel. Since max(a, b) = (a + b + |a − b|)/2, it does so even from max(x, y) − min(x, y).
+    """
     if expr.is_Atom:
         return expr
     parts = [_with_like_terms_cancelled(part) for part in expr.args]
@@ -112,7 +115,7 @@ def _radial_form_on_the_line(expr: sp.Expr) -> RadialForm | None:
     if moved.has(Y) and (sp.count_ops(moved) > _LONGEST_EXPANDED or sp.powsimp(sp.expand(moved)).has(Y)):
         return None
     profile = moved.xreplace({Y: sp.S.Zero, lag: DISTANCE})
-    if profile.has(sp.nan, sp.zoo):
+    if profile.has(sp.nan, sp.zoo):  # y cancels only after expanding, and as written the formula is 0/0 at y = 0
         return None
     return RadialForm((sp.S.One,), profile)
 

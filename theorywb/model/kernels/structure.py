@@ -9,7 +9,7 @@ There are several ways to split a kernel into a sum, because the callers look fo
     terms                        the kernels that the user added up
     terms_exposing_finite_rank   finer, so that a term of finite rank inside a product stands alone
     terms_exposing_scales        finer, so that a narrow or oscillating term inside a product stands alone
-    expanded_terms               a kernel that is one product, multiplied out whatever its brackets hold
+    expanded_terms               a kernel that is one product, multiplied out whatever its factors are
 
 There are also several senses of "stationary":
 
@@ -66,7 +66,7 @@ class KernelStructure:
 
     @cached_property
     def terms_exposing_scales(self) -> tuple[sp.Expr, ...]:
-        """The terms, with a product such as K₁(K₂ + K₃) multiplied out if its bracket holds an exponential or wave."""
+        """The terms, with a product such as K₁(K₂ + K₃) multiplied out if the sum holds an exponential or a wave."""
         if self.expr is None:
             return ()
         if is_long(self.expr):

@@ -1,7 +1,8 @@
 """Splitting the formula of a kernel into the terms of a sum, and recognising those of finite rank.
 
 This is the algebra behind `kernel.structure`, which says what each way of splitting is for. A kernel has finite rank
-if it is a finite sum Σ g_i(x) h_i(y), for then its operator has finitely many eigenvalues that are not 0.
+if it is a finite sum Σ g_i(x) h_i(y), for then its operator has finitely many eigenvalues that are not 0. Such a term
+does not change how fast the eigenvalues of a sum decay, so callers set it aside and examine the rest.
 """
 
 from __future__ import annotations
@@ -24,9 +25,9 @@ _MOST_OPERATIONS = 200
 
 
 def summands(expr: sp.Expr, space: Space, keep_whole: Callable[[sp.Expr], bool] | None = None) -> list[sp.Expr]:
-    """Return the terms of a sum, with factors that hold no input multiplied into the brackets that they precede.
+    """Return the terms of a sum, with factors that hold no input multiplied in: a(K₁ + K₂) gives aK₁ and aK₂.
 
-    A bracket for which `keep_whole` is true is not opened.
+    An inner sum for which `keep_whole` is true is not opened.
     """
     terms = []
     for term in sp.Add.make_args(expr):
@@ -42,7 +43,8 @@ def summands(expr: sp.Expr, space: Space, keep_whole: Callable[[sp.Expr], bool] 
 def exposing_finite_rank(expr: sp.Expr, space: Space) -> list[sp.Expr]:
     """Return the terms of a sum, with those products multiplied out that hide a term of finite rank.
 
-    A product of sums hides one if each of its factors has one, unless the whole product has finite rank.
+    A product of sums hides one if each of its factors has one, unless the whole product has finite rank. Thus
+    (1 + xy)(1 + exp(−r)) hides 1 and xy, while (1 + xy) exp(−r) hides none and stays whole.
     """
     if expr.is_Add:
         return [term for part in expr.args for term in exposing_finite_rank(part, space)]
@@ -71,9 +73,10 @@ def _repeated_factors(expr: sp.Expr) -> list[sp.Expr]:
 
 
 def exposing_scales(expr: sp.Expr) -> list[sp.Expr]:
-    """Return the terms of a sum, with products multiplied into those brackets that hold an exponential or a wave.
+    """Return the terms of a sum, with products multiplied into those inner sums that hold an exponential or a wave.
 
-    Such a bracket is a sum of kernels, each with a scale of its own. The polynomial of a Matérn kernel stays whole.
+    Each term of such a sum is a kernel with its own length scale or period, which a solver must resolve separately.
+    The polynomial of a Matérn kernel holds neither, and stays whole.
     """
     if expr.is_Add:
         return [term for part in expr.args for term in exposing_scales(part)]
@@ -100,7 +103,8 @@ def has_finite_rank(expr: sp.Expr, space: Space) -> bool:
     """Return whether the formula expands into finitely many products g(x) h(y).
 
     Sums, products and whole powers keep the rank finite. By their addition theorems, so do exp, sin, cos, sinh and
-    cosh of g(x) + h(y). Unlike `algebra.separation`, this multiplies nothing out, so the rank may be of any size.
+    cosh of g(x) + h(y). Unlike `algebra.separation`, this never lists the products, so the rank may be of any size.
+    A formula that `is_long` is not examined, and gives False.
     """
     xs, ys = zip(*space.pairs, strict=True)
 
