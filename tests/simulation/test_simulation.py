@@ -125,8 +125,7 @@ def test_seed_gives_the_same_bits_on_any_number_of_workers():
     assert calls[-1][0] == calls[-1][1] == len(calls) > 1
 
 
-def test_rows_keep_the_order_asked_for_and_small_n_gets_more_data_sets(monkeypatch):
-    monkeypatch.setattr("theorywb.simulation.run._DEFAULT_SECONDS", 0.2)
+def test_rows_keep_the_order_asked_for_and_small_n_gets_more_data_sets():
     curves = simulate(*WIENER, n=[2, 30000, 2], noise_variance=1, quantities="risk")
     assert curves.n.tolist() == [2, 30000, 2]
     assert (curves["risk"].error < 0.01 * curves["risk"].value).all()
