@@ -40,7 +40,8 @@ _MOST_DIGITS = 120
 
 # A target within this share of the prior variance of a sample is taken to equal it, since that is a sum of doubles.
 _TIE = 1e-9
-# The estimate is rounded up from below its value by the error of z, but by no more than one part in so many.
+# Before the estimate is rounded up, z is lowered by its error, so that 100.0000001 gives 100 and not 101. A large error
+# would bias the estimate, so z is lowered by at most one part in so many.
 _ROUNDING_PARTS = 10**6
 # A relative error of the estimate above this gets a note.
 _NOTABLE_ERROR = 1e-3
@@ -115,6 +116,7 @@ def _counts(learner: BayesLearner, target: mp.mpf, supported: float | None) -> t
     trace = learner.trace
     if target >= trace.value - trace.error:
         # No samples seem to be needed. But the trace of rows of data has a sampling error, so some may be.
+        # For rows, the target must be `SAFETY` standard errors above the trace before 0 samples are sure to do.
         is_sure = supported is None or target * (1 + _TIE) >= trace.value + SAFETY * trace.error
         return SampleCounts(0, 0, 0 if is_sure else _sufficient_count(learner, target, 1, supported)), 0.0
 
@@ -127,7 +129,7 @@ def _counts(learner: BayesLearner, target: mp.mpf, supported: float | None) -> t
             "Give a larger target."
         )
     at_least = max(1, int(mp.ceil((z.value - z.error) * learner.s)))
-    rounding = min(z.error, z.value / _ROUNDING_PARTS)  # so that a whole number is not rounded up to the next
+    rounding = min(z.error, z.value / _ROUNDING_PARTS)
     estimate = max(at_least, int(mp.ceil((z.value - rounding) * samples_per_z)))
     at_most = _sufficient_count(learner, target, at_least, supported)
     return SampleCounts(at_least, estimate, at_most), float(uncertainty / estimate)
@@ -137,8 +139,8 @@ def _z_of_target(learner: BayesLearner, target: mp.mpf, trace: mp.mpf) -> Estima
     """Return the z with D′(z) = target, for a target below the trace. It is solved for 1/D′, which rises."""
 
     def reciprocal_and_slope(z: mp.mpf) -> tuple[Estimate, mp.mpf]:
-        error = learner.D(z, 1)
-        return 1 / error, -learner.D(z, 2).value / error.value**2
+        mse_lower = learner.D(z, 1)
+        return 1 / mse_lower, -learner.D(z, 2).value / mse_lower.value**2
 
     # D′ is at least trace/(1 + z·trace), so z is at least twice this. The half leaves room for the trace's error.
     low = (1 / target - 1 / trace) / 2

@@ -180,7 +180,8 @@ def samples(
     (25000, 25250)
     """
     target = formula.constant(mse, "The target error", positive=True)
-    # A weight whose mass is not 1 has no error. It is refused before the problem is solved, where that can be seen.
+    # Samples cannot be drawn from a weight whose mass is not 1. The option that allows one is refused at once, before
+    # the work of reading the problem, and the problem itself is checked afterwards.
     require_probability(None, "samples", options.get("normalize", True))
     question = Question.read(kernel, density, **question_keywords(locals()))
     require_probability(question.subject.source.problem, "samples")

@@ -96,6 +96,7 @@ def simulate(
     True
     """
     require_probability(None, "simulate", options.get("normalize", True))
+    # The problem refuses a value in `set` that it has no use for, so it is not given those that only these use.
     formulas_of_learning = truth, teacher, noise_variance, ridge
     values_of_problem = problem_values(set, formulas_of_learning, kernel, density, options.get("domain"))
     problem = read_problem(kernel, density, values_of_problem, **options)

@@ -1,7 +1,8 @@
 """What a spectrum says about learning: bounds on the error and the risk, their rates, and verdicts on claims.
 
 Nearly all of it follows from D(z) = Σ log(1 + zλ_k) and its derivatives, where the λ_k are the eigenvalues, and z is
-the number of samples n over the noise variance s.
+the number of samples n over the noise variance s. A setting is *plain* if s is a positive constant and the learner's
+ridge equals it, so that the learner is the Bayesian one.
 
 Start with `bounds`, the shortest public function. It reads its arguments into a `question.Question`, and evaluates the
 quantities at each n. `rate` gives their leading terms at large n. The rest is arranged by job:

@@ -114,7 +114,8 @@ def curves_of(question: Question, counts: list[sp.Expr], names: list[str], digit
     with working_precision(digits):
         curve = question.curve(aim)
         rows, reasons = _rows(curve, counts, names, defined, digits)
-        # The limit for rows of data depends on the ridge, which may change with n. For other inputs each is None.
+        # Rows of data represent their population only up to some n. That limit depends on the ridge, which may change
+        # with the count, so the least is reported. For other inputs every limit is None.
         supported_n = min((curve.supported_n(count) for count in counts), key=lambda limit: limit or 0)
 
     method = question.subject.source.method
@@ -167,9 +168,10 @@ def _value_of_definition(expr: sp.Expr, count: sp.Expr, curve: Curve) -> Estimat
 
 
 def _delivered(values: dict[str, Estimate], curve: Curve, digits: int | None, where: str) -> dict[str, Estimate]:
-    """Put the values of one row into the form that users get, with a notice if they fall short of the digits.
+    """Turn the values of one row into doubles where those can hold them, with a notice if they lack digits.
 
-    A value that falls short only because a step works in doubles gets a notice of its own, which says so.
+    Values that lack digits only because a step works in doubles get a notice of their own, which says so. It is left
+    out if the user asked for no digits, and those quantities always work in doubles.
     """
     limited = {name: value for name, value in values.items() if _is_limited_by_doubles(value, curve)}
     others = {name: value for name, value in values.items() if name not in limited}
@@ -177,10 +179,10 @@ def _delivered(values: dict[str, Estimate], curve: Curve, digits: int | None, wh
     if not limited:
         return delivered
 
-    # They are delivered with one digit less than they have for an aim, so that no second notice follows.
+    # `delivered_together` would give a second notice for them, so it is told to expect fewer digits than they have.
     lowered_aim = max(1, int(min(value.digits for value in limited.values())) - 1)
-    is_expected = all(QUANTITIES[name].works_in_doubles for name in limited)
-    if digits or not is_expected:
+    always_in_doubles = all(QUANTITIES[name].works_in_doubles for name in limited)
+    if digits or not always_in_doubles:
         notify(f"{' and '.join(limited)} at {where}: about {lowered_aim + 1} digits, since a step works in doubles.")
     if curve.digits > FLOAT_DIGITS:  # the rest of the row stays in mpmath, so these do too
         return delivered | limited

@@ -34,7 +34,7 @@ _OWN_WORDS = ("n", "k", "z", "noise_variance", "lambda_k", "sum", "logdet")  # o
 class Ingredient(sp.Function):
     """An Ingredient is a real number that the spectrum gives. To SymPy it is unknown, whatever its arguments."""
 
-    is_number = False
+    is_number = False  # or SymPy would try to evaluate one whose arguments are numbers
     is_real = True
 
 
@@ -81,7 +81,7 @@ def as_typed(expr: sp.Expr) -> sp.Expr:
 
 
 def in_n(expr: sp.Expr, setting: Setting) -> sp.Expr:
-    """Return a formula with z replaced by n/ridge, and `noise_variance` by that of the setting."""
+    """Return a formula as a function of n: z is replaced by n/ridge, and `noise_variance` by that of the setting."""
     replacements = {NOISE_VARIANCE: setting.noise}
     if expr.has(Z):
         if setting.ridge is None or setting.ridge == 0:

@@ -86,7 +86,8 @@ class Question:
         if likelihood == "logistic" and (stated.teacher is not None or stated.coefficients is not None):
             raise InputError("The sigmoid model takes a true function only as --truth.")
 
-        setting = setting if target else setting.for_the_prior()
+        if not target:  # on average over the prior, the best ridge is known: it is the noise variance
+            setting = setting.for_the_prior()
         parameters = {symbol.name: symbol for symbol in subject.sample_values}
         # A parameter of the noise that has the name of one of the problem's is that parameter.
         shared = {symbol: parameters.get(symbol.name, symbol) for symbol in setting.parameters}
@@ -142,9 +143,12 @@ def _values_of_problem(
     beside: FormulaLike | tuple[str, ...] | None,
     keywords: QuestionKeywords,
 ) -> Mapping[str, sp.Expr] | None:
-    """Return the values in `set` without those that only the learner, the true function or a further formula uses."""
-    no_formulas_of_learning = {*keyword_names(SpectrumKeywords), "method", "likelihood", "set"}
-    other_formulas = [value for name, value in keywords.items() if name not in no_formulas_of_learning]
+    """Return the values in `set` without those that only the learner, the true function or a further formula uses.
+
+    They must be left out, since the problem takes a value that it has no use for to be misspelt, and refuses it.
+    """
+    ignored_keywords = {*keyword_names(SpectrumKeywords), "method", "likelihood", "set"}
+    other_formulas = [value for name, value in keywords.items() if name not in ignored_keywords]
     other_formulas.append(beside)
     if isinstance(kernel, Spectrum):
         return problem_values(values, other_formulas)
@@ -162,10 +166,11 @@ def _read_subject(
     """Return what a question is about. In a `symbolic` question, `method` says how rates are found."""
     if not symbolic:
         return valued_subject(kernel, density, method=method, set=values, **options)
-    if method == "numeric":
+    if method == "numeric":  # a fit needs a value for each parameter, and takes its eigenvalues from a solver
         return read_subject(kernel, density, values, method, **options).numerical()
     # A rate can be derived without a closed form, so "exact" does not insist on one.
-    return read_subject(kernel, density, values, method.replace("exact", "auto"), symbolic=True, **options)
+    solver = "auto" if method == "exact" else method
+    return read_subject(kernel, density, values, solver, symbolic=True, **options)
 
 
 def _key(
@@ -175,7 +180,11 @@ def _key(
     method: str,
     options: SpectrumKeywords,
 ) -> str:
-    """Return a text that is equal for equal statements of a problem. An array or a callable equals only itself."""
+    """Return the key under which a subject is kept in `solved`.
+
+    Strings, integers and lists enter by their text. Any other argument, such as an array or a callable, enters by its
+    identity. That is enough, since questions that share their subjects are given the very same objects.
+    """
     arguments = {"kernel": kernel, "density": density, "method": method, **options}
     stated = []
     for name, argument in sorted(arguments.items()):

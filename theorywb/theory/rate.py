@@ -92,7 +92,7 @@ def rate(
     names = _requested_names(quantity, quantities, known={*QUANTITIES, *map(str, define or ())})
     read = partial(Question.read, kernel, density, beside=expect, **question_keywords(locals()))
     instances = Instances(read, formula.assigned(set), method)
-    large_n = instances.general
+    large_n = instances.general  # the question with its parameters as symbols; the other instances serve `expect`
     question = large_n.question
     expected = None if expect is None else _read_expected(expect, instances.values, question)
 
@@ -105,6 +105,7 @@ def rate(
         expectation = Expectation(tested, expected, holds)
 
     growth = _underlying_growth(large_n, rates)
+    # The result turns z into n = sz for its figure and its notes, which is right only in the plain setting.
     constant_noise = question.setting.noise if question.setting.is_plain else None
     return Rates(rates, expectation, question.title, constant_noise, growth, question.subject, _notes(large_n))
 
@@ -122,7 +123,7 @@ def _usual_names(large_n: LargeN) -> list[str]:
     """Return the quantities to give if the user names none, with those that have no meaning in the setting last."""
     setting = large_n.question.setting
     names = large_n.question.usual_quantities
-    if large_n.closes:  # the true error and risk then have rates too
+    if large_n.closes:  # the bounds on both sides share their leading terms, so the true error and risk have rates too
         names += [name for name, quantity in QUANTITIES.items() if quantity.between]
     return sorted(names, key=lambda name: bool(QUANTITIES[name].why_not(setting.noise, setting.ridge)))
 
@@ -134,7 +135,7 @@ def _underlying_growth(large_n: LargeN, names: Iterable[str]) -> Growth:
 
 
 def _notes(large_n: LargeN) -> tuple[str, ...]:
-    """Return the notes on the regimes that were found, and then each reason for a missing rate with its quantities."""
+    """Return the notes on how the rates were found, and then each reason for a missing rate with its quantities."""
     names_by_reason: dict[str, list[str]] = {}
     for name, reason in large_n.reasons.items():
         names_by_reason.setdefault(reason, []).append(name)
@@ -168,13 +169,13 @@ def _read_expected(given: FormulaLike, values: Mapping[str, sp.Expr], question: 
     except InputError as error:
         raise InputError(f"The expected rate: {error}") from None
 
-    is_negated = (
-        expected.could_extract_minus_sign() and not expected.is_Add
-    )  # a sum such as n − 1 may still be positive
+    # A sum such as n − 1 may be positive although a minus sign can be taken out of it.
+    is_negated = expected.could_extract_minus_sign() and not expected.is_Add
     if expected.is_zero or expected.is_infinite or is_negated:
         raise InputError(f"The expected rate must be positive and finite, not {given}.")
     _refuse_misplaced_names(expected, expected.free_symbols - {N, NOISE_VARIANCE, *sample_values}, given)
-    if asymptotics.leading(substituted(expected, {**sample_values, N: INDEX})) is None:
+    in_index = substituted(expected, {**sample_values, N: INDEX})  # `asymptotics` takes limits in the symbol INDEX
+    if asymptotics.leading(in_index) is None:
         raise InputError(f"Cannot tell how {expected} grows. Write it with powers of n, log(n) and log(log(n)).")
     return expected
 

@@ -4,6 +4,9 @@ The learner knows the kernel K and the noise variance s. Its mean squared error 
 posterior variance. That is at least D′(n/s), where D(z) = Σ log(1 + zλ_k) sums over the eigenvalues. The upper bounds
 here need more than the eigenvalues: they depend on the prior variance K(x, x). The two approximations, which are after
 Sollich, evaluate D′ at a smaller z than n/s, because what has not been learnt yet acts as further noise.
+
+The cumulative risk is ½E log det(I + K_X/s) over the n inputs X. It is the sum of the losses of n steps, where the loss
+of a step is ½E log(1 + v/s), for the posterior variance v at the input that comes next.
 """
 
 from __future__ import annotations
@@ -65,7 +68,7 @@ class BayesLearner:
 
     @cached_property
     def _largest_variance(self) -> mp.mpf | None:
-        """The supremum of K(x, x), or None if that is infinite."""
+        """The supremum of K(x, x), or None if that is infinite or unknown. Raises MissingError without a kernel."""
         largest = self.spectrum.largest_variance or self._problem.largest_variance
         return as_mpf(largest.value) if largest else None
 

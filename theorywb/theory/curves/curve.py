@@ -56,6 +56,7 @@ class Curve:
 
     @cached_property
     def _growth(self) -> Growth:
+        """How D grows at large z. It may be costly, so `total` asks for it only where convergence depends on it."""
         return find_growth(self.source, "auto")
 
     def point(self, count: sp.Expr) -> CurvePoint:
@@ -89,8 +90,8 @@ class Curve:
     def supported_n(self, count: sp.Expr) -> float | None:
         """Return the n up to which rows of data represent their population, or None if the inputs are not rows.
 
-        The rows support every z up to some limit. In the plain setting n is z times the noise variance. Otherwise it
-        is z(ρ + D′(z)), with the ridge ρ that the learner has after `count` samples.
+        The rows support every z up to some limit. For the Bayesian learner with constant noise, n is z times the noise
+        variance. Otherwise it is z(ρ + D′(z)), as in `ridge.effective_z`, with the ridge ρ after `count` samples.
         """
         if self.setting.is_plain:
             return self.source.supported_n(float(self.setting.noise))

@@ -172,6 +172,7 @@ class WorstCaseGain:
         """Say whether the candidates are too far apart for n observations.
 
         They are if a typical one keeps a variance, given the others, that its share of the observations would reveal.
+        With fewer pivots than half the candidates, a typical one has no variance left at all.
         """
         _, pivots = self._factorisation
         candidates = len(self._candidates)
@@ -196,7 +197,8 @@ class WorstCaseGain:
     def _completed_greedily(self, repeats: np.ndarray, n: int) -> np.ndarray:
         """Fill a design up to n inputs, by adding in turn the candidate with the largest posterior variance.
 
-        That is the order in which pivoted Cholesky takes the posterior covariance of noisy observations.
+        That is the order in which pivoted Cholesky takes the posterior covariance of noisy observations. So a candidate
+        is added at most once, and the design must not lack more inputs than there are candidates.
         """
         root, _ = _posterior_root(self._features(n), repeats)
         order = lapack_cholesky(root.T @ root + np.eye(len(repeats)), 0).pivots
@@ -217,6 +219,7 @@ class WorstCaseGain:
         cholesky = _DesignPosterior(self._kernel, points, repeats / self.s).cholesky
         logdet = 2 * np.log(cholesky.diagonal()).sum()
         # The rounding of the factorisation grows with the trace of the matrix, and that of the sum with its value.
+        # The factors √(number of points) and 10 are margins, and are not derived.
         largest_trace = repeats.sum() * self._largest_variance / self.s
         return Estimate(logdet, _ROUNDING * (largest_trace * np.sqrt(len(points)) + 10 * logdet))
 
@@ -228,6 +231,7 @@ class WorstCaseGain:
             return Estimate(posterior.variance(inputs.filling_points(_ALL_ROWS)).max(), rounding)
 
         rng = np.random.default_rng(0)
+        # ṽ is small where the design observes, so the search also starts from a finer set of points between those.
         points = np.concatenate([self._candidates, inputs.filling_points(3 * len(self._candidates))])
         values = posterior.variance(points)
         step = np.ptp(points, axis=0) / len(self._candidates) ** (1 / inputs.dim)  # the spacing of the candidates

@@ -10,6 +10,9 @@ add. With D(z) = Σ log(1 + zλ_k), and for any threshold t ≥ 0 and any slope 
 The cumulative risk is the sum of the losses. As n grows, v̄ becomes small nearly everywhere, so t can tend to 0 and c
 to 1. The two bounds then meet `mse_lower` and `information`; we say that they close. Any choice of t, c and the
 windows gives a bound, so the grids in this module affect only how tight it is, and all of them are tuned.
+
+A window is the neighbourhood of an input whose observations are used for v̄, and a class is a set of inputs of a similar
+density. A stage is here a run of consecutive steps, and has nothing to do with the `Stage` of a spectrum.
 """
 
 from __future__ import annotations
@@ -168,7 +171,7 @@ class LocalBounds:
 
 
 def _edges_of_stages(steps: mp.mpf) -> list[int | mp.mpf]:
-    """Return 0, some powers of 2, and `steps`. The powers are fixed, so a larger n only adds to the last stage."""
+    """Return 0, some powers of 2, and `steps`. The powers are fixed, so a larger n only extends or adds stages."""
     edges = [0]
     octave = 0
     while 2**octave < steps:

@@ -34,7 +34,7 @@ from theorywb.model.problem import Problem
 HUGE = 1e150
 # The noise variance must be within this factor of the trace, so that ratios of variances stay far below HUGE.
 _WIDEST_RATIO = 1e100
-# Exponentials are kept within doubles by limiting their arguments to this.
+# Exponentials are kept within doubles by limiting their arguments: in general, and for the mean count of a window.
 _LARGEST_EXPONENT = 700
 _LARGEST_LOG_MEAN = 300
 
@@ -151,7 +151,7 @@ class InputClassifier:
         occupied = np.flatnonzero(masses > 0)
         variances = np.array([self._largest_variance_in(box) for box in windows.boxes[occupied]]) / self._noise
 
-        bounded_count = np.append(variances < HUGE, False).argmin()
+        bounded_count = np.append(variances < HUGE, False).argmin()  # the classes before the first without a bound
         bounded = occupied[:bounded_count]
         unbounded_mass = float(masses[occupied[bounded_count:]].sum())
         moduli = _moduli(modulus, windows, windows.boxes[bounded])

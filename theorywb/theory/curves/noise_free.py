@@ -3,6 +3,8 @@
 Most formulas for the error are in z = n/s, and have no meaning at s = 0. These take their place. The lower bound is the
 trace less the n largest eigenvalues, since a prediction from n observations lies in a space of n functions, and no such
 space holds more of the prior's variance than the first n eigenfunctions do.
+
+A level is here any threshold t at which the eigenvalues are capped, as in Σ min(λ_k, t). It need not be one of them.
 """
 
 from __future__ import annotations
@@ -97,7 +99,7 @@ def _from_listed_eigenvalues(curve: Curve, count: int) -> Estimate:
 
 
 def _bound_at_level(curve: Curve, count: int, t: mp.mpf) -> Estimate:
-    """Return Σ min(λ_k, t) − nt, with n = `count`."""
+    """Return Σ min(λ_k, t) − nt, with n = `count`. At any t this is at most the sum beyond the n largest."""
     if t < _SMALLEST_LEVEL:
         raise NoAnswerError("The eigenvalues have fallen below 1e-4000 at this n, and their sum is not evaluated.")
     digits = curve.sums.digits
@@ -140,7 +142,11 @@ def mse_lc(point: CurvePoint) -> Estimate:
 
 
 def _likely_error(point: CurvePoint) -> Estimate:
-    """Return n/z for the z with zD′(z) = n. Since zD′ stays below the rank, z is taken just short of it at most."""
+    """Return n/z for the z with zD′(z) = n, which approximates the error.
+
+    Since zD′ stays below the rank, the equation is solved for the rank less ½ if n is larger. The result is then still
+    positive, which `mse_upper` needs in order to start its grid there.
+    """
     curve = point.curve
     modes_learnt = min(point.n, (curve.source.rank or mp.inf) - 0.5)
     return point.n / effective_z(curve.sums, modes_learnt, point.s, curve.digits)

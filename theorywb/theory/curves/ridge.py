@@ -11,8 +11,8 @@ The mean squared error is then the sum of
     bias      G Σ(1 − l_k)²θ_k²
     variance  G (s/n) Σl_k²,       with the overfitting factor G = n/(n − Σl_k²).
 
-In terms of D(z) = Σ log(1 + zλ_k), we have Σl_k = zD′(z) and Σl_k² = −z²D″(z). These formulas are approximations, and
-no bounds.
+In terms of D(z) = Σ log(1 + zλ_k), we have Σl_k = zD′(z) and Σl_k² = −z²D″(z). These formulas are approximations,
+not bounds.
 """
 
 from __future__ import annotations
@@ -38,9 +38,9 @@ from theorywb.spectra.given.weighted import PriorMeasure, measure_of
 
 # A ridge below this share of the trace gives no useful upper limit n/ρ on z, so a limit is searched for. It is tuned.
 _NEGLIGIBLE_RIDGE = 1e-12
-# That search multiplies z by at least `_LEAST_FACTOR` at each step. It takes no longer a step than would reach n if
-# Σl_k grew like z^(1/`_SLOWEST_ROOT`), since a z far beyond the root may be more than the spectrum can sum at. Both
-# are tuned.
+# That search multiplies z by at least `_LEAST_FACTOR` at each step. Its steps shorten as Σl_k nears n, since the
+# spectrum may refuse to sum at a z far beyond the root: no step is longer than would reach n if Σl_k grew as slowly as
+# z^(1/`_SLOWEST_ROOT`). Both are tuned.
 _LEAST_FACTOR = 4
 _SLOWEST_ROOT = 20
 
@@ -78,6 +78,7 @@ def effective_z(sums: Refiner, n: mp.mpf, ridge: mp.mpf, digits: int) -> Estimat
             return increasing_root(samples_and_slope, n, low, high, digits)
         low = high
         high = low * factor
+        # The factor is squared, to cross many decades quickly. The limit `low` lets a step at most square z.
         factor = max(min(factor**2, (n / reached) ** _SLOWEST_ROOT, low), _LEAST_FACTOR)
 
 
@@ -153,7 +154,7 @@ class RidgeRegression:
         rank = self.source.rank or 0
         wanted = 16  # distinct eigenvalues; more are asked for until their multiplicities add up to the rank
         while True:
-            levels, multiplicities = refiner.levels(self.source, wanted, 4)
+            levels, multiplicities = refiner.levels(self.source, wanted, digits=4)  # only their size matters
             if sum(multiplicities) >= rank or len(levels) != wanted:
                 return _FULLY_LEARNT / mp.mpf(levels.value[-1])
             wanted *= 4
@@ -203,7 +204,10 @@ class RidgeRegression:
     def _bracket_of_least_error(
         self, n: mp.mpf, s: mp.mpf, log_error: Callable[[float], float]
     ) -> tuple[float, float] | None:
-        """Scan log z upwards, and return the neighbours of the best point. None means that no ridge is best."""
+        """Scan log z upwards, which lowers the ridge, and return the neighbours of the point with the least error.
+
+        It returns None if the error is least, and still falling, where the scan ends. The best ridge is then 0.
+        """
         trace = self.sums.logdet(mp.mpf(0), 1).value
         first = int(-mp.log(trace)) - _SCAN_STARTS_BELOW
         last = float(mp.log(self._z_for_every_mode)) if self.source.rank else np.inf

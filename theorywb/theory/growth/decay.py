@@ -66,6 +66,7 @@ class ResolvedDecay:
     @property
     def count(self) -> int:
         """About how many eigenvalues were resolved. It is exact if none repeats."""
+        # Of m eigenvalues the last is left out, and the one before it counts by half. So the last k is m − 3/2.
         return int(self.k[-1]) + 2 if len(self.k) else 0
 
     @property

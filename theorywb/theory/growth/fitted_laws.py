@@ -85,7 +85,8 @@ def fit_growth(decay: ResolvedDecay, hints: DecayHints) -> Growth | None:
 def _possible_forms(decay: ResolvedDecay, hints: DecayHints) -> Iterator[_FitsOfOneForm]:
     """Yield the fits of each form of law, except those that the hints show could only be a passing regime."""
     if hints.kink:
-        # With a kink of the power p, D grows at least like z^(1/p).
+        # The spectral density falls like |ω|^−p, with p = `hints.kink`. So λ_k falls no faster than k^−p, and D grows
+        # at least like z^(1/p). The law is tried without a factor log z, and with one.
         for logs in range(2):
             fits = [fit for fit in _power_laws(decay, logs, hints.kink) if _order(fit).power >= 1 / hints.kink]
             yield _FitsOfOneForm(fits, _POWER_DRIFT, _HANDICAP_PER_LOGARITHM**logs)
@@ -94,7 +95,7 @@ def _possible_forms(decay: ResolvedDecay, hints: DecayHints) -> Iterator[_FitsOf
     yield _FitsOfOneForm(_factorial_laws(decay), _FACTORIAL_DRIFT, _FACTORIAL_HANDICAP)
     if hints.is_entire:  # on a bounded interval, such a kernel's eigenvalues fall faster than geometrically
         return
-    for logs in range(3):
+    for logs in range(3):  # the power of log z
         yield _FitsOfOneForm(_power_laws(decay, logs, None), _POWER_DRIFT, _HANDICAP_PER_LOGARITHM**logs)
     yield _FitsOfOneForm(_geometric_laws(decay), _GEOMETRIC_DRIFT, 1)
     # log^m z with m < 2 is how log² z/log log z looks over any range, so it is not offered for a kernel on the line.
@@ -111,27 +112,33 @@ def fitted_constants(decay: ResolvedDecay, order: Order, slower: Sequence[float]
     if a:
         choices = [_power_columns(decay, a, float(order.logs), corrections, slower) for corrections in range(3)]
         return [_constant_of_power_law(decay, a, columns) for columns in choices]
-    if order.logs == 2:
+    if order.logs == 2:  # these fits give the constant of D itself
         fits = _factorial_laws(decay) if order.log_logs else _geometric_laws(decay)
         return [float(fit.terms[0][0]) * Estimate(1.0, fit.relative_error) for fit in fits]
 
+    # What remains is the log-power law k ~ C t^m.
     m = float(order.logs) - 1
 
     def columns(t: np.ndarray, count: int) -> list[np.ndarray]:
         # A power in front of the tail of the density or of the kernel's transform shifts t by a multiple of log t. That
-        # gives the second and the third column. The fourth is the first correction to the count by phase-space area.
+        # gives the second and the third column. The fourth, t^−|m − 2|, stands for the first correction to Widom's
+        # law (see `spectra.laws.phase_space`), and the fifth for a shift of k.
         return [t**m, t ** (m - 1) * np.log(t), t ** (m - 1), t ** min(2 - m, m - 2), t**0][:count]
 
     return [decay.coefficient_of_count(partial(columns, count=count)) / (m + 1) for count in (3, 4, 5)]
 
 
 def _power_laws(decay: ResolvedDecay, logs: int, kink: sp.Expr | None) -> Iterator[Growth]:
-    """Yield fits of k ~ C λ^(−a) t^logs. `kink` is the power p of the kernel's kink, which makes a = 1/p likely."""
+    """Yield fits of k ~ C λ^(−a) t^logs.
+
+    `kink` is the p of a spectral density that falls like |ω|^−p, which makes a = 1/p likely. It is None if unknown.
+    """
     # A positive power of t steepens the plain slope, so the search for a reaches further below it than above.
     slope = _late_slope(decay.t, np.log(decay.k))
     lowest = slope / 2
     highest = 1.3 * slope
     likely = None if kink is None else 1 / kink
+    # A law with logarithms has more columns already, so it is given one correction fewer.
     for corrections in range(2 if logs else 3):
         columns_for = partial(_power_columns, decay, logs=logs, corrections=corrections)
         if logs and likely is not None:  # a logarithm comes from an integral in Widom's law that only just diverges
@@ -153,6 +160,7 @@ def _power_columns(
     """Return the columns of a power law, in u = (λ_last/λ)^a, which is at most 1 and so cannot overflow.
 
     They are u·t^logs with the lower powers of t, the `slower` powers, a constant, and so many further `corrections`.
+    The first of those is 1/u, which continues the series u, 1, … of the count. The second is t, for a term in log k.
     """
 
     def columns(t: np.ndarray) -> list[np.ndarray]:

@@ -110,8 +110,9 @@ def confirmed(growth: Growth) -> Growth:
 def _checked(prediction: LawPrediction) -> str:
     """Compare a prediction with the eigenvalues, and return the note that says so. Raises NoAnswerError if it fails.
 
-    A prediction that the eigenvalues do not confirm is still accepted if the law itself says that they cannot reach far
-    enough, and offers other evidence.
+    The check fails if the measured constant disagrees, or is too uncertain to confirm anything. Either may only mean
+    that a later term still rules the resolved eigenvalues. So the law is still accepted if its `out_of_reach` offers
+    other evidence. A law that has an `objection`, which is a reason why it does not apply, is refused in any case.
     """
     if isinstance(prediction.source, Problem):
         prediction = replace(prediction, source=source_of(prediction.source, "numeric"))
@@ -157,7 +158,10 @@ def _agrees(prediction: LawPrediction, measured: Estimate) -> bool:
 
 
 def _measured_constant(prediction: LawPrediction) -> Estimate | None:
-    """Measure the constant ever better, until it agrees sharply or there is no better value. None means no value."""
+    """Measure the constant ever better, and return the last measurement, or None if none could be made.
+
+    It stops early at one that agrees with the prediction, and has a relative error below the prediction's `sharp`.
+    """
     measurements = prediction.measure() if prediction.measure else _regressed_constants(prediction)
     measured = None
     for measured in measurements:
@@ -234,7 +238,8 @@ def _longer_decays(source: Source, first_counts: Sequence[int] = ()) -> Iterator
         yield decay
         if not len(decay.k):
             return
-        # Where eigenvalues repeat many times, k falls short by the last multiplicity, which shows nothing.
+        # If far fewer eigenvalues came than were asked for, the solver has no more to give. That does not follow where
+        # they repeat many times, since a decay leaves out the last eigenvalue with all its repeats.
         if decay.k[-1] < _EXHAUSTED * last_count and not source.counts_multiplicities:
             return
         last_depth = decay.t[-1]

@@ -2,6 +2,16 @@
 
 The order of the records is the order in which results list them. docs/quantities.md and docs/learners.md describe the
 same quantities for users.
+
+With s the noise variance and v the posterior variance at a new input, the Bayesian learner's quantities are about:
+
+    mean squared error     E v, the error of the posterior mean
+    cumulative risk        the sum of ½E log(1 + v/s) over the first n samples, which is the information gained
+    squared Gibbs error    E v/s, the squared error of one draw from the posterior, over 2s
+    Hellinger Gibbs error  1 − E(1 + v/2s)^(−½), which measures the error of that draw by the Hellinger distance
+
+The local bounds are those of `curves.local`. They close if they meet `mse_lower` and `information` at large n. The
+rules under `limit` and `law` are explained in `leading_terms`.
 """
 
 import sympy as sp

@@ -3,7 +3,9 @@
 Here n is the number of samples, s is the noise variance, and z = n/s. Each formula is handed a function D(z, j), the
 j-th derivative of D at z. `bounds` hands it one that returns numbers with errors, and `rate` and `derive` hand it one
 that returns SymPy expressions, so a formula may use nothing but arithmetic. The last two functions add a sum over the
-coefficients θ_k of a true function, and give numbers only. Equation numbers are those of Opper's paper.
+coefficients θ_k of a true function, and give numbers only. The errors and the risk are defined in `catalogue`.
+
+Equation numbers are those of Opper's *Regression with Gaussian Processes: Average Case Performance*.
 """
 
 from collections.abc import Callable
@@ -33,7 +35,11 @@ def risk_upper(D: LogdetFunction, n: Argument, s: Argument) -> Outcome:
 
 
 def risk_upper_printed(D: LogdetFunction, n: Argument, s: Argument) -> Outcome:
-    """Return `risk_upper` at z/2, which is how eq. 14 is printed in our copy of the paper."""
+    """Return `risk_upper` at z/2, which is how eq. 14 is printed in our copy of the paper.
+
+    The printed form fails for a fixed true function. This is its average over the prior, which is still a bound: it is
+    the tangent of the concave D/2 at z/2, and so lies above `information`.
+    """
     return risk_upper(D, n / 2, s)
 
 
@@ -43,7 +49,10 @@ def gibbs_hellinger_upper(D: LogdetFunction, n: Argument, s: Argument) -> Outcom
 
 
 def gibbs_squared_lower(D: LogdetFunction, n: Argument, s: Argument) -> Outcome:
-    """Return Σ λ(1 + zλ)/(1 + 2zλ)²/(2s), which by eq. 18 is below the squared error of a draw from the posterior."""
+    """Return Σ λ(1 + zλ)/(1 + 2zλ)²/(2s), which is a lower bound on the squared Gibbs error.
+
+    It is eq. 18 averaged over the prior: `truth_gibbs_squared_lower` with λ_k in place of θ_k².
+    """
     return (D(2 * n / s, 1) + D(2 * n / s, 2) * (n / s)) / (2 * s)
 
 

@@ -161,7 +161,7 @@ def truth_gibbs_terms(limit: RidgeLimit) -> list[sp.Expr]:
 
 def lower_continuous_terms(limit: RidgeLimit) -> list[sp.Expr]:
     """Return the one term of `mse_lc`, which is D′(z) = Σl_k/z."""
-    if limit.learnt_share:
+    if limit.learnt_share:  # Σl_k is that share of n
         return [limit.learnt_share * N / limit.z]
     # Σl_k is far below n, so z tends to n/s.
     return [limit.noise * limit.at_z(limit.dimension) / N]
@@ -191,7 +191,7 @@ def noise_free_term(growth: Growth, values: Values) -> sp.Expr:
     tends to D(n)/n.
     """
     constant, order = growth.leading(values)
-    a = released(order.power)
+    a = released(order.power)  # a fraction in an exponent may be held as a symbol, and this gives its value
     if a == 0:
         raise MissingError("Its leading term is known only where the eigenvalues fall like a power.")
     if a == 1:

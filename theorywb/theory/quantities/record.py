@@ -86,7 +86,7 @@ class Quantity:
     survives_majorant
         It stays a bound when the density is replaced by a larger function.
     holds_for_logistic
-        It carries over to the sigmoid model.
+        It carries over to the sigmoid model, whose observations are labels with a logistic likelihood.
     is_monotone
         It is known to be monotone in n in the plain setting, so `check` may enclose it by its values at two ends.
     is_worst_case

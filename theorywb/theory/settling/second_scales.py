@@ -83,6 +83,8 @@ def _scales_of_kernel(source: Source, problem: Problem, growth: Growth) -> Secon
             return SecondScales()
 
     most_modes = max(map(max, by_line), default=1.0)
+    # A closed form on the line sees every mode, so its sums need only be taken densely where the feature counts. Other
+    # sums may miss the feature altogether. In several dimensions it touches up to so many modes along each axis.
     if source.is_exact and problem.inputs.is_line:
         return SecondScales((_stretch_around(most_modes, growth),))
     return SecondScales(doubt=_doubt(source, growth, most_modes ** min(problem.inputs.dim, _MOST_AXES)))
@@ -122,7 +124,10 @@ def _leading_counts(growth: Growth, log_z: np.ndarray) -> np.ndarray:
 
 
 def _has_uneven_density(problem: Problem) -> bool:
-    """Say whether a density is a sum of unlike parts, of which a faint one may hold many of the modes."""
+    """Say whether the formula of a density holds, at any depth, a sum that is not a polynomial.
+
+    Such a density may be a mixture, whose faint part holds many of the modes. The test errs towards saying yes.
+    """
     densities = dict.fromkeys(problem.inputs.independent_densities)
     for density in densities:
         shape = density.shape.expr

@@ -26,7 +26,8 @@ from theorywb.theory.settling.second_scales import LARGEST_LOG_Z, Stretch
 WIDEST_ERROR = 0.03
 _DIGITS = 2  # that the sums aim at, which is a little better than that
 
-# The usual grid, as decades of z times the trace. Its steps widen, since D is ever closer to its law. It is tuned.
+# The usual grid, as decades of z times the trace, from −2 to about 290. Its steps widen, since D is ever closer to its
+# law. It is tuned.
 _DECADES = np.concatenate([np.arange(-2, 8, 2 / 3), 8 * 1.27 ** np.arange(16)])
 # The step of log z where the spectrum has a second scale, and how much it grows with each unit of log z away from
 # there. Both are tuned: one eigenvalue changes the sums over a few units of log z, and the spline must follow that.
@@ -61,7 +62,10 @@ class SumTable(Source):
             self._spline = scipy.interpolate.CubicSpline(self.log_z, table[:, 1:])
 
     def stages(self, request: Request) -> Iterator[Stage]:
-        """Yield the quick stages of the other spectrum, unless they gave too few sums for a table."""
+        """Yield the other spectrum's first stages, which take a second or two at most. The table is built from them.
+
+        Raises NoAnswerError once it is known that they give too few sums for a table.
+        """
         if self._is_too_short:
             raise NoAnswerError("The table is empty.")
         return islice(self._source.stages(request), self._source.quick_stages)
@@ -85,6 +89,7 @@ class SumTable(Source):
         return self._source.rank
 
     def mode_variances(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Pass on those of the other spectrum. The projection bound needs them, and they do not follow from D."""
         return self._source.mode_variances()
 
 

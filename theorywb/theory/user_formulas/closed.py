@@ -157,6 +157,7 @@ def symbolic_logdet(logdet: sp.Expr) -> SymbolicLogdet:
         if logdet.has(sp.Determinant):  # written out, this derivative would be far too long to read
             return sp.Derivative(logdet, (Z, order))
         plain = derivative(order - 1).diff(Z)
+        # The derivative of log cosh has sinh/cosh, which is shorter as tanh.
         with_tanh = plain.replace(sp.sinh, lambda t: sp.tanh(t) * sp.cosh(t))
         return min(plain, with_tanh, key=sp.count_ops)
 
@@ -180,8 +181,9 @@ def in_closed_form(expr: sp.Expr, source: Source, first: int = 0) -> sp.Expr:
     eigenvalue. The other ingredients stay as they are.
     """
     logdet = source.logdet_formula
-    is_elementary = logdet is not None and not logdet.has(sp.Sum, sp.Determinant, sp.I, AppliedUndef, sp.airybi)
-    D = symbolic_logdet(logdet) if is_elementary else None
+    # A D with any of these parts counts as too involved to be written out. It is still evaluated as a number.
+    is_short = logdet is not None and not logdet.has(sp.Sum, sp.Determinant, sp.I, AppliedUndef, sp.airybi)
+    D = symbolic_logdet(logdet) if is_short else None
 
     def written_out(order: sp.Expr, z: sp.Expr) -> sp.Expr:
         if z == 0:
@@ -190,6 +192,7 @@ def in_closed_form(expr: sp.Expr, source: Source, first: int = 0) -> sp.Expr:
         return D(z, order) if D and z.is_positive else Logdet(order, z)
 
     eigenvalue = source.eigenvalue_formula
+    # Our evaluators and enclosures know floor, so a ceiling is written with it. A formula with cases is not put in.
     if eigenvalue is not None and not eigenvalue.has(sp.Piecewise, sp.KroneckerDelta):
         with_floors = eigenvalue.replace(sp.ceiling, lambda t: -sp.floor(-t, evaluate=False))
         expr = expr.replace(Eigenvalue, lambda k: with_floors.xreplace({INDEX: k - first}))

@@ -5,7 +5,9 @@ decided without knowing how fast the eigenvalues fall: terms that are O(λ) conv
 not tend to 0 diverge. For the others the sum converges if ∫g(1/t) dN(t) does, where N(t) is the number of eigenvalues
 above 1/t. The order of N follows from that of D(z) = Σ log(1 + zλ_k).
 
-The module `algebra.asymptotics` works in the symbol INDEX, which therefore stands for t here.
+The module `algebra.asymptotics` works in the symbol INDEX, which therefore stands for t here. It keeps a leading
+term as a `Leading`, which is c·exp(a·LOG + b·LOG_LOG + e·LOG_LOG_LOG) for c t^a (log t)^b (log log t)^e. So the entry
+under LOG is the power of t itself, and that under LOG_LOG is the power of log t.
 """
 
 from __future__ import annotations
@@ -76,9 +78,9 @@ def converges(total: Total, spectrum: KnownSpectrum, at: Values | None = None, t
 
 
 def _is_within_finite_trace(far_terms: Leading, source: Source) -> bool:
-    """Say whether the terms are O(λ) and the eigenvalues have a finite sum."""
+    """Say whether the terms are O(λ) and the eigenvalues have a finite sum, as they do unless K(x, x) is infinite."""
     has_finite_trace = source.problem is None or not source.problem.is_singular
-    over_eigenvalue = far_terms * Leading(sp.S.One, {LOG: sp.S.One})
+    over_eigenvalue = far_terms * Leading(sp.S.One, {LOG: sp.S.One})  # dividing by λ is multiplying by t
     return has_finite_trace and _direction(over_eigenvalue) in (-1, 0)
 
 
@@ -116,7 +118,8 @@ def _is_positive(ingredient: sp.Expr) -> bool:
     if isinstance(ingredient, Total):
         return bool(ingredient.args[0].is_positive)
     if isinstance(ingredient, Logdet):
-        return bool(ingredient.args[0] == 0 and ingredient.args[1].is_positive)
+        derivative, z = ingredient.args
+        return bool(derivative == 0 and z.is_positive)
     return isinstance(ingredient, Eigenvalue)
 
 
@@ -132,11 +135,11 @@ def _order_of_logdet(spectrum: KnownSpectrum, trust_fits: bool) -> Order | None:
 
 
 def _density_of_count(order: Order) -> Leading:
-    """Give the order of the number of eigenvalues near 1/t, per unit of t."""
+    """Return the order of dN/dt, from the `order` z^a log^b z of D. For 0 < a < 1, N has the order of D itself."""
     logs = order.logs
     if order.power == 0:  # the count is the slope of D in log z, and its own slope has lost two logarithms
         logs -= 2
-    elif order.power == 1:  # D comes from the eigenvalues far below 1/z, and has one logarithm more than the count
+    elif order.power == 1:  # the trace only just converges; D is then z Σλ over λ < 1/z, with one logarithm more than N
         logs -= 1
     exponents = {LOG: order.power - 1, LOG_LOG: logs, LOG_LOG_LOG: order.log_logs}
     return Leading(sp.S.One, {scale: exponent for scale, exponent in exponents.items() if exponent != 0})

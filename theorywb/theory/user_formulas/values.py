@@ -60,7 +60,7 @@ def value_from_ingredients(expr: sp.Expr, parts: Mapping[sp.Expr, Estimate], poi
     result = from_ball(ball)
     for part, value in parts.items():
         if expr.has(part):
-            result += Estimate(0, 0, value.error_kind)
+            result += Estimate(0, 0, value.error_kind)  # which adds no error, but may weaken its kind
     return result
 
 
@@ -68,7 +68,7 @@ def ingredient_value(part: sp.Expr, curve: Curve, first: int) -> Estimate:
     """Evaluate a sum, a derivative of D, an eigenvalue or a named quantity, once its symbols have values."""
     if part == 0:  # which is what a sum becomes if its terms vanish at those values
         return Estimate(mp.mpf(0), mp.mpf(0), "bound")
-    inner = ingredients(part.args[-1])
+    inner = ingredients(part.args[-1])  # the last argument is the terms, the z, the index or the n
     if inner:
         return _nested_value(part, inner[0], curve, first)
     if isinstance(part, Total):
@@ -126,7 +126,10 @@ def _logdet_value(order: int, z: sp.Expr, curve: Curve) -> Estimate:
 
 
 def _eigenvalue(k: int, curve: Curve) -> Estimate:
-    """Return the eigenvalue with k others before it, which is 0 beyond the rank."""
+    """Return the eigenvalue with k others before it, which is 0 beyond the rank.
+
+    It lists all that come before. A formula for the eigenvalues is not used here: `closed.in_closed_form` puts that in.
+    """
     if k >= _MOST_LISTED:
         raise NoAnswerError(f"Without a formula, only the first {_MOST_LISTED} eigenvalues are looked at.")
     eigenvalues = refiner.eigenvalues(curve.source, k + 1, curve.digits)
