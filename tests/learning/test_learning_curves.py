@@ -202,3 +202,11 @@ def test_the_rates_of_the_errors_are_approached(wiener):
     for name in ("mse_upper_leave_one_out", "mse_upper_projection", "mse_upper", "mse_lc", "mse_uc"):
         (n,) = rates[name].leading.free_symbols
         assert float(rates[name].leading.subs(n, 10**24)) == pytest.approx(curves[name].value[0], rel=1e-8)
+
+
+@pytest.mark.parametrize("noise", [0, "1/n"])
+def test_no_samples_are_needed_for_a_target_above_the_prior_variance(noise):
+    needed = tw.samples(eigenvalues="2^(-k)", mse=3, noise_variance=noise)  # the eigenvalues add up to 2
+    assert (needed.at_least, needed.estimate, needed.at_most) == (0, 0, 0)
+    on_rows = tw.samples("ou(1)", data=np.linspace(0, 1, 40), mse=3, noise_variance=noise)  # K(x, x) is 1
+    assert (on_rows.at_least, on_rows.estimate, on_rows.at_most) == (0, 0, None)

@@ -43,7 +43,8 @@ def counts_by_search(question: Question, target: sp.Expr) -> SampleCounts:
         curve = question.curve(_DIGITS)
         find_counts = _counts_for_truth if curve.target else _counts_for_prior
         counts = find_counts(curve, as_mpf(target))
-        return replace(counts, supported_n=curve.supported_n(sp.Integer(counts.estimate)))
+        count = sp.Integer(max(counts.estimate, 1))  # a ridge such as 1/n has no value at 0
+        return replace(counts, supported_n=curve.supported_n(count))
 
 
 def _counts_for_truth(curve: Curve, target: mp.mpf) -> SampleCounts:
@@ -76,6 +77,14 @@ def _counts_for_prior(curve: Curve, target: mp.mpf) -> SampleCounts:
         return _last_crossing(value, target)
 
     lower = _lower_bound(curve)
+    quantities = lower, "mse_lc", "mse_upper"
+    trace = curve.sums.logdet(mp.mpf(0), 1)  # the error at n = 0, where the searches do not look
+    if target >= trace.value - trace.error:
+        if curve.source.is_sample:  # the trace of their population may be larger
+            note = "The prior variance of these rows is already within the target."
+            return SampleCounts(0, 0, None, (note,), quantities=quantities)
+        return SampleCounts(0, 0, 0, ("The prior variance is already within the target.",), quantities=quantities)
+
     _, estimate = crossing("mse_lc", errors_added=0)
     too_few, _ = crossing(lower, errors_added=-1)
     at_most = None
@@ -88,7 +97,7 @@ def _counts_for_prior(curve: Curve, target: mp.mpf) -> SampleCounts:
         notes.append("No upper bound on the error reaches the target.")
     if curve.setting.noise != 0:
         notes.append("at_least takes the error to fall with n, though the noise changes.")
-    return SampleCounts(too_few + 1, estimate, at_most, tuple(notes), quantities=(lower, "mse_lc", "mse_upper"))
+    return SampleCounts(too_few + 1, estimate, at_most, tuple(notes), quantities=quantities)
 
 
 def _lower_bound(curve: Curve) -> str:
