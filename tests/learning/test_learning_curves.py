@@ -4,6 +4,7 @@ import pytest
 from scipy import optimize
 
 import theorywb as tw
+from theorywb.learning.crossings import _last_crossing
 
 UNIT = "uniform(0, 1)"
 OMEGA = np.pi * (np.arange(400_000) + 0.5)  # the Wiener kernel's frequencies
@@ -210,3 +211,16 @@ def test_no_samples_are_needed_for_a_target_above_the_prior_variance(noise):
     assert (needed.at_least, needed.estimate, needed.at_most) == (0, 0, 0)
     on_rows = tw.samples("ou(1)", data=np.linspace(0, 1, 40), mse=3, noise_variance=noise)  # K(x, x) is 1
     assert (on_rows.at_least, on_rows.estimate, on_rows.at_most) == (0, 0, None)
+
+
+def test_a_crossing_in_the_last_step_of_the_search_is_found():
+    above, within = _last_crossing(lambda n: 1 / mp.mpf(n), mp.mpf("2e-40"))
+    assert above < within == pytest.approx(5e39, rel=1e-5)
+
+
+def test_a_refusal_at_the_first_count_reports_no_error_that_was_never_computed():
+    def refuse(n):
+        raise tw.NoAnswerError("The sum is refused.")
+
+    with pytest.raises(tw.NoAnswerError, match=r"^The sum is refused"):
+        _last_crossing(refuse, mp.mpf(1))

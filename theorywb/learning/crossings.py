@@ -132,6 +132,8 @@ def _bracket(value: Callable[[int], mp.mpf], target: mp.mpf, peak: int) -> tuple
         except MissingError:
             raise  # the quantity does not apply at all, and says why
         except NoAnswerError as refusal:
+            if not above or within is not None:  # no count was tried yet, or the last one was within the target
+                raise
             reached = f"At n = {count_text(above)} the error is still {mp.nstr(error, 4)}."
             raise NoAnswerError(f"{reached} {refusal}") from None
         if error > target:
@@ -139,7 +141,7 @@ def _bracket(value: Callable[[int], mp.mpf], target: mp.mpf, peak: int) -> tuple
             within = None
         elif within is None:
             within = n
-        if n > _LARGEST:
+        if n > _LARGEST and within is None:
             raise NoAnswerError(f"The error does not fall that far: at n = {count_text(n)} it is {mp.nstr(error, 4)}.")
         n = _next_count(n, peak)
     return above, within
