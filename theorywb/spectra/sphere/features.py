@@ -1,9 +1,17 @@
-"""Where a profile has kinks, narrow peaks or fast oscillations, which decide its quadrature and its tail."""
+"""Locating the kinks, narrow peaks and fast oscillations of a profile κ(θ), for angles θ from 0 to π.
+
+These *features* decide two things. A quadrature rule must resolve them, or it would miss them and report a small error.
+And a feature of the width w gives eigenvalues up to degrees of about 1/w, so no law may continue a shorter table.
+
+They are read from the formula, and not from its values at fixed points. `intervals.survey` does most of that by
+interval arithmetic. It finds the *breaks*, at which κ may fail to be analytic, among the zeros of the formula's
+*switches*: the parts, such as the u of |u| or of √u, that vanish there. It also finds the peaks. Here we add the width
+of a peak at either pole, and the frequency of any oscillation.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import combinations
@@ -22,61 +30,114 @@ from theorywb.formulas.tangent import DeepTangent
 from theorywb.intervals.survey import Peak, breaks_of, survey
 from theorywb.intervals.zeros import Zeros, near, range_of, zeros
 from theorywb.spectra.sphere.invariance import STEEP_POWER
-from theorywb.spectra.sphere.profile import AngularProfile, at_angles
+from theorywb.spectra.sphere.profile import AngularProfile, variables_at
 
-ANGLE = sp.Symbol("angle", real=True)
-WIDE = 1 / 8  # the shortest table that is continued by a law shows all of a feature that is this wide
+_ANGLE = sp.Symbol("angle", real=True)
+
+# A profile's variables, and some functions of them, in terms of the angle. The functions are replaced whole, because
+# enclosures of a form such as acos(cos θ) are poor near the poles.
 _IN_ANGLE = {
-    sp.asin(DISTANCE / sp.sqrt(DISTANCE**2 + sp.Abs(DISTANCE**2 - 4))): ANGLE / 2,  # as the named kernels write it
-    sp.asin(DISTANCE / 2): ANGLE / 2,
-    sp.Abs(DISTANCE**2 - 4): 4 - 4 * sp.sin(ANGLE / 2) ** 2,
-    sp.acos(DOT): ANGLE,
-    sp.asin(DOT): sp.pi / 2 - ANGLE,
-    DOT: sp.cos(ANGLE),
-    DISTANCE: 2 * sp.sin(ANGLE / 2),
+    sp.asin(DISTANCE / sp.sqrt(DISTANCE**2 + sp.Abs(DISTANCE**2 - 4))): _ANGLE / 2,  # as the named kernels write it
+    sp.asin(DISTANCE / 2): _ANGLE / 2,
+    sp.Abs(DISTANCE**2 - 4): 4 - 4 * sp.sin(_ANGLE / 2) ** 2,
+    sp.acos(DOT): _ANGLE,
+    sp.asin(DOT): sp.pi / 2 - _ANGLE,
+    DOT: sp.cos(_ANGLE),
+    DISTANCE: 2 * sp.sin(_ANGLE / 2),
 }
-_LARGEST_SURVEYED = 120  # operations, written out
-_LARGEST_COSINE = 12  # a longer one makes the angle of a network's hidden layer, whose enclosures decide nothing
-_AT_A_POLE = 1e-15  # a zero this near to a pole is the pole's own, displaced by cancellation
-_BESIDE_A_POLE = 1e-6  # so near to a pole, cancellation may keep enclosures from deciding
-_OCTAVES = np.array([*range(41), 48, 64, 100, 200, 201, 202])  # of the distance from a pole, at which widths are read
+
+# A feature of this width or more needs no care: the shortest table that is continued by a law shows all of it.
+_WIDE = 1 / 8
+
+# A feature of the width w has shown most of its eigenvalues by the degree (d + 6)/w, but at most 24/w. Both numbers
+# are tuned. Smaller ones let a law start before the feature has faded, and larger ones force longer tables.
+_DEGREES_BEYOND_DIM = 6
+_MOST_DEGREES_PER_WIDTH = 24
+
+# A part with more operations than this, when it is written out, is surveyed only through its own parts. The limit is
+# tuned for cost.
+_LARGEST_SURVEYED = 120
+
+# An arc sine or arc cosine of more operations than this is taken for the angle in a hidden layer of a network. Its
+# enclosures decide nothing, so it too is surveyed only through its parts.
+_LARGEST_COSINE = 12
+
+# Formulas such as 1 − cos θ cancel at the poles. A zero within the first distance of a pole is the pole's own, which
+# that has displaced. Within the second, it may keep enclosures from deciding, and that is not taken for a break.
+_AT_A_POLE = 1e-15
+_BESIDE_A_POLE = 1e-6
+
+# The survey has located a break to at least so many bits. Bisection supplies any further ones.
+_SURVEYED_BITS = 130
+
+# The width of a peak at a pole is read at the distances 2^−j for these j. The last ones stand for the limit at the
+# pole. The precision covers the 404 bits that 1 − cos θ loses there, with room to spare.
+_OCTAVES = np.array([*range(41), 48, 64, 100, 200, 201, 202])
 _POLE_BITS = 1000
+
 _OSCILLATING = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc, sp.sinc, sp.besselj, sp.bessely)
-_FASTEST = 1e9
+
+# This stands for a frequency or a change that is unbounded. It is beyond the reach of any table.
+_HUGE = 1e9
 
 
 @dataclass(frozen=True)
 class ProfileBreak:
-    """An angle between the poles at which `switches` vanish. Unless `is_singular`, each side is analytic up to it."""
+    """A ProfileBreak is an angle between the poles at which κ may fail to be analytic.
+
+    Attributes
+    ----------
+    place
+        The angle, as the survey found it.
+    switches
+        The formulas in the angle that may vanish there.
+    is_singular
+        Whether κ may have a branch point there, as √|u| has. Otherwise each side is analytic up to it, as for |u|.
+    """
 
     place: sp.Expr
     switches: tuple[sp.Expr, ...]
     is_singular: bool
 
     def angle(self) -> arb:
-        """At flint's precision, which may be beyond that of the survey."""
-        low, high = near(self.place)
-        steps = 2 ** max(ctx.prec - 130, 1)
+        """Return the angle to flint's current precision, which may be far beyond that of the survey.
 
-        def at(step: int) -> arb:
+        A panel of a quadrature rule must end at the kink to that precision. So we bisect for the change of a switch's
+        sign. If no switch changes its sign, the survey's value is all that we have.
+        """
+        low, high = near(self.place)
+        steps = 2 ** max(ctx.prec - _SURVEYED_BITS, 1)
+
+        def angle_at(step: int) -> arb:
             return (low + (high - low) * step / steps).mid()
 
         def is_positive(switch: sp.Expr, step: int) -> bool:
-            return bool(balls(switch, {ANGLE: at(step)}).mid() > 0)
+            return bool(balls(switch, {_ANGLE: angle_at(step)}).mid() > 0)
 
-        crossing = next((s for s in self.switches if is_positive(s, 0) != is_positive(s, steps)), None)
+        crossings = (switch for switch in self.switches if is_positive(switch, 0) != is_positive(switch, steps))
+        crossing = next(crossings, None)
         if crossing is None:
             return balls(self.place).mid()
-        start = is_positive(crossing, 0)
-        return at(last_true(lambda step: is_positive(crossing, step) == start, 0, steps))
+        starts_positive = is_positive(crossing, 0)
+        return angle_at(last_true(lambda step: is_positive(crossing, step) == starts_positive, 0, steps))
 
 
 @dataclass(frozen=True)
 class ProfileFeatures:
-    """`peaks` lie between the poles, and `pole_width` is the width of the narrowest one at either pole.
+    """ProfileFeatures are the places where a profile is not smooth or changes quickly. The defaults mean "none".
 
-    `frequency` is about the highest degree at which the formula oscillates. If `is_undecided`, there may be further
-    breaks. A callable has no features that are known.
+    Attributes
+    ----------
+    breaks
+        The breaks between the poles, ascending.
+    peaks
+        The narrow peaks between the poles, ascending.
+    pole_width
+        The width of the narrowest peak at either pole.
+    frequency
+        Roughly the highest degree at which the formula oscillates.
+    is_undecided
+        Whether there may be further breaks, which the survey could not rule out.
     """
 
     breaks: tuple[ProfileBreak, ...] = ()
@@ -85,163 +146,242 @@ class ProfileFeatures:
     frequency: float = 0.0
     is_undecided: bool = False
 
-    @staticmethod
-    def of(profile: AngularProfile) -> ProfileFeatures:
-        if profile.expr is None:
-            return ProfileFeatures()
-        parts, large_switches = _surveyed_parts(_rescaled(profile.expr))
-        surveys = [survey(part, ANGLE, sp.S.Zero, sp.pi) for part in parts]
-        searches = [breaks_of(part, ANGLE, sp.S.Zero, sp.pi) for part in parts]
-        found = Zeros.joined([*searches, *(zeros(switch, ANGLE, sp.S.Zero, sp.pi) for switch in large_switches)])
-        peaks = {peak for one in surveys for peak in one.peaks if peak.width < WIDE}
-        polar = {peak for peak in peaks if _from_a_pole(peak.place) <= 2 * peak.width}
-        return ProfileFeatures(
-            _breaks(found, parts, large_switches),
-            tuple(sorted(peaks - polar, key=lambda peak: (float(peak.place), peak.width))),
-            min([_pole_width(profile.expr), *(peak.width for peak in polar)]),
-            _frequency(profile.expr),
-            any(box.high > _BESIDE_A_POLE and box.low < math.pi - _BESIDE_A_POLE for box in found.open),
-        )
-
     @property
     def has_kinks(self) -> bool:
+        """Whether κ may fail to be analytic somewhere between the poles."""
         return bool(self.breaks) or self.is_undecided
 
     @property
     def finest_at_a_pole(self) -> float:
-        """The width of a peak there, or the distance of a break."""
-        return min([self.pole_width, *(_from_a_pole(one.place) for one in self.breaks)])
+        """The smallest scale at either pole: the width of a peak there, or the distance to the nearest break."""
+        return min([self.pole_width, *(_distance_from_a_pole(kink.place) for kink in self.breaks)])
 
     def degree(self, dim: int) -> float:
-        """The degree by which every feature has shown the greater part of its eigenvalues."""
+        """Return the degree by which every feature has shown the greater part of its eigenvalues."""
         width = min([self.finest_at_a_pole, *(peak.width for peak in self.peaks)])
-        return max(min(dim + 6, 24) / width if width < WIDE else 0, self.frequency)
+        degrees_per_width = min(dim + _DEGREES_BEYOND_DIM, _MOST_DEGREES_PER_WIDTH)
+        for_narrowest = degrees_per_width / width if width < _WIDE else 0
+        return max(for_narrowest, self.frequency)
 
 
-def _from_a_pole(place: sp.Expr) -> float:
-    return min(float(place), float(sp.pi - place))
+def find_features(profile: AngularProfile) -> ProfileFeatures:
+    """Return the features of a profile. A callable cannot be surveyed, so it has none that are known."""
+    if profile.expr is None:
+        return ProfileFeatures()
+    parts, outer_switches = _parts_to_survey(_with_unit_exponentials(profile.expr))
+    polar_peaks, inner_peaks = _narrow_peaks(parts)
+
+    searches = [breaks_of(part, _ANGLE, sp.S.Zero, sp.pi) for part in parts]
+    searches += [zeros(switch, _ANGLE, sp.S.Zero, sp.pi) for switch in outer_switches]
+    switch_zeros = Zeros.joined(searches)
+    return ProfileFeatures(
+        breaks=_breaks_between_poles(switch_zeros, parts, outer_switches),
+        peaks=tuple(sorted(inner_peaks, key=lambda peak: (float(peak.place), peak.width))),
+        pole_width=min([_pole_width(profile.expr), *(peak.width for peak in polar_peaks)]),
+        frequency=_frequency(profile.expr),
+        is_undecided=any(map(_reaches_between_poles, switch_zeros.open)),
+    )
+
+
+def _narrow_peaks(parts: list[sp.Expr]) -> tuple[set[Peak], set[Peak]]:
+    """Return the narrow peaks of these formulas: those within two of their widths of a pole, and the others."""
+    narrow: set[Peak] = set()
+    for part in parts:
+        narrow.update(peak for peak in survey(part, _ANGLE, sp.S.Zero, sp.pi).peaks if peak.width < _WIDE)
+    polar = {peak for peak in narrow if _distance_from_a_pole(peak.place) <= 2 * peak.width}
+    return polar, narrow - polar
+
+
+def _distance_from_a_pole(angle: sp.Expr) -> float:
+    return min(float(angle), float(sp.pi - angle))
+
+
+def _reaches_between_poles(stretch: Interval) -> bool:
+    """Say whether a stretch of angles extends beyond the immediate neighbourhood of a pole."""
+    return stretch.high > _BESIDE_A_POLE and stretch.low < math.pi - _BESIDE_A_POLE
 
 
 @lru_cache(maxsize=4096)
-def _rescaled(expr: sp.Expr) -> sp.Expr:
-    """With each exponential factor of its terms scaled to 1 at x = y, since where else it passes 1 is no feature."""
+def _with_unit_exponentials(expr: sp.Expr) -> sp.Expr:
+    """Return the formula with each exponential factor of its terms scaled to be 1 at x = y.
+
+    The survey marks the place where an exponent passes 0. For exp(1000·dot) that is the equator, where the kernel is
+    negligible. In exp(1000·dot − 1000) it is the pole, where the peak really is.
+    """
     if isinstance(expr, sp.exp):
         at_pole = replaced(expr.args[0], {DOT: sp.S.One, DISTANCE: sp.S.Zero})
         return sp.exp(expr.args[0] - at_pole) if at_pole.is_Rational and at_pole else expr
-    if not (expr.is_Add or expr.is_Mul) or (arguments := tuple(map(_rescaled, expr.args))) == expr.args:
+    if not (expr.is_Add or expr.is_Mul):
         return expr
-    return expr.func(*arguments, evaluate=False)
+    arguments = tuple(map(_with_unit_exponentials, expr.args))
+    return expr if arguments == expr.args else expr.func(*arguments, evaluate=False)
 
 
-def _large_parts(expr: sp.Expr) -> set[sp.Expr]:
-    """Those that are too long to survey, and the hidden layers of a network."""
+def _parts_to_survey(expr: sp.Expr) -> tuple[list[sp.Expr], list[sp.Expr]]:
+    """Return the largest parts that can be surveyed, and the switches of any |·|, sign, min or max above them.
+
+    Both are formulas in the angle. For a short formula the only part is the whole, and no switch lies above it.
+    """
+    large = _parts_too_large_to_survey(expr)
+    if not large:
+        return _in_angle({expr}), []
+    parts: set[sp.Expr] = set()
+    outer_switches = set()
+    for part in large:
+        parts.update(argument for argument in part.args if argument not in large)
+        if isinstance(part, CHOICES):
+            if len(part.args) == 1:
+                outer_switches.add(part.args[0])
+            outer_switches.update(a - b for a, b in combinations(part.args, 2))
+    return _in_angle(parts), _in_angle(outer_switches)
+
+
+def _parts_too_large_to_survey(expr: sp.Expr) -> set[sp.Expr]:
+    """Return the parts that are too long, or that hold a hidden layer of a network, with the cosines of such layers."""
 
     @cache
     def size(part: sp.Expr) -> float:
+        """Return the number of operations in a part when it is written out, or infinity if it holds a hidden layer."""
         inner = 0 if part in _IN_ANGLE else sum(map(size, part.args))
-        is_hidden = isinstance(part, sp.asin | sp.acos) and inner > _LARGEST_COSINE
-        return math.inf if is_hidden or isinstance(part, DeepTangent) else 1 + inner
+        is_hidden_layer = isinstance(part, sp.asin | sp.acos) and inner > _LARGEST_COSINE
+        if is_hidden_layer or isinstance(part, DeepTangent):
+            return math.inf
+        return 1 + inner
 
     large = {part for part in subexpressions(expr) if size(part) > _LARGEST_SURVEYED}
-    return large | {part.args[0] for part in large if isinstance(part, sp.asin | sp.acos)}
-
-
-def _surveyed_parts(expr: sp.Expr) -> tuple[list[sp.Expr], list[sp.Expr]]:
-    """In the angle: the largest parts that can be surveyed, and the switches of the `CHOICES` above them."""
-    large = _large_parts(expr)
-    parts = {argument for part in large for argument in part.args if argument not in large} if large else {expr}
-    choices = [part for part in large if isinstance(part, CHOICES)]
-    own = {part.args[0] for part in choices if len(part.args) == 1}
-    own |= {a - b for part in choices for a, b in combinations(part.args, 2)}
-    return _in_angle(parts), _in_angle(own)
+    cosines = {part.args[0] for part in large if isinstance(part, sp.asin | sp.acos)}
+    return large | cosines
 
 
 def _in_angle(parts: set[sp.Expr]) -> list[sp.Expr]:
+    """Return those parts that are not constant, as formulas in the angle and in a reproducible order."""
     return [replaced(part, _IN_ANGLE) for part in sp.ordered(parts) if part.has(DOT, DISTANCE)]
 
 
-def _breaks(found: Zeros, parts: list[sp.Expr], large_switches: list[sp.Expr]) -> tuple[ProfileBreak, ...]:
-    places = sorted((p for p in found.points if _from_a_pole(p) > _AT_A_POLE), key=float)
+def _breaks_between_poles(
+    switch_zeros: Zeros, parts: list[sp.Expr], outer_switches: list[sp.Expr]
+) -> tuple[ProfileBreak, ...]:
+    """Return a break for each zero of a switch that is not at a pole, with the switches that vanish there."""
+    places = sorted((place for place in switch_zeros.points if _distance_from_a_pole(place) > _AT_A_POLE), key=float)
     if not places:
         return ()
-    whole = sp.Tuple(*parts)
-    every = list(sp.ordered({*switches(whole, [ANGLE]), *large_switches}))
-    branching = {
-        switch
-        for part in subexpressions(whole)
-        if (part.is_Pow or part.is_Function) and not isinstance(part, CHOICES)
-        for switch in _own_switches(part)
-    }
-
-    def one(place: sp.Expr) -> ProfileBreak:
-        with ctx.workprec(BITS):
-            vanishing = [s for s in every if (values := range_of(s, ANGLE, near(place))) and values.has_zero]
-        return ProfileBreak(place, tuple(vanishing), not branching.isdisjoint(vanishing))
-
-    return tuple(map(one, places))
+    surveyed = sp.Tuple(*parts)
+    all_switches = list(sp.ordered({*switches(surveyed, [_ANGLE]), *outer_switches}))
+    branching = _branching_switches(surveyed)
+    breaks = []
+    for place in places:
+        vanishing = tuple(switch for switch in all_switches if _may_vanish_at(switch, place))
+        breaks.append(ProfileBreak(place, vanishing, is_singular=not branching.isdisjoint(vanishing)))
+    return tuple(breaks)
 
 
-def _own_switches(part: sp.Expr) -> set[sp.Expr]:
-    """Those of its outermost operation."""
-    names = {argument: sp.Dummy(real=True) for argument in part.args if argument.has(ANGLE)}
-    outermost = part.func(*(names.get(argument, argument) for argument in part.args), evaluate=False)
-    back = {name: argument for argument, name in names.items()}
-    return {switch.xreplace(back) for switch in switches(outermost, list(back))} if back else set()
+def _may_vanish_at(switch: sp.Expr, place: sp.Expr) -> bool:
+    """Say whether the enclosure of a switch on a tiny interval round the place holds 0."""
+    with ctx.workprec(BITS):
+        values = range_of(switch, _ANGLE, near(place))
+        return values is not None and values.has_zero
+
+
+def _branching_switches(expr: sp.Expr) -> set[sp.Expr]:
+    """Return the switches whose zeros may be branch points: those of every operation but |·|, sign, min and max."""
+    branching = set()
+    for part in subexpressions(expr):
+        if (part.is_Pow or part.is_Function) and not isinstance(part, CHOICES):
+            branching |= _switches_of_outermost_operation(part)
+    return branching
+
+
+def _switches_of_outermost_operation(part: sp.Expr) -> set[sp.Expr]:
+    """Return the switches of a part's outermost operation. Symbols stand in for its arguments, to hide their own."""
+    stand_ins = {argument: sp.Dummy(real=True) for argument in part.args if argument.has(_ANGLE)}
+    if not stand_ins:
+        return set()
+    outermost = part.func(*(stand_ins.get(argument, argument) for argument in part.args), evaluate=False)
+    arguments = {stand_in: argument for argument, stand_in in stand_ins.items()}
+    return {switch.xreplace(arguments) for switch in switches(outermost, list(arguments))}
 
 
 def _pole_width(expr: sp.Expr) -> float:
-    """The distance from either pole within which every operation keeps the behaviour that it has at that pole.
+    """Return the distance from either pole within which every operation keeps the behaviour that it has at that pole.
 
-    A survey marks the points where an argument vanishes or turns. A pole needs no such mark, as 1/(1 + r/ℓ) shows.
+    The survey marks only points where an argument vanishes or turns. A peak at a pole needs no such point, as
+    1/(1 + r/ℓ) shows. So we approach each pole by halving the distance, and note the last octave at which some
+    operation is still more than one unit from its limit.
     """
     with ctx.workprec(_POLE_BITS), np.errstate(all="ignore"):
-        gaps = np.array([arb(2) ** -int(octave) for octave in _OCTAVES])
-        operations, finest = subexpressions(expr), 0
-        for angles in (gaps, arb.pi() - gaps):
-            known = at_angles(angles)
-            for change in (change for part in operations for change in _changes(part, known)):
-                changed = np.flatnonzero(change[: len(_OCTAVES) - 1] > 1)
-                finest = max(finest, _OCTAVES[changed[-1] + 1] if len(changed) else 0)
-    return 2.0 ** -int(finest)
+        distances = np.array([arb(2) ** -int(octave) for octave in _OCTAVES])
+        parts = subexpressions(expr)
+        finest_octave = 0
+        for angles in (distances, arb.pi() - distances):
+            known = variables_at(angles)
+            for part in parts:
+                behaviour = _behaviour_by_octave(part, known)
+                if behaviour is not None:
+                    finest_octave = max(finest_octave, _octave_of_settling(behaviour))
+    return 2.0 ** -int(finest_octave)
 
 
-def _changes(part: sp.Expr, known: dict[sp.Expr, np.ndarray]) -> Iterator[np.ndarray]:
-    """By how much an operation's argument differs at each octave from its limit at the pole, in its natural unit.
+def _behaviour_by_octave(part: sp.Expr, known: dict[sp.Expr, np.ndarray]) -> np.ndarray | None:
+    """Return at each octave a number that changes by about 1 where the operation changes its behaviour.
 
-    For a root, a logarithm or a negative power that is the order at which the argument vanishes, in halves.
+    For most functions that number is the argument, and for u^v with a varying v it is the exponent v log u. Return None
+    for a part that cannot make a peak, such as a sum or a constant.
     """
     if not (part.is_Pow or part.is_Function) or isinstance(part, CHOICES):
-        return
-    argument = part.base if part.is_Pow else part.args[-1]
-    values = walk(argument, known, in_balls=True)
-    if part.is_Pow and np.ndim(power := walk(part.exp, known, in_balls=True)):
-        yield _drift(power * np.log(abs(np.asarray(values))))
-    elif not np.ndim(values):
-        return
-    elif part.is_Pow or isinstance(part, sp.log):
-        orders = np.diff(np.log(abs(values))) / np.diff(_OCTAVES) / math.log(2)
-        steepness = abs(float(power)) if part.is_Pow else 1.0
-        if steepness > STEEP_POWER or not (part.is_Pow and part.exp.is_Integer and part.exp > 0):
-            yield _drift(orders * 2 * max(steepness / 2, 1))
-    else:
-        yield _drift(values)
+        return None
+    if part.is_Pow:
+        return _behaviour_of_power(part, known)
+    argument = walk(part.args[-1], known, in_balls=True)
+    if not np.ndim(argument):
+        return None
+    if isinstance(part, sp.log):
+        return _local_orders(argument) * 2
+    return argument
 
 
-def _drift(values: np.ndarray) -> np.ndarray:
-    """The distances from the last value, which are 0 where they are not known."""
-    return np.array([float(abs(gap).lower().min(1e9)) if gap.is_finite() else 0.0 for gap in values - values[-1]])
+def _behaviour_of_power(power: sp.Pow, known: dict[sp.Expr, np.ndarray]) -> np.ndarray | None:
+    """Return `_behaviour_by_octave` for a power. With a constant exponent, it is the order at which the base vanishes.
+
+    That order is counted in halves, or more finely for an exponent above 2 in size, which magnifies any change in it.
+    """
+    base = walk(power.base, known, in_balls=True)
+    exponent = walk(power.exp, known, in_balls=True)
+    if np.ndim(exponent):
+        return exponent * np.log(abs(np.asarray(base)))
+    if not np.ndim(base):
+        return None
+    steepness = abs(float(exponent))
+    if power.exp.is_Integer and power.exp > 0 and steepness <= STEEP_POWER:
+        return None
+    return _local_orders(base) * 2 * max(steepness / 2, 1)
+
+
+def _local_orders(values: np.ndarray) -> np.ndarray:
+    """Return the slope of log₂|u| from each octave to the next. It is −p where u behaves like the distance^p."""
+    return np.diff(np.log(abs(values))) / np.diff(_OCTAVES) / math.log(2)
+
+
+def _octave_of_settling(behaviour: np.ndarray) -> int:
+    """Return the first octave from which none of these balls is known to be more than 1 from the last of them."""
+    gaps = behaviour - behaviour[-1]
+    drifts = np.array([float(abs(gap).lower().min(_HUGE)) if gap.is_finite() else 0.0 for gap in gaps])
+    unsettled = np.flatnonzero(drifts[: len(_OCTAVES) - 1] > 1)
+    return _OCTAVES[unsettled[-1] + 1] if len(unsettled) else 0
 
 
 def _frequency(expr: sp.Expr) -> float:
-    """The widest range of the argument of a function that oscillates."""
-    box = {DOT: Interval(arb(-1), arb(1)), DISTANCE: Interval(arb(0), arb(2))}
+    """Return the widest range over the sphere of the argument of a function that oscillates, or 0 if there is none."""
+    whole_sphere = {DOT: Interval(arb(-1), arb(1)), DISTANCE: Interval(arb(0), arb(2))}
 
     def span(argument: sp.Expr) -> float:
         try:
-            low, high = enclose(argument, box)
+            low, high = enclose(argument, whole_sphere)
         except (NotRealError, InputError):
-            return _FASTEST
-        return float((high - low).min(_FASTEST)) if low.is_finite() and high.is_finite() else _FASTEST
+            return _HUGE
+        if not (low.is_finite() and high.is_finite()):
+            return _HUGE
+        return float((high - low).min(_HUGE))
 
     with ctx.workprec(64):
-        return max((span(p.args[-1]) for p in subexpressions(expr) if isinstance(p, _OSCILLATING)), default=0.0)
+        arguments = [part.args[-1] for part in subexpressions(expr) if isinstance(part, _OSCILLATING)]
+        return max(map(span, arguments), default=0.0)

@@ -1,242 +1,263 @@
-"""The eigenvalues far beyond a table, for a profile with a peak at a pole that is too narrow for any table.
+"""The tail for a profile with a peak at a pole that is too narrow for any table.
 
-At a high degree k only the angles θ = u/ρ from a pole with moderate u count, where ρ = k + (d − 2)/2: what a smooth
-window in u removes is smooth on the scale 1/ρ, and has no share in that degree. So λ is near(ρ) + (−1)^k far(ρ), with
-two smooth functions of ρ. On grids that are uniform in log θ and log ρ, the trapezoid rule for each is a convolution.
-Its weights depend on ρ only weakly, and are interpolated in 1/ρ².
+A peak of the width w has eigenvalues up to degrees of about 1/w, which may be millions, and the power laws of the poles
+hold only beyond those. `polar_integrals` fills the gap with eigenvalues on a grid that is uniform in log ρ, where
+ρ = k + (d − 2)/2. So a sum over all degrees has three stretches:
 
-Sums over these degrees are integrals in log ρ, by the trapezoid rule again. Smooth windows pass from the table to the
-grid, and from the grid to the power laws of the poles.
+    the table       degree by degree
+    the grid        as an integral in log ρ, by the trapezoid rule
+    the power laws  fitted to the end of the grid, and summed by the Euler–Maclaurin formula
+
+A sum equals its integral to high accuracy only if its terms fade in and out smoothly. So neighbouring stretches
+overlap, and a *blend* gradually hands each degree's multiplicity from one to the next.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
 
 import mpmath as mp
 import numpy as np
-from flint import arb, arb_poly, ctx
+from flint import arb, ctx
 
 from theorywb.base.estimate import Estimate
 from theorywb.spectra.core.formula_tail import EigenvalueSequence, FormulaTail
-from theorywb.spectra.core.head import BallHead
-from theorywb.spectra.core.safety import SAFETY
+from theorywb.spectra.core.head import BallHead, Level
 from theorywb.spectra.core.summand import RationalSummand, Summand
 from theorywb.spectra.core.tail import Leftover, Request, Tail
 from theorywb.spectra.sphere.features import ProfileFeatures
-from theorywb.spectra.sphere.funk_hecke import DegreeTable, midpoints, real_multiplicity, surface_factor
-from theorywb.spectra.sphere.poles import SingularTerm
-from theorywb.spectra.sphere.profile import AngularProfile, refuse_negative
-from theorywb.spectra.sphere.tail import DegreeLaw
+from theorywb.spectra.sphere.funk_hecke import real_multiplicity
+from theorywb.spectra.sphere.polar_integrals import POLAR_BITS, STEPS_PER_UNIT, EigenvalueGrid, eigenvalues_on_grid
+from theorywb.spectra.sphere.poles import TermsByParity
+from theorywb.spectra.sphere.profile import AngularProfile
+from theorywb.spectra.sphere.tables import DegreeTable
+from theorywb.spectra.sphere.tail import DegreeLaw, LawsByParity
 
-TABLE_DEGREE = 512  # of the table that these degrees continue
-_MOST_DIM = 30  # beyond it the weights grow so fast with u that they drown the eigenvalues
+# The last degree of the table that the grid continues. The first blend then starts near the degree 290, so that the
+# angles of `polar_integrals`, which reach 440/ρ, stay within one hemisphere.
+TABLE_DEGREE = 512
+
+# Beyond this dimension the weights of the integrals grow so fast with the angle that they drown the eigenvalues.
+_MOST_DIM = 30
+
+# Limits on the cost: the narrowest peak, which sets the length of the grid, and the operations of the formula.
 _NARROWEST = 2.0**-50
-_FASTEST = 32  # the highest frequency of an oscillation that has no share in these degrees
 _MOST_OPERATIONS = 700
-_BITS = 320
-_DEPTH = 110  # the window leaves an error of exp(−_DEPTH); it is centred at u = 2·_DEPTH, and ends at twice that
-_STEPS = 112  # in a unit of log θ, with which the trapezoid rule's error is below that of the window
-_SHARE_LEFT_OUT = 40  # the smallest angles, which are left out, give less than exp(−this) of an eigenvalue
-_BLEND = 32  # steps from the middle of a window in log ρ to its end; its width is a sixth of that
-_REACH = 256  # ρ times the peak's width, from where the power laws of the poles hold
-_INTERPOLATED = 5  # values of 1/ρ²
-_FITS = ((0, 6), (_BLEND, 5))  # for each law, the steps back from the end of the grid and the number of its terms
-_FIT_SPACING = 14  # steps
-_FIT_BITS = 25  # the accuracy of eigenvalues to which a law can be fitted
-_LAWLESS_SPAN = 20  # units of log ρ, over which a parity without a law is allowed to keep its last share of the trace
+
+# The highest frequency of an oscillation that is taken to have no share in these degrees. It is tuned.
+_FASTEST = 32
+
+# The steps of the grid from the middle of a blend to either end. It is an error function whose width is a sixth of
+# that, so it is within erfc(6)/2 = 1e-17 of 0 or 1 at its ends.
+_BLEND = 32
+_WIDTHS_PER_BLEND = 6
+
+# The power laws are taken to hold once ρ times the peak's width has reached this, and the grid runs two blends further.
+# It is tuned: a larger one gives better fits, and a longer grid. Before that point, ρ grows by at least the second.
+_REACH = 256
+_LEAST_GROWTH = 3
+
+# For the best law and for its rival: the steps back from the end of the grid to its last point, and the number of its
+# terms. The points of a fit are _FIT_SPACING steps apart. These are tuned.
+_FITS = ((0, 6), (_BLEND, 5))
+_FIT_SPACING = 14
+
+# A law is fitted only to eigenvalues that have more correct bits than this. It is tuned.
+_LEAST_BITS_TO_FIT = 25
+
+# A parity without a law is allowed to keep its last share of the trace for so many more units of log ρ. It is tuned to
+# be generous, since such a parity falls fast.
+_LAWLESS_SPAN = 20
+
+# The digits to which the power laws are summed.
 _DIGITS = 13
-_WORST_MISMATCH = 1e-7  # of the trace beyond the table
-_SURELY_NEGATIVE = 1e-12  # of the trace, in a unit of log ρ; a wide peak between the poles leaves a ripple below this
+
+# The grid and the laws are discarded if they miss the trace beyond the table by this share. It is tuned.
+_WORST_MISMATCH = 1e-7
+
+# An eigenvalue on the grid counts as negative only beyond so many times its estimated error. The kernel is refused only
+# if ρ^(d−1)·λ is also below minus this share of the trace, since a wide peak between the poles leaves a smaller ripple.
+# Both are tuned.
+_ERRORS_TO_BE_NEGATIVE = 100
+_SURELY_NEGATIVE = 1e-12
 
 
-def can_be_sampled(profile: AngularProfile, features: ProfileFeatures) -> bool:
-    """Whether all that is narrow lies at the poles, and the work is within bounds."""
+@dataclass(frozen=True, eq=False)
+class HighDegrees(Tail):
+    """HighDegrees are the tail that the grid and the power laws make together.
+
+    Attributes
+    ----------
+    head
+        The head that goes with this tail: the table, faded out where the grid fades in.
+    half_grids
+        The points of the grid with even indices, and those with odd indices. Each gives half of the trapezoid rule,
+        and their difference estimates its error.
+    beyond
+        The degrees after the grid.
+    laws
+        The power laws that were fitted to the end of the grid.
+    ceiling
+        The largest eigenvalue on the part of the grid that lies beyond the table.
+    """
+
+    head: BallHead
+    half_grids: tuple[BallHead, BallHead]
+    beyond: FormulaTail
+    laws: LawsByParity
+    ceiling: arb
+    name = "the eigenvalues of high degrees, integrated near the poles"
+
+    def total(self, summand: Summand, request: Request, scale: arb) -> Estimate:
+        """Return the sum over the grid and over the degrees beyond it."""
+        even, odd = (half.total(summand) for half in self.half_grids)
+        rule_error = Estimate(0, abs(even.value - odd.value))
+        return even + odd + rule_error + self.beyond.total(summand, request, scale + arb(even.value))
+
+    def accounts_for(self, table: DegreeTable) -> bool:
+        """Say whether this tail holds the trace that the table leaves. If not, it has missed a part of the kernel."""
+        identity = RationalSummand(mp.mpf(0), 1, 1)  # g(λ) = λ
+        with mp.workprec(POLAR_BITS):
+            handed_over = table.head_below(table.degree + 1).total(identity) - self.head.total(identity)
+            beyond_table = self.total(identity, Request(_DIGITS), arb(0)) - handed_over
+            leftover = Leftover.from_sum(table.leftover(table.degree + 1), arb(0))
+            return leftover.share_missed_by(beyond_table) < _WORST_MISMATCH
+
+
+def can_integrate_near_poles(profile: AngularProfile, features: ProfileFeatures) -> bool:
+    """Say whether this method applies: all that is narrow must lie at the poles, and the work must be within bounds."""
     is_polar = not (features.has_kinks or features.peaks) and features.frequency <= _FASTEST
     is_cheap = profile.dim <= _MOST_DIM and profile.operations <= _MOST_OPERATIONS
     return is_polar and is_cheap and features.pole_width >= _NARROWEST
 
 
-def _blend(steps: arb) -> arb:
-    """Rises from 0 to 1 as the steps go from −_BLEND to _BLEND."""
-    return (-steps * 6 / _BLEND).erfc() / 2
+def find_high_degrees(
+    profile: AngularProfile, terms: TermsByParity, table: DegreeTable, pole_width: float
+) -> HighDegrees | None:
+    """Return the tail that continues a table, or None if it has negative eigenvalues or misses the leftover trace.
+
+    It raises InputError if the negative eigenvalues are too large to be an artefact of the method.
+    """
+    with ctx.workprec(POLAR_BITS):
+        # The grid starts one whole blend before the end of the table.
+        last_rho_of_table = table.degree + _rho_less_degree(profile.dim)
+        first_rho = (last_rho_of_table * (-arb(2 * _BLEND) / STEPS_PER_UNIT).exp()).mid()
+        growth = max(_REACH / pole_width / float(first_rho), _LEAST_GROWTH)
+        size = int(STEPS_PER_UNIT * math.log(growth)) + 4 * _BLEND
+        grid = eigenvalues_on_grid(profile, first_rho, size, pole_width)
+
+        eigenvalues = np.concatenate(grid.by_parity)
+        at_most = np.array([value.mid() + _ERRORS_TO_BE_NEGATIVE * value.rad() for value in eigenvalues])
+        if any(at_most * np.tile(grid.rho, 2) ** (profile.dim - 1) < -_SURELY_NEGATIVE * profile.trace()):
+            raise profile.negative_eigenvalue_error(f"beyond degree {table.degree}")
+        if not all(at_most > 0):
+            return None
+        high_degrees = _join_stretches(profile, terms, table, grid)
+        return high_degrees if high_degrees.accounts_for(table) else None
 
 
-@lru_cache(maxsize=4)
-def _weights(dim: int, count: int, least: float) -> tuple[list[arb], list[list[arb]], arb]:
-    """Values of 1/ρ² for ρ above `least`, the weights at each for `count` descending u, and their absolute sum."""
-    nodes = [arb(math.cos(math.pi * (j + 0.5) / (2 * _INTERPOLATED)) ** 2 / least**2) for j in range(_INTERPOLATED)]
-    u = 4 * _DEPTH * np.exp(-np.array([arb(j) / _STEPS for j in range(count)]))
-    window = np.array([x.erfc() / 2 for x in (u - 2 * _DEPTH) / arb(4 * _DEPTH).sqrt()])
-    window = window * u * (surface_factor(dim) / _STEPS)
-    rows = []
-    for node in nodes:
-        rho = node.rsqrt().mid()
-        rows.append(list(midpoints(_gegenbauer(dim, rho, u) * window * (np.sin(u / rho) * rho) ** (dim - 2))))
-    return nodes, rows, sum(map(abs, rows[0]))
+def _rho_less_degree(dim: int) -> arb:
+    return arb(dim - 2) / 2
 
 
-def _gegenbauer(dim: int, rho: arb, u: np.ndarray) -> np.ndarray:
-    """P_k(cos θ) = ₂F₁(−k, k + d − 2; (d − 1)/2; sin²(θ/2)) at a real degree and θ = u/ρ. It cancels by exp(u)."""
+@dataclass(frozen=True)
+class _DegreeBlend:
+    """A _DegreeBlend hands the degrees over from one stretch to the next, around ρ = `middle`. `shift` is ρ − k."""
 
-    def length(size: float) -> int:
-        """After so many terms the next is far below exp(−_DEPTH)."""
-        return int(1.4 * size) + 70 if size > 0.01 else 14
+    middle: arb
+    shift: arb
 
-    with ctx.workprec(_BITS + 6 * _DEPTH):
-        k, coefficients = rho - arb(dim - 2) / 2, [arb(1)]
-        for j in range(length(4 * _DEPTH)):
-            coefficients.append(coefficients[-1] * (j - k) * (j + k + dim - 2) / ((j + arb(dim - 1) / 2) * (j + 1)))
-    series, found = arb_poly(coefficients), []
-    for size, half_sine in zip(u.astype(float), midpoints(np.sin(u / rho / 2)), strict=True):
-        with ctx.workprec(_BITS + int(1.5 * size)):
-            found.append(series.truncate(length(size))(half_sine * half_sine))
-    return np.array(found)
+    def share_handed_over(self, degree: arb) -> arb:
+        """Return the share of a degree that belongs to the later stretch, which rises smoothly from 0 to 1."""
+        rho = degree + self.shift
+        if not rho > self.middle / 4:  # far before the blend, where ρ may even be 0
+            return arb(0)
+        steps = (rho / self.middle).log() * STEPS_PER_UNIT
+        return (-steps * _WIDTHS_PER_BLEND / _BLEND).erfc() / 2
 
 
-def _interpolated(nodes: list[arb], values: list[np.ndarray], at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Newton's polynomial, and its last term."""
-    total, factor = values[0], at * 0 + 1
-    for order in range(1, len(nodes)):
-        values = [(values[j + 1] - values[j]) / (nodes[j + order] - nodes[j]) for j in range(len(values) - 1)]
-        factor = factor * (at - nodes[order - 1])
-        total = total + values[0] * factor
-    return total, values[0] * factor
+def _join_stretches(
+    profile: AngularProfile, terms: TermsByParity, table: DegreeTable, grid: EigenvalueGrid
+) -> HighDegrees:
+    """Return the table, the grid and the power laws, with weights that count every degree exactly once."""
+    shift = _rho_less_degree(profile.dim)
+    degrees = grid.rho - shift
+    into_grid = _DegreeBlend(grid.rho[_BLEND], shift)
+    into_laws = _DegreeBlend(grid.rho[-1 - _BLEND], shift)
+
+    faded_table = []
+    for k, value in enumerate(table.eigenvalues):
+        share_kept = 1 - into_grid.share_handed_over(arb(k))
+        faded_table.append((value, share_kept * table.multiplicities[k]))
+
+    # A unit of log ρ has ρ/2 degrees of each parity.
+    harmonics_per_unit = np.array([real_multiplicity(k, profile.dim) for k in degrees]) * grid.rho / 2
+    shares = np.array([into_grid.share_handed_over(k) - into_laws.share_handed_over(k) for k in degrees])
+    grid_weights = harmonics_per_unit * shares / STEPS_PER_UNIT
+
+    laws = _fit_laws(profile, terms, degrees, grid)
+    last_blend = slice(-1 - 2 * _BLEND, None)
+    sequences = []
+    for fits in laws.values():
+        sequences.append([_faded_in_sequence(law, degrees[last_blend][0], into_laws) for law in fits])
+    lawless = [values[last_blend] for parity, values in enumerate(grid.by_parity) if parity not in laws]
+    others = _bracket_without_a_law(lawless, harmonics_per_unit[last_blend])
+
+    past_table = np.concatenate([values[2 * _BLEND :] for values in grid.by_parity])
+    return HighDegrees(
+        head=BallHead(faded_table, "estimate"),
+        half_grids=(_half_grid(grid, grid_weights, 0), _half_grid(grid, grid_weights, 1)),
+        beyond=FormulaTail(sequences, aim=lambda _: _DIGITS, others=others),
+        laws=laws,
+        ceiling=max(map(arb.upper, past_table)),
+    )
 
 
-def _sampled(profile: AngularProfile, first: arb, size: int, width: float) -> tuple[np.ndarray, list[np.ndarray]]:
-    """A grid of ρ, and the eigenvalues on it for even and for odd degrees."""
-    d, trace = profile.dim, profile.trace()
-    smallest = max(_DEPTH / (d + 1), _SHARE_LEFT_OUT / (d - 1) - math.log(float(first) * width))  # −log u
-    count = _STEPS * math.ceil(smallest + math.log(4 * _DEPTH))
-    nodes, weights, total_weight = _weights(d, count, math.floor(float(first)))
-    growth = np.exp(np.array([arb(j) / _STEPS for j in range(count + size - 1)]))
-    rho, angles = growth[:size] * first, 4 * _DEPTH / first / growth
-    noise = 100 * trace * total_weight * arb(-_DEPTH).exp()
-    sides = []
-    for is_far in (False, True):
-        with ctx.workprec(_BITS + 2 * int(-math.log2(float(angles[-1])))):  # for 1 − dot² at the poles
-            values = profile(arb.pi() - midpoints(angles) if is_far else midpoints(angles))
-        # A constant has no share in these degrees, and without it the smallest angles count for less. Adding the trace
-        # first rounds away values that are far below it, which would make the product of polynomials slow.
-        rounded = midpoints(values + trace)
-        reversed_values = arb_poly(list(midpoints(rounded - rounded[-1])[::-1]))
-        products = (reversed_values * arb_poly(row) for row in weights)
-        sums = [np.array([product[count + size - 2 - j] for j in range(size)]) for product in products]
-        sides.append(_interpolated(nodes, sums, 1 / (rho * rho)))
-        noise += total_weight * max(value.rad() for value in values)
-    (near, near_error), (far, far_error) = sides
-    floor = (abs(near) + abs(far)) * (SAFETY * arb(-_SHARE_LEFT_OUT).exp()) + noise
-    errors = [SAFETY * abs(near_error + sign * far_error) + floor for sign in (1, -1)]
-    radii = [np.array([arb(0, error.upper()) for error in row]) for row in errors]
-    return rho, [(near + sign * far + radius) / rho ** (d - 1) for sign, radius in zip((1, -1), radii, strict=True)]
+def _half_grid(grid: EigenvalueGrid, weights: np.ndarray, start: int) -> BallHead:
+    """Return every other point of the grid from the index `start`, for both parities, as weighted levels."""
+    levels: list[Level] = []
+    for eigenvalues in grid.by_parity:
+        levels += zip(eigenvalues[start::2], weights[start::2], strict=True)
+    return BallHead(levels, "estimate")
 
 
-@dataclass(frozen=True, eq=False)
-class HighDegrees(Tail):
-    """`grids` hold the even and the odd points of the grid, and each gives half of the trapezoid rule.
+def _fit_laws(profile: AngularProfile, terms: TermsByParity, degrees: np.ndarray, grid: EigenvalueGrid) -> LawsByParity:
+    """Return the two fits for each parity that has a singular term, and whose last eigenvalues are accurate enough."""
+    laws: LawsByParity = {}
+    for parity, eigenvalues in enumerate(grid.by_parity):
+        if not terms[parity] or eigenvalues[-1].rel_accuracy_bits() <= _LEAST_BITS_TO_FIT:
+            continue
+        laws[parity] = []
+        for steps_back, count in _FITS:
+            indices = -1 - steps_back - _FIT_SPACING * np.arange(count)
+            points = [(degrees[j], eigenvalues[j]) for j in indices]
+            laws[parity].append(DegreeLaw(profile, terms[parity], points))
+    return laws
 
-    `head` is the table, faded out where the grid fades in. No eigenvalue beyond the table is above `ceiling`.
+
+def _faded_in_sequence(law: DegreeLaw, first_degree: arb, blend: _DegreeBlend) -> EigenvalueSequence:
+    """Return every other degree of a law from about `first_degree` on, with the multiplicities that the blend gives it.
+
+    The terms are smooth, so it does not matter that even degrees stand in for the odd ones of an odd law.
     """
 
-    head: BallHead
-    grids: tuple[BallHead, ...]
-    beyond: FormulaTail
-    laws: dict[int, list[DegreeLaw]]
-    ceiling: arb
-    name = "the eigenvalues of high degrees, integrated near the poles"
+    def formula(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        eigenvalues, multiplicities = np.array([law.at(2 * j) for j in indices]).T
+        shares = np.array([blend.share_handed_over(2 * j).mid() for j in indices])
+        return eigenvalues, multiplicities * shares
 
-    @staticmethod
-    def of(
-        profile: AngularProfile, terms: tuple[list[SingularTerm], list[SingularTerm]], table: DegreeTable, width: float
-    ) -> HighDegrees | None:
-        """None if they do not account for the trace that the table leaves."""
-        with ctx.workprec(_BITS):
-            shift = arb(profile.dim - 2) / 2
-            first = ((table.degree + shift) * (-arb(2 * _BLEND) / _STEPS).exp()).mid()
-            size = int(_STEPS * math.log(max(_REACH / width / float(first), 3))) + 4 * _BLEND
-            rho, eigenvalues = _sampled(profile, first, size, width)
-            upper = np.array([value.mid() + 100 * value.rad() for value in np.concatenate(eigenvalues)])
-            if any(upper * np.tile(rho, 2) ** (profile.dim - 1) < -_SURELY_NEGATIVE * profile.trace()):
-                raise refuse_negative(profile, f"beyond degree {table.degree}")
-            if not all(upper > 0):
-                return None
-            found = _assembled(profile, terms, table, rho, eigenvalues)
-            return found if found._accounts_for(table) else None
-
-    def total(self, summand: Summand, request: Request, scale: arb) -> Estimate:
-        even, odd = (grid.total(summand) for grid in self.grids)
-        rule_error = Estimate(0, abs(even.value - odd.value))
-        return even + odd + rule_error + self.beyond.total(summand, request, scale + arb(even.value))
-
-    def _accounts_for(self, table: DegreeTable) -> bool:
-        trace, request = RationalSummand(mp.mpf(0), 1, 1), Request(_DIGITS)
-        with mp.workprec(_BITS):
-            faded = table.head_below(table.degree + 1).total(trace) - self.head.total(trace)
-            found = self.total(trace, request, arb(0)) - faded
-            return Leftover.from_sum(table.leftover(table.degree + 1), arb(0)).share_missed_by(found) < _WORST_MISMATCH
+    first_index = int(float(first_degree) / 2)
+    return EigenvalueSequence(formula, first_index, smooth_from=first_index)
 
 
-def _assembled(
-    profile: AngularProfile,
-    terms: tuple[list[SingularTerm], list[SingularTerm]],
-    table: DegreeTable,
-    rho: np.ndarray,
-    eigenvalues: list[np.ndarray],
-) -> HighDegrees:
-    d, shift = profile.dim, arb(profile.dim - 2) / 2
-    start, end = rho[_BLEND], rho[-1 - _BLEND]
+def _bracket_without_a_law(last_eigenvalues: list[np.ndarray], harmonics_per_unit: np.ndarray) -> Leftover | None:
+    """Return a bracket for the parities that have no singular term or have sunk into the errors; None if none has.
 
-    def past(middle: arb, degree: arb) -> arb:
-        return _blend(((degree + shift) / middle).log() * _STEPS) if degree + shift > middle / 4 else arb(0)
-
-    degrees = rho - shift
-    counts = np.array([real_multiplicity(k, d) for k in degrees]) * rho / 2  # of one parity, in a unit of log ρ
-    shares = counts * np.array([past(start, k) - past(end, k) for k in degrees]) / _STEPS
-    head = [(value, (1 - past(start, arb(k))) * table.sizes[k]) for k, value in enumerate(table.eigenvalues)]
-    laws = {
-        parity: [_law(profile, acting, degrees, values, *fit) for fit in _FITS]
-        for parity, (acting, values) in enumerate(zip(terms, eigenvalues, strict=True))
-        if acting and values[-1].rel_accuracy_bits() > _FIT_BITS
-    }
-
-    last = slice(-1 - 2 * _BLEND, None)
-    others = _lawless([eigenvalues[parity][last] for parity in {0, 1} - laws.keys()], counts[last])
-    strands = [[_strand(law, degrees[last][0], partial(past, end)) for law in pair] for pair in laws.values()]
-    beyond = FormulaTail(strands, aim=lambda _: _DIGITS, others=others)
-    ceiling = max(value.upper() for values in eigenvalues for value in values[2 * _BLEND :])
-    return HighDegrees(BallHead(head, "estimate"), _grids(eigenvalues, shares), beyond, laws, ceiling)
-
-
-def _grids(eigenvalues: list[np.ndarray], shares: np.ndarray) -> tuple[BallHead, ...]:
-    levels = list(zip(np.concatenate(eigenvalues), np.tile(shares, 2), strict=True))
-    indices = np.tile(np.arange(len(shares)), 2)
-    return tuple(BallHead([levels[j] for j in np.flatnonzero(indices % 2 == odd)], "estimate") for odd in (0, 1))
-
-
-def _strand(law: DegreeLaw, start: arb, window: Callable[[arb], arb]) -> EigenvalueSequence:
-    """Every other degree from `start` on, faded in by the window."""
-
-    def formula(halves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        values, sizes = np.array([law.at(2 * j) for j in halves]).T
-        return values, sizes * np.array([window(2 * j).mid() for j in halves])
-
-    first = int(float(start) / 2)
-    return EigenvalueSequence(formula, first, smooth_from=first)
-
-
-def _lawless(eigenvalues: list[np.ndarray], counts: np.ndarray) -> Leftover | None:
-    """From the end of the grid, for parities that have sunk into the errors or have no singular term."""
-    if not eigenvalues:
+    It rests on the largest trace per unit of log ρ that they have over the last blend of the grid.
+    """
+    if not last_eigenvalues:
         return None
-    rest = _LAWLESS_SPAN * max(abs(value).upper() for values in eigenvalues for value in values * counts)
-    return Leftover(arb(0), rest, rest / counts[0])
-
-
-def _law(
-    profile: AngularProfile, terms: list[SingularTerm], degrees: np.ndarray, values: np.ndarray, back: int, count: int
-) -> DegreeLaw:
-    return DegreeLaw(profile, terms, [(degrees[j], values[j]) for j in -1 - back - _FIT_SPACING * np.arange(count)])
+    traces_per_unit = np.concatenate([values * harmonics_per_unit for values in last_eigenvalues])
+    most = _LAWLESS_SPAN * max(abs(trace).upper() for trace in traces_per_unit)
+    return Leftover(arb(0), most, ceiling=most / harmonics_per_unit[0])

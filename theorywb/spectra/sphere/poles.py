@@ -1,7 +1,12 @@
-"""The singularities of a profile at x = y and x = −y, and the power laws that they give its eigenvalues.
+"""The singularities of a profile at the poles x = y and x = −y, and the power laws that they give its eigenvalues.
 
-A term a·r^p at x = y adds a·C(p)·Γ(k − p/2)/Γ(k + p/2 + d − 1) to λ_k, with
-C(p) = 2^(p+d−2) Γ(d/2) Γ((p + d − 1)/2) / (√π Γ(−p/2)), which is 0 for even p. One at x = −y adds (−1)^k times that.
+As with Fourier coefficients, the eigenvalues of high degrees are set by the places where κ is least smooth. We expand κ
+in the distance r from each pole. A term a·r^p at x = y adds
+
+    a · C(p) · Γ(k − p/2)/Γ(k + p/2 + d − 1),   with   C(p) = 2^(p+d−2) Γ(d/2) Γ((p + d − 1)/2) / (√π Γ(−p/2)),
+
+to λ_k. At large k that is a·C(p)·k^−(p+d−1). For an even p the term is smooth, and C(p) = 0. A term at x = −y adds
+(−1)^k times as much. So the even degrees see the sum of the two expansions, and the odd degrees see their difference.
 """
 
 from __future__ import annotations
@@ -18,13 +23,29 @@ from theorywb.formulas.symbols import DISTANCE, DOT, X, Y, replaced, subexpressi
 from theorywb.spectra.laws.parameters import other_values
 from theorywb.spectra.sphere.profile import AngularProfile
 
-_LIMITS = (3.5, 9.5, 17.5, 33.5)
-_MOST_OPERATIONS = 400  # in the coefficients of a series that is expanded further
+# The powers of r below which κ is expanded, in turn. Most kernels show a singular term in the first and cheapest.
+_TRUNCATION_ORDERS = (3.5, 9.5, 17.5, 33.5)
+
+# A series without a singular term is not expanded further once its coefficients have so many operations. The limit is
+# tuned for cost.
+_MOST_OPERATIONS = 400
+
+# If only one parity has a singular term by this order, the search for one of the other parity is given up. It is
+# chosen so that the second truncation is the last to be tried.
+_ORDER_FOR_ONE_PARITY = 7
+
+# The precision of the balls with which the Expander decides whether a coefficient vanishes.
+_BITS = 300
+
+_ENTIRE = (sp.exp, sp.sin, sp.cos, sp.sinh, sp.cosh, sp.erf)
 
 
 @dataclass(frozen=True)
 class SingularTerm:
-    """coefficient · r^power (log r)^logs, where `size` is the power at the sample values of the parameters."""
+    """A SingularTerm is a term coefficient · r^power · (log r)^logs of the expansions at the poles.
+
+    The `power` and the `coefficient` may hold parameters. `size` is the power as a number, at their sample values.
+    """
 
     size: float
     logs: int
@@ -32,87 +53,125 @@ class SingularTerm:
     coefficient: sp.Expr
 
     @property
-    def even(self) -> bool:
+    def is_even(self) -> bool:
+        """Whether the power is an even whole number, so that only a logarithm makes the term singular."""
         return self.size % 2 == 0
 
+    @property
+    def logs_of_degree(self) -> int:
+        """The power of log k in the term's eigenvalues. An even power loses one logarithm, because C(p) = 0 there."""
+        return self.logs - 1 if self.is_even else self.logs
+
     def amplitude(self, dim: int | sp.Expr) -> sp.Expr | None:
-        """c of λ_k ~ c k^−(power + d − 1), or None if a logarithm of k comes with it."""
-        if self.logs != self.even:
+        """Return the c of λ_k ~ c·k^−(power + d − 1), or None if a logarithm of k comes with that power."""
+        if self.logs_of_degree:
             return None
-        p, d = self.power, sp.S(dim)
-        # r^p log r is the derivative of r^p in p.
-        pole = -((-1) ** (p / 2)) * sp.factorial(p / 2) / 2 if self.even else 1 / sp.gamma(-p / 2)
-        return self.coefficient * 2 ** (p + d - 2) * sp.gamma(d / 2) * sp.gamma((p + d - 1) / 2) / sp.sqrt(sp.pi) * pole
+        p = self.power
+        d = sp.S(dim)
+        # r^p log r is the derivative of r^p in p, so at an even p the derivative of 1/Γ(−p/2) takes its place.
+        last_factor = -((-1) ** (p / 2)) * sp.factorial(p / 2) / 2 if self.is_even else 1 / sp.gamma(-p / 2)
+        scaled = self.coefficient * 2 ** (p + d - 2) * sp.gamma(d / 2) * sp.gamma((p + d - 1) / 2)
+        return scaled / sp.sqrt(sp.pi) * last_factor
 
 
-def singular_terms(profile: AngularProfile) -> tuple[list[SingularTerm], list[SingularTerm]] | None:
-    """The first terms that act on the even and on the odd degrees, strongest first; None if there is no such series."""
+# The singular terms that act on the even degrees, and those that act on the odd degrees. Each list has its strongest
+# term first, which is that of the lowest power.
+TermsByParity = tuple[list[SingularTerm], list[SingularTerm]]
+
+
+def singular_terms(profile: AngularProfile) -> TermsByParity | None:
+    """Return the first singular terms of a profile. Both lists are empty if it has none, as far as it was expanded.
+
+    Return None if nothing is known, because the kernel is a callable or has no series in powers and logarithms of r.
+    """
     if profile.symbolic is None:
         return None
-    if _analytic(profile):
+    if _is_plainly_analytic(profile.in_dot):
         return [], []
-    s, other = X - Y, sp.sqrt(4 - (X - Y) ** 2)
-    angle = 2 * sp.asin(s / 2)  # from the nearer pole, where acos(dot) itself has a branch point
-    ends = [
-        replaced(profile.symbolic, {DISTANCE: r, DOT: t, sp.acos(DOT): arc, sp.asin(DOT): sp.pi / 2 - arc})
-        for r, t, arc in ((s, 1 - s**2 / 2, angle), (other, s**2 / 2 - 1, sp.pi - angle))
-    ]
-    found = None
-    with ctx.workprec(300):
-        point = {symbol: balls(sp.S(value)) for symbol, value in {**profile.values, X: sp.Rational(3, 7)}.items()}
-        for limit in _LIMITS:
+    at_poles = _profile_at_each_pole(profile.symbolic)
+    terms = None
+    with ctx.workprec(_BITS):
+        generic_values = {**profile.values, X: sp.Rational(3, 7)}  # X cancels from X − Y, so any value will do
+        generic_point = {symbol: balls(sp.S(value)) for symbol, value in generic_values.items()}
+        for truncation in _TRUNCATION_ORDERS:
             try:
-                found, order = _terms(expander := Expander(point, limit), ends)
+                expander = Expander(generic_point, truncation)
+                near, far = map(expander, at_poles)
+                terms = (_acting_terms(expander, near, far, sign=1), _acting_terms(expander, near, far, sign=-1))
             except TooShortError:
                 continue
             except NoSeriesError:
                 break
-            if _is_enough(found, order, [expander(end) for end in ends]):
+            if _is_expanded_enough(terms, near, far):
                 break
-    return found
+    return terms
+
+
+def _profile_at_each_pole(kappa: sp.Expr) -> list[sp.Expr]:
+    """Return κ in the distance r from the pole x = y, and in that from the pole x = −y.
+
+    The distance is written X − Y, which is the variable that an Expander expands in.
+    """
+    r = X - Y
+    angle_from_pole = 2 * sp.asin(r / 2)
+
+    def in_terms_of(distance: sp.Expr, dot: sp.Expr, angle: sp.Expr) -> sp.Expr:
+        # The angle is put in whole, since acos(dot) itself has a branch point at each pole.
+        return replaced(kappa, {DISTANCE: distance, DOT: dot, sp.acos(DOT): angle, sp.asin(DOT): sp.pi / 2 - angle})
+
+    return [
+        in_terms_of(r, 1 - r**2 / 2, angle_from_pole),
+        in_terms_of(sp.sqrt(4 - r**2), r**2 / 2 - 1, sp.pi - angle_from_pole),
+    ]
+
+
+def _acting_terms(expander: Expander, near: Series, far: Series, sign: int) -> list[SingularTerm]:
+    """Return the singular terms of near + sign·far, the strongest first. The sign is (−1)^k for the degrees k."""
+    order = min(near.order, far.order)
+    terms = []
+    for key in {*near.terms, *far.terms}:
+        power, logs = key
+        coefficient = sp.S(near.terms.get(key, 0) + sign * far.terms.get(key, 0))
+        term = SingularTerm(expander.size(power), logs, power, coefficient)
+        is_smooth = term.is_even and not logs
+        if term.size < order and not is_smooth and not expander.vanishes(coefficient):
+            terms.append(term)
+    return sorted(terms, key=lambda term: (term.size, -term.logs))
+
+
+def _is_expanded_enough(terms: TermsByParity, near: Series, far: Series) -> bool:
+    """Say whether the series reach well past their first singular term, or have none and are too long to go on with."""
+    if not any(terms):
+        coefficients = sp.Tuple(*near.terms.values(), *far.terms.values())
+        return len(subexpressions(coefficients)) > _MOST_OPERATIONS
+    order = min(near.order, far.order)
+    if not all(terms) and order <= _ORDER_FOR_ONE_PARITY:
+        return False
+    lowest_power = min(term.size for term in strongest_terms(terms).values())
+    return lowest_power + 1 < order
+
+
+def strongest_terms(terms: TermsByParity) -> dict[int, SingularTerm]:
+    """Return the strongest term of each parity that has one, keyed by the parity."""
+    return {parity: acting[0] for parity, acting in enumerate(terms) if acting}
 
 
 def require_same_power(profile: AngularProfile, power: sp.Expr) -> None:
-    """Refuses a profile whose parameters decide which singular term leads; `power` does at their sample values."""
-    for name, other in other_values(profile.values):
-        firsts = [terms[0] for terms in singular_terms(replace(profile, values=other)) or () if terms]
-        if firsts and min(firsts, key=lambda term: term.size).power != power:
+    """Refuse a profile whose parameters decide which singular term leads. `power` leads at their sample values."""
+    for name, values in other_values(profile.values):
+        terms = singular_terms(replace(profile, values=values))
+        if terms is None or not any(terms):
+            continue
+        leader = min(strongest_terms(terms).values(), key=lambda term: term.size)
+        if leader.power != power:
             raise NoClosedFormError(f"Which singularity of the kernel is the sharpest depends on {name}.")
 
 
-def _is_enough(found: tuple[list[SingularTerm], list[SingularTerm]], order: float, series: list[Series]) -> bool:
-    """Whether the series reach well past their first singular terms, or have none and are too long to go on with."""
-    if not any(found):
-        return len(subexpressions(sp.Tuple(*(c for one in series for c in one.terms.values())))) > _MOST_OPERATIONS
-    return (all(found) or order > 7) and min(terms[0].size for terms in found if terms) + 1 < order
-
-
-def _terms(expander: Expander, ends: list[sp.Expr]) -> tuple[tuple[list[SingularTerm], list[SingularTerm]], float]:
-    near, far = map(expander, ends)
-    order = min(near.order, far.order)
-
-    def acting(sign: int) -> list[SingularTerm]:
-        terms = (
-            SingularTerm(
-                expander.size(key[0]), key[1], key[0], sp.S(near.terms.get(key, 0) + sign * far.terms.get(key, 0))
-            )
-            for key in {*near.terms, *far.terms}
-        )
-        kept = (t for t in terms if t.size < order and (t.logs or not t.even) and not expander.vanishes(t.coefficient))
-        return sorted(kept, key=lambda term: (term.size, -term.logs))
-
-    return (acting(1), acting(-1)), order
-
-
-def _analytic(profile: AngularProfile) -> bool:
-    """Whether the formula is plainly free of branch points at the poles."""
-
-    def plain(part: sp.Expr) -> bool:
-        if part.is_Pow and not part.exp.is_Integer:
-            if any(part.base.xreplace({DOT: sp.Integer(t)}).is_zero for t in (1, -1)):
-                return False
-        elif part.is_Function and not isinstance(part, sp.exp | sp.sin | sp.cos | sp.sinh | sp.cosh | sp.erf):
-            return not part.has(DOT)
-        return all(map(plain, part.args))
-
-    return plain(profile.in_dot)
+def _is_plainly_analytic(expr: sp.Expr) -> bool:
+    """Say whether a formula in DOT plainly has no branch point at a pole, which saves expanding it."""
+    if expr.is_Pow and not expr.exp.is_Integer:
+        if any(expr.base.xreplace({DOT: sp.Integer(t)}).is_zero for t in (1, -1)):
+            return False
+    elif expr.is_Function and not isinstance(expr, _ENTIRE):
+        return not expr.has(DOT)
+    return all(map(_is_plainly_analytic, expr.args))
