@@ -1,4 +1,8 @@
-"""One factor of a product: its spectrum on the line, and its zeta function as far as that is known."""
+"""One factor of a product: its spectrum on the line, and its zeta function ζ(s) = Σ λ_k^s as far as that is known.
+
+If the eigenvalues are geometric or finite in number, ζ has a closed form. Otherwise a *head* of leading eigenvalues is
+computed, and `fitting` fits a law to it for the rest. The error of that is judged from several versions of ζ.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
+from typing import NamedTuple
 
 import mpmath as mp
 import sympy as sp
@@ -16,27 +21,58 @@ from theorywb.base.estimate import DEFAULT_DIGITS, Estimate, working_precision
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import INDEX
 from theorywb.model.problem import Problem
-from theorywb.spectra.core import refiner as refiner
+from theorywb.spectra.core import refiner
 from theorywb.spectra.core.head import as_ball, from_ball
 from theorywb.spectra.core.safety import disagreement
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.core.tail import Leftover
 from theorywb.spectra.laws import widom
-from theorywb.spectra.product.zeta import GeometricLaw, LeadingTerm, Zeta, continued
+from theorywb.spectra.product.fitting import KnownDecay, continued
+from theorywb.spectra.product.zeta import GeometricLaw, Zeta
 
+# The numbers of eigenvalues that may precede a fitted law. A longer head gives a better law, and costs more.
+HEAD_LENGTHS = (32, 64, 128, 256, 512)
+
+# The digits that are asked of a sum, unless the user wants more than the default.
+USUAL_DIGITS = DEFAULT_DIGITS + 2
+
+# The digits of a long head of a kinked kernel that the solver can get in doubles. More need slow multiple precision.
 _DIGITS_IN_DOUBLES = 8
-HEADS = (32, 64, 128, 256, 512)  # how many eigenvalues precede a fitted law, in order of cost
-_SPARE_DIGITS = 25  # for what a fit loses
-_CLOSED_BITS = 4000
-_ROUGHEST = 1e-4  # the relative error of an eigenvalue that is still of use
+
+# A fit magnifies the errors of the eigenvalues, so those of a closed form get so many more digits. It is tuned.
+_SPARE_DIGITS = 25
+
+# The precision of a geometric law. It is made once for sums at every z, and has only two numbers, so it is generous.
+_GEOMETRIC_BITS = 4000
+
+# A head ends before the first eigenvalue whose relative error is above this, which would spoil a fit. It is tuned.
+_ROUGHEST = 1e-4
+
+# The relative error that is allowed for in a problem's trace, beyond its own, since it is held in doubles.
+_TRACE_ROUNDING = 4e-15
+
+
+class GeometricSpectrum(NamedTuple):
+    """A GeometricSpectrum has the eigenvalues λ_k = top·ratio^k. Both are formulas, which may hold parameters."""
+
+    top: sp.Expr
+    ratio: sp.Expr
 
 
 @dataclass(frozen=True)
 class ZetaVersions:
-    """The `best` zeta function of a spectrum, and others that show its error.
+    """ZetaVersions are the best zeta function of a factor, and others that show its error.
 
-    The `rivals` have other laws for the tail, and in `raised` each eigenvalue is larger by its error. `mismatch` is the
-    share of its trace by which the best law misses that which the head leaves.
+    Attributes
+    ----------
+    best
+        The head, continued by the best law.
+    rivals
+        The same head, continued by other laws that the eigenvalues allow. There are none if no law is fitted.
+    raised
+        The best law after a head in which each eigenvalue is larger by its error. It is `best` for a closed form.
+    mismatch
+        The share of its own trace by which the best law misses the trace that the head leaves.
     """
 
     best: Zeta
@@ -50,28 +86,44 @@ class ZetaVersions:
 
 
 class LineFactor:
-    """A problem on the line that acts on these coordinates. Its numbers are at the sample values of any parameters."""
+    """A LineFactor is a problem on the line that is a factor of a product. Its numbers are at the sample values.
+
+    Attributes
+    ----------
+    line, source
+        The problem, and its solver.
+    coordinates, repeats
+        The indices of the coordinates that it acts on, and their number.
+    """
 
     def __init__(self, line: Problem, coordinates: tuple[int, ...], source: Source) -> None:
-        self.line, self.coordinates, self.source, self.repeats = line, coordinates, source, len(coordinates)
+        self.line = line
+        self.source = source
+        self.coordinates = coordinates
+        self.repeats = len(coordinates)
         self._versions: dict[tuple[int, int], ZetaVersions | None] = {}
 
     @cached_property
-    def geometric(self) -> tuple[sp.Expr, sp.Expr] | None:
-        """λ₀ and q, if the eigenvalues are λ₀qᵏ."""
-        if (formula := self.source.eigenvalue_formula) is None or self.source.rank:
+    def geometric(self) -> GeometricSpectrum | None:
+        """The eigenvalues as an infinite geometric sequence, or None if no closed form shows them to be one."""
+        formula = self.source.eigenvalue_formula
+        if formula is None or self.source.rank:
             return None
-        top, rest = formula.as_independent(INDEX, as_Add=False)
-        ratio, exponent = rest.as_base_exp()
-        steps = exponent / INDEX
-        return None if ratio.has(INDEX) or steps.has(INDEX) else (top, ratio**steps)
+        top, varying = formula.as_independent(INDEX, as_Add=False)
+        base, exponent = varying.as_base_exp()
+        exponent_per_step = exponent / INDEX
+        if base.has(INDEX) or exponent_per_step.has(INDEX):
+            return None
+        return GeometricSpectrum(top, base**exponent_per_step)
 
-    def _geometric_balls(self) -> list[arb]:
-        return [balls(part.xreplace(self.line.sample_values)) for part in self.geometric or ()]
+    def _top_and_ratio(self) -> list[arb]:
+        """Return the two numbers of a geometric spectrum, as balls at flint's current precision."""
+        assert self.geometric
+        return [balls(formula.xreplace(self.line.sample_values)) for formula in self.geometric]
 
     @property
     def is_fitted(self) -> bool:
-        """Whether sums rest on a fitted law for the tail."""
+        """Whether sums rest on a fitted law, because the spectrum is neither geometric nor finite."""
         return self.geometric is None and self.source.rank is None
 
     @cached_property
@@ -86,68 +138,85 @@ class LineFactor:
 
     @property
     def power(self) -> sp.Expr | None:
-        """The p of λ_k ∝ k^(−p), where Widom's law gives it."""
+        """The p of λ_k ∝ k^−p, or None unless Widom's law gives it."""
         return self._widom_law.kink.power if self._widom_law else None
 
-    def _leading_term(self) -> LeadingTerm:
+    def _known_decay(self) -> KnownDecay:
         """Return what Widom's law tells of the eigenvalues, at flint's current precision.
 
         Its constant is a double, so it is left out where the eigenvalues have a closed form, which gives more digits.
         """
         law = self._widom_law
         if law is None:
-            return LeadingTerm()
+            return KnownDecay()
         constant = None if self.source.is_exact else arb(float(law.count_constant.value))
-        return LeadingTerm(balls(law.kink.power), constant)
+        return KnownDecay(balls(law.kink.power), constant)
 
     def eigenvalues(self, count: int, digits: int) -> list[arb]:
-        """As balls, ending before the first that is not known to be positive."""
-        digits += _SPARE_DIGITS * (self.source.is_exact)
+        """Return the leading eigenvalues as balls, without any that are not known to be positive."""
+        if self.source.is_exact:
+            digits += _SPARE_DIGITS
         with working_precision(digits), ctx.workprec(mp.mp.prec + 20):
             if self.geometric:
-                top, ratio = self._geometric_balls()
+                top, ratio = self._top_and_ratio()
                 return [top * ratio**k for k in range(count)]
-            return [
-                as_ball(value) for value in refiner.eigenvalues(self.source, count, digits) if value.value > value.error
-            ]
+            estimates = refiner.eigenvalues(self.source, count, digits)
+            return [as_ball(estimate) for estimate in estimates if estimate.value > estimate.error]
 
-    def versions(self, head: int, digits: int) -> ZetaVersions | None:
-        """From about that many eigenvalues. None if they cannot be had, or if no law continues them."""
+    def zeta_versions(self, head_length: int, digits: int) -> ZetaVersions | None:
+        """Return ζ from about that many eigenvalues, or None if they cannot be had or no law continues them."""
         if not self.source.is_exact:
             digits = max(digits, DEFAULT_DIGITS)
-        if (key := (head * self.is_fitted, digits)) not in self._versions:
-            self._versions[key] = self._closed() if self.geometric else self._from_head(head, digits)
+        key = (head_length if self.is_fitted else 0, digits)  # without a fit, the length makes no difference
+        if key not in self._versions:
+            self._versions[key] = self._geometric_zeta() if self.geometric else self._zeta_by_head(head_length, digits)
         return self._versions[key]
 
-    def _closed(self) -> ZetaVersions:
-        with ctx.workprec(_CLOSED_BITS):
-            zeta = Zeta((), [GeometricLaw(*(part.log() for part in self._geometric_balls()))])
+    def _geometric_zeta(self) -> ZetaVersions:
+        """Return ζ(s) = top^s/(1 − ratio^s), which has no error and so needs no other version."""
+        with ctx.workprec(_GEOMETRIC_BITS):
+            top, ratio = self._top_and_ratio()
+            zeta = Zeta((), [GeometricLaw(top.log(), ratio.log())])
         return ZetaVersions(zeta, (), zeta)
 
-    def _from_head(self, head: int, digits: int) -> ZetaVersions | None:
-        if not (values := self._head(head, digits)):
+    def _zeta_by_head(self, head_length: int, digits: int) -> ZetaVersions | None:
+        """Return ζ from computed eigenvalues: all of a finite rank, or else a head with a law fitted to it."""
+        head = self._head(head_length, digits)
+        if not head:
             return None
         with ctx.workprec(4 * (digits + _SPARE_DIGITS) + 64):
-            logs, raised = ([end(value).log().mid() for value in values] for end in (arb.mid, arb.upper))
-            zetas = continued(logs, self._leading_term(), digits) if self.is_fitted else [Zeta(logs)]
+            logs = [value.mid().log().mid() for value in head]
+            raised_logs = [value.upper().log().mid() for value in head]
+            zetas = continued(logs, self._known_decay(), digits) if self.is_fitted else [Zeta(logs)]
             if zetas is None:
                 return None
             best, *rivals = zetas
-            higher = best if self.source.is_exact else Zeta(raised, best.laws)
-            return ZetaVersions(best, rivals, higher, self._mismatch(values, best, rivals))
+            raised = best if self.source.is_exact else Zeta(raised_logs, best.laws)
+            return ZetaVersions(best, rivals, raised, self._trace_mismatch(head, best, rivals))
 
     def _head(self, count: int, digits: int) -> list[arb]:
-        # The solver gets a long head of a kinked kernel to more digits only in slow multiple precision.
-        in_doubles = not self.source.is_exact and self.power and digits <= DEFAULT_DIGITS + 2
+        """Return up to `count` eigenvalues that are accurate enough for a fit, or all those of a finite rank.
+
+        The list is empty if the solver cannot supply them.
+        """
+        if not self.source.is_exact and self.power and digits <= USUAL_DIGITS:
+            digits = _DIGITS_IN_DOUBLES
         try:
-            values = self.eigenvalues(self.source.rank or count, _DIGITS_IN_DOUBLES if in_doubles else digits)
+            values = self.eigenvalues(self.source.rank or count, digits)
         except NoAnswerError:
             return []
-        return list(takewhile(lambda v: v.rad() <= _ROUGHEST * v.mid(), values)) if self.is_fitted else values
+        if not self.is_fitted:
+            return values
+        return list(takewhile(lambda value: value.rad() <= _ROUGHEST * value.mid(), values))
 
-    def _mismatch(self, head: list[arb], best: Zeta, rivals: Sequence[Zeta]) -> float:
+    def _trace_mismatch(self, head: list[arb], best: Zeta, rivals: Sequence[Zeta]) -> float:
+        """Return the share by which the law misses the trace that the head leaves, beyond what its rivals explain.
+
+        The trace comes from the kernel's diagonal, so this can show an error that all the fits have in common.
+        """
         if not best.laws:
             return 0.0
-        trace, *others = (from_ball(Zeta((), zeta.laws).at(arb(1))).value for zeta in (best, *rivals))
-        leftover = Leftover.from_sum(as_ball(self.line.at_sample_values.trace) * arb(1, 4e-15) - sum(head), head[-1])
-        return leftover.share_missed_by(Estimate(trace, disagreement(trace, others)))
+        by_law, *by_rivals = (from_ball(Zeta((), zeta.laws).at(arb(1))).value for zeta in (best, *rivals))
+        trace = as_ball(self.line.at_sample_values.trace) * arb(1, _TRACE_ROUNDING)
+        leftover = Leftover.from_sum(trace - sum(head), head[-1])
+        return leftover.share_missed_by(Estimate(by_law, disagreement(by_law, by_rivals)))

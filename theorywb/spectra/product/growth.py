@@ -1,7 +1,8 @@
 """The leading term of D for a product, from those of its factors.
 
-The factors with the largest power a of z multiply as `Growth.product` says, and each of the others contributes the
-value ζ(a) = Σλ^a of its zeta function.
+If a factor's own D grows like z^a times logarithms, its zeta function has its rightmost singularity at s = a. The
+product of the zeta functions has it at the largest such a. So the factors with that power *lead*, and they multiply as
+`Growth.product` says. Each of the others contributes only a constant, the value ζ(a) = Σ λ^a of its zeta function.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from theorywb.formulas.symbols import INDEX, Values
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.safety import FEW_RIVALS_CAUTION, disagreement
 from theorywb.spectra.laws import NoLawError
-from theorywb.spectra.product.factor import HEADS, LineFactor
+from theorywb.spectra.product.factor import HEAD_LENGTHS, LineFactor
 from theorywb.writing.sentences import say
 
 _NOTE = say(
@@ -28,52 +29,89 @@ _NOTE = say(
     "rightmost singularity in $s$ gives the leading term. Later terms can be smaller by only a factor of $log n$."
 )
 
+# A value of ζ that is found numerically enters a rate only if its relative error is below the first number. The second
+# is the least error that is claimed for it. Both are tuned.
+_WIDEST_ERROR = 1e-7
+_LEAST_ERROR = 1e-12
+
+# The heads from which that value is sought: all but the shortest, and the costliest.
+_HEADS_FOR_A_CONSTANT = HEAD_LENGTHS[1:4]
+
 
 def product_growth(scale: sp.Expr, factors: Sequence[LineFactor], values: Values) -> Growth | None:
-    """None if no factor has a law, or if the parameters decide which of them leads."""
-    known = {factor: growth for factor in factors if (growth := _growth(factor))}
-    powers = {factor: growth.leading(values)[1].power for factor, growth in known.items()}
-    if not known:
+    """Return the growth of D for `scale` times a product of factors, whose parameters have these sample values.
+
+    Return None if no factor has a law, or if the parameters decide which of them leads.
+    """
+    growths = _known_growths(factors)
+    a, leaders = _leading_factors(growths, values)
+    if not leaders:
         return None
-    a = max(powers.values(), key=lambda power: power.xreplace(values))
+
+    growth = Growth.product([(growths[factor], factor.repeats) for factor in leaders], values).scaled(scale**a)
+    notes: list[str] = []
+    for factor in factors:
+        if factor in leaders:
+            notes += growths[factor].notes
+        else:
+            zeta, error = _zeta_at(factor, a)
+            relative_error = growth.relative_error + error * factor.repeats
+            growth = replace(growth.scaled(zeta**factor.repeats), relative_error=relative_error)
+    return replace(growth, notes=(_NOTE, *dict.fromkeys(notes)))
+
+
+def _known_growths(factors: Sequence[LineFactor]) -> dict[LineFactor, Growth]:
+    """Return the growth of each factor that has a law. Whether another could lead shows later, in its own ζ."""
+    growths = {}
+    for factor in factors:
+        try:
+            rank = factor.source.rank
+            growth = Growth.of_rank(rank) if rank else factor.source.growth()
+        except NoLawError:
+            continue
+        if growth:
+            growths[factor] = growth
+    return growths
+
+
+def _leading_factors(growths: dict[LineFactor, Growth], values: Values) -> tuple[sp.Expr, list[LineFactor]]:
+    """Return the largest power of z, and the factors that have it. None lead unless it is the largest at all values."""
+    powers = {factor: growth.leading(values)[1].power for factor, growth in growths.items()}
+    a = max(powers.values(), key=lambda power: power.xreplace(values), default=sp.S.Zero)
     if any((a - power).is_nonnegative is None for power in powers.values()):
-        return None
-    found = Growth.product([(known[f], f.repeats) for f in known if powers[f] == a], values).scaled(scale**a)
-    for factor in (factor for factor in factors if powers.get(factor) != a):
-        zeta, error = _zeta_at(factor, a)
-        found = replace(
-            found.scaled(zeta**factor.repeats), relative_error=found.relative_error + error * factor.repeats
-        )
-    own = (note for factor in known if powers[factor] == a for note in known[factor].notes)
-    return replace(found, notes=(_NOTE, *dict.fromkeys(own)))
-
-
-def _growth(factor: LineFactor) -> Growth | None:
-    try:
-        return Growth.of_rank(rank) if (rank := factor.source.rank) else factor.source.growth()
-    except NoLawError:  # its own zeta function shows whether it could lead
-        return None
+        return a, []
+    return a, [factor for factor, power in powers.items() if power == a]
 
 
 def _zeta_at(factor: LineFactor, s: sp.Expr) -> tuple[sp.Expr, float]:
-    """ζ(s) of a factor that does not lead, as a formula or a float, and its relative error."""
-    formula, rank = factor.source.eigenvalue_formula, factor.source.rank
+    """Return ζ(s) of a factor that does not lead, as a formula or a float, and its relative error.
+
+    It raises NoClosedFormError if ζ(s) is unknown or diverges. In the second case the factor would lead after all.
+    """
+    formula = factor.source.eigenvalue_formula
+    rank = factor.source.rank
     if factor.geometric:
-        return factor.geometric[0] ** s / (1 - factor.geometric[1] ** s), 0.0
+        top, ratio = factor.geometric
+        return top**s / (1 - ratio**s), 0.0
     if rank and formula is not None:
         return sp.Add(*(formula.subs(INDEX, k) ** s for k in range(rank))), 0.0
-    if s.is_number and s > 0 and not factor.line.parameters and (found := _summed_zeta(factor, s)):
-        return found
+    if s.is_number and s > 0 and not factor.line.parameters:
+        value_and_error = _numerical_zeta(factor, s)
+        if value_and_error:
+            return value_and_error
     raise NoClosedFormError(f"The zeta function of the factor {factor.line.kernel.text} is not known at {s}.")
 
 
-def _summed_zeta(factor: LineFactor, s: sp.Expr) -> tuple[sp.Expr, float] | None:
-    for head in HEADS[1:4]:
-        versions = factor.versions(head, DEFAULT_DIGITS)
+def _numerical_zeta(factor: LineFactor, s: sp.Expr) -> tuple[sp.Expr, float] | None:
+    """Return ζ(s) and its relative error from the first head that suffices; None if none does, or if it diverges."""
+    for head_length in _HEADS_FOR_A_CONSTANT:
+        versions = factor.zeta_versions(head_length, DEFAULT_DIGITS)
         if versions is None or max(zeta.abscissa for zeta in (versions.best, *versions.rivals)) >= s:
             return None
         with ctx.workprec(128):
             best, *others = (float(zeta.at(balls(s))) for zeta in (versions.best, *versions.rivals, versions.raised))
-        if (error := disagreement(best, others, FEW_RIVALS_CAUTION) / best + 1e-12) < 1e-7:
-            return sp.Float(best, 1 - int(np.log10(error))), error
+        error = disagreement(best, others, FEW_RIVALS_CAUTION) / best + _LEAST_ERROR
+        if error < _WIDEST_ERROR:
+            digits = 1 - int(np.log10(error))
+            return sp.Float(best, digits), error
     return None

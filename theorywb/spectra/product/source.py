@@ -1,4 +1,9 @@
-"""The stages of a product of problems on the line."""
+"""The Source for a product of problems on the line.
+
+A list of eigenvalues takes a single stage, from `levels`. A sum lists no products at all: each of its stages has an
+empty head, and a tail that sums the whole spectrum from the factors' zeta functions. A later stage computes more
+eigenvalues of each factor before a fitted law takes over.
+"""
 
 from __future__ import annotations
 
@@ -20,128 +25,212 @@ from theorywb.spectra.core.source import GOOD_ENOUGH, Source, Stage
 from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.tail import Request, Tail
 from theorywb.spectra.multivariate.subspace.source import WithEigenfunctions
-from theorywb.spectra.product.factor import HEADS, LineFactor, ZetaVersions
+from theorywb.spectra.product.factor import HEAD_LENGTHS, USUAL_DIGITS, LineFactor, ZetaVersions
 from theorywb.spectra.product.factoring import FactoredKernel
 from theorywb.spectra.product.growth import product_growth
 from theorywb.spectra.product.levels import leading_indices, product_levels
-from theorywb.spectra.product.mellin import Mellin
+from theorywb.spectra.product.mellin import MellinSums
 
-_MOST_DIGITS, _MOST_DIGITS_FITTED, _MOST_DIGITS_SOLVED = 100, 40, 13
-_MOST_SOLVED = 640  # the eigenvalues that the solver is asked for, over all factors with a kink, at default digits
-_WORST = 0.2  # the relative error beyond which a disagreement says little about the truth
+# The most digits at which a sum aims: if every ζ has a closed form, if a law is fitted to exact eigenvalues, and if a
+# factor is solved numerically. They are tuned. More would cost much, and the last two could seldom be reached.
+_MOST_DIGITS = 100
+_MOST_DIGITS_FITTED = 40
+_MOST_DIGITS_SOLVED = 13
+
+# At the usual digits, the factors that have a kink and no closed form share a budget of so many eigenvalues. Under an
+# unbounded density the solver is slow and the law gains little from more, so a head is shorter still. All are tuned.
+_MOST_SOLVED = 640
+_LONGEST_UNBOUNDED_HEAD = 256
+_LONGEST_OF_SEVERAL_UNBOUNDED_HEADS = 128
+
+# A power law starts from a head of this length if it may, and takes a shorter one only if it must. It is tuned.
+_FIRST_HEAD_OF_POWER_LAW = 128
+
+# Beyond this relative error, the disagreement of the fits says little about the truth, and there is no answer.
+_WIDEST_ERROR = 0.2
+
+# The search for the leading modes looks at so many eigenvalues of each factor first. It affects only the cost.
+_FIRST_MODES = 8
 
 
 class ProductSource(WithEigenfunctions):
-    """Its sums come from the factors' zeta functions (`zeta`, `mellin`), and its rate from their laws (`growth`)."""
+    """A ProductSource is the spectrum of a kernel that factors over independent inputs.
+
+    `line_source` is the function that solves a factor. The product is exact if each of them is.
+    """
 
     problem: Problem
     counts_multiplicities = True
 
     def __init__(self, problem: Problem, product: FactoredKernel, line_source: Callable[[Problem], Source]) -> None:
-        self.problem, self._scale = problem, product.scale
-        lines = ((replace(line, inherited=problem.sample_values), places) for line, places in product.lines)
-        self._factors = [LineFactor(line, places, line_source(line)) for line, places in lines]
+        self.problem = problem
+        self._scale = product.scale
+        self._factors: list[LineFactor] = []
+        for line, coordinates in product.lines:
+            with_same_values = replace(line, inherited=problem.sample_values)
+            self._factors.append(LineFactor(with_same_values, coordinates, line_source(with_same_values)))
         self.method = "exact" if all(factor.source.is_exact for factor in self._factors) else "numeric"
         self._tails: dict[tuple[int, int], _ProductTail | None] = {}
 
     @property
     def rank(self) -> int | None:
+        """The product of the factors' ranks, or None unless they are all finite."""
         return prod((factor.source.rank or 0) ** factor.repeats for factor in self._factors) or None
 
     def stages(self, request: Request) -> Iterator[Stage]:
-        yield from self._summed(request.digits) if request.summand else [self._listed(request)]
+        """Yield the ever finer stages of a sum, or the only stage of a list."""
+        if request.summand:
+            yield from self._stages_for_sum(request.digits)
+        else:
+            yield self._stage_for_list(request)
 
-    def _listed(self, request: Request) -> Stage:
-        with ctx.workprec(_bits(request.digits)):
-            scale, levels = self._scale_ball(), product_levels(self._factors, request.digits)
-            taken = [(value * scale, size) for value, size in first_levels(levels, request.count, request.distinct)]
-        return Stage(BallHead(taken, "bound" if self.is_exact else "estimate"), final=True)
+    def _stage_for_list(self, request: Request) -> Stage:
+        """Return the largest products of the factors' eigenvalues, as many as are wanted."""
+        with ctx.workprec(_bits_for(request.digits)):
+            scale = self._scale_as_ball()
+            levels = first_levels(product_levels(self._factors, request.digits), request.count, request.distinct)
+            scaled = [(value * scale, multiplicity) for value, multiplicity in levels]
+        return Stage(BallHead(scaled, "bound" if self.is_exact else "estimate"), final=True)
 
-    def _summed(self, digits: int) -> Iterator[Stage]:
-        """With ever more eigenvalues ahead of each fitted law. A power law takes a short head only if it must."""
-        fitted, is_exact = [factor for factor in self._factors if factor.is_fitted], self.is_exact
-        digits = min(digits, _MOST_DIGITS_SOLVED if not is_exact else _MOST_DIGITS_FITTED if fitted else _MOST_DIGITS)
-        enough = 10.0**-digits if is_exact or digits > DEFAULT_DIGITS + 2 else GOOD_ENOUGH
-        heads, found = self._heads(fitted, digits), False
-        for head in heads:
-            if not (found and head < heads[0]) and (tail := self._tail(head, digits)):
-                found = True
-                yield Stage(NO_HEAD, tail, enough, _bits(digits))
+    def _stages_for_sum(self, digits: int) -> Iterator[Stage]:
+        """Yield stages with ever more eigenvalues ahead of each fitted law.
 
-    def _heads(self, fitted: Sequence[LineFactor], digits: int) -> Sequence[int]:
-        """The longer ones that the budget allows, ascending, and then the shorter ones, descending."""
-        if not fitted:
-            return HEADS[:1]
-        solved = sum(bool(factor.power) and not factor.source.is_exact for factor in fitted)
-        allowed: Sequence[int] = [head for head in HEADS if solved * head <= _MOST_SOLVED] or HEADS[:1]
-        if digits > DEFAULT_DIGITS + 2:
-            allowed = HEADS
-        elif solved and not self.problem.inputs.is_bounded:
-            allowed = allowed[: 4 if solved == 1 else 3]  # the solver is slow there, and the law gains little from more
-        first = min(2 * any(factor.power for factor in fitted), len(allowed) - 1)
-        return (*allowed[first:], *allowed[:first][::-1])
+        If none of the usual heads can be had, there is one stage, with the longest of the shorter heads that can.
+        """
+        digits = min(digits, self._most_digits())
+        enough = 10.0**-digits if self.is_exact or digits > USUAL_DIGITS else GOOD_ENOUGH
+        usual_lengths, shorter_lengths = self._head_lengths(digits)
+        has_a_stage = False
+        for length in [*usual_lengths, *reversed(shorter_lengths)]:
+            if has_a_stage and length in shorter_lengths:
+                return
+            tail = self._tail(length, digits)
+            if tail:
+                has_a_stage = True
+                yield Stage(NO_HEAD, tail, enough, _bits_for(digits))
 
-    def _tail(self, head: int, digits: int) -> _ProductTail | None:
-        """None if a factor cannot supply so many eigenvalues, or no law continues them."""
-        if (head, digits) not in self._tails:
-            versions = [known for factor in self._factors if (known := factor.versions(head, digits))]
-            with ctx.workprec(_bits(digits)):
-                complete = len(versions) == len(self._factors)
-                tail = _ProductTail(self._factors, versions, self._scale_ball(), digits) if complete else None
-            self._tails[head, digits] = tail
-        return self._tails[head, digits]
+    @property
+    def _fitted_factors(self) -> list[LineFactor]:
+        return [factor for factor in self._factors if factor.is_fitted]
 
-    def _scale_ball(self) -> arb:
+    def _most_digits(self) -> int:
+        """Return the most digits at which a sum aims, which the least accurate kind of factor decides."""
+        if not self.is_exact:
+            return _MOST_DIGITS_SOLVED
+        return _MOST_DIGITS_FITTED if self._fitted_factors else _MOST_DIGITS
+
+    def _head_lengths(self, digits: int) -> tuple[Sequence[int], Sequence[int]]:
+        """Return the lengths of head to try in turn, and the shorter ones to fall back on. Both are ascending."""
+        if not self._fitted_factors:
+            return HEAD_LENGTHS[:1], ()  # any length gives the same
+        with_power_law = [factor for factor in self._fitted_factors if factor.power]
+        solved = sum(not factor.source.is_exact for factor in with_power_law)
+        allowed = HEAD_LENGTHS if digits > USUAL_DIGITS else self._affordable_lengths(solved)
+        first = min(HEAD_LENGTHS.index(_FIRST_HEAD_OF_POWER_LAW), len(allowed) - 1) if with_power_law else 0
+        return allowed[first:], allowed[:first]
+
+    def _affordable_lengths(self, solved: int) -> Sequence[int]:
+        """Return the lengths of head within the budget, if so many kinked factors need the solver; at least one."""
+        lengths = [length for length in HEAD_LENGTHS if solved * length <= _MOST_SOLVED]
+        if solved and not self.problem.inputs.is_bounded:
+            longest = _LONGEST_UNBOUNDED_HEAD if solved == 1 else _LONGEST_OF_SEVERAL_UNBOUNDED_HEADS
+            lengths = [length for length in lengths if length <= longest]
+        return lengths or HEAD_LENGTHS[:1]
+
+    def _tail(self, head_length: int, digits: int) -> _ProductTail | None:
+        """Return the tail from heads of this length, or None if a factor cannot supply one or no law continues it."""
+        key = (head_length, digits)
+        if key not in self._tails:
+            attempts = [factor.zeta_versions(head_length, digits) for factor in self._factors]
+            versions = [attempt for attempt in attempts if attempt is not None]
+            tail = None
+            if len(versions) == len(self._factors):
+                with ctx.workprec(_bits_for(digits)):
+                    tail = _ProductTail(self._factors, versions, self._scale_as_ball(), digits)
+            self._tails[key] = tail
+        return self._tails[key]
+
+    def _scale_as_ball(self) -> arb:
         return balls(self._scale.xreplace(self.sample_values))
 
     def growth(self) -> Growth | None:
+        """Return the leading term of D, from those of the factors."""
         return product_growth(self._scale, self._factors, self.sample_values)
 
     def eigenfunctions(self, x: np.ndarray, count: int) -> Estimate:
-        places = [factor for factor in self._factors for _ in factor.coordinates]
-        indices, total = _mode_indices(places, count), Estimate(np.ones(1), np.zeros(1))
+        """Return the leading eigenfunctions, each of which is a product of one of a factor's on every coordinate."""
+        column_owners = []
         for factor in self._factors:
-            own = indices[:, [k for k, owner in enumerate(places) if owner is factor]]
-            modes = factor.source.signed_eigenfunctions(x[:, factor.coordinates].T.ravel(), int(own.max()) + 1)
-            values, errors = (np.split(part, factor.repeats) for part in (modes.value, modes.error))
-            for value, error, columns in zip(values, errors, own.T, strict=True):
-                total *= Estimate(value[:, columns], error[:, columns])
-        return total
+            column_owners += [factor] * factor.repeats
+        indices = _mode_indices(column_owners, count)
+
+        product = Estimate(np.ones(1), np.zeros(1))
+        for factor in self._factors:
+            indices_in_factor = indices[:, [owner is factor for owner in column_owners]]
+            # One call evaluates the factor's modes on all of its coordinates, placed end to end.
+            points = x[:, factor.coordinates].T.ravel()
+            modes = factor.source.signed_eigenfunctions(points, int(indices_in_factor.max()) + 1)
+            values_by_coordinate = np.split(modes.value, factor.repeats)
+            errors_by_coordinate = np.split(modes.error, factor.repeats)
+            for values, errors, wanted in zip(
+                values_by_coordinate, errors_by_coordinate, indices_in_factor.T, strict=True
+            ):
+                product *= Estimate(values[:, wanted], errors[:, wanted])
+        return product
 
 
 class _ProductTail(Tail):
-    """The whole spectrum, summed for each of the factors' `ZetaVersions` by the Mellin transform."""
+    """A _ProductTail is the whole spectrum of a product, summed by the Mellin transform.
+
+    It sums several products: of the factors' best zeta functions, of their first and later rivals, and of their raised
+    versions. The differences give the error. A product that occurs twice is summed only once.
+    """
 
     def __init__(
         self, factors: Sequence[LineFactor], versions: Sequence[ZetaVersions], scale: arb, digits: int
     ) -> None:
         if any(factor.is_fitted for factor in factors):
             self.name = "fitted, as a power or a geometric law for the eigenvalues of each factor"
-        repeats, self._digits = [factor.repeats for factor in factors], digits
+        self._digits = digits
+        repeats = [factor.repeats for factor in factors]
         self._mismatch = sum(version.mismatch * times for version, times in zip(versions, repeats, strict=True))
-        places = range(max(len(version.rivals) for version in versions))
-        by_factor = [(version.best, *map(version.rival, places), version.raised) for version in versions]
-        self._products = list(zip(*by_factor, strict=True))
-        self._mellins = {zetas: Mellin(list(zip(zetas, repeats, strict=True)), scale) for zetas in self._products}
+        self._best = tuple(version.best for version in versions)
+        most_rivals = max(len(version.rivals) for version in versions)
+        self._rivals = [tuple(version.rival(place) for version in versions) for place in range(most_rivals)]
+        self._raised = tuple(version.raised for version in versions)
+        self._sums_by_product = {
+            zetas: MellinSums(list(zip(zetas, repeats, strict=True)), scale)
+            for zetas in (self._best, *self._rivals, self._raised)
+        }
 
     def total(self, summand: Summand, request: Request, scale: arb) -> Estimate:
-        sums = {zetas: mellin.total(summand, self._digits, request.reach) for zetas, mellin in self._mellins.items()}
-        best, *rivals, raised = (sums[zetas].mid() for zetas in self._products)
-        error = error_of_fitted_formula(best, rivals, self._mismatch) + CHECK_SAFETY * abs(raised - best)
-        found = from_ball(sums[self._products[0]] + arb(0, error.upper()), "estimate")
-        return found if found.error < _WORST * found.value else replace(found, error=mp.inf)
+        """Return the sum over the best product, with an infinite error if its versions disagree too much."""
+        totals = {
+            zetas: sums.total(summand, self._digits, request.reach) for zetas, sums in self._sums_by_product.items()
+        }
+        best = totals[self._best].mid()
+        from_laws = error_of_fitted_formula(best, [totals[rival].mid() for rival in self._rivals], self._mismatch)
+        from_eigenvalues = CHECK_SAFETY * abs(totals[self._raised].mid() - best)
+        total = from_ball(totals[self._best] + arb(0, (from_laws + from_eigenvalues).upper()), "estimate")
+        return total if total.error < _WIDEST_ERROR * total.value else replace(total, error=mp.inf)
 
 
-def _mode_indices(places: Sequence[LineFactor], count: int) -> np.ndarray:
-    """For each leading mode, a row with the index of the factor's own mode on each coordinate."""
-    depth = min(count, 8)
+def _mode_indices(column_owners: Sequence[LineFactor], count: int) -> np.ndarray:
+    """Return a row for each leading mode, which has in each column the index of a mode of that column's factor.
+
+    The factors are asked for ever more eigenvalues, until no leading mode uses the last of them.
+    """
+    depth = min(count, _FIRST_MODES)
     while True:
-        logs = {f: np.array([float(v.log()) for v in f.eigenvalues(depth, DEFAULT_DIGITS)]) for f in set(places)}
-        indices = leading_indices([logs[factor] for factor in places], count)
+        logarithms = {}
+        for factor in set(column_owners):
+            logarithms[factor] = np.array([float(value.log()) for value in factor.eigenvalues(depth, DEFAULT_DIGITS)])
+        indices = leading_indices([logarithms[factor] for factor in column_owners], count)
         if depth == count or indices.max() + 1 < depth:
             return indices
         depth = min(count, 2 * depth)
 
 
-def _bits(digits: int) -> int:
+def _bits_for(digits: int) -> int:
+    """Return a precision for products and sums: 4 bits for each digit (3.3 would do), and 160 to spare."""
     return 4 * digits + 160
