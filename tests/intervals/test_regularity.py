@@ -58,8 +58,8 @@ def test_every_zero_is_found_however_close_they_lie():
         centre, gap = (sp.Rational(f"{10**e:.5g}") for e in rng.uniform((-3, -12), (2, -4)))
         found = zeros(sp.cosh(X - centre) - sp.cosh(gap), X, -sp.oo, sp.oo)
         assert sorted(map(float, found.points)) == pytest.approx([float(centre - gap), float(centre + gap)], rel=1e-15)
-        assert not found.open
-    assert zeros(sp.sin(X), X, -sp.oo, sp.oo).open
+        assert not found.undecided
+    assert zeros(sp.sin(X), X, -sp.oo, sp.oo).undecided
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_every_zero_is_found_however_close_they_lie():
 )
 def test_a_zero_is_found_beside_a_jump_or_a_point_without_a_value(expr, lower, upper, roots):
     search = zeros(expr, X, sp.S(lower), sp.S(upper))
-    assert not search.open
+    assert not search.undecided
     for root in roots:
         assert min(abs(float(point) - root) for point in search.points) < 1e-15
 

@@ -77,8 +77,8 @@ class TooShortError(Exception):
 
 
 @dataclass(frozen=True)
-class Series:
-    """A Series is Σ c r^a (log r)^m, plus a remainder of the order r^order, up to powers of log r.
+class TruncatedSeries:
+    """A TruncatedSeries is Σ c r^a (log r)^m, plus a remainder of the order r^order, up to powers of log r.
 
     `terms` holds the coefficient c of each (a, m). An infinite `order` means that there is no remainder.
     """
@@ -92,7 +92,7 @@ class _LeadingForm(NamedTuple):
 
     power: sp.Expr
     coefficient: sp.Expr
-    rest: Series
+    rest: TruncatedSeries
 
 
 class Expander:
@@ -108,9 +108,9 @@ class Expander:
         self.assumptions: set[Assumption] = set()
         self._terms_formed = 0
         self._sizes: dict[sp.Expr, float] = {}
-        self._expansions: dict[sp.Expr, Series] = {
-            X: Series({_CONSTANT: X, _LINEAR: sp.S.Half}),
-            Y: Series({_CONSTANT: X, _LINEAR: -sp.S.Half}),
+        self._expansions: dict[sp.Expr, TruncatedSeries] = {
+            X: TruncatedSeries({_CONSTANT: X, _LINEAR: sp.S.Half}),
+            Y: TruncatedSeries({_CONSTANT: X, _LINEAR: -sp.S.Half}),
         }
 
     def size(self, power: sp.Expr) -> float:
@@ -134,7 +134,7 @@ class Expander:
         self.assumptions.add(Assumption(coefficient, "zero"))
         return True
 
-    def __call__(self, expr: sp.Expr) -> Series:
+    def __call__(self, expr: sp.Expr) -> TruncatedSeries:
         """Return the series of a formula, or raise NoSeriesError or TooShortError. Each part is expanded once."""
         if expr not in self._expansions:
             self._expansions[expr] = self._expand(expr)
@@ -142,7 +142,7 @@ class Expander:
 
     # The walk over the formula.
 
-    def _expand(self, expr: sp.Expr) -> Series:
+    def _expand(self, expr: sp.Expr) -> TruncatedSeries:
         """Apply the outermost operation of a formula to the series of its arguments."""
         if not expr.has(X, Y):
             return _constant(expr)
@@ -159,7 +159,7 @@ class Expander:
             return reduce(lambda a, b: self._max_or_min(a, b, side), map(self, expr.args))
         return self._expand_function(expr)
 
-    def _expand_function(self, expr: sp.Expr) -> Series:
+    def _expand_function(self, expr: sp.Expr) -> TruncatedSeries:
         """Expand a function of its last argument. Earlier ones, such as a Bessel function's order, must be constant."""
         *constants, argument = expr.args
         if any(constant.has(X, Y) for constant in constants) or isinstance(expr, sp.floor):
@@ -177,12 +177,12 @@ class Expander:
             return self(_QUOTIENTS[expr.func](argument))
         return self._expand_about_limit(expr, inner)
 
-    def _expand_about_limit(self, expr: sp.Expr, inner: Series) -> Series:
+    def _expand_about_limit(self, expr: sp.Expr, inner: TruncatedSeries) -> TruncatedSeries:
         """Expand a function about the limit of its argument, whose series is `inner`: by Taylor, unless singular."""
         *constants, argument = expr.args
         terms = dict(self._from_leading_term(inner))
         centre = terms.pop(_CONSTANT, sp.S.Zero)
-        rest = Series(terms, inner.order)
+        rest = TruncatedSeries(terms, inner.order)
         if expr.func in _NEAR_ONE and self.vanishes(centre - 1):
             return self(_NEAR_ONE[expr.func](argument))
         if constants and centre == 0:
@@ -191,7 +191,7 @@ class Expander:
 
     # The arithmetic of series.
 
-    def _collected(self, terms: Iterator[SeriesTerm], order: float) -> Series:
+    def _collected(self, terms: Iterator[SeriesTerm], order: float) -> TruncatedSeries:
         """Add up the terms that have the same powers, and drop those from r^order on, which may be incomplete."""
         summands = defaultdict(list)
         for (power, logs), coefficient in terms:
@@ -201,18 +201,18 @@ class Expander:
             if self.size(power) < order - _SAME_POWER:
                 summands[power, logs].append(coefficient)
         totals = {key: sp.Add(*parts) for key, parts in summands.items()}
-        return Series({key: total for key, total in totals.items() if total != 0}, order)
+        return TruncatedSeries({key: total for key, total in totals.items() if total != 0}, order)
 
-    def _lowest_power(self, series: Series) -> float:
+    def _lowest_power(self, series: TruncatedSeries) -> float:
         """Return the lowest power of r that a series may hold: that of its remainder, if it has no terms."""
         return min((self.size(power) for power, _ in series.terms), default=series.order)
 
-    def _sum(self, *parts: Series) -> Series:
+    def _sum(self, *parts: TruncatedSeries) -> TruncatedSeries:
         """Return a sum, which is known only as far as the shortest of its parts."""
         order = min(part.order for part in parts)
         return self._collected((term for part in parts for term in part.terms.items()), order)
 
-    def _product(self, a: Series, b: Series) -> Series:
+    def _product(self, a: TruncatedSeries, b: TruncatedSeries) -> TruncatedSeries:
         """Return a product, which is known up to each factor's remainder times the other's lowest term.
 
         It is also cut off at the limit, to save work, but always keeps one power beyond its own lowest.
@@ -230,12 +230,12 @@ class Expander:
 
         return self._collected(products_of_terms(), order)
 
-    def _scaled(self, series: Series, factor: sp.Expr | int, shift: sp.Expr = sp.S.Zero) -> Series:
+    def _scaled(self, series: TruncatedSeries, factor: sp.Expr | int, shift: sp.Expr = sp.S.Zero) -> TruncatedSeries:
         """Return factor · r^shift · series."""
         terms = {(power + shift, logs): factor * c for (power, logs), c in series.terms.items()}
-        return Series(terms, series.order + self.size(shift))
+        return TruncatedSeries(terms, series.order + self.size(shift))
 
-    def _from_leading_term(self, series: Series) -> list[SeriesTerm]:
+    def _from_leading_term(self, series: TruncatedSeries) -> list[SeriesTerm]:
         """Return the terms in descending size as r → 0, from the first whose coefficient is not zero."""
 
         def smallness(term: SeriesTerm) -> tuple[float, int]:
@@ -247,7 +247,7 @@ class Expander:
             del terms[0]
         return terms
 
-    def _leading_form(self, series: Series) -> _LeadingForm:
+    def _leading_form(self, series: TruncatedSeries) -> _LeadingForm:
         """Write a series as c r^a (1 + u). This divides by c, which is recorded as assumed not to be 0."""
         terms = self._from_leading_term(series)
         if not terms:
@@ -256,17 +256,17 @@ class Expander:
         if logs:  # dividing by log r would give terms of another kind
             raise NoSeriesError
         self.assumptions.add(Assumption(coefficient, "nonzero"))
-        later_terms = Series(dict(terms[1:]), series.order)
+        later_terms = TruncatedSeries(dict(terms[1:]), series.order)
         return _LeadingForm(power, coefficient, self._scaled(later_terms, 1 / coefficient, -power))
 
     # Functions of a series.
 
-    def _power_series(self, coefficients: Iterator[sp.Expr], u: Series) -> Series:
+    def _power_series(self, coefficients: Iterator[sp.Expr], u: TruncatedSeries) -> TruncatedSeries:
         """Return Σ a_k u^k, for the coefficients a_0, a_1, … and a series u that tends to 0.
 
         By Taylor's theorem the remainder has the order of the first power of u that is left out.
         """
-        u = Series(dict(self._from_leading_term(u)), u.order)
+        u = TruncatedSeries(dict(self._from_leading_term(u)), u.order)
         if self._lowest_power(u) <= 0:
             raise NoSeriesError if u.terms else TooShortError
         parts = []
@@ -274,39 +274,39 @@ class Expander:
         while power_of_u.terms and self._lowest_power(power_of_u) < self.limit:
             parts.append(self._scaled(power_of_u, next(coefficients)))
             power_of_u = self._product(power_of_u, u)
-        remainder = Series({}, self._lowest_power(power_of_u))
+        remainder = TruncatedSeries({}, self._lowest_power(power_of_u))
         return self._sum(*parts, remainder)
 
-    def _power(self, base: Series, exponent: sp.Expr) -> Series:
+    def _power(self, base: TruncatedSeries, exponent: sp.Expr) -> TruncatedSeries:
         """Return a constant power p, as c^p r^(ap) (1 + u)^p with the binomial series for the last factor."""
         if exponent.is_Integer and 0 < exponent <= _HIGHEST_MULTIPLIED:
             return reduce(self._product, [base] * int(exponent))
         if not self._from_leading_term(base) and self.size(exponent) > 0:  # O(r^n)^p is O(r^(np))
-            return Series({}, base.order * self.size(exponent))
+            return TruncatedSeries({}, base.order * self.size(exponent))
         power, coefficient, u = self._leading_form(base)
         binomials = (sp.Mul(*((exponent - j) / (j + 1) for j in range(k))) for k in count())
         binomial_series = self._power_series(binomials, u)
         return self._scaled(binomial_series, exponents.power(coefficient, exponent), sp.expand(power * exponent))
 
-    def _log(self, series: Series) -> Series:
+    def _log(self, series: TruncatedSeries) -> TruncatedSeries:
         """Return log(c r^a (1 + u)) = a log r + log c + u − u²/2 + u³/3 − …"""
         power, coefficient, u = self._leading_form(series)
         coefficients = (sp.Rational(-((-1) ** k), k) if k else sp.log(coefficient) for k in count())
-        return self._sum(self._power_series(coefficients, u), Series({_LOG_R: power}))
+        return self._sum(self._power_series(coefficients, u), TruncatedSeries({_LOG_R: power}))
 
-    def _absolute(self, series: Series) -> Series:
+    def _absolute(self, series: TruncatedSeries) -> TruncatedSeries:
         """Return |c r^a (1 + u)| = |c| r^a (1 + u), which holds because r > 0 and u is small."""
         if not self._from_leading_term(series):
-            return Series({}, series.order)
+            return TruncatedSeries({}, series.order)
         power, coefficient, u = self._leading_form(series)
         return self._scaled(self._sum(_constant(sp.S.One), u), sp.Abs(coefficient), power)
 
-    def _max_or_min(self, a: Series, b: Series, side: int) -> Series:
+    def _max_or_min(self, a: TruncatedSeries, b: TruncatedSeries, side: int) -> TruncatedSeries:
         """Return (a + b + side·|a − b|)/2, which is the maximum for side = 1 and the minimum for side = −1."""
         gap = self._absolute(self._sum(a, self._scaled(b, -1)))
         return self._scaled(self._sum(a, b, self._scaled(gap, side)), sp.S.Half)
 
-    def _deep_tangent(self, layers: int, angle: Series) -> Series:
+    def _deep_tangent(self, layers: int, angle: TruncatedSeries) -> TruncatedSeries:
         """Return the series of a deep network's tangent kernel, for an angle that is a power series with numbers.
 
         Exact coefficients would grow with each layer, so these alone are computed in balls and rounded to fractions.
@@ -325,9 +325,9 @@ class Expander:
         for k, coefficient in enumerate(coefficients):
             if not coefficient.contains(0):
                 terms[sp.S(k), 0] = sp.Rational(coefficient.mid().str(_TANGENT_DIGITS, radius=False))
-        return Series(terms, length)
+        return TruncatedSeries(terms, length)
 
-    def _bessel(self, kind: type, nu: sp.Expr, t: Series) -> Series:
+    def _bessel(self, kind: type, nu: sp.Expr, t: TruncatedSeries) -> TruncatedSeries:
         """Return a Bessel function of the order ν, at a series t that tends to 0.
 
         J_ν(t) is Σ (−1)^k (t/2)^(2k + ν) / (k! Γ(ν + k + 1)) (DLMF 10.2.2), and I_ν is the same without the signs.
@@ -342,7 +342,7 @@ class Expander:
             raise NoSeriesError
         return self._scaled_bessel_k(nu, half_t)
 
-    def _scaled_bessel_k(self, nu: sp.Expr, half_t: Series) -> Series:
+    def _scaled_bessel_k(self, nu: sp.Expr, half_t: TruncatedSeries) -> TruncatedSeries:
         """Return t^ν K_ν(t) = 2^(ν−1) (R + S), for ν ≥ 0. This is the shape of a Matérn kernel.
 
         The regular part is R = Σ (−1)^k Γ(ν − k) (t/2)^(2k) / k!. With A = Σ (t/2)^(2k + 2ν) / (k! Γ(ν + k + 1)), the
@@ -366,19 +366,21 @@ class Expander:
             singular = self._scaled(a, -sp.pi / sp.sin(sp.pi * nu))
         return self._scaled(self._sum(regular, singular), 2 ** (nu - 1))
 
-    def _ascending_series(self, half_t: Series, power: sp.Expr, coefficient: Callable[[int], sp.Expr]) -> Series:
+    def _ascending_series(
+        self, half_t: TruncatedSeries, power: sp.Expr, coefficient: Callable[[int], sp.Expr]
+    ) -> TruncatedSeries:
         """Return Σ coefficient(k) (t/2)^(2k + power) / k!, the form that the series of Bessel functions share."""
         coefficients = (coefficient(k) / sp.factorial(k) for k in count())
         even_part = self._power_series(coefficients, self._product(half_t, half_t))
         return self._product(self._power(half_t, power), even_part) if power else even_part
 
 
-def _constant(value: sp.Expr) -> Series:
+def _constant(value: sp.Expr) -> TruncatedSeries:
     """Return the series of a value that does not depend on r. It has no remainder."""
-    return Series({_CONSTANT: value} if value != 0 else {})
+    return TruncatedSeries({_CONSTANT: value} if value != 0 else {})
 
 
-def _is_numeric_power_series(series: Series) -> bool:
+def _is_numeric_power_series(series: TruncatedSeries) -> bool:
     """Return whether all the terms are whole powers of r, without logarithms, times numbers."""
     return all(not logs and power.is_Integer and c.is_number for (power, logs), c in series.terms.items())
 

@@ -133,7 +133,7 @@ class SwitchSet:
     def _zeros(self, expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> frozenset[sp.Expr]:
         """Return the zeros of a formula in X, and mark the set as incomplete if some stretch was left undecided."""
         search = zeros(expr, X, lower, upper)
-        self.is_complete &= not search.open
+        self.is_complete &= not search.undecided
         return search.points
 
     def _excludes_zero(self, part: sp.Expr) -> bool:

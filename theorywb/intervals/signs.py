@@ -20,7 +20,7 @@ from theorywb.formulas.enclosure import BITS, EVERYTHING, Interval, NotRealError
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import Digamma, Polygamma, X, Y
 from theorywb.intervals.survey import breaks_of, inner_point
-from theorywb.intervals.zeros import Zeros, zeros
+from theorywb.intervals.zeros import ZeroSet, zeros
 
 _WITH_STEPS = (sp.sign, sp.floor)
 _WITH_POLES = (sp.tan, sp.cot, sp.sec, sp.csc, sp.coth, sp.csch, sp.gamma, Digamma, Polygamma)
@@ -83,8 +83,8 @@ def _signs_between_zeros(expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> set[i
 
     By the intermediate value theorem it cannot change its sign within a piece, if none of those points was missed.
     """
-    changes = Zeros.joined([zeros(expr, X, lower, upper), breaks_of(expr, X, lower, upper)])
-    if changes.open:
+    changes = ZeroSet.joined([zeros(expr, X, lower, upper), breaks_of(expr, X, lower, upper)])
+    if changes.undecided:
         return set()
     points = sorted({lower, upper, *changes.points}, key=lambda point: point.evalf(_SORTING_DIGITS))
     values = [balls(expr, {X: balls(inner_point(a, b))}) for a, b in pairwise(points)]
@@ -102,8 +102,8 @@ def _is_continuous_inside(expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> bool
     divisors = [part.base for part in expr.atoms(sp.Pow) if part.has(Y) and not part.exp.is_positive]
     if any(divisor.has(X) for divisor in divisors):
         return False
-    poles = Zeros.joined(zeros(divisor, Y, lower, upper) for divisor in divisors)
-    return not poles.open and poles.points <= {lower, upper}
+    poles = ZeroSet.joined(zeros(divisor, Y, lower, upper) for divisor in divisors)
+    return not poles.undecided and poles.points <= {lower, upper}
 
 
 def _square(lower: sp.Expr, upper: sp.Expr) -> dict[sp.Symbol, Interval]:

@@ -26,7 +26,7 @@ from theorywb.base.roots import last_true
 from theorywb.formulas.enclosure import BITS, EVERYTHING, Interval, slope
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import subexpressions
-from theorywb.intervals.zeros import FARTHEST, Zeros, near, range_of, zeros
+from theorywb.intervals.zeros import FARTHEST, ZeroSet, near, range_of, zeros
 
 PERIODIC_FUNCTIONS = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc)
 
@@ -89,12 +89,12 @@ def survey(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -
     ({1}, [Peak(place=30, width=0.015625)])
     """
     breaks = breaks_of(expr, variable, lower, upper)
-    is_complete = not breaks.open
+    is_complete = not breaks.undecided
     widths: dict[sp.Expr, float] = {}
     with ctx.workprec(BITS):
         for gauge in dict.fromkeys(_gauges(expr, variable)):
-            places = Zeros.joined(zeros(marker, variable, lower, upper) for marker in gauge.markers)
-            is_complete &= not places.open
+            places = ZeroSet.joined(zeros(marker, variable, lower, upper) for marker in gauge.markers)
+            is_complete &= not places.undecided
             for place in places.points:
                 width = _width_at(place, gauge.argument, variable)
                 if width is not None:
@@ -117,7 +117,7 @@ def inner_point(lower: sp.Expr, upper: sp.Expr) -> sp.Expr:
     return _GENERIC_SHARE
 
 
-def breaks_of(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> Zeros:
+def breaks_of(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> ZeroSet:
     """Return the breaks of a formula that lie at fixed values of this variable, whatever the other variables are.
 
     They are the zeros of its switches. Of a switch with other variables, such as (x − 1)(x − y), only the factors that
@@ -130,7 +130,7 @@ def breaks_of(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr
         else:
             for branch in branches(switch):
                 in_this_variable.update(_factors_in(variable, branch))
-    return Zeros.joined(zeros(switch, variable, lower, upper) for switch in sp.ordered(in_this_variable))
+    return ZeroSet.joined(zeros(switch, variable, lower, upper) for switch in sp.ordered(in_this_variable))
 
 
 def _factors_in(variable: sp.Symbol, expr: sp.Expr) -> list[sp.Expr]:
@@ -279,11 +279,11 @@ def supremum(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr)
 def _boxes_at_extremes(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> list[Interval]:
     """Return narrow boxes at the breaks, the turning points, the ends and the peaks, and each undecided stretch."""
     breaks = breaks_of(expr, variable, lower, upper)
-    turns = Zeros.joined([breaks, zeros(slope(expr, variable), variable, lower, upper)])
+    turns = ZeroSet.joined([breaks, zeros(slope(expr, variable), variable, lower, upper)])
     peaks = [peak.place for peak in survey(expr, variable, lower, upper).peaks]
     ends = [end if end.is_finite else sp.sign(end) * FARTHEST for end in (lower, upper)]
     whole = Interval.between(lower, upper)
-    return [*(near(point).within(*whole) for point in (*turns.points, *ends, *peaks)), *turns.open]
+    return [*(near(point).within(*whole) for point in (*turns.points, *ends, *peaks)), *turns.undecided]
 
 
 def _highest_first(expr: sp.Expr, variable: sp.Symbol, boxes: list[Interval]) -> list[tuple[arb, Interval]]:

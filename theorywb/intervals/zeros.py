@@ -63,23 +63,23 @@ _NEVER_ZERO = (sp.exp, sp.cosh, sp.sech, sp.gamma, sp.erfc)
 
 
 @dataclass(frozen=True)
-class Zeros:
-    """A Zeros is the result of a search: every zero is one of the `points`, or lies in an `open` stretch."""
+class ZeroSet:
+    """A ZeroSet is the result of a search: every zero is one of the `points`, or lies in an `undecided` stretch."""
 
     points: frozenset[sp.Expr] = frozenset()
-    open: tuple[Interval, ...] = ()
+    undecided: tuple[Interval, ...] = ()
 
     @staticmethod
-    def joined(parts: Iterable[Zeros]) -> Zeros:
+    def joined(parts: Iterable[ZeroSet]) -> ZeroSet:
         """Return the union of several results, which holds the zeros of the product of their formulas."""
         parts = list(parts)
         points = frozenset().union(*(part.points for part in parts))
-        undecided = tuple(stretch for part in parts for stretch in part.open)
-        return Zeros(points, undecided)
+        undecided = tuple(stretch for part in parts for stretch in part.undecided)
+        return ZeroSet(points, undecided)
 
 
 @lru_cache(maxsize=4096)
-def zeros(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> Zeros:
+def zeros(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> ZeroSet:
     """Return the zeros from lower to upper, ends included.
 
     A stretch on which the formula is 0 throughout counts by its ends, and a constant has no zeros.
@@ -89,18 +89,18 @@ def zeros(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) ->
     [0, 1/3, pi]
     """
     if not expr.has(variable):
-        return Zeros()
+        return ZeroSet()
     with ctx.workprec(BITS):
         factors = zero_factors(expr, variable)
         if factors is not None:
-            return Zeros.joined(zeros(factor, variable, lower, upper) for factor in factors)
+            return ZeroSet.joined(zeros(factor, variable, lower, upper) for factor in factors)
         if expr.has(*CHOICES) and not has_unlisted_branches(expr):
             smooth = branches(expr)
             if expr not in smooth:
                 return _zeros_of_branches(expr, smooth, variable, lower, upper)
         exact = _exact_zeros(expr, variable, lower, upper)
         if exact is not None:
-            return Zeros(frozenset(point for point in exact if is_between(lower, point, upper)))
+            return ZeroSet(frozenset(point for point in exact if is_between(lower, point, upper)))
         return _zeros_by_bisection(expr, variable, Interval.between(lower, upper))
 
 
@@ -167,15 +167,15 @@ def _factors_of_sum(expr: sp.Expr, variable: sp.Symbol) -> list[sp.Expr] | None:
 
 def _zeros_of_branches(
     expr: sp.Expr, smooth: set[sp.Expr], variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr
-) -> Zeros:
+) -> ZeroSet:
     """Return the zeros of a formula's `smooth` branches, without those at which its own enclosure excludes 0."""
-    candidates = Zeros.joined(zeros(branch, variable, lower, upper) for branch in sp.ordered(smooth))
+    candidates = ZeroSet.joined(zeros(branch, variable, lower, upper) for branch in sp.ordered(smooth))
     points = []
     for point in candidates.points:
         values = range_of(expr, variable, near(point))
         if values is not None and values.has_zero:
             points.append(point)
-    return Zeros(frozenset(points), candidates.open)
+    return ZeroSet(frozenset(points), candidates.undecided)
 
 
 def _exact_zeros(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> list[sp.Expr] | None:
@@ -200,7 +200,7 @@ def _exact_zeros(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.E
 # Bisection.
 
 
-def _zeros_by_bisection(expr: sp.Expr, variable: sp.Symbol, whole: Interval) -> Zeros:
+def _zeros_by_bisection(expr: sp.Expr, variable: sp.Symbol, whole: Interval) -> ZeroSet:
     """Halve boxes until the formula keeps one sign on each, or is monotone there.
 
     The search is breadth first, so that one hard spot cannot use up the work. The boxes that are left are undecided.
@@ -235,7 +235,7 @@ def _zeros_by_bisection(expr: sp.Expr, variable: sp.Symbol, whole: Interval) -> 
         elif _may_reach_zero(expr, variable, box, slopes):
             middle = _cutting_point(box)
             boxes += [Interval(box.low, middle), Interval(middle, box.high)]
-    return Zeros(_one_per_cluster(points), (*given_up, *boxes))
+    return ZeroSet(_one_per_cluster(points), (*given_up, *boxes))
 
 
 def _is_continuous_on(expr: sp.Expr, variable: sp.Symbol, box: Interval) -> bool:

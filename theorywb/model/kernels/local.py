@@ -24,7 +24,7 @@ import sympy as sp
 from flint import arb, ctx
 
 from theorywb.algebra.exact import count_terms
-from theorywb.algebra.series import Expander, NoSeriesError, Series, TooShortError
+from theorywb.algebra.series import Expander, NoSeriesError, TooShortError, TruncatedSeries
 from theorywb.algebra.switches import resolved, switches
 from theorywb.base.errors import InputError
 from theorywb.formulas.evaluate import balls
@@ -180,7 +180,7 @@ def _leading_terms(expr: sp.Expr, point: Mapping[sp.Symbol, arb], depth: int) ->
         try:
             series = expander(expr)
         except TooShortError:
-            series = Series({}, 0)
+            series = TruncatedSeries({}, 0)
         rough = _rough_terms(series, expander)
         if not rough:
             if series.order > _HIGHEST_ORDER:
@@ -194,7 +194,7 @@ def _leading_terms(expr: sp.Expr, point: Mapping[sp.Symbol, arb], depth: int) ->
     return None
 
 
-def _rough_terms(series: Series, expander: Expander) -> list[_RoughTerm]:
+def _rough_terms(series: TruncatedSeries, expander: Expander) -> list[_RoughTerm]:
     """Return the terms of a series that are not smooth at r = 0 and do not vanish, from the lowest power up."""
     terms = [_RoughTerm(power, logs, coefficient) for (power, logs), coefficient in series.terms.items()]
     terms.sort(key=lambda term: expander.size(term.power))

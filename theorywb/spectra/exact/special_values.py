@@ -65,7 +65,7 @@ def _zeros_in_one_parameter(formula: sp.Expr, parameter: sp.Symbol) -> list[Valu
     lower = sp.S.Zero if parameter.is_positive else -sp.oo
     located = zeros(formula.xreplace({parameter: X}), X, lower, sp.oo)
     points = [point for point in located.points if point != 0 or not parameter.is_positive]
-    if located.open or not all(is_zero(substituted(formula, {parameter: point})) for point in points):
+    if located.undecided or not all(is_zero(substituted(formula, {parameter: point})) for point in points):
         return None
     return [{parameter: point} for point in points]
 

@@ -27,7 +27,7 @@ from theorywb.formulas.enclosure import BITS, EVERYTHING, Interval, slope
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import INDEX, subexpressions
 from theorywb.intervals.survey import breaks_of, survey
-from theorywb.intervals.zeros import FARTHEST, Zeros, range_of, zeros
+from theorywb.intervals.zeros import FARTHEST, ZeroSet, range_of, zeros
 from theorywb.spectra.core.formula_tail import EigenvalueSequence, ball_indices
 
 # A range of up to so many terms is evaluated term by term, which is then about as cheap as bounding it. This is tuned.
@@ -95,10 +95,10 @@ class FormulaTerms:
         return self.expr.xreplace({part: sp.Dummy(real=True) for part in varying})
 
     @cached_property
-    def _turning_points(self) -> Zeros:
-        """The zeros of the slope in k. Its `open` intervals are those in which there may be further ones."""
+    def _turning_points(self) -> ZeroSet:
+        """The zeros of the slope in k. Its `undecided` intervals are those in which there may be further ones."""
         if not self.is_regular or any(part.has(INDEX) for part in self.expr.atoms(*_WITHOUT_USEFUL_SLOPE)):
-            return Zeros(open=(EVERYTHING,))
+            return ZeroSet(undecided=(EVERYTHING,))
         return zeros(slope(self.expr, INDEX), INDEX, sp.S(self.first), sp.oo)
 
     @cached_property
@@ -113,7 +113,7 @@ class FormulaTerms:
         points = {*features.breaks, *(peak.place for peak in features.peaks), *self._turning_points.points}
         # A formula that is not negative is 0 only at breaks and turning points. If some of those were missed, its zeros
         # are sought directly.
-        if self._turning_points.open and self._surveyed_expr == self.expr:
+        if self._turning_points.undecided and self._surveyed_expr == self.expr:
             points.update(zeros(self.expr, INDEX, sp.S(self.first), sp.oo).points)
 
         marks = {self._first_place_from(point) for point in points}
@@ -198,7 +198,9 @@ class FormulaTerms:
 
     def _is_proved_monotone(self, start: int, stop: int) -> bool:
         """Say whether a range between marks avoids every interval in which a turning point may have been missed."""
-        return not any(gap.low < self.k(stop - 1) and gap.high > self.k(start) for gap in self._turning_points.open)
+        return not any(
+            gap.low < self.k(stop - 1) and gap.high > self.k(start) for gap in self._turning_points.undecided
+        )
 
     def _range_of_monotone_samples(self, start: int, stop: int) -> Interval | None:
         """Return the range of some evenly spaced terms, or None if they neither rise nor fall throughout."""
@@ -220,7 +222,7 @@ class FormulaTerms:
         """The place of a term that lies beyond every break. None means that the breaks are not all known."""
         breaks = breaks_of(self._surveyed_expr, INDEX, sp.S(self.first), sp.oo)
         depends_on_bessel = any(choice.free_symbols - {INDEX} for choice in self._surveyed_expr.atoms(*CHOICES))
-        if breaks.open or depends_on_bessel:
+        if breaks.undecided or depends_on_bessel:
             return None
         return 1 + max(map(self._first_place_from, breaks.points), default=0)
 

@@ -63,7 +63,7 @@ def singularities(function: sp.Expr, density: Density) -> list[Singularity] | No
     singular_points = []
     for lower, upper in density.support:
         breaks = breaks_of(function, X, lower, upper)
-        if breaks.open:
+        if breaks.undecided:
             return None
         for place in sp.ordered(breaks.points):
             try:

@@ -27,8 +27,8 @@ from theorywb.formulas.enclosure import BITS, Interval, NotRealError, enclose
 from theorywb.formulas.evaluate import balls, walk
 from theorywb.formulas.symbols import DISTANCE, DOT, replaced, subexpressions
 from theorywb.formulas.tangent import DeepTangent
-from theorywb.intervals.survey import Peak, breaks_of, survey
-from theorywb.intervals.zeros import Zeros, near, range_of, zeros
+from theorywb.intervals.survey import OSCILLATING_FUNCTIONS, Peak, breaks_of, survey
+from theorywb.intervals.zeros import ZeroSet, near, range_of, zeros
 from theorywb.spectra.sphere.invariance import STEEP_POWER
 from theorywb.spectra.sphere.profile import AngularProfile, variables_at
 
@@ -75,7 +75,6 @@ _SURVEYED_BITS = 130
 _OCTAVES = np.array([*range(41), 48, 64, 100, 200, 201, 202])
 _POLE_BITS = 1000
 
-_OSCILLATING = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc, sp.sinc, sp.besselj, sp.bessely)
 
 # This stands for a frequency or a change that is unbounded. It is beyond the reach of any table.
 _HUGE = 1e9
@@ -173,13 +172,13 @@ def find_features(profile: AngularProfile) -> ProfileFeatures:
 
     searches = [breaks_of(part, _ANGLE, sp.S.Zero, sp.pi) for part in parts]
     searches += [zeros(switch, _ANGLE, sp.S.Zero, sp.pi) for switch in outer_switches]
-    switch_zeros = Zeros.joined(searches)
+    switch_zeros = ZeroSet.joined(searches)
     return ProfileFeatures(
         breaks=_breaks_between_poles(switch_zeros, parts, outer_switches),
         peaks=tuple(sorted(inner_peaks, key=lambda peak: (float(peak.place), peak.width))),
         pole_width=min([_pole_width(profile.expr), *(peak.width for peak in polar_peaks)]),
         frequency=_frequency(profile.expr),
-        is_undecided=any(map(_reaches_between_poles, switch_zeros.open)),
+        is_undecided=any(map(_reaches_between_poles, switch_zeros.undecided)),
     )
 
 
@@ -259,7 +258,7 @@ def _in_angle(parts: set[sp.Expr]) -> list[sp.Expr]:
 
 
 def _breaks_between_poles(
-    switch_zeros: Zeros, parts: list[sp.Expr], outer_switches: list[sp.Expr]
+    switch_zeros: ZeroSet, parts: list[sp.Expr], outer_switches: list[sp.Expr]
 ) -> tuple[ProfileBreak, ...]:
     """Return a break for each zero of a switch that is not at a pole, with the switches that vanish there."""
     places = sorted((place for place in switch_zeros.points if _distance_from_a_pole(place) > _AT_A_POLE), key=float)
@@ -383,5 +382,5 @@ def _frequency(expr: sp.Expr) -> float:
         return float((high - low).min(_HUGE))
 
     with ctx.workprec(64):
-        arguments = [part.args[-1] for part in subexpressions(expr) if isinstance(part, _OSCILLATING)]
+        arguments = [part.args[-1] for part in subexpressions(expr) if isinstance(part, OSCILLATING_FUNCTIONS)]
         return max(map(span, arguments), default=0.0)

@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 import sympy as sp
 from flint import ctx
 
-from theorywb.algebra.series import Expander, NoSeriesError, Series, TooShortError
+from theorywb.algebra.series import Expander, NoSeriesError, TooShortError, TruncatedSeries
 from theorywb.base.errors import NoClosedFormError
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import DISTANCE, DOT, X, Y, replaced, subexpressions
@@ -125,7 +125,7 @@ def _profile_at_each_pole(kappa: sp.Expr) -> list[sp.Expr]:
     ]
 
 
-def _acting_terms(expander: Expander, near: Series, far: Series, sign: int) -> list[SingularTerm]:
+def _acting_terms(expander: Expander, near: TruncatedSeries, far: TruncatedSeries, sign: int) -> list[SingularTerm]:
     """Return the singular terms of near + sign·far, the strongest first. The sign is (−1)^k for the degrees k."""
     order = min(near.order, far.order)
     terms = []
@@ -139,7 +139,7 @@ def _acting_terms(expander: Expander, near: Series, far: Series, sign: int) -> l
     return sorted(terms, key=lambda term: (term.size, -term.logs))
 
 
-def _is_expanded_enough(terms: TermsByParity, near: Series, far: Series) -> bool:
+def _is_expanded_enough(terms: TermsByParity, near: TruncatedSeries, far: TruncatedSeries) -> bool:
     """Say whether the series reach well past their first singular term, or have none and are too long to go on with."""
     if not any(terms):
         coefficients = sp.Tuple(*near.terms.values(), *far.terms.values())

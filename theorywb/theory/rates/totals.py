@@ -147,7 +147,7 @@ def _possible_singularities(expr: sp.Expr) -> set[sp.Expr] | None:
     points: set[sp.Expr] = set()
     for search in searches:
         with ctx.workprec(BITS):
-            if any(stretch.low > _NEAR_ZERO and stretch.high < _NEAR_INFINITY for stretch in search.open):
+            if any(stretch.low > _NEAR_ZERO and stretch.high < _NEAR_INFINITY for stretch in search.undecided):
                 return None
         points.update(point for point in search.points if point > 0)
     return points
