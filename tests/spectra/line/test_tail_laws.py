@@ -1,14 +1,14 @@
 """A problem for each family of laws that continues a spectrum on the line.
 
-Each test asks for an error that covers an independent truth, and that is narrower than the other families can make it.
-So it fails if its family is taken away.
+Each test asks for an error that covers an independent truth, and that is narrower than unrelated families can make it.
 """
 
 import mpmath as mp
 import numpy as np
 import pytest
 import sympy as sp
-from scipy import integrate, special
+from scipy import special
+from truths import HALF_LINE, INTERVAL, WHOLE_LINE, ou_logdet_by_filtering
 
 import theorywb as tw
 from theorywb.formulas.symbols import X
@@ -29,11 +29,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::theorywb.base.errors.Shortfall"
 UNIT = "uniform(0, 1)"
 Z = 1e12  # far beyond the resolved eigenvalues of a kernel like ou
 
-# For each kind of support: x and dx/du as functions of a variable u, and a range of u that leaves out nothing.
-INTERVAL = (special.expit, lambda u: 0.25 / np.cosh(u / 2) ** 2, (-70, 36))
-HALF_LINE = (np.exp, np.exp, (-70, 18))
-WHOLE_LINE = (np.sinh, np.cosh, (-30, 30))
-
 
 def logdet(kernel, density, z=Z, **options):
     return tw.spectrum(kernel, density, method="numeric", **options).logdet(z)
@@ -49,22 +44,6 @@ def ou_logdet_on_unit_interval(length):
     rate = 1 / length
     frequency = np.sqrt(rate**2 + 2 * rate * Z)
     return frequency - rate + np.log((frequency + rate) ** 2 / (4 * rate * frequency))
-
-
-def ou_logdet_by_filtering(density, support):
-    """D(Z) of ou(1) to about 1e-10, as ∫ Z f P dx, where the Kalman filter's variance has P′ = 2 − 2P − Z f P²."""
-    x, slope, ends = support
-
-    def derivatives(u, state):
-        log_variance = state[0]
-        information = Z * density(x(u)) * np.exp(log_variance)
-        return slope(u) * np.array([2 * np.expm1(-log_variance) - information, information])
-
-    solution = integrate.solve_ivp(
-        derivatives, ends, [0, 0], "LSODA", first_step=1e-14, rtol=1e-12, atol=1e-12, max_step=0.25
-    )
-    assert solution.success
-    return solution.y[1, -1]
 
 
 def normal(x):
@@ -127,8 +106,17 @@ def test_a_later_term_of_the_kernel_needs_the_powers_of_its_gap():
 )
 def test_the_ends_and_tails_of_a_density_need_their_corrections(density, function, support, tolerance):
     options = {"domain": (0, np.inf)} if support is HALF_LINE else {}
-    truth = ou_logdet_by_filtering(function, support)
+    truth = ou_logdet_by_filtering(function, support, Z)
     assert_covers(logdet("ou(1)", density, **options), truth, tolerance, known_to=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("density", "a", "tolerance"),
+    [("beta(3, 1)", 3, 1e-11), ("beta(2.5, 1)", 2.5, 1e-10), (lambda x: 3 * (1 - x) ** 2, 3, 1e-10)],
+)
+def test_a_density_that_vanishes_at_an_end_needs_the_powers_of_its_exponent(density, a, tolerance):
+    truth = ou_logdet_by_filtering(lambda x: a * x ** (a - 1), INTERVAL, Z, length=0.1)
+    assert_covers(logdet("ou(0.1)", density, domain=(0, 1)), truth, tolerance, known_to=1e-10)
 
 
 def test_a_callable_with_regular_ends_needs_whole_powers():
@@ -137,12 +125,12 @@ def test_a_callable_with_regular_ends_needs_whole_powers():
 
 @pytest.mark.slow
 def test_a_callable_under_light_tails_needs_half_powers():
-    assert_covers(logdet(ou_callable(1), "normal(0, 1)"), ou_logdet_by_filtering(normal, WHOLE_LINE), 2e-4)
+    assert_covers(logdet(ou_callable(1), "normal(0, 1)"), ou_logdet_by_filtering(normal, WHOLE_LINE, Z), 2e-4)
 
 
 @pytest.mark.slow
 def test_a_callable_under_heavy_tails_needs_a_logarithm():
-    assert_covers(logdet(ou_callable(1), "cauchy(0, 1)"), ou_logdet_by_filtering(cauchy, WHOLE_LINE), 1e-2)
+    assert_covers(logdet(ou_callable(1), "cauchy(0, 1)"), ou_logdet_by_filtering(cauchy, WHOLE_LINE, Z), 1e-2)
 
 
 def test_a_kernel_with_poles_needs_geometric_decay():

@@ -7,7 +7,7 @@ we cannot derive them in general. So this module offers several families, and `c
 choose. Analytic kernels have no kink, and have families of their own.
 
 Each family lists its terms with the most important first, since a fit of the order m takes the first m. Each also has
-a problem in `tests/spectra/line/test_tail_laws.py` that fails without it, and a new family should bring one too.
+a problem of its kind in `tests/spectra/line/test_tail_laws.py`, and a new family should bring one that needs it.
 """
 
 from __future__ import annotations
@@ -77,6 +77,7 @@ def kinked_laws(t: np.ndarray, layout: LineLayout, derived: bool) -> list[CountF
         return leading + corrections.terms(mu, theta)
 
     choices = _corrections_from_kernel(layout.kink, first_mu=np.exp((t[0] - last) / p))
+    choices += _corrections_from_exponents(p, layout.density_exponents)
     if layout.is_unbounded:
         choices += _corrections_from_density(len(t), diverges=layout.count_constant is None)
     known = widom_count if constant else None
@@ -87,7 +88,7 @@ def _corrections_from_kernel(kink: Kink, first_mu: float) -> list[_Corrections]:
     """Return the corrections that come from the ends of the interval, and from the kernel's later terms."""
     choices = [
         _power_series(1),  # regular ends give a constant, and then whole powers of 1/N
-        _power_series(1 / 3, highest=0),  # a density that vanishes linearly at an end gives powers of N^(−1/3)
+        _power_series(1 / 3, highest=0),  # a point where f(x) c(x) vanishes linearly gives powers of N^(−1/3)
     ]
     # A later term |ω|^−(p + gap) of the spectral density changes the count by a share N^−gap. A fractional p brings
     # such powers from the ends.
@@ -99,6 +100,30 @@ def _corrections_from_kernel(kink: Kink, first_mu: float) -> list[_Corrections]:
     if first_mu > _SHORT_LENGTH_MU:
         choices.append(_Corrections(_short_length_terms, theta=(first_mu / 1.05, first_mu * 1.05)))
     return choices
+
+
+def _corrections_from_exponents(p: float, exponents: set[float]) -> list[_Corrections]:
+    """Return the corrections that come from points at which the density behaves like |x|^a, for these exponents a.
+
+    The N-th mode has the local frequency N |x|^(a/p), so its first wave ends at a distance of order N^(−p/(p + a)) from
+    such a point. The count is a series in that distance and in 1/N, and the series of all the points add up.
+
+    If a = p, the share 1/N that the kernel's next term adds comes with the integral ∫dx/x, which brings a logarithm.
+    """
+    if not exponents:
+        return []
+    lattices = [_exponent_lattice(p / (p + a)) for a in exponents]
+    drops = np.unique(np.concatenate(lattices))[:_TERMS]
+
+    def terms(mu: np.ndarray, _theta: float) -> list[np.ndarray]:
+        series = []
+        for drop in drops:
+            if drop == 1 and p in exponents:
+                series.append(np.log(mu) / mu)
+            series.append(mu**-drop)
+        return series
+
+    return [_Corrections(terms)]
 
 
 def _power_series(step: float, highest: float = 1.0) -> _Corrections:

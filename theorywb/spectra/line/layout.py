@@ -53,6 +53,12 @@ _PROBABILITIES = np.concatenate([[1e-9], np.linspace(0.02, 0.98, 25), [1 - 1e-9]
 # Widom's constant is used only if it has more digits than this. With fewer, a fit finds it better.
 _DIGITS_OF_CONSTANT = 9
 
+# A function's exponent at a point is read at this share of the inputs' spread from it. There the next power is lost in
+# rounding, and exponents up to 14 do not yet underflow. A callable sees only doubles, so it is also kept the second
+# number times their resolution away, which leaves its exponent about seven digits.
+_EXPONENT_OFFSET = 1e-20
+_OFFSET_OVER_ROUNDING = 3e7
+
 # A panel may be this many times as coarse as its neighbour. It is a little over 4, so that two halvings are allowed.
 _MOST_UNEVEN = 4.5
 
@@ -246,10 +252,31 @@ class LineLayout:
             return None
         return constant.value if constant.digits > _DIGITS_OF_CONSTANT else None
 
+    @cached_property
+    def density_exponents(self) -> set[float]:
+        """The a ≠ 0 for which f(x) ~ |x − site|^a beside an end or a kink."""
+        density = self.problem.density
+        low, high = density.extent
+        exponents = set()
+        for site in (density.lower, density.upper, *density.cover.kinks):
+            for side, end in ((1, density.upper), (-1, density.lower)):
+                if site.is_finite and site != end:
+                    exponents.add(_exponent_beside(density.shape, site, side * (high - low)))
+        return exponents - {0.0}
+
     @property
     def is_unbounded(self) -> bool:
         """Whether the support has an infinite end."""
         return bool(self.problem.density.lower.is_infinite or self.problem.density.upper.is_infinite)
+
+
+def _exponent_beside(function: LineFunction, site: sp.Expr, scale: float) -> float:
+    """Return the a of |x − site|^a on the side of the scale's sign, or 0 if the function vanishes faster than that."""
+    distance = max(_EXPONENT_OFFSET * abs(scale), _OFFSET_OVER_ROUNDING * function.closest(site))
+    near, twice_as_far = function.near(site, np.copysign([distance, 2 * distance], scale))
+    if not (near > 0 and 0 < twice_as_far < np.inf):
+        return 0.0
+    return round(float(np.log2(twice_as_far / near)), 6)
 
 
 def uneven(mesh: Mesh) -> np.ndarray:
