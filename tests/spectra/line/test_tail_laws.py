@@ -186,6 +186,38 @@ def test_the_coefficients_of_a_square_root_need_half_steps():
     assert_covers(squared_bias("min(x, y)", 1 + sp.sqrt(X), 1e7), truth, 1e-5, known_to=1e-8)
 
 
+def power_sine_integral(a, omega):
+    """∫x^a sin(ωx) dx over [0, 1], at the zeros ω of the cosine. An asymptotic series serves after the first 20."""
+    integral = special.gamma(a + 1) * np.cos(np.pi * a / 2) / omega ** (a + 1)
+    term = a * np.sin(omega) / omega**2
+    for j in range(6):
+        integral += term
+        term *= -(a - 2 * j - 1) * (a - 2 * j - 2) / omega**2
+    integral[:20] = [mp.hyp1f1(a + 1, a + 2, 1j * value).imag / (a + 1) for value in omega[:20]]
+    return integral
+
+
+@pytest.mark.parametrize(
+    ("function", "sine_integral", "total_mass"),
+    [
+        (sp.sqrt(X), lambda omega: power_sine_integral(0.5, omega), 1 / 2),
+        (
+            abs(X - sp.Rational(1, 3)),
+            lambda omega: 1 / (3 * omega) + (np.sin(omega) - 2 * np.sin(omega / 3)) / omega**2,
+            1 / 9,
+        ),
+    ],
+)
+def test_a_function_whose_square_is_smooth_needs_its_own_panels(function, sine_integral, total_mass):
+    truth = wiener_squared_bias(sine_integral, total_mass, 1e5)
+    assert_covers(squared_bias("min(x, y)", function, 1e5), truth, 1e-8, known_to=1e-9)
+
+
+def test_a_constant_plus_a_power_needs_the_steps_of_its_exponent():
+    truth = wiener_squared_bias(lambda omega: 1 / omega + power_sine_integral(1 / 3, omega), 3.1, 1e7)
+    assert_covers(squared_bias("min(x, y)", 1 + sp.cbrt(X), 1e7), truth, 1e-5, known_to=1e-8)
+
+
 def test_a_part_outside_the_span_needs_a_constant():
     """The kernel is even about 1/2, so the odd part of θ is never learned. The constant 1 sees half of min(x, y)."""
     estimate = squared_bias("min(abs(x - 1/2), abs(y - 1/2))", 1 + (X - sp.S.Half) / 10, 1e8)

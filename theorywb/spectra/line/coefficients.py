@@ -71,8 +71,12 @@ _NEGLIGIBLE_MASS = 1e-24
 _SUSPICIOUS_MISS = 1e-6
 _WORST_MISS = 0.05
 
-# There are only two or three families, so this many of the next best trials are rivals too. It is tuned.
+# There are only a few families, so this many of the next best trials are rivals too. It is tuned.
 _RUNNERS_UP = 4
+
+# The steps by which the exponents of a law for the mass exceed its first. A smooth θ gives whole ones.
+_WHOLE_STEPS = np.arange(10.0)
+_HALF_STEPS = _WHOLE_STEPS / 2
 
 # The Gauss nodes on a panel, for the mass on the panels that the solver left out.
 _DROPPED_NODES = 24
@@ -94,7 +98,7 @@ class LineCoefficients(Measure):
         except DivergentError as error:
             raise InputError(f"{error} Its errors are infinite too.") from None
         self._truth = truth
-        self._layout = LineLayout(problem, square)
+        self._layout = LineLayout(problem, square, None if isinstance(truth, Teacher) else truth)
         self._expansions: dict[Goal, _EigenExpansion] = {}
 
     def stages(self, request: Request) -> Iterator[Stage]:
@@ -115,6 +119,15 @@ class LineCoefficients(Measure):
             solution = solve(self._layout, goal, start)
             self._expansions[goal] = _EigenExpansion(self._layout, solution, self._truth, self._total_mass)
         return self._expansions[goal]
+
+
+def _steps_of_exponent(a: float) -> np.ndarray:
+    """Return the steps for a θ that is like c + |x|^a at some point.
+
+    Its coefficients are a series in 1/k plus k^−a times another, so their squares have whole steps from 0, a and 2a.
+    """
+    steps = _WHOLE_STEPS[:, None] + np.array([0, a, 2 * a])
+    return np.unique(steps.round(6))[: len(_WHOLE_STEPS)]
 
 
 @dataclass(frozen=True)
@@ -251,9 +264,11 @@ class _EigenExpansion(Head):
         by_width = [self._smoothed_masses(counts) for counts in smoothings(self._fine.head.t, self.solution.scatter)]
         if not by_width:
             return []
-        trials = ranked_families(by_width, [self._family(1, outside=False), self._family(0.5, outside=False)])
+        series = [_WHOLE_STEPS, _HALF_STEPS]
+        series += [_steps_of_exponent(a) for a in sorted(self.layout.truth_exponents) if 2 * a % 1]
+        trials = ranked_families(by_width, [self._family(steps, outside=False) for steps in series])
         if trials[0].miss > _SUSPICIOUS_MISS:
-            trials = ranked(trials + ranked_families(by_width, [self._family(1, outside=True)]), handicap=1)
+            trials = ranked(trials + ranked_families(by_width, [self._family(_WHOLE_STEPS, outside=True)]), handicap=1)
         return [trial for trial in trials if trial.miss < _WORST_MISS]
 
     def _smoothed_masses(self, counts: SmoothedCounts) -> SmoothedCounts:
@@ -265,8 +280,8 @@ class _EigenExpansion(Head):
         relative_noise = 1e-11 + _ROUNDING * np.sqrt(self.total_mass.value / left)
         return replace(counts, counts=masses, noise=masses * relative_noise)
 
-    def _family(self, step: float, outside: bool) -> CountFamily:
-        """Return the laws for M in the powers k^−γ, k^−(γ + step)… of the index, with γ fitted.
+    def _family(self, steps: np.ndarray, outside: bool) -> CountFamily:
+        """Return the laws for M in the powers k^−(γ + step) of the index, for these `steps`, with γ fitted.
 
         If part of θ may lie `outside` the eigenfunctions' span, M tends to a constant, which is then the first term.
         """
@@ -280,7 +295,7 @@ class _EigenExpansion(Head):
         def terms(depth: np.ndarray, gamma: float) -> list[np.ndarray]:
             k = np.exp((depth - t[-1]) * log_k_per_t)  # in units of the last index
             constant = [k**0] if outside else []
-            return constant + [k ** -(gamma + step * j) for j in range(10)]
+            return constant + [k ** -(gamma + step) for step in steps]
 
         if outside:  # the constant hides the decay, so the search for γ is wide
             return CountFamily("", terms, theta=(0.2, 6.0))

@@ -13,7 +13,7 @@ on the diagonal.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -23,7 +23,7 @@ import sympy as sp
 
 from theorywb.base.errors import InputError, NoClosedFormError
 from theorywb.formulas.symbols import X, Y
-from theorywb.intervals.cover import cover, is_singular
+from theorywb.intervals.cover import Cover, DivergentError, cover, is_singular
 from theorywb.intervals.line_function import LineFunction
 from theorywb.intervals.mesh import Mesh
 from theorywb.intervals.quadrature import gauss
@@ -81,10 +81,14 @@ class LineLayout:
     extra
         A function, nowhere negative, that the mesh must resolve too, such as the square of a true function. It is None
         if only the spectrum is wanted.
+    truth
+        The true function whose square is `extra`, or None if there is none. Squaring can hide its kinks and singular
+        points, as it does for |x| and √x, and its coefficients need panels that end at them.
     """
 
     problem: Problem
     extra: LineFunction | None = None
+    truth: LineFunction | None = None
 
     @cached_property
     def solved(self) -> dict[Hashable, LineModes]:
@@ -202,6 +206,9 @@ class LineLayout:
             singular |= extra_cover.singular
             # The extra function is scaled to the kernel's trace, so that neither hides the other.
             weight = weight.plus(self.extra, problem.trace.value / (extra_cover.integral * density.factor).value)
+        if self._truth_cover:
+            breaks |= self._truth_cover.kinks
+            singular |= self._truth_cover.singular
 
         sites = {site for site in (density.lower, density.upper, *density.cover.kinks, *breaks) if site.is_finite}
         echoes = {origin + x for x in self.kinks.echoes({site - origin for site in sites}, *self._support)}
@@ -210,6 +217,17 @@ class LineLayout:
         if problem.survey:
             integrand = replace(integrand, peaks=integrand.peaks + problem.survey.peaks)
         return cover(integrand, density.lower, density.upper, sites | echoes, singular).mesh
+
+    @cached_property
+    def _truth_cover(self) -> Cover | None:
+        """The cover of θf for the `truth` θ. It is None without one, or if it diverges under an infinite mass."""
+        if self.truth is None:
+            return None
+        density = self.problem.density
+        try:
+            return cover(density.shape.times(self.truth, self.truth.what), density.lower, density.upper)
+        except DivergentError:
+            return None
 
     def _is_kernel_singular_at(self, site: sp.Expr) -> bool:
         """Return whether a typical section K(·, y) is worse than a corner on either side of a point of the support."""
@@ -256,13 +274,32 @@ class LineLayout:
     def density_exponents(self) -> set[float]:
         """The a ≠ 0 for which f(x) ~ |x − site|^a beside an end or a kink."""
         density = self.problem.density
-        low, high = density.extent
+        exponents = {_exponent_beside(density.shape, site, scale) for site, scale in self._sides(density.cover.kinks)}
+        return exponents - {0.0}
+
+    @cached_property
+    def truth_exponents(self) -> set[float]:
+        """The a for which the `truth` is like c + |x − site|^a with c ≠ 0 beside a singular point."""
+        if self._truth_cover is None or self.truth is None or self.truth.expr is None:
+            return set()
         exponents = set()
-        for site in (density.lower, density.upper, *density.cover.kinks):
+        for site, scale in self._sides(self._truth_cover.kinks):
+            if site in self._truth_cover.singular:
+                # The change of θ when the distance from the site is doubled has the same power, but no constant.
+                change = LineFunction(self.truth.expr.xreplace({X: 2 * X - site}) - self.truth.expr)
+                a = _exponent_beside(change, site, scale)
+                if abs(_exponent_beside(self.truth, site, scale)) < a / 2:
+                    exponents.add(a)
+        return exponents
+
+    def _sides(self, kinks: Iterable[sp.Expr]) -> Iterator[tuple[sp.Expr, float]]:
+        """Yield each finite end and each of the `kinks`, with the inputs' spread signed towards each side of it."""
+        density = self.problem.density
+        low, high = density.extent
+        for site in (density.lower, density.upper, *kinks):
             for side, end in ((1, density.upper), (-1, density.lower)):
                 if site.is_finite and site != end:
-                    exponents.add(_exponent_beside(density.shape, site, side * (high - low)))
-        return exponents - {0.0}
+                    yield site, side * (high - low)
 
     @property
     def is_unbounded(self) -> bool:
@@ -273,7 +310,7 @@ class LineLayout:
 def _exponent_beside(function: LineFunction, site: sp.Expr, scale: float) -> float:
     """Return the a of |x − site|^a on the side of the scale's sign, or 0 if the function vanishes faster than that."""
     distance = max(_EXPONENT_OFFSET * abs(scale), _OFFSET_OVER_ROUNDING * function.closest(site))
-    near, twice_as_far = function.near(site, np.copysign([distance, 2 * distance], scale))
+    near, twice_as_far = abs(function.near(site, np.copysign([distance, 2 * distance], scale)))
     if not (near > 0 and 0 < twice_as_far < np.inf):
         return 0.0
     return round(float(np.log2(twice_as_far / near)), 6)
