@@ -191,6 +191,22 @@ def test_a_listed_eigenvalue_whose_terms_cancel_keeps_its_digits(text, truth):
     assert tw.bounds(spectrum, **setting)["truth_mse_predicted"].value == pytest.approx(plain.value, rel=1e-12)
 
 
+@pytest.mark.parametrize(("text", "size"), [("sqrt(1+10^-120)-1", "5e-121"), ("1-cos(10^-70)", "5e-141")])
+def test_a_formula_with_a_constant_whose_terms_cancel_keeps_its_digits(text, size):
+    spectrum = tw.spectrum(eigenvalues=f"({text})/(k+1)^2")
+    with mp.workdps(40):
+        root = mp.pi * mp.sqrt(mp.mpf(size) * 10**145)
+        estimate = spectrum.logdet(10**145, 20)
+        assert abs(estimate.value - mp.log(mp.sinh(root) / root)) <= estimate.error < 1e-20 * estimate.value
+
+
+def test_a_formula_with_a_constant_whose_terms_cancel_keeps_its_sign():
+    with pytest.raises(tw.InputError, match="cannot be negative"):
+        tw.spectrum(eigenvalues="(1-sqrt(1+10^-120))/(k+1)^2")
+    with pytest.raises(tw.InputError, match="All the eigenvalues are 0"):
+        tw.spectrum(eigenvalues="(cos(1)^2+sin(1)^2-1)/(k+1)^2")
+
+
 @pytest.mark.parametrize("text", ["cos(1)^2+sin(1)^2-1", "(1+sqrt(2))^2-3-2*sqrt(2)"])
 def test_a_listed_zero_in_disguise_adds_nothing_to_the_rank(text):
     spectrum = tw.spectrum(eigenvalues=["1", text])

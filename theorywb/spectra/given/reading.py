@@ -19,6 +19,7 @@ from theorywb.formulas.symbols import INDEX
 from theorywb.model.parameters import refuse_unset, refuse_unused
 from theorywb.spectra.core.refiner import MAX_EIGENVALUES
 from theorywb.spectra.core.source import Method, Source
+from theorywb.spectra.given.constants import with_accurate_constants
 from theorywb.spectra.given.finite import FiniteSource, accurate_ball
 from theorywb.spectra.given.source import FormulaSource
 
@@ -104,7 +105,7 @@ def _source_of_formula(
     without_values = formula.expression(given, formula.Scope({"k": INDEX}, declared=frozenset(values)))
     refuse_unused(values, without_values.free_symbols - {INDEX})
 
-    expr = formula.expression(given, formula.Scope({"k": INDEX}, values))
+    expr = with_accurate_constants(formula.expression(given, formula.Scope({"k": INDEX}, values)))
     unset = sorted(expr.free_symbols - {INDEX}, key=str)
     if not symbolic:
         refuse_unset(unset)
