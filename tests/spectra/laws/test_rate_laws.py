@@ -74,6 +74,15 @@ def test_parameters_stay_symbolic(kernel, density, values):
     assert float(general.subs(at)) == pytest.approx(float(valued.subs(N, 10**9)), rel=1e-9)
 
 
+def test_a_power_tail_with_a_numerical_normaliser_has_an_error():
+    """If f ~ C/x², then D is about ∫√(2zf) dx over |x| < √z, which is √(2Cz) log z. The information is half of D."""
+    rate = information("ou(1)", "1/(1 + x^2 + exp(-x^2))")
+    with mp.workdps(30):
+        mass = 2 * mp.quad(lambda x: 1 / (1 + x**2 + mp.exp(-(x**2))), [0, 1, 3, 10, mp.inf])
+        truth = mp.sqrt(2 / mass) / 2
+    assert abs(float(rate.leading / (sp.sqrt(N) * L)) / truth - 1) <= rate.relative_error < 1e-10
+
+
 def test_a_bracket_covers_the_constant_of_the_eigenvalues():
     problem = "se(1)", "exp(-x^2)"
     found = information(*problem, domain=(0, "inf"))

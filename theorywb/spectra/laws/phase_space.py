@@ -40,11 +40,13 @@ class PhaseFactor:
     """A PhaseFactor is a factor g of f(x) S(ω), which occurs `repeats` times, each time in variables of its own.
 
     `integral` maps an exponent a to ∫g^a. It is asked only for an a above the power of the `level`.
+    `level_error` is the relative error of any floats in the level's size, and is 0 if that is exact.
     """
 
     level: LevelVolume
     integral: Callable[[sp.Expr], IntegralValue]
     repeats: int = 1
+    level_error: float = 0.0
 
 
 def phase_space_law(factors: Sequence[PhaseFactor], dim: int) -> Growth:
@@ -59,6 +61,7 @@ def phase_space_law(factors: Sequence[PhaseFactor], dim: int) -> Growth:
     for factor in factors:
         if deciding_sign(a - factor.level.power) == 0:
             leading_levels += [factor.level] * factor.repeats
+            relative_error += factor.level_error * factor.repeats
         else:
             integral = factor.integral(a)
             integral_of_others *= integral.formula**factor.repeats

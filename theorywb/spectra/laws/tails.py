@@ -29,7 +29,7 @@ from theorywb.formulas.symbols import INDEX, Values, X
 from theorywb.model.densities.density import Density
 from theorywb.spectra.laws.levels import LevelVolume, NoLawError, widest_level
 from theorywb.spectra.laws.phase_space import PhaseFactor
-from theorywb.spectra.laws.widom_integral import IntegralValue, density_formula, weight_integral
+from theorywb.spectra.laws.widom_integral import IntegralValue, density_formula, float_error, weight_integral
 from theorywb.writing.sentences import say
 
 # A point that is taken to lie beyond every break of a formula, since breaks are sought only up to 10^100. It has 665
@@ -90,7 +90,9 @@ class InputAxis:
     @property
     def factor(self) -> PhaseFactor:
         """The weight as a factor in Widom's law."""
-        return PhaseFactor(self.level, self._power_integral)
+        # A power tail's size holds the density's normalising factor, which may be a float, to a power below 1.
+        level_error = float_error(self.level.size, self.sample_density.factor)
+        return PhaseFactor(self.level, self._power_integral, level_error=level_error)
 
     @property
     def text(self) -> str:
