@@ -178,8 +178,10 @@ def _read_gram(saved: JsonObject) -> Gram:
     if points.shape != (len(saved["y"]), len(saved["inputs"])):
         raise ValueError("its X, y and inputs do not match in size")
     dim = points.shape[1]
+    # A file may list the condition False among the fixed values, though it is no parameter.
+    fixed = {name: value for name, value in (saved["set"] or {}).items() if name != "False"}
     # Empty `variables` say that the formula is in x and y already.
-    kernel = ParametricKernel.read(saved["formula"], dim, saved["set"], variables=(), declared=saved["declared"])
+    kernel = ParametricKernel.read(saved["formula"], dim, fixed, variables=(), declared=saved["declared"])
     return Gram(kernel, points)
 
 

@@ -140,3 +140,16 @@ def test_a_model_of_version_2_takes_dates_and_numbers_alike(cli, tmp_path):
     classifier = tw.load(STORED.with_name("classification-dates-v2.json"))
     for point in (np.datetime64("2021-04-05"), 18722):
         assert classifier.predict([point]).probabilities[0] == pytest.approx([0.6688, 0.3312], abs=0.02)
+
+
+def test_a_false_condition_is_no_parameter(tmp_path):
+    x = np.linspace(0, 3, 12)
+    model = tw.fit(x, np.sin(x), "a*Piecewise((2, False), (exp(-r), True))", noise_variance=0.1)
+    plain = tw.fit(x, np.sin(x), "a*exp(-r)", noise_variance=0.1)
+    from_text = tw.fit(x, np.sin(x), model.kernel, noise_variance=0.1)
+    assert from_text.log_likelihood == pytest.approx(plain.log_likelihood)
+
+    path = tmp_path / "model.json"
+    model.save(path)
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"set": {"False": 1.0}}))
+    assert tw.load(path).kernel == model.kernel

@@ -226,7 +226,8 @@ def _parameter_names(tree: ast.expr, space: Space) -> list[str]:
 
     A name that looks like a misspelt kernel is refused, since it would otherwise be fitted as a constant.
     """
-    reserved = (*space.variables, *formula.CONSTANTS, "x", "y", "True")
+    # In several dimensions a bare x or y is a whole point. True and False are conditions, as in Piecewise.
+    reserved = (*space.variables, *formula.CONSTANTS, "x", "y", "True", "False")
     names = [name for name in free_names(tree) if name not in reserved]
     for name in names:
         is_a_lone_word = isinstance(tree, ast.Name) and len(name) > 1
