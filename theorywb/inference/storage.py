@@ -4,7 +4,10 @@ A file may have been cut short or edited by hand, so every field is checked. The
 log-likelihood is computed again from the saved data and parameters, and must agree with the saved one. The helpers here
 raise ValueError with a phrase such as "its jitter is -1", which `load` completes into a refusal that names the file.
 
-`core.file_format` reads the JSON and brings older versions up to date, and `Model.save` writes it.
+`core.file_format` reads the JSON and brings older versions up to date, and `Model.save` writes it. Most fields
+explain themselves. `set` has the values of the parameters that were not fitted, and `declared` the names, such as Pi,
+that are parameters although they are usually constants. `offset` is a regression's constant mean, and `mean` says how
+that was chosen.
 """
 
 from __future__ import annotations
@@ -226,7 +229,7 @@ def _read_from_posterior(saved: JsonObject, key: str) -> JsonObject | None:
 
 
 def _read_columns(saved: JsonObject) -> InputColumns:
-    """Return the names and the kinds of the model's inputs."""
+    """Return the names and the kinds of the model's inputs. A kind is None if the file's version did not record it."""
     kinds = tuple(saved["input_kinds"])
     if len(kinds) != len(saved["inputs"]) or any(kind not in (*get_args(Kind), None) for kind in kinds):
         raise ValueError(f"its input_kinds are {saved['input_kinds']!r:.60}")

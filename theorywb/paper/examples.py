@@ -1,11 +1,14 @@
-"""The paper's two examples, and what the workbench computes for them.
+"""The two examples of Opper's paper, and what the workbench computes for them.
 
 The Wiener example is the kernel min(x, y) under uniform inputs on [0, 1]. The Gaussian example is exp(−(x − y)²) under
 the density exp(−x²), which the paper does not normalise. Many claims and figures need the same spectra and simulations,
 so each is a cached property, and one run computes it once.
 
 The numbers of replicates here and in the claims are tuned: enough for a check to tell a true statement from the paper's
-slips, and no more, since `verify` should take seconds.
+slips, and no more, since `verify`, which checks the claims, should take seconds.
+
+The *Gibbs algorithm* predicts with one draw θ from the posterior. With u = ∫(θ − θ*)² f dx for the true function θ*,
+its errors are the means of ε₁ = 1 − exp(−u/4s), which is `gibbs_printed`, and of ε₂ = u/2s, which is `gibbs_squared`.
 """
 
 from __future__ import annotations
@@ -43,7 +46,7 @@ FEW = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11)
 MANY = (1, 3, 10, 30, 100, 300, 1000)
 HUGE = (10**4, 10**5, 10**6)
 
-# The number of samples in `Examples.sampled`, where nothing is integrated out.
+# The number of samples in `Examples.sampled`.
 SAMPLED_N = 10
 
 # The bounds that are asymptotically tight, which the paper does not have.
@@ -156,7 +159,7 @@ class Example:
         return self.simulate(HUGE, replicates=4, quantities=_CHEAP_QUANTITIES)
 
     @cached_property
-    def eq15(self) -> Curves:
+    def gibbs_errors(self) -> Curves:
         """The simulated Gibbs errors ε₁ of eq. 15 and ε₂ of eq. 17. Each ε₁ costs a Fredholm determinant."""
         return self.simulate(MANY, replicates=80, quantities=["gibbs_printed", "gibbs_squared"])
 
@@ -176,7 +179,10 @@ def _gaussian_example() -> Example:
 
 @dataclass(frozen=True)
 class Examples:
-    """The Examples are what every claim and every figure is given. `fossil` is None if the user has no such data."""
+    """The Examples are what every claim and every figure is given.
+
+    `fossil` holds the strontium ratios of fossil shells that Loh's slides fit. It is None if the user has no copy.
+    """
 
     wiener: Example = field(default_factory=_wiener_example)
     gaussian: Example = field(default_factory=_gaussian_example)
@@ -193,7 +199,10 @@ class Examples:
 
     @cached_property
     def sampled(self) -> Sampled:
-        """The Wiener example after `SAMPLED_N` samples, simulated with nothing integrated out."""
+        """The Wiener example after `SAMPLED_N` samples, with the true function and the noise drawn too.
+
+        `simulate` draws only the inputs, and averages over the rest by formulas. This is a check of those.
+        """
         return sample_everything(self.wiener.problem, SAMPLED_N, float(NOISE), replicates=40_000)
 
     def simulated_beside_sampled(self, quantity: str) -> Estimate:

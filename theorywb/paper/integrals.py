@@ -1,7 +1,8 @@
 """The paper's Gaussian integrals, done by SymPy one variable at a time.
 
 In the eigenbasis the prior is a product of standard normal weights w_k, and the exponents of eqs. 9 and 18 are sums
-over k. So one mode, with eigenvalue λ and true weight w*, carries each of those calculations.
+over k. So one mode, with eigenvalue λ and true weight w*, carries each of those calculations. A function
+is Σ w_k √λ_k φ_k, and ε₂ is the mean of ∫(θ − θ*)² f dx/2s for a draw θ from the posterior and the true function θ*.
 """
 
 from functools import cache

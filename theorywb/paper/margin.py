@@ -1,6 +1,8 @@
-"""The support-vector machine of the paper's section 10, and its learning curve beside the GP classifier's.
+"""The support-vector machine of section 10 of Opper's paper, and its learning curve beside the GP classifier's.
 
-θ(x) = Σ w_k √λ_k φ_k(x), where w maximises the stability κ = min_i y_i θ(x_i) under Σ w_k² = 1. There is no bias.
+It labels an input by the sign of θ(x) = Σ w_k √λ_k φ_k(x), where λ_k and φ_k are the kernel's eigenpairs. The weights
+maximise κ = min_i y_i θ(x_i) under Σ w_k² = 1. That is the hard margin, which the paper calls the *stability*. There is
+no bias term.
 """
 
 import warnings
@@ -62,7 +64,8 @@ def maximal_stability(psi: np.ndarray, y: np.ndarray) -> MaximalMargin:
     signed = y[:, None] * psi
     scale = abs(signed).max() or 1.0
 
-    # Ask for shares ≥ 0 of the points whose combination is 0, and whose sum is 1.
+    # Ask for shares ≥ 0 of the points whose combination is 0, and whose sum is 1. Least squares trades the two off.
+    # But for any given sum it makes the combination shortest, so once normalised the shares give the nearest point.
     system = np.vstack([signed.T / scale, np.ones(len(y))])
     wanted = np.eye(len(system))[-1]
     shares = nnls(system, wanted)[0]
@@ -70,6 +73,7 @@ def maximal_stability(psi: np.ndarray, y: np.ndarray) -> MaximalMargin:
     distance = np.linalg.norm(shares @ signed)
 
     # The nearest point is a sum that nearly cancels, so the direction is taken from the support vectors afresh.
+    # They all have one margin, so the shortest w that gives each of them the margin 1 points the right way.
     support = signed[shares > 0]
     w = np.linalg.lstsq(support, np.ones(len(support)), rcond=None)[0]
     least_margin = (signed @ w).min()

@@ -4,8 +4,9 @@ A fit takes the same steps as a regression: it finds the plausible range of each
 of the evidence. Here that is Laplace's approximation, from `laplace`. The latent values are not sampled until the first
 prediction, unless the fit is Bayesian, in which case they are sampled at once together with the parameters.
 
-The search sees a positive stand-in for each location in the kernel (see `core.location_transforms`). The fitted model
-holds the kernel as the user wrote it.
+The search works in the coordinates u = log(θ / centre), where the *centre* is the parameter's typical value. A
+*location*, such as the c of x − c, may be negative, so the search sees a positive stand-in for it (see
+`core.location_transforms`). The fitted model holds the kernel and its values *as written*, with the locations restored.
 """
 
 from __future__ import annotations
@@ -121,6 +122,7 @@ def classify(
     objective, maxima = _search(evidence, space, start_values, seed)
     values = space.as_written(space.values(maxima[0].u))
     evidence_as_written = replace(evidence, gram=Gram(parametric, points)) if transforms else evidence
+    # The evidence is −inf beyond MOST_VARIANCE, so a search that ends within a factor of 10 was probably stopped there.
     if space.names and evidence_as_written.gram.diagonal(values).max() > MOST_VARIANCE / 10:
         notify("The latent variance ends at the limit of double precision. Subtract the inputs' mean from them.", Doubt)
 
@@ -158,6 +160,9 @@ def _search_space(
 
     If the classes are separable, the evidence may go on rising with the variance. A term of finite rank, such as an
     intercept or a trend, gets no such limit, since it may need any variance if the inputs are far from 0.
+
+    An *amplitude* is a parameter that scales as some power of the variance: 1 for v in v·K, and ½ for a in a²·K. So in
+    the coordinates u, its limit is that power times the logarithm of the greatest variance over the typical one.
     """
     is_commonest_class = evidence.codes == np.bincount(evidence.codes).argmax()
     signal = is_commonest_class.astype(float)  # its periodogram suggests periods
@@ -179,7 +184,8 @@ def _search(
 ) -> tuple[LogEvidence, list[LocalMaximum]]:
     """Return the evidence that was searched and its maxima, or refuse if there is none or the kernel is invalid."""
     objective, maxima = validity.valid_maxima(evidence, space, start, seed)
-    if not space.names and not evidence.gram.is_semidefinite(np.empty(0)):  # so far it was tested on a subset alone
+    # That tests a kernel without parameters only on a subset of the rows.
+    if not space.names and not evidence.gram.is_semidefinite(np.empty(0)):
         raise validity.not_semidefinite(evidence.gram)
     if not maxima:
         raise NoAnswerError("The most probable latent values are lost in rounding. Give the kernel a smaller variance.")

@@ -1,5 +1,8 @@
 """The linear algebra of Laplace's approximation for classes.
 
+The latent values have a row for each row of the data, and a *column* for each latent function: one for the sigmoid,
+and one for each class for the softmax. The probabilities p of the classes, and any vector v, have that shape too.
+
 The approximate posterior of the latent values has the precision K⁻¹ + W. Here K is the prior covariance, the same for
 each column, and W is the curvature of the log-likelihood, which is diag(p) − ppᵀ for each row (see `links`). Both K and
 W may be singular, so neither is ever inverted. All that the approximation needs follows from
@@ -8,7 +11,7 @@ W may be singular, so neither is ever inverted. All that the approximation needs
 
 There are two forms with the same methods. `DenseCurvature` works with matrices of n × n entries, as Rasmussen and
 Williams do. `LowRankCurvature` works in the space of a few features with K = FFᵀ, which is much cheaper for a smooth
-kernel. A vector v has a row for each row of the data, and a column for each latent function.
+kernel. `laplace` uses `solve` for Newton's steps, `logdet` for the evidence, and the other methods for its gradient.
 """
 
 from __future__ import annotations
@@ -98,7 +101,8 @@ class DenseCurvature:
 class LowRankCurvature:
     """A LowRankCurvature gives R for K = FFᵀ, by Woodbury's identity: R = W − WΦA⁻¹ΦᵀW, with A = I + ΦᵀWΦ.
 
-    Φ has a copy of the features F for each contrast between the classes, since what the classes share has no curvature.
+    Φ has a copy of the features F for each contrast between the classes, since what the classes share has no curvature:
+    adding one number to all the columns of a row does not change the softmax.
     The attribute `logdet` is log det(I + KW) = log det A.
     """
 
@@ -123,7 +127,7 @@ class LowRankCurvature:
         return product
 
     def solve(self, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return a = (I + WK)⁻¹v and Ka, for a v that has no part which the classes share.
+        """Return a = (I + WK)⁻¹v and Ka. For the softmax each row of v must sum to 0, as those of y − p and Wv do.
 
         Ka = ΦA⁻¹Φᵀv is found first, so nothing cancels however large K is.
         """
@@ -151,12 +155,14 @@ def cheaper_curvature(covariance: np.ndarray, columns: int) -> Callable[[np.ndar
     features, _ = low_rank_factor(covariance)
     contrasts = max(columns - 1, 1)
     rank_share = features.shape[1] / len(covariance)
-    # The costs are operations over n³. The low-rank form builds A and factorises it. The dense form's operations run at
-    # about a third of the speed, and for the sigmoid it inverts nothing.
+    # The costs are operations over n³. The low-rank form builds A and factorises it. The dense form takes ⅓ to
+    # factorise each column's matrix, and for the softmax ⅔ more to invert it. Those count three times, since they run
+    # at about a third of the speed.
     low_rank_cost = (contrasts * rank_share) ** 3 / 3 + contrasts * (contrasts + 1) * rank_share**2
     dense_cost = 3 * columns if columns > 1 else 1
     if low_rank_cost <= dense_cost:
-        # The factor does not reproduce a K that is not semidefinite.
+        # The factor does not reproduce a K that is not semidefinite. For one that is, no entry is off by more than the
+        # negligible variance, and the 3 leaves room for rounding.
         worst_error = abs(covariance - features @ features.T).max()
         if worst_error <= 3 * _negligible_variance(covariance):
             return partial(LowRankCurvature, features)

@@ -9,7 +9,8 @@ propagation. The prior times the sites is a normal distribution, under which ν 
 in which the ratio varies little if the sites are good. The chains sample this exactly, so the sites affect only how
 fast they mix.
 
-Here f holds the contrasts between the classes (see `links`). With K = FFᵀ, it is Fz for standard normal *weights* z.
+Here f holds the *contrasts*: for C classes, the C − 1 combinations of a row's latent values on which the probabilities
+depend (see `links`). With K = FFᵀ, f is Fz for standard normal *weights* z, and the columns of F are the *features*.
 Arrays have three axes: the rows of the data or else the weights, then the contrasts, and then the chains.
 """
 
@@ -92,7 +93,10 @@ class WhitenedPosterior:
 
     @property
     def log_normaliser(self) -> float:
-        """The logarithm of the integral of the prior times the sites, which is ½ |shift|² − log det U."""
+        """The logarithm of the integral of the prior times the sites, which is ½ |shift|² − log det U.
+
+        It depends on the kernel, so it enters the Metropolis test when `latent_mcmc` moves the kernel's parameters.
+        """
         contrasts_sharing_factor = self.shift.size / len(self.factor)
         log_determinant = contrasts_sharing_factor * np.log(self.factor.diagonal()).sum()
         return float(np.vdot(self.shift, self.shift) / 2 - log_determinant)
@@ -111,7 +115,10 @@ class WhitenedPosterior:
         return _apply(np.triu(self.factor), weights) - self.shift
 
     def approximate_variances(self) -> np.ndarray:
-        """Return the variances that the latent contrasts of each row would have if the sites were exact."""
+        """Return the variances that the latent contrasts of each row would have if the sites were exact.
+
+        The warm-up lengthens the trajectories if the chains spread more widely than this.
+        """
         return np.einsum("ij,ij->i", self._basis, self._basis).reshape(len(self.sites.linear), -1)
 
     def hmc_update(

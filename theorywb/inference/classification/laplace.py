@@ -56,7 +56,7 @@ class LaplaceEvidence:
     # The latent values at the last point of a climb, from which Newton's method starts at the next. There is at most
     # one entry; it is a list because the class is frozen.
     _warm_start: list[np.ndarray] = field(default_factory=list, init=False)
-    is_iterative = True
+    is_iterative = True  # an evaluation costs several factorisations, so the search tries fewer points
 
     def __call__(self, values: np.ndarray) -> float:
         mode = self.mode(values)
@@ -116,7 +116,7 @@ class LaplaceEvidence:
 
 
 def _slope_of_occam_term(mode: LatentMode) -> np.ndarray:
-    """Return s = −½ ∂ log det(I + KW)/∂f̂.
+    """Return s = −½ ∂ log det(I + KW)/∂f̂, the slope of the term by which log q(y) penalises a flexible kernel.
 
     For a row whose latent values have the posterior covariance Σ, that is −½ tr(Σ ∂W/∂f) = −½ W (diag Σ − 2Σp).
     """

@@ -8,7 +8,9 @@ sampled too. A *sweep* updates each chain in two steps:
    independent draw from a mixture that covers every mode.
 
 Holding ν, rather than the latent values themselves, carries those along with the kernel. Fixed latent values would pin
-the parameters almost exactly, and the chain would hardly move. `logs` are the logarithms of the parameters as searched.
+the parameters almost exactly, and the chain would hardly move. `logs` are the logarithms of the parameters as searched,
+which means with a positive stand-in for each location (see `core.location_transforms`). The *sites* are normal
+approximations to the likelihoods of the rows, which define the whitening.
 """
 
 from __future__ import annotations
@@ -103,7 +105,7 @@ class _JointSampler:
         self._step = _FIRST_STEP
         self._stride = 1.0  # of the random walk, in units of the scale of a component of the mixture
 
-        modes = [np.empty(0)] if mixture is None else list(mixture.centres[:-1])
+        modes = [np.empty(0)] if mixture is None else list(mixture.centres[:-1])  # the last is the priors' own
         latent_mode = evidence.mode(np.exp(modes[0]))
         assert latent_mode is not None
         self._sites = Sites.matched(evidence.targets, links.to_contrasts(latent_mode.f[..., None]), isotropic=True)
@@ -119,6 +121,7 @@ class _JointSampler:
         rounds = _WARM_UP_SWEEPS[:2] if self._mixture is None else _WARM_UP_SWEEPS
         for sweeps in rounds:
             segment = self.run(sweeps, adapts=True)
+            # The first quarter of a round is left out, since the chains are still settling in it.
             self._retune(_Segment(segment.logs[sweeps // 4 :], segment.latent[sweeps // 4 :]))
         self.run(_WARM_UP_SWEEPS[0], adapts=True)
 
@@ -217,7 +220,7 @@ def sample_jointly(
     traces: list[np.ndarray] = []
     thinned: list[_Segment] = []
     while True:
-        for _ in range(max(len(thinned), 1)):
+        for _ in range(max(len(thinned), 1)):  # as many segments again, which doubles the run
             segment = sampler.run(_SEGMENT_SWEEPS, adapts=False)
             traces.append(_watched_quantities(segment, watched_rows, evidence.targets))
             # The copy lets the rest of the segment's latent values be freed.

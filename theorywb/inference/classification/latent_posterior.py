@@ -7,7 +7,8 @@ uses the first few stages that make its own error small. So a prediction does no
 earlier calls.
 
 The chains sample the weights z of a pivoted Cholesky factor K ≈ FFᵀ (see `hamiltonian`). These are the whitened latent
-values at the pivot rows, so a new point is conditioned on those rows alone.
+values at the pivot rows, so a new point is conditioned on those rows alone. The *sites* are normal approximations to
+the likelihoods of the rows. They set the coordinates ν in which the chains move, and the warm-up fits them.
 """
 
 from __future__ import annotations

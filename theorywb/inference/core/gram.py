@@ -81,7 +81,8 @@ class PointPairs:
         signatures = np.stack([self._broadcast(part)[failed] for part in parts], axis=1)
         _, first_of_group, group_of_pair = np.unique(signatures, axis=0, return_index=True, return_inverse=True)
         has_parameters = len(theta) > 0
-        if has_parameters and len(first_of_group) > 2 * max(self.shape):
+        most_groups = 2 * max(self.shape)  # a diagonal, or a row and a column, has no more entries than this
+        if has_parameters and len(first_of_group) > most_groups:
             return values
 
         failed_x, failed_y = self._pairs_at(failed)
@@ -148,7 +149,8 @@ class Gram:
         n = len(points)
         block_height = max(_FEWEST_BLOCK_ROWS, _BLOCK_ENTRIES // n)
         self._block_rows = [slice(top, min(top + block_height, n)) for top in range(0, n, block_height)]
-        self._keeps_blocks = (len(kernel.parameter_free_parts) + 1) * n * n / 2 < _MOST_KEPT_ENTRIES
+        kept_triangles = len(kernel.parameter_free_parts) + 1  # the 1 allows for an input symbol such as r
+        self._keeps_blocks = kept_triangles * n * n / 2 < _MOST_KEPT_ENTRIES
 
     def lower(self, theta: np.ndarray) -> np.ndarray:
         """Return a new matrix whose lower triangle is that of K. The entries above the diagonal are not to be read."""
@@ -170,8 +172,9 @@ class Gram:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return ½ tr(W Kᵢ) and Kᵢ · vectors for each parameter, where Kᵢ = ∂K/∂log θᵢ = θᵢ ∂K/∂θᵢ.
 
-        The traces give the gradient of a log evidence, and the products its information matrix. W is symmetric, and
-        `weights` holds its lower triangle. The parameters lie along the first axis of both results.
+        The traces give the gradient of a log evidence, and the products its information matrix. In a regression, W is
+        C⁻¹ − ααᵀ and the vector is α = C⁻¹y. W is symmetric, and `weights` holds its lower triangle. The parameters lie
+        along the first axis of both results.
         """
         half_traces = np.zeros(len(theta))
         products = np.zeros((len(theta), *vectors.shape))

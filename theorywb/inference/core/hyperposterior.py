@@ -5,7 +5,9 @@ modes, and a sampler that takes only local steps would stay in the one where it 
 the same climbs that maximise the evidence. A Student-t density is placed on each, with the width and the weight that
 Laplace's approximation gives. Independent proposals from that mixture then carry a chain from one mode to another.
 
-All densities here are of `logs`, the logarithms of the parameters as searched, which lie along the last axis.
+All densities here are of `logs`, the logarithms of the parameters as searched, which lie along the last axis. *As
+searched* means with a positive stand-in for each parameter that may be negative (see `location_transforms`). The climbs
+use the coordinates u of a SearchSpace, which are these logarithms less those of the typical values, its `centres`.
 """
 
 from __future__ import annotations
@@ -170,6 +172,7 @@ def mixture_of_modes(
     kept = np.flatnonzero(masses > _NEGLIGIBLE_MASS)
     centres = [modes[k].u + log_centres for k in kept]
     covariances = [np.linalg.inv(modes[k].information) for k in kept]
+    # The priors' component comes last. Its mass is 0, so it gets the least weight.
     return ProposalMixture.from_moments(
         np.append(masses[kept], 0), np.array([*centres, median]), np.array([*covariances, prior_covariance])
     )

@@ -2,7 +2,8 @@
 
 A maximum is *degenerate* if some parameter, or combination of parameters, can change tenfold at almost no cost in log
 evidence, or if it lies at a limit of the search. The fitted value then means little, and the user is told so. Positions
-are in the coordinates u of a SearchSpace, which are logarithms of the parameters.
+are in the coordinates u of a SearchSpace, which are logarithms of the parameters. The *information* is the estimate of
+minus the Hessian of the log evidence in u. A *location* is a parameter such as the c of x − c, which may be negative.
 """
 
 from __future__ import annotations

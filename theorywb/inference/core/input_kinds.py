@@ -3,6 +3,8 @@
 A model holds a date as days since 1970-01-01 and a duration as days, and remembers the *kind* of each input: number,
 date or duration. That lets it catch a user who asks for a prediction at 1955 and means the year. The kind is None in a
 saved model that did not record it, and such a model takes dates and numbers alike.
+
+The same slip can be made in the value of a *location*, which is a parameter such as the change point c in x > c.
 """
 
 from __future__ import annotations

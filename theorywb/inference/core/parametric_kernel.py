@@ -3,6 +3,9 @@
 This module reads the user's kernel and decides which of its names are free parameters. A named kernel gets a parameter
 for each argument that was left out, so that `se` on two inputs has `length[1]`, `length[2]` and `variance`. It also
 supplies what a fit needs of the formula, such as its derivatives, and writes the fitted kernel back as text.
+
+A parameter is positive unless it is a *location*: one that is added to an input or compared with one, as the c of x − c
+is. `locations` recognises those.
 """
 
 from __future__ import annotations
@@ -77,6 +80,8 @@ class ParametricKernel:
         Pi and the E of E^t are constants, unless they have values or are `declared` to be parameters.
         """
         if isinstance(given, sp.Expr):
+            # It is read as text, with its cases in the language's own terms. SymPy prints Euler's number as E, which
+            # would be taken for a parameter, so a symbol that prints as exp(1) is put in its place.
             given = str(without_conditions(given).xreplace({sp.E: sp.Symbol("exp(1)")}))
         given = in_standard_names(given, input_names(given, variables, values or (), dim))
         if isinstance(given, str):
@@ -131,21 +136,26 @@ class ParametricKernel:
         for part, limit in self._limits():
             shift, rest = part.as_coeff_Add()
             factor, symbol = rest.as_coeff_Mul()
-            if symbol in greatest and limit * factor > 0:
+            rises_towards_limit = symbol in greatest and limit * factor > 0  # a negative limit needs a negative a
+            if rises_towards_limit:
                 value_at_limit = float((limit - shift) / factor)
                 if value_at_limit > 0:
                     greatest[symbol] = min(greatest[symbol], value_at_limit)
         return np.array(list(greatest.values()))
 
     def _limits(self) -> Iterator[tuple[sp.Expr, float]]:
-        """Yield each order of a Bessel function and each exponent, with a value that it must not pass, away from 0."""
+        """Yield each order of a Bessel function and each exponent, with a limit on it.
+
+        A positive limit is an upper one, and a negative limit a lower one.
+        """
         bessel_orders = {call.args[0] for call in self.expr.atoms(sp.besselk, ScaledBesselK)}
         for nu in bessel_orders:
             yield nu, named_kernels.MAX_NU
         for power in self.expr.atoms(sp.Pow):
             yield power.exp, _GREATEST_EXPONENT
             yield power.exp, -_GREATEST_EXPONENT
-            # K(0) − K(r) cannot vanish faster than r² (Schoenberg 1938). A Bessel function cancels such a power.
+            # K(0) − K(r) cannot vanish faster than r² (Schoenberg 1938), which limits the p of exp(−rᵖ) to 2. The power
+            # in Matérn's r^ν K_ν(r) is exempt, since K_ν grows like r^−ν at 0, and the product does not vanish.
             if power.exp.free_symbols and not power.exp.has(*bessel_orders):
                 order = self._order_at_zero(power.base)
                 if order:
@@ -254,6 +264,8 @@ def _build_with_locations(
     # A value that is not positive is left out at first, so that the formula shows whether it is that of a location.
     positive = {name: value for name, value in fixed.items() if value > 0}
     kernel = _build(text, tree, space, positive, signed=())
+    # In x − c − w either parameter could be the location. A fixed one that is still a symbol comes first, since its
+    # value is not positive and so suits nothing else. The rest come in the order in which they are written.
     preferred = sorted(kernel.parameters, key=lambda symbol: (symbol.name not in fixed, names.index(symbol.name)))
     locations = find_locations(kernel, preferred)
     signed = [location.symbol.name for location in locations]
@@ -351,6 +363,7 @@ class _ValueWriter(ast.NodeTransformer):
         return ast.Name(f"({value!r})" if value < 0 else repr(value))
 
     def visit_Constant(self, node: ast.Constant) -> ast.expr:
+        """Write a number of the formula. It is held as a Decimal, which would print 1e-9 with a capital E."""
         return ast.Name(str(node.value).lower())
 
     def visit_Call(self, node: ast.Call) -> ast.expr:

@@ -54,7 +54,7 @@ class PeriodCandidates:
         """Return the suggested values, and those that are easily mistaken for θ: multiples, fractions and aliases."""
         f = self.rate * theta**self.power
         related = np.concatenate([f * _MULTIPLES, f / _MULTIPLES, f + self.aliases, f - self.aliases])
-        highest = 1.01 * max(f, self.peaks.max())
+        highest = 1.01 * max(f, self.peaks.max())  # none is sought much above those that are known
         related = related[(related > _LOWEST_FREQUENCY) & (related < highest)]
         return self._parameter_at(np.concatenate([self.peaks, related]))
 
@@ -133,7 +133,7 @@ def _peak_frequencies(times: np.ndarray, signal: np.ndarray) -> np.ndarray:
     shortened_gaps = np.minimum(gaps, _LONGEST_GAP * np.quantile(gaps, 0.75))
     compressed = np.append(0, np.cumsum(shortened_gaps))[index_of_time]
     span = compressed.max()
-    if highest > _WIDEST_BAND and span < 0.5:
+    if highest > _WIDEST_BAND and span < 0.5:  # the first band fell short, and long gaps fill over half of the range
         width = min(highest * span, _WIDEST_BAND)
         broad_peaks = _peaks_in_band(compressed / span, signal, _LOWEST_FREQUENCY, width) / span
         for frequency in broad_peaks[:_BROAD_PEAKS]:

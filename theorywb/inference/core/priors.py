@@ -1,7 +1,12 @@
 """Priors on a model's parameters, for a Bayesian fit.
 
 A user writes a prior as text, such as `lognormal(3, 1)`. A parameter without one gets a wide log-normal prior about its
-typical value, and a location gets a normal prior about the middle of the data.
+typical value.
+
+A *location* c is a parameter that is added to an input, such as a change point, and it may have either sign. Its
+default prior is normal about the middle of the data. If it is *one-sided*, which means that it must stay to one side of
+the data as the c of log(x − c) must, its distance from their edge is log-normal instead. That middle or edge is the
+*origin* of its transform, and half of the data's range is the *width*.
 
 The samplers move in the logarithms of the parameters as searched, in which a positive stand-in θ takes the place of
 each location c (see `location_transforms`). So each density is multiplied by a Jacobian: θ for a positive parameter,
@@ -28,7 +33,7 @@ from theorywb.inference.core.parametric_kernel import base_name
 
 # The default priors are chosen to be vague, but proper.
 _DEFAULT_SD_OF_LOG = 2  # two sds are a factor of 55 on either side of the typical value
-_LOCATION_SD = 2  # in widths of the location's transform, so that the sd is the range of the data
+_LOCATION_SD = 2  # in widths, so that the sd is the range of the data
 
 # These keep infinite ends, and their exponentials, within the range of doubles.
 _FURTHEST_LOG_STAND_IN = 100  # at which a location is as good as infinitely far from the data
@@ -120,7 +125,8 @@ class Priors:
     def log_quantiles(self, values: np.ndarray, *levels: float) -> np.ndarray:
         """Return the logarithm of each parameter at these quantiles of its prior, as a sorted row for each parameter.
 
-        The stand-in of a location may depend on the other parameters, which are taken at these `values`.
+        They tell the search for the posterior's modes where the priors have their mass. The stand-in of a location may
+        depend on the other parameters, which are taken at these `values`.
         """
         quantiles = np.array([distribution.ppf(levels) for distribution in self.distributions])
         logs = np.log(np.clip(quantiles, *_QUANTILE_RANGE))
@@ -130,7 +136,10 @@ class Priors:
         return logs
 
     def log_support(self, values: np.ndarray) -> np.ndarray:
-        """Return a range for each parameter's logarithm, outside which its density is 0 whatever the others are."""
+        """Return a range for each parameter's logarithm, outside which its density is 0 whatever the others are.
+
+        The search for the posterior's modes is kept within these ranges.
+        """
         ends = self.log_quantiles(values, 0, 1)
         for index, transform in self.transforms.items():
             depends_on_others = transform.formula.free_symbols != {transform.symbols[index]}

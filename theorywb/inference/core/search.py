@@ -9,7 +9,8 @@ So the search climbs from many points. A climb on n rows costs n³, so it works 
    way, such as shorter lengths or a doubled period, for as long as that finds a better one.
 
 The last stage has all the rows. Points are in the unit-free coordinates u of a SearchSpace, and the *height* of a point
-is its log evidence. No search proves that a maximum is global.
+is its log evidence. To *polish* a maximum is to climb on from it, with the effort of the present stage. A *location* is
+a parameter such as a change point, and `space.transforms` lists those. No search proves that a maximum is global.
 """
 
 from __future__ import annotations

@@ -11,6 +11,9 @@ logarithms of the parameters. So these three requirements give linear equations,
 For v·exp(−r/ℓ) they make ℓ the mean distance between the inputs, and v the variance of the signal. Solving them again
 for a larger signal shows which parameters are *amplitudes*, as v is. Solving them for stretched inputs shows which are
 *lengths*, or powers of a length, as ℓ is. A parameter that is neither, such as an exponent, is a pure number.
+
+A *location*, such as the c of x − c, is held at a typical place during this analysis. The search sees a positive
+stand-in for it (see `location_transforms`), whose ranges are fixed.
 """
 
 from __future__ import annotations

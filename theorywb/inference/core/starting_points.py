@@ -51,7 +51,8 @@ def initial_points(
 
     typical = np.zeros(len(space.names))
     starts += _at_other_locations(evidence, space, typical)
-    starts += _at_other_locations(evidence, space, 3 * space.finer_step)
+    much_finer = 3 * space.finer_step  # shorter lengths and less noise
+    starts += _at_other_locations(evidence, space, much_finer)
     typical_with_less_noise = np.where(space.is_amplitude, space.finer_step, 0)
     return starts + _at_other_periods(evidence, space, typical_with_less_noise)
 
@@ -62,7 +63,7 @@ def _budget(evidence: LogEvidence, space: SearchSpace, has_full_start: bool) -> 
     rows = len(evidence.gram.points)
     is_dear = evidence.is_iterative and rows > 100
     if has_full_start or (is_dear and not space.periods):
-        return 60, 6
+        return 60, 6  # a small budget, since the user has said where to look, or each point is dear
 
     screened_count = min(40 + 30 * parameters, 300)
     climb_count = min(6 + 2 * parameters, 20)
@@ -83,7 +84,7 @@ def _random_design(space: SearchSpace, count: int, user_start: np.ndarray, rng: 
     strata = rng.permuted(np.tile(np.arange(count), (parameters, 1)), axis=1).T
     in_unit_cube = (strata + rng.random((count, parameters))) / count
     design = space.likely[:, 0] + in_unit_cube * np.ptp(space.likely, axis=1)
-    design[1] = 0
+    design[1] = 0  # an odd row, which the user's values below leave alone
     for index, candidates in space.periods.items():
         chosen = rng.choice(candidates.suggested()[:_SUGGESTED_PERIODS], count - count // 3)
         design[count // 3 :, index] = np.log(chosen / space.centres[index])

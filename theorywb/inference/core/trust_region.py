@@ -124,7 +124,7 @@ def _is_futile(current: LocalMaximum, heights: list[float], known: Sequence[Loca
         is_near = abs(maximum.u - current.u).max() < _NEAR_A_MAXIMUM
         if is_just_below and is_near and maximum.squared_distance_to(current) < 1:
             return True
-    if len(heights) <= 4:
+    if len(heights) <= 4:  # it needs three steps to judge by, not counting the first
         return False
     best_hope = current.height + _OPTIMISM * (current.height - heights[-4])
     return any(best_hope < maximum.height for maximum in known)

@@ -66,9 +66,9 @@ class SemidefiniteEvidence(EvidenceWrapper):
 def with_valid_centres(gram: Gram, space: SearchSpace) -> SearchSpace:
     """Return the search space, moved if the kernel has no finite value at its typical parameters.
 
-    The typical values balance the terms of each sum. So they lie on the very edge of a constraint such as that of
-    sqrt(1 − 1/(4Q²)), and a valid value is usually a short step away. A kernel is refused if no step gives it a value,
-    or if it is not symmetric.
+    The typical values, or *centres*, balance the terms of each sum. So they lie on the very edge of a constraint such
+    as that of sqrt(1 − 1/(4Q²)), and a valid value is usually a short step away. A kernel is refused if no step gives
+    it a value, or if it is not symmetric.
     """
     count = len(gram.kernel.names)
     try:

@@ -94,7 +94,7 @@ def local_linear(X: np.ndarray, y: np.ndarray, X_new: np.ndarray) -> np.ndarray:
     level = y.mean()
     y = y - level
     n, d = X.shape
-    if n < d + 3:
+    if n < d + 3:  # a plane has d + 1 coefficients, and should have a row to spare when another is left out
         raise NoAnswerError(f"{n} training rows are too few to choose its bandwidth.")
 
     def leave_one_out_error(bandwidths: np.ndarray) -> float:

@@ -2,6 +2,9 @@
 
 The rows are dealt at random into folds. Each fold is held out in turn, and every method is tuned and fitted on the
 other rows and then predicts it. All methods see the same folds, so their errors can be compared row by row.
+
+A record that was entered twice would be predicted from its copy, so copies are dropped first. `duplicates` tells them
+from replicates: repeated measurements at one input, whose responses may agree by chance, as counts often do.
 """
 
 from __future__ import annotations
@@ -138,6 +141,7 @@ class Comparison(Result):
         return Table(["method", "root mean squared error", "minus the Gaussian process's"], rows, self._title(), notes)
 
     def _sheet(self) -> Table:
+        """Return the table for a CSV file, which has the methods' own names and no notes."""
         rows = [[name, self.rmse[name], self.difference[name]] for name in self.rmse]
         return Table(["method", "rmse", "difference"], rows)
 
@@ -265,9 +269,10 @@ class _GaussianProcessOnFolds:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", Notice)
             noise = self.noise
-            if isinstance(noise, np.ndarray):
+            if isinstance(noise, np.ndarray):  # it becomes one number if the remaining rows all have the same
                 noise = observations.noise_variances(noise[~is_held_out], len(targets))
             if noise is None or not np.any(noise):
+                # If only replicates that agree remain, they suggest that there is no noise, so they count once.
                 rows = rows_of_a_fold(points, targets)
                 points = points[rows]
                 targets = targets[rows]
@@ -330,7 +335,7 @@ def _rmse(errors: np.ndarray, minus: np.ndarray | None = None) -> Estimate:
     """
 
     def contributions_of(e: np.ndarray) -> np.ndarray:
-        return e**2 / (np.sqrt(np.mean(e**2)) or 1)
+        return e**2 / (np.sqrt(np.mean(e**2)) or 1)  # the 1 avoids 0/0 if every prediction is exact
 
     contributions = contributions_of(errors)
     if minus is not None:

@@ -9,8 +9,9 @@
 4. It gives notice of whatever limits the result.
 5. For a Bayesian fit, it then samples the posterior of the parameters.
 
-The search sees a positive stand-in for each location in the kernel (see `core.location_transforms`). The fitted model
-holds the kernel as the user wrote it.
+The search works in the coordinates u = log(θ / centre), where the *centre* is the parameter's typical value. A
+*location*, such as the c of x − c, may be negative, so the search sees a positive stand-in for it (see
+`core.location_transforms`). The fitted model holds the kernel and its values *as written*, with the locations restored.
 """
 
 from __future__ import annotations
@@ -66,8 +67,8 @@ _HARMLESS_ROUNDING = 1e-3  # in the log evidence; the search's jitter is removed
 _NOTABLE_ROUNDING = 0.01  # above which the user is told
 _EFFORT_WITHOUT_JITTER = Effort(steps=500, tolerance=1e-10)  # for the last climb, once the jitter is removed
 
-# With fewer rows for each fitted parameter, or fewer distinct inputs for each length or shape, the uncertainty of the
-# parameters matters to the predicted sds.
+# With fewer rows for each fitted parameter, or fewer distinct inputs for each that is no variance, the uncertainty
+# of the parameters matters to the predicted sds.
 _ROWS_PER_PARAMETER = 5
 _INPUTS_PER_SHAPE = 3
 
@@ -338,7 +339,11 @@ def _search_with_jitter(
 
 
 def _check_fixed_kernel_on_all_rows(search: _SearchResult, space: SearchSpace) -> None:
-    """Refuse a kernel without parameters that implies a negative variance. The search tested it on a subset alone."""
+    """Refuse a kernel without parameters that implies a negative variance.
+
+    `validity.valid_maxima` tests a fitted kernel on all the rows, but a fixed one only on a subset, which saves a
+    factorisation. The other rows are tested here, from the factor that the evidence has computed anyway.
+    """
     gram = search.evidence.gram
     if not gram.kernel.names and search.evidence.has_negative_variance(space.values(search.maxima[0].u)):
         raise validity.not_semidefinite(gram)
@@ -347,7 +352,8 @@ def _check_fixed_kernel_on_all_rows(search: _SearchResult, space: SearchSpace) -
 def _without_jitter_if_possible(search: _SearchResult, exact: GaussianEvidence, space: SearchSpace) -> _SearchResult:
     """Return the result with its best maximum moved to that of the `exact` evidence, which has no jitter.
 
-    The result is returned as it is if the search was constrained, or if rounding matters at either maximum.
+    The result is returned as it is if the search had to be kept to semidefinite kernels, since this climb could leave
+    them, or if rounding matters at either maximum.
     """
     best = search.maxima[0]
     was_unconstrained = search.objective is search.evidence
@@ -400,7 +406,8 @@ def _notify_of_few_rows(points: np.ndarray, space: SearchSpace, is_gaussian: boo
     """Tell the user if there are too few rows to take the fitted parameters as known.
 
     Sds that take p parameters as known are too small by a share of the order of p/n. The mean counts as one more
-    parameter. Replicates say nothing of a length or a shape, so those need distinct inputs.
+    parameter. A *shape* is any parameter that does not scale with the response's variance, such as a length. Replicates
+    say nothing of those, so they need distinct inputs.
     """
     distinct_inputs = len(np.unique(points, axis=0))
     shapes = int((~space.is_amplitude).sum())

@@ -71,7 +71,7 @@ class GaussianEvidence:
     noise: NoiseVariance | None  # σ² if it is fixed, and None if it is fitted
     jitter: float = 0.0  # what is added to the diagonal of C, because it is singular in double precision
     weights: np.ndarray | None = None  # if given, row i has the noise variance σ²/wᵢ, as Student-t noise needs
-    is_iterative = False
+    is_iterative = False  # an evaluation costs one factorisation
 
     def __call__(self, values: np.ndarray) -> float:
         factorisation = self._try_to_factorise(values)

@@ -47,12 +47,13 @@ class _Iterate(NamedTuple):
 class StudentEvidence(GaussianEvidence):
     """A StudentEvidence is the lower bound on log p(y) with Student-t noise, as a `LogEvidence`.
 
-    If `weights` is None, each evaluation finds the weights that maximise the bound. The bound is then stationary in
-    them, so its gradient by the parameters is that of its Gaussian term. A fitted model holds its weights fixed.
+    If the inherited field `weights` is None, each evaluation finds the weights that maximise the bound. The bound is
+    then stationary in them, so its gradient by the parameters is that of its Gaussian term. A fitted model holds its
+    weights fixed.
     """
 
     degrees_of_freedom: float
-    is_iterative = True
+    is_iterative = True  # an evaluation costs several factorisations, so the search tries fewer points
 
     def __call__(self, values: np.ndarray) -> float:
         gaussian, penalty = self._terms_of_bound(values)
@@ -62,7 +63,10 @@ class StudentEvidence(GaussianEvidence):
         return self._gaussian_term(values).quadratic_model(values)._replace(height=self(values))
 
     def best_scale(self, values: np.ndarray) -> float:
-        """Return the best scale under rough weights, from one cycle of updates, since a guess is all that is wanted."""
+        """Return a guess at the factor on K and σ² together that suits the data best.
+
+        The search only rescales its starting points by it, so rough weights from one cycle of updates will do.
+        """
         rough_weights = np.exp(self._best_log_weights(values, cycles=1))
         return self._gaussian_with(rough_weights).best_scale(values)
 
@@ -101,6 +105,7 @@ class StudentEvidence(GaussianEvidence):
 
         It starts with f at its prior, which trusts no row: from equal weights, a flexible f would pass through the
         outliers and stay there. Each cycle extrapolates from two updates, and keeps the result if that is a gain.
+        If the matrix cannot be factorised at the start, all the weights are 1.
         """
         theta, noise = self._theta_and_noise(values)
         lower = self.gram.lower(theta)
@@ -118,8 +123,8 @@ class StudentEvidence(GaussianEvidence):
     def _iterate(self, lower: np.ndarray, noise: NoiseVariance, log_weights: np.ndarray) -> _Iterate:
         """Return the bound at these weights and their update. `lower` holds the lower triangle of K.
 
-        With the noise variances s and C = K + diag(s), the error yᵢ − fᵢ has the posterior mean sᵢαᵢ and the variance
-        sᵢ(1 − sᵢ(C⁻¹)ᵢᵢ).
+        With the noise variances s, C = K + diag(s) and α = C⁻¹y, the error yᵢ − fᵢ has the posterior mean sᵢαᵢ and the
+        variance sᵢ(1 − sᵢ(C⁻¹)ᵢᵢ).
         """
         variances = noise * np.exp(-log_weights)
         factorisation = Factorisation.compute(lower.copy(), variances + self.jitter, self.residuals)

@@ -2,6 +2,10 @@
 
 Each equation is checked by algebra on `small_model`, which has two samples and a general kernel. Where it also has a
 simulated counterpart, that is compared too.
+
+θ is a function from the prior μ, θ* is the true one, and s is the noise variance. The *loss* on a sample is the log
+ratio of its true to its predictive density, and the *risk* is the expected sum of the losses. Eq. 7 writes that as the
+mean of a *free energy* −log ∫dμ(θ) exp(−H), in which H is the misfit Σ(y_i − θ(x_i))²/2s of θ less that of θ*.
 """
 
 import sympy as sp

@@ -1,12 +1,16 @@
 """Sections 7 and 8 of the paper: the errors of the Gibbs algorithm, which predicts with one draw θ from the posterior.
 
-Three errors occur, each averaged over θ:
+θ* is the true function, f the density of the inputs and s the noise variance. Three errors occur, each averaged over θ:
 
 - ε₁ = 1 − exp(−∫(θ − θ*)² f dx/4s) is the error of eq. 15, as it is printed.
 - The Hellinger error ∫[1 − exp(−(θ − θ*)²/8s)] f dx has the average over x outside the exponential.
 - ε₂ = ∫(θ − θ*)² f dx/2s is the squared error of eq. 17.
 
 The paper bounds ε₁ by the loss. That holds for the Hellinger error, and for ε₁ only with a constant factor.
+
+The *loss* L_n is the expected log ratio of the true to the predictive density of the n-th sample, and the *risk* R_n is
+the sum of the first n losses. Along an eigenfunction, θ and θ* have the coefficients w√λ and w*√λ. The bounds are sums
+over the modes, so a function such as `eq18_mode` or `quantity_mode` gives the term of one mode, in λ and w*.
 """
 
 from itertools import pairwise
@@ -68,6 +72,7 @@ def two_input_example() -> Counterexample:
     prior_variance = sp.Integer(12)
     # The posterior variance at the first input with its probability, if the sample falls there and if it does not.
     outcomes = ((prior_variance / (1 + prior_variance), p), (prior_variance, 1 - p))
+    # With s = 1, ε₁ has the factor p/4 in its exponent. The Hellinger error has ⅛ there, and the factor p outside.
     printed_error = sum(chance * (1 - _overlap(p / 4, variance)) for variance, chance in outcomes)
     hellinger_error = sum(chance * p * (1 - _overlap(sp.Rational(1, 8), variance)) for variance, chance in outcomes)
     return Counterexample(printed_error, hellinger_error, loss=p * sp.log(1 + prior_variance) / 2)
@@ -81,7 +86,12 @@ def constant_kernel_risk(n: int) -> sp.Expr:
 
 
 def _check_eq16_first(examples: Examples) -> Evidence:
-    """Refute ε₁ ≤ L_n exactly and by simulation, and confirm the two statements that take its place."""
+    """Refute ε₁ ≤ L_n exactly and by simulation, and confirm the two statements that take its place.
+
+    One is that the Hellinger error is below L_n. The other is the chain ε₁(n) ≤ ε₂(n)/2 ≤ L_(n+1) κ/log(1 + κ). Its
+    first link is 1 − exp(−a) ≤ a. For the second, ε₂/2 and L_(n+1) are the means of u/2 and ½ log(1 + u), where u ≤ κ
+    is the posterior variance over s.
+    """
     exact = two_input_example()
     simulated = examples.wiener.simulate(10, replicates=1200, quantities=["gibbs_printed", "loss"])
     return Evidence(
@@ -121,11 +131,11 @@ def _hellinger_is_below_loss_pointwise() -> AuditCheck:
 def _replacements_hold_in_simulation(example: Example) -> list[AuditCheck]:
     """Check that the Hellinger error is below L_n, and both links of ε₁(n) ≤ ε₂(n)/2 ≤ L_(n+1) κ/log(1 + κ)."""
     few = example.few
-    eq15 = example.eq15
+    errors = example.gibbs_errors
     half_squared_error = few["gibbs_squared"] * 0.5
     return [
         below(f"{example.name}: the Hellinger error is below L_n", few["gibbs_hellinger"], few["loss"], FEW),
-        below(f"{example.name}: ε₁ ≤ ε₂/2", eq15["gibbs_printed"], eq15["gibbs_squared"] * 0.5, MANY),
+        below(f"{example.name}: ε₁ ≤ ε₂/2", errors["gibbs_printed"], errors["gibbs_squared"] * 0.5, MANY),
         below(f"{example.name}: ε₂/2 ≤ L_(n+1) κ/log(1 + κ)", half_squared_error[:-1], few["loss"][1:] * CHORD, FEW),
     ]
 
@@ -153,6 +163,7 @@ def _check_loss_monotone(examples: Examples) -> Evidence:
     for_zero_truth = [loss.subs(TRUE_WEIGHT, 0) for loss in losses]
     wiener_losses = examples.wiener.few["loss"]
 
+    # The variance of the second target, before the first is seen and after.
     fall_in_variance = model.target_covariance(2)[1, 1] - model.predictive(1)[1]
     corrected = [nonnegative("A sample never raises the predictive variance, for any covariance LLᵀ", fall_in_variance)]
     for example in examples.both:
@@ -234,8 +245,8 @@ def _check_eps_ratio(examples: Examples) -> Evidence:
     limit = sp.limit(2 * epsilon_1 / epsilon_2, _U, 0)
     checks = [identity("2ε₁/ε₂ tends to 1 as ∫(θ − θ*)² f dx tends to 0", limit, 1)]
     for example in examples.both:
-        printed = example.eq15["gibbs_printed"][-1]
-        squared = example.eq15["gibbs_squared"][-1]
+        printed = example.gibbs_errors["gibbs_printed"][-1]
+        squared = example.gibbs_errors["gibbs_squared"][-1]
         checks.append(agree(f"{example.name}: 2ε₁ is close to ε₂", printed * 2, squared, MANY[-1], _TOLERANCE_OF_RATIO))
     return Evidence(checks)
 

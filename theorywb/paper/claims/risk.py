@@ -2,6 +2,10 @@
 
 Jensen's inequality (eq. 8) moves the average over the data inside the free energy, which gives the bound of eq. 9.
 Mercer's expansion (eq. 13) turns that into the sum of eq. 14, which is printed with n/2s where n/s follows.
+
+The *risk* R_n is the expected sum of the excess log losses on n samples. The *free energy* is −log ∫dμ(θ) exp(−H), for
+the prior μ and a misfit H. The true function θ* has the coefficient w*√λ along an eigenfunction. "The line" in the
+names below is the true function θ* = 2x.
 """
 
 import numpy as np

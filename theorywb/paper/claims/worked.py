@@ -1,7 +1,12 @@
 """Section 9 of the paper: the two worked examples, their rates, and the effective dimension.
 
 A rate is checked in three independent ways: `check` judges it from the closed form, the numerical solver confirms its
-constant at enormous n, and simulation confirms that the bound is on the right side of the truth.
+constant at enormous n, and simulation confirms that the bound is on the right side of the truth. `stated`
+is the call of `check`.
+
+ε₁ and ε₂ are the errors of a draw from the posterior, which `gibbs` defines, and κ = sup K(x, x)/s. The risk has three
+upper bounds here: `information` is D(z)/2, `risk_upper` adds zD′(z)/2 and is eq. 14 as it follows from eq. 9, and
+`risk_upper_printed` is eq. 14 as it is printed, with z/2 in place of z.
 """
 
 import numpy as np
@@ -79,7 +84,7 @@ def _gibbs_errors_are_below_bound(example: Example) -> list[AuditCheck]:
     upper = example.bounds(MANY)["gibbs_hellinger_upper"]
     return [
         below("The Hellinger error is below it", example.many["gibbs_hellinger"], upper, MANY),
-        below("Eq. 15's ε₁ is below κ/log(1 + κ) times it", example.eq15["gibbs_printed"], upper * CHORD, MANY),
+        below("Eq. 15's ε₁ is below κ/log(1 + κ) times it", example.gibbs_errors["gibbs_printed"], upper * CHORD, MANY),
     ]
 
 
@@ -209,7 +214,12 @@ def _check_eq24(examples: Examples) -> Evidence:
 
 
 def _check_effective_dimension(examples: Examples) -> Evidence:
-    """Check the orders of the effective dimension, which is n times an error, and so should not be divided by n."""
+    """Check the orders of the effective dimension, which is n times an error, and so should not be divided by n.
+
+    A model with a finite number of parameters has an error of about that number over n. So n times the bounds of eqs.
+    18 and 16 give the least and the greatest order of the dimension. The printed upper order, log²n/n, is refuted if
+    even the lower bound exceeds it.
+    """
     gaussian = examples.gaussian
     mse = gaussian.many["mse"]
     lower = gaussian.bounds(MANY)["mse_lower"]

@@ -23,8 +23,8 @@ _DIMENSIONS = np.array([1, 2, 3, 5, 8])
 # A local exponent is measured at this n, where the corrections to the leading term are too small to see.
 _LARGE_N = 10**30
 
-# The problem that is learnt in stages. Each power of x·y is weaker than the last by the dimension, and the noise is
-# weaker than all of them, so that the stages lie well apart.
+# The problem that is learnt in stages, in which `dot` is x·y. Each power of it is weaker than the last by the
+# dimension, and the noise is weaker than all of them, so that the stages lie well apart.
 _STAGES_KERNEL = "dot + dot^2/30 + dot^3/900"
 _STAGES_INPUTS = 30
 _STAGES_NOISE = "1e-4"
@@ -96,7 +96,9 @@ def _draw_stages(examples: Examples) -> Drawing:
         quantities="mse",
         replicates=6,
     )
-    modes_up_to_degree = np.cumsum([multiplicity for _, multiplicity in on_sphere.levels(4)])
+    # By size, the four levels have the degrees 1, 0, 2 and 3. So all their running totals but the first count the modes
+    # up to a degree.
+    modes_up_to_degree = np.cumsum([multiplicity for _, multiplicity in on_sphere.levels(4)])[1:]
 
     recorder = CurveRecorder("n")
     with plotting.panels(width=5.6, height=3.8) as (figure, (panel,)):
@@ -104,7 +106,7 @@ def _draw_stages(examples: Examples) -> Drawing:
         panel.set(xlabel="number of samples $n$", ylabel="mean squared error", ylim=(2e-6, 3))
         draw_curves(recorder, panel, grid, curves, styles)
         recorder.draw(panel, "mse", _STAGES_SIMULATED, simulated["mse"], "o", color=BLACK, label="simulated")
-        for modes in modes_up_to_degree[1:]:
+        for modes in modes_up_to_degree:
             panel.axvline(modes, color=GREY, linewidth=0.6, zorder=0)
         panel.legend(loc="lower left")
     return recorder.with_figure(figure)

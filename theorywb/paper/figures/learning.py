@@ -1,6 +1,9 @@
 """Figures of the two examples' learning curves: the bounds, the simulated truth, and how fast they grow.
 
 Most have a column for each example. In a figure of four panels, the array of axes holds the top row first.
+
+The *loss* L_n is the expected excess log loss on the n-th sample, and the *risk* R_n is the sum of the first n losses.
+ε₁, ε₂ and the Hellinger error are errors of a single draw from the posterior, which `claims.gibbs` defines.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -152,7 +155,7 @@ def _draw_gibbs_errors(examples: Examples) -> Drawing:
             _draw_simulated(recorder, top, example, CurveStyle("loss", "s", GREEN, "loss $L_n$"))
             _draw_simulated(recorder, top, example, CurveStyle("gibbs_hellinger", "o", BLACK, "Hellinger error"))
             _draw_simulated(recorder, bottom, example, CurveStyle("gibbs_squared", "o", BLACK, r"$\varepsilon_2$"))
-            printed = example.eq15["gibbs_printed"]
+            printed = example.gibbs_errors["gibbs_printed"]
             label = r"$\varepsilon_1$ of eq. 15, simulated"
             recorder.draw(top, "gibbs_printed", MANY, printed, "x", color=RED, label=label, markersize=6)
         axes[0].legend(loc="lower left")

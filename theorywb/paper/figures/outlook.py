@@ -1,4 +1,8 @@
-"""Figures on the topics that end both sources: classification, heavy-tailed noise and support-vector machines."""
+"""Figures on the topics that end both sources: classification, heavy-tailed noise and support-vector machines.
+
+The sources are Opper's paper and Loh's slides. A *case* is the slides' word for an observation, and the *stability* κ
+is the paper's word for the margin of a support-vector machine (see `margin`).
+"""
 
 import warnings
 from contextlib import suppress

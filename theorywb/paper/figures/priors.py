@@ -1,4 +1,4 @@
-"""Figures of functions drawn from the priors of the paper and of the slides."""
+"""Figures of functions drawn from the priors of Opper's paper, which calls one θ, and of Loh's slides, which say t."""
 
 from functools import partial
 

@@ -60,7 +60,7 @@ def _draw_eigenfunctions(examples: Examples) -> Drawing:
 
 def _draw_eigenfunctions_of(recorder: CurveRecorder, panel: Axes, example: Example, x: np.ndarray) -> None:
     """Draw φ_k √f, which stays bounded where φ_k does not: as lines from the closed form, and rings from the solver."""
-    marked = slice(4, None, 8)
+    marked = slice(4, None, 8)  # the points that get a ring
     root_of_density = np.sqrt(example.problem.density(x))
     exact = example.exact.eigenfunctions(x, _EIGENFUNCTIONS_SHOWN)
     numeric = example.numeric.eigenfunctions(x[marked], _EIGENFUNCTIONS_SHOWN)

@@ -22,6 +22,8 @@ class CurveStyle(NamedTuple):
     label: str
 
 
+# The mean squared error lies between two proved bounds. The other two curves are Sollich's approximations to it, which
+# treat n as continuous. Despite their names, neither is offered as a bound.
 MSE_UPPER = CurveStyle("mse_upper", "--", RED, "upper bound")
 MSE_UC = CurveStyle("mse_uc", "-.", PINK, "upper continuous approximation")
 MSE_LC = CurveStyle("mse_lc", "-", BLUE, "lower continuous approximation")
