@@ -33,6 +33,7 @@ from theorywb.spectra.multivariate.subspace.source import WithEigenfunctions
 # fewer, on which that rounding has no effect.
 _AXIS_DIGITS = 80
 _MOST_DIGITS_IF_ROUNDED = 16
+_MOST_DIGITS_IF_EXACT = 2 * MAX_DIGITS  # no limit in effect: it is above any request, even with its guard digits
 
 
 class AffineSource(WithEigenfunctions):
@@ -50,7 +51,7 @@ class AffineSource(WithEigenfunctions):
         self._inner = inner
         self._shift = shift
         self._matrix = matrix
-        self._most_digits = _MOST_DIGITS_IF_ROUNDED if is_rounded else MAX_DIGITS * 2
+        self._most_digits = _MOST_DIGITS_IF_ROUNDED if is_rounded else _MOST_DIGITS_IF_EXACT
         self.method = "numeric" if is_rounded else inner.method
         self.counts_multiplicities = inner.counts_multiplicities
         self.widest = inner.widest
@@ -88,6 +89,7 @@ def standardised(problem: Problem, solve: Callable[[Problem], Source | None]) ->
     maps = {density: _map_onto(density, first) for density in inputs.groups}
     if None in maps.values() or not inputs.is_probability:
         return None
+    # No map is None here. The `or ()` only tells mypy so.
     shifts, scales = zip(*(maps[density] or () for density in inputs.densities), strict=True)
     shift = sp.Matrix(shifts)
     matrix = sp.diag(*scales)
@@ -105,7 +107,7 @@ def decorrelated(problem: Problem, solve: Callable[[Problem], Source]) -> Source
     inputs = problem.inputs
     assert isinstance(inputs, CorrelatedNormal)
     kernel = problem.kernel
-    parts = radial_parts(kernel) or {}
+    parts = radial_parts(kernel) or {}  # for each metric in the kernel, its terms as a formula in that distance
     metric = next(iter(parts)) if len(parts) == 1 else (sp.S.One,) * inputs.dim
     directions, scales = _principal_axes(inputs.covariance, metric)
     matrix = directions * sp.diag(*scales)
@@ -181,5 +183,7 @@ def _map_onto(density: Density, model: Density) -> tuple[sp.Expr, sp.Expr] | Non
     ratio = sp.powsimp(sp.expand(density.shape.expr.xreplace({X: shift + scale * X}) / model.shape.expr))
     if ends != [density.lower, density.upper] or ratio.has(X):
         return None
+    # The shapes are in proportion. The masses agree if both are 1, by normalising or by themselves, or if the change of
+    # variables keeps the integral.
     has_same_mass = density.normalize or (density.unit and model.unit) or is_zero(ratio * scale - 1)
     return (shift, scale) if has_same_mass else None

@@ -4,6 +4,9 @@ A density f is first replaced by a fine discrete measure, of many points and wei
 orthonormal polynomials of f are those of that measure. One family of polynomials cannot resolve a feature that is much
 narrower than the axis, so the axis can be cut into pieces round such features, each with a rule of its own.
 `correlations.py` builds the tables of Galerkin's method on an axis.
+
+A *mode* here is a peak of the density, and a *corner* is a finite end or a kink of it. A *feature* of a formula is a
+step, a kink or a narrow peak.
 """
 
 from __future__ import annotations
@@ -176,8 +179,8 @@ class DensityAxis:
         return self._inside(chain(round_modes, *slabs))
 
     @property
-    def has_narrow_modes(self) -> bool:
-        """Whether a mode is too narrow, or too far from another, for the polynomials of the whole density."""
+    def has_narrow_peaks(self) -> bool:
+        """Whether a peak or a slab of the density is too narrow, beside its `span`, for one family of polynomials."""
         return bool(self._narrow_cuts)
 
     @cached_property

@@ -6,6 +6,9 @@ Let q_i be the orthonormal polynomials of a density f on one axis. For an even k
 
 The correlations C do not depend on the kernel, and the kernel's kink is at the single point u = 0, towards which a rule
 can be graded. In several dimensions the integrand is k times a product of such tables, one for each axis.
+
+The q_i are polynomials in the variable of the `DensityAxis`: a scaled x, or its asinh on an unbounded support. A
+*corner* of the density is a finite end or a kink. `count` is always the number of Gauss nodes on one panel.
 """
 
 from __future__ import annotations
@@ -19,7 +22,9 @@ from theorywb.intervals.cubature import Rule
 from theorywb.intervals.quadrature import composite, gauss, legendre_basis
 from theorywb.spectra.multivariate.axis import DensityAxis, jacobi_matrix
 
-_MOST_CORNERS = 6  # of the density. With more, their differences would cut the rule for u into too many panels.
+# With more corners, their differences would cut the rule for u into too many panels. It is then cut at none of them,
+# and converges more slowly.
+_MOST_CORNERS = 6
 _GRADING = 4.0  # the ratio of the lengths of neighbouring panels, towards the kink
 _BATCH = 32  # differences whose tables are computed together, which limits the memory
 _PANEL_NODES = 20  # of the rule that defines the polynomials, when they are wanted for their own sake
@@ -42,7 +47,7 @@ def difference_rule(axis: DensityAxis, order: int, shortest: float, count: int, 
     edges = _difference_edges(axis, order, shortest, breaks)
     levels = max(1, int(np.ceil(np.log(edges[0] / shortest) / np.log(_GRADING))))
     graded_edges = [0, *edges[0] * (1 / _GRADING) ** np.arange(levels, -1, -1)]
-    # The panels next to the kink hold so little of the integral that they need fewer nodes.
+    # The panels next to the kink hold so little of the integral that they need fewer nodes. How many is tuned.
     rules = [composite(np.array(ends), min(count, count // 4 + 2 * k)) for k, ends in enumerate(pairwise(graded_edges))]
     nodes, weights = zip(*rules, composite(edges, count), strict=True)
     return np.concatenate(nodes), np.concatenate(weights)
@@ -73,7 +78,8 @@ def _difference_edges(axis: DensityAxis, order: int, shortest: float, breaks: It
 def correlations(axis: DensityAxis, order: int, u: np.ndarray, count: int) -> tuple[np.ndarray, float]:
     """Return C + Cᵀ at each difference u, and the relative error of the mass under the rule for x.
 
-    That rule has `count` nodes a panel. On a uniform axis the integrals are exact.
+    That rule has `count` nodes a panel. Its error on the mass, which is known, stands for its error on the table. On a
+    uniform axis the integrals are exact.
     """
     if axis.is_uniform:
         table = _legendre_correlations(axis, order, u)
@@ -112,7 +118,7 @@ def _panel_edges(axis: DensityAxis, order: int, count: int) -> np.ndarray:
     like_zeros = axis.from_variable(first + (last - first) * (1 - np.cos(np.linspace(0, np.pi, order // 3 + 6))) / 2)
     edges = [like_zeros[1:-1], np.array(axis.ends), axis.density.quantile(np.linspace(0.02, 0.98, 9))]
 
-    # The density may be singular at a finite end.
+    # The density may be singular at a finite end, so the panels shrink geometrically towards each.
     offsets = axis.scale * 0.2 ** np.arange(2, count + 3)
     if axis.lower.is_finite:
         edges.append(lower + offsets)

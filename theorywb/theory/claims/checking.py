@@ -171,6 +171,7 @@ def _read_claims(
 
     texts = tuple(text for _, text in named_claims)
     first_index = whole_number(given_first_index, "The first index", 0, _LARGEST_FIRST_INDEX)
+    # The claims go `beside` the problem, so that `set` may give a value to a name that only a claim has.
     instances = Instances(
         read=partial(Question.read, kernel, density, beside=texts, **keywords),
         values=formula.assigned(keywords.get("set")),

@@ -113,7 +113,7 @@ class Comparer:
 
     @cached_property
     def instance(self) -> LargeN:
-        """The question at these values. Raises InvalidValuesError if they make the problem invalid."""
+        """The question with its parameters at `values`. Raises InvalidValuesError if the problem is invalid there."""
         return self.instances.valid_at(self.values)
 
     @cached_property
@@ -264,7 +264,7 @@ class Comparer:
             return False  # its sides are expected to overlap
 
         # The margin's error is several errors of the sides. Being wrong by more than one of them is suspicious,
-        # although it is too little for a refutation.
+        # although it is too little for a refutation. An error below SHARP_TIE is so small that it counts as equality.
         errors_apart = max(_ERRORS_APART[side.error_kind] for side in (tie.left, tie.right))
         one_error = tie.margin.error / errors_apart
         return tie.margin.error > SHARP_TIE and tie.margin.value < -one_error
@@ -305,7 +305,7 @@ class Comparer:
         return PointComparison(margin, left, right, known)
 
     def _sides_without_zero(self) -> tuple[sp.Expr, sp.Expr] | None:
-        """Return a and b if the claim has the form a − b ≥ 0, and otherwise None.
+        """Return a and b if the claim compares a − b with 0, and otherwise None.
 
         A margin is a ratio, which means nothing against 0. So the size of the difference is measured as in a ≥ b.
         """
@@ -322,6 +322,7 @@ class Comparer:
     def evaluate_part(self, part: sp.Expr, values: Values, comparison: PointComparison) -> Estimate | None:
         """Evaluate a part of `in_logdet` from the ingredients of a comparison that was made at the same values.
 
+        A scan uses this to see where a part changes sign, and to compare an ingredient with its law at the last point.
         None means that the part needs an ingredient that cancels in the whole claim, or has no real value.
         """
         formula = self._closed_form_of(part)
@@ -337,8 +338,10 @@ class Comparer:
         if isinstance(ingredient, Eigenvalue):
             index = int(substituted(ingredient.args[0], values)) - self.instances.first_index
             return self.instances.eigenvalues(source, digits)[index]
+        # An exact spectrum gives its trace to more digits, and a sample gives it with the error of sampling.
         if ingredient == TRACE and source.problem and not source.is_exact and not source.is_sample:
             return in_mpmath(source.problem.trace)  # the mean of K(x, x) needs no eigenvalues
+        # A spectrum from rows of data stands for their population only up to some n. For any other, that n is None.
         if N in values and values[N] > (curve.supported_n(values[N]) or mp.inf):
             raise NoAnswerError("the rows do not represent their population that far")
         return ingredient_value(substituted(ingredient, values), curve, self.instances.first_index)

@@ -6,6 +6,9 @@ the derived leading terms contradict the claim, it is refuted although no point 
 
 A claim can also be true at the last point and in the limit, and yet false in between: for se(0.3), the claim
 information <= 2e5*n^0.0002 is false near n = 1e5000. The laws are therefore also evaluated on the way to the limit.
+
+A `Leading` term keeps the power of t under the key LOG, since t^p = exp(p log t). Its `direction` is 1, −1 or 0 as it
+tends to ∞, to 0 or to a constant. A *margin* is the logarithm of the ratio of the sides (see `margins`).
 """
 
 from __future__ import annotations

@@ -10,6 +10,9 @@ Each such claim is about the ratio r = left/right:
 
 So the law of r (see `leading_terms`) decides it. If that law is known for symbolic parameters, it covers them all at
 once, but for exceptional values. Otherwise the parameters are searched, with a law at each of their values.
+
+The `direction` of a leading term is 1, −1 or 0 as it tends to ∞, to 0 or to a constant. `released` only turns the
+fractions that are hidden from SymPy in exponents back into plain ones.
 """
 
 from __future__ import annotations

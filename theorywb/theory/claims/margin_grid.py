@@ -9,6 +9,9 @@ beyond its outermost points, by fitting
 
 where u is the logarithmic coordinate of the `SearchRange`. In the symbol itself, that is a limit plus a decaying power.
 All widths and slopes in this module are measured in u.
+
+A point may have several margins, each under a name, and each is followed by itself. A value of n has just one. A value
+of a parameter has those that sum up a whole scan of n, such as the margins at the first n and in the limit.
 """
 
 from __future__ import annotations
@@ -44,8 +47,9 @@ _FULLY_RESOLVED_UP_TO = 12
 _SLOWEST_DECAY = 1e-9
 _STEEPEST_DECAY = 50.0
 
-# An extrapolated limit errs by its difference from the one a step earlier, over the gain of a step. That gain is about
-# 9 for a margin that is a power series, and is taken to be smaller.
+# If each step outwards divides the error of the extrapolated limit by g + 1, the last limit errs by its difference from
+# the one before, over g. This is that gain g. For a margin that is a power series in 1/x, the fit errs by the
+# order 1/x², so g is 9 for steps of half a decade. It is taken to be smaller.
 _GAIN_OF_A_STEP = 5
 # That error is at most this share of the margin at the first point of the fit. It is tuned: a larger share lets larger
 # failures pass, and a smaller one leaves true claims undecided if their margin tends to 0.

@@ -11,6 +11,9 @@ goes on in four stages:
 
 A counterexample ends the search at once. A part of a range that cannot be searched is only noted, as an *obstacle*,
 since a counterexample elsewhere would say more. A search that ends with an obstacle leaves the claim undecided.
+
+A *margin* is the logarithm of the ratio of the sides. Each set of values has a few, under names, which sum up its scan:
+for example those at the first n and in the limit (see `margins`).
 """
 
 from __future__ import annotations

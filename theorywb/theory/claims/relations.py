@@ -3,6 +3,10 @@
 The search is a `ParameterSearch`, which runs a `Scan` of the variable at each set of values of the parameters. A claim
 can have two variables, as lambda_k/(1 + n*lambda_k) <= mse_lower has k and n. The first is then scanned, and the other
 is searched as if it were a parameter.
+
+A *margin* is the logarithm of the ratio of the sides, and the sides *tie* if it is 0 within its error. The *usual*
+values of the parameters are the unremarkable ones from which a search starts. To work *afresh* is to solve the problem
+again at given values, and not to put those into closed forms that were derived for general ones.
 """
 
 from __future__ import annotations

@@ -23,4 +23,8 @@ A user's own formula gets its law from those of its ingredients.
     remainders        the algebra that combines laws, and notices when what they leave out would decide the result
 
 `leading_terms` has the small steps between formulas and leading terms that these share.
+
+Two helpers from other packages appear throughout. A `Leading` term keeps its powers of n, log n and log log n under the
+keys LOG, LOG_LOG and LOG_LOG_LOG, since n^a = exp(a log n); its `direction` is 1, −1 or 0 as it tends to ∞, to 0 or to
+a constant. `released` turns the fractions that are hidden from SymPy in exponents back into plain ones.
 """

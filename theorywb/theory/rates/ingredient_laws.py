@@ -218,6 +218,7 @@ class IngredientLaws:
         at_infinity = self.algebra.leading(shape.xreplace({LAMBDA_K: INDEX}))
         beta = _power_in(at_infinity)
 
+        # The keys of an exponent show G at ∞: LOG for a power of t, LOG_LOG for one of log t, none for a constant.
         if (beta - a).is_positive and at_infinity.exponent.keys() == {LOG}:
             moment = self._constant(Total(LAMBDA_K**beta))
             return self.algebra.tending_to(at_infinity.coefficient) * moment * w**beta

@@ -96,7 +96,8 @@ class RidgeAsymptotics:
     def cases(self, law: RidgeLaw | DecayLaw) -> list[RateCase]:
         """Return the leading term that a quantity's law gives, in each range of the parameters.
 
-        There is a case for each law of S and each regime of the ridge whose conditions can hold together.
+        A DecayLaw depends on the eigenvalues alone, and has one case. A RidgeLaw is a formula in the learner's limit.
+        It has a case for each law of S and each regime of the ridge whose conditions can hold together.
         """
         if isinstance(law, DecayLaw):
             term = leading_term(law.term(self.growth, self.question.sample_values))
@@ -167,7 +168,7 @@ class RidgeAsymptotics:
         ridge = self.question.setting.ridge
         if ridge is None:
             yield from self._regimes_of_best_ridge(resolvent)
-        elif law.takes_nominal_z:
+        elif law.takes_nominal_z:  # a bound that is stated at z = n/ρ, however small the ridge is
             yield RidgeRegime(N / ridge, sp.S.Zero, "", _grows_more_slowly_than_n(ridge))
         elif ridge == 0 and self.question.subject.source.rank:
             yield RidgeRegime(N, sp.S.Zero, "Past the rank every mode is learnt.")  # any z that grows will do
@@ -216,7 +217,7 @@ class RidgeAsymptotics:
         if not s.has(N) and resolvent.exponent != 0:  # the variance falls as the bias does, so Σl_k ≪ n
             yield RidgeRegime(z, sp.S.Zero, note)
             return
-        converges = _grows_more_slowly_than_n(s)
+        converges = _grows_more_slowly_than_n(s)  # noise that grows as fast as n leaves no ridge that converges
         for direction, condition in _directions(self._dimension.xreplace({Z: z}) / N):
             if direction < 0:
                 yield RidgeRegime(z, sp.S.Zero, note, sp.And(condition, converges))
@@ -330,6 +331,7 @@ def _solved_for_z(expr: sp.Expr, large: sp.Expr) -> sp.Expr:
     term = leading_in(expr, Z)
     if term is None or not term.exponent.get(LOG) or not term.is_power_law:
         raise MissingError(NO_LAW)
+    # Since z^b = exp(b log z), the term keeps b under LOG, and likewise c under LOG_LOG and e under LOG_LOG_LOG.
     one_over_b = factor(1 / released(term.exponent[LOG]))
     log_z = one_over_b * sp.log(large)
     log_log_z = sp.log(sp.log(large))

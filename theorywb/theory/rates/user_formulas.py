@@ -69,6 +69,7 @@ class LawFinder:
         """
         question = self.known.question
         in_logdet = in_terms_of_logdet(expr, question.setting)
+        # A fitted decay of the eigenvalues may show that a sum converges, since a law may itself be fitted.
         if not all(converges(total, self.known, self.at, trust_fits=True) for total in in_logdet.atoms(Total)):
             return None
         closed_form = in_closed_form(in_logdet, question.subject.source, self.first)

@@ -133,7 +133,7 @@ class BoxOperator:
         can resolve.
         """
         galerkin = Galerkin(self.kernel, self.axis)
-        if not galerkin.is_stationary or self.axis.has_narrow_modes:
+        if not galerkin.is_stationary or self.axis.has_narrow_peaks:
             return None
         typical = self.axis.density.quantile(np.random.default_rng(0).random((TRIAL_POINTS, self.dim)))
         return None if has_trend(self.kernel, typical, OVERWHELMING) else galerkin
@@ -155,9 +155,8 @@ class BoxOperator:
         """Return random points whose coordinates are drawn from the nodes of every piece, however little its mass."""
         random = np.random.default_rng(0)
         highest_order = _ORDERS[2][1][-1]
-        (counts,) = self.rules.counts_within(
-            [highest_order], 10**12
-        )  # no tensor product is formed, so any size will do
+        any_size = 10**12  # no tensor product is formed
+        (counts,) = self.rules.counts_within([highest_order], any_size)
         return np.column_stack([random.choice(nodes, count) for nodes, _ in self.rules.axes(counts)])
 
     @cached_property
@@ -211,6 +210,7 @@ class BoxOperator:
         self._refuse_negative(fine.values, coarse.values, wave_trace + self.dim * fine.mass_error * fine.values[0])
 
         values = fine.values[: len(coarse.values)]
+        # Each axis adds the error of its mass. The factors 4 here and 10 below are tuned allowances.
         change = abs(values - coarse.values) + 4 * self.dim * fine.mass_error * abs(values)
         modes = BoxModes.from_changes(values, change, self.trace)
 
@@ -225,7 +225,7 @@ class BoxOperator:
     def _plan(self, level: int, has_kink: bool) -> _NystromPlan:
         """Choose whole matrices if the cuts leave room for the usual orders, and otherwise factors on finer rules."""
         orders = _ORDERS[self.dim][level]
-        budget = affordable(self.kernel)
+        budget = affordable(self.kernel)  # a matrix costs the square of its nodes, so they shrink by the root of this
         counts, shrinking = self.rules.counts(orders, int(_MOST_DENSE[self.dim][level] * min(1, 2 * budget) ** 0.5))
         if not self.rules.is_cut or shrinking >= (_LEAST_SHRINKING if has_kink else 1):
             return _NystromPlan(counts, None)
@@ -242,7 +242,7 @@ class BoxOperator:
         has_kink = kink_power is not None
         plan = self._plan(level, has_kink)
         rules = [self.rules.rule(counts, gathered=has_kink) for counts in plan.counts]
-        can_extrapolate = plan.rank is None and self.axis.is_bounded and not self.axis.has_narrow_modes
+        can_extrapolate = plan.rank is None and self.axis.is_bounded and not self.axis.has_narrow_peaks
         power = kink_power if can_extrapolate else None
 
         beside_trend = self._beside_trend(rules, plan, power)
@@ -314,6 +314,7 @@ class BoxOperator:
         # The nodes of a Gauss rule of n points are spaced as 1/(n + 1/2).
         sizes = [np.prod([(pieces + 0.5).sum() for pieces in at_order]) for at_order in counts]
         nodes_an_axis = np.array(sizes) ** (1 / self.dim)
+        # If the error is C/nodes^power, what is left of it after a step is that step times its gain.
         gains = 1 / ((nodes_an_axis[1:] / nodes_an_axis[:-1]) ** power - 1)
         from_fine = fine + gains[1] * (fine - coarse)
         from_coarse = coarse + gains[0] * (coarse - rough)

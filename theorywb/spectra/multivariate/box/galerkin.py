@@ -92,7 +92,11 @@ class Galerkin:
         return u[np.where(has_fallen.any(axis=0), has_fallen.argmax(axis=0), -1)]
 
     def orders(self, size: int) -> np.ndarray:
-        """Return the semi-axes of an ellipsoid of about `size` degrees, longer where the kernel's length is shorter."""
+        """Return the semi-axes of an ellipsoid of about `size` degrees, longer where the kernel's length is shorter.
+
+        Ever larger ellipsoids of one shape are listed, and the last that is small enough is taken. The shape is at most
+        50 times longer than it is wide, which is tuned.
+        """
         proportions = np.maximum(self._lengths.min() / self._lengths, 0.02)
         candidates = np.minimum(_LOWEST_ORDER + np.arange(1, 2000)[:, None] * proportions, _HIGHEST_ORDER).astype(int)
         volumes = (candidates + 0.5).prod(axis=1) * np.pi / (2 * self.dim)  # of a quadrant in 2 or an octant in 3

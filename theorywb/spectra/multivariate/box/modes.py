@@ -51,7 +51,7 @@ class BoxModes:
         return int(np.append(self.errors > tolerance * self.values, True).argmax())
 
     def left_by(self, count: int) -> Estimate:
-        """Return the sum of the eigenvalues after the first `count`."""
+        """Return the sum of the eigenvalues after the first `count`. Any of those that `trace` leaves out are added."""
         start, stop = sorted((self.apart, count))
         between = Estimate(self.values[start:stop].sum(), self.errors[start:stop].sum())
         return self.trace - between if count >= self.apart else self.trace + between
@@ -66,7 +66,7 @@ class BoxModes:
         That is 0 if the resolved eigenvalues, with small ones that make up the trace, can account for tr K².
         Otherwise it is all that the resolved ones leave.
         """
-        count = self.resolved(0.5)
+        count = self.resolved(0.5)  # the later ones lie below a ceiling, so Σλ² ≤ ceiling · Σλ for them
         values = self.values[:count]
         left = self.left_by(count)
         ceiling = (self.values + self.errors)[max(count - 1, 0)]

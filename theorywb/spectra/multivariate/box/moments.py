@@ -140,7 +140,9 @@ class MomentSource(WithEigenfunctions):
         """Return the relative error that both rules share, so that their disagreement does not show it.
 
         Each coordinate adds its rounding, the mass beyond its last panels, and the error of the density's normalising
-        factor. The eigenvalues' `total` may also miss the trace by more than the rules have `disagreed`.
+        factor. The eigenvalues' `total` may also miss the trace by more than the rules have `disagreed`. That is tested
+        against a trace from quadrature, which is an `estimate`. One from random draws is too rough, and the exact one
+        of a constant K(x, x) would only test the mass again.
         """
         factor = self._density.factor
         beyond_panels = abs(self._cover.masses.sum() / self._cover.integral.value - 1)
@@ -189,6 +191,7 @@ def _squared_singular_values(factor: np.ndarray) -> list[arb]:
     for start, stop in pairwise([0, *gaps, len(sizes)]):
         unit = (sizes[start] * sizes[stop - 1]).sqrt()
         block = triangle[start:stop, start:stop] * (sizes[start:stop] / unit).astype(float)
+        # The codes ask for relative accuracy under any scaling of the columns, and for no singular vectors.
         roots, _, _, scaling, *_ = dgejsv(block, joba=0, jobu=3, jobv=3, jobr=0, jobt=0, jobp=0)
         squares += [((arb(root * scaling[0] / scaling[1]) * unit) ** 2).mid() for root in roots]
     return sorted(squares, reverse=True)

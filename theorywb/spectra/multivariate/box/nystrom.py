@@ -1,7 +1,8 @@
 """The linear algebra of Nyström's method: the eigenvalues of the matrix √w_i K(x_i, x_j) √w_j on a quadrature rule.
 
 A small matrix is formed and solved whole. A large one is replaced by a pivoted Cholesky factor, whose eigenvalues are
-a little too low. A kernel with a trend is solved in two parts (see `core/trend.py`).
+a little too low. A *trend* is a part of finite rank that dwarfs the rest of the kernel. The two get separate factors,
+so that rounding does not lose the rest (see `core/trend.py`). The eigenvalues are then *graded*: of very unlike sizes.
 """
 
 from __future__ import annotations
@@ -94,7 +95,8 @@ def _eigenvalues_of_split(
         half = len(gram) - rank // 2
         from_half = _padded(graded_eigvalsh(gram[:half, :half], rest_trace), count)
         deficits = np.minimum(abs(values - from_half), left_trace)
-    # Each eigenvalue beyond the first band was its own shift.
+    # `graded_eigvalsh` finds the small eigenvalues from the inverse of gram + rest_trace, and loses digits as they rise
+    # above that shift. Those above BAND times it are solved again singly, with errors as if each were the shift.
     shifts = np.where(values > BAND * rest_trace, values, rest_trace)
     return GradedEigenvalues(values, split.trend.errors(values, shifts), deficits, rest_trace, left_trace)
 

@@ -133,7 +133,7 @@ class BoxRules:
         is_unbounded = np.zeros(len(splits) + 1, dtype=bool)
         is_unbounded[0] |= not axis.lower.is_finite
         is_unbounded[-1] |= not axis.upper.is_finite
-        may_gather = not axis.is_bounded or axis.has_narrow_modes
+        may_gather = not axis.is_bounded or axis.has_narrow_peaks
         variance = partial(self._variance, k)
 
         pieces = []

@@ -4,6 +4,10 @@
 s, whose coefficients we cannot derive. They are fitted to the smoothed count of the resolved eigenvalues, by the
 procedure of `core.tail_fit`. A law is used only if it passes two further checks: it must account for the kernel's
 trace, and a fit that is free to choose the leading constant must find Widom's.
+
+The count is smoothed by averaging it under Gaussians in s. The last of them is the *window*, across which a sum passes
+from the resolved eigenvalues to the law. A *trial* is one choice of a width and a number of terms. Its *miss* is how
+far it is from the late counts when those are held out of the fit. The *knee* of a sum is where zλ = 1.
 """
 
 from __future__ import annotations

@@ -5,6 +5,9 @@ law, which has the form of Weyl's: N is the volume of a region of *phase space*,
 eigenvalues have low frequencies, where a pure power is poor. So we use S(ω) = c/(κ² + ω²)^(p/2), with the κ that
 matches the kernel's next term. The coordinate is the region's *radius* s in frequency, scaled so that N is about s^d.
 The faces of the box then add a multiple of s^(d−1), its edges one of s^(d−2), and so on.
+
+Where c, or the density f of the inputs, varies over the box, each place counts with its *strength* c·f. A place has no
+eigenvalues above c·f/κ^p, and the s² at which it starts to contribute is its *onset*.
 """
 
 from __future__ import annotations
@@ -23,8 +26,9 @@ _NODES_IN_A_PLANE = 24
 _NODES_IN_SPACE = 8
 
 # The points of that integral are gathered into bins by their onsets, to make the count quick to evaluate. Onsets that
-# span a factor e^36 get this many bins, which are finest near the first onset. It is tuned.
+# span a factor e^36 get this many bins, which are even in √log(onset), and so finest near the first. It is tuned.
 _BINS = 300
+_LOG_SPAN_OF_BINS = 36
 
 
 @dataclass(frozen=True)
@@ -74,8 +78,9 @@ class PhaseSpace:
         strengths, shares, _ = kink.strengths(law.problem.at_sample_values.density, nodes)
 
         # A place of the strength c·f has eigenvalues only below λ = c·f/κ^p. These are the s² + shift there, over κ².
+        # In the distance in which the kink is isotropic, the density is f divided by `kink.volume`.
         onsets = constant.value ** (2 / dim) * (float(kink.volume) / strengths) ** float(2 / power)
-        bins = (np.log(onsets / onsets.min()) ** 0.5 * _BINS / 6).astype(int)
+        bins = (np.log(onsets / onsets.min()) ** 0.5 * _BINS / _LOG_SPAN_OF_BINS**0.5).astype(int)
         bin_shares = np.bincount(bins, shares)
         is_used = bin_shares > 0
         bin_onsets = _kappa_squared(kink) * np.bincount(bins, shares * onsets)[is_used] / bin_shares[is_used]
@@ -99,10 +104,14 @@ class PhaseSpace:
     def ripple(self, summand: Summand, centre: float, width: float) -> float:
         """Return what the steps of the count can add to a sum, in units of one term.
 
+        `tail.py` fits its law to counts that are averaged over s under Gaussians. The last of those has this `centre`
+        and the standard deviation `width`. The *knee* of a summand is where zλ = 1, or the centre if that is further.
+
         The count strays from a smooth law by about its square root, in waves. The summand averages those out, except as
         far as it has poles near the real s axis. They lie at the angle π/p and at the radius of the knee, so a wave is
-        damped by exp(−frequency · distance to the poles). The frequency is tuned, and is lower if the counts needed a
-        wide Gaussian.
+        damped by exp(−frequency · distance to the poles). A pole of a higher order damps less, by a power of that
+        exponent. This is a model and no bound: the factors beside the exponential and the frequency are tuned. The
+        frequency is lower if the counts needed a wide Gaussian, since their waves are then long.
         """
         knee_over_centre = np.exp(np.clip((summand.log_z - self.depth(np.array(centre))) / self.power, 0, 100))
         frequency = min(3.0, 2 / width)

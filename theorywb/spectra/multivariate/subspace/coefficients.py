@@ -6,6 +6,9 @@ of the mean square that the features do not span is counted at λ = 0.
 
 The error of a sum Σ θ_k² g(λ_k) is the change from other quadrature rules and from a smaller minorant, with an
 allowance for the unspanned part, some of which could be learnt.
+
+A *minorant* is the approximation at one level of effort, which lies below the kernel. The *features* φ are its basis
+functions (see `features.py`), and a *rival* is the same computation on another quadrature rule.
 """
 
 from __future__ import annotations
@@ -184,6 +187,7 @@ class _CoefficientHead(Head):
         error += unseen + 2 * np.sqrt(unseen * abs(value))
 
         mean_square = self.best.squares.sum()
+        # The coefficients are rounded, and so are the eigenvalues, whose error moves a term by about z times itself.
         error += ROUNDING * (mean_square + float(summand.z) * _rounding_scale(self.features, self.best.values) * value)
         if self.features.trend:
             error += 2 * self.features.trend.largest_relative_error * np.sqrt(mean_square * abs(value))
@@ -197,6 +201,7 @@ class _CoefficientHead(Head):
         one's last eigenvalues.
         """
         unspanned = self.best.unspanned
+        # A low quantile stands for those last eigenvalues, since the very last are near rounding. It is tuned.
         edge = SAFETY * np.quantile(self.coarser.values[:-1], 0.1)
         at_the_edge = unspanned * float(np.ptp(summand(np.array([0.0, edge]))))
         gained = self.coarser.unspanned - unspanned

@@ -1,11 +1,11 @@
 """The features of Nyström's approximation, in which a kernel is an inner product of finitely many functions.
 
-For landmarks Z with K(Z, Z) = UᵀU, the features are φ(x) = U⁻ᵀK(Z, x). Then A(x, y) = φ(x)·φ(y) is what the values of a
-Gaussian process at the landmarks explain, and K − A is its posterior covariance, so A ≤ K. The eigenvalues of A are
-those of the matrix of the features' mean products.
+The *landmarks* Z are some chosen inputs, also known as inducing points. With K(Z, Z) = UᵀU, the features are
+φ(x) = U⁻ᵀK(Z, x). Then A(x, y) = φ(x)·φ(y) is what the values of a Gaussian process at the landmarks explain, and K − A
+is its posterior covariance, so A ≤ K. The eigenvalues of A are those of E[φφᵀ], the features' *mean products*.
 
-If the kernel has a trend (see `core/trend.py`), the landmarks approximate only the rest. The trend's own features are
-put before theirs.
+A *trend* is a part of the kernel of finite rank that dwarfs the rest (see `core/trend.py`). If there is one, the
+landmarks approximate only the rest, and the trend's own features are put before theirs.
 """
 
 from __future__ import annotations

@@ -4,6 +4,9 @@ A is a minorant for any choice of landmarks (see `features.py`). Its eigenvalues
 products, which several quadrature rules give, and the rules' differences are the errors. The same rules give
 τ = tr K − tr A. Rules can all miss the same part of the inputs, so their tr K is compared with the formula's, and their
 tr K² with that of random pairs. Any excess widens the errors.
+
+A *mesh* here is inputs that are finitely many weighted points, whose one rule is exact. A *trend* is a part of the
+kernel of finite rank that dwarfs the rest; it gets features of its own.
 """
 
 from __future__ import annotations

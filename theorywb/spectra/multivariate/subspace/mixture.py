@@ -4,6 +4,8 @@ Matérn and rational-quadratic kernels are mixtures of Gaussians over the scale 
 approximated by Σ_j w_j exp(−b_j r²), with the rates b_j on a geometric grid. The weights are fitted to the formula by
 least squares, and what the fit misses becomes part of the error. Short distances between inputs are rare, so the fit
 may be poor there at little cost to the operator.
+
+A *metric* is the weights m_a of a distance r² = Σ m_a (x_a − y_a)², and a *profile* is a kernel as a function of r.
 """
 
 from __future__ import annotations
@@ -148,6 +150,7 @@ def _least_squares(profile: sp.Expr, distances: _Distances, step: float) -> _Pro
     # Below this distance, a kink that the fit ignores changes the operator by about 1e-12 of itself.
     nearest = min(30 * _narrowest_length(profile, distances.typical), distances.typical)
     nearest *= 10 ** (-12 / (distances.dim + 1))
+    # The rates run from a Gaussian that is nearly flat over all the inputs to one as narrow as that. The first is 0.
     rates = np.append(0, np.exp(np.arange(np.log(0.1 / farthest**2), -2 * np.log(nearest), step)))
 
     r = np.union1d(np.geomspace(nearest / 30, farthest, 12 * len(rates)), np.linspace(0, farthest, 2000))

@@ -1,8 +1,12 @@
 """Estimates of η = tr K² − tr A² for Nyström's approximation A, as the mean of K² − A² over pairs of inputs.
 
-Write E = K − A for what the landmarks leave, so that η = 2 tr AE + tr E². If A has huge eigenvalues from a trend, they
-swamp the first term, and η says nothing about the small eigenvalues. So those modes are left out of A here. How much E
-can move them is measured instead, by their coupling ‖EQ‖, where the columns of Q are their eigenfunctions.
+Write E = K − A for what the landmarks leave, and τ = tr E. While τ says how much the eigenvalues of A fall short of
+those of K in all, η says whether the large or the small ones do. `minorant.py` brackets a sum from the two.
+
+We have η = 2 tr AE + tr E². A *trend* is a part of the kernel of finite rank that dwarfs the rest. Its huge eigenvalues
+would swamp the first term, and η would say nothing about the small ones. So those modes are left out of A here. How
+much E can move them is measured instead, by their coupling ‖EQ‖, where the columns of Q are their eigenfunctions. The
+norms are Frobenius norms.
 """
 
 from __future__ import annotations
@@ -52,18 +56,18 @@ def estimate_from_pairs(
     quadratures: Quadratures,
     exact_rule: Rule | None,
     matrix: np.ndarray,
-    left: float,
+    most_tau: float,
     trend_modes: TrendModes | None = None,
 ) -> PairEstimates:
-    """Estimate η, given a `matrix` with the eigenvalues of A and the most that τ may be as `left`.
+    """Estimate η, given a `matrix` with the eigenvalues of A and the most that τ may be.
 
-    `exact_rule` is that of weighted points, and None for other inputs. In any case 0 ≤ η ≤ τ(2‖A‖ + τ), and that range
-    is returned if it is negligible or if the pairs do no better.
+    `exact_rule` holds the inputs if they are finitely many weighted points, and is None otherwise. In any case
+    0 ≤ η ≤ τ(2‖A‖ + τ) and ‖EQ‖ ≤ τ. That range is returned if it is negligible or if the pairs do no better.
     """
-    most = left * (2 * np.linalg.norm(matrix) + left)
-    whole_range = Estimate(most / 2, most / 2)
-    if most < _NEGLIGIBLE * np.trace(matrix) ** 2 or not len(features.landmarks):
-        return PairEstimates(whole_range, left)
+    most_eta = most_tau * (2 * np.linalg.norm(matrix) + most_tau)
+    whole_range = Estimate(most_eta / 2, most_eta / 2)
+    if most_eta < _NEGLIGIBLE * np.trace(matrix) ** 2 or not len(features.landmarks):
+        return PairEstimates(whole_range, most_tau)
     if exact_rule is not None and len(exact_rule[0]) <= _MOST_EXACT_POINTS:
         terms, coupling = _terms_and_coupling(features, exact_rule, exact_rule, trend_modes)
         return PairEstimates(Estimate(terms.sum(), _ROUNDING * np.trace(matrix) ** 2), coupling)
@@ -73,16 +77,19 @@ def estimate_from_pairs(
     # Pairs that share a point are correlated, so the variance comes from the sums of the rows and of the columns.
     error = SAFETY * np.sqrt(_RANDOM_POINTS * (terms.sum(axis=0).var() + terms.sum(axis=1).var()))
     seen = min(features.left_out(x) @ weights for x, weights in (first, second))
-    unseen_share = max(_LEAST_SEEN - seen / left, 0)
-    error += most * unseen_share
-    left_squared = Estimate(terms.sum(), error) if error < most / 2 else whole_range
-    return PairEstimates(left_squared, min(left, SAFETY * coupling + left * unseen_share))
+    unseen_share = max(_LEAST_SEEN - seen / most_tau, 0)
+    error += most_eta * unseen_share
+    left_squared = Estimate(terms.sum(), error) if error < most_eta / 2 else whole_range
+    return PairEstimates(left_squared, min(most_tau, SAFETY * coupling + most_tau * unseen_share))
 
 
 def _terms_and_coupling(
     features: LandmarkFeatures, first: Rule, second: Rule, trend_modes: TrendModes | None
 ) -> tuple[np.ndarray, float]:
-    """Return the weighted K² − A² at each pair of a point of the first rule and one of the second, and ‖EQ‖."""
+    """Return the weighted terms of η at each pair of a point of the first rule and one of the second, and ‖EQ‖.
+
+    A term is K² − A². With a trend it is E(2A + E), where A has only the small modes. Without one, ‖EQ‖ is 0.
+    """
     x, x_weights = first
     y, y_weights = second
     at_x = features(x)

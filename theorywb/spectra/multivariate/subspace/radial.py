@@ -6,6 +6,9 @@ the kernel is written as a sum of Gaussians. Cutting S off at a frequency gives 
 rule in the radius converges quickly for it. Each eigenvalue is repeated once for each harmonic of its degree.
 
 A constant term of the kernel has no spectral density, and is added to the degree 0 directly.
+
+A *minorant* is an operator A ≤ K of finite rank, and a higher *level* gives a larger one. `left` is tr K − tr A and
+`left_squared` is tr K² − tr A², from which `minorant.py` brackets a sum.
 """
 
 from __future__ import annotations
@@ -159,6 +162,8 @@ class RadialSolver(MinorantSolver):
         even_edges = panel * np.arange(1, np.ceil(cut_off / panel) + 1)
         omega, omega_weights = composite(np.unique([0, *graded_edges, *even_edges]), _PANEL_NODES)
 
+        # A product of two waves turns by 2ω(outer − inner), and a Gauss rule needs about a quarter as many nodes. The
+        # 40 more, for the density, are tuned.
         radii, radial_weights = composite(np.array([inner, outer]), int(omega[-1] * (outer - inner) / 2) + 40)
         roots = np.sqrt(radial_weights * radii * self._inputs.density(radii))
         return _RadialRules(radii, roots, omega, omega_weights * omega * self._spectral_density(omega))

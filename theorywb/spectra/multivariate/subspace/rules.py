@@ -1,14 +1,15 @@
 """Quadrature rules for any inputs: Gauss's in up to three dimensions, and random points otherwise.
 
-Each level has several rules, whose differences give the errors. Rules that agree may all have missed the same feature.
-So they are used only if the survey of the problem, which finds features by interval arithmetic, confirms them. The
-first of these kinds that is confirmed is used:
+Each of three levels of effort has several rules, whose differences give the errors. Rules that agree may all have
+missed the same *feature*: a step, a kink or a narrow peak of a formula. So they are used only if the survey of the
+problem, which finds features by interval arithmetic, confirms them. The first of these kinds that is confirmed is used:
 
 1. Three Gauss rules, with each axis cut at the steps and the narrow peaks along it.
 2. Independently scrambled Sobol rules.
 3. Random rules from the survey's own cells, which put points on every feature.
 
-Weighted points are their own rule, and need no other.
+Inputs that are finitely many weighted points are their own rule, and need no other. A *joint* density is one formula in
+all the coordinates. Its rules are those of independent inputs, reweighted by the ratio of the two densities.
 """
 
 from __future__ import annotations
@@ -175,14 +176,14 @@ class Quadratures:
 
     @cached_property
     def _suits_gauss(self) -> bool:
-        """Whether Gauss rules may be tried. They can agree on a step that all misplace, so each must be cut at."""
+        """Whether Gauss rules may be tried. All could misplace a step alike, so every step must lie on a cut."""
         if self._inputs.dim not in _ORDERS:
             return False
         if not isinstance(self._inputs, Independent | Joint):  # only a tensor rule can be cut
             return self._inputs.has_gauss_rule and not self._breaks
         if not all(map(self._is_along_an_axis, self._breaks)):
             return False
-        return self._shrinking >= _LEAST_SHRINKING and not any(tensor.has_narrow_modes for tensor in self._tensors)
+        return self._shrinking >= _LEAST_SHRINKING and not any(tensor.has_narrow_peaks for tensor in self._tensors)
 
     def _is_along_an_axis(self, switch: sp.Expr) -> bool:
         """Return whether a switch depends on a single coordinate, so that a cut of one axis can follow it."""
@@ -199,7 +200,10 @@ class Quadratures:
 
     @cached_property
     def _tensors(self) -> list[_TensorRule]:
-        """A tensor rule for independent inputs, or one for each term of a joint density."""
+        """A tensor rule for independent inputs, or one for each term of a joint density.
+
+        Such a term is the density of independent inputs, its `base`, times a formula, its `ratio`.
+        """
         formulas = _expressions(self._variance) + _expressions(self._target)
         if self._breaks and self._kernel.expr is not None:
             formulas.append(self._kernel.expr)
@@ -240,11 +244,12 @@ class _TensorRule:
             pieces = axis.pieces(_cuts(axis, x, formulas))
             masses = np.array([weights.sum() for _, weights in pieces])
             self._pieces.append(pieces)
+            # The root is a tuned compromise between equal shares and shares in proportion to the mass.
             self._shares.append(np.maximum(np.sqrt(masses / masses.sum()), _LEAST_SHARE))
 
     @property
-    def has_narrow_modes(self) -> bool:
-        return any(axis.has_narrow_modes for axis in self._axes)
+    def has_narrow_peaks(self) -> bool:
+        return any(axis.has_narrow_peaks for axis in self._axes)
 
     def size(self, order: int) -> float:
         """Return about how many nodes the rule of an order has."""

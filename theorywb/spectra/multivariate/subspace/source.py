@@ -1,4 +1,8 @@
-"""The stages of a spectrum from ever larger minorants, and eigenfunctions and true functions for any inputs."""
+"""The stages of a spectrum from ever larger minorants, and eigenfunctions and true functions for any inputs.
+
+A *minorant* is an operator of finite rank below the kernel (see `minorant.py`). Each *level* of a solver finds a larger
+one, at more cost.
+"""
 
 from __future__ import annotations
 

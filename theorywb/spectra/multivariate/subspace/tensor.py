@@ -8,6 +8,9 @@ lowers every eigenvalue, which makes it a minorant.
 Under a symmetric density even and odd polynomials do not mix, so the matrix has a block for each choice of the axes
 whose factors are odd. Axes with the same density and length form a group. Blocks that differ only in which axes of a
 group are odd have the same eigenvalues, and are solved once.
+
+A *minorant* is an operator A ≤ K of finite rank, and a higher *level* gives a larger one. `left` is tr K − tr A and
+`left_squared` is tr K² − tr A², from which `minorant.py` brackets a sum.
 """
 
 from __future__ import annotations
@@ -110,8 +113,8 @@ def tensor_solver(problem: Problem) -> TensorSolver | None:
 
 
 def _suits_polynomials(axis: DensityAxis) -> bool:
-    """Return whether a density has neither narrow modes nor heavy tails."""
-    return not (axis.has_narrow_modes or np.ptp(axis.ends) > HEAVY * axis.scale)
+    """Return whether a density has neither narrow peaks nor heavy tails."""
+    return not (axis.has_narrow_peaks or np.ptp(axis.ends) > HEAVY * axis.scale)
 
 
 class TensorSolver(MinorantSolver):

@@ -9,6 +9,8 @@ These are tried in order.
 5. A power of z is fitted. It gives way to any rough part of step 3 that falls more slowly.
 
 Throughout, γ is the exponent of S ~ z^−γ, and one law is *slower* than another if its γ is smaller.
+
+The power j is 2 for the bias, and 1 for the bound on the cumulative risk. S cannot fall faster than z^−j.
 """
 
 from __future__ import annotations

@@ -8,6 +8,8 @@ There are three cases.
   one with (−1)^k, are first split into their *residue classes*, one for each remainder of k by the period.
 
 This module tells the cases apart, and computes the constants that are sums over all the modes.
+
+The power j is 2 for the bias, and 1 for the bound on the cumulative risk. S *saturates* if it falls like z^−j.
 """
 
 from __future__ import annotations

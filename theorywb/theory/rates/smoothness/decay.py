@@ -14,6 +14,9 @@ before it adds u_k/z^j, where u_k = θ_k²/λ_k^j. The law depends on which mode
 Here "a power of k" may have powers of log k and log log k beside it. The gamma functions come from replacing the sum by
 an integral over t = zλ. Exponents may hold symbolic parameters, so each law comes with the condition under which its
 hypothesis holds.
+
+The power j is 2 for the bias, and 1 for the bound on the cumulative risk. The table leaves out a divisor Γ(j), which is
+1 for both.
 """
 
 from __future__ import annotations
@@ -130,7 +133,7 @@ class ModeDecay:
             return
         elif not eigenvalues.is_power_law:
             yield from self._laws_of_exponentials(eigenvalues, j)
-        elif ratios.fastest:  # θ_k² is like exp(ck), and only the sign of c is open
+        elif ratios.fastest:  # θ_k² is like exp(ck), so c is the multiple of the fastest scale, and its sign is open
             yield saturated_law(j, condition=ratios.exponent[ratios.fastest] < 0)
 
     def _laws_near_saturation(self, ratios: Leading, j: int) -> Iterator[ResolventLaw]:
@@ -161,7 +164,8 @@ class ModeDecay:
         modes_per_log_z = leading_term(Z * self.count.diff(Z), Z)
         formula = self._at_count(r) * modes_per_log_z * sp.gamma(gamma) * sp.gamma(j - gamma) / Z**gamma
 
-        # The sum tends to the integral only if ever more modes lie within a given factor of 1/z.
+        # The sum tends to the integral only if ever more modes lie within a given factor of 1/z. If D grows like
+        # (log z)^b, their number grows like (log z)^(b − 2).
         if modes_per_log_z.is_number and gamma.is_number:  # the decay is geometric
             error = _ripple(float(gamma), j, float(modes_per_log_z))
         elif (self.logdet_order.logs - 2).is_positive:  # it is slower than geometric

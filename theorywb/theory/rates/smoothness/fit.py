@@ -8,6 +8,8 @@ tried in turn.
 
 The error of each fitted number is a multiple of its change over the last decade, plus what the errors of the sums can
 cause. A fit assumes that S goes on as it ends. It cannot see a part of the target that takes over at a larger z.
+
+The power j is 2 for the bias, and 1 for the bound on the cumulative risk. S *saturates* if it falls like z^−j.
 """
 
 from __future__ import annotations

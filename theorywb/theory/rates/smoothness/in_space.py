@@ -9,6 +9,8 @@ every smooth function. Then S is of the order z^−γ, for three kinds of target
     a function with a term |distance|^σ across a surface              γ = (2σ + 1)/p, as on the line
 
 A step has σ = 0, and a kink σ = 1. `rough_law` has the integral from which these follow.
+
+The power j is 2 for the bias, and 1 for the bound on the cumulative risk. S cannot fall faster than z^−j.
 """
 
 from __future__ import annotations

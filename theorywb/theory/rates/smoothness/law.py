@@ -1,4 +1,8 @@
-"""A law for the resolvent sum S(z) = Σθ_k²/(1 + zλ_k)^j at large z, and how two such laws are added."""
+"""A law for the resolvent sum S(z) = Σθ_k²/(1 + zλ_k)^j at large z, and how two such laws are added.
+
+Here θ_k is the target's coefficient on the mode with the eigenvalue λ_k. The power j is 2 for the bias, and 1 for the
+bound on the cumulative risk. S cannot fall faster than z^−j, and is said to *saturate* if it falls so fast.
+"""
 
 from __future__ import annotations
 

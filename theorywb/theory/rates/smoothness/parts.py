@@ -3,6 +3,8 @@
 A fit sees S(z) = Σθ_k²/(1 + zλ_k)^j only as far as the modes are resolved. In sin(x) + 1e-9·g(x), the second term may
 be learnt far more slowly than the first, and still rule S only long after that. Taken by itself it is not faint, and a
 fit shows its law. This module finds such parts in a formula, and `choose` combines their laws.
+
+The power j is 2 for the bias, and 1 for the bound on the cumulative risk. S cannot fall faster than z^−j.
 """
 
 from __future__ import annotations

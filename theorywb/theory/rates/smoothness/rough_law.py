@@ -8,6 +8,8 @@ f(x)c(x)/|ω|^p, where f is the density of the inputs. Adding up the waves in d 
 
 The integral splits into one over x, of t·f·(cf)^−γ, and one over |ω|, which is of the order z^−γ with γ = (q − d)/p.
 This module has the second. `roughness` and `in_space` take the first, and check that the law applies.
+
+The power j is 2 for the bias, and 1 for the bound on the cumulative risk. S cannot fall faster than z^−j.
 """
 
 from __future__ import annotations
@@ -32,9 +34,9 @@ UNKNOWN_CONSTANT = Symbol("C_rough", positive=True)  # stands for the constant o
 class Roughness:
     """A Roughness is the `law` of the hardest part that was read from a target's formula. S falls no faster than that.
 
-    The two flags say how much more is known. If it `is_leading`, nothing else in the target is as hard to learn, so the
-    law is that of S, and no fit is needed. If it `is_the_slowest`, the formula leaves no room for a rougher part. A fit
-    is then still tried, but the law stands if the fit fails.
+    The two flags say how much more is known. If it `is_leading`, the law is that of S, and no fit is tried.
+    `is_the_slowest` says less: no part of the target can be rougher, as when this one is a step, but the constant may
+    be unknown, or the rest not known to be negligible. A fit is then still tried, but the law stands if the fit fails.
     """
 
     law: ResolventLaw

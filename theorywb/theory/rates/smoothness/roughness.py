@@ -17,6 +17,8 @@ The first three laws need γ ≤ j.
 However faint the roughest part is, it leads in the end, unless the learner has still more trouble with the rest of the
 target. So each search also keeps a γ that all the parts that were not read are sure to reach, and a law is marked as
 leading only if it is slower than that.
+
+The power j is 2 for the bias, and 1 for the bound on the cumulative risk. S cannot fall faster than z^−j.
 """
 
 from __future__ import annotations

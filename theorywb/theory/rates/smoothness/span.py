@@ -7,6 +7,8 @@ Such a kernel represents only the functions in the span of its finitely many eig
 
 A fit would mistake the first case for the second if the part outside is faint. So the formulas decide, by a test that
 does not depend on the size of that part.
+
+The power j is 2 for the bias, and 1 for the bound on the cumulative risk. S *saturates* if it falls like z^−j.
 """
 
 from __future__ import annotations
