@@ -12,7 +12,7 @@ from displayed import Reader, roots
 
 import theorywb as tw
 from theorywb.theory.quantities.catalogue import logdet_formulas
-from theorywb.writing.printers import plain
+from theorywb.writing.printers import latex, plain
 from theorywb.writing.sentences import Proposition, step
 
 UNIT = "uniform(0, 1)"
@@ -195,6 +195,26 @@ def test_a_printed_formula_has_the_value_of_its_expression(seed):
         formula = drawn(3)
     read = sp.sympify(plain(formula), {"E": sp.E})
     assert float(read.subs(values)) == pytest.approx(float(formula.subs(values)), rel=1e-10)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda a, b, k: (a - b) * (a + b) * (a + b) ** k,
+        lambda a, b, k: sp.Mul(-a - b, a + b, a - b),
+        lambda a, b, k: (-2) ** (k / 2),
+        lambda a, b, k: sp.Mul(sp.S.Half, sp.sqrt(2), sp.Pow(3, -sp.S.Half, evaluate=False), evaluate=False),
+    ],
+)
+def test_collecting_factors_keeps_the_value_of_a_product(build):
+    product = build(*sp.symbols("a b k", positive=True))
+    printed = sp.sympify(plain(product)).subs({"a": 5, "b": 2, "k": 3})
+    assert complex(printed) == pytest.approx(complex(build(*map(sp.Integer, (5, 2, 3)))))
+
+
+def test_the_inner_sign_of_a_double_integral_goes_with_the_first_differential():
+    x, y = sp.symbols("x y")
+    assert latex(sp.Integral(x * y, (x, 0, 1), (y, 2, 3))) == r"\int_{2}^{3}\int_{0}^{1} x y\,dx\,dy"
 
 
 def compiled(folder, body, head=r"\documentclass{article}\usepackage{amsmath,amsthm}"):

@@ -265,7 +265,7 @@ class _CollectedFactors:
             self.number *= factor
         elif base is sp.E:
             self.exponents_of_e.append(exponent)
-        elif base.is_Integer and exponent.is_Mul and abs(exponent.args[0]) is sp.S.Half:
+        elif base.is_Integer and base > 0 and exponent.is_Mul and abs(exponent.args[0]) is sp.S.Half:
             # A power such as 2^(k/2) goes under the square root as 2^k.
             signed_half = exponent.args[0]
             self.roots[sp.S.Half].append(Power(base ** (exponent / signed_half), 2 * signed_half))
@@ -286,7 +286,7 @@ def _with_root_in_denominator(number: sp.Rational, members: list[Power]) -> tupl
     shared = math.gcd(radicand, number.q)
     if shared == 1:
         return number, members
-    members = [member for member in members if not member.base.is_Integer]
+    members = [member for member in members if not (member.base.is_Integer and member.exponent > 0)]
     if radicand > shared:
         members.append(Power(sp.Integer(radicand // shared), 1))
     members.append(Power(sp.Integer(shared), -1))
@@ -308,6 +308,6 @@ def _with_difference_of_squares(powers: list[Power]) -> list[Power]:
             continue
         product = sp.expand_mul(first.base * second.base, deep=False)
         if len(sp.Add.make_args(product)) == 2:
-            others = [power for power in powers if power.base not in (first.base, second.base)]
+            others = [power for power in powers if power is not first and power is not second]
             return [*others, Power(product, first.exponent)]
     return powers

@@ -265,11 +265,11 @@ class _LatexPrinter(ArithmeticPrinter, LatexPrinter):
         return rf"\Gamma({self._compact(expr.args[0])})"
 
     def _print_Integral(self, expr: sp.Integral) -> str:
-        """Write an integral with one sign and one differential for each variable."""
+        """Write an integral with one sign and one differential for each variable. The first variable is innermost."""
         signs = ""
         differentials = ""
         for variable, lower, upper in expr.limits:
-            signs += rf"\int_{{{self._compact(lower)}}}^{{{self._compact(upper)}}}"
+            signs = rf"\int_{{{self._compact(lower)}}}^{{{self._compact(upper)}}}" + signs
             differentials += rf"\,d{self._print(variable)}"
         return f"{signs} {self._factor(expr.function)}{differentials}"
 
