@@ -192,7 +192,8 @@ class Estimate:
         """
         if np.ndim(self.value):
             return [entry.to_json() for entry in self]
-        # The value of a sample is a fact that can be compared, however little it says of its population.
+        # A simulated or sampled value gets at least six digits, however large its standard error, so that two runs
+        # can be compared.
         fewest_digits = 6 if self.error_kind == "standard_error" else 2
         value, error = self._texts(spare_digits=2, fewest_digits=fewest_digits)
         return {"value": value, "error": error, "error_kind": self.error_kind}

@@ -6,7 +6,10 @@ Only the diagonal and the pivots' rows are read, so a kernel's matrix need never
 
 `pivoted_cholesky` works in doubles, and `pivoted_cholesky_in_balls` at flint's current precision.
 `lapack_cholesky` is LAPACK's routine, for a matrix of doubles that has been formed anyway.
-`graded_eigh` gives the eigenpairs of a factor whose columns differ in size by more than doubles can hold in one sum.
+
+A factor B is *graded* if its columns fall in size over many orders of magnitude. An ordinary eigensolver gives each
+eigenvalue of BᵀB an error of about eps times the largest, which swamps the small ones. `graded_eigh` keeps their
+digits, by solving for one band of sizes at a time.
 """
 
 from __future__ import annotations
@@ -114,6 +117,8 @@ def pivoted_cholesky(
         new_rows = factor[rank : rank + len(pivots)]
         leftover -= np.einsum("ki,ki->i", new_rows, new_rows)
         rank += len(pivots)
+        # Small pivots magnify rounding, so only an entry far beyond the noise shows that A is indefinite. The square
+        # root is a cautious choice: on a logarithmic scale, it is halfway from the noise to the largest entry.
         if leftover.min() < -(noise**0.5) * diagonal.max():
             return PartialCholesky(factor[:rank], leftover, is_indefinite=True)
         leftover[pivots] = 0
@@ -132,16 +137,17 @@ def _add_rows(
 ) -> np.ndarray:
     """Choose pivots among the candidates, write their rows into `factor` after the first `rank`, and return them.
 
-    `leftover` is the diagonal that those first rows leave at the candidates.
+    `leftover` is the diagonal that those first rows leave at the candidates. With R = A − FᵀF for those rows F, and
+    R = TTᵀ on the block of the pivots, the new rows are T⁻¹ times the pivots' rows of R.
     """
     known = factor[:rank, candidates]
     block = entries(candidates, candidates) - known.T @ known
-    np.fill_diagonal(block, leftover)
+    np.fill_diagonal(block, leftover)  # it is known to be positive, so that every round finds a pivot
     within_block = lapack_cholesky(block, _WEAKEST_PIVOT * leftover.max())
 
     chosen = within_block.pivots[: len(factor) - rank]
     count = len(chosen)
-    triangle = np.asfortranarray(within_block.triangle)[:count, :count]
+    triangle = np.asfortranarray(within_block.triangle)[:count, :count]  # stored by columns, as LAPACK works
     inverse = scipy.linalg.solve_triangular(triangle, np.eye(count), lower=True)
     pivots = candidates[chosen]
     known_at_pivots = known[:, chosen].T
@@ -191,7 +197,8 @@ def pivoted_cholesky_in_balls(
     """Return a factor at flint's precision, with the largest pivot first. `column(j)` gives a column of A in balls.
 
     A diagonal entry at or below its floor counts as 0. The work also ends at `most` columns, or as soon as
-    `enough(square roots of the pivots so far, square root of the trace that is left)`.
+    `enough(square roots of the pivots so far, square root of the trace that is left)`. The roots are the sizes of the
+    factor's entries, and as doubles they reach twice as many decades as the pivots would before they underflow.
 
     Only the midpoints of the balls are kept, since their radii would grow far faster than the true errors. So the
     result is accurate, but it is no proof.
@@ -241,10 +248,13 @@ def _unexplained(column: np.ndarray, index: int, blocks: list[arb_mat]) -> arb_m
 def graded_eigh(gram: np.ndarray, shift: float) -> tuple[np.ndarray, np.ndarray]:
     """Return the ascending eigenvalues and the vectors of M = BᵀB, where some columns of B may dwarf the others.
 
-    The columns of B that are larger than √shift must be in descending order and far from parallel. Cholesky's method
-    ignores the scale of a column, so it gives H = (M + shift)⁻¹ accurately, and the large eigenvalues of H are the
-    small ones of M. The others are found in the same way on their own subspace, with a larger shift. An eigenvalue
-    has an error of about eps·(shift + BAND·λ).
+    `gram` is M. An eigenvalue λ gets an error of about eps·(shift + BAND·λ), so `shift` should be about the size of the
+    small eigenvalues that matter. The columns of B that are larger than √shift must be in descending order and far from
+    parallel.
+
+    Cholesky's method ignores the scale of a column, so it gives H = (M + shift)⁻¹ accurately. The large eigenvalues
+    1/(λ + shift) of H give the λ up to about BAND·shift. The others are found in the same way on their own subspace,
+    with a larger shift.
 
     >>> columns = np.array([[1e30, 1.0], [1e30, -3.0]])
     >>> graded_eigh(columns.T @ columns, 1.0)[0].round(9).tolist()[0]
@@ -264,6 +274,7 @@ def graded_eigh(gram: np.ndarray, shift: float) -> tuple[np.ndarray, np.ndarray]
 
     # Column j of this basis has no part in the columns of B before j, so the smaller problem is graded too.
     basis = scipy.linalg.qr(vectors[:, count:].T, mode="r")[0].T
+    # A shift serves from 1/BAND to BAND times itself. What is left starts at BAND·shift, so the next is BAND²·shift.
     large_values, rotation = graded_eigh(basis.T @ gram @ basis, shift * BAND**2)
     return np.append(small_values, large_values), np.hstack([small_vectors, basis @ rotation])
 
@@ -281,7 +292,9 @@ def graded_eigvalsh(gram: np.ndarray, shift: float) -> np.ndarray:
     if not large_count:
         return small_values
 
-    lead = np.flatnonzero(gram.diagonal() > shift)[-1] + 1
+    # Write M = [[A, Cᵀ], [C, E]], where A ends at the last large column. Multiplying the unit vectors of those columns
+    # by M adds the directions C, and doing so again adds EC. These are the two steps, and M is projected on their span.
+    lead = np.flatnonzero(gram.diagonal() > shift)[-1] + 1  # the size of A
     coupling = gram[lead:, :lead]
     krylov = np.linalg.qr(np.hstack([coupling, gram[lead:, lead:] @ coupling]))[0]
     basis = scipy.linalg.block_diag(np.eye(lead), krylov)
@@ -294,7 +307,8 @@ def graded_eigvalsh(gram: np.ndarray, shift: float) -> np.ndarray:
 def _polished(gram: np.ndarray, index: int, estimate: float) -> float:
     """Return the eigenvalue at an index, counted from the largest, with its own estimate as the shift.
 
-    Its reciprocal is then about half the largest of the inverse, and so loses no digits to the width of a band.
+    The inverse then has the eigenvalue 1/(2λ) for it, and none above 1/λ. An eigensolver's errors are relative to the
+    largest eigenvalue, so this one keeps nearly all its digits.
     """
     ascending_reciprocals = scipy.linalg.eigvalsh(_shifted_inverse(gram, estimate))
     return 1 / ascending_reciprocals[index] - estimate

@@ -39,7 +39,8 @@ def rounding_unit(number: ScalarOrArray) -> float | mp.mpf:
 def error_with_rounding(value: ScalarOrArray, error: ScalarOrArray) -> ScalarOrArray:
     """Return the error of an operation's result, widened to cover the rounding of the value and of the error itself."""
     # Parts of the error may have been computed in doubles even if the value was not, so the coarser unit applies.
-    widening = 1 + _UNITS_IN_AN_ERROR * max(_EPSILON, 2.0 ** (2 - mp.mp.prec))
+    unit_of_mpmath = 2.0 ** (2 - mp.mp.prec)  # 2 * mp.eps, as a double
+    widening = 1 + _UNITS_IN_AN_ERROR * max(_EPSILON, unit_of_mpmath)
     return error * widening + abs(value) * rounding_unit(value)
 
 

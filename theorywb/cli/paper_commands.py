@@ -1,5 +1,8 @@
 """The commands that check the claims of the paper and draw its figures, with the package `paper`.
 
+The paper is Opper's "Regression with Gaussian Processes: Average Case Performance". The slides are Loh's, on a paper by
+Neal, and some of their figures need the fossil data.
+
 A command's docstring is its help, and the number that it returns is its exit status. The library is imported inside
 each command, which keeps `--help` quick.
 """

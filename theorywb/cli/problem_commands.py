@@ -3,6 +3,9 @@
 Each calls the library's function of the same name. It takes out the options that choose the output, passes all the
 others on under their own names, and gives the result to `emit`. A command's docstring is its help, and the number that
 it returns, if any, is its exit status. The library is imported inside each command, which keeps `--help` quick.
+
+Only `spectrum` has a second step: the library's Spectrum lists nothing until it is asked, so --top and the like go to a
+`Listing`, which is the table of eigenvalues.
 """
 
 import click
@@ -38,7 +41,7 @@ def spectrum_command(
     from theorywb.spectra.choose import spectrum
     from theorywb.spectra.listing import Listing
 
-    subject = spectrum(**problem)._subject
+    subject = spectrum(**problem)._subject  # the problem with its solver, which the public Spectrum wraps
     emit(Listing.compute(subject, top, digits, levels, degrees, share), as_json, plot, csv)
     return digits_status(digits)
 
@@ -124,7 +127,7 @@ def check_command(context: click.Context, /, as_json: bool, csv: str | None, **a
     }
     verdicts = check(**given)
     emit(verdicts, as_json, csv=csv)
-    return 0 if verdicts else 1
+    return 0 if verdicts.passed else 1
 
 
 @click.command("simulate", context_settings=options.ALLOW_LEADING_MINUS)

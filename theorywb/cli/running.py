@@ -63,14 +63,18 @@ class CommandGroup(click.Group):
         return name, command, arguments
 
     def main(self, args: Sequence[str] | None = None, *ignored: object, **also_ignored: object) -> NoReturn:
-        """Run a command line, by default that of this process, and exit with its status."""
+        """Run a command line, by default that of this process, and exit with its status.
+
+        While it runs, notices are printed as they come, and a terminal shows the seconds that pass. The whole command
+        is `one_run`, so that none of its outputs can replace one of its inputs.
+        """
         args = list(sys.argv[1:] if args is None else args)
         as_json = "--json" in args  # the failure may come before click has parsed anything
         _notices.clear()
         spell_out_what_cannot_be_encoded()
         try:
             with warnings.catch_warnings(), _exiting_on_sigterm(), waiting.counting_seconds(), one_run():
-                declare_printing()
+                declare_printing()  # standard output is an output too, since the shell may send it to a file
                 warnings.simplefilter("always", Notice)
                 warnings.showwarning = _show_notice
                 status = super().main(args or ["--help"], "theorywb", standalone_mode=False)
@@ -147,7 +151,10 @@ def _show_notice(message: Warning | str, category: type[Warning], *place: object
 
 
 def digits_status(digits: int | None) -> int:
-    """Return the exit status of a command with --digits: 1 if the user asked for digits and they were not reached."""
+    """Return the exit status of a command with --digits: 1 if the user asked for digits and they were not reached.
+
+    The library reports missing digits by a notice of the class Shortfall, so this looks among the notices given so far.
+    """
     return int(digits is not None and Shortfall in _notices.values())
 
 

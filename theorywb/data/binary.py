@@ -61,8 +61,11 @@ def read_table(file: OpenFile, limit: RowLimit) -> BinaryTable | None:
 
 
 def _check_size(limit: RowLimit, rows: int, columns: int, size_in_bytes: int) -> None:
-    """Refuse a table of this size if it is past the limit on rows, on bytes or on cells."""
-    limit.check(rows, rows - limit.skipped, is_total=True)
+    """Refuse a table of this size if it is past the limit on rows, on bytes or on cells.
+
+    Each row counts as a line of the file, and those that the user skips do not count towards the limit on rows.
+    """
+    limit.check(line=rows, rows=rows - limit.skipped, is_total=True)
     if size_in_bytes > MAX_BYTES:
         raise too_large(limit.name, MAX_BYTES)
     if max(rows, 1) * columns > _MOST_CELLS:
@@ -171,12 +174,17 @@ def _filled_rows(sheet: Worksheet, limit: RowLimit, valueless: ValuelessCells) -
                 width = max(width, len(cells))
         limit.check(line, row_count)
         if cells:
+            # The rows were checked just above, and the bytes with the archive, so this adds only the limit on cells.
             _check_size(limit, row_count, width, size_in_bytes=0)
             yield FileRow(line, cells)
 
 
 def _valueless_columns(stored_cells: Sequence[ReadOnlyCell]) -> list[int]:
-    """Return the columns of those cells of a row that the file stores, but without a value."""
+    """Return the columns of those cells of a row that the file stores, but without a value.
+
+    Such a cell has the default type "n", for a number. A formula whose result is empty text has another type, and is
+    left out, since it was computed.
+    """
     from openpyxl.cell.read_only import EMPTY_CELL  # what stands for a cell that the file does not store at all
 
     return [
@@ -212,7 +220,10 @@ def _worksheet_cell_text(cell: ReadOnlyCell) -> str:
 
 
 def _value_text(value: object) -> str:
-    """Return a stored value as the text of a cell. A gap is empty, and a duration is a number of days."""
+    """Return a stored value as the text of a cell. A gap is empty, and a duration is a number of days.
+
+    A number is marked as a StoredNumber, so that its point is never taken for a mark between thousands.
+    """
     if pd.isna(value) is True:  # for a cell that holds a list, the answer is an array
         return ""
     if isinstance(value, timedelta):

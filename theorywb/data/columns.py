@@ -3,6 +3,9 @@
 Each of the three readers gets a `Sheet` of text, finds its columns by name or by their content, and converts only
 those. They differ in what a gap means. `read_data` and `read_list` drop its row with a notice, and `read_points`
 refuses it, because predictions must keep the order of the rows.
+
+A *gap* is a cell without a value, such as an empty one or NA. A `Sheet` is the file's table with its cells still as
+text, and a `FileLayout` holds the user's options for the file, such as its delimiter.
 """
 
 from __future__ import annotations
@@ -95,7 +98,7 @@ def read_data(
     """
     layout = FileLayout(**options)
     input_names = split_list(inputs)
-    wanted = [response, *input_names] if response else input_names
+    wanted = [response, *input_names] if response else input_names  # they show which line is the header
     sheet = read_sheet(file, wanted, layout, most_rows, label=response if labels else None)
     if isinstance(inputs, str) and inputs in sheet.header:
         input_names = [inputs]  # one name with a comma in it
@@ -132,7 +135,10 @@ def _choose_columns(sheet: Sheet, input_names: list[str], response: str | None, 
 
 
 def _data_of_rows(sheet: Sheet, chosen: _ChosenColumns, table: np.ndarray, y: np.ndarray, layout: FileLayout) -> Data:
-    """Return the Data of the complete rows. The table starts with the inputs, and the column `beside` follows them."""
+    """Return the Data of the complete rows. The table starts with the inputs, and the column `beside` follows them.
+
+    A name with bytes that could not be decoded is refused, since results and saved models would carry it.
+    """
     input_names = tuple(sheet.header[j] for j in chosen.inputs)
     response_name = "" if chosen.response is None else sheet.header[chosen.response]
     for name in (*input_names, response_name):
@@ -148,7 +154,7 @@ def read_points(file: str | Path, names: Sequence[str], **options: Unpack[FileKe
     """Return the points at which to predict, from the columns that have the names of the model's inputs."""
     layout = FileLayout(**options)
     sheet = read_sheet(file, names, layout)
-    if len(names) == 1 and sheet.header == ["1"]:  # a list of values without a header
+    if len(names) == 1 and len(sheet.header) == 1 and sheet.has_no_header:  # a bare list of values
         sheet = replace(sheet, header=list(names))
     columns = [_position(sheet, name) for name in names]
     table = values.read_numbers(sheet, columns, layout)
@@ -211,7 +217,7 @@ def _default_list_columns(sheet: Sheet) -> list[int]:
     for j in numeric + empty:
         if loose_name(sheet.header[j]).startswith(_EIGENVALUE_NAMES):
             return [j]
-    is_one_row_without_header = len(sheet.cells) == 1 and sheet.header[0] == "1"
+    is_one_row_without_header = len(sheet.cells) == 1 and sheet.has_no_header
     if len(numeric) == 1 or (numeric and is_one_row_without_header):
         return numeric
     raise sheet.error(f"say with --inputs which column holds the numbers: {', '.join(sheet.header)}.")
@@ -274,7 +280,7 @@ def _position(sheet: Sheet, name: str) -> int:
             raise sheet.error(f"{len(matches)} columns are called {name}. Rename them.")
         if matches:
             return matches[0]
-    if sheet.header[:1] == ["1"]:
+    if sheet.has_no_header:
         hint = "There is no header, so they go by number."
     else:
         hint = "If that is a misreading, give --delimiter, --encoding or --skip-rows."

@@ -4,7 +4,8 @@ A line that starts with # or % is usually a comment, but it may be a row whose f
 text after the last number of a row is usually a remark, but it may be part of a label in the last column. One line
 cannot show which, so these functions look at the other rows too. Every doubtful decision goes into the ledger.
 
-`label` is the name of the column of class labels, or None if the command reads no such column.
+`label` is the name of the column of class labels, or None if the command reads no such column. A `RowPattern`
+says how wide the rows of data are and which columns hold numbers, and the `Ledger` tells the user of each line's fate.
 """
 
 from __future__ import annotations

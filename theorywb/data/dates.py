@@ -24,7 +24,9 @@ _MONTHS = {name: number for number, name in enumerate(_MONTH_NAMES.split(), 1)}
 _MONTHS |= {name[:3]: number for name, number in _MONTHS.items()}  # the abbreviations
 _MONTHS["sept"] = _MONTHS["september"]
 
-# The pieces of the forms below. A date with the year last has a `first` and a `second` number, of unknown order.
+# The pieces of the forms below. A date with the year last has a `first` and a `second` number, of unknown order, and
+# the same `mark` after each. A clock has the `rest` after its hour, which is the minutes and any seconds, and perhaps
+# the `half` of the day, which is the a of am or the p of pm.
 _YEAR = r"(?P<year>\d{4})"
 _DAY = r"(?P<day>[0-3]?\d)(?:st|nd|rd|th)?"
 _MONTH_NAME = rf"(?P<month>{'|'.join(_MONTHS)})\.?"
@@ -81,7 +83,10 @@ def date_order(cells: pd.Series) -> DateOrder | None:
 
 
 def is_ambiguous(cell: str) -> bool:
-    """Return whether the date could begin with the day or with the month, as 03/04/2021 could."""
+    """Return whether the date could begin with the day or with the month, as 03/04/2021 could.
+
+    It explains to the user why a cell had no value, and so looks at the form of this cell alone.
+    """
     parts = _date_parts(cell)
     return parts is not None and "first" in parts and max(int(parts["first"]), int(parts["second"])) <= 12
 

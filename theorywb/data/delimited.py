@@ -5,7 +5,8 @@ number of each row, its width before padding, and a check on quotation marks. A 
 so may a stray mark, as in 5" pipe, which would swallow the rows up to the next one.
 
 A *comment* is a line that starts with #, % or //. A *remark* is a comment at the end of a row, after its last value.
-As a delimiter, a space stands for any run of spaces and tabs.
+As a delimiter, a space stands for any run of spaces and tabs. A line that is changed, or joined to another, is entered
+in the `Ledger`, which tells the user of it.
 """
 
 from __future__ import annotations

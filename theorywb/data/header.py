@@ -198,7 +198,9 @@ def _infer_header(
     return position
 
 
-def _line_with_wanted_name(top: list[TopLine], pattern: RowPattern, wanted: Sequence[str], name: str) -> int | None:
+def _line_with_wanted_name(
+    top: list[TopLine], pattern: RowPattern, wanted: Sequence[str], file_name: str
+) -> int | None:
     """Return the position of the header that has a wanted name, or None if no line has one.
 
     A title or a comment may mention the name too. So among the lines that have it, from the first of them to the next
@@ -217,7 +219,7 @@ def _line_with_wanted_name(top: list[TopLine], pattern: RowPattern, wanted: Sequ
     above_data = [i for i in positions if i < next_data]
     fitting = [i for i in above_data if not top[i].is_comment and _is_wide_enough(top[i], pattern)]
     position = max(fitting or above_data)
-    _refuse_rows_above(top, position, pattern, name)
+    _refuse_rows_above(top, position, pattern, file_name)
     return position
 
 
@@ -231,15 +233,15 @@ def _is_wide_enough(line: TopLine, pattern: RowPattern) -> bool:
     return len(line.cells) >= pattern.width - 1
 
 
-def _refuse_rows_above(top: list[TopLine], position: int, pattern: RowPattern, name: str) -> None:
+def _refuse_rows_above(top: list[TopLine], position: int, pattern: RowPattern, file_name: str) -> None:
     """Refuse a file in which too many of the lines above the header look like data for them all to be titles."""
     rows = [line.number for line in top[:position] if pattern.is_row(line)]
     if len(rows) > _MOST_ROWS_ABOVE_HEADER:
         problem = f"there are rows above the header in line {top[position].number}. Give --skip-rows."
-        raise file_error(name, problem, rows[0])
+        raise file_error(file_name, problem, rows[0])
 
 
-def _is_header_of_numbers(line: TopLine, pattern: RowPattern, wanted: Sequence[str], name: str) -> bool:
+def _is_header_of_numbers(line: TopLine, pattern: RowPattern, wanted: Sequence[str], file_name: str) -> bool:
     """Return whether the first line that looks like a row is in fact a header, with names such as 2019.
 
     It is if it has all the wanted names, unless those could be the numbers of columns. A line of distinct whole numbers
@@ -254,7 +256,7 @@ def _is_header_of_numbers(line: TopLine, pattern: RowPattern, wanted: Sequence[s
         return True
     if all(cell.isdigit() for cell in names) and len(set(names)) == len(names):
         problem = "this line could be the header (--skip-rows 0) or a row (--no-header). Say which."
-        raise file_error(name, problem, line.number)
+        raise file_error(file_name, problem, line.number)
     return False
 
 

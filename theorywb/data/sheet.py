@@ -60,6 +60,11 @@ class Sheet:
     has_undecoded: bool = False
     marks_na_as_text: bool = False
 
+    @property
+    def has_no_header(self) -> bool:
+        """Whether the columns go by number, as in a file without a header. It is judged by the first name being 1."""
+        return self.header[:1] == ["1"]
+
     def error(self, problem: str, line: int | None = None) -> InputError:
         """Return the refusal of this file. If the problem may come from its encoding, the message says what to do."""
         if self.has_undecoded and not problem.isascii():

@@ -3,6 +3,7 @@
 Each step needs the one before it. The middle of the file gives the delimiter and the pattern of a row. The pattern
 tells comments from rows and finds the header. The lines below the header are then split into rows. Two special cases
 are settled last: a single column whose values contain the supposed delimiter, and the row names that R writes.
+Those are a first column for which the header has no name, so that it is one cell shorter than the rows.
 """
 
 from __future__ import annotations

@@ -3,7 +3,7 @@
 Three things cannot be decided from a single cell. The decimal mark is that which some number in the file needs. A
 number such as −999 may be a code for a gap, which shows in its distance from the rest of its column. And among labels,
 a word such as NA may mark a gap or name a class. Where the first two stay in doubt, the file is refused with the option
-that decides; the third gets a notice.
+that decides; the third gets a notice. A number that stands for a gap is called a *sentinel*.
 """
 
 from __future__ import annotations

@@ -30,23 +30,27 @@ if TYPE_CHECKING:
     from theorywb.output.curve_figure import PlottedCurve
 
 # How a quantity relates to what it describes: as an upper or a lower bound, as an approximation, or as its value. A
-# "formal" quantity is only the value of a formula whose theorem needs a probability density, when the density is none.
+# "formal" quantity is only the value of a formula whose theorem needs a probability density, under a weight whose
+# mass is not 1.
 Kind = Literal["upper", "lower", "approximation", "value", "formal"]
 SIGNS = {"upper": "≤", "lower": "≥", "value": "=", "approximation": "≈"}  # as in "what is described ≤ the formula"
 
-# The titles of the panels of a figure, in the order in which they are drawn.
+# The titles of the panels of a figure, in the order in which they are drawn. A Gibbs error is that of one function
+# drawn from the posterior, in place of the posterior mean.
 Panel = Literal["risk and dimension", "Gibbs error and loss", "mean squared error", "other quantities"]
 _PANEL_ORDER: tuple[Panel, ...] = get_args(Panel)
 
-# A quantity without a record, such as one that the user defined, goes on the first panel with a word of its name.
+# A quantity of the theory has its panel in its record in `theory.quantities.catalogue`. Any other, such as one that is
+# simulated or that the user defined, goes on the first panel that lists a part of its name.
 _WORDS_OF_PANELS: dict[Panel, tuple[str, ...]] = {
     "risk and dimension": ("risk", "information", "dimension", "gain"),
     "Gibbs error and loss": ("gibbs", "loss"),
     "mean squared error": ("mse", "truth_"),
 }
 
-# A value for a sample is far more accurate for the sample's own rows than for its population, so JSON gives this many
-# digits beyond those that the sampling error leaves. The number is a choice, and not a guarantee.
+# A value for a sample is far more accurate for the sample's own rows than for its population. So JSON gives this many
+# digits beyond those that the sampling error leaves, in place of the usual two. The number is a choice, and not a
+# guarantee.
 _EXTRA_DIGITS_OF_A_SAMPLE = 5
 
 _LONGEST_PLAIN_COUNT = 8  # characters; a longer n is easier to read with an exponent
@@ -172,7 +176,7 @@ class Curves(Result):
         return Table(["n", "quantity", "kind", "value"], lines, self.title, notes, self.digits)
 
     def _sheet(self) -> Table:
-        """Return a table with a line for each n, and a column for each quantity."""
+        """Return the table for CSV and data frames, with a line for each n and a column for each quantity."""
         lines = [[row.n, *(row.quantities[name] for name in self.kinds)] for row in self.rows]
         if self.supported_n is None:
             return Table(["n", *self.kinds], lines)

@@ -97,7 +97,7 @@ def _our_style() -> AbstractContextManager[None]:
 
 
 def _figure_of(panel: Axes) -> Any:
-    """Return the figure that holds a panel. If the panel is the user's, it is of whatever class the user made it."""
+    """Return the figure that holds a panel. Its type is left open, since a user's panel is not in a Picture."""
     return panel.figure
 
 
@@ -108,7 +108,7 @@ def panels(
     """Yield a new figure and the flat array of its panels. Our style applies to what is drawn inside the block.
 
     Each panel is `width` by `height` inches, unless the user has set a size for figures. Given the user's own `ax`,
-    that is the only panel, and no style is applied.
+    that is the only panel, and no style is applied. Within `first_panel_on`, the user's axes replace just the first.
     """
     if ax is not None:
         yield _figure_of(ax), np.array([ax], dtype=object)
@@ -159,7 +159,10 @@ def _label_lines(lines: Sequence[Line2D], label: str) -> None:
 
 
 def _check_range_of_n(panel: Axes) -> None:
-    """Refuse a panel with a logarithmic axis of n if the n of some line has overflowed, or has underflowed to 0."""
+    """Refuse a panel with a logarithmic axis of n if the n of some line has overflowed, or has underflowed to 0.
+
+    A figure that draws doubles without a `LogAxis`, as that of the rates does, would otherwise fail or be empty.
+    """
     if panel.get_xscale() != "log" or panel.get_xlabel() != "$n$":
         return
     for line in panel.lines:

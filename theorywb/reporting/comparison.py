@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # The layout of a picture, chosen by eye. It is about as wide as the page, and has its legend to the right of the axes.
 _PICTURE_INCHES = (8.8, 3.2)
 _SHARE_OF_AXES = 0.64  # of the width
+_HEIGHT_OF_LEGEND = 0.55  # of its middle, as a share of the height; the label of n pushes the axes' middle above a half
 
 
 def kind_in_words(kind: str) -> str:
@@ -95,7 +96,8 @@ def _lay_out_for_page(figure: Figure, new_labels: Mapping[str, str]) -> None:
     labels = [new_labels.get(label, label) for label in labels]
     panel.legend().remove()
     panel.set_title("")
-    figure.legend(handles, labels, loc="center left", bbox_to_anchor=(_SHARE_OF_AXES, 0.55), frameon=False, fontsize=9)
+    beside_axes = (_SHARE_OF_AXES, _HEIGHT_OF_LEGEND)
+    figure.legend(handles, labels, loc="center left", bbox_to_anchor=beside_axes, frameon=False, fontsize=9)
     figure.set_layout_engine("constrained", rect=(0, 0, _SHARE_OF_AXES, 1))
 
 

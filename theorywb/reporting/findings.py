@@ -36,6 +36,7 @@ _STEPS_IN_A_PART = 100  # progress is reported in whole steps, and this many let
 _LISTED_EIGENVALUES = 12  # enough to show how they decay, in a table that is still short
 
 # The simulation draws about as many data sets as take this long. More would narrow the error bars, but slow the report.
+# The time comes from a formula for the cost, and not from a clock, so the same seed gives the same page.
 _SIMULATION_SECONDS = 1.0
 
 
@@ -102,6 +103,7 @@ def compute_findings(
 ) -> Findings:
     """Return all that can be found about a problem at these numbers of observations, which are in increasing order."""
     runner = _PartRunner(progress)
+    # Only a closed form gets a derivation. `or_rate` would put one of the rate in its place, and rates have their part.
     derivation = runner.attempt("derivation", lambda: derivation_of(subject, or_rate=False))
     spectrum = runner.attempt("spectrum", lambda: Spectrum(subject))
     listing = rates = curves = None
@@ -120,7 +122,7 @@ def _attempt_simulation(
 ) -> Curves | None:
     """Return the simulation at the whole numbers nearest to the counts, or None. It does not need the spectrum.
 
-    The problem is None if the user gave only eigenvalues.
+    The problem is None if the user gave only eigenvalues or a Gram matrix.
     """
     if problem is None:
         runner.gaps["simulation"] = "Eigenvalues alone have no eigenfunctions, so there is nothing to simulate."

@@ -1,7 +1,8 @@
 """The public function `report`, which takes a problem to its page on the disk.
 
 A report takes long to compute, and tolerates gaps. So whatever would spoil the whole page, such as a file that cannot
-be written or a noise variance that is no number, is checked first.
+be written or a noise variance that is no number, is checked first. The problem travels as a `Subject`, which is a
+kernel with its inputs, or eigenvalues without them, and is solved only when a part of the page needs it.
 """
 
 from __future__ import annotations
@@ -114,7 +115,7 @@ def report(
     """
     path = Path(out)
     check_writable(path)
-    require_probability(None, "report", options.get("normalize", True))
+    require_probability(None, "report", options.get("normalize", True))  # the option alone, as there is no problem yet
     seed = read_seed(seed)
     counts = sorted({*formula.constants(_DEFAULT_COUNTS if n is None else n, "n", positive=True)})
     formula.constant(Setting.read(noise_variance).noise, "The noise variance", positive=True)  # only as a check
@@ -122,7 +123,7 @@ def report(
     with _recorded_warnings() as recorded:
         subject = read_subject(kernel, density, set, method, **options)
         check_writable(path)  # again, because the page must not replace a file that the problem has just read
-        require_probability(subject.problem, "report")
+        require_probability(subject.problem, "report")  # the simulation must be able to draw inputs
         findings = compute_findings(subject, counts, noise_variance, seed, method, progress or (lambda *_: None))
         pictures = page.draw_pictures(findings)
 

@@ -6,5 +6,6 @@ the three formats. Nothing here does mathematics: it only decides how a formula 
 Start with `sentences`, which has the steps and the propositions that other packages build. `relations` has their
 displayed equations, and `notation` the symbols in those. `pages` sets steps in each format, and `abbreviations` gives
 names to long or repeated parts. Below them, `layout` breaks a formula into lines, and `printers` prints one formula,
-with the sums and products of `arithmetic` in the order that `ordering` chooses.
+with the sums and products of `arithmetic` in the order that `ordering` chooses. `name_clashes` keeps a
+derivation's own symbols apart from the user's parameters.
 """

@@ -236,8 +236,8 @@ def _candidates(relations: Iterable[Relation]) -> Iterator[sp.Expr]:
 def _can_have_a_plain_name(part: sp.Expr) -> bool:
     """Return whether a part may be named just because it recurs.
 
-    A product may not, since it reads well as it is. Nor may a part with a function of the argument in it, such as φ(x),
-    which the name would hide.
+    A product may not, since it reads well as it is. Nor may a part with one of the derivation's own functions in it,
+    such as φ(x), which the name would hide.
     """
     return not part.is_Mul and not part.has(AppliedUndef)
 
@@ -279,7 +279,8 @@ def _part_that_overflows(relations: Sequence[Relation]) -> sp.Expr | None:
 def _widest_part(term: sp.Expr) -> sp.Expr | None:
     """Return the part of a term whose name would shorten it most, or None if all its parts are tiny.
 
-    A sum counts double, since its definition can be broken into lines. The second half of a long product is a part too.
+    A sum counts double, since its definition can be broken into lines. The second half of a product of more than three
+    factors is a part too, since it may have no one factor that is wide.
     """
     parts = list(_compound_parts(term))
     if term.is_Mul and len(term.args) > 3:

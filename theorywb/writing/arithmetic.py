@@ -43,7 +43,7 @@ class ArithmeticPrinter(Printer, ABC):
     printers, which prints whatever has no method here.
     """
 
-    # In a remainder, a negative power is written as one, as in O(z^-1), and makes no fraction.
+    # In the remainder O(…) or o(…) of an expansion, a negative power makes no fraction, as in O(z^-1).
     _is_in_remainder = False
 
     @abstractmethod
@@ -169,7 +169,7 @@ class ArithmeticPrinter(Printer, ABC):
         return f"{above}/{below}"
 
     def _factor(self, base: sp.Expr, exponent: sp.Expr = sp.S.One) -> str:
-        """Print one factor of a product, in brackets if it is a sum."""
+        """Print one factor of a product, in brackets if it is a sum, or a fraction that SymPy holds as one atom."""
         if exponent != 1 or base is sp.E:
             return self._power(base, exponent)
         if base.is_Add or isinstance(base, Series | HeldFraction):

@@ -3,6 +3,8 @@
 LaTeX does not break a displayed formula by itself, and we cannot run it to measure one. So the width of a formula is
 estimated from its source, symbol by symbol, and lines are broken between the terms of a sum. All widths are in units of
 the width of a digit. The tests typeset the derivations, and fail if a line is too wide.
+
+A *chain* is a formula such as a ≤ b = c. Its *sides* are a, b and c, and its `signs` are the relations ≤ and =.
 """
 
 from __future__ import annotations
@@ -109,7 +111,10 @@ def _width_of_symbol(name: str) -> float:
 
 
 def room_for_a_term(left_side: sp.Expr) -> float:
-    """Return the width that one term may have in an equation with this left side. A term is never broken."""
+    """Return the width that one term may have in an equation with this left side. A term is never broken.
+
+    `abbreviations` gives names to the parts of a wider term.
+    """
     indent = width(latex(left_side))
     if indent <= _SHORT_LEFT:
         return _TERM - indent

@@ -1,4 +1,4 @@
-"""Keeping the symbols of an argument apart from a user's parameters of the same name.
+"""Keeping the symbols of a derivation apart from a user's parameters of the same name.
 
 A derivation may call a frequency ω while the user's kernel has a parameter omega. SymPy tells the two apart, because
 ours is a Dummy, but they would be printed alike. So ours gets a tilde.

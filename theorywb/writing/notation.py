@@ -1,4 +1,4 @@
-"""The notation of a written argument that SymPy lacks: auxiliary symbols, subscripts, intervals and remainders.
+"""The notation of a derivation that SymPy lacks: auxiliary symbols, subscripts, intervals and remainders.
 
 These classes exist only to be printed. SymPy does no algebra with them, so they stay as they were written.
 """
@@ -12,9 +12,9 @@ import sympy as sp
 
 @cache
 def auxiliary(name: str, signed: bool = False) -> sp.Dummy:
-    """Return a symbol that an argument introduces, such as a frequency ω. It is positive unless it is `signed`.
+    """Return a symbol that a derivation introduces, such as a frequency ω. It is positive unless it is `signed`.
 
-    It is a Dummy, so it differs from a user's parameter of the same name. The cache makes one name give one symbol.
+    It is a Dummy, so it differs from a user's parameter of the same name. The cache makes equal calls give one symbol.
     """
     if signed:
         return sp.Dummy(name, real=True)

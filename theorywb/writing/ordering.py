@@ -6,6 +6,9 @@ changes a formula's value.
 
 A *variable* is a symbol with one of the names that derivations use for one, such as z, k or x, perhaps with a number
 after it. Any other symbol counts as a constant.
+
+A derivation's own functions, such as φ(x), are SymPy's `AppliedUndef`. If the name ends in an underscore, the first
+argument is a subscript, as in c_k. A `Series` is a sum whose order is fixed, such as an expansion (see `notation`).
 """
 
 from __future__ import annotations
@@ -131,7 +134,7 @@ def _follows_a_one(term: sp.Expr) -> bool:
     """Return whether 1 + term reads better than term + 1. It does, except for a power of a variable other than z."""
     _, without_number = term.as_coeff_Mul()
     base, _ = without_number.as_base_exp()
-    return _place_among_variables(base) <= _VARIABLES.index("z")
+    return _place_among_variables(base) in (_NOT_A_VARIABLE, _VARIABLES.index("z"))
 
 
 def _prominence(term: sp.Expr) -> _Prominence:
@@ -280,7 +283,9 @@ class _CollectedFactors:
 def _with_root_in_denominator(number: sp.Rational, members: list[Power]) -> tuple[sp.Rational, list[Power]]:
     """Undo SymPy's rationalised denominators, so that √2/2 is written as 1/√2.
 
-    It takes and returns the number in front of a square root, and the factors under the root.
+    It takes and returns the number in front of a square root, and the factors under the root. If the integers above the
+    bar of the root multiply to r, and g divides both r and the number's denominator, then √r = g·√((r/g)/g), and the g
+    in front cancels.
     """
     radicand = math.prod(int(base) for base, sign in members if base.is_Integer and sign > 0)
     shared = math.gcd(radicand, number.q)

@@ -120,6 +120,7 @@ class _PlainPrinter(ArithmeticPrinter, StrPrinter):
         return _applied(name, arguments)
 
     def _print_ScaledBesselK(self, expr: ScaledBesselK) -> str:
+        """Write the Matérn kernel's t^ν K_ν(t), which is held as one function, as that product in brackets."""
         return f"({self._print(expr.rewrite(sp.besselk))})"
 
     def _operator(self, sign: str, expr: sp.Sum | sp.Product | sp.Integral) -> str:
@@ -172,16 +173,18 @@ class _LatexPrinter(ArithmeticPrinter, LatexPrinter):
         return rf"\left({text}\right)" if _TALL.search(text) else f"({text})"
 
     def _factors_after_fraction(self, above: list[Power], below: list[Power]) -> list[Power]:
-        """Return the factors that read better after a fraction than in its numerator, as in (2/π) sin x.
+        """Return the factors that read better after a fraction than in its numerator, as in (b/a) sin x.
 
-        Operators always follow it. If the denominator has no function, then so do tall factors, and so do functions
-        unless that would leave nothing but a number above a denominator of symbols.
+        `above` and `below` are the factors other than the rational number. Sums and integrals always follow the
+        fraction. If the denominator has no function, then so do tall factors. So do functions, as in (1/2) sin x,
+        unless that would leave only a number above other factors: (2 sin x)/π stays as it is.
         """
         if self._is_compact:
             return []
         has_function_below = any(_is_function(power) for power in below)
         functions = [power for power in above if _is_function(power) and not _stays_in_numerator(power)]
-        if not below or (len(functions) < len(above) and not has_function_below):
+        keeps_a_factor_above = len(functions) < len(above)
+        if not below or (keeps_a_factor_above and not has_function_below):
             moved = functions
         else:
             moved = [power for power in above if isinstance(power.base, OPERATORS)]
@@ -240,7 +243,7 @@ class _LatexPrinter(ArithmeticPrinter, LatexPrinter):
         return name + self._brackets(text)
 
     def _print_Function(self, expr: sp.Function, exp: str | None = None) -> str:
-        """Write a named function, or one that the argument introduces. SymPy writes the special functions."""
+        """Write a function such as cos, or a derivation's own, such as φ_k(x). SymPy writes the special functions."""
         if isinstance(expr, NAMED_FUNCTIONS):
             return self._named_function(expr)
         if not isinstance(expr, AppliedUndef):
@@ -284,7 +287,10 @@ class _LatexPrinter(ArithmeticPrinter, LatexPrinter):
     _print_Product = _print_Sum
 
     def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
-        """Write a symbol, with its digits or whatever follows an underscore as a subscript. Its name stays text."""
+        """Write a symbol, with its digits or whatever follows an underscore as a subscript.
+
+        A name may be a user's, so any that is more than a letter is escaped, and can never become a command of LaTeX.
+        """
         if symbol == DOT:
             return r"\langle x, y\rangle"
         if symbol == X_NORM:

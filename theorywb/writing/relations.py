@@ -1,4 +1,4 @@
-"""Equations and inequalities as an argument displays them, in chains such as a ≤ b = c."""
+"""Equations and inequalities as a derivation displays them, in chains such as a ≤ b = c."""
 
 from __future__ import annotations
 

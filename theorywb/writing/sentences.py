@@ -1,4 +1,4 @@
-"""Sentences with formulas in them, and the steps and propositions of an argument.
+"""Sentences with formulas in them, and the steps and propositions of a derivation.
 
 A sentence remembers which of its parts are words and which are formulas. So one sentence can be set as plain text,
 Markdown or LaTeX, and a user's text within it is always escaped as words, never read as markup.
@@ -117,7 +117,7 @@ def typeset(text: str, words: Callable[[str], str], formula: Callable[[str], str
 
 @dataclass(frozen=True)
 class Step:
-    """A Step is one sentence of an argument, and the equations that are displayed after it.
+    """A Step is one sentence of a derivation, and the equations that are displayed after it.
 
     A step whose text starts in lower case continues the sentence of the step before it.
     """
