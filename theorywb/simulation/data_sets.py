@@ -2,6 +2,9 @@
 
 There are two sources. `RandomDataSets` draws independent inputs from the problem's distribution, and stratified test
 inputs. `HeldOutRows` splits labelled rows at random into a training set and a test set.
+
+A *cell* is a stratum of the inputs (see `cells`). *Tilts* change the cells' probabilities, for importance sampling. A
+*rule* is a set of quadrature weights on the test inputs, by which an engine approximates a Fredholm determinant.
 """
 
 from __future__ import annotations

@@ -1,5 +1,10 @@
 """Laying out the experiments for one question: their cells, their test inputs and their engines.
 
+A *cell* is a stratum of the inputs, with a known probability. An error is averaged over x at random *test inputs*, of
+which each cell has at least one. An *engine* is a way to compute the posteriors. One quantity is no average, but needs
+the *Fredholm determinant* log det(I + C/s) of the posterior covariance C as an integral operator. For that the test
+inputs serve as the nodes of *quadrature rules*.
+
 Cells are used at two resolutions. The test inputs come from *fine* cells, whose number grows as √n. The searches for an
 engine and for rare events need a matrix on the cells, so they use *coarse* ones. The two differ only on the line, since
 other inputs never have too many cells for a matrix.
@@ -90,7 +95,7 @@ class Designer:
     ) -> RareEvents:
         """Return what so many data sets may miss of results whose absolute values, by n and quantity, are `scales`.
 
-        A true function counts only up to ±`largest_truth`.
+        A true function counts only up to ±`largest_truth`. The sigmoid model sets that, since its labels saturate.
         """
         truth = partial(self._rough_truth, largest_truth=largest_truth)
         cells = self._coarse_cells(max(counts))
@@ -107,7 +112,7 @@ class Designer:
         return finite_or_zero(self.truth(x)).clip(-largest_truth, largest_truth)
 
     def _sizes(self, counts: Sequence[int]) -> list[int]:
-        """Return the ascending numbers of inputs after which some quantity needs the posterior."""
+        """Return the ascending numbers of inputs after which some quantity needs the posterior: n, or n − 1."""
         sizes: set[int] = set()
         for quantity in self.quantities:
             sizes.update(quantity.inputs_seen(n) for n in counts)
@@ -119,6 +124,7 @@ class Designer:
 
     @property
     def _needs_test_inputs(self) -> bool:
+        """Whether any quantity looks at new inputs. A cumulative risk needs only the training inputs."""
         return not all(quantity.is_cumulative for quantity in self.quantities)
 
     @property
@@ -127,7 +133,7 @@ class Designer:
 
     def _resolution(self, n: int) -> Resolution:
         """Return the resolution of the fine cells for data sets of n inputs."""
-        n = min(n, BEYOND_EVERY_ENGINE)
+        n = min(n, BEYOND_EVERY_ENGINE)  # a huge n is refused later, and must not overflow here
         fewest = _FEWEST_CELLS_FOR_FREDHOLM if self._needs_fredholm else _FEWEST_CELLS
         count = int(np.clip(_CELLS_PER_ROOT_N * np.sqrt(n), fewest, _MOST_CELLS))
         rarest = _NEGLIGIBLE_SHARE * min(1, self.ridge.value / self.sampler.problem.trace.value) / n

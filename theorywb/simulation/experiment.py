@@ -1,5 +1,8 @@
 """An experiment: many data sets of one size, measured in batches, and their pooled results with errors.
 
+The *engine* computes each data set's posterior, with the variance v, the bias b and the noise's part N that
+`quantities` defines. Data sets are *tilted* if they are drawn by importance sampling (see `rare.tilting`).
+
 A result has a row for each n and a column for each quantity. Its error is the standard error over the data sets, with
 two systematic errors added in quadrature: the *bias* that an engine or a quadrature rule reports, and rounding.
 """
@@ -53,8 +56,8 @@ class EngineRidge:
     ----------
     value
         The ridge ρ.
-    noise_share
-        The true noise variance divided by ρ. The engines' N must be multiplied by it.
+    noise_over_ridge
+        The true noise variance divided by ρ. The engines' N is for noise of variance ρ, so it is multiplied by this.
     stands_for_zero
         The user's ridge is 0, and `value` is a tiny one, since the engines divide by it.
     negligible_error
@@ -62,7 +65,7 @@ class EngineRidge:
     """
 
     value: float
-    noise_share: float = 1.0
+    noise_over_ridge: float = 1.0
     stands_for_zero: bool = False
     negligible_error: float = 0.0
 
@@ -245,7 +248,7 @@ class Experiment:
             return LocalPosterior(v, b2=0.0, N=0.0, s=self.ridge.value)
         assert posterior.truth is not None
         b2 = (drawn.true_at_tests - posterior.truth.mean) ** 2
-        N = self.ridge.noise_share * np.maximum(posterior.truth.noise_part, 0)
+        N = self.ridge.noise_over_ridge * np.maximum(posterior.truth.noise_part, 0)
         return LocalPosterior(v, b2, N, self.ridge.value)
 
     # Errors
@@ -270,17 +273,20 @@ class Experiment:
         return np.hypot(errors, measured + min(predicted, _SMALL_ROUNDING) * scales)
 
     def _change_under_nudge(self) -> np.ndarray:
-        """Return the mean absolute change in a few data sets' values if their inputs and the ridge are nudged."""
+        """Return the mean absolute change in a few data sets' values if their inputs and the ridge are nudged.
+
+        The exact values hardly move, while every rounding error is a new one. So the change is about their size.
+        """
         drawn = self.data_sets.draw(range(min(self._batch_size, _NUDGED_DATA_SETS)), self.work)
         batch = drawn.batch
         moved = replace(batch, inputs=batch.inputs * (1 - _NUDGE), test_inputs=batch.test_inputs * (1 - _NUDGE))
 
-        # Only the engine's ridge changes. Its share falls by the same factor, so the true noise stays as it is.
+        # Only the engine's ridge changes. The ratio falls by the same factor, so the true noise stays as it is.
         factor = 1 + (_TINY_RIDGE_NUDGE if self.ridge.stands_for_zero else _NUDGE)
         nudged = replace(
             self,
             engine=replace(self.engine, noise=self.ridge.value * factor),
-            ridge=replace(self.ridge, noise_share=self.ridge.noise_share / factor),
+            ridge=replace(self.ridge, noise_over_ridge=self.ridge.noise_over_ridge / factor),
         )
         with one_thread():
             values, _ = self._measure(drawn)

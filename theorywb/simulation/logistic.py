@@ -123,6 +123,7 @@ def _log_marginal_likelihood(signed_features: np.ndarray, rng: np.random.Generat
     mode, factor = _laplace_approximation(signed_features)
     normals = rng.standard_normal((_DRAWS, len(mode)))
     draws = mode + linalg.solve_triangular(factor, normals.T).T
+    # The proposal's density is det(factor)·exp(−|normals|²/2), up to the constant that the prior has too.
     log_weights = _log_joint(draws, signed_features) + (normals**2).sum(axis=1) / 2 - np.log(factor.diagonal()).sum()
 
     effective_draws = np.exp(2 * logsumexp(log_weights) - logsumexp(2 * log_weights))
@@ -158,7 +159,7 @@ def _mean_over_data_sets(results: np.ndarray) -> Estimate:
     """Return the mean of the `_excess_losses` at each n, with the bias added to its standard error."""
     losses = results[..., 0]
     biases = results[..., 1].mean(axis=0)
-    if biases.max() > 1 / (2 * _FEWEST_EFFECTIVE_DRAWS):
+    if biases.max() > 1 / (2 * _FEWEST_EFFECTIVE_DRAWS):  # a bias is about 1/(2·M_eff)
         raise NoAnswerError("The posterior is too far from normal for importance sampling. Use a smaller n.")
     standard_errors = losses.std(axis=0, ddof=1) / np.sqrt(len(losses))
     return Estimate(losses.mean(axis=0), np.hypot(standard_errors, _BIAS_SAFETY * biases), "standard_error")

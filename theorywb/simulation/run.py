@@ -1,6 +1,10 @@
 """From a question about a learning curve to its simulated answer.
 
-1. The arguments are read and checked.
+A *data set* is n random inputs, and the *replicates* are the number of data sets. An *experiment* measures quantities
+on them, with an *engine* for the linear algebra, and sums their values up in a *tally*. The *ridge* is the ρ of the
+learner's (K + ρI)⁻¹y. A *target* is what it learns: a true function, a teacher's random one, or the labels of rows.
+
+1. The arguments are read and checked. The logistic likelihood, or *sigmoid model*, then goes to `logistic`.
 2. The numbers of samples n are grouped, and each group becomes one experiment. Two n can share their data sets only if
    they have the same noise variance and ridge, which may be formulas in n.
 3. The experiments run, as tasks for the workers.
@@ -188,7 +192,7 @@ def _check_target(
             )
     elif isinstance(target, Labels):
         for quantity in quantities:
-            if quantity.needs_fredholm:
+            if quantity.needs_fredholm:  # it integrates over the density, and a split has no quadrature rules
                 raise InputError(f"{quantity.name} is not measured on held-out rows.")
     elif target is not None and not is_provably_bounded(target, problem.inputs):
         problem.inputs.check_square_integrable(target)
@@ -234,7 +238,10 @@ def _plan_experiments(
 def _counts_by_setting(
     setting: Setting, counts: list[int], best_ridges: BestRidges | None
 ) -> dict[tuple[float, float], list[int]]:
-    """Return the counts that share each pair of a noise variance and a ridge."""
+    """Return the counts that share each pair of a noise variance and a ridge.
+
+    A setting whose ridge is None asks for the best one at each count. Without `best_ridges` it gets the ridge 0.
+    """
     best = best_ridges(counts) if best_ridges and setting.ridge is None else None
     groups: dict[tuple[float, float], list[int]] = {}
     for position, count in enumerate(counts):
@@ -287,7 +294,11 @@ def _affordable_replicates(experiment: Experiment, seconds: float) -> int:
 def _carry_out(
     plans: list[_ExperimentPlan], pool: Parallel, progress: Progress | None
 ) -> dict[tuple[int, str], Estimate]:
-    """Run the experiments, and return each result by its n and the name of its quantity."""
+    """Run the experiments, and return each result by its n and the name of its quantity.
+
+    Splits of labelled rows have no cells, so they cannot be searched for rare data sets. A quantity that only the noise
+    causes is exactly 0 without noise, and gets none of the allowances that were added to its error.
+    """
     estimates = {}
     for plan, tally in zip(plans, _run_on_workers(plans, pool, progress), strict=True):
         experiment = plan.experiment
@@ -296,9 +307,10 @@ def _carry_out(
         else:
             table = _allow_for_rare_data_sets(plan, tally, pool, progress)
 
+        is_noiseless = experiment.ridge.noise_over_ridge == 0
         for count, row in zip(experiment.counts, table, strict=True):
             for quantity, estimate in zip(experiment.quantities, row, strict=True):
-                is_exactly_zero = quantity.vanishes_without_noise and not experiment.ridge.noise_share
+                is_exactly_zero = quantity.vanishes_without_noise and is_noiseless
                 estimates[count, quantity.name] = Estimate(0.0, 0.0, "standard_error") if is_exactly_zero else estimate
     return estimates
 
@@ -324,14 +336,14 @@ def _allow_for_rare_data_sets(
     """Return an experiment's results by n and quantity, with no error below what rare data sets may add.
 
     If that is far more than some standard errors, as many data sets are drawn again by importance sampling, and they
-    replace the doubtful results.
+    replace the doubtful results. The first run's means serve as the control variate's centre (see `Experiment`).
     """
     experiment = plan.experiment
     own_errors = experiment.errors(tally)
     with one_thread():
         rare = plan.designer.rare_events(experiment.counts, tally.count, abs(tally.mean))
     errors = np.max([own_errors, rare.unseen_errors(), experiment.heavy_tail_errors(tally)], axis=0)
-    is_doubtful = rare.call_for_tilting(own_errors)
+    is_doubtful = rare.are_doubtful(own_errors)
     if not is_doubtful.any():
         return Estimate(tally.mean, errors, "standard_error")
 

@@ -5,6 +5,10 @@ probability, which is −log of its mean density. An axis gets two kinds of cut.
 
 - A cut at the bottom of each *valley* of the density separates two modes, of which a data set may miss one.
 - A cut wherever the density has fallen by another fixed factor divides the tails into *slabs*.
+
+A point is made from one uniform random number for each axis, so a cut is given as a probability. A *magnitude* is a
+function whose large values the test inputs must not miss, such as K(x, x) or the true function's squared distance from
+its median. The *depth* of the slabs is the tail probability at which they end.
 """
 
 from __future__ import annotations
@@ -35,6 +39,7 @@ _STRATUM_RATIO = 4  # until the density varies by less than this factor within e
 
 _TAIL_POINTS = 64  # at which a magnitude is tried in the tails; a rough size is enough
 _NEGLIGIBLE_SHARE = 1e-4  # tuned: a tail that holds less of a mean needs no further slabs
+_HARDLY_LARGER = 2  # tuned: nor does one whose values are at most so many times the largest usual one
 _NEVER_DRAWN = 1e-16  # the spacing of uniform random doubles, which reach no tail of a smaller probability
 _MOST_AXES = 8  # along which such tails are integrated; the others are taken to be like these, to save time
 
@@ -101,7 +106,8 @@ def _tail_depth(inputs: Independent, magnitude: Magnitude, depth: float) -> floa
     while depth > THINNEST:
         uniform[rows, moved_axes] = np.where(rows < _TAIL_POINTS // 2, depth, 1 - depth)
         largest = magnitude(inputs.draw(uniform)).max()
-        if depth * largest <= _NEGLIGIBLE_SHARE * usual_values.mean() or largest <= 2 * usual_values.max():
+        is_negligible = depth * largest <= _NEGLIGIBLE_SHARE * usual_values.mean()
+        if is_negligible or largest <= _HARDLY_LARGER * usual_values.max():
             break
         depth = max(depth / _SLAB_RATIO, THINNEST)
     return depth
@@ -111,6 +117,7 @@ def mean_in_undrawn_tails(inputs: Independent, magnitude: Magnitude) -> float:
     """Return roughly the part of a magnitude's mean that lies in tails which random numbers never reach.
 
     Each coordinate's tails are integrated on the Gauss nodes of its density, with the others held at one random point.
+    No cut can help there, so `boxes` refuses the simulation if this part is large.
     """
     axes = magnitude.axes[:: 1 + len(magnitude.axes) // _MOST_AXES]
     nodes, rule = gauss(NODES)

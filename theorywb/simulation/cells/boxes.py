@@ -4,7 +4,9 @@ A point is a function of uniform random numbers, so the probability of a box of 
 whose two rows are its lower and its upper corner. The cells are made in three steps.
 
 1. The cube is cut between the modes of each coordinate and across its tails, or between the terms of a mixture.
-2. Boxes are split while the bound on a magnitude (see `magnitudes`) allows large values that random points do not show.
+2. Boxes are split while the bound on a *magnitude* allows large values that random points do not show. A magnitude is
+   K(x, x), the true function θ's squared distance from its median, or the like for a part of their formulas (see
+   `magnitudes`). The *wholes* are those whose means enter a result.
 3. The test inputs are checked. If they miss a feature, `surveyed` makes other cells. If a mean still rests on a few
    points, the simulation is refused, since its standard error would be too small.
 """
@@ -56,6 +58,7 @@ _CHECK_NUMBERS = 400_000
 _MOST_IN_ONE_POINT = 0.05
 _MOST_AVERAGE_POINTS = 200
 
+_MOST_UNDRAWN_SHARE = 3e-3  # of a mean, on inputs that no random number reaches; tuned, and more is refused
 _MOST_UNSEEN_SHARE = 1e-9  # of the mean of θ², on features that no point has hit; tuned, to be far below any error
 
 _TOO_THIN = (
@@ -180,7 +183,7 @@ class _BoxTree:
         A function between 0 and B with the mean m has a variance below B·m, so a box of volume V adds at most
         V·√(B·m) to the standard deviation. The overall mean is added to m, since the box's points may all have missed.
         """
-        work_per_split = 2 * _AXES_TRIED * len(_CUTS_TRIED) * magnitude.operations
+        work_per_split = 2 * _AXES_TRIED * len(_CUTS_TRIED) * magnitude.operations  # each option has two parts
         summaries = [self._summarise(magnitude, box) for box in self.boxes]
         for _ in range(min(most_splits, _MOST_WORK // work_per_split)):
             volumes, means, bounds = np.transpose(summaries)
@@ -311,7 +314,7 @@ def _rests_on_rare_inputs(cells: Cells, inputs: Inputs, magnitude: Magnitude) ->
     terms = (magnitude(points) + abs(magnitude.centre) ** magnitude.power) * cells.test_weights
     if terms.max() > max(_MOST_IN_ONE_POINT, _MOST_AVERAGE_POINTS / terms.size) * terms.sum():
         return True
-    return bool(_mean_beyond_draws(inputs, magnitude) > 3 * _NEGLIGIBLE_SHARE * terms.sum() / rounds)
+    return bool(_mean_beyond_draws(inputs, magnitude) > _MOST_UNDRAWN_SHARE * terms.sum() / rounds)
 
 
 def _mean_beyond_draws(inputs: Inputs, magnitude: Magnitude) -> float:

@@ -1,8 +1,9 @@
 """Cells on the line, which are intervals between quantiles. All their edges are probabilities, from 0 to 1.
 
-The cells start as the strata of `Line.strata`, which shrink where the density falls. Two refinements follow.
+Cells are the strata from which test inputs are drawn. They start as those of `Line.strata`, which are equally probable
+but for being halved where the density changes quickly. Two refinements follow, for the kernel and the true function θ.
 
-1. Cuts are added at the breaks of the formulas, and round each of their narrow peaks.
+1. Cuts are added at the *breaks* of their formulas, which are jumps and kinks, and around each narrow peak.
 2. Cells are halved until the error scale varies little in each. The *error scale* is 1 + Σ g(x)/(4 E g), summed over
    g = K(x, x) and g = θ(x)². A learner's errors at x are at most in proportion to it.
 
@@ -105,7 +106,7 @@ class _ErrorScale:
 
 
 def cut_into_intervals(problem: Problem, truth: Truth | None, resolution: Resolution) -> Intervals:
-    """Return an even number of cells on the line, with one test input in each."""
+    """Return cells on the line, with one test input in each. Their number is even, since a coarser rule pairs them."""
     density = problem.density
     surveys = _survey_formulas(problem, truth)
     error_scale, faint_share = _measure_error_scale(_varying_functions(problem, truth, resolution), density, surveys)
@@ -142,7 +143,8 @@ def _varying_functions(problem: Problem, truth: Truth | None, resolution: Resolu
 def _survey_formulas(problem: Problem, truth: Truth | None) -> list[Survey]:
     """Return the breaks and peaks of the kernel along one input, of K(x, x) and of θ, as far as they have formulas.
 
-    An infinite domain is searched only as far as the density has any mass in doubles.
+    Of the kernel, only the parts that depend on x alone are searched, such as g(x) in g(x)g(y). An infinite domain is
+    searched only as far as the density has any mass in doubles. Its `cover`, the panels that integrate it, shows that.
     """
     density = problem.density
     ends_of_panels = density.cover.mesh[density.cover.masses > 0].points(np.array([0.0, 1.0]))
@@ -198,7 +200,10 @@ def _breaks(surveys: list[Survey]) -> np.ndarray:
 
 
 def _features(surveys: list[Survey]) -> np.ndarray:
-    """Return a row of a place and a width for each feature: a peak, or the stretch between two neighbouring breaks."""
+    """Return a row of a place and a width for each feature: a peak, or the stretch between two neighbouring breaks.
+
+    A width is measured from the place to either side, so that of a stretch is half its length.
+    """
     breaks = np.unique(_breaks(surveys))
     peaks = sorted({(float(place), width) for surveyed in surveys for place, width in surveyed.peaks})
     stretches = np.column_stack([(breaks[1:] + breaks[:-1]) / 2, np.diff(breaks) / 2])

@@ -95,7 +95,8 @@ class Magnitude:
 def find_magnitudes(problem: Problem, truth: Truth | None, sums_variances: bool) -> list[Magnitude]:
     """Return the magnitudes of K(x, x), of θ and of their parts, leaving out those that are constant.
 
-    The parts count because a small bump on a large, easily learnt function may be all of the error.
+    The parts count because a small bump on a large, easily learnt function may be all of the error. `sums_variances`
+    says whether some quantity averages posterior variances, so that the mean of K(x, x) enters a result.
     """
     kernel = problem.kernel
     sample = problem.inputs.sample(_MEDIAN_POINTS)

@@ -1,5 +1,7 @@
 """Cells for inputs that are the rows of a data set.
 
+Cells are the strata from which test inputs are drawn, and θ is the true function, if there is one.
+
 The rows are clustered by their traits: the coordinates, √K(x, x) and |θ(x)|, each standardised. The clustering always
 starts the next cluster at the row that is farthest from all the others' centres. So an unusual row, or a small group of
 them, gets a cell to itself, and the test inputs cannot miss it.
@@ -82,7 +84,10 @@ def _standardised(columns: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
 
 
 def _number_of_clusters(distinct_rows: int, resolution: Resolution) -> int:
-    """Return the most clusters to form: one for each distinct row, if a data set holds most of those."""
+    """Return the most clusters to form: one for each distinct row, if a data set holds most of those.
+
+    Otherwise they are about half as many as the test inputs, which leaves the other half for the important clusters.
+    """
     if distinct_rows <= min(resolution.n, _MOST_SINGLE_ROWS):
         return distinct_rows
     return int(np.clip(2 * resolution.count, _FEWEST_CLUSTERS, _MOST_CLUSTERS))
@@ -92,7 +97,8 @@ def _farthest_first_clusters(traits: np.ndarray, most: int) -> np.ndarray:
     """Return the cluster of each row, by Gonzalez's rule: the row farthest from every centre becomes the next centre.
 
     The first centre is the row nearest the mean. In the end each cluster is numbered next to the one from which its
-    centre came, so that neighbours stay together.
+    centre came, so that neighbours stay together. The search for rare events needs that, since it empties runs of
+    successive cells, and so does the coarser quadrature rule, which pairs successive test inputs.
     """
     squared_lengths = np.einsum("ij,ij->i", traits, traits)
 

@@ -6,6 +6,10 @@ These symbols are used throughout the package:
     K_X     the kernel's matrix on X; G = (K_X + sI)⁻¹
     k(x)    the kernel between X and a test input x; a = G k(x) are the weights of the labels in the posterior mean
     θ       the true function, if there is one
+    v, C    the posterior variance at a test input, and the posterior covariance between two
+
+A *rule* is a set of quadrature weights on the test inputs. It turns C into a matrix, whose determinant approximates the
+Fredholm determinant of C as an integral operator. Only the quantity `gibbs_printed` needs that.
 
 Small data sets are treated many at a time, to hide Python's overhead. The first axis of an array counts them.
 """

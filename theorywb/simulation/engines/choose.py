@@ -118,7 +118,10 @@ class EngineChooser:
 
     @cached_property
     def _features(self) -> CholeskyFeatures:
-        """The kernel's features. The inputs' own spread of points and the cells each weigh half in their remainder."""
+        """The kernel's low-rank features, with pivots and trial points from the inputs' `probes` and from the cells.
+
+        Either set of trial points has weights that add up to 1, so each counts half in the mean remainder.
+        """
         sampler = self.sampler
         masses = self.cells.masses
         per_cell = max(1, min(_PIVOT_CANDIDATES_PER_CELL, _MOST_PIVOT_CANDIDATES // len(masses)))

@@ -1,7 +1,8 @@
 """The engine for any kernel: a Cholesky factor of K_X + sI = LLᵀ, in a time proportional to n³.
 
 The leading block of L is the factor for the leading inputs, and the same holds for L⁻¹k(x), L⁻¹θ(X) and L⁻¹. So one
-factorisation at the largest n gives the whole learning curve. With the symbols of `base`,
+factorisation at the largest n gives the whole learning curve. Here s is the noise variance, θ the true function, and
+k(x) the kernel between the inputs X and a test input x. The posterior variance v and the labels' weights a are given by
 
     v = K(x, x) − |L⁻¹k(x)|²,    aᵀθ(X) = L⁻¹k(x) · L⁻¹θ(X),    a = L⁻ᵀL⁻¹k(x).
 
@@ -116,7 +117,10 @@ class DenseEngine(Engine):
         return matrices, cross_covariances
 
     def _fredholm(self, covariance: np.ndarray, rule_weights: np.ndarray) -> np.ndarray:
-        """Return log det(I + W^½ C W^½/s) for the weights W of each rule, which is Nyström's approximation."""
+        """Return log det(I + W^½ C W^½/s) for the posterior `covariance` C and the weights W of each quadrature rule.
+
+        That is Nyström's approximation to the Fredholm determinant of C.
+        """
         logdets = []
         for roots in np.sqrt(np.moveaxis(rule_weights, -1, 0)):
             logdets.append(logdet_of_matrices(covariance * roots[:, :, None] * roots[:, None, :], self.noise))

@@ -1,11 +1,14 @@
 """The engine for smooth kernels: Bayesian linear regression on a few features, in a time proportional to n.
 
+Let s be the noise variance, and let a subscript X mark a kernel's matrix on the inputs. The posterior mean at x is the
+labels weighted by a = Gk(x), where G = (K_X + sI)⁻¹ and k(x) is the kernel between the inputs and x.
+
 The kernel is split as K(x, y) = φ(x)ᵀφ(y) + R(x, y). The features φ are the columns of a pivoted Cholesky factor, so
 the remainder R is itself a covariance. With δ = tr R_X/s, leaving R out lowers log det(I + K_X/s) by at most δ, and a
 posterior variance v by at most 2δv + 2R(x, x). The engine measures δ on every data set, and reports it as an error.
 
-Let Φ have the row φ(x)ᵀ for each input, and let ΦᵀΦ + sI = LLᵀ. The posterior covariance of the weights is s(LLᵀ)⁻¹,
-and with the symbols of `base`
+Let Φ have the row φ(x)ᵀ for each input, and let ΦᵀΦ + sI = LLᵀ. The posterior covariance of the features'
+coefficients is s(LLᵀ)⁻¹, and so
 
     log det(I + K_X/s) = log det(I + ΦᵀΦ/s),    v = R(x, x) + s·|L⁻¹φ(x)|²,    a = Φ(LLᵀ)⁻¹φ(x).
 """
@@ -37,8 +40,8 @@ from theorywb.simulation.engines.base import (
 _MOST_FEATURES = 600  # tuned: the work for each input grows as the square of their number
 _LARGEST_N = 30_000_000  # set by the memory for the inputs themselves
 
-# The bounds above make the relative error of a quantity about 4δ at most. The engine aims at a δ that is far below any
-# standard error, and refuses one that could make an error of more than 0.1%.
+# On average R(x, x) is δs/n, and v is hardly ever below s/n. So 2δv + 2R(x, x) is about 4δv at most. The engine aims at
+# a δ that is far below any standard error, and refuses one that could make an error of more than 0.1%.
 _ERROR_PER_DELTA = 4
 _AIMED_DELTA = 1e-6
 _TOLERATED_DELTA = 2.5e-4
@@ -175,7 +178,10 @@ class LowRankEngine(Engine):
         return int(float(f"{limit:.1g}"))
 
     def seconds(self, work: Workload) -> float:
-        """Count the r features of each point, and at each size the matrices of order r and the m test inputs."""
+        """Count the r features of each point, and at each size the matrices of order r and the m test inputs.
+
+        All the coefficients are tuned, so that the result is roughly in seconds.
+        """
         r = self.features.rank
         m = work.test_count
         per_point = 5e-8 + 1.2e-8 * r + 1e-10 * r * r  # overhead, r values of the kernel, and a triangular solve
@@ -211,7 +217,7 @@ class LowRankEngine(Engine):
     def _fredholm(
         self, gram: np.ndarray, logdet: np.ndarray, test_features: np.ndarray, rule_weights: np.ndarray
     ) -> np.ndarray:
-        """Return log det(I + C/s) by each rule.
+        """Return log det(I + C/s) for the posterior covariance C, by each quadrature rule on the test inputs.
 
         It is what the log determinant gains if each test input is observed too, with the noise variance s/weight.
         """
@@ -224,7 +230,8 @@ class LowRankEngine(Engine):
     def _truth_terms(self, sums: _RunningSums, factors: np.ndarray, whitened: np.ndarray) -> TruthTerms:
         """Return the terms of the true function, from the `factors` L and the rows L⁻¹φ(x) of `whitened`.
 
-        By Woodbury's identity G = (I − Φ(LLᵀ)⁻¹Φᵀ)/s, which gives the fit, and tr K_X G = tr L⁻¹ΦᵀΦL⁻ᵀ.
+        By Woodbury's identity G = (I − Φ(LLᵀ)⁻¹Φᵀ)/s, which gives the fit, and tr K_X G = tr L⁻¹ΦᵀΦL⁻ᵀ. The fit is
+        θ(X)ᵀGθ(X), the mean is aᵀθ(X), and the noise's part in the variance of that mean is s·aᵀa.
         """
         gram = sums.gram
         inverses = solve_lower(factors, np.broadcast_to(np.eye(self.features.rank), gram.shape)).mT

@@ -1,14 +1,16 @@
 """The engine for Gauss–Markov kernels on the line: Kalman filtering and smoothing, in a time proportional to n.
 
-The kernel is K(x, y) = h(y)ᵀA(y, x)g(x) for x ≤ y, and nothing is approximated. There are two ways to use that form.
+The kernel is K(x, y) = h(y)ᵀA(y, x)g(x) for x ≤ y. The `source` g writes a state of a few entries, the `transition` A
+carries it from x to y, and the `reader` h reads it. Nothing is approximated. There are two ways to use that form.
 
 - In general, the inputs and the test inputs are sorted into one line, on which the test inputs are not observed. The
   parallel scan of `segments` sums up what lies to the left and to the right of each, which gives its posterior.
 - If only log determinants are wanted, and of many data sets, ordinary Kalman filters are quicker.
 
-A true function also needs N = s·∂v/∂s and tr K_X G = −s·∂ log det(I + K_X/s)/∂s, in the symbols of `base`. Both come
-from a complex-step derivative: with s(1 + iε) in place of s, the imaginary part of a result is ε times its s·∂/∂s.
-Nothing is subtracted, so no digits are lost.
+Let K_X be the kernel's matrix on the inputs, s the noise variance, G = (K_X + sI)⁻¹, and v the posterior variance. The
+errors on a true function θ also need the variance N = s·∂v/∂s that the noise gives the posterior mean, and the degrees
+of freedom tr K_X G = −s·∂ log det(I + K_X/s)/∂s. Both come from a complex-step derivative: with s(1 + iε) in place of
+s, the imaginary part of a result is ε times its s·∂/∂s. Nothing is subtracted, so no digits are lost.
 """
 
 from collections.abc import Iterator, Sequence
@@ -76,7 +78,11 @@ class MarkovEngine(Engine):
         return _LARGEST_N
 
     def seconds(self, work: Workload) -> float:
-        """Count the steps of the filters, or else the joins of the scans. Each costs a cubic in the state's length."""
+        """Count the steps of the filters, or else the joins of the scans. Each costs a cubic in the state's length.
+
+        The coefficients are tuned, in seconds. A scan joins every point once, and again for each quadrature rule. Each
+        test input then needs further joins on each level of the scan on which it has a pair to itself.
+        """
         d = self.form.order
         m = work.test_count
         if not m and not work.has_truth and _filters_pay(BATCH_NUMBERS // self.footprint(work), work.sizes):
@@ -87,8 +93,8 @@ class MarkovEngine(Engine):
         joins = 0.0
         for size in work.sizes:
             into_wholes = (size + m) * (1 + work.rule_count)
-            round_test_inputs = 2 * m * (2 + np.log2(1 + size / max(m, 1)))
-            joins += into_wholes + round_test_inputs
+            around_test_inputs = 2 * m * (2 + np.log2(1 + size / max(m, 1)))
+            joins += into_wholes + around_test_inputs
         per_join = 1.2e-7 + 6e-8 * d**2 + 1e-8 * d**3
         for_complex_numbers = 1.8 if work.has_truth else 1
         return joins * per_join * for_complex_numbers
@@ -138,7 +144,7 @@ class MarkovEngine(Engine):
             np.minimum(least_variance, v, out=least_variance)
 
         prior_variances = (sources * readers).sum(axis=(1, 2)).T
-        check_variances(least_variance.T, prior_variances + NOISE_ALLOWANCE * s)
+        check_variances(least_variance.T, prior_variances + NOISE_ALLOWANCE * s)  # with room for rounding where K is 0
         return logdet
 
     def _posterior_by_scan(self, batch: Batch, size: int) -> PosteriorSummary:
@@ -152,7 +158,7 @@ class MarkovEngine(Engine):
         """
         points = _sort_together(batch, size)
         has_truth = batch.true_values is not None
-        precision = (1 - 1j * _COMPLEX_STEP if has_truth else 1) / self.noise
+        precision = (1 - 1j * _COMPLEX_STEP if has_truth else 1) / self.noise  # 1/(s(1 + iε)), as ε² is lost
         whole, left, right = self._scan(points.x, points.is_input, precision, points.truth, wanted=~points.is_input)
 
         g = self.form.source(batch.test_inputs.ravel())[:, None]
@@ -181,7 +187,8 @@ class MarkovEngine(Engine):
     def _logdets_with_tests_observed(self, points: _SortedPoints, rule_weights: np.ndarray) -> np.ndarray:
         """Return the log determinant, by each rule, if every test input is observed with the noise variance s/weight.
 
-        It exceeds log det(I + K_X/s) by the Fredholm determinant of the posterior covariance.
+        A rule gives each test input a quadrature weight. The result exceeds log det(I + K_X/s) by that rule's value for
+        the Fredholm determinant log det(I + C/s) of the posterior covariance C, and C itself is never formed.
         """
         x = points.x
         no_truth = np.empty((0, *x.shape))
@@ -247,7 +254,7 @@ def _filters_pay(data_sets: float, sizes: Sequence[int]) -> bool:
 
 
 def _sort_together(batch: Batch, size: int) -> _SortedPoints:
-    """Merge the first `size` inputs of each data set with its test inputs."""
+    """Merge the first `size` inputs of each data set with its test inputs, which must already ascend."""
     inputs = batch.inputs[:, :size]
     x = np.concatenate([inputs, batch.test_inputs], axis=1)
     x.sort(axis=1)

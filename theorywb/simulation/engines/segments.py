@@ -167,10 +167,11 @@ def scan(segments: Segments, wanted: np.ndarray) -> SegmentScan:
 
 
 def solve_coupling(S: np.ndarray, J: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return (I − SJ)⁻¹ times the `columns`, which are overwritten, and det(I − SJ). Raises Breakdown.
+    """Return (I − SJ)⁻¹ times the `columns`, which are overwritten, and det(I − SJ).
 
     This is Gaussian elimination with partial pivoting, on all the segments at once. The matrix is nearly singular when
     two segments nearly determine each other, and an explicit inverse would then lose digits that elimination keeps.
+    Raises Breakdown if the determinant is impossible for a covariance, by the kernel's fault or by rounding.
     """
     d = len(S)
     matrix = -times(S, J)

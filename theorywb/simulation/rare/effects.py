@@ -4,7 +4,8 @@ The effects come from a *coarse regression*: a Gaussian-process regression on on
 as often as a data set has inputs in that cell on average. Adding an observation to it, or leaving some out, are cheap
 updates. It only guides the draws and sets a floor under the errors, so no reported value comes from it.
 
-As in `quantities`, s is the noise variance, v the posterior variance and b the bias of the posterior mean.
+Cells are the strata of the inputs (see `cells`). As in `quantities`, s is the noise variance, θ the true function, v
+the posterior variance and b the bias of the posterior mean. C is the posterior covariance.
 """
 
 from __future__ import annotations
@@ -135,7 +136,7 @@ class CoarseRegression:
     @cached_property
     def _is_like_a_point(self) -> np.ndarray:
         """Whether one point can stand for each cell: the cell is small, or its points are often correlated."""
-        is_like_a_point = self.cells.masses < 2 / _POINTS
+        is_like_a_point = self.cells.masses < 2 / _POINTS  # it would get at most two points anyway
         large = np.flatnonzero(~is_like_a_point)
         if len(large):
             kernel = self.sampler.kernel
@@ -162,7 +163,7 @@ def _groups_to_empty(gram: np.ndarray, masses: np.ndarray, most_mass: float) -> 
     """
     by_length: dict[int, list[np.ndarray]] = defaultdict(list)
     for length in _RUN_LENGTHS:
-        starts = np.arange(0, len(masses) - length + 1, max(1, length // 4))
+        starts = np.arange(0, len(masses) - length + 1, max(1, length // 4))  # long runs need not start everywhere
         runs = starts[:, None] + np.arange(length)
         by_length[length] += list(runs[masses[runs].sum(axis=1) < most_mass])
     for neighbourhood in _neighbourhoods(gram, masses, most_mass):

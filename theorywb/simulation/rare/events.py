@@ -3,7 +3,10 @@
 With little noise, a group of inputs that is usually seen ten times leaves a huge error in the one data set of 20,000
 that lacks it. And one input from a narrow spike of the true function can outweigh all the others.
 
-`effects` lists such events, each with its probability p and its effect e on a quantity. Over R data sets, an event that
+The inputs are cut into strata, called *cells*. An *event* is of one of two kinds: a group of cells gets no input, or a
+rare cell gets one. A *tilt* is a change of the cells' probabilities that makes an event common.
+
+`effects` lists the events, each with its probability p and its effect e on a quantity. Over R data sets, an event that
 is never drawn biases the mean by p·e. One that is drawn a few times adds about e·√(p/R) to its scatter, which the
 standard error shows unreliably. Together these are the *unseen error*. It is a floor under the reported error, and if
 it is large, the data sets are drawn again by importance sampling.
@@ -30,7 +33,10 @@ _OFTEN = 10  # times that events must be drawn for the standard error to account
 _LIKELY = 0.5  # an event that is this probable is not rare, however few the data sets are
 _SLIGHT = 1e-7  # a smaller relative change in every quantity is not looked into
 _SIMILAR_N = 2  # numbers of inputs within this factor share their effects, which saves regressions
-_OVERLAP = 1.5  # the scatter is overstated by this factor, since one input both fills a cell and ends its being empty
+
+# The events' variances are added as if they were independent. That overstates the scatter, since a cell's having an
+# input and its being empty are two sides of one chance. So the scatter is divided by this.
+_OVERLAP = 1.5
 
 # When the data sets are drawn again.
 _TOLERATED_ERRORS = 2  # an unseen error of up to so many standard errors only widens the error
@@ -40,6 +46,7 @@ _FEWEST_TILTED = 8  # fewer data sets would gain little from tilting
 # How they are tilted.
 _MOST_EVENTS = 1500  # each adds to the cost of every weight
 _SPREAD_SHARE = 0.25  # of the tilted data sets, which are spread more evenly in case an event was underrated
+_MORE_INPUTS = 1.5  # that a rare cell expects under its second tilt
 
 
 class _EventsAtN(NamedTuple):
@@ -83,7 +90,7 @@ class RareEvents:
         """Return the errors that the events leave in plain averages."""
         return np.array([_unseen_error(at_n.probabilities, at_n.events.effects, self.replicates) for at_n in self.by_n])
 
-    def call_for_tilting(self, errors: np.ndarray) -> np.ndarray:
+    def are_doubtful(self, errors: np.ndarray) -> np.ndarray:
         """Return whether each result, whose own error is given, is doubtful enough to draw the data sets again."""
         largest_credible_error = _LARGEST_SCATTER * self.scales / np.sqrt(self.replicates)
         is_doubtful = self.unseen_errors() > _TOLERATED_ERRORS * np.minimum(errors, largest_credible_error)
@@ -93,7 +100,8 @@ class RareEvents:
         """Return two tilts for each event, which divide its share of the data sets equally.
 
         A group that matters by being empty gets no input under the first, and about one under the second. A cell that
-        matters by having an input gets about one more under the first, and one and a half more under the second.
+        matters by having an input gets about one more under the first, and one and a half more under the second. So
+        the second also draws the data sets next to the event, with a lone input in the group or several in the cell.
         """
         members = []
         group_probabilities = []
@@ -104,7 +112,7 @@ class RareEvents:
             one_more_input = (1 - events.masses) / (at_n.n + 1)
             first = np.where(events.are_empty, 0, events.masses + one_more_input)
             second = np.where(
-                events.are_empty, np.minimum(events.masses, one_input), events.masses + 1.5 * one_more_input
+                events.are_empty, np.minimum(events.masses, one_input), events.masses + _MORE_INPUTS * one_more_input
             )
             for probabilities in (first, second):
                 members.append(events.members)
@@ -114,10 +122,14 @@ class RareEvents:
         return Tilts(self.cells, stacked, np.concatenate(group_probabilities), np.concatenate(shares))
 
     def unseen_errors_when_tilted(self) -> np.ndarray:
-        """Return the errors that the events leave under `tilts`, where each is drawn more often and weighs less."""
+        """Return the errors that the events leave under `tilts`, where each is drawn more often and weighs less.
+
+        An event's own two tilts bring it about roughly 2 times in 3. With Poisson numbers of inputs, the chance is
+        (1 + e^−1)/2 for an empty group, and 1 − (e^−1 + e^−1.5)/2 for a rare cell.
+        """
         errors = []
         for at_n, shares in zip(self.by_n, self._shares_of_events(), strict=True):
-            by_own_tilts = (1 - UNTILTED_SHARE) * shares * 2 / 3  # they bring the event about roughly 2 times in 3
+            by_own_tilts = (1 - UNTILTED_SHARE) * shares * 2 / 3
             tilted_probabilities = UNTILTED_SHARE * at_n.probabilities + by_own_tilts
             weights = at_n.probabilities / tilted_probabilities
             errors.append(_unseen_error(tilted_probabilities, at_n.events.effects * weights[:, None], self.replicates))

@@ -31,7 +31,9 @@ def mean_beyond_largest(largest: np.ndarray, count: int, ceilings: np.ndarray) -
 
         (M/count)·((C/M)^(1 − a) − 1)/(1 − a).
 
-    For caution, a is Hill's estimate less its standard error. The result is 0 for a tail that is not heavy.
+    The ceiling keeps that finite for a ≤ 1, and is the quantity's value before any input is seen. For caution, a is
+    Hill's estimate less its standard error. The result is a floor under the mean's error, and is never added to the
+    mean. It is 0 for a tail that is not heavy.
     """
     tail = largest[..., -min(_KEPT, count // 3 + 1) :]
     k = tail.shape[-1] - 1

@@ -1,5 +1,7 @@
 """Importance sampling of data sets: drawing those in which rare events are common, with weights that undo the change.
 
+The inputs are cut into strata of known probability, called *cells*.
+
 A *tilt* changes the probability of one group of cells, and rescales that of all the others to make up for it. Within a
 cell nothing changes. Each data set picks one tilt or none, and then draws all its inputs independently.
 
