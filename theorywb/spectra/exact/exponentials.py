@@ -101,8 +101,8 @@ def collected(terms: Iterable[tuple[Key, sp.Expr]]) -> dict[Key, sp.Expr]:
 def _vanishes(expanded: sp.Expr) -> bool:
     """Return whether an expanded expression is 0.
 
-    Expanding usually shows that by itself. It does not if the terms have sums for denominators, or fractions that are
-    held back from SymPy, and only then is the slower test by algebra used.
+    Expanding usually shows that by itself. It does not if the terms have sums for denominators, or long fractions that
+    are hidden from SymPy as a `HeldFraction`, and only then is the slower test by algebra used.
     """
     has_quotient = any(power.exp.is_negative and power.base.is_Add for power in expanded.atoms(sp.Pow))
     if expanded.is_Add and (has_quotient or expanded.has(HeldFraction)):

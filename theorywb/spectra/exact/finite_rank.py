@@ -290,7 +290,7 @@ class FiniteRankForm(ClosedForm):
         Its eigenvectors are orthogonal even for a repeated eigenvalue, and L⁻ᵀ maps them to those of CM.
         """
         log_condition = float(AdaptivePrecision().evaluate(self._condition_number, bits=10).log())
-        bits = _EIGENVECTOR_BITS + 2 * int(log_condition / np.log(2))
+        bits = _EIGENVECTOR_BITS + 2 * int(log_condition / np.log(2))  # twice the bits that may be lost, to be safe
         with ctx.workprec(2 * bits), mp.workprec(bits):
             coefficients = _mpmath_matrix(self.coefficients)
             lower = mp.cholesky(_mpmath_matrix(self.moments), tol=0)

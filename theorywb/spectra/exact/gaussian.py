@@ -112,7 +112,7 @@ class GaussianForm(ClosedForm):
         density = ExpQuadratic.from_formula(problem.density.shape.expr, "density")
         if kernel.exponent.diff(X, Y) == 0:  # without a term in xy it is a product g(x)g(y)
             raise NoClosedFormError("the kernel has rank one")
-        if problem.density.normalize and not problem.density.unit:
+        if problem.density.normalize and not problem.density.unit:  # `unit`: its integral is known to be 1
             mass = density.integral(X)
             density *= ExpQuadratic(1 / mass.factor, -mass.exponent)
         return cls(problem, kernel, density)

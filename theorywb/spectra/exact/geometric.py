@@ -62,7 +62,7 @@ def _log_product_below_one(w: arb, q: arb) -> arb:
 
 
 def expansion(top: sp.Expr, ratio: sp.Expr) -> sp.Expr:
-    """Return S(Z·top) for large Z and q = `ratio`, as a quadratic in log Z, without its tiny periodic part.
+    """Return S(Z·top) for large Z, λ₀ = `top` and q = `ratio`: a quadratic in log Z, without a tiny periodic part.
 
     The inverse Mellin transform writes S(w) as an integral of πwˢ/(s sin(πs)(1 − qˢ)) over s, and the quadratic is the
     residue of the triple pole at s = 0. The other poles on the imaginary axis make the periodic part, whose size is

@@ -1,8 +1,9 @@
 """Integrals of functions against a density in closed form, for the kernels of finite rank.
 
 The support is cut into pieces at the kinks of the density and of the functions. On each piece a formula is multiplied
-out into *standard terms*, each a function times an exponential, which the table in `algebra.integrals` integrates. The
-same terms serve as coordinates, in which linear relations among the functions can be seen.
+out into *standard terms* c·g(x)·exp(u(x)), with its sines and cosines written as exponentials. The table in
+`algebra.integrals` integrates those. Their constants c also serve as coordinates, in which linear relations among the
+functions can be seen. That is how the rank of a kernel is found.
 """
 
 from collections.abc import Iterable
@@ -42,7 +43,7 @@ class Moments:
         shapes = {piece: self._smooth.on(density.shape.expr, *piece) for piece in self._smooth.pieces}
         # A piece on which the density is 0 is left out, so functions that differ only there count as equal.
         self._density_terms = {piece: terms(shape) for piece, shape in shapes.items() if shape != 0}
-        needs_normalising = density.normalize and not density.unit
+        needs_normalising = density.normalize and not density.unit  # `unit`: its integral is known to be 1
         self.mass = self._unnormalised_integral(sp.S.One) if needs_normalising else sp.S.One
 
     def integral(self, function: sp.Expr) -> sp.Expr:

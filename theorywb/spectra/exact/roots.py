@@ -31,6 +31,12 @@ _PATIENCE = 400  # probes without a new zero before the search gives up, to whic
 _MOST_ITERATIONS = 40  # towards one zero; the convergence is cubic, so an iteration that needs more has gone astray
 _NEARLY_WHOLE = 0.3  # an apparent multiplicity this near a whole number is taken to come from a single zero
 
+# The iteration ends once a step is below a ball's width divided by the first of these tuned numbers. The zero is then
+# near enough to the centre for `_least_count`. Each probe is first moved by the width divided by the second, because it
+# divides by F(t) and must not land on a rational zero. That number is odd, and larger, so that the iteration can end.
+_WIDTH_PER_LAST_STEP = 256
+_WIDTH_PER_OFFSET = 4099
+
 # A zero at the distance u adds ½log₂((u² + 4η²)/(u² + η²)) to `_smooth_count` at the height η. For |u| ≥ w, its term at
 # the height w/16 is at most log(260/257)/log(5/2) < 1/77 times its term at the height w. The worst case is |u| = w.
 _HEIGHT_RATIO = 16
@@ -79,7 +85,7 @@ class DeterminantZeros:
         settled: list[Zero] = []
         total = 0
         idle_probes = 0
-        with ctx.workprec(2 * self.bits + 128):
+        with ctx.workprec(2 * self.bits + 128):  # a little more than the values in `_probe` have
             while total < count:
                 if self._is_behind_frontier(len(settled)):
                     ball, multiplicity = self._known[len(settled)]
@@ -98,7 +104,11 @@ class DeterminantZeros:
         return position < len(self._known) and self._known[position][0] < self._frontier
 
     def _advance(self) -> None:
-        """Probe once beyond the frontier, and then move the frontier, or find a zero, or shorten the stride."""
+        """Probe once beyond the frontier, and then move the frontier, or find a zero, or shorten the stride.
+
+        A stride of half the clear radius makes it likely that the next probe reaches back to the frontier. The stride
+        shrinks to a third after a probe that achieved nothing. These fractions are tuned, and affect only the speed.
+        """
         t = (self._frontier + self._stride).mid()
         probe = self._probe(t)
         reaches_frontier = probe.clear_radius > self._stride
@@ -123,12 +133,11 @@ class DeterminantZeros:
             if not t > 0:
                 return False
             width = t * arb(2) ** -self.bits
-            if abs(probe.step) < width / 256:
+            if abs(probe.step) < width / _WIDTH_PER_LAST_STEP:
                 return self._record(t, width.mid(), multiplicity)
             # The last probe is so near the zero that its estimate of the multiplicity is not used.
             multiplicity = probe.multiplicity
-            # A probe divides by F(t). An odd fraction of the width keeps it from landing exactly on a rational zero.
-            t = (t + width / 4099).mid()
+            t = (t + width / _WIDTH_PER_OFFSET).mid()
             probe = self._probe(t)
         return False
 
@@ -167,7 +176,7 @@ class DeterminantZeros:
         about ηΣ1/u. If one zero of the multiplicity m is much the nearest, then phase²/E is m, its distance is
         η√(m/E), and the sign of the phase tells on which side it lies.
         """
-        height = (t * arb(2) ** -(self.bits + 20)).mid()
+        height = (t * arb(2) ** -(self.bits + 20)).mid()  # a millionth of that width
         bits = 2 * self.bits + 80  # E is about (η/t)² = 2^−(2·self.bits + 40), so this leaves it about 40 correct bits
         ratio = self._value(t, height, bits) / self._value(t, 0, bits)
         squared_modulus = abs(ratio) ** 2

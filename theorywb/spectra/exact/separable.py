@@ -42,6 +42,7 @@ def products_on_each_side(kernel: sp.Expr, values: Values) -> list[Products]:
         return [split(kernel)]
     below = kernel.xreplace({node: branch(node, sign) for node, sign in switches.items()})
     above = kernel.xreplace({node: branch(node, -sign) for node, sign in switches.items()})
+    # Any point off the diagonal will do.
     point = {X: arb(0.7), Y: arb(0.3)} | {name: balls(value) for name, value in values.items()}
     if not balls(below, point).overlaps(balls(above, point)):
         raise NoClosedFormError("the kernel has a kink on the diagonal")

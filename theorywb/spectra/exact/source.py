@@ -183,6 +183,7 @@ class ExactSource(Source):
 
         # Each round of differences cancels about `bits` bits.
         difference = self._precision.evaluate(divided_difference, bits + _SPARE_BITS, loss=order * bits)
+        # The stated error is 0.525·2^−bits. Beyond the 3/8, it covers the ball's radius and the rounding to bits + 8.
         with mp.workprec(bits + 8):
             value = +ball_estimate(difference).value  # the unary plus rounds to mpmath's precision
             return Estimate(value, mp.ldexp(abs(value) * 1.05, -bits - 1), "bound")

@@ -1,7 +1,8 @@
 """The closed form of a kernel u(min)·v(max) whose differential equation has Bessel or Airy functions as solutions.
 
-Let u″ = a²u, v″ = a²v and u′v − uv′ = c. Differentiating φ + zKφ = 0 twice gives ψ″ = (a² + zcf)ψ for the density f,
-and the integral equation also makes φ start as a multiple of u from the lower end, and of v from the upper end.
+Let u″ = a²u, v″ = a²v and u′v − uv′ = c. Differentiating φ + zKφ = 0 twice shows that φ is a solution ψ of
+ψ″ = (a² + zcf)ψ, where f is the density. The integral equation also makes φ start as a multiple of u from the lower
+end, and of v from the upper end.
 
 Let ψ_L and ψ_R be the solutions that start as u and as v. Their Wronskian does not depend on x, is c at z = 0, and
 vanishes exactly when one function meets both conditions. Divided by c, it is the determinant:
@@ -75,8 +76,9 @@ class BesselForm(ClosedForm):
     def followed(self) -> list[EndSolution]:
         """The solutions that are followed into the interval, which are those along which the phase grows.
 
-        That leads away from a singular end, and is the direction in which rounding errors fade. On one piece there is
-        one such solution, which is followed to the far end. On two pieces both are followed to the peak.
+        The phase is the Bessel functions' argument over √(zc). Its growth leads away from a singular end, where it is
+        0, and is the direction in which rounding errors fade. On one piece there is one such solution, which is
+        followed to the far end. On two pieces both are followed to the peak.
         """
         return [solution for solution in (self.left, self.right) if solution.piece.direction == solution.inward]
 
@@ -180,13 +182,14 @@ class BesselForm(ClosedForm):
         for formula in self._followed_formulas.values():
             for part in sp.preorder_traversal(formula):
                 if not part.has(X):
-                    complex_ball(part, known)
+                    complex_ball(part, known)  # this stores the value in `known`
 
     def _just_inside_ends(self) -> tuple[arb, arb]:
         """Return two points just inside the ends, where a power times a Bessel function does not read 0·∞.
 
         The margin is the rounding of the interval's width and of its ends, magnified by a quarter of the working bits.
-        So it is resolved, and yet it shrinks as the precision rises.
+        So the points differ from the ends at this precision, and yet approach them as it rises. An infinite end stays
+        where it is. The width is that of the bulk of the density, which is finite on any interval.
         """
         width = float(np.ptp(self.problem.density.quantile([0.001, 0.999]))) or 1
         lower = balls(self.left.end)

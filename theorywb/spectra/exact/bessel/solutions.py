@@ -1,6 +1,9 @@
 """The solution of ψ″ = (a² + zcf)ψ that starts from one end of the interval as a factor of the kernel does.
 
-Let w = √(zc)·phase(x), where the phase is the integral of √f. The equation has these pairs of solutions, by the
+The kernel is u(min)·v(max), with u″ = a²u, v″ = a²v and u′v − uv′ = c. Its *factor* is u at the lower end, and v at the
+upper. The density f is an exponential, or a power of the distance t from a point that is called its *root*.
+
+Let w = √(zc)·phase(x), where the phase is a primitive of ±√f. The equation has these pairs of solutions, by the
 reductions of DLMF §10.13 and §9.2 at imaginary argument:
 
     f = scale·exp(bx):         I_ν(w) and K_ν(w),        with ν = 2a/|b|;
@@ -138,7 +141,7 @@ class EndSolution:
 
     @property
     def order(self) -> sp.Expr:
-        """The order ν of the Bessel functions."""
+        """The order ν of the Bessel functions. A long fraction is `held`, since SymPy would expand powers with it."""
         piece = self.piece
         if piece.root is None:
             return held(2 * piece.direction * self.kernel.a / piece.exponent)

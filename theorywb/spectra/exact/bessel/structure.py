@@ -1,7 +1,8 @@
 """Reading a problem as the differential equation ψ″ = (a² + zcf)ψ.
 
-The kernel supplies the constants a and c, through its `KernelFactors`. The density f is one `DensityPiece`, or two that
-meet at a peak. The *phase* of a piece is the integral of √f. Times √(zc), it is the argument of the Bessel functions.
+At z = −1/λ, an eigenfunction solves this equation. The kernel supplies the constants a and c, through its
+`KernelFactors`. The density f is one `DensityPiece`, or two that meet at a peak. The *phase* of a piece is a primitive
+of ±√f, with the sign that makes it positive. Times √(zc), it is the argument of the Bessel functions.
 """
 
 from __future__ import annotations
@@ -93,7 +94,7 @@ def _terms_below_diagonal(problem: Problem) -> Terms:
 
 
 def _two_modes(terms: Terms) -> list[Mode]:
-    """Return the kernel's modes, which must be 1 and x, or exp(ax) and exp(−ax) with a real a."""
+    """Return the kernel's modes xᵖe^(μx), which must be 1 and x, or exp(ax) and exp(−ax) with a real a."""
     modes = sorted({mode for pair in terms for mode in pair}, key=sp.default_sort_key)
     if modes == [ONE, LINEAR]:
         return modes
@@ -108,6 +109,7 @@ def _rank_one_factors(matrix: sp.Matrix, basis: list[sp.Expr]) -> tuple[sp.Expr,
     """Return u and v with Σ matrix[i, j]·basis[i](x)·basis[j](y) = v(x)u(y), or raise NoClosedFormError.
 
     They exist if the matrix has the rank 1. It is then any nonzero entry's column times its row, divided by the entry.
+    The choice only moves a constant between u and v.
     """
     if not is_zero(matrix[0, 0] * matrix[1, 1] - matrix[0, 1] * matrix[1, 0]):
         raise NoClosedFormError(_OTHER_KERNEL)
@@ -243,7 +245,7 @@ def density_pieces(problem: Problem) -> list[DensityPiece]:
         pieces.append(DensityPiece.from_formula(shape, lower, upper, problem))
     if len(pieces) == 2 and not _meet_at_peak(*pieces):
         raise NoClosedFormError("the density has a kink that is not a peak between two such laws")
-    if problem.density.unit or not problem.density.normalize:
+    if problem.density.unit or not problem.density.normalize:  # `unit`: its integral is known to be 1
         return pieces
     mass = sp.Add(*(piece.mass for piece in pieces))
     return [replace(piece, scale=_tidy(piece.scale / mass)) for piece in pieces]

@@ -2,7 +2,10 @@
 
 This is the numerical twin of `formulas`, and uses the symbols of `system`. It needs no radicals, so it serves any
 order: at each z the exponents s are enclosed as the roots of P + zN, and the two matrices are built from those balls.
-Here the matrices are transposed, so that each function e^(sx) and each extra mode has a row.
+
+On the interval [0, L], the operators I + zK and I + zV map the functions e^(sx) and the *extra modes* into the span of
+the kernel's *modes* xᵖe^(μx). V is the kernel's Volterra part, and N/P its Laplace transform. The two matrices hold
+those images, and the ratio of their determinants is det(I + zK). Here they are transposed, so each function has a row.
 """
 
 from itertools import combinations

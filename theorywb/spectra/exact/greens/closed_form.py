@@ -1,8 +1,12 @@
 """The closed form of a Green's-function kernel.
 
-The symbols are those of `system`. Every such kernel has a determinant, as a formula and in balls, and the leading term
-of D for large z. Simpler ones have more: a determinant that is written out, and in the simplest cases of the order 2,
-such as the Wiener kernel and the bridge, formulas for the eigenpairs, which are sine waves.
+The symbols are those of `system`. On an interval of the length L, the kernel's two formulas differ across the diagonal
+by the jump g(x − y), whose Laplace transform is N/P. The *exponents* are the roots s of P + zN, for which e^(sx) solves
+the kernel's differential equation. If all are fixed multiples of one number w, that is the symbol W.
+
+Every such kernel has a determinant, as a formula and in balls, and the leading term of D for large z. Simpler ones have
+more: a determinant that is written out, and in the simplest cases of the order 2, such as the Wiener kernel and the
+bridge, formulas for the eigenpairs, which are sine waves.
 """
 
 from __future__ import annotations
@@ -86,7 +90,7 @@ class GreensForm(ClosedForm):
         return sp.Determinant(kernel_matrix) / sp.Determinant(volterra_matrix)
 
     def determinant_at(self, values: dict[sp.Symbol, sp.Expr]) -> sp.Expr | None:
-        """Evaluate the written determinant. A ratio of matrices is evaluated in balls."""
+        """Evaluate the formula that a derivation shows, for `checks`. A ratio of matrices is evaluated in balls."""
         formula = self.determinant
         if not formula.has(sp.Determinant):
             return super().determinant_at(values)
@@ -97,7 +101,7 @@ class GreensForm(ClosedForm):
             return sp.Float(ball_estimate(complex_ball(formula, known).real).value, CHECKED_DIGITS)
 
     def _named_exponents_at(self, values: dict[sp.Symbol, sp.Expr]) -> dict[sp.Expr, sp.Expr]:
-        """Return a number for each s_j(Z). SymPy finds them, so the check shares no root finder with `balls`."""
+        """Return a number for each s_j(Z). SymPy finds them, so the check does not use `BallSystem`'s root finder."""
         descending_in_square = [
             self.characteristic_polynomial.coeff(S, i).xreplace(values).evalf(_COEFFICIENT_DIGITS)
             for i in range(self.system.order, -1, -2)
@@ -138,7 +142,10 @@ class GreensForm(ClosedForm):
 
     @cached_property
     def boundary_conditions(self) -> sp.Matrix | None:
-        """The rows of `formulas.boundary_conditions`, or None if there are extra modes or the rows are too long."""
+        """The conditions that an eigenfunction meets, or None if there are extra modes or the formulas are too long.
+
+        Each row has the weights of φ, φ′, … at the lower end and then at the upper end, in a sum that is 0.
+        """
         if self.system.extra_modes:
             return None
         with suppress(TooLargeError):
@@ -153,6 +160,7 @@ class GreensForm(ClosedForm):
         """
         if self._frequencies is None or self.boundary_conditions is None:
             return None
+        # A row has the weights of φ(0), φ′(0), φ(L) and φ′(L).
         at_lower_end = next((row for row in self.boundary_conditions.tolist() if row[2] == row[3] == 0), None)
         if at_lower_end is None:
             return None
@@ -238,7 +246,10 @@ class GreensForm(ClosedForm):
         columns: list[tuple[np.ndarray, np.ndarray]] = []  # the values and the errors of each eigenfunction
 
         def try_eigenspace(level: Level) -> list[acb]:
-            """Add its columns if the current precision suffices. The balls that are returned tell whether it did."""
+            """Add its columns if the current precision suffices.
+
+            The balls that are returned tell whether it did. Each is 1 ± a function's relative error at one end.
+            """
             system = self._ball_system
             basis = system.eigenspace(*level)
             accuracies = [ball for function in basis for ball in system.accuracy_at_ends(function)]

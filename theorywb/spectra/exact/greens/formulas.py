@@ -1,8 +1,9 @@
 """Formulas for a Green's-function kernel of any order: its exponents, its matrices and its boundary conditions.
 
-The symbols are those of `system`: the modes e, the matrix C, the jump g with the Laplace transform N/P, and the
-exponents s, which are the roots of P + zN. Both polynomials are even, so the exponents come in m pairs ±s, where 2m is
-the order of the differential equation.
+The symbols are those of `system`. Below the diagonal the kernel is e(x)ᵀC e(y), with a vector e of *modes* xᵖe^(μx). It
+differs from its formula above by the *jump* g(x − y). V is the convolution with g, whose Laplace transform is N/P. The
+*exponents* s are the roots of P + zN. Both polynomials are even, so the exponents come in m pairs ±s, where 2m is the
+order of the differential equation. *Extra modes* come from terms of finite rank, which do not show in the jump.
 """
 
 from __future__ import annotations

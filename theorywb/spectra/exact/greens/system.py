@@ -1,8 +1,10 @@
 """The finite linear system behind a Green's-function kernel.
 
 Move the interval to [0, L], and absorb the constant density f into the kernel. For y < x let fK(x, y) = e(x)ᵀC e(y),
-where e is a vector of *modes* xᵖe^(μx) whose span is closed under d/dx. By symmetry the formula for x < y has Cᵀ in
-place of C. The difference between the two formulas is the *jump*, and it must be a function g of x − y alone.
+where e is a vector of *modes* xᵖe^(μx) whose span is closed under d/dx. A mode has the *power* p and the *rate* μ, and
+is no eigenfunction. By symmetry the formula for x < y has Cᵀ in place of C. The difference between the two formulas is
+the *jump*, and it must be a function g of x − y alone. The kernel is then the Green's function of a differential
+equation with constant coefficients. For min(x, y) on [0, 1], e = (1, x) and g(t) = −t.
 
 Split the operator as K = R + V. The part R continues the formula for x < y to the whole square, so it maps every
 function into the span of the modes. The part V is the convolution Vφ(x) = ∫₀ˣ g(x − y)φ(y)dy. Let N(s)/P(s) be the

@@ -6,7 +6,7 @@ sine and the cosine of each other harmonic share the eigenvalue mass·c_j.
 
 The kernel is a trigonometric polynomial plus pieces whose coefficients have formulas (see `rules`). The pieces give
 the `tail`, a formula for the harmonics k·periods. The polynomial changes finitely many eigenvalues, and the `head`
-lists the low ones individually.
+lists the low ones individually. Both are exact formulas, and are ordered by harmonic, which need not be by size.
 """
 
 from __future__ import annotations
@@ -56,7 +56,7 @@ class PeriodicForm(ClosedForm):
     """
 
     family = "periodic kernels"
-    has_logdet_ball = False
+    has_logdet_ball = False  # D has no finite formula, so it is summed over `stages`
 
     problem: Problem
     series: FourierSeries
@@ -182,7 +182,7 @@ class PeriodicForm(ClosedForm):
 
     def _expansion_from_cusp(self, cusp: Cusp) -> sp.Expr:
         """Return the leading term for λ_k ~ scale/kᵖ, from ∫log(1 + w/kᵖ)dk = π·w^(1/p)/sin(π/p) over k > 0."""
-        p = held(1 + cusp.parameter)
+        p = held(1 + cusp.parameter)  # `held` and `power` keep SymPy from expanding a long fraction in an exponent
         scale = self.mass * cusp.weight * cusp.amplitude
         return 2 * sp.pi / sp.sin(sp.pi / p) * power(scale, 1 / p) * Z ** (1 / p)
 
@@ -196,7 +196,10 @@ class PeriodicForm(ClosedForm):
         return [(value, multiplicity(harmonic)) for value, harmonic in self._leading(count, bits)]
 
     def _leading(self, count: int, bits: int) -> list[HarmonicLevel]:
-        """Return the `count` largest eigenvalues with their harmonics, each correct to so many bits."""
+        """Return the largest eigenvalues, one for each harmonic, until their multiplicities reach `count`.
+
+        Each comes with its harmonic, and is correct to so many bits.
+        """
         harmonics: list[int] = []  # those of the latest attempt
 
         def attempt() -> list[arb]:

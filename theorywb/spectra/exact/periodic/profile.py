@@ -5,7 +5,8 @@ sin x sin y. Four steps bring them all to one form.
 
 1. The kernel is written in the *phase* b = π|x − y|/length, which runs from 0 to π. It is half the angle of one cycle
    on the interval, so that a kernel such as |sin(θ/2)| needs only whole multiples of it.
-2. Each trigonometric polynomial in it becomes a sum of *waves* cos 2jb, which have j whole cycles on the interval.
+2. Each trigonometric polynomial in it becomes a sum of *waves* cos 2jb, which have j whole cycles on the interval. The
+   number j is the wave's *harmonic*.
 3. Products of sums are multiplied out, and the terms that are a single wave are set aside.
 4. In the other terms, every wave is a Chebyshev polynomial in cos θ, where θ is the greatest common divisor of the
    waves' angles.

@@ -7,7 +7,8 @@ Three kinds of function g have a rule, and each is a kind of `FourierPiece`:
     Cusp           |sin(θ/2)|^α            c_k is a quotient of gamma functions, which falls like 1/k^(1 + α)
 
 `FourierSeries` splits the terms of a kernel's profile into such pieces and a trigonometric polynomial. In the formulas,
-INDEX is k and COSINE is cos θ.
+INDEX is k and COSINE is cos θ. The *profile* is the kernel as a function of the angle θ, which is proportional to
+x − y. A *harmonic* is the number of cycles that a cosine has on the interval.
 """
 
 from __future__ import annotations
@@ -224,7 +225,7 @@ def _split_term(term: sp.Expr, variance: sp.Expr) -> tuple[sp.Expr, list[Fourier
         polynomial = constant * quotient * _HALF_SINE_SQUARED ** (alpha / 2)
         return polynomial, list(_partial_fractions(constant * numerator, poles, variance))
     # Since cos θ = 1 − 2sin²(θ/2), the polynomial is one in sin²(θ/2), and each power of that raises α by 2.
-    in_half_sine_squared = numerator.xreplace({COSINE: 1 - 2 * COSINE})
+    in_half_sine_squared = numerator.xreplace({COSINE: 1 - 2 * COSINE})  # from here on COSINE stands for sin²(θ/2)
     return sp.S.Zero, [Cusp(constant * c, alpha + 2 * j) for j, c in _powers(in_half_sine_squared)]
 
 

@@ -1,5 +1,7 @@
 """Lists of eigenvalues and sums over them, for a spectrum that is indexed by its harmonics.
 
+A *harmonic* is the number of cycles that a wave has on the interval.
+
 The harmonic 0 has one eigenfunction, the constant, and every other has a sine and a cosine with the same eigenvalue.
 The eigenvalues need not fall as the harmonic rises, so a list of the largest must be sorted and then proved complete.
 
@@ -91,7 +93,7 @@ class HarmonicSpectrum:
         raise NoAnswerError(f"The Fourier coefficients still rise after {_MOST_LISTED_TERMS} terms.")
 
     def _largest_among(self, size: int, count: int) -> list[HarmonicLevel]:
-        """Return the `count` largest eigenvalues in the head and the first `size` values of the tail."""
+        """Return the `count` largest eigenvalues, with multiplicity, of the head and `size` values of the tail."""
         harmonics = [*self.head, *(self.periods * (self.tail_start + k) for k in range(size))]
         values = [*map(balls, self.head.values()), *self._tail_values(size)]
         largest = []
@@ -220,7 +222,7 @@ def _bessel_seeds(argument: arb, start: int, count: int) -> list[arb]:
     """Return I_n(a) and I_(n−1)(a) for n = start + count.
 
     flint can lose many bits at a high order and a large argument, so they are computed at the centre of the ball a,
-    with more bits until few are lost. The bound |I_k′/I_k| ≤ 1 + k/|a| then covers the radius of a.
+    with more bits until under 32 are lost. The bound |I_k′/I_k| ≤ 1 + k/|a| then covers the radius of a.
     """
     bits = ctx.prec
     for extra_bits in (0, bits, 4 * bits, 16 * bits, 64 * bits):
