@@ -7,6 +7,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 import sympy as sp
+from flint import acb, arb, ctx
 from truths import HALF_LINE, INTERVAL, WHOLE_LINE, ou_logdet_by_filtering
 
 import theorywb as tw
@@ -20,6 +21,7 @@ from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.refiner import levels
 from theorywb.spectra.product.factoring import factor_by_coordinate
+from theorywb.spectra.product.fitting import KnownDecay, continued
 from theorywb.spectra.subject import Subject
 
 BOX, NORMAL = "uniform(0, 1)", "normal(0, 1)"
@@ -165,3 +167,14 @@ def test_eigenfunctions_rebuild_the_kernel():
 def test_exact_needs_a_closed_form_for_each_factor():
     with pytest.raises(NoClosedFormError):
         product("exp(dot)", BOX, 2, "exact")
+
+
+@pytest.mark.parametrize("count", [32, 128, 256])
+@pytest.mark.parametrize("logarithm", [lambda k: -k * np.log(k + 1) - 0.4 * k, lambda k: -3 * np.sqrt(k + 1)])
+def test_a_power_law_that_imitates_a_faster_decay_still_has_the_right_zeta_function(logarithm, count):
+    head = [arb(value) for value in logarithm(np.arange(count))]
+    best, *_ = continued(head, KnownDecay(), digits=12)
+    for s in (1, 2 + 3j):
+        truth = np.exp(s * logarithm(np.arange(5000))).sum()
+        with ctx.workprec(200):
+            assert complex(best(np.array([acb(s)]))[0]) == pytest.approx(truth, rel=1e-5)

@@ -42,9 +42,11 @@ _LARGEST_ABSCISSA = 0.999
 _ROOT = 4
 _MOST_CORRECTIONS = 8
 
-# The most that the coefficients of such a series in a root may add up to, in absolute value. It is tuned: with far
-# larger ones, which cancel each other, `zeta` takes too few terms for the exponential of the series.
-_LARGEST_CORRECTIONS = 1
+# The most that the corrections of a power law may add up to, in absolute value. `zeta` takes at most 150 terms of the
+# exponential of s times their series, which at s = 4 is enough for a sum of 10. Far larger ones arise when a power law
+# imitates a faster decay, and their sum would be nonsense. The limit for a series in a root is lower, and is tuned.
+_LARGEST_CORRECTIONS = 10
+_LARGEST_CORRECTIONS_IN_A_ROOT = 1
 
 # Widom's constant is kept unless fitting it predicts the held-out eigenvalues this many times better. It is tuned: a
 # fitted constant can predict them somewhat better even where Widom's is right, and then extrapolates far worse.
@@ -207,13 +209,19 @@ def _laws_with_known_constant(observations: _LogEigenvalues, known: KnownDecay, 
 
 
 def _are_summable(pairs: list[_LawPair], steps: int) -> bool:
-    """Say whether all these laws fall over so many steps, and have a finite trace and a tame enough series."""
+    """Say whether all these laws fall over so many steps, and have a finite trace and a small enough series."""
     for law in chain.from_iterable(pairs):
         if not (law.abscissa < _LARGEST_ABSCISSA and law.logarithm(steps) < law.logarithm(0)):
             return False
-        if isinstance(law, CorrectedPowerLaw) and law.root > 1 and sum(map(abs, law.series[1:])) > _LARGEST_CORRECTIONS:
+        if isinstance(law, CorrectedPowerLaw) and not _has_small_corrections(law):
             return False
     return True
+
+
+def _has_small_corrections(law: CorrectedPowerLaw) -> bool:
+    """Say whether a law's series is small enough for `zeta` to expand its exponential."""
+    limit = _LARGEST_CORRECTIONS if law.root == 1 else _LARGEST_CORRECTIONS_IN_A_ROOT
+    return bool(sum(map(abs, law.series[1:])) <= limit)
 
 
 def _with_differences(laws: _LawPair, differences: int) -> _LawPair:
