@@ -1,8 +1,9 @@
 """The public function `spectrum`, and the reading of its arguments.
 
 A user can describe a spectrum in four ways: by a kernel with its inputs, by the eigenvalues themselves, by a Gram
-matrix, or by a `Spectrum` from an earlier call. `read_subject` turns any of these into a `Subject`. The functions of
-the theory, such as `bounds`, take the same arguments and read them here too.
+matrix, or by a `Spectrum` from an earlier call. `read_subject` turns any of these into a `Subject`, which is that
+description with a function that makes its solver when one is first needed. The functions of the theory, such as
+`bounds`, take the same arguments and read them here too.
 """
 
 from __future__ import annotations
@@ -104,6 +105,7 @@ def read_subject(
     gram = options.pop("gram", None)
 
     if isinstance(kernel, Spectrum):
+        # A Spectrum is a whole description, so this refuses any other argument that was given.
         kernel._stand_alone(density, values or None, eigenvalues, gram, *options.values())
         return kernel._subject
     if eigenvalues is None and first_index:
@@ -121,7 +123,7 @@ def read_subject(
     if gram is not None:
         return Subject(None, partial(geometries.from_gram, gram), method)
 
-    from theorywb.spectra.given.reading import given_source
+    from theorywb.spectra.given.reading import given_source  # imported late, to keep start-up quick
 
     return Subject(None, partial(given_source, eigenvalues, first_index, values, symbolic), method)
 

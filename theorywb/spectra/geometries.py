@@ -72,7 +72,8 @@ def _on_independent_inputs(problem: Problem, method: str) -> Source:
     if box and (problem.inputs.is_bounded or problem.parameters):
         return box
 
-    # On unbounded inputs the general source is preferred, unless it has only landmarks, its least accurate solver.
+    # On unbounded inputs the general source is preferred, unless it must fall back on its least accurate solver. That
+    # one expands in the kernel's sections K(·, y) at some chosen points y, the landmarks.
     general = SubspaceSource(problem, box)
     if box and isinstance(general.solver, LandmarkSolver):
         return box
@@ -90,7 +91,7 @@ def _on_a_box(problem: Problem) -> Source | None:
     from theorywb.spectra.multivariate.box.source import MAX_DIM, BoxSource
 
     assert isinstance(problem.inputs, Independent)
-    if len(problem.inputs.groups) > 1:
+    if len(problem.inputs.groups) > 1:  # the inputs have several different densities
         return standardised(problem, _on_a_box)
     finite_rank = MomentSource.if_applicable(problem)
     if finite_rank:

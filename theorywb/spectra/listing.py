@@ -3,6 +3,9 @@
 The eigenvalues can be listed in three ways: one by one, as *levels* (the distinct values, with their multiplicities),
 or on a sphere by the *degree* of their spherical harmonics. A `Listing` gathers these, and shows them as a table, as
 JSON or as a picture.
+
+Every list is `delivered`: it comes in doubles if they can hold it, and with a notice if it has fewer digits than were
+asked for.
 """
 
 from __future__ import annotations
@@ -61,15 +64,23 @@ def top_levels(subject: Subject, count: int, digits: int | None) -> list[ListedL
 
 
 def by_degree(subject: Subject, count: int, digits: int | None) -> list[ListedLevel]:
-    """Return the eigenvalue and the multiplicity of each of the first `count` degrees on a sphere, zeros included."""
+    """Return the eigenvalue and the multiplicity of each of the first `count` degrees on a sphere, zeros included.
+
+    It raises InputError unless the inputs are on a sphere, and rotations leave the kernel unchanged.
+    """
     with working_precision(digits):
         source = subject.source
         count = whole_number(count, "The number of degrees", 1, _MOST_DEGREES)
         balls = source.by_degree(count, aimed_digits(digits))
         kind: ErrorKind = "bound" if source.is_exact else "estimate"
         values = _deliver_with_zeros([from_ball(_centred_if_zero(ball), kind) for ball in balls], digits)
-    dim = subject.problem.inputs.dim if subject.problem else 0
-    return [(value, multiplicity(degree, dim)) for degree, value in enumerate(values)]
+    return [(value, _harmonic_count(subject, degree)) for degree, value in enumerate(values)]
+
+
+def _harmonic_count(subject: Subject, degree: int) -> int:
+    """Return the number of spherical harmonics of a degree, for a subject that is on a sphere."""
+    assert subject.problem
+    return multiplicity(degree, subject.problem.inputs.dim)
 
 
 def _centred_if_zero(ball: arb) -> arb:
@@ -114,7 +125,10 @@ def _matching_degrees(eigenvalue: Estimate, balls_by_degree: list[arb]) -> list[
 
 
 def _level_as_json(level: ListedLevel, degrees: list[int]) -> JsonObject:
-    """Return a level with its lowest degree if it has one, and with all its degrees if it has several."""
+    """Return a level with its lowest degree if it has one, and with all its degrees if it has several.
+
+    The multiplicity is written as text, since in many dimensions it is too large for a double.
+    """
     value, times = level
     entry: JsonObject = {"eigenvalue": value.to_json(), "multiplicity": whole_text(times)}
     if degrees:

@@ -9,8 +9,9 @@ capped at τ. Then R(m) is the maximum over τ of F(τ) − mτ. So m modes leav
     m ≥ max over τ of (F(τ) − ε)/τ.
 
 The maximum is at the eigenvalue τ = λ_m, and since it is flat, τ need not be found accurately. We search for it in the
-*depth* −log τ. Most tails can sum F directly. Some, such as that of a product of spectra, can sum only smooth functions
-of λ, and there F is recovered from D′(z) = Σ λ_k/(1 + zλ_k), which is a smoothed version of F(1/z).
+*depth* −log τ. Most tails can sum F directly, which is the *sharp* method. Some, such as that of a product of spectra,
+can sum only smooth functions of λ. There the *smooth* method recovers F from the *slope* D′(z) = Σ λ_k/(1 + zλ_k),
+which is a smoothed version of F(1/z).
 
 Counts are fractional until the end: if a part of the last mode is enough, that mode counts as that part of 1.
 """
@@ -81,6 +82,9 @@ _SHORTEST_STEP = 0.5
 
 # Above this relative error of a count, the upper end of its range gets a search of its own. It is tuned.
 _ERROR_THAT_MOVES_THE_MAXIMUM = 1e-4
+
+# The maximum is taken to lie within so many tolerances of where the search ends. It is a margin, and is tuned.
+_TOLERANCES_MISSED = 3
 
 # F is recovered from so many values of D′ on each side. It is tuned: more would magnify their errors further.
 _REACH = 4
@@ -223,7 +227,8 @@ class _ModeCounter:
         elif from_tail.is_certain or from_tail.fewest > refiner.MAX_EIGENVALUES:
             return from_tail  # no list could improve on it
         else:
-            lengths = [min((from_tail.most or 0) + 1, refiner.MAX_EIGENVALUES)]
+            assert from_tail.most is not None  # `_from_tail` accepts only a narrow range
+            lengths = [min(from_tail.most + 1, refiner.MAX_EIGENVALUES)]  # one list, which just passes that range
 
         count = self._first_count_from(self._lists(lengths)) or from_tail or self.open_ended
         if count is None:
@@ -306,7 +311,9 @@ class _ModeCounter:
         if sum(sizes) > self.listed_modes:
             self.listed_modes = sum(sizes)
             self.listed_sum = mp.fdot(centres, sizes)
-        if self.source.counts_multiplicities and len(sizes) in _LISTS_OF_LEVELS:
+        # Only levels show the multiplicities. Their lists are told from those of eigenvalues by their lengths.
+        is_list_of_levels = self.source.counts_multiplicities and len(sizes) in _LISTS_OF_LEVELS
+        if is_list_of_levels:
             self.lumpiness = _lumpiness(centres, sizes)
 
     def _modes_needed(self, centres: list[mp.mpf], errors: list[mp.mpf], sizes: list[int], side: int) -> mp.mpf:
@@ -328,7 +335,7 @@ class _ModeCounter:
 
 
 def _lumpiness(levels: Sequence[mp.mpf], multiplicities: Sequence[int]) -> mp.mpf:
-    """Return the share by which a count can differ from its smooth version, at the last of these levels or beyond.
+    """Return the relative error that repeated eigenvalues can cause in a smooth count, at the last levels or beyond.
 
     Across one level, the sum of the remaining eigenvalues falls along a chord of its smooth version. The chord strays
     by about an eighth of the multiplicity times the step in log λ. Twice that is allowed for.
@@ -366,13 +373,16 @@ def _checked_accuracy(sums: Refiner, depth: float, widest: float) -> float:
 
 
 def _sharp_range(sums: Refiner, remainder: Estimate, start: float) -> _FractionalCount:
-    """Return the maximum of (F(τ) − ε)/τ with its range, where F is summed directly, corner and all."""
+    """Return the maximum of (F(τ) − ε)/τ with its range, where F is summed directly, without smoothing."""
+    # A small shift in the depth changes the count by at most about that share of itself. So the depth need not be
+    # found much more accurately than the sums are known.
     tolerance = max(_checked_accuracy(sums, start, _WIDEST_SHARP_SUM) / 2, _DEPTH_TOLERANCE)
     count_at = cache(partial(_sharp_count, sums, remainder))
     depth = _argmax(lambda at: count_at(at).value, start, tolerance)
     best = count_at(depth)
     # Where the maximum is a corner, as at a repeated eigenvalue, it may be missed by this much.
-    missed = max(abs(count_at(depth + side * 3 * tolerance).value - best.value) for side in (-1, 1))
+    shift = _TOLERANCES_MISSED * tolerance
+    missed = max(abs(count_at(depth + side * shift).value - best.value) for side in (-1, 1))
 
     def upper_end(at: float) -> mp.mpf:
         return count_at(at).value + count_at(at).error
@@ -406,10 +416,15 @@ def _argmax(function: Callable[[float], mp.mpf], start: float, tolerance: float 
 
 def _sharp_count(sums: Refiner, remainder: Estimate, depth: float) -> Estimate:
     """Return (F(τ) − ε)/τ at τ = exp(−depth). At any depth, this is a lower bound on the number of modes."""
-    exact_cap = formula.constant(mp.exp(-depth), "The level")
+    exact_cap = formula.constant(mp.exp(-depth), "The level")  # τ as SymPy's number, to go into a formula
     cap = as_mpf(exact_cap)
     trace = sums.logdet(mp.mpf(0), 1).value
-    capped = FormulaSummand(1 / cap, sp.Min(LAMBDA_K, exact_cap, evaluate=False), top=2 * trace, kinks=(depth,))
+    capped = FormulaSummand(
+        z=1 / cap,  # a summand changes its behaviour at λ = 1/z
+        expr=sp.Min(LAMBDA_K, exact_cap, evaluate=False),
+        top=2 * trace,  # any number above all the eigenvalues
+        kinks=(depth,),  # the −log λ at which it bends, where a quadrature must be cut
+    )
     total = sums.total(capped)
     at_the_kink = Estimate(0, abs(total.value) * 10.0**-DEFAULT_DIGITS)  # where a quadrature can understate its error
     return (total + at_the_kink - remainder) / cap
@@ -432,6 +447,7 @@ def _smooth_range(lumpiness: mp.mpf, sums: Refiner, remainder: Estimate, start: 
     z = mp.exp(round(depth))
     from_the_sums = SAFETY * z * (sums.logdet(z, 1).error + remainder.error)
     from_the_powers = disagreement(best, [count_at(_REACH - 1, depth)])
+    # The true count is a staircase. It strays from the smooth one at repeated eigenvalues, and also at irregular ones.
     from_the_steps = lumpiness * abs(best) + abs(best) ** _STRAY_POWER
     error = from_the_sums + from_the_powers + from_the_steps
     return _FractionalCount(best, best - error, best + error)

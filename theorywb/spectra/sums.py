@@ -2,7 +2,8 @@
 
 D is monotone and subadditive in K. So D of a sum lies between the largest D of a term and the sum of them all, and only
 the terms of the highest order matter. If there is one such term, it gives the constant. Terms that act on different
-inputs have eigenfunctions that are orthogonal but for one, so their constants add. Otherwise the result is a bracket.
+inputs have eigenfunctions that are orthogonal once their means are removed, which is a change of finite rank. So their
+constants add. Otherwise the result is a bracket.
 
 Terms of finite rank are left out, since they add only a multiple of log z.
 """
@@ -127,7 +128,10 @@ def _growth_of_sum(growth_by_part: dict[sp.Expr, Growth], problem: Problem) -> G
 
 
 def _with_joint_evidence(total: Growth, parts: list[Growth]) -> Growth:
-    """Give a sum the notes, error, predictions and theorems of its parts. Predictions of one constant count once."""
+    """Give a sum the notes, error, predictions and theorems of its parts. Predictions of one constant count once.
+
+    A prediction is a `LawPrediction`: a law that is not proved, and is to be compared with computed eigenvalues.
+    """
     notes = chain.from_iterable(part.notes for part in parts)
     predictions = chain.from_iterable(part.predictions for part in parts)
     return replace(

@@ -2,6 +2,8 @@
 
 If the eigenvalues are geometric or finite in number, ζ has a closed form. Otherwise a *head* of leading eigenvalues is
 computed, and `fitting` fits a law to it for the rest. The error of that is judged from several versions of ζ.
+
+For a kernel with a kink, *Widom's law* λ_k ~ (constant/k)^power is derived from the formula, and guides that fit.
 """
 
 from __future__ import annotations

@@ -1,8 +1,9 @@
 """The leading term of D for a product, from those of its factors.
 
-If a factor's own D grows like z^a times logarithms, its zeta function has its rightmost singularity at s = a. The
-product of the zeta functions has it at the largest such a. So the factors with that power *lead*, and they multiply as
-`Growth.product` says. Each of the others contributes only a constant, the value ζ(a) = Σ λ^a of its zeta function.
+The zeta function ζ(s) = Σ λ^s of a product is the product of the factors' own. If a factor's D grows like z^a times
+logarithms, its ζ has its rightmost singularity at s = a, and so the product has it at the largest such a. The factors
+with that power *lead*, and `Growth.product` multiplies their singularities. Each of the others contributes only a
+constant, its value ζ(a).
 """
 
 from __future__ import annotations
@@ -34,7 +35,8 @@ _NOTE = say(
 _WIDEST_ERROR = 1e-7
 _LEAST_ERROR = 1e-12
 
-# The heads from which that value is sought: all but the shortest, and the costliest.
+# The numbers of computed eigenvalues from which that value is sought in turn. The shortest and the longest of the usual
+# heads are left out, the longest for its cost.
 _HEADS_FOR_A_CONSTANT = HEAD_LENGTHS[1:4]
 
 
@@ -61,7 +63,10 @@ def product_growth(scale: sp.Expr, factors: Sequence[LineFactor], values: Values
 
 
 def _known_growths(factors: Sequence[LineFactor]) -> dict[LineFactor, Growth]:
-    """Return the growth of each factor that has a law. Whether another could lead shows later, in its own ζ."""
+    """Return the growth of each factor that has a law.
+
+    A factor without one is taken not to lead. If it does lead, its ζ(a) diverges, and `_zeta_at` then refuses.
+    """
     growths = {}
     for factor in factors:
         try:
@@ -103,7 +108,11 @@ def _zeta_at(factor: LineFactor, s: sp.Expr) -> tuple[sp.Expr, float]:
 
 
 def _numerical_zeta(factor: LineFactor, s: sp.Expr) -> tuple[sp.Expr, float] | None:
-    """Return ζ(s) and its relative error from the first head that suffices; None if none does, or if it diverges."""
+    """Return ζ(s) and its relative error from the first head that suffices; None if none does, or if it diverges.
+
+    The best ζ continues a head of computed eigenvalues by a fitted law. Its error shows in the other versions: the
+    `rivals` have other laws, and in the `raised` one each computed eigenvalue is larger by its own error.
+    """
     for head_length in _HEADS_FOR_A_CONSTANT:
         versions = factor.zeta_versions(head_length, DEFAULT_DIGITS)
         if versions is None or max(zeta.abscissa for zeta in (versions.best, *versions.rivals)) >= s:

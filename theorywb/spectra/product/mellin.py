@@ -1,11 +1,14 @@
 """Sums over a product of spectra, from the product ζ of their zeta functions.
 
-Every standard summand is a constant times G(zλ), where its *shape* G is the summand at z = 1. If M is the Mellin
+A spectrum has the zeta function ζ(s) = Σ λ^s. The summands g of the theory are log(1 + zλ) and λ^p/(1 + zλ)^q. Each is
+a constant times G(zλ), where its *shape* G is the summand at z = 1. If M(s) = ∫ G(x) x^(−s−1) dx is the Mellin
 transform of G, then
 
     F(z) = Σ G(zλ) = (1/2πi) ∫ M(s) z^s ζ(s) ds,   along Re s = c.
 
-Here c may be anywhere in the *strip* between the abscissa, to the right of which ζ converges, and the order of G at 0.
+Here c may be anywhere in the *strip* between the *abscissa*, to the right of which ζ converges, and the *order* of G,
+which is the power that G(x) has near x = 0.
+
 We use the trapezoid rule, which has two errors. Both are bounded by F(z) ≤ z^σ ζ(σ)/min(σ, 1), which holds for every σ
 in the strip.
 
@@ -39,14 +42,15 @@ from theorywb.spectra.product.zeta import Zeta
 # the best σ tends to the abscissa as z grows, and to the other end as z shrinks. Their range and number are tuned.
 _STRIP_SHARES = expit(np.linspace(-12, 7, 58))
 
-# F itself is not known in advance, so the allowed error is set from its least bound. F may lie below that by a factor
-# of e to this power at no cost in digits. It is tuned.
+# F itself is not known in advance, so the allowed error is set from the least of its bounds across the strip. As F is
+# smaller than that bound, the error is made smaller by a further factor exp(−_MARGIN). It is tuned.
 _MARGIN = 9.0
 
 # A path is made longer and finer than it need be by this factor, so that it serves the neighbouring z too. It is tuned.
 _HEADROOM = 1.3
 
-# Each of the two aliases and the truncation is kept within the allowed error. This factor covers them all together.
+# The two nearest aliases and the truncation are each kept within about the allowed error. The error of a sum is taken
+# to be this many times that: 3 for those, and the rest as a margin for the further aliases and the constant in M.
 _ERRORS_PER_SUM = 8
 
 # A limit on the cost of one contour.
@@ -94,6 +98,8 @@ class _StripBound:
         for side in (self.sigma < c, self.sigma > c):
             periods.append(np.min(self.excess[side] / abs(self.sigma[side] - c), initial=np.inf))
 
+        # The height h must make h^(pole − 1)·exp(−πh) smaller than exp(−excess). To avoid solving for it, the power
+        # is taken as at least 1, and its base as 10 + excess, which is generous since h is about excess/π.
         excess_at_c = np.interp(c, self.sigma, self.excess)  # an upper bound, as log ζ is convex
         for_power_of_height = max(self.pole - 1, 1) * np.log(10 + excess_at_c)
         height = (excess_at_c + for_power_of_height) / np.pi
@@ -167,19 +173,27 @@ class MellinSums:
         log_z = float(z.log())
         shape = replace(summand, z=_ONE)
         bound = self._bound(shape, log_z, digits)
-        path = self._choose_path(bound, [log_z + reach - summand.log_z, log_z], digits)
+        scaled_reach = log_z + reach - summand.log_z  # the reach plus the logarithm of the scale
+        path = self._choose_path(bound, [scaled_reach, log_z], digits)
         constant = summand(np.array([1 / arb(summand.z)]))[0] / shape(np.array([arb(1)]))[0]  # g(λ)/G(zλ)
         error = _ERRORS_PER_SUM * arb(bound.log_allowed).exp()
         return constant * (self._contour(path).integral(shape, z) + arb(0, error))
 
     def _sum_at_tiny_z(self, summand: Summand, negligible: arb) -> arb:
-        """Return the sum if every zλ is `negligible`. Then g(λ) is a multiple of λ^order, whose sum is ζ(order)."""
+        """Return the sum if every zλ is `negligible`. Then g(λ) is a multiple of λ^order, whose sum is ζ(order).
+
+        The multiple is read from g at the ceiling. Below that, g(λ)/λ^order changes by a share of at most pole·zλ, or
+        zλ for the logarithm, which gives the error.
+        """
         moment = self._zeta_at(summand.order).real.mid() / self._ceiling**summand.order
         at_ceiling = summand(np.array([self._ceiling * self._scale]))[0]
         return at_ceiling * moment * arb(1, (summand.pole + 1) * negligible)
 
     def _sum_of_power(self, summand: FormulaSummand) -> arb:
-        """Return Σ cλ^a = c·ζ(a). A user's formula of any other form is refused, since its transform is not known."""
+        """Return Σ cλ^a = c·ζ(a). Any other formula of a user's is refused, since its transform is not known.
+
+        So is a power at or below the abscissa, whose sum diverges.
+        """
         constant, power = summand.expr.as_coeff_exponent(LAMBDA_K)
         if constant.has(LAMBDA_K) or power <= self._abscissa:
             raise NoAnswerError("Over a product, only a power of λ is summed directly.")

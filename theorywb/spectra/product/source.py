@@ -1,8 +1,10 @@
 """The Source for a product of problems on the line.
 
 A list of eigenvalues takes a single stage, from `levels`. A sum lists no products at all: each of its stages has an
-empty head, and a tail that sums the whole spectrum from the factors' zeta functions. A later stage computes more
-eigenvalues of each factor before a fitted law takes over.
+empty head, and a tail that sums the whole spectrum from the factors' zeta functions ζ(s) = Σ λ^s.
+
+Each of those comes from a *head* of the factor's own computed eigenvalues, which a fitted law continues. A later stage
+takes longer heads.
 """
 
 from __future__ import annotations
@@ -183,7 +185,8 @@ class _ProductTail(Tail):
     """A _ProductTail is the whole spectrum of a product, summed by the Mellin transform.
 
     It sums several products: of the factors' best zeta functions, of their first and later rivals, and of their raised
-    versions. The differences give the error. A product that occurs twice is summed only once.
+    versions. A rival has another fitted law, and a raised version has each computed eigenvalue increased by its error.
+    The differences give the error. A product that occurs twice is summed only once.
     """
 
     def __init__(

@@ -1,6 +1,6 @@
 """The zeta function ζ(s) = Σ λ_k^s of one factor, from its leading eigenvalues and laws that continue them.
 
-The leading eigenvalues are the *head*. After it, the even and the odd steps each get a law of their own, since the two
+The leading eigenvalues are the *head*. After it, the even and the odd k each get a law of their own, since the two
 differ in a symmetric or a periodic problem. A law is geometric, or a power law with corrections that fade with k.
 `fitting` chooses the laws, and this module sums them.
 
@@ -58,7 +58,20 @@ class CorrectedPowerLaw:
 
     Here v = origin/(origin + j), which falls from 1 in proportion to the reciprocal of the index in the whole spectrum.
     By Gregory's formula, the sum of λ_j^s is its integral over j plus a combination of its differences at j = 0.
-    `differences` is the number of those that are used.
+
+    Attributes
+    ----------
+    origin
+        The place of the first eigenvalue in the whole spectrum, counted in steps of j.
+    power
+        The p of the leading behaviour λ_k ∝ k^−p.
+    series
+        The coefficients of the corrections, after series[0], which sets the constant of the leading behaviour.
+    differences
+        The number of differences that are used. Each gains about a digit, so this also stands for the digits to which
+        the integral is needed.
+    root
+        It is 1 if the corrections are whole powers of 1/k. A larger one follows fractional powers or logarithms.
     """
 
     origin: arb
@@ -99,7 +112,7 @@ class CorrectedPowerLaw:
     @cached_property
     def _sum_as_fraction(self) -> tuple[acb_poly, acb_poly]:
         """Σ a_n(s)/(power·s + n/root − 1) as a ratio of two polynomials, which flint evaluates quickly."""
-        with ctx.workprec(4 * self.differences + 2 * _SPARE_BITS):
+        with ctx.workprec(4 * self.differences + 2 * _SPARE_BITS):  # 4 bits for each digit, where 3.3 would do
             numerator = arb_poly([])
             denominator = arb_poly([1])
             for n, coefficient in enumerate(self._series_coefficients()):
@@ -132,6 +145,7 @@ FactorLaw = GeometricLaw | CorrectedPowerLaw
 
 
 def _without_radii(polynomial: arb_poly) -> acb_poly:
+    """Return the midpoints as a complex polynomial. A law's error is judged from other fits, and not from radii."""
     return acb_poly([coefficient.mid() for coefficient in polynomial.coeffs()])
 
 

@@ -2,6 +2,9 @@
 
 The rate at which one kernel learns a function that is drawn from another, the teacher, follows from comparing the two
 kernels' eigenvalues degree by degree. This module gives the theory those laws, from the singular terms of `poles`.
+
+The spherical harmonics of the degree k share the eigenvalue λ_k, and the *parity* of k is k mod 2. A *singular term* is
+a term r^p that is not smooth, in the kernel's expansion in the distance r from x = y or from x = −y.
 """
 
 from __future__ import annotations

@@ -2,6 +2,8 @@
 
 The eigenfunctions are the spherical harmonics whatever the kernel is, and the kernel decides only their order. A true
 function needs no coefficients one by one, but only its power in each degree.
+
+The *power* in a degree is the mean square of the function's projection on the harmonics of that degree.
 """
 
 from __future__ import annotations

@@ -7,6 +7,10 @@ They are read from the formula, and not from its values at fixed points. `interv
 interval arithmetic. It finds the *breaks*, at which κ may fail to be analytic, among the zeros of the formula's
 *switches*: the parts, such as the u of |u| or of √u, that vanish there. It also finds the peaks. Here we add the width
 of a peak at either pole, and the frequency of any oscillation.
+
+Here κ(θ) is the kernel at the angle θ between two points on the sphere of R^d, and its *poles* are θ = 0 and θ = π.
+It is a formula in DOT = cos θ and DISTANCE = 2 sin(θ/2). A *table* holds the eigenvalues of the spherical harmonics up
+to some degree, and an *octave* j is the distance 2^−j from a pole.
 """
 
 from __future__ import annotations
@@ -74,7 +78,6 @@ _SURVEYED_BITS = 130
 # pole. The precision covers the 404 bits that 1 − cos θ loses there, with room to spare.
 _OCTAVES = np.array([*range(41), 48, 64, 100, 200, 201, 202])
 _POLE_BITS = 1000
-
 
 # This stands for a frequency or a change that is unbounded. It is beyond the reach of any table.
 _HUGE = 1e9

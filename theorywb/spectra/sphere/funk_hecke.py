@@ -4,6 +4,9 @@ On the unit sphere of R^d, the eigenvalue of the degree k is
 
     λ_k = ∫ κ(θ) P_k(cos θ) sin^(d−2)θ dθ / ∫ sin^(d−2)θ dθ,   over θ from 0 to π.
 
+Here the *profile* κ(θ) is the kernel at the angle θ between its inputs, and P_k is the Gegenbauer polynomial with
+P_k(1) = 1. The eigenvalue belongs to m_k spherical harmonics, and the *parity* of k is k mod 2.
+
 The integral cancels down to λ_k, which may be 1e-1000 of κ, so it is taken in balls of high precision. Evaluating every
 P_k at every node would then be slow. Instead we integrate the powers of t = cos θ, which takes one product of matrices,
 and turn those *moments* into the integrals of the P_k by the polynomials' recurrence.

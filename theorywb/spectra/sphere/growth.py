@@ -7,6 +7,10 @@ A singularity r^p at a pole gives λ_k ~ c·k^−s with s = q + p. The number of
 
 A profile that is exponential in x·y has log λ_k ~ −k log k. About log z/log log z degrees are then above 1/z, and
 D ~ 2 (log z)^d/(d! (log log z)^(d−1)).
+
+Here λ_k is the eigenvalue of the spherical harmonics of the degree k, and the *parity* of k is k mod 2. The *profile* κ
+is the kernel as a function of x·y, and r is the distance from one of its *poles* x = y and x = −y. We call c the
+*amplitude*.
 """
 
 from __future__ import annotations

@@ -10,6 +10,10 @@ hold only beyond those. `polar_integrals` fills the gap with eigenvalues on a gr
 
 A sum equals its integral to high accuracy only if its terms fade in and out smoothly. So neighbouring stretches
 overlap, and a *blend* gradually hands each degree's multiplicity from one to the next.
+
+Here k is the degree of the spherical harmonics on the sphere of R^d, and its *parity* is k mod 2. A *table* holds their
+eigenvalues up to some degree. The *profile* is the kernel as a function of the angle between its inputs, and its
+*poles* are x = y and x = −y.
 """
 
 from __future__ import annotations
@@ -143,8 +147,8 @@ def find_high_degrees(
         # The grid starts one whole blend before the end of the table.
         last_rho_of_table = table.degree + _rho_less_degree(profile.dim)
         first_rho = (last_rho_of_table * (-arb(2 * _BLEND) / STEPS_PER_UNIT).exp()).mid()
-        growth = max(_REACH / pole_width / float(first_rho), _LEAST_GROWTH)
-        size = int(STEPS_PER_UNIT * math.log(growth)) + 4 * _BLEND
+        ratio_to_laws = max(_REACH / pole_width / float(first_rho), _LEAST_GROWTH)  # of ρ where they hold, to the first
+        size = int(STEPS_PER_UNIT * math.log(ratio_to_laws)) + 4 * _BLEND
         grid = eigenvalues_on_grid(profile, first_rho, size, pole_width)
 
         eigenvalues = np.concatenate(grid.by_parity)

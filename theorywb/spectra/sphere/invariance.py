@@ -53,7 +53,9 @@ def is_invariant(kernel: Kernel) -> bool:
 def _is_invariant_formula(expr: sp.Expr, random: _SymbolValues, planar: _SymbolValues) -> bool:
     """Say whether a formula agrees at the two sets of pairs, and has no operation that could hide a difference.
 
-    An argument need agree only up to its sign, since an even function of it is still invariant.
+    An argument need agree only up to its sign. On the circle a reflection negates x₁y₂ − x₂y₁, but leaves its absolute
+    value unchanged. An argument that does not agree is harmless if it is small and its function is entire: that makes
+    no narrow feature, so the comparison of the whole formula would have shown any effect of it.
     """
 
     def values(part: sp.Expr, pairs: _SymbolValues) -> np.ndarray:

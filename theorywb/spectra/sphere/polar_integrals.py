@@ -1,13 +1,24 @@
 """Eigenvalues of very high degrees, from the Funk–Hecke integral near the two poles alone.
 
+On the sphere of R^d, let κ(θ) be the kernel at the angle θ between its inputs. Its *poles* are θ = 0 and θ = π. The
+eigenvalue of the degree k is
+
+    λ_k = ∫ κ(θ) P_k(cos θ) c sin^(d−2)θ dθ,
+
+where P_k is the Gegenbauer polynomial with P_k(1) = 1, and c sin^(d−2)θ is the density of the angle.
+
 Let ρ = k + (d − 2)/2, which is the frequency of P_k(cos θ) in θ, and write an angle from a pole as θ = u/ρ. We multiply
 the integrand by a smooth *window*, which is 1 for small u and 0 for large u. If κ has no narrow feature between the
 poles, what that removes is smooth on the scale 1/ρ, and has no share in the degree k. So
 
     ρ^(d−1) λ_k = near(ρ) + (−1)^k far(ρ),   with   near(ρ) = ∫ κ(u/ρ) w(u, ρ) d log u,
 
-and `far` the same with κ(π − u/ρ). The weight w holds P_k, the density of the angle and the window. Both parts are
-smooth in ρ, so they are needed only on a grid, and k need not be whole.
+and `far` the same with κ(π − u/ρ). The substitution gives the weight
+
+    w(u, ρ) = window(u) · u · c · (ρ sin(u/ρ))^(d−2) · P_k(cos(u/ρ)),
+
+which has a limit as ρ grows. Both parts are smooth in ρ, so they are needed only on a grid. There k need not be whole,
+and each sign in place of (−1)^k gives one smooth curve: that through the even degrees, or that through the odd ones.
 
 The grids are uniform in log u and in log ρ, with the same step. Then the angles u/ρ lie on one such grid too, and the
 trapezoid rule for all ρ at once is a convolution. The weights depend on ρ only weakly, so the convolution is done at a
@@ -112,7 +123,7 @@ def _count_of_u(dim: int, peak_width_in_u: float) -> int:
     for_smooth_part = _DEPTH / (dim + 1)
     for_peak = _LOG_SHARE_LEFT_OUT / (dim - 1) - math.log(peak_width_in_u)
     log_range = max(for_smooth_part, for_peak) + math.log(_LARGEST_U)
-    return STEPS_PER_UNIT * math.ceil(log_range)
+    return STEPS_PER_UNIT * math.ceil(log_range)  # in whole units, so that similar peaks share their cached weights
 
 
 def _integrals_at_one_pole(
@@ -125,7 +136,8 @@ def _integrals_at_one_pole(
     # A constant has no share in these degrees, and without it the smallest angles count for less. Adding the trace
     # first rounds away values that are far below it, which would make the product of polynomials slow.
     rounded = midpoints(kappa + trace)
-    less_constant = midpoints(rounded - rounded[-1])
+    nearest_the_pole = rounded[-1]
+    less_constant = midpoints(rounded - nearest_the_pole)
     reversed_kappa = arb_poly(list(less_constant[::-1]))
     sums_by_node = []
     for row in weights.rows:
@@ -155,7 +167,7 @@ def _polar_weights(dim: int, u_count: int, least_rho: float) -> _PolarWeights:
 def _gegenbauer_at_real_degree(dim: int, rho: arb, u: np.ndarray) -> np.ndarray:
     """Return P_k(cos θ) at θ = u/ρ, by its series ₂F₁(−k, k + d − 2; (d − 1)/2; sin²(θ/2)).
 
-    The terms grow to about exp(u) before they cancel, so a value is computed with 1.5u further bits.
+    The terms grow to about exp(u) before they cancel, which loses u/log 2 bits. So a value gets 1.5u further ones.
     """
     with ctx.workprec(POLAR_BITS + int(1.5 * _LARGEST_U)):
         k = rho - arb(dim - 2) / 2
@@ -171,7 +183,11 @@ def _gegenbauer_at_real_degree(dim: int, rho: arb, u: np.ndarray) -> np.ndarray:
 
 
 def _series_length(u: float) -> int:
-    """Return a number of terms after which the next is far below exp(−_DEPTH). Term j is about (u/2)^(2j)/j!²."""
+    """Return a number of terms after which the next is far below exp(−_DEPTH). Term j is about (u/2)^(2j)/j!².
+
+    That is below 1 from j = eu/2 < 1.4u on. Each later term is below e^−2 of the one before, so 70 more reach e^−140.
+    Most points of the grid have a tiny u, and up to u = 0.01 term 14 is already below 1e-85.
+    """
     return int(1.4 * u) + 70 if u > 0.01 else 14
 
 

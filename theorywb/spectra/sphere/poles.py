@@ -7,6 +7,10 @@ in the distance r from each pole. A term a·r^p at x = y adds
 
 to λ_k. At large k that is a·C(p)·k^−(p+d−1). For an even p the term is smooth, and C(p) = 0. A term at x = −y adds
 (−1)^k times as much. So the even degrees see the sum of the two expansions, and the odd degrees see their difference.
+
+Here the *profile* κ is the kernel as a function of the angle between its inputs, on the sphere of R^d. The spherical
+harmonics of the degree k share the eigenvalue λ_k. A term *acts* on the even or the odd degrees, which are the two
+*parities*, if it does not cancel for them.
 """
 
 from __future__ import annotations

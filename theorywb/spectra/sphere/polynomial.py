@@ -6,6 +6,9 @@ By Rodrigues' formula for P_k, the power tⁿ has an eigenvalue only at the degr
 
 The eigenvalues of a polynomial are sums of these. SymPy is slow with long sums of fractions, so they are added as
 flint's integers, and any parameters or irrational numbers are multiplied in afterwards.
+
+Here the sphere lies in R^d, λ_k is the eigenvalue of its harmonics of the degree k, and P_k is their Gegenbauer
+polynomial. The *profile* is the kernel as a function of t.
 """
 
 from __future__ import annotations

@@ -3,7 +3,7 @@
 The error of learning a function θ is a sum Σ θ_j² g(λ_j) over its coefficients in the eigenfunctions. All the harmonics
 of one degree share an eigenvalue, so only their total matters: the *power* of θ in that degree, which is the mean
 square of its projection on them. An array of powers here has an entry for each degree from 0, and ends with the power
-that is left for all higher degrees.
+that is left for all higher degrees. A *rival* is a second such array, whose difference from the best shows the error.
 
 For a given function, the powers come from Gauss rules in the *latitudes* t₁, t₂, …, which are independent:
 

@@ -6,6 +6,10 @@ the sign (−1)^k. So a feature beyond the equator is *folded* to π − θ, and
 The range is cut into panels, which end at the profile's breaks and shrink geometrically towards its narrow peaks. A
 panel gets Gauss's rule if κ is analytic up to its ends. Otherwise it gets the tanh–sinh rule, whose nodes crowd to the
 ends so fast that a branch point there does no harm.
+
+Here κ(θ) is the kernel at the angle θ between two points on the sphere of R^d, and its *poles* are θ = 0 and θ = π.
+The integrand is the *profile* κ times sin^(d−2)θ and the Gegenbauer polynomial P_k(cos θ). A *break* is an angle at
+which κ may fail to be analytic.
 """
 
 from __future__ import annotations

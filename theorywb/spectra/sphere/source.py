@@ -9,6 +9,10 @@ eigenvalues by degree. Each table is tried with up to three tails, the cheapest 
 
 A list of the largest eigenvalues needs care of its own, because they need not fall with the degree. An eigenvalue is
 listed only if it is above all that the degrees beyond the table can have.
+
+The *profile* κ is the kernel as a function of the angle between its inputs, and its *poles* are x = y and x = −y. Its
+*features* are its kinks, narrow peaks and oscillations. A *table* holds the eigenvalue of the spherical harmonics of
+each degree k up to some limit, and the *parity* of a degree is k mod 2.
 """
 
 from __future__ import annotations

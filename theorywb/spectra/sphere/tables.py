@@ -6,6 +6,9 @@ all the later degrees. A `Tabulation` computes one table, by refining a quadratu
 
 Both keep to a budget of *work*, which is counted in multiplications of short balls. It comes from a formula and not
 from the clock, so that an answer is the same on every machine.
+
+Here λ_k is the eigenvalue that the m_k spherical harmonics of the degree k share. The *profile* κ is the kernel as a
+function of the angle between its inputs, and its *poles* are x = y and x = −y.
 """
 
 from __future__ import annotations

@@ -1,6 +1,11 @@
 """The eigenvalues beyond a table: the power laws of the poles, with their coefficients fitted to its last degrees.
 
-By `poles`, a singular term r^p adds a multiple of Γ(k − p/2)/Γ(k + p/2 + d − 1) to λ_k. It comes with the later terms
+On the sphere of R^d, the m_k harmonics of the degree k share an eigenvalue λ_k, and a *table* holds those up to some
+degree. The later ones are set by the *poles* x = y and x = −y. A *singular term* is a term r^p that is not smooth, in
+the kernel's expansion in the distance r from a pole. The terms of the two poles add at even k and subtract at odd k, so
+each *parity* of k has its own terms, which *act* on it.
+
+By `poles`, such a term adds a multiple of Γ(k − p/2)/Γ(k + p/2 + d − 1) to λ_k. It comes with the later terms
 r^(p+2), r^(p+4) and so on, so the degrees of one parity follow a series
 
     λ_k = Σ c_ν Γ(k − ν)/Γ(k + ν + d − 1),   with ν = p/2, p/2 + 1, … for each singular term.
@@ -44,7 +49,7 @@ LAW_SUM_BITS = 192
 # A law is summed to at most so many digits, since the error of its fit would hide any more.
 _MOST_DIGITS = 18
 
-# A sum with this relative error is accepted, because a table twice as long costs eight times as much.
+# A sum with this relative error is accepted, because a table twice as long costs several times as much.
 _ENOUGH = 2e-11
 
 # The least relative error that is claimed for an eigenvalue from a law, even if the two fits agree better.
@@ -114,7 +119,8 @@ class DegreeLaw:
         k = k.mid()
         key = k.man_exp()
         if key not in self._known:
-            # The logarithms of the two gamma functions cancel, and lose more bits as k grows.
+            # Half the bits of the fit are enough for a sum. But the logarithms of the two gamma functions cancel, and
+            # lose more bits as k grows. A fitted series could dip below 0, which no eigenvalue in a sum may do.
             with ctx.workprec(_FIT_BITS // 2 + 2 * int(float(k.log()))):
                 eigenvalue = abs(self._basis(k) @ self.coefficients)
                 self._known[key] = (eigenvalue.mid(), real_multiplicity(k, self._dim).mid())
@@ -135,14 +141,15 @@ class DegreeLaw:
 
 def _leading_functions(profile: AngularProfile, terms: list[SingularTerm], count: int) -> list[_GammaRatio]:
     """Return the `count` functions of the series that fall most slowly, the slowest first."""
-    by_strength = {}
+    by_decay = {}  # a lower power falls more slowly, and at one power so does a function with more logarithms
     for term in terms:
         half_power = balls(term.power.xreplace(profile.values)) / 2
         for j in range(count):
-            power = round(term.size + 2 * j, 9)  # so that a power which two terms share is taken once
+            # `size` is p as a float. It is rounded so that a power which two terms share is taken once.
+            power = round(term.size + 2 * j, 9)
             for logs in range(term.logs_of_degree + 1):
-                by_strength[power, -logs] = _GammaRatio(half_power + j, logs)
-    return [by_strength[key] for key in sorted(by_strength)[:count]]
+                by_decay[power, -logs] = _GammaRatio(half_power + j, logs)
+    return [by_decay[key] for key in sorted(by_decay)[:count]]
 
 
 # For each parity that has a law, the best fit and then its rival, which is fitted to earlier degrees.
@@ -184,16 +191,22 @@ class _DegreesOfOneParity(Observations[list[SingularTerm], DegreeLaw]):
 def _best_and_rival(
     profile: AngularProfile, table: DegreeTable, parity: int, terms: list[SingularTerm]
 ) -> list[DegreeLaw]:
-    """Return the law for the degrees of one parity, and its rival that is fitted to earlier degrees."""
+    """Return the law for the degrees of one parity, and its rival that is fitted to earlier degrees.
+
+    The number of terms is that with which the early fit best predicts the last degree. The early fit is the only rival,
+    and its difference from the law gives the error.
+    """
     degrees = _DegreesOfOneParity(profile, table, parity)
     trials = [Trial(degrees, terms, order) for order in _ORDERS]
-    return best_and_rivals(ranked(trials) or trials, more_terms=0)
+    best_first = ranked(trials) or trials  # `ranked` drops a trial whose miss is not finite, and may drop them all
+    return best_and_rivals(best_first, more_terms=0)
 
 
 def sum_of_amplitudes(laws: LawsByParity, parities: list[int], power: arb) -> Estimate:
-    """Return Σ c^power over these parities, where c is the fitted amplitude in λ_k ~ c·k^−s.
+    """Return Σ c^power over these parities, where c is the fitted amplitude in λ_k ~ c·k^−(p + d − 1).
 
-    The leading term of D is proportional to this sum, so it checks a derived rate. The rival fits give its error.
+    If D grows like z^power, its constant is proportional to this sum, which therefore checks a derived rate. The rival
+    fits give its error.
     """
     with ctx.workprec(_FIT_BITS):
         best = sum(laws[parity][0].coefficients[0] ** power for parity in parities)
@@ -236,7 +249,7 @@ class ContinuedTable:
         return tail.checked_against(Leftover.from_sum(self._table.leftover(first), self._table.ceiling(first)))
 
     def _bracket_without_a_law(self) -> Leftover | None:
-        """Return the bracket for a parity without a law. It is None if there is none, or if it has already vanished."""
+        """Return the bracket for the parity without a law; None if both have one, or its last λ_k may already be 0."""
         for parity in (0, 1):
             if parity not in self.laws and self._table.eigenvalues[self._last_degree(parity)] > 0:
                 trace = self._trace_without_a_law(parity)
