@@ -45,6 +45,14 @@ def test_a_fixed_function_of_several_inputs():
     assert abs(found.value - truth) < 4 * found.error < 0.05 * truth
 
 
+def test_a_level_lists_every_degree_that_shares_it(cli):
+    # This is Σ (2k + 1) P_k(dot) over Legendre's polynomials up to k = 4, which projects on those five degrees.
+    projection = "(315*dot^4 + 140*dot^3 - 210*dot^2 - 60*dot + 15)/8"
+    (level,) = cli("spectrum", projection, "--density", "sphere", "--dim", 3, "--levels", 1, "--json").json["levels"]
+    assert level["multiplicity"] == "25"
+    assert level["degrees"] == [0, 1, 2, 3, 4]
+
+
 @pytest.mark.slow
 def test_levels_and_a_report(cli, tmp_path):
     problem = ["exp(dot)", "--density", "sphere", "--dim", 3]

@@ -104,19 +104,24 @@ def _deliver_with_zeros(values: list[Estimate], digits: int | None) -> list[Esti
 def _degrees_of_levels(subject: Subject, levels: list[ListedLevel]) -> list[list[int]]:
     """Return for each level the degrees that have its eigenvalue. Off the sphere, each of these lists is empty.
 
-    Eigenvalues need not fall with the degree, so ever more degrees are searched until every level has been met.
+    Eigenvalues need not fall with the degree, and several degrees may share one. So ever more degrees are searched,
+    until the harmonics of those that were found make up the multiplicity of every level.
     """
-    degrees: list[list[int]] = [[] for _ in levels]
-    count = len(levels) + 2
-    while not all(degrees) and count < 2 * _MOST_DEGREES:
+    count = len(levels) + 2  # a first guess, which allows for two degrees whose eigenvalue is 0
+    while True:
         try:
             with working_precision(None):
                 balls = subject.source.by_degree(min(count, _MOST_DEGREES), DEFAULT_DIGITS)
         except InputError:  # the source has no degrees
-            break
-        degrees = [_matching_degrees(value, balls) for value, _ in levels]
+            return [[] for _ in levels]
+        degrees_by_level = [_matching_degrees(value, balls) for value, _ in levels]
+        is_complete = all(
+            sum(_harmonic_count(subject, degree) for degree in degrees) >= times
+            for degrees, (_, times) in zip(degrees_by_level, levels, strict=True)
+        )
+        if is_complete or count >= _MOST_DEGREES:
+            return degrees_by_level
         count *= 2
-    return degrees
 
 
 def _matching_degrees(eigenvalue: Estimate, balls_by_degree: list[arb]) -> list[int]:
