@@ -107,7 +107,7 @@ def inverse_squares(z):
 
 
 @pytest.mark.slow
-def test_strands_are_summed_and_checked_against_the_trace():
+def test_formulas_in_the_index_are_summed_and_checked_against_the_trace():
     tail, request = (
         FormulaTail([[EigenvalueSequence(lambda k: (1 / k**2, 1), start=1)]]),
         Request(25, LogSummand(mp.mpf(10**9))),

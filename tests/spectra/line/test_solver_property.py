@@ -1,6 +1,6 @@
 """The solver's errors, judged on random problems with known answers.
 
-THEORYWB_DRAWS=300 pytest -s tests/test_solver_property.py runs the long version and prints each draw.
+THEORYWB_DRAWS=300 pytest -s tests/spectra/line/test_solver_property.py is the long version, and prints each draw.
 """
 
 import os
