@@ -14,8 +14,10 @@ from theorywb.formulas.enclosure import BITS, Interval, enclose, slope
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import N, ScaledBesselK, X, Y
 from theorywb.intervals.curves import SwitchSet
-from theorywb.intervals.survey import supremum, survey
+from theorywb.intervals.survey import breaks_of, supremum, survey
 from theorywb.intervals.zeros import zeros
+from theorywb.model.kernels.kernel import Kernel
+from theorywb.model.kernels.regularity import KernelSurvey
 
 UNIT = "uniform(0, 1)"
 ANDERSON_DARLING = "(min(x, y) - x*y)/sqrt(x*(1 - x)*y*(1 - y))"
@@ -85,6 +87,52 @@ def test_no_zero_is_lost_among_too_many_branches():
     search = zeros(distances - 100, X, sp.S(-100), sp.S(100))
     assert search.points == {sp.Rational(-79, 7), sp.Rational(121, 7)}
     assert not SwitchSet.from_formula(abs(distances - Y), sp.S(-100), sp.S(100)).is_complete
+
+
+def seven_distances(t):
+    """Return Σ|t − j| for j from 0 to 6, which has 128 branches, and is |7t − 21| outside [0, 6]."""
+    return sum(abs(t - j) for j in range(7))
+
+
+@pytest.mark.parametrize(
+    "switch",
+    [
+        (seven_distances(X) - 100) * (X - Y),
+        seven_distances(X) - 100 + sp.Max(Y, 0),
+        seven_distances(X) - 100 + sum(sp.Max(Y - j, 0) for j in range(7)),
+        seven_distances(X) - 100 + sp.Max(X - Y, 0),
+    ],
+)
+def test_no_fixed_break_is_lost_among_too_many_branches(switch):
+    breaks = breaks_of(abs(switch), X, sp.S(-100), sp.S(100))
+    assert {sp.Rational(-79, 7), sp.Rational(121, 7)} <= breaks.points
+    assert not breaks.undecided
+
+
+def test_a_break_among_branches_that_cannot_be_listed_is_not_ruled_out():
+    switch = X - 20 + seven_distances(X - Y) - seven_distances(X + Y) + 14 * Y  # it is x − 20 near the point (20, 0)
+    breaks = breaks_of(abs(switch), X, sp.S(-100), sp.S(100))
+    assert 20 in breaks.points or breaks.undecided
+
+
+def test_a_curve_is_cut_at_a_break_among_too_many_branches():
+    expr = sp.sign(seven_distances(X + Y) - 100)  # on y = x + 1 it switches at x = 57/7
+    places = SwitchSet(sp.S(6), sp.S(12)).places_along(X + 1, expr)
+    assert {bool(x > sp.Rational(57, 7)) for x in places} == {False, True}
+
+
+@pytest.mark.parametrize("level", [sp.S(100), 100 * sp.Symbol("a", positive=True)])
+def test_a_kink_that_begins_among_too_many_branches_is_found(level):
+    # exp(−c|r|) has the transform 2c/ω² at large ω. On the diagonal c is max(14x − 21 − level, 0).
+    excess = seven_distances(X + Y) - level
+    kernel = Kernel(sp.exp(-abs(X - Y) * excess * (1 + sp.sign(excess)) / 2))
+    values = dict.fromkeys(level.free_symbols, sp.S.One)
+    (term,) = KernelSurvey(kernel, [(sp.S(6), sp.S(12))], values).local_terms()
+    assert term.power == 2
+    for a in (sp.S.One, sp.Rational(6, 5)):
+        moved = dict.fromkeys(values, a)
+        for x in range(7, 12):
+            assert term.coefficient.subs({**moved, X: x}) == 2 * max(14 * x - 21 - level.subs(moved), 0)
 
 
 @pytest.mark.parametrize(

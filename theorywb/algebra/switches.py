@@ -71,7 +71,8 @@ def branches(expression: sp.Expr) -> set[sp.Expr]:
     """Return the smooth formulas among which the choices of a formula pick.
 
     The choices are combined as if they were independent, so some branches may be taken nowhere. Those that are
-    undefined are left out, and so are an operation's combinations beyond the first `_MOST_BRANCHES`.
+    undefined are left out, and so are an operation's combinations beyond the first `_MOST_BRANCHES`. A caller that
+    needs them all must therefore ask `has_unlisted_branches` first.
     """
     if not expression.has(*CHOICES):
         return {expression}

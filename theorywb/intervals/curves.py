@@ -12,17 +12,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 
 import sympy as sp
 from flint import ctx
 
 from theorywb.algebra.exact import factor, is_zero
-from theorywb.algebra.switches import branches, has_unlisted_branches, real_roots, switches
+from theorywb.algebra.switches import branches, has_unlisted_branches, real_roots, resolved, sign_at, switches
 from theorywb.base.errors import InputError
 from theorywb.formulas.enclosure import BITS, Interval, NotRealError, enclose, slope
 from theorywb.formulas.evaluate import balls
-from theorywb.formulas.symbols import X, Y
+from theorywb.formulas.symbols import Values, X, Y
 from theorywb.intervals.survey import breaks_of, inner_point
 from theorywb.intervals.zeros import zero_factors, zeros
 
@@ -77,17 +78,9 @@ class SwitchSet:
         ends = set(levels)
         for level in levels:
             ends.update(zeros(curve - level, X, self.lower, self.upper).points)
-        ends.update(self._breaks_along(curve, expr))
+        ends.update(breaks_along(curve, expr, self.lower, self.upper))
         places = (inner_point(*piece) for piece in pieces(ends, self.lower, self.upper))
         return [x for x in places if balls(self.lower) < balls(curve, {X: balls(x)}) < balls(self.upper)]
-
-    def _breaks_along(self, curve: sp.Expr, expr: sp.Expr) -> Iterator[sp.Expr]:
-        """Yield each x at which the curve has a break, or crosses the zeros of a switch of the formula."""
-        for switch in switches(expr, (X, Y)) | switches(curve, [X]):
-            for branch in branches(switch):
-                along_curve = branch.xreplace({Y: curve})
-                if not is_zero(along_curve):
-                    yield from zeros(along_curve, X, self.lower, self.upper).points
 
     def _add_switch(self, switch: sp.Expr) -> None:
         """Record where one switch is 0. A curve of one of its branches counts only if the switch is 0 on part of it."""
@@ -148,6 +141,37 @@ class SwitchSet:
         changes = self._zeros(expr, self.lower, self.upper) | breaks_of(expr, X, self.lower, self.upper).points
         values = [balls(expr, {X: balls(inner_point(*piece))}) for piece in pieces(changes, self.lower, self.upper)]
         return all(value > 0 for value in values) or all(value < 0 for value in values)
+
+
+def breaks_along(curve: sp.Expr, expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> set[sp.Expr]:
+    """Return each x at which the curve y = g(x) has a break, or crosses the zeros of a switch of the formula."""
+    breaks: set[sp.Expr] = set()
+    for switch in switches(expr, (X, Y)):
+        for branch in branches_beside(curve, switch, lower, upper, {}):
+            along_curve = branch.xreplace({Y: curve})
+            if not is_zero(along_curve):
+                breaks.update(zeros(along_curve, X, lower, upper).points)
+    return breaks | breaks_of(curve, X, lower, upper).points
+
+
+def branches_beside(curve: sp.Expr, switch: sp.Expr, lower: sp.Expr, upper: sp.Expr, values: Values) -> set[sp.Expr]:
+    """Return branches of a switch that include all those which it takes beside a curve, at the parameters' `values`.
+
+    If there are too many to list them all, the curve is cut at the breaks of the switch itself. Each stretch then has
+    one branch on either side, which the signs at a point just beside it pick out.
+    """
+    if not has_unlisted_branches(switch):
+        return branches(switch)
+    taken = set()
+    with ctx.workprec(BITS):
+        parameters = {name: balls(value) for name, value in values.items()}
+        for stretch in pieces(breaks_along(curve, switch.xreplace(values), lower, upper), lower, upper):
+            x = balls(inner_point(*stretch))
+            y = balls(curve, {X: x})
+            step = (abs(x) + 1) * _RELATIVE_STEP
+            for beside in (y - step, y + step):
+                taken.add(resolved(switch, partial(sign_at, {**parameters, X: x, Y: beside})))
+    return {branch for branch in taken if not branch.has(sp.nan, sp.zoo)}
 
 
 def pieces(points: set[sp.Expr] | frozenset[sp.Expr], lower: sp.Expr, upper: sp.Expr) -> list[tuple[sp.Expr, sp.Expr]]:

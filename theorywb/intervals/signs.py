@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 from contextlib import suppress
 from functools import lru_cache
-from itertools import pairwise
 
 import sympy as sp
 from flint import ctx
@@ -19,13 +18,11 @@ from theorywb.base.errors import InputError
 from theorywb.formulas.enclosure import BITS, EVERYTHING, Interval, NotRealError, enclose, is_continuous, slope
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import Digamma, Polygamma, X, Y
-from theorywb.intervals.survey import breaks_of, inner_point
+from theorywb.intervals.survey import breaks_of, points_between
 from theorywb.intervals.zeros import ZeroSet, zeros
 
 _WITH_STEPS = (sp.sign, sp.floor)
 _WITH_POLES = (sp.tan, sp.cot, sp.sec, sp.csc, sp.coth, sp.csch, sp.gamma, Digamma, Polygamma)
-
-_SORTING_DIGITS = 50  # more than the 150 bits to which `zeros` locates a point
 
 
 @lru_cache(maxsize=256)
@@ -86,8 +83,7 @@ def _signs_between_zeros(expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> set[i
     changes = ZeroSet.joined([zeros(expr, X, lower, upper), breaks_of(expr, X, lower, upper)])
     if changes.undecided:
         return set()
-    points = sorted({lower, upper, *changes.points}, key=lambda point: point.evalf(_SORTING_DIGITS))
-    values = [balls(expr, {X: balls(inner_point(a, b))}) for a, b in pairwise(points)]
+    values = [balls(expr, {X: balls(x)}) for x in points_between(changes.points, lower, upper)]
     return {sign for sign in (1, -1) if all(sign * value >= 0 for value in values)}
 
 

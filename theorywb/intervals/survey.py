@@ -13,19 +13,21 @@ Other variables are left alone, so a kernel can be surveyed along each of its in
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import chain, pairwise, product
 from typing import NamedTuple
 
 import sympy as sp
 from flint import arb, ctx
 
-from theorywb.algebra.switches import CHOICES, branches, switches
+from theorywb.algebra.switches import CHOICES, branches, has_unlisted_branches, resolved, sign_at, switches
 from theorywb.base.roots import last_true
 from theorywb.formulas.enclosure import BITS, EVERYTHING, Interval, slope
 from theorywb.formulas.evaluate import balls
-from theorywb.formulas.symbols import subexpressions
+from theorywb.formulas.symbols import X, subexpressions
 from theorywb.intervals.zeros import FARTHEST, ZeroSet, near, range_of, zeros
 
 PERIODIC_FUNCTIONS = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc)
@@ -42,6 +44,11 @@ _OCTAVES = 330  # a width is looked for between 2^−330 and 2^330, which is abo
 _OCTAVE_STRIDE = 10  # octaves between the widths that are tried before bisection. A longer stride could skip a feature.
 
 _GENERIC_SHARE = sp.Rational(4137, 10007)  # of an interval; an arbitrary fraction that no formula is likely to contain
+_SORTING_DIGITS = 50  # more than the 150 bits to which `zeros` locates a point
+
+# The branches of one switch that are listed region by region. It is tuned for time, and serves for two inputs that each
+# have 31 breaks.
+_MOST_REGIONAL_BRANCHES = 1024
 
 # The test of whether a formula is unbounded at a point compares it with its value a step back. These are tuned.
 _GROWTH_TEST_BITS = 8 * BITS  # enough for the cancellation in a formula at ±FARTHEST, or right beside a pole
@@ -117,20 +124,91 @@ def inner_point(lower: sp.Expr, upper: sp.Expr) -> sp.Expr:
     return _GENERIC_SHARE
 
 
+def points_between(cuts: Iterable[sp.Expr], lower: sp.Expr, upper: sp.Expr) -> list[sp.Expr]:
+    """Return the `inner_point` of each piece into which an interval is divided by some cuts that lie in it."""
+    ends = sorted({lower, upper, *cuts}, key=lambda point: point.evalf(_SORTING_DIGITS))
+    return [inner_point(a, b) for a, b in pairwise(ends)]
+
+
+# Breaks.
+
+
 def breaks_of(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> ZeroSet:
     """Return the breaks of a formula that lie at fixed values of this variable, whatever the other variables are.
 
     They are the zeros of its switches. Of a switch with other variables, such as (x − 1)(x − y), only the factors that
-    have none count.
+    have none count. They are looked for in each branch, since x − 1 + max(y, 0) is x − 1 for all negative y. If the
+    branches are too many to list, the whole interval is reported as undecided, along with the breaks that were found.
     """
     in_this_variable = set()
+    is_complete = True
     for switch in switches(expr, [variable]):
         if switch.free_symbols == {variable}:
             in_this_variable.add(switch)
-        else:
-            for branch in branches(switch):
-                in_this_variable.update(_factors_in(variable, branch))
-    return ZeroSet.joined(zeros(switch, variable, lower, upper) for switch in sp.ordered(in_this_variable))
+            continue
+        smooth, are_all = _branches_with_zeros(switch, variable)
+        is_complete &= are_all
+        for branch in smooth:
+            in_this_variable.update(_factors_in(variable, branch))
+    breaks = ZeroSet.joined(zeros(switch, variable, lower, upper) for switch in sp.ordered(in_this_variable))
+    return breaks if is_complete else ZeroSet(breaks.points, (Interval.between(lower, upper),))
+
+
+def _branches_with_zeros(switch: sp.Expr, variable: sp.Symbol) -> tuple[set[sp.Expr], bool]:
+    """Return formulas that hold the zeros of a switch along a variable, and whether they are sure to hold them all.
+
+    They are its branches. If those are too many, each factor is treated by itself, and one that has no other variable
+    is left whole, since `zeros` can search it without a list of branches.
+    """
+    if not has_unlisted_branches(switch):
+        return branches(switch), True
+    formulas = set(_factors_in(variable, switch))
+    are_all = True
+    for factor in sp.Mul.make_args(switch):
+        if factor.has(variable) and factor.free_symbols != {variable}:
+            of_factor, is_complete = _branches_by_region(factor)
+            formulas |= of_factor
+            are_all &= is_complete
+    return formulas, are_all
+
+
+def _branches_by_region(expr: sp.Expr) -> tuple[set[sp.Expr], bool]:
+    """Return branches of a formula in several variables, and whether they include all that it takes anywhere.
+
+    `branches` combines n choices in 2ⁿ ways. But choices in one variable are not independent: their breaks cut its axis
+    into about n pieces, and all are decided on each. A *region* is one such piece of every axis, and only the choices
+    that mix variables are combined within it.
+    """
+    by_axis = [_choices_by_piece(expr, variable) for variable in sp.ordered(expr.free_symbols)]
+    if math.prod(map(len, by_axis)) > _MOST_REGIONAL_BRANCHES:
+        return branches(expr), False
+    listed: set[sp.Expr] = set()
+    is_complete = True
+    for region in product(*by_axis):
+        if len(listed) > _MOST_REGIONAL_BRANCHES:
+            return listed, False
+        in_region = expr.xreplace(dict(chain(*region)))
+        listed |= branches(in_region)
+        is_complete &= not has_unlisted_branches(in_region)
+    return listed, is_complete
+
+
+def _choices_by_piece(expr: sp.Expr, variable: sp.Symbol) -> list[list[tuple[sp.Expr, sp.Expr]]]:
+    """Return, for each piece of a variable's axis, the choices in that variable alone, each with its branch there.
+
+    If their breaks cannot all be found, the whole axis is one piece, on which no choice is made.
+    """
+    choices = [choice for choice in expr.atoms(*CHOICES) if choice.free_symbols == {variable}]
+    in_x = sp.Tuple(*choices).xreplace({variable: X})  # `resolved` makes only the choices in X or Y
+    breaks = breaks_of(in_x, X, -sp.oo, sp.oo)
+    if breaks.undecided:
+        return [[]]
+    by_piece = []
+    with ctx.workprec(BITS):
+        for x in points_between(breaks.points, -sp.oo, sp.oo):
+            picked = resolved(in_x, partial(sign_at, {X: balls(x)})).xreplace({X: variable})
+            by_piece.append(list(zip(choices, picked, strict=True)))
+    return by_piece
 
 
 def _factors_in(variable: sp.Symbol, expr: sp.Expr) -> list[sp.Expr]:

@@ -21,14 +21,14 @@ import numpy as np
 import sympy as sp
 from flint import arb, ctx
 
-from theorywb.algebra.exact import factor, is_zero
-from theorywb.algebra.switches import branches, real_roots, resolved, switches
+from theorywb.algebra.exact import factor
+from theorywb.algebra.switches import real_roots, resolved, switches
 from theorywb.formulas.enclosure import BITS
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import Values, X, Y
-from theorywb.intervals.curves import SwitchSet, pieces
+from theorywb.intervals.curves import SwitchSet, branches_beside, breaks_along, pieces
 from theorywb.intervals.survey import Peak, inner_point, survey
-from theorywb.intervals.zeros import is_between, zeros
+from theorywb.intervals.zeros import is_between
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.local import SpectralTerm, local_symbol
 
@@ -133,14 +133,7 @@ class KernelSurvey:
 
         They end at the fixed breaks of one input, and wherever a curve of another switch meets the diagonal.
         """
-        cuts = set(self.switch_set.points)
-        for switch in switches(self.expr, (X, Y)):
-            for branch in branches(switch):
-                if not (branch.has(X) and branch.has(Y)):
-                    continue
-                on_diagonal = branch.xreplace({Y: X})
-                if not is_zero(on_diagonal):
-                    cuts.update(zeros(on_diagonal, X, *self.span).points)
+        cuts = self.switch_set.points | breaks_along(X, self.expr, *self.span)
         return [piece for interval in self.support for piece in pieces(cuts, *interval)]
 
     def _joined_expansions(self, depth: int) -> list[SpectralTerm] | None:
@@ -208,7 +201,9 @@ class KernelSurvey:
         """
         if not self.values:
             return {}
-        all_branches = (branch for switch in switches(self.kernel.expr, [X]) for branch in branches(switch))
+        all_branches = set()
+        for switch in switches(self.kernel.expr, [X]):
+            all_branches |= branches_beside(X, switch, *self.span, self.values)
         breaks = {}
         for branch in sp.ordered(all_branches):
             for root in real_roots(branch.xreplace({Y: X}), X) or []:
