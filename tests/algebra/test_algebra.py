@@ -6,6 +6,7 @@ import sys
 import mpmath as mp
 import numpy as np
 import pytest
+import scipy.integrate
 import scipy.stats
 import sympy as sp
 from scipy.optimize import brentq
@@ -14,6 +15,7 @@ from sympy.core.cache import clear_cache
 import theorywb as tw
 from theorywb.algebra import exact as algebra
 from theorywb.algebra.integrals.definite import integrate
+from theorywb.algebra.integrals.terms import SmoothPieces
 from theorywb.algebra.switches import real_roots
 from theorywb.base.errors import NoClosedFormError
 from theorywb.formulas import formula
@@ -172,6 +174,20 @@ def test_integrals_agree_with_quadrature(function, points):
     expr, points = read(function), [read(point) for point in points.split()]
     truth = mp.quad(lambda x: expr.evalf(20, subs={X: x}), [float(point) for point in points], maxdegree=5)
     assert float(integrate(expr, points[0], points[-1], {})) == pytest.approx(float(truth), rel=1e-8)
+
+
+@pytest.mark.parametrize("function", ["abs(sin(a*x))", "abs(cos(a*x))", "abs(sin(3*x + a))"])
+def test_the_integral_of_a_folded_wave_holds_wherever_its_conditions_do(function):
+    a = sp.Symbol("a", positive=True)
+    expr = formula.expression(function, formula.Scope({"x": X, "a": a}))
+    sample = {a: sp.S.One}
+    conditions = sp.And(*SmoothPieces([expr], sp.S.Zero, sp.S.One, sample).conditions)
+    integral = integrate(expr, sp.S.Zero, sp.S.One, sample)
+    allowed = [value for value in (sp.Rational(j, 2) for j in range(1, 16)) if conditions.subs(a, value)]
+    assert len(allowed) > 2
+    for value in allowed:
+        truth, _ = scipy.integrate.quad(sp.lambdify(X, expr.subs(a, value)), 0, 1)
+        assert float(integral.subs(a, value)) == pytest.approx(truth, rel=1e-6)
 
 
 @pytest.mark.parametrize("function", ["x^x", "exp(sin(x)^2 + x)", "1/(1 + x + x^4)", "tanh(x)*log(x)*sqrt(2 + cos(x))"])

@@ -191,13 +191,16 @@ class SmoothPieces:
         return _zeros_in_exponential(function, transcendentals[0], offset, rate)
 
     def _zeros_of_sine(self, phase: sp.Expr, frequency: sp.Expr) -> list[sp.Expr] | None:
-        """Return the zeros of sin(phase + frequency·x) in the interval at the sample values, or None if many."""
+        """Return the zeros of sin(phase + frequency·x) in the interval at the sample values, or None if many.
+
+        The next zero beyond each end is listed too. It makes no cut, but gives the condition that it stays outside.
+        """
         half_turns = [substituted((phase + frequency * end) / sp.pi, self.values) for end in self._ends]
         if not all(turn.is_comparable and turn.is_finite for turn in half_turns):
             return None
         if abs(half_turns[1] - half_turns[0]) > _MOST_WAVE_ZEROS:
             return None
-        multiples = range(sp.ceiling(min(half_turns)), sp.floor(max(half_turns)) + 1)
+        multiples = range(sp.ceiling(min(half_turns)) - 1, sp.floor(max(half_turns)) + 2)
         return [(j * sp.pi - phase) / frequency for j in multiples]
 
 
