@@ -1,5 +1,8 @@
 """The leading term of a formula in the index k as k → ∞.
 
+It gives the decay of eigenvalues that are a formula in k. The rates and the claims also use it for a limit in any other
+variable, which they rename to k, the symbol INDEX.
+
 A formula is written as (c + o(1)) · exp(E), where the exponent E is a sum of multiples of growing *scales*, such as
 k log k, k and log k. That covers powers (k^−2 has E = −2 log k), exponentials and factorials alike.
 
@@ -9,8 +12,8 @@ expanded in a series in 1/k. An exponent needs more than its leading term, becau
 exp(k), so it is expanded down to its constant. Special functions are replaced by their behaviour at infinity, such as
 Stirling's formula.
 
-The result holds for generic values of the parameters. It lists what it assumed, and `Leading.is_proved` says whether
-algebra confirms that for all values.
+The result holds for *generic* values of the parameters: those at which no coefficient happens to be 0, as the c in
+ck + 1 could. It lists what it assumed, and `Leading.is_proved` says whether algebra confirms that for all values.
 """
 
 from __future__ import annotations
@@ -34,6 +37,7 @@ from theorywb.formulas.symbols import INDEX, Values, X, Y
 
 SumOfScales = dict[Order, sp.Expr]  # a sum of terms in k, as the coefficient of each scale
 
+# The scales 1, log k and log log k.
 CONSTANT = Order()
 LOG = Order(logs=sp.S.One)
 LOG_LOG = Order(log_logs=sp.S.One)
@@ -41,7 +45,7 @@ LOG_LOG = Order(log_logs=sp.S.One)
 LOG_LOG_LOG = Order(log_logs=sp.S.Half)
 
 # The powers of 1/k up to which a series is tried, in turn. They are tuned: a short series is cheap, and a longer one
-# is needed only where many terms cancel.
+# is needed only where many terms cancel. A limit of 1.5 keeps the whole powers up to 1, with none on the boundary.
 _SERIES_LIMITS = (1.5, 4.5, 12.5)
 
 # The precision at which a series decides that a coefficient is 0. It is tuned, so that a small one is rarely mistaken.
@@ -116,7 +120,10 @@ class Leading:
 
     @property
     def fastest(self) -> Order | None:
-        """The scale of the largest term of the exponent; None if there is none, or it depends on the parameters."""
+        """The scale of the largest term of the exponent; None if there is none, or it depends on the parameters.
+
+        It tells the kinds of decay apart: it is log k for a power law, and k for a geometric sequence.
+        """
         try:
             return highest_order(self.exponent) if self.exponent else None
         except NoSeriesError:
@@ -126,7 +133,7 @@ class Leading:
     def direction(self) -> int:
         """1 if exp(exponent) grows without bound, −1 if it tends to 0, and 0 if it is constant.
 
-        The sign of the fastest scale decides. Raises UndecidedSignError if that depends on the parameters.
+        The sign of the fastest scale decides. Raises UndecidedSignError, a NoSeriesError, if parameters decide that.
         """
         return certain_sign(self.exponent[highest_order(self.exponent)]) if self.exponent else 0
 
@@ -216,7 +223,10 @@ def _leading_term(expr: sp.Expr) -> Leading:
 
 
 def _leading_of_exponential(exponent: sp.Expr) -> Leading:
-    """Return the leading term of exp(exponent). The terms of the exponent that tend to 0 give the factor 1 + o(1)."""
+    """Return the leading term of exp(exponent). The terms of the exponent that tend to 0 give the factor 1 + o(1).
+
+    A series never divides by log k, so those terms are exactly the ones with a negative power of k.
+    """
     terms, assumptions = _series_in_k(exponent)
     lasting = {scale: multiple for scale, multiple in terms.items() if certain_sign(scale.power) >= 0}
     constant = lasting.pop(CONSTANT, 0)
@@ -261,8 +271,8 @@ def _leading_of_function(expr: sp.Expr) -> Leading:
     """Return the leading term of a function, by what is known of it for a large argument or a large order."""
     if isinstance(expr, sp.Min | sp.Max):
         return _leading_term(_eventual_choice(expr))
-    *orders, argument = expr.args
-    if any(order.has(INDEX) for order in orders):
+    *bessel_orders, argument = expr.args
+    if any(nu.has(INDEX) for nu in bessel_orders):
         return _leading_for_large_order(expr)
     if isinstance(expr, sp.sin | sp.cos) and _leading_term(argument).direction > 0:
         return Leading(expr, {})  # it oscillates for ever, and is its own bounded coefficient
@@ -334,15 +344,16 @@ def _series_in_k(expr: sp.Expr, until_nonzero: bool = False) -> tuple[SumOfScale
     if base == INDEX and not exponent.has(INDEX) and not exponent.is_number:  # c·k^p is its own series, for any p
         return {Order(exponent): coefficient}, frozenset()
 
+    # An Expander writes X and Y about their midpoint, which it calls X. That needs a value, though it cancels in x − y.
     parameters = sorted(expr.free_symbols - {INDEX}, key=str)
     point = {symbol: balls(_GENERIC_NUMBER ** (i + 1)) for i, symbol in enumerate([*parameters, X])}
     for limit in _SERIES_LIMITS:
         expander = Expander(point, limit)
         try:
-            terms, order = _expanded_in_reciprocal(expr, expander)
+            terms, remainder_power = _expanded_in_reciprocal(expr, expander)
         except TooShortError:
             continue
-        is_long_enough = bool(terms) if until_nonzero else order > 0
+        is_long_enough = bool(terms) if until_nonzero else remainder_power > 0
         if is_long_enough:
             return terms, frozenset(expander.assumptions)
     raise NoSeriesError

@@ -270,7 +270,7 @@ def undistributed_product(factors: Iterable[sp.Expr]) -> sp.Expr:
         return -rest
     if number == 0:
         return number * rest
-    if rest.is_Add:
+    if rest.is_Add:  # here SymPy would distribute the number
         return sp.Mul(number, rest, evaluate=False)
     if not rest.is_Mul:
         return number * rest
@@ -282,7 +282,8 @@ def undistributed_product(factors: Iterable[sp.Expr]) -> sp.Expr:
     return sp.Mul(*parts, evaluate=False)
 
 
-# The choice of the variables.
+# The choice of the variables. A *family* is all the powers b^(ct) with one b and t, such as exp(a/2) and exp(3a). Its
+# *units* are the few values of c that get a variable: here 1/2 alone, since exp(3a) is the sixth power of exp(a/2).
 
 
 def _variable_order(variable: sp.Expr) -> tuple[int, str, int]:

@@ -3,9 +3,9 @@
 With the groups {x} and {y} this writes a kernel as Σ c g(x) h(y). With a group for each coordinate it shows whether a
 density is a product, or reduces an integral over a box to integrals on the line.
 
-The method is a walk over the formula. Sums, products and whole powers are multiplied out. An exponential or a wave of
-a sum comes apart by its addition theorem, and a power, an absolute value or a sign of one product comes apart factor
-by factor. Any other function of several groups is inseparable.
+The method is a walk over the formula. Sums, products and whole powers are multiplied out. An exp, sin, cos, sinh or
+cosh of a sum comes apart by its addition theorem, and a power, an absolute value or a sign of one product comes apart
+factor by factor. Any other function of several groups is inseparable.
 """
 
 from __future__ import annotations
@@ -32,7 +32,10 @@ class InseparableError(Exception):
 
 
 def is_long(expr: sp.Expr) -> bool:
-    """Return whether a formula repeats its parts so often, as a deep network's kernel does, that SymPy is slow."""
+    """Return whether a formula repeats its parts so often, as a deep network's kernel does, that SymPy is slow.
+
+    Callers ask this before they separate or expand a kernel, and leave a long one to numerical methods.
+    """
 
     @cache
     def length(part: sp.Expr) -> int:
@@ -61,7 +64,8 @@ class Separator:
     """A Separator is the walk over a formula, for one division of the variables into groups.
 
     `separate` is the walk, and the other public methods are its arithmetic, which a subclass may replace. Here they
-    keep the sum short, and leave the coefficients as they come, which suits a numerical use.
+    keep the sum short, and leave the coefficients as they come, which suits a numerical use. The closed forms in
+    `spectra.exact.separable` replace them, since they need the functions multiplied out.
     """
 
     def __init__(self, groups: Mapping[sp.Symbol, int]) -> None:
@@ -127,7 +131,7 @@ class Separator:
         parts: dict[frozenset[int] | int, list[sp.Expr]] = {}
         for position, part in enumerate(expr.args):
             groups = self._groups_in(part)
-            key = frozenset(groups) if len(groups) == 1 else position
+            key = frozenset(groups) if len(groups) == 1 else position  # a key of its own keeps any other part apart
             parts.setdefault(key, []).append(part)
         return [expr.func(*joined) for joined in parts.values()]
 

@@ -9,8 +9,9 @@ series is applied to u. Other functions are replaced by their Taylor series. Eac
 its unknown terms begin, and each operation works that power out for its result, so no term that is kept is incomplete.
 
 The coefficients are exact formulas in x and the parameters. Which of two powers is the lower, and whether a coefficient
-is zero, is decided in ball arithmetic at one generic point, because SymPy is slow and unreliable at both. Such
-decisions prove nothing, so the Expander lists them as its `assumptions`.
+is zero, is decided in ball arithmetic, because SymPy is slow and unreliable at both. That is done at one *generic*
+point, whose arbitrary values no formula is likely to single out. Such decisions prove nothing, so the Expander lists
+them as its `assumptions`.
 """
 
 from __future__ import annotations
@@ -185,7 +186,7 @@ class Expander:
         rest = TruncatedSeries(terms, inner.order)
         if expr.func in _NEAR_ONE and self.vanishes(centre - 1):
             return self(_NEAR_ONE[expr.func](argument))
-        if constants and centre == 0:
+        if constants and centre == 0:  # of the functions with several arguments, only Bessel's have a rule at 0
             return self._bessel(expr.func, exponents.held(constants[0]), rest)
         return self._power_series(_taylor_coefficients(expr.func(*constants, _T), centre), rest)
 

@@ -8,6 +8,9 @@ terms are used throughout the project:
 - A *choice* is an abs, a sign, a min or a max, which picks one of several smooth formulas by the signs of its switches.
 - A *branch* is a smooth formula that is left when every choice has been made.
 
+A root, a logarithm or a floor has a switch but is not a choice, so it stays in the branches. They are smooth only away
+from the zeros of such switches.
+
 `real_roots` gives the zeros of a polynomial switch exactly. `intervals.zeros` finds those of any other.
 """
 
@@ -102,42 +105,43 @@ def _branches_of_smooth_operation(expression: sp.Expr) -> set[sp.Expr]:
     return {branch for branch in combined if not branch.has(sp.nan, sp.zoo)}
 
 
-def chosen(choice: sp.Expr, side: SignOfSwitch) -> sp.Expr:
-    """Return what one choice picks, where `side` gives the signs of its switches. What those leave open stays."""
+def chosen(choice: sp.Expr, sign_of: SignOfSwitch) -> sp.Expr:
+    """Return what one choice picks, given the signs of its switches. What those leave open stays."""
     if isinstance(choice, sp.Min | sp.Max):
-        return _without_beaten_arguments(choice, side)
+        return _without_beaten_arguments(choice, sign_of)
     argument = choice.args[0]
-    sign = side(argument)
+    sign = sign_of(argument)
     if not sign:
         return choice
     return sign * (argument if isinstance(choice, sp.Abs) else sp.S.One)
 
 
-def _without_beaten_arguments(choice: sp.Expr, side: SignOfSwitch) -> sp.Expr:
+def _without_beaten_arguments(choice: sp.Expr, sign_of: SignOfSwitch) -> sp.Expr:
     """Drop from a min each argument that is known to exceed another, and from a max each that another exceeds."""
     remaining = list(choice.args)
     for a, b in combinations(choice.args, 2):
         if a not in remaining or b not in remaining:
             continue
-        sign = side(a - b)
+        sign = sign_of(a - b)
         if sign:
             larger, smaller = (a, b) if sign == 1 else (b, a)
             remaining.remove(larger if isinstance(choice, sp.Min) else smaller)
     return choice.func(*remaining, evaluate=False) if len(remaining) > 1 else remaining[0]
 
 
-def resolved(expression: sp.Expr, side: SignOfSwitch) -> sp.Expr:
-    """Return the formula with each choice that depends on X or Y made, as far as `side` gives the switches' signs.
+def resolved(expression: sp.Expr, sign_of: SignOfSwitch) -> sp.Expr:
+    """Return the formula with each choice that depends on X or Y made, as far as the switches' signs are known.
 
-    The inner choices are made first, so that `side` is asked about switches that are already smooth.
+    This gives the branch that holds in one region, such as that beside the diagonal, so that it can be differentiated.
+    The inner choices are made first, so that `sign_of` is asked about switches that are already smooth.
     """
     if not expression.has(*CHOICES) or not expression.has(X, Y):
         return expression
-    arguments = [resolved(argument, side) for argument in expression.args]
+    arguments = [resolved(argument, sign_of) for argument in expression.args]
     if not isinstance(expression, CHOICES):
         return expression.func(*arguments)
     choice = expression.func(*arguments, evaluate=False)
-    return chosen(choice, side) if isinstance(choice, CHOICES) else choice  # min(a, a) is a, even unevaluated
+    return chosen(choice, sign_of) if isinstance(choice, CHOICES) else choice  # min(a, a) is a, even unevaluated
 
 
 def sign_at(point: Mapping[sp.Symbol, arb], switch: sp.Expr) -> int:
@@ -179,7 +183,7 @@ def _roots_of_factor(polynomial: sp.Expr, variable: sp.Symbol) -> list[sp.Expr]:
     except TooLargeError:
         return [sp.nan]
     n = math.gcd(*(j for j, c in enumerate(in_x) if c != 0))
-    if not n:
+    if not n:  # no power of x is left
         return [sp.nan]
     in_t = in_x[::n]
     if len(in_t) > 3:

@@ -3,6 +3,9 @@
 The box is kept as a collection of smaller boxes that cover it, each with an upper bound from interval arithmetic. The
 highest of those bounds the supremum at every stage, so the search may stop at any time. Values at single points bound
 it from below. The box with the highest bound is cut in two, until the two bounds are close or the work is used up.
+
+It serves for the largest variance K(x, x) in several inputs, and shows that a switch stays away from 0 by bounding its
+reciprocal. Both are positive, which lets the gap between the bounds be measured as a ratio.
 """
 
 from __future__ import annotations
@@ -23,7 +26,7 @@ from theorywb.intervals.survey import survey
 
 # These are tuned. More work or a smaller gap gives a tighter bound, more slowly, and any choice gives a true one.
 _MOST_WORK = 40_000  # the operations of the formula, times the boxes on which it is enclosed
-_WORK_PER_CUT = 4  # enclosures that a cut is charged for: two halves and a point, and one to spare
+_WORK_PER_CUT = 4  # enclosures that a cut is charged for; it takes three, on the two halves and at a point
 _RELATIVE_GAP = 1e-3  # the search ends when the bound is this close to a value
 _FAR = arb(10) ** 30  # stands for an infinite end, where a value is taken
 _OUTWARD_FACTOR = 4  # by which each cut of an infinite side moves further out
@@ -70,10 +73,10 @@ def box_supremum(expr: sp.Expr, ranges: Mapping[sp.Symbol, tuple[sp.Expr, sp.Exp
             if heap[0].bound <= attained * (1 + _RELATIVE_GAP):
                 break
             highest = heapq.heappop(heap)
-            centre = _cutting_points(highest.box, peaks)
-            attained = max(attained, _value_rounded_down(expr, variables, centre))
+            cutting_points = _cutting_points(highest.box, peaks)
+            attained = max(attained, _value_rounded_down(expr, variables, cutting_points))
             axis = highest.depth % len(variables)
-            for half in _halves(highest.box, axis, centre[axis]):
+            for half in _halves(highest.box, axis, cutting_points[axis]):
                 heapq.heappush(heap, queued(half, highest.depth + 1))
     bound = heap[0].bound
     return (attained, max(attained, bound)) if math.isfinite(bound) and attained > 0 else None

@@ -1,5 +1,7 @@
 """Covering an interval with panels on which a function is resolved, wherever its mass lies and at whatever scale.
 
+A function is *resolved* on a panel if a polynomial matches it there to rounding error.
+
 This is the project's adaptive quadrature on the line. Its result, a `Cover`, is also the mesh from which the solvers
 start. Ordinary adaptive quadrature refines only where its nodes see something, so it can miss a narrow peak altogether.
 Here the function's survey says where to look:
@@ -363,6 +365,7 @@ def _remainder(
     if abs(masses[0]) < _FAINTEST:
         return Estimate(0.0, 0.0), np.inf
 
+    # The two stretches give two readings of p. If they agree, the function is a pure power there.
     slopes = np.diff(np.log(abs(masses))) / (_STEPS_A_STRETCH * abs(np.log(step)))
     power, power_further_back = np.nan_to_num(slopes, posinf=0, neginf=0)
     drift = abs(power_further_back - power)

@@ -102,7 +102,7 @@ class SwitchSet:
             return []
         slope_in_x = slope(part, X)
         slope_in_y = slope(part, Y)
-        profile = part.xreplace({Y: sp.S.Zero})
+        profile = part.xreplace({Y: sp.S.Zero})  # a function of x − y or x + y alone is known from the line y = 0
         if is_zero(slope_in_x + slope_in_y):  # it is profile(x − y)
             return [X - lag for lag in self._zeros(profile, self.lower - self.upper, self.upper - self.lower)]
         if is_zero(slope_in_x - slope_in_y):  # it is profile(x + y)

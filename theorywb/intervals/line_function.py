@@ -3,6 +3,9 @@
 Densities, true functions and K(x, x) all take this form when they are integrated. A formula can be surveyed, and can be
 evaluated at an exact point plus a tiny offset, so the distance to a singularity is never lost. A callable can only be
 sampled at doubles.
+
+The exact point is called an *anchor*. `mesh` defines the panels that are laid out from anchors, and their local
+coordinates.
 """
 
 from __future__ import annotations
@@ -97,15 +100,20 @@ class LineFunction:
     def plus(self, other: LineFunction, factor: float) -> LineFunction:
         """Return self + factor·other, under this function's name. It is a formula only if both are."""
         if self.expr is not None and other.expr is not None:
-            return LineFunction(self.expr + sp.Rational(factor) * other.expr, what=self.what, peaks=self.peaks)
+            total = self.expr + sp.Rational(factor) * other.expr
+            return LineFunction(total, what=self.what, peaks=self.peaks + other.peaks)
         return LineFunction(None, lambda x: self(x) + factor * other(x), self.what, self._all_peaks + other._all_peaks)
 
     @property
     def _all_peaks(self) -> tuple[Peak, ...]:
+        """The peaks on the whole line, which a callable that is made from this function has to be told."""
         return self.survey(-sp.oo, sp.oo).peaks
 
     def survey(self, lower: sp.Expr, upper: sp.Expr) -> Survey:
-        """Return the breaks and peaks between two ends. A callable has only the `peaks` that it was given."""
+        """Return the breaks and peaks between two ends. The given `peaks` come after those of the formula.
+
+        A callable has only the given ones, and its survey is never complete.
+        """
         of_formula = Survey(is_complete=False) if self.expr is None else survey(self.expr, X, lower, upper)
         given_peaks = tuple(peak for peak in self.peaks if is_between(lower, peak.place, upper))
         return replace(of_formula, peaks=of_formula.peaks + given_peaks)

@@ -201,7 +201,7 @@ class Partition:
     def _with_even_shares(self) -> Partition:
         """Cut every cell that holds a large share of some integrand, along any axis, to stratify the random points."""
         partition = self
-        largest_share = 2 * len(self.integrands) / _STRATA
+        largest_share = 2 * len(self.integrands) / _STRATA  # twice an even share, since a cut about halves it
         for index in range(len(self.integrands)):
             for _ in range(_MOST_EVEN_ROUNDS):
                 large = np.flatnonzero(partition.shares(index) > largest_share)

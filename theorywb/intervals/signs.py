@@ -31,6 +31,7 @@ def sign_below_diagonal(expr: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> int:
 
     Either f keeps the sign on the whole square, or both f(x, x) and ∂f/∂y have it. In the second case f(x, y) is
     f(x, x) plus the integral of ∂f/∂y from x to y, provided that f is continuous. 0 means that neither was proved.
+    In this function's name, "below" means that x lies below y.
 
     >>> [sign_below_diagonal(sp.sin(X) - sp.sin(Y), sp.S.Zero, sp.S(end)) for end in (1, 2)]
     [-1, 0]

@@ -1,7 +1,10 @@
 """Where the panels for a function are anchored, and how they are laid out around each anchor.
 
 A *site* is an exact point from which panels spread: an end of the interval, a kink, or a peak that is far from those.
-Its *arm* on one side is the row of panels from the site to halfway to the next site. That distance is the arm's
+Here a *kink* is any break of the function inside the interval, and a site is *singular* if the function behaves there
+like a fractional power or a logarithm of the distance.
+
+A site's *arm* on one side is the row of panels from it to halfway to the next site. That distance is the arm's
 *reach*, and may be infinite. Its *scale* is the distance from the site to the function's first feature.
 
 An arm has one linear panel as long as the scale, and then geometric panels that grow out to the reach. At a singular
@@ -135,7 +138,7 @@ def _marks_features(distances: np.ndarray, values: np.ndarray) -> np.ndarray:
     mass = abs(values) * distances
     is_feature = (mass[1:] < mass[:-1]) & (mass[:-1] > 0)
     change = abs(values - values[0])
-    if change[2] <= _FLAT_START * abs(values[0]):
+    if change[2] <= _FLAT_START * abs(values[0]):  # two steps of the scan make a decade
         is_feature |= (change[1:] < _LEVELLED_OFF * change[:-1]) & (change[:-1] > _ROUNDING_NOISE * abs(values[0]))
     return is_feature
 

@@ -40,6 +40,7 @@ OSCILLATING_FUNCTIONS = (*PERIODIC_FUNCTIONS, sp.sinc, sp.besselj, sp.bessely)
 # of the two is about 1/√power, and the threshold is tuned.
 _STEEP_POWER = 8
 
+# An octave is a factor of 2.
 _OCTAVES = 330  # a width is looked for between 2^−330 and 2^330, which is about 1e±100, the range that `zeros` searches
 _OCTAVE_STRIDE = 10  # octaves between the widths that are tried before bisection. A longer stride could skip a feature.
 
@@ -233,7 +234,7 @@ def _gauges(expr: sp.Expr, variable: sp.Symbol) -> Iterator[_PeakGauge]:
 
 def _gauges_of_function(function: sp.Expr, variable: sp.Symbol) -> Iterator[_PeakGauge]:
     """Yield the gauge of a function, whose features lie where its argument passes 0 or turns."""
-    argument = _terms_in(variable, function.args[-1])
+    argument = _terms_in(variable, function.args[-1])  # an earlier argument is an order, as of a Bessel function
     if not argument.has(variable):
         return
     derivative = slope(argument, variable)
@@ -259,7 +260,8 @@ def _gauges_of_mixed_power(part: sp.Expr, variable: sp.Symbol) -> Iterator[_Peak
 def _gauges_of_product(factors: list[sp.Expr], variable: sp.Symbol) -> Iterator[_PeakGauge]:
     """Yield the gauge of a single power, or of a product that may have a peak which none of its factors has.
 
-    The argument is the logarithm Σ p log|b| of the product Π b^p, and the peaks lie where that turns.
+    The argument is the logarithm Σ p log|b| of the product Π b^p, and the peaks lie where that turns. A single
+    power with a varying exponent, such as 2^g(x), is an exponential, and has a feature where g passes 0 as well.
     """
     logarithms = []
     slopes = []
@@ -286,7 +288,7 @@ def _is_steep(factors: list[sp.Expr]) -> bool:
 
 
 def _terms_in(variable: sp.Symbol, argument: sp.Expr) -> sp.Expr:
-    """Return an argument without its terms in other variables; or 0, if another variable multiplies all of it."""
+    """Return an argument without the terms that hold another variable; or 0, if one multiplies all of it."""
     common_factor, rest = argument.as_independent(variable, as_Add=False)
     if common_factor.free_symbols:
         return sp.S.Zero
@@ -345,7 +347,7 @@ def supremum(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr)
         attained = arb.neg_inf()
         for local_bound, box in candidates:
             # A box far out is tried even if it is low, since the formula may go on rising beyond it.
-            if local_bound > attained or _is_far(box.size):
+            if local_bound > attained or _is_far(box.size):  # `size` is the largest |x|, not the width
                 values = (_attained_at(end, expr, variable, whole, local_bound, overall_bound) for end in box)
                 attained = max(attained, *values)
         if not candidates:
@@ -355,7 +357,10 @@ def supremum(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr)
 
 
 def _boxes_at_extremes(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> list[Interval]:
-    """Return narrow boxes at the breaks, the turning points, the ends and the peaks, and each undecided stretch."""
+    """Return narrow boxes at the breaks, the turning points, the ends and the peaks, and each undecided stretch.
+
+    A peak adds nothing where all the turning points were found. In an undecided stretch it gives a high value to try.
+    """
     breaks = breaks_of(expr, variable, lower, upper)
     turns = ZeroSet.joined([breaks, zeros(slope(expr, variable), variable, lower, upper)])
     peaks = [peak.place for peak in survey(expr, variable, lower, upper).peaks]
@@ -375,7 +380,7 @@ def _highest_first(expr: sp.Expr, variable: sp.Symbol, boxes: list[Interval]) ->
 
 
 def _is_far(magnitude: arb) -> bool:
-    """Return whether a point of this magnitude stands for an infinite end."""
+    """Return whether a point of this magnitude stands for an infinite end, which is searched out to ±FARTHEST."""
     return bool(magnitude > FARTHEST // 2)
 
 

@@ -1,7 +1,7 @@
 """All the zeros of a formula of one variable on an interval: exactly where it has a form for them, or by bisection.
 
-The formula is first taken apart into factors and smooth branches. Polynomials and waves have formulas for their zeros.
-For anything else the interval is halved into *boxes*, and each box is settled by enclosures:
+The formula is first taken apart into factors and smooth branches. Polynomials, sines and cosines have formulas for
+their zeros. For anything else the interval is halved into *boxes*, and each box is settled by enclosures:
 
 - If the enclosure of the formula excludes 0, the box has no zero. Enclosures are rounded outwards, so that is a proof.
 - If the formula is continuous on the box and the enclosure of its slope keeps one sign, it is monotone. It then has a
@@ -11,6 +11,8 @@ For anything else the interval is halved into *boxes*, and each box is settled b
 
 So the search errs on one side. A reported point may not be a zero, and a stretch that could not be settled is reported
 as undecided. A point that bisection found is a fraction that stands for the zero, and `near` gives a box around it.
+
+The `size` of a box or an enclosure is its largest absolute value, not its width.
 """
 
 from __future__ import annotations
@@ -96,7 +98,7 @@ def zeros(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) ->
             return ZeroSet.joined(zeros(factor, variable, lower, upper) for factor in factors)
         if expr.has(*CHOICES) and not has_unlisted_branches(expr):
             smooth = branches(expr)
-            if expr not in smooth:
+            if expr not in smooth:  # otherwise the recursion would not end
                 return _zeros_of_branches(expr, smooth, variable, lower, upper)
         exact = _exact_zeros(expr, variable, lower, upper)
         if exact is not None:
@@ -181,7 +183,7 @@ def _zeros_of_branches(
 def _exact_zeros(expr: sp.Expr, variable: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> list[sp.Expr] | None:
     """Return formulas for the zeros of a polynomial, or of a sine or a cosine of a linear function; otherwise None.
 
-    The list may reach beyond the ends. For a wave it is rounded outwards, since the ends are computed in doubles.
+    The list may reach beyond the ends. For a sine it is rounded outwards, since the ends are computed in doubles.
     """
     if not isinstance(expr, sp.sin | sp.cos):
         return real_roots(expr, variable, strict=True)

@@ -143,7 +143,10 @@ def _by_centring(term: IntegralTerm) -> sp.Expr | None:
 
 
 def _by_reflection(term: IntegralTerm) -> sp.Expr | None:
-    """Substitute x → −x on the negative axis, since most of the table needs x ≥ 0. An interval across 0 is cut."""
+    """Substitute x → −x on the negative axis, since most of the table needs x ≥ 0. An interval across 0 is cut.
+
+    It is not cut if the term has both another base and an exponent, to which hardly any entry of the table applies.
+    """
     if term.b.is_extended_nonpositive:
         return replace(term, a=-term.b, b=-term.a).integral_of_terms(terms(term.function.xreplace({X: -X})))
     crosses_zero = term.a.is_extended_negative and term.b.is_extended_positive
@@ -342,7 +345,10 @@ def _renamed_to_x(function: sp.Expr) -> sp.Expr:
 
 
 def _apparent_sign(coefficient: sp.Expr) -> int:
-    """Return −1 for a coefficient that is written with a minus sign, and otherwise 1."""
+    """Return −1 for a coefficient that is written with a minus sign, and otherwise 1.
+
+    A parameter's true sign may be unknown. This guess says whether a substitution rises or falls.
+    """
     return -1 if coefficient.could_extract_minus_sign() else 1
 
 

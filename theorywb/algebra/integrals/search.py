@@ -1,5 +1,8 @@
 """The integral of one standard term, and the search for a rule that gives it.
 
+A standard term is g(x)·exp(u(x)), as `terms` makes them. The rules are in `table` and in `definite`, whose `_RULES`
+lists the order in which they are tried.
+
 A *rule* is a function of an `IntegralTerm`. It returns a formula for the integral, or None if the term is not of its
 kind. It may reduce its integral to others, by a recurrence or a change of variable, and those are searched for in the
 same way. Changes of variable nest only a few deep, so the search ends soon whether or not it succeeds.
@@ -102,6 +105,7 @@ class IntegralTerm:
 
         No limit is taken. The rules pass only primitives that tend to 0 there if the integral converges, or whose
         divergent parts cancel among the terms of a convergent sum, as the logarithms of partial fractions do.
+        `zero_at_origin` serves a primitive such as x^(p+1) log x, which tends to 0 at 0 but cannot be evaluated there.
         """
 
         def value_at(end: sp.Expr) -> sp.Expr:
@@ -109,15 +113,15 @@ class IntegralTerm:
                 return sp.S.Zero
             return substituted(primitive, {X: end})
 
-        at_lower_end = value_at(self.a)
-        return value_at(self.b) - at_lower_end
+        return value_at(self.b) - value_at(self.a)
 
 
 @lru_cache(maxsize=1024)
 def evaluated(integral: IntegralTerm) -> sp.Expr:
     """Return the first finite formula that a rule gives, or raise NoIntegralError.
 
-    The results are cached, since a recurrence asks for the same lower integrals many times.
+    The results are cached, since a recurrence asks for the same lower integrals many times. A formula with too many
+    terms raises TooLargeError, which ends the whole search.
     """
     if any(sp.S(q).has(X) for q in integral.factor.as_powers_dict().values()):  # the rules need constant powers
         raise NoIntegralError
@@ -133,7 +137,7 @@ def evaluated(integral: IntegralTerm) -> sp.Expr:
 
 
 class Binomial(NamedTuple):
-    """A Binomial is the function c + d·xᵐ."""
+    """A Binomial is the function c + d·xᵐ, the form of base for which most of the rules are written."""
 
     c: sp.Expr
     d: sp.Expr

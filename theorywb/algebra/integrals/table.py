@@ -3,6 +3,9 @@
 The integrals run from a to b, and [F] stands for F(b) − F(a). Each is taken to converge, and its parameters to be
 generic, so a rule may divide by p + 1 for a symbolic power p. The recurrences come from differentiating a product and
 integrating the result.
+
+The entries are chosen to give the moments of the usual densities: normal, Cauchy, Student, gamma, beta and so on.
+`definite._RULES` lists the order in which they and the changes of variable are tried.
 """
 
 import sympy as sp
@@ -105,7 +108,7 @@ def _is_reducible_power(term: IntegralTerm, q: sp.Expr) -> bool:
 
     A half power needs finite ends, since a primitive such as x/√(1 + x²) does not vanish at infinity.
     """
-    if not (2 * q).is_Integer or abs(q) > HIGHEST_POWER / 2:
+    if not (2 * q).is_Integer or abs(q) > HIGHEST_POWER / 2:  # Q^q has the degree 2q in x
         return False
     return bool(q.is_Integer or not (term.a.is_infinite or term.b.is_infinite))
 
@@ -221,13 +224,20 @@ def binomial_rule(term: IntegralTerm) -> sp.Expr | None:
 
 
 def beta_rule(term: IntegralTerm) -> sp.Expr | None:
-    """Apply `binomial_rule` if it needs no ₂F₁. Otherwise the substitutions get their turn at an elementary form."""
+    """Apply `binomial_rule` if it needs no ₂F₁. It then gives beta functions alone.
+
+    This rule is tried before the substitutions in `definite`, and `binomial_rule` itself after them, so that ₂F₁ is
+    used only where they find no elementary form.
+    """
     integral = binomial_rule(term)
     return None if integral is None or integral.has(sp.hyper) else integral
 
 
 def bessel_moment_rule(term: IntegralTerm) -> sp.Expr | None:
-    """Integrate x^(s−1) K_ν(cx) from 0 to ∞, which gives (2/c)^s Γ((s − ν)/2) Γ((s + ν)/2) / 4."""
+    """Integrate x^(s−1) K_ν(cx) from 0 to ∞, which gives (2/c)^s Γ((s − ν)/2) Γ((s + ν)/2) / 4.
+
+    Such terms come from a formula with the shape of a Matérn kernel, x^ν K_ν(cx).
+    """
     base, q = term.only_other_power
     if (term.a, term.b) != (0, sp.oo) or not isinstance(base, sp.besselk) or q != 1 or term.exponent != 0:
         return None
@@ -239,7 +249,10 @@ def bessel_moment_rule(term: IntegralTerm) -> sp.Expr | None:
 
 
 def inverse_gaussian_rule(term: IntegralTerm) -> sp.Expr | None:
-    """Integrate x^(s−1) exp(−αx − β/x) from 0 to ∞, which gives 2 (β/α)^(s/2) K_s(2√(αβ))."""
+    """Integrate x^(s−1) exp(−αx − β/x) from 0 to ∞, which gives 2 (β/α)^(s/2) K_s(2√(αβ)).
+
+    The integrand is the generalised inverse Gaussian density, without its constant.
+    """
     if (term.a, term.b) != (0, sp.oo):
         return None
     ascending = coefficients(sp.expand_mul(-X * term.exponent), X) or []  # this is β + αx² for such an exponent
@@ -253,7 +266,10 @@ def inverse_gaussian_rule(term: IntegralTerm) -> sp.Expr | None:
 
 
 def _beta_function(s: sp.Expr, t: sp.Expr) -> sp.Expr:
-    """Return B(s, t) = Γ(s)Γ(t)/Γ(s + t). If s + t is whole, Γ(s)Γ(1 − s) = π/sin πs gives an elementary form."""
+    """Return B(s, t) = Γ(s)Γ(t)/Γ(s + t). If s + t is whole, Γ(s)Γ(1 − s) = π/sin πs gives an elementary form.
+
+    For t = n − s, Γ(t) is Γ(1 − s) times the rising factorial (1 − s)(2 − s)⋯(n − 1 − s), which SymPy calls `rf`.
+    """
     if (s + t).is_Integer and not s.is_Integer and s.is_number and s + t < HIGHEST_POWER:
         return sp.pi / sp.sin(sp.pi * s) * sp.rf(1 - s, s + t - 1) / sp.gamma(s + t)
     return sp.gamma(s) * sp.gamma(t) / sp.gamma(s + t)

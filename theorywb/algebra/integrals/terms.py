@@ -3,8 +3,9 @@
 A *standard term* is c · g(x) · exp(u(x)), with a constant coefficient c, a factor g and an exponent u. Sines, cosines
 and their hyperbolic versions are written as exponentials, so that one rule of integration serves them all.
 
-A *kink* is a point where an abs, a sign, a min or a max may change its branch. Between two kinks each switch keeps its
-sign, by the intermediate value theorem, so one point shows which smooth formula holds on the whole piece.
+Here a *kink* is any point of the line where an abs, a sign, a min or a max may change its branch. (`algebra.switches`
+defines choice, switch and branch.) Between two kinks each switch keeps its sign, by the intermediate value theorem, so
+one point shows which smooth formula holds on the whole piece.
 """
 
 from collections.abc import Iterable
@@ -81,14 +82,17 @@ def _collected(summands: list[tuple[Shape, sp.Expr]]) -> Terms:
     return {shape: total for shape, total in totals.items() if total != 0}
 
 
-def switch(node: sp.Expr) -> sp.Expr:
-    """Return the formula whose sign decides a choice: a for abs(a) and sign(a), and a − b for min(a, b) and max."""
-    return node.args[0] - sp.Add(*node.args[1:])
+def switch(choice: sp.Expr) -> sp.Expr:
+    """Return the formula whose sign decides a choice: a for abs(a) and sign(a), and a − b for min(a, b) and max.
+
+    The choice must have at most two arguments. With `branch`, this writes a kernel out on each side of its diagonal.
+    """
+    return choice.args[0] - sp.Add(*choice.args[1:])
 
 
-def branch(node: sp.Expr, sign: sp.Expr) -> sp.Expr:
+def branch(choice: sp.Expr, sign: sp.Expr) -> sp.Expr:
     """Return what a choice picks where its switch has this sign."""
-    return chosen(node, lambda _: sign)
+    return chosen(choice, lambda _: sign)
 
 
 class SmoothPieces:
@@ -180,10 +184,10 @@ class SmoothPieces:
         if not function.has(X) or function.is_positive:
             return []
         transcendentals = [part for part in function.atoms(sp.sin, sp.cos, sp.exp) if part.has(X)]
-        argument = coefficients(transcendentals[0].args[0], X) if len(transcendentals) == 1 else None
-        if argument is None or len(argument) != 2:
+        argument_coefficients = coefficients(transcendentals[0].args[0], X) if len(transcendentals) == 1 else None
+        if argument_coefficients is None or len(argument_coefficients) != 2:  # no single function of offset + rate·x
             return real_roots(function, X, strict=True)
-        offset, rate = argument
+        offset, rate = argument_coefficients
         if isinstance(function, sp.sin):
             return self._zeros_of_sine(offset, rate)
         if isinstance(function, sp.cos):
