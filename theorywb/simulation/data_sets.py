@@ -79,7 +79,7 @@ class RandomDataSets:
 
     def draw(self, numbers: range, work: Workload) -> DrawnBatch:
         """Return the data sets with these numbers, with as many inputs and test inputs as the work needs."""
-        m = work.test_count
+        m = work.test_count  # all the cells' test inputs, or 0 if no quantity needs any
         inputs, cell_of_input = self._draw_inputs(numbers)
         inputs = inputs[:, : work.sizes[-1]]
 
@@ -112,6 +112,7 @@ class RandomDataSets:
         width = self.n * self.sampler.width
         if self.tilts is None:
             return self.sampler.draw(self._uniform(_Stream.INPUTS, numbers, width)), None
+        # One number picks the data set's tilt, and the other n pick the cells.
         cell_of_input = self.tilts.draw_cells(self._uniform(_Stream.TILTED_CELLS, numbers, self.n + 1))
         uniform = self._uniform(_Stream.TILTED_INPUTS, numbers, width)
         return self.sampler.draw_in_cells(self.tilts.cells, cell_of_input, uniform), cell_of_input

@@ -45,7 +45,7 @@ _ROUNDING = 1e-12  # by which a step may lower the log density
 # These are tuned. More draws would lower the bias of the importance sampling, and take longer.
 _DRAWS = 400
 _FEWEST_EFFECTIVE_DRAWS = 20  # on average; with fewer, the estimate of that bias cannot be trusted
-_BIAS_SAFETY = 4  # times the estimated bias, which is added to the error
+_BIAS_SAFETY = 4  # times the estimated bias, which joins the standard error in quadrature
 
 
 def simulate_sigmoid_model(
@@ -156,7 +156,7 @@ def _log_joint(w: np.ndarray, signed_features: np.ndarray) -> np.ndarray:
 
 
 def _mean_over_data_sets(results: np.ndarray) -> Estimate:
-    """Return the mean of the `_excess_losses` at each n, with the bias added to its standard error."""
+    """Return the mean of the `_excess_losses` at each n, with an error that allows for both scatter and bias."""
     losses = results[..., 0]
     biases = results[..., 1].mean(axis=0)
     if biases.max() > 1 / (2 * _FEWEST_EFFECTIVE_DRAWS):  # a bias is about 1/(2·M_eff)

@@ -98,6 +98,7 @@ class Classifier(Model):
 
     @property
     def _most_joint_points(self) -> int:
+        """Fewer than for a regression, since the joint covariance may have a row for each point and class."""
         return super()._most_joint_points // len(self.classes)
 
     @cached_property
@@ -129,7 +130,12 @@ class Classifier(Model):
         return ClassPrediction(self.inputs, points, self.classes, probabilities, errors, input_kinds=self.input_kinds)
 
     def _latent_mixture(self, points: np.ndarray, draw: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return a mean of the latent functions for each draw of the latent values, and the covariance about it."""
+        """Return a mean of the latent functions for each draw of the latent values, and the covariance about it.
+
+        The means have the axes (draws, points), and then the classes if there are more than two. The chains hold only
+        the *contrasts*, which are the differences between the classes' functions that the labels depend on (see
+        `links`). With two classes, the one latent function is its own contrast.
+        """
         if self._draws is None:
             contrast_means, conditional = self._posterior.conditional(points)
         else:

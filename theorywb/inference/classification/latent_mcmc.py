@@ -5,12 +5,13 @@ sampled too. A *sweep* updates each chain in two steps:
 
 1. Hamiltonian Monte Carlo moves the whitened latent values ν (see `hamiltonian`), with the parameters held.
 2. A Metropolis–Hastings step moves the parameters, with ν held. Even sweeps propose a random walk, and odd ones an
-   independent draw from a mixture that covers every mode.
+   independent draw from a mixture that covers every maximum of their posterior.
 
 Holding ν, rather than the latent values themselves, carries those along with the kernel. Fixed latent values would pin
 the parameters almost exactly, and the chain would hardly move. `logs` are the logarithms of the parameters as searched,
 which means with a positive stand-in for each location (see `core.location_transforms`). The *sites* are normal
-approximations to the likelihoods of the rows, which define the whitening.
+approximations to the likelihoods of the rows, which define the whitening. The chains hold the *contrasts* of the latent
+values: for C classes, the C − 1 combinations on which the probabilities depend (see `links`).
 """
 
 from __future__ import annotations
@@ -61,7 +62,8 @@ class _ChainState:
 
     logs: np.ndarray
     latent_posterior: WhitenedPosterior  # at these parameters
-    log_level: float  # the log prior of the parameters, plus the log normaliser of the prior times the sites
+    log_prior: float  # of the parameters
+    log_normaliser: float  # log Z, where Z is the integral of the latent values' prior times the sites
     nu: np.ndarray
 
     def latent(self) -> np.ndarray:
@@ -69,8 +71,12 @@ class _ChainState:
         return self.latent_posterior.latent(self.nu)
 
     def log_density(self) -> float:
-        """Return the log posterior density of the parameters given ν, up to a constant."""
-        return self.log_level + float(self.latent_posterior.sites.log_ratio(self.latent())[0])
+        """Return the log posterior density of the parameters given ν, up to a constant.
+
+        The latent values' prior times the sites is Z times the standard normal density of ν, which is held. So the
+        density is the parameters' prior, times Z, times the likelihood over the sites.
+        """
+        return self.log_prior + self.log_normaliser + float(self.latent_posterior.sites.log_ratio(self.latent())[0])
 
 
 class _Segment(NamedTuple):
@@ -88,7 +94,8 @@ class _JointSampler:
     """A _JointSampler holds the chains, and the sites, proposals and step sizes that they share.
 
     `mixture` is None if the kernel has no free parameter, and only the latent values are then sampled. The sites are
-    isotropic, since every proposal of the parameters needs a factorisation, and theirs is the cheapest.
+    *isotropic*: all the contrasts of a row have one precision. They then share one factorisation, which matters because
+    every proposal of the parameters needs a new one.
     """
 
     def __init__(
@@ -105,13 +112,14 @@ class _JointSampler:
         self._step = _FIRST_STEP
         self._stride = 1.0  # of the random walk, in units of the scale of a component of the mixture
 
-        modes = [np.empty(0)] if mixture is None else list(mixture.centres[:-1])  # the last is the priors' own
-        latent_mode = evidence.mode(np.exp(modes[0]))
+        # The mixture has a component at each maximum over the parameters, and a last one for the priors.
+        maxima = [np.empty(0)] if mixture is None else list(mixture.centres[:-1])
+        latent_mode = evidence.mode(np.exp(maxima[0]))
         assert latent_mode is not None
         self._sites = Sites.matched(evidence.targets, links.to_contrasts(latent_mode.f[..., None]), isotropic=True)
 
-        # The chains start at the modes of the parameters in turn, leaving out any at which K cannot be factorised.
-        states = [self._state_at(logs, rng.standard_normal(self._sites.linear.shape)) for logs in modes * _CHAINS]
+        # The chains start at the maxima in turn, leaving out any at which K cannot be factorised.
+        states = [self._state_at(logs, rng.standard_normal(self._sites.linear.shape)) for logs in maxima * _CHAINS]
         self._chains = [state for state in states if state is not None][:_CHAINS]
         if not self._chains:
             raise InputError(PRIORS_OUT_OF_REACH)
@@ -160,7 +168,7 @@ class _JointSampler:
         return moved
 
     def _independent_move(self, chain: _ChainState, mixture: ProposalMixture) -> _ChainState:
-        """Return the state after proposing parameters from the mixture, which may lie at another mode."""
+        """Return the state after proposing parameters from the mixture, which may lie at another maximum."""
         proposals, corrections = mixture.propose(chain.logs[None], self._rng)
         return self._metropolis_test(chain, proposals[0], corrections[0])
 
@@ -181,7 +189,8 @@ class _JointSampler:
         for c, chain in enumerate(self._chains):
             retuned = self._state_at(chain.logs, chain.nu)
             assert retuned is not None
-            # Under the new sites, the same latent values have other coordinates.
+            # The same latent values have another ν under the new sites. Their weights z stay the same, where f = Fz
+            # and K = FFᵀ.
             retuned.nu = retuned.latent_posterior.whitened(chain.latent_posterior.weights(chain.nu))
             self._chains[c] = retuned
 
@@ -197,7 +206,7 @@ class _JointSampler:
             latent_posterior = WhitenedPosterior(np.triu(factor).T, self._sites)
         except np.linalg.LinAlgError:
             return None
-        return _ChainState(logs, latent_posterior, log_prior + latent_posterior.log_normaliser, nu)
+        return _ChainState(logs, latent_posterior, log_prior, latent_posterior.log_normaliser, nu)
 
 
 def sample_jointly(

@@ -39,6 +39,8 @@ class LocationTransform:
 
     The methods take the `values` of all the parameters as searched, along the last axis. They need the others because
     the origin and the width may depend on them, as those of b in a·x + b depend on a.
+
+    The search scans the `gaps`, since the evidence for a sharp change point is flat between two rows.
     """
 
     index: int  # of the stand-in among the `symbols`
@@ -146,8 +148,10 @@ def start_as_searched(
         name = names[index]
         if name not in start:
             continue
+        # The centres may end with that of the noise variance, which is none of the kernel's names.
         values = np.array([start.get(other, centre) for other, centre in zip(names, centres, strict=False)])
         log_theta = transform.log_stand_in(start[name], values)
+        # No stand-in exists for a start on the wrong side of the data, such as a c above some x in log(x − c).
         if not abs(log_theta) < np.log(np.finfo(float).max):
             raise InputError(f"The kernel is no covariance on these inputs at the start {name} = {start[name]:g}.")
         searched[name] = float(np.exp(log_theta))
@@ -161,22 +165,26 @@ def _transform_of(
     kernel: ParametricKernel,
     points: np.ndarray,
 ) -> LocationTransform:
-    """Return the transform of a location, from the range that offset + Σ slope · feature covers on the data."""
+    """Return the transform of a location, from the range of the values at which it meets the data.
+
+    Those values are offset + Σ slope · feature, where a *feature* is a formula in the inputs alone: the c of
+    log(x) − c meets them at log(x). The origin is the middle of that range, or its end on the `side` where c must stay.
+    """
     middle = location.offset
     half_range = sp.S.Zero
     for feature, slope in location.slopes.items():
-        levels = _distinct_values(feature, kernel, points)
-        feature_half_range = (levels[-1] - levels[0]) / 2
-        middle += slope * sp.Rational(levels[0] + feature_half_range)
+        values = _distinct_values(feature, kernel, points)
+        feature_half_range = (values[-1] - values[0]) / 2
+        middle += slope * sp.Rational(values[0] + feature_half_range)
         half_range += abs(slope) * sp.Rational(feature_half_range)
-    width = half_range if half_range != 0 else abs(slope)
+    width = half_range if half_range != 0 else abs(slope)  # constant features get a range of one unit
     if location.side:
         edge = middle + location.side * half_range
         return LocationTransform(index, symbols, edge, location.side * width, is_one_sided=True, gaps=np.empty(0))
 
     # The gaps are those of the last feature. If there are several, its gaps serve as well as any other grid.
-    midpoints = (levels[1:] + levels[:-1]) / 2
-    distances = (midpoints - levels[0] - feature_half_range) / (feature_half_range or 1)
+    midpoints = (values[1:] + values[:-1]) / 2
+    distances = (midpoints - values[0] - feature_half_range) / (feature_half_range or 1)
     if not slope.is_positive:
         distances = -distances
     gaps = np.sort(_STRETCH * np.arcsinh(distances))

@@ -20,7 +20,7 @@ from theorywb.inference.core.parametric_kernel import ParametricKernel
 
 # The numbers in this module are tuned, not derived. They affect only which periods are tried, since the evidence itself
 # judges between those. More candidates, or wider bands, cost time.
-_LOWEST_FREQUENCY = 0.5  # with less than half a cycle in the data, a period cannot be told from a trend
+_LOWEST_FREQUENCY = 0.5  # with less than half a cycle in the data, a period cannot be told from a slow drift
 _OVERSAMPLING = 16  # frequencies that are computed within the width of a peak
 _WIDEST_BAND = 8192  # of the frequencies in one scan, which sets the length of its Fourier transform
 _NARROW_BAND = 1024  # of a scan around a frequency that is roughly known
@@ -31,6 +31,8 @@ _PEAKS_PER_NARROW_BAND = 4  # that are kept from each of those scans
 _LONGEST_GAP = 30  # to which a gap between bursts is shortened, in upper quartiles of all the gaps
 _RUNNING_MEAN_ROWS = 7  # subtracting their mean suppresses the periods that span many more rows
 _MOST_OCTAVES = 30  # in which aliases are sought
+_ALIAS_BAND = 256  # the most that is scanned of each octave, from its lower end
+_LEAST_GRID_BAND = 64  # a narrower band gets the grid of this one, which is cheap and rounds the times less
 _MULTIPLES = np.array([2, 3, 4, 5, 6, 7, 3 / 2, 4 / 3])  # of a period, which fit the data nearly as well as it does
 
 
@@ -165,16 +167,19 @@ def _peaks_in_band(times: np.ndarray, signal: np.ndarray, lowest: float, width: 
 
 
 def _aliases(times: np.ndarray) -> np.ndarray:
-    """Return the shifts of frequency that these times can hardly detect, at most one in each octave.
+    """Return some shifts of frequency that these times can hardly detect, at most one in each octave.
 
     They are the peaks of the spectral window, which is the periodogram of a constant, that reach half of its greatest
-    possible height n².
+    possible height n². Only the start of a high octave is scanned. That finds the crowded aliases of a few distant
+    bursts, but may miss the isolated ones of many regular bursts.
+
+    The octaves end well below 1/closest gap. On a regular grid that shift is an exact alias, which fits no better.
     """
     closest = np.diff(np.unique(times)).min()
     octaves = min(np.log2(0.1 / closest), _MOST_OCTAVES)
     aliases = []
     for lowest in 2.0 ** np.arange(octaves):
-        window = _periodogram(times, np.ones(len(times)), lowest, min(lowest, _NARROW_BAND / 4))
+        window = _periodogram(times, np.ones(len(times)), lowest, min(lowest, _ALIAS_BAND))
         if window.max() > len(times) ** 2 / 2:
             aliases.append(lowest + window.argmax() / _OVERSAMPLING)
     return np.array(aliases)
@@ -186,7 +191,7 @@ def _periodogram(times: np.ndarray, values: np.ndarray, lowest: float, width: fl
     The band is first shifted down to start at 0. The times are then rounded to a grid with at least eight points in the
     band's shortest cycle, so that one fast Fourier transform gives all the sums.
     """
-    length = 2 ** int(np.ceil(np.log2(8 * _OVERSAMPLING * max(width, 64))))
+    length = 2 ** int(np.ceil(np.log2(8 * _OVERSAMPLING * max(width, _LEAST_GRID_BAND))))
     bins = np.round(times * length / _OVERSAMPLING).astype(int) % length
     binned = np.zeros(length, dtype=complex)
     np.add.at(binned, bins, values * np.exp(-2j * np.pi * lowest * times))
@@ -197,8 +202,8 @@ def _periodogram(times: np.ndarray, values: np.ndarray, lowest: float, width: fl
 def _detrended(times: np.ndarray, signal: np.ndarray) -> Iterator[np.ndarray]:
     """Yield the signal less a fitted parabola, and then that less its running mean.
 
-    On irregular times a trend leaks into every frequency. The first version keeps long periods, and the second shows
-    short ones beside a trend of any shape.
+    On irregular times a slow drift leaks into every frequency. The first version keeps long periods, and the second
+    shows short ones beside a drift of any shape.
     """
     powers = np.vander(times, 3)
     residuals = signal - powers @ np.linalg.lstsq(powers, signal)[0]

@@ -33,7 +33,7 @@ def kernel_and_noise(kernel: KernelLike, noise_variance: NoiseLike | None) -> tu
     if white_level is not None:
         if noise_variance is None and _leaves_the_noise_open(kernel, white_level):
             notify("The WhiteKernel is left out of the kernel. It has no level, so the noise variance is fitted.")
-        else:
+        else:  # the caller's variance wins over the WhiteKernel's, and a notice says which is used
             noise_variance = restated({"kernel": kernel, "noise_variance": noise_variance})["noise_variance"]
     return _held_if_whole_model(kernel, signal, has_noise=white_level is not None), noise_variance
 
@@ -89,7 +89,8 @@ def _is_a_whole_model(text: str, has_noise: bool) -> bool:
     as_fitted = in_named_kernels(syntax.parse(text), is_fitted=True)
     has_a_class = ast.dump(as_fixed) != ast.dump(tree)
     omits_an_argument = ast.dump(as_fitted) != ast.dump(as_fixed)
-    if not has_a_class or omits_an_argument or set(syntax.free_names(as_fixed)) - {"inf"}:
+    parameters = set(syntax.free_names(as_fixed)) - {"inf"}  # which is a number, as in Matern(nu=inf)
+    if not has_a_class or omits_an_argument or parameters:
         return False
     return has_noise or any(map(_is_a_number, syntax.operands(tree, ast.Add, ast.Mult)))
 

@@ -108,6 +108,7 @@ class GaussianEvidence:
         return float(np.clip(np.mean(factorisation.whitened**2), *_SCALE_LIMITS))
 
     def on_rows(self, rows: np.ndarray) -> Self:
+        """Return the evidence of some rows, for the search. It has no `weights` yet, so there are none to select."""
         noise = self.noise[rows] if isinstance(self.noise, np.ndarray) else self.noise
         return replace(self, gram=self.gram.on_rows(rows), residuals=self.residuals[rows], noise=noise)
 

@@ -3,12 +3,15 @@
 A point is a function of uniform random numbers, so the probability of a box of them is its volume. A box is an array
 whose two rows are its lower and its upper corner. The cells are made in three steps.
 
-1. The cube is cut between the modes of each coordinate and across its tails, or between the terms of a mixture.
+1. The cube is cut at the valleys of each coordinate's density, and across its tails into *slabs* of ever lower density
+   (see `axes`). A mixture is cut between its terms.
 2. Boxes are split while the bound on a *magnitude* allows large values that random points do not show. A magnitude is
    K(x, x), the true function θ's squared distance from its median, or the like for a part of their formulas (see
    `magnitudes`). The *wholes* are those whose means enter a result.
 3. The test inputs are checked. If they miss a feature, `surveyed` makes other cells. If a mean still rests on a few
    points, the simulation is refused, since its standard error would be too small.
+
+A *feature* here is a part of a formula that is large only in a narrow region, such as a peak or a thin strip.
 """
 
 from __future__ import annotations
@@ -32,7 +35,7 @@ from theorywb.simulation.cells.surveyed import group_surveyed_boxes, rules_of_ce
 # The budgets of the first two steps. They are tuned: larger ones isolate more features, but take longer here, and each
 # box costs a test input in every data set.
 _MOST_BOXES = 520
-_MOST_MODES = 64  # boxes after the cuts at valleys
+_MOST_BOXES_AFTER_VALLEYS = 64
 _MOST_SPLITS = 200  # in step 2; they are shared among the magnitudes, but each gets at least a third
 _MOST_WORK = 60_000  # for one magnitude: the operations of its formula, times the boxes on which it is enclosed
 _LEAST_VOLUME_FOR_SLABS = 1 / 16  # smaller boxes stay whole, or else the slabs of the axes would multiply
@@ -133,11 +136,12 @@ def cut_into_boxes(problem: Problem, truth: Truth | None, resolution: Resolution
 
 
 def _cut_by_density(tree: _BoxTree, inputs: Inputs, wholes: list[Magnitude], resolution: Resolution) -> None:
-    """Cut the cube between the modes of the density and across its tails, leaving room for the later splits."""
+    """Cut the cube at the valleys of the density and across its tails, leaving room for the later splits."""
     most_boxes = _MOST_BOXES - _MOST_SPLITS
     if isinstance(inputs, Independent):
         valley_cuts, slab_cuts = axis_cuts(inputs, wholes, resolution)
-        tree.cut(valley_cuts, least_volume=RARELY_DRAWN / resolution.n, most_boxes=_MOST_MODES)
+        rarely_drawn = RARELY_DRAWN / resolution.n  # few data sets have an input in a box of this volume
+        tree.cut(valley_cuts, least_volume=rarely_drawn, most_boxes=_MOST_BOXES_AFTER_VALLEYS)
         tree.cut(slab_cuts, least_volume=_LEAST_VOLUME_FOR_SLABS, most_boxes=most_boxes)
 
     shares = inputs.cluster_shares
@@ -169,7 +173,8 @@ class _BoxTree:
     def cut(self, cuts: list[AxisCut], least_volume: float, most_boxes: int) -> None:
         """Make each cut in every box that it crosses and that exceeds `least_volume`, until there are `most_boxes`.
 
-        The outermost cuts come first, so that no slab holds values of another coordinate that are rarer than its own.
+        The outermost cuts come first, and the thin slabs that they take off stay whole. Each later slab is cut from
+        what is left, so it holds no value of another coordinate that is rarer than its own.
         """
         for axis, probability in sorted(cuts, key=lambda cut: min(cut.probability, 1 - cut.probability)):
             for i, box in reversed(list(enumerate(self.boxes))):  # backwards, since a split moves the later boxes
@@ -192,6 +197,7 @@ class _BoxTree:
             is_unresolved = may_hide_peak & (volumes * bounds > _NEGLIGIBLE_SHARE * overall_mean)
             if not is_unresolved.any() or len(self.boxes) > _MOST_BOXES:
                 return
+            # The tiny term lets the bounds rank the boxes even if every point gave 0.
             deviations = volumes * np.sqrt(bounds) * np.sqrt(means + overall_mean + 1e-200)
             worst = int(np.argmax(np.where(is_unresolved, deviations, 0)))
             parts = self._best_split(magnitude, self.boxes[worst])
@@ -281,7 +287,8 @@ def _replace_if_features_missed(
 ) -> Cells:
     """Return these cells if their test inputs reproduce the survey's integrals, and otherwise sets of its boxes.
 
-    Raises NoAnswerError if those miss a feature too.
+    Raises NoAnswerError if those miss a feature too. They are not held to the survey's `essentials`, which are the
+    integrals of the density and of the whole formulas; `cut_into_boxes` goes on to test the means of the latter.
     """
     cubature = survey.cubature
     hit_by_survey = [integrand for integrand in cubature.integrands if cubature.integral(integrand).value > 0]

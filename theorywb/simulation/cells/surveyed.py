@@ -24,6 +24,9 @@ _SMALL_BOXES = 2**19  # on each of which a joint density is taken to be constant
 _CLASS_RATIO = 4  # the factor by which importance over probability grows from one class of boxes to the next
 _STRETCHES = 64  # of equal importance, into which the boxes are also divided, so that those of a cell lie close
 
+# A box of less probability is left out. This is far below `THINNEST`, since a box may be that thin along several axes.
+_LEAST_BOX_MASS = THINNEST**3
+
 # The size of each repetition of a check, in points and in random numbers. These are tuned, to limit its time.
 _CHECK_POINTS = 8000
 _CHECK_NUMBERS = 200_000
@@ -65,8 +68,9 @@ class BoxSets(Cells):
 def group_surveyed_boxes(inputs: Inputs, cubature: Cubature, resolution: Resolution) -> BoxSets:
     """Return cells made of the cubature's boxes, with test inputs in proportion to their importance."""
     if inputs.joint_formula is not None:
-        # The density varies within a box. So much smaller ones are taken, round the cubature's own random points, and
-        # that makes them equally important.
+        # The density varies within a box, so a histogram with much smaller boxes stands for it. Each lies round one of
+        # the cubature's random points, and has that point's weight as its mass. Being one draw each, they are equally
+        # important.
         corners, sides, masses = cubature.small_cells(_SMALL_BOXES)
         importances = np.full(len(masses), 1 / len(masses))
     else:
@@ -93,7 +97,7 @@ def _group_by_importance(masses: np.ndarray, importances: np.ndarray) -> tuple[n
 
     Boxes of next to no probability are left out. All that are less important than probable form the lowest class.
     """
-    kept = np.flatnonzero(masses > THINNEST**3)
+    kept = np.flatnonzero(masses > _LEAST_BOX_MASS)
     classes = np.floor(np.log(importances[kept] / masses[kept]) / np.log(_CLASS_RATIO)).clip(min=-1)
     order = kept[np.argsort(classes, kind="stable")]
     stretches = np.floor(_STRETCHES * importances[order].cumsum())

@@ -1,7 +1,8 @@
 """Picking the cheapest engine that can do a problem, or saying how large an n would work.
 
 The dense engine needs nothing of a kernel. The others need a structure that takes time to look for: a state-space form,
-or a few features that leave a small remainder. So each is looked for once, and only if it might be used.
+or a few *features* φ with K(x, y) = φ(x)ᵀφ(y) + a small remainder. So each is looked for once, and only if it might be
+used.
 """
 
 from __future__ import annotations
@@ -118,9 +119,11 @@ class EngineChooser:
 
     @cached_property
     def _features(self) -> CholeskyFeatures:
-        """The kernel's low-rank features, with pivots and trial points from the inputs' `probes` and from the cells.
+        """The kernel's features, from a pivoted Cholesky factorisation.
 
-        Either set of trial points has weights that add up to 1, so each counts half in the mean remainder.
+        Its pivots are picked among the *candidates*, and its mean remainder is measured on other, *trial* points. Both
+        come from the inputs' own `probes` and from the cells. Either source has weights that add up to 1, so each
+        counts half in that mean.
         """
         sampler = self.sampler
         masses = self.cells.masses

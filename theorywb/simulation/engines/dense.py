@@ -74,7 +74,7 @@ class DenseEngine(Engine):
         )
 
     def footprint(self, work: Workload) -> float:
-        """Allow for two matrices on all the points."""
+        """Allow for two matrices on all the points. The test inputs count again for each rule's weighted copy of C."""
         return 2 * (work.sizes[-1] + work.test_count * (1 + work.rule_count)) ** 2
 
     def posteriors(self, batch: Batch, sizes: Sequence[int]) -> Iterator[PosteriorSummary]:

@@ -5,7 +5,8 @@ as often as a data set has inputs in that cell on average. Adding an observation
 updates. It only guides the draws and sets a floor under the errors, so no reported value comes from it.
 
 Cells are the strata of the inputs (see `cells`). As in `quantities`, s is the noise variance, θ the true function, v
-the posterior variance and b the bias of the posterior mean. C is the posterior covariance.
+the posterior variance and b the bias of the posterior mean. C is the posterior covariance, and G = (K_X + sI)⁻¹ for the
+kernel's matrix K_X on the inputs.
 """
 
 from __future__ import annotations
@@ -32,7 +33,7 @@ _LARGEST_MASS = 0.95  # of a group that is emptied, so that its inputs have some
 _POINTS = 64  # a cell that is never empty gets this many points times its probability, rounded up
 
 # The groups that are emptied: runs of successive points with these lengths, and the neighbourhoods in which the
-# correlation with one point exceeds each of these levels.
+# correlation with one point exceeds each of these thresholds.
 _RUN_LENGTHS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64)
 _CORRELATIONS = (0.9, 0.3, 1e-3)
 _MOST_NEIGHBOURHOODS = 60
@@ -172,9 +173,9 @@ def _groups_to_empty(gram: np.ndarray, masses: np.ndarray, most_mass: float) -> 
 
 
 def _neighbourhoods(gram: np.ndarray, masses: np.ndarray, most_mass: float) -> list[np.ndarray]:
-    """Return distinct sets of the points that are correlated with one point, those of the lowest level first."""
+    """Return distinct sets of the points that are correlated with one point, those of the lowest threshold first."""
     deviations = np.sqrt(abs(gram.diagonal()))
-    are_near = np.concatenate([abs(gram) > level * np.outer(deviations, deviations) for level in _CORRELATIONS])
+    are_near = np.concatenate([abs(gram) > least * np.outer(deviations, deviations) for least in _CORRELATIONS])
     are_near = are_near[(are_near @ masses < most_mass) & (are_near.sum(axis=1) > 1)]
     distinct = list({row.tobytes(): row for row in are_near}.values())
     return [np.flatnonzero(row) for row in distinct[::-1][:_MOST_NEIGHBOURHOODS]]
@@ -232,7 +233,9 @@ class _AveragePosterior:
     ) -> np.ndarray:
         """Return what a quantity averages over the test input, at points that have this variance and bias.
 
-        The Gibbs error 1 − det(I + C/s)^(−½) is no such average, so it is linearised in v about this posterior.
+        The quantity `gibbs_printed` is no such average, so it is linearised. It is 1 − exp(−L/2) with
+        L = log det(I + C/s), and a change δv moves L by about the mean of δv/s. In the slope exp(−L/2)/2, the mean of
+        log(1 + v/s) under this posterior stands for L.
         """
         if quantity.at_test_input is None:
             return v / (2 * self.s) * np.exp(-self.weights @ np.log1p(self.v / self.s) / 2)
@@ -241,9 +244,12 @@ class _AveragePosterior:
     def effect_of_one_more(self, quantity: SimulatedQuantity) -> np.ndarray:
         """Return the effect of an input at each point, beyond that of the median input whose place it takes.
 
-        A cumulative risk grows by the loss of predicting that input. Any other quantity changes by the update of a
-        Kalman filter: with the gain k = C(x, x′)/(v(x) + s), an input at x takes k·C(x, x′) from the variance at x′ and
-        k·b(x) from the bias, and its noise adds s·k².
+        A cumulative risk grows by the loss of predicting that input. That is the Kullback–Leibler divergence
+        ½log(1 + v/s) + (b² − v)/(2(v + s)) between the label's distribution N(θ, s) and the prediction N(θ − b, v + s).
+        If θ is drawn from the prior, b² averages to v and the second term vanishes.
+
+        Any other quantity changes by the update of a Kalman filter: with the gain k = C(x, x′)/(v(x) + s), an input at
+        x takes k·C(x, x′) from the variance at x′ and k·b(x) from the bias, and its noise adds s·k².
         """
         v = self.v
         b = self.b
@@ -284,7 +290,9 @@ class _AveragePosterior:
         v = np.maximum(v, v_baseline)
         b = np.maximum(abs(scaled_residuals / r), abs(b_baseline))
 
-        # These are what the group's observations add to ½log det(I + K_X/s), roughly, and to ½θᵀGθ.
+        # These are what the group's observations add to ½log det(I + K_X/s), roughly, and to ½θᵀGθ. The first takes
+        # the group for one point: m observations of a value with the variance u add ½log(1 + m·u/s). Here m is n times
+        # the group's mass, and u is its mean variance above the baseline.
         information = np.log1p((weights * (v - v_baseline) / self.s).sum(axis=1) * self.n) / 2
         misfit = (scaled_residuals * scaled_bias).sum(axis=1) / 2
 
