@@ -5,8 +5,7 @@ orthonormal polynomials of f are those of that measure. One family of polynomial
 narrower than the axis, so the axis can be cut into pieces round such features, each with a rule of its own.
 `correlations.py` builds the tables of Galerkin's method on an axis.
 
-A *mode* here is a peak of the density, and a *corner* is a finite end or a kink of it. A *feature* of a formula is a
-step, a kink or a narrow peak.
+A *corner* of the density is a finite end or a kink of it. A *feature* of a formula is a step, a kink or a narrow peak.
 """
 
 from __future__ import annotations
@@ -40,11 +39,11 @@ _MEASURE_NODES = 128  # on each panel of the discrete measure
 _FAINTEST = 1e-80  # a point of the measure with a smaller share of the mass is left out
 
 # Cuts round a peak: the distance of the first in widths of the peak, and the ratio of each distance to the one before.
-# They are tuned. A mode of the density needs fewer, since the Gauss rule of each piece already follows the density.
-_MODE_FIRST_CUT = 12
-_MODE_GRADING = 8
-_PEAK_FIRST_CUT = 2
-_PEAK_GRADING = 4
+# They are tuned. A peak of the density needs fewer than one of a formula, since each piece's rule follows the density.
+_DENSITY_FIRST_CUT = 12
+_DENSITY_GRADING = 8
+_FORMULA_FIRST_CUT = 2
+_FORMULA_GRADING = 4
 
 
 def jacobi_matrix(t: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -143,16 +142,16 @@ class DensityAxis:
         return float(np.ptp(self.density.quantile([0.16, 0.84])))
 
     @cached_property
-    def _modes(self) -> list[Peak]:
+    def _peaks(self) -> list[Peak]:
         """The peaks of the density that have some mass."""
         least_mass = _NEGLIGIBLE * self.mass
-        modes = []
+        peaks = []
         for peak in self.density.shape.survey(self.lower, self.upper).peaks:
             if np.isfinite(peak.width):
                 height = self.density(float(peak.place) + peak.width * np.array([-0.5, 0.5])).max()
                 if height * peak.width > least_mass:
-                    modes.append(peak)
-        return modes
+                    peaks.append(peak)
+        return peaks
 
     @cached_property
     def corners(self) -> list[sp.Expr]:
@@ -160,23 +159,26 @@ class DensityAxis:
         return [point for point in self._support if point.is_finite]
 
     @cached_property
-    def _corners_and_modes(self) -> list[sp.Expr]:
-        return sorted([*self.corners, *(peak.place for peak in self._modes)], key=float)
+    def _corners_and_peaks(self) -> list[sp.Expr]:
+        return sorted([*self.corners, *(peak.place for peak in self._peaks)], key=float)
 
     @cached_property
     def span(self) -> float:
-        """The length of the support; if that is infinite, the length over which its mass and its modes lie."""
-        places = self._corners_and_modes
+        """The length of the support; if that is infinite, the length over which its mass and its peaks lie.
+
+        The mass is taken to cover twice the `scale`, which holds 95% of a normal. Features are narrow beside this.
+        """
+        places = self._corners_and_peaks
         extent = float(places[-1] - places[0]) if places else 0.0
         return extent if self.is_bounded else max(extent, 2 * self.scale)
 
     @cached_property
     def _narrow_cuts(self) -> frozenset[sp.Expr]:
-        """The cuts round narrow modes of the density, and at pairs of its corners that are close together."""
-        narrow_modes = {peak for peak in self._modes if peak.width < NARROW * self.span}
+        """The cuts round narrow peaks of the density, and at pairs of its corners that are close together."""
+        narrow_peaks = {peak for peak in self._peaks if peak.width < NARROW * self.span}
         slabs = [(start, stop) for start, stop in pairwise(self.corners) if stop - start < NARROW * self.span]
-        round_modes = self._graded_cuts(narrow_modes, _MODE_FIRST_CUT, _MODE_GRADING)
-        return self._inside(chain(round_modes, *slabs))
+        round_peaks = self._graded_cuts(narrow_peaks, _DENSITY_FIRST_CUT, _DENSITY_GRADING)
+        return self._inside(chain(round_peaks, *slabs))
 
     @property
     def has_narrow_peaks(self) -> bool:
@@ -185,7 +187,7 @@ class DensityAxis:
 
     @cached_property
     def cuts(self) -> frozenset[sp.Expr]:
-        """The cuts that the density itself needs: round its narrow modes, and at the ends of its gaps."""
+        """The cuts that the density itself needs: round its narrow peaks, and at the ends of its gaps."""
         gaps = [pair for pair in pairwise(self.corners) if self.density.vanishes_on(*pair)]
         return self._narrow_cuts | self._inside(chain(*gaps))
 
@@ -204,12 +206,13 @@ class DensityAxis:
 
     def cuts_at(self, breaks: Iterable[sp.Expr], peaks: Iterable[Peak]) -> frozenset[sp.Expr]:
         """Return where a rule is cut for a formula with these features."""
-        return self._inside([*breaks, *self._graded_cuts(peaks, _PEAK_FIRST_CUT, _PEAK_GRADING, at_centre=True)])
+        return self._inside([*breaks, *self._graded_cuts(peaks, _FORMULA_FIRST_CUT, _FORMULA_GRADING, at_centre=True)])
 
     def _graded_cuts(self, peaks: Iterable[Peak], first: int, ratio: int, at_centre: bool = False) -> list[sp.Expr]:
         """Return cuts on both sides of each peak, `first` widths from it and then at distances that grow in a ratio.
 
-        The narrowest peak is served first, and a cut that would fall close to an earlier one is left out.
+        The narrowest peak is served first, and a cut that would fall close to an earlier one is left out, since the
+        thin piece between them would only cost nodes. Close means within a width, or a quarter of the way to the peak.
         """
         cuts: list[sp.Expr] = []
         for place, width in sorted(peaks, key=lambda peak: (peak.width, float(peak.place))):
@@ -221,13 +224,16 @@ class DensityAxis:
         return cuts
 
     def _distances_of_cuts(self, width: float, first: int, ratio: int, at_centre: bool) -> Iterator[int]:
-        """Yield the distances from a peak at which to cut, in its widths, out to a quarter of the span."""
+        """Yield the distances from a peak at which to cut, in its widths.
+
+        The `first` is always given. Later ones stop at a quarter of the span, where a piece is no longer narrow.
+        """
         if at_centre:
             yield 0
         yield first
-        for level in range(1, 100):
-            if 4 * first * ratio**level * width < self.span:
-                yield first * ratio**level
+        for power in range(1, 100):  # the limit only keeps a peak of the width 0 from having endless cuts
+            if 4 * first * ratio**power * width < self.span:
+                yield first * ratio**power
 
     def pieces(self, places: frozenset[sp.Expr]) -> list[Rule]:
         """Return the points and weights of the measure between each place and the next, where it has any."""
@@ -240,10 +246,10 @@ class DensityAxis:
     def _mirror(self) -> sp.Expr | None:
         """The point about which the density's formula is even, or None.
 
-        It can only be midway between the outermost corners and modes.
+        It can only be midway between the outermost corners and peaks.
         """
         formula = self.density.shape.expr
-        places = self._corners_and_modes or [sp.S.Zero]
+        places = self._corners_and_peaks or [sp.S.Zero]
         if formula is None or self.lower.is_finite != self.upper.is_finite:
             return None
         middle = (places[0] + places[-1]) / 2

@@ -45,8 +45,8 @@ def difference_rule(axis: DensityAxis, order: int, shortest: float, count: int, 
     kernel's other `breaks`.
     """
     edges = _difference_edges(axis, order, shortest, breaks)
-    levels = max(1, int(np.ceil(np.log(edges[0] / shortest) / np.log(_GRADING))))
-    graded_edges = [0, *edges[0] * (1 / _GRADING) ** np.arange(levels, -1, -1)]
+    steps = max(1, int(np.ceil(np.log(edges[0] / shortest) / np.log(_GRADING))))
+    graded_edges = [0, *edges[0] * (1 / _GRADING) ** np.arange(steps, -1, -1)]
     # The panels next to the kink hold so little of the integral that they need fewer nodes. How many is tuned.
     rules = [composite(np.array(ends), min(count, count // 4 + 2 * k)) for k, ends in enumerate(pairwise(graded_edges))]
     nodes, weights = zip(*rules, composite(edges, count), strict=True)

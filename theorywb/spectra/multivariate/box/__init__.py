@@ -7,8 +7,8 @@ holds the eigenvalues with their errors. `kink.py` reads the kernel's kink, from
 continue the eigenvalues by Widom's law. `moments.py` is a solver of its own, for kernels of finite rank in any
 dimension.
 
-Some words recur. A *level* is 0 or 1, a degree of effort, and an *order* is the number of nodes or polynomials on an
-axis. A *rival* is a second computation of the same number, whose difference from the first gives the error. A *trend*
-is a part of the kernel that has finite rank and dwarfs the rest, as 1e12·x·y does beside a Matérn kernel. In one sum of
-doubles it would round the rest away, so the two are kept apart.
+Some words recur. The *effort* is 0 for a quick attempt and 1 for a finer one, and an *order* is the number of nodes or
+polynomials on an axis. A *rival* is a second computation of the same number, whose difference from the first gives the
+error. A *trend* is a part of the kernel that has finite rank and dwarfs the rest, as 1e12·x·y does beside a Matérn
+kernel. In one sum of doubles it would round the rest away, so the two are kept apart.
 """

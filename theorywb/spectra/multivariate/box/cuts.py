@@ -48,7 +48,10 @@ class Cuts:
 
 
 def find_cuts(kernel: Kernel, axis: DensityAxis) -> Cuts:
-    """Return the cuts that the density and the kernel need. A Python function has no formula, so it adds none."""
+    """Return the cuts that the density and the kernel need. All coordinates have the density of one `axis`.
+
+    A kernel that is a Python function has no formula, so it adds none.
+    """
     dim = kernel.space.dim
     if kernel.expr is None:
         return Cuts((axis.cuts,) * dim, (frozenset(),) * dim)
@@ -94,7 +97,7 @@ class _AxisSearch:
             new_breaks = breaks - self.breaks
             known_places = {*turns, *(peak.place for peak in self.peaks)}
             oblique = _oblique_strips(new_breaks - turns, peaks, known_places, self._axis)
-            if not line.is_central:
+            if not line.is_central:  # the breaks of a central slice become cuts, so they leave no slivers
                 oblique += _slivers(new_breaks, self.breaks | turns, self._axis)
             if oblique or new_breaks - turns:
                 self.is_crossed = True
@@ -150,7 +153,10 @@ def _joint_parts(expr: sp.Expr, kernel: Kernel) -> list[sp.Expr]:
 
 
 def _may_have_joint_feature(part: sp.Expr) -> bool:
-    """Return whether a part has several coordinates, and may have a feature that none of its own parts has."""
+    """Return whether a part has several coordinates, and may have a feature that none of its own parts has.
+
+    Sums and products make no new features. A nan arises where x = y was put into 0/0, and cannot be surveyed.
+    """
     if len(part.free_symbols) <= 1:
         return False
     return not (part.is_Add or part.is_Mul or part.is_polynomial() or part.has(sp.nan))
@@ -177,7 +183,7 @@ def _turning_points(part: sp.Expr, x: sp.Symbol, axis: DensityAxis) -> frozenset
 def _oblique_strips(breaks: Iterable[sp.Expr], peaks: set[Peak], known: set[sp.Expr], axis: DensityAxis) -> list[Peak]:
     """Return the narrow features of a slice that are at none of the known places. Two close breaks make one."""
     slabs = [Peak((a + b) / 2, float(b - a) / 2) for a, b in pairwise(sorted(breaks, key=float))]
-    narrow_slabs = [slab for slab in slabs if slab.width < NARROW * axis.span / 2]
+    narrow_slabs = [slab for slab in slabs if slab.width < NARROW * axis.span / 2]  # a width is half a length
     return [peak for peak in peaks if peak.place not in known] + narrow_slabs
 
 

@@ -1,8 +1,8 @@
 """The leading eigenvalues on a box, by Galerkin's method for a stationary kernel and by Nyström's for any other.
 
-There are two levels of effort. At each, the operator is discretised at two or three orders, and the changes between
-them give the errors. Orders can agree because all of them miss the same part of the kernel. So the eigenvalues are also
-compared with tr K or tr K² from other integrals, and the formula is searched for terms that are too fine for the nodes.
+There are two efforts. At each, the operator is discretised at two or three orders, and the changes between them give
+the errors. Orders can agree because all of them miss the same part of the kernel. So the eigenvalues are also compared
+with tr K or tr K² from other integrals, and the formula is searched for terms that are too fine for the nodes.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ from theorywb.spectra.multivariate.box.nystrom import (
 from theorywb.spectra.multivariate.box.rules import BoxRules, Counts, size
 from theorywb.spectra.multivariate.cost import affordable
 
-# The sizes of the discretisations, which are tuned for time. A dict is by dimension, and a pair is by level.
+# The sizes of the discretisations, which are tuned for time. A dict is by dimension, and a pair is by effort.
 _GALERKIN_BLOCK = (300, 1500)  # the rows of one block of Galerkin's matrix
 _ORDERS = {2: ((12, 17, 24), (28, 40, 56)), 3: ((6, 8, 10), (9, 12, 16))}  # Nyström's nodes on an uncut axis
 _MOST_DENSE = {2: (1000, 3136), 3: (1000, 4096)}  # the nodes of a matrix that is formed
@@ -187,20 +187,20 @@ class BoxOperator:
         highest_order = _ORDERS[self.dim][1][-1]
         return self._trace_of(narrow) + self._trace_of(self._fast_waves(np.array(highest_order)))
 
-    def modes(self, level: int, kink_power: float | None) -> BoxModes:
-        """Return the eigenvalues at level 0 or 1.
+    def modes(self, effort: int, kink_power: float | None) -> BoxModes:
+        """Return the eigenvalues at effort 0 or 1.
 
         If the kernel has a kink, Nyström's error falls as nodes^(−kink_power), and is extrapolated away. None means
         that no kink is known.
         """
         if self.galerkin:
-            return self._by_galerkin(self.galerkin, level)
-        return self._by_nystrom(level, kink_power)
+            return self._by_galerkin(self.galerkin, effort)
+        return self._by_nystrom(effort, kink_power)
 
-    def _by_galerkin(self, galerkin: Galerkin, level: int) -> BoxModes:
+    def _by_galerkin(self, galerkin: Galerkin, effort: int) -> BoxModes:
         """Compare two orders, each with its own quadrature, and allow for what both may have missed."""
         # A symmetric density splits the degrees among 2^d blocks, so there can be more of them.
-        orders = galerkin.orders(_GALERKIN_BLOCK[level] * (2**self.dim if self.axis.is_symmetric else 2))
+        orders = galerkin.orders(_GALERKIN_BLOCK[effort] * (2**self.dim if self.axis.is_symmetric else 2))
         panel_nodes = galerkin.panel_nodes(orders)
         fine = galerkin.solve(orders, panel_nodes)
         coarse = galerkin.solve((_COARSER_ORDERS * orders).astype(int), panel_nodes - _FEWER_PANEL_NODES)
@@ -222,25 +222,25 @@ class BoxOperator:
         squares = Estimate(fine.squares, disagreement(fine.squares, [coarse.squares]) + shared_error)
         return modes.widened(np.sqrt(modes.missed_square(squares)))
 
-    def _plan(self, level: int, has_kink: bool) -> _NystromPlan:
+    def _plan(self, effort: int, has_kink: bool) -> _NystromPlan:
         """Choose whole matrices if the cuts leave room for the usual orders, and otherwise factors on finer rules."""
-        orders = _ORDERS[self.dim][level]
+        orders = _ORDERS[self.dim][effort]
         budget = affordable(self.kernel)  # a matrix costs the square of its nodes, so they shrink by the root of this
-        counts, shrinking = self.rules.counts(orders, int(_MOST_DENSE[self.dim][level] * min(1, 2 * budget) ** 0.5))
+        counts, shrinking = self.rules.counts(orders, int(_MOST_DENSE[self.dim][effort] * min(1, 2 * budget) ** 0.5))
         if not self.rules.is_cut or shrinking >= (_LEAST_SHRINKING if has_kink else 1):
             return _NystromPlan(counts, None)
 
         # A factor gains from twice the nodes on each axis, so long as it can keep all its columns.
-        entries = int(_MOST_ENTRIES[level] * budget)
-        counts, shrinking = self.rules.counts([2 * order for order in orders], entries // _MOST_COLUMNS[level])
+        entries = int(_MOST_ENTRIES[effort] * budget)
+        counts, shrinking = self.rules.counts([2 * order for order in orders], entries // _MOST_COLUMNS[effort])
         if shrinking <= 1 / 2:
-            counts = self.rules.counts_within(orders, int(_MOST_NODES[level] * budget**0.5))
-        return _NystromPlan(counts, min(_MOST_COLUMNS[level], entries // size(counts[-1])))
+            counts = self.rules.counts_within(orders, int(_MOST_NODES[effort] * budget**0.5))
+        return _NystromPlan(counts, min(_MOST_COLUMNS[effort], entries // size(counts[-1])))
 
-    def _by_nystrom(self, level: int, kink_power: float | None) -> BoxModes:
+    def _by_nystrom(self, effort: int, kink_power: float | None) -> BoxModes:
         """Compare three orders, and allow for a part of the trace that all of them may have missed."""
         has_kink = kink_power is not None
-        plan = self._plan(level, has_kink)
+        plan = self._plan(effort, has_kink)
         rules = [self.rules.rule(counts, gathered=has_kink) for counts in plan.counts]
         can_extrapolate = plan.rank is None and self.axis.is_bounded and not self.axis.has_narrow_peaks
         power = kink_power if can_extrapolate else None

@@ -1,4 +1,4 @@
-"""The eigenvalues of one level of discretisation, with their errors and their checks against tr K and tr K²."""
+"""The eigenvalues of the discretisation at one effort, with their errors and their checks against tr K and tr K²."""
 
 from __future__ import annotations
 

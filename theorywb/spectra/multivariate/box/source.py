@@ -1,9 +1,9 @@
 """The stages of the solver on two or three independent inputs.
 
 A sum is first bracketed: a head of resolved eigenvalues gives its part, and the trace that they leave bounds the rest.
-Heads of several lengths are tried at each of two levels of discretisation, since a longer head leaves less but has
-larger errors. If the bracket stays wide, a kernel with a kink has its eigenvalues continued by Widom's law. Any other
-is passed to the solver for any inputs, whose bracket also uses tr K².
+Heads of several lengths are tried at each of two efforts, since a longer head leaves less but has larger errors. If the
+bracket stays wide, a kernel with a kink has its eigenvalues continued by Widom's law. Any other is passed to the solver
+for any inputs, whose bracket also uses tr K².
 """
 
 from __future__ import annotations
@@ -56,7 +56,7 @@ class BoxSource(WithEigenfunctions):
         self.problem = problem
         self.quick_stages = 2 * len(_HEAD_TOLERANCES) + 1 if problem.inputs.dim == 2 else 2
         self._operator = BoxOperator(problem.at_sample_values)
-        self._levels: dict[int, BoxModes] = {}
+        self._efforts: dict[int, BoxModes] = {}
         self._brackets: dict[tuple[int, int], tuple[DoubleHead, Leftover | None]] = {}
 
     def stages(self, request: Request) -> Iterator[Stage]:
@@ -64,11 +64,11 @@ class BoxSource(WithEigenfunctions):
         if request.summand is None:
             yield self._listed(min(request.count, self.rank or request.count), request.digits)
             return
-        for level in (0, 1):
-            lengths = self._head_lengths(level)
+        for effort in (0, 1):
+            lengths = self._head_lengths(effort)
             for length in lengths:
-                # All the heads of a level are cheap, so only the last may end the search short of the digits.
-                yield Stage(*self._bracket(level, length), enough=_FINEST if length == lengths[-1] else 0.0)
+                # All the heads of an effort are cheap, so only the last may end the search short of the digits.
+                yield Stage(*self._bracket(effort, length), enough=_FINEST if length == lengths[-1] else 0.0)
         if self._fit:
             yield self._continued
             return
@@ -105,49 +105,49 @@ class BoxSource(WithEigenfunctions):
         return None
 
     def _listed(self, count: int, digits: int) -> Stage:
-        """Return a stage that lists eigenvalues, from level 0 if that has `count` of them to the digits."""
+        """Return a stage that lists eigenvalues, from effort 0 if that has `count` of them to the digits."""
         first = self._modes(0)
         allowed = max(10.0**-digits, _FINEST) * first.values[:count] + 2 * first.noise
         needs_finer = count > len(first.values) or (first.errors[:count] > allowed).any()
-        level = 1 if needs_finer else 0
+        effort = 1 if needs_finer else 0
 
-        modes = self._modes(level)
-        known = self._resolved(level, _LISTED)
+        modes = self._modes(effort)
+        known = self._resolved(effort, _LISTED)
         head = DoubleHead(np.sqrt(modes.values[:known]), modes.errors[:known] / modes.values[:known])
         ceiling = (modes.values + modes.errors)[known] if known < len(modes.values) else np.inf
         return Stage(head, final=known == self.rank, floor=ceiling if ceiling <= _NEAR_NOISE * modes.noise else 0)
 
-    def _resolved(self, level: int, tolerance: float) -> int:
-        """Return how many eigenvalues of a level are known to a relative tolerance, and no more than the rank."""
-        resolved = self._modes(level).resolved(tolerance)
+    def _resolved(self, effort: int, tolerance: float) -> int:
+        """Return how many eigenvalues of an effort are known to a relative tolerance, and no more than the rank."""
+        resolved = self._modes(effort).resolved(tolerance)
         return min(resolved, self.rank or resolved)
 
-    def _head_lengths(self, level: int) -> list[int]:
-        """Return the lengths of the heads that are tried at a level, the longest first."""
-        return sorted({self._resolved(level, tolerance) for tolerance in _HEAD_TOLERANCES} - {0}, reverse=True)
+    def _head_lengths(self, effort: int) -> list[int]:
+        """Return the lengths of the heads that are tried at an effort, the longest first."""
+        return sorted({self._resolved(effort, tolerance) for tolerance in _HEAD_TOLERANCES} - {0}, reverse=True)
 
-    def _bracket(self, level: int, count: int) -> tuple[DoubleHead, Leftover | None]:
-        """Return the first `count` eigenvalues of a level, and the trace that they leave, or None if they are all.
+    def _bracket(self, effort: int, count: int) -> tuple[DoubleHead, Leftover | None]:
+        """Return the first `count` eigenvalues of an effort, and the trace that they leave, or None if they are all.
 
         The same objects are returned every time, since a Refiner knows a stage by them.
         """
-        if (level, count) not in self._brackets:
-            modes = self._modes(level)
+        if (effort, count) not in self._brackets:
+            modes = self._modes(effort)
             values = modes.values[:count]
             errors = modes.errors[:count]
             left = modes.left_by(count)
             leftover = Leftover.from_sum(arb(left.value, left.error), arb(values[-1] + errors[-1]))
             head = DoubleHead(np.sqrt(values), errors / (values - errors))
-            self._brackets[level, count] = (head, None if count == self.rank else leftover)
-        return self._brackets[level, count]
+            self._brackets[effort, count] = (head, None if count == self.rank else leftover)
+        return self._brackets[effort, count]
 
-    def _modes(self, level: int) -> BoxModes:
-        """Return the eigenvalues of a level, which are computed once. Only Nyström's method needs to know the kink."""
-        if level not in self._levels:
+    def _modes(self, effort: int) -> BoxModes:
+        """Return the eigenvalues of an effort, which are computed once. Only Nyström's method needs the kink."""
+        if effort not in self._efforts:
             kink = None if self._operator.galerkin else self._kink
             power = float(kink.power.xreplace(self.sample_values)) if kink else None
-            self._levels[level] = self._operator.modes(level, power)
-        return self._levels[level]
+            self._efforts[effort] = self._operator.modes(effort, power)
+        return self._efforts[effort]
 
     @cached_property
     def _kink(self) -> CutKink | None:

@@ -1,9 +1,10 @@
 """The eigenvalues of a box beyond those that were resolved: Widom's count, with lower terms that are fitted.
 
-`weyl` gives the leading count as a function of a radius s. The faces, edges and corners of the box add lower powers of
-s, whose coefficients we cannot derive. They are fitted to the smoothed count of the resolved eigenvalues, by the
-procedure of `core.tail_fit`. A law is used only if it passes two further checks: it must account for the kernel's
-trace, and a fit that is free to choose the leading constant must find Widom's.
+The *radius* s of an eigenvalue λ is its frequency, in units in which about s^d eigenvalues lie above λ in d dimensions.
+`weyl` gives that leading count. The faces, edges and corners of the box add lower powers of s, whose coefficients we
+cannot derive. They are fitted to the smoothed count of the resolved eigenvalues, by the procedure of `core.tail_fit`.
+A law is used only if it passes two further checks: it must account for the kernel's trace, and a fit that is free to
+choose the leading constant must find Widom's.
 
 The count is smoothed by averaging it under Gaussians in s. The last of them is the *window*, across which a sum passes
 from the resolved eigenvalues to the law. A *trial* is one choice of a width and a number of terms. Its *miss* is how
@@ -58,6 +59,14 @@ _WORST_CONSTANT = 0.2
 # An eigenvalue this many standard deviations beyond a Gaussian's centre has a weight of 1e-19, and is left out.
 _NEGLIGIBLE_DEVIATIONS = 9
 
+# The last centre lies so many standard deviations before the last resolved eigenvalue, so that unresolved ones hardly
+# count. The first lies so many beyond s = 0, and at least at a share of the last, since the law fails at a small s.
+_CLEAR_OF_LAST = 4
+_CLEAR_OF_ZERO = 3
+_FIRST_CENTRE_SHARE = 0.3
+
+_FIT_ROUNDING = 1e-11  # the relative error that rounding gives every law alike
+
 
 @dataclass(frozen=True)
 class BoxLaw:
@@ -81,8 +90,8 @@ class BoxLaw:
     def stage(self) -> Stage:
         """The resolved eigenvalues up to the end of the window, continued by this law.
 
-        Beside the usual rivals it has one that is fitted to the eigenvalues raised by their errors. Those errors are
-        far larger than on the line, and may all have one sign.
+        Its rivals are fitted to the early counts alone, or with up to two more terms, or to the eigenvalues raised by
+        their errors. Those errors are far larger than on the line, and may all have one sign.
         """
         trial = self.trial
         counts = trial.observations
@@ -93,7 +102,7 @@ class BoxLaw:
         end_of_window = counts.centres[-1] + _NEGLIGIBLE_DEVIATIONS * counts.widths[-1]
         in_head = _radii(self.phase, self.modes.values) < end_of_window
         values = self.modes.values[in_head]
-        head = DoubleHead(np.sqrt(values), self.modes.errors[in_head] / values)
+        head = DoubleHead(roots=np.sqrt(values), errors=self.modes.errors[in_head] / values)
         tail = CountTail(
             less_last_count(laws, counts),
             counts,
@@ -101,7 +110,7 @@ class BoxLaw:
             leftover=None,  # a law that misses the trace is rejected, and not merely given a wider error
             name="derived, by Widom's law, with fitted boundary terms",
             miss=FEW_RIVALS_CAUTION * trial.miss,
-            slack=1e-11 + self.phase.constant.error / self.phase.constant.value,
+            slack=_FIT_ROUNDING + self.phase.constant.error / self.phase.constant.value,
             caution=FEW_RIVALS_CAUTION,
             coordinate=self.phase,
         )
@@ -126,7 +135,7 @@ class BoxLaw:
 
     def _accounts_for(self, trace: Estimate) -> bool:
         """Return whether the head and the law add up to the kernel's trace, within their errors."""
-        difference = self._total(RationalSummand(mp.mpf(0), 1, 1)) - trace
+        difference = self._total(RationalSummand(mp.mpf(0), 1, 1)) - trace  # this summand is λ itself
         return bool(abs(difference.value) <= difference.error < mp.inf)
 
     @property
@@ -180,6 +189,7 @@ class WithSecondLaw(Tail):
     def total(self, summand: Summand, request: Request, scale: arb) -> Estimate:
         """Return the law's sum, with an error of at least that slowly falling share of the whole sum."""
         by_law = self._law.total(summand, request, scale)
+        # The error peaks just beyond the window.
         # Before the peak the tail matters in proportion to z. After it, the ratio of the counts is z^−decay.
         past_peak = summand.log_z - self._peak_log_z
         relative_error = self._peak_error * np.exp(min(past_peak, -self._decay * past_peak))
@@ -207,7 +217,7 @@ def _promising_trials(phase: PhaseSpace, modes: BoxModes) -> Iterator[CountTrial
         trials = []
         for width in _WIDTHS:
             if last_radius > 10 * width:  # else the centres, which keep clear of both ends, would span too little
-                counts = _smoothed_counts(phase, modes, last_radius - 4 * width, width)
+                counts = _smoothed_counts(phase, modes, last_radius - _CLEAR_OF_LAST * width, width)
                 trials += [CountTrial(counts, family, order) for order in _ORDERS]
         for trial in ranked(trials)[:_TRIALS_CHECKED]:
             if trial.miss < _WORST_MISS * trial.observations.unit:
@@ -222,8 +232,10 @@ def _radii(phase: PhaseSpace, eigenvalues: np.ndarray) -> np.ndarray:
 def _boundary_family(phase: PhaseSpace) -> CountFamily:
     """Return the laws that add to Widom's count some terms of the size s^(d − drop).
 
-    The faces have the drop 1, and the edges and corners have the next whole numbers. The kernel's later terms add
-    multiples of their gaps, except those so near a whole number that a fit could not tell the two apart.
+    The faces have the drop 1, and the edges and corners have the next whole numbers. A later term ω^−(p + gap) of the
+    kernel's spectral density changes the count by a series in s^−gap, of which three terms are kept. A drop so near a
+    positive whole number that a fit could not tell the two apart is left out. One near 0 stays, since the leading term
+    is not fitted, and so cannot stand in for it.
     """
     drops: set[float] = set(range(1, 9))
     for gap in phase.gaps:
@@ -234,7 +246,8 @@ def _boundary_family(phase: PhaseSpace) -> CountFamily:
 
     def terms(s: np.ndarray, _theta: float) -> list[np.ndarray]:
         s = np.maximum(s, 0)
-        squared_frequency = s**2 + phase.shift + 0.25  # the 0.25 keeps its negative powers finite at s = 0
+        # This is ω² + κ² for the spectral density c/(κ² + ω²)^(p/2). The 0.25 keeps negative powers finite at s = 0.
+        squared_frequency = s**2 + phase.shift + 0.25
         return [s ** (phase.dim - 1) * squared_frequency ** ((1 - drop) / 2) for drop in sorted(drops)]
 
     return CountFamily("Widom's law", terms, phase.count)
@@ -256,7 +269,7 @@ def _count_under_gaussians(
 
 def _smoothed_counts(phase: PhaseSpace, modes: BoxModes, last_centre: float, width: float) -> _BoxCounts:
     """Return the smoothed counts up to a radius. Their noise is the most that the eigenvalues' errors move any."""
-    centres = np.linspace(max(0.3 * last_centre, 3 * width), last_centre, CENTRES)
+    centres = np.linspace(max(_FIRST_CENTRE_SHARE * last_centre, _CLEAR_OF_ZERO * width), last_centre, CENTRES)
     widths = np.full(CENTRES, width)
     counts = _count_under_gaussians(phase, modes.values, centres, widths)
     raised_counts = _count_under_gaussians(phase, _raised_by_errors(modes), centres, widths)

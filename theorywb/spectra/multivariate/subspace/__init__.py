@@ -8,8 +8,9 @@ sum of Gaussians (`mixture.py`). `landmarks.py` takes everything else by Nyströ
 in the same features.
 
 Some words recur. With A the minorant, τ = tr K − tr A and η = tr K² − tr A² are what it leaves of the two traces; the
-code calls them `left` and `left_squared`. A *level* is a degree of effort, from 0 up. A *rival* is a second computation
-of the same number, whose difference from the first gives the error. A *trend* is a part of the kernel that has finite
-rank and dwarfs the rest, so that the two must be kept apart in doubles. *Feature* has two senses: those of Nyström's
-approximation are basis functions, and those of a formula are its steps, kinks and narrow peaks.
+code calls them `left` and `left_squared`. The *effort* numbers a solver's ever finer attempts, from 0 up. A *rival* is
+a second computation of the same number, whose difference from the first gives the error. A *trend* is a part of the
+kernel that has finite rank and dwarfs the rest, so that the two must be kept apart in doubles. *Feature* has two
+senses: those of Nyström's approximation are basis functions, and those of a formula are its steps, kinks and narrow
+peaks.
 """

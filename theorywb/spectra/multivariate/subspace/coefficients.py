@@ -7,8 +7,8 @@ of the mean square that the features do not span is counted at λ = 0.
 The error of a sum Σ θ_k² g(λ_k) is the change from other quadrature rules and from a smaller minorant, with an
 allowance for the unspanned part, some of which could be learnt.
 
-A *minorant* is the approximation at one level of effort, which lies below the kernel. The *features* φ are its basis
-functions (see `features.py`), and a *rival* is the same computation on another quadrature rule.
+A *minorant* is the approximation at one effort, which lies below the kernel. The *features* φ are its basis functions
+(see `features.py`), and a *rival* is the same computation on another quadrature rule.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ from theorywb.spectra.core.tail import Request
 from theorywb.spectra.multivariate.subspace.features import LandmarkFeatures
 from theorywb.spectra.multivariate.subspace.landmarks import ROUNDING, LandmarkSolver
 
-# Relative errors that do not justify the work of the next level. They are tuned.
+# Relative errors that do not justify the work of the next effort. They are tuned.
 _ENOUGH = 1e-5
 _ENOUGH_AT_RANDOM = 1e-2
 _RANDOM_RIVALS = 4  # the random rules are averaged in so many groups, since a single one would have a large bias
@@ -59,54 +59,55 @@ class _SquaredCoefficients:
 
 
 class LandmarkCoefficients(Measure):
-    """LandmarkCoefficients are the measure θ_k² of a true function or a teacher, with a stage for each level but 0."""
+    """LandmarkCoefficients are the measure θ_k² of a true function or a teacher, with a stage for each effort but 0."""
 
     def __init__(self, problem: Problem, truth: Truth | Teacher | Labels) -> None:
         if isinstance(truth, Labels):
+            # Rows without weights go to the solver in `spectra.sample`, which alone can expand labels.
             raise InputError("Labels go with rows that are a sample, and not with weights.")
         if isinstance(truth, Teacher):
             target = problem.inputs.variance_formula(truth.kernel)
         else:
             problem.inputs.check_square_integrable(truth)
-            target = None if truth.expr is None else Formula(truth.expr, 2)
-        self._solver = LandmarkSolver(problem, target)
+            target = None if truth.expr is None else Formula(truth.expr, power=2)
+        self._solver = LandmarkSolver(problem, target)  # its rules must then resolve the target's mean square too
         self._truth = truth
         self._expansions: dict[int, list[_SquaredCoefficients]] = {}
 
     def stages(self, request: Request) -> Iterator[Stage]:
-        """Yield a stage for each level, with the level before as its check.
+        """Yield a stage for each effort, with the effort before as its check.
 
         A teacher costs the square of a rule's points, so it gets only the first.
         """
-        levels = 2 if isinstance(self._truth, Teacher) else self._solver.levels
-        for level in range(1, levels):
+        efforts = 2 if isinstance(self._truth, Teacher) else self._solver.efforts
+        for effort in range(1, efforts):
             quadratures = self._solver.quadratures
-            coarser = self._expanded(level - 1)[0]
-            best, *rivals = self._expanded(level)
+            coarser = self._expanded(effort - 1)[0]
+            best, *rivals = self._expanded(effort)
             head = _CoefficientHead(
                 best,
                 rivals,
                 coarser,
-                self._solver.features(level),
+                self._solver.features(effort),
                 is_random=quadratures.is_random,
                 unseen=quadratures.unseen_target,
-                is_whole=self._solver.is_whole(level),
+                is_whole=self._solver.is_whole(effort),
             )
             yield Stage(head, enough=_ENOUGH_AT_RANDOM if quadratures.is_random else _ENOUGH)
 
-    def _expanded(self, level: int) -> list[_SquaredCoefficients]:
-        """Return the coefficients at a level by the best rule, and then by its rivals. They are computed once."""
-        if level not in self._expansions:
-            rules = self._solver.quadratures.at(level)
-            features = self._solver.features(level)
+    def _expanded(self, effort: int) -> list[_SquaredCoefficients]:
+        """Return the coefficients at an effort by the best rule, and then by its rivals. They are computed once."""
+        if effort not in self._expansions:
+            rules = self._solver.quadratures.at(effort)
+            features = self._solver.features(effort)
             moments = np.array([self._moments(features, rule) for rule in rules])
             if not np.isfinite(moments).all():
                 raise InputError(f"The {self._truth.what} is not real and finite on all the inputs.")
             if self._solver.quadratures.is_random:
                 groups = moments.reshape(_RANDOM_RIVALS, -1, *moments.shape[1:]).mean(axis=1)
                 moments = np.concatenate([groups.mean(axis=0, keepdims=True), groups])
-            self._expansions[level] = [_squared_coefficients(features, *pair) for pair in moments]
-        return self._expansions[level]
+            self._expansions[effort] = [_squared_coefficients(features, *pair) for pair in moments]
+        return self._expansions[effort]
 
     def _moments(self, features: LandmarkFeatures, rule: Rule) -> np.ndarray:
         """Return two matrices of one shape, stacked so that those of several rules can be averaged.
@@ -154,20 +155,23 @@ def _squared_coefficients(
 
 
 def _rounding_scale(features: LandmarkFeatures, values: np.ndarray) -> float:
-    """Return the size of which the eigenvalues' rounding is a share: the trace, without any trend."""
+    """Return the size of which the eigenvalues' rounding is a share: the trace, without any trend.
+
+    With a trend, the features keep that size as their `shift`.
+    """
     return features.shift if features.trend else values.sum()
 
 
 @dataclass(frozen=True, eq=False)
 class _CoefficientHead(Head):
-    """A _CoefficientHead sums over the coefficients of one level, and takes its error from the others that it holds."""
+    """A _CoefficientHead sums over the coefficients of one effort, and takes its error from the others it holds."""
 
     best: _SquaredCoefficients
     rivals: list[_SquaredCoefficients]  # by other rules
-    coarser: _SquaredCoefficients  # in the minorant of the level before
+    coarser: _SquaredCoefficients  # in the minorant of the effort before
     features: LandmarkFeatures
     is_random: bool
-    unseen: float  # what features that the survey could not resolve may add to the function's mean square
+    unseen: float  # what narrow parts that the survey could not resolve may add to the function's mean square
     is_whole: bool  # whether the minorant is the kernel, so that what it does not span truly has λ = 0
 
     def total(self, summand: Summand, window: Window | None) -> Estimate:
@@ -175,7 +179,7 @@ class _CoefficientHead(Head):
         value = self.best.total(summand)
         gaps = np.array([rival.total(summand) for rival in self.rivals]) - value
         change = abs(value - self.coarser.total(summand))
-        if self.is_random:
+        if self.is_random:  # the 2 is a tuned allowance for a standard error from so few rivals
             error = 2 * max(np.sqrt(np.mean(gaps**2) / (len(gaps) - 1)), change)
         else:
             error = SAFETY * abs(gaps).max(initial=change)
@@ -189,12 +193,12 @@ class _CoefficientHead(Head):
         mean_square = self.best.squares.sum()
         # The coefficients are rounded, and so are the eigenvalues, whose error moves a term by about z times itself.
         error += ROUNDING * (mean_square + float(summand.z) * _rounding_scale(self.features, self.best.values) * value)
-        if self.features.trend:
+        if self.features.trend:  # each θ_k may be off by this share of the function's norm, and enters as a square
             error += 2 * self.features.trend.largest_relative_error * np.sqrt(mean_square * abs(value))
         return Estimate(mp.mpf(value), mp.mpf(error), "standard_error" if self.is_random else "estimate")
 
     def _from_unspanned(self, summand: Summand, change: float) -> float:
-        """Return the error from counting with λ = 0 what the landmarks do not span, which is most of a narrow feature.
+        """Return the error from counting with λ = 0 what the landmarks do not span, which is most of a narrow peak.
 
         That part lies on smaller eigenvalues than the part that this minorant gained over the coarser one, which made
         the sum `change`. So it changes the sum by less for its size, and by no more than it would at the coarser

@@ -36,7 +36,7 @@ from theorywb.spectra.multivariate.subspace.pairs import TrendModes, estimate_fr
 from theorywb.spectra.multivariate.subspace.rules import Quadratures
 
 # Numbers of points, which are tuned for time.
-_LANDMARKS = (150, 500, 1200)  # by level
+_LANDMARKS = (150, 500, 1200)  # by effort
 _MESH_LANDMARKS = (300, 1000, 2500)  # on weighted points, which have only one rule to integrate
 _CANDIDATES_A_LANDMARK = 5  # among which pivoting chooses
 _MOST_CANDIDATES = 2500  # since their whole matrix is formed
@@ -59,7 +59,7 @@ _GRADED = 1e-10
 
 @dataclass(frozen=True)
 class _Traces:
-    """_Traces are what the rules of a level say of the kernel without its trend.
+    """_Traces are what the rules of an effort say of the kernel without its trend.
 
     `whole` is its trace and `left` is τ. `noise` is an error that every eigenvalue may have.
     """
@@ -74,7 +74,7 @@ class _Traces:
 
 
 class LandmarkSolver(MinorantSolver):
-    """A LandmarkSolver takes more landmarks and finer rules at each level.
+    """A LandmarkSolver takes more landmarks and finer rules at each effort.
 
     Its rules resolve the problem, and also the `target` if that is not None.
     """
@@ -86,7 +86,7 @@ class LandmarkSolver(MinorantSolver):
         self._kernel = evaluable(problem.kernel)
         self._is_mesh = problem.inputs.exact_rule is not None
         self._features: dict[int, LandmarkFeatures] = {}
-        self.levels = 3 if affordable(self._kernel) > 0.5 or self._is_mesh else 2
+        self.efforts = 3 if affordable(self._kernel) > 0.5 or self._is_mesh else 2
 
     @cached_property
     def quadratures(self) -> Quadratures:
@@ -108,41 +108,41 @@ class LandmarkSolver(MinorantSolver):
             points = np.concatenate([points, on_features])
         return rank_on(kernel, points)
 
-    def is_whole(self, level: int) -> bool:
+    def is_whole(self, effort: int) -> bool:
         """Return whether the minorant has as many eigenvalues as the kernel, and no feature was left in doubt."""
         if self.rank is None or self.quadratures.unseen_trace:
             return False
-        return len(self.minorant(level).values) == self.rank
+        return len(self.minorant(effort).values) == self.rank
 
     # The choice of the features.
 
-    def features(self, level: int) -> LandmarkFeatures:
-        """Return the features of a level, which are chosen once."""
-        if level not in self._features:
+    def features(self, effort: int) -> LandmarkFeatures:
+        """Return the features of an effort, which are chosen once."""
+        if effort not in self._features:
             if self._split:
-                self._features[level] = self._features_beside_trend(self._split, level)
+                self._features[effort] = self._features_beside_trend(self._split, effort)
             else:
-                self._features[level] = self._pivoted_features(self._kernel, level)
-        return self._features[level]
+                self._features[effort] = self._pivoted_features(self._kernel, effort)
+        return self._features[effort]
 
-    def _candidates(self, level: int) -> Rule:
+    def _candidates(self, effort: int) -> Rule:
         """Return points from which to choose, shuffled: a mesh's, the coarsest Gauss rule's, or new random ones."""
         quadratures = self.quadratures
         if quadratures.is_random:
             points, weights = quadratures.random(_RANDOM_CANDIDATES, seed=100)
         else:
-            points, weights = quadratures.at(level)[-1]
+            points, weights = quadratures.at(effort)[-1]
         rows = np.random.default_rng(0).permutation(np.flatnonzero(weights))
         return points[rows], weights[rows]
 
-    def _pivoted_features(self, kernel: Kernel, level: int) -> LandmarkFeatures:
+    def _pivoted_features(self, kernel: Kernel, effort: int) -> LandmarkFeatures:
         """Choose a kernel's landmarks as the pivots of a Cholesky factor of its matrix on the candidates.
 
         Random points of equal weight are already spread like the inputs, so pivoting only drops those that add nothing.
         Other candidates are weighted, and there are several for each landmark.
         """
-        most = (_MESH_LANDMARKS if self._is_mesh else _LANDMARKS)[level]
-        points, weights = self._candidates(level)
+        most = (_MESH_LANDMARKS if self._is_mesh else _LANDMARKS)[effort]
+        points, weights = self._candidates(effort)
         if self.quadratures.is_random and not self.quadratures.is_uneven:
             points = points[:most]
             roots = np.ones(len(points))
@@ -175,7 +175,7 @@ class LandmarkSolver(MinorantSolver):
 
     @cached_property
     def _trend_rule(self) -> Rule:
-        """The weighted points on which a trend is factorised, for all the levels."""
+        """The weighted points on which a trend is factorised, for all the efforts."""
         points, weights = self._candidates(0)
         taken = weights[:_TREND_POINTS]
         return points[:_TREND_POINTS], taken * (weights.sum() / taken.sum())
@@ -192,21 +192,21 @@ class LandmarkSolver(MinorantSolver):
         pivots = self._pivoted_features(self._kernel, 0).factor.diagonal() ** 2
         return len(pivots) < self.rank or pivots.min() < _GRADED * pivots.max()
 
-    def _features_beside_trend(self, split: SplitKernel, level: int) -> LandmarkFeatures:
+    def _features_beside_trend(self, split: SplitKernel, effort: int) -> LandmarkFeatures:
         """Return the trend's features, with those of landmarks for the rest if there is one."""
         points, weights = self._trend_rule
         if split.rest.expr == 0:
             smallest = float((split.trend.factor**2).sum(axis=1).min())
             return LandmarkFeatures(split.rest, points[:0], np.empty((0, 0)), split.trend, shift=smallest)
         rest_trace = float(split.rest(points, points) @ weights)
-        return replace(self._pivoted_features(split.rest, level), trend=split.trend, shift=rest_trace)
+        return replace(self._pivoted_features(split.rest, effort), trend=split.trend, shift=rest_trace)
 
-    # The minorant of a level.
+    # The minorant of an effort.
 
-    def _solve(self, level: int) -> Minorant:
+    def _solve(self, effort: int) -> Minorant:
         """Find the eigenvalues from the best estimate of the features' mean products, and rivals from each rule."""
-        features = self.features(level)
-        rules = self.quadratures.at(level)
+        features = self.features(effort)
+        rules = self.quadratures.at(effort)
         is_random = self.quadratures.is_random
         matrices = np.array([features.moments(rule) for rule in rules])
         traces = self._traces(features, rules, matrices[:, features.trend_rank :, features.trend_rank :])

@@ -68,8 +68,9 @@ class Minorant:
     def quadrature_error(self, value: np.ndarray, rivals: np.ndarray) -> np.ndarray:
         """Return the error of a quantity, given what each of the rival quadratures makes of it.
 
-        Random rivals are measured from the value, and not from their own mean, so that their bias counts too. Their
-        average biases a sum, and spreads a repeated eigenvalue, less than each of them does.
+        Random rivals are measured from the value, and not from their own mean, so that their bias counts too. The
+        value comes from their average matrix, so its own bias is smaller than theirs. The error is twice the standard
+        error, as a tuned allowance for having only a few rivals.
         """
         if not len(rivals):
             return 0 * value
@@ -94,45 +95,45 @@ class Minorant:
 
 
 class MinorantSolver(ABC):
-    """A MinorantSolver finds a larger minorant at each of its `levels`, for about five times the work of the last."""
+    """A MinorantSolver finds a larger minorant at each effort, for about five times the work of the last."""
 
-    levels = 3
+    efforts = 3  # how many there are, from 0 up; a subclass may have from 2 to 4
 
     def __init__(self) -> None:
         self._minorants: dict[int, Minorant] = {}
 
     @abstractmethod
-    def _solve(self, level: int) -> Minorant: ...
+    def _solve(self, effort: int) -> Minorant: ...
 
-    def minorant(self, level: int) -> Minorant:
-        """Return the minorant of a level, which is computed once."""
-        if level not in self._minorants:
-            self._minorants[level] = self._solve(level)
-        return self._minorants[level]
+    def minorant(self, effort: int) -> Minorant:
+        """Return the minorant of an effort, which is computed once."""
+        if effort not in self._minorants:
+            self._minorants[effort] = self._solve(effort)
+        return self._minorants[effort]
 
-    def is_whole(self, level: int) -> bool:
+    def is_whole(self, effort: int) -> bool:
         """Return whether the minorant is known to be the kernel itself, but for rounding."""
         return False
 
-    def shortfalls(self, level: int) -> np.ndarray:
-        return self.minorant(level).shortfalls(self.minorant(level - 1) if level else None)
+    def shortfalls(self, effort: int) -> np.ndarray:
+        return self.minorant(effort).shortfalls(self.minorant(effort - 1) if effort else None)
 
-    def errors(self, level: int) -> np.ndarray:
+    def errors(self, effort: int) -> np.ndarray:
         """Return the whole error of each value, as an estimate of the kernel's eigenvalue."""
-        minorant = self.minorant(level)
+        minorant = self.minorant(effort)
         from_quadrature = minorant.quadrature_error(minorant.values, np.array(minorant.rivals))
-        return self.shortfalls(level) + minorant.noise + minorant.further_errors + from_quadrature
+        return self.shortfalls(effort) + minorant.noise + minorant.further_errors + from_quadrature
 
-    def resolved(self, level: int) -> int:
+    def resolved(self, effort: int) -> int:
         """Return how many values come before the first whose error is over half its size."""
-        return int(np.append(self.errors(level) > self.minorant(level).values / 2, True).argmax())
+        return int(np.append(self.errors(effort) > self.minorant(effort).values / 2, True).argmax())
 
-    def listed(self, level: int, request: Request) -> BallHead:
+    def listed(self, effort: int, request: Request) -> BallHead:
         """Return a head with the eigenvalues that a request asks for, as far as they are resolved."""
-        minorant = self.minorant(level)
+        minorant = self.minorant(effort)
         wanted = _MOST_COPIES * request.count if request.distinct else request.count
-        count = min(self.resolved(level), wanted)
-        balls = map(arb, minorant.values[:count], self.errors(level))
+        count = min(self.resolved(effort), wanted)
+        balls = map(arb, minorant.values[:count], self.errors(effort))
         levels = list(zip(balls, map(int, minorant.counts), strict=False))
         return BallHead([*merge_overlapping(levels)] if request.distinct else levels, minorant.error_kind)
 
@@ -204,6 +205,7 @@ class TwoMoments(Tail):
             lows.append(0)
         low = min(lows)
         high = max(highs, default=0)
+        # For log(1 + zλ) and λ/(1 + zλ), g′ is convex and falling, which allows a sharper upper end.
         if summand.is_standard and summand.order == 1 and summand.pole <= 1:
             high = max(low, min(high, self._most_beside_resolved(summand, masses[1], moments[0])))
         return Estimate(mp.mpf(low + high) / 2, mp.mpf(high - low) / 2)

@@ -7,7 +7,7 @@ rule in the radius converges quickly for it. Each eigenvalue is repeated once fo
 
 A constant term of the kernel has no spectral density, and is added to the degree 0 directly.
 
-A *minorant* is an operator A ≤ K of finite rank, and a higher *level* gives a larger one. `left` is tr K − tr A and
+A *minorant* is an operator A ≤ K of finite rank, and a higher *effort* gives a larger one. `left` is tr K − tr A and
 `left_squared` is tr K² − tr A², from which `minorant.py` brackets a sum.
 """
 
@@ -36,7 +36,7 @@ from theorywb.spectra.multivariate.subspace.mixture import GaussianMixture, gaus
 MAX_DIM = 60  # beyond it the Bessel functions underflow
 
 # The sizes of the discretisation, which are tuned for time. A phase is a frequency times the largest radius.
-_PHASES = (70, 200, 480)  # of the highest frequency, by level
+_PHASES = (70, 200, 480)  # of the highest frequency, by effort
 _MOST_DEGREES = 170  # of spherical harmonics
 _PANEL_PHASE = 20  # across one panel of the rule in ω
 _PANEL_NODES = 24  # which resolve that phase
@@ -121,7 +121,7 @@ def _centres_and_scales(inputs: Inputs) -> list[tuple[sp.Expr, ...]] | None:
 
 @dataclass(frozen=True, eq=False)
 class _RadialRules:
-    """_RadialRules are the two quadratures of one level."""
+    """_RadialRules are the two quadratures of one effort."""
 
     radii: np.ndarray
     roots: np.ndarray  # the square roots of the weights of f(ρ) ρ dρ
@@ -130,7 +130,7 @@ class _RadialRules:
 
 
 class RadialSolver(MinorantSolver):
-    """A RadialSolver cuts the spectral density off at a higher frequency at each level.
+    """A RadialSolver cuts the spectral density off at a higher frequency at each effort.
 
     `profile` is the kernel as a formula in the distance between the scaled `inputs`, and `mixture` approximates it.
     """
@@ -151,10 +151,10 @@ class RadialSolver(MinorantSolver):
         logarithms = self._inputs.dim / 2 * np.log(np.pi / self._rates) - omega[:, None] ** 2 / (4 * self._rates)
         return np.exp(logarithms) @ self._weights
 
-    def _rules(self, level: int) -> _RadialRules:
-        """Return a rule in ω up to the level's cut-off, and a rule in the radius that resolves its fastest wave."""
+    def _rules(self, effort: int) -> _RadialRules:
+        """Return a rule in ω up to the effort's cut-off, and a rule in the radius that resolves its fastest wave."""
         inner, outer = self._inputs.radii
-        cut_off = _PHASES[level] / outer
+        cut_off = _PHASES[effort] / outer
         panel = _PANEL_PHASE / outer
         # The first panel is halved until it resolves the transform of the widest Gaussian.
         halvings = max(int(np.log2(2 * panel / np.sqrt(self._rates.min()))), 0)
@@ -190,9 +190,9 @@ class RadialSolver(MinorantSolver):
         r, weights = composite(diameter * np.unique([*near, *far, *np.linspace(0, 1, 65)]), _PANEL_NODES)
         return float(weights * self._inputs.distance_density(r) @ floats(self._profile, {DISTANCE: r}) ** 2)
 
-    def _solve(self, level: int) -> Minorant:
+    def _solve(self, effort: int) -> Minorant:
         """Gather the eigenvalues of all the degrees that stand above the noise."""
-        spectra = self._spectra_by_degree(self._rules(level))
+        spectra = self._spectra_by_degree(self._rules(effort))
         noise = self._noise(spectra)
         values = np.concatenate(spectra)
         degrees = np.repeat(np.arange(len(spectra)), [*map(len, spectra)])
@@ -205,7 +205,7 @@ class RadialSolver(MinorantSolver):
         trace = self._trace
         left = Estimate(trace.value - copies @ values, trace.error + 10 * _ROUNDING * trace.value)
         left_squared = Estimate(self._trace_of_square - copies @ values**2, 2 * noise * trace.value)
-        return Minorant(values, counts, noise, left, left_squared, partial(self._functions, level, degrees))
+        return Minorant(values, counts, noise, left, left_squared, partial(self._functions, effort, degrees))
 
     def _noise(self, spectra: list[np.ndarray]) -> float:
         return self._miss + _ROUNDING * spectra[0][0]
@@ -229,15 +229,15 @@ class RadialSolver(MinorantSolver):
                 break
         return spectra
 
-    def _functions(self, level: int, degrees: np.ndarray, x: np.ndarray, count: int) -> np.ndarray:
+    def _functions(self, effort: int, degrees: np.ndarray, x: np.ndarray, count: int) -> np.ndarray:
         """Return the first eigenfunctions at x, each a function of the radius times a spherical harmonic.
 
-        `degrees` has the degree of each value of the level's minorant.
+        `degrees` has the degree of each value of the effort's minorant.
         """
-        rules = self._rules(level)
+        rules = self._rules(effort)
         points = (x - self._inputs.centre) / self._inputs.scales
         radii = np.maximum(np.linalg.norm(points, axis=1), self._inputs.least_radius)
-        wanted_degrees = degrees[self.minorant(level).leading(count)]
+        wanted_degrees = degrees[self.minorant(effort).leading(count)]
         functions = np.empty((len(x), len(wanted_degrees)))
         for degree in np.unique(wanted_degrees):
             columns = np.flatnonzero(wanted_degrees == degree)

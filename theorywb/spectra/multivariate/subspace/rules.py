@@ -1,8 +1,8 @@
 """Quadrature rules for any inputs: Gauss's in up to three dimensions, and random points otherwise.
 
-Each of three levels of effort has several rules, whose differences give the errors. Rules that agree may all have
-missed the same *feature*: a step, a kink or a narrow peak of a formula. So they are used only if the survey of the
-problem, which finds features by interval arithmetic, confirms them. The first of these kinds that is confirmed is used:
+Each of three efforts has several rules, whose differences give the errors. Rules that agree may all have missed the
+same *feature*: a step, a kink or a narrow peak of a formula. So they are used only if the survey of the problem, which
+finds features by interval arithmetic, confirms them. The first of these kinds that is confirmed is used:
 
 1. Three Gauss rules, with each axis cut at the steps and the narrow peaks along it.
 2. Independently scrambled Sobol rules.
@@ -32,10 +32,10 @@ from theorywb.model.problem import Problem
 from theorywb.spectra.multivariate.axis import DensityAxis
 
 # The sizes of the rules, which are tuned for time. The orders are the nodes on each axis of a Gauss rule and of its two
-# rivals, by dimension and level.
+# rivals, by dimension and effort.
 _ORDERS = {2: ((40, 33, 28), (72, 59, 50), (110, 91, 76)), 3: ((14, 11, 10), (20, 17, 14), (26, 21, 18))}
-_POINTS = (512, 2048, 4096)  # of each random rule, by level
-_LEVELS = len(_POINTS)
+_POINTS = (512, 2048, 4096)  # of each random rule, by effort
+_EFFORTS = len(_POINTS)
 _MOST_NODES = 45_000  # of a Gauss rule whose axes are cut
 
 # The largest share of a random rule's points that is left out where there is a step. It gives sizes that are no
@@ -51,7 +51,7 @@ _LEAST_SHARE = 0.25  # of the order, for a piece of an axis with little mass, wh
 
 
 class Quadratures:
-    """Quadratures are the rules of one problem at each level.
+    """Quadratures are the rules of one problem at each effort.
 
     They also resolve the `target`, if that is not None: a true function, or a teacher's variance. `survey` is None if
     there is no formula to survey.
@@ -68,7 +68,7 @@ class Quadratures:
     @property
     def is_random(self) -> bool:
         """Whether the rules are independent repetitions. If not, the first is best and the others show its error."""
-        return self._inputs.exact_rule is None and self._confirmed_gauss(_LEVELS - 1) is None
+        return self._inputs.exact_rule is None and self._confirmed_gauss(_EFFORTS - 1) is None
 
     @property
     def is_uneven(self) -> bool:
@@ -94,14 +94,14 @@ class Quadratures:
         rules = [self._sobol(_POINTS[-1], seed) for seed in range(REPETITIONS)]
         return not self._confirms(rules, is_random=True)
 
-    def at(self, level: int) -> list[Rule]:
-        """Return the rules of a level. The weights of each sum to the mass of the inputs, or nearly."""
+    def at(self, effort: int) -> list[Rule]:
+        """Return the rules of an effort. The weights of each sum to the mass of the inputs, or nearly."""
         if self._inputs.exact_rule is not None:
             return [self._inputs.exact_rule]
         if self.is_random:
-            return [self.random(_POINTS[level], seed) for seed in range(REPETITIONS)]
-        # A level whose own rules are too coarse for a feature takes finer ones.
-        rules = next(filter(None, map(self._confirmed_gauss, range(level, _LEVELS))))
+            return [self.random(_POINTS[effort], seed) for seed in range(REPETITIONS)]
+        # An effort whose own rules are too coarse for a feature takes finer ones.
+        rules = next(filter(None, map(self._confirmed_gauss, range(effort, _EFFORTS))))
         return [self._normalised(rule) for rule in rules]
 
     def random(self, count: int, seed: int) -> Rule:
@@ -156,15 +156,15 @@ class Quadratures:
         scaled = [(points, weights / self._inputs.mass) for points, weights in rules]
         return self.survey.cubature.confirms(scaled, is_random)
 
-    def _confirmed_gauss(self, level: int) -> list[Rule] | None:
-        """Return a level's Gauss rules, or None if such rules do not suit the problem or miss one of its features."""
+    def _confirmed_gauss(self, effort: int) -> list[Rule] | None:
+        """Return an effort's Gauss rules, or None if such rules do not suit the problem or miss one of its features."""
         if not self._suits_gauss:
             return None
-        if level not in self._gauss:
-            rules = [self._gauss_rule(order) for order in _ORDERS[self._inputs.dim][level]]
+        if effort not in self._gauss:
+            rules = [self._gauss_rule(order) for order in _ORDERS[self._inputs.dim][effort]]
             is_usable = self._confirms(rules, is_random=False) and self._agree_on_target(rules)
-            self._gauss[level] = rules if is_usable else None
-        return self._gauss[level]
+            self._gauss[effort] = rules if is_usable else None
+        return self._gauss[effort]
 
     def _agree_on_target(self, rules: list[Rule]) -> bool:
         """Return whether Gauss rules agree on the target. They do not if it turns or oscillates between their nodes."""

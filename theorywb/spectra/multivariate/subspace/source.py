@@ -1,7 +1,7 @@
 """The stages of a spectrum from ever larger minorants, and eigenfunctions and true functions for any inputs.
 
-A *minorant* is an operator of finite rank below the kernel (see `minorant.py`). Each *level* of a solver finds a larger
-one, at more cost.
+A *minorant* is an operator of finite rank below the kernel (see `minorant.py`). At each *effort* a solver finds a
+larger one, at more cost.
 """
 
 from __future__ import annotations
@@ -36,8 +36,9 @@ from theorywb.spectra.multivariate.subspace.minorant import (
 from theorywb.spectra.multivariate.subspace.radial import radial_solver
 from theorywb.spectra.multivariate.subspace.tensor import tensor_solver
 
-# The relative error at each level that does not justify the work of the next, unless more digits are asked for. These
-# are tuned. For a sum it is the error of D; its derivatives converge more slowly, and are allowed more.
+# The relative error at each effort that does not justify the work of the next, unless more digits are asked for. These
+# are tuned. For a sum it is the error of D; its derivatives converge more slowly, and are allowed more. Only the
+# tensor solver has a fourth effort, and it is never random.
 _ENOUGH_FOR_SUMS = (1e-9, 1e-5, 2e-3, 1e-2)
 _ENOUGH_IN_MANY_DIMENSIONS = (1e-9, 5e-4, 2e-3, 1e-2)
 _ENOUGH_AT_RANDOM = (1e-4, 2e-2, 2e-2)
@@ -70,18 +71,21 @@ class WithEigenfunctions(Source):
     def eigenfunctions(self, x: np.ndarray, count: int) -> Estimate:
         """Return those of the first minorant that resolves them. The errors are the change from the one before.
 
-        Where eigenvalues overlap, two minorants may choose different bases. So each function is compared with the
-        closest combination of the coarser functions whose eigenvalues overlap its own, fitted on random inputs.
+        Where eigenvalues overlap, two minorants may choose different bases. So each function is fitted by the
+        coarser ones on random inputs, and compared with those terms of the fit whose eigenvalues overlap its own.
         """
         count = min(count, self.rank or count)
-        level = self._level_resolving(count)
-        fine = self.solver.minorant(level)
-        coarse = self.solver.minorant(level - 1)
+        effort = self._effort_resolving(count)
+        fine = self.solver.minorant(effort)
+        coarse = self.solver.minorant(effort - 1)
         fine_indices = fine.leading(count)
         coarse_indices = coarse.leading(count + count // 2 + 10)  # spare ones, lest a cluster be cut in two
         gaps = abs(fine.values[fine_indices] - coarse.values[coarse_indices, None])
-        overlaps = gaps <= self.solver.errors(level)[fine_indices] + self.solver.errors(level - 1)[coarse_indices, None]
+        overlaps = (
+            gaps <= self.solver.errors(effort)[fine_indices] + self.solver.errors(effort - 1)[coarse_indices, None]
+        )
 
+        # The fit gets about twice as many points as it has unknowns, and some more.
         points = np.concatenate([x, self.problem.inputs.sample(200 + 3 * count)])
         asked = slice(len(x))
         sampled = slice(len(x), None)
@@ -95,12 +99,12 @@ class WithEigenfunctions(Source):
         rounding = ((fine.noise + fine.further_errors) / fine.values)[fine_indices]
         return Estimate(functions[asked], SAFETY * change[asked] + (typical_change + rounding), fine.error_kind)
 
-    def _level_resolving(self, count: int) -> int:
-        """Return the first level, after level 0, that resolves `count` eigenvalues, or refuse."""
-        for level in range(1, self.solver.levels):
-            known = self.solver.minorant(level).counts[: self.solver.resolved(level)].sum()
+    def _effort_resolving(self, count: int) -> int:
+        """Return the first effort, after effort 0, that resolves `count` eigenvalues, or refuse."""
+        for effort in range(1, self.solver.efforts):
+            known = self.solver.minorant(effort).counts[: self.solver.resolved(effort)].sum()
             if known >= count:
-                return level
+                return effort
         raise NoAnswerError(f"The solver resolves {known} eigenfunctions of this problem, and {count} were asked for.")
 
     def measure(self, truth: Truth | Teacher | Labels) -> Measure:
@@ -115,7 +119,7 @@ class SubspaceSource(WithEigenfunctions):
     """
 
     counts_multiplicities = True
-    widest = 1.0
+    widest = 1.0  # a sum is refused if its error exceeds its value
     largest_z = _LARGEST_Z
 
     def __init__(self, problem: Problem, further: Source | None = None) -> None:
@@ -136,69 +140,69 @@ class SubspaceSource(WithEigenfunctions):
 
     def stages(self, request: Request) -> Iterator[Stage]:
         """Yield the stages of a sum or of a list. Unless many digits were asked for, they may stop short of them."""
-        may_stop_early = request.digits <= DEFAULT_DIGITS + 2
+        may_stop_early = request.digits <= DEFAULT_DIGITS + 2  # a curve adds 2 guard digits to those of the user
         if not request.summand:
             yield from self._stages_of_list(request, may_stop_early)
             return
         if request.summand.z < _LARGEST_Z:
-            for level in self._useful_levels():
-                enough = self._enough_for_sum(level, request.summand) if may_stop_early else 0.0
-                yield Stage(*self._summed(level), enough)
+            for effort in self._useful_efforts():
+                enough = self._enough_for_sum(effort, request.summand) if may_stop_early else 0.0
+                yield Stage(*self._summed(effort), enough)
         if self._further:
             yield from self._further.stages(request)
 
-    def _useful_levels(self) -> Iterator[int]:
-        """Yield the solver's levels, until a minorant leaves nothing that a larger one could gain."""
-        for level in range(self.solver.levels):
-            yield level
-            if _is_exhausted(self.solver.minorant(level)):
+    def _useful_efforts(self) -> Iterator[int]:
+        """Yield the solver's efforts, until a minorant leaves nothing that a larger one could gain."""
+        for effort in range(self.solver.efforts):
+            yield effort
+            if _is_exhausted(self.solver.minorant(effort)):
                 return
 
-    def _enough_for_sum(self, level: int, summand: Summand) -> float:
-        """Return the relative error of a sum at which the search ends at this level."""
-        if self.solver.minorant(level).is_random:
-            by_level: tuple[float, ...] = _ENOUGH_AT_RANDOM
+    def _enough_for_sum(self, effort: int, summand: Summand) -> float:
+        """Return the relative error of a sum at which the search ends at this effort."""
+        if self.solver.minorant(effort).is_random:
+            by_effort: tuple[float, ...] = _ENOUGH_AT_RANDOM
         elif self.problem.inputs.dim > 2:
-            by_level = _ENOUGH_IN_MANY_DIMENSIONS
+            by_effort = _ENOUGH_IN_MANY_DIMENSIONS
         else:
-            by_level = _ENOUGH_FOR_SUMS
-        return by_level[level] * (1 + 2 * summand.pole)
+            by_effort = _ENOUGH_FOR_SUMS
+        return by_effort[effort] * (1 + 2 * summand.pole)  # the mth derivative of D has a pole of the order m
 
-    def _summed(self, level: int) -> tuple[MinorantHead, TwoMoments | None]:
-        """Return the head and the tail of a level. They are made once, since a Refiner knows a stage by them."""
-        if level not in self._sums:
-            minorant = self.solver.minorant(level)
-            if self.solver.is_whole(level):
-                self._sums[level] = (WholeSpectrum(minorant), None)
+    def _summed(self, effort: int) -> tuple[MinorantHead, TwoMoments | None]:
+        """Return the head and the tail of an effort. They are made once, since a Refiner knows a stage by them."""
+        if effort not in self._sums:
+            minorant = self.solver.minorant(effort)
+            if self.solver.is_whole(effort):
+                self._sums[effort] = (WholeSpectrum(minorant), None)
             else:
-                self._sums[level] = (MinorantHead(minorant), TwoMoments(minorant, self.solver.shortfalls(level)))
-        return self._sums[level]
+                self._sums[effort] = (MinorantHead(minorant), TwoMoments(minorant, self.solver.shortfalls(effort)))
+        return self._sums[effort]
 
     def _stages_of_list(self, request: Request, may_stop_early: bool) -> Iterator[Stage]:
-        """Yield a stage at each level, until one has all the eigenvalues that were asked for, and well enough."""
-        for level in self._useful_levels():
-            stage = self._listed(level, request)
+        """Yield a stage at each effort, until one has all the eigenvalues that were asked for, and well enough."""
+        for effort in self._useful_efforts():
+            stage = self._listed(effort, request)
             yield stage
             values, multiplicities = stage.head.levels(request.count, request.distinct)
             listed_count = len(multiplicities) if request.distinct else sum(multiplicities)
             has_all = stage.final or listed_count >= request.count
-            is_random = self.solver.minorant(level).is_random
-            enough = (_ENOUGH_FOR_RANDOM_EIGENVALUES if is_random else _ENOUGH_FOR_EIGENVALUES)[level]
+            is_random = self.solver.minorant(effort).is_random
+            enough = (_ENOUGH_FOR_RANDOM_EIGENVALUES if is_random else _ENOUGH_FOR_EIGENVALUES)[effort]
             if may_stop_early and has_all and 10.0**-values.digits < enough:
                 return
 
-    def _listed(self, level: int, request: Request) -> Stage:
-        """Return the stage that lists a level's eigenvalues, with a ceiling for the others if they are negligible."""
-        minorant = self.solver.minorant(level)
-        resolved = self.solver.resolved(level)
+    def _listed(self, effort: int, request: Request) -> Stage:
+        """Return the stage that lists an effort's eigenvalues, with a ceiling for the others if they are negligible."""
+        minorant = self.solver.minorant(effort)
+        resolved = self.solver.resolved(effort)
         known = minorant.counts[:resolved].sum()
         points = self.problem.inputs.finite_points
         is_final = known == self.rank or (points is not None and known == len(points))
 
-        ceilings = np.append(minorant.values + self.solver.errors(level), minorant.left.value + minorant.left.error)
+        ceilings = np.append(minorant.values + self.solver.errors(effort), minorant.left.value + minorant.left.error)
         is_negligible = ceilings[resolved] < _NEAR_NOISE * minorant.scale
         floor = max(ceilings[resolved], minorant.noise) if is_negligible else 0
-        return Stage(self.solver.listed(level, request), final=bool(is_final), floor=floor)
+        return Stage(self.solver.listed(effort, request), final=bool(is_final), floor=floor)
 
     def logdet(self, z: mp.mpf, derivative: int, digits: int) -> Estimate | None:
         """Return D′(0), which is the trace, if that is known without random points; None for anything else."""
@@ -211,7 +215,8 @@ class SubspaceSource(WithEigenfunctions):
         """Return how D grows: by the further source, from a finite rank, or from the laws for stationary kernels."""
         if self._further:
             return self._further.growth()
-        if self.rank:  # which a parameter in an exponent, such as a degree, would change
+        if self.rank:
+            # That rank is at the sample values. It is no law if a parameter, such as a degree, could change it.
             return Growth.of_rank(self.rank) if self.problem.kernel.structure.has_finite_rank else None
         return stationary_growth(self.problem)
 

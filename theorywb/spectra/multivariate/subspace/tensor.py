@@ -9,7 +9,7 @@ Under a symmetric density even and odd polynomials do not mix, so the matrix has
 whose factors are odd. Axes with the same density and length form a group. Blocks that differ only in which axes of a
 group are odd have the same eigenvalues, and are solved once.
 
-A *minorant* is an operator A ≤ K of finite rank, and a higher *level* gives a larger one. `left` is tr K − tr A and
+A *minorant* is an operator A ≤ K of finite rank, and a higher *effort* gives a larger one. `left` is tr K − tr A and
 `left_squared` is tr K² − tr A², from which `minorant.py` brackets a sum.
 """
 
@@ -36,8 +36,8 @@ from theorywb.spectra.multivariate.subspace.rules import Quadratures
 
 # The sizes of the discretisation, which are tuned for time and memory.
 MAX_DIM = 300
-_BLOCK_SIZE = (130, 400, 1000, 2400)  # about the rows of the largest block, by level
-_MOST_BLOCKS = (100, 400, 1200, 2400)  # by level
+_BLOCK_SIZE = (130, 400, 1000, 2400)  # about the rows of the largest block, by effort
+_MOST_BLOCKS = (100, 400, 1200, 2400)  # by effort
 _ORDERS = {2: 90, 3: 40}  # polynomials on each axis, by dimension
 _ORDER_IN_MORE_DIMENSIONS = 26  # where no axis reaches a high degree
 _PANEL_NODES = 20  # of the rules for x and for x − y
@@ -118,9 +118,9 @@ def _suits_polynomials(axis: DensityAxis) -> bool:
 
 
 class TensorSolver(MinorantSolver):
-    """A TensorSolver keeps more basis functions at each level. Inputs with equal densities share one of the `axes`."""
+    """A TensorSolver keeps more basis functions at each effort. Inputs with equal densities share one of the `axes`."""
 
-    levels = 4
+    efforts = 4
 
     def __init__(self, problem: Problem, axes: list[DensityAxis], mixture: GaussianMixture) -> None:
         super().__init__()
@@ -185,16 +185,16 @@ class TensorSolver(MinorantSolver):
         density_of_difference = self._correlations[id(axis)].table[:, 0, 0] * axis.mass
         return AxisGroup(axis, places, bases, tables, gaussians.T * density_of_difference @ gaussians)
 
-    def _blocks(self, level: int) -> list[ParityBlock]:
+    def _blocks(self, effort: int) -> list[ParityBlock]:
         """Return the blocks, with every basis function whose diagonal entry is above one common threshold.
 
         The threshold is set by the most blocks that there may be, and by the size of the first, which is the largest.
         """
         weights = self._mixture.weights
         options = [group.best_diagonals() for group in self._groups]
-        odd_counts, threshold = _largest_products(options, weights, _MOST_BLOCKS[level], 0)
+        odd_counts, threshold = _largest_products(options, weights, _MOST_BLOCKS[effort], 0)
         # The more blocks there are, the smaller each must be. The rule is tuned.
-        size = int(_BLOCK_SIZE[level] * min(7 / min(len(odd_counts), 100), 2) ** 0.5)
+        size = int(_BLOCK_SIZE[effort] * min(7 / min(len(odd_counts), 100), 2) ** 0.5)
 
         blocks: list[ParityBlock] = []
         for odd in odd_counts:
@@ -226,9 +226,9 @@ class TensorSolver(MinorantSolver):
         """Return the number of ways to choose a block's odd axes, each of which gives a copy of it."""
         return math.prod(math.comb(len(group.places), odd) for group, odd in zip(self._groups, block.odd, strict=True))
 
-    def _solve(self, level: int) -> Minorant:
+    def _solve(self, effort: int) -> Minorant:
         """Gather the eigenvalues of all the blocks that stand above the noise."""
-        blocks = self._blocks(level)
+        blocks = self._blocks(effort)
         trace = self._problem.trace
         spectra = [eigvalsh(self._matrix(block))[::-1] for block in blocks]
         values = np.concatenate(spectra)
@@ -246,23 +246,23 @@ class TensorSolver(MinorantSolver):
         trace_of_square = weights @ math.prod(group.squares ** len(group.places) for group in self._groups) @ weights
         left = Estimate(trace.value - copies @ values, trace.error + 10 * relative_error * trace.value)
         left_squared = Estimate(trace_of_square - copies @ values**2, 2 * noise * trace.value)
-        return Minorant(values, counts, noise, left, left_squared, partial(self._functions, level, blocks, owners))
+        return Minorant(values, counts, noise, left, left_squared, partial(self._functions, effort, blocks, owners))
 
     def _functions(
-        self, level: int, blocks: list[ParityBlock], owners: np.ndarray, x: np.ndarray, count: int
+        self, effort: int, blocks: list[ParityBlock], owners: np.ndarray, x: np.ndarray, count: int
     ) -> np.ndarray:
-        """Return the first eigenfunctions at x. `owners` has the number of the block of each of the level's values.
+        """Return the first eigenfunctions at x. `owners` has the number of the block of each of the effort's values.
 
         Beyond the support a polynomial means nothing, so there φ = Kφ/λ is found by quadrature.
         """
-        minorant = self.minorant(level)
+        minorant = self.minorant(effort)
         leading = minorant.leading(count)
         lower, upper = np.array([axis.ends for axis in self._axes]).T
         is_outside = ((x < lower) | (x > upper)).any(axis=1)
         if not is_outside.any():
             return self._polynomial_functions(blocks, owners[leading], x)
 
-        nodes, weights = Quadratures(self._problem).at(min(level, 1))[0]
+        nodes, weights = Quadratures(self._problem).at(min(effort, 1))[0]
         inside = np.vstack([x, nodes]).clip(lower, upper)
         functions, at_nodes = np.split(self._polynomial_functions(blocks, owners[leading], inside), [len(x)])
         images = self._problem.kernel.gram(x[is_outside], nodes) * weights @ at_nodes
