@@ -190,8 +190,8 @@ def test_the_limit_of_a_margin_is_extrapolated_from_uneven_steps(limit):
     grid = MarginGrid(SearchRange(sp.Symbol("a", positive=True), sp.S.Zero), examine, None, 1, 1, 0)
     outward = [sp.Integer(point) for point in (1, 7, 200)]
     assert all(map(grid.add, outward))
-    trend = grid.trend("margin", outward)
-    assert trend.limit == pytest.approx(limit) and trend.is_failing == (limit < 0)
+    forecast = grid.forecast("margin", outward)
+    assert forecast.limit == pytest.approx(limit) and forecast.is_failing == (limit < 0)
 
 
 @pytest.mark.parametrize("claim", ["n/(1 + n^(-5*a)) - n + 1 ~ 1", "exp(n*(a - 7919/10007)) ~ 1"])

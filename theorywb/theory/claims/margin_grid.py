@@ -66,8 +66,8 @@ _APART = 1e-4
 _Neighbours = tuple[sp.Expr, sp.Expr]
 
 
-class MarginTrend(NamedTuple):
-    """A MarginTrend is the extrapolated `limit` of a margin at an end of a range, its `error`, and the `last` value."""
+class MarginForecast(NamedTuple):
+    """A MarginForecast is a margin's extrapolated `limit` at an end of a range, its `error`, and the `last` value."""
 
     limit: float
     error: float
@@ -84,8 +84,8 @@ class MarginTrend(NamedTuple):
         return self.limit < -self.error
 
 
-# The trend of a margin that is not seen to fall. Its numbers only make it safe and not failing.
-_NOT_FALLING = MarginTrend(limit=1.0, error=0.0, last=1.0)
+# The forecast of a margin that is not seen to fall. Its numbers only make it safe and not failing.
+_NOT_FALLING = MarginForecast(limit=1.0, error=0.0, last=1.0)
 
 
 @dataclass
@@ -219,7 +219,7 @@ class MarginGrid:
         for minimum, neighbours in self._local_minima(name, points):
             is_outermost = len(neighbours) == 1
             if is_outermost and minimum not in (self.search_range.low, self.search_range.high):
-                continue  # the range goes on, and `trend` judges what lies beyond
+                continue  # the range goes on, and `forecast` judges what lies beyond
 
             margin = self.margins[minimum][name]
             tolerance = min(_SHARE_OF_MARGIN * abs(margin.value), _LARGEST_CHANGE) + margin.error
@@ -266,7 +266,7 @@ class MarginGrid:
 
     # Extrapolation
 
-    def trend(self, name: str, outward: Sequence[sp.Expr]) -> MarginTrend:
+    def forecast(self, name: str, outward: Sequence[sp.Expr]) -> MarginForecast:
         """Extrapolate a margin beyond the last of some points of the grid that lead `outward` to an end of the range.
 
         The last three points give the limit, which is −∞ if the fall does not slow. A fourth gives a second limit, and
@@ -282,7 +282,7 @@ class MarginGrid:
         if not is_falling or last.is_tie or math.isinf(last_fall):
             return _NOT_FALLING
         if len(points) < 3:  # two points cannot show that the fall slows
-            return MarginTrend(-math.inf, 0.0, last.value)
+            return MarginForecast(-math.inf, 0.0, last.value)
 
         limit = self._fitted_limit(name, points[-3:])
         error_of_fit = _EXTRAPOLATION_ERROR * self.margins[points[-3]][name].value
@@ -291,7 +291,7 @@ class MarginGrid:
             if math.isfinite(earlier_limit):
                 error_of_fit = min(error_of_fit, abs(limit - earlier_limit) / _GAIN_OF_A_STEP)
         error_of_margins = 2 * (before.error + last.error)
-        return MarginTrend(limit, error_of_fit + error_of_margins + _ROUNDING * before.value, last.value)
+        return MarginForecast(limit, error_of_fit + error_of_margins + _ROUNDING * before.value, last.value)
 
     def _fitted_limit(self, name: str, points: Sequence[sp.Expr]) -> float:
         """Return the limit of the curve limit + A·exp(−κu) that passes through a margin at three points."""

@@ -34,7 +34,7 @@ from theorywb.spectra.core import refiner
 from theorywb.spectra.core.source import Source
 from theorywb.theory.claims.comparison import TRACE
 from theorywb.theory.claims.instances import Instances, InvalidValuesError
-from theorywb.theory.claims.margin_grid import MarginGrid, MarginTrend
+from theorywb.theory.claims.margin_grid import MarginForecast, MarginGrid
 from theorywb.theory.claims.margins import AT_FIRST, AT_MINIMUM, Margins
 from theorywb.theory.claims.search_range import SearchRange, point_text
 from theorywb.theory.claims.special_points import Oscillations, special_points, zeros_of_sums
@@ -126,12 +126,12 @@ class _Approach:
             coordinate = 0.0  # the start is near the other end, so count from the middle
         return search_range.point_near(coordinate + direction * decades * _DECADE, _STEP_TOLERANCE)
 
-    def trends(self, settled: set[str]) -> list[MarginTrend]:
+    def forecasts(self, settled: set[str]) -> list[MarginForecast]:
         """Extrapolate each margin of the last point towards the end, but for those whose names are `settled`."""
         if not self.points:
             return []
         names = self.grid.margins[self.points[-1]].keys() - settled
-        return [self.grid.trend(name, self.points) for name in names]
+        return [self.grid.forecast(name, self.points) for name in names]
 
 
 @dataclass
@@ -315,7 +315,7 @@ class ParameterSearch:
         if has_taken_all:
             self._take_further_steps(approach, plan, settled)
 
-        if any(trend.is_failing for trend in approach.trends(settled)):
+        if any(forecast.is_failing for forecast in approach.forecasts(settled)):
             self.obstacles.append(
                 f"Its margin still falls at {symbol} = {point_text(approach.points[-1])}, the farthest value that was "
                 f"tried, and may reach 0 as {symbol} → {point_text(end)}."
@@ -343,7 +343,7 @@ class ParameterSearch:
     def _take_further_steps(self, approach: _Approach, plan: StepPlan, settled: set[str]) -> None:
         """Go on towards an end for as long as a margin that is not `settled` may vanish, and the cost allows it."""
         for decades in plan.further:
-            if self.obstacles or all(trend.is_safe for trend in approach.trends(settled)):
+            if self.obstacles or all(forecast.is_safe for forecast in approach.forecasts(settled)):
                 return
             if plan is not CHEAP_STEPS and not self._is_affordable(approach.values_at(approach.points[-1])):
                 return

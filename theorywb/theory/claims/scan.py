@@ -10,6 +10,8 @@ A scan has four stages:
 
 A counterexample ends the scan at once. A part of the range that cannot be searched is only noted, as an *obstacle*,
 since a counterexample elsewhere would say more. The margin is the logarithm of the ratio of the sides (see `margins`).
+Two sides *tie* if they overlap within their errors. A claim *is a formula* if closed forms leave nothing in it to
+compute from the spectrum, and it is *exact* if its sides can be had to any precision.
 """
 
 from __future__ import annotations
@@ -71,7 +73,7 @@ _BUDGET_OF_QUICK_POINTS = 7000
 _BUDGET_OF_LOGDETS = 1500
 _BUDGET_OF_DIRECT_SUMS = 250
 
-_EVERY_INDEX = 400  # a formula for the eigenvalues is tested at every k up to here, and beyond as one in n is
+_EVERY_INDEX = 400  # a formula for the eigenvalues is tested at every k up to here, and further out on the usual grid
 _LISTED = 800  # eigenvalues without a formula are listed this far, or further if the margin still falls
 _TINY_SUM = 1e-100  # a sum that has fallen this far, as a geometric one does, takes minutes at the next power of ten
 _TIES_RESOLVED = 3  # where further digits are costly, only so many first points and the special points get them
@@ -225,6 +227,7 @@ class Scan:
         # An identity ties at every point, a formula would get a thousand more digits, and a direct sum is slow.
         if self._is_identity or self.comparer.is_formula or self._has_direct_sum:
             return len(self._comparisons) < _TIES_RESOLVED or point in self._special_points
+        # A comparer works `afresh` on the problem solved at these very parameters, so it gives the final word on them.
         return self.is_thorough or self.comparer.afresh
 
     def _examine(self, point: sp.Expr) -> Margins | None:
@@ -288,7 +291,7 @@ class Scan:
         return [decade for decade in decades if decade <= _LAST_QUICK_DECADE]
 
     def _step_towards_zero(self) -> _Outward:
-        """Lay the coarse grid of a real variable from 1 towards 0."""
+        """Lay the coarse grid of a real variable, whose range always starts at 0, from 1 towards that end."""
         reached = self._add_required(_FIRST_POINTS_BELOW_ONE)
         further = self._add_while_possible([sp.Rational(1, 10**decade) for decade in _DECADES])
         return _Outward(reached + further.points)
@@ -302,7 +305,7 @@ class Scan:
         digits = self.comparer.digits[0]
         eigenvalues = instances.eigenvalues(self.comparer.instance.question.subject.source, digits)
         reached = self._add_required(self.search_range.low + offset for offset in _FIRST_INDEX_OFFSETS)
-        if self.search_range.high.is_finite:
+        if self.search_range.high.is_finite:  # the rank is finite, so stage 3 can bisect up to the last k
             self._grid.add(self.search_range.high)
             return _Outward(reached)
 
@@ -312,7 +315,7 @@ class Scan:
             if last <= reached[-1] or not self._add_while_possible([last]).points:
                 break  # the list has stopped growing, or its last eigenvalue is too rough to compare
             reached.append(last)
-            self._grid.refine(is_strict=False)
+            self._grid.refine(is_strict=False)  # strictness is judged once, on the finished grid
 
             if count >= len(eigenvalues):
                 if not self._needs_longer_list(eigenvalues, count, reached):
@@ -336,7 +339,7 @@ class Scan:
     # Stage 2: the ends that cannot be reached
 
     def _is_heading_for_failure(self, outward: list[sp.Expr]) -> bool:
-        return self._grid.trend(_MARGIN, outward).is_failing
+        return self._grid.forecast(_MARGIN, outward).is_failing
 
     def _judge_end(self, end: sp.Expr, outward: _Outward) -> Margins:
         """Judge the claim from the last point of the grid to an end of the range. Return its margin in the limit."""
@@ -365,11 +368,13 @@ class Scan:
         If that reason is not good enough, an obstacle is noted too.
         """
         last = outward.points[-1]
+        # If only the logarithms of the sides have equal leading terms, their ratio may still tend to anything.
         if limit.outcome is None or limit.outcome.is_tie_of_logarithms:
             self._check_extrapolation(limit, outward.points)
             return ReasonAtEnd.EXTRAPOLATION
 
         if limit.outcome.sign == 0:
+            # A list of eigenvalues cannot reach the powers of ten at which a witness is sought.
             if self._is_heading_for_failure(outward.points) and not self._lists_eigenvalues:
                 self._seek_witness(last, limit.end, _WITNESS_DECADES)  # a later term may turn against the claim
             return ReasonAtEnd.EQUAL_LEADING_TERMS
@@ -380,7 +385,7 @@ class Scan:
         return ReasonAtEnd.LEADING_TERMS
 
     def _check_extrapolation(self, limit: ClaimAtEnd, outward: list[sp.Expr]) -> None:
-        """Note an obstacle unless the margin's trend may stand in for the leading terms, which do not decide this end.
+        """Note an obstacle unless the margin's forecast may stand in for leading terms that do not decide this end.
 
         It may not if the margin heads below 0, or if nothing at all is known as n, z or k → ∞.
         """

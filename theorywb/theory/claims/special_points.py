@@ -58,6 +58,7 @@ def _features(formula: sp.Expr, search_range: SearchRange) -> set[sp.Expr]:
 
     The sums matter because a function of one, such as 1/(X − 555)², is extreme where the sum vanishes or turns.
     """
+    # The search goes beyond the range, since a feature just outside it may have a flank or a neighbour inside.
     lower = sp.S.Zero if search_range.low >= 0 else -sp.oo
     surveyed = survey(formula, X, lower, sp.oo)
     features = set(surveyed.breaks)
@@ -162,7 +163,7 @@ def _is_steady(operation: sp.Expr, box: dict[sp.Symbol, Interval]) -> bool:
     if operation.is_Pow:
         return bool(enclose(operation.base, box).low >= 0)
     if isinstance(operation, sp.floor):
-        levels = enclose(operation, box)
-        return bool(levels.low == levels.high)
+        steps = enclose(operation, box)
+        return bool(steps.low == steps.high)
     phase = enclose(operation.args[-1], box)
     return bool(phase.high - phase.low < 1)

@@ -8,7 +8,10 @@ These are tried in order.
 4. A target with several terms gets its law from theirs, since a faint term may take over beyond the reach of a fit.
 5. A power of z is fitted. It gives way to any rough part of step 3 that falls more slowly.
 
-Throughout, γ is the exponent of S ~ z^−γ, and one law is *slower* than another if its γ is smaller.
+Throughout, γ is the exponent of S ~ z^−γ, and one law is *slower* than another if its γ is smaller. S is called
+the *resolvent* sum. A part of a target is *faint* if it is too small for a fit to the whole to see. The `rough` part is
+the hardest step, kink or boundary value that the formulas show. It `is_leading` if its law is that of S, and it
+`is_the_slowest` if at least no other part can be slower.
 
 The power j is 2 for the bias, and 1 for the bound on the cumulative risk. S cannot fall faster than z^−j.
 """
@@ -61,6 +64,7 @@ def resolvent_laws(question: Question, growth: Growth, j: int) -> list[Resolvent
             laws = coefficient_laws(question, target, growth, j)
             if laws:
                 return laws
+        # S does not depend on the noise or the ridge, so only their parameters may stay symbolic.
         if source.sample_values or question.sample_values.keys() - question.setting.parameters:
             raise MissingError("The smoothness of this true function is found only with a value for each parameter.")
         return [_law_without_parameters(question, growth, j)]
@@ -84,8 +88,10 @@ def _law_without_parameters(question: Question, growth: Growth, j: int) -> Resol
     """Return the law of S where every parameter has a value. It is simply fitted if there are no formulas to read."""
     source = question.subject.source
     target = question.target
+    # With a formula for the eigenvalues, S can be computed at a huge z to test the fit.
     if isinstance(target, Coefficients) and decay_formula(source)[0] is not None:
         return confirmed_far_out(question, j, fitted_law(question, j))
+    # Smoothness is read from a function of continuous inputs. On finitely many points it means nothing.
     if source.problem is None or not isinstance(target, Teacher | Truth) or source.problem.inputs.is_discrete:
         return fitted_law(question, j)
 
@@ -222,7 +228,8 @@ def _overlooks_an_end(law: ResolventLaw, problem: Problem, truth: Truth, growth:
     """Say whether a fitted law is too fast to be trusted, because the function is faint at an end of the support.
 
     Let D grow like z^(1/p). A function has γ > 1 + 1/p only if it meets the boundary conditions of the eigenfunctions.
-    One that is faint at an end seems to a fit to meet them, but as a rule misses them by a little.
+    One that is faint at an end seems to a fit to meet them, but as a rule misses them by a little. Those
+    conditions are known only for a kernel whose functions form a Sobolev space, so no other kernel is suspected.
     """
     exponent_if_missed = 1 + growth.leading({})[1].power
     if not _eigenvalues_fall_like_a_power(growth) or law.exponent < exponent_if_missed + _SAME_EXPONENT:

@@ -41,6 +41,7 @@ def order_by_span(problem: Problem, rank: int, target: Truth | Teacher, j: int) 
     """Return the order of S, or None if the formulas do not show whether the target is in the span.
 
     The constant is a symbol. The law is therefore not marked as leading, so that a fit may still supply a number.
+    It is marked as the slowest, since γ is certain: it stands even if that fit fails.
     """
     formula = target.kernel.expr if isinstance(target, Teacher) else target.expr
     if formula is None or formula == 0 or problem.kernel.expr is None:
