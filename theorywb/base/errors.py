@@ -40,7 +40,7 @@ class NoClosedFormError(NoAnswerError):
 
 
 class MissingError(NoAnswerError):
-    """A MissingError says that one quantity lacks an ingredient. The other quantities can still be computed."""
+    """A MissingError says that one quantity lacks what it needs, such as K(x, x). The others can still be computed."""
 
 
 class Notice(UserWarning):

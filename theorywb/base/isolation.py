@@ -52,19 +52,25 @@ if hasattr(os, "register_at_fork"):  # a child process lacks the thread that hel
 
 
 def process_lock() -> AbstractContextManager[bool]:
-    """Return the lock, for code that must exclude other threads but keep the caller's settings."""
+    """Return the lock, for code that must exclude other threads but keep the caller's settings.
+
+    The arithmetic of an `Estimate` is such code: it may raise mpmath's precision, but starts from the user's own.
+    """
     return _state.lock
 
 
 def is_inside_call() -> bool:
-    """Return whether a public call is in progress. Only the thread that holds the lock may ask."""
+    """Return whether a public call is in progress. Only the thread that holds the lock may ask.
+
+    It tells the project's own arithmetic on Estimates from a user's, which treats precision and floats differently.
+    """
     return _state.is_inside_call
 
 
 def default_float_errors() -> np.errstate:
     """Return a context with NumPy's default treatment of overflow, underflow and invalid operations.
 
-    Each thread has its own treatment, so this needs no lock.
+    Each thread has its own treatment, so this needs no lock, and a simulation's worker can set it for itself.
     """
     return np.errstate(all="warn", under="ignore")
 

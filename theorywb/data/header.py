@@ -12,6 +12,9 @@ The top of a file may look like this, and any of the parts may be absent:
 The rows in the middle of the file give a `RowPattern`, which tells a row of data from other lines. The best evidence
 for the header is the *wanted* names, which are those of the columns that the user asked for. If no line has one, the
 header is the line just above the data that names the most columns. A file without a header has columns called 1, 2…
+
+A *value* is a cell in the form of a number or a date, and a *gap* is one that is empty or says that it is missing. A
+*comment* is a whole line, and a *remark* is a comment at the end of a row, as in "B,1.5,30 # after rain".
 """
 
 from __future__ import annotations
@@ -125,6 +128,7 @@ def find_header(
 
     `has_header` is what the user or the file's format says, or None if the lines themselves must show it.
     """
+    # If no line is a whole row, as in a table of text alone, the last line stands in, so that the position is valid.
     first_whole_row = next((i for i, line in enumerate(top) if pattern.is_row(line)), len(top) - 1)
     first_row = _start_of_data(top, first_whole_row, pattern)
     if has_header is None:
@@ -293,4 +297,5 @@ def _line_with_most_names(above_data: list[TopLine], pattern: RowPattern) -> int
 
 
 def _may_be_a_measurement(cell: str) -> bool:
+    """Return whether a supposed name, such as "3 kg" or "<5", suggests that its line is a row and not the header."""
     return cell[:1].isdigit() or bool(_NUMBER_AMONG_WORDS.search(cell))

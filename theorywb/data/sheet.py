@@ -125,10 +125,14 @@ def _sheet_of_binary_table(table: binary.BinaryTable, name: str, wanted: Sequenc
 
 
 def _stated_header(layout: FileLayout, wanted: Sequence[str]) -> bool | None:
-    """Return whether the user's options say that the file has a header, or None if they do not say."""
+    """Return whether the user's options say that the file has a header, or None if they do not say.
+
+    --skip-rows counts the lines before the header, and so implies one. But if no column is asked for, the file may be
+    a bare list of numbers below a preamble, whose first entry must not be lost as a header.
+    """
     if layout.header is not None:
         return bool(layout.header)
-    if layout.skip_rows is not None and any(wanted):  # --skip-rows counts the lines before the header
+    if layout.skip_rows is not None and any(wanted):
         return True
     return None
 

@@ -115,7 +115,10 @@ def breakable(text: str) -> str:
 
 
 def _breakable_word(word: str) -> str:
-    """Return one word, such as a long formula, with places to break it. Those follow an operator where possible."""
+    """Return one word, such as a long formula, with places to break it. Those follow an operator where possible.
+
+    A break has no hyphen and would spoil an ordinary word, so such a word stays whole up to twice the length.
+    """
     is_ordinary_word = re.fullmatch(r"[^\W_\d]+\W?", word)  # letters, and perhaps a mark of punctuation
     longest_whole = 2 * _UNBROKEN if is_ordinary_word else _UNBROKEN
     if len(word) <= longest_whole:
@@ -159,7 +162,10 @@ def _shares_of_page(widths: list[float]) -> list[float | None]:
 
 
 def _cell_text(text: str, share: float | None) -> str:
-    """Return LaTeX for one cell, in a box with that share of the page's width if its column wraps."""
+    """Return LaTeX for one cell, in a box with that share of the page's width if its column wraps.
+
+    Text goes in braces, or LaTeX would take a [ or a * at the start of a row as part of the command that ends the last.
+    """
     formula = _numeral_formula(text) if isinstance(text, Numeral) else None
     if share is None:
         return formula or f"{{{escaped(text)}}}"

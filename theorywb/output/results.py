@@ -57,6 +57,7 @@ class Table:
     def _cell_text(self, cell: object) -> str:
         """Return one cell as text for a reader, with a dash for a gap."""
         if isinstance(cell, Estimate):
+            # With the extra digit, rounding the text costs less than the last of the digits that were aimed at.
             return cell.text(self.digits + 1)
         if isinstance(cell, float):
             return f"{cell:.{self.digits}g}"

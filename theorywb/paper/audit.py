@@ -78,7 +78,10 @@ class Finding:
         return self.verdict if self.passed else f"{self.verdict}: FAILED, expected {self.claim.expected}"
 
     def _sections(self) -> Iterator[_EvidenceSection]:
-        """Yield the parts of the evidence in the order in which every format shows them."""
+        """Yield the parts of the evidence in the order in which every format shows them.
+
+        "Corrected" is the same claim with its slip mended, and "Instead" is what takes the place of a refuted one.
+        """
         yield _EvidenceSection("As printed in our copy", self.claim.printed, self.evidence.printed)
         if self.evidence.corrected:
             yield _EvidenceSection("Corrected", self.claim.correction, self.evidence.corrected)

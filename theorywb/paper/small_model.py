@@ -25,7 +25,11 @@ K = _FACTOR * _FACTOR.T
 
 
 def over_prior(exponent: sp.Expr, count: int) -> sp.Expr:
-    """Return log ∫dμ(θ) exp(exponent), where μ is the prior, for an exponent in the first `count` values."""
+    """Return log ∫dμ(θ) exp(exponent), where μ is the prior, for an exponent in the first `count` values.
+
+    L is triangular, so those involve only the first `count` weights. The last of them enters just one value, and is
+    integrated first, which keeps the intermediate formulas short.
+    """
     return log_average(exponent, *reversed(_WEIGHTS[:count]))
 
 

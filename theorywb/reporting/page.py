@@ -104,5 +104,8 @@ def _mathml(formula: str, display: str = "block") -> Markup:
     formula = re.sub("'+", lambda primes: rf"\text{{{'′' * len(primes[0])}}}", formula)
     # Aligned equations become an array of two columns, which meet at the sign of the relation.
     formula = formula.replace("{aligned}", "{array}").replace(r"\begin{array}", r"\begin{array}{rl}")
-    formula = formula.replace(r"\sim", r"\;∼\;").replace(r"\textrm", r"\text")
+    # The converter writes \sim as a plain tilde, without the spaces of a relation.
+    formula = formula.replace(r"\sim", r"\;∼\;")
+    # Our printer sets some names in \textrm. On a page, the simpler \text means the same.
+    formula = formula.replace(r"\textrm", r"\text")
     return Markup(convert(formula, display=display))

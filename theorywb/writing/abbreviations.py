@@ -78,7 +78,10 @@ def abbreviated(proposition: Proposition, parameters: Collection[sp.Symbol]) -> 
 
 
 def _letters_in(step: Step) -> set[str]:
-    """Return the letters that a step already uses for its own symbols and functions."""
+    """Return the letters that a step already uses for its own symbols and functions.
+
+    A derivation's own symbols are Dummies (see `auxiliary`). The user's parameters are set aside by the caller.
+    """
     letters: set[str] = set()
     for part in [*step.equations, *Sentence(step.text).parts]:
         if isinstance(part, Math):
@@ -96,7 +99,7 @@ def _shared_constants(proposition: Proposition, parameters: set[sp.Symbol]) -> s
 
     constants = set()
     for part, steps in steps_with_part.items():
-        if steps < _FEWEST_STEPS_SHARING or not _can_have_a_plain_name(part):
+        if steps < _FEWEST_STEPS_SHARING or not _may_be_named_for_recurring(part):
             continue
         if part.free_symbols <= parameters and _size(part) > _LONG_CONSTANT:
             constants.add(part)
@@ -162,7 +165,7 @@ class _Abbreviator:
         """Give a part the next letter: as a function of the running variables that it contains, or else as a symbol."""
         letter = next(self._unused_letters)
         variables = sorted(part.free_symbols & _running_variables(relations), key=str)
-        name = sp.Function(letter)(*variables) if variables else auxiliary(letter, True)
+        name = sp.Function(letter)(*variables) if variables else auxiliary(letter, signed=True)
         self._name_of_part[part] = name
         return name
 
@@ -217,7 +220,11 @@ def _underlying_root(expr: sp.Expr) -> sp.Expr:
 
 
 def _compound_parts(expr: sp.Basic) -> Iterator[sp.Expr]:
-    """Yield the parts of a formula, at any depth, that could have a name. The order of a remainder is left alone."""
+    """Yield the parts of a formula, at any depth, that could have a name.
+
+    A name is a scalar, so it cannot stand for a matrix. An expansion (a `Series`) is there to show its terms, so only
+    they can be named. The order g of a remainder O(g) is left alone.
+    """
     if isinstance(expr, BigO | SmallO):
         return
     for part in expr.args:
@@ -233,7 +240,7 @@ def _candidates(relations: Iterable[Relation]) -> Iterator[sp.Expr]:
             yield _underlying_root(part)
 
 
-def _can_have_a_plain_name(part: sp.Expr) -> bool:
+def _may_be_named_for_recurring(part: sp.Expr) -> bool:
     """Return whether a part may be named just because it recurs.
 
     A product may not, since it reads well as it is. Nor may a part with one of the derivation's own functions in it,
@@ -248,11 +255,14 @@ def _size(expr: sp.Expr) -> float:
 
 
 def _best_repeated_part(relations: Sequence[Relation]) -> sp.Expr | None:
-    """Return the repeated part whose name would save the most width, or None if none would save enough."""
+    """Return the repeated part whose name would save the most width, or None if none would save enough.
+
+    A part with a running variable stays in sight, since its name would need arguments, as in A(x, k), and save less.
+    """
     running_variables = _running_variables(relations)
     savings = {}
     for part, times in Counter(_candidates(relations)).items():
-        if times == 1 or not _can_have_a_plain_name(part) or part.free_symbols & running_variables:
+        if times == 1 or not _may_be_named_for_recurring(part) or part.free_symbols & running_variables:
             continue
         # The part is still written once, in its definition.
         saving = (times - 1) * _size(part)

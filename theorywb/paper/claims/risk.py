@@ -5,7 +5,8 @@ Mercer's expansion (eq. 13) turns that into the sum of eq. 14, which is printed 
 
 The *risk* R_n is the expected sum of the excess log losses on n samples. The *free energy* is −log ∫dμ(θ) exp(−H), for
 the prior μ and a misfit H. The true function θ* has the coefficient w*√λ along an eigenfunction. "The line" in the
-names below is the true function θ* = 2x.
+names below is the true function θ* = 2x. The *Wiener* example is min(x, y) under uniform inputs on [0, 1], and the
+*Gaussian* one is exp(−(x − y)²) under exp(−x²)/√π. `MANY` lists the numbers of samples of an ordinary learning curve.
 """
 
 import numpy as np
@@ -60,11 +61,14 @@ def line_weights(wiener: Example) -> AuditCheck:
 
 def _check_eq8(examples: Examples) -> Evidence:
     """Check the inequality on two small models: by convexity for a discrete prior, and outright for a normal one."""
-    return Evidence([_free_energy_is_convex(), _jensen_for_a_normal_prior()])
+    return Evidence([_free_energy_is_concave(), _jensen_for_a_normal_prior()])
 
 
-def _free_energy_is_convex() -> AuditCheck:
-    """Check that log Σ p_i exp(−t h_i) has the curvature Σ p_i p_j (h_i − h_j)²/(Σ p_i)² at t = 0."""
+def _free_energy_is_concave() -> AuditCheck:
+    """Check that minus the free energy is convex in H, along any direction h and for any masses p on three points.
+
+    At t = 0, log Σ p_i exp(−t h_i) has the curvature Σ p_i p_j (h_i − h_j)²/(Σ p_i)², summed over the pairs i > j.
+    """
     masses = sp.symbols("p1:4", positive=True)
     changes = sp.symbols("h1:4", real=True)
     t = sp.Symbol("t", real=True)
@@ -198,7 +202,7 @@ def _check_eq14(examples: Examples) -> Evidence:
 def _check_density_majorant(examples: Examples) -> Evidence:
     """Check that a larger function in place of the density raises the upper bound, and that it spoils the lower one."""
     wiener, gaussian = examples.both
-    sizes = MANY[:5]
+    sizes = MANY[:5]  # up to n = 100, which keeps this extra simulation quick
     # The density 2x on [0, 1] is beta(2, 1), and the constant 2 lies above it.
     ramp = simulate(wiener.kernel, "beta(2, 1)", n=sizes, noise_variance=NOISE, replicates=100, quantities=["risk"])
     above_ramp = bounds(wiener.kernel, "2", domain=(0, 1), normalize=False, n=sizes, noise_variance=NOISE)
@@ -221,6 +225,7 @@ def _check_density_majorant(examples: Examples) -> Evidence:
 def _majorant_spoils_lower_bound(wiener: Example) -> list[AuditCheck]:
     """Show a case in which eq. 18 with a majorant of the density exceeds the error that it should lie below.
 
+    That error is ε₂, the mean of ∫(θ − θ*)² f dx/2s for a draw θ from the posterior, and eq. 18 is its lower bound.
     With much noise and one sample, both are nearly proportional to the trace, which the majorant multiplies by 4.
     """
     misused = bounds(wiener.kernel, "4", domain=(0, 1), normalize=False, n=1, noise_variance=100)

@@ -1,6 +1,9 @@
 """The claims of Loh's slides on Neal's Gaussian-process regression.
 
 The slides call an observation a *case*, its target t, and the covariance of the targets C = K + sI.
+
+Determinants are taken by Berkowitz's method, and inverses by the adjugate ("ADJ"). Neither divides by a pivot, so SymPy
+has no nested fractions of symbols to simplify.
 """
 
 import sympy as sp

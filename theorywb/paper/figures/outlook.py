@@ -23,6 +23,7 @@ from theorywb.paper.plate import RINGS, CurveRecorder, Drawing, Plate
 from theorywb.spectra.choose import spectrum
 
 # The three classes: the colour and the marker of each, the kernel, and the numbers of cases to learn from and to test.
+# The classes are nearly separable, so the prior variance is fixed at a large value, which lets the softmax be sharp.
 _LOOK_OF_CLASSES = ((BLUE, "o"), (RED, "s"), (GREEN, "^"))
 _SOFTMAX_KERNEL = "se(variance=25)"
 _TRAINING = 400
@@ -37,6 +38,9 @@ _RESPONSES = 100
 # The support-vector machine is shown on one data set of so many labels, with up to so many modes.
 _LABELLED = 20
 _MODES = 40
+
+# The labels ±1 are drawn as ticks at this height, near the edges of the panel and clear of its legend.
+_HEIGHT_OF_LABELS = 0.8
 
 # Its learning curve has these sizes, and so many data sets at each. Every data set costs the fit of a classifier.
 _SIZES = [4, 8, 16, 32, 64, 128]
@@ -145,6 +149,7 @@ class _MarginStudy:
     """A _MarginStudy is one labelled data set with its maximal margins: in the first M modes, and in all of them.
 
     `truncated` maps M to the solution in the features ψ_0 … ψ_(M−1), and `full` is the solution from the kernel itself.
+    The feature ψ_k is √λ_k φ_k, so that K(x, x′) = Σ ψ_k(x) ψ_k(x′).
     """
 
     def __init__(self) -> None:
@@ -178,12 +183,12 @@ def _draw_most_stable_function(recorder: CurveRecorder, panel: Axes, study: _Mar
     panel.axhline(0, color=GREY, linewidth=0.6)
     theta = margin.covariance(study.grid, study.x) @ (study.full.multipliers * study.y)
     recorder.draw(panel, "kernel", study.grid, theta, color=BLACK, label="kernel")
-    for modes, line, colour in ((6, ":", GREEN), (12, "--", RED)):
+    for modes, line, colour in ((6, ":", GREEN), (12, "--", RED)):  # a coarse truncation, and a finer one
         theta = study.features_on_grid[:, :modes] @ study.truncated[modes].weights
         name = f"{modes} modes"
         recorder.draw(panel, name, study.grid, theta, line, color=colour, label=name)
 
-    recorder.draw(panel, "labels", study.x, study.y * 0.8, "|", color=BLUE, markersize=7)
+    recorder.draw(panel, "labels", study.x, study.y * _HEIGHT_OF_LABELS, "|", color=BLUE, markersize=7)
     # A support vector lies on the margin, where θ(x) = ±κ.
     is_support = study.full.multipliers > 0
     on_margin = study.y[is_support] * study.full.stability
@@ -193,7 +198,11 @@ def _draw_most_stable_function(recorder: CurveRecorder, panel: Axes, study: _Mar
 
 
 def _draw_convergence_of_stability(recorder: CurveRecorder, panel: Axes, study: _MarginStudy) -> None:
-    """Draw how far κ² in M modes falls short of its limit, under the largest prior variance that they leave out."""
+    """Draw how far κ² in M modes falls short of its limit, and a bound on that: the most variance that they leave out.
+
+    κ² is the least squared length of a convex combination of the vectors y_i ψ(x_i). The other modes add to that of
+    the best combination in M modes at most the largest Σ_(k ≥ M) ψ_k(x_i)², which is the bound.
+    """
     panel.set(title="Convergence", xlabel="number of modes $M$", ylabel=r"$\kappa^2 - \kappa_M^2$", yscale="log")
     counts = list(study.truncated)
     # K(x, x) is 1, of which the first M modes hold Σ ψ_k(x)².

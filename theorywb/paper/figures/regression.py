@@ -32,7 +32,7 @@ _NOISE = 1e-9
 # Our priors log η ~ N(log 1e-4, 1) and log ρ ~ N(log 0.2, 1), written for the variance and the length.
 _PRIOR = {"variance": "lognormal(1e-8, 2)", "length": "lognormal(5/sqrt(2), 1)"}
 
-# A surface over two inputs is drawn on a grid with so many points along each, which reaches one step past the data.
+# A surface over two inputs is drawn on a grid with so many points along each. It reaches about a step past the data.
 _SURFACE_POINTS = 41
 
 _MISSING = Skipped(f"the fossil data are needed. Add --download, or --fossil FILE with fossil.txt.gz from {HOME}")
@@ -139,8 +139,9 @@ def _draw_learning_curve(data: Data) -> Drawing:
     ages = "uniform(92, 123)"  # the range of the data
     grid = np.geomspace(1, 10**4, 21).round().astype(int)
     sizes = [1, 3, 10, 30, 106, 300]  # 106 is the number of shells at hand
-    styles = [MSE_UC, MSE_LC, MSE_LOWER]
+    styles = [MSE_UC, MSE_LC, MSE_LOWER]  # the upper and lower continuous approximations, and the lower bound
     quantities = [style.quantity for style in styles]
+    # Six digits are more than a picture can show, and cost less than the default.
     curves = bounds(fitted.kernel, ages, n=grid, noise_variance=noise, digits=6, quantities=quantities)
     simulated = simulate(fitted.kernel, ages, n=sizes, noise_variance=noise, replicates=100, quantities=["mse"])
 
@@ -163,7 +164,8 @@ def draw_surface(
 ) -> Drawing:
     """Draw a fit's mean and its latent standard deviation over two inputs, after the true function if that is known.
 
-    `X` holds the inputs of the data, and `names` are those of the two inputs and of the response.
+    `X` holds the inputs of the data, and `names` are those of the two inputs and of the response. The script
+    for the documentation's picture of the ethanol data calls this too.
     """
     x1, x2 = _grid_around(X)
     predicted = fitted.predict(np.column_stack([x1.ravel(), x2.ravel()]))
