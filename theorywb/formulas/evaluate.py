@@ -64,7 +64,8 @@ def _scaled_bessel(nu: np.ndarray, t: np.ndarray) -> np.ndarray:
     at_zero = np.where(nu > 0, 2.0 ** (nu - 1) * _from_scipy("gamma")(nu), np.inf)
     near_zero = at_zero * (1 - t**2 / (4 * np.maximum(nu - 1, 1)))
     # The series leaves out terms in t^2ν and t⁴, and its term in t² is exact only for ν ≥ 2. So it may serve for a
-    # larger t when ν is larger, which is also when K_ν overflows soonest.
+    # larger t when ν is larger, which is also when K_ν overflows soonest. Within each limit on t below, what
+    # is left out is below the rounding of doubles.
     is_tiny = t < np.where(nu > 1, 1e-10, 1e-150)
     has_overflowed = ~np.isfinite(value) & (t < 1e-4) & (nu > 3)
     return np.where(is_tiny | has_overflowed, near_zero, value)
@@ -329,6 +330,7 @@ def _as_double(ball: arb, is_last_try: bool) -> float:
     """Return the double that a ball determines, or nan if it determines none.
 
     No precision gives relative accuracy to a value that is really 0. So on the last try a tiny ball counts as 0.
+    Before that, only one whose radius is too small for a double does, since its value underflows too.
     """
     if not ball.is_finite():
         return np.nan

@@ -100,6 +100,7 @@ def simulate(
     formulas_of_learning = truth, teacher, noise_variance, ridge
     values_of_problem = problem_values(set, formulas_of_learning, kernel, density, options.get("domain"))
     problem = read_problem(kernel, density, values_of_problem, **options)
+    # The theory is asked the same question, with the keywords of this call that state it.
     about_the_best_ridge = question_keywords(locals())
     about_the_best_ridge["ridge"] = "best"
 

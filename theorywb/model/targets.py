@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import sympy as sp
@@ -86,11 +86,10 @@ def _read_teacher(given: KernelLike, problem: Problem | None, values: Assignment
         raise InputError("A teacher needs a kernel and its inputs. Beside --eigenvalues, give --coefficients.")
     used = {name: value for name, value in (values or {}).items() if str(name) in names_in(given)}
     try:
-        inputs = problem.at_sample_values.inputs
-        checked = Problem.read(given, inputs, values=used)
+        checked = Problem.read(given, problem.at_sample_values.inputs, values=used)
     except InputError as error:
         raise InputError(f"The teacher: {error}") from None
-    return Teacher(replace(checked, inputs=inputs), f"teacher {checked.kernel.text}")
+    return Teacher(checked, f"teacher {checked.kernel.text}")
 
 
 def _read_coefficients(given: NumbersLike, values: AssignmentsLike | None, symbolic: bool) -> Coefficients:

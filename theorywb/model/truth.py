@@ -35,7 +35,8 @@ class SpaceFunction:
             assert self.function
             return call_vectorised(self.function, self.what, x, dim=self.space.dim)
         coordinates = [first for first, _ in self.space.pairs]
-        return floats(self.expr, self.space.values(coordinates, x, x))
+        values = self.space.values(coordinates, x, x)  # it takes a pair of inputs, but the second is not used
+        return floats(self.expr, values)
 
 
 Truth = LineFunction | SpaceFunction

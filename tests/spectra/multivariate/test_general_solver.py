@@ -8,7 +8,7 @@ from several_inputs import FAINT_KERNEL, UNIT, assert_covers, squared_distance
 
 import theorywb as tw
 from theorywb.intervals.quadrature import gauss, grid
-from theorywb.model.inputs.modes import modes_of
+from theorywb.model.inputs.peaks import peaks_of
 from theorywb.model.truth import read_truth
 
 slow = pytest.mark.slow
@@ -136,7 +136,7 @@ def test_climbs_reach_both_modes_of_one_term(seed):
     dim = int(random.integers(4, 9))
     far = round(random.uniform(8, 300))
     density = read_truth(f"exp(-min({squared_distance(dim)}, {squared_distance(dim, far)} + 10)/2)", dim=dim).expr
-    modes = modes_of(density, np.outer([-1e30, 1e30], np.ones(dim)), random.standard_normal((100, dim)))
+    modes = peaks_of(density, np.outer([-1e30, 1e30], np.ones(dim)), random.standard_normal((100, dim)))
     assert modes[0].centre == pytest.approx(np.zeros(dim), abs=0.05)
     assert modes[-1].centre == pytest.approx(np.full(dim, far), abs=0.05)
     assert modes[0].log_height - modes[-1].log_height == pytest.approx(5, abs=0.01)

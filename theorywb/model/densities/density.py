@@ -56,7 +56,8 @@ _FINE_STEPS = 2048
 _COARSE_STEPS = 256
 _MANY_PANELS = 64
 
-# The probability that a picture leaves out at each end.
+# The probability that a picture leaves out at each end. A little is left out even at a finite end, which may lie far
+# beyond all the mass, or be a pole.
 _HIDDEN_AT_A_FINITE_END = 1e-6
 _HIDDEN_IN_A_TAIL = 0.005
 
@@ -176,6 +177,8 @@ class Density:
 
         On a bounded interval they are the lower end and the width. Otherwise they are read from the slope of log f: a
         constant slope −1/scale is that of an exponential density, and the slope −(x − mean)/sd² that of a normal one.
+        The location of an exponential density is its lower end. That is −∞ for one that rises, which so has no usable
+        frame.
         """
         shape = self.shape.expr
         if shape is None:
@@ -297,7 +300,8 @@ class Density:
             return False
         with ctx.workprec(BITS):
             value = balls(self.shape.expr, {X: balls(inner_point(lower, upper))})
-        # Terms that cancel leave a ball round 0. One that is narrower than any double is a tail that underflows.
+        # Terms that cancel leave a ball round 0, as wide as their rounding, and that counts as 0. A ball narrower than
+        # any double does not count, since it may come from a tail that is tiny but positive.
         has_cancelled = value.contains(0) and value.rad() > _TINY
         return bool(value.is_zero() or has_cancelled)
 
@@ -342,7 +346,7 @@ class Density:
 
     @property
     def extent(self) -> tuple[float, float]:
-        """The range that a picture shows: the support, less half a percent of the inputs towards an infinite end."""
+        """The range that a picture shows: that of the inputs, less the outermost few at each end."""
         hidden_below = _HIDDEN_AT_A_FINITE_END if self.lower.is_finite else _HIDDEN_IN_A_TAIL
         hidden_above = _HIDDEN_AT_A_FINITE_END if self.upper.is_finite else _HIDDEN_IN_A_TAIL
         low, high = self.quantile([hidden_below, 1 - hidden_above])
@@ -368,7 +372,8 @@ class Density:
         # Each panel starts with a step of no mass, so that there is a value for each of its steps + 1 edges.
         cumulative = np.cumsum(np.pad(step_masses, ((0, 0), (1, 0))))
         edges = mesh.points(np.linspace(0, 1, steps + 1)).ravel()
-        return cumulative / cumulative[-1], np.maximum.accumulate(edges)
+        ascending_edges = np.maximum.accumulate(edges)  # rounding may disorder them where two panels meet
+        return cumulative / cumulative[-1], ascending_edges
 
 
 def _is_empty(start: sp.Expr, stop: sp.Expr) -> bool:

@@ -7,7 +7,7 @@ is a short example of a subclass. The kinds are
     independent   Independent        several independent inputs, each with a density
     normal        CorrelatedNormal   a multivariate normal density
     sphere, ball  Sphere, Ball       uniform on the unit sphere, or in a ball
-    joint         Joint              any formula in x1, x2…, with `proposal`, `proposal_search` and `modes` to draw it
+    joint         Joint              any formula in x1, x2…, with `proposal`, `proposal_search` and `peaks` to draw it
     sample        Sample             the rows of some data; and WeightedPoints, which are a quadrature rule or a mesh
 
 The other modules serve several kinds. `validity` checks that a kernel is a covariance, and `variance` finds the

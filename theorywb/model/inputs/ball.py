@@ -1,6 +1,8 @@
 """Inputs that are uniform in a ball round the origin.
 
 In d dimensions such a point is a uniform direction times a distance r from the centre, with P(r ≤ t·radius) = t^d.
+
+`base.Inputs` says what each method is for. The docstrings here say how it is done for this kind of inputs.
 """
 
 from dataclasses import dataclass

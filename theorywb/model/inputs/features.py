@@ -123,7 +123,7 @@ def narrow_features(formula: sp.Expr, density: sp.Expr, domain: np.ndarray, samp
 
 
 def has_rare_extremes(whole: Integrand, domain: np.ndarray, sample: np.ndarray) -> bool:
-    """Say whether an integrand may be far larger somewhere than a sample shows, as x1² is at a faint, distant mode."""
+    """Say whether an integrand may be far larger somewhere than a sample shows, as x1² is at a faint, distant peak."""
     (values,) = integrand_values([whole], sample)
     with np.errstate(divide="ignore"):
         return bool(whole.log_bound(ranges_on(domain)) > np.log(_EXTREME * values.mean()))

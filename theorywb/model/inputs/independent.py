@@ -2,6 +2,8 @@
 
 Independence reduces most questions to the line. The mean of a product of functions of one coordinate each is the
 product of their means, so the trace is found by quadrature if K(x, x) is a sum of such products.
+
+`base.Inputs` says what each method is for. The docstrings here say how it is done for this kind of inputs.
 """
 
 from __future__ import annotations
@@ -133,6 +135,7 @@ class Independent(Inputs):
         return Independent(tuple(uniform[density] for density in self.densities))
 
     def windows(self, depth: float) -> Windows:
+        """Return the neighbourhoods for the local bounds, which are products of those on the line."""
         on_the_line = {density: Windows.of_density(density, depth) for density in self.groups}
         return Windows.product([on_the_line[density] for density in self.densities])
 

@@ -7,6 +7,8 @@ domain, but may run out of cells in many dimensions.
 
 So the proposals are used where the survey confirms them, and the survey's own cells where it does not. If the survey is
 unresolved, the proposals are used if their random rules show every integral, and otherwise the problem is refused.
+
+`base.Inputs` says what each method is for. The docstrings here say how it is done for this kind of inputs.
 """
 
 from __future__ import annotations
@@ -46,13 +48,13 @@ _ROUGH_MASS = 0.01  # the mass comes from a table, so one this close to 1 may be
 class Joint(Inputs):
     """A Joint is a density proportional to the formula of the `whole`, which is the sum of those of the `terms`.
 
-    A mixture has a term for each cluster, and any other density is its own only term. If it `has_missed_modes`, the
+    A mixture has a term for each cluster, and any other density is its own only term. If it `has_missed_peaks`, the
     terms' proposals are known to lack some of the mass.
     """
 
     whole: Proposal
     terms: tuple[Proposal, ...]
-    has_missed_modes: bool = False
+    has_missed_peaks: bool = False
 
     @property
     def text(self) -> str:
@@ -107,6 +109,7 @@ class Joint(Inputs):
         return floats(self.whole.formula, coordinates(x)) > 0
 
     def uniform_on_support(self) -> Inputs | None:
+        """Return uniform inputs on the domain, for the largest information gain; None if the support may be smaller."""
         return None if self._may_have_gaps else self.base.uniform_on_support()
 
     def windows(self, depth: float) -> Windows:
@@ -237,7 +240,7 @@ class Joint(Inputs):
             )
         if survey.is_resolved:
             return
-        if self.has_missed_modes or not survey.is_shown_by(self._proposed_rules):
+        if self.has_missed_peaks or not survey.is_shown_by(self._proposed_rules):
             raise NoAnswerError(
                 f"The density {self.text} is not integrable, or the problem has a cluster, a heavy tail or a narrow "
                 f"feature that cannot be resolved under it in {self.dim} dimensions. Narrow its --domain, or give a "

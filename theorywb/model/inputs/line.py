@@ -3,6 +3,8 @@
 Here nearly everything can be done better than by random draws. Integrals come from the density's own quadrature, and
 points are placed at chosen quantiles. A *stratum* is an interval of probabilities, and so, through the quantile
 function, an interval of inputs with a known mass.
+
+`base.Inputs` says what each method is for. The docstrings here say how it is done for this kind of inputs.
 """
 
 from __future__ import annotations
@@ -45,6 +47,11 @@ _PLOT_POINTS = 400  # along a curve
 _PROBE_STRATA = 1500  # of `probes`, before any are halved
 _RAREST_PROBE = 1e-13  # the probability beyond the outermost of those
 _ASCENDING_STRATA = 160  # of `ascending_points`, before any are halved
+
+# The factor by which the density may vary across a stratum of those two sets. A mean is taken over the probes, so it
+# has to be near 1 there. The ascending points only have to reach everywhere. Both are tuned.
+_PROBE_RATIO = 1.05
+_ASCENDING_RATIO = 4
 
 _GOLDEN_FRACTION = 0.6180339887  # its multiples, modulo 1, are spread evenly and follow no period
 
@@ -107,7 +114,10 @@ class Line(Inputs):
         return in_each_interval[nearest, np.arange(len(x))]
 
     def uniform_on_support(self) -> Line | None:
-        """Return the uniform density on the same support, with its gaps if the density has no parameters."""
+        """Return the uniform density on the same support, from which the rate of the largest information gain starts.
+
+        It has the gaps of the support only if the density has no parameters. It is None if the support is unbounded.
+        """
         support = self.ranges if self.parameters else self.density.support
         lower = support[0][0]
         upper = support[-1][1]
@@ -119,11 +129,13 @@ class Line(Inputs):
         return Line(Density(LineFunction(shape), lower, upper, text="the uniform density"))
 
     def windows(self, depth: float) -> Windows:
+        """Return the neighbourhoods for the local bounds, down to exp(−depth) times a typical density."""
         return Windows.of_density(self.density, depth)
 
     # Points at chosen quantiles
 
     def sign_points(self) -> np.ndarray:
+        """Return the quantiles at which the arbitrary sign of each eigenfunction is fixed."""
         return self.density.quantile(_SIGN_PROBABILITIES)
 
     def points_to_plot(self) -> np.ndarray:
@@ -132,9 +144,11 @@ class Line(Inputs):
     def strata(self, count: int, rarest: float, ratio: float) -> np.ndarray:
         """Return the edges, as probabilities, of an even number of strata: `count` equal ones, halved where needed.
 
-        At large n much of the error sits where inputs are rare, in tails and between modes, and equal strata would
+        At large n much of the error sits where inputs are rare, in tails and between peaks, and equal strata would
         hardly ever put a point there. So a stratum is halved until the density varies by less than `ratio` across it,
         or its probability is below `rarest`. The ratio is squared if that takes too many strata.
+
+        A simulation puts a test input in each stratum. Their number is even so that a coarser rule can pair them.
         """
         edges = np.linspace(0, 1, count + 1)
         while len(edges) < _MOST_GROWTH * count + _SPARE_STRATA:
@@ -156,8 +170,12 @@ class Line(Inputs):
         return np.ptp(np.log(abs(lengths) + 1e-300), axis=0)
 
     def probes(self) -> Probes:
-        """Return the edges of fine strata, and one trial point inside each with the stratum's probability."""
-        edges = self.strata(_PROBE_STRATA, rarest=_RAREST_PROBE, ratio=1.05)
+        """Return the points on which a simulation builds and judges a low-rank approximation of the kernel.
+
+        It is built on the edges of fine strata. It is judged at one trial point inside each, which weighs as much as
+        its stratum.
+        """
+        edges = self.strata(_PROBE_STRATA, rarest=_RAREST_PROBE, ratio=_PROBE_RATIO)
         weights = np.diff(edges)
         # The trial points avoid the middles of the strata, which are evenly spaced and could hide a kernel's period.
         places = np.arange(1, len(edges)) * _GOLDEN_FRACTION % 1
@@ -166,8 +184,11 @@ class Line(Inputs):
         return Probes(everywhere, trial, weights)
 
     def ascending_points(self) -> np.ndarray:
-        """Return the edges of coarse strata, which reach as far into the tails as a random number can."""
-        edges = self.strata(_ASCENDING_STRATA, rarest=0, ratio=4)
+        """Return the points on which a simulation checks a kernel's state-space form.
+
+        They are the edges of coarse strata, which reach as far into the tails as a random number can.
+        """
+        edges = self.strata(_ASCENDING_STRATA, rarest=0, ratio=_ASCENDING_RATIO)
         return np.unique(self.density.quantile(np.clip(edges, LEAST_PROBABILITY, GREATEST_PROBABILITY)))
 
     # A kernel and a true function

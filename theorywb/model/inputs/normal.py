@@ -2,6 +2,8 @@
 
 Such a point is x = m + Lz, where m is the mean, LLᵀ is the covariance, and the *scores* z are independent standard
 normal variables. Points, quadrature rules and windows are all made for z, and then carried over by that map.
+
+`base.Inputs` says what each method is for. The docstrings here say how it is done for this kind of inputs.
 """
 
 from __future__ import annotations
@@ -84,5 +86,6 @@ class CorrelatedNormal(Inputs):
         return points, grid([weights / weights.sum()] * self.dim).prod(axis=1)
 
     def windows(self, depth: float) -> Windows:
+        """Return the neighbourhoods for the local bounds, which are the images of boxes in the scores."""
         of_one_score = Windows.of_density(Density.read("normal(0, 1)"), depth)
         return Windows.product([of_one_score] * self.dim).mapped(self._centre, self._root)

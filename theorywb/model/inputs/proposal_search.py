@@ -1,13 +1,13 @@
 """Finding the proposals from which the points of a joint density are drawn.
 
 A formula in x1, x2… cannot be drawn from directly. So it is written as independent densities, which can, times a ratio
-that becomes the weight of each point. That is importance sampling, and the pair is a `Proposal`. A proposal is good if
-its ratio varies little, and there are three ways to make one.
+that becomes the weight of each point. That is importance sampling, and the pair is a `Proposal`. The independent
+densities are its *base*. A proposal is good if its ratio varies little, and there are three ways to make one.
 
 1. A mixture is split into its terms. A term that is a product over the coordinates is its own exact proposal.
 2. For any other term, the proposal is moved and scaled until it covers the mass that its own points find.
-3. If the survey cannot confirm that all the mass was found, the modes of the formula are searched for. Each one that
-   the proposals miss gets a proposal of its own.
+3. If the survey, which searches by interval arithmetic, cannot confirm that all the mass was found, the peaks of the
+   formula are searched for. Each one that the proposals miss gets a proposal of its own.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ from theorywb.model.densities.density import Density
 from theorywb.model.inputs.features import almost_everywhere, positive_terms
 from theorywb.model.inputs.independent import Independent
 from theorywb.model.inputs.joint import Joint
-from theorywb.model.inputs.modes import DensityMode, modes_of
+from theorywb.model.inputs.peaks import DensityPeak, peaks_of
 from theorywb.model.inputs.proposal import Proposal
 
 _MOST_TERMS = 16  # that get a proposal each. The terms share the points of a rule, so more would starve them all.
@@ -38,7 +38,7 @@ _ROUNDS = 8
 _TRIAL_POINTS = 40_000
 _WIDENING = 10  # of the scale, after a round that found no mass
 _MOST_NARROWING = 30  # of the scale in one round, in which a single point may have had all the weight
-_NEAR_A_MODE = 4  # widths, within which its proposal is fitted, so that the fit does not stray to another mode
+_NEAR_A_PEAK = 4  # widths, within which its proposal is fitted, so that the fit does not stray to another peak
 _LARGEST_WEIGHT = 1e300  # so that the weights of a density that overflows still have a sum
 _ONE_SD = [0.16, 0.5, 0.84]  # the probabilities of a normal variable's mean, and of one sd on each side
 
@@ -48,21 +48,24 @@ _WIDER = 1.5
 _HEAVIEST_LOG_WEIGHT = 10
 
 # The shapes of a proposal along an unbounded axis, from a centre and a scale. The first is Student's t with five
-# degrees of freedom.
+# degrees of freedom, widened by √(9/5). The two numbers are rounded, since the ratio makes up for any choice of a base.
 _HEAVY_TAILS = "(1 + ((x - ({:.6g}))/{:.2g})^2/9)^-3"
 _NORMAL_TAILS = "exp(-((x - ({:.6g}))/{:.2g})^2/2)"
 
-# A proposal has missed a mode if a point there would weigh as much as this many ordinary points. Modes with less than
+# A proposal has missed a peak if a point there would weigh as much as this many ordinary points. Modes with less than
 # the given share of the mass are not followed. Both are tuned.
 _MISSED_WEIGHT = 1e3
-_FAINTEST_MODE = 1e-15
+_FAINTEST_PEAK = 1e-15
 _SAMPLE_POINTS = 4096  # from which the mass that a proposal reaches is estimated
 
 
 def joint_with_proposals(
     expr: sp.Expr, coordinates: list[sp.Symbol], ends: list[tuple[sp.Expr, sp.Expr]], text: str
 ) -> Joint:
-    """Return the inputs whose density is proportional to a formula, between these `ends` of each coordinate."""
+    """Return the inputs whose density is proportional to a formula, between these `ends` of each coordinate.
+
+    Points are drawn from the proposals of its terms. That of the `whole` is for callers that need a single base.
+    """
     search = _ProposalSearch(coordinates, ends, text)
     whole = search.fitted_proposal(expr)
     terms = positive_terms(almost_everywhere(expr), search.corners.clip(-FARTHEST, FARTHEST))
@@ -70,7 +73,7 @@ def joint_with_proposals(
     if 1 < len(terms) <= _MOST_TERMS:
         proposals = [search.exact_proposal(term) or search.fitted_proposal(term) for term in terms]
     joint = Joint(whole, tuple(proposals))
-    return joint if joint.is_located else search.with_every_mode(joint)
+    return joint if joint.is_located else search.with_every_peak(joint)
 
 
 def coordinate_factors(expr: sp.Expr, coordinates: list[sp.Symbol]) -> list[sp.Expr] | None:
@@ -145,8 +148,8 @@ class _ProposalSearch:
 
     # Fitting a base
 
-    def _fitted_base(self, expr: sp.Expr, mode: DensityMode | None = None) -> Independent:
-        """Return independent densities that cover the mass of a formula, or that of one `mode` of it.
+    def _fitted_base(self, expr: sp.Expr, peak: DensityPeak | None = None) -> Independent:
+        """Return independent densities that cover the mass of a formula, or that of one `peak` of it.
 
         Between finite ends the density is uniform. On any other axis it has a fitted centre, scale and kind of tails.
         """
@@ -154,7 +157,7 @@ class _ProposalSearch:
         is_bounded = np.isfinite(high - low)
         shapes = ["1"] * len(self.ends)
         if not is_bounded.all():
-            centre, scale, last_trial = self._centre_and_scale(expr, mode)
+            centre, scale, last_trial = self._centre_and_scale(expr, peak)
             tails = _HEAVY_TAILS
             if _has_normal_tails(last_trial, centre, _WIDER * scale, ~is_bounded):
                 tails = _NORMAL_TAILS
@@ -163,16 +166,16 @@ class _ProposalSearch:
                 shapes[axis] = tails.format(centre[axis], scale[axis])
         return Independent(tuple(Density.read(shape, ends) for shape, ends in zip(shapes, self.ends, strict=True)))
 
-    def _centre_and_scale(self, expr: sp.Expr, mode: DensityMode | None) -> tuple[np.ndarray, np.ndarray, _CauchyTrial]:
+    def _centre_and_scale(self, expr: sp.Expr, peak: DensityPeak | None) -> tuple[np.ndarray, np.ndarray, _CauchyTrial]:
         """Return the median and the spread of a formula's mass along each axis, with the last trial that showed them.
 
         Each round draws points round the last estimate, and takes the next estimate from their weighted quantiles.
         """
-        centre, scale = (mode.centre, mode.widths) if mode else self._first_guess()
+        centre, scale = (peak.centre, peak.widths) if peak else self._first_guess()
         random = np.random.default_rng(0)
         for _ in range(_ROUNDS):
             t = random.standard_cauchy((_TRIAL_POINTS, len(self.coordinates)))
-            trial = self._trial(expr, t, centre + scale * t, stays_near=mode is not None)
+            trial = self._trial(expr, t, centre + scale * t, stays_near=peak is not None)
             if not trial.weights.any():
                 scale = scale * _WIDENING
                 continue
@@ -194,41 +197,41 @@ class _ProposalSearch:
         low, high = self.corners
         kept = ((x > low) & (x < high)).all(axis=1)
         if stays_near:
-            kept &= (abs(t) < _NEAR_A_MODE).all(axis=1)
+            kept &= (abs(t) < _NEAR_A_PEAK).all(axis=1)
         with np.errstate(all="ignore"):
             values = walk(expr, dict(zip(self.coordinates, x[kept].T, strict=True)), in_balls=False)
             weights = np.nan_to_num(values) * (1 + t[kept] ** 2).prod(axis=1)
         return _CauchyTrial(t[kept], x[kept], np.clip(weights, 0, _LARGEST_WEIGHT))
 
-    # Following the modes
+    # Following the peaks
 
-    def with_every_mode(self, joint: Joint) -> Joint:
-        """Return the same density, with a further proposal for each mode that those of its terms have missed."""
+    def with_every_peak(self, joint: Joint) -> Joint:
+        """Return the same density, with a further proposal for each peak that those of its terms have missed."""
         terms: list[Proposal] = []
         for term in joint.terms:
-            parts = [term] if term.ratio.is_number else self._split_by_modes(term, joint.chart.whole)
+            parts = [term] if term.ratio.is_number else self._split_by_peaks(term, joint.chart.whole)
             if parts is None:
-                return replace(joint, has_missed_modes=True)
+                return replace(joint, has_missed_peaks=True)
             terms += parts
         return joint if len(terms) == len(joint.terms) else Joint(joint.whole, tuple(terms))
 
-    def _split_by_modes(self, term: Proposal, domain: np.ndarray) -> list[Proposal] | None:
-        """Return proposals that add up to a term and reach all its modes; None if one of those stays out of reach."""
+    def _split_by_peaks(self, term: Proposal, domain: np.ndarray) -> list[Proposal] | None:
+        """Return proposals that add up to a term and reach all its peaks; None if one of those stays out of reach."""
         points = term.base.sample(_SAMPLE_POINTS)
-        modes = modes_of(term.formula, domain, points)
+        peaks = peaks_of(term.formula, domain, points)
         reached_mass = float(term.ratios(points).mean())
         log_reached = math.log(reached_mass) if reached_mass else -math.inf
-        log_mass = max([log_reached, *(mode.log_mass for mode in modes)])
+        log_mass = max([log_reached, *(peak.log_mass for peak in peaks)])
 
-        # All the parts have the same ratio, so the first can say whether they miss a mode.
+        # All the parts have the same ratio, so the first can say whether they miss a peak.
         parts = [term]
-        for mode in modes:
-            is_faint = mode.log_mass < log_mass + math.log(_FAINTEST_MODE)
-            if is_faint or not _misses(parts[0], mode, log_mass):
+        for peak in peaks:
+            is_faint = peak.log_mass < log_mass + math.log(_FAINTEST_PEAK)
+            if is_faint or not _misses(parts[0], peak, log_mass):
                 continue
-            bases = [*(part.base for part in parts), self._fitted_base(term.formula, mode)]
+            bases = [*(part.base for part in parts), self._fitted_base(term.formula, peak)]
             parts = self._shared_out(term.formula, bases)
-            if len(parts) > _MOST_TERMS or _misses(parts[0], mode, log_mass):
+            if len(parts) > _MOST_TERMS or _misses(parts[0], peak, log_mass):
                 return None
         return parts
 
@@ -255,7 +258,7 @@ def _has_normal_tails(trial: _CauchyTrial, centre: np.ndarray, sds: np.ndarray, 
     return bool(log_weights[trial.weights > 0].max() < log_weights[trial.weights.argmax()] + _HEAVIEST_LOG_WEIGHT)
 
 
-def _misses(proposal: Proposal, mode: DensityMode, log_mass: float) -> bool:
-    """Say whether a proposal draws far too few points at a mode, for a formula whose whole mass has this logarithm."""
-    _, log_weight = ranges_on(np.array([mode.centre, mode.centre])).enclose_log_size(proposal.ratio)
+def _misses(proposal: Proposal, peak: DensityPeak, log_mass: float) -> bool:
+    """Say whether a proposal draws far too few points at a peak, for a formula whose whole mass has this logarithm."""
+    _, log_weight = ranges_on(np.array([peak.centre, peak.centre])).enclose_log_size(proposal.ratio)
     return bool(log_weight > log_mass + math.log(_MISSED_WEIGHT))

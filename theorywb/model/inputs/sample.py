@@ -3,6 +3,8 @@
 Rows can mean two things. A `Sample` stands for a larger population, so its eigenvalues are estimates with a sampling
 error, and they say nothing of very large n. `WeightedPoints` are the distribution itself, as the nodes of a quadrature
 rule or the cells of a mesh are, so their eigenvalues are exact.
+
+`base.Inputs` says what each method is for. The docstrings here say how it is done for this kind of inputs.
 """
 
 from __future__ import annotations
@@ -80,7 +82,7 @@ class Sample(Inputs):
         return None
 
     def filling_points(self, count: int) -> np.ndarray:
-        """Return the distinct rows in a random order, or the first `count` of them."""
+        """Return the places to search for a worst input: at most `count` distinct rows, in a random order."""
         return np.random.default_rng(0).permutation(np.unique(self.points, axis=0))[:count]
 
     def check(self, kernel: Kernel) -> None:

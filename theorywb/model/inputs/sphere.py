@@ -2,6 +2,8 @@
 
 Every input is like every other under a rotation. So a kernel of x·y and |x − y| alone has a constant variance, and its
 eigenfunctions are the spherical harmonics, which `spectra.sphere` uses.
+
+`base.Inputs` says what each method is for. The docstrings here say how it is done for this kind of inputs.
 """
 
 from dataclasses import dataclass, replace
@@ -26,8 +28,8 @@ class Sphere(Inputs):
 
     dim: int
     is_unit_sphere = True
-    has_chords = True
-    has_gauss_rule = True
+    has_chords = True  # the great circle between two inputs stays on the sphere
+    has_gauss_rule = True  # which is asked for only in two and three dimensions
     is_drawn_by_chart = True
 
     @property
@@ -54,14 +56,18 @@ class Sphere(Inputs):
         return self
 
     def is_homogeneous_for(self, kernel: Kernel) -> bool:
-        """Say whether the kernel's formula names no single coordinate, so that every rotation leaves it unchanged."""
+        """Say whether the kernel's formula names no single coordinate, so that every rotation leaves it unchanged.
+
+        No place is then better than another to observe, which the rate of the largest information gain uses.
+        """
         coordinates = [symbol for pair in kernel.space.pairs for symbol in pair]
         return kernel.expr is not None and not kernel.expr.has(*coordinates)
 
     def windows(self, depth: float) -> Windows:
-        """Return the caps of the points within a distance 2s of an input, for each s of the SCALES.
+        """Return the caps of the points within a distance 2t of an input, for each t ≤ 1 of the SCALES.
 
         For a random y, |x − y|²/4 has the beta distribution with both parameters (d − 1)/2, which gives their mass.
+        The density has no tails to follow, so the `depth` is not needed.
         """
         parameter = (self.dim - 1) / 2
         with np.errstate(divide="ignore"):
@@ -72,7 +78,10 @@ class Sphere(Inputs):
         return self.sample(_PLOT_POINTS) if self.dim == 2 else None
 
     def filling_points(self, count: int) -> np.ndarray:
-        """Return quasi-random inputs, since the density is uniform already and there is no boundary."""
+        """Return evenly spread points, among which to search for a worst place, as for the largest posterior variance.
+
+        Quasi-random inputs will do, since the density is uniform and the sphere has no boundary.
+        """
         return self.draw(scipy.stats.qmc.Halton(self.dim, seed=0).random(count))
 
     def gauss_rule(self, order: int) -> Rule:
@@ -80,6 +89,7 @@ class Sphere(Inputs):
         return rule_of_directions(self.dim, 2 * order)
 
     def _squared_norm(self, coordinates: list[sp.Symbol]) -> sp.Expr:
+        """Return |x|² = 1, by which K(x, x) is seen to be constant for a kernel of x·y."""
         return sp.S.One
 
 
@@ -87,7 +97,8 @@ def rule_of_directions(dim: int, order: int) -> Rule:
     """Return a quadrature rule on the circle (`dim` 2) or the sphere (`dim` 3), with weights that add up to 1.
 
     It has 2·order − 1 equal steps in the longitude. On the sphere the height is uniform on [−1, 1], and gets Gauss's
-    rule. The circle is the equator.
+    rule. The circle is the equator. Those steps integrate the frequencies up to 2·order − 2 exactly, which is about the
+    degree that Gauss's rule reaches.
     """
     longitudes = np.linspace(0, 2 * np.pi, 2 * order - 1, endpoint=False)
     if dim == 3:

@@ -348,21 +348,21 @@ def _chances_of_cells(cells: Sequence[_DensityCell], sides: np.ndarray) -> np.nd
     """Return, for each cell and each size, the logarithm of a lower bound on the probability of its inputs' windows.
 
     It is the better of two windows. One lies inside the cell. The other holds the whole cell and extends from it
-    towards the mode, and so gathers mass from the cells that it overlaps.
+    towards the peak, and so gathers mass from the cells that it overlaps.
     """
     log_least = np.array([cell.log_least for cell in cells])
     widths = np.array([cell.widths for cell in cells])
     chances = log_least[:, None] + np.log(np.minimum(sides, widths[:, None])).sum(axis=-1)
 
     low, high = np.moveaxis(np.array([cell.box for cell in cells], dtype=float), -1, 0)
-    is_below_mode = high <= high[log_least.argmax()]
+    is_below_peak = high <= high[log_least.argmax()]
     rounding = _POSITION_ULPS * np.spacing(np.maximum(abs(low), abs(high)))
     least_densities = np.exp(log_least.clip(max=300))  # rounded down where a sum of them could overflow
     for i, side in enumerate(sides):
         fits = (side >= widths + rounding).all(axis=1)
         is_comparable = (side <= _WIDEST_ROUND_A_CELL * widths).any(axis=1)
         surrounded = np.flatnonzero(fits & is_comparable)
-        start = np.where(is_below_mode[surrounded], low[surrounded], high[surrounded] - side)[:, None]
+        start = np.where(is_below_peak[surrounded], low[surrounded], high[surrounded] - side)[:, None]
         overlaps = (np.minimum(start + side, high) - np.maximum(start, low) - rounding).clip(min=0).prod(axis=-1)
         with np.errstate(divide="ignore"):
             chances[surrounded, i] = np.maximum(chances[surrounded, i], np.log(overlaps @ least_densities))

@@ -118,5 +118,8 @@ class Kernel:
 
 
 def factor_of(gram: np.ndarray) -> np.ndarray:
-    """Return L with LLᵀ = gram up to rounding. It has only as many columns as the matrix has rank in doubles."""
+    """Return L with LLᵀ = gram up to rounding. It has only as many columns as the matrix has rank in doubles.
+
+    With standard normal numbers u, Lu is a draw of the Gaussian process. That is how a teacher's functions are made.
+    """
     return lapack_cholesky(gram, _ROUNDING * gram.diagonal().max()).columns

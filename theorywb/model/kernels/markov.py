@@ -57,7 +57,7 @@ class JordanBlock:
     reader: sp.Expr
     sources: tuple[sp.Expr, ...]
 
-    def growth(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+    def exponential(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
         """Return exp(b(y) − b(x)). For a linear b it is found from y − x, which keeps its digits far from 0."""
         rate = self.exponent / X
         if rate.is_number:
@@ -97,7 +97,7 @@ class StateSpace:
         start = 0
         for block in self.blocks:
             size = len(block.sources)
-            entry = block.growth(y, x)
+            entry = block.exponential(y, x)
             for k in range(size):
                 if k > 0:
                     entry = entry * lag / k
@@ -144,7 +144,7 @@ def _candidate_forms(expr: sp.Expr) -> list[StateSpace]:
         plain = [JordanBlock(exponent, v, (u,)) for u, v in _merged(products)]
         in_lags = _blocks_in_lags(exponent, products)
         states_in_lags = StateSpace(tuple(in_lags)).order
-        # In a tie, what decays is best measured from nearby, and what does not from a fixed origin.
+        # In a tie, a term that decays is best written in the lag y − x, and one with b = 0 in x and y themselves.
         if len(plain) < states_in_lags or (len(plain) == states_in_lags and exponent == 0):
             shortest += plain
         else:
@@ -189,6 +189,7 @@ def _as_polynomial(part: sp.Expr, placeholders: dict[sp.Expr, sp.Symbol]) -> sp.
         apart = _with_inputs_apart(part)
         if apart != part:
             return _as_polynomial(apart, placeholders)
+    # SymPy sorts symbols by name, so the leading zeros keep them in the order in which they were met.
     return placeholders.setdefault(part, sp.Symbol(f"part {len(placeholders):04}"))
 
 
@@ -202,7 +203,7 @@ def _with_inputs_apart(part: sp.Expr) -> sp.Expr:
             return part.func(a) * sp.cos(b) + part.func(a + sp.pi / 2) * sp.sin(b)
     elif part.is_Pow and not part.exp.has(X, Y):
         u, v = sp.factor_terms(part.base).as_independent(Y, as_Add=False)
-        if u.has(X) and not v.has(X):
+        if u.has(X) and not v.has(X):  # this fails for negative factors, and `_is_accurate` then rejects the form
             return u**part.exp * v**part.exp
     return part
 

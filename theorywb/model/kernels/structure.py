@@ -2,7 +2,8 @@
 
 Solvers and laws ask these questions of `kernel.structure`, which works out each answer when it is first wanted. The
 algebra is in `terms.py` and `stationary.py`. It never evaluates the kernel, so True means "the formula shows it", and
-False or None only means "the formula does not show it".
+False or None only means "the formula does not show it". So a question may be given up for a formula that
+`is_long`, as the kernel of a deep network is, on which SymPy would be too slow.
 
 There are several ways to split a kernel into a sum, because the callers look for different things:
 

@@ -68,7 +68,10 @@ class BayesLearner:
 
     @cached_property
     def _largest_variance(self) -> mp.mpf | None:
-        """The supremum of K(x, x), or None if that is infinite or unknown. Raises MissingError without a kernel."""
+        """The supremum of K(x, x), or None if that is infinite or unknown. Raises MissingError without a kernel.
+
+        The spectrum is asked first, since one from a Gram matrix knows its diagonal but has no kernel.
+        """
         largest = self.spectrum.largest_variance or self._problem.largest_variance
         return as_mpf(largest.value) if largest else None
 

@@ -12,7 +12,7 @@ to 1. The two bounds then meet `mse_lower` and `information`; we say that they c
 windows gives a bound, so the grids in this module affect only how tight it is, and all of them are tuned.
 
 A window is the neighbourhood of an input whose observations are used for v̄, and a class is a set of inputs of a similar
-density. A stage is here a run of consecutive steps, and has nothing to do with the `Stage` of a spectrum.
+density. A phase is a run of consecutive steps that share one c.
 """
 
 from __future__ import annotations
@@ -46,10 +46,10 @@ _LEAST_THRESHOLD = 3e-10
 # The grid of c. It is dense near 1, for late steps, and reaches far down for early steps with little noise.
 _SLOPES = np.concatenate([1 - 2.0 ** -np.arange(2, 15), [0.62], 0.7 ** np.arange(2, 12), 0.01 * 0.3 ** np.arange(12)])
 
-# The steps of the risk are grouped into stages that share one c. Up to 2 to this power, a stage is one octave. Later
-# stages are longer, since each costs a sum over the spectrum.
+# The steps of the risk are grouped into phases that share one c. Up to 2 to this power, a phase is one octave. Later
+# phases are longer, since each costs a sum over the spectrum.
 _SINGLE_OCTAVES = 12
-# Within a stage the expectation is computed once an octave. With each further so many octaves, one more is skipped.
+# Within a phase the expectation is computed once an octave. With each further so many octaves, one more is skipped.
 _OCTAVES_PER_SKIP = 32
 # The risk of the steps beyond this is left out, since sums over so many steps would overflow in doubles.
 _MOST_STEPS = mp.mpf(2) ** 940
@@ -87,15 +87,15 @@ class LocalBounds:
 
         It cannot rise with n. It falls for each t, window and depth, and a larger n has all the choices of a smaller.
         """
-        slope = D((n + 1) / self.s, 1)
+        derivative = D((n + 1) / self.s, 1)
         bounds = []
         for depth in _depths_up_to(n):
             outcomes = self._classifier.classes(depth).after(n)
-            bounds.append(self._least_over_thresholds(outcomes, slope))
+            bounds.append(self._least_over_thresholds(outcomes, derivative))
         return min(bounds, key=lambda bound: bound.value)
 
-    def _least_over_thresholds(self, outcomes: VarianceOutcomes, slope: Estimate) -> Estimate:
-        """Return the least bound on the error over the grid of t, where `slope` is D′((n + 1)/s).
+    def _least_over_thresholds(self, outcomes: VarianceOutcomes, derivative: Estimate) -> Estimate:
+        """Return the least bound on the error over the grid of t, where `derivative` is D′((n + 1)/s).
 
         The first term of the bound rises with t, and the second falls. So over a range of t the bound is at least the
         first term at the low end plus the second at the high end. We keep halving the range for which that is least,
@@ -112,13 +112,13 @@ class LocalBounds:
             return self.s * _rounded_up(float(outcomes.expected(excess)))
 
         def least_between(low: int, high: int) -> mp.mpf:
-            return slope.value * (1 + mp.mpf(thresholds[low])) + second_term(high)
+            return derivative.value * (1 + mp.mpf(thresholds[low])) + second_term(high)
 
         ranges = [(least_between(0, last), 0, last)]
         while True:
             _, low, high = heapq.heappop(ranges)
             if low == high:
-                first_term = slope * (1 + mp.mpf(thresholds[low]))
+                first_term = derivative * (1 + mp.mpf(thresholds[low]))
                 return first_term + Estimate(second_term(low), 0, _error_kind(outcomes.classes))
             middle = (low + high) // 2
             heapq.heappush(ranges, (least_between(low, middle), low, middle))
@@ -127,15 +127,15 @@ class LocalBounds:
     def risk_lower(self, n: mp.mpf, D: NumericLogdet) -> Estimate:
         """Return a lower bound on the sum of the losses of the first n steps.
 
-        Each stage of steps takes its best c. Over a stage, the sum of D′(j/s)/s is bounded by its integral, which is
-        the rise of D. A stage whose bound is negative counts as 0, since no loss is negative.
+        Each phase of steps takes its best c. Over a phase, the sum of D′(j/s)/s is bounded by its integral, which is
+        the rise of D. A phase whose bound is negative counts as 0, since no loss is negative.
         """
         steps = mp.floor(min(n, _MOST_STEPS))
         classes = self._classes_for(n)
         if steps < 1:
             raise MissingError("It needs n ≥ 1.")
         total = Estimate(mp.mpf(0), mp.mpf(0), _error_kind(classes))
-        for start, stop in pairwise(_edges_of_stages(steps)):
+        for start, stop in pairwise(_edges_of_phases(steps)):
             rise = D(stop / self.s, 0)
             if start:
                 rise -= D(start / self.s, 0)
@@ -170,8 +170,8 @@ class LocalBounds:
         return self._penalty_by_step[count]
 
 
-def _edges_of_stages(steps: mp.mpf) -> list[int | mp.mpf]:
-    """Return 0, some powers of 2, and `steps`. The powers are fixed, so a larger n only extends or adds stages."""
+def _edges_of_phases(steps: mp.mpf) -> list[int | mp.mpf]:
+    """Return 0, some powers of 2, and `steps`. The powers are fixed, so a larger n only extends or adds phases."""
     edges = [0]
     octave = 0
     while 2**octave < steps:

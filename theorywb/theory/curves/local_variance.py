@@ -79,33 +79,33 @@ class InputClasses:
     def after(self, n: mp.mpf) -> VarianceOutcomes:
         """Bound the distribution of v̄/s after n inputs, in every class and for every size of window.
 
-        The count m is rounded down to one of a few thresholds, or to 0, and each threshold is missed as often as
-        Chernoff's bound allows. Both can only raise v̄.
+        The count m is rounded down to one of a few counts, or to 0, and it falls short of each as often as Chernoff's
+        bound allows. Both can only raise v̄.
         """
         log_n = float(mp.log(mp.floor(n))) if n >= 1 else -np.inf
         means = np.exp(np.clip(self.log_chances + log_n, -_LARGEST_EXPONENT, _LARGEST_LOG_MEAN))[..., None]
-        thresholds = np.maximum(np.ceil(means * _SHARES_OF_MEAN), 1)
-        chances_of_fewer = np.exp(-np.minimum(means * _CHERNOFF_EXPONENTS, _LARGEST_EXPONENT))
+        counts = np.maximum(np.ceil(means * _SHARES_OF_MEAN), 1)
+        probabilities_of_fewer = np.exp(-np.minimum(means * _CHERNOFF_EXPONENTS, _LARGEST_EXPONENT))
 
         if_empty = np.broadcast_to(self.variances[:, None, None], means.shape)
-        at_thresholds = np.minimum(if_empty, self.moduli[..., None] + 1 / thresholds)
-        values = np.concatenate([if_empty, at_thresholds], axis=-1)
-        chances = np.diff(chances_of_fewer, axis=-1, prepend=0, append=1)
-        return VarianceOutcomes(self, means[..., 0], values, chances)
+        at_counts = np.minimum(if_empty, self.moduli[..., None] + 1 / counts)
+        values = np.concatenate([if_empty, at_counts], axis=-1)
+        probabilities = np.diff(probabilities_of_fewer, axis=-1, prepend=0, append=1)
+        return VarianceOutcomes(self, means[..., 0], values, probabilities)
 
 
 @dataclass(frozen=True, eq=False)
 class VarianceOutcomes:
     """VarianceOutcomes are a distribution that lies above that of v̄/s, for some number of samples.
 
-    The `values` and their `chances` are indexed by class, by size of window, and by outcome. `mean_counts` are the
-    means of m, by class and by size of window.
+    The `values` and their `probabilities` are indexed by class, by size of window, and by outcome. `mean_counts` are
+    the means of m, by class and by size of window.
     """
 
     classes: InputClasses
     mean_counts: np.ndarray
     values: np.ndarray
-    chances: np.ndarray
+    probabilities: np.ndarray
 
     def of_the_best_windows(self) -> VarianceOutcomes:
         """Keep only a few sizes of window in each class, which saves time. The choice may be worse at a larger n."""
@@ -113,15 +113,16 @@ class VarianceOutcomes:
         every_class = np.arange(len(best))[:, None]
         sizes = np.clip(best[:, None] + _SIZES_TRIED, 0, self.values.shape[1] - 1)
         kept = every_class, sizes
-        return VarianceOutcomes(self.classes, self.mean_counts[kept], self.values[kept], self.chances[kept])
+        return VarianceOutcomes(self.classes, self.mean_counts[kept], self.values[kept], self.probabilities[kept])
 
     def expected(self, losses: np.ndarray) -> np.ndarray:
         """Return a bound on E g(v̄/s), given g at the `values`, for a g that rises and is at most its argument.
 
         Several g may stand along a first axis. Each class takes the window that is best for it.
         """
-        by_class = np.einsum("...cwo,cwo->...cw", losses, self.chances).min(axis=-1)
-        # The masses may count an input in a later class than its own, so no class may count for less than an earlier.
+        by_class = np.einsum("...cwo,cwo->...cw", losses, self.probabilities).min(axis=-1)
+        # The masses come from upper bounds on the probability of a class and all later ones. So they may count an input
+        # in a later class than its own, which is safe only if no class counts for less than an earlier.
         by_class = np.maximum.accumulate(by_class, axis=-1)
         return (by_class @ self.classes.masses + self.classes.unbounded_trace) * _SUM_ROUNDED_UP
 
@@ -146,7 +147,7 @@ class InputClassifier:
 
     def _classes_of(self, windows: Windows) -> InputClasses:
         """Bound K(x, x) and ω in each class that holds any inputs, up to the first in which K(x, x) has no bound."""
-        masses = -np.diff(windows.beyond, append=0)
+        masses = -np.diff(windows.beyond, append=0)  # `beyond` bounds the probability of each class or a later one
         modulus = Modulus(self.problem.kernel, windows.on_sphere)
         occupied = np.flatnonzero(masses > 0)
         variances = np.array([self._largest_variance_in(box) for box in windows.boxes[occupied]]) / self._noise
@@ -159,7 +160,7 @@ class InputClassifier:
         largest = self.problem.largest_variance
         return InputClasses(
             masses=masses[bounded],
-            log_chances=windows.chances[bounded],
+            log_chances=windows.chances[bounded],  # those are logarithms already
             moduli=moduli.clip(max=HUGE * self._noise) / self._noise,
             variances=variances[:bounded_count],
             unbounded_trace=self._trace_on_a_set(unbounded_mass) / self._noise,
@@ -185,6 +186,7 @@ class InputClassifier:
             with ctx.workprec(_ENCLOSURE_BITS), suppress(NotRealError, InputError):
                 ranges = {x: ends for (x, _), ends in zip(kernel.space.pairs, intervals(box), strict=True)}
                 bound = min(bound, float(enclose(diagonal, ranges).high))
+        # An infinite bound becomes a double that is still above HUGE after it is divided by the noise variance.
         return min(bound, HUGE**2) * _ROUNDED_UP
 
     def _trace_on_a_set(self, mass: float) -> float:
@@ -215,7 +217,11 @@ class InputClassifier:
 
 
 def _moduli(modulus: Modulus, windows: Windows, boxes: np.ndarray) -> np.ndarray:
-    """Return bounds on ω, with a row for the inputs in each nested box, and a column for each size of window."""
+    """Return bounds on ω, with a row for the inputs in each nested box, and a column for each size of window.
+
+    A window extends by at most its `sides` in each coordinate, and by its `reach` in distance. It may stick out of the
+    box, so ω is bounded over the box widened by those sides.
+    """
     lowest, highest = windows.boxes[-1].T[..., None]  # the ends of the support, in each coordinate
     rows_by_box: dict[bytes, list[float]] = {}
     rows = []

@@ -110,6 +110,7 @@ class RidgeLimit:
     """A RidgeLimit is the state of ridge regression at large n, in one regime of the ridge.
 
     The learner with the ridge ρ learns the share l_k = zλ_k/(1 + zλ_k) of each mode, where z solves n = Σl_k + ρz.
+    A *regime* says which of those two terms leads; `rates.ridge_laws` lists the regimes.
 
     These fields are formulas in n: the `noise` variance; the `ridge`, which is None for the best one; the solution `z`;
     the limit `learnt_share` of Σl_k/n; and the predicted `bias` and `variance`.
@@ -163,7 +164,7 @@ def lower_continuous_terms(limit: RidgeLimit) -> list[sp.Expr]:
     """Return the one term of `mse_lc`, which is D′(z) = Σl_k/z."""
     if limit.learnt_share:  # Σl_k is that share of n
         return [limit.learnt_share * N / limit.z]
-    # Σl_k is far below n, so z tends to n/s.
+    # The share 0 says nothing of the size of Σl_k, so its own law is used. It is far below n, so z tends to n/s.
     return [limit.noise * limit.at_z(limit.dimension) / N]
 
 
@@ -187,8 +188,9 @@ class DecayLaw:
 def noise_free_term(growth: Growth, values: Values) -> sp.Expr:
     """Return a formula with the leading term of the sum of the eigenvalues beyond the n-th.
 
-    If D grows like z^a with 0 < a < 1, then λ_k falls like k^(−1/a), and the sum tends to nλ_n·a/(1 − a). For a = 1 it
-    tends to D(n)/n.
+    If D grows like z^a with 0 < a < 1, then λ_k falls like k^(−1/a), and the sum tends to nλ_n·a/(1 − a). For a = 1 the
+    sum falls only like a power of log n. It then has the leading term of the sum of the λ_k below 1/n, which is that of
+    D′(n), and so of D(n)/n.
     """
     constant, order = growth.leading(values)
     a = released(order.power)  # a fraction in an exponent may be held as a symbol, and this gives its value

@@ -1,7 +1,7 @@
-"""The modes of a joint density, found by climbing its logarithm from many starting points at once.
+"""The peaks of a joint density, found by climbing its logarithm from many starting points at once.
 
 In many dimensions the survey may run out of cells before it has located all the mass. Random points then stay near
-one mode and know nothing of the others. A climb needs no luck to reach a far mode, since the slope leads it there.
+one peak and know nothing of the others. A climb needs no luck to reach a far peak, since the slope leads it there.
 
 The logarithm is evaluated by `intervals.partition`, which keeps it finite far out where the density itself underflows.
 """
@@ -15,7 +15,7 @@ import sympy as sp
 
 from theorywb.intervals.partition import ranges_on
 
-# These are tuned, and keep a search to about a second. Fewer starts or sweeps are quicker, and may miss a mode.
+# These are tuned, and keep a search to about a second. Fewer starts or sweeps are quicker, and may miss a peak.
 _STARTS = 64
 _SWEEPS = 25  # over all the axes
 _FARTHEST_START = 1e4  # in units of the spread of the mass that is known
@@ -26,8 +26,8 @@ _STEPS = np.concatenate([[0.0], _LENGTHS, -_LENGTHS])  # staying put, each lengt
 
 
 @dataclass(frozen=True, eq=False)
-class DensityMode:
-    """A DensityMode is a local maximum of a density at `centre`, where its logarithm is `log_height`.
+class DensityPeak:
+    """A DensityPeak is a local maximum of a density at `centre`, where its logarithm is `log_height`.
 
     Along each axis the density falls from there about as a normal one does whose standard deviation is in `widths`.
     """
@@ -42,17 +42,17 @@ class DensityMode:
         return self.log_height + float(np.log(np.sqrt(2 * np.pi) * self.widths).sum())
 
 
-def modes_of(density: sp.Expr, domain: np.ndarray, sample: np.ndarray) -> list[DensityMode]:
-    """Return the modes that the climbs reach, the heaviest first. One that several climbs reach is listed for each.
+def peaks_of(density: sp.Expr, domain: np.ndarray, sample: np.ndarray) -> list[DensityPeak]:
+    """Return the peaks that the climbs reach, the heaviest first. One that several climbs reach is listed for each.
 
     The `domain` has the lower and the upper corner of a box. The `sample` shows the mass that is known already.
     """
     log_density = _LogDensity(density, domain, sample.std(axis=0))
     tops = log_density.local_maxima(_starting_points(domain, sample, log_density.spreads))
     heights = log_density.at(tops)
-    modes = [DensityMode(top, log_density.widths(top), height) for top, height in zip(tops, heights, strict=True)]
-    reached = [mode for mode in modes if np.isfinite(mode.log_height)]
-    return sorted(reached, key=lambda mode: -mode.log_mass)
+    peaks = [DensityPeak(top, log_density.widths(top), height) for top, height in zip(tops, heights, strict=True)]
+    reached = [peak for peak in peaks if np.isfinite(peak.log_height)]
+    return sorted(reached, key=lambda peak: -peak.log_mass)
 
 
 def _starting_points(domain: np.ndarray, sample: np.ndarray, spreads: np.ndarray) -> np.ndarray:
