@@ -1,3 +1,4 @@
+import mpmath as mp
 import numpy as np
 import pytest
 import sympy as sp
@@ -5,7 +6,8 @@ from scipy import special
 
 import theorywb as tw
 from theorywb.formulas import formula
-from theorywb.formulas.symbols import X, Y, formula_text
+from theorywb.formulas.evaluate import floats
+from theorywb.formulas.symbols import ScaledBesselK, X, Y, formula_text
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
 
@@ -120,3 +122,11 @@ def test_a_flat_chain_is_not_nested(terms):
     product = "1" + "".join(f"{'*' if sign > 0 else '/'}{k}" for k, sign in enumerate(signs, 2))
     assert formula.constant(total, "sum") == 1 + sum(2 * k * sign for k, sign in enumerate(signs, 2))
     assert formula.constant(product, "product") == sp.prod(sp.S(k) ** sign for k, sign in enumerate(signs, 2))
+
+
+@pytest.mark.parametrize("nu", [0.005, 0.03, 0.099, 0.1])
+@pytest.mark.parametrize("t", [1e-149, 1e-151, 1e-310])
+def test_a_very_rough_matern_shape_is_right_at_tiny_distances(nu, t):
+    with mp.workdps(30):
+        truth = float(mp.mpf(t) ** nu * mp.besselk(nu, t))
+    assert floats(ScaledBesselK(sp.Rational(nu), X), {X: t}) == pytest.approx(truth, rel=1e-12)

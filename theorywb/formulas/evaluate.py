@@ -63,7 +63,11 @@ def _scaled_bessel(nu: np.ndarray, t: np.ndarray) -> np.ndarray:
 
     at_zero = np.where(nu > 0, 2.0 ** (nu - 1) * _from_scipy("gamma")(nu), np.inf)
     near_zero = at_zero * (1 - t**2 / (4 * np.maximum(nu - 1, 1)))
-    # The series leaves out terms in t^2ν and t⁴, and its term in t² is exact only for ν ≥ 2. So it may serve for a
+    has_small_order = (nu > 0) & (nu < 0.1)  # then the term in t^2ν may count even at t = 1e-150
+    if np.any(has_small_order):
+        rough_term = 2.0 ** (-nu - 1) * _from_scipy("gamma")(-nu) * t ** (2 * nu)
+        near_zero = np.where(has_small_order, near_zero + rough_term, near_zero)
+    # The series otherwise leaves out t^2ν and t⁴, and its term in t² is exact only for ν ≥ 2. So it may serve for a
     # larger t when ν is larger, which is also when K_ν overflows soonest. Within each limit on t below, what
     # is left out is below the rounding of doubles.
     is_tiny = t < np.where(nu > 1, 1e-10, 1e-150)
