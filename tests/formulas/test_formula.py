@@ -130,3 +130,8 @@ def test_a_very_rough_matern_shape_is_right_at_tiny_distances(nu, t):
     with mp.workdps(30):
         truth = float(mp.mpf(t) ** nu * mp.besselk(nu, t))
     assert floats(ScaledBesselK(sp.Rational(nu), X), {X: t}) == pytest.approx(truth, rel=1e-12)
+
+
+def test_a_constant_kernel_that_overflows_is_refused_in_several_dimensions():
+    with pytest.raises(tw.InputError, match="not real and finite"):
+        tw.spectrum("exp(1000)", "uniform(0, 1)", dim=2)

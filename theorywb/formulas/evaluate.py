@@ -270,7 +270,7 @@ def floats(expression: sp.Expr, values: Mapping[sp.Symbol, ArrayLike]) -> np.nda
         result = np.asarray(walk(expression, dict(arrays), in_balls=False), dtype=float)
         if result.shape != shape or expression.is_Symbol:  # the value of a bare symbol is the caller's own array
             result = np.broadcast_to(result, shape).copy()
-        if np.isfinite(result.sum()):
+        if np.isfinite(result.sum()) or not arrays:  # without points there is only a constant, and nothing to settle
             return result
     failed = ~np.isfinite(result)
     points = {symbol: as_balls(np.broadcast_to(array, shape)[failed]) for symbol, array in arrays.items()}
