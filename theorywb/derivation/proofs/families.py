@@ -18,7 +18,7 @@ from typing import NamedTuple
 import mpmath as mp
 import numpy as np
 import sympy as sp
-from flint import acb, ctx
+from flint import acb, arb, ctx, fmpq_poly
 
 from theorywb.algebra import exact as algebra
 from theorywb.base.estimate import working_precision
@@ -205,10 +205,21 @@ def _frequencies_of(eigenvalue: mp.mpf, family: Family) -> list[mp.mpf]:
     # The unit is the geometric mean of the roots' sizes, so that one tolerance serves at every length scale.
     degree = len(polynomial) - 1
     unit = abs(polynomial[0] / polynomial[-1]) ** (mp.mpf(1) / degree) or 1
-    rescaled = [coefficient * unit**j for j, coefficient in enumerate(polynomial)]
-    # More steps and bits than mpmath's defaults, since roots that lie close together converge slowly.
-    squares = mp.polyroots(rescaled[::-1], maxsteps=200, extraprec=100)
+    squares = _complex_roots([coefficient * unit**j for j, coefficient in enumerate(polynomial)])
     return [mp.sqrt(unit * mp.re(square)) for square in squares if abs(mp.im(square)) < _SAME_WITHIN < mp.re(square)]
+
+
+def _complex_roots(coefficients: list[mp.mpf]) -> list[mp.mpc]:
+    """Return the roots of a polynomial, with their multiplicities. The coefficients run from the constant up.
+
+    They are taken as exact fractions, for which flint finds the roots even if some are close together or equal.
+    """
+    roots = []
+    with ctx.workprec(_BITS):
+        polynomial = fmpq_poly([arb(coefficient).fmpq() for coefficient in coefficients])
+        for root, multiplicity in polynomial.complex_roots():
+            roots += [mp.mpc(root.real.mid(), root.imag.mid())] * multiplicity
+    return sorted(roots, key=mp.re)
 
 
 def _coefficients_in_square(polynomial: sp.Expr) -> list[mp.mpf]:
