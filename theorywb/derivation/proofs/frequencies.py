@@ -8,7 +8,7 @@ polynomials of its `GreensSystem`. So e^(sx) is a solution if λ = N(s)/P(s). We
     at order 4      also cosh κt and sinh κt, for the other exponents ±κ
     at order 6      also the products of cosh αt or sinh αt with cos βt or sin βt, for the other exponents ±α ± iβ
 
-Terms of finite rank in the kernel add their *extra modes* to the basis. The boundary conditions are a linear system for
+Terms of finite rank in the kernel add their *extra monomials* to the basis. The boundary conditions are a linear system for
 the weights of the combination. Its determinant is the frequency equation, and the cofactors of a row are the weights.
 
 The variable t is measured from the lower end of the interval, and runs up to the *reach* T, which is the length L. If
@@ -46,12 +46,12 @@ from theorywb.derivation.proofs.wave_symbols import (
 from theorywb.formulas.symbols import Values, X, Y, Z
 from theorywb.spectra.exact import exponentials
 from theorywb.spectra.exact.complex_balls import complex_ball
-from theorywb.spectra.exact.exponentials import Mode
+from theorywb.spectra.exact.exponentials import ExpMonomial
 from theorywb.spectra.exact.greens.formulas import mirrored, polynomial_at
 from theorywb.spectra.exact.greens.system import GreensSystem
 
 # The largest basis for which frequency equations are sought. It is that of the sixth order, the last in the list above.
-MOST_MODES = 6
+MOST_MONOMIALS = 6
 
 # The numerical choice of independent conditions. The entries are evaluated with so many bits, since their terms may
 # cancel. A row below the next size is not scaled up, since it is 0 but for rounding. A singular value below the last
@@ -219,7 +219,7 @@ class FrequencyProblem:
         if ALPHA in exponents:
             for envelope in self._even_and_odd_wave(ALPHA, X):
                 functions += [envelope * wave for wave in self._even_and_odd_wave(BETA, X)]
-        functions += [_extra_function(mode, parity) for mode in self.system.extra_modes]
+        functions += [_extra_function(monomial, parity) for monomial in self.system.extra_monomials]
         if not parity:
             return functions
         return [function for function in functions if function.xreplace({X: -X}) == parity * function]
@@ -278,23 +278,23 @@ class FrequencyProblem:
         """Return what each condition gives for one basis function, by splitting that into exponentials."""
         # The system measures its variable from the lower end, which lies L − T before the origin of t.
         from_lower_end = function.xreplace({X: X - (self.system.length - self.reach)})
-        column = sp.zeros(len(self.system.modes), 1)
-        for (mode, _), coefficient in exponentials.separate(from_lower_end).items():
-            column += coefficient * self._column_of_mode(mode)
+        column = sp.zeros(len(self.system.monomials), 1)
+        for (monomial, _), coefficient in exponentials.separate(from_lower_end).items():
+            column += coefficient * self._column_of_monomial(monomial)
         return column.applyfunc(self._in_wave_symbols)
 
-    def _column_of_mode(self, mode: Mode) -> sp.Matrix:
-        """Return what each condition gives for an exponential solution, or for an extra mode.
+    def _column_of_monomial(self, monomial: ExpMonomial) -> sp.Matrix:
+        """Return what each condition gives for an exponential solution, or for an extra monomial.
 
         Without local conditions, we require (I + zK)φ = 0 at z = −1/λ. The operator maps each basis function into the
-        span of the system's modes, so the coordinates of that image are the conditions.
+        span of the system's monomials, so the coordinates of that image are the conditions.
         """
         system = self.system
         z = -1 / self.eigenvalue
-        _, exponent = mode
-        if mode in system.extra_modes:
+        _, exponent = monomial
+        if monomial in system.extra_monomials:
             identity, under_kernel, _ = system.extra_images
-            return (identity + z * under_kernel)[:, system.extra_modes.index(mode)]
+            return (identity + z * under_kernel)[:, system.extra_monomials.index(monomial)]
         if self.conditions is None:
             at_lower_end, at_upper_end, _ = system.exponential_images([exponent])
             return z * (at_lower_end + at_upper_end * sp.exp(exponent * system.length))
@@ -343,7 +343,7 @@ class FrequencyProblem:
         for i, function in enumerate(basis):
             for j in range(i + 1):
                 terms = exponentials.separate(function * basis[j]).items()
-                up_to_reach = sp.Add(*(c * exponentials.integral(mode, self.reach) for (mode, _), c in terms))
+                up_to_reach = sp.Add(*(c * exponentials.integral(monomial, self.reach) for (monomial, _), c in terms))
                 # A product of two functions of one parity is even, so both halves of the interval give the same.
                 halves = 2 if self.by_parity else 1
                 integrals[i, j] = self._simplified(halves * self._in_wave_symbols(up_to_reach))
@@ -460,12 +460,12 @@ def _complex_exponents(c: sp.Expr, b: sp.Expr, a: sp.Expr) -> dict[sp.Expr, sp.E
     return {ALPHA: sp.sqrt(factor((modulus + real_part) / 2)), BETA: sp.sqrt(factor((modulus - real_part) / 2))}
 
 
-def _extra_function(mode: Mode, parity: int) -> sp.Expr:
-    """Return the basis function for an extra mode tᵖe^(μt).
+def _extra_function(monomial: ExpMonomial, parity: int) -> sp.Expr:
+    """Return the basis function for an extra monomial tᵖe^(μt).
 
-    Where parities are taken apart, the modes come in pairs ±μ. One of a pair gives tᵖ cosh μt, the other tᵖ sinh μt.
+    Where parities are taken apart, the monomials come in pairs ±μ. One of a pair gives tᵖ cosh μt, the other tᵖ sinh μt.
     """
-    power, rate = mode
+    power, rate = monomial
     if not parity:
         return X**power * sp.exp(rate * X)
     if rate.could_extract_minus_sign():

@@ -36,7 +36,7 @@ from theorywb.derivation.proofs.derived_spectrum import (
 )
 from theorywb.derivation.proofs.families import FamilyCheck
 from theorywb.derivation.proofs.frequencies import (
-    MOST_MODES,
+    MOST_MONOMIALS,
     FamilySolution,
     FrequencyProblem,
     is_symmetric,
@@ -71,7 +71,7 @@ def derive_greens(form: GreensForm, check: FamilyCheck) -> DerivedSpectrum:
 
 def _kernel_rates(form: GreensForm) -> list[sp.Expr]:
     """Return the distinct rates μ of the kernel's exponentials e^(±μx), without 0 and with one of each pair."""
-    rates = [rate for _, rate in form.system.modes if rate != 0 and not rate.could_extract_minus_sign()]
+    rates = [rate for _, rate in form.system.monomials if rate != 0 and not rate.could_extract_minus_sign()]
     return list(dict.fromkeys(rates))
 
 
@@ -215,7 +215,7 @@ class _GreensDerivation:
         spectral density, and it does not matter where a formula in k gives every eigenvalue.
         """
         system = self.named.system
-        is_stationary = not system.extra_modes and cancels_a_shift(system.branch, Space(), expand=True)
+        is_stationary = not system.extra_monomials and cancels_a_shift(system.branch, Space(), expand=True)
         ceiling = self._frequency_problem().eigenvalue.xreplace({OMEGA: 0})
         is_finite = bool(ceiling.is_finite and not ceiling.is_negative)
         return is_finite and not is_stationary and self.named.eigenvalues is None
@@ -239,7 +239,7 @@ class _GreensDerivation:
         on. Both lists are empty if no round passes, or if the algebra is out of reach.
         """
         problems = self._problems_to_solve()
-        if len(self.named.system.modes) > MOST_MODES or problems[0].other_exponents is None:
+        if len(self.named.system.monomials) > MOST_MONOMIALS or problems[0].other_exponents is None:
             return [], []
         parities = (1, -1) if problems[0].by_parity else (0,)
         with suppress(TooLargeError):

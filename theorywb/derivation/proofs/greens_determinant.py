@@ -130,7 +130,7 @@ def _conditions_for_parities(form: GreensForm) -> sp.Matrix | None:
 
 def _has_one_real_rate(system: GreensSystem) -> bool:
     """Say whether all the kernel's exponentials are e^(±cx), with the same c > 0."""
-    rates = [rate for _, rate in system.modes]
+    rates = [rate for _, rate in system.monomials]
     if any(rate.has(sp.I) for rate in rates):
         return False
     sizes = {abs(rate) for rate in rates}
@@ -172,7 +172,7 @@ def _determinant_on(
     derivatives = sp.Matrix([function.diff(X, i) for i in range(4)])
     column = (conditions * derivatives).xreplace({X: system.length / 2})
 
-    _, rate = system.modes[0]
+    _, rate = system.monomials[0]
     at_zero = column.row_join(-column.diff(S) / (2 * S)).xreplace({S: abs(rate)}).det(method="laplace")
     at_zero = factor(sp.expand(at_zero.rewrite(sp.exp)))
     sign = -1 if at_zero.could_extract_minus_sign() else 1

@@ -78,8 +78,8 @@ def _differential_equation_step(system: GreensSystem, above_diagonal: sp.Expr) -
 
 
 def _surviving_kernel(system: GreensSystem, above_diagonal: sp.Expr) -> sp.Expr:
-    """Apply P(d/dx) to the kernel away from the diagonal. Only the extra modes survive, the same on either side."""
-    if not system.extra_modes:
+    """Apply P(d/dx) to the kernel away from the diagonal. Only the extra monomials survive, the same on either side."""
+    if not system.extra_monomials:
         return sp.S.Zero
     derivatives = [above_diagonal]
     for _ in range(system.order):
@@ -91,7 +91,7 @@ def _conditions_step(system: GreensSystem, conditions: sp.Matrix | None) -> Step
     """State the boundary conditions in λ and without fractions, starting with those at the lower end alone."""
     if conditions is None:
         text = "A solution solves the integral equation too if that holds at the lower end, with {} of its derivatives."
-        return step(text, len(system.modes) - 1)
+        return step(text, len(system.monomials) - 1)
     order = system.order
     rows = conditions.xreplace({Z: -1 / LAMBDA}).tolist()
     equations = []

@@ -1,6 +1,6 @@
 """Exponential polynomials, which are finite sums of terms c·xᵖe^(μx).
 
-We call xᵖe^(μx) a *mode*, with the *power* p and the *rate* μ. The rate may be complex, so sines and cosines are
+We call xᵖe^(μx) an exponential monomial, or just a *monomial*, with the *power* p and the *rate* μ. The rate may be complex, so sines and cosines are
 included. These are exactly the solutions of linear differential equations with constant coefficients, and their
 products, derivatives and integrals are again of the same kind. So this module can do their calculus by rule, on
 dictionaries of coefficients, without SymPy's slow `integrate`.
@@ -20,21 +20,23 @@ from theorywb.base.errors import NoClosedFormError
 from theorywb.formulas.exponents import HeldFraction
 from theorywb.formulas.symbols import X, Y
 
-Mode = tuple[int, sp.Expr]  # the power p and the rate μ of xᵖe^(μx)
-Terms = dict[tuple[Mode, Mode], sp.Expr]  # a function of x and y: the coefficient of each mode in x times a mode in y
+ExpMonomial = tuple[int, sp.Expr]  # the power p and the rate μ of xᵖe^(μx)
+Terms = dict[
+    tuple[ExpMonomial, ExpMonomial], sp.Expr
+]  # a function of x and y: the coefficient of each monomial in x times a monomial in y
 Key = TypeVar("Key")
 
-ONE: Mode = (0, sp.S.Zero)  # the function 1
-LINEAR: Mode = (1, sp.S.Zero)  # the function x
+ONE: ExpMonomial = (0, sp.S.Zero)  # the function 1
+LINEAR: ExpMonomial = (1, sp.S.Zero)  # the function x
 
 # These limits are tuned to bound the time that a derivation takes. A kernel beyond them goes to the numerical solver.
-MAX_MODES = 24  # in a kernel, which bounds the order of its differential equation
-MAX_TERMS = 600  # that one multiplication may form; a little above MAX_MODES²
+MAX_MONOMIALS = 24  # in a kernel, which bounds the order of its differential equation
+MAX_TERMS = 600  # that one multiplication may form; a little above MAX_MONOMIALS²
 _MOST_EXPANDED = 5000  # terms in all the coefficients, which SymPy multiplies out in about a second
 
 
 def separate(expr: sp.Expr) -> Terms:
-    """Return a formula in X and Y as a sum of products of modes, or raise NoClosedFormError if it is not one.
+    """Return a formula in X and Y as a sum of products of monomials, or raise NoClosedFormError if it is not one.
 
     >>> separate(2 * Y * sp.exp(-X))
     {((0, -1), (1, 0)): 2}
@@ -59,8 +61,8 @@ def separate(expr: sp.Expr) -> Terms:
 def _separate_power(expr: sp.Expr) -> Terms:
     """Return the terms of a positive whole power, or of an exponential. Nothing else is an exponential polynomial."""
     if expr.is_Pow and expr.exp.is_Integer and expr.exp > 0:
-        if expr.exp > MAX_MODES and expr.base.is_Add:
-            raise NoClosedFormError(f"the differential equation has an order above {MAX_MODES}")
+        if expr.exp > MAX_MONOMIALS and expr.base.is_Add:
+            raise NoClosedFormError(f"the differential equation has an order above {MAX_MONOMIALS}")
         return reduce(_product, [separate(expr.base)] * int(expr.exp))
     return _separate_exponential(*expr.as_base_exp())
 
@@ -116,33 +118,33 @@ def check_product(first: Iterable[sp.Expr], second: Iterable[sp.Expr]) -> None:
         raise TooLargeError
 
 
-def times(first: Mode, second: Mode) -> Mode:
-    """Return the product of two modes, in which the powers add and so do the rates."""
+def times(first: ExpMonomial, second: ExpMonomial) -> ExpMonomial:
+    """Return the product of two monomials, in which the powers add and so do the rates."""
     return first[0] + second[0], first[1] + second[1]
 
 
-def mode_at(mode: Mode, x: sp.Expr) -> sp.Expr:
+def monomial_at(monomial: ExpMonomial, x: sp.Expr) -> sp.Expr:
     """Return the formula xᵖe^(μx)."""
-    power, rate = mode
+    power, rate = monomial
     return x**power * sp.exp(sp.expand(rate * x))
 
 
-def derivative(mode: Mode) -> list[tuple[Mode, sp.Expr]]:
-    """Return the derivative μxᵖe^(μx) + pxᵖ⁻¹e^(μx), as modes with their coefficients."""
-    power, rate = mode
-    terms = [(mode, rate)]
+def derivative(monomial: ExpMonomial) -> list[tuple[ExpMonomial, sp.Expr]]:
+    """Return the derivative μxᵖe^(μx) + pxᵖ⁻¹e^(μx), as monomials with their coefficients."""
+    power, rate = monomial
+    terms = [(monomial, rate)]
     if power > 0:
         terms.append(((power - 1, rate), sp.Integer(power)))
     return terms
 
 
-def primitive(mode: Mode) -> list[tuple[Mode, sp.Expr]]:
-    """Return the integral of a mode from 0 to x, as modes with their coefficients.
+def primitive(monomial: ExpMonomial) -> list[tuple[ExpMonomial, sp.Expr]]:
+    """Return the integral of a monomial from 0 to x, as monomials with their coefficients.
 
     For μ ≠ 0, integration by parts gives Σ (−1)ʲ p!/(p − j)! · xᵖ⁻ʲe^(μx)/μʲ⁺¹ over j = 0, …, p. Only the last term
     is not 0 at x = 0, so its coefficient is subtracted.
     """
-    power, rate = mode
+    power, rate = monomial
     if rate == 0:
         return [((power + 1, rate), sp.Rational(1, power + 1))]
     terms = [((power - j, rate), (-1) ** j * math.perm(power, j) / rate ** (j + 1)) for j in range(power + 1)]
@@ -150,18 +152,18 @@ def primitive(mode: Mode) -> list[tuple[Mode, sp.Expr]]:
     return [*terms, (ONE, -at_zero)]
 
 
-def integral(mode: Mode, length: sp.Expr) -> sp.Expr:
-    """Return the integral of a mode from 0 to `length`."""
-    return sp.Add(*(coefficient * mode_at(part, length) for part, coefficient in primitive(mode)))
+def integral(monomial: ExpMonomial, length: sp.Expr) -> sp.Expr:
+    """Return the integral of a monomial from 0 to `length`."""
+    return sp.Add(*(coefficient * monomial_at(part, length) for part, coefficient in primitive(monomial)))
 
 
-def multiplicities(modes: Iterable[Mode]) -> dict[sp.Expr, int]:
-    """Return the roots, with their multiplicities, of the least polynomial in d/dx that annihilates the modes.
+def multiplicities(monomials: Iterable[ExpMonomial]) -> dict[sp.Expr, int]:
+    """Return the roots, with their multiplicities, of the least polynomial in d/dx that annihilates the monomials.
 
-    The roots are the rates, since (d/dx − μ)ᵖ⁺¹ annihilates xᵖe^(μx). They are sorted, so that the order of the modes
+    The roots are the rates, since (d/dx − μ)ᵖ⁺¹ annihilates xᵖe^(μx). They are sorted, so that the order of the monomials
     in a derivation does not depend on how the kernel was spelled.
     """
     by_rate: dict[sp.Expr, int] = {}
-    for power, rate in modes:
+    for power, rate in monomials:
         by_rate[rate] = max(by_rate.get(rate, 0), power + 1)
     return {rate: by_rate[rate] for rate in sorted(by_rate, key=sp.default_sort_key)}

@@ -18,7 +18,7 @@ from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import X
 from theorywb.model.problem import Problem
 from theorywb.spectra.exact.branches import below_diagonal
-from theorywb.spectra.exact.exponentials import LINEAR, ONE, Mode, Terms, mode_at, separate
+from theorywb.spectra.exact.exponentials import LINEAR, ONE, ExpMonomial, Terms, monomial_at, separate
 
 _OTHER_DENSITY = "the density is not a power of a linear function, nor an exponential"
 _OTHER_KERNEL = "the kernel is not u(min)v(max) with linear factors, or with exponential ones of one rate"
@@ -67,13 +67,15 @@ class KernelFactors:
     def from_problem(problem: Problem) -> KernelFactors:
         """Return the factors of the problem's kernel, or raise NoClosedFormError if it has none of this kind."""
         terms = _terms_below_diagonal(problem)
-        modes = _two_modes(terms)
-        matrix = sp.Matrix([[terms.get((x_mode, y_mode), 0) for y_mode in modes] for x_mode in modes])
-        u, v = _rank_one_factors(matrix, [mode_at(mode, X) for mode in modes])
+        monomials = _two_monomials(terms)
+        matrix = sp.Matrix(
+            [[terms.get((x_monomial, y_monomial), 0) for y_monomial in monomials] for x_monomial in monomials]
+        )
+        u, v = _rank_one_factors(matrix, [monomial_at(monomial, X) for monomial in monomials])
         c = _tidy(sp.expand(at_point(u.diff(X) * v - u * v.diff(X), sp.S.Zero)))
         if c == 0:
             raise NoClosedFormError("the kernel has no kink on the diagonal")
-        _, rate = modes[0]
+        _, rate = monomials[0]
         return KernelFactors(u, v, rate * _sign(rate, problem), c)
 
 
@@ -93,15 +95,15 @@ def _terms_below_diagonal(problem: Problem) -> Terms:
     return separate(below_diagonal(problem.kernel.expr, lower, upper))
 
 
-def _two_modes(terms: Terms) -> list[Mode]:
-    """Return the kernel's modes xᵖe^(μx), which must be 1 and x, or exp(ax) and exp(−ax) with a real a."""
-    modes = sorted({mode for pair in terms for mode in pair}, key=sp.default_sort_key)
-    if modes == [ONE, LINEAR]:
-        return modes
-    if len(modes) == 2:
-        (first_power, first_rate), (second_power, second_rate) = modes
+def _two_monomials(terms: Terms) -> list[ExpMonomial]:
+    """Return the kernel's monomials xᵖe^(μx), which must be 1 and x, or exp(ax) and exp(−ax) with a real a."""
+    monomials = sorted({monomial for pair in terms for monomial in pair}, key=sp.default_sort_key)
+    if monomials == [ONE, LINEAR]:
+        return monomials
+    if len(monomials) == 2:
+        (first_power, first_rate), (second_power, second_rate) = monomials
         if first_power == second_power == 0 and not first_rate.has(sp.I) and is_zero(first_rate + second_rate):
-            return modes
+            return monomials
     raise NoClosedFormError(_OTHER_KERNEL)
 
 

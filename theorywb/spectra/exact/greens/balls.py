@@ -3,8 +3,8 @@
 This is the numerical twin of `formulas`, and uses the symbols of `system`. It needs no radicals, so it serves any
 order: at each z the exponents s are enclosed as the roots of P + zN, and the two matrices are built from those balls.
 
-On the interval [0, L], the operators I + zK and I + zV map the functions e^(sx) and the *extra modes* into the span of
-the kernel's *modes* xᵖe^(μx). V is the kernel's Volterra part, and N/P its Laplace transform. The two matrices hold
+On the interval [0, L], the operators I + zK and I + zV map the functions e^(sx) and the *extra monomials* into the span of
+the kernel's *monomials* xᵖe^(μx). V is the kernel's Volterra part, and N/P its Laplace transform. The two matrices hold
 those images, and the ratio of their determinants is det(I + zK). Here they are transposed, so each function has a row.
 """
 
@@ -49,14 +49,16 @@ class BallSystem:
     def __init__(self, system: GreensSystem) -> None:
         self.length = complex_ball(system.length)
         self.density = complex_ball(system.density)
-        self._modes = [(power, complex_ball(rate)) for power, rate in system.modes]
-        self._extra_modes = [(power, complex_ball(rate)) for power, rate in system.extra_modes]
+        self._monomials = [(power, complex_ball(rate)) for power, rate in system.monomials]
+        self._extra_monomials = [(power, complex_ball(rate)) for power, rate in system.extra_monomials]
         # P and N are even, so they are kept as polynomials in s².
         self._denominator = [complex_ball(p) for p in system.denominator[::2]]
         self._numerator = [complex_ball(n) for n in system.numerator[::2]]
         self._coefficients = complex_ball_matrix(system.coefficients)
         self._transposed_coefficients = self._coefficients.transpose()
-        self._extra_images = [complex_ball_matrix(part.T) for part in system.extra_images] if system.extra_modes else []
+        self._extra_images = (
+            [complex_ball_matrix(part.T) for part in system.extra_images] if system.extra_monomials else []
+        )
 
     def determinant(self, z: acb) -> acb:
         """Return det(I + zK), as the ratio of the determinants of the two matrices."""
@@ -71,15 +73,15 @@ class BallSystem:
         return roots + [-s for s in roots]
 
     def _matrices(self, z: acb, exponents: list[acb]) -> tuple[acb_mat, acb_mat]:
-        """Return the coordinates of (I + zK)φ and of (I + zV)φ, with a row for each e^(sx) and each extra mode φ.
+        """Return the coordinates of (I + zK)φ and of (I + zV)φ, with a row for each e^(sx) and each extra monomial φ.
 
         The formulas are those of `GreensSystem.exponential_images`.
         """
-        at_start = acb_mat([primitives(self._modes, s, acb(0), acb.exp) for s in exponents]) * z
+        at_start = acb_mat([primitives(self._monomials, s, acb(0), acb.exp) for s in exponents]) * z
         rows_at_end = []
         for s in exponents:
             growth = (s * self.length).exp() * z
-            rows_at_end.append([growth * entry for entry in primitives(self._modes, s, self.length, acb.exp)])
+            rows_at_end.append([growth * entry for entry in primitives(self._monomials, s, self.length, acb.exp)])
         from_start = at_start * self._transposed_coefficients
         kernel_matrix = acb_mat(rows_at_end) * self._coefficients - from_start
         volterra_matrix = at_start * self._coefficients - from_start
@@ -93,13 +95,13 @@ class BallSystem:
         """Return a real orthonormal basis of the eigenspace of λ, by one step of inverse iteration.
 
         At z = −1/λ the operator I + zK is singular. So for a z very near that and almost any function h, the solution
-        of (I + zK)φ = h lies almost entirely in the eigenspace. If h is a combination of the modes, that equation is
+        of (I + zK)φ = h lies almost entirely in the eigenspace. If h is a combination of the monomials, that equation is
         the finite linear system. A precision that is too low gives indeterminate balls.
         """
         z = acb(-(1 + arb(2) ** -_SHIFT_BITS) / eigenvalue.mid())
         exponents = self._exponents(z)
         kernel_matrix, _ = self._matrices(z, exponents)
-        row_functions = [(0, s) for s in exponents] + self._extra_modes
+        row_functions = [(0, s) for s in exponents] + self._extra_monomials
         weights = kernel_matrix.transpose().solve(self._random_combinations(dimension), nonstop=True)
         basis: list[BallFunction] = []
         for j in range(dimension):
@@ -109,15 +111,15 @@ class BallSystem:
         return basis
 
     def _random_combinations(self, count: int) -> acb_mat:
-        """Return columns of random complex weights for the modes, each divided by its mode's norm.
+        """Return columns of random complex weights for the monomials, each divided by its monomial's norm.
 
         The seed is fixed, so the same basis is chosen every time.
         """
-        weights = np.random.default_rng(0).normal(size=(len(self._modes), count, 2)) @ [1, 1j]
+        weights = np.random.default_rng(0).normal(size=(len(self._monomials), count, 2)) @ [1, 1j]
         rows = []
-        for (power, rate), row in zip(self._modes, weights, strict=True):
-            mode = BallTerm(acb(1), power, rate)
-            norm = abs(self._integral_of_product([mode], [mode.conjugate()])).sqrt()
+        for (power, rate), row in zip(self._monomials, weights, strict=True):
+            monomial = BallTerm(acb(1), power, rate)
+            norm = abs(self._integral_of_product([monomial], [monomial.conjugate()])).sqrt()
             rows.append([acb(weight) / norm for weight in row])
         return acb_mat(rows)
 

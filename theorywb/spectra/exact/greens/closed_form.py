@@ -128,7 +128,7 @@ class GreensForm(ClosedForm):
     @cached_property
     def _frequencies(self) -> sp.Expr | None:
         """The frequency ω of each eigenfunction as a formula in INDEX, or None if there is no formula."""
-        if len(self.system.modes) == 2 and self.explicit:
+        if len(self.system.monomials) == 2 and self.explicit:
             return self.explicit.frequencies()
         return None
 
@@ -142,11 +142,11 @@ class GreensForm(ClosedForm):
 
     @cached_property
     def boundary_conditions(self) -> sp.Matrix | None:
-        """The conditions that an eigenfunction meets, or None if there are extra modes or the formulas are too long.
+        """The conditions that an eigenfunction meets, or None if there are extra monomials or the formulas are too long.
 
         Each row has the weights of φ, φ′, … at the lower end and then at the upper end, in a sum that is 0.
         """
-        if self.system.extra_modes:
+        if self.system.extra_monomials:
             return None
         with suppress(TooLargeError):
             return formulas.boundary_conditions(self.system)

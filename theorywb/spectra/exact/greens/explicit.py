@@ -21,9 +21,9 @@ from theorywb.formulas.symbols import INDEX, Z
 from theorywb.spectra.exact.greens.formulas import W, polynomial_at
 from theorywb.spectra.exact.greens.system import GreensSystem
 
-# With more modes, the determinant is left as a ratio of two matrices. It is tuned: the expansion takes up to sixteen
+# With more monomials, the determinant is left as a ratio of two matrices. It is tuned: the expansion takes up to sixteen
 # symbolic determinants of this size, and a larger one would be slow and too long to read.
-MAX_EXPLICIT_MODES = 5
+MAX_EXPLICIT_MONOMIALS = 5
 
 # If the determinant is a constant times wᵖ times one of these functions of wL, its zeros w = iω are at
 # ωL = π(k + offset) for k = 0, 1, …. The key is the function and p. Dividing sinh by w removes its zero at 0, and
@@ -57,7 +57,7 @@ class ExplicitDeterminant:
         """Return the determinant in this form, or None if the system is too large or of neither of the two cases."""
         p = system.denominator
         n = system.numerator
-        if len(system.modes) > MAX_EXPLICIT_MODES:
+        if len(system.monomials) > MAX_EXPLICIT_MONOMIALS:
             return None
         if system.order == 2:
             directions = [sp.S.One, -sp.S.One]

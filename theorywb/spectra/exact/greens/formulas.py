@@ -1,9 +1,9 @@
 """Formulas for a Green's-function kernel of any order: its exponents, its matrices and its boundary conditions.
 
-The symbols are those of `system`. Below the diagonal the kernel is e(x)ᵀC e(y), with a vector e of *modes* xᵖe^(μx). It
+The symbols are those of `system`. Below the diagonal the kernel is e(x)ᵀC e(y), with a vector e of *monomials* xᵖe^(μx). It
 differs from its formula above by the *jump* g(x − y). V is the convolution with g, whose Laplace transform is N/P. The
 *exponents* s are the roots of P + zN. Both polynomials are even, so the exponents come in m pairs ±s, where 2m is the
-order of the differential equation. *Extra modes* come from terms of finite rank, which do not show in the jump.
+order of the differential equation. *Extra monomials* come from terms of finite rank, which do not show in the jump.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import sympy as sp
 
 from theorywb.algebra.exact import count_terms, determinant_ratio, factor, reduced_echelon
 from theorywb.formulas.symbols import X, Y, Z
-from theorywb.spectra.exact.exponentials import Mode, collected, mode_at, primitive, separate
+from theorywb.spectra.exact.exponentials import ExpMonomial, collected, monomial_at, primitive, separate
 from theorywb.spectra.exact.greens.system import GreensSystem, S
 
 # The size of the exponents, where all are fixed multiples of one number. In an eigenfunction it is the frequency.
@@ -101,7 +101,7 @@ def _expanded_around_poles(entry: sp.Expr) -> sp.Expr:
 
 
 def boundary_conditions(system: GreensSystem) -> sp.Matrix:
-    """Return the boundary conditions of a system without extra modes, one to a row.
+    """Return the boundary conditions of a system without extra monomials, one to a row.
 
     A row holds the weights of φ, φ′, … at the lower end, and then those at the upper end. Their weighted sum is 0.
 
@@ -130,15 +130,15 @@ def boundary_conditions(system: GreensSystem) -> sp.Matrix:
 def lower_terms(system: GreensSystem) -> sp.Expr | None:
     """Return the term in log Z and the constant of D(Z) for large Z, or None if this method does not give them.
 
-    It needs a system without extra modes in which N is a constant, so that all 2m exponents grow with Z. The columns of
+    It needs a system without extra monomials in which N is a constant, so that all 2m exponents grow with Z. The columns of
     the m exponents with a positive real part are then dominated by the upper end, and the others by the lower end.
 
-    A column of either matrix is a series in 1/s whose coefficients are derivatives of the modes at an end. The leading
+    A column of either matrix is a series in 1/s whose coefficients are derivatives of the monomials at an end. The leading
     term of a determinant is therefore that of the lowest derivatives, times Vandermonde determinants in the 1/s: one
     for each end in the matrix of I + ZK, and a single one in that of I + ZV. Their ratio leaves the product of
     s_i + s_j over the exponents on the right, and |s_i + s_j| = 2|s|cos(π(i − j)/2m).
     """
-    if system.extra_modes or any(jump != 0 for jump in system.derivative_jumps[:-1]):
+    if system.extra_monomials or any(jump != 0 for jump in system.derivative_jumps[:-1]):
         return None
     m = system.order // 2
     c = system.coefficients
@@ -154,24 +154,26 @@ def lower_terms(system: GreensSystem) -> sp.Expr | None:
 
 
 def _wronskian(system: GreensSystem, x: sp.Expr) -> sp.Matrix:
-    """Return the matrix whose row i holds the i-th derivatives of the modes at x, for i < 2m."""
-    return sp.Matrix([[_derivative_at(mode, i, x) for mode in system.modes] for i in range(system.order)])
+    """Return the matrix whose row i holds the i-th derivatives of the monomials at x, for i < 2m."""
+    return sp.Matrix([[_derivative_at(monomial, i, x) for monomial in system.monomials] for i in range(system.order)])
 
 
-def _derivative_at(mode: Mode, order: int, x: sp.Expr) -> sp.Expr:
+def _derivative_at(monomial: ExpMonomial, order: int, x: sp.Expr) -> sp.Expr:
     """Return a derivative of xᵖe^(μx) by Leibniz's rule, in whose term j the power takes j of the derivatives."""
-    power, rate = mode
+    power, rate = monomial
     terms = []
     for j in range(min(order, power) + 1):
         weight = math.comb(order, j) * math.perm(power, j) * rate ** (order - j)
-        terms.append(weight * mode_at((power - j, rate), x))
+        terms.append(weight * monomial_at((power - j, rate), x))
     return sp.Add(*terms)
 
 
 def integral_over_y(integrand: sp.Expr, start: sp.Expr, end: sp.Expr) -> sp.Expr:
     """Return the integral over Y, from `start` to `end`, of an exponential polynomial in X and Y."""
     terms = []
-    for (x_mode, y_mode), coefficient in separate(integrand).items():
-        for part, weight in primitive(y_mode):
-            terms.append(coefficient * weight * mode_at(x_mode, X) * (mode_at(part, end) - mode_at(part, start)))
+    for (x_monomial, y_monomial), coefficient in separate(integrand).items():
+        for part, weight in primitive(y_monomial):
+            terms.append(
+                coefficient * weight * monomial_at(x_monomial, X) * (monomial_at(part, end) - monomial_at(part, start))
+            )
     return sp.Add(*terms)

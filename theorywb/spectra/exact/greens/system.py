@@ -1,18 +1,18 @@
 """The finite linear system behind a Green's-function kernel.
 
 Move the interval to [0, L], and absorb the constant density f into the kernel. For y < x let fK(x, y) = e(x)ᵀC e(y),
-where e is a vector of *modes* xᵖe^(μx) whose span is closed under d/dx. A mode has the *power* p and the *rate* μ, and
-is no eigenfunction. By symmetry the formula for x < y has Cᵀ in place of C. The difference between the two formulas is
+where e is a vector of *monomials* xᵖe^(μx) whose span is closed under d/dx. A monomial has the *power* p and the *rate* μ.
+By symmetry the formula for x < y has Cᵀ in place of C. The difference between the two formulas is
 the *jump*, and it must be a function g of x − y alone. The kernel is then the Green's function of a differential
 equation with constant coefficients. For min(x, y) on [0, 1], e = (1, x) and g(t) = −t.
 
 Split the operator as K = R + V. The part R continues the formula for x < y to the whole square, so it maps every
-function into the span of the modes. The part V is the convolution Vφ(x) = ∫₀ˣ g(x − y)φ(y)dy. Let N(s)/P(s) be the
-Laplace transform of g. Then V maps e^(sx) to N(s)/P(s)·e^(sx) plus modes.
+function into the span of the monomials. The part V is the convolution Vφ(x) = ∫₀ˣ g(x − y)φ(y)dy. Let N(s)/P(s) be the
+Laplace transform of g. Then V maps e^(sx) to N(s)/P(s)·e^(sx) plus monomials.
 
-So I + zK maps e^(sx) into the span of the modes exactly when P(s) + zN(s) = 0. We call these s the *exponents*. If the
-kernel has terms of finite rank, which do not show in the jump, some of the modes themselves are mapped into the span
-too, and we call those the *extra modes*. Together these functions are as many as the modes, so on them I + zK and
+So I + zK maps e^(sx) into the span of the monomials exactly when P(s) + zN(s) = 0. We call these s the *exponents*. If the
+kernel has terms of finite rank, which do not show in the jump, some of the monomials themselves are mapped into the span
+too, and we call those the *extra monomials*. Together these functions are as many as the monomials, so on them I + zK and
 I + zV are two square matrices. V is a Volterra operator, for which det(I + zV) = 1, and therefore det(I + zK) is the
 ratio of the determinants of the two matrices.
 """
@@ -34,7 +34,7 @@ from theorywb.formulas.symbols import X, Y
 from theorywb.model.problem import Problem
 from theorywb.spectra.exact import exponentials
 from theorywb.spectra.exact.branches import below_diagonal, uniform_height
-from theorywb.spectra.exact.exponentials import MAX_MODES, Mode, Terms, collected, multiplicities
+from theorywb.spectra.exact.exponentials import MAX_MONOMIALS, ExpMonomial, Terms, collected, multiplicities
 
 S = sp.Dummy("s")  # the variable of P and N
 
@@ -42,9 +42,9 @@ Scalar = TypeVar("Scalar", bound=sp.Expr | acb)  # for code that serves both for
 
 
 class ExtraImages(NamedTuple):
-    """An ExtraImages holds the extra modes and their images under K and under V.
+    """An ExtraImages holds the extra monomials and their images under K and under V.
 
-    Each matrix has a column for each extra mode, which holds coordinates in the modes e.
+    Each matrix has a column for each extra monomial, which holds coordinates in the monomials e.
     """
 
     identity: sp.Matrix
@@ -55,7 +55,7 @@ class ExtraImages(NamedTuple):
 class ExponentialImages(NamedTuple):
     """An ExponentialImages holds the images of the functions e^(sx), with a column for each exponent s.
 
-    In coordinates in the modes e, I + zK maps e^(sx) to z·(from_start + from_end·e^(sL)), and I + zV maps it to
+    In coordinates in the monomials e, I + zK maps e^(sx) to z·(from_start + from_end·e^(sL)), and I + zV maps it to
     z·volterra.
     """
 
@@ -98,13 +98,13 @@ class GreensSystem:
         density = 1 / (upper - lower) if problem.density.normalize else height
         branch = below_diagonal(problem.kernel.expr, lower, upper)
         kernel_terms = exponentials.separate(branch.xreplace({X: X + lower, Y: Y + lower}))
-        terms = {modes: density * coefficient for modes, coefficient in kernel_terms.items()}
+        terms = {monomials: density * coefficient for monomials, coefficient in kernel_terms.items()}
         jump = _minus_mirror_image(list(terms.items()))
         system = GreensSystem(lower, upper, density, branch, terms, jump)
         if not jump:
             raise NoClosedFormError("the kernel has no kink on the diagonal")
-        if len(system.modes) > MAX_MODES:
-            raise NoClosedFormError(f"the differential equation has an order above {MAX_MODES}")
+        if len(system.monomials) > MAX_MONOMIALS:
+            raise NoClosedFormError(f"the differential equation has an order above {MAX_MONOMIALS}")
         if not _depends_on_lag_alone(jump):
             raise NoClosedFormError("the kink varies along the diagonal, and so do the equation's coefficients")
         return system
@@ -114,20 +114,20 @@ class GreensSystem:
         return self.upper - self.lower
 
     @cached_property
-    def modes(self) -> list[Mode]:
+    def monomials(self) -> list[ExpMonomial]:
         """The vector e. It has every lower power at each rate, in ascending order, so that d/dx keeps its span."""
-        rates = multiplicities(mode for pair in self.terms for mode in pair)
+        rates = multiplicities(monomial for pair in self.terms for monomial in pair)
         return [(power, rate) for rate, repeats in rates.items() for power in range(repeats)]
 
     @cached_property
     def coefficients(self) -> sp.Matrix:
         """The matrix C."""
-        return sp.Matrix([[self.terms.get((x, y), 0) for y in self.modes] for x in self.modes])
+        return sp.Matrix([[self.terms.get((x, y), 0) for y in self.monomials] for x in self.monomials])
 
     @cached_property
-    def _jump_function(self) -> dict[Mode, sp.Expr]:
-        """The coefficient of each mode in g(x). That is the jump at y = 0, where only the power 0 of y is left."""
-        return collected((x_mode, c) for (x_mode, (y_power, _)), c in self.jump.items() if y_power == 0)
+    def _jump_function(self) -> dict[ExpMonomial, sp.Expr]:
+        """The coefficient of each monomial in g(x). That is the jump at y = 0, where only the power 0 of y is left."""
+        return collected((x_monomial, c) for (x_monomial, (y_power, _)), c in self.jump.items() if y_power == 0)
 
     @cached_property
     def order(self) -> int:
@@ -166,34 +166,34 @@ class GreensSystem:
         return coefficients
 
     @cached_property
-    def extra_modes(self) -> list[Mode]:
-        """The modes that V keeps within the span of e. It raises a mode's power by its rate's multiplicity in g."""
+    def extra_monomials(self) -> list[ExpMonomial]:
+        """The monomials that V keeps within the span of e. It raises a monomial's power by its rate's multiplicity in g."""
         in_jump = multiplicities(self._jump_function)
-        extra: list[Mode] = []
-        for rate, repeats in multiplicities(self.modes).items():
+        extra: list[ExpMonomial] = []
+        for rate, repeats in multiplicities(self.monomials).items():
             extra.extend((power, rate) for power in range(repeats - in_jump.get(rate, 0)))
         return extra
 
     @cached_property
     def extra_images(self) -> ExtraImages:
-        """The extra modes φ with Vφ, and with Kφ = Vφ + eᵀCᵀ∫₀ᴸ eφ."""
-        shape = len(self.modes), len(self.extra_modes)
-        images = [self._volterra_image(mode) for mode in self.extra_modes]
+        """The extra monomials φ with Vφ, and with Kφ = Vφ + eᵀCᵀ∫₀ᴸ eφ."""
+        shape = len(self.monomials), len(self.extra_monomials)
+        images = [self._volterra_image(monomial) for monomial in self.extra_monomials]
 
         def inner_product(i: int, j: int) -> sp.Expr:
-            return exponentials.integral(exponentials.times(self.modes[i], self.extra_modes[j]), self.length)
+            return exponentials.integral(exponentials.times(self.monomials[i], self.extra_monomials[j]), self.length)
 
-        under_volterra = sp.Matrix(*shape, lambda i, j: images[j].get(self.modes[i], 0))
+        under_volterra = sp.Matrix(*shape, lambda i, j: images[j].get(self.monomials[i], 0))
         inner_products = sp.Matrix(*shape, inner_product)
-        identity = sp.Matrix(*shape, lambda i, j: int(self.modes[i] == self.extra_modes[j]))
+        identity = sp.Matrix(*shape, lambda i, j: int(self.monomials[i] == self.extra_monomials[j]))
         return ExtraImages(identity, under_volterra + self.coefficients.T * inner_products, under_volterra)
 
-    def _volterra_image(self, mode: Mode) -> dict[Mode, sp.Expr]:
-        """Return the coefficient of each mode in Vφ = ∫₀ˣ g(x − y)φ(y)dy, where φ is the given mode."""
+    def _volterra_image(self, monomial: ExpMonomial) -> dict[ExpMonomial, sp.Expr]:
+        """Return the coefficient of each monomial in Vφ = ∫₀ˣ g(x − y)φ(y)dy, where φ is the given monomial."""
         terms = []
-        for (x_mode, y_mode), coefficient in self.jump.items():
-            for part, weight in exponentials.primitive(exponentials.times(y_mode, mode)):
-                terms.append((exponentials.times(x_mode, part), coefficient * weight))
+        for (x_monomial, y_monomial), coefficient in self.jump.items():
+            for part, weight in exponentials.primitive(exponentials.times(y_monomial, monomial)):
+                terms.append((exponentials.times(x_monomial, part), coefficient * weight))
         return collected(terms)
 
     def exponential_images(self, exponents: Sequence[sp.Expr]) -> ExponentialImages:
@@ -205,7 +205,7 @@ class GreensSystem:
         """
 
         def primitives_at(x: sp.Expr) -> sp.Matrix:
-            return sp.Matrix([primitives(self.modes, s, x, sp.exp) for s in exponents]).T
+            return sp.Matrix([primitives(self.monomials, s, x, sp.exp) for s in exponents]).T
 
         at_start = primitives_at(sp.S.Zero)
         at_end = primitives_at(self.length)
@@ -214,14 +214,14 @@ class GreensSystem:
 
 
 def primitives(
-    modes: Sequence[tuple[int, Scalar]], s: Scalar, x: Scalar, exp: Callable[[Scalar], Scalar]
+    monomials: Sequence[tuple[int, Scalar]], s: Scalar, x: Scalar, exp: Callable[[Scalar], Scalar]
 ) -> list[Scalar]:
     """Return the vector a(x) for which a(x)e^(sx) is a primitive of e(x)e^(sx), in formulas or in balls.
 
     Integration by parts gives a_p = (xᵖe^(μx) − p·a_(p−1))/(μ + s), so the powers at each rate must ascend from 0.
     """
     values: list[Scalar] = []
-    for power, rate in modes:
+    for power, rate in monomials:
         numerator = x**power * exp(rate * x)
         if power:
             numerator = numerator - power * values[-1]
@@ -229,9 +229,9 @@ def primitives(
     return values
 
 
-def _minus_mirror_image(terms: list[tuple[tuple[Mode, Mode], sp.Expr]]) -> Terms:
+def _minus_mirror_image(terms: list[tuple[tuple[ExpMonomial, ExpMonomial], sp.Expr]]) -> Terms:
     """Return the terms of h(x, y) − h(y, x), given those of h."""
-    negated_mirror = [((y_mode, x_mode), -coefficient) for (x_mode, y_mode), coefficient in terms]
+    negated_mirror = [((y_monomial, x_monomial), -coefficient) for (x_monomial, y_monomial), coefficient in terms]
     return collected([*terms, *negated_mirror])
 
 
@@ -241,7 +241,7 @@ def _depends_on_lag_alone(jump: Terms) -> bool:
     The jump is antisymmetric, so its derivative in y is minus the mirror image of its derivative in x.
     """
     slope_in_x = []
-    for (x_mode, y_mode), coefficient in jump.items():
-        for part, weight in exponentials.derivative(x_mode):
-            slope_in_x.append(((part, y_mode), coefficient * weight))
+    for (x_monomial, y_monomial), coefficient in jump.items():
+        for part, weight in exponentials.derivative(x_monomial):
+            slope_in_x.append(((part, y_monomial), coefficient * weight))
     return not _minus_mirror_image(slope_in_x)
