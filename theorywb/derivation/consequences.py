@@ -7,7 +7,11 @@ variance σ². It is written as a chain of up to three parts, such as
 
 The bound's record in `theory.quantities` is a Python function of D, n and σ² that uses only arithmetic. So each part is
 obtained by calling that one function with another stand-in for D: the closed form of D, its expansion, or the order of
-what the expansion leaves out.
+what the expansion leaves out. Every bound is linear in D, and takes D and its derivatives at a single multiple of z.
+
+The closed form is `spectrum.displayed`. It gives D in a *variable* w, which may be shorter than z: for the Wiener
+kernel, D = log cosh w, where w has the *value* √z. If the statement defines w, then w is *named* and appears in the
+bounds. Otherwise it only serves for differentiating, and its value is put back afterwards.
 """
 
 from __future__ import annotations
@@ -77,7 +81,7 @@ class Consequences:
         if self.growth is None:
             return None
         _, order = self.growth.leading(self.values)
-        if order == Order(logs=sp.S.One):
+        if order == Order(logs=sp.S.One):  # log z
             return None
         law = self.growth.rounded(self.growth.eigenvalues(self.values), INDEX)
         if order.power != 0:
@@ -90,6 +94,7 @@ class Consequences:
         if self.decay is None:
             return None
         # The formula of a product has several indices, and that of a sphere is in the degree, so neither gives λ_k.
+        # A formula with cases gives way to the law, which is a single expression.
         is_in_k = not spectrum.lemmas and spectrum.multiplicities is None
         if is_in_k and spectrum.eigenvalues is not None and not spectrum.eigenvalues.has(sp.Piecewise):
             return spectrum.eigenvalues
@@ -98,6 +103,7 @@ class Consequences:
         law = self.decay.rhs
         terms = law.args if isinstance(law, Series) else [law]
         without_remainder = sp.Add(*(term for term in terms if not isinstance(term, BigO)))
+        # The law may use the statement's abbreviations, such as c for √3/l, which are no parameters of the user's.
         return without_remainder.xreplace(spectrum.names)
 
     def growth_steps(self) -> list[Step]:
@@ -112,7 +118,7 @@ class Consequences:
             # Books differ on whether its argument is the modulus or the square of that.
             text = "Here {} is the complete elliptic integral of the first kind, of the modulus $√m$."
             steps.append(step(text, sp.elliptic_k(auxiliary("m"))))
-        if self.growth.printed_error:
+        if self.growth.printed_error:  # the constant was computed numerically, and is shown as a decimal
             error = _ROOM_FOR_ROUNDING * self.growth.printed_error
             steps.append(step(f"The constant of $D$ has a relative error of at most {error:.2g}."))
         return steps
@@ -168,8 +174,8 @@ class Consequences:
         A bound is linear in D, so it is applied to each term of D in turn. If any result would be long, the bound is
         left in terms of the symbols D, D′ and so on.
 
-        A bound may take D at a multiple of z. The variable w that the proposition has named then has another value,
-        and so gets another name: v at a smaller argument, and u at a larger one.
+        A bound may take D at a multiple of z, where the variable w has another value. If w is named, it gets another
+        name there: v at a smaller argument, and u at a larger one. If it is not, that value is written out.
         """
         displayed = self.spectrum.displayed
         in_symbols, argument = _in_symbols_for_logdet(bound)
@@ -242,13 +248,15 @@ class Consequences:
         assert self.growth
         # `quantity_terms` expands in n. It is given the noise variance 1, so that its n is our z.
         in_z = quantity_terms(lambda D, n, _: _evaluated_at_z(bound, D, n), self.growth, sp.S.One, self.values)
+        # `rounded` turns an inexact constant into a decimal, and must know which symbols are no parameters.
+        variables = z.free_symbols - {SIGMA}
         terms = []
         for coefficient, order in in_z:
             coefficient = coefficient.replace(sp.log, _plain_logarithm)
             # The constant term is split into its parts, each of which is displayed as a term.
             parts = ordered_terms(sp.expand_mul(coefficient, deep=False)) if order == Order() else [coefficient]
             for part in parts:
-                written = self.growth.rounded(part * order.at(z), *z.free_symbols - {SIGMA})
+                written = self.growth.rounded(part * order.at(z), *variables)
                 terms.append((written, order))
 
         if self.spectrum.remainder is None:
@@ -258,6 +266,7 @@ class Consequences:
         if exponential == 1:  # a power may absorb some of the terms, which an exponentially small remainder cannot
             remainder_size = remainder_order.size(self.values)
             terms = [(written, order) for written, order in terms if order.size(self.values) > remainder_size]
+        # The constant σ is left out of the order, which reads O(1/n) and not O(σ²/n).
         remainder = BigO(remainder_order.at(Z if z == Z else N) * exponential)
         return Series(*(written for written, _ in terms), remainder)
 
@@ -338,7 +347,7 @@ def _shortest_form(formula: sp.Expr) -> sp.Expr:
 
 
 def _collected_by_wave(formula: sp.Expr) -> sp.Expr:
-    """Rewrite each sum among the factors of a formula with one term for each hyperbolic or circular function."""
+    """Rewrite each sum among the factors of a formula with one term for each *wave*: tanh, cosh, cos and so on."""
     waves = list(sp.ordered(formula.atoms(sp.tanh, sp.cosh, sp.sinh, sp.cos, sp.sin)))
     factors = []
     for part in sp.Mul.make_args(formula):

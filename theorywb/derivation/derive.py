@@ -56,6 +56,7 @@ if TYPE_CHECKING:
 _DEFAULT_QUANTITIES = ("information", "effective_dimension", "mse_lower")
 
 # The sample value of a sphere's dimension, where that is a symbol. The numerical checks run in this dimension.
+# The choice is free, and this is the ordinary sphere.
 _SAMPLE_DIM = 3
 
 # The attributes of a Derivation that hold one formula or None, in the order of its JSON keys.
@@ -220,8 +221,8 @@ def derive(
     set : dict
         Values for the parameters that should not stay symbolic.
     quantities : str or list
-        The bounds to write out, among those that follow from D(z) = log det(I + zK) alone. By default they are
-        `information`, `effective_dimension` and `mse_lower`.
+        The bounds to write out, among those that follow from D(z) = log det(I + zK) alone. By default the text has
+        `information`, `effective_dimension` and `mse_lower`, and the result's `quantities` has them all.
     define : dict
         Your own quantities, as in `bounds`. Each is written out if its closed form follows from that of D.
 
@@ -250,6 +251,7 @@ def derive(
     )
     if dim is not None:
         _check_symbolic_dimension(dim, question.subject)
+    # Each becomes a formula in n alone, without z, and its sums over the eigenvalues become derivatives of D.
     user_quantities = {
         name: in_terms_of_logdet(in_n(expr, question.setting), question.setting)
         for name, expr in question.language.defined.items()
@@ -291,9 +293,12 @@ def derivation_of(
 ) -> Derivation:
     """Return the derivation of a problem that has been read already.
 
-    `names` are the bounds to write out, and None means the default ones. `dim` is the symbol for a sphere's dimension,
-    if it has one. With `or_rate`, a problem without a closed form gets the argument for its rate; otherwise it raises
-    NoClosedFormError. `user_quantities` are formulas in n, with their sums written in terms of D where possible.
+    `names` are the bounds to write out. With None, the text has the default ones and the formulas have them all. `dim`
+    is the symbol for a sphere's dimension, if it has one. `user_quantities` are formulas in n, with their sums written
+    in terms of D where possible.
+
+    With `or_rate`, a problem without a closed form gets the argument for its rate. The report, which shows rates
+    elsewhere, turns that off and gets NoClosedFormError.
     """
     spectrum, growth = _spectrum_and_growth(subject, dim, or_rate)
     values = dict(subject.sample_values)
@@ -351,12 +356,16 @@ def _spectrum_and_growth(
 
 
 def _confirmed_growth(spectrum: DerivedSpectrum, subject: Subject, dim: sp.Symbol | None) -> Growth | None:
-    """Return the growth that came with the closed form, or else one that a law derives. A fitted one will not do."""
+    """Return the growth that came with the closed form, or else one that a law derives. A fitted one will not do.
+
+    A growth that rests on a law makes predictions. It is *confirmed* if computed eigenvalues agree with those, and
+    otherwise NoAnswerError is raised.
+    """
     if spectrum.growth:
         return confirmed(spectrum.growth)
     if dim:
         return None  # a search would only find the growth in the sample dimension
-    return find_growth(subject.source, "exact")
+    return find_growth(subject.source, method="exact")
 
 
 def _lemma(factor: DerivedSpectrum) -> Proposition:
@@ -384,7 +393,12 @@ def _main_proposition(consequences: Consequences, names: Sequence[str]) -> Propo
     bounds = consequences.bounds(names)
 
     if growth and not spectrum.statement:
-        return Proposition((*setting, *about_logdet), tuple(reasons), tuple(bounds), growth.theorem.is_proved)
+        return Proposition(
+            statement=(*setting, *about_logdet),
+            proof=tuple(reasons),
+            consequences=tuple(bounds),
+            is_proved=growth.theorem.is_proved,
+        )
     return Proposition(
         statement=(*setting, *spectrum.statement),
         proof=tuple(spectrum.proof),
@@ -422,12 +436,13 @@ def _close_user_quantities(
         closed_forms[name] = expr
         in_z_and_sigma = expr.xreplace({N: Z * NOISE_VARIANCE}).xreplace({NOISE_VARIANCE: SIGMA**2})
         symbol = auxiliary(name.replace("_", " "))
+        # Partial fractions are how `in_terms_of_logdet` has turned any sums over the eigenvalues into derivatives of D.
         steps.append(step("By partial fractions, the quantity {} is", name, equation(symbol, in_z_and_sigma)))
     return closed_forms, steps
 
 
 def _with_logdet_written_out(expr: sp.Expr, logdet: sp.Expr) -> sp.Expr:
-    """Put in the formula for D and its derivatives wherever the argument is known to be positive, where it holds."""
+    """Put in the formula for D and its derivatives. It holds for z > 0, so any other argument keeps its `Logdet`."""
     D = symbolic_logdet(logdet)
     return expr.replace(Logdet, lambda order, z: D(z, order) if z.is_positive else Logdet(order, z))
 

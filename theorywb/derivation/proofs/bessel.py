@@ -11,6 +11,10 @@ eigenvalue they are multiples of each other, and the normalised eigenfunction ha
 The closed form is written for positive z, in the Bessel functions I and K. The eigenvalues lie at negative z, so the
 frequency equations come from its *oscillating* copy, which has J and Y instead, and in which Z stands for −z = 1/λ.
 The closed form writes out only those of ψ_L and ψ_R that it *follows* across the interval to a *meeting point*.
+
+Each of the two is a *side*, which runs `inward` from its end: in the direction 1 for ψ_L, and −1 for ψ_R. Its *jet* is
+its value with its slope. A *piece* of the density is an exponential, or a power of the distance from a `root`. An end
+is *singular* if it is infinite or is such a root, and is otherwise *regular*.
 """
 
 from __future__ import annotations
@@ -36,7 +40,7 @@ from theorywb.derivation.proofs.derived_spectrum import (
 )
 from theorywb.derivation.proofs.families import FamilyCheck
 from theorywb.derivation.proofs.location import index_shift
-from theorywb.derivation.proofs.setting import where_positive
+from theorywb.derivation.proofs.setting import range_of_same_signs
 from theorywb.formulas.symbols import INDEX, Values, X, Y, Z
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.exact.bessel.closed_form import BesselForm
@@ -107,7 +111,7 @@ def _parameter_range(form: BesselForm, values: Values) -> ParameterRange:
     """
     variance = form.kernel.u * form.kernel.v
     variances_at_ends = [at_point(variance, end) for end in (form.left.end, form.right.end) if end.is_finite]
-    signs_kept = where_positive([form.kernel.c, *variances_at_ends], values)
+    signs_kept = range_of_same_signs([form.kernel.c, *variances_at_ends], values)
     exponents = [piece.exponent for piece in form.pieces if piece.root is not None and piece.exponent.free_symbols]
     is_integrable = all((exponent + 1).is_positive for exponent in exponents)
     return replace(signs_kept, is_complete=signs_kept.is_complete and is_integrable)

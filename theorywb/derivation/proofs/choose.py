@@ -61,6 +61,7 @@ def _derive_on_line(problem: Problem) -> DerivedSpectrum:
     """
     form = closed_form(problem)
     at_sample_values = checks.source_at_sample_values(form)
+    # The comparison with the solver is listed last, after any checks that the derivation adds.
     *earlier_checks, solver_check = checks.run_checks(form, at_sample_values)
     spectrum = _DERIVATIONS[type(form)](form, FamilyCheck(at_sample_values, problem.sample_values))
     return replace(

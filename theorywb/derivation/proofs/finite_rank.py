@@ -22,7 +22,7 @@ from theorywb.derivation.proofs.derived_spectrum import (
     ParameterRange,
 )
 from theorywb.derivation.proofs.families import FamilyCheck
-from theorywb.derivation.proofs.setting import is_strict, where_positive, without_ends, without_invalid_ends
+from theorywb.derivation.proofs.setting import is_strict, range_of_same_signs, without_ends, without_invalid_ends
 from theorywb.formulas.symbols import Values, X, Z
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.exact.finite_rank import FiniteRankForm
@@ -63,6 +63,7 @@ def derive_finite_rank(form: FiniteRankForm, check: FamilyCheck) -> DerivedSpect
         _parameter_range(form, check.values),
         displayed=DisplayedLogdet(sp.log(in_bounds, evaluate=False)),
         growth=Growth.from_formula(form.expansion),
+        # Each log(1 + zλ) is log zλ + O(1/z). With a block left unexpanded, the constant term is missing too.
         remainder=1 / Z if is_polynomial else sp.S.One,
     )
 
@@ -118,7 +119,7 @@ def _parameter_range(form: FiniteRankForm, values: Values) -> ParameterRange:
     """
     conditions = _order_of_points(form)
     with suppress(TooLargeError):
-        definite = without_ends(where_positive(_leading_minors(form.coefficients), values))
+        definite = without_ends(range_of_same_signs(_leading_minors(form.coefficients), values))
         inequalities = list(definite.inequalities)
         finiteness = []
         if _moments_may_diverge(form):
@@ -177,5 +178,5 @@ def _bounds_from_poles(form: FiniteRankForm, values: Values) -> list[Relation]:
     The candidates are the zeros of the divisors. One at which the problem is still valid is no pole, and is dropped.
     """
     divisors = [divisor for moment in form.moments.diagonal() for divisor in _divisors(moment)]
-    candidates = without_invalid_ends(where_positive(divisors, values), form.problem)
+    candidates = without_invalid_ends(range_of_same_signs(divisors, values), form.problem)
     return [bound for bound in candidates.inequalities if bound.lhs.is_Symbol and is_strict(bound)]

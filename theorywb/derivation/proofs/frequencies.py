@@ -8,8 +8,9 @@ polynomials of its `GreensSystem`. So e^(sx) is a solution if λ = N(s)/P(s). We
     at order 4      also cosh κt and sinh κt, for the other exponents ±κ
     at order 6      also the products of cosh αt or sinh αt with cos βt or sin βt, for the other exponents ±α ± iβ
 
-Terms of finite rank in the kernel add their *extra monomials* to the basis. The boundary conditions are a linear system for
-the weights of the combination. Its determinant is the frequency equation, and the cofactors of a row are the weights.
+Terms of finite rank in the kernel add their *extra monomials* to the basis. The boundary conditions are a linear system
+for the weights of the combination. Its determinant is the frequency equation, and the cofactors of a row are the
+weights.
 
 The variable t is measured from the lower end of the interval, and runs up to the *reach* T, which is the length L. If
 the kernel is symmetric about the midpoint, t may be measured from there instead, with T = L/2. The even and the odd
@@ -66,7 +67,7 @@ _LONGEST_NORM_TO_SPLIT = 50
 _COST_OF_WAVES = 4
 
 
-def is_symmetric(system: GreensSystem) -> bool:
+def is_symmetric_about_midpoint(system: GreensSystem) -> bool:
     """Say whether the kernel is unchanged when both inputs are reflected in the midpoint of the interval."""
     sum_of_ends = system.lower + system.upper
     # The reflection takes the side y < x of the diagonal to the other side, where the mirrored formula holds.
@@ -463,7 +464,7 @@ def _complex_exponents(c: sp.Expr, b: sp.Expr, a: sp.Expr) -> dict[sp.Expr, sp.E
 def _extra_function(monomial: ExpMonomial, parity: int) -> sp.Expr:
     """Return the basis function for an extra monomial tᵖe^(μt).
 
-    Where parities are taken apart, the monomials come in pairs ±μ. One of a pair gives tᵖ cosh μt, the other tᵖ sinh μt.
+    Where parities are taken apart, the rates come in pairs ±μ. One of a pair gives tᵖ cosh μt, the other tᵖ sinh μt.
     """
     power, rate = monomial
     if not parity:

@@ -24,7 +24,7 @@ from theorywb.derivation.proofs.derived_spectrum import (
     DisplayedLogdet,
 )
 from theorywb.derivation.proofs.families import FamilyCheck
-from theorywb.derivation.proofs.setting import where_positive, without_ends
+from theorywb.derivation.proofs.setting import range_of_same_signs, without_ends
 from theorywb.formulas.symbols import INDEX, Values, X, Y, Z
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.exact import geometric
@@ -55,7 +55,8 @@ def derive_gaussian(form: GaussianForm, check: FamilyCheck) -> DerivedSpectrum:
         _HEIGHT: form.symmetric_kernel.factor,
     }
     # A, B, C and c² must be positive. Where one of them is 0, the trace is infinite or the rank is at most 1.
-    parameter_range = without_ends(where_positive([*constants.values(), form.gaussian_rate**2], check.values))
+    # The form calls c its `gaussian_rate`.
+    parameter_range = without_ends(range_of_same_signs([*constants.values(), form.gaussian_rate**2], check.values))
     return DerivedSpectrum(
         form.problem,
         _statement(constants, form.centre),
@@ -64,7 +65,7 @@ def derive_gaussian(form: GaussianForm, check: FamilyCheck) -> DerivedSpectrum:
         names={_DECAY_RATE: -sp.log(form.ratio)},
         displayed=DisplayedLogdet(sp.Sum(sp.log(1 + Z * _KTH_EIGENVALUE), (INDEX, 0, sp.oo))),
         growth=Growth.from_formula(geometric.expansion(_LARGEST, sp.exp(-_DECAY_RATE))),
-        remainder=sp.S.One,
+        remainder=sp.S.One,  # the expansion leaves out a tiny part that is periodic in log z, and so does not vanish
     )
 
 

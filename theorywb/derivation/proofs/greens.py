@@ -39,12 +39,12 @@ from theorywb.derivation.proofs.frequencies import (
     MOST_MONOMIALS,
     FamilySolution,
     FrequencyProblem,
-    is_symmetric,
+    is_symmetric_about_midpoint,
 )
 from theorywb.derivation.proofs.greens_determinant import determinant_steps, expansion_remainder
 from theorywb.derivation.proofs.greens_steps import FamilyWriter, boundary_value_steps, solution_steps
 from theorywb.derivation.proofs.location import WaveCoefficients, index_shift, second_order_decay
-from theorywb.derivation.proofs.setting import where_positive
+from theorywb.derivation.proofs.setting import range_of_same_signs
 from theorywb.derivation.proofs.wave_symbols import wave_coefficients
 from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import INDEX, X, Z
@@ -170,7 +170,7 @@ class _GreensDerivation:
         kink = next(jump for jump in form.system.derivative_jumps if jump != 0)
         # The constant factor of Δ appears in the expansion of D as the logarithm of its absolute value.
         constants = [log.args[0].replace(sp.Abs, sp.Id) for log in form.expansion.atoms(sp.log) if not log.has(Z)]
-        signs_kept = where_positive([kink, *constants], self.check.values, form.system.length)
+        signs_kept = range_of_same_signs([kink, *constants], self.check.values, form.system.length)
 
         rates = _kernel_rates(form)
         knows_constant = form.expansion.is_Add or form.explicit is not None
@@ -226,7 +226,7 @@ class _GreensDerivation:
         Even and odd solutions are taken apart if the kernel allows it, unless one formula in k covers both.
         """
         system = self.named.system
-        by_parity = self.named.eigenfunctions is None and is_symmetric(system)
+        by_parity = self.named.eigenfunctions is None and is_symmetric_about_midpoint(system)
         problems = [self._frequency_problem(by_parity=by_parity)]
         if self._has_ceiling and system.order == 2:
             problems.append(self._frequency_problem(by_parity=by_parity, hyperbolic=True))

@@ -1,13 +1,18 @@
 """The determinant Δ(z) of a Green's-function kernel as it is displayed, and the order of what its expansion leaves out.
 
-For any z, the differential equation has the solutions e^(sx) whose exponents are the roots of P(s) + zN(s). Up to a
+Differentiating φ + zKφ = 0 turns it into (P + zN)(d/dx)φ = 0 with boundary conditions, where the even polynomials P and
+N are the `denominator` and the `numerator` of the kernel's `GreensSystem`. The *order* is the degree of P. The kernel
+itself is made of monomials xᵖe^(μx), whose μ are its *rates*.
+
+For any z, the differential equation has the solutions e^(sx) whose *exponents* s are the roots of P + zN. Up to a
 constant, Δ is the determinant of the boundary conditions on them. How much of that can be displayed depends on the
 exponents, and there are three cases.
 
 1. All are fixed multiples of one number W, as at the second order. The closed form then has an *explicit* determinant,
-   which is a short sum of hyperbolic and circular functions of WL, where L is the length of the interval.
-2. The kernel is symmetric and of the fourth order, like Matérn-3/2. Then Δ is the product of a determinant on the even
-   functions and one on the odd functions, each with two rows.
+   which is a short sum of *waves*. Those are hyperbolic and circular functions of multiples of WL, and their products,
+   where L is the length of the interval.
+2. The kernel is symmetric about the midpoint and of the fourth order, like Matérn-3/2. Then Δ is the product of a
+   determinant on the even functions and one on the odd functions, each with two rows.
 3. Otherwise the statement has no formula, and the proof only gives the equation for the exponents.
 """
 
@@ -20,7 +25,7 @@ import sympy as sp
 
 from theorywb.algebra.exact import factor
 from theorywb.derivation.proofs.derived_spectrum import DET, DisplayedLogdet
-from theorywb.derivation.proofs.frequencies import is_symmetric
+from theorywb.derivation.proofs.frequencies import is_symmetric_about_midpoint
 from theorywb.formulas.symbols import X, Z
 from theorywb.spectra.exact.exponentials import collected
 from theorywb.spectra.exact.greens import formulas
@@ -57,7 +62,7 @@ def determinant_steps(form: GreensForm) -> DeterminantSteps:
     if form.explicit:
         return _explicit_steps(form, form.explicit)
     exponents = formulas.exponents_in_radicals(form.system)
-    if exponents and len(exponents) == 2:
+    if exponents and len(exponents) == 2:  # one of each pair ±s, so the order is 4
         conditions = _conditions_for_parities(form)
         if conditions is not None:
             return _steps_by_parity(form.system, conditions, exponents)
@@ -77,6 +82,7 @@ def _explicit_steps(form: GreensForm, explicit: ExplicitDeterminant) -> Determin
 
     constant, sum_of_waves = _split_off_exponential(waves)
     sum_of_waves = sum_of_waves.xreplace(in_w)
+    # Then W² has become w²/4. Such quarters are moved into the constant, if that leaves no fraction in the sum.
     if scale == 2 and _has_only_whole_numbers(4 * sum_of_waves):
         constant = constant / 4
         sum_of_waves = 4 * sum_of_waves
@@ -90,7 +96,7 @@ def _explicit_steps(form: GreensForm, explicit: ExplicitDeterminant) -> Determin
     proof = [step(_HADAMARD)]
 
     if form.system.order == 2 and form.system.denominator[0] == 0:
-        # Here w is a multiple of √z, which is short enough to need no name.
+        # Here P(s) = s², so w is a multiple of √z, which is short enough to need no name.
         return DeterminantSteps([step("The determinant is", equation(DET, form.determinant))], proof, displayed)
     if sp.count_ops(sum_of_waves) >= _LONG_SUM:
         determinant = equation(DET / constant, sum_of_waves)
@@ -117,13 +123,20 @@ def _has_only_whole_numbers(formula: sp.Expr) -> bool:
 def _conditions_for_parities(form: GreensForm) -> sp.Matrix | None:
     """Return the two conditions on φ, …, φ‴ at the upper end, if Δ can be split by parity, and otherwise None.
 
-    The kernel must be symmetric, so that on functions of one parity the conditions at the lower end say the same. The
-    conditions must not depend on z. And the kernel must have a single real rate, to which both exponents tend at z = 0.
+    The kernel must be symmetric about the midpoint, so that on functions of one parity the conditions at the lower end
+    say the same. The conditions must not depend on z. And the kernel must have a single real rate, to which both
+    exponents tend at z = 0.
     """
     system = form.system
     conditions = form.boundary_conditions
-    if conditions is None or conditions.has(Z) or not _has_one_real_rate(system) or not is_symmetric(system):
+    if (
+        conditions is None
+        or conditions.has(Z)
+        or not _has_one_real_rate(system)
+        or not is_symmetric_about_midpoint(system)
+    ):
         return None
+    # A row has four weights for the lower end, and then four for the upper end.
     at_upper_end = sp.Matrix([row[4:] for row in conditions.tolist() if not any(row[:4])])
     return at_upper_end if at_upper_end.rows == 2 else None
 
@@ -166,7 +179,8 @@ def _determinant_on(
 
     The `function` is such a solution, in the exponent S and the distance X from the midpoint. Let v(s) be the column of
     what the conditions give for it. Then det[v(s₁), v(s₂)]/(s₁² − s₂²) is entire in z. At z = 0 both exponents equal
-    the kernel's rate, and the quotient becomes det[v, −dv/d(s²)]. Both results get the sign that suits the latter.
+    the kernel's rate, and the quotient becomes det[v, −dv/d(s²)]. Only the ratio of the two results matters, so both
+    are negated if the value at 0 would otherwise be displayed with a minus sign.
     """
     s1, s2 = exponents
     derivatives = sp.Matrix([function.diff(X, i) for i in range(4)])
@@ -197,11 +211,13 @@ def expansion_remainder(form: GreensForm) -> sp.Expr | None:
     explicit = form.explicit
     next_power = Z ** -sp.Rational(1, system.order)
     if not explicit:
-        return next_power if form.expansion.is_Add else None
+        has_lower_terms = form.expansion.is_Add
+        return next_power if has_lower_terms else None
 
     (fastest, leading), *slower = sorted(explicit.terms.items(), key=lambda term: -sp.re(term[0]))
     multiple, _ = leading.as_coeff_exponent(W)
-    if system.denominator[0] != 0 or multiple.has(W):
+    w_is_power_of_z = system.denominator[0] == 0  # P(0) = 0
+    if not w_is_power_of_z or multiple.has(W):
         return next_power
     second_fastest, _ = slower[0]
     gap = sp.re(fastest - second_fastest)

@@ -77,16 +77,16 @@ def _locate_by_tangent(tangent: sp.Expr, reach: sp.Expr, interior: Values) -> Ro
     return None
 
 
-def _locate_by_cosine(level: sp.Expr, reach: sp.Expr) -> RootLocation | None:
-    """Locate the roots of cos ωT = `level`, if that is ±1/cosh ωT, as it is for the vibrations of a beam.
+def _locate_by_cosine(right_side: sp.Expr, reach: sp.Expr) -> RootLocation | None:
+    """Locate the roots of cos ωT = `right_side`, if that is ±1/cosh ωT, as it is for the vibrations of a beam.
 
     There is one root in each half-period of the cosine. With the plus sign, that of the first is at ω = 0.
     """
     hyperbolic_secant = 1 / sp.cosh(reach * OMEGA)
-    if level not in (hyperbolic_secant, -hyperbolic_secant):
+    if right_side not in (hyperbolic_secant, -hyperbolic_secant):
         return None
-    reason = say("{} is steeper than {} wherever the two are equal", sp.cos(reach * OMEGA), level)
-    start = sp.S.One if level.is_positive else sp.S.Zero
+    reason = say("{} is steeper than {} wherever the two are equal", sp.cos(reach * OMEGA), right_side)
+    start = sp.S.One if right_side.is_positive else sp.S.Zero
     return RootLocation(start, sp.S.One, reason)
 
 

@@ -18,7 +18,7 @@ import sympy as sp
 from theorywb.base.errors import NoClosedFormError
 from theorywb.derivation.proofs.derived_spectrum import DET, KERNEL, DerivedSpectrum, DisplayedLogdet, ParameterRange
 from theorywb.derivation.proofs.families import FamilyCheck
-from theorywb.derivation.proofs.setting import strictly, where_positive
+from theorywb.derivation.proofs.setting import range_of_same_signs, strictly
 from theorywb.formulas.symbols import INDEX, Values, X, Y, Z
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.exact.periodic.closed_form import PeriodicForm
@@ -70,6 +70,7 @@ def derive_periodic(form: PeriodicForm, check: FamilyCheck) -> DerivedSpectrum:
         _parameter_range(form, check.values),
         displayed=DisplayedLogdet(logdet),
         growth=growth,
+        # A complete growth is one that goes beyond its leading term. The others are stated without a remainder.
         remainder=sp.S.One if growth and growth.complete else None,
     )
 
@@ -95,7 +96,7 @@ def _parameter_range(form: PeriodicForm, values: Values) -> ParameterRange:
     for piece in form.series.pieces:
         if not piece.order:
             formulas += [piece.weight, *_margins(piece)]
-    conditions = [Sentence(strictly(bound)) for bound in where_positive(formulas, values).inequalities]
+    conditions = [Sentence(strictly(bound)) for bound in range_of_same_signs(formulas, values).inequalities]
     if values and not _signs_suffice(form):
         conditions.append(say("every $μ_k$ below is nonnegative"))
     return ParameterRange(other_conditions=conditions)

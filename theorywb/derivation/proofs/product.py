@@ -23,7 +23,7 @@ from theorywb.derivation.proofs.derived_spectrum import (
     DisplayedLogdet,
     ParameterRange,
 )
-from theorywb.derivation.proofs.setting import where_positive, without_ends
+from theorywb.derivation.proofs.setting import range_of_same_signs, without_ends
 from theorywb.formulas.symbols import INDEX, X, Z, symbols
 from theorywb.model.densities.density import Density
 from theorywb.model.inputs import CorrelatedNormal, Independent
@@ -80,6 +80,7 @@ def derive_product(problem: Problem, derive_on_line: DeriveOnLine) -> DerivedSpe
         parameter_range=_parameter_range(lemmas, product.scale, problem),
         lemmas=lemmas,
     )
+    # A formula with cases does not count as one formula.
     if any(lemma.eigenvalues is None or lemma.eigenvalues.has(sp.Piecewise) for lemma in lemmas):
         return spectrum
     factors = [lemma_at[position] for position in sorted(lemma_at)]
@@ -166,7 +167,7 @@ def _displayed_logdet(last_factor: DerivedSpectrum, eigenvalues: sp.Expr, indice
 
 def _parameter_range(lemmas: Sequence[DerivedSpectrum], scale: sp.Expr, problem: Problem) -> ParameterRange:
     """Return the range in which every lemma holds and the scale is positive. Where the scale is 0, so is the kernel."""
-    ranges = [without_ends(where_positive([scale], problem.sample_values))]
+    ranges = [without_ends(range_of_same_signs([scale], problem.sample_values))]
     ranges += [lemma.parameter_range for lemma in lemmas]
     inequalities = dict.fromkeys(inequality for part in ranges for inequality in part.inequalities)
     other_conditions = dict.fromkeys(condition for part in ranges for condition in part.other_conditions)

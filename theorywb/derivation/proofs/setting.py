@@ -4,6 +4,9 @@ A kernel with parameters may be a covariance only for some of their values: min(
 derivation knows some formulas in the parameters whose signs decide that. The problem is valid at its sample values, so
 the range that is stated is the one around them in which no factor of those formulas changes its sign. The first half of
 this module finds that range, and the second half puts the setting into words.
+
+A range is *complete* if its conditions are known to make the kernel a covariance. The proposition then asserts that it
+is one, and otherwise assumes it. An *end* of a range is the case of equality in one of its conditions.
 """
 
 from __future__ import annotations
@@ -35,7 +38,7 @@ _MOST_LISTED_DENSITIES = 4
 _SIGN_DIGITS = 30
 
 
-def where_positive(formulas: Iterable[sp.Expr], values: Values, length: sp.Expr = sp.S.One) -> ParameterRange:
+def range_of_same_signs(formulas: Iterable[sp.Expr], values: Values, length: sp.Expr = sp.S.One) -> ParameterRange:
     """Return the range in which each factor of the formulas keeps the sign that it has at the sample `values`.
 
     A factor that is linear in some parameter gives a bound on that parameter. Any other gives the condition that it is
@@ -93,7 +96,11 @@ def _simplest_bound(margin: sp.Expr) -> Relation | None:
 
 
 def _general_interior_point(bound: Relation) -> sp.Expr:
-    """Return a formula in a new positive symbol that takes just the values which satisfy a bound strictly."""
+    """Return a formula in a new positive symbol that takes just the values which satisfy a bound strictly.
+
+    SymPy can assume that a symbol is positive, but not that c < 1. With 1/(1 + t) in place of c it can tell the signs
+    that hold only within the range, which `location` needs in order to prove where the frequencies lie.
+    """
     parameter = bound.lhs
     end = bound.rhs
     excess = sp.Dummy(positive=True)
@@ -208,7 +215,7 @@ def _describe_inputs(inputs: Inputs, dim: sp.Expr | None) -> Step:
         mean = equation(auxiliary("m"), inputs.mean)
         covariance = equation(auxiliary("Σ"), inputs.covariance)
         return step("be normal, with the mean and the covariance", mean, covariance)
-    if isinstance(inputs, Independent) and len(inputs.groups) == 1:
+    if isinstance(inputs, Independent) and len(inputs.groups) == 1:  # all have the same density
         each = _describe_density(inputs.density, partial(indexed("f"), 1))
         return step("have {} independent coordinates, and let each {}", size, each.text, *each.equations)
     if isinstance(inputs, Independent) and inputs.dim <= _MOST_LISTED_DENSITIES:

@@ -233,6 +233,7 @@ def _against_quadrature(exact: ExactSource, eigenvalue: float) -> _Discrepancy:
         lengths = (widths * crowded_weights).reshape(coordinates.shape) * mesh.jacobian(coordinates)
         is_used = lengths > 0  # a panel that does not hold a test point has parts of length 0
         y = mesh.points(coordinates)[is_used]
+        # The density is its `shape` times a normalising `factor`. A node where the shape is undefined gets no mass.
         masses = (lengths * np.nan_to_num(density.shape.on(mesh, coordinates)))[is_used] * density.factor.value
         phi = exact.eigenfunctions(np.concatenate([points, y]), 1).value[:, 0]
         at_points, at_nodes = np.split(phi, [len(points)])

@@ -1,9 +1,9 @@
 """Exponential polynomials, which are finite sums of terms c·xᵖe^(μx).
 
-We call xᵖe^(μx) an exponential monomial, or just a *monomial*, with the *power* p and the *rate* μ. The rate may be complex, so sines and cosines are
-included. These are exactly the solutions of linear differential equations with constant coefficients, and their
-products, derivatives and integrals are again of the same kind. So this module can do their calculus by rule, on
-dictionaries of coefficients, without SymPy's slow `integrate`.
+We call xᵖe^(μx) an exponential monomial, or just a *monomial*, with the *power* p and the *rate* μ. The rate may be
+complex, so sines and cosines are included. These are exactly the solutions of linear differential equations with
+constant coefficients, and their products, derivatives and integrals are again of the same kind. So this module can do
+their calculus by rule, on dictionaries of coefficients, without SymPy's slow `integrate`.
 """
 
 import math
@@ -160,8 +160,8 @@ def integral(monomial: ExpMonomial, length: sp.Expr) -> sp.Expr:
 def multiplicities(monomials: Iterable[ExpMonomial]) -> dict[sp.Expr, int]:
     """Return the roots, with their multiplicities, of the least polynomial in d/dx that annihilates the monomials.
 
-    The roots are the rates, since (d/dx − μ)ᵖ⁺¹ annihilates xᵖe^(μx). They are sorted, so that the order of the monomials
-    in a derivation does not depend on how the kernel was spelled.
+    The roots are the rates, since (d/dx − μ)ᵖ⁺¹ annihilates xᵖe^(μx). They are sorted, so that the order of the
+    monomials in a derivation does not depend on how the kernel was spelled.
     """
     by_rate: dict[sp.Expr, int] = {}
     for power, rate in monomials:

@@ -89,6 +89,7 @@ class _ExpandingSeparator(separation.Separator):
     """
 
     def terms_of(self, total: sp.Expr) -> list[sp.Expr]:
+        """Return each term by itself, where the base class would keep x + x² together as one function."""
         return list(total.args)
 
     def terms_of_argument(self, argument: sp.Expr) -> list[sp.Expr]:
@@ -100,7 +101,7 @@ class _ExpandingSeparator(separation.Separator):
     def add(self, terms: Iterable[tuple[separation.Factors, sp.Expr]]) -> separation.Products:
         """Add like terms with their coefficients expanded, after making sure that those are not too long for it."""
         terms = list(terms)
-        check_product((coefficient for _, coefficient in terms), [sp.S.One])
+        check_product((coefficient for _, coefficient in terms), [sp.S.One])  # a product with 1 counts their own terms
         return collected(terms)
 
     def multiply(self, first: separation.Products, second: separation.Products) -> separation.Products:

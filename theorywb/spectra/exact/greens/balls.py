@@ -3,9 +3,10 @@
 This is the numerical twin of `formulas`, and uses the symbols of `system`. It needs no radicals, so it serves any
 order: at each z the exponents s are enclosed as the roots of P + zN, and the two matrices are built from those balls.
 
-On the interval [0, L], the operators I + zK and I + zV map the functions e^(sx) and the *extra monomials* into the span of
-the kernel's *monomials* xᵖe^(μx). V is the kernel's Volterra part, and N/P its Laplace transform. The two matrices hold
-those images, and the ratio of their determinants is det(I + zK). Here they are transposed, so each function has a row.
+On the interval [0, L], the operators I + zK and I + zV map the functions e^(sx) and the *extra monomials* into the span
+of the kernel's *monomials* xᵖe^(μx). V is the kernel's Volterra part, and N/P its Laplace transform. The two matrices
+hold those images, and the ratio of their determinants is det(I + zK). Here they are transposed, so each function has a
+row.
 """
 
 from itertools import combinations
@@ -95,8 +96,8 @@ class BallSystem:
         """Return a real orthonormal basis of the eigenspace of λ, by one step of inverse iteration.
 
         At z = −1/λ the operator I + zK is singular. So for a z very near that and almost any function h, the solution
-        of (I + zK)φ = h lies almost entirely in the eigenspace. If h is a combination of the monomials, that equation is
-        the finite linear system. A precision that is too low gives indeterminate balls.
+        of (I + zK)φ = h lies almost entirely in the eigenspace. If h is a combination of the monomials, that equation
+        is the finite linear system. A precision that is too low gives indeterminate balls.
         """
         z = acb(-(1 + arb(2) ** -_SHIFT_BITS) / eigenvalue.mid())
         exponents = self._exponents(z)
@@ -147,10 +148,13 @@ class BallSystem:
         return total * self.density
 
     def accuracy_at_ends(self, function: BallFunction) -> list[acb]:
-        """Return a ball around 1 for each end, whose radius is the error of a normalised function there.
+        """Return a ball around 1 for each end, whose radius bounds the error of a normalised function there.
+
+        The caller raises the precision until these balls have enough relative accuracy.
 
         The error is in units of the function's typical size, 1/√(fL). The value itself may be 0 at an end, so its own
-        relative accuracy would say nothing. The ends are tested because the exponentials are largest there.
+        relative accuracy would say nothing. The ends are tested because the exponentials are largest there. The
+        powers of x count with their largest value at both ends, so that a term does not escape by vanishing at 0.
         """
         root_of_mass = (self.density * self.length).sqrt()
         accuracies = []

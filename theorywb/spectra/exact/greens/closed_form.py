@@ -142,7 +142,7 @@ class GreensForm(ClosedForm):
 
     @cached_property
     def boundary_conditions(self) -> sp.Matrix | None:
-        """The conditions that an eigenfunction meets, or None if there are extra monomials or the formulas are too long.
+        """The conditions that an eigenfunction meets. None means extra monomials, or formulas that are too long.
 
         Each row has the weights of φ, φ′, … at the lower end and then at the upper end, in a sum that is 0.
         """

@@ -21,8 +21,8 @@ from theorywb.formulas.symbols import INDEX, Z
 from theorywb.spectra.exact.greens.formulas import W, polynomial_at
 from theorywb.spectra.exact.greens.system import GreensSystem
 
-# With more monomials, the determinant is left as a ratio of two matrices. It is tuned: the expansion takes up to sixteen
-# symbolic determinants of this size, and a larger one would be slow and too long to read.
+# With more monomials, the determinant is left as a ratio of two matrices. It is tuned: the expansion takes up to
+# sixteen symbolic determinants of this size, and a larger one would be slow and too long to read.
 MAX_EXPLICIT_MONOMIALS = 5
 
 # If the determinant is a constant times wᵖ times one of these functions of wL, its zeros w = iω are at

@@ -1,9 +1,10 @@
 """Formulas for a Green's-function kernel of any order: its exponents, its matrices and its boundary conditions.
 
-The symbols are those of `system`. Below the diagonal the kernel is e(x)ᵀC e(y), with a vector e of *monomials* xᵖe^(μx). It
-differs from its formula above by the *jump* g(x − y). V is the convolution with g, whose Laplace transform is N/P. The
-*exponents* s are the roots of P + zN. Both polynomials are even, so the exponents come in m pairs ±s, where 2m is the
-order of the differential equation. *Extra monomials* come from terms of finite rank, which do not show in the jump.
+The symbols are those of `system`. Below the diagonal the kernel is e(x)ᵀC e(y), with a vector e of *monomials*
+xᵖe^(μx). It differs from its formula above by the *jump* g(x − y). V is the convolution with g, whose Laplace transform
+is N/P. The *exponents* s are the roots of P + zN. Both polynomials are even, so the exponents come in m pairs ±s, where
+2m is the order of the differential equation. *Extra monomials* come from terms of finite rank, which do not show in the
+jump.
 """
 
 from __future__ import annotations
@@ -117,7 +118,9 @@ def boundary_conditions(system: GreensSystem) -> sp.Matrix:
     # The highest derivatives are eliminated first, so that each condition is solved for one of them.
     elimination_order = [end * order + i for i in reversed(range(order)) for end in (1, 0)]
     equations = weights_of_integrals.row_join(sp.eye(2 * order)[:, elimination_order])
-    without_integrals = reduced_echelon(equations, order, order)
+    # The first 2m rows solve for the integrals, which are the first 2m columns. The other rows are free of them.
+    without_integrals = reduced_echelon(equations, first_row=order, first_column=order)
+    # Put the conditions on the lowest derivatives first, and the columns back into their natural order.
     on_local_terms = without_integrals[::-1, [elimination_order.index(j) for j in range(2 * order)]]
 
     def weight_in_local_term(i: int, j: int) -> sp.Expr:
@@ -130,12 +133,13 @@ def boundary_conditions(system: GreensSystem) -> sp.Matrix:
 def lower_terms(system: GreensSystem) -> sp.Expr | None:
     """Return the term in log Z and the constant of D(Z) for large Z, or None if this method does not give them.
 
-    It needs a system without extra monomials in which N is a constant, so that all 2m exponents grow with Z. The columns of
-    the m exponents with a positive real part are then dominated by the upper end, and the others by the lower end.
+    It needs a system without extra monomials in which N is a constant, so that all 2m exponents grow with Z. The
+    columns of the m exponents with a positive real part are then dominated by the upper end, and the others by the
+    lower end.
 
-    A column of either matrix is a series in 1/s whose coefficients are derivatives of the monomials at an end. The leading
-    term of a determinant is therefore that of the lowest derivatives, times Vandermonde determinants in the 1/s: one
-    for each end in the matrix of I + ZK, and a single one in that of I + ZV. Their ratio leaves the product of
+    A column of either matrix is a series in 1/s whose coefficients are derivatives of the monomials at an end. The
+    leading term of a determinant is therefore that of the lowest derivatives, times Vandermonde determinants in the
+    1/s: one for each end in the matrix of I + ZK, and a single one in that of I + ZV. Their ratio leaves the product of
     s_i + s_j over the exponents on the right, and |s_i + s_j| = 2|s|cos(π(i − j)/2m).
     """
     if system.extra_monomials or any(jump != 0 for jump in system.derivative_jumps[:-1]):
@@ -169,7 +173,10 @@ def _derivative_at(monomial: ExpMonomial, order: int, x: sp.Expr) -> sp.Expr:
 
 
 def integral_over_y(integrand: sp.Expr, start: sp.Expr, end: sp.Expr) -> sp.Expr:
-    """Return the integral over Y, from `start` to `end`, of an exponential polynomial in X and Y."""
+    """Return the integral over Y, from `start` to `end`, of an exponential polynomial in X and Y.
+
+    It gives Kφ on either side of the diagonal, when the eigenpairs are substituted into the integral equation.
+    """
     terms = []
     for (x_monomial, y_monomial), coefficient in separate(integrand).items():
         for part, weight in primitive(y_monomial):

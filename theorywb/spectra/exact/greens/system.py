@@ -1,20 +1,20 @@
 """The finite linear system behind a Green's-function kernel.
 
 Move the interval to [0, L], and absorb the constant density f into the kernel. For y < x let fK(x, y) = e(x)ᵀC e(y),
-where e is a vector of *monomials* xᵖe^(μx) whose span is closed under d/dx. A monomial has the *power* p and the *rate* μ.
-By symmetry the formula for x < y has Cᵀ in place of C. The difference between the two formulas is
-the *jump*, and it must be a function g of x − y alone. The kernel is then the Green's function of a differential
-equation with constant coefficients. For min(x, y) on [0, 1], e = (1, x) and g(t) = −t.
+where e is a vector of *monomials* xᵖe^(μx) whose span is closed under d/dx. A monomial has the *power* p and the *rate*
+μ. By symmetry the formula for x < y has Cᵀ in place of C. The difference between the two formulas is the *jump*, and it
+must be a function g of x − y alone. The kernel is then the Green's function of a differential equation with constant
+coefficients. For min(x, y) on [0, 1], e = (1, x) and g(t) = −t.
 
 Split the operator as K = R + V. The part R continues the formula for x < y to the whole square, so it maps every
 function into the span of the monomials. The part V is the convolution Vφ(x) = ∫₀ˣ g(x − y)φ(y)dy. Let N(s)/P(s) be the
 Laplace transform of g. Then V maps e^(sx) to N(s)/P(s)·e^(sx) plus monomials.
 
-So I + zK maps e^(sx) into the span of the monomials exactly when P(s) + zN(s) = 0. We call these s the *exponents*. If the
-kernel has terms of finite rank, which do not show in the jump, some of the monomials themselves are mapped into the span
-too, and we call those the *extra monomials*. Together these functions are as many as the monomials, so on them I + zK and
-I + zV are two square matrices. V is a Volterra operator, for which det(I + zV) = 1, and therefore det(I + zK) is the
-ratio of the determinants of the two matrices.
+So I + zK maps e^(sx) into the span of the monomials exactly when P(s) + zN(s) = 0. We call these s the *exponents*. If
+the kernel has terms of finite rank, which do not show in the jump, some of the monomials themselves are mapped into the
+span too, and we call those the *extra monomials*. Together these functions are as many as the monomials, so on them
+I + zK and I + zV are two square matrices. V is a Volterra operator, for which det(I + zV) = 1, and therefore
+det(I + zK) is the ratio of the determinants of the two matrices.
 """
 
 from __future__ import annotations
@@ -167,7 +167,7 @@ class GreensSystem:
 
     @cached_property
     def extra_monomials(self) -> list[ExpMonomial]:
-        """The monomials that V keeps within the span of e. It raises a monomial's power by its rate's multiplicity in g."""
+        """The monomials that V keeps within the span of e. It raises each power by its rate's multiplicity in g."""
         in_jump = multiplicities(self._jump_function)
         extra: list[ExpMonomial] = []
         for rate, repeats in multiplicities(self.monomials).items():

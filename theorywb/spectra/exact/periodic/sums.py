@@ -5,6 +5,12 @@ A *harmonic* is the number of cycles that a wave has on the interval.
 The harmonic 0 has one eigenfunction, the constant, and every other has a sine and a cosine with the same eigenvalue.
 The eigenvalues need not fall as the harmonic rises, so a list of the largest must be sorted and then proved complete.
 
+The kernel is a sum of plain cosines and of *pieces*, whose Fourier coefficients have formulas (see `rules`). A piece is
+an exponential of cos θ, whose coefficients are Bessel functions; a pole, whose coefficients fall geometrically; or a
+*cusp* |sin(θ/2)|^α, whose coefficients fall as a power. Its *order* is how often a simpler piece was differentiated to
+get it. The formulas of all the pieces add up to the `tail`, and the other eigenvalues are listed in the `head`. The
+head of a `Stage` is longer than that one, since it also holds the first values of the formula.
+
 A sum takes ever more harmonics, and brackets the rest by what they leave of the trace. That is proved, and converges
 quickly if the eigenvalues do. If they fall slowly, the rest is summed as a smooth function, with an estimated error.
 """
@@ -28,7 +34,7 @@ from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.summation import explicit_terms
 from theorywb.spectra.core.tail import Leftover, Request
 
-# An eigenvalue and its harmonic.
+# An eigenvalue and its harmonic, from which its multiplicity follows.
 HarmonicLevel = tuple[arb, int]
 
 # These numbers are tuned. They decide how long an answer takes and when we give up. The first must also be above
@@ -56,6 +62,8 @@ class HarmonicSpectrum:
         A harmonic that is in neither the head nor the tail has the eigenvalue 0.
     envelope
         A formula in INDEX that no value of the tail from that index on exceeds.
+    periods
+        The number of the pieces' periods that the interval holds.
     trace
         The sum of all the eigenvalues, with their multiplicities.
     """
@@ -122,8 +130,8 @@ class HarmonicSpectrum:
                     break
                 if size >= smooth_from:
                     # Once extra bits have been tried, this answer is accepted whatever its error.
-                    enough = np.inf if extra_bits else 0
-                    yield Stage(head, self._smooth_tail(self.tail_start + size), enough, bits)
+                    accepted_error = np.inf if extra_bits else 0
+                    yield Stage(head, self._smooth_tail(self.tail_start + size), enough=accepted_error, bits=bits)
                     break
 
     def _working_bits(self, summand: Summand, digits: int) -> int:
@@ -170,10 +178,12 @@ class HarmonicSpectrum:
             with_fixed_sign = {part: (-1) ** part.exp.subs(INDEX, k) * (-part.base) ** part.exp for part in alternating}
             smooth = self.tail.xreplace(with_fixed_sign)
             first, offset = divmod(k, stride)
+            # The multiplicity is 2, for the sine and the cosine.
             return EigenvalueSequence(
                 lambda j: (_values_at_real_indices(smooth, j * stride + offset), 2), first, smooth_from=first
             )
 
+        # The formulas are exact, so each sequence has one version and no rival. They are summed with a guard digit.
         sequences = [[sequence_from(k)] for k in range(start, start + stride)]
         return FormulaTail(sequences, aim=lambda digits: digits + 1)
 
