@@ -41,7 +41,7 @@ class BayesLearner:
 
     `sums` are the sums over the `spectrum`, and `digits` is the accuracy to aim at. `limited_by_doubles` collects the
     results that fall short of it only because a step works in doubles. The methods take the number of samples n, and
-    run inside `working_precision`. They raise MissingError, with the reason, if they lack an ingredient.
+    run inside `working_precision`. They raise MissingError, with the reason, if a constant that they need is unknown.
     """
 
     spectrum: Source
