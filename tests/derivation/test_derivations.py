@@ -159,6 +159,16 @@ def test_the_gaussian_kernel_under_a_correlated_normal(covariance):
     assert sorted(values)[:-4:-1] == pytest.approx(tw.spectrum(*problem).eigenvalues(3).value, rel=1e-12)
 
 
+@pytest.mark.parametrize("dim", [3, None])
+def test_a_falling_exponential_on_the_sphere(dim):
+    formula = tw.derive("2*exp(dot) + exp(-dot)", "sphere", dim=dim).eigenvalues
+    # In three dimensions x·y is uniform on [−1, 1].
+    t, weights = np.polynomial.legendre.leggauss(20)
+    for k in range(4):
+        mean = weights @ ((2 * np.exp(t) + np.exp(-t)) * np.polynomial.Legendre.basis(k)(t)) / 2
+        assert float(formula.subs({"k": k, "d": 3})) == pytest.approx(mean, rel=1e-10)
+
+
 def test_formulas_meet_the_users_symbols():
     leading = tw.rate("wiener", "uniform(0, T)", noise_variance="s")["information"].leading
     n, s, length = tw.symbols("n s T")

@@ -206,8 +206,14 @@ def _times_t(rule: Rule, d: sp.Expr, k: sp.Expr, parity: int) -> sp.Expr:
     return ((k + d - 2) * rule(k + 1, 1 - parity) + k * rule(k - 1, 1 - parity)) / (2 * k + d - 2)
 
 
-def _exponential(a: sp.Expr, d: sp.Expr, k: sp.Expr, _parity: int) -> sp.Expr:
-    """Return μ_k[exp(at)]. Every derivative is a multiple of exp(at), whose mean is Poisson's integral for I_ν."""
+def _exponential(a: sp.Expr, d: sp.Expr, k: sp.Expr, parity: int) -> sp.Expr:
+    """Return μ_k[exp(at)]. Every derivative is a multiple of exp(at), whose mean is Poisson's integral for I_ν.
+
+    For a < 0 the principal branches of the power and of I_ν would give the wrong sign in an odd dimension. So t is
+    reflected instead, under which P_k(−t) = (−1)ᵏ P_k(t).
+    """
+    if a.is_negative:
+        return (-1) ** parity * _exponential(-a, d, k, parity)
     return sp.gamma(d / 2) * (2 / a) ** (d / 2 - 1) * sp.besseli(k + d / 2 - 1, a)
 
 
