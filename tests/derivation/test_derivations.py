@@ -169,6 +169,13 @@ def test_a_falling_exponential_on_the_sphere(dim):
         assert float(formula.subs({"k": k, "d": 3})) == pytest.approx(mean, rel=1e-10)
 
 
+def test_equally_correlated_inputs_have_a_repeated_factor():
+    problem = "se(1.5)", "normal([0, 0, 0], covariance=[[2, 1, 1], [1, 2, 1], [1, 1, 2]])"
+    formula = tw.derive(*problem).eigenvalues
+    values = [float(formula.subs(zip(tw.symbols("k_1 k_2 k_3"), k, strict=True))) for k in np.ndindex(3, 3, 3)]
+    assert sorted(values)[:-5:-1] == pytest.approx(tw.spectrum(*problem).eigenvalues(4).value, rel=1e-12)
+
+
 def test_formulas_meet_the_users_symbols():
     leading = tw.rate("wiener", "uniform(0, T)", noise_variance="s")["information"].leading
     n, s, length = tw.symbols("n s T")

@@ -46,6 +46,7 @@ _LONG_EIGENFUNCTION = 40
 
 # Eigenvalues of a matrix that have no short formula are given to so many digits, and computed to twice as many.
 _DIGITS = 15
+_MOST_ROOT_STEPS = 500  # a generous limit for the root finder, which is slow to part roots that nearly coincide
 
 # The proof, which is the same for every product.
 _PROOF = (
@@ -230,5 +231,10 @@ def _matrix_eigenvalues(matrix: sp.Matrix) -> tuple[list[sp.Expr], str]:
         return sorted(matrix.eigenvals(multiple=True), key=sp.default_sort_key), DEFINED
     if matrix.free_symbols:
         raise NoClosedFormError("Beyond two correlated inputs, the parameters need values.")
-    roots = matrix.charpoly().nroots(2 * _DIGITS)
-    return [sp.Rational(str(sp.re(root).evalf(_DIGITS))) for root in roots], "≈"
+    # The root finder does not converge at a multiple root, so it is given the square-free factors.
+    _, factors = matrix.charpoly().sqf_list()
+    eigenvalues = []
+    for factor, multiplicity in factors:
+        for root in factor.nroots(2 * _DIGITS, maxsteps=_MOST_ROOT_STEPS):
+            eigenvalues += [sp.Rational(str(sp.re(root).evalf(_DIGITS)))] * multiplicity
+    return sorted(eigenvalues), "≈"
