@@ -176,6 +176,11 @@ def test_equally_correlated_inputs_have_a_repeated_factor():
     assert sorted(values)[:-5:-1] == pytest.approx(tw.spectrum(*problem).eigenvalues(4).value, rel=1e-12)
 
 
+def test_a_sphere_of_dimension_zero_is_refused():
+    with pytest.raises(tw.InputError, match="dim"):
+        tw.derive("1 + dot", "sphere", dim=0)
+
+
 def test_formulas_meet_the_users_symbols():
     leading = tw.rate("wiener", "uniform(0, T)", noise_variance="s")["information"].leading
     n, s, length = tw.symbols("n s T")

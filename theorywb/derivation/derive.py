@@ -264,7 +264,7 @@ def _symbolic_dimension(density: object, dim: object) -> sp.Expr | None:
     is_sphere = isinstance(density, str) and density.strip().lower() == "sphere"
     if not is_sphere:
         return None
-    name = dim or "d"
+    name = "d" if dim is None else dim
     return formula.expression(name, formula.Scope()) if isinstance(name, str) else None
 
 
