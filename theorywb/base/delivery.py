@@ -32,7 +32,7 @@ def delivered(computed: Estimate, digits: int | None, what: str) -> Estimate:
     if aim <= FLOAT_DIGITS and all(_SMALLEST_SIZE < size < _LARGEST_SIZE for size in sizes):
         result = in_doubles(computed)
     elif np.ndim(computed.value):
-        result = in_mpmath(computed)
+        result = in_mpmath(computed)  # so that no entry stays a double beside mpmath's numbers
     else:
         result = computed
 

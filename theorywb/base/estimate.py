@@ -79,6 +79,7 @@ def aimed_digits(digits: int | None) -> int:
 def working_precision(digits: int | None) -> AbstractContextManager[None]:
     """Return a context in which mpmath carries the digits aimed at (at least those of a double), and guard digits."""
     # A step of a computation may ask for more digits than users can, since its caller has added guard digits already.
+    # Twice the limit is ample room for those. Any larger number is refused by `aimed_digits`.
     if isinstance(digits, int) and MAX_DIGITS < digits < 2 * MAX_DIGITS:
         return mp.workdps(digits + GUARD_DIGITS)
     aim = aimed_digits(digits)
@@ -87,7 +88,10 @@ def working_precision(digits: int | None) -> AbstractContextManager[None]:
 
 @contextmanager
 def _precision_of(*operands: Operand) -> Iterator[None]:
-    """Hold the lock and, in a user's own arithmetic, raise mpmath's precision to that which the operands need."""
+    """In a user's own arithmetic, raise mpmath's precision to that which the operands need.
+
+    All threads share that precision, so the lock that keeps public calls apart is held meanwhile.
+    """
     with process_lock():
         if is_inside_call():
             yield

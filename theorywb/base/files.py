@@ -121,6 +121,8 @@ def declare_input(path: str | Path) -> None:
 def declare_output(path: str | Path) -> None:
     """Record that the run will write this file, so that whatever stands in the way is refused before the work."""
     check_writable(path)
+    # `declare_printing` has recorded the descriptor of standard output. An option that names it must not clash with
+    # that, but two such options must clash with each other, so they share the location "-".
     _add_output(_FilePlace(str(path), "-") if is_standard_output(path) else _place_of_path(path))
 
 

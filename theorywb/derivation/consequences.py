@@ -71,10 +71,11 @@ class Consequences:
 
     @cached_property
     def decay(self) -> Relation | None:
-        """The behaviour of λ_k at large k. It is None without a growth, and for a finite rank, where D ~ r log z.
+        """The behaviour of λ_k at large k. It is the expansion that the proof supplies, if there is one.
 
-        If the proof supplies no expansion, the leading term is read from the growth of D. Where D grows more slowly
-        than any power of z, that determines only the leading term of log λ_k.
+        Otherwise the leading term is read from the growth of D. Where D grows more slowly than any power of z, that
+        determines only the leading term of log λ_k. It is None without a growth, and for a finite rank r, where
+        D ~ r log z.
         """
         if self.spectrum.decay is not None:
             return equation(EIGENVALUE(INDEX), self.spectrum.decay)
@@ -221,7 +222,8 @@ class Consequences:
             return _summed(share, series, multiple)
         share = self._without_z_if_shorter(share, at_argument)
         # A bound that combines several derivatives is multiplied out, so that their like terms merge.
-        return sp.expand_mul(share, deep=False) if len(is_too_long) > 1 else share
+        derivative_count = len(is_too_long)
+        return sp.expand_mul(share, deep=False) if derivative_count > 1 else share
 
     def _derivative(self, formula: sp.Expr, order: int) -> sp.Expr:
         """Differentiate a formula in the displayed variable w with respect to z, by the chain rule."""
@@ -312,7 +314,7 @@ def _summed(summand: sp.Expr, series: sp.Sum, multiple: sp.Expr) -> sp.Expr:
     Numbers and powers of σ go in front of the sum. Factors with z or with a parameter stay inside it.
     """
     if not summand.has(sp.log):
-        summand = factor(summand)
+        summand = factor(summand)  # a derivative of log(1 + zλ), whose fractions are put over one denominator
     constant, varying = sp.factor_terms(summand).as_independent(*series.variables, as_Add=False)
     in_front, inside = constant.as_independent(*constant.free_symbols - {SIGMA, N}, Z, as_Add=False)
     return multiple * in_front * sp.Sum(inside * varying, *series.limits)

@@ -81,7 +81,7 @@ class Derivation(Result):
     title : str
         The problem, in words.
     propositions : tuple of Proposition
-        A lemma for each different factor of a product, if the kernel is one, and then the main proposition.
+        A lemma for each different factor of a product, if the kernel is a product, and then the main proposition.
     assumptions : tuple of str
         The range of the parameters, as clauses that can follow "assume that".
     determinant : formula in z
@@ -349,7 +349,7 @@ def _spectrum_and_growth(
         no_closed_form = error
     try:
         return spectrum, _confirmed_growth(spectrum, subject, dim)
-    except (NoAnswerError, InputError):
+    except (NoAnswerError, InputError):  # whatever stops the search for a growth, a closed form still stands
         if no_closed_form:
             raise no_closed_form from None
         return spectrum, None

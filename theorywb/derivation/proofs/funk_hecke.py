@@ -26,7 +26,7 @@ from theorywb.formulas.symbols import DISTANCE, DOT, INDEX
 
 # A rule gives the eigenvalue of one function from the degree k and its parity, which is 0 or 1. The parity is passed
 # separately because k may be a symbol, which then stands for any degree of that parity beyond the first few.
-Rule: TypeAlias = Callable[[sp.Expr, int], sp.Expr]
+EigenvalueRule: TypeAlias = Callable[[sp.Expr, int], sp.Expr]
 
 # The most operations in a profile that is displayed or integrated. This is tuned: longer ones are slow and unreadable.
 LONGEST_PROFILE = 300
@@ -63,7 +63,8 @@ def in_dot_product(profile: sp.Expr) -> sp.Expr:
     On the unit sphere r² = 2 − 2t. The angle between the inputs may be spelled arccos t or 2 arcsin(r/2), and becomes
     π/2 − arcsin t.
     """
-    # No two points are more than 2 apart, so |r² − 4| = 4 − r².
+    # The angle in the arc-cosine kernels brings in |r² − (|x| + |y|)²|, which is |r² − 4| here. No two points are more
+    # than 2 apart, so that is 4 − r².
     profile = profile.replace(sp.Abs, lambda inner: -inner if sp.expand(inner) == DISTANCE**2 - 4 else abs(inner))
     profile = profile.xreplace({sp.asin(DISTANCE / 2): _ANGLE / 2, sp.acos(DOT): _ANGLE})
     profile = profile.xreplace({sp.cos(_ANGLE): DOT, sp.sin(_ANGLE): _SINE, _ANGLE: sp.pi / 2 - sp.asin(DOT)})
@@ -137,7 +138,7 @@ def _polynomial_of_each_function(profile: sp.Expr) -> dict[sp.Expr, list[sp.Expr
     return coefficients
 
 
-def _eigenvalue(terms: Sequence[tuple[sp.Expr, Rule]], degree: sp.Expr, parity: int) -> sp.Expr:
+def _eigenvalue(terms: Sequence[tuple[sp.Expr, EigenvalueRule]], degree: sp.Expr, parity: int) -> sp.Expr:
     """Add up the eigenvalues of the terms, each a coefficient with its rule, and factor the sum where that helps.
 
     It helps if there are several terms, or if the degree is a number and the gamma functions of one term can cancel.
@@ -167,7 +168,7 @@ def _is_equal(value: sp.Expr, candidate: sp.Expr) -> bool:
     return not candidate.has(sp.nan, sp.zoo) and algebra.is_zero(sp.expand_func(value - candidate))
 
 
-def _rule(function: sp.Expr, power: int, d: sp.Expr) -> Rule:
+def _rule(function: sp.Expr, power: int, d: sp.Expr) -> EigenvalueRule:
     """Return the rule for t^power times a function in d dimensions, or raise NoClosedFormError."""
     if function == 1:
         return partial(_monomial, power, d)
@@ -199,7 +200,7 @@ def _monomial(n: int, d: sp.Expr, k: sp.Expr, _parity: int) -> sp.Expr:
     return sp.factorial(n) / (2**j * sp.factorial(j) * sp.Mul(*(d + 2 * i for i in range(k + j))))
 
 
-def _times_t(rule: Rule, d: sp.Expr, k: sp.Expr, parity: int) -> sp.Expr:
+def _times_t(rule: EigenvalueRule, d: sp.Expr, k: sp.Expr, parity: int) -> sp.Expr:
     """Return μ_k[tg] from the rule for g, by the recurrence (2k + d − 2) tP_k = (k + d − 2) P_(k+1) + k P_(k−1)."""
     if k == 0:
         return rule(sp.S.One, 1)  # tP_0 = P_1

@@ -68,6 +68,7 @@ def derive_product(problem: Problem, derive_on_line: DeriveOnLine) -> DerivedSpe
     positions_of_lemmas = []
     lemma_at = {}
     for line, positions in product.lines:
+        # A factor's parameters keep the sample values that they have in the whole problem.
         lemma = derive_on_line(replace(line, inherited=problem.sample_values))
         lemmas.append(lemma)
         positions_of_lemmas.append(positions)
@@ -187,7 +188,7 @@ def derive_correlated(problem: Problem, derive_on_line: DeriveOnLine) -> Derived
     assert isinstance(inputs, CorrelatedNormal)
     differences = sp.Matrix([x - y for x, y in problem.kernel.space.pairs])
     scale, quadratic_form = _read_gaussian_kernel(problem, differences)
-    rates, sign = _matrix_eigenvalues(inputs.covariance * quadratic_form)
+    rates, relation = _matrix_eigenvalues(inputs.covariance * quadratic_form)
 
     exponent = -sp.Add(*(rate * difference**2 for rate, difference in zip(rates, differences, strict=True)))
     diagonal_kernel = replace(problem.kernel, expr=scale * sp.exp(exponent))
@@ -196,7 +197,7 @@ def derive_correlated(problem: Problem, derive_on_line: DeriveOnLine) -> Derived
     change_of_coordinates = [
         step(
             "Write the exponent as $-(x - y)^TB(x - y)$. The eigenvalues of $ΣB$ are",
-            *(Relation(auxiliary(f"b_{i}"), sign, rate) for i, rate in enumerate(rates, 1)),
+            *(Relation(auxiliary(f"b_{i}"), relation, rate) for i, rate in enumerate(rates, 1)),
         ),
         step(
             "Take the coordinates $U^TΣ^{-1/2}(x - m)$, where the columns of $U$ are the eigenvectors of "
@@ -223,7 +224,7 @@ def _read_gaussian_kernel(problem: Problem, differences: sp.Matrix) -> tuple[sp.
 
 
 def _matrix_eigenvalues(matrix: sp.Matrix) -> tuple[list[sp.Expr], str]:
-    """Return the eigenvalues of ΣB, and the sign with which they are displayed.
+    """Return the eigenvalues of ΣB, and the relation with which they are displayed: a definition, or ≈.
 
     They are exact, in square roots, if no diagonal block has more than two rows. Otherwise they are rounded numbers.
     """

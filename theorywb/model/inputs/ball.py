@@ -24,7 +24,7 @@ class Ball(Inputs):
 
     dim: int
     radius: sp.Expr
-    has_chords = True
+    has_chords = True  # the segment between two inputs stays in the ball
     has_gauss_rule = True
 
     @property
@@ -59,9 +59,15 @@ class Ball(Inputs):
         return self
 
     def windows(self, depth: float) -> Windows:
-        """Return smaller balls inside this one. Each input lies in one of s times the radius, whose mass is s^d."""
+        """Return neighbourhoods of known probability, whose observations bound the posterior variance at an input.
+
+        For each scale s ≤ 1 of the SCALES, every input lies in some ball of s times the radius that fits inside this
+        one, and so has the probability s^d. The density has no tails to follow, so the `depth` is not needed.
+        """
         radius = float(self.radius)
-        return Windows.alike(self.dim * np.log(SCALES), 2 * radius * SCALES, self.dim, radius)
+        log_probabilities = self.dim * np.log(SCALES)
+        diameters = 2 * radius * SCALES
+        return Windows.alike(log_probabilities, diameters, self.dim, radius)
 
     def gauss_rule(self, order: int) -> Rule:
         """Return the product of a rule of directions and the Gauss–Jacobi rule for the weight r^(d − 1).

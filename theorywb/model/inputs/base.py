@@ -239,7 +239,8 @@ class Inputs(ABC):
     def windows(self, depth: float) -> Windows | None:
         """Return neighbourhoods with known probabilities; None if the inputs have no density.
 
-        They follow the density down to about exp(−depth) times a typical value. The `windows` module explains them.
+        The observations that fall in the neighbourhood of an input bound the posterior variance there. The windows
+        follow the density down to about exp(−depth) times a typical value. The `windows` module explains them.
         """
         return None
 

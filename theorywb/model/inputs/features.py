@@ -26,7 +26,7 @@ from theorywb.intervals.ranges import degree
 from theorywb.model.kernels.kernel import Kernel
 
 # The thresholds here are tuned. Looser ones let a feature pass unseen, and stricter ones start needless surveys.
-_LOW_DEGREE = 8  # a polynomial of this degree has no narrow feature
+_LOW_DEGREE = 8  # a polynomial of this degree has no narrow feature. Any other formula has an infinite `degree`.
 
 # A part is broad if its squared departure from its median is nowhere above this many times its mean. Beyond three
 # dimensions all rules are random, and they show their own error on a part that a few dozen points hit.
@@ -65,7 +65,10 @@ def symbols_of(expr: sp.Expr) -> frozenset[sp.Expr]:
 
 
 def functions_of_one_input(kernel: Kernel) -> list[sp.Expr]:
-    """Return the largest parts of a kernel's formula that depend on its first argument alone, as g in g(x) g(y)."""
+    """Return the largest parts of a kernel's formula that depend on its first argument alone, as g in g(x) g(y).
+
+    A narrow feature of such a part shapes the eigenfunctions, even if it cancels from K(x, x).
+    """
     if kernel.expr is None:
         return []
     of_second_argument = {DISTANCE, DOT, Y_NORM, *(y for _, y in kernel.space.pairs)}
@@ -110,7 +113,7 @@ def narrow_features(formula: sp.Expr, density: sp.Expr, domain: np.ndarray, samp
     for part in sp.ordered(set(_parts_to_examine(formula))):
         with np.errstate(all="ignore"):
             values = np.broadcast_to(walk(part, at_sample, in_balls=False), len(sample))
-            values = np.where(np.isfinite(values), values, 0.0)
+            values = np.where(np.isfinite(values), values, 0.0)  # so that the median and the mean are finite
             median = float(np.sort(values)[len(values) // 2])
             low, high = ranges.enclose(part)
             largest_departure = np.maximum(high - median, median - low)[()]

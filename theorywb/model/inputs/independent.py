@@ -45,7 +45,7 @@ class Independent(Inputs):
     """Independent inputs have one of the `densities` for each coordinate. There are at least two."""
 
     densities: tuple[Density, ...]
-    has_chords = True
+    has_chords = True  # the densities show where the segment between two inputs leaves the support
     is_drawn_by_chart = True
 
     @property
@@ -135,7 +135,7 @@ class Independent(Inputs):
         return Independent(tuple(uniform[density] for density in self.densities))
 
     def windows(self, depth: float) -> Windows:
-        """Return the neighbourhoods for the local bounds, which are products of those on the line."""
+        """Return the neighbourhoods that bound the posterior variance, which are products of those on the line."""
         on_the_line = {density: Windows.of_density(density, depth) for density in self.groups}
         return Windows.product([on_the_line[density] for density in self.densities])
 

@@ -113,7 +113,7 @@ class Joint(Inputs):
         return None if self._may_have_gaps else self.base.uniform_on_support()
 
     def windows(self, depth: float) -> Windows:
-        """Return the windows of the formula. It is normalised by quadrature, so they are not proved."""
+        """Return the neighbourhoods that bound the posterior variance. They are not proved, as the mass is not."""
         ranges = {x: ends for (x, _), ends in zip(Space(self.dim).pairs, self.ranges, strict=True)}
         density = self.whole.formula / self._formula_mass
         spreads = np.ptp(np.quantile(self.sample(_SPREAD_POINTS), [0.25, 0.75], axis=0), axis=0)

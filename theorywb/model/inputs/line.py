@@ -129,7 +129,7 @@ class Line(Inputs):
         return Line(Density(LineFunction(shape), lower, upper, text="the uniform density"))
 
     def windows(self, depth: float) -> Windows:
-        """Return the neighbourhoods for the local bounds, down to exp(−depth) times a typical density."""
+        """Return the neighbourhoods that bound the posterior variance, down to exp(−depth) times a typical density."""
         return Windows.of_density(self.density, depth)
 
     # Points at chosen quantiles

@@ -36,7 +36,7 @@ class CorrelatedNormal(Inputs):
 
     mean: sp.ImmutableMatrix
     covariance: sp.ImmutableMatrix
-    has_chords = True
+    has_chords = True  # the segment between two inputs cannot leave the support, which is the whole space
     has_gauss_rule = True
 
     def __post_init__(self) -> None:
@@ -86,6 +86,6 @@ class CorrelatedNormal(Inputs):
         return points, grid([weights / weights.sum()] * self.dim).prod(axis=1)
 
     def windows(self, depth: float) -> Windows:
-        """Return the neighbourhoods for the local bounds, which are the images of boxes in the scores."""
+        """Return the neighbourhoods that bound the posterior variance, which are the images of boxes in the scores."""
         of_one_score = Windows.of_density(Density.read("normal(0, 1)"), depth)
         return Windows.product([of_one_score] * self.dim).mapped(self._centre, self._root)

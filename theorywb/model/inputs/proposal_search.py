@@ -52,7 +52,7 @@ _HEAVIEST_LOG_WEIGHT = 10
 _HEAVY_TAILS = "(1 + ((x - ({:.6g}))/{:.2g})^2/9)^-3"
 _NORMAL_TAILS = "exp(-((x - ({:.6g}))/{:.2g})^2/2)"
 
-# A proposal has missed a peak if a point there would weigh as much as this many ordinary points. Modes with less than
+# A proposal has missed a peak if a point there would weigh as much as this many ordinary points. Peaks with less than
 # the given share of the mass are not followed. Both are tuned.
 _MISSED_WEIGHT = 1e3
 _FAINTEST_PEAK = 1e-15

@@ -93,7 +93,7 @@ class Sample(Inputs):
     def trace(self, kernel: Kernel) -> Estimate:
         """Return the mean of K(x, x) over the rows themselves, whose only error is rounding."""
         if self.constant_variance(kernel) is not None:
-            return super().trace(kernel)
+            return super().trace(kernel)  # which reads the constant from the formula, with a proved error
         values = variances(kernel, self.points)
         return Estimate(float(values.mean()), float(_ROUNDING_OF_A_MEAN * abs(values).mean()))
 
