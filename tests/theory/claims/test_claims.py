@@ -40,6 +40,17 @@ def test_the_closed_form_and_the_rate_of_a_sum():
     assert sp.simplify(rates["mine"].leading - sp.sqrt(n / sp.pi)) == 0
 
 
+def test_a_sum_of_logarithms_alone_has_a_closed_form():
+    derived = tw.derive(*WIENER, define={"mine": "sum(log(1 + 4*lambda_k))"}).quantities
+    assert derived["mine"] == sp.log(sp.cosh(2))
+
+
+def test_the_logarithm_of_a_square_is_not_split_into_negative_factors():
+    define = {"mine": "sum(log((1 - lambda_k)^2))"}
+    curves = tw.bounds(eigenvalues=[3, 0.25], n=1, noise_variance=1, quantities="mine", define=define)
+    assert curves["mine"].value[0] == pytest.approx(np.log(2**2 * 0.75**2))
+
+
 def test_terms_that_cancel_give_no_rate():
     rates = tw.rate("se(1)", "normal(0, 1)", noise_variance=1, define={"mine": "sum(lambda_k/(1 + z*lambda_k)^2)"})
     assert rates["mine"].leading is None

@@ -100,7 +100,10 @@ def _sum_of_logarithm(term: sp.Expr) -> sp.Expr:
     for factor in sp.Mul.make_args(algebra.factor(logarithm.args[0])):
         if factor.has(LAMBDA_K):
             base, power = factor.as_base_exp()
-            sums.append(power * Logdet(0, _z_of_factor(base, power)))
+            z = _z_of_factor(base, power)
+            if z.is_negative:  # the factor may then be negative, although the product is positive
+                raise NoClosedFormError
+            sums.append(power * Logdet(0, z))
     return weight * sp.Add(*sums)
 
 
@@ -134,7 +137,7 @@ def _in_powers_of_u(fraction: sp.Expr) -> tuple[sp.Expr, dict[int, sp.Expr]]:
     A power of λ is a power of u at z = 0. A pole is expanded by 1/(1 + zλ) = 1 − zu.
     """
     weight, shape = fraction.as_independent(LAMBDA_K, as_Add=False)
-    if shape == 1:
+    if not shape.has(LAMBDA_K):  # a constant, which may be 0
         return sp.S.Zero, {}
     base, power = shape.as_base_exp()
     if base == LAMBDA_K and 0 < power <= _HIGHEST_DERIVATIVE:
