@@ -51,6 +51,12 @@ def test_the_logarithm_of_a_square_is_not_split_into_negative_factors():
     assert curves["mine"].value[0] == pytest.approx(np.log(2**2 * 0.75**2))
 
 
+def test_the_logarithm_of_a_symbolic_power_has_a_rate():
+    rates = tw.rate(*WIENER, noise_variance=1, quantity="mine", define={"mine": "sum(log((1 + lambda_k)^n))"})
+    # The determinant of the Wiener kernel is cosh √z.
+    assert float(rates["mine"].leading / tw.symbols("n")) == pytest.approx(np.log(np.cosh(1)))
+
+
 def test_terms_that_cancel_give_no_rate():
     rates = tw.rate("se(1)", "normal(0, 1)", noise_variance=1, define={"mine": "sum(lambda_k/(1 + z*lambda_k)^2)"})
     assert rates["mine"].leading is None

@@ -110,12 +110,12 @@ def _sum_of_logarithm(term: sp.Expr) -> sp.Expr:
 def _z_of_factor(base: sp.Expr, power: sp.Expr) -> sp.Expr:
     """Return the z for which `base` is a multiple of 1 + zλ.
 
-    It raises NoClosedFormError if there is none, or if the `power` of the factor depends on λ or is too high.
+    It raises NoClosedFormError if there is none, or if the `power` of the factor depends on λ or is a large number.
     """
     coefficients = algebra.coefficients(base, LAMBDA_K) or []
     if len(coefficients) != 2 or coefficients[0] == 0:
         raise NoClosedFormError
-    if power.has(LAMBDA_K) or abs(power) > _HIGHEST_DERIVATIVE:
+    if power.has(LAMBDA_K) or (power.is_number and abs(power) > _HIGHEST_DERIVATIVE):
         raise NoClosedFormError
     constant, slope = coefficients
     return algebra.factor(slope / constant)
