@@ -28,7 +28,7 @@ from theorywb.model.targets import names_in
 from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.theory.quantities.catalogue import QUANTITIES
 
-_OWN_WORDS = ("n", "k", "z", "noise_variance", "lambda_k", "sum", "logdet")  # of this language
+_OWN_WORDS = ("n", "k", "z", "noise_variance", "lambda_k", "λ_k", "sum", "logdet")  # of this language
 
 
 class Ingredient(sp.Function):

@@ -57,6 +57,12 @@ def test_the_logarithm_of_a_symbolic_power_has_a_rate():
     assert float(rates["mine"].leading / tw.symbols("n")) == pytest.approx(np.log(np.cosh(1)))
 
 
+@pytest.mark.parametrize("name", ["lambda_k", "λ_k"])
+def test_an_eigenvalue_cannot_be_redefined(name):
+    with pytest.raises(tw.InputError, match="cannot name a quantity"):
+        tw.bounds(eigenvalues=[0.5, 0.25], n=3, noise_variance=1, define={name: "3"})
+
+
 def test_terms_that_cancel_give_no_rate():
     rates = tw.rate("se(1)", "normal(0, 1)", noise_variance=1, define={"mine": "sum(lambda_k/(1 + z*lambda_k)^2)"})
     assert rates["mine"].leading is None
