@@ -124,7 +124,11 @@ def _read_fixed_noise(saved: JsonObject, rows: int) -> NoiseVariance | None:
 def _read_regression_evidence(
     saved: JsonObject, gram: Gram, residuals: np.ndarray, noise: NoiseVariance | None
 ) -> GaussianEvidence:
-    """Return the evidence with its saved jitter and, for Student-t noise, with the saved weights of its rows."""
+    """Return the evidence with its saved jitter and, for Student-t noise, with the saved weights of its rows.
+
+    A row's weight divides its noise variance, so an outlier has a small one. Like `fit`, this takes no fewer degrees of
+    freedom than 1.
+    """
     jitter = _read_number(saved, "jitter", least=0)
     if saved["likelihood"] != "student":
         return GaussianEvidence(gram, residuals, noise, jitter)
@@ -162,12 +166,15 @@ def _read_classifier(saved: JsonObject) -> Classifier:
         _seed=read_seed(saved["seed"]),
         _draws=draws,
     )
-    model._summary()  # this reads the diagnostics, so that damage to them shows now
+    model._summary()  # unlike a regression's, it needs certain diagnostics, so that damage to them shows now
     return model
 
 
 def _read_joint_draws(posterior: JsonObject, evidence: LaplaceEvidence) -> JointDraws:
-    """Return the draws of a Bayesian classifier. A standard error needs at least two."""
+    """Return the draws of a Bayesian classifier. A standard error needs at least two.
+
+    Only the differences between the classes' latent values matter, so each row has one value fewer than the classes.
+    """
     latent = observations.finite_doubles(posterior["latent"], "The latent values")
     if latent.shape[1:] != (len(evidence.codes), evidence.class_count - 1) or len(latent) < 2:
         raise ValueError("its latent values do not match its data in size")
@@ -181,7 +188,8 @@ def _read_gram(saved: JsonObject) -> Gram:
     if points.shape != (len(saved["y"]), len(saved["inputs"])):
         raise ValueError("its X, y and inputs do not match in size")
     dim = points.shape[1]
-    # A file may list the condition False among the fixed values, though it is no parameter.
+    # If the kernel is a Piecewise with the condition False, a file may list that word among the fixed values. It is no
+    # parameter, and so is dropped.
     fixed = {name: value for name, value in (saved["set"] or {}).items() if name != "False"}
     # Empty `variables` say that the formula is in x and y already.
     kernel = ParametricKernel.read(saved["formula"], dim, fixed, variables=(), declared=saved["declared"])

@@ -117,7 +117,8 @@ class Language:
 
         quantities = {name: sp.Function(name, real=True)(N) for name in QUANTITIES}
         variables = {"n": N, "z": Z, "noise_variance": NOISE_VARIANCE, **quantities, **parameters}
-        scope = formula.Scope(variables, values, frozenset(values), {"sum": _read_sum, "logdet": _read_logdet})
+        calls = {"sum": _read_sum, "logdet": _read_logdet}
+        scope = formula.Scope(variables, values, signed=frozenset(values), calls=calls)
 
         defined: dict[str, sp.Expr] = {}
         pending = dict(definitions)

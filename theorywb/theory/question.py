@@ -115,7 +115,11 @@ class Question:
         ]
 
     def kind_of(self, name: str) -> Kind:
-        """Return the kind of a quantity, which is `formal` if it means nothing under a weight whose mass is not 1."""
+        """Return whether a quantity is an upper or a lower bound, an approximation or a value, or is only `formal`.
+
+        It is formal under a weight whose mass is not 1, unless it stays a bound when a density is replaced by a
+        *majorant*, which is any larger function.
+        """
         if name in self.language.defined:
             return "value"
         quantity = QUANTITIES[name]

@@ -91,8 +91,10 @@ def rate(
     """
     names = _requested_names(quantity, quantities, known={*QUANTITIES, *map(str, define or ())})
     read = partial(Question.read, kernel, density, beside=expect, **question_keywords(locals()))
+    # An instance is the question at some values of its parameters. Only the judge of `expect` needs those. The rates
+    # come from the general question, in which the parameters are symbols.
     instances = Instances(read, formula.assigned(set), method)
-    large_n = instances.general  # the question with its parameters as symbols; the other instances serve `expect`
+    large_n = instances.general
     question = large_n.question
     expected = None if expect is None else _read_expected(expect, instances.values, question)
 
@@ -129,7 +131,11 @@ def _usual_names(large_n: LargeN) -> list[str]:
 
 
 def _underlying_growth(large_n: LargeN, names: Iterable[str]) -> Growth:
-    """Return the growth of D that the result describes: the worst case's, if all the quantities are about that."""
+    """Return the growth that the result shows as the source of its rates. It is usually that of D.
+
+    The worst-case information gain γ_n is the largest ½ log det(I + K/s) over all choices of n inputs. It does not
+    depend on the density, and so not on D. If every quantity is of that kind, the growth is that of 2γ_n.
+    """
     is_worst_case = all(name in QUANTITIES and QUANTITIES[name].is_worst_case for name in names)
     return large_n.gain_growth if is_worst_case else large_n.growth
 

@@ -86,7 +86,8 @@ def _possible_forms(decay: ResolvedDecay, hints: DecayHints) -> Iterator[_FitsOf
     """Yield the fits of each form of law, except those that the hints show could only be a passing regime."""
     if hints.kink:
         # The spectral density falls like |ω|^−p, with p = `hints.kink`. So λ_k falls no faster than k^−p, and D grows
-        # at least like z^(1/p). The law is tried without a factor log z, and with one.
+        # at least like z^(1/p). The law is tried without a factor log z, and with the one that it gains where the
+        # integral in Widom's law only just diverges.
         for logs in range(2):
             fits = [fit for fit in _power_laws(decay, logs, hints.kink) if _order(fit).power >= 1 / hints.kink]
             yield _FitsOfOneForm(fits, _POWER_DRIFT, _HANDICAP_PER_LOGARITHM**logs)
@@ -95,7 +96,7 @@ def _possible_forms(decay: ResolvedDecay, hints: DecayHints) -> Iterator[_FitsOf
     yield _FitsOfOneForm(_factorial_laws(decay), _FACTORIAL_DRIFT, _FACTORIAL_HANDICAP)
     if hints.is_entire:  # on a bounded interval, such a kernel's eigenvalues fall faster than geometrically
         return
-    for logs in range(3):  # the power of log z
+    for logs in range(3):  # the power of log z; a product of d like spectra has d − 1, and higher ones are not tried
         yield _FitsOfOneForm(_power_laws(decay, logs, None), _POWER_DRIFT, _HANDICAP_PER_LOGARITHM**logs)
     yield _FitsOfOneForm(_geometric_laws(decay), _GEOMETRIC_DRIFT, 1)
     # log^m z with m < 2 is how log² z/log log z looks over any range, so it is not offered for a kernel on the line.
@@ -133,7 +134,8 @@ def _power_laws(decay: ResolvedDecay, logs: int, kink: sp.Expr | None) -> Iterat
 
     `kink` is the p of a spectral density that falls like |ω|^−p, which makes a = 1/p likely. It is None if unknown.
     """
-    # A positive power of t steepens the plain slope, so the search for a reaches further below it than above.
+    # A positive power of t steepens the plain slope, so the search for a reaches further below it than above. The two
+    # factors are tuned.
     slope = _late_slope(decay.t, np.log(decay.k))
     lowest = slope / 2
     highest = 1.3 * slope

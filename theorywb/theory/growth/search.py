@@ -39,9 +39,9 @@ _FEW_EIGENVALUES = 30
 _MOST_TRIES = 3
 
 # A fit takes no more eigenvalues once its drift is below these, since more are unlikely to improve it. They are tuned.
-_SETTLED_POWER = 3e-4
-_SETTLED_LOGARITHM = 3e-3
-_SETTLED_LOG_LOG = 0.05
+_FINAL_DRIFT_POWER = 3e-4
+_FINAL_DRIFT_LOGARITHM = 3e-3
+_FINAL_DRIFT_LOG_LOG = 0.05
 
 # How the lists of eigenvalues for a fit are chosen. All of these are tuned for time.
 _DIGITS = 6  # that each eigenvalue aims at
@@ -92,7 +92,10 @@ def _why_no_rate(source: Source, refusals: list[str]) -> str:
 
 
 def _with_short_constant(growth: Growth) -> Growth:
-    """Return a growth of one term with its constant in decimals, if the exact constant is too long to read."""
+    """Return a growth of one term with its constant in decimals, if the exact constant is too long to read.
+
+    A growth of several terms stays exact, since the rounding of its first term would outgrow the later ones.
+    """
     (constant, order), *further_terms = growth.terms
     if further_terms or not constant.is_number:
         return growth
@@ -114,7 +117,7 @@ def _checked(prediction: LawPrediction) -> str:
     that a later term still rules the resolved eigenvalues. So the law is still accepted if its `out_of_reach` offers
     other evidence. A law that has an `objection`, which is a reason why it does not apply, is refused in any case.
     """
-    if isinstance(prediction.source, Problem):
+    if isinstance(prediction.source, Problem):  # a law may name a problem that has no solver yet
         prediction = replace(prediction, source=source_of(prediction.source, "numeric"))
     assert isinstance(prediction.source, Source)
     law = prediction.law
@@ -123,6 +126,7 @@ def _checked(prediction: LawPrediction) -> str:
     where = _sample_values_text(prediction.source)
 
     measured = _measured_constant(prediction)
+    # `widest` is the largest relative error at which a measurement still confirms anything.
     if measured is not None and measured.error < prediction.widest * prediction.constant:
         evidence = f"the constant of D is {constant} by {law} and {measured.text(6)} by the eigenvalues"
         failure = None if _agrees(prediction, measured) else f"{sentence_start} fails its check: {evidence}{where}."
@@ -184,7 +188,7 @@ def _regressed_constants(prediction: LawPrediction) -> Iterator[Estimate]:
 
 
 def _fitted(source: Source) -> Growth:
-    """Fit a law to more and more eigenvalues, until it has settled. A finite rank r needs no fit: D ~ r log z."""
+    """Fit a law to more and more eigenvalues, until it is steady. A finite rank r needs no fit: D ~ r log z."""
     if source.rank:
         return replace(Growth.of_rank(source.rank), basis="derived" if source.is_exact else "fitted")
     if source.is_sample:
@@ -196,7 +200,7 @@ def _fitted(source: Source) -> Growth:
         for decay in _longer_decays(source):
             fit = fit_growth(decay, source.decay_hints())
             count = decay.count
-            if fit and _is_settled(fit):
+            if fit and _is_steady_enough(fit):
                 break
     except NoAnswerError as failure:
         return _no_growth(str(failure))
@@ -214,16 +218,20 @@ def _no_growth(reason: str) -> Growth:
     return Growth([], (reason,), "none")
 
 
-def _is_settled(fit: Growth) -> bool:
+def _is_steady_enough(fit: Growth) -> bool:
     """Say whether the drift of a fit is as small as more eigenvalues are likely to make it."""
     _, order = fit.terms[0]
     if order.log_logs:
-        return fit.drift < _SETTLED_LOG_LOG
-    return fit.drift < (_SETTLED_POWER if order.power else _SETTLED_LOGARITHM)
+        return fit.drift < _FINAL_DRIFT_LOG_LOG
+    return fit.drift < (_FINAL_DRIFT_POWER if order.power else _FINAL_DRIFT_LOGARITHM)
 
 
 def _longer_decays(source: Source, first_counts: Sequence[int] = ()) -> Iterator[ResolvedDecay]:
-    """Yield more and more eigenvalues, for as long as the source resolves them. The `first_counts` come first."""
+    """Yield more and more eigenvalues, for as long as the source resolves them.
+
+    The lists have the lengths in `first_counts`, and then those that the source suggests in its hints. A kink says how
+    fast the eigenvalues fall, so with one the lengths are predicted instead.
+    """
     hints = source.decay_hints()
     kink = hints.kink and hints.kink.xreplace(source.sample_values)
     last_count = 0

@@ -40,8 +40,9 @@ _STEADY_STRETCH = np.log(100)
 
 # The largest log n that is tried, at which n is still a double.
 _LARGEST_LOG_N = 700
-# The local bounds are costly, and more so at a large n. They are tried up to a lower log n, and at only one in so many
-# nodes of the table unless there is a second scale. Both are tuned for time.
+# The local bounds (see `curves.local`) use the observations near each input as well as the spectrum. They are costly,
+# and more so at a large n. So they are tried up to a lower log n, and at only one in so many nodes of the table unless
+# there is a second scale. Both are tuned for time.
 _LARGEST_LOG_N_IF_LOCAL = 52
 _STRIDE_IF_LOCAL = 3
 

@@ -34,7 +34,7 @@ LARGEST_LOG_Z = 690  # at which z is still a double
 _LOG_Z = np.arange(2.0, LARGEST_LOG_Z)  # at which the leading law's count is looked up; log log z needs log z > 1
 
 _LAG = sp.Dummy("lag", positive=True)  # the distance between two inputs on a line, or their angle on a sphere
-_LARGEST_ANGLE = sp.Integer(3)  # which is just short of the opposite pole
+_LARGEST_ANGLE = sp.Integer(3)  # a rational number just short of π, the angle to the opposite pole
 
 # These are tuned. Where they err towards doubt, a rate only goes without its `settles_at`.
 _SAME_WIDTH = 4  # widths within this factor of each other are one scale

@@ -52,6 +52,7 @@ class SumTable(Source):
 
         # Until it has its spline, this object passes the sums on to the quick stages of the other spectrum.
         sums = Refiner(self, _DIGITS)
+        # The trace is D′(0). A problem has it as the mean of K(x, x), which needs no eigenvalues.
         self._trace = source.problem.at_sample_values.trace if source.problem else sums.logdet(mp.mpf(0), 1)
         usual_nodes = _DECADES * np.log(10) - float(mp.log(self._trace.value))
         table = _tabulated(sums, _refined(usual_nodes, stretches).clip(max=LARGEST_LOG_Z))
@@ -89,12 +90,18 @@ class SumTable(Source):
         return self._source.rank
 
     def mode_variances(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Pass on those of the other spectrum. The projection bound needs them, and they do not follow from D."""
+        """Pass on the other spectrum's leading eigenvalues, each with the mean of K(x, x) under its φ_k².
+
+        The bound that projects on the leading modes needs them, and they do not follow from D.
+        """
         return self._source.mode_variances()
 
 
 def _tabulated(sums: Refiner, nodes: np.ndarray) -> np.ndarray:
-    """Return rows of log z, log D, log D′ and log |D″|, at as many of the nodes as the sums reach."""
+    """Return rows of log z, log D, log D′ and log |D″|, at as many of the nodes as the sums reach.
+
+    Only the errors of D and D′, of which most quantities are made, can end the table. That of D″ is not examined.
+    """
     rows: list[list[float]] = []
     for log_z in nodes:
         try:

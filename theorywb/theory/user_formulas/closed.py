@@ -57,7 +57,7 @@ def in_terms_of_logdet(expr: sp.Expr, setting: Setting) -> sp.Expr:
         quantity = QUANTITIES[call.name]
         if quantity.formula is None or quantity.why_not(setting.noise, setting.ridge):
             return call
-        return quantity.formula(lambda z, order: Logdet(order, z), call.args[0], setting.noise)
+        return quantity.formula(lambda z, j: Logdet(j, z), call.args[0], setting.noise)
 
     without_quantities = expr.replace(lambda part: isinstance(part, AppliedUndef), rewritten)
     return without_quantities.replace(Total, through_logdet)
@@ -92,8 +92,8 @@ def _vanishes_at_zero(g: sp.Expr) -> bool:
 
 
 def _sum_of_logarithm(term: sp.Expr) -> sp.Expr:
-    """Sum w·log Π(1 + z_i λ)^(p_i), less its value at 0, as w Σ p_i D(z_i). Any other term raises NoClosedFormError."""
-    weight, logarithm = term.as_independent(LAMBDA_K, as_Add=False)
+    """Sum m·log Π(1 + z_i λ)^(p_i), less its value at 0, as m Σ p_i D(z_i). Any other term raises NoClosedFormError."""
+    multiplier, logarithm = term.as_independent(LAMBDA_K, as_Add=False)
     if not isinstance(logarithm, sp.log):
         raise NoClosedFormError
     sums = []
@@ -104,7 +104,7 @@ def _sum_of_logarithm(term: sp.Expr) -> sp.Expr:
             if z.is_negative:  # the factor may then be negative, although the product is positive
                 raise NoClosedFormError
             sums.append(power * Logdet(0, z))
-    return weight * sp.Add(*sums)
+    return multiplier * sp.Add(*sums)
 
 
 def _z_of_factor(base: sp.Expr, power: sp.Expr) -> sp.Expr:
@@ -123,12 +123,12 @@ def _z_of_factor(base: sp.Expr, power: sp.Expr) -> sp.Expr:
 
 def _sum_of_rational(g: sp.Expr) -> sp.Expr:
     """Sum a rational function of λ, less its value at 0, in derivatives of D."""
-    weights: dict[tuple[int, sp.Expr], sp.Expr] = {}  # of the j-th derivative at z
+    multipliers: dict[tuple[int, sp.Expr], sp.Expr] = {}  # of the j-th derivative at z
     for fraction in sp.Add.make_args(algebra.partial_fractions(g, LAMBDA_K)):
         z, by_power = _in_powers_of_u(fraction)
         for j, coefficient in by_power.items():
-            weights[j, z] = weights.get((j, z), 0) + coefficient * (-1) ** (j - 1) / sp.factorial(j - 1)
-    return sp.Add(*(algebra.factor(weight) * Logdet(j, z) for (j, z), weight in weights.items()))
+            multipliers[j, z] = multipliers.get((j, z), 0) + coefficient * (-1) ** (j - 1) / sp.factorial(j - 1)
+    return sp.Add(*(algebra.factor(multiplier) * Logdet(j, z) for (j, z), multiplier in multipliers.items()))
 
 
 def _in_powers_of_u(fraction: sp.Expr) -> tuple[sp.Expr, dict[int, sp.Expr]]:
@@ -136,16 +136,16 @@ def _in_powers_of_u(fraction: sp.Expr) -> tuple[sp.Expr, dict[int, sp.Expr]]:
 
     A power of λ is a power of u at z = 0. A pole is expanded by 1/(1 + zλ) = 1 − zu.
     """
-    weight, shape = fraction.as_independent(LAMBDA_K, as_Add=False)
+    multiplier, shape = fraction.as_independent(LAMBDA_K, as_Add=False)
     if not shape.has(LAMBDA_K):  # a constant, which may be 0
         return sp.S.Zero, {}
     base, power = shape.as_base_exp()
     if base == LAMBDA_K and 0 < power <= _HIGHEST_DERIVATIVE:
-        return sp.S.Zero, {int(power): weight}
+        return sp.S.Zero, {int(power): multiplier}
     if not power.is_negative:
         raise NoClosedFormError
     z = _z_of_factor(base, power)
-    at_zero = weight * base.xreplace({LAMBDA_K: sp.S.Zero}) ** power
+    at_zero = multiplier * base.xreplace({LAMBDA_K: sp.S.Zero}) ** power
     multiplicity = -int(power)
     return z, {j: at_zero * sp.binomial(-power, j) * (-z) ** j for j in range(1, multiplicity + 1)}
 
@@ -154,22 +154,23 @@ def symbolic_logdet(logdet: sp.Expr) -> SymbolicLogdet:
     """Turn a formula for D in the symbol Z into a function that gives any derivative of it at any z."""
 
     @cache
-    def derivative(order: int) -> sp.Expr:
-        if not order:
+    def derivative(j: int) -> sp.Expr:
+        if not j:
             return logdet
         if logdet.has(sp.Determinant):  # written out, this derivative would be far too long to read
-            return sp.Derivative(logdet, (Z, order))
-        plain = derivative(order - 1).diff(Z)
+            return sp.Derivative(logdet, (Z, j))
+        plain = derivative(j - 1).diff(Z)
         # The derivative of log cosh has sinh/cosh, which is shorter as tanh.
         with_tanh = plain.replace(sp.sinh, lambda t: sp.tanh(t) * sp.cosh(t))
         return min(plain, with_tanh, key=sp.count_ops)
 
-    def D(z: sp.Expr, order: int) -> sp.Expr:
-        formula = derivative(int(order))
+    def D(z: sp.Expr, j: int) -> sp.Expr:
+        formula = derivative(int(j))
         if isinstance(formula, sp.Derivative):
             return sp.Subs(formula, Z, z)
         if z == Z:
-            # Going by way of another symbol makes SymPy build the formula anew, as it does for any other z.
+            # SymPy tidies a formula as it rebuilds it round a new z. Going by way of another symbol ensures that D(Z)
+            # is tidied in the same way.
             other = sp.Dummy(positive=True)
             return formula.xreplace({Z: other}).xreplace({other: Z})
         return formula.xreplace({Z: z})
@@ -184,15 +185,16 @@ def in_closed_form(expr: sp.Expr, source: Source, first: int = 0) -> sp.Expr:
     eigenvalue. The other ingredients stay as they are.
     """
     logdet = source.logdet_formula
-    # A D with any of these parts counts as too involved to be written out. It is still evaluated as a number.
+    # A D with any of these parts counts as too involved to be written out. It is still evaluated as a number. Bi stands
+    # for the determinants in Airy functions, which hold both Ai and Bi.
     is_short = logdet is not None and not logdet.has(sp.Sum, sp.Determinant, sp.I, AppliedUndef, sp.airybi)
     D = symbolic_logdet(logdet) if is_short else None
 
-    def written_out(order: sp.Expr, z: sp.Expr) -> sp.Expr:
+    def written_out(j: sp.Expr, z: sp.Expr) -> sp.Expr:
         if z == 0:
-            at_zero = _derivative_at_zero(source, int(order), D)
-            return Logdet(order, z) if at_zero is None else at_zero
-        return D(z, order) if D and z.is_positive else Logdet(order, z)
+            at_zero = _derivative_at_zero(source, int(j), D)
+            return Logdet(j, z) if at_zero is None else at_zero
+        return D(z, j) if D and z.is_positive else Logdet(j, z)
 
     eigenvalue = source.eigenvalue_formula
     # Our evaluators and enclosures know floor, so a ceiling is written with it. A formula with cases is not put in.
@@ -202,21 +204,21 @@ def in_closed_form(expr: sp.Expr, source: Source, first: int = 0) -> sp.Expr:
     return expr.replace(Logdet, written_out)
 
 
-def _derivative_at_zero(source: Source, order: int, D: SymbolicLogdet | None) -> sp.Expr | None:
-    """Return a formula for D⁽ʲ⁾(0) = (−1)^(j−1) (j − 1)! Σλ^j, with j = `order`, or None if none is found.
+def _derivative_at_zero(source: Source, j: int, D: SymbolicLogdet | None) -> sp.Expr | None:
+    """Return a formula for D⁽ʲ⁾(0) = (−1)^(j−1) (j − 1)! Σλ^j, or None if none is found.
 
     A formula from a series is used only if the eigenvalues confirm it, since SymPy's series can be wrong.
     """
-    if order == 0:
+    if j == 0:
         return sp.S.Zero
-    if order == 1:
+    if j == 1:
         trace = _constant_variance(source)
         if trace is not None:
             return trace
-    formula = _from_geometric_eigenvalues(source.eigenvalue_formula, order)
+    formula = _from_geometric_eigenvalues(source.eigenvalue_formula, j)
     if formula is None and D is not None:
-        formula = _from_taylor_series(D, order)
-    return formula if formula is not None and _is_confirmed(formula, source, order) else None
+        formula = _from_taylor_series(D, j)
+    return formula if formula is not None and _is_confirmed(formula, source, j) else None
 
 
 def _constant_variance(source: Source) -> sp.Expr | None:
@@ -227,40 +229,44 @@ def _constant_variance(source: Source) -> sp.Expr | None:
     return problem.inputs.constant_variance(problem.kernel)
 
 
-def _from_geometric_eigenvalues(eigenvalue: sp.Expr | None, order: int) -> sp.Expr | None:
-    """Return a derivative of D at 0 by the geometric series, if the eigenvalues have a constant ratio."""
+def _from_geometric_eigenvalues(eigenvalue: sp.Expr | None, j: int) -> sp.Expr | None:
+    """Return a derivative of D at 0 by the geometric series, if the eigenvalues have a constant ratio.
+
+    Only a short formula of arithmetic and powers is tried, such as 2^−k/4. Any other gives None, even exp(−k).
+    """
     if eigenvalue is None or sp.count_ops(eigenvalue) >= _LONGEST_FORMULA or eigenvalue.has(sp.Piecewise, sp.Function):
         return None
-    scale, shape = sp.powdenest(eigenvalue**order).as_independent(INDEX, as_Add=False)
+    scale, shape = sp.powdenest(eigenvalue**j).as_independent(INDEX, as_Add=False)
     ratio = algebra.factor(sp.powsimp(shape.xreplace({INDEX: INDEX + 1}) / shape))
     if ratio.has(INDEX):
         return None
-    sign_and_factorial = (-1) ** (order - 1) * sp.factorial(order - 1)
+    sign_and_factorial = (-1) ** (j - 1) * sp.factorial(j - 1)
     return sign_and_factorial * scale * shape.xreplace({INDEX: sp.S.Zero}) / (1 - ratio)
 
 
-def _from_taylor_series(D: SymbolicLogdet, order: int) -> sp.Expr | None:
+def _from_taylor_series(D: SymbolicLogdet, j: int) -> sp.Expr | None:
     """Return a derivative of D at 0 from its formula, or None if SymPy cannot be trusted to expand that quickly."""
     logdet = D(Z, 0)
+    # K_ν(c√z), and the argument of Ai, may be infinite at z = 0. That cancels only in the determinant as a whole.
     if sp.count_ops(logdet) > _LONGEST_FORMULA or logdet.has(sp.besselk, sp.airyai):
         return None
     if any(power.has(Z) and power.exp.free_symbols for power in logdet.atoms(sp.Pow)):
         return None  # SymPy cannot order the terms of a series with symbolic powers, and drops some
-    direct = D(sp.S.Zero, order)
+    direct = D(sp.S.Zero, j)
     if not direct.has(sp.nan, sp.zoo):
         return direct
     # A formula such as log cosh √z is smooth in √z, while its derivatives in z are 0/0 at 0.
     root = sp.Dummy(positive=True)
-    series = logdet.xreplace({Z: root**2}).series(root, 0, 2 * order + 1).removeO()
-    return sp.factorial(order) * algebra.factor(sp.expand(series).coeff(root, 2 * order))
+    series = logdet.xreplace({Z: root**2}).series(root, 0, 2 * j + 1).removeO()
+    return sp.factorial(j) * algebra.factor(sp.expand(series).coeff(root, 2 * j))
 
 
 @lru_cache(maxsize=16)
-def _is_confirmed(formula: sp.Expr, source: Source, order: int) -> bool:
+def _is_confirmed(formula: sp.Expr, source: Source, j: int) -> bool:
     """Say whether a formula for a derivative of D at 0 agrees with the eigenvalues, at the sample values."""
     with working_precision(_CONFIRMED_DIGITS), ctx.workprec(BITS):
         try:
-            summed = Refiner(source, _CONFIRMED_DIGITS).logdet(mp.mpf(0), order)
+            summed = Refiner(source, _CONFIRMED_DIGITS).logdet(mp.mpf(0), j)
         except NoAnswerError:
             return False
         value = balls(substituted(formula, source.sample_values))

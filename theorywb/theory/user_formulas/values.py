@@ -116,12 +116,12 @@ def _total_value(g: sp.Expr, curve: Curve) -> Estimate:
     return min(from_logdet, direct, key=lambda estimate: estimate.error)
 
 
-def _logdet_value(order: int, z: sp.Expr, curve: Curve) -> Estimate:
+def _logdet_value(derivative: int, z: sp.Expr, curve: Curve) -> Estimate:
     """Return a derivative of D. The spectrum knows it only for z ≥ 0, so for a negative z its terms are summed."""
     if z >= 0:
-        return curve.sums.logdet(as_mpf(z), order)
+        return curve.sums.logdet(as_mpf(z), derivative)
     variable = sp.Dummy()
-    terms = sp.log(1 + variable * LAMBDA_K).diff(variable, order)
+    terms = sp.log(1 + variable * LAMBDA_K).diff(variable, derivative)
     return curve.total(terms.xreplace({variable: z}))
 
 

@@ -196,7 +196,9 @@ class DensityPiece:
     def is_singular(self, end: sp.Expr) -> bool:
         """Return whether the phase is 0 at this end, which is the singular point of Bessel's equation.
 
-        That is so at the root of a power, and at an infinite end, towards which the density must decay.
+        That is so at the root of a power, and at an infinite end, towards which the density must decay. For a
+        power it takes an exponent above −2 at the root, and below −2 at infinity. Any other gives the kernel an
+        infinite trace, and such a problem is refused when it is read.
         """
         return bool(end.is_infinite) or (self.root is not None and is_zero(end - self.root))
 
