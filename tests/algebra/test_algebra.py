@@ -176,6 +176,11 @@ def test_integrals_agree_with_quadrature(function, points):
     assert float(integrate(expr, points[0], points[-1], {})) == pytest.approx(float(truth), rel=1e-8)
 
 
+@pytest.mark.parametrize("function", ["cos(x)*exp(sin(x))", "cos(x)/(2 + sin(x))", "cos(x)*sqrt(2 + sin(x))"])
+def test_a_function_that_is_odd_about_the_middle_has_the_integral_zero(function):
+    assert integrate(read(function), sp.S.Zero, sp.pi, {}) == 0
+
+
 @pytest.mark.parametrize("function", ["abs(sin(a*x))", "abs(cos(a*x))", "abs(sin(3*x + a))"])
 def test_the_integral_of_a_folded_wave_holds_wherever_its_conditions_do(function):
     a = sp.Symbol("a", positive=True)

@@ -66,7 +66,8 @@ def _smooth_integral(function: sp.Expr, a: sp.Expr, b: sp.Expr) -> sp.Expr:
         return integrate_terms(terms(function), a, b)
     without_tangents = function.replace(sp.tan, lambda t: sp.sin(t) / sp.cos(t))
     whole = IntegralTerm(without_tangents, sp.S.Zero, a, b, depth=0, rules=_RULES)
-    return _by_chain_rule(whole) or _by_half_angle(function, a, b)
+    integral = _by_chain_rule(whole)
+    return _by_half_angle(function, a, b) if integral is None else integral
 
 
 # Tidying the result.
@@ -263,6 +264,8 @@ def _by_chain_rule(term: IntegralTerm) -> sp.Expr | None:
         if g.has(X):
             continue
         ends = [substituted(u, {X: end}) for end in (term.a, term.b)]
+        if ends[0] == ends[1] and ends[0].is_finite:
+            return sp.S.Zero
         sign = -1 if (ends[1] - ends[0]).is_extended_negative else 1
         with suppress(NoIntegralError):
             return sign * term.transformed_integral(g.xreplace({_T: X}), *_in_rising_order(ends, sign))
