@@ -181,6 +181,12 @@ def test_a_function_that_is_odd_about_the_middle_has_the_integral_zero(function)
     assert integrate(read(function), sp.S.Zero, sp.pi, {}) == 0
 
 
+def test_an_integral_over_negative_angles_is_exact():
+    integral = integrate(read("1/(2 + cos(x))"), -sp.pi, sp.pi, {})
+    assert not integral.has(sp.Float)
+    assert algebra.is_zero(integral - 2 * sp.pi / sp.sqrt(3))
+
+
 @pytest.mark.parametrize("function", ["abs(sin(a*x))", "abs(cos(a*x))", "abs(sin(3*x + a))"])
 def test_the_integral_of_a_folded_wave_holds_wherever_its_conditions_do(function):
     a = sp.Symbol("a", positive=True)

@@ -326,8 +326,9 @@ def _by_half_angle(function: sp.Expr, a: sp.Expr, b: sp.Expr) -> sp.Expr:
 
 def _on_half_turn(function: sp.Expr, angle: sp.Expr, j: int) -> sp.Expr:
     """Return function · dθ/dt at the angle θ = jπ + 2 atan t, with t renamed to x."""
-    sine = (-1) ** j * (2 * _T) / (1 + _T**2)
-    cosine = (-1) ** j * (1 - _T**2) / (1 + _T**2)
+    sign = -1 if j % 2 else 1
+    sine = sign * (2 * _T) / (1 + _T**2)
+    cosine = sign * (1 - _T**2) / (1 + _T**2)
     rational_forms = {
         sp.sin(angle): sine,
         sp.cos(angle): cosine,
