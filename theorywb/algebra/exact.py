@@ -133,7 +133,8 @@ def _proved_ratio(log_b: sp.Expr, log_a: sp.Expr) -> sp.Rational | None:
 def count_terms(expr: sp.Expr) -> int:
     """Return a bound on the number of terms of a formula when it is multiplied out, without doing that.
 
-    The n-th power of a sum of m terms has at most C(m + n − 1, n), the number of monomials of that degree.
+    The n-th power of a sum of m terms has at most C(m + n − 1, n), the number of monomials of that degree. A
+    negative power counts like the positive one, since a denominator is multiplied out too.
 
     >>> x, y = sp.symbols("x y")
     >>> count_terms((1 + x + y) ** 10 * (1 + x))

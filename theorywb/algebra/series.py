@@ -163,7 +163,9 @@ class Expander:
     def _expand_function(self, expr: sp.Expr) -> TruncatedSeries:
         """Expand a function of its last argument. Earlier ones, such as a Bessel function's order, must be constant."""
         *constants, argument = expr.args
-        if any(constant.has(X, Y) for constant in constants) or isinstance(expr, sp.floor):
+        if any(constant.has(X, Y) for constant in constants):
+            raise NoSeriesError
+        if isinstance(expr, sp.floor):  # it may jump at r = 0, which a Taylor series would not show
             raise NoSeriesError
         inner = self(argument)
         if isinstance(expr, DeepTangent):
@@ -176,10 +178,10 @@ class Expander:
             return self._log(inner)
         if expr.func in _QUOTIENTS:
             return self(_QUOTIENTS[expr.func](argument))
-        return self._expand_about_limit(expr, inner)
+        return self._expand_about_centre(expr, inner)
 
-    def _expand_about_limit(self, expr: sp.Expr, inner: TruncatedSeries) -> TruncatedSeries:
-        """Expand a function about the limit of its argument, whose series is `inner`: by Taylor, unless singular."""
+    def _expand_about_centre(self, expr: sp.Expr, inner: TruncatedSeries) -> TruncatedSeries:
+        """Expand a function about the value at r = 0 of its argument's series `inner`: by Taylor, unless singular."""
         *constants, argument = expr.args
         terms = dict(self._from_leading_term(inner))
         centre = terms.pop(_CONSTANT, sp.S.Zero)
@@ -315,7 +317,7 @@ class Expander:
         if not _is_numeric_power_series(angle):
             raise NoSeriesError
         length = math.ceil(min(angle.order, self.limit))
-        if length < 2:
+        if length < 2:  # `tangent_series` needs the slope of an angle that starts at 0
             raise TooShortError
         with ctx.workprec(ctx.prec + _EXTRA_BITS_PER_LAYER * layers):
             angle_coefficients = [balls(sp.S(angle.terms.get((sp.S(k), 0), 0))) for k in range(length)]

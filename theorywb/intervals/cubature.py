@@ -24,7 +24,7 @@ import numpy as np
 
 from theorywb.base.estimate import Estimate
 from theorywb.intervals.charts import FARTHEST, Chart
-from theorywb.intervals.partition import LARGEST_LOG, Integrand, Partition, integrand_values, systematic_sample
+from theorywb.intervals.partition import LARGEST_LOG, Integrand, Partition, integrand_values, stratified_sample
 
 Rule = tuple[np.ndarray, np.ndarray]  # points and weights
 
@@ -155,7 +155,7 @@ class Cubature:
         importance to compensate. So a narrow feature gets many points with small weights.
         """
         draw = self._full_draw(seed)
-        taken = systematic_sample(draw.importances, count, np.random.default_rng([seed, count]))
+        taken = stratified_sample(draw.importances, count, np.random.default_rng([seed, count]))
         rows, copies = np.unique(taken, return_counts=True)
         weights = copies * draw.weights[rows] / draw.importances[rows]
         return draw.points[rows], weights / weights.sum()
@@ -318,7 +318,7 @@ class Cubature:
     def draw(self, count: int, seed: int) -> CubatureDraw:
         """Draw `count` random points from the cells by their `chances`, and estimate every integral from them."""
         random = np.random.default_rng(seed)
-        cells = systematic_sample(self.chances, count, random)
+        cells = stratified_sample(self.chances, count, random)
         uniform = random.random((count, self.chart.dim))
         points = self.chart(self.partition.places(cells, uniform))
         volume_per_point = self.partition.volumes[cells] / (count * self.chances[cells])

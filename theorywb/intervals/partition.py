@@ -66,6 +66,8 @@ class Integrand:
     """An Integrand is |function − centre|^power × |density|, where both formulas are in the inputs x1, x2…
 
     The `density` is that with respect to the chart's volume, so it is 1 for a chart that absorbs the distribution.
+    The `power` is 2 where a mean square matters. With a typical value of the function as the `centre`, a narrow bump or
+    dip stands out even if it is small beside that value.
     """
 
     density: sp.Expr
@@ -248,7 +250,7 @@ class Partition:
         That is the mean of value/bound at points whose cells are drawn in proportion to the bounds, their `shares`.
         """
         random = np.random.default_rng(seed)
-        cells = systematic_sample(shares, _TRIAL_POINTS, random)
+        cells = stratified_sample(shares, _TRIAL_POINTS, random)
         points = self.chart(self.places(cells, random.random((_TRIAL_POINTS, self.chart.dim))))
         (values,) = integrand_values([self.integrands[index]], points)
         with np.errstate(divide="ignore"):
@@ -325,7 +327,7 @@ class Partition:
         return replace(self, boxes=boxes, depths=depths, log_bounds=log_bounds, is_guessed=is_guessed, work=work)
 
 
-def systematic_sample(shares: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+def stratified_sample(shares: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """Return `count` ascending indices, each of which occurs on average in proportion to its share.
 
     The shares are laid end to end and divided into `count` equal stretches, and one random position is taken from each.

@@ -101,7 +101,7 @@ class Ranges:
             low, high = _log_of_hyperbolic_cosine(self.enclose(expr.args[0]))
             return (low, high) if isinstance(expr, sp.cosh) else (-high, -low)
         plain = _monotone(sp.log, _absolute(self.enclose(expr)))
-        if expr.is_Add and not expr.is_polynomial():
+        if expr.is_Add and not expr.is_polynomial():  # a polynomial seldom overflows, so its plain range will do
             return self._log_size_of_sum(expr, plain)
         return plain
 

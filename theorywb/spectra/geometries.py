@@ -39,7 +39,10 @@ def source_of(problem: Problem, method: str) -> Source:
 
 
 def _on_the_line(problem: Problem, method: str) -> Source:
-    """Return a closed form if the method allows it and there is one, and otherwise the solver for one input."""
+    """Return a closed form if the method allows it and there is one, and otherwise the solver for one input.
+
+    A closed form is handed that solver too, for what it cannot give, such as the coefficients of a true function.
+    """
     if method != "numeric":
         from theorywb.spectra.exact import closed_form
         from theorywb.spectra.exact.source import ExactSource
@@ -69,11 +72,13 @@ def _on_independent_inputs(problem: Problem, method: str) -> Source:
 
     _refuse_exact(method, "A kernel that is no product over the coordinates")
     box = _on_a_box(problem)
+    # Symbolic parameters call for a law of D, which the general source below would take from the box in any case.
     if box and (problem.inputs.is_bounded or problem.parameters):
         return box
 
     # On unbounded inputs the general source is preferred, unless it must fall back on its least accurate solver. That
-    # one expands in the kernel's sections K(·, y) at some chosen points y, the landmarks.
+    # one expands in the kernel's sections K(·, y) at some chosen points y, the landmarks. The general source keeps
+    # the box, whose stages it tries after its own.
     general = SubspaceSource(problem, box)
     if box and isinstance(general.solver, LandmarkSolver):
         return box

@@ -63,7 +63,7 @@ def _modes_to_draw(subject: Subject, count: int) -> _ModesOnGrid | None:
     points = subject.problem.inputs.points_to_plot() if subject.problem else None
     if points is None:
         return None
-    with working_precision(None), suppress(NoAnswerError):
+    with working_precision(None), suppress(NoAnswerError):  # the default digits are plenty for a picture
         return _ModesOnGrid(points, subject.source.signed_eigenfunctions(points, count).value)
     return None
 

@@ -4,6 +4,10 @@
 and tries the rules on each term in the order of `_RULES`. The rules of this module transform a term into other
 integrals, and return None if it is not of their kind. The new variable is again called x.
 
+A *kink* here is a break at which an abs, a sign, a min or a max changes its branch. The terms are called *standard*. A
+rule gets one as an `IntegralTerm`, whose `exponent` is u, and whose `factor` is the rest: x^p times the powers of the
+*other bases*. It `has_whole_power` if p is 0, 1, 2, …, and its `depth` counts the transformations that led to it.
+
 Each integral is taken to converge, and the rules assume generic parameters. Neither is checked here, so callers
 compare the result with quadrature.
 """
@@ -77,7 +81,7 @@ def tidied(total: sp.Expr) -> sp.Expr:
     """Return an integral that is known to be real as a short formula, in which i occurs at most inside re(…)."""
     if total.has(HeldFraction):  # SymPy does not add such exponents by itself
         total = released(sp.powsimp(sp.expand_mul(total), combine="exp"))
-    if total.has(sp.gamma) and not total.has(sp.hyper):
+    if total.has(sp.gamma) and not total.has(sp.hyper):  # a hypergeometric formula is not shortened either
         total = total.replace(sp.gamma, _reduced_gamma)
     return with_held_exponents(_shortened(_real_part(total)))
 
@@ -226,7 +230,7 @@ def _by_parts(term: IntegralTerm) -> sp.Expr | None:
     if not is_simplified or term.exponent != 0 or term.p == -1:
         return None
     primitive = X ** (term.p + 1) / (term.p + 1)
-    boundary = term.between_ends(primitive * base**q, zero_at_origin=True)
+    boundary = term.between_ends(primitive * base**q, zero_at_origin=True)  # as x^(p+1) log x tends to 0 there
     return boundary - term.transformed_integral(primitive * (base**q).diff(X), term.a, term.b)
 
 

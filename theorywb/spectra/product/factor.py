@@ -44,6 +44,9 @@ _DIGITS_IN_DOUBLES = 8
 # A fit magnifies the errors of the eigenvalues, so those of a closed form get so many more digits. It is tuned.
 _SPARE_DIGITS = 25
 
+# Balls get so many bits beyond the digits that they hold, so that their own rounding adds nothing to their errors.
+_GUARD_BITS = 20
+
 # The precision of a geometric law. It is made once for sums at every z, and has only two numbers, so it is generous.
 _GEOMETRIC_BITS = 4000
 
@@ -158,7 +161,7 @@ class LineFactor:
         """Return the leading eigenvalues as balls, without any that are not known to be positive."""
         if self.source.is_exact:
             digits += _SPARE_DIGITS
-        with working_precision(digits), ctx.workprec(mp.mp.prec + 20):
+        with working_precision(digits), ctx.workprec(mp.mp.prec + _GUARD_BITS):
             if self.geometric:
                 top, ratio = self._top_and_ratio()
                 return [top * ratio**k for k in range(count)]
@@ -168,7 +171,7 @@ class LineFactor:
     def zeta_versions(self, head_length: int, digits: int) -> ZetaVersions | None:
         """Return ζ from about that many eigenvalues, or None if they cannot be had or no law continues them."""
         if not self.source.is_exact:
-            digits = max(digits, DEFAULT_DIGITS)
+            digits = max(digits, DEFAULT_DIGITS)  # a fit magnifies errors, so even a rough sum needs a good head
         key = (head_length if self.is_fitted else 0, digits)  # without a fit, the length makes no difference
         if key not in self._versions:
             self._versions[key] = self._geometric_zeta() if self.geometric else self._zeta_by_head(head_length, digits)
@@ -186,7 +189,8 @@ class LineFactor:
         head = self._head(head_length, digits)
         if not head:
             return None
-        with ctx.workprec(4 * (digits + _SPARE_DIGITS) + 64):
+        ample_bits = 4 * (digits + _SPARE_DIGITS) + 64  # a digit takes 3.3 bits, so the logarithms lose none
+        with ctx.workprec(ample_bits):
             logs = [value.mid().log().mid() for value in head]
             raised_logs = [value.upper().log().mid() for value in head]
             zetas = continued(logs, self._known_decay(), digits) if self.is_fitted else [Zeta(logs)]

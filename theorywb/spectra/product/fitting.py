@@ -6,7 +6,11 @@ A law is fitted to log λ_k over the last half of the head. It is geometric, or 
 
 For a kernel with a kink, Widom's law λ_k ~ (constant/k)^power supplies the power, and may supply series[0] through its
 constant. Whatever it does not supply is fitted. Each candidate is fitted again to the quarter before that half, and is
-ranked by how well it then predicts the half that was held out.
+ranked by how well it then predicts the half that was held out. Its *order* is its number of fitted terms.
+
+The result is a `Zeta`, the function ζ(s) = Σ λ_k^s of the head and its laws. A law's sum converges for s above its
+*abscissa*, which is 1/power. It is taken by *Gregory's formula*: an integral, corrected by finite differences of the
+first terms.
 """
 
 from __future__ import annotations
@@ -107,7 +111,7 @@ class _LogEigenvalues(Observations[_CorrectionBasis, _LawPair]):
     def _fit_power_law(self, indices: list[int], first: int, basis: _CorrectionBasis, order: int) -> CorrectedPowerLaw:
         """Return the law for the eigenvalues first, first + 2, …, with `order` terms fitted to those of the indices."""
         targets = np.array([self.head[k] for k in indices])
-        origin = arb(first + 1) / 2  # one step of the law is two eigenvalues
+        origin = arb(first + 1) / 2  # the law's step j has k = first + 2j, so v = origin/(origin + j)
         v = np.array([arb(first + 1) / (k + 1) for k in indices])
         columns = [v ** (arb(basis.lowest + m) / basis.root) for m in range(order)]
         power = basis.known.power
@@ -117,14 +121,17 @@ class _LogEigenvalues(Observations[_CorrectionBasis, _LawPair]):
 
         # As v = (first + 1)/(k + 1), the leading term (constant/k)^power gives the series its term of degree 0.
         constant = basis.known.constant
-        level = arb(0) if constant is None else power * (constant / (first + 1)).log()
-        corrections = least_squares(np.column_stack(columns), targets - np.log(v) * power - level)
+        leading_log = arb(0) if constant is None else power * (constant / (first + 1)).log()
+        corrections = least_squares(np.column_stack(columns), targets - np.log(v) * power - leading_log)
         series = [arb(0)] * basis.lowest + list(corrections)
-        series[0] += level
+        series[0] += leading_log
         return CorrectedPowerLaw(origin, power, tuple(series), root=basis.root)
 
     def miss(self, trial: _LawTrial) -> float:
-        """Return the early laws' largest error in log λ over the last half of the head, where their j is negative."""
+        """Return the early laws' largest error in log λ over the last half of the head.
+
+        A law counts its steps from the end of the head, so these eigenvalues lie at negative steps.
+        """
         count = len(self.head)
         errors = []
         for k in range(count // 2, count):
@@ -166,7 +173,8 @@ def _best_law_and_rivals(observations: _LogEigenvalues, known: KnownDecay) -> li
         laws = _laws_with_known_constant(observations, known, worst_miss=_PREFERENCE_FOR_WIDOM * fitted.miss)
         if laws:
             return laws
-        # In a solver's eigenvalues, rounding can make the early and the late fit agree by chance.
+        # In a solver's eigenvalues, rounding can make the early and the late fit agree by chance. So a fit with one
+        # more term is a rival too.
         laws = best_and_rivals([fitted], more_terms=1)
         if _are_summable(laws, len(observations.head)):
             return laws

@@ -29,9 +29,12 @@ from theorywb.spectra.sphere.powers import FunctionPowers, TeacherPowers
 _LENGTH_TOLERANCE = 1e-6
 
 # The search for the degrees of the leading eigenfunctions looks at so many degrees first, and doubles that up to the
-# second number, which is beyond every table.
+# second number, which is the first such count that includes the degree 1,024, the last of the longest table.
 _FIRST_DEGREES = 8
 _MOST_DEGREES = 2048
+
+# The last eigenvalue only selects the degrees, and its error is allowed for, so it needs few digits.
+_THRESHOLD_DIGITS = 4
 
 # Two computations of one eigenvalue may differ by this share beyond their errors, through rounding to doubles.
 _EIGENVALUE_TOLERANCE = 1e-9
@@ -61,7 +64,7 @@ class OnSphere(Source):
         """
         if abs(np.linalg.norm(x, axis=1) - 1).max(initial=0) > _LENGTH_TOLERANCE:
             raise InputError("On the sphere, every row of x must have the length 1.")
-        last = eigenvalues(self, count, digits=4)[-1]
+        last = eigenvalues(self, count, digits=_THRESHOLD_DIGITS)[-1]
         threshold = (last.value - last.error) * (1 - _EIGENVALUE_TOLERANCE)
         needed = min(count, self.rank or count)
 
@@ -81,7 +84,11 @@ class OnSphere(Source):
         return [degree for degree in by_size if values[degree] >= threshold]
 
     def measure(self, truth: Truth | Teacher | Labels) -> Measure:
-        """Return the power of a true function in each degree, or else its coefficients by the method for any inputs."""
+        """Return the power of a true function in each degree, or else its coefficients by the method for any inputs.
+
+        That method takes over for a teacher that rotations change. It does so too if the fixed quadrature rules of
+        `FunctionPowers` might all miss a narrow feature, or would be so dear that it offers no `node_counts`.
+        """
         if isinstance(truth, Teacher):
             if is_invariant(truth.kernel):
                 return TeacherPowers(self, self.solve_another(truth.problem), truth.problem)
@@ -90,8 +97,7 @@ class OnSphere(Source):
         assert isinstance(truth, SpaceFunction)
         self.problem.inputs.check_square_integrable(truth)
         powers = FunctionPowers(self, truth)
-        # Its rules may all miss a narrow feature, which the general solver's rules resolve.
-        survey = None if truth.expr is None else self.problem.inputs.survey(Formula(truth.expr, 2))
+        survey = None if truth.expr is None else self.problem.inputs.survey(Formula(truth.expr, power=2))
         if (survey and survey.has_features) or not powers.node_counts:
             return LandmarkCoefficients(self.problem, truth)
         return powers

@@ -86,7 +86,8 @@ def _slope_of_logarithm(factor: sp.Expr) -> sp.Expr:
 class PoleSingularity:
     """A PoleSingularity is the singular part of a profile, as far as it sets the growth of D.
 
-    `strongest` holds the strongest singular term of each parity that has one, and is not empty.
+    `strongest` holds, for each parity that has singular terms, the one whose eigenvalues fall most slowly. It is not
+    empty. The *sharpest* of those have the lowest power p, judged by `size`, which is p at the sample values.
     """
 
     profile: AngularProfile
@@ -134,7 +135,7 @@ class PoleSingularity:
         sharpest = self._sharpest
         if any(term.amplitude(d) is None for term in sharpest.values()):
             return None
-        require_same_power(self.profile, self._power)
+        require_same_power(self.profile, self._power)  # the same term must lead at other values of the parameters
         constant, order = self.leading_term(d)
         exponent, factor = self._exponent_and_factor(d)
 

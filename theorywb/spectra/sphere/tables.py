@@ -8,7 +8,8 @@ Both keep to a budget of *work*, which is counted in multiplications of short ba
 from the clock, so that an answer is the same on every machine.
 
 Here λ_k is the eigenvalue that the m_k spherical harmonics of the degree k share. The *profile* κ is the kernel as a
-function of the angle between its inputs, and its *poles* are x = y and x = −y.
+function of the angle between its inputs, and its *poles* are x = y and x = −y. Its *features* are its breaks, narrow
+peaks and oscillations, which a rule must resolve. The *parity* of the degree k is k mod 2.
 """
 
 from __future__ import annotations
@@ -68,6 +69,9 @@ _MOST_NODES = 6000
 
 # The integrals are computed with so many bits beyond those that they need, for rounding.
 _GUARD_BITS = 80
+
+# Even if two rules agree exactly, an eigenvalue gets an error, which is so many bits below the aim as to be harmless.
+_LEAST_ERROR_BITS = 8
 
 # The error of an eigenvalue is taken to be this many times the change that the last refinement made. It is tuned.
 _CHANGE_SAFETY = 4
@@ -140,7 +144,10 @@ class DegreeTable:
 
     @property
     def has_ended(self) -> bool:
-        """Whether the last two degrees, and the trace after them, are lost in the errors, so that length is no help."""
+        """Whether the last three degrees and the trace after them are lost in the errors, so that length is no help.
+
+        The last degree alone would not show that, since all the eigenvalues of one parity may be 0.
+        """
         return self.resolved < self.degree - 1 and not self.leftover(self.degree + 1) > 0
 
     @cached_property
@@ -197,7 +204,7 @@ class Tabulation:
 
     @cached_property
     def _first_rule(self) -> AngularRule:
-        """The rule from which refinement starts. Its panels end at the kinks to the full working precision."""
+        """The rule from which refinement starts. Its panels end at the breaks to the full working precision."""
         with ctx.workprec(self._working_bits):
             return first_rule(
                 self.features, self.is_smooth_at_poles, self.profile.dim, self.degree, self._integral_bits
@@ -210,11 +217,12 @@ class Tabulation:
 
     def _work(self, rule: AngularRule) -> float:
         """Return the work of the integrals by one rule. The terms follow `funk_hecke`, and their factors are tuned."""
-        # Each node needs κ on both halves, some elementary functions, and the search for the node itself.
+        # Each node θ needs κ at θ and at π − θ, some elementary functions, and the search for the node itself.
         per_node = 2 * self.profile.operations + 40 + max(rule.counts) / 20
         for_values = per_node * _multiplication_cost(self._working_bits)
 
-        # The moments need √degree powers at each node and a product of matrices. Then comes the recurrence.
+        # The moments ∫ κ cosʲθ need √degree powers at each node and a product of matrices. Then the recurrence of
+        # Gegenbauer's polynomials turns them into eigenvalues.
         multiplications = rule.size * (math.sqrt(self.degree) + self.degree / 20) + self.degree**2 / 10
         for_moments = multiplications * _multiplication_cost(self._integral_bits + BITS_LOST_PER_DEGREE * self.degree)
         return rule.size * for_values + for_moments
@@ -230,7 +238,7 @@ class Tabulation:
             trace = self.profile.trace()
             allowed_changes = trace * arb(2) ** -self.bits / multiplicities
             integrals = self._refine(allowed_changes, most_work)
-            least_error = trace * arb(2) ** -(self._integral_bits + 8)  # even if two rules agree exactly
+            least_error = trace * arb(2) ** -(self._integral_bits + _LEAST_ERROR_BITS)
             errors = [arb(0, (_CHANGE_SAFETY * change + least_error).upper()) for change in integrals.changes]
             eigenvalues = integrals.eigenvalues + np.array(errors)
         table = DegreeTable(
@@ -275,7 +283,8 @@ def _largest_nearby(changes: np.ndarray) -> np.ndarray:
 class TableSupply:
     """A TableSupply makes ever better tables of one profile, and keeps them for later requests.
 
-    `law_power` is the highest power p of a term r^p that leads a parity, or None if no law will be fitted to a table.
+    A singular term r^p, in the distance r from a pole, makes the eigenvalues follow a power law. The even and the odd
+    degrees may have different p. `law_power` is the larger, or None if no law will be fitted to a table.
     """
 
     def __init__(
@@ -299,6 +308,7 @@ class TableSupply:
         The next table is twice as long if the last degrees were resolved. Otherwise it has twice the bits.
         """
         longest = _MAX_DEGREE_OF_CALLABLE if self._is_callable else MAX_DEGREE
+        # A user who asks for more digits will wait longer. That the budget grows with their square is tuned.
         budget = _USUAL_BUDGET * max(1, digits - USUAL_DIGITS + 1) ** 2
         spent = 0.0
         degree = _FIRST_DEGREE
