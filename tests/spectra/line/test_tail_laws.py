@@ -119,6 +119,13 @@ def test_a_density_that_vanishes_at_an_end_needs_the_powers_of_its_exponent(dens
     assert_covers(logdet("ou(0.1)", density, domain=(0, 1)), truth, tolerance, known_to=1e-10)
 
 
+@pytest.mark.parametrize(("a", "tolerance"), [(1, 5e-11), (2.5, 1e-8)])
+def test_a_kink_that_vanishes_at_an_end_needs_the_powers_of_its_exponent(a, tolerance):
+    """The kernel √(g(x) g(y)) K(x, y) has the eigenvalues of K under the weight g."""
+    truth = ou_logdet_by_filtering(lambda x: x**a, INTERVAL, Z, length=0.1)
+    assert_covers(logdet(f"(x*y)^{a / 2} * ou(0.1)", UNIT), truth, tolerance, known_to=1e-10)
+
+
 def test_a_callable_with_regular_ends_needs_whole_powers():
     assert_covers(logdet(ou_callable(0.2), UNIT), ou_logdet_on_unit_interval(0.2), 5e-8)
 

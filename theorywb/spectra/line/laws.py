@@ -77,7 +77,7 @@ def kinked_laws(t: np.ndarray, layout: LineLayout, derived: bool) -> list[CountF
         return leading + corrections.terms(mu, theta)
 
     choices = _corrections_from_kernel(layout.kink, first_mu=np.exp((t[0] - last) / p))
-    choices += _corrections_from_exponents(p, layout.density_exponents)
+    choices += _corrections_from_exponents(p, layout.strength_exponents)
     if layout.is_unbounded:
         choices += _corrections_from_density(len(t), diverges=layout.count_constant is None)
     known = widom_count if constant else None
@@ -103,7 +103,7 @@ def _corrections_from_kernel(kink: Kink, first_mu: float) -> list[_Corrections]:
 
 
 def _corrections_from_exponents(p: float, exponents: set[float]) -> list[_Corrections]:
-    """Return the corrections that come from points at which the density behaves like |x|^a, for these exponents a.
+    """Return the corrections that come from points at which f(x) c(x) behaves like |x|^a, for these exponents a.
 
     The N-th mode has the local frequency N |x|^(a/p), so its first wave ends at a distance of order N^(−p/(p + a)) from
     such a point. The count is a series in that distance and in 1/N, and the series of all the points add up.

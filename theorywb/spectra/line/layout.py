@@ -58,6 +58,7 @@ _DIGITS_OF_CONSTANT = 9
 # number times their resolution away, which leaves its exponent about seven digits.
 _EXPONENT_OFFSET = 1e-20
 _OFFSET_OVER_ROUNDING = 3e7
+_EXPONENT_DECIMALS = 6  # an exponent is rounded to these, so that a whole one comes out exactly
 
 # A panel may be this many times as coarse as its neighbour. It is a little over 4, so that two halvings are allowed.
 _MOST_UNEVEN = 4.5
@@ -271,11 +272,20 @@ class LineLayout:
         return constant.value if constant.digits > _DIGITS_OF_CONSTANT else None
 
     @cached_property
-    def density_exponents(self) -> set[float]:
-        """The a ≠ 0 for which f(x) ~ |x − site|^a beside an end or a kink."""
+    def strength_exponents(self) -> set[float]:
+        """The a ≠ 0 for which f(x) c(x) ~ |x − site|^a beside an end or a kink of the density f.
+
+        Here c(x)/|ω|^p is the leading term of the `kink`. The product sets the modes' local frequency, so `laws`
+        derives corrections to Widom's law from these exponents. An a ≤ −p is left out, since that law then fails.
+        """
+        assert self.kink
         density = self.problem.density
-        exponents = {_exponent_beside(density.shape, site, scale) for site, scale in self._sides(density.cover.kinks)}
-        return exponents - {0.0}
+        coefficient = LineFunction(self.kink.terms[0].coefficient)
+        exponents = set()
+        for site, scale in self._sides(density.cover.kinks):
+            a = _exponent_beside(density.shape, site, scale) + _exponent_beside(coefficient, site, scale)
+            exponents.add(round(a, _EXPONENT_DECIMALS))
+        return {a for a in exponents if a != 0 and a > -float(self.kink.power)}
 
     @cached_property
     def truth_exponents(self) -> set[float]:
@@ -313,7 +323,7 @@ def _exponent_beside(function: LineFunction, site: sp.Expr, scale: float) -> flo
     near, twice_as_far = abs(function.near(site, np.copysign([distance, 2 * distance], scale)))
     if not (near > 0 and 0 < twice_as_far < np.inf):
         return 0.0
-    return round(float(np.log2(twice_as_far / near)), 6)
+    return round(float(np.log2(twice_as_far / near)), _EXPONENT_DECIMALS)
 
 
 def uneven(mesh: Mesh) -> np.ndarray:
