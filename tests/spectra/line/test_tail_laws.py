@@ -93,8 +93,7 @@ def test_a_later_term_of_the_kernel_needs_the_powers_of_its_gap():
 @pytest.mark.parametrize(
     ("density", "function", "support", "tolerance"),
     [
-        pytest.param("beta(5, 2)", lambda x: 30 * x**4 * (1 - x), INTERVAL, 6e-11, id="thirds"),
-        pytest.param("beta(3, 1)", lambda x: 3 * x**2, INTERVAL, 1e-10, id="free step"),
+        pytest.param("beta(5, 2)", lambda x: 30 * x**4 * (1 - x), INTERVAL, 6e-11, id="two exponents"),
         pytest.param(
             "exp(-x^4)", lambda x: np.exp(-(x**4)) / (2 * special.gamma(1.25)), WHOLE_LINE, 1.2e-9, id="root of log"
         ),
@@ -119,11 +118,18 @@ def test_a_density_that_vanishes_at_an_end_needs_the_powers_of_its_exponent(dens
     assert_covers(logdet("ou(0.1)", density, domain=(0, 1)), truth, tolerance, known_to=1e-10)
 
 
-@pytest.mark.parametrize(("a", "tolerance"), [(1, 5e-11), (2.5, 1e-8)])
+@pytest.mark.parametrize(("a", "tolerance"), [(1, 5e-11), (2.5, 2e-10)])
 def test_a_kink_that_vanishes_at_an_end_needs_the_powers_of_its_exponent(a, tolerance):
     """The kernel √(g(x) g(y)) K(x, y) has the eigenvalues of K under the weight g."""
     truth = ou_logdet_by_filtering(lambda x: x**a, INTERVAL, Z, length=0.1)
     assert_covers(logdet(f"(x*y)^{a / 2} * ou(0.1)", UNIT), truth, tolerance, known_to=1e-10)
+
+
+@pytest.mark.parametrize(("power", "length", "tolerance"), [(2, 1, 1e-9), (3, 0.1, 2e-7)])
+def test_a_smooth_zero_inside_the_support_needs_a_free_step(power, length, tolerance):
+    truth = ou_logdet_by_filtering(lambda x: (x - 0.5) ** (2 * power), INTERVAL, Z, length=length)
+    estimate = logdet(f"((x - 1/2)*(y - 1/2))^{power} * ou({length})", UNIT)
+    assert_covers(estimate, truth, tolerance, known_to=1e-10)
 
 
 def test_a_callable_with_regular_ends_needs_whole_powers():

@@ -86,10 +86,7 @@ def kinked_laws(t: np.ndarray, layout: LineLayout, derived: bool) -> list[CountF
 
 def _corrections_from_kernel(kink: Kink, first_mu: float) -> list[_Corrections]:
     """Return the corrections that come from the ends of the interval, and from the kernel's later terms."""
-    choices = [
-        _power_series(1),  # regular ends give a constant, and then whole powers of 1/N
-        _power_series(1 / 3, highest=0),  # a point where f(x) c(x) vanishes linearly gives powers of N^(−1/3)
-    ]
+    choices = [_power_series(1)]  # regular ends give a constant, and then whole powers of 1/N
     # A later term |ω|^−(p + gap) of the spectral density changes the count by a share N^−gap. A fractional p brings
     # such powers from the ends.
     p = float(kink.power)
@@ -126,9 +123,9 @@ def _corrections_from_exponents(p: float, exponents: set[float]) -> list[_Correc
     return [_Corrections(terms)]
 
 
-def _power_series(step: float, highest: float = 1.0) -> _Corrections:
-    """Return a constant, and the powers of μ that fall from μ^highest in multiples of 1 and of `step`."""
-    lower_exponents = (highest - _exponent_lattice(step)[1:]).round(9)
+def _power_series(step: float) -> _Corrections:
+    """Return a constant, and the powers of μ that fall from μ itself in multiples of 1 and of `step`."""
+    lower_exponents = (1 - _exponent_lattice(step)[1:]).round(9)
     return _Corrections(partial(_powers, [0.0, *(exponent for exponent in lower_exponents if exponent)]))
 
 
@@ -137,7 +134,10 @@ def _powers(exponents: list[float], mu: np.ndarray, _theta: float) -> list[np.nd
 
 
 def _powers_with_free_step(mu: np.ndarray, step: float) -> list[np.ndarray]:
-    """Return the terms of a series in 1/μ and μ^−step, for a singular end whose exponent has to be fitted."""
+    """Return the terms of a series in 1/μ and μ^−step, for a point whose exponent has to be fitted.
+
+    A smooth zero of f(x) c(x) inside the support is such a point, since the layout reads no exponent there.
+    """
     return [mu**-exponent for exponent in (0, step, 1, 2 * step, 1 + step, 3 * step, 2, 4 * step)]
 
 
