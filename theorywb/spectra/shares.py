@@ -423,7 +423,7 @@ def _sharp_count(sums: Refiner, remainder: Estimate, depth: float) -> Estimate:
         z=1 / cap,  # a summand changes its behaviour at λ = 1/z
         expr=sp.Min(LAMBDA_K, exact_cap, evaluate=False),
         top=2 * trace,  # any number above all the eigenvalues
-        kinks=(depth,),  # the −log λ at which it bends, where a quadrature must be cut
+        break_depths=(depth,),  # the −log λ at which it bends, where a quadrature must be cut
     )
     total = sums.total(capped)
     at_the_kink = Estimate(0, abs(total.value) * 10.0**-DEFAULT_DIGITS)  # where a quadrature can understate its error

@@ -89,7 +89,7 @@ def test_a_truncated_factor_brackets_the_dense_answer(monkeypatch, power):
     expected = np.linalg.eigvalsh(K / 600)[::-1]
     monkeypatch.setattr(modes, "DENSE_ROWS", 100)
     monkeypatch.setattr(modes, "_MOST_DENSE_ROWS", 100)
-    monkeypatch.setattr(modes, "_MOST_COLUMNS", 80)
+    monkeypatch.setattr(modes, "_HIGHEST_RANK", 80)
     spectrum = tw.spectrum(gram=K)
     monkeypatch.setattr(head, "standard_error", lambda influences: 0.0)
     assert spectrum.rank is None and "rank 80" in spectrum.tail
@@ -214,7 +214,7 @@ def test_samples_for_a_rough_kernel_are_right_or_refused(monkeypatch):
     z = 20_000
     target = sums(values, z)[1]
     monkeypatch.setattr(modes, "DENSE_ROWS", 100)
-    monkeypatch.setattr(modes, "_MOST_COLUMNS", 100)
+    monkeypatch.setattr(modes, "_HIGHEST_RANK", 100)
     found = tw.samples("exp(-r)", data=X, mse=target, noise_variance=0.1)
     assert found.estimate == pytest.approx(z * (0.1 + target), abs=1)
     monkeypatch.setattr(modes, "_MOST_DENSE_ROWS", 100)

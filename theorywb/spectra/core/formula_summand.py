@@ -58,32 +58,35 @@ class FormulaSummand(Summand):
     ----------
     expr
         The formula, in the symbol LAMBDA_K. It must be positive between 0 and `top`.
-    power
+    power_at_zero
         The power of λ that the formula is proportional to near 0.
     top
         A number above every eigenvalue.
-    kinks
+    break_depths
         The values of t = −log λ at which the formula jumps, bends or has a narrow peak.
     """
 
     expr: sp.Expr = sp.S.One
-    power: float = 1.0
+    power_at_zero: float = 1.0
     top: mp.mpf = field(default_factory=lambda: mp.inf)
-    kinks: tuple[float, ...] = ()
+    break_depths: tuple[float, ...] = ()
 
     is_standard = False
-    pole = 2  # the true singularities are unknown, so errors are estimated as for D″
+    pole = 2  # the true singularities are unknown, so errors are estimated as for D″, with a double pole at −1/z
 
     @property
     def order(self) -> float:
-        return self.power
+        return self.power_at_zero
 
     @property
     def breaks(self) -> tuple[float, ...]:
-        return self.kinks
+        return self.break_depths
 
     def _evaluate(self, values: np.ndarray) -> np.ndarray:
-        """Return g at an array of balls. A value beyond `top` arises only far out in a window, and counts as `top`."""
+        """Return g at an array of balls. A value beyond `top` counts as `top`.
+
+        Such a value arises only where a tail takes over gradually from the head, and has next to no weight there.
+        """
         depths = [-float(value.mid().log()) for value in values.flat if value.mid() > 0]
         units_below_knee = np.clip(max(depths, default=0) - self.log_z, 0, _MOST_UNITS_BELOW_KNEE)
         with ctx.workprec(max(ctx.prec, _BITS) + int(_BITS_PER_UNIT_BELOW_KNEE * units_below_knee)):

@@ -82,7 +82,7 @@ class Observations(ABC, Generic[BasisT, LawT]):
 
     @property
     def unit(self) -> float:
-        """The unit in which a miss is compared with misses of other observations."""
+        """What `ranked` divides a miss by, so that trials on observations of different sizes can compete."""
         return 1.0
 
 

@@ -146,5 +146,7 @@ def _is_slow(phase: sp.Expr, first: int) -> bool:
     term = leading(phase)
     if term is None:
         return False
-    is_below_every_power = term.direction <= 0 or (term.is_power_law and LOG not in term.exponent)
+    is_bounded = term.direction <= 0
+    has_only_logarithms = term.is_power_law and LOG not in term.exponent  # k^c is stored as exp(c · LOG)
+    is_below_every_power = is_bounded or has_only_logarithms
     return bool(is_below_every_power and slopes and slopes.size < _SLOW_PHASE_STEP)

@@ -14,7 +14,8 @@ taken in one of three ways.
 The largest eigenvalues, and any negative values, are found by branch and bound.
 
 Within a class, a term's *place* j counts from 0, and `terms.k(j)` is its index. A class has a `stop` if all its terms
-are known to be 0 from that place on. A *stretch* is the terms between two neighbouring marks.
+are known to be 0 from that place on. A *stretch* is the terms between two neighbouring marks. One of up to
+SHORT_RANGE terms is simply evaluated term by term.
 """
 
 from __future__ import annotations
@@ -123,7 +124,7 @@ class FormulaSource(Source):
         with ctx.workprec(_CHECKING_BITS + self._bits_for_marks):
             for terms in self._classes:
                 self._check_terms(terms, terms.beside_marks, must_exist=True)
-            for bound, terms, places in branch_and_bound(self._classes, -1, _SEARCH_STEPS):
+            for bound, terms, places in branch_and_bound(self._classes, sign=-1, budget=_SEARCH_STEPS):
                 if bound <= 0:  # −λ ≤ 0 for all the terms that remain
                     return
                 self._check_terms(terms, places)
@@ -178,7 +179,9 @@ class FormulaSource(Source):
     def some_zeros(self, near: Sequence[int] = ()) -> list[int]:
         """List indices k at which λ is 0. The list is not complete, but it draws on every stretch and class of zeros.
 
-        The indices that are tried are the first ones, those beside each mark, and a period around each of `near`.
+        A true function with a coefficient at such an index is never learnt in full, and `rate` looks for one here,
+        since the zeros may be infinitely many. It passes the marks of the coefficients' formula as `near`. The indices
+        that are tried are the first ones, those beside each mark of λ, and a period around each of `near`.
         """
         candidates = set(range(self.first, self.first + max(_FIRST_TERMS_CHECKED, 2 * self._period)))
         for terms in self._classes:
@@ -198,7 +201,10 @@ class FormulaSource(Source):
         ]
 
     def irregular_stretches(self) -> Iterator[tuple[float, float]]:
-        """Yield the ranges of log(1/λ) in which the formula has a break, a bump, or a change of its law."""
+        """Yield the ranges of log(1/λ) in which the formula has a break, a bump, or a change of its law.
+
+        A curve need not follow its rate while 1/z passes through these, so the search for where it settles needs them.
+        """
         with ctx.workprec(_CHECKING_BITS + self._bits_for_marks):
             for terms in self._classes:
                 yield from terms.irregular_stretches()
@@ -289,10 +295,11 @@ class FormulaSource(Source):
         # The search gets several steps for each short range that its answer fills, and some to narrow each class.
         budget = _SEARCH_STEPS + 8 * count // SHORT_RANGE + 30 * len(self._classes)
         largest: list[tuple[arb, int, arb]] = []  # a heap of (midpoint, k, value), with the least value first
+        # Four bits cover a digit. The precision is 80 bits finer than a tie, so that rounding cannot hide one.
         with ctx.workprec(4 * digits + 100 + self._bits_for_marks):
             # A bound within this factor of a value is a tie, to more than the digits that are wanted.
             tie = 1 + arb(2) ** -(4 * digits + 20)
-            for bound, terms, places in branch_and_bound(self._classes, 1, budget):
+            for bound, terms, places in branch_and_bound(self._classes, sign=1, budget=budget):
                 if bound <= 0 or (len(largest) == count and bound <= largest[0][0] * tie):
                     return BallHead(positive_descending((value, 1) for _, _, value in largest))
                 for j, value in zip(places, terms.at(places), strict=True):

@@ -265,6 +265,7 @@ class FormulaTerms:
         if not self.is_regular or stop - start <= SHORT_RANGE:
             return sum(value > 0 for value in self.at(range(start, stop)))
         # A zero is a mark, so the terms other than the first and the last are either all positive or all 0.
+        # Two inner terms, one near each end, show which.
         first, last, *inner = (value > 0 for value in self.at([start, stop - 1, start + 2, stop - 3]))
         inner_count = stop - start - 2 if any(inner) else 0
         return int(first) + int(last) + inner_count

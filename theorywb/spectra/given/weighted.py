@@ -144,7 +144,7 @@ class _GivenCoefficients(Measure):
             return len(self._target.given)
         if self._listed is not None:
             return len(self._listed)
-        if self._source.rank and self._formula is None:
+        if self._source.rank and self._formula is None:  # a formula may have zeros before its last positive value
             return self._source.rank
         return None
 
@@ -216,7 +216,10 @@ class _GivenCoefficients(Measure):
 
 
 def _weighted_sequence(values: FormulaTerms, weights: FormulaTerms) -> EigenvalueSequence:
-    """Return the eigenvalues of one residue class, with the weights as their multiplicities and the marks of both."""
+    """Return the eigenvalues of one residue class, with the weights as their multiplicities and the marks of both.
+
+    Its `reach`, the index up to which a faint part may still take over, is the later of the two.
+    """
 
     def formula(j: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return values.at_real_places(j), weights.at_real_places(j)

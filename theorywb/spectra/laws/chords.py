@@ -1,4 +1,4 @@
-"""The steps and kinks of a function of several inputs, read along chords that cross them.
+"""The steps and corners of a function of several inputs, read along chords that cross them.
 
 A formula can fail to be smooth only where one of its *switches* is 0: the argument of an abs, a sign or a root, or the
 difference of the arguments of a min or a max. A chord from an input at which a switch is negative to one at which it is
@@ -33,10 +33,10 @@ _LEAST_DENSITY = 1e-9
 def sharpest_break(function: sp.Expr, inputs: Inputs, enough: sp.Expr) -> sp.Expr | None:
     """Return the least a for which the function is found to have a term |distance|^a across a surface in the support.
 
-    A step has a = 0, and a kink a = 1. The search ends at an a that is at most `enough`. None means that no break was
-    found, and not that there is none.
+    A step has a = 0, and a corner a = 1. The search ends at an a that is at most `enough`. None means that no break
+    was found, and not that there is none.
     """
-    if not inputs.has_chords:
+    if not inputs.has_chords:  # a chord might leave the support unnoticed
         return None
     function = almost_everywhere(function)
     coordinates = _coordinates(inputs)

@@ -6,7 +6,7 @@ which lowers the constant of Widom's law. The factor lies between 1, where no tw
 (1 + share · cos θ)^(d/p), where the density hardly changes over many times R. On the line it can be computed.
 
 The *profile* of a stationary kernel is its formula k(r) in the distance r. A *chain* is the points x, x + R, x + 2R, …
-that the second kink couples.
+that the second kink couples. The *exponent* is the d/p of Widom's integral ∫f^(d/p), in d dimensions.
 """
 
 from __future__ import annotations
@@ -53,6 +53,7 @@ class SecondKink:
         The points x_j = x + jR share one local spectral density, which is c/|ω|^p times a tridiagonal matrix. That has
         f(x_j) on its diagonal, and √(f(x_j) f(x_j+1)) · share/2 beside it. The law holds with the trace of the
         matrix's power in place of Σ f(x_j)^exponent. Points too far out to be coupled count at the `mean_factor`.
+        The phase ωR multiplies the entries beside the diagonal by e^(±iωR), which changes none of its eigenvalues.
         """
         first, steps = self._coupled_range(density)
         edges = self._panel_edges(density, first)
@@ -75,6 +76,7 @@ class SecondKink:
         """Return the point at which the chains start, and their number of steps R.
 
         They cover the support up to twice as far from the median as the extreme quantiles, if _MOST_COUPLED allows.
+        Those quantiles are finite even if the support is not, since they come from a table.
         """
         lowest, median, highest = density.quantile(np.array([0, 0.5, 1]))
         first = max(float(density.support[0][0]), 2 * lowest - median, median - _MOST_COUPLED * self.distance / 2)
@@ -120,6 +122,7 @@ def find_second_kink(
 
     (distance,) = powers
     on_the_line = _amplitude_on_the_line(profile, distance, power_of_tie)
+    # By stationary phase, the sphere r = R contributes like its two poles along ω, times (2πR/|ω|)^((d − 1)/2).
     amplitude = on_the_line * (2 * np.pi * float(distance)) ** ((dim - 1) / 2)
     return SecondKink(float(distance), abs(amplitude / float(term_in_dimensions(kink, dim).coefficient)))
 

@@ -32,6 +32,7 @@ def spans_a_sobolev_space(problem: Problem) -> bool:
     stationary = read_stationary(problem)
     if stationary is None or not _has_one_plain_kink(stationary):
         return False
+    # A profile that does not tend to 0 has atoms in its spectrum, and so has more than a spectral density.
     if not stationary.has_smooth_trend or not vanishes_far_away(stationary.profile, stationary.values):
         return False
     if stationary.trend == 0:

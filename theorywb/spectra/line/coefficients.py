@@ -47,7 +47,7 @@ from theorywb.spectra.core.tail import Leftover, Request
 from theorywb.spectra.core.tail_fit import best_and_rivals, ranked
 from theorywb.spectra.line.galerkin import assemble
 from theorywb.spectra.line.layout import LineLayout
-from theorywb.spectra.line.modes import Goal, LineModes, deep_level
+from theorywb.spectra.line.modes import Goal, LineModes, scale_for_sums
 from theorywb.spectra.line.refine import LineSolution, solve
 from theorywb.spectra.line.tail import HEAD_TOLERANCE
 
@@ -109,8 +109,8 @@ class LineCoefficients(Measure):
         in_doubles = self._expansion(Goal(_MODES, _TOLERANCE, vectors=True))
         yield from in_doubles.stages()
         if self._layout.is_smooth and not self._layout.narrow_terms:
-            # The level is at most 1e-10, however small z is, since the mass may lie far down the spectrum.
-            goal = Goal(_MODES, _TOLERANCE, deep_level(max(request.reach, 3)))
+            # The scale is at most 1e-10, however small z is, since the mass may lie far down the spectrum.
+            goal = Goal(_MODES, _TOLERANCE, scale_for_sums(max(request.reach, 3)))
             yield from self._expansion(goal, in_doubles.solution).stages()
 
     def _expansion(self, goal: Goal, start: LineSolution | None = None) -> _EigenExpansion:

@@ -5,7 +5,7 @@ holds the weights of the nodes under the density. In doubles it goes to LAPACK, 
 on every eigenvalue. Where that is too much, it is built in balls and goes to `factor`.
 
 The solver stores each eigenvalue λ as its *root* √λ, which doubles can hold even where λ underflows. The *noise* of a
-solve is the root of the absolute error that rounding, or an early stop, leaves on every eigenvalue. The *level* of a
+solve is the root of the absolute error that rounding, or an early stop, leaves on every eigenvalue. The *scale* of a
 goal is the size below which an eigenvalue needs only absolute accuracy, which for a sum is about 1/z.
 """
 
@@ -116,7 +116,7 @@ def _factor_analytic(layout: LineLayout, mesh: Mesh, weights: np.ndarray, goal: 
     def is_enough(pivot_roots: list[float], root_of_rest: float) -> bool:
         """Return whether the trace left is below a thirtieth of the error allowed on the last eigenvalue wanted."""
         last_wanted = pivot_roots[goal.count - 1] if len(pivot_roots) >= goal.count else 0.0
-        negligible = np.sqrt(goal.tolerance / 30) * max(last_wanted, np.sqrt(goal.level))
+        negligible = np.sqrt(goal.tolerance / 30) * max(last_wanted, np.sqrt(goal.scale))
         return root_of_rest < negligible or len(pivot_roots) > goal.count + _MOST_SPARE_COLUMNS
 
     diagonal = numbers.evaluate(layout.kernel, x, x) * root_weights * root_weights

@@ -145,8 +145,8 @@ def _kinks_from_slices(kernel: Kernel, quantiles: np.ndarray) -> Kinks:
     tolerance = _SAME_KINK * (quantiles[-1] - quantiles[0])
     lines = [DIAGONAL]
     points: list[sp.Expr] = []
-    for levels in _SLICES:
-        y, nearby_y = np.quantile(quantiles, levels)
+    for probabilities in _SLICES:
+        y, nearby_y = np.quantile(quantiles, probabilities)
         for x, slope in _matching_kinks(kernel, y, nearby_y, quantiles, tolerance):
             if not slope:
                 if all(abs(x - other) > tolerance for other in points):

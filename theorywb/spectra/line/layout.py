@@ -239,7 +239,7 @@ class LineLayout:
             section = LineFunction(None, lambda x: kernel(x, y))
         elif self.kinks.fractional:
             section = LineFunction(kernel.expr.xreplace({Y: sp.Rational(y)}))
-        else:
+        else:  # a formula without fractional powers or branch points has nothing worse than corners
             return False
         sides = [side for side, end in ((1, density.upper), (-1, density.lower)) if site != end]
         return any(is_singular(section, site, side * (high - low)) for side in sides)
@@ -289,7 +289,11 @@ class LineLayout:
 
     @cached_property
     def truth_exponents(self) -> set[float]:
-        """The a for which the `truth` is like c + |x − site|^a with c ≠ 0 beside a singular point."""
+        """The a for which the `truth` is like c + |x − site|^a with c ≠ 0 beside a singular point.
+
+        Its coefficients then mix two series in 1/k whose exponents differ by a, and `coefficients` needs that gap for
+        its laws. With c = 0 there is one series, whose leading exponent is fitted anyway.
+        """
         if self._truth_cover is None or self.truth is None or self.truth.expr is None:
             return set()
         exponents = set()
@@ -298,7 +302,9 @@ class LineLayout:
                 # The change of θ when the distance from the site is doubled has the same power, but no constant.
                 change = LineFunction(self.truth.expr.xreplace({X: 2 * X - site}) - self.truth.expr)
                 a = _exponent_beside(change, site, scale)
-                if abs(_exponent_beside(self.truth, site, scale)) < a / 2:
+                # θ itself shows the exponent 0 if c ≠ 0, and a if c = 0.
+                has_constant = abs(_exponent_beside(self.truth, site, scale)) < a / 2
+                if has_constant:
                     exponents.add(a)
         return exponents
 
@@ -318,7 +324,7 @@ class LineLayout:
 
 
 def _exponent_beside(function: LineFunction, site: sp.Expr, scale: float) -> float:
-    """Return the a of |x − site|^a on the side of the scale's sign, or 0 if the function vanishes faster than that."""
+    """Return the a of |x − site|^a on the side of the scale's sign, or 0 if the function underflows or overflows."""
     distance = max(_EXPONENT_OFFSET * abs(scale), _OFFSET_OVER_ROUNDING * function.closest(site))
     near, twice_as_far = abs(function.near(site, np.copysign([distance, 2 * distance], scale)))
     if not (near > 0 and 0 < twice_as_far < np.inf):

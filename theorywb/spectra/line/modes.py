@@ -24,8 +24,8 @@ class Goal:
     count
         The number of leading eigenvalues.
     tolerance
-        The error that each may have, as a share of itself or of `level`, whichever is larger.
-    level
+        The error that each may have, as a share of itself or of `scale`, whichever is larger.
+    scale
         The size below which an eigenvalue needs only absolute accuracy. For a sum at z, that is about 1/z.
     vectors
         Whether the eigenvectors are wanted too.
@@ -35,13 +35,13 @@ class Goal:
 
     count: int
     tolerance: float
-    level: float = 0.0
+    scale: float = 0.0
     vectors: bool = False
     sharp: bool = False
 
 
-def deep_level(log_z: float) -> float:
-    """Return the `level` of a goal for sums at z, which is at most 10/z.
+def scale_for_sums(log_z: float) -> float:
+    """Return the `scale` of a goal for sums at z, which is at most 10/z.
 
     It moves in steps of ten decades, so that sums at different z share a solution, and stays within doubles.
     """

@@ -8,7 +8,7 @@ Panels that carry a negligible part of the trace are left out of a solve, which 
 Leaving them out moves no eigenvalue by more than the trace on them, and that is added to the errors.
 
 The solver stores each eigenvalue λ as its *root* √λ, which doubles can hold even where λ underflows. The *noise* of a
-solve is the root of the absolute error that rounding, or an early stop, leaves on every eigenvalue. The *level* of a
+solve is the root of the absolute error that rounding, or an early stop, leaves on every eigenvalue. The *scale* of a
 goal is the size below which an eigenvalue needs only absolute accuracy, which for a sum is about 1/z. The *roughness*
 of a mode on a panel is the relative error that the panel leaves in λ, as judged from the mode's last Legendre
 coefficients there. A *geometric* panel spaces its nodes evenly in the logarithm of the distance to a point, which suits
@@ -195,7 +195,9 @@ class _MeshRefinement:
         """Make one round: leave out the negligible panels, solve on the others, and note how many modes matter."""
         layout = self._layout
         goal = self._goal
-        negligible_trace = goal.tolerance / 30 * max(self._smallest_eigenvalue, goal.level)
+        # The trace that is left out may take a thirtieth of the error allowed on the smallest eigenvalue. Panels are
+        # taken back only once it exceeds a tenth, so that a small change in that eigenvalue costs no round.
+        negligible_trace = goal.tolerance / 30 * max(self._smallest_eigenvalue, goal.scale)
         self._trimmed = _trim(layout, self._mesh, negligible_trace)
         self._mesh = self._trimmed.mesh
         _check_number_of_panels(layout, int(self._trimmed.is_kept.sum()))
@@ -207,7 +209,7 @@ class _MeshRefinement:
 
         # Modes that are lost in rounding, or too small to matter, need not be resolved. But if nearly all the modes of
         # the matrix are above that floor, it is the mesh that limits their number, and the whole goal stands.
-        floor = max(30 * coarse.noise, np.sqrt(goal.level * goal.tolerance))
+        floor = max(30 * coarse.noise, np.sqrt(goal.scale * goal.tolerance))
         above_floor = int(np.count_nonzero(coarse.roots > floor))
         if above_floor > 0.8 * self._trimmed.weights.size:
             self._wanted = goal.count
@@ -222,7 +224,7 @@ class _MeshRefinement:
     def _needs_another_round(self, parts: np.ndarray) -> bool:
         """Return whether a panel is to be cut, or the smallest eigenvalue shows that too many panels were left out."""
         goal = self._goal
-        tolerable_trace = goal.tolerance / 10 * max(self._smallest_eigenvalue, goal.level, 1e-280)
+        tolerable_trace = goal.tolerance / 10 * max(self._smallest_eigenvalue, goal.scale, 1e-280)
         can_take_panels_back = self._trimmed.dropped > tolerable_trace and len(parts) < self._most_panels
         return bool((parts > 1).any() or can_take_panels_back)
 
@@ -278,16 +280,17 @@ def _first_bits(layout: LineLayout, start: LineSolution, goal: Goal) -> int:
     """Return a guess at the precision that the goal needs, as a multiple of 64 bits.
 
     It is log₂ of the fall from λ₀ to the smallest eigenvalue wanted, plus at least 126 bits for the digits of that one.
-    Unless the goal has a level, the fall is extrapolated as if the known eigenvalues went on falling geometrically.
+    Unless the goal has a scale, the fall is extrapolated as if the known eigenvalues went on falling geometrically.
     """
-    if goal.level:
-        fall = np.log2(start.roots[0] ** 2 / goal.level)
+    if goal.scale:
+        fall = np.log2(start.roots[0] ** 2 / goal.scale)
     else:
         fall = 2 * np.log2(start.roots[0] / start.roots[-1]) * max(1, goal.count / len(start.roots))
     if layout.kink and layout.count_constant:
         # However steeply the eigenvalues start, Widom's law λ_k ≈ (A/k)^p is a floor under them.
         log_floor = float(layout.kink.power) * np.log2(layout.count_constant / goal.count)
         fall = min(fall, max(2 * np.log2(start.roots[0]) - log_floor, 0) + 30)
+    # The fall is capped because it is only a guess. An analytic kernel gets more bits later if it needs them.
     return 64 * int((min(fall, 700) + 190) // 64)
 
 
@@ -317,7 +320,7 @@ def _trim(layout: LineLayout, mesh: Mesh, negligible_trace: float) -> _TrimmedMe
 def _allowed_errors(modes: LineModes, goal: Goal, count: int) -> np.ndarray:
     """Return the relative error that each leading eigenvalue may have: what the goal allows, or rounding imposes."""
     roots = np.maximum(modes.roots[:count], 1e-290)
-    root_of_absolute_error = np.maximum(np.sqrt(goal.level * goal.tolerance), modes.noise)
+    root_of_absolute_error = np.maximum(np.sqrt(goal.scale * goal.tolerance), modes.noise)
     return np.maximum(goal.tolerance, np.minimum(root_of_absolute_error / roots, 1) ** 2)
 
 
@@ -337,7 +340,7 @@ def _parts_for_each_panel(modes: LineModes, goal: Goal, wanted: int, strictness:
     look_ahead = min(wanted / seen, 4 if modes.mesh.geometric.any() else 40)
     capacity = np.interp(np.log10(allowed[-1]), _CAPACITY_AT_LOG_ERROR, _CAPACITY)
     load = modes.shares(seen).sum(axis=1) * look_ahead / capacity
-    if load.max() > 1.3:
+    if load.max() > 1.3:  # the capacity is rough, so a slight overload is left to the test of roughness
         return np.where(load > 1.1, np.ceil(load), 1).astype(int)
     return np.where(_is_to_blame_for_roughness(modes, goal, allowed, strictness), 2, 1)
 
@@ -403,7 +406,7 @@ def _trace_missed_by_quadrature(layout: LineLayout) -> float:
 def _excess_disagreement(solution: LineSolution) -> float:
     """Return by what factor the two discretisations disagree more than they may, at the worst eigenvalue."""
     allowed = _allowed_errors(solution.fine, solution.goal, len(solution.scatter))
-    # Where rounding or the goal's level sets the limit, we leave room, so as not to refine in pursuit of noise.
+    # Where rounding or the goal's scale sets the limit, we leave room, so as not to refine in pursuit of noise.
     allowed = np.where(allowed > solution.goal.tolerance, 4 * allowed, allowed)
     # The factor is a little above SAFETY, to leave some of the tolerance for the other parts of the error.
     return float((3.5 * solution.scatter / allowed).max())

@@ -90,6 +90,7 @@ class SingularSource(Source):
         """Return the eigenvalues on which two discretisations with about so many panels of equal mass agree."""
         coarse = self._eigenvalues(self._edges(panels, _COARSE_SHORTEST), _COARSE_NODES)
         fine = self._eigenvalues(self._edges(panels, _FINE_SHORTEST), _FINE_NODES)
+        # A negative eigenvalue is real if it is far beyond rounding, and both discretisations roughly agree on it.
         both_find_negative = fine[-1] < -1e-6 * fine[0] and abs(coarse[-1] / fine[-1] - 1) < 0.5
         if both_find_negative:
             raise InputError(f"The kernel {self.problem.kernel.text} is not positive semidefinite on its domain.")

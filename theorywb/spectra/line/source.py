@@ -5,11 +5,12 @@ doubles, and goes on to balls only if rounding is what stands in its way. For a 
 head with the bracket from the trace, and the same head with a fitted law. The solves themselves are in `refine`, and
 the two tails are in `tail`.
 
-A `Goal` gives a number of eigenvalues, the relative error that each may have, and perhaps a *level*, below which they
+A `Goal` gives a number of eigenvalues, the relative error that each may have, and perhaps a *scale*, below which they
 need only absolute accuracy. The solver stores each eigenvalue λ as its *root* √λ, which doubles can hold even where λ
 underflows. The *noise* of a solve is the root of the absolute error that rounding, or an early stop, leaves on every
 eigenvalue. The `layout` holds what is known of the problem before any solve, such as whether the kernel is analytic
-(`is_smooth`).
+(`is_smooth`). A solution has a `coarse` and a `fine` discretisation, whose difference gives its errors. It is
+`complete` if the kernel has no further eigenvalues.
 """
 
 from __future__ import annotations
@@ -38,7 +39,7 @@ from theorywb.spectra.line.coefficients import LineCoefficients
 from theorywb.spectra.line.eigenfunctions import eigenfunctions
 from theorywb.spectra.line.laws import phase_space_count
 from theorywb.spectra.line.layout import LineLayout
-from theorywb.spectra.line.modes import Goal, deep_level
+from theorywb.spectra.line.modes import Goal, scale_for_sums
 from theorywb.spectra.line.refine import LineSolution, solve
 from theorywb.spectra.line.tail import HEAD_TOLERANCE, ROUGHEST_TERM_LEADS, ResolvedSpectrum
 
@@ -50,12 +51,16 @@ MOST_EIGENVALUES = 800
 # The least relative error that is aimed at. Even a solve in balls ends in doubles, which leave about 1e-14.
 _FINEST = 1e-13
 
+# The digits that a call asks of the solver by default, with the guard digits of the formulas that use its sums.
+_USUAL_DIGITS = DEFAULT_DIGITS + 2
+
 # The solves in doubles that a sum goes through. The first is made only if at most _ROUGH_DIGITS are asked for.
 _ROUGH_DIGITS = 2
 _ROUGH_SMOOTH_GOAL = Goal(46, 1e-9)
 _ROUGH_KINKED_GOAL = Goal(70, 1e-9)
 _FIRST_GOAL = Goal(240, 1e-11)
 _LARGER_GOAL = Goal(600, 1e-10)
+_WORTH_A_LARGER_SOLVE = 1e-6  # if the first one's last eigenvalue has a larger relative error, more would be no use
 
 # The modes that are solved for in balls: the most that are listed, and those that a tail is fitted to. A kernel with a
 # kink gets fewer than an analytic one, since its whole matrix must be integrated.
@@ -75,6 +80,7 @@ _ENOUGH_IF_CHEAP = 1e-11
 
 # The solve that gives `mode_variances`, and the one in which a finite rank is looked for.
 _VARIANCE_GOAL = Goal(64, 1e-11, vectors=True)
+_VARIANCE_TOLERANCE = 1e-7  # modes whose eigenvalues have larger relative errors are left out of those variances
 _RANK_GOAL = Goal(20, 1e-10)
 
 # The operations that make entire functions out of entire functions, beside whole positive powers.
@@ -82,7 +88,7 @@ _ENTIRE_OPERATIONS = (sp.Add, sp.Mul, sp.exp, sp.sin, sp.cos, sp.sinh, sp.cosh, 
 
 
 def line_source(problem: Problem) -> Source:
-    """Return the numerical solver for a problem with one input."""
+    """Return the numerical solver for a problem with one input. A kernel that is infinite at x = y has its own."""
     if problem.at_sample_values.is_singular:
         from theorywb.spectra.line.singular import SingularSource
 
@@ -94,8 +100,8 @@ class LineSource(Source):
     """A LineSource is the spectrum of a kernel with a finite trace on the line, found by quadrature on panels."""
 
     problem: Problem
-    widest = 0.5
-    largest_z = 1e300
+    widest = 0.5  # a sum with a larger relative error has no sure digit, and is refused
+    largest_z = 1e300  # 1/z must fit in a double
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -112,30 +118,34 @@ class LineSource(Source):
             yield _stage_for_list(self._solution_for_list(goal))
             return
         short_head = _SHORT_SMOOTH_HEAD if self._layout.is_smooth else _SHORT_KINKED_HEAD
-        wants_many_digits = request.digits > DEFAULT_DIGITS + 2
+        wants_many_digits = request.digits > _USUAL_DIGITS
         for solution in self._solutions_for_sums(request.reach, request.digits):
             resolved = self._resolved.setdefault(solution, ResolvedSpectrum(self._layout, solution))
-            yield Stage(resolved.head, resolved.leftover, _FINEST)
+            yield Stage(resolved.head, resolved.leftover, enough=_FINEST)
             enough = _ENOUGH_IF_CHEAP if len(resolved.head) < short_head or wants_many_digits else GOOD_ENOUGH
             yield Stage(resolved.head, resolved.law or resolved.leftover, enough)
 
     def _solutions_for_sums(self, log_z: float, digits: int) -> Iterator[LineSolution]:
-        """Yield a solve in doubles, a larger one if that resolved all its modes, and one in balls if that helps."""
+        """Yield a solve in doubles, a larger one if that resolved all its modes, and one in balls if that helps.
+
+        If only rough digits are wanted, a small solve comes before them.
+        """
         is_smooth = self._layout.is_smooth
         if digits <= _ROUGH_DIGITS:
             yield self._solution_for_list(_ROUGH_SMOOTH_GOAL) if is_smooth else self._solve(_ROUGH_KINKED_GOAL)
         in_doubles = self._solve(_FIRST_GOAL)
         yield in_doubles
-        if len(in_doubles.roots) == _FIRST_GOAL.count and in_doubles.errors[-1] < 1e-6:
+        if len(in_doubles.roots) == _FIRST_GOAL.count and in_doubles.errors[-1] < _WORTH_A_LARGER_SOLVE:
             in_doubles = self._solve(_LARGER_GOAL)
             yield in_doubles
 
-        # Balls help if they would give more modes than doubles give to seven digits, which is 3e3 times the noise.
+        # Balls help if they would give more modes than doubles give to seven digits. A root of 3e3 times the noise has
+        # that many, since its eigenvalue has the relative error (noise/root)².
         count = _SMOOTH_FOR_TAIL_IN_BALLS if is_smooth else _KINKED_FOR_TAIL_IN_BALLS
         above_rounding = np.count_nonzero(in_doubles.fine.roots > 3e3 * in_doubles.fine.noise)
         if self._can_raise_precision and above_rounding < count:
             start = self._solve(Goal(count // 4, 1e-10))  # a small mesh, which is then refined in balls
-            yield self._solve(Goal(count, 1e-12 if is_smooth else 1e-10, deep_level(log_z)), start)
+            yield self._solve(Goal(count, 1e-12 if is_smooth else 1e-10, scale_for_sums(log_z)), start)
 
     def _solution_for_list(self, goal: Goal) -> LineSolution:
         """Return a solve in doubles, or in balls if rounding bars the goal and balls are worth their cost."""
@@ -150,7 +160,7 @@ class LineSource(Source):
     def _are_balls_too_costly(self, in_doubles: LineSolution, goal: Goal) -> bool:
         """Return whether balls would take long, only to sharpen a full list beyond what was specially asked for."""
         is_slow = not self._layout.is_smooth and len(in_doubles.fine.mesh) > _CHEAP_PANELS
-        has_usual_tolerance = goal.tolerance >= 10.0 ** -(DEFAULT_DIGITS + 2)
+        has_usual_tolerance = goal.tolerance >= 10.0**-_USUAL_DIGITS
         return is_slow and len(in_doubles.roots) >= goal.count and has_usual_tolerance
 
     def _solve(self, goal: Goal, start: LineSolution | None = None) -> LineSolution:
@@ -161,15 +171,19 @@ class LineSource(Source):
 
     @property
     def _can_raise_precision(self) -> bool:
-        """Whether more bits can help. They need a formula with no kinks off the diagonal and no narrow terms."""
+        """Whether more bits can help.
+
+        A callable has only doubles, and so has the quadrature across kinks off the diagonal. A narrow term is beyond
+        the mesh at any precision.
+        """
         return self.problem.kernel.expr is not None and not self._layout.is_crossed and not self._layout.narrow_terms
 
     @cached_property
     def rank(self) -> int | None:
         """The number of positive eigenvalues, or None if it is not known to be finite.
 
-        Only pivots that vanish in very high precision can show a finite rank. That test is costly, so it is made only
-        if the formula suggests a finite rank, or if the eigenvalues suddenly drop by a factor of a million.
+        Only Cholesky pivots that vanish in very high precision can show a finite rank. That is costly, so it is tried
+        only if the formula suggests a finite rank, or if the eigenvalues suddenly drop by a factor of a million.
         """
         if not self._layout.is_smooth or self._layout.narrow_terms:
             return None
@@ -188,7 +202,10 @@ class LineSource(Source):
                 return None
 
     def eigenfunctions(self, x: np.ndarray, count: int) -> Estimate:
-        """Return the first eigenfunctions at x. Three more are solved for, so as not to split a repeated eigenvalue."""
+        """Return the first eigenfunctions at x. Three more are solved for, so as not to split a repeated eigenvalue.
+
+        The goal is `sharp`, which holds the functions' values to the tolerance, and not only the eigenvalues.
+        """
         solution = self._solution_for_list(Goal(min(count, MOST_EIGENVALUES) + 3, 1e-10, vectors=True, sharp=True))
         if len(solution.roots) < count and not solution.fine.complete:
             raise NoAnswerError(f"The solver resolves {len(solution.roots)} eigenfunctions; {count} were asked for.")
@@ -197,10 +214,11 @@ class LineSource(Source):
     def mode_variances(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return the accurate leading λ_k with their ∫K(x, x) φ_k² f, by the fine and by the coarse discretisation."""
         solution = self._solve(_VARIANCE_GOAL)
-        count = max(1, int(np.count_nonzero(solution.errors < 1e-7)))
+        count = max(1, int(np.count_nonzero(solution.errors < _VARIANCE_TOLERANCE)))
         pairs = []
         for modes in (solution.fine, solution.coarse):
             x = self._layout.nodes(modes.mesh, modes.weights.shape[1]).ravel()
+            # The vectors' squares are φ_k² times the nodes' weights under f.
             pairs.append((modes.roots[:count] ** 2, self._layout.kernel(x, x) @ modes.vectors[:, :count] ** 2))
         return pairs
 
@@ -244,9 +262,10 @@ class LineSource(Source):
         last_t = -2 * np.log(solution.roots[resolved - 1])
         by_leading_term = phase_space_count(replace(kink, terms=kink.terms[:1]), solution.fine, last_t)(last_t)
         by_all_terms = phase_space_count(kink, solution.fine, last_t)(last_t)
-        is_still_ahead = by_leading_term < ROUGHEST_TERM_LEADS * by_all_terms
+        later_terms_matter = by_leading_term < ROUGHEST_TERM_LEADS * by_all_terms
         is_count_right = abs(by_all_terms - resolved) < 0.1 * resolved + 2
-        if self._layout.hidden_trace(np.exp(-last_t)) or not (is_still_ahead and is_count_right):
+        # A narrow term whose eigenvalues all lie beyond the resolved ones would escape this check.
+        if self._layout.hidden_trace(np.exp(-last_t)) or not (later_terms_matter and is_count_right):
             return None
         return (
             f"with the kernel's later terms the law counts {by_all_terms:.0f} eigenvalues "
@@ -256,6 +275,7 @@ class LineSource(Source):
     def decay_hints(self) -> DecayHints:
         """Return what the formula says of the decay, with numbers of eigenvalues that are cheap to solve for."""
         expr = self.problem.kernel.expr
+        # An entire kernel's eigenvalues fall faster than geometrically, but only on a bounded support.
         is_entire = expr is not None and not self._layout.is_unbounded and _is_entire(expr)
         return DecayHints((60, 120), self._kink and self._kink.power, is_entire, is_kernel=True)
 

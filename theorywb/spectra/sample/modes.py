@@ -31,10 +31,10 @@ _MOST_ROWS_BESIDE_TREND = 3200  # up to here a factor beside a trend may have fu
 _ROUGH = 1e-3  # a kernel is too rough if a factor would leave out more than this share of the trace
 
 # Budgets of a factor, also tuned for time. Larger ones would leave a smaller remainder.
-_MOST_COLUMNS = 2000  # the rank of the factor
+_HIGHEST_RANK = 2000  # the rank of the factor
 _MOST_WORK = 1e11  # rows × rank²
 _MOST_ENTRY_WORK = 8e9  # entries of K that are evaluated, times the cost of one in arithmetic operations
-_LEAST_COLUMNS = 8  # however dear the entries are
+_LOWEST_RANK = 8  # however dear the entries are
 _PROBES = 1500  # random rows at which the remainder is formed, to measure it
 _CHUNK = 2048  # columns of the factor that are rotated together, which limits the memory for a copy
 
@@ -43,6 +43,10 @@ _CHUNK = 2048  # columns of the factor that are rotated together, which limits t
 _TOP = 32
 _SWEEPS = 10
 _SINGLE_EPS = float(np.finfo(np.float32).eps)
+
+# LAPACK's error in an eigenvalue as a share of the largest, in each precision. The multiples of eps are tuned.
+_ERROR_IN_DOUBLES = 32 * EPS
+_ERROR_IN_SINGLES = 8 * _SINGLE_EPS
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ def decompose(entries: Entries, diagonal: np.ndarray, eps: float = EPS, cost: fl
     m = len(diagonal)
     if m <= DENSE_ROWS:
         return _dense_modes(entries, diagonal, eps)
-    most = _most_columns(m, cost)
+    most = _affordable_rank(m, cost)
     is_affordable = m <= _MOST_DENSE_ROWS and m * m * cost <= _MOST_ENTRY_WORK
     if is_affordable and _is_rough(entries, diagonal, most, eps):
         return _dense_modes(entries, diagonal, eps)
@@ -81,6 +85,7 @@ def modes_of_trend(trend: Trend) -> SampleModes:
     factor = trend.factor.copy()
     m = factor.shape[1]
     gram = factor @ factor.T / m
+    # The rows of the factor differ hugely in size, and eigenvalues as small as the least of them must keep digits.
     values, vectors = graded_eigh(gram, gram.diagonal().min())
     eigenvalues, functions = _eigenfunctions_in_place(factor, values, vectors, 0.0)
     return SampleModes(
@@ -97,7 +102,7 @@ def modes_of_trend(trend: Trend) -> SampleModes:
 def modes_beside_trend(trend: Trend, entries: Entries, diagonal: np.ndarray, cost: float) -> SampleModes:
     """Return the modes of the sum of a trend and a matrix, with the rounding of that matrix alone."""
     m = len(diagonal)
-    most = m if m <= _MOST_ROWS_BESIDE_TREND else _most_columns(m, cost)
+    most = m if m <= _MOST_ROWS_BESIDE_TREND else _affordable_rank(m, cost)
     return _low_rank_modes(entries, diagonal, most, EPS, trend)
 
 
@@ -130,14 +135,14 @@ def checked_cholesky(entries: Entries, diagonal: np.ndarray, most: int, eps: flo
 
 def _factor_noise(eps: float) -> float:
     """Return the share of K(x, x) that a factor cannot resolve, from its own rounding or from that of the entries."""
-    return max(CHOLESKY_NOISE, 8 * eps)
+    return max(CHOLESKY_NOISE, 8 * eps)  # the 8 is a margin, since a pivot gathers the errors of many entries
 
 
-def _most_columns(rows: int, cost: float) -> int:
+def _affordable_rank(rows: int, cost: float) -> int:
     """Return the largest rank of a factor that is within all the budgets."""
     by_arithmetic = int((_MOST_WORK / rows) ** 0.5)
-    by_entries = max(_LEAST_COLUMNS, int(_MOST_ENTRY_WORK / rows / cost))
-    return min(_MOST_COLUMNS, by_arithmetic, by_entries)
+    by_entries = max(_LOWEST_RANK, int(_MOST_ENTRY_WORK / rows / cost))
+    return min(_HIGHEST_RANK, by_arithmetic, by_entries)
 
 
 def _is_rough(entries: Entries, diagonal: np.ndarray, most: int, eps: float) -> bool:
@@ -174,7 +179,8 @@ def _dense_modes(entries: Entries, diagonal: np.ndarray, eps: float) -> SampleMo
     if values.min() < -rounding_slack(eps) * diagonal.mean() - pairs.error:
         raise indefinite_error()
 
-    # Noise is as likely to lower an eigenvalue as to raise it, so the most negative one measures it.
+    # Noise is as likely to lower an eigenvalue as to raise it, so the most negative one measures it. The factor
+    # 4 is a margin, so that no eigenvalue that is only noise is kept.
     rounding = max(pairs.error, eps * diagonal.mean(), -4 * values.min())
     kept = np.argsort(-values)[: np.sum(values > rounding)]
     dropped = abs(values[values <= rounding])
@@ -190,9 +196,9 @@ def _dense_modes(entries: Entries, diagonal: np.ndarray, eps: float) -> SampleMo
 
 
 def _eigenpairs_in_doubles(matrix: np.ndarray) -> _DenseEigenpairs:
-    """Decompose a matrix, which is overwritten. LAPACK's error is a modest multiple of eps times the largest value."""
+    """Decompose a matrix, which is overwritten."""
     values, vectors = linalg.eigh(matrix, driver="evd", overwrite_a=True)
-    return _DenseEigenpairs(values, vectors, 32 * EPS * values[-1])
+    return _DenseEigenpairs(values, vectors, _ERROR_IN_DOUBLES * values[-1])
 
 
 def _eigenpairs_in_singles(matrix: np.ndarray) -> _DenseEigenpairs:
@@ -207,11 +213,12 @@ def _eigenpairs_in_singles(matrix: np.ndarray) -> _DenseEigenpairs:
     top_vectors = top_vectors[:, is_converged]
 
     matrix -= top_vectors * top @ top_vectors.T
-    matrix /= unit
+    matrix /= unit  # into the range of single precision
     matrix[abs(matrix) < EPS] = 0  # subnormal numbers are slow
+    # The transpose is the same matrix in Fortran's order, which LAPACK can overwrite without a copy.
     values, vectors = linalg.eigh(matrix.astype(np.float32).T, driver="evd", overwrite_a=True)
     values = values.astype(float) * unit
-    error = 8 * _SINGLE_EPS * values[-1] + 32 * EPS * top.max(initial=0)
+    error = _ERROR_IN_SINGLES * values[-1] + _ERROR_IN_DOUBLES * top.max(initial=0)
     return _DenseEigenpairs(np.append(values, top), np.hstack([vectors, top_vectors]), error)
 
 

@@ -123,6 +123,7 @@ class SampleSource(Source):
 
         A bound usually gets its sampling error from D′, so the copies are equal. But if the rank is finite the modes
         alone make up the bound. Then the second copy is moved so that the disagreement is one standard error.
+        The move is divided by SAFETY, since a disagreement is that multiple of the difference.
         """
         count = self._head.resolved
         values = self._modes.eigenvalues[:count]
@@ -159,7 +160,8 @@ class SampleSource(Source):
         """Return the variance of the amount of φ_j that sampling mixes into φ_k, for j < `kept` and k < `count`.
 
         To first order that amount is the modes' coupling over their gap, and it cannot exceed 1. The entry j = k is
-        for the error of the function's norm.
+        for the error of the function's norm, which is half that of its mean square. The coupling has about the variance
+        λ² E[φ_j²φ_k²]/m, where we take the larger of the two eigenvalues for λ.
         """
         values = self._modes.eigenvalues[:kept]
         squares = self._head.squares[:, :kept]
