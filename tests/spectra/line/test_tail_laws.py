@@ -7,7 +7,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 import sympy as sp
-from scipy import special
+from scipy import integrate, special
 from truths import HALF_LINE, INTERVAL, WHOLE_LINE, ou_logdet_by_filtering
 
 import theorywb as tw
@@ -69,6 +69,39 @@ def test_a_crossover_with_other_ends_than_a_matern_kernel_needs_a_rival_without_
     kernel = "1e-7*(min(x, y) - x*y) + min(x, y)^2*(3*max(x, y) - min(x, y))"
     truth = tw.spectrum(kernel, UNIT, method="exact").logdet(1e14).value
     assert_covers(logdet(kernel, UNIT, 1e14), truth, 1e-3)
+
+
+def test_a_crossover_that_is_nearly_over_needs_the_later_terms_of_the_kink():
+    kernel = "2e-6*ou(1) + matern(5/2, 0.3)"
+    truth = tw.spectrum(kernel, UNIT, method="exact").logdet(1e30).value
+    assert_covers(logdet(kernel, UNIT, 1e30), truth, 1e-8)
+
+
+def ou_plus_matern_logdet_by_filtering(variance, density):
+    """D(Z) of variance*ou(0.5) + matern(3/2, 0.2) on [0, 1], from the Riccati equation of the Kalman filter.
+
+    The state holds the sum of the two processes, the Matérn process, and its slope divided by its rate.
+    """
+    rate = np.sqrt(3) / 0.2
+    drift = np.array([[-2, 2, rate], [0, 0, rate], [0, -rate, -2 * rate]])
+    prior = np.array([[1 + variance, 1, 0], [1, 1, 0], [0, 0, 1]])
+    diffusion = -(drift @ prior + prior @ drift.T)
+
+    def derivatives(x, state):
+        covariance = state[:9].reshape(3, 3)
+        precision = Z * density(x)
+        learned = precision * np.outer(covariance[0], covariance[0])
+        change = drift @ covariance + covariance @ drift.T + diffusion - learned
+        return [*change.ravel(), precision * covariance[0, 0]]
+
+    start = [*prior.ravel(), 0]
+    return integrate.solve_ivp(derivatives, (0, 1), start, "Radau", first_step=1e-18, rtol=1e-10, atol=1e-17).y[-1, -1]
+
+
+@pytest.mark.slow
+def test_a_long_series_that_follows_a_crossover_needs_a_rival_with_the_later_terms():
+    truth = ou_plus_matern_logdet_by_filtering(0.005, lambda x: (1 + x) * 2 / 3)
+    assert_covers(logdet("0.005*ou(0.5) + matern(3/2, 0.2)", "(1 + x)*2/3", domain=(0, 1)), truth, 1e-4)
 
 
 def test_a_short_length_needs_its_branch_point():

@@ -35,6 +35,12 @@ _TERMS = 12
 # which is the sign of a short length scale. It is tuned, and only saves the time of a needless fit.
 _SHORT_LENGTH_MU = 0.04
 
+# The table of a count by all the terms of a kink is fine up to this far in t beyond the resolved eigenvalues.
+_FINE_TABLE_REACH = 100
+
+# What users read of a tail that takes the later terms of a kink from the kernel too.
+_SEVERAL_TERMS = "derived, by Widom's law with several terms"
+
 
 def _exponent_lattice(step: float) -> np.ndarray:
     """Return the smallest sums of multiples of 1 and of `step`: the exponents of a series in 1/N and in N^−step."""
@@ -212,7 +218,8 @@ def phase_space_count(kink: Kink, modes: LineModes, last: float) -> CountFunctio
     powers = np.array([float(term.power) for term in kink.terms])
 
     # The table is fine where the terms still compete, and coarse from there to beyond any t that a sum can need.
-    table_t = np.concatenate([np.arange(last - 16, last + 100, 0.05), np.arange(last + 100, 1500, 2.0)])
+    end_of_fine = last + _FINE_TABLE_REACH
+    table_t = np.concatenate([np.arange(last - 16, end_of_fine, 0.05), np.arange(end_of_fine, 1500, 2.0)])
     integral = np.zeros(len(table_t))
     for strengths_at_node, length in zip(strengths, dx, strict=True):
         first = (strengths_at_node != 0).argmax()
@@ -248,14 +255,38 @@ def crossover_laws(count: CountFunction) -> list[CountFamily]:
     """
 
     def known(share: float, t: np.ndarray) -> np.ndarray:
-        reciprocal_of_p = np.maximum(np.log(count(t + 0.5) / count(t - 0.5)), 0.02)
-        return count(t) + share / reciprocal_of_p
+        return count(t) + share * _local_exponent(count, t)
 
     def terms(t: np.ndarray, _theta: float) -> list[np.ndarray]:
         return [count(t) ** -j for j in (0, 1, 2)]
 
-    name = "derived, by Widom's law with several terms"
-    return [CountFamily(name, terms, partial(known, share)) for share in (0.25, 0.0)]
+    return [CountFamily(_SEVERAL_TERMS, terms, partial(known, share)) for share in (0.25, 0.0)]
+
+
+def fading_crossover_law(layout: LineLayout, modes: LineModes, last: float) -> CountFamily:
+    """Return the family for a crossover that is nearly over at t = `last`, where the resolved eigenvalues end.
+
+    The later terms of the kink then add a count that is too large for a series in 1/μ to follow. So we take it from
+    `phase_space_count`, scaled so that its limit is exactly Widom's law. The resolved eigenvalues show most of the
+    change in the local exponent, so what the ends add with it is fitted, beside a constant and whole powers of 1/μ.
+    """
+    assert layout.kink
+    assert layout.count_constant
+    p = float(layout.kink.power)
+    count = phase_space_count(layout.kink, modes, last)
+    far = np.array(last + _FINE_TABLE_REACH)
+    scale = layout.count_constant * np.exp(far / p) / count(far)
+
+    def terms(t: np.ndarray, _theta: float) -> list[np.ndarray]:
+        mu = np.exp((t - last) / p)
+        return [mu**0, _local_exponent(count, t), *(mu**-j for j in range(1, _TERMS))]
+
+    return CountFamily(_SEVERAL_TERMS, terms, known=lambda t: scale * count(t))
+
+
+def _local_exponent(count: CountFunction, t: np.ndarray) -> np.ndarray:
+    """Return p = dt/d log N over a unit of t. It is capped at 50, since the count is flat where its series fails."""
+    return 1 / np.maximum(np.log(count(t + 0.5) / count(t - 0.5)), 0.02)
 
 
 # Laws that take nothing from the kernel

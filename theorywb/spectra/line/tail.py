@@ -58,6 +58,7 @@ _WORST_MISS = 0.7
 
 # Thresholds on Widom's count divided by the true count, at the last eigenvalue that is fitted.
 ROUGHEST_TERM_LEADS = 0.85  # below this, a smoother term of the kernel still supplies many of the eigenvalues
+_CROSSOVER_IS_OVER = 0.99  # below this, what such a term supplies may still be too much for a fitted series
 _OVERCOUNTS = 1.5  # above this, the eigenvalues contradict the law
 _EXPONENT_APPLIES = 1 / 4  # below this, not even the exponent is trusted where other kinks change the constant
 
@@ -197,10 +198,16 @@ class ResolvedSpectrum:
             return self._crossover_tail(kink)
         if widom_over_true_count > _OVERCOUNTS:
             return None
-        derived = self._ranked(laws.kinked_laws(t, layout, derived=True))
+        crossover_families = []
+        if widom_over_true_count < _CROSSOVER_IS_OVER and len(kink.terms) > 1:
+            crossover_families.append(laws.fading_crossover_law(layout, self.solution.fine, t[-1]))
+        derived = self._ranked(laws.kinked_laws(t, layout, derived=True) + crossover_families)
         fitted = self._ranked(with_fitted_constant[:1])  # the plainest family alone serves to challenge the constant
         if derived[0].miss < _PREFERENCE_FOR_DERIVED * fitted[0].miss + _NEGLIGIBLE_MISS:
-            return self._best_tail(derived)
+            # A long series in 1/μ can follow a crossover closely and yet end at the wrong constant, as do the rivals
+            # from its own family. So the law that knows the later terms is a rival even if it predicts less well.
+            crossover_rivals = [trial.law for trial in derived if trial.basis in crossover_families][:1]
+            return self._tail(derived[0], best_and_rivals(derived) + crossover_rivals, ROUNDING_SLACK)
         return self._best_tail(fitted)
 
     def _crossover_tail(self, kink: Kink) -> CountTail | None:
