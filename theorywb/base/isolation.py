@@ -31,7 +31,7 @@ _DEFAULT_BITS = 53  # the precision with which both mpmath and flint start
 _DEFAULT_TERMS = 10  # the length of power series with which flint starts
 
 # The methods that start with an underscore, and yet are called from outside to index or display a result.
-_DISPLAY_METHODS = ("__repr__", "__getitem__", "_repr_html_", "_repr_markdown_", "_show")
+_DISPLAY_METHODS = ("__repr__", "__getitem__", "_repr_html_", "_repr_markdown_", "_show", "_show_details")
 
 
 class _ProcessState:

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import click
 
 from theorywb.base.files import declare_input, declare_output, names_a_file
+from theorywb.cli.running import VERBOSE
 
 # The value of an option, as click passes it to a command. Its type depends on the option, and a command hands it on to
 # the library, which checks it.
@@ -113,6 +114,11 @@ def _refuse_eigenvalues(context: click.Context, option: click.Parameter, given: 
         )
 
 
+def _remember_verbose(context: click.Context, option: click.Parameter, given: bool) -> None:
+    """Leave --verbose in the context for `emit`, so that no command has to pass it on."""
+    context.meta[VERBOSE] = given
+
+
 def _option_group(*decorators: Decorator) -> Decorator:
     """Return one decorator that adds all these options to a command. The help lists them in this order."""
 
@@ -210,7 +216,16 @@ counts = click.option("--n", required=True, metavar="LIST", help="Numbers of sam
 seed = click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same numbers.")
 
 # The output.
-as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+as_json = _option_group(
+    click.option(
+        "--verbose",
+        is_flag=True,
+        expose_value=False,
+        callback=_remember_verbose,
+        help="Print all the details, and not only the summary.",
+    ),
+    click.option("--json", "as_json", is_flag=True, help="Print one JSON document."),
+)
 plot = click.option("--plot", type=OUTPUT, callback=_check_picture_suffix, help="Draw to a .png, .pdf or .svg.")
 csv = click.option("--csv", type=OUTPUT, help="Write the table as CSV.")
 outputs = _option_group(as_json, plot, csv)

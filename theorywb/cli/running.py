@@ -36,7 +36,7 @@ _NO_ANSWER = 1
 _BAD_INPUT = 2
 _SIGNALLED = 128
 
-_PIPED_WIDTH = 200  # characters in a line of output that goes to no terminal; wide, so that tables seldom wrap
+VERBOSE = "theorywb.verbose"  # the key under which click's context holds whether --verbose was given
 
 # The notices that the running command has given, in their order: the text of each, and its class.
 _notices: dict[str, type[Warning]] = {}
@@ -205,5 +205,7 @@ def _print_for_a_reader(result: Result, style: str | None, standalone: bool, is_
             click.echo(printable(result.to_markdown()))  # type: ignore[attr-defined]
         elif not is_table_printed:
             from theorywb.base.terminal import TextConsole
+            from theorywb.output.results import SCREEN_WIDTH
 
-            result._show(TextConsole(width=None if sys.stdout.isatty() else _PIPED_WIDTH, highlight=False))
+            show = result._show_details if click.get_current_context().meta.get(VERBOSE) else result._show
+            show(TextConsole(width=None if sys.stdout.isatty() else SCREEN_WIDTH, highlight=False))

@@ -21,6 +21,7 @@ from theorywb.base.aliases import JsonObject
 from theorywb.base.decimals import ROUND_TRIP_DIGITS, number_text
 from theorywb.base.errors import InputError, NoAnswerError, suggestion
 from theorywb.base.estimate import DEFAULT_DIGITS, Estimate, stack
+from theorywb.output.labels import Panel, QuantityLabel, own_label
 from theorywb.output.results import Result, Table
 
 if TYPE_CHECKING:
@@ -35,18 +36,7 @@ if TYPE_CHECKING:
 Kind = Literal["upper", "lower", "approximation", "value", "formal"]
 SIGNS = {"upper": "≤", "lower": "≥", "value": "=", "approximation": "≈"}  # as in "what is described ≤ the formula"
 
-# The titles of the panels of a figure, in the order in which they are drawn. A Gibbs error is that of one function
-# drawn from the posterior, in place of the posterior mean.
-Panel = Literal["risk and dimension", "Gibbs error and loss", "mean squared error", "other quantities"]
 _PANEL_ORDER: tuple[Panel, ...] = get_args(Panel)
-
-# A quantity of the theory has its panel in its record in `theory.quantities.catalogue`. Any other, such as one that is
-# simulated or that the user defined, goes on the first panel that lists a part of its name.
-_WORDS_OF_PANELS: dict[Panel, tuple[str, ...]] = {
-    "risk and dimension": ("risk", "information", "dimension", "gain"),
-    "Gibbs error and loss": ("gibbs", "loss"),
-    "mean squared error": ("mse", "truth_"),
-}
 
 # A value for a sample is far more accurate for the sample's own rows than for its population. So JSON gives this many
 # digits beyond those that the sampling error leaves, in place of the usual two. The number is a choice, and not a
@@ -105,7 +95,7 @@ class Curves(Result):
     digits: int = DEFAULT_DIGITS
     tail: str | None = None
     supported_n: float | None = None
-    _panels: Mapping[str, Panel] = field(default_factory=dict)  # the panel of each quantity that has a record
+    _labels: Mapping[str, QuantityLabel] = field(default_factory=dict)  # for each quantity that is not the user's own
 
     @property
     def n(self) -> np.ndarray:
@@ -122,6 +112,9 @@ class Curves(Result):
                 raise NoAnswerError(f"{name}: {self.reasons[name]}")
             column.append(estimate)
         return stack(column)
+
+    def _label(self, name: str) -> QuantityLabel:
+        return self._labels.get(name) or own_label(name)
 
     def _is_extrapolated(self, n: int | Decimal) -> bool:
         return self.supported_n is not None and n > self.supported_n
@@ -245,7 +238,7 @@ class Curves(Result):
                     counts.append(row.n)
                     values.append(estimate)
             if counts:
-                panel = self._panels.get(name) or _panel_by_name(name)
+                panel = self._label(name).topic.panel
                 curves.append(PlottedCurve(name, kind, owner, panel, counts, values, self.supported_n is not None))
         return curves
 
@@ -255,14 +248,6 @@ class Curves(Result):
         if self.supported_n is None or max(counts) <= self.supported_n:
             return None
         return max(self.supported_n, min(counts)), max(counts)
-
-
-def _panel_by_name(name: str) -> Panel:
-    """Return the panel of a quantity that has no record, such as a user's own, from the words in its name."""
-    for panel, words in _WORDS_OF_PANELS.items():
-        if any(word in name for word in words):
-            return panel
-    return "other quantities"
 
 
 def count_text(n: int | Decimal) -> str:

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 # A function that a long computation calls with what it is doing, how many steps it has done, and how many there are.
 Progress = Callable[[str, int, int], None]
 
-_REPR_WIDTH = 120  # the characters in a line of a result's repr, which is the same whatever the terminal
+SCREEN_WIDTH = 100  # the characters in a line of a result's repr, and of output that goes to no terminal
 
 
 @dataclass(frozen=True)
@@ -238,16 +238,35 @@ class Result(ABC):
         return self._table().latex()
 
     def _show(self, console: Console) -> None:
-        """Print the result, as the command line and `repr` show it."""
+        """Print the summary of the result, with the answer first, as the command line and `repr` show it."""
         self._table().show(console)
+
+    def _show_details(self, console: Console) -> None:
+        """Print all that the result holds, as the command line does with --verbose."""
+        self._show(console)
+
+    def details(self) -> str:
+        """Return what the command prints with `--verbose`.
+
+        Returns
+        -------
+        str
+            All that the result holds, where printing the result itself gives a summary.
+        """
+        return _as_text(self._show_details)
 
     def _repr_html_(self) -> str | None:
         """Return the HTML that a notebook shows, or None to use another form. This is a hook that IPython calls."""
         return self._table().html()
 
     def __repr__(self) -> str:
-        from theorywb.base.terminal import TextConsole
+        return _as_text(self._show)
 
-        text = io.StringIO()
-        self._show(TextConsole(file=text, width=_REPR_WIDTH, force_jupyter=False, force_terminal=False))
-        return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+def _as_text(show: Callable[[Console], None]) -> str:
+    """Return what a function prints on a console of a fixed width."""
+    from theorywb.base.terminal import TextConsole
+
+    text = io.StringIO()
+    show(TextConsole(file=text, width=SCREEN_WIDTH, force_jupyter=False, force_terminal=False))
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())

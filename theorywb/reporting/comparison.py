@@ -120,5 +120,5 @@ def comparisons(bounds: Curves | None, simulation: Curves | None) -> list[Estima
 
 def _heading(estimand_name: str) -> str:
     """Return the heading that the catalogue gives to an estimand, or else its name in words."""
-    headings = {quantity.estimand.name: quantity.estimand.heading for quantity in QUANTITIES.values()}
+    headings = {quantity.estimand.name: quantity.estimand.topic.heading for quantity in QUANTITIES.values()}
     return headings.get(estimand_name, estimand_name.replace("_", " ").capitalize())

@@ -23,7 +23,7 @@ from theorywb.base.estimate import Estimate
 from theorywb.model.truth import Truth
 from theorywb.output.curves import Curves, Row
 from theorywb.simulation.design import Designer
-from theorywb.simulation.quantities import panels_of
+from theorywb.simulation.quantities import labels_of
 from theorywb.simulation.sampling import Sampler
 from theorywb.simulation.workers import one_thread
 
@@ -69,7 +69,7 @@ def simulate_sigmoid_model(
 
     rows = [Row(n, {name: column[i] for name, column in columns.items()}) for i, n in enumerate(counts)]
     title = f"{title} ({replicates} data sets)"
-    return Curves(rows, "dense", dict.fromkeys(columns, "value"), title=title, _panels=panels_of(quantities))
+    return Curves(rows, "dense", dict.fromkeys(columns, "value"), title=title, _labels=labels_of(quantities))
 
 
 def _check_request(designer: Designer, counts: Sequence[int]) -> None:

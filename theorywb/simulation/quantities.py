@@ -23,7 +23,9 @@ import numpy as np
 
 from theorywb.model.aliases import NamesLike
 from theorywb.model.setting import NEEDS_MATCH, NEEDS_NOISE
-from theorywb.output.curves import Panel, read_names
+from theorywb.output import labels
+from theorywb.output.curves import read_names
+from theorywb.output.labels import QuantityLabel, Topic
 from theorywb.simulation.engines.base import PosteriorSummary
 
 
@@ -43,10 +45,10 @@ class SimulatedQuantity:
     Attributes
     ----------
     name
-        What users type, and what the legend of a figure shows. It starts with `truth_` if, and only if, the quantity
-        needs a true function. If `truth_` + name is a quantity too, that is its *twin*.
-    panel
-        The panel of a figure in which it is drawn.
+        What users type. It starts with `truth_` if, and only if, the quantity needs a true function.
+        If `truth_` + name is a quantity too, that is its *twin*.
+    topic, words
+        What it measures, and how a table or a legend calls this measurement of that.
     needs_truth, needs_matched_ridge, needs_noise
         Whether it has a meaning only with a true function; only if the ridge equals the noise variance, so that the
         learner is the Bayesian one; and only if that variance is above 0.
@@ -74,7 +76,8 @@ class SimulatedQuantity:
     """
 
     name: str
-    panel: Panel
+    topic: Topic
+    words: str = "simulated"
     needs_truth: bool = False
     needs_matched_ridge: bool = True
     needs_noise: bool = True
@@ -202,29 +205,35 @@ def _truth_variance(at: LocalPosterior) -> np.ndarray:
 
 # The order of the records is that of the results, if the user names no quantities.
 _RECORDS = (
-    SimulatedQuantity(name="loss", panel="Gibbs error and loss", at_test_input=_loss, predicts_nth_sample=True),
-    SimulatedQuantity(name="risk", panel="risk and dimension", cumulative=_risk, in_sigmoid_model=True),
-    SimulatedQuantity(name="mse", panel="mean squared error", at_test_input=_mse, needs_noise=False),
-    SimulatedQuantity(name="gibbs_squared", panel="Gibbs error and loss", at_test_input=_gibbs_squared),
-    SimulatedQuantity(name="gibbs_hellinger", panel="Gibbs error and loss", at_test_input=_gibbs_hellinger),
-    SimulatedQuantity(name="gibbs_printed", panel="Gibbs error and loss", from_fredholm=_gibbs_printed, is_usual=False),
+    SimulatedQuantity(name="loss", topic=labels.LOSS, at_test_input=_loss, predicts_nth_sample=True),
+    SimulatedQuantity(name="risk", topic=labels.RISK, cumulative=_risk, in_sigmoid_model=True),
+    SimulatedQuantity(name="mse", topic=labels.MSE, at_test_input=_mse, needs_noise=False),
+    SimulatedQuantity(name="gibbs_squared", topic=labels.GIBBS_SQUARED, at_test_input=_gibbs_squared),
+    SimulatedQuantity(name="gibbs_hellinger", topic=labels.GIBBS_HELLINGER, at_test_input=_gibbs_hellinger),
+    SimulatedQuantity(
+        name="gibbs_printed",
+        topic=labels.GIBBS_HELLINGER,
+        words="simulated as Opper prints it",
+        from_fredholm=_gibbs_printed,
+        is_usual=False,
+    ),
     SimulatedQuantity(
         name="truth_loss",
-        panel="Gibbs error and loss",
+        topic=labels.TRUTH_LOSS,
         needs_truth=True,
         at_test_input=_truth_loss,
         predicts_nth_sample=True,
     ),
     SimulatedQuantity(
         name="truth_risk",
-        panel="risk and dimension",
+        topic=labels.TRUTH_RISK,
         needs_truth=True,
         cumulative=_truth_risk,
         in_sigmoid_model=True,
     ),
     SimulatedQuantity(
         name="truth_mse",
-        panel="mean squared error",
+        topic=labels.TRUTH_MSE,
         needs_truth=True,
         needs_matched_ridge=False,
         needs_noise=False,
@@ -232,19 +241,19 @@ _RECORDS = (
     ),
     SimulatedQuantity(
         name="truth_gibbs_squared",
-        panel="Gibbs error and loss",
+        topic=labels.TRUTH_GIBBS_SQUARED,
         needs_truth=True,
         at_test_input=_truth_gibbs_squared,
     ),
     SimulatedQuantity(
         name="truth_gibbs_hellinger",
-        panel="Gibbs error and loss",
+        topic=labels.TRUTH_GIBBS_HELLINGER,
         needs_truth=True,
         at_test_input=_truth_gibbs_hellinger,
     ),
     SimulatedQuantity(
         name="truth_bias",
-        panel="mean squared error",
+        topic=labels.TRUTH_BIAS,
         needs_truth=True,
         needs_matched_ridge=False,
         needs_noise=False,
@@ -252,7 +261,7 @@ _RECORDS = (
     ),
     SimulatedQuantity(
         name="truth_variance",
-        panel="mean squared error",
+        topic=labels.TRUTH_VARIANCE,
         needs_truth=True,
         needs_matched_ridge=False,
         needs_noise=False,
@@ -286,6 +295,6 @@ def usual_quantities(has_truth: bool, has_labels: bool, is_logistic: bool) -> li
     return usual
 
 
-def panels_of(quantities: Sequence[SimulatedQuantity]) -> dict[str, Panel]:
-    """Return the panel of each quantity by its name, as a `Curves` needs it to draw a figure."""
-    return {quantity.name: quantity.panel for quantity in quantities}
+def labels_of(quantities: Sequence[SimulatedQuantity]) -> dict[str, QuantityLabel]:
+    """Return the label of each quantity by its name, as a `Curves` needs it for its tables and figures."""
+    return {quantity.name: QuantityLabel(quantity.topic, quantity.words) for quantity in quantities}

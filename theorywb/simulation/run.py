@@ -38,7 +38,7 @@ from theorywb.simulation.data_sets import HeldOutRows
 from theorywb.simulation.design import Designer
 from theorywb.simulation.experiment import EngineRidge, Experiment, Tally
 from theorywb.simulation.logistic import simulate_sigmoid_model
-from theorywb.simulation.quantities import SimulatedQuantity, panels_of, read_quantities, usual_quantities
+from theorywb.simulation.quantities import SimulatedQuantity, labels_of, read_quantities, usual_quantities
 from theorywb.simulation.sampling import Sampler
 from theorywb.simulation.workers import one_thread, worker_pool
 
@@ -369,4 +369,4 @@ def _to_curves(
     most = max(replicates)
     drawn = f"{fewest}" if fewest == most else f"{fewest} to {most}"
     title = f"{request.title} ({method}, {drawn} data sets)"
-    return Curves(rows, method, dict.fromkeys(names, "value"), reasons, title, _panels=panels_of(request.quantities))
+    return Curves(rows, method, dict.fromkeys(names, "value"), reasons, title, _labels=labels_of(request.quantities))

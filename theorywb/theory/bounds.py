@@ -128,7 +128,7 @@ def curves_of(question: Question, counts: list[sp.Expr], names: list[str], digit
         digits=aim,
         tail=curve.sums.tail,
         supported_n=supported_n,
-        _panels={name: QUANTITIES[name].estimand.panel for name in names if name in QUANTITIES},
+        _labels={name: QUANTITIES[name].label for name in names if name in QUANTITIES},
     )
 
 

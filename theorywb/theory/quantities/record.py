@@ -12,7 +12,8 @@ from theorywb.base.errors import InputError, MissingError
 from theorywb.base.estimate import Estimate
 from theorywb.model.setting import NEEDS_MATCH, NEEDS_NOISE, Setting
 from theorywb.model.targets import Target
-from theorywb.output.curves import Kind, Panel
+from theorywb.output.curves import Kind
+from theorywb.output.labels import QuantityLabel, Topic
 from theorywb.theory.curves.curve import Curve, CurvePoint
 from theorywb.theory.quantities.formulas import LogdetFormula
 from theorywb.theory.quantities.leading_terms import DecayLaw, LimitRule, RidgeLaw
@@ -22,14 +23,12 @@ from theorywb.theory.quantities.leading_terms import DecayLaw, LimitRule, RidgeL
 class Estimand:
     """An Estimand is what a quantity bounds or approximates, such as the true mean squared error.
 
-    `name` is the name under which `simulate` measures it, if it does. `heading` stands above it in a report, and
-    `panel` is the panel of a figure in which its quantities are drawn. `symbol` is how the field writes it, as a
-    function of n, or None if it has no usual symbol.
+    `name` is the name under which `simulate` measures it, if it does. `topic` says how tables and figures name it.
+    `symbol` is how a derivation writes it, as a function of n, or None if it has no usual symbol.
     """
 
     name: str
-    heading: str
-    panel: Panel
+    topic: Topic
     symbol: sp.Expr | None = None
 
 
@@ -52,6 +51,8 @@ class Quantity:
         What users type. It starts with `truth_` if, and only if, the quantity needs a true function.
     kind, estimand
         Whether it is an upper bound, a lower bound, an approximation or the value itself, and of what.
+    words
+        A few plain words on how it relates to its estimand, for a table or a legend.
     needs
         What the question must provide.
     description
@@ -102,6 +103,7 @@ class Quantity:
     name: str
     kind: Kind
     estimand: Estimand
+    words: str
     needs: Needs
     description: str | None
 
@@ -133,6 +135,10 @@ class Quantity:
             raise TypeError(f"{self.name} has a description, so its estimand needs a symbol.")
         if self.name.startswith("truth_") != self.needs_truth:
             raise TypeError(f"{self.name} must start with truth_ if, and only if, it needs a true function.")
+
+    @property
+    def label(self) -> QuantityLabel:
+        return QuantityLabel(self.estimand.topic, self.words)
 
     @property
     def needs_truth(self) -> bool:
