@@ -6,6 +6,7 @@ from scipy import integrate, stats
 
 from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.learning.simulate import simulate
+from theorywb.output import labels
 from theorywb.simulation.quantities import QUANTITIES, SimulatedQuantity
 
 WIENER = ("min(x, y)", "uniform(0, 1)")
@@ -217,7 +218,7 @@ def test_one_record_adds_a_quantity(monkeypatch):
     """Without data the Wiener process has v = x, so the mean of √v is 2/3. No word of the name gives its panel."""
     record = SimulatedQuantity(
         name="width",
-        panel="mean squared error",
+        topic=labels.MSE,
         at_test_input=lambda at: np.sqrt(at.v),
         predicts_nth_sample=True,
     )

@@ -8,13 +8,13 @@ prints results, notices and errors, and decides the exit status. `reading` reads
 
 import click
 
-from theorywb.cli import data_commands, paper_commands, problem_commands
+from theorywb.cli import curve_commands, data_commands, paper_commands, problem_commands
 from theorywb.cli.running import CommandGroup
 
 
 @click.group(
     cls=CommandGroup,
-    commands=[*problem_commands.COMMANDS, *data_commands.COMMANDS, *paper_commands.COMMANDS],
+    commands=[*curve_commands.COMMANDS, *problem_commands.COMMANDS, *data_commands.COMMANDS, *paper_commands.COMMANDS],
     context_settings={"max_content_width": 110},
 )
 @click.version_option(package_name="theorywb", prog_name="theorywb")

@@ -214,6 +214,10 @@ likelihood = click.option(
 )
 counts = click.option("--n", required=True, metavar="LIST", help="Numbers of samples, such as 10,1e6,1e30.")
 seed = click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same numbers.")
+workers = _option_group(
+    click.option("--jobs", type=int, default=1, show_default=True, help="Worker processes; -1 is one for each core."),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, in place of --jobs."),
+)
 
 # The output.
 as_json = _option_group(

@@ -138,8 +138,7 @@ def check_command(context: click.Context, /, as_json: bool, csv: str | None, **a
 @click.option("--quantities", metavar="LIST", help="Such as risk,mse. Without it, all but gibbs_printed.")
 @click.option("--replicates", type=int, help="Data sets to draw. Without it, as many as take a few seconds.")
 @options.seed
-@click.option("--jobs", type=int, default=1, show_default=True, help="Worker processes; -1 is one for each core.")
-@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, in place of --jobs.")
+@options.workers
 @options.outputs
 def simulate_command(as_json: bool, plot: str | None, csv: str | None, **arguments: OptionValue) -> None:
     """Learning curves by Monte Carlo, with standard errors."""
@@ -148,20 +147,6 @@ def simulate_command(as_json: bool, plot: str | None, csv: str | None, **argumen
     with progress_bar() as progress:
         curves = simulate(**arguments, progress=progress)
     emit(curves, as_json, plot, csv)
-
-
-@click.command("samples", context_settings=options.ALLOW_LEADING_MINUS)
-@options.problem
-@options.learner
-@options.coefficients
-@click.option("--mse", required=True, metavar="TARGET", help="The mean squared error to reach.")
-@options.method
-@options.outputs
-def samples_command(as_json: bool, plot: str | None, csv: str | None, **arguments: OptionValue) -> None:
-    """How many samples a target error needs."""
-    from theorywb.learning.samples import samples
-
-    emit(samples(**arguments), as_json, plot, csv)
 
 
 @click.command("report", context_settings=options.ALLOW_LEADING_MINUS)
@@ -193,6 +178,5 @@ COMMANDS = (
     derive_command,
     check_command,
     simulate_command,
-    samples_command,
     report_command,
 )

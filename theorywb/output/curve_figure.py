@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,9 +19,15 @@ from matplotlib.figure import Figure
 from matplotlib.typing import ColorType
 
 from theorywb.base.aliases import Real
+from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import Estimate, stack
 from theorywb.output import plotting
+from theorywb.output.labels import Panel
 
+if TYPE_CHECKING:
+    from theorywb.output.curves import Curves
+
+_PANEL_ORDER: tuple[Panel, ...] = get_args(Panel)
 _LINE_STYLES = {"upper": "--", "lower": ":", "approximation": "-."}  # by the kind of quantity; any other is solid
 _STANDARD_ERRORS_IN_A_BAR = 2  # on each side of the value, which covers about 95 %
 _MOST_MARKED_POINTS = 5  # a line through so few points marks them, since it is only a guide between them
@@ -151,3 +158,60 @@ def _draw_curve(
     marker = "." if len(across) <= _MOST_MARKED_POINTS else ""
     (line,) = panel.plot(across, heights, style, marker=marker, color=colour, label=label)
     return line.get_color()
+
+
+def plot_curves(results: Sequence[Curves], ax: Axes | None, label: str | None) -> Figure:
+    """Draw some results in one figure. The `label` names the first of them in the legend."""
+    problem_count = len({_problem_text(result) for result in results})
+    curves = []
+    for result in results:
+        is_named_by_label = problem_count == 1 or (result is results[0] and label)
+        curves += _plotted_curves(result, owner=label if is_named_by_label else _problem_text(result))
+    if not curves:
+        raise NoAnswerError(f"There is nothing to draw. {' '.join(results[0].reasons.values())}")
+
+    figure = CurveFigure(
+        curves,
+        title=_figure_title(results[0], problem_count, len(results)),
+        panel_titles=sorted({curve.panel_title for curve in curves}, key=_PANEL_ORDER.index),
+        is_one_problem=problem_count == 1,
+        extrapolated=_extrapolated_range(results[0]),
+    )
+    return figure.draw() if ax is None else figure.draw_on(ax, is_labelled=bool(label))
+
+
+def _problem_text(result: Curves) -> str:
+    """The title without the method, which is the same for the bounds and the simulation of one problem."""
+    return result.title.rpartition(" (")[0] or result.title
+
+
+def _figure_title(result: Curves, problem_count: int, result_count: int) -> str:
+    """Return a title that is true of all the results in a figure, whose problems or methods may differ."""
+    if problem_count > 1:
+        return f"{problem_count} problems compared"
+    return _problem_text(result) if result_count > 1 else result.title
+
+
+def _plotted_curves(result: Curves, owner: str | None) -> list[PlottedCurve]:
+    """Return a curve for each quantity that has a value at some n. The legend will call this result `owner`."""
+    curves = []
+    for name, kind in result.kinds.items():
+        counts = []
+        values = []
+        for row in sorted(result.rows, key=lambda row: row.n):
+            estimate = row.quantities[name]
+            if estimate is not None:
+                counts.append(row.n)
+                values.append(estimate)
+        if counts:
+            panel = result._label(name).topic.panel
+            curves.append(PlottedCurve(name, kind, owner, panel, counts, values, result.supported_n is not None))
+    return curves
+
+
+def _extrapolated_range(result: Curves) -> tuple[float | Decimal, int | Decimal] | None:
+    """Return the ends of that part of the range of n which is extrapolated, or None if no part is."""
+    counts = [row.n for row in result.rows]
+    if result.supported_n is None or max(counts) <= result.supported_n:
+        return None
+    return max(result.supported_n, min(counts)), max(counts)

@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Literal
 
 import mpmath as mp
 import numpy as np
@@ -21,14 +21,13 @@ from theorywb.base.aliases import JsonObject
 from theorywb.base.decimals import ROUND_TRIP_DIGITS, number_text
 from theorywb.base.errors import InputError, NoAnswerError, suggestion
 from theorywb.base.estimate import DEFAULT_DIGITS, Estimate, stack
-from theorywb.output.labels import Panel, QuantityLabel, own_label
+from theorywb.output.labels import QuantityLabel, own_label
 from theorywb.output.results import Result, Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from theorywb.output.curve_figure import PlottedCurve
 
 # How a quantity relates to what it describes: as an upper or a lower bound, as an approximation, or as its value. A
 # "formal" quantity is only the value of a formula whose theorem needs a probability density, under a weight whose
@@ -36,7 +35,6 @@ if TYPE_CHECKING:
 Kind = Literal["upper", "lower", "approximation", "value", "formal"]
 SIGNS = {"upper": "≤", "lower": "≥", "value": "=", "approximation": "≈"}  # as in "what is described ≤ the formula"
 
-_PANEL_ORDER: tuple[Panel, ...] = get_args(Panel)
 
 # A value for a sample is far more accurate for the sample's own rows than for its population. So JSON gives this many
 # digits beyond those that the sampling error leaves, in place of the usual two. The number is a choice, and not a
@@ -193,61 +191,9 @@ class Curves(Result):
         matplotlib.figure.Figure
             The new figure, or that of `ax`.
         """
-        from theorywb.output.curve_figure import CurveFigure
+        from theorywb.output.curve_figure import plot_curves
 
-        results = (self, *others)
-        problem_count = len({result._problem_text for result in results})
-        curves = []
-        for result in results:
-            is_named_by_label = problem_count == 1 or (result is self and label)
-            curves += result._plotted_curves(owner=label if is_named_by_label else result._problem_text)
-        if not curves:
-            raise NoAnswerError(f"There is nothing to draw. {' '.join(self.reasons.values())}")
-
-        figure = CurveFigure(
-            curves,
-            title=self._figure_title(problem_count, len(results)),
-            panel_titles=sorted({curve.panel_title for curve in curves}, key=_PANEL_ORDER.index),
-            is_one_problem=problem_count == 1,
-            extrapolated=self._extrapolated_range(),
-        )
-        return figure.draw() if ax is None else figure.draw_on(ax, is_labelled=bool(label))
-
-    @property
-    def _problem_text(self) -> str:
-        """The title without the method, which is the same for the bounds and the simulation of one problem."""
-        return self.title.rpartition(" (")[0] or self.title
-
-    def _figure_title(self, problem_count: int, result_count: int) -> str:
-        """Return a title that is true of all the results in a figure, whose problems or methods may differ."""
-        if problem_count > 1:
-            return f"{problem_count} problems compared"
-        return self._problem_text if result_count > 1 else self.title
-
-    def _plotted_curves(self, owner: str | None) -> list[PlottedCurve]:
-        """Return a curve for each quantity that has a value at some n. The legend will call this result `owner`."""
-        from theorywb.output.curve_figure import PlottedCurve
-
-        curves = []
-        for name, kind in self.kinds.items():
-            counts = []
-            values = []
-            for row in sorted(self.rows, key=lambda row: row.n):
-                estimate = row.quantities[name]
-                if estimate is not None:
-                    counts.append(row.n)
-                    values.append(estimate)
-            if counts:
-                panel = self._label(name).topic.panel
-                curves.append(PlottedCurve(name, kind, owner, panel, counts, values, self.supported_n is not None))
-        return curves
-
-    def _extrapolated_range(self) -> tuple[float | Decimal, int | Decimal] | None:
-        """Return the ends of that part of the range of n which is extrapolated, or None if no part is."""
-        counts = [row.n for row in self.rows]
-        if self.supported_n is None or max(counts) <= self.supported_n:
-            return None
-        return max(self.supported_n, min(counts)), max(counts)
+        return plot_curves((self, *others), ax, label)
 
 
 def count_text(n: int | Decimal) -> str:
