@@ -9,7 +9,7 @@ A *cell* is a stratum of the inputs (see `cells`). *Tilts* change the cells' pro
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -29,8 +29,8 @@ from theorywb.simulation.sampling import Sampler, uniform_rows
 _COORDINATES_AT_A_TIME = 2**18
 
 
-class _Stream(IntEnum):
-    """A _Stream is one use of random numbers. Each has its own table, so that none depends on what another takes."""
+class Stream(IntEnum):
+    """A Stream is one use of random numbers. Each has its own table, so that none depends on what another takes."""
 
     INPUTS = 0
     TEST_INPUTS = 1
@@ -39,6 +39,8 @@ class _Stream(IntEnum):
     TILTED_INPUTS = 4
     TILTED_TEST_INPUTS = 5
     TEACHER = 6
+    GAPS = 7
+    SHIFTS = 8
 
 
 @dataclass(frozen=True)
@@ -83,12 +85,17 @@ class RandomDataSets:
         inputs, cell_of_input = self._draw_inputs(numbers)
         inputs = inputs[:, : work.sizes[-1]]
 
-        stream = _Stream.TILTED_TEST_INPUTS if self.tilts else _Stream.TEST_INPUTS
+        stream = Stream.TILTED_TEST_INPUTS if self.tilts else Stream.TEST_INPUTS
         uniform = self._uniform(stream, numbers, m * self.sampler.width)
+        return replace(self.completed(numbers, work, inputs, uniform), cell_of_input=cell_of_input)
+
+    def completed(self, numbers: range, work: Workload, inputs: np.ndarray, uniform: np.ndarray) -> DrawnBatch:
+        """Return the data sets that have these `inputs`, with test inputs that are made from the `uniform` numbers."""
+        m = work.test_count
         tests = self.sampler.draw_in_cells(self.cells, self.cells.test_cells[:m], uniform)
         test_weights = self.cells.test_weights[:m]
         if work.rule_count:
-            rule_weights = _fine_and_coarse_rules(test_weights, self._uniform(_Stream.COARSE_RULE, numbers, m // 2))
+            rule_weights = _fine_and_coarse_rules(test_weights, self._uniform(Stream.COARSE_RULE, numbers, m // 2))
         else:
             rule_weights = np.empty((len(numbers), m, 0))
 
@@ -101,25 +108,28 @@ class RandomDataSets:
         elif self.truth is not None:
             true_at_inputs = self._evaluate(self.truth, inputs)
             true_at_tests = self._evaluate(self.truth, tests)
+        elif work.has_truth:  # the engines give the noise's part of the error only beside a true function
+            true_at_inputs = np.zeros(inputs.shape[:2])
+            true_at_tests = np.zeros(tests.shape[:2])
         batch = Batch(inputs, tests, rule_weights, true_at_inputs)
-        return DrawnBatch(batch, test_weights, true_at_tests, cell_of_input)
+        return DrawnBatch(batch, test_weights, true_at_tests)
 
-    def _uniform(self, stream: _Stream, numbers: range, width: int) -> np.ndarray:
+    def _uniform(self, stream: Stream, numbers: range, width: int) -> np.ndarray:
         return uniform_rows((self.seed, self.n, stream.value), numbers, width)
 
     def _draw_inputs(self, numbers: range) -> tuple[np.ndarray, np.ndarray | None]:
         """Return the n inputs of each data set, and their cells if they are tilted."""
         width = self.n * self.sampler.width
         if self.tilts is None:
-            return self.sampler.draw(self._uniform(_Stream.INPUTS, numbers, width)), None
+            return self.sampler.draw(self._uniform(Stream.INPUTS, numbers, width)), None
         # One number picks the data set's tilt, and the other n pick the cells.
-        cell_of_input = self.tilts.draw_cells(self._uniform(_Stream.TILTED_CELLS, numbers, self.n + 1))
-        uniform = self._uniform(_Stream.TILTED_INPUTS, numbers, width)
+        cell_of_input = self.tilts.draw_cells(self._uniform(Stream.TILTED_CELLS, numbers, self.n + 1))
+        uniform = self._uniform(Stream.TILTED_INPUTS, numbers, width)
         return self.sampler.draw_in_cells(self.tilts.cells, cell_of_input, uniform), cell_of_input
 
     def _draw_functions(self, teacher: Teacher, numbers: range, points: np.ndarray) -> np.ndarray:
         """Return a draw from the teacher's process at each data set's points: Lz, with LLᵀ its matrix and z normal."""
-        uniform = self._uniform(_Stream.TEACHER, numbers, points.shape[1])
+        uniform = self._uniform(Stream.TEACHER, numbers, points.shape[1])
         normals = ndtri(uniform.clip(1e-300))  # a uniform number may be exactly 0
         values = []
         for x, z in zip(points + self.sampler.origin, normals, strict=True):
@@ -170,7 +180,7 @@ class HeldOutRows:
         rows = self.sampler.problem.inputs.finite_points
         assert rows is not None, "only rows have labels"
         points = rows - self.sampler.origin
-        shuffled = uniform_rows((self.seed, self.n, _Stream.INPUTS.value), numbers, len(self.labels)).argsort(axis=1)
+        shuffled = uniform_rows((self.seed, self.n, Stream.INPUTS.value), numbers, len(self.labels)).argsort(axis=1)
         training = shuffled[:, : work.sizes[-1]]
         test = shuffled[:, -work.test_count :]
 

@@ -68,15 +68,31 @@ class Designer:
         """Return an experiment on random inputs at the ascending counts, with the cheapest engine or the named one."""
         n = counts[-1]
         cells = self._cells(self._resolution(n)) if self._needs_test_inputs else self._coarse_cells(n)
+        return self.experiment_on(
+            RandomDataSets(self.sampler, n, self.seed, cells, self.truth), counts, replicates, engine_name
+        )
+
+    def experiment_on(
+        self,
+        data_sets: RandomDataSets,
+        counts: Sequence[int],
+        replicates: int | None = None,
+        engine_name: str | None = None,
+    ) -> Experiment:
+        """Return an experiment on these data sets. If the last count is below their n, they have multiplicities."""
         work = Workload(
             sizes=self._sizes(counts),
-            test_count=len(cells.test_cells) if self._needs_test_inputs else 0,
+            test_count=len(data_sets.cells.test_cells) if self._needs_test_inputs else 0,
             rule_count=2 if self._needs_fredholm else 0,  # a fine rule, and a coarse one that shows its error
-            has_truth=self.truth is not None,
+            has_truth=self.truth is not None or any(quantity.needs_noise_part for quantity in self.quantities),
+            has_multiplicities=counts[-1] < data_sets.n,
         )
-        engine = self._engine_chooser.cheapest(work, n, replicates, engine_name)
-        data_sets = RandomDataSets(self.sampler, n, self.seed, cells, self.truth)
+        engine = self._engine_chooser.cheapest(work, counts[-1], replicates, engine_name)
         return Experiment(data_sets, engine, work, counts, self.quantities, self.ridge)
+
+    def test_cells(self, n: int, count: int) -> Cells:
+        """Return about `count` cells for the test inputs of data sets of n inputs, and more for tails and features."""
+        return self._cells(replace(self._resolution(n), count=int(np.clip(count, _FEWEST_CELLS, _MOST_CELLS))))
 
     def held_out_experiment(self, counts: Sequence[int], labels: Labels) -> Experiment:
         """Return an experiment that trains on some of the labelled rows, and tests on others."""

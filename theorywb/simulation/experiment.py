@@ -167,26 +167,31 @@ class Experiment:
         coordinates = (self.counts[-1] + self.work.test_count) * self._problem.kernel.space.dim
         return max(1, int(BATCH_NUMBERS / max(self.engine.footprint(self.work), coordinates)))
 
-    def tasks(self, replicates: int) -> list[range]:
+    def tasks(self, replicates: int, done: int = 0) -> list[range]:
         """Divide the numbers of the data sets into whole batches that are together worth sending to a worker.
 
+        The first `done` data sets are left out, since they have been measured already.
         The division does not depend on the workers, so neither does the rounding when the results are pooled.
         """
         data_sets_per_task = max(_TASK_SECONDS / self.seconds, replicates / _MOST_TASKS)
         batches_per_task = max(1, int(data_sets_per_task / self._batch_size))
-        return _chunks(range(replicates), self._batch_size * batches_per_task)
+        return _chunks(range(done, replicates), self._batch_size * batches_per_task)
 
     # Measuring
 
     def run(self, numbers: range) -> Tally:
         """Draw and measure the data sets with these numbers. This is what a worker does."""
         with one_thread(), default_float_errors():
-            return Tally.pooled(self._tally_batch(part) for part in _chunks(numbers, self._batch_size))
+            return Tally.pooled(self._tally_batch(part) for part in self.batches(numbers))
+
+    def batches(self, numbers: range) -> list[range]:
+        """Divide the numbers of some data sets into those that the engine is given at once."""
+        return _chunks(numbers, self._batch_size)
 
     def _tally_batch(self, numbers: range) -> Tally:
         """Draw and measure one batch. Tilted data sets are weighted, so that their plain mean is unbiased."""
         drawn = self.data_sets.draw(numbers, self.work)
-        values, biases = self._measure(drawn)
+        values, biases = self.measure(drawn)
         if self.control is not None:
             weights = self._importance_weights(drawn)
             control = self.control[..., None]
@@ -202,7 +207,7 @@ class Experiment:
         by_size = {size: tilts.importance_weights(drawn.cell_of_input[:, :size]) for size in self.work.sizes}
         return np.array([[by_size[quantity.inputs_seen(n)] for quantity in self.quantities] for n in self.counts])
 
-    def _measure(self, drawn: DrawnBatch) -> tuple[np.ndarray, np.ndarray]:
+    def measure(self, drawn: DrawnBatch) -> tuple[np.ndarray, np.ndarray]:
         """Return the values and their biases, by n, quantity and data set."""
         batch = drawn.batch
         values = np.empty((len(self.counts), len(self.quantities), len(batch.inputs)))
@@ -244,12 +249,12 @@ class Experiment:
     ) -> LocalPosterior:
         """Return what a quantity needs at the test inputs. A variance that rounding made negative becomes 0."""
         v = np.maximum(posterior.variance, 0)
-        if not quantity.needs_truth:
+        if not (quantity.needs_truth or quantity.needs_noise_part):
             return LocalPosterior(v, b2=0.0, N=0.0, s=self.ridge.value)
         assert posterior.truth is not None
         b2 = (drawn.true_at_tests - posterior.truth.mean) ** 2
-        N = self.ridge.noise_over_ridge * np.maximum(posterior.truth.noise_part, 0)
-        return LocalPosterior(v, b2, N, self.ridge.value)
+        N_of_ridge = np.maximum(posterior.truth.noise_part, 0)
+        return LocalPosterior(v, b2, self.ridge.noise_over_ridge * N_of_ridge, self.ridge.value, N_of_ridge)
 
     # Errors
 
@@ -262,7 +267,7 @@ class Experiment:
         """
         errors = np.hypot(tally.standard_error, tally.bias)
         scales = abs(tally.mean)
-        condition = self.work.sizes[-1] * self._problem.trace.value / self.ridge.value
+        condition = self.data_sets.n * self._problem.trace.value / self.ridge.value
         predicted = np.finfo(float).eps * (100 + condition)
         if predicted < _SMALL_ROUNDING and (_PREDICTION_MARGIN * predicted * scales <= errors).all():
             return errors
@@ -289,8 +294,8 @@ class Experiment:
             ridge=replace(self.ridge, noise_over_ridge=self.ridge.noise_over_ridge / factor),
         )
         with one_thread():
-            values, _ = self._measure(drawn)
-            nudged_values, _ = nudged._measure(replace(drawn, batch=moved))
+            values, _ = self.measure(drawn)
+            nudged_values, _ = nudged.measure(replace(drawn, batch=moved))
             return abs(values - nudged_values).mean(axis=-1)
 
     def heavy_tail_errors(self, tally: Tally) -> np.ndarray:
@@ -317,11 +322,11 @@ class Experiment:
         """Return the refusal of a result that rounding would decide."""
         if self.ridge.stands_for_zero:
             return NoAnswerError(
-                f"At n = {self.counts[-1]} and without a ridge, rounding would decide the result: the kernel's matrix "
+                f"At n = {self.data_sets.n} and without a ridge, rounding would decide the result: the kernel's matrix "
                 "is singular in double precision. Use a ridge, or some noise, or fewer samples."
             )
         return NoAnswerError(
-            f"At n = {self.counts[-1]}, a noise variance of {self.ridge.value:g} is lost in the rounding of the "
+            f"At n = {self.data_sets.n}, a noise variance of {self.ridge.value:g} is lost in the rounding of the "
             "kernel's matrix, so a simulation in double precision cannot be trusted. Use more noise or fewer samples."
         )
 

@@ -30,12 +30,17 @@ from theorywb.simulation.engines.base import PosteriorSummary
 
 
 class LocalPosterior(NamedTuple):
-    """A LocalPosterior has v, b² and N at test inputs, and s. Without a true function, b² and N mean nothing."""
+    """A LocalPosterior has v, b² and N at test inputs, and s. Without a true function, b² and N mean nothing.
+
+    If the learner's ridge ρ is not the noise variance, `s` is that ridge, and `N_of_ridge` is ρ aᵀa, which is what N
+    would be if the noise had the variance ρ.
+    """
 
     v: np.ndarray
     b2: np.ndarray | float
     N: np.ndarray | float
     s: float
+    N_of_ridge: np.ndarray | float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +57,8 @@ class SimulatedQuantity:
     needs_truth, needs_matched_ridge, needs_noise
         Whether it has a meaning only with a true function; only if the ridge equals the noise variance, so that the
         learner is the Bayesian one; and only if that variance is above 0.
+    needs_noise_part
+        Whether it needs N although it has no true function.
 
     Exactly one of the next three fields measures it on a data set.
 
@@ -81,6 +88,7 @@ class SimulatedQuantity:
     needs_truth: bool = False
     needs_matched_ridge: bool = True
     needs_noise: bool = True
+    needs_noise_part: bool = False
 
     at_test_input: Callable[[LocalPosterior], np.ndarray] | None = None
     cumulative: Callable[[PosteriorSummary], np.ndarray] | None = None
@@ -146,6 +154,11 @@ def _risk(posterior: PosteriorSummary) -> np.ndarray:
 def _mse(at: LocalPosterior) -> np.ndarray:
     """Return v, which is the squared error of the posterior mean."""
     return at.v
+
+
+def _mse_with_any_ridge(at: LocalPosterior) -> np.ndarray:
+    """Return the squared error of ridge regression: v counts on noise of the variance ρ, and N has the real noise."""
+    return at.v - at.N_of_ridge + at.N
 
 
 def _gibbs_squared(at: LocalPosterior) -> np.ndarray:
@@ -270,6 +283,17 @@ _RECORDS = (
     ),
 )
 QUANTITIES = {quantity.name: quantity for quantity in _RECORDS}
+
+# The error of a learner whose ridge is not the noise variance, averaged over the prior. The theory has no bounds for a
+# simulation of it to check, so only `curve` measures it.
+MSE_WITH_ANY_RIDGE = SimulatedQuantity(
+    name="mse",
+    topic=labels.MSE,
+    needs_matched_ridge=False,
+    needs_noise=False,
+    needs_noise_part=True,
+    at_test_input=_mse_with_any_ridge,
+)
 
 
 def read_quantities(given: NamesLike, has_truth: bool) -> list[SimulatedQuantity]:

@@ -16,11 +16,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
-from joblib import Parallel, delayed
 
 from theorywb.base.errors import InputError, LimitError, notify, read_seed, whole_number
 from theorywb.base.estimate import Estimate
@@ -34,13 +32,13 @@ from theorywb.model.truth import Truth
 from theorywb.output.curves import Curves, Row
 from theorywb.output.results import Progress
 from theorywb.simulation.cells.magnitudes import is_provably_bounded
-from theorywb.simulation.data_sets import HeldOutRows
 from theorywb.simulation.design import Designer
-from theorywb.simulation.experiment import EngineRidge, Experiment, Tally
+from theorywb.simulation.experiment import EngineRidge, Experiment
 from theorywb.simulation.logistic import simulate_sigmoid_model
+from theorywb.simulation.plans import ExperimentPlan, carry_out
 from theorywb.simulation.quantities import SimulatedQuantity, labels_of, read_quantities, usual_quantities
 from theorywb.simulation.sampling import Sampler
-from theorywb.simulation.workers import one_thread, worker_pool
+from theorywb.simulation.workers import worker_pool
 
 # A function that gives the best ridge at each of some numbers of samples. The caller gets it from the theory.
 BestRidges = Callable[[list[int]], list[float]]
@@ -56,7 +54,7 @@ _FEWEST_DEFAULT_REPLICATES = 8
 _MOST_DEFAULT_REPLICATES = 20_000
 _SEPARATE_RATIO = 10  # tuned: by default, numbers of samples this far apart get data sets of their own
 
-_LARGEST_N_WITH_TEACHER = 4000  # tuned: drawing its function factorises a dense matrix, whatever the engine is
+LARGEST_N_WITH_TEACHER = 4000  # tuned: drawing its function factorises a dense matrix, whatever the engine is
 
 
 def simulate_problem(
@@ -104,10 +102,10 @@ def simulate_problem(
     else:
         wanted = read_quantities(quantities, has_truth=target is not None)
     seed = read_seed(seed)
-    jobs = _read_jobs(jobs)
+    jobs = read_jobs(jobs)
     if replicates is not None:
         replicates = whole_number(replicates, "The number of replicates", 2, _MOST_REPLICATES)
-    _check_target(target, problem, wanted, max(counts))
+    check_target(target, problem, wanted, max(counts))
     if not any(quantity.needs_truth for quantity in wanted):
         target = None
 
@@ -119,7 +117,7 @@ def simulate_problem(
 
     plans, reasons = _plan_experiments(request, best_ridges, engine, seconds)
     with worker_pool(jobs, scheduler) as pool:
-        estimates = _carry_out(plans, pool, progress)
+        estimates = carry_out(plans, pool, progress)
     return _to_curves(request, plans, estimates, reasons)
 
 
@@ -162,7 +160,7 @@ def _read_counts(given: NumbersLike) -> list[int]:
     return list(dict.fromkeys(max(1, int(count + sp.S.Half)) for count in counts))
 
 
-def _read_jobs(given: object) -> int:
+def read_jobs(given: object) -> int:
     """Return the number of worker processes, where -1 is joblib's way to ask for one on each core."""
     jobs = whole_number(given, "The number of jobs", -1, _MOST_JOBS)
     if jobs == 0:
@@ -181,14 +179,14 @@ def _read_target(
     return target
 
 
-def _check_target(
+def check_target(
     target: Truth | Teacher | Labels | None, problem: Problem, quantities: Sequence[SimulatedQuantity], largest_n: int
 ) -> None:
     """Refuse a target that cannot be simulated. It is checked even if no quantity needs it."""
     if isinstance(target, Teacher):
-        if largest_n > _LARGEST_N_WITH_TEACHER:
+        if largest_n > LARGEST_N_WITH_TEACHER:
             raise LimitError(
-                f"A teacher's function is drawn at every input, which takes n up to {_LARGEST_N_WITH_TEACHER}."
+                f"A teacher's function is drawn at every input, which takes n up to {LARGEST_N_WITH_TEACHER}."
             )
     elif isinstance(target, Labels):
         for quantity in quantities:
@@ -201,17 +199,9 @@ def _check_target(
 # Planning the experiments
 
 
-class _ExperimentPlan(NamedTuple):
-    """An _ExperimentPlan is an `experiment` with its number of data sets, and the `designer` that laid it out."""
-
-    designer: Designer
-    experiment: Experiment
-    replicates: int
-
-
 def _plan_experiments(
     request: _SimulationRequest, best_ridges: BestRidges | None, engine_name: str | None, seconds: float
-) -> tuple[list[_ExperimentPlan], dict[str, str]]:
+) -> tuple[list[ExperimentPlan], dict[str, str]]:
     """Return the experiments, which share the `seconds` equally, and the reason for each quantity that some n lacks."""
     designs = []
     reasons = {}
@@ -231,7 +221,7 @@ def _plan_experiments(
     plans = []
     for designer, experiment in designs:
         replicates = request.replicates or _affordable_replicates(experiment, seconds / len(designs))
-        plans.append(_ExperimentPlan(designer, experiment, replicates))
+        plans.append(ExperimentPlan(designer, experiment, replicates))
     return plans, reasons
 
 
@@ -246,37 +236,37 @@ def _counts_by_setting(
     groups: dict[tuple[float, float], list[int]] = {}
     for position, count in enumerate(counts):
         noise, ridge = setting.at(sp.Integer(count))
-        _check_range("noise variance", noise)
-        _check_range("ridge", ridge)
+        check_range("noise variance", noise)
+        check_range("ridge", ridge)
         ridge_value = best[position] if best else float(ridge or 0)
         groups.setdefault((float(noise), ridge_value), []).append(count)
     return groups
 
 
-def _check_range(what: str, amount: sp.Expr | None) -> None:
+def check_range(what: str, amount: sp.Expr | float | None) -> None:
     """Refuse an amount so extreme that products and ratios of it would leave the range of doubles."""
     if amount and not 1e-100 <= float(amount) <= 1e100:
-        raise LimitError(f"A simulation takes a {what} of 0, or from 1e-100 to 1e100, not {amount.evalf(3)}.")
+        raise LimitError(f"A simulation takes a {what} of 0, or from 1e-100 to 1e100, not {sp.N(amount, 3)}.")
 
 
 def _experiments(
     request: _SimulationRequest, designer: Designer, counts: list[int], engine_name: str | None
 ) -> list[Experiment]:
     """Return the experiments for counts of one setting. If the user fixed the replicates, there is only one."""
-    groups = _groups_of_similar_counts(counts) if request.replicates is None else [sorted(set(counts))]
+    groups = groups_of_similar_counts(counts) if request.replicates is None else [sorted(set(counts))]
     if isinstance(request.target, Labels):
         return [designer.held_out_experiment(group, request.target) for group in groups]
     return [designer.experiment(group, request.replicates, engine_name) for group in groups]
 
 
-def _groups_of_similar_counts(counts: Sequence[int]) -> list[list[int]]:
-    """Return ascending groups of the counts, with the group of the largest first.
+def groups_of_similar_counts(counts: Sequence[int], ratio: float = _SEPARATE_RATIO) -> list[list[int]]:
+    """Return ascending groups of counts that are less than the `ratio` apart, with the group of the largest first.
 
     A small n is noisier and cheaper than a large one, so it deserves more data sets, and thus an experiment of its own.
     """
     groups: list[list[int]] = []
     for count in sorted(set(counts), reverse=True):
-        if not groups or count * _SEPARATE_RATIO <= groups[-1][-1]:
+        if not groups or count * ratio <= groups[-1][-1]:
             groups.append([])
         groups[-1].insert(0, count)
     return groups
@@ -288,75 +278,9 @@ def _affordable_replicates(experiment: Experiment, seconds: float) -> int:
     return int(float(f"{count:.2g}"))
 
 
-# Running them
-
-
-def _carry_out(
-    plans: list[_ExperimentPlan], pool: Parallel, progress: Progress | None
-) -> dict[tuple[int, str], Estimate]:
-    """Run the experiments, and return each result by its n and the name of its quantity.
-
-    Splits of labelled rows have no cells, so they cannot be searched for rare data sets. A quantity that only the noise
-    causes is exactly 0 without noise, and gets none of the allowances that were added to its error.
-    """
-    estimates = {}
-    for plan, tally in zip(plans, _run_on_workers(plans, pool, progress), strict=True):
-        experiment = plan.experiment
-        if isinstance(experiment.data_sets, HeldOutRows):
-            table = Estimate(tally.mean, experiment.errors(tally), "standard_error")
-        else:
-            table = _allow_for_rare_data_sets(plan, tally, pool, progress)
-
-        is_noiseless = experiment.ridge.noise_over_ridge == 0
-        for count, row in zip(experiment.counts, table, strict=True):
-            for quantity, estimate in zip(experiment.quantities, row, strict=True):
-                is_exactly_zero = quantity.vanishes_without_noise and is_noiseless
-                estimates[count, quantity.name] = Estimate(0.0, 0.0, "standard_error") if is_exactly_zero else estimate
-    return estimates
-
-
-def _run_on_workers(plans: list[_ExperimentPlan], pool: Parallel, progress: Progress | None) -> list[Tally]:
-    """Return the tally of each experiment. All their tasks are sent together, so that no worker waits between them."""
-    tasks = []
-    for position, plan in enumerate(plans):
-        tasks += [(position, numbers) for numbers in plan.experiment.tasks(plan.replicates)]
-    results = pool(delayed(plans[position].experiment.run)(numbers) for position, numbers in tasks)
-
-    tallies_by_plan: list[list[Tally]] = [[] for _ in plans]
-    for done, ((position, _), tally) in enumerate(zip(tasks, results, strict=True), start=1):
-        tallies_by_plan[position].append(tally)
-        if progress:
-            progress(f"Simulating n = {plans[position].experiment.counts[-1]}", done, len(tasks))
-    return [Tally.pooled(tallies) for tallies in tallies_by_plan]
-
-
-def _allow_for_rare_data_sets(
-    plan: _ExperimentPlan, tally: Tally, pool: Parallel, progress: Progress | None
-) -> Estimate:
-    """Return an experiment's results by n and quantity, with no error below what rare data sets may add.
-
-    If that is far more than some standard errors, as many data sets are drawn again by importance sampling, and they
-    replace the doubtful results. The first run's means serve as the control variate's centre (see `Experiment`).
-    """
-    experiment = plan.experiment
-    own_errors = experiment.errors(tally)
-    with one_thread():
-        rare = plan.designer.rare_events(experiment.counts, tally.count, abs(tally.mean))
-    errors = np.max([own_errors, rare.unseen_errors(), experiment.heavy_tail_errors(tally)], axis=0)
-    is_doubtful = rare.are_doubtful(own_errors)
-    if not is_doubtful.any():
-        return Estimate(tally.mean, errors, "standard_error")
-
-    tilted = experiment.tilted(rare.tilts(), control=tally.mean)
-    (tilted_tally,) = _run_on_workers([_ExperimentPlan(plan.designer, tilted, tally.count)], pool, progress)
-    tilted_errors = np.maximum(tilted.errors(tilted_tally), rare.unseen_errors_when_tilted())
-    values = np.where(is_doubtful, tilted_tally.mean, tally.mean)
-    return Estimate(values, np.where(is_doubtful, tilted_errors, errors), "standard_error")
-
-
 def _to_curves(
     request: _SimulationRequest,
-    plans: list[_ExperimentPlan],
+    plans: list[ExperimentPlan],
     estimates: dict[tuple[int, str], Estimate],
     reasons: dict[str, str],
 ) -> Curves:

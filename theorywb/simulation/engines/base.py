@@ -57,12 +57,15 @@ class Workload:
         The number of quadrature rules on them, by each of which a Fredholm determinant is wanted.
     has_truth
         Whether there is a true function.
+    has_multiplicities
+        Whether an input may stand for several observations.
     """
 
     sizes: Sequence[int]
     test_count: int
     rule_count: int
     has_truth: bool
+    has_multiplicities: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,12 +82,16 @@ class Batch:
         The weights of the test inputs in each quadrature rule, along a third axis. That axis may be empty.
     true_values
         θ(X), or None without a true function.
+    multiplicities
+        How many observations each input stands for, which is the same in every data set, or None if each is one. An
+        input with the multiplicity w has the noise variance s/w. The low-rank engine does not take them.
     """
 
     inputs: np.ndarray
     test_inputs: np.ndarray
     rule_weights: np.ndarray
     true_values: np.ndarray | None = None
+    multiplicities: np.ndarray | None = None
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ class EngineChooser:
         self._check_memory(n)
 
         engines = []
-        for engine in self._candidates(n, only):
+        for engine in self._candidates(work, n, only):
             if only in (None, engine.name):
                 engines.append(engine)
                 if _ends_search(engine, work, n, replicates):
@@ -75,7 +75,7 @@ class EngineChooser:
                 f"Cannot simulate n = {count_text(n)}: no engine holds over {_MOST_COORDINATES // dim} such inputs."
             )
 
-    def _candidates(self, n: int, only: str | None) -> Iterator[Engine]:
+    def _candidates(self, work: Workload, n: int, only: str | None) -> Iterator[Engine]:
         """Yield the engines that apply, lazily, so that a caller who stops early saves the later searches."""
         yield DenseEngine(self.noise, self._kernel)
         if n <= _FEW_INPUTS and only is None:
@@ -83,6 +83,8 @@ class EngineChooser:
         form = self._state_space
         if form:
             yield MarkovEngine(self.noise, form)
+        if work.has_multiplicities:
+            return
         # With a state of one entry, the Markov engine is about as cheap as a single feature.
         if only or not form or form.order > 1:
             yield LowRankEngine(self.noise, self._features).trimmed_for(min(n, BEYOND_EVERY_ENGINE))

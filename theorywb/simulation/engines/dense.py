@@ -81,13 +81,20 @@ class DenseEngine(Engine):
         """Factorise once, and read each posterior from the leading columns."""
         tests = batch.test_inputs
         factors, cross_covariances = self._kernel_matrices(batch)
+        true_values = batch.true_values
+        if batch.multiplicities is not None:
+            # The mean of w observations, multiplied by √w, has the noise of a single one.
+            roots = np.sqrt(batch.multiplicities)
+            factors *= np.outer(roots, roots)
+            cross_covariances *= roots
+            true_values = None if true_values is None else true_values * roots
         conditional_variances = factorise_in_place(factors, self.noise)
         whitened_for_all = solve_lower(factors, cross_covariances)
         prior_variance = self.kernel(tests, tests)
         prior_covariance = gram_matrices(self.kernel, tests, tests) if batch.rule_weights.size else None
         truth = None
-        if batch.true_values is not None:
-            truth = _WhitenedTruth(factors, batch.true_values, conditional_variances, self.noise)
+        if true_values is not None:
+            truth = _WhitenedTruth(factors, true_values, conditional_variances, self.noise)
 
         for size in sizes:
             whitened = whitened_for_all[:, :, :size]

@@ -58,12 +58,13 @@ _MOST_PASSED_PER_OBSERVATION = 10
 class _SortedPoints(NamedTuple):
     """_SortedPoints have a row `x` for each data set, with its inputs and its test inputs in ascending order.
 
-    `is_input` marks the inputs. `truth` has θ at the inputs and 0 elsewhere, along an extra first axis whose length is
-    1, or 0 without a true function.
+    `is_input` marks the inputs, and `weights` has the number of observations at each point. `truth` has θ at the inputs
+    and 0 elsewhere, along an extra first axis whose length is 1, or 0 without a true function.
     """
 
     x: np.ndarray
     is_input: np.ndarray
+    weights: np.ndarray
     truth: np.ndarray
 
 
@@ -106,7 +107,7 @@ class MarkovEngine(Engine):
     def posteriors(self, batch: Batch, sizes: Sequence[int]) -> Iterator[PosteriorSummary]:
         """Use Kalman filters if they suffice and pay, and otherwise a scan for each size."""
         needs_only_logdet = not batch.test_inputs.size and batch.true_values is None
-        if needs_only_logdet and _filters_pay(len(batch.inputs), sizes):
+        if needs_only_logdet and batch.multiplicities is None and _filters_pay(len(batch.inputs), sizes):
             for logdet in self._logdets_by_filtering(batch.inputs, sizes):
                 yield PosteriorSummary(logdet, variance=np.empty((len(logdet), 0)), fredholm=None)
         else:
@@ -159,7 +160,7 @@ class MarkovEngine(Engine):
         points = _sort_together(batch, size)
         has_truth = batch.true_values is not None
         precision = (1 - 1j * _COMPLEX_STEP if has_truth else 1) / self.noise  # 1/(s(1 + iε)), as ε² is lost
-        whole, left, right = self._scan(points.x, points.is_input, precision, points.truth, wanted=~points.is_input)
+        whole, left, right = self._scan(points.x, points.weights, precision, points.truth, wanted=~points.is_input)
 
         g = self.form.source(batch.test_inputs.ravel())[:, None]
         h = self.form.reader(batch.test_inputs.ravel())[:, None]
@@ -195,7 +196,7 @@ class MarkovEngine(Engine):
         nowhere = np.zeros_like(points.is_input)
         logdets = np.empty((len(x), rule_weights.shape[2]))
         for rule in range(rule_weights.shape[2]):
-            weights = np.ones(x.shape)
+            weights = points.weights.astype(float)
             weights[~points.is_input] = rule_weights[:, :, rule].ravel()
             logdets[:, rule] = self._scan(x, weights, 1 / self.noise, no_truth, wanted=nowhere).whole.logdet[0, 0]
         return logdets
@@ -265,8 +266,12 @@ def _sort_together(batch: Batch, size: int) -> _SortedPoints:
             equal_tests_before = np.arange(len(tests)) - tests.searchsorted(tests)  # these take successive places
             flags[line.searchsorted(tests) + equal_tests_before] = False
 
-    if batch.true_values is None:
-        return _SortedPoints(x, is_input, np.zeros((0, *x.shape)))
-    truth = np.zeros((1, *x.shape))
-    truth[0][is_input] = np.take_along_axis(batch.true_values, inputs.argsort(axis=1), axis=1).ravel()
-    return _SortedPoints(x, is_input, truth)
+    def at_the_inputs(values: np.ndarray) -> np.ndarray:
+        """Put values that belong to the unsorted inputs at their sorted places, with 0 at the test inputs."""
+        placed = np.zeros(x.shape)
+        placed[is_input] = np.take_along_axis(values, inputs.argsort(axis=1), axis=1).ravel()
+        return placed
+
+    weights = is_input if batch.multiplicities is None else at_the_inputs(batch.multiplicities[None])
+    truth = np.zeros((0, *x.shape)) if batch.true_values is None else at_the_inputs(batch.true_values)[None]
+    return _SortedPoints(x, is_input, weights, truth)

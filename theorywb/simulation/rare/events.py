@@ -15,7 +15,7 @@ it is large, the data sets are drawn again by importance sampling.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -89,6 +89,14 @@ class RareEvents:
     def unseen_errors(self) -> np.ndarray:
         """Return the errors that the events leave in plain averages."""
         return np.array([_unseen_error(at_n.probabilities, at_n.events.effects, self.replicates) for at_n in self.by_n])
+
+    def without_empty_groups(self) -> RareEvents:
+        """Return only the events in which a rare cell gets an input, for a caller who draws the others anyway."""
+        by_n = []
+        for at_n in self.by_n:
+            kept = np.flatnonzero(~at_n.events.are_empty)
+            by_n.append(_EventsAtN(at_n.n, at_n.events.take(kept), at_n.probabilities[kept], at_n.importances[kept]))
+        return replace(self, by_n=by_n)
 
     def are_doubtful(self, errors: np.ndarray) -> np.ndarray:
         """Return whether each result, whose own error is given, is doubtful enough to draw the data sets again."""
