@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 # The name of LaTeX's command for each letter and sign that the project's formulas use.
 _SMALL_GREEK = (
@@ -41,7 +41,9 @@ _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"r
 # hyphens or two apostrophes, which would join into a dash or a quotation mark.
 _NEEDS_ESCAPE = re.compile(r"[\\{}$&#^_%~<>|`]|[^ -~]|-(?=-)|'(?=')")
 _FUNCTION_NAME = re.compile(r"(?<![\\A-Za-z])(log|exp|det|sinh?|cosh?|tanh?|min|max|arctan)(?![A-Za-z])")
-_NUMBER = re.compile(r"(?P<mantissa>-?[\d.]+)(?:e\+?(?P<sign>-?)0*(?P<exponent>\d+))?")
+_EXPONENT = re.compile(r"e\+?(-?)0*(\d+)")
+_NUMBER = r"-?[\d.]+(e[+-]?\d+)?"
+_NUMERAL = re.compile(rf"(≈ )?{_NUMBER}( ± {_NUMBER})?|\(-?[\d.]+ ± [\d.]+\)e[+-]\d+")
 
 # Widths are measured in characters. These are rough figures for LaTeX's article class, and are tuned. If the pages are
 # taken to be wider, tables run into the margin; if narrower, they shrink and wrap without need.
@@ -127,8 +129,17 @@ def _breakable_word(word: str) -> str:
     return r"\allowbreak{}".join(map(escaped, pieces))
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]], title: str, notes: Sequence[str]) -> str:
-    """Return a table that fits the page. Each Numeral is set as a formula, and every other cell as text."""
+def table(
+    header: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    title: str,
+    notes: Sequence[str],
+    headings: Mapping[int, str] | None = None,
+) -> str:
+    """Return a table that fits the page. Each Numeral is set as a formula, and every other cell as text.
+
+    `headings` has the heading of each group of rows, by the index of the group's first row.
+    """
     longest_cells = [max(len(row[j]) for row in (header, *rows)) for j in range(len(header))]
     widths = [length * _WIDTH_MARGIN + _COLUMN_GAP for length in longest_cells]
     shares = _shares_of_page(widths)
@@ -141,8 +152,12 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], title: str, note
     if title:
         lines.append(rf"\caption{{{breakable(title)}}}")
     lines.append(rf"\begin{{tabular}}{{{'l' * len(header)}}}")
-    lines += [r"\hline", row_text(header), r"\hline", *map(row_text, rows), r"\hline"]
-    lines.append(r"\end{tabular}")
+    lines += [r"\hline", row_text(header), r"\hline"]
+    for i, row in enumerate(rows):
+        if headings and i in headings:
+            lines.append(rf"\multicolumn{{{len(header)}}}{{l}}{{\emph{{{escaped(headings[i])}}}}} \\")
+        lines.append(row_text(row))
+    lines += [r"\hline", r"\end{tabular}"]
     if notes:
         lines.append(rf"\par\smallskip{{\footnotesize\raggedright {breakable(' '.join(notes))}\par}}")
     lines.append(r"\end{table}")
@@ -175,14 +190,8 @@ def _cell_text(text: str, share: float | None) -> str:
 
 
 def _numeral_formula(numeral: Numeral) -> str | None:
-    """Return a number such as "1.5e-07 ± 2e-09" as a formula, or None if it has another form, such as "inf"."""
-    parts = []
-    for number in numeral.split(" ± "):
-        match = _NUMBER.fullmatch(number)
-        if match is None:
-            return None
-        if match["exponent"]:
-            parts.append(rf"{match['mantissa']} \times 10^{{{match['sign']}{match['exponent']}}}")
-        else:
-            parts.append(match["mantissa"])
-    return "$" + r" \pm ".join(parts) + "$"
+    """Return a number such as "1.5e-07 ± 2e-09" or "≈ 0.5" as a formula, or None if it has another form, as "inf"."""
+    if not _NUMERAL.fullmatch(numeral):
+        return None
+    with_powers = _EXPONENT.sub(r" \\times 10^{\1\2}", numeral)
+    return "$" + with_powers.replace("±", r"\pm").replace("≈", r"\approx") + "$"
