@@ -51,6 +51,9 @@ def aligned_at_points(numbers: Sequence[str]) -> list[str]:
     >>> aligned_at_points(["12.5", "0.125", "7"])
     ['12.5  ', ' 0.125', ' 7    ']
     """
+    if not any("." in number or "±" in number for number in numbers):  # whole numbers, some perhaps written as 1e+30
+        longest = max(map(len, numbers), default=0)
+        return [number.rjust(longest) for number in numbers]
     leads = []
     for number in numbers:
         match = _BEFORE_THE_POINT.match(number)

@@ -10,9 +10,9 @@ that population only up to some n, which is `supported_n`. Every form of the res
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import mpmath as mp
 import numpy as np
@@ -21,7 +21,14 @@ from theorywb.base.aliases import JsonObject
 from theorywb.base.decimals import ROUND_TRIP_DIGITS, number_text
 from theorywb.base.errors import InputError, NoAnswerError, suggestion
 from theorywb.base.estimate import DEFAULT_DIGITS, Estimate, stack
+from theorywb.output import latex as tex
+from theorywb.output.blocks import Block, Paragraph
+from theorywb.output.curve_columns import CHIEF_QUANTITIES, ShownCount, ShownQuantity, in_reading_order
+from theorywb.output.curve_latex import curve_tables
+from theorywb.output.curve_summary import CurveLayout, notes_on_error_kinds, notes_on_gaps
+from theorywb.output.labels import Kind as Kind
 from theorywb.output.labels import QuantityLabel, own_label
+from theorywb.output.numerals import SUMMARY_DIGITS, note_on_errors
 from theorywb.output.results import Result, Table
 
 if TYPE_CHECKING:
@@ -29,10 +36,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-# How a quantity relates to what it describes: as an upper or a lower bound, as an approximation, or as its value. A
-# "formal" quantity is only the value of a formula whose theorem needs a probability density, under a weight whose
-# mass is not 1.
-Kind = Literal["upper", "lower", "approximation", "value", "formal"]
 SIGNS = {"upper": "≤", "lower": "≥", "value": "=", "approximation": "≈"}  # as in "what is described ≤ the formula"
 
 
@@ -43,6 +46,11 @@ _EXTRA_DIGITS_OF_A_SAMPLE = 5
 
 _LONGEST_PLAIN_COUNT = 8  # characters; a longer n is easier to read with an exponent
 _DIGITS_OF_A_LONG_COUNT = 12  # enough to tell apart the n that a user is likely to list
+
+_MOST_QUANTITIES_IN_A_PAPER = 6  # of those that the user did not name; with more, only the chief ones are typeset
+
+_APPROXIMATION_NOTE = "≈ marks an approximation, which can be far from the truth."
+_FORMAL_NOTE = "A formal value is not a bound, since the theorem for its formula needs a density of mass 1."
 
 
 @dataclass(frozen=True)
@@ -94,6 +102,9 @@ class Curves(Result):
     tail: str | None = None
     supported_n: float | None = None
     _labels: Mapping[str, QuantityLabel] = field(default_factory=dict)  # for each quantity that is not the user's own
+    _shown_digits: int = SUMMARY_DIGITS  # in the summary and in LaTeX; those that the user asked for, if any
+    _are_named: bool = False  # whether the user chose the quantities, so that no summary may leave one out
+    _advice: str = ""  # a sentence with which the summary closes
 
     @property
     def n(self) -> np.ndarray:
@@ -151,20 +162,113 @@ class Curves(Result):
             document["value"] = number_text(mp.mpf(estimate.value), digits, max_fixed=digits + 1)
         return document
 
-    def _table(self) -> Table:
-        """Return a table with a line for each quantity at each n, which stays narrow however many quantities it has."""
-        lines = []
-        for row in self.rows:
-            heading = count_text(row.n) + (" (extrapolated)" if self._is_extrapolated(row.n) else "")
-            for position, (name, estimate) in enumerate(row.quantities.items()):
-                lines.append([heading if position == 0 else "", name, self.kinds[name], estimate])
+    def _chief_names(self) -> Sequence[str]:
+        """Return the quantities to show where there is no room for all, with the most important first.
 
-        notes = [f"{name}: {reason}" for name, reason in self.reasons.items()]
+        A subclass overrides this to choose the columns of its table for a paper, and of its summary at many n.
+        """
+        return CHIEF_QUANTITIES
+
+    def _required_names(self) -> list[str]:
+        """Return the quantities that the user named or defined, which are always shown."""
+        return [name for name in self.kinds if self._are_named or name not in self._labels]
+
+    def _layout(self) -> CurveLayout:
+        """Return the quantities that have a value at some n, in the order in which a reader meets them."""
+        quantities = []
+        for name, kind in self.kinds.items():
+            values = [row.quantities[name] for row in self.rows]
+            if any(values):
+                quantities.append(ShownQuantity(name, self._label(name), kind, values))
+        counts = [ShownCount(count_text(row.n), self._is_extrapolated(row.n)) for row in self.rows]
+        return CurveLayout(counts, in_reading_order(quantities), self._shown_digits)
+
+    def _blocks(self, width: int) -> Sequence[Block]:
+        """Return the quantities in the layout that suits the number of n, and below them how to read the numbers."""
+        layout = self._layout()
+        available = [quantity.name for quantity in layout.quantities]
+        gaps = notes_on_gaps(self.reasons, available)
+        if not available:
+            return [Paragraph(self.title, "bold"), *map(Paragraph, gaps)]
+
+        notes = []
+        table = layout.by_quantity(width)
+        if table is None:
+            chief = [name for name in self._chief_names() if name in available]
+            table, layout = layout.by_count(width, chief, self._required_names())
+            notes += layout.legend()
+            left_out = len(available) - len(layout.quantities)
+            if left_out:
+                notes.append(f"For the other quantities ({left_out}), use --verbose, --csv or --quantities.")
+        notes += [*gaps, *self._notes_on_numbers(layout.quantities), *self._notes_on_support()]
+        if self._advice:
+            notes.append(self._advice)
+        return [replace(table, title=self.title, notes=notes)]
+
+    def _notes_on_numbers(self, quantities: Sequence[ShownQuantity]) -> list[str]:
+        """Return the sentences that say what the errors of these quantities are, and what their marks mean."""
+        with_errors = [value for each in quantities if not each.is_approximate for value in each.values if value]
+        kinds = {quantity.kind for quantity in quantities}
+        notes = [note_on_errors(with_errors, self._shown_digits)] if with_errors else []
+        if "approximation" in kinds:
+            notes.append(_APPROXIMATION_NOTE)
+        if "formal" in kinds:
+            notes.append(_FORMAL_NOTE)
+        return notes
+
+    def _notes_on_support(self) -> list[str]:
+        if self.supported_n is None:
+            return []
+        return [extrapolation_note(self.supported_n, max(row.n for row in self.rows))]
+
+    def _detail_blocks(self, width: int) -> Sequence[Block]:
+        return [self._table()]
+
+    def _table(self) -> Table:
+        """Return a line for each quantity at each n, with all its digits and its error, and every note."""
+        lines: list[list[object]] = []
+        headings = {}
+        for row in self.rows:
+            headings[len(lines)] = f"n = {count_text(row.n)}" + (
+                " (extrapolated)" if self._is_extrapolated(row.n) else ""
+            )
+            lines += [[name, self.kinds[name], estimate] for name, estimate in row.quantities.items()]
+
+        layout = self._layout()
+        notes = [*layout.legend(), *notes_on_error_kinds(layout.quantities)]
+        if any(quantity.is_approximate for quantity in layout.quantities):
+            notes.append(
+                "The ± of an approximation or of a formal value is only the error of evaluating its formula. It says "
+                "nothing of the distance from the truth."
+            )
+        notes += notes_on_gaps(self.reasons, [quantity.name for quantity in layout.quantities])
         if self.tail:
             notes.append(f"The tail of the spectrum is {self.tail}.")
-        if self.supported_n is not None:
-            notes.append(extrapolation_note(self.supported_n, max(row.n for row in self.rows)))
-        return Table(["n", "quantity", "kind", "value"], lines, self.title, notes, self.digits)
+        notes += self._notes_on_support()
+        return Table(["quantity", "kind", "value"], lines, self.title, notes, self.digits, headings=headings)
+
+    def _latex(self) -> str:
+        """Return a table with a row for each n, of the quantities that the user chose, or else of the chief ones."""
+        layout = self._layout()
+        if not layout.quantities:
+            return tex.breakable(" ".join(notes_on_gaps(self.reasons, shown=())))
+        wanted = [*self._required_names(), *self._chief_names()]
+        chosen = [quantity for quantity in layout.quantities if quantity.name in wanted]
+        if not chosen or len(layout.quantities) <= _MOST_QUANTITIES_IN_A_PAPER:
+            chosen = list(layout.quantities)
+
+        # The headings name the approximations, and a number without a ± needs no comment in a paper.
+        with_errors = [value for each in chosen if not each.is_approximate for value in each.values if value]
+        notes = [note_on_errors(with_errors, self._shown_digits, only_if_shown=True)]
+        if any(quantity.kind == "formal" for quantity in chosen):
+            notes.append(_FORMAL_NOTE)
+        if any(count.is_extrapolated for count in layout.counts):
+            notes.append(f"* Extrapolated: the sample represents its population only up to n = {self.supported_n}.")
+        problem = self.title.removesuffix(f" ({self.method})")
+        tables = curve_tables(layout.counts, chosen, self._shown_digits, problem, list(filter(None, notes)))
+        if len(chosen) < len(layout.quantities):
+            return tex.comment("These are the chief quantities. To typeset others, name them.") + "\n" + tables
+        return tables
 
     def _sheet(self) -> Table:
         """Return the table for CSV and data frames, with a line for each n and a column for each quantity."""
@@ -212,11 +316,11 @@ def support_text(supported_n: float | None) -> str | None:
 def extrapolation_note(supported_n: float, largest_n: int | Decimal) -> str:
     """Return the note that says how far a sample represents its population, and warns if `largest_n` is beyond that."""
     reach = f"up to n = {supported_n}" if supported_n < np.inf else "at every n"
-    note = f"The sample speaks for its population {reach}."
+    note = f"These rows represent their population well {reach}."
     if largest_n > supported_n:
         note += (
-            " Beyond that the numbers are extrapolated, and too hopeful for new inputs. The bounds still hold for "
-            "inputs drawn again from these rows; the approximations may be far too low even for those."
+            " Beyond that the numbers are extrapolated, and the predicted error is too low for new inputs. The bounds "
+            "still hold for inputs drawn again from these rows; the approximations may be far too low even for those."
         )
     return note
 

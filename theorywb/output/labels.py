@@ -11,6 +11,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+# How a quantity relates to what it describes: as an upper or a lower bound, as an approximation, or as its value. A
+# "formal" quantity is only the value of a formula whose theorem needs a probability density, under a weight whose
+# mass is not 1.
+Kind = Literal["upper", "lower", "approximation", "value", "formal"]
+
 # The panels of a figure, in the order in which they are drawn. A Gibbs error is that of one function drawn from the
 # posterior, in place of the posterior mean.
 Panel = Literal["risk and dimension", "Gibbs error and loss", "mean squared error", "other quantities"]

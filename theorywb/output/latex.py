@@ -49,6 +49,8 @@ _NUMERAL = re.compile(rf"(≈ )?{_NUMBER}( ± {_NUMBER})?|\(-?[\d.]+ ± [\d.]+\)
 # taken to be wider, tables run into the margin; if narrower, they shrink and wrap without need.
 _PAGE_WIDTH = 66  # in the normal size
 _SMALL_PAGE_WIDTH = 78  # in \footnotesize
+_COLUMN_WIDTH = 47  # of one column of a two-column page, in the normal size
+_SMALL_COLUMN_WIDTH = 56  # the same in \footnotesize
 _COLUMN_GAP = 2.5
 _WIDTH_MARGIN = 1.1  # allows for characters that are wider than the average
 _SHRINK_STEP = 0.97  # the factor by which the limit on a column's width is lowered, until the table fits
@@ -56,9 +58,19 @@ _SHRINK_STEP = 0.97  # the factor by which the limit on a column's width is lowe
 # A narrow column may break a word after about this many characters. It is tuned: longer pieces overflow such a column.
 _UNBROKEN = 12
 
+# A float cannot be broken between pages. One with this many lines, besides its caption and notes, fits a page.
+LINES_OF_A_FLOAT = 40
+
+# LaTeX can hold back only so many floats, of which old versions allow 18.
+_MOST_WAITING_FLOATS = 12
+
 
 class Numeral(str):
     """A Numeral is the text of a number, with or without its error, which a table sets as a formula."""
+
+
+class Source(str):
+    """A Source is LaTeX that the project wrote, such as a heading with a symbol, which a table takes as it is."""
 
 
 def escaped(words: str) -> str:
@@ -135,20 +147,23 @@ def table(
     title: str,
     notes: Sequence[str],
     headings: Mapping[int, str] | None = None,
+    for_two_columns: bool = False,
 ) -> str:
     """Return a table that fits the page. Each Numeral is set as a formula, and every other cell as text.
 
-    `headings` has the heading of each group of rows, by the index of the group's first row.
+    `headings` has the heading of each group of rows, by the index of the group's first row. A table that is
+    `for_two_columns` is set small if that lets it fit one column of such a page, and otherwise spans both.
     """
     longest_cells = [max(len(row[j]) for row in (header, *rows)) for j in range(len(header))]
     widths = [length * _WIDTH_MARGIN + _COLUMN_GAP for length in longest_cells]
     shares = _shares_of_page(widths)
-    size = r"\footnotesize" if sum(widths) > _PAGE_WIDTH else ""
+    size = r"\footnotesize" if sum(widths) > (_COLUMN_WIDTH if for_two_columns else _PAGE_WIDTH) else ""
+    environment = "table*" if for_two_columns and sum(widths) > _SMALL_COLUMN_WIDTH else "table"
 
     def row_text(cells: Sequence[str]) -> str:
-        return " & ".join(map(_cell_text, cells, shares)) + r" \\"
+        return " & ".join(map(cell, cells, shares)) + r" \\"
 
-    lines = [rf"\begin{{table}}[htbp]\centering\sloppy{size}"]
+    lines = [rf"\begin{{{environment}}}[htbp]\centering\sloppy{size}"]
     if title:
         lines.append(rf"\caption{{{breakable(title)}}}")
     lines.append(rf"\begin{{tabular}}{{{'l' * len(header)}}}")
@@ -160,8 +175,18 @@ def table(
     lines += [r"\hline", r"\end{tabular}"]
     if notes:
         lines.append(rf"\par\smallskip{{\footnotesize\raggedright {breakable(' '.join(notes))}\par}}")
-    lines.append(r"\end{table}")
+    lines.append(rf"\end{{{environment}}}")
     return "\n".join(lines)
+
+
+def joined_floats(floats: Sequence[str]) -> str:
+    """Return the floats one after another. Now and then LaTeX is told to place those that it has held back."""
+    parts = []
+    for position, source in enumerate(floats):
+        if position and position % _MOST_WAITING_FLOATS == 0:
+            parts.append(r"\clearpage")
+        parts.append(source)
+    return "\n".join(parts)
 
 
 def _shares_of_page(widths: list[float]) -> list[float | None]:
@@ -176,11 +201,13 @@ def _shares_of_page(widths: list[float]) -> list[float | None]:
     return [share if width > limit else None for width in widths]
 
 
-def _cell_text(text: str, share: float | None) -> str:
+def cell(text: str, share: float | None) -> str:
     """Return LaTeX for one cell, in a box with that share of the page's width if its column wraps.
 
     Text goes in braces, or LaTeX would take a [ or a * at the start of a row as part of the command that ends the last.
     """
+    if isinstance(text, Source):
+        return f"{{{text}}}"
     formula = _numeral_formula(text) if isinstance(text, Numeral) else None
     if share is None:
         return formula or f"{{{escaped(text)}}}"

@@ -9,13 +9,14 @@ So an approximation is marked with ≈, and never gets a ±.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import MAX_EMAX, MIN_EMIN, ROUND_CEILING, ROUND_HALF_EVEN, Context, Decimal, localcontext
 
 import mpmath as mp
 
 from theorywb.base.decimals import GUARD_DIGITS, number_text
-from theorywb.base.estimate import STANDARD_ERRORS, Estimate
+from theorywb.base.estimate import STANDARD_ERRORS, ErrorKind, Estimate
 
 SUMMARY_DIGITS = 4  # the significant digits of a summary, unless the user asks for another number
 
@@ -28,6 +29,12 @@ _MOST_ALIGNED_DIGITS = 6
 
 # A number whose decimal exponent is larger than this is beyond the range of Python's Decimal on some platforms.
 _LARGEST_EXPONENT = 10**8
+
+ERRORS_IN_WORDS: dict[ErrorKind, str] = {
+    "standard_error": "one standard error",
+    "estimate": "an estimate of the error",
+    "bound": "a proved bound on the error",
+}
 
 
 @dataclass(frozen=True)
@@ -86,6 +93,37 @@ def float_text(number: float, digits: int = SUMMARY_DIGITS) -> str:
     return short_text(Estimate(number, 0), digits) if mp.isfinite(number) else str(number)
 
 
+def error_text(error: float) -> str:
+    """Return an error that stands alone, rounded up to two significant digits.
+
+    >>> error_text(0.00121)
+    '0.0013'
+    """
+    if not error or not mp.isfinite(error):
+        return f"{error:g}"
+    with localcontext(_arithmetic_for(_ERROR_DIGITS)):
+        exact = Decimal(str(float(error)))
+        return _rounded_text(_rounded_up(exact, exact.adjusted() - _ERROR_DIGITS + 1), _ERROR_DIGITS)
+
+
+def note_on_errors(estimates: Sequence[Estimate], digits: int, only_if_shown: bool = False) -> str:
+    """Return one short line that says what kind of errors some scalars have, when they are in their short form.
+
+    With `only_if_shown` it speaks only of the errors that appear after a ±, and is empty if none does.
+    """
+    is_shown = ["±" in short_text(estimate, digits) for estimate in estimates]
+    shown_kinds = {estimate.error_kind for estimate, shown in zip(estimates, is_shown, strict=True) if shown}
+    if not shown_kinds:
+        is_proved = all(estimate.error_kind == "bound" for estimate in estimates)
+        basis = "proved bounds" if is_proved else "estimated, not proved"
+        return "" if only_if_shown else f"The numbers are accurate to the digits shown; their errors are {basis}."
+
+    meanings = " or ".join(words for kind, words in ERRORS_IN_WORDS.items() if kind in shown_kinds)
+    if all(is_shown) or only_if_shown:
+        return f"± is {meanings}."
+    return f"± is {meanings}. A number without it is accurate to the digits shown."
+
+
 def _arithmetic_for(digits: int) -> Context:
     """Return the settings of Decimal's arithmetic for showing so many digits, whatever the caller's own are."""
     return Context(prec=digits + GUARD_DIGITS, rounding=ROUND_HALF_EVEN, Emin=MIN_EMIN, Emax=MAX_EMAX)
@@ -141,6 +179,6 @@ def _text_with_error(value: Decimal, error: Decimal, digits: int, is_standard_er
     shown_error = _rounded_up(error if is_standard_error else error + abs(rounded - value), place)
 
     leading_place = max(abs(rounded), shown_error).adjusted()
-    if _LOWEST_FIXED_EXPONENT <= leading_place < digits:
+    if _LOWEST_FIXED_EXPONENT < leading_place < digits:  # one place sooner than alone, since both would have the zeros
         return f"{rounded:f} ± {shown_error:f}"
     return f"({rounded.scaleb(-leading_place):f} ± {shown_error.scaleb(-leading_place):f})e{leading_place:+d}"

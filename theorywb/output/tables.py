@@ -14,6 +14,8 @@ from numbers import Number
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rich.cells import cell_len
+
 from theorywb.base.decimals import whole_text
 from theorywb.base.estimate import DEFAULT_DIGITS, Estimate
 from theorywb.base.files import write_csv
@@ -117,15 +119,18 @@ class Table:
     def _show_columns(self, columns: Sequence[layout.Column], console: Console) -> None:
         """Print the header, a rule and the rows of some columns that fit side by side."""
         widths = layout.fitted_widths(columns, console.width - self._indent)
+        # Over a number that is longer than the screen is wide, a header on the right would be out of sight.
+        to_the_right = [
+            column.is_numeric and width < console.width for column, width in zip(columns, widths, strict=True)
+        ]
 
         def print_row(cells: Sequence[str], style: str = "") -> None:
             by_column = []
-            for column, cell, width in zip(columns, cells, widths, strict=True):
-                is_one_line = len(cell) <= width and cell.isprintable() and (column.is_numeric or cell.isascii())
-                lines = [cell] if is_one_line else wrapped(cell, width, console)
-                by_column.append(lines)
+            for cell, width in zip(cells, widths, strict=True):
+                is_one_line = cell_len(cell) <= width and cell.isprintable()
+                by_column.append([cell] if is_one_line else wrapped(cell, width, console))
             for pieces in zip_longest(*by_column, fillvalue=""):
-                filled = map(layout.padded, pieces, widths, [column.is_numeric for column in columns])
+                filled = map(layout.padded, pieces, widths, to_the_right)
                 print_line(console, " " * self._indent + (" " * layout.GAP).join(filled), style)
 
         print_row([column.header for column in columns], "bold")
@@ -154,7 +159,7 @@ class Table:
         notes = "".join(Paragraph(note).html() for note in self.notes)
         return printable(f"<table>{caption}<thead>{head}</thead><tbody>{body}</tbody></table>{notes}")
 
-    def latex_cells(self) -> list[list[str]]:
+    def _latex_cells(self) -> list[list[str]]:
         """Return the rows as text for LaTeX, in which each number is a `Numeral`."""
 
         def latex_cell(cell: object) -> str:
@@ -165,7 +170,17 @@ class Table:
 
     def latex(self) -> str:
         """Return the table in LaTeX. Numbers are set as formulas, but text stays text even if it looks like one."""
-        return tex.table(self.header, self.latex_cells(), self.title, self.notes, self.headings)
+        return tex.table(self.header, self._latex_cells(), self.title, self.notes, self.headings)
+
+    def latex_for_a_paper(self) -> str:
+        """Return a table without groups in LaTeX that also suits a two-column page. A long one takes several floats."""
+        rows = self._latex_cells()
+        floats = []
+        for first in range(0, max(len(rows), 1), tex.LINES_OF_A_FLOAT):
+            title = f"{self.title} (continued)" if first else self.title
+            part = rows[first : first + tex.LINES_OF_A_FLOAT]
+            floats.append(tex.table(self.header, part, title, self.notes, for_two_columns=True))
+        return tex.joined_floats(floats)
 
     def write_csv(self, path: str | Path) -> None:
         """Write the header and the rows, without the title and the notes, to a CSV file."""

@@ -6,20 +6,19 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from html import escape
-from typing import TYPE_CHECKING, NamedTuple
+from textwrap import shorten
+from typing import NamedTuple
 
 from theorywb.base.aliases import JsonObject
 from theorywb.base.errors import InputError, NoAnswerError, suggestion
 from theorywb.base.estimate import STANDARD_ERRORS
 from theorywb.base.isolation import isolated
-from theorywb.output.results import Result, Table
+from theorywb.output.blocks import BLANK_LINE, Block, Paragraph
+from theorywb.output.columns import GAP
+from theorywb.output.results import SCREEN_WIDTH, Result, Table
 from theorywb.paper.claims import CLAIMS
 from theorywb.paper.evidence import AuditCheck, Claim, Evidence, Verdict
 from theorywb.paper.examples import NOISE, Examples
-
-if TYPE_CHECKING:
-    from rich.console import Console
 
 _CONVENTIONS = (
     f"s is the noise variance, {float(NOISE)} unless stated; z = n/s; g is the golden ratio; κ = sup K(x, x)/s. A "
@@ -27,8 +26,8 @@ _CONVENTIONS = (
     "the paper is a transcription, so a slip may be the copy's or the author's."
 )
 
-# However narrow the terminal is, indented text keeps this many columns, so that it does not become a word on each line.
-_NARROWEST_TEXT = 20
+_FEW_CLAIMS = 3  # up to this many, the summary has room for their whole statements and corrections
+_SHORTEST_STATEMENT = 22  # characters; however narrow the terminal is, a statement is cut no shorter than its heading
 
 
 class _EvidenceSection(NamedTuple):
@@ -92,24 +91,16 @@ class Finding:
         elif self.evidence.support:
             yield _EvidenceSection("Supporting checks", "", self.evidence.support)
 
-    def _show(self, console: Console) -> None:
-        """Print the verdict, and below it each statement with its checks."""
-        verdict_style = "green" if self.passed else "bold red"
-        _print_indented(console, 0, (self.id, "bold"), "  ", (self._outcome(), verdict_style))
+    def _blocks(self, with_checks: bool) -> list[Block]:
+        """Return the verdict, and below it the statement with any correction, and if asked the checks of each."""
+        blocks: list[Block] = [Paragraph(f"{self.id}  {self._outcome()}", "bold" if self.passed else "bold red")]
         for section in self._sections():
-            _print_indented(console, 2, (f"{section.label}: ", "italic"), section.statement)
-            for check in section.checks:
-                mark = ("true   ", "") if check.true else ("FALSE  ", "bold")
-                _print_indented(console, 4, mark, _sentence(check))
-        console.print()
-
-    def _html(self) -> str:
-        """Return the evidence as a block of HTML that the reader can unfold."""
-        body = ""
-        for section in self._sections():
-            items = "".join(f"<li>{check.true}: {escape(_sentence(check))}</li>" for check in section.checks)
-            body += f"<p><b>{section.label}:</b> {escape(section.statement)}</p><ul>{items}</ul>"
-        return f"<details><summary>Evidence for {self.id}</summary>{body}</details>"
+            if with_checks or section.statement:
+                blocks.append(Paragraph(f"{section.label}: {section.statement}", indent=2))
+            for check in section.checks if with_checks else ():
+                mark = "true " if check.true else "FALSE"
+                blocks.append(Paragraph(f"{mark}  {_sentence(check)}", "" if check.true else "bold", indent=4))
+        return blocks
 
     def _markdown_lines(self) -> list[str]:
         """Return the verdict and the evidence as a section of the page of claims."""
@@ -162,17 +153,47 @@ class Audit(Result):
         ]
         return Table(header, rows, notes=[self._summary()])
 
-    def _show(self, console: Console) -> None:
-        """Print every claim with its evidence, and then the conventions and the summary."""
+    def _blocks(self, width: int) -> Sequence[Block]:
+        """Return the summary, and then the claims: a few with their statements, or many with a line for each."""
+        blocks: list[Block] = [Paragraph(self._summary(), "bold")]
+        if len(self.claims) > _FEW_CLAIMS:
+            blocks.append(self._overview(width))
+        else:
+            for finding in self.claims:
+                if finding.passed:
+                    blocks += finding._blocks(with_checks=False)
+        blocks += self._blocks_on_failures()
+        return [*blocks, Paragraph("For the claims in full, with their evidence, add --verbose.")]
+
+    def _overview(self, width: int) -> Table:
+        """Return a line for each claim, with as much of its statement as there is room for."""
+        ids = [finding.id for finding in self.claims]
+        verdicts = [finding.verdict if finding.passed else "FAILED" for finding in self.claims]
+        room = width - max(map(len, ids)) - max(map(len, ["verdict", *verdicts])) - 2 * GAP
+        statements = [
+            shorten(each.claim.printed, max(room, _SHORTEST_STATEMENT), placeholder=" …") for each in self.claims
+        ]
+        return Table(["claim", "verdict", "as printed in our copy"], list(zip(ids, verdicts, statements, strict=True)))
+
+    def _blocks_on_failures(self) -> list[Block]:
+        """Return all the evidence for each claim whose verdict was not the expected one."""
+        blocks: list[Block] = []
         for finding in self.claims:
-            finding._show(console)
-        _print_indented(console, 0, _CONVENTIONS)
-        _print_indented(console, 0, (self._summary(), "bold"))
+            if not finding.passed:
+                blocks += [BLANK_LINE, *finding._blocks(with_checks=True)]
+        return [*blocks, Paragraph(_CONVENTIONS)] if blocks else []
+
+    def _detail_blocks(self, width: int) -> Sequence[Block]:
+        """Return every claim with its evidence, and then the conventions and the summary."""
+        blocks: list[Block] = []
+        for finding in self.claims:
+            blocks += [*finding._blocks(with_checks=True), BLANK_LINE]
+        return [*blocks, Paragraph(_CONVENTIONS), Paragraph(self._summary(), "bold")]
 
     def _repr_html_(self) -> str:
-        """Return the table and the folded evidence. This is the hook by which a notebook shows a result."""
-        evidence = "".join(finding._html() for finding in self.claims)
-        return f"{self._table().html()}{evidence}<p>{escape(_CONVENTIONS)}</p>"
+        """Return the summary, and below it the folded evidence. This is the hook by which a notebook shows it."""
+        evidence = "".join(block.html() for block in self._detail_blocks(SCREEN_WIDTH))
+        return f"{super()._repr_html_()}<details><summary>The evidence</summary>{evidence}</details>"
 
     def _page(self) -> str:
         """Return the page that `reproduce` writes, in Markdown: the table of claims, linked to all the evidence."""
@@ -249,12 +270,3 @@ def _sentence(check: AuditCheck) -> str:
 def _escaped_for_markdown(text: str) -> str:
     """Escape what Markdown would take for emphasis or for a table's rule, but leave our own code spans as they are."""
     return re.sub(r"(`[^`]*`)|([*_|<~])", lambda match: match[1] or "\\" + match[2], text)
-
-
-def _print_indented(console: Console, indent: int, *parts: str | tuple[str, str]) -> None:
-    """Print a paragraph with every line indented. Each part is a text, or a text with its style."""
-    from rich.text import Text
-
-    for line in Text.assemble(*parts).wrap(console, max(console.width - indent, _NARROWEST_TEXT)):
-        line.rstrip()
-        console.print(Text(" " * indent) + line, soft_wrap=True)

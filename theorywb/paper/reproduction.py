@@ -21,6 +21,7 @@ from theorywb.base.files import check_writable, write_text
 from theorywb.base.isolation import isolated
 from theorywb.data.columns import Data
 from theorywb.output import latex as tex
+from theorywb.output.blocks import Block, Paragraph
 from theorywb.output.results import Progress, Result, Table
 from theorywb.paper.audit import Audit, examine
 from theorywb.paper.claims import CLAIMS
@@ -87,6 +88,21 @@ class Reproduction(Result):
             [INDEX, "The index"],
         ]
         return Table(["file", "content"], rows, f"Written to {self.files[-1].parent}", [self.audit._summary()])
+
+    def _blocks(self, width: int) -> Sequence[Block]:
+        """Return the verdicts, what was written and where to start reading, and why any claim failed."""
+        figure_count = sum(path.suffix == ".png" for path in self.files)
+        rows = [
+            [INDEX, f"The index, which shows the figures ({figure_count} drawn, each as PNG, PDF and CSV)"],
+            [CLAIMS_PAGE, "The claims, with their evidence"],
+            [APPENDIX, "The two examples, derived"],
+        ]
+        notes = ["For a list of the figures, add --verbose."]
+        files = Table(["file", "content"], rows, f"Written to {self.files[-1].parent}", notes)
+        return [Paragraph(self.audit._summary(), "bold"), files, *self.audit._blocks_on_failures()]
+
+    def _detail_blocks(self, width: int) -> Sequence[Block]:
+        return [self._table(), *self.audit._blocks_on_failures()]
 
 
 @isolated

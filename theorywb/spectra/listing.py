@@ -10,7 +10,8 @@ asked for.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from flint import arb
@@ -21,6 +22,9 @@ from theorywb.base.delivery import delivered
 from theorywb.base.errors import InputError, whole_number
 from theorywb.base.estimate import DEFAULT_DIGITS, ErrorKind, Estimate, aimed_digits, stack, working_precision
 from theorywb.model.aliases import NumberLike
+from theorywb.output.blocks import Block, Paragraph
+from theorywb.output.latex import Source
+from theorywb.output.numerals import ERRORS_IN_WORDS, SUMMARY_DIGITS, note_on_errors
 from theorywb.output.results import Result, Table
 from theorywb.spectra.core import refiner
 from theorywb.spectra.core.harmonics import multiplicity
@@ -42,6 +46,9 @@ _INEXACT_IN_JSON = 2**53
 
 # The number of eigenfunctions in a picture.
 _DRAWN_MODES = 4
+
+# The columns whose heading in a paper is more than their name with a capital.
+_HEADINGS_IN_A_PAPER = {"k": Source("$k$"), "eigenvalue": Source(r"Eigenvalue $\lambda$")}
 
 
 def read_count(count: int) -> int:
@@ -157,11 +164,13 @@ class Listing(Result):
     eigenvalues
         The leading eigenvalues, repeated by multiplicity.
     digits
-        The number of digits to show.
+        The number of digits that were aimed at.
     levels, degrees
         The leading distinct eigenvalues, and those of the first degrees on a sphere. None if they were not asked for.
     share
         A share of the trace as the user gave it, and the number of modes that hold it. None if it was not asked for.
+    shown_digits
+        The number of digits in the summary and in LaTeX. They are `digits` only if the user asked for those.
     """
 
     subject: Subject
@@ -170,6 +179,7 @@ class Listing(Result):
     levels: list[ListedLevel] | None = None
     degrees: list[ListedLevel] | None = None
     share: tuple[NumberLike, ModeCount] | None = None
+    shown_digits: int = SUMMARY_DIGITS
 
     @staticmethod
     def compute(
@@ -188,6 +198,7 @@ class Listing(Result):
             levels=None if levels is None else top_levels(subject, levels, digits),
             degrees=None if degrees is None else by_degree(subject, degrees, digits),
             share=None if share is None else (share, modes_holding(subject.source, share)),
+            shown_digits=aimed_digits(digits) if digits else SUMMARY_DIGITS,
         )
 
     def to_json(self) -> JsonObject:
@@ -226,19 +237,42 @@ class Listing(Result):
             header = ["k", "eigenvalue"]
             rows = list(enumerate(self.eigenvalues))
         title = f"{self.subject.text} ({self.subject.source.method})"
-        return Table(header, rows, title, self._notes_on_rank_and_share(), self.digits)
+        return Table(header, rows, title, [*self._notes_on_rank(), *self._notes_on_share()], self.digits)
 
-    def _notes_on_rank_and_share(self) -> list[str]:
-        """Return the sentences that stand below the table."""
-        notes = []
+    def _notes_on_rank(self) -> list[str]:
         rank = self.subject.source.rank
-        if rank:
-            notes.append(f"The rank is {whole_text(rank)}: all other eigenvalues are 0.")
-        if self.share:
-            share, count = self.share
-            about = "" if count.is_certain else "About "
-            notes.append(f"{about}{count.best} modes hold the share {share} of the trace.")
-        return notes
+        return [f"The rank is {whole_text(rank)}: all other eigenvalues are 0."] if rank else []
+
+    def _notes_on_share(self) -> list[str]:
+        if not self.share:
+            return []
+        share, count = self.share
+        about = "" if count.is_certain else "About "
+        return [f"{about}{count.best} modes hold the share {share} of the trace."]
+
+    def _brief_table(self, for_a_paper: bool) -> Table:
+        """Return the table with its eigenvalues in their short form, and with notes on their errors and the rank."""
+        table = self._table()
+        eigenvalues = [cell for row in table.rows for cell in row if isinstance(cell, Estimate)]
+        notes = [*self._notes_on_rank(), note_on_errors(eigenvalues, self.shown_digits, only_if_shown=for_a_paper)]
+        return replace(table, notes=list(filter(None, notes)), digits=self.shown_digits, is_brief=True)
+
+    def _blocks(self, width: int) -> Sequence[Block]:
+        """Return the table, after the number of modes that hold a share if that was the question."""
+        table = self._brief_table(for_a_paper=False)
+        return [Paragraph(table.title, "bold"), *map(Paragraph, self._notes_on_share()), replace(table, title="")]
+
+    def _detail_blocks(self, width: int) -> Sequence[Block]:
+        """Return the table with every digit that is known, and the kind of the errors."""
+        return [self._table(), Paragraph(f"± is {ERRORS_IN_WORDS[self.eigenvalues.error_kind]}.")]
+
+    def _latex(self) -> str:
+        table = self._brief_table(for_a_paper=True)
+        header = [_HEADINGS_IN_A_PAPER.get(name, name.capitalize()) for name in table.header]
+        title = f"The leading eigenvalues: {self.subject.text}."
+        return replace(
+            table, header=header, title=title, notes=[*table.notes, *self._notes_on_share()]
+        ).latex_for_a_paper()
 
     def plot(self) -> Figure:
         """Draw the eigenvalues of the table and, with one or two inputs, the first eigenfunctions."""

@@ -40,7 +40,7 @@ _MOST_PATH_VALUES = 10**8
 # The digits of the eigenvalues that scale a random path. More could not be seen in a draw.
 _PATH_DIGITS = 3
 
-# The number of eigenvalues that a notebook shows.
+# The number of eigenvalues that `print` and a notebook show.
 _SHOWN_EIGENVALUES = 10
 
 
@@ -310,5 +310,13 @@ class Spectrum(Posed):
         """Return a table of the leading eigenvalues. This is the hook by which a notebook shows an object."""
         return Listing.compute(self._subject, _SHOWN_EIGENVALUES)._repr_html_()
 
+    def __str__(self) -> str:
+        """Return the same table as text, for `print`. If the eigenvalues cannot be computed, it says why."""
+        try:
+            return repr(Listing.compute(self._subject, _SHOWN_EIGENVALUES))
+        except (InputError, NoAnswerError) as error:
+            return f"{self!r}\n{error}"
+
     def __repr__(self) -> str:
+        """Return one line, which computes nothing, since debuggers and error messages use it."""
         return f"<Spectrum of {self._source.text} ({self.method})>"

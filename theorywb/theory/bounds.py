@@ -9,6 +9,7 @@ still given.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from decimal import Decimal
 from typing import Unpack
 
@@ -29,6 +30,7 @@ from theorywb.model.keywords import (
 )
 from theorywb.model.parameters import refuse_unset
 from theorywb.output.curves import Curves, Row, count_text, read_names
+from theorywb.output.numerals import SUMMARY_DIGITS
 from theorywb.theory.curves.curve import Curve
 from theorywb.theory.language import in_n
 from theorywb.theory.quantities.catalogue import QUANTITIES, computable_quantities
@@ -103,7 +105,16 @@ def bounds(
     counts = formula.constants(n, "n", positive=True)
     aimed_digits(digits)  # refuses bad digits before the problem is solved
     question = Question.read(kernel, density, **question_keywords(locals()))
-    return curves_of(question, counts, _chosen_names(quantities, question, likelihood), digits)
+    curves = curves_of(question, counts, _chosen_names(quantities, question, likelihood), digits)
+    return replace(curves, _are_named=quantities is not None, _advice=_advice(question, likelihood))
+
+
+def _advice(question: Question, likelihood: str) -> str:
+    """Return the last line of the summary. It points to `curve` for the problems that `curve` can simulate."""
+    problem = question.subject.source.problem
+    if likelihood == "gaussian" and problem is not None and problem.at_sample_values.inputs.is_probability:
+        return "For the true error, use `theorywb curve`. For all digits and the details, add --verbose."
+    return "For all digits and the details, add --verbose."
 
 
 def curves_of(question: Question, counts: list[sp.Expr], names: list[str], digits: int | None) -> Curves:
@@ -129,6 +140,7 @@ def curves_of(question: Question, counts: list[sp.Expr], names: list[str], digit
         tail=curve.sums.tail,
         supported_n=supported_n,
         _labels={name: QUANTITIES[name].label for name in names if name in QUANTITIES},
+        _shown_digits=aim if digits else SUMMARY_DIGITS,
     )
 
 

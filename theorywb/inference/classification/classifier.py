@@ -6,24 +6,31 @@ A probability is an average over draws of the latent values. After a Bayesian fi
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from theorywb.base.aliases import JsonObject
+from theorywb.base.estimate import Estimate
 from theorywb.inference.classification import links
 from theorywb.inference.classification.laplace import LaplaceEvidence
 from theorywb.inference.classification.latent_posterior import LatentPosterior
 from theorywb.inference.core.input_kinds import ResultAtPoints
 from theorywb.inference.core.model import Model
 from theorywb.inference.core.observations import PointsLike
+from theorywb.output.blocks import Block
+from theorywb.output.latex import Numeral
+from theorywb.output.numerals import SUMMARY_DIGITS, error_text
 from theorywb.output.results import Table
 
 if TYPE_CHECKING:
     from theorywb.inference.classification.latent_draws import JointDraws
     from theorywb.output.plotting import Picture
+
+_FEWEST_DECIMALS = 2  # a probability is shown at least as a whole percentage
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -64,10 +71,29 @@ class ClassPrediction(ResultAtPoints):
         return Table(header, [[*point, label, *probabilities] for point, label, probabilities in by_point])
 
     def _table(self) -> Table:
-        """Return the sheet for display, with a note of the largest error."""
-        sheet = self._sheet()
-        notes = [f"The largest Monte Carlo standard error is {self.probability_error.max(initial=0):.1g}."]
-        return Table(sheet.header, sheet.rows, notes=notes, digits=4)
+        """Return the same rows, with the probabilities down to the decimal place in which their errors begin."""
+        largest_error = float(self.probability_error.max(initial=0))
+        decimals = SUMMARY_DIGITS
+        if largest_error:
+            decimals = int(np.clip(-np.floor(np.log10(largest_error)), _FEWEST_DECIMALS, SUMMARY_DIGITS))
+        rows = []
+        for point, label, row in zip(self._written_points(), self.labels.tolist(), self.probabilities, strict=True):
+            rows.append([*point, str(label), *(Numeral(f"{probability:.{decimals}f}") for probability in row)])
+        notes = [f"The largest Monte Carlo standard error is {error_text(largest_error)}."]
+        return Table(self._sheet().header, rows, "Predictions", notes)
+
+    def _detail_blocks(self, width: int) -> Sequence[Block]:
+        """Return each probability with its own standard error."""
+        rows = []
+        for i, (point, label) in enumerate(zip(self._shown_points(), self.labels.tolist(), strict=True)):
+            estimates = Estimate(self.probabilities[i], self.probability_error[i], "standard_error")
+            rows.append([*point, str(label), *estimates])
+        return [replace(self._table(), rows=rows)]
+
+    def _latex(self) -> str:
+        header = [*self.inputs, "Class", *(f"P({label})" for label in self.classes)]
+        title = "The most probable class at new points, and the probability P of each class."
+        return replace(self._table(), header=header, title=title).latex_for_a_paper()
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -170,16 +196,17 @@ class Classifier(Model):
         """Return the fitted parameters and the classes, without the data, as a dictionary for JSON."""
         return super().to_json() | {"classes": self.classes.tolist()}
 
-    def _summary(self) -> Table:
+    def _summary(self, in_detail: bool = False) -> Table:
         """Return the table of the parameters, with notes on the classes, the likelihood and any MCMC."""
         sheet = self._sheet()
         sizes = np.bincount(self._evidence.codes)
         listed = ", ".join(f"{label} ({size})" for label, size in zip(self.classes, sizes, strict=True))
-        notes = [f"Classes: {listed}", f"Log-likelihood, by the Laplace approximation: {self.log_likelihood:.5f}"]
+        log_likelihood = self._log_likelihood_text(in_detail)
+        notes = [f"Classes: {listed}", f"Log-likelihood, by the Laplace approximation: {log_likelihood}"]
         if self.diagnostics:
             verdict = "converged" if self.diagnostics["converged"] else "has not converged"
             r_hat = max(self.diagnostics["r_hat"].values())
             samples = min(self.diagnostics["effective_samples"].values())
             notes.append(f"MCMC {verdict}: R-hat is at most {r_hat:.3f}, with at least {samples} effective samples")
         title = f"{self.response} on {', '.join(self.inputs)}: {self.n} rows, {self.likelihood} model"
-        return Table(sheet.header, sheet.rows, title, notes + self._notes_on_dates(), digits=7)
+        return Table(sheet.header, sheet.rows, title, notes + self._notes_on_dates())

@@ -23,6 +23,7 @@ from theorywb.base.text import distinct_names
 from theorywb.data.arrays import kinds
 from theorywb.data.dates import Kind, from_days, iso_date
 from theorywb.inference.core.parametric_kernel import GivenValues, ParametricKernel
+from theorywb.output.latex import Numeral
 from theorywb.output.results import Result
 
 if TYPE_CHECKING:
@@ -171,6 +172,13 @@ class ResultAtPoints(Result):
             coordinates = zip(point, self.input_kinds, strict=True)
             shown.append([iso_date(value) if kind == "date" else value for value, kind in coordinates])
         return shown
+
+    def _written_points(self) -> list[list[str]]:
+        """Return the coordinates as text. They keep their digits in a summary, since they say which point is meant."""
+        written = []
+        for point in self._shown_points():
+            written.append([value if isinstance(value, str) else Numeral(f"{value:.10g}") for value in point])
+        return written
 
     def _json_points(self) -> list[JsonObject]:
         """Return each point's numbers as `at` and, if any input holds dates, the same with ISO dates as `at_dates`."""

@@ -9,7 +9,7 @@ one for each draw of the latent values at the data. Without MCMC, the fitted par
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,18 +24,20 @@ from theorywb.inference.core.evidence import LogEvidence
 from theorywb.inference.core.input_kinds import ResultAtPoints, notes_on_units
 from theorywb.inference.core.observations import InputColumns, PointsLike
 from theorywb.inference.core.parametric_kernel import ParametricKernel, grouped_by_name
+from theorywb.output.blocks import BLANK_LINE, Block, Paragraph
+from theorywb.output.numerals import SUMMARY_DIGITS
 from theorywb.output.results import Result, Table
 
 if TYPE_CHECKING:
     import sympy as sp
     from matplotlib.axes import Axes
-    from rich.console import Console
 
     from theorywb.output.curves import Curves
     from theorywb.output.plotting import Picture
 
 _MINUTES_IN_A_DAY = 1440  # a fitted date is shown to the minute
 _MOST_SAMPLED_VALUES = 10**8  # draws times points in one call of `sample`, which is 800 MB for one latent function
+_DETAILED_DIGITS = 7  # of a parameter under --verbose, which is about as many as the search for the maximum resolves
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -121,8 +123,8 @@ class Model(Result):
         """Return the plot of the model, on axes that reach the `marked` points as well as the data."""
 
     @abstractmethod
-    def _summary(self) -> Table:
-        """Return the table of the parameters, with a title and notes."""
+    def _summary(self, in_detail: bool = False) -> Table:
+        """Return the table of the parameters, with a title, and with notes that are short unless `in_detail`."""
 
     @property
     @abstractmethod
@@ -329,13 +331,33 @@ class Model(Result):
                 notes.append(f"{name} is in days since 1970-01-01: it is {iso_date(to_the_minute)}.")
         return notes
 
-    def _table(self) -> Table:
-        table = self._summary()
-        return replace(table, notes=[*table.notes, f"Kernel: {self.kernel}"])
+    def _log_likelihood_text(self, in_detail: bool) -> str:
+        """Return the log-likelihood to a fixed number of decimals, since only its differences have a meaning."""
+        return f"{self.log_likelihood:.5f}" if in_detail else f"{self.log_likelihood:.2f}"
 
-    def _show(self, console: Console) -> None:
-        self._summary().show(console)
-        console.out(f"Kernel: {self.kernel}", highlight=False)  # on one line, to be copied
+    def _table(self) -> Table:
+        return replace(self._summary(), digits=SUMMARY_DIGITS, is_brief=True)
+
+    def _kernel_line(self) -> Paragraph:
+        """Return the fitted kernel with all its digits and on one line, since it is there to be copied."""
+        return Paragraph(f"Kernel: {self.kernel}", is_unbroken=True)
+
+    def _blocks(self, width: int) -> Sequence[Block]:
+        return [self._table(), self._kernel_line()]
+
+    def _detail_blocks(self, width: int) -> Sequence[Block]:
+        return [replace(self._summary(in_detail=True), digits=_DETAILED_DIGITS), self._kernel_line()]
+
+    def _latex(self) -> str:
+        """Return the parameters under headings in words, with the kernel in a note, to the same digits."""
+        table = self._table()
+        header = [name.capitalize() for name in table.header]
+        rows = [["noise variance" if name == "noise_variance" else name, *cells] for name, *cells in table.rows]
+        rounded = np.array([float(f"{value:.{SUMMARY_DIGITS}g}") for value in self._theta])
+        kernel = self._parametric_kernel.text(rounded)
+        notes = [note.removesuffix(".") + "." for note in [*table.notes, f"Kernel: {kernel}"]]
+        title = f"The fitted parameters for {table.title}."
+        return replace(table, header=header, rows=rows, title=title, notes=notes).latex_for_a_paper()
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -362,10 +384,23 @@ class Forecast(Result):
         """Return the one table that a CSV file holds: the predictions, else the learning curve, else the parameters."""
         return (self.prediction or self.learning_curve or self.model)._sheet()
 
-    def _show(self, console: Console) -> None:
-        """Print the model, and under it the predictions and the learning curve if there are any."""
-        self.model._show(console)
-        for part in (self.prediction, self.learning_curve):
-            if part:
-                console.print()
-                part._show(console)
+    def _parts(self) -> list[Result]:
+        """Return what was asked of the model, which is the answer, and then the model itself."""
+        return [part for part in (self.prediction, self.learning_curve, self.model) if part]
+
+    def _blocks(self, width: int) -> Sequence[Block]:
+        return _one_below_another([part._blocks(width) for part in self._parts()])
+
+    def _detail_blocks(self, width: int) -> Sequence[Block]:
+        return _one_below_another([part._detail_blocks(width) or part._blocks(width) for part in self._parts()])
+
+    def _latex(self) -> str:
+        return "\n".join(part._latex() for part in self._parts())
+
+
+def _one_below_another(parts: Sequence[Sequence[Block]]) -> list[Block]:
+    """Return the blocks of all the parts, with a blank line between one part and the next."""
+    blocks = list(parts[0])
+    for part in parts[1:]:
+        blocks += [BLANK_LINE, *part]
+    return blocks

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -32,6 +32,8 @@ from theorywb.inference.regression import baselines
 from theorywb.inference.regression.duplicates import rows_of_a_fold, rows_without_copies
 from theorywb.inference.regression.fit import fit_rows
 from theorywb.model.aliases import KernelLike
+from theorywb.output.blocks import Block, Paragraph
+from theorywb.output.numerals import SUMMARY_DIGITS
 from theorywb.output.results import Progress, Result, Table
 
 if TYPE_CHECKING:
@@ -139,6 +141,34 @@ class Comparison(Result):
         notes = ["± is one standard error. A difference within two of them does not separate the methods."]
         notes += [f"No {_LABELS[name]}: {reason}" for name, reason in self.unavailable.items()]
         return Table(["method", "root mean squared error", "minus the Gaussian process's"], rows, self._title(), notes)
+
+    def _conclusion(self) -> str:
+        """Say which methods differ from the Gaussian process by more than two standard errors, and in which way."""
+        differences = {name: difference for name, difference in self.difference.items() if difference}
+        if not differences:
+            return "No other method could be compared with the Gaussian process."
+        clear = {name: gap.value for name, gap in differences.items() if abs(gap.value) > 2 * gap.error}
+        if not clear:
+            return "No method differs clearly from the Gaussian process."
+        better = [_LABELS[name] for name, gap in clear.items() if gap < 0]
+        worse = [_LABELS[name] for name, gap in clear.items() if gap > 0]
+        sides = (("better", better), ("worse", worse))
+        return " ".join(
+            f"Clearly {side} than the Gaussian process: {', '.join(names)}." for side, names in sides if names
+        )
+
+    def _brief_table(self) -> Table:
+        return replace(self._table(), digits=SUMMARY_DIGITS, is_brief=True)
+
+    def _blocks(self, width: int) -> Sequence[Block]:
+        return [Paragraph(self._title(), "bold"), Paragraph(self._conclusion()), replace(self._brief_table(), title="")]
+
+    def _detail_blocks(self, width: int) -> Sequence[Block]:
+        return [self._table(), Paragraph(self._conclusion())]
+
+    def _latex(self) -> str:
+        title = f"{self._title()}: the root mean squared error (RMSE), and its difference from the Gaussian process's."
+        return replace(self._brief_table(), header=["Method", "RMSE", "Difference"], title=title).latex_for_a_paper()
 
     def _sheet(self) -> Table:
         """Return the table for a CSV file, which has the methods' own names and no notes."""

@@ -6,7 +6,7 @@ such posteriors, one for each draw of the parameters, and a prediction holds the
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -17,12 +17,16 @@ from numpy.typing import ArrayLike
 
 from theorywb.base.aliases import JsonObject
 from theorywb.base.errors import InputError
+from theorywb.base.estimate import DEFAULT_DIGITS
 from theorywb.inference.core.input_kinds import ResultAtPoints
 from theorywb.inference.core.model import Model
 from theorywb.inference.core.observations import NoiseVariance, PointsLike
 from theorywb.inference.regression.gaussian import NOISE, GaussianEvidence
 from theorywb.inference.regression.student import StudentEvidence
 from theorywb.model.arguments import Fitted
+from theorywb.output.blocks import Block
+from theorywb.output.latex import Numeral
+from theorywb.output.numerals import SUMMARY_DIGITS, error_text, float_text
 from theorywb.output.results import Table
 
 if TYPE_CHECKING:
@@ -37,6 +41,13 @@ NO_UNEQUAL_CURVE = "The theory of learning curves is for one noise variance, so 
 _BATCHES = 20
 _POINTS_AT_ONCE = 500  # which limits the memory that their covariances with the data take
 _DEFAULT_CURVE_MULTIPLES = (1, 2, 4, 10)  # of the rows that were fitted
+
+_HEADINGS_IN_A_PAPER = {
+    "mean": "Mean",
+    "sd_latent": "SD of f",
+    "sd_observation": "SD of y",
+    "mean_error": "Monte Carlo error",
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -81,11 +92,44 @@ class Prediction(ResultAtPoints):
             predictions.append(point | dict(zip(columns, values, strict=True)))
         return {"inputs": list(self.inputs), "predictions": predictions}
 
-    def _table(self) -> Table:
+    def _sheet(self) -> Table:
         """Return a row for each point, with its coordinates and its prediction."""
         columns = self._columns()
         rows = [[*point, *values] for point, *values in zip(self._shown_points(), *columns.values(), strict=True)]
         return Table(self._header(list(columns)), rows)
+
+    def _table(self) -> Table:
+        """Return the same rows with few digits."""
+        rows = []
+        for i, point in enumerate(self._written_points()):
+            mean = float_text(self.mean[i], _digits_of_mean(self.mean[i], self.sd_latent[i]))
+            row = [*point, Numeral(mean), float(self.sd_latent[i]), float(self.sd_observation[i])]
+            if self.mean_error is not None:
+                row.append(Numeral(error_text(self.mean_error[i])))
+            rows.append(row)
+        notes = ["sd_latent is the standard deviation of the function, and sd_observation that of a new observation."]
+        if self.mean_error is not None:
+            notes.append("mean_error is the Monte Carlo standard error of the mean.")
+        return Table(self._header(list(self._columns())), rows, "Predictions", notes, SUMMARY_DIGITS, is_brief=True)
+
+    def _detail_blocks(self, width: int) -> Sequence[Block]:
+        return [replace(self._sheet(), title="Predictions", notes=self._table().notes)]
+
+    def _latex(self) -> str:
+        header = [*self.inputs, *(_HEADINGS_IN_A_PAPER[name] for name in self._columns())]
+        title = "The posterior mean, and the standard deviations (SD) of the function f and of an observation y."
+        return replace(self._table(), header=header, title=title, notes=()).latex_for_a_paper()
+
+
+def _digits_of_mean(mean: float, sd: float) -> int:
+    """Return the digits to show of a mean: the usual few, or as many as reach the second digit of its uncertainty.
+
+    A ratio of 0.707412 that is known to 0.000005 would otherwise look the same at every point.
+    """
+    if not (0 < sd < abs(mean) < np.inf):
+        return SUMMARY_DIGITS
+    needed = int(np.floor(np.log10(abs(mean))) - np.floor(np.log10(sd))) + 2
+    return min(max(needed, SUMMARY_DIGITS), DEFAULT_DIGITS)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -274,11 +318,11 @@ class Fit(Model, Fitted):
         empty_cells = [None] * (len(sheet.header) - 2)
         return replace(sheet, rows=[*sheet.rows, [NOISE, self.noise_variance, *empty_cells]])
 
-    def _summary(self) -> Table:
+    def _summary(self, in_detail: bool = False) -> Table:
         """Return the table of the parameters, with notes on the likelihood, the noise and any MCMC."""
         sheet = self._sheet()
         title = f"{self.response} on {', '.join(self.inputs)}: {self.n} rows, {self._mean} mean"
-        notes = [f"Log-likelihood: {self.log_likelihood:.5f}"]
+        notes = [f"Log-likelihood: {self._log_likelihood_text(in_detail)}"]
         nu = self.degrees_of_freedom
         if nu is not None:
             variance = f"its variance is {nu / (nu - 2):.4g} times that" if nu > 2 else "it has no finite variance"
@@ -290,9 +334,11 @@ class Fit(Model, Fitted):
             notes.append(
                 f"Each row has its own noise variance; sd_observation includes their mean, {noise.mean():.4g}."
             )
-        if self.diagnostics:
+        if self.diagnostics and in_detail:
             notes.append(f"MCMC: {_in_words(self.diagnostics)}")
-        return Table(sheet.header, sheet.rows, title, notes + self._notes_on_dates(), digits=7)
+        elif self.diagnostics:
+            notes.append("MCMC converged." if self.diagnostics.get("converged") else "MCMC has not converged.")
+        return Table(sheet.header, sheet.rows, title, notes + self._notes_on_dates())
 
 
 def _batch_means_error(means: np.ndarray) -> np.ndarray | None:
