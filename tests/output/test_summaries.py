@@ -97,6 +97,14 @@ def test_many_n_get_a_row_each_with_the_chief_and_the_users_quantities(many):
     assert many.details().count("risk_upper_printed  ") == len(MANY)
 
 
+def test_a_long_n_is_rounded_only_as_far_as_it_stays_distinct():
+    def header(n):
+        return repr(tw.bounds(eigenvalues=[1], n=n, noise_variance=1, quantities="mse_lower")).splitlines()[1].split()
+
+    assert header([10**0.5, 10**4.5])[-4:] == ["3.162", "n", "=", "3.162e+4"]
+    assert header([10**9 + 10**4, 10**9 + 2 * 10**4])[-4:] == ["1.00001e+9", "n", "=", "1.00002e+9"]
+
+
 def test_named_quantities_are_never_left_out(few):
     named = tw.bounds(*WIENER, n=MANY, noise_variance=0.1, quantities=list(few.kinds))
     headers = [line for line in lines_of(named._show, 80) if line.split()[:1] == ["n"]]

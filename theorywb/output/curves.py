@@ -28,7 +28,7 @@ from theorywb.output.curve_latex import curve_tables
 from theorywb.output.curve_summary import CurveLayout, notes_on_error_kinds, notes_on_gaps
 from theorywb.output.labels import Kind as Kind
 from theorywb.output.labels import QuantityLabel, own_label
-from theorywb.output.numerals import SUMMARY_DIGITS, note_on_errors
+from theorywb.output.numerals import SUMMARY_DIGITS, note_on_errors, short_text
 from theorywb.output.results import Result, Table
 
 if TYPE_CHECKING:
@@ -180,7 +180,8 @@ class Curves(Result):
             values = [row.quantities[name] for row in self.rows]
             if any(values):
                 quantities.append(ShownQuantity(name, self._label(name), kind, values))
-        counts = [ShownCount(count_text(row.n), self._is_extrapolated(row.n)) for row in self.rows]
+        texts = _short_count_texts([row.n for row in self.rows], self._shown_digits)
+        counts = [ShownCount(text, self._is_extrapolated(row.n)) for text, row in zip(texts, self.rows, strict=True)]
         return CurveLayout(counts, in_reading_order(quantities), self._shown_digits)
 
     def _blocks(self, width: int) -> Sequence[Block]:
@@ -306,6 +307,19 @@ def count_text(n: int | Decimal) -> str:
     if len(in_full) <= _LONGEST_PLAIN_COUNT:
         return in_full
     return mp.nstr(mp.mpf(in_full), _DIGITS_OF_A_LONG_COUNT, min_fixed=0, max_fixed=0).replace(".0e", "e")
+
+
+def _short_count_texts(counts: Sequence[int | Decimal], fewest_digits: int) -> list[str]:
+    """Return the numbers of observations for a summary. Long ones are rounded, but so that they stay distinct."""
+    in_full = [count_text(n) for n in counts]
+    for digits in range(fewest_digits, _DIGITS_OF_A_LONG_COUNT):
+        rounded = [
+            text if len(text) <= _LONGEST_PLAIN_COUNT else short_text(Estimate(mp.mpf(text), 0), digits)
+            for text in in_full
+        ]
+        if len(set(rounded)) == len(set(in_full)):
+            return rounded
+    return in_full
 
 
 def support_text(supported_n: float | None) -> str | None:
