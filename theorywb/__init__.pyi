@@ -9,6 +9,7 @@ from .inference.regression.comparison import compare as compare
 from .inference.regression.estimator import GaussianProcessRegressor as GaussianProcessRegressor
 from .inference.regression.fit import fit as fit
 from .inference.storage import load as load
+from .learning.curve import curve as curve
 from .learning.samples import samples as samples
 from .learning.simulate import simulate as simulate
 from .paper.audit import verify as verify

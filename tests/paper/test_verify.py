@@ -25,7 +25,7 @@ def assert_fails(cli, claim):
 
 @pytest.mark.slow
 def test_a_corrected_claim_shows_both_forms_and_the_counterexample(cli):
-    run = cli("verify", "eq14")
+    run = cli("verify", "eq14", "--verbose")
     assert run.status == 0
     for part in ("corrected", "As printed in our copy", "nλ_k/2s", "nλ_k/s", "FALSE", "0.4260", "0.3937"):
         assert part in run.stdout
@@ -42,7 +42,7 @@ def test_json_lists_the_claims_asked_for_once_each(cli):
 
 def test_a_notebook_shows_the_evidence_as_text():
     html = tw.verify("eq8")._repr_html_()
-    assert "Jensen&#x27;s inequality" in html and "<table>" in html
+    assert "Jensen&#x27;s inequality" in html and "<details>" in html
 
 
 def test_an_unknown_claim_is_refused_with_a_suggestion(cli):

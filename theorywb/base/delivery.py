@@ -28,19 +28,23 @@ def delivered(computed: Estimate, digits: int | None, what: str) -> Estimate:
     `digits` is what the user asked for, or None for the default. `what` names the value in the notice.
     """
     aim = aimed_digits(digits)
-    sizes = [abs(entry) for entry in np.ravel(computed.value) if entry]
-    if aim <= FLOAT_DIGITS and all(_SMALLEST_SIZE < size < _LARGEST_SIZE for size in sizes):
-        result = in_doubles(computed)
-    elif np.ndim(computed.value):
-        result = in_mpmath(computed)  # so that no entry stays a double beside mpmath's numbers
-    else:
-        result = computed
+    result = in_plainest_numbers(computed, aim)
 
     # Nobody expects the default number of digits from a sample, so it falls short only of digits that were asked for.
     is_aim_expected = digits or computed.error_kind != "standard_error"
     if result.digits < aim and is_aim_expected:
         notify(f"{what}: {int(result.digits)} of the {aim} digits aimed at were reached.", Shortfall)
     return result
+
+
+def in_plainest_numbers(computed: Estimate, digits: int) -> Estimate:
+    """Return the Estimate in doubles if they can hold it to so many digits, and otherwise in mpmath's numbers."""
+    sizes = [abs(entry) for entry in np.ravel(computed.value) if entry]
+    if digits <= FLOAT_DIGITS and all(_SMALLEST_SIZE < size < _LARGEST_SIZE for size in sizes):
+        return in_doubles(computed)
+    if np.ndim(computed.value):
+        return in_mpmath(computed)  # so that no entry stays a double beside mpmath's numbers
+    return computed
 
 
 def delivered_together(scalars: Mapping[str, Estimate], digits: int | None, where: str) -> dict[str, Estimate]:

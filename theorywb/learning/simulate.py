@@ -7,6 +7,7 @@ that gives that ridge.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Unpack
 
 from theorywb.base.isolation import isolated
@@ -111,7 +112,7 @@ def simulate(
         curves = bounds(kernel, density, n=counts, quantities="ridge", **about_the_best_ridge)
         return [*map(float, curves["ridge"].value)]
 
-    return simulate_problem(
+    curves = simulate_problem(
         problem,
         n=n,
         noise_variance=noise_variance,
@@ -128,3 +129,4 @@ def simulate(
         scheduler=scheduler,
         progress=progress,
     )
+    return replace(curves, _are_named=quantities is not None)

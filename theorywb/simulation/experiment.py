@@ -258,17 +258,23 @@ class Experiment:
 
     # Errors
 
+    @property
+    def predicted_rounding(self) -> float:
+        """The order of the relative error that rounding leaves, which is ε·(100 + n·E K(x, x)/ρ) at the precision ε.
+
+        The first term allows for the formulas, and the second is the condition number.
+        """
+        condition = self.data_sets.n * self._problem.trace.value / self.ridge.value
+        return float(np.finfo(float).eps * (100 + condition))
+
     def errors(self, tally: Tally) -> np.ndarray:
         """Return the standard errors, with the bias and rounding added. Raises NoAnswerError if rounding is large.
 
-        With the machine's precision ε, rounding leaves a relative error of the order of ε·(100 + n·E K(x, x)/ρ): the
-        first term allows for the formulas, and the second is the condition number. Unless that is negligible, rounding
-        is measured.
+        Unless the `predicted_rounding` is negligible, rounding is measured.
         """
         errors = np.hypot(tally.standard_error, tally.bias)
         scales = abs(tally.mean)
-        condition = self.data_sets.n * self._problem.trace.value / self.ridge.value
-        predicted = np.finfo(float).eps * (100 + condition)
+        predicted = self.predicted_rounding
         if predicted < _SMALL_ROUNDING and (_PREDICTION_MARGIN * predicted * scales <= errors).all():
             return errors
 

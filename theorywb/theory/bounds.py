@@ -161,7 +161,7 @@ def _rows(
                     values[name] = QUANTITIES[name].value(curve, count)
             except MissingError as error:
                 reasons[name] = str(error)
-        label = _label(count)
+        label = count_label(count)
         delivered = _delivered(values, curve, digits, f"n = {count_text(label)}")
         rows[count] = Row(label, {name: delivered.get(name) for name in names})
     return [rows[count] for count in counts], reasons
@@ -237,6 +237,6 @@ def _require_use_of_truth(names: list[str]) -> None:
         raise InputError(f"None of these quantities uses the true function. These do: {', '.join(for_truth)}.")
 
 
-def _label(count: sp.Expr) -> int | Decimal:
+def count_label(count: sp.Expr) -> int | Decimal:
     """Return the n of a row: a whole number exactly, and any other to 20 digits."""
     return int(count) if count.is_Integer else Decimal(str(count.evalf(20))).normalize()

@@ -1,6 +1,6 @@
-"""Sharing a budget of work among measurements, so that the sum of their squared relative errors is least.
+"""Sharing a budget of work among measurements, so that the sum of their squared errors is least.
 
-After R data sets that cost c each, let a measurement have the relative error e. It will have e√(R/R′) after R′. By
+After R data sets that cost c each, let a measurement have an error of e times its tolerance. It will have e√(R/R′) after R′. By
 Lagrange's condition the best R′ is in proportion to e√(R/c), which is Neyman's allocation. No measurement gets more than
 it needs to reach the tolerance, so an easy problem leaves most of the budget unspent.
 """
@@ -18,12 +18,12 @@ _AIM = 0.8  # of the tolerance; tuned, since an error is itself uncertain, and a
 _MOST_REPLICATES = 4_000_000  # the values of sorted data sets are all kept, and so many take about 0.3 GB
 
 
-def allocate(measurements: Sequence[Measurement], tolerance: float, seconds: float) -> list[int]:
+def allocate(measurements: Sequence[Measurement], tolerances: Sequence[float], seconds: float) -> list[int]:
     """Return how many data sets each measurement should have in all, if so many more `seconds` may be spent."""
     done = np.array([measurement.replicates for measurement in measurements])
     costs = np.array([measurement.seconds_each for measurement in measurements])
-    errors = np.array([measurement.relative_error for measurement in measurements])
-    needed = np.where(errors > tolerance, np.minimum(done * (errors / (_AIM * tolerance)) ** 2, _MOST_REPLICATES), 0)
+    errors = np.array([measurement.relative_error for measurement in measurements]) / tolerances
+    needed = np.where(errors > 1, np.minimum(done * (errors / _AIM) ** 2, _MOST_REPLICATES), 0)
     needed = np.maximum(needed, done)
     merits = errors * np.sqrt(done / costs)
 

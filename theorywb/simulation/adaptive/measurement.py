@@ -17,6 +17,10 @@ from theorywb.simulation.experiment import Experiment
 _CHANCE_ON_EACH_SIDE = 5e-4
 _FEWEST_STANDARD_ERRORS = 3.5
 
+# A smaller predicted error from rounding never reaches the size at which a result is refused. Both numbers are tuned.
+_HARMLESS_ROUNDING = 1e-5
+_DATA_SETS_FOR_ROUNDING = 2
+
 
 class Measurement(ABC):
     """A Measurement simulates the quantities of an `experiment` at the `counts`, on as many data sets as it is asked to.
@@ -52,6 +56,11 @@ class Measurement(ABC):
     @abstractmethod
     def finish(self, pool: Parallel) -> None:
         """Allow in the errors for whatever the scatter of the data sets does not show."""
+
+    def check_rounding(self) -> None:
+        """Raise NoAnswerError if a few data sets show that rounding would decide a result. It is quick to ask first."""
+        if self.experiment.predicted_rounding > _HARMLESS_ROUNDING:
+            self.experiment.errors(self.experiment.run(range(_DATA_SETS_FOR_ROUNDING)))
 
     @property
     def least_seconds(self) -> float:

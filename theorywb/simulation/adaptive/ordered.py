@@ -100,7 +100,9 @@ class OrderedMeasurement(Measurement):
     def start(self, seconds: float, pool: Parallel) -> float:
         ridge = self.experiment.ridge
         is_single = gap_shapes(self._data_sets.lumps) == 1
-        tilts = GapTilts.first_guess(self._data_sets.n, is_single, narrows=ridge.noise_over_ridge > 1)
+        # Two inputs that almost coincide do harm if their labels can differ by more than the ridge allows for.
+        narrows = ridge.noise_over_ridge > 1 or self._data_sets.truth is not None
+        tilts = GapTilts.first_guess(self._data_sets.n, is_single, narrows)
 
         affordable = int(seconds / 2 / self.seconds_each)
         pilot_size = min(affordable, _LARGEST_PILOT) if affordable >= _SMALLEST_PILOT else 0

@@ -1,0 +1,296 @@
+"""The public `curve`: the true mean squared error and cumulative risk after n samples.
+
+This module reads the arguments, chooses the numbers of samples if the user gave none, and lays out the rows. The package
+`true_curve` finds the values, and `curve_result` shows them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Unpack
+
+import mpmath as mp
+import sympy as sp
+
+from theorywb.base.delivery import delivered, in_plainest_numbers
+from theorywb.base.errors import InputError, NoAnswerError
+from theorywb.base.estimate import Estimate, aimed_digits, working_precision
+from theorywb.base.isolation import isolated
+from theorywb.formulas import formula
+from theorywb.learning.curve_result import CurveRow, LearningCurve
+from theorywb.learning.true_curve.evaluation import (
+    BOUNDS,
+    GUIDE_DIGITS,
+    ON_THE_PRIOR,
+    ON_THE_TRUTH,
+    Effort,
+    TrueCurve,
+    why_not_simulated,
+)
+from theorywb.learning.true_curve.guide import Guide
+from theorywb.model.aliases import AssignmentsLike, KernelLike, NamesLike, NumberLike, NumbersLike, TruthLike
+from theorywb.model.arguments import ProblemLike, takes_a_problem
+from theorywb.model.keywords import CurveAndMethodKeywords, DensityLike, question_keywords
+from theorywb.model.reading import require_probability
+from theorywb.model.targets import Labels
+from theorywb.output.curves import count_text, read_names
+from theorywb.output.labels import QuantityLabel
+from theorywb.output.numerals import SUMMARY_DIGITS
+from theorywb.output.results import Progress
+from theorywb.simulation.quantities import QUANTITIES as SIMULATED
+from theorywb.theory.bounds import count_label, curves_of
+from theorywb.theory.quantities.catalogue import QUANTITIES, computable_quantities
+from theorywb.theory.question import Question
+
+# The budgets for simulation, in the seconds of the engines' formulas. The default range of n is an overview, which
+# should come quickly, while numbers of samples that the user names are worth a longer wait. All three are choices.
+OVERVIEW_SECONDS_ON_THE_LINE = 4.5
+OVERVIEW_SECONDS_ELSEWHERE = 7.0
+NAMED_SECONDS = 24.0
+
+# The default range ends once the predicted error has fallen by this factor, or has almost stopped falling from one
+# decade to the next, and at the latest at 10 to the last power. It has at most about so many rows. All are choices.
+_DEFAULT_FALL = 1e-4
+_STALLED = 0.98
+_LAST_DEFAULT_DECADE = 12
+_FIRST_STALLED_DECADE = 3  # the error may be flat at first, while most inputs have no neighbour
+_MOST_DEFAULT_ROWS = 15
+_PAST_THE_SUPPORT = 10  # rows of data say little about their population beyond this multiple of their `supported_n`
+
+
+@isolated
+@takes_a_problem
+def curve(
+    kernel: ProblemLike | None = None,
+    density: DensityLike | None = None,
+    *,
+    n: NumbersLike | None = None,
+    noise_variance: NumberLike | None = None,
+    ridge: NumberLike | None = None,
+    likelihood: str = "gaussian",
+    digits: int | None = None,
+    truth: TruthLike | None = None,
+    teacher: KernelLike | None = None,
+    coefficients: NumbersLike | None = None,
+    quantities: NamesLike | None = None,
+    define: AssignmentsLike | None = None,
+    set: AssignmentsLike | None = None,
+    tolerance: NumberLike | None = None,
+    effort: NumberLike = 1,
+    seed: int = 0,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+    **options: Unpack[CurveAndMethodKeywords],
+) -> LearningCurve:
+    """Return the true mean squared error and cumulative risk after n samples, each with an error that covers it.
+
+    The values are averages over random inputs, over the noise, and over functions drawn from the prior. They are
+    simulated where that is affordable, and continued along the theory beyond, and they never leave their proved bounds.
+
+    Parameters
+    ----------
+    kernel, density, noise_variance, ridge, define, set
+        These are as in `bounds`.
+    n : number or list
+        The numbers of samples, from 1 on. By default they span a range over which the error falls by several decades.
+    truth, teacher
+        A true function, or a kernel from which it is drawn, as in `bounds`. Either adds `truth_mse`, and its two parts
+        `truth_bias` and `truth_variance`.
+    quantities : str or list
+        The names of the quantities to give. They may include any of `bounds`. By default they are the true values and
+        their bounds `mse_lower`, `mse_upper`, `risk_lower` and `information`.
+    digits : int
+        The number of significant digits to aim at in the bounds. The true values follow `tolerance`.
+    tolerance : number
+        The relative error to aim at. By default it is 0.02 for one input with a density, and otherwise 0.05.
+    effort : number
+        The most work that may be spent on reaching the tolerance, as a multiple of the default.
+    seed, jobs, scheduler, progress
+        These are as in `simulate`. The numbers depend on the seed, and not on `jobs` or `scheduler`.
+    likelihood, coefficients
+        Only the Gaussian likelihood is taken, and no coefficients.
+
+    Returns
+    -------
+    LearningCurve
+        A row for each n, with the `source` of its values. `result["mse"]` is the error at every n.
+
+    Examples
+    --------
+    After one sample, the risk for the Wiener kernel on [0, 1] is log 2 − 1/2.
+
+    >>> from math import log
+    >>> result = curve("min(x, y)", "uniform(0, 1)", n=[1, 1e14], noise_variance=1)
+    >>> result["risk"][0] == log(2) - 1 / 2
+    True
+    >>> [row.source for row in result.rows]
+    ['simulation', 'bounds']
+    """
+    counts = None if n is None else _read_counts(n)
+    aimed_digits(digits)  # this and the next steps refuse bad arguments before the problem is solved
+    how_hard = Effort.read(tolerance, effort, seed, jobs, scheduler, progress)
+    require_probability(None, "curve", options.get("normalize", True))
+    if likelihood == "logistic":
+        raise InputError(
+            "curve does not take the logistic likelihood. For that model, bounds gives a bound on the risk, and "
+            "simulate measures it."
+        )
+    question = Question.read(kernel, density, **question_keywords(locals()))
+    obstacle = why_not_simulated(question)
+    if obstacle:
+        raise InputError(f"{obstacle} For bounds and approximations, use the command bounds.")
+    return curve_of(question, counts, how_hard, quantities, digits)
+
+
+def _read_counts(given: NumbersLike) -> list[sp.Expr]:
+    counts = formula.constants(given, "n", positive=True)
+    if min(counts) < 1:
+        raise InputError(f"A learning curve starts at n = 1, and n = {count_label(min(counts))} is below that.")
+    return counts
+
+
+def curve_of(
+    question: Question,
+    counts: list[sp.Expr] | None,
+    effort: Effort,
+    quantities: NamesLike | None = None,
+    digits: int | None = None,
+    seconds: float | None = None,
+) -> LearningCurve:
+    """Return the true curve of a question that has one, at the `counts` or else over the default range.
+
+    `seconds` takes the place of the usual budget for simulation.
+    """
+    problem = question.subject.problem
+    assert problem is not None
+    require_probability(problem, "curve")
+    names = _chosen_names(quantities, question)
+    overview_seconds = OVERVIEW_SECONDS_ON_THE_LINE if problem.inputs.is_line else OVERVIEW_SECONDS_ELSEWHERE
+    seconds = seconds or (NAMED_SECONDS if counts else overview_seconds)
+
+    with working_precision(digits):
+        guide = Guide(question.curve(max(digits or 0, GUIDE_DIGITS)))
+        counts = counts or _default_counts(question, guide)
+        with TrueCurve.open(question, guide, effort, largest_n=int(max(counts)) + 1) as true_curve:
+            if any(name in true_curve.names for name in names):
+                true_curve.measure(counts, seconds)
+            rows, reasons = _rows(true_curve, counts, [name for name in names if _is_usual(name)], digits)
+        supported_n = min((guide.curve.supported_n(count) for count in counts), key=lambda limit: limit or 0)
+
+    further_names = [name for name in names if not _is_usual(name)]
+    if further_names:
+        further = curves_of(question, counts, further_names, digits or GUIDE_DIGITS)
+        rows = [
+            replace(row, quantities={name: {**row.quantities, **other.quantities}[name] for name in names})
+            for row, other in zip(rows, further.rows, strict=True)
+        ]
+        reasons |= further.reasons
+
+    method = question.subject.source.method
+    return LearningCurve(
+        rows=rows,
+        method=method,
+        kinds={name: "value" if _is_true_value(name) else question.kind_of(name) for name in names},
+        reasons=reasons,
+        title=f"{question.title} ({method})",
+        digits=guide.curve.digits,
+        tail=guide.curve.sums.tail,
+        supported_n=supported_n,
+        tolerance=true_curve.tolerance,
+        _labels={name: _label(name) for name in names if name not in question.language.defined},
+        _shown_digits=digits or SUMMARY_DIGITS,
+        _are_named=quantities is not None,
+    )
+
+
+def _chosen_names(wanted: NamesLike | None, question: Question) -> list[str]:
+    """Return the names of the quantities to give: those `wanted` or else the usual ones, and the user's own."""
+    defined = list(question.language.defined)
+    for name in defined:
+        if name in ON_THE_TRUTH:
+            raise InputError(f"curve gives {name} itself, so choose another name for your quantity.")
+    if wanted is None:
+        on_the_prior = [name for true_name in ON_THE_PRIOR for name in (true_name, *BOUNDS[true_name])]
+        return [*(ON_THE_TRUTH if question.target else ()), *on_the_prior, *defined]
+    known = [*ON_THE_PRIOR, *ON_THE_TRUTH, *computable_quantities(), *defined]
+    return list(dict.fromkeys(read_names(wanted, known, has_truth=question.target is not None) + defined))
+
+
+def _is_true_value(name: str) -> bool:
+    return name in ON_THE_PRIOR + ON_THE_TRUTH
+
+
+def _is_usual(name: str) -> bool:
+    """Say whether a quantity is a true value or one of their bounds, which the true curve has at hand."""
+    return _is_true_value(name) or any(name in pair for pair in BOUNDS.values())
+
+
+def _label(name: str) -> QuantityLabel:
+    return QuantityLabel(SIMULATED[name].topic, "true value") if _is_true_value(name) else QUANTITIES[name].label
+
+
+def _rows(
+    true_curve: TrueCurve, counts: Sequence[sp.Expr], names: Sequence[str], digits: int | None
+) -> tuple[list[CurveRow], dict[str, str]]:
+    """Return a row for each count, and the reason for each quantity that is missing from any."""
+    rows = []
+    reasons = {}
+    for count in counts:
+        values: dict[str, Estimate | None] = dict.fromkeys(names)
+        true_values = {}
+        for name in names:
+            try:
+                if _is_true_value(name):
+                    true_values[name] = true_curve.at(name, count)
+                    values[name] = in_plainest_numbers(true_values[name].estimate, SUMMARY_DIGITS)
+                else:
+                    values[name] = _bound(true_curve.guide, name, count, digits)
+            except NoAnswerError as refusal:
+                reasons[name] = str(refusal)
+        rows.append(CurveRow(count_label(count), values, true_values))
+    return rows, reasons
+
+
+def _bound(guide: Guide, name: str, count: sp.Expr, digits: int | None) -> Estimate:
+    """Return a bound as users get it. It falls short only of digits that they asked for."""
+    bound = guide.bound(name, count)
+    if digits is None:
+        return in_plainest_numbers(bound, GUIDE_DIGITS)
+    return delivered(bound, digits, f"{name} at n = {count_text(count_label(count))}")
+
+
+def _default_counts(question: Question, guide: Guide) -> list[sp.Expr]:
+    """Return round numbers of samples from 1 on, over which the predicted error falls by several decades."""
+    last = 10 ** _last_default_decade(question, guide)
+    if isinstance(question.target, Labels):
+        last = min(last, len(question.target.values) - 1)
+    decades = range(len(str(last)))
+    for leading_digits in ((1, 2, 5), (1, 3), (1,)):
+        counts = [digit * 10**decade for decade in decades for digit in leading_digits if digit * 10**decade <= last]
+        if len(counts) <= _MOST_DEFAULT_ROWS:
+            break
+    return [sp.Integer(count) for count in counts]
+
+
+def _last_default_decade(question: Question, guide: Guide) -> int:
+    """Return the power of 10 at which the default range ends."""
+
+    def predicted_error(n: int) -> mp.mpf:
+        parts = ("truth_bias", "truth_variance") if question.target else ("mse",)
+        return mp.fsum(guide.prediction(name, sp.Integer(n)).value for name in parts)
+
+    errors = []
+    for decade in range(_LAST_DEFAULT_DECADE + 1):
+        try:
+            errors.append(predicted_error(10**decade))
+        except NoAnswerError:  # as where n is the rank and there is no ridge
+            continue
+        supported_n = guide.curve.supported_n(sp.Integer(10**decade))
+        is_unsupported = supported_n is not None and 10**decade >= _PAST_THE_SUPPORT * supported_n
+        has_fallen = errors[-1] <= _DEFAULT_FALL * errors[0]
+        has_stalled = decade >= _FIRST_STALLED_DECADE and _STALLED * errors[-2] < errors[-1] < _STALLED * errors[0]
+        if decade and (has_fallen or has_stalled or is_unsupported):
+            return decade
+    return _LAST_DEFAULT_DECADE if errors else _FIRST_STALLED_DECADE

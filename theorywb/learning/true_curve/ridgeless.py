@@ -1,0 +1,65 @@
+"""When noisy labels are interpolated without a ridge, the mean error may be infinite.
+
+Let two inputs lie a distance δ apart, and let the kernel's increment K(x, x) + K(y, y) − 2K(x, y) be of the order δ^α.
+The interpolant passes through both labels, whose noises differ. Far from the pair, that moves it by the order δ^(1 − α).
+In d dimensions such a pair has a probability of the order δ^d, so the mean square is infinite if 2(α − 1) ≥ d. A kernel
+that is differentiable has α = 2, and fails in one and two dimensions. The Matérn kernel has α = min(2ν, 2).
+
+Any simulation would still give a number, from the closest pair that it happened to draw. So the test is made first.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from theorywb.model.problem import Problem
+
+# The power α is measured at so many random inputs, between successive distances. These are in units of the random
+# numbers from which inputs are made. An increment counts only while it is this far above the rounding of K(x, x).
+_TRIED_INPUTS = 32
+_DISTANCES = 10.0 ** -np.arange(2, 9)
+_RESOLVED = 1e-11
+_MARGIN = 0.02  # tuned: a measured power may fall short of the true one by this much
+
+_CLOSE_PAIRS = (
+    "Its mean is infinite. Without a ridge, two inputs that almost coincide force a steep slope through their noisy "
+    "labels, and that happens too often for an average to exist. Any ridge above 0 makes it finite."
+)
+_NEAR_THE_RANK = (
+    "Its mean is infinite, or is decided by rare data sets whose matrix is almost singular, since n is within 1 of the "
+    "kernel's rank and there is no ridge. Any ridge above 0 makes it finite."
+)
+
+
+def why_infinite(problem: Problem, rank: int | None, n: int) -> str | None:
+    """Say why interpolating n noisy labels has no finite mean error, or return None if nothing shows that.
+
+    Beyond a finite `rank` the learner no longer interpolates, but fits by least squares.
+    """
+    if problem.inputs.is_discrete or n == 1 or (rank and n > rank + 1):
+        return None
+    if rank and rank > 1 and n >= rank - 1:
+        return _NEAR_THE_RANK
+    dimension = problem.inputs.dim - (1 if problem.inputs.is_unit_sphere else 0)
+    return _CLOSE_PAIRS if _power_of_increments(problem) >= 1 + dimension / 2 - _MARGIN else None
+
+
+def _power_of_increments(problem: Problem) -> float:
+    """Return the typical α, at the smallest distances that doubles resolve. It is 0 if the kernel is locally constant."""
+    inputs = problem.inputs
+    kernel = problem.kernel
+    generator = np.random.default_rng(0)
+    uniform = _DISTANCES[0] + (1 - 2 * _DISTANCES[0]) * generator.random((_TRIED_INPUTS, inputs.width))
+    directions = generator.uniform(0.5, 1, uniform.shape)
+    x = inputs.draw(uniform)
+
+    powers = np.zeros(_TRIED_INPUTS)
+    previous = np.full(_TRIED_INPUTS, np.nan)
+    for distance in _DISTANCES:
+        y = inputs.draw(uniform + distance * directions)
+        increments = kernel(x, x) + kernel(y, y) - 2 * kernel(x, y)
+        increments = np.where(increments > _RESOLVED * kernel(x, x), increments, np.nan)
+        measured = np.log10(previous / increments)
+        powers = np.where(np.isnan(measured), powers, measured)
+        previous = increments
+    return float(np.median(powers))
