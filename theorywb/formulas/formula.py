@@ -18,13 +18,14 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from difflib import get_close_matches
 from typing import TypeAlias
 
 import mpmath as mp
 import sympy as sp
 
+from theorywb.base import advice
 from theorywb.base.errors import InputError, LimitError, suggestion
+from theorywb.base.vocabulary import Place
 from theorywb.formulas import cases, exponents, special
 from theorywb.formulas.functions import FUNCTIONS, LARGEST_ARGUMENTS
 from theorywb.formulas.grammar import MAX_CONSTANT_DIGITS, text_as_product, too_large, typed_name
@@ -42,12 +43,12 @@ _MOST_WORKING_DIGITS = 100  # that SymPy may use for that, if the constant's ter
 CONSTANTS = {"pi": sp.pi, "inf": sp.oo, "e": sp.E}
 INPUT_NAME = re.compile(r"[xy]\d*|r|dot")  # the names that are reserved for the inputs, in any dimension
 
-# The names that results use, each with the reason why a parameter cannot have it.
+# The names that results use, each with its meaning and a name that a parameter may have in its place.
 _NOT_PARAMETERS = {
-    "n": "it is the number of samples; try m",
-    "k": "it numbers the eigenvalues; try kappa",
-    "z": "it is n over the noise variance; try zeta",
-    "noise_variance": "it is the variance of the noise; try variance",
+    "n": ("the number of samples", "m"),
+    "k": ("the index of the eigenvalues", "kappa"),
+    "z": ("n over the ridge", "zeta"),
+    "noise_variance": ("the variance of the noise", "variance"),
 }
 
 _RELATIONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
@@ -63,7 +64,8 @@ class Scope:
     `variables` gives the meaning of each input's name, and `values` the value of each parameter that has one.
     `signed` names the parameters that may be negative, since all others are positive. `calls` adds functions to those
     of `functions.py`, by their names in lower case. `declared` names parameters without values that would otherwise be
-    read as constants, as Pi and the E of E^t would.
+    read as constants, as Pi and the E of E^t would, or be refused as mistakes. `place` is where the formula was typed.
+    It decides which names are plainly no parameters, and what to advise for them (see `base.advice`).
     """
 
     variables: Mapping[str, sp.Expr] = field(default_factory=dict)
@@ -71,6 +73,7 @@ class Scope:
     signed: frozenset[str] = frozenset()
     calls: Mapping[str, CallBuilder] = field(default_factory=dict)
     declared: frozenset[str] = frozenset()
+    place: Place | None = None
 
     def has_parameter(self, name: str) -> bool:
         """Return whether the user has given this name a meaning, which then overrides that of a constant."""
@@ -82,25 +85,53 @@ class Scope:
             return self.variables[name]
         if name in CONSTANTS:
             return CONSTANTS[name]
-        if name in _NOT_PARAMETERS:
-            raise InputError(f"{name} cannot be a parameter: {_NOT_PARAMETERS[name]}.")
-        if INPUT_NAME.fullmatch(name):
-            raise self._misplaced_input(name)
+        if name in _NOT_PARAMETERS or INPUT_NAME.fullmatch(name):
+            raise self._misplaced(name)
         if name not in self.values:
+            self._refuse_misuse(name)
             return Symbol(name, real=True) if name in self.signed else Symbol(name, positive=True)
         if name not in self.signed and not self.values[name].is_positive:
             raise InputError(f"The parameter {name} must be positive, not {self.values[name]}.")
         return self.values[name]
 
-    def _misplaced_input(self, name: str) -> InputError:
-        """Return the refusal of the name of an input that this formula does not have."""
-        expected = "a constant"
-        if self.variables:
-            expected = f"a formula in {', '.join(list(self.variables)[:_MOST_LISTED])}"
-        message = f"{name} is reserved for the inputs and has no meaning here, where {expected} belongs."
+    def refuse_lone_word(self, given: object) -> None:
+        """Refuse a whole kernel, density or true function that is one unknown word, such as hypercube."""
+        if self.place is None or not is_unknown_word(given):
+            return
+        word = str(given).strip()
+        if not self.has_parameter(word):
+            raise InputError(advice.unknown_word(word, self.place, FUNCTIONS))
+
+    def _refuse_misuse(self, name: str) -> None:
+        """Refuse a name without a value that is plainly no parameter, even where parameters may stay symbolic."""
+        if self.place is None or name in self.declared:
+            return
+        refusal = advice.misuse(name, self.place, self.variables)
+        if refusal:
+            raise InputError(refusal)
+
+    def _misplaced(self, name: str) -> InputError:
+        """Return the refusal of a reserved name that this formula does not have, such as n in a kernel."""
+        variables = list(self.variables)[:_MOST_LISTED]
+        if name in _NOT_PARAMETERS:
+            meaning, other_name = _NOT_PARAMETERS[name]
+            message = advice.reserved(name, meaning, self.place, variables)
+            return InputError(f"{message} A parameter needs another name, such as {other_name}.")
+        message = advice.reserved(name, "reserved for the inputs", self.place, variables)
         if name in ("x", "y") and "y2" in self.variables:
             message += " As vectors, x and y go in norm(x - y) and dot(x, y)."
+        elif "x2" not in self.variables and "x" in self.variables and name[1:].isdigit():
+            message += " For several inputs, give their number with --dim."
         return InputError(message)
+
+
+def is_unknown_word(given: object) -> bool:
+    """Say whether a formula is just one word, which is no constant, no reserved name and no usual parameter."""
+    word = given.strip() if isinstance(given, str) else ""
+    if not word.isidentifier() or advice.looks_like_a_parameter(word):
+        return False
+    is_reserved = word in CONSTANTS or word in _NOT_PARAMETERS or INPUT_NAME.fullmatch(word)
+    return not is_reserved and typed_name(parse(word)) is None
 
 
 def _exact_value(number: mp.mpf) -> sp.Rational:
@@ -134,15 +165,19 @@ def _from_sympy(given: sp.Expr, scope: Scope) -> sp.Expr:
     return _checked(in_scope.replace(sp.atan2, special.atan2).replace(sp.polygamma, special.polygamma))
 
 
-def constant(given: object, what: str, positive: bool = False) -> sp.Expr:
+def constant(given: object, what: str, positive: bool = False, place: Place | None = None) -> sp.Expr:
     """Return a finite real number exactly, or refuse it under the name `what`.
 
-    A float means the decimal that it prints as, so 0.1 is 1/10.
+    A float means the decimal that it prints as, so 0.1 is 1/10. A `place` may be given if a formula could have stood
+    there too, so that a name gets the advice for that place.
     """
     try:
-        value = expression(given, Scope())
+        value = expression(given, Scope(place=place))
     except InputError as error:
         raise InputError(f"{what}: {error}") from None
+    if value.free_symbols and place:
+        meant = advice.reminder(min(map(str, value.free_symbols)), place) or ""
+        raise InputError(f"{what} must be numbers or a formula in {place.contents}, not {given}. {meant}".strip())
     if value.free_symbols or not value.is_real:
         raise InputError(f"{what} must be a finite number, not {given}.")
     if positive and not value.is_positive:
@@ -150,7 +185,7 @@ def constant(given: object, what: str, positive: bool = False) -> sp.Expr:
     return value
 
 
-def constants(given: object, what: str, positive: bool = False) -> list[sp.Expr]:
+def constants(given: object, what: str, positive: bool = False, place: Place | None = None) -> list[sp.Expr]:
     """Return a list of exact numbers, which is given as a sequence, as one number, or as text with commas."""
     entries: list[object]
     if isinstance(given, str):
@@ -162,7 +197,7 @@ def constants(given: object, what: str, positive: bool = False) -> list[sp.Expr]
     if not entries:
         raise InputError(f"{what} is an empty list.")
     python_numbers = (entry.item() if hasattr(entry, "item") else entry for entry in entries)  # in place of NumPy's
-    return [constant(number, what, positive) for number in python_numbers]
+    return [constant(number, what, positive, place) for number in python_numbers]
 
 
 def _entries_of_text(text: str, what: str) -> list[str]:
@@ -320,13 +355,10 @@ def unknown_function(name: str, call: ast.Call, scope: Scope) -> InputError:
     """Return the refusal of a call of an unknown name, with a guess at what was meant."""
     if re.fullmatch(r"K_\w+", name):
         return InputError(f"Unknown function {name}. For the Bessel function, write besselk({name[2:]}, …).")
-    similar = get_close_matches(name.lower(), {*FUNCTIONS, *scope.calls}, n=1)
-    as_product = text_as_product(call)
-    if as_product is not None and len(call.args) == 1 and not call.keywords:
-        advice = f"did you mean {similar[0]}?" if similar else "write out its formula."
-        return InputError(f"Unknown function {name}. For a product, write {as_product}; for a function, {advice}")
-    advice = f"Did you mean {similar[0]}?" if similar else "Write out its formula."
-    return InputError(f"Unknown function {name}. {advice}")
+    could_be_a_product = len(call.args) == 1 and not call.keywords
+    as_product = (text_as_product(call) or "").strip() if could_be_a_product else ""
+    functions = {*FUNCTIONS, *scope.calls}
+    return InputError(advice.unknown_function(name, scope.place, functions, scope.variables, as_product))
 
 
 def bind(call: ast.Call, name: str, parameters: tuple[str, ...]) -> dict[str, ast.expr]:

@@ -26,6 +26,7 @@ from typing import TypeAlias, TypeVar, cast
 import sympy as sp
 from numpy.typing import ArrayLike
 
+from theorywb.base import advice
 from theorywb.base.errors import suggestion
 from theorywb.data.layout import FileKeywords
 from theorywb.model.aliases import (
@@ -175,7 +176,8 @@ def refuse_unknown_keywords(given: Iterable[str], known: Collection[str]) -> Non
     """Raise a TypeError that suggests the nearest known name, if a keyword is not known."""
     for name in sorted(given):
         if name not in known:
-            raise TypeError(f"unexpected keyword argument {name!r}. {suggestion(name, known)}")
+            meant = advice.option_meant(name, known) or name
+            raise TypeError(f"unexpected keyword argument {name!r}. {suggestion(meant, known)}")
 
 
 def help_section(keywords: type) -> str:

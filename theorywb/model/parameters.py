@@ -7,13 +7,15 @@ simplify. The exceptions are *signed* parameters, which are recognised from wher
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TypeGuard
 
 import numpy as np
 import sympy as sp
 
-from theorywb.base.errors import InputError, suggestion
+from theorywb.base import advice
+from theorywb.base.errors import InputError, notify, suggestion
+from theorywb.base.vocabulary import Place
 from theorywb.formulas.syntax import parse
 from theorywb.model.aliases import EndsLike, KernelLike, MarginalLike
 from theorywb.model.densities.named import located_arguments
@@ -28,16 +30,31 @@ def refuse_unused(values: Mapping[str, object], parameters: Iterable[sp.Symbol])
     """Raise InputError if a value was set for a name that is none of the parameters."""
     names = {parameter.name for parameter in parameters}
     unused = sorted(values.keys() - names)
-    if unused:
-        hint = suggestion(unused[0], names) if names else "It has no parameters."
-        raise InputError(f"A value was set for {unused[0]}, which is not a parameter of the problem. {hint}")
+    if not unused:
+        return
+    hint = suggestion(unused[0], names) if names else "It has no parameters."
+    keyword = advice.option_meant(unused[0], ("noise_variance", "ridge", "n", "dim"))
+    if keyword:
+        hint += f" Or did you mean the option {advice.flag_of(keyword)} (in Python, {keyword}=)?"
+    raise InputError(f"A value was set for {unused[0]}, which is not a parameter of the problem. {hint}")
 
 
-def refuse_unset(parameters: Iterable[sp.Symbol]) -> None:
-    """Raise InputError if there are any of these parameters, which have no value."""
+def refuse_unset(parameters: Iterable[sp.Symbol], place: Place, known: Collection[str] = ()) -> None:
+    """Raise InputError if there are any of these parameters, which have no value.
+
+    They stand in a formula in this `place`, where the `known` names have a meaning.
+    """
     names = sorted(parameter.name for parameter in parameters)
     if names:
-        raise InputError(f"Unknown name {', '.join(names)}: a parameter needs a value here, as in --set {names[0]}=1.")
+        raise InputError(advice.without_value(names, place, known))
+
+
+def notify_of_lookalikes(parameters: Iterable[sp.Symbol], place: Place) -> None:
+    """Give a notice of each symbolic parameter whose name often stands for something else, as N does for n."""
+    for name in sorted(parameter.name for parameter in parameters):
+        meant = advice.reminder(name, place)
+        if meant:
+            notify(f"{name} is taken as a parameter of its own in {place.noun}. {meant}")
 
 
 def trial_values(parameters: list[sp.Symbol]) -> Iterator[dict[sp.Symbol, sp.Expr]]:

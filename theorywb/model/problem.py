@@ -18,6 +18,7 @@ import sympy as sp
 
 from theorywb.base.errors import InputError
 from theorywb.base.estimate import Estimate
+from theorywb.base.vocabulary import Place
 from theorywb.formulas import formula
 from theorywb.formulas.cases import with_steps
 from theorywb.formulas.symbols import Values, X, subexpressions
@@ -76,7 +77,8 @@ class Problem:
         problem = stated.with_values(values)
 
         if not symbolic or _has_floor(problem.kernel):  # the steps of a floor can be found only from numbers
-            refuse_unset(problem.parameters)
+            refuse_unset(problem.kernel.parameters, Place.KERNEL)
+            refuse_unset(problem.inputs.parameters, Place.DENSITY)
         if not problem.sample_values:  # finding those has checked a symbolic problem
             problem.check()
         if not problem.parameters:
@@ -299,7 +301,8 @@ class _StatedProblem:
 
     def _built(self, scope: formula.Scope) -> Problem:
         """Return the problem in which names have the meanings of a scope."""
-        kernel = Kernel.read(self.kernel, scope, self.dim)
+        kernel = Kernel.read(self.kernel, replace(scope, place=Place.KERNEL), self.dim)
+        scope = replace(scope, place=Place.DENSITY)
         if self.joint:
             return _with_floors_as_steps(Problem(kernel, self.joint.read(scope)))
 

@@ -11,10 +11,12 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from theorywb.base.errors import InputError, suggestion
+from theorywb.base.vocabulary import Place
 from theorywb.formulas import formula
 from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import NOISE_VARIANCE, N, Values
 from theorywb.model.aliases import AssignmentsLike, NumberLike
+from theorywb.model.parameters import refuse_unset
 
 LIKELIHOODS = ("gaussian", "logistic")
 
@@ -58,13 +60,7 @@ class Setting:
         if noise_variance is None:
             raise InputError("Give the variance of the noise, with --noise-variance.")
 
-        setting = _gaussian_setting(noise_variance, ridge, values)
-        if not symbolic and setting.parameters:
-            names = ", ".join(sorted(map(str, setting.parameters)))
-            raise InputError(
-                f"The noise variance and the ridge must be numbers or formulas in n; {names} has no value."
-            )
-        return setting
+        return _gaussian_setting(noise_variance, ridge, values, symbolic)
 
     @property
     def parameters(self) -> set[sp.Symbol]:
@@ -102,23 +98,28 @@ class Setting:
         return valued.noise, valued.ridge
 
 
-def _gaussian_setting(noise_variance: NumberLike, ridge: NumberLike | None, values: AssignmentsLike | None) -> Setting:
+def _gaussian_setting(
+    noise_variance: NumberLike, ridge: NumberLike | None, values: AssignmentsLike | None, symbolic: bool
+) -> Setting:
     """Return the setting of Gaussian noise. The ridge may be "best", or a formula in n and noise_variance."""
     scope = formula.Scope({"n": N, "noise_variance": NOISE_VARIANCE}, formula.assigned(values))
-    noise = _nonnegative_formula(noise_variance, scope, "The noise variance")
+    noise = _nonnegative_formula(noise_variance, scope, Place.NOISE, symbolic)
     text = f"noise variance {noise_variance}"
     if ridge is None:
         return Setting(noise, noise, text)
     if isinstance(ridge, str) and ridge.strip().lower() == "best":
         return Setting(noise, None, f"{text}, the best ridge")
     with_the_noise = replace(scope, variables={"n": N, "noise_variance": noise})
-    return Setting(noise, _nonnegative_formula(ridge, with_the_noise, "The ridge"), f"{text}, ridge {ridge}")
+    return Setting(noise, _nonnegative_formula(ridge, with_the_noise, Place.RIDGE, symbolic), f"{text}, ridge {ridge}")
 
 
-def _nonnegative_formula(given: NumberLike, scope: formula.Scope, what: str) -> sp.Expr:
+def _nonnegative_formula(given: NumberLike, scope: formula.Scope, place: Place, symbolic: bool) -> sp.Expr:
     """Return a formula that is finite and not negative. If its sign depends on n, `Setting.at` checks it later."""
+    what = place.noun.capitalize()
     try:
-        expr = formula.expression(given, scope)
+        expr = formula.expression(given, replace(scope, place=place))
+        if not symbolic:
+            refuse_unset(expr.free_symbols - {N}, place)
     except InputError as error:
         raise InputError(f"{what}: {error}") from None
     if expr.is_infinite or expr.is_negative or not (expr.is_nonnegative or expr.has(N)):

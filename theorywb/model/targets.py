@@ -15,6 +15,7 @@ import numpy as np
 import sympy as sp
 
 from theorywb.base.errors import InputError
+from theorywb.base.vocabulary import Place
 from theorywb.formulas import formula
 from theorywb.formulas.symbols import INDEX
 from theorywb.model.aliases import AssignmentsLike, KernelLike, NumbersLike, TruthLike
@@ -95,11 +96,14 @@ def _read_teacher(given: KernelLike, problem: Problem | None, values: Assignment
 def _read_coefficients(given: NumbersLike, values: AssignmentsLike | None, symbolic: bool) -> Coefficients:
     """Return the coefficients of a formula in k, or of a list of numbers."""
     if "k" not in names_in(given) or isinstance(given, tuple | list):
-        return Coefficients(tuple(formula.constants(given, "The coefficients")), "the given coefficients")
+        listed = formula.constants(given, "The coefficients", place=Place.COEFFICIENTS)
+        return Coefficients(tuple(listed), "the given coefficients")
     exact = formula.assigned(values)
-    expr = formula.expression(given, formula.Scope({"k": INDEX}, exact, signed=frozenset(exact)))
+    expr = formula.expression(
+        given, formula.Scope({"k": INDEX}, exact, signed=frozenset(exact), place=Place.COEFFICIENTS)
+    )
     if not symbolic:
-        refuse_unset(expr.free_symbols - {INDEX})
+        refuse_unset(expr.free_symbols - {INDEX}, Place.COEFFICIENTS)
     return Coefficients(expr, f"θ_k = {given}")
 
 

@@ -13,11 +13,13 @@ import sympy as sp
 
 from theorywb.base.aliases import FormulaLike
 from theorywb.base.errors import InputError
+from theorywb.base.vocabulary import Place
 from theorywb.formulas import formula, vectors
 from theorywb.formulas.evaluate import call_vectorised, floats
 from theorywb.formulas.space import Space
 from theorywb.intervals.line_function import LineFunction
 from theorywb.model.aliases import AssignmentsLike, VectorisedFunction
+from theorywb.model.parameters import refuse_unset
 
 
 @dataclass(frozen=True)
@@ -68,18 +70,13 @@ def _read_formula(given: FormulaLike, values: AssignmentsLike | None, space: Spa
     """Return a formula in the coordinates of x. Each of its parameters needs a value, which may have either sign."""
     exact = formula.assigned(values)
     variables = {name: symbol for name, symbol in space.variables.items() if name.startswith("x")}
+    scope = formula.Scope(variables, exact, signed=frozenset(exact), calls=vectors.calls(space), place=Place.TRUTH)
+    scope.refuse_lone_word(given)
     try:
-        scope = formula.Scope(variables, exact, signed=frozenset(exact), calls=vectors.calls(space))
         expr = formula.expression(given, scope)
+        refuse_unset(expr.free_symbols - space.symbols, Place.TRUTH)
     except InputError as error:
         raise InputError(f"The true function: {error}") from None
-
-    unknown = sorted(symbol.name for symbol in expr.free_symbols - space.symbols)
-    if unknown:
-        raise InputError(
-            f"Unknown name {', '.join(unknown)} in the true function: a parameter needs a value here, as in "
-            f"--set {unknown[0]}=1."
-        )
     if expr.has(sp.oo, -sp.oo):
         raise InputError(f"The true function {given} is infinite.")
     return space.in_coordinates(expr)

@@ -19,6 +19,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from theorywb.base.errors import InputError
+from theorywb.base.vocabulary import Place
 from theorywb.formulas import formula
 from theorywb.formulas.functions import FUNCTIONS
 from theorywb.formulas.symbols import INDEX, NOISE_VARIANCE, N, Symbol, Z
@@ -84,11 +85,11 @@ def in_n(expr: sp.Expr, setting: Setting) -> sp.Expr:
     """Return a formula as a function of n: z is replaced by n/ridge, and `noise_variance` by that of the setting."""
     replacements = {NOISE_VARIANCE: setting.noise}
     if expr.has(Z):
-        if setting.ridge is None or setting.ridge == 0:
-            raise InputError(
-                "z is n over the ridge, which is by default the noise variance. Here that is 0 or unknown."
-            )
-        replacements[Z] = N / setting.ridge
+        if setting.ridge == 0:
+            raise InputError("z is n over the ridge, which is by default the noise variance. Here that is 0.")
+        # The best ridge has no formula, but it is a named quantity.
+        ridge = sp.Function("ridge", real=True)(N) if setting.ridge is None else setting.ridge
+        replacements[Z] = N / ridge
     return expr.xreplace(replacements)
 
 
@@ -106,9 +107,15 @@ class Language:
 
     @staticmethod
     def with_definitions(
-        define: AssignmentsLike | None, parameters: Mapping[str, sp.Symbol], values: Mapping[str, sp.Expr]
+        define: AssignmentsLike | None,
+        parameters: Mapping[str, sp.Symbol],
+        values: Mapping[str, sp.Expr],
+        declared: Collection[str] = (),
     ) -> Language:
-        """Return the language with the quantities in `define`, for some symbolic `parameters` and some `values`."""
+        """Return the language with the quantities in `define`, for some symbolic `parameters` and some `values`.
+
+        `declared` names the further parameters that the question has, such as a symbolic noise variance.
+        """
         if not isinstance(define, Mapping | None):
             raise InputError(f'define names formulas, as in {{"mine": "sum(lambda_k^2)"}}, and is {define!r}.')
         definitions = {str(name): given for name, given in (define or {}).items()}
@@ -118,7 +125,7 @@ class Language:
         quantities = {name: sp.Function(name, real=True)(N) for name in QUANTITIES}
         variables = {"n": N, "z": Z, "noise_variance": NOISE_VARIANCE, **quantities, **parameters}
         calls = {"sum": _read_sum, "logdet": _read_logdet}
-        scope = formula.Scope(variables, values, signed=frozenset(values), calls=calls)
+        scope = formula.Scope(variables, values, frozenset(values), calls, frozenset(declared), Place.CURVE)
 
         defined: dict[str, sp.Expr] = {}
         pending = dict(definitions)
@@ -136,7 +143,10 @@ class Language:
         except InputError as error:
             raise InputError(f"{what}: {error}") from None
         if expr.has(INDEX) and not with_index:
-            raise InputError(f"{what}: lambda_k has a meaning only inside sum(…), and k has none.")
+            raise InputError(
+                f"{what}: lambda_k has a meaning only inside a sum over the eigenvalues, as in sum(lambda_k^2), and k "
+                "has none. Only a claim can be about each lambda_k."
+            )
         return expr
 
     def sums_in(self, given: NumberLike) -> set[Total]:

@@ -14,6 +14,7 @@ import sympy as sp
 
 from theorywb.base.aliases import FormulaLike
 from theorywb.base.errors import InputError
+from theorywb.base.vocabulary import Place
 from theorywb.formulas import formula
 from theorywb.formulas.symbols import INDEX, Values
 from theorywb.model.arguments import ProblemLike
@@ -24,6 +25,7 @@ from theorywb.model.keywords import (
     keyword_names,
     selected,
 )
+from theorywb.model.parameters import notify_of_lookalikes
 from theorywb.model.setting import Setting
 from theorywb.model.targets import Coefficients, StatedTarget, Target, problem_values
 from theorywb.output.curves import Kind
@@ -91,8 +93,21 @@ class Question:
         parameters = {symbol.name: symbol for symbol in subject.sample_values}
         # A parameter of the noise that has the name of one of the problem's is that parameter.
         shared = {symbol: parameters.get(symbol.name, symbol) for symbol in setting.parameters}
-        language = Language.with_definitions(keywords.get("define"), parameters, values)
-        return Question(subject, setting.substituted(shared), target, language)
+        declared = [symbol.name for symbol in setting.parameters | _parameters_of(target)]
+        language = Language.with_definitions(keywords.get("define"), parameters, values, declared)
+        question = Question(subject, setting.substituted(shared), target, language)
+        if symbolic:
+            question._notify_of_lookalikes()
+        return question
+
+    def _notify_of_lookalikes(self) -> None:
+        """Give a notice of each symbolic parameter that may be meant as something else, as the N of the ridge 1/N."""
+        of_problem = self.subject.sample_values.keys()
+        of_noise = self.setting.noise.free_symbols
+        in_definitions = sp.Tuple(*self.language.defined.values()).free_symbols
+        notify_of_lookalikes(of_noise - of_problem, Place.NOISE)
+        notify_of_lookalikes(self.setting.parameters - of_noise - of_problem, Place.RIDGE)
+        notify_of_lookalikes(in_definitions - self.sample_values.keys(), Place.CURVE)
 
     @property
     def sample_values(self) -> Values:
@@ -100,9 +115,7 @@ class Question:
 
         Orders of growth with symbolic exponents are compared at these values, and laws are checked at them.
         """
-        unconstrained = set(self.setting.parameters)
-        if isinstance(self.target, Coefficients) and isinstance(self.target.given, sp.Expr):
-            unconstrained |= self.target.given.free_symbols - {INDEX}
+        unconstrained = self.setting.parameters | _parameters_of(self.target)
         return {**dict.fromkeys(sorted(unconstrained, key=str), USUAL_VALUE), **self.subject.sample_values}
 
     @property
@@ -138,6 +151,13 @@ class Question:
     def curve(self, digits: int) -> Curve:
         """Return a new curve that aims at so many digits. It remembers no sum of an earlier one."""
         return Curve(self.subject.source, self.setting, digits, self.target)
+
+
+def _parameters_of(target: Target | None) -> set[sp.Symbol]:
+    """Return the symbolic parameters of a true function. Only a formula for its coefficients can have any."""
+    if isinstance(target, Coefficients) and isinstance(target.given, sp.Expr):
+        return target.given.free_symbols - {INDEX}
+    return set()
 
 
 def _values_of_problem(

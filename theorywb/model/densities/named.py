@@ -1,8 +1,9 @@
 """The densities that users can call by name, such as normal(0, 1) and beta(2, 3).
 
 Each is a function from its arguments to a `Shape` that integrates to 1. The names of the function's parameters are the
-names that users may type, as in normal(mean=0, sd=1). To add a density, write its function and list it in `DENSITIES`.
-List in `_LOCATIONS` its arguments that may be negative, and in `_EXPONENTS` those that become powers of x.
+names that users may type, as in normal(mean=0, sd=1). To add a density, write its function and list it in `DENSITIES`,
+with an example in `base.vocabulary`. List in `_LOCATIONS` its arguments that may be negative, and in `_EXPONENTS`
+those that become powers of x.
 """
 
 from __future__ import annotations
@@ -14,7 +15,9 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from theorywb.base.errors import InputError, suggestion
+from theorywb.base import advice
+from theorywb.base.errors import InputError
+from theorywb.base.vocabulary import DENSITY_EXAMPLES, Place
 from theorywb.formulas import formula
 from theorywb.formulas.exponents import held
 from theorywb.formulas.functions import FUNCTIONS
@@ -99,7 +102,7 @@ def named_call(tree: ast.expr) -> NamedCall | None:
     if _is_a_function_call(name, tree):
         return None
     if name not in DENSITIES:
-        raise InputError(f"Unknown density {tree.func.id}. {suggestion(name, DENSITIES)}")
+        raise InputError(advice.unknown_word(tree.func.id, Place.DENSITY))
     return NamedCall(name, _bound_arguments(name, tree))
 
 
@@ -107,7 +110,8 @@ def _is_a_function_call(name: str, call: ast.Call) -> bool:
     """Say whether a call is part of an ordinary formula. gamma(x) is Euler's function, and gamma(2, 1) the density."""
     has_input = any(isinstance(node, ast.Name) and node.id == "x" for node in ast.walk(call))
     if name not in DENSITIES:
-        return has_input or name in FUNCTIONS
+        is_scipys_normal = name == "norm" and len(call.args) != 1
+        return has_input or (name in FUNCTIONS and not is_scipys_normal)
     return name in FUNCTIONS and len(call.args) == 1 and has_input
 
 
@@ -117,7 +121,10 @@ def _bound_arguments(name: str, call: ast.Call) -> dict[str, ast.expr]:
     arguments = formula.bind(call, name, parameters)
     missing = [parameter for parameter in parameters if parameter not in arguments]
     if missing:
-        raise InputError(f"The density {name}({', '.join(parameters)}) lacks its {' and '.join(missing)}.")
+        raise InputError(
+            f"The density {name}({', '.join(parameters)}) lacks its {' and '.join(missing)}. "
+            f"An example is {DENSITY_EXAMPLES[name]}."
+        )
     return arguments
 
 

@@ -36,6 +36,7 @@ def read_stated_density(given: MarginalLike, scope: formula.Scope) -> StatedDens
     call = named_call(parse(given)) if isinstance(given, str) else None
     if call is not None:
         return StatedDensity.of_unit_shape(named_shape(call, scope), text)
+    scope.refuse_lone_word(given)
     expr = _formula_in_x(given, text, scope)
     return StatedDensity(LineFunction(expr, what=f"density {text}"), -sp.oo, sp.oo, text)
 

@@ -6,6 +6,7 @@ which can only be evaluated in doubles.
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -53,6 +54,8 @@ class Kernel:
         scope = replace(scope or formula.Scope(), variables=space.variables, calls=named_calls.calls(space))
         if isinstance(given, str):
             tree = named_calls.complete(syntax.parse(given))
+            if isinstance(tree, ast.Name):  # a named kernel has become a call by now
+                scope.refuse_lone_word(given)
             expr = formula.build(tree, scope)
         elif callable(given) and not isinstance(given, sp.Expr):
             return Kernel(None, given, getattr(given, "__name__", "a callable"), space)

@@ -16,9 +16,11 @@ from typing import TypeVar
 import numpy as np
 import sympy as sp
 
+from theorywb.base import advice
 from theorywb.base.errors import InputError, notify
+from theorywb.base.vocabulary import Place
 from theorywb.formulas import syntax
-from theorywb.formulas.formula import CONSTANTS, INPUT_NAME
+from theorywb.formulas.formula import CONSTANTS, INPUT_NAME, is_unknown_word
 from theorywb.formulas.tokens import plain_name
 from theorywb.model.aliases import NamesLike
 from theorywb.model.kernels.kernel import Kernel
@@ -151,7 +153,8 @@ def _symmetric_pair(kernel: str | sp.Expr, candidates: list[str], dim: int) -> l
     if pairs:
         notify(f"The kernel has no x or y, so its inputs are taken to be {' and '.join(pairs[0])}; see --variables.")
         return list(pairs[0])
-    if candidates:
+    will_be_refused = is_unknown_word(kernel) or any(advice.misuse(name, Place.KERNEL) for name in candidates)
+    if candidates and not will_be_refused:
         notify(f"The kernel has no input: it is a constant in {', '.join(candidates)}. Write it in x and y, or in r.")
     return []
 

@@ -13,10 +13,13 @@ from dataclasses import dataclass, replace
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
+from theorywb.base import advice
 from theorywb.base.errors import InputError
+from theorywb.base.vocabulary import Place
 from theorywb.formulas import formula
 from theorywb.formulas.symbols import INDEX, NOISE_VARIANCE, N, Z
 from theorywb.formulas.syntax import MAX_LENGTH
+from theorywb.model.parameters import notify_of_lookalikes, refuse_unset
 from theorywb.theory.claims.search_range import SearchRange
 from theorywb.theory.language import Ingredient, Total, in_n, ingredients
 from theorywb.theory.question import Question
@@ -201,19 +204,24 @@ def _refuse_unknown_names(statement: Statement, question: Question) -> None:
 
     A claim is about every value of its symbols, so "information <= C*sqrt(n)" would be refuted by a small C. A name
     that the problem does not have is therefore accepted only where "for every value" makes sense: on both sides, inside
-    an ingredient such as a sum, or as a constant factor of an order.
+    an ingredient such as a sum, or as a constant factor of an order. It gets a notice there if it often stands for
+    something else, as sigma2 does.
     """
-    inside_ingredients = sp.Tuple(*statement.ingredients).free_symbols
-    known = {*VARIABLES, NOISE_VARIANCE, *question.sample_values, *inside_ingredients}
+    foreign = statement.symbols - {*VARIABLES, NOISE_VARIANCE, *question.sample_values}
     right = statement.right
     if statement.relation in _SIGNS_BEFORE_ORDER:
-        _, right = right.as_independent(*VARIABLES, as_Add=False)
+        factor, right = right.as_independent(*VARIABLES, as_Add=False)
+        if right == 1:  # the order is a constant, as O(sqrt(N)) is, where N is more likely meant as n
+            right = sp.Mul(*(symbol for symbol in factor.free_symbols if advice.reminder(symbol.name, Place.CURVE)))
 
+    inside_ingredients = sp.Tuple(*statement.ingredients).free_symbols
     on_one_side_only = statement.left.free_symbols ^ right.free_symbols
-    unknown = on_one_side_only - known
-    if unknown:
-        name = min(map(str, unknown))
-        raise InputError(f"Unknown name {name} in the claim. For a constant, give its value, as in --set {name}=1.")
+    unknown = (foreign & on_one_side_only) - inside_ingredients
+    try:
+        refuse_unset(unknown, Place.CURVE, question.language.scope.variables)
+    except InputError as error:
+        raise InputError(f"The claim: {error}") from None
+    notify_of_lookalikes(foreign, Place.CURVE)
 
 
 def _in_final_variables(statement: Statement, question: Question, is_n_given: bool) -> Statement:
