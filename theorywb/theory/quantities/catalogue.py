@@ -105,9 +105,13 @@ _RECORDS = (
         kind="value",
         estimand=DIMENSION,
         words="value",
-        needs=_BAYES_WITH_NOISE,
+        needs=Needs.NOTHING,
         description="The effective dimension $zD′(z)$ is",
         formula=formulas.effective_dimension,
+        for_any_ridge=formulas.effective_dimension_at,
+        law=RidgeLaw(leading_terms.dimension_terms, uses_truth=False, takes_nominal_z=True),
+        may_use_truth=True,  # the best ridge does
+        works_in_doubles=True,  # the search for the best ridge does
     ),
     Quantity(
         name="mse_lower",

@@ -2,8 +2,8 @@
 
 Here n is the number of samples, s is the noise variance, and z = n/s. Each formula is handed a function D(z, j), the
 j-th derivative of D at z. `bounds` hands it one that returns numbers with errors, and `rate` and `derive` hand it one
-that returns SymPy expressions, so a formula may use nothing but arithmetic. The last two functions add a sum over the
-coefficients θ_k of a true function, and give numbers only. The errors and the risk are defined in `catalogue`.
+that returns SymPy expressions, so a formula may use nothing but arithmetic. The functions of a `CurvePoint` need more,
+such as the coefficients θ_k of a true function, and give numbers only. `catalogue` defines the errors and the risk.
 
 Equation numbers are those of Opper's *Regression with Gaussian Processes: Average Case Performance*.
 """
@@ -14,6 +14,7 @@ from typing import TypeAlias
 import mpmath as mp
 import sympy as sp
 
+from theorywb.base.errors import MissingError
 from theorywb.base.estimate import Estimate
 from theorywb.theory.curves.curve import CurvePoint
 
@@ -21,6 +22,11 @@ Argument: TypeAlias = mp.mpf | sp.Expr  # n, s or z, as a number or as an expres
 Outcome: TypeAlias = Estimate | sp.Expr  # a number with its error, or an expression
 LogdetFunction: TypeAlias = Callable[[Argument, int], Outcome]  # D(z, j)
 LogdetFormula: TypeAlias = Callable[[LogdetFunction, Argument, Argument], Outcome]  # a function of D, n and s
+
+INFINITE_DIMENSION = (
+    "It is infinite: without a ridge it counts the positive eigenvalues, and no end to them is found. Give a ridge "
+    "above 0."
+)
 
 
 def information(D: LogdetFunction, n: Argument, s: Argument) -> Outcome:
@@ -56,15 +62,36 @@ def gibbs_squared_lower(D: LogdetFunction, n: Argument, s: Argument) -> Outcome:
     return (D(2 * n / s, 1) + D(2 * n / s, 2) * (n / s)) / (2 * s)
 
 
-def effective_dimension(D: LogdetFunction, n: Argument, s: Argument) -> Outcome:
-    """Return zD′ = Σ zλ/(1 + zλ), which is roughly the number of eigenvalues above 1/z."""
-    z = n / s
+def effective_dimension(D: LogdetFunction, n: Argument, ridge: Argument) -> Outcome:
+    """Return zD′ = Σ λ/(λ + ρ/n) at z = n/ρ, which is roughly the number of eigenvalues above ρ/n."""
+    z = n / ridge
     return D(z, 1) * z
 
 
 def mse_lower(D: LogdetFunction, n: Argument, s: Argument) -> Outcome:
     """Return D′ = Σ λ/(1 + zλ), which is Opper and Vivarelli's lower bound on the Bayes mean squared error."""
     return D(n / s, 1)
+
+
+def effective_dimension_at(formula: LogdetFormula, point: CurvePoint) -> Estimate:
+    """Evaluate the effective dimension's formula at any ridge ρ. For ρ = 0 every term is 1, so it is the rank."""
+    curve = point.curve
+    ridge = point.ridge
+    if not ridge.value:
+        if curve.source.rank is None:
+            raise MissingError(INFINITE_DIMENSION)
+        return Estimate(mp.mpf(curve.source.rank), mp.mpf(0), "bound" if curve.source.is_exact else "estimate")
+
+    D = curve.sums.logdet
+    dimension: Estimate = formula(D, point.n, ridge.value)
+    if curve.setting.ridge is not None:
+        return dimension
+    # The best ridge has an error, which enters by the slope of zD′ in log z.
+    z = point.n / ridge.value
+    slope = dimension.value + z**2 * D(z, 2).value
+    dimension += Estimate(0, abs(slope) * ridge.error / ridge.value, ridge.error_kind)
+    curve.limited.append(dimension)
+    return dimension
 
 
 def truth_risk_upper(point: CurvePoint) -> Estimate:

@@ -168,6 +168,17 @@ def lower_continuous_terms(limit: RidgeLimit) -> list[sp.Expr]:
     return [limit.noise * limit.at_z(limit.dimension) / N]
 
 
+def dimension_terms(limit: RidgeLimit) -> list[sp.Expr]:
+    """Return the one term of the effective dimension, which is zD′ at n/ρ.
+
+    For a given ridge, that is the z of the limit. The best ridge is ρ = (n − Σl_k)/z, so n/ρ tends to z/(1 − u), where
+    u is the learnt share.
+    """
+    if limit.learnt_share == 1:
+        raise MissingError("The best ridge is 0, or so small that its leading term is not known.")
+    return [limit.dimension.xreplace({Z: limit.z / (1 - limit.learnt_share)})]
+
+
 def ridge_terms(limit: RidgeLimit) -> list[sp.Expr]:
     """Return the one term of the ridge. The best ridge follows from its z, as ρ = (n − Σl_k)/z."""
     if limit.ridge is None:

@@ -80,6 +80,9 @@ class Quantity:
 
     The other fields say how the commands treat it.
 
+    for_any_ridge
+        For a quantity whose `formula` takes the ridge in place of the noise variance, the function that evaluates that
+        formula at a point. It also covers the ridge 0, and the best ridge, which has an error.
     is_usual
         Whether it is given in a setting, if the user names no quantities.
     may_use_truth
@@ -93,7 +96,7 @@ class Quantity:
     is_worst_case
         It is about the most informative inputs, so its rate comes from the best density on the support.
     works_in_doubles
-        It never has more digits than doubles give, which deserves a notice only if the user asked for digits.
+        A step in doubles may limit its digits, which deserves a notice only if the user asked for digits.
     uses_local_bounds
         It needs the bounds of `curves.local`, which are costly, so a search over n takes fewer points.
     needs_direct_sum
@@ -115,6 +118,7 @@ class Quantity:
     law: RidgeLaw | DecayLaw | None = None
     no_limit_note: str | None = None
 
+    for_any_ridge: Callable[[LogdetFormula, CurvePoint], Estimate] | None = None
     is_usual: Callable[[Setting], bool] = lambda setting: True
     may_use_truth: bool = False
     survives_majorant: bool = False
@@ -157,6 +161,14 @@ class Quantity:
             return NEEDS_NOISE
         return None
 
+    def argument_of_formula(self, setting: Setting) -> sp.Expr | None:
+        """Return the s with which the `formula` gives the quantity in a setting, or None if it does not give it."""
+        if self.formula is None or self.why_not(setting.noise, setting.ridge):
+            return None
+        if not self.for_any_ridge:
+            return setting.noise
+        return None if setting.ridge == 0 else setting.ridge
+
     def value(self, curve: Curve, count: sp.Expr) -> Estimate:
         """Return the quantity after `count` samples. This runs inside `working_precision`.
 
@@ -170,6 +182,8 @@ class Quantity:
 
     def value_at(self, point: CurvePoint) -> Estimate:
         """Return the quantity at a point where its `needs` are known to be met."""
+        if self.formula and self.for_any_ridge:
+            return self.for_any_ridge(self.formula, point)
         if self.formula:
             return self.formula(point.curve.sums.logdet, point.n, point.s)
         if self.compute:

@@ -5,6 +5,7 @@ in `quantities.catalogue` and the setting decide. The setting is *plain* if the 
 s > 0, so that the learner is the Bayesian one and z = n/s.
 
 1. In the plain setting, most quantities are a formula in D, or have the leading term of one. `logdet_terms` expands it.
+   The effective dimension takes this route for any constant ridge above 0, since it does not depend on the noise.
 2. A quantity of ridge regression has a law for any ridge and noise, which `ridge_laws` applies.
 3. A user's own quantity, or a formula in D with a noise that depends on n, goes to `user_formulas`.
 """
@@ -26,7 +27,7 @@ from theorywb.spectra.exact.special_values import may_be_valid, vanishing_factor
 from theorywb.theory.growth.search import find_growth
 from theorywb.theory.language import as_typed, in_n
 from theorywb.theory.quantities.catalogue import QUANTITIES
-from theorywb.theory.quantities.formulas import LogdetFormula
+from theorywb.theory.quantities.formulas import INFINITE_DIMENSION, LogdetFormula
 from theorywb.theory.quantities.leading_terms import DecayLaw, RidgeLaw
 from theorywb.theory.quantities.record import Quantity
 from theorywb.theory.question import Question
@@ -134,11 +135,35 @@ class LargeN:
 
         if setting.is_plain and (quantity.formula or quantity.limit):
             return self._rate_in_plain_setting(quantity)
+        if quantity.for_any_ridge and setting.ridge is not None:
+            return self._rate_at_given_ridge(quantity, setting.ridge)
         if quantity.law:
             return self._rate_from_ridge_law(name, quantity.law)
         if quantity.formula:  # it is treated as if the user had typed its name
             return self._rate_from_ingredients(name, sp.Function(name, real=True)(N))
         raise MissingError("Its rate is known only for a constant noise variance above 0.")
+
+    def _rate_at_given_ridge(self, quantity: Quantity, ridge: sp.Expr) -> Rate:
+        """Return the rate of the effective dimension, which is a formula in D at z = n/ρ whatever the noise is."""
+        if ridge == 0:
+            return self._rate_of_rank(quantity.name)
+        if not ridge.has(N):
+            return self._rate_in_plain_setting(quantity)
+        try:
+            return self._rate_from_ingredients(quantity.name, sp.Function(quantity.name, real=True)(N))
+        except MissingError:
+            # The parameters may decide whether z grows, as for the ridge n^a. The law then states its condition.
+            assert quantity.law
+            return self._rate_from_ridge_law(quantity.name, quantity.law)
+
+    def _rate_of_rank(self, name: str) -> Rate:
+        """Return the rate of the effective dimension without a ridge. It is the rank, which is the C of D ~ C log z."""
+        if self.question.subject.source.rank is None:
+            raise MissingError(INFINITE_DIMENSION)
+        if not (self.growth.terms and self.has_finite_rank):
+            return self._no_rate(name)
+        rank, _ = self.growth.leading(self.values)
+        return self._new_rate(name, rank, self.growth.theorem, self.growth.basis, self.growth.printed_error)
 
     # Route 1: a formula in D
 
@@ -164,7 +189,7 @@ class LargeN:
         Where the leading term settles is searched for only on demand, and not for the worst-case gain, which the sums
         over this spectrum do not give.
         """
-        orders = quantity_terms(formula, growth, self.question.setting.noise, self.question.subject.sample_values)
+        orders = quantity_terms(formula, growth, self.question.setting.ridge, self.question.subject.sample_values)
         terms = [growth.rounded(constant) * order.at(N) for constant, order in orders]
         leading = terms[0]
         expansion = sp.Add(*terms) if growth.complete and quantity.formula else None
@@ -175,7 +200,7 @@ class LargeN:
 
     @cached_property
     def _settling(self) -> Settling:
-        return Settling(self.question.subject, self.question.setting.noise, self.growth)
+        return Settling(self.question.subject, self.question.setting.ridge, self.growth)
 
     # Route 2: a law of ridge regression
 

@@ -55,9 +55,10 @@ def in_terms_of_logdet(expr: sp.Expr, setting: Setting) -> sp.Expr:
         if call.name == "ridge" and setting.ridge is not None:
             return setting.ridge
         quantity = QUANTITIES[call.name]
-        if quantity.formula is None or quantity.why_not(setting.noise, setting.ridge):
+        s = quantity.argument_of_formula(setting)
+        if quantity.formula is None or s is None:
             return call
-        return quantity.formula(lambda z, j: Logdet(j, z), call.args[0], setting.noise)
+        return quantity.formula(lambda z, j: Logdet(j, z), call.args[0], s)
 
     without_quantities = expr.replace(lambda part: isinstance(part, AppliedUndef), rewritten)
     return without_quantities.replace(Total, through_logdet)
