@@ -22,19 +22,29 @@ from theorywb.cli.waiting import progress_bar
     "--likelihood",
     type=click.Choice(["gaussian", "student"]),
     default="gaussian",
-    show_default=True,
-    help="The noise; student discounts outliers.",
+    metavar="NAME",
+    help='The distribution of the noise: "gaussian", or "student" for Student\'s t, which discounts outliers. The '
+    'default is "gaussian".',
 )
-@click.option("--degrees-of-freedom", metavar="NU", help="Of Student-t noise, from 1 up; 4 by default.")
+@click.option(
+    "--degrees-of-freedom",
+    metavar="NU",
+    help="The degrees of freedom of the noise under --likelihood student, from 1 up. The default is 4.",
+)
 @options.bayes
 @options.where
-@click.option("--learning-curve", is_flag=True, help="Say what mean squared error more rows would buy.")
+@click.option(
+    "--learning-curve", is_flag=True, help="Also say how the mean squared error would fall with more rows of data."
+)
 @options.save
 @options.outputs
 def fit_command(
     learning_curve: bool, save: str | None, as_json: bool, plot: str | None, csv: str | None, **arguments: OptionValue
 ) -> None:
-    """Gaussian-process regression on a data file."""
+    """Fit a Gaussian-process regression to a data file.
+
+    The kernel's parameters and the noise variance are chosen to maximise the marginal likelihood.
+    """
     from theorywb.inference.core.model import Forecast
     from theorywb.inference.core.observations import MAX_ROWS
     from theorywb.inference.regression.fit import fit
@@ -64,7 +74,10 @@ def fit_command(
 def classify_command(
     save: str | None, as_json: bool, plot: str | None, csv: str | None, **arguments: OptionValue
 ) -> None:
-    """Gaussian-process classification of a data file."""
+    """Fit a Gaussian-process classifier to a data file.
+
+    The response holds the labels of the classes, and the predictions are their probabilities.
+    """
     from theorywb.inference.classification.classify import MAX_ROWS, classify
     from theorywb.inference.core.model import Forecast
 
@@ -90,7 +103,7 @@ def predict_command(
     csv: str | None,
     **layout: OptionValue,
 ) -> None:
-    """Predictions from a model that fit or classify saved."""
+    """Predict from a model that fit or classify saved."""
     from theorywb.inference.core.model import Forecast
     from theorywb.inference.storage import load
 
@@ -106,8 +119,18 @@ def predict_command(
 @options.data
 @options.search
 @options.regression
-@click.option("--degree", default="3", metavar="P", show_default=True, help='Of the polynomial, or "auto".')
-@click.option("--folds", default="10", metavar="K", show_default=True, help='A number, or "loo" for leave-one-out.')
+@click.option(
+    "--degree",
+    default="3",
+    metavar="P",
+    help='The degree of the polynomial that is compared, or "auto" to tune it. The default is 3.',
+)
+@click.option(
+    "--folds",
+    default="10",
+    metavar="K",
+    help='The number of folds of the cross-validation, or "loo" for leave-one-out. The default is 10.',
+)
 @options.outputs
 def compare_command(as_json: bool, plot: str | None, csv: str | None, **arguments: OptionValue) -> None:
     """Cross-validate a Gaussian process against other smoothers.
@@ -123,5 +146,4 @@ def compare_command(as_json: bool, plot: str | None, csv: str | None, **argument
     emit(comparison, as_json, plot, csv)
 
 
-# In the order of the help.
 COMMANDS = (fit_command, classify_command, predict_command, compare_command)

@@ -4,6 +4,9 @@ Each public name in the second half of this module is a decorator, which adds an
 An option is passed to the library under its own name, so --noise-variance becomes `noise_variance`. Most values stay
 text, because the library reads formulas and exact numbers itself. The first half has the callbacks with which click
 converts or checks the other values; each takes click's context, the option, and the value that was given.
+
+A description must make sense to a newcomer who reads no other, and states the default. `help_pages` puts the options
+under headings.
 """
 
 from collections.abc import Callable
@@ -96,16 +99,6 @@ def _check_picture_suffix(context: click.Context, option: click.Parameter, path:
     return path
 
 
-def _refuse_unknown_option(context: click.Context, argument: click.Parameter, kernel: str | None) -> str | None:
-    """Refuse a misspelt option, which `ALLOW_LEADING_MINUS` has let through as if it were the kernel."""
-    if kernel and kernel.startswith("--"):
-        known = []
-        for parameter in context.command.params:
-            known.extend(parameter.opts)
-        raise click.NoSuchOption(kernel, possibilities=known)
-    return kernel
-
-
 def _refuse_eigenvalues(context: click.Context, option: click.Parameter, given: str | None) -> None:
     """Refuse --eigenvalues for a command that needs a kernel, with a reason in place of "no such option"."""
     if given is not None:
@@ -120,7 +113,7 @@ def _remember_verbose(context: click.Context, option: click.Parameter, given: bo
 
 
 def _option_group(*decorators: Decorator) -> Decorator:
-    """Return one decorator that adds all these options to a command. The help lists them in this order."""
+    """Return one decorator that adds all these options to a command."""
 
     def add_options(command: CommandFunction) -> CommandFunction:
         for decorator in reversed(decorators):  # as if they were stacked above the function
@@ -137,19 +130,38 @@ def _assignment_option(flag: str, metavar: str, help: str) -> Decorator:
 
 # How a data file is written.
 file_format = _option_group(
-    click.option("--delimiter", metavar="CHAR", help='What separates the columns: a character, "tab" or "space".'),
-    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
-    click.option("--skip-rows", type=click.IntRange(0), metavar="N", help="Lines before the header."),
-    click.option("--no-header", "header", flag_value=False, default=None, help="The first row is data."),
+    click.option(
+        "--delimiter", metavar="CHAR", help='What separates the columns of a text file: a character, "tab" or "space".'
+    ),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark of the numbers in the file."),
+    click.option(
+        "--skip-rows", type=click.IntRange(0), metavar="N", help="The number of lines to skip at the top of the file."
+    ),
+    click.option(
+        "--no-header",
+        "header",
+        flag_value=False,
+        default=None,
+        help="Read the file's first row as data, and not as the names of the columns.",
+    ),
     click.option("--encoding", metavar="NAME", help="The encoding of a text file that is not Unicode, such as cp1252."),
-    click.option("--missing", metavar="LIST", help='The codes for a gap, such as -999; or "none".'),
+    click.option(
+        "--missing", metavar="LIST", help='The codes that mark a missing value in the file, such as -999, or "none".'
+    ),
 )
 
 # The problem. `problem` accepts eigenvalues in place of a kernel, and `kernel_problem` explains why it cannot.
-_variables = click.option("--variables", metavar="S,T", help="The names of the kernel's inputs, if not x and y.")
+_variables = click.option(
+    "--variables", metavar="S,T", help="The names that the kernel gives its two inputs. The default is x,y."
+)
 _kernel = _option_group(
-    click.argument("kernel", required=False, callback=_refuse_unknown_option),
-    click.option("--density", metavar="D", help='Of the inputs: "uniform(0, 1)", "normal(0, 1)"…, or a formula in x.'),
+    click.argument("kernel", required=False),
+    click.option(
+        "--density",
+        metavar="DENSITY",
+        help='The distribution of the inputs: a named density such as "uniform(0, 1)" or "normal(0, 1)", a formula in '
+        'x, or with --dim also "sphere" or "ball".',
+    ),
     _variables,
     click.option(
         "--domain",
@@ -157,20 +169,41 @@ _kernel = _option_group(
         multiple=True,
         metavar="A B",
         callback=_read_domain,
-        help="Restrict the density to this interval: for all inputs, or once for each.",
+        help="Restrict the inputs to the interval from A to B. Give it once for all coordinates, or once for each. "
+        "Without --density, the inputs are uniform on it.",
     ),
-    click.option("--no-normalize", "normalize", flag_value=False, default=True, help="Keep the density's mass."),
+    click.option(
+        "--no-normalize",
+        "normalize",
+        flag_value=False,
+        default=True,
+        help="Use the density as it is written. By default it is scaled to have the total mass 1.",
+    ),
     click.option(
         "--dim",
         callback=_read_dimension,
         metavar="D",
-        help='Apply the density to each of D coordinates; or it is "sphere".',
+        help="The dimension of the inputs. A density of one variable is then that of each coordinate, so "
+        '"uniform(0, 1)" gives the unit cube. The default is 1.',
     ),
-    click.option("--data", type=INPUT, help="In place of a density: your own inputs."),
-    click.option("--inputs", metavar="LIST", help="The columns of --data to use; by default every numeric one."),
-    click.option("--weights", metavar="COL", help="The column of --data with the weights of a rule or a mesh."),
+    click.option("--data", type=INPUT, help="A file whose rows are a sample of the inputs, in place of --density."),
+    click.option(
+        "--inputs",
+        metavar="LIST",
+        help="The columns of --data that hold the inputs. The default is every numeric column.",
+    ),
+    click.option(
+        "--weights",
+        metavar="COL",
+        help="The column of --data with a weight for each row, if the rows are a quadrature rule or a mesh and not a "
+        "random sample.",
+    ),
     file_format,
-    _assignment_option("--set", "NAME=VALUE", "Give a parameter a value."),
+    _assignment_option(
+        "--set",
+        "NAME=VALUE",
+        'Give a value to a parameter of any formula, such as b=2 for "exp(-b*r)". It may be repeated.',
+    ),
 )
 problem = _option_group(
     _kernel,
@@ -178,9 +211,16 @@ problem = _option_group(
         "--eigenvalues",
         metavar="SPEC",
         callback=_declare_if_file,
-        help="In place of a kernel: a formula in k, a list, or a file.",
+        help='The eigenvalues λ_k, in place of KERNEL and --density: a formula in k such as "1/(k + 1)^2", a list, or '
+        "a file.",
     ),
-    click.option("--first-index", type=int, default=0, help="The k of the first eigenvalue; 0 by default."),
+    click.option(
+        "--first-index",
+        type=int,
+        default=0,
+        metavar="K",
+        help="The index k of the first eigenvalue, in a formula in k. The default is 0.",
+    ),
 )
 kernel_problem = _option_group(
     _kernel, click.option("--eigenvalues", hidden=True, expose_value=False, callback=_refuse_eigenvalues)
@@ -191,32 +231,83 @@ method = click.option(
     "--method",
     type=click.Choice(["auto", "exact", "numeric"]),
     default="auto",
-    help="A closed form, the solver, or (auto) the first where there is one.",
+    metavar="METHOD",
+    help='How the eigenvalues are found: "exact" insists on a closed form, and "numeric" on the numerical solver. The '
+    'default, "auto", takes a closed form where there is one.',
 )
-digits = click.option("--digits", type=int, help="Exit with 1 unless this many are reached. Without it the aim is 10.")
-noise_variance = click.option("--noise-variance", metavar="S", help="The variance of the noise.")
+digits = click.option(
+    "--digits",
+    type=int,
+    metavar="N",
+    help="The number of correct digits to compute and print. The command exits with 1 if they are not reached. By "
+    "default it aims at 10, and a shortfall is only a notice.",
+)
+noise_variance = click.option("--noise-variance", metavar="S", help="The variance of the noise in the observations.")
 define = _assignment_option(
-    "--define", "NAME=FORMULA", 'A quantity of your own, such as "mine=sum(min(lambda_k, 1/n))".'
+    "--define",
+    "NAME=FORMULA",
+    "Add a quantity of your own, as a formula in n, the other quantities and sums over the eigenvalues, such as "
+    '"mine=sum(min(lambda_k, 1/n))". It may be repeated.',
 )
 learner = _option_group(
-    click.option("--noise-variance", metavar="S", help="The variance of the noise: 0, a number or a formula in n."),
-    click.option("--ridge", metavar="R", help='The same, or "best". By default it is the noise variance.'),
-    click.option("--truth", metavar="FORMULA", help="A true function of x, which adds the quantities named truth_…."),
-    click.option("--teacher", metavar="KERNEL", help="Draw the true function from this kernel."),
-    click.option("--truth-column", metavar="COL", help="Take the true function from this column of --data."),
+    click.option(
+        "--noise-variance",
+        metavar="S",
+        help="The variance of the noise in the observations: a number, which may be 0, or a formula in n.",
+    ),
+    click.option(
+        "--ridge",
+        metavar="R",
+        help='The ridge parameter ρ in (K + ρI)⁻¹y: a number, a formula in n, or "best". The default is the noise '
+        "variance.",
+    ),
+    click.option(
+        "--truth",
+        metavar="FORMULA",
+        help='The true function, as a formula in x such as "sin(6*x)". It adds the truth_… quantities. By '
+        "default the errors are averaged over functions drawn from the prior.",
+    ),
+    click.option(
+        "--teacher",
+        metavar="KERNEL",
+        help="Draw the true function from a Gaussian process with this kernel, while the learner keeps its own.",
+    ),
+    click.option(
+        "--truth-column", metavar="COL", help="The column of --data that holds the values of the true function."
+    ),
 )
-coefficients = click.option("--coefficients", metavar="FORMULA", help="The true function's θ_k, as a formula in k.")
+coefficients = click.option(
+    "--coefficients",
+    metavar="FORMULA",
+    help="Give the true function by its coefficients θ_k on the eigenfunctions: a formula in k, or a list.",
+)
 likelihood = click.option(
     "--likelihood",
     type=click.Choice(["gaussian", "logistic"]),
     default="gaussian",
-    help="Noisy values, or the labels of the sigmoid model.",
+    metavar="NAME",
+    help='What is observed: "gaussian" for the function plus Gaussian noise, or "logistic" for binary labels whose '
+    'probability is the sigmoid of the function. The default is "gaussian".',
 )
-counts = click.option("--n", required=True, metavar="LIST", help="Numbers of samples, such as 10,1e6,1e30.")
-seed = click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same numbers.")
+counts = click.option("--n", required=True, metavar="LIST", help="The numbers of samples, such as 10,1e6,1e30.")
+seed = click.option(
+    "--seed",
+    type=int,
+    default=0,
+    metavar="N",
+    help="The seed of the random numbers. The same seed gives the same results. The default is 0.",
+)
 workers = _option_group(
-    click.option("--jobs", type=int, default=1, show_default=True, help="Worker processes; -1 is one for each core."),
-    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, in place of --jobs."),
+    click.option(
+        "--jobs",
+        type=int,
+        default=1,
+        metavar="N",
+        help="The number of processes that simulate, or -1 for one on each core. The default is 1.",
+    ),
+    click.option(
+        "--scheduler", metavar="ADDRESS", help="Simulate on the Dask cluster at this address, and not locally."
+    ),
 )
 
 # The output.
@@ -228,47 +319,80 @@ as_json = _option_group(
         callback=_remember_verbose,
         help="Print all the details, and not only the summary.",
     ),
-    click.option("--json", "as_json", is_flag=True, help="Print one JSON document."),
+    click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON document, in place of text."),
 )
-plot = click.option("--plot", type=OUTPUT, callback=_check_picture_suffix, help="Draw to a .png, .pdf or .svg.")
-csv = click.option("--csv", type=OUTPUT, help="Write the table as CSV.")
+plot = click.option(
+    "--plot", type=OUTPUT, callback=_check_picture_suffix, help="Draw the result in a .png, .pdf or .svg file."
+)
+csv = click.option("--csv", type=OUTPUT, help="Write the result's table to a CSV file, or with - to standard output.")
 outputs = _option_group(as_json, plot, csv)
 style = _option_group(
-    click.option("--format", "style", type=click.Choice(["text", "markdown", "latex"]), help="By default, text."),
-    click.option("--standalone", is_flag=True, help="Print a whole LaTeX document, and not a fragment."),
+    click.option(
+        "--format",
+        "style",
+        type=click.Choice(["text", "markdown", "latex"]),
+        metavar="FORMAT",
+        help='Print the result as "text", "markdown" or "latex". The default is "text".',
+    ),
+    click.option("--standalone", is_flag=True, help="Print the result as a whole LaTeX document, ready to compile."),
 )
 
 # The data of a fit, its model, and what is done with the model.
 data = _option_group(
     click.argument("file", type=INPUT),
-    click.option("--response", required=True, metavar="COL", help="The column to predict."),
+    click.option("--response", required=True, metavar="COL", help="The column of FILE to predict."),
     click.option(
         "--inputs",
         metavar="LIST",
-        help="The columns to predict from; by default every other numeric one. Quote a name that has a comma.",
+        help="The columns of FILE to predict from. Quote a name that has a comma. The default is every other numeric "
+        "column.",
     ),
     file_format,
 )
 search = _option_group(
-    click.option("--kernel", default="se", metavar="K", show_default=True, help="Its parameters are fitted."),
+    click.option(
+        "--kernel",
+        default="se",
+        metavar="KERNEL",
+        help='The covariance function: a formula in the inputs x and y, or named kernels as in "matern(5/2) + linear". '
+        'The parameters that it leaves open are fitted. The default is "se", the squared exponential.',
+    ),
     _variables,
-    _assignment_option("--set", "NAME=VALUE", "Fix a parameter."),
-    _assignment_option("--start", "NAME=VALUE", "Also search from this value."),
+    _assignment_option(
+        "--set",
+        "NAME=VALUE",
+        "Fix a parameter of the kernel, as in length=2, so that it is not fitted. It may be repeated.",
+    ),
+    _assignment_option(
+        "--start", "NAME=VALUE", "Also start the search for a parameter at this value. It may be repeated."
+    ),
     seed,
 )
 regression = _option_group(
     click.option(
-        "--mean", type=click.Choice(["sample", "zero"]), default="sample", show_default=True, help="The prior mean."
+        "--mean",
+        type=click.Choice(["sample", "zero"]),
+        default="sample",
+        metavar="MEAN",
+        help='The mean of the prior: "sample" for the mean of the response, or "zero". The default is "sample".',
     ),
-    click.option("--noise-variance", metavar="S", help="Fix the variance of the noise, which is otherwise fitted."),
-    click.option("--noise-column", metavar="COL", help="The column with a known noise variance for each row."),
+    click.option("--noise-variance", metavar="S", help="Fix the variance of the noise. By default it is fitted."),
+    click.option("--noise-column", metavar="COL", help="The column of FILE with a known noise variance for each row."),
 )
 bayes = _option_group(
-    click.option("--bayes", is_flag=True, help="Integrate the unknowns out by MCMC."),
-    _assignment_option("--prior", "NAME=DIST", 'With --bayes, replace a prior: "length=lognormal(median, sd_of_log)".'),
+    click.option(
+        "--bayes", is_flag=True, help="Average over the parameters by MCMC. By default their best values are used."
+    ),
+    _assignment_option(
+        "--prior",
+        "NAME=DIST",
+        'With --bayes, choose the prior of a parameter, as in "length=lognormal(1, 0.5)". It may be repeated.',
+    ),
 )
 where = _option_group(
-    click.option("--at", metavar="LIST", help="Predict at these values of the one input."),
-    click.option("--at-file", type=INPUT, help="Predict at its rows; columns go by name."),
+    click.option("--at", metavar="LIST", help="Predict at these values, such as 1,2.5, if the model has one input."),
+    click.option(
+        "--at-file", type=INPUT, help="Predict at the rows of this file, whose columns are named as the inputs."
+    ),
 )
-save = click.option("--save", type=OUTPUT, help="Write the model as JSON.")
+save = click.option("--save", type=OUTPUT, help="Save the fitted model as a JSON file, for the command predict.")

@@ -19,9 +19,10 @@ from theorywb.cli.waiting import progress_bar
 @options.as_json
 @options.csv
 def verify_command(ids: tuple[str, ...], as_json: bool, csv: str | None) -> int:
-    """Check the paper's claims by computation.
+    """Check the claims of Opper's paper by computation.
 
-    Checks those named, such as eq14 or gaussian-spectrum, or else all. Exits with 1 on an unexpected verdict.
+    The paper is "Regression with Gaussian Processes: Average Case Performance". The command exits with 1 if a claim's
+    verdict is not the expected one.
     """
     from theorywb.paper.audit import verify
 
@@ -32,15 +33,19 @@ def verify_command(ids: tuple[str, ...], as_json: bool, csv: str | None) -> int:
 
 
 @click.command("reproduce")
-@click.option("--out", default="figures", metavar="DIR", show_default=True, help="The folder to write to.")
-@click.option("--fossil", type=options.INPUT, help="The slides' data, to add their figures.")
-@click.option("--download", is_flag=True, help="Fetch those data from CRAN's mirror on GitHub, and check their hash.")
+@click.option("--out", default="figures", metavar="DIR", help='The folder to write to. The default is "figures".')
+@click.option(
+    "--fossil", type=options.INPUT, help="A file with the fossil data of Loh's slides, to draw their figures too."
+)
+@click.option(
+    "--download", is_flag=True, help="Download the fossil data from CRAN's mirror on GitHub, and check their hash."
+)
 @options.as_json
 def reproduce_command(out: str, fossil: str | None, download: bool, as_json: bool) -> int:
-    """Check every claim of the paper and draw its figures.
+    """Check every claim of Opper's paper and draw its figures.
 
-    Writes the claims as a page, each figure as PNG and PDF with its numbers as CSV, and an index. Exits with 1 if a
-    claim's verdict is not the expected one.
+    It writes the claims as a page, each figure as PNG and PDF with its numbers as CSV, and an index. It exits with 1 if
+    a claim's verdict is not the expected one.
     """
     from theorywb.paper.reproduction import reproduce
 
@@ -50,5 +55,4 @@ def reproduce_command(out: str, fossil: str | None, download: bool, as_json: boo
     return 0 if reproduction.passed else 1
 
 
-# In the order of the help.
 COMMANDS = (verify_command, reproduce_command)
