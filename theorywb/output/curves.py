@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 import mpmath as mp
 import numpy as np
 
+from theorywb.base.advice import unknown_quantity
 from theorywb.base.aliases import JsonObject
 from theorywb.base.decimals import ROUND_TRIP_DIGITS, number_text
 from theorywb.base.errors import InputError, NoAnswerError, suggestion
@@ -350,7 +351,7 @@ def read_names(given: object, known: Collection[str], has_truth: bool) -> list[s
         raise InputError(f"quantities must list some of {', '.join(known)}; it is {given!r}.")
     for name in names:
         if name not in known:
-            raise InputError(f"There is no quantity {name!r} here. {suggestion(name, known)}")
+            raise InputError(unknown_quantity(name, known))
         if name.startswith("truth_") and not has_truth:
             raise InputError(f'{name} needs a true function, as in --truth "sin(x)".')
     return names

@@ -139,7 +139,7 @@ def _on_a_sample(problem: Problem, method: str) -> Source:
     _refuse_exact(method, "A sample of inputs")
     if problem.parameters:
         name = min(map(str, problem.parameters))
-        raise InputError(f"With data, {name} needs a value, as in --set {name}=1.")
+        raise InputError(f'With data, {name} needs a value, as in --set {name}=1 (in Python, set={{"{name}": 1}}).')
     return sample_source(problem)
 
 

@@ -19,6 +19,7 @@ from theorywb.base.delivery import delivered_together
 from theorywb.base.errors import InputError, MissingError, notify
 from theorywb.base.estimate import FLOAT_DIGITS, Estimate, aimed_digits, working_precision
 from theorywb.base.isolation import isolated
+from theorywb.base.vocabulary import Place
 from theorywb.formulas import formula
 from theorywb.formulas.symbols import N
 from theorywb.model.aliases import AssignmentsLike, KernelLike, NamesLike, NumberLike, NumbersLike, TruthLike
@@ -121,7 +122,7 @@ def curves_of(question: Question, counts: list[sp.Expr], names: list[str], digit
     """Evaluate the named quantities of a question after each of the `counts` of samples."""
     aim = aimed_digits(digits)
     defined = {name: in_n(expr, question.setting) for name, expr in question.language.defined.items() if name in names}
-    refuse_unset(sp.Tuple(*defined.values()).free_symbols - {N})
+    refuse_unset(sp.Tuple(*defined.values()).free_symbols - {N}, Place.CURVE, QUANTITIES)
     with working_precision(digits):
         curve = question.curve(aim)
         rows, reasons = _rows(curve, counts, names, defined, digits)

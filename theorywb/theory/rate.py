@@ -14,9 +14,11 @@ from typing import NoReturn, Unpack
 import sympy as sp
 
 from theorywb.algebra import asymptotics
+from theorywb.base.advice import unknown_quantity
 from theorywb.base.aliases import FormulaLike
-from theorywb.base.errors import InputError, suggestion
+from theorywb.base.errors import InputError
 from theorywb.base.isolation import isolated
+from theorywb.base.vocabulary import Place
 from theorywb.formulas import formula
 from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import INDEX, NOISE_VARIANCE, N
@@ -115,7 +117,7 @@ def rate(
 def _requested_names(quantity: str | None, quantities: NamesLike | None, known: set[str]) -> list[str]:
     """Return the names that the user asked for, after checking them. The list is empty if there are none."""
     if quantity is not None and quantity not in known:
-        raise InputError(f"Unknown quantity {quantity!r}. {suggestion(str(quantity), known)}")
+        raise InputError(unknown_quantity(str(quantity), sorted(known)))
     # Whether there is a true function is not known yet. A quantity that needs one says so when its rate is taken.
     listed = [] if quantities is None else read_names(quantities, sorted(known), has_truth=True)
     return [quantity, *listed] if quantity else listed
@@ -171,7 +173,7 @@ def _read_expected(given: FormulaLike, values: Mapping[str, sp.Expr], question: 
     variables = {"n": N, "noise_variance": NOISE_VARIANCE, **{symbol.name: symbol for symbol in sample_values}}
     calls = dict.fromkeys(("o", "θ", "theta"), refuse_order_symbol)
     try:
-        expected = formula.expression(given, formula.Scope(variables, values, calls=calls))
+        expected = formula.expression(given, formula.Scope(variables, values, calls=calls, place=Place.EXPECTED_RATE))
     except InputError as error:
         raise InputError(f"The expected rate: {error}") from None
 

@@ -23,12 +23,15 @@ import numpy as np
 import sympy as sp
 from numpy.typing import ArrayLike
 
+from theorywb.base import advice
 from theorywb.base.aliases import FormulaLike, JsonObject
 from theorywb.base.errors import InputError, suggestion
+from theorywb.base.vocabulary import Place
 from theorywb.data.arrays import doubles, kinds
 from theorywb.formulas import formula
 from theorywb.formulas.cases import without_conditions
 from theorywb.formulas.evaluate import walk
+from theorywb.formulas.functions import FUNCTIONS
 from theorywb.formulas.grammar import typed_name
 from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import ScaledBesselK
@@ -242,7 +245,7 @@ def _parameter_names(tree: ast.expr, space: Space) -> list[str]:
     for name in names:
         is_a_lone_word = isinstance(tree, ast.Name) and len(name) > 1
         if name.lower() in named_kernels.KERNELS or is_a_lone_word:
-            raise InputError(f"Unknown kernel {name}. {suggestion(name.lower(), named_kernels.KERNELS)}")
+            raise InputError(advice.unknown_word(name, Place.KERNEL, FUNCTIONS))
     return names
 
 
@@ -287,7 +290,7 @@ def _build_with_locations(
 def _build(text: str, tree: ast.expr, space: Space, values: Mapping[str, float], signed: Iterable[str]) -> Kernel:
     """Return the Kernel of a parsed formula with these values. Its other parameters are positive unless `signed`."""
     exact = {name: formula.constant(value, name) for name, value in values.items()}
-    scope = formula.Scope(space.variables, exact, frozenset(signed), named_calls.calls(space))
+    scope = formula.Scope(space.variables, exact, frozenset(signed), named_calls.calls(space), place=Place.KERNEL)
     expr = formula.build(tree, scope)
     if expr.has(sp.oo, -sp.oo):
         raise InputError(f"The kernel {text} is infinite.")

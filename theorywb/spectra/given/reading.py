@@ -13,6 +13,7 @@ from flint import ctx
 from theorywb.algebra.exact import is_zero
 from theorywb.base.aliases import FormulaLike
 from theorywb.base.errors import InputError, LimitError, whole_number
+from theorywb.base.vocabulary import Place
 from theorywb.formulas import formula
 from theorywb.formulas.enclosure import BITS
 from theorywb.formulas.symbols import INDEX
@@ -53,7 +54,7 @@ def given_source(
         raise InputError("--first-index and --set go with a formula in k, and not with a list of eigenvalues.")
     if isinstance(given, Sized) and not isinstance(given, str) and len(given) > MAX_EIGENVALUES:
         raise InputError(f"A list holds up to {MAX_EIGENVALUES} eigenvalues, and this one has {len(given)}.")
-    return _source_of_list(formula.constants(given, "The eigenvalues"), label)
+    return _source_of_list(formula.constants(given, "The eigenvalues", place=Place.EIGENVALUES), label)
 
 
 def _is_formula(given: object) -> bool:
@@ -102,13 +103,14 @@ def _source_of_formula(
 ) -> FormulaSource:
     """Return the spectrum of a formula in k, with sample values for any parameters that stay symbolic."""
     # A parameter vanishes from the formula once it has its value, so unused ones are found in a reading without values.
-    without_values = formula.expression(given, formula.Scope({"k": INDEX}, declared=frozenset(values)))
+    scope = formula.Scope({"k": INDEX}, declared=frozenset(values), place=Place.EIGENVALUES)
+    without_values = formula.expression(given, scope)
     refuse_unused(values, without_values.free_symbols - {INDEX})
 
     expr = with_accurate_constants(formula.expression(given, formula.Scope({"k": INDEX}, values)))
     unset = sorted(expr.free_symbols - {INDEX}, key=str)
     if not symbolic:
-        refuse_unset(unset)
+        refuse_unset(unset, Place.EIGENVALUES)
     if not unset:
         return FormulaSource(expr, first_index, str(given), method, {})
 
