@@ -38,7 +38,7 @@ _PROBLEM_SECTIONS: Sections = {
         "--noise-variance --ridge --likelihood --truth --teacher --coefficients --truth-column"
     ),
     "What to compute": "--claim --mse --n --top --levels --degrees --share --quantities --quantity --define --expect",
-    "How to compute it": "--method --digits --replicates --seed --jobs --scheduler",
+    "How to compute it": "--method --digits --tolerance --effort --replicates --seed --jobs --scheduler",
     **_LAST_SECTIONS,
 }
 _DATA_SECTIONS: Sections = {

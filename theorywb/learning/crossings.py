@@ -38,43 +38,43 @@ _PAST_THE_PEAK = 4
 
 
 def counts_by_search(question: Question, target: sp.Expr) -> SampleCounts:
-    """Return the counts for a true function, or for a noise variance that is 0 or changes with n."""
+    """Return the counts for a true function, for a ridge, or for a noise variance that is 0 or changes with n."""
     with working_precision(None):
         curve = question.curve(_DIGITS)
-        find_counts = _counts_for_truth if curve.target else _counts_for_prior
+        has_bounds = curve.target is None and curve.setting.is_matched
+        find_counts = _counts_between_bounds if has_bounds else _counts_by_prediction
         counts = find_counts(curve, as_mpf(target))
         count = sp.Integer(max(counts.estimate, 1))  # a ridge such as 1/n has no value at 0
         return replace(counts, supported_n=curve.supported_n(count))
 
 
-def _counts_for_truth(curve: Curve, target: mp.mpf) -> SampleCounts:
-    """Return the count at which the predicted error for a true function falls to the target for good."""
+def _counts_by_prediction(curve: Curve, target: mp.mpf) -> SampleCounts:
+    """Return the count at which the predicted error of ridge regression falls to the target for good."""
     rank = curve.source.rank or 0
 
     def predicted_error(n: int) -> mp.mpf:
         count = sp.Integer(n)
         if n == rank and not curve.ridge(count).value:  # without a ridge, the peak is infinite
             return mp.inf
-        return QUANTITIES["truth_mse_predicted"].value(curve, count).value
+        at = curve.point(count)
+        return curve.regression.mse(at.n, at.s, at.ridge.value).value
 
-    _, estimate = _last_crossing(predicted_error, target, peak=rank)
-    notes = ("For a given true function there is a prediction, and no bound.",)
+    _, estimate = last_crossing(predicted_error, target, peak=rank)
+    notes = ("No bound is known for a given true function, or for a ridge that is not the noise variance.",)
     return SampleCounts(
         None, estimate, None, notes, quantities=(_lower_bound(curve), "truth_mse_predicted", "mse_upper")
     )
 
 
-def _counts_for_prior(curve: Curve, target: mp.mpf) -> SampleCounts:
+def _counts_between_bounds(curve: Curve, target: mp.mpf) -> SampleCounts:
     """Return all three counts for the error averaged over the prior. Each bound is moved outwards by its own error."""
-    if not curve.setting.is_matched:
-        raise NoAnswerError(f"The error averaged over the prior is not known. {NEEDS_MATCH}")
 
     def crossing(name: str, errors_added: int) -> tuple[int, int]:
         def value(n: int) -> mp.mpf:
             result = QUANTITIES[name].value(curve, sp.Integer(n))
             return result.value + errors_added * result.error
 
-        return _last_crossing(value, target)
+        return last_crossing(value, target)
 
     lower = _lower_bound(curve)
     quantities = lower, "mse_lc", "mse_upper"
@@ -105,7 +105,7 @@ def _lower_bound(curve: Curve) -> str:
     return "mse_lower_noise_free" if curve.setting.noise == 0 else "mse_lower"
 
 
-def _last_crossing(value: Callable[[int], mp.mpf], target: mp.mpf, peak: int = 0) -> tuple[int, int]:
+def last_crossing(value: Callable[[int], mp.mpf], target: mp.mpf, peak: int = 0) -> tuple[int, int]:
     """Return two close counts: at the first the value is above the target, and at the second it is within it.
 
     The first is 0 if the value is never above the target. `peak` is a count near which it may rise again, or 0.

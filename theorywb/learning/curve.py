@@ -128,7 +128,7 @@ def curve(
     >>> [row.source for row in result.rows]
     ['simulation', 'bounds']
     """
-    counts = None if n is None else _read_counts(n)
+    counts = None if n is None else read_counts(n)
     aimed_digits(digits)  # this and the next steps refuse bad arguments before the problem is solved
     how_hard = Effort.read(tolerance, effort, seed, jobs, scheduler, progress)
     require_probability(None, "curve", options.get("normalize", True))
@@ -144,7 +144,8 @@ def curve(
     return curve_of(question, counts, how_hard, quantities, digits)
 
 
-def _read_counts(given: NumbersLike) -> list[sp.Expr]:
+def read_counts(given: NumbersLike) -> list[sp.Expr]:
+    """Return the numbers of samples that a user gave. They need not be whole, but a curve has none below 1."""
     counts = formula.constants(given, "n", positive=True)
     if min(counts) < 1:
         raise InputError(f"A learning curve starts at n = 1, and n = {count_label(min(counts))} is below that.")

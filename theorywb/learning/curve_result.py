@@ -14,7 +14,7 @@ from theorywb.output.blocks import Block, Paragraph
 from theorywb.output.curve_summary import notes_on_gaps
 from theorywb.output.curves import Curves, Row, count_text
 from theorywb.output.latex import Numeral
-from theorywb.output.numerals import SUMMARY_DIGITS
+from theorywb.output.numerals import SUMMARY_DIGITS, rounded_text
 from theorywb.output.tables import Table
 
 # The quantities in the order in which a narrow table keeps them.
@@ -83,6 +83,7 @@ class LearningCurve(Curves):
 
     rows: Sequence[CurveRow]
     tolerance: float = 0.0
+    _can_work_harder: bool = True  # whether it comes from a command that has --tolerance and --effort
 
     def to_json(self) -> JsonObject:
         """Return what the command prints with `--json`.
@@ -99,7 +100,7 @@ class LearningCurve(Curves):
         assert isinstance(row, CurveRow)
         document = super()._row_json(row) | {"source": row.source}
         for name, true_value in row._true_values.items():
-            low, high = true_value.range.ends_as_text(_DIGITS_OF_ENDS)
+            low, high = _ends_as_text(true_value, _DIGITS_OF_ENDS)
             document["quantities"][name] |= {"low": low, "high": high, "source": true_value.source}
         return document
 
@@ -140,6 +141,8 @@ class LearningCurve(Curves):
         shown = [value for row in self.rows for name, value in row._true_values.items() if name in shown_names]
         if not shown:
             return []
+        if not self._can_work_harder:
+            return ["The truth lies within each ± or range."]
         aim = f"{100 * self.tolerance:g}%"
         if all(value.range.error <= _NOTABLE_MISS * self.tolerance * value.range.value for value in shown):
             return [f"The truth lies within each ±. The aim was {aim}; --tolerance changes it."]
@@ -168,4 +171,9 @@ def _summary_cell(row: CurveRow, name: str, cell: object) -> object:
 
 
 def _range_text(true_value: TrueValue, digits: int = SUMMARY_DIGITS) -> Numeral:
-    return Numeral(" to ".join(true_value.range.ends_as_text(digits)))
+    return Numeral(" to ".join(_ends_as_text(true_value, digits)))
+
+
+def _ends_as_text(true_value: TrueValue, digits: int) -> tuple[str, str]:
+    """Return the ends of a true value's range, rounded outwards."""
+    return rounded_text(true_value.range.low, digits, "down"), rounded_text(true_value.range.high, digits, "up")

@@ -11,7 +11,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import MAX_EMAX, MIN_EMIN, ROUND_CEILING, ROUND_HALF_EVEN, Context, Decimal, localcontext
+from decimal import MAX_EMAX, MIN_EMIN, ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal, localcontext
+from typing import Literal
 
 import mpmath as mp
 
@@ -29,6 +30,9 @@ _MOST_ALIGNED_DIGITS = 6
 
 # A number whose decimal exponent is larger than this is beyond the range of Python's Decimal on some platforms.
 _LARGEST_EXPONENT = 10**8
+
+Direction = Literal["down", "nearest", "up"]
+_ROUNDINGS = {"down": ROUND_FLOOR, "nearest": ROUND_HALF_EVEN, "up": ROUND_CEILING}
 
 ERRORS_IN_WORDS: dict[ErrorKind, str] = {
     "standard_error": "one standard error",
@@ -91,6 +95,19 @@ def approximate_text(estimate: Estimate, digits: int = SUMMARY_DIGITS) -> str:
 def float_text(number: float, digits: int = SUMMARY_DIGITS) -> str:
     """Return a number that has no error to so many significant digits, in the style of `short_text`."""
     return short_text(Estimate(number, 0), digits) if mp.isfinite(number) else str(number)
+
+
+def rounded_text(number: mp.mpf, digits: int, direction: Direction) -> str:
+    """Return a number that is not negative to so many significant digits, as for an end of a range.
+
+    >>> rounded_text(mp.mpf("0.001299"), 2, "down"), rounded_text(mp.mpf("1.21e-7"), 2, "up")
+    ('0.0012', '1.3e-7')
+    """
+    if not number or not _is_ordinary(Estimate(number, 0)):
+        return number_text(number, digits, max_fixed=digits)
+    with localcontext(_arithmetic_for(digits)):
+        value, _ = _as_decimals(Estimate(number, 0), digits)
+        return _rounded_text(value.quantize(_unit(value.adjusted() - digits + 1), _ROUNDINGS[direction]), digits)
 
 
 def error_text(error: float) -> str:

@@ -232,9 +232,9 @@ class Fit(Model, Fitted):
 
         Returns
         -------
-        Curves
-            The prediction `mse_lc`, between `mse_lower` and `mse_upper`. They are errors in the latent function, in the
-            response's units squared; a new observation adds the noise variance.
+        LearningCurve
+            The true error `mse` of `curve` between `mse_lower` and `mse_upper`, and the approximation `mse_lc`. They are
+            errors in the latent function, in the response's units squared; a new observation adds the noise variance.
 
         Examples
         --------
@@ -243,11 +243,13 @@ class Fit(Model, Fitted):
         >>> fit(x, np.sin(x), "exp(-r^2)", noise_variance=0.1).learning_curve().n.tolist()
         [30.0, 60.0, 120.0, 300.0]
         """
+        from theorywb.learning.curve import OVERVIEW_SECONDS_ELSEWHERE, curve_of, read_counts
+        from theorywb.learning.true_curve.evaluation import Effort
         from theorywb.model.inputs import Sample
         from theorywb.model.problem import Problem
         from theorywb.spectra.public import Spectrum
         from theorywb.spectra.subject import Subject
-        from theorywb.theory.bounds import bounds
+        from theorywb.theory.question import Question
 
         if self.likelihood != "gaussian":
             raise InputError(NO_STUDENT_CURVE)
@@ -260,13 +262,12 @@ class Fit(Model, Fitted):
         fitted_values = dict(zip(self._parametric_kernel.symbols, map(sp.Float, self._theta), strict=True))
         kernel = self._parametric_kernel.symbolic.substituted(fitted_values)
         sample = Sample(self._points[:, 0] if len(self.inputs) == 1 else self._points, "the training inputs")
-        curves = bounds(
-            Spectrum(Subject.from_problem(Problem(kernel, sample))),
-            n=[self.n * multiple for multiple in _DEFAULT_CURVE_MULTIPLES] if n is None else n,
-            noise_variance=noise_variance,
-            quantities=["mse_lower", "mse_lc", "mse_upper"],
-        )
-        return replace(curves, title=f"Mean squared error in {self.response} after n rows, without the noise")
+        spectrum = Spectrum(Subject.from_problem(Problem(kernel, sample)))
+        question = Question.read(spectrum, None, noise_variance=noise_variance)
+        counts = read_counts([self.n * multiple for multiple in _DEFAULT_CURVE_MULTIPLES] if n is None else n)
+        quantities = ["mse", "mse_lower", "mse_lc", "mse_upper"]
+        curve = curve_of(question, counts, Effort(), quantities, seconds=OVERVIEW_SECONDS_ELSEWHERE)
+        return replace(curve, title=f"Mean squared error in {self.response} after n rows, without the noise", _are_named=False, _can_work_harder=False)
 
     def _as_problem(self) -> tuple[str, np.ndarray, float | None]:
         """Return the kernel, the inputs and the noise variance, by which a fit stands for a problem of the theory.

@@ -17,7 +17,7 @@ from math import exp, log, sqrt
 
 from joblib import Parallel
 
-from theorywb.base.errors import NoAnswerError
+from theorywb.base.errors import LimitError, NoAnswerError
 from theorywb.base.estimate import Estimate
 from theorywb.output.results import Progress
 from theorywb.simulation.adaptive.budget import allocate
@@ -127,7 +127,7 @@ class Anchors:
         """End a block in which a simulation is refused, and keep the reason. The curve then has one anchor fewer."""
         try:
             yield
-        except NoAnswerError as refusal:
+        except (NoAnswerError, LimitError) as refusal:
             self.obstacle = str(refusal)
 
 

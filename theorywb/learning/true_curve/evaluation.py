@@ -18,7 +18,7 @@ from theorywb.formulas import formula
 from theorywb.learning.true_curve.anchors import Anchors, spread_out
 from theorywb.learning.true_curve.guide import Guide, Prediction, full_error
 from theorywb.learning.true_curve.joining import Anchor, Range, extrapolated, interpolated
-from theorywb.learning.true_curve.ridgeless import why_infinite
+from theorywb.learning.true_curve.ridgeless import infinite_mean
 from theorywb.model.aliases import NumberLike
 from theorywb.model.problem import Problem
 from theorywb.model.targets import Coefficients, Labels
@@ -146,25 +146,31 @@ class TrueCurve:
         """The quantities whose true values it gives. The first is the user's error."""
         return ON_THE_TRUTH + ON_THE_PRIOR if self.question.target else ON_THE_PRIOR
 
+    @property
+    def first_impossible_n(self) -> float:
+        """The least n at which the user's error has no meaning. Only labelled rows have one, since they run out."""
+        target = self.question.target
+        return len(target.values) if isinstance(target, Labels) else mp.inf
+
     # What there is to measure
 
     def _noise_and_ridge(self, count: sp.Expr) -> tuple[float, float]:
         noise, ridge = self.question.setting.at(count)
         return float(noise), float(self.guide.curve.ridge(count).value if ridge is None else ridge)
 
-    def _why_missing(self, name: str, count: sp.Expr) -> str | None:
-        """Say why a quantity has no value after `count` samples, or return None if it has one."""
+    def _why_missing(self, name: str, count: sp.Expr) -> MissingError | None:
+        """Return the error that says why a quantity has no value after `count` samples, or None if it has one."""
         if isinstance(self.question.target, Labels):
             if name in ON_THE_PRIOR:
-                return _UNKNOWN_PRIOR
-            rows = len(self.question.target.values)
-            if count >= rows:
-                return f"It is measured on rows that are held out, so n must be below their number, {rows}."
+                return MissingError(_UNKNOWN_PRIOR)
+            if count > self.first_impossible_n - 1:
+                return MissingError(f"It is measured on held-out rows, so n must be below their number, {self.first_impossible_n}.")
         noise, ridge = self._noise_and_ridge(count)
         if name == "risk":
-            return QUANTITIES[name].why_not(noise, ridge)
+            reason = QUANTITIES[name].why_not(noise, ridge)
+            return MissingError(reason) if reason else None
         if noise and not ridge and name != "truth_bias":
-            return why_infinite(self.problem, self.guide.curve.source.rank, int(count))
+            return infinite_mean(self.problem, self.guide.curve.source.rank, int(count))
         return None
 
     def _learner_at(self, n: int) -> Learner:
@@ -218,9 +224,9 @@ class TrueCurve:
 
     def at(self, name: str, count: sp.Expr) -> TrueValue:
         """Return a quantity after `count` samples, or raise MissingError with the reason why it has no value."""
-        reason = self._why_missing(name, count)
-        if reason:
-            raise MissingError(reason)
+        refusal = self._why_missing(name, count)
+        if refusal:
+            raise refusal
         noise, _ = self._noise_and_ridge(count)
         if QUANTITIES[name].vanishes_without_noise and not noise:
             return TrueValue(Range.around(0, 0), "exact", "bound")
@@ -236,6 +242,10 @@ class TrueCurve:
         if by_anchors.range.low <= by_bounds.range.low and by_bounds.range.high <= by_anchors.range.high:
             return by_bounds
         return TrueValue(by_anchors.range.within(by_bounds.range), by_anchors.source)
+
+    def from_simulations(self, name: str, count: sp.Expr) -> TrueValue:
+        """Return a quantity as `at` does, but without its bounds, which are slow to evaluate, if it can do without."""
+        return (not self._why_missing(name, count) and self._from_anchors(name, count)) or self.at(name, count)
 
     def _from_bounds(self, name: str, count: sp.Expr) -> TrueValue | None:
         """Return the range between the bounds, with the prediction as its value, or None if a bound is missing."""

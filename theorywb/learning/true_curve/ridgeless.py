@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from theorywb.base.errors import MissingError
 from theorywb.model.problem import Problem
 
 # The power α is measured at so many random inputs, between successive distances. These are in units of the random
@@ -31,17 +32,23 @@ _NEAR_THE_RANK = (
 )
 
 
-def why_infinite(problem: Problem, rank: int | None, n: int) -> str | None:
-    """Say why interpolating n noisy labels has no finite mean error, or return None if nothing shows that.
+class InfiniteMeanError(MissingError):
+    """An InfiniteMeanError says that an average over data sets does not exist, so no approximation can stand for it."""
+
+
+def infinite_mean(problem: Problem, rank: int | None, n: int) -> InfiniteMeanError | None:
+    """Return the refusal if interpolating n noisy labels has no finite mean error, or None if nothing shows that.
 
     Beyond a finite `rank` the learner no longer interpolates, but fits by least squares.
     """
     if problem.inputs.is_discrete or n == 1 or (rank and n > rank + 1):
         return None
     if rank and rank > 1 and n >= rank - 1:
-        return _NEAR_THE_RANK
+        return InfiniteMeanError(_NEAR_THE_RANK)
     dimension = problem.inputs.dim - (1 if problem.inputs.is_unit_sphere else 0)
-    return _CLOSE_PAIRS if _power_of_increments(problem) >= 1 + dimension / 2 - _MARGIN else None
+    if _power_of_increments(problem) >= 1 + dimension / 2 - _MARGIN:
+        return InfiniteMeanError(_CLOSE_PAIRS)
+    return None
 
 
 def _power_of_increments(problem: Problem) -> float:

@@ -76,7 +76,7 @@ class Simulator:
 
         It is None too if no engine can take so many inputs, or if their variances are lost in rounding.
         """
-        if counts[-1] > LARGEST_N:
+        if counts[-1] > LARGEST_N or not self.learner_at(counts[-1]).quantities:
             return None
         designer = self._designer(self.learner_at(counts[-1]))
         measurement: Measurement | None

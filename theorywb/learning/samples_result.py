@@ -1,0 +1,211 @@
+"""What `samples` returns: an estimate of the number of samples with its range, between two proved counts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import mpmath as mp
+import sympy as sp
+
+from theorywb.base.aliases import JsonObject
+from theorywb.formulas import formula
+from theorywb.formulas.evaluate import as_mpf
+from theorywb.learning.curve import OVERVIEW_SECONDS_ON_THE_LINE, curve_of
+from theorywb.learning.true_curve.evaluation import Effort, Source
+from theorywb.model.aliases import NumberLike
+from theorywb.output.blocks import Block, Paragraph
+from theorywb.output.curves import Curves, extrapolation_note, support_text
+from theorywb.output.latex import Numeral
+from theorywb.output.numerals import SUMMARY_DIGITS, Direction, rounded_text
+from theorywb.output.results import Result, Table
+from theorywb.theory.bounds import curves_of
+from theorywb.theory.question import Question
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# The figure runs from n = 1 to ten times the largest count, in so many equal steps of log n, with so many digits.
+_FIGURE_STEPS = 24
+_FIGURE_DIGITS = 3
+
+_LONGEST_WHOLE_COUNT = 10**9  # a summary gives a larger count with an exponent
+
+_BASES: dict[str, str] = {
+    "simulation": "the true curve, by simulation",
+    "interpolation": "the true curve, by simulation",
+    "extrapolation": "the true curve, continued from simulations at smaller n",
+    "bounds": "the true curve, which lies between close bounds",
+    "exact": "the true curve",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Samples(Result):
+    """Samples are the numbers of samples that bring the mean squared error down to a target.
+
+    Attributes
+    ----------
+    estimate : int
+        Where the true learning curve of `curve` reaches the target. If there is no such curve, as for given
+        eigenvalues, it is where an approximation does: `mse_lc`, or for a true function `truth_mse_predicted`.
+    estimate_range : pair or None
+        The least and the most that the true number can be, given the error of that curve. The second is None if it is
+        not known. The whole range is None for an approximation, whose distance from the truth is unknown.
+    source : str
+        How the curve was found there, as in the rows of `curve`, or "approximation".
+    at_least : int or None
+        Fewer samples cannot reach the target. This is proved, given the spectrum, and rounded outwards by its error.
+        It is None for a true function, and for a ridge that is not the noise variance.
+    at_most : int or None
+        So many samples do reach it, which is proved in the same way. It is None in the same cases, and if no upper
+        bound gets there.
+    notes : tuple of str
+        What the counts rest on, and why one is missing.
+    supported_n : int or None
+        For rows of data, the n up to which they represent their population. Beyond it `at_most` is None, and the other
+        counts are `extrapolated`. For other inputs it is None.
+    """
+
+    at_least: int | None
+    estimate: int
+    at_most: int | None
+    estimate_range: tuple[int, int | None] | None
+    source: Source | Literal["approximation"]
+    notes: tuple[str, ...]
+    supported_n: float | None
+    _question: Question
+    _mse: NumberLike  # the target, as the user gave it
+    _quantities: tuple[str, str, str]  # the names of the lower bound, the approximation and the upper bound
+    _seed: int
+
+    @property
+    def extrapolated(self) -> bool:
+        """Whether the estimate lies beyond `supported_n`."""
+        return self._is_extrapolated(self.estimate)
+
+    def _is_extrapolated(self, count: int | None) -> bool:
+        return self.supported_n is not None and (count or 0) > self.supported_n
+
+    def to_json(self) -> JsonObject:
+        """Return the result as JSON. The counts are decimal strings, since they may be too large for a double."""
+        return {
+            "method": self._question.subject.source.method,
+            "at_least": _text(self.at_least),
+            "estimate": _text(self.estimate),
+            "at_most": _text(self.at_most),
+            "estimate_range": self.estimate_range and [_text(end) for end in self.estimate_range],
+            "source": self.source,
+            "extrapolated": self.extrapolated,
+            "supported_n": support_text(self.supported_n),
+            "notes": list(self.notes),
+        }
+
+    def _blocks(self, width: int) -> Sequence[Block]:
+        """Return the answer as a sentence, and under it what it rests on and what is proved."""
+        answer = f"About {_short(self.estimate)} samples bring the mean squared error down to {self._mse}."
+        lines = [f"The problem: {self._question.title}.", self._sentence_on_estimate()]
+
+        proved = "Proved from the spectrum" if self.supported_n is None else "Bounds, as estimated from the rows"
+        limits = []
+        if self.at_least is not None:
+            limits.append(f"at least {_short(self.at_least, 'down')}")
+        if self.at_most is not None:
+            limits.append(f"at most {_short(self.at_most, 'up')}")
+        if limits:
+            lines.append(f"{proved}: {', and '.join(limits)}.")
+        if self.supported_n is not None:
+            lines.append(extrapolation_note(self.supported_n, self.estimate))
+        return [Paragraph(answer, "bold"), *map(Paragraph, lines)]
+
+    def _sentence_on_estimate(self) -> str:
+        """Say how far the estimate can be trusted."""
+        if self.estimate_range is None:
+            return f"This is only an approximation, by {self._quantities[1]}, and may be far too low. {self.notes[0]}"
+        least, most = self.estimate_range
+        if most is None:
+            extent = f"at least {_short(least, 'down')}, and may be far larger"
+        else:
+            extent = _short(least) if least == most else f"from {_short(least, 'down')} to {_short(most, 'up')}"
+        return f"The true number is {extent}. This comes from {_BASES[self.source]}."
+
+    def _detail_blocks(self, width: int) -> Sequence[Block]:
+        return [self._table(), Paragraph(self._sentence_on_estimate())]
+
+    def _table(self) -> Table:
+        """Return a row for each count, with all its digits and what it is based on."""
+
+        def row(name: str, count: int | None, basis: str) -> list[str | None]:
+            return [name, _text(count), f"{basis} (extrapolated)" if self._is_extrapolated(count) else basis]
+
+        lower, approximation, upper = self._quantities
+        bound = "proved given the spectrum" if self.supported_n is None else "a bound estimated from the rows"
+        rows = [
+            row("at_least", self.at_least, f"{bound}, by {lower}"),
+            row("estimate", self.estimate, _BASES.get(self.source, f"an approximation, by {approximation}")),
+            row("at_most", self.at_most, f"{bound}, by {upper}"),
+        ]
+        title = f"Samples for a mean squared error of {self._mse}: {self._question.title}"
+        return Table(["count", "n", "basis"], rows, title, self.notes)
+
+    def _latex(self) -> str:
+        """Return a table in words, for a paper."""
+        rows = [["Estimate" if self.estimate_range else "Approximation", Numeral(_short(self.estimate))]]
+        least, most = self.estimate_range or (None, None)
+        ends: list[tuple[str, int | None, Direction]] = [
+            ("Lower end of its range", least, "down"),
+            ("Upper end of its range", most, "up"),
+            ("Lower bound", self.at_least, "down"),
+            ("Upper bound", self.at_most, "up"),
+        ]
+        rows += [[words, Numeral(_short(count, direction))] for words, count, direction in ends if count is not None]
+        return Table(["", "Samples"], rows, self._table().title).latex_for_a_paper()
+
+    def plot(self, *, ax: Axes | None = None, label: str | None = None) -> Figure:
+        """Draw the error and its bounds against n, and mark where they cross the target.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes
+            Axes of your own to draw on.
+        label : str
+            The name of these curves in the legend.
+
+        Returns
+        -------
+        matplotlib Figure
+        """
+        from theorywb.output import plotting
+
+        figure = self._curves_to_draw().plot(ax=ax, label=label)
+        panel = ax or figure.axes[0]
+        x_axis, y_axis = plotting.log_axes(panel)
+        target = as_mpf(formula.constant(self._mse, "The target"))
+        counts = [count for count in (self.at_least, self.estimate, self.at_most) if count]
+        with plotting.panels(ax=panel):
+            panel.axhline(y_axis.at([target])[0], color="grey", linewidth=0.8)
+            panel.plot(x_axis.at(counts), y_axis.at([target] * len(counts)), "ko")
+        return figure
+
+    def _curves_to_draw(self) -> Curves:
+        """Return the curve behind the estimate, and the bounds if there are any."""
+        last = 10 * max(self.at_most or 0, self.estimate, 10)
+        grid = sorted({int(mp.mpf(last) ** (step / _FIGURE_STEPS)) for step in range(_FIGURE_STEPS + 1)})
+        counts = [sp.Integer(n) for n in grid]
+        lower, approximation, upper = self._quantities
+        if self.source == "approximation":
+            names = [approximation] if self.at_least is None else [upper, approximation, lower]
+            return curves_of(self._question, counts, names, _FIGURE_DIGITS)
+        names = ["truth_mse"] if self._question.target else ["mse", "mse_lower", "mse_upper"]
+        return curve_of(self._question, counts, Effort(seed=self._seed), names, seconds=OVERVIEW_SECONDS_ON_THE_LINE)
+
+
+def _text(count: int | None) -> str | None:
+    return None if count is None else str(count)
+
+
+def _short(count: int, direction: Direction = "nearest") -> str:
+    """Return a count in full, or a long one to a few digits, rounded in a direction."""
+    return str(count) if count < _LONGEST_WHOLE_COUNT else rounded_text(mp.mpf(count), SUMMARY_DIGITS, direction)
