@@ -1,215 +1,236 @@
 """Drawing quantities against n on logarithmic axes, which is what `Curves.plot` does.
 
 A *curve* here is one quantity of one result. A figure may hold the curves of several results, such as bounds beside a
-simulation, or one bound for several problems. Quantities of a like size and meaning share a panel. The legend names
-only what tells the curves apart: the problem if there are several problems, and the quantity if there are several
-quantities.
+simulation, or one bound for several problems. Quantities of a like size and meaning share a panel, and the mean squared
+error comes first. `curve_artists` decides how a curve looks, and `curve_names` what it is called.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
-from typing import TYPE_CHECKING, get_args
+from typing import Protocol, get_args
+from weakref import WeakKeyDictionary
 
+import mpmath as mp
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.typing import ColorType
 
 from theorywb.base.aliases import Real
 from theorywb.base.errors import NoAnswerError
-from theorywb.base.estimate import Estimate, stack
-from theorywb.output import plotting
-from theorywb.output.labels import Panel
+from theorywb.base.estimate import Estimate
+from theorywb.output import labels, plotting
+from theorywb.output.curve_artists import Placing, PlottedCurve, draw_curve
+from theorywb.output.curve_names import CurveName, axis_label, legend_texts, shared_text
+from theorywb.output.labels import Panel, QuantityLabel
 
-if TYPE_CHECKING:
-    from theorywb.output.curves import Curves
+_PANEL_ORDER: tuple[Panel, ...] = tuple(dict.fromkeys([labels.MSE.panel, *get_args(Panel)]))
+_EXTRAPOLATED = "extrapolated"
 
-_PANEL_ORDER: tuple[Panel, ...] = get_args(Panel)
-_LINE_STYLES = {"upper": "--", "lower": ":", "approximation": "-."}  # by the kind of quantity; any other is solid
-_STANDARD_ERRORS_IN_A_BAR = 2  # on each side of the value, which covers about 95 %
-_MOST_MARKED_POINTS = 5  # a line through so few points marks them, since it is only a guide between them
+# A panel with more curves would be crowded, so those for a true function move to a panel of their own.
+_MOST_CURVES_TOGETHER = 9
+_TOPICS_OF_TRUTH = {topic for name, topic in vars(labels).items() if name.startswith("TRUTH_")}
 
+# The second, third and fourth bound of one kind on one topic are mixed with black or white, to this extent.
+_SHADES = (("black", 0.55), ("white", 0.4), ("black", 0.9))
 
-@dataclass(frozen=True)
-class PlottedCurve:
-    """A PlottedCurve is one quantity of one result, ready to be drawn.
-
-    Attributes
-    ----------
-    name, kind
-        The name of the quantity, and whether it is an upper bound, an approximation and so on.
-    owner
-        What the legend calls its result: the problem, or the user's label. None if there is nothing to tell apart.
-    panel_title
-        The title of the panel on which it belongs.
-    counts, values
-        The n at which it has a value, in increasing order, and those values.
-    is_of_sample
-        Whether it is the theory for a sample of inputs, which has standard errors although it is not simulated.
-    """
-
-    name: str
-    kind: str
-    owner: str | None
-    panel_title: str
-    counts: Sequence[int | Decimal]
-    values: Sequence[Estimate]
-    is_of_sample: bool
+# The name of each line that we have drawn. A later call on the same axes may have to say more about the earlier lines.
+_names_of_lines: WeakKeyDictionary[Line2D, CurveName] = WeakKeyDictionary()
 
 
-@dataclass(frozen=True)
-class CurveFigure:
-    """A CurveFigure says what a figure of curves shows.
-
-    Attributes
-    ----------
-    curves
-        The curves, in the order in which they are drawn.
-    title, panel_titles
-        The title of the figure, and those of its panels from left to right.
-    is_one_problem
-        Whether all the results are for the same problem.
-    extrapolated
-        The first and the last n of the range in which a sample does not represent its population, or None.
-    """
-
-    curves: Sequence[PlottedCurve]
-    title: str
-    panel_titles: Sequence[str]
-    is_one_problem: bool
-    extrapolated: tuple[float | Decimal, int | Decimal] | None
+class _DrawnRow(Protocol):
+    """A _DrawnRow is what a figure needs of a `Row`."""
 
     @property
-    def is_one_quantity(self) -> bool:
-        """Whether all the curves show the same quantity, where truth_mse_predicted counts as truth_mse."""
-        return len({curve.name.removesuffix("_predicted") for curve in self.curves}) == 1
+    def n(self) -> int | Decimal: ...
 
-    def draw(self) -> Figure:
-        """Return a new figure with a panel for each group of quantities."""
-        with plotting.panels(len(self.panel_titles)) as (figure, axes):
-            for panel, title in zip(axes, self.panel_titles, strict=True):
-                self._draw_panel(panel, [curve for curve in self.curves if curve.panel_title == title])
-                panel.set_title(title)
-            figure.suptitle(plotting.literal(self.title), wrap=True, fontsize="medium")
-        return figure
-
-    def draw_on(self, ax: Axes, is_labelled: bool) -> Figure:
-        """Draw all the curves on the user's own axes, without titles, and return their figure.
-
-        `is_labelled` says that the user gave a label. It may displace the quantity's name from the legend, and the name
-        then goes on the vertical axis.
-        """
-        with plotting.panels(ax=ax) as (figure, _):
-            self._draw_panel(ax, self.curves)
-            if is_labelled and self.is_one_quantity and not ax.get_ylabel():
-                ax.set_ylabel(plotting.literal(self.curves[0].name))
-        return figure
-
-    def _draw_panel(self, panel: Axes, curves: Sequence[PlottedCurve]) -> None:
-        """Draw these curves on one panel, with its legend and the shaded range of extrapolation."""
-        counts: list[int | Decimal] = []
-        values: list[Real] = []
-        for curve in curves:
-            counts.extend(curve.counts)
-            values.extend(estimate.value for estimate in curve.values)
-        x, y = plotting.log_axes(panel, counts, values)
-
-        # The curves of one quantity for one problem, such as its theory and its simulation, share a colour.
-        shares_colour = self.is_one_quantity and self.is_one_problem
-        colour = None
-        for curve in curves:
-            colour = _draw_curve(panel, x, y, curve, self._legend_text(curve), colour if shares_colour else None)
-
-        panel.set_xlabel(panel.get_xlabel() or "$n$")
-        if self.extrapolated is not None:
-            panel.axvspan(*x.at(self.extrapolated), color="0.93", label="extrapolated")
-        panel.legend()
-
-    def _legend_text(self, curve: PlottedCurve) -> str:
-        """Return a curve's entry in the legend: its owner, its name, or both."""
-        if not curve.owner:
-            return plotting.literal(curve.name)
-        if self.is_one_quantity:
-            return plotting.literal(str(curve.owner))
-        return plotting.literal(f"{curve.owner}: {curve.name}")
+    @property
+    def quantities(self) -> Mapping[str, Estimate | None]: ...
 
 
-def _draw_curve(
-    panel: Axes, x: plotting.LogAxis, y: plotting.LogAxis, curve: PlottedCurve, label: str, colour: ColorType | None
-) -> ColorType:
-    """Draw a simulation as points with error bars, and anything else as a line.
+class _DrawnCurves(Protocol):
+    """_DrawnCurves are what a figure needs of a `Curves`, whose own module imports this one."""
 
-    A `colour` of None takes the panel's next one. The colour that was used is returned.
-    """
-    estimates = stack(curve.values)
-    across = x.at(curve.counts)
-    heights = y.at(estimates.value)
-    if estimates.error_kind == "standard_error" and not curve.is_of_sample:
-        half_width = _STANDARD_ERRORS_IN_A_BAR * estimates.error
-        ends = np.array([y.at(estimates.value - half_width), y.at(estimates.value + half_width)])
-        lengths = np.nan_to_num(abs(ends - heights))  # on an axis of exponents, an end below 0 has no place
-        points = panel.errorbar(across, heights, lengths, fmt="o", color=colour, label=f"{label} (simulated)")
-        return points[0].get_color()
+    @property
+    def rows(self) -> Sequence[_DrawnRow]: ...
 
-    style = _LINE_STYLES.get(curve.kind, "-")
-    marker = "." if len(across) <= _MOST_MARKED_POINTS else ""
-    (line,) = panel.plot(across, heights, style, marker=marker, color=colour, label=label)
-    return line.get_color()
+    @property
+    def kinds(self) -> Mapping[str, str]: ...
+
+    @property
+    def reasons(self) -> Mapping[str, str]: ...
+
+    @property
+    def title(self) -> str: ...
+
+    @property
+    def supported_n(self) -> float | None: ...
+
+    def _label(self, name: str) -> QuantityLabel: ...
 
 
-def plot_curves(results: Sequence[Curves], ax: Axes | None, label: str | None) -> Figure:
-    """Draw some results in one figure. The `label` names the first of them in the legend."""
-    problem_count = len({_problem_text(result) for result in results})
+def plot_curves(results: Sequence[_DrawnCurves], ax: Axes | None, label: str | None) -> Figure:
+    """Draw some results in one figure, or all on the user's `ax`. The `label` names the first one's problem."""
+    problems = [_problem_text(result) for result in results]
     curves = []
-    for result in results:
-        is_named_by_label = problem_count == 1 or (result is results[0] and label)
-        curves += _plotted_curves(result, owner=label if is_named_by_label else _problem_text(result))
+    for result, problem in zip(results, problems, strict=True):
+        curves += _plotted_curves(result, str(label) if label and problem == problems[0] else None)
     if not curves:
         raise NoAnswerError(f"There is nothing to draw. {' '.join(results[0].reasons.values())}")
+    extrapolated = _extrapolated_range(results[0])
 
-    figure = CurveFigure(
-        curves,
-        title=_figure_title(results[0], problem_count, len(results)),
-        panel_titles=sorted({curve.panel_title for curve in curves}, key=_PANEL_ORDER.index),
-        is_one_problem=problem_count == 1,
-        extrapolated=_extrapolated_range(results[0]),
-    )
-    return figure.draw() if ax is None else figure.draw_on(ax, is_labelled=bool(label))
+    if ax is not None:
+        with plotting.panels(ax=ax) as (figure, _):
+            _draw_panel(ax, curves, extrapolated)
+        return figure
 
-
-def _problem_text(result: Curves) -> str:
-    """The title without the method, which is the same for the bounds and the simulation of one problem."""
-    return result.title.rpartition(" (")[0] or result.title
-
-
-def _figure_title(result: Curves, problem_count: int, result_count: int) -> str:
-    """Return a title that is true of all the results in a figure, whose problems or methods may differ."""
-    if problem_count > 1:
-        return f"{problem_count} problems compared"
-    return _problem_text(result) if result_count > 1 else result.title
+    groups = _groups(curves)
+    columns = min(len(groups), 2)
+    with plotting.panels(columns, math.ceil(len(groups) / columns)) as (figure, axes):
+        if len(axes) > len(groups):  # the first panel, which has the most curves, takes the spare place below it
+            axes[0].set_subplotspec(axes[0].get_gridspec()[:2, 0])
+            axes[columns].remove()
+        for panel, group in zip(figure.axes, groups, strict=True):
+            _draw_panel(panel, group, extrapolated)
+        plotting.tag_panels(figure.axes)
+        plotting.set_title(figure, shared_text(problems))
+    return figure
 
 
-def _plotted_curves(result: Curves, owner: str | None) -> list[PlottedCurve]:
-    """Return a curve for each quantity that has a value at some n. The legend will call this result `owner`."""
+def _groups(curves: Sequence[PlottedCurve]) -> list[list[PlottedCurve]]:
+    """Return the curves of each panel."""
+    groups = []
+    for panel in _PANEL_ORDER:
+        group = [curve for curve in curves if curve.name.topic.panel == panel]
+        if len(group) > _MOST_CURVES_TOGETHER:
+            groups.append([curve for curve in group if curve.name.topic not in _TOPICS_OF_TRUTH])
+            groups.append([curve for curve in group if curve.name.topic in _TOPICS_OF_TRUTH])
+        else:
+            groups.append(group)
+    return [group for group in groups if group]
+
+
+def _draw_panel(panel: Axes, curves: Sequence[PlottedCurve], extrapolated: Sequence[float | Decimal] | None) -> None:
+    """Draw these curves on one panel, with its labels, its legend and the shaded range of extrapolation."""
+    earlier_lines = _our_lines(panel)
+    x, y = _set_up_axes(panel, curves)
+    for curve in _by_topic(curves):
+        line = draw_curve(panel, x, y, curve, _colour_of_relatives(panel, curve.name))
+        _names_of_lines[line] = curve.name
+    _name_lines(panel, earlier_lines)
+
+    panel.set_xlabel(panel.get_xlabel() or "Number of samples $n$")
+    if extrapolated is not None:
+        is_explained = any(patch.get_label() == _EXTRAPOLATED for patch in panel.patches)
+        panel.axvspan(*x(extrapolated), color="0.93", zorder=0, label=None if is_explained else _EXTRAPOLATED)
+    panel.legend()
+
+
+def _by_topic(curves: Sequence[PlottedCurve]) -> list[PlottedCurve]:
+    """Return the curves in their order, except that those of one problem and one topic are brought together."""
+    families = [(curve.name.problem, curve.name.topic) for curve in curves]
+    return sorted(curves, key=lambda curve: families.index((curve.name.problem, curve.name.topic)))
+
+
+def _set_up_axes(panel: Axes, curves: Sequence[PlottedCurve]) -> tuple[Placing, Placing]:
+    """Make both axes logarithmic, unless that would hide a user's negative quantity or leave nothing to see."""
+    counts = [count for curve in curves for count in curve.counts]
+    values = [estimate.value for curve in curves for estimate in curve.values]
+    users_values = [estimate.value for curve in curves if curve.name.is_users_quantity for estimate in curve.values]
+    is_linear = max(values) <= 0 or min(users_values, default=0) < 0
+    if is_linear and panel.get_yscale() == "linear":
+        x, _ = plotting.log_axes(panel, counts)
+        return x.at, _as_doubles
+
+    x, y = plotting.log_axes(panel, counts, values)
+
+    def place_positive(numbers: Iterable[Real | Decimal]) -> np.ndarray:
+        return y.at(number if number > 0 else math.nan for number in numbers)
+
+    return x.at, place_positive
+
+
+def _as_doubles(numbers: Iterable[Real | Decimal]) -> np.ndarray:
+    return np.array([float(number) for number in numbers])
+
+
+def _our_lines(panel: Axes) -> list[Line2D]:
+    return [line for line in panel.lines if line in _names_of_lines]
+
+
+def _colour_of_relatives(panel: Axes, name: CurveName) -> ColorType | None:
+    """Return the colour of the panel's curves of the same problem and topic, a shade of it, or None for a new one."""
+    if name.is_users_quantity:
+        return None
+    relatives = {}
+    for line in _our_lines(panel):
+        other = _names_of_lines[line]
+        if (other.problem, other.topic) == (name.problem, name.topic):
+            relatives[other] = line.get_color()
+
+    family = [other for other in relatives if other.users_label == name.users_label]
+    # The same quantity under another label is a rival, even if the words for its problem are the same.
+    if not family and not any(other.quantity == name.quantity for other in relatives):
+        family = list(relatives)
+    if not family:
+        return None
+
+    colour = relatives[family[0]]
+    lookalikes = sum(other.kind == name.kind for other in family)
+    if name.kind == "value" or not lookalikes:
+        return colour
+    admixture, share = _SHADES[(lookalikes - 1) % len(_SHADES)]
+    red, green, blue = (1 - share) * np.array(to_rgb(colour)) + share * np.array(to_rgb(admixture))
+    return red, green, blue
+
+
+def _name_lines(panel: Axes, earlier_lines: Sequence[Line2D]) -> None:
+    """Name all our lines on a panel, and its vertical axis. What the user has renamed since an earlier call stays."""
+    earlier_names = [_names_of_lines[line] for line in earlier_lines]
+    earlier_texts = dict(zip(earlier_lines, legend_texts(earlier_names), strict=True)) if earlier_lines else {}
+    lines = _our_lines(panel)
+    names = [_names_of_lines[line] for line in lines]
+    for line, text in zip(lines, legend_texts(names), strict=True):
+        if line not in earlier_texts or line.get_label() == earlier_texts[line]:
+            line.set_label(text)
+
+    # The label may have been broken into lines since we wrote it.
+    is_our_label = "".join(panel.get_ylabel().split()) in ("", "".join(axis_label(earlier_names).split()))
+    if is_our_label:
+        panel.set_ylabel(axis_label(names))
+
+
+def _problem_text(result: _DrawnCurves) -> str:
+    """Return the title without the method, which leaves the same text for the bounds and the simulation."""
+    return re.sub(r" \([^()]*\)$", "", result.title)
+
+
+def _plotted_curves(result: _DrawnCurves, users_label: str | None) -> list[PlottedCurve]:
+    """Return a curve for each quantity that has a finite value at some n."""
     curves = []
-    for name, kind in result.kinds.items():
+    for quantity, kind in result.kinds.items():
         counts = []
         values = []
         for row in sorted(result.rows, key=lambda row: row.n):
-            estimate = row.quantities[name]
-            if estimate is not None:
+            estimate = row.quantities[quantity]
+            if estimate is not None and mp.isfinite(estimate.value):
                 counts.append(row.n)
                 values.append(estimate)
         if counts:
-            panel = result._label(name).topic.panel
-            curves.append(PlottedCurve(name, kind, owner, panel, counts, values, result.supported_n is not None))
+            name = CurveName(result._label(quantity), kind, _problem_text(result), users_label)
+            # The theory for a sample of inputs has standard errors too, although it is not simulated.
+            has_standard_errors = any(estimate.error_kind == "standard_error" for estimate in values)
+            curves.append(PlottedCurve(name, counts, values, has_standard_errors and result.supported_n is None))
     return curves
 
 
-def _extrapolated_range(result: Curves) -> tuple[float | Decimal, int | Decimal] | None:
+def _extrapolated_range(result: _DrawnCurves) -> tuple[float | Decimal, int | Decimal] | None:
     """Return the ends of that part of the range of n which is extrapolated, or None if no part is."""
     counts = [row.n for row in result.rows]
     if result.supported_n is None or max(counts) <= result.supported_n:
