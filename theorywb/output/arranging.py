@@ -4,22 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import matplotlib as mpl
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine, TightLayoutEngine
+from matplotlib.text import Text
+from matplotlib.ticker import ScalarFormatter
 
 from theorywb.output.legends import LegendKeeper
 from theorywb.output.wrapping import wrap
 
 _WIDEST_TITLE = 0.96  # as a share of the figure's width, which leaves a margin for the metrics of other formats
-_LONGEST_LABEL = 1.1  # of an axis, as a share of its length; the rest overhangs into the margins
+_LONGEST_LABEL = 1.03  # of an axis, as a share of its length; the rest overhangs into the narrow margins
 _LARGEST_SHARE_OF_LEGEND = 0.6  # of its height, that a panel gives up to a legend below it
+_MOST_GROWTH = 3  # the largest factor by which the user's figure is made taller
+_SHORTEST_LINE = 1.0  # of a label, in inches, however small its panel is
 
 
 def arrange_figure(figure: Figure, may_grow: bool) -> None:
     """Wrap the texts of one of our figures, and place its legends.
 
     If the figure `may_grow`, it becomes taller by its title and by any legends below its panels, which keep their size.
+    Otherwise it does so only if a legend would crowd out its panel.
     """
     title_height = 0.0
     for text in figure.texts:
@@ -30,44 +37,68 @@ def arrange_figure(figure: Figure, may_grow: bool) -> None:
     if may_grow:
         figure.set_figheight(figure.get_figheight() + title_height + legend_height)
 
+    for panel in figure.axes:
+        if has_common_factor(panel.xaxis):  # which matplotlib writes on the same line as the label
+            panel.xaxis.labelpad += mpl.rcParams["font.size"]
+
     keepers = _keepers_of(figure.axes)
     _lay_out(figure)
     has_changed = [_wrap_labels(panel) for panel in figure.axes]
     if any(has_changed):
         _lay_out(figure)
+    _place_in_our_figure(figure, keepers, may_grow)
 
+
+def _place_in_our_figure(figure: Figure, keepers: Sequence[LegendKeeper], may_grow: bool) -> None:
+    """Place the legends, and add to the figure's height the tallest of those below each row of panels."""
     heights_by_row: dict[int, float] = {}
     for keeper in keepers:
         place = keeper.panel.get_subplotspec()
         row = place.rowspan.stop if place else 0
         heights_by_row[row] = max(keeper.place(), heights_by_row.get(row, 0))
-    if may_grow:
+    is_crowded = any(keeper.share_of_panel() > _LARGEST_SHARE_OF_LEGEND for keeper in keepers)
+    if may_grow or is_crowded:
         figure.set_figheight(figure.get_figheight() + sum(heights_by_row.values()))
-    else:
-        _grow_if_crowded(figure, keepers)
 
 
 def arrange_panel(panel: Axes, has_new_legend: bool, has_new_label: bool) -> None:
     """Place the legend and wrap the vertical label that we gave to a user's panel."""
-    figure = panel.figure.figure  # the whole figure, if the panel is in a subfigure
     keepers = _keepers_of([panel]) if has_new_legend else []
     if not keepers and not has_new_label:
         return
-    _lay_out(figure)
-    for keeper in keepers:
-        if keeper.place():
-            _grow_if_crowded(figure, keepers)
-            if not _lay_out(figure):
-                keeper.shorten_panel()
+    figure = panel.figure.figure  # the whole figure, if the panel is in a subfigure
+    _place_in_users_figure(figure, keepers)
+
     if has_new_label:
-        wrap(panel.yaxis.label, _LONGEST_LABEL * panel.bbox.height)
+        unwrapped = panel.get_ylabel()
+        _wrap_label(panel, panel.yaxis.label, panel.bbox.height)
+        if panel.get_ylabel() != unwrapped:  # its further lines leave a narrower panel for the legend
+            _place_in_users_figure(figure, keepers)
 
 
-def _grow_if_crowded(figure: Figure, keepers: Sequence[LegendKeeper]) -> None:
-    """Make a figure of the user's own size taller, as a last resort, if a legend would crowd out its panel."""
-    crowding = max((keeper.share_of_panel() for keeper in keepers), default=0) / _LARGEST_SHARE_OF_LEGEND
-    if crowding > 1:
-        figure.set_figheight(figure.get_figheight() * crowding)
+def _place_in_users_figure(figure: Figure, keepers: Sequence[LegendKeeper]) -> None:
+    """Place legends in a figure that may have any layout, or none. One below its panel takes its room from that."""
+    for keeper in keepers:
+        keeper.return_room()
+    _lay_out(figure, must_fit=any(keeper.has_needed_room for keeper in keepers))
+    for keeper in keepers:
+        if not keeper.place():
+            continue
+        # As a last resort, the figure becomes taller.
+        crowding = keeper.share_of_panel() / _LARGEST_SHARE_OF_LEGEND
+        if crowding > 1:
+            figure.set_figheight(figure.get_figheight() * min(crowding, _MOST_GROWTH))
+        if not _lay_out(figure, must_fit=True):
+            keeper.shorten_panel()
+
+
+def has_common_factor(axis: Axis) -> bool:
+    """Return whether the ticks are so large or so small that a factor such as ×10⁻⁵ stands at the end of the axis."""
+    formatter = axis.get_major_formatter()
+    if not isinstance(formatter, ScalarFormatter):
+        return False
+    formatter.set_locs(list(axis.get_majorticklocs()))
+    return bool(formatter.get_offset())
 
 
 def _keepers_of(panels: Sequence[Axes]) -> list[LegendKeeper]:
@@ -87,16 +118,26 @@ def _wrap_labels(panel: Axes) -> bool:
     lengths = {panel.title: panel.bbox.width, panel.xaxis.label: panel.bbox.width, panel.yaxis.label: panel.bbox.height}
     before = [text.get_text() for text in lengths]
     for text, length in lengths.items():
-        wrap(text, _LONGEST_LABEL * length)
+        _wrap_label(panel, text, length)
     return before != [text.get_text() for text in lengths]
 
 
-def _lay_out(figure: Figure) -> bool:
-    """Give the panels the positions in which they will be drawn. Return whether the figure has an automatic layout."""
+def _wrap_label(panel: Axes, text: Text, length: float) -> None:
+    """Wrap a text that runs along a side of the panel, whose length is given in pixels."""
+    wrap(text, max(_LONGEST_LABEL * length, _SHORTEST_LINE * panel.figure.dpi))
+
+
+def _lay_out(figure: Figure, must_fit: bool = False) -> bool:
+    """Give the panels the positions in which they will be drawn, and return whether a layout decided those.
+
+    If everything `must_fit`, a grid of panels that has no automatic layout gets matplotlib's tight one, just this once.
+    """
     engine = figure.get_layout_engine()
-    is_automatic = isinstance(engine, ConstrainedLayoutEngine | TightLayoutEngine)
-    if engine is not None and is_automatic:
+    if not isinstance(engine, ConstrainedLayoutEngine | TightLayoutEngine):
+        is_grid = not figure.subfigs and all(panel.get_subplotspec() for panel in figure.axes)
+        engine = TightLayoutEngine() if must_fit and is_grid else None
+    if engine is not None:
         engine.execute(figure)
     for panel in figure.axes:
         panel.apply_aspect()
-    return is_automatic
+    return engine is not None

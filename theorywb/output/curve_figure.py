@@ -14,6 +14,7 @@ from decimal import Decimal
 from typing import Protocol, get_args
 from weakref import WeakKeyDictionary
 
+import matplotlib as mpl
 import mpmath as mp
 import numpy as np
 from matplotlib.axes import Axes
@@ -32,6 +33,7 @@ from theorywb.output.labels import Panel, QuantityLabel
 
 _PANEL_ORDER: tuple[Panel, ...] = tuple(dict.fromkeys([labels.MSE.panel, *get_args(Panel)]))
 _EXTRAPOLATED = "extrapolated"
+_NARROWEST_FOR_TWO_PANELS = 4.5  # inches, if the user has set a size for figures
 
 # A panel with more curves would be crowded, so those for a true function move to a panel of their own.
 _MOST_CURVES_TOGETHER = 9
@@ -91,7 +93,8 @@ def plot_curves(results: Sequence[_DrawnCurves], ax: Axes | None, label: str | N
         return figure
 
     groups = _groups(curves)
-    columns = min(len(groups), 2)
+    is_narrow = mpl.rcParams["figure.figsize"][0] < _NARROWEST_FOR_TWO_PANELS
+    columns = 1 if is_narrow else min(len(groups), 2)
     with plotting.panels(columns, math.ceil(len(groups) / columns)) as (figure, axes):
         if len(axes) > len(groups):  # the first panel, which has the most curves, takes the spare place below it
             axes[0].set_subplotspec(axes[0].get_gridspec()[:2, 0])

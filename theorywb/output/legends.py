@@ -14,7 +14,7 @@ Curves may be added or the figure resized afterwards, so the first two steps are
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,8 @@ _PLACES: tuple[Any, ...] = (
 # These are chosen by eye.
 _CLEARANCE = 2  # points between a legend and any ink, so that the small changes of another format do not move it
 _EXTENSIONS = (0.1, 0.2, 0.35, 0.5)  # of the vertical axis, as shares of its length
+_LATE_EXTENSIONS = (*_EXTENSIONS, 1, 2, 4)  # while the figure is drawn, when it is too late to make room below
+_LARGEST_SHARE = 0.8  # of its height, that a panel can give up
 _WIDTH_BESIDE_TEXT = 5  # of an entry's sample line and its padding, in sizes of the font
 _MOST_COLUMNS = 5
 _SMALLEST_FONT = 7  # points, which journals commonly ask for
@@ -68,6 +70,7 @@ class LegendKeeper(Artist):
         self._title = ""
         self._font_size = 0.0
         self._is_below = False
+        self.has_needed_room = False  # whether any legend of this panel has been below it
         self._full_position: Bbox | None = None  # of the panel, before it gave up room to the legend
         panel.add_artist(self)
 
@@ -85,9 +88,14 @@ class LegendKeeper(Artist):
         self._handles = handles if labels == self._labels else legend.legend_handles
         self._title = legend.get_title().get_text()
         self._font_size = legend.prop.get_size_in_points()
-        self._is_below = False
         self.legend = legend
-        legend.set_in_layout(False)
+        self.return_room()
+
+    def return_room(self) -> None:
+        """Give the panel back any room that the legend took from it."""
+        self._is_below = False
+        if self.legend is not None:
+            self.legend.set_in_layout(False)
         if self._full_position is not None:
             self._move_panel(self._full_position)
             self._full_position = None
@@ -96,7 +104,7 @@ class LegendKeeper(Artist):
         """Place the legend. Return the height in inches that it takes below the panel, or 0 if it is inside."""
         legend = self._rebuild(1, self._font_size)
         legend.set_in_layout(False)
-        if self._move_inside(legend, _CLEARANCE):
+        if self._move_inside(legend, _CLEARANCE, _EXTENSIONS):
             return 0.0
 
         legend = self._widest_legend(self._font_size)
@@ -114,8 +122,8 @@ class LegendKeeper(Artist):
         return max(box.height, beyond_figure) / self.panel.bbox.height
 
     def shorten_panel(self) -> None:
-        """Raise the foot of the panel to make room for a legend below it, in a figure that has no automatic layout."""
-        share = self.share_of_panel()
+        """Raise the foot of the panel to make room for a legend below it, where no layout of matplotlib's can."""
+        share = min(self.share_of_panel(), _LARGEST_SHARE)
         full = self.panel.get_position(original=True)
         self._full_position = full
         self._move_panel(Bbox.from_extents(full.x0, full.y0 + share * full.height, full.x1, full.y1))
@@ -123,11 +131,13 @@ class LegendKeeper(Artist):
     def draw(self, renderer: RendererBase) -> None:
         """Move the legend if it has come to cover something. matplotlib calls this before it draws the panel's data."""
         legend = self.legend
-        if legend is None or legend is not self.panel.get_legend() or self._is_below or not legend.get_visible():
+        if legend is None or legend is not self.panel.get_legend() or not legend.get_visible():
+            return
+        if legend.get_bbox_to_anchor() is not self.panel.bbox:  # it is below the panel, or the user has anchored it
             return
         if self._is_clear(legend.get_window_extent(renderer), _ink(self.panel), clearance=0):
             return
-        if not self._move_inside(legend, clearance=0, renderer=renderer):
+        if not self._move_inside(legend, clearance=0, extensions=_LATE_EXTENSIONS, renderer=renderer):
             self._move_below(legend)
 
     def _move_panel(self, position: Bbox) -> None:
@@ -141,6 +151,7 @@ class LegendKeeper(Artist):
         legend = self.panel.legend(
             self._handles, self._labels, title=self._title, ncols=columns, fontsize=font_size, loc=_PLACES[0]
         )
+        legend.get_title().set_fontsize(font_size)
         longest = self.panel.bbox.width - self._pixels(_WIDTH_BESIDE_TEXT * font_size)
         for text in (legend.get_title(), *legend.get_texts()):
             wrap(text, longest)
@@ -154,7 +165,9 @@ class LegendKeeper(Artist):
                 return self._rebuild(columns - 1, font_size)
         return self._rebuild(min(len(self._labels), _MOST_COLUMNS), font_size)
 
-    def _move_inside(self, legend: Legend, clearance: float, renderer: RendererBase | None = None) -> bool:
+    def _move_inside(
+        self, legend: Legend, clearance: float, extensions: Sequence[float], renderer: RendererBase | None = None
+    ) -> bool:
         """Move the legend to a place without ink, on a longer axis if need be. Return whether there is such a place."""
         boxes = {}
         for place in _PLACES:
@@ -162,7 +175,7 @@ class LegendKeeper(Artist):
             boxes[place] = legend.get_window_extent(renderer).frozen()
 
         first_limits = self.panel.get_ylim()
-        for limits in [first_limits, *_longer_limits(self.panel)]:
+        for limits in [first_limits, *_longer_limits(self.panel, extensions)]:
             self._set_limits(limits)
             ink = _ink(self.panel)
             for place, box in boxes.items():
@@ -188,6 +201,7 @@ class LegendKeeper(Artist):
         legend.set_bbox_to_anchor((0.5, 0), self.panel.transAxes + ScaledTranslation(0, -depth, figure.dpi_scale_trans))
         legend.set_in_layout(True)
         self._is_below = True
+        self.has_needed_room = True
 
     def _is_clear(self, box: Bbox, ink: np.ndarray, clearance: float) -> bool:
         """Return whether a box lies within the panel, with no ink in it or within `clearance` points of it."""
@@ -212,13 +226,13 @@ def _ink(panel: Axes) -> np.ndarray:
     return opacity > 0
 
 
-def _longer_limits(panel: Axes) -> Iterator[tuple[float, float]]:
+def _longer_limits(panel: Axes, extensions: Sequence[float]) -> Iterator[tuple[float, float]]:
     """Yield ever longer limits for the vertical axis, or none if its limits are not ours to change."""
     if not panel.get_autoscaley_on() or len(panel.get_shared_y_axes().get_siblings(panel)) > 1:
         return
     scale = panel.yaxis.get_transform()
     bottom, top = scale.transform(np.array(panel.get_ylim()))
-    for share in _EXTENSIONS:
+    for share in extensions:
         extra = share * (top - bottom)
         for ends in ([bottom, top + extra], [bottom - extra, top]):
             with np.errstate(over="ignore"):

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import io
 import logging
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -38,7 +39,7 @@ from theorywb.base.files import replacing
 from theorywb.base.isolation import isolated, process_lock
 from theorywb.base.text import printable
 from theorywb.output import latex as tex
-from theorywb.output.arranging import arrange_figure, arrange_panel
+from theorywb.output.arranging import arrange_figure, arrange_panel, has_common_factor
 
 logging.getLogger("fontTools").setLevel(logging.ERROR)  # it remarks on the dates inside the fonts that a PDF embeds
 
@@ -63,6 +64,7 @@ _PRINT_DPI = 300  # the dots per inch that journals ask of a picture
 _FONT_SIZES = {"axes.titlesize": 8, "figure.titlesize": 8, "legend.fontsize": 7, "legend.title_fontsize": 7}
 _STYLE: dict[Any, Any] = {
     **_FONT_SIZES,
+    "axes.formatter.use_mathtext": True,
     "axes.linewidth": 0.6,
     "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
@@ -217,12 +219,24 @@ def tag_panels(axes: Iterable[Axes], subjects: Sequence[str] = ()) -> None:
         if panel is _first_panel.get():
             continue
         tag = f"({ascii_lowercase[index]}) {subjects[index]}" if subjects else f"({ascii_lowercase[index]})"
-        # matplotlib writes the common factor of large or small ticks in the same corner.
-        panel.yaxis.get_major_formatter().set_locs(list(panel.get_yticks()))
         height = _HEIGHT_OF_TAG
-        if panel.yaxis.get_major_formatter().get_offset():
-            height += mpl.rcParams["font.size"]
+        if has_common_factor(panel.yaxis):  # which matplotlib writes in the same corner
+            height += _HEIGHT_OF_TAG + mpl.rcParams["font.size"]
         panel.annotate(tag, (0, 1), (0, height), xycoords="axes fraction", textcoords="offset points", va="bottom")
+
+
+def shared_legend(figure: Figure, panel: Axes) -> None:
+    """Put one legend below all the panels, with the entries of this one. The user's own axes get it for themselves."""
+    if panel is _first_panel.get():
+        panel.legend()
+        return
+    handles, labels = panel.get_legend_handles_labels()
+    for rows in range(1, len(labels) + 1):
+        columns = math.ceil(len(labels) / rows)
+        legend = figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+        if columns == 1 or legend.get_window_extent().width < figure.bbox.width:
+            return
+        legend.remove()
 
 
 def first_panel_on(ax: Axes | None, label: str | None, draw: Callable[[], DrawnFigure]) -> DrawnFigure:
@@ -234,6 +248,7 @@ def first_panel_on(ax: Axes | None, label: str | None, draw: Callable[[], DrawnF
     if ax is None:
         figure = draw()
         if label:
+            figure.legends.clear()  # the first panel's own legend takes the place of a shared one
             with _our_style(), _drawing_on(figure.axes[0]):
                 _label_lines(figure.axes[0], [], label)
         return figure
@@ -262,8 +277,9 @@ def _label_lines(panel: Axes, earlier_lines: Sequence[Line2D], label: str) -> No
             line.set_label(shown)
 
     legend_entries, _ = panel.get_legend_handles_labels()
+    earlier_legend = panel.get_legend()
     if legend_entries:
-        panel.legend()
+        panel.legend(title=earlier_legend.get_title().get_text() if earlier_legend else None)
 
 
 def _check_range_of_n(panel: Axes) -> None:

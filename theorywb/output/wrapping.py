@@ -26,7 +26,7 @@ def wrap(text: Text, longest: float) -> None:
     if not content or _length(text, content) <= longest:
         return
 
-    for comma in reversed(list(re.finditer(", ", content))):
+    for comma in reversed(list(re.finditer("[,;] ", content))):
         first = content[: comma.start() + 1]
         second = content[comma.end() :]
         is_between_clauses = first.count("(") == first.count(")") and "$" not in re.sub(_FORMULA, "", first)

@@ -7,6 +7,7 @@ a plot is wanted.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -15,7 +16,7 @@ from matplotlib.colors import to_rgb
 
 from theorywb.inference.core.input_kinds import axis_coordinates, label_axis
 from theorywb.inference.core.model import Model
-from theorywb.output.plotting import COLOURS, Picture, literal, panels
+from theorywb.output.plotting import COLOURS, DASHES, MARKERS, Picture, literal, panels, set_title
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,9 +25,9 @@ if TYPE_CHECKING:
 ProbabilitiesAt: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 # These are chosen for a legible figure that is quick to draw.
-_MARKERS = "os^D"  # the next is taken each time that the colours run out
 _MARGIN = 0.04  # around the points, as a share of their range
 _CURVE_STEPS = 300  # the points at which the curves are predicted
+_MARKED_STEPS = 50  # between the markers on a curve
 _MAP_STEPS = 60  # along each side
 _BAYESIAN_MAP_STEPS = 30  # fewer, since every point is then predicted from every draw
 _ROWS_TO_RANK_INPUTS = 60  # each is predicted once for every input
@@ -44,35 +45,44 @@ def draw_classifier(
     margins = _MARGIN * np.where(spans > 0, spans, 1)
     ranges = np.column_stack([covered.min(axis=0) - margins, covered.max(axis=0) + margins])
     colours = [COLOURS[c % len(COLOURS)] for c in range(len(classes))]
+    names = [literal(str(label)) for label in classes]
 
-    with panels(width=6.4, height=4.4) as (figure, (ax,)):
+    with panels() as (figure, (ax,)):
         if len(model.inputs) == 1:
-            _draw_curves(ax, model, probabilities_at, ranges[0], colours)
+            _draw_curves(ax, model, probabilities_at, ranges[0], colours, names)
             x = axis_coordinates(model._points[:, 0], model.input_kinds[0])
-            y = -0.04 - 0.025 * codes  # each class has a line of dots under the curves
+            y = -0.05 - 0.04 * codes  # each class has a line of dots under the curves
         else:
             pair = _two_most_relevant_inputs(model._points, probabilities_at)
             _draw_map(ax, model, probabilities_at, pair, ranges[pair], colours)
             x, y = (axis_coordinates(model._points[:, i], model.input_kinds[i]) for i in pair)
 
-        dots = []
         for c, colour in enumerate(colours):
-            marker = _MARKERS[c // len(COLOURS)]
-            dots.append(ax.scatter(x[codes == c], y[codes == c], s=12, c=colour, marker=marker, edgecolors="w", lw=0.3))
-        names = [literal(str(label)) for label in classes]
-        figure.legend(dots, names, title=literal(model.response), loc="outside right upper")
+            dots = ax.scatter(x[codes == c], y[codes == c], s=12, c=colour, marker=_marker(c), edgecolors="w", lw=0.3)
+            if len(model.inputs) > 1:  # on one input, the curves stand for the classes
+                dots.set_label(names[c])
+        ax.legend(title=literal(model.response))
+        if len(model.inputs) > 2:
+            set_title(figure, "The other inputs are at their medians; the dots are all the data")
     return figure
 
 
+def _marker(index: int) -> str:
+    """Return the marker of a class. The markers shift each time that their pairs with the colours would repeat."""
+    shift = index // math.lcm(len(MARKERS), len(COLOURS))
+    return str(MARKERS[(index + shift) % len(MARKERS)])
+
+
 def _draw_curves(
-    ax: Axes, model: Model, probabilities_at: ProbabilitiesAt, ends: np.ndarray, colours: list[str]
+    ax: Axes, model: Model, probabilities_at: ProbabilitiesAt, ends: np.ndarray, colours: list[str], names: list[str]
 ) -> None:
     """Draw each class's probability against the one input, between these two ends."""
     grid = np.linspace(ends[0], ends[1], _CURVE_STEPS)
     kind = model.input_kinds[0]
-    for curve, colour in zip(probabilities_at(grid[:, None]).T, colours, strict=True):
-        ax.plot(axis_coordinates(grid, kind), curve, color=colour)
-    ax.set(ylabel="probability", yticks=np.linspace(0, 1, 6))
+    for c, curve in enumerate(probabilities_at(grid[:, None]).T):
+        (line,) = ax.plot(axis_coordinates(grid, kind), curve, color=colours[c], label=names[c])
+        line.set(linestyle=DASHES[c % len(DASHES)], marker=_marker(c), markevery=_MARKED_STEPS)
+    ax.set(ylabel="Probability of the class", yticks=np.linspace(0, 1, 6))
     label_axis(ax.xaxis, model.inputs[0], kind)
 
 
@@ -97,8 +107,7 @@ def _draw_map(
 
     for axis, i in zip((ax.xaxis, ax.yaxis), pair, strict=True):
         label_axis(axis, model.inputs[i], model.input_kinds[i])
-    if len(model.inputs) > 2:
-        ax.set_title("The other inputs are at their medians; the dots are all the data")
+    ax.set_ylim(y[0], y[-1])  # the map fills the panel, so its legend goes below
 
 
 def _two_most_relevant_inputs(points: np.ndarray, probabilities_at: ProbabilitiesAt) -> np.ndarray:

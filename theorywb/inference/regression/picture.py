@@ -14,7 +14,7 @@ import numpy as np
 
 from theorywb.inference.core.input_kinds import axis_coordinates, label_axis
 from theorywb.inference.core.model import Model
-from theorywb.output.plotting import COLOURS, Picture, literal, panels
+from theorywb.output.plotting import COLOURS, DASHES, PANEL_HEIGHT, Picture, literal, panels, set_title, shared_legend
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # These are chosen for a legible figure that is quick to draw.
 _MOST_PANELS = 12
 _PANELS_IN_A_ROW = 3
+_HEIGHT_OF_A_ROW = 1.9  # in inches, if there are several, so that the most panels fit a page
 _FEWEST_STEPS = 200  # along a slice
 _MOST_STEPS = 1500  # more would be finer than the pixels
 _STEPS_PER_ROW = 3  # on one input, so that the curve shows what happens between the rows
@@ -50,18 +51,21 @@ def draw_regression(
     steps = slices.shape[1]
     prediction = predict(slices.reshape(-1, dim))
 
-    columns = min(panel_count, _PANELS_IN_A_ROW)
-    with panels(columns, math.ceil(panel_count / columns), width=6.4 if dim == 1 else 4.0) as (figure, axes):
+    columns = 2 if panel_count == 4 else min(panel_count, _PANELS_IN_A_ROW)  # four panels make a square
+    rows = math.ceil(panel_count / columns)
+    with panels(columns, rows, height=PANEL_HEIGHT if rows == 1 else _HEIGHT_OF_A_ROW) as (figure, axes):
         for i, ax in enumerate(axes[:panel_count]):
             x = axis_coordinates(slices[i, :, i], model.input_kinds[i])
             _draw_posterior(ax, x, prediction, rows=slice(i * steps, (i + 1) * steps))
             _draw_data(ax, model, i, targets)
         for ax in axes[panel_count:]:
             ax.remove()
-        axes[0].legend()
-        if dim > 1:
+        if dim == 1:
+            axes[0].legend()
+        else:
+            shared_legend(figure, axes[0])
             which = "each input" if panel_count == dim else f"the first {panel_count} of {dim} inputs"
-            figure.suptitle(f"Along {which}, with the others at their medians; the dots are all the data")
+            set_title(figure, f"Along {which}, with the others at their medians; the dots are all the data")
     return figure
 
 
@@ -79,13 +83,21 @@ def _slices(model: Model, count: int, marked: np.ndarray) -> np.ndarray:
 
 def _draw_posterior(ax: Axes, x: np.ndarray, prediction: _PredictedMoments, rows: slice) -> None:
     """Draw these rows of the prediction against x. A band whose sd is infinite is left out."""
+    # The user's own axes may hold other fits, whose bands the legend has already explained.
+    earlier_fits = sum(line.get_linestyle() != "None" for line in ax.lines)
+    colour = COLOURS[earlier_fits % len(COLOURS)]
+    explained = {collection.get_label() for collection in ax.collections}
+
     mean = prediction.mean[rows]
-    for sd, opacity, name in ((prediction.sd_observation, 0.15, "observation"), (prediction.sd_latent, 0.35, "latent")):
+    for sd, opacity, name in (
+        (prediction.sd_observation, 0.15, "± 2 sd of an observation"),
+        (prediction.sd_latent, 0.35, "± 2 sd of the function"),
+    ):
         if np.isfinite(sd).all():
             low = mean - 2 * sd[rows]
             high = mean + 2 * sd[rows]
-            ax.fill_between(x, low, high, color=COLOURS[0], alpha=opacity, lw=0, label=f"± 2 sd, {name}")
-    ax.plot(x, mean, color=COLOURS[0], label="mean")
+            ax.fill_between(x, low, high, color=colour, alpha=opacity, lw=0, label=None if name in explained else name)
+    ax.plot(x, mean, color=colour, linestyle=DASHES[earlier_fits % len(DASHES)], label="posterior mean")
 
 
 def _draw_data(ax: Axes, model: Model, index: int, targets: np.ndarray) -> None:
