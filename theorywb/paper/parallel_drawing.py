@@ -21,6 +21,9 @@ from theorywb.paper.plate import Plate, Skipped
 # The endings of the three files of each figure.
 FILE_KINDS = ("png", "pdf", "csv")
 
+# The PDF file is for print. The PNG file is for screens and is kept in the repository, so it is coarser.
+_DPI_OF_PREVIEW = 200
+
 # What became of each figure, by its name: None if its files were written, and otherwise why they were not.
 Outcomes: TypeAlias = dict[str, Skipped | None]
 
@@ -35,7 +38,7 @@ def draw_into(folder: Path, plate: Plate, examples: Examples) -> Skipped | None:
     if isinstance(drawing, Skipped):
         return drawing
     png, pdf, csv = file_names(plate)
-    plotting.save(drawing.figure, folder / png)
+    plotting.save(drawing.figure, folder / png, _DPI_OF_PREVIEW)
     # The first saving has laid the figure out, and the second keeps that layout.
     drawing.figure.set_layout_engine("none")
     plotting.save(drawing.figure, folder / pdf)

@@ -50,7 +50,8 @@ class Plate:
 class CurveRecorder:
     """A CurveRecorder draws curves and records their points, so that the CSV file holds just what the figure shows.
 
-    `abscissa` is the heading of the column for the horizontal axis.
+    `abscissa` is the heading of the column for the horizontal axis. A panel goes by its `label` in matplotlib's sense,
+    which the picture does not show.
     """
 
     def __init__(self, abscissa: str) -> None:
@@ -71,9 +72,9 @@ class CurveRecorder:
             panel.plot(x, values, style, **line_options)
 
     def record(self, panel: Axes, name: str, x: ArrayLike, y: Estimate | ArrayLike) -> None:
-        """Add a row for each point of a curve, under the panel's title and the curve's `name`."""
+        """Add a row for each point of a curve, under the panel's label and the curve's `name`."""
         for place, cells in zip(np.asarray(x, dtype=float), _value_cells(y), strict=True):
-            self._rows.append([panel.get_title(), name, f"{place:.10g}", *cells])
+            self._rows.append([panel.get_label(), name, f"{place:.10g}", *cells])
 
     def with_figure(self, figure: Figure) -> Drawing:
         """Return the figure together with all that was recorded."""

@@ -2,7 +2,7 @@
 
 Each module is one topic. It has a function for each figure, and ends in a list `PLATES` that gives their captions. To
 add a figure, write its function and list it there. Start with `spectra`, whose figures are the simplest. `style` has
-what they share. Sizes, limits of axes and places of legends were chosen by eye.
+what they share. Sizes and limits of axes were chosen by eye, and `plotting.panels` places the legends.
 """
 
 from dataclasses import replace

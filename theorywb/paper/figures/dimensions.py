@@ -16,8 +16,8 @@ from theorywb.theory.bounds import bounds
 from theorywb.theory.rate import rate
 from theorywb.theory.rates.logdet_terms import order_of
 
-# The smoothness ν of each Matérn kernel with its colour, and the dimensions of the spheres on which it is solved.
-_COLOUR_OF_SMOOTHNESS = {"1/2": RED, "3/2": BLUE, "5/2": GREEN}
+# The smoothness ν of each Matérn kernel with its line and colour, and the dimensions of the spheres that it is on.
+_LOOK_OF_SMOOTHNESS = {"1/2": ("-", RED), "3/2": ("--", BLUE), "5/2": ("-.", GREEN)}
 _DIMENSIONS = np.array([1, 2, 3, 5, 8])
 
 # A local exponent is measured at this n, where the corrections to the leading term are too small to see.
@@ -36,17 +36,19 @@ _STAGES_SIMULATED = [1, 3, 10, 20, 30, 45, 100, 200, 350, 500, 800, 2000]
 def _draw_exponents(examples: Examples) -> Drawing:
     """Draw the exponent β of the error n^−β against the dimension, for three Matérn kernels."""
     recorder = CurveRecorder("dimension")
-    with plotting.panels(width=5.2, height=3.6) as (figure, (panel,)):
-        panel.set(title="Matérn kernels on a sphere", xlabel="dimension $d$ of the sphere")
-        panel.set(ylabel=r"exponent $\beta$ of the error $\propto n^{-\beta}$", ylim=(0, 1))
-        for nu, colour in _COLOUR_OF_SMOOTHNESS.items():
-            _draw_exponents_of_one_kernel(recorder, panel, nu, colour)
+    with plotting.panels() as (figure, (panel,)):
+        panel.set(label="Matérn kernels on a sphere", xlabel="Dimension $d$ of the sphere")
+        panel.set(ylabel=r"Exponent $\beta$ of the error $n^{-\beta}$", ylim=(0, 1))
+        for nu in _LOOK_OF_SMOOTHNESS:
+            _draw_exponents_of_one_kernel(recorder, panel, nu)
         panel.legend()
+        plotting.set_title(figure, str(panel.get_label()))
     return recorder.with_figure(figure)
 
 
-def _draw_exponents_of_one_kernel(recorder: CurveRecorder, panel: Axes, nu: str, colour: str) -> None:
+def _draw_exponents_of_one_kernel(recorder: CurveRecorder, panel: Axes, nu: str) -> None:
     """Draw the exponent in three ways: by the law 2ν/(2ν + d), as `rate` derives it, and from sums over the modes."""
+    line, colour = _LOOK_OF_SMOOTHNESS[nu]
     derived = []
     summed = []
     for dimension in _DIMENSIONS.tolist():
@@ -58,7 +60,7 @@ def _draw_exponents_of_one_kernel(recorder: CurveRecorder, panel: Axes, nu: str,
     real_dimensions = np.linspace(1, _DIMENSIONS[-1], 57)
     twice_nu = 2 * float(sp.Rational(nu))
     law = twice_nu / (twice_nu + real_dimensions)
-    recorder.draw(panel, f"law, nu = {nu}", real_dimensions, law, color=colour, label=rf"$\nu = {nu}$")
+    recorder.draw(panel, f"law, nu = {nu}", real_dimensions, law, line, color=colour, label=rf"$\nu = {nu}$")
     recorder.draw(panel, f"derived, nu = {nu}", _DIMENSIONS, derived, ".", color=colour)
     # The rings look alike for all kernels, so only those of the last enter the legend.
     label = "slope of the sum at $n = 10^{30}$" if nu == "5/2" else None
@@ -101,14 +103,15 @@ def _draw_stages(examples: Examples) -> Drawing:
     modes_up_to_degree = np.cumsum([multiplicity for _, multiplicity in on_sphere.levels(4)])[1:]
 
     recorder = CurveRecorder("n")
-    with plotting.panels(width=5.6, height=3.8) as (figure, (panel,)):
-        panel.set(title=f"The sphere in {_STAGES_INPUTS} dimensions", xscale="log", yscale="log")
-        panel.set(xlabel="number of samples $n$", ylabel="mean squared error", ylim=(2e-6, 3))
+    with plotting.panels() as (figure, (panel,)):
+        panel.set(label=f"The sphere in {_STAGES_INPUTS} dimensions", xscale="log", yscale="log")
+        panel.set(xlabel="Number of samples $n$", ylabel="Mean squared error", ylim=(2e-6, 3))
         draw_curves(recorder, panel, grid, curves, styles)
         recorder.draw(panel, "mse", _STAGES_SIMULATED, simulated["mse"], "o", color=BLACK, label="simulated")
         for modes in modes_up_to_degree:
             panel.axvline(modes, color=GREY, linewidth=0.6, zorder=0)
-        panel.legend(loc="lower left")
+        panel.legend()
+        plotting.set_title(figure, str(panel.get_label()))
     return recorder.with_figure(figure)
 
 

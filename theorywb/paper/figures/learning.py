@@ -55,6 +55,12 @@ _RISK_BOUNDS = (
     CurveStyle("information", "-.", GREEN, r"$\frac{1}{2}\log\det(I + zK)$"),
 )
 _MSE_CURVES = (MSE_UPPER, MSE_UC, MSE_LC, MSE_LOWER)
+_WORDS_OF_TIGHT_BOUNDS = {
+    "mse_lower": "lower bound",
+    "mse_upper_local": "local upper bound",
+    "information": "information bound",
+    "risk_lower": "lower bound",
+}
 
 
 def _simulated(example: Example, quantity: str) -> Estimate:
@@ -67,9 +73,9 @@ def _ratio(numerators: Iterable[Estimate], denominators: Iterable[Estimate]) -> 
     return stack([above / below for above, below in zip(numerators, denominators, strict=True)])
 
 
-def _label_against_n(panel: Axes, title: str, ylabel: str, yscale: str = "log") -> None:
-    """Give a panel its title, and a logarithmic axis of the number of samples."""
-    panel.set(title=title, xlabel="number of samples $n$", ylabel=ylabel, xscale="log", yscale=yscale)
+def _label_against_n(panel: Axes, label: str, ylabel: str, yscale: str = "log") -> None:
+    """Give a panel its label for the CSV file, and a logarithmic axis of the number of samples."""
+    panel.set(label=label, xlabel="Number of samples $n$", ylabel=ylabel, xscale="log", yscale=yscale)
     panel.minorticks_off()
 
 
@@ -84,6 +90,12 @@ class _ExampleColumn(NamedTuple):
 def _columns(examples: Examples, axes: np.ndarray) -> Iterator[_ExampleColumn]:
     yield _ExampleColumn(examples.wiener, axes[0], axes[2])
     yield _ExampleColumn(examples.gaussian, axes[1], axes[3])
+
+
+def _tag_with_examples(axes: Sequence[Axes], examples: Examples) -> None:
+    """Tag each panel with the example of its column."""
+    kernels = [f"{example.name} kernel" for example in examples.both]
+    plotting.tag_panels(axes, kernels * (len(axes) // len(kernels)))
 
 
 def _draw_beside_simulation(
@@ -112,14 +124,15 @@ def _draw_beside_simulation(
 def _draw_risk(examples: Examples) -> Drawing:
     """Draw the simulated cumulative risk under its three upper bounds."""
     recorder = CurveRecorder("n")
-    with plotting.panels(2, 2, height=3.1) as (figure, axes):
+    with plotting.panels(2, 2) as (figure, axes):
         # The risk grows as a power of n in the Wiener example, and only as log²n in the Gaussian.
         for column, yscale in zip(_columns(examples, axes), ("log", "linear"), strict=True):
-            title = f"{column.example.name} kernel"
-            _label_against_n(column.top, title, "cumulative risk $R_n$", yscale)
-            _label_against_n(column.bottom, f"{title}, relative to the simulation", "bound / simulated risk", "linear")
+            label = f"{column.example.name} kernel"
+            _label_against_n(column.top, label, "Cumulative risk $R_n$", yscale)
+            _label_against_n(column.bottom, f"{label}, relative to the simulation", "Bound / simulated risk", "linear")
             _draw_beside_simulation(recorder, column, "risk", _RISK_BOUNDS)
-        axes[0].legend(loc="upper left")
+        plotting.shared_legend(figure, axes[0])
+        _tag_with_examples(figure.axes, examples)
     return recorder.with_figure(figure)
 
 
@@ -127,24 +140,25 @@ def _draw_mean_squared_error(examples: Examples) -> Drawing:
     """Draw the simulated mean squared error between its bounds, with Sollich's two approximations."""
     recorder = CurveRecorder("n")
     quantities = [style.quantity for style in _MSE_CURVES]
-    with plotting.panels(2, 2, height=3.1) as (figure, axes):
+    with plotting.panels(2, 2) as (figure, axes):
         for column in _columns(examples, axes):
-            title = f"{column.example.name} kernel"
-            _label_against_n(column.top, title, "mean squared error")
-            _label_against_n(column.bottom, f"{title}, relative to the simulation", "curve / simulated error", "linear")
+            label = f"{column.example.name} kernel"
+            _label_against_n(column.top, label, r"Mean squared error $\varepsilon(n)$")
+            _label_against_n(column.bottom, f"{label}, relative to the simulation", "Curve / simulated error", "linear")
             _draw_beside_simulation(recorder, column, "mse", _MSE_CURVES, quantities)
             column.bottom.set(ylim=(0, 4))
-        axes[0].legend(loc="lower left")
+        plotting.shared_legend(figure, axes[0])
+        _tag_with_examples(figure.axes, examples)
     return recorder.with_figure(figure)
 
 
 def _draw_gibbs_errors(examples: Examples) -> Drawing:
     """Draw the upper bound of eq. 16 above the errors that it bounds, and the lower bound of eq. 18 below ε₂."""
     recorder = CurveRecorder("n")
-    with plotting.panels(2, 2, height=3.1) as (figure, axes):
+    with plotting.panels(2, 2) as (figure, axes):
         for example, top, bottom in _columns(examples, axes):
             _label_against_n(top, f"{example.name} kernel, upper bound", "Gibbs error and loss")
-            _label_against_n(bottom, f"{example.name} kernel, lower bound", r"squared Gibbs error $\varepsilon_2$")
+            _label_against_n(bottom, f"{example.name} kernel, lower bound", r"Squared Gibbs error $\varepsilon_2$")
 
             curves = example.bounds(_GRID)
             upper = CurveStyle("gibbs_hellinger_upper", "-", BLUE, "bound of eq. 16")
@@ -158,8 +172,9 @@ def _draw_gibbs_errors(examples: Examples) -> Drawing:
             printed = example.gibbs_errors["gibbs_printed"]
             label = r"$\varepsilon_1$ of eq. 15, simulated"
             recorder.draw(top, "gibbs_printed", MANY, printed, "x", color=RED, label=label, markersize=6)
-        axes[0].legend(loc="lower left")
-        axes[2].legend(loc="lower left")
+        axes[0].legend()
+        axes[2].legend()
+        _tag_with_examples(figure.axes, examples)
     return recorder.with_figure(figure)
 
 
@@ -173,18 +188,19 @@ def _draw_simulated(recorder: CurveRecorder, panel: Axes, example: Example, styl
 def _draw_tight_bounds(examples: Examples) -> Drawing:
     """Draw the error and the risk, each between two bounds whose ratio tends to 1."""
     recorder = CurveRecorder("n")
-    with plotting.panels(2, 2, height=3.1) as (figure, axes):
+    with plotting.panels(2, 2) as (figure, axes):
         for example, top, bottom in _columns(examples, axes):
             curves = example.bounds(_FAR_GRID, (*LOCAL_BOUNDS, "mse_lower", "information"))
 
-            _label_against_n(top, f"{example.name} kernel, error", "in units of mse_lower")
+            _label_against_n(top, f"{example.name} kernel, error", "Squared error / lower bound")
             _draw_between_bounds(recorder, top, example, curves, "mse", unit="mse_lower", other="mse_upper_local")
             top.set_yticks([1, 2, 4, 8], ["1", "2", "4", "8"])
 
-            _label_against_n(bottom, f"{example.name} kernel, risk", "in units of information", "linear")
+            _label_against_n(bottom, f"{example.name} kernel, risk", "Risk / information bound", "linear")
             _draw_between_bounds(recorder, bottom, example, curves, "risk", unit="information", other="risk_lower")
-        axes[0].legend(loc="upper right")
-        axes[2].legend(loc="lower right")
+        axes[0].legend()
+        axes[2].legend()
+        _tag_with_examples(figure.axes, examples)
     return recorder.with_figure(figure)
 
 
@@ -195,8 +211,8 @@ def _draw_between_bounds(
     units = list(curves[unit])
     other_bound = _ratio(curves[other], units)
     simulated = _ratio(_simulated(example, quantity), units[: len(_SIMULATED)])
-    recorder.draw(panel, other, _FAR_GRID, other_bound, color=RED, label=other)
-    panel.axhline(1, color=BLUE, label=unit)
+    recorder.draw(panel, other, _FAR_GRID, other_bound, "--", color=RED, label=_WORDS_OF_TIGHT_BOUNDS[other])
+    panel.axhline(1, color=BLUE, label=_WORDS_OF_TIGHT_BOUNDS[unit])
     panel.fill_between(np.array(_FAR_GRID, dtype=float), 1, other_bound.value, color=GREY, alpha=0.15, linewidth=0)
     recorder.draw(panel, quantity, _SIMULATED, simulated, "o", color=BLACK, label="simulated")
     panel.set(xticks=10.0 ** np.arange(0, 19, 3))
@@ -207,18 +223,19 @@ def _draw_growth(examples: Examples) -> Drawing:
     recorder = CurveRecorder("n")
     z = np.array(_DECADES, dtype=float) / float(NOISE)
     with plotting.panels(2) as (figure, (left, right)):
-        _label_against_n(left, "Wiener kernel", r"local exponent $d\log D\,/\,d\log z$", "linear")
+        _label_against_n(left, "Wiener kernel", r"Local exponent $d\log D\,/\,d\log z$", "linear")
         left.axhline(0.5, color=GREY, linewidth=0.8, linestyle=":", label=r"$D \propto \sqrt{n}$")
         _draw_local_exponents(recorder, left, examples.wiener, np.ones(len(z)), _KEPT_OF_WIENER)
         left.set(ylim=(0, 0.6))
-        left.legend(loc="center right")
+        left.legend()
 
-        _label_against_n(right, "Gaussian kernel", r"local exponent $d\log D\,/\,d\log\log z$", "linear")
+        _label_against_n(right, "Gaussian kernel", r"Local exponent $d\log D\,/\,d\log\log z$", "linear")
         right.axhline(2, color=GREY, linewidth=0.8, linestyle=":", label=r"$D \propto \log^2 n$")
         # By the chain rule, d log D/d log log z is log z times d log D/d log z.
         _draw_local_exponents(recorder, right, examples.gaussian, np.log(z), _KEPT_OF_GAUSSIAN)
         right.set(ylim=(1.3, 2.1))
-        right.legend(loc="lower center")
+        right.legend()
+        _tag_with_examples(figure.axes, examples)
     return recorder.with_figure(figure)
 
 
@@ -252,7 +269,7 @@ def _draw_effective_dimension(examples: Examples) -> Drawing:
     recorder = CurveRecorder("n")
     with plotting.panels(2) as (figure, axes):
         for panel, example in zip(axes, examples.both, strict=True):
-            _label_against_n(panel, f"{example.name} kernel", "effective dimension")
+            _label_against_n(panel, f"{example.name} kernel", "Effective dimension")
             curves = example.bounds(_GRID)
             upper = curves["risk_upper"]  # eq. 16 is this divided by n
             dimension = curves["effective_dimension"]
@@ -272,7 +289,8 @@ def _draw_effective_dimension(examples: Examples) -> Drawing:
         n = _GRID[(_GRID > 1) & (_GRID < 2000)]
         label = r"$\log^2 n\,/\,n$, as printed in our copy"
         recorder.draw(gaussian_panel, "printed", n, np.log(n) ** 2 / n, ":", color=RED, label=label)
-        figure.legend(*gaussian_panel.get_legend_handles_labels(), loc="outside lower center", ncols=5)
+        plotting.shared_legend(figure, gaussian_panel)
+        _tag_with_examples(figure.axes, examples)
     return recorder.with_figure(figure)
 
 

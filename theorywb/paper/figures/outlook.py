@@ -18,7 +18,7 @@ from theorywb.inference.regression.fit import fit
 from theorywb.output import plotting
 from theorywb.paper import margin, neal
 from theorywb.paper.examples import Examples
-from theorywb.paper.figures.style import BLACK, BLUE, GREEN, GREY, RED
+from theorywb.paper.figures.style import BLACK, BLUE, GREEN, GREY, RED, tag_with_labels
 from theorywb.paper.plate import RINGS, CurveRecorder, Drawing, Plate
 from theorywb.spectra.choose import spectrum
 
@@ -39,7 +39,7 @@ _RESPONSES = 100
 _LABELLED = 20
 _MODES = 40
 
-# The labels ±1 are drawn as ticks at this height, near the edges of the panel and clear of its legend.
+# The labels ±1 are drawn as ticks at this height, near the edges of the panel.
 _HEIGHT_OF_LABELS = 0.8
 
 # Its learning curve has these sizes, and so many data sets at each. Every data set costs the fit of a classifier.
@@ -57,12 +57,13 @@ def _draw_three_classes(examples: Examples) -> Drawing:
     is_wrong = np.asarray(classifier.predict(X_test).labels, dtype=int) != y_test
 
     recorder = CurveRecorder("x")
-    with plotting.panels(2, width=4.2, height=3.9) as (figure, (left, right)):
+    with plotting.panels(2, height=3.1) as (figure, (left, right)):
         _draw_decisions(recorder, left, classifier, X, y)
         _draw_true_boundaries(recorder, left)
-        left.legend(loc="upper center", ncols=3, handletextpad=0, columnspacing=1, borderaxespad=0, markerscale=1.6)
+        left.legend()
         _draw_relevance(recorder, right, np.asarray(classifier.parameters["length"]))
         _write_test_error(recorder, left, is_wrong)
+        plotting.tag_panels(figure.axes)
     return recorder.with_figure(figure)
 
 
@@ -71,7 +72,7 @@ def _draw_decisions(recorder: CurveRecorder, panel: Axes, classifier: Classifier
     grid = np.linspace(-0.3, 1.45, 41)
     plane = np.stack(np.meshgrid(grid, grid, [0.5], [0.5]), axis=-1).reshape(-1, 4)
     probabilities = np.asarray(classifier.predict(plane).probabilities).reshape(len(grid), len(grid), 3)
-    panel.set(title="Three classes", xlabel="$x_1$", ylabel="$x_2$", xlim=(-0.3, 1.3), ylim=(-0.3, 1.45))
+    panel.set(label="Three classes", xlabel="$x_1$", ylabel="$x_2$", xlim=(-0.3, 1.3), ylim=(-0.3, 1.45))
     panel.set_aspect("equal")
     for k, (colour, marker) in enumerate(_LOOK_OF_CLASSES):
         # The lead over the best other class is smooth, so its contour at 0 is smooth even on a coarse grid.
@@ -99,14 +100,15 @@ def _draw_true_boundaries(recorder: CurveRecorder, panel: Axes) -> None:
 def _draw_relevance(recorder: CurveRecorder, panel: Axes, lengths: np.ndarray) -> None:
     """Draw a bar of height 1/length for each input. The two inputs that have no effect are grey."""
     inputs = [1, 2, 3, 4]
-    panel.set(title="Relevance of the inputs", xlabel="input", ylabel="1 / fitted length", xlim=(0.5, 4.5))
+    panel.set(label="Relevance of the inputs", xlabel="Input", ylabel="1 / fitted length", xlim=(0.5, 4.5))
     panel.set_xticks(inputs, [f"$x_{k}$" for k in inputs])
     bars = panel.bar(inputs, 1 / lengths, 0.55, color=[BLUE, BLUE, GREY, GREY])
     labels = [
         f"length {length:.2g}" if length < _LONGEST_LENGTH_SHOWN else f"length > {_LONGEST_LENGTH_SHOWN}"
         for length in lengths
     ]
-    panel.bar_label(bars, labels, padding=2, fontsize=8)
+    panel.bar_label(bars, labels, padding=2)
+    panel.margins(y=0.1)
     recorder.record(panel, "inverse length", inputs, 1 / lengths)
 
 
@@ -117,7 +119,7 @@ def _write_test_error(recorder: CurveRecorder, panel: Axes, is_wrong: np.ndarray
     recorded = Estimate(np.array([share]), np.array([standard_error]), "standard_error")
     recorder.record(panel, "test error", [_TEST], recorded)
     text = f"test error {100 * share:.1f} ± {100 * standard_error:.1f}%"
-    panel.text(0.98, 0.02, text, ha="right", fontsize=8, transform=panel.transAxes)
+    panel.text(0.98, 0.98, text, ha="right", va="top", transform=panel.transAxes)
 
 
 def _draw_outliers(examples: Examples) -> Drawing:
@@ -128,20 +130,21 @@ def _draw_outliers(examples: Examples) -> Drawing:
     recorder = CurveRecorder("x")
     with plotting.panels(2) as (figure, (left, right)):
         right.sharey(left)
-        for panel, likelihood, title, colour in (
+        for panel, likelihood, label, colour in (
             (left, "gaussian", "Gaussian noise", RED),
             (right, "student", "Student-t noise", BLUE),
         ):
             predicted = fit(x, y, likelihood=likelihood).predict(grid)
             mean = np.asarray(predicted.mean)
             sd = np.asarray(predicted.sd_latent)
-            panel.set(title=title, xlabel="$x$", ylabel="$y$")
+            panel.set(label=label, xlabel="$x$", ylabel="$y$")
             panel.fill_between(grid, mean - 2 * sd, mean + 2 * sd, color=colour, alpha=0.2, linewidth=0)
             recorder.draw(panel, "data", x, y, ".", color=GREY, label="data")
             recorder.draw(panel, "truth", grid, truth, "--", color=BLACK, linewidth=1, label="true function")
             recorder.draw(panel, "mean", grid, mean, color=colour, label="mean ± 2 sd")
             recorder.record(panel, "sd_latent", grid, sd)
-            panel.legend(loc="upper left")
+            panel.legend()
+        tag_with_labels(figure.axes)
     return recorder.with_figure(figure)
 
 
@@ -170,16 +173,17 @@ def _draw_support_vectors(examples: Examples) -> Drawing:
     study = _MarginStudy()
     curves = margin.learning_curves(_SIZES, _REPLICATES)
     recorder = CurveRecorder("x, modes or n")
-    with plotting.panels(3, width=3.8) as (figure, (left, middle, right)):
+    with plotting.panels(3, height=2.3) as (figure, (left, middle, right)):
         _draw_most_stable_function(recorder, left, study)
         _draw_convergence_of_stability(recorder, middle, study)
         _draw_error_rates(recorder, right, curves)
+        plotting.tag_panels(figure.axes)
     return recorder.with_figure(figure)
 
 
 def _draw_most_stable_function(recorder: CurveRecorder, panel: Axes, study: _MarginStudy) -> None:
     """Draw θ(x) from the kernel and from two truncations, with the labels and the support vectors."""
-    panel.set(title="The function of maximal stability", xlabel="$x$", ylabel=r"$\theta(x)$")
+    panel.set(label="The function of maximal stability", xlabel="$x$", ylabel=r"$\theta(x)$")
     panel.axhline(0, color=GREY, linewidth=0.6)
     theta = margin.covariance(study.grid, study.x) @ (study.full.multipliers * study.y)
     recorder.draw(panel, "kernel", study.grid, theta, color=BLACK, label="kernel")
@@ -193,8 +197,8 @@ def _draw_most_stable_function(recorder: CurveRecorder, panel: Axes, study: _Mar
     is_support = study.full.multipliers > 0
     on_margin = study.y[is_support] * study.full.stability
     recorder.draw(panel, "support vectors", study.x[is_support], on_margin, "o", color=BLUE, **RINGS)
-    panel.set_ylim(-0.9, 1.1)
-    panel.legend(loc="upper center", ncols=3, columnspacing=1, borderaxespad=0)
+    panel.set_ylim(-0.9, 0.9)
+    panel.legend()
 
 
 def _draw_convergence_of_stability(recorder: CurveRecorder, panel: Axes, study: _MarginStudy) -> None:
@@ -203,19 +207,21 @@ def _draw_convergence_of_stability(recorder: CurveRecorder, panel: Axes, study: 
     κ² is the least squared length of a convex combination of the vectors y_i ψ(x_i). The other modes add to that of
     the best combination in M modes at most the largest Σ_(k ≥ M) ψ_k(x_i)², which is the bound.
     """
-    panel.set(title="Convergence", xlabel="number of modes $M$", ylabel=r"$\kappa^2 - \kappa_M^2$", yscale="log")
+    panel.set(
+        label="Convergence", xlabel="Number of modes $M$", ylabel=r"Shortfall $\kappa^2 - \kappa_M^2$", yscale="log"
+    )
     counts = list(study.truncated)
     # K(x, x) is 1, of which the first M modes hold Σ ψ_k(x)².
     left_out = (1 - np.cumsum(study.features_at_data**2, axis=1)).max(axis=0)[np.array(counts) - 1]
     shortfall = [study.full.stability**2 - solution.stability**2 for solution in study.truncated.values()]
-    recorder.draw(panel, "bound", counts, left_out, "--", color=RED, label="largest variance left out")
+    recorder.draw(panel, "bound", counts, left_out, "--", color=RED, label="variance left out")
     recorder.draw(panel, "shortfall", counts, shortfall, ".", color=BLUE, label="shortfall")
-    panel.legend(loc="lower left")
+    panel.legend()
 
 
 def _draw_error_rates(recorder: CurveRecorder, panel: Axes, curves: dict[str, Estimate]) -> None:
     """Draw the learning curves of the maximal margin and of the GP classifier."""
-    panel.set(title="Learning curves", xlabel="number of samples $n$", ylabel="probability of a wrong label")
+    panel.set(label="Learning curves", xlabel="Number of samples $n$", ylabel="Probability of a wrong label")
     panel.set(xscale="log", yscale="log")
     recorder.draw(panel, "margin", _SIZES, curves["margin"], "o-", color=BLUE, label="maximal stability")
     recorder.draw(panel, "gp", _SIZES, curves["gp"], "s--", color=RED, label="GP classifier", **RINGS)
@@ -223,7 +229,7 @@ def _draw_error_rates(recorder: CurveRecorder, panel: Axes, curves: dict[str, Es
     panel.set_xticks(_SIZES, map(str, _SIZES))
     panel.set_yticks(ticks, map(str, ticks))
     panel.minorticks_off()
-    panel.legend(loc="lower left")
+    panel.legend()
 
 
 PLATES = (

@@ -7,6 +7,7 @@ import numpy as np
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.output import plotting
 from theorywb.paper.examples import Examples
+from theorywb.paper.figures.style import tag_with_labels
 from theorywb.paper.plate import CurveRecorder, Drawing, Plate
 
 # An eigenvalue of a Gram matrix below this share of the largest is rounding, and may even be negative.
@@ -36,11 +37,12 @@ def _draw_paths_of_examples(examples: Examples) -> Drawing:
     grids = (np.linspace(0, 1, 501), np.linspace(-3, 3, 151))
     with plotting.panels(2) as (figure, axes):
         for panel, example, x in zip(axes, examples.both, grids, strict=True):
-            panel.set(title=f"{example.name} kernel", xlabel="$x$", ylabel=r"$\theta(x)$", xlim=(x[0], x[-1]))
+            panel.set(label=f"{example.name} kernel", xlabel="$x$", ylabel=r"$\theta(x)$", xlim=(x[0], x[-1]))
             band = 2 * np.sqrt(Kernel.read(example.kernel)(x, x))
             panel.fill_between(x, -band, band, color="0.93", linewidth=0)
             for number, path in enumerate(draw_paths(example.kernel, x, seed=3, count=4), start=1):
-                recorder.draw(panel, f"draw {number}", x, path, linewidth=1.1)
+                recorder.draw(panel, f"draw {number}", x, path, linewidth=0.9)
+        tag_with_labels(figure.axes)
     return recorder.with_figure(figure)
 
 
@@ -58,8 +60,8 @@ def _draw_slide(base: str, added: str | None, title_in_latex: str, examples: Exa
         kernel = f"{base} + {added}"
 
     recorder = CurveRecorder("x")
-    with plotting.panels(width=5.6, height=3.5) as (figure, (panel,)):
-        panel.set(title=kernel, xlabel="$x$", ylabel="$t(x)$", xlim=(x[0], x[-1]))
+    with plotting.panels() as (figure, (panel,)):
+        panel.set(label=kernel, xlabel="$x$", ylabel="$t(x)$", xlim=(x[0], x[-1]))
         for i, path in enumerate(paths):
             label = "draws" if i == 0 else ""
             recorder.draw(panel, f"draw {i + 1}", x, path, color=plotting.COLOURS[i], label=label)
@@ -68,9 +70,9 @@ def _draw_slide(base: str, added: str | None, title_in_latex: str, examples: Exa
                 label = "without the last term" if i == 0 else ""
                 colour = plotting.COLOURS[i]
                 recorder.draw(panel, f"base {i + 1}", x, path, "--", color=colour, linewidth=0.8, label=label)
-            figure.legend(loc="outside lower center", ncols=2)
-        # The CSV file has the title above, which the other commands take as a kernel; the picture has it typeset.
-        panel.set_title(rf"$\mathrm{{Cov}}[t(x), t(x')] = {title_in_latex}$")
+            plotting.shared_legend(figure, panel)
+        # The CSV file has the kernel as the other commands take it, and the picture has it typeset.
+        figure.suptitle(rf"$\mathrm{{Cov}}[t(x), t(x')] = {title_in_latex}$")
     return recorder.with_figure(figure)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from theorywb.data.columns import Data
 from theorywb.inference.regression import baselines
@@ -18,7 +19,7 @@ from theorywb.learning.simulate import simulate
 from theorywb.output import plotting
 from theorywb.output.results import Table
 from theorywb.paper.examples import Examples
-from theorywb.paper.figures.style import BLACK, BLUE, GREY, MSE_LC, MSE_LOWER, MSE_UC, RED, draw_curves
+from theorywb.paper.figures.style import BLACK, BLUE, GREY, MSE_LC, MSE_LOWER, MSE_UC, RED, draw_curves, tag_with_labels
 from theorywb.paper.fossil import HOME
 from theorywb.paper.plate import CurveRecorder, Drawing, Plate, Skipped
 from theorywb.theory.bounds import bounds
@@ -34,14 +35,18 @@ _PRIOR = {"variance": "lognormal(1e-8, 2)", "length": "lognormal(5/sqrt(2), 1)"}
 
 # A surface over two inputs is drawn on a grid with so many points along each. It reaches about a step past the data.
 _SURFACE_POINTS = 41
+_TICKS_OF_COLOURS = 5  # the most intervals between the ticks of a bar of colours
+
+# How an axis shows an input that has only a number for its name.
+_SYMBOLS = {"x1": "$x_1$", "x2": "$x_2$"}
 
 _MISSING = Skipped(f"the fossil data are needed. Add --download, or --fossil FILE with fossil.txt.gz from {HOME}")
 _CREDIT = "Data: Bralower, Fullagar, Paull, Dwyer and Leckie (1997), from the R package SemiPar."
 
 
-def _draw_shells(panel: Axes, data: Data, title: str) -> None:
+def _draw_shells(panel: Axes, data: Data, label: str) -> None:
     """Draw the data. They are not ours to distribute, so they go into no CSV file, and into the PDF only as pixels."""
-    panel.set(title=title, xlabel="age (millions of years)", ylabel="strontium isotope ratio", xlim=_AGES[[0, -1]])
+    panel.set(label=label, xlabel="Age (millions of years)", ylabel="Strontium isotope ratio", xlim=_AGES[[0, -1]])
     panel.ticklabel_format(useOffset=False)
     panel.plot(data.X[:, 0], data.y, "o", color=BLACK, markersize=2.5, rasterized=True)
 
@@ -63,18 +68,18 @@ def _draw_prediction(recorder: CurveRecorder, panel: Axes, predicted: Prediction
 def _draw_data(data: Data) -> Drawing:
     """Draw the fossil data and their mean."""
     recorder = CurveRecorder("age")
-    with plotting.panels(width=5.6, height=3.6) as (figure, (panel,)):
+    with plotting.panels() as (figure, (panel,)):
         _draw_shells(panel, data, f"{len(data.y)} fossil shells")
         mean = data.y.mean()
         recorder.draw(panel, "sample mean", _AGES[[0, -1]], [mean, mean], "--", color=GREY, label="sample mean")
-        panel.legend(loc="lower left")
+        panel.legend()
     return recorder.with_figure(figure)
 
 
 def _draw_fits(data: Data) -> Drawing:
     """Draw the fit by maximum likelihood with a zero mean and with the sample mean, since the slides name neither."""
     recorder = CurveRecorder("age")
-    with plotting.panels(2, height=3.7) as (figure, (left, right)):
+    with plotting.panels(2) as (figure, (left, right)):
         for panel, mean in ((left, "zero"), (right, "sample")):
             fitted = fit(data.X, data.y, mean=mean, noise_variance=_NOISE)
             _draw_shells(panel, data, f"{mean.capitalize()} mean")
@@ -82,11 +87,19 @@ def _draw_fits(data: Data) -> Drawing:
             eta = fitted.parameters["variance"] ** 0.5
             rho = 0.5**0.5 / fitted.parameters["length"]
             # With a zero mean the likelihood is so flat that rounding moves the fourth digit of the parameters.
-            text = f"$\\eta$ = {eta:#.2g}\n$\\rho$ = {rho:#.2g}\nlog-likelihood {fitted.log_likelihood:.2f}"
-            panel.text(0.03, 0.04, text, transform=panel.transAxes)
+            lines = [rf"$\eta = {_two_digits(eta)}$", rf"$\rho = {_two_digits(rho)}$"]
+            lines.append(f"log-likelihood {fitted.log_likelihood:.2f}")
+            panel.text(0.03, 0.04, "\n".join(lines), transform=panel.transAxes)
         right.sharey(left)
-        figure.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+        plotting.shared_legend(figure, left)
+        tag_with_labels(figure.axes)
     return recorder.with_figure(figure)
+
+
+def _two_digits(number: float) -> str:
+    """Return a number to two digits in LaTeX, with a power of ten if it is small."""
+    digits, _, exponent = f"{number:#.2g}".partition("e")
+    return rf"{digits} \times 10^{{{int(exponent)}}}" if exponent else digits
 
 
 def _draw_bayesian_fit(data: Data) -> Drawing:
@@ -99,13 +112,14 @@ def _draw_bayesian_fit(data: Data) -> Drawing:
         _draw_shells(left, data, "Hyperparameters integrated out")
         _draw_prediction(recorder, left, averaged)
         recorder.draw(left, name, _AGES, most_likely.mean, "--", color=RED, label=name)
-        left.legend(loc="lower left")
+        left.legend()
 
-        right.set(title="Uncertainty of the curve", xlabel=left.get_xlabel(), ylabel="latent standard deviation")
+        right.set(label="Uncertainty of the curve", xlabel=left.get_xlabel(), ylabel="Latent standard deviation")
         recorder.draw(right, "integrated", _AGES, averaged.sd_latent, color=BLUE, label="integrated out")
         recorder.draw(right, name, _AGES, most_likely.sd_latent, "--", color=RED, label=name)
         right.set(xlim=left.get_xlim(), ylim=(0, None))
-        right.legend(loc="lower left")
+        right.legend()
+        tag_with_labels(figure.axes)
     return recorder.with_figure(figure)
 
 
@@ -113,7 +127,7 @@ def _draw_smoothers(data: Data) -> Drawing:
     """Draw the Gaussian process beside three simpler smoothers, each tuned on all the data."""
     recorder = CurveRecorder("age")
     points = _AGES[:, None]
-    with plotting.panels(width=6.4, height=3.9) as (figure, (panel,)):
+    with plotting.panels() as (figure, (panel,)):
         _draw_shells(panel, data, "Four smoothers")
         for name, curve, line in (
             ("Gaussian process", fit(data.X, data.y).predict(points).mean, "-"),
@@ -122,7 +136,7 @@ def _draw_smoothers(data: Data) -> Drawing:
             ("cubic", baselines.polynomial(data.X, data.y, points), ":"),
         ):
             recorder.draw(panel, name, _AGES, curve, line, label=name)
-        panel.legend(loc="lower left")
+        panel.legend()
     return recorder.with_figure(figure)
 
 
@@ -146,13 +160,13 @@ def _draw_learning_curve(data: Data) -> Drawing:
     simulated = simulate(fitted.kernel, ages, n=sizes, noise_variance=noise, replicates=100, quantities=["mse"])
 
     recorder = CurveRecorder("n")
-    with plotting.panels(width=5.6, height=3.8) as (figure, (panel,)):
-        panel.set(title="Learning curve of the fitted kernel", xscale="log", yscale="log")
-        panel.set(xlabel="number of shells $n$", ylabel="mean squared error of the curve")
+    with plotting.panels() as (figure, (panel,)):
+        panel.set(label="Learning curve of the fitted kernel", xscale="log", yscale="log")
+        panel.set(xlabel="Number of shells $n$", ylabel="Mean squared error of the curve")
         draw_curves(recorder, panel, grid, curves, styles)
         recorder.draw(panel, "mse", sizes, simulated["mse"], "o", color=BLACK, label="simulated")
         panel.axvline(fitted.n, color=GREY, linewidth=0.7, label=f"the {fitted.n} shells at hand")
-        panel.legend(loc="lower left")
+        panel.legend()
     return recorder.with_figure(figure)
 
 
@@ -172,19 +186,19 @@ def draw_surface(
     heights = {"truth": truth(x1, x2).ravel()} if truth else {}
     heights["mean"] = predicted.mean
     surfaces = heights | {"sd_latent": predicted.sd_latent}
-    titles = {"truth": f"True {names[2]}", "mean": f"Fitted {names[2]}", "sd_latent": "Latent standard deviation"}
+    headings = {"truth": f"True {names[2]}", "mean": f"Fitted {names[2]}", "sd_latent": "Latent standard deviation"}
 
     # The truth and the mean share their levels, so that their colours can be compared.
     all_heights = np.array(list(heights.values()))
     shared_levels = np.linspace(all_heights.min(), all_heights.max(), 13)
-    with plotting.panels(len(surfaces), width=3.7, height=3.2) as (figure, axes):
+    with plotting.panels(len(surfaces)) as (figure, axes):
         for panel, (name, values) in zip(axes, surfaces.items(), strict=True):
             if name in heights:
                 contours = panel.contourf(x1, x2, values.reshape(x1.shape), levels=shared_levels, cmap="viridis")
             else:
                 contours = panel.contourf(x1, x2, values.reshape(x1.shape), levels=10, cmap="Oranges")
-            figure.colorbar(contours, format="%.3g")
-            panel.set(title=titles[name], xlabel=names[0], ylabel=names[1])
+            figure.colorbar(contours, location="top", label=headings[name], ticks=MaxNLocator(_TICKS_OF_COLOURS))
+            panel.set(xlabel=_SYMBOLS.get(names[0], names[0]), ylabel=_SYMBOLS.get(names[1], names[1]))
             if name != "truth":
                 panel.plot(*X.T, "o", color="white", markeredgecolor=BLACK, markeredgewidth=0.5, markersize=3)
 

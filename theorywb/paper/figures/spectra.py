@@ -9,7 +9,7 @@ from theorywb.base.estimate import Estimate
 from theorywb.formulas.symbols import INDEX
 from theorywb.output import plotting
 from theorywb.paper.examples import Example, Examples
-from theorywb.paper.figures.style import BLACK, BLUE, GREY, RED
+from theorywb.paper.figures.style import BLACK, BLUE, GREY, RED, tag_with_labels
 from theorywb.paper.plate import RINGS, CurveRecorder, Drawing, Plate
 from theorywb.paper.quadrature_study import nystrom_eigenvalues, uniform_panel_eigenvalues
 
@@ -38,11 +38,14 @@ def _draw_eigenvalues(examples: Examples) -> Drawing:
             exact = example.as_printed("exact").eigenvalues(len(k))
             numeric = example.as_printed("numeric").eigenvalues(len(k))
             printed = [float(example.printed_eigenvalues.subs(INDEX, sp.Integer(index))) for index in k]
-            panel.set(title=f"{example.name} kernel", xlabel="$k$", ylabel=r"eigenvalue $\lambda_k$", yscale="log")
+            panel.set(
+                label=f"{example.name} kernel", xlabel="Index $k$", ylabel=r"Eigenvalue $\lambda_k$", yscale="log"
+            )
             recorder.draw(panel, "exact", k, exact, color=BLUE, label="exact")
             recorder.draw(panel, "numerical", k, numeric, "o", color=BLACK, label="numerical", **RINGS)
             recorder.draw(panel, "printed", k, printed, "--", color=RED, label="as printed in our copy")
-            panel.legend(loc="upper right")
+            panel.legend()
+        tag_with_labels(figure.axes)
     return recorder.with_figure(figure)
 
 
@@ -54,7 +57,8 @@ def _draw_eigenfunctions(examples: Examples) -> Drawing:
         _draw_eigenfunctions_of(recorder, right, examples.gaussian, np.linspace(-3, 3, 161))
         # An empty curve puts the rings in the legend once, in black.
         left.plot([], [], "o", color=BLACK, label="numerical", **RINGS)
-        figure.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=5)
+        plotting.shared_legend(figure, left)
+        tag_with_labels(figure.axes)
     return recorder.with_figure(figure)
 
 
@@ -64,12 +68,12 @@ def _draw_eigenfunctions_of(recorder: CurveRecorder, panel: Axes, example: Examp
     root_of_density = np.sqrt(example.problem.density(x))
     exact = example.exact.eigenfunctions(x, _EIGENFUNCTIONS_SHOWN)
     numeric = example.numeric.eigenfunctions(x[marked], _EIGENFUNCTIONS_SHOWN)
-    panel.set(title=f"{example.name} kernel", xlabel="$x$", ylabel=r"$\varphi_k(x)\,\sqrt{f(x)}$")
+    panel.set(label=f"{example.name} kernel", xlabel="$x$", ylabel=r"$\varphi_k(x)\,\sqrt{f(x)}$")
     panel.axhline(0, color=GREY, linewidth=0.5)
     for k, colour in enumerate(plotting.COLOURS[:_EIGENFUNCTIONS_SHOWN]):
         line = _column(exact, k) * root_of_density
         rings = _column(numeric, k) * root_of_density[marked]
-        recorder.draw(panel, f"exact {k}", x, line, color=colour, label=f"$k = {k}$")
+        recorder.draw(panel, f"exact {k}", x, line, plotting.DASHES[k], color=colour, label=f"$k = {k}$")
         recorder.draw(panel, f"numerical {k}", x[marked], rings, "o", color=colour, **RINGS)
 
 
@@ -91,9 +95,9 @@ def _draw_convergence(examples: Examples) -> Drawing:
     guide = nystrom_errors[-1] / 8 * (sizes[-1] / guide_sizes) ** 2
 
     recorder = CurveRecorder("nodes")
-    with plotting.panels(width=5.2, height=3.6) as (figure, (panel,)):
-        panel.set(title="Wiener kernel", xscale="log", yscale="log", xlabel="number of nodes $N$")
-        panel.set(ylabel=f"largest relative error of {_EIGENVALUES_COMPARED} eigenvalues")
+    with plotting.panels() as (figure, (panel,)):
+        panel.set(label="Wiener kernel", xscale="log", yscale="log", xlabel="Number of nodes $N$")
+        panel.set(ylabel=f"Largest relative error, first {_EIGENVALUES_COMPARED} eigenvalues")
         recorder.draw(panel, "nystrom", sizes, nystrom_errors, "s-", color=RED, label="plain Gauss–Nyström")
         label = "solver: panels split at the kink"
         recorder.draw(panel, "solver", _PANELS * _NODES_PER_PANEL, solver_errors, "o-", color=BLUE, label=label)
@@ -101,7 +105,8 @@ def _draw_convergence(examples: Examples) -> Drawing:
         ticks = [25, 50, 100, 200, 400, 800]
         panel.set_xticks(ticks, map(str, ticks))
         panel.tick_params(axis="x", which="minor", bottom=False)
-        panel.legend(loc="center right")
+        panel.legend()
+        plotting.set_title(figure, str(panel.get_label()))
     return recorder.with_figure(figure)
 
 

@@ -1,6 +1,6 @@
 """What the figures share: the names of their colours, and the look of a quantity's curve."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from matplotlib.axes import Axes
@@ -25,9 +25,14 @@ class CurveStyle(NamedTuple):
 # The mean squared error lies between two proved bounds. The other two curves are Sollich's approximations to it, which
 # treat n as continuous. Despite their names, neither is offered as a bound.
 MSE_UPPER = CurveStyle("mse_upper", "--", RED, "upper bound")
-MSE_UC = CurveStyle("mse_uc", "-.", PINK, "upper continuous approximation")
-MSE_LC = CurveStyle("mse_lc", "-", BLUE, "lower continuous approximation")
+MSE_UC = CurveStyle("mse_uc", "-.", PINK, "Sollich's upper approximation")
+MSE_LC = CurveStyle("mse_lc", "-", BLUE, "Sollich's lower approximation")
 MSE_LOWER = CurveStyle("mse_lower", ":", GREEN, "lower bound")
+
+
+def tag_with_labels(axes: Sequence[Axes]) -> None:
+    """Tag panels that have the same axes with their labels, which also name them in the CSV file."""
+    plotting.tag_panels(axes, [str(panel.get_label()) for panel in axes])
 
 
 def draw_curves(
