@@ -279,12 +279,12 @@ class Listing(Result):
         from theorywb.spectra.picture import draw_spectrum
 
         if self.degrees:
-            index_label = "degree"
+            index_label = "Degree $k$"
             values = [value.value for value, _ in self.degrees]
         elif self.levels:
-            index_label = "level"
+            index_label = "Level $k$"
             values = [value.value for value, _ in self.levels]
         else:
-            index_label = "$k$"
+            index_label = "Index $k$"
             values = self.eigenvalues.value
         return draw_spectrum(self.subject, values, index_label, min(_DRAWN_MODES, len(self.eigenvalues)))

@@ -67,6 +67,7 @@ def test_one_record_reaches_every_command(monkeypatch):
         kind="approximation",
         estimand=catalogue.MSE,
         needs=Needs.MATCHED_RIDGE | Needs.NOISE,
+        words="thrice the slope",
         description="Thrice the slope is",
         formula=lambda D, n, s: D(n / s, 1) * 3,
     )
@@ -75,7 +76,7 @@ def test_one_record_reaches_every_command(monkeypatch):
     curves = tw.bounds(*WIENER, n=[4, 9], noise_variance=1, quantities="thrice", define={"mine": "thrice/3"})
     assert curves["thrice"].value[0] == pytest.approx(float(3 * sp.tanh(2) / 4))
     assert curves["mine"].value[0] == pytest.approx(float(sp.tanh(2) / 4))
-    assert [panel.get_title() for panel in curves.plot().axes] == ["mean squared error", "other quantities"]
+    assert [panel.get_ylabel() for panel in curves.plot().axes] == [r"Mean squared error $\varepsilon(n)$", "mine"]
     assert [section.heading for section in comparisons(curves, None)] == ["Mean squared error", "Mine"]
     assert tw.bounds(*WIENER, n=4, noise_variance=0).reasons["thrice"] == "It needs a noise variance above 0."
 

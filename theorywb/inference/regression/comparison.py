@@ -116,16 +116,18 @@ class Comparison(Result):
         """Return a figure with a row for each method, the errors on the left and the differences on the right."""
         from theorywb.output import plotting
 
-        with plotting.panels(2, height=2.6) as (figure, axes):
+        with plotting.panels(2, height=1.7) as (figure, axes):
             for panel, estimates in zip(axes, (self.rmse, self.difference), strict=True):
                 for row, estimate in enumerate(estimates.values()):
                     if estimate:
                         colour = plotting.COLOURS[row]
                         panel.errorbar(estimate.value, row, xerr=2 * estimate.error, fmt="o", color=colour)
                 panel.set(yticks=range(len(estimates)), ylim=(len(estimates) - 0.5, -0.5), yticklabels=[])
-            axes[0].set(title=self._title(), xlabel="root mean squared error", yticklabels=map(self._label, self.rmse))
-            axes[1].set(title="Paired difference", xlabel="error minus the Gaussian process's")
+            axes[0].set(xlabel="Root mean squared error", yticklabels=map(self._label, self.rmse))
+            axes[1].set(xlabel="Paired difference from the Gaussian process")
             axes[1].axvline(0, color="black", linewidth=0.7)
+            plotting.tag_panels(axes)
+            plotting.set_title(figure, self._title())
         return figure
 
     def _title(self) -> str:
