@@ -1,0 +1,93 @@
+"""Compute the reference values of a set of problems, and store them beside this file.
+
+    cd benchmarks && python -m true_curves.references tuning
+
+Values that are already stored are kept, so the command can resume. To compute a value again, delete its rows.
+"""
+
+import argparse
+import csv
+import importlib
+import time
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from true_curves import designs
+from true_curves.averaging import average
+from true_curves.problem import Problem
+
+SETS = {"tuning": "true_curves.tuning", "held-out": "true_curves.held_out"}
+SECONDS = 1.5  # of processor time for one n of one problem, unless fewer give a precise mean
+LARGE_N = 1000  # a larger n may take twice as long
+
+
+class Reference(NamedTuple):
+    problem: str
+    n: int
+    quantity: str
+    value: float
+    standard_error: float
+    method: str
+    replicates: int
+    largest_share: float
+
+
+def problems(set_name: str) -> dict[str, Problem]:
+    listed = importlib.import_module(SETS[set_name]).problems()
+    return {f"{set_name}-{index:03}": problem for index, problem in enumerate(listed)}
+
+
+def _file(set_name: str) -> Path:
+    return Path(__file__).with_name(f"{set_name}.csv")
+
+
+def read(set_name: str) -> list[Reference]:
+    if not _file(set_name).exists():
+        return []
+    types = Reference.__annotations__
+    with _file(set_name).open(newline="", encoding="utf-8") as stream:
+        return [Reference(*(kind(row[name]) for name, kind in types.items())) for row in csv.DictReader(stream)]
+
+
+def write(set_name: str, references: list[Reference]) -> None:
+    with _file(set_name).open("w", newline="", encoding="utf-8") as stream:
+        writer = csv.writer(stream, lineterminator="\n")
+        writer.writerow(Reference._fields)
+        writer.writerows(sorted(references))
+
+
+def compute(name: str, problem: Problem, n: int, seconds: float) -> list[Reference]:
+    rng = np.random.default_rng([zlib.crc32(name.encode()), n, round(1000 * seconds)])
+    design = designs.choose(problem, n)
+    references = []
+    for quantity, mean in average(design, rng, seconds).items():
+        value = float(f"{mean.value:.7g}")
+        error = float(f"{mean.standard_error:.3g}")
+        share = round(float(mean.largest_share), 2)
+        references.append(Reference(name, n, quantity, value, error, design.method, mean.replicates, share))
+    return references
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("set", choices=SETS)
+    parser.add_argument("--seconds", type=float, default=SECONDS, help="the processor time for one n of one problem")
+    options = parser.parse_args()
+
+    references = read(options.set)
+    for name, problem in problems(options.set).items():
+        start = time.process_time()
+        stored = {reference.n for reference in references if reference.problem == name}
+        for n in sorted(set(problem.n) - stored):
+            references += compute(name, problem, n, options.seconds * (2 if n > LARGE_N else 1))
+            write(options.set, references)
+        print(f"{name} took {time.process_time() - start:.1f} processor seconds.", flush=True)
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()
