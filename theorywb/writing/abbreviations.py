@@ -25,11 +25,12 @@ from sympy.core.function import AppliedUndef
 from theorywb.formulas.symbols import X, Y
 from theorywb.writing.layout import room_for_a_term, width
 from theorywb.writing.name_clashes import without_name_clashes
-from theorywb.writing.notation import BigO, Series, SmallO, auxiliary
+from theorywb.writing.notation import BigO, Case, Cases, Series, SmallO, auxiliary
 from theorywb.writing.ordering import ordered_terms
 from theorywb.writing.printers import latex
 from theorywb.writing.relations import DEFINED, Relation, definition, displayed_rows, is_definition
 from theorywb.writing.sentences import Math, Proposition, Sentence, Step, say
+from theorywb.writing.widths import PAGE, TextWidth
 
 # A constant is named throughout a proposition if it is wider than this, and stands in at least so many steps.
 _LONG_CONSTANT = 16
@@ -42,7 +43,8 @@ _LEAST_SAVING = 15
 # A part of at most this width is hardly wider than a name, so naming it would not help a term to fit.
 _WIDTH_OF_A_NAME = 4
 
-# The most names that one step may introduce. It stops the search if a formula cannot be made to fit.
+# The most names that one step may introduce on a page. It stops the search if a formula cannot be made to fit. A line
+# of half the width may need twice as many.
 _MOST_NAMES = 30
 
 # The letters for names. Those with a meaning in our derivations, such as D and K, are left out.
@@ -52,8 +54,8 @@ _LETTERS = "ABEFGHPQUVW"
 _WHERE = "where"
 
 
-def abbreviated(proposition: Proposition, parameters: Collection[sp.Symbol]) -> Proposition:
-    """Return a proposition that is ready to be shown.
+def abbreviated(proposition: Proposition, parameters: Collection[sp.Symbol], room: TextWidth = PAGE) -> Proposition:
+    """Return a proposition that is ready to be shown in lines with this much `room`.
 
     Its long and repeated parts have names, and none of its own symbols looks like one of the user's `parameters`.
     """
@@ -61,13 +63,14 @@ def abbreviated(proposition: Proposition, parameters: Collection[sp.Symbol]) -> 
     taken = set(printed_parameters)
     for step in proposition.steps:
         taken |= {latex(sp.Symbol(letter)) for letter in _letters_in(step)}
-    abbreviator = _Abbreviator(taken, _shared_constants(proposition, set(parameters)))
+    abbreviator = _Abbreviator(taken, _shared_constants(proposition, set(parameters)), room)
 
     def rewritten(steps: Sequence[Step]) -> tuple[Step, ...]:
         shortened = []
         for step in steps:
             shortened += abbreviator.shortened(step)
-        return tuple(without_name_clashes(step, printed_parameters) for step in _with_definitions_merged(shortened))
+        merged = _with_definitions_merged(shortened, room)
+        return tuple(without_name_clashes(step, printed_parameters) for step in merged)
 
     return replace(
         proposition,
@@ -106,31 +109,32 @@ def _shared_constants(proposition: Proposition, parameters: set[sp.Symbol]) -> s
     return constants
 
 
-def _with_definitions_merged(steps: Iterable[Step]) -> list[Step]:
+def _with_definitions_merged(steps: Iterable[Step], room: TextWidth) -> list[Step]:
     """Move the definitions of each "where" step into the step before it, if they belong there."""
     merged: list[Step] = []
     for step in steps:
-        if merged and _belongs_to(step, merged[-1]):
+        if merged and _belongs_to(step, merged[-1], room):
             merged[-1] = replace(merged[-1], equations=merged[-1].equations + step.equations)
         else:
             merged.append(step)
     return merged
 
 
-def _belongs_to(step: Step, previous: Step) -> bool:
+def _belongs_to(step: Step, previous: Step, room: TextWidth) -> bool:
     """Return whether a step holds definitions that follow other definitions, or that fit the row of their formula."""
     if step.text != _WHERE or not previous.equations:
         return False
-    return previous.text == _WHERE or len(displayed_rows(previous.equations + step.equations, "")) == 1
+    return previous.text == _WHERE or len(displayed_rows(previous.equations + step.equations, "", room)) == 1
 
 
 class _Abbreviator:
     """An _Abbreviator shortens the steps of one proposition in turn, and remembers the names that it has given.
 
-    It avoids the letters whose LaTeX is `taken`, and always names the `constants`.
+    It avoids the letters whose LaTeX is `taken`, always names the `constants`, and makes each term fit the `room`.
     """
 
-    def __init__(self, taken: set[str], constants: set[sp.Expr]) -> None:
+    def __init__(self, taken: set[str], constants: set[sp.Expr], room: TextWidth) -> None:
+        self._room = room
         self._constants = constants
         self._unused_letters = (letter for letter in _all_letters() if latex(sp.Symbol(letter)) not in taken)
         self._name_of_part: dict[sp.Expr, sp.Expr] = {}
@@ -142,9 +146,11 @@ class _Abbreviator:
             equations = _with_name(equations, part, name)
 
         definitions: list[Relation] = []
-        for _ in range(_MOST_NAMES):
+        for _ in range(round(_MOST_NAMES * PAGE.digits / self._room.digits)):
             both = equations + definitions
-            part = self._shared_constant(equations) or _part_that_overflows(both) or _best_repeated_part(both)
+            part = (
+                self._shared_constant(equations) or _part_that_overflows(both, self._room) or _best_repeated_part(both)
+            )
             if part is None:
                 break
             name = self._new_name(part, both)
@@ -181,11 +187,13 @@ def _all_letters() -> Iterator[str]:
 def _running_variables(relations: Sequence[Relation]) -> set[sp.Symbol]:
     """Return the symbols that a name must show as its arguments.
 
-    They are the inputs, the arguments of a function that is being defined, and the variables of sums and integrals.
+    They are the inputs, the arguments of a function that is being defined or has cases, and the variables of sums and
+    integrals.
     """
     variables = {X, Y}
     for relation in relations:
-        if isinstance(relation.lhs, AppliedUndef) and relation.signs[0] == DEFINED:
+        is_defined_here = relation.signs[0] == DEFINED or isinstance(relation.rhs, Cases)
+        if isinstance(relation.lhs, AppliedUndef) and is_defined_here:
             variables.update(relation.lhs.args)
         for operator in relation.atoms(sp.Sum, sp.Product, sp.Integral):
             variables.update(operator.variables)
@@ -198,6 +206,8 @@ def _with_name(relations: Sequence[Relation], part: sp.Expr, name: sp.Expr) -> l
     def substitute(expr: sp.Basic) -> sp.Basic:
         if expr == part:
             return name
+        if isinstance(expr, Case):  # its conditions stay in the parameters themselves
+            return Case(substitute(expr.value), *expr.conditions)
         if expr.is_Pow and _underlying_root(expr) == part:
             # If A stands for √u, then u^(3/2) is A³.
             return name ** (2 * expr.exp)
@@ -223,12 +233,12 @@ def _compound_parts(expr: sp.Basic) -> Iterator[sp.Expr]:
     """Yield the parts of a formula, at any depth, that could have a name.
 
     A name is a scalar, so it cannot stand for a matrix. An expansion (a `Series`) is there to show its terms, so only
-    they can be named. The order g of a remainder O(g) is left alone.
+    they can be named, and the same goes for the values of `Cases`. The order g of a remainder O(g) is left alone.
     """
     if isinstance(expr, BigO | SmallO):
         return
-    for part in expr.args:
-        if isinstance(part, sp.Expr) and part.args and not part.is_Matrix and not isinstance(part, Series):
+    for part in [expr.value] if isinstance(expr, Case) else expr.args:
+        if isinstance(part, sp.Expr) and part.args and not part.is_Matrix and not isinstance(part, Series | Cases):
             yield part
         yield from _compound_parts(part)
 
@@ -271,19 +281,31 @@ def _best_repeated_part(relations: Sequence[Relation]) -> sp.Expr | None:
     return max(savings, key=lambda part: savings[part], default=None)
 
 
-def _part_that_overflows(relations: Sequence[Relation]) -> sp.Expr | None:
+def _part_that_overflows(relations: Sequence[Relation], room: TextWidth) -> sp.Expr | None:
     """Return a part to name because some term does not fit a line, or None if all fit or none can be helped.
 
     A repeated part is preferred, since its name shortens other terms too.
     """
     for relation in relations:
-        room = room_for_a_term(relation.lhs)
-        for side in relation.sides:
-            for term in ordered_terms(side):
-                widest = _widest_part(term) if _size(term) > room else None
-                if widest is not None:
-                    return _best_repeated_part(relations) or widest
+        limit = room_for_a_term(relation.lhs, room, is_in_cases=isinstance(relation.rhs, Cases))
+        for term in _terms_of(relation):
+            widest = _widest_part(term) if _size(term) > limit else None
+            if widest is not None:
+                return _best_repeated_part(relations) or widest
     return None
+
+
+def _terms_of(relation: Relation) -> Iterator[sp.Expr]:
+    """Yield the terms of each side of a relation, and of each case of a side that has cases."""
+    for side in relation.sides:
+        formulas = [case.value for case in side.args] if isinstance(side, Cases) else [side]
+        for formula in formulas:
+            yield from ordered_terms(formula)
+
+
+def _is_a_name(part: sp.Expr) -> bool:
+    """Return whether a part is as short as a name for it would be, such as A(x, y)."""
+    return isinstance(part, AppliedUndef) and all(argument.is_Symbol for argument in part.args)
 
 
 def _widest_part(term: sp.Expr) -> sp.Expr | None:
@@ -292,7 +314,7 @@ def _widest_part(term: sp.Expr) -> sp.Expr | None:
     A sum counts double, since its definition can be broken into lines. The second half of a product of more than three
     factors is a part too, since it may have no one factor that is wide.
     """
-    parts = list(_compound_parts(term))
+    parts = [part for part in _compound_parts(term) if not _is_a_name(part)]
     if term.is_Mul and len(term.args) > 3:
         parts.append(sp.Mul(*term.args[len(term.args) // 2 :]))
 

@@ -14,7 +14,7 @@ from sympy.printing.printer import Printer
 
 from theorywb.formulas.exponents import HeldFraction
 from theorywb.formulas.symbols import ScaledBesselK
-from theorywb.writing.notation import Between, BigO, Series, SmallO
+from theorywb.writing.notation import Between, BigO, Series, SmallO, Theta
 from theorywb.writing.ordering import (
     Power,
     is_written_with_minus,
@@ -45,6 +45,8 @@ class ArithmeticPrinter(Printer, ABC):
 
     # In the remainder O(…) or o(…) of an expansion, a negative power makes no fraction, as in O(z^-1).
     _is_in_remainder = False
+
+    _capital_theta = "Θ"
 
     @abstractmethod
     def _join(self, factors: list[str]) -> str:
@@ -104,6 +106,9 @@ class ArithmeticPrinter(Printer, ABC):
 
     def _print_SmallO(self, remainder: SmallO) -> str:
         return "o" + self._order_in_brackets(remainder.args[0])
+
+    def _print_Theta(self, order: Theta) -> str:
+        return self._capital_theta + self._order_in_brackets(order.args[0])
 
     def _order_in_brackets(self, order: sp.Expr) -> str:
         """Print the order of a remainder."""

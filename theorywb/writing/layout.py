@@ -1,4 +1,4 @@
-"""Breaking displayed formulas into lines that fit the page of an article.
+"""Breaking displayed formulas into lines that fit the page or the column of an article.
 
 LaTeX does not break a displayed formula by itself, and we cannot run it to measure one. So the width of a formula is
 estimated from its source, symbol by symbol, and lines are broken between the terms of a sum. All widths are in units of
@@ -16,21 +16,22 @@ import sympy as sp
 
 from theorywb.output import latex as tex
 from theorywb.writing.printers import latex, latex_terms
+from theorywb.writing.widths import TextWidth
 
-# The width of a line. LaTeX's article class has 69 digits at 10 points and 66 at 12 points, and this leaves a margin.
-PAGE = 63
+# A line leaves this much room for the comma or the full stop that may follow it.
+_FINAL_MARK = 1
 
-# A line leaves room for the comma or the full stop that may follow it.
-_LINE = PAGE - 1
-
-# Two formulas share a row if they fit this width together. It is a little below a line, to keep the row uncrowded.
-_SHARED_ROW = PAGE - 3
+# Two formulas share a row if they leave this much of it free, which keeps the row uncrowded.
+_FREE_IN_SHARED_ROW = 3
 
 # One term must share its line with a sign, the indentation of a continued line and a final mark.
-_TERM = PAGE - 7
+_BESIDE_A_TERM = 7
 
-# Later lines are indented past a left side of up to this width. Indenting past a longer one would waste the page.
-_SHORT_LEFT = 14
+# Later lines are indented past a left side that takes up to this share of a line. A longer one would waste the page.
+_SHORT_LEFT = 2 / 9
+
+# A formula with cases needs this much for its sign and its brace.
+_BRACE = 5
 
 # The widths below are rounded estimates for LaTeX's default font. They err on the wide side, since a formula that is
 # broken too early is harmless, while one that is broken too late runs into the margin.
@@ -110,26 +111,29 @@ def _width_of_symbol(name: str) -> float:
     return _ORDINARY_LETTER
 
 
-def room_for_a_term(left_side: sp.Expr) -> float:
+def room_for_a_term(left_side: sp.Expr, room: TextWidth, is_in_cases: bool = False) -> float:
     """Return the width that one term may have in an equation with this left side. A term is never broken.
 
     `abbreviations` gives names to the parts of a wider term.
     """
     indent = width(latex(left_side))
-    if indent <= _SHORT_LEFT:
-        return _TERM - indent
-    return _TERM
+    on_own_line = room.digits - _BESIDE_A_TERM
+    if is_in_cases:
+        return on_own_line - indent - _BRACE
+    if indent <= _SHORT_LEFT * room.digits:
+        return on_own_line - indent
+    return on_own_line
 
 
-def fitted_to_page(sides: Sequence[sp.Expr], signs: Sequence[str]) -> str:
+def fitted_chain(sides: Sequence[sp.Expr], signs: Sequence[str], room: TextWidth) -> str:
     """Return the LaTeX of a chain of sides with signs between them: one line if that fits, or else aligned lines."""
-    lines = _lines(sides, signs)
+    lines = _lines(sides, signs, room)
     if len(lines) == 1:
         return lines[0]
     return r"\begin{aligned}" + " \\\\\n".join(lines) + r"\end{aligned}"
 
 
-def _lines(sides: Sequence[sp.Expr], signs: Sequence[str]) -> list[str]:
+def _lines(sides: Sequence[sp.Expr], signs: Sequence[str], room: TextWidth) -> list[str]:
     """Break a chain into lines. If there are several, each has an & at the place where they align."""
     left_terms = latex_terms(sides[0])
     later_sides = []
@@ -140,21 +144,53 @@ def _lines(sides: Sequence[sp.Expr], signs: Sequence[str]) -> list[str]:
         later_sides.append(terms)
         all_terms += terms
 
+    limit = room.digits - _FINAL_MARK
     whole = " ".join(all_terms)
-    if width(whole) <= _LINE:
+    if width(whole) <= limit:
         return [whole]
 
     left = " ".join(left_terms)
     indent = width(left)
-    if indent > _SHORT_LEFT:
-        return ["&" + line for line in _filled_lines(all_terms, _LINE)]
+    if indent > _SHORT_LEFT * room.digits:
+        return ["&" + line for line in _filled_lines(all_terms, limit)]
 
     # The left side is short, so each later side starts a line of its own, and their signs stand above each other.
     lines = []
     for terms in later_sides:
-        lines += ["&" + line for line in _filled_lines(terms, _LINE - indent)]
+        lines += ["&" + line for line in _filled_lines(terms, limit - indent)]
+    if len(lines) == 1:  # the right side is one wide term, which does best on a line of its own
+        return ["&" + left, lines[0]]
     lines[0] = f"{left} {lines[0]}"
     return lines
+
+
+def fitted_cases(left: sp.Expr, sign: str, cases: Sequence[tuple[sp.Expr, Sequence[str]]], room: TextWidth) -> str:
+    """Return the LaTeX of a relation whose right side has cases. Each is a value with the LaTeX of its conditions.
+
+    The conditions stand in a column beside the values if there is room, and otherwise below them.
+    """
+    limit = room.digits - width(latex(left)) - _BRACE - _FINAL_MARK
+    values = [latex(value) for value, _ in cases]
+    clauses = [_clause_of(conditions) for _, conditions in cases]
+    on_one_line = [" ".join(clause) for clause in clauses]
+    if max(map(width, values)) + width("&") + max(map(width, on_one_line)) <= limit:
+        rows = [f"{value} & {clause}" for value, clause in zip(values, on_one_line, strict=True)]
+    else:
+        rows = []
+        for (value, _), clause in zip(cases, clauses, strict=True):
+            lines = _filled_lines(latex_terms(value), limit)
+            lines += _filled_lines([rf"\quad {clause[0]}", *clause[1:]], limit)
+            rows.append(" \\\\\n".join(lines))
+    body = ", \\\\\n".join(rows)
+    return rf"{latex(left)} {tex.math(sign)} \begin{{cases}}{body}\end{{cases}}"
+
+
+def _clause_of(conditions: Sequence[str]) -> list[str]:
+    """Return "if a and b" in LaTeX, in the pieces between which a line may end."""
+    if not conditions:
+        return [r"\text{otherwise}"]
+    first, *others = conditions
+    return [rf"\text{{if }} {first}", *(rf"\text{{ and }} {condition}" for condition in others)]
 
 
 def _filled_lines(terms: list[str], limit: float) -> list[str]:
@@ -169,13 +205,13 @@ def _filled_lines(terms: list[str], limit: float) -> list[str]:
     return lines
 
 
-def punctuated_rows(formulas: Sequence[str], final_mark: str) -> list[str]:
+def punctuated_rows(formulas: Sequence[str], final_mark: str, room: TextWidth) -> list[str]:
     """Arrange formulas in rows, where short ones share a row. A comma follows each, and the `final_mark` the last."""
     rows: list[str] = []
     for number, formula in enumerate(formulas, start=1):
         mark = final_mark if number == len(formulas) else ","
         punctuated = _with_mark(formula, mark)
-        if rows and _can_share_a_row(rows[-1], punctuated):
+        if rows and _can_share_a_row(rows[-1], punctuated, room):
             rows[-1] = _side_by_side(rows[-1], punctuated)
         else:
             rows.append(punctuated)
@@ -183,13 +219,14 @@ def punctuated_rows(formulas: Sequence[str], final_mark: str) -> list[str]:
 
 
 def _has_several_lines(formula: str) -> bool:
-    return "aligned}" in formula
+    return formula.endswith((r"\end{aligned}", r"\end{cases}"))
 
 
 def _with_mark(formula: str, mark: str) -> str:
     """Put a punctuation mark at the end of a formula's last line."""
     if _has_several_lines(formula):
-        return formula.replace(r"\end{aligned}", mark + r"\end{aligned}")
+        lines, end, environment = formula.rpartition(r"\end")
+        return lines + mark + end + environment
     return formula + mark
 
 
@@ -197,8 +234,8 @@ def _side_by_side(first: str, second: str) -> str:
     return rf"{first} \qquad {second}"
 
 
-def _can_share_a_row(first: str, second: str) -> bool:
+def _can_share_a_row(first: str, second: str, room: TextWidth) -> bool:
     """Return whether two formulas have one line each, and fit the page side by side."""
     if _has_several_lines(first) or _has_several_lines(second):
         return False
-    return width(_side_by_side(first, second)) <= _SHARED_ROW
+    return width(_side_by_side(first, second)) <= room.digits - _FREE_IN_SHARED_ROW

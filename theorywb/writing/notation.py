@@ -49,3 +49,27 @@ class SmallO(sp.Function):
     """SmallO(g) is a remainder o(g), of a lower order than g."""
 
     is_commutative = True
+
+
+class Theta(sp.Function):
+    """Theta(g) is a quantity Θ(g), of exactly the order of g."""
+
+    is_commutative = True
+
+
+class Case(sp.Basic):
+    """Case(value, *conditions) is the value of a formula where all those relations hold. With none, it is the rest."""
+
+    @property
+    def value(self) -> sp.Expr:
+        return self.args[0]
+
+    @property
+    def conditions(self) -> tuple[sp.Basic, ...]:
+        return self.args[1:]
+
+
+class Cases(sp.Expr):
+    """Cases(*cases) is a formula with a `Case` for each range of its parameters. It is a whole side of a relation."""
+
+    is_commutative = True

@@ -50,7 +50,7 @@ def plain(expr: sp.Basic) -> str:
     >>> plain(sp.sqrt(n / (2 * s)) - sp.log(2))
     'sqrt(n/(2*s)) - log(2)'
     """
-    return _PlainPrinter().doprint(expr)
+    return PlainPrinter().doprint(expr)
 
 
 def latex(expr: sp.Basic, inline: bool = False) -> str:
@@ -65,8 +65,8 @@ def latex_terms(expr: sp.Expr) -> list[str]:
     return [latex(expr)]
 
 
-class _PlainPrinter(ArithmeticPrinter, StrPrinter):
-    """A _PlainPrinter writes a formula on one line, much as a user would type it."""
+class PlainPrinter(ArithmeticPrinter, StrPrinter):
+    """A PlainPrinter writes a formula on one line, much as a user would type it."""
 
     def _join(self, factors: list[str]) -> str:
         return "*".join(factors)
@@ -112,12 +112,16 @@ class _PlainPrinter(ArithmeticPrinter, StrPrinter):
 
     def _print_Function(self, expr: sp.Function) -> str:
         """Write f(x), or for a subscripted function φ_k(x) or λ_[k + 1]."""
-        name = re.sub("[{}]", "", expr.func.__name__)  # the braces in a name such as φ^{(4)} are meant for LaTeX
+        name = self._name_of_function(expr)
         arguments = [self._print(argument) for argument in expr.args]
         if name.endswith("_"):
             index = arguments.pop(0)
             name += index if index.isalnum() else f"[{index}]"
         return _applied(name, arguments)
+
+    def _name_of_function(self, expr: sp.Function) -> str:
+        """Return the name of a function, which ends in an underscore if its first argument is a subscript."""
+        return re.sub("[{}]", "", expr.func.__name__)  # the braces in a name such as φ^{(4)} are meant for LaTeX
 
     def _print_ScaledBesselK(self, expr: ScaledBesselK) -> str:
         """Write the Matérn kernel's t^ν K_ν(t), which is held as one function, as that product in brackets."""
@@ -148,6 +152,8 @@ class _LatexPrinter(ArithmeticPrinter, LatexPrinter):
 
     It is *compact* within a sentence, an exponent or a subscript. There a fraction has a slash, and not a bar.
     """
+
+    _capital_theta = r"\Theta"
 
     def __init__(self, inline: bool) -> None:
         super().__init__({"inv_trig_style": "full"})  # arctan, and not atan

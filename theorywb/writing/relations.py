@@ -11,7 +11,9 @@ from sympy.printing.printer import Printer
 
 from theorywb.output import latex as tex
 from theorywb.writing import layout
+from theorywb.writing.notation import Cases
 from theorywb.writing.printers import latex, plain
+from theorywb.writing.widths import PAGE, TextWidth
 
 # The sign of a definition. It is printed as =, but code can tell that its left side is a new name.
 DEFINED = ":="
@@ -78,14 +80,15 @@ def is_definition(relation: Relation) -> bool:
 
 
 def _printed_signs(relation: Relation) -> list[str]:
+    """Return the signs of a relation as a reader sees them."""
     return ["=" if sign == DEFINED else sign for sign in relation.signs]
 
 
-def plain_formula(relation: Relation) -> str:
-    """Return a relation as one line of plain text."""
-    words = [plain(relation.lhs)]
+def plain_formula(relation: Relation, written: Callable[[sp.Basic], str] = plain) -> str:
+    """Return a relation as one line of plain text, in which each side is `written` by that function."""
+    words = [written(relation.lhs)]
     for sign, side in zip(_printed_signs(relation), relation.sides[1:], strict=True):
-        words += [sign, plain(side)]
+        words += [sign, written(side)]
     return " ".join(words)
 
 
@@ -97,11 +100,14 @@ def inline_formula(relation: Relation) -> str:
     return " ".join(words)
 
 
-def displayed_formula(relation: Relation) -> str:
+def displayed_formula(relation: Relation, room: TextWidth = PAGE) -> str:
     """Return the LaTeX of a relation that is displayed, in several aligned lines if it is too wide for one."""
-    return layout.fitted_to_page(relation.sides, _printed_signs(relation))
+    if isinstance(relation.rhs, Cases):
+        cases = [(case.value, [inline_formula(part) for part in case.conditions]) for case in relation.rhs.args]
+        return layout.fitted_cases(relation.lhs, relation.signs[0], cases, room)
+    return layout.fitted_chain(relation.sides, _printed_signs(relation), room)
 
 
-def displayed_rows(relations: Sequence[Relation], final_mark: str) -> list[str]:
+def displayed_rows(relations: Sequence[Relation], final_mark: str, room: TextWidth) -> list[str]:
     """Return the LaTeX rows of a display. Each relation is followed by a comma, and the last by the `final_mark`."""
-    return layout.punctuated_rows([displayed_formula(relation) for relation in relations], final_mark)
+    return layout.punctuated_rows([displayed_formula(relation, room) for relation in relations], final_mark, room)

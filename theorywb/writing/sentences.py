@@ -20,6 +20,9 @@ from theorywb.writing.relations import Relation, inline_formula, plain_formula
 # What a sentence is made of: words, a `Math`, another sentence, a number, or a SymPy formula or relation.
 SentencePart: TypeAlias = str | float | sp.Basic
 
+# An exponent that has been given a tilde. It is then a command of LaTeX, which needs braces in that place.
+_ACCENTED_EXPONENT = re.compile(r"\^(\w\u0303)")
+
 
 class Math(str):
     """A Math is a short formula that we wrote by hand, with Unicode letters and with braces for groups: λ_{k+1}."""
@@ -109,7 +112,7 @@ def typeset(text: str, words: Callable[[str], str], formula: Callable[[str], str
         elif isinstance(part, sp.Basic):
             pieces.append(formula(latex(part, inline=True)))
         elif isinstance(part, Math):
-            pieces.append(formula(tex.math(part)))
+            pieces.append(formula(tex.math(_ACCENTED_EXPONENT.sub(r"^{\1}", part))))
         else:
             pieces.append(words(str(part)))
     return "".join(pieces)
