@@ -1,18 +1,19 @@
 """Derivations as they are written: every displayed formula is true, and the LaTeX fits a page."""
 
 import re
-import shutil
-import subprocess
 from functools import cache
 
 import numpy as np
 import pytest
 import sympy as sp
 from displayed import Reader, roots
+from typesetting import SYMPY_SPELLING, TWO_COLUMNS, compiled, needs_latex
 
 import theorywb as tw
 from theorywb.theory.quantities.catalogue import logdet_formulas
+from theorywb.writing.abbreviations import abbreviated
 from theorywb.writing.sentences import Proposition, step
+from theorywb.writing.widths import COLUMN
 
 UNIT = "uniform(0, 1)"
 BEAM = "min(x, y)^2*(3*max(x, y) - min(x, y))/6"
@@ -50,7 +51,6 @@ LONG = [
     ("matern(nu, [1, 2])", [UNIT, "normal(0, 1)"], {}),
     (None, None, {"eigenvalues": [1 / (k + 3) for k in range(40)]}),
 ]
-needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 
 
 @cache
@@ -189,14 +189,6 @@ def test_formulas_meet_the_users_symbols():
     assert (2 * sp.Symbol("n", positive=True)).subs(n, 1) == 2
 
 
-def compiled(folder, body, head=r"\documentclass{article}\usepackage{amsmath,amsthm}"):
-    assert body.isascii()
-    (folder / "a.tex").write_text(body if head is None else f"{head}\\begin{{document}}\n{body}\n\\end{{document}}")
-    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "a.tex"], cwd=folder, capture_output=True)
-    log = done.stdout.decode("latin-1")
-    assert done.returncode == 0 and "Overfull \\hbox" not in log, re.findall(r"(?m)^(?:!|Overfull).*\n.*", log)
-
-
 @needs_latex
 @pytest.mark.slow
 def test_the_latex_of_every_class_fits_an_article(tmp_path):
@@ -210,6 +202,79 @@ def test_the_latex_of_every_class_fits_an_article(tmp_path):
 @pytest.mark.parametrize(("kernel", "density", "options"), LONG)
 def test_long_formulas_and_odd_names_fit_a_document(kernel, density, options, tmp_path):
     compiled(tmp_path, tw.derive(kernel, density, **options).to_latex(standalone=True), None)
+
+
+@needs_latex
+@pytest.mark.slow
+def test_the_latex_of_every_class_fits_a_column(tmp_path):
+    compiled(tmp_path, "\n".join(derived(name).to_latex(width="column") for name in CASES), TWO_COLUMNS)
+
+
+@needs_latex
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "problem",
+    [("matern(9/2, 0.4827163159)", UNIT), ("(1 + x*y)^7", "normal(m, s)"), ("se([a, b])", ["normal(0, s)"] * 2)],
+)
+def test_long_formulas_fit_a_column_and_no_name_is_defined_twice(problem, tmp_path):
+    source = tw.derive(*problem).to_latex(width="column")
+    compiled(tmp_path, source, TWO_COLUMNS)
+    names = re.findall(r"(?m)^(?:\\begin\{aligned\})?([A-H](?:_\d)?)\(x, y\) &?=", source.split(r"\end{lemma}")[-1])
+    assert len(names) == len(set(names))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["ou", "matern", "gaussian", "finite rank", "polynomial sphere"])
+def test_the_names_that_a_column_needs_keep_every_formula_true(name):
+    found = derived(name)
+    narrow = abbreviated(found._drafts[-1], found._parameters, COLUMN)
+    false, judged = reader(name, narrow).failures()
+    assert not false and judged >= 10
+
+
+@needs_latex
+@pytest.mark.parametrize(("width", "points"), [("column", 236.2), ("3.3in", 238.5), ("200 pt", 200), ("page", 345)])
+def test_a_document_has_the_width_that_was_asked_for(width, points, tmp_path):
+    source = derived("ou").to_latex(standalone=True, width=width)
+    log = compiled(tmp_path, source.replace(r"\end{document}", r"\typeout{width \the\linewidth}\end{document}"), None)
+    assert float(re.search(r"width ([\d.]+)pt", log)[1]) == pytest.approx(points, abs=0.1)
+
+
+@pytest.mark.parametrize("width", ["wide", "8.5", "", "-8cm", "2cm", "900pt", "nancm", r"8cm}\input{a", 8.5, None])
+def test_a_bad_width_is_refused(width):
+    with pytest.raises(tw.InputError, match="The width"):
+        derived("bridge").to_latex(width=width)
+
+
+def test_the_command_takes_a_width_for_latex_only(cli):
+    arguments = "derive", "wiener", "--density", UNIT, "--width", "8.5cm"
+    assert r"\setlength{\textwidth}{8.5cm}" in cli(*arguments, "--standalone").stdout
+    assert "--format latex" in cli(*arguments).stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CASES)
+def test_the_terminal_has_the_results_and_leaves_the_proof_to_the_details(name):
+    found = derived(name)
+    summary = repr(found)
+    details = found.details()
+    for text in (summary, details):
+        assert max(map(len, text.splitlines())) <= 100 and not SYMPY_SPELLING.search(text)
+    assert summary.index("D(z)") < summary.index("R_n ≤") < summary.index("ε(n) ≥")
+    proof = re.compile(r"^(\*\*)?(Proof|Argument|Checks)\b", re.MULTILINE)
+    assert not proof.search(summary) and not proof.search(found._repr_markdown_())
+    assert bool(proof.search(details)) == (name != "given")  # eigenvalues that the user gives need no proof
+
+
+def test_the_summary_starts_with_the_eigenvalues():
+    lines = repr(derived("bridge")).splitlines()
+    assert "    λ_k = 1/(π^2*(k + 1)^2)" in lines[:6]
+    assert r"\lambda_{k} = \frac{1}{\pi^{2} (k + 1)^{2}}" in derived("bridge")._repr_markdown_()
+
+
+def test_a_users_quantity_is_not_credited_to_a_method_that_was_not_used():
+    text = tw.derive("wiener", UNIT, define={"twice": "2*information"}).details()
+    assert "twice = log(cosh(sqrt(z)))" in text and "partial fractions" not in text
 
 
 @needs_latex

@@ -24,7 +24,7 @@ import sympy as sp
 
 from theorywb.algebra.exact import factor
 from theorywb.algebra.orders import Order
-from theorywb.derivation.proofs.derived_spectrum import EIGENVALUE, LOGDET, DerivedSpectrum, derivative
+from theorywb.derivation.proofs.derived_spectrum import DET, EIGENVALUE, LOGDET, DerivedSpectrum, derivative
 from theorywb.formulas.symbols import INDEX, N, Values, Z
 from theorywb.output.curves import SIGNS
 from theorywb.spectra.core.growth import Growth
@@ -107,9 +107,11 @@ class Consequences:
         # The law may use the statement's abbreviations, such as c for √3/l, which are no parameters of the user's.
         return without_remainder.xreplace(spectrum.names)
 
-    def growth_steps(self) -> list[Step]:
-        """State how D grows and how the eigenvalues fall. There must be a growth."""
-        assert self.growth
+    @cached_property
+    def logdet_steps(self) -> list[Step]:
+        """The steps that say how D grows and how the eigenvalues fall. Without a growth, they only define D."""
+        if self.growth is None:
+            return [step("Put", equation(LOGDET, sp.log(DET)))]
         expansion = self._expansion(lambda D, n, s: D(n / s, 0), Z)
         law = Relation(LOGDET, _sign_before(expansion), expansion)
         steps = [step("For large $z$ the logarithm $D(z) = log Δ(z)$ obeys", law)]

@@ -15,7 +15,7 @@ use their *sample values*.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Unpack
 
 import sympy as sp
@@ -25,8 +25,9 @@ from theorywb.base.errors import InputError, NoAnswerError, NoClosedFormError
 from theorywb.base.isolation import isolated
 from theorywb.derivation.consequences import SIGMA, Consequences
 from theorywb.derivation.proofs.choose import derive_spectrum
-from theorywb.derivation.proofs.derived_spectrum import DET, LOGDET, OMEGA, DerivedSpectrum, Family
+from theorywb.derivation.proofs.derived_spectrum import OMEGA, DerivedSpectrum, Family
 from theorywb.derivation.proofs.setting import assumptions, opening
+from theorywb.derivation.summary import DerivationSummary, summary_of
 from theorywb.formulas import formula
 from theorywb.formulas.symbols import NOISE_VARIANCE, N, Symbol, Z, formula_text
 from theorywb.model.aliases import AssignmentsLike, NamesLike
@@ -43,11 +44,12 @@ from theorywb.theory.language import Logdet, in_n, ingredients
 from theorywb.theory.quantities.catalogue import logdet_formulas
 from theorywb.theory.question import Question
 from theorywb.theory.user_formulas.closed import in_closed_form, in_terms_of_logdet, symbolic_logdet
-from theorywb.writing import pages
+from theorywb.writing import pages, screen
 from theorywb.writing.abbreviations import abbreviated
 from theorywb.writing.notation import auxiliary
 from theorywb.writing.relations import displayed_formula, equation
 from theorywb.writing.sentences import Proposition, Step, step
+from theorywb.writing.widths import PAGE, TextWidth, read_width
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -113,6 +115,10 @@ class Derivation(Result):
     families: tuple[Family, ...]
     quantities: Mapping[str, sp.Expr]
     checks: tuple[DerivationCheck, ...]
+    # The propositions before any part of their formulas was given a name. A narrower text needs more such names.
+    _drafts: tuple[Proposition, ...]
+    _parameters: tuple[sp.Symbol, ...]
+    _summary: DerivationSummary
 
     @property
     def characteristic_equation(self) -> sp.Expr | None:
@@ -141,10 +147,31 @@ class Derivation(Result):
             blocks += ["**Checks**", "\n".join(bullets)]
         return "\n\n".join(blocks)
 
-    def _latex(self) -> str:
+    def to_latex(self, standalone: bool = False, width: str = "page") -> str:
+        """Return the proposition with its proof in LaTeX.
+
+        Parameters
+        ----------
+        standalone : bool
+            Whether to return a whole document. The default is a fragment for an article that loads amsmath and amsthm.
+        width : str
+            The width into which the formulas must fit: "page", "column" for a column of a two-column article, or a
+            length such as "8.5cm", "3.3in" or "240pt". A whole document has a text of that width.
+
+        Returns
+        -------
+        str
+            The source, in ASCII.
+        """
+        room = read_width(width)
+        fragment = self._latex(room)
+        return pages.document(fragment, room) if standalone else fragment
+
+    def _latex(self, room: TextWidth = PAGE) -> str:
         """Return the fragment for `to_latex`. The title and the checks are comments, which a paper does not show."""
         comments = [tex.comment(line) for line in (self.title, *self._check_lines())]
-        return "\n".join([*comments, pages.propositions_as_latex(self.propositions)])
+        propositions = [abbreviated(draft, self._parameters, room) for draft in self._drafts]
+        return "\n".join([*comments, pages.propositions_as_latex(propositions, room)])
 
     def to_json(self) -> JsonObject:
         """Return the derivation as plain data, with the steps' equations in LaTeX and the other formulas as text."""
@@ -167,21 +194,27 @@ class Derivation(Result):
         return Table(["quantity", "formula"], rows, self.title)
 
     def _show(self, console: Console) -> None:
-        """Print the derivation and its checks as plain text, in place of the table that other results print."""
-        blocks = [self.title]
+        """Print the results, without their proof."""
+        screen.show(console, self._summary.lines(screen.columns_of(console)))
+
+    def _show_details(self, console: Console) -> None:
+        """Print the whole derivation and its checks."""
+        columns = screen.columns_of(console)
+        lines = screen.wrapped(self.title, columns)
         for heading, steps in self._sections():
-            blocks.append(f"{heading}\n{pages.text(steps)}")
+            lines += ["", heading, *screen.step_lines(steps, columns)]
         if self.checks:
-            indented = [f"    {line}" for line in self._check_lines()]
-            blocks.append("\n".join(["Checks", *indented]))
-        console.out("\n\n".join(blocks), highlight=False)
+            lines += ["", "Checks"]
+        for check in self._check_lines():
+            lines += screen.wrapped(screen.readable_sentence(check), columns, screen.INDENT, 2 * screen.INDENT)
+        screen.show(console, lines)
 
     def _repr_html_(self) -> None:
         """Offer no HTML through this hook of Jupyter's, so that a notebook typesets the Markdown instead."""
 
     def _repr_markdown_(self) -> str:
-        """Return what a notebook shows. This is a hook of Jupyter's."""
-        return self.to_markdown()
+        """Return what a notebook shows, which is the summary. This is a hook of Jupyter's."""
+        return self._summary.markdown()
 
 
 def _one_line(expr: sp.Expr) -> str:
@@ -308,11 +341,12 @@ def derivation_of(
         title = title.replace(f"in {_SAMPLE_DIM} dimensions", f"in {dim} dimensions")
 
     consequences = Consequences(spectrum, growth, values)
-    main = _main_proposition(consequences, names or _DEFAULT_QUANTITIES)
+    bounds = consequences.bounds(names or _DEFAULT_QUANTITIES)
     # With a symbolic dimension the subject is only a sample, so its sums are not those of the problem.
     user_formulas, user_steps = _close_user_quantities(user_quantities or {}, None if dim else subject, spectrum.logdet)
-    main = replace(main, consequences=(*main.consequences, *user_steps))
-    propositions = [*map(_lemma, spectrum.lemmas), main]
+    bounds += user_steps
+    propositions = (*map(_lemma, spectrum.lemmas), _main_proposition(consequences, bounds))
+    checks = _distinct_checks(spectrum)
 
     return Derivation(
         title=title,
@@ -325,7 +359,10 @@ def derivation_of(
         eigenvalue_asymptotics=consequences.eigenvalue_asymptotics(),
         families=_public_families(spectrum.families, values),
         quantities=_quantity_formulas(spectrum.logdet, names or logdet_formulas()) | user_formulas,
-        checks=_distinct_checks(spectrum),
+        checks=checks,
+        _drafts=propositions,
+        _parameters=tuple(subject.sample_values),
+        _summary=summary_of(title, consequences, bounds, checks),
     )
 
 
@@ -375,8 +412,8 @@ def _lemma(factor: DerivedSpectrum) -> Proposition:
     return Proposition(statement, tuple(factor.proof), kind="lemma")
 
 
-def _main_proposition(consequences: Consequences, names: Sequence[str]) -> Proposition:
-    """Arrange the proposition about the whole problem, with the named bounds among its consequences.
+def _main_proposition(consequences: Consequences, bounds: Sequence[Step]) -> Proposition:
+    """Arrange the proposition about the whole problem, with the steps on the `bounds` among its consequences.
 
     If there is a closed form, then that is the statement, and the growth of D is a consequence. Otherwise the growth
     is the statement, and the theorem behind it stands in place of the proof.
@@ -384,13 +421,8 @@ def _main_proposition(consequences: Consequences, names: Sequence[str]) -> Propo
     spectrum = consequences.spectrum
     growth = consequences.growth
     setting = opening(spectrum, consequences.values.keys() - {spectrum.dim})
-    if growth:
-        about_logdet = consequences.growth_steps()
-        reasons = _reasons_for_growth(growth, spectrum)
-    else:
-        about_logdet = [step("Put", equation(LOGDET, sp.log(DET)))]
-        reasons = []
-    bounds = consequences.bounds(names)
+    about_logdet = consequences.logdet_steps
+    reasons = _reasons_for_growth(growth, spectrum) if growth else []
 
     if growth and not spectrum.statement:
         return Proposition(
@@ -436,8 +468,7 @@ def _close_user_quantities(
         closed_forms[name] = expr
         in_z_and_sigma = expr.xreplace({N: Z * NOISE_VARIANCE}).xreplace({NOISE_VARIANCE: SIGMA**2})
         symbol = auxiliary(name.replace("_", " "))
-        # Partial fractions are how `in_terms_of_logdet` has turned any sums over the eigenvalues into derivatives of D.
-        steps.append(step("By partial fractions, the quantity {} is", name, equation(symbol, in_z_and_sigma)))
+        steps.append(step("It follows that the quantity {} is", name, equation(symbol, in_z_and_sigma)))
     return closed_forms, steps
 
 

@@ -27,11 +27,12 @@ from theorywb.formulas.symbols import Values, X, Z
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.exact.finite_rank import FiniteRankForm
 from theorywb.spectra.exact.special_values import vanishing_factors
-from theorywb.writing.layout import PAGE, width
+from theorywb.writing.layout import width
 from theorywb.writing.notation import auxiliary, indexed
 from theorywb.writing.printers import latex
 from theorywb.writing.relations import Relation, definition, equation
 from theorywb.writing.sentences import Sentence, Step, say, step
+from theorywb.writing.widths import PAGE
 
 # What is short enough to display is a matter of taste. A matrix is shown whole if it has at most so many rows, has
 # fewer than so many operations, and leaves so much of the page's width for its name.
@@ -101,7 +102,7 @@ def _proof(form: FiniteRankForm) -> list[Step]:
 def _matrix_equations(name: str, matrix: sp.Matrix) -> list[Relation]:
     """Display a symmetric matrix: whole if it is small, and otherwise by its upper entries that are not 0."""
     is_small = matrix.rows <= _MOST_ROWS and sum(map(sp.count_ops, matrix)) < _LONG_MATRIX
-    if is_small and width(latex(matrix)) < PAGE - _ROOM_FOR_NAME:
+    if is_small and width(latex(matrix)) < PAGE.digits - _ROOM_FOR_NAME:
         return [equation(auxiliary(name), sp.ImmutableMatrix(matrix))]
     equations = []
     for (i, j), entry in sorted(matrix.todok().items()):
