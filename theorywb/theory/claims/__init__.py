@@ -5,9 +5,9 @@ scale or the noise variance). Its verdict is "proved", "refuted" with a countere
 range finds no counterexample, or "undecided" if a part of the range cannot be searched.
 
 Start with `checking`, which has the public `check`. It reads each claim (`statement`, `manuscript`) and returns the
-`verdicts`. An identity or an inequality goes to `relations`, which first tries `proofs` (by `identities` or by
-`interval_proofs`) and then searches for a counterexample. A claim with ~, Theta, O, o or Omega goes to `limits`, which
-compares the `leading_terms` of its sides.
+`verdicts`, whose `records` are shown by `summary`. An identity or an inequality goes to `relations`, which first tries
+`proofs` (by `identities` or by `interval_proofs`) and then searches for a counterexample. A claim with ~, Theta, O, o
+or Omega goes to `limits`, which compares the `leading_terms` of its sides.
 
 The search has three levels:
 

@@ -29,10 +29,11 @@ from theorywb.spectra.subject import Subject
 from theorywb.theory.claims.instances import Instances
 from theorywb.theory.claims.limits import judge_limit
 from theorywb.theory.claims.manuscript import read_manuscript
+from theorywb.theory.claims.records import BEST_FIRST, Judgement
 from theorywb.theory.claims.relations import RelationJudge
 from theorywb.theory.claims.search_range import SearchRange
 from theorywb.theory.claims.statement import Statement, read_claim, read_sample_sizes
-from theorywb.theory.claims.verdicts import BEST_FIRST, Judgement, Refuted, Verdicts
+from theorywb.theory.claims.verdicts import Refuted, Verdicts
 from theorywb.theory.question import Question
 from theorywb.theory.user_formulas.convergence import converges
 

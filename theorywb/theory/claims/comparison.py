@@ -31,9 +31,10 @@ from theorywb.spectra.core.source import Source
 from theorywb.theory.claims.identities import vanishes
 from theorywb.theory.claims.instances import Instances, InvalidValuesError
 from theorywb.theory.claims.margins import SHARP_TIE, InequalityMargin, relative_margin
+from theorywb.theory.claims.records import Judgement, Witness
 from theorywb.theory.claims.search_range import SearchRange, point_text
 from theorywb.theory.claims.statement import Statement
-from theorywb.theory.claims.verdicts import Judgement, Refuted, UnsearchableError, Witness
+from theorywb.theory.claims.verdicts import Refuted, UnsearchableError
 from theorywb.theory.curves.curve import Curve
 from theorywb.theory.language import Eigenvalue, Logdet, ingredients
 from theorywb.theory.rates.large_n import LargeN

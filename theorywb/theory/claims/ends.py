@@ -38,9 +38,10 @@ from theorywb.theory.claims.leading_terms import (
     log_of_ratio,
 )
 from theorywb.theory.claims.margins import IN_THE_LIMIT, POWER_IN_THE_LIMIT, InequalityMargin, Margins
+from theorywb.theory.claims.records import Judgement, Witness
 from theorywb.theory.claims.search_range import point_text
 from theorywb.theory.claims.statement import VARIABLES, Statement
-from theorywb.theory.claims.verdicts import Judgement, Refuted, Witness
+from theorywb.theory.claims.verdicts import Refuted
 from theorywb.theory.rates.user_formulas import FormulaLaw
 
 # Beyond the last point that was evaluated, the laws are tried at 10^e, where e grows by this factor up to this size.

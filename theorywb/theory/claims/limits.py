@@ -43,9 +43,10 @@ from theorywb.theory.claims.leading_terms import (
 )
 from theorywb.theory.claims.margins import Margins
 from theorywb.theory.claims.parameters import SOLVER_STEPS, ParameterSearch, usual_values
+from theorywb.theory.claims.records import Judgement, Witness
 from theorywb.theory.claims.statement import Statement
 from theorywb.theory.claims.valid_ranges import problem_formulas, support_lengths
-from theorywb.theory.claims.verdicts import Judgement, Refuted, UnsearchableError, Witness
+from theorywb.theory.claims.verdicts import Refuted, UnsearchableError
 from theorywb.theory.rates.user_formulas import FormulaLaw
 
 

@@ -33,12 +33,13 @@ from theorywb.theory.claims.parameters import (
     usual_values,
 )
 from theorywb.theory.claims.proofs import find_proof, without_parameters
+from theorywb.theory.claims.records import Judgement
 from theorywb.theory.claims.scan import Scan
 from theorywb.theory.claims.search_range import SearchRange
 from theorywb.theory.claims.search_record import ReasonAtEnd, SearchRecord
 from theorywb.theory.claims.statement import VARIABLES, Statement
 from theorywb.theory.claims.valid_ranges import natural_range
-from theorywb.theory.claims.verdicts import Judgement, UnsearchableError
+from theorywb.theory.claims.verdicts import UnsearchableError
 
 # Where a proof is checked against new solutions: at these offsets from the start of the variable's range, and with each
 # parameter about this far from its usual value in the logarithm, which is a factor of 20. They are tuned.

@@ -1,156 +1,20 @@
-"""The results that `check` returns, and the two exceptions with which a search ends early.
-
-`Verdicts` has a `Judgement` for each claim, and the judgement of a refuted claim has a `Witness`: its counterexample.
-"""
+"""`Verdicts`, which `check` returns with a `Judgement` for each claim, and the exceptions that end a search early."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING
 
-import mpmath as mp
-import sympy as sp
-
-from theorywb.base.aliases import Json, JsonObject
+from theorywb.base.aliases import JsonObject
 from theorywb.base.errors import NoAnswerError
-from theorywb.base.estimate import Estimate
-from theorywb.formulas.symbols import INDEX, N, Values, Z, formula_text
-from theorywb.output.results import Result, Table
-from theorywb.writing.printers import plain
+from theorywb.output.results import SCREEN_WIDTH, Result, Table
+from theorywb.theory.claims.records import Judgement
+from theorywb.theory.claims.summary import detail_lines, summary_lines
+from theorywb.writing import screen
 
-Verdict = Literal["proved", "holds", "undecided", "refuted"]
-BEST_FIRST: tuple[Verdict, ...] = ("proved", "holds", "undecided", "refuted")
-
-# One side of a claim at its counterexample: a number, a leading term, or None if that term is not known.
-WitnessSide: TypeAlias = Estimate | sp.Expr | None
-
-_LONGEST_EXACT_VALUE = 8  # characters; a value such as 1234567/890 reads better as a decimal
-_DIGITS_PAST_DIFFERENCE = 5  # two sides are printed with about this many digits from the first in which they differ
-_SUBTRACTION_BITS = 20_000  # ample for sides that agree in the thousand or so digits to which formulas are evaluated
-
-
-@dataclass(frozen=True)
-class Witness:
-    """A Witness is a counterexample to a claim: where it fails, and what its two sides are there.
-
-    Attributes
-    ----------
-    at : dict
-        The values of the variables n, z and k, by name. A failure in the limit has the value ∞.
-    parameters : dict
-        The values of the parameters, by name.
-    left, right : Estimate, formula or None
-        The two sides. For a failure in a limit they are the leading terms, or None where those are not known.
-    instead : formula or None
-        The formula or the leading term that the left side really has, if one is known.
-    """
-
-    at: Mapping[str, sp.Expr]
-    parameters: Mapping[str, sp.Expr]
-    left: WitnessSide
-    right: WitnessSide
-    instead: sp.Expr | None = None
-
-    @staticmethod
-    def of(point: Values, left: WitnessSide, right: WitnessSide, instead: sp.Expr | None = None) -> Witness:
-        """Return the witness at a `point` that gives the values of the variables and of the parameters together."""
-        at = {symbol.name: value for symbol, value in point.items() if symbol in (N, Z, INDEX)}
-        parameters = {symbol.name: value for symbol, value in point.items() if symbol.name not in at}
-        return Witness(at, parameters, left, right, instead)
-
-    def to_json(self) -> JsonObject:
-        """Return the witness as a JSON object, in which each variable is a key and exact values are text."""
-        return {
-            **{name: _value_as_json(value) for name, value in self.at.items()},
-            "parameters": {name: _value_as_json(value) for name, value in self.parameters.items()},
-            "left": _side_as_json(self.left),
-            "right": _side_as_json(self.right),
-            "instead": _side_as_json(self.instead),
-        }
-
-    def __str__(self) -> str:
-        """Write the witness in one line, as in "at n = 430: 10.022 against 10"."""
-        left, right = self._sides_as_text()
-        text = f"{left} against {right}"
-        values = {**self.at, **self.parameters}
-        if values:
-            where = ", ".join(_assignment_text(name, value) for name, value in values.items())
-            text = f"at {where}: {text}"
-        if self.instead is not None and self.instead != self.left:
-            text += f"; the left is {plain(self.instead)}"
-        return text
-
-    def _sides_as_text(self) -> list[str]:
-        """Write the two sides. Numbers get enough digits to show that they differ, and no errors."""
-        if isinstance(self.left, Estimate) and isinstance(self.right, Estimate):
-            digits = _DIGITS_PAST_DIFFERENCE + _common_digits(self.left.value, self.right.value)
-            return [side.text(digits).split(" ± ")[0] for side in (self.left, self.right)]
-
-        terms = ["unknown" if side is None else plain(side) for side in (self.left, self.right)]
-        if "1.0*" in "".join(terms):  # a coefficient such as 1.0000001 may have been rounded, which hides the failure
-            return [str(self.left), str(self.right)]
-        return terms
-
-
-def _common_digits(left: mp.mpf, right: mp.mpf) -> int:
-    """Return the number of leading digits in which two different numbers agree, or 0 if they are equal."""
-    distance = abs(mp.fsub(left, right, prec=_SUBTRACTION_BITS))
-    if not distance:
-        return 0
-    return max(0, int(mp.log10(abs(left) / distance + 1)))
-
-
-def _assignment_text(name: str, value: sp.Expr) -> str:
-    """Write the value of one symbol, as in "n = 430" or "n → ∞"."""
-    if value.is_infinite:
-        return f"{name} → {sp.pretty(value, use_unicode=True)}"
-    if len(str(value)) <= _LONGEST_EXACT_VALUE:
-        return f"{name} = {value}"
-    return f"{name} = {mp.nstr(value.n(15), 12)}"
-
-
-def _value_as_json(value: sp.Expr) -> str:
-    return {sp.oo: "inf", -sp.oo: "-inf"}.get(value, str(value))
-
-
-def _side_as_json(side: WitnessSide) -> Json:
-    """Write a number as an object with its error, and a leading term as the text of its formula."""
-    if side is None:
-        return None
-    if isinstance(side, Estimate):
-        return side.to_json()
-    return formula_text(side)
-
-
-@dataclass(frozen=True)
-class Judgement:
-    """A Judgement is the verdict on one claim, with its reason. It is true if the claim has `passed`.
-
-    Attributes
-    ----------
-    verdict : str
-        "proved"; "holds", if a search found no counterexample; "undecided"; or "refuted".
-    evidence : str
-        How the claim was proved, what was searched, or why it could not be decided.
-    witness : Witness or None
-        The counterexample, if the claim is refuted.
-    claim, name : str
-        The claim as it was typed, and its name. A claim without a name is called by its text.
-    """
-
-    verdict: Verdict
-    evidence: str
-    witness: Witness | None = None
-    claim: str = ""
-    name: str = ""
-
-    @property
-    def passed(self) -> bool:
-        return self.verdict in ("proved", "holds")
-
-    def __bool__(self) -> bool:
-        return self.passed
+if TYPE_CHECKING:
+    from rich.console import Console
 
 
 class Refuted(Exception):  # noqa: N818  (it is no error)
@@ -204,8 +68,11 @@ class Verdicts(Result):
         rows = [[entry.name, entry.claim, entry.verdict, entry.evidence, entry.witness] for entry in self.claims]
         return Table(["name", "claim", "verdict", "evidence", "witness"], rows)
 
-    def __repr__(self) -> str:
-        """List the failures first, each from its witness, since pytest shows only the start of a long line."""
-        failures_first = sorted(self.claims, key=lambda judgement: judgement.passed)
-        lines = [f"{entry.verdict}, {entry.witness or entry.evidence} ({entry.name})" for entry in failures_first]
-        return "\n".join(lines)
+    def _show(self, console: Console) -> None:
+        screen.show(console, summary_lines(self.claims, screen.columns_of(console)))
+
+    def _show_details(self, console: Console) -> None:
+        screen.show(console, detail_lines(self.claims, screen.columns_of(console)))
+
+    def _repr_html_(self) -> str:
+        return screen.as_html(summary_lines(self.claims, SCREEN_WIDTH))
