@@ -36,7 +36,9 @@ from theorywb.theory.language import in_n
 from theorywb.theory.quantities.catalogue import QUANTITIES
 from theorywb.theory.question import Question
 from theorywb.theory.rates.large_n import LargeN
-from theorywb.theory.rates.results import Expectation, Rates
+from theorywb.theory.rates.records import Expectation
+from theorywb.theory.rates.results import Rates
+from theorywb.writing.screen import readable
 
 
 @isolated
@@ -109,7 +111,19 @@ def rate(
     growth = _underlying_growth(large_n, rates)
     # The result turns z into n = sz for its figure and its notes, which is right only in the plain setting.
     constant_noise = question.setting.noise if question.setting.is_plain else None
-    return Rates(rates, expectation, question.title, constant_noise, growth, question.subject, _notes(large_n))
+    has_a_rate = any(rate.leading is not None for rate in rates.values())
+    return Rates(
+        rates=rates,
+        expectation=expectation,
+        title=question.title,
+        _noise=constant_noise,
+        _growth=growth,
+        _subject=question.subject,
+        _further_notes=_notes(large_n),
+        _reasons=dict(large_n.reasons),
+        _exceptions=tuple(large_n.exceptions) if has_a_rate else (),
+        _are_requested=bool(names),
+    )
 
 
 def _requested_names(quantity: str | None, quantities: NamesLike | None, known: set[str]) -> list[str]:
@@ -182,7 +196,9 @@ def _read_expected(given: FormulaLike, values: Mapping[str, sp.Expr], question: 
     _refuse_misplaced_names(expected, expected.free_symbols - {N, NOISE_VARIANCE, *sample_values}, given)
     in_index = substituted(expected, {**sample_values, N: INDEX})  # `asymptotics` takes limits in the symbol INDEX
     if asymptotics.leading(in_index) is None:
-        raise InputError(f"Cannot tell how {expected} grows. Write it with powers of n, log(n) and log(log(n)).")
+        raise InputError(
+            f"Cannot tell how {readable(expected)} grows. Write it with powers of n, log(n) and log(log(n))."
+        )
     return expected
 
 

@@ -22,7 +22,17 @@ A user's own formula gets its law from those of its ingredients.
     totals            the integral to which a user's sum tends
     remainders        the algebra that combines laws, and notices when what they leave out would decide the result
 
-`leading_terms` has the small steps between formulas and leading terms that these share.
+The answers are shown in several formats.
+
+    records           a quantity's `Rate`, and all else that the formats are written from
+    groups            which quantities share a rate, and which rates come first
+    caveats           what a reader must know before using them
+    summary, details  the text for a terminal, without and with --verbose
+    short_forms       how the summary shortens a formula
+    typeset           the text for LaTeX and Markdown
+    figure            the figure
+
+`leading_terms` has the small steps between formulas and leading terms that the routes share.
 
 Two helpers from other packages appear throughout. A `Leading` term keeps its powers of n, log n and log log n under the
 keys LOG, LOG_LOG and LOG_LOG_LOG, since n^a = exp(a log n); its `direction` is 1, −1 or 0 as it tends to ∞, to 0 or to

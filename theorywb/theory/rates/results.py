@@ -1,4 +1,4 @@
-"""What `rate` returns: a `Rate` for each quantity, gathered in `Rates`, which prints, exports and draws them.
+"""What `rate` returns: `Rates`, which gathers a `Rate` for each quantity, and prints, exports and draws them.
 
 Nothing is derived here. Two things are computed only when they are asked for, since both need sums over the spectrum:
 the n from which a leading term holds, and the curves of the figure.
@@ -6,117 +6,41 @@ the n from which a leading term holds, and the curves of the figure.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import mpmath as mp
-import numpy as np
 import sympy as sp
 
 from theorywb.base.aliases import JsonObject
-from theorywb.base.errors import InputError, NoAnswerError, suggestion
-from theorywb.base.estimate import working_precision
+from theorywb.base.errors import InputError, suggestion
 from theorywb.formulas.evaluate import as_mpf
-from theorywb.formulas.symbols import N, Z, formula_text
+from theorywb.formulas.symbols import formula_text
 from theorywb.output import latex as tex
-from theorywb.output.curves import SIGNS, Kind
-from theorywb.output.results import Result, Table
-from theorywb.spectra.core.growth import Basis, Growth
-from theorywb.spectra.core.refiner import Refiner, eigenvalues
-from theorywb.spectra.core.source import Source
+from theorywb.output.results import SCREEN_WIDTH, Result, Table
+from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.subject import Subject
-from theorywb.theory.quantities.catalogue import QUANTITIES, symbol_and_description
-from theorywb.theory.settling.search import Settled
-from theorywb.writing import pages
-from theorywb.writing.abbreviations import abbreviated
-from theorywb.writing.notation import Series, SmallO
-from theorywb.writing.printers import plain
-from theorywb.writing.relations import Relation
-from theorywb.writing.sentences import Proposition, Step, say, step
+from theorywb.theory.quantities.catalogue import QUANTITIES
+from theorywb.theory.rates.details import detail_lines
+from theorywb.theory.rates.records import Expectation, FoundRates, Rate, error_text, in_decimals, settling_text
+from theorywb.theory.rates.summary import summary_lines
+from theorywb.theory.rates.typeset import typeset_steps
+from theorywb.writing import pages, screen
+from theorywb.writing.sentences import Step
+from theorywb.writing.widths import COLUMN, PAGE, TextWidth, read_width
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from rich.console import Console
+
+__all__ = ["Expectation", "Rate", "Rates", "in_decimals"]
 
 _TWO_SIDED = (
     "The bounds on both sides have the same leading term, so it is the rate of the true error (mse) and the true risk, "
     "constant included."
 )
-
-# An error is printed with two digits, which can lower it by up to 5%. It is first raised by that much.
-_ROUNDING_UP = 1.05
-
-# These are chosen for the look of the figure.
-_DECADES_DRAWN = np.linspace(0, 30, 41)  # the powers of 10 that z times the largest eigenvalue runs through
-_DIGITS_SOUGHT = 4  # that its sums aim at
-_DIGITS_NEEDED = 2  # its curves end at the first sum with fewer
-_LEAST_Z_OF_LAW = 20  # a law is not drawn below this z, where its log z and log log z are near 0
-
-
-@dataclass(frozen=True)
-class Rate:
-    """A Rate is the behaviour of one quantity as the number of samples n grows.
-
-    Attributes
-    ----------
-    leading : sympy.Expr or None
-        A formula in n whose ratio to the quantity tends to 1. It is None if no rate was found.
-    expansion : sympy.Expr or None
-        The leading term plus further ones. It is None unless a closed form gives those.
-    basis : str
-        "derived" from the formulas, "fitted" to computed values, or "none" if there is no rate.
-    kind : str
-        What the quantity is, as in `bounds`: for example an upper bound, an approximation or the value itself.
-    relative_error : float or None
-        That of a constant that was fitted, found by quadrature or bracketed. It is None for an exact one.
-    theorem : str or None
-        The result on which the rate is based, with its hypotheses. It is None if there is no rate.
-    is_proved : bool
-        Whether that result is a theorem whose hypotheses were checked.
-    """
-
-    leading: sp.Expr | None
-    expansion: sp.Expr | None
-    basis: Basis
-    kind: Kind
-    relative_error: float | None = None
-    theorem: str | None = None
-    # The search for `settles_at`, which is run on demand. It is None for a rate that has no such search.
-    _settle: Callable[[], Settled] | None = field(default=None, repr=False, compare=False)
-    is_proved: bool = field(default=False, kw_only=True)
-
-    @cached_property
-    def _settled(self) -> Settled:
-        return self._settle() if self._settle else Settled()
-
-    @property
-    def settles_at(self) -> float | None:
-        """The n from which the leading term stays within 10% of the quantity; None if that is out of reach."""
-        return self._settled.n
-
-
-@dataclass(frozen=True)
-class Expectation:
-    """An Expectation is the verdict on a rate that the user expected. It is true if that holds.
-
-    Attributes
-    ----------
-    quantity : str
-        The name of the quantity that was tested.
-    formula : sympy.Expr
-        The expected rate F, as a formula in n.
-    holds : bool
-        Whether the quantity was found to be Θ(F).
-    """
-
-    quantity: str
-    formula: sp.Expr
-    holds: bool
-
-    def __bool__(self) -> bool:
-        return self.holds
 
 
 @dataclass(frozen=True, repr=False)
@@ -130,7 +54,7 @@ class Rates(Result):
     expectation : Expectation or None
         The verdict on `expect`, or None if no rate was expected.
     title : str
-        The description of the problem that stands above the table.
+        The description of the problem that stands above the rates.
     """
 
     rates: Mapping[str, Rate]
@@ -140,6 +64,9 @@ class Rates(Result):
     _growth: Growth  # of D, from which the rates follow
     _subject: Subject  # the spectrum, for the figure
     _further_notes: tuple[str, ...] = ()  # on the regimes, and on why some quantities have no rate
+    _reasons: Mapping[str, str] = field(default_factory=dict)  # for those of them that have a reason of their own
+    _exceptions: tuple[sp.Expr, ...] = ()  # formulas in the parameters, at whose zeros the rates need not hold
+    _are_requested: bool = False  # whether the user named the quantities
 
     def __getitem__(self, name: str) -> Rate:
         if name not in self.rates:
@@ -208,24 +135,6 @@ class Rates(Result):
             return [mp.nstr(z * as_mpf(self._noise), 2, min_fixed=-2, max_fixed=1) for z in self._growth.z_range]
         return [formula_text(sp.Float(z, 2) * self._noise) for z in self._growth.z_range]
 
-    def _remarks(self) -> list[str]:
-        """Return what stands below the rates: the notes, the first rate's theorem, and the verdict on `expect`."""
-        remarks = list(self.notes)
-        theorems = [rate.theorem for rate in self.rates.values() if rate.theorem]
-        if theorems and self._growth.basis == "derived":
-            remarks.append(say("It rests on this. {}", theorems[0]))
-
-        tested = self.expectation
-        if tested is not None:
-            if tested.holds:
-                verdict = "is"
-            elif self.rates[tested.quantity].leading:
-                verdict = "is not"
-            else:
-                verdict = "was not found to be"
-            remarks.append(say("{} {} $Θ$({}).", tested.quantity, verdict, tested.formula))
-        return remarks
-
     # JSON and tables
 
     def to_json(self) -> JsonObject:
@@ -252,55 +161,92 @@ class Rates(Result):
         }
 
     def _table(self) -> Table:
-        """Return a row for each quantity. A column that would be empty is left out, except that of the leading term."""
-        columns: dict[str, Sequence[str | None]] = {"quantity": list(self.rates)}
-        for heading, cell_of in _COLUMNS.items():
-            columns[heading] = [cell_of(rate) for rate in self.rates.values()]
-        shown = {heading: cells for heading, cells in columns.items() if any(cells) or heading == "leading term"}
-        rows = list(zip(*shown.values(), strict=True))
-        return Table(list(shown), rows, self.title, self._remarks())
-
-    def _sheet(self) -> Table:
-        """Return a row for each quantity, with all the keys that it has in JSON as the columns."""
+        """Return a row for each quantity, with all the keys that it has in JSON as the columns. It is for export."""
         entries = self.to_json()["rates"]
         keys = next(iter(entries.values()))
         return Table(["quantity", *keys], [[name, *entry.values()] for name, entry in entries.items()])
 
-    # Markdown and LaTeX
+    # The text for a reader
+
+    def _found(self) -> FoundRates:
+        """Return what the text of each format is written from."""
+        theorems = [rate.theorem for rate in self.rates.values() if rate.theorem]
+        fitted_range = None
+        if self._growth.z_range and self._noise is not None:
+            first, last = (sp.Float(mp.nstr(z, 2), 2) * self._noise for z in self._growth.z_range)
+            fitted_range = (first, last)
+        return FoundRates(
+            rates=self.rates,
+            expectation=self.expectation,
+            title=self.title,
+            are_requested=self._are_requested,
+            reasons={name: self._why_no_rate(name) for name, rate in self.rates.items() if rate.leading is None},
+            exceptions=self._exceptions,
+            fitted_range=fitted_range,
+            theorem=theorems[0] if theorems and self._growth.basis == "derived" else None,
+            parameters=frozenset({*self._subject.sample_values, *sp.Tuple(self._noise or 0).free_symbols}),
+        )
+
+    def _why_no_rate(self, name: str) -> str:
+        """Say why a quantity has no rate: for a reason of its own, for want of a law for D, or by its record."""
+        if name in self._reasons:
+            return self._reasons[name]
+        if not self._growth.terms:
+            return " ".join(self._growth.notes)
+        return QUANTITIES[name].no_limit_note or "Its leading term is not known for this problem."
+
+    def _show(self, console: Console) -> None:
+        screen.show(console, summary_lines(self._found(), screen.columns_of(console)))
+
+    def _show_details(self, console: Console) -> None:
+        screen.show(console, detail_lines(self._found(), self.notes, screen.columns_of(console)))
+
+    def _repr_html_(self) -> str:
+        return screen.as_html(summary_lines(self._found(), SCREEN_WIDTH))
 
     def to_markdown(self) -> str:
-        """Write the rates as displayed formulas, each with a sentence that introduces it.
+        """Write each distinct rate as a displayed formula, with a sentence that introduces it, and then the notes.
 
         Returns
         -------
         str
             Markdown, with its mathematics in LaTeX.
         """
-        return f"### {pages.escaped_for_markdown(self.title)}\n\n{pages.markdown(self._steps())}"
+        blocks = [f"### {pages.escaped_for_markdown(self.title)}", pages.markdown(typeset_steps(self._found(), PAGE))]
+        if self.notes:
+            bullets = [f"- {pages.markdown([Step(note)])}" for note in self.notes]
+            blocks += ["**Notes**", "\n".join(bullets)]
+        return "\n\n".join(blocks)
 
-    def _latex(self) -> str:
-        return f"{tex.comment(self.title)}\n{pages.with_loose_breaks(pages.latex(self._steps()))}"
+    def to_latex(self, standalone: bool = False, width: str = "column") -> str:
+        """Write each distinct rate as a displayed formula in LaTeX, with a sentence that introduces it.
 
-    def _steps(self) -> list[Step]:
-        """Return the text of both formats: an introduction, a formula for each rate, and the remarks.
+        Parameters
+        ----------
+        standalone : bool
+            Whether to return a whole document. The default is a fragment for an article that loads amsmath.
+        width : str
+            The width into which the formulas must fit: "column" for a column of a two-column article, "page", or a
+            length such as "8.5cm", "3.3in" or "240pt". A whole document has a text of that width.
 
-        Long parts that recur in the formulas get short names, which avoid those of the parameters.
+        Returns
+        -------
+        str
+            The source, in ASCII. The title and the notes are comments, which a paper does not show.
         """
-        with_rate = {name: rate for name, rate in self.rates.items() if rate.leading is not None}
-        steps = []
-        if with_rate:
-            steps.append(_introduction(list(with_rate.values())))
-        steps += [_statement(name, rate) for name, rate in with_rate.items()]
-        steps += map(Step, self._remarks())
+        room = read_width(width)
+        fragment = self._latex(room)
+        return pages.document(fragment, room) if standalone else fragment
 
-        formulas = sp.Tuple(self._noise or 0, *(rate.leading for rate in with_rate.values()))
-        parameters = {*self._subject.sample_values, *(formulas.free_symbols - {N})}
-        return list(abbreviated(Proposition(tuple(steps), ()), parameters).steps)
+    def _latex(self, room: TextWidth = COLUMN) -> str:
+        comments = [tex.comment(line) for line in (self.title, *self.notes)]
+        text = pages.latex(typeset_steps(self._found(), room), room)
+        return "\n".join([*comments, pages.with_loose_breaks(text)])
 
     # The figure
 
     def plot(self, *, ax: Axes | None = None, label: str | None = None) -> Figure:
-        """Draw `information` and its local exponent against n, beside those of its law.
+        """Draw the information bound and its local exponent against n, beside those of its law.
 
         The local exponent is d log D/d log n. Symbolic parameters take sample values, which the title gives.
 
@@ -321,86 +267,9 @@ class Rates(Result):
         return plotting.first_panel_on(ax, label, self._figure)
 
     def _figure(self) -> Figure:
-        """Draw D/2 on the left and zD′/D on the right. They are drawn against z if there is no constant noise."""
-        from theorywb.output import plotting
+        from theorywb.theory.rates.figure import rates_figure
 
-        n_per_z = self._noise or sp.S.One
-        axis_label = "$n$" if self._noise else "$z$"
-        values = dict.fromkeys(n_per_z.free_symbols, sp.S.One) | dict(self._subject.sample_values)
-        scale = float(n_per_z.xreplace(values))
-        z, logdet, slope = _computed_logdet(self._subject.source).T
-        n = z * scale
-
-        title = self.title
-        if values:
-            assignments = ", ".join(f"{name} = {float(value):.3g}" for name, value in values.items())
-            title += f" (at {assignments})"
-
-        with plotting.panels(2) as (figure, (left, right)):
-            left.plot(n, logdet / 2, label="from the spectrum")
-            right.plot(n, z * slope / logdet, label="from the spectrum")
-            if self._growth.terms:
-                law_logdet, law_slope = _logdet_by_law(self._growth.formula.xreplace(values), z).T
-                left.plot(n, law_logdet / 2, "--", label=f"{self._growth.basis} law")
-                right.plot(n, z * law_slope / law_logdet, "--", label=f"{self._growth.basis} law")
-            left.set(xscale="log", yscale="log", xlabel=axis_label, title="information")
-            right.set(xscale="log", ylim=(0, 1), xlabel=axis_label, title="its local exponent")
-            left.legend()
-            figure.suptitle(plotting.literal(title), wrap=True, fontsize="medium")
-        return figure
-
-
-def _computed_logdet(source: Source) -> np.ndarray:
-    """Return rows of z, D and D′ for the figure, as far as the sums over the spectrum know them to 1%."""
-    sums = Refiner(source, _DIGITS_SOUGHT)
-    rows = []
-    with working_precision(None):
-        largest_eigenvalue = mp.mpf(eigenvalues(source, 1, _DIGITS_SOUGHT).value[0])
-        for decade in _DECADES_DRAWN:
-            z = 10**decade / largest_eigenvalue
-            try:
-                logdet = sums.logdet(z, 0)
-                slope = sums.logdet(z, 1)
-            except NoAnswerError:
-                break
-            if min(logdet.digits, slope.digits) < _DIGITS_NEEDED:
-                break
-            rows.append([float(z), float(logdet), float(slope)])
-    return np.array(rows).reshape(-1, 3)
-
-
-def _logdet_by_law(law: sp.Expr, z: np.ndarray) -> np.ndarray:
-    """Return rows of D and D′ by a formula in Z. They are NaN, and so not drawn, where the formula makes no sense."""
-    slope = law.diff(Z)
-    rows = np.array([[float(law.evalf(subs={Z: at})), float(slope.evalf(subs={Z: at}))] for at in z])
-    rows[(rows[:, 0] <= 0) | (rows[:, 1] <= 0) | (z < _LEAST_Z_OF_LAW)] = np.nan
-    return rows
-
-
-def _introduction(rates: list[Rate]) -> Step:
-    """Write the sentence that says how these rates were found, with the error of the first inexact constant."""
-    bases = " or ".join(dict.fromkeys(rate.basis for rate in rates))
-    text = f"Each rate is the leading term as the number of samples $n$ grows, and is {bases}."
-    errors = [_error_text(rate) for rate in rates if rate.relative_error is not None]
-    if errors:
-        text += f" Its constant has a relative error of {errors[0]}."
-    return step(text)
-
-
-def _statement(name: str, rate: Rate) -> Step:
-    """State a rate as a relation. A bound is written for what it bounds, as in R_n ≤ (√n/2)(1 + o(1))."""
-    symbol, clause = symbol_and_description(name, is_formal=rate.kind == "formal")
-    if rate.kind in ("upper", "lower"):
-        relation = Relation(symbol, SIGNS[rate.kind], rate.leading * Series(sp.S.One, SmallO(1)))
-    else:
-        relation = Relation(symbol, "≈" if rate.kind == "approximation" else "~", rate.leading)
-    return Step(clause, (relation,))
-
-
-def in_decimals(term: sp.Expr) -> sp.Expr:
-    """Return a leading term with its constant factor worked out to seven digits."""
-    constant, order = term.as_independent(N, as_Add=False)
-    return constant.evalf(7) * order
+        return rates_figure(self.title, self._subject, self._growth, self._noise)
 
 
 def _json_entry(rate: Rate) -> JsonObject:
@@ -410,53 +279,11 @@ def _json_entry(rate: Rate) -> JsonObject:
         "expansion": _text(rate.expansion),
         "basis": rate.basis,
         "kind": rate.kind,
-        "relative_error": _error_text(rate),
+        "relative_error": error_text(rate),
         "theorem": rate.theorem,
-        "settles_at": _settling_text(rate),
+        "settles_at": settling_text(rate),
     }
-
-
-# Each of these writes one cell of the table or one value in JSON, and returns None if there is nothing to show.
 
 
 def _text(expr: sp.Expr | None) -> str | None:
     return None if expr is None else formula_text(expr)
-
-
-def _leading_text(rate: Rate) -> str | None:
-    return None if rate.leading is None else plain(rate.leading)
-
-
-def _decimal_text(rate: Rate) -> str | None:
-    """Write the leading term in decimals, unless its constant is a decimal already or has parameters."""
-    if rate.leading is None or rate.relative_error or rate.leading.free_symbols - {N}:
-        return None
-    return plain(in_decimals(rate.leading))
-
-
-def _further_terms_text(rate: Rate) -> str | None:
-    """Write the expansion without its leading term, which has a column of its own."""
-    if rate.expansion is None:
-        return None
-    further_terms = rate.expansion - rate.leading
-    return plain(further_terms) if further_terms else None
-
-
-def _settling_text(rate: Rate) -> str | None:
-    return None if rate.settles_at is None else f"{rate.settles_at:.3g}"
-
-
-def _error_text(rate: Rate) -> str | None:
-    return None if rate.relative_error is None else f"{rate.relative_error * _ROUNDING_UP:.1e}"
-
-
-# The columns of the table after the first, by their headings.
-_COLUMNS: dict[str, Callable[[Rate], str | None]] = {
-    "kind": lambda rate: rate.kind,
-    "leading term": _leading_text,
-    "in decimals": _decimal_text,
-    "relative error": _error_text,
-    "further terms": _further_terms_text,
-    "within 10% from n": _settling_text,
-    "basis": lambda rate: rate.basis,
-}

@@ -1,0 +1,147 @@
+"""The records of what `rate` has found. `results.Rates` hands them to the user, and has them shown in each format."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import sympy as sp
+
+from theorywb.formulas.symbols import N
+from theorywb.output.curves import Kind
+from theorywb.spectra.core.growth import Basis
+from theorywb.theory.settling.search import Settled
+from theorywb.writing.sentences import Sentence, say
+
+# An error is printed with two digits, which can lower it by up to 5%. It is first raised by that much.
+_ROUNDING_UP = 1.05
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A Rate is the behaviour of one quantity as the number of samples n grows.
+
+    Attributes
+    ----------
+    leading : sympy.Expr or None
+        A formula in n whose ratio to the quantity tends to 1. It is None if no rate was found.
+    expansion : sympy.Expr or None
+        The leading term plus further ones. It is None unless a closed form gives those.
+    basis : str
+        "derived" from the formulas, "fitted" to computed values, or "none" if there is no rate.
+    kind : str
+        What the quantity is, as in `bounds`: for example an upper bound, an approximation or the value itself.
+    relative_error : float or None
+        That of a constant that was fitted, found by quadrature or bracketed. It is None for an exact one.
+    theorem : str or None
+        The result on which the rate is based, with its hypotheses. It is None if there is no rate.
+    is_proved : bool
+        Whether that result is a theorem whose hypotheses were checked.
+    """
+
+    leading: sp.Expr | None
+    expansion: sp.Expr | None
+    basis: Basis
+    kind: Kind
+    relative_error: float | None = None
+    theorem: str | None = None
+    # The search for `settles_at`, which is run on demand. It is None for a rate that has no such search.
+    _settle: Callable[[], Settled] | None = field(default=None, repr=False, compare=False)
+    is_proved: bool = field(default=False, kw_only=True)
+
+    @cached_property
+    def _settled(self) -> Settled:
+        return self._settle() if self._settle else Settled()
+
+    @property
+    def settles_at(self) -> float | None:
+        """The n from which the leading term stays within 10% of the quantity; None if that is out of reach."""
+        return self._settled.n
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """An Expectation is the verdict on a rate that the user expected. It is true if that holds.
+
+    Attributes
+    ----------
+    quantity : str
+        The name of the quantity that was tested.
+    formula : sympy.Expr
+        The expected rate F, as a formula in n.
+    holds : bool
+        Whether the quantity was found to be Θ(F).
+    """
+
+    quantity: str
+    formula: sp.Expr
+    holds: bool
+
+    def __bool__(self) -> bool:
+        return self.holds
+
+
+@dataclass(frozen=True)
+class FoundRates:
+    """FoundRates hold what the summary, the details and the typeset text of a result are written from.
+
+    Attributes
+    ----------
+    rates, expectation, title
+        These are as in `Rates`.
+    are_requested
+        Whether the user named the quantities.
+    reasons
+        Why each quantity without a rate has none, by its name.
+    exceptions
+        Formulas in the parameters, at whose zeros the rates need not hold.
+    fitted_range
+        The first and the last n that a fit to the eigenvalues speaks for, or None.
+    theorem
+        The result on which the first rate rests, or None if the growth of D was not derived.
+    parameters
+        The symbols of the problem and of the noise variance.
+    """
+
+    rates: Mapping[str, Rate]
+    expectation: Expectation | None
+    title: str
+    are_requested: bool
+    reasons: Mapping[str, str]
+    exceptions: tuple[sp.Expr, ...]
+    fitted_range: tuple[sp.Expr, sp.Expr] | None
+    theorem: str | None
+    parameters: frozenset[sp.Symbol]
+
+    @property
+    def on_basis(self) -> Sentence | None:
+        """The sentence that quotes the `theorem`, if there is one."""
+        return None if self.theorem is None else say("Basis of these rates: {}", self.theorem)
+
+    @property
+    def verb_of_verdict(self) -> str:
+        """The words that stand between the tested quantity and Θ(F). There must be an expectation."""
+        assert self.expectation is not None
+        if self.expectation.holds:
+            return "is"
+        return "was not found to be" if self.rates[self.expectation.quantity].leading is None else "is not"
+
+
+def in_decimals(term: sp.Expr) -> sp.Expr:
+    """Return a leading term with its constant factor worked out to seven digits."""
+    constant, order = term.as_independent(N, as_Add=False)
+    return constant.evalf(7) * order
+
+
+def rounded_up(error: float) -> float:
+    """Return an error that has been raised so far that printing it with two digits cannot make it look smaller."""
+    return error * _ROUNDING_UP
+
+
+def error_text(rate: Rate) -> str | None:
+    return None if rate.relative_error is None else f"{rounded_up(rate.relative_error):.1e}"
+
+
+def settling_text(rate: Rate) -> str | None:
+    return None if rate.settles_at is None else f"{rate.settles_at:.3g}"
