@@ -24,6 +24,7 @@ BEST_FIRST: tuple[Verdict, ...] = ("proved", "holds", "undecided", "refuted")
 WitnessSide: TypeAlias = Estimate | sp.Expr | None
 
 _LONGEST_EXACT_VALUE = 8  # characters; a value such as 1234567/890 reads better as a decimal
+_DIGITS_OF_PLACE = 12  # with which such a decimal is written
 _DIGITS_PAST_DIFFERENCE = 5  # two sides are printed with about this many digits from the first in which they differ
 _MOST_DIGITS_OF_TERM = 100  # with which the constants of two leading terms are written in order to tell them apart
 _SUBTRACTION_BITS = 20_000  # ample for sides that agree in the thousand or so digits to which formulas are evaluated
@@ -137,7 +138,7 @@ def _assignment_text(name: str, value: sp.Expr) -> str:
         return f"{name} → {sp.pretty(value, use_unicode=True)}"
     if len(str(value)) <= _LONGEST_EXACT_VALUE:
         return f"{name} = {value}"
-    return f"{name} = {mp.nstr(value.n(15), 12)}"
+    return f"{name} = {mp.nstr(value.n(), _DIGITS_OF_PLACE)}"
 
 
 def _value_as_json(value: sp.Expr) -> str:
