@@ -55,8 +55,8 @@ OPTIONS = {
     "spectrum": f"{KERNEL} first-index top levels degrees share method digits json plot csv",
     "bounds": f"{KERNEL} first-index {LEARNER} coefficients define likelihood n quantities method digits json plot csv",
     "rate": f"{KERNEL} first-index {LEARNER} coefficients define method quantity quantities expect format "
-    "standalone json plot csv",
-    "derive": f"{KERNEL} first-index quantities define format standalone json csv",
+    "standalone width json plot csv",
+    "derive": f"{KERNEL} first-index quantities define format standalone width json csv",
     "simulate": f"{KERNEL} {LEARNER} likelihood n quantities replicates seed jobs scheduler json plot csv",
     "samples": f"{KERNEL} first-index {LEARNER} coefficients mse method json plot csv",
     "report": f"{KERNEL} first-index noise-variance out n seed method json",

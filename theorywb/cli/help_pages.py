@@ -26,7 +26,7 @@ COMMAND_SECTIONS: Sections = {
 }
 
 _LAST_SECTIONS: Sections = {
-    "The output": "--out --verbose --json --csv --plot --save --format --standalone --help",
+    "The output": "--out --verbose --json --csv --plot --save --format --standalone --width --help",
     "The format of data files, which is detected unless you give it": (
         "--delimiter --decimal --skip-rows --no-header --encoding --missing"
     ),

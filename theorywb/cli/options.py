@@ -335,6 +335,11 @@ style = _option_group(
         help='Print the result as "text", "markdown" or "latex". The default is "text".',
     ),
     click.option("--standalone", is_flag=True, help="Print the result as a whole LaTeX document, ready to compile."),
+    click.option(
+        "--width",
+        metavar="WIDTH",
+        help='The width that LaTeX must fit: "page", "column" (of a two-column article), or a length such as 8.5cm.',
+    ),
 )
 
 # The data of a fit, its model, and what is done with the model.

@@ -108,7 +108,13 @@ def bounds_command(as_json: bool, plot: str | None, csv: str | None, **arguments
 @options.style
 @options.outputs
 def rate_command(
-    style: str | None, standalone: bool, as_json: bool, plot: str | None, csv: str | None, **arguments: OptionValue
+    style: str | None,
+    standalone: bool,
+    width: str | None,
+    as_json: bool,
+    plot: str | None,
+    csv: str | None,
+    **arguments: OptionValue,
 ) -> int:
     """How fast the error falls and the risk grows at large n.
 
@@ -118,7 +124,7 @@ def rate_command(
     from theorywb.theory.rate import rate
 
     rates = rate(**arguments)
-    emit(rates, as_json, plot, csv, style, standalone)
+    emit(rates, as_json, plot, csv, style, standalone, width)
     return 0 if rates else 1  # false if --expect does not hold, or if no rate was found
 
 
@@ -133,14 +139,16 @@ def rate_command(
 @options.style
 @options.as_json
 @options.csv
-def derive_command(style: str | None, standalone: bool, as_json: bool, csv: str | None, **problem: OptionValue) -> None:
+def derive_command(
+    style: str | None, standalone: bool, width: str | None, as_json: bool, csv: str | None, **problem: OptionValue
+) -> None:
     """Derive the eigenvalues and the bounds in closed form, with a proof.
 
     It writes a proposition and its proof, as text, Markdown or LaTeX. Parameters may be left as symbols.
     """
     from theorywb.derivation.derive import derive
 
-    emit(derive(**problem), as_json, csv=csv, style=style, standalone=standalone)
+    emit(derive(**problem), as_json, csv=csv, style=style, standalone=standalone, width=width)
 
 
 @click.command("check", context_settings=options.ALLOW_LEADING_MINUS)

@@ -27,6 +27,7 @@ from theorywb.base.files import declare_printing, is_standard_output, one_run
 from theorywb.base.text import printable
 from theorywb.cli import waiting
 from theorywb.cli.streams import discard_what_cannot_be_written, printing, spell_out_what_cannot_be_encoded
+from theorywb.writing.widths import read_width
 
 if TYPE_CHECKING:
     from theorywb.output.results import Result
@@ -165,14 +166,19 @@ def emit(
     csv: str | None = None,
     style: str | None = None,
     standalone: bool = False,
+    width: str | None = None,
 ) -> None:
     """Write the files that were asked for, and then print the result.
 
-    The arguments are the values of --json, --plot, --csv, --format and --standalone. A command offers --plot only if
-    its result has a method `plot`, and --format only if it has `to_markdown`.
+    The arguments are the values of --json, --plot, --csv, --format, --standalone and --width. A command offers --plot
+    only if its result has a method `plot`, and the last three only if it has `to_markdown` and takes a width.
     """
     if standalone and (as_json or style not in (None, "latex")):
         raise InputError("--standalone gives a LaTeX document, so it goes with no other format.")
+    if width is not None:
+        if as_json or not (standalone or style == "latex"):
+            raise InputError("--width is the width of LaTeX output, so it needs --format latex or --standalone.")
+        read_width(width)  # a bad one is refused before any file is written
     if plot:
         from theorywb.output import plotting
 
@@ -184,7 +190,7 @@ def emit(
     if as_json:
         _print_json(result)
     else:
-        _print_for_a_reader(result, style, standalone, is_table_printed=bool(csv and is_standard_output(csv)))
+        _print_for_a_reader(result, style, standalone, width, is_table_printed=bool(csv and is_standard_output(csv)))
 
 
 def _print_json(result: Result) -> None:
@@ -195,12 +201,15 @@ def _print_json(result: Result) -> None:
         click.echo(json.dumps(document | {"notices": list(_notices)}, indent=2, allow_nan=False))
 
 
-def _print_for_a_reader(result: Result, style: str | None, standalone: bool, is_table_printed: bool) -> None:
+def _print_for_a_reader(
+    result: Result, style: str | None, standalone: bool, width: str | None, is_table_printed: bool
+) -> None:
     """Print the result as LaTeX, Markdown or text. Text is left out if `--csv -` has printed the table already."""
     waiting.stop()
     with printing():
         if standalone or style == "latex":
-            click.echo(result.to_latex(standalone))
+            layout = {} if width is None else {"width": width}
+            click.echo(result.to_latex(standalone, **layout))
         elif style == "markdown":
             click.echo(printable(result.to_markdown()))  # type: ignore[attr-defined]
         elif not is_table_printed:

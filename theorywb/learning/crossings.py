@@ -18,7 +18,6 @@ from theorywb.base.errors import MissingError, NoAnswerError
 from theorywb.base.estimate import working_precision
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.learning.counts import SampleCounts
-from theorywb.model.setting import NEEDS_MATCH
 from theorywb.output.curves import count_text
 from theorywb.theory.curves.curve import Curve
 from theorywb.theory.quantities.catalogue import QUANTITIES

@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import mpmath as mp
-
 from theorywb.base.aliases import JsonObject
-from theorywb.base.estimate import Estimate
 from theorywb.learning.true_curve.evaluation import Source, TrueValue
 from theorywb.output.blocks import Block, Paragraph
 from theorywb.output.curve_summary import notes_on_gaps
-from theorywb.output.curves import Curves, Row, count_text
+from theorywb.output.curves import Curves, Row
 from theorywb.output.latex import Numeral
 from theorywb.output.numerals import SUMMARY_DIGITS, rounded_text
 from theorywb.output.tables import Table
@@ -156,7 +153,9 @@ class LearningCurve(Curves):
         for row in self.rows:
             for name in row.quantities:
                 true_value = row._true_values.get(name)
-                extended.append([*next(lines), *([_range_text(true_value), true_value.source] if true_value else ["", ""])])
+                extended.append(
+                    [*next(lines), *([_range_text(true_value), true_value.source] if true_value else ["", ""])]
+                )
         sources = {source for row in self.rows for source in row.sources.values()}
         notes = [f"{source}: {meaning}" for source, meaning in _MEANINGS.items() if source in sources]
         return replace(table, header=[*table.header, "range", "source"], rows=extended, notes=[*notes, *table.notes])

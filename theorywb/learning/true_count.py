@@ -17,7 +17,7 @@ import sympy as sp
 from theorywb.base.errors import MissingError, NoAnswerError
 from theorywb.learning.crossings import last_crossing
 from theorywb.learning.true_curve.evaluation import Source, TrueCurve
-from theorywb.learning.true_curve.joining import Range
+from theorywb.learning.true_curve.ranges import Range
 
 # The budgets, in the seconds of the engines' formulas, and the tolerance of the quick simulations. All are tuned.
 _QUICK_SECONDS = 1.0

@@ -267,7 +267,12 @@ class Fit(Model, Fitted):
         counts = read_counts([self.n * multiple for multiple in _DEFAULT_CURVE_MULTIPLES] if n is None else n)
         quantities = ["mse", "mse_lower", "mse_lc", "mse_upper"]
         curve = curve_of(question, counts, Effort(), quantities, seconds=OVERVIEW_SECONDS_ELSEWHERE)
-        return replace(curve, title=f"Mean squared error in {self.response} after n rows, without the noise", _are_named=False, _can_work_harder=False)
+        return replace(
+            curve,
+            title=f"Mean squared error in {self.response} after n rows, without the noise",
+            _are_named=False,
+            _can_work_harder=False,
+        )
 
     def _as_problem(self) -> tuple[str, np.ndarray, float | None]:
         """Return the kernel, the inputs and the noise variance, by which a fit stands for a problem of the theory.

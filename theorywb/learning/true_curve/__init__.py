@@ -9,5 +9,6 @@ value comes from the first of these sources that applies, and never leaves its p
 4. Extrapolation from the last anchors, along the theory's prediction.
 
 Start with `evaluation`, which makes that choice. `anchors` decides where to simulate and for how long. `guide` has what
-the theory says, and `joining` interpolates and extrapolates with it. `ridgeless` knows when a mean is infinite.
+the theory says, which `interpolation` and `extrapolation` use to give `ranges`.
+`ridgeless` knows when a mean is infinite.
 """

@@ -19,6 +19,7 @@ from joblib import Parallel
 
 from theorywb.base.errors import LimitError, NoAnswerError
 from theorywb.base.estimate import Estimate
+from theorywb.learning.true_curve.extrapolation import LEAST_STEP, PART_OF_REACH
 from theorywb.output.results import Progress
 from theorywb.simulation.adaptive.budget import allocate
 from theorywb.simulation.adaptive.measurement import Measurement
@@ -36,13 +37,8 @@ _SHARE_OF_ONE = 0.25
 _SHARE_OF_ALL_ON_THE_LINE = 1.0
 _REACH_PRECISION = 1.4  # the reach is found to within this factor
 
-# The anchors that lead up to the reach: how many they are, and the least factor between them. If the curve must be
-# continued a long way, they spread over a part of that distance, or of the reach itself. Their errors are magnified,
-# so they aim at a part of the tolerance.
-_LEADING_ANCHORS = 4
-_LEADING_RATIO = 2.0
-_PART_OF_DISTANCE = 0.25
-_PART_OF_REACH = 0.15
+# So many anchors lead up to the reach. Extrapolation magnifies their errors, so they aim at a part of the tolerance.
+_LEADING_ANCHORS = 3
 _LEADING_TOLERANCE = 0.5
 
 # The share of the budget for starting the measurements, and that of the rest for each later round. Each round learns
@@ -181,8 +177,7 @@ def spread_out(counts: Sequence[int]) -> list[int]:
 
 def _leading_anchors(reach: int, counts: Sequence[int]) -> list[int]:
     """Return the anchors that lead up to the reach. One of the wanted `counts` stands in for any that it is close to."""
-    distance = log(counts[-1]) - log(reach)
-    step = max(log(_LEADING_RATIO), min(_PART_OF_DISTANCE * distance, _PART_OF_REACH * log(reach)))
+    step = max(LEAST_STEP, PART_OF_REACH * log(reach))
     leading = set()
     for steps_back in range(_LEADING_ANCHORS):
         ideal = log(reach) - steps_back * step

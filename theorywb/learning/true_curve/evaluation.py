@@ -16,8 +16,10 @@ from theorywb.base.errors import InputError, MissingError, NoAnswerError, read_s
 from theorywb.base.estimate import ErrorKind, Estimate
 from theorywb.formulas import formula
 from theorywb.learning.true_curve.anchors import Anchors, spread_out
+from theorywb.learning.true_curve.extrapolation import extrapolated
 from theorywb.learning.true_curve.guide import Guide, Prediction, full_error
-from theorywb.learning.true_curve.joining import Anchor, Range, extrapolated, interpolated
+from theorywb.learning.true_curve.interpolation import interpolated
+from theorywb.learning.true_curve.ranges import Anchor, Range
 from theorywb.learning.true_curve.ridgeless import infinite_mean
 from theorywb.model.aliases import NumberLike
 from theorywb.model.problem import Problem
@@ -79,7 +81,9 @@ class Effort:
         """Return the effort that the arguments of a public call state, or raise InputError."""
         factor = float(formula.constant(effort, "The effort", positive=True))
         if factor > _LARGEST_EFFORT:
-            raise InputError(f"The effort is a multiple of the default work, up to {_LARGEST_EFFORT}, and not {effort}.")
+            raise InputError(
+                f"The effort is a multiple of the default work, up to {_LARGEST_EFFORT}, and not {effort}."
+            )
         aim = None if tolerance is None else float(formula.constant(tolerance, "The tolerance", positive=True))
         if aim is not None and not _SMALLEST_TOLERANCE <= aim < 1:
             raise InputError(
@@ -164,7 +168,9 @@ class TrueCurve:
             if name in ON_THE_PRIOR:
                 return MissingError(_UNKNOWN_PRIOR)
             if count > self.first_impossible_n - 1:
-                return MissingError(f"It is measured on held-out rows, so n must be below their number, {self.first_impossible_n}.")
+                return MissingError(
+                    f"It is measured on held-out rows, so n must be below their number, {self.first_impossible_n}."
+                )
         noise, ridge = self._noise_and_ridge(count)
         if name == "risk":
             reason = QUANTITIES[name].why_not(noise, ridge)
@@ -279,7 +285,7 @@ class TrueCurve:
         prediction = self._prediction(name, count)
         if count < max(simulated):
             return TrueValue(interpolated(anchors, n, prediction), "interpolation")
-        beyond = extrapolated(anchors, n, prediction, self.problem.inputs.is_bounded)
+        beyond = extrapolated(anchors, n, prediction, self.problem.inputs.is_bounded, is_bias=name == "truth_bias")
         if beyond is None:
             return self._from_monotony(name, anchors[-1], prediction)
         return TrueValue(beyond, "extrapolation")
@@ -290,7 +296,9 @@ class TrueCurve:
         if name != "mse" or not setting.is_matched or setting.noise.free_symbols:
             return None
         high = mp.mpf(last.estimate.value + last.estimate.error)
-        return TrueValue(Range(min(prediction.value, high) if prediction else high / 2, mp.mpf(0), high), "extrapolation")
+        return TrueValue(
+            Range(min(prediction.value, high) if prediction else high / 2, mp.mpf(0), high), "extrapolation"
+        )
 
     def _prediction(self, name: str, count: sp.Expr) -> Prediction | None:
         try:

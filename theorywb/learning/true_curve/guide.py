@@ -37,6 +37,8 @@ Answer = TypeVar("Answer")
 # leave only their errors. The number is tuned.
 _SMALL_SHARE = 0.01
 
+_WORST_ERROR = 0.2  # tuned: a prediction whose evaluation has a larger relative error guides worse than none
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -52,6 +54,8 @@ class Prediction:
         A function of n to which an excess that comes from a tail is roughly proportional.
     share
         The part of the samples that is used up on learning one mode each.
+    has_value
+        False if the theory could not predict the quantity, and only the shapes mean anything.
     """
 
     value: mp.mpf
@@ -59,10 +63,20 @@ class Prediction:
     bulk_excess: mp.mpf
     tail_shape: mp.mpf
     share: mp.mpf
+    has_value: bool = True
 
     @property
     def base(self) -> mp.mpf:
         return self.value - self.bulk_excess
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether the value is above 0 and was evaluated well enough to guide a curve."""
+        return self.has_value and bool(self.bulk_excess) and self.error < _WORST_ERROR * self.value
+
+    def without_value(self) -> Prediction:
+        """Return a prediction whose base is 0, and whose two shapes are both the tail's."""
+        return Prediction(self.tail_shape, mp.mpf(0), self.tail_shape, self.tail_shape, self.share, has_value=False)
 
 
 @dataclass(frozen=True)

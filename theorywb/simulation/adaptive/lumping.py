@@ -155,7 +155,9 @@ def lumping_errors(designer: Designer, experiment: Experiment) -> np.ndarray:
         of_halves = gaps.cumsum(axis=1)[:, :-1]
         of_lumps = np.add.reduceat(of_halves * halves, first_halves, axis=1) / lumps
         fine_values.append(finer.measure(finer.data_sets.at_probabilities(numbers, finer.work, of_halves, places))[0])
-        coarse_values.append(experiment.measure(data_sets.at_probabilities(numbers, experiment.work, of_lumps, places))[0])
+        coarse_values.append(
+            experiment.measure(data_sets.at_probabilities(numbers, experiment.work, of_lumps, places))[0]
+        )
     (fine,) = np.concatenate(fine_values, axis=-1)
     (coarse,) = np.concatenate(coarse_values, axis=-1)
 

@@ -24,8 +24,8 @@ from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.growth import Growth
 from theorywb.theory.language import Eigenvalue, Logdet, Total, ingredients
 from theorywb.theory.question import USUAL_VALUE, Question
+from theorywb.theory.rates.records import Rate
 from theorywb.theory.rates.remainders import UNDEFINED, RemainderAlgebra
-from theorywb.theory.rates.results import Rate
 from theorywb.theory.rates.totals import is_real_and_finite, mellin_integral, scaling_of
 from theorywb.theory.user_formulas.closed import in_closed_form
 from theorywb.theory.user_formulas.values import formula_value

@@ -34,7 +34,7 @@ from theorywb.theory.question import Question
 from theorywb.theory.rates.closing import CLOSING, bounds_close
 from theorywb.theory.rates.gain_growth import worst_case_growth
 from theorywb.theory.rates.logdet_terms import quantity_terms
-from theorywb.theory.rates.results import Rate
+from theorywb.theory.rates.records import Rate
 from theorywb.theory.rates.ridge_laws import RidgeAsymptotics
 from theorywb.theory.rates.smoothness.law import BY_COUNT
 from theorywb.theory.rates.user_formulas import LawFinder
@@ -270,13 +270,13 @@ class LargeN:
 
         It is proved only if there are no such values, and it was derived from a theorem that is proved.
         """
-        self.notes.extend(f"The rates need not hold where {plain(formula)} = 0." for formula in self._exceptions)
-        is_proved = theorem.is_proved and basis == "derived" and not self._exceptions
+        self.notes.extend(f"The rates need not hold where {plain(formula)} = 0." for formula in self.exceptions)
+        is_proved = theorem.is_proved and basis == "derived" and not self.exceptions
         kind = self.question.kind_of(name)
         return Rate(leading, expansion, basis, kind, relative_error, theorem.sentence, settle, is_proved=is_proved)
 
     @cached_property
-    def _exceptions(self) -> list[sp.Expr]:
+    def exceptions(self) -> list[sp.Expr]:
         """Formulas in the parameters at whose zeros the problem may be valid, while D has another leading term.
 
         They are those that the growth itself names, or else the factors of its constant that can vanish.

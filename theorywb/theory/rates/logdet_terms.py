@@ -16,6 +16,7 @@ from theorywb.base.errors import InputError
 from theorywb.formulas.symbols import N, Values, Z
 from theorywb.spectra.core.growth import LOG, LOG_LOG, Growth, terms_by_order
 from theorywb.theory.quantities.formulas import LogdetFormula
+from theorywb.writing.screen import readable
 
 
 def quantity_terms(
@@ -128,4 +129,4 @@ def _order_of_logarithm(expr: sp.Expr, values: Values) -> Order:
 
 
 def _unknown_growth(expr: sp.Expr) -> InputError:
-    return InputError(f"Cannot tell how {expr} grows. Write it with powers of n, log(n) and log(log(n)).")
+    return InputError(f"Cannot tell how {readable(expr)} grows. Write it with powers of n, log(n) and log(log(n)).")

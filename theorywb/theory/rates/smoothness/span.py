@@ -29,7 +29,7 @@ from theorywb.theory.rates.smoothness.rough_law import Roughness
 # number is tuned: more points find a part that differs from the span on a smaller set, and take longer.
 _SPARE_POINTS = 100
 
-_UNLEARNT = Symbol("C_unlearnt", positive=True)  # stands for the mean square of the part outside the span
+UNLEARNT = Symbol("C_unlearnt", positive=True)  # stands for the mean square of the part outside the span
 
 _BY_SPAN = Theorem(
     "Under a kernel of finite rank, the part of a function outside the span of the eigenfunctions stays in the bias "
@@ -52,8 +52,8 @@ def order_by_span(problem: Problem, rank: int, target: Truth | Teacher, j: int) 
 
     space = problem.kernel.space
     if widened_rank > rank:
-        note = f"A part of the true function is never learnt. {_UNLEARNT} is its mean square."
-        law = ResolventLaw(_UNLEARNT, sp.S.Zero, note, _BY_SPAN)
+        note = f"A part of the true function is never learnt. {UNLEARNT} is its mean square."
+        law = ResolventLaw(UNLEARNT, sp.S.Zero, note, _BY_SPAN)
     elif all(space.in_coordinates(part).is_polynomial(*space.symbols) for part in (formula, problem.kernel.expr)):
         # Any other formula could leave the span between the random inputs.
         note = f"The true function lies in the kernel's span. {SATURATED} is the sum of θ_k²/λ_k^{j}."
