@@ -1,7 +1,7 @@
 """The public `curve`: the true mean squared error and cumulative risk after n samples.
 
-This module reads the arguments, chooses the numbers of samples if the user gave none, and lays out the rows. The package
-`true_curve` finds the values, and `curve_result` shows them.
+This module reads the arguments, chooses the numbers of samples if the user gave none, and lays out the rows. The
+package `true_curve` finds the values, and `curve_result` shows them.
 """
 
 from __future__ import annotations

@@ -5,22 +5,35 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import mpmath as mp
+
 from theorywb.base.aliases import JsonObject
-from theorywb.learning.true_curve.evaluation import Source, TrueValue
+from theorywb.base.estimate import Estimate
+from theorywb.learning.true_curve.evaluation import BOUNDS, ON_THE_TRUTH, Source, TrueValue
+from theorywb.learning.true_curve.guide import full_error
 from theorywb.output.blocks import Block, Paragraph
+from theorywb.output.curve_columns import ShownQuantity
 from theorywb.output.curve_summary import notes_on_gaps
-from theorywb.output.curves import Curves, Row
+from theorywb.output.curves import Curves, Row, count_text
 from theorywb.output.latex import Numeral
 from theorywb.output.numerals import SUMMARY_DIGITS, rounded_text
 from theorywb.output.tables import Table
 
-# The quantities in the order in which a narrow table keeps them.
-_CHIEF_NAMES = ("truth_mse", "truth_bias", "truth_variance", "mse", "mse_lower", "mse_upper", "risk")
-_RISK_BOUNDS = ("information", "risk_lower")
+# The quantities of a table for a paper. With a true function, those of that function take their place.
+_CHIEF_NAMES = ("mse", "mse_lower", "mse_upper", "risk")
+
+# The headings of the true values in the summary.
+_HEADINGS = {
+    "truth_mse": "mean squared error",
+    "truth_bias": "squared bias",
+    "truth_variance": "variance",
+    "mse": "mean squared error",
+    "risk": "cumulative risk",
+}
+_HEADING_BESIDE_A_TRUTH = "average over the prior"  # of mse, if truth_mse is there too
 
 # A row's source is that of its value which is furthest from a direct measurement. An exact 0 says nothing of the row.
 _ORDER_OF_SOURCES: tuple[Source, ...] = ("extrapolation", "interpolation", "simulation", "bounds", "exact")
-_SOURCE_WIDTH = 16  # the columns that the longest of those takes on a terminal, with the gap before it
 
 _MEANINGS: dict[Source, str] = {
     "simulation": "It was simulated at this n.",
@@ -33,10 +46,20 @@ _MEANINGS: dict[Source, str] = {
 # An error above this share of its value is shown as a range, since the truth is then more likely on one side.
 _LOPSIDED = 0.3
 _DIGITS_OF_A_RANGE = 2
+_DIGITS_OF_BOUNDS = 3
 _DIGITS_OF_ENDS = 6  # in JSON
 
 # An error is said to miss the tolerance if it is this many times as large. A smaller excess is a matter of chance.
 _NOTABLE_MISS = 1.25
+
+
+@dataclass(frozen=True)
+class _SummaryColumn:
+    """A _SummaryColumn shows the quantities with these `names` under a `heading`, with a cell for each n."""
+
+    heading: str
+    names: tuple[str, ...]
+    cells: Sequence[object]
 
 
 @dataclass(frozen=True)
@@ -95,7 +118,8 @@ class LearningCurve(Curves):
 
     def _row_json(self, row: Row) -> JsonObject:
         assert isinstance(row, CurveRow)
-        document = super()._row_json(row) | {"source": row.source}
+        document = super()._row_json(row)
+        document["source"] = row.source
         for name, true_value in row._true_values.items():
             low, high = _ends_as_text(true_value, _DIGITS_OF_ENDS)
             document["quantities"][name] |= {"low": low, "high": high, "source": true_value.source}
@@ -107,31 +131,72 @@ class LearningCurve(Curves):
         return replace(sheet, header=[*sheet.header, "source"], rows=lines)
 
     def _chief_names(self) -> Sequence[str]:
-        return _CHIEF_NAMES + (() if "truth_mse" in self.kinds else _RISK_BOUNDS)
+        return ON_THE_TRUTH if "truth_mse" in self.kinds else _CHIEF_NAMES
 
     def _blocks(self, width: int) -> Sequence[Block]:
         """Return a row for each n, with the user's error first and the source last, and notes on how to read them."""
-        layout = self._layout()
-        available = [quantity.name for quantity in layout.quantities]
-        gaps = notes_on_gaps(self.reasons, available)
+        quantities = self._layout().quantities
+        gaps = notes_on_gaps(self.reasons, [quantity.name for quantity in quantities])
         title = self.title.removesuffix(f" ({self.method})")
-        if not available:
+        if not quantities:
             return [Paragraph(title, "bold"), *map(Paragraph, gaps)]
 
-        chief = [name for name in self._chief_names() if name in available]
-        table, layout = layout.by_count(width - _SOURCE_WIDTH, chief, self._required_names())
-        lines = []
-        for line, row in zip(table.rows, self.rows, strict=True):
-            cells = [_summary_cell(row, name, cell) for name, cell in zip(table.header, line, strict=True)]
-            lines.append([*cells, row.source])
+        # The columns are in the order of their importance, so a narrow screen loses the last that it may.
+        columns = self._summary_columns(quantities)
+        required = {*self._required_names(), quantities[0].name}
+        for column in columns[::-1]:
+            if self._summary_table(columns).fits(width):
+                break
+            if required.isdisjoint(column.names):
+                columns.remove(column)
 
-        notes = [*layout.legend(), *self._notes_on_errors(table.header), *gaps, *self._notes_on_support()]
-        if any(quantity.is_approximate for quantity in layout.quantities):
-            notes += self._notes_on_numbers([each for each in layout.quantities if each.is_approximate])
-        left_out = [name for name in available if name not in table.header]
+        shown = [name for column in columns for name in column.names]
+        others = [each for each in quantities if each.name in shown and each.is_approximate]
+        notes = [*self._notes_on_errors(shown), *self._notes_on_numbers(others), *gaps, *self._notes_on_support()]
+        left_out = [quantity.name for quantity in quantities if quantity.name not in shown]
         if left_out:
             notes.append(f"For {', '.join(left_out)}, add --verbose.")
-        return [replace(table, header=[*table.header, "source"], rows=lines, title=title, notes=notes)]
+        return [replace(self._summary_table(columns), title=title, notes=notes)]
+
+    def _summary_columns(self, quantities: Sequence[ShownQuantity]) -> list[_SummaryColumn]:
+        """Return a column for each quantity. Two bounds share one, unless the user asked for their digits."""
+        by_name = {quantity.name: quantity for quantity in quantities}
+        pairs = {}
+        if self._shown_digits == SUMMARY_DIGITS:
+            pairs = {pair[0]: pair for name, pair in BOUNDS.items() if {name, *pair} <= by_name.keys()}
+
+        columns = []
+        for name, quantity in by_name.items():
+            if name in pairs:
+                lower, upper = (by_name[bound].values for bound in pairs[name])
+                columns.append(_SummaryColumn("its bounds", pairs[name], [*map(_bounds_cell, lower, upper)]))
+            elif name in _HEADINGS:
+                heading = _HEADING_BESIDE_A_TRUTH if name == "mse" and "truth_mse" in by_name else _HEADINGS[name]
+                cells = [_true_cell(row, name) for row in self.rows]
+                columns.append(_SummaryColumn(f"{heading}\n({name})", (name,), cells))
+            elif not any(name in pair for pair in pairs.values()):
+                heading = f"{quantity.words}\n({name})" if name in self._labels else name
+                columns.append(_SummaryColumn(heading, (name,), quantity.cells))
+        return columns
+
+    def _summary_table(self, columns: Sequence[_SummaryColumn]) -> Table:
+        counts = [count_text(row.n) + ("*" if self._is_extrapolated(row.n) else "") for row in self.rows]
+        sources = [row.source for row in self.rows]
+        lines = list(zip(map(Numeral, counts), *(column.cells for column in columns), sources, strict=True))
+        header = ["n", *(column.heading for column in columns), "source"]
+        return Table(header, lines, digits=self._shown_digits, is_brief=True)
+
+    def _notes_on_support(self) -> list[str]:
+        """Say that the curve of rows of data is that of inputs drawn from them, and how far it holds for new inputs."""
+        if self.supported_n is None:
+            return []
+        note = "The curve is for inputs that are drawn from these rows."
+        if not any(self._is_extrapolated(row.n) for row in self.rows):
+            return [f"{note} At these n they represent their population well."]
+        return [
+            f"{note} They represent their population well only up to n = {self.supported_n}. Beyond that (*) the error "
+            "on new inputs is larger."
+        ]
 
     def _notes_on_errors(self, shown_names: Sequence[str]) -> list[str]:
         """Say what the errors of the true values mean, and what to do if some are wider than was aimed at."""
@@ -153,20 +218,27 @@ class LearningCurve(Curves):
         for row in self.rows:
             for name in row.quantities:
                 true_value = row._true_values.get(name)
-                extended.append(
-                    [*next(lines), *([_range_text(true_value), true_value.source] if true_value else ["", ""])]
-                )
+                details = [_range_text(true_value), true_value.source] if true_value else ["", ""]
+                extended.append([*next(lines), *details])
         sources = {source for row in self.rows for source in row.sources.values()}
         notes = [f"{source}: {meaning}" for source, meaning in _MEANINGS.items() if source in sources]
         return replace(table, header=[*table.header, "range", "source"], rows=extended, notes=[*notes, *table.notes])
 
 
-def _summary_cell(row: CurveRow, name: str, cell: object) -> object:
-    """Return a cell of the summary, in which a true value with a very wide error gives way to its range."""
+def _true_cell(row: CurveRow, name: str) -> Estimate | Numeral | None:
+    """Return a true value for the summary. One with a very wide error gives way to its range."""
     true_value = row._true_values.get(name)
     if true_value and true_value.range.error > _LOPSIDED * true_value.range.value:
         return _range_text(true_value, _DIGITS_OF_A_RANGE)
-    return cell
+    return row.quantities[name]
+
+
+def _bounds_cell(lower: Estimate | None, upper: Estimate | None) -> str | None:
+    """Return two bounds as one range, which is rounded outwards and includes their errors."""
+    if lower is None or upper is None:
+        return None
+    low = rounded_text(max(lower.value - full_error(lower), mp.mpf(0)), _DIGITS_OF_BOUNDS, "down")
+    return f"{low} to {rounded_text(upper.value + full_error(upper), _DIGITS_OF_BOUNDS, 'up')}"
 
 
 def _range_text(true_value: TrueValue, digits: int = SUMMARY_DIGITS) -> Numeral:

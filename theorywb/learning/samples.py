@@ -1,8 +1,8 @@
 """The public `samples`: how many samples it takes to bring the mean squared error down to a target.
 
 The theory gives three counts, from a lower bound on the error, an approximation and an upper bound. `counts` solves for
-them where the learner is Bayesian and the noise constant, and `crossings` searches for them otherwise. `true_count` then
-starts from the approximation, and replaces it by the count at which the true curve reaches the target.
+them where the learner is Bayesian and the noise constant, and `crossings` searches for them otherwise. `true_count`
+then starts from the approximation, and replaces it by the count at which the true curve reaches the target.
 """
 
 from __future__ import annotations
@@ -119,7 +119,7 @@ def samples(
 
 
 def _true_count(question: Question, target: sp.Expr, counts: SampleCounts, effort: Effort) -> TrueCount:
-    """Return the count of the true curve, within the theory's `counts`. Raises NoAnswerError if there is no such curve."""
+    """Return the count of the true curve, within the theory's `counts`. Raises NoAnswerError if it has none."""
     obstacle = why_not_simulated(question)
     if obstacle:
         raise NoAnswerError(obstacle)

@@ -1,8 +1,8 @@
 """The number of samples at which the true learning curve falls to a target.
 
-The theory's prediction gives a first guess, which may be wrong by a large factor. Quick simulations round the guess move
-it until they enclose the crossing. Longer ones round that place then give the answer. The two ends of the curve's error
-cross the target too, and those counts are the answer's range.
+The theory's prediction gives a first guess, which may be wrong by a large factor. Quick simulations round the guess
+move it until they enclose the crossing. Longer ones round that place then give the answer. The two ends of the curve's
+error cross the target too, and those counts are the answer's range.
 """
 
 from __future__ import annotations

@@ -233,8 +233,9 @@ class Fit(Model, Fitted):
         Returns
         -------
         LearningCurve
-            The true error `mse` of `curve` between `mse_lower` and `mse_upper`, and the approximation `mse_lc`. They are
-            errors in the latent function, in the response's units squared; a new observation adds the noise variance.
+            The true error `mse` of `curve` between `mse_lower` and `mse_upper`, and the approximation `mse_lc`. They
+            are errors in the latent function, in the response's units squared; a new observation adds the noise
+            variance.
 
         Examples
         --------

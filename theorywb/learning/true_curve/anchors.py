@@ -148,7 +148,7 @@ class _Planner:
         return self._plans[key]
 
     def reach(self, largest: int) -> int:
-        """Return `largest` if it can be simulated, and otherwise about the largest n that can, by bisection in log n."""
+        """Return `largest` if it can be simulated, and otherwise about the largest n that can, by bisection."""
         too_large = min(largest, LARGEST_N)
         if self.plan([too_large]):
             return too_large
@@ -176,7 +176,7 @@ def spread_out(counts: Sequence[int]) -> list[int]:
 
 
 def _leading_anchors(reach: int, counts: Sequence[int]) -> list[int]:
-    """Return the anchors that lead up to the reach. One of the wanted `counts` stands in for any that it is close to."""
+    """Return the anchors that lead up to the reach. A wanted count stands in for any that it is close to."""
     step = max(LEAST_STEP, PART_OF_REACH * log(reach))
     leading = set()
     for steps_back in range(_LEADING_ANCHORS):

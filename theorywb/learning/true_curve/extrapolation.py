@@ -6,8 +6,8 @@ two shapes that an excess may have: A in the bulk of the density, and B in a tai
     Δ log e = β Δ log A + (1 − β) Δ log B + ρ Δ log n,
 
 with a weight β from 0 to 1 that leaves the least for the drift ρ. That rule carries e onwards, and the drift dies away.
-The uncertainty of log e grows with the distance. It adds up what could go wrong: the noise of the anchors, the miss of the
-same rule one step earlier, and the disagreement with two rival rules.
+The uncertainty of log e grows with the distance. It adds up what could go wrong: the noise of the anchors, the miss of
+the same rule one step earlier, and the disagreement with two rival rules.
 
 The constants were tuned by continuing long simulated curves from their earlier parts, so that about 1 range in 300
 missed. They are no proof, and the errors have the kind `estimate`.
@@ -31,7 +31,8 @@ PART_OF_REACH = 0.15
 
 _RESOLVED = 1.5  # an excess has a logarithm only if it is this many times its error
 
-# In units of log n: the distance over which the drift dies away, and that from which an uncertain slope counts ever less.
+# In units of log n: the distance over which the drift dies away, and that from which an uncertain slope counts ever
+# less.
 _LIFE_OF_DRIFT = 3.0
 _LIFE_OF_DOUBT = 2.5
 _ALIKE = 0.01  # if the squared difference of the two shapes' changes is below this, the anchors cannot tell them apart
@@ -192,7 +193,7 @@ def _unresolved_excess(last: _Station, goal: _Station, is_bounded: bool) -> tupl
 def _resolved_excess(
     first: _Station, second: _Station, last: _Station, goal: _Station, is_bounded: bool, floor: float
 ) -> tuple[mp.mpf, mp.mpf, mp.mpf]:
-    """Return the excess at the goal, the uncertainty of its logarithm, and the error that the last anchor leaves in it."""
+    """Return the excess at the goal, the uncertainty of its logarithm, and the error from the last anchor."""
     usual_weight = 1 if is_bounded else 0
     step = second.step_to(last)
     change = second.change_to(last)

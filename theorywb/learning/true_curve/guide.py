@@ -5,7 +5,8 @@ inputs were spread perfectly evenly, and is known from the eigenvalues. The exce
 only a simulation can measure it. Beyond the simulations it is continued along two shapes, one for each of its causes.
 
 - In the *bulk* of the density, the number of inputs near each point fluctuates. The theory's prediction, after Sollich
-  and after Canatar, Bordelon and Pehlevan, accounts for that if the point is a typical one. Its excess is the first shape.
+  and after Canatar, Bordelon and Pehlevan, accounts for that if the point is a typical one. Its excess is the first
+  shape.
 - In a *tail*, there are always places that no input has reached. The error there does not depend on a small noise
   variance, and so falls like that of a learner whose noise is as large as the signal. That is the second shape.
 
@@ -89,7 +90,7 @@ class Guide:
     _solutions: dict[sp.Expr, mp.mpf] = field(default_factory=dict)
 
     def bound(self, name: str, count: sp.Expr) -> Estimate:
-        """Return a quantity of the catalogue, or raise NoAnswerError. Without noise, `mse_lower` is the bound for that."""
+        """Return a quantity of the catalogue, or raise NoAnswerError. `mse_lower` has its own form without noise."""
         noise, ridge = self.curve.setting.at(count)
         if name == "mse_lower" and noise == 0 and ridge == 0:
             name = "mse_lower_noise_free"
@@ -118,12 +119,13 @@ class Guide:
             value = self._ridge_error(name, at)
             excess = value.value * share
 
-        # The standard error of rows of data is about their population, whereas the curve is that of the rows themselves.
+        # The standard error of rows of data is about their population, whereas the curve is that of the rows
+        # themselves.
         error = 0 if self.curve.source.is_sample else full_error(value)
         return Prediction(mp.mpf(value.value), mp.mpf(error), excess, tail_shape, share)
 
     def _bayes_error(self, at: CurvePoint, share: mp.mpf) -> tuple[Estimate, mp.mpf]:
-        """Return Sollich's approximation D′(z), and its excess over the lower bound D′(n/s). Here z = (1 − share)n/s."""
+        """Return Sollich's approximation D′(z), at z = (1 − share)n/s, and its excess over the bound D′(n/s)."""
         z = self._z(at)
         error = self._D(z, 1)
         if share < _SMALL_SHARE:
@@ -168,7 +170,7 @@ class Guide:
 
 
 def full_error(estimate: Estimate) -> mp.mpf:
-    """Return how far the truth may be from an Estimate, which is several times its error if that is a standard error."""
+    """Return how far the truth may be from an Estimate, which may be several standard errors."""
     return mp.mpf(estimate.error) * (STANDARD_ERRORS if estimate.error_kind == "standard_error" else 1)
 
 

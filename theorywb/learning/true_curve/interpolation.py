@@ -1,8 +1,8 @@
 """The true curve between two anchors, which are numbers of samples at which it was simulated.
 
 We interpolate a logarithm against log n, by the two parabolas that pass through both anchors and one further neighbour.
-How far they bend, and how much they disagree, gives the error. The logarithm is that of the value itself, or of its ratio
-to the theory's prediction if that is smoother, as it is where the prediction follows a peak.
+How far they bend, and how much they disagree, gives the error. The logarithm is that of the value itself, or of its
+ratio to the theory's prediction if that is smoother, as it is where the prediction follows a peak.
 """
 
 from __future__ import annotations
@@ -16,7 +16,8 @@ from theorywb.learning.true_curve.guide import Prediction
 from theorywb.learning.true_curve.ranges import Anchor, Range
 
 # The error counts this share of the parabolas' distance from the straight line. With no further neighbour there is no
-# parabola, and the curve is taken to bend by at most the second share of its change between the anchors. Both are tuned.
+# parabola, and the curve is taken to bend by at most the second share of its change between the anchors. Both are
+# tuned.
 _SHARE_OF_BEND = 0.7
 _SHARE_OF_CHANGE = 0.25
 

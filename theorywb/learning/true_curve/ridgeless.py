@@ -1,9 +1,9 @@
 """When noisy labels are interpolated without a ridge, the mean error may be infinite.
 
 Let two inputs lie a distance δ apart, and let the kernel's increment K(x, x) + K(y, y) − 2K(x, y) be of the order δ^α.
-The interpolant passes through both labels, whose noises differ. Far from the pair, that moves it by the order δ^(1 − α).
-In d dimensions such a pair has a probability of the order δ^d, so the mean square is infinite if 2(α − 1) ≥ d. A kernel
-that is differentiable has α = 2, and fails in one and two dimensions. The Matérn kernel has α = min(2ν, 2).
+The interpolant passes through both labels, whose noises differ. Far from the pair, that moves it by the order δ^(1 −
+α). In d dimensions such a pair has a probability of the order δ^d, so the mean square is infinite if 2(α − 1) ≥ d. A
+kernel that is differentiable has α = 2, and fails in one and two dimensions. The Matérn kernel has α = min(2ν, 2).
 
 Any simulation would still give a number, from the closest pair that it happened to draw. So the test is made first.
 """
@@ -52,7 +52,7 @@ def infinite_mean(problem: Problem, rank: int | None, n: int) -> InfiniteMeanErr
 
 
 def _power_of_increments(problem: Problem) -> float:
-    """Return the typical α, at the smallest distances that doubles resolve. It is 0 if the kernel is locally constant."""
+    """Return the typical α, at the smallest distances that doubles resolve, or 0 for a locally constant kernel."""
     inputs = problem.inputs
     kernel = problem.kernel
     generator = np.random.default_rng(0)

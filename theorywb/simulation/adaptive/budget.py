@@ -1,8 +1,8 @@
 """Sharing a budget of work among measurements, so that the sum of their squared errors is least.
 
-After R data sets that cost c each, let a measurement have an error of e times its tolerance. It will have e√(R/R′) after R′. By
-Lagrange's condition the best R′ is in proportion to e√(R/c), which is Neyman's allocation. No measurement gets more than
-it needs to reach the tolerance, so an easy problem leaves most of the budget unspent.
+After R data sets that cost c each, let a measurement have an error of e times its tolerance. It will have e√(R/R′)
+after R′. By Lagrange's condition the best R′ is in proportion to e√(R/c), which is Neyman's allocation. No measurement
+gets more than it needs to reach the tolerance, so an easy problem leaves most of the budget unspent.
 """
 
 from __future__ import annotations

@@ -5,9 +5,10 @@ independent exponential numbers divided by their sum. With little noise most of 
 that have a very wide gap, or several in a row. With too small a ridge it comes from those that have a very narrow one.
 
 A *window* is k gaps in a row, and its length W has the distribution Beta(k, n + 1 − k). A *tilt* multiplies the
-probability of a data set by W^α/E W^α, for one window and one power α. To draw from it, rescale the window's exponential
-numbers so that their sum is Gamma(k + α) in place of Gamma(k). Each data set takes one tilt at random, or none. Its
-weight is 1 over the mixture's average of those factors, which keeps every mean unbiased whatever the mixture is.
+probability of a data set by W^α/E W^α, for one window and one power α. To draw from it, rescale the window's
+exponential numbers so that their sum is Gamma(k + α) in place of Gamma(k). Each data set takes one tilt at random, or
+none. Its weight is 1 over the mixture's average of those factors, which keeps every mean unbiased whatever the mixture
+is.
 
 A *family* is all the tilts of one k and α in one stretch of the line. The shares of the families are fitted to a pilot
 run, so that the weighted values scatter as little as possible.
@@ -22,7 +23,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import gammaincinv, poch
 
-# The pairs (k, α). They are tuned: the error in a gap grows as a power of its length, which is high for a smooth kernel.
+# The pairs (k, α). They are tuned: the error in a gap grows as a power of its length, which is high for a smooth
+# kernel.
 _WIDENING = ((1, 1.0), (1, 3.0), (2, 3.0), (2, 6.0), (4, 4.0), (4, 8.0), (8, 10.0), (16, 14.0))
 _NARROWING = ((1, -0.5), (1, -0.85), (2, -1.5))
 

@@ -1,4 +1,4 @@
-"""Measuring on independent data sets, which works for any inputs. It is what `simulate` does, taken in several steps."""
+"""Measuring on independent data sets, which works for any inputs. It is what `simulate` does, but in steps."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from theorywb.simulation.design import Designer
 from theorywb.simulation.experiment import Experiment, Tally
 from theorywb.simulation.plans import ExperimentPlan, final_results
 
-# Large data sets average over their many inputs, so a few of them are nearly normal. Small ones are skewed, and it takes
-# more to see their scatter: so many that they hold `_FEWEST_INPUTS` together. These numbers are tuned.
+# Large data sets average over their many inputs, so a few of them are nearly normal. Small ones are skewed, and it
+# takes more to see their scatter: so many that they hold `_FEWEST_INPUTS` together. These numbers are tuned.
 _FEWEST_REPLICATES = 10
 _FEWEST_INPUTS = 10_000
 _MOST_FIRST_REPLICATES = 1000

@@ -20,8 +20,8 @@ from theorywb.simulation.design import Designer
 from theorywb.simulation.engines.base import Batch, Breakdown
 from theorywb.simulation.experiment import Experiment
 
-# A lump holds at most this share of the inputs that lie between it and the nearer end of the line. It is tuned: a smooth
-# kernel extrapolates beyond the last input from those before it, and so needs their exact places.
+# A lump holds at most this share of the inputs that lie between it and the nearer end of the line. It is tuned: a
+# smooth kernel extrapolates beyond the last input from those before it, and so needs their exact places.
 _GROWTH = 0.3
 
 _FEWEST_LUMPED = 150  # tuned: a smaller data set is cheap enough as it is
@@ -30,7 +30,8 @@ _LEAST_SAVING = 1.5  # tuned: lumps that divide the number of points by less tha
 # The variance is probed at these places in each lump, which avoid its middle and any simple fraction of it.
 _PROBED_PLACES = np.array([0.146, 0.764])
 
-# The k-th of n sorted inputs lies at a random quantile. A lump must suit every place within so many standard deviations.
+# The k-th of n sorted inputs lies at a random quantile. A lump must suit every place within so many standard
+# deviations.
 _WANDERING = 3.0
 
 # There is a test input for every so many points, or as many as a plain simulation has if that is more. Both are tuned.

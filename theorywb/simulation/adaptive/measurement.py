@@ -23,7 +23,7 @@ _DATA_SETS_FOR_ROUNDING = 2
 
 
 class Measurement(ABC):
-    """A Measurement simulates the quantities of an `experiment` at the `counts`, on as many data sets as it is asked to.
+    """A Measurement simulates the quantities of an `experiment` at the `counts`, on ever more data sets.
 
     It is first told to `start`, then perhaps to `extend` a few times, and last to `finish`. After each of these steps,
     `results` has a row for each count and a column for each quantity, with errors that are meant to cover the truth.

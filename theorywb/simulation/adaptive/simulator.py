@@ -104,7 +104,7 @@ class Simulator:
         return self._designers[learner]
 
     def _plan_on_the_line(self, designer: Designer, n: int, seconds_each: float) -> Measurement | None:
-        """Return the measurement with the longest lumps that are accurate enough, or else the finest that is affordable.
+        """Return the measurement with the longest lumps that are accurate enough, or else the finest affordable ones.
 
         A teacher's function may be rough at every scale, so its inputs are never lumped.
         """
