@@ -47,7 +47,7 @@ from theorywb.theory.question import Question
 # should come quickly, while numbers of samples that the user names are worth a longer wait. All three are choices.
 OVERVIEW_SECONDS_ON_THE_LINE = 4.5
 OVERVIEW_SECONDS_ELSEWHERE = 7.0
-NAMED_SECONDS = 24.0
+NAMED_SECONDS = 20.0
 
 # The default range ends once the predicted error has fallen by this factor, or has almost stopped falling from one
 # decade to the next, and at the latest at 10 to the last power. It has at most about so many rows. All are choices.
@@ -56,7 +56,9 @@ _STALLED = 0.98
 _LAST_DEFAULT_DECADE = 12
 _FIRST_STALLED_DECADE = 3  # the error may be flat at first, while most inputs have no neighbour
 _MOST_DEFAULT_ROWS = 15
-_PAST_THE_SUPPORT = 10  # rows of data say little about their population beyond this multiple of their `supported_n`
+
+# For rows of data it ends once it has passed both their number and this multiple of their `supported_n`.
+_PAST_THE_SUPPORT = 10
 
 
 @isolated
@@ -178,7 +180,7 @@ def curve_of(
             if any(name in true_curve.names for name in names):
                 true_curve.measure(counts, seconds)
             rows, reasons = _rows(true_curve, counts, [name for name in names if _is_usual(name)], digits)
-        supported_n = min((guide.curve.supported_n(count) for count in counts), key=lambda limit: limit or 0)
+        supported_n = _supported_n(question, guide, counts)
 
     further_names = [name for name in names if not _is_usual(name)]
     if further_names:
@@ -200,10 +202,21 @@ def curve_of(
         tail=guide.curve.sums.tail,
         supported_n=supported_n,
         tolerance=true_curve.tolerance,
+        _obstacle=true_curve.anchors.obstacle,
         _labels={name: _label(name) for name in names if name not in question.language.defined},
         _shown_digits=digits or SUMMARY_DIGITS,
         _are_named=quantities is not None,
     )
+
+
+def _supported_n(question: Question, guide: Guide, counts: Sequence[sp.Expr]) -> float | None:
+    """Return the n up to which rows of data represent their population, or None if no such limit applies.
+
+    The error on labelled rows is measured on rows that were held out, so it holds for new inputs at every n.
+    """
+    if isinstance(question.target, Labels):
+        return None
+    return min((guide.curve.supported_n(count) for count in counts), key=lambda limit: limit or 0)
 
 
 def _chosen_names(wanted: NamesLike | None, question: Question) -> list[str]:
@@ -282,6 +295,9 @@ def _last_default_decade(question: Question, guide: Guide) -> int:
         parts = ("truth_bias", "truth_variance") if question.target else ("mse",)
         return mp.fsum(guide.prediction(name, sp.Integer(n)).value for name in parts)
 
+    assert question.subject.problem is not None
+    rows = question.subject.problem.inputs.finite_points
+    row_count = 0 if rows is None else len(rows)
     errors = []
     for decade in range(_LAST_DEFAULT_DECADE + 1):
         try:
@@ -289,7 +305,7 @@ def _last_default_decade(question: Question, guide: Guide) -> int:
         except NoAnswerError:  # as where n is the rank and there is no ridge
             continue
         supported_n = guide.curve.supported_n(sp.Integer(10**decade))
-        is_unsupported = supported_n is not None and 10**decade >= _PAST_THE_SUPPORT * supported_n
+        is_unsupported = supported_n is not None and 10**decade >= max(_PAST_THE_SUPPORT * supported_n, row_count)
         has_fallen = errors[-1] <= _DEFAULT_FALL * errors[0]
         has_stalled = decade >= _FIRST_STALLED_DECADE and _STALLED * errors[-2] < errors[-1] < _STALLED * errors[0]
         if decade and (has_fallen or has_stalled or is_unsupported):

@@ -103,6 +103,7 @@ class LearningCurve(Curves):
 
     rows: Sequence[CurveRow]
     tolerance: float = 0.0
+    _obstacle: str | None = None  # why some n was not simulated, if that was not for lack of time
     _can_work_harder: bool = True  # whether it comes from a command that has --tolerance and --effort
 
     def to_json(self) -> JsonObject:
@@ -136,7 +137,7 @@ class LearningCurve(Curves):
     def _blocks(self, width: int) -> Sequence[Block]:
         """Return a row for each n, with the user's error first and the source last, and notes on how to read them."""
         quantities = self._layout().quantities
-        gaps = notes_on_gaps(self.reasons, [quantity.name for quantity in quantities])
+        gaps = notes_on_gaps(self._chief_reasons(), [quantity.name for quantity in quantities])
         title = self.title.removesuffix(f" ({self.method})")
         if not quantities:
             return [Paragraph(title, "bold"), *map(Paragraph, gaps)]
@@ -158,18 +159,28 @@ class LearningCurve(Curves):
             notes.append(f"For {', '.join(left_out)}, add --verbose.")
         return [replace(self._summary_table(columns), title=title, notes=notes)]
 
+    def _chief_reasons(self) -> dict[str, str]:
+        """Return why values are missing. Beside a true function, the averages over the prior are left to --verbose."""
+        if "truth_mse" not in self.kinds or self._are_named:
+            return dict(self.reasons)
+        return {
+            name: reason for name, reason in self.reasons.items() if name in ON_THE_TRUTH or name not in self._labels
+        }
+
     def _summary_columns(self, quantities: Sequence[ShownQuantity]) -> list[_SummaryColumn]:
         """Return a column for each quantity. Two bounds share one, unless the user asked for their digits."""
         by_name = {quantity.name: quantity for quantity in quantities}
-        pairs = {}
-        if self._shown_digits == SUMMARY_DIGITS:
-            pairs = {pair[0]: pair for name, pair in BOUNDS.items() if {name, *pair} <= by_name.keys()}
+        pairs = {}  # by the first of the two that has any value
+        for name, pair in BOUNDS.items():
+            present = [bound for bound in pair if bound in by_name]
+            if present and {name, *pair} <= self.kinds.keys() and self._shown_digits == SUMMARY_DIGITS:
+                pairs[present[0]] = pair
 
         columns = []
         for name, quantity in by_name.items():
             if name in pairs:
-                lower, upper = (by_name[bound].values for bound in pairs[name])
-                columns.append(_SummaryColumn("its bounds", pairs[name], [*map(_bounds_cell, lower, upper)]))
+                ranges = [_bounds_cell(*(row.quantities[bound] for bound in pairs[name])) for row in self.rows]
+                columns.append(_SummaryColumn("its bounds", pairs[name], ranges))
             elif name in _HEADINGS:
                 heading = _HEADING_BESIDE_A_TRUTH if name == "mse" and "truth_mse" in by_name else _HEADINGS[name]
                 cells = [_true_cell(row, name) for row in self.rows]
@@ -203,12 +214,16 @@ class LearningCurve(Curves):
         shown = [value for row in self.rows for name, value in row._true_values.items() if name in shown_names]
         if not shown:
             return []
-        if not self._can_work_harder:
-            return ["The truth lies within each ± or range."]
-        aim = f"{100 * self.tolerance:g}%"
-        if all(value.range.error <= _NOTABLE_MISS * self.tolerance * value.range.value for value in shown):
-            return [f"The truth lies within each ±. The aim was {aim}; --tolerance changes it."]
-        return [f"The truth lies within each ± or range. Some miss the aim of {aim}; --effort 10 would narrow them."]
+        meaning = "Each ± or range is meant to hold the truth; it is an estimate, and not a proof."
+        if not self._can_work_harder or all(self._is_near_the_aim(value) for value in shown):
+            return [meaning]
+        advice = (
+            "For what limits the simulation, add --verbose." if self._obstacle else "To simulate more, add --effort 10."
+        )
+        return [meaning, f"Some are wider than the aim of {100 * self.tolerance:g}%. {advice}"]
+
+    def _is_near_the_aim(self, value: TrueValue) -> bool:
+        return value.range.error <= _NOTABLE_MISS * self.tolerance * value.range.value
 
     def _table(self) -> Table:
         """Return a line for each quantity at each n, where a true value also has its range and its source."""
@@ -222,6 +237,8 @@ class LearningCurve(Curves):
                 extended.append([*next(lines), *details])
         sources = {source for row in self.rows for source in row.sources.values()}
         notes = [f"{source}: {meaning}" for source, meaning in _MEANINGS.items() if source in sources]
+        if self._obstacle:
+            notes.append(f"A simulation was refused. {self._obstacle}")
         return replace(table, header=[*table.header, "range", "source"], rows=extended, notes=[*notes, *table.notes])
 
 
@@ -235,10 +252,13 @@ def _true_cell(row: CurveRow, name: str) -> Estimate | Numeral | None:
 
 def _bounds_cell(lower: Estimate | None, upper: Estimate | None) -> str | None:
     """Return two bounds as one range, which is rounded outwards and includes their errors."""
-    if lower is None or upper is None:
-        return None
-    low = rounded_text(max(lower.value - full_error(lower), mp.mpf(0)), _DIGITS_OF_BOUNDS, "down")
-    return f"{low} to {rounded_text(upper.value + full_error(upper), _DIGITS_OF_BOUNDS, 'up')}"
+    low = lower and rounded_text(max(lower.value - full_error(lower), mp.mpf(0)), _DIGITS_OF_BOUNDS, "down")
+    high = upper and rounded_text(upper.value + full_error(upper), _DIGITS_OF_BOUNDS, "up")
+    if low and high:
+        return f"{low} to {high}"
+    if high:
+        return f"at most {high}"
+    return f"at least {low}" if low else None
 
 
 def _range_text(true_value: TrueValue, digits: int = SUMMARY_DIGITS) -> Numeral:

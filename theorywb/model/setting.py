@@ -27,7 +27,7 @@ LOGISTIC_NOISE = sp.Integer(4)
 NEEDS_NOISE = "It needs a noise variance above 0."
 NEEDS_MATCH = (
     "It holds only for the learner that knows the prior and the noise, whose ridge is the noise variance. For this "
-    "ridge, give a true function or a teacher."
+    "ridge, see the error that curve gives, or the quantities for a true function or a teacher."
 )
 
 

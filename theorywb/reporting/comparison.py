@@ -7,7 +7,7 @@ the record of each quantity names. The page has a picture and a table for each e
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import TYPE_CHECKING
@@ -18,11 +18,6 @@ from theorywb.theory.quantities.catalogue import QUANTITIES, SIMULATED_IN_REPORT
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-# The layout of a picture, chosen by eye. It is about as wide as the page, and has its legend to the right of the axes.
-_PICTURE_INCHES = (8.8, 3.2)
-_SHARE_OF_AXES = 0.64  # of the width
-_HEIGHT_OF_LEGEND = 0.55  # of its middle, as a share of the height; the label of n pushes the axes' middle above a half
 
 
 def kind_in_words(kind: str) -> str:
@@ -83,22 +78,7 @@ class EstimandComparison:
         if not drawn:
             return None
         first, *others = (column.alone() for column in drawn)
-        figure = first.plot(*others)
-        _lay_out_for_page(figure, {column.name: f"{column.name} ({column.kind})" for column in drawn})
-        return figure
-
-
-def _lay_out_for_page(figure: Figure, new_labels: Mapping[str, str]) -> None:
-    """Widen a figure of one panel, remove the panel's title, and move its legend beside it with these new labels."""
-    figure.set_size_inches(*_PICTURE_INCHES)
-    panel = figure.axes[0]
-    handles, labels = panel.get_legend_handles_labels()
-    labels = [new_labels.get(label, label) for label in labels]
-    panel.legend().remove()
-    panel.set_title("")
-    beside_axes = (_SHARE_OF_AXES, _HEIGHT_OF_LEGEND)
-    figure.legend(handles, labels, loc="center left", bbox_to_anchor=beside_axes, frameon=False, fontsize=9)
-    figure.set_layout_engine("constrained", rect=(0, 0, _SHARE_OF_AXES, 1))
+        return first.plot(*others)
 
 
 def comparisons(bounds: Curves | None, simulation: Curves | None) -> list[EstimandComparison]:

@@ -1,6 +1,6 @@
 """Computing what a report says.
 
-A report has five parts, and few problems allow them all: most kernels have no derivation, and a list of eigenvalues
+A report has six parts, and few problems allow them all: most kernels have no derivation, and a list of eigenvalues
 cannot be simulated. So a part that has no answer, or is past a limit, leaves a *gap* with its reason, and the other
 parts go on. A fault in the problem itself is still raised, since then no part would mean anything.
 """
@@ -8,7 +8,7 @@ parts go on. A fault in the problem itself is still raised, since then no part w
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
@@ -16,6 +16,9 @@ import sympy as sp
 
 from theorywb.base.errors import LimitError, NoAnswerError
 from theorywb.derivation.derive import Derivation, derivation_of
+from theorywb.learning.curve import curve_of
+from theorywb.learning.curve_result import LearningCurve
+from theorywb.learning.true_curve.evaluation import Effort, why_not_simulated
 from theorywb.model.aliases import NumberLike
 from theorywb.model.problem import Problem
 from theorywb.output.curves import Curves
@@ -26,23 +29,25 @@ from theorywb.spectra.public import Spectrum
 from theorywb.spectra.subject import Subject
 from theorywb.theory.bounds import bounds
 from theorywb.theory.quantities.catalogue import SIMULATED_IN_REPORTS
+from theorywb.theory.question import Question
 from theorywb.theory.rate import rate
 from theorywb.theory.rates.results import Rates
 
 Answer = TypeVar("Answer")
 
-_PARTS = ("derivation", "spectrum", "rates", "bounds", "simulation")  # in the order in which they are computed
+_PARTS = ("derivation", "spectrum", "rates", "bounds", "curve", "simulation")  # in the order in which they are computed
 _STEPS_IN_A_PART = 100  # progress is reported in whole steps, and this many let a bar move smoothly
 _LISTED_EIGENVALUES = 12  # enough to show how they decay, in a table that is still short
 
 # The simulation draws about as many data sets as take this long. More would narrow the error bars, but slow the report.
 # The time comes from a formula for the cost, and not from a clock, so the same seed gives the same page.
 _SIMULATION_SECONDS = 1.0
+_CURVE_SECONDS = 4.0  # the same for the true curve
 
 
 @dataclass(frozen=True)
 class Findings:
-    """A Findings holds the five parts of a report. Each is None if it could not be had.
+    """A Findings holds the six parts of a report. Each is None if it could not be had.
 
     `listing` is the part "spectrum", with the leading eigenvalues. `gaps` says, by the name of the part, why it is
     missing as a whole or for some n.
@@ -52,6 +57,7 @@ class Findings:
     listing: Listing | None
     rates: Rates | None
     bounds: Curves | None
+    curve: LearningCurve | None
     simulation: Curves | None
     gaps: dict[str, str]
 
@@ -106,15 +112,30 @@ def compute_findings(
     # Only a closed form gets a derivation. `or_rate` would put one of the rate in its place, and rates have their part.
     derivation = runner.attempt("derivation", lambda: derivation_of(subject, or_rate=False))
     spectrum = runner.attempt("spectrum", lambda: Spectrum(subject))
-    listing = rates = curves = None
+    listing = rates = curves = true_curve = None
     if spectrum is None:
         runner.gaps["rates"] = runner.gaps["bounds"] = "They need the spectrum, which could not be had."
+        runner.gaps["curve"] = "It needs the spectrum, which could not be had."
     else:
         listing = runner.attempt("spectrum", lambda: Listing.compute(subject, _LISTED_EIGENVALUES))
         rates = runner.attempt("rates", lambda: rate(spectrum, noise_variance=noise_variance, method=method))
         curves = runner.attempt_curves("bounds", counts, lambda n: bounds(spectrum, n=n, noise_variance=noise_variance))
+        true_curve = runner.attempt("curve", lambda: _true_curve(spectrum, counts, noise_variance, seed))
     simulation = _attempt_simulation(runner, subject.problem, counts, noise_variance, seed)
-    return Findings(derivation, listing, rates, curves, simulation, runner.gaps)
+    return Findings(derivation, listing, rates, curves, true_curve, simulation, runner.gaps)
+
+
+def _true_curve(
+    spectrum: Spectrum, counts: list[sp.Expr], noise_variance: NumberLike | None, seed: int
+) -> LearningCurve:
+    """Return the true learning curve at those of the counts that are at least 1, or raise NoAnswerError."""
+    question = Question.read(spectrum, None, noise_variance=noise_variance)
+    obstacle = why_not_simulated(question)
+    if obstacle:
+        raise NoAnswerError(obstacle)
+    from_one_on = [count for count in counts if count >= 1] or [sp.S.One]
+    curve = curve_of(question, from_one_on, Effort(seed=seed), seconds=_CURVE_SECONDS)
+    return replace(curve, _can_work_harder=False)
 
 
 def _attempt_simulation(

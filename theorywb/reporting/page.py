@@ -9,14 +9,16 @@ from __future__ import annotations
 import re
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from latex2mathml.converter import convert
 from markupsafe import Markup, escape
 
 from theorywb.base.errors import NoAnswerError
+from theorywb.learning.curve_result import LearningCurve
 from theorywb.output import plotting
+from theorywb.output.numerals import approximate_text, short_text
 from theorywb.reporting.comparison import comparisons, kind_in_words
 from theorywb.reporting.findings import Findings
 from theorywb.theory.rates.results import in_decimals
@@ -26,6 +28,8 @@ from theorywb.writing.sentences import typeset
 
 # A space before or after the name of a function, such as log, which browsers would otherwise set against its neighbour.
 _SPACE_AT_A_FUNCTION = re.compile(r"(?<=[\w}]) (?=\\(?:log|sin|cos|tan))|(\\(?:log|sinh?|cosh?|tanh?)) ")
+
+_WIDE_ENOUGH = 200  # characters, for every column of the summary of a curve
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ class PagePictures:
 def draw_pictures(findings: Findings) -> PagePictures:
     """Return the picture of each comparison, and that of the spectrum."""
     plots = {comparison.heading: comparison.plot for comparison in comparisons(findings.bounds, findings.simulation)}
+    if findings.curve:
+        plots["Learning curve"] = findings.curve.plot
     if findings.listing:
         plots["Spectrum"] = findings.listing.plot
 
@@ -78,6 +84,9 @@ def page_html(
         "with_displays": pages.with_displays,
         "in_decimals": in_decimals,
         "kind": kind_in_words,
+        "short": short_text,
+        "approximate": approximate_text,
+        "curve_table": _curve_table,
     }
     return environment.get_template("page.html").render(
         title=title,
@@ -87,6 +96,11 @@ def page_html(
         pictures=pictures,
         notices=notices,
     )
+
+
+def _curve_table(curve: LearningCurve) -> Markup:
+    """Return the table of a curve with all its columns, as HTML in which all text is escaped."""
+    return Markup("".join(block.html() for block in replace(curve, title="")._blocks(_WIDE_ENOUGH)))
 
 
 def _sentence_html(sentence: str) -> Markup:

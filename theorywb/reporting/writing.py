@@ -44,7 +44,7 @@ class Report(Result):
     files : tuple of Path
         The files that were written, which is just the page.
     reasons : mapping of str to str
-        Why parts of the page are missing, under "derivation", "spectrum", "rates", "bounds" and "simulation".
+        Why parts of the page are missing, under "curve", "derivation", "spectrum", "rates", "bounds" and "simulation".
     """
 
     files: tuple[Path, ...]
@@ -75,7 +75,7 @@ def report(
     progress: Progress | None = None,
     **options: Unpack[SpectrumKeywords],
 ) -> Report:
-    """Write one HTML page that opens offline: the derivation, spectrum and rates, and the bounds against simulation.
+    """Write one HTML page that opens offline, with the learning curve, and the derivation, spectrum, rates and bounds.
 
     A part that cannot be had says why in its place, and the rest is written.
 

@@ -20,7 +20,7 @@ from theorywb.model.kernels.kernel import factor_of
 from theorywb.model.targets import Teacher
 from theorywb.model.truth import Truth
 from theorywb.simulation.cells import Cells
-from theorywb.simulation.engines.base import Batch, Workload
+from theorywb.simulation.engines.base import Batch, Workload, gram_matrices
 from theorywb.simulation.rare.tilting import Tilts
 from theorywb.simulation.sampling import Sampler, uniform_rows
 
@@ -44,6 +44,21 @@ class Stream(IntEnum):
 
 
 @dataclass(frozen=True)
+class TeacherCovariances:
+    """TeacherCovariances are a teacher's kernel T on each data set: at the test inputs, across, and on the inputs."""
+
+    at_tests: np.ndarray
+    across: np.ndarray
+    on_inputs: np.ndarray
+
+    def squared_bias(self, label_weights: np.ndarray) -> np.ndarray:
+        """Return E(θ(x) − aᵀθ(X))² = T(x, x) − 2aᵀt(x) + aᵀT_X a, for weights a on the leading inputs."""
+        size = label_weights.shape[2]
+        pulled = label_weights @ self.on_inputs[:, :size, :size] - 2 * self.across[:, :, :size]
+        return self.at_tests + np.einsum("bij,bij->bi", label_weights, pulled)
+
+
+@dataclass(frozen=True)
 class DrawnBatch:
     """A DrawnBatch is a `batch` for an engine, with what else is needed to measure its posteriors.
 
@@ -55,12 +70,15 @@ class DrawnBatch:
         The true function at the test inputs, or None if there is none.
     cell_of_input
         The cell of each training input, from which importance weights follow. None unless the data sets are tilted.
+    teacher
+        The covariances of a teacher whose function is integrated out, or None.
     """
 
     batch: Batch
     test_weights: np.ndarray
     true_at_tests: np.ndarray | None
     cell_of_input: np.ndarray | None = None
+    teacher: TeacherCovariances | None = None
 
 
 @dataclass(frozen=True)
@@ -69,7 +87,8 @@ class RandomDataSets:
 
     The test inputs come from the `cells`. `truth` is a fixed function, or a teacher from whose process each data set
     draws its own, or None. The inputs are drawn from `tilts`, unless that is None. The random numbers depend on `seed`
-    and on n, so that experiments of different sizes are independent.
+    and on n, so that experiments of different sizes are independent. If `integrates_teacher`, a teacher's function is
+    not drawn but averaged over exactly, which takes the dense engine.
     """
 
     sampler: Sampler
@@ -78,6 +97,7 @@ class RandomDataSets:
     cells: Cells
     truth: Truth | Teacher | None
     tilts: Tilts | None = None
+    integrates_teacher: bool = False
 
     def draw(self, numbers: range, work: Workload) -> DrawnBatch:
         """Return the data sets with these numbers, with as many inputs and test inputs as the work needs."""
@@ -101,18 +121,31 @@ class RandomDataSets:
 
         true_at_inputs = None
         true_at_tests = None
+        if work.has_truth:
+            true_at_inputs, true_at_tests = self._true_values(numbers, inputs, tests)
+        batch = Batch(inputs, tests, rule_weights, true_at_inputs)
+        return DrawnBatch(batch, test_weights, true_at_tests, teacher=self._teacher_covariances(inputs, tests))
+
+    def _true_values(self, numbers: range, inputs: np.ndarray, tests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the true function at the inputs and at the test inputs.
+
+        They are 0 if no function is drawn, since the engines give the noise's part of the error only beside one.
+        """
+        if self.truth is None or (isinstance(self.truth, Teacher) and self.integrates_teacher):
+            return np.zeros(inputs.shape[:2]), np.zeros(tests.shape[:2])
         if isinstance(self.truth, Teacher):
             values = self._draw_functions(self.truth, numbers, np.concatenate([tests, inputs], axis=1))
-            true_at_tests = values[:, :m]
-            true_at_inputs = values[:, m:]
-        elif self.truth is not None:
-            true_at_inputs = self._evaluate(self.truth, inputs)
-            true_at_tests = self._evaluate(self.truth, tests)
-        elif work.has_truth:  # the engines give the noise's part of the error only beside a true function
-            true_at_inputs = np.zeros(inputs.shape[:2])
-            true_at_tests = np.zeros(tests.shape[:2])
-        batch = Batch(inputs, tests, rule_weights, true_at_inputs)
-        return DrawnBatch(batch, test_weights, true_at_tests)
+            return values[:, tests.shape[1] :], values[:, : tests.shape[1]]
+        return self._evaluate(self.truth, inputs), self._evaluate(self.truth, tests)
+
+    def _teacher_covariances(self, inputs: np.ndarray, tests: np.ndarray) -> TeacherCovariances | None:
+        if not (isinstance(self.truth, Teacher) and self.integrates_teacher):
+            return None
+        kernel = self.truth.kernel
+        x = inputs + self.sampler.origin
+        t = tests + self.sampler.origin
+        across, on_inputs = (np.ascontiguousarray(gram_matrices(kernel, rows, x)) for rows in (t, x))
+        return TeacherCovariances(kernel(t, t), across, on_inputs)
 
     def _uniform(self, stream: Stream, numbers: range, width: int) -> np.ndarray:
         return uniform_rows((self.seed, self.n, stream.value), numbers, width)

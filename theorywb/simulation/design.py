@@ -53,7 +53,8 @@ class Designer:
     """A Designer lays out experiments that measure the `quantities` with one `ridge`, at any n up to `largest_n`.
 
     `truth` is a fixed true function, or a teacher from whose process each data set draws its own, or None. The
-    experiments share the cells and the searches for engines, which are slow.
+    experiments share the cells and the searches for engines, which are slow. If `integrates_teacher`, the teacher's
+    function is averaged over exactly, and not drawn.
     """
 
     sampler: Sampler
@@ -62,6 +63,7 @@ class Designer:
     truth: Truth | Teacher | None
     seed: int
     largest_n: int
+    integrates_teacher: bool = False
     _cells_by_resolution: dict[Resolution, Cells] = field(default_factory=dict)
 
     def experiment(self, counts: Sequence[int], replicates: int | None, engine_name: str | None) -> Experiment:
@@ -80,6 +82,9 @@ class Designer:
         engine_name: str | None = None,
     ) -> Experiment:
         """Return an experiment on these data sets. If the last count is below their n, they have multiplicities."""
+        if self.integrates_teacher and isinstance(self.truth, Teacher):
+            data_sets = replace(data_sets, integrates_teacher=True)
+            engine_name = DenseEngine.name
         work = Workload(
             sizes=self._sizes(counts),
             test_count=len(data_sets.cells.test_cells) if self._needs_test_inputs else 0,

@@ -41,7 +41,7 @@ _NUDGE = 1e-11  # relative: far too slight to change the exact answer, but enoug
 _TINY_RIDGE_NUDGE = 2.0  # triples a ridge that stands for 0, so that the change also shows what that ridge does
 _NUDGED_DATA_SETS = 16  # at most; they are measured twice
 _ROUNDING_SAFETY = 4  # times the mean change, which is taken as the error
-_WORST_ROUNDING = 0.02  # a result with a larger relative error from rounding is refused
+_WORST_ROUNDING = 0.02  # by default, a result with a larger relative error from rounding is refused
 
 _LARGEST_VALUE = 1e150  # its square is still a double, as a variance needs
 _MOST_DIAGNOSED_POINTS = 1500  # on which the kernel's eigenvalues are computed after a failure; tuned, for speed
@@ -62,12 +62,15 @@ class EngineRidge:
         The user's ridge is 0, and `value` is a tiny one, since the engines divide by it.
     negligible_error
         An absolute error that is as good as none, because that tiny ridge itself may leave it.
+    worst_rounding
+        The largest relative error that rounding, or that tiny ridge, may leave in a result before it is refused.
     """
 
     value: float
     noise_over_ridge: float = 1.0
     stands_for_zero: bool = False
     negligible_error: float = 0.0
+    worst_rounding: float = _WORST_ROUNDING
 
     @staticmethod
     def for_setting(problem: Problem, noise: float, ridge: float) -> EngineRidge:
@@ -158,6 +161,8 @@ class Experiment:
         seconds = self.engine.seconds(self.work)
         points = self.work.sizes[-1] + self.work.test_count
         if isinstance(self.data_sets, RandomDataSets) and isinstance(self.data_sets.truth, Teacher):
+            if self.data_sets.integrates_teacher:
+                return seconds + 2.5e-8 * points * self.work.sizes[-1]  # for the teacher's matrices
             return seconds + 1e-4 + 3e-8 * points**2 + 3e-11 * points**3  # for the teacher's matrix and its factor
         return seconds
 
@@ -221,8 +226,9 @@ class Experiment:
             with np.errstate(all="ignore"):
                 posteriors = self.engine.posteriors(batch, self.work.sizes)
                 for size, posterior in zip(self.work.sizes, posteriors, strict=True):
+                    b2 = _squared_bias(posterior, drawn)
                     for i, j in entries_by_size[size]:
-                        values[i, j], biases[i, j] = self._measure_quantity(self.quantities[j], posterior, drawn)
+                        values[i, j], biases[i, j] = self._measure_quantity(self.quantities[j], posterior, b2, drawn)
         except Breakdown:
             raise self._diagnose(batch) from None
         if not ((abs(values) < _LARGEST_VALUE) & (abs(biases) < _LARGEST_VALUE)).all():
@@ -230,7 +236,7 @@ class Experiment:
         return values, biases
 
     def _measure_quantity(
-        self, quantity: SimulatedQuantity, posterior: PosteriorSummary, drawn: DrawnBatch
+        self, quantity: SimulatedQuantity, posterior: PosteriorSummary, b2: np.ndarray | float, drawn: DrawnBatch
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return one quantity on each data set, and its bias from the quadrature rule or from the engine."""
         if quantity.from_fredholm is not None:
@@ -241,18 +247,17 @@ class Experiment:
             value = quantity.cumulative(posterior)
         else:
             assert quantity.at_test_input is not None
-            value = quantity.at_test_input(self._local_posterior(quantity, posterior, drawn)) @ drawn.test_weights
+            value = quantity.at_test_input(self._local_posterior(quantity, posterior, b2)) @ drawn.test_weights
         return value, abs(value) * posterior.truncation
 
     def _local_posterior(
-        self, quantity: SimulatedQuantity, posterior: PosteriorSummary, drawn: DrawnBatch
+        self, quantity: SimulatedQuantity, posterior: PosteriorSummary, b2: np.ndarray | float
     ) -> LocalPosterior:
         """Return what a quantity needs at the test inputs. A variance that rounding made negative becomes 0."""
         v = np.maximum(posterior.variance, 0)
         if not (quantity.needs_truth or quantity.needs_noise_part):
             return LocalPosterior(v, b2=0.0, N=0.0, s=self.ridge.value)
         assert posterior.truth is not None
-        b2 = (drawn.true_at_tests - posterior.truth.mean) ** 2
         N_of_ridge = np.maximum(posterior.truth.noise_part, 0)
         return LocalPosterior(v, b2, self.ridge.noise_over_ridge * N_of_ridge, self.ridge.value, N_of_ridge)
 
@@ -267,10 +272,11 @@ class Experiment:
         condition = self.data_sets.n * self._problem.trace.value / self.ridge.value
         return float(np.finfo(float).eps * (100 + condition))
 
-    def errors(self, tally: Tally) -> np.ndarray:
+    def errors(self, tally: Tally, relative_change: np.ndarray | None = None) -> np.ndarray:
         """Return the standard errors, with the bias and rounding added. Raises NoAnswerError if rounding is large.
 
-        Unless the `predicted_rounding` is negligible, rounding is measured.
+        Unless the `predicted_rounding` is negligible, rounding is measured by a nudge. A caller who has done that on
+        more data sets gives the `relative_change` that it made.
         """
         errors = np.hypot(tally.standard_error, tally.bias)
         scales = abs(tally.mean)
@@ -278,17 +284,28 @@ class Experiment:
         if predicted < _SMALL_ROUNDING and (_PREDICTION_MARGIN * predicted * scales <= errors).all():
             return errors
 
-        measured = _ROUNDING_SAFETY * self._change_under_nudge()
-        if not (measured <= _WORST_ROUNDING * scales + self.ridge.negligible_error).all():
+        change = self._change_under_nudge() if relative_change is None else relative_change * scales
+        measured = _ROUNDING_SAFETY * change
+        if not (measured <= self.ridge.worst_rounding * scales + self.ridge.negligible_error).all():
             raise self._beyond_doubles()
         return np.hypot(errors, measured + min(predicted, _SMALL_ROUNDING) * scales)
+
+    @property
+    def nudged_numbers(self) -> range:
+        """The numbers of the data sets on which rounding is measured."""
+        return range(min(self._batch_size, _NUDGED_DATA_SETS))
 
     def _change_under_nudge(self) -> np.ndarray:
         """Return the mean absolute change in a few data sets' values if their inputs and the ridge are nudged.
 
         The exact values hardly move, while every rounding error is a new one. So the change is about their size.
         """
-        drawn = self.data_sets.draw(range(min(self._batch_size, _NUDGED_DATA_SETS)), self.work)
+        drawn = self.data_sets.draw(self.nudged_numbers, self.work)
+        _, changes = self.changes_under_nudge(drawn)
+        return changes.mean(axis=-1)
+
+    def changes_under_nudge(self, drawn: DrawnBatch) -> tuple[np.ndarray, np.ndarray]:
+        """Return the values of some data sets, and by how much a nudge changes each, by n, quantity and data set."""
         batch = drawn.batch
         moved = replace(batch, inputs=batch.inputs * (1 - _NUDGE), test_inputs=batch.test_inputs * (1 - _NUDGE))
 
@@ -302,7 +319,7 @@ class Experiment:
         with one_thread():
             values, _ = self.measure(drawn)
             nudged_values, _ = nudged.measure(replace(drawn, batch=moved))
-            return abs(values - nudged_values).mean(axis=-1)
+            return values, abs(values - nudged_values)
 
     def heavy_tail_errors(self, tally: Tally) -> np.ndarray:
         """Return what data sets with larger values than any that was drawn may add to the means."""
@@ -335,6 +352,16 @@ class Experiment:
             f"At n = {self.data_sets.n}, a noise variance of {self.ridge.value:g} is lost in the rounding of the "
             "kernel's matrix, so a simulation in double precision cannot be trusted. Use more noise or fewer samples."
         )
+
+
+def _squared_bias(posterior: PosteriorSummary, drawn: DrawnBatch) -> np.ndarray | float:
+    """Return b² at the test inputs. It is 0 without a true function, and a mean if a teacher's is integrated out."""
+    if posterior.truth is None:
+        return 0.0
+    if drawn.teacher is None:
+        return (drawn.true_at_tests - posterior.truth.mean) ** 2
+    assert posterior.truth.label_weights is not None
+    return np.maximum(drawn.teacher.squared_bias(posterior.truth.label_weights), 0)
 
 
 def _chunks(numbers: range, size: int) -> list[range]:

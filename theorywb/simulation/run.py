@@ -54,7 +54,7 @@ _FEWEST_DEFAULT_REPLICATES = 8
 _MOST_DEFAULT_REPLICATES = 20_000
 _SEPARATE_RATIO = 10  # tuned: by default, numbers of samples this far apart get data sets of their own
 
-LARGEST_N_WITH_TEACHER = 4000  # tuned: drawing its function factorises a dense matrix, whatever the engine is
+_LARGEST_N_WITH_TEACHER = 4000  # tuned: drawing its function factorises a dense matrix, whatever the engine is
 
 
 def simulate_problem(
@@ -184,9 +184,9 @@ def check_target(
 ) -> None:
     """Refuse a target that cannot be simulated. It is checked even if no quantity needs it."""
     if isinstance(target, Teacher):
-        if largest_n > LARGEST_N_WITH_TEACHER:
+        if largest_n > _LARGEST_N_WITH_TEACHER:
             raise LimitError(
-                f"A teacher's function is drawn at every input, which takes n up to {LARGEST_N_WITH_TEACHER}."
+                f"A teacher's function is drawn at every input, which takes n up to {_LARGEST_N_WITH_TEACHER}."
             )
     elif isinstance(target, Labels):
         for quantity in quantities:

@@ -5,7 +5,8 @@ the least error for a given amount of work. Work is counted in seconds by the en
 so a seed always gives the same answer.
 
 Start with `simulator`, which plans a `measurement` for some numbers of samples, and `budget`, which shares the work
-among measurements. `independent` measures any problem on plain data sets. On the line, `ordered` does far better, by
-drawing the gaps between the sorted inputs (`ordered_data_sets`). It uses quasi-random numbers, draws the wide gaps that
-cause most of the error more often (`gap_tilts`), and merges inputs that the kernel cannot tell apart (`lumping`).
+among measurements by their `costs`. `independent` measures any problem on plain data sets. On the line, `ordered` does
+far better, by drawing the gaps between the sorted inputs (`ordered_data_sets`). It uses quasi-random numbers, draws the
+wide gaps that cause most of the error more often (`gap_tilts`), and merges inputs that the kernel cannot tell apart
+(`lumping`).
 """

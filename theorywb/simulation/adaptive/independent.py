@@ -28,10 +28,6 @@ class IndependentMeasurement(Measurement):
         self._tallies: list[Tally] = []
 
     @property
-    def seconds_each(self) -> float:
-        return self.experiment.seconds
-
-    @property
     def fewest_replicates(self) -> int:
         return int(np.clip(_FEWEST_INPUTS / self.counts[-1], _FEWEST_REPLICATES, _MOST_FIRST_REPLICATES))
 

@@ -15,6 +15,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from theorywb.simulation.adaptive.costs import seconds_per_data_set
 from theorywb.simulation.adaptive.ordered_data_sets import GROUPS, OrderedDataSets, gap_shapes
 from theorywb.simulation.design import Designer
 from theorywb.simulation.engines.base import Batch, Breakdown
@@ -64,7 +65,7 @@ def choose_lumps(designer: Designer, n: int, most_leverage: float, most_seconds:
     first = ordered_experiment(designer, lumps)
     while len(lumps) * _LEAST_SAVING < n:
         experiment = _with_lumps(designer, first, lumps)
-        if experiment.seconds > most_seconds or len(lumps) > experiment.engine.largest_n() / 2:
+        if seconds_per_data_set(experiment) > most_seconds or len(lumps) > experiment.engine.largest_n() / 2:
             return None
         is_too_long = (lumps > 1) & (_loads(experiment, lumps, most_leverage) > 1)
         if not is_too_long.any():

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from joblib import Parallel
 from scipy.special import stdtrit
 
 from theorywb.base.estimate import Estimate
+from theorywb.simulation.adaptive.costs import seconds_per_data_set
 from theorywb.simulation.experiment import Experiment
 
 # An error is a multiple of the standard error, which comes from Student's distribution and is passed by chance with
@@ -17,9 +19,8 @@ from theorywb.simulation.experiment import Experiment
 _CHANCE_ON_EACH_SIDE = 5e-4
 _FEWEST_STANDARD_ERRORS = 3.5
 
-# A smaller predicted error from rounding never reaches the size at which a result is refused. Both numbers are tuned.
-_HARMLESS_ROUNDING = 1e-5
-_DATA_SETS_FOR_ROUNDING = 2
+# A smaller predicted error from rounding never reaches the size at which a result is refused. It is tuned.
+HARMLESS_ROUNDING = 1e-5
 
 
 class Measurement(ABC):
@@ -35,10 +36,10 @@ class Measurement(ABC):
     results: Estimate
     replicates: int = 0
 
-    @property
-    @abstractmethod
+    @cached_property
     def seconds_each(self) -> float:
         """Roughly what one data set costs."""
+        return seconds_per_data_set(self.experiment)
 
     @property
     @abstractmethod
@@ -59,8 +60,8 @@ class Measurement(ABC):
 
     def check_rounding(self) -> None:
         """Raise NoAnswerError if a few data sets show that rounding would decide a result. It is quick to ask first."""
-        if self.experiment.predicted_rounding > _HARMLESS_ROUNDING:
-            self.experiment.errors(self.experiment.run(range(_DATA_SETS_FOR_ROUNDING)))
+        if self.experiment.predicted_rounding > HARMLESS_ROUNDING:
+            self.experiment.errors(self.experiment.run(self.experiment.nudged_numbers))
 
     @property
     def least_seconds(self) -> float:

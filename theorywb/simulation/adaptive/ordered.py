@@ -7,6 +7,7 @@ they would depend on that fit. The modules `lumping`, `ordered_data_sets` and `g
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,9 @@ from joblib import Parallel, delayed
 
 from theorywb.base.estimate import Estimate
 from theorywb.base.isolation import default_float_errors
+from theorywb.simulation.adaptive.costs import seconds_per_data_set
 from theorywb.simulation.adaptive.gap_tilts import GapTilts, best_controls
-from theorywb.simulation.adaptive.measurement import Measurement, covering_errors
+from theorywb.simulation.adaptive.measurement import HARMLESS_ROUNDING, Measurement, covering_errors
 from theorywb.simulation.adaptive.ordered_data_sets import GROUPS, OrderedDataSets, gap_shapes
 from theorywb.simulation.design import Designer
 from theorywb.simulation.experiment import Experiment, Tally
@@ -30,9 +32,11 @@ _MOST_FIRST_REPLICATES = 64 * GROUPS
 _LARGEST_PILOT = 4000
 _SMALLEST_PILOT = 150
 
+_MOST_NUDGED = 20 * GROUPS  # tuned: the data sets on which rounding is measured
+
 # The tuned cost of drawing a data set and weighting it, in seconds.
 _SECONDS_PER_DATA_SET = 4e-6
-_SECONDS_PER_GAP = 3e-7
+_SECONDS_PER_GAP = 2e-7
 
 _ERROR_OF_QUANTILES = 1e-5  # relative; a hundred times that of the table from which inputs are drawn
 
@@ -88,10 +92,12 @@ class OrderedMeasurement(Measurement):
         self.lumping_errors = lumping_errors
         self._data_sets = experiment.data_sets
         self._parts: list[_Measured] = []
+        self._relative_change: np.ndarray | None = None  # under a nudge, if rounding may matter
 
-    @property
+    @cached_property
     def seconds_each(self) -> float:
-        return self.experiment.seconds + _SECONDS_PER_DATA_SET + _SECONDS_PER_GAP * len(self._data_sets.lumps)
+        for_gaps = _SECONDS_PER_DATA_SET + _SECONDS_PER_GAP * len(self._data_sets.lumps)
+        return seconds_per_data_set(self.experiment) + for_gaps
 
     @property
     def fewest_replicates(self) -> int:
@@ -112,8 +118,33 @@ class OrderedMeasurement(Measurement):
             tilts = tilts.fitted(factors, values)
 
         self.experiment = replace(self.experiment, data_sets=replace(self._data_sets, gap_tilts=tilts))
+        if self.experiment.predicted_rounding > HARMLESS_ROUNDING:
+            self._relative_change = self._measure_rounding(int(np.clip(affordable // 2, GROUPS, _MOST_NUDGED)))
         self.extend(int(np.clip(affordable, FEWEST_REPLICATES, _MOST_FIRST_REPLICATES)), pool)
         return (pilot_size + self.replicates) * self.seconds_each
+
+    def check_rounding(self) -> None:
+        if self.experiment.predicted_rounding > HARMLESS_ROUNDING:
+            self.experiment.errors(self.experiment.run(range(GROUPS)), self._measure_rounding(GROUPS))
+
+    def _measure_rounding(self, replicates: int) -> np.ndarray:
+        """Return the relative change that a nudge makes in the weighted means of some data sets.
+
+        Rounding is worst in the same rare data sets that cause most of the error, so it takes the tilts to see both.
+        """
+        data_sets = self.experiment.data_sets
+        assert isinstance(data_sets, OrderedDataSets)
+        sums = []
+        for numbers in self.experiment.batches(range(replicates)):
+            weights = np.ones(len(numbers))
+            if data_sets.gap_tilts:
+                weights = 1 / (
+                    data_sets.gap_tilts.factors(data_sets.draw_gaps(numbers)[0]) @ data_sets.gap_tilts.shares
+                )
+            values, changes = self.experiment.changes_under_nudge(data_sets.draw(numbers, self.experiment.work))
+            sums.append([abs(values) @ weights, changes @ weights])
+        total, total_change = np.sum(sums, axis=0)
+        return np.divide(total_change, total, out=np.zeros_like(total), where=total > 0)
 
     def extend(self, replicates: int, pool: Parallel) -> None:
         # A Sobol sequence is most even after a power of 2, so each group's length keeps two binary digits at most.
@@ -135,7 +166,9 @@ class OrderedMeasurement(Measurement):
         group_means = weighted.reshape(1, len(values), -1, GROUPS).mean(axis=2)
         of_groups = Tally.from_values(group_means, (weights * biases)[None])
         of_data_sets = replace(of_groups, count=self.replicates, largest=largest_values((weights * values)[None]))
-        standard_errors = np.maximum(self.experiment.errors(of_groups), self.experiment.heavy_tail_errors(of_data_sets))
+        standard_errors = np.maximum(
+            self.experiment.errors(of_groups, self._relative_change), self.experiment.heavy_tail_errors(of_data_sets)
+        )
         systematic = (self.lumping_errors + _ERROR_OF_QUANTILES) * abs(of_groups.mean)
         return Estimate(of_groups.mean, covering_errors(standard_errors, GROUPS) + systematic)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,9 +17,10 @@ from theorywb.simulation.adaptive.measurement import Measurement
 from theorywb.simulation.adaptive.ordered import FEWEST_REPLICATES, OrderedMeasurement
 from theorywb.simulation.design import Designer
 from theorywb.simulation.engines.base import Breakdown
+from theorywb.simulation.engines.dense import LARGEST_DENSE_N
 from theorywb.simulation.experiment import EngineRidge
 from theorywb.simulation.quantities import SimulatedQuantity
-from theorywb.simulation.run import LARGEST_N_WITH_TEACHER, check_range, groups_of_similar_counts
+from theorywb.simulation.run import check_range, groups_of_similar_counts
 from theorywb.simulation.sampling import Sampler
 from theorywb.simulation.workers import one_thread
 
@@ -29,6 +30,9 @@ LARGEST_N = 10**10
 # The leverages of the lumps that are tried in turn, until their error is below this share of the tolerance. All tuned.
 _LEVERAGES = (0.3, 0.15, 0.075, 0.0375)
 _SHARE_FOR_LUMPING = 0.4
+
+# Rounding may leave this relative standard error, since even a rough anchor says more than the bounds. It is a choice.
+_WORST_ROUNDING = 0.1
 
 _SHARING_RATIO = 2.6  # tuned: off the line, numbers of samples within this factor of each other share their data sets
 
@@ -98,9 +102,12 @@ class Simulator:
             check_range("noise variance", learner.noise)
             check_range("ridge", learner.ridge)
             ridge = EngineRidge.for_setting(self.problem, learner.noise, learner.ridge)
+            ridge = replace(ridge, worst_rounding=_WORST_ROUNDING)
             truth = None if isinstance(self.target, Labels) else self.target
             sampler = Sampler(self.problem)
-            self._designers[learner] = Designer(sampler, ridge, learner.quantities, truth, self.seed, self.largest_n)
+            self._designers[learner] = Designer(
+                sampler, ridge, learner.quantities, truth, self.seed, self.largest_n, integrates_teacher=True
+            )
         return self._designers[learner]
 
     def _plan_on_the_line(self, designer: Designer, n: int, seconds_each: float) -> Measurement | None:
@@ -109,7 +116,7 @@ class Simulator:
         A teacher's function may be rough at every scale, so its inputs are never lumped.
         """
         if isinstance(self.target, Teacher):
-            if n > LARGEST_N_WITH_TEACHER:
+            if n > LARGEST_DENSE_N:
                 return None
             experiment = ordered_experiment(designer, np.ones(n, dtype=int))
             return OrderedMeasurement(designer, experiment, lumping_errors(designer, experiment))

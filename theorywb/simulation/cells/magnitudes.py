@@ -19,7 +19,7 @@ from theorywb.algebra.switches import switches
 from theorywb.base.errors import InputError
 from theorywb.formulas.enclosure import Interval, NotRealError, enclose
 from theorywb.formulas.evaluate import floats
-from theorywb.formulas.space import Space
+from theorywb.formulas.space import X_NORM, Space
 from theorywb.formulas.symbols import subexpressions
 from theorywb.model.inputs import Inputs
 from theorywb.model.inputs.features import functions_of_one_input
@@ -112,21 +112,23 @@ def find_magnitudes(problem: Problem, truth: Truth | None, sums_variances: bool)
     magnitudes = [Magnitude(variance, diagonal, coordinates, centre=0.0, power=1, is_whole=is_whole)]
     if truth:
         magnitudes.append(about_median(truth, truth.expr, is_whole=True))
-    for part in _parts(kernel, [magnitude.expr for magnitude in magnitudes]):
+    for part in _parts(problem, [magnitude.expr for magnitude in magnitudes]):
         magnitudes.append(about_median(partial(_evaluate, part, coordinates), part, is_whole=False))
     return [magnitude for magnitude in magnitudes if magnitude.axes]
 
 
-def _parts(kernel: Kernel, formulas: list[sp.Expr | None]) -> list[sp.Expr]:
+def _parts(problem: Problem, formulas: list[sp.Expr | None]) -> list[sp.Expr]:
     """Return the terms of the formulas, and the kernel's functions of one input, as g in g(x) g(y).
 
-    Polynomials are left out, since they have no narrow features.
+    Polynomials are left out, since they have no narrow features. On the unit sphere |x| is the constant 1.
     """
     parts: list[sp.Expr] = []
     for formula in formulas:
         if formula is not None and formula.is_Add:
             parts += formula.args
-    parts += map(kernel.space.in_coordinates, functions_of_one_input(kernel))
+    constants = {X_NORM: sp.S.One} if problem.inputs.is_unit_sphere else {}
+    for function in functions_of_one_input(problem.kernel):
+        parts.append(problem.kernel.space.in_coordinates(function.xreplace(constants)))
     return [part for part in dict.fromkeys(parts) if not part.is_polynomial()][:_MOST_PARTS]
 
 

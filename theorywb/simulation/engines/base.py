@@ -108,12 +108,15 @@ class TruthTerms:
         aᵀθ(X) at each test input, which is the posterior mean averaged over the noise.
     noise_part
         N = s aᵀa at each test input, which is the variance that noise of variance s gives the posterior mean.
+    label_weights
+        A row a for each test input. Only the dense engine has them.
     """
 
     fit: np.ndarray
     degrees_of_freedom: np.ndarray
     mean: np.ndarray
     noise_part: np.ndarray
+    label_weights: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -160,6 +163,10 @@ class Engine(ABC):
         The cost decides the engine and the default number of data sets. So it is a formula and not a timing, or else a
         seed would not always give the same run. Its coefficients are tuned, and a poor one only wastes time.
         """
+
+    def kernel_values(self, work: Workload) -> float:
+        """Return how many values of the kernel's formula one data set takes. A state-space form takes none."""
+        return 0
 
     @abstractmethod
     def footprint(self, work: Workload) -> float:

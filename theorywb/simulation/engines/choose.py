@@ -78,7 +78,7 @@ class EngineChooser:
     def _candidates(self, work: Workload, n: int, only: str | None) -> Iterator[Engine]:
         """Yield the engines that apply, lazily, so that a caller who stops early saves the later searches."""
         yield DenseEngine(self.noise, self._kernel)
-        if n <= _FEW_INPUTS and only is None:
+        if only == DenseEngine.name or (n <= _FEW_INPUTS and only is None):
             return
         form = self._state_space
         if form:

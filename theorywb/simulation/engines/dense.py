@@ -59,7 +59,6 @@ class DenseEngine(Engine):
         """Count the values of the kernel, the arithmetic, and the passes over the m whitened rows at each size."""
         n = work.sizes[-1]
         m = work.test_count
-        kernel_values = n * (min(n, _ROWS_AT_A_TIME + n / 2) + m) + work.rule_count * m * m * len(work.sizes)
         factorising = n**3 / 3
         whitening = m * n * n
         if work.has_truth:  # the factor is also inverted, and a is formed at every size
@@ -68,10 +67,15 @@ class DenseEngine(Engine):
             flops = factorising + whitening
         return (
             _SECONDS_PER_DATA_SET
-            + _SECONDS_PER_KERNEL_VALUE * kernel_values
+            + _SECONDS_PER_KERNEL_VALUE * self.kernel_values(work)
             + _SECONDS_PER_FLOP * flops
             + _SECONDS_PER_NUMBER_READ * m * sum(work.sizes)
         )
+
+    def kernel_values(self, work: Workload) -> float:
+        n = work.sizes[-1]
+        m = work.test_count
+        return n * (min(n, _ROWS_AT_A_TIME + n / 2) + m) + work.rule_count * m * m * len(work.sizes)
 
     def footprint(self, work: Workload) -> float:
         """Allow for two matrices on all the points. The test inputs count again for each rule's weighted copy of C."""
@@ -157,9 +161,11 @@ class _WhitenedTruth:
         """Return the terms after as many inputs as the rows L⁻¹k(x) of `whitened` are long."""
         size = whitened.shape[2]
         values = self.values[:, :, :size]
+        label_weights = whitened @ self.inverses[:, :size, :size]
         return TruthTerms(
             fit=squared_row_norms(values)[:, 0],
             degrees_of_freedom=self.freedom_by_input[:, :size].sum(axis=1),
             mean=(whitened @ values.mT)[:, :, 0],
-            noise_part=self.noise * squared_row_norms(whitened @ self.inverses[:, :size, :size]),
+            noise_part=self.noise * squared_row_norms(label_weights),
+            label_weights=label_weights,
         )

@@ -190,6 +190,9 @@ class LowRankEngine(Engine):
         per_size = 5e-6 + (1e-8 + 5e-11 * r) * r * r * factorisations + 1e-10 * m * r * r * products_with_tests
         return (work.sizes[-1] + m) * per_point + 2 * len(work.sizes) * per_size
 
+    def kernel_values(self, work: Workload) -> float:
+        return self.features.rank * (work.sizes[-1] + work.test_count)
+
     def footprint(self, work: Workload) -> float:
         """Allow for a few copies of the features of all the points, and of a matrix of their order."""
         r = self.features.rank
