@@ -170,6 +170,8 @@ def curve_of(
     assert problem is not None
     require_probability(problem, "curve")
     names = _chosen_names(quantities, question)
+    defined = list(question.language.defined)
+    built_in = [name for name in names if name not in defined]
     overview_seconds = OVERVIEW_SECONDS_ON_THE_LINE if problem.inputs.is_line else OVERVIEW_SECONDS_ELSEWHERE
     seconds = seconds or (NAMED_SECONDS if counts else overview_seconds)
 
@@ -179,14 +181,13 @@ def curve_of(
         with TrueCurve.open(question, guide, effort, largest_n=int(max(counts)) + 1) as true_curve:
             if any(name in true_curve.names for name in names):
                 true_curve.measure(counts, seconds)
-            rows, reasons = _rows(true_curve, counts, [name for name in names if _is_usual(name)], digits)
+            rows, reasons = _rows(true_curve, counts, built_in, digits)
         supported_n = _supported_n(question, guide, counts)
 
-    further_names = [name for name in names if not _is_usual(name)]
-    if further_names:
-        further = curves_of(question, counts, further_names, digits or GUIDE_DIGITS)
+    if defined:
+        further = curves_of(question, counts, defined, digits)
         rows = [
-            replace(row, quantities={name: {**row.quantities, **other.quantities}[name] for name in names})
+            replace(row, quantities={**row.quantities, **other.quantities})
             for row, other in zip(rows, further.rows, strict=True)
         ]
         reasons |= further.reasons
@@ -195,7 +196,7 @@ def curve_of(
     return LearningCurve(
         rows=rows,
         method=method,
-        kinds={name: "value" if _is_true_value(name) else question.kind_of(name) for name in names},
+        kinds={name: "value" if _is_true_value(name) else question.kind_of(name) for name in built_in + defined},
         reasons=reasons,
         title=f"{question.title} ({method})",
         digits=guide.curve.digits,
@@ -203,7 +204,7 @@ def curve_of(
         supported_n=supported_n,
         tolerance=true_curve.tolerance,
         _obstacle=true_curve.anchors.obstacle,
-        _labels={name: _label(name) for name in names if name not in question.language.defined},
+        _labels={name: _label(name) for name in built_in},
         _shown_digits=digits or SUMMARY_DIGITS,
         _are_named=quantities is not None,
     )
@@ -236,11 +237,6 @@ def _is_true_value(name: str) -> bool:
     return name in ON_THE_PRIOR + ON_THE_TRUTH
 
 
-def _is_usual(name: str) -> bool:
-    """Say whether a quantity is a true value or one of their bounds, which the true curve has at hand."""
-    return _is_true_value(name) or any(name in pair for pair in BOUNDS.values())
-
-
 def _label(name: str) -> QuantityLabel:
     return QuantityLabel(SIMULATED[name].topic, "true value") if _is_true_value(name) else QUANTITIES[name].label
 
@@ -268,7 +264,7 @@ def _rows(
 
 
 def _bound(guide: Guide, name: str, count: sp.Expr, digits: int | None) -> Estimate:
-    """Return a bound as users get it. It falls short only of digits that they asked for."""
+    """Return a quantity of the theory as users get it. It falls short only of digits that they asked for."""
     bound = guide.bound(name, count)
     if digits is None:
         return in_plainest_numbers(bound, GUIDE_DIGITS)

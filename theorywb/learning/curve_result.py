@@ -12,11 +12,11 @@ from theorywb.base.estimate import Estimate
 from theorywb.learning.true_curve.evaluation import BOUNDS, ON_THE_TRUTH, Source, TrueValue
 from theorywb.learning.true_curve.guide import full_error
 from theorywb.output.blocks import Block, Paragraph
-from theorywb.output.curve_columns import ShownQuantity
+from theorywb.output.curve_columns import ShownQuantity, in_running_text
 from theorywb.output.curve_summary import notes_on_gaps
 from theorywb.output.curves import Curves, Row, count_text
 from theorywb.output.latex import Numeral
-from theorywb.output.numerals import SUMMARY_DIGITS, rounded_text
+from theorywb.output.numerals import SUMMARY_DIGITS, rounded_text, short_text
 from theorywb.output.tables import Table
 
 # The quantities of a table for a paper. With a true function, those of that function take their place.
@@ -176,17 +176,24 @@ class LearningCurve(Curves):
             if present and {name, *pair} <= self.kinds.keys() and self._shown_digits == SUMMARY_DIGITS:
                 pairs[present[0]] = pair
 
+        topics_of_values = {quantity.topic for quantity in quantities if quantity.kind == "value"}
         columns = []
         for name, quantity in by_name.items():
             if name in pairs:
                 ranges = [_bounds_cell(*(row.quantities[bound] for bound in pairs[name])) for row in self.rows]
-                columns.append(_SummaryColumn("its bounds", pairs[name], ranges))
+                heading = (
+                    "its bounds"
+                    if quantity.topic in topics_of_values
+                    else f"bounds on the {in_running_text(quantity.topic.heading)}"
+                )
+                columns.append(_SummaryColumn(heading, pairs[name], ranges))
             elif name in _HEADINGS:
                 heading = _HEADING_BESIDE_A_TRUTH if name == "mse" and "truth_mse" in by_name else _HEADINGS[name]
                 cells = [_true_cell(row, name) for row in self.rows]
                 columns.append(_SummaryColumn(f"{heading}\n({name})", (name,), cells))
             elif not any(name in pair for pair in pairs.values()):
-                heading = f"{quantity.words}\n({name})" if name in self._labels else name
+                words = in_running_text(quantity.topic.heading) if quantity.kind == "value" else quantity.words
+                heading = f"{words}\n({name})" if name in self._labels else name
                 columns.append(_SummaryColumn(heading, (name,), quantity.cells))
         return columns
 
@@ -233,8 +240,12 @@ class LearningCurve(Curves):
         for row in self.rows:
             for name in row.quantities:
                 true_value = row._true_values.get(name)
-                details = [_range_text(true_value), true_value.source] if true_value else ["", ""]
-                extended.append([*next(lines), *details])
+                line = next(lines)
+                if true_value:  # its usual form would round a wide error's value to one or two digits
+                    value = Numeral(short_text(true_value.estimate, self.digits))
+                    extended.append([*line[:-1], value, _range_text(true_value), true_value.source])
+                else:
+                    extended.append([*line, "", ""])
         sources = {source for row in self.rows for source in row.sources.values()}
         notes = [f"{source}: {meaning}" for source, meaning in _MEANINGS.items() if source in sources]
         if self._obstacle:

@@ -29,6 +29,7 @@ from theorywb.model.aliases import AssignmentsLike, KernelLike, NumberLike, Numb
 from theorywb.model.arguments import ProblemLike, takes_a_problem
 from theorywb.model.keywords import CurveAndMethodKeywords, DensityLike, question_keywords
 from theorywb.model.reading import require_probability
+from theorywb.model.targets import Labels
 from theorywb.output.curves import extrapolation_note
 from theorywb.theory.question import Question
 
@@ -101,8 +102,10 @@ def samples(
         notes = (str(obstacle), *notes)
 
     estimate = found.estimate if found else counts.estimate
-    if counts.supported_n is not None:
-        notes += (extrapolation_note(counts.supported_n, estimate),)
+    is_on_held_out_rows = found is not None and isinstance(question.target, Labels)  # which are like new inputs
+    supported_n = None if is_on_held_out_rows else counts.supported_n
+    if supported_n is not None:
+        notes += (extrapolation_note(supported_n, estimate),)
     return Samples(
         at_least=counts.at_least,
         estimate=estimate,
@@ -110,7 +113,7 @@ def samples(
         estimate_range=(found.least, found.most) if found else None,
         source=found.source if found else "approximation",
         notes=notes,
-        supported_n=counts.supported_n,
+        supported_n=supported_n,
         _question=question,
         _mse=mse,
         _quantities=counts.quantities,

@@ -105,7 +105,10 @@ class Samples(Result):
 
     def _blocks(self, width: int) -> Sequence[Block]:
         """Return the answer as a sentence, and under it what it rests on and what is proved."""
-        answer = f"About {_short(self.estimate)} samples bring the mean squared error down to {self._mse}."
+        amount = "One sample brings" if self.estimate == 1 else f"About {_short(self.estimate)} samples bring"
+        answer = f"{amount} the mean squared error down to {self._mse}."
+        if self.estimate == 0:
+            answer = f"The mean squared error is within {self._mse} before any sample."
         lines = [f"The problem: {self._question.title}.", self._sentence_on_estimate()]
 
         proved = "Proved from the spectrum" if self.supported_n is None else "Bounds, as estimated from the rows"

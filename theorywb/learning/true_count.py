@@ -18,6 +18,8 @@ from theorywb.base.errors import MissingError, NoAnswerError
 from theorywb.learning.crossings import last_crossing
 from theorywb.learning.true_curve.evaluation import Source, TrueCurve
 from theorywb.learning.true_curve.ranges import Range
+from theorywb.learning.true_curve.ridgeless import InfiniteMeanError
+from theorywb.simulation.adaptive.simulator import LARGEST_N
 
 # The budgets, in the seconds of the engines' formulas, and the tolerance of the quick simulations. All are tuned.
 _QUICK_SECONDS = 1.0
@@ -28,7 +30,7 @@ _FINAL_SECONDS = 14.0
 # factor. The final ones reach the third factor beyond the range that the quick ones gave. All are tuned.
 _QUICK_SPACING = 2
 _RETREAT = 6
-_FINAL_MARGIN = 1.15
+_FINAL_MARGIN = 1.21
 _MOST_MOVES = 12
 _MOST_WIDENINGS = 3
 
@@ -48,6 +50,10 @@ class TrueCount:
 
 def true_count(curve: TrueCurve, target: mp.mpf, guess: int) -> TrueCount:
     """Return where the user's error falls to the target for good. Raises NoAnswerError if the curve cannot say."""
+    for_ever = curve.why_missing(curve.names[0], sp.Integer(LARGEST_N))
+    if isinstance(for_ever, InfiniteMeanError):
+        raise InfiniteMeanError(f"No number of samples brings the error down. {for_ever}")
+
     for _ in range(_MOST_MOVES):
         lowest = _measure_afresh(curve, (guess // _QUICK_SPACING, guess, guess * _QUICK_SPACING), is_quick=True)
         rough = _crossings(curve, target, lowest)

@@ -20,7 +20,7 @@ from theorywb.learning.true_curve.extrapolation import extrapolated
 from theorywb.learning.true_curve.guide import Guide, Prediction, full_error
 from theorywb.learning.true_curve.interpolation import interpolated
 from theorywb.learning.true_curve.ranges import Anchor, Range
-from theorywb.learning.true_curve.ridgeless import infinite_mean
+from theorywb.learning.true_curve.ridgeless import infinite_mean, is_learnt_exactly
 from theorywb.model.aliases import NumberLike
 from theorywb.model.problem import Problem
 from theorywb.model.targets import Coefficients, Labels
@@ -162,7 +162,7 @@ class TrueCurve:
         noise, ridge = self.question.setting.at(count)
         return float(noise), float(self.guide.curve.ridge(count).value if ridge is None else ridge)
 
-    def _why_missing(self, name: str, count: sp.Expr) -> MissingError | None:
+    def why_missing(self, name: str, count: sp.Expr) -> MissingError | None:
         """Return the error that says why a quantity has no value after `count` samples, or None if it has one."""
         if isinstance(self.question.target, Labels):
             if name in ON_THE_PRIOR:
@@ -179,14 +179,22 @@ class TrueCurve:
             return infinite_mean(self.problem, self.guide.curve.source.rank, int(count))
         return None
 
+    def _is_exactly_zero(self, name: str, count: sp.Expr) -> bool:
+        """Say whether a quantity vanishes, as the variance does without noise."""
+        noise, ridge = self._noise_and_ridge(count)
+        if noise:
+            return False
+        if name == "mse" and not ridge:
+            return is_learnt_exactly(self.problem, self.guide.curve.source.rank, int(count))
+        return QUANTITIES[name].vanishes_without_noise
+
     def _learner_at(self, n: int) -> Learner:
         """Return the learner after n samples, with the quantities that a simulation is to measure there."""
         count = sp.Integer(n)
         noise, ridge = self._noise_and_ridge(count)
         quantities = []
         for name in self.names:
-            is_zero = QUANTITIES[name].vanishes_without_noise and not noise
-            if not is_zero and not self._why_missing(name, count):
+            if not self._is_exactly_zero(name, count) and not self.why_missing(name, count):
                 quantities.append(MSE_WITH_ANY_RIDGE if name == "mse" and ridge != noise else QUANTITIES[name])
         return Learner(noise, ridge, tuple(quantities))
 
@@ -205,7 +213,7 @@ class TrueCurve:
     def _is_settled(self, count: sp.Expr, tolerance: float) -> bool:
         """Say whether a simulation has nothing to add, since every quantity is missing or lies between close bounds."""
         for name in self.names:
-            if not self._why_missing(name, count):
+            if not self.why_missing(name, count) and not self._is_exactly_zero(name, count):
                 bracket = self._from_bounds(name, count)
                 if bracket is None or bracket.range.error > tolerance * bracket.range.value:
                     return False
@@ -230,11 +238,10 @@ class TrueCurve:
 
     def at(self, name: str, count: sp.Expr) -> TrueValue:
         """Return a quantity after `count` samples, or raise MissingError with the reason why it has no value."""
-        refusal = self._why_missing(name, count)
+        refusal = self.why_missing(name, count)
         if refusal:
             raise refusal
-        noise, _ = self._noise_and_ridge(count)
-        if QUANTITIES[name].vanishes_without_noise and not noise:
+        if self._is_exactly_zero(name, count):
             return TrueValue(Range.around(0, 0), "exact", "bound")
 
         by_bounds = self._from_bounds(name, count)
@@ -251,7 +258,9 @@ class TrueCurve:
 
     def from_simulations(self, name: str, count: sp.Expr) -> TrueValue:
         """Return a quantity as `at` does, but without its bounds, which are slow to evaluate, if it can do without."""
-        return (not self._why_missing(name, count) and self._from_anchors(name, count)) or self.at(name, count)
+        if self.why_missing(name, count) or self._is_exactly_zero(name, count):
+            return self.at(name, count)
+        return self._from_anchors(name, count) or self.at(name, count)
 
     def _from_bounds(self, name: str, count: sp.Expr) -> TrueValue | None:
         """Return the range between the bounds, with the prediction as its value, or None if a bound is missing."""

@@ -54,8 +54,9 @@ _FARTHEST_LINE = 3.0
 # On a bounded support the excess tends to the theory's own as the share falls. This part of that way is left in doubt.
 _PER_SETTLING = 0.25
 
-# The theory's own excess is in doubt by this share, which sets in over this distance in log n.
-_DOUBT_OF_THEORY = 0.02
+# The theory's own excess and its whole value are in doubt by these shares, which set in over this distance in log n.
+_DOUBT_OF_EXCESS = 0.02
+_DOUBT_OF_VALUE = 0.002
 _ONSET = 2.0
 
 
@@ -135,8 +136,22 @@ def extrapolated(
     predictions = [each for each in (*(anchor.prediction for anchor in chosen), prediction) if each]
     if len(chosen) < 3 or len(predictions) < 4:
         return None
-    if not all(each.is_usable for each in predictions):
-        predictions = [each.without_value() for each in predictions]
+    if all(each.is_usable for each in predictions):
+        return _continued(chosen, n, predictions, is_bounded, is_bias)
+
+    unguided = _continued(chosen, n, [each.without_value() for each in predictions], is_bounded, is_bias)
+    *at_anchors, vague = predictions
+    if not all(each.is_usable for each in at_anchors) or not vague.bulk_excess:
+        return unguided
+    # The prediction at n could only be evaluated roughly. Its largest possible value still limits the curve.
+    by_largest = _continued(chosen, n, [*at_anchors, vague.at_its_largest()], is_bounded, is_bias)
+    return unguided.within(Range(vague.value, mp.mpf(0), by_largest.high))
+
+
+def _continued(
+    chosen: Sequence[Anchor], n: mp.mpf, predictions: Sequence[Prediction], is_bounded: bool, is_bias: bool
+) -> Range:
+    """Return the curve at n from three anchors, given the predictions at each of them and then at n."""
     first, second, last = (_Station.at(anchor, each) for anchor, each in zip(chosen, predictions, strict=False))
     goal = _Station(n, predictions[-1])
 
@@ -151,7 +166,7 @@ def extrapolated(
     there = goal.prediction
     error += there.error
     if there.is_usable:
-        error += _DOUBT_OF_THEORY * abs(there.bulk_excess) * _onset(last, goal)
+        error += (_DOUBT_OF_EXCESS * abs(there.bulk_excess) + _DOUBT_OF_VALUE * there.value) * _onset(last, goal)
     ends = [excess * mp.exp(-spread), excess * mp.exp(spread)]
     return Range.between(there.base + excess, there.base + min(ends) - error, there.base + max(ends) + error)
 
@@ -160,9 +175,9 @@ def _three_last(anchors: Sequence[Anchor]) -> list[Anchor]:
     """Return the last anchor, after two that lie about one and two steps before it. There may be fewer."""
     chosen = [anchors[-1]]
     step = max(LEAST_STEP, PART_OF_REACH * log(anchors[-1].n))
-    for _ in range(2):
+    for still_to_choose in (1, 0):
         wanted = log(chosen[0].n) - step
-        earlier = [anchor for anchor in anchors if anchor.n < chosen[0].n]
+        earlier = [anchor for anchor in anchors[still_to_choose:] if anchor.n < chosen[0].n]
         if earlier:
             chosen.insert(0, min(earlier, key=lambda anchor: abs(log(anchor.n) - wanted)))
     return chosen

@@ -18,7 +18,7 @@ while the noise hardly matters, and the excess is small once it is near 0.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -74,6 +74,11 @@ class Prediction:
     def is_usable(self) -> bool:
         """Whether the value is above 0 and was evaluated well enough to guide a curve."""
         return self.has_value and bool(self.bulk_excess) and self.error < _WORST_ERROR * self.value
+
+    def at_its_largest(self) -> Prediction:
+        """Return the prediction with its value raised by its error, which it then no longer has."""
+        largest = self.value + self.error
+        return replace(self, value=largest, error=mp.mpf(0), bulk_excess=self.bulk_excess * largest / self.value)
 
     def without_value(self) -> Prediction:
         """Return a prediction whose base is 0, and whose two shapes are both the tail's."""

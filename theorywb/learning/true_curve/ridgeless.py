@@ -1,4 +1,4 @@
-"""When noisy labels are interpolated without a ridge, the mean error may be infinite.
+"""Two facts about learning without a ridge: the mean error may be infinite, or it may be exactly 0.
 
 Let two inputs lie a distance δ apart, and let the kernel's increment K(x, x) + K(y, y) − 2K(x, y) be of the order δ^α.
 The interpolant passes through both labels, whose noises differ. Far from the pair, that moves it by the order δ^(1 −
@@ -11,6 +11,7 @@ Any simulation would still give a number, from the closest pair that it happened
 from __future__ import annotations
 
 import numpy as np
+import sympy as sp
 
 from theorywb.base.errors import MissingError
 from theorywb.model.problem import Problem
@@ -21,6 +22,8 @@ _TRIED_INPUTS = 32
 _DISTANCES = 10.0 ** -np.arange(2, 9)
 _RESOLVED = 1e-11
 _MARGIN = 0.02  # tuned: a measured power may fall short of the true one by this much
+
+_NOT_ANALYTIC = (sp.Abs, sp.sign, sp.Min, sp.Max, sp.Heaviside, sp.Piecewise, sp.floor, sp.ceiling, sp.KroneckerDelta)
 
 _CLOSE_PAIRS = (
     "Its mean is infinite. Without a ridge, two inputs that almost coincide force a steep slope through their noisy "
@@ -49,6 +52,18 @@ def infinite_mean(problem: Problem, rank: int | None, n: int) -> InfiniteMeanErr
     if _power_of_increments(problem) >= 1 + dimension / 2 - _MARGIN:
         return InfiniteMeanError(_CLOSE_PAIRS)
     return None
+
+
+def is_learnt_exactly(problem: Problem, rank: int | None, n: int) -> bool:
+    """Say whether n labels without noise determine every function from the prior, for almost all inputs.
+
+    That takes a finite rank of at most n. The kernel's features must also be analytic, so that no combination of them
+    vanishes on a set of positive probability.
+    """
+    expr = problem.kernel.expr
+    if not rank or n < rank or expr is None or problem.inputs.is_discrete:
+        return False
+    return not expr.has(*_NOT_ANALYTIC)
 
 
 def _power_of_increments(problem: Problem) -> float:

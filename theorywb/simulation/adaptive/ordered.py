@@ -20,6 +20,7 @@ from theorywb.simulation.adaptive.gap_tilts import GapTilts, best_controls
 from theorywb.simulation.adaptive.measurement import HARMLESS_ROUNDING, Measurement, covering_errors
 from theorywb.simulation.adaptive.ordered_data_sets import GROUPS, OrderedDataSets, gap_shapes
 from theorywb.simulation.design import Designer
+from theorywb.simulation.engines.precise import PreciseEngine
 from theorywb.simulation.experiment import Experiment, Tally
 from theorywb.simulation.rare.heavy_tails import largest_values
 from theorywb.simulation.workers import one_thread
@@ -86,11 +87,16 @@ class OrderedMeasurement(Measurement):
 
     def __init__(self, designer: Designer, experiment: Experiment, lumping_errors: np.ndarray) -> None:
         assert isinstance(experiment.data_sets, OrderedDataSets)
+        data_sets = experiment.data_sets
+        # Two inputs that almost coincide do harm if their labels can differ by more than the ridge allows for.
+        narrows = experiment.ridge.noise_over_ridge > 1 or data_sets.truth is not None
+        tilts = GapTilts.first_guess(data_sets.n, gap_shapes(data_sets.lumps) == 1, narrows)
+        self._data_sets = replace(data_sets, gap_tilts=tilts)
+
         self.designer = designer
-        self.experiment = experiment
-        self.counts = [experiment.data_sets.n]
+        self.experiment = replace(experiment, data_sets=self._data_sets)
+        self.counts = [data_sets.n]
         self.lumping_errors = lumping_errors
-        self._data_sets = experiment.data_sets
         self._parts: list[_Measured] = []
         self._relative_change: np.ndarray | None = None  # under a nudge, if rounding may matter
 
@@ -104,43 +110,40 @@ class OrderedMeasurement(Measurement):
         return FEWEST_REPLICATES
 
     def start(self, seconds: float, pool: Parallel) -> float:
-        ridge = self.experiment.ridge
-        is_single = gap_shapes(self._data_sets.lumps) == 1
-        # Two inputs that almost coincide do harm if their labels can differ by more than the ridge allows for.
-        narrows = ridge.noise_over_ridge > 1 or self._data_sets.truth is not None
-        tilts = GapTilts.first_guess(self._data_sets.n, is_single, narrows)
-
+        tilts = self._data_sets.gap_tilts
+        assert tilts is not None
         affordable = int(seconds / 2 / self.seconds_each)
         pilot_size = min(affordable, _LARGEST_PILOT) if affordable >= _SMALLEST_PILOT else 0
         if pilot_size:
-            pilot = replace(self.experiment, data_sets=replace(self._data_sets, gap_tilts=tilts, is_pilot=True))
+            pilot = replace(self.experiment, data_sets=replace(self._data_sets, is_pilot=True))
             values, _, factors = _Measured.joined(_run(pilot, pilot_size, 0, pool))
             tilts = tilts.fitted(factors, values)
 
         self.experiment = replace(self.experiment, data_sets=replace(self._data_sets, gap_tilts=tilts))
-        if self.experiment.predicted_rounding > HARMLESS_ROUNDING:
-            self._relative_change = self._measure_rounding(int(np.clip(affordable // 2, GROUPS, _MOST_NUDGED)))
+        if isinstance(self.experiment.engine, PreciseEngine):
+            self._relative_change = np.zeros((1, len(self.experiment.quantities)))
+        elif self.experiment.predicted_rounding > HARMLESS_ROUNDING:
+            self._relative_change = self.measure_rounding(int(np.clip(affordable // 2, GROUPS, _MOST_NUDGED)))
         self.extend(int(np.clip(affordable, FEWEST_REPLICATES, _MOST_FIRST_REPLICATES)), pool)
         return (pilot_size + self.replicates) * self.seconds_each
 
     def check_rounding(self) -> None:
-        if self.experiment.predicted_rounding > HARMLESS_ROUNDING:
-            self.experiment.errors(self.experiment.run(range(GROUPS)), self._measure_rounding(GROUPS))
+        if self.experiment.predicted_rounding > HARMLESS_ROUNDING and not isinstance(
+            self.experiment.engine, PreciseEngine
+        ):
+            self.experiment.errors(self.experiment.run(range(GROUPS)), self.measure_rounding(GROUPS))
 
-    def _measure_rounding(self, replicates: int) -> np.ndarray:
+    def measure_rounding(self, replicates: int) -> np.ndarray:
         """Return the relative change that a nudge makes in the weighted means of some data sets.
 
         Rounding is worst in the same rare data sets that cause most of the error, so it takes the tilts to see both.
         """
         data_sets = self.experiment.data_sets
-        assert isinstance(data_sets, OrderedDataSets)
+        assert isinstance(data_sets, OrderedDataSets) and data_sets.gap_tilts
         sums = []
         for numbers in self.experiment.batches(range(replicates)):
-            weights = np.ones(len(numbers))
-            if data_sets.gap_tilts:
-                weights = 1 / (
-                    data_sets.gap_tilts.factors(data_sets.draw_gaps(numbers)[0]) @ data_sets.gap_tilts.shares
-                )
+            gaps, _ = data_sets.draw_gaps(numbers)
+            weights = 1 / (data_sets.gap_tilts.factors(gaps) @ data_sets.gap_tilts.shares)
             values, changes = self.experiment.changes_under_nudge(data_sets.draw(numbers, self.experiment.work))
             sums.append([abs(values) @ weights, changes @ weights])
         total, total_change = np.sum(sums, axis=0)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from theorywb.base.errors import LimitError
+from theorywb.base.errors import LimitError, NoAnswerError
 from theorywb.model.problem import Problem
 from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import Truth
@@ -18,6 +19,7 @@ from theorywb.simulation.adaptive.ordered import FEWEST_REPLICATES, OrderedMeasu
 from theorywb.simulation.design import Designer
 from theorywb.simulation.engines.base import Breakdown
 from theorywb.simulation.engines.dense import LARGEST_DENSE_N
+from theorywb.simulation.engines.precise import PreciseEngine
 from theorywb.simulation.experiment import EngineRidge
 from theorywb.simulation.quantities import SimulatedQuantity
 from theorywb.simulation.run import check_range, groups_of_similar_counts
@@ -33,6 +35,10 @@ _SHARE_FOR_LUMPING = 0.4
 
 # Rounding may leave this relative standard error, since even a rough anchor says more than the bounds. It is a choice.
 _WORST_ROUNDING = 0.1
+
+# Without noise, doubles fall short if a nudge changes a result by this share. The error that it adds is 15 times
+# larger.
+_NOTABLE_CHANGE = 0.004
 
 _SHARING_RATIO = 2.6  # tuned: off the line, numbers of samples within this factor of each other share their data sets
 
@@ -134,4 +140,22 @@ class Simulator:
             best.lumping_errors = lumping_errors(designer, experiment)
             if best.lumping_errors.max() <= _SHARE_FOR_LUMPING * self.tolerance:
                 break
-        return best
+        return best and self._with_enough_digits(best, seconds_each)
+
+    def _with_enough_digits(self, measurement: OrderedMeasurement, seconds_each: float) -> OrderedMeasurement:
+        """Return the measurement in high precision, if it has no noise, doubles fall short, and that is affordable."""
+        experiment = measurement.experiment
+        kernel = experiment.data_sets.sampler.kernel
+        is_noise_free = experiment.ridge.stands_for_zero and not experiment.ridge.noise_over_ridge
+        if not is_noise_free or self.target is not None or kernel.expr is None or experiment.work.has_multiplicities:
+            return measurement
+        engine = PreciseEngine(experiment.ridge.value, kernel)
+        precise = OrderedMeasurement(
+            measurement.designer, replace(experiment, engine=engine), measurement.lumping_errors
+        )
+        if measurement.counts[-1] > engine.largest_n() or precise.seconds_each > seconds_each:
+            return measurement
+        with suppress(NoAnswerError):
+            if measurement.measure_rounding(FEWEST_REPLICATES).max() <= _NOTABLE_CHANGE:
+                return measurement
+        return precise

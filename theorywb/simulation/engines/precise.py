@@ -1,0 +1,79 @@
+"""The engine for interpolation without noise on the line, in arithmetic with hundreds of digits.
+
+A smooth kernel's matrix on even ten inputs is singular in doubles. The tiny ridge that stands for 0 in the other
+engines then changes the posterior variance v = K(x, x) − k(x)ᵀK_X⁻¹k(x) by a large factor. Here the kernel's formula is
+evaluated and solved with Arb, which is some hundred times slower. Only v is found, since the risk is infinite without
+noise.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from flint import arb, arb_mat, ctx
+
+from theorywb.formulas.evaluate import as_balls, balls
+from theorywb.formulas.symbols import X, Y
+from theorywb.model.kernels.kernel import Kernel
+from theorywb.simulation.engines.base import Batch, Breakdown, Engine, PosteriorSummary, Workload
+
+_LARGEST_N = 200  # a choice: one data set then takes seconds
+
+# The bits of precision are the first number plus the second for each input. The ridge that guards against inputs which
+# coincide takes up this share of them. All three are tuned, so that the ridge lies far below any variance that matters.
+_FEWEST_BITS = 128
+_BITS_PER_INPUT = 16
+_SHARE_OF_RIDGE = 0.75
+
+# The tuned coefficients of `Engine.seconds`.
+_SECONDS_PER_KERNEL_VALUE = 1e-5
+_SECONDS_PER_PRODUCT = 2e-7
+
+
+@dataclass(frozen=True)
+class PreciseEngine(Engine):
+    """A PreciseEngine interpolates with the formula of its `kernel`. It ignores `noise`, which stands for 0."""
+
+    kernel: Kernel
+    name: ClassVar[str] = "precise"
+
+    def largest_n(self) -> int:
+        return _LARGEST_N
+
+    def seconds(self, work: Workload) -> float:
+        """Count the values of the kernel, and the products of one solve for all the test inputs."""
+        n = work.sizes[-1]
+        m = work.test_count
+        return _SECONDS_PER_KERNEL_VALUE * (n * (n + m) + m) + _SECONDS_PER_PRODUCT * n * n * (n / 3 + m)
+
+    def footprint(self, work: Workload) -> float:
+        """The data sets are solved one at a time, so a batch holds only their points."""
+        return work.sizes[-1] + work.test_count
+
+    def posteriors(self, batch: Batch, sizes: Sequence[int]) -> Iterator[PosteriorSummary]:
+        for size in sizes:
+            variances = [self._variances(x[:size], t) for x, t in zip(batch.inputs, batch.test_inputs, strict=True)]
+            yield PosteriorSummary(logdet=np.full(len(variances), np.inf), variance=np.array(variances), fredholm=None)
+
+    def _variances(self, inputs: np.ndarray, tests: np.ndarray) -> np.ndarray:
+        """Return the posterior variance at the test inputs of one data set. Only the balls' midpoints are used."""
+        bits = _FEWEST_BITS + _BITS_PER_INPUT * len(inputs)
+        with ctx.workprec(bits):
+            x = as_balls(inputs)[:, None]
+            t = as_balls(tests)
+            matrix = self._values(x, x.T)
+            matrix[np.diag_indices(len(x))] *= 1 + arb(2) ** -int(_SHARE_OF_RIDGE * bits)
+            across = self._values(x, t[None])
+            try:
+                weights = arb_mat(matrix.tolist()).solve(arb_mat(across.tolist()), algorithm="approx")
+            except ZeroDivisionError:
+                raise Breakdown from None
+            explained = (across * np.array(weights.tolist(), dtype=object)).sum(axis=0)
+            return np.array([float(variance.mid()) for variance in self._values(t, t) - explained])
+
+    def _values(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Return K(x, y) as a new array of balls, even if the formula does not depend on both inputs."""
+        assert self.kernel.expr is not None
+        values = np.asarray(balls(self.kernel.expr, {X: x, Y: y}), dtype=object)
+        return np.broadcast_to(values, np.broadcast_shapes(x.shape, y.shape)).copy()
