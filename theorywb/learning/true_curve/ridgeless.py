@@ -26,7 +26,7 @@ _MARGIN = 0.02  # tuned: a measured power may fall short of the true one by this
 _NOT_ANALYTIC = (sp.Abs, sp.sign, sp.Min, sp.Max, sp.Heaviside, sp.Piecewise, sp.floor, sp.ceiling, sp.KroneckerDelta)
 
 _CLOSE_PAIRS = (
-    "Its mean is infinite. Without a ridge, two inputs that almost coincide force a steep slope through their noisy "
+    "Its mean is infinite. Without a ridge, inputs that almost coincide force a steep slope through their noisy "
     "labels, and that happens too often for an average to exist. Any ridge above 0 makes it finite."
 )
 _NEAR_THE_RANK = (
@@ -42,13 +42,17 @@ class InfiniteMeanError(MissingError):
 def infinite_mean(problem: Problem, rank: int | None, n: int) -> InfiniteMeanError | None:
     """Return the refusal if interpolating n noisy labels has no finite mean error, or None if nothing shows that.
 
-    Beyond a finite `rank` the learner no longer interpolates, but fits by least squares.
+    Beyond a finite `rank` r the learner no longer interpolates, but fits by least squares. On the line that still fails
+    if all n inputs fall within a distance δ. The fit then moves by the order δ^(1 − r), with a probability of the order
+    δ^(n − 1), so the mean square is infinite up to n = 2r − 1.
     """
-    if problem.inputs.is_discrete or n == 1 or (rank and n > rank + 1):
+    if problem.inputs.is_discrete or n == 1:
         return None
-    if rank and rank > 1 and n >= rank - 1:
-        return InfiniteMeanError(_NEAR_THE_RANK)
     dimension = problem.inputs.dim - (1 if problem.inputs.is_unit_sphere else 0)
+    if rank and rank > 1 and abs(n - rank) <= 1:
+        return InfiniteMeanError(_NEAR_THE_RANK)
+    if rank and n > (2 * rank - 1 if dimension == 1 else rank):
+        return None
     if _power_of_increments(problem) >= 1 + dimension / 2 - _MARGIN:
         return InfiniteMeanError(_CLOSE_PAIRS)
     return None

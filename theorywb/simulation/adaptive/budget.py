@@ -15,6 +15,7 @@ from scipy.optimize import brentq
 from theorywb.simulation.adaptive.measurement import Measurement
 
 _AIM = 0.8  # of the tolerance; tuned, since an error is itself uncertain, and aiming at the tolerance would often miss
+_HOPELESS = 0.2  # tuned: a larger relative error earns no larger share, since more work would hardly mend it
 _MOST_REPLICATES = 4_000_000  # the values of sorted data sets are all kept, and so many take about 0.3 GB
 
 
@@ -22,7 +23,7 @@ def allocate(measurements: Sequence[Measurement], tolerances: Sequence[float], s
     """Return how many data sets each measurement should have in all, if so many more `seconds` may be spent."""
     done = np.array([measurement.replicates for measurement in measurements])
     costs = np.array([measurement.seconds_each for measurement in measurements])
-    errors = np.array([measurement.relative_error for measurement in measurements]) / tolerances
+    errors = np.array([min(measurement.relative_error, _HOPELESS) for measurement in measurements]) / tolerances
     needed = np.where(errors > 1, np.minimum(done * (errors / _AIM) ** 2, _MOST_REPLICATES), 0)
     needed = np.maximum(needed, done)
     merits = errors * np.sqrt(done / costs)

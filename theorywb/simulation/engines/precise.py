@@ -27,8 +27,9 @@ _BITS_PER_INPUT = 16
 _SHARE_OF_RIDGE = 0.75
 
 # The tuned coefficients of `Engine.seconds`.
-_SECONDS_PER_KERNEL_VALUE = 1e-5
+_SECONDS_PER_KERNEL_VALUE = 6e-6
 _SECONDS_PER_PRODUCT = 2e-7
+_USUAL_BITS = 400  # beyond these, the cost grows about as the bits do
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ class PreciseEngine(Engine):
         """Count the values of the kernel, and the products of one solve for all the test inputs."""
         n = work.sizes[-1]
         m = work.test_count
-        return _SECONDS_PER_KERNEL_VALUE * (n * (n + m) + m) + _SECONDS_PER_PRODUCT * n * n * (n / 3 + m)
+        at_usual_bits = _SECONDS_PER_KERNEL_VALUE * (n * (n + m) + m) + _SECONDS_PER_PRODUCT * n * n * (n / 3 + m)
+        return at_usual_bits * max(1, _bits_for(n) / _USUAL_BITS)
 
     def footprint(self, work: Workload) -> float:
         """The data sets are solved one at a time, so a batch holds only their points."""
@@ -58,7 +60,7 @@ class PreciseEngine(Engine):
 
     def _variances(self, inputs: np.ndarray, tests: np.ndarray) -> np.ndarray:
         """Return the posterior variance at the test inputs of one data set. Only the balls' midpoints are used."""
-        bits = _FEWEST_BITS + _BITS_PER_INPUT * len(inputs)
+        bits = _bits_for(len(inputs))
         with ctx.workprec(bits):
             x = as_balls(inputs)[:, None]
             t = as_balls(tests)
@@ -77,3 +79,7 @@ class PreciseEngine(Engine):
         assert self.kernel.expr is not None
         values = np.asarray(balls(self.kernel.expr, {X: x, Y: y}), dtype=object)
         return np.broadcast_to(values, np.broadcast_shapes(x.shape, y.shape)).copy()
+
+
+def _bits_for(n: int) -> int:
+    return _FEWEST_BITS + _BITS_PER_INPUT * n
