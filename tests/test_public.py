@@ -23,7 +23,10 @@ SIGNATURES = {
     "simulate": "kernel density * n noise_variance ridge likelihood quantities replicates seed truth teacher jobs "
     "scheduler set "
     "progress options",
-    "samples": "kernel density * mse noise_variance ridge truth teacher coefficients set options",
+    "samples": "kernel density * mse noise_variance ridge truth teacher coefficients set tolerance effort "
+    "seed jobs scheduler options",
+    "curve": "kernel density * n noise_variance ridge likelihood digits truth teacher coefficients quantities "
+    "define set tolerance effort seed jobs scheduler progress options",
     "report": "kernel density * noise_variance out n seed method set progress options",
     "fit": f"X y kernel * {NOISE} {MODEL}",
     "classify": f"X y kernel * {MODEL}",
@@ -50,6 +53,7 @@ FILE = "delimiter decimal skip-rows no-header encoding missing"
 KERNEL = f"variables density domain no-normalize dim data inputs weights {FILE} set eigenvalues"
 SEARCH = f"response inputs {FILE} kernel variables set start seed"
 LEARNER = "noise-variance ridge truth teacher truth-column"
+EFFORT = "tolerance effort seed jobs scheduler"
 OPTIONS = {
     "check": f"{KERNEL} first-index claim n {LEARNER} coefficients define method json csv",
     "spectrum": f"{KERNEL} first-index top levels degrees share method digits json plot csv",
@@ -58,7 +62,9 @@ OPTIONS = {
     "standalone width json plot csv",
     "derive": f"{KERNEL} first-index quantities define format standalone width json csv",
     "simulate": f"{KERNEL} {LEARNER} likelihood n quantities replicates seed jobs scheduler json plot csv",
-    "samples": f"{KERNEL} first-index {LEARNER} coefficients mse method json plot csv",
+    "samples": f"{KERNEL} first-index {LEARNER} coefficients mse method {EFFORT} json plot csv",
+    "curve": f"{KERNEL} first-index {LEARNER} coefficients define likelihood n quantities method digits {EFFORT} "
+    "json plot csv",
     "report": f"{KERNEL} first-index noise-variance out n seed method json",
     "fit": f"{SEARCH} mean noise-variance noise-column likelihood degrees-of-freedom bayes prior at at-file "
     "learning-curve save json plot csv",
@@ -89,7 +95,8 @@ def test_the_commands_and_their_options():
     def options(name):
         return {flag[2:] for p in main.get_command(None, name).params for flag in p.opts if flag.startswith("--")}
 
-    assert {name: options(name) for name in main.list_commands(None)} == {n: {*o.split()} for n, o in OPTIONS.items()}
+    expected = {name: {"verbose", *flags.split()} for name, flags in OPTIONS.items()}
+    assert {name: options(name) for name in main.list_commands(None)} == expected
 
 
 @pytest.mark.slow
@@ -99,7 +106,7 @@ def test_the_attributes_of_results(tmp_path):
     s = tw.spectrum("min(x, y)", "uniform(0, 1)")
     curves, rates = tw.bounds(s, n=10, noise_variance=1), tw.rate(s, noise_variance=1, expect="n")
     fit, classifier, derivation, audit = tw.fit(x, y), tw.classify(x, y > 0), tw.derive(s), tw.verify(["eq8"])
-    result = "to_json to_latex to_csv to_frame"
+    result = "to_json to_latex to_csv to_frame details"
     model = (
         f"{result} n inputs response kernel parameters likelihood log_likelihood priors diagnostics predict plot save "
         "covariance sample input_kinds"
@@ -109,6 +116,11 @@ def test_the_attributes_of_results(tmp_path):
         (s.logdet(1), "value error error_kind digits text to_json"),
         (curves, f"{result} plot n rows kinds reasons method tail supported_n digits title"),
         (curves.rows[0], "n quantities"),
+        (
+            true_curve := tw.curve(s, n=10, noise_variance=1),
+            f"{result} plot n rows kinds reasons method tail supported_n digits title tolerance",
+        ),
+        (true_curve.rows[0], "n quantities source sources"),
         (rates, f"{result} to_latex to_markdown plot rates expectation method notes title"),
         (rates["information"], "leading expansion basis kind relative_error theorem settles_at is_proved"),
         (rates.expectation, "quantity formula holds"),
@@ -121,7 +133,7 @@ def test_the_attributes_of_results(tmp_path):
         (derivation.checks[0], "name evidence"),
         (
             tw.samples(s, mse=0.1, noise_variance=1),
-            f"{result} plot at_least estimate at_most notes extrapolated supported_n",
+            f"{result} plot at_least estimate estimate_range source at_most notes extrapolated supported_n",
         ),
         (tw.report(eigenvalues=[1], noise_variance=1, n=1, out=tmp_path / "a.html"), f"{result} files reasons"),
         (fit, f"{model} noise_variance degrees_of_freedom learning_curve"),

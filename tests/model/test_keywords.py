@@ -10,7 +10,7 @@ import theorywb as tw
 from theorywb.data.layout import FileLayout
 from theorywb.model import keywords
 
-FUNCTIONS = ["spectrum", "bounds", "rate", "derive", "check", "samples", "simulate", "report"]
+FUNCTIONS = ["spectrum", "curve", "bounds", "rate", "derive", "check", "samples", "simulate", "report"]
 
 
 def annotated_keywords(function):
