@@ -189,7 +189,7 @@ def on_a_grid(problem: Problem, n: int, fineness: int = 1) -> Design:
     def draw(rng: np.random.Generator) -> Replicate:
         counts = np.zeros(len(weights))
         counts[ascending] = rng.multinomial(n, weights[ascending])
-        values = quantities(problem, learner.errors(counts, rng))
+        values = quantities(problem, learner.errors(counts))
         if not isinstance(problem.inputs, Line):
             return Replicate(values)
         return Replicate(values, controls=controls(counts.cumsum()[ends_below], counts[::-1].cumsum()[ends_above]))

@@ -14,7 +14,7 @@ Array = np.ndarray
 
 NEGLIGIBLE = 1e-3  # the features leave a trace of at most this times ρ/n, which is about the error in one feature
 MOST_FEATURES = 700
-TEACHER_DRAWS = 16  # for each data set
+ROUNDING = 1e-17  # a residual below this times K(x, x) is taken for 0
 
 
 def _features(problem: Problem, grid: Rule, remainder: float) -> tuple[Array, float]:
@@ -24,9 +24,10 @@ def _features(problem: Problem, grid: Rule, remainder: float) -> tuple[Array, fl
     """
     points = grid.points.astype(np.longdouble)
     residual = problem.kernel.diagonal(points)
+    rounding = ROUNDING * residual
     columns = np.zeros((len(points), MOST_FEATURES), np.longdouble)
     for rank in range(MOST_FEATURES):
-        left = float(np.abs(residual) @ grid.weights)
+        left = float(residual @ grid.weights)
         if left < remainder:
             return columns[:, :rank].astype(float), left
         # The root of the weights keeps the pivots where the inputs are, and yet keeps the multipliers moderate.
@@ -34,6 +35,7 @@ def _features(problem: Problem, grid: Rule, remainder: float) -> tuple[Array, fl
         column = problem.kernel.matrix(points, points[[pivot]])[:, 0] - np.dot(columns[:, :rank], columns[pivot, :rank])
         columns[:, rank] = column / np.sqrt(column[pivot])
         residual = residual - columns[:, rank] ** 2
+        residual[residual < rounding] = 0
     raise ArithmeticError(f"{MOST_FEATURES} features do not hold this kernel.")
 
 
@@ -50,10 +52,10 @@ class GridLearner:
         self.features = features @ rotation.T
         self.eigenvalues = roots**2
         if problem.teacher:
-            variances, modes = np.linalg.eigh(problem.teacher.matrix(grid.points, grid.points))
-            self.teacher_factor = modes * np.sqrt(np.maximum(variances, 0))
+            self.teacher_matrix = problem.teacher.matrix(grid.points, grid.points)
+            self.teacher_on_features = self.teacher_matrix @ (grid.weights[:, None] * self.features)
 
-    def errors(self, counts: Array, rng: np.random.Generator) -> Errors:
+    def errors(self, counts: Array) -> Errors:
         seen = np.flatnonzero(counts)
         scales = np.sqrt(counts[seen] / self.ridge)[:, None]
         design = scales * self.features[seen]
@@ -70,17 +72,24 @@ class GridLearner:
 
         covariance = inverse_factor.T @ inverse_factor
         gain = self.eigenvalues @ (variances - (covariance**2).sum(axis=0)) / self.ridge
-        targets = self._targets(rng)
-        coefficients = np.zeros((len(variances), targets.shape[1]))
-        # The second pass is a step of iterative refinement, since the bias may be far smaller than the target.
-        for _ in range(2):
-            misfit = scales * targets[seen] - design @ coefficients
-            coefficients += covariance @ (design.T @ misfit - coefficients)
-        squared_bias = np.mean(self.grid.weights @ (targets - self.features @ coefficients) ** 2)
-        return Errors(log_determinant, variance, gain, squared_bias)
-
-    def _targets(self, rng: np.random.Generator) -> Array:
-        """Return the true function on the grid as a column, or several draws from the teacher."""
+        # This matrix turns the labels at the points that were seen into the coefficients of the features.
+        learner = covariance @ (scales * design).T
         if self.problem.teacher:
-            return self.teacher_factor @ rng.standard_normal((len(self.grid.weights), TEACHER_DRAWS))
-        return self.problem.truth.function(self.grid.points)[:, None]
+            return Errors(log_determinant, variance, gain, self._teacher_bias(learner, seen))
+        return Errors(log_determinant, variance, gain, self._truth_bias(learner, seen, covariance))
+
+    def _truth_bias(self, learner: Array, seen: Array, covariance: Array) -> float:
+        truth = self.problem.truth.function(self.grid.points)
+        coefficients = learner @ truth[seen]
+        # One step of iterative refinement, since the bias may be far smaller than the true function.
+        coefficients += learner @ (truth[seen] - self.features[seen] @ coefficients) - covariance @ coefficients
+        return self.grid.weights @ (truth - self.features @ coefficients) ** 2
+
+    def _teacher_bias(self, learner: Array, seen: Array) -> float:
+        """Expand the mean square of the teacher's function less its prediction."""
+        everywhere = np.zeros(self.features.shape)
+        everywhere[seen] = learner.T
+        of_teacher = self.grid.weights @ self.teacher_matrix.diagonal()
+        of_product = np.vdot(everywhere, self.teacher_on_features)
+        of_prediction = (everywhere * (self.teacher_matrix @ everywhere)).sum(axis=0) @ self.eigenvalues
+        return of_teacher - 2 * of_product + of_prediction

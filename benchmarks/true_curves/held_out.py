@@ -20,6 +20,8 @@ Item = TypeVar("Item")
 
 SEED = 2
 COUNTS = {"line": 112, "product": 60, "sphere": 24, "rows": 24}
+# `bounds` refuses the first draw of the problems with these numbers, so they take a later one.
+REDRAWN = dict.fromkeys([53, 74, 95, 96, 125], 1)
 
 NOISE_VARIANCES = [1.0, 0.3, 0.1, 0.03, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-6]
 NOISE_WITH_A_TARGET = [1.0, 0.1, 0.1, 1e-2, 1e-2, 1e-3, 1e-4]
@@ -196,6 +198,15 @@ def _target(choose: Chooser, first_coordinates: np.ndarray) -> dict[str, object]
     return {"truth": kink(place, choose.dim) if kind == "kink" else jump(place, choose.dim)}
 
 
+def _has_grid(problem: Problem, family: Family) -> bool:
+    if family.large_n not in MOST_N_OVER_RIDGE:
+        return False
+    if isinstance(problem.inputs, Line):
+        return True
+    # Beyond the line, the grids know nothing of a target's breaks, and only the sphere of R³ has one.
+    return not problem.has_target and problem.inputs.dim <= 3
+
+
 def _large_n(problem: Problem, family: Family, choose: Chooser) -> tuple[int, ...]:
     where = problem.inputs
     if isinstance(where, Rows):
@@ -204,8 +215,7 @@ def _large_n(problem: Problem, family: Family, choose: Chooser) -> tuple[int, ..
         return tuple(choose(choices) for choices in ROWS_N)
     if isinstance(where, Line) and markov.applies(problem):
         return choose(MIDDLE_N), choose(MARKOV_N)
-    has_grid = family.large_n in MOST_N_OVER_RIDGE and (not isinstance(where, Sphere) or where.dim == 3)
-    if has_grid and (isinstance(where, Line) or not problem.has_target):
+    if _has_grid(problem, family):
         allowed = [n for n in GRID_N if n / problem.ridge_at(n) <= MOST_N_OVER_RIDGE[family.large_n]]
         return choose(MIDDLE_N) if isinstance(where, Line) else choose(DENSE_N), choose(allowed)
     return (TEACHER_N if problem.teacher else choose(DENSE_N),)
@@ -237,6 +247,6 @@ def problems() -> list[Problem]:
     for geometry, count in COUNTS.items():
         families = FAMILIES[geometry]
         for index in range(count):
-            rng = np.random.default_rng([SEED, len(listed)])
+            rng = np.random.default_rng([SEED, len(listed), REDRAWN.get(len(listed), 0)])
             listed.append(_problem(geometry, families[index % len(families)], rng))
     return listed
