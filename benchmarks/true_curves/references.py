@@ -41,8 +41,8 @@ class Reference(NamedTuple):
 
 
 def problems(set_name: str) -> dict[str, Problem]:
-    listed = importlib.import_module(SETS[set_name]).problems()
-    return {f"{set_name}-{index:03}": problem for index, problem in enumerate(listed)}
+    numbered = importlib.import_module(SETS[set_name]).problems()
+    return {f"{set_name}-{number:03}": problem for number, problem in numbered.items()}
 
 
 def _file(set_name: str) -> Path:

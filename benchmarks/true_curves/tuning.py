@@ -73,6 +73,6 @@ def _elsewhere(rng: np.random.Generator) -> list[Problem]:
     return problems
 
 
-def problems() -> list[Problem]:
+def problems() -> dict[int, Problem]:
     rng = np.random.default_rng(SEED)
-    return _on_the_line(rng) + _elsewhere(rng) + SPECIAL
+    return dict(enumerate(_on_the_line(rng) + _elsewhere(rng) + SPECIAL))
