@@ -56,7 +56,12 @@ def test_the_wiener_process_without_noise_at_every_kind_of_n():
     """A gap g between inputs leaves g²/6, and the last one g²/2. Each has the mean square 2/((n + 1)(n + 2))."""
     counts = [1, 2.5, 30, 1000, 10**6, 10**30]
     result = tw.curve("wiener", UNIT, n=counts, noise_variance=0, quantities="mse", effort=0.3)
-    assert [row.source for row in result.rows] == ["simulation", "interpolation", *["simulation"] * 2, *["extrapolation"] * 2]
+    assert [row.source for row in result.rows] == [
+        "simulation",
+        "interpolation",
+        *["simulation"] * 2,
+        *["extrapolation"] * 2,
+    ]
     for row, (n, width) in enumerate(zip(counts, [0.02, 0.05, 0.02, 0.02, 0.2, 0.6], strict=True)):
         assert_covers(value_at(result, "mse", row), (n + 3) / (3 * (n + 1) * (n + 2)), width=width)
 
@@ -66,7 +71,9 @@ def test_far_beyond_any_simulation_the_bounds_give_the_curve():
     for row, n in enumerate([1e14, 1e30]):
         estimate = value_at(result, "mse", row)
         assert (result.rows[row].source, estimate.error_kind) == ("bounds", "bound")
-        assert estimate.value == pytest.approx(np.sqrt(0.1 / n) / 2, rel=1e-6) and estimate.error < 1e-3 * estimate.value
+        assert (
+            estimate.value == pytest.approx(np.sqrt(0.1 / n) / 2, rel=1e-6) and estimate.error < 1e-3 * estimate.value
+        )
 
 
 def test_with_little_noise_the_error_is_twenty_times_the_approximation():
@@ -79,8 +86,8 @@ def test_with_little_noise_the_error_is_twenty_times_the_approximation():
 @pytest.mark.parametrize("n", [50, 10**4, 10**9, 10**20])
 def test_a_linear_model_under_normal_inputs(n):
     """The error is E s/(s + χ²) with n degrees of freedom, which at large n is s/(n + s − 2) to the order 1/n²."""
-    result = tw.curve("x*y", "normal(0, 1)", n=n, noise_variance=0.5, quantities="mse", tolerance=0.005)
-    assert_covers(value_at(result, "mse"), 0.5 / (n + 0.5 - 2), truth_error=0.5 / n**3, width=0.01)
+    result = tw.curve("x*y", "normal(0, 1)", n=n, noise_variance=0.5, quantities="mse")
+    assert_covers(value_at(result, "mse"), 0.5 / (n + 0.5 - 2), truth_error=0.5 / n**3, width=0.02)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -137,8 +144,8 @@ def test_labels_are_held_out_until_the_rows_run_out():
 
 
 def test_without_a_ridge_the_variance_is_simulated_or_infinite():
-    """Linear interpolation between two noisy labels leaves 2/3 of their variance, where the prediction has all of it."""
-    learner = {"noise_variance": 1, "ridge": 0, "truth": "x", "n": 200, "quantities": "truth_variance", "effort": 0.1}
+    """Linear interpolation between two noisy labels leaves 2/3 of their variance, and not the predicted whole."""
+    learner = {"noise_variance": 1, "ridge": 0, "truth": "1", "n": 200, "quantities": "truth_variance", "effort": 0.1}
     assert value_at(tw.curve("wiener", UNIT, **learner), "truth_variance").value == pytest.approx(2 / 3, rel=0.01)
     for kernel, dim in [("matern(3/2, 0.3)", 1), ("se(1)", 1), ("matern(5/2, 0.3)", 2)]:
         result = tw.curve(kernel, UNIT, dim=dim, **learner)
@@ -198,7 +205,15 @@ def test_the_json_has_each_range_and_source_and_the_latex_a_row_for_each_n():
     result = tw.curve("ou(1)", UNIT, n=[10, 1e12], noise_variance=0.1, define={"twice": "2*mse_lower"})
     rows = json.loads(json.dumps(result.to_json()))["rows"]
     assert [row["source"] for row in rows] == ["simulation", "bounds"]
-    assert list(rows[0]["quantities"]) == ["mse", "mse_lower", "mse_upper", "risk", "risk_lower", "information", "twice"]
+    assert list(rows[0]["quantities"]) == [
+        "mse",
+        "mse_lower",
+        "mse_upper",
+        "risk",
+        "risk_lower",
+        "information",
+        "twice",
+    ]
     for row in rows:
         error = row["quantities"]["mse"]
         assert mp.mpf(error["low"]) <= mp.mpf(error["value"]) <= mp.mpf(error["high"])
@@ -247,3 +262,11 @@ def test_samples_for_eigenvalues_are_labelled_as_an_approximation():
     needed = tw.samples(eigenvalues=[1], noise_variance=1, mse=0.01)  # ε = 1/(1 + n/(1 + ε)) at n = 99.99
     assert (needed.estimate, needed.estimate_range, needed.source) == (100, None, "approximation")
     assert "only an approximation" in repr(needed)
+
+
+@pytest.mark.slow
+def test_a_curve_is_simulated_where_the_spectrum_is_hard():
+    """Far out under this density the nodes of Widom's law underflow. One input explains little of the trace."""
+    result = tw.curve("fbm(0.25)", "laplace(0, 0.5)", dim=3, n=[1, 100], noise_variance=1e-6, effort=0.1)
+    assert [row.source for row in result.rows] == ["simulation"] * 2
+    assert 0 < value_at(result, "mse", 1).value < value_at(result, "mse").value

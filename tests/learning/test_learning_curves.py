@@ -4,7 +4,7 @@ import pytest
 from scipy import optimize
 
 import theorywb as tw
-from theorywb.learning.crossings import _last_crossing
+from theorywb.learning.crossings import last_crossing
 
 UNIT = "uniform(0, 1)"
 OMEGA = np.pi * (np.arange(400_000) + 0.5)  # the Wiener kernel's frequencies
@@ -177,11 +177,12 @@ def test_every_proved_bound_is_on_its_side_of_the_simulation(seed):
         ("1 + x*y", "normal(0, 1)", 0.01),
     ],
 )
-def test_sample_sizes_are_where_the_curves_cross_the_target(kernel, density, target):
+def test_proved_sample_sizes_are_where_the_bounds_cross_the_target(kernel, density, target):
     spectrum = tw.spectrum(kernel, density)
-    found = tw.samples(spectrum, mse=target, noise_variance=0.13)
-    assert found.at_least <= found.estimate <= found.at_most
-    for name, n in [("mse_lower", found.at_least), ("mse_lc", found.estimate), ("mse_upper", found.at_most)]:
+    found = tw.samples(spectrum, mse=target, noise_variance=0.13, effort=0.1)
+    least, most = found.estimate_range
+    assert found.at_least <= least <= found.estimate <= most <= found.at_most
+    for name, n in [("mse_lower", found.at_least), ("mse_upper", found.at_most)]:
         digits = 35 if target < 1e-9 else None
         before, at = tw.bounds(spectrum, n=[n - 1, n], noise_variance=0.13, quantities=name, digits=digits)[name].value
         with mp.workdps(50):
@@ -214,7 +215,7 @@ def test_no_samples_are_needed_for_a_target_above_the_prior_variance(noise):
 
 
 def test_a_crossing_in_the_last_step_of_the_search_is_found():
-    above, within = _last_crossing(lambda n: 1 / mp.mpf(n), mp.mpf("2e-40"))
+    above, within = last_crossing(lambda n: 1 / mp.mpf(n), mp.mpf("2e-40"))
     assert above < within == pytest.approx(5e39, rel=1e-5)
 
 
@@ -223,4 +224,4 @@ def test_a_refusal_at_the_first_count_reports_no_error_that_was_never_computed()
         raise tw.NoAnswerError("The sum is refused.")
 
     with pytest.raises(tw.NoAnswerError, match=r"^The sum is refused"):
-        _last_crossing(refuse, mp.mpf(1))
+        last_crossing(refuse, mp.mpf(1))

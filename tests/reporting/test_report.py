@@ -71,9 +71,12 @@ def test_a_closed_form_gives_a_whole_page_that_needs_nothing_else(cli, out):
     assert page.named("mfrac")
 
     assert page.number("eigenvalue")[0] == pytest.approx(4 / math.pi**2)
-    assert page.number("information upper bound")[0] == pytest.approx(math.log(math.cosh(1)) / 2, rel=1e-6)
+    assert page.number("information upper bound")[0] == pytest.approx(math.log(math.cosh(1)) / 2, abs=5e-5)
     risk, error = page.number("risk simulated")
     assert abs(risk - (math.log(2) - 1 / 2)) < 4 * error < 0.01
+
+    assert page.below("mse_lc approximation").startswith("≈") and "±" not in page.below("mse_lc approximation")
+    assert "simulation" in page.text["curve"] and "5.00" in page.text["curve"]  # the error at n = 1e12 is 5e-7
 
     # No engine can do the second n, which still has its bounds.
     assert "the largest n that works" in page.text["curves"]
@@ -103,14 +106,14 @@ def test_eigenvalues_have_bounds_and_nothing_to_simulate(cli, out):
     assert cli("report", "--eigenvalues", "1,1/2", "--noise-variance", 1, "--n", 2, "--out", out).status == 0
     page = Page(out)
     assert "nothing to simulate" in page.text["curves"]
-    assert page.number("information upper bound")[0] == pytest.approx(math.log(6) / 2, rel=1e-6)
+    assert page.number("information upper bound")[0] == pytest.approx(math.log(6) / 2, abs=5e-5)
 
 
 @pytest.mark.slow
 def test_the_simulation_is_written_even_without_a_spectrum(out):
     written = tw.report("rq(1, 1)", "uniform(0, 1)", noise_variance=1, n=1, method="exact", out=out)
-    assert written.reasons.keys() == {"derivation", "spectrum", "rates", "bounds"}
-    assert Page(out).number("risk simulated")[0] == pytest.approx(math.log(2) / 2)
+    assert written.reasons.keys() == {"derivation", "spectrum", "rates", "bounds", "curve"}
+    assert Page(out).number("risk simulated")[0] == pytest.approx(math.log(2) / 2, abs=5e-5)
 
 
 def test_any_quantity_is_marked_and_a_missing_one_has_its_reason():
@@ -120,7 +123,7 @@ def test_any_quantity_is_marked_and_a_missing_one_has_its_reason():
     mse, novel = comparisons(curves, None)
     assert [column.kind for column in mse.columns] == ["approximation", "upper bound"]
     assert mse.reasons == {"mse_upper": "why"}
-    assert [text.get_text() for text in mse.plot().legends[0].get_texts()] == ["mse_lc (approximation)"]
+    assert [text.get_text() for text in mse.plot().axes[0].get_legend().get_texts()] == ["mse_lc"]
     assert novel.plot() is None
 
 

@@ -58,9 +58,13 @@ def test_an_input_with_a_multiplicity_counts_as_that_many_copies(engine_name):
 )
 def test_lumps_change_a_result_by_less_than_its_error(kernel, density):
     n = 2000
-    simulator = Simulator(read_problem(kernel, density, None), None, lambda _: Learner(0.1, 0.1, ON_THE_PRIOR), n, 0.02, 0)
+    simulator = Simulator(
+        read_problem(kernel, density, None), None, lambda _: Learner(0.1, 0.1, ON_THE_PRIOR), n, 0.02, 0
+    )
     lumped = simulator.plan([n], most_seconds=10)
-    single = OrderedMeasurement(lumped.designer, ordered_experiment(lumped.designer, np.ones(n, dtype=int)), np.zeros(2))
+    single = OrderedMeasurement(
+        lumped.designer, ordered_experiment(lumped.designer, np.ones(n, dtype=int)), np.zeros(2)
+    )
     for measurement in (lumped, single):
         measurement.start(0.8, Parallel(1))
     assert lumped.experiment.work.sizes[-1] < n / 2

@@ -225,5 +225,4 @@ def test_one_record_adds_a_quantity(monkeypatch):
     monkeypatch.setitem(QUANTITIES, "width", record)
     curves = simulate(*WIENER, n=1, noise_variance=1, replicates=200)
     assert agrees(curves["width"][0], 2 / 3)
-    panels = {curve.name: curve.panel_title for curve in curves._plotted_curves(owner=None)}
-    assert panels["width"] == "mean squared error"
+    assert "Mean squared error" in curves.plot().axes[0].get_ylabel()

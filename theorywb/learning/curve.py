@@ -298,12 +298,14 @@ def _last_default_decade(question: Question, guide: Guide) -> int:
     for decade in range(_LAST_DEFAULT_DECADE + 1):
         try:
             errors.append(predicted_error(10**decade))
-        except NoAnswerError:  # as where n is the rank and there is no ridge
-            continue
+        except NoAnswerError:
+            if 10**decade == guide.curve.source.rank:  # without a ridge, only this n has no prediction
+                continue
+            return max(decade, _FIRST_STALLED_DECADE)
         supported_n = guide.curve.supported_n(sp.Integer(10**decade))
         is_unsupported = supported_n is not None and 10**decade >= max(_PAST_THE_SUPPORT * supported_n, row_count)
         has_fallen = errors[-1] <= _DEFAULT_FALL * errors[0]
         has_stalled = decade >= _FIRST_STALLED_DECADE and _STALLED * errors[-2] < errors[-1] < _STALLED * errors[0]
         if decade and (has_fallen or has_stalled or is_unsupported):
             return decade
-    return _LAST_DEFAULT_DECADE if errors else _FIRST_STALLED_DECADE
+    return _LAST_DEFAULT_DECADE

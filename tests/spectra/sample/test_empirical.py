@@ -117,8 +117,8 @@ def test_samples_beyond_the_support_are_extrapolated_and_have_no_upper_count():
     spectrum = tw.spectrum("ou(0.5)", data=np.random.default_rng(0).random((200, 3)))
     found = tw.samples(spectrum, mse=0.02, noise_variance=0.01)
     assert found.at_most is None and found.extrapolated and found.estimate > found.supported_n
-    assert found.to_json()["extrapolated"] and "by mse_lc (extrapolated)" in repr(found)
-    assert "proved" not in repr(found)
+    assert found.to_json()["extrapolated"] and "(extrapolated)" in found.details()
+    assert "Beyond that" in repr(found) and "proved" not in (repr(found) + found.details()).lower()
 
 
 def test_the_upper_count_of_a_sample_holds_for_its_population():
@@ -203,7 +203,8 @@ def test_fit_says_what_more_rows_would_buy(cli, tmp_path):
     ].value[0]
     lower, predicted, upper = (float(rows[0]["quantities"][q]["value"]) for q in ("mse_lower", "mse_lc", "mse_upper"))
     assert lower < predicted < upper and predicted == pytest.approx(simulated, rel=0.15)
-    assert "600 (extrapolated)" in cli(*arguments).stdout
+    assert float(rows[0]["quantities"]["mse"]["value"]) == pytest.approx(simulated, rel=0.06)
+    assert "600*" in cli(*arguments).stdout
     with pytest.raises(InputError, match="positive noise"):
         tw.fit(X, y, "exp(-r)", noise_variance=0).learning_curve()
 
@@ -216,7 +217,12 @@ def test_samples_for_a_rough_kernel_are_right_or_refused(monkeypatch):
     monkeypatch.setattr(modes, "DENSE_ROWS", 100)
     monkeypatch.setattr(modes, "_HIGHEST_RANK", 100)
     found = tw.samples("exp(-r)", data=X, mse=target, noise_variance=0.1)
-    assert found.estimate == pytest.approx(z * (0.1 + target), abs=1)
+    # The error at the estimate is the target. Here the mean of the posterior variances is taken over 20 data sets.
+    rng = np.random.default_rng(1)
+    gram = np.exp(-np.linalg.norm(X[:, None] - X, axis=-1))
+    times_drawn = rng.multinomial(found.estimate, np.full(300, 1 / 300), size=20)
+    errors = [np.trace(np.linalg.solve(np.eye(300) + gram * times / 0.1, gram)) / 300 for times in times_drawn]
+    assert np.mean(errors) == pytest.approx(target, rel=0.03)
     monkeypatch.setattr(modes, "_MOST_DENSE_ROWS", 100)
     with pytest.raises(tw.NoAnswerError, match="not resolved down to that error"):
         tw.samples("exp(-r)", data=X, mse=target, noise_variance=0.1)

@@ -101,8 +101,8 @@ def test_no_noise():
 def test_samples_for_a_true_function():
     learner = {"truth": "x", "ridge": 1, "noise_variance": 0.1}
     found = tw.samples("wiener", UNIT, mse=1e-3, **learner)
-    before, after = tw.bounds("wiener", UNIT, n=[found.estimate - 1, found.estimate], **learner)["truth_mse_predicted"]
-    assert before > 1e-3 >= after and found.at_most is None
+    there = tw.simulate("wiener", UNIT, n=found.estimate, quantities="truth_mse", replicates=100, **learner)
+    assert there["truth_mse"].value[0] == pytest.approx(1e-3, rel=0.02) and found.at_most is None
 
 
 def test_the_held_out_error_is_that_of_scikit_learn():

@@ -24,7 +24,7 @@ CASES = {
     "no noise": (("wiener", UNIT), {"noise_variance": 0}, 10),
     "truth": (("wiener", UNIT), {"noise_variance": 0.1, "truth": "x^2"}, 22),
     "cases": ((), {**POWER_LAW, "coefficients": "k^-b"}, 28),
-    "regimes": ((), {**POWER_LAW, "eigenvalues": "k^-a", "coefficients": "k^-b", "ridge": "n^c"}, 25),
+    "regimes": ((), {**POWER_LAW, "eigenvalues": "k^-a", "coefficients": "k^-b", "ridge": "n^c"}, 26),
     "own": (("wiener", UNIT), {"noise_variance": "s", "define": {"mine": "sum(min(lambda_k, 1/n))"}}, 22),
 }
 
@@ -128,3 +128,10 @@ def test_the_figure_has_one_title_and_labelled_axes():
     assert figure.get_suptitle() == rates("wiener").title
     assert all(panel.get_xlabel() and panel.get_ylabel() and not panel.get_title() for panel in figure.axes)
     assert figure.axes[0].get_legend_handles_labels()[1] == ["from the spectrum", "derived law"]
+
+
+def test_a_constant_that_is_an_integral_with_a_parameter_is_printed():
+    found = tw.rate("exp(-abs(x-y))*exp(c*(x^2+y^2))", UNIT, noise_variance=1, quantity="information")
+    (n,) = (symbol for symbol in found["information"].leading.free_symbols if symbol.name == "n")
+    at_zero = found["information"].leading.subs(dict.fromkeys(found["information"].leading.free_symbols - {n}, 0))
+    assert float(at_zero.subs(n, 2).doit()) == pytest.approx(1) and "sqrt(n/2)" in repr(found)  # as for ou(1): √(n/2)

@@ -19,7 +19,7 @@ from joblib import Parallel
 
 from theorywb.base.errors import LimitError, NoAnswerError
 from theorywb.base.estimate import Estimate
-from theorywb.learning.true_curve.extrapolation import LEAST_STEP, PART_OF_REACH
+from theorywb.learning.true_curve.extrapolation import ANCHORS_OF_THE_RULE, LEAST_STEP, PART_OF_REACH
 from theorywb.output.results import Progress
 from theorywb.simulation.adaptive.budget import allocate
 from theorywb.simulation.adaptive.measurement import Measurement
@@ -37,8 +37,7 @@ _SHARE_OF_ONE = 0.25
 _SHARE_OF_ALL_ON_THE_LINE = 1.0
 _REACH_PRECISION = 1.4  # the reach is found to within this factor
 
-# So many anchors lead up to the reach. Extrapolation magnifies their errors, so they aim at a part of the tolerance.
-_LEADING_ANCHORS = 3
+# Extrapolation magnifies the errors of the anchors that lead up to the reach, so they aim at a part of the tolerance.
 _LEADING_TOLERANCE = 0.5
 
 # The share of the budget for starting the measurements, and that of the rest for each later round. Each round learns
@@ -168,7 +167,7 @@ def spread_out(counts: Sequence[int]) -> list[int]:
     while True:
         kept = list(counts[-1:])
         for count in counts[-2::-1]:
-            if count * ratio <= kept[-1] or count == counts[0]:
+            if log(kept[-1]) - log(count) >= log(ratio) or count == counts[0]:
                 kept.append(count)
         if sum(count <= LARGEST_N for count in kept) <= _MOST_ANCHORS:
             return kept[::-1]
@@ -179,7 +178,7 @@ def _leading_anchors(reach: int, counts: Sequence[int]) -> list[int]:
     """Return the anchors that lead up to the reach. A wanted count stands in for any that it is close to."""
     step = max(LEAST_STEP, PART_OF_REACH * log(reach))
     leading = set()
-    for steps_back in range(_LEADING_ANCHORS):
+    for steps_back in range(ANCHORS_OF_THE_RULE):
         ideal = log(reach) - steps_back * step
         is_close = [count for count in counts if count <= reach and abs(log(count) - ideal) < log(_REACH_PRECISION)]
         leading.add(max(is_close) if is_close else max(1, round(exp(ideal))))

@@ -248,7 +248,9 @@ class TrueCurve:
         by_anchors = self._from_anchors(name, count)
         if by_anchors is None:
             if by_bounds is None:
-                raise MissingError(self.anchors.obstacle or "It could not be simulated near this n, and has no bounds.")
+                raise MissingError(
+                    self.anchors.obstacle or "It has no bounds, and no simulation is possible near this n."
+                )
             return by_bounds
         if by_bounds is None:
             return by_anchors
@@ -294,20 +296,14 @@ class TrueCurve:
         prediction = self._prediction(name, count)
         if count < max(simulated):
             return TrueValue(interpolated(anchors, n, prediction), "interpolation")
-        beyond = extrapolated(anchors, n, prediction, self.problem.inputs.is_bounded, is_bias=name == "truth_bias")
-        if beyond is None:
-            return self._from_monotony(name, anchors[-1], prediction)
-        return TrueValue(beyond, "extrapolation")
+        beyond = extrapolated(anchors, n, prediction, name, self.problem.inputs.is_bounded)
 
-    def _from_monotony(self, name: str, last: Anchor, prediction: Prediction | None) -> TrueValue | None:
-        """Return the range from 0 to the last simulated value, for an error that more samples cannot raise."""
         setting = self.question.setting
-        if name != "mse" or not setting.is_matched or setting.noise.free_symbols:
-            return None
-        high = mp.mpf(last.estimate.value + last.estimate.error)
-        return TrueValue(
-            Range(min(prediction.value, high) if prediction else high / 2, mp.mpf(0), high), "extrapolation"
-        )
+        if name == "mse" and setting.is_matched and not setting.noise.free_symbols:  # more samples cannot raise it
+            highest = anchors[-1].range.high
+            at_most_the_last = Range(highest / 2, mp.mpf(0), highest)
+            beyond = beyond.within(at_most_the_last) if beyond else at_most_the_last
+        return TrueValue(beyond, "extrapolation") if beyond else None
 
     def _prediction(self, name: str, count: sp.Expr) -> Prediction | None:
         try:

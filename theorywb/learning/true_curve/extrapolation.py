@@ -29,6 +29,9 @@ from theorywb.learning.true_curve.ranges import Anchor, Range
 LEAST_STEP = log(3)
 PART_OF_REACH = 0.15
 
+ANCHORS_OF_THE_RULE = 3
+_WORST_ANCHOR = 0.5  # an anchor with a larger relative error is passed over, if there are others
+
 _RESOLVED = 1.5  # an excess has a logarithm only if it is this many times its error
 
 # In units of log n: the distance over which the drift dies away, and that from which an uncertain slope counts ever
@@ -126,16 +129,20 @@ class _Rule(NamedTuple):
 
 
 def extrapolated(
-    anchors: Sequence[Anchor], n: mp.mpf, prediction: Prediction | None, is_bounded: bool, is_bias: bool
+    anchors: Sequence[Anchor], n: mp.mpf, prediction: Prediction | None, name: str, is_bounded: bool
 ) -> Range | None:
-    """Return the curve at an n beyond the ascending anchors, or None if they or the predictions do not suffice.
+    """Return the quantity of this `name` at an n beyond the ascending anchors, or None if they are too few.
 
-    `is_bounded` says whether the support of the inputs is, and `is_bias` whether the quantity is a squared bias.
+    `is_bounded` says whether the support of the inputs is.
     """
     chosen = _three_last(anchors)
-    predictions = [each for each in (*(anchor.prediction for anchor in chosen), prediction) if each]
-    if len(chosen) < 3 or len(predictions) < 4:
+    if len(chosen) < ANCHORS_OF_THE_RULE:
         return None
+    is_bias = name == "truth_bias"
+    predictions = [each for each in (*(anchor.prediction for anchor in chosen), prediction) if each]
+    if len(predictions) <= len(chosen):
+        unknown = [Prediction.unknown(name, mp.mpf(count)) for count in (*(anchor.n for anchor in chosen), n)]
+        return _continued(chosen, n, unknown, is_bounded, is_bias)
     if all(each.is_usable for each in predictions):
         return _continued(chosen, n, predictions, is_bounded, is_bias)
 
@@ -172,7 +179,10 @@ def _continued(
 
 
 def _three_last(anchors: Sequence[Anchor]) -> list[Anchor]:
-    """Return the last anchor, after two that lie about one and two steps before it. There may be fewer."""
+    """Return the last informative anchor, after two that lie about one and two steps before it. There may be fewer."""
+    informative = [anchor for anchor in anchors if _is_informative(anchor)]
+    if len(informative) >= ANCHORS_OF_THE_RULE:
+        anchors = informative
     chosen = [anchors[-1]]
     step = max(LEAST_STEP, PART_OF_REACH * log(anchors[-1].n))
     for still_to_choose in (1, 0):
@@ -181,6 +191,12 @@ def _three_last(anchors: Sequence[Anchor]) -> list[Anchor]:
         if earlier:
             chosen.insert(0, min(earlier, key=lambda anchor: abs(log(anchor.n) - wanted)))
     return chosen
+
+
+def _is_informative(anchor: Anchor) -> bool:
+    """Say whether both the simulation and the prediction at an anchor are accurate enough to continue from."""
+    is_accurate = anchor.estimate.error <= _WORST_ANCHOR * anchor.estimate.value
+    return bool(is_accurate and anchor.prediction and anchor.prediction.is_usable)
 
 
 def _onset(last: _Station, goal: _Station) -> mp.mpf:
@@ -227,7 +243,6 @@ def _resolved_excess(
     by_single_shape = _Rule.with_weight(step, change, mp.mpf(usual_weight)).change(onwards)
     by_straight_line = change / step.n * onwards.n
     if not last.prediction.is_usable:  # then nothing says that the shape is better than the line
-        spread += abs(forecast - by_straight_line)
         forecast = by_straight_line
     spread += _PER_SINGLE_SHAPE * abs(forecast - by_single_shape)
     spread += _PER_STRAIGHT_LINE * min(abs(forecast - by_straight_line), _FARTHEST_LINE)

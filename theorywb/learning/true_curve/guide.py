@@ -75,6 +75,12 @@ class Prediction:
         """Whether the value is above 0 and was evaluated well enough to guide a curve."""
         return self.has_value and bool(self.bulk_excess) and self.error < _WORST_ERROR * self.value
 
+    @staticmethod
+    def unknown(name: str, n: mp.mpf) -> Prediction:
+        """Return what stands in where the theory has no answer. Its shape is midway among the usual powers of n."""
+        shape = mp.sqrt(n) if name == "risk" else 1 / mp.sqrt(n)
+        return Prediction(shape, mp.mpf(0), shape, shape, share=mp.mpf(1), has_value=False)
+
     def at_its_largest(self) -> Prediction:
         """Return the prediction with its value raised by its error, which it then no longer has."""
         largest = self.value + self.error

@@ -61,7 +61,8 @@ class Measurement(ABC):
     def check_rounding(self) -> None:
         """Raise NoAnswerError if a few data sets show that rounding would decide a result. It is quick to ask first."""
         if self.experiment.predicted_rounding > HARMLESS_ROUNDING:
-            self.experiment.errors(self.experiment.run(self.experiment.nudged_numbers))
+            count = max(len(self.experiment.nudged_numbers), 2)  # a standard error takes two
+            self.experiment.errors(self.experiment.run(range(count)))
 
     @property
     def least_seconds(self) -> float:

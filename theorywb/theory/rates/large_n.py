@@ -287,6 +287,8 @@ class LargeN:
         constant, _ = self.growth.leading(self.values)
         vanishing = []
         for part in sp.ordered(vanishing_factors(constant)):
+            if part.has(sp.Integral):  # Widom's integral, which is positive wherever the law applies
+                continue
             if any(may_be_valid(source, point) for point in where_zero(part) or ()):
                 vanishing.append(part)
         return list(self.growth.exceptions) or vanishing

@@ -32,6 +32,9 @@ from theorywb.spectra.laws.widom import Kink, term_in_dimensions
 # The quantiles at which the panels of an axis end. They reach far out, since f^(d/p) has heavier tails than f.
 _QUANTILES = (0, 1e-12, 1e-7, 1e-3, 0.1, 0.5, 0.9, 1 - 1e-3, 1 - 1e-7, 1 - 1e-12, 1)
 _ABSENT = 1e-9  # a strength below this share of the largest counts as 0
+
+# Far out in a tail the density is near the smallest double, and its reciprocal would overflow. Such nodes are left out.
+_NEGLIGIBLE_SHARE = 1e-100
 _MOST_POINTS = 2_000_000  # of the grid on which the strength is integrated
 
 
@@ -65,8 +68,8 @@ class CutKink(Kink):
         """Return cf at the nodes of a grid, their shares of ∫(cf)^(d/p), and the mean of c^(d/p) under f^(d/p)."""
         grid = self._grid(density, count)
         shares = grid.weights * grid.strength ** float(self.exponent)
-        is_present = shares > 0
         total = shares.sum()
+        is_present = shares > _NEGLIGIBLE_SHARE * total
         return (grid.strength * grid.density)[is_present], shares[is_present] / total, total / grid.weights.sum()
 
     def share_without(self, density: Density) -> float:
