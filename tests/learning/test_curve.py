@@ -120,6 +120,8 @@ def test_a_true_function_has_a_bias_and_a_variance():
     for name, noise in [("truth_mse", 0.05), ("truth_bias", 0)]:
         truth = plain_simulation(*problem, noise, 10_000, truth=lambda x: abs(x[..., 0] - 0.4))
         assert_covers(value_at(result, name), *truth, width=0.025)
+    (panel,) = result.plot().axes
+    assert len(panel.get_legend().get_texts()) == 3
     parts = value_at(result, "truth_bias").value + value_at(result, "truth_variance").value
     assert parts == pytest.approx(value_at(result, "truth_mse").value, rel=0.01)
 

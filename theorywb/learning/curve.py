@@ -52,7 +52,7 @@ NAMED_SECONDS = 20.0
 # The default range ends once the predicted error has fallen by this factor, or has almost stopped falling from one
 # decade to the next, and at the latest at 10 to the last power. It has at most about so many rows. All are choices.
 _DEFAULT_FALL = 1e-4
-_STALLED = 0.98
+_STALLED = 0.85
 _LAST_DEFAULT_DECADE = 12
 _FIRST_STALLED_DECADE = 3  # the error may be flat at first, while most inputs have no neighbour
 _MOST_DEFAULT_ROWS = 15

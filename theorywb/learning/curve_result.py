@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import mpmath as mp
 
@@ -18,6 +19,10 @@ from theorywb.output.curves import Curves, Row, count_text
 from theorywb.output.latex import Numeral
 from theorywb.output.numerals import SUMMARY_DIGITS, rounded_text, short_text
 from theorywb.output.tables import Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # The quantities of a table for a paper. With a true function, those of that function take their place.
 _CHIEF_NAMES = ("mse", "mse_lower", "mse_upper", "risk")
@@ -117,6 +122,33 @@ class LearningCurve(Curves):
         """
         return super().to_json() | {"tolerance": str(self.tolerance)}
 
+    def plot(self, *others: Curves, ax: Axes | None = None, label: str | None = None) -> Figure:
+        """Draw the true values, each with a band for its error, and their bounds.
+
+        Beside a true function the averages over the prior are left out, unless you named them in `quantities`.
+
+        Parameters
+        ----------
+        *others : Curves
+            Further results to draw in the same figure, such as the curve of another kernel.
+        ax : matplotlib.axes.Axes, optional
+            Your own axes, which then take all the curves. By default, a new figure has a panel for each group of them.
+        label : str, optional
+            The name of these curves in the legend.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The new figure, or that of `ax`.
+        """
+        first, *rest = (_for_a_figure(result) for result in (self, *others))
+        return Curves.plot(first, *rest, ax=ax, label=label)
+
+    def _is_chief(self, name: str) -> bool:
+        """Say whether a quantity is of the user's own question. Beside a true function, those of the prior are not."""
+        is_of_the_prior = name in self._labels and name not in ON_THE_TRUTH
+        return self._are_named or "truth_mse" not in self.kinds or not is_of_the_prior
+
     def _row_json(self, row: Row) -> JsonObject:
         assert isinstance(row, CurveRow)
         document = super()._row_json(row)
@@ -137,7 +169,8 @@ class LearningCurve(Curves):
     def _blocks(self, width: int) -> Sequence[Block]:
         """Return a row for each n, with the user's error first and the source last, and notes on how to read them."""
         quantities = self._layout().quantities
-        gaps = notes_on_gaps(self._chief_reasons(), [quantity.name for quantity in quantities])
+        reasons = {name: reason for name, reason in self.reasons.items() if self._is_chief(name)}
+        gaps = notes_on_gaps(reasons, [quantity.name for quantity in quantities])
         title = self.title.removesuffix(f" ({self.method})")
         if not quantities:
             return [Paragraph(title, "bold"), *map(Paragraph, gaps)]
@@ -158,14 +191,6 @@ class LearningCurve(Curves):
         if left_out:
             notes.append(f"For {', '.join(left_out)}, add --verbose.")
         return [replace(self._summary_table(columns), title=title, notes=notes)]
-
-    def _chief_reasons(self) -> dict[str, str]:
-        """Return why values are missing. Beside a true function, the averages over the prior are left to --verbose."""
-        if "truth_mse" not in self.kinds or self._are_named:
-            return dict(self.reasons)
-        return {
-            name: reason for name, reason in self.reasons.items() if name in ON_THE_TRUTH or name not in self._labels
-        }
 
     def _summary_columns(self, quantities: Sequence[ShownQuantity]) -> list[_SummaryColumn]:
         """Return a column for each quantity. Two bounds share one, unless the user asked for their digits."""
@@ -251,6 +276,13 @@ class LearningCurve(Curves):
         if self._obstacle:
             notes.append(f"A simulation was refused. {self._obstacle}")
         return replace(table, header=[*table.header, "range", "source"], rows=extended, notes=[*notes, *table.notes])
+
+
+def _for_a_figure(result: Curves) -> Curves:
+    """Return a true curve cut down to its chief quantities, and any other result as it is."""
+    if not isinstance(result, LearningCurve):
+        return result
+    return replace(result, kinds={name: kind for name, kind in result.kinds.items() if result._is_chief(name)})
 
 
 def _true_cell(row: CurveRow, name: str) -> Estimate | Numeral | None:
