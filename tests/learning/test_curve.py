@@ -272,3 +272,39 @@ def test_a_curve_is_simulated_where_the_spectrum_is_hard():
     result = tw.curve("fbm(0.25)", "laplace(0, 0.5)", dim=3, n=[1, 100], noise_variance=1e-6, effort=0.1)
     assert [row.source for row in result.rows] == ["simulation"] * 2
     assert 0 < value_at(result, "mse", 1).value < value_at(result, "mse").value
+
+
+def test_the_error_on_a_few_rows_dies_out_exponentially_without_noise():
+    """Uncorrelated rows leave their whole variance until they are drawn."""
+    rows = {"data": np.arange(20.0), "noise_variance": 0, "effort": 0.1}
+    result = tw.curve("se(0.01)", n=[100, 10**5], **rows)
+    for row, n in enumerate([100, 10**5]):
+        assert_covers(value_at(result, "mse", row), 0.95**n)
+        assert value_at(result, "mse_lower", row).value == 0
+    least, most = tw.samples("se(0.01)", mse=0.95**99.5, **rows).estimate_range
+    assert least <= 100 <= most <= 120
+
+
+@pytest.mark.slow
+def test_a_geometric_spectrum_without_noise_is_not_summed_for_ever():
+    result = tw.curve("se(1)", "normal(0, 1)", n=1e6, noise_variance=0, effort=0.1)
+    assert result.rows[0].source == "extrapolation" and value_at(result, "mse").error < 1e-3
+    assert " to " in repr(result) and "$ to $" in result.to_latex()
+
+
+def test_a_target_below_the_noise_of_the_labels_is_refused():
+    rng = np.random.default_rng(0)
+    x = rng.random(60)
+    with pytest.raises(tw.NoAnswerError, match="does not fall that far"):
+        tw.samples(
+            "se(0.3)", data=x, truth=x + rng.normal(0, 0.1, 60), ridge=0.01, noise_variance=0, mse=0.006, effort=0.1
+        )
+
+
+def test_a_figure_leaves_a_gap_where_the_mean_is_infinite():
+    result = tw.curve("dot", "normal(0, 1)", dim=5, n=[2, 5, 20, 30], noise_variance=0.1, ridge=0, effort=0.05)
+    assert_covers(
+        value_at(result, "mse", 2), 0.1 * 5 / (20 - 5 - 1), width=0.06
+    )  # the mean of an inverse Wishart matrix
+    heights = result.plot().axes[0].lines[0].get_ydata()
+    assert np.isnan(heights).tolist() == [False, True, False, False]

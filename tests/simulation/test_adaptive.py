@@ -5,8 +5,10 @@ from dataclasses import replace
 import mpmath as mp
 import numpy as np
 import pytest
+import sympy as sp
 from joblib import Parallel
 
+from theorywb.formulas.symbols import X
 from theorywb.model.reading import read_problem
 from theorywb.simulation.adaptive.gap_tilts import GapTilts
 from theorywb.simulation.adaptive.lumping import ordered_experiment
@@ -74,10 +76,12 @@ def test_lumps_change_a_result_by_less_than_its_error(kernel, density):
 
 def test_the_precise_engine_resolves_a_matrix_that_is_singular_in_doubles():
     inputs, test = np.linspace(0.2, 0.5, 12), 0.9
-    engine = PreciseEngine(1e-12, read_problem("exp(-(x - y)^2)", "uniform(0, 1)", None).kernel)
+    engine = PreciseEngine(1e-12, read_problem("exp(-(x - y)^2)", "uniform(0, 1)", None).kernel, truth=sp.sin(9 * X))
     (posterior,) = engine.posteriors(Batch(inputs[None], np.array([[test]]), np.empty((1, 1, 0))), [12])
     with mp.workdps(120):
         matrix = mp.matrix([[mp.exp(-((mp.mpf(x) - y) ** 2)) for x in inputs] for y in inputs])
         column = mp.matrix([mp.exp(-((mp.mpf(x) - test) ** 2)) for x in inputs])
         truth = float(1 - (column.T * mp.lu_solve(matrix, column))[0])
+        mean = float((column.T * mp.lu_solve(matrix, mp.matrix([mp.sin(9 * mp.mpf(x)) for x in inputs])))[0])
+    assert posterior.truth.mean[0, 0] == pytest.approx(mean, rel=1e-12)
     assert truth < 1e-11 and posterior.variance[0, 0] == pytest.approx(truth, rel=1e-9, abs=0)

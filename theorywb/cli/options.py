@@ -239,8 +239,8 @@ digits = click.option(
     "--digits",
     type=int,
     metavar="N",
-    help="The number of correct digits to compute and print. The command exits with 1 if they are not reached. By "
-    "default it aims at 10, and a shortfall is only a notice.",
+    help="The number of correct digits to compute and print. The command exits with 1 if they are not reached, "
+    "except in the few bounds that work in doubles. By default it aims at 10, and a shortfall is only a notice.",
 )
 noise_variance = click.option("--noise-variance", metavar="S", help="The variance of the noise in the observations.")
 define = _assignment_option(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import TYPE_CHECKING
 
 import mpmath as mp
@@ -14,7 +15,7 @@ from theorywb.learning.true_curve.evaluation import BOUNDS, ON_THE_TRUTH, Source
 from theorywb.learning.true_curve.guide import full_error
 from theorywb.output.blocks import Block, Paragraph
 from theorywb.output.curve_columns import ShownQuantity, in_running_text
-from theorywb.output.curve_summary import notes_on_gaps
+from theorywb.output.curve_summary import CurveLayout, notes_on_gaps
 from theorywb.output.curves import Curves, Row, count_text
 from theorywb.output.latex import Numeral
 from theorywb.output.numerals import SUMMARY_DIGITS, rounded_text, short_text
@@ -80,6 +81,10 @@ class CurveRow(Row):
     """
 
     _true_values: Mapping[str, TrueValue]
+
+    def _range(self, name: str) -> tuple[mp.mpf, mp.mpf] | None:
+        true_value = self._true_values.get(name)
+        return (true_value.range.low, true_value.range.high) if true_value else None
 
     @property
     def sources(self) -> dict[str, Source]:
@@ -159,9 +164,42 @@ class LearningCurve(Curves):
         return document
 
     def _sheet(self) -> Table:
+        """Return the table of a `Curves`, followed by the ends of each true value's range, and by the source."""
         sheet = super()._sheet()
-        lines = [[*line, row.source] for line, row in zip(sheet.rows, self.rows, strict=True)]
-        return replace(sheet, header=[*sheet.header, "source"], rows=lines)
+        names = [name for name in self.kinds if name in _HEADINGS]
+        lines = []
+        for line, row in zip(sheet.rows, self.rows, strict=True):
+            ends: list[Decimal | None] = []
+            for name in names:
+                true_value = row._true_values.get(name)
+                ends += map(Decimal, _ends_as_text(true_value, _DIGITS_OF_ENDS)) if true_value else [None, None]
+            lines.append([*line, *ends, row.source])
+        of_ends = [f"{name}_{end}" for name in names for end in ("low", "high")]
+        return replace(sheet, header=[*sheet.header, *of_ends, "source"], rows=lines)
+
+    def _layout(self) -> CurveLayout:
+        """Return the layout of a `Curves`, in which a true value with a very wide error gives way to its range."""
+        layout = super()._layout()
+        quantities = []
+        for quantity in layout.quantities:
+            ranges = {}
+            for position, row in enumerate(self.rows):
+                true_value = row._true_values.get(quantity.name)
+                if true_value and true_value.range.error > _LOPSIDED * true_value.range.value:
+                    ranges[position] = _range_text(true_value, _DIGITS_OF_A_RANGE)
+            quantities.append(replace(quantity, ranges=ranges))
+        return replace(layout, quantities=quantities)
+
+    def _notes_for_a_paper(self, quantities: Sequence[ShownQuantity]) -> list[str]:
+        """Say what the errors of the true values are, and from which n on they are extrapolated."""
+        bounds = [quantity for quantity in quantities if quantity.name not in _HEADINGS]
+        notes = [f"In the bounds, {note}" for note in super()._notes_for_a_paper(bounds) if note]
+        if len(bounds) < len(quantities):
+            notes.insert(0, "The ± or the range of a true value is an estimated limit on its error.")
+        extrapolated = [row.n for row in self.rows if row.source == "extrapolation"]
+        if extrapolated:
+            notes.append(f"From n = {count_text(min(extrapolated))} on, nothing was simulated.")
+        return notes
 
     def _chief_names(self) -> Sequence[str]:
         return ON_THE_TRUTH if "truth_mse" in self.kinds else _CHIEF_NAMES
@@ -214,8 +252,7 @@ class LearningCurve(Curves):
                 columns.append(_SummaryColumn(heading, pairs[name], ranges))
             elif name in _HEADINGS:
                 heading = _HEADING_BESIDE_A_TRUTH if name == "mse" and "truth_mse" in by_name else _HEADINGS[name]
-                cells = [_true_cell(row, name) for row in self.rows]
-                columns.append(_SummaryColumn(f"{heading}\n({name})", (name,), cells))
+                columns.append(_SummaryColumn(f"{heading}\n({name})", (name,), quantity.cells))
             elif not any(name in pair for pair in pairs.values()):
                 words = in_running_text(quantity.topic.heading) if quantity.kind == "value" else quantity.words
                 heading = f"{words}\n({name})" if name in self._labels else name
@@ -282,15 +319,11 @@ def _for_a_figure(result: Curves) -> Curves:
     """Return a true curve cut down to its chief quantities, and any other result as it is."""
     if not isinstance(result, LearningCurve):
         return result
-    return replace(result, kinds={name: kind for name, kind in result.kinds.items() if result._is_chief(name)})
-
-
-def _true_cell(row: CurveRow, name: str) -> Estimate | Numeral | None:
-    """Return a true value for the summary. One with a very wide error gives way to its range."""
-    true_value = row._true_values.get(name)
-    if true_value and true_value.range.error > _LOPSIDED * true_value.range.value:
-        return _range_text(true_value, _DIGITS_OF_A_RANGE)
-    return row.quantities[name]
+    kinds = {name: kind for name, kind in result.kinds.items() if result._is_chief(name)}
+    if all(row.sources.get("truth_variance") == "exact" for row in result.rows) and "truth_mse" in kinds:
+        # Without noise the variance is 0, which a logarithmic axis cannot show, and the bias is the whole error.
+        kinds = {name: kind for name, kind in kinds.items() if name not in ("truth_bias", "truth_variance")}
+    return replace(result, kinds=kinds)
 
 
 def _bounds_cell(lower: Estimate | None, upper: Estimate | None) -> str | None:

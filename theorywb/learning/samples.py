@@ -13,7 +13,7 @@ from typing import Unpack
 import mpmath as mp
 import sympy as sp
 
-from theorywb.base.errors import NoAnswerError
+from theorywb.base.errors import MissingError
 from theorywb.base.estimate import working_precision
 from theorywb.base.isolation import isolated
 from theorywb.formulas import formula
@@ -24,13 +24,14 @@ from theorywb.learning.samples_result import Samples
 from theorywb.learning.true_count import TrueCount, true_count
 from theorywb.learning.true_curve.evaluation import GUIDE_DIGITS, Effort, TrueCurve, why_not_simulated
 from theorywb.learning.true_curve.guide import Guide
-from theorywb.learning.true_curve.ridgeless import InfiniteMeanError
+from theorywb.learning.true_curve.ridgeless import InfiniteMeanError, infinite_mean
 from theorywb.model.aliases import AssignmentsLike, KernelLike, NumberLike, NumbersLike, TruthLike
 from theorywb.model.arguments import ProblemLike, takes_a_problem
 from theorywb.model.keywords import CurveAndMethodKeywords, DensityLike, question_keywords
 from theorywb.model.reading import require_probability
 from theorywb.model.targets import Labels
 from theorywb.output.curves import extrapolation_note
+from theorywb.simulation.adaptive.simulator import LARGEST_N
 from theorywb.theory.question import Question
 
 
@@ -87,6 +88,7 @@ def samples(
     question = Question.read(kernel, density, **question_keywords(locals()))
     require_probability(question.subject.source.problem, "samples")
 
+    _refuse_infinite_mean(question)
     if question.setting.is_plain and not question.target:
         counts = bayes_counts(question, target)
     else:
@@ -97,7 +99,7 @@ def samples(
         found = _true_count(question, target, counts, how_hard)
     except InfiniteMeanError:
         raise
-    except NoAnswerError as obstacle:
+    except MissingError as obstacle:
         found = None
         notes = (str(obstacle), *notes)
 
@@ -121,11 +123,20 @@ def samples(
     )
 
 
+def _refuse_infinite_mean(question: Question) -> None:
+    """Raise InfiniteMeanError if noisy labels are interpolated, and the mean error is infinite at any large n."""
+    problem = question.subject.problem
+    if problem is not None and question.setting.ridge == 0 and question.setting.noise != 0:
+        refusal = infinite_mean(problem, question.subject.source.rank, LARGEST_N)
+        if refusal:
+            raise InfiniteMeanError(f"No number of samples brings the error down. {refusal}")
+
+
 def _true_count(question: Question, target: sp.Expr, counts: SampleCounts, effort: Effort) -> TrueCount:
-    """Return the count of the true curve, within the theory's `counts`. Raises NoAnswerError if it has none."""
+    """Return the count of the true curve, within the theory's `counts`. Raises MissingError if it has none."""
     obstacle = why_not_simulated(question)
     if obstacle:
-        raise NoAnswerError(obstacle)
+        raise MissingError(obstacle)
     with working_precision(None):
         guide = Guide(question.curve(GUIDE_DIGITS))
         with TrueCurve.open(question, guide, effort) as curve:

@@ -18,8 +18,6 @@ from theorywb.base.errors import MissingError, NoAnswerError
 from theorywb.learning.crossings import last_crossing
 from theorywb.learning.true_curve.evaluation import Source, TrueCurve
 from theorywb.learning.true_curve.ranges import Range
-from theorywb.learning.true_curve.ridgeless import InfiniteMeanError
-from theorywb.simulation.adaptive.simulator import LARGEST_N
 
 # The budgets, in the seconds of the engines' formulas, and the tolerance of the quick simulations. All are tuned.
 _QUICK_SECONDS = 1.0
@@ -49,11 +47,10 @@ class TrueCount:
 
 
 def true_count(curve: TrueCurve, target: mp.mpf, guess: int) -> TrueCount:
-    """Return where the user's error falls to the target for good. Raises NoAnswerError if the curve cannot say."""
-    for_ever = curve.why_missing(curve.names[0], sp.Integer(LARGEST_N))
-    if isinstance(for_ever, InfiniteMeanError):
-        raise InfiniteMeanError(f"No number of samples brings the error down. {for_ever}")
+    """Return where the user's error falls to the target for good.
 
+    It raises MissingError if the curve cannot be had there, and another NoAnswerError if it does not fall that far.
+    """
     for _ in range(_MOST_MOVES):
         lowest = _measure_afresh(curve, (guess // _QUICK_SPACING, guess, guess * _QUICK_SPACING), is_quick=True)
         rough = _crossings(curve, target, lowest)
@@ -84,7 +81,7 @@ def _measure_afresh(curve: TrueCurve, counts: Iterable[int], is_quick: bool) -> 
     simulated = curve.anchors.values.get(curve.names[0])
     if not simulated:
         curve.at(curve.names[0], sp.Integer(wanted[-1]))  # this raises an error if it has a reason to give
-        raise NoAnswerError(curve.anchors.obstacle or "No simulation is possible near that number of samples.")
+        raise MissingError(curve.anchors.obstacle or "No simulation is possible near that number of samples.")
     return min(simulated)
 
 
@@ -107,7 +104,7 @@ def _crossings(curve: TrueCurve, target: mp.mpf, lowest: int) -> TrueCount:
 
         _, within = last_crossing(error_at, target)
         if within >= curve.first_impossible_n:
-            raise MissingError("The error on held-out rows does not fall that far before the rows run out.")
+            raise NoAnswerError("The error on held-out rows does not fall that far before the rows run out.")
         return within
 
     estimate = crossing(attrgetter("value"))

@@ -25,10 +25,7 @@ LOGISTIC_NOISE = sp.Integer(4)
 
 # The reasons that the theory and the simulation both give for a quantity that does not apply in a setting.
 NEEDS_NOISE = "It needs a noise variance above 0."
-NEEDS_MATCH = (
-    "It holds only for the learner that knows the prior and the noise, whose ridge is the noise variance. For this "
-    "ridge, see the error that curve gives, or the quantities for a true function or a teacher."
-)
+NEEDS_MATCH = "It holds only for the learner that knows the prior and the noise, whose ridge is the noise variance."
 
 
 @dataclass(frozen=True)

@@ -51,13 +51,17 @@ _DECADES_OF_NO_END = 150
 class PlottedCurve:
     """A PlottedCurve is one quantity of one result, ready to be drawn.
 
-    `counts` are the n at which it has a finite value, in increasing order, and `values` are those values.
+    `counts` are the n at which it has a finite value, in increasing order, and `values` are those values. `ranges`
+    has the ends of each value's error where that is not symmetric, and otherwise None. The line is broken before each
+    position in `breaks`, since the quantity has no value at some n there, as where it is infinite.
     """
 
     name: CurveName
     counts: Sequence[int | Decimal]
     values: Sequence[Estimate]
     is_simulated: bool
+    ranges: Sequence[tuple[Real, Real] | None]
+    breaks: Sequence[int]
 
 
 def draw_curve(panel: Axes, x: Placing, y: Placing, curve: PlottedCurve, colour: ColorType | None) -> Line2D:
@@ -67,10 +71,18 @@ def draw_curve(panel: Axes, x: Placing, y: Placing, curve: PlottedCurve, colour:
     if curve.is_simulated:
         return _draw_points(panel, across, heights, _error_ends(panel, y, curve, heights), colour)
 
-    line = _draw_line(panel, across, heights, curve.name.kind, colour)
+    # A value whose range reaches down to 0 is not known even roughly, so only its band is drawn.
+    known = np.where([ends is not None and not ends[0] for ends in curve.ranges], np.nan, heights)
+    breaks = np.array(curve.breaks, dtype=int)
+    line = _draw_line(
+        panel, np.insert(across, breaks, np.nan), np.insert(known, breaks, np.nan), curve.name.kind, colour
+    )
     has_visible_error = any(estimate.error > _LEAST_VISIBLE_ERROR * abs(estimate.value) for estimate in curve.values)
     if curve.name.kind == "value" and has_visible_error:
-        _draw_band(panel, across, _error_ends(panel, y, curve, heights), line.get_color())
+        ends = _error_ends(panel, y, curve, heights)
+        panel.update_datalim([(place, 1) for place in across], updatey=False)  # a band may go on where its line ends
+        for stretch in np.split(np.arange(len(across)), breaks):
+            _draw_band(panel, across[stretch], ends[:, stretch], line.get_color())
     return line
 
 
@@ -89,7 +101,7 @@ def _draw_line(panel: Axes, across: np.ndarray, heights: np.ndarray, kind: str, 
         line.set(marker=marker, markerfacecolor="none", markeredgewidth=0.7)
         if not has_few_points and np.isfinite(heights).all():
             line.set_markevery((lookalikes * _MARKER_STAGGER % _MARKER_SPACING, _MARKER_SPACING))
-    elif has_few_points:
+    elif has_few_points or not np.isfinite(heights).all():  # a point between two breaks has no line
         line.set_marker(".")
     return line
 
@@ -124,10 +136,11 @@ def _error_ends(panel: Axes, y: Placing, curve: PlottedCurve, heights: np.ndarra
     """
     lows = []
     highs = []
-    for estimate in curve.values:
+    for estimate, own_range in zip(curve.values, curve.ranges, strict=True):
         reach = estimate.error * (_STANDARD_ERRORS_IN_A_BAR if estimate.error_kind == "standard_error" else 1)
-        lows.append(estimate.value - reach)
-        highs.append(estimate.value + reach)
+        low, high = own_range or (estimate.value - reach, estimate.value + reach)
+        lows.append(low)
+        highs.append(high)
     ends = np.array([y(lows), y(highs)])
     has_place = np.isfinite(ends)
     panel.update_datalim([(1, end) for end in ends[has_place]], updatex=False)

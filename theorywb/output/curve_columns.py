@@ -5,8 +5,8 @@ The summary on a terminal and the table for a paper both start from here.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from theorywb.base.estimate import Estimate
 from theorywb.output import labels
@@ -57,12 +57,16 @@ CHIEF_QUANTITIES = (
 
 @dataclass(frozen=True)
 class ShownQuantity:
-    """A ShownQuantity is one quantity with its label, and its value at each n, which is None where it is missing."""
+    """A ShownQuantity is one quantity with its label, and its value at each n, which is None where it is missing.
+
+    `ranges` has, by the position of an n, the text of a range that is shown in place of a value with a lopsided error.
+    """
 
     name: str
     label: QuantityLabel
     kind: Kind
     values: Sequence[Estimate | None]
+    ranges: Mapping[int, str] = field(default_factory=dict)
 
     @property
     def topic(self) -> Topic:
@@ -84,9 +88,10 @@ class ShownQuantity:
         return words
 
     @property
-    def cells(self) -> list[Estimate | Approximate | None]:
+    def cells(self) -> list[Estimate | Approximate | str | None]:
         """Its values as the cells of a table."""
-        return [Approximate(value) if value and self.is_approximate else value for value in self.values]
+        cells = [Approximate(value) if value and self.is_approximate else value for value in self.values]
+        return [self.ranges.get(position, cell) for position, cell in enumerate(cells)]
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ from theorywb.output.curve_names import CurveName, axis_label, legend_texts, sha
 from theorywb.output.labels import Panel, QuantityLabel
 
 _PANEL_ORDER: tuple[Panel, ...] = tuple(dict.fromkeys([labels.MSE.panel, *get_args(Panel)]))
-_EXTRAPOLATED = "extrapolated"
+_EXTRAPOLATED = "extrapolated beyond the data"
 _NARROWEST_FOR_TWO_PANELS = 4.5  # inches, if the user has set a size for figures
 
 # A panel with more curves would be crowded, so those for a true function move to a panel of their own.
@@ -54,6 +54,8 @@ class _DrawnRow(Protocol):
 
     @property
     def quantities(self) -> Mapping[str, Estimate | None]: ...
+
+    def _range(self, name: str) -> tuple[mp.mpf, mp.mpf] | None: ...
 
 
 class _DrawnCurves(Protocol):
@@ -220,16 +222,22 @@ def _plotted_curves(result: _DrawnCurves, users_label: str | None) -> list[Plott
     for quantity, kind in result.kinds.items():
         counts = []
         values = []
+        ranges = []
+        breaks = set()
         for row in sorted(result.rows, key=lambda row: row.n):
             estimate = row.quantities[quantity]
             if estimate is not None and mp.isfinite(estimate.value):
                 counts.append(row.n)
                 values.append(estimate)
+                ranges.append(row._range(quantity))
+            else:
+                breaks.add(len(counts))
         if counts:
             name = CurveName(result._label(quantity), kind, _problem_text(result), users_label)
             # The theory for a sample of inputs has standard errors too, although it is not simulated.
             has_standard_errors = any(estimate.error_kind == "standard_error" for estimate in values)
-            curves.append(PlottedCurve(name, counts, values, has_standard_errors and result.supported_n is None))
+            is_simulated = has_standard_errors and result.supported_n is None
+            curves.append(PlottedCurve(name, counts, values, is_simulated, ranges, sorted(breaks - {0, len(counts)})))
     return curves
 
 

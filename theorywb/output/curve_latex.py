@@ -25,7 +25,8 @@ _GAP = 6  # the least between two columns
 _USUAL_GAP = 12
 _LETTER = 4.3
 _DIGIT = 4.25
-_WIDTHS_OF_SIGNS = {".": 2.4, "(": 3.3, ")": 3.3, "-": 6.6, "±": 10.4, " ": 0}
+# The o of "to" in a range takes the two spaces round that word with it.
+_WIDTHS_OF_SIGNS = {".": 2.4, "(": 3.3, ")": 3.3, "-": 6.6, "±": 10.4, "o": 10, " ": 0}
 _TIMES_TEN = 15.6
 _DIGIT_OF_AN_EXPONENT = 3.7
 _MINUS_OF_AN_EXPONENT = 5.8

@@ -157,6 +157,9 @@ def notes_on_error_kinds(quantities: Sequence[ShownQuantity]) -> list[str]:
             names_by_meaning[meaning] = names
     if len(names_by_meaning) == 1:
         return [f"± is {meaning}." for meaning in names_by_meaning]
+    listed = [name for names in names_by_meaning.values() for name in names]
+    for names in names_by_meaning.values():
+        names[:] = [f"{name} at some n" if listed.count(name) > 1 else name for name in names]
     return [f"± is {meaning} for {', '.join(names)}." for meaning, names in names_by_meaning.items()]
 
 

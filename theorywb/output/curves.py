@@ -69,6 +69,10 @@ class Row:
     n: int | Decimal
     quantities: Mapping[str, Estimate | None]
 
+    def _range(self, name: str) -> tuple[mp.mpf, mp.mpf] | None:
+        """Return the ends of a range that says more than the quantity's own symmetric error, or None."""
+        return None
+
 
 @dataclass(frozen=True, repr=False)
 class Curves(Result):
@@ -259,9 +263,7 @@ class Curves(Result):
         if not chosen or len(layout.quantities) <= _MOST_QUANTITIES_IN_A_PAPER:
             chosen = list(layout.quantities)
 
-        # The headings name the approximations, and a number without a ± needs no comment in a paper.
-        with_errors = [value for each in chosen if not each.is_approximate for value in each.values if value]
-        notes = [note_on_errors(with_errors, self._shown_digits, only_if_shown=True)]
+        notes = self._notes_for_a_paper(chosen)
         if any(quantity.kind == "formal" for quantity in chosen):
             notes.append(_FORMAL_NOTE)
         if any(count.is_extrapolated for count in layout.counts):
@@ -271,6 +273,11 @@ class Curves(Result):
         if len(chosen) < len(layout.quantities):
             return tex.comment("These are the chief quantities. To typeset others, name them.") + "\n" + tables
         return tables
+
+    def _notes_for_a_paper(self, quantities: Sequence[ShownQuantity]) -> list[str]:
+        """Say what the ± mean. The headings name the approximations, and a number without a ± needs no comment."""
+        with_errors = [value for each in quantities if not each.is_approximate for value in each.values if value]
+        return [note_on_errors(with_errors, self._shown_digits, only_if_shown=True)]
 
     def _sheet(self) -> Table:
         """Return the table for CSV and data frames, with a line for each n and a column for each quantity."""

@@ -218,6 +218,10 @@ def cell(text: str, share: float | None) -> str:
 
 def _numeral_formula(numeral: Numeral) -> str | None:
     """Return a number such as "1.5e-07 ± 2e-09" or "≈ 0.5" as a formula, or None if it has another form, as "inf"."""
+    low, is_range, high = numeral.partition(" to ")
+    if is_range:
+        ends = [_numeral_formula(Numeral(end)) for end in (low, high)]
+        return f"{ends[0]} to {ends[1]}" if all(ends) else None
     if not _NUMERAL.fullmatch(numeral):
         return None
     with_powers = _EXPONENT.sub(r" \\times 10^{\1\2}", numeral)

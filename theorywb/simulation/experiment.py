@@ -78,7 +78,8 @@ class EngineRidge:
         if ridge:
             return EngineRidge(ridge, noise / ridge)
         tiny = _TINY_RIDGE * float(problem.trace.value)
-        negligible_error = _ERROR_PER_TINY_RIDGE * tiny if problem.kernel.structure.has_finite_rank else 0.0
+        can_learn_exactly = problem.kernel.structure.has_finite_rank or problem.inputs.is_discrete
+        negligible_error = _ERROR_PER_TINY_RIDGE * tiny if can_learn_exactly else 0.0
         return EngineRidge(tiny, noise / tiny, stands_for_zero=True, negligible_error=negligible_error)
 
 

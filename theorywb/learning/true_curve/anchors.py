@@ -35,6 +35,7 @@ _MOST_ANCHORS = 20
 # and all of them together may take the second share.
 _SHARE_OF_ONE = 0.25
 _SHARE_OF_ALL_ON_THE_LINE = 1.0
+_LEAST_SECONDS_OF_ONE = 0.1  # however small the budget is, so that the smallest n can be simulated
 _REACH_PRECISION = 1.4  # the reach is found to within this factor
 
 # Extrapolation magnifies the errors of the anchors that lead up to the reach, so they aim at a part of the tolerance.
@@ -69,7 +70,7 @@ class Anchors:
         share = _SHARE_OF_ONE
         if self.simulator.sorts_inputs:
             share = min(share, _SHARE_OF_ALL_ON_THE_LINE / len(counts))
-        planner = _Planner(self, most_seconds=share * seconds)
+        planner = _Planner(self, most_seconds=max(share * seconds, _LEAST_SECONDS_OF_ONE))
 
         reach = planner.reach(counts[-1])
         leading = _leading_anchors(reach, counts) if reach < counts[-1] else []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
@@ -298,12 +298,21 @@ class TrueCurve:
             return TrueValue(interpolated(anchors, n, prediction), "interpolation")
         beyond = extrapolated(anchors, n, prediction, name, self.problem.inputs.is_bounded)
 
+        if beyond and self._may_fall_exponentially(name, n):
+            base = prediction.base if prediction and prediction.is_usable and name == "mse" else 0
+            beyond = replace(beyond, low=min(beyond.low, mp.mpf(base)))
+
         setting = self.question.setting
         if name == "mse" and setting.is_matched and not setting.noise.free_symbols:  # more samples cannot raise it
-            highest = anchors[-1].range.high
-            at_most_the_last = Range(highest / 2, mp.mpf(0), highest)
+            last = anchors[-1]
+            at_most_the_last = Range(last.range.value * last.n / n, mp.mpf(0), last.range.high)
             beyond = beyond.within(at_most_the_last) if beyond else at_most_the_last
         return TrueValue(beyond, "extrapolation") if beyond else None
+
+    def _may_fall_exponentially(self, name: str, n: mp.mpf) -> bool:
+        """Say whether there are more samples than rows. The error that unseen rows cause then dies out."""
+        rows = self.problem.inputs.finite_points
+        return rows is not None and n > len(rows) and name in ("mse", "truth_bias")
 
     def _prediction(self, name: str, count: sp.Expr) -> Prediction | None:
         try:

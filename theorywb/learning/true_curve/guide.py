@@ -28,6 +28,7 @@ import sympy as sp
 from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import STANDARD_ERRORS, Estimate
 from theorywb.theory.curves.curve import Curve, CurvePoint
+from theorywb.theory.curves.noise_free import is_below_all_use, most_modes
 from theorywb.theory.curves.ridge import RidgeRegression, effective_z
 from theorywb.theory.quantities.catalogue import QUANTITIES
 
@@ -113,8 +114,12 @@ class Guide:
 
     def _predict(self, name: str, at: CurvePoint) -> Prediction:
         ridge = at.ridge.value
-        rank = self.curve.source.rank or mp.inf
+        rank = most_modes(self.curve)
+        if not ridge and is_below_all_use(self.curve, at.n):
+            raise NoAnswerError("Without a ridge, the eigenvalues that count at this n are too small to sum.")
         if not ridge and at.n >= rank:
+            if not self.curve.source.rank:
+                raise NoAnswerError("Without a ridge, the theory has no prediction once n exceeds the number of rows.")
             share = rank / at.n
         else:
             z = self._z(at)

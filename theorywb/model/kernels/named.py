@@ -157,7 +157,11 @@ def _homogeneous(space: Space, profile: Callable[[sp.Expr], sp.Expr], power: int
 def _whole_argument(value: sp.Expr, what: str, least: int, most: int) -> int:
     """Return an argument that must be a whole number in a range, or refuse it under the name `what`."""
     if not value.is_Integer or not least <= value <= most:
-        given = f"not {value}" if value.is_number else "and is never fitted or left as a symbol"
+        given = (
+            f"not {value}"
+            if value.is_number
+            else "as in ntk(2) or arc_cosine(1). It is never fitted or left as a symbol"
+        )
         raise InputError(f"The {what} must be a whole number from {least} to {most}, {given}.")
     return int(value)
 

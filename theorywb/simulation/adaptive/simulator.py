@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from theorywb.base.errors import LimitError, NoAnswerError
+from theorywb.formulas.symbols import X
 from theorywb.model.problem import Problem
 from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import Truth
@@ -147,9 +148,14 @@ class Simulator:
         experiment = measurement.experiment
         kernel = experiment.data_sets.sampler.kernel
         is_noise_free = experiment.ridge.stands_for_zero and not experiment.ridge.noise_over_ridge
-        if not is_noise_free or self.target is not None or kernel.expr is None or experiment.work.has_multiplicities:
+        if not is_noise_free or kernel.expr is None or experiment.work.has_multiplicities:
             return measurement
-        engine = PreciseEngine(experiment.ridge.value, kernel)
+        truth = None
+        if self.target is not None:
+            if isinstance(self.target, Teacher | Labels) or self.target.expr is None:
+                return measurement
+            truth = self.target.expr.xreplace({X: X + self.problem.origin})
+        engine = PreciseEngine(experiment.ridge.value, kernel, truth)
         precise = OrderedMeasurement(
             measurement.designer, replace(experiment, engine=engine), measurement.lumping_errors
         )

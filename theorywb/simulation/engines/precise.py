@@ -2,8 +2,7 @@
 
 A smooth kernel's matrix on even ten inputs is singular in doubles. The tiny ridge that stands for 0 in the other
 engines then changes the posterior variance v = K(x, x) − k(x)ᵀK_X⁻¹k(x) by a large factor. Here the kernel's formula is
-evaluated and solved with Arb, which is some hundred times slower. Only v is found, since the risk is infinite without
-noise.
+evaluated and solved with Arb, which is some hundred times slower. The risk is infinite without noise, and is not found.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,12 +10,13 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+import sympy as sp
 from flint import arb, arb_mat, ctx
 
 from theorywb.formulas.evaluate import as_balls, balls
 from theorywb.formulas.symbols import X, Y
 from theorywb.model.kernels.kernel import Kernel
-from theorywb.simulation.engines.base import Batch, Breakdown, Engine, PosteriorSummary, Workload
+from theorywb.simulation.engines.base import Batch, Breakdown, Engine, PosteriorSummary, TruthTerms, Workload
 
 _LARGEST_N = 200  # a choice: one data set then takes seconds
 
@@ -34,9 +34,13 @@ _USUAL_BITS = 400  # beyond these, the cost grows about as the bits do
 
 @dataclass(frozen=True)
 class PreciseEngine(Engine):
-    """A PreciseEngine interpolates with the formula of its `kernel`. It ignores `noise`, which stands for 0."""
+    """A PreciseEngine interpolates with the formula of its `kernel`. It ignores `noise`, which stands for 0.
+
+    `truth` is the formula in x of the true function, or None. A batch's own true values would be too coarse.
+    """
 
     kernel: Kernel
+    truth: sp.Expr | None = None
     name: ClassVar[str] = "precise"
 
     def largest_n(self) -> int:
@@ -55,11 +59,16 @@ class PreciseEngine(Engine):
 
     def posteriors(self, batch: Batch, sizes: Sequence[int]) -> Iterator[PosteriorSummary]:
         for size in sizes:
-            variances = [self._variances(x[:size], t) for x, t in zip(batch.inputs, batch.test_inputs, strict=True)]
-            yield PosteriorSummary(logdet=np.full(len(variances), np.inf), variance=np.array(variances), fredholm=None)
+            pairs = zip(batch.inputs[:, :size], batch.test_inputs, strict=True)
+            variances, means = np.array([self._interpolate(x, t) for x, t in pairs]).swapaxes(0, 1)
+            infinite = np.full(len(variances), np.inf)
+            truth = None
+            if self.truth is not None:
+                truth = TruthTerms(infinite, np.full(len(variances), size), means, noise_part=np.zeros_like(means))
+            yield PosteriorSummary(logdet=infinite, variance=variances, fredholm=None, truth=truth)
 
-    def _variances(self, inputs: np.ndarray, tests: np.ndarray) -> np.ndarray:
-        """Return the posterior variance at the test inputs of one data set. Only the balls' midpoints are used."""
+    def _interpolate(self, inputs: np.ndarray, tests: np.ndarray) -> list[list[float]]:
+        """Return the posterior variance and mean at the test inputs of one data set, from the balls' midpoints."""
         bits = _bits_for(len(inputs))
         with ctx.workprec(bits):
             x = as_balls(inputs)[:, None]
@@ -68,11 +77,14 @@ class PreciseEngine(Engine):
             matrix[np.diag_indices(len(x))] *= 1 + arb(2) ** -int(_SHARE_OF_RIDGE * bits)
             across = self._values(x, t[None])
             try:
-                weights = arb_mat(matrix.tolist()).solve(arb_mat(across.tolist()), algorithm="approx")
+                solution = arb_mat(matrix.tolist()).solve(arb_mat(across.tolist()), algorithm="approx")
             except ZeroDivisionError:
                 raise Breakdown from None
-            explained = (across * np.array(weights.tolist(), dtype=object)).sum(axis=0)
-            return np.array([float(variance.mid()) for variance in self._values(t, t) - explained])
+
+            weights = np.array(solution.tolist(), dtype=object)
+            variances = self._values(t, t) - (across * weights).sum(axis=0)
+            means = 0 * t if self.truth is None else (weights * balls(self.truth, {X: x})).sum(axis=0)
+            return [[float(ball.mid()) for ball in row] for row in (variances, means)]
 
     def _values(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Return K(x, y) as a new array of balls, even if the formula does not depend on both inputs."""

@@ -141,7 +141,7 @@ class InputClassifier:
             inputs = self.problem.inputs
             windows = inputs.windows(depth) if inputs.is_probability else None
             if windows is None:
-                raise MissingError("It needs inputs with a density of mass 1.")
+                raise MissingError("It needs inputs that have a probability density, which rows of data do not.")
             self._by_depth[depth] = self._classes_of(windows)
         return self._by_depth[depth]
 

@@ -14,6 +14,7 @@ from contextlib import suppress
 from functools import partial
 
 import mpmath as mp
+import numpy as np
 import sympy as sp
 from flint import arb, ctx
 
@@ -39,6 +40,13 @@ _ENOUGH_DIGITS = 8
 # A level enters a formula as a fraction, and Python refuses to read integers of more than 4,300 digits.
 _SMALLEST_LEVEL = mp.mpf("1e-4000")
 
+# An error below this share of the trace is of use to nobody, and no search goes further. Fewer samples than the second
+# number do not get there for a usual kernel, so they are not checked. The check needs few digits. All three are
+# choices.
+_USELESS = mp.mpf("1e-1000")
+_FEWEST_USELESS_MODES = 2000
+_ROUGH_DIGITS = 2
+
 # The search for the best level: its most steps, the first relative distance between its three points, the longest move
 # in units of that distance, and the factor by which the points close in once they enclose the maximum. All are tuned.
 # Any level gives a lower bound, so a poorer search only widens the error.
@@ -53,6 +61,27 @@ _EVERY_DECADE = 30
 _SPARSE_DECADES = 5
 
 
+def most_modes(curve: Curve) -> int | mp.mpf:
+    """Return a limit on the number of positive eigenvalues: the rank, or else the number of distinct inputs, or ∞."""
+    problem = curve.source.problem
+    points = None if problem is None else problem.inputs.finite_points
+    return curve.source.rank or (mp.inf if points is None else len(np.unique(points, axis=0)))
+
+
+def is_below_all_use(curve: Curve, n: mp.mpf) -> bool:
+    """Say whether n samples without a ridge learn modes whose eigenvalues are below `_USELESS` times the trace.
+
+    Eigenvalues that fall geometrically get there within thousands of samples, and sums so far out take minutes.
+    """
+    if n < _FEWEST_USELESS_MODES or not curve.source.is_exact or most_modes(curve) < mp.inf:
+        return False
+    z = 1 / (_USELESS * curve.sums.logdet(mp.mpf(0), 1).value)
+    try:
+        return bool(z * Refiner(curve.source, _ROUGH_DIGITS).logdet(z, 1).value < n)
+    except NoAnswerError:  # then the spectrum itself sets the limit
+        return False
+
+
 def mse_lower(point: CurvePoint) -> Estimate:
     """Return the sum of the eigenvalues beyond the n largest.
 
@@ -62,7 +91,7 @@ def mse_lower(point: CurvePoint) -> Estimate:
     """
     curve = point.curve
     count = int(point.count)
-    if count >= (curve.source.rank or mp.inf):
+    if count >= most_modes(curve):
         return Estimate(mp.mpf(0), mp.mpf(0), "bound")
 
     formula = curve.source.eigenvalue_formula
@@ -136,7 +165,7 @@ def _concave_maximum(function: Callable[[mp.mpf], Estimate], guess: mp.mpf) -> E
 
 def mse_lc(point: CurvePoint) -> Estimate:
     """Return Sollich's lower continuous approximation at s = 0, which is n/z for the z with zD′(z) = n."""
-    if point.n >= (point.curve.source.rank or mp.inf):
+    if point.n >= most_modes(point.curve):
         return Estimate(mp.mpf(0), mp.mpf(0), "bound")
     return _likely_error(point)
 
@@ -148,7 +177,7 @@ def _likely_error(point: CurvePoint) -> Estimate:
     positive, which `mse_upper` needs in order to start its grid there.
     """
     curve = point.curve
-    modes_learnt = min(point.n, (curve.source.rank or mp.inf) - 0.5)
+    modes_learnt = min(point.n, most_modes(curve) - 0.5)
     return point.n / effective_z(curve.sums, modes_learnt, point.s, curve.digits)
 
 
@@ -160,9 +189,9 @@ def mse_upper(point: CurvePoint) -> Estimate:
     """
     curve = point.curve
     n = point.n
-    likely_error = _likely_error(point).value
     without_noise = curve.learner(mp.mpf(0))
     trace = without_noise.trace
+    likely_error = _USELESS * trace.value if is_below_all_use(curve, n) else _likely_error(point).value
     bounds = [trace]
     with suppress(MissingError):
         bounds.append(without_noise.mse_upper_projection(n))
