@@ -136,6 +136,9 @@ def samples(problem: dict, **setting) -> Answer:
         count = getattr(counts, name)
         if count is not None:
             answer[name] = _relative(count, COUNT_TOLERANCE)
+    least, most = counts.estimate_range or (None, None)
+    if most:  # the estimate comes from a simulated curve, and has an error of its own
+        answer["estimate"] = _relative(counts.estimate, max((most - least) / counts.estimate / 2, COUNT_TOLERANCE))
     return answer
 
 
