@@ -12,8 +12,10 @@ they are in the JSON document too. A failure is one sentence and never a traceba
 from __future__ import annotations
 
 import json
+import shutil
 import signal
 import sys
+import textwrap
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
@@ -119,10 +121,19 @@ def _system_error_text(error: OSError) -> str:
     return f"{error.strerror or error}{place}."
 
 
+def _print_message(message: str) -> None:
+    """Print an error or a notice on standard error. On a terminal its lines break between words."""
+    text = printable(message)
+    if sys.stderr is not None and sys.stderr.isatty():
+        width = shutil.get_terminal_size().columns
+        text = "\n".join(textwrap.fill(line, width, break_on_hyphens=False) for line in text.splitlines())
+    click.echo(text, err=True)
+
+
 def _fail(message: str, status: int, as_json: bool) -> NoReturn:
     """Report a failure, as far as the standard streams still work, and exit with the status."""
     with suppress(OSError):
-        click.echo(f"Error: {printable(message)}", err=True)
+        _print_message(f"Error: {message}")
         if as_json:
             click.echo(json.dumps({"error": message}))
     discard_what_cannot_be_written()
@@ -148,7 +159,7 @@ def _show_notice(message: Warning | str, category: type[Warning], *place: object
     if text not in _notices:
         _notices[text] = category
         waiting.erase()
-        click.echo(f"Notice: {printable(text)}", err=True)
+        _print_message(f"Notice: {text}")
 
 
 def digits_status(digits: int | None) -> int:

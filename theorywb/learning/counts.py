@@ -3,7 +3,8 @@
 With D(z) = Σ log(1 + zλ_k), one equation gives two of the three counts. Let z solve D′(z) = target.
 
 - `mse_lower` is D′(n/s), so it reaches the target at n = zs. Fewer samples cannot do.
-- `mse_lc` is the ε with ε = D′(n/(s + ε)), so it reaches the target at n = z(s + target). That is the estimate.
+- `mse_lc` is the ε with ε = D′(n/(s + ε)), so it reaches the target at n = z(s + target). That is the estimate,
+  which `samples` improves on wherever it has a true curve.
 
 The third count, which is sure to do, is found by a search on `mse_upper`. That bound never rises with n.
 """
@@ -89,7 +90,7 @@ def bayes_counts(question: Question, target: sp.Expr) -> SampleCounts:
     if counts.at_most == 0:
         notes.append("The prior variance is already within the target.")
     if relative_error > _NOTABLE_ERROR:
-        notes.append(f"The spectrum's error leaves the estimate uncertain by {relative_error:.1%}.")
+        notes.append(f"The spectrum's error leaves the approximation uncertain by {relative_error:.1%}.")
     if learner.sums.tail:
         notes.append(f"The tail of the spectrum is {learner.sums.tail}.")
     return replace(counts, notes=tuple(notes), supported_n=supported)

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import mpmath as mp
 
 from theorywb.base.aliases import JsonObject
-from theorywb.base.estimate import Estimate
+from theorywb.base.decimals import number_text
+from theorywb.base.estimate import DEFAULT_DIGITS, Estimate
 from theorywb.learning.true_curve.evaluation import BOUNDS, ON_THE_TRUTH, Source, TrueValue
 from theorywb.learning.true_curve.guide import full_error
 from theorywb.output.blocks import Block, Paragraph
@@ -53,7 +54,7 @@ _MEANINGS: dict[Source, str] = {
 _LOPSIDED = 0.3
 _DIGITS_OF_A_RANGE = 2
 _DIGITS_OF_BOUNDS = 3
-_DIGITS_OF_ENDS = 6  # in JSON
+_DIGITS_OF_ENDS = DEFAULT_DIGITS  # in JSON and CSV
 
 # An error is said to miss the tolerance if it is this many times as large. A smaller excess is a matter of chance.
 _NOTABLE_MISS = 1.25
@@ -160,7 +161,9 @@ class LearningCurve(Curves):
         document["source"] = row.source
         for name, true_value in row._true_values.items():
             low, high = _ends_as_text(true_value, _DIGITS_OF_ENDS)
-            document["quantities"][name] |= {"low": low, "high": high, "source": true_value.source}
+            # With only the digits that its error leaves, a value could be rounded past a bound that is close to it.
+            value = number_text(true_value.range.value, DEFAULT_DIGITS, max_fixed=DEFAULT_DIGITS + 1)
+            document["quantities"][name] |= {"value": value, "low": low, "high": high, "source": true_value.source}
         return document
 
     def _sheet(self) -> Table:

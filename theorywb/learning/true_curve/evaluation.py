@@ -256,7 +256,11 @@ class TrueCurve:
             return by_anchors
         if by_anchors.range.low <= by_bounds.range.low and by_bounds.range.high <= by_anchors.range.high:
             return by_bounds
-        return TrueValue(by_anchors.range.within(by_bounds.range), by_anchors.source)
+        # The range may use the bounds' own errors, but the value stays between the bounds as they are given.
+        narrowed = by_anchors.range.within(by_bounds.range)
+        lower, upper = (mp.mpf(self.guide.bound(bound, count).value) for bound in BOUNDS[name])
+        value = min(max(narrowed.value, lower), upper)
+        return TrueValue(Range(value, min(narrowed.low, value), max(narrowed.high, value)), by_anchors.source)
 
     def from_simulations(self, name: str, count: sp.Expr) -> TrueValue:
         """Return a quantity as `at` does, but without its bounds, which are slow to evaluate, if it can do without."""
