@@ -219,6 +219,8 @@ def test_the_json_has_each_range_and_source_and_the_latex_a_row_for_each_n():
     for row in rows:
         error = row["quantities"]["mse"]
         assert mp.mpf(error["low"]) <= mp.mpf(error["value"]) <= mp.mpf(error["high"])
+    tight = tw.curve("se(0.1)", UNIT, n=1, noise_variance=1e-4).to_json()["rows"][0]["quantities"]  # they are equal
+    assert mp.mpf(tight["mse"]["value"]) <= mp.mpf(tight["mse_upper"]["value"])
     latex = result.to_latex()
     assert "10^{12}" in latex and "mse" not in latex
     assert "simulation" in result._repr_html_() and "simulation" in result.details()

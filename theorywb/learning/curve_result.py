@@ -161,8 +161,7 @@ class LearningCurve(Curves):
         document["source"] = row.source
         for name, true_value in row._true_values.items():
             low, high = _ends_as_text(true_value, _DIGITS_OF_ENDS)
-            # With only the digits that its error leaves, a value could be rounded past a bound that is close to it.
-            value = number_text(true_value.range.value, DEFAULT_DIGITS, max_fixed=DEFAULT_DIGITS + 1)
+            value = _value_between_bounds(name, true_value, document["quantities"])
             document["quantities"][name] |= {"value": value, "low": low, "high": high, "source": true_value.source}
         return document
 
@@ -316,6 +315,15 @@ class LearningCurve(Curves):
         if self._obstacle:
             notes.append(f"A simulation was refused. {self._obstacle}")
         return replace(table, header=[*table.header, "range", "source"], rows=extended, notes=[*notes, *table.notes])
+
+
+def _value_between_bounds(name: str, true_value: TrueValue, quantities: JsonObject) -> str:
+    """Return a true value as text for JSON, so that rounding does not carry it past a bound among the `quantities`."""
+    text = number_text(true_value.range.value, DEFAULT_DIGITS, max_fixed=DEFAULT_DIGITS + 1)
+    for bound, nearer in zip(BOUNDS.get(name, ()), (max, min), strict=False):
+        if quantities.get(bound):
+            text = nearer(text, quantities[bound]["value"], key=mp.mpf)
+    return text
 
 
 def _for_a_figure(result: Curves) -> Curves:
