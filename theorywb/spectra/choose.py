@@ -13,6 +13,8 @@ from functools import partial
 from os import PathLike, fspath
 from typing import Unpack
 
+from sympy.core.cache import clear_cache
+
 from theorywb.base.errors import InputError, suggestion
 from theorywb.base.files import names_a_file
 from theorywb.base.isolation import isolated
@@ -100,6 +102,10 @@ def read_subject(
     """
     if method not in METHODS:
         raise InputError(f"Unknown method {method!r}. {suggestion(str(method), METHODS)}")
+    if symbolic:
+        # A user's own symbol may equal one of our parameters. SymPy's cache would then put it into our formulas, and
+        # `subs` would no longer find that parameter by its name.
+        clear_cache()
     eigenvalues = options.pop("eigenvalues", None)
     first_index = options.pop("first_index", 0)
     gram = options.pop("gram", None)

@@ -132,3 +132,12 @@ def test_the_best_ridge_may_be_exactly_zero():
     assert errors == sorted(errors)
     assert curves["ridge"].value[0] == 0
     assert curves["truth_mse_predicted"].value[0] == pytest.approx(errors[0], rel=1e-8)
+
+
+def test_a_rate_takes_values_by_name_although_the_user_has_an_equal_symbol():
+    """SymPy's cache would hand back the user's own powers of a, in which `subs` does not find "a" by its name."""
+    sp.core.cache.clear_cache()
+    a = sp.Symbol("a", positive=True)
+    users_own = [a / sp.pi, sp.pi / a, 2 * a, -2 * a, -a, 1 / a, a - 1]
+    leading = tw.rate(eigenvalues="k^-a", first_index=1, noise_variance=1)["information"].leading
+    assert users_own and leading.subs({"a": 2, "n": 4}) == sp.pi  # D(z) is π√z for λ_k = 1/k²
