@@ -39,11 +39,7 @@ def _chosen(names: Iterable[str], words: list[str]) -> list[str]:
 
 def _collect(questions: Mapping[str, Callable[[], Answer]], jobs: int, file: Path | None) -> Record:
     """Answer the questions, except those whose answers the file already has."""
-    earlier = baseline.read(file) if file else {}
-    record = {name: earlier[name] for name in questions if name in earlier}
-    if record:
-        print(f"{len(record)} answers are taken from {file}, and are not asked again.")
-
+    record = baseline.answered_already(questions, file)
     remaining = {name: ask for name, ask in questions.items() if name not in record}
     total_seconds = 0.0
     for reply in asking.replies(remaining, jobs):

@@ -5,7 +5,7 @@ It is stored as TOML, with a table for each question and a line for each fact, s
 
 import json
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import get_args
 
@@ -83,3 +83,12 @@ def compare(baseline: Record, current: Record) -> Iterator[Change]:
         else:
             for change in _changes_of_answer(baseline[question], current[question]):
                 yield Change(change.is_regression, f"{question}: {change.text}")
+
+
+def answered_already(names: Iterable[str], file: Path | None) -> Record:
+    """Return the answers that an interrupted run left in a file for these questions, and say how many there are."""
+    earlier = read(file) if file else {}
+    record = {name: earlier[name] for name in names if name in earlier}
+    if record:
+        print(f"{len(record)} answers are taken from {file}, and are not asked again.")
+    return record

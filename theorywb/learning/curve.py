@@ -32,9 +32,10 @@ from theorywb.learning.true_curve.guide import Guide
 from theorywb.model.aliases import AssignmentsLike, KernelLike, NamesLike, NumberLike, NumbersLike, TruthLike
 from theorywb.model.arguments import ProblemLike, takes_a_problem
 from theorywb.model.keywords import CurveAndMethodKeywords, DensityLike, question_keywords
+from theorywb.model.problem import Problem
 from theorywb.model.reading import require_probability
 from theorywb.model.targets import Labels
-from theorywb.output.curves import count_text, read_names
+from theorywb.output.curves import Row, count_text, read_names
 from theorywb.output.labels import QuantityLabel
 from theorywb.output.numerals import SUMMARY_DIGITS
 from theorywb.output.results import Progress
@@ -172,8 +173,7 @@ def curve_of(
     names = _chosen_names(quantities, question)
     defined = list(question.language.defined)
     built_in = [name for name in names if name not in defined]
-    overview_seconds = OVERVIEW_SECONDS_ON_THE_LINE if problem.inputs.is_line else OVERVIEW_SECONDS_ELSEWHERE
-    seconds = seconds or (NAMED_SECONDS if counts else overview_seconds)
+    seconds = seconds or _usual_seconds(problem, are_counts_named=bool(counts))
 
     with working_precision(digits):
         guide = Guide(question.curve(max(digits or 0, GUIDE_DIGITS)))
@@ -186,10 +186,7 @@ def curve_of(
 
     if defined:
         further = curves_of(question, counts, defined, digits)
-        rows = [
-            replace(row, quantities={**row.quantities, **other.quantities})
-            for row, other in zip(rows, further.rows, strict=True)
-        ]
+        rows = _with_further_quantities(rows, further.rows)
         reasons |= further.reasons
 
     method = question.subject.source.method
@@ -210,6 +207,21 @@ def curve_of(
     )
 
 
+def _usual_seconds(problem: Problem, are_counts_named: bool) -> float:
+    """Return the budget for simulation at the default effort."""
+    if are_counts_named:
+        return NAMED_SECONDS
+    return OVERVIEW_SECONDS_ON_THE_LINE if problem.inputs.is_line else OVERVIEW_SECONDS_ELSEWHERE
+
+
+def _with_further_quantities(rows: Sequence[CurveRow], further_rows: Sequence[Row]) -> list[CurveRow]:
+    """Return the rows, each with the quantities of the further row at the same n added."""
+    return [
+        replace(row, quantities={**row.quantities, **further.quantities})
+        for row, further in zip(rows, further_rows, strict=True)
+    ]
+
+
 def _supported_n(question: Question, guide: Guide, counts: Sequence[sp.Expr]) -> float | None:
     """Return the n up to which rows of data represent their population, or None if no such limit applies.
 
@@ -217,7 +229,7 @@ def _supported_n(question: Question, guide: Guide, counts: Sequence[sp.Expr]) ->
     """
     if isinstance(question.target, Labels):
         return None
-    return min((guide.curve.supported_n(count) for count in counts), key=lambda limit: limit or 0)
+    return guide.curve.least_supported_n(counts)
 
 
 def _chosen_names(wanted: NamesLike | None, question: Question) -> list[str]:

@@ -233,33 +233,42 @@ class LearningCurve(Curves):
         return [replace(self._summary_table(columns), title=title, notes=notes)]
 
     def _summary_columns(self, quantities: Sequence[ShownQuantity]) -> list[_SummaryColumn]:
-        """Return a column for each quantity. Two bounds share one, unless the user asked for their digits."""
-        by_name = {quantity.name: quantity for quantity in quantities}
-        pairs = {}  # by the first of the two that has any value
-        for name, pair in BOUNDS.items():
-            present = [bound for bound in pair if bound in by_name]
-            if present and {name, *pair} <= self.kinds.keys() and self._shown_digits == SUMMARY_DIGITS:
-                pairs[present[0]] = pair
-
-        topics_of_values = {quantity.topic for quantity in quantities if quantity.kind == "value"}
-        columns = []
-        for name, quantity in by_name.items():
-            if name in pairs:
-                ranges = [_bounds_cell(*(row.quantities[bound] for bound in pairs[name])) for row in self.rows]
-                heading = (
-                    "its bounds"
-                    if quantity.topic in topics_of_values
-                    else f"bounds on the {in_running_text(quantity.topic.heading)}"
-                )
-                columns.append(_SummaryColumn(heading, pairs[name], ranges))
-            elif name in _HEADINGS:
-                heading = _HEADING_BESIDE_A_TRUTH if name == "mse" and "truth_mse" in by_name else _HEADINGS[name]
-                columns.append(_SummaryColumn(f"{heading}\n({name})", (name,), quantity.cells))
-            elif not any(name in pair for pair in pairs.values()):
-                words = in_running_text(quantity.topic.heading) if quantity.kind == "value" else quantity.words
-                heading = f"{words}\n({name})" if name in self._labels else name
-                columns.append(_SummaryColumn(heading, (name,), quantity.cells))
+        """Return a column for each quantity, except that the two bounds on a true value may share one."""
+        columns: list[_SummaryColumn] = []
+        for quantity in quantities:
+            if any(quantity.name in column.names for column in columns):
+                continue
+            pair = self._pair_of_bounds(quantity.name)
+            if pair:
+                ranges = [_bounds_cell(*(row.quantities[bound] for bound in pair)) for row in self.rows]
+                columns.append(_SummaryColumn(_heading_of_bounds(quantity, quantities), pair, ranges))
+            else:
+                columns.append(_SummaryColumn(self._heading(quantity, quantities), (quantity.name,), quantity.cells))
         return columns
+
+    def _pair_of_bounds(self, name: str) -> tuple[str, str] | None:
+        """Return the two bounds that share a column, if this is one of them. With --digits each has its own column."""
+        if self._shown_digits != SUMMARY_DIGITS:
+            return None
+        for true_name, pair in BOUNDS.items():
+            if name in pair and {true_name, *pair} <= self.kinds.keys():
+                return pair
+        return None
+
+    def _heading(self, quantity: ShownQuantity, shown: Sequence[ShownQuantity]) -> str:
+        """Return the heading of one of the `shown` quantities: its words above its name, or a user's name alone."""
+        name = quantity.name
+        if name not in self._labels:
+            return name
+        if name == "mse" and any(other.name == "truth_mse" for other in shown):
+            words = _HEADING_BESIDE_A_TRUTH
+        elif name in _HEADINGS:
+            words = _HEADINGS[name]
+        elif quantity.kind == "value":
+            words = in_running_text(quantity.topic.heading)
+        else:
+            words = quantity.words
+        return f"{words}\n({name})"
 
     def _summary_table(self, columns: Sequence[_SummaryColumn]) -> Table:
         counts = [count_text(row.n) + ("*" if self._is_extrapolated(row.n) else "") for row in self.rows]
@@ -335,6 +344,13 @@ def _for_a_figure(result: Curves) -> Curves:
         # Without noise the variance is 0, which a logarithmic axis cannot show, and the bias is the whole error.
         kinds = {name: kind for name, kind in kinds.items() if name not in ("truth_bias", "truth_variance")}
     return replace(result, kinds=kinds)
+
+
+def _heading_of_bounds(bound: ShownQuantity, shown: Sequence[ShownQuantity]) -> str:
+    """Return the heading of a pair of bounds, which names what they bound unless that is `shown` beside them."""
+    if any(other.kind == "value" and other.topic == bound.topic for other in shown):
+        return "its bounds"
+    return f"bounds on the {in_running_text(bound.topic.heading)}"
 
 
 def _bounds_cell(lower: Estimate | None, upper: Estimate | None) -> str | None:

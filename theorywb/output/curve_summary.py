@@ -150,17 +150,16 @@ def _description(quantity: ShownQuantity, under: Topic) -> str:
 
 def notes_on_error_kinds(quantities: Sequence[ShownQuantity]) -> list[str]:
     """Return a sentence for each kind of error that occurs, which names its quantities unless it is the only kind."""
-    names_by_meaning = {}
-    for kind, meaning in ERRORS_IN_WORDS.items():
-        names = [each.name for each in quantities if any(value and value.error_kind == kind for value in each.values)]
-        if names:
-            names_by_meaning[meaning] = names
-    if len(names_by_meaning) == 1:
-        return [f"± is {meaning}." for meaning in names_by_meaning]
-    listed = [name for names in names_by_meaning.values() for name in names]
-    for names in names_by_meaning.values():
-        names[:] = [f"{name} at some n" if listed.count(name) > 1 else name for name in names]
-    return [f"± is {meaning} for {', '.join(names)}." for meaning, names in names_by_meaning.items()]
+    names_by_kind: dict[str, list[str]] = {kind: [] for kind in ERRORS_IN_WORDS}
+    for quantity in quantities:
+        kinds = {value.error_kind for value in quantity.values if value}
+        for kind in kinds:
+            names_by_kind[kind].append(quantity.name if len(kinds) == 1 else f"{quantity.name} at some n")
+
+    occurring = [kind for kind in ERRORS_IN_WORDS if names_by_kind[kind]]
+    if len(occurring) == 1:
+        return [f"± is {ERRORS_IN_WORDS[occurring[0]]}."]
+    return [f"± is {ERRORS_IN_WORDS[kind]} for {', '.join(names_by_kind[kind])}." for kind in occurring]
 
 
 def notes_on_gaps(reasons: Mapping[str, str], shown: Collection[str]) -> list[str]:

@@ -126,9 +126,7 @@ def curves_of(question: Question, counts: list[sp.Expr], names: list[str], digit
     with working_precision(digits):
         curve = question.curve(aim)
         rows, reasons = _rows(curve, counts, names, defined, digits)
-        # Rows of data represent their population only up to some n. That limit depends on the ridge, which may change
-        # with the count, so the least is reported. For other inputs every limit is None.
-        supported_n = min((curve.supported_n(count) for count in counts), key=lambda limit: limit or 0)
+        supported_n = curve.least_supported_n(counts)
 
     method = question.subject.source.method
     return Curves(

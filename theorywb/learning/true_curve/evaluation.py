@@ -300,8 +300,14 @@ class TrueCurve:
         prediction = self._prediction(name, count)
         if count < max(simulated):
             return TrueValue(interpolated(anchors, n, prediction), "interpolation")
-        beyond = extrapolated(anchors, n, prediction, name, self.problem.inputs.is_bounded)
+        beyond = self._beyond_anchors(name, anchors, n, prediction)
+        return TrueValue(beyond, "extrapolation") if beyond else None
 
+    def _beyond_anchors(
+        self, name: str, anchors: Sequence[Anchor], n: mp.mpf, prediction: Prediction | None
+    ) -> Range | None:
+        """Return the extrapolated range, adjusted by what else is known of the problem, or None if there is none."""
+        beyond = extrapolated(anchors, n, prediction, name, self.problem.inputs.is_bounded)
         if beyond and self._may_fall_exponentially(name, n):
             base = prediction.base if prediction and prediction.is_usable and name == "mse" else 0
             beyond = replace(beyond, low=min(beyond.low, mp.mpf(base)))
@@ -310,8 +316,8 @@ class TrueCurve:
         if name == "mse" and setting.is_matched and not setting.noise.free_symbols:  # more samples cannot raise it
             last = anchors[-1]
             at_most_the_last = Range(last.range.value * last.n / n, mp.mpf(0), last.range.high)
-            beyond = beyond.within(at_most_the_last) if beyond else at_most_the_last
-        return TrueValue(beyond, "extrapolation") if beyond else None
+            return beyond.within(at_most_the_last) if beyond else at_most_the_last
+        return beyond
 
     def _may_fall_exponentially(self, name: str, n: mp.mpf) -> bool:
         """Say whether there are more samples than rows. The error that unseen rows cause then dies out."""

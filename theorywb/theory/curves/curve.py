@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -86,6 +87,10 @@ class Curve:
             if best.error:  # the best ridge may be exactly 0, which falls short of no digits
                 self.limited.append(best)
         return self._best_ridges[count]
+
+    def least_supported_n(self, counts: Sequence[sp.Expr]) -> float | None:
+        """Return the least `supported_n` over some counts. It depends on the ridge, which may change with the count."""
+        return min((self.supported_n(count) for count in counts), key=lambda limit: limit or 0)
 
     def supported_n(self, count: sp.Expr) -> float | None:
         """Return the n up to which rows of data represent their population, or None if the inputs are not rows.
