@@ -74,6 +74,10 @@ class NoClosedFormError(NoAnswerError):
     """A NoClosedFormError says that no closed form covers the problem. The numerical solver may still answer."""
 
 
+class NoProofError(NoAnswerError):
+    """A NoProofError names what stands in the way of a proved error bound. An estimate may still be possible."""
+
+
 class MissingError(NoAnswerError):
     """A MissingError says that one quantity lacks what it needs, such as K(x, x). The others can still be computed."""
 

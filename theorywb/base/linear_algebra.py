@@ -193,6 +193,7 @@ def pivoted_cholesky_in_balls(
     floors: np.ndarray | arb,
     most: int | None = None,
     enough: Callable[[list[float], float], bool] | None = None,
+    keeps_radii: bool = False,
 ) -> BallCholesky:
     """Return a factor at flint's precision, with the largest pivot first. `column(j)` gives a column of A in balls.
 
@@ -200,13 +201,15 @@ def pivoted_cholesky_in_balls(
     `enough(square roots of the pivots so far, square root of the trace that is left)`. The roots are the sizes of the
     factor's entries, and as doubles they reach twice as many decades as the pivots would before they underflow.
 
-    Only the midpoints of the balls are kept, since their radii would grow far faster than the true errors. So the
-    result is accurate, but it is no proof.
+    The radii of the balls grow far faster than the true errors, so by default only the midpoints are kept. The result
+    is then accurate, but it is no proof. If it `keeps_radii`, the balls hold the exact factor for the chosen pivots,
+    and the exact diagonal of R. That may need a further bit of precision for each row of A.
     """
+    rounded = np.asarray if keeps_radii else midpoints
     size = len(diagonal)
     most = size if most is None else most
     width = min(_BALL_BLOCK, most)
-    leftover = midpoints(diagonal)
+    leftover = rounded(diagonal)
     columns: list[np.ndarray] = []
     blocks: list[arb_mat] = []
     pivots: list[int] = []
@@ -219,9 +222,10 @@ def pivoted_cholesky_in_balls(
             break
         if enough and enough(roots, float(abs(leftover.sum()).sqrt())):
             break
-        pivot = int(candidates[np.argmax(leftover[candidates])])
+        pivot = int(candidates[np.argmax(midpoints(leftover[candidates]))])
         root = leftover[pivot].sqrt()
-        new_column = (_unexplained(column(pivot), pivot, blocks) * (1 / root)).mid().entries()
+        scaled = _unexplained(column(pivot), pivot, blocks) * (1 / root)
+        new_column = (scaled if keeps_radii else scaled.mid()).entries()
 
         place = len(columns) % width
         if place == 0:
@@ -232,7 +236,7 @@ def pivoted_cholesky_in_balls(
         columns.append(np.fromiter(new_column, dtype=object, count=size))
         pivots.append(pivot)
         roots.append(float(root))
-        leftover = midpoints(leftover - columns[-1] * columns[-1])
+        leftover = rounded(leftover - columns[-1] * columns[-1])
     return BallCholesky(columns, blocks, pivots, leftover, is_exhausted=not len(candidates))
 
 

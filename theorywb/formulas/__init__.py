@@ -7,5 +7,6 @@ a formula may call, of which `cases.py`, `special.py` and `vectors.py` build som
 `tangent.py` has the tangent kernel of a deep network.
 
 An expression is evaluated at points by `evaluate.py`, in doubles or in balls (midpoints with a proved radius), and over
-whole boxes by `enclosure.py`. `callables.py` evaluates a Python function that a user gives in place of a formula.
+whole boxes by `enclosure.py`. `complex_balls.py` evaluates it off the real axis, and proves where it is analytic.
+`callables.py` evaluates a Python function that a user gives in place of a formula.
 """

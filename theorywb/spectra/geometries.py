@@ -10,6 +10,8 @@ below that takes the kernel. It also obeys the user's `method`: "exact" refuses 
     Sphere                       `sphere`, for a kernel that rotations leave unchanged; `multivariate.subspace`
     Sample, or a Gram matrix     `sample`
     Ball, Joint, WeightedPoints  `multivariate.subspace`
+
+The numerical solvers for the first two kinds of inputs are given a `Certifier`, which proves their errors where it can.
 """
 
 from collections.abc import Callable
@@ -54,7 +56,15 @@ def _on_the_line(problem: Problem, method: str) -> Source:
                 raise
     from theorywb.spectra.line.source import line_source
 
-    return line_source(problem)
+    return _with_certifier(line_source(problem), problem)
+
+
+def _with_certifier(solver: Source, problem: Problem) -> Source:
+    """Return a numerical solver with the Certifier of its problem, which does no work until it is asked."""
+    from theorywb.spectra.certified.certifier import ProblemCertifier
+
+    solver.certifier = ProblemCertifier(problem, lambda: solver.rank)
+    return solver
 
 
 def _on_independent_inputs(problem: Problem, method: str) -> Source:
@@ -66,11 +76,15 @@ def _on_independent_inputs(problem: Problem, method: str) -> Source:
         from theorywb.spectra.product.source import ProductSource
 
         return ProductSource(problem, product, partial(_on_the_line, method=method))
+    _refuse_exact(method, "A kernel that is not a product of one-dimensional kernels")
+    return _with_certifier(_without_factors(problem), problem)
 
+
+def _without_factors(problem: Problem) -> Source:
+    """Return the solver for independent inputs and a kernel that is no product over them."""
     from theorywb.spectra.multivariate.subspace.landmarks import LandmarkSolver
     from theorywb.spectra.multivariate.subspace.source import SubspaceSource
 
-    _refuse_exact(method, "A kernel that is not a product of one-dimensional kernels")
     box = _on_a_box(problem)
     # Symbolic parameters call for a law of D, which the general source below would take from the box in any case.
     if box and (problem.inputs.is_bounded or problem.parameters):

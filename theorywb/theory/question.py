@@ -151,9 +151,9 @@ class Question:
             parts.append(self.target.what)
         return ", ".join(parts)
 
-    def curve(self, digits: int) -> Curve:
+    def curve(self, digits: int, needs_proof: bool = False) -> Curve:
         """Return a new curve that aims at so many digits. It remembers no sum of an earlier one."""
-        return Curve(self.subject.source, self.setting, digits, self.target)
+        return Curve(self.subject.source, self.setting, digits, self.target, needs_proof)
 
 
 def _parameters_of(target: Target | None) -> set[sp.Symbol]:

@@ -13,7 +13,7 @@ from theorywb.formulas.evaluate import as_mpf
 from theorywb.formulas.symbols import Z
 from theorywb.model.problem import Problem
 from theorywb.spectra.exact.bessel.closed_form import BesselForm
-from theorywb.spectra.exact.complex_balls import complex_ball
+from theorywb.formulas.complex_balls import complex_ball
 
 CASES = [
     ("0.4 + 3*(x + y - abs(x - y))/2", "beta(0.6, 1)", None),

@@ -23,11 +23,11 @@ from flint import acb, arb, ctx, fmpq_poly
 from theorywb.algebra import exact as algebra
 from theorywb.base.estimate import working_precision
 from theorywb.derivation.proofs.derived_spectrum import FREQUENCY, OMEGA, Family
+from theorywb.formulas.complex_balls import complex_ball
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.formulas.symbols import Values, X
 from theorywb.spectra.core import refiner
 from theorywb.spectra.exact.checks import DerivationCheck
-from theorywb.spectra.exact.complex_balls import complex_ball
 from theorywb.spectra.exact.source import ExactSource
 from theorywb.writing.relations import Relation
 

@@ -44,9 +44,9 @@ from theorywb.derivation.proofs.wave_symbols import (
     wave_coefficients,
     with_squares_replaced,
 )
+from theorywb.formulas.complex_balls import complex_ball
 from theorywb.formulas.symbols import Values, X, Y, Z
 from theorywb.spectra.exact import exponentials
-from theorywb.spectra.exact.complex_balls import complex_ball
 from theorywb.spectra.exact.exponentials import ExpMonomial
 from theorywb.spectra.exact.greens.formulas import mirrored, polynomial_at
 from theorywb.spectra.exact.greens.system import GreensSystem

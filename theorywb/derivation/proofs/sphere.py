@@ -27,12 +27,12 @@ from theorywb.derivation.proofs.funk_hecke import (
     eigenvalues_by_degree,
     in_dot_product,
 )
+from theorywb.formulas.complex_balls import complex_ball
 from theorywb.formulas.symbols import DOT, INDEX, Z, subexpressions
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import CLOSED_FORM, Growth
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.exact.checks import DerivationCheck
-from theorywb.spectra.exact.complex_balls import complex_ball
 from theorywb.spectra.sphere.profile import AngularProfile
 from theorywb.spectra.sphere.source import SphereSource
 from theorywb.writing.notation import auxiliary, indexed

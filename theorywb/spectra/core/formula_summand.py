@@ -151,5 +151,8 @@ class FormulaSummand(Summand):
     def peak(self, power: int) -> arb:
         raise NoAnswerError("The largest value that a term of this sum can take is not known.")
 
+    def steepest(self, top: arb) -> arb:
+        return arb.pos_inf()
+
     def mellin(self, s: acb) -> acb:
         raise NoAnswerError("The method for this spectrum needs the Mellin transform of the terms, which is not known.")

@@ -6,19 +6,22 @@ theory's only way to a spectrum, so the theory need not know which geometry lies
 A *stage* is a head of computed eigenvalues with a tail for the rest. The tail is either a `Leftover`, which knows only
 the total of the rest and so *brackets* a sum, or a *law*, which is a formula for the rest. A *measure* yields the
 stages, and says how wide an error is still worth giving (its `widest`).
+
+If the measure has a `Certifier`, its stages come first, since their errors are proved. A caller that `needs_proof` gets
+only errors of the kind "bound", or else a NoProofError that names the obstacle.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import mpmath as mp
 import numpy as np
 
-from theorywb.base.errors import NoAnswerError, notify
+from theorywb.base.errors import NoAnswerError, NoProofError, notify
 from theorywb.base.estimate import Estimate, stack
 from theorywb.base.roots import last_true
 from theorywb.spectra.core.head import NO_HEAD, Head
@@ -36,6 +39,14 @@ _ROUNDINGS_IN_Z = 8
 # following power of ten upwards, which is below every double.
 _USEFUL_BRACKET = 0.25
 _LOWEST_DECADE = -400
+
+# A proved sum is given if its error is at most this share of its value. A wider one says only that the sum is finite.
+_WIDEST_PROOF = 0.9
+
+_NO_METHOD_OF_PROOF = (
+    "Errors can be proved only for closed forms, and for a kernel that is given by a formula, under a density in one "
+    "variable or under independent densities. This problem has inputs of another kind."
+)
 
 
 @dataclass(frozen=True)
@@ -70,9 +81,10 @@ class Refiner:
         The name of the last law that one of its sums needed, or None if none has needed a law.
     """
 
-    def __init__(self, measure: Measure, digits: int) -> None:
+    def __init__(self, measure: Measure, digits: int, needs_proof: bool = False) -> None:
         self.measure = measure
         self.digits = digits
+        self.needs_proof = needs_proof
         self.tail: str | None = None
         self._tolerance = mp.mpf(10) ** -digits
         self._largest_log_z = -np.inf
@@ -93,7 +105,7 @@ class Refiner:
     def _logdet_at_exact_z(self, z: mp.mpf, derivative: int) -> Estimate:
         """Return D or its j-th derivative (−1)^(j−1) (j − 1)! Σ (λ/(1 + zλ))^j, from a closed form if there is one."""
         closed_form = self.measure.logdet(z, derivative, self.digits)
-        if closed_form is not None:
+        if closed_form is not None and (closed_form.error_kind == "bound" or not self.needs_proof):
             return closed_form
         total = self.total(logdet_summand(z, derivative))
         if derivative > 1:
@@ -112,9 +124,11 @@ class Refiner:
             )
         # The request names the largest z so far, so that the solve that served it can serve smaller ones too.
         self._largest_log_z = max(self._largest_log_z, summand.log_z)
-        sums = self._sums_by_stage(Request(self.digits, summand, self._largest_log_z))
+        sums = self._sums_by_stage(Request(self.digits, summand, self._largest_log_z, needs_proof=self.needs_proof))
         best = min(sums, key=lambda stage_sum: stage_sum.relative_error, default=None)
         if best is None or not self._is_usable(best, summand):
+            if self.needs_proof:
+                raise _unproved_sum(summand, has_bounds=best is not None)
             raise self._refusal(summand, [stage_sum.stage for stage_sum in sums])
         self._last_stage = best.stage
         if best.stage.tail and best.stage.tail.name:
@@ -123,7 +137,7 @@ class Refiner:
 
     def _is_usable(self, stage_sum: _StageSum, summand: Summand) -> bool:
         """Return whether a sum's error is narrow enough for it to be given at all."""
-        widest = self.measure.widest
+        widest = _WIDEST_PROOF if self.needs_proof else self.measure.widest
         if summand.order > 1:  # g is like λ^order near 0
             # The bracket of a summand that vanishes faster than λ starts at 0, so it is wide even when it is of use.
             widest = max(widest, 1.0)
@@ -146,9 +160,11 @@ class Refiner:
             sums[self._last_stage.head, self._last_stage.tail] = repeated
 
         brackets: dict[Head, Estimate] = {}
-        for stage in self.measure.stages(request):
+        for stage in chain(_certified_stages(self.measure, request), _own_stages(self.measure, request)):
             key = (stage.head, stage.tail)
             stage_sum = sums.get(key) or _StageSum.compute(stage, request)
+            if self.needs_proof and stage_sum.estimate.error_kind != "bound":
+                continue
             if isinstance(stage.tail, Leftover):
                 brackets[stage.head] = stage_sum.estimate
             bracket = brackets.get(stage.head, stage_sum.estimate)
@@ -187,33 +203,57 @@ class Refiner:
         return NoAnswerError(message + self.measure.advice)
 
 
+def _unproved_sum(summand: Summand, has_bounds: bool) -> NoProofError:
+    """Return the error for a sum without proved bounds, or with bounds that are too far apart to be of use."""
+    if has_bounds:
+        return NoProofError(
+            f"At n/noise_variance = {mp.nstr(summand.z, 3)}, the proved lower and upper bounds are too far apart, "
+            "because the result depends on more eigenvalues than can be verified. Use a smaller n."
+        )
+    return NoProofError("The sum over the eigenvalues needs a formula for the smallest ones, whose error is estimated.")
+
+
+def _certified_stages(measure: Measure, request: Request) -> Iterator[Stage]:
+    """Yield the stages of the measure's Certifier. Raise NoProofError if a proof is needed and nothing can give one."""
+    if measure.certifier:
+        yield from measure.certifier.stages(request)
+    elif request.needs_proof and not measure.is_exact:
+        raise NoProofError(_NO_METHOD_OF_PROOF)
+
+
+def _own_stages(measure: Measure, request: Request) -> Iterator[Stage]:
+    """Yield the measure's own stages, unless a proof is needed and they are known to give only estimates."""
+    if not request.needs_proof or (measure.is_exact and not measure.certifier):
+        yield from measure.stages(request)
+
+
 def _overlap(a: Estimate, b: Estimate) -> bool:
     """Return whether two estimates agree within their errors."""
     return bool(abs(a.value - b.value) <= a.error + b.error)
 
 
-def eigenvalues(source: Source, count: int, digits: int, or_fewer: bool = False) -> Estimate:
+def eigenvalues(source: Source, count: int, digits: int, or_fewer: bool = False, needs_proof: bool = False) -> Estimate:
     """Return the `count` largest eigenvalues, each repeated by its multiplicity.
 
     There are fewer if the rank is smaller. If the solver resolves too few, the list is cut short with `or_fewer`, and
     otherwise NoAnswerError is raised.
     """
-    values, multiplicities = _leading_levels(source, Request(digits, count=count), or_fewer)
+    values, multiplicities = _leading_levels(source, Request(digits, count=count, needs_proof=needs_proof), or_fewer)
     repeats = [min(multiplicity, count) for multiplicity in multiplicities]
     return values[np.repeat(np.arange(len(repeats)), repeats)[:count]]
 
 
-def levels(source: Source, count: int, digits: int) -> tuple[Estimate, Sequence[int]]:
+def levels(source: Source, count: int, digits: int, needs_proof: bool = False) -> tuple[Estimate, Sequence[int]]:
     """Return the `count` largest distinct eigenvalues, and their multiplicities.
 
     Eigenvalues that agree within their errors count as one. If the source does not know the multiplicities, ever longer
     lists are taken until a further level has begun, which shows that the last level wanted is complete.
     """
     if source.counts_multiplicities:
-        return _leading_levels(source, Request(digits, count=count, distinct=True))
+        return _leading_levels(source, Request(digits, count=count, distinct=True, needs_proof=needs_proof))
     length = count + 1
     while True:
-        listed = eigenvalues(source, length, digits)
+        listed = eigenvalues(source, length, digits, needs_proof=needs_proof)
         is_apart = listed.value[:-1] - listed.value[1:] > listed.error[:-1] + listed.error[1:]
         boundaries = [0, *(np.flatnonzero(is_apart) + 1).tolist(), len(listed)]
         has_further_level = len(boundaries) > count + 1
@@ -262,20 +302,40 @@ def _leading_levels(source: Source, request: Request, or_fewer: bool = False) ->
 
 
 def _best_levels(source: Source, request: Request) -> _StageLevels:
+    """Return the certified levels if they meet the request, and otherwise the better of those and the source's own."""
+
+    def merit(levels: _StageLevels) -> tuple[int, float]:
+        listed = request.count if levels.final else _count_listed(levels.multiplicities, request)
+        return listed, levels.values.digits
+
+    certified = _best_of_stages(_certified_stages(source, request), request)
+    if _meets(certified, request):
+        return certified
+    own = _best_of_stages(_own_stages(source, request), request)
+    if request.needs_proof and own.multiplicities and own.values.error_kind != "bound":
+        raise NoProofError("The closed form of this spectrum is evaluated with estimated errors only.")
+    return max(own, certified, key=merit)
+
+
+def _best_of_stages(stages: Iterable[Stage], request: Request) -> _StageLevels:
     """Return the levels of the first stage that has them all to the digits asked for.
 
     If no stage does, return those of the last stage among the ones that list the most.
     """
     best = _StageLevels(*NO_HEAD.levels(0, False))
-    for stage in source.stages(request):
-        values, multiplicities = stage.head.levels(request.count, request.distinct)
-        listed = _count_listed(multiplicities, request)
-        if stage.final or listed >= _count_listed(best.multiplicities, request):
+    for stage in stages:
+        values, multiplicities = stage.levels(request)
+        if stage.final or _count_listed(multiplicities, request) >= _count_listed(best.multiplicities, request):
             best = _StageLevels(values, multiplicities, stage.final, stage.floor)
-            is_complete = stage.final or listed == request.count
-            if is_complete and values.digits >= request.digits:
+            if _meets(best, request):
                 break
     return best
+
+
+def _meets(levels: _StageLevels, request: Request) -> bool:
+    """Return whether the levels are all that were asked for, or all that there are, and have the digits."""
+    is_complete = levels.final or _count_listed(levels.multiplicities, request) == request.count
+    return is_complete and levels.values.digits >= request.digits
 
 
 def _count_listed(multiplicities: Iterable[int], request: Request) -> int:
@@ -285,6 +345,11 @@ def _count_listed(multiplicities: Iterable[int], request: Request) -> int:
 
 def _too_few_resolved(source: Source, request: Request, resolved: int) -> NoAnswerError:
     """Return the error for a list of which the solver has resolved only so many eigenvalues."""
+    if request.needs_proof:
+        return NoProofError(
+            f"Useful error bounds can be proved for only the {resolved} largest eigenvalues, and {request.count} are "
+            "needed."
+        )
     if not resolved:
         return NoAnswerError(
             f"The solver cannot compute any eigenvalue of this problem to even one correct digit.{source.advice}"

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import mpmath as mp
@@ -19,7 +19,7 @@ import sympy as sp
 from flint import arb, ctx
 
 from theorywb.base.errors import InputError, NoAnswerError
-from theorywb.base.estimate import Estimate
+from theorywb.base.estimate import ErrorKind, Estimate
 from theorywb.formulas.symbols import Values
 from theorywb.model.inputs.variance import LargestVariance
 from theorywb.model.problem import Problem
@@ -61,6 +61,8 @@ class Stage:
     floor
         If positive, the eigenvalues after the head are lost in rounding and lie below this number. A list is then
         filled with zeros that have this error.
+    kind
+        The strongest kind that its errors may have. A proof that rests on an unproved hypothesis lowers it.
     """
 
     head: Head
@@ -69,16 +71,51 @@ class Stage:
     bits: int = 0
     final: bool = False
     floor: float = 0.0
+    kind: ErrorKind = "bound"
 
     def total(self, request: Request) -> Estimate:
         """Return the sum of the request's summand over the head and the tail."""
         assert request.summand
         with ctx.workprec(self.bits or bits_for_sums(request.digits)):
             if self.tail is None:
-                return self.head.total(request.summand, None)
+                return self._with_kind(self.head.total(request.summand, None))
             over_head = self.head.total(request.summand, self.tail.window)
             over_tail = self.tail.total(request.summand, request, as_ball(over_head).mid())
-            return over_head + over_tail
+            return self._with_kind(over_head + over_tail)
+
+    def levels(self, request: Request) -> tuple[Estimate, Sequence[int]]:
+        """Return as many of the requested eigenvalues as the head has, and their multiplicities."""
+        values, multiplicities = self.head.levels(request.count, request.distinct)
+        return self._with_kind(values), multiplicities
+
+    def _with_kind(self, estimate: Estimate) -> Estimate:
+        return replace(estimate, error_kind=self.kind) if estimate.error_kind == "bound" else estimate
+
+
+class Certifier(ABC):
+    """A Certifier gives stages with proved errors, for a spectrum whose own stages have only estimated ones.
+
+    A `Refiner` tries its stages first. Unless the request `needs_proof`, it yields only those that are quick.
+    """
+
+    @abstractmethod
+    def stages(self, request: Request) -> Iterator[Stage]:
+        """Yield ever finer stages. If the request needs a proof and there is none, raise NoProofError to say why."""
+
+    @property
+    @abstractmethod
+    def is_quick(self) -> bool:
+        """Whether ordinary requests are proved in about the time that an estimate takes."""
+
+    @property
+    @abstractmethod
+    def is_conditional(self) -> bool:
+        """Whether the proofs assume, without having established it, that the kernel is positive semidefinite."""
+
+    @property
+    @abstractmethod
+    def method_of_proof(self) -> str:
+        """The theorems and hypotheses behind the proofs, in full sentences for a referee. Raises NoProofError."""
 
 
 @dataclass(frozen=True)
@@ -116,11 +153,19 @@ class Measure(ABC):
         The largest z at which sums can be taken.
     advice
         A sentence to end a refusal with. It starts with a space, unless it is empty.
+    certifier
+        What proves its errors, or None if nothing does beyond its own stages.
     """
 
     widest: float = np.inf
     largest_z: float = np.inf
     advice: str = ""
+    certifier: Certifier | None = None
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the sums can be had to any precision."""
+        return False
 
     @abstractmethod
     def stages(self, request: Request) -> Iterator[Stage]:

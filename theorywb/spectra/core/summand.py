@@ -80,6 +80,10 @@ class Summand(ABC):
         """Return the λ at which g(λ)/λ^power is largest, which may be 0 or infinite."""
 
     @abstractmethod
+    def steepest(self, top: arb) -> arb:
+        """Return a proved upper bound on |g′(λ)| for λ from 0 to `top`, which is infinite if none is known."""
+
+    @abstractmethod
     def mellin(self, s: acb) -> acb:
         """Return the Mellin transform ∫ g(λ) λ^(−s−1) dλ over λ > 0, for z = 1."""
 
@@ -146,6 +150,10 @@ class LogSummand(Summand):
         """Return ∞ for g, which always rises, and 0 for g(λ)/λ, which always falls."""
         return arb(0) if power else arb.pos_inf()
 
+    def steepest(self, top: arb) -> arb:
+        """Return z, the slope at 0."""
+        return arb(self.z)
+
     def mellin(self, s: acb) -> acb:
         """Return π/(s sin πs)."""
         return arb.pi() / (s * s.sin_pi())
@@ -193,6 +201,13 @@ class RationalSummand(Summand):
         if self.z and p < self.q:
             return p / (arb(self.z) * (self.q - p))
         return arb.pos_inf()
+
+    def steepest(self, top: arb) -> arb:
+        """Return a bound on g′ = λ^(p−1) (p − (q − p) zλ)/(1 + zλ)^(q+1).
+
+        The bracket is at most max(p, q − p) (1 + zλ) in size, which leaves at most (λ/(1 + zλ))^(p−1). That rises.
+        """
+        return max(self.p, self.q - self.p) * (top / (1 + arb(self.z) * top)) ** (self.p - 1)
 
     def mellin(self, s: acb) -> acb:
         """Return Euler's integral B(p − s, q − p + s), by the reflection formula Γ(s) Γ(1 − s) = π/sin πs."""

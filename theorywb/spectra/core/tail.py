@@ -35,6 +35,9 @@ class Request:
         The length of the list.
     distinct
         Whether `count` counts a repeated eigenvalue only once.
+    needs_proof
+        Whether only errors of the kind "bound" will do. A proof is then attempted even if it is slow, and even if an
+        estimate would be narrower.
     """
 
     digits: int
@@ -42,6 +45,7 @@ class Request:
     reach: float = 0.0
     count: int = 0
     distinct: bool = False
+    needs_proof: bool = False
 
 
 class Tail(ABC):

@@ -10,9 +10,9 @@ class into numbers with the help of `precision` and `roots`. `checks` tests a de
 
 The classes are `gaussian`, which is the shortest; `finite_rank`, with `separable`, `moments` and `exact_matrices`; and
 the packages `greens`, `periodic` and `bessel`. They share `branches` (removing min, max and abs), `exponentials`
-(sums of powers times exponentials), `geometric` (the D of a geometric spectrum) and `complex_balls` (evaluating special
-functions). `special_values` finds the parameters at which a general formula may fail. To add a class, subclass
-`ClosedForm`, list it in `CLASSES`, and give it a proposition in `theorywb.derivation.proofs`.
+(sums of powers times exponentials) and `geometric` (the D of a geometric spectrum). `special_values` finds the
+parameters at which a general formula may fail. To add a class, subclass `ClosedForm`, list it in `CLASSES`, and give it
+a proposition in `theorywb.derivation.proofs`.
 """
 
 from theorywb.base.errors import NoClosedFormError

@@ -18,13 +18,13 @@ from theorywb.algebra.exact import is_zero
 from theorywb.algebra.field import TooLargeError
 from theorywb.base.errors import NoAnswerError, Notice
 from theorywb.base.estimate import working_precision
+from theorywb.formulas.complex_balls import complex_ball
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.formulas.symbols import INDEX, Values, Z
 from theorywb.intervals.quadrature import gauss
 from theorywb.model.problem import Problem
 from theorywb.spectra.core import refiner
 from theorywb.spectra.exact.closed_form import ClosedForm
-from theorywb.spectra.exact.complex_balls import complex_ball
 from theorywb.spectra.exact.source import ExactSource
 from theorywb.spectra.line.source import LineSource
 

@@ -23,13 +23,13 @@ from flint import acb, acb_mat, acb_poly, arb, ctx
 
 from theorywb.base.errors import InputError, NoAnswerError, NoClosedFormError
 from theorywb.base.estimate import Estimate
+from theorywb.formulas.complex_balls import complex_ball, complex_ball_matrix
 from theorywb.formulas.evaluate import as_balls, ball_estimate, settled
 from theorywb.formulas.symbols import INDEX, X, Z
 from theorywb.intervals.line_function import LineFunction
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.head import Level
 from theorywb.spectra.exact.closed_form import CHECKED_DIGITS, ClosedForm
-from theorywb.spectra.exact.complex_balls import complex_ball, complex_ball_matrix
 from theorywb.spectra.exact.exact_matrices import determinant_coefficients, echelon, is_zero
 from theorywb.spectra.exact.moments import DECIDING_BITS, Moments
 from theorywb.spectra.exact.precision import AdaptivePrecision

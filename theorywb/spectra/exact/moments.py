@@ -14,9 +14,9 @@ from flint import acb, ctx
 from theorywb.algebra.exact import partial_fractions
 from theorywb.algebra.integrals.definite import integrate_terms, tidied
 from theorywb.algebra.integrals.terms import SmoothPieces, terms, times
+from theorywb.formulas.complex_balls import complex_ball
 from theorywb.formulas.symbols import Values, X
 from theorywb.model.densities.density import Density
-from theorywb.spectra.exact.complex_balls import complex_ball
 
 # The precision at which a ball decides that a formula is not 0. It is tuned to be generous, since moment matrices are
 # ill-conditioned. If it is too low, a problem is refused; no answer can be wrong.

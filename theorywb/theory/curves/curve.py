@@ -34,13 +34,15 @@ class Curve:
 
     `source` is the spectrum, `setting` has the noise variance and the ridge, and `digits` is the accuracy to aim at.
     `target` is the true function, or None for the average over the prior. `limited` collects the results that fall
-    short of the digits only because a step works in doubles. The methods run inside `working_precision`.
+    short of the digits only because a step works in doubles. If it `needs_proof`, its sums have proved errors, or else
+    raise NoProofError. The methods run inside `working_precision`.
     """
 
     source: Source
     setting: Setting
     digits: int
     target: Target | None = None
+    needs_proof: bool = False
     limited: list[Estimate] = field(default_factory=list)
     _learners: dict[mp.mpf, BayesLearner] = field(default_factory=dict)
     _best_ridges: dict[sp.Expr, Estimate] = field(default_factory=dict)
@@ -48,7 +50,7 @@ class Curve:
     @cached_property
     def sums(self) -> Refiner:
         """The sums over the eigenvalues, of which the chief ones are D(z) = Σ log(1 + zλ_k) and its derivatives."""
-        return Refiner(self.source, self.digits + _GUARD_DIGITS)
+        return Refiner(self.source, self.digits + _GUARD_DIGITS, self.needs_proof)
 
     @cached_property
     def regression(self) -> RidgeRegression:

@@ -136,7 +136,7 @@ def _eigenvalue(k: int, curve: Curve) -> Estimate:
         raise NoAnswerError(
             f"Without a formula for the eigenvalues, only the first {_MOST_LISTED} of them can be used."
         )
-    eigenvalues = refiner.eigenvalues(curve.source, k + 1, curve.digits)
+    eigenvalues = refiner.eigenvalues(curve.source, k + 1, curve.digits, needs_proof=curve.needs_proof)
     return in_mpmath(eigenvalues[k] if k < len(eigenvalues) else Estimate(0, 0, "bound"))
 
 

@@ -25,6 +25,7 @@ from flint import acb, arb, ctx
 
 from theorywb.algebra.exact import factor
 from theorywb.base.estimate import Estimate
+from theorywb.formulas.complex_balls import complex_ball
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import X, Z
 from theorywb.model.problem import Problem
@@ -32,7 +33,6 @@ from theorywb.spectra.core.head import Level
 from theorywb.spectra.exact.bessel.solutions import EndSolution, Jet, sum_of_terms, wronskian
 from theorywb.spectra.exact.bessel.structure import DensityPiece, KernelFactors, density_pieces
 from theorywb.spectra.exact.closed_form import ClosedForm
-from theorywb.spectra.exact.complex_balls import complex_ball
 from theorywb.spectra.exact.precision import AdaptivePrecision
 
 _EIGENFUNCTION_BITS = 64  # that must be correct before an eigenfunction is rounded to doubles

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from flint import acb, acb_mat, acb_poly, arb, ctx
 
-from theorywb.spectra.exact.complex_balls import complex_ball, complex_ball_matrix
+from theorywb.formulas.complex_balls import complex_ball, complex_ball_matrix
 from theorywb.spectra.exact.greens.system import GreensSystem, primitives
 
 # Inverse iteration is shifted off the eigenvalue by a relative 2^−100. That is far below the rounding of doubles, so

@@ -23,12 +23,12 @@ from flint import acb, arb, ctx
 from theorywb.algebra.exact import factor
 from theorywb.algebra.field import TooLargeError
 from theorywb.base.estimate import Estimate
+from theorywb.formulas.complex_balls import complex_ball
 from theorywb.formulas.evaluate import ball_estimate, balls
 from theorywb.formulas.symbols import INDEX, X, Y, Z
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.head import Level
 from theorywb.spectra.exact.closed_form import CHECKED_DIGITS, ClosedForm
-from theorywb.spectra.exact.complex_balls import complex_ball
 from theorywb.spectra.exact.greens import formulas
 from theorywb.spectra.exact.greens.balls import BallSystem, function_values
 from theorywb.spectra.exact.greens.explicit import ExplicitDeterminant

@@ -2,17 +2,21 @@
 
 `formulas.evaluate.balls` evaluates the real formulas that users write. Derived formulas need more: they hold Bessel,
 Airy and hypergeometric functions and determinants, and the search for eigenvalues evaluates them off the real axis.
+
+`complex_ball` gives a value on the principal branch, even across a branch cut. An `AnalyticFormula` gives a value only
+where it has also proved that the formula is analytic, which the error bounds for quadrature and interpolation need.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
 import sympy as sp
 from flint import acb, acb_mat, arb, ctx
 
-from theorywb.base.errors import InputError, NoClosedFormError
+from theorywb.base.errors import InputError, NoClosedFormError, NoProofError
 from theorywb.formulas.evaluate import balls
+from theorywb.formulas.symbols import subexpressions
 
 # An argument that has lost fewer bits than this counts as narrow. It is tuned, and both routes give a proved ball.
 _BITS_LOST_BY_A_NARROW_BALL = 32
@@ -42,7 +46,7 @@ def _modified_bessel(function: Callable[[acb, acb], acb], sign: int, nu: acb, w:
 # The functions that have the same name in SymPy and, in lower case, in flint.
 _SAME_NAME = (
     *("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan", "asinh", "acosh", "atanh"),
-    *("erf", "erfc", "erfi", "gamma", "Ei", "Si", "Ci", "zeta"),
+    *("cot", "sec", "csc", "coth", "sech", "csch", "sinc", "erf", "erfc", "erfi", "gamma", "Ei", "Si", "Ci", "zeta"),
 )
 
 # For each of SymPy's operations, a function that takes the same arguments as balls.
@@ -111,3 +115,90 @@ def _hypergeometric(expr: sp.hyper, known: dict[sp.Expr, acb]) -> acb:
     if len(upper) == 2 and len(lower) == 1:
         return argument.hypgeom_2f1(*upper, *lower)
     return argument.hypgeom(upper, lower)
+
+
+# Where formulas are analytic.
+
+
+def _has_no_cut(argument: acb) -> bool:
+    """Accept any argument. Such a function may have poles, but its ball is not finite if it holds one."""
+    return True
+
+
+def _avoids_negative_axis(argument: acb) -> bool:
+    """Say whether a ball avoids the cut (−∞, 0] of logarithms, fractional powers and Bessel functions."""
+    return bool(argument.real > 0 or not argument.imag.contains(0))
+
+
+def _avoids_outer_real_axis(argument: acb) -> bool:
+    """Say whether a ball avoids the cuts (−∞, −1] and [1, ∞) of asin, acos and atanh."""
+    return bool(abs(argument.real) < 1 or not argument.imag.contains(0))
+
+
+def _avoids_outer_imaginary_axis(argument: acb) -> bool:
+    """Say whether a ball avoids the cuts of atan and asinh, which run from ±i away from 0."""
+    return bool(abs(argument.imag) < 1 or not argument.real.contains(0))
+
+
+_WITHOUT_CUTS = "Add Mul exp sin cos tan cot sec csc sinh cosh tanh coth sech csch sinc erf erfc erfi gamma airyai"
+
+# For each analytic function of one argument, and for sums and products, the test that a ball avoids its branch cuts.
+_CUT_TESTS: dict[type, Callable[[acb], bool]] = {
+    **{getattr(sp, name): _has_no_cut for name in _WITHOUT_CUTS.split()},
+    sp.log: _avoids_negative_axis,
+    sp.acosh: lambda argument: _avoids_negative_axis(argument - 1),
+    **dict.fromkeys((sp.asin, sp.acos, sp.atanh), _avoids_outer_real_axis),
+    **dict.fromkeys((sp.atan, sp.asinh), _avoids_outer_imaginary_axis),
+}
+
+
+def _cut_test(part: sp.Expr) -> tuple[sp.Expr, Callable[[acb], bool]]:
+    """Return the argument that must avoid the branch cuts of a formula's outermost operation, and the test for that."""
+    if part.is_Pow:
+        return part.base, _has_no_cut if part.exp.is_Integer else _avoids_negative_axis
+    if isinstance(part, sp.besselj | sp.besseli | sp.bessely | sp.besselk):
+        order, argument = part.args
+        is_entire = order.is_Integer and isinstance(part, sp.besselj | sp.besseli)
+        return argument, _has_no_cut if is_entire else _avoids_negative_axis  # each is entire in its order
+    if part.func not in _CUT_TESTS:
+        raise NoProofError(f"The formula contains the function {part.func.__name__}, which is not analytic throughout.")
+    return part.args[0], _CUT_TESTS[part.func]
+
+
+class AnalyticFormula:
+    """An AnalyticFormula is a formula whose `variables` may be complex. Its other symbols stay real.
+
+    It raises NoProofError if the formula applies a function to the variables that is not known to be analytic.
+
+    >>> x = sp.Symbol("x")
+    >>> root = AnalyticFormula(sp.sqrt(x), [x])
+    >>> root.at({x: acb(4)}, root.real_parts({})), root.at({x: acb(-4)}, root.real_parts({}))
+    (2.00000000000000, None)
+    """
+
+    def __init__(self, expr: sp.Expr, variables: Iterable[sp.Symbol]) -> None:
+        self.expr = expr
+        variables = tuple(variables)
+        varying = {part for part in subexpressions(expr) if part.has(*variables)}
+        self._operations = [part for part in varying if part.args]
+        self._cut_tests = [_cut_test(part) for part in self._operations]
+        arguments = {argument for part in self._operations for argument in part.args}
+        self._real_parts = (arguments | {expr}) - varying
+
+    def real_parts(self, real_values: Mapping[sp.Symbol, arb]) -> dict[sp.Expr, acb]:
+        """Return the values of the parts without a variable, which many evaluations can share."""
+        return {part: acb(balls(part, real_values)) for part in self._real_parts}
+
+    def at(self, values: Mapping[sp.Symbol, acb], real_parts: Mapping[sp.Expr, acb]) -> acb | None:
+        """Return a ball that holds the formula's values on these balls, or None unless it is proved analytic there.
+
+        A composition of analytic functions is analytic. So it is enough that every part has a finite ball, which
+        excludes poles, and that no argument meets a branch cut.
+        """
+        known = {**real_parts, **values}
+        value = complex_ball(self.expr, known)
+        if not value.is_finite() or not all(known[part].is_finite() for part in self._operations):
+            return None
+        if not all(avoids_cuts(known[argument]) for argument, avoids_cuts in self._cut_tests):
+            return None
+        return value
