@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 import mpmath as mp
 
-from theorywb.base.errors import NoAnswerError
+from theorywb.base.errors import NoAnswerError, NoProofError
 from theorywb.base.estimate import Estimate
 
 # A function f that returns f(x) with its error, and f′(x) or None if the derivative is not known.
@@ -32,13 +32,19 @@ _SLOPE_MARGIN = 1.1
 # The rounding error of the root, in units of mpmath's precision. A bracket that is narrower cannot usefully be divided.
 _ROUNDING_UNITS = 4
 
+# A proof looks for a change of sign at these multiples of the root's estimated error. They affect only its width.
+_WIDENINGS = (2, 16, 256)
 
-def increasing_root(equation: IncreasingFunction, target: mp.mpf, low: mp.mpf, high: mp.mpf, digits: int) -> Estimate:
+
+def increasing_root(
+    equation: IncreasingFunction, target: mp.mpf, low: mp.mpf, high: mp.mpf, digits: int, needs_proof: bool = False
+) -> Estimate:
     """Return the x in [low, high] at which a positive increasing function f equals the target, starting from `high`.
 
     `equation(x)` returns f(x) and its derivative. If the derivative is None, a secant takes its place. The search ends
     when x has the digits, or when the error of f allows no more. The root's error comes from a linear approximation of
-    f, so it is an estimate even if the error of f is a bound.
+    f, so it is an estimate even if the error of f is a bound. If it `needs_proof`, f is then evaluated on both sides of
+    the root, which makes the error a bound or raises NoProofError.
     """
     x = high
     previous_point = None
@@ -56,7 +62,8 @@ def increasing_root(equation: IncreasingFunction, target: mp.mpf, low: mp.mpf, h
         rounding = _ROUNDING_UNITS * mp.eps * x
         if steps_within_error > _CENTRING_STEPS or has_digits or high - low < rounding:
             error = min(_SLOPE_MARGIN * (abs(residual) + f.error) / abs(slope), high) if slope else high
-            return Estimate(x, rounding, "estimate") + Estimate(0, error, f.error_kind)
+            root = Estimate(x, rounding, "estimate") + Estimate(0, error, f.error_kind)
+            return _proved_root(equation, target, root) if needs_proof else root
 
         if residual > 0:
             high = x
@@ -64,6 +71,19 @@ def increasing_root(equation: IncreasingFunction, target: mp.mpf, low: mp.mpf, h
             low = x
         x = _next_point(x, f.value, slope, target, low, high)
     raise NoAnswerError("The iteration that solves an implicit equation for this quantity did not converge.")
+
+
+def _proved_root(equation: IncreasingFunction, target: mp.mpf, root: Estimate) -> Estimate:
+    """Return the root with an error across which the function is proved to pass the target, which may be rounded."""
+    exact_target = Estimate(target, _ROUNDING_UNITS * mp.eps * target, "bound")
+    for widening in _WIDENINGS:
+        left = root.value - widening * root.error
+        right = root.value + widening * root.error
+        if left > 0:
+            below, above = (equation(x)[0] for x in (left, right))
+            if below.error_kind == above.error_kind == "bound" and below < exact_target < above:
+                return Estimate(root.value, mp.fsub(right, left, rounding="up"), "bound")
+    raise NoProofError("The proved bounds on the spectrum are too far apart to locate the root of an equation.")
 
 
 def _secant_slope(x: mp.mpf, value: mp.mpf, previous_point: tuple[mp.mpf, mp.mpf] | None) -> mp.mpf:

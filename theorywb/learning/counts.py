@@ -64,7 +64,7 @@ class SampleCounts:
     quantities: tuple[str, str, str] = ("mse_lower", "mse_lc", "mse_upper")
 
 
-def bayes_counts(question: Question, target: sp.Expr) -> SampleCounts:
+def bayes_counts(question: Question, target: sp.Expr, needs_proof: bool = False) -> SampleCounts:
     """Return the counts for a question without a true function, in the plain setting.
 
     A closed form has any number of digits, so the work is repeated with more of them if a count is too long.
@@ -75,7 +75,7 @@ def bayes_counts(question: Question, target: sp.Expr) -> SampleCounts:
     digits = DEFAULT_DIGITS
     while True:
         with working_precision(digits):
-            learner = question.curve(digits).learner(as_mpf(noise))
+            learner = question.curve(digits, needs_proof).learner(as_mpf(noise))
             counts, relative_error = _counts(learner, as_mpf(target), supported)
             rests_on_quadrature = bool(counts.at_most) and learner.rests_on_quadrature(mp.mpf(counts.at_most))
         largest = max(counts.at_least or 0, counts.estimate, counts.at_most or 0)
@@ -164,7 +164,7 @@ def _z_of_target(learner: BayesLearner, target: mp.mpf, trace: mp.mpf) -> Estima
     if high is None:
         most = count_text(int(_FARTHEST * learner.s))
         raise NoAnswerError(f"Even {most} samples would not bring the error down to the target.")
-    return increasing_root(reciprocal_and_slope, 1 / target, low, high, learner.digits)
+    return increasing_root(reciprocal_and_slope, 1 / target, low, high, learner.digits, learner.sums.needs_proof)
 
 
 def _sufficient_count(learner: BayesLearner, target: mp.mpf, start: int, supported: float | None) -> int | None:

@@ -13,7 +13,7 @@ from typing import Unpack
 import mpmath as mp
 import sympy as sp
 
-from theorywb.base.errors import MissingError
+from theorywb.base.errors import MissingError, NoProofError
 from theorywb.base.estimate import working_precision
 from theorywb.base.isolation import isolated
 from theorywb.formulas import formula
@@ -48,6 +48,7 @@ def samples(
     teacher: KernelLike | None = None,
     coefficients: NumbersLike | None = None,
     set: AssignmentsLike | None = None,
+    certify: bool = False,
     tolerance: NumberLike | None = None,
     effort: NumberLike = 1,
     seed: int = 0,
@@ -91,6 +92,10 @@ def samples(
         place of `truth`.
     set : dict, optional
         The values of the parameters in the formulas, as in `set={"b": 2}`. Every parameter needs a value.
+    certify : bool, default False
+        If True, `at_least` and `at_most` rest only on proved error bounds, or the call is refused with the reason. The
+        `estimate` between them remains an estimate. This needs a constant noise variance above 0, and no `ridge` or
+        true function.
     tolerance : float, optional
         The relative error to aim at in the true learning curve, from 0.0001 to below 1. The default is 0.02 for a
         density in one dimension, and 0.05 otherwise.
@@ -132,10 +137,9 @@ def samples(
     require_probability(question.subject.source.problem, "samples")
 
     _refuse_infinite_mean(question)
-    if question.setting.is_plain and not question.target:
-        counts = bayes_counts(question, target)
-    else:
-        counts = counts_by_search(question, target)
+    needs_proof = certify or question.subject.needs_proof
+    proof = question.subject.source.method_of_proof if needs_proof else None
+    counts = _counts_by_theory(question, target, needs_proof)
 
     notes = counts.notes
     try:
@@ -160,11 +164,25 @@ def samples(
         source=found.source if found else "approximation",
         notes=notes,
         supported_n=supported_n,
+        proof=proof,
+        hypotheses=question.subject.source.hypotheses if needs_proof else (),
         _question=question,
         _mse=mse,
         _quantities=counts.quantities,
         _seed=how_hard.seed,
     )
+
+
+def _counts_by_theory(question: Question, target: sp.Expr, needs_proof: bool) -> SampleCounts:
+    """Return the counts that follow from the spectrum alone."""
+    if question.setting.is_plain and not question.target:
+        return bayes_counts(question, target, needs_proof)
+    if needs_proof:
+        raise NoProofError(
+            "The number of samples can be certified only on average over the prior, for a constant noise variance "
+            "above 0 and without another ridge."
+        )
+    return counts_by_search(question, target)
 
 
 def _refuse_infinite_mean(question: Question) -> None:

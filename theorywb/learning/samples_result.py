@@ -71,6 +71,10 @@ class Samples(Result):
     supported_n : float or None
         For rows of data, the largest n at which the rows represent their population well. A number of samples beyond it
         is extrapolated, and `at_most` is None if it would lie beyond it. For other inputs, `supported_n` is None.
+    proof : str or None
+        If `certify=True` was given, the theorems by which the spectrum's errors are proved. Otherwise it is None.
+    hypotheses : tuple of str
+        Sentences that state what that proof assumes without having established it. Usually there are none.
 
     Examples
     --------
@@ -89,6 +93,8 @@ class Samples(Result):
     source: Source | Literal["approximation"]
     notes: tuple[str, ...]
     supported_n: float | None
+    proof: str | None
+    hypotheses: tuple[str, ...]
     _question: Question
     _mse: NumberLike  # the target, as the user gave it
     _quantities: tuple[str, str, str]  # the names of the lower bound, the approximation and the upper bound
@@ -119,7 +125,7 @@ class Samples(Result):
         >>> document["estimate"], document["source"]
         ('22', 'approximation')
         """
-        return {
+        document: JsonObject = {
             "method": self._question.subject.source.method,
             "at_least": _text(self.at_least),
             "estimate": _text(self.estimate),
@@ -130,6 +136,9 @@ class Samples(Result):
             "supported_n": support_text(self.supported_n),
             "notes": list(self.notes),
         }
+        if self.proof:
+            document |= {"proof": self.proof, "hypotheses": list(self.hypotheses)}
+        return document
 
     def _blocks(self, width: int) -> Sequence[Block]:
         """Return the answer as a sentence, and under it what it rests on and what is proved."""
@@ -140,6 +149,8 @@ class Samples(Result):
         lines = [f"The problem: {self._question.title}.", self._sentence_on_estimate()]
 
         basis = "From the bounds" if self.supported_n is None else "From the bounds, as estimated from the rows"
+        if self.proof:
+            basis = "Proved"
         limits = []
         if self.at_least is not None:
             limits.append(f"at least {_short(self.at_least, 'down')}")
@@ -149,7 +160,7 @@ class Samples(Result):
             lines.append(f"{basis}: {', and '.join(limits)}.")
         if self.supported_n is not None:
             lines.append(extrapolation_note(self.supported_n, self.estimate))
-        return [Paragraph(answer, "bold"), *map(Paragraph, lines)]
+        return [Paragraph(answer, "bold"), *map(Paragraph, [*lines, *self.hypotheses])]
 
     def _sentence_on_estimate(self) -> str:
         """Say how far the estimate can be trusted."""
@@ -180,13 +191,17 @@ class Samples(Result):
 
         lower, approximation, upper = self._quantities
         bound = "proved given the spectrum" if self.supported_n is None else "a bound estimated from the rows"
+        notes = self.notes
+        if self.proof:
+            bound = "proved"
+            notes += (self.proof,)
         rows = [
             row("at_least", self.at_least, f"{bound}, by {lower}"),
             row("estimate", self.estimate, _BASES.get(self.source, f"an approximation, by {approximation}")),
             row("at_most", self.at_most, f"{bound}, by {upper}"),
         ]
         title = f"Samples for a mean squared error of {self._mse}: {self._question.title}"
-        return Table(["count", "n", "basis"], rows, title, self.notes)
+        return Table(["count", "n", "basis"], rows, title, notes)
 
     def _latex(self) -> str:
         """Return a table in words, for a paper."""
@@ -199,7 +214,7 @@ class Samples(Result):
             ("Upper bound", self.at_most, "up"),
         ]
         rows += [[words, Numeral(_short(count, direction))] for words, count, direction in ends if count is not None]
-        return Table(["", "Samples"], rows, self._table().title).latex_for_a_paper()
+        return Table(["", "Samples"], rows, self._table().title, self.hypotheses).latex_for_a_paper()
 
     def plot(self, *, ax: Axes | None = None, label: str | None = None) -> Figure:
         """Draw the mean squared error and its bounds against n, and mark where they reach the target.

@@ -113,6 +113,10 @@ class Curves(Result):
     supported_n : float or None
         If the inputs are a sample of data, the largest n up to which the sample represents its population well. Results
         at larger n are marked as extrapolated. For any other inputs it is None.
+    proof : str or None
+        If `certify=True` was given, the theorems by which the errors are proved, in words. Otherwise it is None.
+    hypotheses : tuple of str
+        Sentences that state what that proof assumes without having established it. Usually there are none.
 
     Examples
     --------
@@ -134,6 +138,8 @@ class Curves(Result):
     digits: int = DEFAULT_DIGITS
     tail: str | None = None
     supported_n: float | None = None
+    proof: str | None = field(default=None, kw_only=True)
+    hypotheses: tuple[str, ...] = field(default=(), kw_only=True)
     _labels: Mapping[str, QuantityLabel] = field(default_factory=dict)  # for each quantity that is not the user's own
     _shown_digits: int = SUMMARY_DIGITS  # in the summary and in LaTeX; those that the user asked for, if any
     _are_named: bool = False  # whether the user chose the quantities, so that no summary may leave one out
@@ -168,7 +174,8 @@ class Curves(Result):
         -------
         dict
             A dictionary with the keys "method", "rows", "reasons", "tail" and "supported_n", which correspond to the
-            attributes of the same names. Numbers are decimal strings, so that they can have more digits than a float.
+            attributes of the same names. A certified result also has "proof" and "hypotheses". Numbers are decimal
+            strings, so that they can have more digits than a float.
 
         Examples
         --------
@@ -178,13 +185,16 @@ class Curves(Result):
         >>> row["n"], list(row["quantities"]["mse_lower"])
         ('10', ['value', 'error', 'error_kind', 'kind'])
         """
-        return {
+        document: JsonObject = {
             "method": self.method,
             "rows": [self._row_json(row) for row in self.rows],
             "reasons": dict(self.reasons),
             "tail": self.tail,
             "supported_n": support_text(self.supported_n),
         }
+        if self.proof:
+            document |= {"proof": self.proof, "hypotheses": list(self.hypotheses)}
+        return document
 
     def _row_json(self, row: Row) -> JsonObject:
         """Return one row as JSON. Only the rows for a sample of inputs say whether they are extrapolated."""
@@ -245,7 +255,7 @@ class Curves(Result):
                 notes.append(
                     f"Not all the quantities fit. To see the other {left_out}, use --verbose, --csv or --quantities."
                 )
-        notes += [*gaps, *self._notes_on_numbers(layout.quantities), *self._notes_on_support()]
+        notes += [*gaps, *self._notes_on_numbers(layout.quantities), *self.hypotheses, *self._notes_on_support()]
         if self._advice:
             notes.append(self._advice)
         return [replace(table, title=self.title, notes=notes)]
@@ -289,6 +299,8 @@ class Curves(Result):
         notes += notes_on_gaps(self.reasons, [quantity.name for quantity in layout.quantities])
         if self.tail:
             notes.append(f"The tail of the spectrum is {self.tail}.")
+        if self.proof:
+            notes.append(self.proof)
         notes += self._notes_on_support()
         return Table(["quantity", "kind", "value"], lines, self.title, notes, self.digits, headings=headings)
 
@@ -302,7 +314,7 @@ class Curves(Result):
         if not chosen or len(layout.quantities) <= _MOST_QUANTITIES_IN_A_PAPER:
             chosen = list(layout.quantities)
 
-        notes = self._notes_for_a_paper(chosen)
+        notes = [*self._notes_for_a_paper(chosen), *self.hypotheses]
         if any(quantity.kind == "formal" for quantity in chosen):
             notes.append(_FORMAL_NOTE)
         if self.supported_n is not None and any(count.is_extrapolated for count in layout.counts):

@@ -9,6 +9,7 @@ description with a function that makes its solver when one is first needed. The 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from os import PathLike, fspath
 from typing import Unpack
@@ -38,6 +39,7 @@ def spectrum(
     density: DensityLike | None = None,
     *,
     method: str = "auto",
+    certify: bool = False,
     set: AssignmentsLike | None = None,
     **options: Unpack[SpectrumKeywords],
 ) -> Spectrum:
@@ -59,6 +61,9 @@ def spectrum(
     method : {"auto", "exact", "numeric"}, default "auto"
         How the spectrum is found. "exact" derives a closed form, and "numeric" uses a numerical solver. "auto" uses a
         closed form if one can be derived, and the solver otherwise.
+    certify : bool, default False
+        If True, every eigenvalue and every sum over them comes with a proved error bound, or is refused with the
+        reason. By default, errors are proved only where that takes little time, and are estimated elsewhere.
     set : dict, optional
         The values of the parameters in the formulas, as in `set={"b": 2}`. Every parameter needs a value.
 
@@ -72,7 +77,8 @@ def spectrum(
     InputError
         If the problem is not valid, for example because the kernel is not positive semidefinite.
     NoAnswerError
-        If `method` is "exact" and no closed form can be derived.
+        If `method` is "exact" and no closed form can be derived, or if `certify` is True and the problem is of a kind
+        for which there is no proof.
 
     Examples
     --------
@@ -88,7 +94,8 @@ def spectrum(
     >>> tw.spectrum(eigenvalues="2^-k").eigenvalues(3).value.tolist()
     [1.0, 0.5, 0.25]
     """
-    return Spectrum(valued_subject(kernel, density, method=method, set=set, **options))
+    subject = valued_subject(kernel, density, method=method, set=set, **options)
+    return Spectrum(replace(subject, needs_proof=True) if certify else subject)
 
 
 def valued_subject(

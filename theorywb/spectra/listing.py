@@ -59,14 +59,16 @@ def read_count(count: int) -> int:
 def top_eigenvalues(subject: Subject, count: int, digits: int | None) -> Estimate:
     """Return the `count` largest eigenvalues, repeated by multiplicity, in the form in which users get them."""
     with working_precision(digits):
-        values = refiner.eigenvalues(subject.source, read_count(count), aimed_digits(digits))
+        aim = aimed_digits(digits)
+        values = refiner.eigenvalues(subject.source, read_count(count), aim, needs_proof=subject.needs_proof)
         return delivered(values, digits, "eigenvalues")
 
 
 def top_levels(subject: Subject, count: int, digits: int | None) -> list[ListedLevel]:
     """Return the `count` largest distinct eigenvalues, each with its multiplicity."""
     with working_precision(digits):
-        values, multiplicities = refiner.levels(subject.source, read_count(count), aimed_digits(digits))
+        aim = aimed_digits(digits)
+        values, multiplicities = refiner.levels(subject.source, read_count(count), aim, subject.needs_proof)
         return list(zip(delivered(values, digits, "levels"), map(int, multiplicities), strict=True))
 
 
@@ -197,7 +199,7 @@ class Listing(Result):
             digits=aimed_digits(digits),
             levels=None if levels is None else top_levels(subject, levels, digits),
             degrees=None if degrees is None else by_degree(subject, degrees, digits),
-            share=None if share is None else (share, modes_holding(subject.source, share)),
+            share=None if share is None else (share, modes_holding(subject.source, share, subject.needs_proof)),
             shown_digits=aimed_digits(digits) if digits else SUMMARY_DIGITS,
         )
 
@@ -209,6 +211,9 @@ class Listing(Result):
             "rank": whole_text(rank) if rank and rank >= _INEXACT_IN_JSON else rank,
             "eigenvalues": self.eigenvalues.to_json(),
         }
+        if self.subject.needs_proof:
+            document["proof"] = self.subject.source.method_of_proof
+            document["hypotheses"] = list(self._hypotheses)
         if self.levels:
             with_degrees = zip(self.levels, _degrees_of_levels(self.subject, self.levels), strict=True)
             document["levels"] = [_level_as_json(level, degrees) for level, degrees in with_degrees]
@@ -239,6 +244,10 @@ class Listing(Result):
         title = f"{self.subject.text} ({self.subject.source.method})"
         return Table(header, rows, title, [*self._notes_on_rank(), *self._notes_on_share()], self.digits)
 
+    @property
+    def _hypotheses(self) -> tuple[str, ...]:
+        return self.subject.source.hypotheses if self.subject.needs_proof else ()
+
     def _notes_on_rank(self) -> list[str]:
         rank = self.subject.source.rank
         return [f"The rank is {whole_text(rank)}: all other eigenvalues are 0."] if rank else []
@@ -255,6 +264,7 @@ class Listing(Result):
         table = self._table()
         eigenvalues = [cell for row in table.rows for cell in row if isinstance(cell, Estimate)]
         notes = [*self._notes_on_rank(), note_on_errors(eigenvalues, self.shown_digits, only_if_shown=for_a_paper)]
+        notes += self._hypotheses
         return replace(table, notes=list(filter(None, notes)), digits=self.shown_digits, is_brief=True)
 
     def _blocks(self, width: int) -> Sequence[Block]:
@@ -263,8 +273,11 @@ class Listing(Result):
         return [Paragraph(table.title, "bold"), *map(Paragraph, self._notes_on_share()), replace(table, title="")]
 
     def _detail_blocks(self, width: int) -> Sequence[Block]:
-        """Return the table with every digit that is known, and the kind of the errors."""
-        return [self._table(), Paragraph(f"± is {ERRORS_IN_WORDS[self.eigenvalues.error_kind]}.")]
+        """Return the table with every digit that is known, the kind of the errors, and any proof that was asked for."""
+        notes = [f"± is {ERRORS_IN_WORDS[self.eigenvalues.error_kind]}."]
+        if self.subject.needs_proof:
+            notes.append(self.subject.source.method_of_proof)
+        return [self._table(), *map(Paragraph, notes)]
 
     def _latex(self) -> str:
         table = self._brief_table(for_a_paper=True)

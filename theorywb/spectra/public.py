@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from theorywb.base.delivery import EstimatedArray, delivered
-from theorywb.base.errors import InputError, NoAnswerError, read_seed, whole_number
-from theorywb.base.estimate import DEFAULT_DIGITS, Estimate, aimed_digits, working_precision
+from theorywb.base.errors import InputError, NoAnswerError, notify, read_seed, whole_number
+from theorywb.base.estimate import DEFAULT_DIGITS, Estimate, aimed_digits, in_doubles, working_precision
 from theorywb.base.isolation import isolated_members
 from theorywb.formulas import formula
 from theorywb.formulas.evaluate import as_mpf
@@ -65,15 +65,32 @@ class Spectrum(Posed):
     def __init__(self, _subject: Subject, /) -> None:
         self._subject = _subject
         self._problem = _subject.source.problem
+        # This refuses at once a problem of a kind that has no proof.
+        self._proof = _subject.source.method_of_proof if _subject.needs_proof else None
+        for hypothesis in self.hypotheses:
+            notify(hypothesis)
 
     @property
     def _source(self) -> Source:
         return self._subject.source
 
+    def _refiner(self, digits: int) -> Refiner:
+        return Refiner(self._source, digits, self._subject.needs_proof)
+
     @property
     def method(self) -> Literal["exact", "numeric"]:
         """How the spectrum is found, which is "exact" for a closed form and "numeric" for a numerical solver."""
         return self._source.method
+
+    @property
+    def proof(self) -> str | None:
+        """The theorems by which the errors are proved, in words, if `certify=True` was given. Otherwise None."""
+        return self._proof
+
+    @property
+    def hypotheses(self) -> tuple[str, ...]:
+        """Sentences that state what the `proof` assumes without having established it. Usually there are none."""
+        return self._source.hypotheses if self._subject.needs_proof else ()
 
     @property
     def rank(self) -> int | None:
@@ -90,7 +107,7 @@ class Spectrum(Posed):
         asymptotic formula for the tail, or cannot be computed.
         """
         with working_precision(None), suppress(NoAnswerError):
-            refiner = Refiner(self._source, DEFAULT_DIGITS)
+            refiner = self._refiner(DEFAULT_DIGITS)
             largest = eigenvalues(self._source, count=1, digits=4).value[0]
             refiner.logdet(mp.mpf(10) ** 12 / largest, 0)  # the refiner notes which tail this sum used
             return refiner.tail
@@ -194,10 +211,8 @@ class Spectrum(Posed):
     def trace(self) -> Estimate:
         """The sum of all the eigenvalues, as an `Estimate`. It equals the mean of K(x, x) over the inputs."""
         with working_precision(None):
-            trace = Refiner(self._source, DEFAULT_DIGITS).logdet(mp.mpf(0), 1)  # D′(0) = Σ λ_k
-        value = float(trace.value)
-        rounding = abs(trace.value - value)
-        return Estimate(value, float(trace.error + rounding), trace.error_kind)
+            trace = self._refiner(DEFAULT_DIGITS).logdet(mp.mpf(0), 1)  # D′(0) = Σ λ_k
+        return in_doubles(trace)
 
     def modes(self, share: NumberLike) -> int:
         """Return the smallest number of eigenvalues whose sum is at least a given share of the trace.
@@ -223,7 +238,7 @@ class Spectrum(Posed):
         >>> spectrum.modes(0.99)
         21
         """
-        return modes_holding(self._source, share).best
+        return modes_holding(self._source, share, self._subject.needs_proof).best
 
     def sample_paths(self, x: ArrayLike, count: int = 1, seed: int = 0, modes: int | None = None) -> np.ndarray:
         """Return random functions from the Gaussian process with this kernel, evaluated at some points.
@@ -323,7 +338,7 @@ class Spectrum(Posed):
         if derivative not in (0, 1, 2):
             raise InputError(f"derivative must be 0, 1 or 2, not {derivative!r}.")
         with working_precision(digits):
-            refiner = Refiner(self._source, aimed_digits(digits))
+            refiner = self._refiner(aimed_digits(digits))
             return delivered(refiner.logdet(as_mpf(exact_z), derivative), digits, "logdet")
 
     def eigenfunctions(self, x: ArrayLike, count: int) -> EstimatedArray:

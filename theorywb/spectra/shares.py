@@ -166,7 +166,7 @@ def _whole_modes(count: mp.mpf) -> int:
     return max(1, int(mp.ceil(count)))
 
 
-def modes_holding(source: Source, share: NumberLike) -> ModeCount:
+def modes_holding(source: Source, share: NumberLike, needs_proof: bool = False) -> ModeCount:
     """Return the fewest modes that hold this share of the trace. If errors leave it open, a notice gives the range."""
     wanted = formula.constant(share, "The share", positive=True)
     if wanted == 1 and source.rank:
@@ -178,10 +178,10 @@ def modes_holding(source: Source, share: NumberLike) -> ModeCount:
     cancelled_digits = int(-mp.log10(as_mpf(1 - wanted)))
     digits = min(DEFAULT_DIGITS + cancelled_digits, _MOST_DIGITS) if source.is_exact else DEFAULT_DIGITS
     with working_precision(digits):
-        trace = Refiner(source, digits).logdet(mp.mpf(0), 1)
+        trace = Refiner(source, digits, needs_proof).logdet(mp.mpf(0), 1)
         goal = trace * as_mpf(wanted)
         remainder = trace * as_mpf(1 - wanted)
-        count = _ModeCounter(source, digits, goal, remainder).count()
+        count = _ModeCounter(source, digits, goal, remainder, needs_proof).count()
     if not count.is_certain:
         notify(count.uncertainty)
     return count
@@ -194,6 +194,8 @@ class _ModeCounter:
     ----------
     digits
         The digits that are asked of listed eigenvalues.
+    needs_proof
+        Whether the count must come from a list of eigenvalues with proved errors.
     sums
         The Refiner that takes the sums over the whole spectrum.
     goal, remainder
@@ -210,8 +212,9 @@ class _ModeCounter:
         A count from a list that ends within the range of its errors, kept as a last resort. None if there is none.
     """
 
-    def __init__(self, source: Source, digits: int, goal: Estimate, remainder: Estimate) -> None:
+    def __init__(self, source: Source, digits: int, goal: Estimate, remainder: Estimate, needs_proof: bool) -> None:
         self.source = source
+        self.needs_proof = needs_proof
         self.digits = digits if source.is_exact else _SOLVED_DIGITS
         self.sums = Refiner(source, DEFAULT_DIGITS)
         self.goal = goal
@@ -252,6 +255,9 @@ class _ModeCounter:
         if self.source.is_sample:
             self.tail_refusal = "For rows of data, no asymptotic formula is available for the remaining eigenvalues."
             return None
+        if self.needs_proof:
+            self.tail_refusal = "A count that relies on an asymptotic formula for the others cannot be certified."
+            return None
         try:
             start = _starting_depth(self.sums, self.remainder.value)
             count = method(self.sums, self.remainder, start)
@@ -269,7 +275,7 @@ class _ModeCounter:
         if self.source.counts_multiplicities and not self.is_exhausted:
             with suppress(NoAnswerError):  # fewer levels are resolved than were asked for
                 for length in _LISTS_OF_LEVELS:
-                    yield refiner.levels(self.source, length, self.digits)
+                    yield refiner.levels(self.source, length, self.digits, self.needs_proof)
 
     def _lists(self, lengths: Sequence[int]) -> Iterator[_Listed]:
         """Yield lists of eigenvalues of these lengths, for as long as a longer one can be had and is of use."""
@@ -277,7 +283,9 @@ class _ModeCounter:
             if self.is_exhausted:
                 return
             try:
-                values = refiner.eigenvalues(self.source, length, self.digits, or_fewer=True)
+                values = refiner.eigenvalues(
+                    self.source, length, self.digits, or_fewer=True, needs_proof=self.needs_proof
+                )
             except NoAnswerError:  # as when the solver cannot supply that many for one factor of a product
                 self.is_exhausted = True
                 return

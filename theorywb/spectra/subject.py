@@ -28,11 +28,14 @@ class Subject:
         A function that makes the Source, given the method.
     method
         The method that the user asked for: "auto", "exact" or "numeric".
+    needs_proof
+        Whether the user asked for every error to be proved.
     """
 
     problem: Problem | None
     build: Callable[[str], Source]
     method: str
+    needs_proof: bool = False
 
     @staticmethod
     def from_problem(problem: Problem, method: str = "auto") -> Subject:
@@ -41,7 +44,7 @@ class Subject:
 
     def __reduce__(self) -> tuple[type[Subject], tuple[object, ...]]:
         """Leave the Source out of a copy or a pickle, since its balls and closures cannot be pickled."""
-        return Subject, (self.problem, self.build, self.method)
+        return Subject, (self.problem, self.build, self.method, self.needs_proof)
 
     @cached_property
     def source(self) -> Source:

@@ -8,7 +8,7 @@ still given.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from typing import Unpack
@@ -16,7 +16,7 @@ from typing import Unpack
 import sympy as sp
 
 from theorywb.base.delivery import delivered_together
-from theorywb.base.errors import InputError, MissingError, notify
+from theorywb.base.errors import InputError, MissingError, NoProofError, notify
 from theorywb.base.estimate import FLOAT_DIGITS, Estimate, aimed_digits, working_precision
 from theorywb.base.isolation import isolated
 from theorywb.base.vocabulary import Place
@@ -54,6 +54,7 @@ def bounds(
     ridge: NumberLike | None = None,
     likelihood: str = "gaussian",
     digits: int | None = None,
+    certify: bool = False,
     truth: TruthLike | None = None,
     teacher: KernelLike | None = None,
     coefficients: NumbersLike | None = None,
@@ -92,6 +93,10 @@ def bounds(
     digits : int, optional
         The number of significant digits to aim for. A `Notice` warns you if fewer are reached. By default the results
         are in double precision.
+    certify : bool, default False
+        If True, every value comes with a proved error bound. A quantity that you named and that has no such bound is
+        refused with the reason, and any other is left out. By default, errors are proved only where that takes little
+        time, and are estimated elsewhere.
     truth : str, callable or array, optional
         A fixed true function θ: a formula in x, a Python function, or its values at the rows of `data`. Giving one of
         `truth`, `teacher` and `coefficients` makes the quantities whose names start with ``truth_`` available. By
@@ -121,7 +126,8 @@ def bounds(
     InputError
         If an argument is invalid, or a parameter has no value.
     NoAnswerError
-        If the problem is valid, but the sums over its spectrum cannot be computed.
+        If the problem is valid, but the sums over its spectrum cannot be computed, or if `certify` is True and their
+        errors cannot be proved.
 
     Examples
     --------
@@ -133,7 +139,11 @@ def bounds(
     counts = formula.constants(n, "n", positive=True)
     aimed_digits(digits)  # refuses bad digits before the problem is solved
     question = Question.read(kernel, density, **question_keywords(locals()))
-    curves = curves_of(question, counts, _chosen_names(quantities, question, likelihood), digits)
+    names = _chosen_names(quantities, question, likelihood)
+    if certify or question.subject.needs_proof:
+        curves = _certified_curves(question, counts, names, digits, are_named=quantities is not None)
+    else:
+        curves = curves_of(question, counts, names, digits)
     return replace(curves, _are_named=quantities is not None, _advice=_advice(question, likelihood))
 
 
@@ -146,14 +156,42 @@ def _advice(question: Question, likelihood: str) -> str:
     return "For all digits and the details, add --verbose."
 
 
-def curves_of(question: Question, counts: list[sp.Expr], names: list[str], digits: int | None) -> Curves:
-    """Evaluate the named quantities of a question after each of the `counts` of samples."""
+def _certified_curves(
+    question: Question, counts: list[sp.Expr], names: list[str], digits: int | None, are_named: bool
+) -> Curves:
+    """Evaluate quantities with proved errors. Raise NoProofError if one that the user is waiting for has none.
+
+    Those are the quantities that the user named or defined, those about a true function, and in any case the first.
+    """
+    source = question.subject.source
+    proof = source.method_of_proof  # refuses at once a problem of a kind that has no proof
+    if question.target:
+        raise NoProofError(
+            "The coefficients of a true function in the eigenfunctions have only estimated errors, so results for a "
+            "true function cannot be certified."
+        )
+    required = names if are_named else [names[0], *question.language.defined]
+    curves = curves_of(question, counts, names, digits, must_be_proved=required)
+    return replace(curves, proof=proof, hypotheses=source.hypotheses)
+
+
+def curves_of(
+    question: Question,
+    counts: list[sp.Expr],
+    names: list[str],
+    digits: int | None,
+    must_be_proved: Collection[str] = (),
+) -> Curves:
+    """Evaluate the named quantities of a question after each of the `counts` of samples.
+
+    If any quantities `must_be_proved`, no estimated error is given at all: the other quantities are then left empty.
+    """
     aim = aimed_digits(digits)
     defined = {name: in_n(expr, question.setting) for name, expr in question.language.defined.items() if name in names}
     refuse_unset(sp.Tuple(*defined.values()).free_symbols - {N}, Place.CURVE, QUANTITIES)
     with working_precision(digits):
-        curve = question.curve(aim)
-        rows, reasons = _rows(curve, counts, names, defined, digits)
+        curve = question.curve(aim, needs_proof=bool(must_be_proved))
+        rows, reasons = _rows(curve, counts, names, defined, digits, must_be_proved)
         supported_n = curve.least_supported_n(counts)
 
     method = question.subject.source.method
@@ -172,7 +210,12 @@ def curves_of(question: Question, counts: list[sp.Expr], names: list[str], digit
 
 
 def _rows(
-    curve: Curve, counts: list[sp.Expr], names: list[str], defined: Mapping[str, sp.Expr], digits: int | None
+    curve: Curve,
+    counts: list[sp.Expr],
+    names: list[str],
+    defined: Mapping[str, sp.Expr],
+    digits: int | None,
+    must_be_proved: Collection[str],
 ) -> tuple[list[Row], dict[str, str]]:
     """Return a row for each count, and the reason for each quantity that is missing from any."""
     rows = {}
@@ -182,11 +225,10 @@ def _rows(
         values: dict[str, Estimate] = {}
         for name in names:
             try:
-                if name in defined:
-                    values[name] = _value_of_definition(defined[name], count, curve)
-                else:
-                    values[name] = QUANTITIES[name].value(curve, count)
-            except MissingError as error:
+                values[name] = _value(name, count, curve, defined)
+            except (MissingError, NoProofError) as error:
+                if isinstance(error, NoProofError) and name in must_be_proved:
+                    raise NoProofError(f"{name} cannot be certified. {error}") from None
                 reasons[name] = str(error)
         label = count_label(count)
         delivered = _delivered(values, curve, digits, f"n = {count_text(label)}")
@@ -194,14 +236,28 @@ def _rows(
     return [rows[count] for count in counts], reasons
 
 
+def _value(name: str, count: sp.Expr, curve: Curve, defined: Mapping[str, sp.Expr]) -> Estimate:
+    """Evaluate a quantity, or raise NoProofError if the curve needs a proof and the error is only estimated."""
+    if name in defined:
+        value = _value_of_definition(defined[name], count, curve)
+    else:
+        value = QUANTITIES[name].value(curve, count)
+    if curve.needs_proof and value.error_kind != "bound":
+        raise NoProofError("Beside the eigenvalues, it needs a numerical integral or search whose error is estimated.")
+    return value
+
+
 def _value_of_definition(expr: sp.Expr, count: sp.Expr, curve: Curve) -> Estimate:
     """Evaluate a user's quantity. If cancellation loses digits and the spectrum has more, evaluate it with those."""
     value = formula_value(expr, curve, point={N: count})
-    has_more_digits = curve.source.is_exact and value.error_kind == "bound"
+    certifier = curve.source.certifier
+    are_digits_cheap = curve.source.is_exact or (certifier is not None and certifier.is_quick)
+    has_more_digits = are_digits_cheap and value.error_kind == "bound"
     if value.digits >= curve.digits or not has_more_digits:
         return value
     lost_digits = curve.digits - int(value.digits)
-    finer = Curve(curve.source, curve.setting, curve.digits + lost_digits + _SPARE_DIGITS, curve.target)
+    digits = curve.digits + lost_digits + _SPARE_DIGITS
+    finer = Curve(curve.source, curve.setting, digits, curve.target, curve.needs_proof)
     with working_precision(finer.digits):
         return formula_value(expr, finer, point={N: count})
 

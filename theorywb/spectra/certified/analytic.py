@@ -38,16 +38,13 @@ from theorywb.spectra.certified.panels import TooManyNodesError
 from theorywb.spectra.core.head import BallHead, Head, Window, as_ball, from_ball
 from theorywb.spectra.core.source import Stage
 from theorywb.spectra.core.summand import Summand
-from theorywb.spectra.core.tail import Request
+from theorywb.spectra.core.tail import DIGITS_OF_SOLVERS, Request
 
 # The numbers in this module only decide how much work is done. Any others would give a valid bound too.
 
 # The decades of ε at which a problem is solved. They are spaced so that one solve serves many requests. The square root
 # of the last is still a double, which the approximate eigenvectors need.
 _DECADES = (4, 6, 8, 10, 12, 14, 17, 20, 24, 28, 33, 39, 46, 54, 64, 75, 90, 110, 135, 165, 200, 250, 320, 400, 500)
-
-# A double cannot hold more digits than this, so a request for more has chosen to wait for them.
-_DIGITS_OF_SOLVERS = 13
 
 # The digits that the approximate eigenvectors give without refinement.
 _UNREFINED_DIGITS = 13
@@ -153,7 +150,7 @@ class AnalyticMethod:
 
     def stages(self, request: Request) -> Iterator[Stage]:
         """Yield the one stage of a sum, or the stages of a list, as far as the request's budget allows."""
-        if self._budget(request) is _QUICK and not self.is_quick:
+        if not request.is_patient and not self.is_quick:
             return
         if request.summand is None:
             yield from self._stages_for_list(request)
@@ -165,7 +162,7 @@ class AnalyticMethod:
             yield Stage(head)
 
     def _budget(self, request: Request) -> _Budget:
-        if request.needs_proof or request.digits > _DIGITS_OF_SOLVERS:
+        if request.is_patient:
             return _PATIENT_ON_AN_INTERVAL if self._is_interval else _PATIENT
         return _QUICK
 
@@ -200,13 +197,13 @@ class AnalyticMethod:
         """
         budget = self._budget(request)
         # Where digits are cheap, give all that the solver in doubles would.
-        aim = max(request.digits, _DIGITS_OF_SOLVERS + 1) if self._is_interval else request.digits
+        aim = max(request.digits, DIGITS_OF_SOLVERS + 1) if self._is_interval else request.digits
         wanted = next((decades for decades in _DECADES if decades >= aim + 1 + depth), _DECADES[-1])
         if request.needs_proof:
             self._axes.rule(self._fewest_decades, budget.nodes)  # raises if even the loosest rule is out of reach
             fewest: float = self._fewest_decades
         else:
-            fewest = _DIGITS_OF_SOLVERS + 1 + depth
+            fewest = DIGITS_OF_SOLVERS + 1 + depth
         candidates = [decades for decades in _DECADES if fewest <= decades <= max(wanted, fewest)]
         decades = self._most_affordable(candidates, budget)
         if decades is None:

@@ -20,7 +20,7 @@ from theorywb.model.kernels.definiteness import definiteness_argument
 from theorywb.model.problem import Problem
 from theorywb.spectra.certified.analytic import AnalyticMethod
 from theorywb.spectra.certified.axes import Axes, NotAnalyticError
-from theorywb.spectra.core.source import Certifier, Stage
+from theorywb.spectra.core.source import ASSUMES_DEFINITENESS, Certifier, Stage
 from theorywb.spectra.core.tail import Request
 
 # A product rule in more dimensions has too many nodes for even a few digits.
@@ -78,7 +78,7 @@ class ProblemCertifier(Certifier):
     @property
     def method_of_proof(self) -> str:
         if self._why_definite is None:
-            definiteness = "The proof assumes that the kernel is positive semidefinite, which was not established."
+            definiteness = ASSUMES_DEFINITENESS
         else:
             definiteness = f"The kernel is positive semidefinite because {self._why_definite}."
         return f"{self.method.theorems} {definiteness}"

@@ -2,7 +2,7 @@
 
 Read `source` first. It says what a geometry must supply: ever finer *stages*, each of which is a head (`head`) with a
 tail (`tail`). Then read `refiner`, which takes stages until a sum Σ g(λ_k) has the digits that were asked for. The
-functions g are in `summand`, and `formula_summand` and `any_sum` extend them to users' formulas.
+functions g are in `summand`, and `formula_summand`, `any_sum` and `proved_sum` extend them to users' formulas.
 
 The other modules continue a spectrum beyond its head. `tail_fit` is the one procedure that fits a law to the resolved
 eigenvalues and tests it on held-out ones. `counting` applies it to the number of eigenvalues above λ, and `count_tail`

@@ -7,6 +7,8 @@ power). With those it decides whether the sum converges, and then takes it in up
 1. A short finite spectrum is simply added up.
 2. Otherwise g is written as a difference of positive functions, and each is summed over the stages of the spectrum.
 3. If that fails or leaves a wide error, the tail is bracketed by the sums D′(z), which every geometry can give.
+
+The errors of the last two are estimates. So `proved_sum` is tried before them, if a proof is needed or is quick.
 """
 
 from __future__ import annotations
@@ -23,7 +25,7 @@ import sympy as sp
 from flint import arb, ctx
 
 from theorywb.algebra.asymptotics import LOG, leading
-from theorywb.base.errors import InputError, NoAnswerError
+from theorywb.base.errors import InputError, NoAnswerError, NoProofError
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import as_mpf, balls
 from theorywb.formulas.symbols import INDEX
@@ -32,6 +34,7 @@ from theorywb.spectra.core import refiner
 from theorywb.spectra.core.formula_summand import LAMBDA_K, FormulaSummand
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.head import as_ball, from_ball
+from theorywb.spectra.core.proved_sum import LIST_LENGTHS, QUICK_LIST_LENGTHS, proved_sum
 from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source, bits_for_sums
 from theorywb.spectra.core.summation import DivergentSumError
@@ -100,6 +103,9 @@ class AnySum:
 
     def total(self) -> Estimate:
         """Return the sum. It raises InputError if that diverges or is not real, and NoAnswerError if it is unknown."""
+        proved = self._proved_sum()
+        if proved:
+            return proved
         finite_sum = self._finite_sum()
         if finite_sum:
             return finite_sum
@@ -107,6 +113,24 @@ class AnySum:
         best = min(self._estimates(), key=lambda estimate: estimate.error)
         from_place_of_break = _DENSE_ERROR * abs(best.value) if self._has_break_among_dense_eigenvalues(best) else 0
         return best + Estimate(0, from_place_of_break, "estimate")
+
+    def _proved_sum(self) -> Estimate | None:
+        """Return the sum with a proved error if a proof is needed, or if it is quick and has the digits. Else None."""
+        digits = self.sums.digits
+        if self.sums.needs_proof:
+            proved = self._finite_sum() if self.source.is_exact else None
+            proved = proved or proved_sum(self.source, self.g, digits, LIST_LENGTHS)
+            if proved is None:
+                raise NoProofError(f"A proof needs the terms of {self._text} to vanish at 0 with a bounded slope.")
+            return proved
+        certifier = self.source.certifier
+        if certifier is None or not certifier.is_quick or certifier.is_conditional:
+            return None
+        with suppress(NoProofError):
+            proved = proved_sum(self.source, self.g, digits, QUICK_LIST_LENGTHS)
+            if proved and proved.digits >= digits:
+                return proved
+        return None
 
     def _estimates(self) -> list[Estimate]:
         """Return the sum by stages and, if that is missing or wide, the bracket from D′. At least one must succeed."""

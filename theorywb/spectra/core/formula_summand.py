@@ -152,7 +152,7 @@ class FormulaSummand(Summand):
         raise NoAnswerError("The largest value that a term of this sum can take is not known.")
 
     def steepest(self, top: arb) -> arb:
-        return arb.pos_inf()
+        raise NoAnswerError("The largest slope of the terms of this sum is not known.")
 
     def mellin(self, s: acb) -> acb:
         raise NoAnswerError("The method for this spectrum needs the Mellin transform of the terms, which is not known.")

@@ -25,7 +25,7 @@ from theorywb.base.errors import NoAnswerError, NoProofError, notify
 from theorywb.base.estimate import Estimate, stack
 from theorywb.base.roots import last_true
 from theorywb.spectra.core.head import NO_HEAD, Head
-from theorywb.spectra.core.source import Measure, Source, Stage
+from theorywb.spectra.core.source import NO_METHOD_OF_PROOF, Measure, Source, Stage
 from theorywb.spectra.core.summand import Summand, logdet_summand
 from theorywb.spectra.core.tail import Leftover, Request, Tail
 
@@ -42,11 +42,6 @@ _LOWEST_DECADE = -400
 
 # A proved sum is given if its error is at most this share of its value. A wider one says only that the sum is finite.
 _WIDEST_PROOF = 0.9
-
-_NO_METHOD_OF_PROOF = (
-    "Errors can be proved only for closed forms, and for a kernel that is given by a formula, under a density in one "
-    "variable or under independent densities. This problem has inputs of another kind."
-)
 
 
 @dataclass(frozen=True)
@@ -215,10 +210,12 @@ def _unproved_sum(summand: Summand, has_bounds: bool) -> NoProofError:
 
 def _certified_stages(measure: Measure, request: Request) -> Iterator[Stage]:
     """Yield the stages of the measure's Certifier. Raise NoProofError if a proof is needed and nothing can give one."""
+    if request.summand and not request.summand.is_standard:  # its range is only sampled, which proves nothing
+        return
     if measure.certifier:
         yield from measure.certifier.stages(request)
     elif request.needs_proof and not measure.is_exact:
-        raise NoProofError(_NO_METHOD_OF_PROOF)
+        raise NoProofError(NO_METHOD_OF_PROOF)
 
 
 def _own_stages(measure: Measure, request: Request) -> Iterator[Stage]:

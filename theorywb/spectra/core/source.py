@@ -18,7 +18,7 @@ import numpy as np
 import sympy as sp
 from flint import arb, ctx
 
-from theorywb.base.errors import InputError, NoAnswerError
+from theorywb.base.errors import InputError, NoAnswerError, NoProofError
 from theorywb.base.estimate import ErrorKind, Estimate
 from theorywb.formulas.symbols import Values
 from theorywb.model.inputs.variance import LargestVariance
@@ -34,6 +34,12 @@ Method = Literal["exact", "numeric"]
 # Unless more digits are asked for, a sum over many modes that is this accurate is not worth a solve that costs ten
 # times as much.
 GOOD_ENOUGH = 2e-7
+
+NO_METHOD_OF_PROOF = (
+    "Errors can be proved only for closed forms, and for kernels under a density of one input or of independent "
+    "inputs. This problem has inputs of another kind."
+)
+ASSUMES_DEFINITENESS = "The proof assumes that the kernel is positive semidefinite, which its formula does not show."
 
 
 def bits_for_sums(digits: int) -> int:
@@ -214,6 +220,20 @@ class Source(Measure):
     def is_exact(self) -> bool:
         """Whether the eigenvalues and their sums can be had to any precision."""
         return self.method == "exact"
+
+    @property
+    def method_of_proof(self) -> str:
+        """How proved errors are obtained, in full sentences for a referee. It raises NoProofError if they cannot be."""
+        if self.certifier:
+            return self.certifier.method_of_proof
+        if not self.is_exact:
+            raise NoProofError(NO_METHOD_OF_PROOF)
+        return "The spectrum is known in closed form, which was evaluated in interval arithmetic."
+
+    @property
+    def hypotheses(self) -> tuple[str, ...]:
+        """A sentence for each thing that the proofs assume about the problem, and that has not been established."""
+        return (ASSUMES_DEFINITENESS,) if self.certifier and self.certifier.is_conditional else ()
 
     @property
     def rank(self) -> int | None:

@@ -81,7 +81,7 @@ class Summand(ABC):
 
     @abstractmethod
     def steepest(self, top: arb) -> arb:
-        """Return a proved upper bound on |g′(λ)| for λ from 0 to `top`, which is infinite if none is known."""
+        """Return a proved upper bound on |g′(λ)| for λ from 0 to `top`."""
 
     @abstractmethod
     def mellin(self, s: acb) -> acb:

@@ -18,6 +18,9 @@ from theorywb.base.estimate import Estimate
 from theorywb.spectra.core.head import Window, from_ball
 from theorywb.spectra.core.summand import Summand
 
+# The most digits that the numerical solvers give, since they end in doubles.
+DIGITS_OF_SOLVERS = 13
+
 
 @dataclass(frozen=True)
 class Request:
@@ -46,6 +49,11 @@ class Request:
     count: int = 0
     distinct: bool = False
     needs_proof: bool = False
+
+    @property
+    def is_patient(self) -> bool:
+        """Whether a slow proof is worth its time, because one is needed or because no estimate has so many digits."""
+        return self.needs_proof or self.digits > DIGITS_OF_SOLVERS
 
 
 class Tail(ABC):

@@ -46,18 +46,20 @@ class LazyLevels:
             index += 1
 
 
-def product_levels(factors: Sequence[LineFactor], digits: int) -> LazyLevels:
-    """Return the levels of a product. They are computed as they are read, at the precision that flint has then."""
-    if len(factors) == 1:
-        factor = factors[0]
-        return _levels_of_power(LazyLevels(_eigenvalues_in_batches(factor, digits)), factor.repeats)
-    half = len(factors) // 2
-    left = product_levels(factors[:half], digits)
-    right = product_levels(factors[half:], digits)
+def product_levels(spectra: Sequence[Iterable[Level]], repeats: Sequence[int]) -> LazyLevels:
+    """Return the levels of a product of descending spectra, each of which occurs as often as `repeats` says.
+
+    They are computed as they are read, at the precision that flint has then.
+    """
+    if len(spectra) == 1:
+        return _levels_of_power(LazyLevels(spectra[0]), repeats[0])
+    half = len(spectra) // 2
+    left = product_levels(spectra[:half], repeats[:half])
+    right = product_levels(spectra[half:], repeats[half:])
     return LazyLevels(_descending_products(left, right))
 
 
-def _eigenvalues_in_batches(factor: LineFactor, digits: int) -> Iterator[Level]:
+def eigenvalues_in_batches(factor: LineFactor, digits: int) -> Iterator[Level]:
     """Yield a factor's eigenvalues up to its rank, each with the multiplicity 1. Refuse if the solver runs out."""
     rank = factor.source.rank
     done = 0

@@ -4,7 +4,7 @@ A list of eigenvalues takes a single stage, from `levels`. A sum lists no produc
 empty head, and a tail that sums the whole spectrum from the factors' zeta functions ζ(s) = Σ λ^s.
 
 Each of those comes from a *head* of the factor's own computed eigenvalues, which a fitted law continues. A later stage
-takes longer heads.
+takes longer heads. The errors of those sums are estimates. `certifier` has another way, which proves them.
 """
 
 from __future__ import annotations
@@ -27,10 +27,11 @@ from theorywb.spectra.core.source import GOOD_ENOUGH, Source, Stage
 from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.tail import Request, Tail
 from theorywb.spectra.multivariate.subspace.source import WithEigenfunctions
+from theorywb.spectra.product.certifier import ProductCertifier
 from theorywb.spectra.product.factor import HEAD_LENGTHS, USUAL_DIGITS, LineFactor, ZetaVersions
 from theorywb.spectra.product.factoring import FactoredKernel
 from theorywb.spectra.product.growth import product_growth
-from theorywb.spectra.product.levels import leading_indices, product_levels
+from theorywb.spectra.product.levels import eigenvalues_in_batches, leading_indices, product_levels
 from theorywb.spectra.product.mellin import MellinSums
 
 # The most digits at which a sum aims: if every ζ has a closed form, if a law is fitted to exact eigenvalues, and if a
@@ -73,6 +74,7 @@ class ProductSource(WithEigenfunctions):
             self._factors.append(LineFactor(with_same_values, coordinates, line_source(with_same_values)))
         self.method = "exact" if all(factor.source.is_exact for factor in self._factors) else "numeric"
         self._tails: dict[tuple[int, int], _ProductTail | None] = {}
+        self.certifier = ProductCertifier(self._factors, self._scale.xreplace(self.sample_values), lambda: self.rank)
 
     @property
     def rank(self) -> int | None:
@@ -90,7 +92,9 @@ class ProductSource(WithEigenfunctions):
         """Return the largest products of the factors' eigenvalues, as many as are wanted."""
         with ctx.workprec(_bits_for(request.digits)):
             scale = self._scale_as_ball()
-            levels = first_levels(product_levels(self._factors, request.digits), request.count, request.distinct)
+            spectra = [eigenvalues_in_batches(factor, request.digits) for factor in self._factors]
+            products = product_levels(spectra, [factor.repeats for factor in self._factors])
+            levels = first_levels(products, request.count, request.distinct)
             scaled = [(value * scale, multiplicity) for value, multiplicity in levels]
         return Stage(BallHead(scaled, "bound" if self.is_exact else "estimate"), final=True)
 

@@ -18,7 +18,7 @@ from functools import cached_property
 import mpmath as mp
 import numpy as np
 
-from theorywb.base.errors import MissingError
+from theorywb.base.errors import MissingError, NoProofError
 from theorywb.base.estimate import Estimate
 from theorywb.base.roots import increasing_root
 from theorywb.formulas.evaluate import as_mpf
@@ -85,8 +85,10 @@ class BayesLearner:
         """Return the least of the trace and of those upper bounds on the error whose ingredients are at hand."""
         bounds = [self.trace]
         for upper_bound in (self.mse_upper_leave_one_out, self.mse_upper_projection, self.mse_upper_local):
-            with suppress(MissingError):
+            with suppress(MissingError, NoProofError):
                 bounds.append(upper_bound(n))
+        if self.sums.needs_proof:
+            bounds = [bound for bound in bounds if bound.error_kind == "bound"]
         return min(bounds, key=lambda bound: bound.value + bound.error)
 
     def mse_upper_leave_one_out(self, n: mp.mpf) -> Estimate:
@@ -148,10 +150,11 @@ class BayesLearner:
     def _modes(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """The leading λ_k and their c_k, by a fine and by a coarse computation.
 
-        The list is empty if the spectrum has no c_k, or if K(x, x) is a constant, which every c_k then equals.
+        The list is empty if the spectrum has no c_k, or if K(x, x) is a constant, which every c_k then equals. It is
+        also empty if a proof is needed, since the errors of the c_k are estimates.
         """
         largest = self.spectrum.largest_variance
-        if largest and largest.is_constant:
+        if self.sums.needs_proof or (largest and largest.is_constant):
             return []
         to_mpmath = np.frompyfunc(mp.mpf, 1, 1)
         return [(to_mpmath(values), to_mpmath(variances)) for values, variances in self.spectrum.mode_variances()]
@@ -191,11 +194,14 @@ class BayesLearner:
         # D(z) lies between 0 and z times the trace. Twice the trace leaves room for its error.
         low = n / (self.s + 2 * self.trace.value)
         high = n / self.s
-        return self._slope_at(increasing_root(left_side_and_slope, n, low, high, self.digits))
+        z = increasing_root(left_side_and_slope, n, low, high, self.digits, self.sums.needs_proof)
+        return self._slope_at(z)
 
     def _slope_at(self, z: Estimate) -> Estimate:
-        """Return D′ at a z that has an error. Since z|D″| ≤ D′, the relative change of D′ is at most that of z."""
+        """Return D′ at a z that has an error. D′ falls and zD′ rises, so D′ changes by a smaller factor than z."""
         slope = self.D(z.value, 1)
+        if z.error_kind == "bound":
+            return slope * (z.value / z)
         return slope + Estimate(0, slope.value * z.error / z.value, z.error_kind)
 
     @cached_property

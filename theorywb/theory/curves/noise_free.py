@@ -104,7 +104,7 @@ def mse_lower(point: CurvePoint) -> Estimate:
         bits = 4 * curve.sums.digits + 400  # a digit is under 4 bits, and the rest is for cancellation in the formula
         with ctx.workprec(bits):
             level = from_ball(balls(formula, {INDEX: arb(count)}))
-        return _bound_at_level(curve, count, level.value) + Estimate(0, level.error, "bound")
+        return _bound_at_level(curve, count, level.value) + Estimate(0, level.error)
 
     # About n eigenvalues lie above 1/z, for the z of the learner that interpolates. A few digits do for a first guess.
     guess = 1 / effective_z(curve.sums, mp.mpf(count), mp.mpf(0), digits=4).value
@@ -114,14 +114,14 @@ def mse_lower(point: CurvePoint) -> Estimate:
 def _from_listed_eigenvalues(curve: Curve, count: int) -> Estimate:
     """Subtract the `count` largest eigenvalues from the trace. If that loses too much, use the next one as a level."""
     digits = curve.sums.digits + _CANCELLED_DIGITS
-    eigenvalues = refiner.eigenvalues(curve.source, count + 1, digits)
+    eigenvalues = refiner.eigenvalues(curve.source, count + 1, digits, needs_proof=curve.needs_proof)
     total = mp.fsum(eigenvalues.value[:count])
     total_error = mp.fsum(eigenvalues.error[:count]) + 2 * mp.eps * total
-    trace = Refiner(curve.source, digits).logdet(mp.mpf(0), 1)
+    trace = Refiner(curve.source, digits, curve.needs_proof).logdet(mp.mpf(0), 1)
     by_difference = trace - Estimate(total, total_error, eigenvalues.error_kind)
 
     level = eigenvalues.value[-1]
-    if by_difference.digits >= min(curve.digits, _ENOUGH_DIGITS) or not level:
+    if by_difference.digits >= min(curve.digits, _ENOUGH_DIGITS) or not level or curve.needs_proof:
         return by_difference
     by_level = _bound_at_level(curve, count, mp.mpf(level)) + Estimate(0, eigenvalues.error[-1])
     return min(by_difference, by_level, key=lambda estimate: estimate.error)

@@ -68,14 +68,14 @@ def effective_z(sums: Refiner, n: mp.mpf, ridge: mp.mpf, digits: int) -> Estimat
     trace = sums.logdet(mp.mpf(0), 1).value
     low = n / (ridge + 2 * trace)
     if ridge > _NEGLIGIBLE_RIDGE * n / low:
-        return increasing_root(samples_and_slope, n, low, n / ridge, digits)
+        return increasing_root(samples_and_slope, n, low, n / ridge, digits, sums.needs_proof)
 
     factor = mp.mpf(_LEAST_FACTOR)
     high = factor * low
     while True:
         reached = samples_and_slope(high)[0].value
         if not reached < n:
-            return increasing_root(samples_and_slope, n, low, high, digits)
+            return increasing_root(samples_and_slope, n, low, high, digits, sums.needs_proof)
         low = high
         high = low * factor
         # The factor is squared, to cross many decades quickly. The limit `low` lets a step at most square z.
