@@ -32,7 +32,7 @@ _LAST_SECTIONS: Sections = {
     ),
 }
 _PROBLEM_SECTIONS: Sections = {
-    "The problem": "--density --domain --dim --set --variables --no-normalize",
+    "The problem": "--density --domain --dim --set --assume --variables --no-normalize",
     "Your own inputs or eigenvalues": "--data --inputs --weights --eigenvalues --first-index",
     "The noise, the learner and the true function": (
         "--noise-variance --ridge --likelihood --truth --teacher --coefficients --truth-column"

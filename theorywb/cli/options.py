@@ -263,6 +263,13 @@ define = _assignment_option(
     'Define a quantity of your own, such as "mine=sum(min(lambda_k, 1/n))". The formula may use n, the other '
     "quantities, and sums over the eigenvalues lambda_k. Repeat the option for each quantity.",
 )
+assume = click.option(
+    "--assume",
+    multiple=True,
+    metavar="TEXT",
+    help='A condition on the parameters, such as "b >= 2" or "1 < a <= 3". The answer is then about just the values '
+    "that satisfy it. Repeat the option for each condition.",
+)
 learner = _option_group(
     click.option(
         "--noise-variance",

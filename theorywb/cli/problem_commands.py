@@ -94,6 +94,7 @@ def bounds_command(as_json: bool, plot: str | None, csv: str | None, **arguments
 
 @click.command("rate", context_settings=options.ALLOW_LEADING_MINUS)
 @options.problem
+@options.assume
 @options.learner
 @options.coefficients
 @options.define
@@ -137,6 +138,7 @@ def rate_command(
 
 @click.command("derive", context_settings=options.ALLOW_LEADING_MINUS)
 @options.problem
+@options.assume
 @click.option(
     "--quantities",
     metavar="LIST",
@@ -161,6 +163,7 @@ def derive_command(
 
 @click.command("check", context_settings=options.ALLOW_LEADING_MINUS)
 @options.problem
+@options.assume
 @click.option(
     "--claim",
     multiple=True,

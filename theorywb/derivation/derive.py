@@ -15,11 +15,12 @@ use their *sample values*.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Unpack
 
 import sympy as sp
 
+from theorywb.algebra.regions import assuming
 from theorywb.base.aliases import JsonObject
 from theorywb.base.errors import InputError, NoAnswerError, NoClosedFormError
 from theorywb.base.isolation import isolated
@@ -32,6 +33,7 @@ from theorywb.formulas import formula
 from theorywb.formulas.symbols import NOISE_VARIANCE, N, Symbol, Z, formula_text
 from theorywb.model.aliases import AssignmentsLike, NamesLike
 from theorywb.model.arguments import ProblemLike, takes_a_problem
+from theorywb.model.assumption_text import AssumeLike
 from theorywb.model.keywords import DensityLike, SpectrumKeywords
 from theorywb.output import latex as tex
 from theorywb.output.curves import read_names
@@ -46,9 +48,10 @@ from theorywb.theory.question import Question
 from theorywb.theory.user_formulas.closed import in_closed_form, in_terms_of_logdet, symbolic_logdet
 from theorywb.writing import pages, screen
 from theorywb.writing.abbreviations import abbreviated
+from theorywb.writing.assumed import assumed_clauses
 from theorywb.writing.notation import auxiliary
 from theorywb.writing.relations import displayed_formula, equation
-from theorywb.writing.sentences import Proposition, Step, step
+from theorywb.writing.sentences import Proposition, Sentence, Step, step
 from theorywb.writing.widths import PAGE, TextWidth, read_width
 
 if TYPE_CHECKING:
@@ -288,6 +291,7 @@ def derive(
     set: AssignmentsLike | None = None,
     quantities: NamesLike | None = None,
     define: AssignmentsLike | None = None,
+    assume: AssumeLike | None = None,
     **options: Unpack[SpectrumKeywords],
 ) -> Derivation:
     """Derive the spectrum of a kernel in closed form, with a proof and the learning-curve bounds that follow.
@@ -314,6 +318,9 @@ def derive(
         Your own quantities, as a dictionary from names to formulas, such as ``{"mine": "sum(min(lambda_k, 1/n))"}``. A
         formula may use n, z, ``noise_variance``, the built-in quantities, ``logdet(z)``, and ``sum(...)`` of an
         expression in ``lambda_k``. Each is written out if its closed form follows from the formula for D.
+    assume : str or list of str, optional
+        Conditions on the parameters, such as ``"c > 1"``. They pick the case where the formulas depend on one, and the
+        proposition states them, together with any further conditions that it needs.
 
     Returns
     -------
@@ -339,7 +346,15 @@ def derive(
     if dim is not None:
         options["dim"] = _SAMPLE_DIM
     question = Question.read(
-        kernel, density, noise_variance=NOISE_VARIANCE, define=define, set=set, symbolic=True, **options
+        kernel,
+        density,
+        noise_variance=NOISE_VARIANCE,
+        define=define,
+        set=set,
+        symbolic=True,
+        assume=assume,
+        beside=dim,
+        **options,
     )
     if dim is not None:
         _check_symbolic_dimension(dim, question.subject)
@@ -348,7 +363,9 @@ def derive(
         name: in_terms_of_logdet(in_n(expr, question.setting), question.setting)
         for name, expr in question.language.defined.items()
     }
-    return derivation_of(question.subject, names, dim, user_quantities=user_quantities)
+    assumed = assumed_clauses(question.assumptions, question.subject.sample_values, noise=SIGMA**2)
+    with assuming(question.assumed):
+        return derivation_of(question.subject, names, dim, user_quantities=user_quantities, assumed=assumed)
 
 
 def _symbolic_dimension(density: object, dim: object) -> sp.Expr | None:
@@ -383,17 +400,19 @@ def derivation_of(
     dim: sp.Symbol | None = None,
     or_rate: bool = True,
     user_quantities: Mapping[str, sp.Expr] | None = None,
+    assumed: Sequence[Sentence] = (),
 ) -> Derivation:
     """Return the derivation of a problem that has been read already.
 
     `names` are the bounds to write out. With None, the text has the default ones and the formulas have them all. `dim`
     is the symbol for a sphere's dimension, if it has one. `user_quantities` are formulas in n, with their sums written
-    in terms of D where possible.
+    in terms of D where possible. `assumed` are the user's assumptions, as clauses.
 
     With `or_rate`, a problem without a closed form gets the argument for its rate. The report, which shows rates
     elsewhere, turns that off and gets NoClosedFormError.
     """
     spectrum, growth = _spectrum_and_growth(subject, dim, or_rate)
+    spectrum = replace(spectrum, parameter_range=replace(spectrum.parameter_range, assumed=assumed))
     values = dict(subject.sample_values)
     title = subject.text
     if dim:

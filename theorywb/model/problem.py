@@ -16,6 +16,7 @@ from functools import cached_property
 
 import sympy as sp
 
+from theorywb.algebra.conditions import Condition
 from theorywb.base.errors import InputError
 from theorywb.base.estimate import Estimate
 from theorywb.base.vocabulary import Place
@@ -24,6 +25,7 @@ from theorywb.formulas.cases import with_steps
 from theorywb.formulas.symbols import Values, X, subexpressions
 from theorywb.intervals.line_function import LineFunction
 from theorywb.model.aliases import AssignmentsLike, DomainLike, KernelLike, NamesLike
+from theorywb.model.assumptions import NO_ASSUMPTIONS, Assumptions
 from theorywb.model.densities.density import Density, ReversedEndsError
 from theorywb.model.densities.marginals import StatedMarginal, marginals
 from theorywb.model.inputs import Independent, Inputs, Line
@@ -48,8 +50,8 @@ _SYMMETRY_POINTS = 80  # at which a kernel without a diagonal is tested for symm
 class Problem:
     """A Problem is the integral operator φ ↦ E K(·, y) φ(y) of a `kernel`, with y drawn from the `inputs`.
 
-    A part of a larger problem, such as one term of its kernel, has that problem's sample values in `inherited`. With
-    None it finds its own.
+    A part of a larger problem, such as one term of its kernel, has that problem's sample values in `inherited`. So
+    has a problem whose values were chosen to satisfy the user's assumptions. With None it finds its own.
     """
 
     kernel: Kernel
@@ -66,11 +68,12 @@ class Problem:
         symbolic: bool = False,
         dim: int | None = None,
         variables: NamesLike | None = None,
+        assumptions: Assumptions = NO_ASSUMPTIONS,
     ) -> Problem:
         """Return the checked problem of a kernel and a density, as users give them.
 
         The arguments are those of `keywords.ProblemKeywords`. Unless `symbolic`, each parameter needs one of the
-        `values`.
+        `values`. The sample values of the others satisfy the `assumptions`.
         """
         if kernel is None or (density is None and domain is None):
             raise InputError('A problem needs a kernel and a density, as in "min(x, y)" --density "uniform(0, 1)".')
@@ -82,6 +85,8 @@ class Problem:
                 refuse_omitted_arguments(stated.kernel, [parameter.name for parameter in problem.kernel.parameters])
             refuse_unset(problem.kernel.parameters, Place.KERNEL)
             refuse_unset(problem.inputs.parameters, Place.DENSITY)
+        if assumptions.conditions and problem.parameters:
+            problem = replace(problem, inherited=problem._first_valid_values(assumptions))
         if not problem.sample_values:  # finding those has checked a symbolic problem
             problem.check()
         if not problem.parameters:
@@ -112,17 +117,27 @@ class Problem:
             return {name: value for name, value in self.inherited.items() if name in self.parameters}
         if not self.parameters:
             return {}
+        return self._first_valid_values(NO_ASSUMPTIONS)
+
+    def _first_valid_values(self, assumptions: Assumptions) -> dict[sp.Symbol, sp.Expr]:
+        """Return the first trial values that satisfy the assumptions and make the problem valid."""
+        parameters = sorted(self.parameters, key=str)
+        lengths = [high - low for low, high in self.inputs.ranges or ()] if assumptions else []
+        ends_in_order = [Condition(length, ">") for length in lengths if length.is_finite and length.free_symbols]
+        assumptions = replace(assumptions, needed=(*assumptions.needed, *ends_in_order))
 
         failures = []
-        for values in trial_values(sorted(self.parameters, key=str)):
+        for values in assumptions.trial_values(parameters, trial_values(parameters)):
             try:
                 self.substituted(values).check()
-                return values
+                return dict(values)
             except InputError as error:
                 failures.append((values, error))
 
         # Ends in the wrong order are the fault of the trial, so the first failure of another kind is the one to report.
         values, reason = min(failures, key=lambda failure: isinstance(failure[1], ReversedEndsError))
+        if assumptions:
+            raise assumptions.no_valid_problem(values, reason)
         trial = ", ".join(f"{name} = {value}" for name, value in values.items())
         raise InputError(f"With the trial values {trial} for the parameters: {reason}")
 

@@ -17,6 +17,7 @@ from theorywb.base.errors import InputError, notify
 from theorywb.data.layout import FileKeywords
 from theorywb.formulas.space import Space
 from theorywb.model.aliases import AssignmentsLike, DataLike, DomainLike, KernelLike
+from theorywb.model.assumptions import NO_ASSUMPTIONS, Assumptions
 from theorywb.model.inputs import Sample, Sphere, WeightedPoints
 from theorywb.model.keywords import DensityLike, ProblemKeywords, selected
 from theorywb.model.problem import Problem
@@ -53,6 +54,7 @@ def read_problem(
     values: AssignmentsLike | None = None,
     /,
     symbolic: bool = False,
+    assumptions: Assumptions = NO_ASSUMPTIONS,
     **options: Unpack[ProblemKeywords],
 ) -> Problem:
     """Return the problem that the arguments state. Unless `symbolic`, each parameter needs one of the `values`."""
@@ -69,7 +71,7 @@ def read_problem(
     inputs = _inputs_or_density(density, dim, options)
     normalize = options.get("normalize", True)
     return Problem.read(
-        kernel, inputs, options.get("domain"), normalize, values, symbolic, dim, options.get("variables")
+        kernel, inputs, options.get("domain"), normalize, values, symbolic, dim, options.get("variables"), assumptions
     )
 
 

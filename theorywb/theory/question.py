@@ -8,16 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Unpack
 
 import sympy as sp
 
+from theorywb.algebra.regions import ParameterRegion
 from theorywb.base.aliases import FormulaLike
 from theorywb.base.errors import InputError
 from theorywb.base.vocabulary import Place
 from theorywb.formulas import formula
-from theorywb.formulas.symbols import INDEX, Values
+from theorywb.formulas.symbols import INDEX, NOISE_VARIANCE, Values
 from theorywb.model.arguments import ProblemLike
+from theorywb.model.assumption_text import AssumeLike
+from theorywb.model.assumptions import NO_ASSUMPTIONS, Assumptions
 from theorywb.model.keywords import (
     DensityLike,
     QuestionKeywords,
@@ -32,9 +36,12 @@ from theorywb.output.curves import Kind
 from theorywb.spectra.choose import read_subject, valued_subject
 from theorywb.spectra.public import Spectrum
 from theorywb.spectra.subject import Subject
+from theorywb.theory.assumed import assumed_values, free_names, refuse_infinite_norm, with_finite_norm
 from theorywb.theory.curves.curve import Curve
 from theorywb.theory.language import Language
 from theorywb.theory.quantities.catalogue import QUANTITIES, computable_quantities
+from theorywb.writing.assumed import assumed_clauses
+from theorywb.writing.sentences import Sentence
 
 # The value at which a symbolic parameter is tried, if the problem does not constrain it. Any positive value would do
 # that is not special, as 1 or 2 may be.
@@ -47,13 +54,15 @@ class Question:
 
     `subject` is the spectrum with the problem that it came from. `setting` has the noise variance and the ridge.
     `target` is the true function, or None for the average over functions drawn from the prior. `language` reads
-    formulas about the curve, and holds the quantities that the user defined.
+    formulas about the curve, and holds the quantities that the user defined. `assumptions` are the user's conditions on
+    the parameters.
     """
 
     subject: Subject
     setting: Setting
     target: Target | None
     language: Language
+    assumptions: Assumptions = NO_ASSUMPTIONS
 
     @staticmethod
     def read(
@@ -63,24 +72,27 @@ class Question:
         symbolic: bool = False,
         beside: FormulaLike | tuple[str, ...] | None = None,
         solved: dict[str, Subject] | None = None,
+        assume: AssumeLike | None = None,
         **keywords: Unpack[QuestionKeywords],
     ) -> Question:
         """Return the question that the arguments of a public call state.
 
         If `symbolic`, parameters may lack a value. `beside` is any further formula that may use the values in `set`,
         such as a claim. `solved` keeps the subjects that have been read, so that several questions can share one.
+        `assume` has conditions on the parameters.
         """
-        values = formula.assigned(keywords.get("set"))
         likelihood = keywords.get("likelihood", "gaussian")
-        setting = Setting.read(keywords.get("noise_variance"), keywords.get("ridge"), values, likelihood, symbolic)
+        setting, values, assumptions = _read_setting_and_values(assume, symbolic, keywords)
 
         values_of_problem = _values_of_problem(kernel, density, values, beside, keywords)
         method = keywords.get("method", "auto")
         options = selected(SpectrumKeywords, keywords)
         solved = {} if solved is None else solved
-        key = _key(kernel, density, values_of_problem, method, options)
+        key = _key(kernel, density, values_of_problem, method, options) + repr(
+            (assumptions.conditions, assumptions.needed)
+        )
         if key not in solved:
-            solved[key] = _read_subject(kernel, density, values_of_problem, method, symbolic, options)
+            solved[key] = _read_subject(kernel, density, values_of_problem, method, symbolic, options, assumptions)
         subject = solved[key]
 
         stated = StatedTarget(keywords.get("truth"), keywords.get("teacher"), keywords.get("coefficients"))
@@ -98,10 +110,21 @@ class Question:
         shared = {symbol: parameters.get(symbol.name, symbol) for symbol in setting.parameters}
         declared = [symbol.name for symbol in setting.parameters | _parameters_of(target)]
         language = Language.with_definitions(keywords.get("define"), parameters, values, declared)
-        question = Question(subject, setting.substituted(shared), target, language)
+        question = Question(subject, setting.substituted(shared), target, language, assumptions)
+        if assumptions:
+            question._check_assumptions(beside)
         if symbolic:
             question._notify_of_lookalikes()
         return question
+
+    def _check_assumptions(self, beside: FormulaLike | tuple[str, ...] | None) -> None:
+        """Raise InputError if an assumption has an unknown name, or leaves no valid true function."""
+        parameters = self._parameters
+        known = {symbol.name for symbol in parameters} | free_names(beside, self.language)
+        self.assumptions.refuse_unknown_names(known)
+        if self.assumptions.needed and not self.subject.source.rank:
+            refuse_infinite_norm(self.assumptions, parameters)
+        self.assumptions.notify_of_uncovered_zeros(self.assumed.parameters)
 
     def _notify_of_lookalikes(self) -> None:
         """Give a notice of each symbolic parameter that may be meant as something else, as the N of the ridge 1/N."""
@@ -113,13 +136,38 @@ class Question:
         notify_of_lookalikes(in_definitions - self.sample_values.keys(), Place.CURVE)
 
     @property
+    def _parameters(self) -> list[sp.Symbol]:
+        """The symbolic parameters: those of the setting and the true function, and then those of the problem."""
+        outside_problem = self.setting.parameters | _parameters_of(self.target)
+        return [*sorted(outside_problem, key=str), *self.subject.sample_values]
+
+    @cached_property
+    def assumed(self) -> ParameterRegion:
+        """The values of the parameters that the assumptions allow. It has no conditions if there are none."""
+        return self.assumptions.region_for(self._parameters)
+
+    @cached_property
+    def assumed_values(self) -> Values:
+        """A sample value for each parameter that the assumptions restrict, even one that only a claim has."""
+        if not self.assumed:
+            return {}
+        return assumed_values(self.assumptions, self.subject.sample_values, self._parameters, USUAL_VALUE)
+
+    @property
+    def assumed_clauses(self) -> list[Sentence]:
+        """The assumptions as a result states them, after "assume that"."""
+        noise = NOISE_VARIANCE if self.setting.noise.is_number else self.setting.noise
+        return assumed_clauses(self.assumptions, self._parameters, noise)
+
+    @property
     def sample_values(self) -> Values:
         """A value for each symbolic parameter of the problem, the setting and the true function's coefficients.
 
-        Orders of growth with symbolic exponents are compared at these values, and laws are checked at them.
+        Orders of growth with symbolic exponents are compared at these values, and laws are checked at them. They
+        satisfy the assumptions.
         """
-        unconstrained = self.setting.parameters | _parameters_of(self.target)
-        return {**dict.fromkeys(sorted(unconstrained, key=str), USUAL_VALUE), **self.subject.sample_values}
+        values = {symbol: self.assumed_values.get(symbol, USUAL_VALUE) for symbol in self._parameters}
+        return {**values, **self.subject.sample_values}
 
     @property
     def usual_quantities(self) -> list[str]:
@@ -156,6 +204,28 @@ class Question:
         return Curve(self.subject.source, self.setting, digits, self.target)
 
 
+def _read_setting_and_values(
+    assume: AssumeLike | None, symbolic: bool, keywords: QuestionKeywords
+) -> tuple[Setting, dict[str, sp.Expr], Assumptions]:
+    """Return the setting, the values of the parameters, and the assumptions.
+
+    They are read together, since an assumption may be about the noise variance, and an equation among the assumptions
+    gives a parameter its value.
+    """
+    values = formula.assigned(keywords.get("set"))
+    noise_variance = keywords.get("noise_variance")
+    likelihood = keywords.get("likelihood", "gaussian")
+    setting = Setting.read(noise_variance, keywords.get("ridge"), values, likelihood, symbolic)
+    if assume is None or assume in ([], ()):
+        return setting, values, NO_ASSUMPTIONS
+
+    assumptions = Assumptions.read(assume, values, setting.noise)
+    values |= assumptions.values
+    noise_variance = values.pop(NOISE_VARIANCE.name, noise_variance)
+    setting = Setting.read(noise_variance, keywords.get("ridge"), values, likelihood, symbolic)
+    return setting, values, with_finite_norm(assumptions, keywords.get("coefficients"), values)
+
+
 def _parameters_of(target: Target | None) -> set[sp.Symbol]:
     """Return the symbolic parameters of a true function. Only a formula for its coefficients can have any."""
     if isinstance(target, Coefficients) and isinstance(target.given, sp.Expr):
@@ -189,6 +259,7 @@ def _read_subject(
     method: str,
     symbolic: bool,
     options: SpectrumKeywords,
+    assumptions: Assumptions,
 ) -> Subject:
     """Return what a question is about. In a `symbolic` question, `method` says how rates are found."""
     if not symbolic:
@@ -197,7 +268,7 @@ def _read_subject(
         return read_subject(kernel, density, values, method, **options).numerical()
     # A rate can be derived without a closed form, so "exact" does not insist on one.
     solver = "auto" if method == "exact" else method
-    return read_subject(kernel, density, values, solver, symbolic=True, **options)
+    return read_subject(kernel, density, values, solver, symbolic=True, assumptions=assumptions, **options)
 
 
 def _key(

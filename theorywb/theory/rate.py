@@ -14,6 +14,7 @@ from typing import NoReturn, Unpack
 import sympy as sp
 
 from theorywb.algebra import asymptotics
+from theorywb.algebra.regions import assuming
 from theorywb.base.advice import unknown_quantity
 from theorywb.base.aliases import FormulaLike
 from theorywb.base.errors import InputError
@@ -24,6 +25,7 @@ from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import INDEX, NOISE_VARIANCE, N
 from theorywb.model.aliases import AssignmentsLike, KernelLike, NamesLike, NumberLike, NumbersLike, TruthLike
 from theorywb.model.arguments import ProblemLike, takes_a_problem
+from theorywb.model.assumption_text import AssumeLike
 from theorywb.model.keywords import (
     CurveKeywords,
     DensityLike,
@@ -60,6 +62,7 @@ def rate(
     expect: FormulaLike | None = None,
     method: str = "auto",
     set: AssignmentsLike | None = None,
+    assume: AssumeLike | None = None,
     **options: Unpack[CurveKeywords],
 ) -> Rates:
     """Find how the error, the risk and their bounds behave as the sample size n tends to infinity.
@@ -113,6 +116,9 @@ def rate(
     set : dict, optional
         Values for the parameters in the formulas, such as ``{"l": 0.3}``. A parameter without a value stays symbolic in
         a derived rate, but a fit needs a value for every parameter of the kernel and the density.
+    assume : str or list of str, optional
+        Conditions on the parameters, such as ``"2*a > 2*b + 1"``. They pick the case where a rate has several. A rate
+        that holds for only some of the assumed values still comes with its condition.
 
     Returns
     -------
@@ -139,10 +145,16 @@ def rate(
     read = partial(Question.read, kernel, density, beside=expect, **question_keywords(locals()))
     # An instance is the question at some values of its parameters. Only the judge of `expect` needs those. The rates
     # come from the general question, in which the parameters are symbols.
-    instances = Instances(read, formula.assigned(set), method)
+    instances = Instances(read, formula.assigned(set), method, assume=assume)
+    with assuming(instances.assumed):
+        return _rates_of(instances, names, expect)
+
+
+def _rates_of(instances: Instances, names: list[str], expect: FormulaLike | None) -> Rates:
+    """Find the rates of the named quantities, or of the usual ones if none are named, and test the expected rate."""
     large_n = instances.general
     question = large_n.question
-    expected = None if expect is None else _read_expected(expect, instances.values, question)
+    expected = None if expect is None else _read_expected(expect, question.language.scope.values, question)
 
     listed = [*(names or _usual_names(large_n)), *question.language.defined]
     rates = {name: large_n.rate(name) for name in listed}
@@ -167,6 +179,7 @@ def rate(
         _reasons=dict(large_n.reasons),
         _exceptions=tuple(large_n.exceptions) if has_a_rate else (),
         _are_requested=bool(names),
+        assumptions=tuple(question.assumed_clauses),
     )
 
 

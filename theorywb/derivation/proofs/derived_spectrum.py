@@ -17,7 +17,7 @@ from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.exact.checks import DerivationCheck
 from theorywb.writing.notation import auxiliary, indexed
 from theorywb.writing.relations import Relation
-from theorywb.writing.sentences import Step
+from theorywb.writing.sentences import Sentence, Step
 
 # These symbols are only displayed. SymPy knows no formula for any of them.
 KERNEL = sp.Function("K")(X, Y)  # K(x, y)
@@ -111,12 +111,15 @@ class ParameterRange:
         substitution SymPy can tell signs that hold only within the range.
     other_conditions
         Further clauses that the result needs, such as that two rates differ.
+    assumed
+        The user's own assumptions, as clauses.
     """
 
     inequalities: Sequence[Relation] = ()
     is_complete: bool = True
     interior: Values = field(default_factory=dict)
     other_conditions: Sequence[str] = ()
+    assumed: Sequence[Sentence] = ()
 
 
 @dataclass(frozen=True)

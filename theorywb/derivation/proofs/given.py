@@ -7,11 +7,20 @@ from __future__ import annotations
 
 import sympy as sp
 
+from theorywb.algebra import asymptotics
+from theorywb.algebra.regions import assumed_region
 from theorywb.base.errors import NoClosedFormError
-from theorywb.derivation.proofs.derived_spectrum import DET, EIGENVALUE, DerivedSpectrum, DisplayedLogdet
+from theorywb.derivation.proofs.derived_spectrum import (
+    DET,
+    EIGENVALUE,
+    DerivedSpectrum,
+    DisplayedLogdet,
+    ParameterRange,
+)
 from theorywb.formulas.symbols import INDEX, Z
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.given.finite import FiniteSource
+from theorywb.spectra.given.growth import has_finite_sum
 from theorywb.spectra.given.source import FormulaSource
 from theorywb.writing.relations import equation
 from theorywb.writing.sentences import step
@@ -42,7 +51,21 @@ def _from_formula(source: FormulaSource) -> DerivedSpectrum:
         step("Let its eigenvalues be, for $k = 0, 1, …$,", equation(EIGENVALUE(INDEX), eigenvalues)),
         step("Then", equation(DET, determinant)),
     ]
-    return DerivedSpectrum(None, statement, determinant=determinant, logdet=logdet, eigenvalues=eigenvalues)
+    parameter_range = ParameterRange(is_complete=_is_summable_by_assumption(eigenvalues))
+    return DerivedSpectrum(
+        None,
+        statement,
+        determinant=determinant,
+        logdet=logdet,
+        eigenvalues=eigenvalues,
+        parameter_range=parameter_range,
+    )
+
+
+def _is_summable_by_assumption(eigenvalues: sp.Expr) -> bool:
+    """Say whether the user's assumptions prove a formula to be positive with a finite sum, as b ≥ 2 does for k^−b."""
+    decay = asymptotics.leading(eigenvalues) if assumed_region() and eigenvalues.is_positive else None
+    return bool(decay and decay.is_proved() and has_finite_sum(decay))
 
 
 def _from_list(source: FiniteSource) -> DerivedSpectrum:

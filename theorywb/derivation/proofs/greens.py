@@ -24,6 +24,7 @@ from itertools import combinations, zip_longest
 import sympy as sp
 
 from theorywb.algebra.field import TooLargeError
+from theorywb.algebra.regions import assumed_region
 from theorywb.base.errors import InputError, NoClosedFormError
 from theorywb.derivation.proofs.derived_spectrum import (
     DET,
@@ -182,6 +183,8 @@ class _GreensDerivation:
         """Warn that the statement changes at each end of the range, and quote the determinant there if it is short."""
         remarks = []
         for bound in self._parameter_range.inequalities:
+            if assumed_region().excludes_zero(bound.lhs - bound.rhs):
+                continue
             end = Relation(bound.lhs, "=", bound.rhs)
             determinant = self._short_determinant_at(end)
             there = "" if determinant is None else say("; there {}", equation(DET, determinant))

@@ -18,7 +18,9 @@ from functools import partial
 
 import sympy as sp
 
+from theorywb.algebra.conditions import Condition
 from theorywb.algebra.exact import factor
+from theorywb.algebra.regions import assumed_region
 from theorywb.base.errors import NoAnswerError, NoClosedFormError
 from theorywb.derivation.proofs.derived_spectrum import DENSITY, KERNEL, DerivedSpectrum, ParameterRange
 from theorywb.formulas.space import Space
@@ -36,6 +38,8 @@ _MOST_LISTED_DENSITIES = 4
 
 # The digits to which a number is evaluated to read its sign. SymPy raises its precision where terms cancel.
 _SIGN_DIGITS = 30
+
+_TYPED_SIGNS = {"<": "<", "≤": "<=", ">": ">", "≥": ">=", "≠": "!="}  # for the signs as a proposition prints them
 
 
 def range_of_same_signs(formulas: Iterable[sp.Expr], values: Values, length: sp.Expr = sp.S.One) -> ParameterRange:
@@ -162,13 +166,33 @@ def assumptions(spectrum: DerivedSpectrum, parameters: Iterable[sp.Symbol]) -> l
     if not stated.is_complete and (parameters or spectrum.dim):
         validity = "$K$ is a covariance function with a finite trace" if spectrum.problem else "the $λ_k$ are summable"
         clauses.append(say(validity))
+    if stated.assumed:
+        clauses = [*stated.assumed, *(clause for clause in clauses if not _follows_from_assumptions(clause))]
     return list(dict.fromkeys(clauses))
+
+
+def _follows_from_assumptions(clause: Sentence) -> bool:
+    """Say whether a clause is a relation between two formulas that the user's assumptions are proved to imply."""
+    relation, *further_parts = clause.parts
+    if further_parts or not isinstance(relation, Relation) or len(relation.signs) != 1:
+        return False
+    sign = _TYPED_SIGNS.get(relation.signs[0])
+    region = assumed_region()
+    if sign is None or not relation.free_symbols <= region.parameters:
+        return False
+    condition = Condition.between(relation.lhs, sign, relation.rhs)
+    # The region takes the signs of the parameters for granted, so a clause such as b > 0 is tested without them.
+    as_real = {symbol: sp.Dummy(symbol.name, real=True) for symbol in sorted(region.parameters, key=str)}
+    if condition.truth:
+        return region.at(as_real).implies(condition.at(as_real))
+    return region.implies(condition)
 
 
 def _signs_of(parameters: list[sp.Symbol]) -> list[Sentence]:
     """Say which parameters are taken to be positive, and then which may have either sign."""
     positive = [Sentence(Relation(parameter, ">", 0)) for parameter in parameters if parameter.is_positive]
-    signed = [say("{} is real", parameter) for parameter in parameters if not parameter.is_positive]
+    unrestricted = [parameter for parameter in parameters if parameter not in assumed_region().parameters]
+    signed = [say("{} is real", parameter) for parameter in unrestricted if not parameter.is_positive]
     return positive + signed
 
 

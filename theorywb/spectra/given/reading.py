@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping, Sized
-from contextlib import suppress
 
 import sympy as sp
 from flint import ctx
@@ -16,7 +15,8 @@ from theorywb.base.errors import InputError, LimitError, whole_number
 from theorywb.base.vocabulary import Place
 from theorywb.formulas import formula
 from theorywb.formulas.enclosure import BITS
-from theorywb.formulas.symbols import INDEX
+from theorywb.formulas.symbols import INDEX, Values
+from theorywb.model.assumptions import NO_ASSUMPTIONS, Assumptions
 from theorywb.model.parameters import refuse_unset, refuse_unused
 from theorywb.spectra.core.refiner import MAX_EIGENVALUES
 from theorywb.spectra.core.source import Method, Source
@@ -37,19 +37,24 @@ _SAMPLE_STEP = sp.Rational(1, 97)
 
 
 def given_source(
-    given: object, first_index: int, values: Mapping[str, FormulaLike] | None, symbolic: bool, method: str
+    given: object,
+    first_index: int,
+    values: Mapping[str, FormulaLike] | None,
+    symbolic: bool,
+    method: str,
+    assumptions: Assumptions = NO_ASSUMPTIONS,
 ) -> Source:
     """Return the Source for the eigenvalues that a user gave. Raises InputError unless they are a valid spectrum.
 
     A formula runs from k = `first_index`, and `values` are those of its parameters. If `symbolic`, parameters may lack
-    a value, and the numbers are then those at the source's `sample_values`. The eigenvalues are summed in the same way
-    whatever the `method`; "numeric" only marks the source as not exact.
+    a value, and the numbers are then those at the source's `sample_values`, which satisfy the `assumptions`. The
+    eigenvalues are summed in the same way whatever the `method`; "numeric" only marks the source as not exact.
     """
     first_index = whole_number(first_index, "The first index", 0, _LARGEST_FIRST_INDEX)
     exact_values = formula.assigned(values)
     label: Method = "numeric" if method == "numeric" else "exact"
     if _is_formula(given):
-        return _source_of_formula(given, first_index, exact_values, symbolic, label)
+        return _source_of_formula(given, first_index, exact_values, symbolic, label, assumptions)
     if first_index or exact_values:
         raise InputError("--first-index and --set go with a formula in k, and not with a list of eigenvalues.")
     if isinstance(given, Sized) and not isinstance(given, str) and len(given) > MAX_EIGENVALUES:
@@ -101,7 +106,12 @@ def _checked_eigenvalue(value: sp.Expr, position: int) -> sp.Expr:
 
 
 def _source_of_formula(
-    given: FormulaLike, first_index: int, values: Mapping[str, sp.Expr], symbolic: bool, method: Method
+    given: FormulaLike,
+    first_index: int,
+    values: Mapping[str, sp.Expr],
+    symbolic: bool,
+    method: Method,
+    assumptions: Assumptions,
 ) -> FormulaSource:
     """Return the spectrum of a formula in k, with sample values for any parameters that stay symbolic."""
     # A parameter vanishes from the formula once it has its value, so unused ones are found in a reading without values.
@@ -116,9 +126,17 @@ def _source_of_formula(
     if not unset:
         return FormulaSource(expr, first_index, str(given), method, {})
 
-    for sample in _SAMPLE_VALUES:
-        sample_values = {name: sample + i * _SAMPLE_STEP for i, name in enumerate(unset)}
-        with suppress(InputError):  # the formula is no spectrum at these values
+    usual: list[Values] = [
+        {name: sample + i * _SAMPLE_STEP for i, name in enumerate(unset)} for sample in _SAMPLE_VALUES
+    ]
+    usual.append(dict.fromkeys(unset, sp.Integer(2)))
+    failures = []
+    for sample_values in assumptions.trial_values(unset, usual):
+        try:
             return FormulaSource(expr, first_index, str(given), method, sample_values)
-    # The last try has whole numbers. If it fails too, its complaint is the one that the user sees.
-    return FormulaSource(expr, first_index, str(given), method, dict.fromkeys(unset, sp.Integer(2)))
+        except InputError as error:  # the formula is no spectrum at these values
+            failures.append((sample_values, error))
+    if assumptions.conditions:
+        raise assumptions.no_valid_problem(*failures[0])
+    _, with_whole_numbers = failures[-1]  # its complaint is the easiest to read
+    raise with_whole_numbers

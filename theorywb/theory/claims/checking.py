@@ -15,12 +15,14 @@ from typing import Unpack
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
+from theorywb.algebra.regions import assuming
 from theorywb.base.errors import InputError, NoAnswerError, whole_number
 from theorywb.base.isolation import isolated
 from theorywb.formulas import formula
 from theorywb.formulas.symbols import NOISE_VARIANCE
 from theorywb.model.aliases import AssignmentsLike, KernelLike, NumberLike, NumbersLike, TruthLike
 from theorywb.model.arguments import CallArguments, ProblemLike, restated, takes_a_problem
+from theorywb.model.assumption_text import AssumeLike
 from theorywb.model.keywords import (
     CurveAndMethodKeywords,
     DensityLike,
@@ -40,12 +42,16 @@ from theorywb.theory.claims.verdicts import Refuted, Verdicts
 from theorywb.theory.quantities.catalogue import QUANTITIES
 from theorywb.theory.question import Question
 from theorywb.theory.user_formulas.convergence import converges
+from theorywb.writing.sentences import listed
 
 # One claim, a list of claims, or claims by name.
 ClaimsLike = str | list[str] | tuple[str, ...] | Mapping[str, str]
 
 # The keys of a table in a file of claims. Such a file cannot hold a Gram matrix, and `check` takes no likelihood.
-_FILE_KEYS = {"name", "claim", "kernel", "density", "n", *keyword_names(QuestionKeywords)} - {"gram", "likelihood"}
+_FILE_KEYS = {"name", "claim", "kernel", "density", "n", "assume", *keyword_names(QuestionKeywords)} - {
+    "gram",
+    "likelihood",
+}
 
 _LARGEST_FIRST_INDEX = 10**6  # only a guard against absurd input: papers count from 0 or 1
 
@@ -65,6 +71,7 @@ def check(
     coefficients: NumbersLike | None = None,
     define: AssignmentsLike | None = None,
     set: AssignmentsLike | None = None,
+    assume: AssumeLike | None = None,
     **options: Unpack[CurveAndMethodKeywords],
 ) -> Verdicts:
     """Prove or refute claims about a spectrum or a learning curve, or search them for a counterexample.
@@ -110,6 +117,9 @@ def check(
         expression in ``lambda_k``. The claims may then use these names.
     set : dict, optional
         Values for the parameters in the formulas, such as ``{"l": 0.3}``. The claims are then about these values only.
+    assume : str or list of str, optional
+        Conditions on the parameters, such as ``"b >= 2"`` or ``"1 < a <= 3 and noise_variance <= 1"``. The claims are
+        then about just those values that satisfy all the conditions.
 
     Returns
     -------
@@ -131,7 +141,13 @@ def check(
     >>> bool(verdicts)
     False
     """
-    arguments: CallArguments = {"density": density, "claim": claim, "n": n, **question_keywords(locals())}
+    arguments: CallArguments = {
+        "density": density,
+        "claim": claim,
+        "n": n,
+        "assume": assume,
+        **question_keywords(locals()),
+    }
     given = {name: value for name, value in arguments.items() if value is not None}
     is_file = isinstance(kernel, Path) or (isinstance(kernel, str) and kernel.lower().endswith(".toml"))
     if is_file and claim is not None:
@@ -157,8 +173,10 @@ class _PendingClaim:
 
     def judge(self) -> Judgement:
         """Judge the claim. A chain such as a <= b <= c gets the worst verdict of any of its statements."""
-        judgements = [self._judge_statement(statement) for statement in self.statements]
+        with assuming(self.instances.assumed):
+            judgements = [self._judge_statement(statement) for statement in self.statements]
         worst = max(judgements, key=lambda judgement: BEST_FIRST.index(judgement.verdict))
+        worst = _with_assumptions_stated(worst, self.instances.general.question)
         return replace(worst, claim=self.text, name=self.name)
 
     def _judge_statement(self, statement: Statement) -> Judgement:
@@ -178,6 +196,14 @@ class _PendingClaim:
             return refuted.judgement
         except NoAnswerError as error:
             return Judgement("undecided", str(error))
+
+
+def _with_assumptions_stated(judgement: Judgement, question: Question) -> Judgement:
+    """End the evidence with the assumptions, if there are any."""
+    if not question.assumptions:
+        return judgement
+    assumed = listed(question.assumed_clauses)
+    return replace(judgement, evidence=f"{judgement.evidence} It was assumed that {assumed}.")
 
 
 def _with_note_on_true_values(judgement: Judgement, statement: Statement) -> Judgement:
@@ -213,6 +239,7 @@ def _read_claims(
     claim: ClaimsLike | None = None,
     name: str | None = None,
     n: NumbersLike | None = None,
+    assume: AssumeLike | None = None,
     **keywords: Unpack[QuestionKeywords],
 ) -> list[_PendingClaim]:
     """Read one problem and the claims about it. `solved` keeps the spectra, so that tables of a file can share one."""
@@ -236,6 +263,7 @@ def _read_claims(
         method=keywords.get("method", "auto"),
         first_index=first_index,
         solved=solved,
+        assume=assume,
     )
     sample_sizes = read_sample_sizes(n)
 

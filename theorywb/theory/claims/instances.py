@@ -15,8 +15,10 @@ from typing import Any, TypeVar
 import sympy as sp
 
 from theorywb.algebra import asymptotics
+from theorywb.algebra.regions import ParameterRegion
 from theorywb.base.errors import InputError, LimitError, NoAnswerError
 from theorywb.formulas.symbols import Values
+from theorywb.model.assumption_text import AssumeLike
 from theorywb.model.targets import Coefficients
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.given.growth import has_finite_sum
@@ -38,7 +40,8 @@ class Instances:
 
     `read` is `Question.read` with the user's arguments filled in. `values` are those that the user has set, by name,
     and `method` is the user's choice of solver. `first_index` is the k of the largest eigenvalue. `solved` keeps the
-    spectra that have been read, and may be shared with other questions.
+    spectra that have been read, and may be shared with other questions. `assume` has the user's conditions on the
+    parameters.
     """
 
     read: Callable[..., Question]
@@ -46,6 +49,7 @@ class Instances:
     method: str = "auto"
     first_index: int = 0
     solved: dict[str, Subject] = field(default_factory=dict)
+    assume: AssumeLike | None = None
     _cache: dict[Hashable, Any] = field(default_factory=dict)  # the type of an entry depends on its key
 
     def remembered(self, key: Hashable, compute: Callable[[], Remembered]) -> Remembered:
@@ -56,13 +60,19 @@ class Instances:
 
     def _read_with(self, further_values: Mapping[str, sp.Expr]) -> Question:
         """Read the question again, as if the user had also set these values."""
-        values = {**self.values, **further_values}
+        values = {**self.general.question.language.scope.values, **further_values}  # with those of any equations
         return self.read(set=values, symbolic=True, method=self.method, solved=self.solved)
 
     @cached_property
     def general(self) -> LargeN:
         """The question with a symbol for each parameter that the user has not set."""
-        return LargeN(self._read_with({}), self.method)
+        question = self.read(set=self.values, symbolic=True, method=self.method, solved=self.solved, assume=self.assume)
+        return LargeN(question, self.method)
+
+    @property
+    def assumed(self) -> ParameterRegion:
+        """The values of the parameters that the user's assumptions allow."""
+        return self.general.question.assumed
 
     @property
     def has_symbolic_spectrum(self) -> bool:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 from flint import ctx
+from sympy.core.function import AppliedUndef
 
 from theorywb.algebra.asymptotics import Leading
 from theorywb.algebra.series import NoSeriesError
@@ -137,10 +138,26 @@ class LeadingTerms:
         return replace(law, leading=Leading(law.leading.coefficient, significant), error=max(law.error, 1.0))
 
 
+class TermsInCell(LeadingTerms):
+    """TermsInCell gives laws that hold on a whole cell of the assumed values (see `algebra.regions`).
+
+    Its `values` are formulas such as b = 2 + u, and parameters without one stay symbolic. So every law must come from
+    the general problem.
+    """
+
+    def law(self, formula: sp.Expr) -> FormulaLaw | None:
+        with suppress(InputError, NoSeriesError, NoAnswerError):
+            law = self._from_general_problem(formula)
+            if law is not None and not law.is_fitted:
+                return law
+        return None
+
+
 def deciding_formulas(claim: Statement, terms: LeadingTerms) -> list[sp.Expr]:
     """List formulas in the parameters at whose zeros a claim's truth in the limit can change.
 
     These are the leading constants of its sides and of their difference, and the differences of their exponents.
+    If a quantity's rate has cases, they also include the boundaries between those, such as that of saturation.
     """
     left = terms.law(claim.left)
     right = terms.law(claim.right)
@@ -149,7 +166,20 @@ def deciding_formulas(claim: Statement, terms: LeadingTerms) -> list[sp.Expr]:
     if left and right:
         for scale in {*left.leading.exponent, *right.leading.exponent}:
             formulas.append(left.leading.exponent.get(scale, 0) - right.leading.exponent.get(scale, 0))
+    formulas += _boundaries_of_cases(claim, terms.instances)
     return sorted((formula for formula in formulas if formula.free_symbols), key=sp.default_sort_key)
+
+
+def _boundaries_of_cases(claim: Statement, instances: Instances) -> list[sp.Expr]:
+    """List the formulas that are 0 where the rate of a quantity in a claim passes from one case to another."""
+    boundaries = []
+    for quantity in sp.Tuple(claim.left, claim.right).atoms(AppliedUndef):
+        with suppress(InputError, NoAnswerError):
+            leading = instances.general.rate(quantity.name).leading
+            if isinstance(leading, sp.Piecewise):
+                relations = sp.Tuple(*(case.cond for case in leading.args)).atoms(sp.Rel)
+                boundaries += [relation.lhs - relation.rhs for relation in relations]
+    return boundaries
 
 
 def log_of_ratio(numerator: sp.Expr, denominator: sp.Expr) -> sp.Expr | None:

@@ -18,6 +18,8 @@ from pathlib import Path
 from theorywb.base.errors import InputError, notify, suggestion
 from theorywb.base.files import declare_input, names_a_file
 from theorywb.model.arguments import CallArguments
+from theorywb.model.assumption_text import TypedChain, typed_chains
+from theorywb.model.assumptions import names_assumed
 from theorywb.model.targets import names_in
 
 # The keys that state a problem by its kernel and inputs. The alternative is to give its `eigenvalues`.
@@ -68,6 +70,7 @@ _SHAPES = {
     "claim": _ValueShape(
         "a claim in quotation marks, or a list or a table of them", types=(str,), depth=1, may_be_table=True
     ),
+    "assume": _ValueShape('a condition in quotation marks, as in "b >= 2", or a list of them', types=(str,), depth=1),
     "set": _ValueShape('a table, as in set = { a = "2" }', depth=1, may_be_table=True, must_be_table=True),
     "define": _ValueShape('a table, as in define = { a = "2" }', may_be_table=True, must_be_table=True),
     "data": _ValueShape("the name of a file in quotation marks, or a list of rows", depth=2),
@@ -96,7 +99,9 @@ def read_manuscript(file: str | Path, keywords: Collection[str], given: Mapping[
     common = _checked_arguments(content, keywords, path) | dict(given)
     if "claim" in common and all("claim" in table for table in tables):
         notify(f"{path.name}: the claim above the first [[check]] was skipped, since every table has its own.")
-    return [_with_inherited(_checked_arguments(table, keywords, path), common) for table in tables]
+    checks = [_with_inherited(_checked_arguments(table, keywords, path), common) for table in tables]
+    _refuse_unused_assumptions(common, checks, path)
+    return checks
 
 
 def _parse_toml(path: Path) -> dict[str, object]:
@@ -180,10 +185,34 @@ def _with_inherited(table: CallArguments, common: CallArguments) -> CallArgument
     arguments["define"] = common.get("define", {}) | table.get("define", {})
 
     # A value for a name that no formula has would be refused, so a table inherits only the values that it uses.
-    used_names: set[str] = set()
-    for key, value in arguments.items():
-        if key not in ("set", "name"):
-            used_names |= names_in(value)
+    used_names = _names_used(arguments)
     inherited_values = {name: value for name, value in common.get("set", {}).items() if name in used_names}
     arguments["set"] = inherited_values | table.get("set", {})
+
+    # The same goes for assumptions. A table's own are added to those that it inherits.
+    inherited = [link.text for link in _common_assumptions(common) if names_assumed(link) <= used_names]
+    own = table.get("assume", [])
+    arguments["assume"] = [*inherited, *([own] if isinstance(own, str) else own)]
     return arguments
+
+
+def _names_used(arguments: CallArguments) -> set[str]:
+    """Return the names in the formulas of a table. Every table has a noise variance, even if it does not name one."""
+    used_names = {"noise_variance"}
+    for key, value in arguments.items():
+        if key not in ("set", "assume", "name"):
+            used_names |= names_in(value)
+    return used_names
+
+
+def _common_assumptions(common: CallArguments) -> list[TypedChain]:
+    """List the assumptions above the first table, with each chain such as 1 < a < b cut into single relations."""
+    return [link for chain in typed_chains(common.get("assume")) for link in chain.links]
+
+
+def _refuse_unused_assumptions(common: CallArguments, checks: list[CallArguments], path: Path) -> None:
+    """Raise InputError for an assumption above the first table that no table inherits, since it may be misspelt."""
+    for link in _common_assumptions(common):
+        if not any(link.text in arguments["assume"] for arguments in checks):
+            names = " and ".join(sorted(names_assumed(link)))
+            raise InputError(f"The assumption {link.text} applies to no claim in {path.name}, since none has {names}.")

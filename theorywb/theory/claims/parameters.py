@@ -9,6 +9,8 @@ goes on in four stages:
 3. It sweeps each parameter in turn: out towards both ends of its range, and into each minimum of the margins.
 4. It changes several parameters together, and sweeps again through the worst combination.
 
+No stage leaves the values that the user's assumptions allow. Stage 4 also visits the corners and edges of those.
+
 A counterexample ends the search at once. A part of a range that cannot be searched is only noted, as an *obstacle*,
 since a counterexample elsewhere would say more. A search that ends with an obstacle leaves the claim undecided.
 
@@ -19,7 +21,7 @@ for example those at the first n and in the limit (see `margins`).
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice, product
@@ -27,6 +29,8 @@ from itertools import islice, product
 import mpmath as mp
 import sympy as sp
 
+from theorywb.algebra.region_points import corners, edge_points
+from theorywb.algebra.regions import ParameterRegion
 from theorywb.base.errors import InputError, MissingError, NoAnswerError
 from theorywb.base.estimate import working_precision
 from theorywb.formulas.symbols import Values
@@ -35,12 +39,12 @@ from theorywb.spectra.core.source import Source
 from theorywb.theory.claims.comparison import TRACE
 from theorywb.theory.claims.instances import Instances, InvalidValuesError
 from theorywb.theory.claims.margin_grid import MarginForecast, MarginGrid
-from theorywb.theory.claims.margins import AT_FIRST, AT_MINIMUM, Margins
+from theorywb.theory.claims.margins import AT_FIRST, AT_MINIMUM, POWER_IN_THE_LIMIT, Margins
 from theorywb.theory.claims.search_range import SearchRange, point_text
 from theorywb.theory.claims.special_points import Oscillations, special_points, zeros_of_sums
 from theorywb.theory.claims.statement import VARIABLES, Statement
 from theorywb.theory.claims.valid_ranges import is_exponent, problem_formulas, stated_formulas, valid_range
-from theorywb.theory.claims.verdicts import UnsearchableError
+from theorywb.theory.claims.verdicts import Refuted, UnsearchableError
 from theorywb.theory.question import USUAL_VALUE
 
 # The distances below are in the logarithmic coordinate of a `SearchRange`. All of these numbers are tuned: a finer or
@@ -54,6 +58,10 @@ _BEYOND_SPECIAL = 0.4  # the distance by which the outermost special points are 
 _BUDGET = 300  # the values that bisection may add in one sweep
 _MOST_SPECIAL = 60  # a claim with more special points in one parameter is undecided, unless it is refuted
 _MOST_COMBINATIONS = 27  # of values of several parameters that are changed together
+
+# The distances, in decades, at which a counterexample is sought near an assumed end where a claim fails in the limit.
+_DECADES_TO_WITNESS = (2, 3, 4, 6, 9, 12, 20)
+_DECADES_TO_OPEN_END = 6  # at which every claim is tried near such an end, if the problem is valid there
 
 # A parameter is not taken further once the largest eigenvalue holds less than this share of the trace. The spectrum
 # then has very many modes of one size, and each solution takes several seconds. A few digits are enough to tell.
@@ -93,7 +101,9 @@ def usual_values(claim: Statement, instances: Instances) -> dict[sp.Symbol, sp.E
         parameters |= question.subject.sample_values.keys()
     if claim.has_quantities:  # these also depend on the noise variance, the ridge and the true function
         parameters |= question.sample_values.keys()
-    return {symbol: question.sample_values.get(symbol, USUAL_VALUE) for symbol in sorted(parameters, key=str)}
+    parameters |= question.assumed.around(parameters).parameters  # under a < b, how far a can go depends on b
+    values = {**question.assumed_values, **question.sample_values}
+    return {symbol: values.get(symbol, USUAL_VALUE) for symbol in sorted(parameters, key=str)}
 
 
 @dataclass
@@ -177,6 +187,8 @@ class ParameterSearch:
             self._sweep(symbol, self.usual)
         if len(self.step_plans) > 1:
             self._try_combinations()
+            for values in self.assumed_edges():
+                self._margins_at(values, is_required=False)
             self._sweep_through_worst_values()
 
     def range_of(self, symbol: sp.Symbol, others: Values) -> SearchRange:
@@ -196,6 +208,8 @@ class ParameterSearch:
         key = tuple(values[symbol] for symbol in self.usual)
         if key in self._results:
             return self._results[key]
+        if not self.instances.assumed.admits(values):
+            return None  # the claim says nothing about these values
         try:
             self._results[key] = self.examine(values, afresh)
         except InvalidValuesError:
@@ -215,7 +229,8 @@ class ParameterSearch:
     def exceptional_values(self) -> Iterator[Values]:
         """Yield the usual values with one parameter changed to a value at which a general result can fail.
 
-        These are the valid ends of its range, the zeros of coefficients such as 1 − c, and 0 itself.
+        These are the valid ends of its range, the zeros of coefficients such as 1 − c, and 0 itself. The corners of
+        the assumed values follow, at which several parameters are at an end.
         """
         formulas = [*problem_formulas(self.instances), *self.deciding_formulas]
         for symbol in self.usual:
@@ -226,7 +241,26 @@ class ParameterSearch:
             if sp.S.Zero in search_range:
                 points.add(sp.S.Zero)
             for point in sp.ordered(points):
-                yield {**self.usual, symbol: point}
+                if self.instances.assumed.admits({**self.usual, symbol: point}):
+                    yield {**self.usual, symbol: point}
+        if len(self._assumed.parameters) > 1:
+            yield from self._valid_among(corners(self._assumed))
+
+    @property
+    def _assumed(self) -> ParameterRegion:
+        """The values that the assumptions allow, for the parameters of this claim."""
+        return self.instances.assumed.around(self.usual)
+
+    def _valid_among(self, points: Iterable[Values]) -> Iterator[Values]:
+        """Yield the usual values changed to each of these points, if the problem is valid there."""
+        for point in points:
+            if self.instances.is_valid_at({**self.usual, **point}):
+                yield {**self.usual, **point}
+
+    def assumed_edges(self) -> Iterator[Values]:
+        """Yield values on and near the boundary of the assumed ones, if those restrict several parameters."""
+        if len(self._assumed.parameters) > 1:
+            yield from self._valid_among(edge_points(self._assumed, _MOST_COMBINATIONS))
 
     def check_exceptional_values(self) -> None:
         """Judge the claim at each exceptional value, on the problem solved again there."""
@@ -267,6 +301,14 @@ class ParameterSearch:
         self._values_to_combine.setdefault(symbol, list(special))
         if search_range.listed:
             return  # the listed values were its special points, and there are no others
+
+        if symbol in self._assumed.parameters:
+            for end in search_range.closed_ends:  # they may have moved with the other parameters
+                self._margins_at({**base, symbol: end}, is_required=True)
+            if not search_range.low < search_range.high:
+                return
+            if base[symbol] not in search_range:  # an end can be approached only from inside
+                base = {**base, symbol: search_range.point_near(0.0, _STEP_TOLERANCE)}
 
         grid = self._new_grid(search_range, base)
         for end in (search_range.low, search_range.high):
@@ -317,15 +359,40 @@ class ParameterSearch:
 
         settled: set[str] = set()
         if end not in search_range.inexact_ends:  # a limit can be taken only at an exact end
-            settled = self.settled_margins(approach.base, symbol, end)
+            settled = self._settled_at_end(approach)
         if has_taken_all:
             self._take_further_steps(approach, plan, settled)
+
+        self._try_beside_open_end(approach)
 
         if any(forecast.is_failing for forecast in approach.forecasts(settled)):
             self.obstacles.append(
                 f"The claim may fail as {symbol} → {point_text(end)}: the gap between its two sides is still "
                 f"shrinking at {symbol} = {point_text(approach.points[-1])}, the most extreme value that was tried."
             )
+
+    def _try_beside_open_end(self, approach: _Approach) -> None:
+        """Try one value very near an end that only an assumption excludes. A claim often fails first at such an end."""
+        if approach.end.is_infinite or (approach.end == 0 and approach.symbol.is_positive):
+            return
+        at_end = approach.values_at(approach.end)
+        if not self._assumed.admits(at_end) and self.instances.is_valid_at(at_end):
+            self._margins_at(approach.values_at(approach.point_after(_DECADES_TO_OPEN_END)), is_required=False)
+
+    def _settled_at_end(self, approach: _Approach) -> set[str]:
+        """Name the margins that leading terms show to stay positive at an end, or raise Refuted.
+
+        An assumed end such as that of b > 2 may itself be excluded. So if the claim fails in the limit there, the
+        counterexample is sought among the values near it. Only if none is found does the limit itself serve.
+        """
+        try:
+            return self.settled_margins(approach.base, approach.symbol, approach.end)
+        except Refuted:
+            if approach.end.is_infinite or approach.symbol not in self._assumed.parameters:
+                raise
+        for decades in _DECADES_TO_WITNESS:
+            self._margins_at(approach.values_at(approach.point_after(decades)), is_required=False)
+        return self.settled_margins(approach.base, approach.symbol, approach.end)
 
     def _step_plan(self, search_range: SearchRange, end: sp.Expr) -> StepPlan:
         """Choose how far to go towards an end of a parameter's range."""
@@ -359,6 +426,8 @@ class ParameterSearch:
     def _take_step(self, approach: _Approach, decades: float, is_required: bool) -> bool:
         """Add the point that lies so many decades towards the end, and say whether the claim could be judged there."""
         point = approach.point_after(decades)
+        if not self._assumed.admits(approach.values_at(point)):
+            return True  # a single value that is assumed away, as by b != 2, is no reason to stop
         if self._margins_at(approach.values_at(point), is_required) is None:
             return False
         approach.grid.add(point)
@@ -397,6 +466,8 @@ class ParameterSearch:
         if self.obstacles:
             return
         worst = self._values_of_lowest_margin(AT_MINIMUM) or self._values_of_lowest_margin(AT_FIRST)
+        if worst is None and len(self._assumed.parameters) > 1:
+            worst = self._values_of_lowest_margin(POWER_IN_THE_LIMIT)
         if worst is not None:
             for symbol in self.step_plans:
                 self._sweep(symbol, worst)

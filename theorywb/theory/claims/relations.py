@@ -19,6 +19,7 @@ import sympy as sp
 
 from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.formulas.symbols import INDEX, N, Values
+from theorywb.theory.claims.assumed_proofs import find_assumed_proof
 from theorywb.theory.claims.comparison import EQUAL_SIDES, TOO_WIDE, Comparer, WideErrorsError
 from theorywb.theory.claims.ends import ClaimAtEnd
 from theorywb.theory.claims.instances import Instances
@@ -66,6 +67,7 @@ class RelationJudge:
         scanned_range = self._range_for_proof()
         if self.is_provable:
             method = find_proof(self._comparer(self._usual), scanned_range)
+            method = method or find_assumed_proof(self._comparer(self._usual), scanned_range)
             if method and self._survives_spot_checks(scanned_range):
                 return Judgement("proved", f"{method}{self._scope_text(scanned_range)}.")
 
@@ -137,7 +139,7 @@ class RelationJudge:
         parameters = [symbol for symbol in self._usual if symbol in self.instances.problem_parameters]
         if not parameters:
             return True
-        trials = [*self._search.exceptional_values(), *self._distant_values(parameters)]
+        trials = [*self._search.exceptional_values(), *self._distant_values(parameters), *self._search.assumed_edges()]
         spots = _spot_check_points(scanned_range)
         for values in trials:
             others = self._values_of_other_variables(values)
@@ -159,13 +161,15 @@ class RelationJudge:
             for direction in (-1, 1):
                 distant = search_range.point_near(start + direction * _SPOT_CHECK_DISTANCE, _SPOT_CHECK_TOLERANCE)
                 trials.append({**self._usual, symbol: distant})
-        return trials
+        return [values for values in trials if self.instances.assumed.admits(values)]
 
     def _scope_text(self, scanned_range: SearchRange | None) -> str:
         """Return the end of the sentence that reports a proof, such as " for every n ≥ 1"."""
         scopes = [] if scanned_range is None else [scanned_range.text]
         scopes += [self._range_of(variable).text for variable in self._other_variables]
-        if self._usual.keys() - set(VARIABLES):
+        if self.instances.assumed.around(self._usual):
+            scopes.append("all assumed values of the parameters")
+        elif self._usual.keys() - set(VARIABLES):
             scopes.append("all values of the parameters")
         return f" for {' and '.join(scopes)}" if scopes else ""
 
@@ -182,6 +186,8 @@ class RelationJudge:
         changes_spectrum = any(symbol in self.instances.problem_parameters for symbol in self._usual)
         if self._general.variables != [N] or changes_spectrum or claim.has_quantities:
             return None
+        if self.instances.assumed.around(self._usual):
+            return None  # the scan would leave the assumed values
         scaled = without_parameters(claim.difference, N)
         if scaled is None or not scaled.rescaling_parameters:
             return None

@@ -3,7 +3,8 @@
 A claim about the eigenvalues k^−a is about every a > 1, since the trace is infinite otherwise. Nobody states that
 range, so it is found by trial. The problem is read at a value far to each side of the parameter's usual one (the
 unremarkable value from which a search starts). If it is invalid there, the end of the range is located by bisection.
-Claims often fail only at or near such an end, so it is identified exactly where possible.
+Claims often fail only at or near such an end, so it is identified exactly where possible. The user's
+assumptions may then cut the range short.
 
 The module also lists the formulas in which the parameters stand. Distances are in the coordinate of a `SearchRange`,
 which is the logarithm for a positive parameter.
@@ -18,6 +19,7 @@ from fractions import Fraction
 
 import sympy as sp
 
+from theorywb.algebra.conditions import ParameterBound
 from theorywb.formulas.symbols import Values, subexpressions
 from theorywb.theory.claims.instances import Instances
 from theorywb.theory.claims.search_range import SearchRange
@@ -49,6 +51,31 @@ def natural_range(symbol: sp.Symbol) -> SearchRange:
 
 
 def valid_range(symbol: sp.Symbol, usual: Values, instances: Instances) -> SearchRange:
+    """Return the values of a parameter that make a valid problem and satisfy the assumptions, the others unchanged."""
+    valid = _range_of_validity(symbol, usual, instances)
+    if symbol not in instances.assumed.parameters:
+        return valid
+    for bound in instances.assumed.bounds_on(symbol, usual):
+        valid = _cut_at(valid, bound)
+    return valid
+
+
+def _cut_at(valid: SearchRange, bound: ParameterBound) -> SearchRange:
+    """Return the part of a range that satisfies a bound. An end that both share is closed only if it is in both."""
+    old_end = valid.low if bound.is_lower else valid.high
+    other_closed_ends = tuple(end for end in valid.closed_ends if end != old_end)
+    if bound.end == old_end:
+        return valid if bound.is_closed else replace(valid, closed_ends=other_closed_ends)
+    is_beyond_range = bound.end < old_end if bound.is_lower else bound.end > old_end
+    if is_beyond_range:
+        return valid
+    closed_ends = (*other_closed_ends, bound.end) if bound.is_closed else other_closed_ends
+    if bound.is_lower:
+        return replace(valid, low=bound.end, closed_ends=closed_ends)
+    return replace(valid, high=bound.end, closed_ends=closed_ends)
+
+
+def _range_of_validity(symbol: sp.Symbol, usual: Values, instances: Instances) -> SearchRange:
     """Return the interval round a parameter's usual value in which the problem is valid, with the others unchanged."""
     if symbol not in instances.problem_parameters:
         return natural_range(symbol)

@@ -119,11 +119,20 @@ class IngredientLaws:
         rate = self.known.rate(name)
         if rate.leading is None:
             raise NoAnswerError(f"{name} has no rate.")
-        if rate.leading != 0 and substituted(rate.leading, self.algebra.fixed) == 0:
+        leading = self._in_its_case(rate.leading)
+        if leading != 0 and substituted(leading, self.algebra.fixed) == 0:
             raise NoAnswerError(f"The rate of {name} fails at these values.")
         self._require_no_exception()
         self._rest_on(rate.is_proved, rate.basis == "fitted")
-        return self.algebra.asymptotic_to(self.algebra.inexact(rate.leading, rate.relative_error or 0.0))
+        return self.algebra.asymptotic_to(self.algebra.inexact(leading, rate.relative_error or 0.0))
+
+    def _in_its_case(self, leading: sp.Expr) -> sp.Expr:
+        """Return the one case of a rate that holds wherever the parameters are as they were fixed, or else all."""
+        if isinstance(leading, sp.Piecewise) and self.known.question.assumed:
+            for formula, condition in leading.args:
+                if self.known.question.assumed.decided(substituted(condition, self.algebra.fixed)) is sp.true:
+                    return formula
+        return leading
 
     # Single eigenvalues
 

@@ -86,8 +86,10 @@ class LargeN:
 
     @cached_property
     def growth(self) -> Growth:
-        """The growth of D. It has no terms if no law was found."""
-        return find_growth(self.question.subject.source, self.method)
+        """The growth of D. It has no terms if no law was found, and no exceptions that the assumptions rule out."""
+        growth = find_growth(self.question.subject.source, self.method)
+        exceptions = [formula for formula in growth.exceptions if not self.question.assumed.excludes_zero(formula)]
+        return replace(growth, exceptions=tuple(exceptions))
 
     @cached_property
     def gain_growth(self) -> Growth:
@@ -294,6 +296,8 @@ class LargeN:
         vanishing = []
         for part in sp.ordered(vanishing_factors(constant)):
             if part.has(sp.Integral):  # Widom's integral, which is positive wherever the law applies
+                continue
+            if self.question.assumed.excludes_zero(part):
                 continue
             if any(may_be_valid(source, point) for point in where_zero(part) or ()):
                 vanishing.append(part)

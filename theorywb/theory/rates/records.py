@@ -12,7 +12,7 @@ from theorywb.formulas.symbols import N
 from theorywb.output.curves import Kind
 from theorywb.spectra.core.growth import Basis
 from theorywb.theory.settling.search import Settled
-from theorywb.writing.sentences import Sentence, say
+from theorywb.writing.sentences import Sentence, listed, say
 
 # An error is printed with two digits, which can lower it by up to 5%. It is first raised by that much.
 _ROUNDING_UP = 1.05
@@ -130,6 +130,8 @@ class FoundRates:
         The result on which the first rate rests, or None if the growth of D was not derived.
     parameters
         The symbols of the problem and of the noise variance.
+    assumptions
+        The user's conditions on the parameters, as clauses.
     """
 
     rates: Mapping[str, Rate]
@@ -141,6 +143,12 @@ class FoundRates:
     fitted_range: tuple[sp.Expr, sp.Expr] | None
     theorem: str | None
     parameters: frozenset[sp.Symbol]
+    assumptions: tuple[str, ...] = ()
+
+    @property
+    def on_assumptions(self) -> Sentence | None:
+        """The sentence that states the `assumptions`, if there are any."""
+        return say("Assume that {}.", listed(self.assumptions)) if self.assumptions else None
 
     @property
     def on_basis(self) -> Sentence | None:

@@ -59,6 +59,8 @@ class Rates(Result):
         The outcome of testing the rate in `expect`, or None if none was given.
     title : str
         A one-line description of the problem.
+    assumptions : tuple of str
+        The conditions on the parameters that were given in `assume`, such as ``"b ≥ 2"``.
 
     Examples
     --------
@@ -80,6 +82,7 @@ class Rates(Result):
     _reasons: Mapping[str, str] = field(default_factory=dict)  # for those of them that have a reason of their own
     _exceptions: tuple[sp.Expr, ...] = ()  # formulas in the parameters, at whose zeros the rates need not hold
     _are_requested: bool = False  # whether the user named the quantities
+    assumptions: tuple[str, ...] = ()
 
     def __getitem__(self, name: str) -> Rate:
         if name not in self.rates:
@@ -159,8 +162,8 @@ class Rates(Result):
         Returns
         -------
         dict
-            The keys are ``method``, ``rates``, ``n_range``, ``fitted_exponent``, ``expectation`` and ``notes``.
-            Formulas are strings.
+            The keys are ``method``, ``rates``, ``n_range``, ``fitted_exponent``, ``expectation``, ``assumptions``
+            and ``notes``. Formulas are strings.
 
         Examples
         --------
@@ -180,6 +183,7 @@ class Rates(Result):
             "n_range": self._n_range(),
             "fitted_exponent": exponent and exponent.to_json(),
             "expectation": expectation,
+            "assumptions": list(self.assumptions),
             "notes": list(self.notes),
         }
 
@@ -208,6 +212,7 @@ class Rates(Result):
             fitted_range=fitted_range,
             theorem=theorems[0] if theorems and self._growth.basis == "derived" else None,
             parameters=frozenset({*self._subject.sample_values, *sp.Tuple(self._noise or 0).free_symbols}),
+            assumptions=self.assumptions,
         )
 
     def _why_no_rate(self, name: str) -> str:

@@ -97,7 +97,8 @@ class RidgeAsymptotics:
         """Return the leading term that a quantity's law gives, in each range of the parameters.
 
         A DecayLaw depends on the eigenvalues alone, and has one case. A RidgeLaw is a formula in the learner's limit.
-        It has a case for each law of S and each regime of the ridge whose conditions can hold together.
+        It has a case for each law of S and each regime of the ridge whose conditions can hold together, and
+        with the user's assumptions. A case does not repeat what those imply.
         """
         if isinstance(law, DecayLaw):
             term = leading_term(law.term(self.growth, self.question.sample_values))
@@ -111,6 +112,8 @@ class RidgeAsymptotics:
         for resolvent in resolvents:
             for regime in self._regimes(law, resolvent):
                 condition = sp.And(resolvent.condition, regime.condition)
+                if self.question.assumed:
+                    condition = self.question.assumed.decided(condition)
                 if condition is not sp.false:
                     cases.append(self._case(law, resolvent, regime, condition))
         if not cases:

@@ -84,14 +84,17 @@ def summary_lines(found: FoundRates, columns: int) -> list[str]:
 
 
 def opening_lines(found: FoundRates, columns: int) -> list[str]:
-    """Return the verdict on the expected rate, if there is one, and then the title."""
+    """Return the verdict on the expected rate, if there is one, and then the title and any assumptions."""
     lines = []
     tested = found.expectation
     if tested is not None:
         outcome = "holds" if tested.holds else "fails"
         claim = f"{tested.quantity} {found.verb_of_verdict} Θ({readable(tested.formula)})"
         lines += screen.wrapped(f"The expected rate {outcome}: {claim}.", columns)
-    return lines + screen.wrapped(found.title, columns)
+    lines += screen.wrapped(found.title, columns)
+    if found.on_assumptions:
+        lines += screen.wrapped(readable_sentence(found.on_assumptions), columns)
+    return lines
 
 
 # The answer

@@ -32,7 +32,8 @@ def typeset_steps(found: FoundRates, room: TextWidth) -> tuple[Step, ...]:
     """
     answer, others = grouped(found)
     groups = [*answer, *others]
-    steps = [*map(Step, on_the_true_function(found)), _introduction(groups)]
+    steps = [Step(found.on_assumptions)] if found.on_assumptions else []
+    steps += [*map(Step, on_the_true_function(found)), _introduction(groups)]
     constants: dict[sp.Expr, sp.Expr] = {}
     for group in groups:
         steps += _statement(group, constants, room)

@@ -90,6 +90,8 @@ class LawFinder:
 
     def _holds_where_zero(self, divisor: sp.Expr, expr: sp.Expr, law: FormulaLaw) -> bool:
         """Say whether the law of a formula still holds at each valid value of the parameters that makes a divisor 0."""
+        if self.known.question.assumed.excludes_zero(divisor):
+            return True
         points = where_zero(divisor)
         if points is None:
             return self._is_factor_of_growth(divisor)
