@@ -17,6 +17,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from theorywb.algebra.exact import factor
+from theorywb.algebra.regions import assumed_region
 from theorywb.algebra.series import NoSeriesError
 from theorywb.base.errors import InputError
 from theorywb.formulas.exponents import released
@@ -53,11 +54,14 @@ class Order(NamedTuple):
 
 
 def certain_sign(number: sp.Expr) -> int:
-    """Return the sign, −1, 0 or 1, that a formula has for all values of its parameters, or raise UndecidedSignError."""
+    """Return the sign, −1, 0 or 1, that a formula has for all assumed parameter values, or raise UndecidedSignError."""
     if not number.is_Rational:
         number = factor(released(number))  # SymPy sees the sign of a product more often than that of a sum
     if number != 0 and not (number.is_positive or number.is_negative):
-        raise UndecidedSignError(sorted(map(str, number.free_symbols)))
+        assumed_sign = assumed_region().sign_of(number) if assumed_region() else None
+        if assumed_sign is None:
+            raise UndecidedSignError(sorted(map(str, number.free_symbols)))
+        return assumed_sign
     return int(sp.sign(number))
 
 

@@ -22,6 +22,7 @@ from theorywb.base.isolation import isolated
 from theorywb.data.layout import FileKeywords
 from theorywb.model.aliases import AssignmentsLike
 from theorywb.model.arguments import ProblemLike, takes_a_problem
+from theorywb.model.assumptions import NO_ASSUMPTIONS, Assumptions
 from theorywb.model.keywords import DensityLike, ProblemKeywords, SpectrumKeywords, keyword_names, selected
 from theorywb.model.reading import read_problem
 from theorywb.spectra import geometries
@@ -125,6 +126,7 @@ def read_subject(
     /,
     method: str = "auto",
     symbolic: bool = False,
+    assumptions: Assumptions = NO_ASSUMPTIONS,
     **options: Unpack[SpectrumKeywords],
 ) -> Subject:
     """Return the Subject that the arguments of `spectrum` describe. Nothing is solved yet.
@@ -150,7 +152,7 @@ def read_subject(
             "--first-index goes with --eigenvalues: it is the first value of k in a formula for the eigenvalues."
         )
     if eigenvalues is None and gram is None:
-        problem = read_problem(kernel, density, values, symbolic, **selected(ProblemKeywords, options))
+        problem = read_problem(kernel, density, values, symbolic, assumptions, **selected(ProblemKeywords, options))
         return Subject.from_problem(problem, method)
 
     unused_options: dict[str, object] = dict(options)
@@ -164,7 +166,9 @@ def read_subject(
 
     from theorywb.spectra.given.reading import given_source  # imported late, to keep start-up quick
 
-    return Subject(None, partial(given_source, eigenvalues, first_index, values, symbolic), method)
+    return Subject(
+        None, partial(given_source, eigenvalues, first_index, values, symbolic, assumptions=assumptions), method
+    )
 
 
 def _read_eigenvalue_file(file: str, options: ProblemKeywords) -> list[str]:

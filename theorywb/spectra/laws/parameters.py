@@ -11,6 +11,8 @@ from collections.abc import Iterator
 
 import sympy as sp
 
+from theorywb.algebra.region_points import trials_within
+from theorywb.algebra.regions import assumed_region
 from theorywb.base.errors import InputError, NoClosedFormError
 from theorywb.formulas.symbols import Values
 from theorywb.intervals.survey import inner_point
@@ -24,6 +26,11 @@ _NEGATIVE_VALUE = sp.Rational(-151, 97)
 
 
 def other_values(values: Values) -> Iterator[tuple[sp.Symbol, Values]]:
+    """Yield the name of a parameter, and the `values` with that one changed, within the user's assumptions."""
+    return trials_within(assumed_region(), values, _single_changes(values))
+
+
+def _single_changes(values: Values) -> Iterator[tuple[sp.Symbol, Values]]:
     """Yield the name of a parameter, and the `values` with that one changed. It is made negative only if it may be."""
     for name in values:
         for value in _POSITIVE_VALUES:

@@ -23,6 +23,7 @@ import sympy as sp
 from theorywb.algebra.orders import Order
 from theorywb.base.errors import InputError, NoAnswerError, NoClosedFormError
 from theorywb.base.estimate import Estimate
+from theorywb.formulas.exponents import substituted
 from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import Values
 from theorywb.intervals.curves import SwitchSet
@@ -216,7 +217,7 @@ class WidomLaw:
             number = _logdet_constant_if_any(self.problem.substituted(values))
             if number is None or number.digits < _DIGITS_TO_COMPARE:
                 continue
-            miss = abs(formula.xreplace(values).evalf() - number.value)
+            miss = abs(substituted(formula, values).evalf() - number.value)
             agrees = miss.is_Number and miss <= _SAME_CONSTANT * number.value
             if not agrees and is_valid(self.problem.substituted(values)):
                 raise NoClosedFormError(

@@ -19,4 +19,6 @@ The search has three levels:
 
 The last two levels work alike. Each lays a `margin_grid` over a `search_range`, adds the `special_points` of the
 formulas, and refines the grid wherever the `margins` show that the inequality comes close to failing.
+
+The user's assumptions on the parameters narrow every range, and `assumed_proofs` tries the proofs that need them.
 """

@@ -26,6 +26,7 @@ import sympy as sp
 from theorywb.algebra.asymptotics import LOG
 from theorywb.algebra.exact import is_zero, with_related_logs
 from theorywb.algebra.orders import compare_orders, highest_order
+from theorywb.algebra.regions import assumed_region
 from theorywb.algebra.series import NoSeriesError
 from theorywb.base.errors import NoAnswerError
 from theorywb.formulas.exponents import released
@@ -36,6 +37,7 @@ from theorywb.theory.claims.leading_terms import (
     ERRORS_APART,
     WIDEST_CONSTANT,
     LeadingTerms,
+    TermsInCell,
     as_decimal,
     deciding_formulas,
     is_lost_to_cancellation,
@@ -99,7 +101,7 @@ class _LimitJudge:
     def judge(self) -> Judgement:
         """Return the judgement, or raise Refuted."""
         usual = usual_values(self.claim, self.instances)
-        is_true, general_law = self._general_outcome
+        general_laws = self._laws_that_confirm()
         search = ParameterSearch(
             self.claim,
             self.instances,
@@ -110,9 +112,9 @@ class _LimitJudge:
         )
 
         is_true_in_general = False
-        if is_true and general_law and not self._has_curve_of_exceptions(usual):
+        if general_laws and not self._has_curve_of_exceptions(usual):
             is_true_in_general = True
-            self._confirming_laws.append(general_law)
+            self._confirming_laws += general_laws
             search.check_exceptional_values()
         else:
             search.run()
@@ -128,6 +130,17 @@ class _LimitJudge:
             )
         return self._confirmation()
 
+    def _laws_that_confirm(self) -> list[FormulaLaw]:
+        """Return a law that confirms the claim in general, or one for each cell of the assumed values, or else none."""
+        outcomes = [self._general_outcome]
+        if self._general_outcome.is_true is None and self.instances.assumed:
+            cells = self.instances.assumed.around(usual_values(self.claim, self.instances)).cells or []
+            outcomes = [
+                _outcome(self.claim, TermsInCell(self.instances, self._variable, cell.values)) for cell in cells
+            ]
+        laws = [law for is_true, law in outcomes if is_true and law]
+        return laws if len(laws) == len(outcomes) else []
+
     def _has_curve_of_exceptions(self, usual: Values) -> bool:
         """Say whether a coefficient such as a − b can vanish on a whole curve, which no list of trials covers.
 
@@ -139,7 +152,8 @@ class _LimitJudge:
         for formula in (*self.claim.ordered_sides, *problem_formulas(self.instances)):
             for part in subexpressions(formula):
                 joins_parameters = part.is_Add and len(part.free_symbols) > 1 and part.free_symbols <= usual.keys()
-                if joins_parameters and not part.is_nonzero and part not in harmless:
+                may_vanish = joins_parameters and not part.is_nonzero and part not in harmless
+                if may_vanish and not self.instances.assumed.excludes_zero(part):
                     return True
         return False
 
@@ -280,7 +294,8 @@ def _is_true_lower_bound(relation: str, ratio: FormulaLaw) -> bool | None:
         return False if constant.is_nonzero else None
     if relation == "~":
         return _tends_to_one(ratio)
-    return True if constant.is_positive else None
+    is_positive = constant.is_positive or (assumed_region() and assumed_region().sign_of(constant) == 1)
+    return True if is_positive else None
 
 
 def _tends_to_one(ratio: FormulaLaw) -> bool | None:

@@ -17,6 +17,7 @@ from theorywb.base import advice
 from theorywb.base.errors import InputError
 from theorywb.base.vocabulary import Place
 from theorywb.formulas import formula
+from theorywb.formulas.chains import open_brackets, split_at_signs
 from theorywb.formulas.symbols import INDEX, NOISE_VARIANCE, N, Z
 from theorywb.formulas.syntax import MAX_LENGTH
 from theorywb.model.parameters import notify_of_lookalikes, refuse_unset
@@ -27,25 +28,8 @@ from theorywb.theory.question import Question
 # The variables of claims. Every other symbol is a parameter.
 VARIABLES = (N, Z, INDEX)
 
-# Any sign between two formulas. "Not equal" is matched only so that it can be refused.
-_SIGN = re.compile(r"[<>=!]=|[<>=≤≥~∼≍≠]|\\(?:[lg]eq?|sim|asymp)\b")
-
-# The other spellings of signs and orders, as they may be pasted from a paper.
-_SPELLINGS = {
-    "=": "==",
-    "≤": "<=",
-    r"\le": "<=",
-    r"\leq": "<=",
-    "≥": ">=",
-    r"\ge": ">=",
-    r"\geq": ">=",
-    "∼": "~",
-    r"\sim": "~",
-    "≍": "Theta",
-    r"\asymp": "Theta",
-    "Θ": "Theta",
-    "Ω": "Omega",
-}
+# The other spellings of orders, as they may be pasted from a paper.
+_SPELLINGS = {"Θ": "Theta", "Ω": "Omega"}
 
 # A whole side that is an order, such as O(sqrt(n)), and the start of an order anywhere in a side.
 _ORDER = re.compile(r"\s*\\?(?P<name>Theta|Θ|Omega|Ω|O|o)\s*(?P<argument>\(.*\))\s*", re.DOTALL)
@@ -146,40 +130,21 @@ def read_claim(text: object, question: Question, is_n_given: bool) -> list[State
         raise InputError(
             f'A claim must be a string of at most {MAX_LENGTH} characters, such as "information <= sqrt(n)/2".'
         )
-    sides, signs = _split_at_signs(text)
-    if not signs or "!=" in signs or "≠" in signs:
+    sides, signs = split_at_signs(text)
+    if not signs or "!=" in signs:
         raise InputError(f"The claim {text!r} needs one of ==, <=, <, >=, > and ~ between two formulas.")
 
     statements = []
     for j, sign in enumerate(signs):
-        statement = _read_statement(sides[j], _SPELLINGS.get(sign, sign), sides[j + 1], question)
+        statement = _read_statement(sides[j], sign, sides[j + 1], question)
         _refuse_unknown_names(statement, question)
         statements.append(_in_final_variables(statement, question, is_n_given))
     return statements
 
 
-def _split_at_signs(text: str) -> tuple[list[str], list[str]]:
-    """Return the sides of a chain, and the signs between them. A sign inside brackets belongs to its formula."""
-    sides = []
-    signs = []
-    start_of_side = 0
-    for match in _SIGN.finditer(text):
-        if _open_brackets(text[: match.start()]) == 0:
-            sides.append(text[start_of_side : match.start()])
-            signs.append(match[0])
-            start_of_side = match.end()
-    sides.append(text[start_of_side:])
-    return sides, signs
-
-
-def _open_brackets(text: str) -> int:
-    """Count the brackets that are still open at the end of a text."""
-    return sum(map(text.count, "([{")) - sum(map(text.count, ")]}"))
-
-
 def _is_one_bracket(text: str) -> bool:
     """Say whether the bracket that opens a text stays open to its end, as it does in "(a + b)" and not "(a) + (b)"."""
-    return all(_open_brackets(text[:end]) for end in range(1, len(text)))
+    return all(open_brackets(text[:end]) for end in range(1, len(text)))
 
 
 def _read_statement(left: str, relation: str, right: str, question: Question) -> Statement:
@@ -214,7 +179,7 @@ def _refuse_unknown_names(statement: Statement, question: Question) -> None:
     an ingredient such as a sum, or as a constant factor of an order. It gets a notice there if it often stands for
     something else, as sigma2 does.
     """
-    foreign = statement.symbols - {*VARIABLES, NOISE_VARIANCE, *question.sample_values}
+    foreign = statement.symbols - {*VARIABLES, NOISE_VARIANCE, *question.sample_values, *question.assumed.parameters}
     right = statement.right
     if statement.relation in _SIGNS_BEFORE_ORDER:
         factor, right = right.as_independent(*VARIABLES, as_Add=False)
