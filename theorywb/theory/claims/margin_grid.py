@@ -97,7 +97,8 @@ class MarginGrid:
     must be bisected, however the margins at its ends behave.
 
     `resolution` is the width above which an interval `is_wide`. A real interval below the width `narrowest` is never
-    bisected, and each call of `refine` may add up to `budget` points.
+    bisected, and each call of `refine` may add up to `budget` points. A minimum is followed until the margin changes by
+    less than `largest_change` across the intervals beside it.
     """
 
     search_range: SearchRange
@@ -106,6 +107,7 @@ class MarginGrid:
     resolution: float
     narrowest: float
     budget: int
+    largest_change: float = _LARGEST_CHANGE
     margins: dict[sp.Expr, Margins] = field(default_factory=dict)
     _coordinates: dict[sp.Expr, float] = field(default_factory=dict)
     _indivisible: set[_Neighbours] = field(default_factory=set)  # these have no midpoint that can be examined
@@ -225,7 +227,7 @@ class MarginGrid:
                 continue  # the range goes on, and `forecast` judges what lies beyond
 
             margin = self.margins[minimum][name]
-            tolerance = min(_SHARE_OF_MARGIN * abs(margin.value), _LARGEST_CHANGE) + margin.error
+            tolerance = min(_SHARE_OF_MARGIN * abs(margin.value), self.largest_change) + margin.error
             steepest = self._steepest_slope(name, minimum, neighbours)
             for neighbour in neighbours:
                 width = self._width(minimum, neighbour)

@@ -1,4 +1,4 @@
-"""The `Judgement` of one claim, and the `Witness` of a refuted one: its counterexample."""
+"""The `Judgement` of one claim, the `Witness` of a refuted one, and the `ClaimPoint` that needs a best constant."""
 
 from __future__ import annotations
 
@@ -116,8 +116,7 @@ class Witness:
         '0'
         """
         return {
-            **{name: _value_as_json(value) for name, value in self.at.items()},
-            "parameters": {name: _value_as_json(value) for name, value in self.parameters.items()},
+            **_place_as_json(self),
             "left": _side_as_json(self.left),
             "right": _side_as_json(self.right),
             "instead": _side_as_json(self.instead),
@@ -146,13 +145,80 @@ class Witness:
         return terms
 
 
-def place_text(witness: Witness) -> str:
-    """Write where a claim fails, as in "n = 430, l = 2". The text is empty if the claim has no symbols.
+@dataclass(frozen=True)
+class ClaimPoint:
+    """The place at which a claim needs its best constant, which `check` returns as `attained_at` in a `Judgement`.
+
+    Attributes
+    ----------
+    at : dict
+        The values of the variables n, z and k, by name. The value is ``sympy.oo`` for the limit of a large variable.
+    parameters : dict
+        The values of the parameters, by name. If the needed constant does not depend on one, its value is an example.
+    limits : tuple of str
+        The names of the symbols that only tend to their values, in the order in which the limits are taken. It is empty
+        if the best constant is needed at an ordinary point.
+
+    Examples
+    --------
+    >>> import theorywb as tw
+    >>> verdicts = tw.check("min(x, y)", "uniform(0, 1)", claim="lambda_k >= C/(k + 1)^2", find="C")
+    >>> place = verdicts.claims[0].attained_at
+    >>> place.at, place.limits
+    ({'k': oo}, ('k',))
+    """
+
+    at: Mapping[str, sp.Expr]
+    parameters: Mapping[str, sp.Expr]
+    limits: tuple[str, ...] = ()
+
+    def to_json(self) -> JsonObject:
+        """Return the place as it appears in the output of ``theorywb check --json``.
+
+        Returns
+        -------
+        dict
+            A key for each variable in `at`, and the keys ``parameters`` and ``limits``. The values are strings, and ∞
+            is ``"inf"``.
+
+        Examples
+        --------
+        >>> import theorywb as tw
+        >>> verdicts = tw.check("min(x, y)", "uniform(0, 1)", claim="lambda_k <= C", find="C")
+        >>> verdicts.claims[0].attained_at.to_json()
+        {'k': '0', 'parameters': {}, 'limits': []}
+        """
+        return {**_place_as_json(self), "limits": list(self.limits)}
+
+    def __str__(self) -> str:
+        return place_text(self)
+
+
+def place_text(place: Witness | ClaimPoint) -> str:
+    """Write a place in a claim's range, as in "n = 430, l = 2". The text is empty if the claim has no symbols.
 
     The values are not rounded for display, since a claim may fail in a very narrow range.
     """
-    values = {**witness.at, **witness.parameters}
-    return ", ".join(_assignment_text(name, value) for name, value in values.items())
+    values = {**place.at, **place.parameters}
+    limits = place.limits if isinstance(place, ClaimPoint) else ()
+    return ", ".join(_assignment_text(name, value, name in limits) for name, value in values.items())
+
+
+def place_phrase(point: ClaimPoint) -> str:
+    """Write a place for a sentence, as in "at n = 2" or "as n → ∞ with l = 2". It is empty if there are no symbols."""
+    values = {**point.at, **point.parameters}
+    limits = " and then ".join(_assignment_text(name, values[name], is_limit=True) for name in point.limits)
+    others = ", ".join(_assignment_text(name, values[name], False) for name in values if name not in point.limits)
+    if not limits:
+        return f"at {others}" if others else ""
+    return f"as {limits} with {others}" if others else f"as {limits}"
+
+
+def _place_as_json(place: Witness | ClaimPoint) -> JsonObject:
+    return {
+        **{name: _value_as_json(value) for name, value in place.at.items()},
+        "parameters": {name: _value_as_json(value) for name, value in place.parameters.items()},
+    }
 
 
 def sides_apart(witness: Witness, digits: int) -> tuple[str, str]:
@@ -186,13 +252,14 @@ def _common_digits(left: mp.mpf, right: mp.mpf) -> int:
     return max(0, int(mp.log10(abs(left) / distance + 1)))
 
 
-def _assignment_text(name: str, value: sp.Expr) -> str:
+def _assignment_text(name: str, value: sp.Expr, is_limit: bool) -> str:
     """Write the value of one symbol, as in "n = 430" or "n → ∞"."""
     if value.is_infinite:
         return f"{name} → {sp.pretty(value, use_unicode=True)}"
+    sign = "→" if is_limit else "="
     if len(str(value)) <= _LONGEST_EXACT_VALUE:
-        return f"{name} = {value}"
-    return f"{name} = {mp.nstr(value.n(), _DIGITS_OF_PLACE)}"
+        return f"{name} {sign} {value}"
+    return f"{name} {sign} {mp.nstr(value.n(), _DIGITS_OF_PLACE).removesuffix('.0')}"
 
 
 def _value_as_json(value: sp.Expr) -> str:
@@ -223,11 +290,20 @@ class Judgement:
     evidence : str
         How the claim was proved or refuted, what was searched, or why the claim could not be decided.
     witness : Witness or None
-        The counterexample if the claim is refuted, and otherwise None.
+        The counterexample if the claim is refuted, and otherwise None. If no value of an unknown constant will do, it
+        shows the failure for one value, or is None if only `evidence` can give the reason.
     claim : str
         The claim as you typed it.
     name : str
         The name that you gave the claim, or its text if it has no name.
+    constant : Estimate or None
+        The best value of the unknown constant that `find` names: the least or the greatest with which the claim is
+        true. The verdict is that of the claim with a value at the safe end of this error, which `evidence` names. It is
+        None if the claim has no unknown constant, or no best value was found.
+    attained_at : ClaimPoint or None
+        The values of the variables and the parameters at which the claim needs `constant`, or None if that is None.
+    unknown : str or None
+        The name of the constant whose best value is `constant`, or None if that is None.
 
     Examples
     --------
@@ -245,6 +321,9 @@ class Judgement:
     witness: Witness | None = None
     claim: str = ""
     name: str = ""
+    constant: Estimate | None = None
+    attained_at: ClaimPoint | None = None
+    unknown: str | None = None
 
     @property
     def passed(self) -> bool:

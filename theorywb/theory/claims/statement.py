@@ -140,8 +140,11 @@ def read_sample_sizes(given: object) -> SearchRange:
     return SearchRange(N, low, high, is_whole=True)
 
 
-def read_claim(text: object, question: Question, is_n_given: bool) -> list[Statement]:
-    """Read a claim into one statement for each of its signs. `is_n_given` says whether the user chose values of n."""
+def read_claim(text: object, question: Question, is_n_given: bool, unknown: sp.Symbol | None = None) -> list[Statement]:
+    """Read a claim into one statement for each of its signs.
+
+    `is_n_given` says whether the user chose values of n. `unknown` is the constant whose best value is sought, if any.
+    """
     if not isinstance(text, str) or len(text) > MAX_LENGTH:
         raise InputError(
             f'A claim must be a string of at most {MAX_LENGTH} characters, such as "information <= sqrt(n)/2".'
@@ -150,12 +153,42 @@ def read_claim(text: object, question: Question, is_n_given: bool) -> list[State
     if not signs or "!=" in signs or "≠" in signs:
         raise InputError(f"The claim {text!r} needs one of ==, <=, <, >=, > and ~ between two formulas.")
 
+    if unknown is not None:
+        question = _with_unknown_declared(question, unknown)
+
     statements = []
     for j, sign in enumerate(signs):
         statement = _read_statement(sides[j], _SPELLINGS.get(sign, sign), sides[j + 1], question)
-        _refuse_unknown_names(statement, question)
+        if unknown in statement.symbols:
+            _require_inequality(statement, unknown)
+        _refuse_unknown_names(statement, question, unknown)
         statements.append(_in_final_variables(statement, question, is_n_given))
     return statements
+
+
+def _with_unknown_declared(question: Question, unknown: sp.Symbol) -> Question:
+    """Return a question whose language reads the name of the unknown constant as this symbol, which may be negative."""
+    language = question.language
+    scope = replace(language.scope, variables={**language.scope.variables, unknown.name: unknown})
+    defined = {}
+    for name, definition in language.defined.items():
+        namesakes = {symbol: unknown for symbol in definition.free_symbols if symbol.name == unknown.name}
+        defined[name] = definition.xreplace(namesakes)
+    return replace(question, language=replace(language, scope=scope, defined=defined))
+
+
+def _require_inequality(statement: Statement, unknown: sp.Symbol) -> None:
+    """Raise InputError unless a statement with an unknown constant is an inequality, and so has a best constant."""
+    if statement.is_identity:
+        raise InputError(
+            f"--find needs an inequality, but the claim with {unknown} is an identity. Write it with <= or >=, or use "
+            "`derive` to get a formula."
+        )
+    if statement.is_asymptotic:
+        raise InputError(
+            f"--find needs an inequality, but the claim with {unknown} is asymptotic. Write it with <= or >=, or use "
+            "`rate` to get the constant of a leading term."
+        )
 
 
 def _split_at_signs(text: str) -> tuple[list[str], list[str]]:
@@ -206,15 +239,15 @@ def _read_statement(left: str, relation: str, right: str, question: Question) ->
     return Statement(left_formula, relation, right_formula, frozenset(sums))
 
 
-def _refuse_unknown_names(statement: Statement, question: Question) -> None:
+def _refuse_unknown_names(statement: Statement, question: Question, unknown: sp.Symbol | None) -> None:
     """Raise InputError for a name that is probably a misspelling, or a constant that the user forgot to set.
 
     A claim is about every value of its symbols, so "information <= C*sqrt(n)" would be refuted by a small C. A name
     that the problem does not have is therefore accepted only where "for every value" makes sense: on both sides, inside
     an ingredient such as a sum, or as a constant factor of an order. It gets a notice there if it often stands for
-    something else, as sigma2 does.
+    something else, as sigma2 does. The `unknown` constant of --find may stand anywhere.
     """
-    foreign = statement.symbols - {*VARIABLES, NOISE_VARIANCE, *question.sample_values}
+    foreign = statement.symbols - {*VARIABLES, NOISE_VARIANCE, unknown, *question.sample_values}
     right = statement.right
     if statement.relation in _SIGNS_BEFORE_ORDER:
         factor, right = right.as_independent(*VARIABLES, as_Add=False)
@@ -223,9 +256,9 @@ def _refuse_unknown_names(statement: Statement, question: Question) -> None:
 
     inside_ingredients = sp.Tuple(*statement.ingredients).free_symbols
     on_one_side_only = statement.left.free_symbols ^ right.free_symbols
-    unknown = (foreign & on_one_side_only) - inside_ingredients
+    unset = (foreign & on_one_side_only) - inside_ingredients
     try:
-        refuse_unset(unknown, Place.CURVE, question.language.scope.variables)
+        refuse_unset(unset, Place.CURVE, question.language.scope.variables)
     except InputError as error:
         raise InputError(f"The claim: {error}") from None
     notify_of_lookalikes(foreign, Place.CURVE)

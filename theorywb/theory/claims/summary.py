@@ -1,7 +1,7 @@
 """The verdicts as a terminal and a notebook show them: first the verdict, and then its reason.
 
 One claim is shown with its whole reason. Several are counted by their verdicts, and then take two lines each. The
-details have everything about every claim.
+details have everything about every claim. If a best constant was asked for, it comes before the verdict.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from dataclasses import replace
 import sympy as sp
 
 from theorywb.base.text import printable
-from theorywb.theory.claims.records import BEST_FIRST, Judgement, Witness, place_text, sides_apart
+from theorywb.theory.claims.records import BEST_FIRST, Judgement, Witness, place_phrase, place_text, sides_apart
 from theorywb.writing.decimals import SHOWN_DIGITS
 from theorywb.writing.screen import INDENT, formula_lines, readable, readable_sentence, wrapped
 
@@ -24,6 +24,9 @@ _MOST_LINES_OF_FORMULA = 4
 
 # The details give the two sides of a counterexample with at least so many digits, if they are known.
 _DIGITS_IN_DETAILS = 12
+
+# The summary gives a best constant with at most so many digits, which is what a numerical spectrum allows.
+_DIGITS_OF_CONSTANT = 7
 
 _NO_PROOF = "This evidence supports the claim, but it is not a proof."
 
@@ -37,6 +40,7 @@ def summary_lines(claims: Sequence[Judgement], columns: int) -> list[str]:
     lines = [_count_by_verdict(claims)]
     for judgement in sorted(claims, key=lambda entry: -BEST_FIRST.index(entry.verdict)):
         lines.append(_cut(_claim_with_name(judgement), columns))
+        lines += _best_constant_lines(judgement, columns, INDENT, in_full=False)
         if judgement.witness is None:
             reason = f"{judgement.verdict}. {_first_sentence(judgement.evidence)}"
             lines.append(INDENT + _cut(reason, columns - len(INDENT)))
@@ -86,7 +90,8 @@ def _first_sentence(evidence: str) -> str:
 
 def _lines_of_one(judgement: Judgement, columns: int, in_full: bool) -> list[str]:
     """Return the verdict on one claim, its counterexample if it has one, and the evidence."""
-    lines = wrapped(f"{judgement.verdict}: {_claim_with_name(judgement)}", columns, later_indent=2 * INDENT)
+    lines = _best_constant_lines(judgement, columns, "", in_full)
+    lines += wrapped(f"{judgement.verdict}: {_claim_with_name(judgement)}", columns, later_indent=2 * INDENT)
     witness = judgement.witness
     if witness is not None:
         lines += wrapped(_counterexample(witness, in_full), columns, INDENT)
@@ -95,6 +100,21 @@ def _lines_of_one(judgement: Judgement, columns: int, in_full: bool) -> list[str
     if judgement.verdict == "holds":
         lines += wrapped(_NO_PROOF, columns, INDENT)
     return lines
+
+
+def _best_constant_lines(judgement: Judgement, columns: int, indent: str, in_full: bool) -> list[str]:
+    """Give the best constant and the place that needs it. There are no lines if the claim has no such constant."""
+    constant = judgement.constant
+    place = judgement.attained_at
+    if constant is None or place is None:
+        return []
+    value = constant.text(None if in_full else _DIGITS_OF_CONSTANT)
+    kind = "a proved error" if constant.error_kind == "bound" else "an estimated error"
+    role = "the best constant" if judgement.passed else "the best constant that was found"
+    text = f"{judgement.unknown} = {value} is {role}, with {kind}."
+    if place_phrase(place):
+        text += f" It is needed {place_phrase(place)}."
+    return wrapped(text, columns, indent)
 
 
 def _in_brief(witness: Witness) -> str:

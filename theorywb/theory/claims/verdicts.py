@@ -67,8 +67,8 @@ class Verdicts(Result):
         Returns
         -------
         dict
-            The key ``passed``, and under ``claims`` a list with the ``name``, ``claim``, ``verdict``, ``evidence`` and
-            ``witness`` of each claim.
+            The key ``passed``, and under ``claims`` a list with the ``name``, ``claim``, ``verdict``, ``evidence``,
+            ``witness``, ``constant`` and ``attained_at`` of each claim.
 
         Examples
         --------
@@ -84,14 +84,19 @@ class Verdicts(Result):
                 "verdict": judgement.verdict,
                 "evidence": judgement.evidence,
                 "witness": judgement.witness.to_json() if judgement.witness else None,
+                "constant": judgement.constant.to_json() if judgement.constant else None,
+                "attained_at": judgement.attained_at.to_json() if judgement.attained_at else None,
             }
             for judgement in self.claims
         ]
         return {"claims": entries, "passed": self.passed}
 
     def _table(self) -> Table:
-        rows = [[entry.name, entry.claim, entry.verdict, entry.evidence, entry.witness] for entry in self.claims]
-        return Table(["name", "claim", "verdict", "evidence", "witness"], rows)
+        columns = ["name", "claim", "verdict", "evidence", "witness"]
+        if any(judgement.constant for judgement in self.claims):
+            columns += ["constant", "attained_at"]
+        rows = [[getattr(judgement, column) for column in columns] for judgement in self.claims]
+        return Table(columns, rows)
 
     def _show(self, console: Console) -> None:
         screen.show(console, summary_lines(self.claims, screen.columns_of(console)))
