@@ -203,7 +203,10 @@ class Climber:
 
 @dataclass
 class _Ascent:
-    """An _Ascent moves one `symbol` of the position of a `start`, to raise the demand."""
+    """An _Ascent moves one `symbol` of the position of a `start`, to raise the demand.
+
+    If an end of the symbol's range is higher, it becomes the start.
+    """
 
     climber: Climber
     start: Need
@@ -214,16 +217,15 @@ class _Ascent:
 
     def highest_need(self) -> Need:
         """Return the highest need that is found, which is the start if no other is higher."""
-        position = self.start.position
-        if self.symbol in position.limits:
+        if self.symbol in self.start.position.limits:
             return self.start
         if self._range.listed:
             return self._highest([self._need_at(point) for point in self._range.listed])
 
-        at_ends = self._highest([self._need_at_end(end) for end in (self._range.low, self._range.high)])
-        here = position.values[self.symbol]
-        if at_ends is not self.start or mp.isinf(self.start.demand.value):
-            return at_ends
+        self.start = self._highest([self._need_at_end(end) for end in (self._range.low, self._range.high)])
+        if self.symbol in self.start.position.limits or mp.isinf(self.start.demand.value):
+            return self.start
+        here = self.start.position.values[self.symbol]
         if here not in self._range:  # at an end of a real range, from which only the next search can lead inwards
             return self.start
 
