@@ -37,7 +37,9 @@ _PROBLEM_SECTIONS: Sections = {
     "The noise, the learner and the true function": (
         "--noise-variance --ridge --likelihood --truth --teacher --coefficients --truth-column"
     ),
-    "What to compute": "--claim --mse --n --top --levels --degrees --share --quantities --quantity --define --expect",
+    "What to compute": (
+        "--claim --find --mse --n --top --levels --degrees --share --quantities --quantity --define --expect"
+    ),
     "How to compute it": "--method --digits --tolerance --effort --replicates --seed --jobs --scheduler",
     **_LAST_SECTIONS,
 }

@@ -173,6 +173,12 @@ def derive_command(
     "claim.",
 )
 @click.option(
+    "--find",
+    metavar="NAME",
+    help='An unknown constant in an inequality, such as C in "information <= C*sqrt(n)". The result gives its best '
+    "value, and says where that value is needed.",
+)
+@click.option(
     "--n",
     metavar="LIST",
     help="The sample sizes n for which the claims are made: a list, or a range such as 100..inf. The default is every "

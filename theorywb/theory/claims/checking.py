@@ -31,6 +31,7 @@ from theorywb.model.keywords import (
     question_keywords,
 )
 from theorywb.spectra.subject import Subject
+from theorywb.theory.claims.best_constant import judge_with_unknown
 from theorywb.theory.claims.instances import Instances
 from theorywb.theory.claims.limits import judge_limit
 from theorywb.theory.claims.manuscript import read_manuscript
@@ -38,6 +39,7 @@ from theorywb.theory.claims.records import BEST_FIRST, Judgement
 from theorywb.theory.claims.relations import RelationJudge
 from theorywb.theory.claims.search_range import SearchRange
 from theorywb.theory.claims.statement import Statement, read_claim, read_sample_sizes
+from theorywb.theory.claims.unknown_constant import read_unknown
 from theorywb.theory.claims.verdicts import Refuted, Verdicts
 from theorywb.theory.quantities.catalogue import QUANTITIES
 from theorywb.theory.question import Question
@@ -48,10 +50,8 @@ from theorywb.writing.sentences import listed
 ClaimsLike = str | list[str] | tuple[str, ...] | Mapping[str, str]
 
 # The keys of a table in a file of claims. Such a file cannot hold a Gram matrix, and `check` takes no likelihood.
-_FILE_KEYS = {"name", "claim", "kernel", "density", "n", "assume", *keyword_names(QuestionKeywords)} - {
-    "gram",
-    "likelihood",
-}
+_OWN_FILE_KEYS = {"name", "claim", "kernel", "density", "n", "assume", "find"}
+_FILE_KEYS = (_OWN_FILE_KEYS | set(keyword_names(QuestionKeywords))) - {"gram", "likelihood"}
 
 _LARGEST_FIRST_INDEX = 10**6  # only a guard against absurd input: papers count from 0 or 1
 
@@ -63,6 +63,7 @@ def check(
     density: DensityLike | None = None,
     *,
     claim: ClaimsLike | None = None,
+    find: str | None = None,
     n: NumbersLike | None = None,
     noise_variance: NumberLike | None = None,
     ridge: NumberLike | None = None,
@@ -93,6 +94,9 @@ def check(
     claim : str, list of str or dict, optional
         One claim, a list of claims, or a dictionary from names to claims. It is required unless the claims come from a
         file.
+    find : str, optional
+        The name of an unknown constant in an inequality, such as ``"C"`` in ``"information <= C*sqrt(n)"``. Its best
+        value becomes the `constant` of the claim's `Judgement`. The claim is refuted if no value will do.
     n : number, list or str, optional
         The sample sizes that the claims are about: a list, or a range such as ``"10..1e6"`` or ``"100..inf"``. The
         default is every whole number n ≥ 1.
@@ -146,6 +150,7 @@ def check(
         "claim": claim,
         "n": n,
         "assume": assume,
+        "find": find,
         **question_keywords(locals()),
     }
     given = {name: value for name, value in arguments.items() if value is not None}
@@ -154,6 +159,7 @@ def check(
         raise InputError("Give either a file of claims or --claim, and not both.")
 
     pending = _read_file(str(kernel), given) if is_file else _read_claims({}, **{"kernel": kernel, **given})
+    _refuse_unused_unknowns(pending)
     return Verdicts([pending_claim.judge() for pending_claim in pending])
 
 
@@ -162,7 +168,7 @@ class _PendingClaim:
     """A _PendingClaim has been read, and waits to be judged.
 
     `text` is the claim as it was typed, and `statements` has one entry for each of its signs. They are about the
-    question in `instances`, at the values of n in `sample_sizes`.
+    question in `instances`, at the values of n in `sample_sizes`. `unknown` is the constant to find, if any.
     """
 
     name: str
@@ -170,11 +176,21 @@ class _PendingClaim:
     statements: list[Statement]
     sample_sizes: SearchRange
     instances: Instances
+    unknown: sp.Symbol | None = None
+
+    @property
+    def has_unknown(self) -> bool:
+        return any(self.unknown in statement.symbols for statement in self.statements)
 
     def judge(self) -> Judgement:
         """Judge the claim. A chain such as a <= b <= c gets the worst verdict of any of its statements."""
         with assuming(self.instances.assumed):
-            judgements = [self._judge_statement(statement) for statement in self.statements]
+            if self.has_unknown:
+                judgements = [
+                    judge_with_unknown(self.statements, self.unknown, self.sample_sizes, self.instances, self._judge_statement)
+                ]
+            else:
+                judgements = [self._judge_statement(statement) for statement in self.statements]
         worst = max(judgements, key=lambda judgement: BEST_FIRST.index(judgement.verdict))
         worst = _with_assumptions_stated(worst, self.instances.general.question)
         return replace(worst, claim=self.text, name=self.name)
@@ -204,6 +220,14 @@ def _with_assumptions_stated(judgement: Judgement, question: Question) -> Judgem
         return judgement
     assumed = listed(question.assumed_clauses)
     return replace(judgement, evidence=f"{judgement.evidence} It was assumed that {assumed}.")
+
+
+def _refuse_unused_unknowns(pending: list[_PendingClaim]) -> None:
+    """Raise InputError if a constant is to be found that no claim has. Some claims of several may well lack it."""
+    used = {claim.unknown for claim in pending if claim.has_unknown}
+    for claim in pending:
+        if claim.unknown is not None and claim.unknown not in used:
+            raise InputError(f"--find cannot look for {claim.unknown}, because no claim depends on it.")
 
 
 def _with_note_on_true_values(judgement: Judgement, statement: Statement) -> Judgement:
@@ -237,6 +261,7 @@ def _read_claims(
     kernel: ProblemLike | None = None,
     density: DensityLike | None = None,
     claim: ClaimsLike | None = None,
+    find: str | None = None,
     name: str | None = None,
     n: NumbersLike | None = None,
     assume: AssumeLike | None = None,
@@ -266,11 +291,12 @@ def _read_claims(
         assume=assume,
     )
     sample_sizes = read_sample_sizes(n)
+    unknown = read_unknown(find, instances)
 
     pending = []
     for label, text in named_claims:
-        statements = read_claim(text, instances.general.question, is_n_given=n is not None)
-        pending.append(_PendingClaim(str(label), text, statements, sample_sizes, instances))
+        statements = read_claim(text, instances.general.question, is_n_given=n is not None, unknown=unknown)
+        pending.append(_PendingClaim(str(label), text, statements, sample_sizes, instances, unknown))
     return pending
 
 

@@ -136,6 +136,11 @@ class ClaimAtEnd:
         afresh = self.comparer.afresh and self.symbol not in instances.problem_parameters
         return LeadingTerms(instances, self._large_variable, other_values, afresh)
 
+    @property
+    def law_of_left_side(self) -> FormulaLaw | None:
+        """The law of the claim's left side as t → ∞, or None if it is not known."""
+        return None if self._claim is None else self._terms.law(self._claim.left)
+
     # The sign of the difference in the limit
 
     @cached_property

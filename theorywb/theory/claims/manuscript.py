@@ -73,6 +73,7 @@ _SHAPES = {
     "assume": _ValueShape('a condition in quotation marks, as in "b >= 2", or a list of them', types=(str,), depth=1),
     "set": _ValueShape('a table, as in set = { a = "2" }', depth=1, may_be_table=True, must_be_table=True),
     "define": _ValueShape('a table, as in define = { a = "2" }', may_be_table=True, must_be_table=True),
+    "find": _TEXT,
     "data": _ValueShape("the name of a file in quotation marks, or a list of rows", depth=2),
     "inputs": _ValueShape("the names of columns, in quotation marks", types=(str, int), depth=1),
     "variables": _ValueShape("names in quotation marks", types=(str,), depth=1),

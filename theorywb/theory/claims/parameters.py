@@ -418,7 +418,7 @@ class ParameterSearch:
         for decades in plan.further:
             if self.obstacles or all(forecast.is_safe for forecast in approach.forecasts(settled)):
                 return
-            if plan is not CHEAP_STEPS and not self._is_affordable(approach.values_at(approach.points[-1])):
+            if plan is not CHEAP_STEPS and not self.is_affordable(approach.values_at(approach.points[-1])):
                 return
             if not self._take_step(approach, decades, is_required=False):
                 return
@@ -434,7 +434,7 @@ class ParameterSearch:
         approach.points.append(point)
         return True
 
-    def _is_affordable(self, values: Values) -> bool:
+    def is_affordable(self, values: Values) -> bool:
         """Say whether the spectrum at these values is simple enough to solve at more extreme ones."""
         if self.claim.is_asymptotic or self.claim.ingredients == [TRACE]:  # neither is found by adding up modes
             return True
