@@ -11,5 +11,6 @@ x and y.
 The other modules each read one deeper property. `rank.py` counts the eigenvalues of a kernel of finite rank. `local.py`
 expands a kernel about its diagonal, which decides how fast its eigenvalues fall, and `regularity.py` does so across the
 whole support and finds the other kinks. `modulus.py` bounds how much the process changes between close inputs, and
-`markov.py` finds the state-space form that makes simulation quick.
+`markov.py` finds the state-space form that makes simulation quick. `definiteness.py` proves that a kernel is
+positive semidefinite, by the rules in `definite/`.
 """

@@ -32,7 +32,7 @@ MAX_DEPTH = 50  # the hidden layers of ntk
 
 # Up to this depth ntk is written out, so that all the algebra applies to it. It is tuned: the formula grows fourfold
 # with each layer.
-_DEEPEST_WRITTEN_OUT = 6
+DEEPEST_WRITTEN_OUT = 6
 
 
 def _constant(space: Space) -> sp.Expr:
@@ -136,7 +136,7 @@ def _arc_cosine(space: Space, order: sp.Expr) -> sp.Expr:
 def _neural_tangent(space: Space, depth: sp.Expr) -> sp.Expr:
     """Return the tangent kernel of a ReLU network with `depth` hidden layers and no bias. It is |x|² at x = y."""
     layers = _whole_argument(depth, "depth of ntk", 1, MAX_DEPTH)
-    if layers > _DEEPEST_WRITTEN_OUT:
+    if layers > DEEPEST_WRITTEN_OUT:
         return _homogeneous(space, partial(DeepTangent, layers), 1)
     return _homogeneous(space, lambda angle: tangent_profile(layers, angle, sp), 1)
 
