@@ -12,18 +12,18 @@ MODEL = "bayes prior start set seed variables"
 NOISE = "mean noise_variance likelihood degrees_of_freedom"
 # Arguments before the * may be given by position. `options` stands for the keywords of a problem.
 SIGNATURES = {
-    "spectrum": "kernel density * method set options",
-    "bounds": "kernel density * n noise_variance ridge likelihood digits truth teacher coefficients quantities "
-    "define set options",
+    "spectrum": "kernel density * method certify set options",
+    "bounds": "kernel density * n noise_variance ridge likelihood digits certify truth teacher coefficients "
+    "quantities define set options",
     "rate": "kernel density * noise_variance ridge truth teacher coefficients quantity quantities define expect "
-    "method set options",
-    "derive": "kernel density * set quantities define options",
-    "check": "kernel density * claim n noise_variance ridge truth teacher coefficients define set options",
+    "method set assume options",
+    "derive": "kernel density * set quantities define assume options",
+    "check": "kernel density * claim find n noise_variance ridge truth teacher coefficients define set assume options",
     "symbols": "names * signed",
     "simulate": "kernel density * n noise_variance ridge likelihood quantities replicates seed truth teacher jobs "
     "scheduler set "
     "progress options",
-    "samples": "kernel density * mse noise_variance ridge truth teacher coefficients set tolerance effort "
+    "samples": "kernel density * mse noise_variance ridge truth teacher coefficients set certify tolerance effort "
     "seed jobs scheduler options",
     "curve": "kernel density * n noise_variance ridge likelihood digits truth teacher coefficients quantities "
     "define set tolerance effort seed jobs scheduler progress options",
@@ -55,14 +55,15 @@ SEARCH = f"response inputs {FILE} kernel variables set start seed"
 LEARNER = "noise-variance ridge truth teacher truth-column"
 EFFORT = "tolerance effort seed jobs scheduler"
 OPTIONS = {
-    "check": f"{KERNEL} first-index claim n {LEARNER} coefficients define method json csv",
-    "spectrum": f"{KERNEL} first-index top levels degrees share method digits json plot csv",
-    "bounds": f"{KERNEL} first-index {LEARNER} coefficients define likelihood n quantities method digits json plot csv",
+    "check": f"{KERNEL} first-index assume claim find n {LEARNER} coefficients define method json csv",
+    "spectrum": f"{KERNEL} first-index top levels degrees share method digits certify json plot csv",
+    "bounds": f"{KERNEL} first-index {LEARNER} coefficients define likelihood n quantities method digits certify "
+    "json plot csv",
     "rate": f"{KERNEL} first-index {LEARNER} coefficients define method quantity quantities expect format "
-    "standalone width json plot csv",
-    "derive": f"{KERNEL} first-index quantities define format standalone width json csv",
+    "assume standalone width json plot csv",
+    "derive": f"{KERNEL} first-index assume quantities define format standalone width json csv",
     "simulate": f"{KERNEL} {LEARNER} likelihood n quantities replicates seed jobs scheduler json plot csv",
-    "samples": f"{KERNEL} first-index {LEARNER} coefficients mse method {EFFORT} json plot csv",
+    "samples": f"{KERNEL} first-index {LEARNER} coefficients mse method certify {EFFORT} json plot csv",
     "curve": f"{KERNEL} first-index {LEARNER} coefficients define likelihood n quantities method digits {EFFORT} "
     "json plot csv",
     "report": f"{KERNEL} first-index noise-variance out n seed method json",
@@ -112,16 +113,16 @@ def test_the_attributes_of_results(tmp_path):
         "covariance sample input_kinds"
     )
     for found, names in [
-        (s, " ".join(SPECTRUM) + " method rank tail trace"),
+        (s, " ".join(SPECTRUM) + " method rank tail trace proof hypotheses"),
         (s.logdet(1), "value error error_kind digits text to_json"),
-        (curves, f"{result} plot n rows kinds reasons method tail supported_n digits title"),
+        (curves, f"{result} plot n rows kinds reasons method tail supported_n digits title proof hypotheses"),
         (curves.rows[0], "n quantities"),
         (
             true_curve := tw.curve(s, n=10, noise_variance=1),
-            f"{result} plot n rows kinds reasons method tail supported_n digits title tolerance",
+            f"{result} plot n rows kinds reasons method tail supported_n digits title proof hypotheses tolerance",
         ),
         (true_curve.rows[0], "n quantities source sources"),
-        (rates, f"{result} to_latex to_markdown plot rates expectation method notes title"),
+        (rates, f"{result} to_latex to_markdown plot rates expectation method notes title assumptions"),
         (rates["information"], "leading expansion basis kind relative_error theorem settles_at is_proved"),
         (rates.expectation, "quantity formula holds"),
         (
@@ -133,7 +134,8 @@ def test_the_attributes_of_results(tmp_path):
         (derivation.checks[0], "name evidence"),
         (
             tw.samples(s, mse=0.1, noise_variance=1),
-            f"{result} plot at_least estimate estimate_range source at_most notes extrapolated supported_n",
+            f"{result} plot at_least estimate estimate_range source at_most notes extrapolated supported_n proof "
+            "hypotheses",
         ),
         (tw.report(eigenvalues=[1], noise_variance=1, n=1, out=tmp_path / "a.html"), f"{result} files reasons"),
         (fit, f"{model} noise_variance degrees_of_freedom learning_curve"),
@@ -142,7 +144,8 @@ def test_the_attributes_of_results(tmp_path):
         (classifier.predict([1]), f"{result} inputs input_kinds points classes labels probabilities probability_error"),
         (tw.compare(x, y, folds=2), f"{result} plot n folds degree rmse difference unavailable"),
         (verdicts := tw.check(s, claim="lambda_k == 1"), f"{result} claims passed"),
-        (verdicts.claims[0], "name claim verdict evidence witness passed"),
+        (verdicts.claims[0], "name claim verdict evidence witness passed constant attained_at unknown"),
+        (tw.check(s, claim="lambda_k <= C", find="C").claims[0].attained_at, "at parameters limits to_json"),
         (verdicts.claims[0].witness, "at parameters left right instead of to_json"),
         (audit, f"{result} claims passed"),
         (audit.claims[0], "to_json id claim verdict passed evidence"),

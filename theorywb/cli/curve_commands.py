@@ -75,6 +75,7 @@ def curve_command(as_json: bool, plot: str | None, csv: str | None, **arguments:
 @options.coefficients
 @click.option("--mse", required=True, metavar="TARGET", help="The mean squared error to reach.")
 @options.method
+@options.certify
 @_tolerance
 @_effort
 @options.seed

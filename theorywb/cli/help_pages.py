@@ -40,7 +40,7 @@ _PROBLEM_SECTIONS: Sections = {
     "What to compute": (
         "--claim --find --mse --n --top --levels --degrees --share --quantities --quantity --define --expect"
     ),
-    "How to compute it": "--method --digits --tolerance --effort --replicates --seed --jobs --scheduler",
+    "How to compute it": "--method --digits --certify --tolerance --effort --replicates --seed --jobs --scheduler",
     **_LAST_SECTIONS,
 }
 _DATA_SECTIONS: Sections = {

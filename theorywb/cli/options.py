@@ -256,6 +256,12 @@ digits = click.option(
     "that accuracy, except for the few bounds that are limited to double precision. Without this option the command "
     "aims at 10 digits, and only gives a notice if it reaches fewer.",
 )
+certify = click.option(
+    "--certify",
+    is_flag=True,
+    help="Prove every error bound, even if that is slow. If there is no proof, the command exits with status 1 and "
+    "says what stands in the way. Without this option, errors are proved only where that takes little time.",
+)
 noise_variance = click.option("--noise-variance", metavar="S", help="The variance of the noise in the observations.")
 define = _assignment_option(
     "--define",

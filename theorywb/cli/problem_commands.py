@@ -37,6 +37,7 @@ from theorywb.cli.waiting import progress_bar
 )
 @options.method
 @options.digits
+@options.certify
 @options.outputs
 def spectrum_command(
     top: int,
@@ -77,6 +78,7 @@ def spectrum_command(
 )
 @options.method
 @options.digits
+@options.certify
 @options.outputs
 def bounds_command(as_json: bool, plot: str | None, csv: str | None, **arguments: OptionValue) -> int:
     """Compute proved bounds on the error and the cumulative risk after n samples.

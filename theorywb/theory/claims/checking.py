@@ -187,7 +187,9 @@ class _PendingClaim:
         with assuming(self.instances.assumed):
             if self.has_unknown:
                 judgements = [
-                    judge_with_unknown(self.statements, self.unknown, self.sample_sizes, self.instances, self._judge_statement)
+                    judge_with_unknown(
+                        self.statements, self.unknown, self.sample_sizes, self.instances, self._judge_statement
+                    )
                 ]
             else:
                 judgements = [self._judge_statement(statement) for statement in self.statements]
