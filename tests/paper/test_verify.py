@@ -40,6 +40,13 @@ def test_json_lists_the_claims_asked_for_once_each(cli):
     ]
 
 
+def test_the_corrected_gaussian_eigenvalues_are_proved(cli):
+    run = cli("verify", "gaussian-spectrum", "--verbose")
+    assert run.status == 0
+    assert "“proved”" in run.stdout
+    assert "“holds”" not in run.stdout
+
+
 def test_a_notebook_shows_the_evidence_as_text():
     html = tw.verify("eq8")._repr_html_()
     assert "Jensen&#x27;s inequality" in html and "<details>" in html

@@ -14,6 +14,7 @@ from itertools import combinations
 import sympy as sp
 
 from theorywb.algebra.field import Field, Quotient, TooLargeError, undistributed_product
+from theorywb.algebra.radicals import is_zero_with_roots
 
 # These limits are tuned. Larger ones would decide more formulas, and take longer to give up on the others.
 _MOST_POLES = 24  # of a function that is split into partial fractions, with their multiplicities
@@ -81,6 +82,16 @@ def is_zero(expr: sp.Expr) -> bool:
     return expr == 0
 
 
+def is_zero_thoroughly(expr: sp.Expr) -> bool:
+    """Return whether `is_zero`, or else the slower elimination of roots, proves the formula to be 0.
+
+    >>> denested = sp.sqrt(5 + 2 * sp.sqrt(6)) - sp.sqrt(2) - sp.sqrt(3)
+    >>> is_zero(denested), is_zero_thoroughly(denested)
+    (False, True)
+    """
+    return is_zero(expr) or is_zero_with_roots(expr)
+
+
 def _expanded_numerator(expr: sp.Expr) -> sp.Expr:
     """Return the numerator of a formula, multiplied out.
 
@@ -125,7 +136,7 @@ def _proved_ratio(log_b: sp.Expr, log_a: sp.Expr) -> sp.Rational | None:
         return None
     guess = sp.Rational(str(ratio)).limit_denominator(_LARGEST_DENOMINATOR)
     is_close = guess != 0 and abs(guess - ratio) < _RATIO_TOLERANCE
-    if is_close and is_zero(log_b.args[0] ** guess.q - log_a.args[0] ** guess.p):
+    if is_close and is_zero_thoroughly(log_b.args[0] ** guess.q - log_a.args[0] ** guess.p):
         return guess
     return None
 

@@ -6,9 +6,11 @@ that none of the rules applies.
 
 from __future__ import annotations
 
+import math
+
 import sympy as sp
 
-from theorywb.algebra.exact import is_zero, with_related_logs
+from theorywb.algebra.exact import is_zero_thoroughly, with_related_logs
 from theorywb.formulas.exponents import released, substituted
 from theorywb.formulas.symbols import INDEX
 from theorywb.theory.claims.statement import Statement
@@ -17,18 +19,21 @@ from theorywb.theory.claims.statement import Statement
 # powers would prove more identities, but can take very long to expand.
 _HIGHEST_POWER = 8
 
+# The most values of k at which a sequence is tested. It is tuned, since the formulas grow with k.
+_LONGEST_RECURRENCE = 12
+
 
 def has_equal_sides(claim: Statement, first_index: int) -> bool:
     """Say whether algebra makes the two sides equal for all values of their symbols, with k from `first_index` on."""
     # SymPy knows of k only that it is at least 0, so the shift tells it where k starts.
     difference = claim.difference.xreplace({INDEX: INDEX + first_index})
-    return vanishes(difference) or _are_equal_geometric_sequences(claim)
+    return vanishes(difference) or _vanishes_by_recurrence(claim.difference)
 
 
 def vanishes(formula: sp.Expr) -> bool:
     """Say whether algebra shows that a formula is 0, perhaps after its logarithms are joined into one."""
     formula = with_related_logs(released(formula))
-    return is_zero(formula) or _vanishes_with_logarithms_joined(formula)
+    return is_zero_thoroughly(formula) or _vanishes_with_logarithms_joined(formula)
 
 
 def _vanishes_with_logarithms_joined(formula: sp.Expr) -> bool:
@@ -47,7 +52,7 @@ def _vanishes_with_logarithms_joined(formula: sp.Expr) -> bool:
     if not all(argument.is_positive for _, argument in logarithms) or rest.has(sp.I):
         return False
     product = sp.Mul(*(argument ** (weight * denominator) for weight, argument in logarithms))
-    return is_zero(sp.exp(rest * denominator) * product - 1)
+    return is_zero_thoroughly(sp.exp(rest * denominator) * product - 1)
 
 
 def _split_off_logarithms(formula: sp.Expr) -> tuple[list[tuple[sp.Rational, sp.Expr]], sp.Expr]:
@@ -63,23 +68,53 @@ def _split_off_logarithms(formula: sp.Expr) -> tuple[list[tuple[sp.Rational, sp.
     return logarithms, rest
 
 
-def _are_equal_geometric_sequences(claim: Statement) -> bool:
-    """Say whether both sides have the form A·B^k and agree at k = 0 and k = 1, so that they agree at every k.
+def _vanishes_by_recurrence(difference: sp.Expr) -> bool:
+    """Say whether a formula in k is 0 because its numerator obeys a linear recurrence, and starts with enough zeros.
 
-    This settles eigenvalues like those of the Gaussian kernel, whose ratio B can be written in many ways.
+    A sum of m geometric sequences obeys a recurrence of the order m. So it is 0 at every k if it is at k = 0, …, m − 1.
+    This settles eigenvalues like those of the Gaussian kernel, whose ratio can be written in many ways.
     """
-    if INDEX not in claim.symbols:
+    if not difference.has(INDEX):
         return False
-    for side in claim.ordered_sides:
-        if not all(_is_geometric(factor) for factor in sp.Mul.make_args(released(side))):
-            return False
-    return all(vanishes(substituted(claim.difference, {INDEX: sp.Integer(k)})) for k in (0, 1))
+    sequence = sp.expand_log(released(difference))
+    if _order_of_recurrence(sequence) > _LONGEST_RECURRENCE:
+        sequence, _ = sequence.as_numer_denom()
+    order = _order_of_recurrence(sequence)
+    if order > _LONGEST_RECURRENCE:
+        return False
+    return all(vanishes(substituted(sequence, {INDEX: sp.Integer(k)})) for k in range(int(order)))
+
+
+def _order_of_recurrence(sequence: sp.Expr) -> float:
+    """Return the order of a linear recurrence with constant coefficients that a sequence obeys, or else infinity.
+
+    The order is the dimension of a space of sequences that holds this one, and that a shift of k maps into itself.
+    """
+    if _is_geometric(sequence):
+        return 1
+    if sequence == INDEX:
+        return 2
+    if sequence.is_Add:
+        orders = [_order_of_recurrence(term) for term in sequence.args]
+        # The polynomials of degree below m form such a space, and a polynomial's order is above its degree.
+        return max(orders) if sequence.is_polynomial(INDEX) else sum(orders)
+    if sequence.is_Mul:
+        return math.prod(map(_order_of_recurrence, sequence.args))
+    if sequence.is_Pow and sequence.exp.is_Integer and sequence.exp > 0:
+        order = _order_of_recurrence(sequence.base)
+        if max(order, sequence.exp) <= _LONGEST_RECURRENCE:  # count the monomials in a basis of the base's space
+            return math.comb(int(order) + int(sequence.exp) - 1, int(sequence.exp))
+    return math.inf
 
 
 def _is_geometric(factor: sp.Expr) -> bool:
-    """Say whether a factor is a constant, or a positive constant to a power that is linear in k."""
+    """Say whether a factor is a constant, or a constant to a power that is linear in k.
+
+    That constant must be positive, unless the power is a whole number from 0 up at every k.
+    """
     if not factor.has(INDEX):
         return True
     base, power = factor.as_base_exp()
     is_linear = power.is_polynomial(INDEX) and not power.diff(INDEX).has(INDEX)
-    return bool(is_linear and base.is_positive and not base.has(INDEX))
+    allows_any_base = power.is_integer and power.is_nonnegative
+    return bool(is_linear and not base.has(INDEX) and (allows_any_base or base.is_positive))

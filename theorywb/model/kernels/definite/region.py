@@ -13,7 +13,7 @@ from typing import TypeVar
 
 import sympy as sp
 
-from theorywb.algebra.exact import factor, is_zero
+from theorywb.algebra.exact import factor, is_zero_thoroughly
 from theorywb.formulas.enclosure import EVERYTHING, Interval, NotRealError, enclose
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.exponents import power
@@ -40,7 +40,7 @@ def sign_of(number: sp.Expr) -> int | None:
         return 1
     if ball < 0:
         return -1
-    return 0 if is_zero(number) else None
+    return 0 if is_zero_thoroughly(number) else None
 
 
 def is_positive(number: sp.Expr) -> bool:
