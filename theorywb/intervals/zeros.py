@@ -36,6 +36,7 @@ from theorywb.formulas.symbols import subexpressions
 
 # The range of magnitudes that is searched. It is a convention, chosen to lie far beyond the scales of real problems.
 FARTHEST = 10**100  # an infinite end is searched this far
+_FARTHEST_SIGN = arb(2) ** 40  # up to here Arb still knows the sign of exp(x²) at the working precision
 _NEAREST = arb(10) ** -100  # a zero closer to 0 than this is taken for 0
 
 # These limits on the work are tuned. Beyond the first two, the rest of the interval is left undecided.
@@ -300,7 +301,13 @@ def _zeros_of_monotone(expr: sp.Expr, variable: sp.Symbol, box: Interval) -> lis
     if left_sign and right_sign:
         return [_sign_change(expr, variable, box, left_sign)]
     end = box.high if left_sign else box.low
-    return [_simplest_point_in(Interval(end, end))] if abs(end) < FARTHEST else []
+    if abs(end) < FARTHEST:
+        return [_simplest_point_in(Interval(end, end))]
+    # Arb cannot tell the sign of exp(x) − 2 so far out, so look for a change of sign nearer in.
+    nearer = Interval(max(box.low, -_FARTHEST_SIGN), min(box.high, _FARTHEST_SIGN))
+    if nearer.low < nearer.high and sign_at({variable: nearer.low}, expr) * sign_at({variable: nearer.high}, expr) < 0:
+        return _zeros_of_monotone(expr, variable, nearer)
+    return []
 
 
 def _sign_change(expr: sp.Expr, variable: sp.Symbol, box: Interval, left_sign: int) -> sp.Expr:
