@@ -162,8 +162,8 @@ def test_a_quantity_without_a_proof_is_refused_if_it_was_named():
         tw.bounds("se(1)", UNIT, n=10, noise_variance=1, quantities="gain_upper", certify=True)
 
 
-# Σ (xy)^k/(k!)² is positive semidefinite, but no rule reads that from this formula.
-UNRECOGNISED = "besseli(0, 2*sqrt(x*y))"
+# Γ(x + y) is the integral of t^x t^y against a positive weight, but no rule reads that from this formula.
+UNRECOGNISED = "gamma(x + y)"
 
 
 def test_definiteness_that_was_not_established_is_stated():

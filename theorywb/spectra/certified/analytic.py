@@ -9,7 +9,7 @@ Three steps lead from the kernel's operator to a small matrix, and each has a pr
 3. `matrices` encloses the eigenvalues μ_k of LᵀL.
 
 Let ε be the sum of the errors of the first two steps. Lidskii's theorem then gives Σ|λ_k − μ_k| ≤ ε, with both lists in
-descending order and μ_k = 0 beyond the last column (Simon, *Trace Ideals and Their Applications*, Theorem 1.20). So
+descending order and μ_k = 0 beyond the last column (Simon, *Trace Ideals and Their Applications*, chapter 1). So
 each eigenvalue is within ε of μ_k, and a sum Σ g(λ_k) is within ε·sup|g′| of Σ g(μ_k).
 
 ε is absolute, so small eigenvalues and large z need a small one. It is measured in *decades* below the trace.
