@@ -13,6 +13,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import product
 
 import mpmath as mp
 from flint import arb, ctx
@@ -88,8 +89,8 @@ class KinkedMethod:
         if not request.needs_proof:
             return
         sizes = _sizes(request)
-        decades = self._first_decades(sizes[0], request)
-        for size in sizes:
+        first_size, decades = self._first_solve(sizes[0], request)
+        for size in [first_size, *sizes[1:]]:
             head = self._head(size, decades)
             while head is not None:
                 is_enough = size > _SIZES[0] and request.digits <= DIGITS_OF_SOLVERS
@@ -99,12 +100,12 @@ class KinkedMethod:
                 if deeper and head:
                     decades = deeper
 
-    def _first_decades(self, size: int, request: Request) -> int:
-        """Return the decades that the digits call for, or the most that can be afforded. Raise if none can."""
-        wanted = _rounded_up(_digits(request) + _SPARE_DECADES)
-        for decades in reversed(_DECADES):
-            if decades <= wanted and self._layout(size, decades):
-                return decades
+    def _first_solve(self, wanted_size: int, request: Request) -> tuple[int, int]:
+        """Return the size and the decades to start with. Fewer decades, and then a smaller size, make up for a cost."""
+        wanted_decades = _rounded_up(_digits(request) + _SPARE_DECADES)
+        for size, decades in product(reversed(_SIZES), reversed(_DECADES)):
+            if size <= wanted_size and decades <= wanted_decades and self._layout(size, decades):
+                return size, decades
         raise TooLargeBasisError
 
     def _deeper_decades(self, head: RitzHead, decades: int, request: Request) -> int | None:

@@ -56,16 +56,14 @@ def projected_head(layout: Layout, accuracy: Accuracy, is_normalised: bool, aim:
         rotated = rotation(matrix, aim)
 
         epsilon = _kernel_error(blocks, kernels)
-        uncertainty = (rotated.error + epsilon).upper()
-        if rotated.values[-1] + uncertainty < 0:
-            raise NoProofError("The kernel is not positive semidefinite: it has a negative eigenvalue.")
+        values, uncertainty = _ritz_values(rotated, epsilon)
 
         missed_square = sum((block.missed_square for block in blocks), arb(0))
         residual_square = sum((block.residuals.trace() for block in blocks), arb(0))
         whole_square = squared_norm(matrix) + 2 * residual_square + missed_square
         trace = sum((block.trace + arb(0, kernels[a, a].error) * block.mass for a, block in enumerate(blocks)), arb(0))
         return RitzHead(
-            values=np.array([value.max(0) for value in rotated.values]),
+            values=values,
             uncertainty=uncertainty,
             residuals=_residuals(blocks, rotated, _root(residual_square), epsilon),
             missed_norm=_root(missed_square) + arb(0, epsilon),
@@ -111,6 +109,18 @@ def _kernel_error(blocks: list[DiagonalBlock], kernels: _Kernels) -> arb:
     return _root(square).upper()
 
 
+def _ritz_values(rotated: Rotation, epsilon: arb) -> tuple[np.ndarray, arb]:
+    """Return exact μ_j ≥ 0, and an exact bound on the distance of diag μ from the rotated matrix of PTP.
+
+    The errors may have pushed some values below 0. Raising them to 0 adds at most the size of the lowest to that bound.
+    """
+    error = rotated.error + epsilon
+    lowest = min(rotated.values[-1], arb(0))
+    if lowest + error < 0:
+        raise NoProofError("The kernel is not positive semidefinite: it has a negative eigenvalue.")
+    return np.array([max(value, arb(0)) for value in rotated.values]), (error - lowest).upper()
+
+
 def _residuals(blocks: list[DiagonalBlock], rotated: Rotation, residual_norm: arb, epsilon: arb) -> np.ndarray:
     """Return balls for ‖QTv‖, for each column v of the rotation's orthogonal matrix.
 
@@ -142,4 +152,4 @@ def _excess_trace(layout: Layout, blocks: list[DiagonalBlock], kernels: _Kernels
 
 def _root(square: arb) -> arb:
     """Return the root of a number that is known not to be negative, although its ball may reach below 0."""
-    return square.lower().max(0).sqrt().union(square.abs_upper().sqrt())
+    return max(square.lower(), arb(0)).sqrt().union(square.abs_upper().sqrt())

@@ -12,6 +12,7 @@ theorems are stated and proved in the methods that use them.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -109,7 +110,7 @@ class RitzHead(Head):
     def _lower_bounds(self) -> np.ndarray:
         """Exact lower bounds on the problem's eigenvalues. By the min–max principle, those of T exceed those of A."""
         with ctx.workprec(self.bits):
-            return np.array([(value - self.uncertainty - self.excess).lower().max(0) for value in self.values])
+            return np.array([max(value.lower(), arb(0)) for value in self.values - self.uncertainty - self.excess])
 
     @cached_property
     def _upper_bounds(self) -> np.ndarray:
@@ -129,7 +130,7 @@ class RitzHead(Head):
             bounds = []
             best = self.norm.upper()  # a bound on one eigenvalue holds for all the later ones
             for k, distance in enumerate(self._approximate_distances(squares)):
-                pole = self.values[k].max(self.ceiling)
+                pole = max(self.values[k], self.ceiling)
                 s = (pole + distance).upper()
                 if s > pole and (squares[k:] / (s - self.values[k:])).sum() <= s - self.ceiling:
                     best = min(best, (s + self.uncertainty).upper())
@@ -139,7 +140,7 @@ class RitzHead(Head):
     def _approximate_distances(self, squares: np.ndarray) -> list[arb]:
         """Return for each k about the least s − max(μ_k, γ) that meets the theorem's condition. This needs no proof."""
         unit = self.norm.upper()
-        poles = np.array([value.max(self.ceiling) for value in self.values])
+        poles = np.array([max(value, self.ceiling) for value in self.values])
         to_values = ((poles[:, None] - self.values) / unit).astype(float)
         to_values[np.tril_indices(len(poles), -1)] = np.inf  # which drops the terms with j < k
         to_ceiling = ((poles - self.ceiling) / unit).astype(float)
@@ -265,7 +266,7 @@ class RitzHead(Head):
         with ctx.workprec(self.bits):
             of_squares = self.norm * self.norm + arb(0, (2 * self.norm * self.excess).upper())
             cuts = []
-            for start in range(0, len(self.values), -(-len(self.values) // _CUTS)):
+            for start in range(0, len(self.values), math.ceil(len(self.values) / _CUTS)):
                 lower = self._lower_bounds[:start]
                 upper = self._upper_bounds[:start]
                 ceiling = self._upper_bounds[start]
@@ -299,7 +300,7 @@ def _leftover(total: arb, lower: np.ndarray, upper: np.ndarray, ceiling: arb, po
     """Return what a total leaves after terms with these lower and upper bounds."""
     least = (total - upper.sum(initial=arb(0))).lower()
     most = (total - lower.sum(initial=arb(0))).upper()
-    return Leftover(least.max(0), most.max(0), ceiling, power)
+    return Leftover(max(least, arb(0)), max(most, arb(0)), ceiling, power)
 
 
 def _between(least: arb, most: arb) -> arb:
@@ -315,5 +316,7 @@ def _intersection(brackets: Iterable[arb]) -> arb:
     least = max(bracket.lower() for bracket in finite)
     most = min(bracket.upper() for bracket in finite)
     if least > most:
-        raise NoProofError("The kernel is not positive semidefinite: the bounds that this would imply are contradictory.")
+        raise NoProofError(
+            "The kernel is not positive semidefinite: the bounds that this would imply are contradictory."
+        )
     return least.union(most)

@@ -92,15 +92,14 @@ def _approximate_eigenvectors(matrix: arb_mat, tolerance: float) -> arb_mat:
         couplings = _in_doubles(rotated) - excess * np.add.outer(values.astype(float), values.astype(float)) / 2
         np.fill_diagonal(couplings, 0)
         couplings = (couplings + couplings.T) / 2
-        if max(abs(excess).max(), abs(couplings).max()) <= tolerance:
+        couplings[abs(couplings) <= tolerance] = 0  # to remove these would only turn vectors whose values are noise
+        if abs(excess).max() <= tolerance and not couplings.any():
             break
-        vectors = _corrected(vectors, values, excess, couplings, tolerance)
+        vectors = _corrected(vectors, values, excess, couplings)
     return vectors
 
 
-def _corrected(
-    vectors: arb_mat, values: np.ndarray, excess: np.ndarray, couplings: np.ndarray, tolerance: float
-) -> arb_mat:
+def _corrected(vectors: arb_mat, values: np.ndarray, excess: np.ndarray, couplings: np.ndarray) -> arb_mat:
     """Return the vectors after one step, which removes the `excess` of VᵀV over I, and the `couplings`.
 
     Between clusters, the vector j gains coupling_ij/(value_j − value_i) times the vector i. Within a cluster the gaps
@@ -114,12 +113,14 @@ def _corrected(
     denominators = gaps.copy()
     for cluster in clusters:
         denominators[np.ix_(cluster, cluster)] = np.inf
-    step = arb_mat((couplings / denominators).tolist()) - arb_mat((excess / 2).tolist())
+    angles = couplings / denominators
+    symmetric_part = (angles @ angles - excess) / 2  # the square keeps the vectors orthonormal to second order
+    step = arb_mat(angles.tolist()) + arb_mat(symmetric_part.tolist())
     columns = np.array((vectors + vectors * step).mid().tolist())
 
     for cluster in clusters:
         within = couplings[np.ix_(cluster, cluster)]
-        if abs(within).max() > tolerance:
+        if within.any():
             _, turn = np.linalg.eigh(within + np.diag(gaps[cluster[0], cluster]))
             columns[:, cluster] = (arb_mat(columns[:, cluster].tolist()) * arb_mat(turn.tolist())).mid().tolist()
     return arb_mat(columns.tolist())
