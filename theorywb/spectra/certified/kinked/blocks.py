@@ -143,7 +143,10 @@ def _orthonormal_polynomials(weight: _PowerWeight, count: int) -> list[arb_poly]
     """Return balls round the orthonormal polynomials of a weight, from its moments, by Chebyshev's algorithm.
 
     The monic ones obey π_(k+1) = (t − a)π_k − bπ_(k−1), and so do their mixed moments σ_k(l) = ∫π_k(t) t^l w(t) dt.
-    Orthogonality gives b = σ_k(k)/σ_(k−1)(k − 1), a = σ_k(k + 1)/σ_k(k) − σ_(k−1)(k)/σ_(k−1)(k − 1) and ‖π_k‖² = σ_k(k).
+    Orthogonality gives ‖π_k‖² = σ_k(k), and
+
+        a = σ_k(k + 1)/σ_k(k) − σ_(k−1)(k)/σ_(k−1)(k − 1),    b = σ_k(k)/σ_(k−1)(k − 1).
+
     Each list of mixed moments is held as the coefficients of a polynomial, of which those up to 2·count − k are valid.
     """
     with ctx.workprec(_PRECISION_OF_RECURRENCE * ctx.prec):
@@ -161,8 +164,10 @@ def _orthonormal_polynomials(weight: _PowerWeight, count: int) -> list[arb_poly]
                 b = mixed[k] / previous_mixed[k - 1]
             next_monic = monic.left_shift(1) - monic * a - previous_monic * b
             next_mixed = mixed.right_shift(1) - mixed * a - previous_mixed * b
-            previous_monic, monic = monic, next_monic
-            previous_mixed, mixed = mixed, next_mixed
+            previous_monic = monic
+            previous_mixed = mixed
+            monic = next_monic
+            mixed = next_mixed
     return [polynomial * 1 for polynomial in polynomials]  # which rounds them to flint's precision
 
 

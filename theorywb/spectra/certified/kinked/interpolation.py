@@ -4,7 +4,8 @@ Suppose that a function is analytic and at most M in size in the Bernstein ellip
 the Chebyshev points then errs by at most 4Mρ^−d/(ρ − 1), which is twice the error of its Chebyshev series. The
 interpolant of any function is at most Λ = 1 + (2/π) log(d + 1) times as large as that function (Trefethen,
 *Approximation Theory and Approximation Practice*, Theorems 8.2 and 15.2). For two variables, write I and J for the
-interpolation in each. Then f − IJf = (f − If) + I(f − Jf), so the error is at most the first one plus Λ times the second.
+interpolation in each. Then f − IJf = (f − If) + I(f − Jf), so the error is at most that of I plus Λ times
+that of J.
 """
 
 from __future__ import annotations

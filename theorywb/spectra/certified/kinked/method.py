@@ -35,8 +35,8 @@ from theorywb.spectra.core.tail import DIGITS_OF_SOLVERS, Request
 
 _BITS = 96  # the precision of error bounds
 
-# The sizes and the decades of the solves. They are spaced so that one solve serves many requests. The square of the last
-# accuracy is still a double, which the searches for eigenvectors and for upper bounds need.
+# The sizes and the decades of the solves. They are spaced so that one solve serves many requests. The square of the
+# last accuracy is still a double, which the searches for eigenvectors and for upper bounds need.
 _SIZES = (56, 112, 224, 400)
 _DECADES = (16, 26, 38, 56, 84, 120)
 
@@ -181,7 +181,7 @@ def _sizes(request: Request) -> list[int]:
 
 
 def _digits(request: Request) -> int:
-    """Return the digits to aim at. At z = 0 a sum is a trace, which any size gives to all the digits of its accuracy."""
+    """Return the digits to aim at. At z = 0 a sum is a trace, whose digits the size does not limit."""
     if request.summand is not None and request.summand.z:
         return min(request.digits, _MOST_DIGITS_OF_SUMS)
     return request.digits

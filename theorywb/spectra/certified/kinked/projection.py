@@ -141,7 +141,7 @@ def _residuals(blocks: list[DiagonalBlock], rotated: Rotation, residual_norm: ar
 def _excess_trace(layout: Layout, blocks: list[DiagonalBlock], kernels: _Kernels, weights: list[Interpolant]) -> arb:
     """Return an exact upper bound on ∫K(x, x)(w − f).
 
-    On a subinterval, w is t^α times the interpolant plus its error δ. So 0 ≤ w − f ≤ 2δt^α, and K(x, x) is not negative.
+    On a subinterval, w is t^α times the interpolant plus its error δ. So 0 ≤ w − f ≤ 2δt^α, and K(x, x) ≥ 0.
     """
     excess = arb(0)
     for a, (subinterval, block) in enumerate(zip(layout.subintervals, blocks, strict=True)):

@@ -5,9 +5,9 @@ Q = I − P. Then T has the blocks
 
     A = PTP,    E = QTP,    C = QTQ.
 
-The basis is such that A is nearly diagonal, with the *Ritz values* μ_j on its diagonal. Of the other blocks we know only
-a few numbers: the *residuals* e_j = ‖Ev_j‖, the trace and the Hilbert–Schmidt norm c of C, and a *ceiling* γ ≥ ‖C‖. The
-theorems are stated and proved in the methods that use them.
+The basis is such that A is nearly diagonal, with the *Ritz values* μ_j on its diagonal. Of the other blocks we know
+only a few numbers: the *residuals* e_j = ‖Ev_j‖, the trace and the Hilbert–Schmidt norm c of C, and a *ceiling*
+γ ≥ ‖C‖. The theorems are stated and proved in the methods that use them.
 """
 
 from __future__ import annotations
@@ -108,7 +108,7 @@ class RitzHead(Head):
 
     @cached_property
     def _lower_bounds(self) -> np.ndarray:
-        """Exact lower bounds on the problem's eigenvalues. By the min–max principle, those of T exceed those of A."""
+        """Exact lower bounds on the problem's eigenvalues. By the min–max principle, T's are at least A's."""
         with ctx.workprec(self.bits):
             return np.array([max(value.lower(), arb(0)) for value in self.values - self.uncertainty - self.excess])
 
@@ -197,7 +197,7 @@ class RitzHead(Head):
         )
 
     def _logdet(self, z: arb) -> arb:
-        """Return a ball for D(z) = log det(I + zT).
+        """Return a ball for the problem's D(z). The theorem is for log det(I + zT), which the excess then lowers.
 
         Theorem. Let b = tr B, m = min(γ, c²/b), and let n be c − tr zEJEᵀ or 0 if that is negative. Then
 
@@ -205,8 +205,8 @@ class RitzHead(Head):
 
         Proof. I + zB is the Schur complement of I + zA in I + zT. So the difference is Σ log(1 + zβ) over the
         eigenvalues β of B, and 0 ≤ B ≤ C because I + zT ≥ I. Hence β ≤ γ and Σβ² ≤ c², and Σβ² ≥ n² by the triangle
-        inequality. The function log(1 + zβ)/β is convex and falls, so Jensen's inequality with the weights β/b gives the
-        lower bound. The upper bound follows from log(1 + x) ≤ x − x²/(2 + 2x).
+        inequality. The function log(1 + zβ)/β is convex and falls, so Jensen's inequality with the weights β/b gives
+        the lower bound. The upper bound follows from log(1 + x) ≤ x − x²/(2 + 2x).
         """
         schur = self._schur_complement(z)
         b = self._missed_trace - schur.removed
@@ -217,7 +217,7 @@ class RitzHead(Head):
         return np.log1p(self._projected_eigenvalues * z).sum() + _between(least - from_excess, most)
 
     def _slope_of_logdet(self, z: arb) -> arb:
-        """Return a ball for D′(z) = Σ λ/(1 + zλ).
+        """Return a ball for the problem's D′(z) = Σ λ/(1 + zλ). The theorem is again for T.
 
         Theorem. Let u = tr B − tr zEJ²Eᵀ, m = min(γ, c²/u), and let n be c − tr zE(J + J²)Eᵀ or 0 if that is negative.
         Then

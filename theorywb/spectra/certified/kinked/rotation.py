@@ -1,7 +1,7 @@
 """An orthogonal change of basis that makes a symmetric matrix diagonal, up to a small and proved absolute error.
 
-Let V hold approximate eigenvectors of A, and let g ≥ ‖VᵀV − I‖ be below 1. The polar decomposition V = WS has an exactly
-orthogonal W and S = (VᵀV)^½, so ‖V − W‖ = ‖S − I‖ ≤ g. For any diagonal matrix M it follows that
+Let V hold approximate eigenvectors of A, and let g ≥ ‖VᵀV − I‖ be below 1. The polar decomposition V = WS has an
+exactly orthogonal W and S = (VᵀV)^½, so ‖V − W‖ = ‖S − I‖ ≤ g. For any diagonal matrix M it follows that
 
     ‖WᵀAW − M‖ ≤ ‖VᵀAV − M‖ + g(2 + g)‖A‖.
 
@@ -74,7 +74,7 @@ def _minus_diagonal(matrix: arb_mat, diagonal: list[arb]) -> arb_mat:
 
 
 def _approximate_eigenvectors(matrix: arb_mat, tolerance: float) -> arb_mat:
-    """Return exact vectors V for which the entries of VᵀV − I, and those of VᵀAV off its diagonal, are within a tolerance.
+    """Return exact vectors V for which VᵀV − I, and VᵀAV off its diagonal, have entries within about a tolerance.
 
     The matrix has a norm of at most 1. LAPACK's vectors are improved by steps like those of Ogita and Aishima (2018).
     The small defects are computed at flint's precision, and the correction from them in doubles.

@@ -34,7 +34,8 @@ _UNBOUNDED = (
 )
 _ROUGH_DIAGONAL = (
     "The kernel has a fractional power, a logarithm or a Bessel function of |x − y|, or divides by that distance. A "
-    "proof needs a kernel that is analytic on each side of x = y, as a Matérn kernel is for ν = 1/2, 3/2, 5/2 and so on."
+    "proof needs a kernel that is analytic on each side of x = y, as a Matérn kernel is for ν = 1/2, 3/2, 5/2 and "
+    "so on."
 )
 _KINK_OFF_DIAGONAL = (
     "The kernel may have a kink away from the diagonal x = y, as one with compact support has if the inputs can be "

@@ -63,7 +63,7 @@ class TooLargeBasisError(NoProofError):
 
 @dataclass(frozen=True)
 class Accuracy:
-    """An Accuracy gives the errors that interpolation aims at, in the `kernel` and in the mass of the density's `shape`.
+    """An Accuracy gives the errors to aim at, in the `kernel` and in the mass of the density's `shape`.
 
     They lie so many `decades` below the mean variance, and below the whole mass.
     """
@@ -102,10 +102,12 @@ class Subinterval:
 
         length = upper - lower
         if self._is_reversed:
-            alpha, q = right, q_at_upper
+            alpha = right
+            q = q_at_upper
             self._position = upper - length * _T**q
         else:
-            alpha, q = left, q_at_lower
+            alpha = left
+            q = q_at_lower
             self._position = lower + length * _T**q
 
         # |x − origin|^α |dx| = q length^(α + 1) t^(q(α + 1) − 1) dt
@@ -236,7 +238,7 @@ def analytic_subintervals(problem: SegmentedProblem) -> list[Subinterval]:
 
 
 def _place_of(subinterval: Subinterval) -> float:
-    """Return the point to name for a very short subinterval: an end of its segment if that is near, or else its start."""
+    """Return the point to name for a very short subinterval: a nearby end of its segment, or else its start."""
     lower, upper = map(float, subinterval.ends)
     for end in map(float, subinterval.segment.ends):
         if abs(end - lower) <= 2 * (upper - lower):
@@ -315,7 +317,7 @@ def _own_degree(subinterval: Subinterval, accuracy: Accuracy) -> float:
 
 
 def _shares_of_basis(subintervals: list[Subinterval], size: int, accuracy: Accuracy) -> list[int]:
-    """Divide the basis functions as the zeros of an eigenfunction of exp(−|x − y|) are divided, in proportion to ∫√f."""
+    """Share out the basis like the zeros of an eigenfunction of exp(−|x − y|), in proportion to about ∫√f."""
     weights = []
     for subinterval in subintervals:
         lower, upper = subinterval.ends
@@ -337,7 +339,7 @@ def _kernel_degrees(subintervals: list[Subinterval], accuracy: Accuracy) -> list
 
 
 def _approximations_between(later: Subinterval, earlier: Subinterval, accuracy: Accuracy) -> list[Approximation]:
-    """Return the approximations of the kernel on two subintervals, in the coordinate of the later and of the earlier."""
+    """Return the approximations of the kernel on two subintervals, in the later's coordinate and in the earlier's."""
     formula = later.kernel_with(earlier)
     approximations = []
     for subinterval, in_its_coordinate in ((later, formula), (earlier, swapped(formula))):
