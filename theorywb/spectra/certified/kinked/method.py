@@ -38,11 +38,15 @@ _BITS = 96  # the precision of error bounds
 # The sizes and the decades of the solves. They are spaced so that one solve serves many requests. The square of the
 # last accuracy is still a double, which the searches for eigenvectors and for upper bounds need.
 _SIZES = (56, 112, 224, 400)
-_DECADES = (16, 26, 38, 56, 84, 120)
+_DECADES = (16, 20, 28, 38, 56, 84, 120)
 
 # A solve is refused if its decades times the cube of its number of basis functions exceed this. It allows the largest
 # size at the usual accuracy.
 _MOST_WORK = 2.5e9
+
+# The accuracy may force more basis functions than the size asks for. The next size is then skipped, unless it is larger
+# than their number by this factor.
+_LEAST_GROWTH = 1.25
 
 # The first solve has so many decades more than the digits that are wanted. A deeper one follows if its errors are not
 # below the smallest eigenvalue that matters, by those digits and the following margin.
@@ -90,9 +94,13 @@ class KinkedMethod:
             return
         sizes = _sizes(request)
         first_size, decades = self._first_solve(sizes[0], request)
+        largest_count = 0
         for size in [first_size, *sizes[1:]]:
+            if size < _LEAST_GROWTH * largest_count:
+                continue
             head = self._head(size, decades)
             while head is not None:
+                largest_count = len(head.values)
                 is_enough = size > _SIZES[0] and request.digits <= DIGITS_OF_SOLVERS
                 yield Stage(head, enough=_ENOUGH_FOR_SUMS if is_enough else 0.0)
                 deeper = self._deeper_decades(head, decades, request)
