@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import mpmath as mp
 import numpy as np
 
-from theorywb.base.errors import NoAnswerError
+from theorywb.base.errors import NoAnswerError, NoProofError
 from theorywb.base.estimate import Estimate, in_mpmath
 from theorywb.spectra.core import refiner
 from theorywb.spectra.core.source import Source
@@ -33,10 +33,12 @@ class EigenvalueList:
     """An EigenvalueList holds the largest eigenvalues of a `source` to so many `digits`, and grows on demand.
 
     Its indices count from 0, whatever the user's first index is. Its methods must run inside `working_precision`.
+    If it `needs_proof`, the errors are proved. A proof knows how far it has to go, so it gets just that many.
     """
 
     source: Source
     digits: int
+    needs_proof: bool = False
     _values: Estimate = field(default_factory=lambda: Estimate(np.empty(0), np.empty(0)))
     _requested: int = 0  # the length that was last asked of the solver, which may have resolved fewer
 
@@ -47,12 +49,29 @@ class EigenvalueList:
         """Return an eigenvalue, which is exactly 0 beyond a finite rank. Raises NoAnswerError if it is out of reach."""
         if self.source.rank and index >= self.source.rank:
             return Estimate(mp.mpf(0), mp.mpf(0), "bound")
+        if self.needs_proof:
+            return self._proved(index)
         while index >= len(self):
             if index >= self._greatest_length or not self.extend():
                 raise NoAnswerError(
                     f"Only the first {len(self) or self._greatest_length} eigenvalues can be computed accurately."
                 )
         return in_mpmath(self._values[index])
+
+    def _proved(self, index: int) -> Estimate:
+        """Return an eigenvalue with a proved error. One that is out of reach lies between 0 and the last that is not."""
+        wanted = min(index + 1, self._greatest_length)
+        if wanted > self._requested and len(self) == self._requested:
+            self._requested = wanted
+            longer = refiner.eigenvalues(self.source, wanted, self.digits, or_fewer=True, needs_proof=True)
+            self._values = max(self._values, longer, key=len)
+        if index < len(self):
+            return in_mpmath(self._values[index])
+        if not len(self):
+            raise NoProofError("No eigenvalue has a proved error.")
+        last = in_mpmath(self._values[len(self) - 1])
+        half = mp.ldexp(mp.fadd(last.value, last.error, rounding="c"), -1)
+        return Estimate(half, half, last.error_kind)
 
     @property
     def _greatest_length(self) -> int:

@@ -11,6 +11,8 @@ Each such claim is about the ratio r = left/right:
 So the law of r (see `leading_terms`) decides it. If that law is known for symbolic parameters, it covers them all at
 once, but for exceptional values. Otherwise the parameters are searched, with a law at each of their values.
 
+Without a closed form, a law is at best checked numerically. `upper_orders` can still prove O and o from a bound.
+
 The `direction` of a leading term is 1, −1 or 0 as it tends to ∞, to 0 or to a constant. `released` only turns the
 fractions that are hidden from SymPy in exponents back into plain ones.
 """
@@ -29,7 +31,7 @@ from theorywb.algebra.orders import compare_orders, highest_order
 from theorywb.algebra.series import NoSeriesError
 from theorywb.base.errors import NoAnswerError
 from theorywb.formulas.exponents import released
-from theorywb.formulas.symbols import N, Values, subexpressions
+from theorywb.formulas.symbols import INDEX, N, Values, Z, subexpressions
 from theorywb.theory.claims.ends import margins_of_ratio
 from theorywb.theory.claims.instances import Instances
 from theorywb.theory.claims.leading_terms import (
@@ -45,6 +47,7 @@ from theorywb.theory.claims.margins import Margins
 from theorywb.theory.claims.parameters import SOLVER_STEPS, ParameterSearch, usual_values
 from theorywb.theory.claims.records import Judgement, Witness
 from theorywb.theory.claims.statement import Statement
+from theorywb.theory.claims.upper_orders import prove_upper_order
 from theorywb.theory.claims.valid_ranges import problem_formulas, support_lengths
 from theorywb.theory.claims.verdicts import Refuted, UnsearchableError
 from theorywb.theory.rates.user_formulas import FormulaLaw
@@ -65,6 +68,40 @@ def judge_limit(claim: Statement, instances: Instances, is_provable: bool = True
 
     It can be proved only if `is_provable`, which needs each of its sums to be known to converge.
     """
+    if _changes_between_whole_numbers(claim):
+        return Judgement(
+            "undecided",
+            "The claim has a periodic function or a step whose behaviour between the whole values of z is not covered "
+            "by the leading terms.",
+        )
+
+    # The laws of a closed form are quick and sharp. Those of any other spectrum are slow, and are seldom proved.
+    by_laws = None
+    if instances.general.question.subject.source.is_exact:
+        by_laws = _judge_by_laws(claim, instances, is_provable)
+        if by_laws.verdict in ("proved", "refuted"):
+            return by_laws
+    evidence = prove_upper_order(claim, instances) if is_provable else None
+    if evidence:
+        return Judgement("proved", evidence)
+    return _judge_by_laws(claim, instances, is_provable) if by_laws is None else by_laws
+
+
+def _changes_between_whole_numbers(claim: Statement) -> bool:
+    """Say whether a claim about a real z has a part such as cos(πz) or floor(z), which simplifies for a whole z.
+
+    Leading terms are found for a whole number in place of the variable, so they would miss what such a part does.
+    """
+    for part in sp.Tuple(claim.left, claim.right).atoms(sp.sin, sp.cos, sp.tan, sp.sinc, sp.floor):
+        if part.has(Z):
+            argument = sp.expand_mul(part.args[0].xreplace({Z: INDEX}))
+            period = sp.S.One if isinstance(part, sp.floor) else sp.pi
+            if any(term.has(INDEX) and (term / period).is_rational for term in sp.Add.make_args(argument)):
+                return True
+    return False
+
+
+def _judge_by_laws(claim: Statement, instances: Instances, is_provable: bool) -> Judgement:
     try:
         return _LimitJudge(claim, instances, is_provable).judge()
     except Refuted as refuted:

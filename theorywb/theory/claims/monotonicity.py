@@ -3,16 +3,21 @@
 An ingredient, such as D(z) = Σ log(1 + zλ_k) or a single eigenvalue, can only be evaluated at points. But if it is
 monotone, its values at the two ends of an interval enclose it on the whole interval. Interval arithmetic can then show
 that an inequality is true between the points, both in a proof and in a search.
+
+A claim may in turn be monotone in an ingredient. A bound on that ingredient can then take its place in a proof.
 """
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import lru_cache
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
-from theorywb.formulas.enclosure import slope
+from theorywb.formulas.enclosure import EVERYTHING, Interval, enclose, slope
 from theorywb.spectra.core.formula_summand import LAMBDA_K
+from theorywb.theory.claims.rays import is_regular
 from theorywb.theory.language import Eigenvalue, Logdet, Total, ingredients
 from theorywb.theory.quantities.catalogue import QUANTITIES
 
@@ -45,3 +50,65 @@ def _has_slope_of_one_sign(formula: sp.Expr, variable: sp.Symbol) -> bool:
         return False
     derivative = sp.factor_terms(slope(formula, variable))
     return bool(derivative.is_nonnegative or derivative.is_nonpositive)
+
+
+@lru_cache(maxsize=256)
+def slope_with_ingredients(formula: sp.Expr, variable: sp.Symbol) -> sp.Expr | None:
+    """Return the derivative of a formula by the chain rule, or None if an ingredient other than D⁽ʲ⁾(z) varies."""
+    varying = [ingredient for ingredient in ingredients(formula) if ingredient.has(variable)]
+    if not all(isinstance(ingredient, Logdet) and not ingredients(ingredient.args[1]) for ingredient in varying):
+        return None
+    symbols = {ingredient: sp.Dummy(real=True) for ingredient in varying}
+    in_symbols = formula.xreplace(symbols)
+    derivative = slope(in_symbols, variable)
+    for ingredient, symbol in symbols.items():
+        j, z = ingredient.args
+        derivative += slope(in_symbols, symbol) * Logdet(j + 1, z) * slope(z, variable)
+    return derivative.xreplace({symbol: ingredient for ingredient, symbol in symbols.items()})
+
+
+def sign_of(ingredient: sp.Expr) -> int:
+    """Return the sign, 1 or −1, that an ingredient has for every spectrum, or 0 if it is not known to have one."""
+    if isinstance(ingredient, Logdet) and ingredient.args[1].is_positive:
+        j = int(ingredient.args[0])
+        return -1 if j and j % 2 == 0 else 1
+    is_true_error_or_risk = isinstance(ingredient, AppliedUndef) and QUANTITIES[ingredient.name].between is not None
+    return 1 if is_true_error_or_risk or isinstance(ingredient, Eigenvalue) else 0
+
+
+def directions(formula: sp.Expr, box: Mapping[sp.Expr, Interval]) -> dict[sp.Expr, int]:
+    """Return 1 for each ingredient with which a formula is proved to rise, −1 if it falls, and otherwise 0.
+
+    That holds wherever the symbols and the ingredients lie in the `box`. One that has no interval there may take any
+    value that its sign allows.
+    """
+    listed = ingredients(formula)
+    in_symbols, symbols = _with_symbols_for_ingredients(formula)
+    ranges = {}
+    for symbol in in_symbols.free_symbols:
+        ranges[symbol] = box.get(symbol, Interval.between(sp.S.Zero, sp.oo) if symbol.is_nonnegative else EVERYTHING)
+    for ingredient, symbol in zip(listed, symbols, strict=True):
+        if ingredient in box and not sign_of(ingredient):
+            ranges[symbol] = box[ingredient]
+
+    has_steps = any(step.has(*symbols) for step in in_symbols.atoms(sp.sign, sp.floor))
+    if has_steps or not is_regular(in_symbols, ranges):
+        return dict.fromkeys(listed, 0)
+    by_ingredient = {}
+    for ingredient, symbol in zip(listed, symbols, strict=True):
+        slopes = enclose(slope(in_symbols, symbol), ranges)
+        direction = 1 if slopes.low >= 0 else -1 if slopes.high <= 0 else 0
+        by_ingredient[ingredient] = direction * (sign_of(ingredient) or 1)
+    return by_ingredient
+
+
+@lru_cache(maxsize=64)
+def _with_symbols_for_ingredients(formula: sp.Expr) -> tuple[sp.Expr, list[sp.Dummy]]:
+    """Return a formula with a symbol for each ingredient, and those symbols. One of known sign stands for its size."""
+    symbols = []
+    replacements = {}
+    for ingredient in ingredients(formula):
+        sign = sign_of(ingredient)
+        symbols.append(sp.Dummy(positive=True) if sign else sp.Dummy(real=True))
+        replacements[ingredient] = (sign or 1) * symbols[-1]
+    return formula.xreplace(replacements), symbols

@@ -2,27 +2,28 @@
 
 Three methods are tried, from the cheapest: algebra that makes the sides equal, the signs of the factors of their
 difference, and interval arithmetic. The last handles one variable only, so the parameters must first be scaled away.
+A formula that still needs the spectrum then goes to `spectral_proofs`. Before that, a claim about the true error or the
+true risk is tried with a bound in their place.
 """
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
 import sympy as sp
 
 from theorywb.algebra.exact import factor
-from theorywb.base.estimate import Estimate, working_precision
 from theorywb.formulas.exponents import released
 from theorywb.formulas.symbols import INDEX, N, Z
 from theorywb.theory.claims.comparison import Comparer
 from theorywb.theory.claims.identities import has_equal_sides
 from theorywb.theory.claims.interval_proofs import IntervalProver
 from theorywb.theory.claims.search_range import SearchRange
-
-# The digits of the sums over the spectrum in a proof by interval arithmetic. It is tuned, and affects only which proofs
-# are found: a claim that is tighter than this goes to the search.
-_DIGITS = 20
+from theorywb.theory.claims.spectral_proofs import BY_INTERVALS, SpectralProver
+from theorywb.theory.claims.true_values import with_bounds_for_true_values
+from theorywb.theory.language import ingredients
 
 # The most parameters that are scaled away. Each has three possible powers, so three make 27 trials.
 _MOST_RESCALED = 3
@@ -31,7 +32,7 @@ _MOST_RESCALED = 3
 def find_proof(comparer: Comparer, variable_range: SearchRange | None) -> str | None:
     """Try to prove a claim for all values of its parameters, and of its variable in a range (None if it has none).
 
-    Returns the start of a sentence that names the method, or None if no proof was found.
+    Returns the evidence, or None if no proof was found. Its last sentence is left open, for the range to be added.
     """
     claim = comparer.in_closed_form
     first_index = comparer.instances.first_index
@@ -48,43 +49,46 @@ def find_proof(comparer: Comparer, variable_range: SearchRange | None) -> str | 
 
     if variable_range is None:  # the claim is the same at every n, so one n will do
         variable_range = SearchRange(N, sp.S.One, listed=(sp.S.One,))
-    if _is_proved_by_intervals(comparer, variable_range):
-        return "Interval arithmetic over the whole range proves the inequality"
-    return None
+    stronger = with_bounds_for_true_values(comparer, variable_range)
+    if stronger is not None:
+        evidence = find_proof(replace(comparer, stated=stronger.claim), variable_range)
+        if evidence:
+            return f"{stronger.reason} {evidence}"
+    return _proof_by_intervals(comparer, variable_range)
 
 
-def _is_proved_by_intervals(comparer: Comparer, variable_range: SearchRange) -> bool:
-    """Say whether interval arithmetic proves an inequality, once its parameters have been scaled away."""
+def _proof_by_intervals(comparer: Comparer, variable_range: SearchRange) -> str | None:
+    """Return the evidence if interval arithmetic proves an inequality, once its parameters have been scaled away."""
     claim = comparer.in_closed_form
     variable = variable_range.symbol
     question = comparer.instances.general.question
     hidden_parameters = question.sample_values if claim.has_quantities else question.subject.sample_values
     if comparer.ingredients and hidden_parameters:
-        return False  # the ingredients depend on a parameter, but can be evaluated at only one value of it
+        return None  # the ingredients depend on a parameter, but can be evaluated at only one value of it
 
     scaled = without_parameters(claim.difference, variable)
     if scaled is None:
-        return False
+        return None
     if scaled.rescaling_parameters:  # n/s takes every positive value, whatever the range of n is
         variable_range = SearchRange(variable, sp.S.Zero)
 
-    def evaluate(ingredient: sp.Expr, point: sp.Expr) -> Estimate:
-        with working_precision(_DIGITS):
-            return comparer.evaluate_ingredient(ingredient, {variable: point}, _DIGITS)
-
     # Interval arithmetic overestimates with each operation, so the shorter form is the more likely to succeed.
     shortest = min(scaled.formula, sp.expand_mul(scaled.formula), key=sp.count_ops)
-    return IntervalProver(shortest, variable, claim.is_strict, evaluate).proves(variable_range)
+    if ingredients(shortest):
+        return SpectralProver(comparer, shortest, variable_range, variable / scaled.scale).evidence()
+    return BY_INTERVALS if IntervalProver(shortest, variable, claim.is_strict).proves(variable_range) else None
 
 
 class ParameterFree(NamedTuple):
     """A ParameterFree is a `formula` in one variable that takes the same signs as another one with parameters.
 
-    The `rescaling_parameters` are those that were absorbed into the variable. The rest were only factors.
+    The `rescaling_parameters` are those that were absorbed into the variable. The rest were only factors. The old
+    variable is the new one times `scale`.
     """
 
     formula: sp.Expr
     rescaling_parameters: list[sp.Symbol]
+    scale: sp.Expr = sp.S.One
 
 
 def without_parameters(formula: sp.Expr, variable: sp.Symbol) -> ParameterFree | None:
@@ -106,7 +110,7 @@ def without_parameters(formula: sp.Expr, variable: sp.Symbol) -> ParameterFree |
         rest = _without_constant_factor(formula.xreplace({variable: variable * scale}), variable)
         if rest is not None:
             rescaling = [symbol for symbol, power in zip(parameters, powers, strict=True) if power]
-            return ParameterFree(rest, rescaling)
+            return ParameterFree(rest, rescaling, scale)
     return None
 
 
