@@ -32,13 +32,15 @@ _LAST_SECTIONS: Sections = {
     ),
 }
 _PROBLEM_SECTIONS: Sections = {
-    "The problem": "--density --domain --dim --set --variables --no-normalize",
+    "The problem": "--density --domain --dim --set --assume --variables --no-normalize",
     "Your own inputs or eigenvalues": "--data --inputs --weights --eigenvalues --first-index",
     "The noise, the learner and the true function": (
         "--noise-variance --ridge --likelihood --truth --teacher --coefficients --truth-column"
     ),
-    "What to compute": "--claim --mse --n --top --levels --degrees --share --quantities --quantity --define --expect",
-    "How to compute it": "--method --digits --tolerance --effort --replicates --seed --jobs --scheduler",
+    "What to compute": (
+        "--claim --find --mse --n --top --levels --degrees --share --quantities --quantity --define --expect"
+    ),
+    "How to compute it": "--method --digits --certify --tolerance --effort --replicates --seed --jobs --scheduler",
     **_LAST_SECTIONS,
 }
 _DATA_SECTIONS: Sections = {

@@ -256,12 +256,25 @@ digits = click.option(
     "that accuracy, except for the few bounds that are limited to double precision. Without this option the command "
     "aims at 10 digits, and only gives a notice if it reaches fewer.",
 )
+certify = click.option(
+    "--certify",
+    is_flag=True,
+    help="Prove every error bound, even if that is slow. If there is no proof, the command exits with status 1 and "
+    "says what stands in the way. Without this option, errors are proved only where that takes little time.",
+)
 noise_variance = click.option("--noise-variance", metavar="S", help="The variance of the noise in the observations.")
 define = _assignment_option(
     "--define",
     "NAME=FORMULA",
     'Define a quantity of your own, such as "mine=sum(min(lambda_k, 1/n))". The formula may use n, the other '
     "quantities, and sums over the eigenvalues lambda_k. Repeat the option for each quantity.",
+)
+assume = click.option(
+    "--assume",
+    multiple=True,
+    metavar="TEXT",
+    help='A condition on the parameters, such as "b >= 2" or "1 < a <= 3". The answer is then about just the values '
+    "that satisfy it. Repeat the option for each condition.",
 )
 learner = _option_group(
     click.option(

@@ -37,6 +37,7 @@ from theorywb.cli.waiting import progress_bar
 )
 @options.method
 @options.digits
+@options.certify
 @options.outputs
 def spectrum_command(
     top: int,
@@ -77,6 +78,7 @@ def spectrum_command(
 )
 @options.method
 @options.digits
+@options.certify
 @options.outputs
 def bounds_command(as_json: bool, plot: str | None, csv: str | None, **arguments: OptionValue) -> int:
     """Compute proved bounds on the error and the cumulative risk after n samples.
@@ -94,6 +96,7 @@ def bounds_command(as_json: bool, plot: str | None, csv: str | None, **arguments
 
 @click.command("rate", context_settings=options.ALLOW_LEADING_MINUS)
 @options.problem
+@options.assume
 @options.learner
 @options.coefficients
 @options.define
@@ -137,6 +140,7 @@ def rate_command(
 
 @click.command("derive", context_settings=options.ALLOW_LEADING_MINUS)
 @options.problem
+@options.assume
 @click.option(
     "--quantities",
     metavar="LIST",
@@ -161,6 +165,7 @@ def derive_command(
 
 @click.command("check", context_settings=options.ALLOW_LEADING_MINUS)
 @options.problem
+@options.assume
 @click.option(
     "--claim",
     multiple=True,
@@ -168,6 +173,12 @@ def derive_command(
     help="A claim to check: two formulas with ==, <=, <, >=, > or ~ (asymptotically equal) between them, such as "
     '"information <= sqrt(n)/2", or an order of growth such as "mse == O(1/sqrt(n))". Repeat the option for each '
     "claim.",
+)
+@click.option(
+    "--find",
+    metavar="NAME",
+    help='An unknown constant in an inequality, such as C in "information <= C*sqrt(n)". The result gives its best '
+    "value, and says where that value is needed.",
 )
 @click.option(
     "--n",

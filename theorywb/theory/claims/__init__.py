@@ -19,4 +19,9 @@ The search has three levels:
 
 The last two levels work alike. Each lays a `margin_grid` over a `search_range`, adds the `special_points` of the
 formulas, and refines the grid wherever the `margins` show that the inequality comes close to failing.
+
+The user's assumptions on the parameters narrow every range, and `assumed_proofs` tries the proofs that need them.
+
+An inequality with an `unknown_constant` goes to `best_constant`. That alternates between the ordinary judgement and a
+climb to the `hardest_position`, at which the `needed_values` of the constant are most demanding.
 """

@@ -15,12 +15,14 @@ from typing import Unpack
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
+from theorywb.algebra.regions import assuming
 from theorywb.base.errors import InputError, NoAnswerError, whole_number
 from theorywb.base.isolation import isolated
 from theorywb.formulas import formula
 from theorywb.formulas.symbols import NOISE_VARIANCE
 from theorywb.model.aliases import AssignmentsLike, KernelLike, NumberLike, NumbersLike, TruthLike
 from theorywb.model.arguments import CallArguments, ProblemLike, restated, takes_a_problem
+from theorywb.model.assumption_text import AssumeLike
 from theorywb.model.keywords import (
     CurveAndMethodKeywords,
     DensityLike,
@@ -29,6 +31,7 @@ from theorywb.model.keywords import (
     question_keywords,
 )
 from theorywb.spectra.subject import Subject
+from theorywb.theory.claims.best_constant import judge_with_unknown
 from theorywb.theory.claims.instances import Instances
 from theorywb.theory.claims.limits import judge_limit
 from theorywb.theory.claims.manuscript import read_manuscript
@@ -36,16 +39,19 @@ from theorywb.theory.claims.records import BEST_FIRST, Judgement
 from theorywb.theory.claims.relations import RelationJudge
 from theorywb.theory.claims.search_range import SearchRange
 from theorywb.theory.claims.statement import Statement, read_claim, read_sample_sizes
+from theorywb.theory.claims.unknown_constant import read_unknown
 from theorywb.theory.claims.verdicts import Refuted, Verdicts
 from theorywb.theory.quantities.catalogue import QUANTITIES
 from theorywb.theory.question import Question
 from theorywb.theory.user_formulas.convergence import converges
+from theorywb.writing.sentences import listed
 
 # One claim, a list of claims, or claims by name.
 ClaimsLike = str | list[str] | tuple[str, ...] | Mapping[str, str]
 
 # The keys of a table in a file of claims. Such a file cannot hold a Gram matrix, and `check` takes no likelihood.
-_FILE_KEYS = {"name", "claim", "kernel", "density", "n", *keyword_names(QuestionKeywords)} - {"gram", "likelihood"}
+_OWN_FILE_KEYS = {"name", "claim", "kernel", "density", "n", "assume", "find"}
+_FILE_KEYS = (_OWN_FILE_KEYS | set(keyword_names(QuestionKeywords))) - {"gram", "likelihood"}
 
 _LARGEST_FIRST_INDEX = 10**6  # only a guard against absurd input: papers count from 0 or 1
 
@@ -57,6 +63,7 @@ def check(
     density: DensityLike | None = None,
     *,
     claim: ClaimsLike | None = None,
+    find: str | None = None,
     n: NumbersLike | None = None,
     noise_variance: NumberLike | None = None,
     ridge: NumberLike | None = None,
@@ -65,6 +72,7 @@ def check(
     coefficients: NumbersLike | None = None,
     define: AssignmentsLike | None = None,
     set: AssignmentsLike | None = None,
+    assume: AssumeLike | None = None,
     **options: Unpack[CurveAndMethodKeywords],
 ) -> Verdicts:
     """Prove or refute claims about a spectrum or a learning curve, or search them for a counterexample.
@@ -86,6 +94,9 @@ def check(
     claim : str, list of str or dict, optional
         One claim, a list of claims, or a dictionary from names to claims. It is required unless the claims come from a
         file.
+    find : str, optional
+        The name of an unknown constant in an inequality, such as ``"C"`` in ``"information <= C*sqrt(n)"``. Its best
+        value becomes the `constant` of the claim's `Judgement`. The claim is refuted if no value will do.
     n : number, list or str, optional
         The sample sizes that the claims are about: a list, or a range such as ``"10..1e6"`` or ``"100..inf"``. The
         default is every whole number n ≥ 1.
@@ -110,6 +121,9 @@ def check(
         expression in ``lambda_k``. The claims may then use these names.
     set : dict, optional
         Values for the parameters in the formulas, such as ``{"l": 0.3}``. The claims are then about these values only.
+    assume : str or list of str, optional
+        Conditions on the parameters, such as ``"b >= 2"`` or ``"1 < a <= 3 and noise_variance <= 1"``. The claims are
+        then about just those values that satisfy all the conditions.
 
     Returns
     -------
@@ -131,13 +145,21 @@ def check(
     >>> bool(verdicts)
     False
     """
-    arguments: CallArguments = {"density": density, "claim": claim, "n": n, **question_keywords(locals())}
+    arguments: CallArguments = {
+        "density": density,
+        "claim": claim,
+        "n": n,
+        "assume": assume,
+        "find": find,
+        **question_keywords(locals()),
+    }
     given = {name: value for name, value in arguments.items() if value is not None}
     is_file = isinstance(kernel, Path) or (isinstance(kernel, str) and kernel.lower().endswith(".toml"))
     if is_file and claim is not None:
         raise InputError("Give either a file of claims or --claim, and not both.")
 
     pending = _read_file(str(kernel), given) if is_file else _read_claims({}, **{"kernel": kernel, **given})
+    _refuse_unused_unknowns(pending)
     return Verdicts([pending_claim.judge() for pending_claim in pending])
 
 
@@ -146,7 +168,7 @@ class _PendingClaim:
     """A _PendingClaim has been read, and waits to be judged.
 
     `text` is the claim as it was typed, and `statements` has one entry for each of its signs. They are about the
-    question in `instances`, at the values of n in `sample_sizes`.
+    question in `instances`, at the values of n in `sample_sizes`. `unknown` is the constant to find, if any.
     """
 
     name: str
@@ -154,11 +176,25 @@ class _PendingClaim:
     statements: list[Statement]
     sample_sizes: SearchRange
     instances: Instances
+    unknown: sp.Symbol | None = None
+
+    @property
+    def has_unknown(self) -> bool:
+        return any(self.unknown in statement.symbols for statement in self.statements)
 
     def judge(self) -> Judgement:
         """Judge the claim. A chain such as a <= b <= c gets the worst verdict of any of its statements."""
-        judgements = [self._judge_statement(statement) for statement in self.statements]
+        with assuming(self.instances.assumed):
+            if self.has_unknown:
+                judgements = [
+                    judge_with_unknown(
+                        self.statements, self.unknown, self.sample_sizes, self.instances, self._judge_statement
+                    )
+                ]
+            else:
+                judgements = [self._judge_statement(statement) for statement in self.statements]
         worst = max(judgements, key=lambda judgement: BEST_FIRST.index(judgement.verdict))
+        worst = _with_assumptions_stated(worst, self.instances.general.question)
         return replace(worst, claim=self.text, name=self.name)
 
     def _judge_statement(self, statement: Statement) -> Judgement:
@@ -178,6 +214,22 @@ class _PendingClaim:
             return refuted.judgement
         except NoAnswerError as error:
             return Judgement("undecided", str(error))
+
+
+def _with_assumptions_stated(judgement: Judgement, question: Question) -> Judgement:
+    """End the evidence with the assumptions, if there are any."""
+    if not question.assumptions:
+        return judgement
+    assumed = listed(question.assumed_clauses)
+    return replace(judgement, evidence=f"{judgement.evidence} It was assumed that {assumed}.")
+
+
+def _refuse_unused_unknowns(pending: list[_PendingClaim]) -> None:
+    """Raise InputError if a constant is to be found that no claim has. Some claims of several may well lack it."""
+    used = {claim.unknown for claim in pending if claim.has_unknown}
+    for claim in pending:
+        if claim.unknown is not None and claim.unknown not in used:
+            raise InputError(f"--find cannot look for {claim.unknown}, because no claim depends on it.")
 
 
 def _with_note_on_true_values(judgement: Judgement, statement: Statement) -> Judgement:
@@ -211,8 +263,10 @@ def _read_claims(
     kernel: ProblemLike | None = None,
     density: DensityLike | None = None,
     claim: ClaimsLike | None = None,
+    find: str | None = None,
     name: str | None = None,
     n: NumbersLike | None = None,
+    assume: AssumeLike | None = None,
     **keywords: Unpack[QuestionKeywords],
 ) -> list[_PendingClaim]:
     """Read one problem and the claims about it. `solved` keeps the spectra, so that tables of a file can share one."""
@@ -236,13 +290,15 @@ def _read_claims(
         method=keywords.get("method", "auto"),
         first_index=first_index,
         solved=solved,
+        assume=assume,
     )
     sample_sizes = read_sample_sizes(n)
+    unknown = read_unknown(find, instances)
 
     pending = []
     for label, text in named_claims:
-        statements = read_claim(text, instances.general.question, is_n_given=n is not None)
-        pending.append(_PendingClaim(str(label), text, statements, sample_sizes, instances))
+        statements = read_claim(text, instances.general.question, is_n_given=n is not None, unknown=unknown)
+        pending.append(_PendingClaim(str(label), text, statements, sample_sizes, instances, unknown))
     return pending
 
 
