@@ -59,7 +59,7 @@ class EigenvalueList:
         return in_mpmath(self._values[index])
 
     def _proved(self, index: int) -> Estimate:
-        """Return an eigenvalue with a proved error. One that is out of reach lies between 0 and the last that is not."""
+        """Return an eigenvalue with a proved error. One that is out of reach lies between 0 and the last listed."""
         wanted = min(index + 1, self._greatest_length)
         if wanted > self._requested and len(self) == self._requested:
             self._requested = wanted

@@ -30,11 +30,12 @@ from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.enclosure import EVERYTHING, Interval, NotRealError, enclose, is_continuous, is_defined
 from theorywb.formulas.symbols import INDEX
+from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.head import as_ball
 from theorywb.theory.claims.monotonicity import is_monotone, slope_with_ingredients
 from theorywb.theory.claims.rays import U, is_positive_on_ray, is_regular, sum_on_ray
 from theorywb.theory.claims.search_range import SearchRange
-from theorywb.theory.language import Logdet, ingredients
+from theorywb.theory.language import ingredients
 from theorywb.theory.rates.leading_terms import as_formula
 
 _BITS = 400  # about 120 digits, so that rounding is negligible even where large terms cancel
@@ -205,9 +206,8 @@ class IntervalProver:
         """
         if a != b and not is_monotone(ingredient, self.variable):
             raise NoAnswerError
-        if isinstance(ingredient, Logdet) and not ingredients(ingredient.args[1]):
-            if not is_continuous(ingredient.args[1], {self.variable: Interval.between(a, b)}):
-                raise NoAnswerError  # a slope of one sign does not show that z is monotone across a pole
+        if a != b and not self._is_continuous_inside(ingredient, a, b):
+            raise NoAnswerError  # a slope of one sign does not show that it is monotone across a pole
         for end in (b, a):  # the solve that serves the later end usually serves the earlier one too
             if (ingredient, end) not in self._ingredient_balls:
                 estimate = self.evaluate(ingredient, end)
@@ -215,6 +215,16 @@ class IntervalProver:
                     raise NoAnswerError
                 self._ingredient_balls[ingredient, end] = as_ball(estimate)
         return Interval.around(self._ingredient_balls[ingredient, end] for end in (a, b))
+
+    def _is_continuous_inside(self, ingredient: sp.Expr, a: sp.Expr, b: sp.Expr) -> bool:
+        """Say whether the argument of an ingredient, or each term of a sum, is continuous from a to b."""
+        if not ingredient.has(self.variable):
+            return True
+        eigenvalue = sp.Dummy(positive=True)
+        argument = ingredient.args[-1].xreplace({LAMBDA_K: eigenvalue})
+        box = {self.variable: Interval.between(a, b), eigenvalue: Interval.between(sp.S.Zero, sp.oo)}
+        # Steps are excluded by `is_monotone`. A sum does not reach λ = 0, but z may have to reach x = 0.
+        return is_regular(argument, box) if argument.has(eigenvalue) else is_continuous(argument, box)
 
     # The two ends
 

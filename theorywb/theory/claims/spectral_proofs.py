@@ -1,4 +1,4 @@
-"""Proofs of an inequality that needs the spectrum, such as information <= 2*log(n)^2 for a kernel without a closed form.
+"""Proofs of an inequality that needs the spectrum, such as information <= 2*log(n)^2 without a closed form.
 
 The range is proved in two parts. From some start on, formulas take over from the ingredients (see `takeover`). Up to
 that start, `IntervalProver` encloses them by their proved values at finitely many points. The far part comes first,
@@ -75,7 +75,8 @@ class SpectralProver:
             attempt = self._attempt(values)
             if attempt.is_proved:
                 return self._text(attempt.takeover, values)
-            if not attempt.lacks_digits:
+            is_solver_exhausted = self._are_values_slow and values.fell_short
+            if not attempt.lacks_digits or is_solver_exhausted:
                 break
         return None
 

@@ -23,7 +23,7 @@ class SpectrumValues:
 
     The errors are proved, or else NoProofError is raised. A *rehearsal* passes off the solver's estimated errors as
     proved ones. It proves nothing, but shows cheaply whether a slow proof could succeed. `is_used` records whether any
-    value has been asked for.
+    value has been asked for, and `fell_short` whether any had fewer digits than that.
     """
 
     comparer: Comparer
@@ -31,6 +31,7 @@ class SpectrumValues:
     digits: int
     is_rehearsal: bool = False
     is_used: bool = field(default=False, init=False)
+    fell_short: bool = field(default=False, init=False)
 
     @property
     def _source(self) -> Source:
@@ -62,4 +63,6 @@ class SpectrumValues:
                 value = self._eigenvalues[int(at_point.args[0]) - first_index]
             else:
                 value = ingredient_value(at_point, self._curve, first_index)
+            if value.digits < self.digits:
+                self.fell_short = True
         return replace(value, error_kind="bound") if self.is_rehearsal else value

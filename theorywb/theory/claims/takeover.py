@@ -53,7 +53,10 @@ class _Ladder:
 
 
 _LADDER_OF_SIZES = _Ladder(
-    starts=[10**decade for decade in (*range(13), 14, 16, 20, 24, 28, 32, 40, 50, 64, 80, 100)],
+    starts=[
+        *(multiple * 10**decade for decade in range(10) for multiple in (1, 3)),
+        *(10**decade for decade in (10, 11, 12, 14, 16, 20, 24, 28, 32, 40, 50, 64, 80, 100)),
+    ],
     last_anchor=10**16,
     probes=[arb(2) ** 500, arb(2) ** 1000, arb(2) ** 10**8],
 )
@@ -82,7 +85,7 @@ _Anchor = Callable[[sp.Expr, sp.Expr, bool], sp.Expr]
 class Takeover:
     """A Takeover says that formulas prove a claim from `start` to the end of its range.
 
-    `bound` is the bound on the eigenvalues that they use, if any. `is_anchored` says whether they use values at `start`.
+    `bound` is the bound on the eigenvalues that they use, if any. If it `is_anchored`, they use values at `start`.
     """
 
     start: sp.Expr
@@ -246,7 +249,7 @@ class TakeoverSearch:
         return bound is None or self._variable != INDEX or bool(start - self._first_index >= bound.first_index)
 
     def _formula(self, start: sp.Expr, bound: DecayBound | None, anchor: _Anchor | None) -> sp.Expr | None:
-        """Return a formula without ingredients that is at most the claim's from a start on, or None if there is none."""
+        """Return a formula without ingredients that is at most the claim's from a start on, or else None."""
         if not self._is_valid_from(start, bound):
             return None
         replacements = {}

@@ -66,7 +66,7 @@ class StrongerClaim(NamedTuple):
 
 
 def with_bounds_for_true_values(comparer: Comparer, variable_range: SearchRange) -> StrongerClaim | None:
-    """Return an inequality with a bound in place of each named quantity, or None unless they all have a suitable one."""
+    """Return an inequality with a bound in place of each named quantity, or None unless each has a suitable one."""
     claim = comparer.in_logdet
     quantities = [part for part in claim.ingredients if isinstance(part, AppliedUndef) and part.name in QUANTITIES]
     is_nested = any(argument.has(AppliedUndef) for part in claim.ingredients for argument in part.args)

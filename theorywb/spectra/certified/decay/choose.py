@@ -8,7 +8,7 @@ from functools import cached_property
 import sympy as sp
 from flint import ctx
 
-from theorywb.algebra.exact import coefficients, factor
+from theorywb.algebra.exact import coefficients
 from theorywb.algebra.separation import is_long
 from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.formulas.enclosure import BITS, NotRealError
@@ -29,6 +29,7 @@ from theorywb.spectra.certified.decay.bounds import (
 )
 from theorywb.spectra.certified.decay.kinked import KinkedKernel
 from theorywb.spectra.core.source import Source
+from theorywb.spectra.given.weighted import decay_formula
 
 # The work grows with the square of the number of inputs, and the bounds soon become too weak to prove anything.
 _MOST_INPUTS = 12
@@ -57,7 +58,7 @@ class Decay:
         return []
 
     def bound_up_to_a_factor(self, rate: sp.Expr) -> DecayBound | None:
-        """Return a bound with this rate and an unknown constant factor, if the kernel is entire on a bounded support."""
+        """Return a bound with this rate and an unknown factor, if the kernel is entire on a bounded support."""
         if self._problem is not None and self._problem.inputs.is_bounded:
             with ctx.workprec(BITS), suppress(*_OBSTACLES):
                 return BoundedAnalyticKernel(self._problem).bound_up_to_a_factor(rate)
@@ -95,11 +96,12 @@ class Decay:
     @cached_property
     def _from_formula(self) -> list[DecayBound]:
         """The bound for eigenvalues that are exactly geometric or a power, or none for any others."""
-        formula = self._source.eigenvalue_formula
+        formula, first = decay_formula(self._source)
         if formula is None or formula.free_symbols != {INDEX} or self._source.sample_values:
             return []
         with ctx.workprec(BITS), suppress(*_OBSTACLES):
-            return _geometric(formula) or _power(formula)
+            from_zero = formula.xreplace({INDEX: INDEX + first})
+            return _geometric(from_zero) or _power(from_zero)
         return []
 
 
@@ -129,7 +131,7 @@ def _power(eigenvalue: sp.Expr) -> list[DecayBound]:
 
     Those above λ have k + t < (C/λ)^(1/b), so there are at most max(0, 1 − t) + (C/λ)^(1/b) of them.
     """
-    scale, shape = factor(eigenvalue).as_independent(INDEX, as_Add=False)
+    scale, shape = eigenvalue.as_independent(INDEX, as_Add=False)
     base, exponent = shape.as_base_exp()
     ascending = coefficients(base, INDEX) or []
     if len(ascending) != 2 or not exponent.is_Rational or not -_LONGEST_EXPONENT <= exponent.p < -exponent.q:

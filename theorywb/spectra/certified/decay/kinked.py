@@ -13,15 +13,15 @@ the jump b and the remaining kernel S. For h = v^(p+1), with v and its first p d
 The operator's quadratic form at a function φ is this with h = fφ. Cut the support into parts with the lengths ℓ_i, on
 which f ≤ f_i and a ≤ a_i. On each part, impose p + 1 linear conditions on φ, which make v and its first p derivatives
 vanish at the ends of the part. Impose ⌊ω_i ℓ_i/π⌋ more, which make v orthogonal to the sines of frequencies up to ω_i.
-Then ‖v′‖ ≥ ω_i‖v‖ there. The norms of successive derivatives are log-convex, so each further one gains a factor ω_i too.
-The quadratic form is thus at most λ∫φ²f, provided that f_i (a_i + A/ω_i²) ≤ λω_i^(2p) on every part.
+Then ‖v′‖ ≥ ω_i‖v‖ there. The norms of successive derivatives are log-convex, so each further one gains a factor ω_i
+too. The quadratic form is thus at most λ∫φ²f, provided that f_i (a_i + A/ω_i²) ≤ λω_i^(2p) on every part.
 
 By Bernoulli's inequality, ω_i = (f_i a_i/λ)^(1/2p) + √(A/(8p·a_i)) will do. By Courant's principle, the number of
 eigenvalues above λ is at most the number of conditions, which is at most c + Wλ^(−1/2p) with
 
     c = Σ (p + 1 + ℓ_i √(A/(8p·a_i))/π),    W = Σ ℓ_i (f_i a_i)^(1/2p)/π.
 
-As the parts shrink, W tends to the constant of the true asymptotic count, while c grows. So several bounds are returned.
+As the parts shrink, W tends to the constant of the true asymptotic count, while c grows. So several bounds are given.
 """
 
 from __future__ import annotations
