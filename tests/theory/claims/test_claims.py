@@ -88,7 +88,7 @@ def test_terms_that_cancel_give_no_rate():
         ("mse_lower_noise_free <= 1/(pi^2*n)", {"noise_variance": 0, "n": "1,1e20"}, "holds"),
         ("mse ~ 1/(2*sqrt(n))", {}, "proved"),
         ("information <= n", {"ridge": 2}, "undecided"),
-        ("sum(min(lambda_k, 1/n)) <= 2*mse_lower", {"n": "3,100"}, "holds"),
+        ("sum(min(lambda_k, 1/n)) <= 2*mse_lower", {"n": "3,100"}, "proved"),
         ("truth_mse_predicted == Theta(n^(-1/2))", {"truth": "x"}, "holds"),
     ],
 )

@@ -131,11 +131,9 @@ class SpectralProver:
             sentences.append(self._near_sentence(takeover))
         if values.is_used:
             sentences.append(values.method_of_proof)
-        # The method of a certifier ends with the same hypothesis.
-        if takeover and takeover.bound and not (values.is_used and self._source.certifier):
+        is_hypothesis_stated = values.is_used and self._source.certifier  # its method ends with the same sentence
+        if not is_hypothesis_stated:
             sentences.append(decay_of(self.comparer.instances).hypothesis)
-        elif not values.is_used:
-            sentences.append("A covariance kernel has no negative eigenvalues.")
         return " ".join([*filter(None, sentences), "Together these steps prove the inequality"])
 
     def _far_sentences(self, takeover: Takeover) -> list[str]:

@@ -91,7 +91,7 @@ class Decay:
         try:
             return list(BoundedAnalyticKernel(problem).bounds())
         except NotAnalyticError:
-            return list(KinkedKernel(problem).bounds()) if has_formula_on_line else []
+            return list(KinkedKernel(problem).bounds()) if problem.inputs.is_line else []
 
     @cached_property
     def _from_formula(self) -> list[DecayBound]:

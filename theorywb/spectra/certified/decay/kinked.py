@@ -83,7 +83,10 @@ class KinkedKernel:
     def bounds(self) -> list[PowerDecay]:
         """Return bounds with ever more parts, as long as those lower W."""
         density_factor = factor_of(self._density)
-        shapes = self._suprema(self._density.shape.expr.xreplace({X: Y}))
+        shape_formula = self._density.shape.expr
+        if shape_formula is None:
+            raise NoProofError("The density is a Python function, and a proof needs its formula.")
+        shapes = self._suprema(shape_formula.xreplace({X: Y}))
         densities = [(shape * density_factor).max(arb(0)).upper() for shape in shapes]
         jumps = self._suprema(self._jump)
         variances = self._suprema(self._below.xreplace({LAG: sp.S.Zero}))
