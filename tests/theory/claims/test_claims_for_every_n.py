@@ -52,6 +52,7 @@ def is_proved(monkeypatch):
         ("se(0.3)", UNIFORM, "information <= 0.3*log(n)^2", {**UNIT_NOISE, "n": "1e4..inf"}),
         ("se(0.3)", UNIFORM, "information <= sqrt(n/noise_variance)", {}),
         ("se(0.3)", UNIFORM, "logdet(z) <= z", {}),
+        ("se(0.3)", UNIFORM, "effective_dimension <= 2*information", {}),
         ("se(0.3)", UNIFORM, "mse_lower <= 2*log(1 + z)/z", {}),
         ("se(0.3)", UNIFORM, "information >= log(n)", {**UNIT_NOISE, "n": "100..inf"}),
         ("se(0.3)", UNIFORM, "information >= 0.1*log(n)^2", {**UNIT_NOISE, "n": "2..1e9"}),

@@ -86,7 +86,7 @@ def test_a_failure_towards_an_end_of_a_parameter_is_found(claim, problem, option
         # This is true up to n = 1e12 and in the limit, but false near n = 1e5000.
         ("information <= 2e5*n^0.0002", ("se(0.3)", UNIT), {"noise_variance": 1}, "leave open a failure"),
         # The solver does not go as far as this range.
-        ("information <= n", ("se(0.3)", UNIT), {"noise_variance": 1e-290, "n": "1e19..1e20"}, "cannot be evaluated"),
+        ("information >= 1", ("se(0.3)", UNIT), {"noise_variance": 1e-290, "n": "1e19..1e20"}, "cannot be evaluated"),
         ("sqrt((n - 10)*(n - 12)) >= 0", WIENER, {}, "no finite real value at n = 11"),
         ("1/(n - 555)^2 >= 0", WIENER, {}, "no finite real value at n = 555"),
     ],
@@ -103,7 +103,6 @@ def test_what_cannot_be_searched_is_undecided(claim, problem, options, reason):
         ("mse_lower <= mse_lc", WIENER, {"noise_variance": 1}),
         ("mse_lower <= mse_lc", ("se(0.3)", UNIT), {}),
         ("mse_lower <= mse_upper", ("se(0.3)", UNIT), {"noise_variance": 1}),
-        ("effective_dimension <= 2*information", ("se(0.3)", UNIT), {}),
         ("lambda_k <= 2/(pi*k)^2", ("ou(1)", UNIT), {}),
         ("lambda_k/(1 + n*lambda_k) <= mse_lower", WIENER, {"noise_variance": 1}),
         ("information == O(n)", (), {**POWER_LAW, "noise_variance": 1}),
