@@ -95,6 +95,16 @@ class TensorRule:
         return BallPoints(self.space, coordinates), products / self.unit
 
 
+def kernel_along(space: Space, kernel: sp.Expr, axis: int) -> sp.Expr:
+    """Return a kernel with one pair of coordinates named X and Y, and with each other y_i equal to its x_i."""
+    names = {y: x for x, y in space.pairs}
+    names.update(zip(space.pairs[axis], (X, Y), strict=True))
+    along = across_diagonal(kernel.xreplace(names))
+    if along is None or has_choice_in_both_inputs(along):
+        raise NotAnalyticError("The kernel is not smooth where its two inputs meet, or along another curve.")
+    return along
+
+
 class Axes:
     """Axes makes the rules for a problem without parameters, whose inputs are independent.
 
@@ -108,25 +118,16 @@ class Axes:
         self._kernel = with_sinc(self._space.in_coordinates(problem.kernel.expr))
         self._builders = [self._builder(axis) for axis in range(self._space.dim)]
         if self._space.dim == 1:  # a formula without |x − y| is quicker, and is defined at x = y
-            self._kernel = self._along(0)
+            self._kernel = kernel_along(self._space, self._kernel, 0)
         self._masses = {density: ShapeMass(density) for density in self._densities}
         self._rules: dict[tuple[int, int], TensorRule | TooManyNodesError] = {}
-
-    def _along(self, axis: int) -> sp.Expr:
-        """Return the kernel with one pair of coordinates named X and Y, and with each other y_i equal to its x_i."""
-        names = {y: x for x, y in self._space.pairs}
-        names.update(zip(self._space.pairs[axis], (X, Y), strict=True))
-        kernel = across_diagonal(self._kernel.xreplace(names))
-        if kernel is None or has_choice_in_both_inputs(kernel):
-            raise NotAnalyticError("The kernel is not smooth where its two inputs meet, or along another curve.")
-        return kernel
 
     def _builder(self, axis: int) -> RuleBuilder:
         ranges = {}
         for other, ((x, _), density) in enumerate(zip(self._space.pairs, self._densities, strict=True)):
             if other != axis:
                 ranges[x] = (density.lower, density.upper)
-        return RuleBuilder(self._along(axis), self._densities[axis], ranges)
+        return RuleBuilder(kernel_along(self._space, self._kernel, axis), self._densities[axis], ranges)
 
     def rule(self, decades: int, most_nodes: int) -> TensorRule:
         """Return a rule that errs by about 10^−decades of the trace, or raise TooManyNodesError."""

@@ -76,12 +76,15 @@ class ProblemCertifier(Certifier):
         return definiteness_argument(self.problem.kernel, ranges)
 
     @property
-    def method_of_proof(self) -> str:
+    def definiteness(self) -> str:
+        """The sentence that establishes that the kernel is positive semidefinite, or states that as a hypothesis."""
         if self._why_definite is None:
-            definiteness = ASSUMES_DEFINITENESS
-        else:
-            definiteness = f"The kernel is positive semidefinite because {self._why_definite}."
-        return f"{self.method.theorems} {definiteness}"
+            return ASSUMES_DEFINITENESS
+        return f"The kernel is positive semidefinite because {self._why_definite}."
+
+    @property
+    def method_of_proof(self) -> str:
+        return f"{self.method.theorems} {self.definiteness}"
 
     @property
     def method(self) -> MethodOfProof:

@@ -39,6 +39,8 @@ def proved_sum(source: Source, g: sp.Expr, digits: int, lengths: tuple[int, ...]
     g = factor(g)  # over one denominator, a rational function is defined at 0
     if g.xreplace({LAMBDA_K: sp.S.Zero}) != 0:
         return None
+    if not enclose(slope(g, LAMBDA_K), {LAMBDA_K: Interval(arb(0), arb(0))}).size.is_finite():
+        return None  # no list would help, and the longest take seconds
     best = None
     list_digits = digits
     for length in lengths:

@@ -9,6 +9,10 @@ Start with `checking`, which has the public `check`. It reads each claim (`state
 `proofs` (by `identities` or by `interval_proofs`) and then searches for a counterexample. A claim with ~, Theta, O, o
 or Omega goes to `limits`, which compares the `leading_terms` of its sides.
 
+An inequality that still needs the spectrum goes to `spectral_proofs`. That uses proved `spectrum_values` on the near
+part of its range, and bounds on all the eigenvalues (`takeover`, `rays`) on the far part. The same bounds prove
+`upper_orders`, and `true_values` has the bounds that stand in for the true error and risk.
+
 The search has three levels:
 
 - `comparison` evaluates both sides at one point. It gets the problem at given values of the parameters from
