@@ -78,9 +78,10 @@ class _Budget:
 _QUICK = _Budget(nodes=150, decades=75, work=2e6)
 
 # The budgets of a proof that somebody waits for, which takes up to about ten seconds. One bounded input may have more
-# nodes, since those that crowd towards a singularity of its density add little to the rank.
+# nodes, since those that crowd towards a singularity of its density add little to the rank. So may three inputs, whose
+# product rule has far more nodes than the rank.
 _PATIENT = _Budget(nodes=1500, decades=_DECADES[-1], work=1.6e8)
-_PATIENT_ON_AN_INTERVAL = _Budget(nodes=5000, decades=_DECADES[-1], work=1.6e8)
+_PATIENT_WITH_MANY_NODES = _Budget(nodes=5000, decades=_DECADES[-1], work=1.6e8)
 
 # An unbounded support that cannot be cut with an error so many decades below the trace counts as having a heavy tail.
 _FEWEST_DECADES_IF_UNBOUNDED = 8
@@ -93,12 +94,14 @@ _ORDINARY_DECADES = 24
 class NearbyHead(Head):
     """A NearbyHead stands for a whole spectrum λ_k by a finite list μ_k, with Σ|λ_k − μ_k| at most `distance`.
 
-    `values` are balls for the μ_k, in descending order. Their list counts as continued by zeros.
+    `values` are balls for the μ_k, in descending order. Their list counts as continued by zeros. `bits` is the precision
+    that keeps their accuracy. `is_at_limit` says that the limit on the work kept the distance from being smaller.
     """
 
     values: Sequence[arb]
     distance: arb
     bits: int
+    is_at_limit: bool
 
     @cached_property
     def resolved(self) -> list[arb]:
@@ -140,6 +143,7 @@ class AnalyticMethod:
         self._finite_rank = finite_rank
         self._trace = float(problem.trace.value)
         self._is_interval = problem.inputs.is_line and problem.inputs.is_bounded
+        self._patient_budget = _PATIENT_WITH_MANY_NODES if self._is_interval or problem.inputs.dim > 2 else _PATIENT
         self._fewest_decades = _DECADES[0] if problem.inputs.is_bounded else _FEWEST_DECADES_IF_UNBOUNDED
         self._heads: dict[tuple[int, int, _Budget], NearbyHead] = {}
 
@@ -161,11 +165,6 @@ class AnalyticMethod:
         if head:
             yield Stage(head)
 
-    def _budget(self, request: Request) -> _Budget:
-        if request.is_patient:
-            return _PATIENT_ON_AN_INTERVAL if self._is_interval else _PATIENT
-        return _QUICK
-
     def _stages_for_list(self, request: Request) -> Iterator[Stage]:
         """Yield solves with ever smaller ε, each chosen from what the one before has shown of the eigenvalues."""
         depth = min(_FIRST_DECADES_PER_EIGENVALUE * request.count, _MOST_FIRST_DECADES)
@@ -178,6 +177,8 @@ class AnalyticMethod:
             has_ended = head.values[-1] > head.distance * 10**request.digits
             is_whole = has_ended and len(head.values) == self._finite_rank()
             yield Stage(head, final=is_whole)
+            if head.is_at_limit:
+                return
 
             known = len(head.resolved)
             if is_whole or request.count <= known:
@@ -195,7 +196,7 @@ class AnalyticMethod:
         If the budget does not allow that, it gives as many as it can. The result is None if those are of no use: fewer
         than the solver in doubles gives, unless the request needs a proof.
         """
-        budget = self._budget(request)
+        budget = self._patient_budget if request.is_patient else _QUICK
         # Where digits are cheap, give all that the solver in doubles would.
         aim = max(request.digits, DIGITS_OF_SOLVERS + 1) if self._is_interval else request.digits
         wanted = next((decades for decades in _DECADES if decades >= aim + 1 + depth), _DECADES[-1])
@@ -252,7 +253,7 @@ def _solve(rule: TensorRule, decades: int, digits: int, budget: _Budget) -> Near
     with ctx.workprec(bits):
         values = [value * rule.scale for value in _eigenvalues_of_factor(cholesky, digits)]
         distance = (rule.error + dropped_trace + abs(left_trace)) * rule.scale
-        return NearbyHead(values, distance.upper(), bits)
+        return NearbyHead(values, distance.upper(), bits, is_at_limit=len(values) == most_columns < rule.count)
 
 
 def _factorised(rule: TensorRule, most_columns: int) -> tuple[BallCholesky, arb]:

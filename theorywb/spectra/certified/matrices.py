@@ -28,6 +28,10 @@ from theorywb.formulas.evaluate import ball_estimate
 # A step of refinement about doubles the correct digits. So many steps reach well beyond a thousand digits.
 _MOST_STEPS = 10
 
+# The first step takes vectors from about 46 correct bits to 92, so it needs no more precision than this. Each later
+# step gets twice as much, up to flint's precision.
+_FIRST_STEP_BITS = 128
+
 # Eigenvalues whose relative distance is below this form a cluster, within which a step cannot divide by their
 # differences. It is about halfway, in digits, between 1 and the error of the starting vectors.
 _CLUSTER_GAP = 1e-6
@@ -54,25 +58,26 @@ def enclosed_eigenvalues(matrix: arb_mat, vectors: arb_mat, digits: float) -> li
     """
     wanted_defect = arb(10) ** -arb(digits)
     previous_defect = arb.pos_inf()
-    for _ in range(_MOST_STEPS):
-        transposed = vectors.transpose()
-        rotated = np.array((transposed * (matrix * vectors)).tolist())
-        overlaps = np.array((transposed * vectors).tolist())
+    for step in range(_MOST_STEPS):
+        with ctx.workprec(min(ctx.prec, _FIRST_STEP_BITS << step)):
+            transposed = vectors.transpose()
+            rotated = np.array((transposed * (matrix * vectors)).tolist())
+            overlaps = np.array((transposed * vectors).tolist())
 
-        squares = midpoints(rotated.diagonal())  # the Δ_k², which are exact
-        if not (squares > 0).all():
-            break
-        inverse_roots = 1 / np.sqrt(squares)
-        norm_of_f = _distance_from_identity(rotated * np.outer(inverse_roots, inverse_roots))
-        norm_of_g = _distance_from_identity(overlaps)
-        defect = (norm_of_f + norm_of_g).upper()
-        if not defect < 1:
-            break
-        if defect < wanted_defect or not 2 * defect < previous_defect:
-            factor = arb(1, norm_of_f) / arb(1, norm_of_g)
-            return [square * factor for square in sorted(squares, reverse=True)]
-        previous_defect = defect
-        vectors = _refined(vectors, midpoints(rotated), midpoints(overlaps))
+            squares = midpoints(rotated.diagonal())  # the Δ_k², which are exact
+            if not (squares > 0).all():
+                break
+            inverse_roots = 1 / np.sqrt(squares)
+            norm_of_f = _distance_from_identity(rotated * np.outer(inverse_roots, inverse_roots))
+            norm_of_g = _distance_from_identity(overlaps)
+            defect = (norm_of_f + norm_of_g).upper()
+            if not defect < 1:
+                break
+            if defect < wanted_defect or not 2 * defect < previous_defect:
+                factor = arb(1, norm_of_f) / arb(1, norm_of_g)
+                return [square * factor for square in sorted(squares, reverse=True)]
+            previous_defect = defect
+            vectors = _refined(vectors, midpoints(rotated), midpoints(overlaps))
     raise NoProofError("The eigenvalues of the discretised kernel could not be verified.")
 
 
