@@ -163,6 +163,13 @@ def test_no_proof_for_a_tiny_violation_or_a_formula_without_real_values(text, ra
     assert argument(text, ranges) is None
 
 
+def test_no_proof_if_the_value_of_a_parameter_makes_a_frequency_imaginary():
+    kernel = Kernel.read("sinc(sqrt(1 - c)*r)")
+    (c,) = kernel.parameters
+    assert definiteness_argument(kernel.substituted({c: sp.S.Half}), [UNIT]) is not None
+    assert definiteness_argument(kernel.substituted({c: sp.S(2)}), [UNIT]) is None  # this is sinh(r)/r
+
+
 def test_a_python_function_is_not_proved():
     assert definiteness_argument(Kernel.read(np.minimum), [UNIT]) is None
 

@@ -198,6 +198,8 @@ class Region:
 
     def is_real_operation(self, part: sp.Expr) -> bool:
         """Return whether the arguments of the outermost operation provably stay in its real domain."""
+        if part is sp.I:  # SymPy writes the root of a negative constant with it
+            return False
         if part.is_Pow:
             return bool(part.exp.is_Integer) or self.is_nonnegative(part.base)
         if isinstance(part, _REAL_FROM_ZERO):
