@@ -203,6 +203,54 @@ def test_a_proposition_adds_only_the_conditions_that_the_assumptions_do_not_impl
     assert "the λ_k are summable" in tw.derive(**POWER_LAW, assume="b < 2").assumptions
 
 
+@pytest.mark.parametrize("assume", ["T^2 > 4", "1/T < 1/2"])
+def test_a_proposition_keeps_a_sign_that_its_printed_assumptions_do_not_imply(assume):
+    assert "T > 0" in tw.derive(**WIENER_UP_TO_T, assume=assume).assumptions  # T = −3 satisfies both
+
+
+def test_a_sign_that_follows_from_a_decimal_is_not_repeated():
+    assert tw.derive(**WIENER_UP_TO_T, assume="T > 1.5").assumptions == ("T > 1.5",)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "density", "too_wide", "narrow_enough"),
+    [
+        ("min(x, y, c)", "uniform(0, 150)", "c > 100", "100 < c < 150"),
+        ("min(x, y, 12)", "uniform(0, T)", "T > 10", "10 < T < 12"),
+        ("min(x, y, 0.001)", "uniform(0, T)", "T < 0.02", "0.001 < T < 0.02"),
+    ],
+)
+def test_no_rate_is_given_if_its_case_changes_towards_an_unbounded_end(kernel, density, too_wide, narrow_enough):
+    assert information_rate(narrow_enough, kernel=kernel, density=density)["information"].leading is not None
+    with pytest.raises(tw.NoAnswerError, match="depends on|every value of"):
+        information_rate(too_wide, kernel=kernel, density=density)
+
+
+@pytest.mark.parametrize(("assume", "has_exception"), [("1 <= a <= 2", True), ("a >= 1", True), ("1 <= a < 2", False)])
+def test_the_smooth_kernel_among_the_assumed_ones_is_an_exception(assume, has_exception):
+    problem = {"kernel": "exp(-r^a)", "density": "uniform(0, 1)"}
+    notes = information_rate(assume, **problem).notes
+    assert ("The rates need not hold where sin(pi*a/2) = 0." in notes) == has_exception
+    assert ("sin(pi*a/2) ≠ 0" in tw.derive(**problem, assume=assume).assumptions) == has_exception
+
+
+def test_an_assumed_end_at_the_pole_of_a_gamma_function_is_an_exception():
+    # On a sphere the constant has the factor 1/Γ(−a/2), and the kernel is smooth at a = 2.
+    notes = information_rate("1 <= a <= 2", kernel="exp(-r^a)", density="sphere", dim=3).notes
+    assert "The rates need not hold where a - 2 = 0." in notes
+
+
+def test_a_proposition_excludes_an_assumed_end_at_which_the_leading_term_vanishes():
+    problem = {"eigenvalues": "(c - 1)*k^-2 + k^-3", "first_index": 1}
+    assert "c - 1 ≠ 0" in tw.derive(**problem, assume="c >= 1").assumptions
+    assert "c - 1 ≠ 0" not in tw.derive(**problem, assume="c > 1").assumptions
+
+
+def test_an_impossible_bound_on_an_absolute_value_gets_no_counterexample():
+    with pytest.raises(tw.InputError, match="cannot hold"):
+        judged(WIENER, "c < 2", "abs(c - 1) < c - 2")
+
+
 def test_the_assumptions_pick_the_case_of_a_derivation():
     # The one eigenvalue is the integral of |x − c| over [0, 1].
     c = tw.symbols("c", signed=True)

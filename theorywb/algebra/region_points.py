@@ -30,6 +30,10 @@ _EDGE_SHARES = (sp.Rational(1, 2), sp.Rational(1, 50), sp.Rational(49, 50))
 _GAP_TO_END = sp.Rational(1, 10**6)
 _MOST_EDGE_TRIALS = 12
 
+# Towards 0 or an infinite end, such a formula is tested at these multiples of the sample value's size. They are tuned:
+# a change of case that lies further out is missed.
+_FACTORS_TO_FAR_END = (3, 30, 1000)
+
 # These only limit the work: the cells that are visited, and the combinations of shares that are listed for each.
 _MOST_CELLS = 100
 _MOST_COMBINATIONS = 100
@@ -132,11 +136,16 @@ def trials_within(
 
 
 def _points_at_ends(region: ParameterRegion, values: Values) -> list[Values]:
-    """List values of single parameters at and near their ends, and then points at the edges of the whole region."""
+    """List values of single parameters at and towards their ends, and then points at the edges of the whole region."""
     points: list[Values] = []
     for name in sorted(region.parameters & values.keys(), key=str):
         for bound in region.bounds_on(name, values):
-            if bound.end.is_finite and not (name.is_positive and bound.end == 0):
+            if name.is_positive and bound.end == 0:
+                points += [{name: values[name] / factor} for factor in _FACTORS_TO_FAR_END]
+            elif bound.end.is_infinite:
+                step = sp.sign(bound.end) * max(abs(values[name]), 1)
+                points += [{name: values[name] + factor * step} for factor in _FACTORS_TO_FAR_END]
+            else:
                 points.append({name: bound.end + _GAP_TO_END * (values[name] - bound.end)})
                 points.append({name: bound.end})
     if len(region.parameters) > 1:

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Unpack
 
 import sympy as sp
 
-from theorywb.algebra.regions import assuming
+from theorywb.algebra.regions import assumed_region, assuming
 from theorywb.base.aliases import JsonObject
 from theorywb.base.errors import InputError, NoAnswerError, NoClosedFormError
 from theorywb.base.isolation import isolated
@@ -45,12 +45,13 @@ from theorywb.theory.growth.search import confirmed, find_growth
 from theorywb.theory.language import Logdet, in_n, ingredients
 from theorywb.theory.quantities.catalogue import logdet_formulas
 from theorywb.theory.question import Question
+from theorywb.theory.rates.exceptions import exceptions_to
 from theorywb.theory.user_formulas.closed import in_closed_form, in_terms_of_logdet, symbolic_logdet
 from theorywb.writing import pages, screen
 from theorywb.writing.abbreviations import abbreviated
 from theorywb.writing.assumed import assumed_clauses
 from theorywb.writing.notation import auxiliary
-from theorywb.writing.relations import displayed_formula, equation
+from theorywb.writing.relations import Relation, displayed_formula, equation
 from theorywb.writing.sentences import Proposition, Sentence, Step, step
 from theorywb.writing.widths import PAGE, TextWidth, read_width
 
@@ -412,7 +413,8 @@ def derivation_of(
     elsewhere, turns that off and gets NoClosedFormError.
     """
     spectrum, growth = _spectrum_and_growth(subject, dim, or_rate)
-    spectrum = replace(spectrum, parameter_range=replace(spectrum.parameter_range, assumed=assumed))
+    if assumed:
+        spectrum = _under_assumptions(spectrum, growth, subject, assumed)
     values = dict(subject.sample_values)
     title = subject.text
     if dim:
@@ -443,6 +445,18 @@ def derivation_of(
         _parameters=tuple(subject.sample_values),
         _summary=summary_of(title, consequences, bounds, checks),
     )
+
+
+def _under_assumptions(
+    spectrum: DerivedSpectrum, growth: Growth | None, subject: Subject, assumed: Sequence[Sentence]
+) -> DerivedSpectrum:
+    """Add the user's assumptions to the hypotheses, and exclude the assumed values at which a law of growth fails."""
+    stated = spectrum.parameter_range
+    exceptions = []
+    if growth and not spectrum.growth:  # a growth that came with the closed form has its own conditions
+        exceptions = exceptions_to(growth, subject.source, subject.sample_values, assumed_region())
+    exclusions = [Sentence(Relation(formula, "≠", 0)) for formula in exceptions]
+    return replace(spectrum, parameter_range=replace(stated, assumed=[*assumed, *exclusions]))
 
 
 def _spectrum_and_growth(

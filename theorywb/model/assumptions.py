@@ -258,6 +258,9 @@ def _in_simple_parts(conditions: Mapping[Condition, str]) -> dict[Condition, str
             parts[Condition(condition.formula, "==")] = f"{text} and {conditions[opposite]}"
         else:
             parts |= dict.fromkeys(_without_absolute_value(condition), text)
+    for part, text in parts.items():
+        if not part.formula.free_symbols and not part.truth:  # as one half of |c − 1| < c − 2 is
+            raise InputError(f"The assumption {text} cannot hold.")
     return {condition: text for condition, text in parts.items() if condition.formula.free_symbols}
 
 

@@ -11,16 +11,17 @@ is one, and otherwise assumes it. An *end* of a range is the case of equality in
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 import sympy as sp
 
 from theorywb.algebra.conditions import Condition
 from theorywb.algebra.exact import factor
-from theorywb.algebra.regions import assumed_region
+from theorywb.algebra.regions import ParameterRegion, assumed_region
 from theorywb.base.errors import NoAnswerError, NoClosedFormError
 from theorywb.derivation.proofs.derived_spectrum import DENSITY, KERNEL, DerivedSpectrum, ParameterRange
 from theorywb.formulas.space import Space
@@ -167,11 +168,12 @@ def assumptions(spectrum: DerivedSpectrum, parameters: Iterable[sp.Symbol]) -> l
         validity = "$K$ is a covariance function with a finite trace" if spectrum.problem else "the $λ_k$ are summable"
         clauses.append(say(validity))
     if stated.assumed:
-        clauses = [*stated.assumed, *(clause for clause in clauses if not _follows_from_assumptions(clause))]
+        further = [clause for clause in clauses if not _follows_from_assumptions(clause, stated.assumed)]
+        clauses = [*stated.assumed, *further]
     return list(dict.fromkeys(clauses))
 
 
-def _follows_from_assumptions(clause: Sentence) -> bool:
+def _follows_from_assumptions(clause: Sentence, assumed: Sequence[Sentence]) -> bool:
     """Say whether a clause is a relation between two formulas that the user's assumptions are proved to imply."""
     relation, *further_parts = clause.parts
     if further_parts or not isinstance(relation, Relation) or len(relation.signs) != 1:
@@ -181,11 +183,27 @@ def _follows_from_assumptions(clause: Sentence) -> bool:
     if sign is None or not relation.free_symbols <= region.parameters:
         return False
     condition = Condition.between(relation.lhs, sign, relation.rhs)
-    # The region takes the signs of the parameters for granted, so a clause such as b > 0 is tested without them.
-    as_real = {symbol: sp.Dummy(symbol.name, real=True) for symbol in sorted(region.parameters, key=str)}
-    if condition.truth:
-        return region.at(as_real).implies(condition.at(as_real))
-    return region.implies(condition)
+    if not condition.truth:
+        return region.implies(condition)
+    # The region takes the signs of the parameters for granted, and has T > 2 for T² > 4. So a clause such as T > 0 must
+    # follow from the assumptions as they are printed, for real parameters.
+    printed = _region_as_printed(assumed)
+    symbols = sorted(printed.parameters | relation.free_symbols, key=str)
+    as_real = {symbol: sp.Dummy(symbol.name, real=True) for symbol in symbols}
+    return printed.at(as_real).implies(condition.at(as_real))
+
+
+def _region_as_printed(assumed: Sequence[Sentence]) -> ParameterRegion:
+    """Return the region of the inequalities in some clauses, each of which is one chain of relations."""
+    conditions = []
+    for clause in assumed:
+        (chain,) = clause.parts
+        assert isinstance(chain, Relation)
+        exact = chain.xreplace({decimal: sp.Rational(str(decimal)) for decimal in chain.atoms(sp.Float)})
+        for (left, right), sign in zip(pairwise(exact.sides), exact.signs, strict=True):
+            if sign in _TYPED_SIGNS:
+                conditions.append(Condition.between(left, _TYPED_SIGNS[sign], right))
+    return ParameterRegion(tuple(conditions))
 
 
 def _signs_of(parameters: list[sp.Symbol]) -> list[Sentence]:

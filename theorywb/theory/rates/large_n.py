@@ -23,7 +23,6 @@ from theorywb.base.errors import MissingError, NoAnswerError
 from theorywb.formulas.symbols import N, Values
 from theorywb.model.inputs.variance import LargestVariance
 from theorywb.spectra.core.growth import Basis, Growth, Theorem
-from theorywb.spectra.exact.special_values import may_be_valid, vanishing_factors, where_zero
 from theorywb.theory.growth.search import find_growth
 from theorywb.theory.language import as_typed, in_n
 from theorywb.theory.quantities.catalogue import QUANTITIES
@@ -32,6 +31,7 @@ from theorywb.theory.quantities.leading_terms import DecayLaw, RidgeLaw
 from theorywb.theory.quantities.record import Quantity
 from theorywb.theory.question import Question
 from theorywb.theory.rates.closing import CLOSING, bounds_close
+from theorywb.theory.rates.exceptions import exceptions_to
 from theorywb.theory.rates.gain_growth import worst_case_growth
 from theorywb.theory.rates.logdet_terms import quantity_terms
 from theorywb.theory.rates.records import Rate
@@ -285,23 +285,11 @@ class LargeN:
 
     @cached_property
     def exceptions(self) -> list[sp.Expr]:
-        """Formulas in the parameters at whose zeros the problem may be valid, while D has another leading term.
-
-        They are those that the growth itself names, or else the factors of its constant that can vanish.
-        """
+        """Formulas in the parameters at whose zeros the problem may be valid, while D has another leading term."""
         source = self.question.subject.source
-        if not source.sample_values or not self.growth.terms:
+        if not source.sample_values:  # so the growth need not be found
             return []
-        constant, _ = self.growth.leading(self.values)
-        vanishing = []
-        for part in sp.ordered(vanishing_factors(constant)):
-            if part.has(sp.Integral):  # Widom's integral, which is positive wherever the law applies
-                continue
-            if self.question.assumed.excludes_zero(part):
-                continue
-            if any(may_be_valid(source, point) for point in where_zero(part) or ()):
-                vanishing.append(part)
-        return list(self.growth.exceptions) or vanishing
+        return exceptions_to(self.growth, source, self.values, self.question.assumed)
 
 
 def _rounding_for(relative_error: float) -> Growth:
