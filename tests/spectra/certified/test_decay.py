@@ -117,6 +117,28 @@ def test_the_bounds_lie_above_computed_eigenvalues(kernel, density, options, in_
     assert_above_eigenvalues(decay(kernel, density, **options).bounds, resolved)
 
 
+@pytest.mark.parametrize("kernel", ["ou(1)", "exp(x*y/4)"])
+def test_a_mixture_of_uniform_densities_counts_as_bounded(kernel):
+    mixture = "uniform(0, 1)/2 + uniform(2, 3)/2"
+    eigenvalues = tw.spectrum(kernel, mixture, domain=(0, 3)).eigenvalues(40 if kernel == "ou(1)" else 8)
+    assert_above_eigenvalues(decay(kernel, mixture).bounds, eigenvalues.value)
+
+
+def test_a_kink_in_a_monotone_function_of_the_inputs():
+    # In the variable x³ − 1, this is the Wiener kernel under the uniform density on [0, 7].
+    bounds = decay("min(x^3, y^3) - 1", "3*x^2/7", domain=(1, 2)).bounds
+    assert_above_eigenvalues(bounds, [7 / (math.pi * (k + 0.5)) ** 2 for k in range(200)])
+
+
+def test_a_mixture_of_light_tails():
+    mixture = "normal(0, 1)/2 + normal(0, 2)/2"
+    assert_above_eigenvalues(decay("se(1)", mixture).bounds, tw.spectrum("se(1)", mixture).eigenvalues(15).value)
+
+
+def test_the_evidence_states_its_ellipse_in_full():
+    assert any("ρ = 1048576 " in bound.reason for bound in decay("1 + x*y", UNIFORM).bounds)
+
+
 def test_the_bounds_lie_above_the_eigenvalues_on_a_square():
     on_line = nystrom(lambda x, y: np.exp(-2 * (x - y) ** 2), np.ones_like, 40)[:9]
     products = np.sort(np.outer(on_line, on_line).ravel())[::-1]
@@ -148,6 +170,8 @@ def test_the_constant_for_a_kink_approaches_the_true_one():
         ("ou(1)", "beta(1/2, 1)"),
         ("ou(1)", "normal(0, 1)"),
         ("se(1)", "cauchy(0, 1)"),
+        ("rq(1, 1)", "normal(1e17, 1)"),
+        ("min(sin(x), sin(y))", "uniform(0, 1.6)"),
         ("exp(x*y/4)", "normal(0, 1)"),
         ("exp(-(sqrt(x) - sqrt(y))^2)", UNIFORM),
     ],

@@ -37,7 +37,7 @@ from theorywb.model.densities.density import Density
 from theorywb.model.problem import Problem
 from theorywb.spectra.certified.axes import kernel_along
 from theorywb.spectra.certified.decay.bounds import ExponentialDecay, decimal_text, rounded_down, rounded_up
-from theorywb.spectra.certified.decay.formulas import factor_of, in_lag, mass_of
+from theorywb.spectra.certified.decay.formulas import factor_of, in_lag, mass_of, support_of
 from theorywb.spectra.certified.ellipses import RHOS, Ellipses
 from theorywb.spectra.certified.ends import EndIntegral
 from theorywb.spectra.certified.pieces import branch_on, break_points, with_sinc
@@ -75,7 +75,7 @@ class BoundedAnalyticKernel:
         space = problem.kernel.space
         self._densities = problem.inputs.independent_densities
         kernel = with_sinc(space.in_coordinates(problem.kernel.expr))
-        ranges = {x: (f.lower, f.upper) for (x, _), f in zip(space.pairs, self._densities, strict=True)}
+        ranges = {x: support_of(f) for (x, _), f in zip(space.pairs, self._densities, strict=True)}
 
         self._branches: list[sp.Expr] = []
         self._ellipses: list[list[Ellipses]] = []  # for each input, those of each part of its range
@@ -114,7 +114,7 @@ class BoundedAnalyticKernel:
         return total
 
     def _reason(self, rho: float, size_in_ellipse: sp.Rational, size: sp.Rational) -> str:
-        ellipse = f"the Bernstein ellipse with ρ = {rho:g}"
+        ellipse = f"the Bernstein ellipse with ρ = {rho:.15g}"
         M = f"M = {decimal_text(size_in_ellipse)}"
         if self._power > 1:
             hypothesis = f"in each input in {ellipse}, and its bounds there add up to at most {M}"
@@ -221,6 +221,8 @@ def bounds_under_light_tails(problem: Problem) -> list[ExponentialDecay]:
         raise NoProofError("On an unbounded support, the bound on the eigenvalues needs a stationary kernel.")
     density = problem.density
     low, high = density.quantile([0.25, 0.75])
+    if not high > low:
+        raise NoProofError("The inputs lie too close together, for their distance from 0, to measure their spread.")
     spread = rounded_up(arb(high - low), digits=2)
     mass = mass_of(density)
     tail = _light_tail(density, spread)
@@ -238,12 +240,12 @@ def bounds_under_light_tails(problem: Problem) -> list[ExponentialDecay]:
                 parts = rounded_up(sides * balls(rate / tail.coefficient).root(tail.power) / balls(length) + 1)
                 reason = (
                     "The kernel is stationary, and K(w, w̄) was verified to be analytic and at most "
-                    f"M = {decimal_text(size_in_ellipse)} in the Bernstein ellipse with ρ = {rho:g} round any interval "
-                    f"of length {decimal_text(length)}. {_tail_text(tail)} Cover the range where c|x − x₀|^β ≤ am by "
-                    "such intervals, and on each cut the Chebyshev series of the kernel's features after m terms. "
-                    "With Markov's inequality for the rest, the eigenvalues after the first Pm^d then sum to at most "
-                    f"B exp(−am), where P = {decimal_text(parts)}, d = {power}, B = {decimal_text(size)} and "
-                    f"a = {decimal_text(rate)}."
+                    f"M = {decimal_text(size_in_ellipse)} in the Bernstein ellipse with ρ = {rho:.15g} round any "
+                    f"interval of length {decimal_text(length)}. {_tail_text(tail)} Cover the range where "
+                    "c|x − x₀|^β ≤ am by such intervals, and on each cut the Chebyshev series of the kernel's features "
+                    "after m terms. With Markov's inequality for the rest, the eigenvalues after the first Pm^d then "
+                    f"sum to at most B exp(−am), where P = {decimal_text(parts)}, d = {power}, "
+                    f"B = {decimal_text(size)} and a = {decimal_text(rate)}."
                 )
                 bounds.append(ExponentialDecay(size, rate, parts, power, reason))
     return bounds
@@ -279,7 +281,8 @@ def _light_tail(density: Density, spread: sp.Rational) -> _LightTail:
                 if end.is_infinite:
                     cut = origin + direction * start
                     shape = branch_on(density.shape.expr, (cut, end) if direction > 0 else (end, cut))
-                    integrand = shape * sp.exp(coefficient * (direction * (X - origin)) ** power)
+                    growth = sp.exp(coefficient * (direction * (X - origin)) ** power)
+                    integrand = sp.expand_mul(shape * growth, deep=False)  # each term of a mixture must outweigh it
                     moment += factor * EndIntegral.to_infinity(integrand, origin, direction, {}).from_u(start)
             if moment.is_finite():
                 return _LightTail(origin, power, coefficient, rounded_up(moment))

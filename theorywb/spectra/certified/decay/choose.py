@@ -27,6 +27,7 @@ from theorywb.spectra.certified.decay.bounds import (
     rounded_down,
     rounded_up,
 )
+from theorywb.spectra.certified.decay.formulas import support_of
 from theorywb.spectra.certified.decay.kinked import KinkedKernel
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.given.weighted import decay_formula
@@ -59,8 +60,8 @@ class Decay:
 
     def bound_up_to_a_factor(self, rate: sp.Expr) -> DecayBound | None:
         """Return a bound with this rate and an unknown factor, if the kernel is entire on a bounded support."""
-        if self._problem is not None and self._problem.inputs.is_bounded:
-            with ctx.workprec(BITS), suppress(*_OBSTACLES):
+        with ctx.workprec(BITS), suppress(*_OBSTACLES):
+            if self._problem is not None and _is_bounded(self._problem):
                 return BoundedAnalyticKernel(self._problem).bound_up_to_a_factor(rate)
         return None
 
@@ -86,7 +87,7 @@ class Decay:
         if problem is None:
             return []
         has_formula_on_line = problem.inputs.is_line and problem.density.shape.expr is not None
-        if not problem.inputs.is_bounded:
+        if not _is_bounded(problem):
             return list(bounds_under_light_tails(problem)) if has_formula_on_line else []
         try:
             return list(BoundedAnalyticKernel(problem).bounds())
@@ -103,6 +104,11 @@ class Decay:
             from_zero = formula.xreplace({INDEX: INDEX + first})
             return _geometric(from_zero) or _power(from_zero)
         return []
+
+
+def _is_bounded(problem: Problem) -> bool:
+    """Say whether the density of each input is proved to vanish outside a bounded interval."""
+    return all(end.is_finite for density in problem.inputs.independent_densities for end in support_of(density))
 
 
 def _geometric(eigenvalue: sp.Expr) -> list[DecayBound]:

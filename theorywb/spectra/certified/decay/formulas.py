@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 
 import sympy as sp
 from flint import arb
@@ -10,7 +11,9 @@ from flint import arb
 from theorywb.base.errors import NoProofError
 from theorywb.formulas.symbols import X, Y
 from theorywb.model.densities.density import Density
+from theorywb.spectra.certified.ellipses import Ends
 from theorywb.spectra.certified.panels import ShapeMass
+from theorywb.spectra.certified.pieces import branch_on, break_points
 
 # Stands for x − y.
 LAG = sp.Dummy("lag", real=True)
@@ -23,6 +26,19 @@ _MOST_NODES = 2000
 def in_lag(kernel: sp.Expr) -> sp.Expr:
     """Return a kernel as a formula in Y and LAG. For a stationary kernel, Y cancels."""
     return kernel.xreplace({X: Y + LAG}).replace(lambda part: part.is_Add, sp.expand_mul)
+
+
+def support_of(density: Density) -> Ends:
+    """Return the ends of a density's range, without the outer pieces on which its formula is proved to be 0.
+
+    The range of a mixture of uniform densities, for example, is the whole line unless the user has given another.
+    """
+    ends = (density.lower, density.upper)
+    shape = density.shape.expr
+    if shape is None:
+        return ends
+    pieces = [piece for piece in pairwise(break_points([shape], ends)) if branch_on(shape, piece) != 0]
+    return pieces[0][0], pieces[-1][1]
 
 
 def mass_of(density: Density) -> arb:

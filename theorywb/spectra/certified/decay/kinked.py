@@ -40,7 +40,8 @@ from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import X, Y
 from theorywb.model.problem import Problem
 from theorywb.spectra.certified.decay.bounds import PowerDecay, decimal_text, rounded_up
-from theorywb.spectra.certified.decay.formulas import LAG, factor_of, in_lag
+from theorywb.spectra.certified.decay.formulas import LAG, factor_of, in_lag, support_of
+from theorywb.spectra.certified.kinked.segments import Region
 from theorywb.spectra.certified.pieces import beside_diagonal, branch_on
 
 # The numbers in this module only decide how sharp the bounds are. Any others would give valid bounds too.
@@ -71,9 +72,10 @@ class KinkedKernel:
 
     def __init__(self, problem: Problem) -> None:
         self._density = problem.density
-        self._ends = (self._density.lower, self._density.upper)
-        self._length = self._density.upper - self._density.lower
-        self._below = in_lag(branch_on(beside_diagonal(problem.kernel.expr, 1), self._ends))
+        self._ends = support_of(self._density)
+        self._length = self._ends[1] - self._ends[0]
+        below = branch_on(beside_diagonal(problem.kernel.expr, 1), self._ends)
+        self._below = in_lag(Region(self._ends, self._ends).branch(below))
         self._require_analytic()
 
         self._order, self._jump, after_kink = _first_jump(self._below)

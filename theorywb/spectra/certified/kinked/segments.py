@@ -66,7 +66,7 @@ class SegmentedProblem:
         self._branches = {}
         for place, later in enumerate(self.segments):
             for earlier in self.segments[: place + 1]:
-                self._branches[later, earlier] = _Region(later.ends, earlier.ends).branch(below)
+                self._branches[later, earlier] = Region(later.ends, earlier.ends).branch(below)
 
     def branch(self, of_x: Segment, of_y: Segment) -> sp.Expr:
         """Return the kernel's formula for Y ≤ X, where X is in one segment and Y in the same or an earlier one."""
@@ -120,8 +120,8 @@ def _segments(kernels: list[sp.Expr], shape: sp.Expr, support: Ends) -> list[Seg
 
 
 @dataclass(frozen=True)
-class _Region:
-    """A _Region is the points with X in one interval and Y ≤ X in another: a triangle if they are the same interval."""
+class Region:
+    """A Region is the points with X in one interval and Y ≤ X in another: a triangle if they are the same interval."""
 
     of_x: Ends
     of_y: Ends
@@ -181,7 +181,7 @@ class _Region:
         span = (self.of_y[0], self.of_x[1])
         with suppress(InputError):  # which says that a function has no enclosure
             if is_continuous(switch, dict.fromkeys((X, Y), Interval.between(*span))):
-                return _Region(span, span)._direct_sign(slope(switch, X))
+                return Region(span, span)._direct_sign(slope(switch, X))
         return 0
 
     def _direct_sign(self, formula: sp.Expr) -> int:
