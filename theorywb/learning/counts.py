@@ -131,9 +131,11 @@ def _counts(learner: BayesLearner, target: mp.mpf, supported: float | None) -> t
     """Return the three counts, and the relative error that the spectrum leaves in the estimate."""
     trace = learner.trace
     if target >= trace.value - trace.error:
-        # No samples seem to be needed. But the trace of rows of data has a sampling error, so some may be.
-        # For rows, the target must be `SAFETY` standard errors above the trace before 0 samples are sure to do.
-        is_sure = supported is None or target * (1 + _TIE) >= trace.value + SAFETY * trace.error
+        # No samples seem to be needed. But the trace has an error, so some may be.
+        if learner.sums.needs_proof:
+            is_sure = trace < target
+        else:  # for rows of data, the target must be `SAFETY` standard errors above the trace
+            is_sure = supported is None or target * (1 + _TIE) >= trace.value + SAFETY * trace.error
         return SampleCounts(0, 0, 0 if is_sure else _sufficient_count(learner, target, 1, supported)), 0.0
 
     z = _z_of_target(learner, target, trace.value)

@@ -30,7 +30,7 @@ import mpmath as mp
 import scipy  # it loads scipy.optimize on first use
 import sympy as sp
 
-from theorywb.base.errors import InputError, NoAnswerError, notify
+from theorywb.base.errors import InputError, NoAnswerError, NoProofError, notify
 from theorywb.base.estimate import DEFAULT_DIGITS, Estimate, working_precision
 from theorywb.formulas import formula
 from theorywb.formulas.evaluate import as_mpf
@@ -170,6 +170,10 @@ def modes_holding(source: Source, share: NumberLike, needs_proof: bool = False) 
     """Return the fewest modes that hold this share of the trace. If errors leave it open, a notice gives the range."""
     wanted = formula.constant(share, "The share", positive=True)
     if wanted == 1 and source.rank:
+        if needs_proof and source.rank_kind != "bound":
+            raise NoProofError(
+                "The whole trace is held by as many modes as the rank, which was only found numerically."
+            )
         return ModeCount(source.rank, source.rank, source.rank)
     if wanted > 1 or wanted == 1:
         raise InputError(f"The share of the trace must be below 1, not {share}.")

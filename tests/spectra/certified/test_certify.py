@@ -214,3 +214,64 @@ def test_the_commands_certify_or_exit_with_1(cli, arguments):
     refused = cli(command, "se(1)", "--density", "cauchy(0, 1)", *options, "--certify")
     assert refused.status == 1
     assert "too heavy" in refused.stderr
+
+
+def test_the_projection_bound_is_not_swapped_for_a_looser_one():
+    setting = {"n": 10, "noise_variance": 0.1}
+    usual = tw.bounds("exp(x*y)", UNIT, **setting)
+    certified = tw.bounds("exp(x*y)", UNIT, certify=True, **setting)
+    assert "mse_upper_projection" in certified.reasons
+    assert certified["mse_upper"].error_kind == "bound"
+    assert usual["mse_upper_projection"] < 0.15 < certified["mse_upper"] < usual["mse_upper_local"]
+
+
+@pytest.mark.parametrize("quantity", ["mse_upper_projection", "mse_upper"])
+def test_a_claim_is_not_proved_for_a_looser_bound_than_it_names(quantity):
+    (judgement,) = tw.check("exp(x*y)", UNIT, claim=f"{quantity} >= 0.15", n=10, noise_variance=0.1).claims
+    assert judgement.verdict == "refuted"
+
+
+def test_a_prediction_whose_error_is_linearised_proves_no_claim():
+    setting = {"n": 10, "noise_variance": 0.1, "teacher": "2*se(0.5)", "ridge": "best"}
+    (judgement,) = tw.check("se(0.5)", UNIT, claim="truth_variance_predicted <= 0.15", **setting).claims
+    assert judgement.verdict == "holds"
+
+
+# Its rank is infinite, but the solver finds the rank 1, since the second eigenvalue is only 1e-600/12.
+NEARLY_CONSTANT = "se(1e300)"
+
+
+def test_a_rank_that_was_found_numerically_proves_nothing():
+    roots = {"mine": "sum(lambda_k^(1/1000))"}  # the second eigenvalue adds 0.25
+    summed = tw.bounds(NEARLY_CONSTANT, UNIT, n=3, noise_variance=1, quantities="information", define=roots)
+    assert summed["mine"].error_kind == "estimate"
+    noise_free = tw.bounds(NEARLY_CONSTANT, UNIT, n=3, noise_variance=0, quantities="mse_lower_noise_free")
+    assert noise_free["mse_lower_noise_free"].error_kind == "estimate"
+    with pytest.raises(tw.NoAnswerError, match="only found numerically"):
+        tw.spectrum(NEARLY_CONSTANT, UNIT, certify=True).modes(1)
+
+
+@pytest.mark.parametrize("dim", [1, 2])
+def test_a_certified_list_does_not_end_at_a_rank_that_was_found_numerically(dim):
+    with pytest.raises(tw.NoAnswerError, match="only the 1 largest"):
+        tw.spectrum(NEARLY_CONSTANT, UNIT, dim=dim, certify=True).eigenvalues(3)
+
+
+def test_a_certified_list_ends_at_a_rank_that_the_formula_shows():
+    eigenvalues = tw.spectrum("(1 + x*y)^3", UNIT, method="numeric", certify=True).eigenvalues(6)
+    assert (len(eigenvalues), eigenvalues.error_kind) == (4, "bound")
+
+
+def test_faint_white_noise_is_not_added_to_proved_eigenvalues():
+    with pytest.raises(tw.NoAnswerError, match="not analytic where its two inputs meet"):
+        tw.spectrum("rq(1, 20) + 1e-18*(1 - sign(r))", UNIT, dim=2, certify=True).eigenvalues(1, 25)
+
+
+def test_a_target_just_below_the_prior_variance_needs_a_sample():
+    assert tw.samples("se(0.5)", UNIT, mse="1 - 1e-25", noise_variance=1, certify=True).at_most == 1
+
+
+def test_a_product_is_left_to_the_solver_if_a_proof_that_nobody_asked_for_fails():
+    indefinite = "exp(-(x1 - y1)^2)*(exp(x2*y2) - (x2*y2)^8/20160)"  # one coefficient of the series is negative
+    with pytest.raises(tw.InputError, match="negative pivot"):
+        tw.spectrum(indefinite, UNIT, dim=2).eigenvalues(1)

@@ -94,8 +94,9 @@ _ORDINARY_DECADES = 24
 class NearbyHead(Head):
     """A NearbyHead stands for a whole spectrum λ_k by a finite list μ_k, with Σ|λ_k − μ_k| at most `distance`.
 
-    `values` are balls for the μ_k, in descending order. Their list counts as continued by zeros. `bits` is the precision
-    that keeps their accuracy. `is_at_limit` says that the limit on the work kept the distance from being smaller.
+    `values` are balls for the μ_k, in descending order. Their list counts as continued by zeros. `bits` is the
+    precision that keeps their accuracy. `is_at_limit` says that the limit on the work kept the distance from being
+    smaller.
     """
 
     values: Sequence[arb]
@@ -128,7 +129,7 @@ class NearbyHead(Head):
 class AnalyticMethod:
     """An AnalyticMethod proves the errors for a kernel that is analytic across its diagonal.
 
-    `finite_rank` returns the solver's rank, or None. It is asked only if the eigenvalues seem to come to an end.
+    `finite_rank` returns the rank if that is proved, or None. It is asked only if the eigenvalues seem to end.
     """
 
     theorems = (

@@ -97,12 +97,23 @@ class TensorRule:
 
 def kernel_along(space: Space, kernel: sp.Expr, axis: int) -> sp.Expr:
     """Return a kernel with one pair of coordinates named X and Y, and with each other y_i equal to its x_i."""
+    if space.dim > 1 and _may_jump_where_inputs_meet(space, kernel):
+        raise NotAnalyticError("The kernel may jump where its two inputs meet.")
     names = {y: x for x, y in space.pairs}
     names.update(zip(space.pairs[axis], (X, Y), strict=True))
     along = across_diagonal(kernel.xreplace(names))
     if along is None or has_choice_in_both_inputs(along):
         raise NotAnalyticError("The kernel is not smooth where its two inputs meet, or along another curve.")
     return along
+
+
+def _may_jump_where_inputs_meet(space: Space, kernel: sp.Expr) -> bool:
+    """Say whether a sign in the formula depends on both inputs.
+
+    `across_diagonal` looks only beside the diagonal. A product rule also has points on it, where the sign is 0.
+    """
+    first, second = zip(*space.pairs, strict=True)
+    return any(sign.has(*first) and sign.has(*second) for sign in kernel.atoms(sp.sign))
 
 
 class Axes:

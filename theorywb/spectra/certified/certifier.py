@@ -17,6 +17,7 @@ from typing import Protocol
 from theorywb.algebra.separation import is_long
 from theorywb.base.errors import NoProofError
 from theorywb.model.kernels.definiteness import definiteness_argument
+from theorywb.model.kernels.rank import FeatureExpansion
 from theorywb.model.problem import Problem
 from theorywb.spectra.certified.analytic import AnalyticMethod
 from theorywb.spectra.certified.axes import Axes, NotAnalyticError
@@ -76,6 +77,19 @@ class ProblemCertifier(Certifier):
         return definiteness_argument(self.problem.kernel, ranges)
 
     @property
+    def is_rank_proved(self) -> bool:
+        return self._proved_rank is not None
+
+    @cached_property
+    def _proved_rank(self) -> int | None:
+        """The solver's rank if the formula has just that many features, since no rank exceeds their number."""
+        kernel = self.problem.kernel
+        expansion = FeatureExpansion.read(kernel, by_coordinate=False) if kernel.structure.has_finite_rank else None
+        if expansion is None or len(expansion.functions) != self._finite_rank():
+            return None
+        return len(expansion.functions)
+
+    @property
     def definiteness(self) -> str:
         """The sentence that establishes that the kernel is positive semidefinite, or states that as a hypothesis."""
         if self._why_definite is None:
@@ -117,7 +131,7 @@ class ProblemCertifier(Certifier):
 
     def _method_for_formula(self) -> MethodOfProof:
         try:
-            return AnalyticMethod(self.problem, Axes(self.problem), self._finite_rank)
+            return AnalyticMethod(self.problem, Axes(self.problem), lambda: self._proved_rank)
         except NotAnalyticError:
             if not self.problem.inputs.is_line:
                 raise NoProofError(

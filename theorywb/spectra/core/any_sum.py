@@ -188,7 +188,7 @@ class AnySum:
         levels, multiplicities = refiner.levels(self.source, min(rank, _MOST_LISTED), self.sums.digits)
         if sum(multiplicities) != rank:
             return None
-        return self._sum_over_levels(levels, [*multiplicities])
+        return self._sum_over_levels(levels, [*multiplicities]) + Estimate(0, 0, self.source.rank_kind)
 
     # What the formula looks like
 

@@ -120,6 +120,11 @@ class Certifier(ABC):
 
     @property
     @abstractmethod
+    def is_rank_proved(self) -> bool:
+        """Whether the solver has found a finite rank, and the kernel's formula shows that the rank is no larger."""
+
+    @property
+    @abstractmethod
     def method_of_proof(self) -> str:
         """The theorems and hypotheses behind the proofs, in full sentences for a referee. Raises NoProofError."""
 
@@ -239,6 +244,15 @@ class Source(Measure):
     def rank(self) -> int | None:
         """The number of positive eigenvalues, or None if it is not known to be finite."""
         return None
+
+    @property
+    def rank_kind(self) -> ErrorKind:
+        """The strongest kind of error for a result that takes all the eigenvalues beyond the `rank` to be 0.
+
+        A numerical solver cannot tell an eigenvalue that is 0 from one that lies below its precision.
+        """
+        is_proved = self.is_exact or (self.certifier is not None and self.certifier.is_rank_proved)
+        return "bound" if is_proved else "estimate"
 
     @property
     def eigenvalue_formula(self) -> sp.Expr | None:

@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 
@@ -112,15 +113,25 @@ class ProductCertifier(Certifier):
         return any(certifier.is_conditional for certifier in self._certifiers)
 
     @property
+    def is_rank_proved(self) -> bool:
+        return all(factor.source.rank and factor.source.rank_kind == "bound" for factor in self._factors)
+
+    @property
     def method_of_proof(self) -> str:
         opening = "The kernel is a product over the inputs, so its eigenvalues are products of those of its factors."
         of_factors = dict.fromkeys(factor.source.method_of_proof for factor in self._factors)
         return " ".join([opening, *(f"For a factor: {text}" for text in of_factors)])
 
     def stages(self, request: Request) -> Iterator[Stage]:
+        """Yield the stages, if they are quick or a proof is needed. An obstacle is reported only in the latter case."""
+        if request.needs_proof:
+            yield from self._stages_by_length(request)
+        elif self.is_quick:
+            with suppress(NoProofError):
+                yield from self._stages_by_length(request)
+
+    def _stages_by_length(self, request: Request) -> Iterator[Stage]:
         """Yield stages from ever longer lists of the factors' eigenvalues."""
-        if not request.needs_proof and not self.is_quick:
-            return
         lengths = _LENGTHS if request.is_patient else _QUICK_LENGTHS
         most = _MOST_PRODUCTS if request.is_patient else _MOST_QUICK_PRODUCTS
         kind: ErrorKind = "bound" if request.needs_proof or not self.is_conditional else "estimate"
@@ -148,7 +159,8 @@ class ProductCertifier(Certifier):
 
     def _stage_for_list(self, products: _Products, request: Request) -> Stage:
         """Return the levels that were asked for, with those that cannot be told apart joined into one."""
-        is_whole = sum(multiplicity for _, multiplicity in products.head.values) == self._rank()
+        listed = sum(multiplicity for _, multiplicity in products.head.values)
+        is_whole = listed == self._rank() and self.is_rank_proved
         with ctx.workprec(bits_for_sums(request.digits)):
             merged = list(merge_overlapping(products.head.values))
         if request.distinct and not is_whole:

@@ -84,7 +84,7 @@ class BayesLearner:
     def mse_upper(self, n: mp.mpf) -> Estimate:
         """Return the least of the trace and of those upper bounds on the error whose ingredients are at hand."""
         bounds = [self.trace]
-        for upper_bound in (self.mse_upper_leave_one_out, self.mse_upper_projection, self.mse_upper_local):
+        for upper_bound in (self.mse_upper_leave_one_out, self.usable_projection_bound, self.mse_upper_local):
             with suppress(MissingError, NoProofError):
                 bounds.append(upper_bound(n))
         if self.sums.needs_proof:
@@ -104,9 +104,7 @@ class BayesLearner:
         Here c_k = ∫K(x, x) φ_k² f, for the eigenfunction φ_k and the density f. A larger c_k keeps the formula a bound.
         So it is first summed with sup K(x, x) for every c_k, and then corrected for the modes whose c_k is known.
         """
-        if n < 1:
-            raise MissingError("The calculation needs n ≥ 1.")
-        uncorrected = self._resting_on_largest_variance(self._projection_with_largest_variance(n))
+        uncorrected = self._uncorrected_projection(n)
         if not self._modes:
             return uncorrected
 
@@ -115,6 +113,16 @@ class BayesLearner:
         if corrected.digits < self.digits <= uncorrected.digits:
             self.limited_by_doubles.append(corrected)
         return corrected
+
+    def usable_projection_bound(self, n: mp.mpf) -> Estimate:
+        """Return `mse_upper_projection`, or if a proof is needed the looser bound without the estimated c_k."""
+        return self._uncorrected_projection(n) if self.sums.needs_proof else self.mse_upper_projection(n)
+
+    def _uncorrected_projection(self, n: mp.mpf) -> Estimate:
+        """Return the projection bound with sup K(x, x) for every c_k. It is proved only if that supremum is."""
+        if n < 1:
+            raise MissingError("The calculation needs n ≥ 1.")
+        return self._resting_on_largest_variance(self._projection_with_largest_variance(n))
 
     def _projection_with_largest_variance(self, n: mp.mpf) -> Estimate:
         """Return the projection bound with c = sup K(x, x) for every c_k, which makes it a formula in D.
@@ -150,11 +158,10 @@ class BayesLearner:
     def _modes(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """The leading λ_k and their c_k, by a fine and by a coarse computation.
 
-        The list is empty if the spectrum has no c_k, or if K(x, x) is a constant, which every c_k then equals. It is
-        also empty if a proof is needed, since the errors of the c_k are estimates.
+        The list is empty if the spectrum has no c_k, or if K(x, x) is a constant, which every c_k then equals.
         """
         largest = self.spectrum.largest_variance
-        if self.sums.needs_proof or (largest and largest.is_constant):
+        if largest and largest.is_constant:
             return []
         to_mpmath = np.frompyfunc(mp.mpf, 1, 1)
         return [(to_mpmath(values), to_mpmath(variances)) for values, variances in self.spectrum.mode_variances()]

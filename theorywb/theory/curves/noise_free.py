@@ -63,9 +63,21 @@ _SPARSE_DECADES = 5
 
 def most_modes(curve: Curve) -> int | mp.mpf:
     """Return a limit on the number of positive eigenvalues: the rank, or else the number of distinct inputs, or ∞."""
+    return curve.source.rank or _distinct_inputs(curve)
+
+
+def _distinct_inputs(curve: Curve) -> int | mp.mpf:
+    """Return the number of different inputs that can occur, which is usually ∞."""
     problem = curve.source.problem
     points = None if problem is None else problem.inputs.finite_points
-    return curve.source.rank or (mp.inf if points is None else len(np.unique(points, axis=0)))
+    return mp.inf if points is None else len(np.unique(points, axis=0))
+
+
+def _zero_beyond_the_modes(point: CurvePoint) -> Estimate:
+    """Return the error 0 for an n of at least `most_modes`. It is no better proved than that number is."""
+    curve = point.curve
+    kind = "bound" if point.n >= _distinct_inputs(curve) else curve.source.rank_kind
+    return Estimate(mp.mpf(0), mp.mpf(0), kind)
 
 
 def is_below_all_use(curve: Curve, n: mp.mpf) -> bool:
@@ -92,7 +104,7 @@ def mse_lower(point: CurvePoint) -> Estimate:
     curve = point.curve
     count = int(point.count)
     if count >= most_modes(curve):
-        return Estimate(mp.mpf(0), mp.mpf(0), "bound")
+        return _zero_beyond_the_modes(point)
 
     formula = curve.source.eigenvalue_formula
     most_listed = _MOST_LISTED if formula is None else _MOST_LISTED_FROM_FORMULA
@@ -168,7 +180,7 @@ def _concave_maximum(function: Callable[[mp.mpf], Estimate], guess: mp.mpf) -> E
 def mse_lc(point: CurvePoint) -> Estimate:
     """Return Sollich's lower continuous approximation at s = 0, which is n/z for the z with zD′(z) = n."""
     if point.n >= most_modes(point.curve):
-        return Estimate(mp.mpf(0), mp.mpf(0), "bound")
+        return _zero_beyond_the_modes(point)
     return _likely_error(point)
 
 
@@ -196,7 +208,7 @@ def mse_upper(point: CurvePoint) -> Estimate:
     likely_error = _USELESS * trace.value if is_below_all_use(curve, n) else _likely_error(point).value
     bounds = [trace]
     with suppress(MissingError):
-        bounds.append(without_noise.mse_upper_projection(n))
+        bounds.append(without_noise.usable_projection_bound(n))
 
     highest_power = int(mp.ceil(mp.log10(trace.value))) + 1
     lowest_power = int(mp.nint(mp.log10(likely_error)))

@@ -167,7 +167,7 @@ class RidgeRegression:
                     "Without a ridge, the predicted error has a pole where n equals the rank of the kernel (the "
                     "interpolation threshold). There it is infinite, unless it is exactly 0."
                 )
-            squares = Estimate(mp.mpf(self.source.rank), 0, "bound")
+            squares = Estimate(mp.mpf(self.source.rank), 0, self.source.rank_kind)
             return _LearningState(self._z_for_every_mode, squares, n / (n - squares))
 
         if (n, ridge) not in self._solutions:
@@ -176,7 +176,9 @@ class RidgeRegression:
         squares = -self.sums.logdet(z.value, 2) * z.value**2
         overfitting = n / (n - squares)
         # Each sum changes by at most twice the relative change of z, and the denominator n − Σl_k² amplifies that.
-        error_from_z = Estimate(0, 2 * overfitting.value**2 * z.error / z.value, z.error_kind)
+        # This holds only to first order, so it is an estimate even if the error of z is a bound.
+        kind = "estimate" if z.error_kind == "bound" else z.error_kind
+        error_from_z = Estimate(0, 2 * overfitting.value**2 * z.error / z.value, kind)
         return _LearningState(z.value, squares, overfitting + error_from_z)
 
     def best_ridge(self, n: mp.mpf, s: mp.mpf) -> Estimate:
