@@ -104,7 +104,9 @@ class EndIntegral:
 @lru_cache(maxsize=256)
 def _elasticity(expr: sp.Expr) -> sp.Expr:
     """Return u g′(u)/g(u) for a formula g, written in t = 1/u."""
-    return factor((_U * slope(expr, _U) / expr).xreplace({_U: 1 / _T}))
+    # SymPy does not cancel an exponential whose exponent is a sum, so that is never divided by itself.
+    slope_of_log = slope(expr.args[0], _U) if isinstance(expr, sp.exp) else slope(expr, _U) / expr
+    return factor((_U * slope_of_log).xreplace({_U: 1 / _T}))
 
 
 def _with_sech(expr: sp.Expr) -> sp.Expr:

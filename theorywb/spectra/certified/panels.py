@@ -266,6 +266,8 @@ class RuleBuilder:
     def _origin_and_spread(self, direction: int) -> tuple[sp.Expr, sp.Expr]:
         """Return the last break in a direction, or the median if there is none, and the inputs' interquartile range."""
         low, median, high = self._density.quantile([0.25, 0.5, 0.75])
+        if not high > low:
+            raise NoProofError("The inputs lie too close together, for their distance from 0, to measure their spread.")
         spread = _short_fraction(high - low)
         finite_breaks = [point for point in self._breaks if point.is_finite]
         if not finite_breaks:
