@@ -263,3 +263,20 @@ def test_rows_of_data_give_the_constant_of_their_population():
     verdicts = tw.check("se(0.3)", data=rows, noise_variance=1, n="1..20", claim="information <= C*sqrt(n)", find="C")
     n = WHOLE[:20]
     assert_covers(verdicts.claims[0], (information_of_se(0.3, n) / np.sqrt(n)).max(), widest=0.05)
+
+
+@pytest.mark.parametrize(
+    ("left", "assume", "truth"),
+    [
+        ("information/(a + b)", "a + b >= 1", 1 / 2),  # a and b cannot both tend to 0
+        ("information*a/(1 + b)", "a <= b", 1 / 2),  # the claim becomes harder only along the line a = b
+    ],
+)
+def test_the_hardest_position_respects_an_assumption_on_two_parameters(left, assume, truth):
+    assert_covers(find(f"{left} <= C*sqrt(n)", assume=assume), truth)
+
+
+def test_the_evidence_for_a_chain_has_the_proof_of_each_link():
+    judgement = find("0.1 <= information <= C*sqrt(n)")
+    assert judgement.verdict == "proved"
+    assert "Another link of the chain" in judgement.evidence

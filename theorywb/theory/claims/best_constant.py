@@ -27,6 +27,7 @@ from theorywb.formulas.evaluate import as_mpf
 from theorywb.theory.claims.hardest_position import Climber
 from theorywb.theory.claims.instances import Instances
 from theorywb.theory.claims.needed_values import DIGITS, Need, Position, allowance
+from theorywb.theory.claims.proofs import evidence_for_chain
 from theorywb.theory.claims.records import BEST_FIRST, ClaimPoint, Judgement, Witness, place_phrase
 from theorywb.theory.claims.search_range import SearchRange
 from theorywb.theory.claims.statement import Statement
@@ -75,10 +76,15 @@ def _joined(judgements: Sequence[Judgement], direction: int) -> Judgement:
         return worst
 
     hardest, constant = max(with_constants, key=lambda entry: direction * entry[1].value + entry[1].error)
-    if hardest.verdict == worst.verdict:
-        return hardest
     unproved = replace(constant, error_kind="estimate")
-    return replace(hardest, verdict=worst.verdict, evidence=worst.evidence, constant=unproved)
+    if hardest.verdict != worst.verdict:
+        return replace(hardest, verdict=worst.verdict, evidence=worst.evidence, constant=unproved)
+    if hardest.verdict != "proved":
+        return hardest
+    # A link whose constant is only estimated may need more than its error says.
+    is_bound = all(other.error_kind == "bound" for _, other in with_constants)
+    evidence = evidence_for_chain(judgement.evidence for judgement in (hardest, *judgements))
+    return replace(hardest, evidence=evidence, constant=constant if is_bound else unproved)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ Nothing here has to cover a whole range. Any higher maximum is left to the next 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -46,6 +47,7 @@ _STEPS = (0.1, 0.3, 0.6, 1, 1.5, 2, 3, 4, 6, 9, 12, 16, 20, 25, 30, 40, 60, 100)
 _USUAL_REACH = 1.7  # the decades from its usual value by which an exponent or a parameter of the spectrum may move
 _FURTHEST_REACH = 6.5  # the same for a parameter of the spectrum, while that stays simple enough to solve
 _STEPS_BACK = (0.5, 1)  # from the last point, in decades, to have points for an extrapolation
+_STEPS_ALONG_BOUNDARY = (0, -1, 1, -2, 2, -4, 4, -8, 8, -12, 12)  # the coordinates of the points, in decades
 _FIRST_POINTS = 3  # of a variable, among which a climb starts; the very first is often a pole
 _NARROWEST = 1e-7  # the width at which a real range is bisected no further
 _BUDGET = 150  # the points that bisection may add in one climb
@@ -101,12 +103,18 @@ class Climber:
             return self.inequality.sample_sizes
         return self._search.range_of(symbol, values)
 
+    def _is_exponent(self, symbol: sp.Symbol) -> bool:
+        formulas = [*self._general.in_logdet.ordered_sides, *problem_formulas(self.inequality.instances)]
+        return is_exponent(symbol, formulas)
+
+    def is_cheap_to_move(self, symbol: sp.Symbol) -> bool:
+        """Say whether a symbol may take any value, since it neither is an exponent nor changes the spectrum."""
+        is_costly = self._is_exponent(symbol) or symbol in self.inequality.instances.problem_parameters
+        return symbol in VARIABLES or not is_costly
+
     def is_within_reach(self, symbol: sp.Symbol, point: sp.Expr, last: Values) -> bool:
         """Say whether a symbol may step to a point in a reasonable time, from the `last` values that were tried."""
-        instances = self.inequality.instances
-        formulas = [*self._general.in_logdet.ordered_sides, *problem_formulas(instances)]
-        is_power = is_exponent(symbol, formulas)
-        if symbol in VARIABLES or not (is_power or symbol in instances.problem_parameters):
+        if self.is_cheap_to_move(symbol):
             return True
 
         search_range = self.range_of(symbol, last)
@@ -116,7 +124,7 @@ class Climber:
         decades_at_last = abs(search_range.coordinate(last[symbol]) - centre) / _DECADE
         if decades <= max(_USUAL_REACH, decades_at_last):
             return True
-        return not is_power and decades <= _FURTHEST_REACH and self._search.is_affordable(last)
+        return not self._is_exponent(symbol) and decades <= _FURTHEST_REACH and self._search.is_affordable(last)
 
     # Where a climb starts
 
@@ -227,7 +235,7 @@ class _Ascent:
             return self.start
         here = self.start.position.values[self.symbol]
         if here not in self._range:  # at an end of a real range, from which only the next search can lead inwards
-            return self.start
+            return self._highest(self._needs_along_boundary())
 
         self._grid.add(here)
         rising_ends = [end for end in (self._range.low, self._range.high) if self._step_towards(end)]
@@ -246,7 +254,20 @@ class _Ascent:
 
     @cached_property
     def _range(self) -> SearchRange:
-        return self.climber.range_of(self.symbol, self.start.position.values)
+        """The range of the symbol. A tied parameter counts with its finite limit, unless the problem depends on it."""
+        position = self.start.position
+        values = dict(position.values)
+        for other in self._tied - self.climber.inequality.instances.problem_parameters:
+            if other in position.limits and position.limits[other].is_finite:
+                values[other] = position.limits[other]
+        return self.climber.range_of(self.symbol, values)
+
+    @cached_property
+    def _tied(self) -> set[sp.Symbol]:
+        """The parameters that share an assumption with the symbol, so that their ranges depend on it."""
+        conditions = self.climber.inequality.instances.assumed.conditions
+        shared = sp.Tuple(*(condition.formula for condition in conditions if condition.formula.has(self.symbol)))
+        return (shared.free_symbols & self.start.position.values.keys()) - {self.symbol}
 
     def _is_attained(self, end: sp.Expr) -> bool:
         """Say whether the claim is about an end of the range itself, and not only about the values near it."""
@@ -256,17 +277,51 @@ class _Ascent:
         """Return the need at a value of the symbol, or None if there is none or it cannot be computed."""
         if point == self.start.position.values[self.symbol]:
             return self.start
-        position = self.start.position.moved(self.symbol, point)
-        for other, end in self._movable_limits.items():
+        moved = self.start.position.moved(self.symbol, point)
+        positions = filter(self._are_limits_possible, [moved, *self._along_boundary(moved)])
+        needs = [need for need in map(self.climber.needs.at, positions) if need is not None]
+        return max(needs, key=self.climber.height, default=None)
+
+    def _needs_along_boundary(self) -> list[Need | None]:
+        """List the needs at a few values of a symbol that a tied parameter holds at an end, and may follow."""
+        if not self._tied or not all(map(self.climber.is_cheap_to_move, (self.symbol, *self._tied))):
+            return []
+        points = [self._range.point_near(decades * _DECADE, _DECADE / 10) for decades in _STEPS_ALONG_BOUNDARY]
+        return [self._need_at(point) for point in points]
+
+    def _along_boundary(self, moved: Position) -> Iterator[Position]:
+        """Yield the position with each tied parameter that was at an end of its range taken along with that end.
+
+        Under a ≤ b the demand may rise along the line a = b, although it falls if either parameter moves alone.
+        """
+        for other in filter(self.climber.is_cheap_to_move, sp.ordered(self._tied)):
+            before = self.climber.range_of(other, self.start.position.values)
+            after = self.climber.range_of(other, moved.values)
+            place = moved.limits.get(other, moved.values[other])
+            end = {before.low: after.low, before.high: after.high}.get(place, place)
+            if end == place or end.is_infinite or end in after.inexact_ends or after.low >= after.high:
+                continue
+            if other in moved.limits:
+                yield moved.in_limit(other, end)
+            elif end in after.closed_ends:
+                yield moved.moved(other, end)
+
+    def _are_limits_possible(self, position: Position) -> bool:
+        """Say whether each limit of a position is still at an end of its range, now that the symbol has moved."""
+        for other in self._movable_limits:
             search_range = self.climber.range_of(other, position.values)
-            if end not in (search_range.low, search_range.high):
-                return None
-        return self.climber.needs.at(position)
+            if position.limits[other] not in (search_range.low, search_range.high):
+                return False
+        return True
 
     @property
-    def _movable_limits(self) -> Values:
-        """The limits of the start at ends that may depend on this symbol, as that of a does under a < b."""
-        return {other: end for other, end in self.start.position.limits.items() if end.is_finite and end != 0}
+    def _movable_limits(self) -> list[sp.Symbol]:
+        """The symbols that tend to an end that may depend on this symbol, as that of a does in uniform(a, b).
+
+        An assumption can move even an end at 0 or ∞. Under a + b ≥ 1, a can tend to 0 only while b ≥ 1.
+        """
+        limits = self.start.position.limits
+        return [other for other, end in limits.items() if other in self._tied or (end.is_finite and end != 0)]
 
     def _need_at_end(self, end: sp.Expr, may_bisect: bool = False) -> Need | None:
         """Return the need at an end of the range, or in the limit towards it."""

@@ -8,6 +8,7 @@ true risk is tried with a bound in their place.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
@@ -21,9 +22,9 @@ from theorywb.theory.claims.comparison import Comparer
 from theorywb.theory.claims.identities import has_equal_sides
 from theorywb.theory.claims.interval_proofs import IntervalProver
 from theorywb.theory.claims.search_range import SearchRange
-from theorywb.theory.claims.spectral_proofs import BY_INTERVALS, SpectralProver
+from theorywb.theory.claims.spectral_proofs import BY_INTERVALS, SpectralProver, hypothesis_of
 from theorywb.theory.claims.true_values import with_bounds_for_true_values
-from theorywb.theory.language import ingredients
+from theorywb.theory.language import Eigenvalue, ingredients
 
 # The most parameters that are scaled away. Each has three possible powers, so three make 27 trials.
 _MOST_RESCALED = 3
@@ -45,7 +46,11 @@ def find_proof(comparer: Comparer, variable_range: SearchRange | None) -> str | 
     factored = released(factor(claim.difference.xreplace({INDEX: INDEX + first_index})))
     has_right_sign = factored.is_positive if claim.is_strict else factored.is_nonnegative
     if has_right_sign:
-        return "The difference of the two sides was factorised, and the signs of its factors prove the inequality"
+        # The rank may be finite without that being known, as it is for a Python function.
+        scope = ", with k running over the positive eigenvalues" if factored.has(Eigenvalue) else ""
+        return (
+            f"The difference of the two sides was factorised{scope}, and the signs of its factors prove the inequality"
+        )
 
     if variable_range is None:  # the claim is the same at every n, so one n will do
         variable_range = SearchRange(N, sp.S.One, listed=(sp.S.One,))
@@ -53,8 +58,17 @@ def find_proof(comparer: Comparer, variable_range: SearchRange | None) -> str | 
     if stronger is not None:
         evidence = find_proof(replace(comparer, stated=stronger.claim), variable_range)
         if evidence:
-            return f"{stronger.reason} {evidence}"
+            hypothesis = hypothesis_of(comparer.instances)  # the bounds rest on it, even if the rest is only algebra
+            sentences = (
+                [stronger.reason, evidence] if hypothesis in evidence else [stronger.reason, hypothesis, evidence]
+            )
+            return " ".join(sentences)
     return _proof_by_intervals(comparer, variable_range)
+
+
+def evidence_for_chain(proofs: Iterable[str]) -> str:
+    """Join the proofs of the links of a chain such as a <= b <= c. Each may have theorems and hypotheses of its own."""
+    return " Another link of the chain has its own proof. ".join(dict.fromkeys(proofs))
 
 
 def _proof_by_intervals(comparer: Comparer, variable_range: SearchRange) -> str | None:

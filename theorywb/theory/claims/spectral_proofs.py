@@ -27,6 +27,9 @@ from theorywb.writing.printers import plain
 
 BY_INTERVALS = "Interval arithmetic over the whole range proves the inequality"
 
+# For a kernel whose formula is not examined, such as a Python function or one with symbolic parameters.
+_UNEXAMINED_DEFINITENESS = "The proof assumes that the kernel is positive semidefinite."
+
 # These numbers are tuned, and affect only which proofs are found.
 
 # The digits of the ingredients. The next are tried only if the errors were too wide to show the sign at some point.
@@ -40,6 +43,16 @@ _SHORT_RANGE = 10**4
 def decay_of(instances: Instances) -> Decay:
     """Return the bounds on the eigenvalues of a question, which all its claims share."""
     return instances.remembered("decay", lambda: Decay(instances.general.question.subject.source))
+
+
+def hypothesis_of(instances: Instances) -> str:
+    """Return the sentence that establishes or assumes that the kernel is positive semidefinite.
+
+    It is "" if no proof needs one, because the eigenvalues were given or have a closed form.
+    """
+    source = instances.general.question.subject.source
+    is_needed = source.problem is not None and not source.is_exact
+    return decay_of(instances).hypothesis or (_UNEXAMINED_DEFINITENESS if is_needed else "")
 
 
 class _Attempt(NamedTuple):
@@ -133,7 +146,7 @@ class SpectralProver:
             sentences.append(values.method_of_proof)
         is_hypothesis_stated = values.is_used and self._source.certifier  # its method ends with the same sentence
         if not is_hypothesis_stated:
-            sentences.append(decay_of(self.comparer.instances).hypothesis)
+            sentences.append(hypothesis_of(self.comparer.instances))
         return " ".join([*filter(None, sentences), "Together these steps prove the inequality"])
 
     def _far_sentences(self, takeover: Takeover) -> list[str]:
