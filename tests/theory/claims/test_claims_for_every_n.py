@@ -52,6 +52,8 @@ def is_proved(monkeypatch):
         ("se(0.3)", UNIFORM, "information <= 0.3*log(n)^2", {**UNIT_NOISE, "n": "1e4..inf"}),
         ("se(0.3)", UNIFORM, "information <= sqrt(n/noise_variance)", {}),
         ("se(0.3)", UNIFORM, "logdet(z) <= z", {}),
+        ("se(0.3)", UNIFORM, "logdet(z) <= 3*z*sqrt(sum(lambda_k^2))", {}),
+        ("se(0.3)", UNIFORM, "logdet(z) <= 3*z*sum(tanh(lambda_k))", {}),
         ("se(0.3)", UNIFORM, "effective_dimension <= 2*information", {}),
         ("se(0.3)", UNIFORM, "mse_lower <= 2*log(1 + z)/z", {}),
         ("se(0.3)", UNIFORM, "information >= log(n)", {**UNIT_NOISE, "n": "100..inf"}),
@@ -87,6 +89,26 @@ def test_a_proof_from_the_bound_alone_states_its_hypothesis(claim):
     evidence = judged("se(0.3)", UNIFORM, claim).evidence
     assert "positive semidefinite" in evidence
     assert "Lidskii" not in evidence
+
+
+NEARLY_DEFINITE = "exp(-r^2) - 1e-30*cos(40*r)"
+
+
+@pytest.mark.parametrize(
+    ("kernel", "claim"),
+    [
+        (NEARLY_DEFINITE, "risk <= information"),
+        (lambda x, y: np.exp(-((x - y) ** 2)), "information >= -1/n"),
+    ],
+)
+def test_a_proof_that_needs_no_eigenvalue_states_its_hypothesis(kernel, claim):
+    judgement = judged(kernel, UNIFORM, claim, **UNIT_NOISE)
+    assert judgement.verdict == "proved"
+    assert "assumes that the kernel is positive semidefinite" in judgement.evidence
+
+
+def test_a_proof_by_signs_says_that_it_leaves_out_eigenvalues_of_zero():
+    assert "over the positive eigenvalues" in judged(lambda x, y: 1 + x * y, UNIFORM, "lambda_k > 0").evidence
 
 
 def eigenvalues_by_gauss_rule(profile, density):
@@ -196,6 +218,8 @@ def test_an_upper_order_is_proved(kernel, density, claim, options):
         ("se(0.3)", UNIFORM, "information == O((noise_variance - 1)^2*sqrt(n) + 1)"),
         ("se(0.3)", UNIFORM, "logdet(z) == O(z*cos(pi*z)^2 + 1)"),
         ("min(x, y)", UNIFORM, "logdet(z) == O(z*cos(pi*z)^2 + 1)"),
+        ("min(x, y)", UNIFORM, "logdet(z) == O(z*tan(pi/2 - pi*z - 1)^2 + 1)"),  # which SymPy writes with cot
+        ("min(x, y)", UNIFORM, "z*((-1)^(2*z) - 1) == O(1)"),
         ("ou(1)", BETA, "information == o(sqrt(n))"),
     ],
 )

@@ -24,6 +24,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import sympy as sp
+from sympy.functions.elementary.trigonometric import TrigonometricFunction
 
 from theorywb.algebra.asymptotics import LOG
 from theorywb.algebra.exact import is_zero, with_related_logs
@@ -90,11 +91,14 @@ def judge_limit(claim: Statement, instances: Instances, is_provable: bool = True
 
 
 def _changes_between_whole_numbers(claim: Statement) -> bool:
-    """Say whether a claim about a real z has a part such as cos(πz) or floor(z), which simplifies for a whole z.
+    """Say whether a claim about a real z has a part that simplifies for a whole z: cos(πz), (−1)^z or floor(z).
 
     Leading terms are found for a whole number in place of the variable, so they would miss what such a part does.
     """
-    for part in sp.Tuple(claim.left, claim.right).atoms(sp.sin, sp.cos, sp.tan, sp.sinc, sp.floor):
+    sides = sp.Tuple(claim.left, claim.right)
+    if any(part.exp.has(Z) and part.base.is_negative for part in sides.atoms(sp.Pow)):
+        return True
+    for part in sides.atoms(TrigonometricFunction, sp.sinc, sp.floor):
         if part.has(Z):
             argument = sp.expand_mul(part.args[0].xreplace({Z: INDEX}))
             period = sp.S.One if isinstance(part, sp.floor) else sp.pi

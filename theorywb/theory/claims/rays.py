@@ -29,8 +29,13 @@ _ONE = Interval(arb(1), arb(1))
 
 
 def is_regular(formula: sp.Expr, box: Mapping[sp.Expr, Interval]) -> bool:
-    """Say whether a formula is real and finite in a box that may reach 0 or ∞, without those ends themselves."""
-    return all(_is_regular_operation(part, box) for part in subexpressions(formula))
+    """Say whether a formula is real and finite in a box that may reach 0 or ∞, without those ends themselves.
+
+    The box may give an interval to a whole part, such as a sum over the eigenvalues. That part is not looked into.
+    """
+    symbols = {part: part if part.is_Symbol else sp.Dummy(real=True) for part in box}
+    ranges = {symbols[part]: values for part, values in box.items()}
+    return all(_is_regular_operation(part, ranges) for part in subexpressions(formula.xreplace(symbols)))
 
 
 def _is_regular_operation(part: sp.Expr, box: Mapping[sp.Expr, Interval]) -> bool:
@@ -39,7 +44,7 @@ def _is_regular_operation(part: sp.Expr, box: Mapping[sp.Expr, Interval]) -> boo
     Enclosures cannot exclude 0 there, so a root, a logarithm or a division is also accepted if SymPy knows that its
     argument is positive.
     """
-    if part in box or part.is_Atom or part.is_Add or part.is_Mul:
+    if part.is_Atom or part.is_Add or part.is_Mul:
         return True
     if (part.is_Pow or isinstance(part, sp.log)) and part.args[0].is_positive:
         return True

@@ -22,7 +22,7 @@ from theorywb.spectra.certified.decay.bounds import DecayBound
 from theorywb.theory.claims.instances import Instances
 from theorywb.theory.claims.leading_terms import LeadingTerms
 from theorywb.theory.claims.monotonicity import sign_of
-from theorywb.theory.claims.spectral_proofs import decay_of
+from theorywb.theory.claims.spectral_proofs import decay_of, hypothesis_of
 from theorywb.theory.claims.statement import Statement
 from theorywb.theory.claims.takeover import size_bound
 from theorywb.theory.claims.true_values import stand_in
@@ -76,7 +76,7 @@ class _OrderProver:
         if sentences is None:
             return None
         summary = f"A bound on all the eigenvalues has the claimed order as {self._variable} → ∞."
-        return " ".join(filter(None, [summary, *reasons, *sentences, decay_of(self.instances).hypothesis]))
+        return " ".join(filter(None, [summary, *reasons, *sentences, hypothesis_of(self.instances)]))
 
     def _from_decay(self, terms: list[sp.Expr], parts: list[sp.Expr]) -> list[str] | None:
         """Return the sentences that describe a bound that gives each term the claimed order, or None if none does."""
