@@ -196,3 +196,16 @@ def test_planted_errors_are_refuted():
         found = tw.check(*problem, claim=false, noise_variance="s").claims
         verdicts.update(one.verdict for one in found)
     assert verdicts == {"refuted": 300}
+
+
+def test_a_proved_chain_states_the_hypothesis_of_a_later_link():
+    kernel = "exp(-r^2) - 1e-30*cos(40*r)"
+    claim = "-1 <= -1/n <= information <= 2*sqrt(n)"
+    judgement = tw.check(kernel, "uniform(0, 1)", claim=claim, noise_variance=1).claims[0]
+    assert judgement.verdict == "proved"
+    assert "assumes that the kernel is positive semidefinite" in judgement.evidence
+
+
+def test_a_proof_does_not_round_the_end_of_its_range():
+    judgement = tw.check("min(x, y)", "uniform(0, 1)", claim="n <= 1234567", n="1..1234567").claims[0]
+    assert judgement.evidence.endswith("from 1 to 1234567.")

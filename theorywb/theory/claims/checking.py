@@ -35,6 +35,7 @@ from theorywb.theory.claims.best_constant import judge_with_unknown
 from theorywb.theory.claims.instances import Instances
 from theorywb.theory.claims.limits import judge_limit
 from theorywb.theory.claims.manuscript import read_manuscript
+from theorywb.theory.claims.proofs import evidence_for_chain
 from theorywb.theory.claims.records import BEST_FIRST, Judgement
 from theorywb.theory.claims.relations import RelationJudge
 from theorywb.theory.claims.search_range import SearchRange
@@ -194,6 +195,8 @@ class _PendingClaim:
             else:
                 judgements = [self._judge_statement(statement) for statement in self.statements]
         worst = max(judgements, key=lambda judgement: BEST_FIRST.index(judgement.verdict))
+        if worst.verdict == "proved":
+            worst = replace(worst, evidence=evidence_for_chain(judgement.evidence for judgement in judgements))
         worst = _with_assumptions_stated(worst, self.instances.general.question)
         return replace(worst, claim=self.text, name=self.name)
 

@@ -139,7 +139,7 @@ class SearchRange:
             sign = "≥" if self.is_whole else ">"
             return f"every {self.symbol} {sign} {self.low}"
         high = mp.nstr(self.high.evalf(15), 6).removesuffix(".0")
-        return f"every {self.symbol} from {self.low} to {high}"
+        return f"every {self.symbol} from {self.low} to {high if sp.Rational(high) == self.high else self.high}"
 
 
 def _log(number: sp.Expr) -> float:

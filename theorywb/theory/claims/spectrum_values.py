@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
 from theorywb.base.estimate import Estimate, working_precision
 from theorywb.formulas.exponents import substituted
@@ -65,4 +66,7 @@ class SpectrumValues:
                 value = ingredient_value(at_point, self._curve, first_index)
             if value.digits < self.digits:
                 self.fell_short = True
+            if isinstance(at_point, AppliedUndef) and at_point.name == "mse_upper":
+                # A proof leaves out the upper bounds whose errors are estimated, and one of those may be the least.
+                value *= Estimate(0.5, 0.5, "bound")
         return replace(value, error_kind="bound") if self.is_rehearsal else value

@@ -137,7 +137,7 @@ def _eigenvalue(k: int, curve: Curve) -> Estimate:
             f"Without a formula for the eigenvalues, only the first {_MOST_LISTED} of them can be used."
         )
     eigenvalues = refiner.eigenvalues(curve.source, k + 1, curve.digits, needs_proof=curve.needs_proof)
-    return in_mpmath(eigenvalues[k] if k < len(eigenvalues) else Estimate(0, 0, "bound"))
+    return in_mpmath(eigenvalues[k] if k < len(eigenvalues) else Estimate(0, 0, curve.source.rank_kind))
 
 
 def _quantity_value(name: str, count: sp.Expr, curve: Curve) -> Estimate:
