@@ -134,6 +134,7 @@ def test_the_proofs_agree_with_the_solver_that_shares_no_code_with_them(kernel, 
     ("kernel", "density", "options", "obstacle"),
     [
         ("se(1)", "cauchy(0, 1)", {}, "tail of the density"),
+        ("rq(1, 1)", "normal(1e17, 1)", {}, "too close together"),
         ("fbm(0.3)", UNIT, {}, "analytic"),
         ("matern(1.2, 0.3)", UNIT, {}, "analytic"),
         ("matern(3/2, 1)", "normal(0, 1)", {}, "bounded"),

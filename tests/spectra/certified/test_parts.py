@@ -95,6 +95,7 @@ def test_a_gauss_rule_is_exact_up_to_its_degree_and_no_further(alpha, beta):
         (sp.exp(X**2 / 4) * sp.exp(-(X**2) / 2), lambda: mp.sqrt(mp.pi) * mp.erfc(3)),
         (1 / (1 + X**2), lambda: mp.acot(6)),
         (sp.exp(-(sp.log(X) ** 2)) / X, lambda: mp.sqrt(mp.pi) / 2 * mp.erfc(mp.log(6))),
+        (sp.exp(-X - 3), lambda: mp.exp(-9)),
         (sp.cosh(X) ** -2, lambda: 1 - mp.tanh(6)),
         (sp.sin(X) ** 2 * sp.exp(-X), lambda: mp.quad(lambda x: mp.sin(x) ** 2 * mp.exp(-x), mp.linspace(6, 60, 40))),
     ],

@@ -9,11 +9,11 @@ from flint import acb, arb, ctx
 
 import theorywb as tw
 from theorywb.base.errors import NoClosedFormError
+from theorywb.formulas.complex_balls import complex_ball
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.formulas.symbols import Z
 from theorywb.model.problem import Problem
 from theorywb.spectra.exact.bessel.closed_form import BesselForm
-from theorywb.formulas.complex_balls import complex_ball
 
 CASES = [
     ("0.4 + 3*(x + y - abs(x - y))/2", "beta(0.6, 1)", None),

@@ -29,7 +29,7 @@ from theorywb.formulas.evaluate import balls
 from theorywb.spectra.core import refiner
 from theorywb.spectra.core.head import BallHead, as_ball, first_levels, merge_overlapping
 from theorywb.spectra.core.source import Certifier, Stage, bits_for_sums
-from theorywb.spectra.core.tail import Leftover, Request
+from theorywb.spectra.core.tail import DIGITS_OF_SOLVERS, Leftover, Request
 from theorywb.spectra.product.factor import LineFactor
 from theorywb.spectra.product.levels import product_levels
 
@@ -150,7 +150,9 @@ class ProductCertifier(Certifier):
 
     def _digits_for(self, request: Request) -> int:
         """Return the digits to ask of the factors."""
-        digits = request.digits + len(str(sum(factor.repeats for factor in self._factors)))
+        # Where digits are cheap, give all that the solver in doubles would. Each factor then adds its own error.
+        digits = max(request.digits, DIGITS_OF_SOLVERS) if self.is_quick else request.digits
+        digits += len(str(sum(factor.repeats for factor in self._factors)))
         if request.summand is None:
             return digits
         log_trace = sum(factor.repeats * math.log(factor.line.at_sample_values.trace.value) for factor in self._factors)
