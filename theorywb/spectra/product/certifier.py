@@ -63,6 +63,11 @@ class _FactorList:
     trace: arb
     ceiling: arb
 
+    @property
+    def top(self) -> arb:
+        """A ball that reaches above the largest eigenvalue."""
+        return self.centres[0] * (1 + self.spread)
+
     @staticmethod
     def compute(factor: LineFactor, length: int, digits: int) -> _FactorList:
         """Return up to `length` proved eigenvalues of a factor. It raises NoProofError if there is none."""
@@ -91,6 +96,61 @@ class _Products:
     head: BallHead
     leftover: Leftover
     is_longest: bool
+
+
+@dataclass(frozen=True)
+class _ProductOfLists:
+    """A _ProductOfLists is a `scale` times the factors with these `lists`, each taken as often as `repeats` says.
+
+    `are_cut_short` says that no list could be made longer. The methods work at flint's precision.
+    """
+
+    lists: Sequence[_FactorList]
+    repeats: Sequence[int]
+    scale: arb
+    are_cut_short: bool
+
+    def _product(self, number_of: Callable[[_FactorList], arb]) -> arb:
+        """Return the product of one number for each factor, without the scale."""
+        return math.prod(map(pow, map(number_of, self.lists), self.repeats), start=arb(1))
+
+    def _uncertainty(self) -> arb:
+        """Return a ball round 1 that holds the k-th product of listed eigenvalues over that of their centres."""
+        share = self._product(lambda each: 1 + each.spread) - 1 + arb(2) ** (_ORDERING_BITS - ctx.prec)
+        return arb(1, share.upper())
+
+    def _largest(self) -> arb:
+        """Return a ball that reaches above every product."""
+        return self.scale * self._product(lambda each: each.top)
+
+    def _ceiling(self) -> arb:
+        """Return an exact upper bound on every product that holds an unlisted eigenvalue."""
+        drop = max((each.ceiling / each.top).upper() for each in self.lists)
+        return (self._largest() * drop).upper()
+
+    def _products_of_centres(self) -> Iterator[Level]:
+        """Yield the products of the centres, times the scale, in descending order."""
+        spectra = [[(centre, 1) for centre in each.centres] for each in self.lists]
+        for value, multiplicity in product_levels(spectra, self.repeats):
+            yield value * self.scale, multiplicity
+
+    def leading(self, most: int) -> _Products:
+        """Return at most so many levels that are proved to lie above the ceiling, and the leftover of the others."""
+        uncertainty = self._uncertainty()
+        ceiling = self._ceiling()
+        above_ceiling = takewhile(lambda level: level[0] * uncertainty > ceiling, self._products_of_centres())
+        central = list(islice(above_ceiling, most))
+        levels = [(value * uncertainty, multiplicity) for value, multiplicity in central]
+
+        # The rest is the smaller products of listed eigenvalues, and the products that hold an unlisted one.
+        all_centres = self.scale * self._product(lambda each: sum(each.centres, arb(0)))
+        leading_centres = sum((value * multiplicity for value, multiplicity in central), arb(0))
+        smaller = (all_centres - leading_centres) * uncertainty
+        unlisted = self.scale * (self._product(lambda each: each.trace) - self._product(lambda each: each.listed_sum))
+
+        last_listed = levels[-1][0] if levels else self._largest()
+        leftover = Leftover.from_sum(smaller + unlisted, last_listed)
+        return _Products(BallHead(levels), leftover, is_longest=len(central) == most or self.are_cut_short)
 
 
 class ProductCertifier(Certifier):
@@ -139,7 +199,7 @@ class ProductCertifier(Certifier):
         for length in lengths:
             if (length, digits, most) not in self._products:
                 with working_precision(digits), ctx.workprec(bits_for_sums(digits)):
-                    self._products[length, digits, most] = self._multiplied_out(length, digits, most)
+                    self._products[length, digits, most] = self._product_of_lists(length, digits).leading(most)
             products = self._products[length, digits, most]
             if request.summand:
                 yield Stage(products.head, products.leftover, bits=bits_for_sums(digits), kind=kind)
@@ -169,30 +229,8 @@ class ProductCertifier(Certifier):
             merged = merged[:-1]  # the next product may still belong to the last level
         return Stage(BallHead(list(first_levels(merged, request.count, request.distinct))), final=is_whole)
 
-    def _multiplied_out(self, length: int, digits: int, most: int) -> _Products:
-        """Return at most `most` products that lie above the ceiling, for factors' lists of this length."""
+    def _product_of_lists(self, length: int, digits: int) -> _ProductOfLists:
         lists = [_FactorList.compute(factor, length, digits) for factor in self._factors]
         repeats = [factor.repeats for factor in self._factors]
-
-        def product_of(numbers: Sequence[arb]) -> arb:
-            """Return the scale times one number for each factor, with each repeated as often as its factor is."""
-            return math.prod(map(pow, numbers, repeats), start=balls(self._scale))
-
-        growth = product_of([1 + each.spread for each in lists]) / balls(self._scale)
-        uncertainty = arb(1, (growth - 1 + arb(2) ** (_ORDERING_BITS - ctx.prec)).upper())
-        largest = [each.centres[0] * (1 + each.spread) for each in lists]
-        steepest_drop = max((each.ceiling / top).upper() for each, top in zip(lists, largest, strict=True))
-        ceiling = (product_of(largest) * steepest_drop).upper()
-
-        spectra = [[(centre, 1) for centre in each.centres] for each in lists]
-        scaled = ((value * balls(self._scale), times) for value, times in product_levels(spectra, repeats))
-        central = list(islice(takewhile(lambda level: level[0] * uncertainty > ceiling, scaled), most))
-        levels = [(value * uncertainty, times) for value, times in central]
-
-        # The rest is the smaller products of listed eigenvalues, and the products that hold an unlisted one.
-        sum_of_central = sum((value * times for value, times in central), arb(0))
-        smaller = (product_of([sum(each.centres, arb(0)) for each in lists]) - sum_of_central) * uncertainty
-        unlisted = product_of([each.trace for each in lists]) - product_of([each.listed_sum for each in lists])
-        last_listed = levels[-1][0] if levels else product_of(largest)
-        is_longest = len(central) == most or all(len(each.centres) < length for each in lists)
-        return _Products(BallHead(levels), Leftover.from_sum(smaller + unlisted, last_listed), is_longest)
+        are_cut_short = all(len(each.centres) < length for each in lists)
+        return _ProductOfLists(lists, repeats, balls(self._scale), are_cut_short)
