@@ -27,7 +27,7 @@ from theorywb.base.errors import NoProofError
 from theorywb.base.estimate import ErrorKind, working_precision
 from theorywb.formulas.evaluate import balls
 from theorywb.spectra.core import refiner
-from theorywb.spectra.core.head import BallHead, as_ball, first_levels, merge_overlapping
+from theorywb.spectra.core.head import BallHead, Level, as_ball, first_levels, merge_overlapping
 from theorywb.spectra.core.source import Certifier, Stage, bits_for_sums
 from theorywb.spectra.core.tail import DIGITS_OF_SOLVERS, Leftover, Request
 from theorywb.spectra.product.factor import LineFactor
