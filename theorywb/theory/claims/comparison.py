@@ -28,12 +28,15 @@ from theorywb.base.estimate import STANDARD_ERRORS, Estimate, in_mpmath, working
 from theorywb.formulas.exponents import released, substituted
 from theorywb.formulas.symbols import INDEX, N, Values, Z
 from theorywb.spectra.core.source import Source
+from theorywb.theory.claims.exact_eigenvalues import exact_eigenvalue
 from theorywb.theory.claims.identities import vanishes
 from theorywb.theory.claims.instances import Instances, InvalidValuesError
+from theorywb.theory.claims.interval_proofs import in_exponentials
 from theorywb.theory.claims.margins import SHARP_TIE, InequalityMargin, relative_margin
 from theorywb.theory.claims.records import Judgement, Witness
 from theorywb.theory.claims.search_range import SearchRange, point_text
 from theorywb.theory.claims.statement import Statement
+from theorywb.theory.claims.valid_ranges import is_exponent
 from theorywb.theory.claims.verdicts import Refuted, UnsearchableError
 from theorywb.theory.curves.curve import Curve
 from theorywb.theory.language import Eigenvalue, Logdet, ingredients
@@ -62,23 +65,28 @@ _EXACT_DIGITS_AT_TIE = 45
 _SPARE_DIGITS = 25
 _DIGITS_FOR_TINY_DIFFERENCES = 1000  # a formula is cheap to evaluate, and 1 − tanh(√n) is 1e-868 at n = 1e6
 
-# Algebra is asked whether tied sides are equal only where all values are below this. It is tuned: exact arithmetic with
-# a number such as 2^n is too slow at a large n.
+# Beyond this size a value is not put into an exponent, and tied sides count as equal only if they cancel at once. It is
+# tuned: exact arithmetic with a number such as 2^n is too slow at a large n.
 _LARGEST_FOR_ALGEBRA = 1000
 
 TRACE = Logdet(1, 0)  # D′(0) = Σ λ_k
 
-# Why a strict inequality is undecided if its sides tie everywhere.
 # The start of the evidence where the sides overlap within their errors. The caller adds the place.
 TOO_WIDE = "The error bars of the two sides are too wide to decide the claim"
-EQUAL_SIDES = (
-    "The two sides are equal to within their numerical errors, so a strict inequality can be neither confirmed nor "
-    "refuted."
-)
 
 
 class WideErrorsError(UnsearchableError):
     """The two sides overlap, and their errors are too wide for that to confirm anything."""
+
+
+class TiedSidesError(UnsearchableError):
+    """The sides of a strict inequality agree to all their digits, and algebra cannot tell whether they are equal."""
+
+    def __init__(self, values: Values) -> None:
+        super().__init__(
+            f"The two sides are equal to within their numerical errors{_where(values)}, so a strict inequality can be "
+            "neither confirmed nor refuted. Try the claim with <= or >=."
+        )
 
 
 class PoleError(UnsearchableError):
@@ -260,9 +268,43 @@ class Comparer:
         if not self.stated.is_strict:
             return False  # ==, <= and >= all allow equal sides
         # A strict inequality fails where its sides are equal. No number of digits shows that, but algebra can.
-        if not all(abs(value) < _LARGEST_FOR_ALGEBRA for value in values.values()):
+        difference = self.in_closed_form.difference
+        large = [symbol for symbol, value in values.items() if abs(value) >= _LARGEST_FOR_ALGEBRA]
+        if any(is_exponent(symbol, [difference]) for symbol in large):
             return False
-        return vanishes(substituted(self.in_closed_form.difference, values))
+        exact = substituted(difference, {**values, **self._exact_eigenvalues(values)})
+        return exact == 0 if difference.has(*large) else vanishes(exact)
+
+    def _exact_eigenvalues(self, values: Values) -> dict[sp.Expr, sp.Expr]:
+        """Return the exact value of each eigenvalue among the ingredients, if the user gave it and it can be traced."""
+        exact = {}
+        digits = self.digits[-1]
+        for part in self.ingredients:
+            if not isinstance(part, Eigenvalue):
+                continue
+            index = int(substituted(part.args[0], values)) - self.instances.first_index
+            with working_precision(digits), suppress(NoAnswerError):
+                value = exact_eigenvalue(self.instances.eigenvalues(self._curve(digits).source, digits), index)
+                if value is not None:
+                    exact[part] = value
+        return exact
+
+    def are_sides_distinct(self, variables: Values) -> bool:
+        """Say whether sides that tied at first are seen to satisfy a strict inequality, with all possible care.
+
+        Their difference is evaluated as one formula, since the large parts may cancel in it, as in 1 − tanh(√n).
+        """
+        values = {**self.values, **variables}
+        difference = sp.expand_mul(in_exponentials(self.in_closed_form.difference))
+        for digits in self.digits:
+            with working_precision(digits), suppress(NoAnswerError):
+                known = {part: self.evaluate_ingredient(part, values, digits) for part in ingredients(difference)}
+                gap = value_from_ingredients(difference, known, values, digits)
+                if gap.value > _ERRORS_APART[gap.error_kind] * gap.error:
+                    return True
+        with suppress(UnsearchableError):
+            return not self.compare(variables).margin.is_tie
+        return False
 
     def _is_doubtful(self, tie: PointComparison) -> bool:
         """Say whether overlapping sides are too uncertain to confirm the claim, or lean towards refuting it."""

@@ -22,6 +22,7 @@ import sympy as sp
 from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.symbols import INDEX, N, Values
+from theorywb.theory.claims.boundaries import boundaries_moved_by
 from theorywb.theory.claims.comparison import Comparer
 from theorywb.theory.claims.leading_terms import ERRORS_APART
 from theorywb.theory.claims.margin_grid import MarginGrid
@@ -290,15 +291,16 @@ class _Ascent:
         return [self._need_at(point) for point in points]
 
     def _along_boundary(self, moved: Position) -> Iterator[Position]:
-        """Yield the position with each tied parameter that was at an end of its range taken along with that end.
-
-        Under a ≤ b the demand may rise along the line a = b, although it falls if either parameter moves alone.
-        """
-        for other in filter(self.climber.is_cheap_to_move, sp.ordered(self._tied)):
-            before = self.climber.range_of(other, self.start.position.values)
-            after = self.climber.range_of(other, moved.values)
+        """Yield the position with each tied parameter that was on a boundary taken along with it (see `boundaries`)."""
+        for boundary in boundaries_moved_by(self.symbol, self.climber.inequality.instances.assumed):
+            other = boundary.follower
+            if other not in self._tied or not self.climber.is_cheap_to_move(other):
+                continue
             place = moved.limits.get(other, moved.values[other])
-            end = {before.low: after.low, before.high: after.high}.get(place, place)
+            if place != boundary.end_at(self.start.position.values):
+                continue
+            after = self.climber.range_of(other, moved.values)
+            end = after.low if boundary.bound.is_lower else after.high  # another bound may have become the tighter
             if end == place or end.is_infinite or end in after.inexact_ends or after.low >= after.high:
                 continue
             if other in moved.limits:

@@ -29,7 +29,7 @@ from theorywb.algebra.exact import factor, is_zero
 from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.enclosure import EVERYTHING, Interval, NotRealError, enclose, is_continuous, is_defined
-from theorywb.formulas.symbols import INDEX
+from theorywb.formulas.symbols import INDEX, subexpressions
 from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.head import as_ball
 from theorywb.theory.claims.monotonicity import is_monotone, slope_with_ingredients
@@ -223,8 +223,15 @@ class IntervalProver:
         eigenvalue = sp.Dummy(positive=True)
         argument = ingredient.args[-1].xreplace({LAMBDA_K: eigenvalue})
         box = {self.variable: Interval.between(a, b), eigenvalue: Interval.between(sp.S.Zero, sp.oo)}
-        # Steps are excluded by `is_monotone`. A sum does not reach λ = 0, but z may have to reach x = 0.
-        return is_regular(argument, box) if argument.has(eigenvalue) else is_continuous(argument, box)
+        if not argument.has(eigenvalue):
+            return is_continuous(argument, box)
+        # Steps are excluded by `is_monotone`. A sum does not reach λ = 0, so regular terms are enough there. But its
+        # value at x = 0 stands for its limit, so the parts that λ does not enter must be continuous up to that end.
+        without_eigenvalue = [part for part in subexpressions(argument) if not part.has(eigenvalue)]
+        bases = [part.base for part in argument.atoms(sp.Pow) if part.exp.has(self.variable)]
+        has_zero_to_zero = a == 0 and not all(base.xreplace({self.variable: a}).is_positive for base in bases)
+        are_continuous = all(is_continuous(part, box) for part in without_eigenvalue)
+        return are_continuous and not has_zero_to_zero and is_regular(argument, box)
 
     # The two ends
 
@@ -233,6 +240,9 @@ class IntervalProver:
 
         If a function and its first j − 1 derivatives vanish at 0, it has the sign of its j-th derivative for as long
         as that keeps its sign. The derivatives are taken in u = √x, since closed forms such as log cosh √z have roots.
+
+        The function and those j − 1 derivatives must be continuous from 0 on. Otherwise the value at 0 need not be the
+        limit there: SymPy takes 0^0 for 1, although x^(1/log x) is e at every x > 0.
         """
         has_kinks = self.formula.has(sp.sign, sp.floor, sp.Abs, sp.Min, sp.Max)
         if has_kinks or sp.count_ops(self.formula) > _MOST_OPERATIONS:
@@ -241,19 +251,27 @@ class IntervalProver:
             return None
 
         derivative = self._without_pole_at_zero().xreplace({self.variable: U**2})
+        ends = list(_ENDS_NEAR_ZERO)
         for _ in range(_MOST_DERIVATIVES + 1):
-            for end in _ENDS_NEAR_ZERO:
-                box = {U: Interval.between(sp.S.Zero, end)}
-                for ingredient in ingredients(derivative):
-                    in_variable = ingredient.xreplace({U: sp.sqrt(self.variable)})
-                    box[ingredient] = self._ingredient_enclosure(in_variable, sp.S.Zero, end**2)
-                if self._has_claimed_sign(enclose(derivative, box)):
+            for end in ends:
+                if self._has_claimed_sign(enclose(derivative, self._box_from_zero(derivative, end))):
                     return end**2
+            ends = [end for end in ends if is_continuous(derivative, self._box_from_zero(derivative, end))]
+            if not ends:
+                return None
             at_zero = self.written_out(derivative.xreplace({U: sp.S.Zero}))
             if at_zero.has(sp.nan, sp.zoo) or not is_zero(at_zero):
                 return None
             derivative = slope_with_ingredients(derivative, U)
         return None
+
+    def _box_from_zero(self, formula: sp.Expr, end: sp.Expr) -> dict[sp.Expr, Interval]:
+        """Return intervals for u = √x and for each ingredient of a formula in u, from u = 0 to an end."""
+        box = {U: Interval.between(sp.S.Zero, end)}
+        for ingredient in ingredients(formula):
+            in_variable = ingredient.xreplace({U: sp.sqrt(self.variable)})
+            box[ingredient] = self._ingredient_enclosure(in_variable, sp.S.Zero, end**2)
+        return box
 
     def _without_pole_at_zero(self) -> sp.Expr:
         """Return the formula times a power of x, so that a term such as D(x)/x does not read 0/0 at 0."""
@@ -298,7 +316,7 @@ class IntervalProver:
         Enclosures depend on how a formula is written, and no one way suits all. So it is taken whole, term by term,
         and term by term after its hyperbolic functions are written out, which lets their growing parts cancel.
         """
-        written_out = sp.expand_mul(_in_exponentials(self.formula))
+        written_out = sp.expand_mul(in_exponentials(self.formula))
         splittings = []
         for terms in ([self.formula], sp.Add.make_args(self.formula), sp.Add.make_args(written_out)):
             scaled_terms = [sp.powsimp(term / self._growth) for term in terms]
@@ -313,7 +331,7 @@ def _cutting_point(a: sp.Expr, b: sp.Expr, is_whole: bool) -> sp.Expr:
     return max(a, sp.floor(middle)) if is_whole else middle
 
 
-def _in_exponentials(formula: sp.Expr) -> sp.Expr:
+def in_exponentials(formula: sp.Expr) -> sp.Expr:
     """Write out the hyperbolic functions with their growth apart, so that log cosh t = t + log(1 + e^(−2t)) − log 2."""
     formula = formula.replace(sp.tanh, lambda t: 1 - 2 / (sp.exp(2 * t) + 1))
     formula = formula.replace(sp.cosh, lambda t: sp.exp(t) * (1 + sp.exp(-2 * t)) / 2)

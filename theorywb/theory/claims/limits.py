@@ -34,6 +34,7 @@ from theorywb.algebra.series import NoSeriesError
 from theorywb.base.errors import NoAnswerError
 from theorywb.formulas.exponents import released
 from theorywb.formulas.symbols import INDEX, N, Values, Z, subexpressions
+from theorywb.theory.claims.comparison import Comparer
 from theorywb.theory.claims.ends import margins_of_ratio
 from theorywb.theory.claims.instances import Instances
 from theorywb.theory.claims.leading_terms import (
@@ -48,6 +49,7 @@ from theorywb.theory.claims.leading_terms import (
 )
 from theorywb.theory.claims.margins import Margins
 from theorywb.theory.claims.parameters import SOLVER_STEPS, ParameterSearch, usual_values
+from theorywb.theory.claims.real_sides import RealSides
 from theorywb.theory.claims.records import Judgement, Witness
 from theorywb.theory.claims.statement import Statement
 from theorywb.theory.claims.upper_orders import prove_upper_order
@@ -78,6 +80,18 @@ def judge_limit(claim: Statement, instances: Instances, is_provable: bool = True
             "by the leading terms.",
         )
 
+    judgement = _judge_by_laws_or_bounds(claim, instances, is_provable)
+    comparer = Comparer(claim, instances, usual_values(claim, instances))
+    if judgement.verdict == "proved" and not RealSides(comparer, {}).are_proved():
+        return Judgement(
+            "undecided",
+            "The leading terms satisfy the claim, but its sides could not be shown to be real and finite in the limit. "
+            "If they are so only for some values of a parameter, state those with --assume.",
+        )
+    return judgement
+
+
+def _judge_by_laws_or_bounds(claim: Statement, instances: Instances, is_provable: bool) -> Judgement:
     # The laws of a closed form are quick and sharp. Those of any other spectrum are slow, and are seldom proved.
     by_laws = None
     if instances.general.question.subject.source.is_exact:

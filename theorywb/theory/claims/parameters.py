@@ -9,7 +9,8 @@ goes on in four stages:
 3. It sweeps each parameter in turn: out towards both ends of its range, and into each minimum of the margins.
 4. It changes several parameters together, and sweeps again through the worst combination.
 
-No stage leaves the values that the user's assumptions allow. Stage 4 also visits the corners and edges of those.
+No stage leaves the values that the user's assumptions allow. Stage 4 also visits the corners and edges of those, and
+sweeps along each boundary that ties parameters together (see `boundaries`).
 
 A counterexample ends the search at once. A part of a range that cannot be searched is only noted, as an *obstacle*,
 since a counterexample elsewhere would say more. A search that ends with an obstacle leaves the claim undecided.
@@ -36,7 +37,8 @@ from theorywb.base.estimate import working_precision
 from theorywb.formulas.symbols import Values
 from theorywb.spectra.core import refiner
 from theorywb.spectra.core.source import Source
-from theorywb.theory.claims.comparison import TRACE
+from theorywb.theory.claims.boundaries import Line, lines_along_boundaries
+from theorywb.theory.claims.comparison import TRACE, TiedSidesError
 from theorywb.theory.claims.instances import Instances, InvalidValuesError
 from theorywb.theory.claims.margin_grid import MarginForecast, MarginGrid
 from theorywb.theory.claims.margins import AT_FIRST, AT_MINIMUM, POWER_IN_THE_LIMIT, Margins
@@ -58,6 +60,7 @@ _BEYOND_SPECIAL = 0.4  # the distance by which the outermost special points are 
 _BUDGET = 300  # the values that bisection may add in one sweep
 _MOST_SPECIAL = 60  # a claim with more special points in one parameter is undecided, unless it is refuted
 _MOST_COMBINATIONS = 27  # of values of several parameters that are changed together
+_MOST_LINES = 12  # along the boundaries of the assumed values; a < b < c < d < e has ten
 
 # The distances, in decades, at which a counterexample is sought near an assumed end where a claim fails in the limit.
 _DECADES_TO_WITNESS = (2, 3, 4, 6, 9, 12, 20)
@@ -110,12 +113,13 @@ def usual_values(claim: Statement, instances: Instances) -> dict[sp.Symbol, sp.E
 class _Approach:
     """An _Approach is the walk of one parameter towards an `end` of the range of a `grid`.
 
-    It starts from the values in `base`, and `points` are those that it has reached, in order.
+    It starts from the values in `base` and goes along a `line`, and `points` are those that it has reached, in order.
     """
 
     grid: MarginGrid
     end: sp.Expr
     base: Values
+    line: Line
     points: list[sp.Expr] = field(default_factory=list)
 
     @property
@@ -123,7 +127,7 @@ class _Approach:
         return self.grid.search_range.symbol
 
     def values_at(self, point: sp.Expr) -> Values:
-        return {**self.base, self.symbol: point}
+        return self.line.values_at(point, self.base)
 
     def point_after(self, decades: float) -> sp.Expr:
         """Return a point that is so many decades nearer to the end than the start is."""
@@ -184,11 +188,12 @@ class ParameterSearch:
         for symbol in self.step_plans:
             self._check_special_points(symbol)
         for symbol in self.step_plans:
-            self._sweep(symbol, self.usual)
+            self._sweep(Line(symbol, self._assumed), self.usual)
         if len(self.step_plans) > 1:
             self._try_combinations()
             for values in self.assumed_edges():
                 self._margins_at(values, is_required=False)
+            self._sweep_along_boundaries(self.usual)
             self._sweep_through_worst_values()
 
     def range_of(self, symbol: sp.Symbol, others: Values) -> SearchRange:
@@ -197,7 +202,21 @@ class ParameterSearch:
             return self.variable_ranges[symbol]
         return valid_range(symbol, others, self.instances)
 
+    def _range_along(self, line: Line, base: Values) -> SearchRange:
+        """Return the range of the leader of a line, while the parameters that do not follow it stay as in `base`."""
+        if not line.boundaries:
+            return self.range_of(line.leader, base)
+        return valid_range(line.leader, base, self.instances, line.region)
+
     # One set of values
+
+    def _admits(self, values: Values) -> bool:
+        """Say whether the claim is about these values. A boundary may lead beyond the real or the positive numbers."""
+        if not all(values[symbol].is_real for symbol in self._assumed.parameters):
+            return False
+        if any(symbol.is_positive and values[symbol].is_negative for symbol in self._assumed.parameters):
+            return False
+        return self.instances.assumed.admits(values)
 
     def _margins_at(self, values: Values, is_required: bool, afresh: bool = False) -> Margins | None:
         """Return the margins at one set of values, or None if the problem is invalid or the claim cannot be judged.
@@ -208,7 +227,7 @@ class ParameterSearch:
         key = tuple(values[symbol] for symbol in self.usual)
         if key in self._results:
             return self._results[key]
-        if not self.instances.assumed.admits(values):
+        if not self._admits(values):
             return None  # the claim says nothing about these values
         try:
             self._results[key] = self.examine(values, afresh)
@@ -219,7 +238,8 @@ class ParameterSearch:
         except (NoAnswerError, InputError) as error:
             if isinstance(error, InputError) and values == self.usual:
                 raise  # these values are harmless, so the fault is in what the user wrote
-            if is_required and self.instances.is_valid_at(values):
+            may_be_false = isinstance(error, TiedSidesError)  # which no other value can make up for
+            if (is_required or may_be_false) and self.instances.is_valid_at(values):
                 self.obstacles.append(_with_values_named(str(error), values))
                 self._results[key] = None
         return self._results.get(key)
@@ -267,12 +287,13 @@ class ParameterSearch:
         for values in self.exceptional_values():
             self._margins_at(values, is_required=True, afresh=True)
 
-    def _special_points(self, symbol: sp.Symbol, base: Values) -> list[sp.Expr]:
-        """List the values of a symbol that must be tried: those that the user listed, or the claim's special points."""
-        search_range = self.range_of(symbol, base)
+    def _special_points(self, line: Line, base: Values) -> list[sp.Expr]:
+        """List the points of a line that must be tried: those that the user listed, or the claim's special points."""
+        search_range = self._range_along(line, base)
         if search_range.listed:
             return list(search_range.listed)
-        points = special_points([*self.claim.ordered_sides, *self.deciding_formulas], search_range, base)
+        formulas = [*self.claim.ordered_sides, *self.deciding_formulas]
+        points = special_points(line.along(formulas), search_range, base)
         if not points or search_range.is_whole:
             return points
         # The claim can change its truth at the outermost of them, so it is also tried a little beyond.
@@ -283,7 +304,7 @@ class ParameterSearch:
 
     def _check_special_points(self, symbol: sp.Symbol) -> None:
         """Judge the claim at the special points of one parameter, which are likelier to fail than those of a sweep."""
-        points = self._special_points(symbol, self.usual)
+        points = self._special_points(Line(symbol, self._assumed), self.usual)
         if len(points) > _MOST_SPECIAL:
             self.obstacles.append(
                 f"The formulas of the claim have too many discontinuities and narrow peaks in {symbol} for the search "
@@ -294,25 +315,26 @@ class ParameterSearch:
 
     # Stage 3: the range of one parameter
 
-    def _sweep(self, symbol: sp.Symbol, base: Values) -> None:
-        """Search the whole range of one parameter, with the others at their values in `base`."""
-        search_range = self.range_of(symbol, base)
-        special = self._special_points(symbol, base)[:_MOST_SPECIAL]
+    def _sweep(self, line: Line, base: Values) -> None:
+        """Search the whole range of the leader of a line. Parameters that do not follow it stay as in `base`."""
+        symbol = line.leader
+        search_range = self._range_along(line, base)
+        special = self._special_points(line, base)[:_MOST_SPECIAL]
         self._values_to_combine.setdefault(symbol, list(special))
         if search_range.listed:
             return  # the listed values were its special points, and there are no others
 
         if symbol in self._assumed.parameters:
             for end in search_range.closed_ends:  # they may have moved with the other parameters
-                self._margins_at({**base, symbol: end}, is_required=True)
+                self._margins_at(line.values_at(end, base), is_required=True)
             if not search_range.low < search_range.high:
                 return
             if base[symbol] not in search_range:  # an end can be approached only from inside
                 base = {**base, symbol: search_range.point_near(0.0, _STEP_TOLERANCE)}
 
-        grid = self._new_grid(search_range, base)
+        grid = self._new_grid(search_range, line, base)
         for end in (search_range.low, search_range.high):
-            self._approach_end(_Approach(grid, end, base))
+            self._approach_end(_Approach(grid, end, base, line))
         for point in special:
             grid.add(point)
         if not self.obstacles:
@@ -321,13 +343,14 @@ class ParameterSearch:
             except UnsearchableError as error:
                 self.obstacles.append(str(error))
 
-    def _new_grid(self, search_range: SearchRange, base: Values) -> MarginGrid:
-        """Return an empty grid over the range of one parameter, with the others at their values in `base`."""
+    def _new_grid(self, search_range: SearchRange, line: Line, base: Values) -> MarginGrid:
+        """Return an empty grid over the range of the leader of a line that starts from the values in `base`."""
         symbol = search_range.symbol
-        oscillations = Oscillations.in_formula(self.claim.difference, symbol, base)
+        difference, *stated = line.along([self.claim.difference, *stated_formulas(self.instances)])
+        oscillations = Oscillations.in_formula(difference, symbol, base)
 
         def examine(point: sp.Expr) -> Margins | None:
-            return self._margins_at({**base, symbol: point}, is_required=True)
+            return self._margins_at(line.values_at(point, base), is_required=True)
 
         def may_hide_failure(lower: sp.Expr, upper: sp.Expr) -> bool:
             """Say whether an interval is wide and has margins to follow, or the claim may oscillate in it."""
@@ -336,9 +359,7 @@ class ParameterSearch:
                 return True
             return not oscillations.are_resolved(lower, upper)
 
-        spectrum_oscillates = any(
-            Oscillations.in_formula(formula, symbol, base).operations for formula in stated_formulas(self.instances)
-        )
+        spectrum_oscillates = any(Oscillations.in_formula(formula, symbol, base).operations for formula in stated)
         resolution = _OSCILLATING_RESOLUTION if spectrum_oscillates and not self.claim.is_asymptotic else _RESOLUTION
         grid = MarginGrid(search_range, examine, may_hide_failure, resolution, _NARROWEST, _BUDGET)
         return grid
@@ -352,13 +373,15 @@ class ParameterSearch:
             approach.grid.add(end)
             return
 
-        plan = self._step_plan(search_range, end)
+        plans = [self._step_plan(moving, search_range, end) for moving in (symbol, *approach.line.followers)]
+        plan = min(plans, key=lambda candidate: candidate.further[-1])  # the costliest parameter sets the pace
         has_taken_all = self._take_first_steps(approach, plan)
         if approach.base == self.usual:
             self._values_to_combine[symbol] += approach.points[2:3]  # a moderately large or small value
 
         settled: set[str] = set()
-        if end not in search_range.inexact_ends:  # a limit can be taken only at an exact end
+        # A limit can be taken only at an exact end, and only in one parameter.
+        if end not in search_range.inexact_ends and not approach.line.followers:
             settled = self._settled_at_end(approach)
         if has_taken_all:
             self._take_further_steps(approach, plan, settled)
@@ -367,8 +390,9 @@ class ParameterSearch:
 
         if any(forecast.is_failing for forecast in approach.forecasts(settled)):
             self.obstacles.append(
-                f"The claim may fail as {symbol} → {point_text(end)}: the gap between its two sides is still "
-                f"shrinking at {symbol} = {point_text(approach.points[-1])}, the most extreme value that was tried."
+                f"The claim may fail as {symbol} → {point_text(end)}{approach.line.text}: the gap between its two "
+                f"sides is still shrinking at {symbol} = {point_text(approach.points[-1])}, the most extreme value "
+                "that was tried."
             )
 
     def _try_beside_open_end(self, approach: _Approach) -> None:
@@ -376,7 +400,7 @@ class ParameterSearch:
         if approach.end.is_infinite or (approach.end == 0 and approach.symbol.is_positive):
             return
         at_end = approach.values_at(approach.end)
-        if not self._assumed.admits(at_end) and self.instances.is_valid_at(at_end):
+        if not self._admits(at_end) and (approach.line.followers or self.instances.is_valid_at(at_end)):
             self._margins_at(approach.values_at(approach.point_after(_DECADES_TO_OPEN_END)), is_required=False)
 
     def _settled_at_end(self, approach: _Approach) -> set[str]:
@@ -394,14 +418,17 @@ class ParameterSearch:
             self._margins_at(approach.values_at(approach.point_after(decades)), is_required=False)
         return self.settled_margins(approach.base, approach.symbol, approach.end)
 
-    def _step_plan(self, search_range: SearchRange, end: sp.Expr) -> StepPlan:
-        """Choose how far to go towards an end of a parameter's range."""
+    def _step_plan(self, moving: sp.Symbol, search_range: SearchRange, end: sp.Expr) -> StepPlan:
+        """Choose how far a parameter may go towards an end of a range, which is its own or that of its leader."""
         if end in search_range.inexact_ends:
             return _INEXACT_END_STEPS
-        if not is_exponent(search_range.symbol, [*self.claim.ordered_sides, *problem_formulas(self.instances)]):
-            return self.step_plans[search_range.symbol]
+        if not self._is_exponent(moving):
+            return self.step_plans[moving]
         # An exponent is kept from 0 and ∞, where powers grow too large, but goes near any other exact end.
         return _EXPONENT_STEPS if end.is_infinite or end == 0 else SOLVER_STEPS
+
+    def _is_exponent(self, symbol: sp.Symbol) -> bool:
+        return is_exponent(symbol, [*self.claim.ordered_sides, *problem_formulas(self.instances)])
 
     def _take_first_steps(self, approach: _Approach, plan: StepPlan) -> bool:
         """Take the required and the optional steps of a plan until one fails, and say whether none did."""
@@ -426,7 +453,7 @@ class ParameterSearch:
     def _take_step(self, approach: _Approach, decades: float, is_required: bool) -> bool:
         """Add the point that lies so many decades towards the end, and say whether the claim could be judged there."""
         point = approach.point_after(decades)
-        if not self._assumed.admits(approach.values_at(point)):
+        if not self._admits(approach.values_at(point)):
             return True  # a single value that is assumed away, as by b != 2, is no reason to stop
         if self._margins_at(approach.values_at(point), is_required) is None:
             return False
@@ -461,6 +488,21 @@ class ParameterSearch:
             changed = dict(zip(self.step_plans, combination, strict=True))
             self._margins_at({**self.usual, **changed}, is_required=False)
 
+    def _sweep_along_boundaries(self, base: Values) -> None:
+        """Sweep along the boundaries that tie parameters together, with the other parameters as in `base`."""
+        # A parameter of the problem leads if it can, and else an exponent, since a leader gets short values and is
+        # kept inside its valid range.
+        leaders = sorted(
+            self.step_plans,
+            key=lambda symbol: (symbol not in self.instances.problem_parameters, not self._is_exponent(symbol)),
+        )
+        for line in islice(lines_along_boundaries(leaders, self._assumed), _MOST_LINES):
+            # Starting from the usual values lets a second sweep reuse the points of the first.
+            start: Values = {**base, **{symbol: self.usual[symbol] for symbol in (line.leader, *line.followers)}}
+            if not self.instances.is_valid_at(start):
+                start = base
+            self._sweep(line, start)
+
     def _sweep_through_worst_values(self) -> None:
         """Sweep each parameter again from the values at which the claim came closest to failing."""
         if self.obstacles:
@@ -470,7 +512,8 @@ class ParameterSearch:
             worst = self._values_of_lowest_margin(POWER_IN_THE_LIMIT)
         if worst is not None:
             for symbol in self.step_plans:
-                self._sweep(symbol, worst)
+                self._sweep(Line(symbol, self._assumed), worst)
+            self._sweep_along_boundaries(worst)
 
     def _values_of_lowest_margin(self, name: str) -> Values | None:
         """Return the values at which the margin of this name was lowest, ties apart. None if there are none."""

@@ -20,7 +20,7 @@ import sympy as sp
 from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.formulas.symbols import INDEX, N, Values
 from theorywb.theory.claims.assumed_proofs import find_assumed_proof
-from theorywb.theory.claims.comparison import EQUAL_SIDES, TOO_WIDE, Comparer, WideErrorsError
+from theorywb.theory.claims.comparison import TOO_WIDE, Comparer, TiedSidesError, WideErrorsError
 from theorywb.theory.claims.ends import ClaimAtEnd
 from theorywb.theory.claims.instances import Instances
 from theorywb.theory.claims.leading_terms import LeadingTerms, deciding_formulas
@@ -34,6 +34,7 @@ from theorywb.theory.claims.parameters import (
     usual_values,
 )
 from theorywb.theory.claims.proofs import find_proof, without_parameters
+from theorywb.theory.claims.real_sides import RealSides
 from theorywb.theory.claims.records import Judgement
 from theorywb.theory.claims.scan import Scan
 from theorywb.theory.claims.search_range import SearchRange
@@ -68,7 +69,7 @@ class RelationJudge:
         if self.is_provable:
             method = find_proof(self._comparer(self._usual), scanned_range)
             method = method or find_assumed_proof(self._comparer(self._usual), scanned_range)
-            if method and self._survives_spot_checks(scanned_range):
+            if method and self._has_real_sides(scanned_range) and self._survives_spot_checks(scanned_range):
                 return Judgement("proved", f"{method}{self._scope_text(scanned_range)}.")
 
         self._search.run()
@@ -129,6 +130,13 @@ class RelationJudge:
             return None
         others = self._values_of_other_variables(self._usual)
         return self._comparer(self._usual).without_initial_pole(self._range_of(self._scanned_variable), others)
+
+    def _has_real_sides(self, scanned_range: SearchRange | None) -> bool:
+        """Say whether both sides are proved to be real and finite, which the proof of the claim takes for granted."""
+        ranges = dict(self._search.variable_ranges)
+        if scanned_range is not None:
+            ranges[scanned_range.symbol] = scanned_range
+        return RealSides(self._comparer(self._usual), ranges).are_proved()
 
     def _survives_spot_checks(self, scanned_range: SearchRange | None) -> bool:
         """Check a proof against the problem solved afresh at exceptional and at distant values of its parameters.
@@ -253,8 +261,8 @@ class RelationJudge:
         # No neighbouring points show that tied sides stay together, so only a sharp tie will do.
         if margin.is_tie and margin.error > SHARP_TIE:
             raise WideErrorsError(f"{TOO_WIDE}.")
-        if margin.is_tie and self.stated.is_strict:
-            raise WideErrorsError(EQUAL_SIDES)
+        if margin.is_tie and self.stated.is_strict and not comparer.are_sides_distinct({}):
+            raise TiedSidesError(values)
         return {AT_FIRST: margin}
 
     def _settled_margins(self, values: Values, symbol: sp.Symbol, end: sp.Expr) -> set[str]:

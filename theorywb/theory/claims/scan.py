@@ -31,11 +31,11 @@ from theorywb.base.estimate import working_precision
 from theorywb.formulas.symbols import INDEX, N, Values
 from theorywb.theory.claims.between_points import BetweenPoints
 from theorywb.theory.claims.comparison import (
-    EQUAL_SIDES,
     TOO_WIDE,
     Comparer,
     PointComparison,
     PoleError,
+    TiedSidesError,
     WideErrorsError,
 )
 from theorywb.theory.claims.eigenvalue_list import FIRST_BLOCK, EigenvalueList
@@ -488,20 +488,28 @@ class Scan:
         """Note an obstacle wherever sides that overlap within their errors could conceal a failure of an inequality.
 
         Sides that overlap coarsely are accepted only where they stay together, as they do if the margin tends to 0. A
-        short run of such ties may be a crossing. A strict inequality also needs some point at which the sides differ.
+        short run of such ties may be a crossing. A strict inequality needs sides that differ at every point.
         """
         if self._is_identity:
             return
+        if self.comparer.stated.is_strict:
+            self._require_distinct_sides(points)
+            return
         for run in self._runs_of_ties(points):
-            if self.comparer.stated.is_strict and len(run) == len(points):
-                self._obstacles.append(WideErrorsError(EQUAL_SIDES))
-
             coarse = [point for point in run if self._comparisons[point].margin.error > SHARP_TIE]
             is_long = run[-1] >= _LASTING_TIE * max(run[0], 1)
             lasts_to_the_end = is_endless and run[-1] == points[-1]
             if coarse and not is_long and not lasts_to_the_end:
                 where = f"{self._symbol} = {point_text(coarse[0])}"
                 self._obstacles.append(WideErrorsError(f"{TOO_WIDE} at {where}."))
+
+    def _require_distinct_sides(self, points: list[sp.Expr]) -> None:
+        """Note an obstacle at the first point at which neither more digits nor algebra can tell the sides apart."""
+        for point in points:
+            variables = {**self.fixed, self._symbol: point}
+            if self._comparisons[point].margin.is_tie and not self.comparer.are_sides_distinct(variables):
+                self._obstacles.append(TiedSidesError({**self.comparer.values, **variables}))
+                return
 
     def _runs_of_ties(self, points: list[sp.Expr]) -> list[list[sp.Expr]]:
         """Group into lists the consecutive points at which the sides tie."""

@@ -20,6 +20,7 @@ from fractions import Fraction
 import sympy as sp
 
 from theorywb.algebra.conditions import ParameterBound
+from theorywb.algebra.regions import ParameterRegion
 from theorywb.formulas.symbols import Values, subexpressions
 from theorywb.theory.claims.instances import Instances
 from theorywb.theory.claims.search_range import SearchRange
@@ -50,12 +51,19 @@ def natural_range(symbol: sp.Symbol) -> SearchRange:
     return SearchRange(symbol, sp.S.Zero if symbol.is_positive else -sp.oo)
 
 
-def valid_range(symbol: sp.Symbol, usual: Values, instances: Instances) -> SearchRange:
-    """Return the values of a parameter that make a valid problem and satisfy the assumptions, the others unchanged."""
+def valid_range(
+    symbol: sp.Symbol, usual: Values, instances: Instances, region: ParameterRegion | None = None
+) -> SearchRange:
+    """Return the values of a parameter that make a valid problem and satisfy the assumptions, the others unchanged.
+
+    If a `region` is given, its conditions take the place of the assumptions.
+    """
     valid = _range_of_validity(symbol, usual, instances)
-    if symbol not in instances.assumed.parameters:
+    if region is None:
+        region = instances.assumed
+    if symbol not in region.parameters:
         return valid
-    for bound in instances.assumed.bounds_on(symbol, usual):
+    for bound in region.bounds_on(symbol, usual):
         valid = _cut_at(valid, bound)
     return valid
 
