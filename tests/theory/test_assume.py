@@ -178,8 +178,7 @@ def test_the_slower_term_of_the_eigenvalues_is_the_assumed_one():
 def test_the_rougher_kernel_is_the_assumed_one_and_no_rate_covers_both_cases():
     problem = {"kernel": "fbm(H) + ou(2)", "density": "uniform(0, 1)"}
     assert information_rate("H > 1/2", **problem)["information"].leading == sp.sqrt(n) / 2
-    with pytest.raises(tw.NoAnswerError, match="depends on H"):
-        information_rate("H > 0.499", **problem)
+    assert information_rate("H > 0.499", **problem).assumptions[-1] in ("H < 1/2", "H > 1/2")
 
 
 def test_an_exception_is_stated_only_if_the_assumptions_allow_it():
@@ -213,25 +212,26 @@ def test_a_sign_that_follows_from_a_decimal_is_not_repeated():
 
 
 @pytest.mark.parametrize(
-    ("kernel", "density", "too_wide", "narrow_enough"),
+    ("kernel", "density", "too_wide", "narrow_enough", "case"),
     [
-        ("min(x, y, c)", "uniform(0, 150)", "c > 100", "100 < c < 150"),
-        ("min(x, y, 12)", "uniform(0, T)", "T > 10", "10 < T < 12"),
-        ("min(x, y, 0.001)", "uniform(0, T)", "T < 0.02", "0.001 < T < 0.02"),
+        ("min(x, y, c)", "uniform(0, 150)", "c > 100", "100 < c < 150", "c < 150"),
+        ("min(x, y, 12)", "uniform(0, T)", "T > 10", "10 < T < 12", "T < 12"),
+        ("min(x, y, 0.001)", "uniform(0, T)", "T < 0.02", "0.001 < T < 0.02", "T > 1/1000"),
     ],
 )
-def test_no_rate_is_given_if_its_case_changes_towards_an_unbounded_end(kernel, density, too_wide, narrow_enough):
-    assert information_rate(narrow_enough, kernel=kernel, density=density)["information"].leading is not None
-    with pytest.raises(tw.NoAnswerError, match="depends on|every value of"):
-        information_rate(too_wide, kernel=kernel, density=density)
+def test_a_rate_states_its_case_if_that_changes_towards_an_unbounded_end(
+    kernel, density, too_wide, narrow_enough, case
+):
+    assert information_rate(narrow_enough, kernel=kernel, density=density).assumptions == (narrow_enough,)
+    assert information_rate(too_wide, kernel=kernel, density=density).assumptions == (too_wide, case)
 
 
 @pytest.mark.parametrize(("assume", "has_exception"), [("1 <= a <= 2", True), ("a >= 1", True), ("1 <= a < 2", False)])
 def test_the_smooth_kernel_among_the_assumed_ones_is_an_exception(assume, has_exception):
     problem = {"kernel": "exp(-r^a)", "density": "uniform(0, 1)"}
     notes = information_rate(assume, **problem).notes
-    assert ("The rates need not hold where sin(pi*a/2) = 0." in notes) == has_exception
-    assert ("sin(pi*a/2) ≠ 0" in tw.derive(**problem, assume=assume).assumptions) == has_exception
+    assert ("The rates need not hold where a - 2 = 0." in notes) == has_exception
+    assert ("a - 2 ≠ 0" in tw.derive(**problem, assume=assume).assumptions) == has_exception
 
 
 def test_an_assumed_end_at_the_pole_of_a_gamma_function_is_an_exception():

@@ -11,6 +11,7 @@ from itertools import islice, product
 
 import sympy as sp
 
+from theorywb.algebra.conditions import Condition
 from theorywb.algebra.regions import ParameterRegion
 from theorywb.formulas.symbols import Values
 
@@ -133,6 +134,26 @@ def trials_within(
         changed = {name: point.get(name, value) for name, value in values.items()}
         if region.admits(changed):
             yield from ((name, changed) for name in values if changed[name] != values[name])
+
+
+def trials_beyond(
+    region: ParameterRegion, values: Values, case: Iterable[Condition]
+) -> Iterator[tuple[sp.Symbol, Values]]:
+    """Yield points of a region that break one strict condition of the `case` in which the sample `values` lie.
+
+    They lie inside the part of the region that is beyond the condition, and at the edges of that part. Each comes with
+    the name of a parameter of the condition.
+    """
+    for condition in case:
+        name = min(condition.formula.free_symbols, key=str)
+        beyond = region.narrowed([Condition(-condition.formula, ">")]).around([name])
+        inside = completed(beyond, {}, values)
+        if inside is None:
+            continue
+        start = {symbol: inside.get(symbol, value) for symbol, value in values.items()}
+        edges = [changed for _, changed in trials_within(beyond, start, [])]
+        distinct = {tuple(point.values()): point for point in (start, *edges)}
+        yield from ((name, point) for point in distinct.values() if region.admits(point))
 
 
 def _points_at_ends(region: ParameterRegion, values: Values) -> list[Values]:

@@ -16,6 +16,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Unpack
 
 import sympy as sp
@@ -30,7 +31,7 @@ from theorywb.derivation.proofs.derived_spectrum import OMEGA, DerivedSpectrum, 
 from theorywb.derivation.proofs.setting import assumptions, opening
 from theorywb.derivation.summary import DerivationSummary, summary_of
 from theorywb.formulas import formula
-from theorywb.formulas.symbols import NOISE_VARIANCE, N, Symbol, Z, formula_text
+from theorywb.formulas.symbols import NOISE_VARIANCE, N, Symbol, Values, Z, formula_text
 from theorywb.model.aliases import AssignmentsLike, NamesLike
 from theorywb.model.arguments import ProblemLike, takes_a_problem
 from theorywb.model.assumption_text import AssumeLike
@@ -46,6 +47,7 @@ from theorywb.theory.language import Logdet, in_n, ingredients
 from theorywb.theory.quantities.catalogue import logdet_formulas
 from theorywb.theory.question import Question
 from theorywb.theory.rates.exceptions import exceptions_to
+from theorywb.theory.rates.one_case import for_all_or_one_case
 from theorywb.theory.user_formulas.closed import in_closed_form, in_terms_of_logdet, symbolic_logdet
 from theorywb.writing import pages, screen
 from theorywb.writing.abbreviations import abbreviated
@@ -346,19 +348,29 @@ def derive(
     dim = _symbolic_dimension(density, options.get("dim"))
     if dim is not None:
         options["dim"] = _SAMPLE_DIM
-    question = Question.read(
+    read = partial(
+        Question.read,
         kernel,
         density,
         noise_variance=NOISE_VARIANCE,
         define=define,
         set=set,
         symbolic=True,
-        assume=assume,
         beside=dim,
         **options,
     )
+    question = read(assume=assume)
     if dim is not None:
         _check_symbolic_dimension(dim, question.subject)
+
+    def derivation_under(assumptions: list[str] | None) -> Derivation:
+        return _derivation_for(read(assume=assumptions) if assumptions else question, names, dim)
+
+    return for_all_or_one_case(question, derivation_under)
+
+
+def _derivation_for(question: Question, names: Sequence[str] | None, dim: sp.Symbol | None) -> Derivation:
+    """Return the derivation for a question, with its own quantities and under its assumptions."""
     # Each becomes a formula in n alone, without z, and its sums over the eigenvalues become derivatives of D.
     user_quantities = {
         name: in_terms_of_logdet(in_n(expr, question.setting), question.setting)
@@ -413,14 +425,13 @@ def derivation_of(
     elsewhere, turns that off and gets NoClosedFormError.
     """
     spectrum, growth = _spectrum_and_growth(subject, dim, or_rate)
-    if assumed:
-        spectrum = _under_assumptions(spectrum, growth, subject, assumed)
     values = dict(subject.sample_values)
     title = subject.text
     if dim:
         values[dim] = sp.Integer(_SAMPLE_DIM)
         title = title.replace(f"in {_SAMPLE_DIM} dimensions", f"in {dim} dimensions")
 
+    spectrum = _under_assumptions(spectrum, growth, subject, values, assumed)
     consequences = Consequences(spectrum, growth, values)
     bounds = consequences.bounds(names or _DEFAULT_QUANTITIES)
     # With a symbolic dimension the subject is only a sample, so its sums are not those of the problem.
@@ -448,15 +459,22 @@ def derivation_of(
 
 
 def _under_assumptions(
-    spectrum: DerivedSpectrum, growth: Growth | None, subject: Subject, assumed: Sequence[Sentence]
+    spectrum: DerivedSpectrum, growth: Growth | None, subject: Subject, values: Values, assumed: Sequence[Sentence]
 ) -> DerivedSpectrum:
-    """Add the user's assumptions to the hypotheses, and exclude the assumed values at which a law of growth fails."""
+    """Add the user's assumptions to the hypotheses, and exclude the values at which a law of growth fails."""
     stated = spectrum.parameter_range
     exceptions = []
-    if growth and not spectrum.growth:  # a growth that came with the closed form has its own conditions
-        exceptions = exceptions_to(growth, subject.source, subject.sample_values, assumed_region())
+    has_own_conditions = spectrum.growth is not None and spectrum.growth.theorem.is_proved  # as a closed form has
+    if growth and not has_own_conditions:
+        # Only the sample dimension has a problem whose validity can be tried.
+        dimension = {spectrum.dim: sp.Integer(_SAMPLE_DIM)} if spectrum.dim else {}
+        sample_growth = replace(
+            growth, terms=[(constant.xreplace(dimension), order) for constant, order in growth.terms]
+        )
+        exceptions = exceptions_to(sample_growth, subject.source, values, assumed_region())
     exclusions = [Sentence(Relation(formula, "≠", 0)) for formula in exceptions]
-    return replace(spectrum, parameter_range=replace(stated, assumed=[*assumed, *exclusions]))
+    conditions = [*stated.other_conditions, *exclusions]
+    return replace(spectrum, parameter_range=replace(stated, other_conditions=conditions, assumed=assumed))
 
 
 def _spectrum_and_growth(

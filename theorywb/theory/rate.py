@@ -40,6 +40,7 @@ from theorywb.theory.language import in_n
 from theorywb.theory.quantities.catalogue import QUANTITIES
 from theorywb.theory.question import Question
 from theorywb.theory.rates.large_n import LargeN
+from theorywb.theory.rates.one_case import for_all_or_one_case
 from theorywb.theory.rates.records import Expectation
 from theorywb.theory.rates.results import Rates
 from theorywb.writing.screen import readable
@@ -146,13 +147,20 @@ def rate(
     # An instance is the question at some values of its parameters. Only the judge of `expect` needs those. The rates
     # come from the general question, in which the parameters are symbols.
     instances = Instances(read, formula.assigned(set), method, assume=assume)
-    with assuming(instances.assumed):
-        return _rates_of(instances, names, expect)
+
+    def rates_under(assumptions: list[str] | None) -> Rates:
+        case = Instances(read, instances.values, method, assume=assumptions) if assumptions else instances
+        with assuming(case.assumed):
+            return _rates_of(case.general, instances, names, expect)
+
+    return for_all_or_one_case(instances.general.question, rates_under)
 
 
-def _rates_of(instances: Instances, names: list[str], expect: FormulaLike | None) -> Rates:
-    """Find the rates of the named quantities, or of the usual ones if none are named, and test the expected rate."""
-    large_n = instances.general
+def _rates_of(large_n: LargeN, instances: Instances, names: list[str], expect: FormulaLike | None) -> Rates:
+    """Find the rates of the named quantities, or of the usual ones if none are named, and test the expected rate.
+
+    That is tested on all the `instances`, even if `large_n` is only one case of the question.
+    """
     question = large_n.question
     expected = None if expect is None else _read_expected(expect, question.language.scope.values, question)
 
@@ -229,7 +237,8 @@ def _is_of_order(name: str, expected: sp.Expr, instances: Instances) -> bool:
     question = instances.general.question
     quantity = question.language.defined.get(name, sp.Function(name, real=True)(N))
     claim = Statement(in_n(quantity, question.setting), "Theta", in_n(expected, question.setting))
-    return judge_limit(claim, instances).passed
+    with assuming(instances.assumed):
+        return judge_limit(claim, instances).passed
 
 
 def _read_expected(given: FormulaLike, values: Mapping[str, sp.Expr], question: Question) -> sp.Expr:

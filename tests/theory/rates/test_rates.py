@@ -237,7 +237,7 @@ def test_expect_sets_the_exit_status(cli, arguments, status):
         (["ou(l)", *WIENER[1:], "--method", "numeric"], 2, "--set l="),
         (["se(l)*periodic(1, 1)", *WIENER[1:]], 1, "--set l="),
         (["se(1)*periodic(1, 1)", *WIENER[1:], "--method", "exact"], 1, "infinite order"),
-        (["fbm(H) + wiener", *WIENER[1:]], 1, "depends on H"),
+        (["exp(-r^p) + exp(-r)", "--density", "sphere", "--dim", "3", *WIENER[3:]], 1, "depends on p"),
     ],
 )
 def test_refusals_name_their_cause(cli, arguments, status, cause):

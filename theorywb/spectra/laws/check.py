@@ -20,7 +20,7 @@ import sympy as sp
 from theorywb.formulas.evaluate import floats
 from theorywb.formulas.symbols import DISTANCE, X, Y
 from theorywb.spectra.core.growth import Growth, LawPrediction
-from theorywb.spectra.laws.levels import deciding_sign
+from theorywb.spectra.laws.levels import NoLawError, deciding_sign
 from theorywb.spectra.laws.regions import InputRegion, uniform_density
 from theorywb.spectra.laws.stationary import StationaryProblem, problem_on_a_line
 from theorywb.spectra.laws.tails import InputAxis
@@ -101,6 +101,11 @@ def _kink_decides(problem: StationaryProblem, axis: InputAxis) -> bool:
 def _moderating_stretch(profile: sp.Expr, axis: InputAxis) -> sp.Rational:
     """Return the factor on r that brings the kernel's half-width within the moderate range for this input."""
     interquartile_range = float(np.ptp(axis.density.quantile(np.array([0.25, 0.75]))))
+    if not interquartile_range > 0:
+        raise NoLawError(
+            "The inputs lie too close together, for their distance from 0, to check the rate against computed "
+            "eigenvalues. Shift them so that they lie near 0."
+        )
     width = _half_width(profile) / interquartile_range
     return _to_two_digits(width / np.clip(width, _SHORTEST_WIDTH, _LONGEST_WIDTH))
 

@@ -35,9 +35,16 @@ from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import CheckSettings, Growth, LawPrediction, Theorem, logdet_per_count
 from theorywb.spectra.core.safety import disagreement
 from theorywb.spectra.core.source import Source
-from theorywb.spectra.laws.parameters import is_valid, other_values, require_same_power
+from theorywb.spectra.laws.parameters import is_valid, other_values_of, require_same_power
 from theorywb.spectra.laws.phase_space import kink_level, widom_term
-from theorywb.spectra.laws.widom_integral import float_error, phase_formula, phase_integral, written_digits
+from theorywb.spectra.laws.widom_integral import (
+    float_error,
+    is_contradicted,
+    phase_formula,
+    phase_integral,
+    require_in_all_cases,
+    written_digits,
+)
 from theorywb.writing.notation import auxiliary
 from theorywb.writing.relations import equation
 from theorywb.writing.sentences import say
@@ -55,11 +62,6 @@ _NODES_IN_THE_PLANE = 24
 _NODES_IN_SPACE = 8
 _COARSE_NODES = 5
 _GRID_ROUNDING = 1e-13
-
-# At other values of the parameters, a symbolic constant must match a quadrature to this share, if the quadrature has so
-# many correct digits. These are tuned: the test looks for a formula of the wrong form, which misses by much more.
-_SAME_CONSTANT = 1e-3
-_DIGITS_TO_COMPARE = 4
 
 # Two tuned limits on the operations in a formula. A longer one is not given to SymPy's `gammasimp`, which would be
 # slow. The power of a longer number is not spread over its factors, which would make it longer still.
@@ -204,6 +206,8 @@ class WidomLaw:
         inside = c if dim == 1 else sp.S.One
         outside = sp.S.One if dim == 1 else c / kink.volume
         axis_integral = phase_formula(inside, problem.density, kink.exponent, problem.sample_values, self.axis_integral)
+        if dim > 1:  # on the line the whole constant is tested
+            require_in_all_cases(axis_integral, inside, problem.density, kink.exponent, problem.sample_values)
         is_long_number = outside.is_number and sp.count_ops(outside) > _LONGEST_SPREAD
         strength = kink.volume * sp.Pow(outside, kink.exponent, evaluate=not is_long_number)
         constant, _ = widom_term(kink.exponent, [kink_level(strength, kink.exponent, dim)], axis_integral**dim, dim)
@@ -213,13 +217,10 @@ class WidomLaw:
         """Refuse a formula for the constant of D that fails at other valid values of a parameter."""
         if formula.has(sp.Integral):  # no closed form was chosen, so none can be the wrong one
             return
-        for name, values in other_values(self.problem.sample_values):
-            number = _logdet_constant_if_any(self.problem.substituted(values))
-            if number is None or number.digits < _DIGITS_TO_COMPARE:
-                continue
-            miss = abs(substituted(formula, values).evalf() - number.value)
-            agrees = miss.is_Number and miss <= _SAME_CONSTANT * number.value
-            if not agrees and is_valid(self.problem.substituted(values)):
+        for name, values in other_values_of(self.problem):
+            moved = self.problem.substituted(values)
+            number = _logdet_constant_if_any(moved)
+            if number is not None and is_contradicted(substituted(formula, values), number) and is_valid(moved):
                 raise NoClosedFormError(
                     f"No single formula gives the constant in Widom's law for every value of {name}."
                 )
@@ -233,10 +234,18 @@ def _mean_strength(kink: Kink, density: Density) -> Estimate:
 
 
 def _logdet_constant_if_any(problem: Problem) -> Estimate | None:
-    """Return the constant of D for a problem on the line that may be invalid; None if it cannot be had."""
+    """Return the constant of D for a problem on the line that may be invalid; None if it cannot be had.
+
+    It is 0 if the kernel is smooth on its diagonal, since D then grows more slowly than every power of z.
+    """
     try:
-        kink = leading_kink(problem) if problem.density.lower < problem.density.upper else None
-        return WidomLaw.from_kink(problem, kink).logdet_constant if kink else None
+        if not problem.density.lower < problem.density.upper:
+            return None
+        kink = leading_kink(problem)
+        if kink:
+            return WidomLaw.from_kink(problem, kink).logdet_constant
+        is_smooth = problem.survey is not None and problem.survey.local_terms() == []
+        return Estimate(0.0, 0.0) if is_smooth else None
     except (InputError, NoAnswerError):
         return None
 
@@ -298,7 +307,7 @@ def other_kink(problem: Problem, kink: Kink) -> str | None:
         problem.survey.expr, -sp.oo, sp.oo
     ).curves:  # there is no such kink anywhere in the plane
         return None
-    for _, changed in other_values(values):
+    for _, changed in other_values_of(problem):
         moved = problem.substituted(changed)
         if is_valid(moved) and moved.survey:
             reason = moved.survey.other_kink(kink.power.xreplace(changed))

@@ -15,13 +15,15 @@ import sympy as sp
 from theorywb.algebra.exact import factor
 from theorywb.algebra.integrals.definite import integrate
 from theorywb.algebra.integrals.terms import SmoothPieces
-from theorywb.base.errors import NoClosedFormError
+from theorywb.algebra.region_points import trials_beyond
+from theorywb.base.errors import InputError, NoAnswerError, NoClosedFormError
 from theorywb.base.estimate import Estimate
-from theorywb.formulas.exponents import power, released
+from theorywb.formulas.exponents import power, released, substituted
 from theorywb.formulas.symbols import Values, X
 from theorywb.intervals.cover import DivergentError, cover
 from theorywb.intervals.line_function import LineFunction
 from theorywb.model.densities.density import Density
+from theorywb.spectra.laws.cases import region_with_inputs, sample_case_of_integral
 
 FLOAT_DIGITS = 15  # the most that are written of a constant that was computed in doubles
 FLOAT_ROUNDING = 1e-14  # the relative error of a constant that is written with those digits
@@ -30,6 +32,11 @@ FLOAT_ROUNDING = 1e-14  # the relative error of a constant that is written with 
 # error. Both are tuned to be generous, since a wrong branch misses by far more.
 _AGREEMENT = 1e-9
 _ERROR_MARGIN = 10
+
+# At other values of the parameters, a symbolic constant must match a quadrature to this share, if the quadrature has so
+# many correct digits. These are tuned: the test looks for a formula of the wrong form, which misses by much more.
+_SAME_CONSTANT = 1e-3
+_DIGITS_TO_COMPARE = 4
 
 
 class IntegralValue(NamedTuple):
@@ -44,7 +51,34 @@ def weight_integral(coefficient: sp.Expr, density: Density, exponent: sp.Expr, v
     sample_density = density.substituted(values) if density.parameters else density
     number = phase_integral(coefficient.xreplace(values), sample_density, exponent.xreplace(values))
     formula = phase_formula(coefficient, density, exponent, values, number)
+    require_in_all_cases(formula, coefficient, density, exponent, values)
     return IntegralValue(formula, float_error(formula, number))
+
+
+def require_in_all_cases(
+    formula: sp.Expr, coefficient: sp.Expr, density: Density, exponent: sp.Expr, values: Values
+) -> None:
+    """Refuse a formula for ∫(cf)^exponent dx that fails once the parameters move a break past an end of the density."""
+    if formula.has(sp.Integral):  # no closed form was chosen, so none can be the wrong one
+        return
+    case = sample_case_of_integral(coefficient, density, values)
+    for name, changed in trials_beyond(region_with_inputs([density]), values, case):
+        try:
+            number = phase_integral(
+                substituted(coefficient, changed), density.substituted(changed), substituted(exponent, changed)
+            )
+        except (InputError, NoAnswerError):  # there is no such density, or the law does not apply to it
+            continue
+        if is_contradicted(substituted(formula, changed), number):
+            raise NoClosedFormError(f"No single formula gives the integral in Widom's law for every value of {name}.")
+
+
+def is_contradicted(constant: sp.Expr, number: Estimate) -> bool:
+    """Say whether a number is accurate enough to show that a formula without parameters has the wrong form."""
+    if number.error and number.digits < _DIGITS_TO_COMPARE:
+        return False
+    miss = abs(constant.evalf() - number.value)
+    return not (miss.is_Number and miss is not sp.nan and miss <= _SAME_CONSTANT * number.value)
 
 
 def phase_integral(coefficient: sp.Expr, density: Density, exponent: sp.Expr) -> Estimate:

@@ -60,7 +60,8 @@ class Rates(Result):
     title : str
         A one-line description of the problem.
     assumptions : tuple of str
-        The conditions on the parameters that were given in `assume`, such as ``"b ≥ 2"``.
+        The conditions on the parameters that were given in `assume`, such as ``"b ≥ 2"``. If no single rate holds
+        for all those values, the conditions of the case that was derived follow them.
 
     Examples
     --------
