@@ -178,7 +178,7 @@ def test_the_slower_term_of_the_eigenvalues_is_the_assumed_one():
 def test_the_rougher_kernel_is_the_assumed_one_and_no_rate_covers_both_cases():
     problem = {"kernel": "fbm(H) + ou(2)", "density": "uniform(0, 1)"}
     assert information_rate("H > 1/2", **problem)["information"].leading == sp.sqrt(n) / 2
-    assert information_rate("H > 0.499", **problem).assumptions[-1] in ("H < 1/2", "H > 1/2")
+    assert information_rate("H > 0.499", **problem).assumptions == ("H > 0.499", "H > 1/2")
 
 
 def test_an_exception_is_stated_only_if_the_assumptions_allow_it():
