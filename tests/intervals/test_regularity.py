@@ -288,11 +288,10 @@ def test_the_rounding_of_nodes_beside_a_singular_point_is_in_the_error():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "kernel, name", [("exp(-r^p) + exp(-r)", "p"), ("min(x, y, c)", "c"), ("(x - m)*(y - m)*exp(-r)", "m")]
+    "kernel, case", [("exp(-r^p) + exp(-r)", "p < 1"), ("min(x, y, c)", "c < 1"), ("(x - m)*(y - m)*exp(-r)", "m < 1")]
 )
-def test_a_symbolic_rate_that_holds_for_some_values_only_is_refused(kernel, name):
-    with pytest.raises(tw.NoAnswerError, match=f"value for {name}"):
-        tw.rate(kernel, "uniform(0, 1)", noise_variance=1)
+def test_a_symbolic_rate_that_holds_for_some_values_only_states_them(kernel, case):
+    assert case in tw.rate(kernel, "uniform(0, 1)", noise_variance=1).assumptions
 
 
 @pytest.mark.slow
