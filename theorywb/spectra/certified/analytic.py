@@ -46,6 +46,9 @@ from theorywb.spectra.core.tail import DIGITS_OF_SOLVERS, Request
 # of the last is still a double, which the approximate eigenvectors need.
 _DECADES = (4, 6, 8, 10, 12, 14, 17, 20, 24, 28, 33, 39, 46, 54, 64, 75, 90, 110, 135, 165, 200, 250, 320, 400, 500)
 
+# A solve aims at so many more digits than were asked for, since its error is the sum of a few parts of about that size.
+_SPARE_DIGITS = 1
+
 # The digits that the approximate eigenvectors give without refinement.
 _UNREFINED_DIGITS = 13
 
@@ -154,11 +157,13 @@ class AnalyticMethod:
         return self._is_interval and self._is_affordable(_ORDINARY_DECADES, _QUICK)
 
     def stages(self, request: Request) -> Iterator[Stage]:
-        """Yield the one stage of a sum, or the stages of a list, as far as the request's budget allows."""
+        """Yield one stage, which meets the request as far as its budget allows."""
         if not request.is_patient and not self.is_quick:
             return
         if request.summand is None:
-            yield from self._stages_for_list(request)
+            head = self._head_for_list(request)
+            if head:
+                yield Stage(head, final=self._is_whole(head, request))
             return
         # With z above 1/trace, an error ε changes each of the usual sums by a share of about zε.
         log_of_z_times_trace = max(request.reach, request.summand.log_z) + math.log(self._trace)
@@ -166,27 +171,36 @@ class AnalyticMethod:
         if head:
             yield Stage(head)
 
-    def _stages_for_list(self, request: Request) -> Iterator[Stage]:
-        """Yield solves with ever smaller ε, each chosen from what the one before has shown of the eigenvalues."""
+    def _head_for_list(self, request: Request) -> NearbyHead | None:
+        """Return the last of some solves with ever smaller ε, each chosen from what the one before has shown."""
         depth = min(_FIRST_DECADES_PER_EIGENVALUE * request.count, _MOST_FIRST_DECADES)
-        previous = None
+        best = None
         for _ in range(_MOST_SOLVES_FOR_A_LIST):
             head = self._head(request, depth)
-            if head is None or head is previous or not head.resolved:
-                return
-            # A list whose last eigenvalue is far above ε has probably reached a finite rank.
-            has_ended = head.values[-1] > head.distance * 10**request.digits
-            is_whole = has_ended and len(head.values) == self._finite_rank()
-            yield Stage(head, final=is_whole)
+            if head is None or head is best or not head.resolved:
+                break
+            best = head
             if head.is_at_limit:
-                return
-
+                break
             known = len(head.resolved)
-            if is_whole or request.count <= known:
+            reached = self._decades_below_trace(head.distance)
+            if request.count <= known or self._is_whole(head, request):
                 depth = self._decades_below_trace(head.resolved[: request.count][-1])
+                if reached - depth >= self._aim(request) - _SPARE_DIGITS / 2:
+                    break
             else:  # the next eigenvalue is no larger than about ε
-                depth = self._decades_below_trace(head.distance) * (request.count / known) ** _DECAY_EXPONENT
-            previous = head
+                depth = reached * (request.count / known) ** _DECAY_EXPONENT
+        return best
+
+    def _is_whole(self, head: NearbyHead, request: Request) -> bool:
+        """Say whether a head has all the eigenvalues. The rank is asked for only if the last of them is far above ε."""
+        has_ended = head.values[-1] > head.distance * 10**request.digits
+        return has_ended and len(head.resolved) == self._finite_rank()
+
+    def _aim(self, request: Request) -> int:
+        """Return the digits to aim at. On an interval they are cheap, so they are at least those of the solver."""
+        digits = max(request.digits, DIGITS_OF_SOLVERS + 1) if self._is_interval else request.digits
+        return digits + _SPARE_DIGITS
 
     def _decades_below_trace(self, number: arb) -> float:
         return float((self._trace / number.mid()).log()) / math.log(10)
@@ -198,9 +212,7 @@ class AnalyticMethod:
         than the solver in doubles gives, unless the request needs a proof.
         """
         budget = self._patient_budget if request.is_patient else _QUICK
-        # Where digits are cheap, give all that the solver in doubles would.
-        aim = max(request.digits, DIGITS_OF_SOLVERS + 1) if self._is_interval else request.digits
-        wanted = next((decades for decades in _DECADES if decades >= aim + 1 + depth), _DECADES[-1])
+        wanted = next((decades for decades in _DECADES if decades >= self._aim(request) + depth), _DECADES[-1])
         if request.needs_proof:
             self._axes.rule(self._fewest_decades, budget.nodes)  # raises if even the loosest rule is out of reach
             fewest: float = self._fewest_decades
