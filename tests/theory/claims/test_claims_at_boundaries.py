@@ -118,3 +118,11 @@ def test_the_proof_near_zero_uses_the_value_there_only_if_it_is_the_limit(formul
     prover = IntervalProver(formula, Z, is_strict=False, written_out=noted)
     assert prover.proves(SearchRange(Z, sp.S.Zero, sp.S.One)) == is_continuous
     assert bool(values_at_zero) == is_continuous
+
+
+def test_a_claim_is_tried_where_the_kernel_follows_another_formula():
+    # Beyond T = 12 the kernel is constant on a part of the support, and the constant of the rate is 6/√T.
+    problem = {"kernel": "min(x, y, 12)", "density": "uniform(0, T)", "noise_variance": 1}
+    (judgement,) = tw.check(**problem, claim="information ~ sqrt(T*n)/2").claims
+    assert judgement.verdict == "refuted"
+    assert judgement.witness.parameters["T"] > 12

@@ -30,13 +30,14 @@ from itertools import islice, product
 import mpmath as mp
 import sympy as sp
 
-from theorywb.algebra.region_points import corners, edge_points
+from theorywb.algebra.region_points import corners, edge_points, trials_beyond
 from theorywb.algebra.regions import ParameterRegion
 from theorywb.base.errors import InputError, MissingError, NoAnswerError
 from theorywb.base.estimate import working_precision
 from theorywb.formulas.symbols import Values
 from theorywb.spectra.core import refiner
 from theorywb.spectra.core.source import Source
+from theorywb.spectra.laws.cases import region_with_inputs, sample_case
 from theorywb.theory.claims.boundaries import Line, lines_along_boundaries
 from theorywb.theory.claims.comparison import TRACE, TiedSidesError
 from theorywb.theory.claims.instances import Instances, InvalidValuesError
@@ -250,7 +251,8 @@ class ParameterSearch:
         """Yield the usual values with one parameter changed to a value at which a general result can fail.
 
         These are the valid ends of its range, the zeros of coefficients such as 1 − c, and 0 itself. The corners of
-        the assumed values follow, at which several parameters are at an end.
+        the assumed values follow, at which several parameters are at an end. Last come values at which the problem's
+        formulas are in another case, as min(x, y, 12) on the interval [0, T] is for T > 12.
         """
         formulas = [*problem_formulas(self.instances), *self.deciding_formulas]
         for symbol in self.usual:
@@ -265,6 +267,17 @@ class ParameterSearch:
                     yield {**self.usual, symbol: point}
         if len(self._assumed.parameters) > 1:
             yield from self._valid_among(corners(self._assumed))
+        yield from self._valid_among(self._in_other_cases())
+
+    def _in_other_cases(self) -> Iterator[Values]:
+        """Yield one set of values beyond each boundary at which a formula of the problem changes its form."""
+        problem = self.instances.general.question.subject.problem
+        if problem is None:
+            return
+        region = region_with_inputs(problem.inputs.independent_densities)
+        for condition in sample_case(problem):
+            for _, values in islice(trials_beyond(region, problem.sample_values, [condition]), 1):
+                yield {symbol: value for symbol, value in values.items() if symbol in self.usual}
 
     @property
     def _assumed(self) -> ParameterRegion:
