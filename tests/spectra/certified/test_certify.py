@@ -5,6 +5,7 @@ import pickle
 import mpmath as mp
 import numpy as np
 import pytest
+from estimates import solved
 
 import theorywb as tw
 
@@ -122,9 +123,7 @@ def test_a_slow_proof_is_made_only_on_request():
 )
 def test_the_proofs_agree_with_the_solver_that_shares_no_code_with_them(kernel, density, options):
     certified = tw.spectrum(kernel, density, certify=True, **options).eigenvalues(5, 7)
-    solver = tw.spectrum(kernel, density, **options)
-    solver._source.certifier = None
-    estimated = solver.eigenvalues(5, 7)
+    estimated = solved(kernel, density, **options).eigenvalues(5, 7)
     assert (certified.error_kind, estimated.error_kind) == ("bound", "estimate")
     assert certified.digits >= 7
     assert certified == estimated

@@ -2,6 +2,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 import scipy.stats
+from estimates import solved
 from scipy import special
 
 import theorywb as tw
@@ -10,10 +11,6 @@ from theorywb.paper.quadrature_study import nystrom_eigenvalues, uniform_panel_e
 
 UNIT = "uniform(0, 1)"
 WIENER = 1 / (np.pi * (np.arange(100) + 0.5)) ** 2
-
-
-def solved(kernel, density, **options):
-    return tw.spectrum(kernel, density, method="numeric", **options)
 
 
 def assert_covers(found, truth, tolerance, known_to=0.0):

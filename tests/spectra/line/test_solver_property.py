@@ -9,9 +9,8 @@ from dataclasses import dataclass
 
 import mpmath as mp
 import pytest
+from estimates import solved
 from truths import FAMILIES, TOP, derivatives, draw
-
-import theorywb as tw
 
 DRAWS = int(os.environ.get("THEORYWB_DRAWS", len(FAMILIES)))
 FIRST = int(os.environ.get("THEORYWB_FIRST_DRAW", 0))
@@ -32,7 +31,7 @@ class Score:
 
 def score(case):
     result = Score()
-    spectrum = tw.spectrum(case.kernel, case.density, domain=case.domain, method="numeric")
+    spectrum = solved(case.kernel, case.density, domain=case.domain)
     with mp.workdps(50):
         truths = case.eigenvalues()
     for found, truth in zip(spectrum.eigenvalues(TOP), truths, strict=True):
