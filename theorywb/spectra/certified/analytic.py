@@ -21,7 +21,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
 
 import numpy as np
 from flint import arb, arb_mat, ctx
@@ -35,7 +34,7 @@ from theorywb.model.problem import Problem
 from theorywb.spectra.certified.axes import Axes, TensorRule
 from theorywb.spectra.certified.matrices import enclosed_eigenvalues, right_singular_vectors
 from theorywb.spectra.certified.panels import TooManyNodesError
-from theorywb.spectra.core.head import BallHead, Head, Window, as_ball, from_ball
+from theorywb.spectra.core.head import BallHead, EnclosingHead, Window, as_ball, from_ball
 from theorywb.spectra.core.source import Stage
 from theorywb.spectra.core.summand import Summand
 from theorywb.spectra.core.tail import DIGITS_OF_SOLVERS, Request
@@ -94,7 +93,7 @@ _ORDINARY_DECADES = 24
 
 
 @dataclass(frozen=True, eq=False)
-class NearbyHead(Head):
+class NearbyHead(EnclosingHead):
     """A NearbyHead stands for a whole spectrum λ_k by a finite list μ_k, with Σ|λ_k − μ_k| at most `distance`.
 
     `values` are balls for the μ_k, in descending order. Their list counts as continued by zeros. `bits` is the
@@ -107,16 +106,9 @@ class NearbyHead(Head):
     bits: int
     is_at_limit: bool
 
-    @cached_property
-    def resolved(self) -> list[arb]:
-        """Balls for those leading λ_k whose error is less than half their size."""
-        with ctx.workprec(self.bits):
-            widened = (value + arb(0, self.distance) for value in self.values)
-            return list(takewhile(lambda ball: 2 * ball.rad() < ball.mid(), widened))
-
-    def levels(self, count: int, distinct: bool) -> tuple[Estimate, Sequence[int]]:
-        """Return the first `count` eigenvalues. A repeated one is listed again, so each has the multiplicity 1."""
-        return BallHead([(ball, 1) for ball in self.resolved[:count]]).levels(count, distinct)
+    def enclosures(self) -> Iterator[arb]:
+        for value in self.values:
+            yield value + arb(0, self.distance)
 
     @cached_property
     def _nearby(self) -> BallHead:

@@ -35,7 +35,14 @@ from theorywb.model.densities.density import Density
 from theorywb.spectra.certified.ellipses import EllipseBound, Ellipses, Ends, bits_to_resolve
 from theorywb.spectra.certified.ends import EndIntegral
 from theorywb.spectra.certified.gauss import gauss_rule, weight_mass
-from theorywb.spectra.certified.pieces import EndPowers, branch_on, break_points, split_end_powers
+from theorywb.spectra.certified.pieces import (
+    EndPowers,
+    branch_on,
+    break_points,
+    interquartile_range,
+    shape_formula,
+    split_end_powers,
+)
 
 # The numbers in this module only decide how much work is done. Any others would give a valid bound too.
 
@@ -115,11 +122,9 @@ class RuleBuilder:
     """
 
     def __init__(self, kernel: sp.Expr, density: Density, real_ranges: Mapping[sp.Symbol, Ends] | None = None) -> None:
-        if density.shape.expr is None:
-            raise NoProofError("The density is a Python function, and a proof needs its formula.")
         self._kernel = kernel
         self._density = density
-        self._shape = density.shape.expr
+        self._shape = shape_formula(density)
         self._real_ranges = dict(real_ranges or {})
         self._variance = kernel.xreplace({Y: X})
         self._breaks = break_points([self._shape, self._variance], (density.lower, density.upper))
@@ -265,10 +270,8 @@ class RuleBuilder:
 
     def _origin_and_spread(self, direction: int) -> tuple[sp.Expr, sp.Expr]:
         """Return the last break in a direction, or the median if there is none, and the inputs' interquartile range."""
-        low, median, high = self._density.quantile([0.25, 0.5, 0.75])
-        if not high > low:
-            raise NoProofError("The inputs lie too close together, for their distance from 0, to measure their spread.")
-        spread = _short_fraction(high - low)
+        (median,) = self._density.quantile([0.5])
+        spread = _short_fraction(interquartile_range(self._density))
         finite_breaks = [point for point in self._breaks if point.is_finite]
         if not finite_breaks:
             return round(median / float(spread)) * spread, spread

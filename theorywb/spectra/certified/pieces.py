@@ -18,15 +18,35 @@ from flint import ctx
 from theorywb.algebra.exact import coefficients, factor, is_zero
 from theorywb.algebra.field import TooLargeError
 from theorywb.algebra.switches import CHOICES, branches, real_roots, resolved, sign_at, switches
+from theorywb.base.errors import NoProofError
 from theorywb.formulas.enclosure import BITS, Interval, enclose, is_defined
 from theorywb.formulas.evaluate import balls
 from theorywb.formulas.symbols import X, Y
 from theorywb.intervals.survey import inner_point
+from theorywb.model.densities.density import Density
 from theorywb.spectra.certified.ellipses import Ends
 
 # The precision at which the ends of intervals and the roots of switches are compared. It is far above what the
 # narrowest panel needs. A comparison that it leaves open counts as unknown.
 _COMPARING_BITS = 2048
+
+
+# What a proof needs of a density.
+
+
+def shape_formula(density: Density) -> sp.Expr:
+    """Return the formula of a density's shape, or raise NoProofError if it has none."""
+    if density.shape.expr is None:
+        raise NoProofError("The density is a Python function, and a proof needs its formula.")
+    return density.shape.expr
+
+
+def interquartile_range(density: Density) -> float:
+    """Return a typical distance between the inputs. It only guides choices, so it need not be accurate."""
+    low, high = density.quantile([0.25, 0.75])
+    if not high > low:
+        raise NoProofError("The inputs lie too close together, for their distance from 0, to measure their spread.")
+    return float(high - low)
 
 
 # The two sides of the diagonal.

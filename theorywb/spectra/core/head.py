@@ -11,10 +11,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 import mpmath as mp
 import numpy as np
-from flint import arb
+from flint import arb, ctx
 
 from theorywb.base.estimate import ErrorKind, Estimate, stack
 from theorywb.formulas.evaluate import ball_estimate
@@ -148,6 +149,26 @@ class BallHead(Head):
         lower = [(ball.mid() - ball.rad()).nonnegative_part() for ball in balls]
         upper = [(ball.mid() + ball.rad()).nonnegative_part() for ball in balls]
         return np.array(lower), np.array(upper)
+
+
+class EnclosingHead(Head):
+    """An EnclosingHead has a proved ball for each eigenvalue, and lists those whose balls are narrow enough to use."""
+
+    bits: int  # the precision that keeps the accuracy of the balls
+
+    @abstractmethod
+    def enclosures(self) -> Iterator[arb]:
+        """Yield a ball for each of the leading eigenvalues, in descending order, at flint's precision."""
+
+    @cached_property
+    def resolved(self) -> list[arb]:
+        """Balls for those leading eigenvalues whose error is less than half their size."""
+        with ctx.workprec(self.bits):
+            return list(takewhile(lambda ball: 2 * ball.rad() < ball.mid(), self.enclosures()))
+
+    def levels(self, count: int, distinct: bool) -> tuple[Estimate, Sequence[int]]:
+        """Return the first `count` eigenvalues. A repeated one is listed again, so each has the multiplicity 1."""
+        return BallHead([(ball, 1) for ball in self.resolved[:count]]).levels(count, distinct)
 
 
 # The head of a stage whose tail describes the whole spectrum.

@@ -19,15 +19,11 @@ from theorywb.formulas.evaluate import balls
 from theorywb.spectra.core import refiner
 from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.head import as_ball, from_ball
-from theorywb.spectra.core.source import Source, bits_for_sums
+from theorywb.spectra.core.source import Source, bits_for_sums, digits_to_make_up
 
 # The lengths of the lists that are tried. The first few are quick for every spectrum whose proofs are.
 LIST_LENGTHS = (12, 24, 48, 96, 192, 384)
 QUICK_LIST_LENGTHS = LIST_LENGTHS[:3]
-
-# The trace that a list leaves is a difference, and is then multiplied by a slope that may be large. So the eigenvalues
-# are asked for with more digits. They are added in steps of so many, so that similar sums share their lists.
-_DIGIT_STEP = 8
 
 
 def proved_sum(source: Source, g: sp.Expr, digits: int, lengths: tuple[int, ...]) -> Estimate | None:
@@ -52,6 +48,7 @@ def proved_sum(source: Source, g: sp.Expr, digits: int, lengths: tuple[int, ...]
             total = np.broadcast_to(balls(g, {LAMBDA_K: listed}), listed.shape).sum() + (trace - listed.sum()) * slopes
             if total.is_finite() and (best is None or total.rad() < best.error):
                 best = from_ball(total)
+                # The trace that a list leaves is a difference, and the slope multiplies its error.
                 magnification = abs(slopes) * trace / abs(total.mid())
                 list_digits = digits + _digits_of(magnification)
         if len(listed) < length or (best and best.digits >= digits):
@@ -75,5 +72,4 @@ def _digits_of(magnification: arb) -> int:
     """Return the digits that are lost when an error is magnified so much, rounded up to a whole number of steps."""
     if not magnification.is_finite() or not magnification.upper() > 1:
         return 0
-    decades = float(magnification.upper().log() / arb(10).log())
-    return _DIGIT_STEP * int(np.ceil(decades / _DIGIT_STEP))
+    return digits_to_make_up(float(magnification.upper().log() / arb(10).log()))

@@ -8,6 +8,7 @@ where z = n/noise_variance.
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -45,6 +46,14 @@ ASSUMES_DEFINITENESS = "The proof assumes that the kernel is positive semidefini
 def bits_for_sums(digits: int) -> int:
     """Return the precision at which to add balls: 4 bits for each digit (3.3 would do), and 200 for cancellation."""
     return 4 * digits + 200
+
+
+def digits_to_make_up(decades: float) -> int:
+    """Return the further digits that make up for an error being magnified by so many decades.
+
+    They come in steps of 8, which is tuned, so that similar requests ask for the same digits and share their work.
+    """
+    return 8 * math.ceil(max(0.0, decades) / 8)
 
 
 @dataclass(frozen=True)

@@ -69,24 +69,28 @@ def sample_case_of_powers(problem: Problem) -> list[Condition]:
 def _at_breaks(
     formulas: Sequence[sp.Expr], strengths: Sequence[sp.Expr], density: Density, values: Values
 ) -> list[sp.Expr]:
-    """Evaluate each switch at the ends of a density and at the breaks between them.
-
-    The switches are those of the `formulas` and of the density. A polynomial factor of the density or of one of the
-    `strengths` counts as a switch too, since Widom's law takes its root.
-    """
-    shape = sp.S.One if density.shape.expr is None else density.shape.expr
-    rough = switches(sp.Tuple(*formulas, shape), [X, Y])
-    for strength in (*strengths, shape):
-        bases = (part.as_base_exp()[0] for part in sp.Mul.make_args(strength))
-        rough |= {base for base in bases if base.has(X) and base.is_polynomial(X)}
-    smooth_switches = list(sp.ordered({branch for switch in rough for branch in branches(switch)}))
-
+    """Evaluate each of the `_smooth_switches` at the ends of a density and at the breaks between them."""
+    smooth_switches = _smooth_switches(formulas, strengths, density)
     places = [end for end in (density.lower, density.upper) if not end.is_infinite]
     for switch in smooth_switches:
         roots = None if switch.has(Y) else real_roots(switch, X)
         places += [root for root in roots or () if _lies_inside(root, density, values)]
     pairs = list(product(dict.fromkeys(places), repeat=2))
     return [substituted(switch, {X: x, Y: y}) for switch in smooth_switches for x, y in pairs]
+
+
+def _smooth_switches(formulas: Sequence[sp.Expr], strengths: Sequence[sp.Expr], density: Density) -> list[sp.Expr]:
+    """List the branches of the switches of some formulas and of a density.
+
+    A polynomial factor of the density or of one of the `strengths` counts as a switch too, since Widom's law takes its
+    root.
+    """
+    shape = sp.S.One if density.shape.expr is None else density.shape.expr
+    rough = switches(sp.Tuple(*formulas, shape), [X, Y])
+    for strength in (*strengths, shape):
+        bases = (part.as_base_exp()[0] for part in sp.Mul.make_args(strength))
+        rough |= {base for base in bases if base.has(X) and base.is_polynomial(X)}
+    return list(sp.ordered({branch for switch in rough for branch in branches(switch)}))
 
 
 def _lies_inside(point: sp.Expr, density: Density, values: Values) -> bool:

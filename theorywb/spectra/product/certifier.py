@@ -28,7 +28,7 @@ from theorywb.base.estimate import ErrorKind, working_precision
 from theorywb.formulas.evaluate import balls
 from theorywb.spectra.core import refiner
 from theorywb.spectra.core.head import BallHead, Level, as_ball, first_levels, merge_overlapping
-from theorywb.spectra.core.source import Certifier, Stage, bits_for_sums
+from theorywb.spectra.core.source import Certifier, Stage, bits_for_sums, digits_to_make_up
 from theorywb.spectra.core.tail import DIGITS_OF_SOLVERS, Leftover, Request
 from theorywb.spectra.product.factor import LineFactor
 from theorywb.spectra.product.levels import product_levels
@@ -41,10 +41,6 @@ _LENGTHS = (8, 12, 18, 27, 40, 60, 90, 135, 200)
 _QUICK_LENGTHS = _LENGTHS[:4]
 _MOST_PRODUCTS = 5000
 _MOST_QUICK_PRODUCTS = 400
-
-# A sum multiplies the error of the trace by up to z, so it needs more digits. They are added in steps of so many, so
-# that sums at similar z share their lists.
-_DIGIT_STEP = 8
 
 # The products are ordered by the centres of their balls. This many bits of the precision allow for that rounding.
 _ORDERING_BITS = 32
@@ -217,7 +213,7 @@ class ProductCertifier(Certifier):
             return digits
         log_trace = sum(factor.repeats * math.log(factor.line.at_sample_values.trace.value) for factor in self._factors)
         log_z = max(request.reach, request.summand.log_z) + log_trace + float(abs(balls(self._scale)).log())
-        return digits + _DIGIT_STEP * math.ceil(max(0.0, log_z) / math.log(10) / _DIGIT_STEP)
+        return digits + digits_to_make_up(log_z / math.log(10))  # a sum multiplies the error of the trace by up to z
 
     def _stage_for_list(self, products: _Products, request: Request) -> Stage:
         """Return the levels that were asked for, with those that cannot be told apart joined into one."""

@@ -58,8 +58,8 @@ def boundaries_moved_by(leader: sp.Symbol, assumed: ParameterRegion) -> Iterator
 
 
 @dataclass(frozen=True)
-class Line:
-    """A Line is the values that the parameters take as a `leader` moves, and followers stay on their `boundaries`.
+class ParameterPath:
+    """A ParameterPath is what the parameters follow as a `leader` moves, and followers stay on their `boundaries`.
 
     Each boundary depends on the leader or on an earlier follower. Without boundaries, the leader moves alone.
     """
@@ -107,21 +107,21 @@ class Line:
             values[boundary.follower] = boundary.nearest_value(values, self.assumed)
         return {symbol: values[symbol] for symbol in base}
 
-    def extensions(self) -> Iterator[Line]:
+    def extensions(self) -> Iterator[ParameterPath]:
         """Yield the lines on which one more parameter follows, as c does when a = b is extended to a = b = c."""
         followed = [boundary.condition for boundary in self.boundaries]
         in_use = {self.leader}.union(*(condition.formula.free_symbols for condition in followed))
         for moving in (self.leader, *self.followers):
             for boundary in boundaries_moved_by(moving, self.assumed):
                 if boundary.follower not in in_use:
-                    yield Line(self.leader, self.assumed, (*self.boundaries, boundary))
+                    yield ParameterPath(self.leader, self.assumed, (*self.boundaries, boundary))
 
 
-def lines_along_boundaries(symbols: Sequence[sp.Symbol], assumed: ParameterRegion) -> Iterator[Line]:
+def lines_along_boundaries(symbols: Sequence[sp.Symbol], assumed: ParameterRegion) -> Iterator[ParameterPath]:
     """Yield each line along the boundaries once, led by the earliest possible symbol. The simplest come first."""
-    lines = [Line(symbol, assumed) for symbol in symbols]
+    lines = [ParameterPath(symbol, assumed) for symbol in symbols]
     while lines:
-        longer: dict[tuple[frozenset[sp.Symbol], frozenset[Condition]], Line] = {}
+        longer: dict[tuple[frozenset[sp.Symbol], frozenset[Condition]], ParameterPath] = {}
         for line in lines:
             for extension in line.extensions():
                 moving = frozenset([extension.leader, *extension.followers])

@@ -27,7 +27,7 @@ from theorywb.theory.claims.comparison import Comparer
 from theorywb.theory.claims.leading_terms import ERRORS_APART
 from theorywb.theory.claims.margin_grid import MarginGrid
 from theorywb.theory.claims.margins import SHARP_TIE, InequalityMargin, Margins
-from theorywb.theory.claims.needed_values import Need, Needs, Position, allowance
+from theorywb.theory.claims.needed_values import Demands, Need, Position, allowance
 from theorywb.theory.claims.parameters import ParameterSearch, usual_values
 from theorywb.theory.claims.records import Witness
 from theorywb.theory.claims.search_range import SearchRange, point_text
@@ -68,8 +68,8 @@ class Climber:
     inequality: OpenInequality
 
     @cached_property
-    def needs(self) -> Needs:
-        return Needs(self.inequality)
+    def needs(self) -> Demands:
+        return Demands(self.inequality)
 
     @cached_property
     def _general(self) -> Comparer:
@@ -202,7 +202,7 @@ class Climber:
             best = higher
 
         unconfirmed = replace(best, demand=replace(best.demand, error_kind="estimate"))
-        best = Needs(self.inequality, final=True).at(best.position) or unconfirmed
+        best = Demands(self.inequality, final=True).at(best.position) or unconfirmed
         if best.is_impossible:
             return best
         for ascent in last_ascents.values():

@@ -92,8 +92,8 @@ class Need:
 
 
 @dataclass(frozen=True)
-class Needs:
-    """Needs computes what an `inequality` demands of its constant.
+class Demands:
+    """Demands computes what an `inequality` demands of its constant.
 
     If it is `final`, it asks the spectrum for more digits, and solves the problem again at the values of its parameters
     in place of using closed forms that were derived for general values.

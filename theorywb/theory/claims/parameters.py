@@ -38,7 +38,7 @@ from theorywb.formulas.symbols import Values
 from theorywb.spectra.core import refiner
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.laws.cases import region_with_inputs, sample_case
-from theorywb.theory.claims.boundaries import Line, lines_along_boundaries
+from theorywb.theory.claims.boundaries import ParameterPath, lines_along_boundaries
 from theorywb.theory.claims.comparison import TRACE, TiedSidesError
 from theorywb.theory.claims.instances import Instances, InvalidValuesError
 from theorywb.theory.claims.margin_grid import MarginForecast, MarginGrid
@@ -120,7 +120,7 @@ class _Approach:
     grid: MarginGrid
     end: sp.Expr
     base: Values
-    line: Line
+    line: ParameterPath
     points: list[sp.Expr] = field(default_factory=list)
 
     @property
@@ -189,7 +189,7 @@ class ParameterSearch:
         for symbol in self.step_plans:
             self._check_special_points(symbol)
         for symbol in self.step_plans:
-            self._sweep(Line(symbol, self._assumed), self.usual)
+            self._sweep(ParameterPath(symbol, self._assumed), self.usual)
         if len(self.step_plans) > 1:
             self._try_combinations()
             for values in self.assumed_edges():
@@ -203,7 +203,7 @@ class ParameterSearch:
             return self.variable_ranges[symbol]
         return valid_range(symbol, others, self.instances)
 
-    def _range_along(self, line: Line, base: Values) -> SearchRange:
+    def _range_along(self, line: ParameterPath, base: Values) -> SearchRange:
         """Return the range of the leader of a line, while the parameters that do not follow it stay as in `base`."""
         if not line.boundaries:
             return self.range_of(line.leader, base)
@@ -300,7 +300,7 @@ class ParameterSearch:
         for values in self.exceptional_values():
             self._margins_at(values, is_required=True, afresh=True)
 
-    def _special_points(self, line: Line, base: Values) -> list[sp.Expr]:
+    def _special_points(self, line: ParameterPath, base: Values) -> list[sp.Expr]:
         """List the points of a line that must be tried: those that the user listed, or the claim's special points."""
         search_range = self._range_along(line, base)
         if search_range.listed:
@@ -317,7 +317,7 @@ class ParameterSearch:
 
     def _check_special_points(self, symbol: sp.Symbol) -> None:
         """Judge the claim at the special points of one parameter, which are likelier to fail than those of a sweep."""
-        points = self._special_points(Line(symbol, self._assumed), self.usual)
+        points = self._special_points(ParameterPath(symbol, self._assumed), self.usual)
         if len(points) > _MOST_SPECIAL:
             self.obstacles.append(
                 f"The formulas of the claim have too many discontinuities and narrow peaks in {symbol} for the search "
@@ -328,7 +328,7 @@ class ParameterSearch:
 
     # Stage 3: the range of one parameter
 
-    def _sweep(self, line: Line, base: Values) -> None:
+    def _sweep(self, line: ParameterPath, base: Values) -> None:
         """Search the whole range of the leader of a line. Parameters that do not follow it stay as in `base`."""
         symbol = line.leader
         search_range = self._range_along(line, base)
@@ -356,7 +356,7 @@ class ParameterSearch:
             except UnsearchableError as error:
                 self.obstacles.append(str(error))
 
-    def _new_grid(self, search_range: SearchRange, line: Line, base: Values) -> MarginGrid:
+    def _new_grid(self, search_range: SearchRange, line: ParameterPath, base: Values) -> MarginGrid:
         """Return an empty grid over the range of the leader of a line that starts from the values in `base`."""
         symbol = search_range.symbol
         difference, *stated = line.along([self.claim.difference, *stated_formulas(self.instances)])
@@ -525,7 +525,7 @@ class ParameterSearch:
             worst = self._values_of_lowest_margin(POWER_IN_THE_LIMIT)
         if worst is not None:
             for symbol in self.step_plans:
-                self._sweep(Line(symbol, self._assumed), worst)
+                self._sweep(ParameterPath(symbol, self._assumed), worst)
             self._sweep_along_boundaries(worst)
 
     def _values_of_lowest_margin(self, name: str) -> Values | None:

@@ -40,7 +40,7 @@ from theorywb.spectra.certified.decay.bounds import ExponentialDecay, decimal_te
 from theorywb.spectra.certified.decay.formulas import factor_of, in_lag, mass_of, support_of
 from theorywb.spectra.certified.ellipses import RHOS, Ellipses
 from theorywb.spectra.certified.ends import EndIntegral
-from theorywb.spectra.certified.pieces import branch_on, break_points, with_sinc
+from theorywb.spectra.certified.pieces import branch_on, break_points, interquartile_range, with_sinc
 
 # The numbers in this module only decide how sharp the bounds are. Any others would give valid bounds too.
 
@@ -220,10 +220,7 @@ def bounds_under_light_tails(problem: Problem) -> list[ExponentialDecay]:
     if in_lag(kernel).has(Y):
         raise NoProofError("On an unbounded support, the bound on the eigenvalues needs a stationary kernel.")
     density = problem.density
-    low, high = density.quantile([0.25, 0.75])
-    if not high > low:
-        raise NoProofError("The inputs lie too close together, for their distance from 0, to measure their spread.")
-    spread = rounded_up(arb(high - low), digits=2)
+    spread = rounded_up(arb(interquartile_range(density)), digits=2)
     mass = mass_of(density)
     tail = _light_tail(density, spread)
     sides = sum(bool(end.is_infinite) for end in (density.lower, density.upper))

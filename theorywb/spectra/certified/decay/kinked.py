@@ -41,8 +41,8 @@ from theorywb.formulas.symbols import X, Y
 from theorywb.model.problem import Problem
 from theorywb.spectra.certified.decay.bounds import PowerDecay, decimal_text, rounded_up
 from theorywb.spectra.certified.decay.formulas import LAG, factor_of, in_lag, support_of
-from theorywb.spectra.certified.kinked.segments import Region
-from theorywb.spectra.certified.pieces import beside_diagonal, branch_on
+from theorywb.spectra.certified.kinked.segments import IntervalPair
+from theorywb.spectra.certified.pieces import beside_diagonal, branch_on, shape_formula
 
 # The numbers in this module only decide how sharp the bounds are. Any others would give valid bounds too.
 
@@ -75,7 +75,7 @@ class KinkedKernel:
         self._ends = support_of(self._density)
         self._length = self._ends[1] - self._ends[0]
         below = branch_on(beside_diagonal(problem.kernel.expr, 1), self._ends)
-        self._below = in_lag(Region(self._ends, self._ends).branch(below))
+        self._below = in_lag(IntervalPair(self._ends, self._ends).branch(below))
         self._require_analytic()
 
         self._order, self._jump, after_kink = _first_jump(self._below)
@@ -85,10 +85,7 @@ class KinkedKernel:
     def bounds(self) -> list[PowerDecay]:
         """Return bounds with ever more parts, as long as those lower W."""
         density_factor = factor_of(self._density)
-        shape_formula = self._density.shape.expr
-        if shape_formula is None:
-            raise NoProofError("The density is a Python function, and a proof needs its formula.")
-        shapes = self._suprema(shape_formula.xreplace({X: Y}))
+        shapes = self._suprema(shape_formula(self._density).xreplace({X: Y}))
         densities = [(shape * density_factor).max(arb(0)).upper() for shape in shapes]
         jumps = self._suprema(self._jump)
         variances = self._suprema(self._below.xreplace({LAG: sp.S.Zero}))

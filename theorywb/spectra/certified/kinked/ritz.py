@@ -13,10 +13,9 @@ only a few numbers: the *residuals* e_j = ‖Ev_j‖, the trace and the Hilbert�
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +23,7 @@ from flint import arb, ctx
 
 from theorywb.base.errors import NoProofError
 from theorywb.base.estimate import Estimate
-from theorywb.spectra.core.head import BallHead, Head, Window, as_ball, from_ball
+from theorywb.spectra.core.head import EnclosingHead, Window, as_ball, from_ball
 from theorywb.spectra.core.summand import LogSummand, RationalSummand, Summand
 from theorywb.spectra.core.tail import Leftover
 
@@ -64,7 +63,7 @@ class _Cut(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class RitzHead(Head):
+class RitzHead(EnclosingHead):
     """A RitzHead stands for a whole spectrum, by what a projection proves about it.
 
     Attributes
@@ -95,16 +94,9 @@ class RitzHead(Head):
 
     # The eigenvalues.
 
-    @cached_property
-    def resolved(self) -> list[arb]:
-        """Balls for those leading eigenvalues of the problem whose error is less than half their size."""
-        with ctx.workprec(self.bits):
-            enclosures = (low.union(high) for low, high in zip(self._lower_bounds, self._upper_bounds, strict=True))
-            return list(takewhile(lambda ball: 2 * ball.rad() < ball.mid(), enclosures))
-
-    def levels(self, count: int, distinct: bool) -> tuple[Estimate, Sequence[int]]:
-        """Return the first `count` eigenvalues. A repeated one is listed again, so each has the multiplicity 1."""
-        return BallHead([(ball, 1) for ball in self.resolved[:count]]).levels(count, distinct)
+    def enclosures(self) -> Iterator[arb]:
+        for low, high in zip(self._lower_bounds, self._upper_bounds, strict=True):
+            yield low.union(high)
 
     @cached_property
     def _lower_bounds(self) -> np.ndarray:

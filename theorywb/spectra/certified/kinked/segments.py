@@ -20,7 +20,7 @@ from theorywb.formulas.enclosure import BITS, Interval, NotRealError, enclose, i
 from theorywb.formulas.symbols import X, Y
 from theorywb.model.densities.density import Density
 from theorywb.spectra.certified.ellipses import Ends, bits_to_resolve
-from theorywb.spectra.certified.pieces import beside_diagonal, branch_on, break_points
+from theorywb.spectra.certified.pieces import beside_diagonal, branch_on, break_points, shape_formula
 
 # The work grows with the square of the number of subintervals, and each segment needs at least one.
 MOST_SUBINTERVALS = 24
@@ -58,15 +58,14 @@ class SegmentedProblem:
     """
 
     def __init__(self, kernel: sp.Expr, density: Density) -> None:
-        if density.shape.expr is None:
-            raise NoProofError("The density is a Python function, and a proof needs its formula.")
+        shape = shape_formula(density)
         below = beside_diagonal(kernel, 1)
         _refuse_rough_diagonal(below)
-        self.segments = _segments([below, swapped(below)], density.shape.expr, (density.lower, density.upper))
+        self.segments = _segments([below, swapped(below)], shape, (density.lower, density.upper))
         self._branches = {}
         for place, later in enumerate(self.segments):
             for earlier in self.segments[: place + 1]:
-                self._branches[later, earlier] = Region(later.ends, earlier.ends).branch(below)
+                self._branches[later, earlier] = IntervalPair(later.ends, earlier.ends).branch(below)
 
     def branch(self, of_x: Segment, of_y: Segment) -> sp.Expr:
         """Return the kernel's formula for Y ≤ X, where X is in one segment and Y in the same or an earlier one."""
@@ -120,8 +119,8 @@ def _segments(kernels: list[sp.Expr], shape: sp.Expr, support: Ends) -> list[Seg
 
 
 @dataclass(frozen=True)
-class Region:
-    """A Region is the points with X in one interval and Y ≤ X in another: a triangle if they are the same interval."""
+class IntervalPair:
+    """An IntervalPair is the region with X in one interval and Y ≤ X in another, or a triangle if they are equal."""
 
     of_x: Ends
     of_y: Ends
@@ -181,7 +180,7 @@ class Region:
         span = (self.of_y[0], self.of_x[1])
         with suppress(InputError):  # which says that a function has no enclosure
             if is_continuous(switch, dict.fromkeys((X, Y), Interval.between(*span))):
-                return Region(span, span)._direct_sign(slope(switch, X))
+                return IntervalPair(span, span)._direct_sign(slope(switch, X))
         return 0
 
     def _direct_sign(self, formula: sp.Expr) -> int:
