@@ -24,6 +24,7 @@ _effort = click.option(
 
 @click.command("curve", context_settings=options.ALLOW_LEADING_MINUS)
 @options.problem
+@options.test_inputs
 @options.learner
 @options.coefficients
 @options.define
@@ -71,6 +72,7 @@ def curve_command(as_json: bool, plot: str | None, csv: str | None, **arguments:
 
 @click.command("samples", context_settings=options.ALLOW_LEADING_MINUS)
 @options.problem
+@options.test_inputs
 @options.learner
 @options.coefficients
 @click.option("--mse", required=True, metavar="TARGET", help="The mean squared error to reach.")

@@ -34,6 +34,7 @@ _LAST_SECTIONS: Sections = {
 _PROBLEM_SECTIONS: Sections = {
     "The problem": "--density --domain --dim --set --assume --variables --no-normalize",
     "Your own inputs or eigenvalues": "--data --inputs --weights --eigenvalues --first-index",
+    "Other test inputs, and chosen training inputs": "--test-density --test-domain --test-data",
     "The noise, the learner and the true function": (
         "--noise-variance --ridge --likelihood --truth --teacher --coefficients --truth-column"
     ),

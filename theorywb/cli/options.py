@@ -304,6 +304,26 @@ learner = _option_group(
         "--truth-column", metavar="COL", help="The column of --data that holds the values of the true function."
     ),
 )
+test_inputs = _option_group(
+    click.option(
+        "--test-density",
+        metavar="DENSITY",
+        help="Average the error under this density, and not under that of the training inputs. It is written as "
+        '--density is, or is a single point such as "point(0.9)" or "point([0.5, 1])".',
+    ),
+    click.option(
+        "--test-domain",
+        nargs=2,
+        multiple=True,
+        metavar="A B",
+        callback=_read_domain,
+        help="Restrict the test inputs to the interval from A to B, as --domain restricts the training inputs. Without "
+        "--test-density, the test inputs are uniform on it.",
+    ),
+    click.option(
+        "--test-data", type=INPUT, help="Average the error over the rows of this data file. It replaces --test-density."
+    ),
+)
 coefficients = click.option(
     "--coefficients",
     metavar="FORMULA",

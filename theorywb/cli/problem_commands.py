@@ -65,6 +65,7 @@ def spectrum_command(
 
 @click.command("bounds", context_settings=options.ALLOW_LEADING_MINUS)
 @options.problem
+@options.test_inputs
 @options.learner
 @options.coefficients
 @options.define
@@ -97,6 +98,7 @@ def bounds_command(as_json: bool, plot: str | None, csv: str | None, **arguments
 @click.command("rate", context_settings=options.ALLOW_LEADING_MINUS)
 @options.problem
 @options.assume
+@options.test_inputs
 @options.learner
 @options.coefficients
 @options.define
@@ -186,6 +188,7 @@ def derive_command(
     help="The sample sizes n for which the claims are made: a list, or a range such as 100..inf. The default is every "
     "n from 1 up.",
 )
+@options.test_inputs
 @options.learner
 @options.coefficients
 @options.define
@@ -216,6 +219,7 @@ def check_command(context: click.Context, /, as_json: bool, csv: str | None, **a
 
 @click.command("simulate", context_settings=options.ALLOW_LEADING_MINUS)
 @options.kernel_problem
+@options.test_inputs
 @options.learner
 @options.likelihood
 @click.option("--n", required=True, metavar="LIST", help="The sample sizes n, such as 10,1000,1e6.")

@@ -59,6 +59,8 @@ class Data:
         The further column that was asked for, such as the noise variances or the weights, or None.
     kinds
         For each input, whether it is a number, a date or a duration.
+    has_header
+        Whether the file names its columns. If it does not, their numbers stand for their names.
     """
 
     X: np.ndarray
@@ -67,6 +69,7 @@ class Data:
     response: str
     beside: np.ndarray | None = None
     kinds: tuple[Kind, ...] = ()
+    has_header: bool = True
 
 
 @dataclass(frozen=True)
@@ -89,12 +92,14 @@ def read_data(
     most_rows: int | None = None,
     labels: bool = False,
     beside: str | None = None,
+    may_lack_header: bool = False,
     **options: Unpack[FileKeywords],
 ) -> Data:
     """Return the inputs and the response in a file. A row is dropped only if it has a gap in a column in use.
 
     The inputs default to every other numeric column. With `labels`, the response is kept as text. `beside` names one
     more column of numbers, such as that of the noise variances. More than `most_rows` complete rows are refused.
+    If the file `may_lack_header`, and has just one column for each input, those are the inputs in their order.
     """
     layout = FileLayout(**options)
     input_names = split_list(inputs)
@@ -102,6 +107,8 @@ def read_data(
     sheet = read_sheet(file, wanted, layout, most_rows, label=response if labels else None)
     if isinstance(inputs, str) and inputs in sheet.header:
         input_names = [inputs]  # one name with a comma in it
+    if may_lack_header and sheet.has_no_header and len(sheet.header) == len(input_names):
+        input_names = input_names if set(input_names) == set(sheet.header) else list(sheet.header)
     chosen = _choose_columns(sheet, input_names, response, beside)
 
     numeric_columns = chosen.inputs + _present(chosen.beside, None if labels else chosen.response)
@@ -147,7 +154,7 @@ def _data_of_rows(sheet: Sheet, chosen: _ChosenColumns, table: np.ndarray, y: np
     input_count = len(chosen.inputs)
     beside = None if chosen.beside is None else table[:, input_count]
     kinds = values.column_kinds(sheet, chosen.inputs, layout)
-    return Data(table[:, :input_count], y, input_names, response_name, beside, kinds)
+    return Data(table[:, :input_count], y, input_names, response_name, beside, kinds, not sheet.has_no_header)
 
 
 def read_points(file: str | Path, names: Sequence[str], **options: Unpack[FileKeywords]) -> pd.DataFrame:

@@ -2,18 +2,20 @@
 
 A public function ends in `**options: Unpack[SomeKeywords]`, with one of the classes below. Editors and mypy read that
 annotation. So does `arguments.takes_a_problem`, which refuses any other keyword at run time, and copies the entries
-under "Attributes" below into the function's `help`. Each class extends the one before it.
+under "Attributes" below into the function's `help`. Each class extends one or two of those before it.
 
     FileKeywords             how a file is written (it is in `data.layout`)
-    ProblemKeywords          the inputs of a kernel                 simulate
+    ProblemKeywords          the inputs of a kernel
     SpectrumKeywords         what may stand in place of a kernel    spectrum, derive, report
+    ShiftKeywords            the test inputs
+    SimulationKeywords       a kernel's inputs and test inputs      simulate
     CurveKeywords            what is asked of a learning curve      rate
     CurveAndMethodKeywords   how the spectrum is found              bounds, samples, check
     QuestionKeywords         the learner and the true function      Question.read
 
 To add a keyword, give it a type and an entry in the first class whose functions should take it. Then use it in the
-reader of that class: `reading.read_problem`, `spectra.choose.read_subject` or `Question.read`. Nothing between the
-public function and the reader has to change.
+reader of that class: `reading.read_problem`, `spectra.choose.read_subject`, `shift.read_test_problem` or
+`Question.read`. Nothing between the public function and the reader has to change.
 """
 
 from __future__ import annotations
@@ -21,7 +23,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias, TypeVar, cast
+from typing import TypeAlias, TypedDict, TypeVar, cast
 
 import sympy as sp
 from numpy.typing import ArrayLike
@@ -110,7 +112,34 @@ class SpectrumKeywords(ProblemKeywords, total=False):
     gram: ArrayLike | None
 
 
-class CurveKeywords(SpectrumKeywords, total=False):
+class ShiftKeywords(TypedDict, total=False):
+    """ShiftKeywords describe test inputs that are not distributed as the training inputs are.
+
+    Attributes
+    ----------
+    test_density : str, callable, distribution or list, optional
+        The density of the inputs over which the error is averaged, in any form that `density` takes, or a single point
+        such as "point(0.9)" or "point([0.5, 1])". It may reach outside the support of the training inputs. By default
+        the error is averaged under the density of the training inputs.
+    test_domain : pair or list of pairs, optional
+        The interval to which the test inputs are restricted, or a list with one for each coordinate. Without
+        `test_density` they are uniform on it. By default a named test density keeps its own support, and a formula is
+        taken on `domain`.
+    test_data : array, DataFrame or path, optional
+        The rows over which the error is averaged, in place of `test_density`. If the columns of `data` have names, the
+        same columns are read here, and so is the `truth_column`.
+    """
+
+    test_density: DensityLike | None
+    test_domain: DomainLike | None
+    test_data: DataLike | None
+
+
+class SimulationKeywords(ProblemKeywords, ShiftKeywords, total=False):
+    """SimulationKeywords describe the training inputs of a kernel and its test inputs."""
+
+
+class CurveKeywords(SpectrumKeywords, ShiftKeywords, total=False):
     """CurveKeywords are the options of every function that asks a `Question` about a learning curve.
 
     An option that `bounds`, `rate`, `samples` and `check` share belongs here. Those that they list in their own
@@ -148,7 +177,7 @@ class QuestionKeywords(CurveAndMethodKeywords, total=False):
 
 
 # The classes whose docstrings have entries for `help`, in the order in which it shows them.
-_DOCUMENTED = (CurveAndMethodKeywords, CurveKeywords, ProblemKeywords, SpectrumKeywords, FileKeywords)
+_DOCUMENTED = (CurveAndMethodKeywords, ProblemKeywords, ShiftKeywords, SpectrumKeywords, FileKeywords)
 
 
 def keyword_names(keywords: type) -> tuple[str, ...]:

@@ -35,7 +35,7 @@ from theorywb.model.joint_densities import JointReader, joint_reader
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.named_calls import refuse_omitted_arguments
 from theorywb.model.kernels.regularity import KernelSurvey
-from theorywb.model.kernels.variables import in_standard_names, input_names, of_one_input
+from theorywb.model.kernels.variables import Renaming, in_standard_names, input_names, of_one_input
 from theorywb.model.keywords import DensityLike
 from theorywb.model.parameters import refuse_unset, refuse_unused, signed_names, trial_values
 
@@ -52,11 +52,16 @@ class Problem:
 
     A part of a larger problem, such as one term of its kernel, has that problem's sample values in `inherited`. So
     has a problem whose values were chosen to satisfy the user's assumptions. With None it finds its own.
+
+    Two more fields keep what the user wrote, for reading further inputs later. `renaming` turns the user's names for
+    the inputs into x and y. `unstepped` is the kernel with its floors, if those were written as steps on the `inputs`.
     """
 
     kernel: Kernel
     inputs: Inputs
     inherited: Values | None = field(default=None, compare=False)
+    renaming: Renaming = field(default_factory=dict, compare=False, kw_only=True)
+    unstepped: Kernel | None = field(default=None, compare=False, kw_only=True)
 
     @staticmethod
     def read(
@@ -78,7 +83,7 @@ class Problem:
         if kernel is None or (density is None and domain is None):
             raise InputError('A problem needs a kernel and a density, as in "min(x, y)" --density "uniform(0, 1)".')
         stated = _StatedProblem.from_arguments(kernel, density, domain, normalize, values, dim, variables)
-        problem = stated.with_values(values)
+        problem = replace(stated.with_values(values), renaming=stated.renaming)
 
         if not symbolic or _has_floor(problem.kernel):  # the steps of a floor can be found only from numbers
             if isinstance(stated.kernel, str) and problem.kernel.parameters:
@@ -86,7 +91,7 @@ class Problem:
             refuse_unset(problem.kernel.parameters, Place.KERNEL)
             refuse_unset(problem.inputs.parameters, Place.DENSITY)
         if assumptions.conditions and problem.parameters:
-            problem = replace(problem, inherited=problem._first_valid_values(assumptions))
+            problem = replace(problem, inherited=problem.first_valid_values(assumptions))
         if not problem.sample_values:  # finding those has checked a symbolic problem
             problem.check()
         if not problem.parameters:
@@ -96,6 +101,14 @@ class Problem:
     @property
     def text(self) -> str:
         return f"{self.kernel.text} under {self.inputs.text}"
+
+    def kernel_reaching(self, others: Inputs) -> Kernel:
+        """Return the kernel in a form that holds at some other inputs too. Only a floor's steps depend on the range."""
+        kernel = self.unstepped or self.kernel
+        if self.inputs.ranges is None or others.ranges is None or others.parameters:
+            return kernel
+        both = zip(self.inputs.ranges, others.ranges, strict=True)
+        return _with_steps_on(kernel, [(sp.Min(own[0], other[0]), sp.Max(own[1], other[1])) for own, other in both])
 
     # Parameters
 
@@ -117,9 +130,9 @@ class Problem:
             return {name: value for name, value in self.inherited.items() if name in self.parameters}
         if not self.parameters:
             return {}
-        return self._first_valid_values(NO_ASSUMPTIONS)
+        return self.first_valid_values(NO_ASSUMPTIONS)
 
-    def _first_valid_values(self, assumptions: Assumptions) -> dict[sp.Symbol, sp.Expr]:
+    def first_valid_values(self, assumptions: Assumptions) -> dict[sp.Symbol, sp.Expr]:
         """Return the first trial values that satisfy the assumptions and make the problem valid."""
         parameters = sorted(self.parameters, key=str)
         lengths = [high - low for low, high in self.inputs.ranges or ()] if assumptions else []
@@ -249,19 +262,32 @@ def _with_floors_as_steps(problem: Problem) -> Problem:
     """Return the problem with each floor in its kernel as a sum of steps. Rows of data need only a floor's values."""
     if not _has_floor(problem.kernel) or problem.parameters or problem.inputs.ranges is None:
         return problem
-    space = problem.kernel.space
-    ranges = {}
-    for pair, ends in zip(space.pairs, problem.inputs.ranges, strict=True):
-        ranges.update(dict.fromkeys(pair, ends))
-    expr = with_steps(space.in_coordinates(problem.kernel.expr), ranges)
-    return replace(problem, kernel=replace(problem.kernel, expr=expr))
+    return replace(problem, kernel=_with_steps_on(problem.kernel, problem.inputs.ranges), unstepped=problem.kernel)
+
+
+def _with_steps_on(kernel: Kernel, ranges: list[tuple[sp.Expr, sp.Expr]]) -> Kernel:
+    """Return the kernel with each floor as a sum of steps, which holds while each coordinate is in its range."""
+    if not _has_floor(kernel):
+        return kernel
+    range_of_symbol = {}
+    for pair, ends in zip(kernel.space.pairs, ranges, strict=True):
+        range_of_symbol.update(dict.fromkeys(pair, ends))
+    return replace(kernel, expr=with_steps(kernel.space.in_coordinates(kernel.expr), range_of_symbol))
+
+
+def read_density_alone(
+    density: DensityLike | None, domain: DomainLike | None, values: AssignmentsLike, dim: int
+) -> Problem:
+    """Return a density that belongs to no kernel, as the problem of the constant kernel. It has not been checked."""
+    return _StatedProblem.from_arguments("1", density, domain, True, values, dim, variables=()).with_values(values)
 
 
 @dataclass(frozen=True)
 class _StatedProblem:
     """A _StatedProblem is a problem whose formulas are still as they were typed, but with its inputs named x and y.
 
-    Its `dim` inputs are described either by a `joint` reader, or else by their `marginals`.
+    Its `dim` inputs are described either by a `joint` reader, or else by their `marginals`. `renaming` is what turned
+    the user's names for the inputs into x and y.
     """
 
     kernel: KernelLike
@@ -269,6 +295,7 @@ class _StatedProblem:
     joint: JointReader | None
     marginals: list[StatedMarginal]
     normalize: bool
+    renaming: Renaming
 
     @staticmethod
     def from_arguments(
@@ -292,7 +319,7 @@ class _StatedProblem:
         names = input_names(kernel, variables, formula.assigned(values), dim)
         kernel = in_standard_names(kernel, names)
         stated = [StatedMarginal(of_one_input(marginal.density, names), marginal.ends) for marginal in stated]
-        return _StatedProblem(kernel, dim, joint, stated, normalize)
+        return _StatedProblem(kernel, dim, joint, stated, normalize, names)
 
     def with_values(self, values: AssignmentsLike | None) -> Problem:
         """Return the problem with these values for some of its parameters. It has not been checked.

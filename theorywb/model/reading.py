@@ -6,20 +6,22 @@ they are given by keywords. Densities may share parameters with the kernel, so `
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from theorywb.base.errors import InputError, notify
+from theorywb.base.files import names_a_file
 from theorywb.data.layout import FileKeywords
 from theorywb.formulas.space import Space
 from theorywb.model.aliases import AssignmentsLike, DataLike, DomainLike, KernelLike
 from theorywb.model.assumptions import NO_ASSUMPTIONS, Assumptions
 from theorywb.model.inputs import Sample, Sphere, WeightedPoints
-from theorywb.model.keywords import DensityLike, ProblemKeywords, selected
+from theorywb.model.keywords import DensityLike, Keywords, ProblemKeywords, keyword_names, selected
 from theorywb.model.problem import Problem
 
 if TYPE_CHECKING:
@@ -97,6 +99,18 @@ def _refuse_file_options_without_a_file(options: ProblemKeywords) -> None:
         )
 
 
+def options_of_training_inputs(options: Keywords, further_files: Iterable[object]) -> Keywords:
+    """Return the options without those about a file's format, if they can only be meant for one of the further files.
+
+    Those are the test data and the design. An entry that is no file is ignored.
+    """
+    has_own_file = isinstance(options.get("data"), str | Path) or names_a_file(options.get("eigenvalues"))
+    if has_own_file or not any(map(names_a_file, further_files)):
+        return options
+    about_a_file = ("inputs", *keyword_names(FileKeywords))
+    return cast(Keywords, {name: value for name, value in options.items() if name not in about_a_file})
+
+
 def _inputs_or_density(density: DensityLike | None, dim: int | None, options: ProblemKeywords) -> DensityLike | None:
     """Return the rows of data or the sphere, if the arguments ask for those, and otherwise the density as it is."""
     data = options.get("data")
@@ -114,11 +128,11 @@ def _inputs_or_density(density: DensityLike | None, dim: int | None, options: Pr
     if options.get("truth_column") is not None:
         raise InputError("--truth-column can be used only together with --data.")
     if isinstance(density, str) and density.strip().lower() == "sphere":
-        return _sphere(dim, options.get("domain"))
+        return read_sphere(dim, options.get("domain"))
     return density
 
 
-def _sphere(dim: int | None, domain: DomainLike | None) -> Sphere:
+def read_sphere(dim: int | None, domain: DomainLike | None) -> Sphere:
     """Return the unit sphere in `dim` dimensions, which cannot be restricted."""
     if dim is None or dim < 2 or domain is not None:
         raise InputError(
@@ -139,9 +153,9 @@ def _read_rows(data: DataLike, dim: int | None, options: ProblemKeywords) -> Sam
 
     # The labels and the weights are each one further column beside the inputs, so they are read in the same way.
     origin = f" of {source.name_of(data)}" if isinstance(data, str | Path) else ""
-    rows, further = _rows_and_column(data, weights if truth_column is None else str(truth_column), options)
+    rows, names, further = _rows_and_column(data, weights if truth_column is None else str(truth_column), options)
     rows, further = arrays.unmasked(rows, further)
-    sample = _checked_sample(arrays.doubles(rows, "The data"), origin, dim)
+    sample = replace(_checked_sample(arrays.doubles(rows, "The data"), origin, dim), column_names=names)
 
     if truth_column is not None:
         return replace(sample, labels=arrays.doubles(further, "The labels"))
@@ -152,23 +166,30 @@ def _read_rows(data: DataLike, dim: int | None, options: ProblemKeywords) -> Sam
 
 def _rows_and_column(
     data: DataLike, further: ArrayLike | str | None, options: ProblemKeywords
-) -> tuple[ArrayLike, ArrayLike | None]:
-    """Return the inputs, and the values of one `further` column, which is given by its name or by those values."""
+) -> tuple[ArrayLike, tuple[str, ...], ArrayLike | None]:
+    """Return the inputs, their names, and the values of one `further` column, which is given by name or by value."""
     from theorywb.data import columns
 
     column = further if isinstance(further, str) else None
     if isinstance(data, str | Path):
         layout = selected(FileKeywords, options)
         table = columns.read_data(data, None, options.get("inputs"), most_rows=MAX_ROWS, beside=column, **layout)
-        return table.X, table.beside if column else further
+        return table.X, table.inputs if table.has_header else (), table.beside if column else further
     if not column:
-        return data, further
+        return data, column_names(data), further
 
     if column not in getattr(data, "columns", ()):
         keyword = "truth" if options.get("truth_column") else "weights"
         raise InputError(f"The data have no column {column}. Give its values as {keyword}=.")
     frame: pd.DataFrame = data
-    return frame.drop(columns=column), frame[column]
+    rows = frame.drop(columns=column)
+    return rows, column_names(rows), frame[column]
+
+
+def column_names(table: object) -> tuple[str, ...]:
+    """Return the names of the columns of a data frame. An array has none, and nor has a frame that numbers them."""
+    names = tuple(getattr(table, "columns", ()))
+    return names if all(isinstance(name, str) for name in names) else ()
 
 
 def _checked_sample(points: np.ndarray, origin: str, dim: int | None) -> Sample:
@@ -200,4 +221,5 @@ def _with_weights(sample: Sample, weights: np.ndarray, normalize: bool) -> Weigh
 
     kept = weights > 0
     total = weights.sum() if normalize else 1
-    return WeightedPoints(sample.points[kept], f"{sample.text}, with their weights", weights[kept] / total)
+    text = f"{sample.text}, with their weights"
+    return WeightedPoints(sample.points[kept], text, weights[kept] / total, column_names=sample.column_names)

@@ -257,7 +257,7 @@ def _value_of_definition(expr: sp.Expr, count: sp.Expr, curve: Curve) -> Estimat
         return value
     lost_digits = curve.digits - int(value.digits)
     digits = curve.digits + lost_digits + _SPARE_DIGITS
-    finer = Curve(curve.source, curve.setting, digits, curve.target, curve.needs_proof)
+    finer = Curve(curve.source, curve.setting, digits, curve.target, curve.needs_proof, curve.test)
     with working_precision(finer.digits):
         return formula_value(expr, finer, point={N: count})
 

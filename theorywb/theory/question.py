@@ -19,18 +19,23 @@ from theorywb.base.errors import InputError
 from theorywb.base.vocabulary import Place
 from theorywb.formulas import formula
 from theorywb.formulas.symbols import INDEX, NOISE_VARIANCE, Values
+from theorywb.model.aliases import DataLike
 from theorywb.model.arguments import ProblemLike
 from theorywb.model.assumption_text import AssumeLike
 from theorywb.model.assumptions import NO_ASSUMPTIONS, Assumptions
+from theorywb.model.designs import StatedDesign, is_named_design, read_design
 from theorywb.model.keywords import (
     DensityLike,
     QuestionKeywords,
+    SimulationKeywords,
     SpectrumKeywords,
     keyword_names,
     selected,
 )
 from theorywb.model.parameters import notify_of_lookalikes
+from theorywb.model.reading import options_of_training_inputs
 from theorywb.model.setting import Setting
+from theorywb.model.shift import ProblemUnderTest, read_test_problem
 from theorywb.model.targets import Coefficients, StatedTarget, Target, problem_values
 from theorywb.output.curves import Kind
 from theorywb.spectra.choose import read_subject, valued_subject
@@ -55,7 +60,8 @@ class Question:
     `subject` is the spectrum with the problem that it came from. `setting` has the noise variance and the ridge.
     `target` is the true function, or None for the average over functions drawn from the prior. `language` reads
     formulas about the curve, and holds the quantities that the user defined. `assumptions` are the user's conditions on
-    the parameters.
+    the parameters. `test` is the kernel under the test inputs, or None if those are distributed as the training inputs
+    are. `design` says how the training inputs are chosen, or is None if they are drawn at random.
     """
 
     subject: Subject
@@ -63,6 +69,8 @@ class Question:
     target: Target | None
     language: Language
     assumptions: Assumptions = NO_ASSUMPTIONS
+    test: ProblemUnderTest | None = None
+    design: StatedDesign | None = None
 
     @staticmethod
     def read(
@@ -73,20 +81,22 @@ class Question:
         beside: FormulaLike | tuple[str, ...] | None = None,
         solved: dict[str, Subject] | None = None,
         assume: AssumeLike | None = None,
+        design: DataLike | None = None,
         **keywords: Unpack[QuestionKeywords],
     ) -> Question:
         """Return the question that the arguments of a public call state.
 
         If `symbolic`, parameters may lack a value. `beside` is any further formula that may use the values in `set`,
         such as a claim. `solved` keeps the subjects that have been read, so that several questions can share one.
-        `assume` has conditions on the parameters.
+        `assume` has conditions on the parameters, and `design` is the argument of `curve` and `samples`.
         """
         likelihood = keywords.get("likelihood", "gaussian")
         setting, values, assumptions = _read_setting_and_values(assume, symbolic, keywords)
 
         values_of_problem = _values_of_problem(kernel, density, values, beside, keywords)
         method = keywords.get("method", "auto")
-        options = selected(SpectrumKeywords, keywords)
+        further_files = (keywords.get("test_data"), None if is_named_design(design) else design)
+        options = options_of_training_inputs(selected(SpectrumKeywords, keywords), further_files)
         solved = {} if solved is None else solved
         key = _key(kernel, density, values_of_problem, method, options) + repr(
             (assumptions.conditions, assumptions.needed)
@@ -103,14 +113,20 @@ class Question:
                 "are not supported."
             )
 
+        of_inputs = selected(SimulationKeywords, keywords)
+        test = read_test_problem(subject.problem, values, of_inputs, symbolic, assumptions)
+        if test:
+            test.check_target(target)
+        stated_design = read_design(design, subject.problem, of_inputs)
+
         if not target:  # on average over the prior, the best ridge is known: it is the noise variance
             setting = setting.for_the_prior()
-        parameters = {symbol.name: symbol for symbol in subject.sample_values}
+        parameters = {symbol.name: symbol for symbol in (test or subject).sample_values}
         # A parameter of the noise that has the name of one of the problem's is that parameter.
         shared = {symbol: parameters.get(symbol.name, symbol) for symbol in setting.parameters}
         declared = [symbol.name for symbol in setting.parameters | _parameters_of(target)]
         language = Language.with_definitions(keywords.get("define"), parameters, values, declared)
-        question = Question(subject, setting.substituted(shared), target, language, assumptions)
+        question = Question(subject, setting.substituted(shared), target, language, assumptions, test, stated_design)
         if assumptions:
             question._check_assumptions(beside)
         if symbolic:
@@ -128,7 +144,7 @@ class Question:
 
     def _notify_of_lookalikes(self) -> None:
         """Give a notice of each symbolic parameter that may be meant as something else, as the N of the ridge 1/N."""
-        of_problem = self.subject.sample_values.keys()
+        of_problem = self.problem_values.keys()
         of_noise = self.setting.noise.free_symbols
         in_definitions = sp.Tuple(*self.language.defined.values()).free_symbols
         notify_of_lookalikes(of_noise - of_problem, Place.NOISE)
@@ -136,10 +152,15 @@ class Question:
         notify_of_lookalikes(in_definitions - self.sample_values.keys(), Place.CURVE)
 
     @property
+    def problem_values(self) -> Values:
+        """A sample value for each symbolic parameter of the kernel, the training inputs and the test inputs."""
+        return (self.test or self.subject).sample_values
+
+    @property
     def _parameters(self) -> list[sp.Symbol]:
         """The symbolic parameters: those of the setting and the true function, and then those of the problem."""
         outside_problem = self.setting.parameters | _parameters_of(self.target)
-        return [*sorted(outside_problem, key=str), *self.subject.sample_values]
+        return [*sorted(outside_problem, key=str), *self.problem_values]
 
     @cached_property
     def assumed(self) -> ParameterRegion:
@@ -151,7 +172,7 @@ class Question:
         """A sample value for each parameter that the assumptions restrict, even one that only a claim has."""
         if not self.assumed:
             return {}
-        return assumed_values(self.assumptions, self.subject.sample_values, self._parameters, USUAL_VALUE)
+        return assumed_values(self.assumptions, self.problem_values, self._parameters, USUAL_VALUE)
 
     @property
     def assumed_clauses(self) -> list[Sentence]:
@@ -167,7 +188,7 @@ class Question:
         satisfy the assumptions.
         """
         values = {symbol: self.assumed_values.get(symbol, USUAL_VALUE) for symbol in self._parameters}
-        return {**values, **self.subject.sample_values}
+        return {**values, **self.problem_values}
 
     @property
     def usual_quantities(self) -> list[str]:
@@ -194,14 +215,19 @@ class Question:
     @property
     def title(self) -> str:
         """The question in words, for the head of a table or a figure."""
-        parts = [self.subject.text, self.setting.text]
+        parts = [self.subject.text]
+        if self.design:
+            parts.append(self.design.text)
+        if self.test:
+            parts.append(self.test.what)
+        parts.append(self.setting.text)
         if self.target:
             parts.append(self.target.what)
         return ", ".join(parts)
 
     def curve(self, digits: int, needs_proof: bool = False) -> Curve:
         """Return a new curve that aims at so many digits. It remembers no sum of an earlier one."""
-        return Curve(self.subject.source, self.setting, digits, self.target, needs_proof)
+        return Curve(self.subject.source, self.setting, digits, self.target, needs_proof, self.test)
 
 
 def _read_setting_and_values(
@@ -244,7 +270,7 @@ def _values_of_problem(
 
     They must be left out, since the problem takes a value that it has no use for to be misspelt, and refuses it.
     """
-    ignored_keywords = {*keyword_names(SpectrumKeywords), "method", "likelihood", "set"}
+    ignored_keywords = {*keyword_names(SpectrumKeywords), "method", "likelihood", "set", "test_data"}
     other_formulas = [value for name, value in keywords.items() if name not in ignored_keywords]
     other_formulas.append(beside)
     if isinstance(kernel, Spectrum):

@@ -32,7 +32,7 @@ def marginals(
     A single density or domain is that of every input. A list of either sets the dimension, if `dim` does not. A domain
     without a density has the uniform one.
     """
-    densities = _listed_densities(density)
+    densities = listed_densities(density)
     domains = _listed_domains(domain)
     dim = _dimension(len(densities), len(domains), dim)
     if len(densities) == 1 < dim and isinstance(density, str):
@@ -60,7 +60,7 @@ def _dimension(density_count: int, domain_count: int, dim: int | None) -> int:
     return dim
 
 
-def _listed_densities(density: MarginalLike | Sequence[MarginalLike] | None) -> list[MarginalLike | None]:
+def listed_densities(density: MarginalLike | Sequence[MarginalLike] | None) -> list[MarginalLike | None]:
     """Return the densities of a Python list or of text in square brackets. Anything else is a list of one."""
     if isinstance(density, str) and isinstance(syntax.parse(density), ast.List):
         entries = _split_at_outer_commas(density.strip()[1:-1])

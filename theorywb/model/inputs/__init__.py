@@ -9,6 +9,7 @@ is a short example of a subclass. The kinds are
     sphere, ball  Sphere, Ball       uniform on the unit sphere, or in a ball
     joint         Joint              any formula in x1, x2…, with `proposal`, `proposal_search` and `peaks` to draw it
     sample        Sample             the rows of some data; and WeightedPoints, which are a quadrature rule or a mesh
+                  SinglePoint        one test input
 
 The other modules serve several kinds. `validity` checks that a kernel is a covariance, and `variance` finds the
 supremum of K(x, x). `space_survey` and `features` find what random points could miss in several dimensions. `windows`
@@ -21,7 +22,18 @@ from theorywb.model.inputs.independent import Independent
 from theorywb.model.inputs.joint import Joint
 from theorywb.model.inputs.line import Line
 from theorywb.model.inputs.normal import CorrelatedNormal
-from theorywb.model.inputs.sample import Sample, WeightedPoints
+from theorywb.model.inputs.sample import Sample, SinglePoint, WeightedPoints
 from theorywb.model.inputs.sphere import Sphere
 
-__all__ = ["Ball", "CorrelatedNormal", "Independent", "Inputs", "Joint", "Line", "Sample", "Sphere", "WeightedPoints"]
+__all__ = [
+    "Ball",
+    "CorrelatedNormal",
+    "Independent",
+    "Inputs",
+    "Joint",
+    "Line",
+    "Sample",
+    "SinglePoint",
+    "Sphere",
+    "WeightedPoints",
+]

@@ -54,6 +54,7 @@ _PLOT_SAMPLE = 4000
 
 _INFINITE_SIDE = 1e7  # times the range of a sample: how far points are spread along an axis that has no end
 _ROUNDING = 2e-16  # the relative error of an exact number that is rounded to a double
+_TYPED_DIGITS = 1e-6  # of the inputs' spread: how far a point in a file may miss the support through its last digit
 
 # Points that fill a box are spread over a larger one and then moved back, so that some land on its faces and corners.
 # The first quarter overshoot the box by a wide share of its side, and the others by this part of the points' spacing,
@@ -127,6 +128,9 @@ class Inputs(ABC):
 
     # The value of the true function at each of the `finite_points`, if it came with them.
     labels: np.ndarray | None = None
+
+    # The name of each coordinate, if the inputs are rows of a file or of a data frame whose columns have names.
+    column_names: tuple[str, ...] = ()
 
     @property
     def independent_densities(self) -> tuple[Density, ...]:
@@ -222,6 +226,18 @@ class Inputs(ABC):
     def contains(self, x: np.ndarray) -> np.ndarray:
         """Say which of some points within the `ranges` belong to the support."""
         return np.ones(len(x), dtype=bool)
+
+    def supports(self, x: np.ndarray) -> np.ndarray:
+        """Say which of any points belong to the support, up to rounding. Rows of data rule no place out."""
+        if self.is_discrete:
+            return np.ones(len(x), dtype=bool)
+        with np.errstate(all="ignore"):
+            nearest = self.into_support(x)
+        if len(nearest) < len(x):  # the support has gaps, out of which a point cannot be moved
+            lows, highs = np.array(self.ranges, dtype=float).T
+            return ((lows <= x) & (x <= highs)).all(axis=-1) & self.contains(np.clip(x, lows, highs))
+        distances = np.linalg.norm((nearest - x).reshape(len(x), -1), axis=1)
+        return distances <= _TYPED_DIGITS * np.ptp(self.sample(_SIGN_POINTS))
 
     def into_support(self, x: np.ndarray) -> np.ndarray:
         """Return each point, moved to the support if it lies outside. One that cannot be moved there is left out."""

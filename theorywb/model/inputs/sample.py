@@ -9,10 +9,12 @@ rule or the cells of a mesh are, so their eigenvalues are exact.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import sympy as sp
 
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.symbols import Values
@@ -40,12 +42,13 @@ _MOST_PLOTTED_ROWS = 2000
 class Sample(Inputs):
     """A Sample is a set of `points` that are equally likely: a row for each, or with one input a flat array.
 
-    `labels` has the true function's value at each row, or is None.
+    `labels` has the true function's value at each row, or is None. `column_names` is empty for unnamed columns.
     """
 
     points: np.ndarray
     text: str
     labels: np.ndarray | None = field(default=None, kw_only=True)
+    column_names: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
     def dim(self) -> int:
@@ -139,3 +142,27 @@ class WeightedPoints(Sample):
         """Return Σ w_i K(x_i, x_i)."""
         value = float(variances(kernel, self.points) @ self.weights)
         return Estimate(value, _ROUNDING_OF_A_SUM * abs(value))
+
+
+@dataclass(frozen=True, eq=False)
+class SinglePoint(WeightedPoints):
+    """A SinglePoint is one test input, with exact `coordinates`.
+
+    A coordinate may have parameters. Until those have values, its entry in `points` is not a number.
+    """
+
+    coordinates: tuple[sp.Expr, ...]
+
+    @staticmethod
+    def at(coordinates: Sequence[sp.Expr], text: str) -> SinglePoint:
+        """Return the point that has these coordinates."""
+        numbers = np.array([np.nan if coordinate.free_symbols else float(coordinate) for coordinate in coordinates])
+        points = numbers if len(numbers) == 1 else numbers[None]
+        return SinglePoint(points, text, np.ones(1), tuple(coordinates))
+
+    @property
+    def parameters(self) -> frozenset[sp.Symbol]:
+        return frozenset(sp.Tuple(*self.coordinates).free_symbols)
+
+    def substituted(self, values: Values) -> SinglePoint:
+        return SinglePoint.at([coordinate.xreplace(values) for coordinate in self.coordinates], self.text)

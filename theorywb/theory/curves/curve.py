@@ -12,6 +12,7 @@ import sympy as sp
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.model.setting import Setting
+from theorywb.model.shift import ProblemUnderTest
 from theorywb.model.targets import Target
 from theorywb.spectra.core.any_sum import AnySum
 from theorywb.spectra.core.growth import Growth
@@ -35,7 +36,8 @@ class Curve:
     `source` is the spectrum, `setting` has the noise variance and the ridge, and `digits` is the accuracy to aim at.
     `target` is the true function, or None for the average over the prior. `limited` collects the results that fall
     short of the digits only because a step works in doubles. If it `needs_proof`, its sums have proved errors, or else
-    raise NoProofError. The methods run inside `working_precision`.
+    raise NoProofError. `test` has the test inputs, unless those are distributed as the training inputs are. The methods
+    run inside `working_precision`.
     """
 
     source: Source
@@ -43,6 +45,7 @@ class Curve:
     digits: int
     target: Target | None = None
     needs_proof: bool = False
+    test: ProblemUnderTest | None = None
     limited: list[Estimate] = field(default_factory=list)
     _learners: dict[mp.mpf, BayesLearner] = field(default_factory=dict)
     _best_ridges: dict[sp.Expr, Estimate] = field(default_factory=dict)

@@ -26,15 +26,15 @@ from theorywb.writing.notation import auxiliary, indexed
 from theorywb.writing.sentences import Sentence, say
 
 # What the quantities bound or approximate, on average over functions drawn from the prior.
-RISK = Estimand("risk", labels.RISK, indexed("R")(N))
+RISK = Estimand("risk", labels.RISK, indexed("R")(N), averages_over_test_inputs=False)
 MSE = Estimand("mse", labels.MSE, sp.Function("ε")(N))
 GIBBS_SQUARED = Estimand("gibbs_squared", labels.GIBBS_SQUARED, sp.Function("ε_2")(N))
 GIBBS_HELLINGER = Estimand("gibbs_hellinger", labels.GIBBS_HELLINGER, sp.Function("ε_H")(N))
-DIMENSION = Estimand("effective_dimension", labels.DIMENSION, sp.Function("d_e")(N))
-GAIN = Estimand("gain", labels.GAIN, indexed("γ")(N))
+DIMENSION = Estimand("effective_dimension", labels.DIMENSION, sp.Function("d_e")(N), averages_over_test_inputs=False)
+GAIN = Estimand("gain", labels.GAIN, indexed("γ")(N), averages_over_test_inputs=False)
 
 # The same for one true function.
-TRUTH_RISK = Estimand("truth_risk", labels.TRUTH_RISK)
+TRUTH_RISK = Estimand("truth_risk", labels.TRUTH_RISK, averages_over_test_inputs=False)
 TRUTH_GIBBS = Estimand("truth_gibbs_squared", labels.TRUTH_GIBBS_SQUARED)
 TRUTH_MSE = Estimand("truth_mse", labels.TRUTH_MSE)
 TRUTH_BIAS = Estimand("truth_bias", labels.TRUTH_BIAS)

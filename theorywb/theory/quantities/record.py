@@ -11,6 +11,7 @@ import sympy as sp
 from theorywb.base.errors import InputError, MissingError
 from theorywb.base.estimate import Estimate
 from theorywb.model.setting import NEEDS_MATCH, NEEDS_NOISE, Setting
+from theorywb.model.shift import ABOUT_TRAINING_INPUTS
 from theorywb.model.targets import Target
 from theorywb.output.curves import Kind
 from theorywb.output.labels import QuantityLabel, Topic
@@ -25,11 +26,13 @@ class Estimand:
 
     `name` is the name under which `simulate` measures it, if it does. `topic` says how tables and figures name it.
     `symbol` is how a derivation writes it, as a function of n, or None if it has no usual symbol.
+    `averages_over_test_inputs` is false for one that depends on the training inputs alone.
     """
 
     name: str
     topic: Topic
     symbol: sp.Expr | None = None
+    averages_over_test_inputs: bool = True
 
 
 class Needs(Flag):
@@ -68,6 +71,11 @@ class Quantity:
     between
         The names of a lower and an upper bound, for a quantity that cannot be computed. `bounds` does not offer it,
         but it has a rate where the two have the same leading term, and a claim may name it.
+
+    With test inputs of another distribution, none of those applies, and the next field takes their place.
+
+    under_test
+        The function that gives the quantity then, or None if it does not carry over.
 
     A quantity without a `formula` needs at least one of the next two fields for its leading term.
 
@@ -113,6 +121,8 @@ class Quantity:
     formula: LogdetFormula | None = None
     compute: Callable[[CurvePoint], Estimate] | None = None
     between: tuple[str, str] | None = None
+
+    under_test: Callable[[CurvePoint], Estimate] | None = None
 
     limit: LimitRule | None = None
     law: RidgeLaw | DecayLaw | None = None
@@ -161,6 +171,13 @@ class Quantity:
             return NEEDS_NOISE
         return None
 
+    @property
+    def why_not_under_test(self) -> str:
+        """Why a quantity without `under_test` has no value if the test inputs have a distribution of their own."""
+        if not self.estimand.averages_over_test_inputs:
+            return ABOUT_TRAINING_INPUTS
+        return "It holds only if the test inputs are distributed as the training inputs are."
+
     def argument_of_formula(self, setting: Setting) -> sp.Expr | None:
         """Return the s with which the `formula` gives the quantity in a setting, or None if it does not give it."""
         if self.formula is None or self.why_not(setting.noise, setting.ridge):
@@ -182,6 +199,10 @@ class Quantity:
 
     def value_at(self, point: CurvePoint) -> Estimate:
         """Return the quantity at a point where its `needs` are known to be met."""
+        if point.curve.test:
+            if self.under_test is None:
+                raise MissingError(self.why_not_under_test)
+            return self.under_test(point)
         if self.formula and self.for_any_ridge:
             return self.for_any_ridge(self.formula, point)
         if self.formula:

@@ -134,6 +134,8 @@ class LargeN:
         reason = quantity.why_not(setting.noise, setting.ridge)
         if reason:
             raise MissingError(reason)
+        if self.question.test:
+            raise MissingError(quantity.why_not_under_test)
 
         if setting.is_plain and (quantity.formula or quantity.limit):
             return self._rate_in_plain_setting(quantity)

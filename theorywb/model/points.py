@@ -1,0 +1,144 @@
+"""Further points in the space of a problem's inputs: test inputs, a design, or the places at which an error is wanted.
+
+They come as a file, a data frame or an array. Their columns are matched to the problem's inputs by name where both have
+names, since a file of test rows need not list its columns in the order of the training file.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from theorywb.base.errors import InputError, notify
+from theorywb.data.layout import FileKeywords
+from theorywb.model.aliases import DataLike
+from theorywb.model.inputs import Inputs
+from theorywb.model.inputs.validity import CHECK_POINTS, check_matrix
+from theorywb.model.kernels.kernel import Kernel
+from theorywb.model.keywords import ProblemKeywords, selected
+from theorywb.model.reading import MAX_ROWS, column_names
+
+
+@dataclass(frozen=True, eq=False)
+class GivenPoints:
+    """GivenPoints are the user's `points`, with a row for each, or as a flat array if there is one input.
+
+    `origin` is " of FILE" if they came from a file, and otherwise empty. `labels` are the true function's values at the
+    points, or None.
+    """
+
+    points: np.ndarray
+    origin: str = ""
+    labels: np.ndarray | None = None
+
+
+def read_points(
+    given: DataLike, inputs: Inputs, what: str, options: ProblemKeywords | None = None, label_column: str | None = None
+) -> GivenPoints:
+    """Return points that have the dimension of the `inputs`. `what` names them in messages, as "the design" does.
+
+    The `options` say how a file is written, and which of its columns to read.
+    """
+    from theorywb.data import arrays, source
+
+    origin = f" of {source.name_of(given)}" if isinstance(given, str | Path) else ""
+    if isinstance(given, str | Path):
+        table, names, labels = _read_file(given, inputs, options or {}, label_column)
+    else:
+        table, names, labels = _read_table(given, inputs, what, label_column)
+
+    coordinate_names = tuple(f"x{number}" for number in range(1, inputs.dim + 1))
+    if sorted(names) == sorted(coordinate_names):
+        table = table[:, [names.index(name) for name in coordinate_names]]
+    points = _with_dimension(table, inputs.dim, what + origin)
+    return GivenPoints(points, origin, None if labels is None else arrays.doubles(labels, f"The labels of {what}"))
+
+
+def _read_file(
+    file: str | Path, inputs: Inputs, options: ProblemKeywords, label_column: str | None
+) -> tuple[np.ndarray, tuple[str, ...], np.ndarray | None]:
+    """Return the inputs in a file, the names of their columns, and the labels."""
+    from theorywb.data import columns
+
+    wanted = inputs.column_names or options.get("inputs")
+    layout = selected(FileKeywords, options)
+    data = columns.read_data(
+        file, None, wanted, most_rows=MAX_ROWS, beside=label_column, may_lack_header=True, **layout
+    )
+    return data.X, () if inputs.column_names else data.inputs, data.beside
+
+
+def _read_table(
+    given: DataLike, inputs: Inputs, what: str, label_column: str | None
+) -> tuple[np.ndarray, tuple[str, ...], np.ndarray | None]:
+    """Return the inputs in an array or a data frame, the names of their columns if they have any, and the labels."""
+    import pandas as pd
+
+    from theorywb.data import arrays
+
+    labels = None
+    if isinstance(given, pd.DataFrame):
+        frame = given.rename(columns=str)
+        wanted = [*inputs.column_names, *([label_column] if label_column else [])]
+        for name in wanted if column_names(given) else ():
+            if name not in frame.columns:
+                raise InputError(f"There is no column {name!r} in {what}. The columns are: {', '.join(frame.columns)}.")
+        if label_column in frame.columns:
+            labels = frame.pop(label_column).to_numpy()
+        if inputs.column_names and column_names(given):
+            return arrays.doubles(frame[list(inputs.column_names)], f"The points of {what}"), (), labels
+        return arrays.doubles(frame, f"The points of {what}"), column_names(frame), labels
+
+    (rows,) = arrays.unmasked(given)
+    return arrays.doubles(rows, f"The points of {what}"), (), None
+
+
+def _with_dimension(table: np.ndarray, dim: int, what: str) -> np.ndarray:
+    """Return a table of numbers as points of so many coordinates, or say why it is not that.
+
+    With several inputs, a flat list of that many numbers is one point.
+    """
+    if not table.size:
+        raise InputError(f"There are no points in {what}.")
+    if table.ndim > 2 or not np.isfinite(table).all():
+        raise InputError(
+            f"The points of {what} must be finite numbers, with a row for each point and a column for each input "
+            "variable."
+        )
+    if table.ndim < 2:
+        table = table.reshape(1, dim) if dim > 1 and table.size == dim else table.reshape(-1, 1)
+    if table.shape[1] != dim:
+        raise InputError(
+            f"The points of {what} have the dimension {table.shape[1]}, but the inputs of the problem have the "
+            f"dimension {dim}."
+        )
+    if len(table) > MAX_ROWS:
+        raise InputError(f"There may be at most {MAX_ROWS} points in {what}, and there are {len(table)}.")
+    return table[:, 0] if dim == 1 else table
+
+
+def check_covariance_with(kernel: Kernel, inputs: Inputs, points: np.ndarray, what: str) -> None:
+    """Raise InputError unless the kernel is a covariance on the inputs and these points together.
+
+    Of many points, only some are tested: evenly chosen ones, and those that are extreme in any coordinate.
+    """
+    stride = 1 + len(points) // CHECK_POINTS
+    extremes = np.unique([points.argmin(axis=0), points.argmax(axis=0)])[:CHECK_POINTS]
+    together = np.concatenate([inputs.sample(CHECK_POINTS // 2), points[::stride], points[extremes]])
+    offsets = together - float(inputs.origin)
+    try:
+        with np.errstate(all="ignore"):
+            check_matrix(kernel, kernel.shifted(inputs.origin).gram(offsets), together)
+    except InputError as error:
+        raise InputError(f"The kernel must be a covariance at {what} too. {error}") from None
+
+
+def notify_if_outside(inputs: Inputs, points: np.ndarray, what: str) -> None:
+    """Give a notice if some of the points lie outside the support of the inputs. They are used all the same."""
+    outside = np.count_nonzero(~inputs.supports(points))
+    if outside:
+        how_many = "The point" if len(points) == 1 else f"{outside} of the {len(points)} points"
+        verb = "lies" if outside == 1 else "lie"
+        notify(f"{how_many} of {what} {verb} outside the support of {inputs.text}. No point was moved or left out.")
