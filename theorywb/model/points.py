@@ -52,7 +52,7 @@ def read_points(
     coordinate_names = tuple(f"x{number}" for number in range(1, inputs.dim + 1))
     if sorted(names) == sorted(coordinate_names):
         table = table[:, [names.index(name) for name in coordinate_names]]
-    points = _with_dimension(table, inputs.dim, what + origin)
+    points = _with_dimension(table, inputs.dim, source.name_of(given) if isinstance(given, str | Path) else what)
     return GivenPoints(points, origin, None if labels is None else arrays.doubles(labels, f"The labels of {what}"))
 
 
@@ -139,6 +139,9 @@ def notify_if_outside(inputs: Inputs, points: np.ndarray, what: str) -> None:
     """Give a notice if some of the points lie outside the support of the inputs. They are used all the same."""
     outside = np.count_nonzero(~inputs.supports(points))
     if outside:
-        how_many = "The point" if len(points) == 1 else f"{outside} of the {len(points)} points"
-        verb = "lies" if outside == 1 else "lie"
-        notify(f"{how_many} of {what} {verb} outside the support of {inputs.text}. No point was moved or left out.")
+        where = f"outside the support of {inputs.text}"
+        if len(points) == 1:
+            notify(f"In {what}, the only point lies {where}. It is used as it is.")
+        else:
+            verb = "lies" if outside == 1 else "lie"
+            notify(f"In {what}, {outside} of the {len(points)} points {verb} {where}. All are used as they are.")

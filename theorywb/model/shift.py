@@ -70,7 +70,8 @@ class ProblemUnderTest(Problem):
             self.inputs.check(self.kernel)
             self.trace  # noqa: B018  (raises if it is infinite)
         except InputError as error:
-            raise InputError(f"The test inputs {self.inputs.text}: {error}") from None
+            with_its_option = str(error).replace("--domain", "--test-domain")
+            raise InputError(f"The test inputs {self.inputs.text} are not valid. {with_its_option}") from None
         check_covariance_with(self.kernel, self.training.inputs, self._some_points, "the test inputs")
 
     @property
@@ -79,8 +80,7 @@ class ProblemUnderTest(Problem):
         return self.inputs.sample(CHECK_POINTS) if rows is None else rows
 
     def announce(self) -> None:
-        """Give a notice if the test inputs are not quite what the user typed, or are points outside the support."""
-        self.inputs.announce()
+        """Give a notice if the test inputs are points outside the support of the training inputs."""
         if self.inputs.finite_points is not None:
             notify_if_outside(self.training.inputs, self.inputs.finite_points, "the test inputs")
 
@@ -181,7 +181,7 @@ def _read_test_density(problem: Problem, values: AssignmentsLike | None, options
             notify("--domain does not restrict a named test density. To restrict it, give --test-domain.")
         return read_density_alone(density, domain, used, dim).inputs
     except InputError as error:
-        raise InputError(f"The test density: {error}") from None
+        raise InputError(f"The test density is not valid. {error}") from None
 
 
 def _stated_dimension(density: DensityLike | None, domain: DomainLike | None, dim: int) -> int:
