@@ -1,4 +1,4 @@
-"""The number of samples at which a curve falls to a target, for a learner with any ridge and any true function.
+"""The number of samples at which a curve falls to a target, for any ridge, any true function and any test inputs.
 
 No equation gives these counts, so each is found by evaluating its quantity at ever larger n, and then by bisection. The
 predicted error of ridge regression need not fall all the way. For a kernel of finite rank and a small ridge it has a
@@ -17,6 +17,7 @@ import sympy as sp
 from theorywb.base.errors import MissingError, NoAnswerError
 from theorywb.base.estimate import Estimate, working_precision
 from theorywb.formulas.evaluate import as_mpf
+from theorywb.formulas.symbols import N
 from theorywb.learning.counts import SampleCounts
 from theorywb.output.curves import count_text
 from theorywb.theory.curves.curve import Curve
@@ -43,7 +44,7 @@ _WIDEST_ERROR = 0.25
 
 
 def counts_by_search(question: Question, target: sp.Expr) -> SampleCounts:
-    """Return the counts for a true function, for a ridge, or for a noise variance that is 0 or changes with n."""
+    """Return the counts for a true function, a ridge, test inputs, or a noise variance that is 0 or changes with n."""
     with working_precision(None):
         curve = question.curve(_DIGITS)
         has_bounds = curve.target is None and curve.setting.is_matched
@@ -83,7 +84,7 @@ def _counts_between_bounds(curve: Curve, target: mp.mpf) -> SampleCounts:
 
     lower = _lower_bound(curve)
     quantities = lower, "mse_lc", "mse_upper"
-    trace = curve.sums.logdet(mp.mpf(0), 1)  # the error at n = 0, where the searches do not look
+    trace = curve.even_error(mp.mpf(0))  # the error at n = 0, where the searches do not look
     if target >= trace.value - trace.error:
         if curve.source.is_sample:  # the trace of their population may be larger
             note = "The prior variance of these rows is already within the target."
@@ -106,7 +107,7 @@ def _counts_between_bounds(curve: Curve, target: mp.mpf) -> SampleCounts:
     notes = []
     if at_most is None:
         notes.append("No upper bound on the error reaches the target, so at_most is not available.")
-    if curve.setting.noise != 0:
+    if curve.setting.noise.has(N):
         notes.append("at_least assumes that the error decreases with n, although the noise variance changes with n.")
     return SampleCounts(too_few + 1, estimate, at_most, tuple(notes), quantities=quantities)
 

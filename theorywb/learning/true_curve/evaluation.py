@@ -23,6 +23,7 @@ from theorywb.learning.true_curve.ranges import Anchor, Range
 from theorywb.learning.true_curve.ridgeless import infinite_mean, is_learnt_exactly
 from theorywb.model.aliases import NumberLike
 from theorywb.model.problem import Problem
+from theorywb.model.shift import ABOUT_TRAINING_INPUTS
 from theorywb.model.targets import Coefficients, Labels
 from theorywb.output.results import Progress
 from theorywb.simulation.adaptive.simulator import LARGEST_N, Learner, Simulator
@@ -142,7 +143,9 @@ class TrueCurve:
         )
         check_target(question.target, self.problem, quantities=(), largest_n=1)
         learner_at = cache(self._learner_at)
-        simulator = Simulator(self.problem, question.target, learner_at, largest_n, self.tolerance, effort.seed)
+        simulator = Simulator(
+            self.problem, question.target, learner_at, largest_n, self.tolerance, effort.seed, test=question.test
+        )
         self.anchors = Anchors(simulator, pool, effort.progress)
 
     @staticmethod
@@ -161,7 +164,9 @@ class TrueCurve:
     def first_impossible_n(self) -> float:
         """The least n at which the user's error has no meaning. Only labelled rows have one, since they run out."""
         target = self.question.target
-        return len(target.values) if isinstance(target, Labels) else mp.inf
+        if not isinstance(target, Labels):
+            return mp.inf
+        return len(target.values) + (1 if self.question.test else 0)  # without test rows, one row must be held out
 
     # What there is to measure
 
@@ -171,13 +176,15 @@ class TrueCurve:
 
     def why_missing(self, name: str, count: sp.Expr) -> MissingError | None:
         """Return the error that says why a quantity has no value after `count` samples, or None if it has one."""
+        if name == "risk" and self.question.test:
+            return MissingError(ABOUT_TRAINING_INPUTS)
         if isinstance(self.question.target, Labels):
             if name in ON_THE_PRIOR:
                 return MissingError(_UNKNOWN_PRIOR)
             if count > self.first_impossible_n - 1:
                 return MissingError(
-                    "This quantity is measured on held-out rows, so n must be below the number of rows, "
-                    f"{self.first_impossible_n}."
+                    "This quantity is measured on held-out rows, so the learner can be trained on at most "
+                    f"{self.first_impossible_n - 1} of the rows."
                 )
         noise, ridge = self._noise_and_ridge(count)
         if name == "risk":
@@ -189,11 +196,14 @@ class TrueCurve:
 
     def _is_exactly_zero(self, name: str, count: sp.Expr) -> bool:
         """Say whether a quantity vanishes, as the variance does without noise."""
+        test = self.question.test
+        if name in ("mse", "truth_variance") and test and test.trace.value == 0:  # the prediction there is always 0
+            return True
         noise, ridge = self._noise_and_ridge(count)
         if noise:
             return False
         if name == "mse" and not ridge:
-            return is_learnt_exactly(self.problem, self.guide.curve.source.rank, int(count))
+            return is_learnt_exactly(self.problem, self.guide.curve.source.rank, int(count), test)
         return QUANTITIES[name].vanishes_without_noise
 
     def _learner_at(self, n: int) -> Learner:

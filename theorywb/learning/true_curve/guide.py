@@ -13,6 +13,9 @@ only a simulation can measure it. Beyond the simulations it is continued along t
 With D(z) = Σ log(1 + zλ_k), the noise variance s and the ridge ρ, the predictions use the z that solves
 n = zD′(z) + ρz. The *share* zD′(z)/n is the part of the samples that is used up on learning one mode each. It is near 1
 while the noise hardly matters, and the excess is small once it is near 0.
+
+The error of a learner who saw evenly spread inputs is D′(z). If the test inputs have a distribution of their own, it is
+the function T(z) of `theory.shift` instead, while z and the share still come from the training inputs.
 """
 
 from __future__ import annotations
@@ -125,7 +128,7 @@ class Guide:
             z = self._z(at)
             share = min(z * self._D(z, 1).value / at.n, mp.mpf(1))
 
-        tail_shape = self._D(at.n / self._trace, 1).value
+        tail_shape = self.curve.even_error(at.n / self._trace).value
         if name == "risk":
             value, excess = self._risk(at, share)
             tail_shape *= at.n  # the risk sums the losses of n steps
@@ -143,10 +146,10 @@ class Guide:
     def _bayes_error(self, at: CurvePoint, share: mp.mpf) -> tuple[Estimate, mp.mpf]:
         """Return Sollich's approximation D′(z), at z = (1 − share)n/s, and its excess over the bound D′(n/s)."""
         z = self._z(at)
-        error = self._D(z, 1)
+        error = self.curve.even_error(z)
         if share < _SMALL_SHARE:
-            return error, -z * self._D(z, 2).value * share
-        return error, error.value - self._D(at.n / at.s, 1).value
+            return error, -z * self.curve.even_error(z, derivative=1).value * share
+        return error, error.value - self.curve.even_error(at.n / at.s).value
 
     def _risk(self, at: CurvePoint, share: mp.mpf) -> tuple[Estimate, mp.mpf]:
         """Return the predicted risk, and its excess over the upper bound D(n/s)/2.
@@ -170,7 +173,7 @@ class Guide:
 
     @cached_property
     def _regression_on_the_prior(self) -> RidgeRegression:
-        return RidgeRegression(self.curve.source, self.curve.sums, None, self.curve.digits)
+        return replace(self.curve, target=None).regression
 
     def _z(self, at: CurvePoint) -> mp.mpf:
         if at.count not in self._solutions:

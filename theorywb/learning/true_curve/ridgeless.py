@@ -59,14 +59,17 @@ def infinite_mean(problem: Problem, rank: int | None, n: int) -> InfiniteMeanErr
     return None
 
 
-def is_learnt_exactly(problem: Problem, rank: int | None, n: int) -> bool:
+def is_learnt_exactly(problem: Problem, rank: int | None, n: int, test: Problem | None = None) -> bool:
     """Say whether n labels without noise determine every function from the prior, for almost all inputs.
 
     That takes a finite rank of at most n. The kernel's features must also be analytic, so that no combination of them
-    vanishes on a set of positive probability.
+    vanishes on a set of positive probability. The function is then known at any `test` inputs too, unless it was seen
+    only on a sphere and they lie off it.
     """
     expr = problem.kernel.expr
     if not rank or n < rank or expr is None or problem.inputs.is_discrete:
+        return False
+    if test and problem.inputs.is_unit_sphere and not test.inputs.is_unit_sphere:
         return False
     return not expr.has(*_NOT_ANALYTIC)
 

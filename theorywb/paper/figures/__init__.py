@@ -7,7 +7,7 @@ what they share. Sizes and limits of axes were chosen by eye, and `plotting.pane
 
 from dataclasses import replace
 
-from theorywb.paper.figures import dimensions, learning, outlook, priors, regression, spectra
+from theorywb.paper.figures import designs, dimensions, learning, outlook, priors, regression, spectra
 from theorywb.paper.plate import Plate
 
 
@@ -19,6 +19,7 @@ def _drawn_apart(plates: tuple[Plate, ...]) -> list[Plate]:
 PLATES = (
     *spectra.PLATES,
     *learning.PLATES,
+    *_drawn_apart(designs.PLATES),
     *_drawn_apart(dimensions.PLATES),
     *_drawn_apart(priors.PLATES),
     *regression.PLATES,

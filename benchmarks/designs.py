@@ -1,0 +1,67 @@
+"""The time and the memory that the errors of a design take, and those of random inputs under a test density.
+
+Each row is one command in a process of its own, with one thread, so its time includes the start of Python.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+from timing import print_table
+
+UNIT = "uniform(0, 1)"
+UP_TO_2000 = "1,2,5,10,20,50,100,200,500,1000,2000"
+
+
+def grid_sizes(dim):
+    """Return about a dozen sizes of a grid, up to the largest that has at most 2,000 points."""
+    sides = [side for side in range(1, 2001) if side**dim <= 2000]
+    chosen = sorted({round(sides[-1] ** (step / 11)) for step in range(12)})
+    return ",".join(str(side**dim) for side in chosen)
+
+
+# The kernel, the density, the dimension, the further options and the sample sizes.
+ROWS = [
+    *(("matern(5/2, 0.3)", UNIT, dim, ["--design", "grid"], grid_sizes(dim)) for dim in (1, 2, 3, 6)),
+    *(("matern(5/2, 0.3)", UNIT, dim, ["--design", "greedy"], UP_TO_2000) for dim in (1, 2, 3, 6)),
+    ("se(1)", "normal(0, 1)", 6, ["--design", "greedy"], UP_TO_2000),
+    ("rq(1, 0.5)", "ball", 4, ["--design", "sobol"], UP_TO_2000),
+    ("se(0.2)", UNIT, 2, ["--design", "optimal"], "50"),
+    ("matern(3/2, 0.3)", UNIT, 2, ["--design", "optimal"], "50"),
+    ("ou(1)", "normal(0, 1)", 2, ["--design", "optimal"], "50"),
+    ("se(0.5)", "normal(0, 1)", 1, ["--test-density", "normal(1.5, 0.5)"], "10,100,1e4,1e6"),
+    ("matern(3/2, 0.3)", UNIT, 1, ["--test-density", "point(1.2)"], "10,100,1e4,1e6"),
+    ("matern(3/2, 0.5)", UNIT, 2, ["--test-density", "beta(4, 2)"], "10,100,1e4,1e6"),
+]
+
+
+def row(kernel, density, dim, options, sizes):
+    command = [sys.executable, "-m", "theorywb", "curve", kernel, "--density", density, "--dim", str(dim), *options]
+    command += ["--noise-variance", "0.01", "--n", sizes, "--json"]
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
+        output = process.stdout.read()
+        _, _, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+
+    rows = json.loads(output)["rows"]
+    errors = [row["quantities"]["mse"] for row in rows]
+    widest = max(float(mse["error"]) / float(mse["value"]) for mse in errors)
+    return (
+        f"`{kernel}`",
+        f"`{density}`",
+        dim,
+        f"`{' '.join(options)}`",
+        f"{int(rows[-1]['n']):,}",
+        f"{widest:.0e}".replace("e-0", "e-"),
+        f"{seconds:.1f}",
+        round(usage.ru_maxrss / 1024),  # Linux gives it in kilobytes
+    )
+
+
+if __name__ == "__main__":
+    header = ["Kernel", "Inputs", "Dimension", "Option", "Largest n", "Widest relative error", "Seconds", "Megabytes"]
+    print_table(header, [row(*arguments) for arguments in ROWS])
