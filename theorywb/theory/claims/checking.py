@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Unpack
 
 import sympy as sp
-from sympy.core.function import AppliedUndef
 
 from theorywb.algebra.regions import assuming
 from theorywb.base.errors import InputError, NoAnswerError, whole_number
@@ -185,6 +184,12 @@ class _PendingClaim:
 
     def judge(self) -> Judgement:
         """Judge the claim. A chain such as a <= b <= c gets the worst verdict of any of its statements."""
+        question = self.instances.general.question
+        named = {name for statement in self.statements for name in statement.quantity_names}
+        obstacle = _why_not_under_test(named) if question.test else None
+        if obstacle:
+            return replace(Judgement("undecided", obstacle), claim=self.text, name=self.name)
+
         with assuming(self.instances.assumed):
             if self.has_unknown:
                 judgements = [
@@ -197,7 +202,8 @@ class _PendingClaim:
         worst = max(judgements, key=lambda judgement: BEST_FIRST.index(judgement.verdict))
         if worst.verdict == "proved":
             worst = replace(worst, evidence=evidence_for_chain(judgement.evidence for judgement in judgements))
-        worst = _with_assumptions_stated(worst, self.instances.general.question)
+        worst = _with_test_inputs_stated(worst, question, has_quantities=bool(named))
+        worst = _with_assumptions_stated(worst, question)
         return replace(worst, claim=self.text, name=self.name)
 
     def _judge_statement(self, statement: Statement) -> Judgement:
@@ -217,6 +223,27 @@ class _PendingClaim:
             return refuted.judgement
         except NoAnswerError as error:
             return Judgement("undecided", str(error))
+
+
+def _why_not_under_test(names: set[str]) -> str | None:
+    """Say why one of these quantities has no value under test inputs, or return None if they all have one."""
+    for name in sorted(names):
+        quantity = QUANTITIES[name]
+        sources = [QUANTITIES[side] for side in quantity.between or [name]]
+        if any(source.under_test is None for source in sources):
+            return f"{name} has no value under the test inputs. {quantity.why_not_under_test}"
+    return None
+
+
+def _with_test_inputs_stated(judgement: Judgement, question: Question, has_quantities: bool) -> Judgement:
+    """End the evidence with the part that the test inputs play in the claim, if there are any."""
+    if question.test is None:
+        return judgement
+    if has_quantities:
+        sentence = f"The errors in the claim are those of a learner that is {question.test.what}."
+    else:
+        sentence = "The test inputs play no part in this claim, since the eigenvalues are those of the training inputs."
+    return replace(judgement, evidence=f"{judgement.evidence} {sentence}")
 
 
 def _with_assumptions_stated(judgement: Judgement, question: Question) -> Judgement:
@@ -239,10 +266,9 @@ def _with_note_on_true_values(judgement: Judgement, statement: Statement) -> Jud
     """Remind the reader of an undecided claim about `mse` or `risk` that only bounds on those are known."""
     if judgement.verdict != "undecided":
         return judgement
-    named = {call.name for call in sp.Tuple(statement.left, statement.right).atoms(AppliedUndef)}
     sentences = []
     for name, quantity in QUANTITIES.items():
-        if name in named and quantity.between:
+        if name in statement.quantity_names and quantity.between:
             lower, upper = quantity.between
             sentences.append(f"At a finite n, check knows only that {name} lies between {lower} and {upper}.")
     return replace(judgement, evidence=" ".join([*sentences, judgement.evidence]))

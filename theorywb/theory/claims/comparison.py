@@ -41,7 +41,7 @@ from theorywb.theory.claims.verdicts import Refuted, UnsearchableError
 from theorywb.theory.curves.curve import Curve
 from theorywb.theory.language import Eigenvalue, Logdet, ingredients
 from theorywb.theory.rates.large_n import LargeN
-from theorywb.theory.user_formulas.closed import in_closed_form, in_terms_of_logdet
+from theorywb.theory.user_formulas.closed import in_closed_form
 from theorywb.theory.user_formulas.values import NoRealValueError, ingredient_value, value_from_ingredients
 
 # The number of errors by which two sides must differ before they count as different. A bound is proved, while an
@@ -133,10 +133,8 @@ class Comparer:
     @cached_property
     def in_logdet(self) -> Statement:
         """The claim with each quantity that follows from D written in the derivatives of D."""
-        setting = self.instances.general.question.setting
         return self.instances.remembered(
-            ("in logdet", self.stated),
-            lambda: self.stated.with_sides_rewritten(lambda side: in_terms_of_logdet(side, setting)),
+            ("in logdet", self.stated), lambda: self.stated.with_sides_rewritten(self.instances.in_logdet)
         )
 
     @cached_property
@@ -171,8 +169,15 @@ class Comparer:
         return not self.ingredients
 
     @property
+    def averages_over_test_inputs(self) -> bool:
+        """Whether the claim has a quantity that is averaged over test inputs with a distribution of their own."""
+        return self.instances.general.question.test is not None and self.in_logdet.has_quantities
+
+    @property
     def is_exact(self) -> bool:
-        """Whether both sides can be had to any precision."""
+        """Whether both sides can be had to any precision. An average over test inputs is computed in doubles."""
+        if self.averages_over_test_inputs:
+            return False
         return self.is_formula or self.instance.question.subject.source.is_exact
 
     @property

@@ -26,6 +26,7 @@ from theorywb.spectra.subject import Subject
 from theorywb.theory.claims.eigenvalue_list import EigenvalueList
 from theorywb.theory.question import Question
 from theorywb.theory.rates.large_n import LargeN
+from theorywb.theory.user_formulas.closed import in_terms_of_logdet
 
 Remembered = TypeVar("Remembered")
 
@@ -74,6 +75,11 @@ class Instances:
         """The values of the parameters that the user's assumptions allow."""
         return self.general.question.assumed
 
+    def in_logdet(self, formula: sp.Expr) -> sp.Expr:
+        """Write each quantity and each sum of a formula in the derivatives of D, if it follows from D here."""
+        question = self.general.question
+        return in_terms_of_logdet(formula, question.setting, question.test)
+
     @property
     def has_symbolic_spectrum(self) -> bool:
         """Whether the spectrum itself has parameters, so that its closed forms were derived for general values."""
@@ -81,10 +87,10 @@ class Instances:
 
     @cached_property
     def problem_parameters(self) -> set[sp.Symbol]:
-        """The parameters that change the spectrum or the true function, and not only the noise or the ridge."""
+        """The parameters that change the spectrum, the test inputs or the true function, and not only the setting."""
         question = self.general.question
         outside_setting = question.sample_values.keys() - question.setting.parameters
-        return {*question.subject.sample_values, *outside_setting}
+        return {*question.problem_values, *outside_setting}
 
     def at(self, values: Values) -> LargeN | None:
         """Return the question at these values of its parameters, or None if they make the problem invalid.

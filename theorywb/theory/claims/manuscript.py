@@ -24,6 +24,18 @@ from theorywb.model.targets import names_in
 
 # The keys that state a problem by its kernel and inputs. The alternative is to give its `eigenvalues`.
 _KEYS_OF_A_KERNEL = ("kernel", "density", "domain", "dim", "data", "inputs", "normalize")
+# The keys that state the test inputs by a density. The alternative is to give their `test_data`.
+_KEYS_OF_A_TEST_DENSITY = ("test_density", "test_domain")
+# The keys whose text is always the name of a file.
+_KEYS_OF_FILES = ("data", "test_data")
+
+# Some things can be stated in two ways. A table that has one of these keys inherits none of the keys beside it.
+_REPLACED_BY = {
+    "eigenvalues": (*_KEYS_OF_A_KERNEL, *_KEYS_OF_A_TEST_DENSITY, "test_data"),
+    "kernel": ("eigenvalues",),
+    "test_data": _KEYS_OF_A_TEST_DENSITY,
+    **dict.fromkeys(_KEYS_OF_A_TEST_DENSITY, ("test_data",)),
+}
 
 _MOST_BYTES = 10_000_000  # room for the longest list of eigenvalues that can be given
 _MOST_DIGITS = 4000  # of a number; Python converts no integer of more than 4,300 to text
@@ -74,15 +86,15 @@ _SHAPES = {
     "set": _ValueShape('a table, as in set = { a = "2" }', depth=1, may_be_table=True, must_be_table=True),
     "define": _ValueShape('a table, as in define = { a = "2" }', may_be_table=True, must_be_table=True),
     "find": _TEXT,
-    "data": _ValueShape("the name of a file in quotation marks, or a list of rows", depth=2),
+    **dict.fromkeys(_KEYS_OF_FILES, _ValueShape("the name of a file in quotation marks, or a list of rows", depth=2)),
     "inputs": _ValueShape("the names of columns, in quotation marks", types=(str, int), depth=1),
     "variables": _ValueShape("names in quotation marks", types=(str,), depth=1),
     "truth_column": _ValueShape("the name of a column, in quotation marks", types=(str, int)),
     **dict.fromkeys(("method", "delimiter", "decimal", "encoding"), _TEXT),
     **dict.fromkeys(("normalize", "header"), _SWITCH),
     **dict.fromkeys(("dim", "first_index", "skip_rows"), _WHOLE_NUMBER),
-    **dict.fromkeys(("density", "n", "weights", "missing", "truth", "coefficients"), _LIST),
-    **dict.fromkeys(("domain", "eigenvalues"), _NESTED_LIST),
+    **dict.fromkeys(("density", "test_density", "n", "weights", "missing", "truth", "coefficients"), _LIST),
+    **dict.fromkeys(("domain", "test_domain", "eigenvalues"), _NESTED_LIST),
 }
 
 
@@ -97,7 +109,7 @@ def read_manuscript(file: str | Path, keywords: Collection[str], given: Mapping[
     if not isinstance(tables, list) or not tables or not all(isinstance(table, dict) for table in tables):
         raise InputError(f"{path.name} has no [[check]] table. Start each claim with a line [[check]].")
 
-    common = _checked_arguments(content, keywords, path) | dict(given)
+    common = _overridden(_checked_arguments(content, keywords, path), given)
     if "claim" in common and all("claim" in table for table in tables):
         notify(f"{path.name}: the claim above the first [[check]] was skipped, since every table has its own.")
     checks = [_with_inherited(_checked_arguments(table, keywords, path), common) for table in tables]
@@ -164,25 +176,25 @@ def _with_file_located(key: str, value: object, folder: Path) -> object:
     Text under `eigenvalues` may also be a formula, so it counts as a file only if that file exists. A file is declared
     as an input, so that no output of the command can replace it.
     """
-    if key not in ("data", "eigenvalues") or not isinstance(value, str):
+    if key not in (*_KEYS_OF_FILES, "eigenvalues") or not isinstance(value, str):
         return value
     located = folder / value
-    is_file = key == "data" or (names_a_file(str(located)) and os.path.isfile(located))
+    is_file = key in _KEYS_OF_FILES or (names_a_file(str(located)) and os.path.isfile(located))
     if not is_file:
         return value
     declare_input(located)
     return str(located)
 
 
+def _overridden(general: CallArguments, specific: Mapping[str, object]) -> CallArguments:
+    """Return the `specific` arguments, with those `general` ones that they neither repeat nor state in another way."""
+    replaced = {other for key in specific for other in _REPLACED_BY.get(key, ())}
+    return {key: value for key, value in general.items() if key not in replaced} | dict(specific)
+
+
 def _with_inherited(table: CallArguments, common: CallArguments) -> CallArguments:
     """Return the arguments of a table together with those that it inherits from the `common` ones above the first."""
-    # A problem is stated by a kernel or by eigenvalues. A table that uses one way inherits nothing of the other.
-    not_inherited: tuple[str, ...] = ()
-    if "eigenvalues" in table:
-        not_inherited = _KEYS_OF_A_KERNEL
-    elif "kernel" in table:
-        not_inherited = ("eigenvalues",)
-    arguments = {key: value for key, value in common.items() if key not in not_inherited} | table
+    arguments = _overridden(common, table)
     arguments["define"] = common.get("define", {}) | table.get("define", {})
 
     # A value for a name that no formula has would be refused, so a table inherits only the values that it uses.

@@ -58,7 +58,8 @@ def find_proof(comparer: Comparer, variable_range: SearchRange | None) -> str | 
     if stronger is not None:
         evidence = find_proof(replace(comparer, stated=stronger.claim), variable_range)
         if evidence:
-            hypothesis = hypothesis_of(comparer.instances)  # the bounds rest on it, even if the rest is only algebra
+            # The bounds rest on the hypothesis, even if the rest is only algebra.
+            hypothesis = hypothesis_of(comparer.instances, comparer.averages_over_test_inputs)
             sentences = (
                 [stronger.reason, evidence] if hypothesis in evidence else [stronger.reason, hypothesis, evidence]
             )

@@ -32,7 +32,6 @@ from theorywb.theory.claims.search_range import SearchRange
 from theorywb.theory.claims.statement import Statement
 from theorywb.theory.claims.valid_ranges import support_lengths, valid_range
 from theorywb.theory.language import Eigenvalue, Ingredient, Logdet, Total, ingredients
-from theorywb.theory.user_formulas.closed import in_terms_of_logdet
 
 # These operations are real and finite for all real arguments.
 _ALWAYS_REAL = (
@@ -143,7 +142,7 @@ class RealSides:
 
     def _follows_from_signs(self, requirement: Condition) -> bool:
         """Say whether a requirement follows from the signs of the ingredients and from the ranges of the symbols."""
-        formula = in_terms_of_logdet(requirement.formula, self.comparer.instances.general.question.setting)
+        formula = self.comparer.instances.in_logdet(requirement.formula)
         formula = formula.xreplace({part: _symbol_with_sign_of(part) for part in ingredients(formula)})
         if formula.is_positive or (formula.is_nonnegative and requirement.relation == ">="):
             return True

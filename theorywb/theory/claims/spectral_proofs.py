@@ -29,6 +29,9 @@ BY_INTERVALS = "Interval arithmetic over the whole range proves the inequality"
 
 # For a kernel whose formula is not examined, such as a Python function or one with symbolic parameters.
 _UNEXAMINED_DEFINITENESS = "The proof assumes that the kernel is positive semidefinite."
+_DEFINITENESS_AT_TEST_INPUTS = (
+    "The proof assumes that the kernel is positive semidefinite on the training and the test inputs together."
+)
 
 # These numbers are tuned, and affect only which proofs are found.
 
@@ -45,11 +48,14 @@ def decay_of(instances: Instances) -> Decay:
     return instances.remembered("decay", lambda: Decay(instances.general.question.subject.source))
 
 
-def hypothesis_of(instances: Instances) -> str:
+def hypothesis_of(instances: Instances, uses_test_inputs: bool = False) -> str:
     """Return the sentence that establishes or assumes that the kernel is positive semidefinite.
 
-    It is "" if no proof needs one, because the eigenvalues were given or have a closed form.
+    It is "" if no proof needs one, because the eigenvalues were given or have a closed form. Neither shows anything
+    beyond the training inputs, so a proof that `uses_test_inputs` always makes the assumption.
     """
+    if uses_test_inputs:
+        return _DEFINITENESS_AT_TEST_INPUTS
     source = instances.general.question.subject.source
     is_needed = source.problem is not None and not source.is_exact
     return decay_of(instances).hypothesis or (_UNEXAMINED_DEFINITENESS if is_needed else "")
@@ -132,6 +138,8 @@ class SpectralProver:
 
     def _text(self, takeover: Takeover | None, values: SpectrumValues) -> str:
         """Say which theorems were used and with which constants. The first sentence is the summary."""
+        if self.comparer.averages_over_test_inputs:
+            return f"{_DEFINITENESS_AT_TEST_INPUTS} {BY_INTERVALS}"
         if takeover is None and not self._source.certifier:
             return BY_INTERVALS
         if takeover is None:

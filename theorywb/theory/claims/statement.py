@@ -98,6 +98,11 @@ class Statement:
         return not all(isinstance(part, Ingredient) for part in self.ingredients)
 
     @property
+    def quantity_names(self) -> set[str]:
+        """The names of all its quantities, even of one inside a sum or inside logdet(…)."""
+        return {call.name for call in sp.Tuple(self.left, self.right).atoms(AppliedUndef)}
+
+    @property
     def variable(self) -> sp.Symbol | None:
         """The first of n, z and k that it has, or None. An asymptotic statement has only the one that tends to ∞."""
         return next((symbol for symbol in VARIABLES if symbol in self.symbols), None)

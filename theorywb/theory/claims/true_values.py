@@ -2,6 +2,9 @@
 
 Each bound is a formula in D(z) = Σ log(1 + zλ_k). If a claim is monotone in the true value, then the claim with the
 right bound in its place is a stronger one, and a proof of that proves the original.
+
+D says nothing about the error under test inputs of another distribution. The bounds are then the named quantities
+`mse_lower` and `mse_upper` themselves.
 """
 
 from __future__ import annotations
@@ -26,7 +29,7 @@ _BELOW_LEAVE_ONE_OUT = ("mse", "mse_upper", "mse_upper_leave_one_out")
 
 
 class StandIn(NamedTuple):
-    """A StandIn is a `formula` in D that bounds a quantity, with a sentence that gives the `reason`."""
+    """A StandIn is a `formula` that bounds a quantity, with a sentence that gives the `reason`."""
 
     formula: sp.Expr
     reason: str
@@ -40,6 +43,9 @@ def stand_in(quantity: sp.Expr, question: Question, is_upper: bool) -> StandIn |
         return None
     if problem is not None and not problem.inputs.has_exactly_unit_mass:
         return None  # the theorems are about samples from a probability density
+
+    if question.test:
+        return _named_bound(quantity, is_upper)
 
     (n,) = quantity.args
     s = setting.noise
@@ -58,6 +64,19 @@ def stand_in(quantity: sp.Expr, question: Question, is_upper: bool) -> StandIn |
     return None
 
 
+def _named_bound(quantity: AppliedUndef, is_upper: bool) -> StandIn | None:
+    """Return the named quantity that bounds the true error under test inputs, or None for any other quantity."""
+    if quantity.name != "mse":
+        return None
+    if is_upper:
+        name = "mse_upper"
+        reason = "No predictor has a smaller error than the posterior mean, which gives mse ≤ mse_upper."
+    else:
+        name = "mse_lower"
+        reason = "By Jensen's inequality at each test input, mse ≥ mse_lower."
+    return StandIn(sp.Function(name, real=True)(*quantity.args), reason)
+
+
 class StrongerClaim(NamedTuple):
     """A StrongerClaim is a `claim` that implies another one, for a `reason` in full sentences."""
 
@@ -69,6 +88,8 @@ def with_bounds_for_true_values(comparer: Comparer, variable_range: SearchRange)
     """Return an inequality with a bound in place of each named quantity, or None unless each has a suitable one."""
     claim = comparer.in_logdet
     quantities = [part for part in claim.ingredients if isinstance(part, AppliedUndef) and part.name in QUANTITIES]
+    if comparer.averages_over_test_inputs:  # the quantities that can be computed stay, since they are the bounds
+        quantities = [quantity for quantity in quantities if QUANTITIES[quantity.name].between]
     is_nested = any(argument.has(AppliedUndef) for part in claim.ingredients for argument in part.args)
     if not quantities or is_nested:
         return None

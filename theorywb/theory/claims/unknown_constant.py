@@ -19,6 +19,7 @@ from itertools import product
 
 import sympy as sp
 from flint import ctx
+from sympy.core.function import AppliedUndef
 
 from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.formulas import formula
@@ -32,7 +33,6 @@ from theorywb.theory.claims.search_range import SearchRange
 from theorywb.theory.claims.statement import Statement
 from theorywb.theory.claims.valid_ranges import natural_range
 from theorywb.theory.language import Eigenvalue, Logdet, Total, ingredients
-from theorywb.theory.user_formulas.closed import in_terms_of_logdet
 
 # The ordinary way to judge a statement that has no unknown constant.
 Judge = Callable[[Statement], Judgement]
@@ -172,7 +172,7 @@ class _Signs:
 
     def of(self, expression: sp.Expr) -> int:
         """Return 1 if a formula is never negative, −1 if it is never positive, and 0 if neither could be shown."""
-        in_logdet = in_terms_of_logdet(expression, self.instances.general.question.setting)
+        in_logdet = self.instances.in_logdet(expression)
         stand_ins = {ingredient: sp.Dummy(real=True) for ingredient in ingredients(in_logdet)}
         with ctx.workprec(BITS):
             box = {symbol: self._interval_of(symbol) for symbol in in_logdet.free_symbols}
@@ -202,6 +202,8 @@ class _Signs:
         elif isinstance(ingredient, Logdet) and self.of(ingredient.args[1]) > 0:
             order = int(ingredient.args[0])
             sign = 1 if order == 0 else (-1) ** (order - 1)  # D and D′ are positive, and then the signs alternate
+        elif isinstance(ingredient, AppliedUndef) and self.instances.general.question.test:
+            sign = 1  # every quantity that has a value under test inputs is an error or a ridge
         return Interval.between(sp.S.Zero, sign * sp.oo) if sign else EVERYTHING
 
 

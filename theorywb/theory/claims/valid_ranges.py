@@ -16,12 +16,15 @@ import math
 import re
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import product
 
 import sympy as sp
 
 from theorywb.algebra.conditions import ParameterBound
 from theorywb.algebra.regions import ParameterRegion
 from theorywb.formulas.symbols import Values, subexpressions
+from theorywb.model.inputs import SinglePoint
+from theorywb.model.shift import ProblemUnderTest
 from theorywb.theory.claims.instances import Instances
 from theorywb.theory.claims.search_range import SearchRange
 from theorywb.theory.claims.special_points import zeros_of_sums
@@ -214,7 +217,25 @@ def stated_formulas(instances: Instances) -> list[sp.Expr]:
     if source.problem:
         formulas.append(source.problem.kernel.expr)
         formulas += [density.shape.expr for density in source.problem.inputs.independent_densities]
+    if question.test:
+        formulas += _formulas_of_test_inputs(question.test)
     return [formula for formula in formulas if isinstance(formula, sp.Expr)]
+
+
+def _formulas_of_test_inputs(test: ProblemUnderTest) -> list[sp.Expr | None]:
+    """List the formulas of the test densities, and the gaps between the ends of the test and the training inputs.
+
+    The error changes its character where such a gap passes 0, since the test inputs then leave the training support.
+    """
+    inputs = test.inputs
+    formulas = [density.shape.expr for density in inputs.independent_densities]
+    test_ends = [(x,) for x in inputs.coordinates] if isinstance(inputs, SinglePoint) else inputs.ranges
+    training_ends = test.training.inputs.ranges
+    if test_ends and training_ends:
+        for own_ends, other_ends in zip(test_ends, training_ends, strict=True):
+            gaps = [own - other for own, other in product(own_ends, other_ends)]
+            formulas += [gap for gap in gaps if gap.is_finite and gap.free_symbols]
+    return formulas
 
 
 def problem_formulas(instances: Instances) -> list[sp.Expr]:
@@ -226,10 +247,10 @@ def problem_formulas(instances: Instances) -> list[sp.Expr]:
 
 def support_lengths(instances: Instances) -> list[sp.Expr]:
     """List the length of each input's range, if it is finite. It is positive wherever the problem is valid."""
-    problem = instances.general.question.subject.problem
-    if not problem:
-        return []
-    lengths = [high - low for low, high in problem.inputs.ranges or ()]
+    question = instances.general.question
+    lengths = []
+    for problem in filter(None, (question.subject.problem, question.test)):
+        lengths += [high - low for low, high in problem.inputs.ranges or ()]
     return [length for length in lengths if length.is_finite]
 
 

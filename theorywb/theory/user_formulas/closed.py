@@ -30,6 +30,7 @@ from theorywb.formulas.evaluate import balls
 from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import INDEX, Z
 from theorywb.model.setting import Setting
+from theorywb.model.shift import ProblemUnderTest
 from theorywb.spectra.core.formula_summand import LAMBDA_K
 from theorywb.spectra.core.head import as_ball
 from theorywb.spectra.core.refiner import Refiner
@@ -48,15 +49,18 @@ _CONFIRMED_DIGITS = 10  # to which a formula for a sum of powers is checked agai
 _ALLOWED_ERRORS = 3  # by which their sum may differ from it; this is a tuned margin, since the error may be an estimate
 
 
-def in_terms_of_logdet(expr: sp.Expr, setting: Setting) -> sp.Expr:
-    """Rewrite each named quantity and each sum that follows from D as a formula in `Logdet`."""
+def in_terms_of_logdet(expr: sp.Expr, setting: Setting, test: ProblemUnderTest | None = None) -> sp.Expr:
+    """Rewrite each named quantity and each sum that follows from D as a formula in `Logdet`.
+
+    D belongs to the training inputs. So with `test` inputs of another distribution, no named quantity follows from it.
+    """
 
     def rewritten(call: sp.Expr) -> sp.Expr:
         if call.name == "ridge" and setting.ridge is not None:
             return setting.ridge
         quantity = QUANTITIES[call.name]
         s = quantity.argument_of_formula(setting)
-        if quantity.formula is None or s is None:
+        if quantity.formula is None or s is None or test is not None:
             return call
         return quantity.formula(lambda z, j: Logdet(j, z), call.args[0], s)
 
