@@ -49,7 +49,7 @@ _MOST_LOG_EXCESS = 5
 # A cell is cut at a geometric mean if its far end exceeds this many times its near end plus a spread.
 _LONG_CELL = 64
 
-_FARTHEST = 1e300  # a density is taken as 0 beyond this
+FARTHEST_INPUT = 1e300  # a density is taken as 0 beyond this
 _ROUNDING = 1e-6  # the allowance for rounding in the logarithm of every mass and probability
 _POSITION_ULPS = 8  # the allowance, in spacings of doubles, for a length that is a difference of two positions
 
@@ -57,8 +57,13 @@ _POSITION_ULPS = 8  # the allowance, in spacings of doubles, for a length that i
 _BELOW_SAMPLES = 0.9
 _ABOVE_SAMPLES = 1.1
 
+# The class of a point that is not known to lie in the support. It is beyond every class that has windows.
+NO_CLASS = CLASSES
+_NORM_ULPS = 4  # the allowance, in spacings of doubles, for the norm of a point on a sphere
+
 Box = tuple[Interval, ...]  # an interval for each coordinate
 Enclosure = Callable[[Box], Interval]  # gives bounds on the density over a box
+Classifier = Callable[[np.ndarray], np.ndarray]  # gives the class of each row of an array of points
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +82,8 @@ class Windows:
         The most by which two points of a window differ in each coordinate.
     reach : array of shape (SIZES,)
         The largest distance between two points of a window, or on the sphere from its input.
+    classes_of : callable
+        Gives the class of each row of an array of points. Use it through `classes_at`.
     is_proved : bool
         False if the density was sampled or normalised by quadrature, and not enclosed.
     on_sphere : bool
@@ -88,6 +95,7 @@ class Windows:
     boxes: np.ndarray
     sides: np.ndarray
     reach: np.ndarray
+    classes_of: Classifier
     is_proved: bool = True
     on_sphere: bool = False
 
@@ -96,7 +104,8 @@ class Windows:
         """Return the windows of inputs within a `radius` of 0 that are all of one class, given a row of `chances`."""
         box = np.tile([-radius, radius], (1, dim, 1))
         sides = np.outer(reach, np.ones(dim))
-        return Windows(chances[None] - _ROUNDING, np.ones(1), box, sides, reach)
+        classes_of = partial(_classes_in_ball, radius)
+        return Windows(chances[None] - _ROUNDING, np.ones(1), box, sides, reach, classes_of)
 
     @staticmethod
     @lru_cache(maxsize=16)
@@ -120,7 +129,7 @@ class Windows:
         """Return the windows of a normalised formula in several coordinates, which have these `ranges`."""
         with ctx.workprec(BITS):
             whole = tuple(Interval.between(*ends) for ends in ranges.values())
-            return _windows_of_cells([(whole, partial(_enclosed, density, list(ranges)))], spreads, depth)
+            return _windows_of_cells([(whole, partial(enclosed_on_box, density, list(ranges)))], spreads, depth)
 
     @staticmethod
     def product(factors: Sequence[Windows]) -> Windows:
@@ -137,17 +146,27 @@ class Windows:
         sides = np.hstack([factor.sides for factor in factors])
         boxes = np.concatenate([factor.boxes for factor in factors], axis=1)
         is_proved = all(factor.is_proved for factor in factors)
-        return Windows(chances, beyond, boxes, sides, np.linalg.norm(sides, axis=1), is_proved)
+        classes_of = partial(_classes_in_product, factors)
+        return Windows(chances, beyond, boxes, sides, np.linalg.norm(sides, axis=1), classes_of, is_proved)
+
+    def classes_at(self, points: np.ndarray) -> np.ndarray:
+        """Return the class of each of some points, or NO_CLASS for one outside the support."""
+        rows = points.reshape(len(points), -1)
+        classes = self.classes_of(rows)
+        if self.on_sphere:
+            classes[np.linalg.norm(rows, axis=1) < 1 - _NORM_ULPS * np.spacing(1.0)] = NO_CLASS
+        return classes
 
     def mapped(self, shift: np.ndarray, matrix: np.ndarray) -> Windows:
         """Return the windows of the inputs shift + matrix·x. Only the lengths change, not the probabilities."""
-        largest_coordinates = abs(self.boxes).max(axis=-1).clip(max=_FARTHEST / abs(matrix).sum())
+        largest_coordinates = abs(self.boxes).max(axis=-1).clip(max=FARTHEST_INPUT / abs(matrix).sum())
         radii = largest_coordinates @ abs(matrix).T
         return replace(
             self,
             boxes=shift[:, None] + radii[..., None] * [-1, 1],
             sides=self.sides @ abs(matrix).T,
             reach=self.reach * np.linalg.norm(matrix, 2),
+            classes_of=partial(_classes_before_map, self.classes_of, shift, matrix),
         )
 
 
@@ -170,6 +189,44 @@ def _chances_of_product(chances: np.ndarray, other: Windows) -> np.ndarray:
     return combined
 
 
+# The classes of given points
+
+
+def _classes_in_ball(radius: float, points: np.ndarray) -> np.ndarray:
+    """Return the one class of a ball round 0 for each point that it holds."""
+    return np.where(np.linalg.norm(points, axis=1) <= radius + _NORM_ULPS * np.spacing(radius), 0, NO_CLASS)
+
+
+def _classes_in_cells(boxes: np.ndarray, classes: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Return for each point the best of the `classes` of those cells, with these `boxes`, that hold it."""
+    best = np.full(len(points), NO_CLASS)
+    for box, own_class in zip(boxes, classes, strict=True):
+        is_inside = ((box[:, 0] <= points) & (points <= box[:, 1])).all(axis=1)
+        best[is_inside] = np.minimum(best[is_inside], own_class)
+    return best
+
+
+def _classes_in_product(factors: Sequence[Windows], points: np.ndarray) -> np.ndarray:
+    """Return the classes of points with independent coordinates, one for each of the `factors`.
+
+    The chances of a product count only those classes of a factor that have a probability. So each coordinate first
+    moves on to the next of those.
+    """
+    by_coordinate = []
+    for factor, coordinate in zip(factors, points.T, strict=True):
+        counted = np.append(np.flatnonzero(_class_masses(factor.beyond)), NO_CLASS)
+        by_coordinate.append(counted[counted.searchsorted(factor.classes_of(coordinate[:, None]))])
+    is_outside = np.max(by_coordinate, axis=0) == NO_CLASS
+    return np.where(is_outside, NO_CLASS, np.minimum(np.sum(by_coordinate, axis=0), CLASSES - 1))
+
+
+def _classes_before_map(
+    classes_of: Classifier, shift: np.ndarray, matrix: np.ndarray, points: np.ndarray
+) -> np.ndarray:
+    """Return the class of the x for which shift + matrix·x is each point."""
+    return classes_of(np.linalg.solve(matrix, (points - shift).T).T)
+
+
 # Bounds on a density
 
 
@@ -182,10 +239,10 @@ def _enclosure_on_a_piece(density: Density, factor: float, start: sp.Expr, stop:
     if density.shape.expr is None:
         return partial(_sampled, density)
     branch = resolved(density.shape.expr, partial(sign_at, inside))
-    return partial(_enclosed, branch * factor, [X])
+    return partial(enclosed_on_box, branch * factor, [X])
 
 
-def _enclosed(density: sp.Expr, coordinates: Sequence[sp.Symbol], box: Box) -> Interval:
+def enclosed_on_box(density: sp.Expr, coordinates: Sequence[sp.Symbol], box: Box) -> Interval:
     """Return proved bounds on a formula over a box. They are infinite if it cannot be shown to be real there."""
     try:
         return enclose(density, dict(zip(coordinates, box, strict=True)))
@@ -211,13 +268,13 @@ def _log_typical_density(spreads: np.ndarray) -> float:
     return float(-np.log(4 * spreads).sum())
 
 
-def _log_of_bound(bound: arb) -> float:
+def log_of_bound(bound: arb) -> float:
     """Return the logarithm of a bound on the density as a double. It is −∞ unless the bound is surely positive."""
     if not bound > 0:
         return -np.inf
     if not bound.is_finite():
         return np.inf
-    return max(float(bound.log().mid()), -_FARTHEST)
+    return max(float(bound.log().mid()), -FARTHEST_INPUT)
 
 
 # Cells
@@ -238,7 +295,7 @@ class _DensityCell:
     @staticmethod
     def enclosing(box: Box, enclosure: Enclosure) -> _DensityCell:
         least, most = enclosure(box)
-        return _DensityCell(box, enclosure, _log_of_bound(least), _log_of_bound(most))
+        return _DensityCell(box, enclosure, log_of_bound(least), log_of_bound(most))
 
     @property
     def widths(self) -> np.ndarray:
@@ -272,12 +329,12 @@ class _DensityCell:
         """Return the two parts of the cell, cut across the side that is longest in units of the spreads."""
         axis = int(np.argmax(self.widths / spreads))
         low, high = self.box[axis]
-        cut = _place_to_cut(low, high, arb(spreads[axis])).mid()
+        cut = place_to_cut(low, high, arb(spreads[axis])).mid()
         boxes = [(*self.box[:axis], side, *self.box[axis + 1 :]) for side in (Interval(low, cut), Interval(cut, high))]
         return [_DensityCell.enclosing(box, self.enclosure) for box in boxes]
 
 
-def _place_to_cut(low: arb, high: arb, spread: arb) -> arb:
+def place_to_cut(low: arb, high: arb, spread: arb) -> arb:
     """Return the middle of an interval. If it spans many orders of magnitude, return 0 or the middle of those."""
     near, far = sorted([abs(low), abs(high)])
     if not far > _LONG_CELL * (near + spread):
@@ -292,7 +349,7 @@ def _refined_cells(first: Iterable[tuple[Box, Enclosure]], spreads: np.ndarray, 
 
     Those on which the density is 0 are left out.
     """
-    limit = arb(_FARTHEST)
+    limit = arb(FARTHEST_INPUT)
     new_cells = []
     for box, enclosure in first:
         finite_box = tuple(side.within(-limit, limit) for side in box)
@@ -326,9 +383,10 @@ def _windows_of_cells(first: Iterable[tuple[Box, Enclosure]], spreads: np.ndarra
     masses = np.zeros(CLASSES)
     lows = np.full((CLASSES, len(spreads)), np.inf)
     highs = np.full((CLASSES, len(spreads)), -np.inf)
-    for cell, cell_chances in zip(cells, _chances_of_cells(cells, sides), strict=True):
-        j = cell.class_at(spreads, depth)
-        low, high = np.array(cell.box, dtype=float).T
+    classes = np.array([cell.class_at(spreads, depth) for cell in cells])
+    cell_boxes = np.array([cell.box for cell in cells], dtype=float)
+    for cell, j, box, cell_chances in zip(cells, classes, cell_boxes, _chances_of_cells(cells, sides), strict=True):
+        low, high = box.T
         chances[j] = np.minimum(chances[j], cell_chances)
         masses[j] += np.exp(np.clip(cell.log_mass + _ROUNDING, -700, 0))  # rounded up where it would underflow
         lows[j] = np.minimum(lows[j], low)
@@ -336,12 +394,13 @@ def _windows_of_cells(first: Iterable[tuple[Box, Enclosure]], spreads: np.ndarra
 
     # The chances and the box of a class also have to hold for all the classes before it. Until the first class that has
     # a cell, they are a statement about no input, and the clipping makes the chances finite.
-    chances = np.minimum.accumulate(chances).clip(-_FARTHEST, 0) - _ROUNDING
+    chances = np.minimum.accumulate(chances).clip(-FARTHEST_INPUT, 0) - _ROUNDING
     boxes = np.stack([np.minimum.accumulate(lows), np.maximum.accumulate(highs)], axis=-1)
     beyond = np.minimum(_tail_sums(masses), 1)
     first_class = np.argmax(masses > 0)
     beyond[: first_class + 1] = 1  # every input has at least the first class that occurs
-    return Windows(chances, beyond, boxes, sides, np.linalg.norm(sides, axis=1))
+    classes_of = partial(_classes_in_cells, cell_boxes, classes)
+    return Windows(chances, beyond, boxes, sides, np.linalg.norm(sides, axis=1), classes_of)
 
 
 def _chances_of_cells(cells: Sequence[_DensityCell], sides: np.ndarray) -> np.ndarray:

@@ -67,7 +67,7 @@ class BayesLearner:
         return self.spectrum.problem.at_sample_values
 
     @cached_property
-    def _largest_variance(self) -> mp.mpf | None:
+    def largest_variance(self) -> mp.mpf | None:
         """The supremum of K(x, x), or None if that is infinite or unknown. Raises MissingError without a kernel.
 
         The spectrum is asked first, since one from a Gram matrix knows its diagonal but has no kernel.
@@ -75,7 +75,7 @@ class BayesLearner:
         largest = self.spectrum.largest_variance or self._problem.largest_variance
         return as_mpf(largest.value) if largest else None
 
-    def _resting_on_largest_variance(self, bound: Estimate) -> Estimate:
+    def resting_on_largest_variance(self, bound: Estimate) -> Estimate:
         """Return a result that used sup K(x, x), with its error marked as an estimate unless that was proved."""
         largest = self.spectrum.largest_variance
         is_unproved = largest is not None and not largest.is_proved
@@ -93,10 +93,10 @@ class BayesLearner:
 
     def mse_upper_leave_one_out(self, n: mp.mpf) -> Estimate:
         """Return the upper bound (1 + sup K(x, x)/s) D′((n + 1)/s) on the error."""
-        if self._largest_variance is None:
+        if self.largest_variance is None:
             raise MissingError("The calculation needs a bounded prior variance K(x, x), and no bound on it was found.")
         slope = self.D((n + 1) / self.s, 1)
-        return self._resting_on_largest_variance(slope * (1 + self._largest_variance / self.s))
+        return self.resting_on_largest_variance(slope * (1 + self.largest_variance / self.s))
 
     def mse_upper_projection(self, n: mp.mpf) -> Estimate:
         """Return the upper bound Σλ_k − nΣλ_k²/((n − 1)λ_k + s + c_k), after Trecate, Williams and Opper.
@@ -122,7 +122,7 @@ class BayesLearner:
         """Return the projection bound with sup K(x, x) for every c_k. It is proved only if that supremum is."""
         if n < 1:
             raise MissingError("The calculation needs n ≥ 1.")
-        return self._resting_on_largest_variance(self._projection_with_largest_variance(n))
+        return self.resting_on_largest_variance(self._projection_with_largest_variance(n))
 
     def _projection_with_largest_variance(self, n: mp.mpf) -> Estimate:
         """Return the projection bound with c = sup K(x, x) for every c_k, which makes it a formula in D.
@@ -130,7 +130,7 @@ class BayesLearner:
         With z = (n − 1)/(s + c) it is D′(z) − (Σλ − D′(z))/(n − 1). At n = 1 it is Σλ − Σλ²/(s + c), where
         Σλ² = −D″(0). For an infinite c it is the trace.
         """
-        c = self._largest_variance
+        c = self.largest_variance
         if c is None:
             return self.trace
         if n == 1:
@@ -151,7 +151,7 @@ class BayesLearner:
         if self.spectrum.rank == len(eigenvalues):
             # These are all the modes. The uncorrected sum is not needed, but its kind is that of the eigenvalues.
             return Estimate(right_terms, _ROUNDING_OF_MODES * right_terms) + Estimate(0, 0, uncorrected.error_kind)
-        replaced_terms = eigenvalues.sum() if self._largest_variance is None else sum_of_terms(self._largest_variance)
+        replaced_terms = eigenvalues.sum() if self.largest_variance is None else sum_of_terms(self.largest_variance)
         return uncorrected + Estimate(right_terms - replaced_terms, _ROUNDING_OF_MODES * replaced_terms)
 
     @cached_property
@@ -167,21 +167,22 @@ class BayesLearner:
         return [(to_mpmath(values), to_mpmath(variances)) for values, variances in self.spectrum.mode_variances()]
 
     @cached_property
-    def _local(self) -> LocalBounds:
+    def local(self) -> LocalBounds:
+        """The bounds from the observations near each input. Raises MissingError without a kernel."""
         return LocalBounds(self._problem, self.s)
 
     def mse_upper_local(self, n: mp.mpf) -> Estimate:
         """Return the upper bound on the error that follows from the observations near each input."""
-        return self._local.mse_upper(n, self.D)
+        return self.local.mse_upper(n, self.D)
 
     def risk_lower(self, n: mp.mpf) -> Estimate:
         """Return the lower bound on the cumulative risk that follows from the observations near each input."""
-        return self._local.risk_lower(n, self.D)
+        return self.local.risk_lower(n, self.D)
 
     def rests_on_quadrature(self, n: mp.mpf) -> bool:
         """Say whether `mse_upper` is the local bound at this n, and that has an ingredient which was not proved."""
         try:
-            return not self._local.is_proved(n) and self.mse_upper_local(n).value == self.mse_upper(n).value
+            return not self.local.is_proved(n) and self.mse_upper_local(n).value == self.mse_upper(n).value
         except MissingError:
             return False
 

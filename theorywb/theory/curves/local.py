@@ -71,16 +71,16 @@ class LocalBounds:
     _penalty_by_step: dict[int, np.ndarray] = field(default_factory=dict)
 
     @cached_property
-    def _classifier(self) -> InputClassifier:
+    def classifier(self) -> InputClassifier:
         return InputClassifier(self.problem, self.s)
 
     def _classes_for(self, n: mp.mpf) -> InputClasses:
         """Return the classes of inputs that are deep enough for n samples."""
-        return self._classifier.classes(_depths_up_to(n)[-1])
+        return self.classifier.classes(depths_up_to(n)[-1])
 
     def is_proved(self, n: mp.mpf) -> bool:
         """Say whether the probabilities and variances that enter at n are enclosures, with no quadrature among them."""
-        return all(self._classifier.classes(depth).is_proved for depth in _depths_up_to(n))
+        return all(self.classifier.classes(depth).is_proved for depth in depths_up_to(n))
 
     def mse_upper(self, n: mp.mpf, D: NumericLogdet) -> Estimate:
         """Return (1 + t/s) D′((n + 1)/s) + E[v̄ (v̄ − t)₊/(s + v̄)], at the best t of the grid.
@@ -89,8 +89,8 @@ class LocalBounds:
         """
         derivative = D((n + 1) / self.s, 1)
         bounds = []
-        for depth in _depths_up_to(n):
-            outcomes = self._classifier.classes(depth).after(n)
+        for depth in depths_up_to(n):
+            outcomes = self.classifier.classes(depth).after(n)
             bounds.append(self._least_over_thresholds(outcomes, derivative))
         return min(bounds, key=lambda bound: bound.value)
 
@@ -109,7 +109,7 @@ class LocalBounds:
         @cache
         def second_term(index: int) -> mp.mpf:
             excess = weights * np.maximum(outcomes.values - thresholds[index], 0)
-            return self.s * _rounded_up(float(outcomes.expected(excess)))
+            return self.s * rounded_up(float(outcomes.expected(excess)))
 
         def least_between(low: int, high: int) -> mp.mpf:
             return derivative.value * (1 + mp.mpf(thresholds[low])) + second_term(high)
@@ -119,7 +119,7 @@ class LocalBounds:
             _, low, high = heapq.heappop(ranges)
             if low == high:
                 first_term = derivative * (1 + mp.mpf(thresholds[low]))
-                return first_term + Estimate(second_term(low), 0, _error_kind(outcomes.classes))
+                return first_term + Estimate(second_term(low), 0, error_kind_of(outcomes.classes))
             middle = (low + high) // 2
             heapq.heappush(ranges, (least_between(low, middle), low, middle))
             heapq.heappush(ranges, (least_between(middle + 1, high), middle + 1, high))
@@ -134,14 +134,14 @@ class LocalBounds:
         classes = self._classes_for(n)
         if steps < 1:
             raise MissingError("The calculation needs n ≥ 1.")
-        total = Estimate(mp.mpf(0), mp.mpf(0), _error_kind(classes))
-        for start, stop in pairwise(_edges_of_phases(steps)):
+        total = Estimate(mp.mpf(0), mp.mpf(0), error_kind_of(classes))
+        for start, stop in pairwise(edges_of_phases(steps)):
             rise = D(stop / self.s, 0)
             if start:
                 rise -= D(start / self.s, 0)
             penalties = self._penalties(start, int(stop))
             best = np.argmax(_SLOPES * float(min(rise.value, HUGE)) - penalties)
-            twice_the_risk = rise * mp.mpf(_SLOPES[best]) - _rounded_up(penalties[best])
+            twice_the_risk = rise * mp.mpf(_SLOPES[best]) - rounded_up(penalties[best])
             if twice_the_risk.value > 0:
                 total += twice_the_risk / 2
         return total
@@ -170,7 +170,7 @@ class LocalBounds:
         return self._penalty_by_step[count]
 
 
-def _edges_of_phases(steps: mp.mpf) -> list[int | mp.mpf]:
+def edges_of_phases(steps: mp.mpf) -> list[int | mp.mpf]:
     """Return 0, some powers of 2, and `steps`. The powers are fixed, so a larger n only extends or adds phases."""
     edges = [0]
     octave = 0
@@ -180,7 +180,7 @@ def _edges_of_phases(steps: mp.mpf) -> list[int | mp.mpf]:
     return [*edges, steps]
 
 
-def _depths_up_to(n: mp.mpf) -> tuple[int, ...]:
+def depths_up_to(n: mp.mpf) -> tuple[int, ...]:
     """Return the depths up to the first that is enough for n samples, or all of them if none is."""
     needed = 2 * mp.log(n + 1) + _DEPTH_MARGIN
     for index, depth in enumerate(_DEPTHS):
@@ -189,11 +189,12 @@ def _depths_up_to(n: mp.mpf) -> tuple[int, ...]:
     return _DEPTHS
 
 
-def _error_kind(classes: InputClasses) -> ErrorKind:
+def error_kind_of(classes: InputClasses) -> ErrorKind:
+    """Return the kind of error of a result that rests on some classes of inputs."""
     return "bound" if classes.is_proved else "estimate"
 
 
-def _rounded_up(value: float) -> mp.mpf:
+def rounded_up(value: float) -> mp.mpf:
     """Round a double up to `_KEPT_BITS` bits."""
     mantissa, exponent = np.frexp(value)
     return mp.ldexp(mp.mpf(np.ceil(mantissa * 2**_KEPT_BITS)), int(exponent) - _KEPT_BITS)

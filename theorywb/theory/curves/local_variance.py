@@ -66,7 +66,7 @@ class InputClasses:
     By class, `masses` are the probabilities, and `variances` bound K(x, x)/s. By class and by size of window,
     `log_chances` are the logarithms of lower bounds on the window's probability, and `moduli` bound ω/s.
     `unbounded_trace` bounds the integral of K(x, x)/s over the other inputs. `is_proved` is true if all of this comes
-    from enclosures, with no quadrature or sampling.
+    from enclosures, with no quadrature or sampling. `numbers` has the number of each class among those of `windows`.
     """
 
     masses: np.ndarray
@@ -75,6 +75,18 @@ class InputClasses:
     variances: np.ndarray
     unbounded_trace: float
     is_proved: bool
+    windows: Windows
+    numbers: np.ndarray
+
+    @property
+    def traces_beyond(self) -> np.ndarray:
+        """For each class, a bound on the integral of K(x, x)/s over the inputs of all later classes."""
+        traces = np.append(self.masses * np.maximum.accumulate(self.variances), self.unbounded_trace)
+        return traces[:0:-1].cumsum()[::-1] * _SUM_ROUNDED_UP
+
+    def indices_at(self, points: np.ndarray) -> np.ndarray:
+        """Return the index of a class whose bounds hold at each point, or the number of classes if there is none."""
+        return self.numbers.searchsorted(self.windows.classes_at(points))
 
     def after(self, n: mp.mpf) -> VarianceOutcomes:
         """Bound the distribution of v̄/s after n inputs, in every class and for every size of window.
@@ -120,11 +132,19 @@ class VarianceOutcomes:
 
         Several g may stand along a first axis. Each class takes the window that is best for it.
         """
+        return (self._by_class(losses) @ self.classes.masses + self.classes.unbounded_trace) * _SUM_ROUNDED_UP
+
+    @property
+    def mean_variances(self) -> np.ndarray:
+        """For each class, a bound on the mean of v̄/s at every single input of that class or an earlier one."""
+        return self._by_class(self.values) * _SUM_ROUNDED_UP
+
+    def _by_class(self, losses: np.ndarray) -> np.ndarray:
+        """Return the mean of the losses in each class, for its best window."""
         by_class = np.einsum("...cwo,cwo->...cw", losses, self.probabilities).min(axis=-1)
         # The masses come from upper bounds on the probability of a class and all later ones. So they may count an input
         # in a later class than its own, which is safe only if no class counts for less than an earlier.
-        by_class = np.maximum.accumulate(by_class, axis=-1)
-        return (by_class @ self.classes.masses + self.classes.unbounded_trace) * _SUM_ROUNDED_UP
+        return np.maximum.accumulate(by_class, axis=-1)
 
 
 @dataclass(frozen=True)
@@ -134,6 +154,7 @@ class InputClassifier:
     problem: Problem
     s: mp.mpf
     _by_depth: dict[int, InputClasses] = field(default_factory=dict)
+    _mean_variances: dict[tuple[int, int], np.ndarray] = field(default_factory=dict)
 
     def classes(self, depth: int) -> InputClasses:
         """Return classes that follow the density down to about exp(−depth) of a typical value."""
@@ -147,6 +168,12 @@ class InputClassifier:
                 )
             self._by_depth[depth] = self._classes_of(windows)
         return self._by_depth[depth]
+
+    def mean_variances(self, depth: int, count: int) -> np.ndarray:
+        """Return the `VarianceOutcomes.mean_variances` of the classes of a depth after `count` inputs, and keep them."""
+        if (depth, count) not in self._mean_variances:
+            self._mean_variances[depth, count] = self.classes(depth).after(mp.mpf(count)).mean_variances
+        return self._mean_variances[depth, count]
 
     def _classes_of(self, windows: Windows) -> InputClasses:
         """Bound K(x, x) and ω in each class that holds any inputs, up to the first in which K(x, x) has no bound."""
@@ -166,8 +193,10 @@ class InputClassifier:
             log_chances=windows.chances[bounded],  # those are logarithms already
             moduli=moduli.clip(max=HUGE * self._noise) / self._noise,
             variances=variances[:bounded_count],
-            unbounded_trace=self._trace_on_a_set(unbounded_mass) / self._noise,
+            unbounded_trace=self.trace_on_a_set(unbounded_mass) / self._noise,
             is_proved=windows.is_proved and not unbounded_mass and (largest is None or largest.is_proved),
+            windows=windows,
+            numbers=bounded,
         )
 
     @cached_property
@@ -195,7 +224,7 @@ class InputClassifier:
         # An infinite bound becomes a double that is still above HUGE after it is divided by the noise variance.
         return min(bound, HUGE**2) * _ROUNDED_UP
 
-    def _trace_on_a_set(self, mass: float) -> float:
+    def trace_on_a_set(self, mass: float) -> float:
         """Return a bound on the integral of K(x, x) over any set of inputs that has this probability.
 
         It is at most the whole trace. By Hölder's inequality, it is also at most (E K(x, x)^q)^(1/q) mass^(1 − 1/q).
