@@ -170,7 +170,7 @@ class InputClassifier:
         return self._by_depth[depth]
 
     def mean_variances(self, depth: int, count: int) -> np.ndarray:
-        """Return the `VarianceOutcomes.mean_variances` of the classes of a depth after `count` inputs, and keep them."""
+        """Return and keep the `VarianceOutcomes.mean_variances` of the classes of a depth, after `count` inputs."""
         if (depth, count) not in self._mean_variances:
             self._mean_variances[depth, count] = self.classes(depth).after(mp.mpf(count)).mean_variances
         return self._mean_variances[depth, count]

@@ -3,8 +3,8 @@
 `curves.local_variance` bounds the mean posterior variance at every input of the training support. At a test point
 inside the support, that is already a bound on the error.
 
-It also sharpens the bound T(n/(s + κ)) of `bounds`, in two stages. The first m observations give a first prediction. The
-weighted mean of the other n − m then only has to correct it, and what it averages has at most the variance
+It also sharpens the bound T(n/(s + κ)) of `bounds`, in two stages. The first m observations give a first prediction.
+The weighted mean of the other n − m then only has to correct it, and what it averages has at most the variance
 κ_m = sup E v_m(y), where v_m is the posterior variance after the first stage. So, at any test inputs,
 
     error ≤ T((n − m)/(s + κ_m)).
