@@ -26,7 +26,7 @@ import scipy  # it loads scipy.special on first use
 from theorywb.intervals.mesh import Mesh
 from theorywb.intervals.quadrature import gauss, legendre_basis, unresolved
 from theorywb.model.kernels.kernel import Kernel
-from theorywb.spectra.line.arithmetic import Arithmetic
+from theorywb.spectra.line.arithmetic import Arithmetic, Doubles
 from theorywb.spectra.line.kinks import DIAGONAL, KinkLine, Kinks
 
 # The local coordinates of the two ends of a panel.
@@ -69,6 +69,45 @@ def assemble(kernel: Kernel, mesh: Mesh, nodes: int, kinks: Kinks, numbers: Arit
         lower[i, :, j] = block / 2 if i == j else block  # this one is the whole square, which the transpose doubles
     square = lower.reshape(panels * nodes, -1)
     return square + square.T
+
+
+def sections(
+    kernel: Kernel, mesh: Mesh, weights: np.ndarray, kinks: Kinks, numbers: Doubles, x: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows that any points x would have in M, and what the polynomials of each panel miss of K(x, ·).
+
+    A row holds ∫K(x, y) ℓ_j(y) dy / w_j. What is missed is a squared norm under the density, whose `weights` at the
+    nodes have a row for each panel. It has a column for each panel, and is 0 unless a kink of K(x, ·) is near that one.
+    """
+    nodes = weights.shape[1]
+    s, gauss_weights = gauss(nodes)
+    rows = kernel(x[:, None, None], numbers.points(mesh, s))
+    missed = np.zeros((len(x), len(mesh)))
+    mirrored = [KinkLine(1 / line.slope, -line.shift / line.slope) for line in kinks.lines if line.slope]
+    lines = dict.fromkeys([DIAGONAL, *kinks.lines, *mirrored])
+    places = np.array([line(x) for line in lines])
+
+    is_crowded = kinks.fractional or not _has_no_narrow_peak(kernel, mesh, nodes)
+    at_nodes = legendre_basis(s, nodes)
+    for i, (start, stop) in enumerate(mesh.points(ENDS)):
+        margin = (stop - start) / 2 if is_crowded else 0  # a fractional kink disturbs a Gauss rule from outside too
+        is_near = (places > start - margin) & (places < stop + margin)
+        near = np.flatnonzero(is_near.any(axis=0))
+        if not len(near):
+            continue
+        panel = mesh[[i]]
+        cuts = [panel.coordinates(place[None, near])[0] for place in places[is_near.any(axis=1)]]
+        edges = np.sort(np.column_stack([np.zeros(len(near)), *cuts, np.ones(len(near))]))
+        t, t_weights = _piecewise_rule(edges, nodes, is_crowded)
+        values = kernel(x[near, None], numbers.points(panel, t.ravel()).reshape(t.shape))
+        basis = legendre_basis(t, nodes)
+        coefficients = np.einsum("xt,xtn->xn", values * t_weights, basis)
+        rows[near, i] = coefficients @ at_nodes.T
+
+        residuals = values - np.einsum("xn,xtn->xt", coefficients, basis)
+        density = np.interp(t, s, weights[i] / gauss_weights)
+        missed[near, i] = (residuals**2 * density * t_weights).sum(axis=1)
+    return rows.reshape(len(x), -1), missed
 
 
 def _has_no_narrow_peak(kernel: Kernel, mesh: Mesh, nodes: int) -> bool:

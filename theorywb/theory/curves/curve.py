@@ -11,6 +11,7 @@ import sympy as sp
 
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import as_mpf
+from theorywb.model.problem import Problem
 from theorywb.model.setting import Setting
 from theorywb.model.shift import ProblemUnderTest
 from theorywb.model.targets import Target
@@ -18,9 +19,11 @@ from theorywb.spectra.core.any_sum import AnySum
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.core.refiner import Refiner
 from theorywb.spectra.core.source import Source
+from theorywb.spectra.geometries import source_of
 from theorywb.theory.curves.bayes import BayesLearner
 from theorywb.theory.curves.ridge import RidgeRegression
 from theorywb.theory.growth.search import find_growth
+from theorywb.theory.shift.errors import ErrorsUnderTest
 
 # Sums are taken to this many digits beyond those that the user wants, since a quantity combines several of them.
 _GUARD_DIGITS = 2
@@ -56,9 +59,22 @@ class Curve:
         return Refiner(self.source, self.digits + _GUARD_DIGITS, self.needs_proof)
 
     @cached_property
+    def test_errors(self) -> ErrorsUnderTest | None:
+        """The errors under the test inputs, or None if those are distributed as the training inputs are."""
+        if self.test is None:
+            return None
+        return ErrorsUnderTest(self.test, self.source, self.digits, self.target)
+
+    @cached_property
+    def on_test_inputs(self) -> Curve:
+        """The curve of the same kernel if it were trained on the test inputs."""
+        assert self.test
+        return Curve(source_of(Problem(self.test.kernel, self.test.inputs), "auto"), self.setting, self.digits)
+
+    @cached_property
     def regression(self) -> RidgeRegression:
         """The predictions for ridge regression on the true function."""
-        return RidgeRegression(self.source, self.sums, self.target, self.digits)
+        return RidgeRegression(self.source, self.sums, self.target, self.digits, self.test_errors)
 
     @cached_property
     def _growth(self) -> Growth:

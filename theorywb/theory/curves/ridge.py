@@ -13,6 +13,14 @@ The mean squared error is then the sum of
 
 In terms of D(z) = Σ log(1 + zλ_k), we have Σl_k = zD′(z) and Σl_k² = −z²D″(z). These formulas are approximations,
 not bounds.
+
+Under test inputs with another distribution g, the prediction is that of the same authors' "Out-of-distribution
+generalization in kernel regression". Let w_k = ∫φ_k² dg, and let θ̄ = Σ l_k θ_k φ_k be the mean prediction. Then
+
+    bias      ∫(θ − θ̄)² dg + S Σ(1 − l_k)²θ_k²
+    variance  S s,                 with the sensitivity S = Σl_k²w_k/(n − Σl_k²).
+
+Here Σl_k²w_k = −z²T′(z), for the T of `theory.shift`. With g = f these are the formulas above.
 """
 
 from __future__ import annotations
@@ -32,9 +40,11 @@ from theorywb.base.roots import increasing_root
 from theorywb.model.targets import Target
 from theorywb.spectra.core import refiner
 from theorywb.spectra.core.refiner import Refiner
+from theorywb.spectra.core.safety import SAFETY
 from theorywb.spectra.core.source import Source
 from theorywb.spectra.core.summand import RationalSummand
 from theorywb.spectra.given.weighted import PriorMeasure, measure_of
+from theorywb.theory.shift.errors import ErrorsUnderTest
 
 # A ridge below this share of the trace gives no useful upper limit n/ρ on z, so a limit is searched for. It is tuned.
 _NEGLIGIBLE_RIDGE = 1e-12
@@ -82,6 +92,17 @@ def effective_z(sums: Refiner, n: mp.mpf, ridge: mp.mpf, digits: int) -> Estimat
         factor = max(min(factor**2, (n / reached) ** _SLOWEST_ROOT, low), _LEAST_FACTOR)
 
 
+def upper_continuous_z(sums: Refiner, n: mp.mpf, s: mp.mpf, digits: int) -> Estimate:
+    """Return the z that solves n = D(z) + sz for a noise variance s above 0, as Sollich's upper approximation has it."""
+
+    def samples_and_slope(z: mp.mpf) -> tuple[Estimate, mp.mpf]:
+        return sums.logdet(z, 0) + s * z, s + sums.logdet(z, 1).value
+
+    # D(z) lies between 0 and z times the trace. Twice the trace leaves room for its error.
+    trace = sums.logdet(mp.mpf(0), 1).value
+    return increasing_root(samples_and_slope, n, n / (s + 2 * trace), n / s, digits, sums.needs_proof)
+
+
 class _LearningState(NamedTuple):
     """The solution `z`, the sum `squares` = Σl_k², and the factor `overfitting` = n/(n − Σl_k²).
 
@@ -97,14 +118,16 @@ class _LearningState(NamedTuple):
 class RidgeRegression:
     """A RidgeRegression predicts the errors for the spectrum `source`, whose `sums` it shares, and one true function.
 
-    With a `target` of None, the true function is a draw from the prior. The methods take the number of samples n, the
-    noise variance s and the ridge, aim at `digits`, and run inside `working_precision`.
+    With a `target` of None, the true function is a draw from the prior. With `test_errors`, the errors are averaged
+    over their test inputs, and a `target` must be theirs too. The methods take the number of samples n, the noise
+    variance s and the ridge, aim at `digits`, and run inside `working_precision`.
     """
 
     source: Source
     sums: Refiner
     target: Target | None
     digits: int
+    test_errors: ErrorsUnderTest | None = None
     _resolvents: dict[tuple[mp.mpf, int], Estimate] = field(default_factory=dict)
     _solutions: dict[tuple[mp.mpf, mp.mpf], Estimate] = field(default_factory=dict)
 
@@ -131,18 +154,41 @@ class RidgeRegression:
             # The true z is infinite. What the finite one leaves of each mode is an error, and no part of the bias.
             squared_norm = self.resolvent(mp.mpf(0), 2).value
             unlearnt += Estimate(0, squared_norm / _FULLY_LEARNT**2, "bound")
-        return unlearnt * state.overfitting
+        if self.test_errors is None:
+            return unlearnt * state.overfitting
+        return self._bias_of_mean_prediction(n, ridge, state) + unlearnt * self._sensitivity(n, state)
 
     def variance(self, n: mp.mpf, s: mp.mpf, ridge: mp.mpf) -> Estimate:
         """Return the predicted variance under the noise, sΣl_k²/(n − Σl_k²)."""
         if not s:
             return Estimate(mp.mpf(0), mp.mpf(0), "bound")
         state = self._state(n, ridge)
-        return state.squares * state.overfitting * (s / n)
+        if self.test_errors is None:
+            return state.squares * state.overfitting * (s / n)
+        return self._sensitivity(n, state) * s
 
     def mse(self, n: mp.mpf, s: mp.mpf, ridge: mp.mpf) -> Estimate:
         """Return the predicted mean squared error."""
         return self.bias(n, ridge) + self.variance(n, s, ridge)
+
+    def _sensitivity(self, n: mp.mpf, state: _LearningState) -> Estimate:
+        """Return the variance of the prediction at the test inputs for each unit of noise, Σl_k²w_k/(n − Σl_k²)."""
+        assert self.test_errors
+        return -self.test_errors.variance(state.z, 1) * state.z**2 * state.overfitting / n
+
+    def _bias_at(self, z: mp.mpf) -> Estimate:
+        """Return ∫(θ − θ̄)² dg, the error of the mean prediction at the test inputs."""
+        assert self.test_errors
+        return self.test_errors.prior_bias(z) if self.target is None else self.test_errors.bias(z)
+
+    def _bias_of_mean_prediction(self, n: mp.mpf, ridge: mp.mpf, state: _LearningState) -> Estimate:
+        """Return `_bias_at` the solution z, with what the error of z may change it by."""
+        bias = self._bias_at(state.z)
+        if self._learns_every_mode(n, ridge):  # the true z is infinite, and the bias nears its limit as 1/z or faster
+            other_z = state.z / 2
+        else:
+            other_z = state.z + self._solutions[n, ridge].error
+        return bias + Estimate(0, SAFETY * abs(self._bias_at(other_z).value - bias.value))
 
     def _learns_every_mode(self, n: mp.mpf, ridge: mp.mpf) -> bool:
         """Say whether every l_k is 1, as it is without a ridge once n has reached the rank."""
@@ -200,9 +246,12 @@ class RidgeRegression:
         # Near a minimum, a relative error e in the function moves the minimum by the order √e. The sampling error of
         # rows of data is the same at neighbouring z, and is not counted. The factors 10 and 3 are tuned margins.
         log_z_error = 10 * _LOG_Z_PRECISION
-        unlearnt = self.resolvent(mp.exp(log_z), 2)
-        if unlearnt.error_kind != "standard_error":
-            log_z_error += min(3 * 10 ** (-unlearnt.digits / 2), 1)
+        ingredients = [self.resolvent(mp.exp(log_z), 2)]
+        if self.test_errors:
+            ingredients += [self._bias_at(mp.exp(log_z)), self.test_errors.variance(mp.exp(log_z), 1)]
+        digits = [part.digits for part in ingredients if part.error_kind != "standard_error"]
+        if digits:
+            log_z_error += min(3 * 10 ** (-min(digits) / 2), 1)
         ridge = self._ridge_for(n, log_z)
         return Estimate(ridge, abs(self._ridge_for(n, log_z - log_z_error) - self._ridge_for(n, log_z)))
 
@@ -222,7 +271,7 @@ class RidgeRegression:
         while self._ridge_for(n, log_z) > 0 and log_z < last and len(grid) < _MOST_SCAN_STEPS:
             grid.append(log_z)
             log_errors.append(log_error(log_z))
-            least_variance = s * -self.sums.logdet(mp.exp(log_z), 2).value * mp.exp(2 * log_z) / n
+            least_variance = s * self._squares_at_test_inputs(mp.exp(log_z)) / n
             if least_variance > mp.exp(min(log_errors)):  # it only grows with z, so no later point can be better
                 return _around_least(grid, log_errors)
             log_z += 1
@@ -241,11 +290,20 @@ class RidgeRegression:
         z = mp.exp(log_z)
         return n / z - self.sums.logdet(z, 1).value
 
+    def _squares_at_test_inputs(self, z: mp.mpf) -> mp.mpf:
+        """Return Σl_k²w_k, where every w_k is 1 unless the test inputs have a distribution of their own."""
+        slope = self.sums.logdet(z, 2) if self.test_errors is None else self.test_errors.variance(z, 1)
+        return -slope.value * z**2
+
     def _log_error(self, n: mp.mpf, s: mp.mpf, log_z: float) -> float:
         """Return the logarithm of the predicted error for the ridge that leads to this z."""
         z = mp.exp(log_z)
         squares = -self.sums.logdet(z, 2).value * z**2
-        error = (n * self.resolvent(z, 2).value + s * squares) / (n - squares)
+        unlearnt = self.resolvent(z, 2).value
+        if self.test_errors is None:
+            error = (n * unlearnt + s * squares) / (n - squares)
+        else:
+            error = max(self._bias_at(z).value, 0) + (unlearnt + s) * self._squares_at_test_inputs(z) / (n - squares)
         return float(mp.log(error + mp.mpf("1e-1000")))  # which is finite even for an error of 0
 
 

@@ -18,7 +18,7 @@ import sympy as sp
 
 from theorywb.formulas.symbols import N
 from theorywb.output import labels
-from theorywb.theory.curves import noise_free
+from theorywb.theory.curves import noise_free, under_test
 from theorywb.theory.quantities import formulas, leading_terms
 from theorywb.theory.quantities.leading_terms import DecayLaw, RidgeLaw, same_as, where_bounds_close
 from theorywb.theory.quantities.record import Estimand, Needs, Quantity
@@ -99,6 +99,7 @@ _RECORDS = (
         needs=_BAYES_WITH_NOISE,
         description="The squared error of a draw from the posterior, divided by $2σ²$, satisfies",
         formula=formulas.gibbs_squared_lower,
+        under_test=under_test.gibbs_squared_lower,
     ),
     Quantity(
         name="effective_dimension",
@@ -121,6 +122,7 @@ _RECORDS = (
         needs=_BAYES_WITH_NOISE,
         description="By Opper and Vivarelli's lower bound $D′(z)$, the mean squared error satisfies",
         formula=formulas.mse_lower,
+        under_test=under_test.mse_lower,
     ),
     # The bounds and approximations for the Bayesian learner that need more than D, such as K(x, x) or a root.
     Quantity(
@@ -180,6 +182,7 @@ _RECORDS = (
         needs=Needs.MATCHED_RIDGE,
         description="Sollich's lower continuous approximation of the mean squared error is",
         compute=lambda at: at.learner.mse_lc(at.n) if at.s else noise_free.mse_lc(at),
+        under_test=under_test.mse_lc,
         limit=same_as(formulas.mse_lower),
         law=RidgeLaw(leading_terms.lower_continuous_terms, uses_truth=False),
         is_monotone=True,  # it is D′ at an argument that rises with n
@@ -192,6 +195,7 @@ _RECORDS = (
         needs=_BAYES_WITH_NOISE,
         description="Sollich's upper continuous approximation of the mean squared error is",
         compute=lambda at: at.learner.mse_uc(at.n),
+        under_test=under_test.mse_uc,
         limit=same_as(formulas.mse_lower),
         is_monotone=True,  # it is D′ at an argument that rises with n
     ),
@@ -214,6 +218,7 @@ _RECORDS = (
         needs=Needs.NOTHING,
         description=None,
         compute=noise_free.mse_lower,
+        under_test=under_test.mse_lower_noise_free,
         law=DecayLaw(leading_terms.noise_free_term),
         is_usual=lambda setting: setting.noise == 0,
         needs_direct_sum=True,
@@ -249,6 +254,7 @@ _RECORDS = (
         needs=Needs.TRUTH,
         description=None,
         compute=lambda at: at.curve.regression.mse(at.n, at.s, at.ridge.value),
+        under_test=under_test.truth_mse,
         law=RidgeLaw(lambda limit: [limit.bias, limit.variance]),
     ),
     Quantity(
@@ -259,6 +265,7 @@ _RECORDS = (
         needs=Needs.TRUTH,
         description=None,
         compute=lambda at: at.curve.regression.bias(at.n, at.ridge.value),
+        under_test=under_test.truth_bias,
         law=RidgeLaw(lambda limit: [limit.bias]),
     ),
     Quantity(
@@ -269,6 +276,7 @@ _RECORDS = (
         needs=Needs.TRUTH,
         description=None,
         compute=lambda at: at.curve.regression.variance(at.n, at.s, at.ridge.value),
+        under_test=under_test.truth_variance,
         law=RidgeLaw(lambda limit: [limit.variance], uses_truth=False),
     ),
     Quantity(
@@ -279,6 +287,7 @@ _RECORDS = (
         needs=Needs.NOTHING,
         description=None,
         compute=lambda at: at.ridge,
+        under_test=lambda at: at.ridge,
         law=RidgeLaw(leading_terms.ridge_terms, uses_truth=False),
         is_usual=lambda setting: setting.ridge is None,  # the user asked for the best ridge
         may_use_truth=True,
