@@ -20,11 +20,14 @@ from theorywb.model.arguments import ProblemLike, takes_a_problem
 from theorywb.model.keywords import (
     DensityLike,
     ProblemKeywords,
+    SimulationKeywords,
     question_keywords,
+    selected,
 )
 from theorywb.model.problem import Problem
-from theorywb.model.reading import read_problem, require_probability
+from theorywb.model.reading import options_of_training_inputs, read_problem, require_probability
 from theorywb.model.setting import Setting
+from theorywb.model.shift import read_test_problem
 from theorywb.model.targets import problem_values
 from theorywb.output.curves import Curves
 from theorywb.output.results import Progress
@@ -52,7 +55,7 @@ def simulate(
     scheduler: str | None = None,
     set: AssignmentsLike | None = None,
     progress: Progress | None = None,
-    **options: Unpack[ProblemKeywords],
+    **options: Unpack[SimulationKeywords],
 ) -> Curves:
     """Estimate learning curves of Gaussian-process regression by Monte Carlo simulation, with standard errors.
 
@@ -70,6 +73,10 @@ def simulate(
     - `gibbs_hellinger`, the Gibbs error in the Hellinger distance, 1 − E(1 + v/2s)^(−½);
     - `gibbs_printed`, the Gibbs error as printed in Opper's eq. 15, 1 − E det(I + C/s)^(−½), where C is the posterior
       covariance operator.
+
+    With `test_density` or `test_data`, the test input is drawn from that distribution, and C is an operator under it.
+    So `loss` is then the excess log loss on a label at a test input, after n − 1 training samples. The cumulative risks
+    are about the training inputs alone, and are None with that reason.
 
     Parameters
     ----------
@@ -97,7 +104,8 @@ def simulate(
         The number of simulated data sets, at least 2. The default is as many as take a few seconds.
     truth : str, callable or array_like, optional
         A fixed true function, as a formula in x or a callable, or as one label for each row of `data`. With labels, the
-        error is measured on held-out rows. Either `truth` or `teacher` adds the quantities `truth_loss`, `truth_risk`,
+        error is measured on held-out rows, or on the labelled rows of `test_data`.
+        Either `truth` or `teacher` adds the quantities `truth_loss`, `truth_risk`,
         `truth_mse`, `truth_gibbs_squared` and `truth_gibbs_hellinger`, which are for that function, and the parts
         `truth_bias` and `truth_variance` of its error. By default, the true function is drawn from the prior.
     teacher : str or callable, optional
@@ -140,9 +148,12 @@ def simulate(
     """
     require_probability(None, "simulate", options.get("normalize", True))
     # The problem refuses a value in `set` that it has no use for, so it is not given those that only these use.
-    formulas_of_learning = truth, teacher, noise_variance, ridge
+    of_test_inputs = options.get("test_density"), options.get("test_domain")
+    formulas_of_learning = truth, teacher, noise_variance, ridge, *of_test_inputs
     values_of_problem = problem_values(set, formulas_of_learning, kernel, density, options.get("domain"))
-    problem = read_problem(kernel, density, values_of_problem, **options)
+    of_training_inputs = options_of_training_inputs(selected(ProblemKeywords, options), [options.get("test_data")])
+    problem = read_problem(kernel, density, values_of_problem, **of_training_inputs)
+    test = read_test_problem(problem, set, options)
     # The theory is asked the same question, with the keywords of this call that state it.
     about_the_best_ridge = question_keywords(locals())
     about_the_best_ridge["ridge"] = "best"
@@ -157,6 +168,7 @@ def simulate(
     curves = simulate_problem(
         problem,
         n=n,
+        test=test,
         noise_variance=noise_variance,
         ridge=ridge,
         best_ridges=best_ridges,
@@ -171,7 +183,8 @@ def simulate(
         scheduler=scheduler,
         progress=progress,
     )
-    if any(name in curves.kinds for name in _INCLUDE_THE_VARIANCE):
+    # Where the prior variance is 0, the prediction is 0 too, however wildly it interpolates elsewhere.
+    if any(name in curves.kinds for name in _INCLUDE_THE_VARIANCE) and (test or problem).trace.value > 0:
         curves = _without_infinite_means(curves, problem, Setting.read(noise_variance, ridge, set, likelihood))
     return replace(curves, _are_named=quantities is not None)
 

@@ -1,7 +1,8 @@
 """Drawing data sets: their training inputs, their test inputs, and the true function's values at both.
 
 There are two sources. `RandomDataSets` draws independent inputs from the problem's distribution, and stratified test
-inputs. `HeldOutRows` splits labelled rows at random into a training set and a test set.
+inputs. `HeldOutRows` splits labelled rows at random into a training set and a test set, or
+tests on other rows that have labels too.
 
 A *cell* is a stratum of the inputs (see `cells`). *Tilts* change the cells' probabilities, for importance sampling. A
 *rule* is a set of quadrature weights on the test inputs, by which an engine approximates a Fredholm determinant.
@@ -106,13 +107,13 @@ class RandomDataSets:
         inputs = inputs[:, : work.sizes[-1]]
 
         stream = Stream.TILTED_TEST_INPUTS if self.tilts else Stream.TEST_INPUTS
-        uniform = self._uniform(stream, numbers, m * self.sampler.width)
+        uniform = self._uniform(stream, numbers, m * self.sampler.test_width)
         return replace(self.completed(numbers, work, inputs, uniform), cell_of_input=cell_of_input)
 
     def completed(self, numbers: range, work: Workload, inputs: np.ndarray, uniform: np.ndarray) -> DrawnBatch:
         """Return the data sets that have these `inputs`, with test inputs that are made from the `uniform` numbers."""
         m = work.test_count
-        tests = self.sampler.draw_in_cells(self.cells, self.cells.test_cells[:m], uniform)
+        tests = self.sampler.draw_test_inputs(self.cells, self.cells.test_cells[:m], uniform)
         test_weights = self.cells.test_weights[:m]
         if work.rule_count:
             rule_weights = _fine_and_coarse_rules(test_weights, self._uniform(Stream.COARSE_RULE, numbers, m // 2))
@@ -200,7 +201,8 @@ class HeldOutRows:
     """HeldOutRows are an endless numbered list of random splits of the sampler's rows, which have these `labels`.
 
     Rows are drawn without replacement, so a standard error is that over splits of these very rows. The random numbers
-    depend on `seed` and on the largest number n of training rows.
+    depend on `seed` and on the largest number n of training rows. If the sampler has test rows, the error is measured
+    on those, and no training row is held out.
     """
 
     sampler: Sampler
@@ -215,8 +217,25 @@ class HeldOutRows:
         points = rows - self.sampler.origin
         shuffled = uniform_rows((self.seed, self.n, Stream.INPUTS.value), numbers, len(self.labels)).argsort(axis=1)
         training = shuffled[:, : work.sizes[-1]]
-        test = shuffled[:, -work.test_count :]
+        if self.sampler.test:
+            tests, test_labels = self._draw_test_rows(numbers, work.test_count)
+        else:
+            held_out = shuffled[:, -work.test_count :]
+            tests = points[held_out]
+            test_labels = self.labels[held_out]
 
-        no_rules = np.empty((*test.shape, 0))
-        batch = Batch(points[training], points[test], no_rules, self.labels[training])
-        return DrawnBatch(batch, np.full(work.test_count, 1 / work.test_count), self.labels[test])
+        no_rules = np.empty((*test_labels.shape, 0))
+        batch = Batch(points[training], tests, no_rules, self.labels[training])
+        return DrawnBatch(batch, np.full(work.test_count, 1 / work.test_count), test_labels)
+
+    def _draw_test_rows(self, numbers: range, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return so many test rows for each split, and their labels: one from each of `count` equal parts of the list.
+
+        If the list has just that many rows, each split has them all.
+        """
+        inputs = self.sampler.tested.inputs
+        assert inputs.finite_points is not None and inputs.labels is not None, "`check_target` has refused any others"
+        row_count = len(inputs.labels)
+        uniform = uniform_rows((self.seed, self.n, Stream.TEST_INPUTS.value), numbers, count)
+        chosen = (np.arange(count) * row_count + (uniform * row_count).astype(int)) // count
+        return inputs.finite_points[chosen] - self.sampler.origin, inputs.labels[chosen]

@@ -73,13 +73,16 @@ class EngineRidge:
     worst_rounding: float = _WORST_ROUNDING
 
     @staticmethod
-    def for_setting(problem: Problem, noise: float, ridge: float) -> EngineRidge:
-        """Return what the engines are to use for the user's noise variance and ridge."""
+    def for_setting(problem: Problem, noise: float, ridge: float, excess_of_test_variance: float = 1.0) -> EngineRidge:
+        """Return what the engines are to use for the user's noise variance and ridge.
+
+        The last argument is that of a `Sampler`. A tiny ridge leaves a larger error where the prior variance is larger.
+        """
         if ridge:
             return EngineRidge(ridge, noise / ridge)
         tiny = _TINY_RIDGE * float(problem.trace.value)
         can_learn_exactly = problem.kernel.structure.has_finite_rank or problem.inputs.is_discrete
-        negligible_error = _ERROR_PER_TINY_RIDGE * tiny if can_learn_exactly else 0.0
+        negligible_error = _ERROR_PER_TINY_RIDGE * tiny * excess_of_test_variance if can_learn_exactly else 0.0
         return EngineRidge(tiny, noise / tiny, stands_for_zero=True, negligible_error=negligible_error)
 
 
@@ -135,6 +138,9 @@ class Experiment:
     `control` is None unless the data sets are tilted. A data set with the importance weight w then counts as
     control + w·(value − control). That makes w a control variate: since E w = 1, the mean is unbiased whatever the
     control is, and one near the mean keeps the scatter of the weights out of the error.
+
+    If it `keeps_points_apart`, it has one quantity, which is not averaged over the test inputs. A result then has a
+    column for each test input.
     """
 
     data_sets: RandomDataSets | HeldOutRows
@@ -144,6 +150,7 @@ class Experiment:
     quantities: Sequence[SimulatedQuantity]
     ridge: EngineRidge
     control: np.ndarray | None = None
+    keeps_points_apart: bool = False
 
     def tilted(self, tilts: Tilts, control: np.ndarray) -> Experiment:
         """Return the same experiment on fresh data sets, which are drawn by importance sampling."""
@@ -216,7 +223,8 @@ class Experiment:
     def measure(self, drawn: DrawnBatch) -> tuple[np.ndarray, np.ndarray]:
         """Return the values and their biases, by n, quantity and data set."""
         batch = drawn.batch
-        values = np.empty((len(self.counts), len(self.quantities), len(batch.inputs)))
+        column_count = self.work.test_count if self.keeps_points_apart else len(self.quantities)
+        values = np.empty((len(self.counts), column_count, len(batch.inputs)))
         biases = np.empty_like(values)
         entries_by_size: dict[int, list[tuple[int, int]]] = {size: [] for size in self.work.sizes}
         for i, n in enumerate(self.counts):
@@ -229,7 +237,8 @@ class Experiment:
                 for size, posterior in zip(self.work.sizes, posteriors, strict=True):
                     b2 = _squared_bias(posterior, drawn)
                     for i, j in entries_by_size[size]:
-                        values[i, j], biases[i, j] = self._measure_quantity(self.quantities[j], posterior, b2, drawn)
+                        entry = np.s_[i, :] if self.keeps_points_apart else np.s_[i, j]
+                        values[entry], biases[entry] = self._measure_quantity(self.quantities[j], posterior, b2, drawn)
         except Breakdown:
             raise self._diagnose(batch) from None
         if not ((abs(values) < _LARGEST_VALUE) & (abs(biases) < _LARGEST_VALUE)).all():
@@ -248,7 +257,8 @@ class Experiment:
             value = quantity.cumulative(posterior)
         else:
             assert quantity.at_test_input is not None
-            value = quantity.at_test_input(self._local_posterior(quantity, posterior, b2)) @ drawn.test_weights
+            at_tests = quantity.at_test_input(self._local_posterior(quantity, posterior, b2))
+            value = at_tests.T if self.keeps_points_apart else at_tests @ drawn.test_weights
         return value, abs(value) * posterior.truncation
 
     def _local_posterior(
@@ -308,7 +318,11 @@ class Experiment:
     def changes_under_nudge(self, drawn: DrawnBatch) -> tuple[np.ndarray, np.ndarray]:
         """Return the values of some data sets, and by how much a nudge changes each, by n, quantity and data set."""
         batch = drawn.batch
-        moved = replace(batch, inputs=batch.inputs * (1 - _NUDGE), test_inputs=batch.test_inputs * (1 - _NUDGE))
+        moved = replace(batch, inputs=batch.inputs * (1 - _NUDGE))
+        # A point that the user chose may lie just where the kernel jumps or vanishes, so it stays there. But a test row
+        # must go on coinciding with a training row.
+        if self._problem.inputs.is_discrete or not self.data_sets.sampler.tested.inputs.is_discrete:
+            moved = replace(moved, test_inputs=batch.test_inputs * (1 - _NUDGE))
 
         # Only the engine's ridge changes. The ratio falls by the same factor, so the true noise stays as it is.
         factor = 1 + (_TINY_RIDGE_NUDGE if self.ridge.stands_for_zero else _NUDGE)
@@ -324,8 +338,25 @@ class Experiment:
 
     def heavy_tail_errors(self, tally: Tally) -> np.ndarray:
         """Return what data sets with larger values than any that was drawn may add to the means."""
-        ceilings = [quantity.ceiling(self._problem.trace.value, self.ridge.value) for quantity in self.quantities]
-        return mean_beyond_largest(tally.largest, tally.count, np.array(ceilings))
+        return mean_beyond_largest(tally.largest, tally.count, self._ceilings())
+
+    def _ceilings(self) -> np.ndarray:
+        """Return about the most that a data set can leave in each column of the results.
+
+        Test inputs of their own may lie where few data sets have an input. The noise's part N is then large only in
+        those few. One input gives it up to a quarter of the prior variance.
+        """
+        sampler = self.data_sets.sampler
+        share_of_noise = min(self.ridge.noise_over_ridge, 1) / 4 if sampler.test else 0.0
+        if self.keeps_points_apart:
+            points = self.data_sets.draw(range(1), self.work).batch.test_inputs[0]
+            priors = sampler.kernel(points, points)
+        else:
+            priors = np.array([sampler.tested.trace.value])
+        s = self.ridge.value
+        return np.array(
+            [quantity.ceiling(prior, s, share_of_noise * prior) for quantity in self.quantities for prior in priors]
+        )
 
     def _diagnose(self, batch: Batch) -> Exception:
         """Return the error for a batch that failed: the kernel's fault if its matrix shows one, and else rounding's."""

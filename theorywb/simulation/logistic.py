@@ -23,7 +23,7 @@ from theorywb.base.estimate import Estimate
 from theorywb.model.truth import Truth
 from theorywb.output.curves import Curves, Row
 from theorywb.simulation.design import Designer
-from theorywb.simulation.quantities import labels_of
+from theorywb.simulation.quantities import SimulatedQuantity, labels_of
 from theorywb.simulation.sampling import Sampler
 from theorywb.simulation.workers import one_thread
 
@@ -53,7 +53,8 @@ def simulate_sigmoid_model(
 ) -> Curves:
     """Return the risks at each of the counts. `replicates` is the number of data sets, or None for the default."""
     quantities = designer.quantities
-    _check_request(designer, counts)
+    check_quantities(quantities)
+    _check_counts(counts)
     if replicates is None:
         affordable = _DEFAULT_MATRIX_ENTRIES // max(counts) ** 2
         replicates = int(np.clip(affordable, _FEWEST_DEFAULT_REPLICATES, _MOST_DEFAULT_REPLICATES))
@@ -72,13 +73,16 @@ def simulate_sigmoid_model(
     return Curves(rows, "dense", dict.fromkeys(columns, "value"), title=title, _labels=labels_of(quantities))
 
 
-def _check_request(designer: Designer, counts: Sequence[int]) -> None:
-    """Refuse a quantity or an n that the sigmoid model does not offer."""
-    for quantity in designer.quantities:
+def check_quantities(quantities: Sequence[SimulatedQuantity]) -> None:
+    """Refuse a quantity that the sigmoid model does not offer."""
+    for quantity in quantities:
         if not quantity.in_sigmoid_model:
             raise InputError(
                 f"With the logistic likelihood, only risk and truth_risk can be simulated, not {quantity.name}."
             )
+
+
+def _check_counts(counts: Sequence[int]) -> None:
     if max(counts) > _LARGEST_N:
         raise InputError(
             f"With the logistic likelihood, the largest n that works in a simulation is {_LARGEST_N}. The bounds hold "

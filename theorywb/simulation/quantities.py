@@ -24,6 +24,7 @@ import numpy as np
 
 from theorywb.model.aliases import NamesLike
 from theorywb.model.setting import NEEDS_MATCH, NEEDS_NOISE
+from theorywb.model.shift import ABOUT_TRAINING_INPUTS
 from theorywb.output import labels
 from theorywb.output.curves import read_names
 from theorywb.output.labels import QuantityLabel, Topic
@@ -119,21 +120,26 @@ class SimulatedQuantity:
         """Return the number of inputs after which the posterior gives this quantity at n."""
         return n - 1 if self.predicts_nth_sample else n
 
-    def why_not(self, noise: float, ridge: float) -> str | None:
-        """Say why the quantity has no meaning for this noise variance and ridge, or return None if it has one."""
+    def why_not(self, noise: float, ridge: float, has_test_inputs: bool = False) -> str | None:
+        """Say why the quantity has no meaning for this noise variance and ridge, or return None if it has one.
+
+        `has_test_inputs` says that the test inputs are distributed differently from the training inputs.
+        """
+        if has_test_inputs and self.is_cumulative:
+            return ABOUT_TRAINING_INPUTS
         if self.needs_matched_ridge and noise != ridge:
             return NEEDS_MATCH
         if self.needs_noise and not noise:
             return NEEDS_NOISE
         return None
 
-    def ceiling(self, trace: float, s: float) -> float:
+    def ceiling(self, trace: float, s: float, noise_part: float = 0.0) -> float:
         """Return about the most that a data set can leave: the value before any input, with E K(x, x) for v and b².
 
-        A cumulative risk has no such limit. It gets 0, so that its tail is not extrapolated.
+        N is taken as `noise_part`. A cumulative risk has no such limit. It gets 0, so that its tail is not extrapolated.
         """
         if self.at_test_input is not None:
-            return float(self.at_test_input(LocalPosterior(v=np.array(trace), b2=trace, N=0.0, s=s)))
+            return float(self.at_test_input(LocalPosterior(v=np.array(trace), b2=trace, N=noise_part, s=s)))
         if self.from_fredholm is not None:
             return float(self.from_fredholm(np.array(np.inf)))
         return 0.0

@@ -27,6 +27,7 @@ from theorywb.model.aliases import AssignmentsLike, KernelLike, NamesLike, Numbe
 from theorywb.model.problem import Problem
 from theorywb.model.reading import require_probability
 from theorywb.model.setting import Setting
+from theorywb.model.shift import ABOUT_TRAINING_INPUTS, ProblemUnderTest
 from theorywb.model.targets import Coefficients, Labels, StatedTarget, Teacher
 from theorywb.model.truth import Truth
 from theorywb.output.curves import Curves, Row
@@ -34,7 +35,7 @@ from theorywb.output.results import Progress
 from theorywb.simulation.cells.magnitudes import is_provably_bounded
 from theorywb.simulation.design import Designer
 from theorywb.simulation.experiment import EngineRidge, Experiment
-from theorywb.simulation.logistic import simulate_sigmoid_model
+from theorywb.simulation.logistic import check_quantities, simulate_sigmoid_model
 from theorywb.simulation.plans import ExperimentPlan, carry_out
 from theorywb.simulation.quantities import SimulatedQuantity, labels_of, read_quantities, usual_quantities
 from theorywb.simulation.sampling import Sampler
@@ -61,6 +62,7 @@ def simulate_problem(
     problem: Problem,
     *,
     n: NumbersLike,
+    test: ProblemUnderTest | None = None,
     noise_variance: NumberLike | None = None,
     ridge: NumberLike | None = None,
     best_ridges: BestRidges | None = None,
@@ -79,10 +81,12 @@ def simulate_problem(
 ) -> Curves:
     """Return the simulated learning curves of a problem that has been read.
 
-    The arguments are those of the public `simulate`, with `values` for its `set`, and these three more.
+    The arguments are those of the public `simulate`, with `values` for its `set`, and these four more.
 
     Parameters
     ----------
+    test : ProblemUnderTest, optional
+        The test inputs, if they are distributed differently from the training inputs.
     best_ridges : callable, optional
         It is called if the ridge is "best" and there is a true function.
     engine : str, optional
@@ -106,10 +110,15 @@ def simulate_problem(
     if replicates is not None:
         replicates = whole_number(replicates, "The number of replicates", 2, _MOST_REPLICATES)
     check_target(target, problem, wanted, max(counts))
+    if test:
+        test.check_target(target)
     if not any(quantity.needs_truth for quantity in wanted):
         target = None
 
-    request = _SimulationRequest(Sampler(problem), setting, counts, wanted, target, seed, replicates)
+    request = _SimulationRequest(Sampler(problem, test), setting, counts, wanted, target, seed, replicates)
+    if is_logistic and test:
+        check_quantities(wanted)
+        return _to_curves(request, [], {}, {quantity.name: ABOUT_TRAINING_INPUTS for quantity in wanted})
     if is_logistic:
         with worker_pool(jobs, scheduler) as pool:
             designer = request.designer(EngineRidge(float(setting.noise)), wanted, counts)
@@ -142,12 +151,17 @@ class _SimulationRequest:
 
     @property
     def title(self) -> str:
-        title = f"{self.sampler.problem.text}, {self.setting.text}"
-        return f"{title}, {self.target.what}" if self.target else title
+        parts = [self.sampler.problem.text]
+        if self.sampler.test:
+            parts.append(self.sampler.test.what)
+        parts.append(self.setting.text)
+        if self.target:
+            parts.append(self.target.what)
+        return ", ".join(parts)
 
     def designer(self, ridge: EngineRidge, quantities: list[SimulatedQuantity], counts: list[int]) -> Designer:
         """Return the designer for some of the quantities and counts. Labels are no function, so it gets none then."""
-        truth = None if isinstance(self.target, Labels) else self.target
+        truth = None if isinstance(self.target, Labels) else self.sampler.reaching_test_inputs(self.target)
         return Designer(self.sampler, ridge, quantities, truth, self.seed, max(counts))
 
 
@@ -209,18 +223,19 @@ def _plan_experiments(
     request: _SimulationRequest, best_ridges: BestRidges | None, engine_name: str | None, seconds: float
 ) -> tuple[list[ExperimentPlan], dict[str, str]]:
     """Return the experiments, which share the `seconds` equally, and the reason for each quantity that some n lacks."""
+    sampler = request.sampler
     designs = []
     reasons = {}
     for (noise, ridge), counts in _counts_by_setting(request.setting, request.counts, best_ridges).items():
         applicable = []
         for quantity in request.quantities:
-            reason = quantity.why_not(noise, ridge)
+            reason = quantity.why_not(noise, ridge, has_test_inputs=sampler.test is not None)
             if reason:
                 reasons[quantity.name] = reason
             else:
                 applicable.append(quantity)
         if applicable:
-            engine_ridge = EngineRidge.for_setting(request.sampler.problem, noise, ridge)
+            engine_ridge = EngineRidge.for_setting(sampler.problem, noise, ridge, sampler.excess_of_test_variance)
             designer = request.designer(engine_ridge, applicable, counts)
             designs += [(designer, experiment) for experiment in _experiments(request, designer, counts, engine_name)]
 

@@ -48,10 +48,13 @@ _STANDARD_ERRORS_OF_CHANGE = 2
 def ordered_experiment(designer: Designer, lumps: np.ndarray) -> Experiment:
     """Return the experiment on sorted data sets that have these lumps. It counts each lump as one input."""
     n = int(lumps.sum())
-    test_count = max(len(lumps) / _POINTS_PER_TEST_INPUT, _TEST_INPUTS_PER_ROOT * np.sqrt(len(lumps)))
-    cells = designer.test_cells(n, int(test_count))
+    cells = designer.test_cells(n, _cell_count(lumps))
     data_sets = OrderedDataSets(designer.sampler, n, designer.seed, cells, designer.truth, lumps=lumps)
     return designer.experiment_on(data_sets, [len(lumps)])
+
+
+def _cell_count(lumps: np.ndarray) -> int:
+    return int(max(len(lumps) / _POINTS_PER_TEST_INPUT, _TEST_INPUTS_PER_ROOT * np.sqrt(len(lumps))))
 
 
 def choose_lumps(designer: Designer, n: int, most_leverage: float, most_seconds: float) -> np.ndarray | None:
@@ -63,11 +66,12 @@ def choose_lumps(designer: Designer, n: int, most_leverage: float, most_seconds:
         return np.ones(n, dtype=int)
     lumps = _graded_lumps(n)
     first = ordered_experiment(designer, lumps)
+    masses = designer.training_cells(n, _cell_count(lumps)).masses
     while len(lumps) * _LEAST_SAVING < n:
         experiment = _with_lumps(designer, first, lumps)
         if seconds_per_data_set(experiment) > most_seconds or len(lumps) > experiment.engine.largest_n() / 2:
             return None
-        is_too_long = (lumps > 1) & (_loads(experiment, lumps, most_leverage) > 1)
+        is_too_long = (lumps > 1) & (_loads(experiment, lumps, masses, most_leverage) > 1)
         if not is_too_long.any():
             return lumps
         lumps = _halved(lumps, is_too_long)
@@ -99,18 +103,18 @@ def _with_lumps(designer: Designer, experiment: Experiment, lumps: np.ndarray) -
     return designer.experiment_on(replace(experiment.data_sets, lumps=lumps), [len(lumps)])
 
 
-def _loads(experiment: Experiment, lumps: np.ndarray, most_leverage: float) -> np.ndarray:
+def _loads(experiment: Experiment, lumps: np.ndarray, masses: np.ndarray, most_leverage: float) -> np.ndarray:
     """Return the length of each lump divided by the longest that is allowed wherever it may lie.
 
     The variances come from the data set in which every gap has its mean length. They are probed within each lump, and
-    at the middle of each cell of the test inputs, since the cells lead to the narrow features of the formulas. With a
-    true function a lump must also be no longer than those cells, so that it cannot step over a feature of that.
+    at the middle of each cell of the training inputs, which have these `masses`. The cells lead to the narrow features
+    of the formulas. With a true function a lump must also be no longer than those cells, so that it cannot step over a
+    feature of that.
     """
     data_sets = experiment.data_sets
     assert isinstance(data_sets, OrderedDataSets)
     n = data_sets.n
     sampler = data_sets.sampler
-    masses = data_sets.cells.masses
     middles = gap_shapes(lumps).cumsum()[:-1] / (n + 1)
     in_lumps = (middles[:, None] + (_PROBED_PLACES - 0.5) * lumps[:, None] / (n + 1)).ravel()
     in_cells = masses.cumsum() - masses / 2

@@ -11,6 +11,7 @@ import numpy as np
 from theorywb.base.errors import LimitError, NoAnswerError
 from theorywb.formulas.symbols import X
 from theorywb.model.problem import Problem
+from theorywb.model.shift import ProblemUnderTest
 from theorywb.model.targets import Labels, Teacher
 from theorywb.model.truth import Truth
 from theorywb.simulation.adaptive.independent import IndependentMeasurement
@@ -58,7 +59,8 @@ class Simulator:
     """A Simulator plans measurements of a `problem` that aim at a relative error of `tolerance`.
 
     `target` is what is learnt, or None for a function from the prior, and `learner_at` gives the learner for each n.
-    No n will be above `largest_n`.
+    No n will be above `largest_n`. The errors are averaged over the inputs of `test`, or over those of the problem if
+    that is None. A cumulative risk cannot be asked for with a `test`.
     """
 
     problem: Problem
@@ -67,6 +69,7 @@ class Simulator:
     largest_n: int
     tolerance: float
     seed: int
+    test: ProblemUnderTest | None = field(default=None, kw_only=True)
     _designers: dict[Learner, Designer] = field(default_factory=dict)
 
     @property
@@ -108,10 +111,10 @@ class Simulator:
         if learner not in self._designers:
             check_range("noise variance", learner.noise)
             check_range("ridge", learner.ridge)
-            ridge = EngineRidge.for_setting(self.problem, learner.noise, learner.ridge)
+            sampler = Sampler(self.problem, self.test)
+            ridge = EngineRidge.for_setting(self.problem, learner.noise, learner.ridge, sampler.excess_of_test_variance)
             ridge = replace(ridge, worst_rounding=_WORST_ROUNDING)
-            truth = None if isinstance(self.target, Labels) else self.target
-            sampler = Sampler(self.problem)
+            truth = None if isinstance(self.target, Labels) else sampler.reaching_test_inputs(self.target)
             self._designers[learner] = Designer(
                 sampler, ridge, learner.quantities, truth, self.seed, self.largest_n, integrates_teacher=True
             )

@@ -21,7 +21,7 @@ BELOW_ONE = np.nextafter(1.0, 0.0)
 
 # Off the line, there are this many test inputs for each cell that was asked for. It is tuned: more test inputs cost
 # time, and fewer make the average scatter more.
-_TEST_INPUTS_PER_CELL = 4
+TEST_INPUTS_PER_CELL = 4
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def allocate_test_inputs(importances: np.ndarray, resolution: Resolution) -> np.
 
     At least half of the budget is shared out by importance, even if the many cells then take the total beyond it.
     """
-    budget = _TEST_INPUTS_PER_CELL * resolution.count
+    budget = TEST_INPUTS_PER_CELL * resolution.count
     shared_out = max(budget - len(importances), budget // 2)
     counts = 1 + np.floor(shared_out * importances / (importances.sum() or 1)).astype(int)
     if counts.sum() % 2 == 1:

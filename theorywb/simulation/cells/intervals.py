@@ -105,8 +105,13 @@ class _ErrorScale:
         return Density(density.shape.times(scale, what), density.lower, density.upper, text=density.text)
 
 
-def cut_into_intervals(problem: Problem, truth: Truth | None, resolution: Resolution) -> Intervals:
-    """Return cells on the line, with one test input in each. Their number is even, since a coarser rule pairs them."""
+def cut_into_intervals(
+    problem: Problem, truth: Truth | None, resolution: Resolution, further_cuts: np.ndarray | None = None
+) -> Intervals:
+    """Return cells on the line, with one test input in each. Their number is even, since a coarser rule pairs them.
+
+    The cells also end at the points `further_cuts`, unless that would cut off less than the rarest probability.
+    """
     density = problem.density
     surveys = _survey_formulas(problem, truth)
     error_scale, faint_share = _measure_error_scale(_varying_functions(problem, truth, resolution), density, surveys)
@@ -115,6 +120,8 @@ def cut_into_intervals(problem: Problem, truth: Truth | None, resolution: Resolu
     density_ratio = 1 + min(2, _DENSITY_VARIATION / resolution.count)
     edges = Line(source).strata(resolution.count, resolution.rarest, ratio=density_ratio)
     edges = _cut_at_features(edges, source, surveys)
+    if further_cuts is not None:
+        edges = _with_cuts(edges, probability_below(source, further_cuts), max(resolution.rarest, THINNEST))
     edges = _halve_uneven_cells(edges, source, error_scale, resolution.rarest)
     if len(edges) % 2 == 0:  # then the number of cells is odd
         edges = np.insert(edges, 1, edges[1] / 2)
@@ -212,14 +219,19 @@ def _features(surveys: list[Survey]) -> np.ndarray:
 
 def _cut_at_features(edges: np.ndarray, source: Density, surveys: list[Survey]) -> np.ndarray:
     """Return the edges with cuts at the breaks and round each rare feature, except where a cell would be too thin."""
-    cuts = [_probability_below(source, _breaks(surveys))]
+    cuts = [probability_below(source, _breaks(surveys))]
     features = _rare_features(_features(surveys), source)
     if len(features):
         cuts += _graded_cuts(features, edges, source)
-    added = np.unique(np.concatenate(cuts))
-    added = added[np.diff(added, prepend=0) > THINNEST]
+    return _with_cuts(edges, np.concatenate(cuts), THINNEST)
+
+
+def _with_cuts(edges: np.ndarray, cuts: np.ndarray, thinnest: float) -> np.ndarray:
+    """Return the edges with those of the cuts that leave every new cell more probable than `thinnest`."""
+    added = np.unique(cuts)
+    added = added[np.diff(added, prepend=0) > thinnest]
     to_nearest_edge = abs(added[:, None] - edges).min(axis=1)
-    return np.union1d(edges, added[to_nearest_edge > THINNEST])
+    return np.union1d(edges, added[to_nearest_edge > thinnest])
 
 
 def _graded_cuts(features: np.ndarray, edges: np.ndarray, source: Density) -> list[np.ndarray]:
@@ -227,10 +239,10 @@ def _graded_cuts(features: np.ndarray, edges: np.ndarray, source: Density) -> li
     places, widths = features.T[:, :, None]
     cuts_on_each_side = max(1, _MOST_ADDED // (2 * len(features)))
     distances = widths * _CUT_DISTANCES[:cuts_on_each_side]
-    left = _probability_below(source, places - distances)
-    right = _probability_below(source, places + distances)
+    left = probability_below(source, places - distances)
+    right = probability_below(source, places + distances)
 
-    cell_of_feature = edges[1:-1].searchsorted(_probability_below(source, places))
+    cell_of_feature = edges[1:-1].searchsorted(probability_below(source, places))
     is_narrower_than_cell = right - left < np.diff(edges)[cell_of_feature]
     return [left[is_narrower_than_cell], right[is_narrower_than_cell]]
 
@@ -238,14 +250,14 @@ def _graded_cuts(features: np.ndarray, edges: np.ndarray, source: Density) -> li
 def _rare_features(features: np.ndarray, source: Density) -> np.ndarray:
     """Return the features without those of any width that covers much of the inputs, as the crests of a wave do."""
     places, widths = features.T
-    masses = _probability_below(source, places + widths) - _probability_below(source, places - widths)
+    masses = probability_below(source, places + widths) - probability_below(source, places - widths)
     mass_by_width: dict[float, float] = defaultdict(float)
     for width, mass in zip(widths, masses, strict=True):
         mass_by_width[width] += mass
     return features[np.array([mass_by_width[width] < _COMMON for width in widths], dtype=bool)]
 
 
-def _probability_below(density: Density, x: np.ndarray) -> np.ndarray:
+def probability_below(density: Density, x: np.ndarray) -> np.ndarray:
     """Return the distribution function at x, by bisection on the quantile function.
 
     Inputs are drawn from that very function, so a cut at this probability falls on x, whatever its errors are.

@@ -58,7 +58,7 @@ def cluster_rows(inputs: Sample, kernel: Kernel, truth: Truth | None, resolution
         magnitudes.append(finite_or_zero(truth(distinct)) ** 2)
 
     traits = _standardised(np.column_stack([distinct, *np.sqrt(np.abs(magnitudes))]), probabilities)
-    cluster_of_distinct = _farthest_first_clusters(traits, _number_of_clusters(len(distinct), resolution))
+    cluster_of_distinct = farthest_first_clusters(traits, _number_of_clusters(len(distinct), resolution))
 
     relative_magnitude = 1 + sum(values / (np.average(values, weights=probabilities) or 1) for values in magnitudes)
     importances = np.bincount(cluster_of_distinct, probabilities * relative_magnitude)
@@ -93,7 +93,7 @@ def _number_of_clusters(distinct_rows: int, resolution: Resolution) -> int:
     return int(np.clip(2 * resolution.count, _FEWEST_CLUSTERS, _MOST_CLUSTERS))
 
 
-def _farthest_first_clusters(traits: np.ndarray, most: int) -> np.ndarray:
+def farthest_first_clusters(traits: np.ndarray, most: int) -> np.ndarray:
     """Return the cluster of each row, by Gonzalez's rule: the row farthest from every centre becomes the next centre.
 
     The first centre is the row nearest the mean. In the end each cluster is numbered next to the one from which its

@@ -7,13 +7,15 @@ used.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from theorywb.base.errors import InputError, LimitError, suggestion
+from theorywb.model.inputs import Inputs, Sample
+from theorywb.model.inputs.base import Probes
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.markov import StateSpace, state_space
 from theorywb.output.curves import count_text
@@ -37,6 +39,7 @@ _SEARCH_SECONDS = 0.3  # roughly what it costs to look for features, which is no
 _MOST_CHECKED_CELLS = 100  # at whose points a state-space form is checked for rounding
 _PIVOT_CANDIDATES_PER_CELL = 4  # and as many trial points, on which the remainder is measured
 _MOST_PIVOT_CANDIDATES = 1500  # from all the cells together, but each keeps at least one
+_MOST_PROBED_ROWS = 5000  # as many as the `probes` of more test rows would be
 
 
 @dataclass(frozen=True)
@@ -44,11 +47,13 @@ class EngineChooser:
     """An EngineChooser finds the engines for the problem of a `sampler`, at the noise variance `noise`.
 
     The `cells` lead the searches to narrow features and rare inputs, where a structure might otherwise fail unseen.
+    `cells_of_tests` do the same for the sampler's test inputs, and are None if it has none of their own.
     """
 
     sampler: Sampler
     cells: Cells
     noise: float
+    cells_of_tests: Cells | None = None
 
     def cheapest(self, work: Workload, n: int, replicates: int | None, only: str | None) -> Engine:
         """Return the quickest engine that can take n inputs, or the one named `only`. Raises InputError if none can."""
@@ -123,26 +128,65 @@ class EngineChooser:
         all_cells = np.arange(len(self.cells.masses))
         in_cells = sampler.fixed_points(self.cells, all_cells[:: 1 + len(all_cells) // _MOST_CHECKED_CELLS])
         extremes = sampler.draw_in_cells(self.cells, all_cells[[0, -1]], np.array([[0.0, 1.0]]))[0]
-        return state_space(self._kernel, np.unique(np.concatenate([spread - sampler.origin, in_cells, extremes])))
+        points = [spread - sampler.origin, in_cells, extremes]
+        if self.cells_of_tests is not None:
+            points.append(self._test_inputs_to_check(self.cells_of_tests))
+        return state_space(self._kernel, np.unique(np.concatenate(points)))
+
+    def _test_inputs_to_check(self, cells: Cells) -> np.ndarray:
+        """Return test inputs on the line, among which are the least and the greatest that can be drawn."""
+        sampler = self.sampler
+        all_cells = np.arange(len(cells.masses))
+        in_cells = sampler.fixed_test_inputs(cells, all_cells[:: 1 + len(all_cells) // _MOST_CHECKED_CELLS])
+        extremes = sampler.draw_test_inputs(cells, all_cells[[0, -1]], np.array([[0.0, 1.0]]))[0]
+        spread = sampler.tested.inputs.ascending_points()
+        return np.concatenate([in_cells, extremes, [] if spread is None else spread - sampler.origin])
 
     @cached_property
     def _features(self) -> CholeskyFeatures:
         """The kernel's features, from a pivoted Cholesky factorisation.
 
-        Its pivots are picked among the *candidates*, and its mean remainder is measured on other, *trial* points. Both
-        come from the inputs' own `probes` and from the cells. Either source has weights that add up to 1, so each
-        counts half in that mean.
+        Its pivots are picked among the *candidates*, and its mean remainder is measured on other, *trial* points. Test
+        inputs of their own add to both, so the features are used only if they hold there too.
         """
         sampler = self.sampler
-        masses = self.cells.masses
+        with np.errstate(all="ignore"):
+            probes = self._probes(sampler.problem.inputs, self.cells, sampler.fixed_points)
+            if self.cells_of_tests is not None:
+                of_tests = self._probes_of_tests(self.cells_of_tests)
+                probes = Probes(*(np.concatenate(both) for both in zip(probes, of_tests, strict=True)))
+            return CholeskyFeatures.build(self._kernel, *probes)
+
+    def _probes(
+        self, inputs: Inputs, cells: Cells, points_in: Callable[[Cells, np.ndarray, int], np.ndarray]
+    ) -> Probes:
+        """Return candidates and trial points, from the inputs' own `probes` and from their cells.
+
+        Either source has weights that add up to 1, so each counts half in a mean.
+        """
+        masses = cells.masses
         per_cell = max(1, min(_PIVOT_CANDIDATES_PER_CELL, _MOST_PIVOT_CANDIDATES // len(masses)))
         which = np.repeat(np.arange(len(masses)), per_cell)
-        with np.errstate(all="ignore"):
-            spread = sampler.problem.inputs.probes()
-            candidates = [spread.everywhere - sampler.origin, sampler.fixed_points(self.cells, which, key=1)]
-            trial = [spread.trial - sampler.origin, sampler.fixed_points(self.cells, which, key=2)]
-            weights = np.concatenate([spread.weights, masses[which] / per_cell]) / 2
-            return CholeskyFeatures.build(self._kernel, np.concatenate(candidates), np.concatenate(trial), weights)
+        spread = inputs.probes()
+        candidates = [spread.everywhere - self.sampler.origin, points_in(cells, which, 1)]
+        trial = [spread.trial - self.sampler.origin, points_in(cells, which, 2)]
+        weights = np.concatenate([spread.weights, masses[which] / per_cell]) / 2
+        return Probes(np.concatenate(candidates), np.concatenate(trial), weights)
+
+    def _probes_of_tests(self, cells: Cells) -> Probes:
+        """Return candidates and trial points among the test inputs. A few thousand rows all serve as both.
+
+        Where the prior variance is larger than at the training inputs, the error is larger in about that proportion.
+        So the remainder there counts for less.
+        """
+        sampler = self.sampler
+        inputs = sampler.tested.inputs
+        if isinstance(inputs, Sample) and len(inputs.points) <= _MOST_PROBED_ROWS:
+            rows = inputs.points - sampler.origin
+            probes = Probes(rows, rows, inputs.shares)
+        else:
+            probes = self._probes(inputs, cells, sampler.fixed_test_inputs)
+        return probes._replace(weights=probes.weights / sampler.excess_of_test_variance)
 
 
 def _ends_search(engine: Engine, work: Workload, n: int, replicates: int | None) -> bool:

@@ -47,6 +47,7 @@ _CORRELATED = 0.3
 _FEWEST_TRIED = 16
 _MOST_TRIED = 256
 _MOST_RANDOM_NUMBERS = 300_000  # for all the cells together
+_COMPARED_TEST_INPUTS = 16  # with which each of those points is compared
 
 _MOST_ITERATIONS = 6  # for the posterior variances, which need only be right within a factor of about 2
 _LEAST_NOISES = (1e-13, 1e-10, 1e-7)  # relative to K(x, x); the first is taken that leaves the matrix definite
@@ -69,11 +70,23 @@ class CellEvents(NamedTuple):
         return np.where(self.are_empty, np.exp(log_empty), -np.expm1(log_empty))
 
 
+class CoarseTestInputs(NamedTuple):
+    """CoarseTestInputs are `points` with `weights`, which stand for test inputs that have a distribution of their own.
+
+    If they `are_kept_apart`, an event has an effect at each of them, in place of one on their average.
+    """
+
+    points: np.ndarray
+    weights: np.ndarray
+    are_kept_apart: bool
+
+
 @dataclass(frozen=True)
 class CoarseRegression:
     """A CoarseRegression predicts the effects of events in the `cells` on the `quantities`.
 
-    `truth` gives finite values of the true function at points of the `sampler`, or zeros if there is none.
+    `truth` gives finite values of the true function at points of the `sampler`, or zeros if there is none. The errors
+    are averaged over the `tests`, or over the cells' own points if that is None.
     """
 
     sampler: Sampler
@@ -81,6 +94,7 @@ class CoarseRegression:
     truth: Callable[[np.ndarray], np.ndarray]
     noise: float
     quantities: Sequence[SimulatedQuantity]
+    tests: CoarseTestInputs | None = None
 
     def events(self, n: int) -> CellEvents:
         """Return the events for data sets of about n inputs. They concern the *sparse* cells, which may be empty."""
@@ -88,7 +102,8 @@ class CoarseRegression:
         is_sparse = (n * masses < _MOST_EXPECTED) & (masses < _LARGEST_MASS) & self._is_like_a_point
         if not is_sparse.any():
             no_members = self._membership(np.zeros((0, 1), dtype=int))
-            return CellEvents(no_members, masses[:0], is_sparse[:0], np.zeros((0, len(self.quantities))))
+            column_count = len(self.tests.points if self.tests and self.tests.are_kept_apart else self.quantities)
+            return CellEvents(no_members, masses[:0], is_sparse[:0], np.zeros((0, column_count)))
 
         points_in_cell = np.where(is_sparse, 1, np.ceil(_POINTS * masses)).astype(int)
         cell_of_point = np.repeat(np.arange(len(masses)), points_in_cell)
@@ -97,18 +112,34 @@ class CoarseRegression:
             weights = np.maximum(masses / points_in_cell, 1e-200)[cell_of_point]
             gram = finite_or_zero(self.sampler.kernel.gram(points))
             posterior = _AveragePosterior(gram, self.truth(points), weights, n, self.noise)
-            return self._events_of(posterior, cell_of_point, is_sparse[cell_of_point])
+            judge = posterior if self.tests is None else self._at_tests(posterior, points, self.tests)
+            return self._events_of(posterior, judge, cell_of_point, is_sparse[cell_of_point])
 
-    def _events_of(self, posterior: _AveragePosterior, cell_of_point: np.ndarray, is_sparse: np.ndarray) -> CellEvents:
-        """Return the events that a sparse point gets an input, followed by those that a group of them gets none."""
+    def _at_tests(self, posterior: _AveragePosterior, points: np.ndarray, tests: CoarseTestInputs) -> _PosteriorAtTests:
+        kernel = self.sampler.kernel
+        across = finite_or_zero(kernel.gram(points, tests.points))
+        prior = finite_or_zero(kernel(tests.points, tests.points))
+        return _PosteriorAtTests(posterior, tests, across, prior, self.truth(tests.points))
+
+    def _events_of(
+        self,
+        posterior: _AveragePosterior,
+        judge: _AveragePosterior | _PosteriorAtTests,
+        cell_of_point: np.ndarray,
+        is_sparse: np.ndarray,
+    ) -> CellEvents:
+        """Return the events that a sparse point gets an input, followed by those that a group of them gets none.
+
+        The `judge` is the posterior at the points where the errors are measured, which gives the effects.
+        """
         singles = np.flatnonzero(is_sparse)
         members = [self._membership(cell_of_point[singles[:, None]])]
-        effects = [np.transpose([posterior.effect_of_one_more(quantity)[singles] for quantity in self.quantities])]
+        effects = [np.column_stack([judge.effect_of_one_more(quantity)[singles] for quantity in self.quantities])]
 
         masses = np.where(is_sparse, posterior.weights, 1)  # a mass of 1 keeps any other point out of the groups
         for groups in _groups_to_empty(posterior.gram, masses, min(_LARGEST_MASS, _MOST_EXPECTED / posterior.n)):
             members.append(self._membership(cell_of_point[groups]))
-            effects.append(np.transpose(posterior.effects_of_leaving_out(groups, self.quantities)))
+            effects.append(np.column_stack(judge.effects_of_leaving_out(groups, self.quantities)))
 
         all_members = sparse.vstack(members, format="csr")
         return CellEvents(
@@ -122,17 +153,27 @@ class CoarseRegression:
         """Return a point of each of these cells at which K(x, x) and θ² are together about their means there.
 
         Each of the two is taken relative to its mean. The point whose sum is the least that is not below average wins,
-        since a point below average might miss the very feature that makes the cell matter.
+        since a point below average might miss the very feature that makes the cell matter. Test inputs of their
+        own add a third such function, which is how much an input at the point would tell about them.
         """
         tries = int(np.clip(_MOST_RANDOM_NUMBERS / (len(cells) * self.sampler.width), _FEWEST_TRIED, _MOST_TRIED))
         tried = self.sampler.fixed_points(self.cells, np.repeat(cells, tries))
         relative_size = np.zeros((len(cells), tries))
-        for values in (finite_or_zero(self.sampler.kernel(tried, tried)), self.truth(tried) ** 2):
+        functions = [finite_or_zero(self.sampler.kernel(tried, tried)), self.truth(tried) ** 2]
+        if self.tests:
+            functions.append(self._closeness_to_tests(tried, self.tests))
+        for values in functions:
             by_cell = values.reshape(relative_size.shape)
             relative_size += by_cell / np.maximum(by_cell.mean(axis=1, keepdims=True), 1e-300)
         excess = relative_size - relative_size.mean(axis=1, keepdims=True)
         best_try = np.where(excess < 0, np.inf, excess).argmin(axis=1)
         return tried[tries * np.arange(len(cells)) + best_try]
+
+    def _closeness_to_tests(self, points: np.ndarray, tests: CoarseTestInputs) -> np.ndarray:
+        """Return about the mean of K(x, t)² over the test inputs t, at each of the points x."""
+        levels = (np.arange(_COMPARED_TEST_INPUTS) + 0.5) / _COMPARED_TEST_INPUTS
+        compared = tests.points[np.unique(tests.weights.cumsum().searchsorted(levels))]
+        return finite_or_zero((self.sampler.kernel.gram(points, compared) ** 2).mean(axis=1))
 
     @cached_property
     def _is_like_a_point(self) -> np.ndarray:
@@ -200,14 +241,23 @@ class _AveragePosterior:
         self.v = np.zeros(len(gram))
         for _ in range(_MOST_ITERATIONS):
             effective_noise = noise + self.v
-            self.r, factor = self._factorise(effective_noise / (n * weights))
-            self.whitened = linalg.solve_triangular(factor, self.r[:, None] * gram, lower=True, check_finite=False)
+            self.r, self.factor = self._factorise(effective_noise / (n * weights))
+            self.whitened = self.whiten(gram)
             self.v = np.maximum(self.prior - (self.whitened**2).sum(axis=0), 0)
             if (noise + self.v < 2 * effective_noise).all():
                 break
-        self.inverse = linalg.cho_solve((factor, True), np.eye(len(gram)), check_finite=False)
+        self.inverse = linalg.cho_solve((self.factor, True), np.eye(len(gram)), check_finite=False)
         self.scaled_bias = self.inverse @ (self.r * truth)
         self.b = self.scaled_bias / self.r
+
+    def whiten(self, covariances: np.ndarray) -> np.ndarray:
+        """Return L⁻¹Rk for each column k of covariances with the points, where LLᵀ = I + RKR."""
+        return linalg.solve_triangular(self.factor, self.r[:, None] * covariances, lower=True, check_finite=False)
+
+    def predictive(self, groups: np.ndarray) -> np.ndarray:
+        """Return the inverse of each group's block of `inverse`. A block may be singular in doubles."""
+        blocks = self.inverse[groups[:, :, None], groups[:, None, :]]
+        return np.linalg.inv(blocks + 1e-16 * np.eye(groups.shape[1]))
 
     def _factorise(self, noises: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return r = 1/√noises and the Cholesky factor of I + RKR, with the noises raised as far as rounding requires.
@@ -279,8 +329,7 @@ class _AveragePosterior:
         weights = self.weights[groups]
         r = self.r[groups]
         scaled_bias = self.scaled_bias[groups]
-        blocks = self.inverse[groups[:, :, None], groups[:, None, :]]
-        predictive = np.linalg.inv(blocks + 1e-16 * np.eye(groups.shape[1]))  # a block may be singular in doubles
+        predictive = self.predictive(groups)
         scaled_residuals = (predictive @ scaled_bias[:, :, None])[:, :, 0]
 
         kept_share = 1 - weights.sum(axis=1)[:, None]
@@ -304,3 +353,70 @@ class _AveragePosterior:
                 baseline = self._error_at_points(quantity, v_baseline, b_baseline)
                 effects.append(((self._error_at_points(quantity, v, b) - baseline) * weights).sum(axis=1))
         return effects
+
+
+class _PosteriorAtTests:
+    """A _PosteriorAtTests is an average `posterior` at test inputs that are not among its points.
+
+    It is made from the kernel `across` from those points to the `tests`, and from the `prior` variance and the `truth`
+    at the tests. Its methods are those of `_AveragePosterior`, for the quantities that are averages at a test input.
+    """
+
+    def __init__(
+        self,
+        posterior: _AveragePosterior,
+        tests: CoarseTestInputs,
+        across: np.ndarray,
+        prior: np.ndarray,
+        truth: np.ndarray,
+    ) -> None:
+        self.posterior = posterior
+        self.tests = tests
+        self.prior = np.maximum(prior, 0)
+        whitened = posterior.whiten(across)
+        self.v = np.maximum(self.prior - (whitened**2).sum(axis=0), 0)
+        self.b = truth - (posterior.r * posterior.scaled_bias) @ across
+
+        # These are C between the points and the tests, and RC, which is found without cancellation.
+        bound = np.sqrt(np.outer(posterior.v, self.v))
+        self.covariance = (across - posterior.whitened.T @ whitened).clip(-bound, bound)
+        self.scaled_covariance = posterior.inverse @ (posterior.r[:, None] * across)
+
+    def _error(
+        self, quantity: SimulatedQuantity, v: np.ndarray, b: np.ndarray, noise_part: np.ndarray | float = 0.0
+    ) -> np.ndarray:
+        """Return a quantity from its terms at the tests, along the last axis. `gibbs_printed` is linearised."""
+        s = self.posterior.s
+        if quantity.at_test_input is None:
+            errors = v / (2 * s) * np.exp(-self.tests.weights @ np.log1p(self.v / s) / 2)
+        else:
+            errors = quantity.at_test_input(LocalPosterior(v, b**2, noise_part, s))
+        return errors if self.tests.are_kept_apart else errors @ self.tests.weights
+
+    def effect_of_one_more(self, quantity: SimulatedQuantity) -> np.ndarray:
+        """Return the effect of an input at each point, by the update of a Kalman filter."""
+        posterior = self.posterior
+        gains = self.covariance / (posterior.v + posterior.s)[:, None]
+        v_after = np.maximum(self.v - gains * self.covariance, 0)
+        after = self._error(quantity, v_after, self.b - gains * posterior.b[:, None], posterior.s * gains**2)
+        change = finite_or_zero(after - self._error(quantity, self.v, self.b))
+        return change - np.quantile(change, 0.5, axis=0, weights=posterior.weights, method="inverted_cdf")
+
+    def effects_of_leaving_out(self, groups: np.ndarray, quantities: Sequence[SimulatedQuantity]) -> list[np.ndarray]:
+        """Return, for each quantity, the effect of observing no point of each row of `groups`.
+
+        Let P be the group's `predictive` matrix, and c its part of RC for a test input. Without the group, the variance
+        there grows by cᵀPc, and the bias by cᵀP times the group's `scaled_bias`.
+        """
+        posterior = self.posterior
+        c = self.scaled_covariance[groups]
+        pulled = posterior.predictive(groups) @ c
+        v = self.v + np.einsum("gij,gij->gj", c, pulled)
+        b = self.b + np.einsum("gi,gij->gj", posterior.scaled_bias[groups], pulled)
+
+        kept_share = 1 - posterior.weights[groups].sum(axis=1)[:, None]
+        v_baseline = np.minimum(self.v / kept_share, self.prior)
+        b_baseline = abs(self.b) / kept_share
+        v = np.clip(v, v_baseline, self.prior)
+        b = np.maximum(abs(b), b_baseline)
+        return [self._error(quantity, v, b) - self._error(quantity, v_baseline, b_baseline) for quantity in quantities]
