@@ -9,6 +9,7 @@ numbers, and `workers` the processes that share the work. `logistic` simulates t
 Three packages do the mathematics. `cells` stratifies the inputs, so that test inputs miss nothing that is rare.
 `engines` computes the posteriors. `rare` judges whether rare data sets were missed, and draws them by importance
 sampling. `plans` runs experiments with that allowance. `adaptive` builds on all this to simulate to a tolerance.
+`pointwise` gives the error at each of some points, in place of its average.
 """
 
 from theorywb.simulation.run import simulate_problem

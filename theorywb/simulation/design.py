@@ -32,7 +32,6 @@ from theorywb.simulation.cells.shifted import (
     Ranks,
     cells_of_test_rows,
     cuts_for_test_inputs,
-    cuts_for_training_inputs,
     single_rows,
 )
 from theorywb.simulation.data_sets import HeldOutRows, RandomDataSets
@@ -83,8 +82,8 @@ class Designer:
     largest_n: int
     integrates_teacher: bool = False
     keeps_points_apart: bool = False
-    _cells_by_resolution: dict[Resolution, Cells] = field(default_factory=dict)
-    _test_cells_by_resolution: dict[Resolution, Cells] = field(default_factory=dict)
+    _training_cells: dict[tuple[Resolution, bool], Cells] = field(default_factory=dict)
+    _test_cells: dict[Resolution, Cells] = field(default_factory=dict)
 
     def experiment(self, counts: Sequence[int], replicates: int | None, engine_name: str | None) -> Experiment:
         """Return an experiment on random inputs at the ascending counts, with the cheapest engine or the named one."""
@@ -130,6 +129,11 @@ class Designer:
         """Where the test inputs lie among training inputs on the line; None off the line, or if the two are alike."""
         test = self.sampler.test
         return Ranks.of(test) if test and self.sampler.problem.inputs.is_line else None
+
+    @property
+    def has_markov_kernel(self) -> bool:
+        """Whether the kernel has a state-space form, through which alone distant inputs affect a test input."""
+        return self._engine_chooser.state_space is not None
 
     def held_out_experiment(self, counts: Sequence[int], labels: Labels) -> Experiment:
         """Return an experiment that trains on some of the labelled rows, and tests on others."""
@@ -223,30 +227,30 @@ class Designer:
             resolution = replace(resolution, count=min(resolution.count, _COARSE_CELLS))
         if self.sampler.test:
             resolution = replace(resolution, rarest=min(resolution.rarest, _RAREST_NEAR_TEST_INPUTS))
-        return self._cells(resolution)
+        return self._cells(resolution, follows_tests=self.ranks is not None)
 
     def _coarse_cells_of_tests(self, n: int) -> Cells | None:
         """Return a few cells of the test inputs, or None if those are distributed as the training inputs are."""
         return self.test_cells(n, _COARSE_CELLS) if self.sampler.test else None
 
-    def _cells(self, resolution: Resolution) -> Cells:
-        """Return the cells of the training inputs at a resolution, which are made once."""
-        if resolution not in self._cells_by_resolution:
-            test = self.sampler.test
+    def _cells(self, resolution: Resolution, follows_tests: bool = False) -> Cells:
+        """Return the cells of the training inputs, which are made once. They may be finer near the test inputs."""
+        key = (resolution, follows_tests)
+        if key not in self._training_cells:
+            problem = self.sampler.problem
             with np.errstate(all="ignore"), one_thread():
-                cuts = cuts_for_training_inputs(test, self.ranks, resolution.n) if test and self.ranks else None
-                cells = stratify(self.sampler.problem, self._fixed_truth, resolution, cuts)
-            self._cells_by_resolution[resolution] = cells
-        return self._cells_by_resolution[resolution]
+                cuts = self.ranks.cuts(problem.density, resolution.n) if follows_tests and self.ranks else None
+                self._training_cells[key] = stratify(problem, self._fixed_truth, resolution, cuts)
+        return self._training_cells[key]
 
     def _cells_of_tests(self, resolution: Resolution) -> Cells:
         """Return the cells of the test inputs at a resolution, which are made once."""
         if self.sampler.test is None:
             return self._cells(resolution)
-        if resolution not in self._test_cells_by_resolution:
+        if resolution not in self._test_cells:
             with np.errstate(all="ignore"), one_thread():
-                self._test_cells_by_resolution[resolution] = self._stratify_tests(self.sampler.test, resolution)
-        return self._test_cells_by_resolution[resolution]
+                self._test_cells[resolution] = self._stratify_tests(self.sampler.test, resolution)
+        return self._test_cells[resolution]
 
     def _stratify_tests(self, test: ProblemUnderTest, resolution: Resolution) -> Cells:
         if not isinstance(test.inputs, Sample):

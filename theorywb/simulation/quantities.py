@@ -136,7 +136,8 @@ class SimulatedQuantity:
     def ceiling(self, trace: float, s: float, noise_part: float = 0.0) -> float:
         """Return about the most that a data set can leave: the value before any input, with E K(x, x) for v and b².
 
-        N is taken as `noise_part`. A cumulative risk has no such limit. It gets 0, so that its tail is not extrapolated.
+        N is taken as `noise_part`. A cumulative risk has no such limit. It gets 0, so that its tail is not
+        extrapolated.
         """
         if self.at_test_input is not None:
             return float(self.at_test_input(LocalPosterior(v=np.array(trace), b2=trace, N=noise_part, s=s)))

@@ -8,5 +8,5 @@ Start with `simulator`, which plans a `measurement` for some numbers of samples,
 among measurements by their `costs`. `independent` measures any problem on plain data sets. On the line, `ordered` does
 far better, by drawing the gaps between the sorted inputs (`ordered_data_sets`). It uses quasi-random numbers, draws the
 wide gaps that cause most of the error more often (`gap_tilts`), and merges inputs that the kernel cannot tell apart
-(`lumping`).
+(`lumping`). Around test inputs that lie in only a few places, it also draws fewer or more inputs (`local_tilts`).
 """

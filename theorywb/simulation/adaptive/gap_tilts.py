@@ -11,7 +11,8 @@ none. Its weight is 1 over the mixture's average of those factors, which keeps e
 is.
 
 A *family* is all the tilts of one k and α in one stretch of the line. The shares of the families are fitted to a pilot
-run, so that the weighted values scatter as little as possible.
+run, so that the weighted values scatter as little as possible. Test inputs that lie in only a few places add
+`local_tilts` to the mixture, each as a family of its own.
 """
 
 from __future__ import annotations
@@ -22,6 +23,8 @@ from functools import cached_property
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import gammaincinv, poch
+
+from theorywb.simulation.adaptive.local_tilts import LocalTilts
 
 # The pairs (k, α). They are tuned: the error in a gap grows as a power of its length, which is high for a smooth
 # kernel.
@@ -35,6 +38,7 @@ _EQUAL_STRETCHES = 8  # tuned; towards both ends the stretches are halved again 
 _UNTILTED_SHARE = 0.4
 _KEPT_OF_FIRST_MIXTURE = 0.2
 _FITTING_STEPS = 25
+_MOST_LOCAL_SHARE = 0.7  # of the tilted data sets, before any fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,14 +66,16 @@ class GapTilts:
     """GapTilts are a mixture of tilts for data sets of n inputs.
 
     `shares` has the probability of no tilt, and then that of each family of each of the `windows` in their order.
+    Those of the `local` tilts come last, if there are any.
     """
 
     n: int
     windows: list[_Windows]
     shares: np.ndarray
+    local: LocalTilts | None = None
 
     @staticmethod
-    def first_guess(n: int, is_single: np.ndarray, narrows: bool) -> GapTilts:
+    def first_guess(n: int, is_single: np.ndarray, narrows: bool, local: LocalTilts | None = None) -> GapTilts:
         """Return a mixture that favours the ends of the line.
 
         `is_single` marks the gaps that lie between two successive inputs, as only those can be tilted. If the mixture
@@ -95,16 +101,28 @@ class GapTilts:
             importances.append(np.add.reduceat(1 / (1 + from_nearer_end) ** 2 + 1 / gap_count, family_edges[:-1]))
         importance = np.concatenate(importances)
         shares = np.append(_UNTILTED_SHARE, (1 - _UNTILTED_SHARE) * importance / importance.sum())
-        return GapTilts(n, all_windows, shares)
+        if local:
+            of_tilted = _MOST_LOCAL_SHARE * local.importances
+            shares[1:] *= 1 - of_tilted.sum()
+            shares = np.append(shares, (1 - _UNTILTED_SHARE) * of_tilted)
+        return GapTilts(n, all_windows, shares, local)
+
+    @property
+    def local_count(self) -> int:
+        return len(self.local.starts) if self.local else 0
 
     @cached_property
     def _single_tilts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The start, the length, the power and the cumulative probability of every tilt, beginning with none."""
+        """The start, the length, the power and the cumulative probability of every tilt, beginning with none.
+
+        The local tilts have only their probabilities, which come last.
+        """
         starts = np.concatenate([[0], *(windows.starts for windows in self.windows)])
         tilts_of_kind = [1, *(len(windows.starts) for windows in self.windows)]
         lengths = np.repeat([0, *(windows.length for windows in self.windows)], tilts_of_kind)
         powers = np.repeat([0, *(windows.power for windows in self.windows)], tilts_of_kind)
         family_sizes = np.concatenate([[1], *(np.diff(windows.family_edges) for windows in self.windows)])
+        family_sizes = np.pad(family_sizes, (0, self.local_count), constant_values=1)
         cumulative = np.repeat(self.shares / family_sizes, family_sizes).cumsum()
         return starts, lengths, powers, cumulative / cumulative[-1]
 
@@ -112,6 +130,12 @@ class GapTilts:
         """Tilt each row of `gaps`, which have not been divided by their sum yet. Each takes two uniform numbers."""
         starts, lengths, powers, cumulative = self._single_tilts
         chosen = cumulative.searchsorted(for_choice)
+        is_local = chosen >= len(starts)
+        if self.local and is_local.any():
+            gaps = gaps.copy()
+            gaps[is_local] = self.local.tilt(gaps[is_local], chosen[is_local] - len(starts))
+            chosen[is_local] = 0
+
         past_start = np.arange(gaps.shape[1]) - starts[chosen, None]
         is_in_window = (past_start >= 0) & (past_start < lengths[chosen, None])
 
@@ -123,7 +147,16 @@ class GapTilts:
 
     def factors(self, gaps: np.ndarray) -> np.ndarray:
         """Return by how much each family raises the probability of each row of `gaps`, in the order of `shares`."""
-        return np.column_stack([np.ones(len(gaps)), *(windows.mean_factors(gaps, self.n) for windows in self.windows)])
+        columns = [np.ones(len(gaps)), *(windows.mean_factors(gaps, self.n) for windows in self.windows)]
+        if self.local:
+            columns.append(self.local.factors(gaps))
+        return np.column_stack(columns)
+
+    def gains_at(self, places: np.ndarray) -> np.ndarray:
+        """Return about how much more often than usual the local tilts bring an input to each of some rare places."""
+        if self.local is None:
+            return np.ones(len(places))
+        return np.maximum(self.local.densities(places) @ self.shares[-self.local_count :], 1)
 
     def fitted(self, factors: np.ndarray, values: np.ndarray) -> GapTilts:
         """Return the mixture under which some quantities would scatter least, relative to their means.
@@ -142,7 +175,8 @@ class GapTilts:
             weights = 1 / (factors @ shares)
             deviations = relative - best_controls(relative, weights, pilot_weights / weights)[:, None]
             slopes = ((deviations**2).sum(axis=0) * pilot_weights * weights**2) @ factors
-            if not slopes.all():  # the values do not scatter at all
+            # The values may not scatter at all. A local tilt has no slope either if its interval was never empty.
+            if not slopes[: len(slopes) - self.local_count].all():
                 break
             shares = shares * np.sqrt(slopes)
             shares /= shares.sum()

@@ -16,6 +16,7 @@ from theorywb.simulation.plans import ExperimentPlan, final_results
 _FEWEST_REPLICATES = 10
 _FEWEST_INPUTS = 10_000
 _MOST_FIRST_REPLICATES = 1000
+_FEWEST_WITH_TEST_INPUTS = 20  # the error at those may depend on only a few of the training inputs
 
 
 class IndependentMeasurement(Measurement):
@@ -29,7 +30,8 @@ class IndependentMeasurement(Measurement):
 
     @property
     def fewest_replicates(self) -> int:
-        return int(np.clip(_FEWEST_INPUTS / self.counts[-1], _FEWEST_REPLICATES, _MOST_FIRST_REPLICATES))
+        fewest = _FEWEST_WITH_TEST_INPUTS if self.designer.sampler.test else _FEWEST_REPLICATES
+        return int(np.clip(_FEWEST_INPUTS / self.counts[-1], fewest, _MOST_FIRST_REPLICATES))
 
     def start(self, seconds: float, pool: Parallel) -> float:
         affordable = min(int(seconds / self.seconds_each), _MOST_FIRST_REPLICATES)
@@ -41,9 +43,12 @@ class IndependentMeasurement(Measurement):
         self._tallies += pool(delayed(self.experiment.run)(numbers) for numbers in tasks)
         tally = Tally.pooled(self._tallies)
         self.replicates = tally.count
-        self.results = Estimate(tally.mean, covering_errors(self.experiment.errors(tally), tally.count))
+        self._keep(tally.mean, self.experiment.errors(tally))
 
     def finish(self, pool: Parallel) -> None:
         plan = ExperimentPlan(self.designer, self.experiment, self.replicates)
         results = final_results(plan, Tally.pooled(self._tallies), pool)
-        self.results = Estimate(results.value, covering_errors(results.error, self.replicates))
+        self._keep(results.value, results.error)
+
+    def _keep(self, means: np.ndarray, standard_errors: np.ndarray) -> None:
+        self.results = Estimate(means, covering_errors(self._with_skewness(standard_errors, means), self.replicates))

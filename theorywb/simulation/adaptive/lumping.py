@@ -6,6 +6,9 @@ and the noise variance s, and is the part of one degree of freedom that it decid
 errs by about the square of the leverage. Lumps are therefore halved until their leverages are small. That leaves a few
 lumps for each degree of freedom, and single inputs wherever the error depends on chance, as in the tails of a density.
 
+Test inputs may cover only a part of the line. Under a Gauss–Markov kernel the inputs next to them screen off the
+others, so a lump may then grow in proportion to its distance from them, whatever its leverage is.
+
 The error that remains is measured, by comparing the same data sets with every lump halved once more.
 """
 
@@ -17,6 +20,7 @@ import numpy as np
 
 from theorywb.simulation.adaptive.costs import seconds_per_data_set
 from theorywb.simulation.adaptive.ordered_data_sets import GROUPS, OrderedDataSets, gap_shapes
+from theorywb.simulation.cells.shifted import stretches_of_test_inputs
 from theorywb.simulation.design import Designer
 from theorywb.simulation.engines.base import Batch, Breakdown
 from theorywb.simulation.experiment import Experiment
@@ -34,6 +38,13 @@ _PROBED_PLACES = np.array([0.146, 0.764])
 # The k-th of n sorted inputs lies at a random quantile. A lump must suit every place within so many standard
 # deviations.
 _WANDERING = 3.0
+
+# A lump that is screened off holds at most this share of the inputs between it and the test inputs, times the leverage
+# that is allowed. Those inputs are counted from beyond so many standard deviations of the test inputs' rank, and beyond
+# a few more inputs, within which `local_tilts` act. All three are tuned.
+_GROWTH_PER_LEVERAGE = 0.3
+_WANDERING_OF_TEST_INPUTS = 5.0
+_UNSCREENED_INPUTS = 40
 
 # There is a test input for every so many points, or as many as a plain simulation has if that is more. Both are tuned.
 _POINTS_PER_TEST_INPUT = 4
@@ -67,15 +78,36 @@ def choose_lumps(designer: Designer, n: int, most_leverage: float, most_seconds:
     lumps = _graded_lumps(n)
     first = ordered_experiment(designer, lumps)
     masses = designer.training_cells(n, _cell_count(lumps)).masses
+    test = designer.sampler.test
+    stretches = stretches_of_test_inputs(test) if test and designer.has_markov_kernel else None
     while len(lumps) * _LEAST_SAVING < n:
         experiment = _with_lumps(designer, first, lumps)
         if seconds_per_data_set(experiment) > most_seconds or len(lumps) > experiment.engine.largest_n() / 2:
             return None
-        is_too_long = (lumps > 1) & (_loads(experiment, lumps, masses, most_leverage) > 1)
+        by_leverage, by_cells = _loads(experiment, lumps, masses, most_leverage)
+        if stretches is not None:
+            by_leverage[lumps <= _GROWTH_PER_LEVERAGE * most_leverage * _screening_inputs(lumps, *stretches)] = 0
+        is_too_long = (lumps > 1) & (np.maximum(by_leverage, by_cells) > 1)
         if not is_too_long.any():
             return lumps
         lumps = _halved(lumps, is_too_long)
     return np.ones(n, dtype=int)
+
+
+def _screening_inputs(lumps: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """Return how many inputs surely lie between each lump and the nearest of some stretches of test inputs."""
+    n = lumps.sum()
+
+    def margins(probabilities: np.ndarray) -> np.ndarray:
+        return _WANDERING_OF_TEST_INPUTS * np.sqrt(n * probabilities * (1 - probabilities)) + _UNSCREENED_INPUTS
+
+    last_inputs = lumps.cumsum()
+    first_inputs = last_inputs - lumps
+    # Each lump is compared with the last stretch that starts before its end, and with the one after that.
+    following = (n * starts).searchsorted(last_inputs)
+    to_the_left = first_inputs - np.append(-np.inf, n * stops + margins(stops))[following]
+    to_the_right = np.append(n * starts - margins(starts), np.inf)[following] - last_inputs
+    return np.minimum(to_the_left, to_the_right)
 
 
 def _graded_lumps(n: int) -> np.ndarray:
@@ -106,6 +138,8 @@ def _with_lumps(designer: Designer, experiment: Experiment, lumps: np.ndarray) -
 def _loads(experiment: Experiment, lumps: np.ndarray, masses: np.ndarray, most_leverage: float) -> np.ndarray:
     """Return the length of each lump divided by the longest that is allowed wherever it may lie.
 
+    The first row is by its leverage, and the second by the true function.
+
     The variances come from the data set in which every gap has its mean length. They are probed within each lump, and
     at the middle of each cell of the training inputs, which have these `masses`. The cells lead to the narrow features
     of the formulas. With a true function a lump must also be no longer than those cells, so that it cannot step over a
@@ -127,14 +161,15 @@ def _loads(experiment: Experiment, lumps: np.ndarray, masses: np.ndarray, most_l
     load_per_input = posterior.variance[0] / (experiment.ridge.value * most_leverage)
     if not np.isfinite(load_per_input).all():
         raise Breakdown
+    by_cells = np.zeros(len(probes))
     if data_sets.truth is not None:
-        cell_of_probe = masses.cumsum()[:-1].searchsorted(probes)
-        load_per_input = np.maximum(load_per_input, 1 / (n * masses[cell_of_probe]))
+        by_cells = 1 / (n * masses[masses.cumsum()[:-1].searchsorted(probes)])
+    loads = np.pad([load_per_input, by_cells], ((0, 0), (0, 1)))
 
     reach = lumps / (2 * n) + _WANDERING * np.sqrt(middles * (1 - middles) / n)
     firsts = probes.searchsorted(middles - reach)
     ends = probes.searchsorted(middles + reach)
-    largest = np.maximum.reduceat(np.append(load_per_input, 0), np.column_stack([firsts, ends]).ravel())[::2]
+    largest = np.maximum.reduceat(loads, np.column_stack([firsts, ends]).ravel(), axis=1)[:, ::2]
     return lumps * largest
 
 

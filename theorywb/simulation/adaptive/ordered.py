@@ -17,6 +17,7 @@ from theorywb.base.estimate import Estimate
 from theorywb.base.isolation import default_float_errors
 from theorywb.simulation.adaptive.costs import seconds_per_data_set
 from theorywb.simulation.adaptive.gap_tilts import GapTilts, best_controls
+from theorywb.simulation.adaptive.local_tilts import LocalTilts
 from theorywb.simulation.adaptive.measurement import HARMLESS_ROUNDING, Measurement, covering_errors
 from theorywb.simulation.adaptive.ordered_data_sets import GROUPS, OrderedDataSets, gap_shapes
 from theorywb.simulation.design import Designer
@@ -90,7 +91,10 @@ class OrderedMeasurement(Measurement):
         data_sets = experiment.data_sets
         # Two inputs that almost coincide do harm if their labels can differ by more than the ridge allows for.
         narrows = experiment.ridge.noise_over_ridge > 1 or data_sets.truth is not None
-        tilts = GapTilts.first_guess(data_sets.n, gap_shapes(data_sets.lumps) == 1, narrows)
+        local = None
+        if designer.ranks:
+            local = LocalTilts.around(designer.ranks, designer.sampler.problem.density, data_sets.lumps)
+        tilts = GapTilts.first_guess(data_sets.n, gap_shapes(data_sets.lumps) == 1, narrows, local)
         self._data_sets = replace(data_sets, gap_tilts=tilts)
 
         self.designer = designer
@@ -102,7 +106,9 @@ class OrderedMeasurement(Measurement):
 
     @cached_property
     def seconds_each(self) -> float:
-        for_gaps = _SECONDS_PER_DATA_SET + _SECONDS_PER_GAP * len(self._data_sets.lumps)
+        assert self._data_sets.gap_tilts
+        gaps_and_local_tilts = len(self._data_sets.lumps) + self._data_sets.gap_tilts.local_count
+        for_gaps = _SECONDS_PER_DATA_SET + _SECONDS_PER_GAP * gaps_and_local_tilts
         return seconds_per_data_set(self.experiment) + for_gaps
 
     @property
@@ -173,13 +179,17 @@ class OrderedMeasurement(Measurement):
             self.experiment.errors(of_groups, self._relative_change), self.experiment.heavy_tail_errors(of_data_sets)
         )
         systematic = (self.lumping_errors + _ERROR_OF_QUANTILES) * abs(of_groups.mean)
+        standard_errors = self._with_skewness(standard_errors, of_groups.mean)
         return Estimate(of_groups.mean, covering_errors(standard_errors, GROUPS) + systematic)
 
     def finish(self, pool: Parallel) -> None:
         """Allow for an input in a narrow feature of a formula, which no tilt of the gaps makes more common."""
         with one_thread():
             rare = self.designer.rare_events(self.counts, self.replicates, abs(self.results.value))
-        unseen = covering_errors(rare.without_empty_groups().unseen_errors(), self.replicates)
+        data_sets = self.experiment.data_sets
+        assert isinstance(data_sets, OrderedDataSets) and data_sets.gap_tilts
+        gains = data_sets.gap_tilts.gains_at(rare.cells.masses.cumsum() - rare.cells.masses / 2)
+        unseen = covering_errors(rare.of_rare_cells(gains).unseen_errors(), self.replicates)
         self.results = Estimate(self.results.value, np.maximum(self.results.error, unseen))
 
 

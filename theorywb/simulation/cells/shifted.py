@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from theorywb.model.densities.density import Density
 from theorywb.model.inputs import Line, Sample
 from theorywb.model.shift import ProblemUnderTest
 from theorywb.model.truth import Truth
@@ -61,6 +62,29 @@ class Ranks:
         masses = np.bincount(group, self.masses)
         return Ranks(np.bincount(group, self.masses * self.probabilities) / masses, masses)
 
+    def cuts(self, density: Density, n: int) -> np.ndarray:
+        """Return cuts for n inputs from the training `density`, at growing distances from any few groups of tests."""
+        centres = self.grouped(_INPUTS_PER_GROUP / n).probabilities
+        if len(centres) > _MOST_GROUPS:
+            return np.zeros(0)
+        probabilities = (centres[:, None] + np.concatenate([-_CUT_DISTANCES, _CUT_DISTANCES]) / n).ravel()
+        return density.quantile(probabilities[(probabilities > 0) & (probabilities < BELOW_ONE)])
+
+
+def stretches_of_test_inputs(test: ProblemUnderTest) -> tuple[np.ndarray, np.ndarray]:
+    """Return the starts and the stops of ascending stretches that hold every test input that can be drawn.
+
+    They are probabilities under the training inputs on the line. Each of a few rows is a stretch of its own.
+    """
+    rows = test.inputs.finite_points
+    points = test.inputs.ascending_points() if rows is None else np.unique(rows)
+    assert points is not None, "the test inputs are on the line too"
+    if rows is not None and len(points) <= _QUANTILES:
+        places = probability_below(test.training.density, points)
+        return places, places
+    ends = probability_below(test.training.density, points[[0, -1]])
+    return ends[:1], ends[1:]
+
 
 def _middles(count: int) -> np.ndarray:
     return (np.arange(count) + 0.5) / count
@@ -75,15 +99,6 @@ def cuts_for_test_inputs(test: ProblemUnderTest, resolution: Resolution) -> np.n
     edges = inputs.strata(_TRAINING_STRATA, resolution.rarest, _TRAINING_DENSITY_RATIO)
     ends = [float(end) for interval in inputs.density.support for end in interval if end.is_finite]
     return np.concatenate([inputs.density.quantile(edges[1:-1]), ends])
-
-
-def cuts_for_training_inputs(test: ProblemUnderTest, ranks: Ranks, n: int) -> np.ndarray:
-    """Return points of the line at growing distances from the test inputs, if those lie in only a few places."""
-    centres = ranks.grouped(_INPUTS_PER_GROUP / n).probabilities
-    if len(centres) > _MOST_GROUPS:
-        return np.zeros(0)
-    probabilities = (centres[:, None] + np.concatenate([-_CUT_DISTANCES, _CUT_DISTANCES]) / n).ravel()
-    return test.training.density.quantile(probabilities[(probabilities > 0) & (probabilities < BELOW_ONE)])
 
 
 def cells_of_test_rows(test: ProblemUnderTest, truth: Truth | None, resolution: Resolution, in_pairs: bool) -> Clusters:

@@ -86,7 +86,7 @@ class EngineChooser:
         yield DenseEngine(self.noise, self._kernel)
         if only == DenseEngine.name or (n <= _FEW_INPUTS and only is None):
             return
-        form = self._state_space
+        form = self.state_space
         if form:
             yield MarkovEngine(self.noise, form)
         if work.has_multiplicities:
@@ -119,7 +119,7 @@ class EngineChooser:
         return self.sampler.kernel
 
     @cached_property
-    def _state_space(self) -> StateSpace | None:
+    def state_space(self) -> StateSpace | None:
         """The kernel's state-space form, valid out to the farthest point that can be drawn; None if there is none."""
         sampler = self.sampler
         spread = sampler.problem.inputs.ascending_points()

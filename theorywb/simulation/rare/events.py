@@ -90,12 +90,18 @@ class RareEvents:
         """Return the errors that the events leave in plain averages."""
         return np.array([_unseen_error(at_n.probabilities, at_n.events.effects, self.replicates) for at_n in self.by_n])
 
-    def without_empty_groups(self) -> RareEvents:
-        """Return only the events in which a rare cell gets an input, for a caller who draws the others anyway."""
+    def of_rare_cells(self, gains: np.ndarray) -> RareEvents:
+        """Return only the events in which a rare cell gets an input, for a caller who draws the others anyway.
+
+        That caller draws an input in each cell more often than usual by its factor in `gains`, and weights it less.
+        """
         by_n = []
         for at_n in self.by_n:
             kept = np.flatnonzero(~at_n.events.are_empty)
-            by_n.append(_EventsAtN(at_n.n, at_n.events.take(kept), at_n.probabilities[kept], at_n.importances[kept]))
+            events = at_n.events.take(kept)
+            gain = events.members @ gains
+            weighted = events._replace(effects=events.effects / gain[:, None])
+            by_n.append(_EventsAtN(at_n.n, weighted, gain * at_n.probabilities[kept], at_n.importances[kept]))
         return replace(self, by_n=by_n)
 
     def are_doubtful(self, errors: np.ndarray) -> np.ndarray:
