@@ -22,6 +22,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from theorywb.base.errors import LimitError
+from theorywb.formulas.symbols import X
 from theorywb.model.inputs import Sample
 from theorywb.model.shift import ProblemUnderTest
 from theorywb.model.targets import Labels, Teacher
@@ -38,6 +39,7 @@ from theorywb.simulation.data_sets import HeldOutRows, RandomDataSets
 from theorywb.simulation.engines.base import Workload
 from theorywb.simulation.engines.choose import BEYOND_EVERY_ENGINE, EngineChooser
 from theorywb.simulation.engines.dense import LARGEST_DENSE_N, DenseEngine
+from theorywb.simulation.engines.precise import PreciseEngine
 from theorywb.simulation.experiment import EngineRidge, Experiment
 from theorywb.simulation.quantities import SimulatedQuantity
 from theorywb.simulation.rare.effects import CoarseRegression, CoarseTestInputs
@@ -115,6 +117,21 @@ class Designer:
         return Experiment(
             data_sets, engine, work, counts, self.quantities, self.ridge, keeps_points_apart=self.keeps_points_apart
         )
+
+    def in_high_precision(self, experiment: Experiment) -> Experiment | None:
+        """Return the experiment with the precise engine, or None unless it interpolates formulas on the line."""
+        problem = self.sampler.problem
+        kernel = self.sampler.kernel
+        is_noise_free = self.ridge.stands_for_zero and not self.ridge.noise_over_ridge
+        if not is_noise_free or not problem.inputs.is_line or kernel.expr is None or experiment.work.has_multiplicities:
+            return None
+        truth = None
+        if self.truth is not None:
+            if isinstance(self.truth, Teacher) or self.truth.expr is None:
+                return None
+            truth = self.truth.expr.xreplace({X: X + problem.origin})
+        engine = PreciseEngine(self.ridge.value, kernel, truth)
+        return replace(experiment, engine=engine) if experiment.counts[-1] <= engine.largest_n() else None
 
     def test_cells(self, n: int, count: int) -> Cells:
         """Return about `count` cells for the test inputs of data sets of n inputs, and more for tails and features."""

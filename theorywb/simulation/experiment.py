@@ -43,6 +43,11 @@ _NUDGED_DATA_SETS = 16  # at most; they are measured twice
 _ROUNDING_SAFETY = 4  # times the mean change, which is taken as the error
 _WORST_ROUNDING = 0.02  # by default, a result with a larger relative error from rounding is refused
 
+# A mean of skewed values is too low just when its standard error is too small. By Johnson's correction of Student's t,
+# a multiple t of the error must grow by γ(2t² + 1)/(6√R), for R values of the skewness γ. A lognormal value has a γ of
+# about 3 times its relative scatter. At t = 3.5 the error then grows by this many times the relative standard error.
+_GROWTH_FROM_SKEWNESS = 3.6
+
 _LARGEST_VALUE = 1e150  # its square is still a double, as a variance needs
 _MOST_DIAGNOSED_POINTS = 1500  # on which the kernel's eigenvalues are computed after a failure; tuned, for speed
 _NEGATIVE_EIGENVALUE = -1e-11  # relative to the largest; tuned, to lie well beyond rounding on that many points
@@ -289,7 +294,7 @@ class Experiment:
         Unless the `predicted_rounding` is negligible, rounding is measured by a nudge. A caller who has done that on
         more data sets gives the `relative_change` that it made.
         """
-        errors = np.hypot(tally.standard_error, tally.bias)
+        errors = np.hypot(self._sampling_errors(tally), tally.bias)
         scales = abs(tally.mean)
         predicted = self.predicted_rounding
         if predicted < _SMALL_ROUNDING and (_PREDICTION_MARGIN * predicted * scales <= errors).all():
@@ -300,6 +305,17 @@ class Experiment:
         if not (measured <= self.ridge.worst_rounding * scales + self.ridge.negligible_error).all():
             raise self._beyond_doubles()
         return np.hypot(errors, measured + min(predicted, _SMALL_ROUNDING) * scales)
+
+    def _sampling_errors(self, tally: Tally) -> np.ndarray:
+        """Return the standard errors, widened for skewness if the test inputs have a distribution of their own.
+
+        Their error may then depend on a few training inputs, so that even a large data set does not average it out.
+        """
+        errors = tally.standard_error
+        if self.data_sets.sampler.test is None:
+            return errors
+        relative = np.divide(errors, abs(tally.mean), out=np.zeros_like(errors), where=tally.mean != 0)
+        return errors * (1 + _GROWTH_FROM_SKEWNESS * np.minimum(relative, 1))
 
     @property
     def nudged_numbers(self) -> range:

@@ -86,7 +86,11 @@ def _allow_for_rare_data_sets(
     if not is_doubtful.any():
         return Estimate(tally.mean, errors, "standard_error")
 
-    tilted = experiment.tilted(rare.tilts(), control=tally.mean)
+    control = tally.mean
+    if plan.designer.sampler.test:
+        # The error at a point may scatter by more than its mean. That mean as a control could give a negative result.
+        control = np.maximum(control - np.sqrt(tally.count) * tally.standard_error, 0)
+    tilted = experiment.tilted(rare.tilts(), control)
     (tilted_tally,) = _run_on_workers([ExperimentPlan(plan.designer, tilted, tally.count)], pool, progress)
     tilted_errors = np.maximum(tilted.errors(tilted_tally), rare.unseen_errors_when_tilted())
     values = np.where(is_doubtful, tilted_tally.mean, tally.mean)

@@ -43,12 +43,9 @@ class IndependentMeasurement(Measurement):
         self._tallies += pool(delayed(self.experiment.run)(numbers) for numbers in tasks)
         tally = Tally.pooled(self._tallies)
         self.replicates = tally.count
-        self._keep(tally.mean, self.experiment.errors(tally))
+        self.results = Estimate(tally.mean, covering_errors(self.experiment.errors(tally), tally.count))
 
     def finish(self, pool: Parallel) -> None:
         plan = ExperimentPlan(self.designer, self.experiment, self.replicates)
         results = final_results(plan, Tally.pooled(self._tallies), pool)
-        self._keep(results.value, results.error)
-
-    def _keep(self, means: np.ndarray, standard_errors: np.ndarray) -> None:
-        self.results = Estimate(means, covering_errors(self._with_skewness(standard_errors, means), self.replicates))
+        self.results = Estimate(results.value, covering_errors(results.error, self.replicates))

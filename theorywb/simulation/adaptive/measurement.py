@@ -17,12 +17,7 @@ from theorywb.simulation.experiment import Experiment
 # An error is a multiple of the standard error, which comes from Student's distribution and is passed by chance with
 # this probability on each side. Errors of learning are skewed, so the multiple is never less than the second number.
 _CHANCE_ON_EACH_SIDE = 5e-4
-_FEWEST_STANDARD_ERRORS = 3.5
-
-# A mean of skewed values is too low just when its standard error is too small. By Johnson's correction of Student's t,
-# a multiple t of the error must grow by γ(2t² + 1)/(6√R), for R values of the skewness γ. A lognormal value has a γ of
-# about 3 times its relative scatter. At t = 3.5 the error then grows by this many times the relative standard error.
-_GROWTH_FROM_SKEWNESS = 3.6
+FEWEST_STANDARD_ERRORS = 3.5
 
 # A smaller predicted error from rounding never reaches the size at which a result is refused. It is tuned.
 HARMLESS_ROUNDING = 1e-5
@@ -69,16 +64,6 @@ class Measurement(ABC):
             count = max(len(self.experiment.nudged_numbers), 2)  # a standard error takes two
             self.experiment.errors(self.experiment.run(range(count)))
 
-    def _with_skewness(self, standard_errors: np.ndarray, means: np.ndarray) -> np.ndarray:
-        """Return the errors, widened for skewness if the test inputs have a distribution of their own.
-
-        Their error may then depend on a few training inputs, so that even a large data set does not average it out.
-        """
-        if self.experiment.data_sets.sampler.test is None:
-            return standard_errors
-        relative = np.divide(standard_errors, abs(means), out=np.zeros_like(means), where=means != 0)
-        return standard_errors * (1 + _GROWTH_FROM_SKEWNESS * np.minimum(relative, 1))
-
     @property
     def least_seconds(self) -> float:
         return self.fewest_replicates * self.seconds_each
@@ -94,4 +79,4 @@ class Measurement(ABC):
 def covering_errors(standard_errors: np.ndarray, independent_values: int) -> np.ndarray:
     """Return errors that cover the truth, from standard errors that were estimated from so many independent values."""
     multiple = stdtrit(independent_values - 1, 1 - _CHANCE_ON_EACH_SIDE)
-    return max(multiple, _FEWEST_STANDARD_ERRORS) * standard_errors
+    return max(multiple, FEWEST_STANDARD_ERRORS) * standard_errors

@@ -179,7 +179,6 @@ class OrderedMeasurement(Measurement):
             self.experiment.errors(of_groups, self._relative_change), self.experiment.heavy_tail_errors(of_data_sets)
         )
         systematic = (self.lumping_errors + _ERROR_OF_QUANTILES) * abs(of_groups.mean)
-        standard_errors = self._with_skewness(standard_errors, of_groups.mean)
         return Estimate(of_groups.mean, covering_errors(standard_errors, GROUPS) + systematic)
 
     def finish(self, pool: Parallel) -> None:

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from theorywb.base.errors import LimitError, NoAnswerError
-from theorywb.formulas.symbols import X
 from theorywb.model.problem import Problem
 from theorywb.model.shift import ProblemUnderTest
 from theorywb.model.targets import Labels, Teacher
@@ -21,7 +20,6 @@ from theorywb.simulation.adaptive.ordered import FEWEST_REPLICATES, OrderedMeasu
 from theorywb.simulation.design import Designer
 from theorywb.simulation.engines.base import Breakdown
 from theorywb.simulation.engines.dense import LARGEST_DENSE_N
-from theorywb.simulation.engines.precise import PreciseEngine
 from theorywb.simulation.experiment import EngineRidge
 from theorywb.simulation.quantities import SimulatedQuantity
 from theorywb.simulation.run import check_range, groups_of_similar_counts
@@ -60,7 +58,8 @@ class Simulator:
 
     `target` is what is learnt, or None for a function from the prior, and `learner_at` gives the learner for each n.
     No n will be above `largest_n`. The errors are averaged over the inputs of `test`, or over those of the problem if
-    that is None. A cumulative risk cannot be asked for with a `test`.
+    that is None. A cumulative risk cannot be asked for with a `test`. If it `keeps_points_apart`, the test inputs are
+    distinct rows, and a result has a column for the learner's one quantity at each of them.
     """
 
     problem: Problem
@@ -70,6 +69,7 @@ class Simulator:
     tolerance: float
     seed: int
     test: ProblemUnderTest | None = field(default=None, kw_only=True)
+    keeps_points_apart: bool = field(default=False, kw_only=True)
     _designers: dict[Learner, Designer] = field(default_factory=dict)
 
     @property
@@ -116,7 +116,14 @@ class Simulator:
             ridge = replace(ridge, worst_rounding=_WORST_ROUNDING)
             truth = None if isinstance(self.target, Labels) else sampler.reaching_test_inputs(self.target)
             self._designers[learner] = Designer(
-                sampler, ridge, learner.quantities, truth, self.seed, self.largest_n, integrates_teacher=True
+                sampler,
+                ridge,
+                learner.quantities,
+                truth,
+                self.seed,
+                self.largest_n,
+                integrates_teacher=True,
+                keeps_points_apart=self.keeps_points_apart,
             )
         return self._designers[learner]
 
@@ -148,21 +155,11 @@ class Simulator:
 
     def _with_enough_digits(self, measurement: OrderedMeasurement, seconds_each: float) -> OrderedMeasurement:
         """Return the measurement in high precision, if it has no noise, doubles fall short, and that is affordable."""
-        experiment = measurement.experiment
-        kernel = experiment.data_sets.sampler.kernel
-        is_noise_free = experiment.ridge.stands_for_zero and not experiment.ridge.noise_over_ridge
-        if not is_noise_free or kernel.expr is None or experiment.work.has_multiplicities:
+        experiment = measurement.designer.in_high_precision(measurement.experiment)
+        if experiment is None:
             return measurement
-        truth = None
-        if self.target is not None:
-            if isinstance(self.target, Teacher | Labels) or self.target.expr is None:
-                return measurement
-            truth = self.target.expr.xreplace({X: X + self.problem.origin})
-        engine = PreciseEngine(experiment.ridge.value, kernel, truth)
-        precise = OrderedMeasurement(
-            measurement.designer, replace(experiment, engine=engine), measurement.lumping_errors
-        )
-        if measurement.counts[-1] > engine.largest_n() or precise.seconds_each > seconds_each:
+        precise = OrderedMeasurement(measurement.designer, experiment, measurement.lumping_errors)
+        if precise.seconds_each > seconds_each:
             return measurement
         with suppress(NoAnswerError):
             if measurement.measure_rounding(FEWEST_REPLICATES).max() <= _NOTABLE_CHANGE:
