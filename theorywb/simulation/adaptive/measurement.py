@@ -17,7 +17,7 @@ from theorywb.simulation.experiment import Experiment
 # An error is a multiple of the standard error, which comes from Student's distribution and is passed by chance with
 # this probability on each side. Errors of learning are skewed, so the multiple is never less than the second number.
 _CHANCE_ON_EACH_SIDE = 5e-4
-_FEWEST_STANDARD_ERRORS = 3.5
+FEWEST_STANDARD_ERRORS = 3.5
 
 # A smaller predicted error from rounding never reaches the size at which a result is refused. It is tuned.
 HARMLESS_ROUNDING = 1e-5
@@ -79,4 +79,4 @@ class Measurement(ABC):
 def covering_errors(standard_errors: np.ndarray, independent_values: int) -> np.ndarray:
     """Return errors that cover the truth, from standard errors that were estimated from so many independent values."""
     multiple = stdtrit(independent_values - 1, 1 - _CHANCE_ON_EACH_SIDE)
-    return max(multiple, _FEWEST_STANDARD_ERRORS) * standard_errors
+    return max(multiple, FEWEST_STANDARD_ERRORS) * standard_errors
