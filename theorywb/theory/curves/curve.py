@@ -86,6 +86,15 @@ class Curve:
         noise, _ = self.setting.at(count)
         return CurvePoint(self, count, as_mpf(count), as_mpf(noise))
 
+    def even_error(self, z: mp.mpf, derivative: int = 0) -> Estimate:
+        """Return the error, or its slope in z, if evenly spread inputs were observed with the total precision z.
+
+        That is D′(z), or T(z) under test inputs of their own. At z = 0 it is the error before any observation.
+        """
+        if self.test_errors:
+            return self.test_errors.variance(z, derivative)
+        return self.sums.logdet(z, derivative + 1)
+
     def total(self, g: sp.Expr) -> Estimate:
         """Return Σ g(λ_k), for a formula g in the symbol LAMBDA_K."""
         return AnySum(self.source, self.sums, g, lambda: self._growth).total()
