@@ -47,11 +47,26 @@ def counts_by_search(question: Question, target: sp.Expr) -> SampleCounts:
     """Return the counts for a true function, a ridge, test inputs, or a noise variance that is 0 or changes with n."""
     with working_precision(None):
         curve = question.curve(_DIGITS)
+        _refuse_target_below_the_limit(curve, as_mpf(target))
         has_bounds = curve.target is None and curve.setting.is_matched
         find_counts = _counts_between_bounds if has_bounds else _counts_by_prediction
         counts = find_counts(curve, as_mpf(target))
         count = sp.Integer(max(counts.estimate, 1))  # a ridge such as 1/n has no value at 0
         return replace(counts, supported_n=curve.supported_n(count))
+
+
+def _refuse_target_below_the_limit(curve: Curve, target: mp.mpf) -> None:
+    """Raise NoAnswerError if test inputs keep an error above the target, however much is seen of the training inputs."""
+    if curve.test_errors is None or curve.target is not None:
+        return
+    limit = None
+    with suppress(MissingError):
+        limit = curve.test_errors.irreducible_error
+    if limit is not None and limit.value - limit.error >= target:
+        raise NoAnswerError(
+            f"No number of samples brings the error down to the target. It never falls below {mp.nstr(limit.value, 3)}, "
+            "because the training inputs do not determine the function at the test inputs."
+        )
 
 
 def _counts_by_prediction(curve: Curve, target: mp.mpf) -> SampleCounts:
@@ -65,7 +80,7 @@ def _counts_by_prediction(curve: Curve, target: mp.mpf) -> SampleCounts:
         at = curve.point(count)
         return curve.regression.mse(at.n, at.s, at.ridge.value)
 
-    estimate = _confirmed_crossing(predicted_error, target, peak=rank)
+    estimate = _confirmed_crossing(predicted_error, target, curve, peak=rank)
     notes = ("No bound is known for a given true function, or for a ridge that differs from the noise variance.",)
     return SampleCounts(
         None, estimate, None, notes, quantities=(_lower_bound(curve), "truth_mse_predicted", "mse_upper")
@@ -97,7 +112,7 @@ def _counts_between_bounds(curve: Curve, target: mp.mpf) -> SampleCounts:
             quantities=quantities,
         )
 
-    estimate = _confirmed_crossing(lambda n: QUANTITIES["mse_lc"].value(curve, sp.Integer(n)), target)
+    estimate = _confirmed_crossing(lambda n: QUANTITIES["mse_lc"].value(curve, sp.Integer(n)), target, curve)
     too_few, _ = crossing(lower, errors_added=-1)
     at_most = None
     with suppress(NoAnswerError):
@@ -117,15 +132,18 @@ def _lower_bound(curve: Curve) -> str:
     return "mse_lower_noise_free" if curve.setting.noise == 0 else "mse_lower"
 
 
-def _confirmed_crossing(approximation: Callable[[int], Estimate], target: mp.mpf, peak: int = 0) -> int:
+def _confirmed_crossing(approximation: Callable[[int], Estimate], target: mp.mpf, curve: Curve, peak: int = 0) -> int:
     """Return the count at which an approximation falls to the target, unless only its numerical error makes it fall.
 
     At a very large n, a sum may be known only to lie between 0 and its earlier value. The middle of that range then
     falls, even if the error of the learner never does.
     """
+    cause = "a part of the true function lies outside the span of the kernel's eigenfunctions"
+    if curve.test:
+        cause = "the test inputs lie too far outside the support of the training inputs"
     too_uncertain = NoAnswerError(
         "The error cannot be computed accurately enough at larger n to tell whether it ever falls to the target. "
-        "It never does if a part of the true function lies outside the span of the kernel's eigenfunctions."
+        f"It never does if {cause}."
     )
 
     def is_surely_within(error: Estimate) -> bool:

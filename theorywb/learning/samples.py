@@ -175,7 +175,7 @@ def samples(
 
 def _counts_by_theory(question: Question, target: sp.Expr, needs_proof: bool) -> SampleCounts:
     """Return the counts that follow from the spectrum alone."""
-    if question.setting.is_plain and not question.target:
+    if question.setting.is_plain and not (question.target or question.test):
         return bayes_counts(question, target, needs_proof)
     if needs_proof:
         raise NoProofError(

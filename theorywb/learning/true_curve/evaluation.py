@@ -21,6 +21,7 @@ from theorywb.learning.true_curve.guide import Guide, Prediction, full_error
 from theorywb.learning.true_curve.interpolation import interpolated
 from theorywb.learning.true_curve.ranges import Anchor, Range
 from theorywb.learning.true_curve.ridgeless import infinite_mean, is_learnt_exactly
+from theorywb.learning.true_curve.under_test import extrapolated_under_test
 from theorywb.model.aliases import NumberLike
 from theorywb.model.problem import Problem
 from theorywb.model.shift import ABOUT_TRAINING_INPUTS
@@ -318,14 +319,18 @@ class TrueCurve:
         prediction = self._prediction(name, count)
         if count < max(simulated):
             return TrueValue(interpolated(anchors, n, prediction), "interpolation")
-        beyond = self._beyond_anchors(name, anchors, n, prediction)
+        beyond = self._beyond_anchors(name, anchors, count, prediction)
         return TrueValue(beyond, "extrapolation") if beyond else None
 
     def _beyond_anchors(
-        self, name: str, anchors: Sequence[Anchor], n: mp.mpf, prediction: Prediction | None
+        self, name: str, anchors: Sequence[Anchor], count: sp.Expr, prediction: Prediction | None
     ) -> Range | None:
         """Return the extrapolated range, adjusted by what else is known of the problem, or None if there is none."""
-        beyond = extrapolated(anchors, n, prediction, name, self.problem.inputs.is_bounded)
+        n = self.guide.curve.point(count).n
+        if self.question.test:
+            beyond = extrapolated_under_test(anchors, count, prediction, name, self.guide)
+        else:
+            beyond = extrapolated(anchors, n, prediction, name, self.problem.inputs.is_bounded)
         if beyond and self._may_fall_exponentially(name, n):
             base = prediction.base if prediction and prediction.is_usable and name == "mse" else 0
             beyond = replace(beyond, low=min(beyond.low, mp.mpf(base)))

@@ -135,7 +135,7 @@ def extrapolated(
 
     `is_bounded` says whether the support of the inputs is.
     """
-    chosen = _three_last(anchors)
+    chosen = three_last(anchors)
     if len(chosen) < ANCHORS_OF_THE_RULE:
         return None
     is_bias = name == "truth_bias"
@@ -173,12 +173,12 @@ def _continued(
     there = goal.prediction
     error += there.error
     if there.is_usable:
-        error += (_DOUBT_OF_EXCESS * abs(there.bulk_excess) + _DOUBT_OF_VALUE * there.value) * _onset(last, goal)
+        error += (_DOUBT_OF_EXCESS * abs(there.bulk_excess) + _DOUBT_OF_VALUE * there.value) * onset(last.n, goal.n)
     ends = [excess * mp.exp(-spread), excess * mp.exp(spread)]
     return Range.between(there.base + excess, there.base + min(ends) - error, there.base + max(ends) + error)
 
 
-def _three_last(anchors: Sequence[Anchor]) -> list[Anchor]:
+def three_last(anchors: Sequence[Anchor]) -> list[Anchor]:
     """Return the last informative anchor, after two that lie about one and two steps before it. There may be fewer."""
     informative = [anchor for anchor in anchors if _is_informative(anchor)]
     if len(informative) >= ANCHORS_OF_THE_RULE:
@@ -199,9 +199,9 @@ def _is_informative(anchor: Anchor) -> bool:
     return bool(is_accurate and anchor.prediction and anchor.prediction.is_usable)
 
 
-def _onset(last: _Station, goal: _Station) -> mp.mpf:
+def onset(last_n: mp.mpf, n: mp.mpf) -> mp.mpf:
     """Return a number that rises from 0 at the last anchor to 1 far beyond it."""
-    return -mp.expm1(-mp.log(goal.n / last.n) / _ONSET)
+    return -mp.expm1(-mp.log(n / last_n) / _ONSET)
 
 
 def _unresolved_excess(last: _Station, goal: _Station, is_bounded: bool) -> tuple[mp.mpf, mp.mpf, mp.mpf]:
@@ -217,7 +217,7 @@ def _unresolved_excess(last: _Station, goal: _Station, is_bounded: bool) -> tupl
         slowest = max(slowest, 0)
     if not is_bounded:
         slowest = max(slowest, step.tail)
-    error = (last.error + abs(last.excess) * _onset(last, goal)) * mp.exp(slowest)
+    error = (last.error + abs(last.excess) * onset(last.n, goal.n)) * mp.exp(slowest)
     return last.excess * mp.exp(step.bulk), mp.mpf(0), error
 
 

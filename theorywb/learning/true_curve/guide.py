@@ -15,7 +15,9 @@ n = zD′(z) + ρz. The *share* zD′(z)/n is the part of the samples that is us
 while the noise hardly matters, and the excess is small once it is near 0.
 
 The error of a learner who saw evenly spread inputs is D′(z). If the test inputs have a distribution of their own, it is
-the function T(z) of `theory.shift` instead, while z and the share still come from the training inputs.
+the function T(z) of `theory.shift` instead, while z and the share still come from the training inputs. Such test inputs
+may all lie in one place where training inputs are rare. Their excess then collapses once that place has been reached,
+which neither shape foresees. So there is a third, the *local* shape: the excess of the ε that solves ε = T(n/(ρ + ε)).
 """
 
 from __future__ import annotations
@@ -23,13 +25,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import mpmath as mp
 import sympy as sp
 
 from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import STANDARD_ERRORS, Estimate
+from theorywb.base.roots import increasing_root
 from theorywb.theory.curves.curve import Curve, CurvePoint
 from theorywb.theory.curves.noise_free import is_below_all_use, most_modes
 from theorywb.theory.curves.ridge import RidgeRegression, effective_z
@@ -43,6 +46,18 @@ Answer = TypeVar("Answer")
 _SMALL_SHARE = 0.01
 
 _WORST_ERROR = 0.2  # tuned: a prediction whose evaluation has a larger relative error guides worse than none
+
+# The local shape is needed only roughly. In it, a ridge of 0 is replaced by this share of the trace, which is about the
+# least that doubles resolve.
+_DIGITS_OF_A_SHAPE = 3
+_LEAST_RIDGE = 1e-12
+
+
+class LocalShape(NamedTuple):
+    """A LocalShape is the `excess` of the local prediction under test inputs, and its `part` of that prediction."""
+
+    excess: mp.mpf
+    part: mp.mpf
 
 
 @dataclass(frozen=True)
@@ -102,6 +117,7 @@ class Guide:
     curve: Curve
     _bounds: dict[tuple[str, sp.Expr], Estimate | NoAnswerError] = field(default_factory=dict)
     _predictions: dict[tuple[str, sp.Expr], Prediction | NoAnswerError] = field(default_factory=dict)
+    _local_shapes: dict[sp.Expr, LocalShape | NoAnswerError] = field(default_factory=dict)
     _solutions: dict[sp.Expr, mp.mpf] = field(default_factory=dict)
 
     def bound(self, name: str, count: sp.Expr) -> Estimate:
@@ -114,6 +130,26 @@ class Guide:
     def prediction(self, name: str, count: sp.Expr) -> Prediction:
         """Return the prediction of mse, risk, truth_bias or truth_variance, or raise NoAnswerError."""
         return _remembered(self._predictions, (name, count), lambda: self._predict(name, self.curve.point(count)))
+
+    def local_shape(self, count: sp.Expr) -> LocalShape:
+        """Return the third shape of an excess under test inputs, or raise NoAnswerError."""
+        return _remembered(self._local_shapes, count, lambda: self._local_shape(self.curve.point(count)))
+
+    def _local_shape(self, at: CurvePoint) -> LocalShape:
+        T = self.curve.even_error
+        ridge = max(at.ridge.value, _LEAST_RIDGE * self._trace)
+
+        def samples_needed(z: mp.mpf) -> tuple[Estimate, None]:
+            return Estimate(z * (ridge + max(T(z).value, 0)), 0), None
+
+        lowest = at.n / (ridge + 2 * T(mp.mpf(0)).value)
+        z = increasing_root(samples_needed, at.n, lowest, 2 * at.n / ridge, _DIGITS_OF_A_SHAPE).value
+        error = T(z).value
+        to_first_order = -z * T(z, derivative=1).value * error / (ridge + error)
+        excess = max(error - T(at.n / ridge).value, to_first_order)
+        if not 0 < excess <= 2 * error:
+            raise NoAnswerError("The error under the test inputs is not known well enough at this n.")
+        return LocalShape(excess, excess / error)
 
     def _predict(self, name: str, at: CurvePoint) -> Prediction:
         ridge = at.ridge.value
