@@ -156,6 +156,14 @@ def test_the_fast_engines_hold_at_the_test_inputs(kernel, engine, stated):
         assert fast[name].value == pytest.approx(dense[name].value, rel=1e-4)
 
 
+def test_features_of_the_training_inputs_give_the_variance_under_a_test_density_that_is_too_wide_for_any():
+    problem = read_problem("se(0.5)", "normal(0, 1)", None)
+    test = read_test_problem(problem, None, {"test_density": "cauchy(0, 1)"})
+    arguments = {"test": test, "n": 200, "noise_variance": NOISE, "quantities": "mse", "replicates": 3}
+    fast, dense = (simulate_problem(problem, engine=name, **arguments)["mse"] for name in ("low-rank", "dense"))
+    assert fast.value == pytest.approx(dense.value, rel=1e-6)
+
+
 def test_a_state_space_form_that_holds_only_on_the_training_inputs_is_not_used():
     problem = read_problem("exp(-abs(abs(x) - abs(y)))", "uniform(0, 1)", None)
     mirrored, plain = (

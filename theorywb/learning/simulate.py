@@ -104,10 +104,10 @@ def simulate(
         The number of simulated data sets, at least 2. The default is as many as take a few seconds.
     truth : str, callable or array_like, optional
         A fixed true function, as a formula in x or a callable, or as one label for each row of `data`. With labels, the
-        error is measured on held-out rows, or on the labelled rows of `test_data`.
-        Either `truth` or `teacher` adds the quantities `truth_loss`, `truth_risk`,
-        `truth_mse`, `truth_gibbs_squared` and `truth_gibbs_hellinger`, which are for that function, and the parts
-        `truth_bias` and `truth_variance` of its error. By default, the true function is drawn from the prior.
+        error is measured on held-out rows, or on the labelled rows of `test_data`. Either `truth` or `teacher` adds the
+        quantities `truth_loss`, `truth_risk`, `truth_mse`, `truth_gibbs_squared` and `truth_gibbs_hellinger`, which are
+        for that function, and the parts `truth_bias` and `truth_variance` of its error. By default, the true function
+        is drawn from the prior.
     teacher : str or callable, optional
         A teacher kernel, from which the true function is drawn. Give it in place of `truth` to study a learner whose
         own kernel is misspecified.

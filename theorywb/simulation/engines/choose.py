@@ -93,7 +93,18 @@ class EngineChooser:
             return
         # With a state of one entry, the Markov engine is about as cheap as a single feature.
         if only or not form or form.order > 1:
-            yield LowRankEngine(self.noise, self._features).trimmed_for(min(n, BEYOND_EVERY_ENGINE))
+            yield from self._low_rank_engines(work, min(n, BEYOND_EVERY_ENGINE))
+
+    def _low_rank_engines(self, work: Workload, n: int) -> Iterator[LowRankEngine]:
+        """Yield the engine whose features hold at all the inputs, and perhaps one that leaves out the test inputs.
+
+        Those may be spread too widely for any few features. The second engine has a bound only on the variances.
+        """
+        everywhere = LowRankEngine(self.noise, self._features).trimmed_for(n)
+        yield everywhere
+        needs_only_variances = not work.has_truth and not work.rule_count
+        if self.cells_of_tests is not None and needs_only_variances and n > everywhere.largest_n():
+            yield LowRankEngine(self.noise, self._training_features, reaches_tests=False).trimmed_for(n)
 
     def _refusal(self, engines: list[Engine], n: int) -> InputError:
         """Return the error for an n that none of these engines can do. There are none if `markov` was asked in vain."""
@@ -103,9 +114,10 @@ class EngineChooser:
             )
         best = max(engines, key=lambda engine: engine.largest_n())
         if isinstance(best, DenseEngine):
+            where = "both the training and the test inputs" if self.sampler.test else "this density"
             why = (
                 "The fast simulation methods need a kernel that is Gauss–Markov, or that has a low numerical rank at "
-                "this noise variance and under this density. This kernel is neither"
+                f"this noise variance and under {where}. This kernel is neither"
             )
         else:
             why = f"That would exceed the memory or the precision of the {best.name} simulation method"
@@ -147,15 +159,21 @@ class EngineChooser:
         """The kernel's features, from a pivoted Cholesky factorisation.
 
         Its pivots are picked among the *candidates*, and its mean remainder is measured on other, *trial* points. Test
-        inputs of their own add to both, so the features are used only if they hold there too.
+        inputs of their own add to both, so that the features hold there too.
         """
-        sampler = self.sampler
+        if self.cells_of_tests is None:
+            return self._training_features
         with np.errstate(all="ignore"):
-            probes = self._probes(sampler.problem.inputs, self.cells, sampler.fixed_points)
-            if self.cells_of_tests is not None:
-                of_tests = self._probes_of_tests(self.cells_of_tests)
-                probes = Probes(*(np.concatenate(both) for both in zip(probes, of_tests, strict=True)))
-            return CholeskyFeatures.build(self._kernel, *probes)
+            both_kinds = zip(self._training_probes(), self._probes_of_tests(self.cells_of_tests), strict=True)
+            return CholeskyFeatures.build(self._kernel, *map(np.concatenate, both_kinds))
+
+    @cached_property
+    def _training_features(self) -> CholeskyFeatures:
+        with np.errstate(all="ignore"):
+            return CholeskyFeatures.build(self._kernel, *self._training_probes())
+
+    def _training_probes(self) -> Probes:
+        return self._probes(self.sampler.problem.inputs, self.cells, self.sampler.fixed_points)
 
     def _probes(
         self, inputs: Inputs, cells: Cells, points_in: Callable[[Cells, np.ndarray, int], np.ndarray]

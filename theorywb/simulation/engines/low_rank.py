@@ -6,6 +6,8 @@ labels weighted by a = Gk(x), where G = (K_X + sI)⁻¹ and k(x) is the kernel b
 The kernel is split as K(x, y) = φ(x)ᵀφ(y) + R(x, y). The features φ are the columns of a pivoted Cholesky factor, so
 the remainder R is itself a covariance. With δ = tr R_X/s, leaving R out lowers log det(I + K_X/s) by at most δ, and a
 posterior variance v by at most 2δv + 2R(x, x). The engine measures δ on every data set, and reports it as an error.
+Features that were built on the training inputs alone may leave an R(x, x) as large as v at a distant test input. By the
+Cauchy–Schwarz inequality, v then still changes by at most about (δ + 2√δ)v.
 
 Let Φ have the row φ(x)ᵀ for each input, and let ΦᵀΦ + sI = LLᵀ. The posterior covariance of the features'
 coefficients is s(LLᵀ)⁻¹, and so
@@ -149,16 +151,29 @@ class _RunningSums:
 
 @dataclass(frozen=True)
 class LowRankEngine(Engine):
-    """A LowRankEngine replaces the kernel by the inner product of its `features`."""
+    """A LowRankEngine replaces the kernel by the inner product of its `features`.
+
+    Unless it `reaches_tests`, the remainder need not be small at the test inputs. It then gives only the variances
+    reliably, and takes a much smaller δ for the same error.
+    """
 
     features: CholeskyFeatures
+    reaches_tests: bool = True
     name: ClassVar[str] = "low-rank"
 
     def trimmed_for(self, n: int) -> LowRankEngine:
         """Return the engine with the fewest features that reach the aim for n inputs, or else the least δ."""
         deltas = self._expected_deltas(n)
-        rank = int(np.argmax(deltas <= max(_AIMED_DELTA, np.nanmin(deltas))))
+        rank = int(np.argmax(deltas <= max(self._delta_as_good_as(_AIMED_DELTA), np.nanmin(deltas))))
         return replace(self, features=self.features.leading(rank))
+
+    def _truncation(self, delta: np.ndarray) -> np.ndarray:
+        """Return the relative error that δ may leave."""
+        return _ERROR_PER_DELTA * delta if self.reaches_tests else delta + 2 * np.sqrt(delta)
+
+    def _delta_as_good_as(self, delta: float) -> float:
+        """Return the δ at which it errs about as much as an engine that reaches the test inputs does at `delta`."""
+        return delta if self.reaches_tests else (_ERROR_PER_DELTA * delta / 2) ** 2
 
     def _expected_deltas(self, n: int) -> np.ndarray:
         """Return E δ = n·E R(x, x)/s for each rank.
@@ -172,9 +187,10 @@ class LowRankEngine(Engine):
     def largest_n(self) -> int:
         """Return the n at which δ reaches what is tolerated, rounded to one digit since a message quotes it."""
         least_remainder = np.nanmin(self.features.remainders)
-        if least_remainder > _TOLERATED_DELTA * self.features.remainders[0]:
+        tolerated = self._delta_as_good_as(_TOLERATED_DELTA)
+        if least_remainder > tolerated * self.features.remainders[0]:
             return 0
-        limit = min(_LARGEST_N, _TOLERATED_DELTA * self.noise / max(least_remainder, 1e-200))
+        limit = min(_LARGEST_N, tolerated * self.noise / max(least_remainder, 1e-200))
         return int(float(f"{limit:.1g}"))
 
     def seconds(self, work: Workload) -> float:
@@ -214,7 +230,7 @@ class LowRankEngine(Engine):
                 variance=test_remainder + s * squared_row_norms(whitened),
                 fredholm=self._fredholm(sums.gram, logdet, test_features, batch.rule_weights),
                 truth=None if batch.true_values is None else self._truth_terms(sums, factors, whitened),
-                truncation=_ERROR_PER_DELTA * delta,
+                truncation=self._truncation(delta),
             )
 
     def _fredholm(
