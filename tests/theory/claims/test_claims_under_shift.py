@@ -24,7 +24,7 @@ def judged(claim, test_density="point(1)", n="1..1000", **options):
         ("mse_lower <= 1/(2*sqrt(n))", "refuted"),
         ("mse_lower >= 0.7/sqrt(n)", "holds"),
         ("mse_lower == sum(lambda_k/(1 + n*lambda_k))", "refuted"),
-        ("mse <= tanh(sqrt(n + 1))/sqrt(n + 1)", "undecided"),
+        ("mse <= 1.05*mse_lower", "undecided"),
         ("mse <= 0.6/sqrt(n)", "refuted"),
         ("mse <= 2/sqrt(n)", "holds"),
         ("mse_lower <= mse <= mse_upper", "proved"),
@@ -34,10 +34,7 @@ def judged(claim, test_density="point(1)", n="1..1000", **options):
 )
 def test_a_claim_about_the_error_is_judged_at_the_test_point(claim, verdict):
     judgement = judged(claim)
-    if claim == "mse <= 2/sqrt(n)":  # the bounds at a point are proved, so either verdict is right
-        assert judgement.passed
-    else:
-        assert judgement.verdict == verdict
+    assert judgement.verdict == verdict
     assert "tested on point(1)" in judgement.evidence
 
 
@@ -69,7 +66,7 @@ def test_a_parameter_of_the_test_inputs_is_searched():
     assert refuted.verdict == "refuted"
     assert judged("mse_lower <= 0.11", "point(a)", n=100, assume="0.1 <= a <= 1").verdict == "holds"
     assert judged("mse_lower <= 0.09", "point(a)", n=100, assume="0.1 <= a <= 1").verdict == "refuted"
-    assert judged("mse_lower == a - 0.9", "point(a)", n=100, set={"a": 3}).verdict == "holds"
+    assert judged("mse_lower == a - 1 + tanh(10)/10", "point(a)", n=100, set={"a": 3}).verdict == "holds"
 
 
 def test_a_manuscript_passes_its_test_inputs_down_to_the_tables(tmp_path):

@@ -4,8 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+import sympy as sp
 
 import theorywb as tw
+from theorywb.base.estimate import working_precision
+from theorywb.theory.question import Question
+from theorywb.theory.shift_upper import bounds, local
 
 UNIT = "uniform(0, 1)"
 UPPER_BOUNDS = ["mse_upper", "mse_upper_projection", "mse_upper_leave_one_out", "mse_upper_local"]
@@ -150,6 +154,23 @@ def test_each_bound_lies_above_a_simulation_and_falls(name):
         assert (upper_end(curves[bound]) >= upper_end(curves["mse_upper"]) * (1 - 1e-9)).all(), bound
     assert (np.diff(curves["mse_upper"].value) < 0).all()
     assert curves["mse_upper"].value[-1] < 6 * errors[-1]
+
+
+WITH_A_RATIO = [name for name in PROBLEMS if "point" not in name and name not in ("test rows", "independent inputs")]
+WITH_POINTS = ["a point", "a point outside", "test rows", "independent inputs", "a point inside the sphere"]
+
+
+@pytest.mark.parametrize(
+    ("name", "bound"),
+    [*((name, bounds.by_ratio) for name in WITH_A_RATIO), *((name, local.at_points) for name in WITH_POINTS)],
+)
+def test_the_bounds_that_are_seldom_the_least_hold_too(name, bound):
+    problem = PROBLEMS[name]
+    question = Question.read(problem.kernel, **{"density": None, **problem.arguments}, noise_variance=2)
+    with working_precision(4):
+        value = bound(question.curve(4).point(sp.Integer(150)))
+    error, standard_error = simulated_error(problem, 150, 2, replicates=30)
+    assert error - 4 * standard_error < upper_end(value) < 1.01
 
 
 @pytest.mark.parametrize("name", ["a point", "half outside", "heavier tails"])

@@ -4,5 +4,5 @@ They build on the variance T(z) of `shift`, and on the bounds under the training
 
 Read `bounds.py` first. It has the quantities, and says which predictor stands behind each. `local.py` has those that
 use the observations near each input. `density_ratio.py` bounds the ratio of the test density to the training density,
-`prior.py` bounds the error before any observation, and `smooth_variance.py` supplies T where it is hard to compute.
+and `prior.py` bounds the error before any observation.
 """

@@ -16,25 +16,34 @@ with n, beyond the numerical error of T.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from dataclasses import replace
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import mpmath as mp
 import numpy as np
+import sympy as sp
 
 from theorywb.base.errors import MissingError, NoAnswerError, NoProofError
 from theorywb.base.estimate import ErrorKind, Estimate
+from theorywb.formulas.evaluate import as_mpf
 from theorywb.model.shift import ProblemUnderTest
-from theorywb.theory.curves import noise_free
 from theorywb.theory.curves.curve import CurvePoint
+from theorywb.theory.curves.local import edges_of_phases
 from theorywb.theory.shift_upper import local
 from theorywb.theory.shift_upper.density_ratio import ratio_table
 from theorywb.theory.shift_upper.prior import PriorError, prior_error_at
-from theorywb.theory.shift_upper.smooth_variance import least, smooth_variance, smooth_variance_or_more
 
 UpperBound = Callable[[CurvePoint], Estimate]
+
+_ACCURATE = 0.01  # a bound with a smaller relative error than this is used as it is. It is tuned.
+# Without noise, the bound under f is taken with the noise variances that are so many decades below the trace. They are
+# tuned for time; any noise variance gives a bound.
+_DECADES_OF_NOISE = (1, 3, 6)
+# The bound under f ignores any samples beyond these. It is tuned: sums over the spectrum further out can take minutes.
+_MOST_SAMPLES_FOR_RATIO = mp.mpf(2) ** 64
 
 
 def mse_upper(point: CurvePoint) -> Estimate:
@@ -43,21 +52,53 @@ def mse_upper(point: CurvePoint) -> Estimate:
     The leave-one-out bound is left out, since it is never below the projection bound.
     """
     bounds = prior_error_at(point).bounds
-    bounds += _available(point, [mse_upper_projection, local.in_two_stages, local.at_points, _by_ratio])
+    for upper_bound in (local.at_points, local.in_two_stages, mse_upper_projection, by_ratio):
+        bounds += _here_or_earlier(upper_bound, point, to_beat=_upper_end(_least(bounds)))
     if point.curve.needs_proof:
         bounds = [bound for bound in bounds if bound.error_kind == "bound"]
     if not bounds:
         raise NoProofError("No upper bound under these test inputs has a proved error, not even the prior error.")
-    return least(bounds)
+    best = _least(bounds)
+    if best.error_kind == "estimate" and best.error > _ACCURATE * best.value:
+        return Estimate(_upper_end(best), mp.mpf(0), "estimate")  # its middle may be too low to be a bound
+    return best
 
 
-def _available(point: CurvePoint, upper_bounds: Iterable[UpperBound]) -> list[Estimate]:
-    """Return the values of those bounds that can be computed."""
-    values = []
-    for upper_bound in upper_bounds:
+def _here_or_earlier(upper_bound: UpperBound, point: CurvePoint, to_beat: mp.mpf) -> list[Estimate]:
+    """Return a bound at this point, and also at smaller n from a fixed list if it has a wide error here, or no value.
+
+    That happens at a very large n, where sums are extrapolated. More data never raise the error, so a bound for a
+    smaller n still holds, and it keeps `mse_upper` from rising. The search ends once no smaller n can get below
+    `to_beat`.
+    """
+
+    @cache
+    def value_after(count: sp.Expr) -> Estimate | None:
         with suppress(NoAnswerError):
-            values.append(upper_bound(point))
+            return upper_bound(replace(point, count=count, n=as_mpf(count)))
+        return None
+
+    earlier = [sp.Integer(count) for count in edges_of_phases(point.n)[1:-1]]
+    values = []
+    for count in [point.count, *reversed(earlier)]:
+        value = value_after(count)
+        if value is None:
+            if value_after(sp.S.One) is None:
+                break  # the bound does not apply to this problem at any n
+            continue
+        values.append(value)
+        to_beat = min(to_beat, _upper_end(value))
+        if value.error <= _ACCURATE * value.value or value.value - value.error >= to_beat:
+            break
     return values
+
+
+def _upper_end(bound: Estimate) -> mp.mpf:
+    return bound.value + bound.error
+
+
+def _least(bounds: list[Estimate]) -> Estimate:
+    return min(bounds, key=_upper_end)
 
 
 def mse_upper_projection(point: CurvePoint) -> Estimate:
@@ -66,18 +107,19 @@ def mse_upper_projection(point: CurvePoint) -> Estimate:
     For n < 2 it is the slightly larger T(n/(s + κ)).
     """
     n = point.n
+    T = partial(local.smooth_variance, point)
     effective_noise = point.s + _largest_training_variance(point)
     if n < 2:
-        return point.learner.resting_on_largest_variance(smooth_variance_or_more(point.curve, n / effective_noise))
-    variance = smooth_variance_or_more(point.curve, (n - 1) / effective_noise)
-    prior_error = smooth_variance(point.curve, mp.mpf(0))
+        return point.learner.resting_on_largest_variance(T(n / effective_noise))
+    variance = T((n - 1) / effective_noise)
+    prior_error = T(mp.mpf(0))
     return point.learner.resting_on_largest_variance(variance - (prior_error - variance) / (n - 1))
 
 
 def mse_upper_leave_one_out(point: CurvePoint) -> Estimate:
     """Return (1 + κ/s) T((n + 1)/s). It holds because it is above the projection bound in every mode."""
     factor = 1 + _largest_training_variance(point) / point.s
-    variance = smooth_variance(point.curve, (point.n + 1) / point.s)
+    variance = local.smooth_variance(point, (point.n + 1) / point.s)
     return point.learner.resting_on_largest_variance(variance * factor)
 
 
@@ -98,7 +140,7 @@ def mse_upper_local(point: CurvePoint) -> Estimate:
     bounds = [local.in_two_stages(point)]
     with suppress(MissingError):
         bounds.append(local.at_points(point))
-    return least(bounds)
+    return _least(bounds)
 
 
 # The bound by the ratio of the densities
@@ -129,12 +171,23 @@ def _ratio_splits(test: ProblemUnderTest) -> _RatioSplits | None:
     return _RatioSplits(table.log_ratios[is_finite], upper_ends, "bound" if is_proved else "estimate")
 
 
-def _by_ratio(point: CurvePoint) -> Estimate:
+def _under_training_density(point: CurvePoint) -> Estimate:
+    """Return an upper bound on the error under f. Noise only adds to the error, so without any, a little is put in."""
+    n = min(point.n, _MOST_SAMPLES_FOR_RATIO)
+    if point.s:
+        return point.learner.mse_upper(n)
+    trace = point.learner.trace.value
+    highest_power = int(mp.ceil(mp.log10(trace)))
+    noises = [mp.mpf(10) ** (highest_power - decades) for decades in _DECADES_OF_NOISE]
+    return _least([point.curve.learner(noise).mse_upper(n) for noise in noises])
+
+
+def by_ratio(point: CurvePoint) -> Estimate:
     """Return the least, over the splits, of c times the upper bound under f plus the prior error on the rest."""
     splits = _ratio_splits(prior_error_at(point).test)
     if splits is None:
         raise MissingError("No bound was found on the ratio of the test density to the training density.")
-    under_training = point.learner.mse_upper(point.n) if point.s else noise_free.mse_upper(point)
+    under_training = _under_training_density(point)
     log_error = float(mp.log(max(under_training.value + under_training.error, 0)))
     with np.errstate(divide="ignore"):
         best = np.argmin(np.logaddexp(splits.log_ratios + log_error, np.log(splits.rests)))
