@@ -74,6 +74,10 @@ def rate(
     applies, it is fitted to the computed eigenvalues. Where the lower and upper bounds have the same leading term, the
     result also has the rates of the true error ``mse`` and the true cumulative risk ``risk``.
 
+    With `test_density` or `test_data`, the error is averaged over those inputs. Then ``mse_lower``, ``mse_lc``,
+    ``mse_uc``, ``gibbs_squared_lower`` and often ``mse`` have rates, which are derived from the kernel's kink or its
+    features. If the error tends to a positive limit, that limit is the leading term, and `Rates.tends_to_zero` is False.
+
     Parameters
     ----------
     kernel : str, callable or Spectrum, optional
@@ -110,7 +114,8 @@ def rate(
     expect : str, optional
         A rate F to test, as a formula in n such as ``"sqrt(n)"``. The result's `expectation` says whether the first
         quantity that you name is Θ(F), that is, of the same order as F. If you name none, the quantity tested is
-        ``information``, or ``truth_mse_predicted`` if there is a true function.
+        ``information``, or ``truth_mse_predicted`` if there is a true function, or else ``mse_lower`` if there are
+        test inputs.
     method : {"auto", "exact", "numeric"}, default "auto"
         How the growth of D is found. ``"exact"`` only derives it, ``"numeric"`` only fits it, and ``"auto"`` fits it if
         it cannot be derived.
@@ -173,6 +178,8 @@ def _rates_of(large_n: LargeN, instances: Instances, names: list[str], expect: F
         expectation = Expectation(tested, expected, holds)
 
     growth = _underlying_growth(large_n, rates)
+    notes = _notes(large_n)  # before a rate that only the figure needs can add to them
+    error_term = large_n.rate("mse_lower").leading if question.test else None
     # The result turns z into n = sz for its figure and its notes, which is right only in the plain setting.
     constant_noise = question.setting.noise if question.setting.is_plain else None
     has_a_rate = any(rate.leading is not None for rate in rates.values())
@@ -183,11 +190,14 @@ def _rates_of(large_n: LargeN, instances: Instances, names: list[str], expect: F
         _noise=constant_noise,
         _growth=growth,
         _subject=question.subject,
-        _further_notes=_notes(large_n),
+        _further_notes=notes,
         _reasons=dict(large_n.reasons),
         _exceptions=tuple(large_n.exceptions) if has_a_rate else (),
         _are_requested=bool(names),
         assumptions=tuple(question.assumed_clauses),
+        _long_run=large_n.long_run,
+        _test=question.test,
+        _error_term=error_term,
     )
 
 
@@ -204,7 +214,11 @@ def _usual_names(large_n: LargeN) -> list[str]:
     """Return the quantities to give if the user names none, with those that have no meaning in the setting last."""
     setting = large_n.question.setting
     names = large_n.question.usual_quantities
-    if large_n.closes:  # the bounds on both sides share their leading terms, so the true error and risk have rates too
+    if large_n.question.test:  # the true error has a rate, or a reason why it has none
+        names.append("mse")
+    elif (
+        large_n.closes
+    ):  # the bounds on both sides share their leading terms, so the true error and risk have rates too
         names += [name for name, quantity in QUANTITIES.items() if quantity.between]
     return sorted(names, key=lambda name: bool(QUANTITIES[name].why_not(setting.noise, setting.ridge)))
 
@@ -214,7 +228,10 @@ def _underlying_growth(large_n: LargeN, names: Iterable[str]) -> Growth:
 
     The worst-case information gain γ_n is the largest ½ log det(I + K/s) over all choices of n inputs. It does not
     depend on the density, and so not on D. If every quantity is of that kind, the growth is that of 2γ_n.
+    The rates under test inputs rest on no growth, so they get one that only says that they are derived.
     """
+    if large_n.shifted:
+        return Growth([], basis="none" if large_n.method == "numeric" else "derived")
     is_worst_case = all(name in QUANTITIES and QUANTITIES[name].is_worst_case for name in names)
     return large_n.gain_growth if is_worst_case else large_n.growth
 
@@ -229,7 +246,9 @@ def _notes(large_n: LargeN) -> tuple[str, ...]:
 
 
 def _tested_by_default(question: Question) -> str:
-    return "truth_mse_predicted" if question.target else "information"
+    if question.target:
+        return "truth_mse_predicted"
+    return "mse_lower" if question.test else "information"
 
 
 def _is_of_order(name: str, expected: sp.Expr, instances: Instances) -> bool:

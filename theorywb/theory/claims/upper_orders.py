@@ -54,14 +54,17 @@ class _OrderProver:
         return self.claim.variable or N
 
     def evidence(self) -> str | None:
-        left = in_terms_of_logdet(self.claim.left, self.instances.general.question.setting)
+        question = self.instances.general.question
+        left = in_terms_of_logdet(self.claim.left, question.setting, question.test)
+        if question.test and left.has(AppliedUndef):
+            return None  # the eigenvalues belong to the training inputs, and bound no error under other test inputs
         terms = sp.Add.make_args(sp.expand_mul(left))
         if not ingredients(left) or not all(map(_is_product_of_powers, terms)):
             return None
 
         reasons = []
         for quantity in sorted(left.atoms(AppliedUndef), key=str):
-            upper = stand_in(quantity, self.instances.general.question, is_upper=True)
+            upper = stand_in(quantity, question, is_upper=True)
             if upper is None or quantity not in ingredients(left):
                 return None
             terms = [substituted(term, {quantity: upper.formula}) for term in terms]

@@ -65,7 +65,7 @@ def find_growth(source: Source, method: str) -> Growth:
             try:
                 derived = derive()
                 if derived:
-                    return _with_short_constant(confirmed(derived))
+                    return with_short_constant(confirmed(derived))
             except NoAnswerError as refusal:
                 refusals.append(str(refusal))
     if method == "exact" or source.sample_values:
@@ -98,7 +98,7 @@ def _why_no_rate(source: Source, refusals: list[str]) -> str:
     return f"{cause} To fit the rate numerically, use --method auto."
 
 
-def _with_short_constant(growth: Growth) -> Growth:
+def with_short_constant(growth: Growth) -> Growth:
     """Return a growth of one term with its constant in decimals, if the exact constant is too long to read.
 
     A growth of several terms stays exact, since the rounding of its first term would outgrow the later ones.

@@ -22,6 +22,10 @@ A user's own formula gets its law from those of its ingredients.
     totals            the integral to which a user's sum tends
     remainders        the algebra that combines laws, and notices when what they leave out would decide the result
 
+Under test inputs of another distribution, D is of no use.
+
+    shifted/          the law of the error under the test inputs, and the rates that follow from it
+
 The answers are shown in several formats.
 
     records           a quantity's `Rate`, and all else that the formats are written from

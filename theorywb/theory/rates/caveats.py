@@ -10,6 +10,7 @@ from theorywb.theory.quantities.catalogue import QUANTITIES
 from theorywb.theory.quantities.leading_terms import RidgeLaw
 from theorywb.theory.rates.groups import ERROR_FOR_A_TRUE_FUNCTION, RateGroup
 from theorywb.theory.rates.records import FoundRates, rounded_up
+from theorywb.theory.rates.shifted.law import UNKNOWN_FACTOR
 from theorywb.theory.rates.smoothness.law import SATURATED
 from theorywb.theory.rates.smoothness.rough_law import UNKNOWN_CONSTANT
 from theorywb.theory.rates.smoothness.span import UNLEARNT
@@ -37,7 +38,13 @@ def caveats(found: FoundRates, groups: Sequence[RateGroup], shown: sp.Basic) -> 
     return list(dict.fromkeys(sentences))
 
 
-def on_the_true_function(found: FoundRates) -> list[Sentence]:
+def opening_warnings(found: FoundRates) -> list[Sentence]:
+    """Return what a reader must be told before the rates: that the error has a positive limit, or has no rate."""
+    on_limit = found.long_run.sentence if found.long_run else None
+    return [*filter(None, [on_limit]), *_on_the_true_function(found)]
+
+
+def _on_the_true_function(found: FoundRates) -> list[Sentence]:
     """Return what to say first if the error for the true function has no rate, lest another rate be taken for it."""
     rate = found.rates.get(ERROR_FOR_A_TRUE_FUNCTION)
     if found.are_requested or rate is None or rate.leading is not None:
@@ -56,6 +63,10 @@ def _on_named_constants(group: RateGroup, shown: sp.Basic) -> list[Sentence]:
         sentences.append(_on_saturation(group.name))
     if UNKNOWN_CONSTANT in symbols:
         sentences.append(say("{} is a positive constant whose value is not known.", UNKNOWN_CONSTANT))
+    if UNKNOWN_FACTOR in symbols:
+        sentences.append(
+            say("{} stays between two positive constants, which are not known, so only the order is.", UNKNOWN_FACTOR)
+        )
     if UNLEARNT in symbols:
         sentences.append(
             say("{} is the mean square of the part of the true function that the kernel cannot represent.", UNLEARNT)

@@ -9,6 +9,7 @@ Each law is returned as an exact formula, with symbols from `remainders` for wha
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -45,6 +46,9 @@ class KnownRates(Protocol):
 
     @property
     def values(self) -> Values: ...
+
+    @property
+    def exceptions(self) -> list[sp.Expr]: ...
 
     def rate(self, name: str) -> Rate: ...
 
@@ -122,7 +126,7 @@ class IngredientLaws:
         leading = self._in_its_case(rate.leading)
         if leading != 0 and substituted(leading, self.algebra.fixed) == 0:
             raise NoAnswerError(f"The rate of {name} fails at these values.")
-        self._require_no_exception()
+        self._require_no_exception(self.known.exceptions if self.known.question.test else self.known.growth.exceptions)
         self._rest_on(rate.is_proved, rate.basis == "fitted")
         return self.algebra.asymptotic_to(self.algebra.inexact(leading, rate.relative_error or 0.0))
 
@@ -270,7 +274,7 @@ class IngredientLaws:
         constant = substituted(constant, self.algebra.fixed)
         if constant == 0 or constant.has(*UNDEFINED):
             raise NoAnswerError("The law for D fails at these values.")
-        self._require_no_exception()
+        self._require_no_exception(growth.exceptions)
 
         self._rest_on(growth.theorem.is_proved, growth.basis == "fitted")
         if not growth.relative_error:
@@ -283,9 +287,9 @@ class IngredientLaws:
         _, order = growth.leading(self.known.values)
         return order.power
 
-    def _require_no_exception(self) -> None:
-        """Raise NoAnswerError unless the fixed values rule out every exception to the law for D."""
-        if not all(substituted(formula, self.algebra.fixed).is_nonzero for formula in self.known.growth.exceptions):
+    def _require_no_exception(self, exceptions: Sequence[sp.Expr]) -> None:
+        """Raise NoAnswerError unless the fixed values rule out each of the exceptions to a law."""
+        if not all(substituted(formula, self.algebra.fixed).is_nonzero for formula in exceptions):
             raise NoAnswerError("The law for D may fail at some valid value of the parameters.")
 
     def _rest_on(self, is_proved: bool, is_fitted: bool = False) -> None:

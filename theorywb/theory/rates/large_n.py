@@ -8,6 +8,8 @@ s > 0, so that the learner is the Bayesian one and z = n/s.
    The effective dimension takes this route for any constant ridge above 0, since it does not depend on the noise.
 2. A quantity of ridge regression has a law for any ridge and noise, which `ridge_laws` applies.
 3. A user's own quantity, or a formula in D with a noise that depends on n, goes to `user_formulas`.
+
+Under test inputs of another distribution, D says nothing of the named quantities, and all of them go to `shifted`.
 """
 
 from __future__ import annotations
@@ -17,6 +19,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
 from theorywb.algebra.orders import Order
 from theorywb.base.errors import MissingError, NoAnswerError
@@ -24,7 +27,7 @@ from theorywb.formulas.symbols import N, Values
 from theorywb.model.inputs.variance import LargestVariance
 from theorywb.spectra.core.growth import Basis, Growth, Theorem
 from theorywb.theory.growth.search import find_growth
-from theorywb.theory.language import as_typed, in_n
+from theorywb.theory.language import as_typed, in_n, ingredients
 from theorywb.theory.quantities.catalogue import QUANTITIES
 from theorywb.theory.quantities.formulas import INFINITE_DIMENSION, LogdetFormula
 from theorywb.theory.quantities.leading_terms import DecayLaw, RidgeLaw
@@ -34,8 +37,10 @@ from theorywb.theory.rates.closing import CLOSING, bounds_close
 from theorywb.theory.rates.exceptions import exceptions_to
 from theorywb.theory.rates.gain_growth import worst_case_growth
 from theorywb.theory.rates.logdet_terms import quantity_terms
-from theorywb.theory.rates.records import Rate
+from theorywb.theory.rates.records import LongRun, Rate
 from theorywb.theory.rates.ridge_laws import RidgeAsymptotics
+from theorywb.theory.rates.shifted.comparable import is_same_everywhere
+from theorywb.theory.rates.shifted.quantities import FROM_VARIANCE, ShiftedRates, why_no_rate
 from theorywb.theory.rates.smoothness.law import BY_COUNT
 from theorywb.theory.rates.user_formulas import LawFinder
 from theorywb.theory.settling.search import Settled, Settling
@@ -135,7 +140,7 @@ class LargeN:
         if reason:
             raise MissingError(reason)
         if self.question.test:
-            raise MissingError(quantity.why_not_under_test)
+            return self._rate_under_test(quantity)
 
         if setting.is_plain and (quantity.formula or quantity.limit):
             return self._rate_in_plain_setting(quantity)
@@ -168,6 +173,51 @@ class LargeN:
             return self._no_rate(name)
         rank, _ = self.growth.leading(self.values)
         return self._new_rate(name, rank, self.growth.theorem, self.growth.basis, self.growth.printed_error)
+
+    # Under test inputs
+
+    @cached_property
+    def _training(self) -> LargeN:
+        """The rates of the same question without its test inputs."""
+        return LargeN(replace(self.question, test=None), self.method, self.notes)
+
+    @cached_property
+    def shifted(self) -> ShiftedRates | None:
+        """The rates under the test inputs; None if there are none, or a symmetry gives them the training error."""
+        test = self.question.test
+        if test is None or is_same_everywhere(test):
+            return None
+        return ShiftedRates(self.question, lambda: self.growth)
+
+    @property
+    def long_run(self) -> LongRun | None:
+        """Whether the error under the test inputs tends to 0; None without test inputs."""
+        if self.question.test is None:
+            return None
+        if not self.question.setting.is_plain:
+            return LongRun(None)
+        return self.shifted.long_run if self.shifted else LongRun(True)
+
+    def _rate_under_test(self, quantity: Quantity) -> Rate:
+        if quantity.name not in FROM_VARIANCE:
+            raise MissingError(why_no_rate(quantity))
+        if self.shifted is None:
+            return self._rate_as_in_training(quantity)
+        if self.method == "numeric":
+            raise MissingError("Under test inputs a rate is only derived, and never fitted. Use --method auto.")
+        rate = self.shifted.rate(quantity)
+        self.notes.extend(self.shifted.notes)
+        self._note_exceptions()
+        return rate
+
+    def _rate_as_in_training(self, quantity: Quantity) -> Rate:
+        rate = self._training.rate(quantity.name)
+        if rate.leading is None:
+            reason = self._training.reasons.get(quantity.name) or " ".join(self._training.growth.notes)
+            is_growth_known = bool(self._training.growth.terms) and quantity.name not in self._training.reasons
+            raise MissingError("The leading term is not known for this problem." if is_growth_known else reason)
+        self.notes.append("By symmetry, the error at every test input is the same as under the training inputs.")
+        return rate
 
     # Route 1: a formula in D
 
@@ -251,15 +301,24 @@ class LargeN:
                 "No leading term could be derived from the asymptotic formulas for the sums and quantities in the "
                 "definition."
             )
-        if law.leading.coefficient == 0 and in_terms_of_logdet(expr, self.question.setting) != 0:
+        if law.leading.coefficient == 0 and in_terms_of_logdet(expr, self.question.setting, self.question.test) != 0:
             raise MissingError(
                 "The leading terms of the sums and quantities in the definition cancel, and their next terms are not "
                 "known."
             )
         rounding = _rounding_for(law.error)
-        theorem = replace(self.growth.theorem + BY_COUNT, is_proved=law.is_proved)
+        theorem = replace(self._theorem_behind(expr), is_proved=law.is_proved)
         basis: Basis = "fitted" if law.is_fitted else "derived"
         return self._new_rate(name, rounding.rounded(law.formula(N), N), theorem, basis, rounding.printed_error)
+
+    def _theorem_behind(self, expr: sp.Expr) -> Theorem:
+        """Return the results on which the law of a user's formula rests."""
+        if self.shifted is None:
+            return self.growth.theorem + BY_COUNT
+        of_ingredients = Theorem("The leading term follows from those of the quantities in the definition.")
+        if all(isinstance(part, AppliedUndef) for part in ingredients(expr)):
+            return of_ingredients
+        return of_ingredients + self.growth.theorem + BY_COUNT
 
     # What the routes share
 
@@ -280,17 +339,22 @@ class LargeN:
 
         It is proved only if there are no such values, and it was derived from a theorem that is proved.
         """
-        self.notes.extend(f"The rates need not hold where {plain(formula)} = 0." for formula in self.exceptions)
+        self._note_exceptions()
         is_proved = theorem.is_proved and basis == "derived" and not self.exceptions
         kind = self.question.kind_of(name)
         return Rate(leading, expansion, basis, kind, relative_error, theorem.sentence, settle, is_proved=is_proved)
 
+    def _note_exceptions(self) -> None:
+        self.notes.extend(f"The rates need not hold where {plain(formula)} = 0." for formula in self.exceptions)
+
     @cached_property
     def exceptions(self) -> list[sp.Expr]:
-        """Formulas in the parameters at whose zeros the problem may be valid, while D has another leading term."""
+        """Formulas in the parameters at whose zeros the problem may be valid, while a rate has another leading term."""
         source = self.question.subject.source
         if not source.sample_values:  # so the growth need not be found
             return []
+        if self.shifted:
+            return self.shifted.exceptions
         return exceptions_to(self.growth, source, self.values, self.question.assumed)
 
 

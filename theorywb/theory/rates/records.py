@@ -12,7 +12,8 @@ from theorywb.formulas.symbols import N
 from theorywb.output.curves import Kind
 from theorywb.spectra.core.growth import Basis
 from theorywb.theory.settling.search import Settled
-from theorywb.writing.sentences import Sentence, listed, say
+from theorywb.writing.cases import in_cases
+from theorywb.writing.sentences import Sentence, joined, listed, say
 
 # An error is printed with two digits, which can lower it by up to 5%. It is first raised by that much.
 _ROUNDING_UP = 1.05
@@ -111,6 +112,37 @@ class Expectation:
 
 
 @dataclass(frozen=True)
+class LongRun:
+    """A LongRun says whether the error under test inputs `tends_to_zero`. None means unknown, or for some parameters.
+
+    It tends to a positive limit where the parameters meet the condition `has_limit_if`, which may be true or false.
+    """
+
+    tends_to_zero: bool | None
+    has_limit_if: sp.Basic = sp.false
+
+    @property
+    def sentence(self) -> Sentence | None:
+        """The warning that the error does not tend to 0, if there is a case in which it does not."""
+        if self.has_limit_if is sp.false:
+            return None
+        cause = "the training inputs never reveal the function at some of the test inputs"
+        if self.has_limit_if is sp.true:
+            return say("The error does not tend to 0. It tends to a positive limit, because {}.", cause)
+        return say(
+            "The error does not tend to 0 if {}. It then tends to a positive limit, because {}.",
+            in_words(self.has_limit_if),
+            cause,
+        )
+
+
+def in_words(condition: sp.Basic) -> Sentence:
+    """Write a condition on the parameters as a clause."""
+    alternatives = in_cases(sp.Piecewise((1, condition))).args
+    return joined([listed(case.conditions) for case in alternatives], ", or if ")
+
+
+@dataclass(frozen=True)
 class FoundRates:
     """FoundRates hold what the summary, the details and the typeset text of a result are written from.
 
@@ -132,6 +164,8 @@ class FoundRates:
         The symbols of the problem and of the noise variance.
     assumptions
         The user's conditions on the parameters, as clauses.
+    long_run
+        Whether the error under the test inputs tends to 0, or None without test inputs.
     """
 
     rates: Mapping[str, Rate]
@@ -144,6 +178,7 @@ class FoundRates:
     theorem: str | None
     parameters: frozenset[sp.Symbol]
     assumptions: tuple[str, ...] = ()
+    long_run: LongRun | None = None
 
     @property
     def on_assumptions(self) -> Sentence | None:

@@ -17,13 +17,14 @@ from theorywb.base.aliases import JsonObject
 from theorywb.base.errors import InputError, suggestion
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.formulas.symbols import formula_text
+from theorywb.model.shift import ProblemUnderTest
 from theorywb.output import latex as tex
 from theorywb.output.results import SCREEN_WIDTH, Result, Table
 from theorywb.spectra.core.growth import Growth
 from theorywb.spectra.subject import Subject
 from theorywb.theory.quantities.catalogue import QUANTITIES
 from theorywb.theory.rates.details import detail_lines
-from theorywb.theory.rates.records import Expectation, FoundRates, Rate, error_text, in_decimals, settling_text
+from theorywb.theory.rates.records import Expectation, FoundRates, LongRun, Rate, error_text, in_decimals, settling_text
 from theorywb.theory.rates.summary import summary_lines
 from theorywb.theory.rates.typeset import typeset_steps
 from theorywb.writing import pages, screen
@@ -84,6 +85,9 @@ class Rates(Result):
     _exceptions: tuple[sp.Expr, ...] = ()  # formulas in the parameters, at whose zeros the rates need not hold
     _are_requested: bool = False  # whether the user named the quantities
     assumptions: tuple[str, ...] = ()
+    _long_run: LongRun | None = None  # whether the error under the test inputs tends to 0, if there are any
+    _test: ProblemUnderTest | None = None  # the kernel under those, for the figure
+    _error_term: sp.Expr | None = None  # the leading term of mse_lower under them, for the figure
 
     def __getitem__(self, name: str) -> Rate:
         if name not in self.rates:
@@ -101,12 +105,22 @@ class Rates(Result):
         """``"exact"`` if the growth of the log-determinant D(z) was derived, and otherwise ``"numeric"``."""
         return "exact" if self._growth.basis == "derived" else "numeric"
 
+    @property
+    def tends_to_zero(self) -> bool | None:
+        """Whether the error under the test inputs tends to 0, and not to a positive limit.
+
+        It is None without test inputs, if that is not known, or if it depends on a symbolic parameter.
+        """
+        return None if self._long_run is None else self._long_run.tends_to_zero
+
     # The notes
 
     @property
     def notes(self) -> tuple[str, ...]:
         """Sentences that say how the rates were found and checked, and why any rate is missing."""
+        on_limit = self._long_run.sentence if self._long_run else None
         return (
+            *filter(None, [on_limit]),
             *self._growth.notes,
             *self._further_notes,
             *self._notes_from_records(),
@@ -117,7 +131,9 @@ class Rates(Result):
     def _notes_from_records(self) -> list[str]:
         """Explain each quantity whose rule for its limit did not apply, and say if the true error has a rate."""
         listed = [quantity for name, quantity in QUANTITIES.items() if name in self.rates]
-        notes = []
+        notes: list[str] = []
+        if self._test:  # each missing rate has a reason of its own, and the upper bounds have no rates
+            return notes
         if self._growth.terms and self._noise:  # otherwise the rules were never tried
             for quantity in listed:
                 if quantity.no_limit_note and not self[quantity.name].leading:
@@ -164,7 +180,7 @@ class Rates(Result):
         -------
         dict
             The keys are ``method``, ``rates``, ``n_range``, ``fitted_exponent``, ``expectation``, ``assumptions``
-            and ``notes``. Formulas are strings.
+            and ``notes``. With test inputs there is also ``tends_to_zero``. Formulas are strings.
 
         Examples
         --------
@@ -178,9 +194,11 @@ class Rates(Result):
         if tested is not None:
             expectation = {"quantity": tested.quantity, "formula": _text(tested.formula), "holds": tested.holds}
         exponent = self._growth.exponent
+        under_test = {"tends_to_zero": self.tends_to_zero} if self._test else {}
         return {
             "method": self.method,
             "rates": {name: _json_entry(rate) for name, rate in self.rates.items()},
+            **under_test,
             "n_range": self._n_range(),
             "fitted_exponent": exponent and exponent.to_json(),
             "expectation": expectation,
@@ -212,8 +230,11 @@ class Rates(Result):
             exceptions=self._exceptions,
             fitted_range=fitted_range,
             theorem=theorems[0] if theorems and self._growth.basis == "derived" else None,
-            parameters=frozenset({*self._subject.sample_values, *sp.Tuple(self._noise or 0).free_symbols}),
+            parameters=frozenset(
+                {*(self._test or self._subject).sample_values, *sp.Tuple(self._noise or 0).free_symbols}
+            ),
             assumptions=self.assumptions,
+            long_run=self._long_run,
         )
 
     def _why_no_rate(self, name: str) -> str:
@@ -292,7 +313,7 @@ class Rates(Result):
         """Plot the information bound against n beside its asymptotic formula, to show where that formula applies.
 
         The first panel shows the bound D(n/s)/2, and the second its local exponent d log D/d log n. Symbolic parameters
-        are given sample values, which the title states.
+        are given sample values, which the title states. With test inputs, the panels show ``mse_lower`` instead.
 
         Parameters
         ----------
@@ -319,8 +340,10 @@ class Rates(Result):
         return plotting.first_panel_on(ax, label, self._figure)
 
     def _figure(self) -> Figure:
-        from theorywb.theory.rates.figure import rates_figure
+        from theorywb.theory.rates.figure import rates_figure, shifted_rates_figure
 
+        if self._test:
+            return shifted_rates_figure(self.title, self._subject, self._test, self._error_term, self._noise)
         return rates_figure(self.title, self._subject, self._growth, self._noise)
 
 

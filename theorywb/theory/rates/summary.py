@@ -13,9 +13,10 @@ import sympy as sp
 
 from theorywb.output import labels
 from theorywb.theory.quantities.catalogue import QUANTITIES
-from theorywb.theory.rates.caveats import caveats, on_the_true_function
+from theorywb.theory.rates.caveats import caveats, opening_warnings
 from theorywb.theory.rates.groups import RateGroup, grouped, label_of
 from theorywb.theory.rates.records import FoundRates, basis_text, settling_text
+from theorywb.theory.rates.shifted.quantities import FROM_VARIANCE
 from theorywb.theory.rates.short_forms import short_form, short_form_after
 from theorywb.writing import screen
 from theorywb.writing.notation import Cases
@@ -29,6 +30,7 @@ _WIDEST_CELL = 32  # characters; a longer rate has a line to itself in the table
 _ROW_INDENT = "  "
 _GAP = "  "
 _OTHER_TOPICS = "Other quantities"
+_NOT_UNDER_TEST = "Their rates do not carry over to these test inputs."
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def summary_lines(found: FoundRates, columns: int) -> list[str]:
 
     for in_brief in (False, True):
         lines = opening_lines(found, columns)
-        for warning in on_the_true_function(found):
+        for warning in opening_warnings(found):
             lines += screen.wrapped(readable_sentence(warning), columns)
         for entry in stated:
             lines += _answer_lines(entry, columns, in_brief)
@@ -194,10 +196,15 @@ def _on_missing_rates(found: FoundRates, columns: int) -> list[str]:
     missing = [name for name, rate in found.rates.items() if rate.leading is None]
     is_all_missing = len(missing) == len(found.rates)
     tested = found.expectation.quantity if found.expectation is not None else None
+    is_under_test = found.long_run is not None
+    shared_reason = _NOT_UNDER_TEST if is_under_test else ""
     names_by_reason: dict[str, list[str]] = {}
     for name in missing:
-        is_awaited = is_all_missing or found.are_requested or name not in QUANTITIES or name == tested
-        names_by_reason.setdefault(found.reasons[name] if is_awaited else "", []).append(name)
+        is_main = name in FROM_VARIANCE if is_under_test else is_all_missing
+        is_awaited = is_main or found.are_requested or name not in QUANTITIES or name == tested
+        names_by_reason.setdefault(found.reasons[name] if is_awaited else shared_reason, []).append(name)
+    if is_under_test and shared_reason in names_by_reason:  # it comes last
+        names_by_reason[shared_reason] = names_by_reason.pop(shared_reason)
     return [f"{_no_rate_for(names, columns)} {reason}" for reason, names in names_by_reason.items()]
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import sympy as sp
 
 from theorywb.formulas.symbols import N
-from theorywb.theory.rates.caveats import caveats, on_the_true_function
+from theorywb.theory.rates.caveats import caveats, opening_warnings
 from theorywb.theory.rates.groups import RateGroup, grouped, label_of
 from theorywb.theory.rates.records import FoundRates
 from theorywb.writing.abbreviations import abbreviated
@@ -33,7 +33,7 @@ def typeset_steps(found: FoundRates, room: TextWidth) -> tuple[Step, ...]:
     answer, others = grouped(found)
     groups = [*answer, *others]
     steps = [Step(found.on_assumptions)] if found.on_assumptions else []
-    steps += [*map(Step, on_the_true_function(found)), _introduction(groups)]
+    steps += [*map(Step, opening_warnings(found)), _introduction(groups)]
     constants: dict[sp.Expr, sp.Expr] = {}
     for group in groups:
         steps += _statement(group, constants, room)

@@ -68,7 +68,7 @@ class LawFinder:
         forms cover all the ingredients, they are tried first, since they leave no remainders that could cancel.
         """
         question = self.known.question
-        in_logdet = in_terms_of_logdet(expr, question.setting)
+        in_logdet = in_terms_of_logdet(expr, question.setting, question.test)
         # A fitted decay of the eigenvalues may show that a sum converges, since a law may itself be fitted.
         if not all(converges(total, self.known, self.at, trust_fits=True) for total in in_logdet.atoms(Total)):
             return None
@@ -110,6 +110,8 @@ class LawFinder:
 
         Its zeros then need not be found: the law for D already takes it not to be 0.
         """
+        if self.known.question.test:  # the divisor may come from a rate that does not rest on D
+            return False
         growth = self.known.growth
         if not growth.terms:
             return False
