@@ -76,7 +76,7 @@ def rate(
 
     With `test_density` or `test_data`, the error is averaged over those inputs. Then ``mse_lower``, ``mse_lc``,
     ``mse_uc``, ``gibbs_squared_lower`` and often ``mse`` have rates, which are derived from the kernel's kink or its
-    features. If the error tends to a positive limit, that limit is the leading term, and `Rates.tends_to_zero` is False.
+    features. If the error tends to a positive limit, that is the leading term, and `Rates.tends_to_zero` is False.
 
     Parameters
     ----------
@@ -216,9 +216,7 @@ def _usual_names(large_n: LargeN) -> list[str]:
     names = large_n.question.usual_quantities
     if large_n.question.test:  # the true error has a rate, or a reason why it has none
         names.append("mse")
-    elif (
-        large_n.closes
-    ):  # the bounds on both sides share their leading terms, so the true error and risk have rates too
+    elif large_n.closes:  # the bounds on both sides meet, so the true error and risk have rates too
         names += [name for name, quantity in QUANTITIES.items() if quantity.between]
     return sorted(names, key=lambda name: bool(QUANTITIES[name].why_not(setting.noise, setting.ridge)))
 

@@ -217,6 +217,7 @@ class Rates(Result):
     def _found(self) -> FoundRates:
         """Return what the text of each format is written from."""
         theorems = [rate.theorem for rate in self.rates.values() if rate.theorem]
+        of_problem = (self._test or self._subject).sample_values
         fitted_range = None
         if self._growth.z_range and self._noise is not None:
             first, last = (sp.Float(mp.nstr(z, 2), 2) * self._noise for z in self._growth.z_range)
@@ -230,9 +231,7 @@ class Rates(Result):
             exceptions=self._exceptions,
             fitted_range=fitted_range,
             theorem=theorems[0] if theorems and self._growth.basis == "derived" else None,
-            parameters=frozenset(
-                {*(self._test or self._subject).sample_values, *sp.Tuple(self._noise or 0).free_symbols}
-            ),
+            parameters=frozenset({*of_problem, *sp.Tuple(self._noise or 0).free_symbols}),
             assumptions=self.assumptions,
             long_run=self._long_run,
         )

@@ -11,9 +11,11 @@ D has without test inputs. Start with `law`, which has the records, and `choose`
         tails             a test density with heavier tails than f
     space             a kernel with a kink in several dimensions, with the help of
         supports          the formula of f there, and whether g reaches beyond it
+        means             the mean of a power of f under g
     products          a product of kernels with kinks, one for each input
     unlearnt          the positive limit of the error, if g has mass where f has none
-    comparable        what follows from the rate under f, and the squared exponential under a normal density
+    hermite           the squared exponential kernel under normal inputs
+    comparable        what follows from the rate under f, whatever the kernel
 
 `local` has the formulas that `line` and `space` share, and `quantities` turns the law of V into the rate of each
 quantity.

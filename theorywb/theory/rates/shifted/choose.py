@@ -28,8 +28,9 @@ from theorywb.spectra.laws.parameters import is_valid
 from theorywb.theory.growth.search import with_short_constant
 from theorywb.theory.question import Question
 from theorywb.theory.rates.closing import CLOSING, bounds_close
-from theorywb.theory.rates.shifted.comparable import hermite_law, order_of_training_error, trends_of_ratio
+from theorywb.theory.rates.shifted.comparable import order_of_training_error, trends_of_ratio
 from theorywb.theory.rates.shifted.finite_rank import finite_rank_law
+from theorywb.theory.rates.shifted.hermite import hermite_law
 from theorywb.theory.rates.shifted.law import UNKNOWN_FACTOR, ErrorLaw, ParameterCase, UnknownOrderError
 from theorywb.theory.rates.shifted.line import KinkOnLine
 from theorywb.theory.rates.shifted.local import LocalVariance

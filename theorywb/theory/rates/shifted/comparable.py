@@ -2,38 +2,26 @@
 
 If g/f lies between two positive constants, the error has the order that it has under f, whatever the kernel. If a
 symmetry makes the posterior variance the same everywhere, it is the error under f itself.
-
-The squared exponential under a normal density has more than an order, since its eigenfunctions are Hermite functions.
 """
 
 from __future__ import annotations
 
-import sympy as sp
-
-from theorywb.algebra.exact import factor, is_zero
+from theorywb.algebra.exact import factor
 from theorywb.algebra.orders import Order
 from theorywb.base.errors import MissingError
-from theorywb.formulas.symbols import DISTANCE, X
 from theorywb.model.inputs import Sphere
 from theorywb.model.shift import ProblemUnderTest
 from theorywb.spectra.core.growth import Growth, Theorem
-from theorywb.spectra.laws.widom_integral import IntegralValue
 from theorywb.spectra.sphere.invariance import is_invariant
-from theorywb.theory.rates.shifted.law import UNKNOWN_FACTOR, ErrorLaw, ParameterCase, UnknownOrderError
-from theorywb.theory.rates.shifted.line import divergence_at, mean_on, period_of
-from theorywb.theory.rates.shifted.local import FEW_POINTS, exact_points, sum_over_rows
+from theorywb.theory.rates.shifted.law import UNKNOWN_FACTOR, ErrorLaw, ParameterCase
+from theorywb.theory.rates.shifted.line import period_of
 from theorywb.theory.rates.shifted.pieces import CutLine
 from theorywb.theory.rates.shifted.supports import normal_moments
-from theorywb.theory.rates.shifted.tails import SLOWER_IN_THE_TAILS
 
 _COMPARABLE = Theorem(
     "The ratio of the test density to the training density lies between two positive constants, so the error has the "
     "same order under both.",
     is_proved=True,
-)
-_HERMITE = Theorem(
-    "The eigenfunctions of the squared exponential kernel under a normal density are Hermite functions. The error "
-    "follows from the behaviour of their mean squares under the test inputs at a high degree."
 )
 
 
@@ -76,7 +64,7 @@ def trends_of_ratio(test: ProblemUnderTest, case: ParameterCase) -> set[int | No
 
 
 def _trends_between_normals(test: ProblemUnderTest, case: ParameterCase) -> set[int | None]:
-    """Return {−1} if both inputs are normal and the test inputs are narrower in every direction, and otherwise {None}."""
+    """Return {−1} if both inputs are normal and the test inputs are narrower in every direction, or else {None}."""
     of_f = normal_moments(test.training.inputs)
     of_g = normal_moments(test.inputs)
     if of_f is None or of_g is None:
@@ -96,56 +84,3 @@ def order_of_training_error(growth: Growth, case: ParameterCase) -> ErrorLaw:
         growth.theorem + _COMPARABLE,
         holds_for_true_error=False,
     )
-
-
-def hermite_law(test: ProblemUnderTest, case: ParameterCase) -> ErrorLaw | None:
-    """Return the law for the squared exponential under a normal density on the line; None for any other problem.
-
-    For the kernel exp(−b r²) and the variance σ², put a = 1/4σ² and c = √(a² + 2ab). The eigenvalues fall like B^k, with
-    B = b/(a + b + c), so about K = log z/log(1/B) of them are learnt, each with the error 1/z. The sum of the first K
-    squared Hermite functions is ~ 2√(cK)/π at every x, and the squared eigenfunctions are those over f. So
-
-        V(z) ~ (2/π) √(c log z/log(1/B)) ∫(g/f) dx / z,    if that integral converges.
-    """
-    form = test.kernel.structure.radial_form if test.training.inputs.is_line and test.kernel.expr is not None else None
-    normal = test.training.density.normal_parameters if form else None
-    if form is None or normal is None:
-        return None
-    _, shape = form.profile.as_independent(DISTANCE, as_Add=False)
-    b = -shape.args[0] * form.metric[0] / DISTANCE**2 if isinstance(shape, sp.exp) else None
-    if b is None or b.has(DISTANCE):
-        return None
-    mean, sd = normal
-    a = 1 / (4 * sd**2)
-    c = sp.sqrt(factor(a**2 + 2 * a * b))
-    decay = sp.log(factor((a + b + c) / b))
-
-    of_test = normal_moments(test.inputs)
-    if of_test is not None and case.sign(of_test[1][0] - sd**2) > 0 and is_zero(of_test[0][0] - mean):
-        # By Mehler's formula, the mean square of the k-th eigenfunction grows like ρ^k/√k, and the K-th term rules.
-        excess = a - 1 / (4 * of_test[1][0])
-        exponent = sp.log((c + excess) / (c - excess)) / decay - 1
-        return ErrorLaw(UNKNOWN_FACTOR, Order(exponent, -sp.S.Half), _HERMITE, holds_for_true_error=False)
-
-    integral, relative_error = _mean_of_reciprocal(test, case)
-    constant = 2 * sp.sqrt(c / decay) * integral / sp.pi
-    return ErrorLaw(constant, Order(sp.S.NegativeOne, sp.S.Half), _HERMITE, relative_error, holds_for_true_error=False)
-
-
-def _mean_of_reciprocal(test: ProblemUnderTest, case: ParameterCase) -> IntegralValue:
-    """Return the mean of 1/f over the test inputs, for a normal f. Raises UnknownOrderError if it is infinite."""
-    training = test.training.density
-    rows = test.inputs.finite_points
-    if rows is not None:
-        reciprocal = sp.powsimp(1 / training.expr) / len(rows)
-        if len(rows) > FEW_POINTS:
-            return sum_over_rows(reciprocal, rows, test.kernel.space)
-        return IntegralValue(sp.Add(*(reciprocal.xreplace({X: x}) for (x,) in exact_points(test.inputs))), 0.0)
-
-    line = CutLine.of(training, test.density, case)
-    tested = [piece for piece in line.pieces if piece.g != 0]
-    if any(divergence_at(end, sp.S.Zero, case) >= 0 for piece in tested for end in piece.ends):
-        raise UnknownOrderError(f"{SLOWER_IN_THE_TAILS} It tends to 0, but its order is not known.")
-    integrals = [mean_on(piece, piece.power_of(piece.f, sp.S.NegativeOne, case), case) for piece in tested]
-    relative_error = max(integral.relative_error for integral in integrals) + line.relative_error
-    return IntegralValue(sp.Add(*(integral.formula for integral in integrals)), relative_error)

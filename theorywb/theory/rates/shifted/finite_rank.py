@@ -25,25 +25,21 @@ from flint import arb, arb_mat, ctx
 from sympy.polys.matrices import DomainMatrix
 
 from theorywb.algebra.exact import factor, is_zero
-from theorywb.algebra.integrals.definite import integrate
 from theorywb.algebra.orders import Order
-from theorywb.algebra.switches import CHOICES
 from theorywb.base.errors import InputError, MissingError, NoClosedFormError
 from theorywb.base.linear_algebra import pivoted_cholesky_in_balls
 from theorywb.formulas.evaluate import as_balls, balls
 from theorywb.formulas.exponents import substituted
 from theorywb.formulas.space import Space
-from theorywb.formulas.symbols import X
 from theorywb.intervals.line_function import LineFunction
-from theorywb.model.densities.density import Density
-from theorywb.model.inputs import Ball, CorrelatedNormal, Inputs, Sample, Sphere
+from theorywb.model.inputs import Ball, CorrelatedNormal, Inputs, Joint, Sample, Sphere
 from theorywb.model.kernels.rank import FeatureExpansion
 from theorywb.model.shift import ProblemUnderTest
 from theorywb.spectra.core.growth import Theorem
 from theorywb.spectra.laws.widom_integral import FLOAT_DIGITS, FLOAT_ROUNDING
 from theorywb.theory.rates.shifted.law import EXACTLY_ZERO, ErrorLaw, ParameterCase
 from theorywb.theory.rates.shifted.local import FEW_POINTS, exact_points, require_values
-from theorywb.theory.rates.shifted.supports import coordinates_of, mean_under
+from theorywb.theory.rates.shifted.supports import coordinates_of, integrator, lebesgue_measure, mean_under
 
 _RATE = Theorem(
     "If the kernel has finitely many features, with the second moments $Σ_f$ under the training inputs and $Σ_g$ under "
@@ -146,7 +142,7 @@ class _RegressionLimit:
         return not is_zero(limit) and self.case.sign(factor(limit)) > 0
 
     def _sensitivity(self, S: sp.Matrix) -> sp.Expr:
-        """Return how much tr(Σ_g S⁻¹) can amplify the errors of the moments, by the inverse of S with a unit diagonal."""
+        """Return a limit on the factor by which tr(Σ_g S⁻¹) amplifies the relative errors of the moments."""
         if not self.error:
             return sp.S.Zero
         inverse = _inverse(S)
@@ -241,32 +237,18 @@ def _exact_mean(inputs: Inputs, case: ParameterCase) -> Callable[[sp.Expr], sp.E
         pairs = list(zip(weights, points, strict=True))
         return lambda function: sp.Add(*(weight * substituted(function, point) for weight, point in pairs))
 
-    along_axis = cache(lambda density, function: _mean_on_line(density, function, case))
+    if inputs.independent_densities:
+        return integrator(inputs.independent_densities, case)
+    if isinstance(inputs, Joint):
+        integral = integrator(lebesgue_measure(inputs), case)
+        mass = integral(inputs.joint_formula)
+        return lambda function: integral(function * inputs.joint_formula) / mass
 
-    def mean_of_product(product: sp.Expr) -> sp.Expr:
-        total, rest = product.as_independent(*xs, as_Add=False)
-        if not inputs.independent_densities:
-            return total * _mean_of_monomial(inputs, rest, xs)
-        for density, x in zip(inputs.independent_densities, xs, strict=True):
-            rest, of_x = rest.as_independent(x, as_Add=False)
-            if of_x.has(*(set(xs) - {x})):
-                raise NoClosedFormError("A feature is no product of functions of one input each.")
-            total *= along_axis(density, of_x.xreplace({x: X}))
-        return total
+    def mean_of_term(term: sp.Expr) -> sp.Expr:
+        coefficient, monomial = term.as_independent(*xs, as_Add=False)
+        return coefficient * _mean_of_monomial(inputs, monomial, xs)
 
-    return cache(lambda function: sp.Add(*map(mean_of_product, sp.Add.make_args(sp.expand_mul(function)))))
-
-
-def _mean_on_line(density: Density, function: sp.Expr, case: ParameterCase) -> sp.Expr:
-    """Return a mean in closed form. If parameters could move a kink past an end, no one formula is sure to hold."""
-    integrand = function * density.expr
-    has_parameters = integrand.free_symbols - {X} or density.parameters
-    if has_parameters and integrand.has(*CHOICES):
-        raise NoClosedFormError("The order of the kinks depends on the parameters.")
-    mean = integrate(integrand, density.lower, density.upper, case.values)
-    if mean.has(sp.I, sp.nan, sp.zoo, sp.oo):
-        raise NoClosedFormError("The closed form is not real and finite.")
-    return sp.gammasimp(mean) if mean.free_symbols and mean.has(sp.gamma) else mean
+    return cache(lambda function: sp.Add(*map(mean_of_term, sp.Add.make_args(sp.expand(function)))))
 
 
 def _mean_of_monomial(inputs: Inputs, monomial: sp.Expr, xs: Sequence[sp.Symbol]) -> sp.Expr:

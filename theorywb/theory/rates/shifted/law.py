@@ -75,7 +75,7 @@ EXACTLY_ZERO = ErrorLaw(
 
 @dataclass
 class ParameterCase:
-    """A ParameterCase decides signs at sample `values` of the parameters, and records what each decision takes for true.
+    """A ParameterCase decides signs at sample `values` of the parameters, and records what that takes for true.
 
     A law that was derived with these decisions holds wherever the `conditions` do. A condition is not recorded if it
     follows from the earlier ones within the `region`, which has the user's assumptions.

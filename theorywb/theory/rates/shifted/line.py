@@ -46,8 +46,8 @@ from theorywb.theory.rates.shifted.tails import tail_law
 from theorywb.theory.rates.shifted.unlearnt import UNKNOWN_LIMIT, limit_law, variance_in_gap
 
 DIVERGES = (
-    "The test inputs lie too often where the training inputs are rare, so the mean of Widom's local formula diverges. "
-    "The error tends to 0 more slowly than that formula says, at an order that is not known."
+    "The test inputs lie so often where the training inputs are rare that the integral in the rate diverges. The error "
+    "tends to 0, but more slowly than it does where the training density is positive, at an order that is not known."
 )
 
 

@@ -40,7 +40,7 @@ from theorywb.theory.rates.shifted.law import ParameterCase
 from theorywb.writing.printers import plain
 
 _MOST_PERIODS = 20  # that are folded into one. Each adds a term to the formula of a density, so it is tuned for time.
-_LONGEST_SIMPLIFIED = 20  # operations in a normalising factor that is given to `gammasimp`; tuned for time
+_LONGEST_SIMPLIFIED = 20  # operations in a constant that is given to `gammasimp`; tuned for time
 
 
 class Stretch(NamedTuple):
@@ -246,12 +246,18 @@ def stretch_of(density: Density, case: ParameterCase) -> tuple[Stretch, float]:
             f"The integral of the density {density.text} has no closed form, so its parameters need values."
         )
     normaliser, shape = formula.as_independent(X, as_Add=False)
-    if normaliser.free_symbols and normaliser.has(sp.gamma) and sp.count_ops(normaliser) < _LONGEST_SIMPLIFIED:
-        formula = min(normaliser, sp.gammasimp(normaliser), key=sp.count_ops) * shape  # as for beta(a, 1)
+    formula = with_gammas_cancelled(normaliser) * shape
     error = 0.0
     if formula.has(sp.Float):
         error = float(density.factor.error / density.factor.value) + FLOAT_ROUNDING
     return Stretch(density.lower, density.upper, formula), error
+
+
+def with_gammas_cancelled(constant: sp.Expr) -> sp.Expr:
+    """Return a short constant with any ratio such as Γ(a + 1)/Γ(a) worked out."""
+    if constant.free_symbols and constant.has(sp.gamma) and sp.count_ops(constant) < _LONGEST_SIMPLIFIED:
+        return min(constant, sp.gammasimp(constant), key=sp.count_ops)
+    return constant
 
 
 def _folded(stretches: Iterable[Stretch], origin: sp.Expr, period: sp.Expr) -> list[Stretch]:
@@ -324,7 +330,7 @@ def _formula_on(start: sp.Expr, stop: sp.Expr, stretches: Iterable[Stretch], cas
 
 
 def _fastest_trend(term: Leading, case: ParameterCase) -> tuple[int, Order] | None:
-    """Return whether a term grows (1), falls (−1) or stays (0), and the scale that decides; None if none is known to."""
+    """Return whether a term grows (1), falls (−1) or stays (0), and the scale that decides; or else None."""
     if sp.Tuple(*(scale.power for scale in term.exponent)).free_symbols:
         return None
     for scale in sorted(term.exponent, key=lambda scale: scale.size({}), reverse=True):

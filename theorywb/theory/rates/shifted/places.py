@@ -54,7 +54,7 @@ class TrainedSide(NamedTuple):
 
 @dataclass(frozen=True)
 class PlaceLaws:
-    """PlaceLaws give the error at and around single places of a cut `line`. The kernel's formula changes at `breaks`."""
+    """PlaceLaws give the error at and around places of a cut `line`. The kernel's formula changes at `breaks`."""
 
     line: CutLine
     kernel: Kernel
@@ -135,7 +135,7 @@ class PlaceLaws:
         return ErrorLaw(1 / sp.Add(*(side.precision for side in sides)), order, _BY_SCALING + _BY_BESSEL)
 
     def _at_jump(self, sides: Sequence[TrainedSide], is_outermost: bool) -> ErrorLaw:
-        """Return the law where f has finite limits. At an end the prior may pin a derivative, and lower the constant."""
+        """Return the law where f has finite limits. At an end, the prior may pin a derivative of the function."""
         first = sides[0]
         if is_outermost and not self._is_free_at(first.end):
             return self.local.law(UNKNOWN_FACTOR, theorem=LOCAL_LAW + AT_A_JUMP)

@@ -76,7 +76,7 @@ def _law_on_axes(factored: FactoredKernel, axes: list[Inputs], case: ParameterCa
 
 
 def _independent_parts(inputs: Inputs) -> list[list[Inputs]]:
-    """Write test inputs as an even mixture of parts, each with the inputs of its independent coordinates, if possible."""
+    """Write test inputs, if possible, as an even mixture of parts, each a list of independent coordinates."""
     if inputs.independent_densities:
         return [[Line(density) for density in inputs.independent_densities]]
     if inputs.finite_points is None or len(inputs.finite_points) > _MOST_POINTS:

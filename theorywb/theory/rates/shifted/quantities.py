@@ -77,10 +77,9 @@ class ShiftedRates:
         """What was read from the problem, and why any case of the parameters has no rate."""
         notes = [note for law in self._laws for note in law.notes]
         if self._laws:
-            refused = [case for case in self.cases if case.refusal and case.conditions]
-            notes += [
-                say("There is no rate if {}. {}", in_words(case.condition), str(case.refusal)) for case in refused
-            ]
+            for case in self.cases:
+                if case.refusal and case.conditions:
+                    notes.append(say("There is no rate if {}. {}", in_words(case.condition), str(case.refusal)))
         return notes
 
     @cached_property

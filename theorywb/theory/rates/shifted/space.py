@@ -16,11 +16,11 @@ import sympy as sp
 from theorywb.algebra.exact import is_zero
 from theorywb.algebra.separation import is_long
 from theorywb.algebra.switches import CHOICES, chosen, switches
-from theorywb.base.errors import InputError, MissingError
+from theorywb.base.errors import MissingError
 from theorywb.formulas.evaluate import floats
 from theorywb.formulas.exponents import power, substituted
 from theorywb.formulas.symbols import DISTANCE, X, Y
-from theorywb.model.inputs import Ball, Independent, Inputs, Line, Sphere
+from theorywb.model.inputs import Ball, Inputs, Line, Sphere
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.local import local_symbol
 from theorywb.model.kernels.structure import KernelStructure
@@ -28,7 +28,7 @@ from theorywb.model.problem import Problem
 from theorywb.spectra.laws.lagged import find_second_kink
 from theorywb.spectra.laws.levels import volume_factor
 from theorywb.spectra.laws.widom import Kink, term_in_dimensions
-from theorywb.spectra.laws.widom_integral import FLOAT_DIGITS, IntegralValue
+from theorywb.spectra.laws.widom_integral import IntegralValue
 from theorywb.spectra.multivariate.box.kink import find_kink
 from theorywb.theory.rates.shifted.law import (
     EXACTLY_ZERO,
@@ -38,7 +38,7 @@ from theorywb.theory.rates.shifted.law import (
     UnknownOrderError,
     summed,
 )
-from theorywb.theory.rates.shifted.line import DIVERGES, divergence_at, mean_on, weight_on
+from theorywb.theory.rates.shifted.line import weight_on
 from theorywb.theory.rates.shifted.local import (
     AT_A_JUMP,
     FEW_POINTS,
@@ -50,19 +50,15 @@ from theorywb.theory.rates.shifted.local import (
     require_values,
     sum_over_rows,
 )
-from theorywb.theory.rates.shifted.pieces import CutLine
+from theorywb.theory.rates.shifted.means import mean_of_power
 from theorywb.theory.rates.shifted.supports import (
     coordinates_of,
-    is_bounded_on,
     joint_density,
-    mean_under,
-    normal_moments,
     reaches_beyond,
 )
 from theorywb.theory.rates.shifted.unlearnt import UNKNOWN_LIMIT
 
 _ON_SURFACE = 1e-12  # a row is on the surface of a ball if its norm is this close to the radius; a margin for rounding
-_WIDEST_MEAN = 0.05  # a mean with a larger relative error may be that of a divergent integral; tuned
 _TRIAL_POINTS = 200  # at which the strength of a kink is seen not to vanish; tuned for time
 
 _SPECIAL_POINT = (
@@ -102,7 +98,7 @@ def _extremes(inputs: Inputs, case: ParameterCase) -> Sequence[sp.Expr]:
 
 @dataclass(frozen=True)
 class KinkInSpace:
-    """A KinkInSpace finds the law for a `kernel` with a kink, under `training` and `test` inputs of two or more axes."""
+    """A KinkInSpace finds the law for a `kernel` with a kink, for `training` and `test` inputs in space."""
 
     kernel: Kernel
     training: Inputs
@@ -137,7 +133,7 @@ class KinkInSpace:
         return self.local.law(self.local.unit * mean.formula, mean.relative_error)
 
     def _positive_limit(self, points: np.ndarray) -> ErrorLaw:
-        """Return the law of test inputs outside the support, after checking at some that the kernel has its kink there."""
+        """Return the law of test inputs outside the support, once the kernel is seen to have its kink at some."""
         strengths = floats(self.case.at_sample(self.local.strength), dict(zip(self._xs, points.T, strict=True)))
         if not np.all(strengths > 0):
             raise MissingError(
@@ -149,84 +145,11 @@ class KinkInSpace:
     # A test density within the support
 
     def _under_density(self) -> ErrorLaw:
-        strength = self.local.strength
-        if isinstance(self.test, Sphere) and isinstance(self.training, Ball) and self.training.radius == 1:
-            law = self._law_from(self._numerical_mean())  # every test input is on the boundary
-            return replace(law.times(1 / self.local.a), theorem=LOCAL_LAW + AT_A_JUMP)
-
-        mean = None
-        if not strength.has(*self._xs):
-            mean = self._mean_between_normals() or self._mean_by_axes()
-        if mean is None:
-            law = self._law_from(self._numerical_mean())
-        else:
-            law = self._law_from(IntegralValue(power(strength, self.local.a) * mean.formula, mean.relative_error))
-        return replace(law, holds_for_true_error=self.test.substituted(self.case.values).is_bounded)
-
-    def _mean_by_axes(self) -> IntegralValue | None:
-        """Return the mean of f^(a − 1) as a product of integrals on the line; None unless both inputs are independent."""
-        if not isinstance(self.training, Independent) or not isinstance(self.test, Independent):
-            return None
         a = self.local.a
-        pairs = list(zip(self.training.densities, self.test.densities, strict=True))
-        product = sp.S.One
-        relative_error = 0.0
-        for pair in dict.fromkeys(pairs):
-            line = CutLine.of(*pair, self.case)
-            tested = [piece for piece in line.pieces if piece.g != 0]
-            if any(piece.f == 0 for piece in tested):
-                return None
-            if any(divergence_at(end, a, self.case) >= 0 for piece in tested for end in piece.ends):
-                raise UnknownOrderError(DIVERGES)
-            integrals = [mean_on(piece, piece.power_of(piece.f, a - 1, self.case), self.case) for piece in tested]
-            repeats = pairs.count(pair)
-            product *= sp.Add(*(integral.formula for integral in integrals)) ** repeats
-            relative_error += repeats * (max(integral.relative_error for integral in integrals) + line.relative_error)
-        return IntegralValue(product, relative_error)
-
-    def _mean_between_normals(self) -> IntegralValue | None:
-        """Return the mean of f^(a − 1) if both inputs are normal, and not both independent; otherwise None.
-
-        With b = 1 − a, the covariances F and G, and the difference m of the means, it is
-
-            det(2πF)^(b/2) det(I − bF⁻¹G)^(−1/2) exp(b mᵀ(F − bG)⁻¹m/2),    if F − bG is positive definite.
-        """
-        of_f = normal_moments(self.training)
-        of_g = normal_moments(self.test)
-        if of_f is None or of_g is None or (self.training.independent_densities and self.test.independent_densities):
-            return None
-        b = 1 - self.local.a
-        F = of_f[1]
-        m = of_g[0] - of_f[0]
-        margin = F - b * of_g[1]
-        if not all(self.case.sign(margin[:size, :size].det()) > 0 for size in range(1, len(m) + 1)):
-            raise UnknownOrderError(DIVERGES)
-        front = power((2 * sp.pi) ** len(m) * F.det(), b / 2) * sp.sqrt(F.det() / margin.det())
-        return IntegralValue(front * sp.exp(b * m.dot(margin.LUsolve(m)) / 2), 0.0)
-
-    def _numerical_mean(self) -> IntegralValue:
-        """Return the mean of c^a f^(a − 1) by quadrature, unless that formula is a constant."""
-        front, varying = sp.expand_power_base(self._local_formula).as_independent(*self._xs, as_Add=False)
-        if varying == 1:
-            return IntegralValue(front, self._f.relative_error)
-        require_values(sp.Tuple(varying, *self.test.parameters), self.kernel.space)
-        try:
-            mean, error = mean_under(self.test, varying)
-        except InputError:
-            raise UnknownOrderError(DIVERGES) from None
-        is_finite = is_bounded_on(varying, self.test) or self._is_resolved(varying)
-        if not (is_finite and error < _WIDEST_MEAN * mean):
-            raise MissingError(
-                "The constant of the rate is the mean of Widom's local formula over the test inputs, which could not "
-                "be shown to be finite. If it is infinite, the error falls more slowly than that formula says."
-            )
-        return IntegralValue(front * sp.Float(mean, FLOAT_DIGITS), error / mean + self._f.relative_error)
-
-    def _is_resolved(self, function: sp.Expr) -> bool:
-        """Say whether interval arithmetic accounts for the whole mean of a formula under the test inputs."""
-        formula = self.test.variance_formula(Kernel(function, space=self.kernel.space))
-        survey = self.test.survey(formula)
-        return formula is not None and survey is not None and survey.resolves(formula)
+        law = self._law_from(mean_of_power(self.training, self.test, a - 1, self.case, power(self.local.strength, a)))
+        if isinstance(self.test, Sphere) and isinstance(self.training, Ball) and self.training.radius == 1:
+            return replace(law.times(1 / a), theorem=LOCAL_LAW + AT_A_JUMP)  # every test input is on the boundary
+        return replace(law, holds_for_true_error=self.test.substituted(self.case.values).is_bounded)
 
     # Test points
 
@@ -269,7 +192,7 @@ class KinkInSpace:
         return is_ordinary
 
     def _at_point(self, point: Sequence[sp.Expr]) -> ErrorLaw:
-        """Return the law at one test input. On a face of the support it is that of a jump, and in a corner only its order."""
+        """Return the law at one test input. A face of the support is a jump of f. A corner has only an order."""
         at_point = dict(zip(self._xs, point, strict=True))
         diagonal = self.test.diagonal(self.kernel)
         if diagonal is not None and substituted(diagonal, at_point) == 0:

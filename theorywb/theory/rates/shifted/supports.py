@@ -2,22 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+
 import numpy as np
 import sympy as sp
 
+from theorywb.algebra.integrals.definite import integrate
+from theorywb.algebra.separation import separated
 from theorywb.algebra.switches import CHOICES
-from theorywb.base.errors import MissingError
+from theorywb.base.errors import MissingError, NoClosedFormError
+from theorywb.formulas.evaluate import floats
 from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import X
 from theorywb.intervals.box_supremum import box_supremum
-from theorywb.model.inputs import Ball, CorrelatedNormal, Independent, Inputs, Joint, Sphere
+from theorywb.intervals.line_function import LineFunction
+from theorywb.model.densities.density import Density
+from theorywb.model.inputs import Ball, CorrelatedNormal, Inputs, Joint, Sphere
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.spectra.laws.levels import unit_ball
 from theorywb.spectra.laws.widom_integral import FLOAT_DIGITS, FLOAT_ROUNDING, IntegralValue
 from theorywb.theory.rates.shifted.law import ParameterCase
-from theorywb.theory.rates.shifted.pieces import stretch_of
+from theorywb.theory.rates.shifted.pieces import stretch_of, with_gammas_cancelled
 
 _STANDARD_ERRORS = 4  # of a mean over random points that are reported as its error, so that it is seldom exceeded
+_GAUSS_ORDERS = {2: 48, 3: 24}  # the nodes along an axis, by the dimension; tuned for time
+_SPREAD_MARGIN = 10  # the error of a Gauss rule is so many times its distance from one of half the order; tuned
+_GAUSS_ROUNDING = 1e-12  # plus this share, a margin for rounding
 _TRIAL_POINTS = 4000  # of the test inputs, among which one outside the support is looked for; tuned for time
 
 
@@ -32,7 +44,63 @@ def mean_under(inputs: Inputs, function: sp.Expr) -> tuple[float, float]:
     """
     mean = inputs.trace(Kernel(function, space=Space(inputs.dim)))
     error = mean.error * _STANDARD_ERRORS if mean.error_kind == "standard_error" else mean.error
-    return float(mean.value), float(error) + FLOAT_ROUNDING * abs(float(mean.value))
+    value = float(mean.value)
+    if inputs.has_gauss_rule and inputs.dim in _GAUSS_ORDERS and not function.has(*CHOICES):
+        # That mean misses no narrow peak, but has few digits. Gauss rules supply more, if they agree with it.
+        order = _GAUSS_ORDERS[inputs.dim]
+        coarse = _gauss_mean(inputs, function, order // 2)
+        fine = _gauss_mean(inputs, function, order)
+        gauss_error = _SPREAD_MARGIN * abs(fine - coarse) + _GAUSS_ROUNDING * abs(fine)
+        if abs(fine - value) <= error and gauss_error < error:
+            return fine, gauss_error
+    return value, float(error) + FLOAT_ROUNDING * abs(value)
+
+
+def _gauss_mean(inputs: Inputs, function: sp.Expr, order: int) -> float:
+    points, weights = inputs.gauss_rule(order)
+    values = floats(function, dict(zip(coordinates_of(inputs), points.T, strict=True)))
+    return float((weights * values).sum() / weights.sum())
+
+
+def lebesgue_measure(inputs: Joint) -> list[Density]:
+    """Return the weight 1 on the range of each coordinate."""
+    return [Density(LineFunction(sp.S.One), lower, upper, normalize=False) for lower, upper in inputs.ranges]
+
+
+def integrator(weights: Sequence[Density], case: ParameterCase) -> Callable[[sp.Expr], sp.Expr]:
+    """Return the function that integrates a formula in closed form, under a weight for each coordinate.
+
+    It raises NoClosedFormError unless the formula is a sum of products of functions of one coordinate each.
+    """
+    xs = [x for x, _ in Space(len(weights)).pairs]
+    along_axis = cache(lambda weight, function: _integral_on_line(weight, function, case))
+
+    @cache
+    def integral(function: sp.Expr) -> sp.Expr:
+        products = separated(function, {x: axis for axis, x in enumerate(xs)})
+        if products is None:
+            raise NoClosedFormError("The formula is no sum of products of functions of one input each.")
+        total = sp.S.Zero
+        for factors, coefficient in products.items():
+            by_axis = [sp.S.One] * len(xs)
+            for axis, of_one_input in factors:
+                by_axis[axis] *= of_one_input.xreplace({xs[axis]: X})
+            total += coefficient * sp.Mul(*map(along_axis, weights, by_axis))
+        return total
+
+    return integral
+
+
+def _integral_on_line(weight: Density, function: sp.Expr, case: ParameterCase) -> sp.Expr:
+    """Return an integral in closed form, unless parameters could move a kink past an end, and so change that form."""
+    integrand = function * weight.expr
+    has_parameters = integrand.free_symbols - {X} or weight.parameters
+    if has_parameters and integrand.has(*CHOICES):
+        raise NoClosedFormError("The order of the kinks depends on the parameters.")
+    integral = integrate(integrand, weight.lower, weight.upper, case.values)
+    if integral.has(sp.I, sp.nan, sp.zoo, sp.oo):
+        raise NoClosedFormError("The closed form is not real and finite.")
+    return with_gammas_cancelled(integral)
 
 
 def normal_moments(inputs: Inputs) -> tuple[sp.Matrix, sp.Matrix] | None:
@@ -56,11 +124,14 @@ def joint_density(inputs: Inputs, case: ParameterCase) -> IntegralValue:
         exponent = -offset.dot(inputs.covariance.inv() * offset) / 2
         return IntegralValue(sp.exp(exponent) / sp.sqrt((2 * sp.pi) ** inputs.dim * inputs.covariance.det()), 0.0)
     if isinstance(inputs, Joint):
+        with suppress(NoClosedFormError):
+            exact_mass = integrator(lebesgue_measure(inputs), case)(inputs.joint_formula)
+            return IntegralValue(inputs.joint_formula / exact_mass, 0.0)
         mass, error = mean_under(inputs.base, inputs.ratio)
         return IntegralValue(inputs.joint_formula / sp.Float(mass, FLOAT_DIGITS), error / mass)
-    if not isinstance(inputs, Independent):
+    if not inputs.independent_densities:
         raise MissingError(f"No rate under test inputs is known for this kernel under {inputs.text}.")
-    marginals = [stretch_of(density, case) for density in inputs.densities]
+    marginals = [stretch_of(density, case) for density in inputs.independent_densities]
     factors = (stretch.formula.xreplace({X: x}) for (stretch, _), x in zip(marginals, xs, strict=True))
     return IntegralValue(sp.Mul(*factors), sum(error for _, error in marginals))
 

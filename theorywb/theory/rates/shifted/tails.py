@@ -4,7 +4,7 @@ The kernel must be stationary, and tend to 0 with the distance. The observations
 is about 1. Within X the local formula holds, and beyond it the error is the prior variance. So the order of the error
 is that of the test inputs' mass near X and beyond.
 
-A light tail of f is x^r exp(−b x^m), so X ~ (log z/b)^(1/m). It changes by the factor e over the distance h = X^(1 − m).
+A light tail of f is x^r exp(−b x^m), so X ~ (log z/b)^(1/m). It falls by a factor e over the distance h = X^(1 − m).
 """
 
 from __future__ import annotations

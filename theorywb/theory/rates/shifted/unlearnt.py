@@ -154,7 +154,9 @@ def with_extrapolated_limit(law: ErrorLaw, curve: Curve) -> ErrorLaw:
     sharpest = min(law.kinks, key=lambda kink: float(kink.power))
     try:
         with working_precision(None):
-            limit = _extrapolated_limit(curve, float(sharpest.power), sharpest.space.dim)
+            limit = curve.test_errors.irreducible_error
+            if limit is None or limit.error > _CLOSE_ENOUGH * limit.value:
+                limit = _extrapolated_limit(curve, float(sharpest.power), sharpest.space.dim)
     except NoAnswerError:
         return law
     if limit is None or not limit.error < _WIDEST * limit.value:
@@ -171,8 +173,8 @@ def _extrapolated_limit(curve: Curve, p: float, dim: int) -> Estimate | None:
     """Extrapolate V(z) to z = ∞ by Richardson's rule, and return the step with the least error.
 
     The observations resolve the distance h = z^(−1/p). To the first order they act as exact observations on a support
-    that is smaller by a multiple of h, so V exceeds its limit by a multiple of h. The test inputs inside the support add
-    a multiple of h^(p − d). So what the rule leaves falls at least by the factor 2^−min(1, p − d) when h is halved.
+    that is smaller by a multiple of h, so V exceeds its limit by a multiple of h. The test inputs inside the support
+    add a multiple of h^(p − d). So what the rule leaves falls at least by the factor 2^−min(1, p − d) when h is halved.
     """
     assert curve.test
     training = curve.test.training
