@@ -115,7 +115,7 @@ class Joint(Inputs):
     def windows(self, depth: float) -> Windows:
         """Return the neighbourhoods that bound the posterior variance. They are not proved, as the mass is not."""
         ranges = {x: ends for (x, _), ends in zip(Space(self.dim).pairs, self.ranges, strict=True)}
-        density = self.whole.formula / self._formula_mass
+        density = self.whole.formula / self.formula_mass
         spreads = np.ptp(np.quantile(self.sample(_SPREAD_POINTS), [0.25, 0.75], axis=0), axis=0)
         return replace(Windows.of_formula(density, ranges, spreads, depth), is_proved=False)
 
@@ -149,7 +149,7 @@ class Joint(Inputs):
         """The probability of each term of a mixture; None if there is one term, or if `draw` uses the survey."""
         if not self.is_mixture or self._table_of_survey:
             return None
-        return np.array([term.mass for term in self.terms]) / self._formula_mass
+        return np.array([term.mass for term in self.terms]) / self.formula_mass
 
     @cached_property
     def _table_of_survey(self) -> CellTable | None:
@@ -160,15 +160,15 @@ class Joint(Inputs):
         return CellTable(*survey.cubature.small_cells(table_size(self.dim) // 2))
 
     @cached_property
-    def _formula_mass(self) -> float:
+    def formula_mass(self) -> float:
         """The integral of the formula, according to whatever `draw` uses."""
         if self._table_of_survey:
             return float(self._table_of_survey.masses.sum())
         return sum(term.mass for term in self.terms)
 
     def announce(self) -> None:
-        if abs(self._formula_mass - 1) > _ROUGH_MASS:
-            notify(f"The density integrates to about {self._formula_mass:.3g} and was normalised.")
+        if abs(self.formula_mass - 1) > _ROUGH_MASS:
+            notify(f"The density integrates to about {self.formula_mass:.3g} and was normalised.")
 
     def random_rule(self, count: int, uniform: Callable[[int, int], np.ndarray]) -> Rule:
         """Return about `count` points, whose weights integrate against the formula and so need not add up to 1.
@@ -255,7 +255,7 @@ class Joint(Inputs):
             return super().trace(kernel)
         total = Estimate(0.0, 0.0)
         for term in self.terms:
-            share = term.mass / self._formula_mass
+            share = term.mass / self.formula_mass
             total += term.base.trace(kernel) * Estimate(share, _MASS_ROUNDING * share)
         return total
 

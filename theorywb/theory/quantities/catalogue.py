@@ -22,6 +22,7 @@ from theorywb.theory.curves import noise_free, under_test
 from theorywb.theory.quantities import formulas, leading_terms
 from theorywb.theory.quantities.leading_terms import DecayLaw, RidgeLaw, same_as, where_bounds_close
 from theorywb.theory.quantities.record import Estimand, Needs, Quantity
+from theorywb.theory.shift_upper import bounds as upper_under_test
 from theorywb.writing.notation import auxiliary, indexed
 from theorywb.writing.sentences import Sentence, say
 
@@ -123,6 +124,7 @@ _RECORDS = (
         description="By Opper and Vivarelli's lower bound $D′(z)$, the mean squared error satisfies",
         formula=formulas.mse_lower,
         under_test=under_test.mse_lower,
+        is_monotone=True,  # under test inputs too, where it is no formula in D
     ),
     # The bounds and approximations for the Bayesian learner that need more than D, such as K(x, x) or a root.
     Quantity(
@@ -133,6 +135,7 @@ _RECORDS = (
         needs=_BAYES_WITH_NOISE,
         description="The leave-one-out bound on the mean squared error is",
         compute=lambda at: at.learner.mse_upper_leave_one_out(at.n),
+        under_test=upper_under_test.mse_upper_leave_one_out,
         limit=leading_terms.leave_one_out_limit,
         no_limit_note="The rate of mse_upper_leave_one_out is known only if the prior variance K(x, x) is bounded.",
         is_monotone=True,  # it is a multiple of D′ at an argument that rises with n
@@ -145,6 +148,7 @@ _RECORDS = (
         needs=Needs.MATCHED_RIDGE,
         description="The projection bound on the mean squared error is",
         compute=lambda at: at.learner.mse_upper_projection(at.n),
+        under_test=upper_under_test.mse_upper_projection,
         limit=leading_terms.projection_limit,
         no_limit_note="The rate of mse_upper_projection is known only if the prior variance K(x, x) is bounded and "
         "the kernel has infinite rank.",
@@ -157,6 +161,7 @@ _RECORDS = (
         needs=_BAYES_WITH_NOISE,
         description="The observations near each input bound the mean squared error from above:",
         compute=lambda at: at.learner.mse_upper_local(at.n),
+        under_test=upper_under_test.mse_upper_local,
         limit=where_bounds_close(formulas.mse_lower),
         no_limit_note="The local bounds are known to be asymptotically tight only for a uniformly continuous kernel "
         "under a density with light enough tails. For this problem, mse_upper may be smaller than its "
@@ -171,6 +176,7 @@ _RECORDS = (
         needs=Needs.MATCHED_RIDGE,
         description="The least of the upper bounds on the mean squared error is",
         compute=lambda at: at.learner.mse_upper(at.n) if at.s else noise_free.mse_upper(at),
+        under_test=upper_under_test.mse_upper,
         limit=leading_terms.least_upper_limit,
         uses_local_bounds=True,
     ),
