@@ -1,0 +1,125 @@
+"""The greedy design, which puts each next point where the posterior variance is largest.
+
+The search is that of `base.greedy_search`, among the fixed points of `candidates`. It depends on the support, the
+kernel and the ridge, and not on the test inputs or on a seed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from theorywb.base.errors import InputError
+from theorywb.base.greedy_search import GreedySearch
+from theorywb.learning.designs.base import Design
+from theorywb.learning.designs.candidates import candidates_in, distinct, tail_weights
+from theorywb.model.inputs.independent import evaluable
+from theorywb.model.problem import Problem
+
+# The search takes n²·candidates multiplications, and 8n·candidates bytes, which is 480 MB at the limit.
+_CANDIDATES = 12_000
+MOST_GREEDY_POINTS = 5000
+
+# Of more rows than there may be candidates, this many are chosen by a search among all. It is tuned for memory.
+_CHOICES_AMONG_ALL_ROWS = 128
+
+# A ridge that is the same at all these n is taken to be constant.
+_PROBED_SIZES = (1, 2, 3, 10, 31, 100, 317, 1000, MOST_GREEDY_POINTS)
+
+
+class GreedyDesign(Design):
+    """A GreedyDesign has the first n choices of the greedy search, for the ridge `ridge_at(n)`.
+
+    It is nested unless that ridge depends on n. Once no variance is left but rounding, as happens without noise beyond
+    the rank of a kernel, each further point is the candidate that is farthest from the earlier ones.
+    """
+
+    largest_n = MOST_GREEDY_POINTS
+    _name = "A greedy design"
+    _advice_beyond_limit = "A grid or a Sobol design may be larger."
+
+    def __init__(self, problem: Problem, ridge_at: Callable[[int], float]) -> None:
+        super().__init__()
+        self._inputs = problem.inputs
+        self._kernel = evaluable(problem.kernel)
+        self._ridge_at = ridge_at
+        self._latest: tuple[float, np.ndarray, GreedySearch] | None = None  # only one is kept, since each is large
+        self.is_nested = _is_constant(ridge_at)
+
+        if not self._inputs.is_bounded:
+            self.notes = (
+                "The support is unbounded, so the largest posterior variance lies where inputs hardly ever fall. The "
+                "greedy design therefore weights the variance by the square root of the density in the tails.",
+            )
+        elif self._inputs.is_discrete and len(self._all_candidates) > _CANDIDATES:
+            self.notes = (
+                f"After its first {_CHOICES_AMONG_ALL_ROWS} points, the greedy design chooses among {_CANDIDATES:,} "
+                "of the rows, which include those with the largest posterior variance at that stage.",
+            )
+
+    @cached_property
+    def _all_candidates(self) -> np.ndarray:
+        """The points that may be observed. Those at a pole of the kernel, on the boundary, are left out."""
+        rows = self._inputs.finite_points
+        points = candidates_in(self._inputs, _CANDIDATES if rows is None else len(rows))
+        return points[np.isfinite(self._kernel(points, points))]
+
+    def _make_points(self, n: int) -> np.ndarray:
+        ridge = self._ridge_at(1 if self.is_nested else n)
+        if self._latest is None or self._latest[0] != ridge:
+            candidates = self._candidates_for(ridge)
+            self._latest = (ridge, candidates, self._search_among(candidates, ridge, MOST_GREEDY_POINTS))
+        _, candidates, search = self._latest
+
+        chosen = search.first(n)
+        if len(chosen) < n:
+            chosen = _continued_by_distance(candidates, self._weights(candidates), chosen, n)
+        return candidates[chosen]
+
+    def _candidates_for(self, ridge: float) -> np.ndarray:
+        """Return the candidates of the search. Too many rows are thinned, in a way that keeps the outlying ones."""
+        everyone = self._all_candidates
+        if len(everyone) <= _CANDIDATES:
+            return everyone
+        search = self._search_among(everyone, ridge, _CHOICES_AMONG_ALL_ROWS)
+        chosen = search.first(_CHOICES_AMONG_ALL_ROWS)
+        least_known = np.argsort(-search.variances, kind="stable")[: _CANDIDATES // 3]
+        kept = distinct(np.concatenate([chosen, least_known, np.arange(_CANDIDATES)]))  # the rows are in a random order
+        return everyone[kept[:_CANDIDATES]]
+
+    def _search_among(self, candidates: np.ndarray, ridge: float, most: int) -> GreedySearch:
+        def entries(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+            return self._kernel.gram(candidates[rows], candidates[columns])
+
+        return GreedySearch(entries, self._kernel(candidates, candidates), ridge, most, self._weights(candidates))
+
+    def _weights(self, candidates: np.ndarray) -> np.ndarray:
+        return np.ones(len(candidates)) if self._inputs.is_bounded else tail_weights(self._inputs, candidates)
+
+
+def _is_constant(ridge_at: Callable[[int], float]) -> bool:
+    try:
+        return len({ridge_at(n) for n in _PROBED_SIZES}) == 1
+    except InputError:  # a formula in n need not be a valid ridge at sizes that the user has not asked for
+        return False
+
+
+def _continued_by_distance(candidates: np.ndarray, weights: np.ndarray, chosen: np.ndarray, n: int) -> np.ndarray:
+    """Continue a list of candidates' indices to the length n, each time by the largest weighted distance from it.
+
+    If every candidate has been taken, as can happen with few rows of data, the list starts again.
+    """
+    columns = np.ascontiguousarray(candidates.reshape(len(candidates), -1).T)
+    squared_distances = np.full(len(candidates), np.finfo(float).max)
+    indices = chosen.tolist()
+    for step in range(n):
+        if step == len(indices):
+            scores = squared_distances * weights**2
+            if not scores.any():
+                break
+            indices.append(int(scores.argmax()))
+        offsets = columns - columns[:, indices[step], None]
+        np.minimum(squared_distances, np.einsum("ij,ij->j", offsets, offsets), out=squared_distances)
+    return np.resize(indices, n)
