@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from theorywb.base.errors import InputError
-from theorywb.base.greedy_search import GreedySearch
+from theorywb.base.greedy_search import STRICT_CHOICES, GreedySearch
 from theorywb.learning.designs.base import Design
 from theorywb.learning.designs.candidates import candidates_in, distinct, tail_weights
 from theorywb.model.inputs.independent import evaluable
@@ -22,8 +22,9 @@ from theorywb.model.problem import Problem
 _CANDIDATES = 12_000
 MOST_GREEDY_POINTS = 5000
 
-# Of more rows than there may be candidates, this many are chosen by a search among all. It is tuned for memory.
-_CHOICES_AMONG_ALL_ROWS = 128
+# After the strict choices, a point's variance may be this share below the largest at any candidate. It is tuned: the
+# errors of the design hardly change, and with less the search is several times slower for a smooth kernel.
+_SLACK = 2e-3
 
 # A ridge that is the same at all these n is taken to be constant.
 _PROBED_SIZES = (1, 2, 3, 10, 31, 100, 317, 1000, MOST_GREEDY_POINTS)
@@ -55,7 +56,7 @@ class GreedyDesign(Design):
             )
         elif self._inputs.is_discrete and len(self._all_candidates) > _CANDIDATES:
             self.notes = (
-                f"After its first {_CHOICES_AMONG_ALL_ROWS} points, the greedy design chooses among {_CANDIDATES:,} "
+                f"After its first {STRICT_CHOICES} points, the greedy design chooses among {_CANDIDATES:,} "
                 "of the rows, which include those with the largest posterior variance at that stage.",
             )
 
@@ -83,17 +84,20 @@ class GreedyDesign(Design):
         everyone = self._all_candidates
         if len(everyone) <= _CANDIDATES:
             return everyone
-        search = self._search_among(everyone, ridge, _CHOICES_AMONG_ALL_ROWS)
-        chosen = search.first(_CHOICES_AMONG_ALL_ROWS)
+        search = self._search_among(everyone, ridge, STRICT_CHOICES)
+        chosen = search.first(STRICT_CHOICES)
         least_known = np.argsort(-search.variances, kind="stable")[: _CANDIDATES // 3]
         kept = distinct(np.concatenate([chosen, least_known, np.arange(_CANDIDATES)]))  # the rows are in a random order
         return everyone[kept[:_CANDIDATES]]
 
     def _search_among(self, candidates: np.ndarray, ridge: float, most: int) -> GreedySearch:
-        def entries(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-            return self._kernel.gram(candidates[rows], candidates[columns])
+        kernel = self._kernel  # if `entries` held the design, that cycle would keep the search's memory from being freed
 
-        return GreedySearch(entries, self._kernel(candidates, candidates), ridge, most, self._weights(candidates))
+        def entries(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+            return kernel.gram(candidates[rows], candidates[columns])
+
+        prior_variances = kernel(candidates, candidates)
+        return GreedySearch(entries, prior_variances, ridge, most, self._weights(candidates), slack=_SLACK)
 
     def _weights(self, candidates: np.ndarray) -> np.ndarray:
         return np.ones(len(candidates)) if self._inputs.is_bounded else tail_weights(self._inputs, candidates)

@@ -23,6 +23,7 @@ import sympy as sp
 
 from theorywb.base.errors import MissingError
 from theorywb.base.estimate import Estimate
+from theorywb.base.greedy_search import GreedySearch
 from theorywb.base.linear_algebra import lapack_cholesky
 from theorywb.model.inputs.base import variances
 from theorywb.model.inputs.independent import evaluable
@@ -203,13 +204,17 @@ class WorstCaseGain:
     def _completed_greedily(self, repeats: np.ndarray, n: int) -> np.ndarray:
         """Fill a design up to n inputs, by adding in turn the candidate with the largest posterior variance.
 
-        That is the order in which pivoted Cholesky takes the posterior covariance of noisy observations. So a candidate
-        is added at most once, and the design must not lack more inputs than there are candidates.
+        A candidate is added at most once, so the design must not lack more inputs than there are candidates.
         """
         root, _ = _posterior_root(self._features(n), repeats)
-        order = lapack_cholesky(root.T @ root + np.eye(len(repeats)), 0).pivots
+        covariance = root.T @ root
         missing = n - int(repeats.sum())
-        return repeats + np.bincount(order[:missing], minlength=len(repeats))
+
+        def entries(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+            return covariance[rows].take(columns, axis=1)
+
+        search = GreedySearch(entries, covariance.diagonal(), noise=1.0, most=missing, may_repeat=False)
+        return repeats + np.bincount(search.first(missing), minlength=len(repeats))
 
     def _even_design(self, n: int) -> tuple[np.ndarray, np.ndarray]:
         """Return points that fill the support, with their shares of n observations, which differ by at most 1."""
