@@ -14,6 +14,9 @@ from theorywb.model.inputs.proposal import coordinates
 # These are tuned, by the largest variance that a greedy design leaves.
 _LATTICE_SHARE = 0.7  # of the candidates, which a lattice may take up
 _CORNER_SHARE = 0.25  # which are random corners, if the box has too many to take all
+MANY_DIMENSIONS = 5  # from which the lattice is too coarse to cover the boundary
+_BOUNDARY_SHARE = 0.6  # of the other candidates, which are then pushed towards it
+_ENLARGEMENTS = (1.3, 2.4)  # the least and the greatest factor by which they are
 
 # On an unbounded support, half the candidates are moved this many times as far from the median. A good design follows
 # about the square root of the density, which is twice as wide for an exponential tail, and less for a normal one.
@@ -37,9 +40,12 @@ def candidates_in(inputs: Inputs, count: int) -> np.ndarray:
 
     if inputs.is_bounded:
         lattice = inputs.into_support(_lattice(inputs, count))
-        filling = np.random.default_rng(0).permutation(inputs.filling_points(count - len(lattice)))
-        # Random inputs make up for the points that have fallen into gaps, or on top of each other.
-        parts = [lattice, filling, inputs.sample(count)]
+        parts = [lattice]
+        if inputs.dim >= MANY_DIMENSIONS:
+            parts.append(_towards_boundary(inputs, int(_BOUNDARY_SHARE * (count - len(lattice)))))
+        filling = inputs.filling_points(count - sum(map(len, parts)))
+        parts.append(np.random.default_rng(0).permutation(filling))
+        parts.append(inputs.sample(count))  # to make up for points that have fallen into gaps, or on top of each other
     else:
         typical = map_for_sobol(inputs).sobol_points(count, seed=0)
         median = np.median(typical, axis=0, keepdims=True)
@@ -70,6 +76,17 @@ def _lattice(inputs: Inputs, count: int) -> np.ndarray:
         levels.append(np.random.default_rng(0).integers(2, size=(int(_CORNER_SHARE * count), inputs.dim)))
     points = lows + (highs - lows) * distinct(np.concatenate(levels))
     return points[:, 0] if inputs.dim == 1 else points
+
+
+def _towards_boundary(inputs: Inputs, count: int) -> np.ndarray:
+    """Return points on the faces and edges of the support, which in many dimensions get most of a greedy design.
+
+    They are spread over boxes that are larger than the support, and then moved back into it.
+    """
+    lows, highs = np.array(inputs.ranges, dtype=float).T
+    centred = scipy.stats.qmc.Halton(inputs.dim, seed=1).random(count) - 0.5
+    enlargements = np.random.default_rng(0).uniform(*_ENLARGEMENTS, size=(count, 1))
+    return inputs.into_support((lows + highs) / 2 + (highs - lows) * enlargements * centred)
 
 
 def tail_weights(inputs: Inputs, points: np.ndarray) -> np.ndarray:

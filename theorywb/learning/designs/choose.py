@@ -7,6 +7,7 @@ from collections.abc import Callable
 from theorywb.learning.designs.base import Design
 from theorywb.learning.designs.fixed import GivenDesign, GridDesign, SobolDesign
 from theorywb.learning.designs.greedy import GreedyDesign
+from theorywb.learning.designs.optimal import OptimalDesign
 from theorywb.model.designs import StatedDesign
 from theorywb.model.shift import ProblemUnderTest
 
@@ -29,4 +30,6 @@ def design_of(
         return design
     if stated.kind == "sobol":
         return SobolDesign(problem.inputs, seed)
-    return GreedyDesign(problem, ridge_at)
+    if stated.kind == "greedy":
+        return GreedyDesign(problem, ridge_at)
+    return OptimalDesign(problem, test or problem, ridge_at, seed)

@@ -14,7 +14,7 @@ import numpy as np
 from theorywb.base.errors import InputError
 from theorywb.base.greedy_search import STRICT_CHOICES, GreedySearch
 from theorywb.learning.designs.base import Design
-from theorywb.learning.designs.candidates import candidates_in, distinct, tail_weights
+from theorywb.learning.designs.candidates import MANY_DIMENSIONS, candidates_in, distinct, tail_weights
 from theorywb.model.inputs.independent import evaluable
 from theorywb.model.problem import Problem
 
@@ -58,6 +58,11 @@ class GreedyDesign(Design):
             self.notes = (
                 f"After its first {STRICT_CHOICES} points, the greedy design chooses among {_CANDIDATES:,} "
                 "of the rows, which include those with the largest posterior variance at that stage.",
+            )
+        elif not self._inputs.is_discrete and self._inputs.dim >= MANY_DIMENSIONS:
+            self.notes = (
+                f"The greedy design chooses among {_CANDIDATES:,} points that cover the support. In this many "
+                "dimensions, the posterior variance may be somewhat larger between them.",
             )
 
     @cached_property
