@@ -84,21 +84,15 @@ class DenseEngine(Engine):
     def posteriors(self, batch: Batch, sizes: Sequence[int]) -> Iterator[PosteriorSummary]:
         """Factorise once, and read each posterior from the leading columns."""
         tests = batch.test_inputs
-        factors, cross_covariances = self._kernel_matrices(batch)
-        true_values = batch.true_values
-        if batch.multiplicities is not None:
-            # The mean of w observations, multiplied by √w, has the noise of a single one.
-            roots = np.sqrt(batch.multiplicities)
-            factors *= np.outer(roots, roots)
-            cross_covariances *= roots
-            true_values = None if true_values is None else true_values * roots
-        conditional_variances = factorise_in_place(factors, self.noise)
-        whitened_for_all = solve_lower(factors, cross_covariances)
+        factors = DenseFactors(self.kernel, batch.inputs, self.noise, batch.multiplicities)
+        conditional_variances = factors.conditional_variances
+        whitened_for_all = factors.whitened(tests)
         prior_variance = self.kernel(tests, tests)
         prior_covariance = gram_matrices(self.kernel, tests, tests) if batch.rule_weights.size else None
         truth = None
-        if true_values is not None:
-            truth = _WhitenedTruth(factors, true_values, conditional_variances, self.noise)
+        if batch.true_values is not None:
+            true_values = factors.weighted(batch.true_values)
+            truth = _WhitenedTruth(factors.lower, true_values, conditional_variances, self.noise)
 
         for size in sizes:
             whitened = whitened_for_all[:, :, :size]
@@ -114,19 +108,6 @@ class DenseEngine(Engine):
                 truth=None if truth is None else truth.terms(whitened),
             )
 
-    def _kernel_matrices(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        """Return K_X, of which only the lower triangle is complete, and a row k(x) for each test input."""
-        inputs = batch.inputs
-        count, n = inputs.shape[:2]
-        matrices = np.zeros((count, n, n))
-        cross_covariances = np.empty((count, batch.test_inputs.shape[1], n))
-        for start in range(0, n, _ROWS_AT_A_TIME):
-            stop = start + _ROWS_AT_A_TIME
-            block = inputs[:, start:stop]
-            matrices[:, start:stop, :stop] = gram_matrices(self.kernel, block, inputs[:, :stop])
-            cross_covariances[:, :, start:stop] = gram_matrices(self.kernel, batch.test_inputs, block)
-        return matrices, cross_covariances
-
     def _fredholm(self, covariance: np.ndarray, rule_weights: np.ndarray) -> np.ndarray:
         """Return log det(I + W^½ C W^½/s) for the posterior `covariance` C and the weights W of each quadrature rule.
 
@@ -136,6 +117,49 @@ class DenseEngine(Engine):
         for roots in np.sqrt(np.moveaxis(rule_weights, -1, 0)):
             logdets.append(logdet_of_matrices(covariance * roots[:, :, None] * roots[:, None, :], self.noise))
         return np.stack(logdets, axis=1)
+
+
+class DenseFactors:
+    """DenseFactors hold the factor L of each data set, by which any number of test inputs can then be whitened.
+
+    `lower` has the factors, and `conditional_variances` the posterior variance at each input given those before it.
+    The arguments are as in a `Batch`. Raises Breakdown if a matrix K_X + sI is not positive definite in doubles.
+    """
+
+    def __init__(
+        self, kernel: Kernel, inputs: np.ndarray, noise: float, multiplicities: np.ndarray | None = None
+    ) -> None:
+        self.kernel = kernel
+        self.inputs = inputs
+        # The mean of w observations, multiplied by √w, has the noise of a single one.
+        self._roots = None if multiplicities is None else np.sqrt(multiplicities)
+        self.lower = lower_triangles(kernel, inputs)
+        if self._roots is not None:
+            self.lower *= np.outer(self._roots, self._roots)
+        self.conditional_variances = factorise_in_place(self.lower, noise)
+
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        """Return values at the inputs, which lie along the last axis, times the root of each input's multiplicity."""
+        return values if self._roots is None else values * self._roots
+
+    def whitened(self, tests: np.ndarray, kernel: Kernel | None = None) -> np.ndarray:
+        """Return a row L⁻¹k(x) for each test input x of each data set. The k(x) may come from another `kernel`."""
+        count, n = self.inputs.shape[:2]
+        cross_covariances = np.empty((count, tests.shape[1], n))
+        for start in range(0, n, _ROWS_AT_A_TIME):
+            block = slice(start, start + _ROWS_AT_A_TIME)
+            cross_covariances[:, :, block] = gram_matrices(kernel or self.kernel, tests, self.inputs[:, block])
+        return solve_lower(self.lower, self.weighted(cross_covariances))
+
+
+def lower_triangles(kernel: Kernel, inputs: np.ndarray) -> np.ndarray:
+    """Return the kernel's matrix on each data set's inputs. Only its lower triangle is complete."""
+    count, n = inputs.shape[:2]
+    matrices = np.zeros((count, n, n))
+    for start in range(0, n, _ROWS_AT_A_TIME):
+        stop = start + _ROWS_AT_A_TIME
+        matrices[:, start:stop, :stop] = gram_matrices(kernel, inputs[:, start:stop], inputs[:, :stop])
+    return matrices
 
 
 class _WhitenedTruth:

@@ -1,0 +1,65 @@
+"""How many test inputs the error of a design may be evaluated at, and the result of doing so.
+
+Costs come from formulas and never from a clock, so the same question always gets the same answer.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from theorywb.base.estimate import ErrorKind
+
+# A task's limit on time holds for designs up to this size, and grows beyond it as this power of the size. The cost of
+# a test input grows as the square, so a larger design gets somewhat fewer of them. Both are choices.
+_USUAL_SIZE = 2000
+_GROWTH = 1.5
+
+_FOR_A_TOLERANCE = 16  # a choice: the factor by which the work may grow while the user's tolerance is not met
+
+
+class Allowance(NamedTuple):
+    """An Allowance gives a task so many test `inputs`, or more if that takes under `least_seconds`.
+
+    It gives fewer if they would take over `most_seconds`.
+    """
+
+    inputs: int
+    least_seconds: float
+    most_seconds: float
+
+
+@dataclass(frozen=True)
+class DesignEffort:
+    """A DesignEffort has the cost of one test input for a design of some `size`, and the user's relative `tolerance`."""
+
+    seconds_per_input: float
+    size: int
+    tolerance: float | None
+
+    def usual_inputs(self, allowance: Allowance) -> int:
+        """Return the number of test inputs that a task may use to reach its own aim."""
+        most_seconds = allowance.most_seconds * max(1, self.size / _USUAL_SIZE) ** _GROWTH
+        seconds = np.clip(allowance.inputs * self.seconds_per_input, allowance.least_seconds, most_seconds)
+        return round(seconds / self.seconds_per_input)
+
+    def most_inputs(self, allowance: Allowance) -> int:
+        """Return the number that it may use to reach the tolerance."""
+        return self.usual_inputs(allowance) * (1 if self.tolerance is None else _FOR_A_TOLERANCE)
+
+    def misses_tolerance(self, measured: MeasuredErrors) -> bool:
+        """Say whether the user has asked for a smaller error than this, and more test inputs could give it."""
+        if self.tolerance is None:
+            return False
+        return bool((measured.errors > np.maximum(self.tolerance * measured.values, measured.roundings)).any())
+
+
+class MeasuredErrors(NamedTuple):
+    """MeasuredErrors are arrays of `values`, of their `errors` from a quadrature or a search, and of their `roundings`."""
+
+    values: np.ndarray
+    errors: np.ndarray
+    roundings: np.ndarray
+    kind: ErrorKind = "estimate"

@@ -1,0 +1,188 @@
+"""Quadrature rules for the inputs under which the error of a design is averaged.
+
+On the line the posterior variance has a kink at each point of the design, so the panels of a rule end there. In several
+dimensions the nodes are scrambled Sobol points. They are random, so they cannot fall into step with a grid design.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+import numpy as np
+import scipy  # it loads its parts on first use
+
+from theorywb.intervals.cover import NODES
+from theorywb.intervals.cubature import REPETITIONS, Rule
+from theorywb.intervals.mesh import Mesh
+from theorywb.intervals.quadrature import gauss, legendre_basis, to_coefficients
+from theorywb.model.densities.density import Density
+from theorywb.model.inputs import Ball, Inputs, Sphere
+from theorywb.model.inputs.base import GREATEST_PROBABILITY, LEAST_PROBABILITY
+from theorywb.model.inputs.space_survey import Formula
+from theorywb.model.problem import Problem
+
+# A function that returns one of many independent random rules, given its number of nodes and a seed.
+RandomRules = Callable[[int, int], Rule]
+
+# The rule on the line. These are tuned: they give about six digits for few nodes.
+_FEWEST_NODES = 4  # on a panel
+_LEAST_MASS = 1e-10  # the share of the mass below which a panel is left out
+_QUANTILE_CUTS = np.linspace(0, 1, 9)[1:-1]  # the probabilities at which panels also end, so that none is very long
+
+# Random nodes are spread towards the tails and the boundary, where the error of a design is largest. Their normal scores
+# get the variance 1 + (one of these numbers)/dimension. Both are tuned.
+_SPREAD_TO_TAILS = 4.0
+_SPREAD_TO_BOUNDARY = 1.5
+
+_HALF_A_STEP = 2.0**-31  # Sobol points are multiples of 2⁻³⁰, and this keeps them from 0
+_CHECKED_NODES = 2048  # of each random rule that is held against a survey; tuned, to be precise enough for that check
+
+
+def rule_for(test: Problem, design_points: np.ndarray, size: int) -> Rule:
+    """Return a rule of about `size` nodes for the inputs of `test`. The caller must not change its arrays.
+
+    On the line its panels end at the `design_points`, and it has a few nodes between each two even if that takes more
+    than `size`. Rows of data are their own rule, unless they are more than `size`.
+    """
+    if test.inputs.is_line:
+        return _rule_on_the_line(test.density, design_points, size)
+    return _rule_for_any_design(test.inputs, size)
+
+
+@lru_cache(maxsize=4)
+def _rule_for_any_design(inputs: Inputs, size: int) -> Rule:
+    if not inputs.is_discrete:
+        return random_rules(inputs)(size, 0)
+    rows, weights = rule_of_rows(inputs)
+    if len(rows) <= size:
+        return rows, weights
+    # One row is drawn from each of `size` equal parts of the probability.
+    uniform = (np.arange(size) + np.random.default_rng(0).random(size)) / size
+    return inputs.draw(uniform[:, None]), np.full(size, inputs.mass / size)
+
+
+def rule_of_rows(inputs: Inputs) -> Rule:
+    """Return all the rows of some data, with their weights."""
+    rows = inputs.finite_points
+    assert rows is not None
+    return inputs.exact_rule or (rows, np.full(len(rows), 1 / len(rows)))
+
+
+# On the line
+
+
+def cut_at(mesh: Mesh, cuts: np.ndarray) -> tuple[Mesh, np.ndarray]:
+    """Return the mesh with its panels cut at some ascending points, and the number of each new panel's parent."""
+    firsts, lasts = cuts_inside(mesh, cuts)
+    counts = lasts - firsts + 1
+    parents = np.repeat(np.arange(len(mesh)), counts)
+    position = np.arange(len(parents)) - np.repeat(counts.cumsum() - counts, counts)  # within the parent
+    next_cut = firsts[parents] + position
+
+    # The padding is read only at the ends of a parent, which keep their own offsets.
+    padded = np.append(cuts, 0.0)
+    starts = mesh.start[parents]
+    stops = mesh.stop[parents]
+    cut_before = np.clip(padded[next_cut - 1] - mesh.base[parents], starts, stops)
+    cut_after = np.clip(padded[next_cut] - mesh.base[parents], starts, stops)
+    starts = np.where(position == 0, starts, cut_before)
+    stops = np.where(next_cut == lasts[parents], stops, cut_after)
+    return Mesh(mesh.anchor[parents], starts, stops, mesh.geometric[parents]), parents
+
+
+def cuts_inside(mesh: Mesh, cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the start and the stop of the slice of the ascending `cuts` that lies inside each panel."""
+    # A cut at which a panel already ends may seem to lie just inside it, since its offset was rounded.
+    lows = mesh.base + mesh.start
+    highs = mesh.base + mesh.stop
+    firsts = cuts.searchsorted(lows + 2 * np.spacing(np.maximum(abs(lows), abs(mesh.start))), side="right")
+    lasts = cuts.searchsorted(highs - 2 * np.spacing(np.maximum(abs(highs), abs(mesh.stop))), side="left")
+    return firsts, np.maximum(firsts, lasts)
+
+
+def _rule_on_the_line(density: Density, design_points: np.ndarray, size: int) -> Rule:
+    """Return Gauss rules on the density's own panels, cut at the points of the design."""
+    cover = density.cover
+    is_kept = cover.masses > _LEAST_MASS * cover.masses.sum()
+    coarse = cover.mesh[is_kept]
+    mesh, parents = cut_at(coarse, np.union1d(design_points, density.quantile(_QUANTILE_CUTS)))
+    count = int(np.clip(size // len(mesh), _FEWEST_NODES, NODES))
+    nodes, gauss_weights = gauss(count)
+    points = mesh.points(nodes)
+    if density.has_infinite_mass:  # its panels hold the values of another function
+        return points.ravel(), density.weights(mesh, count).ravel()
+
+    # The density is read from its polynomial on the parent panel, which is much quicker than its formula at a pole.
+    coefficients = (cover.values[is_kept] * coarse.jacobian(gauss(NODES)[0])) @ to_coefficients(NODES)
+    ends = _coordinates_in(coarse[parents], np.column_stack([mesh.start, mesh.stop]))
+    lengths = np.diff(ends)
+    values = np.einsum("pij,pj->pi", legendre_basis(ends[:, :1] + lengths * nodes, NODES), coefficients[parents])
+    weights = np.maximum(values, 0) * lengths * gauss_weights
+
+    # Each parent keeps its exact mass.
+    found_masses = np.bincount(parents, weights.sum(axis=1))
+    weights *= (cover.masses[is_kept] * density.factor.value / found_masses)[parents, None]
+    return points.ravel(), weights.ravel()
+
+
+def _coordinates_in(mesh: Mesh, offsets: np.ndarray) -> np.ndarray:
+    """Return the local coordinates of offsets from the panels' anchors. Unlike points, tiny offsets are not lost."""
+    return Mesh(np.zeros(len(mesh)), mesh.start, mesh.stop, mesh.geometric).coordinates(offsets)
+
+
+# In several dimensions
+
+
+def random_rules(inputs: Inputs, *formulas: Formula | None) -> RandomRules:
+    """Return a maker of independent random rules, whose weights add up to the mass of the inputs.
+
+    They are Sobol rules, unless a survey shows that those miss a narrow part of the density or of the `formulas`. The
+    survey's own rules are then used, which put nodes on every such part.
+    """
+    survey = inputs.survey(*formulas)
+    if survey is None or not survey.is_resolved:
+        return partial(_sobol_rule, inputs)
+    trials = [_unnormalised_sobol_rule(inputs, _CHECKED_NODES, seed) for seed in range(REPETITIONS)]
+    if survey.cubature.confirms([(nodes, weights / inputs.mass) for nodes, weights in trials], is_random=True):
+        return partial(_sobol_rule, inputs)
+
+    def rule_of_survey(size: int, seed: int) -> Rule:
+        nodes, weights = survey.cubature.rule(size, seed)
+        return nodes, inputs.mass * weights
+
+    return rule_of_survey
+
+
+def _sobol_rule(inputs: Inputs, size: int, seed: int) -> Rule:
+    """Return a rule of scrambled Sobol points, without the nodes at which a joint density is 0."""
+    nodes, weights = _unnormalised_sobol_rule(inputs, size, seed)
+    has_mass = weights > 0
+    return nodes[has_mass], weights[has_mass] * (inputs.mass / weights.sum())
+
+
+def _unnormalised_sobol_rule(inputs: Inputs, size: int, seed: int) -> Rule:
+    """Return a rule of scrambled Sobol points. Under a joint density its weights integrate against the formula.
+
+    A uniform number Φ(z) is replaced by Φ(σz), which lies nearer to 0 or 1. The weight σφ(σz)/φ(z) makes up for that.
+    """
+    sigma = _spread_of_scores(inputs)
+    generator = np.random.default_rng(seed)
+    corrections = []
+
+    def spread_uniform(rows: int, columns: int) -> np.ndarray:
+        sobol = scipy.stats.qmc.Sobol(columns, seed=generator)
+        scores = scipy.special.ndtri(sobol.random_base2((rows - 1).bit_length())[:rows] + _HALF_A_STEP)
+        corrections.append(sigma**columns * np.exp((1 - sigma**2) * (scores**2).sum(axis=1) / 2))
+        return np.clip(scipy.special.ndtr(sigma * scores), LEAST_PROBABILITY, GREATEST_PROBABILITY)
+
+    nodes, weights = inputs.random_rule(size, spread_uniform)
+    return nodes, weights * np.concatenate(corrections)
+
+
+def _spread_of_scores(inputs: Inputs) -> float:
+    """Return the factor σ on the normal scores. On a sphere or in a ball they give a direction, which σ would not move."""
+    if isinstance(inputs, Sphere | Ball):
+        return 1.0
+    spread = _SPREAD_TO_BOUNDARY if inputs.is_bounded else _SPREAD_TO_TAILS
+    return float(np.sqrt(1 + spread / inputs.dim))
