@@ -52,8 +52,7 @@ def test_four_points_on_a_sphere_form_a_tetrahedron():
 def test_for_one_test_point_it_observes_there_or_as_near_as_it_can():
     problem = problem_on("gap", "ou(1)")
     assert make_design(problem, "optimal", 0.1, under(problem, "point(0.9)")).points(4) == pytest.approx(0.9)
-    with pytest.warns(UserWarning, match="outside"):
-        in_the_gap = under(problem, "point(0)")
+    in_the_gap = under(problem, "point(0)")
     assert np.sort(make_design(problem, "optimal", 0.1, in_the_gap).points(4)) == pytest.approx([-0.5, -0.5, 0.5, 0.5])
 
 

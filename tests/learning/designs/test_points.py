@@ -38,12 +38,12 @@ def test_the_points_lie_in_the_support_and_do_not_depend_on_earlier_sizes(kind, 
 @pytest.mark.parametrize("kind", KINDS_OF_INPUTS)
 def test_a_grid_and_sobol_points_follow_the_distribution(kind, name):
     inputs = inputs_of(kind)
-    points = make_design(problem_on(kind), name).points(1024).reshape(1024, -1)
+    points = make_design(problem_on(kind), name).points(4096).reshape(4096, -1)
     sample = inputs.sample(100_000).reshape(100_000, -1)
     frequencies = np.random.default_rng(0).normal(size=(inputs.dim, 8))
-    # Random points would miss these means by about 0.02.
+    # Random points would miss each of these means by about 0.01.
     assert np.cos(points @ frequencies + 1).mean(axis=0) == pytest.approx(
-        np.cos(sample @ frequencies + 1).mean(axis=0), abs=0.015
+        np.cos(sample @ frequencies + 1).mean(axis=0), abs=0.008
     )
 
 
@@ -59,7 +59,6 @@ def test_a_grid_of_a_joint_formula_has_its_conditional_quantiles():
     assert (first * second + second**2 / 2) / (first + 0.5) == pytest.approx(np.tile(quantile_levels(5), 5), abs=1e-4)
 
 
-@pytest.mark.filterwarnings("ignore:The density integrates")
 def test_a_normal_density_has_the_same_grid_as_a_formula():
     formula = Problem.read("se(1)", "exp(-(x1^2 + (x2 - x1)^2 + (x3 - x2)^2)/2)", dim=3)
     named = Problem.read("se(1)", "normal([0, 0, 0], covariance=[[1, 1, 1], [1, 2, 2], [1, 2, 3]])")

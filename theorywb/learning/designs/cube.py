@@ -17,6 +17,7 @@ import scipy  # it loads its parts on first use
 from theorywb.intervals.charts import Latitudes
 from theorywb.learning.designs.conditional import ConditionalQuantiles
 from theorywb.learning.designs.rows import rows_at_quantiles
+from theorywb.learning.designs.rules import rule_of_rows
 from theorywb.model.inputs import Ball, Inputs
 
 _HALF_A_SOBOL_STEP = 2.0**-31  # SciPy's points are multiples of 2^−30, and 0 would be the quantile −∞
@@ -58,9 +59,10 @@ def map_for_grid(inputs: Inputs) -> CubeMap:
 def map_for_sobol(inputs: Inputs) -> CubeMap:
     """Return the map for Sobol points. It is that of the grid wherever that is affordable for any points."""
     if inputs.finite_points is not None:
-        return CubeMap(1, rows_at_quantiles(*(inputs.exact_rule or (inputs.finite_points, None))))
+        return CubeMap(1, rows_at_quantiles(*rule_of_rows(inputs)))
     if inputs.joint_formula is not None and inputs.dim > 2:
-        return CubeMap(1, rows_at_quantiles(inputs.sample(_STAND_IN_ROWS), None))
+        rows = inputs.into_support(inputs.sample(_STAND_IN_ROWS))
+        return CubeMap(1, rows_at_quantiles(rows, np.ones(len(rows))))
     if inputs.is_unit_sphere and inputs.dim > _MOST_LATITUDES:
         return CubeMap(inputs.width, inputs.draw)
     return map_for_grid(inputs)

@@ -41,7 +41,7 @@ class PointExchange:
 
         # These are R between the candidates and the nodes, (K + ρI)⁻¹, and the weight of each slot in the posterior
         # mean at each site. An empty slot has zeros in the last two.
-        self._covariance = kernel.gram(candidates, nodes) * self._scales[self._at_nodes]
+        self._covariance = np.ascontiguousarray(kernel.gram(candidates, nodes) * self._scales[self._at_nodes])
         self._inverse = np.zeros((n, n))
         self._influence = np.zeros((n, len(self._sites)))
         self._squared_norms = np.einsum("cq,cq->c", self._covariance, self._covariance)

@@ -12,6 +12,7 @@ from theorywb.intervals.quadrature import grid
 from theorywb.learning.designs.base import MOST_DESIGN_POINTS, Design
 from theorywb.learning.designs.cube import map_for_grid, map_for_sobol
 from theorywb.learning.designs.rows import grid_of_rows
+from theorywb.learning.designs.rules import rule_of_rows
 from theorywb.model.inputs import Ball, Inputs
 
 _OTHER_DESIGNS = "The designs sobol, greedy and optimal can have any n."
@@ -59,9 +60,7 @@ class GridDesign(Design):
     def _make_points(self, n: int) -> np.ndarray:
         side = self._side_within(n)
         if self._map is None:
-            rows = self._inputs.finite_points
-            assert rows is not None
-            return grid_of_rows(*(self._inputs.exact_rule or (rows, None)), side)
+            return grid_of_rows(*rule_of_rows(self._inputs), side)
         quantiles = (np.arange(side) + 0.5) / side
         return self._map.to_inputs(grid([quantiles] * self.axes))
 

@@ -23,7 +23,7 @@ _CANDIDATES = 12_000
 MOST_GREEDY_POINTS = 5000
 
 # After the strict choices, a point's variance may be this share below the largest at any candidate. It is tuned: the
-# errors of the design hardly change, and with less the search is several times slower for a smooth kernel.
+# errors of the design hardly change, and with less the search is several times slower for a smooth kernel with noise.
 _SLACK = 2e-3
 
 # A ridge that is the same at all these n is taken to be constant.
@@ -96,13 +96,16 @@ class GreedyDesign(Design):
         return everyone[kept[:_CANDIDATES]]
 
     def _search_among(self, candidates: np.ndarray, ridge: float, most: int) -> GreedySearch:
-        kernel = self._kernel  # if `entries` held the design, that cycle would keep the search's memory from being freed
+        kernel = (
+            self._kernel
+        )  # if `entries` held the design, that cycle would keep the search's memory from being freed
 
         def entries(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
             return kernel.gram(candidates[rows], candidates[columns])
 
         prior_variances = kernel(candidates, candidates)
-        return GreedySearch(entries, prior_variances, ridge, most, self._weights(candidates), slack=_SLACK)
+        slack = _SLACK if ridge > 0 else 0
+        return GreedySearch(entries, prior_variances, ridge, most, self._weights(candidates), slack=slack)
 
     def _weights(self, candidates: np.ndarray) -> np.ndarray:
         return np.ones(len(candidates)) if self._inputs.is_bounded else tail_weights(self._inputs, candidates)
@@ -120,15 +123,19 @@ def _continued_by_distance(candidates: np.ndarray, weights: np.ndarray, chosen: 
 
     If every candidate has been taken, as can happen with few rows of data, the list starts again.
     """
-    columns = np.ascontiguousarray(candidates.reshape(len(candidates), -1).T)
+    rows = candidates.reshape(len(candidates), -1)
+    centred = rows - np.median(rows, axis=0)
+    squared_norms = np.einsum("ij,ij->i", centred, centred)
     squared_distances = np.full(len(candidates), np.finfo(float).max)
     indices = chosen.tolist()
     for step in range(n):
         if step == len(indices):
             scores = squared_distances * weights**2
-            if not scores.any():
+            if scores.max() <= 0:
                 break
             indices.append(int(scores.argmax()))
-        offsets = columns - columns[:, indices[step], None]
-        np.minimum(squared_distances, np.einsum("ij,ij->j", offsets, offsets), out=squared_distances)
+        latest = indices[step]
+        from_latest = squared_norms + squared_norms[latest] - 2 * (centred @ centred[latest])
+        squared_distances = np.minimum(squared_distances, from_latest)
+        squared_distances[latest] = 0
     return np.resize(indices, n)

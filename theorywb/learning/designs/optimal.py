@@ -10,7 +10,7 @@ All the work is bounded by counts. Nothing proves that the best design has been 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import scipy  # it loads scipy.spatial on first use
@@ -25,7 +25,7 @@ from theorywb.learning.designs.fixed import GridDesign, SobolDesign
 from theorywb.learning.designs.greedy import GreedyDesign
 from theorywb.learning.designs.kernel_slopes import KernelSlopes
 from theorywb.learning.designs.objective import MeanVarianceObjective
-from theorywb.learning.designs.rules import rule_for
+from theorywb.learning.designs.rules import rule_for, rule_of_rows
 from theorywb.learning.designs.support import MovableSupport
 from theorywb.model.inputs.independent import evaluable
 from theorywb.model.problem import Problem
@@ -36,7 +36,7 @@ MOST_OPTIMAL_POINTS = 400  # a step of the search costs about n³, and beyond th
 
 # The nodes of a rule for each point of the design, with the fewest and the most in all. In one dimension the rule's
 # panels end at the points, so a few nodes suffice. The rule that judges is finer, and the one that screens is coarser.
-_NODES_IN_ONE_DIMENSION = (10, 400, 4000)
+_NODES_IN_ONE_DIMENSION = (10, 512, 4096)
 _NODES_IN_SEVERAL = (80, 2048, 16384)
 _JUDGING_FACTOR = 8
 _SCREENING_DIVISOR = 2
@@ -78,7 +78,6 @@ class OptimalDesign(Design):
             SobolDesign(problem.inputs, seed),
             GreedyDesign(problem, ridge_at),
         ]
-        self._rules_by_size: dict[int, Rule] = {}
 
     def _make_points(self, n: int) -> np.ndarray:
         starts = [design.points(n) for design in self._rivals if n in design.sizes_up_to(n)]
@@ -87,26 +86,19 @@ class OptimalDesign(Design):
         else:
             starts.append(self._exchanged(n, None))
             found = [self._descended(starts)]
-        judge = self._objective(n, _JUDGING_FACTOR * self._rule_size(n))
+        test_rows = self._test.inputs.finite_points
+        judge = self._objective(n, _JUDGING_FACTOR * self._rule_size(n) if test_rows is None else len(test_rows))
         return min([*starts, *found], key=judge.value)
 
     # The objective
 
     def _rule_size(self, n: int) -> int:
         each, fewest, most = _NODES_IN_ONE_DIMENSION if self._test.inputs.is_line else _NODES_IN_SEVERAL
-        size = int(np.clip(each * n, fewest, most))
+        size = 2 ** round(np.log2(np.clip(each * n, fewest, most)))  # Sobol rules are most even in powers of 2
         return size // 2 if self._slopes.cost > _SLOW_KERNEL else size
 
     def _objective(self, n: int, size: int) -> MeanVarianceObjective:
-        return MeanVarianceObjective(self._kernel, self._ridge_at(n), lambda points: self._rule(points, size))
-
-    def _rule(self, points: np.ndarray, size: int) -> Rule:
-        """Return a rule under the test inputs. Only for a density in one dimension does it follow the points."""
-        if self._test.inputs.is_line:
-            return rule_for(self._test, points, size)
-        if size not in self._rules_by_size:
-            self._rules_by_size[size] = rule_for(self._test, points, size)
-        return self._rules_by_size[size]
+        return MeanVarianceObjective(self._kernel, self._ridge_at(n), partial(rule_for, self._test, size=size))
 
     # The descent
 
@@ -154,7 +146,7 @@ class OptimalDesign(Design):
         inputs = self._test.inputs
         rows = inputs.finite_points
         if rows is not None and len(rows) <= _EXCHANGE_ROWS:
-            return inputs.exact_rule or (rows, np.full(len(rows), 1 / len(rows)))
+            return rule_of_rows(inputs)
         nodes = map_for_sobol(inputs).sobol_points(_EXCHANGE_NODES, seed=1)
         return nodes, np.full(len(nodes), 1 / len(nodes))
 

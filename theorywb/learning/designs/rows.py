@@ -1,7 +1,7 @@
 """Evenly spread choices among rows of data, which stand in for a grid and for Sobol points.
 
 Both sort the rows along one column, cut them into groups of equal weight, and treat each group in the same way with
-another column. With one column, both give plain quantiles of the rows. `weights` are None if the rows are equally likely.
+another column. With one column, both give plain quantiles of the rows.
 """
 
 from __future__ import annotations
@@ -14,13 +14,13 @@ import numpy as np
 _HALVINGS = 14
 
 
-def rows_at_quantiles(rows: np.ndarray, weights: np.ndarray | None) -> Callable[[np.ndarray], np.ndarray]:
+def rows_at_quantiles(rows: np.ndarray, weights: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """Return a map from [0, 1] onto the rows, which gives each its weight, and takes an interval to neighbouring rows.
 
     The rows are put in the order of a k-d tree: each group is halved along the column in which it is widest.
     """
     table = rows.reshape(len(rows), -1)
-    shares = _shares(len(rows), weights)
+    shares = weights / weights.sum()
     order = np.arange(len(rows))
     for halvings in range(_HALVINGS if table.shape[1] > 1 else 1):
         middles = shares[order].cumsum() - shares[order] / 2
@@ -33,14 +33,14 @@ def rows_at_quantiles(rows: np.ndarray, weights: np.ndarray | None) -> Callable[
     return lambda places: rows[order[boundaries.searchsorted(places[:, 0], side="right")]]
 
 
-def grid_of_rows(rows: np.ndarray, weights: np.ndarray | None, side: int) -> np.ndarray:
+def grid_of_rows(rows: np.ndarray, weights: np.ndarray, side: int) -> np.ndarray:
     """Return side^d rows, by cutting the rows into `side` groups along each of their d columns in turn.
 
     From each of the last groups it takes the row that is nearest to the group's medians. A row that straddles a cut is
     shared between the groups, so no group is empty, however few the rows are.
     """
     table = rows.reshape(len(rows), -1)
-    groups = [(np.arange(len(rows)), _shares(len(rows), weights))]
+    groups = [(np.arange(len(rows)), weights / weights.sum())]
     for column in table.T:
         groups = [part for members, shares in groups for part in _equal_parts(column, members, shares, side)]
 
@@ -67,7 +67,3 @@ def _equal_parts(
         overlaps = np.diff(edges[first : stop + 1].clip(part, part + 1))
         parts.append((members[order[first:stop]], overlaps))
     return parts
-
-
-def _shares(count: int, weights: np.ndarray | None) -> np.ndarray:
-    return np.full(count, 1 / count) if weights is None else weights / weights.sum()

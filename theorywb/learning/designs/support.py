@@ -30,7 +30,9 @@ class MovableSupport:
         """A typical length along each coordinate. On a curved support they are all the same."""
         sample = self.inputs.sample(_SPREAD_SAMPLE).reshape(_SPREAD_SAMPLE, -1)
         spreads = np.ptp(np.quantile(sample, [0.25, 0.75], axis=0), axis=0)
-        is_round = self.inputs.is_bounded and not self.inputs.independent_densities and self.inputs.joint_formula is None
+        is_round = (
+            self.inputs.is_bounded and not self.inputs.independent_densities and self.inputs.joint_formula is None
+        )
         return np.full(len(spreads), spreads.mean()) if is_round else spreads
 
     def small_steps(self, points: np.ndarray) -> np.ndarray:
