@@ -100,7 +100,7 @@ def tail_weights(inputs: Inputs, points: np.ndarray) -> np.ndarray:
 
 
 def _log_density(inputs: Inputs, points: np.ndarray) -> np.ndarray:
-    """Return the logarithm of the density, up to a constant. Independent coordinates count only if they are unbounded."""
+    """Return the logarithm of the density, up to a constant. Of independent inputs, only unbounded ones count."""
     if isinstance(inputs, CorrelatedNormal):
         offsets = points - np.array(inputs.mean, dtype=float).ravel()
         root = np.linalg.cholesky(np.array(inputs.covariance, dtype=float))

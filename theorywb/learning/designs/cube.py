@@ -22,6 +22,9 @@ from theorywb.model.inputs import Ball, Inputs
 
 _HALF_A_SOBOL_STEP = 2.0**-31  # SciPy's points are multiples of 2^−30, and 0 would be the quantile −∞
 
+# Any number will do. It keeps a design's scrambling apart from that of a rule which measures the design's error.
+_STREAM_OF_DESIGNS = 7
+
 # Each latitude of a sphere costs a slow quantile of a beta distribution. Beyond this dimension they spread Sobol points
 # no better than `draw` does. It is tuned.
 _MOST_LATITUDES = 8
@@ -41,7 +44,8 @@ class CubeMap:
     def sobol_points(self, count: int, seed: int) -> np.ndarray:
         """Return the images of the first points of a scrambled Sobol sequence, which depends on the seed alone."""
         doublings = (count - 1).bit_length()  # SciPy warns unless it is asked for a power of 2
-        in_cube = scipy.stats.qmc.Sobol(self.dim, seed=seed).random_base2(doublings)[:count]
+        scrambling = np.random.default_rng([seed, _STREAM_OF_DESIGNS])
+        in_cube = scipy.stats.qmc.Sobol(self.dim, seed=scrambling).random_base2(doublings)[:count]
         return self.to_inputs(in_cube + _HALF_A_SOBOL_STEP)
 
 

@@ -1,8 +1,8 @@
 """Moving all the points of a design downhill at once, by the limited-memory BFGS method with projections.
 
-SciPy's version knows only boxes. Here each trial is projected onto the support, and the gradient is replaced by the part
-of it that the support lets the points follow. So one method serves intervals with gaps, boxes, balls and spheres. It
-minimises the logarithm of the mean variance, which may fall by many orders of magnitude for a smooth kernel.
+SciPy's version knows only boxes. Here each trial is projected onto the support, and the gradient is replaced by the
+part of it that the support lets the points follow. So one method serves intervals with gaps, boxes, balls and spheres.
+It minimises the logarithm of the mean variance, which may fall by many orders of magnitude for a smooth kernel.
 """
 
 from __future__ import annotations

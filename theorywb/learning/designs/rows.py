@@ -57,7 +57,7 @@ def grid_of_rows(rows: np.ndarray, weights: np.ndarray, side: int) -> np.ndarray
 def _equal_parts(
     column: np.ndarray, members: np.ndarray, shares: np.ndarray, count: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Cut a group into parts of equal weight along a column. Each part has its rows' indices, and their shares in it."""
+    """Cut a group into parts of equal weight along a column. A part is its rows' indices, and their shares."""
     order = np.argsort(column[members], kind="stable")
     edges = np.concatenate([[0], shares[order].cumsum()]) * count / shares.sum()  # part i runs from i to i + 1
     parts = []

@@ -21,7 +21,7 @@ _HALVINGS = 6  # of a move that ends in a gap, before the point is left where it
 
 @dataclass(frozen=True)
 class MovableSupport:
-    """A MovableSupport keeps points within the support of `inputs`. Here every point is a row, even in one dimension."""
+    """A MovableSupport keeps points within the support of `inputs`. Every point is a row, even in one dimension."""
 
     inputs: Inputs
 
