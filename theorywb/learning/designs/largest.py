@@ -19,7 +19,7 @@ from theorywb.learning.designs.line_average import LineFeatures
 from theorywb.learning.designs.posterior import PosteriorOfDesign
 from theorywb.model.densities.density import Density
 from theorywb.model.inputs import Inputs
-from theorywb.model.inputs.climbing import RandomClimb
+from theorywb.model.inputs.climbing import RandomClimb, Summits
 
 ErrorFunction = Callable[[np.ndarray], np.ndarray]
 
@@ -42,12 +42,18 @@ _FEWEST_CANDIDATES = 256
 _MOST_CANDIDATES = 16_384
 _MOST_DIM_WITH_CORNERS = 10  # up to which every corner of a box is a candidate
 _LATER_POINTS = 64  # of the design, which are candidates too, since a greedy design puts them on the highest peaks
-_ROUGH_CLIMB = RandomClimb(rounds=5, kept=1, moves=3, shrinking=0.75)
-_FINE_CLIMB = RandomClimb(rounds=16, kept=1, moves=6, shrinking=0.72)
-_FEWEST_FINE_CLIMBS = 8
-_MOST_FINE_CLIMBS = 64
-_ROUGH_PER_FINE = 6  # climbs
-_RIVALS = 5  # the highest peak may lie as far above the best one found as that lies above the one of this rank
+_SHORT_CLIMB = RandomClimb(rounds=5, kept=1, moves=3, shrinking=0.75)
+_LONG_CLIMB = RandomClimb(rounds=16, kept=1, moves=6, shrinking=0.72)
+_FEWEST_LONG_CLIMBS = 8
+_MOST_LONG_CLIMBS = 64
+_SHORT_PER_LONG = 6  # climbs
+_FIRST_STEP = 0.25  # of a climb, as a share of the distance between the points of the design
+_LAST_STEP = 0.02  # the same for the last climb of the highest summits
+# A missed peak may rise above the highest summit by this multiple of that summit's lead over the one of this rank.
+_SAFETY_FOR_UNSEEN = 2
+_RIVALS = 4
+_AIM_IN_SPACE = 1e-3  # a search with a larger relative error is repeated, if it is cheap
+_FOR_A_SECOND_SEARCH = 3  # the factor on its work
 _LEAST_ERROR_IN_SPACE = 1e-5  # relative
 
 
@@ -82,11 +88,9 @@ def largest_on_the_line(
     lows = np.concatenate([np.append(x[0], x[:-1]) for x in intervals])
     highs = np.concatenate([np.append(x[1:], x[-1]) for x in intervals])
 
-    at_candidates = posterior.errors_at(["mse"], candidates)
+    (values_by_size,), (roundings_by_size,) = posterior.errors_at(["mse"], candidates)
     results = []
-    for size, values, roundings in zip(
-        posterior.sizes, at_candidates.values[0], at_candidates.roundings[0], strict=True
-    ):
+    for size, values, roundings in zip(posterior.sizes, values_by_size, roundings_by_size, strict=True):
         chosen = _promising(values)
         largest, error = _close_in(_error_after(posterior.ending_at(size)), lows[chosen], highs[chosen])
         results.append((max(largest, values.max()), error, roundings[chosen].max()))
@@ -139,6 +143,9 @@ def _close_in(function: ErrorFunction, lows: np.ndarray, highs: np.ndarray) -> t
 def largest_in_space(posterior: PosteriorOfDesign, inputs: Inputs, effort: DesignEffort) -> MeasuredErrors:
     """Return the largest error over the support of some inputs, by size. A tolerance may ask for a longer search."""
     measured = _search(posterior, inputs, effort, 1)
+    is_cheap = effort.usual_inputs(_FOR_CLIMBS) > _FOR_CLIMBS.inputs
+    if is_cheap and (measured.errors > _AIM_IN_SPACE * measured.values + measured.roundings).any():
+        measured = _search(posterior, inputs, effort, _FOR_A_SECOND_SEARCH)
     if effort.misses_tolerance(measured):
         factor = effort.most_inputs(_FOR_CLIMBS) // effort.usual_inputs(_FOR_CLIMBS)
         measured = _search(posterior, inputs, effort, factor // 2)
@@ -150,25 +157,21 @@ def _search(posterior: PosteriorOfDesign, inputs: Inputs, effort: DesignEffort, 
     count = factor * int(np.clip(effort.usual_inputs(_FOR_CANDIDATES), _FEWEST_CANDIDATES, _MOST_CANDIDATES))
     corners = _corners(inputs)
     candidates = np.unique(np.concatenate([corners, inputs.filling_points(count)]), axis=0)
-    at_candidates = posterior.errors_at(["mse"], candidates)
+    (values,), (roundings,) = posterior.errors_at(["mse"], candidates)
 
     results = []
-    for size, values, roundings in zip(
-        posterior.sizes, at_candidates.values[0], at_candidates.roundings[0], strict=True
-    ):
+    for row, size in enumerate(posterior.sizes):
         alone = posterior.ending_at(size)
         function = _error_after(alone)
         later = inputs.into_support(posterior.learner.points[size : size + _LATER_POINTS])
         starts = np.concatenate([candidates, later])
-        start_values = np.append(values, function(later))
+        start_values = np.append(values[row], function(later))
 
-        allowed = DesignEffort(alone.seconds_per_input(["mse"]), size, None).usual_inputs(_FOR_CLIMBS)
-        cost = _FINE_CLIMB.inputs_per_party + _ROUGH_PER_FINE * _ROUGH_CLIMB.inputs_per_party
-        climbs = factor * int(np.clip(allowed // cost, _FEWEST_FINE_CLIMBS, _MOST_FINE_CLIMBS))
-        # The first step is about half the distance between the points of the design.
-        step = np.ptp(candidates, axis=0) / (2 * max(size, 2**inputs.dim if inputs.dim < 4 else 1) ** (1 / inputs.dim))
-        largest, error = _climb(function, inputs, starts, start_values, step, climbs)
-        results.append((largest, error, roundings[values.argsort()[-climbs:]].max()))
+        climbs = factor * _affordable_climbs(alone)
+        spacing = np.ptp(candidates, axis=0) / max(size, 1) ** (1 / inputs.dim)  # about that of the design's points
+        summits = _climb(function, inputs, starts, start_values, spacing, climbs)
+        rounding = roundings[row, values[row].argsort()[-climbs:]].max()
+        results.append((summits.values.max(), _error_of_search(summits, corners), rounding))
     return MeasuredErrors(*np.transpose(results))
 
 
@@ -179,16 +182,39 @@ def _corners(inputs: Inputs) -> np.ndarray:
     return inputs.into_support(np.array(list(product(*np.array(inputs.ranges, dtype=float)))))
 
 
-def _climb(
-    function: ErrorFunction, inputs: Inputs, starts: np.ndarray, values: np.ndarray, step: np.ndarray, climbs: int
-) -> tuple[float, float]:
-    """Return the largest value and its error, from short climbs of many of the starts and long climbs of the best."""
-    best = values.argsort()[-_ROUGH_PER_FINE * climbs :]
-    rough = _ROUGH_CLIMB.run(function, inputs, starts[best, None], values[best, None], step / 2)
-    best = rough.values.argsort()[-climbs:]
-    fine = _FINE_CLIMB.run(function, inputs, rough.points[best, None], rough.values[best, None], step / 3)
+def _affordable_climbs(posterior: PosteriorOfDesign) -> int:
+    """Return the number of long climbs that fit into the allowance, each with the short ones that it is chosen from."""
+    effort = DesignEffort(posterior.seconds_per_input(["mse"]), posterior.sizes[-1], None)
+    inputs_per_climb = _LONG_CLIMB.inputs_per_party + _SHORT_PER_LONG * _SHORT_CLIMB.inputs_per_party
+    return int(np.clip(effort.usual_inputs(_FOR_CLIMBS) // inputs_per_climb, _FEWEST_LONG_CLIMBS, _MOST_LONG_CLIMBS))
 
-    largest = fine.values.max()
-    unfinished = (fine.values + _SAFETY * fine.late_gains).max() - largest
-    unseen = largest - np.sort(fine.values)[-_RIVALS:][0]
-    return largest, unfinished + unseen + _LEAST_ERROR_IN_SPACE * largest
+
+def _climb(
+    function: ErrorFunction, inputs: Inputs, starts: np.ndarray, values: np.ndarray, spacing: np.ndarray, climbs: int
+) -> Summits:
+    """Return the highest summits, from stages in which ever fewer of the best points climb for ever longer."""
+    summits = Summits(starts, values, np.zeros(len(values)))
+    for climb, parties, step in (
+        (_SHORT_CLIMB, _SHORT_PER_LONG * climbs, _FIRST_STEP),
+        (_LONG_CLIMB, climbs, _FIRST_STEP),
+        (_LONG_CLIMB, _RIVALS, _LAST_STEP),
+    ):
+        best = summits.values.argsort()[-parties:]
+        summits = climb.run(function, inputs, summits.points[best, None], summits.values[best, None], step * spacing)
+    return summits
+
+
+def _error_of_search(summits: Summits, corners: np.ndarray) -> float:
+    """Return how far the highest peak may lie above the highest summit.
+
+    A climb may have stopped short of its peak, and a peak may have been missed. The differences between the summits
+    show by how much the peaks differ, and they vanish if the highest was reached from several starts. No corner is
+    missed, so a summit at one says nothing about that.
+    """
+    largest = summits.values.max()
+    lowest = summits.values.min()
+    is_corner = (summits.points[:, None] == corners).all(axis=-1).any(axis=-1)
+    highest_elsewhere = summits.values[~is_corner].max(initial=lowest)
+    unseen = max(highest_elsewhere + _SAFETY_FOR_UNSEEN * (highest_elsewhere - lowest) - largest, 0)
+    unfinished = (summits.values + _SAFETY * summits.late_gains).max() - largest
+    return unseen + unfinished + _LEAST_ERROR_IN_SPACE * largest
