@@ -33,7 +33,7 @@ class Allowance(NamedTuple):
 
 @dataclass(frozen=True)
 class DesignEffort:
-    """A DesignEffort has the cost of one test input for a design of some `size`, and the user's relative `tolerance`."""
+    """A DesignEffort has the cost of one test input for a design of some `size`, and a relative `tolerance`."""
 
     seconds_per_input: float
     size: int
@@ -57,7 +57,7 @@ class DesignEffort:
 
 
 class MeasuredErrors(NamedTuple):
-    """MeasuredErrors are arrays of `values`, of their `errors` from a quadrature or a search, and of their `roundings`."""
+    """MeasuredErrors are `values`, with their `errors` from a quadrature or a search, and their `roundings`."""
 
     values: np.ndarray
     errors: np.ndarray

@@ -1,4 +1,4 @@
-"""The errors of a fixed design: their mean, their largest value, their values at given points, and the information gain.
+"""The errors of a fixed design: their mean, their maximum, their values at given points, and the information gain.
 
 Nothing here is random but the noise and the function, and the formulas integrate both out. `posterior` gives the error
 at any test input, `line_average` and `averages` give its mean, and `largest` searches for its maximum.
@@ -10,6 +10,7 @@ as 0 with an upper limit for its error if that limit is negligible, and is other
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -76,7 +77,8 @@ class DesignErrors:
     ) -> None:
         self._problem = problem
         self._test = test
-        self._inputs = (test or problem).inputs
+        self._tested = test or problem
+        self._inputs = self._tested.inputs
         self._points = np.asarray(points, dtype=float)
         self._noise = float(noise)
         self._ridge = float(ridge)
@@ -88,6 +90,7 @@ class DesignErrors:
     ) -> tuple[dict[tuple[int, str], Estimate], dict[str, str]]:
         """Return the quantities by (n, name), and the reason for each name that is missing at any n."""
         ascending = self._checked(sizes)
+        values = {}
         reasons = {}
         # The quantities that are measured in the same way, at the same sizes, share that work.
         groups: dict[tuple[str, int], list[str]] = {}
@@ -96,10 +99,11 @@ class DesignErrors:
             count = sum(size <= limit for size in ascending)
             if count < len(ascending):
                 reasons[name] = reason
-            if count:
+            if name == "truth_variance" and not self._noise:
+                values.update({(size, name): Estimate(0.0, 0.0) for size in ascending[:count]})
+            elif count:
                 groups.setdefault((self._way_to_measure(name), count), []).append(name)
 
-        values = {}
         ladder = PrecisionLadder(self._tolerance)
         for (way, count), group in groups.items():
             values.update(self._measure_group(ladder, way, group, ascending[:count]))
@@ -160,7 +164,7 @@ class DesignErrors:
     @cached_property
     def _kernels(self) -> list[Kernel]:
         """The learner's kernel and any teacher's, with their floors as steps over all the inputs."""
-        kernels = [(self._test or self._problem).kernel]
+        kernels = [self._tested.kernel]
         if isinstance(self._target, Teacher):
             kernels.append(self._target.problem.kernel_reaching(self._inputs))
         return kernels
@@ -168,7 +172,7 @@ class DesignErrors:
     @cached_property
     def _learner(self) -> DesignLearner:
         target = self._target
-        origin = float((self._test or self._problem).origin)
+        origin = float(self._tested.origin)
         if len(self._points) and not np.array_equal(self._points - origin + origin, self._points):
             origin = 0.0  # the design lies elsewhere, and would lose digits
 
@@ -178,7 +182,8 @@ class DesignErrors:
         # Steps stand for a floor only within a range, which a point of the design or of `at` may leave.
         training = self._test.training if self._test else self._problem
         kernel = prepared(training.unstepped or self._kernels[0])
-        learner = DesignLearner(kernel, self._points - origin, origin, self._noise, self._ridge)
+        is_on_sphere = self._inputs.is_unit_sphere or self._problem.inputs.is_unit_sphere
+        learner = DesignLearner(kernel, self._points - origin, origin, self._noise, self._ridge, is_on_sphere)
         if isinstance(target, Teacher):
             return replace(learner, teacher=prepared(target.problem.unstepped or target.kernel))
         if isinstance(target, Labels):
@@ -213,9 +218,7 @@ class DesignErrors:
             return sum_over_rows(posterior, names, rule_of_rows(inputs))
         effort = self._effort(posterior, names)
         if inputs.is_line:
-            return LineAverage(
-                posterior, names, (self._test or self._problem).density, self._features, effort
-            ).measure()
+            return LineAverage(posterior, names, self._tested.density, self._features, effort).measure()
         return mean_of_random_rules(posterior, names, inputs, self._random_rules, effort)
 
     def _largest(self, posterior: PosteriorOfDesign, names: Sequence[str]) -> MeasuredErrors:
@@ -224,30 +227,28 @@ class DesignErrors:
         if inputs.finite_points is not None:
             largest = largest_over_rows(posterior, inputs.finite_points)
         elif inputs.is_line:
-            largest = largest_on_the_line(posterior, (self._test or self._problem).density, self._features, effort)
+            largest = largest_on_the_line(posterior, self._tested.density, self._features, effort)
         else:
             largest = largest_in_space(posterior, inputs, effort)
         return MeasuredErrors(largest.values[None], largest.errors[None], largest.roundings[None])
-
-    @property
-    def _truth(self) -> Truth | None:
-        return self._learner.truth
 
     @cached_property
     def _features(self) -> LineFeatures:
         """Where the error on the line is not smooth. A kink may come from a point of the design outside the support."""
         assert self._inputs.ranges
         ((lower, upper),) = self._inputs.ranges
-        if len(self._points):
-            lower = sp.Min(lower, sp.floor(self._points.min()) if self._points.min() < lower else lower)
-            upper = sp.Max(upper, sp.ceiling(self._points.max()) if self._points.max() > upper else upper)
-        return LineFeatures.read((lower, upper), self._kernels, self._truth, self._learner.origin)
+        if (self._points < float(lower)).any():
+            lower = sp.Integer(math.floor(self._points.min()))
+        if (self._points > float(upper)).any():
+            upper = sp.Integer(math.ceil(self._points.max()))
+        return LineFeatures.read((lower, upper), self._kernels, self._learner.truth, self._learner.origin)
 
     @cached_property
     def _random_rules(self) -> RandomRules:
         formulas = [self._inputs.variance_formula(kernel) for kernel in self._kernels]
-        if self._truth is not None and self._truth.expr is not None:
-            formulas.append(Formula(self._truth.expr, power=2))
+        truth = self._learner.truth
+        if truth is not None and truth.expr is not None:
+            formulas.append(Formula(truth.expr, power=2))
         return random_rules(self._inputs, *formulas)
 
     # Labelled rows

@@ -115,7 +115,7 @@ def _promising(values: np.ndarray) -> np.ndarray:
 
 
 def _close_in(function: ErrorFunction, lows: np.ndarray, highs: np.ndarray) -> tuple[float, float]:
-    """Return the largest value in some brackets, with its error. A bracket is dropped once it cannot hold that value."""
+    """Return the largest value in some brackets, with its error. A bracket is dropped once it cannot hold it."""
     for _ in range(_ROUNDS):
         x = np.linspace(lows, highs, _STEPS + 1, axis=1)
         values = function(x.ravel()).reshape(x.shape)

@@ -41,6 +41,7 @@ class DesignLearner:
 
     The points, the kernel and the `teacher`'s kernel are measured from the `origin`, and the `truth` is not. `labels`
     are the true values at the points, if there is no function that gives them. At most one of those three is given.
+    `is_on_sphere` says that the inputs are meant to lie on the unit sphere, which doubles miss by a rounding.
     """
 
     kernel: Kernel
@@ -48,6 +49,7 @@ class DesignLearner:
     origin: float
     noise: float
     ridge: float
+    is_on_sphere: bool = False
     truth: Truth | None = None
     teacher: Kernel | None = None
     labels: np.ndarray | None = None
@@ -141,7 +143,7 @@ def values_in_balls(expr: sp.Expr, space: Space, x: np.ndarray, y: np.ndarray) -
 
 
 def _measured_rounding(kernel: Kernel, points: np.ndarray) -> float:
-    """Return the relative error of a kernel in doubles, from a few points paired with themselves and their neighbours."""
+    """Return the relative error of a kernel in doubles, at a few points paired with themselves and a neighbour."""
     if kernel.expr is None or not len(points):
         return _ROUNDINGS_OF_A_FUNCTION * EPS
     chosen = points[:: 1 + len(points) // _MEASURED_POINTS]

@@ -48,12 +48,12 @@ _FIRST_KNOTS = 64
 _LOW_ORDER = 5
 _USUAL_ORDER = 11
 _GRADED_ORDER = 17
+_IN_RESERVE = 4  # the usual order is used between all the knots only if it could be afforded so many times
 _MOST_ROUNDS = 120
 _NUMBERS_AT_A_TIME = 2**20  # values of the errors that are held at once
 
-_INSIDE_THE_ENDS = (
-    1e-11  # of a panel's length. Lobatto's end nodes lie so far inside, to be on the right side of a jump.
-)
+# Lobatto's end nodes lie this share of a panel's length inside it, so that they are on its own side of a jump.
+_INSIDE_THE_ENDS = 1e-11
 _NARROWEST = 1e-13  # relative to its place: a narrower panel is not halved, since doubles cannot tell its nodes apart
 _FLANKS = np.array([-32.0, -8, -2, 0, 2, 8, 32])  # where panels end around a peak, in its widths
 _GRADING = 3  # near each end, a graded rule places its nodes at this power of their distance
@@ -71,7 +71,7 @@ class _RulePair(NamedTuple):
 def _rule_pair(order: int, is_graded: bool = False) -> _RulePair:
     """Return the rules that have an odd number `order` of nodes each, of which they share the middle one.
 
-    A graded pair crowds its nodes towards both ends, which makes a fractional power of the distance there much smoother.
+    A graded pair crowds its nodes towards both ends, which smooths a fractional power of the distance there.
     """
     gauss_nodes, gauss_weights = gauss(order)
     polynomial = legendre.Legendre.basis(order - 1)
@@ -88,7 +88,7 @@ def _rule_pair(order: int, is_graded: bool = False) -> _RulePair:
         slopes = (nodes * (1 - nodes)) ** (_GRADING - 1) / scipy.special.beta(_GRADING, _GRADING)
         weights *= slopes[:, None]
         nodes = scipy.special.betainc(_GRADING, _GRADING, nodes)
-        # The ends would have no weight. To see a dip there, Lobatto's rule moves a little to them from their neighbours.
+        # The ends would have no weight. To see a dip there, Lobatto's rule gives them some of their neighbours'.
         for end, neighbour in ((order, order + 1), (-1, -2)):
             moved = _SHARE_FOR_THE_ENDS * weights[neighbour, 1]
             weights[end, 1] += moved
@@ -141,7 +141,7 @@ class LineFeatures:
 
 
 def _has_cusp(kernel: sp.Expr) -> bool:
-    """Say whether a formula takes a fractional power, a logarithm or a Bessel function of something that is 0 at x = y."""
+    """Say whether a formula has a fractional power, a logarithm or a Bessel function of a part that is 0 at x = y."""
     arguments = []
     for part in subexpressions(kernel):
         if isinstance(part, (sp.log, *BESSEL_FUNCTIONS)):
@@ -160,7 +160,7 @@ class _PanelSums(NamedTuple):
     roundings: np.ndarray
 
     def replaced(self, numbers: np.ndarray, others: _PanelSums) -> _PanelSums:
-        """Return the sums without the panels of these numbers, and with those of the `others` in no particular order."""
+        """Return the sums without the panels of these numbers, and with those of the `others` after the rest."""
         is_kept = np.ones(len(self.mesh), dtype=bool)
         is_kept[numbers] = False
         kept = _PanelSums(self.mesh[is_kept], *(sums[..., is_kept] for sums in self[1:]))
@@ -223,13 +223,12 @@ class LineAverage:
     def _first_mesh(self) -> Mesh:
         """Return the density's panels that have any mass, cut at the features and at some of the knots.
 
-        The knots are chosen at random, so that the panels on a grid differ, and their errors cannot all be hidden alike.
+        The knots are chosen at random, so that the panels on a grid differ, and cannot all hide their errors alike.
         """
         cover = self.density.cover
         some_knots = np.random.default_rng(0).permutation(self._knots)[:_FIRST_KNOTS]
-        mesh, _ = cut_at(
-            cover.mesh[cover.masses > 0].shifted(self._origin), np.union1d(self.features.places, some_knots)
-        )
+        with_mass = cover.mesh[cover.masses > 0].shifted(self._origin)
+        mesh, _ = cut_at(with_mass, np.union1d(self.features.places, some_knots))
         return mesh
 
     def _affordable_pair(self, panels: int, inputs: int) -> _RulePair:
@@ -244,7 +243,7 @@ class LineAverage:
         return _rule_pair(_GRADED_ORDER, True) if self.features.has_cusps else _rule_pair(_USUAL_ORDER)
 
     def _refined(self, sums: _PanelSums, inputs: int) -> tuple[_PanelSums, int]:
-        """Refine the worst panels with at most so many test inputs. Return the new sums, and the inputs that it took."""
+        """Refine the worst panels with at most so many test inputs. Return the new sums, and the number used."""
         rough = self._rough_panels(sums)
         firsts, lasts = cuts_inside(sums.mesh[rough], self._knots)
         has_knots = lasts > firsts
@@ -252,7 +251,7 @@ class LineAverage:
             rough = rough[has_knots]
             pieces = (lasts - firsts + 1)[has_knots]
             # Between close knots the error is nearly a polynomial, so the low order is tried first if they are many.
-            pair = self._affordable_pair(pieces.sum(), inputs // 2 if self.features.has_cusps else inputs // 4)
+            pair = self._affordable_pair(pieces.sum(), inputs if self.features.has_cusps else inputs // _IN_RESERVE)
             rough = rough[pieces.cumsum() * len(pair.nodes) <= inputs]
             mesh, _ = cut_at(sums.mesh[rough], self._knots)
         else:
@@ -264,7 +263,7 @@ class LineAverage:
         return sums.replaced(rough, self._integrate(mesh, pair)), len(mesh) * len(pair.nodes)
 
     def _rough_panels(self, sums: _PanelSums) -> np.ndarray:
-        """Return the numbers of the panels that must be refined for every integral to reach the aim, the worst first."""
+        """Return the numbers of the panels to refine, so that every integral reaches the aim, the worst first."""
         total = self._total(sums)
         allowed = self._aim * total.values + total.roundings / _SAFETY
         is_unfinished = sums.differences.sum(axis=-1) > allowed

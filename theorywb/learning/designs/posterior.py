@@ -38,9 +38,10 @@ _VALUES_IN_A_BLOCK = 2**16
 _FEWEST_IN_A_BLOCK = 512
 
 _PROBES = 12  # their mean square is then below a quarter of its expectation once in 200 times
-# The factorisation and the sums change a kernel value by this many roundings, plus the root of the number of points. It
-# is tuned against higher precision, with a margin for the scatter of the probes.
-_ROUNDINGS = 8
+# The factorisation and the sums change a kernel value by the first number of roundings, plus the second times the root
+# of the number of points. They are tuned against higher precision, with a margin for the scatter of the probes.
+_ROUNDINGS = 6
+_ROUNDINGS_PER_ROOT = 2
 # The first order is trusted while rounding changes no pivot of the factorisation by more than this share. It is tuned.
 _WORST_PIVOT = 0.2
 
@@ -111,7 +112,7 @@ class PosteriorOfDesign(ABC):
         return self.learner.noise > 0 and ("truth_mse" in names or "truth_variance" in names)
 
     def _quantity(self, name: str, parts: ErrorParts) -> Rounded:
-        """Return one quantity by the simulation's formula. That is linear in the parts, so it adds their roundings too."""
+        """Return one quantity by the simulation's formula. Being linear in the parts, it also adds their roundings."""
         noise = self.learner.noise
         ridge = self.learner.ridge
         formula = (MSE_WITH_ANY_RIDGE if name == "mse" and noise != ridge else QUANTITIES[name]).at_test_input
@@ -166,7 +167,7 @@ class PosteriorInDoubles(PosteriorOfDesign):
         self._factors = DenseFactors(learner.kernel, self._points[None], learner.ridge)
         self._scales = learner.kernel(self._points, self._points) + learner.ridge  # which are the d_i²
         self._probes = self._whiten(np.sqrt(self._scales) * generator.standard_normal((_PROBES, len(self._points))))
-        self._unit = EPS * (_ROUNDINGS + np.sqrt(self._counts))[:, None] + learner.rounding_of_kernel
+        self._unit = EPS * (_ROUNDINGS + _ROUNDINGS_PER_ROOT * np.sqrt(self._counts))[:, None] + learner.rounding_of_kernel
 
     @staticmethod
     def as_far_as_possible(learner: DesignLearner, sizes: Sequence[int]) -> PosteriorInDoubles | None:

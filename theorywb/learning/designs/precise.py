@@ -69,12 +69,12 @@ class PrecisePosterior(PosteriorOfDesign):
 
         # A variance that is this share of the prior's cannot be told from 0.
         self._resolution = 2.0 ** max(_GUARD_BITS - self._bits, np.finfo(float).minexp)
-        if not factor.is_exhausted and not learner.ridge:
+        if not learner.ridge and (learner.is_on_sphere or not factor.is_exhausted):
             self._resolution = _ROUNDING_OF_POINTS**2
 
     @staticmethod
     def attempt(learner: DesignLearner, size: int) -> PrecisePosterior | None:
-        """Return the posterior after `size` points; None if the kernel has no formula, or the work would be too long."""
+        """Return the posterior after `size` points; None if the kernel has no formula, or it would take too long."""
         kernel = learner.kernel
         numbers = learner.useful_points(size)
         if kernel.expr is None or not len(numbers) or (learner.teacher and learner.teacher.expr is None):

@@ -30,8 +30,8 @@ _FEWEST_NODES = 4  # on a panel
 _LEAST_MASS = 1e-10  # the share of the mass below which a panel is left out
 _QUANTILE_CUTS = np.linspace(0, 1, 9)[1:-1]  # the probabilities at which panels also end, so that none is very long
 
-# Random nodes are spread towards the tails and the boundary, where the error of a design is largest. Their normal scores
-# get the variance 1 + (one of these numbers)/dimension. Both are tuned.
+# Random nodes are spread towards the tails and the boundary, where the error of a design is largest. Their normal
+# scores get the variance 1 + (one of these numbers)/dimension. Both are tuned.
 _SPREAD_TO_TAILS = 4.0
 _SPREAD_TO_BOUNDARY = 1.5
 
@@ -181,7 +181,7 @@ def _unnormalised_sobol_rule(inputs: Inputs, size: int, seed: int) -> Rule:
 
 
 def _spread_of_scores(inputs: Inputs) -> float:
-    """Return the factor σ on the normal scores. On a sphere or in a ball they give a direction, which σ would not move."""
+    """Return the factor σ on the normal scores. On a sphere or in a ball they give a direction, so it is 1."""
     if isinstance(inputs, Sphere | Ball):
         return 1.0
     spread = _SPREAD_TO_BOUNDARY if inputs.is_bounded else _SPREAD_TO_TAILS
