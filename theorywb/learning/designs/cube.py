@@ -17,9 +17,13 @@ import scipy  # it loads its parts on first use
 from theorywb.intervals.charts import Latitudes
 from theorywb.learning.designs.conditional import ConditionalQuantiles
 from theorywb.learning.designs.rows import rows_at_quantiles
+from theorywb.learning.designs.rules import rule_of_rows
 from theorywb.model.inputs import Ball, Inputs
 
 _HALF_A_SOBOL_STEP = 2.0**-31  # SciPy's points are multiples of 2^−30, and 0 would be the quantile −∞
+
+# Any number will do. It keeps a design's scrambling apart from that of a rule which measures the design's error.
+_STREAM_OF_DESIGNS = 7
 
 # Each latitude of a sphere costs a slow quantile of a beta distribution. Beyond this dimension they spread Sobol points
 # no better than `draw` does. It is tuned.
@@ -40,7 +44,8 @@ class CubeMap:
     def sobol_points(self, count: int, seed: int) -> np.ndarray:
         """Return the images of the first points of a scrambled Sobol sequence, which depends on the seed alone."""
         doublings = (count - 1).bit_length()  # SciPy warns unless it is asked for a power of 2
-        in_cube = scipy.stats.qmc.Sobol(self.dim, seed=seed).random_base2(doublings)[:count]
+        scrambling = np.random.default_rng([seed, _STREAM_OF_DESIGNS])
+        in_cube = scipy.stats.qmc.Sobol(self.dim, seed=scrambling).random_base2(doublings)[:count]
         return self.to_inputs(in_cube + _HALF_A_SOBOL_STEP)
 
 
@@ -58,9 +63,10 @@ def map_for_grid(inputs: Inputs) -> CubeMap:
 def map_for_sobol(inputs: Inputs) -> CubeMap:
     """Return the map for Sobol points. It is that of the grid wherever that is affordable for any points."""
     if inputs.finite_points is not None:
-        return CubeMap(1, rows_at_quantiles(*(inputs.exact_rule or (inputs.finite_points, None))))
+        return CubeMap(1, rows_at_quantiles(*rule_of_rows(inputs)))
     if inputs.joint_formula is not None and inputs.dim > 2:
-        return CubeMap(1, rows_at_quantiles(inputs.sample(_STAND_IN_ROWS), None))
+        rows = inputs.into_support(inputs.sample(_STAND_IN_ROWS))
+        return CubeMap(1, rows_at_quantiles(rows, np.ones(len(rows))))
     if inputs.is_unit_sphere and inputs.dim > _MOST_LATITUDES:
         return CubeMap(inputs.width, inputs.draw)
     return map_for_grid(inputs)
