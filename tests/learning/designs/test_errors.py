@@ -388,3 +388,32 @@ def test_sizes_and_names_that_cannot_be_had():
         errors.values(["mse"], [10_001])
     with pytest.raises(InputError, match="has 10001 points"):
         errors.values(["mse"], [10_002])
+
+
+# Kernels and inputs that need a treatment of their own
+
+
+def test_the_value_of_a_kernel_at_a_jump_is_not_the_largest_error():
+    """The function is constant on each third, and the middle third has the neighbours e⁻¹ away on both sides."""
+    errors = errors_of(Problem.read("exp(-abs(floor(3*x) - floor(3*y)))", UNIFORM), np.array([0.1, 0.9]), 0)
+    values, _ = errors.values(["mse", "mse_max"], [2])
+    assert_covers(values[2, "mse_max"], np.tanh(1), 1e-8)
+    assert_covers(values[2, "mse"], np.tanh(1) / 3, 2e-8)
+
+
+def test_a_kernel_of_the_angle_on_the_circle():
+    angles = 2 * np.pi * np.arange(7) / 7
+    points = np.column_stack([np.cos(angles), np.sin(angles)])
+    values, _ = errors_of(Problem.read("1 - acos(dot)/pi", Sphere(2)), points, 0).values(["mse"], [7])
+    # The kernel has a kink at each point and at its opposite.
+    x, weights = fine_rule(np.linspace(0, 2 * np.pi, 15), levels=1)
+    kernel = radial(lambda r: 1 - abs(np.pi - abs(np.pi - r)) / np.pi, 1)
+    assert_covers(values[7, "mse"], direct(kernel, angles, x, 0)["mse"] @ weights / (2 * np.pi), 1e-4)
+
+
+def test_the_largest_error_among_too_many_corners_to_try():
+    problem = Problem.read("se(2)", UNIFORM, dim=14)
+    points = problem.inputs.sample(40)
+    corners = np.array(list(itertools.product([0.0, 1.0], repeat=14)))
+    values, _ = errors_of(problem, points, 0.01).values(["mse_max"], [40])
+    assert_covers(values[40, "mse_max"], direct(se(2), points, corners, 0.01)["mse"].max(), 0.2)

@@ -176,13 +176,16 @@ class DesignErrors:
         if len(self._points) and not np.array_equal(self._points - origin + origin, self._points):
             origin = 0.0  # the design lies elsewhere, and would lose digits
 
+        is_on_sphere = self._inputs.is_unit_sphere or self._problem.inputs.is_unit_sphere
+
         def prepared(kernel: Kernel) -> Kernel:
-            return (kernel if kernel.space.dim == 1 else evaluable(kernel)).shifted(sp.Rational(origin))
+            if kernel.space.dim == 1:
+                return kernel.shifted(sp.Rational(origin))
+            return kernel if is_on_sphere else evaluable(kernel)  # on the sphere, x·y is already kept within ±1
 
         # Steps stand for a floor only within a range, which a point of the design or of `at` may leave.
         training = self._test.training if self._test else self._problem
         kernel = prepared(training.unstepped or self._kernels[0])
-        is_on_sphere = self._inputs.is_unit_sphere or self._problem.inputs.is_unit_sphere
         learner = DesignLearner(kernel, self._points - origin, origin, self._noise, self._ridge, is_on_sphere)
         if isinstance(target, Teacher):
             return replace(learner, teacher=prepared(target.problem.unstepped or target.kernel))

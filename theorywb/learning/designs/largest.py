@@ -9,7 +9,7 @@ for that by the differences between the highest peaks that were found.
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import sympy as sp
@@ -19,7 +19,7 @@ from theorywb.learning.designs.line_average import LineFeatures
 from theorywb.learning.designs.posterior import PosteriorOfDesign
 from theorywb.model.densities.density import Density
 from theorywb.model.inputs import Inputs
-from theorywb.model.inputs.climbing import RandomClimb, Summits
+from theorywb.model.inputs.climbing import RandomClimb, Summits, steepest_ascent
 
 ErrorFunction = Callable[[np.ndarray], np.ndarray]
 
@@ -33,6 +33,7 @@ _EVEN_CANDIDATES = 257  # at most, which are spread evenly over each interval of
 _BRACKETS = 6  # of the best candidates, and as many of the best local maxima, around which the search closes in
 _STEPS = 6  # into which a bracket is divided in each round. The two beside the best point are the next bracket.
 _ROUNDS = 12
+_BESIDE_A_JUMP = 8  # spacings of doubles
 _LEAST_ERROR = 1e-9  # relative
 
 # The search in several dimensions. All of these are tuned.
@@ -41,6 +42,7 @@ _FOR_CLIMBS = Allowance(inputs=4000, least_seconds=0.06, most_seconds=0.6)
 _FEWEST_CANDIDATES = 256
 _MOST_CANDIDATES = 16_384
 _MOST_DIM_WITH_CORNERS = 10  # up to which every corner of a box is a candidate
+_MOST_DIM_FOR_RANDOM_MOVES = 7  # beyond which they are too slow by themselves, so the best starts follow the gradient
 _LATER_POINTS = 64  # of the design, which are candidates too, since a greedy design puts them on the highest peaks
 _SHORT_CLIMB = RandomClimb(rounds=5, kept=1, moves=3, shrinking=0.75)
 _LONG_CLIMB = RandomClimb(rounds=16, kept=1, moves=6, shrinking=0.72)
@@ -50,7 +52,7 @@ _SHORT_PER_LONG = 6  # climbs
 _FIRST_STEP = 0.25  # of a climb, as a share of the distance between the points of the design
 _LAST_STEP = 0.02  # the same for the last climb of the highest summits
 # A missed peak may rise above the highest summit by this multiple of that summit's lead over the one of this rank.
-_SAFETY_FOR_UNSEEN = 2
+_SAFETY_FOR_UNSEEN = 3
 _RIVALS = 4
 _AIM_IN_SPACE = 1e-3  # a search with a larger relative error is repeated, if it is cheap
 _FOR_A_SECOND_SEARCH = 3  # the factor on its work
@@ -79,12 +81,10 @@ def largest_on_the_line(
     learner = posterior.learner
     knots = np.union1d(features.knots(learner.points[: posterior.sizes[-1]]), features.places)
     count = effort.usual_inputs(_ON_THE_LINE)
-    intervals = []
-    for ends in density.support:
-        start, stop = (float(end - sp.Rational(learner.origin)) for end in ends)
-        intervals.append(_candidates_between(start, stop, knots, features.places, count))
+    pieces = _continuous_pieces(density, features, learner.origin)
+    intervals = [_candidates_between(*ends, knots, features.places, count // len(pieces)) for ends in pieces]
     candidates = np.concatenate(intervals)
-    # The bracket of a candidate reaches to its neighbours, but not across a gap in the support.
+    # The bracket of a candidate reaches to its neighbours, but not across a gap in the support or a jump.
     lows = np.concatenate([np.append(x[0], x[:-1]) for x in intervals])
     highs = np.concatenate([np.append(x[1:], x[-1]) for x in intervals])
 
@@ -95,6 +95,20 @@ def largest_on_the_line(
         largest, error = _close_in(_error_after(posterior.ending_at(size)), lows[chosen], highs[chosen])
         results.append((max(largest, values.max()), error, roundings[chosen].max()))
     return MeasuredErrors(*np.transpose(results))
+
+
+def _continuous_pieces(density: Density, features: LineFeatures, origin: float) -> list[tuple[float, float]]:
+    """Return the intervals of the support. They stop just short of the kernel's jumps, whose values do not count."""
+    pieces = []
+    for ends in density.support:
+        start, stop = (float(end - sp.Rational(origin)) for end in ends)
+        if not features.has_jumps:
+            pieces.append((start, stop))
+            continue
+        margin = _BESIDE_A_JUMP * np.spacing(abs(origin) + abs(start) + abs(stop))
+        inner = features.places[(start < features.places) & (features.places < stop)]
+        pieces += [(low + margin, high - margin) for low, high in pairwise([start, *inner, stop])]
+    return pieces
 
 
 def _candidates_between(start: float, stop: float, knots: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
@@ -169,6 +183,9 @@ def _search(posterior: PosteriorOfDesign, inputs: Inputs, effort: DesignEffort, 
 
         climbs = factor * _affordable_climbs(alone)
         spacing = np.ptp(candidates, axis=0) / max(size, 1) ** (1 / inputs.dim)  # about that of the design's points
+        if inputs.dim > _MOST_DIM_FOR_RANDOM_MOVES:
+            best = start_values.argsort()[-climbs:]
+            starts[best], start_values[best] = steepest_ascent(function, inputs, starts[best], start_values[best])
         summits = _climb(function, inputs, starts, start_values, spacing, climbs)
         rounding = roundings[row, values[row].argsort()[-climbs:]].max()
         results.append((summits.values.max(), _error_of_search(summits, corners), rounding))

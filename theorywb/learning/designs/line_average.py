@@ -101,12 +101,13 @@ class LineFeatures:
     """LineFeatures are what the formulas show of where the error is not smooth, measured from the origin.
 
     `places` are fixed. A point x of the design also gives a kink at each y = g(x) of the `curves`. `has_cusps` says
-    that the kernel has a fractional power or a logarithm of |x − y|.
+    that the kernel has a fractional power or a logarithm of |x − y|, and `has_jumps` that it has a step.
     """
 
     places: np.ndarray
     curves: tuple[sp.Expr, ...]
     has_cusps: bool
+    has_jumps: bool
 
     @staticmethod
     def read(
@@ -132,7 +133,9 @@ class LineFeatures:
         for place, width in peaks:
             places.extend(float(place - shift) + width * _FLANKS)
         shifted_curves = tuple(curve.xreplace({X: X + shift}) - shift for curve in sp.ordered(curves))
-        return LineFeatures(np.unique(places), shifted_curves, any(_has_cusp(kernel.expr) for kernel in formulas))
+        has_cusps = any(_has_cusp(kernel.expr) for kernel in formulas)
+        has_jumps = any(kernel.expr is not None and kernel.expr.has(sp.sign, sp.floor) for kernel in kernels)
+        return LineFeatures(np.unique(places), shifted_curves, has_cusps, has_jumps)
 
     def knots(self, points: np.ndarray) -> np.ndarray:
         """Return the ascending places at which these points of a design give the error a kink."""

@@ -167,7 +167,8 @@ class PosteriorInDoubles(PosteriorOfDesign):
         self._factors = DenseFactors(learner.kernel, self._points[None], learner.ridge)
         self._scales = learner.kernel(self._points, self._points) + learner.ridge  # which are the d_i²
         self._probes = self._whiten(np.sqrt(self._scales) * generator.standard_normal((_PROBES, len(self._points))))
-        self._unit = EPS * (_ROUNDINGS + _ROUNDINGS_PER_ROOT * np.sqrt(self._counts))[:, None] + learner.rounding_of_kernel
+        roundings = _ROUNDINGS + _ROUNDINGS_PER_ROOT * np.sqrt(self._counts)
+        self._unit = EPS * roundings[:, None] + learner.rounding_of_kernel
 
     @staticmethod
     def as_far_as_possible(learner: DesignLearner, sizes: Sequence[int]) -> PosteriorInDoubles | None:

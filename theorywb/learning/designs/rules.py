@@ -141,6 +141,8 @@ def random_rules(inputs: Inputs, *formulas: Formula | None) -> RandomRules:
     survey's own rules are then used, which put nodes on every such part.
     """
     survey = inputs.survey(*formulas)
+    if survey is None and inputs == Sphere(2):
+        return _rule_on_the_circle
     if survey is None or not survey.is_resolved:
         return partial(_sobol_rule, inputs)
     trials = [_unnormalised_sobol_rule(inputs, _CHECKED_NODES, seed) for seed in range(REPETITIONS)]
@@ -152,6 +154,13 @@ def random_rules(inputs: Inputs, *formulas: Formula | None) -> RandomRules:
         return nodes, inputs.mass * weights
 
     return rule_of_survey
+
+
+def _rule_on_the_circle(size: int, seed: int) -> Rule:
+    """Return evenly spaced nodes that are turned by a random angle. Their number is odd, unlike that of most grids."""
+    count = size | 1
+    angles = 2 * np.pi * (np.arange(count) + np.random.default_rng(seed).random()) / count
+    return np.column_stack([np.cos(angles), np.sin(angles)]), np.full(count, 1 / count)
 
 
 def _sobol_rule(inputs: Inputs, size: int, seed: int) -> Rule:
