@@ -166,10 +166,10 @@ class _PanelSums(NamedTuple):
         """Return the sums without the panels of these numbers, and with those of the `others` after the rest."""
         is_kept = np.ones(len(self.mesh), dtype=bool)
         is_kept[numbers] = False
-        kept = _PanelSums(self.mesh[is_kept], *(sums[..., is_kept] for sums in self[1:]))
-        meshes, *sums = zip(kept, others, strict=True)
-        mesh = Mesh(*(np.concatenate([getattr(mesh, field.name) for mesh in meshes]) for field in fields(Mesh)))
-        return _PanelSums(mesh, *(np.concatenate(parts, axis=-1) for parts in sums))
+        meshes = [self.mesh[is_kept], others.mesh]
+        mesh = Mesh(*(np.concatenate([getattr(part, field.name) for part in meshes]) for field in fields(Mesh)))
+        pairs = zip(self[1:], others[1:], strict=True)
+        return _PanelSums(mesh, *(np.concatenate([own[..., is_kept], other], axis=-1) for own, other in pairs))
 
 
 @dataclass(frozen=True)
