@@ -30,8 +30,8 @@ _FEWEST_NODES = 4  # on a panel
 _LEAST_MASS = 1e-10  # the share of the mass below which a panel is left out
 _QUANTILE_CUTS = np.linspace(0, 1, 9)[1:-1]  # the probabilities at which panels also end, so that none is very long
 
-# Random nodes are spread towards the tails and the boundary, where the error of a design is largest. Their normal scores
-# get the variance 1 + (one of these numbers)/dimension. Both are tuned.
+# Random nodes are spread towards the tails and the boundary, where the error of a design is largest. Their normal
+# scores get the variance 1 + (one of these numbers)/dimension. Both are tuned.
 _SPREAD_TO_TAILS = 4.0
 _SPREAD_TO_BOUNDARY = 1.5
 
@@ -141,6 +141,8 @@ def random_rules(inputs: Inputs, *formulas: Formula | None) -> RandomRules:
     survey's own rules are then used, which put nodes on every such part.
     """
     survey = inputs.survey(*formulas)
+    if survey is None and inputs == Sphere(2):
+        return _rule_on_the_circle
     if survey is None or not survey.is_resolved:
         return partial(_sobol_rule, inputs)
     trials = [_unnormalised_sobol_rule(inputs, _CHECKED_NODES, seed) for seed in range(REPETITIONS)]
@@ -152,6 +154,13 @@ def random_rules(inputs: Inputs, *formulas: Formula | None) -> RandomRules:
         return nodes, inputs.mass * weights
 
     return rule_of_survey
+
+
+def _rule_on_the_circle(size: int, seed: int) -> Rule:
+    """Return evenly spaced nodes that are turned by a random angle. Their number is odd, unlike that of most grids."""
+    count = size | 1
+    angles = 2 * np.pi * (np.arange(count) + np.random.default_rng(seed).random()) / count
+    return np.column_stack([np.cos(angles), np.sin(angles)]), np.full(count, 1 / count)
 
 
 def _sobol_rule(inputs: Inputs, size: int, seed: int) -> Rule:
@@ -181,7 +190,7 @@ def _unnormalised_sobol_rule(inputs: Inputs, size: int, seed: int) -> Rule:
 
 
 def _spread_of_scores(inputs: Inputs) -> float:
-    """Return the factor σ on the normal scores. On a sphere or in a ball they give a direction, which σ would not move."""
+    """Return the factor σ on the normal scores. On a sphere or in a ball they give a direction, so it is 1."""
     if isinstance(inputs, Sphere | Ball):
         return 1.0
     spread = _SPREAD_TO_BOUNDARY if inputs.is_bounded else _SPREAD_TO_TAILS
