@@ -27,6 +27,7 @@ from theorywb.base.vocabulary import (
     HINTS_EVERYWHERE,
     KERNEL_EXAMPLES,
     OPTION_SYNONYMS,
+    OPTIONS_OF_OTHER_COMMANDS,
     PARAMETER_WORDS,
     QUANTITIES_BY_COMMANDS,
     Concept,
@@ -350,6 +351,12 @@ def option_meant(name: str, known: Collection[str]) -> str | None:
         if keyword in known and (name == keyword or _is_among(name, synonyms)):
             return keyword
     return None
+
+
+def about_a_missing_option(name: str) -> str | None:
+    """Return the advice on an option that only some commands can have, by our name or another's, or else None."""
+    keyword = option_meant(name, OPTIONS_OF_OTHER_COMMANDS)
+    return OPTIONS_OF_OTHER_COMMANDS[keyword] if keyword else None
 
 
 def nearest_option(name: str, known: Collection[str]) -> str | None:

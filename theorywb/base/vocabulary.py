@@ -194,7 +194,12 @@ _DENSITY_HINTS = (
     ),
     Hint("mixture gmm", "Write a mixture as a sum of densities, as in {}.", "0.3*normal(-1, 0.5) + 0.7*normal(1, 0.5)"),
     Hint(
-        "empirical data grid discrete boolean binary bernoulli rademacher",
+        "grid sobol greedy",
+        "That is a design, which the commands curve and samples take beside a density. Give {}.",
+        options={"density": "uniform(0, 1)", "design": "grid"},
+    ),
+    Hint(
+        "empirical data discrete boolean binary bernoulli rademacher",
         "To use a list of points as the inputs, give {}.",
         options={"data": "inputs.csv"},
     ),
@@ -346,6 +351,13 @@ OPTION_SYNONYMS = {
     "replicates": "trials repeats runs reps",
     "response": "target y label",
     "digits": "precision",
+    "design": "grid sobol greedy points locations sampling",
+}
+
+# What to say of an option that a command lacks for a reason, by our keyword.
+OPTIONS_OF_OTHER_COMMANDS = {
+    "design": "Only curve and samples take a design: curve gives its errors, and samples finds the size of design that "
+    "reaches a target.",
 }
 
 
@@ -398,6 +410,7 @@ CONCEPTS = (
 # Each quantity, under the commands that give it as a number.
 QUANTITIES_BY_COMMANDS = {
     "the commands curve and simulate": "mse risk truth_mse truth_bias truth_variance",
+    "the command curve, for the inputs of a --design": "mse_max",
     "the command simulate": "loss gibbs_squared gibbs_hellinger gibbs_printed truth_loss truth_risk "
     "truth_gibbs_squared truth_gibbs_hellinger",
     "the command bounds": "information risk_upper risk_upper_printed risk_lower gibbs_hellinger_upper "

@@ -26,7 +26,9 @@ COMMAND_SECTIONS: Sections = {
 }
 
 _LAST_SECTIONS: Sections = {
-    "The output": "--out --verbose --json --csv --plot --save --format --standalone --width --help",
+    "The output": (
+        "--out --verbose --json --csv --plot --plot-error --save --save-design --format --standalone --width --help"
+    ),
     "The format of data files, which is detected unless you give it": (
         "--delimiter --decimal --skip-rows --no-header --encoding --missing"
     ),
@@ -34,7 +36,7 @@ _LAST_SECTIONS: Sections = {
 _PROBLEM_SECTIONS: Sections = {
     "The problem": "--density --domain --dim --set --assume --variables --no-normalize",
     "Your own inputs or eigenvalues": "--data --inputs --weights --eigenvalues --first-index",
-    "Other test inputs, and chosen training inputs": "--test-density --test-domain --test-data",
+    "Other test inputs, and chosen training inputs": "--test-density --test-domain --test-data --design",
     "The noise, the learner and the true function": (
         "--noise-variance --ridge --likelihood --truth --teacher --coefficients --truth-column"
     ),
@@ -157,6 +159,9 @@ class SectionedCommand(click.Command):
         owners = _commands_with(flag)
         known = [option.opts[0].removeprefix("--").replace("-", "_") for option in options if not option.hidden]
         meant = advice.option_meant(keyword, known)
+        reason = None if meant else advice.about_a_missing_option(keyword)
+        if reason:
+            return f"{reason} {where_to_look}"
         if meant is None and owners:
             return f"It is an option of {', '.join(owners)}. {where_to_look}"
         meant = meant or advice.nearest_option(keyword, known)

@@ -90,6 +90,15 @@ def _declare_if_file(context: click.Context, option: click.Parameter, given: str
     return given
 
 
+def _declare_if_design_file(context: click.Context, option: click.Parameter, given: str | None) -> str | None:
+    """Treat --design as an input file if it names one, unless it is also the name of a design."""
+    if given is None:
+        return None
+    from theorywb.model.designs import is_named_design
+
+    return given if is_named_design(given) else _declare_if_file(context, option, given)
+
+
 def _check_picture_suffix(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
     """Refuse, before any work is done, a --plot whose name does not say what kind of picture it is."""
     if path is not None:
@@ -324,6 +333,23 @@ test_inputs = _option_group(
         "--test-data", type=INPUT, help="Average the error over the rows of this data file. It replaces --test-density."
     ),
 )
+design = _option_group(
+    click.option(
+        "--design",
+        metavar="DESIGN",
+        callback=_declare_if_design_file,
+        help='Choose the training inputs, which by default are drawn at random. Give "grid" for equally spaced '
+        'quantiles of each coordinate, "sobol" for scrambled Sobol points, "greedy" for each next point where the '
+        'posterior variance is largest, "optimal" for the points with the least error that a search finds, or a data '
+        "file whose first n rows are the inputs.",
+    ),
+    click.option(
+        "--save-design",
+        type=OUTPUT,
+        help="Write the points of the --design to this CSV file. The command curve writes those for the largest n, and "
+        "the command samples those that reach the target.",
+    ),
+)
 coefficients = click.option(
     "--coefficients",
     metavar="FORMULA",
@@ -378,6 +404,13 @@ plot = click.option(
     type=OUTPUT,
     callback=_check_picture_suffix,
     help="Plot the result in this file, whose name must end in .png, .pdf or .svg.",
+)
+plot_error = click.option(
+    "--plot-error",
+    type=OUTPUT,
+    callback=_check_picture_suffix,
+    help="Plot the error against the input at the largest n, in this file, whose name must end in .png, .pdf or .svg. "
+    "The inputs must have one or two dimensions.",
 )
 csv = click.option(
     "--csv",

@@ -18,7 +18,7 @@ import sys
 import textwrap
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NoReturn
 
@@ -178,11 +178,13 @@ def emit(
     style: str | None = None,
     standalone: bool = False,
     width: str | None = None,
+    further_files: Mapping[str, Callable[[str], None]] | None = None,
 ) -> None:
     """Write the files that were asked for, and then print the result.
 
     The arguments are the values of --json, --plot, --csv, --format, --standalone and --width. A command offers --plot
     only if its result has a method `plot`, and the last three only if it has `to_markdown` and takes a width.
+    `further_files` has the name of each other file, with the function that writes it.
     """
     if standalone and (as_json or style not in (None, "latex")):
         raise InputError(
@@ -196,14 +198,17 @@ def emit(
         from theorywb.output import plotting
 
         plotting.save(result.plot(), plot)  # type: ignore[attr-defined]
+    writers = dict(further_files or {})
     if csv:
-        waiting.erase()  # the table may go to the terminal
-        result.to_csv(csv)
+        writers[csv] = result.to_csv
+    for path, write in writers.items():
+        waiting.erase()  # a table may go to the terminal
+        write(path)
 
     if as_json:
         _print_json(result)
     else:
-        _print_for_a_reader(result, style, standalone, width, is_table_printed=bool(csv and is_standard_output(csv)))
+        _print_for_a_reader(result, style, standalone, width, is_table_printed=any(map(is_standard_output, writers)))
 
 
 def _print_json(result: Result) -> None:

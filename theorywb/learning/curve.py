@@ -1,7 +1,7 @@
 """The public `curve`: the true mean squared error and cumulative risk after n samples.
 
 This module reads the arguments, chooses the numbers of samples if the user gave none, and lays out the rows. The
-package `true_curve` finds the values, and `curve_result` shows them.
+package `true_curve` finds the values, and `curve_result` shows them. `design_curve` does both for a design.
 """
 
 from __future__ import annotations
@@ -13,12 +13,15 @@ from typing import Unpack
 import mpmath as mp
 import sympy as sp
 
+from theorywb.base.decimals import FLOAT_DIGITS
 from theorywb.base.delivery import delivered, in_plainest_numbers
 from theorywb.base.errors import InputError, NoAnswerError
 from theorywb.base.estimate import Estimate, aimed_digits, working_precision
 from theorywb.base.isolation import isolated
 from theorywb.formulas import formula
 from theorywb.learning.curve_result import CurveRow, LearningCurve
+from theorywb.learning.design_curve import OF_A_DESIGN, curve_of_design, default_sizes
+from theorywb.learning.pointwise import PointwiseErrors
 from theorywb.learning.true_curve.evaluation import (
     BOUNDS,
     GUIDE_DIGITS,
@@ -29,9 +32,9 @@ from theorywb.learning.true_curve.evaluation import (
     why_not_simulated,
 )
 from theorywb.learning.true_curve.guide import Guide
-from theorywb.model.aliases import AssignmentsLike, KernelLike, NamesLike, NumberLike, NumbersLike, TruthLike
+from theorywb.model.aliases import AssignmentsLike, DataLike, KernelLike, NamesLike, NumberLike, NumbersLike, TruthLike
 from theorywb.model.arguments import ProblemLike, takes_a_problem
-from theorywb.model.keywords import CurveAndMethodKeywords, DensityLike, question_keywords
+from theorywb.model.keywords import CurveAndMethodKeywords, DensityLike, QuestionKeywords, question_keywords
 from theorywb.model.problem import Problem
 from theorywb.model.reading import require_probability
 from theorywb.model.targets import Labels
@@ -85,6 +88,7 @@ def curve(
     jobs: int = 1,
     scheduler: str | None = None,
     progress: Progress | None = None,
+    design: DataLike | None = None,
     **options: Unpack[CurveAndMethodKeywords],
 ) -> LearningCurve:
     """Return the true learning curve, which gives the mean squared error and the cumulative risk after n samples.
@@ -93,6 +97,9 @@ def curve(
     are simulated for those n at which a simulation is affordable. At larger n they are extrapolated from the
     simulations, with the help of the theory. Each value lies between its proved bounds, and comes with an error that is
     meant to cover the true value.
+
+    With a `design`, the training inputs are chosen and nothing is simulated. Then `risk` is the information gain
+    ½ log det(I + K/s), `mse_max` is the largest error over the test inputs, and the bounds for random inputs are None.
 
     Parameters
     ----------
@@ -104,7 +111,8 @@ def curve(
         variable. Leave it out if you give `data` or a Spectrum.
     n : number or list of numbers, optional
         The sample sizes, each at least 1. The default is a range of round numbers over which the error falls by several
-        orders of magnitude.
+        orders of magnitude. For a design the default is some sizes that are quick to compute, which end with all the
+        rows of a design that you give.
     noise_variance : number or str
         The variance s of the noise in each observation, as a number or a formula in n. It may be 0.
     ridge : number or str, optional
@@ -114,7 +122,8 @@ def curve(
     likelihood : str, default "gaussian"
         The likelihood of the observations. Only "gaussian" is accepted; for "logistic", use `bounds` or `simulate`.
     digits : int, optional
-        The number of significant digits to aim at in the bounds. The accuracy of the true values is set by `tolerance`.
+        The number of significant digits to aim at in the bounds. The accuracy of the true values is set by `tolerance`,
+        except that the errors of a design aim at these digits too.
     truth : str, callable or array_like, optional
         A fixed true function, as a formula in x or a callable, or as one label for each row of `data`. With labels, the
         error is measured on held-out rows. Either `truth` or `teacher` adds the quantity `truth_mse`, and its two parts
@@ -135,7 +144,7 @@ def curve(
         The values of the parameters in the formulas, as in `set={"b": 2}`. Every parameter needs a value.
     tolerance : float, optional
         The relative error to aim at in the true learning curve, from 0.0001 to below 1. The default is 0.02 for a
-        density in one dimension, and 0.05 otherwise.
+        density in one dimension, and 0.05 otherwise. The errors of a design are far more accurate by default.
     effort : float, default 1
         The largest amount of simulation that may be spent on reaching the tolerance, as a multiple of the default
         amount.
@@ -148,6 +157,11 @@ def curve(
     progress : callable, optional
         A function for reporting progress. It is called as `progress(what, done, total)`, with a description of the
         current task, the number of steps that are done, and the total number of steps.
+    design : str, pathlib.Path, array_like or pandas.DataFrame, optional
+        How the training inputs are chosen, if they are not drawn at random. "grid" takes the quantiles (i + ½)/m of
+        each coordinate, so that n = m^d. "sobol" takes scrambled Sobol points, "greedy" puts each next point where the
+        posterior variance is largest, and "optimal" searches for the points with the least `mse`. Of a file, an array
+        or a data frame, the first n rows are used.
 
     Returns
     -------
@@ -171,21 +185,96 @@ def curve(
     0.19
     >>> [row.source for row in result.rows]
     ['simulation', 'bounds']
+
+    Without noise, the best ten inputs for Brownian motion have the error 1/62.
+
+    >>> best = tw.curve("min(x, y)", "uniform(0, 1)", design="optimal", n=10, noise_variance=0)
+    >>> round(1 / float(best["mse"].value[0]))
+    62
+    """
+    return checked_curve(
+        kernel,
+        density,
+        n=n,
+        design=design,
+        digits=digits,
+        quantities=quantities,
+        tolerance=tolerance,
+        effort=effort,
+        seed=seed,
+        jobs=jobs,
+        scheduler=scheduler,
+        progress=progress,
+        **question_keywords(locals()),
+    )
+
+
+@isolated
+def checked_curve(
+    kernel: ProblemLike | None,
+    density: DensityLike | None,
+    *,
+    n: NumbersLike | None,
+    design: DataLike | None,
+    digits: int | None,
+    quantities: NamesLike | None,
+    tolerance: NumberLike | None,
+    effort: NumberLike,
+    seed: int,
+    jobs: int,
+    scheduler: str | None,
+    progress: Progress | None,
+    will_plot_error: bool = False,
+    **keywords: Unpack[QuestionKeywords],
+) -> LearningCurve:
+    """Check the arguments of `curve`, and return its result.
+
+    A caller that `will_plot_error` at the largest n is refused before the work if that picture cannot be drawn.
     """
     counts = None if n is None else read_counts(n)
     aimed_digits(digits)  # this and the next steps refuse bad arguments before the problem is solved
     how_hard = Effort.read(tolerance, effort, seed, jobs, scheduler, progress)
-    require_probability(None, "curve", options.get("normalize", True))
-    if likelihood == "logistic":
+    require_probability(None, "curve", keywords.get("normalize", True))
+    if keywords.get("likelihood") == "logistic":
         raise InputError(
             "curve does not take the logistic likelihood. For that likelihood, the command bounds gives a bound on "
             "the risk, and the command simulate measures the risk."
         )
-    question = Question.read(kernel, density, **question_keywords(locals()))
+    question = Question.read(kernel, density, design=design, **keywords)
+    if question.design:
+        return _curve_for_a_design(question, counts, how_hard, quantities, digits, will_plot_error)
+
     obstacle = why_not_simulated(question)
     if obstacle:
         raise InputError(f"{obstacle} For bounds and approximations, use the command bounds.")
+    if will_plot_error:
+        pointwise = PointwiseErrors(question, how_hard.seed)
+        pointwise.require_a_picture()
+        if counts is None:
+            raise InputError("For random inputs --plot-error needs --n, since the default n are too large to simulate.")
+        pointwise.checked_size(max(counts))
     return curve_of(question, counts, how_hard, quantities, digits)
+
+
+def _curve_for_a_design(
+    question: Question,
+    counts: list[sp.Expr] | None,
+    effort: Effort,
+    quantities: NamesLike | None,
+    digits: int | None,
+    will_plot_error: bool,
+) -> LearningCurve:
+    """Return the curve of a question with a design, at the `counts` or else at its default sizes."""
+    require_probability(question.subject.problem, "curve")
+    names = _chosen_names(quantities, question)
+    tolerances = [aim for aim in (effort.tolerance, digits and 10.0 ** -min(digits, FLOAT_DIGITS)) if aim]
+    pointwise = PointwiseErrors(question, effort.seed, min(tolerances, default=None))
+    learner = pointwise.learner
+    sizes = [learner.checked_size(count) for count in counts] if counts else default_sizes(learner)
+    if will_plot_error:
+        pointwise.require_a_picture()
+        pointwise.checked_size(max(sizes))
+    return curve_of_design(pointwise, sizes, names, digits, quantities is not None, effort.progress)
 
 
 def read_counts(given: NumbersLike) -> list[sp.Expr]:
@@ -246,6 +335,7 @@ def curve_of(
         _labels={name: _label(name) for name in built_in},
         _shown_digits=digits or SUMMARY_DIGITS,
         _are_named=quantities is not None,
+        _pointwise=PointwiseErrors(question, effort.seed),
     )
 
 
@@ -277,13 +367,16 @@ def _supported_n(question: Question, guide: Guide, counts: Sequence[sp.Expr]) ->
 def _chosen_names(wanted: NamesLike | None, question: Question) -> list[str]:
     """Return the names of the quantities to give: those `wanted` or else the usual ones, and the user's own."""
     defined = list(question.language.defined)
+    true_names = OF_A_DESIGN if question.design else (*ON_THE_PRIOR, *ON_THE_TRUTH)
     for name in defined:
-        if name in ON_THE_TRUTH:
+        if name in true_names:
             raise InputError(f"curve gives {name} itself, so choose another name for your quantity.")
     if wanted is None:
         on_the_prior = [name for true_name in ON_THE_PRIOR for name in (true_name, *BOUNDS[true_name])]
+        if question.design:
+            on_the_prior.insert(1, "mse_max")
         return [*(ON_THE_TRUTH if question.target else ()), *on_the_prior, *defined]
-    known = [*ON_THE_PRIOR, *ON_THE_TRUTH, *computable_quantities(), *defined]
+    known = [*true_names, *computable_quantities(), *defined]
     return list(dict.fromkeys(read_names(wanted, known, has_truth=question.target is not None) + defined))
 
 

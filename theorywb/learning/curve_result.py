@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import mpmath as mp
+import numpy as np
 
 from theorywb.base.aliases import JsonObject
 from theorywb.base.decimals import number_text
+from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import DEFAULT_DIGITS, Estimate
+from theorywb.learning.pointwise import PointwiseErrors
 from theorywb.learning.true_curve.evaluation import BOUNDS, ON_THE_TRUTH, Source, TrueValue
 from theorywb.learning.true_curve.guide import full_error
+from theorywb.model.aliases import DataLike, NumberLike
 from theorywb.output.blocks import Block, Paragraph
 from theorywb.output.curve_columns import ShownQuantity, in_running_text
 from theorywb.output.curve_summary import CurveLayout, notes_on_gaps
@@ -35,18 +40,20 @@ _HEADINGS = {
     "truth_bias": "squared bias",
     "truth_variance": "variance",
     "mse": "mean squared error",
+    "mse_max": "largest error",
     "risk": "cumulative risk",
 }
 _HEADING_BESIDE_A_TRUTH = "average over the prior"  # of mse, if truth_mse is there too
 
 # A row's source is that of its value which is furthest from a direct measurement. An exact 0 says nothing of the row.
-_ORDER_OF_SOURCES: tuple[Source, ...] = ("extrapolation", "interpolation", "simulation", "bounds", "exact")
+_ORDER_OF_SOURCES: tuple[Source, ...] = ("extrapolation", "interpolation", "simulation", "bounds", "design", "exact")
 
 _MEANINGS: dict[Source, str] = {
     "simulation": "The value was simulated at this n.",
     "interpolation": "The value is interpolated between simulations at neighbouring n.",
     "extrapolation": "The value is extrapolated from simulations at smaller n, guided by the theory's prediction.",
     "bounds": "The value is the theory's prediction, and its range runs from the lower bound to the upper bound.",
+    "design": "The value is computed for the points of the design, without a simulation.",
     "exact": "The value is exactly 0.",
 }
 
@@ -54,7 +61,6 @@ _MEANINGS: dict[Source, str] = {
 _LOPSIDED = 0.3
 _DIGITS_OF_A_RANGE = 2
 _DIGITS_OF_BOUNDS = 3
-_DIGITS_OF_ENDS = DEFAULT_DIGITS  # in JSON and CSV
 
 # An error is said to miss the tolerance if it is this many times as large. A smaller excess is a matter of chance.
 _NOTABLE_MISS = 1.25
@@ -102,6 +108,7 @@ class CurveRow(Row):
         The source is "simulation" for a value that was simulated at this n, "interpolation" for one between simulations
         at neighbouring n, and "extrapolation" for one that continues simulations at smaller n. It is "bounds" if the
         value is the theory's prediction and its range runs between the bounds, and "exact" if the value is exactly 0.
+        It is "design" for every value that is computed for the points of a design.
         """
         return {name: true_value.source for name, true_value in self._true_values.items()}
 
@@ -109,8 +116,8 @@ class CurveRow(Row):
     def source(self) -> Source | None:
         """The least direct of the `sources` of this row, or None if the row has no true value.
 
-        It is the first of "extrapolation", "interpolation", "simulation", "bounds" and "exact" that applies to any true
-        value of the row.
+        It is the first of "extrapolation", "interpolation", "simulation", "bounds", "design" and "exact" that applies
+        to any true value of the row.
         """
         return min(self.sources.values(), key=_ORDER_OF_SOURCES.index, default=None)
 
@@ -122,6 +129,9 @@ class LearningCurve(Curves):
     Indexing by the name of a quantity, as in `result["mse"]`, gives an `Estimate` whose `value` and `error` are arrays
     over `result.n`. The error of a true value, such as `mse` or `risk`, is meant to cover the exact value. For a
     simulated value it is already several standard errors, so do not multiply it again.
+
+    The methods `error_at` and `plot_error` show how the error depends on the input. If the training inputs are those of
+    a design, the method `design` returns them.
 
     Attributes
     ----------
@@ -161,6 +171,7 @@ class LearningCurve(Curves):
     tolerance: float = 0.0
     _obstacle: str | None = None  # why some n was not simulated, if that was not for lack of time
     _can_work_harder: bool = True  # whether it comes from a command that has --tolerance and --effort
+    _pointwise: PointwiseErrors | None = field(default=None, compare=False)
 
     def to_json(self) -> JsonObject:
         """Return the result as a dict, in the form that the command `curve` prints with `--json`.
@@ -170,6 +181,7 @@ class LearningCurve(Curves):
         dict
             The keys are those of the result of `bounds`, and `tolerance`. Each row and each true value has a `source`.
             A true value also has `low` and `high`, the ends of the range that is meant to contain the exact value.
+            The curve of a design also has the keys `design`, which is its kind, and `notes`.
 
         Examples
         --------
@@ -213,6 +225,129 @@ class LearningCurve(Curves):
         first, *rest = (_for_a_figure(result) for result in (self, *others))
         return Curves.plot(first, *rest, ax=ax, label=label)
 
+    def design(self, n: NumberLike | None = None) -> np.ndarray:
+        """Return the training inputs of the design, if the curve was computed with the argument `design`.
+
+        Parameters
+        ----------
+        n : int, optional
+            The number of points, which may be any size that the design can have. The default is the largest n of the
+            curve.
+
+        Returns
+        -------
+        numpy.ndarray
+            A new array with a row for each point. With one input variable it is a flat array of n numbers.
+
+        Raises
+        ------
+        InputError
+            If the training inputs are random, or the design cannot have n points.
+
+        Examples
+        --------
+        >>> import theorywb as tw
+        >>> result = tw.curve("min(x, y)", "uniform(0, 1)", design="grid", n=[2, 4], noise_variance=0.1)
+        >>> result.design().round(3).tolist()
+        [0.125, 0.375, 0.625, 0.875]
+        >>> result.design(5).round(3).tolist()
+        [0.1, 0.3, 0.5, 0.7, 0.9]
+        """
+        return self._at_single_inputs().design(self._or_largest(n))
+
+    def error_at(self, x: DataLike | NumberLike, n: NumberLike | None = None) -> Estimate:
+        """Return the expected squared error of the prediction at given inputs, after n samples.
+
+        This is the function whose average over the test inputs is `mse`, or `truth_mse` if there is a true function.
+        For a design and the Bayesian learner it is the posterior variance. For random training inputs it is also
+        averaged over those, by a simulation.
+
+        Parameters
+        ----------
+        x : number, array_like, pandas.DataFrame or pathlib.Path
+            The inputs, with a row for each. With one input variable they may be a flat list, and with several a flat
+            list is one point. They may lie outside the support of the training inputs.
+        n : int, optional
+            The number of samples, which need not be one of the curve's. The default is the largest n of the curve.
+
+        Returns
+        -------
+        Estimate
+            The error at each input. It is a scalar if `x` is a single point that is not in a list of points.
+
+        Raises
+        ------
+        InputError
+            If the points are not valid inputs of the kernel, or the design cannot have n points.
+        NoAnswerError
+            If the training inputs are random and n is too large to simulate. `test_density="point(…)"` gives the error
+            at one point at any n.
+
+        Examples
+        --------
+        Brownian motion that is observed without noise at 1/4 and 3/4 has the posterior variance 1/8 between them.
+
+        >>> import theorywb as tw
+        >>> result = tw.curve("min(x, y)", "uniform(0, 1)", design="grid", n=2, noise_variance=0)
+        >>> result.error_at([0.5, 1], 2).value.round(6).tolist()
+        [0.125, 0.25]
+        """
+        pointwise = self._at_single_inputs()
+        return pointwise.at(x, pointwise.checked_size(self._or_largest(n)))
+
+    def plot_error(self, n: NumberLike | None = None, ax: Axes | None = None) -> Figure:
+        """Draw the error of `error_at` against the input, for one or two input variables.
+
+        The picture covers the training and the test inputs, and shows the points of a design. A simulated error has a
+        band of two standard errors on each side. With two input variables the error is shown in colours.
+
+        Parameters
+        ----------
+        n : int, optional
+            The number of samples, which need not be one of the curve's. The default is the largest n of the curve.
+        ax : matplotlib.axes.Axes, optional
+            Existing axes on which to draw. By default, a new figure is made.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The new figure, or the figure that contains `ax`.
+
+        Raises
+        ------
+        InputError
+            If there are more than two input variables, or the design cannot have n points.
+        NoAnswerError
+            If the training inputs are random and n is too large to simulate.
+
+        Examples
+        --------
+        >>> import theorywb as tw
+        >>> result = tw.curve("se(0.2)", "uniform(0, 1)", design="greedy", n=6, noise_variance=0.01)
+        >>> figure = result.plot_error()
+        >>> figure.axes[0].get_xlabel()
+        'Input $x$'
+        >>> figure.savefig("error.pdf")  # doctest: +SKIP
+        """
+        pointwise = self._at_single_inputs()
+        pointwise.require_a_picture()
+        return pointwise.plot(pointwise.checked_size(self._or_largest(n)), ax)
+
+    def _at_single_inputs(self) -> PointwiseErrors:
+        if self._pointwise is None:
+            raise NoAnswerError(
+                "This copy of the result has lost its problem, since a function in it could not be pickled. Call curve "
+                "again."
+            )
+        return self._pointwise
+
+    def _or_largest(self, n: NumberLike | None) -> NumberLike:
+        return str(max(row.n for row in self.rows)) if n is None else n
+
+    def _write_design(self, path: str | Path) -> None:
+        """Write the points for the largest n as CSV, as --save-design does."""
+        self._at_single_inputs().write_design(self.design(), path)
+
     def _is_chief(self, name: str) -> bool:
         """Say whether a quantity is of the user's own question. Beside a true function, those of the prior are not."""
         is_of_the_prior = name in self._labels and name not in ON_THE_TRUTH
@@ -223,21 +358,30 @@ class LearningCurve(Curves):
         document = super()._row_json(row)
         document["source"] = row.source
         for name, true_value in row._true_values.items():
-            low, high = _ends_as_text(true_value, _DIGITS_OF_ENDS)
-            value = _value_between_bounds(name, true_value, document["quantities"])
-            document["quantities"][name] |= {"value": value, "low": low, "high": high, "source": true_value.source}
+            document["quantities"][name] |= self._true_value_json(name, true_value, document["quantities"])
         return document
+
+    def _true_value_json(self, name: str, true_value: TrueValue, quantities: JsonObject) -> JsonObject:
+        """Return the keys by which a true value differs from the other `quantities` of its row."""
+        low, high = _ends_as_text(true_value, self._digits_of_ends())
+        value = _value_between_bounds(name, true_value, quantities)
+        return {"value": value, "low": low, "high": high, "source": true_value.source}
+
+    def _digits_of_ends(self) -> int:
+        """Return the digits of the ends of a range in JSON and CSV."""
+        return DEFAULT_DIGITS
 
     def _sheet(self) -> Table:
         """Return the table of a `Curves`, followed by the ends of each true value's range, and by the source."""
         sheet = super()._sheet()
-        names = [name for name in self.kinds if name in _HEADINGS]
+        names = [name for name in self.kinds if name in _HEADINGS and name in self._labels]
+        digits = self._digits_of_ends()
         lines = []
         for line, row in zip(sheet.rows, self.rows, strict=True):
             ends: list[Decimal | None] = []
             for name in names:
                 true_value = row._true_values.get(name)
-                ends += map(Decimal, _ends_as_text(true_value, _DIGITS_OF_ENDS)) if true_value else [None, None]
+                ends += map(Decimal, _ends_as_text(true_value, digits)) if true_value else [None, None]
             lines.append([*line, *ends, row.source])
         of_ends = [f"{name}_{end}" for name in names for end in ("low", "high")]
         return replace(sheet, header=[*sheet.header, *of_ends, "source"], rows=lines)
@@ -274,8 +418,7 @@ class LearningCurve(Curves):
     def _blocks(self, width: int) -> Sequence[Block]:
         """Return a row for each n, with the user's error first and the source last, and notes on how to read them."""
         quantities = self._layout().quantities
-        reasons = {name: reason for name, reason in self.reasons.items() if self._is_chief(name)}
-        gaps = notes_on_gaps(reasons, [quantity.name for quantity in quantities])
+        gaps = notes_on_gaps(self._reasons_in_summary(), [quantity.name for quantity in quantities])
         title = self.title.removesuffix(f" ({self.method})")
         if not quantities:
             return [Paragraph(title, "bold"), *map(Paragraph, gaps)]
@@ -296,6 +439,13 @@ class LearningCurve(Curves):
         if left_out:
             notes.append(f"For {', '.join(left_out)}, add --verbose.")
         return [replace(self._summary_table(columns), title=title, notes=notes)]
+
+    def _reasons_in_summary(self) -> Mapping[str, str]:
+        return {name: reason for name, reason in self.reasons.items() if self._is_chief(name)}
+
+    def _shows_sources(self) -> bool:
+        """Say whether the summary has a column for the source of each row."""
+        return True
 
     def _summary_columns(self, quantities: Sequence[ShownQuantity]) -> list[_SummaryColumn]:
         """Return a column for each quantity, except that the two bounds on a true value may share one."""
@@ -337,9 +487,10 @@ class LearningCurve(Curves):
 
     def _summary_table(self, columns: Sequence[_SummaryColumn]) -> Table:
         counts = [count_text(row.n) + ("*" if self._is_extrapolated(row.n) else "") for row in self.rows]
-        sources = [row.source for row in self.rows]
-        lines = list(zip(map(Numeral, counts), *(column.cells for column in columns), sources, strict=True))
-        header = ["n", *(column.heading for column in columns), "source"]
+        if self._shows_sources():
+            columns = [*columns, _SummaryColumn("source", (), [row.source for row in self.rows])]
+        lines = list(zip(map(Numeral, counts), *(column.cells for column in columns), strict=True))
+        header = ["n", *(column.heading for column in columns)]
         return Table(header, lines, digits=self._shown_digits, is_brief=True)
 
     def _notes_on_support(self) -> list[str]:

@@ -3,6 +3,7 @@
 The theory gives three counts, from a lower bound on the error, an approximation and an upper bound. `counts` solves for
 them where the learner is Bayesian and the noise constant, and `crossings` searches for them otherwise. `true_count`
 then starts from the approximation, and replaces it by the count at which the true curve reaches the target.
+`design_samples` answers for a design.
 """
 
 from __future__ import annotations
@@ -20,12 +21,13 @@ from theorywb.formulas import formula
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.learning.counts import SampleCounts, bayes_counts
 from theorywb.learning.crossings import counts_by_search
+from theorywb.learning.design_samples import NO_PROOF_FOR_A_DESIGN, samples_of_design
 from theorywb.learning.samples_result import Samples
 from theorywb.learning.true_count import TrueCount, true_count
 from theorywb.learning.true_curve.evaluation import GUIDE_DIGITS, Effort, TrueCurve, why_not_simulated
 from theorywb.learning.true_curve.guide import Guide
 from theorywb.learning.true_curve.ridgeless import InfiniteMeanError, infinite_mean
-from theorywb.model.aliases import AssignmentsLike, KernelLike, NumberLike, NumbersLike, TruthLike
+from theorywb.model.aliases import AssignmentsLike, DataLike, KernelLike, NumberLike, NumbersLike, TruthLike
 from theorywb.model.arguments import ProblemLike, takes_a_problem
 from theorywb.model.keywords import CurveAndMethodKeywords, DensityLike, question_keywords
 from theorywb.model.reading import require_probability
@@ -54,6 +56,7 @@ def samples(
     seed: int = 0,
     jobs: int = 1,
     scheduler: str | None = None,
+    design: DataLike | None = None,
     **options: Unpack[CurveAndMethodKeywords],
 ) -> Samples:
     """Return the number of samples that is needed to bring the mean squared error down to a target.
@@ -62,6 +65,9 @@ def samples(
     true function. Proved lower and upper bounds on the number are given too, where they are known. A problem that is
     given by eigenvalues, a Gram matrix or coefficients cannot be simulated, so its number comes from an approximation
     to the curve, and may be far too low.
+
+    With a `design`, the number is the smallest size of that design whose error reaches the target. The bounds are for
+    random inputs, so they are then None.
 
     Parameters
     ----------
@@ -94,8 +100,8 @@ def samples(
         The values of the parameters in the formulas, as in `set={"b": 2}`. Every parameter needs a value.
     certify : bool, default False
         If True, `at_least` and `at_most` rest only on proved error bounds, or the call is refused with the reason. The
-        `estimate` between them remains an estimate. This needs a constant noise variance above 0, and no `ridge` or
-        true function.
+        `estimate` between them remains an estimate. This needs a constant noise variance above 0, and no `ridge`,
+        true function or `design`.
     tolerance : float, optional
         The relative error to aim at in the true learning curve, from 0.0001 to below 1. The default is 0.02 for a
         density in one dimension, and 0.05 otherwise.
@@ -108,6 +114,11 @@ def samples(
         The number of worker processes for the simulation, or -1 for one on each core.
     scheduler : str, optional
         The address of a Dask scheduler, such as `"tcp://HOST:8786"`. Its cluster is used in place of local processes.
+    design : str, pathlib.Path, array_like or pandas.DataFrame, optional
+        How the training inputs are chosen, if they are not drawn at random. "grid" takes the quantiles (i + ½)/m of
+        each coordinate, so that n = m^d. "sobol" takes scrambled Sobol points, "greedy" puts each next point where the
+        posterior variance is largest, and "optimal" searches for the points with the least `mse`. Of a file, an array
+        or a data frame, the first n rows are used.
 
     Returns
     -------
@@ -127,13 +138,20 @@ def samples(
     105
     >>> needed.at_least, needed.at_most
     (100, 142)
+    >>> tw.samples("min(x, y)", "uniform(0, 1)", mse=0.01, noise_variance=0, design="grid").estimate
+    17
     """
     target = formula.constant(mse, "The target error", positive=True)
     how_hard = Effort.read(tolerance, effort, seed, jobs, scheduler, progress=None)
     # Samples cannot be drawn from a weight whose mass is not 1. The option that allows one is refused at once, before
     # the work of reading the problem, and the problem itself is checked afterwards.
     require_probability(None, "samples", options.get("normalize", True))
-    question = Question.read(kernel, density, **question_keywords(locals()))
+    if certify and design is not None:
+        raise NoProofError(NO_PROOF_FOR_A_DESIGN)
+    question = Question.read(kernel, density, design=design, **question_keywords(locals()))
+    if question.design:
+        require_probability(question.subject.problem, "samples")
+        return samples_of_design(question, target, mse, how_hard)
     require_probability(question.subject.source.problem, "samples")
 
     _refuse_infinite_mean(question)

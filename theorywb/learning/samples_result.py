@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import mpmath as mp
+import numpy as np
 import sympy as sp
 
 from theorywb.base.aliases import JsonObject
+from theorywb.base.errors import InputError
 from theorywb.formulas import formula
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.learning.curve import OVERVIEW_SECONDS_ON_THE_LINE, curve_of
+from theorywb.learning.pointwise import NO_DESIGN, PointwiseErrors
 from theorywb.learning.true_curve.evaluation import Effort, Source
 from theorywb.model.aliases import NumberLike
 from theorywb.output.blocks import Block, Paragraph
@@ -57,12 +61,12 @@ class Samples(Result):
         is None if it is not known. The whole range is None if the estimate comes from an approximation, whose error is
         not known.
     source : str
-        How the learning curve was found near the estimate: "simulation", "interpolation", "extrapolation", "bounds" or
-        "exact", as in the rows of `curve`, or else "approximation".
+        How the learning curve was found near the estimate: "simulation", "interpolation", "extrapolation", "bounds",
+        "design" or "exact", as in the rows of `curve`, or else "approximation".
     at_least : int or None
         A lower bound: fewer samples cannot reach the target. The bound is proved given the spectrum, and allows for the
-        spectrum's numerical error. For rows of data it is only estimated. It is None for a given true function, and for
-        a ridge that differs from the noise variance.
+        spectrum's numerical error. For rows of data it is only estimated. It is None for a given true function, for a
+        ridge that differs from the noise variance, and for a design.
     at_most : int or None
         An upper bound: this many samples reach the target. The bound is proved or estimated in the same way as
         `at_least`, and is None in the same cases. It is also None if no upper bound on the error reaches the target.
@@ -99,6 +103,7 @@ class Samples(Result):
     _mse: NumberLike  # the target, as the user gave it
     _quantities: tuple[str, str, str]  # the names of the lower bound, the approximation and the upper bound
     _seed: int
+    _pointwise: PointwiseErrors | None = field(default=None, compare=False)  # it holds the design, if there is one
 
     @property
     def extrapolated(self) -> bool:
@@ -108,6 +113,46 @@ class Samples(Result):
     def _is_extrapolated(self, count: int | None) -> bool:
         return self.supported_n is not None and (count or 0) > self.supported_n
 
+    @property
+    def _method(self) -> str:
+        return self._question.subject.source.method
+
+    def design(self, n: NumberLike | None = None) -> np.ndarray:
+        """Return the training inputs of the design, if `samples` was called with the argument `design`.
+
+        Parameters
+        ----------
+        n : int, optional
+            The number of points, which may be any size that the design can have. The default is the `estimate`.
+
+        Returns
+        -------
+        numpy.ndarray
+            A new array with a row for each point. With one input variable it is a flat array of n numbers.
+
+        Raises
+        ------
+        InputError
+            If the training inputs are random, or the design cannot have n points.
+
+        Examples
+        --------
+        >>> import theorywb as tw
+        >>> needed = tw.samples("min(x, y)", "uniform(0, 1)", mse=0.05, noise_variance=0, design="grid")
+        >>> needed.design().round(3).tolist()
+        [0.125, 0.375, 0.625, 0.875]
+        """
+        if self._pointwise is None:
+            raise InputError(NO_DESIGN)
+        if n is None and self.estimate == 0:
+            return self._pointwise.design(1)[:0]
+        return self._pointwise.design(self.estimate if n is None else n)
+
+    def _write_design(self, path: str | Path) -> None:
+        """Write the points that reach the target as CSV, as --save-design does."""
+        assert self._pointwise is not None
+        self._pointwise.write_design(self.design(), path)
+
     def to_json(self) -> JsonObject:
         """Return the result as a dict, in the form that the command `samples` prints with `--json`.
 
@@ -115,7 +160,8 @@ class Samples(Result):
         -------
         dict
             The attributes of the result, and the `method` by which the spectrum was found. The numbers of samples are
-            decimal strings, since they may be too large for double precision.
+            decimal strings, since they may be too large for double precision. For a design there are also the keys
+            `design`, which is its kind, and `reached`, which is its error at the estimate.
 
         Examples
         --------
@@ -126,7 +172,7 @@ class Samples(Result):
         ('22', 'approximation')
         """
         document: JsonObject = {
-            "method": self._question.subject.source.method,
+            "method": self._method,
             "at_least": _text(self.at_least),
             "estimate": _text(self.estimate),
             "at_most": _text(self.at_most),

@@ -20,6 +20,7 @@ _ORDER_OF_TOPICS = (
     labels.TRUTH_BIAS,
     labels.TRUTH_VARIANCE,
     labels.MSE,
+    labels.MSE_MAX,
     labels.TRUTH_RISK,
     labels.RISK,
     labels.TRUTH_LOSS,

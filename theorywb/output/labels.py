@@ -44,6 +44,7 @@ class QuantityLabel:
 
 # On average over functions drawn from the prior.
 MSE = Topic("Mean squared error", r"\varepsilon(n)", "mean squared error")
+MSE_MAX = Topic("Largest error", r"\varepsilon_{\max}(n)", "mean squared error")
 RISK = Topic("Cumulative risk", "R(n)", "risk and dimension")
 LOSS = Topic("Excess log loss", r"\ell(n)", "Gibbs error and loss")
 GIBBS_SQUARED = Topic("Squared Gibbs error", r"\varepsilon_2(n)", "Gibbs error and loss")
