@@ -79,16 +79,16 @@ def curve_command(
     largest error and the information gain of those inputs.
     """
     _require_design(save_design, arguments["design"])
-    from theorywb.learning.curve import checked_curve
-
-    with progress_bar() as progress:
-        result = checked_curve(**arguments, progress=progress, will_plot_error=plot_error is not None)
+    from theorywb.learning.curve import read_curve_request
 
     further_files: dict[str, Callable[[str], None]] = {}
-    if plot_error:
-        from theorywb.output import plotting
+    with progress_bar() as progress:
+        request = read_curve_request(**arguments, progress=progress)
+        if plot_error:  # it comes first, so that a picture which cannot be drawn is refused before the curve is computed
+            from theorywb.output import plotting
 
-        further_files[plot_error] = partial(plotting.save, result.plot_error())
+            further_files[plot_error] = partial(plotting.save, request.plot_error())
+        result = request.answer()
     if save_design:
         further_files[save_design] = result._write_design
     emit(result, as_json, plot, csv, further_files=further_files)

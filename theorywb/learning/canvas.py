@@ -57,6 +57,15 @@ def canvas_parts(
     return [part for part in parts if len(part.points)]
 
 
+def parts_of_rows(training: Inputs, test: Inputs | None) -> list[CanvasPart]:
+    """Return a dot for each row of the training and the test data, for a true function that is known only there."""
+    parts = []
+    for inputs, label in ((training, None), (test, _TEST_ROWS)):
+        if inputs and inputs.finite_points is not None:
+            parts.append(CanvasPart(_some_rows(inputs.finite_points, _FINE["rows"]), label=label))
+    return parts
+
+
 def shown_range(inputs: Inputs) -> tuple[float, float]:
     """Return the interval over which a picture shows inputs of one variable."""
     points = inputs.points_to_plot()

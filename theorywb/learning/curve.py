@@ -7,17 +7,17 @@ package `true_curve` finds the values, and `curve_result` shows them. `design_cu
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Unpack
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Unpack
 
 import mpmath as mp
 import sympy as sp
 
 from theorywb.base.decimals import FLOAT_DIGITS
 from theorywb.base.delivery import delivered, in_plainest_numbers
-from theorywb.base.errors import InputError, NoAnswerError
+from theorywb.base.errors import InputError, NoAnswerError, notify
 from theorywb.base.estimate import Estimate, aimed_digits, working_precision
-from theorywb.base.isolation import isolated
+from theorywb.base.isolation import isolated, isolated_members
 from theorywb.formulas import formula
 from theorywb.learning.curve_result import CurveRow, LearningCurve
 from theorywb.learning.design_curve import OF_A_DESIGN, curve_of_design, default_sizes
@@ -47,6 +47,9 @@ from theorywb.theory.bounds import count_label, curves_of
 from theorywb.theory.quantities.catalogue import QUANTITIES, computable_quantities
 from theorywb.theory.question import Question
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 # The budgets for simulation, in the seconds of the engines' formulas. The default range of n is an overview, which
 # should come quickly, while numbers of samples that the user names are worth a longer wait. All three are choices.
 OVERVIEW_SECONDS_ON_THE_LINE = 4.5
@@ -63,6 +66,9 @@ _MOST_DEFAULT_ROWS = 15
 
 # For rows of data it ends once it has passed both their number and this multiple of their `supported_n`.
 _PAST_THE_SUPPORT = 10
+
+# The default range for random inputs goes far beyond what can be simulated, so --plot-error takes this n. It is a choice.
+_USUAL_N_OF_A_PICTURE = 100
 
 
 @isolated
@@ -192,7 +198,7 @@ def curve(
     >>> round(1 / float(best["mse"].value[0]))
     62
     """
-    return checked_curve(
+    request = read_curve_request(
         kernel,
         density,
         n=n,
@@ -207,10 +213,45 @@ def curve(
         progress=progress,
         **question_keywords(locals()),
     )
+    return request.answer()
+
+
+@isolated_members
+@dataclass(frozen=True)
+class CurveRequest:
+    """A CurveRequest has the checked arguments of `curve`, whose `question` is that of `pointwise`.
+
+    Nothing has been computed yet, so the command line can still refuse a picture of the error before the work. The
+    `counts` are None for the default range of random inputs.
+    """
+
+    pointwise: PointwiseErrors
+    counts: list[sp.Expr] | None
+    effort: Effort
+    quantities: NamesLike | None
+    digits: int | None
+
+    def answer(self) -> LearningCurve:
+        """Compute the learning curve."""
+        question = self.pointwise.question
+        if not question.design:
+            return curve_of(question, self.counts, self.effort, self.quantities, self.digits)
+        sizes = [int(count) for count in self.counts or ()]
+        names = _chosen_names(self.quantities, question)
+        are_named = self.quantities is not None
+        return curve_of_design(self.pointwise, sizes, names, self.digits, are_named, self.effort.progress)
+
+    def plot_error(self) -> Figure:
+        """Draw the error against the input at the largest n, or raise the reason why it cannot be drawn."""
+        self.pointwise.require_a_picture()
+        if self.counts is None:
+            notify(f"The error against the input is drawn for n = {_USUAL_N_OF_A_PICTURE}. For another n, give --n.")
+        size = self.pointwise.checked_size(max(self.counts) if self.counts else _USUAL_N_OF_A_PICTURE)
+        return self.pointwise.plot(size, ax=None)
 
 
 @isolated
-def checked_curve(
+def read_curve_request(
     kernel: ProblemLike | None,
     density: DensityLike | None,
     *,
@@ -224,13 +265,9 @@ def checked_curve(
     jobs: int,
     scheduler: str | None,
     progress: Progress | None,
-    will_plot_error: bool = False,
     **keywords: Unpack[QuestionKeywords],
-) -> LearningCurve:
-    """Check the arguments of `curve`, and return its result.
-
-    A caller that `will_plot_error` at the largest n is refused before the work if that picture cannot be drawn.
-    """
+) -> CurveRequest:
+    """Return the request that the arguments of `curve` state, or raise InputError."""
     counts = None if n is None else read_counts(n)
     aimed_digits(digits)  # this and the next steps refuse bad arguments before the problem is solved
     how_hard = Effort.read(tolerance, effort, seed, jobs, scheduler, progress)
@@ -242,39 +279,24 @@ def checked_curve(
         )
     question = Question.read(kernel, density, design=design, **keywords)
     if question.design:
-        return _curve_for_a_design(question, counts, how_hard, quantities, digits, will_plot_error)
+        require_probability(question.subject.problem, "curve")
+        pointwise = PointwiseErrors(question, how_hard.seed, _tolerance_of_a_design(how_hard, digits))
+        study = pointwise.study
+        sizes = [study.checked_size(count) for count in counts] if counts else default_sizes(study)
+        return CurveRequest(pointwise, [sp.Integer(size) for size in sizes], how_hard, quantities, digits)
 
     obstacle = why_not_simulated(question)
     if obstacle:
         raise InputError(f"{obstacle} For bounds and approximations, use the command bounds.")
-    if will_plot_error:
-        pointwise = PointwiseErrors(question, how_hard.seed)
-        pointwise.require_a_picture()
-        if counts is None:
-            raise InputError("For random inputs --plot-error needs --n, since the default n are too large to simulate.")
-        pointwise.checked_size(max(counts))
-    return curve_of(question, counts, how_hard, quantities, digits)
+    return CurveRequest(PointwiseErrors(question, how_hard.seed), counts, how_hard, quantities, digits)
 
 
-def _curve_for_a_design(
-    question: Question,
-    counts: list[sp.Expr] | None,
-    effort: Effort,
-    quantities: NamesLike | None,
-    digits: int | None,
-    will_plot_error: bool,
-) -> LearningCurve:
-    """Return the curve of a question with a design, at the `counts` or else at its default sizes."""
-    require_probability(question.subject.problem, "curve")
-    names = _chosen_names(quantities, question)
-    tolerances = [aim for aim in (effort.tolerance, digits and 10.0 ** -min(digits, FLOAT_DIGITS)) if aim]
-    pointwise = PointwiseErrors(question, effort.seed, min(tolerances, default=None))
-    learner = pointwise.learner
-    sizes = [learner.checked_size(count) for count in counts] if counts else default_sizes(learner)
-    if will_plot_error:
-        pointwise.require_a_picture()
-        pointwise.checked_size(max(sizes))
-    return curve_of_design(pointwise, sizes, names, digits, quantities is not None, effort.progress)
+def _tolerance_of_a_design(effort: Effort, digits: int | None) -> float | None:
+    """Return the relative error that both the tolerance and the digits allow, or None if the user gave neither."""
+    tolerances = [effort.tolerance] if effort.tolerance else []
+    if digits:
+        tolerances.append(10.0 ** -min(digits, FLOAT_DIGITS))
+    return min(tolerances, default=None)
 
 
 def read_counts(given: NumbersLike) -> list[sp.Expr]:

@@ -278,10 +278,9 @@ class LearningCurve(Curves):
         Raises
         ------
         InputError
-            If the points are not valid inputs of the kernel, or the design cannot have n points.
-        NoAnswerError
-            If the training inputs are random and n is too large to simulate. `test_density="point(…)"` gives the error
-            at one point at any n.
+            If the points are not valid inputs of the kernel, or the design cannot have n points. Also if the training
+            inputs are random and n is too large to simulate; `test_density="point(…)"` gives the error at one point at
+            any n.
 
         Examples
         --------
@@ -316,9 +315,8 @@ class LearningCurve(Curves):
         Raises
         ------
         InputError
-            If there are more than two input variables, or the design cannot have n points.
-        NoAnswerError
-            If the training inputs are random and n is too large to simulate.
+            If there are more than two input variables, if the design cannot have n points, or if the training inputs are
+            random and n is too large to simulate.
 
         Examples
         --------

@@ -18,7 +18,7 @@ from theorywb.base.delivery import delivered, in_plainest_numbers
 from theorywb.base.errors import NoAnswerError, Shortfall, notify
 from theorywb.base.estimate import Estimate, aimed_digits, working_precision
 from theorywb.learning.curve_result import CurveRow, LearningCurve
-from theorywb.learning.designs.learner import DesignLearner
+from theorywb.learning.designs.study import DesignStudy
 from theorywb.learning.designs.theory_of_design import FOR_RANDOM_INPUTS, TheoryOfDesign
 from theorywb.learning.pointwise import PointwiseErrors
 from theorywb.learning.true_curve.evaluation import GUIDE_DIGITS, ON_THE_PRIOR, ON_THE_TRUTH, TrueValue
@@ -96,24 +96,24 @@ class DesignCurve(LearningCurve):
         return replace(table, notes=[*self._notes, *table.notes])
 
 
-def default_sizes(learner: DesignLearner) -> list[int]:
+def default_sizes(study: DesignStudy) -> list[int]:
     """Return possible sizes near 1, 2, 5, 10 and so on. A design that the user gave ends with all its points."""
-    design = learner.design
+    design = study.design
     last = _LARGEST_DEFAULT_SIZE
-    if learner.question.setting.ridge is None:
+    if study.question.setting.ridge is None:
         last = _LARGEST_DEFAULT_SIZE_WITH_BEST_RIDGE
-    if learner.stated.kind == "optimal":
+    if study.stated.kind == "optimal":
         last = _LARGEST_DEFAULT_OPTIMAL_SIZE
-    if learner.stated.points is not None:
+    if study.stated.points is not None:
         last = design.largest_n
-        if last < len(learner.stated.points):
+        if last < len(study.stated.points):
             notify(f"The errors can be computed for at most {last} points, so the later rows of the design are not used.")
-    return sizes_near_round_numbers(learner, last)
+    return sizes_near_round_numbers(study, last)
 
 
-def sizes_near_round_numbers(learner: DesignLearner, last: int) -> list[int]:
+def sizes_near_round_numbers(study: DesignStudy, last: int) -> list[int]:
     """Return the possible size nearest to each of 1, 2, 5, 10… below `last`, and to `last`. None exceeds twice that."""
-    possible = list(learner.design.sizes_up_to(min(2 * last, learner.design.largest_n)))
+    possible = list(study.design.sizes_up_to(min(2 * last, study.design.largest_n)))
     round_numbers = [digit * 10**decade for decade in range(len(str(last))) for digit in (1, 2, 5)]
     aims = [number for number in round_numbers if number < last] + [last]
     return sorted({min(possible, key=lambda size: abs(math.log(size / aim))) for aim in aims})
@@ -128,16 +128,16 @@ def curve_of_design(
     progress: Progress | None = None,
 ) -> DesignCurve:
     """Return the named quantities of a design at some of its possible sizes."""
-    learner = pointwise.learner
-    question = learner.question
+    study = pointwise.study
+    question = study.question
     with working_precision(digits):
-        theory = TheoryOfDesign(learner, max(digits or 0, GUIDE_DIGITS))
+        theory = TheoryOfDesign(study, max(digits or 0, GUIDE_DIGITS))
         rows, reasons = _rows(theory, sizes, names, digits, progress)
     if digits:
         _notify_of_missing_digits(rows, digits)
 
     kinds: dict[str, Kind] = {name: _kind(name) for name in names}
-    notes = learner.notes
+    notes = study.notes
     if question.test and any(row.quantities.get("risk") for row in rows):
         notes += (_RISK_UNDER_TEST,)
     spectrum = theory.curve_in_use
@@ -150,12 +150,12 @@ def curve_of_design(
         title=f"{question.title} ({method})",
         digits=aimed_digits(digits),
         tail=spectrum.sums.tail if spectrum else None,
-        tolerance=learner.aimed_tolerance,
+        tolerance=study.aimed_tolerance,
         _labels={name: _label(name) for name in names if name not in theory.defined},
         _shown_digits=digits or SUMMARY_DIGITS,
         _are_named=are_named,
         _pointwise=pointwise,
-        _kind=learner.stated.kind,
+        _kind=study.stated.kind,
         _notes=notes,
     )
 
@@ -175,7 +175,7 @@ def _rows(
 ) -> tuple[list[CurveRow], dict[str, str]]:
     """Return a row for each size, and the reason for each quantity that is missing from any."""
     own_names = list(dict.fromkeys([*(name for name in names if name in OF_A_DESIGN), *theory.errors_in_definitions]))
-    own_values, own_reasons = theory.learner.values(own_names, sizes, progress)
+    own_values, own_reasons = theory.study.values(own_names, sizes, progress)
 
     rows = []
     reasons = {}

@@ -106,10 +106,10 @@ class DesignSamples(Samples):
     def _curves_to_draw(self) -> Curves:
         """Return the error of the design at round sizes and at the estimate. An optimal one is drawn only up to that."""
         assert self._pointwise is not None
-        learner = self._pointwise.learner
+        study = self._pointwise.study
         last = max(self.estimate if self._kind == "optimal" else 2 * self.estimate, _FEWEST_DRAWN_POINTS)
-        sizes = {*sizes_near_round_numbers(learner, last), self.estimate} - {0}
-        return curve_of_design(self._pointwise, sorted(sizes), [learner.error_name], are_named=True)
+        sizes = {*sizes_near_round_numbers(study, last), self.estimate} - {0}
+        return curve_of_design(self._pointwise, sorted(sizes), [study.error_name], are_named=True)
 
 
 def samples_of_design(question: Question, target: sp.Expr, mse: NumberLike, effort: Effort) -> DesignSamples:
@@ -117,9 +117,9 @@ def samples_of_design(question: Question, target: sp.Expr, mse: NumberLike, effo
     if question.subject.needs_proof:
         raise NoProofError(NO_PROOF_FOR_A_DESIGN)
     pointwise = PointwiseErrors(question, effort.seed, effort.tolerance)
-    found: DesignSize = smallest_size(pointwise.learner, float(target), str(mse))
-    notes = pointwise.learner.notes + (() if found.is_smallest else (_NOT_ALL_TRIED,))
-    name = pointwise.learner.error_name
+    found: DesignSize = smallest_size(pointwise.study, float(target), str(mse))
+    notes = pointwise.study.notes + (() if found.is_smallest else (_NOT_ALL_TRIED,))
+    name = pointwise.study.error_name
     return DesignSamples(
         at_least=None,
         estimate=found.size,

@@ -6,7 +6,6 @@ For a design it is computed from the posterior of the design's points. For rando
 from __future__ import annotations
 
 import pickle
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,13 +15,14 @@ import numpy as np
 import sympy as sp
 from joblib import wrap_non_picklable_objects
 
-from theorywb.base.errors import InputError, NoAnswerError
+from theorywb.base.errors import InputError, LimitError
 from theorywb.base.estimate import Estimate, working_precision
 from theorywb.base.files import write_csv
 from theorywb.formulas import formula
-from theorywb.learning.canvas import canvas_parts, shown_range
-from theorywb.learning.designs.learner import DesignLearner
+from theorywb.learning.canvas import canvas_parts, parts_of_rows, shown_range
+from theorywb.learning.designs.study import DesignStudy
 from theorywb.learning.true_curve.evaluation import GUIDE_DIGITS
+from theorywb.learning.true_curve.ridgeless import infinite_mean
 from theorywb.model.aliases import DataLike, NumberLike
 from theorywb.model.inputs import Ball, WeightedPoints
 from theorywb.model.kernels.kernel import Kernel
@@ -38,6 +38,10 @@ if TYPE_CHECKING:
 NO_DESIGN = 'The training inputs are random, so there are no points to give. Ask for a design, as in design="greedy".'
 
 _THE_POINTS = "the argument x"
+_BEYOND_SIMULATION = (
+    "For random inputs, the error at given points can only be simulated. To get the error at one point at any n, make "
+    'that point the test input, as in --test-density "point(0.5)" (in Python, test_density="point(0.5)").'
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,15 +71,15 @@ class PointwiseErrors:
     # The design
 
     @cached_property
-    def learner(self) -> DesignLearner:
-        """The learner of the question's design. Random inputs have none, and raise InputError."""
+    def study(self) -> DesignStudy:
+        """The study of the question's design. Random inputs have none, and raise InputError."""
         if self.question.design is None:
             raise InputError(NO_DESIGN)
-        return DesignLearner(self.question, self.seed, self.tolerance)
+        return DesignStudy(self.question, self.seed, self.tolerance)
 
     def design(self, n: NumberLike) -> np.ndarray:
         """Return a copy of the points of the design, for a user's n."""
-        return self.learner.points(self.learner.checked_size(_read_count(n)))
+        return self.study.points(self.study.checked_size(_read_count(n)))
 
     def write_design(self, points: np.ndarray, path: str | Path) -> None:
         """Write points as CSV under the names of the inputs. Seventeen digits identify each number exactly."""
@@ -89,32 +93,16 @@ class PointwiseErrors:
     def checked_size(self, n: NumberLike) -> int:
         """Return a user's n as a whole number, or raise the reason why the error at a point is not known there."""
         count = _read_count(n)
+        if self.question.design:
+            return self.study.checked_size(count)
         if isinstance(self.question.target, Labels):
             raise InputError(
-                "The labels give the true function only at the rows of the data, so its error at other inputs is "
-                "unknown. Give the true function as a formula."
+                "For random inputs, the error on labels is measured only as a mean over held-out rows. For the error at "
+                "each row, give a design, or give the true function as a formula."
             )
-        if self.question.design:
-            return self.learner.checked_size(count)
         if not count.is_Integer:
             raise InputError(f"The error at given points is simulated, so n must be whole, and not {float(count):.12g}.")
-        reach = self._reach
-        if count > reach:
-            raise NoAnswerError(
-                f"The error at given points is simulated, which for this problem is possible up to n = {reach}. For "
-                'the error at one point at a larger n, give it as the test density, as in test_density="point(0.5)" '
-                'or --test-density "point(0.5)".'
-            )
         return int(count)
-
-    @cached_property
-    def _reach(self) -> int:
-        """The largest n at which the error at given points can be simulated."""
-        raise NotImplementedError
-
-    def usual_size(self, counts: Sequence[NumberLike]) -> int:
-        """Return the n to use if the user gives none: the largest of a curve's `counts`."""
-        return self.checked_size(max(counts))
 
     def require_a_picture(self) -> None:
         """Raise InputError if the inputs have too many dimensions for a picture of the error."""
@@ -156,15 +144,20 @@ class PointwiseErrors:
                 raise InputError(f"The {target.what} is not real and finite at x = {points[~is_finite][0].round(6)}.")
 
     def _errors(self, points: np.ndarray, size: int) -> Estimate:
-        kernel = _kernel_at(self._problem, points)
         if self.question.design:
-            return self.learner.error_at(points, size, kernel)
+            return self.study.error_at(points, size)
         from theorywb.simulation.pointwise import errors_at_points
 
         target = self.question.target
-        assert not isinstance(target, Coefficients)
+        assert not isinstance(target, Coefficients | Labels)
         noise, ridge = self._noise_and_ridge(sp.Integer(size))
-        return errors_at_points(self._problem, points, size, noise, ridge, target, self.seed)
+        refusal = infinite_mean(self._problem, self.question.subject.source.rank, size) if noise and not ridge else None
+        if refusal:
+            raise refusal
+        try:
+            return errors_at_points(self._problem, points, size, noise, ridge, target, self.seed)
+        except LimitError as limit:
+            raise LimitError(f"{limit} {_BEYOND_SIMULATION}") from None
 
     def _noise_and_ridge(self, count: sp.Expr) -> tuple[float, float]:
         """Return those of the learner on random inputs, whose best ridge comes from the theory."""
@@ -182,8 +175,11 @@ class PointwiseErrors:
 
         training = self._problem.inputs
         test = self.question.test.inputs if self.question.test else None
-        design = self.learner.points(size) if self.question.design else None
-        parts = canvas_parts(training, test, design, self._has_error)
+        design = self.study.points(size) if self.question.design else None
+        if isinstance(self.question.target, Labels):
+            parts = parts_of_rows(training, test)
+        else:
+            parts = canvas_parts(training, test, design, self._has_error)
         errors = self._errors(np.concatenate([part.points for part in parts]), size)
 
         layers = []

@@ -124,8 +124,11 @@ def _draw_curve(panel: Axes, picture: ErrorPicture) -> None:
     for layer in picture.layers:
         if layer.grid:
             colour = _draw_line_with_band(panel, layer)
+        elif layer.label:
+            panel.plot(layer.points, layer.errors.value, "s", color=plotting.COLOURS[1], label=layer.label)
         else:
-            panel.plot(layer.points, layer.errors.value, "s", color=colour, markeredgecolor="black", label=layer.label)
+            (dots,) = panel.plot(layer.points, layer.errors.value, ".")
+            colour = str(dots.get_color())
 
     _, earlier_labels = panel.get_legend_handles_labels()
     for (name, ends), shade in zip(picture.ranges.items(), _COLOURS_OF_RANGES, strict=False):

@@ -134,7 +134,7 @@ def test_the_default_sizes_suit_the_design(keywords, sizes):
         ({"design": "grid", "dim": 2, "n": 10}, "9.*16"),
         ({"design": "sobol", "n": 2.5}, "whole number"),
         ({"design": [0.1, 0.2], "n": 3}, "2"),
-        ({"design": "greedy", "n": 1e30}, "at most"),
+        ({"design": "greedy", "n": 1e30}, "limited to"),
         ({"design": [], "n": 1}, "no points"),
         ({"design": "grid", "n": 4, "coefficients": "1/(k + 1)"}, "coefficients"),
         ({"design": "grid", "n": 4, "define": {"mse_max": "1"}}, "another name"),
@@ -214,7 +214,7 @@ def test_the_error_at_points_for_one_random_input(on_random_inputs):
 def test_random_inputs_have_no_design_and_a_limit_on_the_simulation(on_random_inputs):
     with pytest.raises(tw.InputError, match="random"):
         on_random_inputs.design()
-    with pytest.raises(tw.NoAnswerError, match="test_density"):
+    with pytest.raises(tw.InputError, match="test_density"):
         on_random_inputs.error_at(0.5, 1e14)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import theorywb as tw
-from theorywb.learning.designs.learner import DesignLearner
+from theorywb.learning.designs.study import DesignStudy
 
 WIENER = {"kernel": "wiener", "density": "uniform(0, 1)", "noise_variance": 0}
 MATERN = {"kernel": "matern(3/2, 0.3)", "density": "uniform(0, 1)", "noise_variance": 0.01}
@@ -28,13 +28,13 @@ def test_a_grid_for_brownian_motion(target):
 
 def test_an_optimal_design_takes_few_searches(monkeypatch):
     tried = []
-    values = DesignLearner.values
+    values = DesignStudy.values
 
-    def recording(learner, names, sizes):
+    def recording(study, names, sizes):
         tried.extend(sizes)
-        return values(learner, names, sizes)
+        return values(study, names, sizes)
 
-    monkeypatch.setattr(DesignLearner, "values", recording)
+    monkeypatch.setattr(DesignStudy, "values", recording)
     assert tw.samples(**WIENER, design="optimal", mse=1 / 71).estimate == 12  # the error is 1/(6n + 2)
     assert len(tried) <= 7
 

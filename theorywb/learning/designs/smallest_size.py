@@ -18,7 +18,7 @@ from dataclasses import dataclass
 
 from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import Estimate
-from theorywb.learning.designs.learner import DesignLearner
+from theorywb.learning.designs.study import DesignStudy
 from theorywb.output.numerals import short_text
 
 # If the error may rise, every size up to the first of these is tried, and the search goes on below a crossing until so
@@ -54,10 +54,10 @@ class DesignSize:
     is_smallest: bool
 
 
-def smallest_size(learner: DesignLearner, target: float, target_text: str) -> DesignSize:
+def smallest_size(study: DesignStudy, target: float, target_text: str) -> DesignSize:
     """Return the smallest size that reaches the target, or raise NoAnswerError with the error that is reached."""
-    search = _SizeSearch(learner, target)
-    before_any_point = learner.error_without_points()
+    search = _SizeSearch(study, target)
+    before_any_point = study.error_without_points()
     if before_any_point is not None and before_any_point.value <= target:
         return DesignSize(0, 0, 0, {0: before_any_point}, is_smallest=True)
 
@@ -80,23 +80,23 @@ def smallest_size(learner: DesignLearner, target: float, target_text: str) -> De
 class _SizeSearch:
     """A _SizeSearch looks among the possible `sizes` of a design for the `target`, and keeps the `errors` it finds."""
 
-    def __init__(self, learner: DesignLearner, target: float) -> None:
-        self.learner = learner
+    def __init__(self, study: DesignStudy, target: float) -> None:
+        self.study = study
         self.target = target
-        self.sizes = list(learner.design.sizes_up_to(learner.design.largest_n))
+        self.sizes = list(study.design.sizes_up_to(study.design.largest_n))
         self.errors: dict[int, Estimate] = {}
 
         # A further observation cannot raise the error of the Bayesian learner, on average over the prior.
-        question = learner.question
-        self.is_falling = learner.shares_a_factor and question.setting.is_matched and not question.target
+        question = study.question
+        self.is_falling = study.shares_a_factor and question.setting.is_matched and not question.target
 
         # Each size of these costs a search of its own, and their errors fall unless that search fails.
-        self._is_costly = learner.stated.kind == "optimal" or question.setting.ridge is None
+        self._is_costly = study.stated.kind == "optimal" or question.setting.ridge is None
 
     def _measure(self, sizes: Sequence[int]) -> None:
         new_sizes = [size for size in sizes if size not in self.errors]
-        name = self.learner.error_name
-        values, reasons = self.learner.values([name], new_sizes) if new_sizes else ({}, {})
+        name = self.study.error_name
+        values, reasons = self.study.values([name], new_sizes) if new_sizes else ({}, {})
         for size in new_sizes:
             if (size, name) not in values:
                 raise NoAnswerError(f"The error of the design with {size} points cannot be computed. {reasons[name]}")
@@ -120,14 +120,14 @@ class _SizeSearch:
         if not larger:
             return []
         if not tried or (larger[0] <= _SMALL_SIZES and not self._is_costly):
-            is_free = self.learner.shares_a_factor
+            is_free = self.study.shares_a_factor
             return [size for size in larger if size <= _SMALL_SIZES] if is_free else larger[:1]
 
         # Two sizes that are far apart give a steadier slope than two neighbours.
         earlier = max((size for size in tried if 2 * size <= last), default=tried[0])
         guess = min(_OVERSHOOT * self._crossing(earlier, last, reading), _LARGEST_STEP * last)
         reached = larger[: bisect_left(larger, guess) + 1]
-        return _spread(reached, _SIZES_IN_A_BATCH) if self.learner.shares_a_factor else reached[-1:]
+        return _spread(reached, _SIZES_IN_A_BATCH) if self.study.shares_a_factor else reached[-1:]
 
     def _sizes_below(self, first: int, reading: Reading) -> list[int]:
         """Return the next sizes to try below the `first` that has reached the target, or none if it is the answer."""
@@ -137,9 +137,9 @@ class _SizeSearch:
         if not between:
             if self.is_falling or self._is_costly:
                 return []
-            look_back = _SIZES_IN_A_BATCH if self.learner.shares_a_factor else _MISSES_IN_A_ROW
+            look_back = _SIZES_IN_A_BATCH if self.study.shares_a_factor else _MISSES_IN_A_ROW
             return [size for size in self.sizes[max(position - look_back, 0) : position] if size not in self.errors]
-        if self.learner.shares_a_factor:
+        if self.study.shares_a_factor:
             return _spread(between, _SIZES_IN_A_BATCH)
 
         # A guess that keeps landing beside one end gains little, so every third step halves the interval.
@@ -160,7 +160,7 @@ class _SizeSearch:
     def why_not_reached(self, target_text: str) -> str:
         """Say what the largest design reaches, and a smaller one if that does better."""
         largest = self.sizes[-1]
-        stated = self.learner.stated
+        stated = self.study.stated
         if stated.points is not None and largest == len(stated.points):
             which = f"With all its {largest} points" if largest > 1 else "With its one point"
         else:

@@ -20,7 +20,7 @@ from theorywb.base.estimate import Estimate
 from theorywb.base.vocabulary import Place
 from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import N
-from theorywb.learning.designs.learner import DesignLearner
+from theorywb.learning.designs.study import DesignStudy
 from theorywb.model.parameters import refuse_unset
 from theorywb.theory.curves.curve import Curve
 from theorywb.theory.language import in_n, ingredients
@@ -38,11 +38,11 @@ _IN_FORMULAS = ("mse", "risk")
 
 
 class TheoryOfDesign:
-    """A TheoryOfDesign evaluates the theory's quantities for a `learner`. Use it inside `working_precision`."""
+    """A TheoryOfDesign evaluates the theory's quantities for a `study`. Use it inside `working_precision`."""
 
-    def __init__(self, learner: DesignLearner, digits: int) -> None:
-        self.learner = learner
-        self.question = learner.question
+    def __init__(self, study: DesignStudy, digits: int) -> None:
+        self.study = study
+        self.question = study.question
         self.digits = digits
         self.defined = {name: in_n(expr, self.question.setting) for name, expr in self.question.language.defined.items()}
         refuse_unset(sp.Tuple(*self.defined.values()).free_symbols - {N}, Place.CURVE, QUANTITIES)
@@ -80,7 +80,7 @@ class TheoryOfDesign:
                 raise MissingError(error)
             return error
         if name == "ridge":
-            ridge = mp.mpf(self.learner.ridge(size))
+            ridge = mp.mpf(self.study.ridge(size))
             return Estimate(ridge, ridge * 2.0**-53, "bound")  # it is the ridge that was used, rounded to a double
         if name not in _FOR_ANY_INPUTS:
             raise MissingError(FOR_RANDOM_INPUTS)
@@ -94,7 +94,7 @@ class TheoryOfDesign:
         for part in named:
             if part.name not in (*_IN_FORMULAS, *_FOR_ANY_INPUTS, "ridge"):
                 raise MissingError(f"It uses {part.name}, which is about random training inputs, and not a design.")
-        ridges = {part: sp.Rational(self.learner.ridge(size)) for part in named if part.name == "ridge"}
+        ridges = {part: sp.Rational(self.study.ridge(size)) for part in named if part.name == "ridge"}
         expr = expr.xreplace(ridges)
 
         point = {N: sp.Integer(size)}

@@ -1,4 +1,4 @@
-"""The learner of a question with a design: its points, its ridge and its errors at each size.
+"""A question with a design at each size: the points, the ridge and the errors.
 
 `choose` makes the points and `errors` computes the errors of one list of points. This module joins the two, and decides
 which sizes can share a factorisation. They can if the design is nested, and the noise and the ridge are the same.
@@ -16,8 +16,6 @@ from theorywb.base.estimate import Estimate
 from theorywb.learning.designs.best_ridge import least_error_ridge
 from theorywb.learning.designs.choose import design_of
 from theorywb.learning.designs.errors import DesignErrors
-from theorywb.model.kernels.kernel import Kernel
-from theorywb.model.problem import Problem
 from theorywb.model.targets import Coefficients
 from theorywb.output.results import Progress
 from theorywb.theory.question import Question
@@ -31,8 +29,8 @@ _POINTS_FOR_THE_BAYESIAN_LEARNER = (
 )
 
 
-class DesignLearner:
-    """A DesignLearner is trained on the `design` of a `question`. Its errors aim at the relative error `tolerance`."""
+class DesignStudy:
+    """A DesignStudy answers a `question` about its `design`. Its errors aim at the relative error `tolerance`."""
 
     def __init__(self, question: Question, seed: int, tolerance: float | None = None) -> None:
         assert question.design is not None
@@ -145,10 +143,12 @@ class DesignLearner:
         ascending = sorted(set(sizes))
         return [ascending] if self.shares_a_factor else [[size] for size in ascending]
 
-    def error_at(self, x: np.ndarray, size: int, kernel: Kernel) -> Estimate:
-        """Return the user's error at some points, at all of which the `kernel` holds, as it does at the design's."""
-        problem = Problem(kernel, self.stated.problem.inputs)
-        errors = DesignErrors(
-            problem, None, self.design.points(size), self._noise(size), self.ridge(size), self._target, self.tolerance
-        )
-        return errors.at(x, size)
+    def error_without_points(self) -> Estimate | None:
+        """Return the user's error before any observation, or None if it is not known."""
+        no_points = self.stated.problem.inputs.sample(1)[:0]
+        values, _ = self._errors(no_points, 1.0, 1.0, self.tolerance).values([self.error_name], [0])  # any noise will do
+        return values.get((0, self.error_name))
+
+    def error_at(self, x: np.ndarray, size: int) -> Estimate:
+        """Return the user's error at each of some points."""
+        return self._errors(self.design.points(size), self._noise(size), self.ridge(size), self.tolerance).at(x, size)
