@@ -40,12 +40,16 @@ def test_samples_saves_the_points_that_reach_the_target(cli):
 
 
 def test_a_design_on_standard_output_stands_alone(cli):
-    assert cli("curve", *PROBLEM, "--design", "grid", "--n", 2, "--save-design", "-").stdout == "x\n0.25\n0.75\n"
+    Path("own.csv").write_text("x\n0.1\n0.75\n")
+    run = cli("curve", *PROBLEM, "--design", "own.csv", "--save-design", "-")
+    assert run.stdout == "x\n0.10000000000000001\n0.75\n"
 
 
 def test_all_the_files_are_written_together(cli):
     files = {"--plot": "a.png", "--plot-error": "b.svg", "--csv": "c.csv", "--save-design": "d.csv"}
-    run = cli("curve", *PROBLEM, "--design", "greedy", "--n", "2,5", *(f"{flag}={name}" for flag, name in files.items()))
+    run = cli(
+        "curve", *PROBLEM, "--design", "greedy", "--n", "2,5", *(f"{flag}={name}" for flag, name in files.items())
+    )
     assert run.status == 0
     assert sorted(path.name for path in Path().iterdir() if path.stat().st_size) == list(files.values())
 

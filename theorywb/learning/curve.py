@@ -67,7 +67,7 @@ _MOST_DEFAULT_ROWS = 15
 # For rows of data it ends once it has passed both their number and this multiple of their `supported_n`.
 _PAST_THE_SUPPORT = 10
 
-# The default range for random inputs goes far beyond what can be simulated, so --plot-error takes this n. It is a choice.
+# The default range for random inputs goes far beyond what can be simulated, so --plot-error takes this chosen n.
 _USUAL_N_OF_A_PICTURE = 100
 
 

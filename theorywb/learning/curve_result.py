@@ -315,8 +315,8 @@ class LearningCurve(Curves):
         Raises
         ------
         InputError
-            If there are more than two input variables, if the design cannot have n points, or if the training inputs are
-            random and n is too large to simulate.
+            If there are more than two input variables, if the design cannot have n points, or if the training inputs
+            are random and n is too large to simulate.
 
         Examples
         --------

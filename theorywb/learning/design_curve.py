@@ -42,6 +42,8 @@ _LARGEST_DEFAULT_SIZE = 1000
 _LARGEST_DEFAULT_OPTIMAL_SIZE = 20
 _LARGEST_DEFAULT_SIZE_WITH_BEST_RIDGE = 100
 
+_USUAL_TOLERANCE = 0.01  # it is reported if the user gave none, since every error of a design then aims at less
+
 _RISK_UNDER_TEST = "The information gain depends on the design alone, and not on the test inputs."
 _RISK_IN_A_PAPER = "The cumulative risk of a design is its information gain."
 
@@ -107,7 +109,9 @@ def default_sizes(study: DesignStudy) -> list[int]:
     if study.stated.points is not None:
         last = design.largest_n
         if last < len(study.stated.points):
-            notify(f"The errors can be computed for at most {last} points, so the later rows of the design are not used.")
+            notify(
+                f"The errors can be computed for at most {last} points, so the later rows of the design are not used."
+            )
     return sizes_near_round_numbers(study, last)
 
 
@@ -150,7 +154,7 @@ def curve_of_design(
         title=f"{question.title} ({method})",
         digits=aimed_digits(digits),
         tail=spectrum.sums.tail if spectrum else None,
-        tolerance=study.aimed_tolerance,
+        tolerance=study.tolerance or _USUAL_TOLERANCE,
         _labels={name: _label(name) for name in names if name not in theory.defined},
         _shown_digits=digits or SUMMARY_DIGITS,
         _are_named=are_named,
@@ -211,5 +215,7 @@ def _notify_of_missing_digits(rows: Sequence[CurveRow], digits: int) -> None:
     reached = [(value.estimate.digits, name, row.n) for row in rows for name, value in row._true_values.items()]
     fewest, name, size = min(reached, default=(digits, "", 0))
     if fewest < digits:
-        message = f"{name} at n = {size}: only {int(fewest)} of the {digits} digits aimed at could be computed accurately."
+        message = (
+            f"{name} at n = {size}: only {int(fewest)} of the {digits} digits aimed at could be computed accurately."
+        )
         notify(message, Shortfall)

@@ -96,7 +96,10 @@ class DesignSamples(Samples):
 
     def _latex(self) -> str:
         assert self.estimate_range is not None
-        rows = [["Points of the design", Numeral(str(self.estimate))], ["Their error", Numeral(short_text(self._error))]]
+        rows = [
+            ["Points of the design", Numeral(str(self.estimate))],
+            ["Their error", Numeral(short_text(self._error))],
+        ]
         least, most = self.estimate_range
         if least != most:
             ends = [("Fewest possible points", least), ("Most possible points", most)]
@@ -104,7 +107,7 @@ class DesignSamples(Samples):
         return Table(["", "Value"], rows, self._table().title, self._notes_in_summary).latex_for_a_paper()
 
     def _curves_to_draw(self) -> Curves:
-        """Return the error of the design at round sizes and at the estimate. An optimal one is drawn only up to that."""
+        """Return the error of the design at round sizes and at the estimate. An optimal one ends there."""
         assert self._pointwise is not None
         study = self._pointwise.study
         last = max(self.estimate if self._kind == "optimal" else 2 * self.estimate, _FEWEST_DRAWN_POINTS)

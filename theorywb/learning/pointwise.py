@@ -97,11 +97,13 @@ class PointwiseErrors:
             return self.study.checked_size(count)
         if isinstance(self.question.target, Labels):
             raise InputError(
-                "For random inputs, the error on labels is measured only as a mean over held-out rows. For the error at "
-                "each row, give a design, or give the true function as a formula."
+                "For random inputs, the error on labels is measured only as a mean over held-out rows. For the error "
+                "at each row, give a design, or give the true function as a formula."
             )
         if not count.is_Integer:
-            raise InputError(f"The error at given points is simulated, so n must be whole, and not {float(count):.12g}.")
+            raise InputError(
+                f"The error at given points is simulated, so n must be whole, and not {float(count):.12g}."
+            )
         return int(count)
 
     def require_a_picture(self) -> None:

@@ -71,7 +71,8 @@ def test_the_json_covers_the_truth_and_has_the_bounds_for_random_inputs_as_null(
     for bound in ("mse_lower", "mse_upper", "risk_lower", "information"):
         assert quantities[bound] is None
         assert "random" in document["reasons"][bound]
-        assert bound not in repr(result) and bound in result.details()
+        assert bound in result.details()
+    assert "No value" not in repr(result)
     assert {"mse_max", "mse_max_low", "mse_max_high", "source"} <= set(result.to_frame().columns)
     assert "information gain" in result.to_latex() and "information gain" in result._repr_html_()
 

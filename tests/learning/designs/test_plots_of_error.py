@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from legibility import assert_legends_are_clear, assert_within_figure
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 
 import theorywb as tw
-from legibility import assert_legends_are_clear, assert_within_figure
 
 pytestmark = pytest.mark.filterwarnings("ignore::theorywb.Notice")
 

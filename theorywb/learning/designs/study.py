@@ -20,10 +20,6 @@ from theorywb.model.targets import Coefficients
 from theorywb.output.results import Progress
 from theorywb.theory.question import Question
 
-# The relative error of the values that are compared in the search for the best ridge. The minimum is flat, so this
-# costs about as small a share of the error. It is a choice.
-_TOLERANCE_OF_RIDGE_SEARCH = 1e-2
-
 _POINTS_FOR_THE_BAYESIAN_LEARNER = (
     "The points are chosen for the Bayesian learner, and the best ridge is then found for those points."
 )
@@ -95,7 +91,7 @@ class DesignStudy:
         noise = self._noise(size)
 
         def error_with(ridge: float) -> Estimate:
-            errors = self._errors(points, noise, ridge, _TOLERANCE_OF_RIDGE_SEARCH)
+            errors = self._errors(points, noise, ridge, tolerance=None)
             values, reasons = errors.values(["truth_mse"], [size])
             if (size, "truth_mse") not in values:
                 raise MissingError(reasons["truth_mse"])
@@ -146,7 +142,9 @@ class DesignStudy:
     def error_without_points(self) -> Estimate | None:
         """Return the user's error before any observation, or None if it is not known."""
         no_points = self.stated.problem.inputs.sample(1)[:0]
-        values, _ = self._errors(no_points, 1.0, 1.0, self.tolerance).values([self.error_name], [0])  # any noise will do
+        values, _ = self._errors(no_points, 1.0, 1.0, self.tolerance).values(
+            [self.error_name], [0]
+        )  # any noise will do
         return values.get((0, self.error_name))
 
     def error_at(self, x: np.ndarray, size: int) -> Estimate:

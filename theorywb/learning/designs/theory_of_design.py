@@ -44,7 +44,9 @@ class TheoryOfDesign:
         self.study = study
         self.question = study.question
         self.digits = digits
-        self.defined = {name: in_n(expr, self.question.setting) for name, expr in self.question.language.defined.items()}
+        self.defined = {
+            name: in_n(expr, self.question.setting) for name, expr in self.question.language.defined.items()
+        }
         refuse_unset(sp.Tuple(*self.defined.values()).free_symbols - {N}, Place.CURVE, QUANTITIES)
 
     @property
