@@ -397,6 +397,8 @@ def _chosen_names(wanted: NamesLike | None, question: Question) -> list[str]:
         on_the_prior = [name for true_name in ON_THE_PRIOR for name in (true_name, *BOUNDS[true_name])]
         if question.design:
             on_the_prior.insert(1, "mse_max")
+        if question.design and question.setting.ridge is None:  # no other command gives the best ridge of a design
+            on_the_prior.append("ridge")
         return [*(ON_THE_TRUTH if question.target else ()), *on_the_prior, *defined]
     known = [*true_names, *computable_quantities(), *defined]
     return list(dict.fromkeys(read_names(wanted, known, has_truth=question.target is not None) + defined))

@@ -75,7 +75,11 @@ class DesignCurve(LearningCurve):
         return {name: reason for name, reason in reasons.items() if self._are_named or reason != FOR_RANDOM_INPUTS}
 
     def _heading(self, quantity: ShownQuantity, shown: Sequence[ShownQuantity]) -> str:
-        return "information gain\n(risk)" if quantity.name == "risk" else super()._heading(quantity, shown)
+        if quantity.name == "risk":
+            return "information gain\n(risk)"
+        if quantity.name == "mse_max" and "truth_mse" in self.kinds:
+            return "largest on the prior\n(mse_max)"
+        return super()._heading(quantity, shown)
 
     def _pair_of_bounds(self, name: str) -> None:
         return None
@@ -116,8 +120,8 @@ def default_sizes(study: DesignStudy) -> list[int]:
 
 
 def sizes_near_round_numbers(study: DesignStudy, last: int) -> list[int]:
-    """Return the possible size nearest to each of 1, 2, 5, 10… below `last`, and to `last`. None exceeds twice that."""
-    possible = list(study.design.sizes_up_to(min(2 * last, study.design.largest_n)))
+    """Return the possible size nearest to each of 1, 2, 5, 10… below `last`, and to `last` itself."""
+    possible = study.design.sizes_up_to(study.design.largest_n)
     round_numbers = [digit * 10**decade for decade in range(len(str(last))) for digit in (1, 2, 5)]
     aims = [number for number in round_numbers if number < last] + [last]
     return sorted({min(possible, key=lambda size: abs(math.log(size / aim))) for aim in aims})

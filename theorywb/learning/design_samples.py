@@ -42,7 +42,9 @@ _DESIGNS_IN_WORDS = {
     "given": "The design, cut off after {points},",
 }
 
-_FEWEST_DRAWN_POINTS = 10  # the figure goes on to twice the answer, and at least to this size
+# The figure goes on to twice the answer if that is quick, and at least to the first of these sizes. Both are choices.
+_FEWEST_DRAWN_POINTS = 10
+_MOST_POINTS_TO_GO_BEYOND = 1000
 
 
 @dataclass(frozen=True, repr=False)
@@ -107,10 +109,11 @@ class DesignSamples(Samples):
         return Table(["", "Value"], rows, self._table().title, self._notes_in_summary).latex_for_a_paper()
 
     def _curves_to_draw(self) -> Curves:
-        """Return the error of the design at round sizes and at the estimate. An optimal one ends there."""
+        """Return the error of the design at round sizes and at the estimate. A costly one ends there."""
         assert self._pointwise is not None
         study = self._pointwise.study
-        last = max(self.estimate if self._kind == "optimal" else 2 * self.estimate, _FEWEST_DRAWN_POINTS)
+        is_quick = self._kind != "optimal" and self.estimate <= _MOST_POINTS_TO_GO_BEYOND
+        last = max(2 * self.estimate if is_quick else self.estimate, _FEWEST_DRAWN_POINTS)
         sizes = {*sizes_near_round_numbers(study, last), self.estimate} - {0}
         return curve_of_design(self._pointwise, sorted(sizes), [study.error_name], are_named=True)
 

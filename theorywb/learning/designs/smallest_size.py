@@ -15,6 +15,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import Estimate
@@ -22,9 +23,14 @@ from theorywb.learning.designs.study import DesignStudy
 from theorywb.output.numerals import short_text
 
 # If the error may rise, every size up to the first of these is tried, and the search goes on below a crossing until so
-# many sizes in a row miss the target. Both are choices, which weigh the cost of a solve against a missed dip.
+# many sizes in a row miss the target. Beyond the third number, where a solve takes seconds, it does so only if the error
+# has been seen to rise. All are choices, which weigh the cost of a solve against a missed dip.
 _SMALL_SIZES = 32
 _MISSES_IN_A_ROW = 4
+_LARGEST_QUICK_SIZE = 1000
+
+# A guess that keeps landing on one side of the crossing gains little, so after this many the interval is halved.
+_GUESSES_ON_ONE_SIDE = 3
 
 # While climbing, the next size is this multiple of the guess, so that it is likely to pass the target, but at most the
 # second multiple of the last size. Both are choices.
@@ -84,7 +90,8 @@ class _SizeSearch:
         self.study = study
         self.target = target
         self.sizes = list(study.design.sizes_up_to(study.design.largest_n))
-        self.errors: dict[int, Estimate] = {}
+        self.errors: dict[int, Estimate] = {}  # in the order in which the sizes were tried
+        self._obstacle: str | None = None  # why the `sizes` end early, if an error could not be computed
 
         # A further observation cannot raise the error of the Bayesian learner, on average over the prior.
         question = study.question
@@ -94,13 +101,18 @@ class _SizeSearch:
         self._is_costly = study.stated.kind == "optimal" or question.setting.ridge is None
 
     def _measure(self, sizes: Sequence[int]) -> None:
-        new_sizes = [size for size in sizes if size not in self.errors]
+        """Compute the errors of some ascending sizes. One that has no error ends the `sizes` that can be tried."""
         name = self.study.error_name
-        values, reasons = self.study.values([name], new_sizes) if new_sizes else ({}, {})
-        for size in new_sizes:
-            if (size, name) not in values:
-                raise NoAnswerError(f"The error of the design with {size} points cannot be computed. {reasons[name]}")
-            self.errors[size] = values[size, name]
+        values, reasons = self.study.values([name], sizes)
+        for size in sizes:
+            if (size, name) in values:
+                self.errors[size] = values[size, name]
+            elif not self.errors or size < max(self.errors):
+                raise NoAnswerError(f"The error of the design at n = {size} cannot be computed. {reasons[name]}")
+            else:
+                self.sizes = self.sizes[: bisect_left(self.sizes, size)]
+                self._obstacle = reasons[name]
+                return
 
     def first_reaching(self, reading: Reading) -> int | None:
         """Return the smallest size that is found to reach the target, or None if the largest does not."""
@@ -127,7 +139,9 @@ class _SizeSearch:
         earlier = max((size for size in tried if 2 * size <= last), default=tried[0])
         guess = min(_OVERSHOOT * self._crossing(earlier, last, reading), _LARGEST_STEP * last)
         reached = larger[: bisect_left(larger, guess) + 1]
-        return _spread(reached, _SIZES_IN_A_BATCH) if self.study.shares_a_factor else reached[-1:]
+        if self.study.shares_a_factor:
+            return _spread(reached, _SIZES_IN_A_BATCH)
+        return [reached[len(reached) // 2] if self._obstacle else reached[-1]]
 
     def _sizes_below(self, first: int, reading: Reading) -> list[int]:
         """Return the next sizes to try below the `first` that has reached the target, or none if it is the answer."""
@@ -135,18 +149,26 @@ class _SizeSearch:
         missed = max((size for size in self.errors if size < first), default=0)
         between = self.sizes[bisect_left(self.sizes, missed + 1) : position]
         if not between:
-            if self.is_falling or self._is_costly:
-                return []
-            look_back = _SIZES_IN_A_BATCH if self.study.shares_a_factor else _MISSES_IN_A_ROW
-            return [size for size in self.sizes[max(position - look_back, 0) : position] if size not in self.errors]
+            just_below = self.sizes[max(position - self._look_back(first), 0) : position]
+            return [size for size in just_below if size not in self.errors]
         if self.study.shares_a_factor:
             return _spread(between, _SIZES_IN_A_BATCH)
 
-        # A guess that keeps landing beside one end gains little, so every third step halves the interval.
-        guess = self._crossing(missed, first, reading) if len(self.errors) % 3 else math.inf
-        if not guess <= first:
+        guess = self._crossing(missed, first, reading)
+        latest = list(self.errors)[-_GUESSES_ON_ONE_SIDE:]
+        if guess > first or max(latest) <= missed or min(latest) >= first:
             return [between[len(between) // 2]]
         return [between[min(bisect_left(between, guess), len(between) - 1)]]
+
+    def _look_back(self, size: int) -> int:
+        """Return how many of the sizes just below a crossing must miss the target, for it to count as the first."""
+        if self.is_falling or self._is_costly:
+            return 0
+        if self.study.shares_a_factor:
+            return _SIZES_IN_A_BATCH
+        ascending = [self.errors[tried] for tried in sorted(self.errors)]
+        has_risen = any(later > earlier for earlier, later in pairwise(ascending))
+        return _MISSES_IN_A_ROW if has_risen or size <= _LARGEST_QUICK_SIZE else 0
 
     def _crossing(self, smaller: int, larger: int, reading: Reading) -> float:
         """Return the n at which a power law through two sizes meets the target, or infinity if there is none."""
@@ -172,6 +194,8 @@ class _SizeSearch:
         best = min(self.errors, key=lambda size: self.errors[size].value)
         if self.errors[best] < self.errors[largest]:
             message += f" The least error that was found is {short_text(self.errors[best])}, at n = {best}."
+        if self._obstacle:
+            message += f" The error of a larger design has no value. {self._obstacle}"
         return message
 
 
