@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
+from matplotlib.typing import ColorType
 
 from theorywb.base.estimate import Estimate
 from theorywb.output import plotting
@@ -120,7 +121,7 @@ def _axis_labels(picture: ErrorPicture, usual: Sequence[str]) -> Sequence[str]:
 def _draw_curve(panel: Axes, picture: ErrorPicture) -> None:
     """Draw the error as a line, with the points of the design on the horizontal axis."""
     is_first = not panel.has_data()  # the user's own axes may hold the errors of other designs, which set the scale
-    colour = None
+    colour: ColorType = "black"
     for layer in picture.layers:
         if layer.grid:
             colour = _draw_line_with_band(panel, layer)
@@ -128,7 +129,7 @@ def _draw_curve(panel: Axes, picture: ErrorPicture) -> None:
             panel.plot(layer.points, layer.errors.value, "s", color=plotting.COLOURS[1], label=layer.label)
         else:
             (dots,) = panel.plot(layer.points, layer.errors.value, ".")
-            colour = str(dots.get_color())
+            colour = dots.get_color()
 
     _, earlier_labels = panel.get_legend_handles_labels()
     for (name, ends), shade in zip(picture.ranges.items(), _COLOURS_OF_RANGES, strict=False):
@@ -136,7 +137,7 @@ def _draw_curve(panel: Axes, picture: ErrorPicture) -> None:
             panel.axvspan(*ends, color=shade, alpha=_OPACITY_OF_RANGE, linewidth=0, zorder=0, label=name)
     if picture.design is not None:
         (marks,) = panel.plot(picture.design, np.zeros(len(picture.design)), "o", transform=panel.get_xaxis_transform())
-        marks.set(color=colour or "black", markersize=_size_of_marks(picture.design), clip_on=False, zorder=3)
+        marks.set(color=colour, markersize=_size_of_marks(picture.design), clip_on=False, zorder=3)
         marks.set(markeredgewidth=0, in_layout=False, label=None if _DESIGN in earlier_labels else _DESIGN)
 
     _set_vertical_scale(panel, picture, is_first)
@@ -145,7 +146,7 @@ def _draw_curve(panel: Axes, picture: ErrorPicture) -> None:
     panel.set_ylabel(panel.get_ylabel() or picture.error_name)
 
 
-def _draw_line_with_band(panel: Axes, layer: ErrorLayer) -> str:
+def _draw_line_with_band(panel: Axes, layer: ErrorLayer) -> ColorType:
     """Draw the errors as a line, within a band if their own uncertainty is large enough to see. Return its colour."""
     (inputs,) = layer.grid
     values = layer.on_grid(layer.errors.value)
@@ -156,7 +157,7 @@ def _draw_line_with_band(panel: Axes, layer: ErrorLayer) -> str:
     if np.nanmax(reach) > _LEAST_VISIBLE_ERROR * np.nanmax(values):
         lows = np.maximum(values - reach, 0)
         panel.fill_between(inputs, lows, values + reach, color=line.get_color(), alpha=_OPACITY_OF_BAND, linewidth=0)
-    return str(line.get_color())
+    return line.get_color()
 
 
 def _set_vertical_scale(panel: Axes, picture: ErrorPicture, is_first: bool) -> None:

@@ -112,6 +112,12 @@ def test_the_best_ridge_is_that_of_the_design(design):
     assert result.error_at([0.3]).value == pytest.approx(error_on_sine(np.array([0.3]), points, 0.01, used))
 
 
+def test_a_definition_in_z_has_no_value_where_the_best_ridge_is_zero():
+    problem = {"kernel": "wiener", "density": "uniform(0, 1)", "noise_variance": 0, "truth": "x", "ridge": "best"}
+    result = tw.curve(**problem, design="grid", n=5, define={"mine": "logdet(z)"})
+    assert result["ridge"].value == 0 and "best ridge is 0" in result.reasons["mine"]
+
+
 def test_without_noise_the_information_gain_has_a_reason():
     result = tw.curve("wiener", "uniform(0, 1)", noise_variance=0, design=[0.5, 1], n=2)
     assert result["mse"].value == pytest.approx(1 / 12)

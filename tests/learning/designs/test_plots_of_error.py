@@ -72,6 +72,15 @@ def test_a_simulated_error_has_a_band_and_no_design():
     assert len(panel.lines) == len(panel.collections) == 1
 
 
+def test_two_designs_on_the_same_axes_have_a_colour_each():
+    panel = Figure().subplots()
+    for design in ("grid", "greedy"):
+        curve_of(density="uniform(0, 1)", design=design).plot_error(ax=panel)
+    first_line, first_marks, second_line, second_marks = (line.get_color() for line in panel.lines)
+    assert first_line == first_marks != second_line == second_marks
+    assert panel.get_ylim()[1] > max(line.get_ydata().max() for line in panel.lines)
+
+
 def test_more_than_two_dimensions_are_refused():
     with pytest.raises(tw.InputError, match="one or two input variables.*error_at"):
         curve_of(density="uniform(0, 1)", dim=3).plot_error()

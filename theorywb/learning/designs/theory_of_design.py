@@ -98,6 +98,8 @@ class TheoryOfDesign:
                 raise MissingError(f"It uses {part.name}, which is about random training inputs, and not a design.")
         ridges = {part: sp.Rational(self.study.ridge(size)) for part in named if part.name == "ridge"}
         expr = expr.xreplace(ridges)
+        if expr.has(sp.zoo, sp.nan):
+            raise MissingError("It divides by the ridge, as z = n/ridge does, and the best ridge is 0.")
 
         point = {N: sp.Integer(size)}
         parts = {}
