@@ -14,11 +14,12 @@ from theorywb.base.aliases import JsonObject
 from theorywb.base.errors import NoProofError
 from theorywb.base.estimate import Estimate
 from theorywb.learning.design_curve import curve_of_design, sizes_near_round_numbers
-from theorywb.learning.designs.smallest_size import DesignSize, smallest_size
+from theorywb.learning.designs.smallest_size import smallest_size
 from theorywb.learning.pointwise import PointwiseErrors
 from theorywb.learning.samples_result import Samples
 from theorywb.learning.true_curve.evaluation import Effort
 from theorywb.model.aliases import NumberLike
+from theorywb.model.reading import require_probability
 from theorywb.output.blocks import Block, Paragraph
 from theorywb.output.curves import Curves
 from theorywb.output.latex import Numeral
@@ -26,7 +27,7 @@ from theorywb.output.numerals import short_text
 from theorywb.output.tables import Table
 from theorywb.theory.question import Question
 
-NO_PROOF_FOR_A_DESIGN = (
+_NO_PROOF = (
     "The size of a design cannot be certified. The proved bounds on the number of samples are for random inputs, and "
     "the error of a design comes from a numerical integral whose error is estimated. Leave out --certify."
 )
@@ -118,12 +119,15 @@ class DesignSamples(Samples):
         return curve_of_design(self._pointwise, sorted(sizes), [study.error_name], are_named=True)
 
 
-def samples_of_design(question: Question, target: sp.Expr, mse: NumberLike, effort: Effort) -> DesignSamples:
+def samples_of_design(
+    question: Question, target: sp.Expr, mse: NumberLike, certify: bool, effort: Effort
+) -> DesignSamples:
     """Return the smallest size of the question's design that reaches the `target`, which the user typed as `mse`."""
-    if question.subject.needs_proof:
-        raise NoProofError(NO_PROOF_FOR_A_DESIGN)
+    if certify or question.subject.needs_proof:
+        raise NoProofError(_NO_PROOF)
+    require_probability(question.subject.problem, "samples")
     pointwise = PointwiseErrors(question, effort.seed, effort.tolerance)
-    found: DesignSize = smallest_size(pointwise.study, float(target), str(mse))
+    found = smallest_size(pointwise.study, float(target), str(mse))
     notes = pointwise.study.notes + (() if found.is_smallest else (_NOT_ALL_TRIED,))
     name = pointwise.study.error_name
     return DesignSamples(

@@ -21,7 +21,7 @@ from theorywb.formulas import formula
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.learning.counts import SampleCounts, bayes_counts
 from theorywb.learning.crossings import counts_by_search
-from theorywb.learning.design_samples import NO_PROOF_FOR_A_DESIGN, samples_of_design
+from theorywb.learning.design_samples import samples_of_design
 from theorywb.learning.samples_result import Samples
 from theorywb.learning.true_count import TrueCount, true_count
 from theorywb.learning.true_curve.evaluation import GUIDE_DIGITS, Effort, TrueCurve, why_not_simulated
@@ -146,12 +146,16 @@ def samples(
     # Samples cannot be drawn from a weight whose mass is not 1. The option that allows one is refused at once, before
     # the work of reading the problem, and the problem itself is checked afterwards.
     require_probability(None, "samples", options.get("normalize", True))
-    if certify and design is not None:
-        raise NoProofError(NO_PROOF_FOR_A_DESIGN)
     question = Question.read(kernel, density, design=design, **question_keywords(locals()))
     if question.design:
-        require_probability(question.subject.problem, "samples")
-        return samples_of_design(question, target, mse, how_hard)
+        return samples_of_design(question, target, mse, certify, how_hard)
+    return _samples_of_random_inputs(question, target, mse, certify, how_hard)
+
+
+def _samples_of_random_inputs(
+    question: Question, target: sp.Expr, mse: NumberLike, certify: bool, how_hard: Effort
+) -> Samples:
+    """Return the number of random inputs that reaches the `target`, which the user typed as `mse`."""
     require_probability(question.subject.source.problem, "samples")
 
     _refuse_infinite_mean(question)

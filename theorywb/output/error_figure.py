@@ -33,6 +33,7 @@ _COLOURS_OF_RANGES = ("0.3", plotting.COLOURS[4])
 _COLOUR_MAP = "viridis"
 _HEIGHT_OF_MAP = 2.9  # in inches
 _AREA_OF_DOT = 12  # in square points, of a dot that shows the error by its colour
+_WIDTH_OF_EDGE = 0.15  # of the mark of a point of the design, as a share of its size
 _MOST_FULL_SIZE_MARKS = 60  # the marks of a larger design shrink, so that they cover no more of the panel
 
 _DESIGN = "points of the design"
@@ -183,18 +184,21 @@ def _draw_map(figure: Figure, panel: Axes, picture: ErrorPicture) -> None:
     colours = ScalarMappable(scale, _COLOUR_MAP)
     for layer in picture.layers:
         shown = np.maximum(layer.errors.value, ends[0] if ends else 0)
+        x1, x2 = layer.points.T
         if layer.grid:
             panel.pcolormesh(*layer.grid, layer.on_grid(shown).T, norm=scale, cmap=_COLOUR_MAP, rasterized=True)
         elif layer.label:
-            dots = panel.scatter(*layer.points.T, _AREA_OF_DOT, c=shown, marker="s", norm=scale, cmap=_COLOUR_MAP)
+            dots = panel.scatter(x1, x2, _AREA_OF_DOT, c=shown, marker="s", norm=scale, cmap=_COLOUR_MAP)
             dots.set(edgecolor=plotting.COLOURS[1], linewidth=0.5, label=layer.label, zorder=2)
         else:
-            panel.scatter(*layer.points.T, _AREA_OF_DOT, c=shown, norm=scale, cmap=_COLOUR_MAP, lw=0, rasterized=True)
+            panel.scatter(x1, x2, _AREA_OF_DOT, c=shown, norm=scale, cmap=_COLOUR_MAP, lw=0, rasterized=True)
 
     if picture.design is not None:
         size = _size_of_marks(picture.design)
         (marks,) = panel.plot(*picture.design.T, "o", markersize=size, label=_DESIGN, clip_on=False, zorder=3)
-        marks.set(markerfacecolor="white", markeredgecolor="black", markeredgewidth=size / 7, in_layout=False)
+        marks.set(
+            markerfacecolor="white", markeredgecolor="black", markeredgewidth=size * _WIDTH_OF_EDGE, in_layout=False
+        )
     if picture.is_round:
         panel.set_aspect("equal", adjustable="datalim")
     first_label, second_label = _axis_labels(picture, ["$x_1$", "$x_2$"])

@@ -73,7 +73,13 @@ def test_rows_that_do_not_reach_the_target_say_what_they_reach():
 
 def test_labelled_rows_run_out_before_the_design_takes_them_all():
     rows = np.linspace(0, 1, 12)
-    labelled = {"kernel": "se(0.3)", "data": rows, "truth": np.sin(5 * rows), "noise_variance": 0.01, "design": "greedy"}
+    labelled = {
+        "kernel": "se(0.3)",
+        "data": rows,
+        "truth": np.sin(5 * rows),
+        "noise_variance": 0.01,
+        "design": np.random.default_rng(0).permutation(rows),
+    }
     errors = tw.curve(**labelled, n=range(1, 12))["truth_mse"].value
     assert tw.samples(**labelled, mse=0.02).estimate == 1 + np.argmax(errors <= 0.02)
     with pytest.raises(tw.NoAnswerError, match="With 11 points.*every row"):

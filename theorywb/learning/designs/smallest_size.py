@@ -23,8 +23,8 @@ from theorywb.learning.designs.study import DesignStudy
 from theorywb.output.numerals import short_text
 
 # If the error may rise, every size up to the first of these is tried, and the search goes on below a crossing until so
-# many sizes in a row miss the target. Beyond the third number, where a solve takes seconds, it does so only if the error
-# has been seen to rise. All are choices, which weigh the cost of a solve against a missed dip.
+# many sizes in a row miss the target. Beyond the third number, where a solve takes seconds, it does so only if the
+# error has been seen to rise. All are choices, which weigh the cost of a solve against a missed dip.
 _SMALL_SIZES = 32
 _MISSES_IN_A_ROW = 4
 _LARGEST_QUICK_SIZE = 1000
