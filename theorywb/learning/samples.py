@@ -197,7 +197,7 @@ def _samples_of_random_inputs(
 
 def _counts_by_theory(question: Question, target: sp.Expr, needs_proof: bool) -> SampleCounts:
     """Return the counts that follow from the spectrum alone."""
-    if question.setting.is_plain and not question.target:
+    if question.setting.is_plain and not (question.target or question.test):
         return bayes_counts(question, target, needs_proof)
     if needs_proof:
         raise NoProofError(
