@@ -214,7 +214,8 @@ def refuse_unknown_keywords(given: Iterable[str], known: Collection[str]) -> Non
     for name in sorted(given):
         if name not in known:
             meant = advice.option_meant(name, known) or name
-            raise TypeError(f"unexpected keyword argument {name!r}. {suggestion(meant, known)}")
+            reason = None if meant in known else advice.about_a_missing_option(name)
+            raise TypeError(f"unexpected keyword argument {name!r}. {reason or suggestion(meant, known)}")
 
 
 def help_section(keywords: type) -> str:

@@ -33,7 +33,7 @@ from theorywb.simulation.run import check_target, read_jobs
 from theorywb.simulation.workers import worker_pool
 from theorywb.theory.question import Question
 
-Source = Literal["simulation", "interpolation", "extrapolation", "bounds", "exact"]
+Source = Literal["simulation", "interpolation", "extrapolation", "bounds", "exact", "design"]
 
 # The quantities whose true values are given, and the proved bounds from below and from above on those that have any.
 ON_THE_PRIOR = ("mse", "risk")

@@ -13,7 +13,7 @@ is a short example of a subclass. The kinds are
 
 The other modules serve several kinds. `validity` checks that a kernel is a covariance, and `variance` finds the
 supremum of K(x, x). `space_survey` and `features` find what random points could miss in several dimensions. `windows`
-bounds the probability of a neighbourhood of each input.
+bounds the probability of a neighbourhood of each input. `climbing` searches the support for a maximum.
 """
 
 from theorywb.model.inputs.ball import Ball

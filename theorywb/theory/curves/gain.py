@@ -26,6 +26,7 @@ from theorywb.base.estimate import Estimate
 from theorywb.base.greedy_search import GreedySearch
 from theorywb.base.linear_algebra import lapack_cholesky
 from theorywb.model.inputs.base import variances
+from theorywb.model.inputs.climbing import RandomClimb
 from theorywb.model.inputs.independent import evaluable
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
@@ -59,12 +60,8 @@ _LEAST_WEIGHT = 1e-30  # keeps a candidate's weight from underflowing to 0, from
 _VISIBLE_VARIANCE = 1e-2  # a feature is left out if n times its variance is below this share of the noise variance
 _NEGLIGIBLE_WEIGHT = 1e-7  # a candidate with less than this share of the largest weight is left out of the upper bound
 
-# The random search for sup ṽ, which is tuned too. In each round, the best points so far are each moved at random a
-# number of times, by a step that shrinks from round to round.
-_SEARCH_ROUNDS = 12
-_SEARCH_BEST_POINTS = 24
-_SEARCH_MOVES = 12
-_SEARCH_SHRINKING = 0.6
+# The random search for sup ṽ, which is tuned too.
+_SEARCH = RandomClimb(rounds=12, kept=24, moves=12, shrinking=0.6)
 _SEARCH_SAFETY = 3  # the error is this many times what the second half of the rounds gained
 _ALL_ROWS = 10**9  # as a number of points, this asks a sample for all of its rows
 
@@ -241,22 +238,12 @@ class WorstCaseGain:
         if not inputs.ranges:
             return Estimate(posterior.variance(inputs.filling_points(_ALL_ROWS)).max(), rounding)
 
-        rng = np.random.default_rng(0)
         # ṽ is small where the design observes, so the search also starts from a finer set of points between those.
         points = np.concatenate([self._candidates, inputs.filling_points(3 * len(self._candidates))])
         values = posterior.variance(points)
         step = np.ptp(points, axis=0) / len(self._candidates) ** (1 / inputs.dim)  # the spacing of the candidates
-        largest_so_far = [values.max()]
-        for _ in range(_SEARCH_ROUNDS):
-            best = values.argsort()[-_SEARCH_BEST_POINTS:]
-            starts = np.repeat(points[best], _SEARCH_MOVES, axis=0)
-            trials = inputs.into_support(starts + step * rng.standard_normal(starts.shape))
-            points = np.concatenate([points[best], trials])
-            values = np.append(values[best], posterior.variance(trials))
-            step = _SEARCH_SHRINKING * step
-            largest_so_far.append(values.max())
-        late_gain = largest_so_far[-1] - largest_so_far[len(largest_so_far) // 2]
-        return Estimate(largest_so_far[-1], _SEARCH_SAFETY * late_gain + rounding)
+        summit = _SEARCH.run(posterior.variance, inputs, points[None], values[None], step)
+        return Estimate(summit.values[0], _SEARCH_SAFETY * summit.late_gains[0] + rounding)
 
 
 def _optimised_measure(features: np.ndarray, n: int) -> np.ndarray:
