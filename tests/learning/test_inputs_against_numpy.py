@@ -128,11 +128,6 @@ def test_random_inputs_under_other_test_inputs(kind):
 @pytest.mark.parametrize("design", ["grid", "sobol", "greedy", "optimal", "given"])
 @pytest.mark.parametrize("kind", TRAINING)
 def test_a_design(kind, design):
-    if design == "grid" and kind in ("rows", "weighted"):
-        with pytest.raises(tw.InputError, match="grid"):
-            tw.curve(**question(kind, is_shifted=False), design=design, n=9)
-        return
-
     n = 9
     rng = np.random.default_rng(0)
     is_shifted = design in ("sobol", "given")
