@@ -9,6 +9,7 @@ from functools import cached_property
 import mpmath as mp
 import sympy as sp
 
+from theorywb.base.errors import MissingError
 from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.model.problem import Problem
@@ -125,7 +126,11 @@ class Curve:
         if scaled_z is None or scaled_z == mp.inf:
             return scaled_z
         z = mp.ldexp(scaled_z, -_UNROUNDED_BITS)
-        return int(z * (self.ridge(count).value + self.sums.logdet(z, 1).value))
+        try:
+            ridge = self.ridge(count).value
+        except MissingError:  # the best ridge is unknown, and no ridge gives a smaller limit than 0 does
+            ridge = mp.mpf(0)
+        return int(z * (ridge + self.sums.logdet(z, 1).value))
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,7 @@ def effective_z(sums: Refiner, n: mp.mpf, ridge: mp.mpf, digits: int) -> Estimat
 
 
 def upper_continuous_z(sums: Refiner, n: mp.mpf, s: mp.mpf, digits: int) -> Estimate:
-    """Return the z that solves n = D(z) + sz for a noise variance s above 0, as Sollich's upper approximation has it."""
+    """Return the z that solves n = D(z) + sz for s above 0, as in Sollich's upper continuous approximation."""
 
     def samples_and_slope(z: mp.mpf) -> tuple[Estimate, mp.mpf]:
         return sums.logdet(z, 0) + s * z, s + sums.logdet(z, 1).value
@@ -184,10 +184,9 @@ class RidgeRegression:
     def _bias_of_mean_prediction(self, n: mp.mpf, ridge: mp.mpf, state: _LearningState) -> Estimate:
         """Return `_bias_at` the solution z, with what the error of z may change it by."""
         bias = self._bias_at(state.z)
-        if self._learns_every_mode(n, ridge):  # the true z is infinite, and the bias nears its limit as 1/z or faster
-            other_z = state.z / 2
-        else:
-            other_z = state.z + self._solutions[n, ridge].error
+        # If every mode is learnt the true z is infinite, and the bias nears its limit as 1/z or faster.
+        step = -state.z / 2 if self._learns_every_mode(n, ridge) else self._solutions[n, ridge].error
+        other_z = state.z + step
         return bias + Estimate(0, SAFETY * abs(self._bias_at(other_z).value - bias.value))
 
     def _learns_every_mode(self, n: mp.mpf, ridge: mp.mpf) -> bool:

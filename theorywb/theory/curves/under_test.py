@@ -1,7 +1,7 @@
 """The lower bounds and the approximations of the Bayesian learner's error, if the test inputs have a distribution g.
 
-Where the test inputs are distributed as the training inputs are, these quantities are D′ at some z, which is the mean of
-a posterior variance v_z(x). Under g they are its mean T(z) from `theory.shift`, at the same z. That z depends on the
+Where the test inputs are distributed as the training inputs are, these quantities are D′ at some z, which is the mean
+of a posterior variance v_z(x). Under g they are its mean T(z) from `theory.shift`, at the same z. That z depends on the
 training inputs alone.
 """
 
@@ -43,8 +43,8 @@ def mse_lc(point: CurvePoint) -> Estimate:
     if not point.s and point.n >= noise_free.most_modes(curve):
         if errors.irreducible_error is None:
             raise MissingError(
-                "Without noise, and with n at least the number of eigenvalues, it is the error that no data can remove. "
-                "That depends here on eigenvalues that are lost in the rounding of double precision."
+                "Without noise, and with n at least the number of eigenvalues, it is the error that no data can "
+                "remove. That depends here on eigenvalues that are lost in the rounding of double precision."
             )
         return _noted(point, errors.irreducible_error)
     return _at_uncertain_z(point, effective_z(curve.sums, point.n, point.s, curve.digits))

@@ -6,7 +6,9 @@ depends on z and the digits alone. Beyond the z that they reach, T is extrapolat
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache, cached_property
 from typing import cast
 
@@ -37,13 +39,17 @@ NEEDS_VALUES = (
 
 # A computed value with a larger relative error than this is compared with an extrapolation from a smaller z. So many
 # decades of z are tried as its anchor. Both are tuned.
-_DOUBTFUL = 1e-2
+_DOUBTFUL = 5e-3
 _ANCHORS = 6
+# With a larger relative error than this, an extrapolation is also tried with D′ as its guide, which may take seconds.
+_NEEDS_A_GUIDE = 0.05
+# With a larger relative error than this, a candidate gives little more than an order of magnitude.
+_VAGUE = 0.5
 # An error within this multiple of what rounding alone leaves would not shrink at a finer stage. It is tuned.
 _ROUNDING_MARGIN = 5
 # At this z times the trace, a T that approaches its limit as a power of z is taken to have reached it.
 _AS_GOOD_AS_INFINITE = 1e60
-# The digits of D′ that the landmarks ask for, which are more than their model of the leftover has.
+# The digits of D′ where it guides an extrapolation or the landmarks' model of the leftover. Neither has as many.
 _GUIDING_DIGITS = 4
 # Test points lie on the unit sphere if their norms differ from 1 by no more than this, which allows for rounding.
 _ON_THE_SPHERE = 1e-14
@@ -85,7 +91,10 @@ class ErrorsUnderTest:
         computed = self._computed_variance(z, derivative)
         if computed is not None and computed.error <= _DOUBTFUL * abs(computed.value):
             return computed
-        candidates = [continuation.at(z, derivative) for continuation in self._continuations(z)]
+        continuations = list(self._continuations(z))
+        candidates = [continuation.at(z, derivative) for continuation in continuations]
+        levelling_off = [continuation.towards_a_limit(z, derivative) for continuation in continuations]
+        candidates += [candidate for candidate in levelling_off if candidate is not None]
         if computed is not None:
             candidates.append(computed)
         if not candidates:
@@ -93,7 +102,11 @@ class ErrorsUnderTest:
                 f"At n/noise_variance = {mp.nstr(z, 3)}, the error under the test inputs is lost in the rounding of "
                 "double precision."
             )
-        return min(candidates, key=lambda candidate: candidate.error)
+        best = min(candidates, key=_relative_error)
+        if best.error > _NEEDS_A_GUIDE * abs(best.value) and not self._prior_error_outside:
+            with suppress(NoAnswerError):
+                candidates += [continuation.at(z, derivative, self._guide) for continuation in continuations]
+        return _most_credible(candidates)
 
     def prior_bias(self, z: mp.mpf) -> Estimate:
         """Return the bias on average over the prior. It is T + zT′, since the noise accounts for −zT′ of T."""
@@ -110,7 +123,7 @@ class ErrorsUnderTest:
 
     @cached_property
     def irreducible_error(self) -> Estimate | None:
-        """T(∞), the error that is left if the function is known on the whole training support; None if it is unknown."""
+        """T(∞), the error left if the function is known on all the training support; None if it is unknown."""
         if not self._prior_error.value:
             return self._prior_error
         if not self._settles:
@@ -170,6 +183,14 @@ class ErrorsUnderTest:
         return Refiner(self._source, self._digits)
 
     @cached_property
+    def _rough_sums(self) -> Refiner:
+        return Refiner(self._source, _GUIDING_DIGITS)
+
+    def _guide(self, z: mp.mpf, derivative: int) -> Estimate:
+        """Return D′ or D″, which are T and T′ under the training inputs."""
+        return self._rough_sums.logdet(z, derivative + 1)
+
+    @cached_property
     def _is_symmetric(self) -> bool:
         """Whether v_z is the same at every training input and every test input, so that T is D′.
 
@@ -206,7 +227,7 @@ class ErrorsUnderTest:
         elif target is None:
             stages = product_stages(self._test)
         if stages is None:
-            stages = LandmarkShift(self._test, target, Refiner(self._source, _GUIDING_DIGITS)).stages
+            stages = LandmarkShift(self._test, target, self._rough_sums).stages
         return [cache(stage) for stage in stages]
 
     def _reach(self, stages: list[StageMaker]) -> mp.mpf:
@@ -287,6 +308,25 @@ def _made(maker: StageMaker) -> ShiftStage:
             return maker()
     except NoAnswerError as error:
         raise MissingError(str(error)) from None
+
+
+def _most_credible(candidates: list[Estimate]) -> Estimate:
+    """Return the candidate with the least relative error, unless all are vague.
+
+    A value that is far too large then has a relative error of only 1. So the least absolute error chooses the value,
+    and since that favours one that is too small, its error is widened to reach the median of the upper ends.
+    """
+    best = min(candidates, key=_relative_error)
+    if _relative_error(best) <= _VAGUE:
+        return best
+    narrowest = min(candidates, key=lambda candidate: candidate.error)
+    upper_end = statistics.median_high(abs(candidate.value) + candidate.error for candidate in candidates)
+    return Estimate(narrowest.value, max(narrowest.error, upper_end - abs(narrowest.value)))
+
+
+def _relative_error(estimate: Estimate) -> mp.mpf:
+    """Return the error over the value. To choose by the error alone would favour whichever value is too small."""
+    return estimate.error / abs(estimate.value) if estimate.value else mp.inf
 
 
 def _in_mpmath(estimate: Estimate) -> Estimate:

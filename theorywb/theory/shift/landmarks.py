@@ -3,12 +3,12 @@
 The kernel is A + R, where A is what the values at some *landmarks* in the training support explain. A has finite rank,
 so its T follows from its modes, and is below that of the kernel. For a smooth kernel the *leftover* R is negligible.
 
-For a rough kernel R is far from negligible, but it is local. Let the *cell* of a landmark be the inputs that are nearest
-to it, and ℓ the integral of R(x, x) over a cell under the training inputs. The eigenvalues of R in that cell are of the
-order of ℓ, and so the share of R that is not yet learnt there is taken to be (1 + cℓ)^−γ. Here γ is the exponent with
-which D′ falls at this z, and c is chosen so that the same model gives the known D′(z) under the training inputs. That is
-exact at z = 0, and at large z it has the right power of the training density. In between it is a model, whose error is
-estimated from fewer landmarks and from the size of what it changes.
+For a rough kernel R is far from negligible, but it is local. The *cell* of a landmark is the set of inputs that are
+nearest to it. Let ℓ be the integral of R(x, x) over a cell under the training inputs. The eigenvalues of R in that cell
+are of the order of ℓ, and so the share of R that is not yet learnt there is taken to be (1 + cℓ)^−γ. Here γ is the
+exponent with which D′ falls at this z, and c is chosen so that the same model gives the known D′(z) under the training
+inputs. That is exact at z = 0, and at large z it has the right power of the training density. In between it is a model,
+whose error is estimated from fewer landmarks and from the size of what it changes.
 """
 
 from __future__ import annotations
@@ -40,23 +40,36 @@ from theorywb.theory.shift.modes import (
 )
 from theorywb.theory.shift.rules import KnownTarget, RivalRules, gram, values_of
 
-# For each stage: the most landmarks, the effort of the rules, and the relative error that does not justify the next
-# stage. The rival with fewer landmarks has this share of them. All the sizes here are tuned, for accuracy against time.
-_EFFORTS = ((300, 1, 2e-3), (900, 2, 0.0))
+# For each stage, the most landmarks and the effort of the rules. Its rivals have a share of the landmarks. All the
+# sizes here are tuned, for accuracy against time.
+_EFFORTS = ((300, 1), (700, 2))
 _FEWER_LANDMARKS = 0.5
+# The relative error that does not justify the next stage. It is larger in the dimensions that have only random rules.
+_ENOUGH = 1e-5
+_ENOUGH_AT_RANDOM = 5e-3
+_MOST_GAUSS_DIM = 3
 # The landmarks are chosen among this many random training inputs for each, and as many points near the test inputs.
 _CANDIDATES_EACH = 2
 # Those points are test inputs that are moved towards a random training input, by a random share of the way that lies
 # between these powers of 10. So landmarks surround a single test point on all scales.
 _SHARE_DECADES = (-1.5, -0.3)
+# On unbounded inputs, further candidates come from the quadrature rules, with chances that are this power of the
+# weights. So they reach into the tails, where a smooth kernel has most of its error at large z.
+_TAIL_POWER = 0.2
 _LEAST_PIVOT = 1e-13  # of the largest variance; a smaller pivot would magnify the rounding of the features
+_LEAST_PIVOT_OF_RIVAL = 1e-11  # the same for the rivals, if the landmarks are few because they explain all the kernel
 
 # The leftover is taken as it is, with its whole size as the error, if it is below this share of T.
 _NEGLIGIBLE_LEFTOVER = 1e-6
 # The error of the model, as a share of the leftover that it takes to be learnt or unlearnt, whichever is less.
-_MODEL_ERROR = 0.15
+_MODEL_ERROR = 0.25
+# Where only a small share h is not learnt, the model may be off by the factor h^−a. The power a is this number times
+# the dimension, up to the second number. These three were tuned on products of kernels, whose T is known accurately.
+_DOUBT_PER_DIMENSION = 0.04
+_MOST_DOUBT = 0.3
 _LEAST_EXPONENT = 0.1  # for γ, which is near 0 while nothing has been learnt
-_LOG_RATES = (-60.0, 700.0)  # the range of log c, which keeps cℓ within that of doubles
+_LOG_RATES = (-60.0, 400.0)  # the range of log c, which keeps cℓ within that of doubles
+_USUAL_SPREAD = 3  # the factor by which R(x, x) may exceed its mean within a cell that training inputs fill evenly
 _FEWEST_IN_A_CELL = 3  # with fewer points of the training rule, the ℓ of a cell is known only to be small
 
 _SLOPE_STEP = 1e-3  # the relative step of a difference quotient
@@ -90,15 +103,31 @@ class _Leftover:
         """
         return float((self.test * shares + self.typical * (1 - shares)) @ shares) + self.outside
 
+    def doubtful(self, shares: np.ndarray, rate: float, exponent: float) -> float:
+        """Return the error from test inputs that lie where the training inputs are rare, of which a cell says little.
+
+        A cell without training points may be learnt after all. And where R(x, x) is far above its mean in a cell, the
+        test input is far from that cell's training inputs, so the excess may not be learnt with them. Where it is
+        far below, that mean is not typical of the test inputs.
+        """
+        in_empty_cells = self.test @ (1 - (1 + rate * self.unseen) ** -exponent)
+        excess = (self.test - _USUAL_SPREAD * self.typical).clip(0)
+        shortfall = (self.typical - _USUAL_SPREAD * self.test).clip(0)
+        return float(in_empty_cells + (excess + shortfall * shares) @ (1 - shares))
+
 
 @dataclass(frozen=True, eq=False)
 class _LandmarkModel(ShiftModel):
-    """A _LandmarkModel has the weights of A under the test inputs and under the training inputs, and the leftover."""
+    """A _LandmarkModel has the weights of A under the test inputs and under the training inputs, and the leftover.
+
+    `sums` give D′, and `dim` is the dimension of the inputs.
+    """
 
     under_test: ModeWeights
     under_training: ModeWeights
     leftover: _Leftover
     sums: Refiner
+    dim: int
 
     @property
     def largest_z(self) -> float:
@@ -131,20 +160,29 @@ class _LandmarkModel(ShiftModel):
 
         value = under_test(under_training.value)
         learnt = abs(self.leftover.total - value)
-        model_error = _MODEL_ERROR * min(learnt, value - self.leftover.outside)
+        inside = value - self.leftover.outside
+        doubt = self._doubt(inside)
+        model_error = max(_MODEL_ERROR * min(learnt, inside), doubt * inside)
         rate = self._rate(under_training.value, exponent)
-        from_empty_cells = float(self.leftover.test @ (1 - (1 + rate * self.leftover.unseen) ** -exponent))
+        from_rare_inputs = self.leftover.doubtful(self._shares(rate, exponent), rate, exponent)
         if not derivative:
             ends = (under_test(under_training.value + side * under_training.error) for side in (-1, 1))
-            return Estimate(value, max(abs(end - value) for end in ends) + model_error + from_empty_cells)
+            return Estimate(value, max(abs(end - value) for end in ends) + model_error + from_rare_inputs)
 
         # The leftover under the test inputs follows that under the training inputs, whose derivative is known.
         anchor = min(max(under_training.value, 0.0), float(self.leftover.training.sum()))
         step = _SLOPE_STEP * anchor
         response = (under_test(anchor) - under_test(anchor - step)) / step if step else 0.0
         change = (bend - self.under_training.variance(z, 1)) * response
-        unseen_change = from_empty_cells / z if z else 0.0
-        return Estimate(change.value, change.error + 2 * _MODEL_ERROR * abs(change.value) + unseen_change)
+        unseen_change = from_rare_inputs / z if z else 0.0
+        return Estimate(change.value, change.error + (2 * _MODEL_ERROR + doubt) * abs(change.value) + unseen_change)
+
+    def _doubt(self, unlearnt: float) -> float:
+        """Return the relative error of the model, if so much of the leftover inside the support is not learnt."""
+        before = float(self.leftover.test.sum())
+        if not 0 < unlearnt < before:
+            return 0.0
+        return (before / unlearnt) ** min(_DOUBT_PER_DIMENSION * self.dim, _MOST_DOUBT) - 1
 
     def _shares(self, rate: float, exponent: float) -> np.ndarray:
         """Return the share (1 + cℓ)^−γ of each cell that is not learnt, for the rate c and the exponent γ."""
@@ -186,23 +224,26 @@ class LandmarkShift:
         """A function that computes each stage, from the coarsest to the finest."""
         return [partial(self._stage, *effort) for effort in _EFFORTS]
 
-    def _stage(self, count: int, effort: int, enough: float) -> ShiftStage:
-        """Return a stage whose rivals have other rules, and fewer landmarks unless those explain all of the kernel."""
-        features = self._features(self._test.kernel, count)
-        teacher = self._teacher_features(count)
+    def _stage(self, count: int, effort: int) -> ShiftStage:
+        """Return a stage whose rivals have other rules and fewer landmarks."""
         training_rules = self._training_rules.at(effort)
         test_rules = self._test_rules.at(effort)
-        models = []
-        for index in range(max(len(training_rules), len(test_rules))):
-            training_rule = training_rules[min(index, len(training_rules) - 1)]
-            models.append(self._model(features, teacher, training_rule, test_rules[min(index, len(test_rules) - 1)]))
+        features = self._features(self._test.kernel, count)
+        best = self._model(features, self._teacher_features(count), training_rules[0], test_rules[0])
 
         fewer = int(_FEWER_LANDMARKS * count)
-        if len(features.landmarks) > fewer:
-            features = self._features(self._test.kernel, fewer)
-        if teacher or len(features.landmarks) != models[0].under_test.eigenvalues.size:
-            models.append(self._model(features, self._teacher_features(fewer), training_rules[0], test_rules[0]))
-        return ShiftStage(models[0], models[1:], enough)
+        is_reduced = len(features.landmarks) > fewer
+        features = self._features(self._test.kernel, fewer) if is_reduced else _without_least_pivots(features)
+        teacher = self._teacher_features(fewer)
+        # Rows of data have no rival rule, and then stand in for one.
+        rival_training_rules = training_rules[1:] or training_rules
+        rival_test_rules = test_rules[1:] or test_rules
+        rivals = []
+        for index in range(max(len(rival_training_rules), len(rival_test_rules))):
+            training_rule = rival_training_rules[index % len(rival_training_rules)]
+            test_rule = rival_test_rules[index % len(rival_test_rules)]
+            rivals.append(self._model(features, teacher, training_rule, test_rule))
+        return ShiftStage(best, rivals, _ENOUGH if self._test.inputs.dim <= _MOST_GAUSS_DIM else _ENOUGH_AT_RANDOM)
 
     def _teacher_features(self, count: int) -> LandmarkFeatures | None:
         """Return the features of the teacher's kernel, or None if the target is no teacher."""
@@ -212,13 +253,20 @@ class LandmarkShift:
 
     def _features(self, kernel: Kernel, count: int) -> LandmarkFeatures:
         """Return the features of at most so many landmarks, which a pivoted Cholesky factorisation chooses."""
-        candidates = self._candidates(_CANDIDATES_EACH * count)
+        ordinary = self._candidates(_CANDIDATES_EACH * count)
+        in_tails, tail_weights = self._candidates_in_tails(count)
+        candidates = np.concatenate([ordinary, in_tails])
+        roots = np.sqrt(np.append(np.ones(len(ordinary)), tail_weights))
         variances = kernel(candidates, candidates)
-        factor = pivoted_cholesky(
-            lambda rows, columns: kernel.gram(candidates[rows], candidates[columns]), variances, count
-        )
-        chosen = candidates[np.argsort(factor.leftover > 0, kind="stable")[: max(count, len(factor.rows))]]
-        cholesky = lapack_cholesky(gram(kernel, chosen, chosen), _LEAST_PIVOT * variances.max())
+
+        def entries(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+            return kernel.gram(candidates[rows], candidates[columns]) * roots[rows, None] * roots[columns]
+
+        # Elimination with row exchanges picks one candidate for each row of the factor, which together determine it.
+        factor = pivoted_cholesky(entries, variances * roots**2, count).rows
+        places, _, _ = scipy.linalg.lu(factor.T, p_indices=True, check_finite=False)
+        chosen = candidates[places < len(factor)]
+        cholesky = lapack_cholesky(gram(kernel, chosen, chosen), _LEAST_PIVOT * kernel(ordinary, ordinary).max())
         return LandmarkFeatures(kernel, chosen[cholesky.pivots], np.asfortranarray(cholesky.triangle.T))
 
     def _candidates(self, count: int) -> np.ndarray:
@@ -228,16 +276,32 @@ class LandmarkShift:
         test_points = self._test.inputs.sample(count)
         rows = training.finite_points
         if rows is not None:
-            neighbours = min(len(rows), max(1, count // len(np.unique(test_points, axis=0))))
-            tree = scipy.spatial.KDTree(_as_columns(rows))
-            _, nearest = tree.query(_as_columns(np.unique(test_points, axis=0)), k=neighbours)
+            distinct = _as_columns(np.unique(test_points, axis=0))
+            neighbours = min(len(rows), count // len(distinct))
+            _, nearest = scipy.spatial.KDTree(_as_columns(rows)).query(distinct, k=neighbours)
             return np.unique(np.concatenate([random_points, rows[np.ravel(nearest)]]), axis=0)
         random = np.random.default_rng(1)
         shares = 10 ** random.uniform(*_SHARE_DECADES, size=(count, 1))
         near_test = test_points + shares * (random.permutation(random_points) - test_points)
-        with np.errstate(all="ignore"):
-            candidates = np.concatenate([random_points, training.into_support(near_test)])
+        candidates = np.concatenate([random_points, training.into_support(near_test)])
         return candidates[np.isfinite(candidates).all(axis=1)]
+
+    def _candidates_in_tails(self, count: int) -> Rule:
+        """Return up to so many points of each kind of inputs, with their weights relative to an ordinary candidate."""
+        training = self._test.training.inputs
+        if training.is_bounded:
+            return training.sample(1)[:0], np.empty(0)
+        random = np.random.default_rng(2)
+        points = []
+        relative_weights = []
+        for rules in (self._training_rules, self._test_rules):
+            nodes, weights = rules.at(1)[0]
+            chances = weights**_TAIL_POWER / (weights**_TAIL_POWER).sum()
+            drawn = np.unique(random.choice(len(nodes), count, p=chances))
+            drawn = drawn[training.supports(nodes[drawn])]
+            points.append(nodes[drawn])
+            relative_weights.append(np.minimum(weights[drawn] / weights.sum() / chances[drawn], 1))
+        return np.concatenate(points), np.concatenate(relative_weights)
 
     def _model(
         self, features: LandmarkFeatures, teacher: LandmarkFeatures | None, training_rule: Rule, test_rule: Rule
@@ -250,12 +314,13 @@ class LandmarkShift:
         at_training *= np.sqrt(training_rule[1])
         at_test *= np.sqrt(test_rule[1])
         modes = DiscreteModes.of_matrix(at_training @ at_training.T)
-        # In these coordinates √λ_k φ_k is the product of the features with the k-th vector, so no mass needs a division.
+        # The product of the features with the k-th vector is √λ_k φ_k, so no mass needs a division.
         masses = (modes.vectors * ((at_test @ at_test.T) @ modes.vectors)).sum(axis=0).clip(0)
         fit = self._fit(modes, teacher, training_rule, test_rule, at_training, at_test)
         fits = () if fit is None else ((modes.eigenvalues, fit),)
         under_test = ModeWeights(modes.eigenvalues, masses, 0.0, modes.noise, fits)
-        return _LandmarkModel(under_test, replace(under_test, masses=modes.eigenvalues), leftover, self._sums)
+        under_training = replace(under_test, masses=modes.eigenvalues)
+        return _LandmarkModel(under_test, under_training, leftover, self._sums, self._test.inputs.dim)
 
     def _leftover(
         self,
@@ -309,6 +374,14 @@ class LandmarkShift:
         cross = (teacher(test_points) * np.sqrt(test_weights)).T @ of_teacher
         mean_square = float(teacher.kernel(test_points, test_points) @ test_weights)
         return teacher_fit(sections, of_teacher.T @ of_teacher, cross, mean_square)
+
+
+def _without_least_pivots(features: LandmarkFeatures) -> LandmarkFeatures:
+    """Return the features without the last landmarks, which add next to nothing to those before them."""
+    pivots = features.factor.diagonal() ** 2
+    count = np.count_nonzero(pivots > _LEAST_PIVOT_OF_RIVAL * pivots[0])
+    factor = np.asfortranarray(features.factor[:count, :count])
+    return LandmarkFeatures(features.kernel, features.landmarks[:count], factor)
 
 
 def _cells_and_variances(

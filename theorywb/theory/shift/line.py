@@ -35,8 +35,14 @@ _RIVAL_SHARE = 0.75
 _FEWEST_NODES = 4
 _FURTHER_TEST_NODES = 4
 
-# With a mesh for each test point: the nodes on a piece of the short rule and on a panel, and the same for the rival.
-_SHORT_RULES = ((4, 7), (3, 6))
+# For each stage with a mesh for each test point: the panels that it adds, the nodes on a panel, and the relative error
+# that does not justify the next stage. Its rival has fewer nodes on a panel, and on each piece of the short rule.
+_OWN_MESHES = ((0, 9, 1e-3), (12, 14, 0.0))
+_MOST_ROWS_FOR_EACH = 400  # before the mesh is graded; beyond that a panel has fewer nodes
+_SHORT_RULE_NODES = 5
+_RIVAL_SHORT_RULE_NODES = 3
+# The relative error that both short rules may share, from a boundary layer that is thinner than their shortest piece.
+_SHORT_RULE_MARGIN = 3e-5
 # Up to so many test points get their own meshes at once, with the full number of nodes.
 _FEW_POINTS = 3
 
@@ -56,16 +62,18 @@ class LineShift:
     @property
     def shared_stages(self) -> list[Callable[[], ShiftStage]]:
         """The stages that have one mesh for all the test inputs, and so are weights on one spectrum."""
-        if self._count_of_points == 1:
+        if self._count_of_points == 1 and not self._meshes.layout.is_crossed:
             return self._stages_of_few_points
         return [partial(self._on_one_mesh, added, enough) for added, enough in _SHARED_MESHES]
 
     @property
     def stages(self) -> list[Callable[[], ShiftStage]]:
         """A function that computes each stage, from the coarsest to the finest."""
+        if self._meshes.layout.is_crossed:  # the posterior covariance then has further peaks, far from the test point
+            return self.shared_stages
         if self._count_of_points <= _FEW_POINTS:
             return self._stages_of_few_points
-        return [*self.shared_stages, self._on_a_short_rule]
+        return [*self.shared_stages, *(partial(self._on_a_short_rule, *sizes) for sizes in _OWN_MESHES)]
 
     @property
     def _count_of_points(self) -> float:
@@ -90,13 +98,13 @@ class LineShift:
         best, rival = (self._solve_each(mesh, nodes, rule) for nodes in _orders(mesh))
         return ShiftStage(best, [rival], enough)
 
-    def _on_a_short_rule(self) -> ShiftStage:
-        mesh = self._meshes.first_training_mesh
-        best, rival = (
-            self._solve_each(mesh, nodes, self._meshes.short_test_rule(test_nodes))
-            for test_nodes, nodes in _SHORT_RULES
-        )
-        return ShiftStage(best, [rival])
+    def _on_a_short_rule(self, added: int, nodes: int, enough: float) -> ShiftStage:
+        mesh = self._meshes.evenly_refined(added)
+        nodes = min(nodes, max(_MOST_ROWS_FOR_EACH // len(mesh), _FEWEST_NODES))
+        best = self._solve_each(mesh, nodes, self._meshes.short_test_rule(_SHORT_RULE_NODES))
+        rival_nodes = round(_RIVAL_SHARE * nodes)
+        rival = self._solve_each(mesh, rival_nodes, self._meshes.short_test_rule(_RIVAL_SHORT_RULE_NODES))
+        return ShiftStage(best, [rival], enough, _SHORT_RULE_MARGIN)
 
     def _solve_each(self, mesh: Mesh, nodes: int, rule: Rule) -> ModeWeights:
         """Return the weights of a rule, each of whose points is solved on the mesh graded towards it."""

@@ -52,7 +52,7 @@ _RESOLVED = 1e-14
 # A short rule for the test inputs is cut at these of their quantiles, and at these shares of their spread on either
 # side of each end of the training support, where the posterior variance has a boundary layer. Both are tuned.
 _SHORT_RULE_QUANTILES = np.array([1e-6, 1e-3, 0.05, 0.5, 0.95, 1 - 1e-3, 1 - 1e-6])
-_LAYER_SHARES = np.array([0.0, 1e-4, 2e-3, 4e-2])
+_LAYER_SHARES = np.array([0.0, 1e-4, 1e-3, 1e-2, 1e-1])
 
 # A cut that is nearer to an edge than this share of the panel's width is that edge but for rounding.
 _SAME_PLACE = 1e-12
@@ -129,6 +129,10 @@ class LineMeshes:
 
         return self._halved(mesh, added, self._density, test_mass_nearby)
 
+    def evenly_refined(self, added: int) -> Mesh:
+        """Return the first training mesh with up to so many panels added, whatever the test inputs are."""
+        return self._halved(self.first_training_mesh, added, self._density, lambda mesh: np.ones(len(mesh)))
+
     def graded(self, mesh: Mesh, foci: Iterable[float]) -> Mesh:
         """Return a mesh of the training inputs with panels that shrink towards each focus from both sides."""
         for focus in foci:
@@ -142,7 +146,7 @@ class LineMeshes:
     def _grades(self, focus: float) -> np.ndarray:
         """Return the falling distances from a focus at which panels end.
 
-        The eigenvalues of a panel, but for the first, are at most its mass times the variance of an increment across it.
+        A panel's eigenvalues, but for the first, are at most its mass times the variance of an increment across it.
         """
         low, high = self._density.extent
         distances = (high - low) / _GRADING ** np.arange(1, _MOST_GRADES + 1)

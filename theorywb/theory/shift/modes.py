@@ -66,12 +66,14 @@ class ShiftModel(ABC):
 class ShiftStage:
     """A ShiftStage is a `best` model, with `rivals` whose disagreement with it gives its error.
 
-    `enough` is a relative error at which the next stage is not worth its cost.
+    `enough` is a relative error at which the next stage is not worth its cost. `margin` is a further relative error,
+    for what the rivals may all have missed.
     """
 
     best: ShiftModel
     rivals: Sequence[ShiftModel]
     enough: float = 0.0
+    margin: float = 0.0
 
     @property
     def largest_z(self) -> float:
@@ -81,7 +83,8 @@ class ShiftStage:
         """Return a quantity of the best model, with the rivals' disagreement added to its error."""
         best = quantity(self.best)
         rival_values = [quantity(rival).value for rival in self.rivals]
-        return Estimate(best.value, best.error + disagreement(best.value, rival_values), best.error_kind)
+        error = best.error + disagreement(best.value, rival_values) + self.margin * abs(best.value)
+        return Estimate(best.value, error)
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,7 +180,8 @@ class ModeWeights(ShiftModel):
         # These are the changes of T′ and of T if every eigenvalue moves by `noise` while ∫c_k² dg stays as it is.
         if derivative:
             from_eigenvalues = 2 * z * self.noise * float(self.masses @ (self.eigenvalues * unlearnt**3))
-            return Estimate(slope, abs(from_eigenvalues) + _ROUNDING_OF_MASSES * abs(slope))
+            of_lost_modes = float((self.masses * self.eigenvalues * unlearnt**2) @ (self.eigenvalues < self.noise))
+            return Estimate(slope, abs(from_eigenvalues) + 2 * abs(of_lost_modes) + _ROUNDING_OF_MASSES * abs(slope))
         from_eigenvalues = z * self.noise * z * abs(slope)
         from_masses = _ROUNDING_OF_MASSES * (abs(self.rest) + float(abs(self.masses).sum()))
         return Estimate(self.rest + float(self.masses @ unlearnt), from_eigenvalues + from_masses)
@@ -203,7 +207,7 @@ class DiscreteModes:
 
     @staticmethod
     def of_matrix(matrix: np.ndarray) -> DiscreteModes:
-        """Return the modes of a symmetric matrix. A negative eigenvalue is an error of its own size, and is mirrored."""
+        """Return the modes of a symmetric matrix. A negative eigenvalue is all error, and its sign is dropped."""
         require_finite(matrix)
         values, vectors = scipy.linalg.eigh(matrix, driver="evd", check_finite=False)
         noise = _ROUNDING_OF_EIGENVALUES * values[-1]
@@ -218,7 +222,7 @@ class DiscreteModes:
 
 
 def function_fit(sections: np.ndarray, coefficients: np.ndarray, values: np.ndarray) -> FunctionFit:
-    """Return the fit of a function with the `coefficients` θ_k. The other arguments include the roots of the weights."""
+    """Return the fit of a function with the `coefficients` θ_k. The other two include the roots of the weights."""
     if not (np.isfinite(coefficients).all() and np.isfinite(values).all()):
         raise MissingError("The true function is not finite at some of the points used for numerical integration.")
     return FunctionFit(values, sections * coefficients)

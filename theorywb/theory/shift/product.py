@@ -1,4 +1,4 @@
-"""The errors under test inputs for a product of kernels on the line, if both kinds of inputs have independent coordinates.
+"""The errors under test inputs for a product of kernels on the line, if all inputs have independent coordinates.
 
 A mode is then a product of one mode for each coordinate. Its eigenvalue and its mass are the products of theirs. So the
 masses, as a distribution of log λ, are the convolution of those on the line. They are first moved to an even grid of

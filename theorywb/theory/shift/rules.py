@@ -27,7 +27,11 @@ KnownTarget = Truth | Teacher | Labels
 _LINE_RULES = ((60, (8, 6, 5), 2), (400, (6, 5, 4), 8), (2500, (4, 3), 32))
 _FAINTEST = 1e-30  # a point of such a rule that has a smaller weight is left out
 
-_RANDOM_RIVALS = 3  # each is the union of this share of the random rules, of which the best is the union of all
+# The best random rule is the union of all the repetitions, and each rival is that of a part of them. A greater effort
+# doubles the time and gains little. Both numbers are tuned.
+_RANDOM_RIVALS = 3
+_MOST_RANDOM_EFFORT = 1
+
 _BATCH = 256  # rows of a kernel's matrix that are evaluated at once, which only limits the size of temporary arrays
 
 
@@ -49,9 +53,9 @@ class RivalRules:
             return [rule_of_rows(inputs)]
         if inputs.is_line:
             return self._on_the_line(effort)
-        rules = self._quadratures.at(effort)
         if not self._quadratures.is_random:
-            return rules
+            return self._quadratures.at(effort)
+        rules = self._quadratures.at(min(effort, _MOST_RANDOM_EFFORT))
         groups = [rules[start::_RANDOM_RIVALS] for start in range(_RANDOM_RIVALS)]
         return [_mean_of(group) for group in (rules, *groups)]
 
