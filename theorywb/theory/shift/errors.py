@@ -6,7 +6,6 @@ depends on z and the digits alone. Beyond the z that they reach, T is extrapolat
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
@@ -314,13 +313,15 @@ def _most_credible(candidates: list[Estimate]) -> Estimate:
     """Return the candidate with the least relative error, unless all are vague.
 
     A value that is far too large then has a relative error of only 1. So the least absolute error chooses the value,
-    and since that favours one that is too small, its error is widened to reach the median of the upper ends.
+    and since that favours one that is too small, its error is widened to reach the lower quartile of all the
+    candidates' upper ends.
     """
     best = min(candidates, key=_relative_error)
     if _relative_error(best) <= _VAGUE:
         return best
     narrowest = min(candidates, key=lambda candidate: candidate.error)
-    upper_end = statistics.median_high(abs(candidate.value) + candidate.error for candidate in candidates)
+    upper_ends = sorted(abs(candidate.value) + candidate.error for candidate in candidates)
+    upper_end = upper_ends[len(upper_ends) // 4]
     return Estimate(narrowest.value, max(narrowest.error, upper_end - abs(narrowest.value)))
 
 

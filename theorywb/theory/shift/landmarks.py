@@ -16,6 +16,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import cycle
 
 import mpmath as mp
 import numpy as np
@@ -40,10 +41,10 @@ from theorywb.theory.shift.modes import (
 )
 from theorywb.theory.shift.rules import KnownTarget, RivalRules, gram, values_of
 
-# For each stage, the most landmarks and the effort of the rules. Its rivals have a share of the landmarks. All the
-# sizes here are tuned, for accuracy against time.
+# For each stage, the most landmarks and the effort of the rules. Its rivals have these shares of the landmarks.
+# All the sizes here are tuned, for accuracy against time.
 _EFFORTS = ((300, 1), (700, 2))
-_FEWER_LANDMARKS = 0.5
+_RIVAL_SHARES = (0.5, 0.42, 0.35)
 # The relative error that does not justify the next stage. It is larger in the dimensions that have only random rules.
 _ENOUGH = 1e-5
 _ENOUGH_AT_RANDOM = 5e-3
@@ -61,7 +62,7 @@ _LEAST_PIVOT_OF_RIVAL = 1e-11  # the same for the rivals, if the landmarks are f
 
 # The leftover is taken as it is, with its whole size as the error, if it is below this share of T.
 _NEGLIGIBLE_LEFTOVER = 1e-6
-# The error of the model, as a share of the leftover that it takes to be learnt or unlearnt, whichever is less.
+# The error of the model, as a share of what it changes in the leftover or of what it leaves, whichever is less.
 _MODEL_ERROR = 0.25
 # Where only a small share h is not learnt, the model may be off by the factor h^−a. The power a is this number times
 # the dimension, up to the second number. These three were tuned on products of kernels, whose T is known accurately.
@@ -102,6 +103,10 @@ class _Leftover:
         The place of a test input within its cell matters at first, and is forgotten as the cell is learnt.
         """
         return float((self.test * shares + self.typical * (1 - shares)) @ shares) + self.outside
+
+    def changed(self, shares: np.ndarray) -> float:
+        """Return the sum of the sizes of the two terms by which `unlearnt` differs from its value at z = 0."""
+        return float((self.test + self.typical * shares) @ (1 - shares))
 
     def doubtful(self, shares: np.ndarray, rate: float, exponent: float) -> float:
         """Return the error from test inputs that lie where the training inputs are rare, of which a cell says little.
@@ -159,12 +164,12 @@ class _LandmarkModel(ShiftModel):
             return self.leftover.unlearnt(self._shares(self._rate(unlearnt_under_training, exponent), exponent))
 
         value = under_test(under_training.value)
-        learnt = abs(self.leftover.total - value)
+        rate = self._rate(under_training.value, exponent)
+        shares = self._shares(rate, exponent)
         inside = value - self.leftover.outside
         doubt = self._doubt(inside)
-        model_error = max(_MODEL_ERROR * min(learnt, inside), doubt * inside)
-        rate = self._rate(under_training.value, exponent)
-        from_rare_inputs = self.leftover.doubtful(self._shares(rate, exponent), rate, exponent)
+        model_error = max(_MODEL_ERROR * min(self.leftover.changed(shares), inside), doubt * inside)
+        from_rare_inputs = self.leftover.doubtful(shares, rate, exponent)
         if not derivative:
             ends = (under_test(under_training.value + side * under_training.error) for side in (-1, 1))
             return Estimate(value, max(abs(end - value) for end in ends) + model_error + from_rare_inputs)
@@ -231,18 +236,16 @@ class LandmarkShift:
         features = self._features(self._test.kernel, count)
         best = self._model(features, self._teacher_features(count), training_rules[0], test_rules[0])
 
-        fewer = int(_FEWER_LANDMARKS * count)
-        is_reduced = len(features.landmarks) > fewer
-        features = self._features(self._test.kernel, fewer) if is_reduced else _without_least_pivots(features)
-        teacher = self._teacher_features(fewer)
         # Rows of data have no rival rule, and then stand in for one.
-        rival_training_rules = training_rules[1:] or training_rules
-        rival_test_rules = test_rules[1:] or test_rules
+        rival_training_rules = cycle(training_rules[1:] or training_rules)
+        rival_test_rules = cycle(test_rules[1:] or test_rules)
         rivals = []
-        for index in range(max(len(rival_training_rules), len(rival_test_rules))):
-            training_rule = rival_training_rules[index % len(rival_training_rules)]
-            test_rule = rival_test_rules[index % len(rival_test_rules)]
-            rivals.append(self._model(features, teacher, training_rule, test_rule))
+        for share in _RIVAL_SHARES:
+            fewer = int(share * count)
+            is_reduced = len(features.landmarks) > fewer
+            reduced = self._features(self._test.kernel, fewer) if is_reduced else _without_least_pivots(features)
+            teacher = self._teacher_features(fewer)
+            rivals.append(self._model(reduced, teacher, next(rival_training_rules), next(rival_test_rules)))
         return ShiftStage(best, rivals, _ENOUGH if self._test.inputs.dim <= _MOST_GAUSS_DIM else _ENOUGH_AT_RANDOM)
 
     def _teacher_features(self, count: int) -> LandmarkFeatures | None:
