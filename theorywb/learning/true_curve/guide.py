@@ -13,6 +13,11 @@ only a simulation can measure it. Beyond the simulations it is continued along t
 With D(z) = Σ log(1 + zλ_k), the noise variance s and the ridge ρ, the predictions use the z that solves
 n = zD′(z) + ρz. The *share* zD′(z)/n is the part of the samples that is used up on learning one mode each. It is near 1
 while the noise hardly matters, and the excess is small once it is near 0.
+
+The error of a learner who saw evenly spread inputs is D′(z). If the test inputs have a distribution of their own, it is
+the function T(z) of `theory.shift` instead, while z and the share still come from the training inputs. Such test inputs
+may all lie in one place where training inputs are rare. Their excess then collapses once that place has been reached,
+which neither shape foresees. So there is a third, the *local* shape: the excess of the ε that solves ε = T(n/(ρ + ε)).
 """
 
 from __future__ import annotations
@@ -20,13 +25,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import mpmath as mp
 import sympy as sp
 
 from theorywb.base.errors import NoAnswerError
 from theorywb.base.estimate import STANDARD_ERRORS, Estimate
+from theorywb.base.roots import increasing_root
 from theorywb.theory.curves.curve import Curve, CurvePoint
 from theorywb.theory.curves.noise_free import is_below_all_use, most_modes
 from theorywb.theory.curves.ridge import RidgeRegression, effective_z
@@ -40,6 +46,18 @@ Answer = TypeVar("Answer")
 _SMALL_SHARE = 0.01
 
 _WORST_ERROR = 0.2  # tuned: a prediction whose evaluation has a larger relative error guides worse than none
+
+# The local shape is needed only roughly. In it, a ridge of 0 is replaced by this share of the trace, which is about the
+# least that doubles resolve.
+_DIGITS_OF_A_SHAPE = 3
+_LEAST_RIDGE = 1e-12
+
+
+class LocalShape(NamedTuple):
+    """A LocalShape is the `excess` of the local prediction under test inputs, and its `part` of that prediction."""
+
+    excess: mp.mpf
+    part: mp.mpf
 
 
 @dataclass(frozen=True)
@@ -99,6 +117,7 @@ class Guide:
     curve: Curve
     _bounds: dict[tuple[str, sp.Expr], Estimate | NoAnswerError] = field(default_factory=dict)
     _predictions: dict[tuple[str, sp.Expr], Prediction | NoAnswerError] = field(default_factory=dict)
+    _local_shapes: dict[sp.Expr, LocalShape | NoAnswerError] = field(default_factory=dict)
     _solutions: dict[sp.Expr, mp.mpf] = field(default_factory=dict)
 
     def bound(self, name: str, count: sp.Expr) -> Estimate:
@@ -111,6 +130,26 @@ class Guide:
     def prediction(self, name: str, count: sp.Expr) -> Prediction:
         """Return the prediction of mse, risk, truth_bias or truth_variance, or raise NoAnswerError."""
         return _remembered(self._predictions, (name, count), lambda: self._predict(name, self.curve.point(count)))
+
+    def local_shape(self, count: sp.Expr) -> LocalShape:
+        """Return the third shape of an excess under test inputs, or raise NoAnswerError."""
+        return _remembered(self._local_shapes, count, lambda: self._local_shape(self.curve.point(count)))
+
+    def _local_shape(self, at: CurvePoint) -> LocalShape:
+        T = self.curve.even_error
+        ridge = max(at.ridge.value, _LEAST_RIDGE * self._trace)
+
+        def samples_needed(z: mp.mpf) -> tuple[Estimate, None]:
+            return Estimate(z * (ridge + max(T(z).value, 0)), 0), None
+
+        lowest = at.n / (ridge + 2 * T(mp.mpf(0)).value)
+        z = increasing_root(samples_needed, at.n, lowest, 2 * at.n / ridge, _DIGITS_OF_A_SHAPE).value
+        error = T(z).value
+        to_first_order = -z * T(z, derivative=1).value * error / (ridge + error)
+        excess = max(error - T(at.n / ridge).value, to_first_order)
+        if not 0 < excess <= 2 * error:
+            raise NoAnswerError("The error under the test inputs is not known well enough at this n.")
+        return LocalShape(excess, excess / error)
 
     def _predict(self, name: str, at: CurvePoint) -> Prediction:
         ridge = at.ridge.value
@@ -125,7 +164,7 @@ class Guide:
             z = self._z(at)
             share = min(z * self._D(z, 1).value / at.n, mp.mpf(1))
 
-        tail_shape = self._D(at.n / self._trace, 1).value
+        tail_shape = self.curve.even_error(at.n / self._trace).value
         if name == "risk":
             value, excess = self._risk(at, share)
             tail_shape *= at.n  # the risk sums the losses of n steps
@@ -143,10 +182,10 @@ class Guide:
     def _bayes_error(self, at: CurvePoint, share: mp.mpf) -> tuple[Estimate, mp.mpf]:
         """Return Sollich's approximation D′(z), at z = (1 − share)n/s, and its excess over the bound D′(n/s)."""
         z = self._z(at)
-        error = self._D(z, 1)
+        error = self.curve.even_error(z)
         if share < _SMALL_SHARE:
-            return error, -z * self._D(z, 2).value * share
-        return error, error.value - self._D(at.n / at.s, 1).value
+            return error, -z * self.curve.even_error(z, derivative=1).value * share
+        return error, error.value - self.curve.even_error(at.n / at.s).value
 
     def _risk(self, at: CurvePoint, share: mp.mpf) -> tuple[Estimate, mp.mpf]:
         """Return the predicted risk, and its excess over the upper bound D(n/s)/2.
@@ -170,7 +209,7 @@ class Guide:
 
     @cached_property
     def _regression_on_the_prior(self) -> RidgeRegression:
-        return RidgeRegression(self.curve.source, self.curve.sums, None, self.curve.digits)
+        return replace(self.curve, target=None).regression
 
     def _z(self, at: CurvePoint) -> mp.mpf:
         if at.count not in self._solutions:

@@ -7,13 +7,15 @@ used.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from theorywb.base.errors import InputError, LimitError, suggestion
+from theorywb.model.inputs import Inputs, Sample
+from theorywb.model.inputs.base import Probes
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.markov import StateSpace, state_space
 from theorywb.output.curves import count_text
@@ -37,6 +39,7 @@ _SEARCH_SECONDS = 0.3  # roughly what it costs to look for features, which is no
 _MOST_CHECKED_CELLS = 100  # at whose points a state-space form is checked for rounding
 _PIVOT_CANDIDATES_PER_CELL = 4  # and as many trial points, on which the remainder is measured
 _MOST_PIVOT_CANDIDATES = 1500  # from all the cells together, but each keeps at least one
+_MOST_PROBED_ROWS = 5000  # as many as the `probes` of more test rows would be
 
 
 @dataclass(frozen=True)
@@ -44,11 +47,13 @@ class EngineChooser:
     """An EngineChooser finds the engines for the problem of a `sampler`, at the noise variance `noise`.
 
     The `cells` lead the searches to narrow features and rare inputs, where a structure might otherwise fail unseen.
+    `cells_of_tests` do the same for the sampler's test inputs, and are None if it has none of their own.
     """
 
     sampler: Sampler
     cells: Cells
     noise: float
+    cells_of_tests: Cells | None = None
 
     def cheapest(self, work: Workload, n: int, replicates: int | None, only: str | None) -> Engine:
         """Return the quickest engine that can take n inputs, or the one named `only`. Raises InputError if none can."""
@@ -81,14 +86,25 @@ class EngineChooser:
         yield DenseEngine(self.noise, self._kernel)
         if only == DenseEngine.name or (n <= _FEW_INPUTS and only is None):
             return
-        form = self._state_space
+        form = self.state_space
         if form:
             yield MarkovEngine(self.noise, form)
         if work.has_multiplicities:
             return
         # With a state of one entry, the Markov engine is about as cheap as a single feature.
         if only or not form or form.order > 1:
-            yield LowRankEngine(self.noise, self._features).trimmed_for(min(n, BEYOND_EVERY_ENGINE))
+            yield from self._low_rank_engines(work, min(n, BEYOND_EVERY_ENGINE))
+
+    def _low_rank_engines(self, work: Workload, n: int) -> Iterator[LowRankEngine]:
+        """Yield the engine whose features hold at all the inputs, and perhaps one that leaves out the test inputs.
+
+        Those may be spread too widely for any few features. The second engine has a bound only on the variances.
+        """
+        everywhere = LowRankEngine(self.noise, self._features).trimmed_for(n)
+        yield everywhere
+        needs_only_variances = not work.has_truth and not work.rule_count
+        if self.cells_of_tests is not None and needs_only_variances and n > everywhere.largest_n():
+            yield LowRankEngine(self.noise, self._training_features, reaches_tests=False).trimmed_for(n)
 
     def _refusal(self, engines: list[Engine], n: int) -> InputError:
         """Return the error for an n that none of these engines can do. There are none if `markov` was asked in vain."""
@@ -98,9 +114,10 @@ class EngineChooser:
             )
         best = max(engines, key=lambda engine: engine.largest_n())
         if isinstance(best, DenseEngine):
+            where = "both the training and the test inputs" if self.sampler.test else "this density"
             why = (
                 "The fast simulation methods need a kernel that is Gauss–Markov, or that has a low numerical rank at "
-                "this noise variance and under this density. This kernel is neither"
+                f"this noise variance and under {where}. This kernel is neither"
             )
         else:
             why = f"That would exceed the memory or the precision of the {best.name} simulation method"
@@ -114,7 +131,7 @@ class EngineChooser:
         return self.sampler.kernel
 
     @cached_property
-    def _state_space(self) -> StateSpace | None:
+    def state_space(self) -> StateSpace | None:
         """The kernel's state-space form, valid out to the farthest point that can be drawn; None if there is none."""
         sampler = self.sampler
         spread = sampler.problem.inputs.ascending_points()
@@ -123,26 +140,71 @@ class EngineChooser:
         all_cells = np.arange(len(self.cells.masses))
         in_cells = sampler.fixed_points(self.cells, all_cells[:: 1 + len(all_cells) // _MOST_CHECKED_CELLS])
         extremes = sampler.draw_in_cells(self.cells, all_cells[[0, -1]], np.array([[0.0, 1.0]]))[0]
-        return state_space(self._kernel, np.unique(np.concatenate([spread - sampler.origin, in_cells, extremes])))
+        points = [spread - sampler.origin, in_cells, extremes]
+        if self.cells_of_tests is not None:
+            points.append(self._test_inputs_to_check(self.cells_of_tests))
+        return state_space(self._kernel, np.unique(np.concatenate(points)))
+
+    def _test_inputs_to_check(self, cells: Cells) -> np.ndarray:
+        """Return test inputs on the line, among which are the least and the greatest that can be drawn."""
+        sampler = self.sampler
+        all_cells = np.arange(len(cells.masses))
+        in_cells = sampler.fixed_test_inputs(cells, all_cells[:: 1 + len(all_cells) // _MOST_CHECKED_CELLS])
+        extremes = sampler.draw_test_inputs(cells, all_cells[[0, -1]], np.array([[0.0, 1.0]]))[0]
+        spread = sampler.tested.inputs.ascending_points()
+        return np.concatenate([in_cells, extremes, [] if spread is None else spread - sampler.origin])
 
     @cached_property
     def _features(self) -> CholeskyFeatures:
         """The kernel's features, from a pivoted Cholesky factorisation.
 
-        Its pivots are picked among the *candidates*, and its mean remainder is measured on other, *trial* points. Both
-        come from the inputs' own `probes` and from the cells. Either source has weights that add up to 1, so each
-        counts half in that mean.
+        Its pivots are picked among the *candidates*, and its mean remainder is measured on other, *trial* points. Test
+        inputs of their own add to both, so that the features hold there too.
         """
-        sampler = self.sampler
-        masses = self.cells.masses
+        if self.cells_of_tests is None:
+            return self._training_features
+        with np.errstate(all="ignore"):
+            both_kinds = zip(self._training_probes(), self._probes_of_tests(self.cells_of_tests), strict=True)
+            return CholeskyFeatures.build(self._kernel, *map(np.concatenate, both_kinds))
+
+    @cached_property
+    def _training_features(self) -> CholeskyFeatures:
+        with np.errstate(all="ignore"):
+            return CholeskyFeatures.build(self._kernel, *self._training_probes())
+
+    def _training_probes(self) -> Probes:
+        return self._probes(self.sampler.problem.inputs, self.cells, self.sampler.fixed_points)
+
+    def _probes(
+        self, inputs: Inputs, cells: Cells, points_in: Callable[[Cells, np.ndarray, int], np.ndarray]
+    ) -> Probes:
+        """Return candidates and trial points, from the inputs' own `probes` and from their cells.
+
+        Either source has weights that add up to 1, so each counts half in a mean.
+        """
+        masses = cells.masses
         per_cell = max(1, min(_PIVOT_CANDIDATES_PER_CELL, _MOST_PIVOT_CANDIDATES // len(masses)))
         which = np.repeat(np.arange(len(masses)), per_cell)
-        with np.errstate(all="ignore"):
-            spread = sampler.problem.inputs.probes()
-            candidates = [spread.everywhere - sampler.origin, sampler.fixed_points(self.cells, which, key=1)]
-            trial = [spread.trial - sampler.origin, sampler.fixed_points(self.cells, which, key=2)]
-            weights = np.concatenate([spread.weights, masses[which] / per_cell]) / 2
-            return CholeskyFeatures.build(self._kernel, np.concatenate(candidates), np.concatenate(trial), weights)
+        spread = inputs.probes()
+        candidates = [spread.everywhere - self.sampler.origin, points_in(cells, which, 1)]
+        trial = [spread.trial - self.sampler.origin, points_in(cells, which, 2)]
+        weights = np.concatenate([spread.weights, masses[which] / per_cell]) / 2
+        return Probes(np.concatenate(candidates), np.concatenate(trial), weights)
+
+    def _probes_of_tests(self, cells: Cells) -> Probes:
+        """Return candidates and trial points among the test inputs. A few thousand rows all serve as both.
+
+        Where the prior variance is larger than at the training inputs, the error is larger in about that proportion.
+        So the remainder there counts for less.
+        """
+        sampler = self.sampler
+        inputs = sampler.tested.inputs
+        if isinstance(inputs, Sample) and len(inputs.points) <= _MOST_PROBED_ROWS:
+            rows = inputs.points - sampler.origin
+            probes = Probes(rows, rows, inputs.shares)
+        else:
+            probes = self._probes(inputs, cells, sampler.fixed_test_inputs)
+        return probes._replace(weights=probes.weights / sampler.excess_of_test_variance)
 
 
 def _ends_search(engine: Engine, work: Workload, n: int, replicates: int | None) -> bool:
