@@ -174,3 +174,15 @@ def notes_on_gaps(reasons: Mapping[str, str], shown: Collection[str]) -> list[st
         explanation = f"For each of these: {reason}" if len(names) > 1 else reason
         notes.append(f"{opening} {', '.join(names)}. {explanation}")
     return notes
+
+
+def brief_notes_on_gaps(
+    reasons: Mapping[str, str], shown: Collection[str], not_carried_over: Collection[str]
+) -> list[str]:
+    """Return `notes_on_gaps`, with one sentence for all the quantities that do not carry over to the test inputs."""
+    notes = notes_on_gaps({name: reason for name, reason in reasons.items() if name not in not_carried_over}, shown)
+    if not_carried_over:
+        notes.append(
+            f"{len(not_carried_over)} other quantities do not carry over to these test inputs; --verbose says why."
+        )
+    return notes
