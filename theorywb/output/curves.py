@@ -26,7 +26,7 @@ from theorywb.output import latex as tex
 from theorywb.output.blocks import Block, Paragraph
 from theorywb.output.curve_columns import CHIEF_QUANTITIES, ShownCount, ShownQuantity, in_reading_order
 from theorywb.output.curve_latex import curve_tables
-from theorywb.output.curve_summary import CurveLayout, notes_on_error_kinds, notes_on_gaps
+from theorywb.output.curve_summary import CurveLayout, brief_notes_on_gaps, notes_on_error_kinds, notes_on_gaps
 from theorywb.output.labels import Kind as Kind
 from theorywb.output.labels import QuantityLabel, own_label
 from theorywb.output.numerals import SUMMARY_DIGITS, note_on_errors, short_text
@@ -144,6 +144,7 @@ class Curves(Result):
     _shown_digits: int = SUMMARY_DIGITS  # in the summary and in LaTeX; those that the user asked for, if any
     _are_named: bool = False  # whether the user chose the quantities, so that no summary may leave one out
     _advice: str = ""  # a sentence with which the summary closes
+    _not_carried_over: tuple[str, ...] = ()  # the quantities that test inputs rule out, which the summary only counts
 
     @property
     def n(self) -> np.ndarray:
@@ -240,7 +241,7 @@ class Curves(Result):
         """Return the quantities in the layout that suits the number of n, and below them how to read the numbers."""
         layout = self._layout()
         available = [quantity.name for quantity in layout.quantities]
-        gaps = notes_on_gaps(self.reasons, available)
+        gaps = brief_notes_on_gaps(self.reasons, available, self._not_carried_over if available else ())
         if not available:
             return [Paragraph(self.title, "bold"), *map(Paragraph, gaps)]
 

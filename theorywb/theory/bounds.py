@@ -144,6 +144,9 @@ def bounds(
         curves = _certified_curves(question, counts, names, digits, are_named=quantities is not None)
     else:
         curves = curves_of(question, counts, names, digits)
+    if question.test and quantities is None:
+        ruled_out = (name for name in names if name in QUANTITIES and not QUANTITIES[name].under_test)
+        curves = replace(curves, _not_carried_over=tuple(ruled_out))
     return replace(curves, _are_named=quantities is not None, _advice=_advice(question, likelihood))
 
 

@@ -152,3 +152,11 @@ def test_digits_beyond_double_precision_get_a_notice():
     with pytest.warns(tw.Notice, match="double precision"):
         curves = tw.bounds(**AT_THE_END, n=400, noise_variance=1, digits=30, quantities="mse_lower")
     assert values(curves, "mse_lower") == pytest.approx([np.tanh(20) / 20], rel=1e-11)
+
+
+def test_the_summary_has_one_note_for_the_quantities_that_do_not_carry_over():
+    curves = tw.bounds(**AT_THE_END, n=400, noise_variance=1)
+    summary = " ".join(str(curves).split())
+    assert summary.index("mse_lower") < summary.index("other quantities do not carry over")
+    assert "information" not in summary
+    assert "training inputs alone" in curves.reasons["information"]

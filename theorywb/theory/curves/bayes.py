@@ -20,7 +20,6 @@ import numpy as np
 
 from theorywb.base.errors import MissingError, NoProofError
 from theorywb.base.estimate import Estimate
-from theorywb.base.roots import increasing_root
 from theorywb.formulas.evaluate import as_mpf
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.refiner import Refiner
@@ -28,7 +27,7 @@ from theorywb.spectra.core.safety import disagreement
 from theorywb.spectra.core.source import Source
 from theorywb.theory.curves.gain import WorstCaseGain
 from theorywb.theory.curves.local import LocalBounds
-from theorywb.theory.curves.ridge import effective_z
+from theorywb.theory.curves.ridge import effective_z, upper_continuous_z
 
 # The relative rounding error that is allowed for in a sum over modes that were computed in doubles. It is a margin of
 # some 500 units in the last place, and is not derived.
@@ -195,15 +194,7 @@ class BayesLearner:
 
     def mse_uc(self, n: mp.mpf) -> Estimate:
         """Return the upper continuous approximation of the error: D′(z) at the z with sz + D(z) = n."""
-
-        def left_side_and_slope(z: mp.mpf) -> tuple[Estimate, mp.mpf]:
-            return self.D(z, 0) + self.s * z, self.s + self.D(z, 1).value
-
-        # D(z) lies between 0 and z times the trace. Twice the trace leaves room for its error.
-        low = n / (self.s + 2 * self.trace.value)
-        high = n / self.s
-        z = increasing_root(left_side_and_slope, n, low, high, self.digits, self.sums.needs_proof)
-        return self._slope_at(z)
+        return self._slope_at(upper_continuous_z(self.sums, n, self.s, self.digits))
 
     def _slope_at(self, z: Estimate) -> Estimate:
         """Return D′ at a z that has an error. D′ falls and zD′ rises, so D′ changes by a smaller factor than z."""
