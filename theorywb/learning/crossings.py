@@ -56,7 +56,7 @@ def counts_by_search(question: Question, target: sp.Expr) -> SampleCounts:
 
 
 def _refuse_target_below_the_limit(curve: Curve, target: mp.mpf) -> None:
-    """Raise NoAnswerError if test inputs keep an error above the target, however much is seen of the training inputs."""
+    """Raise NoAnswerError if the error at the test inputs stays above the target, however large n is."""
     if curve.test_errors is None or curve.target is not None:
         return
     limit = None
@@ -64,8 +64,8 @@ def _refuse_target_below_the_limit(curve: Curve, target: mp.mpf) -> None:
         limit = curve.test_errors.irreducible_error
     if limit is not None and limit.value - limit.error >= target:
         raise NoAnswerError(
-            f"No number of samples brings the error down to the target. It never falls below {mp.nstr(limit.value, 3)}, "
-            "because the training inputs do not determine the function at the test inputs."
+            "No number of samples brings the error down to the target. It never falls below about "
+            f"{mp.nstr(limit.value, 3)}, because the training inputs do not determine the function at the test inputs."
         )
 
 

@@ -202,7 +202,7 @@ def _counts_by_theory(question: Question, target: sp.Expr, needs_proof: bool) ->
     if needs_proof:
         raise NoProofError(
             "The number of samples can be certified only on average over the prior, for a constant noise variance "
-            "above 0 and without another ridge."
+            "above 0, and without another ridge or other test inputs."
         )
     return counts_by_search(question, target)
 

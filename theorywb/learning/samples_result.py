@@ -237,6 +237,8 @@ class Samples(Result):
 
         lower, approximation, upper = self._quantities
         bound = "proved given the spectrum" if self.supported_n is None else "a bound estimated from the rows"
+        if self._question.test and self.supported_n is None:
+            bound = "a bound whose numerical error is estimated"
         notes = self.notes
         if self.proof:
             bound = "proved"

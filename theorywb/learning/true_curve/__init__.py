@@ -10,5 +10,5 @@ value comes from the first of these sources that applies, and never leaves its p
 
 Start with `evaluation`, which makes that choice. `anchors` decides where to simulate and for how long. `guide` has what
 the theory says, which `interpolation` and `extrapolation` use to give `ranges`.
-`ridgeless` knows when a mean is infinite.
+`under_test` adapts the extrapolation to test inputs of another distribution. `ridgeless` knows when a mean is infinite.
 """

@@ -2,9 +2,9 @@
 
 Suppose that the anchors show a large error, because few training inputs have come near the test inputs. If the test
 inputs all lie in one rare place, that place will be reached at some n, and the excess over the base then collapses. If
-they spread over a whole tail, some of them are never reached, and the excess lasts. The anchors cannot tell which is the
-case. So the rule of `extrapolation` is applied twice, with the tail's shape and with the local shape of `guide`, and
-the range covers both results.
+they spread over a whole tail, some of them are never reached, and the excess lasts. The anchors cannot tell which is
+the case. So the rule of `extrapolation` is applied twice, with the tail's shape and with the local shape of `guide`,
+and the range covers both results.
 """
 
 from __future__ import annotations
