@@ -65,7 +65,10 @@ def _on_named_constants(group: RateGroup, shown: sp.Basic) -> list[Sentence]:
         sentences.append(say("{} is a positive constant whose value is not known.", UNKNOWN_CONSTANT))
     if UNKNOWN_FACTOR in symbols:
         sentences.append(
-            say("{} stays between two positive constants, which are not known, so only the order is.", UNKNOWN_FACTOR)
+            say(
+                "Only the order is known: the factor {} stays between two positive constants.",
+                UNKNOWN_FACTOR,
+            )
         )
     if UNLEARNT in symbols:
         sentences.append(

@@ -297,6 +297,7 @@ class LargeN:
         """Return the rate of a formula from the laws of its ingredients. It is 0 only if the formula is exactly 0."""
         law = LawFinder(self).law_of(expr)
         if law is None:
+            self._require_rates_under_test(expr)
             raise MissingError(
                 "No leading term could be derived from the asymptotic formulas for the sums and quantities in the "
                 "definition."
@@ -310,6 +311,12 @@ class LargeN:
         theorem = replace(self._theorem_behind(expr), is_proved=law.is_proved)
         basis: Basis = "fitted" if law.is_fitted else "derived"
         return self._new_rate(name, rounding.rounded(law.formula(N), N), theorem, basis, rounding.printed_error)
+
+    def _require_rates_under_test(self, expr: sp.Expr) -> None:
+        """Raise MissingError if the test inputs leave a named quantity in a formula without a rate."""
+        for name in sorted(quantity.name for quantity in expr.atoms(AppliedUndef)):
+            if self.question.test and name in self.reasons:
+                raise MissingError(f"The definition contains {name}, which has no rate. {self.reasons[name]}")
 
     def _theorem_behind(self, expr: sp.Expr) -> Theorem:
         """Return the results on which the law of a user's formula rests."""

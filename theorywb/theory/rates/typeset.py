@@ -60,7 +60,9 @@ def _statement(group: RateGroup, constants: dict[sp.Expr, sp.Expr], room: TextWi
     limit = room_for_a_term(group.symbol, room, is_in_cases=has_cases)
 
     def written(formula: sp.Expr) -> sp.Expr:
-        terms = sp.Add.make_args(with_short_decimals(formula))
+        shortened = with_short_decimals(formula)
+        is_limit_of_a_bound = group.sign in ("≤", "≥") and not formula.has(N)  # it gets a single factor 1 + o(1)
+        terms = (shortened,) if is_limit_of_a_bound else sp.Add.make_args(shortened)
         return sp.Add(*(_fitted_term(term, group.sign, constants, limit) for term in terms))
 
     if has_cases:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from theorywb.algebra.conditions import Condition
+from theorywb.algebra.exact import factor
 from theorywb.algebra.orders import Order
 from theorywb.algebra.region_points import completed
 from theorywb.algebra.regions import assuming
@@ -34,6 +35,7 @@ from theorywb.theory.rates.shifted.hermite import hermite_law
 from theorywb.theory.rates.shifted.law import UNKNOWN_FACTOR, ErrorLaw, ParameterCase, UnknownOrderError
 from theorywb.theory.rates.shifted.line import KinkOnLine
 from theorywb.theory.rates.shifted.local import LocalVariance
+from theorywb.theory.rates.shifted.means import converges_with_margin
 from theorywb.theory.rates.shifted.products import product_law
 from theorywb.theory.rates.shifted.space import KinkInSpace, find_kink_in_space
 from theorywb.theory.rates.shifted.unlearnt import DIGITS_OF_EXTRAPOLATION, with_extrapolated_limit
@@ -179,8 +181,13 @@ class _LawChoice:
             law = product_law(test, self.case) or self._law_in_space()
         if law is None or law.holds_for_true_error:
             return law
-        is_as_in_training = all(law.order == Order(LocalVariance(kink).a - 1) for kink in law.kinks)
-        return self._with_true_error(law) if is_as_in_training else law
+        a = LocalVariance(law.kinks[0]).a
+        if law.order != Order(factor(a - 1)):  # the tails decide the rate, and there the observations are few
+            return law
+        has_constant_variance = training.constant_variance(test.kernel) is not None
+        if has_constant_variance and converges_with_margin(training, test.inputs, a, self.case):
+            return replace(law, holds_for_true_error=True)
+        return self._with_true_error(law)
 
     def _law_in_space(self) -> ErrorLaw | None:
         test = self.test
@@ -196,7 +203,7 @@ class _LawChoice:
         The true error exceeds its lower bound at every input. So the excess under g is at most sup g/f times that under
         f, which is of a lower order. The test is made on a copy of the case, so that it adds no condition to the law.
         """
-        copy = replace(self.case, conditions=list(self.case.conditions))
+        copy = self.case.copy()
         is_bounded = trends_of_ratio(self.test, copy) <= {-1} and copy.conditions == self.case.conditions
         exponent, logs, log_logs = law.order
         logdet_order = Order(exponent + 1, logs if exponent != -1 else logs + 1, log_logs)

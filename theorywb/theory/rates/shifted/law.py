@@ -85,6 +85,10 @@ class ParameterCase:
     region: ParameterRegion
     conditions: list[Condition] = field(default_factory=list)
 
+    def copy(self) -> ParameterCase:
+        """Return the same case, in which further decisions do not narrow this one."""
+        return replace(self, conditions=list(self.conditions))
+
     def at_sample(self, formula: sp.Expr) -> sp.Expr:
         return substituted(sp.S(formula), self.values)
 

@@ -22,6 +22,7 @@ from theorywb.theory.rates.shifted.supports import (
     normal_moments,
 )
 
+_MARGIN = sp.Rational(1, 10**9)  # any positive number would do, and a tiny one excludes the fewest problems
 _WIDEST_MEAN = 0.05  # a mean with a larger relative error may be that of a divergent integral; tuned
 
 
@@ -37,6 +38,27 @@ def mean_of_power(
     f = joint_density(training, case)
     mean = _mean_of(weight * power(f.formula, exponent), test)
     return IntegralValue(mean.formula, mean.relative_error + f.relative_error)
+
+
+def converges_with_margin(training: Inputs, test: Inputs, a: sp.Expr, case: ParameterCase) -> bool:
+    """Say whether a finite mean of f^(a − 1) is known to stay finite in the tails if the exponent is a little lower.
+
+    By Markov's inequality, the test inputs at which nf is below some small power of n then have a mass of a lower order
+    than n^(a − 1). All the others have many observations nearby, so the true error is asymptotic to its lower bound.
+    """
+    if normal_moments(training) and normal_moments(test):  # the mean is finite on an open set of exponents
+        return True
+    if not training.independent_densities or not test.independent_densities:
+        return False
+    copy = case.copy()
+    for pair in dict.fromkeys(zip(training.independent_densities, test.independent_densities, strict=True)):
+        pieces = CutLine.of(*pair, copy).pieces
+        for end in (end for piece in pieces if piece.g != 0 for end in piece.ends if end.place.is_infinite):
+            f = end.leading(end.piece.f)
+            g = end.leading(end.piece.g)
+            if f is None or g is None or end.divergence_of(g * f ** (a - 1 - _MARGIN), copy) != -1:
+                return False
+    return True
 
 
 def _by_axes(training: Inputs, test: Inputs, exponent: sp.Expr, case: ParameterCase) -> IntegralValue | None:

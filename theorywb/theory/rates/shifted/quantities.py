@@ -37,8 +37,8 @@ _TRUE_ERROR = Theorem(
     is_proved=True,
 )
 _NO_TRUE_ERROR = (
-    "The true error is known to have the leading term of mse_lower only if the test inputs are seldom far out in the "
-    "tails of the training density. For this problem, mse_lower gives only a lower bound on its rate."
+    "For this problem the true error is not known to have the leading term of mse_lower, which therefore gives only a "
+    "lower bound on its rate."
 )
 
 

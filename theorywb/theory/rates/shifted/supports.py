@@ -18,6 +18,7 @@ from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import X
 from theorywb.intervals.box_supremum import box_supremum
 from theorywb.intervals.line_function import LineFunction
+from theorywb.intervals.quadrature import composite, grid
 from theorywb.model.densities.density import Density
 from theorywb.model.inputs import Ball, CorrelatedNormal, Inputs, Joint, Sphere
 from theorywb.model.kernels.kernel import Kernel
@@ -45,7 +46,8 @@ def mean_under(inputs: Inputs, function: sp.Expr) -> tuple[float, float]:
     mean = inputs.trace(Kernel(function, space=Space(inputs.dim)))
     error = mean.error * _STANDARD_ERRORS if mean.error_kind == "standard_error" else mean.error
     value = float(mean.value)
-    if inputs.has_gauss_rule and inputs.dim in _GAUSS_ORDERS and not function.has(*CHOICES):
+    has_rule = inputs.has_gauss_rule or (inputs.independent_densities and inputs.is_bounded)
+    if has_rule and inputs.dim in _GAUSS_ORDERS and not function.has(*CHOICES):
         # That mean misses no narrow peak, but has few digits. Gauss rules supply more, if they agree with it.
         order = _GAUSS_ORDERS[inputs.dim]
         coarse = _gauss_mean(inputs, function, order // 2)
@@ -57,7 +59,15 @@ def mean_under(inputs: Inputs, function: sp.Expr) -> tuple[float, float]:
 
 
 def _gauss_mean(inputs: Inputs, function: sp.Expr, order: int) -> float:
-    points, weights = inputs.gauss_rule(order)
+    """Return the mean by the inputs' own Gauss rule, or for independent inputs in a box by that of Gauss–Legendre."""
+    if inputs.has_gauss_rule:
+        points, weights = inputs.gauss_rule(order)
+    else:
+        densities = inputs.independent_densities
+        rules = [composite(np.array([density.lower, density.upper], dtype=float), order) for density in densities]
+        points = grid([nodes for nodes, _ in rules])
+        by_axis = [plain * density(nodes) for (nodes, plain), density in zip(rules, densities, strict=True)]
+        weights = grid(by_axis).prod(axis=1)
     values = floats(function, dict(zip(coordinates_of(inputs), points.T, strict=True)))
     return float((weights * values).sum() / weights.sum())
 
