@@ -197,6 +197,29 @@ def test_rows_count_each_end_for_what_it_is(count):
     assert at(leading("ou(2)", UNIFORM, np.linspace(0, 1, count)), 1) == pytest.approx((count + 2) / (2 * count))
 
 
+@pytest.mark.parametrize(("density", "exponent", "place"), [(UNIFORM, 1, "1"), ("beta(2, 1)", 2, "0")])
+def test_the_true_error_at_an_end_against_simulation(density, exponent, place):
+    """The inputs are filtered in their order, towards the test input. Their distribution function is x^exponent."""
+    n = 20_000
+    inputs = np.random.default_rng(0).random((n, 50)) ** (1 / exponent)
+    distances = np.sort(abs(inputs - float(place)), axis=0)[::-1]
+    variance = np.ones(50)
+    for step in -np.diff(distances, axis=0, append=0):
+        variance = 1 - np.exp(-2 * step) * (1 - variance / (1 + variance))
+    found = leading("ou(1)", density, f"point({place})", quantity="mse")
+    assert at(found, n) == pytest.approx(variance.mean(), rel=0.05)
+
+
+def test_densities_that_are_python_functions():
+    def by_functions(f, **options):
+        return tw.rate("wiener", f, domain=(0, 1), test_density=UNIFORM, noise_variance=1, **options)["mse_lower"]
+
+    rate = by_functions(lambda x: 2 * x)
+    assert at(rate.leading, 2) == pytest.approx(1 / 2, rel=rate.relative_error)
+    assert by_functions(lambda x: 4 * x**3).leading is None  # the integral diverges
+    assert by_functions(lambda x: 2.0 * (x < 0.5)).leading is None
+
+
 def test_a_periodic_kernel_sees_beyond_the_support():
     kernel = "exp(-abs(sin(pi*(x - y))))"
     assert leading(kernel, "beta(2, 2)", "point(13/4)") == leading(kernel, "beta(2, 2)", "point(1/4)")

@@ -9,6 +9,7 @@ D has without test inputs. Start with `law`, which has the records, and `choose`
         pieces            the intervals on which both densities and the kink are smooth
         places            a single test input, and a zero of f that decides the rate
         tails             a test density with heavier tails than f
+    callables         the same, if a density is a Python function
     space             a kernel with a kink in several dimensions, with the help of
         supports          the formula of f there, and whether g reaches beyond it
         means             the mean of a power of f under g

@@ -29,6 +29,7 @@ from theorywb.spectra.laws.parameters import is_valid
 from theorywb.theory.growth.search import with_short_constant
 from theorywb.theory.question import Question
 from theorywb.theory.rates.closing import CLOSING, bounds_close
+from theorywb.theory.rates.shifted.callables import has_callable_density, law_by_quadrature
 from theorywb.theory.rates.shifted.comparable import order_of_training_error, trends_of_ratio
 from theorywb.theory.rates.shifted.finite_rank import finite_rank_law
 from theorywb.theory.rates.shifted.hermite import hermite_law
@@ -174,6 +175,8 @@ class _LawChoice:
             )
         if test.kernel.expr is None:
             return None
+        if has_callable_density(test):
+            return law_by_quadrature(test, self.case)
         if training.is_line:
             on_line = KinkOnLine.read(test.kernel, test.training.density, test.inputs, self.case)
             law = on_line.law() if on_line else None

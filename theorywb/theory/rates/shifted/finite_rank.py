@@ -16,7 +16,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -51,6 +51,10 @@ _LIMIT = Theorem(
     "test inputs. Its weight is never learnt, so the error tends to the variance that this leaves.",
     is_proved=True,
 )
+_ROWS_AS_THEY_ARE = (
+    "The constant is that for training inputs drawn from the rows themselves. For the population from which the rows "
+    "came, it has a sampling error, which is not included."
+)
 
 _BITS = 512  # in which moments are rounded to fractions, and ranks are read
 _ROUNDING = 1e-140  # the relative error of such a moment: a margin above 2^−512
@@ -75,19 +79,27 @@ def finite_rank_law(test: ProblemUnderTest, case: ParameterCase) -> ErrorLaw | N
     expansion = FeatureExpansion.read(kernel, by_coordinate=False)
     if expansion is None:
         return None
+    law = _law_of_features(expansion, test, case)
+    training = test.training.inputs
+    is_sample = training.is_discrete and training.exact_rule is None
+    return replace(law, notes=(_ROWS_AS_THEY_ARE,)) if is_sample else law
+
+
+def _law_of_features(expansion: FeatureExpansion, test: ProblemUnderTest, case: ParameterCase) -> ErrorLaw:
     features = [sp.Mul(*(function for _, function in factors)) for factors in expansion.functions]
     size = len(features)
     prior = sp.Matrix(size, size, lambda i, j: expansion.coefficients.get((i, j), sp.S.Zero))
-    moments = [_moments_under(inputs, features, case) for inputs in (test.training.inputs, test.inputs)]
+    of_training = _moments_under(test.training.inputs, features, case)
+    of_test = _moments_under(test.inputs, features, case)
 
-    matrices = [prior, *(moment.matrix for moment in moments)]
-    error = max(moment.error for moment in moments)
+    matrices = [prior, of_training.matrix, of_test.matrix]
+    error = max(of_training.error, of_test.error)
     is_rational = all(entry.is_Rational for matrix in matrices for entry in matrix)
     if not is_rational and (error or size > _MOST_FEATURES_IN_SYMBOLS):
-        require_values(sp.Tuple(*(matrix.as_immutable() for matrix in matrices)), kernel.space)
+        require_values(sp.Tuple(*(matrix.as_immutable() for matrix in matrices)), test.kernel.space)
         matrices = [matrix.applyfunc(_as_fraction) for matrix in matrices]
         error = max(error, _ROUNDING)
-    return _RegressionLimit(case, moments[0].error, error).law(*matrices)
+    return _RegressionLimit(case, of_training.error, error).law(*matrices)
 
 
 @dataclass(frozen=True)

@@ -138,14 +138,7 @@ def summed(laws: Iterable[ErrorLaw], case: ParameterCase) -> ErrorLaw:
     terms = [law for law in laws if law.constant != 0]
     if not terms:
         return EXACTLY_ZERO
-    leaders = terms[:1]
-    for law in terms[1:]:
-        comparison = case.compare_orders(law.order, leaders[0].order)
-        if comparison > 0:
-            leaders = [law]
-        elif comparison == 0:
-            leaders.append(law)
-
+    leaders = _of_highest_order(terms, case)
     constant = sp.Add(*(law.constant for law in leaders))
     is_known = not constant.has(UNKNOWN_FACTOR)
     first = leaders[0]
@@ -157,3 +150,14 @@ def summed(laws: Iterable[ErrorLaw], case: ParameterCase) -> ErrorLaw:
         holds_for_true_error=first.has_positive_limit or all(law.holds_for_true_error for law in terms),
         notes=tuple(dict.fromkeys(note for law in leaders for note in law.notes)),
     )
+
+
+def _of_highest_order(laws: list[ErrorLaw], case: ParameterCase) -> list[ErrorLaw]:
+    leaders = laws[:1]
+    for law in laws[1:]:
+        comparison = case.compare_orders(law.order, leaders[0].order)
+        if comparison > 0:
+            leaders = [law]
+        elif comparison == 0:
+            leaders.append(law)
+    return leaders

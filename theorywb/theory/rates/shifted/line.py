@@ -64,31 +64,11 @@ class KinkOnLine:
     def read(kernel: Kernel, training: Density, test: Inputs, case: ParameterCase) -> KinkOnLine | None:
         """Return None if the kernel shows no kink at x = y. Raises MissingError if it has as sharp a kink elsewhere."""
         reach = reach_of(test)
-        lower, upper = hull_of(training, reach, case)
-        period = period_of(kernel)
-        if period is not None and case.compare(upper - lower, period) < 0:
-            period = None  # no two inputs are a period apart
-        if period is not None:
-            require_values(sp.Tuple(period, training.lower), kernel.space)
-            lower = training.lower
-            upper = lower + period
-
-        values = {name: value for name, value in case.values.items() if name in kernel.parameters}
-        survey = KernelSurvey(kernel, [(case.at_sample(lower), case.at_sample(upper))], values)
-        terms = survey.local_terms()
-        if not terms:
+        kink, period = read_kink(kernel, training, reach, case)
+        if kink is None:
             return None
-        kink = Kink(terms[:1], kernel)
-        on_hull = Problem(kernel, Line(weight_on(case.at_sample(lower), case.at_sample(upper))), case.values)
-        require_one_sharpest_kink(on_hull, case)
-
-        if period is None and sp.Tuple(lower, upper, *values).free_symbols:
-            survey = KernelSurvey(kernel, [(-sp.oo, sp.oo)], values)  # other values may bring any kink within reach
-        objection = survey.other_kink(case.at_sample(kink.power))
-        if objection:
-            raise MissingError(f"The local form of Widom's law does not apply, because {objection}.")
-        line = CutLine.of(training, reach, case, terms[0].coefficient, period)
-        return KinkOnLine(kernel, test, line, LocalVariance(kink))
+        local = LocalVariance(kink)
+        return KinkOnLine(kernel, test, CutLine.of(training, reach, case, local.strength, period), local)
 
     def law(self) -> ErrorLaw:
         """Return the law of the error, or raise MissingError."""
@@ -145,9 +125,11 @@ class KinkOnLine:
             return limit
 
         trained = [piece for piece in tested if piece.f != 0]
+        return self._within_support(trained) if trained else EXACTLY_ZERO
+
+    def _within_support(self, trained: list[LinePiece]) -> ErrorLaw:
+        """Return the law of the error on the pieces that have both test inputs and training inputs."""
         kinked = [piece for piece in trained if piece.c != 0]
-        if not trained:
-            return EXACTLY_ZERO
         if not kinked or not all(self._is_well_observed(piece) for piece in trained if piece.c == 0):
             raise UnknownOrderError(
                 "The error tends to 0, but its order is not known, because the test inputs lie where the kernel is "
@@ -160,8 +142,8 @@ class KinkOnLine:
         integrals = [mean_on(piece, self._local_formula(piece), self._case) for piece in kinked]
         total = sp.Add(*(integral.formula for integral in integrals))
         law = self.local.law(self.local.unit * total, max(integral.relative_error for integral in integrals))
-        tails = [end for piece in trained for end in piece.ends if end.place.is_infinite]
-        return replace(law, holds_for_true_error=not tails)
+        has_tail = trained[0].start.is_infinite or trained[-1].stop.is_infinite
+        return replace(law, holds_for_true_error=not has_tail)
 
     def _is_well_observed(self, piece: LinePiece) -> bool:
         """Say whether g/f is bounded on a bounded piece, so that a smoother kernel has an error of a lower order."""
@@ -253,6 +235,39 @@ class KinkOnLine:
             )
         total = sum_over_rows(self._local_formula(piece), rows, self.kernel.space)
         return self.local.law(self.local.unit * total.formula, total.relative_error)
+
+
+def read_kink(
+    kernel: Kernel, training: Density, reach: Density | Sequence[sp.Expr], case: ParameterCase
+) -> tuple[Kink | None, sp.Expr | None]:
+    """Return any kink of the kernel between all the inputs, and any period into which those must be folded.
+
+    Raises MissingError if the kernel has another kink that is as sharp.
+    """
+    lower, upper = hull_of(training, reach, case)
+    period = period_of(kernel)
+    if period is not None and case.compare(upper - lower, period) < 0:
+        period = None  # no two inputs are a period apart
+    if period is not None:
+        require_values(sp.Tuple(period, training.lower), kernel.space)
+        lower = training.lower
+        upper = lower + period
+
+    values = {name: value for name, value in case.values.items() if name in kernel.parameters}
+    hull = (case.at_sample(lower), case.at_sample(upper))
+    survey = KernelSurvey(kernel, [hull], values)
+    terms = survey.local_terms()
+    if not terms:
+        return None, period
+    kink = Kink(terms[:1], kernel)
+    require_one_sharpest_kink(Problem(kernel, Line(weight_on(*hull)), case.values), case)
+
+    if period is None and sp.Tuple(lower, upper, *values).free_symbols:
+        survey = KernelSurvey(kernel, [(-sp.oo, sp.oo)], values)  # other values may bring any kink within reach
+    objection = survey.other_kink(case.at_sample(kink.power))
+    if objection:
+        raise MissingError(f"The local form of Widom's law does not apply, because {objection}.")
+    return kink, period
 
 
 def reach_of(test: Inputs) -> Density | Sequence[sp.Expr]:

@@ -60,10 +60,12 @@ def product_law(test: ProblemUnderTest, case: ParameterCase) -> ErrorLaw | None:
 def _law_on_axes(factored: FactoredKernel, axes: list[Inputs], case: ParameterCase) -> ErrorLaw | None:
     """Return the law under independent test inputs; None unless each factor of the kernel has a kink."""
     pairs = [(line, axes[coordinate]) for line, coordinates in factored.lines for coordinate in coordinates]
-    finders = {pair: KinkOnLine.read(pair[0].kernel, pair[0].density, pair[1], case) for pair in dict.fromkeys(pairs)}
-    by_pair = {pair: finder.law() for pair, finder in finders.items() if finder is not None}
-    if len(by_pair) < len(finders):
-        return None
+    by_pair = {}
+    for line, axis in dict.fromkeys(pairs):
+        finder = KinkOnLine.read(line.kernel, line.density, axis, case)
+        if finder is None:
+            return None
+        by_pair[line, axis] = finder.law()
 
     laws = [by_pair[pair] for pair in pairs]
     if any(law.constant == 0 for law in laws):
@@ -105,14 +107,20 @@ def _limit_of_product(factors: list[tuple[Kernel, Inputs]], laws: list[ErrorLaw]
     return replace(next(law for law in laws if law.has_positive_limit), constant=limit)
 
 
-def _rate_of_product(scale: sp.Expr, laws: list[ErrorLaw], case: ParameterCase) -> ErrorLaw:
-    """Return the law of a product whose factors' errors fall like one power of z, with any factors of log z."""
+def _common_exponent(laws: list[ErrorLaw], case: ParameterCase) -> sp.Expr:
+    """Return the power of z with which all the factors' errors fall, or raise UnknownOrderError."""
     exponent = laws[0].order.power
-    if any(case.sign(law.order.power - exponent) or not law.order.logs.is_nonnegative for law in laws) or exponent == 0:
+    if exponent == 0 or any(case.sign(law.order.power - exponent) or not law.order.logs.is_nonnegative for law in laws):
         raise UnknownOrderError(
             "The kernel is a product of kernels whose errors under these test inputs do not fall like one power of n. "
             "Its error tends to 0, but its leading term is not known."
         )
+    return exponent
+
+
+def _rate_of_product(scale: sp.Expr, laws: list[ErrorLaw], case: ParameterCase) -> ErrorLaw:
+    """Return the law of a product whose factors' errors fall like one power of z, with any factors of log z."""
+    exponent = _common_exponent(laws, case)
 
     # Each error is integrated over z, which gives a growth such as D has. The product's is differentiated again.
     a = exponent + 1

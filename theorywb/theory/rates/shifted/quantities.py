@@ -96,15 +96,8 @@ class ShiftedRates:
     def rate(self, quantity: Quantity) -> Rate:
         """Return the rate of one of the quantities FROM_VARIANCE, or raise MissingError."""
         self._require_growing_z(quantity)
-        if not self._laws:
-            raise MissingError(str(self.cases[0].refusal))
         is_true_error = quantity.between is not None
-        usable = [(case.law, case.condition) for case in self.cases if case.law is not None]
-        if is_true_error:
-            usable = [(law, condition) for law, condition in usable if law.holds_for_true_error]
-        if not usable:
-            raise MissingError(_NO_TRUE_ERROR)
-
+        usable = self._laws_with_conditions(is_true_error)
         laws = [law for law, _ in usable]
         leading = sp.Piecewise(*((self._leading_term(quantity, law), condition) for law, condition in usable))
         theorem = sum((law.theorem for law in laws), start=laws[0].theorem)
@@ -115,6 +108,17 @@ class ShiftedRates:
         sentence = replace(theorem, is_proved=is_proved).sentence
         kind = self.question.kind_of(quantity.name)
         return Rate(leading, None, "derived", kind, relative_error, sentence, is_proved=is_proved)
+
+    def _laws_with_conditions(self, is_true_error: bool) -> list[tuple[ErrorLaw, sp.Basic]]:
+        """Return each law that serves a quantity, with its condition. Raises MissingError if there is none."""
+        if not self._laws:
+            raise MissingError(str(self.cases[0].refusal))
+        usable = [(case.law, case.condition) for case in self.cases if case.law is not None]
+        if is_true_error:
+            usable = [(law, condition) for law, condition in usable if law.holds_for_true_error]
+        if not usable:
+            raise MissingError(_NO_TRUE_ERROR)
+        return usable
 
     def _require_growing_z(self, quantity: Quantity) -> None:
         """Raise MissingError unless the quantity follows from V at z = n/s, and that tends to ∞ like a power of n."""

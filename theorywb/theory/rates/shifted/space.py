@@ -19,7 +19,7 @@ from theorywb.algebra.switches import CHOICES, chosen, switches
 from theorywb.base.errors import MissingError
 from theorywb.formulas.evaluate import floats
 from theorywb.formulas.exponents import power, substituted
-from theorywb.formulas.symbols import DISTANCE, X, Y
+from theorywb.formulas.symbols import DISTANCE, Values, X, Y
 from theorywb.model.inputs import Ball, Inputs, Line, Sphere
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.local import local_symbol
@@ -192,7 +192,7 @@ class KinkInSpace:
         return is_ordinary
 
     def _at_point(self, point: Sequence[sp.Expr]) -> ErrorLaw:
-        """Return the law at one test input. A face of the support is a jump of f. A corner has only an order."""
+        """Return the law at one test input."""
         at_point = dict(zip(self._xs, point, strict=True))
         diagonal = self.test.diagonal(self.kernel)
         if diagonal is not None and substituted(diagonal, at_point) == 0:
@@ -201,11 +201,14 @@ class KinkInSpace:
         if -1 in margins or self._is_in_a_gap(point):
             return self._positive_limit(np.array([[float(self.case.at_sample(x)) for x in point]]))
 
+        return self._at_point_of_support(at_point, faces=margins.count(0))
+
+    def _at_point_of_support(self, at_point: Values, faces: int) -> ErrorLaw:
+        """Return the law at a test input on so many faces of the support. A corner has only an order."""
         special = [substituted(formula, at_point) for formula in self._special_formulas]
         if any(value.has(sp.nan, sp.zoo, sp.oo) or self.case.sign(value) == 0 for value in special):
             raise UnknownOrderError(_SPECIAL_POINT)
         f, strength, *_ = special
-        faces = margins.count(0)
         if faces > 1 or (faces and not self.kernel.structure.is_stationary_but_for_finite_rank):
             return self.local.law(UNKNOWN_FACTOR)
         law = self.local.between(strength, sp.S.Zero if faces else f, f)

@@ -7,7 +7,7 @@ support, which gives a closed form. For any other kernel the limit is extrapolat
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import mpmath as mp
@@ -80,6 +80,11 @@ class _Derivatives:
         y, j = right
         return substituted(self.branch.diff(X, i, Y, j), {X: x, Y: y})
 
+    def state_at(self, place: sp.Expr, p: sp.Expr) -> list[tuple[sp.Expr, int]]:
+        """List the derivatives that the process has at a place, without any that the prior pins to 0."""
+        entries = [(place, order) for order in range(int(p) // 2)]
+        return [entry for entry in entries if self.covariance(entry, entry) != 0]
+
     def matrix(self, state: Sequence[tuple[sp.Expr, int]]) -> sp.Matrix:
         """Return the covariance matrix of some derivatives, which are listed from left to right."""
         size = len(state)
@@ -117,16 +122,13 @@ def variance_in_gap(gap: LinePiece, line: CutLine, kernel: Kernel, p: sp.Expr) -
         return None
     case = line.case
     index = line.pieces.index(gap)
-    left = [piece for piece in line.pieces[:index] if piece.f != 0][-1:]
-    right = [piece for piece in line.pieces[index:] if piece.f != 0][:1]
+    left = _first_trained(reversed(line.pieces[:index]))
+    right = _first_trained(line.pieces[index:])
     derivatives = _Derivatives.on(kernel, gap, case)
 
-    def state_at(places: list[sp.Expr]) -> list[tuple[sp.Expr, int]]:
-        entries = [(place, order) for place in places for order in range(int(p) // 2)]
-        return [entry for entry in entries if derivatives.covariance(entry, entry) != 0]
-
-    left_state = state_at([piece.stop for piece in left])
-    state = left_state + state_at([piece.start for piece in right])
+    left_state = derivatives.state_at(left.stop, p) if left else []
+    right_state = derivatives.state_at(right.start, p) if right else []
+    state = left_state + right_state
     if not 0 < len(state) <= _MOST_CONDITIONS:
         return None
     matrix = derivatives.matrix(state)
@@ -137,16 +139,28 @@ def variance_in_gap(gap: LinePiece, line: CutLine, kernel: Kernel, p: sp.Expr) -
     weights = matrix.adjugate(method="berkowitz") * with_x / matrix.det(method="berkowitz")
 
     in_gap = {x: gap.inner_point(case)}
-    for piece in (*left, *right):
-        other = piece.inner_point(case)
-        is_on_left = piece in left
-        pair = [(other, 0), (x, 0)] if is_on_left else [(x, 0), (other, 0)]
-        explained = weights.dot(derivatives.with_state(other, state, 0 if is_on_left else len(state)))
-        with ctx.workprec(BITS):
-            rest = balls(case.at_sample((derivatives.covariance(*pair) - explained).xreplace(in_gap)))
-        if not (rest.is_finite() and rest.contains(0)):
-            return None
+    unexplained = []
+    if left:
+        other = left.inner_point(case)
+        explained = weights.dot(derivatives.with_state(other, state, count_on_left=0))
+        unexplained.append(derivatives.covariance((other, 0), (x, 0)) - explained)
+    if right:
+        other = right.inner_point(case)
+        explained = weights.dot(derivatives.with_state(other, state, count_on_left=len(state)))
+        unexplained.append(derivatives.covariance((x, 0), (other, 0)) - explained)
+    if not all(_is_zero_in_balls(case.at_sample(rest.xreplace(in_gap))) for rest in unexplained):
+        return None
     return (derivatives.covariance((x, 0), (x, 0)) - weights.dot(with_x)).xreplace({x: X})
+
+
+def _first_trained(pieces: Iterable[LinePiece]) -> LinePiece | None:
+    return next((piece for piece in pieces if piece.f != 0), None)
+
+
+def _is_zero_in_balls(number: sp.Expr) -> bool:
+    with ctx.workprec(BITS):
+        ball = balls(number)
+    return bool(ball.is_finite() and ball.contains(0))
 
 
 def with_extrapolated_limit(law: ErrorLaw, curve: Curve) -> ErrorLaw:
