@@ -115,7 +115,8 @@ def bounds_command(as_json: bool, plot: str | None, csv: str | None, **arguments
     metavar="F",
     help='Test the rate that you expect, given as a formula in n such as "sqrt(n)". The command exits with status 1 '
     "unless the tested quantity is of the order Θ(F). The test applies to the first quantity that you name. If you "
-    "name none, it applies to information, or to truth_mse_predicted if a true function is given.",
+    "name none, it applies to information, to truth_mse_predicted if a true function is given, or else to mse_lower "
+    "if there are test inputs.",
 )
 @options.style
 @options.outputs
