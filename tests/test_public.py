@@ -24,9 +24,9 @@ SIGNATURES = {
     "scheduler set "
     "progress options",
     "samples": "kernel density * mse noise_variance ridge truth teacher coefficients set certify tolerance effort "
-    "seed jobs scheduler options",
+    "seed jobs scheduler design options",
     "curve": "kernel density * n noise_variance ridge likelihood digits truth teacher coefficients quantities "
-    "define set tolerance effort seed jobs scheduler progress options",
+    "define set tolerance effort seed jobs scheduler progress design options",
     "report": "kernel density * noise_variance out n seed method set progress options",
     "fit": f"X y kernel * {NOISE} {MODEL}",
     "classify": f"X y kernel * {MODEL}",
@@ -52,7 +52,7 @@ SPECTRUM = {
 FILE = "delimiter decimal skip-rows no-header encoding missing"
 KERNEL = f"variables density domain no-normalize dim data inputs weights {FILE} set eigenvalues"
 SEARCH = f"response inputs {FILE} kernel variables set start seed"
-LEARNER = "noise-variance ridge truth teacher truth-column"
+LEARNER = "noise-variance ridge truth teacher truth-column test-density test-domain test-data"
 EFFORT = "tolerance effort seed jobs scheduler"
 OPTIONS = {
     "check": f"{KERNEL} first-index assume claim find n {LEARNER} coefficients define method json csv",
@@ -63,9 +63,10 @@ OPTIONS = {
     "assume standalone width json plot csv",
     "derive": f"{KERNEL} first-index assume quantities define format standalone width json csv",
     "simulate": f"{KERNEL} {LEARNER} likelihood n quantities replicates seed jobs scheduler json plot csv",
-    "samples": f"{KERNEL} first-index {LEARNER} coefficients mse method certify {EFFORT} json plot csv",
-    "curve": f"{KERNEL} first-index {LEARNER} coefficients define likelihood n quantities method digits {EFFORT} "
+    "samples": f"{KERNEL} first-index {LEARNER} coefficients mse method certify {EFFORT} design save-design "
     "json plot csv",
+    "curve": f"{KERNEL} first-index {LEARNER} coefficients define likelihood n quantities method digits {EFFORT} "
+    "design save-design plot-error json plot csv",
     "report": f"{KERNEL} first-index noise-variance out n seed method json",
     "fit": f"{SEARCH} mean noise-variance noise-column likelihood degrees-of-freedom bayes prior at at-file "
     "learning-curve save json plot csv",
@@ -90,6 +91,11 @@ def test_the_names():
 def test_the_arguments():
     assert {name: arguments(getattr(tw, name)) for name in SIGNATURES} == SIGNATURES
     assert {name: arguments(getattr(tw.Spectrum, name)) for name in SPECTRUM} == SPECTRUM
+
+
+@pytest.mark.parametrize("name", ["bounds", "rate", "check", "simulate", "samples", "curve"])
+def test_the_keywords_for_test_inputs(name):
+    assert {"test_density", "test_domain", "test_data"} <= inspect.signature(getattr(tw, name)).parameters.keys()
 
 
 def test_the_commands_and_their_options():
@@ -119,10 +125,11 @@ def test_the_attributes_of_results(tmp_path):
         (curves.rows[0], "n quantities"),
         (
             true_curve := tw.curve(s, n=10, noise_variance=1),
-            f"{result} plot n rows kinds reasons method tail supported_n digits title proof hypotheses tolerance",
+            f"{result} plot n rows kinds reasons method tail supported_n digits title proof hypotheses tolerance "
+            "design error_at plot_error",
         ),
         (true_curve.rows[0], "n quantities source sources"),
-        (rates, f"{result} to_latex to_markdown plot rates expectation method notes title assumptions"),
+        (rates, f"{result} to_latex to_markdown plot rates expectation method notes title assumptions tends_to_zero"),
         (rates["information"], "leading expansion basis kind relative_error theorem settles_at is_proved"),
         (rates.expectation, "quantity formula holds"),
         (
@@ -135,7 +142,7 @@ def test_the_attributes_of_results(tmp_path):
         (
             tw.samples(s, mse=0.1, noise_variance=1),
             f"{result} plot at_least estimate estimate_range source at_most notes extrapolated supported_n proof "
-            "hypotheses",
+            "hypotheses design",
         ),
         (tw.report(eigenvalues=[1], noise_variance=1, n=1, out=tmp_path / "a.html"), f"{result} files reasons"),
         (fit, f"{model} noise_variance degrees_of_freedom learning_curve"),

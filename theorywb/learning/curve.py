@@ -29,6 +29,7 @@ from theorywb.learning.true_curve.evaluation import (
     ON_THE_TRUTH,
     Effort,
     TrueCurve,
+    most_training_rows,
     why_not_simulated,
 )
 from theorywb.learning.true_curve.guide import Guide
@@ -446,7 +447,7 @@ def _default_counts(question: Question, guide: Guide) -> list[sp.Expr]:
     """Return round numbers of samples from 1 on, over which the predicted error falls by several decades."""
     last = 10 ** _last_default_decade(question, guide)
     if isinstance(question.target, Labels):
-        last = min(last, len(question.target.values) - 1)
+        last = min(last, most_training_rows(question))
     decades = range(len(str(last)))
     for leading_digits in ((1, 2, 5), (1, 3), (1,)):
         counts = [digit * 10**decade for decade in decades for digit in leading_digits if digit * 10**decade <= last]

@@ -19,6 +19,7 @@ from theorywb.learning.pointwise import PointwiseErrors
 from theorywb.learning.true_curve.evaluation import BOUNDS, ON_THE_TRUTH, Source, TrueValue
 from theorywb.learning.true_curve.guide import full_error
 from theorywb.model.aliases import DataLike, NumberLike
+from theorywb.model.shift import ABOUT_TRAINING_INPUTS
 from theorywb.output.blocks import Block, Paragraph
 from theorywb.output.curve_columns import ShownQuantity, in_running_text
 from theorywb.output.curve_summary import CurveLayout, notes_on_gaps
@@ -439,7 +440,10 @@ class LearningCurve(Curves):
         return [replace(self._summary_table(columns), title=title, notes=notes)]
 
     def _reasons_in_summary(self) -> Mapping[str, str]:
-        return {name: reason for name, reason in self.reasons.items() if self._is_chief(name)}
+        """Return the reasons to show. If test inputs leave no risk, its bounds need no mention of their own."""
+        has_no_risk = self.reasons.get("risk") == ABOUT_TRAINING_INPUTS and not self._are_named
+        implied = BOUNDS["risk"] if has_no_risk else ()
+        return {name: reason for name, reason in self.reasons.items() if self._is_chief(name) and name not in implied}
 
     def _shows_sources(self) -> bool:
         """Say whether the summary has a column for the source of each row."""

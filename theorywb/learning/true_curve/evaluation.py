@@ -127,6 +127,12 @@ def why_not_simulated(question: Question) -> str | None:
     return None
 
 
+def most_training_rows(question: Question) -> int:
+    """Return how many labelled rows a learner can be trained on. Without test rows, one must be held out."""
+    assert isinstance(question.target, Labels)
+    return len(question.target.values) - (0 if question.test else 1)
+
+
 class TrueCurve:
     """A TrueCurve answers a `question` at any n, once it has been told to `measure` near those n.
 
@@ -164,10 +170,7 @@ class TrueCurve:
     @property
     def first_impossible_n(self) -> float:
         """The least n at which the user's error has no meaning. Only labelled rows have one, since they run out."""
-        target = self.question.target
-        if not isinstance(target, Labels):
-            return mp.inf
-        return len(target.values) + (1 if self.question.test else 0)  # without test rows, one row must be held out
+        return most_training_rows(self.question) + 1 if isinstance(self.question.target, Labels) else mp.inf
 
     # What there is to measure
 

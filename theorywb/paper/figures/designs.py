@@ -9,7 +9,7 @@ from theorywb.paper.figures.style import BLACK, BLUE, GREEN, RED, tag_with_label
 from theorywb.paper.plate import CurveRecorder, Drawing, Plate
 
 # The designs differ most while n is small, and the search for an optimal one is slow beyond these sizes.
-_SIZES = [1, 2, 3, 5, 7, 10, 15, 20, 30, 50]
+_SIZES = [1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 100]
 
 # The line and the colour of each design. None stands for random inputs.
 _LOOK_OF_DESIGN = {None: ("-", BLACK), "grid": ("--", BLUE), "greedy": ("-.", RED), "optimal": (":", GREEN)}
@@ -28,7 +28,7 @@ def _draw_designs(examples: Examples) -> Drawing:
 
 def _draw_one_example(recorder: CurveRecorder, panel: Axes, example: Example) -> None:
     panel.set(label=f"{example.name} example", xscale="log", yscale="log")
-    panel.set(xlabel="Number of samples $n$", ylabel="Mean squared error")
+    panel.set(xlabel="Number of samples $n$", ylabel="Mean squared error", ylim=(4e-3, 1))
     for design, (line, colour) in _LOOK_OF_DESIGN.items():
         errors = curve(example.exact, n=_SIZES, noise_variance=NOISE, design=design, quantities="mse")["mse"]
         name = design or "random"
@@ -40,6 +40,12 @@ PLATES = (
         "designs",
         _draw_designs,
         "Random inputs, compared with inputs that are chosen",
-        "CAPTION",
+        "The paper assumes that the inputs are drawn at random. The figure compares the resulting mean squared error "
+        "with that of three designs, at a noise variance of 0.1: a grid of quantiles, greedy inputs that each lie "
+        "where the posterior variance is largest, and the optimal inputs that a search finds. Every design beats "
+        "random inputs. In the Wiener example (a) the advantage fades as n grows, because the noise then limits the "
+        "error, and not the gaps between the inputs. In the Gaussian example (b) the greedy and the optimal design "
+        "keep their advantage, because they put more inputs into the tails than the density does. The support is "
+        "unbounded there, so the greedy design gives less weight to the far tails.",
     ),
 )
