@@ -143,3 +143,10 @@ def test_a_file_without_a_header_is_read_in_the_order_of_the_training_columns(tm
     training = pd.DataFrame({"a": [0, 1, 2], "b": [3, 5, 4]})
     question = read(density=None, data=training, test_data=tmp_path / "points.csv")
     assert question.test.inputs.points.tolist() == [[0.1, 0.2], [0.3, 0.5]]
+
+
+@pytest.mark.parametrize("text", ["", "x1,x2\n"])
+def test_an_empty_file_is_refused_as_empty(tmp_path, text):
+    (tmp_path / "points.csv").write_text(text)
+    with pytest.raises(InputError, match="at least one row of data"):
+        read(dim=2, design=tmp_path / "points.csv")

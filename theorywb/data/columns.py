@@ -92,14 +92,14 @@ def read_data(
     most_rows: int | None = None,
     labels: bool = False,
     beside: str | None = None,
-    may_lack_header: bool = False,
+    input_count: int | None = None,
     **options: Unpack[FileKeywords],
 ) -> Data:
     """Return the inputs and the response in a file. A row is dropped only if it has a gap in a column in use.
 
     The inputs default to every other numeric column. With `labels`, the response is kept as text. `beside` names one
     more column of numbers, such as that of the noise variances. More than `most_rows` complete rows are refused.
-    If the file `may_lack_header`, and has just one column for each input, those are the inputs in their order.
+    If the caller knows the `input_count`, and the file has just so many columns, they need not be chosen by name.
     """
     layout = FileLayout(**options)
     input_names = split_list(inputs)
@@ -107,8 +107,8 @@ def read_data(
     sheet = read_sheet(file, wanted, layout, most_rows, label=response if labels else None)
     if isinstance(inputs, str) and inputs in sheet.header:
         input_names = [inputs]  # one name with a comma in it
-    if may_lack_header and sheet.has_no_header and len(sheet.header) == len(input_names):
-        input_names = input_names if set(input_names) == set(sheet.header) else list(sheet.header)
+    if len(sheet.header) == input_count and all(sheet.header) and beside is None:
+        input_names = _names_of_all_columns(sheet, input_names)
     chosen = _choose_columns(sheet, input_names, response, beside)
 
     numeric_columns = chosen.inputs + _present(chosen.beside, None if labels else chosen.response)
@@ -124,6 +124,17 @@ def read_data(
         y = table[:, -1]
     _check_complete_rows(sheet, is_complete, most_rows)
     return _data_of_rows(sheet, chosen, table[is_complete], y[is_complete] if len(y) else y, layout)
+
+
+def _names_of_all_columns(sheet: Sheet, input_names: list[str]) -> list[str]:
+    """Return the names under which to read a sheet whose every column is an input.
+
+    They are the caller's, if there are any. But in a file without a header, only a column's number can name it.
+    """
+    if sheet.has_no_header and len(sheet.cells) == 1 and not any(map(looks_numeric, sheet.cells.iloc[0])):
+        raise sheet.error("there must be at least one row of data, but the file has only a header.")
+    cannot_be_found = sheet.has_no_header and not set(input_names) <= set(sheet.header)
+    return list(sheet.header) if not input_names or cannot_be_found else input_names
 
 
 def _present(*positions: int | None) -> list[int]:

@@ -65,7 +65,7 @@ def _read_file(
     wanted = inputs.column_names or options.get("inputs")
     layout = selected(FileKeywords, options)
     data = columns.read_data(
-        file, None, wanted, most_rows=MAX_ROWS, beside=label_column, may_lack_header=True, **layout
+        file, None, wanted, most_rows=MAX_ROWS, beside=label_column, input_count=inputs.dim, **layout
     )
     return data.X, () if inputs.column_names else data.inputs, data.beside
 
