@@ -6,6 +6,7 @@ import pytest
 import scipy.stats
 import sympy as sp
 
+import theorywb as tw
 from theorywb.base.errors import InputError, Notice
 from theorywb.theory.question import Question
 
@@ -90,6 +91,9 @@ def test_a_test_density_of_another_dimension_is_refused(dim, test_density):
         ({"truth": "log(x)", "test_density": "normal(0, 1)"}, "not real and finite at the test input"),
         ({"teacher": "wiener", "test_density": "normal(0, 1)"}, "The teacher kernel"),
         ({"test_density": "point(a)"}, "Unknown name a"),
+        ({"test_density": "0.9"}, r"write point\(0.9\)"),
+        ({"test_density": [0.2, 0.9], "dim": 2}, r"write point\(0.2, 0.9\)"),
+        ({"test_density": "0.5*point(0) + 0.5*point(1)"}, "For several points, give --test-data"),
         ({"test_density": "point()"}, "Write a point as"),
         ({"test_density": UNIT, "test_data": [0.5]}, "not both"),
         ({"test_data": [0.5, np.nan]}, "finite numbers"),
@@ -150,3 +154,22 @@ def test_an_empty_file_is_refused_as_empty(tmp_path, text):
     (tmp_path / "points.csv").write_text(text)
     with pytest.raises(InputError, match="at least one row of data"):
         read(dim=2, design=tmp_path / "points.csv")
+
+
+def test_every_table_of_a_question_is_matched_by_name():
+    """One observation with the noise variance 1 halves the variance at its own place, and the swapped place is far."""
+    design = pd.DataFrame({"a": [0.1], "b": [0.9]})
+    swapped = design[["b", "a"]]
+    result = tw.curve("se(0.1)", UNIT, dim=2, noise_variance=1, design=design, test_data=swapped)
+    assert result["mse"].value == pytest.approx([0.5])
+    assert result.error_at(swapped).value == pytest.approx([0.5])
+    assert result.error_at(swapped.iloc[0]).value == pytest.approx(0.5)
+
+
+def test_a_fitted_model_keeps_the_names_of_its_inputs():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"temperature": rng.uniform(0, 3, 20), "pressure": rng.uniform(2, 5, 20)})
+    model = tw.fit(rows, np.sin(rows.temperature) + rng.normal(0, 0.1, 20))
+    test = pd.DataFrame({"y": [0, 0], "pressure": [3, 4], "temperature": [1, 2]})
+    error = tw.curve(model, design=rows, test_data=test, n=20)["mse"].value
+    assert error == pytest.approx([np.mean(model.predict(test[["temperature", "pressure"]]).sd_latent ** 2)])

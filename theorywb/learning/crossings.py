@@ -138,12 +138,12 @@ def _confirmed_crossing(approximation: Callable[[int], Estimate], target: mp.mpf
     At a very large n, a sum may be known only to lie between 0 and its earlier value. The middle of that range then
     falls, even if the error of the learner never does.
     """
-    cause = "a part of the true function lies outside the span of the kernel's eigenfunctions"
+    cause = "It never does if a part of the true function lies outside the span of the kernel's eigenfunctions."
     if curve.test:
-        cause = "the test inputs lie too far outside the support of the training inputs"
+        cause = "Outside the support of the training inputs, the error falls extremely slowly or has a positive limit."
     too_uncertain = NoAnswerError(
         "The error cannot be computed accurately enough at larger n to tell whether it ever falls to the target. "
-        f"It never does if {cause}."
+        + cause
     )
 
     def is_surely_within(error: Estimate) -> bool:

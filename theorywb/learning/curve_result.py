@@ -295,7 +295,7 @@ class LearningCurve(Curves):
         pointwise = self._at_single_inputs()
         return pointwise.at(x, pointwise.checked_size(self._or_largest(n)))
 
-    def plot_error(self, n: NumberLike | None = None, ax: Axes | None = None) -> Figure:
+    def plot_error(self, n: NumberLike | None = None, ax: Axes | None = None, label: str | None = None) -> Figure:
         """Draw the error of `error_at` against the input, for one or two input variables.
 
         The picture covers the training and the test inputs, and shows the points of a design. A simulated error has a
@@ -307,6 +307,8 @@ class LearningCurve(Curves):
             The number of samples, which need not be one of the curve's. The default is the largest n of the curve.
         ax : matplotlib.axes.Axes, optional
             Existing axes on which to draw. By default, a new figure is made.
+        label : str, optional
+            The name of the line in the legend, if there is one input variable.
 
         Returns
         -------
@@ -330,7 +332,7 @@ class LearningCurve(Curves):
         """
         pointwise = self._at_single_inputs()
         pointwise.require_a_picture()
-        return pointwise.plot(pointwise.checked_size(self._or_largest(n)), ax)
+        return pointwise.plot(pointwise.checked_size(self._or_largest(n)), ax, label)
 
     def _at_single_inputs(self) -> PointwiseErrors:
         if self._pointwise is None:

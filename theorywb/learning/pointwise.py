@@ -9,7 +9,7 @@ import pickle
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import sympy as sp
@@ -86,7 +86,7 @@ class PointwiseErrors:
         inputs = self._problem.inputs
         usual_names = ["x"] if inputs.dim == 1 else [f"x{number}" for number in range(1, inputs.dim + 1)]
         rows = ([f"{coordinate:.17g}" for coordinate in point] for point in points.reshape(-1, inputs.dim))
-        write_csv(path, inputs.column_names or usual_names, rows)
+        write_csv(path, self.question.column_names or usual_names, rows)
 
     # What can be asked
 
@@ -120,14 +120,15 @@ class PointwiseErrors:
     def at(self, x: DataLike | NumberLike, size: int) -> Estimate:
         """Return the error at a user's points. One point that is not in a list of points gives a scalar."""
         inputs = self._problem.inputs
-        points = read_points(x, inputs, _THE_POINTS).points  # type: ignore[arg-type]  # a number is an array to NumPy
+        table = cast(DataLike, x)  # a number is an array to NumPy
+        points = read_points(table, inputs, _THE_POINTS, earlier_names=self.question.column_names).points
         self._check(points)
         test = self.question.test
         if not (test and not test.inputs.is_discrete and test.inputs.supports(points).all()):
             notify_if_outside(inputs, points, _THE_POINTS)
 
         errors = self._errors(points, size)
-        is_one_point = not isinstance(x, str | Path) and np.ndim(x) == points.ndim - 1  # type: ignore[arg-type]
+        is_one_point = not isinstance(table, str | Path) and np.ndim(table) == points.ndim - 1
         return errors[0] if is_one_point else errors
 
     def _check(self, points: np.ndarray) -> None:
@@ -171,7 +172,7 @@ class PointwiseErrors:
 
     # The picture
 
-    def plot(self, size: int, ax: Axes | None) -> Figure:
+    def plot(self, size: int, ax: Axes | None, label: str | None = None) -> Figure:
         """Draw the error over the training and the test inputs, with the points of the design if there is one."""
         from theorywb.output.error_figure import ErrorLayer, ErrorPicture, plot_errors
 
@@ -201,9 +202,10 @@ class PointwiseErrors:
             error_name="Expected squared error",
             layers=layers,
             design=design,
-            input_names=training.column_names,
+            input_names=self.question.column_names,
             ranges=ranges,
             is_round=any(isinstance(each, Ball) or each.is_unit_sphere for each in (training, test) if each),
+            label=label,
         )
         return plot_errors(picture, ax)
 

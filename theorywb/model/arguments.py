@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import wraps
 from types import SimpleNamespace
-from typing import Any, ParamSpec, TypeAlias, TypeVar, get_args, get_type_hints
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar, get_args, get_type_hints
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from theorywb.model.kernels.scikit_learn import split_noise
 from theorywb.model.keywords import DEFAULTS, help_section, keyword_names, refuse_unknown_keywords
 from theorywb.model.reading import Posed
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
@@ -31,11 +34,15 @@ Returned = TypeVar("Returned")
 CallArguments: TypeAlias = dict[str, Any]
 
 
+# The training inputs of a model, with a row for each. They are a data frame if their columns have names.
+TrainingRows: TypeAlias = "np.ndarray | pd.DataFrame"
+
+
 class Fitted(ABC):
     """A Fitted is a model that was fitted to data, and can stand for a kernel, its inputs and its noise."""
 
     @abstractmethod
-    def _as_problem(self) -> tuple[str, np.ndarray, float | None]:
+    def _as_problem(self) -> tuple[str, TrainingRows, float | None]:
         """Return the kernel, a row for each training input, and the noise variance if it is Gaussian and constant."""
 
 
@@ -107,7 +114,7 @@ def restated(arguments: Mapping[str, object], takes_noise: bool = True) -> CallA
     return given
 
 
-def _default_to_training_inputs(given: CallArguments, rows: np.ndarray) -> None:
+def _default_to_training_inputs(given: CallArguments, rows: TrainingRows) -> None:
     """Take a model's training rows as the inputs. If the caller gave other inputs, take only their dimension."""
     if all(given.get(name) is None for name in ("density", "domain", "data")):
         given["data"] = rows

@@ -34,13 +34,15 @@ class StatedDesign:
     """A StatedDesign is the `kind` of design that the user asked for, with `text` for a title.
 
     `points` are the user's own, in their order, if the kind is "given". `problem` is the user's problem, with a kernel
-    that can be evaluated at those points even if they lie outside the support.
+    that can be evaluated at those points even if they lie outside the support. `column_names` are those of the user's
+    columns, if they had any.
     """
 
     kind: DesignKind
     text: str
     problem: Problem
     points: np.ndarray | None = None
+    column_names: tuple[str, ...] = ()
 
 
 def is_named_design(given: object) -> bool:
@@ -71,6 +73,5 @@ def read_design(given: DataLike | None, problem: Problem | None, options: Proble
     check_covariance_with(kernel, problem.inputs, points, "the points of the design")
     notify_if_outside(problem.inputs, points, "the design")
     with_that_kernel = problem if kernel == problem.kernel else Problem(kernel, problem.inputs)
-    return StatedDesign(
-        "given", f"the design{read.origin}" if read.origin else "the given design", with_that_kernel, points
-    )
+    text = f"the design{read.origin}" if read.origin else "the given design"
+    return StatedDesign("given", text, with_that_kernel, points, read.column_names)

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from theorywb.base.errors import InputError, notify
 from theorywb.data.layout import FileKeywords
@@ -26,40 +28,59 @@ class GivenPoints:
     """GivenPoints are the user's `points`, with a row for each, or as a flat array if there is one input.
 
     `origin` is " of FILE" if they came from a file, and otherwise empty. `labels` are the true function's values at the
-    points, or None.
+    points, or None. `column_names` has the name of each coordinate, or is empty if the columns had no names.
     """
 
     points: np.ndarray
     origin: str = ""
     labels: np.ndarray | None = None
+    column_names: tuple[str, ...] = ()
+
+
+class _Columns(NamedTuple):
+    """_Columns are a `table` of inputs as it was read, with its `names` if it has any, and its `labels` or None."""
+
+    table: np.ndarray
+    names: tuple[str, ...] = ()
+    labels: ArrayLike | None = None
 
 
 def read_points(
-    given: DataLike, inputs: Inputs, what: str, options: ProblemKeywords | None = None, label_column: str | None = None
+    given: DataLike,
+    inputs: Inputs,
+    what: str,
+    options: ProblemKeywords | None = None,
+    label_column: str | None = None,
+    earlier_names: tuple[str, ...] = (),
 ) -> GivenPoints:
     """Return points that have the dimension of the `inputs`. `what` names them in messages, as "the design" does.
 
-    The `options` say how a file is written, and which of its columns to read.
+    The `options` say how a file is written, and which of its columns to read. `earlier_names` are the columns of other
+    points of the same question. Columns that have the same names are put into the same order.
     """
     from theorywb.data import arrays, source
 
-    origin = f" of {source.name_of(given)}" if isinstance(given, str | Path) else ""
     if isinstance(given, str | Path):
+        origin = f" of {source.name_of(given)}"
         table, names, labels = _read_file(given, inputs, options or {}, label_column)
+        what = source.name_of(given)
     else:
+        origin = ""
         table, names, labels = _read_table(given, inputs, what, label_column)
 
     coordinate_names = tuple(f"x{number}" for number in range(1, inputs.dim + 1))
-    if sorted(names) == sorted(coordinate_names):
-        table = table[:, [names.index(name) for name in coordinate_names]]
-    points = _with_dimension(table, inputs.dim, source.name_of(given) if isinstance(given, str | Path) else what)
-    return GivenPoints(points, origin, None if labels is None else arrays.doubles(labels, f"The labels of {what}"))
+    for order in (inputs.column_names, earlier_names, coordinate_names):
+        if names and sorted(names) == sorted(order):
+            table = table[:, [names.index(name) for name in order]]
+            names = order
+            break
+    points = _with_dimension(table, inputs.dim, what)
+    values = None if labels is None else arrays.doubles(labels, f"The labels of {what}")
+    return GivenPoints(points, origin, values, names)
 
 
-def _read_file(
-    file: str | Path, inputs: Inputs, options: ProblemKeywords, label_column: str | None
-) -> tuple[np.ndarray, tuple[str, ...], np.ndarray | None]:
-    """Return the inputs in a file, the names of their columns, and the labels."""
+def _read_file(file: str | Path, inputs: Inputs, options: ProblemKeywords, label_column: str | None) -> _Columns:
+    """Return the inputs and the labels in a file."""
     from theorywb.data import columns
 
     wanted = inputs.column_names or options.get("inputs")
@@ -67,32 +88,28 @@ def _read_file(
     data = columns.read_data(
         file, None, wanted, most_rows=MAX_ROWS, beside=label_column, input_count=inputs.dim, **layout
     )
-    return data.X, () if inputs.column_names else data.inputs, data.beside
+    return _Columns(data.X, data.inputs if data.has_header else (), data.beside)
 
 
-def _read_table(
-    given: DataLike, inputs: Inputs, what: str, label_column: str | None
-) -> tuple[np.ndarray, tuple[str, ...], np.ndarray | None]:
-    """Return the inputs in an array or a data frame, the names of their columns if they have any, and the labels."""
+def _read_table(given: DataLike, inputs: Inputs, what: str, label_column: str | None) -> _Columns:
+    """Return the inputs and the labels in an array, a data frame, or one row of a data frame."""
     import pandas as pd
 
     from theorywb.data import arrays
 
-    labels = None
-    if isinstance(given, pd.DataFrame):
-        frame = given.rename(columns=str)
-        wanted = [*inputs.column_names, *([label_column] if label_column else [])]
-        for name in wanted if column_names(given) else ():
-            if name not in frame.columns:
-                raise InputError(f"There is no column {name!r} in {what}. The columns are: {', '.join(frame.columns)}.")
-        if label_column in frame.columns:
-            labels = frame.pop(label_column).to_numpy()
-        if inputs.column_names and column_names(given):
-            return arrays.doubles(frame[list(inputs.column_names)], f"The points of {what}"), (), labels
-        return arrays.doubles(frame, f"The points of {what}"), column_names(frame), labels
+    if isinstance(given, pd.Series) and inputs.dim > 1:
+        given = given.to_frame().T
+    if not column_names(given):
+        (rows,) = arrays.unmasked(given)
+        return _Columns(arrays.doubles(rows, f"The points of {what}"))
 
-    (rows,) = arrays.unmasked(given)
-    return arrays.doubles(rows, f"The points of {what}"), (), None
+    frame = cast(pd.DataFrame, given)
+    for name in (*inputs.column_names, *([label_column] if label_column else [])):
+        if name not in frame.columns:
+            raise InputError(f"There is no column {name!r} in {what}. The columns are: {', '.join(frame.columns)}.")
+    names = inputs.column_names or tuple(name for name in frame.columns if name != label_column)
+    labels = frame[label_column] if label_column else None
+    return _Columns(arrays.doubles(frame[list(names)], f"The points of {what}"), names, labels)
 
 
 def _with_dimension(table: np.ndarray, dim: int, what: str) -> np.ndarray:

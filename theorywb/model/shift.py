@@ -10,6 +10,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import cast
 
 import numpy as np
@@ -24,6 +25,7 @@ from theorywb.model.assumptions import NO_ASSUMPTIONS, Assumptions
 from theorywb.model.densities.marginals import listed_densities
 from theorywb.model.densities.named import DENSITIES
 from theorywb.model.densities.scipy_distributions import is_distribution
+from theorywb.model.designs import StatedDesign
 from theorywb.model.inputs import Inputs, SinglePoint, WeightedPoints
 from theorywb.model.inputs.validity import CHECK_POINTS
 from theorywb.model.joint_densities import joint_reader
@@ -89,7 +91,8 @@ class ProblemUnderTest(Problem):
         if isinstance(target, Labels) and self.inputs.labels is None:
             raise InputError(
                 "The labels give the true function only at the rows of the data, so its error at other test inputs is "
-                "unknown. Give --test-data with the same --truth-column, or give the true function as a formula."
+                "unknown. Name a column of labels that both the data and the test data have, with --truth-column (in "
+                "Python, truth_column=), or give the true function as a formula."
             )
         test = cast(ProblemUnderTest, self.at_sample_values)
         if isinstance(target, Teacher):
@@ -113,10 +116,12 @@ def read_test_problem(
     options: SimulationKeywords,
     symbolic: bool = False,
     assumptions: Assumptions = NO_ASSUMPTIONS,
+    design: StatedDesign | None = None,
 ) -> ProblemUnderTest | None:
     """Return the checked problem under the test inputs that the options state, or None if they are the training inputs.
 
     `problem` is None for a spectrum that has no kernel. Unless `symbolic`, each parameter needs one of the `values`.
+    The columns of test rows are matched by name to those of a `design`.
     """
     density = options.get("test_density")
     data = options.get("test_data")
@@ -130,7 +135,10 @@ def read_test_problem(
             "the error at other inputs."
         )
 
-    inputs = _read_test_rows(problem, options) if data is not None else _read_test_density(problem, values, options)
+    if data is None:
+        inputs = _read_test_density(problem, values, options)
+    else:
+        inputs = _read_test_rows(problem, options, design.column_names if design else ())
     shared = {symbol.name: symbol for symbol in problem.parameters}
     inputs = inputs.substituted({symbol: shared.get(symbol.name, symbol) for symbol in inputs.parameters})
     if inputs == problem.inputs:
@@ -150,14 +158,16 @@ def read_test_problem(
     return replace(test, inherited={**problem.sample_values, **own_values})
 
 
-def _read_test_rows(problem: Problem, options: SimulationKeywords) -> Inputs:
+def _read_test_rows(problem: Problem, options: SimulationKeywords, earlier_names: tuple[str, ...]) -> Inputs:
     """Return the rows of `test_data`, each with the same weight. They have labels if the training rows have."""
     data = options["test_data"]
     assert data is not None
-    given = read_points(data, problem.inputs, "the test data", options, options.get("truth_column"))
+    given = read_points(data, problem.inputs, "the test data", options, options.get("truth_column"), earlier_names)
     count = len(given.points)
     text = f"the {count} rows{given.origin}" if count > 1 else f"the one row{given.origin}"
-    return WeightedPoints(given.points, text, np.full(count, 1 / count), labels=given.labels)
+    return WeightedPoints(
+        given.points, text, np.full(count, 1 / count), labels=given.labels, column_names=given.column_names
+    )
 
 
 def _read_test_density(problem: Problem, values: AssignmentsLike | None, options: SimulationKeywords) -> Inputs:
@@ -174,6 +184,8 @@ def _read_test_density(problem: Problem, values: AssignmentsLike | None, options
         if isinstance(density, str) and density.strip().lower() == "sphere":
             return read_sphere(dim, domain)
         _require_dimension(_stated_dimension(density, domain, dim), dim)
+        if domain is None:
+            _refuse_bare_numbers(density, has_domain=options.get("domain") is not None)
         density = of_one_input(density, problem.renaming)
         if domain is None and _needs_a_domain(density):
             return _read_formula_without_domain(problem, density, values, used, options.get("domain"))
@@ -182,6 +194,25 @@ def _read_test_density(problem: Problem, values: AssignmentsLike | None, options
         return read_density_alone(density, domain, used, dim).inputs
     except InputError as error:
         raise InputError(f"The test density is not valid. {error}") from None
+
+
+def _refuse_bare_numbers(density: DensityLike | None, has_domain: bool) -> None:
+    """Refuse numbers that would be read as a constant density, and are more likely meant as a point.
+
+    The number 1 passes if the user gave a domain, since that is a usual way to write the uniform density on it.
+    """
+    entries = list(density) if isinstance(density, np.ndarray) else listed_densities(density)
+    texts = [str(entry).strip() for entry in entries]
+    if all(map(_is_number, entries)) and not (has_domain and set(texts) == {"1"}):
+        raise InputError(
+            f"It is only a number. For a single test input write point({', '.join(texts)}), and for uniform test "
+            "inputs write uniform(a, b)."
+        )
+
+
+def _is_number(given: object) -> bool:
+    """Say whether something is a number, or a text with no names in it besides those of constants."""
+    return isinstance(given, Real) or (isinstance(given, str) and names_in(given) <= formula.CONSTANTS.keys())
 
 
 def _stated_dimension(density: DensityLike | None, domain: DomainLike | None, dim: int) -> int:
@@ -256,6 +287,9 @@ def _point_call(density: DensityLike | None) -> ast.Call | None:
     tree = syntax.parse(density) if isinstance(density, str) else None
     if isinstance(tree, ast.Call) and getattr(tree.func, "id", "").lower() == "point":
         return tree
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)] if tree else []
+    if any(getattr(call.func, "id", "").lower() == "point" for call in calls):
+        raise InputError("A point cannot be part of a formula or a list. For several points, give --test-data.")
     return None
 
 

@@ -67,7 +67,7 @@ class ErrorPicture:
 
     `design` has the training inputs, or is None if they are random. `input_names` are the user's names of the input
     variables, if they have any. For one input, `ranges` are intervals to shade, by their names in the legend. For two,
-    `is_round` asks for the same scale on both axes.
+    `is_round` asks for the same scale on both axes. `label` names the line of one input in the legend.
     """
 
     title: str
@@ -77,6 +77,7 @@ class ErrorPicture:
     input_names: Sequence[str]
     ranges: Mapping[str, tuple[float, float]]
     is_round: bool
+    label: str | None = None
 
 
 def plot_errors(picture: ErrorPicture, ax: Axes | None) -> Figure:
@@ -125,7 +126,7 @@ def _draw_curve(panel: Axes, picture: ErrorPicture) -> None:
     colour: ColorType = "black"
     for layer in picture.layers:
         if layer.grid:
-            colour = _draw_line_with_band(panel, layer)
+            colour = _draw_line_with_band(panel, layer, picture.label)
         elif layer.label:
             panel.plot(layer.points, layer.errors.value, "s", color=plotting.COLOURS[1], label=layer.label)
         else:
@@ -147,11 +148,11 @@ def _draw_curve(panel: Axes, picture: ErrorPicture) -> None:
     panel.set_ylabel(panel.get_ylabel() or picture.error_name)
 
 
-def _draw_line_with_band(panel: Axes, layer: ErrorLayer) -> ColorType:
+def _draw_line_with_band(panel: Axes, layer: ErrorLayer, label: str | None) -> ColorType:
     """Draw the errors as a line, within a band if their own uncertainty is large enough to see. Return its colour."""
     (inputs,) = layer.grid
     values = layer.on_grid(layer.errors.value)
-    (line,) = panel.plot(inputs, values)
+    (line,) = panel.plot(inputs, values, label=label and plotting.literal(label))
     reach = layer.on_grid(layer.errors.error)
     if layer.errors.error_kind == "standard_error":
         reach *= _STANDARD_ERRORS_IN_A_BAND

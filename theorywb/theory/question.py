@@ -114,10 +114,10 @@ class Question:
             )
 
         of_inputs = selected(SimulationKeywords, keywords)
-        test = read_test_problem(subject.problem, values, of_inputs, symbolic, assumptions)
+        stated_design = read_design(design, subject.problem, of_inputs)
+        test = read_test_problem(subject.problem, values, of_inputs, symbolic, assumptions, stated_design)
         if test:
             test.check_target(target)
-        stated_design = read_design(design, subject.problem, of_inputs)
 
         if not target:  # on average over the prior, the best ridge is known: it is the noise variance
             setting = setting.for_the_prior()
@@ -150,6 +150,13 @@ class Question:
         notify_of_lookalikes(of_noise - of_problem, Place.NOISE)
         notify_of_lookalikes(self.setting.parameters - of_noise - of_problem, Place.RIDGE)
         notify_of_lookalikes(in_definitions - self.sample_values.keys(), Place.CURVE)
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        """The user's name for each coordinate, from the data, the design or the test rows; empty if none has names."""
+        problem = self.subject.problem
+        sources = (problem and problem.inputs, self.design, self.test and self.test.inputs)
+        return next((source.column_names for source in sources if source and source.column_names), ())
 
     @property
     def problem_values(self) -> Values:

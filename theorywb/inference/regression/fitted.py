@@ -20,10 +20,10 @@ from theorywb.base.errors import InputError
 from theorywb.base.estimate import DEFAULT_DIGITS
 from theorywb.inference.core.input_kinds import ResultAtPoints
 from theorywb.inference.core.model import Model
-from theorywb.inference.core.observations import NoiseVariance, PointsLike
+from theorywb.inference.core.observations import NoiseVariance, PointsLike, default_input_names
 from theorywb.inference.regression.gaussian import NOISE, GaussianEvidence
 from theorywb.inference.regression.student import StudentEvidence
-from theorywb.model.arguments import Fitted
+from theorywb.model.arguments import Fitted, TrainingRows
 from theorywb.output.blocks import Block
 from theorywb.output.latex import Numeral
 from theorywb.output.numerals import SUMMARY_DIGITS, error_text, float_text
@@ -353,15 +353,20 @@ class Fit(Model, Fitted):
             _can_work_harder=False,
         )
 
-    def _as_problem(self) -> tuple[str, np.ndarray, float | None]:
+    def _as_problem(self) -> tuple[str, TrainingRows, float | None]:
         """Return the kernel, the inputs and the noise variance, by which a fit stands for a problem of the theory.
 
         The noise variance is None unless the noise is Gaussian and the same for all rows.
         """
+        rows: TrainingRows = self._points
+        if tuple(self.inputs) != default_input_names(len(self.inputs)):  # test rows are matched to these names
+            import pandas as pd
+
+            rows = pd.DataFrame(self._points, columns=list(self.inputs))
         noise_variance = self.noise_variance
         if self.likelihood != "gaussian" or isinstance(noise_variance, np.ndarray):
-            return self.kernel, self._points, None
-        return self.kernel, self._points, float(noise_variance)
+            return self.kernel, rows, None
+        return self.kernel, rows, float(noise_variance)
 
     def _saved_fields(self) -> JsonObject:
         """Return the responses, their mean and the noise, with the weights of the rows if that is Student-t."""

@@ -22,7 +22,7 @@ def _draw_designs(examples: Examples) -> Drawing:
         for panel, example in zip(axes, examples.both, strict=True):
             _draw_one_example(recorder, panel, example)
         axes[0].legend()
-        tag_with_labels(axes)
+        tag_with_labels(list(axes))
     return recorder.with_figure(figure)
 
 
