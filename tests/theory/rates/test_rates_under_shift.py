@@ -125,6 +125,13 @@ def test_random_beta_densities_against_a_kalman_filter(seed):
     assert at(leading("ou(1)", f"beta({a}, {b})", f"beta({c}, {d})"), 1e6) == pytest.approx(truth, rel=2e-3)
 
 
+def test_a_density_whose_integral_is_a_special_function():
+    x = midpoints(2000)
+    f, g = (np.exp(-b / x) / np.exp(-b / x).mean() for b in (0.1, 0.2))
+    found = leading("wiener", "exp(-0.1/x)", "exp(-0.2/x)", domain=(0, 1), test_domain=(0, 1))
+    assert at(found, 1) == pytest.approx(np.mean(g / f**0.5) / 2, rel=1e-5)
+
+
 def test_an_end_and_a_jump_for_a_smoother_kernel():
     nodes = midpoints(1000)
     f = np.where(nodes < 0.5, 0.2, 1.8)
@@ -134,8 +141,10 @@ def test_an_end_and_a_jump_for_a_smoother_kernel():
         assert at(found, 1e9) == pytest.approx(variance, rel=0.02)
 
 
-def test_a_pinned_derivative_leaves_only_the_order():
-    kernel = "1 + min(x, y)^2*(3*max(x, y) - min(x, y))/6"
+@pytest.mark.parametrize(
+    "kernel", ["1 + min(x, y)^2*(3*max(x, y) - min(x, y))/6", "1 + (abs(x - y)^3 - x^3 - y^3)/12 + x*y*(x + y)/4"]
+)
+def test_a_pinned_derivative_leaves_only_the_order(kernel):
     assert str(leading(kernel, UNIFORM, "point(0)")) == "C_test/n**(3/4)"
     assert str(leading(kernel, UNIFORM, "point(1)")) == "sqrt(2)/n**(3/4)"
 
@@ -184,6 +193,42 @@ def test_the_order_under_heavier_tails(training, test, f, g, reach, sizes):
     assert result["mse"].leading is None
 
 
+@pytest.mark.parametrize(("alpha", "gamma", "is_constant_known"), [(4, 2, False), (3, 1.5, False), (4, 3, True)])
+def test_power_tails_of_both_densities(alpha, gamma, is_constant_known):
+    """Far out f changes slowly, so the variance of exp(−r) is that of a stationary filter, 1/√(1 + 2zf)."""
+    x = np.geomspace(1, 1e150, 20001)
+
+    def truth(z):
+        variances = (1 + 2 * z * (alpha - 1) * x**-alpha) ** -0.5
+        return np.trapezoid((gamma - 1) * x ** (1 - gamma) * variances, np.log(x))
+
+    found = leading("ou(1)", f"x^(-{alpha})", f"x^(-{gamma})", domain=(1, np.inf), test_domain=(1, np.inf))
+    low, high = (truth(z) / at(found, z) for z in (1e100, 1e200))
+    assert high == pytest.approx(1 if is_constant_known else low, rel=0.01)
+
+
+def test_light_tails_on_the_border_of_divergence():
+    x = np.linspace(-37, 37, 20001)
+    variances = (1 + 2e250 * scipy.stats.norm.pdf(x)) ** -0.5
+    truth = np.trapezoid(scipy.stats.norm(0, 2**0.5).pdf(x) * variances, x)
+    assert at(leading("ou(1)", NORMAL, "normal(0, sqrt(2))"), 1e250) == pytest.approx(truth, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "density", "test", "dim"),
+    [
+        ("x^2*y^2*ou(1) + matern(3/2, 1)", "beta(6.5, 1)", UNIFORM, 1),
+        ("se(1) + exp(-x^2 - y^2)*ou(1)", NORMAL, "normal(0, 3)", 1),
+        ("se(1) + exp(-x1^2 - x2^2 - y1^2 - y2^2)*ou(1)", NORMAL, "normal(0, 3)", 2),
+    ],
+)
+def test_a_smoother_part_may_decide_the_rate(kernel, density, test, dim):
+    """The kink's integral converges, but the smooth term alone has a larger error, and a sum has at least that."""
+    result = rates(kernel, density, test, dim=dim)
+    assert result["mse_lower"].leading is None
+    assert result.tends_to_zero is True
+
+
 def test_a_power_tail_beyond_a_light_one():
     x = np.linspace(-40, 40, 40001)
     truth = markov_error(x, scipy.stats.norm.pdf, scipy.stats.cauchy.pdf, 1e200, False) + 2 * scipy.stats.cauchy.sf(40)
@@ -225,6 +270,22 @@ def test_a_periodic_kernel_sees_beyond_the_support():
     assert leading(kernel, "beta(2, 2)", "point(13/4)") == leading(kernel, "beta(2, 2)", "point(1/4)")
     # On the circle, the ends of the support are a jump from 2 to 0, and c is 2π.
     assert at(leading(kernel, "beta(2, 1)", "point(0)"), 1) == pytest.approx(np.pi**0.5)
+
+
+@pytest.mark.parametrize(("upper", "place"), [(1, 0), (0.5, 1)])
+def test_a_periodic_spline_kernel_joins_the_ends(upper, place):
+    def spline(x, y):
+        return 1 + ((x - y) ** 2 - abs(x - y) + 1 / 6) / 2
+
+    truth = dense_variances(spline, midpoints(1000, 0, upper), np.full(1000, 1e4 / 1000), np.array([place]))[0]
+    found = leading("1 + ((x - y)^2 - abs(x - y) + 1/6)/2", f"uniform(0, {upper})", f"point({place})")
+    assert at(found, 1e4) == pytest.approx(truth, rel=0.02)
+
+
+def test_an_end_that_repeats_the_other_does_not_get_the_rate_of_a_free_end():
+    assert leading("1 + min(x, y) - x*y", UNIFORM, "point(0)") is None
+    assert rates("1 + min(x, y) - x*y", "uniform(0, 1/2)", "point(1)").tends_to_zero is None
+    assert np.isnan(at(leading("1 - a*r", UNIFORM, "point(0)"), 1, a=2))
 
 
 def test_a_kernel_that_mirrors_its_inputs_gets_no_limit():
@@ -270,6 +331,40 @@ def test_an_extrapolated_limit_is_within_its_error():
     assert float(rate.leading) == pytest.approx(truth, rel=rate.relative_error)
 
 
+def test_an_extrapolated_limit_if_the_density_vanishes_at_the_edge():
+    """The limit depends only on the support, but here it is approached far more slowly."""
+    nodes = (1 - np.cos(np.pi * midpoints(600))) / 2
+    truth = dense_variances(lambda x, y: np.exp(-(abs(x - y) ** 1.5)), nodes, np.full(600, 1e11), np.array([1.3]))[0]
+    rate = rates("exp(-r^1.5)", "beta(4, 4)", "point(1.3)")["mse_lower"]
+    assert float(rate.leading) == pytest.approx(truth, rel=rate.relative_error)
+
+
+@pytest.mark.parametrize(
+    ("density", "test", "options", "tends_to_zero"),
+    [
+        ("beta(2, 1)", np.array([[0, 0.5], [2, 2]]), {}, False),
+        ("heaviside(abs(x1) - 1/2)", "point(0, 0)", {"domain": [(-1, 1), (-1, 1)]}, False),
+        ("heaviside(1/2 - x)", UNIFORM, {"domain": (0, 1)}, False),
+        (UNIFORM, "heaviside(1 - x)", {"test_domain": (0, 2)}, True),
+    ],
+)
+def test_whether_the_error_tends_to_zero_in_the_plane(density, test, options, tends_to_zero):
+    assert rates("ou(l)", density, test, dim=2, **options).tends_to_zero is tends_to_zero
+
+
+def test_a_limit_in_the_plane():
+    axis = (1 - np.cos(np.linspace(0, np.pi, 30))) / 2
+    nodes = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
+    point = np.array([[1.5, 0.5]])
+    truth = dense_variances(lambda x, y: np.exp(-np.linalg.norm(x - y, axis=-1)), nodes, np.full(900, 1e9), point)[0]
+    rate = rates("ou(1)", UNIFORM, point, dim=2)["mse_lower"]
+    assert float(rate.leading) == pytest.approx(truth, rel=rate.relative_error)
+
+
+def test_the_limit_is_reported_without_noise():
+    assert rates("wiener", UNIFORM, "point(2)", noise_variance=0).tends_to_zero is False
+
+
 # Parameters
 
 
@@ -291,6 +386,7 @@ def test_a_symbolic_point_has_a_rate_inside_and_a_limit_outside():
         ("ou(1)", NORMAL, "normal(0, a)", ["1/2", "3"]),
         ("ou(a)", UNIFORM, "uniform(0, 2*a)", ["1/4", "2"]),
         ("matern(a, 1)", "beta(2, 1)", UNIFORM, ["1/2", "2"]),
+        ("fbm(a)", "beta(3, 1)", UNIFORM, ["1/4", "3/4"]),
         ("1 + x*y", UNIFORM, "beta(a, 1)", ["1/3", "4"]),
     ],
 )
@@ -299,6 +395,12 @@ def test_each_case_agrees_with_the_problem_at_a_value(kernel, density, test, val
     for value in values:
         special = leading(kernel, density, test, set={"a": value})
         assert at(general, 100, a=sp.Rational(value)) == pytest.approx(at(special, 100))
+
+
+def test_a_symbolic_point_in_the_plane():
+    result = rates("ou(1)", UNIFORM, "point(a, b)", dim=2)
+    assert "does not tend to 0 if a > 1, or if a < 0" in str(result)
+    assert at(result["mse"].leading, 1, a=0.5, b=0.5) == pytest.approx(local_constant(1))
 
 
 def test_the_values_at_which_the_kink_vanishes_are_named():
@@ -366,6 +468,18 @@ def test_the_brownian_sheet_at_a_corner():
     )
 
 
+def test_the_slowest_factor_of_a_product_gives_the_order():
+    """The truth is that on the face x1 = 1, where the first factor has the variance tanh(√z)/√z.
+
+    The test density changes only the constant.
+    """
+    nodes = midpoints(400)
+    eigenvalues = np.linalg.eigvalsh(matern_on_line(nodes[:, None], nodes[None]) / 400).clip(1e-30)
+    found = leading("min(x1, y1)*(1 + sqrt(3)*abs(x2 - y2))*exp(-sqrt(3)*abs(x2 - y2))", UNIFORM, "beta(2, 2)", dim=2)
+    low, high = ((eigenvalues * np.tanh((z * eigenvalues) ** 0.5) / (z * eigenvalues) ** 0.5).sum() for z in (1e7, 1e9))
+    assert at(found, 1e9) / at(found, 1e7) == pytest.approx(high / low, rel=0.02)
+
+
 def test_every_point_of_the_sphere_has_the_training_rate():
     expected = tw.rate("ou(1)", "sphere", dim=3, noise_variance=1, quantity="mse")["mse"].leading
     assert leading("ou(1)", "sphere", "point(0.6, 0, 0.8)", quantity="mse", dim=3) == expected
@@ -410,6 +524,17 @@ def test_a_quadratic_kernel_against_linear_regression(density, test):
     result = rates("polynomial(2, 1)", density, ROWS if test == "rows" else test, dim=2)
     assert at(result["mse"].leading, 1e9) == pytest.approx(truth, rel=0.03)
     assert result.tends_to_zero is (density != "sphere")
+
+
+def test_many_features_with_irrational_moments():
+    def moments(x):
+        angles = np.outer([1, 3, 2**0.5], x)
+        features = np.concatenate([np.cos(angles), np.sin(angles)])
+        return features @ features.T / len(x)
+
+    truth = np.trace(np.linalg.solve(moments(midpoints(10**5, 0, 5)), moments(np.array([7.0]))))
+    found = leading("cos(x - y) + cos(3*(x - y)) + cos(sqrt(2)*(x - y))", "uniform(0, 5)", "point(7)")
+    assert at(found, 1) == pytest.approx(truth, rel=1e-5)
 
 
 def test_weighted_training_rows_that_do_not_span_the_features():

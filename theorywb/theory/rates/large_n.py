@@ -194,9 +194,13 @@ class LargeN:
         """Whether the error under the test inputs tends to 0; None without test inputs."""
         if self.question.test is None:
             return None
-        if not self.question.setting.is_plain:
+        setting = self.question.setting
+        if not setting.is_matched:
             return LongRun(None)
-        return self.shifted.long_run if self.shifted else LongRun(True)
+        long_run = self.shifted.long_run if self.shifted else LongRun(True)
+        if long_run.tends_to_zero and not setting.is_plain:  # a noise that grows with n may keep the error up
+            return LongRun(None)
+        return long_run
 
     def _rate_under_test(self, quantity: Quantity) -> Rate:
         if quantity.name not in FROM_VARIANCE:

@@ -138,7 +138,7 @@ class LongRun:
 
 def in_words(condition: sp.Basic) -> Sentence:
     """Write a condition on the parameters as a clause."""
-    alternatives = in_cases(sp.Piecewise((1, condition))).args
+    alternatives = in_cases(sp.Piecewise((1, condition), evaluate=False)).args
     return joined([listed(case.conditions) for case in alternatives], ", or if ")
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import sympy as sp
 
 from theorywb.base.errors import InputError, MissingError
+from theorywb.base.estimate import Estimate
 from theorywb.formulas.evaluate import floats
 from theorywb.formulas.symbols import X
 from theorywb.intervals.line_function import LineFunction
@@ -19,7 +20,7 @@ from theorywb.model.shift import ProblemUnderTest
 from theorywb.spectra.laws.widom_integral import FLOAT_DIGITS, FLOAT_ROUNDING
 from theorywb.theory.rates.shifted.law import ErrorLaw, ParameterCase
 from theorywb.theory.rates.shifted.line import read_kink
-from theorywb.theory.rates.shifted.local import LocalVariance, require_values
+from theorywb.theory.rates.shifted.local import LocalVariance, prior_variance, require_values
 from theorywb.theory.rates.shifted.unlearnt import UNKNOWN_LIMIT
 
 _WIDEST = 0.01  # an integral with a larger relative error may be divergent; tuned
@@ -55,9 +56,20 @@ def law_by_quadrature(test: ProblemUnderTest, case: ParameterCase) -> ErrorLaw |
     if np.any(floats(local.strength, {X: outside}) * np.ones(len(outside)) > 0):
         return replace(UNKNOWN_LIMIT, kinks=(kink,))
 
+    mean = _mean_of_local_formula(local.strength, a, test)
+    if not test.kernel.structure.is_stationary:  # a smoother part must not decide the rate; see `KinkOnLine`
+        _mean_of_local_formula(prior_variance(test.kernel), a, test)
+    relative_error = float(mean.error / mean.value + f.factor.error / f.factor.value) + FLOAT_ROUNDING
+    law = local.law(local.unit * sp.Float(mean.value, FLOAT_DIGITS), relative_error)
+    return replace(law, holds_for_true_error=test.inputs.is_bounded, kinks=(kink,))
+
+
+def _mean_of_local_formula(strength: sp.Expr, a: float, test: ProblemUnderTest) -> Estimate:
+    """Return the mean of strength^a f^(a − 1) over the test inputs. Raises MissingError if it may be infinite."""
+
     def local_formula(x: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore"):
-            return abs(floats(local.strength, {X: x})) ** a * f(x) ** (a - 1)
+            return abs(floats(strength, {X: x})) ** a * test.training.density(x) ** (a - 1)
 
     try:
         mean = test.density.integral(LineFunction(None, local_formula, "local formula"))
@@ -65,6 +77,4 @@ def law_by_quadrature(test: ProblemUnderTest, case: ParameterCase) -> ErrorLaw |
         raise MissingError(_NEEDS_FORMULAS) from None
     if not mean.error < _WIDEST * mean.value:
         raise MissingError(_NEEDS_FORMULAS)
-    relative_error = float(mean.error / mean.value + f.factor.error / f.factor.value) + FLOAT_ROUNDING
-    law = local.law(local.unit * sp.Float(mean.value, FLOAT_DIGITS), relative_error)
-    return replace(law, holds_for_true_error=test.inputs.is_bounded, kinks=(kink,))
+    return mean

@@ -16,8 +16,8 @@ import sympy as sp
 from theorywb.algebra.conditions import Condition
 from theorywb.algebra.exact import factor
 from theorywb.algebra.orders import Order
-from theorywb.algebra.region_points import completed
-from theorywb.algebra.regions import assuming
+from theorywb.algebra.region_points import completed, edge_points
+from theorywb.algebra.regions import ParameterRegion, assuming
 from theorywb.algebra.switches import switches
 from theorywb.base.errors import InputError, MissingError, NoAnswerError
 from theorywb.formulas.symbols import Values
@@ -33,7 +33,7 @@ from theorywb.theory.rates.shifted.callables import has_callable_density, law_by
 from theorywb.theory.rates.shifted.comparable import order_of_training_error, trends_of_ratio
 from theorywb.theory.rates.shifted.finite_rank import finite_rank_law
 from theorywb.theory.rates.shifted.hermite import hermite_law
-from theorywb.theory.rates.shifted.law import UNKNOWN_FACTOR, ErrorLaw, ParameterCase, UnknownOrderError
+from theorywb.theory.rates.shifted.law import UNKNOWN_FACTOR, ErrorLaw, ParameterCase, UnknownOrderError, law_of_part
 from theorywb.theory.rates.shifted.line import KinkOnLine
 from theorywb.theory.rates.shifted.local import LocalVariance
 from theorywb.theory.rates.shifted.means import converges_with_margin
@@ -42,6 +42,8 @@ from theorywb.theory.rates.shifted.space import KinkInSpace, find_kink_in_space
 from theorywb.theory.rates.shifted.unlearnt import DIGITS_OF_EXTRAPOLATION, with_extrapolated_limit
 
 _MOST_CASES = 8  # that are derived. It is tuned: each takes a derivation, and more would not be read.
+_MOST_EDGE_POINTS = 8  # that are tried in search of valid values for a case; tuned for time
+_TOO_MANY_CASES = "The parameters have further cases, which were not worked out. Narrow them with --assume or --set."
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,8 @@ def laws_by_case(question: Question, training_growth: Callable[[], Growth]) -> l
         except MissingError as refusal:
             found.append(LawInCase(_needed(case), None, refusal))
         waiting.extend(_other_cases(test, case, given))
+    if waiting:
+        found.append(LawInCase((), None, MissingError(_TOO_MANY_CASES)))
     return sorted(found, key=lambda entry: not entry.tends_to_zero)
 
 
@@ -121,12 +125,21 @@ def _other_cases(test: ProblemUnderTest, case: ParameterCase, given: int) -> Ite
         formula, relation = case.conditions[index]
         for reversed_formula in (-formula, formula) if relation == "==" else (-formula,):
             conditions = [*case.conditions[:index], Condition(reversed_formula, ">")]
-            inside = completed(case.region.narrowed(conditions).around(case.values), {}, case.values)
-            if inside is None:
-                continue
-            values = {name: inside.get(name, value) for name, value in case.values.items()}
-            if _is_valid(test, values):
+            values = _valid_values_in(case.region.narrowed(conditions).around(case.values), test, case.values)
+            if values is not None:
                 yield ParameterCase(values, case.region, conditions)
+
+
+def _valid_values_in(region: ParameterRegion, test: ProblemUnderTest, preferred: Values) -> Values | None:
+    """Return values in a region at which the problem is valid, or None. It may be so only near the region's edge."""
+    inside = completed(region, {}, preferred)
+    if inside is None:
+        return None
+    for point in (inside, *filter(region.has_inside, edge_points(region, _MOST_EDGE_POINTS))):
+        values = {name: point.get(name, value) for name, value in preferred.items()}
+        if _is_valid(test, values):
+            return values
+    return None
 
 
 def _is_valid(test: ProblemUnderTest, values: Values) -> bool:
@@ -207,7 +220,8 @@ class _LawChoice:
         f, which is of a lower order. The test is made on a copy of the case, so that it adds no condition to the law.
         """
         copy = self.case.copy()
-        is_bounded = trends_of_ratio(self.test, copy) <= {-1} and copy.conditions == self.case.conditions
+        trends = trends_of_ratio(self.test.training.inputs, self.test.inputs, copy)
+        is_bounded = trends <= {-1} and copy.conditions == self.case.conditions
         exponent, logs, log_logs = law.order
         logdet_order = Order(exponent + 1, logs if exponent != -1 else logs + 1, log_logs)
         if is_bounded and bounds_close(self.test.training, logdet_order):
@@ -216,10 +230,10 @@ class _LawChoice:
 
     def _law_without_a_kink(self) -> ErrorLaw:
         """Return the law of a kernel that is smooth, or whose kink is of no kind that the other laws cover."""
-        law = hermite_law(self.test, self.case)
-        if law is not None:
-            return law
-        trends = trends_of_ratio(self.test, self.case)
+        by_hermite = law_of_part(hermite_law, self.test, self.case)
+        if isinstance(by_hermite, ErrorLaw):
+            return by_hermite
+        trends = trends_of_ratio(self.test.training.inputs, self.test.inputs, self.case)
         if not trends:
             growth = self.training_growth()
             if growth.terms and growth.basis == "derived" and not growth.exceptions:

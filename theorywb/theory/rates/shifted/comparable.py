@@ -9,7 +9,7 @@ from __future__ import annotations
 from theorywb.algebra.exact import factor
 from theorywb.algebra.orders import Order
 from theorywb.base.errors import MissingError
-from theorywb.model.inputs import Sphere
+from theorywb.model.inputs import Inputs, Sphere
 from theorywb.model.shift import ProblemUnderTest
 from theorywb.spectra.core.growth import Growth, Theorem
 from theorywb.spectra.sphere.invariance import is_invariant
@@ -43,12 +43,12 @@ def is_same_everywhere(test: ProblemUnderTest) -> bool:
     return period is not None and is_uniform and bool(((density.upper - density.lower) / period).is_Integer)
 
 
-def trends_of_ratio(test: ProblemUnderTest, case: ParameterCase) -> set[int | None]:
+def trends_of_ratio(training: Inputs, test: Inputs, case: ParameterCase) -> set[int | None]:
     """Return what g/f does anywhere: 1 if it is unbounded, −1 if it comes near 0, and None where that is not known."""
-    of_f = test.training.inputs.independent_densities
-    of_g = test.inputs.independent_densities
+    of_f = training.independent_densities
+    of_g = test.independent_densities
     if not of_f or not of_g:
-        return _trends_between_normals(test, case)
+        return _trends_between_normals(training, test, case)
     trends: set[int | None] = set()
     for f, g in dict.fromkeys(zip(of_f, of_g, strict=True)):
         try:
@@ -63,10 +63,10 @@ def trends_of_ratio(test: ProblemUnderTest, case: ParameterCase) -> set[int | No
     return trends - {0}
 
 
-def _trends_between_normals(test: ProblemUnderTest, case: ParameterCase) -> set[int | None]:
+def _trends_between_normals(training: Inputs, test: Inputs, case: ParameterCase) -> set[int | None]:
     """Return {−1} if both inputs are normal and the test inputs are narrower in every direction, or else {None}."""
-    of_f = normal_moments(test.training.inputs)
-    of_g = normal_moments(test.inputs)
+    of_f = normal_moments(training)
+    of_g = normal_moments(test)
     if of_f is None or of_g is None:
         return {None}
     margin = of_f[1] - of_g[1]

@@ -59,6 +59,7 @@ _ROWS_AS_THEY_ARE = (
 _BITS = 512  # in which moments are rounded to fractions, and ranks are read
 _ROUNDING = 1e-140  # the relative error of such a moment: a margin above 2^−512
 _MOST_FEATURES_IN_SYMBOLS = 6  # with more, a formula in irrational numbers or parameters is slow and too long; tuned
+_MOST_FEATURES_TIMES_SYMBOLS = 12  # the same for the features times the parameters and numbers such as sin(1); tuned
 _ERRORS_ABOVE_ZERO = 100  # a pivot counts as 0 below so many errors of the moments; tuned
 _NEGLIGIBLE = 1e-70  # and it may be taken for exactly 0 only if that limit is below this share of the diagonal
 
@@ -95,11 +96,18 @@ def _law_of_features(expansion: FeatureExpansion, test: ProblemUnderTest, case: 
     matrices = [prior, of_training.matrix, of_test.matrix]
     error = max(of_training.error, of_test.error)
     is_rational = all(entry.is_Rational for matrix in matrices for entry in matrix)
-    if not is_rational and (error or size > _MOST_FEATURES_IN_SYMBOLS):
+    if not is_rational and (error or _is_too_long(of_training.matrix, of_test.matrix)):
         require_values(sp.Tuple(*(matrix.as_immutable() for matrix in matrices)), test.kernel.space)
         matrices = [matrix.applyfunc(_as_fraction) for matrix in matrices]
         error = max(error, _ROUNDING)
     return _RegressionLimit(case, of_training.error, error).law(*matrices)
+
+
+def _is_too_long(of_training: sp.Matrix, of_test: sp.Matrix) -> bool:
+    """Say whether these moments have too many features and symbols for a formula. Two features are always few."""
+    size = of_training.rows
+    symbols = of_training.atoms(sp.Symbol, sp.Function) | of_test.free_symbols
+    return size > _MOST_FEATURES_IN_SYMBOLS or (size > 2 and size * len(symbols) > _MOST_FEATURES_TIMES_SYMBOLS)
 
 
 @dataclass(frozen=True)

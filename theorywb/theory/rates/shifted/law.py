@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import sympy as sp
 
@@ -133,9 +134,33 @@ class ParameterCase:
         return 0
 
 
-def summed(laws: Iterable[ErrorLaw], case: ParameterCase) -> ErrorLaw:
+# What is known of one part of an error: its law, or only that it tends to 0.
+PartLaw = ErrorLaw | UnknownOrderError
+_Found = TypeVar("_Found")
+
+
+def law_of_part(derivation: Callable[..., _Found], *arguments: object) -> _Found | UnknownOrderError:
+    """Derive the law of a part of an error. If only that part tends to 0, the whole need not, so this is not raised."""
+    try:
+        return derivation(*arguments)
+    except UnknownOrderError as refusal:
+        return refusal
+
+
+def require_orders_or_limit(parts: Sequence[PartLaw]) -> None:
+    """Raise the UnknownOrderError of any part, unless another part has a positive limit, beside which it is nothing."""
+    if any(isinstance(part, ErrorLaw) and part.has_positive_limit for part in parts):
+        return
+    for part in parts:
+        if isinstance(part, UnknownOrderError):
+            raise part
+
+
+def summed(laws: Iterable[PartLaw], case: ParameterCase) -> ErrorLaw:
     """Return the law of a sum of errors, in which only the terms of the highest order count."""
-    terms = [law for law in laws if law.constant != 0]
+    parts = list(laws)
+    require_orders_or_limit(parts)
+    terms = [law for law in parts if isinstance(law, ErrorLaw) and law.constant != 0]
     if not terms:
         return EXACTLY_ZERO
     leaders = _of_highest_order(terms, case)

@@ -30,24 +30,36 @@ from theorywb.model.problem import Problem
 from theorywb.spectra.laws import analytic
 from theorywb.spectra.laws.widom import Kink
 from theorywb.spectra.laws.widom_integral import IntegralValue
-from theorywb.theory.rates.shifted.law import EXACTLY_ZERO, ErrorLaw, ParameterCase, UnknownOrderError, summed
+from theorywb.theory.rates.shifted.law import (
+    EXACTLY_ZERO,
+    ErrorLaw,
+    ParameterCase,
+    UnknownOrderError,
+    law_of_part,
+    summed,
+)
 from theorywb.theory.rates.shifted.local import (
     FEW_POINTS,
     LocalVariance,
     exact_point,
     exact_points,
+    prior_variance,
     require_one_sharpest_kink,
     require_values,
     sum_over_rows,
 )
 from theorywb.theory.rates.shifted.pieces import CutLine, LinePiece, PieceEnd, hull_of, zeros_in_case
-from theorywb.theory.rates.shifted.places import PlaceLaws
+from theorywb.theory.rates.shifted.places import PlaceLaws, are_tied
 from theorywb.theory.rates.shifted.tails import tail_law
 from theorywb.theory.rates.shifted.unlearnt import UNKNOWN_LIMIT, limit_law, variance_in_gap
 
 DIVERGES = (
     "The test inputs lie so often where the training inputs are rare that the integral in the rate diverges. The error "
     "tends to 0, but more slowly than it does where the training density is positive, at an order that is not known."
+)
+SMOOTHER_PART_MAY_RULE = (
+    "The error tends to 0, but its order is not known. Where the training inputs are rare, the kernel's kink is weak "
+    "beside its variance, so a smoother part of the kernel may decide the rate."
 )
 
 
@@ -104,7 +116,7 @@ class KinkOnLine:
     def _variance_left(self, gap: LinePiece) -> sp.Expr | None:
         """Return the limit of the variance in a piece without training inputs; None if it is positive but unknown."""
         if gap.c == 0:
-            if gap.branch_of(self.kernel.expr.xreplace({Y: X}), self._case) == 0:
+            if gap.branch_of(prior_variance(self.kernel), self._case) == 0:
                 return sp.S.Zero
             raise MissingError(
                 "Some test inputs lie outside the support of the training inputs, at places where the kernel is "
@@ -162,11 +174,32 @@ class KinkOnLine:
         for end in piece.ends:
             verdict = divergence_at(end, self.local.a, self._case)
             if verdict < 0:
-                continue
-            if end.place.is_infinite:
+                self._require_kink_to_rule(end)
+            elif end.place.is_infinite:
                 yield tail_law(end, self.local, self._stationary_variance, self._case)
             else:
                 yield self._places.around_zero(end, is_logarithmic=verdict == 0)
+
+    def _require_kink_to_rule(self, end: PieceEnd) -> None:
+        """Raise UnknownOrderError unless the local formula bounds the error near an end, where its integral converges.
+
+        It is a limit at each fixed x, and knows only the kink. If c becomes small beside K(x, x), a smoother part of
+        the kernel can leave a far larger error. That is excluded if the integral converges with K(x, x) in place of c
+        too, or if g/f is bounded, so that the error there is at most a multiple of that under the training inputs.
+        """
+        if self.kernel.structure.is_stationary:
+            return
+        piece = end.piece
+        variance = piece.branch_of(prior_variance(self.kernel), self._case)
+        if end.place.is_finite and not piece.c.has(X) and substituted(variance, {X: end.place}).is_finite:
+            return
+        f, g, K = (end.leading(formula) for formula in (piece.f, piece.g, variance))
+        if f is not None and g is not None and K is not None:
+            a = self.local.a
+            if end.divergence_of(g * K**a * f ** (a - 1), self._case) == -1:
+                return
+        if end.trend_of_ratio(self._case) not in (-1, 0):
+            raise UnknownOrderError(SMOOTHER_PART_MAY_RULE)
 
     @cached_property
     def _stationary_variance(self) -> sp.Expr | None:
@@ -190,12 +223,14 @@ class KinkOnLine:
 
         ends = [self.line.ends_at(place) for place in places]
         variable = [pair for pair in zip(places, ends, strict=True) if not self._places.has_no_variance(pair[0])]
+        for place, _ in variable:
+            self._places.require_untied(place)
         outside = [(place, sides) for place, sides in variable if all(end.piece.f == 0 for end in sides)]
         limits = [self._limit_at(place, sides[0].piece) for place, sides in outside]
         limits += [self._limit_on_rows(piece, among) for piece, among in by_piece.items() if piece.f == 0]
         law = summed(limits, self._case)
         if not law.has_positive_limit:
-            laws = [self._places.at_point(*pair) for pair in variable if pair not in outside]
+            laws = [law_of_part(self._places.at_point, *pair) for pair in variable if pair not in outside]
             laws += [self._law_on_rows(piece, among) for piece, among in by_piece.items() if piece.f != 0]
             law = summed(laws, self._case)
         return law.times(sp.Rational(1, len(rows)))
@@ -248,6 +283,8 @@ def read_kink(
     period = period_of(kernel)
     if period is not None and case.compare(upper - lower, period) < 0:
         period = None  # no two inputs are a period apart
+    elif period is None and kernel.structure.is_stationary and are_tied(kernel, lower, upper, case):
+        period = upper - lower  # the formula is that of a kernel on a circle, written for one turn
     if period is not None:
         require_values(sp.Tuple(period, training.lower), kernel.space)
         lower = training.lower

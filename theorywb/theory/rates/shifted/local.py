@@ -23,7 +23,9 @@ from theorywb.base.errors import MissingError, NoClosedFormError
 from theorywb.formulas.evaluate import floats
 from theorywb.formulas.exponents import power, released
 from theorywb.formulas.space import Space
+from theorywb.formulas.symbols import X, Y
 from theorywb.model.inputs import Inputs, SinglePoint
+from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
 from theorywb.spectra.core.growth import Theorem
 from theorywb.spectra.laws.cases import sample_case_of_powers
@@ -96,6 +98,12 @@ class LocalVariance:
             equation(auxiliary("p"), self.kink.power),
         )
         return ErrorLaw(constant, Order(factor(self.a - 1)), theorem, relative_error, notes=(note,))
+
+
+def prior_variance(kernel: Kernel) -> sp.Expr:
+    """Return K(x, x) for a kernel on the line that has a formula."""
+    assert kernel.expr is not None
+    return kernel.expr.xreplace({Y: X})
 
 
 def require_one_sharpest_kink(on_a_line: Problem, case: ParameterCase) -> None:

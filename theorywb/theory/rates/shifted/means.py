@@ -71,8 +71,6 @@ def _by_axes(training: Inputs, test: Inputs, exponent: sp.Expr, case: ParameterC
     for pair in dict.fromkeys(pairs):
         line = CutLine.of(*pair, case)
         tested = [piece for piece in line.pieces if piece.g != 0]
-        if any(piece.f == 0 for piece in tested):
-            raise MissingError("The test inputs reach into a gap in the support of the training inputs.")
         if any(divergence_at(end, exponent + 1, case) >= 0 for piece in tested for end in piece.ends):
             raise UnknownOrderError(DIVERGES)
         integrals = [mean_on(piece, piece.power_of(piece.f, exponent, case), case) for piece in tested]

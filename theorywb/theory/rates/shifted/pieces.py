@@ -21,7 +21,8 @@ from theorywb.algebra.asymptotics import LOG, Leading
 from theorywb.algebra.exact import factor, is_zero
 from theorywb.algebra.orders import Order
 from theorywb.algebra.switches import CHOICES, branches, real_roots, resolved, switches
-from theorywb.base.errors import MissingError, NoClosedFormError
+from theorywb.base.errors import InputError, MissingError, NoClosedFormError
+from theorywb.formulas.evaluate import balls
 from theorywb.formulas.exponents import power, released, substituted
 from theorywb.formulas.symbols import INDEX, X
 from theorywb.intervals.line_function import LineFunction
@@ -29,6 +30,7 @@ from theorywb.intervals.survey import inner_point
 from theorywb.intervals.zeros import zeros
 from theorywb.model.densities.density import Density
 from theorywb.spectra.laws.widom_integral import (
+    FLOAT_DIGITS,
     FLOAT_ROUNDING,
     IntegralValue,
     density_formula,
@@ -241,16 +243,27 @@ def stretch_of(density: Density, case: ParameterCase) -> tuple[Stretch, float]:
             "A rate under test inputs depends on where the densities vanish, which only a formula shows. Give each "
             "density as a formula, and not as a Python function."
         )
-    if formula.has(sp.Integral):
-        raise MissingError(
-            f"The integral of the density {density.text} has no closed form, so its parameters need values."
-        )
     normaliser, shape = formula.as_independent(X, as_Add=False)
+    if formula.has(sp.Integral) or not _can_be_evaluated(case.at_sample(normaliser)):
+        if normaliser.free_symbols:
+            raise MissingError(
+                f"The integral of the density {density.text} has no simple closed form, so its parameters need values."
+            )
+        normaliser = normaliser.evalf(FLOAT_DIGITS)
     formula = with_gammas_cancelled(normaliser) * shape
     error = 0.0
     if formula.has(sp.Float):
         error = float(density.factor.error / density.factor.value) + FLOAT_ROUNDING
     return Stretch(density.lower, density.upper, formula), error
+
+
+def _can_be_evaluated(number: sp.Expr) -> bool:
+    """Say whether a number has only functions of the formula language, which a closed form from SymPy need not."""
+    try:
+        balls(number)
+    except InputError:
+        return False
+    return True
 
 
 def with_gammas_cancelled(constant: sp.Expr) -> sp.Expr:

@@ -25,7 +25,7 @@ from theorywb.formulas.symbols import X, Y
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.spectra.core.growth import Theorem
 from theorywb.theory.rates.shifted.law import UNKNOWN_FACTOR, ErrorLaw, ParameterCase, UnknownOrderError
-from theorywb.theory.rates.shifted.local import AT_A_JUMP, LOCAL_LAW, LocalVariance
+from theorywb.theory.rates.shifted.local import AT_A_JUMP, LOCAL_LAW, LocalVariance, prior_variance
 from theorywb.theory.rates.shifted.pieces import CutLine, PieceEnd
 from theorywb.theory.rates.shifted.unlearnt import has_free_derivatives
 
@@ -71,8 +71,23 @@ class PlaceLaws:
 
     def has_no_variance(self, place: sp.Expr) -> bool:
         """Say whether the prior pins the function to 0 at a place, as the Wiener kernel does at 0."""
-        variance = substituted(self.kernel.expr.xreplace({Y: X}), {X: place})
+        variance = substituted(prior_variance(self.kernel), {X: place})
         return not variance.has(sp.nan, sp.zoo) and self._case.sign(variance) == 0
+
+    def _is_tied(self, place: sp.Expr) -> bool:
+        """Say whether a place is an end of the line at which the prior repeats the function's value at the other."""
+        lower = self.line.cuts[0]
+        upper = self.line.cuts[-1]
+        is_end = self.line.period is None and 0 in (self._case.compare(place, lower), self._case.compare(place, upper))
+        return is_end and are_tied(self.kernel, lower, upper, self._case)
+
+    def require_untied(self, place: sp.Expr) -> None:
+        """Raise MissingError for a test input at which the observations at the far end of the line count too."""
+        if self._is_tied(place):
+            raise MissingError(
+                "A test input lies at an end of the range of the inputs, where the kernel makes the function a "
+                "multiple of its value at the other end. No rate is known there."
+            )
 
     def _is_at_break(self, place: sp.Expr) -> bool:
         return any(self._case.compare(place, other) == 0 for other in self.breaks)
@@ -143,9 +158,12 @@ class PlaceLaws:
 
     def _is_free_at(self, end: PieceEnd) -> bool:
         """Say whether the prior is known to fix no derivative at an end. For p ≤ 3 the function has none."""
-        if self.kernel.structure.is_stationary_but_for_finite_rank or self._case.sign(self._p - 3) <= 0:
+        structure = self.kernel.structure
+        if structure.is_stationary or self._case.sign(self._p - 3) <= 0:
             return True
-        return has_free_derivatives(self.kernel, self._p, end, self._case)
+        if self._p.is_even is False:  # a feature that cancels a derivative would then have a break at this end
+            return structure.is_stationary_but_for_finite_rank
+        return has_free_derivatives(self.kernel, self._p, end, self.line)
 
     # A zero of f at which the mean of the local formula diverges
 
@@ -186,12 +204,27 @@ class PlaceLaws:
         place = own.end.place
         if self.has_no_variance(place):
             return sp.S.Zero
-        if self._is_at_break(place):
+        if self._is_at_break(place) or self._is_tied(place):
             return None
         densest = self._densest(sides)
         if own not in densest:
             return sp.S.Zero
         return own.precision / sp.Add(*(side.precision for side in densest))
+
+
+def are_tied(kernel: Kernel, lower: sp.Expr, upper: sp.Expr, case: ParameterCase) -> bool:
+    """Say whether the function's values at two places have the correlation ±1, as for a periodic spline kernel."""
+    if lower.is_infinite or upper.is_infinite:
+        return False
+    pairs = [(lower, lower), (upper, upper), (lower, upper)]
+    at_lower, at_upper, between = (substituted(kernel.expr, {X: x, Y: y}) for x, y in pairs)
+    determinant = at_lower * at_upper - between**2
+    if determinant.has(sp.nan, sp.zoo, sp.oo) or case.sample_sign(between) == 0:
+        return False
+    if determinant.atoms(sp.Function, sp.Min, sp.Max, sp.NumberSymbol):
+        return case.sample_sign(determinant) == 0
+    # A kernel such as 1 − ar is tied at just one value of its parameter, which the case must then leave out.
+    return case.sign(factor(determinant)) == 0
 
 
 def _moment_of_greens_function(side: TrainedSide, j: sp.Expr, is_pinned: bool) -> sp.Expr:

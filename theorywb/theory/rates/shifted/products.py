@@ -8,30 +8,33 @@ multiply, exactly as those of their log-determinants do in `Growth.product`.
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache
 
 import sympy as sp
 
 from theorywb.algebra.orders import Order
 from theorywb.base.errors import NoClosedFormError
 from theorywb.formulas.exponents import power, substituted
-from theorywb.formulas.symbols import X, Y
+from theorywb.formulas.symbols import X
 from theorywb.model.inputs import Inputs, Line, SinglePoint
-from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
 from theorywb.model.shift import ProblemUnderTest
 from theorywb.spectra.core.growth import Growth, Theorem
 from theorywb.spectra.laws.widom_integral import weight_integral
-from theorywb.spectra.product.factoring import FactoredKernel, factor_by_coordinate
+from theorywb.spectra.product.factoring import factor_by_coordinate
 from theorywb.theory.rates.shifted.law import (
     EXACTLY_ZERO,
     UNKNOWN_FACTOR,
     ErrorLaw,
     ParameterCase,
+    PartLaw,
     UnknownOrderError,
+    law_of_part,
+    require_orders_or_limit,
     summed,
 )
 from theorywb.theory.rates.shifted.line import KinkOnLine
-from theorywb.theory.rates.shifted.local import exact_points
+from theorywb.theory.rates.shifted.local import exact_points, prior_variance
 from theorywb.theory.rates.shifted.unlearnt import UNKNOWN_LIMIT
 
 _PRODUCT = Theorem(
@@ -48,33 +51,31 @@ def product_law(test: ProblemUnderTest, case: ParameterCase) -> ErrorLaw | None:
     factored = factor_by_coordinate(Problem(test.kernel, test.training.inputs, case.values))
     if not parts or factored is None:
         return None
-    laws = []
+    read = cache(lambda line, axis: KinkOnLine.read(line.kernel, line.density, axis, case))
+    laws: list[PartLaw] = []
     for axes in parts:
-        law = _law_on_axes(factored, axes, case)
-        if law is None:
+        factors = [read(line, axes[coordinate]) for line, coordinates in factored.lines for coordinate in coordinates]
+        if any(factor is None for factor in factors):
             return None
-        laws.append(law)
+        laws.append(law_of_part(_law_of_factors, factored.scale, factors, case))
     return summed(laws, case).times(sp.Rational(1, len(parts)))
 
 
-def _law_on_axes(factored: FactoredKernel, axes: list[Inputs], case: ParameterCase) -> ErrorLaw | None:
-    """Return the law under independent test inputs; None unless each factor of the kernel has a kink."""
-    pairs = [(line, axes[coordinate]) for line, coordinates in factored.lines for coordinate in coordinates]
-    by_pair = {}
-    for line, axis in dict.fromkeys(pairs):
-        finder = KinkOnLine.read(line.kernel, line.density, axis, case)
-        if finder is None:
-            return None
-        by_pair[line, axis] = finder.law()
-
-    laws = [by_pair[pair] for pair in pairs]
+def _law_of_factors(scale: sp.Expr, factors: list[KinkOnLine], case: ParameterCase) -> ErrorLaw:
+    """Return the law under independent test inputs. Equal factors are one object, whose law is derived once."""
+    distinct = {id(factor): factor for factor in factors}
+    by_identity = {key: law_of_part(factor.law) for key, factor in distinct.items()}
+    parts = [by_identity[id(factor)] for factor in factors]
+    laws = [part for part in parts if isinstance(part, ErrorLaw)]
     if any(law.constant == 0 for law in laws):
         return EXACTLY_ZERO
+
+    require_orders_or_limit(parts)
     if any(law.has_positive_limit for law in laws):
-        law = _limit_of_product([(line.kernel, axis) for line, axis in pairs], laws, case).times(factored.scale)
+        law = _limit_of_product(factors, parts, case).times(scale)
     else:
-        law = _rate_of_product(factored.scale, laws, case)
-    return replace(law, kinks=tuple(kink for of_factor in by_pair.values() for kink in of_factor.kinks))
+        law = _rate_of_product(scale, laws, case)
+    return replace(law, kinks=tuple(factor.local.kink for factor in distinct.values()))
 
 
 def _independent_parts(inputs: Inputs) -> list[list[Inputs]]:
@@ -86,14 +87,16 @@ def _independent_parts(inputs: Inputs) -> list[list[Inputs]]:
     return [[SinglePoint.at([coordinate], inputs.text) for coordinate in point] for point in exact_points(inputs)]
 
 
-def _limit_of_product(factors: list[tuple[Kernel, Inputs]], laws: list[ErrorLaw], case: ParameterCase) -> ErrorLaw:
+def _limit_of_product(factors: list[KinkOnLine], parts: list[PartLaw], case: ParameterCase) -> ErrorLaw:
     """Return the limit of the error. The variance that the training inputs explain is the product of the factors'."""
-    limits = [law.constant if law.has_positive_limit else sp.S.Zero for law in laws]
-    if UNKNOWN_FACTOR in limits or any(law.relative_error for law in laws):
+    stalled = [part if isinstance(part, ErrorLaw) and part.has_positive_limit else EXACTLY_ZERO for part in parts]
+    limits = [law.constant for law in stalled]
+    if UNKNOWN_FACTOR in limits or any(law.relative_error for law in stalled):
         return UNKNOWN_LIMIT
     priors = []
-    for kernel, axis in factors:
-        variance = kernel.expr.xreplace({Y: X})
+    for factor in factors:
+        axis = factor.test
+        variance = prior_variance(factor.kernel)
         if isinstance(axis, SinglePoint):
             priors.append(substituted(variance, {X: axis.coordinates[0]}))
             continue
@@ -104,30 +107,35 @@ def _limit_of_product(factors: list[tuple[Kernel, Inputs]], laws: list[ErrorLaw]
     limit = sp.Mul(*priors) - sp.Mul(*(prior - left for prior, left in zip(priors, limits, strict=True)))
     if limit.has(sp.Float, sp.nan):
         return UNKNOWN_LIMIT
-    return replace(next(law for law in laws if law.has_positive_limit), constant=limit)
+    return replace(next(law for law in stalled if law.has_positive_limit), constant=limit)
 
 
-def _common_exponent(laws: list[ErrorLaw], case: ParameterCase) -> sp.Expr:
-    """Return the power of z with which all the factors' errors fall, or raise UnknownOrderError."""
+def _slowest(laws: list[ErrorLaw], case: ParameterCase) -> list[ErrorLaw]:
+    """Return the laws of the factors whose errors fall with the highest power of z, or raise UnknownOrderError."""
     exponent = laws[0].order.power
-    if exponent == 0 or any(case.sign(law.order.power - exponent) or not law.order.logs.is_nonnegative for law in laws):
+    for law in laws[1:]:
+        if case.sign(law.order.power - exponent) > 0:
+            exponent = law.order.power
+    slowest = [law for law in laws if case.sign(law.order.power - exponent) == 0]
+    if exponent == 0 or not all(law.order.logs.is_nonnegative for law in slowest):
         raise UnknownOrderError(
-            "The kernel is a product of kernels whose errors under these test inputs do not fall like one power of n. "
-            "Its error tends to 0, but its leading term is not known."
+            "The kernel is a product of kernels, one for each input. Its error tends to 0, but the order is not known "
+            "for test inputs with tails as heavy as these."
         )
-    return exponent
+    return slowest
 
 
 def _rate_of_product(scale: sp.Expr, laws: list[ErrorLaw], case: ParameterCase) -> ErrorLaw:
-    """Return the law of a product whose factors' errors fall like one power of z, with any factors of log z."""
-    exponent = _common_exponent(laws, case)
+    """Return the law of a product. A factor whose error falls faster than another's changes only the constant."""
+    slowest = _slowest(laws, case)
+    exponent = slowest[0].order.power
 
     # Each error is integrated over z, which gives a growth such as D has. The product's is differentiated again.
     a = exponent + 1
-    integrated = [Growth([(law.constant / a, Order(a, law.order.logs))], theorem=law.theorem) for law in laws]
+    integrated = [Growth([(law.constant / a, Order(a, law.order.logs))], theorem=law.theorem) for law in slowest]
     constant, order = Growth.product([(growth, 1) for growth in integrated], case.values).leading(case.values)
     constant *= a * power(scale, a)
-    is_known = not constant.has(UNKNOWN_FACTOR)
+    is_known = len(slowest) == len(laws) and not constant.has(UNKNOWN_FACTOR)
     return ErrorLaw(
         constant if is_known else UNKNOWN_FACTOR,
         Order(exponent, order.logs),

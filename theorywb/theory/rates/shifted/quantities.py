@@ -80,6 +80,8 @@ class ShiftedRates:
             for case in self.cases:
                 if case.refusal and case.conditions:
                     notes.append(say("There is no rate if {}. {}", in_words(case.condition), str(case.refusal)))
+                elif case.refusal:
+                    notes.append(str(case.refusal))
         return notes
 
     @cached_property
@@ -99,7 +101,9 @@ class ShiftedRates:
         is_true_error = quantity.between is not None
         usable = self._laws_with_conditions(is_true_error)
         laws = [law for law, _ in usable]
-        leading = sp.Piecewise(*((self._leading_term(quantity, law), condition) for law, condition in usable))
+        terms = [(self._leading_term(quantity, law), condition) for law, condition in usable]
+        # SymPy would merge the conditions of equal terms into a normal form, whose length grows exponentially.
+        leading = sp.Piecewise(*terms, evaluate=len(terms) == 1)
         theorem = sum((law.theorem for law in laws), start=laws[0].theorem)
         if is_true_error and any(law.order != Order() for law in laws):
             theorem += _TRUE_ERROR
@@ -130,6 +134,9 @@ class ShiftedRates:
             with suppress(UndecidedSignError):
                 if z is not None and z.is_power_law and z.direction > 0:
                     return
+            raise MissingError(
+                "Under test inputs, the rate is known only if n over the noise variance grows like a power of n."
+            )
         raise MissingError(
             "Under test inputs, the rate is known only if the noise variance is positive and does not depend on n."
         )

@@ -6,7 +6,7 @@ is a constant times c^a (zf)^(a − 1); see `local`. The error is its mean over 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -30,15 +30,17 @@ from theorywb.spectra.laws.levels import volume_factor
 from theorywb.spectra.laws.widom import Kink, term_in_dimensions
 from theorywb.spectra.laws.widom_integral import IntegralValue
 from theorywb.spectra.multivariate.box.kink import find_kink
+from theorywb.theory.rates.shifted.comparable import trends_of_ratio
 from theorywb.theory.rates.shifted.law import (
     EXACTLY_ZERO,
     UNKNOWN_FACTOR,
     ErrorLaw,
     ParameterCase,
     UnknownOrderError,
+    law_of_part,
     summed,
 )
-from theorywb.theory.rates.shifted.line import weight_on
+from theorywb.theory.rates.shifted.line import SMOOTHER_PART_MAY_RULE, weight_on
 from theorywb.theory.rates.shifted.local import (
     AT_A_JUMP,
     FEW_POINTS,
@@ -146,10 +148,28 @@ class KinkInSpace:
 
     def _under_density(self) -> ErrorLaw:
         a = self.local.a
+        if isinstance(self.test, Sphere) and self._f.formula.has(*CHOICES):
+            raise MissingError(
+                "The training density may jump on the sphere that holds the test inputs. No rate is known for that."
+            )
         law = self._law_from(mean_of_power(self.training, self.test, a - 1, self.case, power(self.local.strength, a)))
+        self._require_kink_to_rule()
         if isinstance(self.test, Sphere) and isinstance(self.training, Ball) and self.training.radius == 1:
             return replace(law.times(1 / a), theorem=LOCAL_LAW + AT_A_JUMP)  # every test input is on the boundary
         return replace(law, holds_for_true_error=self.test.substituted(self.case.values).is_bounded)
+
+    def _require_kink_to_rule(self) -> None:
+        """Raise UnknownOrderError if a smoother part of the kernel may decide the rate; see `KinkOnLine`."""
+        is_bounded = self.test.substituted(self.case.values).is_bounded
+        if self.kernel.structure.is_stationary or (is_bounded and not self.local.strength.has(*self._xs)):
+            return
+        if trends_of_ratio(self.training, self.test, self.case) <= {-1}:
+            return
+        a = self.local.a
+        try:
+            mean_of_power(self.training, self.test, a - 1, self.case, power(self.test.diagonal(self.kernel), a))
+        except MissingError:
+            raise UnknownOrderError(SMOOTHER_PART_MAY_RULE) from None
 
     # Test points
 
@@ -157,7 +177,7 @@ class KinkInSpace:
         rows = self.test.substituted(self.case.values).finite_points
         assert rows is not None
         if len(rows) <= FEW_POINTS:
-            laws = [self._at_point(point) for point in exact_points(self.test)]
+            laws = [law_of_part(self._at_point, point) for point in exact_points(self.test)]
             return summed(laws, self.case).times(sp.Rational(1, len(rows)))
 
         require_values(sp.Tuple(*self.training.parameters), self.kernel.space)
@@ -165,7 +185,7 @@ class KinkInSpace:
         if is_outside.any():
             return self._positive_limit(rows[is_outside])
         is_ordinary = self._are_ordinary(rows)
-        laws = [self._at_point(exact_point(row)) for row in rows[~is_ordinary]]
+        laws = [law_of_part(self._at_point, exact_point(row)) for row in rows[~is_ordinary]]
         if is_ordinary.any():
             total = sum_over_rows(self._local_formula, rows[is_ordinary], self.kernel.space)
             laws.append(self._law_from(IntegralValue(total.formula, total.relative_error + self._f.relative_error)))
@@ -227,19 +247,25 @@ class KinkInSpace:
         margins = []
         for x, (lower, upper) in zip(point, self.training.ranges, strict=True):
             margins += [self.case.compare(x, lower), self.case.compare(upper, x)]
+            if -1 in margins:  # the other coordinates do not matter, and must not add conditions
+                break
         return margins
 
     def _is_in_a_gap(self, point: Sequence[sp.Expr]) -> bool:
-        """Say whether a step in the formula of f makes it 0 all around a point."""
+        """Say whether f is 0 all around a point. On a step of its formula, the branches on all sides must be 0."""
         at_point = dict(zip(self._xs, point, strict=True))
-        if substituted(self._f.formula, at_point) != 0:
-            return False
-        f = self._f.formula
-        steps = [part for part in f.atoms(*CHOICES) if part.has(*self._xs)]
-        if any(self.case.sign(substituted(switch, at_point)) == 0 for switch in switches(sp.Tuple(*steps), self._xs)):
-            return False
-        branch = f.replace(
-            lambda part: isinstance(part, CHOICES),
-            lambda choice: chosen(choice, lambda switch: self.case.sign(substituted(switch, at_point))),
-        )
-        return is_zero(branch)
+        return all(is_zero(branch) for branch in self._branches_at(self._f.formula, at_point))
+
+    def _branches_at(self, formula: sp.Expr, at_point: Values) -> Iterator[sp.Expr]:
+        """Yield the formulas without steps that a formula has near a point."""
+        choices = sp.ordered(formula.atoms(*CHOICES))
+        innermost = next((choice for choice in choices if not sp.Tuple(*choice.args).has(*CHOICES)), None)
+        if innermost is None:
+            yield formula
+            return
+
+        def branch(on_a_step: int) -> sp.Expr:
+            return chosen(innermost, lambda switch: self.case.sign(substituted(switch, at_point)) or on_a_step)
+
+        for side in dict.fromkeys([branch(1), branch(-1)]):
+            yield from self._branches_at(formula.xreplace({innermost: side}), at_point)

@@ -25,7 +25,7 @@ from theorywb.model.kernels.kernel import Kernel
 from theorywb.spectra.laws.levels import unit_ball
 from theorywb.spectra.laws.widom_integral import FLOAT_DIGITS, FLOAT_ROUNDING, IntegralValue
 from theorywb.theory.rates.shifted.law import ParameterCase
-from theorywb.theory.rates.shifted.pieces import stretch_of, with_gammas_cancelled
+from theorywb.theory.rates.shifted.pieces import CutLine, stretch_of, with_gammas_cancelled
 
 _STANDARD_ERRORS = 4  # of a mean over random points that are reported as its error, so that it is seldom exceeded
 _GAUSS_ORDERS = {2: 48, 3: 24}  # the nodes along an axis, by the dimension; tuned for time
@@ -150,7 +150,13 @@ def may_have_gaps(inputs: Inputs) -> bool:
     """Say whether a density has a step or a kink in its formula, so that it may be 0 on a part of its `ranges`."""
     if inputs.joint_formula is not None:
         return bool(inputs.joint_formula.has(*CHOICES))
-    return any(len(density.support) > 1 for density in inputs.independent_densities if not density.parameters)
+    return any(map(_may_have_gaps_on_line, inputs.independent_densities))
+
+
+def _may_have_gaps_on_line(density: Density) -> bool:
+    if density.parameters:
+        return bool(density.expr.has(*CHOICES))
+    return density.support != [(density.lower, density.upper)]
 
 
 def is_bounded_on(function: sp.Expr, inputs: Inputs) -> bool:
@@ -164,18 +170,18 @@ def reaches_beyond(test: Inputs, training: Inputs, case: ParameterCase) -> bool:
     """Say whether test inputs with a density have mass outside the training support, or raise MissingError."""
     if isinstance(training, Sphere):
         return not isinstance(test, Sphere)
-    if _leaves_outline(test, training, case):
-        is_certain = not may_have_gaps(test)
-    elif may_have_gaps(training):
-        is_certain = False
-    else:
-        return False
-    if is_certain or _has_point_outside(test, training):
+    if training.independent_densities and test.independent_densities:
+        pairs = dict.fromkeys(zip(training.independent_densities, test.independent_densities, strict=True))
+        return any(piece.f == 0 and piece.g != 0 for pair in pairs for piece in CutLine.of(*pair, case).pieces)
+
+    leaves_outline = _leaves_outline(test, training, case)
+    if not may_have_gaps(test if leaves_outline else training):
+        return leaves_outline
+    if _has_point_outside(test, training):
         return True
-    if may_have_gaps(training) and not (training.parameters or test.parameters):
-        is_positive = is_bounded_on(1 / joint_density(training, case).formula, test)
-        if is_positive and not _leaves_outline(test, training, case):
-            return False
+    is_in_numbers = not (training.parameters or test.parameters)
+    if is_in_numbers and not leaves_outline and is_bounded_on(1 / joint_density(training, case).formula, test):
+        return False
     raise MissingError(
         "The rate depends on whether the test inputs stay within the support of the training inputs, which could not "
         "be decided from the formulas of their densities."

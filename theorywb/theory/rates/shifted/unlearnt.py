@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import mpmath as mp
 import sympy as sp
-from flint import ctx
+from flint import arb_mat, ctx
 
 from theorywb.algebra.orders import Order
 from theorywb.algebra.switches import resolved
@@ -100,15 +100,22 @@ class _Derivatives:
         if matrix.has(sp.nan, sp.zoo, sp.oo):
             return False
         with ctx.workprec(BITS):
-            return bool(balls(self.case.at_sample(matrix.det(method="berkowitz"))) > 0)
+            entries = [[balls(self.case.at_sample(entry)) for entry in row] for row in matrix.tolist()]
+            return bool(arb_mat(entries).det() > 0)
 
 
-def has_free_derivatives(kernel: Kernel, p: sp.Expr, end: PieceEnd, case: ParameterCase) -> bool:
-    """Say whether the function and all the derivatives that it has at an end are known to be linearly independent."""
+def has_free_derivatives(kernel: Kernel, p: sp.Expr, end: PieceEnd, line: CutLine) -> bool:
+    """Say whether the function and its derivatives at an end of the line are known to be linearly independent.
+
+    Those at the other end count too, since the prior may make them equal to these.
+    """
     if not p.is_even:
         return False
-    derivatives = _Derivatives.on(kernel, end.piece, case)
-    return derivatives.is_invertible(derivatives.matrix([(end.place, order) for order in range(int(p) // 2)]))
+    derivatives = _Derivatives.on(kernel, end.piece, line.case)
+    own = [(end.place, order) for order in range(int(p) // 2)]
+    far_end = line.cuts[-1] if end.side == 1 else line.cuts[0]
+    others = derivatives.state_at(far_end, p) if far_end.is_finite else []
+    return derivatives.is_invertible(derivatives.matrix(own + others if end.side == 1 else others + own))
 
 
 def variance_in_gap(gap: LinePiece, line: CutLine, kernel: Kernel, p: sp.Expr) -> sp.Expr | None:
@@ -165,12 +172,15 @@ def _is_zero_in_balls(number: sp.Expr) -> bool:
 
 def with_extrapolated_limit(law: ErrorLaw, curve: Curve) -> ErrorLaw:
     """Put a number in place of an unknown limit, if one can be extrapolated. The problem has no parameters."""
+    assert curve.test_errors
     sharpest = min(law.kinks, key=lambda kink: float(kink.power))
     try:
         with working_precision(None):
             limit = curve.test_errors.irreducible_error
             if limit is None or limit.error > _CLOSE_ENOUGH * limit.value:
-                limit = _extrapolated_limit(curve, float(sharpest.power), sharpest.space.dim)
+                extrapolated = _extrapolated_limit(curve, float(sharpest.power), sharpest.space.dim)
+                if limit is None or (extrapolated is not None and extrapolated.error < limit.error):
+                    limit = extrapolated
     except NoAnswerError:
         return law
     if limit is None or not limit.error < _WIDEST * limit.value:
@@ -189,8 +199,12 @@ def _extrapolated_limit(curve: Curve, p: float, dim: int) -> Estimate | None:
     The observations resolve the distance h = z^(−1/p). To the first order they act as exact observations on a support
     that is smaller by a multiple of h, so V exceeds its limit by a multiple of h. The test inputs inside the support
     add a multiple of h^(p − d). So what the rule leaves falls at least by the factor 2^−min(1, p − d) when h is halved.
+
+    If the training density vanishes at the edge of its support, h shrinks more slowly there, and so does the excess.
+    The factor by which the steps of V are seen to fall therefore takes the place of that one, if it is larger.
     """
     assert curve.test
+    assert curve.test_errors
     training = curve.test.training
     z = 1 / mp.mpf(training.trace.value)
     for _ in range(_MOST_DECADES):
@@ -200,7 +214,7 @@ def _extrapolated_limit(curve: Curve, p: float, dim: int) -> Estimate | None:
     else:
         return None
 
-    ratio = 2.0 ** -min(1, p - dim)
+    least_ratio = 2.0 ** -min(1, p - dim)
     errors: list[Estimate] = []
     best = None
     for halving in range(_MOST_HALVINGS + 1):
@@ -209,6 +223,13 @@ def _extrapolated_limit(curve: Curve, p: float, dim: int) -> Estimate | None:
         except NoAnswerError:
             break
         if len(errors) < 3:
+            continue
+        step_before = errors[-3] - errors[-2]
+        step = errors[-2] - errors[-1]
+        is_resolved = step_before.value > _SAFETY * step_before.error
+        ratio = max(least_ratio, step.value / step_before.value) if is_resolved else least_ratio
+        if ratio >= 1:  # V has not begun to settle
+            best = None
             continue
         earlier = errors[-2] * 2 - errors[-3]
         latest = errors[-1] * 2 - errors[-2]
