@@ -10,6 +10,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Real
 from typing import cast
 
@@ -66,6 +67,10 @@ class ProblemUnderTest(Problem):
         kernel = self.kernel.substituted(values)
         return ProblemUnderTest(kernel, self.inputs.substituted(values), training=self.training.substituted(values))
 
+    @cached_property
+    def at_sample_values(self) -> ProblemUnderTest:
+        return self.substituted(self.sample_values)
+
     def check(self) -> None:
         """Raise InputError unless the kernel is a covariance on both kinds of inputs, with a finite prior error."""
         try:
@@ -94,7 +99,7 @@ class ProblemUnderTest(Problem):
                 "unknown. Name a column of labels that both the data and the test data have, with --truth-column (in "
                 "Python, truth_column=), or give the true function as a formula."
             )
-        test = cast(ProblemUnderTest, self.at_sample_values)
+        test = self.at_sample_values
         if isinstance(target, Teacher):
             teacher = target.problem
             try:

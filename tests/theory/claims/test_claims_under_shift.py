@@ -26,6 +26,7 @@ def judged(claim, test_density="point(1)", n="1..1000", **options):
         ("mse_lower == sum(lambda_k/(1 + n*lambda_k))", "refuted"),
         ("mse <= 1.05*mse_lower", "undecided"),
         ("mse <= 0.6/sqrt(n)", "refuted"),
+        ("mse <= 0.9*mse_lower", "refuted"),
         ("mse <= 2/sqrt(n)", "holds"),
         ("mse_lower <= mse <= mse_upper", "proved"),
         ("mse_lower <= mse_upper", "holds"),
@@ -99,3 +100,12 @@ def test_a_manuscript_passes_its_test_inputs_down_to_the_tables(tmp_path):
     assert [judgement.passed for judgement in tw.check(tmp_path / "claims.toml").claims] == [True] * 4
     overridden = tw.check(tmp_path / "claims.toml", test_data=[2.0, 3.0])
     assert [judgement.passed for judgement in overridden.claims] == [False, True, True, True]
+
+
+@pytest.mark.parametrize("test_density", [None, "point(0.5)"])
+def test_a_claim_just_outside_the_bounds_is_decided_however_far_apart_they_are(test_density):
+    """After one sample with little noise, the error of the Wiener process is between 0.049 and its prior value 0.5."""
+    problem = {"test_density": test_density, "noise_variance": 0.01, "n": 1}
+    verdicts = tw.check("wiener", "uniform(0, 1)", claim=["mse <= 0.045", "mse <= 0.51", "mse <= 0.1"], **problem)
+    below, above, between = verdicts.claims
+    assert (below.verdict, above.passed, between.verdict) == ("refuted", True, "undecided")

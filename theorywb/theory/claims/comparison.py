@@ -33,6 +33,7 @@ from theorywb.theory.claims.identities import vanishes
 from theorywb.theory.claims.instances import Instances, InvalidValuesError
 from theorywb.theory.claims.interval_proofs import in_exponentials
 from theorywb.theory.claims.margins import SHARP_TIE, InequalityMargin, relative_margin
+from theorywb.theory.claims.monotonicity import is_true_error_or_risk
 from theorywb.theory.claims.records import Judgement, Witness
 from theorywb.theory.claims.search_range import SearchRange, point_text
 from theorywb.theory.claims.statement import Statement
@@ -354,7 +355,7 @@ class Comparer:
             left = value_from_ingredients(claim.left, known, values, digits)
             right = value_from_ingredients(claim.right, known, values, digits)
             difference = left - right if claim.says_left_is_larger else right - left
-            allowance = _ERRORS_APART[difference.error_kind] * difference.error
+            allowance = self._allowance(difference, known, values, digits)
 
             sizes = [left.value, right.value]
             rearranged = self._sides_without_zero()
@@ -362,6 +363,22 @@ class Comparer:
                 sizes = [value_from_ingredients(side, known, values, digits).value for side in rearranged]
             margin = relative_margin(difference.value, allowance, *sizes)
         return PointComparison(margin, left, right, known)
+
+    def _allowance(
+        self, difference: Estimate, known: Mapping[sp.Expr, Estimate], values: Values, digits: int
+    ) -> mp.mpf:
+        """Return how far the `difference` of the sides must be from 0 to count, given the `known` ingredients.
+
+        That is several of its errors, unless they are proved. But the error of a true value such as mse is the distance
+        to its bounds, which is no estimate, and so counts only once.
+        """
+        errors_apart = _ERRORS_APART[difference.error_kind]
+        true_values = [part for part in known if is_true_error_or_risk(part)]
+        if errors_apart == 1 or not true_values:
+            return errors_apart * difference.error
+        at_midpoints = {**known, **{part: Estimate(known[part].value, 0) for part in true_values}}
+        numerical_error = value_from_ingredients(self.in_closed_form.difference, at_midpoints, values, digits).error
+        return difference.error + (errors_apart - 1) * numerical_error
 
     def _sides_without_zero(self) -> tuple[sp.Expr, sp.Expr] | None:
         """Return a and b if the claim compares a − b with 0, and otherwise None.

@@ -72,8 +72,12 @@ def sign_of(ingredient: sp.Expr) -> int:
     if isinstance(ingredient, Logdet) and ingredient.args[1].is_positive:
         j = int(ingredient.args[0])
         return -1 if j and j % 2 == 0 else 1
-    is_true_error_or_risk = isinstance(ingredient, AppliedUndef) and QUANTITIES[ingredient.name].between is not None
-    return 1 if is_true_error_or_risk or isinstance(ingredient, Eigenvalue) else 0
+    return 1 if is_true_error_or_risk(ingredient) or isinstance(ingredient, Eigenvalue) else 0
+
+
+def is_true_error_or_risk(ingredient: sp.Expr) -> bool:
+    """Say whether an ingredient is a quantity of which only a lower and an upper bound can be computed."""
+    return isinstance(ingredient, AppliedUndef) and QUANTITIES[ingredient.name].between is not None
 
 
 def directions(formula: sp.Expr, box: Mapping[sp.Expr, Interval]) -> dict[sp.Expr, int]:

@@ -106,7 +106,7 @@ def _computed_errors(curve: Curve) -> np.ndarray:
         for decade in _DECADES_UNDER_TEST:
             z = 10**decade / mp.mpf(curve.test.training.trace.value)
             try:
-                error = curve.test_errors.variance(z)
+                error = curve.even_error(z)
             except NoAnswerError:
                 break
             if not error.value > 0 or error.digits < _DIGITS_NEEDED:

@@ -14,7 +14,7 @@ import sympy as sp
 from flint import ctx
 
 from theorywb.base.errors import InputError, NoAnswerError
-from theorywb.base.estimate import Estimate, in_mpmath
+from theorywb.base.estimate import STANDARD_ERRORS, Estimate, in_mpmath
 from theorywb.formulas.evaluate import as_mpf, balls
 from theorywb.formulas.exponents import substituted
 from theorywb.formulas.symbols import Values
@@ -141,10 +141,14 @@ def _eigenvalue(k: int, curve: Curve) -> Estimate:
 
 
 def _quantity_value(name: str, count: sp.Expr, curve: Curve) -> Estimate:
-    """Return a named quantity. One that cannot be computed is the middle of its bounds, and its error spans them."""
+    """Return a named quantity. One that cannot be computed is the middle of its bounds, and its error spans them.
+
+    The span reaches several errors beyond a bound whose own error is not proved, so it needs no further margin.
+    """
     quantity = QUANTITIES[name]
     if not quantity.between:
         return quantity.value(curve, count)
     low, high = (QUANTITIES[side].value(curve, count) for side in quantity.between)
+    margin = 1 if low.error_kind == high.error_kind == "bound" else STANDARD_ERRORS
     half_width = abs(high.value - low.value) / 2
-    return (low + high) / 2 + Estimate(0, half_width + low.error + high.error, "bound")
+    return (low + high) / 2 + Estimate(0, half_width + margin * (low.error + high.error), "bound")
