@@ -23,6 +23,7 @@ from theorywb.base.linear_algebra import CHOLESKY_NOISE, Entries
 _LEADERS = 192  # candidates with the largest variances
 _FOLLOWERS = 192  # further ones, which are spread over the rest of the ranking
 _RECENT = 64  # of the latest choices, since noisy observations return to the same places
+_SPREAD = 257  # of the first candidates, which are listed too if there is slack
 _SHORTEST_ROUND = 4  # proposals
 _LONGEST_ROUND = 128
 _CHUNK = 2**16  # entries that are evaluated together
@@ -39,7 +40,8 @@ class GreedySearch:
     `may_repeat`, it takes each candidate at most once.
 
     A later choice may fall short of the largest variance by the share `slack`. A little slack saves most of the work
-    for a smooth kernel with much noise, whose variance is nearly the same at many candidates.
+    for a smooth kernel with much noise, whose variance is nearly the same at many candidates. It saves more if the
+    first candidates are spread widely, since one of them is then nearly the best on whichever peak is highest.
     """
 
     def __init__(
@@ -88,7 +90,8 @@ class GreedySearch:
         if len(ranking) <= _LEADERS + _FOLLOWERS:
             return np.arange(len(ranking))
         followers = ranking[np.geomspace(_LEADERS, len(ranking) - 1, _FOLLOWERS).astype(int)]
-        return np.unique([scores.argmax(), *ranking[:_LEADERS], *followers, *self._chosen[-_RECENT:]])
+        spread = range(min(_SPREAD, len(ranking)) if self._slack else 0)
+        return np.unique([scores.argmax(), *ranking[:_LEADERS], *followers, *spread, *self._chosen[-_RECENT:]])
 
     def _proposals(self, listed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the next choices among the listed candidates, with the Cholesky factor of their noisy observations."""

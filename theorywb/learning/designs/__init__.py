@@ -6,7 +6,7 @@ and `study`, which joins the two for `curve` and `samples`.
 These modules make the points.
 
     choose            makes the design that was asked for
-    fixed             the grid, Sobol points and the user's own, with the maps of `cube`, `conditional` and `rows`
+    fixed             the grid, Sobol points and the user's own, from `quantiles`, `cube`, `conditional` and `rows`
     greedy            each next point where the posterior variance is largest, among the points of `candidates`
     optimal           the least mean variance, from the searches in `exchange` and `descent`
     objective         that mean with its gradient, for which `kernel_slopes` differentiates the kernel
@@ -18,8 +18,8 @@ These compute the errors of given points.
     precision         decides when doubles do not suffice, and the posterior of `precise` is needed
     rules             quadrature rules for the test inputs
     line_average      the mean error in one dimension; `averages` has it for several, and for rows of data
-    largest           the largest error over a bounded support
-    effort            limits the work of these three
+    largest           the largest error on a bounded line or over rows; `largest_in_space` has it for several dimensions
+    effort            limits the work of those means and searches
 
 These answer the user's question.
 

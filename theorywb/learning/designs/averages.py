@@ -11,8 +11,8 @@ import numpy as np
 
 from theorywb.base.linear_algebra import EPS
 from theorywb.intervals.cubature import REPETITIONS, Rule
-from theorywb.learning.designs.effort import Allowance, DesignEffort, MeasuredErrors
-from theorywb.learning.designs.posterior import PosteriorOfDesign
+from theorywb.learning.designs.effort import NUMBERS_AT_A_TIME, Allowance, DesignEffort, MeasuredErrors
+from theorywb.learning.designs.posterior import PosteriorOfDesign, blocks_of
 from theorywb.learning.designs.rules import RandomRules
 from theorywb.model.inputs import Inputs
 
@@ -26,7 +26,6 @@ _FOR_SEVERAL_SIZES = Allowance(inputs=16_384, least_seconds=0.5, most_seconds=2.
 _FEWEST_NODES = 32  # of a rule
 _FIRST_NODES = 512  # at least, unless the allowance is smaller
 _GROWTH = 8  # of the nodes, from one try to the next
-_NUMBERS_AT_A_TIME = 2**20  # values of the errors that are held at once
 
 # The scatter of eight rules is itself uncertain. With this factor, four standard errors are exceeded about once in
 # 2,000 times under Student's distribution.
@@ -52,7 +51,7 @@ def sum_over_rows(
     sizes = np.array(posterior.sizes)[:, None]
     sums = np.zeros((2, len(names), len(sizes)))
     counted = np.zeros(len(sizes))
-    for block in _blocks(len(rows), sums[0].size):
+    for block in blocks_of(len(rows), NUMBERS_AT_A_TIME // sums[0].size):
         weights_by_size = weights[block] if used_from is None else np.where(sizes < used_from[block], weights[block], 0)
         x = rows[block] - posterior.learner.origin
         errors = posterior.errors_at(names, x, None if labels is None else labels[block])
@@ -98,7 +97,7 @@ def _repeated_rules(
     least = np.full(sums.shape[2:], np.inf)
     for seed in range(REPETITIONS):
         nodes, weights = rules(size, seed)
-        for block in _blocks(len(nodes), least.size):
+        for block in blocks_of(len(nodes), NUMBERS_AT_A_TIME // least.size):
             errors = posterior.errors_at(names, nodes[block])
             sums[seed] += np.array(errors) @ weights[block]
             least = np.minimum(least, errors.values.min(axis=-1))
@@ -119,9 +118,3 @@ def _unseen_depth(posterior: PosteriorOfDesign, names: Sequence[str], inputs: In
         return np.zeros(least.shape)
     at_points = posterior.errors_at(names, points[inputs.supports(points)]).values
     return np.maximum(least - at_points.min(axis=-1, initial=np.inf), 0)
-
-
-def _blocks(count: int, numbers_per_input: int) -> list[slice]:
-    """Divide some test inputs into blocks whose errors can be held at once."""
-    step = max(1, _NUMBERS_AT_A_TIME // numbers_per_input)
-    return [slice(start, start + step) for start in range(0, count, step)]

@@ -35,8 +35,8 @@ _STAND_IN_ROWS = 2**17
 
 
 @dataclass(frozen=True)
-class CubeMap:
-    """A CubeMap takes points of the unit cube in `dim` dimensions, a row for each, `to_inputs`."""
+class MapFromCube:
+    """A MapFromCube takes points of the unit cube in `dim` dimensions, a row for each, `to_inputs`."""
 
     dim: int
     to_inputs: Callable[[np.ndarray], np.ndarray]
@@ -49,26 +49,26 @@ class CubeMap:
         return self.to_inputs(in_cube + _HALF_A_SOBOL_STEP)
 
 
-def map_for_grid(inputs: Inputs) -> CubeMap:
+def map_for_grid(inputs: Inputs) -> MapFromCube:
     """Return the map under which a grid of the cube is the natural grid of inputs that are not rows of data."""
     if inputs.is_unit_sphere:
-        return CubeMap(inputs.dim - 1, _onto_sphere)
+        return MapFromCube(inputs.dim - 1, _onto_sphere)
     if isinstance(inputs, Ball):
-        return CubeMap(inputs.dim, partial(_into_ball, radius=float(inputs.radius)))
+        return MapFromCube(inputs.dim, partial(_into_ball, radius=float(inputs.radius)))
     if inputs.joint_formula is not None:
-        return CubeMap(inputs.dim, ConditionalQuantiles(inputs))
-    return CubeMap(inputs.width, inputs.draw)
+        return MapFromCube(inputs.dim, ConditionalQuantiles(inputs))
+    return MapFromCube(inputs.width, inputs.draw)
 
 
-def map_for_sobol(inputs: Inputs) -> CubeMap:
+def map_for_sobol(inputs: Inputs) -> MapFromCube:
     """Return the map for Sobol points. It is that of the grid wherever that is affordable for any points."""
     if inputs.finite_points is not None:
-        return CubeMap(1, rows_at_quantiles(*rule_of_rows(inputs)))
+        return MapFromCube(1, rows_at_quantiles(*rule_of_rows(inputs)))
     if inputs.joint_formula is not None and inputs.dim > 2:
         rows = inputs.into_support(inputs.sample(_STAND_IN_ROWS))
-        return CubeMap(1, rows_at_quantiles(rows, np.ones(len(rows))))
+        return MapFromCube(1, rows_at_quantiles(rows, np.ones(len(rows))))
     if inputs.is_unit_sphere and inputs.dim > _MOST_LATITUDES:
-        return CubeMap(inputs.width, inputs.draw)
+        return MapFromCube(inputs.width, inputs.draw)
     return map_for_grid(inputs)
 
 

@@ -23,7 +23,8 @@ from theorywb.base.estimate import Estimate
 from theorywb.learning.designs.averages import mean_of_random_rules, sum_over_rows
 from theorywb.learning.designs.effort import DesignEffort, MeasuredErrors
 from theorywb.learning.designs.labelled import NO_ROW, row_numbers, sizes_from_which_used
-from theorywb.learning.designs.largest import largest_in_space, largest_on_the_line, largest_over_rows
+from theorywb.learning.designs.largest import largest_on_the_line, largest_over_rows
+from theorywb.learning.designs.largest_in_space import largest_in_space
 from theorywb.learning.designs.learner import DesignLearner
 from theorywb.learning.designs.line_average import LineAverage, LineFeatures
 from theorywb.learning.designs.posterior import PosteriorOfDesign
@@ -62,7 +63,7 @@ class DesignErrors:
 
     They are averaged under the inputs of `test`, or of the `problem` if that is None. The labels have noise of the
     variance `noise`, and come from the `target` or else from a function of the prior. With a relative `tolerance`, more
-    work is spent on an error that would otherwise exceed it.
+    work is spent on an error that would otherwise exceed it. Without one, the `share` of the usual work is spent.
     """
 
     def __init__(
@@ -74,6 +75,7 @@ class DesignErrors:
         ridge: float,
         target: Truth | Teacher | Labels | None,
         tolerance: float | None = None,
+        share: float = 1.0,
     ) -> None:
         self._problem = problem
         self._test = test
@@ -84,6 +86,8 @@ class DesignErrors:
         self._ridge = float(ridge)
         self._target = target
         self._tolerance = tolerance
+        # On the line the work is that of resolving each gap between the points, and less would leave no digits.
+        self._share = 1.0 if self._inputs.is_line else share
 
     def values(
         self, names: Sequence[str], sizes: Sequence[int]
@@ -213,7 +217,7 @@ class DesignErrors:
         return ladder.settle(self._learner, measures[way], names, sizes, None if rows is None else len(rows))
 
     def _effort(self, posterior: PosteriorOfDesign, names: Sequence[str]) -> DesignEffort:
-        return DesignEffort(posterior.seconds_per_input(names), posterior.sizes[-1], self._tolerance)
+        return DesignEffort(posterior.seconds_per_input(names), posterior.sizes[-1], self._tolerance, self._share)
 
     def _mean(self, posterior: PosteriorOfDesign, names: Sequence[str]) -> MeasuredErrors:
         inputs = self._inputs

@@ -11,6 +11,7 @@ from theorywb.base.errors import InputError
 from theorywb.intervals.quadrature import grid
 from theorywb.learning.designs.base import MOST_DESIGN_POINTS, Design
 from theorywb.learning.designs.cube import map_for_grid, map_for_sobol
+from theorywb.learning.designs.quantiles import middle_quantiles
 from theorywb.learning.designs.rows import grid_of_rows
 from theorywb.learning.designs.rules import rule_of_rows
 from theorywb.model.inputs import Ball, Inputs
@@ -61,6 +62,10 @@ class GridDesign(Design):
         side = self._side_within(n)
         if self._map is None:
             return grid_of_rows(*rule_of_rows(self._inputs), side)
+        densities = self._inputs.independent_densities
+        if densities:
+            points = grid([middle_quantiles(density, side) for density in densities])
+            return points[:, 0] if self._inputs.dim == 1 else points
         quantiles = (np.arange(side) + 0.5) / side
         return self._map.to_inputs(grid([quantiles] * self.axes))
 

@@ -96,9 +96,8 @@ class GreedyDesign(Design):
         return everyone[kept[:_CANDIDATES]]
 
     def _search_among(self, candidates: np.ndarray, ridge: float, most: int) -> GreedySearch:
-        kernel = (
-            self._kernel
-        )  # if `entries` held the design, that cycle would keep the search's memory from being freed
+        # If `entries` held the design, that cycle would keep the search's memory from being freed.
+        kernel = self._kernel
 
         def entries(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
             return kernel.gram(candidates[rows], candidates[columns])

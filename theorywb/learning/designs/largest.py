@@ -2,73 +2,58 @@
 
 The error has a peak in nearly every gap between the points of the design, and often its highest on the boundary. So it
 is first evaluated at *candidates* that fill the support, and the best of those are then improved separately. On the
-line there are candidates in every gap. In several dimensions a peak can be missed, and the error of the result allows
-for that by the differences between the highest peaks that were found.
+line there are candidates in every gap, and neighbouring sizes of a nested design are searched together, since one
+evaluation gives the error at them all. This module has the line and rows of data, and `largest_in_space` has the rest.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from itertools import pairwise, product
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import sympy as sp
 
-from theorywb.learning.designs.effort import Allowance, DesignEffort, MeasuredErrors
+from theorywb.learning.designs.effort import NUMBERS_AT_A_TIME, Allowance, DesignEffort, MeasuredErrors
 from theorywb.learning.designs.line_average import LineFeatures
-from theorywb.learning.designs.posterior import PosteriorOfDesign
+from theorywb.learning.designs.posterior import PosteriorOfDesign, blocks_of
 from theorywb.model.densities.density import Density
-from theorywb.model.inputs import Inputs
-from theorywb.model.inputs.climbing import RandomClimb, Summits, steepest_ascent
-
-ErrorFunction = Callable[[np.ndarray], np.ndarray]
-
-_ROWS_AT_A_TIME = 8192  # which limits the memory for many rows and many sizes
-_SAFETY = 3  # the error is this many times what the last steps of a search gained; tuned
 
 # The search on the line. All of these are tuned.
 _ON_THE_LINE = Allowance(inputs=2000, least_seconds=0.002, most_seconds=0.5)  # for the candidates
+_FOR_CLOSING_IN = Allowance(inputs=5000, least_seconds=0.1, most_seconds=0.5)  # for each group of sizes
+_SHARING_RATIO = 1.5  # of the largest size in a group to the smallest
 _MOST_IN_A_GAP = 15  # candidates between two knots
 _EVEN_CANDIDATES = 257  # at most, which are spread evenly over each interval of the support as well
 _BRACKETS = 6  # of the best candidates, and as many of the best local maxima, around which the search closes in
-_STEPS = 6  # into which a bracket is divided in each round. The two beside the best point are the next bracket.
-_ROUNDS = 12
+_FEWEST_ROUNDS = 2  # each of which halves a bracket, before one may be dropped
+_ROUNDS = 32
+_MOST_STRETCH = 8  # of a chord, in its own lengths. Over a much shorter gap than its neighbour's, a slope is rounding.
 _BESIDE_A_JUMP = 8  # spacings of doubles
 _LEAST_ERROR = 1e-9  # relative
-
-# The search in several dimensions. All of these are tuned.
-_FOR_CANDIDATES = Allowance(inputs=2500, least_seconds=0.03, most_seconds=0.5)
-_FOR_CLIMBS = Allowance(inputs=4000, least_seconds=0.06, most_seconds=0.6)
-_FEWEST_CANDIDATES = 256
-_MOST_CANDIDATES = 16_384
-_MOST_DIM_WITH_CORNERS = 10  # up to which every corner of a box is a candidate
-_MOST_DIM_FOR_RANDOM_MOVES = 7  # beyond which they are too slow by themselves, so the best starts follow the gradient
-_LATER_POINTS = 64  # of the design, which are candidates too, since a greedy design puts them on the highest peaks
-_SHORT_CLIMB = RandomClimb(rounds=5, kept=1, moves=3, shrinking=0.75)
-_LONG_CLIMB = RandomClimb(rounds=16, kept=1, moves=6, shrinking=0.72)
-_FEWEST_LONG_CLIMBS = 8
-_MOST_LONG_CLIMBS = 64
-_SHORT_PER_LONG = 6  # climbs
-_FIRST_STEP = 0.25  # of a climb, as a share of the distance between the points of the design
-_LAST_STEP = 0.02  # the same for the last climb of the highest summits
-# A missed peak may rise above the highest summit by this multiple of that summit's lead over the one of this rank.
-_SAFETY_FOR_UNSEEN = 3
-_RIVALS = 4
-_AIM_IN_SPACE = 1e-3  # a search with a larger relative error is repeated, if it is cheap
-_FOR_A_SECOND_SEARCH = 3  # the factor on its work
-_LEAST_ERROR_IN_SPACE = 1e-5  # relative
 
 
 def largest_over_rows(posterior: PosteriorOfDesign, rows: np.ndarray) -> MeasuredErrors:
     """Return the largest error at any row, by size."""
-    blocks = np.array_split(rows - posterior.learner.origin, 1 + len(rows) // _ROWS_AT_A_TIME)
-    values, roundings = np.max([np.max(posterior.errors_at(["mse"], x), axis=-1)[:, 0] for x in blocks], axis=0)
+    x = rows - posterior.learner.origin
+    blocks = blocks_of(len(x), NUMBERS_AT_A_TIME // len(posterior.sizes))
+    values, roundings = np.max(
+        [np.max(posterior.errors_at(["mse"], x[part]), axis=-1)[:, 0] for part in blocks], axis=0
+    )
     return MeasuredErrors(values, np.zeros(len(values)), roundings)
 
 
-def _error_after(posterior: PosteriorOfDesign) -> ErrorFunction:
-    """Return the error at the posterior's last size, as a function of the test inputs."""
-    return lambda x: posterior.errors_at(["mse"], x).values[0, -1]
+def neighbouring_sizes(sizes: Sequence[int], ratio: float) -> list[range]:
+    """Return the numbers of some ascending sizes in groups, in each of which they differ by less than a `ratio`."""
+    groups = []
+    stop = len(sizes)
+    while stop:
+        start = min(bisect_right(sizes, sizes[stop - 1] / ratio), stop - 1)
+        groups.append(range(start, stop))
+        stop = start
+    return groups[::-1]
 
 
 # On the line
@@ -84,17 +69,24 @@ def largest_on_the_line(
     pieces = _continuous_pieces(density, features, learner.origin)
     intervals = [_candidates_between(*ends, knots, features.places, count // len(pieces)) for ends in pieces]
     candidates = np.concatenate(intervals)
-    # The bracket of a candidate reaches to its neighbours, but not across a gap in the support or a jump.
-    lows = np.concatenate([np.append(x[0], x[:-1]) for x in intervals])
-    highs = np.concatenate([np.append(x[1:], x[-1]) for x in intervals])
+    brackets = _brackets([len(x) for x in intervals])
 
-    (values_by_size,), (roundings_by_size,) = posterior.errors_at(["mse"], candidates)
     results = []
-    for size, values, roundings in zip(posterior.sizes, values_by_size, roundings_by_size, strict=True):
-        chosen = _promising(values)
-        largest, error = _close_in(_error_after(posterior.ending_at(size)), lows[chosen], highs[chosen])
-        results.append((max(largest, values.max()), error, roundings[chosen].max()))
-    return MeasuredErrors(*np.transpose(results))
+    for rows in neighbouring_sizes(posterior.sizes, _SHARING_RATIO):
+        group = posterior.restricted_to(posterior.sizes[rows.start : rows.stop])
+        values = group.errors_on_prior(candidates)[-len(rows) :]
+        chosen = [_promising(at_size) for at_size in values]
+        owners = np.repeat(np.arange(len(rows)), [len(own) for own in chosen])
+        triples = brackets[np.concatenate(chosen)]
+
+        own_effort = replace(effort, seconds_per_input=group.seconds_per_input(["mse"]))
+        largest, errors = _close_in(group, owners, candidates[triples], values[owners[:, None], triples], own_effort)
+        centres, columns = np.unique(triples[:, 1], return_inverse=True)
+        at_centres = group.errors_at(["mse"], candidates[centres]).roundings[0, -len(rows) :]
+        roundings = np.zeros(len(rows))
+        np.maximum.at(roundings, owners, at_centres[owners, columns])
+        results.append((largest, errors, roundings))
+    return MeasuredErrors(*np.concatenate(results, axis=1))
 
 
 def _continuous_pieces(density: Density, features: LineFeatures, origin: float) -> list[tuple[float, float]]:
@@ -121,6 +113,18 @@ def _candidates_between(start: float, stop: float, knots: np.ndarray, places: np
     return np.unique(np.concatenate([in_gaps.ravel(), even, places[(start < places) & (places < stop)]]))
 
 
+def _brackets(counts: Sequence[int]) -> np.ndarray:
+    """Return the numbers of three neighbours around each candidate, given how many candidates each interval has.
+
+    A bracket does not reach across a gap in the support or a jump, so that of an interval's end lies beside it.
+    """
+    brackets = []
+    for start, stop in pairwise([0, *np.cumsum(counts)]):
+        centres = np.arange(start, stop).clip(start + 1, stop - 2)
+        brackets.append(np.clip(centres[:, None] + [-1, 0, 1], start, stop - 1))
+    return np.concatenate(brackets)
+
+
 def _promising(values: np.ndarray) -> np.ndarray:
     """Return the numbers of the largest values, and of the largest among those that exceed both neighbours."""
     padded = np.pad(values, 1, constant_values=-np.inf)
@@ -128,110 +132,55 @@ def _promising(values: np.ndarray) -> np.ndarray:
     return np.union1d(values.argsort()[-_BRACKETS:], peaks[values[peaks].argsort()[-_BRACKETS:]])
 
 
-def _close_in(function: ErrorFunction, lows: np.ndarray, highs: np.ndarray) -> tuple[float, float]:
-    """Return the largest value in some brackets, with its error. A bracket is dropped once it cannot hold it."""
-    for _ in range(_ROUNDS):
-        x = np.linspace(lows, highs, _STEPS + 1, axis=1)
-        values = function(x.ravel()).reshape(x.shape)
-        brackets = np.arange(len(x))
-        best = values.argmax(axis=1)
-        before = np.maximum(best - 1, 0)
-        after = np.minimum(best + 1, _STEPS)
+def _close_in(
+    posterior: PosteriorOfDesign, owners: np.ndarray, x: np.ndarray, values: np.ndarray, effort: DesignEffort
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the largest value in some brackets for each of the posterior's last sizes, with its error.
 
-        # A concave peak rises above its best point by less than that lies above the lower of its neighbours.
-        tops = values[brackets, best]
-        ceilings = 2 * tops - np.minimum(values[brackets, before], values[brackets, after])
-        largest = tops.max()
-        error = ceilings.max() - largest
-        if error <= _LEAST_ERROR * largest:
-            break
-        is_open = ceilings >= largest
-        lows = x[brackets, before][is_open]
-        highs = x[brackets, after][is_open]
-    return largest, max(error, _LEAST_ERROR * largest)
-
-
-# In several dimensions
-
-
-def largest_in_space(posterior: PosteriorOfDesign, inputs: Inputs, effort: DesignEffort) -> MeasuredErrors:
-    """Return the largest error over the support of some inputs, by size. A tolerance may ask for a longer search."""
-    measured = _search(posterior, inputs, effort, 1)
-    is_cheap = effort.usual_inputs(_FOR_CLIMBS) > _FOR_CLIMBS.inputs
-    if is_cheap and (measured.errors > _AIM_IN_SPACE * measured.values + measured.roundings).any():
-        measured = _search(posterior, inputs, effort, _FOR_A_SECOND_SEARCH)
-    if effort.misses_tolerance(measured):
-        factor = effort.most_inputs(_FOR_CLIMBS) // effort.usual_inputs(_FOR_CLIMBS)
-        measured = _search(posterior, inputs, effort, factor // 2)
-    return measured
-
-
-def _search(posterior: PosteriorOfDesign, inputs: Inputs, effort: DesignEffort, factor: int) -> MeasuredErrors:
-    """Search with this factor on the usual numbers of candidates and of climbs."""
-    count = factor * int(np.clip(effort.usual_inputs(_FOR_CANDIDATES), _FEWEST_CANDIDATES, _MOST_CANDIDATES))
-    corners = _corners(inputs)
-    candidates = np.unique(np.concatenate([corners, inputs.filling_points(count)]), axis=0)
-    (values,), (roundings,) = posterior.errors_at(["mse"], candidates)
-
-    results = []
-    for row, size in enumerate(posterior.sizes):
-        alone = posterior.ending_at(size)
-        function = _error_after(alone)
-        later = inputs.into_support(posterior.learner.points[size : size + _LATER_POINTS])
-        starts = np.concatenate([candidates, later])
-        start_values = np.append(values[row], function(later))
-
-        climbs = factor * _affordable_climbs(alone)
-        spacing = np.ptp(candidates, axis=0) / max(size, 1) ** (1 / inputs.dim)  # about that of the design's points
-        if inputs.dim > _MOST_DIM_FOR_RANDOM_MOVES:
-            best = start_values.argsort()[-climbs:]
-            starts[best], start_values[best] = steepest_ascent(function, inputs, starts[best], start_values[best])
-        summits = _climb(function, inputs, starts, start_values, spacing, climbs)
-        rounding = roundings[row, values[row].argsort()[-climbs:]].max()
-        results.append((summits.values.max(), _error_of_search(summits, corners), rounding))
-    return MeasuredErrors(*np.transpose(results))
-
-
-def _corners(inputs: Inputs) -> np.ndarray:
-    """Return the corners of the box round the inputs, moved to the support, unless they are too many."""
-    if inputs.dim > _MOST_DIM_WITH_CORNERS:
-        return np.empty((0, inputs.dim))
-    return inputs.into_support(np.array(list(product(*np.array(inputs.ranges, dtype=float)))))
-
-
-def _affordable_climbs(posterior: PosteriorOfDesign) -> int:
-    """Return the number of long climbs that fit into the allowance, each with the short ones that it is chosen from."""
-    effort = DesignEffort(posterior.seconds_per_input(["mse"]), posterior.sizes[-1], None)
-    inputs_per_climb = _LONG_CLIMB.inputs_per_party + _SHORT_PER_LONG * _SHORT_CLIMB.inputs_per_party
-    return int(np.clip(effort.usual_inputs(_FOR_CLIMBS) // inputs_per_climb, _FEWEST_LONG_CLIMBS, _MOST_LONG_CLIMBS))
-
-
-def _climb(
-    function: ErrorFunction, inputs: Inputs, starts: np.ndarray, values: np.ndarray, spacing: np.ndarray, climbs: int
-) -> Summits:
-    """Return the highest summits, from stages in which ever fewer of the best points climb for ever longer."""
-    summits = Summits(starts, values, np.zeros(len(values)))
-    for climb, parties, step in (
-        (_SHORT_CLIMB, _SHORT_PER_LONG * climbs, _FIRST_STEP),
-        (_LONG_CLIMB, climbs, _FIRST_STEP),
-        (_LONG_CLIMB, _RIVALS, _LAST_STEP),
-    ):
-        best = summits.values.argsort()[-parties:]
-        summits = climb.run(function, inputs, summits.points[best, None], summits.values[best, None], step * spacing)
-    return summits
-
-
-def _error_of_search(summits: Summits, corners: np.ndarray) -> float:
-    """Return how far the highest peak may lie above the highest summit.
-
-    A climb may have stopped short of its peak, and a peak may have been missed. The differences between the summits
-    show by how much the peaks differ, and they vanish if the highest was reached from several starts. No corner is
-    missed, so a summit at one says nothing about that.
+    Each bracket has a row of three points `x` and their `values`, and the number of its size among those in `owners`.
+    It is dropped once it cannot hold the largest value. The search stops early if it has used up its allowance.
     """
-    largest = summits.values.max()
-    lowest = summits.values.min()
-    is_corner = (summits.points[:, None] == corners).all(axis=-1).any(axis=-1)
-    highest_elsewhere = summits.values[~is_corner].max(initial=lowest)
-    unseen = max(highest_elsewhere + _SAFETY_FOR_UNSEEN * (highest_elsewhere - lowest) - largest, 0)
-    unfinished = (summits.values + _SAFETY * summits.late_gains).max() - largest
-    return unseen + unfinished + _LEAST_ERROR_IN_SPACE * largest
+    largest = np.zeros(owners.max() + 1)
+    errors = np.zeros(len(largest))
+    spent = 0
+    for step in range(_ROUNDS):
+        # Sizes that have a peak in common ask for the same points, and these are evaluated once.
+        middles = (x[:, :-1] + x[:, 1:]) / 2
+        distinct, numbers = np.unique(middles, return_inverse=True)
+        at_distinct = posterior.errors_on_prior(distinct)[-len(largest) :]
+        spent += len(distinct)
+        x = np.insert(x, [1, 2], middles, axis=1)
+        values = np.insert(values, [1, 2], at_distinct[owners[:, None], numbers.reshape(middles.shape)], axis=1)
+
+        # The next bracket has the best point and its neighbours, or the three last points if the best is an end.
+        kept = np.clip(values.argmax(axis=1), 1, 3)[:, None] + [-1, 0, 1]
+        x = np.take_along_axis(x, kept, axis=1)
+        values = np.take_along_axis(values, kept, axis=1)
+        np.maximum.at(largest, owners, values.max(axis=1))
+        excess = _ceilings(x, values) - largest[owners]
+        errors[owners] = 0
+        np.maximum.at(errors, owners, excess)
+
+        if step + 1 >= _FEWEST_ROUNDS:
+            is_open = excess > _LEAST_ERROR * largest[owners]
+            is_too_rough = effort.misses_tolerance(MeasuredErrors(largest, errors, np.zeros(len(errors))))
+            allowed = effort.most_inputs(_FOR_CLOSING_IN) if is_too_rough else effort.usual_inputs(_FOR_CLOSING_IN)
+            if spent >= allowed or not is_open.any():
+                break
+            owners = owners[is_open]
+            x = x[is_open]
+            values = values[is_open]
+    return largest, np.maximum(errors, _LEAST_ERROR * largest)
+
+
+def _ceilings(x: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return how high the error may be between three ascending points, for each row of them.
+
+    A concave peak lies below each of the two chords where that is continued beyond the middle point. If the best point
+    is an end, a peak beside it may be narrower than that shows, so the whole rise towards it is allowed once more.
+    """
+    gaps = np.maximum(np.diff(x), np.finfo(float).tiny)
+    rises = values[:, 1:2] - values[:, ::2]
+    stretches = np.clip(gaps[:, ::-1] / gaps, 1, _MOST_STRETCH)
+    tops = values.max(axis=1)
+    return np.maximum(values[:, 1] + (rises * stretches).max(axis=1), 2 * tops - values.min(axis=1))

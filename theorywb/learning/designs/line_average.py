@@ -27,9 +27,9 @@ from theorywb.intervals.line_function import LineFunction
 from theorywb.intervals.mesh import Mesh
 from theorywb.intervals.quadrature import gauss
 from theorywb.intervals.survey import Peak
-from theorywb.learning.designs.effort import Allowance, DesignEffort, MeasuredErrors
+from theorywb.learning.designs.effort import NUMBERS_AT_A_TIME, Allowance, DesignEffort, MeasuredErrors
 from theorywb.learning.designs.learner import BESSEL_FUNCTIONS
-from theorywb.learning.designs.posterior import PosteriorOfDesign
+from theorywb.learning.designs.posterior import PosteriorOfDesign, blocks_of
 from theorywb.learning.designs.rules import cut_at, cuts_inside
 from theorywb.model.densities.density import Density
 from theorywb.model.kernels.kernel import Kernel
@@ -50,7 +50,6 @@ _USUAL_ORDER = 11
 _GRADED_ORDER = 17
 _IN_RESERVE = 4  # the usual order is used between all the knots only if it could be afforded so many times
 _MOST_ROUNDS = 120
-_NUMBERS_AT_A_TIME = 2**20  # values of the errors that are held at once
 
 # Lobatto's end nodes lie this share of a panel's length inside it, so that they are on its own side of a jump.
 _INSIDE_THE_ENDS = 1e-11
@@ -154,22 +153,36 @@ def _has_cusp(kernel: sp.Expr) -> bool:
     return any(argument.xreplace({Y: X}) == 0 for argument in arguments)
 
 
-class _PanelSums(NamedTuple):
-    """_PanelSums are the `integrals` over the panels of a `mesh`, by name, size and panel, with two kinds of error."""
+@dataclass(frozen=True)
+class _PanelSums:
+    """_PanelSums are the integrals over the panels of a `mesh`, the differences between the rules, and the roundings.
+
+    Each of the `blocks` has these three for some consecutive panels, by name, size and panel. With thousands of sizes
+    they are too large to be joined or copied.
+    """
 
     mesh: Mesh
-    integrals: np.ndarray
-    differences: np.ndarray
-    roundings: np.ndarray
+    blocks: list[np.ndarray]
+
+    @cached_property
+    def totals(self) -> np.ndarray:
+        """The three sums over all the panels, by name and size."""
+        return np.sum([block.sum(axis=-1) for block in self.blocks], axis=0)
 
     def replaced(self, numbers: np.ndarray, others: _PanelSums) -> _PanelSums:
-        """Return the sums without the panels of these numbers, and with those of the `others` after the rest."""
+        """Return the sums without the panels of these numbers, and with the `others` last. This uses up the blocks."""
         is_kept = np.ones(len(self.mesh), dtype=bool)
         is_kept[numbers] = False
         meshes = [self.mesh[is_kept], others.mesh]
         mesh = Mesh(*(np.concatenate([getattr(part, field.name) for part in meshes]) for field in fields(Mesh)))
-        pairs = zip(self[1:], others[1:], strict=True)
-        return _PanelSums(mesh, *(np.concatenate([own[..., is_kept], other], axis=-1) for own, other in pairs))
+
+        blocks = []
+        ends = np.cumsum([block.shape[-1] for block in self.blocks])
+        for kept_in_block in np.split(is_kept, ends[:-1]):
+            block = self.blocks.pop(0)
+            if kept_in_block.any():
+                blocks.append(block if kept_in_block.all() else block[..., kept_in_block])
+        return _PanelSums(mesh, blocks + others.blocks)
 
 
 @dataclass(frozen=True)
@@ -207,10 +220,11 @@ class LineAverage:
     def _total(self, sums: _PanelSums) -> MeasuredErrors:
         """Add up the panels. A difference between the rules that rounding explains is counted only as rounding."""
         at_poles, rounding_at_poles = self._at_poles
-        values = sums.integrals.sum(axis=-1) + at_poles
-        roundings = sums.roundings.sum(axis=-1) + rounding_at_poles
+        integrals, differences, rounding_on_panels = sums.totals
+        values = integrals + at_poles
+        roundings = rounding_on_panels + rounding_at_poles
         factor = self.density.factor
-        errors = _SAFETY * np.maximum(sums.differences.sum(axis=-1), self._aim * values)
+        errors = _SAFETY * np.maximum(differences, self._aim * values)
         return MeasuredErrors(values, errors + values * factor.error / factor.value, roundings)
 
     # The panels
@@ -269,9 +283,10 @@ class LineAverage:
         """Return the numbers of the panels to refine, so that every integral reaches the aim, the worst first."""
         total = self._total(sums)
         allowed = self._aim * total.values + total.roundings / _SAFETY
-        is_unfinished = sums.differences.sum(axis=-1) > allowed
+        is_unfinished = sums.totals[1] > allowed
         with np.errstate(all="ignore"):
-            shares = (sums.differences[is_unfinished] / allowed[is_unfinished][:, None]).max(axis=0, initial=0)
+            by_block = (block[1][is_unfinished] / allowed[is_unfinished][:, None] for block in sums.blocks)
+            shares = np.concatenate([ratios.max(axis=0, initial=0) for ratios in by_block])
         mesh = sums.mesh
         shares[mesh.stop - mesh.start < _NARROWEST * abs(mesh.base + mesh.start)] = 0
 
@@ -284,17 +299,16 @@ class LineAverage:
     def _integrate(self, mesh: Mesh, pair: _RulePair) -> _PanelSums:
         """Return the sums over each panel, of which only so many are held at a time."""
         rows = len(self.names) * len(self.posterior.sizes)
-        step = max(1, _NUMBERS_AT_A_TIME // (rows * len(pair.nodes)))
-        parts = [self._sums_over(mesh[start : start + step], pair) for start in range(0, len(mesh), step)]
-        return _PanelSums(mesh, *np.concatenate(parts, axis=-1))
+        blocks = blocks_of(len(mesh), NUMBERS_AT_A_TIME // (rows * len(pair.nodes)))
+        return _PanelSums(mesh, [self._sums_over(mesh[block], pair) for block in blocks])
 
     def _sums_over(self, mesh: Mesh, pair: _RulePair) -> np.ndarray:
         """Return the integrals, the differences and the roundings, along a first axis."""
         shape = self.density.shape.on(mesh.shifted(-self._origin), pair.nodes)
         masses = np.maximum(np.nan_to_num(shape), 0) * mesh.jacobian(pair.nodes) * self.density.factor.value
         values, roundings = self._weighted_errors(mesh.points(pair.nodes), masses)
-        by_gauss, by_lobatto = np.moveaxis(values @ pair.weights, -1, 0)
-        rounding = roundings @ pair.weights[:, 0]
+        by_gauss, by_lobatto = np.moveaxis(np.tensordot(values, pair.weights, 1), -1, 0)
+        rounding = np.tensordot(roundings, pair.weights[:, 0], 1)
         return np.array([by_gauss, np.maximum(abs(by_gauss - by_lobatto) - rounding / _SAFETY, 0), rounding])
 
     def _weighted_errors(self, x: np.ndarray, masses: np.ndarray) -> np.ndarray:
@@ -304,9 +318,16 @@ class LineAverage:
         node that was rounded onto a pole of the true function, and it is left out.
         """
         has_mass = masses > 0
-        weighted = np.zeros((2, len(self.names), len(self.posterior.sizes), *x.shape))
-        weighted[..., has_mass] = np.array(self.posterior.errors_at(self.names, x[has_mass])) * masses[has_mass]
-        return np.where(np.isfinite(weighted).all(axis=0), weighted, 0.0)
+        shape = (len(self.names), len(self.posterior.sizes), *x.shape)
+        values, roundings = self.posterior.errors_at(self.names, x[has_mass])
+        weighted = np.zeros((2, *shape))
+        if has_mass.all():  # which saves the time of scattering the values
+            np.multiply(values.reshape(shape), masses, out=weighted[0])
+            np.multiply(roundings.reshape(shape), masses, out=weighted[1])
+        else:
+            weighted[..., has_mass] = np.array([values, roundings]) * masses[has_mass]
+        is_finite = np.isfinite(weighted)
+        return weighted if is_finite.all() else np.where(is_finite.all(axis=0), weighted, 0.0)
 
     @cached_property
     def _at_poles(self) -> np.ndarray:

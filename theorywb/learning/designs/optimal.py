@@ -18,7 +18,7 @@ import scipy  # it loads scipy.spatial on first use
 from theorywb.intervals.cubature import Rule
 from theorywb.learning.designs.base import Design
 from theorywb.learning.designs.candidates import candidates_in, distinct
-from theorywb.learning.designs.cube import CubeMap, map_for_sobol
+from theorywb.learning.designs.cube import MapFromCube, map_for_sobol
 from theorywb.learning.designs.descent import ProjectedDescent
 from theorywb.learning.designs.exchange import PointExchange
 from theorywb.learning.designs.fixed import GridDesign, SobolDesign
@@ -124,7 +124,7 @@ class OptimalDesign(Design):
         return ProjectedDescent(objective, self._slopes, evaluations).improved(min(screened, key=objective.value))
 
     @cached_property
-    def _sobol_map(self) -> CubeMap:
+    def _sobol_map(self) -> MapFromCube:
         return map_for_sobol(self._inputs)
 
     # The exchange

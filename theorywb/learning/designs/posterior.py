@@ -37,6 +37,11 @@ from theorywb.simulation.quantities import MSE_WITH_ANY_RIDGE, QUANTITIES, Local
 _VALUES_IN_A_BLOCK = 2**16
 _FEWEST_IN_A_BLOCK = 512
 
+# Beyond so many sizes, running sums are quicker point by point than size by size. Those with the probes then advance by
+# the second number of points at a time. Both are tuned.
+_MANY_SIZES = 100
+_POINTS_IN_A_STEP = 64
+
 _PROBES = 12  # their mean square is then below a quarter of its expectation once in 200 times
 # The factorisation and the sums change a kernel value by the first number of roundings, plus the second times the root
 # of the number of points. They are tuned against higher precision, with a margin for the scatter of the probes.
@@ -79,8 +84,8 @@ class PosteriorOfDesign(ABC):
         """Return ½ log det(I + K_X/ρ) at each size."""
 
     @abstractmethod
-    def ending_at(self, size: int) -> PosteriorOfDesign:
-        """Return a posterior whose last size is this one of the sizes, and which spends nothing on larger ones."""
+    def restricted_to(self, sizes: Sequence[int]) -> PosteriorOfDesign:
+        """Return a posterior whose last sizes are these neighbours among the sizes, and which has no larger ones."""
 
     @abstractmethod
     def _parts(self, x: np.ndarray, labels: np.ndarray | None, needs_bias: bool, needs_weights: bool) -> ErrorParts:
@@ -93,14 +98,19 @@ class PosteriorOfDesign(ABC):
         """
         values = np.empty((len(names), len(self.sizes), len(x)))
         roundings = np.empty_like(values)
-        step = max(_FEWEST_IN_A_BLOCK, _VALUES_IN_A_BLOCK // max(1, self.sizes[-1]))
-        for start in range(0, len(x), step):
-            block = slice(start, start + step)
+        for block in self._blocks(len(x)):
             labels_of_block = None if labels is None else labels[block]
             parts = self._parts(x[block], labels_of_block, self._needs_bias(names), self._needs_weights(names))
             for row, name in enumerate(names):
                 values[row, :, block], roundings[row, :, block] = self._quantity(name, parts)
         return Rounded(values, roundings)
+
+    def errors_on_prior(self, x: np.ndarray) -> np.ndarray:
+        """Return the quantity mse by size and test input. A search needs no roundings, and may be quicker without."""
+        return self.errors_at(["mse"], x).values[0]
+
+    def _blocks(self, count: int) -> list[slice]:
+        return blocks_of(count, max(_FEWEST_IN_A_BLOCK, _VALUES_IN_A_BLOCK // max(1, self.sizes[-1])))
 
     def _needs_bias(self, names: Sequence[str]) -> bool:
         return "truth_mse" in names or "truth_bias" in names
@@ -206,8 +216,17 @@ class PosteriorInDoubles(PosteriorOfDesign):
             triangles += 2
         return _SECONDS_PER_TEST_INPUT + n * seconds_per_value + triangles * n * n * _SECONDS_PER_PRODUCT
 
-    def ending_at(self, size: int) -> PosteriorInDoubles:
-        return self if size == self.sizes[-1] else PosteriorInDoubles(self.learner, [size])
+    def restricted_to(self, sizes: Sequence[int]) -> PosteriorInDoubles:
+        return self if sizes[-1] == self.sizes[-1] else PosteriorInDoubles(self.learner, sizes)
+
+    def errors_on_prior(self, x: np.ndarray) -> np.ndarray:
+        if self._needs_weights(["mse"]):
+            return super().errors_on_prior(x)
+        explained = np.empty((len(self.sizes), len(x)))
+        for block in self._blocks(len(x)):
+            whitened = self._factors.whitened(x[None, block])[0]
+            explained[:, block] = self._running_dots(whitened, whitened)
+        return np.maximum(self.learner.kernel(x, x) - explained, 0)
 
     def information_gain(self) -> Rounded:
         """The gain is the sum of the losses at the points. Rounding changes log det by tr(G δK_X)."""
@@ -224,7 +243,7 @@ class PosteriorInDoubles(PosteriorOfDesign):
     def _parts(self, x: np.ndarray, labels: np.ndarray | None, needs_bias: bool, needs_weights: bool) -> ErrorParts:
         whitened = self._factors.whitened(x[None])[0]
         prior = self.learner.kernel(x, x)
-        scaled_weights = (self._running_products(whitened, self._probes) ** 2).mean(axis=-1)  # Σ d_i²a_i²
+        scaled_weights = self._running_mean_squares(whitened, self._probes)  # Σ d_i²a_i²
         sensitivity = prior + scaled_weights
         variance = Rounded(prior - self._running_dots(whitened, whitened), self._unit * sensitivity)
 
@@ -240,8 +259,8 @@ class PosteriorInDoubles(PosteriorOfDesign):
     def _bias_of_function(self, true_values: np.ndarray, whitened: np.ndarray, sensitivity: np.ndarray) -> Rounded:
         """Return b². With α = Gθ(X), rounding changes the mean by αᵀ(δk − δK_X a) and by aᵀδθ."""
         values, scaled_coefficients, unit_probes = self._whitened_truth
-        bias = true_values - self._running_products(whitened, values)[:, :, 0]
-        weights = np.sqrt((self._running_products(whitened, unit_probes) ** 2).mean(axis=-1))  # the length of a
+        bias = true_values - self._running_dots(whitened, np.broadcast_to(values, whitened.shape))
+        weights = np.sqrt(self._running_mean_squares(whitened, unit_probes))  # the length of a
         from_kernel = self._unit * np.sqrt(scaled_coefficients * sensitivity)
         from_truth = self.learner.rounding_of_truth * (1 + weights) + self._unit * abs(true_values)
         return squared(bias, from_kernel + from_truth)
@@ -250,7 +269,7 @@ class PosteriorInDoubles(PosteriorOfDesign):
     def _whitened_truth(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The row L⁻¹θ(X); the sum Σ d_i²α_i² at each size; and whitened probes that are not scaled by d."""
         values = self._whiten(self.learner.values_at_points[self._order][None])
-        scaled_coefficients = (self._running_products(values, self._probes) ** 2).mean(axis=-1)
+        scaled_coefficients = self._running_mean_squares(values, self._probes)
         unit_probes = self._whiten(np.random.default_rng(1).standard_normal(self._probes.shape))
         return values, scaled_coefficients, unit_probes
 
@@ -304,11 +323,37 @@ class PosteriorInDoubles(PosteriorOfDesign):
 
     def _running_dots(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Return the inner product of each row with the same row of the `others`."""
+        if len(self.sizes) > _MANY_SIZES:
+            return self._at_sizes(rows * others)
         return np.cumsum([np.einsum("ij,ij->i", rows[:, part], others[:, part]) for part in self._stretches], axis=0)
 
-    def _running_products(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """Return the inner product of each row with every row of the `others`."""
-        return np.cumsum([rows[:, part] @ others[:, part].T for part in self._stretches], axis=0)
+    def _running_mean_squares(self, rows: np.ndarray, probes: np.ndarray) -> np.ndarray:
+        """Return the mean square of each row's inner products with the `probes`."""
+        if len(self.sizes) <= _MANY_SIZES:
+            products = np.cumsum([rows[:, part] @ probes[:, part].T for part in self._stretches], axis=0)
+            return (products**2).mean(axis=-1)
+
+        # With the products p so far, a row's entry w_t and the probes' column q_t add w_t q_t·(2p + w_t q_t) to |p|².
+        increments = np.empty(rows.shape)
+        products = np.zeros((len(rows), len(probes)))
+        for part in blocks_of(rows.shape[1], _POINTS_IN_A_STEP):
+            overlaps = probes[:, part].T @ probes[:, part]
+            within = rows[:, part] @ (np.triu(overlaps) + np.triu(overlaps, 1))
+            increments[:, part] = rows[:, part] * (within + (2 * products) @ probes[:, part])
+            products += rows[:, part] @ probes[:, part].T
+        return abs(self._at_sizes(increments)) / len(probes)
+
+    def _at_sizes(self, terms: np.ndarray) -> np.ndarray:
+        """Return the running sums of each row of terms, with one term for each point."""
+        sums = np.zeros((len(terms), 1 + terms.shape[1]))
+        np.cumsum(terms, axis=1, out=sums[:, 1:])
+        return sums.T[self._counts]
+
+
+def blocks_of(count: int, length: int) -> list[slice]:
+    """Divide so many items into consecutive blocks of a `length`, which is taken to be at least 1."""
+    length = max(1, length)
+    return [slice(start, start + length) for start in range(0, count, length)]
 
 
 def squared(values: np.ndarray, roundings: np.ndarray) -> Rounded:

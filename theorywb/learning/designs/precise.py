@@ -105,7 +105,7 @@ class PrecisePosterior(PosteriorOfDesign):
             seconds += _seconds_per_row(self.learner.teacher, len(self._points), self._bits)
         return seconds
 
-    def ending_at(self, size: int) -> PrecisePosterior:
+    def restricted_to(self, sizes: Sequence[int]) -> PrecisePosterior:
         return self
 
     def information_gain(self) -> Rounded:

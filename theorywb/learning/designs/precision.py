@@ -58,7 +58,8 @@ class PrecisionLadder:
         with one_thread(), np.errstate(all="ignore"):
             measured = _by_size_and_name(self._posterior_in_doubles(learner, sizes), measure, names)
             self._repeat_precisely(measured, learner, measure, names, sizes, inputs)
-            estimates = {key: _reported(entry, _scale(learner, key[1])) for key, entry in measured.items()}
+            scales = {name: _scale(learner, name) for name in names}
+            estimates = {key: _reported(entry, scales[key[1]]) for key, entry in measured.items()}
             settled = {key: estimate for key, estimate in estimates.items() if estimate is not None}
             for name in {"mse", "mse_max"}.intersection(names):
                 lost = [size for size in sizes if (size, name) not in settled]

@@ -163,6 +163,7 @@ def _rule_on_the_circle(size: int, seed: int) -> Rule:
     return np.column_stack([np.cos(angles), np.sin(angles)]), np.full(count, 1 / count)
 
 
+@lru_cache(maxsize=4 * REPETITIONS)  # the sizes of a grid ask for the same few rules
 def _sobol_rule(inputs: Inputs, size: int, seed: int) -> Rule:
     """Return a rule of scrambled Sobol points, without the nodes at which a joint density is 0."""
     nodes, weights = _unnormalised_sobol_rule(inputs, size, seed)

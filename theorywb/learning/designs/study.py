@@ -15,6 +15,7 @@ from theorywb.base.errors import InputError, MissingError
 from theorywb.base.estimate import Estimate
 from theorywb.learning.designs.best_ridge import least_error_ridge
 from theorywb.learning.designs.choose import design_of
+from theorywb.learning.designs.effort import share_of_each
 from theorywb.learning.designs.errors import DesignErrors
 from theorywb.model.targets import Coefficients
 from theorywb.output.results import Progress
@@ -102,8 +103,11 @@ class DesignStudy:
 
     # The errors
 
-    def _errors(self, points: np.ndarray, noise: float, ridge: float, tolerance: float | None) -> DesignErrors:
-        return DesignErrors(self.stated.problem, self.question.test, points, noise, ridge, self._target, tolerance)
+    def _errors(
+        self, points: np.ndarray, noise: float, ridge: float, tolerance: float | None, share: float = 1.0
+    ) -> DesignErrors:
+        problem = self.stated.problem
+        return DesignErrors(problem, self.question.test, points, noise, ridge, self._target, tolerance, share)
 
     def values(
         self, names: Sequence[str], sizes: Sequence[int], progress: Progress | None = None
@@ -112,6 +116,7 @@ class DesignStudy:
         values: dict[tuple[int, str], Estimate] = {}
         reasons: dict[str, str] = {}
         groups = self._sharing_a_factor(sizes) if names else []
+        share = share_of_each([max(group) for group in groups])
         for done, group in enumerate(groups):
             largest = max(group)
             if progress:
@@ -121,7 +126,7 @@ class DesignStudy:
             except MissingError as refusal:
                 reasons |= dict.fromkeys(names, str(refusal))
                 continue
-            errors = self._errors(self.design.points(largest), self._noise(largest), ridge, self.tolerance)
+            errors = self._errors(self.design.points(largest), self._noise(largest), ridge, self.tolerance, share)
             values_of_group, reasons_of_group = errors.values(list(names), group)
             values |= values_of_group
             reasons |= reasons_of_group
@@ -142,9 +147,8 @@ class DesignStudy:
     def error_without_points(self) -> Estimate | None:
         """Return the user's error before any observation, or None if it is not known."""
         no_points = self.stated.problem.inputs.sample(1)[:0]
-        values, _ = self._errors(no_points, 1.0, 1.0, self.tolerance).values(
-            [self.error_name], [0]
-        )  # any noise will do
+        errors = self._errors(no_points, 1.0, 1.0, self.tolerance)  # any noise will do
+        values, _ = errors.values([self.error_name], [0])
         return values.get((0, self.error_name))
 
     def error_at(self, x: np.ndarray, size: int) -> Estimate:
