@@ -23,7 +23,7 @@ from theorywb.model.densities.density import Density
 
 # The search on the line. All of these are tuned.
 _ON_THE_LINE = Allowance(inputs=2000, least_seconds=0.002, most_seconds=0.5)  # for the candidates
-_FOR_CLOSING_IN = Allowance(inputs=5000, least_seconds=0.1, most_seconds=0.5)  # for each group of sizes
+_FOR_CLOSING_IN = Allowance(inputs=3000, least_seconds=0.1, most_seconds=0.3)  # for each group of sizes
 _SHARING_RATIO = 1.5  # of the largest size in a group to the smallest
 _MOST_IN_A_GAP = 15  # candidates between two knots
 _EVEN_CANDIDATES = 257  # at most, which are spread evenly over each interval of the support as well
@@ -33,6 +33,7 @@ _ROUNDS = 32
 _MOST_STRETCH = 8  # of a chord, in its own lengths. Over a much shorter gap than its neighbour's, a slope is rounding.
 _BESIDE_A_JUMP = 8  # spacings of doubles
 _LEAST_ERROR = 1e-9  # relative
+_AIM_IF_COSTLY = 1e-5  # relative
 
 
 def largest_over_rows(posterior: PosteriorOfDesign, rows: np.ndarray) -> MeasuredErrors:
@@ -138,10 +139,10 @@ def _close_in(
     """Return the largest value in some brackets for each of the posterior's last sizes, with its error.
 
     Each bracket has a row of three points `x` and their `values`, and the number of its size among those in `owners`.
-    It is dropped once it cannot hold the largest value. The search stops early if it has used up its allowance.
+    It is dropped once it cannot hold the largest value. Beyond its allowance the search aims at fewer digits.
     """
     largest = np.zeros(owners.max() + 1)
-    errors = np.zeros(len(largest))
+    ceilings_of_dropped = np.zeros(len(largest))
     spent = 0
     for step in range(_ROUNDS):
         # Sizes that have a peak in common ask for the same points, and these are evaluated once.
@@ -157,20 +158,21 @@ def _close_in(
         x = np.take_along_axis(x, kept, axis=1)
         values = np.take_along_axis(values, kept, axis=1)
         np.maximum.at(largest, owners, values.max(axis=1))
-        excess = _ceilings(x, values) - largest[owners]
-        errors[owners] = 0
-        np.maximum.at(errors, owners, excess)
+        ceilings = _ceilings(x, values)
+        excess = ceilings - largest[owners]
+        if step + 1 < _FEWEST_ROUNDS:
+            continue
 
-        if step + 1 >= _FEWEST_ROUNDS:
-            is_open = excess > _LEAST_ERROR * largest[owners]
-            is_too_rough = effort.misses_tolerance(MeasuredErrors(largest, errors, np.zeros(len(errors))))
-            allowed = effort.most_inputs(_FOR_CLOSING_IN) if is_too_rough else effort.usual_inputs(_FOR_CLOSING_IN)
-            if spent >= allowed or not is_open.any():
-                break
-            owners = owners[is_open]
-            x = x[is_open]
-            values = values[is_open]
-    return largest, np.maximum(errors, _LEAST_ERROR * largest)
+        aim = _LEAST_ERROR if spent < effort.usual_inputs(_FOR_CLOSING_IN) else _AIM_IF_COSTLY
+        aim = np.clip(effort.tolerance or aim, _LEAST_ERROR, aim)
+        is_open = (excess > aim * largest[owners]) & (step + 1 < _ROUNDS)
+        np.maximum.at(ceilings_of_dropped, owners[~is_open], ceilings[~is_open])
+        if not is_open.any():
+            break
+        owners = owners[is_open]
+        x = x[is_open]
+        values = values[is_open]
+    return largest, np.maximum(ceilings_of_dropped - largest, _LEAST_ERROR * largest)
 
 
 def _ceilings(x: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -49,11 +49,15 @@ _AIM_IN_SPACE = 1e-3  # a search with a larger relative error is repeated, if it
 _FOR_A_SECOND_SEARCH = 3  # the factor on its work
 _LEAST_ERROR_IN_SPACE = 1e-5  # relative
 
-# The shared search. All of these are tuned.
-_SECONDS_FOR_SEPARATE_SEARCHES = 2.0  # by the formulas for their cost; sizes share a search if they would take longer
+# Many sizes. All of these are tuned, and the times are those of the formulas for the cost.
+_SECONDS_FOR_FULL_SEARCHES = 2.0  # at all the sizes together
+_SECONDS_FOR_SHORT_SEARCHES = 3.0
+_SHORT_SEARCH = 0.4  # its share of the usual work
 _SHARING_RATIO = 2  # of the largest size in a group to the smallest
-_PASSES = 2  # which is also the number of sizes up to which a group gains nothing by sharing
-_PASSES_IF_CHEAP = 3
+_FEWEST_TO_SHARE = 6  # sizes, since a shared search costs about as much as five short ones
+_PASSES_IF_CHEAP = 2
+_CLIMB_OF_LEADERS = RandomClimb(rounds=6, kept=1, moves=2, shrinking=0.75)
+_STEP_OF_LEADERS = 0.1  # as a share of the distance between the points of the design
 _MOST_LATER_POINTS = 1024  # beyond the group's first size, which are starts
 _SAFETY_FOR_SHARING = 2  # the factor on what the last pass gained, since it cannot have climbed every size's peak
 
@@ -61,23 +65,35 @@ _SAFETY_FOR_SHARING = 2  # the factor on what the last pass gained, since it can
 def largest_in_space(posterior: PosteriorOfDesign, inputs: Inputs, effort: DesignEffort) -> MeasuredErrors:
     """Return the largest error over the support of some inputs, by size. A tolerance may ask for a longer search."""
     sizes = np.array(posterior.sizes)
-    inputs_at_each = _FOR_CLIMBS.inputs * (sizes / max(sizes[-1], 1)) ** 2
-    seconds = np.maximum(inputs_at_each * effort.seconds_per_input, _FOR_CLIMBS.least_seconds)
+    seconds_per_input = effort.seconds_per_input * (sizes / max(sizes[-1], 1)) ** 2
+    seconds = np.maximum(_FOR_CLIMBS.inputs * seconds_per_input, _FOR_CLIMBS.least_seconds)
     search = _SpaceSearch(posterior, inputs, effort, 1)
-    if seconds.sum() <= _SECONDS_FOR_SEPARATE_SEARCHES:
+    if seconds.sum() <= _SECONDS_FOR_FULL_SEARCHES:
         measured = search.separately(range(len(sizes)))
         is_rough = measured.errors > _AIM_IN_SPACE * measured.values + measured.roundings
         if _is_cheap(effort):
             _search_again(replace(search, factor=_FOR_A_SECOND_SEARCH), measured, is_rough)
     else:
-        groups = neighbouring_sizes(posterior.sizes, _SHARING_RATIO)
-        parts = [search.together(rows) if len(rows) > _PASSES else search.separately(rows) for rows in groups]
-        measured = MeasuredErrors(*np.concatenate([part[:3] for part in parts], axis=1))
+        measured = _at_many_sizes(search, _SHORT_SEARCH * seconds)
         _search_again(search, measured, effort.are_beyond_tolerance(measured))
 
     factor = effort.most_inputs(_FOR_CLIMBS) // max(effort.usual_inputs(_FOR_CLIMBS), 1)
     _search_again(replace(search, factor=factor // 2), measured, effort.are_beyond_tolerance(measured))
     return measured
+
+
+def _at_many_sizes(search: _SpaceSearch, seconds: np.ndarray) -> MeasuredErrors:
+    """Give each size a short search, which takes so many `seconds`, while that is affordable. The rest share one."""
+    short = replace(search, effort=replace(search.effort, share=_SHORT_SEARCH))
+    is_affordable = seconds.cumsum() <= _SECONDS_FOR_SHORT_SEARCHES
+    if not is_affordable.all():  # the shared searches then need their time as well
+        is_affordable = seconds.cumsum() <= _SECONDS_FOR_SHORT_SEARCHES / 3
+    parts = []
+    for rows in neighbouring_sizes(search.posterior.sizes, _SHARING_RATIO):
+        is_separate = is_affordable[rows[-1]] or len(rows) < _FEWEST_TO_SHARE
+        parts.append(short.separately(rows) if is_separate else search.together(rows))
+    values, errors, roundings = np.concatenate([part[:3] for part in parts], axis=1)
+    return MeasuredErrors(values, errors, roundings)
 
 
 def _is_cheap(effort: DesignEffort) -> bool:
@@ -140,18 +156,45 @@ class _SpaceSearch:
         start_values = posterior.errors_on_prior(starts)[-len(sizes) :]
         record = _LargestSoFar(posterior, start_values.max(axis=1), starts[start_values.argmax(axis=1)])
 
-        for _ in range(_PASSES_IF_CHEAP if _is_cheap(self._effort_for(posterior)) else _PASSES):
-            # The best points so far climb again, since a peak moves a little from one size to the next.
-            leaders = np.unique(record.points, axis=0)
-            values = np.hstack([start_values, posterior.errors_on_prior(leaders)[-len(sizes) :]])
-            record.begin_pass()
-            summits = self._summits(posterior, record.ratio_at, np.vstack([starts, leaders]), record.ratios(values))
-            gain = max(summits.values.max() - 1, 0)
-            limits = record.units * (1 + _SAFETY_FOR_SHARING * gain + _error_of_search(summits, self._corners))
-            if (limits <= (1 + _AIM_IN_SPACE) * record.values).all():
+        # The design's later points would crowd out the candidates, so the first pass starts without them. It finds
+        # the peaks that the design has passed over, which are often the highest.
+        count = len(self._candidates)
+        self._summits(posterior, record.ratio_at, starts[:count].copy(), record.ratios(start_values[:, :count]))
+        self._improve_leaders(posterior, record)
+        for _ in range(_PASSES_IF_CHEAP if _is_cheap(self._effort_for(posterior)) else 1):
+            excess = self._excess_in_a_pass(posterior, record, starts, start_values)
+            if excess <= _AIM_IN_SPACE:
                 break
-        roundings = posterior.errors_at(["mse"], np.unique(record.points, axis=0)).roundings[0, -len(sizes) :]
-        return MeasuredErrors(record.values, limits - record.values, roundings.max(axis=1))
+        roundings = posterior.errors_at(["mse"], record.leaders).roundings[0, -len(sizes) :]
+        return MeasuredErrors(record.values, (1 + excess) * record.units - record.values, roundings.max(axis=1))
+
+    def _improve_leaders(self, posterior: PosteriorOfDesign, record: _LargestSoFar) -> None:
+        """Give each size's best point a short climb. In a greedy design they all lie on different peaks."""
+        leaders = record.leaders
+        record.begin_pass()
+        step = _STEP_OF_LEADERS * self._spacing(posterior)
+        _CLIMB_OF_LEADERS.run(record.ratio_at, self.inputs, leaders[:, None], np.ones((len(leaders), 1)), step)
+
+    def _excess_in_a_pass(
+        self, posterior: PosteriorOfDesign, record: _LargestSoFar, starts: np.ndarray, start_values: np.ndarray
+    ) -> float:
+        """Search for the largest F, and return by how much it may exceed 1."""
+        # The best points so far climb again, since a peak moves a little from one size to the next.
+        leaders = record.leaders
+        record.begin_pass()
+        ratios = np.append(record.ratios(start_values), np.ones(len(leaders)))
+        summits = self._summits(posterior, record.ratio_at, np.vstack([starts, leaders]), ratios)
+        excess = _SAFETY_FOR_SHARING * record.gain + _error_of_search(summits, self._corners)
+        if len(leaders) <= self._climbs(posterior):
+            return excess
+        # Not every size's peak was climbed. The rivals of each are the peaks of the next sizes, so its lead over them
+        # is about the fall of the error from one peak to the next.
+        fall_per_peak = np.ptp(np.log(record.units)) / len(leaders)
+        return excess + _SAFETY_FOR_UNSEEN * _RIVALS * fall_per_peak
+
+    def _spacing(self, posterior: PosteriorOfDesign) -> np.ndarray:
+        """Return about the distance between the design's points along each axis."""
+        return np.ptp(self._candidates, axis=0) / max(posterior.sizes[-1], 1) ** (1 / self.inputs.dim)
 
     def _starts(self, size: int, later: int) -> np.ndarray:
         """Return the candidates, and so many of the design's points after the first `size`."""
@@ -161,19 +204,21 @@ class _SpaceSearch:
     def _effort_for(self, posterior: PosteriorOfDesign) -> DesignEffort:
         return replace(self.effort, seconds_per_input=posterior.seconds_per_input(["mse"]), size=posterior.sizes[-1])
 
+    def _climbs(self, posterior: PosteriorOfDesign) -> int:
+        """Return the number of long climbs that fit into the allowance, each with the short ones that precede it."""
+        inputs_per_climb = _LONG_CLIMB.inputs_per_party + _SHORT_PER_LONG * _SHORT_CLIMB.inputs_per_party
+        affordable = self._effort_for(posterior).usual_inputs(_FOR_CLIMBS) // inputs_per_climb
+        return self.factor * int(np.clip(affordable, _FEWEST_LONG_CLIMBS, _MOST_LONG_CLIMBS))
+
     def _summits(
         self, posterior: PosteriorOfDesign, function: ErrorFunction, starts: np.ndarray, values: np.ndarray
     ) -> Summits:
-        """Climb from the best starts, with as many long climbs, and short ones before them, as the allowance has."""
-        inputs_per_climb = _LONG_CLIMB.inputs_per_party + _SHORT_PER_LONG * _SHORT_CLIMB.inputs_per_party
-        affordable = self._effort_for(posterior).usual_inputs(_FOR_CLIMBS) // inputs_per_climb
-        climbs = self.factor * int(np.clip(affordable, _FEWEST_LONG_CLIMBS, _MOST_LONG_CLIMBS))
+        """Return the highest summits of a function, from the best of some starts with known `values`."""
+        climbs = self._climbs(posterior)
         if self.inputs.dim > _MOST_DIM_FOR_RANDOM_MOVES:
             best = values.argsort()[-climbs:]
             starts[best], values[best] = steepest_ascent(function, self.inputs, starts[best], values[best])
-        points_along_an_axis = max(posterior.sizes[-1], 1) ** (1 / self.inputs.dim)
-        spacing = np.ptp(self._candidates, axis=0) / points_along_an_axis
-        return _climb(function, self.inputs, starts, values, spacing, climbs)
+        return _climb(function, self.inputs, starts, values, self._spacing(posterior), climbs)
 
 
 class _LargestSoFar:
@@ -190,6 +235,16 @@ class _LargestSoFar:
 
     def begin_pass(self) -> None:
         self.units = np.maximum(self.values, np.finfo(float).tiny)
+
+    @property
+    def leaders(self) -> np.ndarray:
+        """The distinct points at which the largest values were seen. At the start of a pass, F is 1 at each."""
+        return np.unique(self.points, axis=0)
+
+    @property
+    def gain(self) -> float:
+        """The largest share by which this pass has raised any of the values."""
+        return float(np.max(self.values / self.units - 1, initial=0))
 
     def ratios(self, errors: np.ndarray) -> np.ndarray:
         """Return F for some errors by size and point."""

@@ -37,9 +37,10 @@ from theorywb.simulation.quantities import MSE_WITH_ANY_RIDGE, QUANTITIES, Local
 _VALUES_IN_A_BLOCK = 2**16
 _FEWEST_IN_A_BLOCK = 512
 
-# Beyond so many sizes, running sums are quicker point by point than size by size. Those with the probes then advance by
-# the second number of points at a time. Both are tuned.
+# Running sums are quicker point by point than size by size if the sizes are many, or have few points between them.
+# Those with the probes then advance by a step of several points at a time. All three numbers are tuned.
 _MANY_SIZES = 100
+_FEW_POINTS_PER_SIZE = 6
 _POINTS_IN_A_STEP = 64
 
 _PROBES = 12  # their mean square is then below a quarter of its expectation once in 200 times
@@ -52,6 +53,7 @@ _WORST_PIVOT = 0.2
 
 _SECONDS_PER_PRODUCT = 1.7e-11  # for each entry of L, in whitening one test input; tuned
 _SECONDS_PER_TEST_INPUT = 4e-7  # for making it and handling its results; tuned
+_SECONDS_PER_SIZE = 4e-8  # for its results at each further size; tuned
 
 
 class Rounded(NamedTuple):
@@ -214,7 +216,8 @@ class PosteriorInDoubles(PosteriorOfDesign):
         if self._needs_bias(names) and self.learner.teacher:
             seconds_per_value *= 2
             triangles += 2
-        return _SECONDS_PER_TEST_INPUT + n * seconds_per_value + triangles * n * n * _SECONDS_PER_PRODUCT
+        handling = _SECONDS_PER_TEST_INPUT + _SECONDS_PER_SIZE * min(len(self.sizes) - 1, _MANY_SIZES)
+        return handling + n * seconds_per_value + triangles * n * n * _SECONDS_PER_PRODUCT
 
     def restricted_to(self, sizes: Sequence[int]) -> PosteriorInDoubles:
         return self if sizes[-1] == self.sizes[-1] else PosteriorInDoubles(self.learner, sizes)
@@ -314,6 +317,10 @@ class PosteriorInDoubles(PosteriorOfDesign):
 
     # Sums over the first n points, with a first axis for the sizes
 
+    @property
+    def _sums_by_point(self) -> bool:
+        return len(self.sizes) > min(_MANY_SIZES, len(self._points) / _FEW_POINTS_PER_SIZE)
+
     def _whiten(self, rows: np.ndarray) -> np.ndarray:
         return solve_lower(self._factors.lower, rows[None])[0]
 
@@ -323,13 +330,13 @@ class PosteriorInDoubles(PosteriorOfDesign):
 
     def _running_dots(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Return the inner product of each row with the same row of the `others`."""
-        if len(self.sizes) > _MANY_SIZES:
+        if self._sums_by_point:
             return self._at_sizes(rows * others)
         return np.cumsum([np.einsum("ij,ij->i", rows[:, part], others[:, part]) for part in self._stretches], axis=0)
 
     def _running_mean_squares(self, rows: np.ndarray, probes: np.ndarray) -> np.ndarray:
         """Return the mean square of each row's inner products with the `probes`."""
-        if len(self.sizes) <= _MANY_SIZES:
+        if not self._sums_by_point:
             products = np.cumsum([rows[:, part] @ probes[:, part].T for part in self._stretches], axis=0)
             return (products**2).mean(axis=-1)
 

@@ -37,6 +37,7 @@ LARGEST_DENSE_N = 10_000  # the matrix then takes 0.8 GB
 # The rows of the matrix that are evaluated at a time. A formula holds an array for each of its parts, so the whole
 # matrix at once would take several times its memory. The number is tuned.
 _ROWS_AT_A_TIME = 64
+_FEWEST_VALUES_AT_A_TIME = 2**15  # for a few test inputs, since each evaluation of a formula has a fixed cost; tuned
 
 # The tuned coefficients of `Engine.seconds`.
 _SECONDS_PER_DATA_SET = 8e-6
@@ -146,8 +147,9 @@ class DenseFactors:
         """Return a row L⁻¹k(x) for each test input x of each data set. The k(x) may come from another `kernel`."""
         count, n = self.inputs.shape[:2]
         cross_covariances = np.empty((count, tests.shape[1], n))
-        for start in range(0, n, _ROWS_AT_A_TIME):
-            block = slice(start, start + _ROWS_AT_A_TIME)
+        width = max(_ROWS_AT_A_TIME, _FEWEST_VALUES_AT_A_TIME // max(count * tests.shape[1], 1))
+        for start in range(0, n, width):
+            block = slice(start, start + width)
             cross_covariances[:, :, block] = gram_matrices(kernel or self.kernel, tests, self.inputs[:, block])
         return solve_lower(self.lower, self.weighted(cross_covariances))
 
