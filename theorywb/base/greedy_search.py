@@ -19,7 +19,7 @@ import scipy  # it loads scipy.linalg on first use
 
 from theorywb.base.linear_algebra import CHOLESKY_NOISE, Entries
 
-# These are tuned for speed. The short list has three parts, since the leaders may all lie on one peak of the variance.
+# These are tuned for speed. The short list has several parts, since the leaders may all lie on one peak.
 _LEADERS = 192  # candidates with the largest variances
 _FOLLOWERS = 192  # further ones, which are spread over the rest of the ranking
 _RECENT = 64  # of the latest choices, since noisy observations return to the same places
@@ -103,6 +103,10 @@ class GreedySearch:
         weights = self._weights[listed]
         rounding = self._rounding[listed]
 
+        # With slack the rounds are long, and one product for the rows that are known saves reading them at each step.
+        known = rank if self._slack else 0
+        explained = factor[:known].T @ factor[:known]
+
         places = []
         roots_of_pivots = []
         for step in range(rank, rank + length):
@@ -110,7 +114,8 @@ class GreedySearch:
             place = int(scores.argmax())
             if scores[place] <= 0:
                 break
-            covariances = self._entries(listed[[place]], listed)[0] - factor[:step, place] @ factor[:step]
+            covariances = self._entries(listed[[place]], listed)[0] - explained[place]
+            covariances -= factor[known:step, place] @ factor[known:step]
             root = np.sqrt(variances[place] + self._noise)
             factor[step] = covariances / root
             variances -= factor[step] ** 2

@@ -32,13 +32,13 @@ def largest_variances(kernel, points, ridge, x):
 )
 def test_the_largest_error_is_covered_at_every_size(kernel, dim, design, noise, widest):
     problem = Problem.read(kernel, density="uniform(0, 1)", dim=dim)
-    points = make_design(problem, design, noise).points(150)
-    sizes = range(1, 151)
+    points = make_design(problem, design, noise).points(300)
+    sizes = range(1, 301)
     found, _ = DesignErrors(problem, None, points, noise, noise, None).values(["mse_max"], sizes)
     values = np.array([found[size, "mse_max"].value for size in sizes])
     errors = np.array([found[size, "mse_max"].error for size in sizes])
 
-    x = np.linspace(0, 1, 40_001) if dim == 1 else grid([np.linspace(0, 1, 250)] * 2)
+    x = np.linspace(0, 1, 20_001) if dim == 1 else grid([np.linspace(0, 1, 250)] * 2)
     on_fine_grid = largest_variances(problem.kernel, points, noise, x)
     assert (on_fine_grid <= values + errors).all()
     assert (values <= on_fine_grid * (1 + (1e-4 if dim == 1 else 1e-2))).all()

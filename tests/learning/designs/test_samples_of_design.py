@@ -30,9 +30,9 @@ def test_an_optimal_design_takes_few_searches(monkeypatch):
     tried = []
     values = DesignStudy.values
 
-    def recording(study, names, sizes):
+    def recording(study, names, sizes, **options):
         tried.extend(sizes)
-        return values(study, names, sizes)
+        return values(study, names, sizes, **options)
 
     monkeypatch.setattr(DesignStudy, "values", recording)
     assert tw.samples(**WIENER, design="optimal", mse=1 / 71).estimate == 12  # the error is 1/(6n + 2)

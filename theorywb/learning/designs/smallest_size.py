@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from theorywb.base.errors import NoAnswerError
-from theorywb.base.estimate import Estimate
+from theorywb.base.estimate import STANDARD_ERRORS, Estimate
 from theorywb.learning.designs.study import DesignStudy
 from theorywb.output.numerals import short_text
 
@@ -28,6 +28,8 @@ from theorywb.output.numerals import short_text
 _SMALL_SIZES = 32
 _MISSES_IN_A_ROW = 4
 _LARGEST_QUICK_SIZE = 1000
+
+_ROUGH_SHARE = 1 / 8  # of the usual work, with which a larger size is measured first; a choice
 
 # A guess that keeps landing on one side of the crossing gains little, so after this many the interval is halved.
 _GUESSES_ON_ONE_SIDE = 3
@@ -103,7 +105,12 @@ class _SizeSearch:
     def _measure(self, sizes: Sequence[int]) -> None:
         """Compute the errors of some ascending sizes. One that has no error ends the `sizes` that can be tried."""
         name = self.study.error_name
-        values, reasons = self.study.values([name], sizes)
+        # The error of a large design is costly, and a rough value usually shows on which side of the target it lies.
+        is_large = sizes[-1] > _LARGEST_QUICK_SIZE
+        values, reasons = self.study.values([name], sizes, share=_ROUGH_SHARE if is_large else 1.0)
+        undecided = [size for (size, _), error in values.items() if self._is_near_target(error)]
+        if is_large and undecided:
+            values |= self.study.values([name], undecided)[0]
         for size in sizes:
             if (size, name) in values:
                 self.errors[size] = values[size, name]
@@ -113,6 +120,10 @@ class _SizeSearch:
                 self.sizes = self.sizes[: bisect_left(self.sizes, size)]
                 self._obstacle = reasons[name]
                 return
+
+    def _is_near_target(self, error: Estimate) -> bool:
+        """Say whether a value from random rules, which more work would improve, may be on either side of the target."""
+        return error.error_kind == "standard_error" and abs(error.value - self.target) <= STANDARD_ERRORS * error.error
 
     def first_reaching(self, reading: Reading) -> int | None:
         """Return the smallest size that is found to reach the target, or None if the largest does not."""

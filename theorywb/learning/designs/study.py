@@ -110,13 +110,16 @@ class DesignStudy:
         return DesignErrors(problem, self.question.test, points, noise, ridge, self._target, tolerance, share)
 
     def values(
-        self, names: Sequence[str], sizes: Sequence[int], progress: Progress | None = None
+        self, names: Sequence[str], sizes: Sequence[int], progress: Progress | None = None, share: float = 1.0
     ) -> tuple[dict[tuple[int, str], Estimate], dict[str, str]]:
-        """Return the value of each named quantity by its size and its name, and the reason for each that is missing."""
+        """Return the value of each named quantity by its size and its name, and the reason for each that is missing.
+
+        A `share` below 1 spends that much of the usual work, and gives larger errors.
+        """
         values: dict[tuple[int, str], Estimate] = {}
         reasons: dict[str, str] = {}
         groups = self._sharing_a_factor(sizes) if names else []
-        share = share_of_each([max(group) for group in groups])
+        share *= share_of_each([max(group) for group in groups])
         for done, group in enumerate(groups):
             largest = max(group)
             if progress:
