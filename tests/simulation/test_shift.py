@@ -8,7 +8,8 @@ from joblib import Parallel
 import theorywb as tw
 from theorywb.base.errors import InputError, LimitError
 from theorywb.model.reading import read_problem
-from theorywb.model.shift import ABOUT_TRAINING_INPUTS, read_test_problem
+from theorywb.model.shift import ABOUT_TRAINING_INPUTS
+from theorywb.model.shift_reading import read_test_problem
 from theorywb.model.targets import StatedTarget
 from theorywb.simulation import simulate_problem
 from theorywb.simulation.adaptive.gap_tilts import GapTilts

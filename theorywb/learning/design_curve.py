@@ -78,7 +78,9 @@ class DesignCurve(LearningCurve):
         if quantity.name == "risk":
             return "information gain\n(risk)"
         if quantity.name == "mse_max" and "truth_mse" in self.kinds:
-            return "largest on the prior\n(mse_max)"
+            return "largest average\nover the prior\n(mse_max)"
+        if quantity.topic == labels.GAIN:
+            return f"{quantity.words} on\nthe best design's gain\n({quantity.name})"
         return super()._heading(quantity, shown)
 
     def _pair_of_bounds(self, name: str) -> None:

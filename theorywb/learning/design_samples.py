@@ -89,7 +89,7 @@ class DesignSamples(Samples):
 
     def _table(self) -> Table:
         assert self._question.design is not None
-        rows = [
+        rows: list[list[str | None]] = [
             ["at_least", None, "not available for a design"],
             ["estimate", str(self.estimate), f"the computed error of {self._question.design.text}"],
             ["at_most", None, "not available for a design"],

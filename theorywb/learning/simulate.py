@@ -27,7 +27,7 @@ from theorywb.model.keywords import (
 from theorywb.model.problem import Problem
 from theorywb.model.reading import options_of_training_inputs, read_problem, require_probability
 from theorywb.model.setting import Setting
-from theorywb.model.shift import read_test_problem
+from theorywb.model.shift_reading import read_test_problem
 from theorywb.model.targets import problem_values
 from theorywb.output.curves import Curves
 from theorywb.output.results import Progress

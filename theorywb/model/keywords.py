@@ -14,8 +14,8 @@ under "Attributes" below into the function's `help`. Each class extends one or t
     QuestionKeywords         the learner and the true function      Question.read
 
 To add a keyword, give it a type and an entry in the first class whose functions should take it. Then use it in the
-reader of that class: `reading.read_problem`, `spectra.choose.read_subject`, `shift.read_test_problem` or
-`Question.read`. Nothing between the public function and the reader has to change.
+reader of that class: `reading.read_problem`, `shift_reading.read_test_problem`, `spectra.choose.read_subject`
+or `Question.read`. Nothing between the public function and the reader has to change.
 """
 
 from __future__ import annotations

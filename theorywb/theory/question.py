@@ -35,7 +35,8 @@ from theorywb.model.keywords import (
 from theorywb.model.parameters import notify_of_lookalikes
 from theorywb.model.reading import options_of_training_inputs
 from theorywb.model.setting import Setting
-from theorywb.model.shift import ProblemUnderTest, read_test_problem
+from theorywb.model.shift import ProblemUnderTest
+from theorywb.model.shift_reading import read_test_problem
 from theorywb.model.targets import Coefficients, StatedTarget, Target, problem_values
 from theorywb.output.curves import Kind
 from theorywb.spectra.choose import read_subject, valued_subject

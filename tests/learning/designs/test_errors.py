@@ -13,7 +13,8 @@ from theorywb.learning.designs.errors import DesignErrors
 from theorywb.learning.designs.rules import rule_for
 from theorywb.model.inputs import Ball, Sample, Sphere, WeightedPoints
 from theorywb.model.problem import Problem
-from theorywb.model.shift import ProblemUnderTest, read_test_problem
+from theorywb.model.shift import ProblemUnderTest
+from theorywb.model.shift_reading import read_test_problem
 from theorywb.model.targets import Labels, StatedTarget
 
 UNIFORM = "uniform(0, 1)"

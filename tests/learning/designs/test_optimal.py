@@ -13,7 +13,7 @@ from theorywb.learning.designs.support import MovableSupport
 from theorywb.model.inputs import Sample
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
-from theorywb.model.shift import read_test_problem
+from theorywb.model.shift_reading import read_test_problem
 
 
 def under(problem, test_density):

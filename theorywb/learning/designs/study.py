@@ -21,6 +21,9 @@ from theorywb.model.targets import Coefficients
 from theorywb.output.results import Progress
 from theorywb.theory.question import Question
 
+_GREEDY_UNDER_TEST = (
+    "The greedy points are chosen without regard to the test inputs. The optimal design takes those into account."
+)
 _POINTS_FOR_THE_BAYESIAN_LEARNER = (
     "The points are chosen for the Bayesian learner, and the best ridge is then found for those points."
 )
@@ -54,6 +57,8 @@ class DesignStudy:
         notes = tuple(self.design.notes)
         if self.question.setting.ridge is None and self.stated.kind in ("greedy", "optimal"):
             notes += (_POINTS_FOR_THE_BAYESIAN_LEARNER,)
+        if self.stated.kind == "greedy" and self.question.test:
+            notes += (_GREEDY_UNDER_TEST,)
         return notes
 
     def checked_size(self, count: sp.Expr) -> int:
