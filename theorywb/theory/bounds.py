@@ -274,8 +274,12 @@ def _delivered(values: dict[str, Estimate], curve: Curve, digits: int | None, wh
     """Turn the values of one row into doubles where those can hold them, with a notice if they lack digits.
 
     Values that lack digits only because a step works in doubles get a notice of their own, which says so. It is left
-    out if the user asked for no digits, and those quantities always work in doubles.
+    out if the user asked for no digits, and those quantities always work in doubles. Under test inputs nearly
+    all quantities come from meshes, and few digits are usual. There is then a notice only if a value has no correct
+    digit, or if the user asked for digits.
     """
+    if curve.test and not digits and all(value.digits >= 1 for value in values.values()):
+        return delivered_together(values, 1, where)
     limited = {name: value for name, value in values.items() if _is_limited_by_doubles(value, curve)}
     others = {name: value for name, value in values.items() if name not in limited}
     delivered = delivered_together(others, digits, where)

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -44,6 +45,18 @@ _DENSITY_FIRST_CUT = 12
 _DENSITY_GRADING = 8
 _FORMULA_FIRST_CUT = 2
 _FORMULA_GRADING = 4
+
+# For a rule with a focus, the discrete measure has further panels, which end at these multiples of the focus's width
+# from its centre. Each piece of such a rule has at least the second number of nodes. Both are tuned.
+_FOCUS_PANELS = (-4, -1, 1, 4)
+_FEWEST_FOCUSED_NODES = 3
+
+
+class AxisFocus(NamedTuple):
+    """An AxisFocus is the place on an axis where a rule should be finest: within about `width` of the `centre`."""
+
+    centre: float
+    width: float
 
 
 def jacobi_matrix(t: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -302,3 +315,30 @@ class DensityAxis:
             return x, weights
         nodes, gauss_weights = gauss_rule_of(self.to_variable(x), weights, count)
         return self.from_variable(nodes), gauss_weights
+
+    def focused_rules(self, counts: Iterable[int], places: frozenset[sp.Expr], focus: AxisFocus) -> list[Rule]:
+        """Return rules of about so many nodes, which are cut at the places and at the density's own `cuts`.
+
+        They are Gauss rules in t = asinh((x − centre)/width), so their spacing grows with the distance from the focus.
+        """
+        places |= self.cuts
+        near_focus = self._inside(sp.Rational(focus.centre + step * focus.width) for step in _FOCUS_PANELS)
+        x, weights = self.measure_cut_at(places | near_focus, frozenset())
+        has_mass = weights > _NEGLIGIBLE * weights.sum()
+        x = x[has_mass]
+        t = np.arcsinh((x - focus.centre) / focus.width)
+        splits = np.searchsorted(x, sorted(map(float, places)))
+        pieces = [piece for piece in np.split(np.array([t, weights[has_mass]]), splits, axis=1) if piece.size]
+        lengths = np.array([np.ptp(piece[0]) for piece in pieces])
+
+        rules = []
+        for count in counts:
+            sizes = np.maximum(np.round(count * lengths / lengths.sum()).astype(int), _FEWEST_FOCUSED_NODES)
+            nodes, gauss_weights = np.hstack(
+                [
+                    gauss_rule_of(piece[0], piece[1], size) if len(np.unique(piece[0])) > size else piece
+                    for piece, size in zip(pieces, sizes, strict=True)
+                ]
+            )
+            rules.append((focus.centre + focus.width * np.sinh(nodes), gauss_weights))
+        return rules

@@ -6,6 +6,6 @@ T(z), which takes the place that D′(z) has when g = f.
 
 Read `errors.py` first. It gives T and the bias for a true function from ever finer *stages*, each of which is a best
 computation with its rivals (`modes.py`). The stages come from `line.py` for one input, `product.py` for a product of
-such problems, `rows.py` for rows of data, and `landmarks.py` for everything else. `extrapolation.py` continues T beyond
-the z that double precision reaches.
+such problems, `rows.py` for rows of data, and `landmarks.py` for everything else, which `quadrature.py` improves on in
+two and three dimensions. `extrapolation.py` continues T beyond the z that double precision reaches.
 """

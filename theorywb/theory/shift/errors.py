@@ -6,9 +6,9 @@ depends on z and the digits alone. Beyond the z that they reach, T is extrapolat
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import cast
 
 import mpmath as mp
@@ -28,6 +28,7 @@ from theorywb.theory.shift.landmarks import LandmarkShift
 from theorywb.theory.shift.line import LineShift
 from theorywb.theory.shift.modes import LARGEST_Z, ShiftModel, ShiftStage
 from theorywb.theory.shift.product import product_stages
+from theorywb.theory.shift.quadrature import QuadratureShift
 from theorywb.theory.shift.rows import MOST_ROWS, RowsShift, SamplingError
 from theorywb.theory.shift.rules import KnownTarget, RivalRules
 
@@ -53,7 +54,8 @@ _GUIDING_DIGITS = 4
 # Test points lie on the unit sphere if their norms differ from 1 by no more than this, which allows for rounding.
 _ON_THE_SPHERE = 1e-14
 
-StageMaker = Callable[[], ShiftStage]
+# A function that computes a stage. Any but the first may return None, if its method does not suit the problem.
+StageMaker = Callable[[], ShiftStage | None]
 
 
 class ErrorsUnderTest:
@@ -141,7 +143,7 @@ class ErrorsUnderTest:
         if self._test.kernel.structure.has_finite_rank:
             return True
         if inputs.is_discrete:
-            return _made(self._stages[0]).largest_z == np.inf
+            return _largest_z(self._stages) == np.inf
         points = inputs.ascending_points()
         return points is not None and inputs.is_bounded and state_space(self._test.kernel, points) is not None
 
@@ -218,20 +220,23 @@ class ErrorsUnderTest:
         """Return a function for each stage, which computes it once, from the best method that takes the problem."""
         inputs = self._test.training.inputs
         rows = inputs.finite_points
-        stages = None
+        stages: Sequence[StageMaker] | None = None
         if inputs.is_line:
+            if target is None and self._test.kernel.expr is not None:
+                return _stages_on_the_line(self._test)
             stages = LineShift(self._test, cast(LineFunction | Teacher | None, target)).stages
         elif rows is not None and len(rows) <= MOST_ROWS:
             stages = RowsShift(self._test, target).stages
         elif target is None:
             stages = product_stages(self._test)
         if stages is None:
-            stages = LandmarkShift(self._test, target, self._rough_sums).stages
+            few_landmarks, many_landmarks = LandmarkShift(self._test, target, self._rough_sums).stages
+            stages = [few_landmarks, *QuadratureShift(self._test, target).stages, many_landmarks]
         return [cache(stage) for stage in stages]
 
     def _reach(self, stages: list[StageMaker]) -> mp.mpf:
         """Return the largest z at which the first of some stages can be evaluated."""
-        return mp.mpf(min(_made(stages[0]).largest_z, LARGEST_Z))
+        return mp.mpf(min(_largest_z(stages), LARGEST_Z))
 
     def _computed(
         self, stages: list[StageMaker], z: mp.mpf, quantity: Callable[[ShiftModel], Estimate]
@@ -240,7 +245,7 @@ class ErrorsUnderTest:
         if z > self._reach(stages):
             return None
         estimates = []
-        for stage in map(_made, stages):
+        for stage in filter(None, map(_made, stages)):
             if z > stage.largest_z:
                 break
             try:
@@ -300,7 +305,20 @@ class ErrorsUnderTest:
         return mp.mpf(float(self._test.kernel(points, points) @ (weights * is_outside)))
 
 
-def _made(maker: StageMaker) -> ShiftStage:
+@lru_cache(maxsize=2)
+def _stages_on_the_line(test: ProblemUnderTest) -> list[StageMaker]:
+    """Return the stages of T for one input. They depend on the problem alone, so all its curves share them."""
+    return [cache(stage) for stage in LineShift(test, None).stages]
+
+
+def _largest_z(stages: list[StageMaker]) -> float:
+    """Return the z beyond which rounding hides the eigenvalues that matter to the first of some stages."""
+    first = _made(stages[0])
+    assert first is not None
+    return first.largest_z
+
+
+def _made(maker: StageMaker) -> ShiftStage | None:
     """Return a stage. A problem that a solver refuses leaves only the quantities under the test inputs missing."""
     try:
         with np.errstate(all="ignore"):  # what is not finite is looked for, and refused

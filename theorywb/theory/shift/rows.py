@@ -49,7 +49,7 @@ class RowsShift:
 
     def __init__(self, test: ProblemUnderTest, target: KnownTarget | None) -> None:
         self._test = test
-        self._solver = _RowsSolver(test, target, _ALL, rule_of_rows(test.training.inputs)[1])
+        self._solver = RuleSolver(test, target, rule_of_rows(test.training.inputs))
         self._test_rules = RivalRules(test, target, breaks=test.training.inputs.finite_points)
 
     @property
@@ -71,7 +71,8 @@ class SamplingError:
     """
 
     def __init__(self, test: ProblemUnderTest, target: KnownTarget | None) -> None:
-        count = len(rule_of_rows(test.training.inputs)[0])
+        rows, _ = rule_of_rows(test.training.inputs)
+        count = len(rows)
         size = min(count // 2, _ROWS_IN_A_SUBSET)
         self._share = size / count
         random = np.random.default_rng(0)
@@ -85,7 +86,7 @@ class SamplingError:
         self._pairs = []
         for _ in range(_PAIRS if size else 0):
             subsets = random.permutation(count)[: 2 * size].reshape(2, size)
-            solvers = [_RowsSolver(test, target, subset, np.full(size, 1 / size)) for subset in subsets]
+            solvers = [RuleSolver(test, target, (rows[subset], np.full(size, 1 / size)), subset) for subset in subsets]
             self._pairs.append([solver.solve((points[chosen], weights), chosen) for solver in solvers])
 
     def added_to(self, result: Estimate, z: mp.mpf, quantity: Callable[[ShiftModel, float], Estimate]) -> Estimate:
@@ -100,19 +101,22 @@ class SamplingError:
         return result + Estimate(0, abs(result.value) * float(deviation), "standard_error")
 
 
-class _RowsSolver:
-    """A _RowsSolver has the modes of the training rows at some `indices`, with the given `weights`."""
+class RuleSolver:
+    """A RuleSolver has all the modes of the training inputs that are the points of a `rule`, with its weights.
+
+    If the true function is given by labels, those points are the training rows at the `indices`.
+    """
 
     def __init__(
-        self, test: ProblemUnderTest, target: KnownTarget | None, indices: slice | np.ndarray, weights: np.ndarray
+        self, test: ProblemUnderTest, target: KnownTarget | None, rule: Rule, indices: slice | np.ndarray = _ALL
     ) -> None:
         self._test = test
         self._target = Labels(target.values[indices]) if isinstance(target, Labels) else target
-        self._rows = rule_of_rows(test.training.inputs)[0][indices]
+        self._rows, weights = rule
         self._roots = np.sqrt(weights)
 
     @cached_property
-    def _modes(self) -> DiscreteModes:
+    def modes(self) -> DiscreteModes:
         return DiscreteModes.of_matrix(
             gram(self._test.kernel, self._rows, self._rows) * np.outer(self._roots, self._roots)
         )
@@ -120,7 +124,7 @@ class _RowsSolver:
     @cached_property
     def _projection(self) -> np.ndarray:
         """The matrix that turns the values of a function at the rows into its coefficients."""
-        return self._roots[:, None] * self._modes.vectors
+        return self._roots[:, None] * self.modes.vectors
 
     def solve(self, rule: Rule, test_indices: slice | np.ndarray = _ALL) -> ModeWeights:
         """Return the weights of a rule of the test inputs. If those are rows, it has the rows at the `test_indices`."""
@@ -128,7 +132,7 @@ class _RowsSolver:
         kernel = self._test.kernel
         sections = np.sqrt(weights)[:, None] * gram(kernel, points, self._rows) @ self._projection
         prior_error = float(kernel(points, points) @ weights)
-        return self._modes.weights((sections**2).sum(axis=0), prior_error, self._fit(rule, sections, test_indices))
+        return self.modes.weights((sections**2).sum(axis=0), prior_error, self._fit(rule, sections, test_indices))
 
     def _fit(self, rule: Rule, sections: np.ndarray, test_indices: slice | np.ndarray) -> Fit | None:
         if self._target is None:

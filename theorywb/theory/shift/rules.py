@@ -53,14 +53,15 @@ class RivalRules:
             return [rule_of_rows(inputs)]
         if inputs.is_line:
             return self._on_the_line(effort)
-        if not self._quadratures.is_random:
-            return self._quadratures.at(effort)
-        rules = self._quadratures.at(min(effort, _MOST_RANDOM_EFFORT))
+        if not self.quadratures.is_random:
+            return self.quadratures.at(effort)
+        rules = self.quadratures.at(min(effort, _MOST_RANDOM_EFFORT))
         groups = [rules[start::_RANDOM_RIVALS] for start in range(_RANDOM_RIVALS)]
         return [_mean_of(group) for group in (rules, *groups)]
 
     @cached_property
-    def _quadratures(self) -> Quadratures:
+    def quadratures(self) -> Quadratures:
+        """The source of the rules, for a density in several dimensions."""
         target = self._target
         if isinstance(target, Teacher):
             return Quadratures(self._problem, self._problem.inputs.variance_formula(target.kernel))

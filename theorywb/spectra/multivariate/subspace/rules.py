@@ -14,6 +14,8 @@ all the coordinates. Its rules are those of independent inputs, reweighted by th
 
 from __future__ import annotations
 
+from bisect import bisect_right
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -29,13 +31,14 @@ from theorywb.intervals.quadrature import grid
 from theorywb.model.inputs import Independent, Inputs, Joint
 from theorywb.model.inputs.space_survey import Formula
 from theorywb.model.problem import Problem
-from theorywb.spectra.multivariate.axis import DensityAxis
+from theorywb.spectra.multivariate.axis import AxisFocus, DensityAxis
 
 # The sizes of the rules, which are tuned for time. The orders are the nodes on each axis of a Gauss rule and of its two
 # rivals, by dimension and effort.
 _ORDERS = {2: ((40, 33, 28), (72, 59, 50), (110, 91, 76)), 3: ((14, 11, 10), (20, 17, 14), (26, 21, 18))}
 _POINTS = (512, 2048, 4096)  # of each random rule, by effort
 _EFFORTS = len(_POINTS)
+_HIGHEST_ORDER = 80  # of a rule that is asked for by its size
 _MOST_NODES = 45_000  # of a Gauss rule whose axes are cut
 
 # The largest share of a random rule's points that is left out where there is a step. It gives sizes that are no
@@ -103,6 +106,23 @@ class Quadratures:
         # An effort whose own rules are too coarse for a feature takes finer ones.
         rules = next(filter(None, map(self._confirmed_gauss, range(effort, _EFFORTS))))
         return [self._normalised(rule) for rule in rules]
+
+    def focused(self, sizes: Sequence[int], foci: Sequence[AxisFocus]) -> list[Rule]:
+        """Return a Gauss rule with about each of so many nodes, for a problem whose rules are not random.
+
+        A tensor rule is finest near the focus of each coordinate. The rule of a ball, a sphere or a correlated normal
+        density has no focus.
+        """
+        if self._inputs.has_gauss_rule:
+            return [self._own_rule_within(size) for size in sizes]
+        orders = [round((size / len(self._tensors)) ** (1 / self._inputs.dim)) for size in sizes]
+        by_order = zip(*(tensor.focused_rules(orders, foci) for tensor in self._tensors), strict=True)
+        return [self._normalised(self._sum_of_terms(rules)) for rules in by_order]
+
+    def _own_rule_within(self, size: int) -> Rule:
+        """Return the finest of the inputs' own Gauss rules that has at most so many nodes."""
+        order = bisect_right(range(1, _HIGHEST_ORDER), size, key=lambda order: len(self._inputs.gauss_rule(order)[0]))
+        return self._inputs.gauss_rule(max(order, 1))
 
     def random(self, count: int, seed: int) -> Rule:
         """Return a random rule, whatever kind `at` gives. Different seeds give independent rules."""
@@ -228,7 +248,10 @@ class Quadratures:
         """Return the Gauss rule of an order. Under a joint density its weights integrate against the formula."""
         if self._inputs.has_gauss_rule:
             return self._inputs.gauss_rule(order)
-        rules = [tensor.rule(order * self._shrinking) for tensor in self._tensors]
+        return self._sum_of_terms([tensor.rule(order * self._shrinking) for tensor in self._tensors])
+
+    def _sum_of_terms(self, rules: Sequence[Rule]) -> Rule:
+        """Return the rule of the inputs, given a rule of each of the `_tensors`."""
         if isinstance(self._inputs, Joint):
             rules = [term.weighted(*rule) for term, rule in zip(self._inputs.terms, rules, strict=True)]
         points, weights = zip(*rules, strict=True)
@@ -241,10 +264,12 @@ class _TensorRule:
     def __init__(self, inputs: Independent, formulas: list[sp.Expr]) -> None:
         distinct = {density: DensityAxis(density) for density in inputs.groups}
         self._axes = [distinct[density] for density in inputs.densities]
+        self._places = []  # at which each axis is cut
         self._pieces = []
         self._shares = []  # of the order, for each piece of each axis
         for (x, _), axis in zip(Space(inputs.dim).pairs, self._axes, strict=True):
-            pieces = axis.pieces(_cuts(axis, x, formulas))
+            self._places.append(_cuts(axis, x, formulas))
+            pieces = axis.pieces(self._places[-1])
             masses = np.array([weights.sum() for _, weights in pieces])
             self._pieces.append(pieces)
             # The root is a tuned compromise between equal shares and shares in proportion to the mass.
@@ -264,8 +289,21 @@ class _TensorRule:
         for axis, pieces, shares in zip(self._axes, self._pieces, self._shares, strict=True):
             counts = np.ceil(order * shares).astype(int)
             along_axes.append(np.hstack([axis.rule(count, piece) for count, piece in zip(counts, pieces, strict=True)]))
-        nodes, weights = zip(*along_axes, strict=True)
-        return grid([*nodes]), grid([*weights]).prod(axis=1)
+        return _product_rule(along_axes)
+
+    def focused_rules(self, orders: Sequence[int], foci: Sequence[AxisFocus]) -> list[Rule]:
+        """Return a rule with about each of so many nodes on an axis, which crowd towards the focus of that axis."""
+        by_axis = [
+            axis.focused_rules(orders, places, focus)
+            for axis, places, focus in zip(self._axes, self._places, foci, strict=True)
+        ]
+        return [_product_rule(along_axes) for along_axes in zip(*by_axis, strict=True)]
+
+
+def _product_rule(along_axes: Sequence[Rule | np.ndarray]) -> Rule:
+    """Return the tensor product of a rule for each axis."""
+    nodes, weights = zip(*along_axes, strict=True)
+    return grid([*nodes]), grid([*weights]).prod(axis=1)
 
 
 def _cuts(axis: DensityAxis, x: sp.Symbol, formulas: list[sp.Expr]) -> frozenset[sp.Expr]:
