@@ -14,7 +14,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise
-from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -50,13 +49,10 @@ _FORMULA_GRADING = 4
 # from its centre. Each piece of such a rule has at least the second number of nodes. Both are tuned.
 _FOCUS_PANELS = (-4, -1, 1, 4)
 _FEWEST_FOCUSED_NODES = 3
-
-
-class AxisFocus(NamedTuple):
-    """An AxisFocus is the place on an axis where a rule should be finest: within about `width` of the `centre`."""
-
-    centre: float
-    width: float
+# The width of a focus comes from the distances between these quantiles. Under heavy tails, the variable of its rules
+# levels off at the second number, so that the tails do not take most nodes. Both are tuned.
+_FOCUS_QUANTILES = np.array([0.1, 0.9])
+_LEVELLING_OFF = 3.0
 
 
 def jacobi_matrix(t: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -316,29 +312,48 @@ class DensityAxis:
         nodes, gauss_weights = gauss_rule_of(self.to_variable(x), weights, count)
         return self.from_variable(nodes), gauss_weights
 
-    def focused_rules(self, counts: Iterable[int], places: frozenset[sp.Expr], focus: AxisFocus) -> list[Rule]:
-        """Return rules of about so many nodes, which are cut at the places and at the density's own `cuts`.
+    def focused_rules(
+        self, counts: Iterable[int], places: frozenset[sp.Expr], focus: np.ndarray, least_width: float
+    ) -> list[Rule]:
+        """Return rules of about so many nodes, which are finest near most of the points of the `focus`.
 
-        They are Gauss rules in t = asinh((x − centre)/width), so their spacing grows with the distance from the focus.
+        They are Gauss rules in t = asinh((x − centre)/width), whose spacing grows with the distance from the centre.
+        The width is the spread of the focus plus the share `least_width` of that of the density. The rules are cut at
+        the `places`, and at the density's own `cuts`.
         """
+        start, stop = np.quantile(focus.clip(*self.ends), _FOCUS_QUANTILES)
+        centre = (start + stop) / 2
+        width = stop - start + least_width * np.ptp(self.density.quantile(_FOCUS_QUANTILES))
+
         places |= self.cuts
-        near_focus = self._inside(sp.Rational(focus.centre + step * focus.width) for step in _FOCUS_PANELS)
+        near_focus = self._inside(sp.Rational(centre + step * width) for step in _FOCUS_PANELS)
         x, weights = self.measure_cut_at(places | near_focus, frozenset())
         has_mass = weights > _NEGLIGIBLE * weights.sum()
         x = x[has_mass]
-        t = np.arcsinh((x - focus.centre) / focus.width)
+        t = np.arcsinh((x - centre) / width)
+        has_heavy_tails = np.ptp(x) > HEAVY * self.scale
+        if has_heavy_tails:
+            t = np.tanh(t / _LEVELLING_OFF)
+
         splits = np.searchsorted(x, sorted(map(float, places)))
         pieces = [piece for piece in np.split(np.array([t, weights[has_mass]]), splits, axis=1) if piece.size]
-        lengths = np.array([np.ptp(piece[0]) for piece in pieces])
-
         rules = []
         for count in counts:
-            sizes = np.maximum(np.round(count * lengths / lengths.sum()).astype(int), _FEWEST_FOCUSED_NODES)
-            nodes, gauss_weights = np.hstack(
-                [
-                    gauss_rule_of(piece[0], piece[1], size) if len(np.unique(piece[0])) > size else piece
-                    for piece, size in zip(pieces, sizes, strict=True)
-                ]
-            )
-            rules.append((focus.centre + focus.width * np.sinh(nodes), gauss_weights))
+            nodes, gauss_weights = _rule_of_pieces(pieces, count)
+            if has_heavy_tails:
+                nodes = _LEVELLING_OFF * np.arctanh(nodes)
+            rules.append((centre + width * np.sinh(nodes), gauss_weights))
         return rules
+
+
+def _rule_of_pieces(pieces: list[np.ndarray], count: int) -> np.ndarray:
+    """Return a Gauss rule on each piece of a discrete measure, with about `count` nodes shared out by their lengths.
+
+    Each piece, like the result, has its points in the first row and its weights in the second.
+    """
+    lengths = np.array([np.ptp(points) for points, _ in pieces])
+    sizes = np.maximum(np.round(count * lengths / lengths.sum()).astype(int), _FEWEST_FOCUSED_NODES)
+    rules = []
+    for (points, weights), size in zip(pieces, sizes, strict=True):
+        rules.append(gauss_rule_of(points, weights, size) if len(np.unique(points)) > size else (points, weights))
+    return np.hstack(rules)

@@ -251,7 +251,7 @@ class ErrorsUnderTest:
             try:
                 estimate = stage.evaluate(quantity)
             except NoAnswerError:  # the stage needs a sum over the spectrum, which has none at this z
-                break
+                continue
             estimates.append(estimate)
             if estimate.error <= max(10.0**-self._digits, stage.enough) * abs(estimate.value):
                 break

@@ -20,7 +20,6 @@ import scipy  # it loads scipy.spatial on first use
 from theorywb.base.estimate import Estimate
 from theorywb.intervals.cubature import Rule
 from theorywb.model.shift import ProblemUnderTest
-from theorywb.spectra.multivariate.axis import AxisFocus
 from theorywb.theory.shift.modes import ModeWeights, ShiftModel, ShiftStage
 from theorywb.theory.shift.rows import RuleSolver
 from theorywb.theory.shift.rules import KnownTarget, RivalRules
@@ -34,9 +33,7 @@ _MOST_DIM = 3
 _MOST_TEST_POINTS = 6000
 _MOST_NODES = 3000
 
-# The spread of a coordinate is the distance between these of its quantiles, among so many random inputs.
-_SPREAD_QUANTILES = (0.1, 0.9)
-_SAMPLE = 1000
+_FOCUS_POINTS = 1000  # so many random test inputs show where the rules should be finest
 # The relative error that all the rules may share, as a multiple of z times the aliasing noise. It matters if the length
 # scale of the kernel is below the spacing of the nodes, so that no rule learns anything. It is tuned.
 _ALIASING_ERROR = 0.1
@@ -84,7 +81,7 @@ class QuadratureShift:
         if training.is_discrete or training.dim > _MOST_DIM or self._training_rules.quadratures.is_random:
             return None
         sizes = [size, *(round(share * size) for share in _RIVAL_SHARES)]
-        rules = self._training_rules.quadratures.focused(sizes, self._foci(least_width))
+        rules = self._training_rules.quadratures.focused(sizes, self._test.inputs.sample(_FOCUS_POINTS), least_width)
         test_rules = self._test_rules.at(0)
         if len(rules[0][0]) > _MOST_NODES or len(test_rules[0][0]) > _MOST_TEST_POINTS:
             return None
@@ -97,14 +94,6 @@ class QuadratureShift:
             for rule, test_rule in zip(rules[1:], cycle(test_rules[1:] or test_rules))
         ]
         return ShiftStage(self._model(rules[0], test_rules[0]), rivals, enough)
-
-    def _foci(self, least_width: float) -> list[AxisFocus]:
-        """Return, for each coordinate, the range that holds most test inputs once they are moved into the support."""
-        lows, highs = np.array(self._test.training.inputs.ranges, dtype=float).T
-        starts, stops = np.quantile(self._test.inputs.sample(_SAMPLE).clip(lows, highs), _SPREAD_QUANTILES, axis=0)
-        spreads = np.ptp(np.quantile(self._test.training.inputs.sample(_SAMPLE), _SPREAD_QUANTILES, axis=0), axis=0)
-        widths = stops - starts + least_width * spreads
-        return [AxisFocus(*focus) for focus in zip((starts + stops) / 2, widths, strict=True)]
 
     def _model(self, rule: Rule, test_rule: Rule) -> _AliasedModel:
         """Return the model of a rule, with the mean aliasing noise at the nodes that are nearest to the test inputs.

@@ -28,10 +28,11 @@ from theorywb.formulas.symbols import subexpressions
 from theorywb.intervals.cubature import REPETITIONS, Rule
 from theorywb.intervals.partition import Integrand, integrand_values
 from theorywb.intervals.quadrature import grid
-from theorywb.model.inputs import Independent, Inputs, Joint
+from theorywb.model.densities.density import Density
+from theorywb.model.inputs import CorrelatedNormal, Independent, Inputs, Joint
 from theorywb.model.inputs.space_survey import Formula
 from theorywb.model.problem import Problem
-from theorywb.spectra.multivariate.axis import AxisFocus, DensityAxis
+from theorywb.spectra.multivariate.axis import DensityAxis
 
 # The sizes of the rules, which are tuned for time. The orders are the nodes on each axis of a Gauss rule and of its two
 # rivals, by dimension and effort.
@@ -107,17 +108,24 @@ class Quadratures:
         rules = next(filter(None, map(self._confirmed_gauss, range(effort, _EFFORTS))))
         return [self._normalised(rule) for rule in rules]
 
-    def focused(self, sizes: Sequence[int], foci: Sequence[AxisFocus]) -> list[Rule]:
+    def focused(self, sizes: Sequence[int], focus: np.ndarray, least_width: float) -> list[Rule]:
         """Return a Gauss rule with about each of so many nodes, for a problem whose rules are not random.
 
-        A tensor rule is finest near the focus of each coordinate. The rule of a ball, a sphere or a correlated normal
-        density has no focus.
+        The rules are finest near the points of the `focus`, as in `DensityAxis.focused_rules`. Those of a ball or a
+        sphere have no focus.
         """
-        if self._inputs.has_gauss_rule:
+        inputs = self._inputs
+        if isinstance(inputs, CorrelatedNormal):
+            of_scores = _TensorRule(Independent((Density.read("normal(0, 1)"),) * inputs.dim), [])
+            chart = inputs.chart
+            focus_in_scores = np.linalg.solve(chart.root, (focus - chart.mean).T).T
+            rules = of_scores.focused_rules(sizes, focus_in_scores, least_width)
+            return [(chart.mean + scores @ chart.root.T, weights) for scores, weights in rules]
+        if inputs.has_gauss_rule:
             return [self._own_rule_within(size) for size in sizes]
-        orders = [round((size / len(self._tensors)) ** (1 / self._inputs.dim)) for size in sizes]
-        by_order = zip(*(tensor.focused_rules(orders, foci) for tensor in self._tensors), strict=True)
-        return [self._normalised(self._sum_of_terms(rules)) for rules in by_order]
+        sizes_of_a_term = [size // len(self._tensors) for size in sizes]
+        by_term = [tensor.focused_rules(sizes_of_a_term, focus, least_width) for tensor in self._tensors]
+        return [self._normalised(self._sum_of_terms(rules)) for rules in zip(*by_term, strict=True)]
 
     def _own_rule_within(self, size: int) -> Rule:
         """Return the finest of the inputs' own Gauss rules that has at most so many nodes."""
@@ -291,11 +299,12 @@ class _TensorRule:
             along_axes.append(np.hstack([axis.rule(count, piece) for count, piece in zip(counts, pieces, strict=True)]))
         return _product_rule(along_axes)
 
-    def focused_rules(self, orders: Sequence[int], foci: Sequence[AxisFocus]) -> list[Rule]:
-        """Return a rule with about each of so many nodes on an axis, which crowd towards the focus of that axis."""
+    def focused_rules(self, sizes: Sequence[int], focus: np.ndarray, least_width: float) -> list[Rule]:
+        """Return a rule with about each of so many nodes, which crowd towards the points of the `focus`."""
+        orders = [round(size ** (1 / len(self._axes))) for size in sizes]
         by_axis = [
-            axis.focused_rules(orders, places, focus)
-            for axis, places, focus in zip(self._axes, self._places, foci, strict=True)
+            axis.focused_rules(orders, places, coordinates, least_width)
+            for axis, places, coordinates in zip(self._axes, self._places, focus.T, strict=True)
         ]
         return [_product_rule(along_axes) for along_axes in zip(*by_axis, strict=True)]
 
