@@ -1,5 +1,7 @@
 """The mean posterior variance T(z) under test inputs, against closed forms and dense solves in NumPy."""
 
+import math
+
 import mpmath as mp
 import numpy as np
 import pytest
@@ -152,6 +154,83 @@ def test_the_brownian_sheet_agrees_with_the_double_series_over_its_modes():
     weights = np.mean(2 * np.sin(axis[0] * frequencies) ** 2, axis=0)
     estimate = errors_of(**problem, test_data=plane_rule(axis, axis)[0]).variance(mp.mpf(300))
     assert_covers(estimate, 0.75**2 - weights @ learnt @ weights, 0.03)
+
+
+def matern(x, y, length=0.5):
+    scaled = np.sqrt(3 * ((x[:, None] - y) ** 2).sum(axis=-1)) / length
+    return (1 + scaled) * np.exp(-scaled)
+
+
+def graded_rule(centre, low, high, density=np.ones_like, width=0.2, count=36):
+    """Return Legendre's rule in asinh((x − centre)/width), for a density between two ends."""
+    t, weights = uniform_rule(*np.arcsinh((np.array([low, high]) - centre) / width), count)
+    x = centre + width * np.sinh(t)
+    weights = weights * (np.cosh(t) * density(x)).ravel()
+    return x, weights / weights.sum()
+
+
+def correlated_rule():
+    axis = graded_rule(0, -6, 6, lambda x: np.exp(-(x**2) / 2), width=0.2, count=48)
+    scores, weights = plane_rule(axis, axis)
+    return scores @ np.linalg.cholesky([[0.25, 0.15], [0.15, 0.25]]).T, weights
+
+
+ROUGH_PROBLEMS = {
+    "point": (
+        {"density": "uniform(0, 1)", "dim": 2, "test_density": "point(0.5, 0.8)"},
+        lambda: (plane_rule(graded_rule(0.5, 0, 1), graded_rule(0.8, 0, 1)), rows_rule([[0.5, 0.8]])),
+    ),
+    "smaller square": (
+        {"density": "uniform(0, 1)", "dim": 2, "test_density": "uniform(0.2, 0.5)"},
+        lambda: (plane_rule(*[graded_rule(0.35, 0, 1)] * 2), plane_rule(*[uniform_rule(0.2, 0.5, 10)] * 2)),
+    ),
+    "correlated": (
+        {**TRAINING_INPUTS["correlated"][0], "test_density": "point(0, 0)"},
+        lambda: (correlated_rule(), rows_rule([[0.0, 0.0]])),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ROUGH_PROBLEMS)
+def test_a_rough_kernel_in_the_plane_has_three_digits(name):
+    options, rules = ROUGH_PROBLEMS[name]
+    errors = errors_of("matern(3/2, 0.5)", **options)
+    for derivative, truth in enumerate(dense_variance(matern, *rules(), 1000)):
+        assert_covers(errors.variance(mp.mpf(1000), derivative), truth, 1e-3, known_to=3e-5)
+
+
+def test_heavy_tails_do_not_take_the_nodes_that_a_test_point_needs():
+    # The inputs beyond ±12 tell nothing about the test point, and only lower the mass of the others.
+    axis = graded_rule(0, -12, 12, lambda x: 1 / (1 + x**2), width=0.3)
+    points, weights = plane_rule(axis, axis)
+    mass = (2 * np.arctan(12) / np.pi) ** 2
+    truth, _ = dense_variance(matern, (points, mass * weights), rows_rule([[0.0, 0.0]]), 100)
+    errors = errors_of("matern(3/2, 0.5)", "cauchy(0, 1)", dim=2, test_density="point(0, 0)")
+    assert_covers(errors.variance(mp.mpf(100)), truth, 1e-2, known_to=2e-4)
+
+
+@pytest.mark.parametrize(("dim", "length"), [(2, 0.005), (4, 0.05)])
+def test_a_length_scale_below_the_spacing_of_the_landmarks_is_covered(dim, length):
+    """At the centre of a ball that is many length scales wide, the error is that of the Wiener filter."""
+    z = 1e5
+    half_dim = dim / 2
+    density = math.gamma(half_dim + 1) / np.pi**half_dim
+    factor = math.gamma(1.5 + half_dim) / math.gamma(1.5)
+
+    def unlearnt_at(frequency):
+        shape = factor / (1 + frequency**2) ** (1.5 + half_dim)
+        eigenvalue = density * (4 * np.pi * length**2 / 3) ** half_dim * shape
+        return 2 * shape * frequency ** (dim - 1) / math.gamma(half_dim) / (1 + z * eigenvalue)
+
+    errors = errors_of(f"matern(3/2, {length})", "ball", dim=dim, test_density=f"point({[0] * dim})")
+    assert_covers(errors.variance(mp.mpf(z)), mp.quad(unlearnt_at, [0, 1, 10, mp.inf]), 1.5)
+
+
+def test_only_test_inputs_outside_the_support_leave_an_irreducible_error():
+    with_a_gap = {"kernel": "wiener", "density": "uniform(0, 0.3) + uniform(0.7, 1)", "domain": (0, 1)}
+    assert errors_of(**with_a_gap, test_density="uniform(0, 0.2)").irreducible_error.value == 0
+    # Across the gap the function is a Brownian bridge, whose mean variance is a sixth of the gap's length.
+    assert_covers(errors_of(**with_a_gap, test_density="uniform(0.3, 0.7)").irreducible_error, 0.4 / 6, 1e-3)
 
 
 def test_rows_have_a_standard_error_of_the_size_of_their_scatter():

@@ -1,10 +1,15 @@
 """The lower bounds, the approximations and the ridge predictions that `bounds` gives under test inputs."""
 
+import warnings
+
+import mpmath as mp
 import numpy as np
 import pytest
 import scipy
 
 import theorywb as tw
+from theorywb.base.estimate import working_precision
+from theorywb.theory.question import Question
 
 pytestmark = pytest.mark.filterwarnings("ignore::theorywb.Notice")
 
@@ -146,6 +151,32 @@ def test_coefficients_give_the_variance_but_no_bias():
 def test_a_proof_is_refused_with_the_reason():
     with pytest.raises(tw.NoAnswerError, match=r"mse_lower cannot be certified.*eigenfunctions"):
         tw.bounds(**AT_THE_END, n=400, noise_variance=1, certify=True)
+
+
+@pytest.mark.parametrize("ridge", [0.1, 0.5])
+def test_the_prediction_for_a_draw_from_the_prior_agrees_with_the_sums_over_the_modes(ridge):
+    """The modes of Brownian motion all have the square 2 at its end."""
+    n = 50
+    noise = 0.1
+    eigenvalues = (np.pi * (np.arange(200_000) + 0.5)) ** -2.0
+    z = scipy.optimize.brentq(lambda z: np.sqrt(z) * np.tanh(np.sqrt(z)) / 2 + ridge * z - n, 1, n / ridge)
+    learnt = z * eigenvalues / (1 + z * eigenvalues)
+    unlearnt = 0.5 - eigenvalues @ (learnt * (2 - learnt))
+    expected = 2 * unlearnt + (unlearnt + noise) * 2 * (learnt @ learnt) / (n - learnt @ learnt)
+    with working_precision(None):
+        curve = Question.read(**AT_THE_END, noise_variance=noise, ridge=ridge).curve(10)
+        predicted = curve.regression.mse(mp.mpf(n), mp.mpf(noise), mp.mpf(ridge))
+    assert float(predicted.value) == pytest.approx(expected, rel=1e-8)
+
+
+def test_few_digits_get_a_notice_only_if_more_were_asked_for():
+    problem = {"kernel": "matern(3/2, 0.3)", "density": "uniform(0, 1)", "test_density": "point(0.9)"}
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        curves = tw.bounds(**problem, n=1e12, noise_variance=0.1)
+    assert 1 <= curves["gibbs_squared_lower"].digits < 6
+    with pytest.warns(tw.Notice, match="of the 6 digits"):
+        tw.bounds(**problem, n=1e12, noise_variance=0.1, digits=6)
 
 
 def test_digits_beyond_double_precision_get_a_notice():

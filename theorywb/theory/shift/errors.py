@@ -129,6 +129,9 @@ class ErrorsUnderTest:
             return self._prior_error
         if not self._settles:
             return None
+        is_markov = self._test.training.inputs.is_line and not self._test.kernel.structure.has_finite_rank
+        if is_markov and not self._prior_error_outside:  # every test input has training inputs arbitrarily near it
+            return Estimate(mp.mpf(0), mp.mpf(0))
         limit = self.variance(mp.mpf(_AS_GOOD_AS_INFINITE) / self._test.training.trace.value)
         return Estimate(max(limit.value, mp.mpf(0)), limit.error, limit.error_kind)
 

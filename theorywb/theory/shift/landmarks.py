@@ -29,6 +29,7 @@ from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.shift import ProblemUnderTest
 from theorywb.model.targets import Teacher
 from theorywb.spectra.core.refiner import Refiner
+from theorywb.spectra.core.safety import disagreement
 from theorywb.spectra.multivariate.subspace.features import LandmarkFeatures
 from theorywb.theory.shift.modes import (
     DiscreteModes,
@@ -68,6 +69,8 @@ _MODEL_ERROR = 0.25
 # the dimension, up to the second number. These three were tuned on products of kernels, whose T is known accurately.
 _DOUBT_PER_DIMENSION = 0.04
 _MOST_DOUBT = 0.3
+# The cells count as wider than the length scale by this power of the leftover's share of the trace. It is tuned.
+_WIDE_CELLS_POWER = 4
 _LEAST_EXPONENT = 0.1  # for γ, which is near 0 while nothing has been learnt
 _LOG_RATES = (-60.0, 400.0)  # the range of log c, which keeps cℓ within that of doubles
 _USUAL_SPREAD = 3  # the factor by which R(x, x) may exceed its mean within a cell that training inputs fill evenly
@@ -169,18 +172,31 @@ class _LandmarkModel(ShiftModel):
         inside = value - self.leftover.outside
         doubt = self._doubt(inside)
         model_error = max(_MODEL_ERROR * min(self.leftover.changed(shares), inside), doubt * inside)
-        from_rare_inputs = self.leftover.doubtful(shares, rate, exponent)
+        from_cells = self.leftover.doubtful(shares, rate, exponent) + self._error_of_wide_cells(z, inside, slope.value)
         if not derivative:
             ends = (under_test(under_training.value + side * under_training.error) for side in (-1, 1))
-            return Estimate(value, max(abs(end - value) for end in ends) + model_error + from_rare_inputs)
+            return Estimate(value, max(abs(end - value) for end in ends) + model_error + from_cells)
 
         # The leftover under the test inputs follows that under the training inputs, whose derivative is known.
         anchor = min(max(under_training.value, 0.0), float(self.leftover.training.sum()))
         step = _SLOPE_STEP * anchor
         response = (under_test(anchor) - under_test(anchor - step)) / step if step else 0.0
         change = (bend - self.under_training.variance(z, 1)) * response
-        unseen_change = from_rare_inputs / z if z else 0.0
+        unseen_change = from_cells / z if z else 0.0
         return Estimate(change.value, change.error + (2 * _MODEL_ERROR + doubt) * abs(change.value) + unseen_change)
+
+    def _error_of_wide_cells(self, z: float, unlearnt: float, under_training: float) -> float:
+        """Return the error if the cells are wider than the kernel's length scale, so that their sizes play no part.
+
+        `unlearnt` is what the model leaves of R inside the support, and `under_training` is D′(z). The rival model
+        learns the same share of the prior variance everywhere. It counts as far as the landmarks explain nothing of the
+        training inputs, which is the sign of such cells.
+        """
+        left_over = float(self.leftover.training.sum())
+        trace = left_over + float(self.under_training.masses.sum())
+        prior_error = float(self.leftover.test.sum() + self.under_test.masses.sum())
+        error = disagreement(self.under_test.variance(z, 0).value + unlearnt, [prior_error * under_training / trace])
+        return (left_over / trace) ** _WIDE_CELLS_POWER * error
 
     def _doubt(self, unlearnt: float) -> float:
         """Return the relative error of the model, if so much of the leftover inside the support is not learnt."""

@@ -19,6 +19,7 @@ import scipy  # it loads scipy.spatial on first use
 
 from theorywb.base.estimate import Estimate
 from theorywb.intervals.cubature import Rule
+from theorywb.model.inputs import Ball, Sphere
 from theorywb.model.shift import ProblemUnderTest
 from theorywb.theory.shift.modes import ModeWeights, ShiftModel, ShiftStage
 from theorywb.theory.shift.rows import RuleSolver
@@ -34,6 +35,10 @@ _MOST_TEST_POINTS = 6000
 _MOST_NODES = 3000
 
 _FOCUS_POINTS = 1000  # so many random test inputs show where the rules should be finest
+# The focus is made narrower, by at most so many halvings, until the kernel has this correlation across it. Both are
+# tuned.
+_MOST_HALVINGS = 8
+_CORRELATED = 0.3
 # The relative error that all the rules may share, as a multiple of z times the aliasing noise. It matters if the length
 # scale of the kernel is below the spacing of the nodes, so that no rule learns anything. It is tuned.
 _ALIASING_ERROR = 0.1
@@ -81,7 +86,8 @@ class QuadratureShift:
         if training.is_discrete or training.dim > _MOST_DIM or self._training_rules.quadratures.is_random:
             return None
         sizes = [size, *(round(share * size) for share in _RIVAL_SHARES)]
-        rules = self._training_rules.quadratures.focused(sizes, self._test.inputs.sample(_FOCUS_POINTS), least_width)
+        focus = self._test.inputs.sample(_FOCUS_POINTS)
+        rules = self._training_rules.quadratures.focused(sizes, focus, self._within_length_scale(least_width))
         test_rules = self._test_rules.at(0)
         if len(rules[0][0]) > _MOST_NODES or len(test_rules[0][0]) > _MOST_TEST_POINTS:
             return None
@@ -95,6 +101,18 @@ class QuadratureShift:
         ]
         return ShiftStage(self._model(rules[0], test_rules[0]), rivals, enough)
 
+    def _within_length_scale(self, share: float) -> float:
+        """Halve a share of the distance between two training inputs, until the kernel is correlated across it."""
+        kernel = self._test.kernel
+        x, others = np.split(self._test.training.inputs.sample(_FOCUS_POINTS), 2)
+        for _ in range(_MOST_HALVINGS):
+            y = x + share * (others - x)
+            correlations = kernel(x, y) / np.sqrt(kernel(x, x) * kernel(y, y))
+            if not np.median(correlations) < _CORRELATED:
+                break
+            share /= 2
+        return share
+
     def _model(self, rule: Rule, test_rule: Rule) -> _AliasedModel:
         """Return the model of a rule, with the mean aliasing noise at the nodes that are nearest to the test inputs.
 
@@ -104,4 +122,9 @@ class QuadratureShift:
         solver = RuleSolver(self._test, self._target, rule)
         by_node = 1 / (solver.modes.vectors**2 @ (1 / solver.modes.eigenvalues))
         _, nearest = scipy.spatial.KDTree(rule[0]).query(test_rule[0])
-        return _AliasedModel(solver.solve(test_rule), float(by_node[nearest] @ test_rule[1]))
+        aliasing = float(by_node[nearest] @ test_rule[1])
+        training = self._test.training.inputs
+        if isinstance(training, Ball | Sphere):
+            # Their nodes crowd on circles round the centre or a pole, and explain each other but not the space between.
+            aliasing = max(aliasing, float(by_node @ rule[1]))
+        return _AliasedModel(solver.solve(test_rule), aliasing)
