@@ -94,12 +94,12 @@ def is_below_all_use(curve: Curve, n: mp.mpf) -> bool:
         return False
 
 
-def mse_lower(point: CurvePoint) -> Estimate:
+def mse_lower(point: CurvePoint, further_digits: int = _CANCELLED_DIGITS) -> Estimate:
     """Return the sum of the eigenvalues beyond the n largest.
 
     For a small n the eigenvalues are listed. Otherwise we use that the sum is the largest value of Σ min(λ_k, t) − nt
     over the levels t, which the (n + 1)-th eigenvalue attains. That level comes from a formula if there is one, and
-    otherwise from a search.
+    otherwise from a search. Listed eigenvalues are taken to so many `further_digits` than the curve's sums.
     """
     curve = point.curve
     count = int(point.count)
@@ -110,7 +110,7 @@ def mse_lower(point: CurvePoint) -> Estimate:
     most_listed = _MOST_LISTED if formula is None else _MOST_LISTED_FROM_FORMULA
     if count <= most_listed:
         with suppress(NoAnswerError):
-            return _from_listed_eigenvalues(curve, count)
+            return _from_listed_eigenvalues(curve, count, curve.sums.digits + further_digits)
 
     if formula is not None and not formula.has(sp.Piecewise, sp.KroneckerDelta, sp.ceiling):
         bits = 4 * curve.sums.digits + 400  # a digit is under 4 bits, and the rest is for cancellation in the formula
@@ -123,9 +123,8 @@ def mse_lower(point: CurvePoint) -> Estimate:
     return _concave_maximum(partial(_bound_at_level, curve, count), guess)
 
 
-def _from_listed_eigenvalues(curve: Curve, count: int) -> Estimate:
+def _from_listed_eigenvalues(curve: Curve, count: int, digits: int) -> Estimate:
     """Subtract the `count` largest eigenvalues from the trace. If that loses too much, use the next one as a level."""
-    digits = curve.sums.digits + _CANCELLED_DIGITS
     eigenvalues = refiner.eigenvalues(curve.source, count + 1, digits, needs_proof=curve.needs_proof)
     total = mp.fsum(eigenvalues.value[:count])
     total_error = mp.fsum(eigenvalues.error[:count]) + 2 * mp.eps * total

@@ -77,7 +77,8 @@ def _beyond_n_modes(point: CurvePoint) -> Estimate:
     if rows is not None and max(point.n, 1) >= len(rows):
         return Estimate(mp.mpf(0), mp.mpf(0))
     try:
-        return noise_free.mse_lower(point.curve.on_test_inputs.point(point.count))
+        # Further digits would need slow arithmetic, and no other quantity under test inputs goes beyond doubles.
+        return noise_free.mse_lower(point.curve.on_test_inputs.point(point.count), further_digits=0)
     except NoAnswerError as error:
         raise MissingError(f"It needs the eigenvalues under the test inputs. {error}") from None
 
