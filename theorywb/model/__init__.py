@@ -11,5 +11,7 @@ rest of the workbench receives, and then `inputs.base`, which lists what can be 
     reading          from the keywords to a Problem, with `joint_densities` and `parameters` for two of the steps
     setting          the likelihood, the noise variance and the ridge
     targets, truth   what is to be learnt, if it is not a draw from the prior
+    shift            test inputs that have a distribution of their own, which `shift_reading` reads
+    designs          training inputs that are chosen; `points` reads those and any other list of points
     folding          a periodic problem, reduced to one period
 """

@@ -9,6 +9,7 @@ quantities at each n. `rate` gives their leading terms at large n. The rest is a
 
     quantities/     one record for each named quantity, which every command reads
     curves/         the values at a given n that need more than a formula in D
+    shift/          the lower bound and the approximations under other test inputs; `shift_upper/` has the upper bounds
     growth/         how D grows at large z
     rates/          the leading terms that follow from that growth
     settling/       the n from which a leading term holds

@@ -67,7 +67,7 @@ class ErrorsUnderTest:
     """
 
     def __init__(self, test: ProblemUnderTest, source: Source, digits: int, target: Target | None = None) -> None:
-        self._test = cast(ProblemUnderTest, test.at_sample_values)
+        self._test = test.at_sample_values
         self._source = source
         self._digits = digits
         self._target = target

@@ -5,7 +5,6 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
 
 import mpmath as mp
 import numpy as np
@@ -84,4 +83,4 @@ class PriorError:
 def prior_error_at(point: CurvePoint) -> PriorError:
     """Return the prior error under the test inputs of a point's curve."""
     assert point.curve.test is not None
-    return PriorError(cast(ProblemUnderTest, point.curve.test.at_sample_values))
+    return PriorError(point.curve.test.at_sample_values)
