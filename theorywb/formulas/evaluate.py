@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple, TypeAlias
 
 import mpmath as mp
@@ -43,6 +43,8 @@ _DOUBLE_BITS = 54  # a ball with this relative accuracy fixes the 53 bits of a d
 _NEGLIGIBLE_RADIUS = 1e-100  # a chosen size, below which a ball that the highest precision leaves open counts as 0
 
 _HIGHEST_BESSEL_ORDER = 2000  # tuned: Arb's time for one Bessel function grows quickly with the order
+
+_MOST_REMEMBERED_PARTS = 4096  # a choice: far more than the parts of the formulas that one question evaluates
 
 
 def _from_scipy(name: str) -> Callable[..., np.ndarray]:
@@ -164,7 +166,7 @@ def walk(expression: sp.Expr, known: dict[sp.Expr, Evaluated], in_balls: bool) -
         raise InputError(f"The parameter {expression} has no value. Give it one, as in --set {expression}=1.")
     if in_balls and expression.is_Atom:
         value = _constant_ball(expression)
-    elif not in_balls and (expression.is_Atom or expression.is_number):
+    elif not in_balls and (expression.is_Atom or _is_number(expression)):
         value = _constant_double(expression)
     elif expression.is_Pow:
         value = _value_of_power(expression, known, in_balls)
@@ -172,6 +174,12 @@ def walk(expression: sp.Expr, known: dict[sp.Expr, Evaluated], in_balls: bool) -
         value = _value_of_operation(expression, known, in_balls)
     known[expression] = value
     return value
+
+
+@lru_cache(maxsize=_MOST_REMEMBERED_PARTS)
+def _is_number(expression: sp.Expr) -> bool:
+    """Say whether a formula has no symbols. SymPy searches it afresh each time, which is slow for a deep one."""
+    return bool(expression.is_number)
 
 
 def _value_of_operation(expression: sp.Expr, known: dict[sp.Expr, Evaluated], in_balls: bool) -> Evaluated:

@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from theorywb.base.estimate import ErrorKind
+from theorywb.model.kernels.kernel import Kernel
+from theorywb.simulation.adaptive.costs import seconds_per_value
 
 # A task's limit on time holds for designs up to this size, and grows beyond it as this power of the size. The cost of
 # a test input grows as the square, so a larger design gets somewhat fewer of them. Both are choices.
@@ -27,6 +29,16 @@ _LEAST_SHARE = 0.25
 NUMBERS_AT_A_TIME = 2**20  # values of the errors that are held at once
 
 _FOR_A_TOLERANCE = 16  # a choice: the factor by which the work may grow while the user's tolerance is not met
+
+# The simulation's formula for the cost of a kernel value overstates it by about this factor, and leaves out this much
+# for each coordinate. Both are tuned.
+_OVERSTATEMENT = 1.5
+_SECONDS_PER_COORDINATE = 8e-10
+
+
+def seconds_per_kernel_value(kernel: Kernel) -> float:
+    """Return roughly what one value of a kernel costs in doubles."""
+    return seconds_per_value(kernel) / _OVERSTATEMENT + _SECONDS_PER_COORDINATE * kernel.space.dim
 
 
 class Allowance(NamedTuple):

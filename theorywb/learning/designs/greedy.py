@@ -15,12 +15,18 @@ from theorywb.base.errors import InputError
 from theorywb.base.greedy_search import STRICT_CHOICES, GreedySearch
 from theorywb.learning.designs.base import Design
 from theorywb.learning.designs.candidates import MANY_DIMENSIONS, candidates_in, distinct, tail_weights
+from theorywb.learning.designs.effort import seconds_per_kernel_value
 from theorywb.model.inputs.independent import evaluable
 from theorywb.model.problem import Problem
 
 # The search takes n²·candidates multiplications, and 8n·candidates bytes, which is 480 MB at the limit.
 _CANDIDATES = 12_000
 MOST_GREEDY_POINTS = 5000
+
+# It also takes n·candidates values of the kernel. If each costs more than so many seconds, as a Bessel function or a
+# deep neural tangent kernel does, those would take most of the time, and there are fewer candidates. Both are tuned.
+_COSTLY_VALUE = 5e-8
+_CANDIDATES_IF_COSTLY = MOST_GREEDY_POINTS
 
 # After the strict choices, a point's variance may be this share below the largest at any candidate. It is tuned: the
 # errors of the design hardly change, and with less the search is several times slower for a smooth kernel with noise.
@@ -48,20 +54,22 @@ class GreedyDesign(Design):
         self._ridge_at = ridge_at
         self._latest: tuple[float, np.ndarray, GreedySearch] | None = None  # only one is kept, since each is large
         self.is_nested = _is_constant(ridge_at)
+        is_costly = seconds_per_kernel_value(self._kernel) > _COSTLY_VALUE
+        self._count = _CANDIDATES_IF_COSTLY if is_costly else _CANDIDATES
 
         if not self._inputs.is_bounded:
             self.notes = (
                 "The support is unbounded, so the largest posterior variance lies where inputs hardly ever fall. The "
                 "greedy design therefore weights the variance by the square root of the density in the tails.",
             )
-        elif self._inputs.is_discrete and len(self._all_candidates) > _CANDIDATES:
+        elif self._inputs.is_discrete and len(self._all_candidates) > self._count:
             self.notes = (
-                f"After its first {STRICT_CHOICES} points, the greedy design chooses among {_CANDIDATES:,} "
+                f"After its first {STRICT_CHOICES} points, the greedy design chooses among {self._count:,} "
                 "of the rows, which include those with the largest posterior variance at that stage.",
             )
         elif not self._inputs.is_discrete and self._inputs.dim >= MANY_DIMENSIONS:
             self.notes = (
-                f"The greedy design chooses among {_CANDIDATES:,} points that cover the support. In this many "
+                f"The greedy design chooses among {self._count:,} points that cover the support. In this many "
                 "dimensions, the posterior variance may be somewhat larger between them.",
             )
 
@@ -69,7 +77,7 @@ class GreedyDesign(Design):
     def _all_candidates(self) -> np.ndarray:
         """The points that may be observed. Those at a pole of the kernel, on the boundary, are left out."""
         rows = self._inputs.finite_points
-        points = candidates_in(self._inputs, _CANDIDATES if rows is None else len(rows))
+        points = candidates_in(self._inputs, self._count if rows is None else len(rows))
         return points[np.isfinite(self._kernel(points, points))]
 
     def _make_points(self, n: int) -> np.ndarray:
@@ -87,13 +95,13 @@ class GreedyDesign(Design):
     def _candidates_for(self, ridge: float) -> np.ndarray:
         """Return the candidates of the search. Too many rows are thinned, in a way that keeps the outlying ones."""
         everyone = self._all_candidates
-        if len(everyone) <= _CANDIDATES:
+        if len(everyone) <= self._count:
             return everyone
         search = self._search_among(everyone, ridge, STRICT_CHOICES)
         chosen = search.first(STRICT_CHOICES)
-        least_known = np.argsort(-search.variances, kind="stable")[: _CANDIDATES // 3]
-        kept = distinct(np.concatenate([chosen, least_known, np.arange(_CANDIDATES)]))  # the rows are in a random order
-        return everyone[kept[:_CANDIDATES]]
+        least_known = np.argsort(-search.variances, kind="stable")[: self._count // 3]
+        kept = distinct(np.concatenate([chosen, least_known, np.arange(self._count)]))  # the rows are in a random order
+        return everyone[kept[: self._count]]
 
     def _search_among(self, candidates: np.ndarray, ridge: float, most: int) -> GreedySearch:
         # If `entries` held the design, that cycle would keep the search's memory from being freed.

@@ -16,7 +16,7 @@ from theorywb.base.errors import InputError
 from theorywb.base.linear_algebra import EPS, midpoints
 from theorywb.formulas.evaluate import as_balls, balls
 from theorywb.formulas.space import Space
-from theorywb.formulas.symbols import ScaledBesselK, subexpressions
+from theorywb.formulas.symbols import ScaledBesselK
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.truth import Truth
 
@@ -27,11 +27,6 @@ _MEASURING_BITS = 128
 _MARGIN = 3
 _ROUNDINGS_OF_A_FUNCTION = 8
 
-# What a kernel value costs in doubles: for each part of its formula or coordinate, and for a Bessel function. A Python
-# function counts as a formula of so many parts. These are tuned, and decide only how many test inputs are used.
-_SECONDS_PER_PART = 8e-10
-_SECONDS_PER_BESSEL_FUNCTION = 2.5e-7
-_PARTS_OF_A_FUNCTION = 40
 BESSEL_FUNCTIONS = (ScaledBesselK, sp.besselj, sp.bessely, sp.besseli, sp.besselk)
 
 
@@ -102,16 +97,6 @@ class DesignLearner:
         changes = abs(self.truth(np.nextafter(self.points + self.origin, 0)) - values)
         # The median passes over a point that lies on a jump.
         return rounding + _MARGIN * float(np.quantile(np.nan_to_num(changes), 0.5, method="lower"))
-
-    @cached_property
-    def seconds_per_kernel_value(self) -> float:
-        """Roughly what a kernel value costs in doubles. It is a formula, so that no answer depends on a clock."""
-        if self.kernel.expr is None:
-            return _SECONDS_PER_PART * (_PARTS_OF_A_FUNCTION + self.kernel.space.dim)
-        parts = subexpressions(self.kernel.expr)
-        bessel_functions = sum(isinstance(part, BESSEL_FUNCTIONS) for part in parts)
-        plain_seconds = _SECONDS_PER_PART * (len(parts) + self.kernel.space.dim)
-        return plain_seconds + _SECONDS_PER_BESSEL_FUNCTION * bessel_functions
 
 
 def values_in_balls(expr: sp.Expr, space: Space, x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -26,6 +26,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from theorywb.base.linear_algebra import EPS
+from theorywb.learning.designs.effort import seconds_per_kernel_value
 from theorywb.learning.designs.learner import DesignLearner
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.simulation.engines.base import Breakdown, solve_lower
@@ -211,7 +212,7 @@ class PosteriorInDoubles(PosteriorOfDesign):
 
     def seconds_per_input(self, names: Sequence[str]) -> float:
         n = len(self._points)
-        seconds_per_value = self.learner.seconds_per_kernel_value
+        seconds_per_value = seconds_per_kernel_value(self.learner.kernel)
         triangles = 2 if self._needs_weights(names) else 1
         if self._needs_bias(names) and self.learner.teacher:
             seconds_per_value *= 2

@@ -39,7 +39,7 @@ def seconds_per_data_set(experiment: Experiment) -> float:
     """Return roughly what one data set of an experiment costs, with its kernel's formula and its coordinates."""
     sampler = experiment.data_sets.sampler
     work = experiment.work
-    extra_per_value = max(_seconds_per_value(sampler.problem.kernel) - _SECONDS_ALLOWED_FOR, 0)
+    extra_per_value = max(seconds_per_value(sampler.problem.kernel) - _SECONDS_ALLOWED_FOR, 0)
     coordinates = (work.sizes[-1] + work.test_count) * sampler.width
     return (
         experiment.seconds
@@ -48,7 +48,8 @@ def seconds_per_data_set(experiment: Experiment) -> float:
     )
 
 
-def _seconds_per_value(kernel: Kernel) -> float:
+def seconds_per_value(kernel: Kernel) -> float:
+    """Return roughly what one value of a kernel costs, from the length of its formula and its special functions."""
     if kernel.expr is None:
         return _SECONDS_OF_A_CALLABLE
     varying = [part for part in subexpressions(kernel.expr) if not part.is_number]
