@@ -1,7 +1,7 @@
 """The public `curve`: the true mean squared error and cumulative risk after n samples.
 
-This module reads the arguments, chooses the numbers of samples if the user gave none, and lays out the rows. The
-package `true_curve` finds the values, and `curve_result` shows them. `design_curve` does both for a design.
+This module reads the arguments and lays out the rows. `default_range` chooses the numbers of samples if the user gave
+none. The package `true_curve` finds the values, and `curve_result` shows them. `design_curve` does both for a design.
 """
 
 from __future__ import annotations
@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Unpack
 
-import mpmath as mp
 import sympy as sp
 
 from theorywb.base.decimals import FLOAT_DIGITS
@@ -20,6 +19,7 @@ from theorywb.base.estimate import Estimate, aimed_digits, working_precision
 from theorywb.base.isolation import isolated, isolated_members
 from theorywb.formulas import formula
 from theorywb.learning.curve_result import CurveRow, LearningCurve
+from theorywb.learning.default_range import default_counts
 from theorywb.learning.design_curve import OF_A_DESIGN, curve_of_design, default_sizes
 from theorywb.learning.pointwise import PointwiseErrors
 from theorywb.learning.true_curve.evaluation import (
@@ -29,7 +29,6 @@ from theorywb.learning.true_curve.evaluation import (
     ON_THE_TRUTH,
     Effort,
     TrueCurve,
-    most_training_rows,
     why_not_simulated,
 )
 from theorywb.learning.true_curve.guide import Guide
@@ -56,17 +55,6 @@ if TYPE_CHECKING:
 OVERVIEW_SECONDS_ON_THE_LINE = 4.5
 OVERVIEW_SECONDS_ELSEWHERE = 7.0
 NAMED_SECONDS = 20.0
-
-# The default range ends once the predicted error has fallen by this factor, or has almost stopped falling from one
-# decade to the next, and at the latest at 10 to the last power. It has at most about so many rows. All are choices.
-_DEFAULT_FALL = 1e-4
-_STALLED = 0.85
-_LAST_DEFAULT_DECADE = 12
-_FIRST_STALLED_DECADE = 3  # the error may be flat at first, while most inputs have no neighbour
-_MOST_DEFAULT_ROWS = 15
-
-# For rows of data it ends once it has passed both their number and this multiple of their `supported_n`.
-_PAST_THE_SUPPORT = 10
 
 # The default range for random inputs goes far beyond what can be simulated, so --plot-error takes this chosen n.
 _USUAL_N_OF_A_PICTURE = 100
@@ -330,7 +318,7 @@ def curve_of(
 
     with working_precision(digits):
         guide = Guide(question.curve(max(digits or 0, GUIDE_DIGITS)))
-        counts = counts or _default_counts(question, guide)
+        counts = counts or default_counts(question, guide)
         with TrueCurve.open(question, guide, effort, largest_n=int(max(counts)) + 1) as true_curve:
             if any(name in true_curve.names for name in names):
                 true_curve.measure(counts, seconds)
@@ -441,43 +429,3 @@ def _bound(guide: Guide, name: str, count: sp.Expr, digits: int | None) -> Estim
     if digits is None:
         return in_plainest_numbers(bound, GUIDE_DIGITS)
     return delivered(bound, digits, f"{name} at n = {count_text(count_label(count))}")
-
-
-def _default_counts(question: Question, guide: Guide) -> list[sp.Expr]:
-    """Return round numbers of samples from 1 on, over which the predicted error falls by several decades."""
-    last = 10 ** _last_default_decade(question, guide)
-    if isinstance(question.target, Labels):
-        last = min(last, most_training_rows(question))
-    decades = range(len(str(last)))
-    for leading_digits in ((1, 2, 5), (1, 3), (1,)):
-        counts = [digit * 10**decade for decade in decades for digit in leading_digits if digit * 10**decade <= last]
-        if len(counts) <= _MOST_DEFAULT_ROWS:
-            break
-    return [sp.Integer(count) for count in counts]
-
-
-def _last_default_decade(question: Question, guide: Guide) -> int:
-    """Return the power of 10 at which the default range ends."""
-
-    def predicted_error(n: int) -> mp.mpf:
-        parts = ("truth_bias", "truth_variance") if question.target else ("mse",)
-        return mp.fsum(guide.prediction(name, sp.Integer(n)).value for name in parts)
-
-    assert question.subject.problem is not None
-    rows = question.subject.problem.inputs.finite_points
-    row_count = 0 if rows is None else len(rows)
-    errors = []
-    for decade in range(_LAST_DEFAULT_DECADE + 1):
-        try:
-            errors.append(predicted_error(10**decade))
-        except NoAnswerError:
-            if 10**decade == guide.curve.source.rank:  # without a ridge, only this n has no prediction
-                continue
-            return max(decade, _FIRST_STALLED_DECADE)
-        supported_n = guide.curve.supported_n(sp.Integer(10**decade))
-        is_unsupported = supported_n is not None and 10**decade >= max(_PAST_THE_SUPPORT * supported_n, row_count)
-        has_fallen = errors[-1] <= _DEFAULT_FALL * errors[0]
-        has_stalled = decade >= _FIRST_STALLED_DECADE and _STALLED * errors[-2] < errors[-1] < _STALLED * errors[0]
-        if decade and (has_fallen or has_stalled or is_unsupported):
-            return decade
-    return _LAST_DEFAULT_DECADE

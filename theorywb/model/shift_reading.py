@@ -49,11 +49,11 @@ def read_test_problem(
     `problem` is None for a spectrum that has no kernel. Unless `symbolic`, each parameter needs one of the `values`.
     The columns of test rows are matched by name to those of a `design`.
     """
-    density = options.get("test_density")
-    data = options.get("test_data")
-    if density is None and data is None and options.get("test_domain") is None:
+    has_density = options.get("test_density") is not None or options.get("test_domain") is not None
+    has_rows = options.get("test_data") is not None
+    if not (has_density or has_rows):
         return None
-    if data is not None and (density is not None or options.get("test_domain") is not None):
+    if has_density and has_rows:
         raise InputError("Give either a test density or the test data, and not both.")
     if problem is None:
         raise InputError(
@@ -61,7 +61,7 @@ def read_test_problem(
             "the error at other inputs."
         )
 
-    if data is None:
+    if has_density:
         inputs = _read_test_density(problem, values, options)
     else:
         inputs = _read_test_rows(problem, options, design.column_names if design else ())
@@ -72,8 +72,13 @@ def read_test_problem(
     if not symbolic:
         refuse_unset(inputs.parameters, Place.DENSITY)
 
-    test = ProblemUnderTest(problem.kernel_reaching(inputs), inputs, training=problem)
-    only_own_parameters = test.substituted(problem.sample_values)
+    return _checked(ProblemUnderTest(problem.kernel_reaching(inputs), inputs, training=problem), assumptions)
+
+
+def _checked(test: ProblemUnderTest, assumptions: Assumptions) -> ProblemUnderTest:
+    """Return the problem once it has been checked, with sample values for the parameters that only its inputs have."""
+    of_training = test.training.sample_values
+    only_own_parameters = test.substituted(of_training)
     if only_own_parameters.parameters:
         own_values = only_own_parameters.first_valid_values(assumptions)
     else:
@@ -81,7 +86,7 @@ def read_test_problem(
         only_own_parameters.check()
     if not test.parameters:
         test.announce()
-    return replace(test, inherited={**problem.sample_values, **own_values})
+    return replace(test, inherited={**of_training, **own_values})
 
 
 def _read_test_rows(problem: Problem, options: SimulationKeywords, earlier_names: tuple[str, ...]) -> Inputs:

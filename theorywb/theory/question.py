@@ -91,7 +91,6 @@ class Question:
         such as a claim. `solved` keeps the subjects that have been read, so that several questions can share one.
         `assume` has conditions on the parameters, and `design` is the argument of `curve` and `samples`.
         """
-        likelihood = keywords.get("likelihood", "gaussian")
         setting, values, assumptions = _read_setting_and_values(assume, symbolic, keywords)
 
         values_of_problem = _values_of_problem(kernel, density, values, beside, keywords)
@@ -106,14 +105,7 @@ class Question:
             solved[key] = _read_subject(kernel, density, values_of_problem, method, symbolic, options, assumptions)
         subject = solved[key]
 
-        stated = StatedTarget(keywords.get("truth"), keywords.get("teacher"), keywords.get("coefficients"))
-        target = stated.read(subject.problem, values, symbolic)
-        if likelihood == "logistic" and (stated.teacher is not None or stated.coefficients is not None):
-            raise InputError(
-                "With the logistic likelihood, give the true function by --truth. A teacher kernel and coefficients "
-                "are not supported."
-            )
-
+        target = _read_target(subject, values, symbolic, keywords)
         of_inputs = selected(SimulationKeywords, keywords)
         stated_design = read_design(design, subject.problem, of_inputs)
         test = read_test_problem(subject.problem, values, of_inputs, symbolic, assumptions, stated_design)
@@ -258,6 +250,20 @@ def _read_setting_and_values(
     noise_variance = values.pop(NOISE_VARIANCE.name, noise_variance)
     setting = Setting.read(noise_variance, keywords.get("ridge"), values, likelihood, symbolic)
     return setting, values, with_finite_norm(assumptions, keywords.get("coefficients"), values)
+
+
+def _read_target(
+    subject: Subject, values: Mapping[str, sp.Expr], symbolic: bool, keywords: QuestionKeywords
+) -> Target | None:
+    """Return the true function, or None for the average over the prior."""
+    stated = StatedTarget(keywords.get("truth"), keywords.get("teacher"), keywords.get("coefficients"))
+    target = stated.read(subject.problem, values, symbolic)
+    if keywords.get("likelihood") == "logistic" and (stated.teacher is not None or stated.coefficients is not None):
+        raise InputError(
+            "With the logistic likelihood, give the true function by --truth. A teacher kernel and coefficients are "
+            "not supported."
+        )
+    return target
 
 
 def _parameters_of(target: Target | None) -> set[sp.Symbol]:

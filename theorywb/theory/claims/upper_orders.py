@@ -71,9 +71,7 @@ class _OrderProver:
             reasons.append(upper.reason)
 
         parts = ingredients(sp.Tuple(*terms))
-        if not all(isinstance(part, Logdet | Eigenvalue) and sign_of(part) for part in parts):
-            return None
-        if any(ingredients(part.args[-1]) for part in parts):
+        if not all(map(_has_bound_from_decay, parts)):
             return None
         sentences = self._from_decay(list(terms), parts)
         if sentences is None:
@@ -129,6 +127,11 @@ class _OrderProver:
             return None
         direction = law.leading.direction
         return None if direction > 0 and not constant.is_positive else direction
+
+
+def _has_bound_from_decay(part: sp.Expr) -> bool:
+    """Say whether an ingredient is an eigenvalue or a derivative of D of a known sign, at an explicit argument."""
+    return isinstance(part, Logdet | Eigenvalue) and sign_of(part) != 0 and not ingredients(part.args[-1])
 
 
 def _is_product_of_powers(term: sp.Expr) -> bool:

@@ -93,21 +93,22 @@ def _limit_of_product(factors: list[KinkOnLine], parts: list[PartLaw], case: Par
     limits = [law.constant for law in stalled]
     if UNKNOWN_FACTOR in limits or any(law.relative_error for law in stalled):
         return UNKNOWN_LIMIT
-    priors = []
-    for factor in factors:
-        axis = factor.test
-        variance = prior_variance(factor.kernel)
-        if isinstance(axis, SinglePoint):
-            priors.append(substituted(variance, {X: axis.coordinates[0]}))
-            continue
-        try:
-            priors.append(weight_integral(variance, axis.independent_densities[0], sp.S.One, case.values).formula)
-        except NoClosedFormError:
-            return UNKNOWN_LIMIT
+    try:
+        priors = [_prior_error(factor, case) for factor in factors]
+    except NoClosedFormError:
+        return UNKNOWN_LIMIT
     limit = sp.Mul(*priors) - sp.Mul(*(prior - left for prior, left in zip(priors, limits, strict=True)))
     if limit.has(sp.Float, sp.nan):
         return UNKNOWN_LIMIT
     return replace(next(law for law in stalled if law.has_positive_limit), constant=limit)
+
+
+def _prior_error(factor: KinkOnLine, case: ParameterCase) -> sp.Expr:
+    """Return the mean of one factor's prior variance under its test inputs, or raise NoClosedFormError."""
+    variance = prior_variance(factor.kernel)
+    if isinstance(factor.test, SinglePoint):
+        return substituted(variance, {X: factor.test.coordinates[0]})
+    return weight_integral(variance, factor.test.independent_densities[0], sp.S.One, case.values).formula
 
 
 def _slowest(laws: list[ErrorLaw], case: ParameterCase) -> list[ErrorLaw]:
