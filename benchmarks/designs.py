@@ -27,6 +27,8 @@ ROWS = [
     *(("matern(5/2, 0.3)", UNIT, dim, ["--design", "grid"], grid_sizes(dim)) for dim in (1, 2, 3, 6)),
     *(("matern(5/2, 0.3)", UNIT, dim, ["--design", "greedy"], UP_TO_2000) for dim in (1, 2, 3, 6)),
     ("se(1)", "normal(0, 1)", 6, ["--design", "greedy"], UP_TO_2000),
+    ("ntk(2)", "sphere", 5, ["--design", "greedy"], UP_TO_2000),
+    ("matern(1, 0.3)", UNIT, 2, ["--design", "greedy"], UP_TO_2000),
     ("rq(1, 0.5)", "ball", 4, ["--design", "sobol"], UP_TO_2000),
     ("se(0.2)", UNIT, 2, ["--design", "optimal"], "50"),
     ("matern(3/2, 0.3)", UNIT, 2, ["--design", "optimal"], "50"),
