@@ -141,7 +141,7 @@ def test_labels_are_held_out_until_the_rows_run_out():
     x = np.linspace(0, 1, 30)
     result = tw.curve("se(0.01)", data=100 * x, truth=x, ridge=0.1, noise_variance=0, n=[10, 30])
     assert_covers(value_at(result, "truth_mse"), np.mean(x**2), width=0.06)  # no row says anything of another
-    assert value_at(result, "truth_mse", 1) is None and "below the number of rows, 30" in result.reasons["truth_mse"]
+    assert value_at(result, "truth_mse", 1) is None and "at most 29 of the rows" in result.reasons["truth_mse"]
     assert result.rows[0].sources["truth_variance"] == "exact"
 
 
