@@ -58,6 +58,13 @@ def _last_default_decade(question: Question, guide: Guide) -> int:
         is_unsupported = supported_n is not None and 10**decade >= max(_PAST_THE_SUPPORT * supported_n, row_count)
         has_fallen = errors[-1] <= _DEFAULT_FALL * errors[0]
         has_stalled = decade >= _FIRST_STALLED_DECADE and _STALLED * errors[-2] < errors[-1] < _STALLED * errors[0]
-        if decade and (has_fallen or has_stalled or is_unsupported):
+        if decade and (has_fallen or has_stalled or is_unsupported or _is_vague(question, guide, decade)):
             return decade
     return _LAST_DEFAULT_DECADE
+
+
+def _is_vague(question: Question, guide: Guide, decade: int) -> bool:
+    """Say whether the theory under test inputs is too uncertain at this power of 10 to guide the curve any further."""
+    if question.test is None or decade < _FIRST_STALLED_DECADE:
+        return False
+    return not guide.prediction("truth_bias" if question.target else "mse", sp.Integer(10**decade)).is_usable
