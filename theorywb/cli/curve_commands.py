@@ -84,9 +84,8 @@ def curve_command(
     further_files: dict[str, Callable[[str], None]] = {}
     with progress_bar() as progress:
         request = read_curve_request(**arguments, progress=progress)
-        if (
-            plot_error
-        ):  # it comes first, so that a picture which cannot be drawn is refused before the curve is computed
+        # The picture comes first, so that one which cannot be drawn is refused before the curve is computed.
+        if plot_error:
             from theorywb.output import plotting
 
             further_files[plot_error] = partial(plotting.save, request.plot_error())

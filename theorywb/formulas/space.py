@@ -144,3 +144,8 @@ class Space:
         close_y = np.broadcast_to(y, (*squared.shape, self.dim))[close]
         squared[close] = ((close_x - close_y) ** 2).sum(axis=-1)
         return squared.reshape(dot.shape)
+
+
+def default_input_names(dim: int) -> tuple[str, ...]:
+    """Return the names of inputs that came without any: x, or x1, x2…"""
+    return ("x",) if dim == 1 else tuple(f"x{i + 1}" for i in range(dim))

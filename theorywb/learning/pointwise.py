@@ -19,16 +19,17 @@ from theorywb.base.errors import InputError, LimitError
 from theorywb.base.estimate import Estimate, working_precision
 from theorywb.base.files import write_csv
 from theorywb.formulas import formula
+from theorywb.formulas.space import default_input_names
 from theorywb.learning.canvas import canvas_parts, parts_of_rows, shown_range
 from theorywb.learning.designs.study import DesignStudy
 from theorywb.learning.true_curve.evaluation import GUIDE_DIGITS
 from theorywb.learning.true_curve.ridgeless import infinite_mean
 from theorywb.model.aliases import DataLike, NumberLike
-from theorywb.model.inputs import Ball, WeightedPoints
-from theorywb.model.kernels.kernel import Kernel
+from theorywb.model.inputs import Ball
 from theorywb.model.points import check_covariance_with, notify_if_outside, read_points
 from theorywb.model.problem import Problem
 from theorywb.model.targets import Coefficients, Labels, Teacher
+from theorywb.model.truth import finite_values
 from theorywb.theory.question import Question
 
 if TYPE_CHECKING:
@@ -84,9 +85,8 @@ class PointwiseErrors:
     def write_design(self, points: np.ndarray, path: str | Path) -> None:
         """Write points as CSV under the names of the inputs. Seventeen digits identify each number exactly."""
         inputs = self._problem.inputs
-        usual_names = ["x"] if inputs.dim == 1 else [f"x{number}" for number in range(1, inputs.dim + 1)]
         rows = ([f"{coordinate:.17g}" for coordinate in point] for point in points.reshape(-1, inputs.dim))
-        write_csv(path, self.question.column_names or usual_names, rows)
+        write_csv(path, self.question.column_names or default_input_names(inputs.dim), rows)
 
     # What can be asked
 
@@ -133,18 +133,17 @@ class PointwiseErrors:
 
     def _check(self, points: np.ndarray) -> None:
         """Raise InputError unless the kernel, and the true function or its kernel, hold at these points."""
-        check_covariance_with(_kernel_at(self._problem, points), self._problem.inputs, points, "the given points")
+        check_covariance_with(self._problem.kernel_at_any_points, self._problem.inputs, points, "the given points")
         target = self.question.target
         if isinstance(target, Teacher):
             try:
-                check_covariance_with(_kernel_at(target.problem, points), target.problem.inputs, points, "these points")
+                check_covariance_with(
+                    target.problem.kernel_at_any_points, target.problem.inputs, points, "these points"
+                )
             except InputError as error:
                 raise InputError(f"The teacher kernel: {error}") from None
         elif callable(target):
-            with np.errstate(all="ignore"):
-                is_finite = np.isfinite(target(points))
-            if not is_finite.all():
-                raise InputError(f"The {target.what} is not real and finite at x = {points[~is_finite][0].round(6)}.")
+            finite_values(target, points)
 
     def _errors(self, points: np.ndarray, size: int) -> Estimate:
         if self.question.design:
@@ -224,8 +223,3 @@ def _unpickled(arguments: bytes) -> PointwiseErrors:
 
 def _read_count(n: NumberLike) -> sp.Expr:
     return formula.constant(n, "n", positive=True)
-
-
-def _kernel_at(problem: Problem, points: np.ndarray) -> Kernel:
-    """Return the problem's kernel in a form that holds at these points too."""
-    return problem.kernel_reaching(WeightedPoints(points, "", np.full(len(points), 1 / len(points))))

@@ -13,7 +13,6 @@ import numpy as np
 from theorywb.base.errors import InputError, suggestion
 from theorywb.base.files import names_a_file
 from theorywb.model.aliases import DataLike
-from theorywb.model.inputs import WeightedPoints
 from theorywb.model.keywords import ProblemKeywords
 from theorywb.model.points import check_covariance_with, notify_if_outside, read_points
 from theorywb.model.problem import Problem
@@ -69,7 +68,7 @@ def read_design(given: DataLike | None, problem: Problem | None, options: Proble
 
     read = read_points(given, problem.inputs, "the design", options)
     points = read.points
-    kernel = problem.kernel_reaching(WeightedPoints(points, "", np.full(len(points), 1 / len(points))))
+    kernel = problem.kernel_at_any_points
     check_covariance_with(kernel, problem.inputs, points, "the points of the design")
     notify_if_outside(problem.inputs, points, "the design")
     with_that_kernel = problem if kernel == problem.kernel else Problem(kernel, problem.inputs)

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from theorywb.base.errors import InputError, notify
 from theorywb.data.layout import FileKeywords
+from theorywb.formulas.space import default_input_names
 from theorywb.model.aliases import DataLike
 from theorywb.model.inputs import Inputs
 from theorywb.model.inputs.validity import CHECK_POINTS, check_matrix
@@ -68,8 +69,7 @@ def read_points(
         origin = ""
         table, names, labels = _read_table(given, inputs, what, label_column)
 
-    coordinate_names = tuple(f"x{number}" for number in range(1, inputs.dim + 1))
-    for order in (inputs.column_names, earlier_names, coordinate_names):
+    for order in (inputs.column_names, earlier_names, default_input_names(inputs.dim)):
         if names and sorted(names) == sorted(order):
             table = table[:, [names.index(name) for name in order]]
             names = order

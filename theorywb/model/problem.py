@@ -102,9 +102,14 @@ class Problem:
     def text(self) -> str:
         return f"{self.kernel.text} under {self.inputs.text}"
 
+    @property
+    def kernel_at_any_points(self) -> Kernel:
+        """The kernel in a form that can be evaluated anywhere, since it keeps its floors."""
+        return self.unstepped or self.kernel
+
     def kernel_reaching(self, others: Inputs) -> Kernel:
         """Return the kernel in a form that holds at some other inputs too. Only a floor's steps depend on the range."""
-        kernel = self.unstepped or self.kernel
+        kernel = self.kernel_at_any_points
         if self.inputs.ranges is None or others.ranges is None or others.parameters:
             return kernel
         both = zip(self.inputs.ranges, others.ranges, strict=True)

@@ -20,6 +20,7 @@ from theorywb.model.inputs.validity import CHECK_POINTS
 from theorywb.model.points import check_covariance_with, notify_if_outside
 from theorywb.model.problem import Problem
 from theorywb.model.targets import Labels, Target, Teacher
+from theorywb.model.truth import finite_values
 
 # The reason that the theory and the simulation both give for a quantity which is no average over test inputs.
 ABOUT_TRAINING_INPUTS = "It is about the training inputs alone, so it does not carry over to other test inputs."
@@ -90,9 +91,5 @@ class ProblemUnderTest(Problem):
             except InputError as error:
                 raise InputError(f"The teacher kernel: {error}") from None
         elif callable(target):
-            with np.errstate(all="ignore"):
-                is_finite = np.isfinite(target(test._some_points))
-            if not is_finite.all():
-                where = test._some_points[~is_finite][0].round(6)
-                raise InputError(f"The {target.what} is not real and finite at the test input x = {where}.")
+            finite_values(target, test._some_points, "the test input")
             test.inputs.check_square_integrable(target)

@@ -33,7 +33,7 @@ from theorywb.model.points import read_points
 from theorywb.model.problem import Problem, read_density_alone
 from theorywb.model.reading import read_sphere
 from theorywb.model.shift import ProblemUnderTest
-from theorywb.model.targets import names_in
+from theorywb.model.targets import names_in, values_used_by
 
 
 def read_test_problem(
@@ -105,8 +105,7 @@ def _read_test_density(problem: Problem, values: AssignmentsLike | None, options
     """Return the inputs of `test_density` and `test_domain`, in the dimension of the problem."""
     density = options.get("test_density")
     domain = options.get("test_domain")
-    names = names_in(density) | names_in(domain)
-    used = {name: value for name, value in formula.assigned(values).items() if name in names}
+    used = values_used_by(values, density, domain)
     dim = problem.inputs.dim
     try:
         point = _point_call(density)
@@ -119,7 +118,7 @@ def _read_test_density(problem: Problem, values: AssignmentsLike | None, options
             _refuse_bare_numbers(density, has_domain=options.get("domain") is not None)
         density = of_one_input(density, problem.renaming)
         if domain is None and _needs_a_domain(density):
-            return _read_formula_without_domain(problem, density, values, used, options.get("domain"))
+            return _read_formula_without_domain(problem, density, values, options.get("domain"))
         if domain is None and options.get("domain") is not None:
             notify("--domain does not restrict a named test density. To restrict it, give --test-domain.")
         return read_density_alone(density, domain, used, dim).inputs
@@ -182,7 +181,6 @@ def _read_formula_without_domain(
     problem: Problem,
     density: DensityLike | None,
     values: AssignmentsLike | None,
-    used: Mapping[str, sp.Expr],
     training_domain: DomainLike | None,
 ) -> Inputs:
     """Return the inputs of a bare formula. It holds on the user's `domain` if there is one, and otherwise everywhere.
@@ -190,11 +188,9 @@ def _read_formula_without_domain(
     A formula that is no density everywhere, as 2x is not, is taken on the range of the training inputs.
     """
     dim = problem.inputs.dim
+    used = values_used_by(values, density, training_domain)
     if training_domain is not None:
-        of_domain = {
-            name: value for name, value in formula.assigned(values).items() if name in names_in(training_domain)
-        }
-        return read_density_alone(density, training_domain, {**used, **of_domain}, dim).inputs
+        return read_density_alone(density, training_domain, used, dim).inputs
 
     ranges = problem.inputs.ranges
     is_restricted = ranges is not None and any(end.is_finite for ends in ranges for end in ends)

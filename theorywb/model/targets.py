@@ -91,9 +91,8 @@ def _read_teacher(given: KernelLike, problem: Problem | None, values: Assignment
             "--teacher needs a problem with a kernel and its inputs. With --eigenvalues, give the true function by "
             "--coefficients."
         )
-    used = {name: value for name, value in (values or {}).items() if str(name) in names_in(given)}
     try:
-        checked = Problem.read(given, problem.at_sample_values.inputs, values=used)
+        checked = Problem.read(given, problem.at_sample_values.inputs, values=values_used_by(values, given))
     except InputError as error:
         raise InputError(f"The teacher kernel: {error}") from None
     return Teacher(checked, f"teacher {checked.kernel.text}")
@@ -132,6 +131,12 @@ def names_in(given: object) -> set[str]:
     """Return every word that may be a name in a formula, or in a list or table of formulas. A function has none."""
     is_written = isinstance(given, str | sp.Expr | tuple | list | dict)
     return set(re.findall(r"[^\W\d]\w*", str(given))) if is_written else set()
+
+
+def values_used_by(values: AssignmentsLike | None, *formulas: object) -> dict[str, sp.Expr]:
+    """Return those of the `values` whose names occur in any of the formulas."""
+    names = set().union(*map(names_in, formulas))
+    return {name: value for name, value in formula.assigned(values).items() if name in names}
 
 
 def problem_values(

@@ -58,6 +58,20 @@ def read_truth(given: FormulaLike | VectorisedFunction, values: AssignmentsLike 
     return _truth(_read_formula(given, values, space), None, str(given).strip(), space)
 
 
+def finite_values(truth: Truth, points: np.ndarray, place: str = "") -> np.ndarray:
+    """Return a true function at some points, or raise InputError if a value is not finite.
+
+    `place` says in the message what the points are, as "the test input" does.
+    """
+    with np.errstate(all="ignore"):
+        values = truth(points)
+    is_finite = np.isfinite(values)
+    if not is_finite.all():
+        where = f"{place} x = {points[~is_finite][0].round(6)}".lstrip()
+        raise InputError(f"The {truth.what} is not real and finite at {where}.")
+    return values
+
+
 def _truth(expr: sp.Expr | None, function: VectorisedFunction | None, name: str, space: Space) -> Truth:
     """Return a formula or a function in the class that suits the number of inputs."""
     what = f"true function {name}"

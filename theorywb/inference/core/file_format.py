@@ -15,7 +15,7 @@ from theorywb.base.aliases import JsonObject
 from theorywb.base.errors import InputError
 from theorywb.base.files import write_text
 from theorywb.data.source import opened
-from theorywb.inference.core.observations import default_input_names
+from theorywb.formulas.space import default_input_names
 
 FORMAT = "theorywb-model"  # marks a JSON file as one of this project's models
 VERSION = 3  # of the files that are written; a change to their fields needs a new one, and a migration below

@@ -18,6 +18,7 @@ from theorywb.base.errors import InputError
 from theorywb.data.arrays import doubles, kinds
 from theorywb.data.dates import Kind
 from theorywb.formulas import formula
+from theorywb.formulas.space import default_input_names
 from theorywb.inference.core.input_kinds import check_kind
 
 # The points at which a user asks for predictions: an array, a data frame or one of its rows, or columns by name.
@@ -88,11 +89,6 @@ def _column_labels(X: object) -> Sequence[Hashable] | None:
         return X.columns
     name = getattr(X, "name", None)
     return None if name is None else [name]
-
-
-def default_input_names(dim: int) -> tuple[str, ...]:
-    """Return the names of inputs that came without any: x, or x1, x2…"""
-    return ("x",) if dim == 1 else tuple(f"x{i + 1}" for i in range(dim))
 
 
 def response_name(y: object) -> str:

@@ -18,9 +18,10 @@ from numpy.typing import ArrayLike
 from theorywb.base.aliases import JsonObject
 from theorywb.base.errors import InputError
 from theorywb.base.estimate import DEFAULT_DIGITS
+from theorywb.formulas.space import default_input_names
 from theorywb.inference.core.input_kinds import ResultAtPoints
 from theorywb.inference.core.model import Model
-from theorywb.inference.core.observations import NoiseVariance, PointsLike, default_input_names
+from theorywb.inference.core.observations import NoiseVariance, PointsLike
 from theorywb.inference.regression.gaussian import NOISE, GaussianEvidence
 from theorywb.inference.regression.student import StudentEvidence
 from theorywb.model.arguments import Fitted, TrainingRows
