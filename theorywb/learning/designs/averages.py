@@ -11,8 +11,8 @@ import numpy as np
 
 from theorywb.base.linear_algebra import EPS
 from theorywb.intervals.cubature import REPETITIONS, Rule
-from theorywb.learning.designs.effort import NUMBERS_AT_A_TIME, Allowance, DesignEffort, MeasuredErrors
-from theorywb.learning.designs.posterior import PosteriorOfDesign, blocks_of
+from theorywb.learning.designs.effort import NUMBERS_AT_A_TIME, Allowance, DesignEffort, MeasuredErrors, blocks_of
+from theorywb.learning.designs.posterior import PosteriorOfDesign
 from theorywb.learning.designs.rules import RandomRules
 from theorywb.model.inputs import Inputs
 

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from theorywb.base.errors import InputError, LimitError
+from theorywb.simulation.engines.dense import LARGEST_DENSE_N
 
-# The errors of a design need the Cholesky factor of its kernel matrix, which takes 800 MB at this size.
-MOST_DESIGN_POINTS = 10_000
+# The errors of a design need the Cholesky factor of its kernel matrix, which comes from the dense engine.
+MOST_DESIGN_POINTS = LARGEST_DENSE_N
 
 
 class Design(ABC):

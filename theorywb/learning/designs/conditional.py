@@ -15,6 +15,7 @@ import scipy  # it loads its parts on first use
 
 from theorywb.formulas.evaluate import floats
 from theorywb.formulas.space import Space
+from theorywb.learning.designs.effort import blocks_of
 from theorywb.model.inputs import Inputs
 
 # These sizes are tuned. They give the quantiles about four digits in two dimensions, and two or three in more.
@@ -72,13 +73,12 @@ class ConditionalQuantiles:
         symbols = [x for x, _ in Space(self.inputs.dim).pairs]
 
         masses = np.empty((len(conditions), len(middles)))
-        step = max(1, _BLOCK // (len(middles) * len(weights)))
-        for start in range(0, len(conditions), step):
+        for block in blocks_of(len(conditions), _BLOCK // (len(middles) * len(weights))):
             # The three axes of these arrays are the condition, the cell, and the node of the rule.
-            earlier = [values[:, None, None] for values in conditions[start : start + step].T]
+            earlier = [values[:, None, None] for values in conditions[block].T]
             values = dict(zip(symbols, [*earlier, middles[None, :, None], *later], strict=True))
             density = np.nan_to_num(floats(self.inputs.joint_formula, values), posinf=0)
-            masses[start : start + step] = density @ weights
+            masses[block] = density @ weights
         return masses * np.diff(edges)
 
     def _rule_after(self, axis: int, affordable: int) -> tuple[list[np.ndarray], np.ndarray]:

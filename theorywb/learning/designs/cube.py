@@ -17,10 +17,8 @@ import scipy  # it loads its parts on first use
 from theorywb.intervals.charts import Latitudes
 from theorywb.learning.designs.conditional import ConditionalQuantiles
 from theorywb.learning.designs.rows import rows_at_quantiles
-from theorywb.learning.designs.rules import rule_of_rows
+from theorywb.learning.designs.rules import rule_of_rows, sobol_in_cube
 from theorywb.model.inputs import Ball, Inputs
-
-_HALF_A_SOBOL_STEP = 2.0**-31  # SciPy's points are multiples of 2^−30, and 0 would be the quantile −∞
 
 # Any number will do. It keeps a design's scrambling apart from that of a rule which measures the design's error.
 _STREAM_OF_DESIGNS = 7
@@ -43,10 +41,8 @@ class MapFromCube:
 
     def sobol_points(self, count: int, seed: int) -> np.ndarray:
         """Return the images of the first points of a scrambled Sobol sequence, which depends on the seed alone."""
-        doublings = (count - 1).bit_length()  # SciPy warns unless it is asked for a power of 2
         scrambling = np.random.default_rng([seed, _STREAM_OF_DESIGNS])
-        in_cube = scipy.stats.qmc.Sobol(self.dim, seed=scrambling).random_base2(doublings)[:count]
-        return self.to_inputs(in_cube + _HALF_A_SOBOL_STEP)
+        return self.to_inputs(sobol_in_cube(count, self.dim, scrambling))
 
 
 def map_for_grid(inputs: Inputs) -> MapFromCube:

@@ -41,6 +41,12 @@ def seconds_per_kernel_value(kernel: Kernel) -> float:
     return seconds_per_value(kernel) / _OVERSTATEMENT + _SECONDS_PER_COORDINATE * kernel.space.dim
 
 
+def blocks_of(count: int, length: int) -> list[slice]:
+    """Divide so many items into consecutive blocks of a `length`, which is taken to be at least 1."""
+    length = max(1, length)
+    return [slice(start, start + length) for start in range(0, count, length)]
+
+
 class Allowance(NamedTuple):
     """An Allowance gives a task so many test `inputs`, or more if that takes under `least_seconds`.
 

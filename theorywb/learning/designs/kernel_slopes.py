@@ -15,8 +15,9 @@ import sympy as sp
 from theorywb.base.errors import InputError
 from theorywb.formulas.enclosure import slope
 from theorywb.formulas.evaluate import walk
-from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, ScaledBesselK, subexpressions
+from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, subexpressions
 from theorywb.formulas.tangent import DeepTangent
+from theorywb.learning.designs.learner import BESSEL_FUNCTIONS
 from theorywb.learning.designs.support import MovableSupport
 from theorywb.model.kernels.kernel import Kernel
 
@@ -24,7 +25,7 @@ from theorywb.model.kernels.kernel import Kernel
 _OPERATIONS_OF_A_FUNCTION = 20  # that is written in Python
 _OPERATIONS_OF_A_SLOW_FUNCTION = 150
 _MOST_OPERATIONS_OF_A_DISTANCE = 8  # since in many dimensions it comes from a matrix product
-_SLOW_FUNCTIONS = (ScaledBesselK, sp.besselj, sp.bessely, sp.besseli, sp.besselk, DeepTangent)
+_SLOW_FUNCTIONS = (*BESSEL_FUNCTIONS, DeepTangent)
 
 
 @dataclass(frozen=True)

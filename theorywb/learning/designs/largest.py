@@ -16,9 +16,9 @@ from itertools import pairwise
 import numpy as np
 import sympy as sp
 
-from theorywb.learning.designs.effort import NUMBERS_AT_A_TIME, Allowance, DesignEffort, MeasuredErrors
+from theorywb.learning.designs.effort import NUMBERS_AT_A_TIME, Allowance, DesignEffort, MeasuredErrors, blocks_of
 from theorywb.learning.designs.line_average import LineFeatures
-from theorywb.learning.designs.posterior import PosteriorOfDesign, blocks_of
+from theorywb.learning.designs.posterior import PosteriorOfDesign
 from theorywb.model.densities.density import Density
 
 # The search on the line. All of these are tuned.

@@ -27,9 +27,9 @@ from theorywb.intervals.line_function import LineFunction
 from theorywb.intervals.mesh import Mesh
 from theorywb.intervals.quadrature import gauss
 from theorywb.intervals.survey import Peak
-from theorywb.learning.designs.effort import NUMBERS_AT_A_TIME, Allowance, DesignEffort, MeasuredErrors
+from theorywb.learning.designs.effort import NUMBERS_AT_A_TIME, Allowance, DesignEffort, MeasuredErrors, blocks_of
 from theorywb.learning.designs.learner import BESSEL_FUNCTIONS
-from theorywb.learning.designs.posterior import PosteriorOfDesign, blocks_of
+from theorywb.learning.designs.posterior import PosteriorOfDesign
 from theorywb.learning.designs.rules import cut_at, cuts_inside
 from theorywb.model.densities.density import Density
 from theorywb.model.kernels.kernel import Kernel

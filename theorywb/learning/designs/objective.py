@@ -19,6 +19,7 @@ import scipy  # it loads scipy.linalg on first use
 
 from theorywb.base.linear_algebra import EPS
 from theorywb.intervals.cubature import Rule
+from theorywb.learning.designs.effort import blocks_of
 from theorywb.learning.designs.kernel_slopes import KernelSlopes
 from theorywb.model.kernels.kernel import Kernel
 
@@ -80,9 +81,7 @@ class MeanVarianceObjective:
         """Yield the rule in blocks: the nodes, their weights, their whitened covariances, and their part of J."""
         all_nodes, all_weights = self.rule_at(points)
         prior_variances = self.kernel(all_nodes, all_nodes)
-        width = max(_BLOCK // len(points), _FEWEST_NODES)
-        for start in range(0, len(all_nodes), width):
-            block = slice(start, start + width)
+        for block in blocks_of(len(all_nodes), max(_BLOCK // len(points), _FEWEST_NODES)):
             whitened = inverse_root @ self.kernel.gram(points, all_nodes[block])
             variances = prior_variances[block] - np.einsum("iq,iq->q", whitened, whitened)
             yield all_nodes[block], all_weights[block], whitened, float(variances @ all_weights[block])

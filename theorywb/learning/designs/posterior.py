@@ -26,7 +26,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from theorywb.base.linear_algebra import EPS
-from theorywb.learning.designs.effort import seconds_per_kernel_value
+from theorywb.learning.designs.effort import blocks_of, seconds_per_kernel_value
 from theorywb.learning.designs.learner import DesignLearner
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.simulation.engines.base import Breakdown, solve_lower
@@ -356,12 +356,6 @@ class PosteriorInDoubles(PosteriorOfDesign):
         sums = np.zeros((len(terms), 1 + terms.shape[1]))
         np.cumsum(terms, axis=1, out=sums[:, 1:])
         return sums.T[self._counts]
-
-
-def blocks_of(count: int, length: int) -> list[slice]:
-    """Divide so many items into consecutive blocks of a `length`, which is taken to be at least 1."""
-    length = max(1, length)
-    return [slice(start, start + length) for start in range(0, count, length)]
 
 
 def squared(values: np.ndarray, roundings: np.ndarray) -> Rounded:

@@ -35,7 +35,7 @@ _QUANTILE_CUTS = np.linspace(0, 1, 9)[1:-1]  # the probabilities at which panels
 _SPREAD_TO_TAILS = 4.0
 _SPREAD_TO_BOUNDARY = 1.5
 
-_HALF_A_STEP = 2.0**-31  # Sobol points are multiples of 2⁻³⁰, and this keeps them from 0
+_HALF_A_SOBOL_STEP = 2.0**-31  # SciPy's points are multiples of 2⁻³⁰, and 0 would be the quantile −∞
 _CHECKED_NODES = 2048  # of each random rule that is held against a survey; tuned, to be precise enough for that check
 
 
@@ -134,6 +134,12 @@ def _coordinates_in(mesh: Mesh, offsets: np.ndarray) -> np.ndarray:
 # In several dimensions
 
 
+def sobol_in_cube(count: int, dim: int, scrambling: np.random.Generator) -> np.ndarray:
+    """Return the first points of a scrambled Sobol sequence, a row for each. They lie strictly inside the unit cube."""
+    doublings = (count - 1).bit_length()  # SciPy warns unless it is asked for a power of 2
+    return scipy.stats.qmc.Sobol(dim, seed=scrambling).random_base2(doublings)[:count] + _HALF_A_SOBOL_STEP
+
+
 def random_rules(inputs: Inputs, *formulas: Formula | None) -> RandomRules:
     """Return a maker of independent random rules, whose weights add up to the mass of the inputs.
 
@@ -181,8 +187,7 @@ def _unnormalised_sobol_rule(inputs: Inputs, size: int, seed: int) -> Rule:
     corrections = []
 
     def spread_uniform(rows: int, columns: int) -> np.ndarray:
-        sobol = scipy.stats.qmc.Sobol(columns, seed=generator)
-        scores = scipy.special.ndtri(sobol.random_base2((rows - 1).bit_length())[:rows] + _HALF_A_STEP)
+        scores = scipy.special.ndtri(sobol_in_cube(rows, columns, generator))
         corrections.append(sigma**columns * np.exp((1 - sigma**2) * (scores**2).sum(axis=1) / 2))
         return np.clip(scipy.special.ndtr(sigma * scores), LEAST_PROBABILITY, GREATEST_PROBABILITY)
 
