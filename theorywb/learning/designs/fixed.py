@@ -89,20 +89,20 @@ def _notes_on_grid(inputs: Inputs) -> tuple[str, ...]:
 
 
 class SobolDesign(Design):
-    """A SobolDesign is the start of a Sobol sequence that is scrambled with a seed, and mapped onto the inputs."""
+    """A SobolDesign is the start of a Sobol sequence that is scrambled with a seed. Its `map` leads to the inputs."""
 
     is_nested = True
     _name = "A Sobol design"
 
     def __init__(self, inputs: Inputs, seed: int) -> None:
         super().__init__()
-        self._map = map_for_sobol(inputs)
+        self.map = map_for_sobol(inputs)
         self._seed = seed
         if inputs.is_discrete:
             self.notes = ("The Sobol points are evenly spread rows of the data, and a row may occur more than once.",)
 
     def _make_points(self, n: int) -> np.ndarray:
-        return self._map.sobol_points(n, self._seed)
+        return self.map.sobol_points(n, self._seed)
 
 
 class GivenDesign(Design):

@@ -18,7 +18,7 @@ import scipy  # it loads scipy.spatial on first use
 from theorywb.intervals.cubature import Rule
 from theorywb.learning.designs.base import Design
 from theorywb.learning.designs.candidates import candidates_in, distinct
-from theorywb.learning.designs.cube import MapFromCube, map_for_sobol
+from theorywb.learning.designs.cube import map_for_sobol
 from theorywb.learning.designs.descent import ProjectedDescent
 from theorywb.learning.designs.exchange import PointExchange
 from theorywb.learning.designs.fixed import GridDesign, SobolDesign
@@ -73,11 +73,8 @@ class OptimalDesign(Design):
         self._kernel = evaluable(test.kernel)
         self._ridge_at = ridge_at
         self._seed = seed
-        self._rivals = [
-            GridDesign(problem.inputs),
-            SobolDesign(problem.inputs, seed),
-            GreedyDesign(problem, ridge_at),
-        ]
+        self._sobol = SobolDesign(problem.inputs, seed)
+        self._rivals = [GridDesign(problem.inputs), self._sobol, GreedyDesign(problem, ridge_at)]
 
     def _make_points(self, n: int) -> np.ndarray:
         starts = [design.points(n) for design in self._rivals if n in design.sizes_up_to(n)]
@@ -114,7 +111,7 @@ class OptimalDesign(Design):
 
         affordable = int(_WORK_OF_SCREENING * _SCREENING_DIVISOR / work)
         further = min(affordable // _SCREENING_EVALUATIONS[1] - len(starts), _MOST_FURTHER_STARTS)
-        starts = starts + [self._sobol_map.sobol_points(n, self._seed + 1 + i) for i in range(further)]
+        starts = starts + [self._sobol.map.sobol_points(n, self._seed + 1 + i) for i in range(further)]
         evaluations = int(np.clip(affordable // len(starts), *_SCREENING_EVALUATIONS))
         screening = ProjectedDescent(self._objective(n, size // _SCREENING_DIVISOR), self._slopes, evaluations)
         screened = [screening.improved(start) for start in starts]
@@ -122,10 +119,6 @@ class OptimalDesign(Design):
         objective = self._objective(n, size)
         evaluations = int(np.clip(_WORK_OF_FINISHING / work, *_FINISHING_EVALUATIONS))
         return ProjectedDescent(objective, self._slopes, evaluations).improved(min(screened, key=objective.value))
-
-    @cached_property
-    def _sobol_map(self) -> MapFromCube:
-        return map_for_sobol(self._inputs)
 
     # The exchange
 
@@ -147,7 +140,8 @@ class OptimalDesign(Design):
         rows = inputs.finite_points
         if rows is not None and len(rows) <= _EXCHANGE_ROWS:
             return rule_of_rows(inputs)
-        nodes = map_for_sobol(inputs).sobol_points(_EXCHANGE_NODES, seed=1)
+        from_cube = self._sobol.map if inputs is self._inputs else map_for_sobol(inputs)
+        nodes = from_cube.sobol_points(_EXCHANGE_NODES, seed=1)
         return nodes, np.full(len(nodes), 1 / len(nodes))
 
     @cached_property
