@@ -85,7 +85,7 @@ class DesignEffort:
         return bool(self.are_beyond_tolerance(measured).any())
 
     def are_beyond_tolerance(self, measured: MeasuredErrors) -> np.ndarray:
-        """Say the same of each value."""
+        """Say for each value whether its error exceeds both the user's tolerance and its own rounding."""
         if self.tolerance is None:
             return np.zeros(measured.errors.shape, dtype=bool)
         return measured.errors > np.maximum(self.tolerance * measured.values, measured.roundings)

@@ -150,7 +150,10 @@ class DesignErrors:
         return ascending
 
     def _limit(self, name: str) -> tuple[float, str]:
-        """Return the largest size at which a quantity has a meaning, and the reason why it has none beyond that."""
+        """Return the largest size at which a quantity has a meaning, and the reason why it has none beyond that.
+
+        The size is −1 if the quantity has no meaning at any size.
+        """
         if name not in DESIGN_QUANTITIES:
             return -1, f"It is not computed for a design, which has {', '.join(DESIGN_QUANTITIES)}."
         if name == "risk" and not self._noise:
@@ -200,6 +203,7 @@ class DesignErrors:
     # Measuring
 
     def _way_to_measure(self, name: str) -> str:
+        """Return a key that is the same for all the quantities that one pass over the test inputs can give."""
         if name in ("risk", "mse_max"):
             return name
         return "on labels" if name in TRUTH_NAMES and isinstance(self._target, Labels) else "mean"

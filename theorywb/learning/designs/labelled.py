@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-NO_ROW = -1  # the number of the row of a point that is none
+NO_ROW = -1  # stands for the row number of a point that is not a row of the data
 
 
 def row_numbers(rows: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -97,6 +97,7 @@ def _at_many_sizes(search: _SpaceSearch, seconds: np.ndarray) -> MeasuredErrors:
 
 
 def _is_cheap(effort: DesignEffort) -> bool:
+    """Say whether a test input costs so little that the climbs get more of them than their usual number."""
     return effort.usual_inputs(_FOR_CLIMBS) > _FOR_CLIMBS.inputs
 
 

@@ -297,7 +297,7 @@ class LineAverage:
     # The integrals
 
     def _integrate(self, mesh: Mesh, pair: _RulePair) -> _PanelSums:
-        """Return the sums over each panel, of which only so many are held at a time."""
+        """Return the sums over each panel. The panels are evaluated in blocks, which limits the memory."""
         rows = len(self.names) * len(self.posterior.sizes)
         blocks = blocks_of(len(mesh), NUMBERS_AT_A_TIME // (rows * len(pair.nodes)))
         return _PanelSums(mesh, [self._sums_over(mesh[block], pair) for block in blocks])

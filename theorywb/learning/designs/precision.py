@@ -29,8 +29,8 @@ _NOTICEABLE_IF_SMALL = 1e-8
 _SMALL_SIZE = 16
 _WORST_ROUNDING = 0.5  # a choice: a value whose rounding exceeds this share of it is not reported
 
-# What higher precision may cost for one way of measuring, at all sizes together and at one, by the formulas for its
-# cost. A quadrature or a search is reckoned at so many test inputs, plus so many for each pivot. All are choices.
+# What higher precision may cost for one way of measuring, at all sizes together, by the formulas for its cost. A
+# quadrature or a search is reckoned at so many test inputs, plus so many for each pivot. All are choices.
 _PRECISE_SECONDS = 4.0
 _FEWEST_INPUTS = 100
 _INPUTS_PER_PIVOT = 10

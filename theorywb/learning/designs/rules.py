@@ -143,8 +143,8 @@ def sobol_in_cube(count: int, dim: int, scrambling: np.random.Generator) -> np.n
 def random_rules(inputs: Inputs, *formulas: Formula | None) -> RandomRules:
     """Return a maker of independent random rules, whose weights add up to the mass of the inputs.
 
-    They are Sobol rules, unless a survey shows that those miss a narrow part of the density or of the `formulas`. The
-    survey's own rules are then used, which put nodes on every such part.
+    They are Sobol rules, unless those miss a narrow part of the density or of the `formulas`. `Inputs.survey` locates
+    such parts, and its own rules, which put nodes on each of them, are then used.
     """
     survey = inputs.survey(*formulas)
     if survey is None and inputs == Sphere(2):
