@@ -27,9 +27,9 @@ from theorywb.intervals.line_function import LineFunction
 from theorywb.intervals.mesh import Mesh
 from theorywb.intervals.quadrature import gauss
 from theorywb.intervals.survey import Peak
-from theorywb.learning.designs.effort import NUMBERS_AT_A_TIME, Allowance, DesignEffort, MeasuredErrors
+from theorywb.learning.designs.effort import NUMBERS_AT_A_TIME, Allowance, DesignEffort, MeasuredErrors, blocks_of
 from theorywb.learning.designs.learner import BESSEL_FUNCTIONS
-from theorywb.learning.designs.posterior import PosteriorOfDesign, blocks_of
+from theorywb.learning.designs.posterior import PosteriorOfDesign
 from theorywb.learning.designs.rules import cut_at, cuts_inside
 from theorywb.model.densities.density import Density
 from theorywb.model.kernels.kernel import Kernel
@@ -297,7 +297,7 @@ class LineAverage:
     # The integrals
 
     def _integrate(self, mesh: Mesh, pair: _RulePair) -> _PanelSums:
-        """Return the sums over each panel, of which only so many are held at a time."""
+        """Return the sums over each panel. The panels are evaluated in blocks, which limits the memory."""
         rows = len(self.names) * len(self.posterior.sizes)
         blocks = blocks_of(len(mesh), NUMBERS_AT_A_TIME // (rows * len(pair.nodes)))
         return _PanelSums(mesh, [self._sums_over(mesh[block], pair) for block in blocks])
