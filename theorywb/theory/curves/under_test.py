@@ -16,7 +16,7 @@ from theorywb.theory.curves.curve import CurvePoint
 from theorywb.theory.curves.ridge import effective_z, upper_continuous_z
 from theorywb.theory.shift.errors import ErrorsUnderTest
 
-NO_PROOF = (
+_NO_PROOF = (
     "Under test inputs of their own it needs the eigenfunctions at those inputs, which have only estimated errors."
 )
 
@@ -26,12 +26,12 @@ _DIGITS_OF_DOUBLES = 10
 
 def mse_lower(point: CurvePoint) -> Estimate:
     """Return T(n/s). The posterior variance at any x is convex in the measure of the inputs, whose mean is n·f."""
-    return _noted(point, _errors(point).variance(point.n / point.s))
+    return _noted(point, errors_at(point).variance(point.n / point.s))
 
 
 def gibbs_squared_lower(point: CurvePoint) -> Estimate:
     """Return (T(2z) + zT′(2z))/(2s). T falls, so this is below T(z)/s, which is below the squared Gibbs error."""
-    errors = _errors(point)
+    errors = errors_at(point)
     z = point.n / point.s
     return _noted(point, (errors.variance(2 * z) + errors.variance(2 * z, 1) * z) / (2 * point.s))
 
@@ -39,7 +39,7 @@ def gibbs_squared_lower(point: CurvePoint) -> Estimate:
 def mse_lc(point: CurvePoint) -> Estimate:
     """Return T at the z of the lower continuous approximation. Without noise, z is infinite once n reaches the rank."""
     curve = point.curve
-    errors = _errors(point)
+    errors = errors_at(point)
     if not point.s and point.n >= noise_free.most_modes(curve):
         if errors.irreducible_error is None:
             raise MissingError(
@@ -53,7 +53,7 @@ def mse_lc(point: CurvePoint) -> Estimate:
 def mse_uc(point: CurvePoint) -> Estimate:
     """Return T at the z of the upper continuous approximation."""
     curve = point.curve
-    _errors(point)  # refuses a proof before z is sought
+    errors_at(point)  # refuses a proof before z is sought
     return _at_uncertain_z(point, upper_continuous_z(curve.sums, point.n, point.s, curve.digits))
 
 
@@ -64,7 +64,7 @@ def mse_lower_noise_free(point: CurvePoint) -> Estimate:
     the sum of the kernel's eigenvalues under the test inputs, beyond the n largest. It is also at least the error that
     is left when the function is known on the whole training support, which is used where it can be computed.
     """
-    irreducible = _errors(point).irreducible_error
+    irreducible = errors_at(point).irreducible_error
     beyond_n_modes = _beyond_n_modes(point)
     if irreducible is None or irreducible.value <= beyond_n_modes.value:
         return _noted(point, beyond_n_modes)
@@ -98,17 +98,17 @@ def truth_variance(point: CurvePoint) -> Estimate:
     return _noted(point, point.curve.regression.variance(point.n, point.s, point.ridge.value))
 
 
-def _errors(point: CurvePoint) -> ErrorsUnderTest:
+def errors_at(point: CurvePoint) -> ErrorsUnderTest:
     """Return the curve's errors under its test inputs, or raise NoProofError if the curve needs a proof."""
     if point.curve.needs_proof:
-        raise NoProofError(NO_PROOF)
+        raise NoProofError(_NO_PROOF)
     assert point.curve.test_errors
     return point.curve.test_errors
 
 
 def _at_uncertain_z(point: CurvePoint, z: Estimate) -> Estimate:
     """Return T at a z that has an error. T falls and zT rises, so T changes by a smaller factor than z."""
-    variance = _errors(point).variance(z.value)
+    variance = errors_at(point).variance(z.value)
     return _noted(point, variance + Estimate(0, abs(variance.value) * z.error / z.value, z.error_kind))
 
 

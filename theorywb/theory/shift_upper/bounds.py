@@ -19,7 +19,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import mpmath as mp
@@ -32,6 +32,7 @@ from theorywb.formulas.evaluate import as_mpf
 from theorywb.model.shift import ProblemUnderTest
 from theorywb.theory.curves.curve import CurvePoint
 from theorywb.theory.curves.local import edges_of_phases
+from theorywb.theory.curves.under_test import errors_at
 from theorywb.theory.shift_upper import local
 from theorywb.theory.shift_upper.density_ratio import ratio_table
 from theorywb.theory.shift_upper.prior import PriorError, prior_error_at
@@ -107,8 +108,8 @@ def mse_upper_projection(point: CurvePoint) -> Estimate:
     For n < 2 it is the slightly larger T(n/(s + κ)).
     """
     n = point.n
-    T = partial(local.smooth_variance, point)
     effective_noise = point.s + _largest_training_variance(point)
+    T = errors_at(point).variance
     if n < 2:
         return point.learner.resting_on_largest_variance(T(n / effective_noise))
     variance = T((n - 1) / effective_noise)
@@ -119,7 +120,7 @@ def mse_upper_projection(point: CurvePoint) -> Estimate:
 def mse_upper_leave_one_out(point: CurvePoint) -> Estimate:
     """Return (1 + κ/s) T((n + 1)/s). It holds because it is above the projection bound in every mode."""
     factor = 1 + _largest_training_variance(point) / point.s
-    variance = local.smooth_variance(point, (point.n + 1) / point.s)
+    variance = errors_at(point).variance((point.n + 1) / point.s)
     return point.learner.resting_on_largest_variance(variance * factor)
 
 
@@ -167,7 +168,7 @@ def _ratio_splits(test: ProblemUnderTest) -> _RatioSplits | None:
     prior = PriorError(test)
     rests = [prior.on_a_set(mass) for mass in table.masses_beyond[is_finite]]
     is_proved = table.is_proved and all(rest.error_kind == "bound" for rest in rests)
-    upper_ends = np.array([float(rest.value + rest.error) for rest in rests])
+    upper_ends = np.array([float(_upper_end(rest)) for rest in rests])
     return _RatioSplits(table.log_ratios[is_finite], upper_ends, "bound" if is_proved else "estimate")
 
 
@@ -188,7 +189,7 @@ def by_ratio(point: CurvePoint) -> Estimate:
     if splits is None:
         raise MissingError("No bound was found on the ratio of the test density to the training density.")
     under_training = _under_training_density(point)
-    log_error = float(mp.log(max(under_training.value + under_training.error, 0)))
+    log_error = float(mp.log(max(_upper_end(under_training), 0)))
     with np.errstate(divide="ignore"):
         best = np.argmin(np.logaddexp(splits.log_ratios + log_error, np.log(splits.rests)))
     return under_training * mp.exp(splits.log_ratios[best]) + Estimate(mp.mpf(splits.rests[best]), 0, splits.kind)

@@ -20,12 +20,12 @@ from __future__ import annotations
 import mpmath as mp
 import numpy as np
 
-from theorywb.base.errors import MissingError, NoProofError
+from theorywb.base.errors import MissingError
 from theorywb.base.estimate import Estimate
 from theorywb.theory.curves.curve import CurvePoint
 from theorywb.theory.curves.local import depths_up_to, edges_of_phases, error_kind_of, rounded_up
 from theorywb.theory.curves.local_variance import InputClassifier
-from theorywb.theory.curves.under_test import NO_PROOF
+from theorywb.theory.curves.under_test import errors_at
 from theorywb.theory.shift_upper.prior import prior_error_at
 
 # The windows are worked out for a noise variance of at least this share of the trace. Noise only adds to the error, so
@@ -37,14 +37,6 @@ _IGNORED_SHARE = 1 / 16
 
 _MOST_SAMPLES = mp.mpf(2) ** 990  # any further samples are ignored, so that their number is a double
 _KEPT_BITS = 16  # z is rounded down to so many bits, so that it does not depend on the last digits of doubles
-
-
-def smooth_variance(point: CurvePoint, z: mp.mpf) -> Estimate:
-    """Return T(z) for the curve of a point, or raise NoProofError if the curve needs a proof."""
-    if point.curve.needs_proof:
-        raise NoProofError(NO_PROOF)
-    assert point.curve.test_errors
-    return point.curve.test_errors.variance(z)
 
 
 def _classifier_at(point: CurvePoint) -> InputClassifier:
@@ -93,7 +85,7 @@ def in_two_stages(point: CurvePoint) -> Estimate:
     depth = min(depths, key=noise_by_depth.__getitem__)
     z = _rounded_down(n / (classifier.s * noise_by_depth[depth]))
 
-    variance = smooth_variance(point, z) + Estimate(0, 0, error_kind_of(classifier.classes(depth)))
+    variance = errors_at(point).variance(z) + Estimate(0, 0, error_kind_of(classifier.classes(depth)))
     return variance * mp.mpf(1 + _IGNORED_SHARE) ** 2 if ignores_inputs else variance
 
 
