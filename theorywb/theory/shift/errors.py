@@ -15,7 +15,7 @@ import mpmath as mp
 import numpy as np
 
 from theorywb.base.errors import MissingError, NoAnswerError
-from theorywb.base.estimate import Estimate
+from theorywb.base.estimate import Estimate, in_mpmath
 from theorywb.intervals.line_function import LineFunction
 from theorywb.model.kernels.markov import state_space
 from theorywb.model.shift import ProblemUnderTest
@@ -180,7 +180,7 @@ class ErrorsUnderTest:
 
     @cached_property
     def _prior_error(self) -> Estimate:
-        return _in_mpmath(self._test.trace)
+        return in_mpmath(self._test.trace)
 
     @cached_property
     def _all_digits(self) -> Refiner:
@@ -260,7 +260,7 @@ class ErrorsUnderTest:
                 break
             if estimate.error <= _ROUNDING_MARGIN * stage.best.rounding(quantity):
                 break
-        return _in_mpmath(min(estimates, key=lambda estimate: estimate.error)) if estimates else None
+        return in_mpmath(min(estimates, key=lambda estimate: estimate.error)) if estimates else None
 
     def _computed_variance(self, z: mp.mpf, derivative: int) -> Estimate | None:
         if (z, derivative) not in self._variances:
@@ -349,7 +349,3 @@ def _most_credible(candidates: list[Estimate]) -> Estimate:
 def _relative_error(estimate: Estimate) -> mp.mpf:
     """Return the error over the value. To choose by the error alone would favour whichever value is too small."""
     return estimate.error / abs(estimate.value) if estimate.value else mp.inf
-
-
-def _in_mpmath(estimate: Estimate) -> Estimate:
-    return Estimate(mp.mpf(estimate.value), mp.mpf(estimate.error), estimate.error_kind)

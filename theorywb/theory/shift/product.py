@@ -7,6 +7,7 @@ log λ by Lagrange's interpolation, which keeps every sum of a smooth function o
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -17,7 +18,7 @@ from theorywb.model.problem import Problem
 from theorywb.model.shift import ProblemUnderTest
 from theorywb.spectra.product.factoring import factor_by_coordinate
 from theorywb.theory.shift.line import LineShift
-from theorywb.theory.shift.modes import ModeWeights, ShiftStage
+from theorywb.theory.shift.modes import ModeWeights, ShiftModel, ShiftStage
 
 # The step in log λ, and the number of grid points over which a mass is spread. The function 1/(1 + zλ) is analytic
 # within π of the real axis of log λ, so these interpolate it to about 1e-14.
@@ -36,10 +37,10 @@ def product_stages(test: ProblemUnderTest) -> list[Callable[[], ShiftStage]] | N
         return None
 
     # Coordinates with the same problem and the same test inputs are solved once.
-    repeats: dict[tuple[Problem, Inputs], int] = {}
+    repeats: Counter[tuple[Problem, Inputs]] = Counter()
     for line, coordinates in factored.lines:
         for coordinate in coordinates:
-            repeats[line, marginals[coordinate]] = repeats.get((line, marginals[coordinate]), 0) + 1
+            repeats[line, marginals[coordinate]] += 1
     shifts = [LineShift(ProblemUnderTest(line.kernel, inputs, training=line), None) for line, inputs in repeats]
     by_effort = zip(*(shift.shared_stages for shift in shifts), strict=True)
     return [partial(_stage, makers, list(repeats.values()), float(factored.scale)) for makers in by_effort]
@@ -62,7 +63,7 @@ def _stage(makers: Sequence[Callable[[], ShiftStage]], repeats: list[int], scale
     return ShiftStage(best, [rival], factors[0].enough)
 
 
-def _product(factors: Sequence[object], repeats: list[int], scale: float) -> ModeWeights:
+def _product(factors: Sequence[ShiftModel], repeats: list[int], scale: float) -> ModeWeights:
     """Return the weights of a kernel that is `scale` times the product of the factors, each so many times."""
     masses = np.ones(1)
     trusted = np.ones(1)  # the masses of the products that have no guessed mode among their factors
