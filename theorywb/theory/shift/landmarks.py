@@ -166,9 +166,9 @@ class _LandmarkModel(ShiftModel):
         def under_test(unlearnt_under_training: float) -> float:
             return self.leftover.unlearnt(self._shares(self._rate(unlearnt_under_training, exponent), exponent))
 
-        value = under_test(under_training.value)
         rate = self._rate(under_training.value, exponent)
         shares = self._shares(rate, exponent)
+        value = self.leftover.unlearnt(shares)
         inside = value - self.leftover.outside
         doubt = self._doubt(inside)
         model_error = max(_MODEL_ERROR * min(self.leftover.changed(shares), inside), doubt * inside)
