@@ -50,9 +50,11 @@ _FAR_IMPORTANCE = 1e-3
 _RESOLVED = 1e-14
 
 # A short rule for the test inputs is cut at these of their quantiles, and at these shares of their spread on either
-# side of each end of the training support, where the posterior variance has a boundary layer. Both are tuned.
+# side of each end of the training support, where the posterior variance has a boundary layer. That spread is the
+# distance between the `_SPREAD_QUANTILES`. All are tuned.
 _SHORT_RULE_QUANTILES = np.array([1e-6, 1e-3, 0.05, 0.5, 0.95, 1 - 1e-3, 1 - 1e-6])
 _LAYER_SHARES = np.array([0.0, 1e-4, 1e-3, 1e-2, 1e-1])
+_SPREAD_QUANTILES = np.array([0.05, 0.95])
 
 # A cut that is nearer to an edge than this share of the panel's width is that edge but for rounding.
 _SAME_PLACE = 1e-12
@@ -217,8 +219,9 @@ class LineMeshes:
         points, positions = np.unique(points, return_inverse=True)
         weights = np.bincount(positions, weights)
         quantiles = np.interp(_SHORT_RULE_QUANTILES, weights.cumsum(), points)
+        spread = float(np.ptp(np.interp(_SPREAD_QUANTILES, weights.cumsum(), points)))
         kinks = [float(kink - self.origin) for kink in self._density.cover.kinks]
-        cuts = np.unique(np.concatenate([quantiles, kinks, self._layer_cuts(quantiles[-3] - quantiles[2])]))
+        cuts = np.unique(np.concatenate([quantiles, kinks, self._layer_cuts(spread)]))
 
         pieces = []
         for indices in np.split(np.arange(len(points)), points.searchsorted(cuts)):

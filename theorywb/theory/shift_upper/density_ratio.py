@@ -46,6 +46,8 @@ _NEARLY_CONSTANT = 0.1  # nor is a cell across which log g and log(g/f) each var
 _VARIATION_PER_LOG_MASS = 0.05  # …or, for a rare cell, by less than this share of the logarithm of its probability
 # The edges of the cells of a normal density, in standard deviations. The probability beyond them is below 1e-298.
 _NORMAL_EDGES = np.linspace(-37, 37, 593)
+# A cell that is far longer than the distance between these quantiles of g is cut on a logarithmic scale.
+_QUARTILES = np.array([0.25, 0.75])
 
 _ROUNDING = 1e-9  # the allowance for rounding in the logarithm of every ratio and probability
 _LEAST_LOG = -700  # a smaller logarithm is rounded up to this, so that its exponential is still a double
@@ -263,21 +265,32 @@ def _table_on_the_line(g: Density, f: Density) -> RatioTable:
 
     test_formula, test_error = _formula_on_the_line(g)
     training_formula, training_error = _formula_on_the_line(f)
-    cuts = {*g.cover.kinks, *f.cover.kinks, *(end for ends in f.support for end in ends), -FARTHEST, FARTHEST}
-    spread = float(np.ptp(g.quantile(np.array([0.25, 0.75]))))
+    spread = float(np.ptp(g.quantile(_QUARTILES)))
+    smooth_intervals = _smooth_intervals(g, f)
     first_cells = []
     with ctx.workprec(BITS):
-        for ends in g.support:
-            for start, stop in pieces(set(map(sp.S, cuts)), *ends):
-                is_in_training = any(low <= inner_point(start, stop) <= high for low, high in f.support)
-                piece = _piece_between(start, stop, test_formula, training_formula if is_in_training else None)
-                side = Interval.between(start, stop).within(arb(-FARTHEST_INPUT), arb(FARTHEST_INPUT))
-                first_cells.append(piece.cell(side))
+        for start, stop in smooth_intervals:
+            is_in_training = any(low <= inner_point(start, stop) <= high for low, high in f.support)
+            piece = _piece_between(start, stop, test_formula, training_formula if is_in_training else None)
+            side = Interval.between(start, stop).within(arb(-FARTHEST_INPUT), arb(FARTHEST_INPUT))
+            first_cells.append(piece.cell(side))
         cells = _refined(first_cells, spread)
 
+    # The relative errors of the normalising factors add to the logarithms.
     log_ratios = np.array([cell.log_ratio for cell in cells]) + test_error + training_error
     log_masses = np.array([cell.log_mass for cell in cells]) + test_error
-    return RatioTable.of_parts(log_ratios, np.exp(log_masses.clip(_LEAST_LOG, 0)), not (test_error or training_error))
+    masses = np.exp(log_masses.clip(_LEAST_LOG, 0))  # no probability exceeds 1
+    return RatioTable.of_parts(log_ratios, masses, is_proved=not (test_error or training_error))
+
+
+def _smooth_intervals(g: Density, f: Density) -> list[tuple[sp.Expr, sp.Expr]]:
+    """Return the support of g, cut at the kinks of both densities and at the ends of the support of f.
+
+    It is also cut at ±FARTHEST, since `_log_supremum` finds a bound only between those.
+    """
+    ends_of_f = [end for ends in f.support for end in ends]
+    cuts = set(map(sp.S, [*g.cover.kinks, *f.cover.kinks, *ends_of_f, -FARTHEST, FARTHEST]))
+    return [interval for ends in g.support for interval in pieces(cuts, *ends)]
 
 
 def _formula_on_the_line(density: Density) -> tuple[sp.Expr, float]:
