@@ -179,7 +179,10 @@ def _certified_curves(
 
 
 def _first_with_a_value(names: list[str], question: Question) -> str:
-    """Return the first of the usual quantities. That has no value under test inputs, where `mse_lower` leads."""
+    """Return the quantity that must be proved even if the user named none.
+
+    That is the first of the usual `names`. Under test inputs the first has no value, so `mse_lower` takes its place.
+    """
     return "mse_lower" if question.test and "mse_lower" in names else names[0]
 
 

@@ -99,7 +99,7 @@ def mse_lower(point: CurvePoint, further_digits: int = _CANCELLED_DIGITS) -> Est
 
     For a small n the eigenvalues are listed. Otherwise we use that the sum is the largest value of Σ min(λ_k, t) − nt
     over the levels t, which the (n + 1)-th eigenvalue attains. That level comes from a formula if there is one, and
-    otherwise from a search. Listed eigenvalues are taken to so many `further_digits` than the curve's sums.
+    otherwise from a search. Listed eigenvalues get the digits of the curve's sums plus `further_digits`.
     """
     curve = point.curve
     count = int(point.count)
