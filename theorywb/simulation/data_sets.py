@@ -1,8 +1,8 @@
 """Drawing data sets: their training inputs, their test inputs, and the true function's values at both.
 
 There are two sources. `RandomDataSets` draws independent inputs from the problem's distribution, and stratified test
-inputs. `HeldOutRows` splits labelled rows at random into a training set and a test set, or
-tests on other rows that have labels too.
+inputs. `HeldOutRows` splits labelled rows at random into a training set and a test set. If the user gives labelled
+rows for testing, it takes the test set from those instead.
 
 A *cell* is a stratum of the inputs (see `cells`). *Tilts* change the cells' probabilities, for importance sampling. A
 *rule* is a set of quadrature weights on the test inputs, by which an engine approximates a Fredholm determinant.
@@ -107,13 +107,13 @@ class RandomDataSets:
         inputs = inputs[:, : work.sizes[-1]]
 
         stream = Stream.TILTED_TEST_INPUTS if self.tilts else Stream.TEST_INPUTS
-        uniform = self._uniform(stream, numbers, m * self.sampler.test_width)
+        uniform = self._uniform(stream, numbers, m * self.sampler.of_tests.width)
         return replace(self.completed(numbers, work, inputs, uniform), cell_of_input=cell_of_input)
 
     def completed(self, numbers: range, work: Workload, inputs: np.ndarray, uniform: np.ndarray) -> DrawnBatch:
         """Return the data sets that have these `inputs`, with test inputs that are made from the `uniform` numbers."""
         m = work.test_count
-        tests = self.sampler.draw_test_inputs(self.cells, self.cells.test_cells[:m], uniform)
+        tests = self.sampler.of_tests.draw_in_cells(self.cells, self.cells.test_cells[:m], uniform)
         test_weights = self.cells.test_weights[:m]
         if work.rule_count:
             rule_weights = _fine_and_coarse_rules(test_weights, self._uniform(Stream.COARSE_RULE, numbers, m // 2))

@@ -61,8 +61,8 @@ _MOST_GIVEN_TEST_ROWS = 2000  # of the labelled rows that the user gives for tes
 # cells are not split once they can hold only this tuned share of the error, or expect only this many inputs.
 _NEGLIGIBLE_SHARE = 1e-3
 
-# Test inputs of their own may lie in any tail of the training inputs, and then only the inputs in that tail move the
-# error at all. So the tails are followed almost as far as random numbers reach.
+# Test inputs of another distribution may lie in any tail of the training inputs, and then only the inputs in that tail
+# move the error at all. So the tails are followed almost as far as random numbers reach.
 _RAREST_NEAR_TEST_INPUTS = 1e-12
 
 
@@ -193,7 +193,7 @@ class Designer:
         cells = self._coarse_cells_of_tests(n)
         if cells is None:
             return None
-        points = self.sampler.fixed_test_inputs(cells, cells.test_cells)
+        points = self.sampler.of_tests.fixed_points(cells, cells.test_cells)
         return CoarseTestInputs(points, cells.test_weights, self.keeps_points_apart)
 
     def _rough_truth(self, points: np.ndarray, largest_truth: float) -> np.ndarray:

@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
+from theorywb.model.inputs import Inputs
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
 from theorywb.model.shift import ProblemUnderTest
@@ -33,11 +34,22 @@ class Sampler:
     lie far from 0. They go with `kernel`, which is shifted to match. Any other function needs the origin added back.
 
     `test` has the test inputs, or is None if they are distributed as the training inputs are. They are measured from
-    the same origin.
+    the same origin, and the sampler `of_tests` draws them. That one differs only in that it `draws_tests`.
     """
 
     problem: Problem
     test: ProblemUnderTest | None = None
+    draws_tests: bool = False
+
+    @cached_property
+    def of_tests(self) -> Sampler:
+        """The sampler that draws the test inputs."""
+        return replace(self, draws_tests=True)
+
+    @property
+    def inputs(self) -> Inputs:
+        """The inputs that it draws."""
+        return self.tested.inputs if self.draws_tests else self.problem.inputs
 
     @property
     def tested(self) -> Problem:
@@ -60,32 +72,19 @@ class Sampler:
     @property
     def width(self) -> int:
         """The number of random numbers from which one point is made."""
-        return self.problem.inputs.width
-
-    @property
-    def test_width(self) -> int:
-        """The number of random numbers from which one test input is made."""
-        return self.tested.inputs.width
+        return self.inputs.width
 
     def draw(self, uniform: np.ndarray) -> np.ndarray:
         """Return a row of points from each row of random numbers, which has `width` of them for each point."""
-        return self.problem.inputs.draw(uniform.reshape(len(uniform), -1, self.width)) - self.origin
+        return self.inputs.draw(uniform.reshape(len(uniform), -1, self.width)) - self.origin
 
     def draw_in_cells(self, cells: Cells, which: np.ndarray, uniform: np.ndarray) -> np.ndarray:
         """Return points as `draw` does, but each from the cell whose number `which` gives."""
         return cells.points(which, uniform.reshape(len(uniform), -1, self.width)) - self.origin
 
-    def draw_test_inputs(self, cells: Cells, which: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-        """Return points as `draw_in_cells` does, from cells of the test inputs. Each takes `test_width` numbers."""
-        return cells.points(which, uniform.reshape(len(uniform), -1, self.test_width)) - self.origin
-
     def fixed_points(self, cells: Cells, which: np.ndarray, key: int = 0) -> np.ndarray:
         """Return a random point from each cell in `which`, for planning. They depend on the key, and not on a seed."""
         return self.draw_in_cells(cells, which, uniform_rows((key,), range(1), len(which) * self.width))[0]
-
-    def fixed_test_inputs(self, cells: Cells, which: np.ndarray, key: int = 0) -> np.ndarray:
-        """Return points as `fixed_points` does, from cells of the test inputs."""
-        return self.draw_test_inputs(cells, which, uniform_rows((key,), range(1), len(which) * self.test_width))[0]
 
     def reaching_test_inputs(self, truth: Truth | Teacher | None) -> Truth | Teacher | None:
         """Return the true function in a form that holds at the test inputs too. Only a teacher's kernel may not."""

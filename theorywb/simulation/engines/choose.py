@@ -7,14 +7,14 @@ used.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from theorywb.base.errors import InputError, LimitError, suggestion
-from theorywb.model.inputs import Inputs, Sample
+from theorywb.model.inputs import Sample
 from theorywb.model.inputs.base import Probes
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.markov import StateSpace, state_space
@@ -47,7 +47,7 @@ class EngineChooser:
     """An EngineChooser finds the engines for the problem of a `sampler`, at the noise variance `noise`.
 
     The `cells` lead the searches to narrow features and rare inputs, where a structure might otherwise fail unseen.
-    `cells_of_tests` do the same for the sampler's test inputs, and are None if it has none of their own.
+    `cells_of_tests` do the same for the sampler's test inputs, and are None unless those have another distribution.
     """
 
     sampler: Sampler
@@ -133,78 +133,71 @@ class EngineChooser:
     @cached_property
     def state_space(self) -> StateSpace | None:
         """The kernel's state-space form, valid out to the farthest point that can be drawn; None if there is none."""
-        sampler = self.sampler
-        spread = sampler.problem.inputs.ascending_points()
-        if spread is None:
+        if not self.sampler.inputs.is_line:
             return None
-        all_cells = np.arange(len(self.cells.masses))
-        in_cells = sampler.fixed_points(self.cells, all_cells[:: 1 + len(all_cells) // _MOST_CHECKED_CELLS])
-        extremes = sampler.draw_in_cells(self.cells, all_cells[[0, -1]], np.array([[0.0, 1.0]]))[0]
-        points = [spread - sampler.origin, in_cells, extremes]
+        points = _points_to_check(self.sampler, self.cells)
         if self.cells_of_tests is not None:
-            points.append(self._test_inputs_to_check(self.cells_of_tests))
+            points += _points_to_check(self.sampler.of_tests, self.cells_of_tests)
         return state_space(self._kernel, np.unique(np.concatenate(points)))
-
-    def _test_inputs_to_check(self, cells: Cells) -> np.ndarray:
-        """Return test inputs on the line, among which are the least and the greatest that can be drawn."""
-        sampler = self.sampler
-        all_cells = np.arange(len(cells.masses))
-        in_cells = sampler.fixed_test_inputs(cells, all_cells[:: 1 + len(all_cells) // _MOST_CHECKED_CELLS])
-        extremes = sampler.draw_test_inputs(cells, all_cells[[0, -1]], np.array([[0.0, 1.0]]))[0]
-        spread = sampler.tested.inputs.ascending_points()
-        return np.concatenate([in_cells, extremes, [] if spread is None else spread - sampler.origin])
 
     @cached_property
     def _features(self) -> CholeskyFeatures:
         """The kernel's features, from a pivoted Cholesky factorisation.
 
         Its pivots are picked among the *candidates*, and its mean remainder is measured on other, *trial* points. Test
-        inputs of their own add to both, so that the features hold there too.
+        inputs of another distribution add to both, so that the features hold there too.
         """
         if self.cells_of_tests is None:
             return self._training_features
         with np.errstate(all="ignore"):
-            both_kinds = zip(self._training_probes(), self._probes_of_tests(self.cells_of_tests), strict=True)
+            of_training = _probes(self.sampler, self.cells)
+            of_tests = _probes_of_tests(self.sampler, self.cells_of_tests)
+            both_kinds = zip(of_training, of_tests, strict=True)
             return CholeskyFeatures.build(self._kernel, *map(np.concatenate, both_kinds))
 
     @cached_property
     def _training_features(self) -> CholeskyFeatures:
         with np.errstate(all="ignore"):
-            return CholeskyFeatures.build(self._kernel, *self._training_probes())
+            return CholeskyFeatures.build(self._kernel, *_probes(self.sampler, self.cells))
 
-    def _training_probes(self) -> Probes:
-        return self._probes(self.sampler.problem.inputs, self.cells, self.sampler.fixed_points)
 
-    def _probes(
-        self, inputs: Inputs, cells: Cells, points_in: Callable[[Cells, np.ndarray, int], np.ndarray]
-    ) -> Probes:
-        """Return candidates and trial points, from the inputs' own `probes` and from their cells.
+def _points_to_check(sampler: Sampler, cells: Cells) -> list[np.ndarray]:
+    """Return some arrays of points on the line, among which are the least and the greatest that can be drawn."""
+    all_cells = np.arange(len(cells.masses))
+    in_cells = sampler.fixed_points(cells, all_cells[:: 1 + len(all_cells) // _MOST_CHECKED_CELLS])
+    extremes = sampler.draw_in_cells(cells, all_cells[[0, -1]], np.array([[0.0, 1.0]]))[0]
+    spread = sampler.inputs.ascending_points()
+    return [in_cells, extremes] if spread is None else [in_cells, extremes, spread - sampler.origin]
 
-        Either source has weights that add up to 1, so each counts half in a mean.
-        """
-        masses = cells.masses
-        per_cell = max(1, min(_PIVOT_CANDIDATES_PER_CELL, _MOST_PIVOT_CANDIDATES // len(masses)))
-        which = np.repeat(np.arange(len(masses)), per_cell)
-        spread = inputs.probes()
-        candidates = [spread.everywhere - self.sampler.origin, points_in(cells, which, 1)]
-        trial = [spread.trial - self.sampler.origin, points_in(cells, which, 2)]
-        weights = np.concatenate([spread.weights, masses[which] / per_cell]) / 2
-        return Probes(np.concatenate(candidates), np.concatenate(trial), weights)
 
-    def _probes_of_tests(self, cells: Cells) -> Probes:
-        """Return candidates and trial points among the test inputs. A few thousand rows all serve as both.
+def _probes(sampler: Sampler, cells: Cells) -> Probes:
+    """Return candidates and trial points, from the inputs' own `probes` and from their cells.
 
-        Where the prior variance is larger than at the training inputs, the error is larger in about that proportion.
-        So the remainder there counts for less.
-        """
-        sampler = self.sampler
-        inputs = sampler.tested.inputs
-        if isinstance(inputs, Sample) and len(inputs.points) <= _MOST_PROBED_ROWS:
-            rows = inputs.points - sampler.origin
-            probes = Probes(rows, rows, inputs.shares)
-        else:
-            probes = self._probes(inputs, cells, sampler.fixed_test_inputs)
-        return probes._replace(weights=probes.weights / sampler.excess_of_test_variance)
+    Either source has weights that add up to 1, so each counts half in a mean.
+    """
+    masses = cells.masses
+    per_cell = max(1, min(_PIVOT_CANDIDATES_PER_CELL, _MOST_PIVOT_CANDIDATES // len(masses)))
+    which = np.repeat(np.arange(len(masses)), per_cell)
+    spread = sampler.inputs.probes()
+    candidates = [spread.everywhere - sampler.origin, sampler.fixed_points(cells, which, key=1)]
+    trial = [spread.trial - sampler.origin, sampler.fixed_points(cells, which, key=2)]
+    weights = np.concatenate([spread.weights, masses[which] / per_cell]) / 2
+    return Probes(np.concatenate(candidates), np.concatenate(trial), weights)
+
+
+def _probes_of_tests(sampler: Sampler, cells: Cells) -> Probes:
+    """Return candidates and trial points among the test inputs. A few thousand rows all serve as both.
+
+    Where the prior variance is larger than at the training inputs, the error is larger in about that proportion.
+    So the remainder there counts for less.
+    """
+    inputs = sampler.tested.inputs
+    if isinstance(inputs, Sample) and len(inputs.points) <= _MOST_PROBED_ROWS:
+        rows = inputs.points - sampler.origin
+        probes = Probes(rows, rows, inputs.shares)
+    else:
+        probes = _probes(sampler.of_tests, cells)
+    return probes._replace(weights=probes.weights / sampler.excess_of_test_variance)
 
 
 def _ends_search(engine: Engine, work: Workload, n: int, replicates: int | None) -> bool:
