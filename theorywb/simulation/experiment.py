@@ -359,8 +359,8 @@ class Experiment:
     def _ceilings(self) -> np.ndarray:
         """Return about the most that a data set can leave in each column of the results.
 
-        Test inputs of their own may lie where few data sets have an input. The noise's part N is then large only in
-        those few. One input gives it up to a quarter of the prior variance.
+        Test inputs of another distribution may lie where few data sets have an input. The part N of the error that
+        comes from the noise is then large only in those few. One input makes it up to a quarter of the prior variance.
         """
         sampler = self.data_sets.sampler
         share_of_noise = min(self.ridge.noise_over_ridge, 1) / 4 if sampler.test else 0.0

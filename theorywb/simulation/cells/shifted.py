@@ -63,7 +63,10 @@ class Ranks:
         return Ranks(np.bincount(group, self.masses * self.probabilities) / masses, masses)
 
     def cuts(self, density: Density, n: int) -> np.ndarray:
-        """Return cuts for n inputs from the training `density`, at growing distances from any few groups of tests."""
+        """Return the points at which to cut the training `density`, for data sets of n inputs.
+
+        They lie at growing distances from each group of test inputs. If there are many groups, there are no cuts.
+        """
         centres = self.grouped(_INPUTS_PER_GROUP / n).probabilities
         if len(centres) > _MOST_GROUPS:
             return np.zeros(0)

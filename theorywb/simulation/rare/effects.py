@@ -153,8 +153,8 @@ class CoarseRegression:
         """Return a point of each of these cells at which K(x, x) and θ² are together about their means there.
 
         Each of the two is taken relative to its mean. The point whose sum is the least that is not below average wins,
-        since a point below average might miss the very feature that makes the cell matter. Test inputs of their
-        own add a third such function, which is how much an input at the point would tell about them.
+        since a point below average might miss the very feature that makes the cell matter. Test inputs of another
+        distribution add a third such function, which is how much an input at the point would tell about them.
         """
         tries = int(np.clip(_MOST_RANDOM_NUMBERS / (len(cells) * self.sampler.width), _FEWEST_TRIED, _MOST_TRIED))
         tried = self.sampler.fixed_points(self.cells, np.repeat(cells, tries))
