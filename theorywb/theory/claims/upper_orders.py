@@ -27,7 +27,6 @@ from theorywb.theory.claims.statement import Statement
 from theorywb.theory.claims.takeover import size_bound
 from theorywb.theory.claims.true_values import stand_in
 from theorywb.theory.language import Eigenvalue, Logdet, ingredients
-from theorywb.theory.user_formulas.closed import in_terms_of_logdet
 
 # The rate that is chosen for an entire kernel. Any would be valid, and this one exceeds that of any plausible claim.
 _RATE_IF_ENTIRE = sp.Integer(10**6)
@@ -55,7 +54,7 @@ class _OrderProver:
 
     def evidence(self) -> str | None:
         question = self.instances.general.question
-        left = in_terms_of_logdet(self.claim.left, question.setting, question.test)
+        left = self.instances.in_logdet(self.claim.left)
         if question.test and left.has(AppliedUndef):
             return None  # the eigenvalues belong to the training inputs, and bound no error under other test inputs
         terms = sp.Add.make_args(sp.expand_mul(left))

@@ -37,7 +37,7 @@ from theorywb.theory.rates.closing import CLOSING, bounds_close
 from theorywb.theory.rates.exceptions import exceptions_to
 from theorywb.theory.rates.gain_growth import worst_case_growth
 from theorywb.theory.rates.logdet_terms import quantity_terms
-from theorywb.theory.rates.records import LongRun, Rate
+from theorywb.theory.rates.records import LongRun, Rate, rounding_for
 from theorywb.theory.rates.ridge_laws import RidgeAsymptotics
 from theorywb.theory.rates.shifted.comparable import is_same_everywhere
 from theorywb.theory.rates.shifted.quantities import FROM_VARIANCE, ShiftedRates, why_no_rate
@@ -270,7 +270,7 @@ class LargeN:
         for case in cases:
             self.notes.extend(note for note in case.notes if note)
 
-        rounding = _rounding_for(max(case.error for case in cases))
+        rounding = rounding_for(max(case.error for case in cases))
         pieces = []
         for case in cases:
             formula = sp.Add(*(rounding.rounded(term, N) for term in case.terms))
@@ -311,7 +311,7 @@ class LargeN:
                 "The leading terms of the sums and quantities in the definition cancel, and their next terms are not "
                 "known."
             )
-        rounding = _rounding_for(law.error)
+        rounding = rounding_for(law.error)
         theorem = replace(self._theorem_behind(expr), is_proved=law.is_proved)
         basis: Basis = "fitted" if law.is_fitted else "derived"
         return self._new_rate(name, rounding.rounded(law.formula(N), N), theorem, basis, rounding.printed_error)
@@ -367,8 +367,3 @@ class LargeN:
         if self.shifted:
             return self.shifted.exceptions
         return exceptions_to(self.growth, source, self.values, self.question.assumed)
-
-
-def _rounding_for(relative_error: float) -> Growth:
-    """Return a Growth without terms, which serves only to round constants with this error as those of D are rounded."""
-    return Growth([], relative_error=relative_error)

@@ -10,7 +10,7 @@ import sympy as sp
 
 from theorywb.formulas.symbols import N
 from theorywb.output.curves import Kind
-from theorywb.spectra.core.growth import Basis
+from theorywb.spectra.core.growth import Basis, Growth
 from theorywb.theory.settling.search import Settled
 from theorywb.writing.cases import in_cases
 from theorywb.writing.sentences import Sentence, joined, listed, say
@@ -203,6 +203,11 @@ def in_decimals(term: sp.Expr) -> sp.Expr:
     """Return a leading term with its constant factor worked out to seven digits."""
     constant, order = term.as_independent(N, as_Add=False)
     return constant.evalf(7) * order
+
+
+def rounding_for(relative_error: float) -> Growth:
+    """Return a Growth without terms, which serves only to round constants with this error as those of D are rounded."""
+    return Growth([], relative_error=relative_error)
 
 
 def rounded_up(error: float) -> float:

@@ -69,8 +69,7 @@ def _trends_between_normals(training: Inputs, test: Inputs, case: ParameterCase)
     of_g = normal_moments(test)
     if of_f is None or of_g is None:
         return {None}
-    margin = of_f[1] - of_g[1]
-    is_narrower = all(case.sign(margin[:size, :size].det()) > 0 for size in range(1, margin.rows + 1))
+    is_narrower = case.is_positive_definite(of_f[1] - of_g[1])
     return {-1} if is_narrower else {None}
 
 

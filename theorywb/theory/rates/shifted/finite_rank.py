@@ -66,7 +66,10 @@ _NEGLIGIBLE = 1e-70  # and it may be taken for exactly 0 only if that limit is b
 
 @dataclass(frozen=True)
 class _Moments:
-    """_Moments are the `matrix` of E[g_i g_j], each with an error of at most `error` times √(E g_i² E g_j²)."""
+    """_Moments are the `matrix` of E[φ_i φ_j], for the features φ_i.
+
+    Each entry has an error of at most `error` times √(E φ_i² E φ_j²).
+    """
 
     matrix: sp.Matrix
     error: float = 0.0
@@ -134,8 +137,9 @@ class _RegressionLimit:
             R = sigma_f[observed, :]
             H = _product(C, R.T, _inverse(_product(R, C, R.T)))
             limit = _product(sigma_g, C - _product(H, R, C)).trace()
-            if self._is_positive(limit, scale=_product(sigma_g, C).trace()):
-                return self._law(limit, Order(), _LIMIT, sensitivity=_product(sigma_g, C).trace() / limit)
+            prior_error = _product(sigma_g, C).trace()
+            if self._is_positive(limit, scale=prior_error):
+                return self._law(limit, Order(), _LIMIT, sensitivity=prior_error / limit)
             constant = _product(sigma_g, H, S, H.T).trace()
         if is_zero(constant):
             return EXACTLY_ZERO

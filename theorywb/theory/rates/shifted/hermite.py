@@ -65,7 +65,9 @@ def hermite_law(test: ProblemUnderTest, case: ParameterCase) -> ErrorLaw | None:
     half_dim = sp.Rational(training.dim, 2)
     constant = sp.Mul(*(sp.sqrt(axis.c / (sp.pi * axis.decay)) for axis in axes)) / sp.gamma(half_dim + 1)
     order = Order(sp.S.NegativeOne, half_dim)
-    return ErrorLaw(constant * reciprocal.formula, order, _HERMITE, reciprocal.relative_error, False)
+    return ErrorLaw(
+        constant * reciprocal.formula, order, _HERMITE, reciprocal.relative_error, holds_for_true_error=False
+    )
 
 
 def _under_a_wider_normal(axis: _HermiteAxis, test_variance: sp.Expr) -> ErrorLaw:

@@ -115,6 +115,10 @@ class ParameterCase:
                 self.conditions.append(condition.reduced())
         return sign
 
+    def is_positive_definite(self, matrix: sp.Matrix) -> bool:
+        """Say whether a symmetric matrix is positive definite in this case, by the signs of its leading minors."""
+        return all(self.sign(matrix[:size, :size].det()) > 0 for size in range(1, matrix.rows + 1))
+
     def compare(self, first: sp.Expr, second: sp.Expr) -> int:
         """Return 1, 0 or −1 as the first place on the line is above, at or below the second. Either may be infinite."""
         if first == second:

@@ -95,7 +95,7 @@ def _between_normals(training: Inputs, test: Inputs, exponent: sp.Expr, case: Pa
     F = of_f[1]
     m = of_g[0] - of_f[0]
     margin = F - b * of_g[1]
-    if not all(case.sign(margin[:size, :size].det()) > 0 for size in range(1, len(m) + 1)):
+    if not case.is_positive_definite(margin):
         raise UnknownOrderError(DIVERGES)
     front = power((2 * sp.pi) ** len(m) * F.det(), b / 2) * sp.sqrt(F.det() / margin.det())
     return IntegralValue(front * sp.exp(b * m.dot(margin.LUsolve(m)) / 2), 0.0)

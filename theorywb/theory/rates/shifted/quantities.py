@@ -23,7 +23,7 @@ from theorywb.theory.quantities.record import Quantity
 from theorywb.theory.question import Question
 from theorywb.theory.rates.exceptions import exceptions_to
 from theorywb.theory.rates.leading_terms import leading_in, leading_term
-from theorywb.theory.rates.records import LongRun, Rate, in_words
+from theorywb.theory.rates.records import LongRun, Rate, in_words, rounding_for
 from theorywb.theory.rates.shifted.choose import LawInCase, laws_by_case
 from theorywb.theory.rates.shifted.law import ErrorLaw
 from theorywb.writing.sentences import say
@@ -107,7 +107,7 @@ class ShiftedRates:
         theorem = sum((law.theorem for law in laws), start=laws[0].theorem)
         if is_true_error and any(law.order != Order() for law in laws):
             theorem += _TRUE_ERROR
-        relative_error = max(_rounding_of(law).printed_error or 0.0 for law in laws) or None
+        relative_error = max(rounding_for(law.relative_error).printed_error or 0.0 for law in laws) or None
         is_proved = theorem.is_proved and not self.exceptions and not relative_error
         sentence = replace(theorem, is_proved=is_proved).sentence
         kind = self.question.kind_of(quantity.name)
@@ -159,9 +159,4 @@ class ShiftedRates:
             term = leading_term(multiple * law.order.at(N / noise))
         else:
             term = multiple * power(noise, -exponent) * N**exponent * logarithms.at(N)
-        return _rounding_of(law).rounded(law.constant * term, N)
-
-
-def _rounding_of(law: ErrorLaw) -> Growth:
-    """Return a Growth without terms, which serves only to round the constant of a law as those of D are rounded."""
-    return Growth([], relative_error=law.relative_error)
+        return rounding_for(law.relative_error).rounded(law.constant * term, N)

@@ -13,6 +13,7 @@ from theorywb.algebra.integrals.definite import integrate
 from theorywb.algebra.separation import separated
 from theorywb.algebra.switches import CHOICES
 from theorywb.base.errors import MissingError, NoClosedFormError
+from theorywb.base.estimate import STANDARD_ERRORS
 from theorywb.formulas.evaluate import floats
 from theorywb.formulas.space import Space
 from theorywb.formulas.symbols import X
@@ -27,7 +28,6 @@ from theorywb.spectra.laws.widom_integral import FLOAT_DIGITS, FLOAT_ROUNDING, I
 from theorywb.theory.rates.shifted.law import ParameterCase
 from theorywb.theory.rates.shifted.pieces import CutLine, stretch_of, with_gammas_cancelled
 
-_STANDARD_ERRORS = 4  # of a mean over random points that are reported as its error, so that it is seldom exceeded
 _GAUSS_ORDERS = {2: 48, 3: 24}  # the nodes along an axis, by the dimension; tuned for time
 _SPREAD_MARGIN = 10  # the error of a Gauss rule is so many times its distance from one of half the order; tuned
 _GAUSS_ROUNDING = 1e-12  # plus this share, a margin for rounding
@@ -44,7 +44,7 @@ def mean_under(inputs: Inputs, function: sp.Expr) -> tuple[float, float]:
     It is the trace of the kernel that has this formula on its diagonal, which every kind of inputs can integrate.
     """
     mean = inputs.trace(Kernel(function, space=Space(inputs.dim)))
-    error = mean.error * _STANDARD_ERRORS if mean.error_kind == "standard_error" else mean.error
+    error = mean.error * STANDARD_ERRORS if mean.error_kind == "standard_error" else mean.error
     value = float(mean.value)
     has_rule = inputs.has_gauss_rule or (inputs.independent_densities and inputs.is_bounded)
     if has_rule and inputs.dim in _GAUSS_ORDERS and not function.has(*CHOICES):
