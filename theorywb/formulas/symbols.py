@@ -251,6 +251,10 @@ def replaced(expr: sp.Expr, values: Values) -> sp.Expr:
     return visit(expr)
 
 
+# The Bessel functions that a kernel's formula may hold.
+BESSEL_FUNCTIONS = (ScaledBesselK, sp.besselj, sp.bessely, sp.besseli, sp.besselk)
+
+
 def subexpressions(expr: sp.Expr) -> set[sp.Expr]:
     """Return the distinct parts of a formula at every depth, the formula itself among them.
 

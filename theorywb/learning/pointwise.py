@@ -136,10 +136,9 @@ class PointwiseErrors:
         check_covariance_with(self._problem.kernel_at_any_points, self._problem.inputs, points, "the given points")
         target = self.question.target
         if isinstance(target, Teacher):
+            teacher = target.problem
             try:
-                check_covariance_with(
-                    target.problem.kernel_at_any_points, target.problem.inputs, points, "these points"
-                )
+                check_covariance_with(teacher.kernel_at_any_points, teacher.inputs, points, "these points")
             except InputError as error:
                 raise InputError(f"The teacher kernel: {error}") from None
         elif callable(target):

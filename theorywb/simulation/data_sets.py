@@ -16,10 +16,9 @@ from enum import IntEnum
 import numpy as np
 from scipy.special import ndtri
 
-from theorywb.base.errors import InputError
 from theorywb.model.kernels.kernel import factor_of
 from theorywb.model.targets import Teacher
-from theorywb.model.truth import Truth
+from theorywb.model.truth import Truth, finite_values
 from theorywb.simulation.cells import Cells
 from theorywb.simulation.engines.base import Batch, Workload, gram_matrices
 from theorywb.simulation.rare.tilting import Tilts
@@ -175,10 +174,7 @@ class RandomDataSets:
         """Return a true function at the points of each data set. Raises InputError if a value is not finite."""
         x = points + self.sampler.origin
         parts = np.array_split(x, 1 + x.size // _COORDINATES_AT_A_TIME, axis=1)
-        values = np.concatenate([truth(part) for part in parts], axis=1)
-        if not np.isfinite(values).all():
-            raise InputError(f"The {truth.what} is not real and finite at x = {x[~np.isfinite(values)][0].round(6)}.")
-        return values
+        return np.concatenate([finite_values(truth, part) for part in parts], axis=1)
 
 
 def _fine_and_coarse_rules(weights: np.ndarray, uniform: np.ndarray) -> np.ndarray:

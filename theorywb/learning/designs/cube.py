@@ -17,7 +17,7 @@ import scipy  # it loads its parts on first use
 from theorywb.intervals.charts import Latitudes
 from theorywb.learning.designs.conditional import ConditionalQuantiles
 from theorywb.learning.designs.rows import rows_at_quantiles
-from theorywb.learning.designs.rules import rule_of_rows, sobol_in_cube
+from theorywb.learning.designs.rules import sobol_in_cube
 from theorywb.model.inputs import Ball, Inputs
 
 # Any number will do. It keeps a design's scrambling apart from that of a rule which measures the design's error.
@@ -59,7 +59,7 @@ def map_for_grid(inputs: Inputs) -> MapFromCube:
 def map_for_sobol(inputs: Inputs) -> MapFromCube:
     """Return the map for Sobol points. It is that of the grid wherever that is affordable for any points."""
     if inputs.finite_points is not None:
-        return MapFromCube(1, rows_at_quantiles(*rule_of_rows(inputs)))
+        return MapFromCube(1, rows_at_quantiles(*inputs.rule_of_rows()))
     if inputs.joint_formula is not None and inputs.dim > 2:
         rows = inputs.into_support(inputs.sample(_STAND_IN_ROWS))
         return MapFromCube(1, rows_at_quantiles(rows, np.ones(len(rows))))

@@ -29,7 +29,7 @@ from theorywb.learning.designs.learner import DesignLearner
 from theorywb.learning.designs.line_average import LineAverage, LineFeatures
 from theorywb.learning.designs.posterior import PosteriorOfDesign
 from theorywb.learning.designs.precision import LOST_IN_ROUNDING, Measure, PrecisionLadder
-from theorywb.learning.designs.rules import RandomRules, random_rules, rule_of_rows
+from theorywb.learning.designs.rules import RandomRules, random_rules
 from theorywb.model.inputs.independent import evaluable
 from theorywb.model.inputs.space_survey import Formula
 from theorywb.model.kernels.kernel import Kernel
@@ -226,7 +226,7 @@ class DesignErrors:
     def _mean(self, posterior: PosteriorOfDesign, names: Sequence[str]) -> MeasuredErrors:
         inputs = self._inputs
         if inputs.is_discrete:
-            return sum_over_rows(posterior, names, rule_of_rows(inputs))
+            return sum_over_rows(posterior, names, inputs.rule_of_rows())
         effort = self._effort(posterior, names)
         if inputs.is_line:
             return LineAverage(posterior, names, self._tested.density, self._features, effort).measure()
@@ -294,7 +294,7 @@ class DesignErrors:
     def _mean_on_labels(self, posterior: PosteriorOfDesign, names: Sequence[str]) -> MeasuredErrors:
         """Return the means over the labelled test rows, or without those over the rows that the design leaves out."""
         assert isinstance(self._target, Labels)
-        rule = rule_of_rows(self._inputs)
+        rule = self._inputs.rule_of_rows()
         if self._test:
             return sum_over_rows(posterior, names, rule, self._inputs.labels)
         return sum_over_rows(posterior, names, rule, self._target.values, self._used_from)
@@ -307,7 +307,7 @@ class DesignErrors:
         rows = self._rows
         labels = self._target.values
         if self._test and self._inputs.labels is not None:
-            rows = np.concatenate([rule_of_rows(self._inputs)[0], rows])
+            rows = np.concatenate([self._inputs.rule_of_rows()[0], rows])
             labels = np.concatenate([self._inputs.labels, labels])
         numbers = row_numbers(rows, x)
         if (numbers == NO_ROW).any():

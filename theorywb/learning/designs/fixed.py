@@ -13,7 +13,6 @@ from theorywb.learning.designs.base import MOST_DESIGN_POINTS, Design
 from theorywb.learning.designs.cube import map_for_grid, map_for_sobol
 from theorywb.learning.designs.quantiles import middle_quantiles
 from theorywb.learning.designs.rows import grid_of_rows
-from theorywb.learning.designs.rules import rule_of_rows
 from theorywb.model.inputs import Ball, Inputs
 
 _OTHER_DESIGNS = "The designs sobol, greedy and optimal can have any n."
@@ -61,7 +60,7 @@ class GridDesign(Design):
     def _make_points(self, n: int) -> np.ndarray:
         side = self._side_within(n)
         if self._map is None:
-            return grid_of_rows(*rule_of_rows(self._inputs), side)
+            return grid_of_rows(*self._inputs.rule_of_rows(), side)
         densities = self._inputs.independent_densities
         if densities:
             points = grid([middle_quantiles(density, side) for density in densities])

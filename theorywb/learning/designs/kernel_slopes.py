@@ -15,9 +15,8 @@ import sympy as sp
 from theorywb.base.errors import InputError
 from theorywb.formulas.enclosure import slope
 from theorywb.formulas.evaluate import walk
-from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, subexpressions
+from theorywb.formulas.symbols import BESSEL_FUNCTIONS, DISTANCE, DOT, X_NORM, subexpressions
 from theorywb.formulas.tangent import DeepTangent
-from theorywb.learning.designs.learner import BESSEL_FUNCTIONS
 from theorywb.learning.designs.support import MovableSupport
 from theorywb.model.kernels.kernel import Kernel
 

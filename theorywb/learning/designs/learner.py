@@ -12,13 +12,11 @@ import numpy as np
 import sympy as sp
 from flint import arb, ctx
 
-from theorywb.base.errors import InputError
 from theorywb.base.linear_algebra import EPS, midpoints
 from theorywb.formulas.evaluate import as_balls, balls
 from theorywb.formulas.space import Space
-from theorywb.formulas.symbols import ScaledBesselK
 from theorywb.model.kernels.kernel import Kernel
-from theorywb.model.truth import Truth
+from theorywb.model.truth import Truth, finite_values
 
 # The rounding of a kernel's formula is measured at so many points and pairs of neighbours, against so many bits. The
 # largest error that is seen is multiplied by the margin. A Python function is taken to err by a few roundings.
@@ -26,8 +24,6 @@ _MEASURED_POINTS = 6
 _MEASURING_BITS = 128
 _MARGIN = 3
 _ROUNDINGS_OF_A_FUNCTION = 8
-
-BESSEL_FUNCTIONS = (ScaledBesselK, sp.besselj, sp.bessely, sp.besseli, sp.besselk)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +56,7 @@ class DesignLearner:
         if self.truth is None:
             assert self.labels is not None
             return self.labels
-        values = self.true_values(self.points)
-        if not np.isfinite(values).all():
-            where = (self.points[~np.isfinite(values)][0] + self.origin).round(6)
-            raise InputError(f"The {self.truth.what} is not real and finite at the design's point x = {where}.")
-        return values
+        return finite_values(self.truth, self.points + self.origin, "the design's point")
 
     def useful_points(self, size: int) -> np.ndarray:
         """Return the ascending numbers of those among the first `size` points that change the posterior.

@@ -22,13 +22,12 @@ import sympy as sp
 from numpy.polynomial import legendre
 
 from theorywb.formulas.evaluate import floats
-from theorywb.formulas.symbols import X, Y, subexpressions
+from theorywb.formulas.symbols import BESSEL_FUNCTIONS, X, Y, subexpressions
 from theorywb.intervals.line_function import LineFunction
 from theorywb.intervals.mesh import Mesh
 from theorywb.intervals.quadrature import gauss
 from theorywb.intervals.survey import Peak
 from theorywb.learning.designs.effort import NUMBERS_AT_A_TIME, Allowance, DesignEffort, MeasuredErrors, blocks_of
-from theorywb.learning.designs.learner import BESSEL_FUNCTIONS
 from theorywb.learning.designs.posterior import PosteriorOfDesign
 from theorywb.learning.designs.rules import cut_at, cuts_inside
 from theorywb.model.densities.density import Density

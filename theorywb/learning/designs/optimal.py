@@ -25,7 +25,7 @@ from theorywb.learning.designs.fixed import GridDesign, SobolDesign
 from theorywb.learning.designs.greedy import GreedyDesign
 from theorywb.learning.designs.kernel_slopes import KernelSlopes
 from theorywb.learning.designs.objective import MeanVarianceObjective
-from theorywb.learning.designs.rules import rule_for, rule_of_rows
+from theorywb.learning.designs.rules import rule_for
 from theorywb.learning.designs.support import MovableSupport
 from theorywb.model.inputs.independent import evaluable
 from theorywb.model.problem import Problem
@@ -139,7 +139,7 @@ class OptimalDesign(Design):
         inputs = self._test.inputs
         rows = inputs.finite_points
         if rows is not None and len(rows) <= _EXCHANGE_ROWS:
-            return rule_of_rows(inputs)
+            return inputs.rule_of_rows()
         from_cube = self._sobol.map if inputs is self._inputs else map_for_sobol(inputs)
         nodes = from_cube.sobol_points(_EXCHANGE_NODES, seed=1)
         return nodes, np.full(len(nodes), 1 / len(nodes))

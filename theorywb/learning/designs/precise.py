@@ -21,8 +21,8 @@ import sympy as sp
 from flint import arb, arb_mat, ctx
 
 from theorywb.base.linear_algebra import EPS, BallCholesky, pivoted_cholesky_in_balls
-from theorywb.formulas.symbols import X, subexpressions
-from theorywb.learning.designs.learner import BESSEL_FUNCTIONS, DesignLearner, values_in_balls
+from theorywb.formulas.symbols import BESSEL_FUNCTIONS, X, subexpressions
+from theorywb.learning.designs.learner import DesignLearner, values_in_balls
 from theorywb.learning.designs.posterior import ErrorParts, PosteriorOfDesign, Rounded, squared
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.kernels.rank import entries

@@ -54,19 +54,12 @@ def rule_for(test: Problem, design_points: np.ndarray, size: int) -> Rule:
 def _rule_for_any_design(inputs: Inputs, size: int) -> Rule:
     if not inputs.is_discrete:
         return random_rules(inputs)(size, 0)
-    rows, weights = rule_of_rows(inputs)
+    rows, weights = inputs.rule_of_rows()
     if len(rows) <= size:
         return rows, weights
     # One row is drawn from each of `size` equal parts of the probability.
     uniform = (np.arange(size) + np.random.default_rng(0).random(size)) / size
     return inputs.draw(uniform[:, None]), np.full(size, inputs.mass / size)
-
-
-def rule_of_rows(inputs: Inputs) -> Rule:
-    """Return all the rows of some data, with their weights."""
-    rows = inputs.finite_points
-    assert rows is not None
-    return inputs.exact_rule or (rows, np.full(len(rows), 1 / len(rows)))
 
 
 # On the line

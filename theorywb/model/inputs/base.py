@@ -138,6 +138,15 @@ class Inputs(ABC):
         return ()
 
     @property
+    def normal_moments(self) -> tuple[sp.Matrix, sp.Matrix] | None:
+        """The mean and the covariance, if the inputs are normal; otherwise None."""
+        marginals = [density.normal_parameters for density in self.independent_densities]
+        normals = [marginal for marginal in marginals if marginal is not None]
+        if not normals or normals != marginals:
+            return None
+        return sp.Matrix([mean for mean, _ in normals]), sp.diag(*(sd**2 for _, sd in normals))
+
+    @property
     def joint_formula(self) -> sp.Expr | None:
         """A formula in x1, x2… to which the density is proportional, if that is all that is known of the density."""
         return None
@@ -325,6 +334,12 @@ class Inputs(ABC):
     def exact_rule(self) -> Rule | None:
         """The points and their weights, if the inputs are themselves a quadrature rule and no sample of others."""
         return None
+
+    def rule_of_rows(self) -> Rule:
+        """Return the `finite_points`, which must exist, with their weights. Those are equal unless some were given."""
+        rows = self.finite_points
+        assert rows is not None
+        return self.exact_rule or (rows, np.full(len(rows), 1 / len(rows)))
 
     def random_rule(self, count: int, uniform: Callable[[int, int], np.ndarray]) -> Rule:
         """Return about `count` random points with their weights. `uniform(rows, columns)` gives the random numbers."""

@@ -72,6 +72,10 @@ class CorrelatedNormal(Inputs):
     def _from_scores(self, scores: np.ndarray) -> np.ndarray:
         return self._centre + scores @ self._root.T
 
+    @property
+    def normal_moments(self) -> tuple[sp.Matrix, sp.Matrix]:
+        return sp.Matrix(self.mean), sp.Matrix(self.covariance)
+
     def draw(self, uniform: np.ndarray) -> np.ndarray:
         return self._from_scores(scipy.special.ndtri(np.maximum(uniform, _LEAST_UNIFORM)))
 

@@ -1,8 +1,6 @@
 """How dear a kernel is to evaluate. The solvers' budgets are set for a cheap formula, and shrink for a dear one."""
 
-import sympy as sp
-
-from theorywb.formulas.symbols import ScaledBesselK, subexpressions
+from theorywb.formulas.symbols import BESSEL_FUNCTIONS, subexpressions
 from theorywb.formulas.tangent import DeepTangent
 from theorywb.model.kernels.kernel import Kernel
 
@@ -10,7 +8,6 @@ from theorywb.model.kernels.kernel import Kernel
 _CHEAP = 40  # a formula up to this cost gets the whole budget
 _BESSEL_COST = 100  # of each Bessel function
 _LAYER_COST = 25  # of each layer of a neural tangent kernel
-_BESSEL = (ScaledBesselK, sp.besselj, sp.besseli, sp.besselk, sp.bessely)
 
 
 def affordable(kernel: Kernel) -> float:
@@ -25,5 +22,5 @@ def affordable(kernel: Kernel) -> float:
         if isinstance(part, DeepTangent):
             cost += _LAYER_COST * int(part.args[0])
         if part.args:
-            cost += _BESSEL_COST if isinstance(part, _BESSEL) else 1
+            cost += _BESSEL_COST if isinstance(part, BESSEL_FUNCTIONS) else 1
     return _CHEAP / max(_CHEAP, cost)

@@ -22,7 +22,7 @@ import sympy as sp
 from theorywb.base.errors import InputError
 from theorywb.base.linear_algebra import Entries
 from theorywb.formulas.space import Space
-from theorywb.formulas.symbols import DISTANCE, DOT, X_NORM, Y_NORM, ScaledBesselK, subexpressions
+from theorywb.formulas.symbols import BESSEL_FUNCTIONS, DISTANCE, DOT, X_NORM, Y_NORM, subexpressions
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.spectra.core.trend import factorised, most_pivots, split_trend
 from theorywb.spectra.sample.modes import (
@@ -42,7 +42,6 @@ _HUGE_RANK = 10**9  # a bound on a rank stops here, since no sample has so many 
 _ARITHMETIC_COST = 2
 _FUNCTION_COST = 10
 _BESSEL_COST = 400
-_BESSEL = (ScaledBesselK, sp.besselj, sp.bessely, sp.besseli, sp.besselk)
 
 
 def entries_of(kernel: Kernel, points: np.ndarray) -> Entries:
@@ -97,7 +96,7 @@ def _entry_cost(kernel: Kernel) -> float:
 
 def _part_cost(part: sp.Expr) -> int:
     """Return the cost of the outermost operation of a formula."""
-    if isinstance(part, _BESSEL):
+    if isinstance(part, BESSEL_FUNCTIONS):
         return _BESSEL_COST
     return _FUNCTION_COST if part.is_Function or part.is_Pow else _ARITHMETIC_COST
 

@@ -27,7 +27,7 @@ from theorywb.theory.shift.modes import (
     function_fit,
     teacher_fit,
 )
-from theorywb.theory.shift.rules import KnownTarget, RivalRules, gram, rule_of_rows, values_of
+from theorywb.theory.shift.rules import KnownTarget, RivalRules, gram, values_of
 
 # The most rows for which all the modes are found. It is tuned for time, which grows as the cube of their number.
 MOST_ROWS = 2500
@@ -49,7 +49,7 @@ class RowsShift:
 
     def __init__(self, test: ProblemUnderTest, target: KnownTarget | None) -> None:
         self._test = test
-        self._solver = RuleSolver(test, target, rule_of_rows(test.training.inputs))
+        self._solver = RuleSolver(test, target, test.training.inputs.rule_of_rows())
         self._test_rules = RivalRules(test, target, breaks=test.training.inputs.finite_points)
 
     @property
@@ -71,7 +71,7 @@ class SamplingError:
     """
 
     def __init__(self, test: ProblemUnderTest, target: KnownTarget | None) -> None:
-        rows, _ = rule_of_rows(test.training.inputs)
+        rows, _ = test.training.inputs.rule_of_rows()
         count = len(rows)
         size = min(count // 2, _ROWS_IN_A_SUBSET)
         self._share = size / count

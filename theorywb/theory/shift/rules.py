@@ -9,7 +9,6 @@ import numpy as np
 from theorywb.intervals.cubature import Rule
 from theorywb.intervals.line_function import LineFunction
 from theorywb.intervals.quadrature import gauss
-from theorywb.model.inputs import Inputs
 from theorywb.model.inputs.space_survey import Formula
 from theorywb.model.kernels.kernel import Kernel
 from theorywb.model.problem import Problem
@@ -50,7 +49,7 @@ class RivalRules:
         """Return the rules of an effort. Rows of data are their own rule, which has no rival."""
         inputs = self._problem.inputs
         if inputs.is_discrete:
-            return [rule_of_rows(inputs)]
+            return [inputs.rule_of_rows()]
         if inputs.is_line:
             return self._on_the_line(effort)
         if not self.quadratures.is_random:
@@ -88,13 +87,6 @@ def _mean_of(rules: list[Rule]) -> Rule:
     """Return the rule whose sums are the means of those of some rules."""
     points, weights = zip(*rules, strict=True)
     return np.concatenate(points), np.concatenate(weights) / len(rules)
-
-
-def rule_of_rows(inputs: Inputs) -> Rule:
-    """Return rows of data with their weights, which are equal unless the user gave some."""
-    points = inputs.finite_points
-    assert points is not None
-    return inputs.exact_rule or (points, np.full(len(points), 1 / len(points)))
 
 
 def gram(kernel: Kernel, x: np.ndarray, y: np.ndarray) -> np.ndarray:

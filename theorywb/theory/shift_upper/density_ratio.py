@@ -179,14 +179,11 @@ def _table_of_normal(mean: float, sd: float) -> RatioTable:
 
 
 def _normal_moments(inputs: Inputs) -> tuple[np.ndarray, np.ndarray] | None:
-    """Return the mean and the covariance of normal inputs, or None for any others."""
-    if isinstance(inputs, CorrelatedNormal):
-        return np.array(inputs.mean, dtype=float).ravel(), np.array(inputs.covariance, dtype=float)
-    parameters = [density.normal_parameters for density in inputs.independent_densities]
-    if not parameters or None in parameters:
+    """Return the mean and the covariance of normal inputs in doubles, or None for any others."""
+    if inputs.normal_moments is None:
         return None
-    means, sds = np.array(parameters, dtype=float).T
-    return means, np.diag(sds**2)
+    mean, covariance = inputs.normal_moments
+    return np.array(mean, dtype=float).ravel(), np.array(covariance, dtype=float)
 
 
 def _table_of_correlated_normals(

@@ -16,7 +16,6 @@ from theorywb.spectra.sphere.invariance import is_invariant
 from theorywb.theory.rates.shifted.law import UNKNOWN_FACTOR, ErrorLaw, ParameterCase
 from theorywb.theory.rates.shifted.line import period_of
 from theorywb.theory.rates.shifted.pieces import CutLine
-from theorywb.theory.rates.shifted.supports import normal_moments
 
 _COMPARABLE = Theorem(
     "The ratio of the test density to the training density lies between two positive constants, so the error has the "
@@ -65,8 +64,8 @@ def trends_of_ratio(training: Inputs, test: Inputs, case: ParameterCase) -> set[
 
 def _trends_between_normals(training: Inputs, test: Inputs, case: ParameterCase) -> set[int | None]:
     """Return {−1} if both inputs are normal and the test inputs are narrower in every direction, or else {None}."""
-    of_f = normal_moments(training)
-    of_g = normal_moments(test)
+    of_f = training.normal_moments
+    of_g = test.normal_moments
     if of_f is None or of_g is None:
         return {None}
     is_narrower = case.is_positive_definite(of_f[1] - of_g[1])

@@ -21,7 +21,6 @@ from theorywb.model.shift import ProblemUnderTest
 from theorywb.spectra.core.growth import Theorem
 from theorywb.theory.rates.shifted.law import UNKNOWN_FACTOR, ErrorLaw, ParameterCase
 from theorywb.theory.rates.shifted.means import mean_of_power
-from theorywb.theory.rates.shifted.supports import normal_moments
 
 _HERMITE = Theorem(
     "The eigenfunctions of the squared exponential kernel under a normal density are Hermite functions. The error "
@@ -46,7 +45,7 @@ class _HermiteAxis(NamedTuple):
 def hermite_law(test: ProblemUnderTest, case: ParameterCase) -> ErrorLaw | None:
     """Return the law, or None for any other problem. Raises UnknownOrderError if the integral of g/f diverges."""
     training = test.training.inputs
-    of_f = normal_moments(training) if training.independent_densities else None
+    of_f = training.normal_moments if training.independent_densities else None
     form = test.kernel.structure.radial_form if test.kernel.expr is not None else None
     if of_f is None or form is None or 0 in form.metric:
         return None
@@ -57,7 +56,7 @@ def hermite_law(test: ProblemUnderTest, case: ParameterCase) -> ErrorLaw | None:
     mean, covariance = of_f
     axes = [_HermiteAxis.of(b * weight, covariance[i, i]) for i, weight in enumerate(form.metric)]
 
-    of_g = normal_moments(test.inputs) if training.is_line else None
+    of_g = test.inputs.normal_moments if training.is_line else None
     if of_g is not None and is_zero(of_g[0][0] - mean[0]) and case.sign(of_g[1][0] - covariance[0]) > 0:
         return _under_a_wider_normal(axes[0], of_g[1][0])
 

@@ -19,7 +19,6 @@ from theorywb.theory.rates.shifted.supports import (
     is_bounded_on,
     joint_density,
     mean_under,
-    normal_moments,
 )
 
 _MARGIN = sp.Rational(1, 10**9)  # any positive number would do, and a tiny one excludes the fewest problems
@@ -46,7 +45,7 @@ def converges_with_margin(training: Inputs, test: Inputs, a: sp.Expr, case: Para
     By Markov's inequality, the test inputs at which nf is below some small power of n then have a mass of a lower order
     than n^(a − 1). All the others have many observations nearby, so the true error is asymptotic to its lower bound.
     """
-    if normal_moments(training) and normal_moments(test):  # the mean is finite on an open set of exponents
+    if training.normal_moments and test.normal_moments:  # the mean is finite on an open set of exponents
         return True
     if not training.independent_densities or not test.independent_densities:
         return False
@@ -87,8 +86,8 @@ def _between_normals(training: Inputs, test: Inputs, exponent: sp.Expr, case: Pa
 
         det(2πF)^(b/2) det(I − bF⁻¹G)^(−1/2) exp(b mᵀ(F − bG)⁻¹m/2),    if F − bG is positive definite.
     """
-    of_f = normal_moments(training)
-    of_g = normal_moments(test)
+    of_f = training.normal_moments
+    of_g = test.normal_moments
     if of_f is None or of_g is None:
         return None
     b = -exponent

@@ -113,17 +113,6 @@ def _integral_on_line(weight: Density, function: sp.Expr, case: ParameterCase) -
     return with_gammas_cancelled(integral)
 
 
-def normal_moments(inputs: Inputs) -> tuple[sp.Matrix, sp.Matrix] | None:
-    """Return the mean and the covariance of normal inputs; None for any others."""
-    if isinstance(inputs, CorrelatedNormal):
-        return sp.Matrix(inputs.mean), sp.Matrix(inputs.covariance)
-    marginals = [density.normal_parameters for density in inputs.independent_densities]
-    normals = [marginal for marginal in marginals if marginal is not None]
-    if not normals or normals != marginals:
-        return None
-    return sp.Matrix([mean for mean, _ in normals]), sp.diag(*(sd**2 for _, sd in normals))
-
-
 def joint_density(inputs: Inputs, case: ParameterCase) -> IntegralValue:
     """Return the density as a formula in the coordinates, which holds within the `ranges` or the ball."""
     xs = coordinates_of(inputs)
